@@ -1,0 +1,1 @@
+"""What callers and the service agree on: errors, operations, wire formats and gRPC stubs."""
