@@ -1,0 +1,39 @@
+"""Model names, and references such as `customers` or `customers@3`."""
+
+import re
+from typing import NamedTuple
+
+from .errors import InvalidOption, quoted
+
+DEFAULT_STORE = "./latentry-store"
+
+# A name becomes a folder, a header and a metric label, so it holds nothing that means something there.
+_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_-]|\.(?!\.)){0,99}")
+_VERSION = re.compile(r"[0-9]{1,9}")
+
+
+def checked_name(name: str, noun: str = "model name") -> str:
+    """`name`, if it is safe to use as one segment of a path in the store."""
+    if not _NAME.fullmatch(name):
+        raise InvalidOption(
+            f"{quoted(name)} is not a valid {noun}; use up to 100 letters, digits, '-', '_' and '.', "
+            "starting with a letter or a digit."
+        )
+    return name
+
+
+class Reference(NamedTuple):
+    """A model's name and a version of it. No version means the promoted one."""
+
+    name: str
+    version: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Reference":
+        name, at, version = text.partition("@")
+        if at and not _VERSION.fullmatch(version):
+            raise InvalidOption(f"{quoted(text)} has no version number after '@'; write NAME or NAME@3.")
+        return cls(checked_name(name), int(version) if at else None)
+
+    def __str__(self) -> str:
+        return self.name if self.version is None else f"{self.name}@{self.version}"

@@ -1,0 +1,127 @@
+"""Each operation, described once. REST, gRPC, the CLI and the OpenAPI page follow from this file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
+
+from .errors import InvalidOption
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else value
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("input should be a whole number")
+    return value
+
+
+class Options(BaseModel):
+    """What a caller may set beside the rows."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class RowOptions(Options):
+    keep: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+        default=(), max_length=100, description="An input column to echo in the reply, such as an id."
+    )
+
+
+class ReconstructOptions(RowOptions):
+    explain: bool = Field(default=False, description="Add each cell's error.")
+
+
+class ClusterOptions(RowOptions):
+    soft: bool = Field(default=False, description="Add each row's membership of every cluster.")
+
+
+class DenoiseOptions(RowOptions):
+    only_missing: bool = Field(default=False, description="Fill the gaps and leave given cells untouched.")
+
+
+class GenerateOptions(Options):
+    count: Annotated[int | None, BeforeValidator(_not_boolean)] = Field(
+        default=None, ge=1, description="How many rows to make. The default is one, or one for each input."
+    )
+    seed: Annotated[int | None, BeforeValidator(_not_boolean)] = Field(
+        default=None, ge=0, lt=2**63, description="The same seed gives the same rows."
+    )
+    condition: str | StrictBool | int | float | None = Field(
+        default=None, description="The class to draw from, for a model trained with the option `condition`."
+    )
+
+
+class ReplyField(NamedTuple):
+    """A field of a reply, with one entry for each row."""
+
+    name: str
+    description: str
+    only_with: str | None = None  # the option that asks for it
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    name: str
+    summary: str
+    options: type[Options]
+    fields: tuple[ReplyField, ...]
+    needs_inputs: bool = True
+
+    def parse_options(self, given: Mapping[str, Any]) -> Options:
+        try:
+            return self.options.model_validate(given)
+        except ValidationError as error:
+            raise InvalidOption.from_validation(error, self.options.model_fields) from None
+
+    def field_names(self, options: Options) -> list[str]:
+        """The fields that `options` ask for."""
+        return [name for name, _, flag in self.fields if flag is None or getattr(options, flag)]
+
+
+ENCODE = Operation(
+    "encode",
+    "Turn rows into codes",
+    RowOptions,
+    (ReplyField("codes", "The row's place in the model's code space."),),
+)
+RECONSTRUCT = Operation(
+    "reconstruct",
+    "Rebuild rows from their codes, and score how odd they are",
+    ReconstructOptions,
+    (
+        ReplyField("outputs", "The rebuilt row, in your units."),
+        ReplyField("errors", "The mean loss over the row's given cells."),
+        ReplyField("anomaly_scores", "Grows with oddness. About 1% of ordinary rows score over 1."),
+        ReplyField("column_errors", "The loss of each cell; 0 for a gap.", only_with="explain"),
+    ),
+)
+CLUSTER = Operation(
+    "cluster",
+    "Assign rows to clusters",
+    ClusterOptions,
+    (
+        ReplyField("clusters", "The number of the row's cluster, from 0."),
+        ReplyField("distances", "The distance to that cluster's centre; for a SOM, to the winning node."),
+        ReplyField("memberships", "A share for each cluster, summing to 1.", only_with="soft"),
+        ReplyField("nodes", "The winning node's row and column. Only a SOM has it."),
+    ),
+)
+GENERATE = Operation(
+    "generate",
+    "Make new rows: from nothing, like the given `inputs`, or from the given `codes`",
+    GenerateOptions,
+    (ReplyField("outputs", "A new row, in your units."),),
+    needs_inputs=False,
+)
+DENOISE = Operation(
+    "denoise",
+    "Clean rows and fill their gaps",
+    DenoiseOptions,
+    (ReplyField("outputs", "The cleaned row, in your units, with no gaps."),),
+)
+
+OPERATIONS = {operation.name: operation for operation in (ENCODE, RECONSTRUCT, CLUSTER, GENERATE, DENOISE)}

@@ -1,0 +1,162 @@
+"""One stored version at work: encoded rows in, reply fields out. Every interface ends up here."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
+from ..api.operations import DENOISE, GENERATE, GenerateOptions, Operation, Options
+from .generation import plan_generation
+from .manifest import Manifest
+from .runtime import Runtime, Session
+from .schema import Rows
+
+if TYPE_CHECKING:
+    from .store import Store
+
+Fields = dict[str, np.ndarray]
+
+# A graph gets at most this much at once, so that its working memory is level however long the input is.
+_CHUNK_CELLS = 2**18
+_CHUNK_ROWS = 1024
+
+_GAPLESS_IMAGE_GRAPHS = ("encode", "cluster", "vary")
+
+
+@dataclass(slots=True)
+class Result:
+    """An operation's answer. `fields` have one entry a row, and `outputs` is still encoded.
+
+    `rows` holds what the reply repeats from the request: its form, warnings, kept columns, and the
+    unknown cells to put back.
+    """
+
+    manifest: Manifest
+    fields: Fields
+    rows: Rows
+
+    def __len__(self) -> int:
+        return len(next(iter(self.fields.values())))
+
+
+class Engine:
+    """Runs a version's graphs, each opened on its first use. Safe to call from several threads."""
+
+    def __init__(self, store: "Store", manifest: Manifest, runtime: Runtime) -> None:
+        self.manifest = manifest
+        self.schema = manifest.data_schema
+        self.runtime = runtime
+        self.chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // self.schema.width))
+        self.sessions: dict[str, Session] = {}
+        self.sizes: dict[str, int] = {}  # bytes of each open graph
+        self._store = store
+        self._opening = threading.Lock()
+
+    def require(self, operation: Operation) -> None:
+        if operation.name not in self.manifest.operations:
+            from .catalogue import methods_serving
+
+            others = methods_serving(operation.name, self.schema.kind)
+            raise UnsupportedOperation(
+                f"The model {self.manifest.reference} ({self.manifest.method}) cannot {operation.name}; "
+                f"train one with a method that can, such as --method {others[0]}."
+            )
+
+    def wanted(self, operation: Operation, options: Options) -> list[str]:
+        """The fields of this model's reply."""
+        self.require(operation)
+        served = {tensor.name for tensor in self.manifest.graphs[operation.name].outputs}
+        return [name for name in operation.field_names(options) if name in served]
+
+    def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
+        """Any operation but `generate`, on rows that have passed the schema's checks."""
+        fields = self.infer(operation.name, self.wanted(operation, options), rows.values)
+        return self.finish(fields, rows, options)
+
+    def finish(self, fields: Fields, rows: Rows, options: Options) -> Result:
+        """Apply what is one caller's own to the graph's outputs for that caller's rows."""
+        if getattr(options, "only_missing", False):
+            fields["outputs"] = np.where(np.isnan(rows.values), fields["outputs"], rows.values)
+        elif rows.unknown:
+            rows.unknown = {}
+        return Result(self.manifest, fields, rows)
+
+    def generate(self, options: GenerateOptions, like: Rows | None = None, codes: Any = None) -> Iterator[Result]:
+        """New rows, a chunk at a time. The chunks are the same over every interface, and so are the rows."""
+        self.require(GENERATE)
+        form = like.form if like else "objects" if self.schema.kind == "table" else "nested"
+        warnings = like.warnings if like else []
+        values = None if like is None else self._closed("vary", like.values)
+        for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
+            fields = self._run(graph, ["outputs"], feeds)
+            yield Result(self.manifest, fields, Rows(fields["outputs"], form, warnings=warnings))
+            warnings = []
+
+    def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, gaps: bool = True) -> Fields:
+        """Run a graph on encoded rows `(rows, width)`. `gaps=False` vouches that none is NaN."""
+        if gaps:
+            values = self._closed(graph, values)
+        step = self.chunk_rows
+        if len(values) <= step:
+            return self._run(graph, wanted, {"inputs": values})
+        starts = range(0, len(values), step)
+        return joined([self._run(graph, wanted, {"inputs": values[at : at + step]}) for at in starts])
+
+    def warm(self, graph: str) -> None:
+        """Open a graph and run it once, so that the first caller waits for neither."""
+        layout = self.manifest.graphs[graph]
+        feeds = {tensor.name: np.zeros((1, *tensor.shape), tensor.dtype) for tensor in layout.inputs}
+        self._open(graph)([tensor.name for tensor in layout.outputs], feeds)
+
+    def close(self) -> None:
+        """Free the graphs' memory. They open again when they are next needed."""
+        self.sessions, self.sizes = {}, {}
+
+    def _closed(self, graph: str, values: np.ndarray) -> np.ndarray:
+        """`values` with their gaps filled, where the graph takes none."""
+        if self.schema.kind == "table" or graph not in _GAPLESS_IMAGE_GRAPHS or not np.isnan(values.min()):
+            return values
+        gaps = np.isnan(values)
+        holed = np.flatnonzero(gaps.any(axis=1))
+        if DENOISE.name not in self.manifest.operations:
+            raise InvalidInput(f"Row {holed[0]} has missing pixels, which this model cannot fill; give them all.")
+        filled = self.infer(DENOISE.name, ["outputs"], values[holed])["outputs"]
+        values = values.copy()
+        values[holed] = np.where(gaps[holed], filled, values[holed])
+        return values
+
+    def _run(self, graph: str, wanted: Sequence[str], feeds: Mapping[str, np.ndarray]) -> Fields:
+        session = self.sessions.get(graph) or self._open(graph)
+        fields = dict(zip(wanted, session(wanted, feeds), strict=True))
+        for values in fields.values():
+            if not np.isfinite(values).all():
+                raise InvalidInput("The input is too far outside the training data to give finite results; "
+                                   "check its units.")  # fmt: skip
+        return fields
+
+    def _open(self, graph: str) -> Session:
+        with self._opening:
+            if session := self.sessions.get(graph):
+                return session
+            content = self._store.read(self.manifest, f"{graph}.onnx")
+            try:
+                session = self.runtime.open(content)
+            except LatentryError:
+                raise
+            except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+                raise BrokenBundle(
+                    f"ONNX Runtime cannot open {graph}.onnx of {self.manifest.reference} ({error}); "
+                    "upgrade it, or promote another version."
+                ) from error
+            self.sessions[graph], self.sizes[graph] = session, len(content)
+            return session
+
+
+def joined(parts: Sequence[Fields]) -> Fields:
+    """The fields of consecutive chunks, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

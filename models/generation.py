@@ -1,0 +1,82 @@
+"""Turns a `generate` request into graph inputs. Randomness is drawn here, never inside a graph."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ..api.operations import GenerateOptions
+from .manifest import Manifest
+
+_ANY_CLASS = -1
+_LARGEST_CODE = 1e9
+
+
+def plan_generation(
+    manifest: Manifest, options: GenerateOptions, like: np.ndarray | None, codes: Any, chunk_rows: int
+) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+    """Yield a graph's name and its inputs for each chunk. `like` is encoded rows, `(rows, width)`."""
+    if codes is not None:
+        if like is not None or options.condition is not None:
+            raise InvalidOption("Codes are decoded as they are; give 'codes' without 'inputs' or 'condition'.")
+        codes = _checked_codes(codes, manifest.graphs["decode"].inputs[0].shape[0])
+        if options.count not in (None, len(codes)):
+            raise InvalidOption("Each code gives one row; give 'codes' without 'count'.")
+        for start in range(0, len(codes), chunk_rows):
+            yield "decode", {"codes": codes[start : start + chunk_rows]}
+        return
+    if like is not None and options.condition is not None:
+        raise InvalidOption("Rows like the inputs keep the inputs' classes; give 'inputs' without 'condition'.")
+
+    graph = "generate" if like is None else "vary"
+    shapes = {tensor.name: tensor.shape for tensor in manifest.graphs[graph].inputs}
+    condition = _class_index(manifest, options.condition)
+    count = options.count or (1 if like is None else len(like))
+    random = np.random.default_rng(options.seed)
+    for start in range(0, count, chunk_rows):
+        size = min(chunk_rows, count - start)
+        feeds = {"noise": random.standard_normal((size, *shapes["noise"]), dtype=np.float32)}
+        if like is not None:
+            feeds["inputs"] = like[np.arange(start, start + size) % len(like)]
+        if "condition" in shapes:
+            feeds["condition"] = np.full(size, condition, dtype=np.int64)
+        yield graph, feeds
+
+
+def _class_index(manifest: Manifest, wanted: object) -> int:
+    if wanted is None:
+        return _ANY_CLASS
+    if manifest.condition is None:
+        raise InvalidOption(
+            f"The model {manifest.reference} is not conditional; train it with --set condition=COLUMN."
+        )
+    # A query string carries only text, so "3" must find the class 3, and "true" the class True.
+    spelled = [_spelling(value) for value in manifest.condition.values]
+    if _spelling(wanted) not in spelled:
+        raise InvalidOption(
+            f"The column {quoted(manifest.condition.column)} has no class {quoted(wanted)}; "
+            f"{suggest(str(wanted), spelled)}"
+        )
+    return spelled.index(_spelling(wanted))
+
+
+def _spelling(value: object) -> str:
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _checked_codes(given: Any, width: int) -> np.ndarray:
+    fix = f"give 'codes' as rows of {width} numbers, as encode returns them"
+    try:
+        codes = np.asarray(given)
+    except ValueError:
+        raise InvalidInput(f"The rows of 'codes' differ in length; {fix}.") from None
+    if codes.dtype.kind not in "iuf":
+        raise InvalidInput(f"'codes' holds something that is not a number; {fix}.")
+    if codes.ndim != 2 or codes.shape[1] != width or not len(codes):
+        raise InvalidInput(f"'codes' has the shape {codes.shape}; {fix}.")
+    if not (sound := np.abs(codes) < _LARGEST_CODE).all():
+        row, column = np.argwhere(~sound)[0]
+        raise InvalidInput(f"Row {row}, column {column} of 'codes' is {codes[row, column]}; {fix}.")
+    return np.ascontiguousarray(codes, dtype=np.float32)

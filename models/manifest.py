@@ -1,0 +1,107 @@
+"""`manifest.json`: all that is known about one stored version."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ..api.errors import BrokenBundle
+from .recipe import Recipe
+from .schema import Schema
+
+FORMAT = 1
+
+WEIGHTS = "weights.safetensors"
+HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never served
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
+
+
+class Tensor(_Record):
+    """An input or output of a graph. `shape` is one row's, so the tensor is `(rows, *shape)`."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class Graph(_Record):
+    """The layout of one ONNX file. Each is named after its operation, apart from two more for `generate`.
+
+    encode       inputs -> codes
+    reconstruct  inputs -> outputs, errors, anomaly_scores, column_errors
+    cluster      inputs -> clusters, distances, memberships, [nodes]
+    denoise      inputs -> outputs
+    generate     noise, [condition] -> outputs
+    vary         inputs, noise -> outputs
+    decode       codes -> outputs
+
+    `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a gap. For speed,
+    an image model takes gaps in `reconstruct` and `denoise` only. `noise` is standard normal, and
+    `condition` is an index into the manifest's `condition.values`, or -1 for any class.
+    """
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+
+class Condition(_Record):
+    """The label column that a conditional generator draws from, and its classes."""
+
+    column: str
+    values: tuple[str | bool | int | float, ...]
+
+
+class Manifest(_Record):
+    format: int = FORMAT
+    name: str
+    version: int = 0  # `Store.publish` fills in this, `bundle` and `checksums`
+    bundle: str = ""
+    checksums: dict[str, str] = {}
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    method: str
+    options: dict[str, Any]  # every option's value, defaults included
+    seed: int
+    recipe: Recipe  # what was asked for, which a retrain inherits
+    fingerprint: str
+    parent: int | None = None  # the version that was promoted when this one was trained
+    source: str | None = None  # the model it was made from, as NAME@VERSION
+    job: str | None = None
+
+    data_schema: Schema = Field(alias="schema")
+    operations: tuple[str, ...]
+    graphs: dict[str, Graph]
+    condition: Condition | None = None
+    metrics: dict[str, Any]
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @classmethod
+    def parse(cls, content: bytes, reference: str) -> "Manifest":
+        try:
+            fields = orjson.loads(content)
+            if fields["format"] > FORMAT:
+                raise BrokenBundle(
+                    f"The model {reference} is stored in format {fields['format']} and this program reads "
+                    f"up to format {FORMAT}; upgrade Latentry."
+                )
+            return cls.model_validate(fields)
+        except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError) as error:
+            raise BrokenBundle(
+                f"The manifest of {reference} is damaged; restore it, or promote another version."
+            ) from error
+
+    def summary(self) -> dict[str, Any]:
+        """What `show` and `GET /models/{name}` say about this version."""
+        schema = self.data_schema
+        columns = schema.columns if schema.kind == "table" else ()
+        return {
+            **self.model_dump(mode="json", exclude={"bundle", "checksums", "format", "recipe"}),
+            "columns": [{"name": column.name, "kind": column.kind} for column in columns],
+        }
