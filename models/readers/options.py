@@ -1,0 +1,42 @@
+"""The settings for reading a file. The CLI's flags and a job's fields are generated from them."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+_SYNONYMS = {"date": "datetime", "time": "datetime", "bool": "boolean", "int": "integer", "float": "number"}
+
+Kind = Annotated[
+    Literal["number", "integer", "category", "boolean", "datetime"],
+    BeforeValidator(lambda kind: _SYNONYMS.get(kind, kind) if isinstance(kind, str) else kind),
+]
+
+
+class ReadOptions(BaseModel):
+    """How to read a file. An ordinary one needs none of these; a message names the one that is needed."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    label: list[str] = Field(
+        default=[], description="A column that scores the results but is never an input."
+    )
+    ignore: list[str] = Field(default=[], description="A column to leave out.")
+    kind: dict[str, Kind] = Field(
+        default={}, description="A column's kind: number, integer, category, boolean or datetime."
+    )
+    na: list[str] = Field(default=[], description="Text that stands for a gap, beside the usual markers.")
+    sheet: str | None = Field(default=None, description="The sheet of a workbook to read, by name.")
+    header_line: int | None = Field(
+        default=None, ge=0, description="The line that names the columns, counted from 1; 0 if there is none."
+    )
+    last_line: int | None = Field(default=None, ge=1, description="The last line of the table.")
+    date_order: Literal["day-first", "month-first"] | None = Field(
+        default=None, description="How to read 03/04/2024."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
+    encoding: str | None = Field(default=None, description="The text encoding, such as cp1250.")
+    image_size: str | None = Field(
+        default=None,
+        pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3})?$",
+        description="The size that image files are fitted to, as 64 or HEIGHTxWIDTH.",
+    )

@@ -1,0 +1,17 @@
+"""What a model's rows look like, and the only code that turns them into numbers and back.
+
+Importing this package loads numpy and pydantic. pyarrow and Pillow load on first use.
+"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from .column import Column
+from .image import ImageSchema
+from .rows import Form, Rows
+from .table import LeftOut, TableSchema
+
+Schema = Annotated[TableSchema | ImageSchema, Field(discriminator="kind")]
+
+__all__ = ["Column", "Form", "ImageSchema", "LeftOut", "Rows", "Schema", "TableSchema"]

@@ -1,0 +1,124 @@
+"""Encoding a table that is given as Arrow columns.
+
+Arrow's own casts take the plain spellings. Anything else goes through the column's rule for a single
+cell, once for each distinct value, so both paths agree by construction.
+"""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...api.errors import InvalidInput, quoted
+from .column import Column, Misfit
+from .from_python import read_distinct, read_numbers
+from .kernels import as_floats, distinct_cells, is_text, pc, plain_array
+from .markers import GAPS
+from .rows import Place, Rows, absent_column, no_rows
+from .unknown import record_unknown
+
+if TYPE_CHECKING:
+    from .table import TableSchema
+
+_COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
+assert GAPS.issuperset(map(str.lower, _COMMON_GAPS))
+
+
+def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
+    """An Arrow table, or a pandas or Polars frame, as an Arrow table. A pandas index is not a column."""
+    if not hasattr(frame, "columns"):
+        if hasattr(frame, "read_all"):
+            return frame.read_all()
+        raise InvalidInput(f"A {type(frame).__name__} is not a table; pass a data frame.")
+    if not hasattr(frame, "iloc"):
+        return frame if isinstance(frame, pa.Table) else pa.table(frame)
+    named = [(str(name), cells) for name, cells in frame.items()]
+    named = [pair for pair in named if wanted is None or pair[0].strip() in wanted] or named
+    return pa.table([python_to_arrow(cells) for _, cells in named], names=[name for name, _ in named])
+
+
+def python_to_arrow(cells: Any) -> pa.Array:
+    """A sequence of cells as an Arrow array; as text, if they are of mixed types."""
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def encode_table(
+    schema: "TableSchema",
+    table: pa.Table,
+    keep: Sequence[str],
+    place: Place,
+    columns: Sequence[Column] | None = None,
+) -> Rows:
+    """Encode the schema's columns, found by name. `columns` are the same as a file of its own spells them."""
+    given = select_columns(table, [*schema.names, *keep], "The table")
+    if not table.num_rows:
+        raise no_rows()
+    values = np.empty((table.num_rows, schema.width))
+    for index, column in enumerate(columns or schema.columns):
+        try:
+            values[:, index] = read_array(column, given[column.name])
+        except Misfit as misfit:
+            raise misfit.at(place(misfit.index)) from None
+    schema.check(values, place=place)
+    rows = Rows(values, "objects", kept={name: given[name].to_pylist() for name in keep})
+    record_unknown(schema, rows, lambda index, at: given[schema.names[index]].take(at).to_pylist(), place)
+    return rows
+
+
+def select_columns(table: pa.Table, names: Sequence[str], subject: str) -> dict[str, pa.Array]:
+    """The named columns, each of which must be there once."""
+    given = [name.strip() for name in table.column_names]
+    positions = {name: index for index, name in enumerate(given)}
+    for name in names:
+        if name not in positions:
+            raise absent_column(subject, name, given, names)
+        if len(positions) < len(given) and given.count(name) > 1:
+            raise InvalidInput(f"{subject} has two columns called {quoted(name)}; rename one.")
+    return {name: plain_array(table.column(positions[name])) for name in names}
+
+
+def read_array(column: Column, cells: pa.Array) -> np.ndarray:
+    """Encode a column of any Arrow type as (rows,) float64, or raise `Misfit`."""
+    kind = cells.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        if not column.is_text:
+            return read_numbers(column, as_floats(cells))
+    elif column.kind == "datetime" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+        return _seconds(cells)
+    elif is_text(kind) and (column.is_numeric or column.kind == "datetime"):
+        with suppress(pa.ArrowInvalid):
+            return _cast_text(column, cells)
+    elif pa.types.is_nested(kind):
+        raise Misfit(column, cells[0].as_py())
+    distinct, indices = distinct_cells(cells)
+    return read_distinct(column, distinct, lambda at: int(np.argmax(indices == at)))[indices]
+
+
+def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
+    """Encode plain numbers or ISO dates, or raise `ArrowInvalid`."""
+    gaps = pc.is_in(cells, pa.array([*_COMMON_GAPS, *column.gaps], cells.type))
+    if gaps.true_count:
+        cells = pc.if_else(gaps, pa.scalar(None, cells.type), cells)
+    if column.kind == "datetime":
+        return _seconds(_cast(cells, pa.timestamp("us", None if column.utc_offset is None else "UTC")))
+    if column.decimal == ",":
+        # A point is a thousands mark here, and must fail the cast.
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+    return read_numbers(column, as_floats(_cast(cells, pa.float64())))
+
+
+def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    # A failing cast words an error for every bad cell, which is slow, so the first few go ahead.
+    if len(cells) > 1000:
+        cells[:100].cast(kind)
+    return cells.cast(kind)
+
+
+def _seconds(moments: pa.Array) -> np.ndarray:
+    stamps = moments.to_numpy(zero_copy_only=False).astype("datetime64[us]")
+    return (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s")

@@ -1,0 +1,132 @@
+"""Encoding images, however they are given."""
+
+import binascii
+from base64 import b64decode
+from collections.abc import Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...api.errors import InvalidInput, TooLarge, quoted
+from .rows import Form, Place, Rows, absent_column, check_magnitudes, is_frame, no_rows
+
+if TYPE_CHECKING:
+    from .image import ImageSchema
+
+MAX_PIXELS = 64_000_000
+"""The largest image file that is decoded, unless the caller sets another limit."""
+
+
+def encode_images(
+    schema: "ImageSchema", inputs: Any, keep: Sequence[str], place: Place, max_pixels: int
+) -> Rows:
+    kept: dict[str, list] = {}
+    if is_frame(inputs):
+        inputs, kept = _unpack_frame(inputs, keep)
+    elif keep:
+        raise InvalidInput(f"Images have no column {quoted(keep[0])} to keep; leave `keep` out.")
+
+    if isinstance(inputs, np.ndarray) and inputs.ndim:
+        if inputs.dtype.kind in "biuf":
+            form = _form_of(schema, inputs.shape[1:], place(0))
+            return Rows(_narrow(schema, inputs.reshape(len(inputs), schema.width), place), form, kept=kept)
+        inputs = inputs.tolist()
+    if not isinstance(inputs, list | tuple):
+        raise InvalidInput(f"The inputs must be a list of images, not {quoted(inputs)}; put them in [ ].")
+    if not inputs:
+        raise no_rows()
+
+    # Rows are gathered before they are stacked, so that a long list of bad ones reserves no memory.
+    images = [_read_image(schema, image, place(index), max_pixels) for index, image in enumerate(inputs)]
+    values = np.stack([pixels for pixels, _ in images])
+    if all(form == "files" for _, form in images):  # Already on the trained scale, however dark.
+        return Rows(values, "files", kept=kept)
+    return Rows(_narrow(schema, values, place), images[0][1], kept=kept)
+
+
+def _narrow(schema: "ImageSchema", pixels: np.ndarray, place: Place) -> np.ndarray:
+    """(rows, width) pixels of any real type as checked float32."""
+    if pixels.dtype.kind == "f" and pixels.dtype.itemsize > 4:
+        check_magnitudes(pixels, place, "pixel {}".format)
+    values = np.ascontiguousarray(pixels, np.float32)
+    schema.check(values, place=place)
+    return values
+
+
+def _read_image(schema: "ImageSchema", image: Any, place: str, max_pixels: int) -> tuple[np.ndarray, Form]:
+    if isinstance(image, np.ndarray) and image.dtype.kind in "biuf":
+        return image.ravel(), _form_of(schema, image.shape, place)
+    if isinstance(image, list | tuple):
+        return _read_lists(schema, image, place)
+    if isinstance(image, str):
+        image = _decode_base64(image, place)
+    if not isinstance(image, bytes | bytearray | memoryview) and not hasattr(image, "getexif"):
+        raise InvalidInput(f"{place} is {quoted(image)}; send an array of pixels or a base64 image file.")
+    from .image_files import read_image
+
+    return read_image(schema, image, place, max_pixels), "files"
+
+
+def _read_lists(schema: "ImageSchema", image: Sequence[Any], place: str) -> tuple[np.ndarray, Form]:
+    """Flatten nested lists level by level. numpy would take "1" and true for numbers without a word."""
+    shape, cells = [len(image)], image
+    while (types := set(map(type, cells))) and types <= {list, tuple, np.ndarray}:
+        lengths = set(map(len, cells))
+        if len(lengths) > 1:
+            raise InvalidInput(f"{place} is ragged; send each image with shape {schema.shape}, or flat.")
+        shape.append(lengths.pop())
+        cells = list(chain.from_iterable(cells))
+    if odd := {kind for kind in types - {int, float, type(None)} if not issubclass(kind, np.number)}:
+        index, cell = next((index, cell) for index, cell in enumerate(cells) if type(cell) in odd)
+        raise InvalidInput(f"{place}, pixel {index}: {quoted(cell)} is not a number; use null for a gap.")
+    form = _form_of(schema, tuple(shape), place)
+    try:
+        return np.array(cells, np.float64), form
+    except OverflowError:
+        raise InvalidInput(f"{place} has a pixel that is too large; scale the image down.") from None
+
+
+def _form_of(schema: "ImageSchema", shape: tuple[int, ...], place: str) -> Form:
+    if shape == (schema.width,):
+        return "flat"
+    plane = (schema.height, schema.image_width)
+    if shape == (*plane, schema.channels) or (schema.channels == 1 and shape in (plane, (1, *plane))):
+        return "nested"
+    raise InvalidInput(
+        f"{place} has shape {shape} but the model takes {schema.shape}; "
+        f"send a list of images of that shape, or of {schema.width} flat pixels each."
+    )
+
+
+def _decode_base64(text: str, place: str) -> bytes:
+    try:
+        payload = text.partition(",")[2] if text.startswith("data:") else text
+        return b64decode("".join(payload.split()), altchars=b"-_" if "_" in payload else None, validate=True)
+    except (binascii.Error, ValueError):
+        raise InvalidInput(
+            f"{place} is text but not base64; send a base64 image file or an array of pixels."
+        ) from None
+
+
+def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]]:
+    """The images of a table that has one column of them, or a column for each pixel."""
+    from .from_arrow import frame_to_arrow
+
+    table = frame_to_arrow(frame)
+    for name in keep:
+        if name not in table.column_names:
+            raise absent_column("The table", name, table.column_names, ())
+    kept = {name: table[name].to_pylist() for name in keep}
+    table = table.drop_columns(list(kept))
+    if "image" in table.column_names:
+        return table["image"].to_pylist(), kept
+    if table.num_columns == 1:
+        return table.column(0).to_pylist(), kept
+    if not table.num_columns:
+        raise no_rows()
+    return np.column_stack([cells.to_numpy() for cells in table.columns]), kept
+
+
+def too_many_pixels(place: str, max_pixels: int) -> TooLarge:
+    return TooLarge(f"{place} has more than {max_pixels:,} pixels; send a smaller image.")

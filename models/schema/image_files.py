@@ -1,0 +1,94 @@
+"""Image files to pixels and back, through Pillow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ...api.errors import InvalidInput, LatentryError, NotAcceptable, UnreadableFile
+from .from_images import too_many_pixels
+
+if TYPE_CHECKING:
+    from .image import ImageSchema
+
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+@contextmanager
+def open_image(source: Any, place: str, max_pixels: int) -> Iterator[Image.Image]:
+    """Open a file's contents without decoding it. Damage found inside the block is named after `place`."""
+    try:
+        given = isinstance(source, Image.Image)
+        with nullcontext(source) if given else Image.open(BytesIO(source), formats=FORMATS) as image:
+            if image.width * image.height > max_pixels:
+                raise too_many_pixels(place, max_pixels)
+            yield image
+    except LatentryError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise too_many_pixels(place, max_pixels) from None
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError):
+        raise UnreadableFile(
+            f"{place} is damaged or not an image; use a PNG, JPEG, WebP, TIFF, BMP or GIF file."
+        ) from None
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether it is greyscale with more than 8 bits, which Pillow's `convert` would clip to white."""
+    return image.mode.startswith(("I", "F"))
+
+
+def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) -> np.ndarray:
+    """An image file as (width,) float32: upright, and in the schema's size, channels and range."""
+    if schema.channels not in _MODES:
+        raise InvalidInput(
+            f"{place} is a file, but the model takes {schema.channels} channels; send an array."
+        )
+    size = (schema.image_width, schema.height)
+    with open_image(source, place, max_pixels) as image:
+        if image is not source:
+            # JPEG decodes far faster at a fraction of its size. Four times the target loses nothing visible.
+            image.draft(None, (4 * max(size), 4 * max(size)))
+        upright = ImageOps.exif_transpose(image)
+        if is_deep(upright):
+            levels = _deep_levels(upright, size, schema.channels)
+        else:
+            fitted = _convert(upright, _MODES[schema.channels]).resize(size, Image.Resampling.BILINEAR)
+            levels = np.asarray(fitted, np.float32)
+    low, high = schema.pixel_range
+    pixels = levels.ravel() * np.float32((high - low) / 255) + np.float32(low)
+    return pixels.round() if schema.whole else pixels
+
+
+def _convert(image: Image.Image, mode: str) -> Image.Image:
+    """Change mode. Where the model has no alpha, transparent parts show white, as they do on a page."""
+    if image.has_transparency_data and not mode.endswith("A"):
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert(mode)
+
+
+def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int) -> np.ndarray:
+    """(height, width, channels) levels from 0 to 255, with the fractions that 8 bits would lose."""
+    grey = np.nan_to_num(np.asarray(image, np.float32))
+    peak = grey.max()
+    white = 65535 if image.mode != "F" or peak > 255 else 255 if peak > 1 else 1
+    grey = Image.fromarray(grey.clip(0, white) / np.float32(white / 255))
+    levels = np.repeat(np.asarray(grey.resize(size, Image.Resampling.BILINEAR))[..., None], channels, axis=2)
+    if _MODES[channels].endswith("A"):
+        levels[..., -1] = 255
+    return levels
+
+
+def write_png(schema: "ImageSchema", row: np.ndarray) -> bytes:
+    if schema.channels not in _MODES:
+        raise NotAcceptable(f"A PNG file cannot hold {schema.channels} channels; ask for JSON or npy.")
+    low, high = schema.pixel_range
+    levels = np.nan_to_num((row - low) * (255 / (high - low))).round().clip(0, 255).astype(np.uint8)
+    file = BytesIO()
+    size = (schema.image_width, schema.height)
+    Image.frombytes(_MODES[schema.channels], size, levels.tobytes()).save(file, "PNG", compress_level=1)
+    return file.getvalue()

@@ -1,0 +1,70 @@
+"""Encoded rows, and the checks that hold for every kind of data."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from ...api.errors import InvalidInput, quoted, suggest
+
+Form = Literal["objects", "arrays", "flat", "nested", "files"]
+Unknown = dict[tuple[int, int], Any]
+Place = Callable[[int], str]
+"""Names a row of a batch, by its index, at the start of a message: "Row 3" or "Line 5 of a.csv"."""
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(slots=True)
+class Rows:
+    """A batch as the graphs take it, with what is needed to answer in the caller's terms."""
+
+    values: np.ndarray
+    """(rows, width). A gap is NaN, a category its index, an unknown category -1."""
+    form: Form
+    """How the caller gave the rows."""
+    warnings: list[str] = field(default_factory=list)
+    unknown: Unknown = field(default_factory=dict)
+    """The cell that was given at each (row, column) that holds an unknown category."""
+    kept: dict[str, list] = field(default_factory=dict)
+    """The columns to echo, exactly as given."""
+
+
+def counting_from(first_row: int) -> Place:
+    return lambda index: f"Row {first_row + index}"
+
+
+def no_rows() -> InvalidInput:
+    return InvalidInput("There are no rows in the input; send at least one.")
+
+
+def absent_column(subject: str, name: str, given: Iterable[Any], known: Iterable[str]) -> InvalidInput:
+    """The error for a column that `subject` lacks. Given names that are not `known` may be its misspelling."""
+    spare = sorted({str(key) for key in given}.difference(known))
+    hint = suggest(name, spare)
+    if hint.startswith("did you mean"):
+        return InvalidInput(f"{subject} has no column {quoted(name)}; {hint} If so, rename it.")
+    return InvalidInput(f"{subject} has no column {quoted(name)}; add it, with null or a blank for a gap.")
+
+
+def check_magnitudes(values: np.ndarray, place: Place, cell: Callable[[int], str]) -> bool:
+    """Refuse what float32 cannot hold in (rows, width) values, and say whether any is NaN."""
+    if not values.size:
+        raise no_rows()
+    # NaN spreads through both reductions and fails both comparisons, so a clean batch ends here.
+    if np.maximum.reduce(values, None) <= LARGEST and np.minimum.reduce(values, None) >= -LARGEST:
+        return False
+    beyond = np.abs(values) > LARGEST
+    if beyond.any():
+        row, column = map(int, np.argwhere(beyond)[0])
+        raise InvalidInput(
+            f"{place(row)}, {cell(column)}: {values[row, column]:g} is infinite or too large; "
+            f"use a number within ±{LARGEST:.1e}, or null for a gap."
+        )
+    return True
+
+
+def is_frame(inputs: object) -> bool:
+    """Whether this is an Arrow table or a data frame, judged without importing any of them."""
+    return hasattr(inputs, "__arrow_c_stream__")

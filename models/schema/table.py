@@ -1,0 +1,116 @@
+"""The schema of a table."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import nan
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from ...api.errors import InvalidInput, NotAcceptable, quoted
+from .column import Column
+from .from_python import encode_array, encode_list
+from .frozen import Frozen
+from .rows import Form, Place, Rows, Unknown, check_magnitudes, counting_from, is_frame
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class LeftOut(Frozen):
+    """A column of the training file that the model does not take."""
+
+    name: str
+    reason: str
+
+
+class TableSchema(Frozen):
+    kind: Literal["table"] = "table"
+    columns: list[Column]
+    labels: list[str] = []
+    left_out: list[LeftOut] = []
+
+    dtype: ClassVar[np.dtype] = np.dtype(np.float64)
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether a matrix of the user's numbers is already the encoded matrix."""
+        return all(column.is_numeric and not column.numeric_gaps for column in self.columns)
+
+    @cached_property
+    def cell_readers(self) -> list[Callable[[Any], float]]:
+        return [column.read for column in self.columns]
+
+    def encode(
+        self, inputs: Any, *, keep: Sequence[str] = (), first_row: int = 0, max_pixels: int | None = None
+    ) -> Rows:
+        """Encode a list of rows, a numeric array, an Arrow table or a data frame.
+
+        `keep` names columns to echo, and messages count rows from `first_row`. `max_pixels` is here only
+        so that both kinds of schema are called alike.
+        """
+        place = counting_from(first_row)
+        if isinstance(inputs, list | tuple):
+            return encode_list(self, inputs, keep, place)
+        if isinstance(inputs, np.ndarray):
+            return encode_array(self, inputs, keep, place)
+        if is_frame(inputs):
+            from .from_arrow import encode_table, frame_to_arrow
+
+            return encode_table(self, frame_to_arrow(inputs, {*self.names, *keep}), keep, place)
+        raise InvalidInput(f"The inputs must be a list of rows, not {quoted(inputs)}; put each row in [ ].")
+
+    def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
+        """Refuse infinite and overlarge cells of a (rows, width) matrix, and say whether it has gaps."""
+        return check_magnitudes(values, place or counting_from(first_row), self._name_column)
+
+    def _name_column(self, index: int) -> str:
+        return f"column {quoted(self.names[index])}"
+
+    def to_json(self, values: np.ndarray, form: Form, unknown: Unknown | None = None) -> Any:
+        """(rows, width) encoded values as objects or arrays, for orjson with `OPT_SERIALIZE_NUMPY`."""
+        as_arrays = form in ("arrays", "flat")
+        if as_arrays and all(column.kind == "number" for column in self.columns):
+            return np.ascontiguousarray(values)
+        cells = [column.to_cells(part) for column, part in zip(self.columns, values.T.tolist(), strict=True)]
+        for (row, index), cell in (unknown or {}).items():
+            cells[index][row] = cell
+        rows, names = zip(*cells, strict=True), self.names
+        return list(map(list, rows)) if as_arrays else [dict(zip(names, row, strict=True)) for row in rows]
+
+    def to_arrow(
+        self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
+    ) -> "pa.Table":
+        """Encoded values in their natural types or, with `spelled`, as the training file wrote them."""
+        from .to_arrow import decode_table
+
+        return decode_table(self, values, unknown or {}, spelled)
+
+    def to_array(self, values: np.ndarray, unknown: Unknown | None = None) -> np.ndarray:
+        """Encoded values as the user's own numbers, (rows, width). Booleans are 0 and 1."""
+        if self.plain:
+            return values
+        numbers = values.copy()
+        for index, column in enumerate(self.columns):
+            if column.is_text:
+                raise NotAcceptable(
+                    f"Column {quoted(column.name)} is not numeric, so the rows do not fit in an array; "
+                    "ask for JSON, CSV or Arrow."
+                )
+            if column.kind == "category":
+                numbers[:, index] = column.to_cells(values[:, index].tolist())
+        for cell_at, cell in (unknown or {}).items():
+            numbers[cell_at] = nan if isinstance(cell, str) else cell
+        return numbers
+
+    def example(self) -> dict[str, Any]:
+        """A valid row for documentation, made of each column's typical value."""
+        return {column.name: column.to_cells([column.typical])[0] for column in self.columns}
