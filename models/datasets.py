@@ -1,0 +1,62 @@
+"""Uploaded data sets, kept as they came. An id is a digest of the content, so a file is stored once.
+
+datasets/ID/data          the file; written first
+datasets/ID/record.json   what reading it showed; written last, so a data set appears whole
+"""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ..api.errors import BrokenBundle, NotFound, quoted
+from ..api.names import checked_name
+from .store import Store
+
+
+class Datasets:
+    def __init__(self, store: Store) -> None:
+        self._objects = store.objects
+
+    def add(self, path: Path, findings: Mapping[str, Any]) -> str:
+        """Store a file beside what reading it showed. Adding a damaged one again mends it."""
+        id = _identify(path)
+        record = {"id": id, "bytes": path.stat().st_size, "created": datetime.now(UTC), **findings}
+        self._objects.put(_key(id, "data"), path)
+        self._objects.put(_key(id, "record.json"), orjson.dumps(record))
+        return id
+
+    def describe(self, id: str) -> dict[str, Any]:
+        content = self._objects.get(_key(id, "record.json"))
+        if content is None:
+            raise _missing(id)
+        try:
+            return orjson.loads(content)
+        except orjson.JSONDecodeError as error:
+            raise _damaged(id) from error
+
+    def download(self, id: str, target: Path) -> None:
+        if not self._objects.download(_key(id, "data"), target):
+            raise _missing(id)
+        if _identify(target) != id:
+            raise _damaged(id)
+
+
+def _identify(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _key(id: str, file: str) -> str:
+    return f"datasets/{checked_name(id, 'data set id')}/{file}"
+
+
+def _missing(id: str) -> NotFound:
+    return NotFound(f"There is no data set {quoted(id)}; send the file to POST /datasets and use its id.")
+
+
+def _damaged(id: str) -> BrokenBundle:
+    return BrokenBundle(f"The stored data set {id} is damaged; upload it again.")

@@ -1,0 +1,40 @@
+"""A child process's end of the pipes to the service or the worker that started it.
+
+The parent writes one line of JSON, the order, and keeps the pipe open; the child answers in lines of JSON.
+The system closes that pipe however the parent dies, which is how no orphan works on.
+"""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+from typing import Any
+
+import orjson
+
+
+class Lifeline:
+    """`order["folder"]` is a scratch folder of the parent's, which becomes the working directory."""
+
+    def __init__(self) -> None:
+        self.order: dict[str, Any] = orjson.loads(sys.stdin.buffer.readline())
+        self._answers = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # whatever a library prints must not be taken for an answer
+        os.chdir(self.order["folder"])
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def tell(self, **message: Any) -> None:
+        try:
+            self._answers.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
+            self._answers.flush()
+        except BrokenPipeError:
+            self._die()
+
+    def _watch(self) -> None:
+        os.read(0, 1)
+        self._die()
+
+    def _die(self) -> None:
+        shutil.rmtree(self.order["folder"], ignore_errors=True)
+        os.kill(-os.getpid() if os.getpgrp() == os.getpid() else os.getpid(), signal.SIGKILL)

@@ -1,0 +1,77 @@
+"""What is written about a job, and what a caller is told."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from ..recipe import Recipe
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class JobRequest(Recipe):
+    """What to train. A setting that is left out is inherited from the name's promoted version."""
+
+    model: str = Field(description="The name to train a new version of.")
+    dataset: str = Field(description="The id that POST /datasets gave.")
+
+    def settings(self) -> dict[str, Any]:
+        """Only the recipe fields that the caller set, since the others are inherited."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude={"model", "dataset"})
+
+
+class Spec(BaseModel):
+    model: str
+    dataset: str
+    settings: dict[str, Any]
+    created: datetime = Field(default_factory=now)
+
+
+class Progress(BaseModel):
+    progress: float = Field(default=0.0, description="How far the attempt has come, from 0 to 1.")
+    stage: str | None = Field(default=None, description="What the attempt is doing.")
+    loss: float | None = Field(default=None, description="The fit's latest loss.")
+    notes: list[str] = Field(default=[], description="What training noticed, such as columns left out.")
+
+
+class Attempt(BaseModel):
+    """One try at a job. Its claim and its heartbeats all have this shape."""
+
+    number: int
+    worker: str
+    started: datetime = Field(default_factory=now)
+    expires: datetime  # the end of its lease, after which another worker may take the job
+    deaths: int = 0  # attempts so far that ended badly, this one included unless it hands the job back
+    fault: str | None = None  # why it ended, where its worker lived to tell
+    reached: Progress = Progress()
+
+    @property
+    def alive(self) -> bool:
+        return now() < self.expires
+
+
+class Result(BaseModel):
+    status: Literal["succeeded", "failed", "cancelled"]
+    version: int | None = None
+    promoted: bool | None = None
+    reason: str | None = None
+    error: str | None = None
+    finished: datetime = Field(default_factory=now)
+
+
+class JobStatus(Progress):
+    id: str
+    model: str
+    dataset: str
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    version: int | None = Field(default=None, description="The version that the job stored.")
+    promoted: bool | None = Field(default=None, description="Whether that version was promoted.")
+    reason: str | None = Field(default=None, description="Why it was promoted, or why not.")
+    error: str | None = Field(default=None, description="Why the job failed.")
+    attempts: int = Field(default=0, description="How many times a worker has taken the job.")
+    created: datetime
+    started: datetime | None = Field(default=None, description="When the latest attempt began.")
+    finished: datetime | None = None

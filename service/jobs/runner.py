@@ -1,0 +1,112 @@
+"""Runs one attempt at a job. Both dispatchers end here."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Iterable
+from importlib.util import find_spec
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ...api.errors import LatentryError, SetupError
+from ...models.jobs import LEASE, Attempt, Job, Ledger, Progress, Result
+from ...models.recipe import DeviceChoice
+from ...models.store import Store
+from .children import cause_of_death, child_process, messages
+
+log = logging.getLogger("latentry.jobs")
+
+_TRAINING = "latentry.training.job"
+_HEARTBEAT = 0.5  # seconds; a cancel is noticed as often
+
+
+def can_train() -> bool:
+    return all(find_spec(module) for module in ("torch", "onnx", "onnxscript", "safetensors", "sklearn"))
+
+
+def require_training(otherwise: str = "") -> None:
+    if not can_train():
+        raise SetupError(f"This installation cannot train; install Latentry with the train extra{otherwise}.")
+
+
+class _Report:
+    """What the training process has told so far."""
+
+    def __init__(self) -> None:
+        self.reached = Progress(stage="start")
+        self.result: Result | None = None
+        self.setback: str | None = None  # a failure that may pass, such as a store that is away
+
+    def follow(self, told: Iterable[dict[str, Any]]) -> None:
+        for message in told:
+            if "reached" in message:
+                self.reached = Progress(**message["reached"])
+            else:
+                self.result = Result(**message["result"]) if "result" in message else None
+                self.setback = message.get("setback")
+                return
+
+
+class Runner:
+    """Claims a job, trains in a child process, and keeps the lease meanwhile.
+
+    The heartbeat comes from this process and not the child, which a busy machine may starve.
+    """
+
+    def __init__(self, store: Store, device: DeviceChoice = "auto", lease: float = LEASE) -> None:
+        self.stopping = threading.Event()
+        """Set it to hand the job in progress back, and take no other."""
+        self._store, self._device, self._lease = store, device, lease
+
+    def run(self, id: str) -> None:
+        """Make one attempt, unless the job has ended or is another worker's. Safe to call twice."""
+        try:
+            job = Ledger(self._store).job(id)
+            model, worker = job.spec.model, f"{socket.gethostname()}:{os.getpid()}"
+            if not self.stopping.is_set() and (attempt := job.claim(worker, self._lease)):
+                log.info("Job %s: training '%s', attempt %d.", id, model, attempt.number)
+                log.info("Job %s: %s", id, self._attempt(job, attempt))
+        except (LatentryError, OSError) as error:  # the lease runs out, and the job comes due again
+            log.error("Job %s: %s", id, error)
+
+    def _attempt(self, job: Job, attempt: Attempt) -> str:
+        """Train, record how it went, and say so."""
+        report = _Report()
+        order = {"store": self._store.objects.location, "device": self._device}
+        order |= {"job": job.id, "attempt": attempt.number}
+        with (
+            TemporaryDirectory(prefix="latentry-job-") as folder,
+            child_process(_TRAINING, {**order, "folder": folder}) as child,
+        ):
+            listener = threading.Thread(target=report.follow, args=[messages(child)], daemon=True)
+            listener.start()
+            while listener.is_alive() and not self.stopping.is_set() and self._renew(job, attempt, report):
+                listener.join(min(_HEARTBEAT, self._lease / 4))
+            interrupted = listener.is_alive()
+            child.kill()
+            listener.join()
+
+        if result := report.result:
+            self._renew(job, attempt, report)
+            job.finish(result)
+            return f"failed. {result.error}" if result.error else f"stored version {result.version}."
+        if self.stopping.is_set():
+            job.hand_back(attempt)
+            return "handed back, for the next worker."
+        if interrupted or not job.wants(attempt.number):
+            return "stopped, as it was cancelled or taken over."
+        # A setback gets one lease to pass. A death is retried at once.
+        fault = report.setback or f"The training process {cause_of_death(child)}"
+        job.beat(attempt, report.reached, self._lease if report.setback else 0, fault)
+        return fault
+
+    def _renew(self, job: Job, attempt: Attempt, report: _Report) -> bool:
+        """Renew the lease. False if the attempt should stop."""
+        try:
+            if not job.wants(attempt.number):
+                return False
+            job.beat(attempt, report.reached, self._lease)
+        except LatentryError as error:  # no reason to drop the fit: the child asks again before it publishes
+            log.warning("Job %s: %s", job.id, error)
+        return True

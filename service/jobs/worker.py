@@ -1,0 +1,68 @@
+"""`latentry worker`: takes tickets from Redis and runs their jobs, one at a time."""
+
+import logging
+import signal
+from contextlib import suppress
+
+from redis import Redis, RedisError
+from rq import SimpleWorker
+from rq.exceptions import StopRequested
+from rq.job import Job
+from rq.serializers import JSONSerializer
+
+from ...models.jobs import LEASE, Ledger
+from ...models.recipe import DeviceChoice
+from ...models.store import Store
+from .dispatcher import Dispatcher
+from .runner import Runner, require_training
+from .tickets import QUEUE, Tickets, connect, unreachable
+
+log = logging.getLogger("latentry.jobs")
+
+
+def run_worker(store: Store, redis_url: str, device: DeviceChoice = "auto", *, lease: float = LEASE) -> None:
+    """Work until SIGTERM or SIGINT, which hands a job in progress back. Call it on the main thread."""
+    require_training()
+    connection = connect(redis_url)
+    try:
+        connect(redis_url).ping()  # on a client of its own: RQ lengthens the timeout of new connections only
+    except RedisError as error:
+        raise unreachable(error) from None
+
+    runner = Runner(store, device, lease)
+    # Workers sweep too, so that they recover each other's jobs while no service is up.
+    dispatcher = Dispatcher(Ledger(store), Tickets(redis_url).send)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    log.info("Waiting for jobs on the store %s.", store.objects.url)
+    with suppress(KeyboardInterrupt, StopRequested):
+        while not runner.stopping.is_set():
+            with suppress(RedisError):  # RQ gives up when Redis goes away at the wrong moment
+                _Worker(runner, connection).work(logging_level="WARNING")
+            runner.stopping.wait(1)
+    dispatcher.stop()
+
+
+class _Worker(SimpleWorker):
+    """It does not fork, as the runner's child is the process that can be lost; and it has no lease of RQ's
+    to tune, as the job's is in the store."""
+
+    max_connection_wait_time = 5.0
+
+    def __init__(self, runner: Runner, connection: Redis) -> None:
+        class Ticket(Job):
+            def perform(self) -> None:
+                """RQ would import and call whichever function the ticket names."""
+                runner.run(self.args[0])
+
+        self._runner = runner
+        # With this TTL an idle worker asks again every 15 s, which is how it notices a silent Redis.
+        super().__init__(
+            [QUEUE], connection=connection, serializer=JSONSerializer, job_class=Ticket, worker_ttl=30
+        )
+
+    def handle_warm_shutdown_request(self) -> None:
+        """RQ would wait for the job, for longer than any container is given to stop."""
+        self._runner.stopping.set()
+
+    def subscribe(self) -> None:
+        """A cancel comes through the store, so RQ's channel of commands is not listened to."""
