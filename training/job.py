@@ -67,7 +67,8 @@ def main() -> None:
     except _Unwanted:
         return
     except Unavailable as error:
-        return parent.tell(setback=str(error))
+        parent.tell(setback=str(error))
+        return
     except LatentryError as error:
         result = Result(status="failed", error=str(error))
     except Exception as error:  # the same data and seed would meet it again, so it is not retried

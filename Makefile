@@ -1,0 +1,78 @@
+# make demo    train on real data, serve the model and call it
+# make test    lint, check types and run every test
+# make stubs   regenerate the gRPC stubs from proto/
+#
+# Each installs what it needs into .venv and .tools. None needs root or changes the system.
+
+# ONNX Runtime's build: cpu or gpu. The two cannot share an environment, so delete .venv to switch.
+RUNTIME ?= cpu
+PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+
+BIN := .venv/bin
+TOOLS := $(CURDIR)/.tools
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint stubs redis-server redis-from-apt redis-from-conda
+
+demo: .venv/installed-demo
+	$(BIN)/latentry demo
+
+test: lint redis-server
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/pyright
+
+stubs: .venv/installed-dev
+	$(BIN)/python proto/generate.py
+
+# Python packages
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Latentry needs Python 3.11 or newer; install it, or pass PYTHON=PATH." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed-demo: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[$(RUNTIME),train]"
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[$(RUNTIME),train,dev]"
+	@touch $@ .venv/installed-demo
+
+# A real Redis for the tests, which look on the PATH and then in .tools/bin
+
+redis-server:
+	@redis-server --version 2>/dev/null || "$(TOOLS)/bin/redis-server" --version 2>/dev/null \
+		|| { command -v apt-get >/dev/null && $(MAKE) redis-from-apt; } \
+		|| { test -n "$(CONDA)" && $(MAKE) redis-from-conda; } \
+		|| { echo "The tests need redis-server on the PATH; install it with \`brew install redis\`," \
+			"\`sudo apt-get install redis-server\` or your system's like, and run this again." >&2; exit 1; }
+
+# apt needs no root to download into folders of ours. It takes the libraries that the system lacks, too.
+APT := apt-get -qq -o Debug::NoLocking=1 -o Dir::State::Lists="$(TOOLS)/apt/lists" -o Dir::Cache="$(TOOLS)/apt" \
+	-o APT::Sandbox::User=$(shell id -un)
+
+redis-from-apt:
+	mkdir -p .tools/apt/lists/partial .tools/apt/archives/partial .tools/bin
+	$(APT) update
+	$(APT) install --yes --download-only --reinstall --no-install-recommends redis-server redis-tools
+	for package in .tools/apt/archives/*.deb; do dpkg-deb --extract $$package .tools/debian; done
+	rm -r .tools/apt
+	printf '#!/bin/sh\nusr=$$(dirname "$$0")/../debian/usr\nLD_LIBRARY_PATH=%s exec %s "$$@"\n' \
+		'$$(echo "$$usr"/lib/*-linux-*)' '"$$usr/bin/redis-server"' > .tools/bin/redis-server
+	chmod +x .tools/bin/redis-server
+	.tools/bin/redis-server --version
+
+CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
+
+redis-from-conda:
+	"$(CONDA)" create --yes --quiet --prefix "$(TOOLS)/conda" --override-channels --channel conda-forge redis-server
+	mkdir -p .tools/bin
+	ln -sf ../conda/bin/redis-server .tools/bin/redis-server
+	.tools/bin/redis-server --version
