@@ -29,7 +29,7 @@ lint: .venv/installed-dev
 	$(BIN)/pyright
 
 stubs: .venv/installed-dev
-	$(BIN)/python proto/generate.py
+	$(BIN)/python -m latentry.api.stubs proto api/stubs
 
 # Python packages
 
