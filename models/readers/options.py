@@ -40,3 +40,6 @@ class ReadOptions(BaseModel):
         pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3})?$",
         description="The size that image files are fitted to, as 64 or HEIGHTxWIDTH.",
     )
+
+
+DEFAULTS = ReadOptions()

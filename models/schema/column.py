@@ -1,17 +1,20 @@
 """One column of a table: what it holds, how its cells are spelled, and the rules for a single cell."""
 
 from collections.abc import Callable
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal as Exact
 from functools import cached_property
 from math import inf, nan
 from numbers import Real
 from typing import Any, Literal
+from uuid import UUID
+
+import numpy as np
 
 from ...api.errors import InvalidInput, quoted
-from .dates import parse_moment, spell_moment, to_datetime, to_seconds
+from .dates import DAY, parse_moment, spell_moment, to_datetime, to_seconds
 from .frozen import Frozen
-from .markers import GAPS, TRUTH
+from .markers import GAPS, TRUTH, as_word, tidy
 from .numerals import Decimal, narrowed, parse_number, spell_number
 
 Kind = Literal["number", "integer", "category", "boolean", "datetime"]
@@ -32,9 +35,9 @@ class Misfit(Exception):
             case "boolean":
                 wanted = f"a boolean; use {column.values[1]} or {column.values[0]}"
             case "datetime":
-                wanted = f"a date; write it like {column.spell(1706704200.0)}"
+                wanted = f"a date; write it like {column.sample_text}"
             case _:
-                wanted = f"a number; write it like {column.spell(12.5)}"
+                wanted = f"a number; write it like {column.sample_text}"
         return InvalidInput(
             f"{place}, column {quoted(column.name)}: {quoted(self.cell)} is not {wanted}, or leave it empty for a gap."
         )
@@ -97,20 +100,34 @@ class Column(Frozen):
 
         return number if self.is_numeric else word
 
+    @property
+    def sample_text(self) -> str | None:
+        """A made-up date or number that shows how the column is written."""
+        return self.spell(
+            1706704200.0 - 45000 * (self.resolution >= DAY) if self.kind == "datetime" else 12.5
+        )
+
+    def as_number(self, cell: Any) -> float | None:
+        return parse_number(tidy(cell), self.decimal, self.unit) if isinstance(cell, str) else float(cell)
+
     def is_gap(self, text: str) -> bool:
         return text in self.gaps or text.lower() in GAPS
 
     def _parse(self, cell: Any) -> float:
         if isinstance(cell, str):
-            value = self._parse_text(cell.strip())
+            value = self._parse_text(tidy(cell))
         elif cell is None:
             value = nan
         elif isinstance(cell, bool):
-            value = self._parse_text(str(cell).lower())
+            value = self._parse_text(as_word(cell))
         elif isinstance(cell, Real | Exact):
             value = self._parse_number(cell)
-        elif isinstance(cell, date | time):
-            value = to_seconds(cell) if self.kind == "datetime" else self._parse_text(cell.isoformat())
+        elif isinstance(cell, timedelta):
+            value = self._parse_number(cell.total_seconds())
+        elif isinstance(cell, date | time) and self.kind == "datetime":
+            value = to_seconds(cell) if cell == cell else nan
+        elif isinstance(cell, date | time | bytes | UUID | np.bool_ | np.datetime64):
+            value = self._parse_text(as_word(cell))
         else:
             value = None
         if value is None:
@@ -144,7 +161,7 @@ class Column(Frozen):
         if self.is_numeric:
             return number
         if self.is_text:
-            return self._parse_text(str(narrowed(number)))
+            return self._parse_text(as_word(cell))
         return self.codes.get(number, UNKNOWN if self.kind == "category" and abs(number) != inf else None)
 
     @cached_property

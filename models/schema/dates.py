@@ -6,7 +6,7 @@ than the whole, so the caches absorb most of a column. A time with no zone count
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 DAY = 86400
@@ -18,7 +18,7 @@ _CLOCK = re.compile(
     r"(?P<half> ?[AaPp][Mm])?(?P<zone> ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?))?$",
     re.ASCII,
 )
-_HAS_YEAR = re.compile(r"\d\d")
+_DIGITS, _LETTERS = re.compile(r"[0-9]+"), re.compile(r"[A-Za-z]+")
 _YEARS, _MONTHS = ("%Y", "%y"), ("%b", "%B")
 _UNMISTAKABLE = [
     *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
@@ -60,13 +60,10 @@ def parse_moment(text: str, day_first: bool | None) -> Moment | None:
 
 @lru_cache(maxsize=65536)
 def _parse_day(text: str, day_first: bool | None) -> Moment | None:
-    if not _HAS_YEAR.search(text):
-        return None
-    if len(text) == 8 and text.isdigit():
-        formats = ["%Y%m%d"]
-    else:
-        formats = _BY_ORDER[day_first] + _UNMISTAKABLE
-    for spelling in formats:
+    compact = len(text) == 8 and text.isdigit()
+    for spelling in ["%Y%m%d"] if compact else _formats_by_outline(day_first).get(_outline(text), ()):
+        if spelling.endswith(".%y") and len(text) < 8:  # More likely a version, such as 1.2.10.
+            continue
         try:
             day = datetime.strptime(text, spelling)
         except ValueError:
@@ -75,6 +72,19 @@ def _parse_day(text: str, day_first: bool | None) -> Moment | None:
             spelling = spelling.replace("%d", "%-d").replace("%m", "%-m")
         return Moment(to_seconds(day), spelling, None)
     return None
+
+
+def _outline(text: str) -> str:
+    """ "31 Jan 2024" as "0 a 0". A failing `strptime` is slow, so only formats of that outline are tried."""
+    return _LETTERS.sub("a", _DIGITS.sub("0", text))
+
+
+@cache
+def _formats_by_outline(day_first: bool | None) -> dict[str, list[str]]:
+    formats: dict[str, list[str]] = {}
+    for spelling in _BY_ORDER[day_first] + _UNMISTAKABLE:
+        formats.setdefault(_outline(_EPOCH.strftime(spelling)), []).append(spelling)
+    return formats
 
 
 def _read_clock(clock: re.Match[str]) -> Moment | None:

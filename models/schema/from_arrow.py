@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from ...api.errors import InvalidInput, quoted
 from .column import Column, Misfit
-from .from_python import read_distinct, read_numbers
-from .kernels import as_floats, distinct_cells, is_text, pc, plain_array
-from .markers import GAPS
+from .from_python import FEW_ROWS, encode_cells, read_distinct, read_numbers
+from .kernels import as_floats, distinct_cells, is_number, is_text, pc, plain_array
+from .markers import tidy
 from .rows import Place, Rows, absent_column, no_rows
 from .unknown import record_unknown
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from .table import TableSchema
 
 _COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
-assert GAPS.issuperset(map(str.lower, _COMMON_GAPS))
 
 
 def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
@@ -35,7 +34,7 @@ def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Tabl
     if not hasattr(frame, "iloc"):
         return frame if isinstance(frame, pa.Table) else pa.table(frame)
     named = [(str(name), cells) for name, cells in frame.items()]
-    named = [pair for pair in named if wanted is None or pair[0].strip() in wanted] or named
+    named = [pair for pair in named if wanted is None or tidy(pair[0]) in wanted] or named
     return pa.table([python_to_arrow(cells) for _, cells in named], names=[name for name, _ in named])
 
 
@@ -58,6 +57,18 @@ def encode_table(
     given = select_columns(table, [*schema.names, *keep], "The table")
     if not table.num_rows:
         raise no_rows()
+    kept = {name: given[name].to_pylist() for name in keep}
+    # Python has no type for nanoseconds.
+    if (
+        table.num_rows < FEW_ROWS
+        and not columns
+        and all(getattr(kind, "unit", "") != "ns" for kind in table.schema.types)
+    ):
+        rows = encode_cells(
+            schema, list(zip(*(given[name].to_pylist() for name in schema.names), strict=True)), place
+        )
+        rows.kept = kept
+        return rows
     values = np.empty((table.num_rows, schema.width))
     for index, column in enumerate(columns or schema.columns):
         try:
@@ -65,14 +76,16 @@ def encode_table(
         except Misfit as misfit:
             raise misfit.at(place(misfit.index)) from None
     schema.check(values, place=place)
-    rows = Rows(values, "objects", kept={name: given[name].to_pylist() for name in keep})
+    rows = Rows(values, "objects", kept=kept)
     record_unknown(schema, rows, lambda index, at: given[schema.names[index]].take(at).to_pylist(), place)
     return rows
 
 
 def select_columns(table: pa.Table, names: Sequence[str], subject: str) -> dict[str, pa.Array]:
     """The named columns, each of which must be there once."""
-    given = [name.strip() for name in table.column_names]
+    given = table.column_names
+    if not set(given).issuperset(names):
+        given = list(map(tidy, given))
     positions = {name: index for index, name in enumerate(given)}
     for name in names:
         if name not in positions:
@@ -85,7 +98,7 @@ def select_columns(table: pa.Table, names: Sequence[str], subject: str) -> dict[
 def read_array(column: Column, cells: pa.Array) -> np.ndarray:
     """Encode a column of any Arrow type as (rows,) float64, or raise `Misfit`."""
     kind = cells.type
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if is_number(kind):
         if not column.is_text:
             return read_numbers(column, as_floats(cells))
     elif column.kind == "datetime" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):

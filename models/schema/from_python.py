@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .table import TableSchema
 
 # Below this many rows, a numpy call for each column costs more than a Python call for each cell.
-_FEW_ROWS = 24
+FEW_ROWS = 24
 _PLAIN_TYPES = {int, float, type(None)}
 
 
@@ -44,7 +44,7 @@ def encode_list(schema: "TableSchema", inputs: Sequence[Any], keep: Sequence[str
 def encode_cells(schema: "TableSchema", cells: Sequence[Sequence[Any]], place: Place) -> Rows:
     """Encode rows whose cells are in column order."""
     try:
-        if len(cells) < _FEW_ROWS:
+        if len(cells) < FEW_ROWS:
             readers = schema.cell_readers
             encoded = [list(map(call, readers, row)) for row in cells]
             values = np.array(encoded, np.float64)

@@ -1,5 +1,11 @@
-"""The words that stand for a gap, and for true and false. All are compared in lower case."""
+"""Words: the form in which they are compared, and those that stand for a gap, for true and for false."""
 
+from typing import Any
+from unicodedata import normalize
+
+from .numerals import narrowed
+
+# These and the booleans are compared in lower case.
 GAPS = frozenset(
     {"", "?", "??", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)"}
     | {"\\n", "none", "nil", "missing", "n.d.", ".", "..", "...", "…", "-", "--", "---", "\u2013", "—", ":"}
@@ -8,3 +14,17 @@ GAPS = frozenset(
 
 BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 TRUTH = {word: float(truth) for pair in BOOLEAN_PAIRS for truth, word in enumerate(pair)}
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that nobody can see: kinds and runs of spaces, and how accents are stored."""
+    return normalize("NFC", " ".join(text.replace("\0", "").split()))
+
+
+def as_word(cell: Any) -> str:
+    """A cell of any type as the text that a category would list. A gap is empty."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return "" if cell is None else tidy(str(narrowed(cell) if isinstance(cell, float) else cell))

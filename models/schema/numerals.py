@@ -18,7 +18,9 @@ def _grammar(decimal: str, other: str) -> tuple[re.Pattern[str], dict[int, str |
     # Inner groups of two digits are the Indian style, as in 12,34,567.
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{marks}]\d{{2,3}})*[{marks}]\d{{3}})"
     size = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?"
-    pattern = re.compile(rf"[-+{_MINUS}]?(?:{size}|inf|infinity)|\({size}\)", re.ASCII | re.IGNORECASE)
+    pattern = re.compile(
+        rf"[-+{_MINUS}]?(?:{size}|inf|infinity)|\({size}\)|{size}-", re.ASCII | re.IGNORECASE
+    )
     return pattern, str.maketrans({**dict.fromkeys(marks + ")"), decimal: ".", _MINUS: "-", "(": "-"})
 
 
@@ -30,7 +32,9 @@ def parse_number(text: str, decimal: Decimal, unit: str = "") -> float | None:
     if unit:
         text = "".join(part.strip() for part in text.split(unit, 1))
     pattern, plain = _GRAMMARS[decimal]
-    return float(text.translate(plain)) if pattern.fullmatch(text) else None
+    if not pattern.fullmatch(text):
+        return None
+    return -float(text[:-1].translate(plain)) if text[-1] == "-" else float(text.translate(plain))
 
 
 def spell_number(number: float, decimal: Decimal, unit: str = "") -> str:

@@ -46,6 +46,10 @@ class TableSchema(Frozen):
         return all(column.is_numeric and not column.numeric_gaps for column in self.columns)
 
     @cached_property
+    def has_decimal_comma(self) -> bool:
+        return any(column.decimal == "," for column in self.columns)
+
+    @cached_property
     def cell_readers(self) -> list[Callable[[Any], float]]:
         return [column.read for column in self.columns]
 

@@ -1,0 +1,87 @@
+"""numpy arrays, in memory or in .npy and .npz files, read a slice at a time. Nothing is ever unpickled."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from tokenize import TokenError
+from typing import IO
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.lib import format as npy
+
+from .source import Source
+
+_MAIN_NAMES = ("images", "x", "X", "data", "x_train", "arr_0")
+
+
+@dataclass
+class StoredArray:
+    source: Source
+    member: str | None
+    """Its name in an .npz file."""
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @classmethod
+    def describe(cls, source: Source, member: str | None) -> "StoredArray":
+        with _open(source, member) as file:
+            shape, _, dtype = _read_header(file)
+        return cls(source, member, shape, dtype)
+
+    def slices(self, rows: int) -> Iterator[np.ndarray]:
+        with _open(self.source, self.member) as file:
+            shape, fortran, dtype = _read_header(file)
+            if dtype.hasobject:
+                raise self.source.unreadable(
+                    "holds pickled objects, which are never read; save plain numbers"
+                )
+            if fortran:  # Its rows are scattered through the file.
+                whole = np.frombuffer(file.read(), dtype).reshape(shape, order="F")
+                yield from slices_of(whole, rows)
+                return
+            for start in range(0, shape[0], rows):
+                part = (min(rows, shape[0] - start), *shape[1:])
+                yield np.frombuffer(file.read(prod(part) * dtype.itemsize), dtype).reshape(part)
+
+    def read(self) -> np.ndarray:
+        whole, start = np.empty(self.shape, self.dtype.newbyteorder("=")), 0
+        for part in self.slices(max((1 << 22) // max(prod(self.shape[1:]), 1), 1)):
+            whole[start : start + len(part)] = part
+            start += len(part)
+        return whole
+
+
+def slices_of(array: np.ndarray | StoredArray, rows: int) -> Iterator[np.ndarray]:
+    if isinstance(array, StoredArray):
+        return array.slices(rows)
+    return (array[start : start + rows] for start in range(0, len(array), rows))
+
+
+def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
+    """A file's main array, and those that have one entry for each of its rows."""
+    if source.format == "npy":
+        return StoredArray.describe(source, None), {}
+    with source.open() as file:
+        members = ZipFile(file).namelist()
+    arrays = {member.removesuffix(".npy"): StoredArray.describe(source, member) for member in members}
+    matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
+    name = next((name for name in _MAIN_NAMES if name in arrays), matrices[0] if len(matrices) == 1 else None)
+    if name is None:
+        raise source.unreadable(f"has the arrays {', '.join(arrays)}; call the one to learn from 'images'")
+    main = arrays.pop(name)
+    return main, {
+        name: array for name, array in arrays.items() if array.shape in (main.shape[:1], (*main.shape[:1], 1))
+    }
+
+
+@contextmanager
+def _open(source: Source, member: str | None) -> Iterator[IO[bytes]]:
+    with source.open() as file, source.blamed(ValueError, TokenError):
+        yield ZipFile(file).open(member) if member else file
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    version = npy.read_magic(file)
+    return npy.read_array_header_1_0(file) if version == (1, 0) else npy.read_array_header_2_0(file)

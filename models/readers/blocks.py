@@ -1,0 +1,105 @@
+"""What every table format is read into: a stream of Arrow tables whose rows know where they came from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from ...api.errors import quoted
+from ..schema.kernels import plain_array
+from ..schema.markers import tidy
+
+BLOCK_CELLS = 1_000_000
+"""About how many cells are in memory at a time while a file streams."""
+_LISTED_LINES = 10
+
+
+@dataclass
+class Block:
+    table: pa.Table
+    lines: np.ndarray
+    """Each row's line in a file of lines, counted from 1, or else its index."""
+
+    def slice(self, start: int, count: int) -> "Block":
+        return Block(self.table.slice(start, count), self.lines[start : start + count])
+
+
+@dataclass
+class Notes:
+    """What the user should know about how a file was read."""
+
+    remarks: list[str] = field(default_factory=list)
+    _lines: list[str] = field(default_factory=list)
+    _count: int = 0
+
+    def set_aside(self, line: int, cells: Sequence[str]) -> None:
+        self._count += 1
+        if self._count <= _LISTED_LINES:
+            self._lines.append(f"line {line} ({quoted(' '.join(filter(None, cells)), 40)})")
+
+    def take(self) -> list[str]:
+        """The notes since the last call."""
+        notes = self.remarks
+        if self._count:
+            more = f" and {self._count - _LISTED_LINES} more" if self._count > _LISTED_LINES else ""
+            notes.append(f"Set aside as not data: {', '.join(self._lines)}{more}.")
+        self.remarks, self._lines, self._count = [], [], 0
+        return notes
+
+
+@dataclass
+class TableStream:
+    """A table on its way in. The fields after `blocks` are final once the first block has arrived."""
+
+    name: str
+    unit: Literal["Line", "Row"] = "Row"
+    blocks: Iterable[Block] = ()
+    notes: Notes = field(default_factory=Notes)
+    separator: str = ""
+    """Between the cells of a text file, where it hints at the decimal mark."""
+    named: bool = True
+    """False where columns have only their positions."""
+    expected_cells: int = 0
+    """The size of the whole table, where it can be told before reading it."""
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line} of {self.name}"
+
+
+def numbered(tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[Block]:
+    """Blocks of a format that has rows but no lines."""
+    start = 0
+    for table in tables:
+        named = pa.table(table.columns, names=distinct_names(table.column_names))
+        yield Block(named, np.arange(start, start + table.num_rows))
+        start += table.num_rows
+
+
+def positional_name(index: int) -> str:
+    return f"column_{index + 1}"
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Tidy names. A blank one is called after its position, and a repeat gets a number."""
+    given = [tidy(name) or positional_name(index) for index, name in enumerate(names)]
+    reserved, distinct = set(given), {}
+    for name in given:
+        candidate, count = name, 1
+        while candidate in distinct or (count > 1 and candidate in reserved):
+            count += 1
+            candidate = f"{name}_{count}"
+        distinct[candidate] = None
+    return list(distinct)
+
+
+def join_pieces(pieces: list[pa.ChunkedArray]) -> pa.Array:
+    """One column from its blocks. JSON may give each block another type; text can hold them all."""
+    types = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
+    if nested := next(filter(pa.types.is_nested, types), None):
+        return pa.nulls(sum(map(len, pieces)), nested)
+    numeric = types <= {pa.int64(), pa.float64()}
+    kind = types.pop() if len(types) == 1 else pa.float64() if numeric else pa.string()
+    arrays = [plain_array(piece.cast(kind, safe=False)) for piece in pieces]
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)

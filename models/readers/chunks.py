@@ -1,0 +1,122 @@
+"""Any data, a chunk at a time and in order, as a model takes it."""
+
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ..schema import Column, ImageSchema, Rows, TableSchema
+from ..schema.from_arrow import encode_table
+from ..schema.kernels import plain_array
+from ..schema.rows import Place, no_rows
+from .arrays import find_arrays, slices_of
+from .blocks import BLOCK_CELLS, Block, TableStream
+from .options import DEFAULTS, ReadOptions
+from .source import Source
+from .spelling import FileStyle
+from .tables import match_names, open_table
+
+
+def read_chunks(
+    source: Any,
+    schema: TableSchema | ImageSchema,
+    options: ReadOptions = DEFAULTS,
+    *,
+    keep: Sequence[str] = (),
+    chunk_rows: int | None = None,
+) -> Iterator[Rows]:
+    """Read a path, an array or a data frame in level memory, at most `chunk_rows` rows at a time.
+
+    Lines that are set aside are named in a chunk's `warnings`. For image files, `keep` may name "file".
+    """
+    data = Source.from_path(source) if isinstance(source, str | PathLike) else source
+    rows = chunk_rows or max(BLOCK_CELLS // schema.width, 1)
+    if isinstance(schema, TableSchema):
+        return table_chunks(open_table(data, options, schema), schema, options, keep, rows)
+    if isinstance(data, Source) and data.format in ("folder", "image"):
+        return _image_file_chunks(data, schema, keep, rows)
+    return _image_array_chunks(data, schema, keep, rows)
+
+
+def table_chunks(
+    stream: TableStream, schema: TableSchema, options: ReadOptions, keep: Sequence[str], rows: int
+) -> Iterator[Rows]:
+    columns, chunk = schema.columns, None
+    for whole in stream.blocks:
+        block = Block(
+            whole.table.rename_columns(match_names(stream, whole.table.column_names, schema)), whole.lines
+        )
+        columns = _as_spelled(columns, block, stream, options)
+        for start in range(0, len(block.lines), rows):
+            if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.
+                yield chunk
+            part = block.slice(start, rows)
+            chunk = encode_table(schema, part.table, keep, _place(stream, part), columns)
+            chunk.form = "objects" if stream.named else "arrays"
+            chunk.warnings += stream.notes.take()
+    if chunk:
+        chunk.warnings += stream.notes.take()
+        yield chunk
+
+
+def _place(stream: TableStream, block: Block) -> Place:
+    return lambda index: stream.place(int(block.lines[index]))
+
+
+def _as_spelled(
+    columns: list[Column], block: Block, stream: TableStream, options: ReadOptions
+) -> list[Column]:
+    """The columns as the file spells them. What one block shows holds for the next, unless that contradicts it."""
+    cells = {
+        c.name: plain_array(block.table[c.name]) for c in columns if c.kind == "datetime" or not c.is_text
+    }
+    style = FileStyle(cells, options, stream.separator, _place(stream, block))
+    return [style.adapt(c, style.surveys.get(c.name), trained=True) for c in columns]
+
+
+def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:
+    from .folders import open_images
+
+    with open_images(source) as files:
+        columns = {"file": np.array(files.names, object)}
+        if (labels := files.labels()) is not None:
+            columns["labels"] = labels
+        kept = _chosen(columns, keep)
+        for start in range(0, len(files.names), rows):
+            values = np.stack([files.pixels(schema, name) for name in files.names[start : start + rows]])
+            yield Rows(
+                values, "files", kept={name: kept[name][start : start + rows].tolist() for name in keep}
+            )
+
+
+def _image_array_chunks(data: Any, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:
+    from .image_dataset import channels_last
+
+    if isinstance(data, Source) and data.format in ("npy", "npz"):
+        array, columns = find_arrays(data)
+    elif isinstance(data, np.ndarray):
+        array, columns = data, {}
+    elif isinstance(data, Source):
+        raise InvalidInput(
+            f"The model takes images, but {data.name} is a table; give image files or an array."
+        )
+    else:
+        yield schema.encode(data, keep=keep)
+        return
+    if not array.shape or not array.shape[0]:
+        raise no_rows()
+    kept = {name: stored.read().ravel() for name, stored in _chosen(columns, keep).items()}
+    for index, part in enumerate(slices_of(array, rows)):
+        start = index * rows
+        chunk = schema.encode(channels_last(part, schema), first_row=start)
+        chunk.kept = {name: cells[start : start + rows].tolist() for name, cells in kept.items()}
+        yield chunk
+
+
+def _chosen(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]:
+    for name in keep:
+        if name not in columns:
+            raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
+    return {name: columns[name] for name in keep}

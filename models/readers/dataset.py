@@ -1,0 +1,82 @@
+"""A whole data set, encoded and ready to learn from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+
+import numpy as np
+
+from ...api.errors import TooLarge
+from ..schema import Column, ImageSchema, TableSchema
+
+MAX_TABLE_CELLS = 250_000_000
+MAX_IMAGE_CELLS = 2_000_000_000
+_LISTED_COLUMNS = 60
+
+
+@dataclass
+class Dataset:
+    schema: TableSchema | ImageSchema
+    values: np.ndarray
+    """(rows, width), encoded. A category too rare for the vocabulary is -1. Images may be uint8."""
+    labels: dict[str, np.ndarray] = field(default_factory=dict)
+    """(rows,) for each label: numbers with NaN, or objects with None, where a row is unlabelled."""
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the rows, which is the same however the file was saved."""
+        schema = self.schema
+        layout = (
+            schema.shape if schema.kind == "image" else [(c.name, c.kind, c.choices) for c in schema.columns]
+        )
+        digest = sha256(repr(layout).encode())
+        for start in range(0, len(self.values), 4096):
+            part = np.ascontiguousarray(self.values[start : start + 4096])
+            # NaN and zero each have more than one bit pattern.
+            digest.update(
+                (np.where(np.isnan(part), np.nan, part + 0.0) if part.dtype.kind == "f" else part).data
+            )
+        return digest.hexdigest()
+
+    def describe(self) -> str:
+        """What was understood, for the user to check."""
+        schema, rows = self.schema, len(self.values)
+        if schema.kind == "image":
+            low, high = schema.pixel_range
+            size = f"{schema.height}x{schema.image_width}, {_counted(schema.channels, 'channel')}"
+            lines = [f"{_counted(rows, 'image')} of {size}, with pixels from {low:g} to {high:g}"]
+        else:
+            listed = schema.columns[:_LISTED_COLUMNS]
+            pad = max(len(column.name) for column in listed)
+            lines = [f"{_counted(rows, 'row')}, {_counted(schema.width, 'column')}"]
+            lines += [f"  {c.name:{pad}}  {c.kind:8}  {_details(c, rows)}".rstrip() for c in listed]
+            if schema.width > len(listed):
+                lines.append(f"  and {schema.width - len(listed):,} more")
+            lines += [f"Left out {column.name}: {column.reason}." for column in schema.left_out]
+        if self.labels:
+            lines.append(f"Labels, never used as inputs: {', '.join(self.labels)}.")
+        return "\n".join(lines + self.notes)
+
+
+def _details(column: Column, rows: int) -> str:
+    details = []
+    if column.values:
+        shown = ", ".join(str(value)[:24] for value in column.values[:4])
+        details.append(shown if len(column.values) <= 4 else f"{len(column.values)} values: {shown}, ...")
+    elif column.kind == "datetime" or column.unit or column.decimal == ",":
+        details.append(f"written like {column.sample_text}")
+    if column.missing:
+        details.append(f"{_counted(round(column.missing * rows), 'gap')} ({column.missing:.1%})")
+    return "; ".join(details)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def check_size(name: str, cells: int, limit: int, fix: str) -> None:
+    if cells > limit:
+        raise TooLarge(
+            f"There are about {cells:,} cells in {name}, and training takes at most {limit:,}; {fix}."
+        )

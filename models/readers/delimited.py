@@ -1,0 +1,148 @@
+"""CSV and its relatives, split into cells of text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from io import StringIO
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from ...api.errors import UnreadableFile
+from ..schema.kernels import pc
+from .blocks import Block, TableStream
+from .header import HEAD_ROWS, Expected, Line, find_header, shape_of
+from .options import ReadOptions
+from .source import Source
+from .strays import Grid, keep_data
+
+SEPARATORS = "\t;|,"
+"""In order of preference: a comma also turns up inside numbers and text, where the others do not."""
+_BLOCK_CHARS = 4 << 20
+_LONGEST_CELL_LINES = 1000
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+
+
+def read_delimited(
+    source: Source, text: TextIO, stream: TableStream, options: ReadOptions, expected: Expected
+) -> Iterator[Block]:
+    head = list(islice(text, HEAD_ROWS + (options.header_line or 0)))[: options.last_line]
+    start = "".join(head)
+    if len(_CONTROL.findall(start[:2000])) > len(start[:2000]) / 50:
+        raise source.unreadable("is in no known format; use CSV, xlsx, Parquet, JSON Lines, Arrow or npy")
+    separator = stream.separator = _find_separator(head[max((options.header_line or 0) - 1, 0) :])
+    header = find_header(_split_leniently(head, separator), stream, options, expected)
+    if isinstance(source.content, Path) and not options.last_line:
+        stream.expected_cells = (
+            source.content.stat().st_size * len(head) // len(start.encode()) * header.width
+        )
+
+    line = header.last_line + 1
+    for piece in _pieces("".join(head[header.last_line :]), text):
+        grid = _split_regular(piece, line, separator, header.width)
+        if grid is None:
+            grid = Grid.from_lines(_split_strictly(piece, line, separator, stream), header.width)
+        yield keep_data(grid, header, stream, options.last_line)
+        line += piece.count("\n")
+        if options.last_line and line > options.last_line:
+            return
+
+
+def _find_separator(head: list[str]) -> str:
+    """The separator that splits the most lines into the same number of cells."""
+    if head and (told := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
+        return told[1]
+
+    def regularity(separator: str) -> float:
+        rows = [cells for _, cells in _split_leniently(head, separator) if any(cells)]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        if not widths:
+            return 0
+        # A lone column of decimal commas splits evenly too, but for its header.
+        if len(rows[0]) == 1 and max(widths) == 2 and separator == ",":
+            pairs = [",".join(cells) for cells in rows[1:]]
+            if all(shape_of(pair) in ("number", "gap") for pair in pairs):
+                return 0
+        return widths.most_common(1)[0][1] / len(rows)
+
+    scores = {separator: regularity(separator) for separator in SEPARATORS if separator in "".join(head)}
+    best = max(scores.values(), default=0)
+    if best > 0.3:
+        # Lines that only the comma splits, as a header above cells like "a|b", count against the others.
+        close = [separator for separator, score in scores.items() if score >= 0.8 * best]
+        first = next((line for line in head if any(separator in line for separator in close)), "")
+        return next((mark for mark in close if mark in first or scores[mark] == best), close[0])
+    numbers = [line.split() for line in head[1:] if line.strip()]
+    if numbers and all(len(row) > 1 and shape_of(" ".join(row)) == "word" for row in numbers):
+        with_numbers = sum(shape_of(cell) == "number" for cell in numbers[-1])
+        if with_numbers > 1 and len(set(map(len, numbers))) == 1:
+            return " "
+    return "\t"
+
+
+def _pieces(start: str, text: TextIO) -> Iterator[str]:
+    """Runs of whole lines that do not end inside a quoted cell."""
+    while piece := start + text.read(_BLOCK_CHARS) + text.readline():
+        start, quotes, rest = "", piece.count('"'), []
+        while quotes % 2 and len(rest) < _LONGEST_CELL_LINES and (line := text.readline()):
+            quotes += line.count('"')
+            rest.append(line)
+        yield "".join(chain([piece], rest))
+
+
+def _split_regular(piece: str, first_line: int, separator: str, width: int) -> Grid | None:
+    """Split with Arrow, if each line is one row of `width` cells."""
+    if separator == " " or f'{separator} "' in piece:
+        return None
+    names, encoded = list(map(str, range(width))), piece.encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(encoded),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(encoded) + 1),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != piece.count("\n") + (not piece.endswith("\n")):
+        return None
+    columns = [cells.combine_chunks() for cells in table.columns]
+    if " " in piece or not piece.isascii() or (separator != "\t" and "\t" in piece):
+        columns = list(map(pc.utf8_trim_whitespace, columns))
+    return Grid(columns, np.arange(first_line, first_line + table.num_rows))
+
+
+def _split_strictly(piece: str, first_line: int, separator: str, stream: TableStream) -> list[Line]:
+    """Split lines of any length. A quote that is never closed would swallow rows, so it is refused."""
+    if separator == " ":
+        piece = re.sub(r"(?m) +$", "", piece)
+    else:
+        piece = re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', piece)
+    reader = csv.reader(StringIO(piece), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, line = [], first_line
+    try:
+        for cells in reader:
+            rows.append(Line(line, [cell.strip() for cell in cells]))
+            line = first_line + reader.line_num
+    except csv.Error:
+        raise UnreadableFile(
+            f'{stream.place(line)} has a quote (") that does not close at the end of its cell; '
+            "close it, and double any quote inside a cell."
+        ) from None
+    return rows
+
+
+def _split_leniently(head: list[str], separator: str) -> list[Line]:
+    """Split the first lines, whose last cell may be cut short. Each row has the line that it ends on."""
+    lines = [line.strip() for line in head] if separator == " " else head
+    reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
+    with suppress(csv.Error):
+        for cells in reader:
+            rows.append(Line(reader.line_num, [cell.strip() for cell in cells]))
+    return rows

@@ -1,0 +1,122 @@
+"""Where bytes come from, and which format they are in. Only the content decides: uploads have no name."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from re import DOTALL, match
+from typing import IO, Any, Literal
+from zipfile import BadZipFile, ZipFile
+
+from ...api.errors import LatentryError, UnreadableFile
+
+Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", "folder"]
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
+_SIGNATURES: dict[Format, bytes] = {
+    "parquet": rb"PAR1[\x00-\x1f]",
+    "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff",
+    "npy": rb"\x93NUMPY",
+    "workbook": rb"\xd0\xcf\x11\xe0",
+    "image": rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP|II[*+]\0|MM\0[*+]|BM....\0\0\0\0|GIF8[79]a",
+}
+_COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or a request body that can be read any number of times."""
+
+    name: str
+    """What messages call it, in the middle of a sentence."""
+    content: Path | bytes
+    member: str | None = None
+    """The one file to read, where the content is a zip archive."""
+
+    @classmethod
+    def from_path(cls, location: str | PathLike[str]) -> "Source":
+        path = Path(location).expanduser()
+        if not path.exists():
+            raise UnreadableFile(f"There is no file or folder {str(location)!r}; check the path.")
+        if not path.is_file() and not path.is_dir():
+            return cls(path.name, path.read_bytes())  # A pipe can be read only once.
+        source = cls(path.name or str(path), path)
+        if path.is_file() and source.format == "folder":
+            with source.open() as file:
+                members = visible(ZipFile(file).namelist())
+            if len(members) == 1 and PurePosixPath(members[0]).suffix.lower() not in IMAGE_SUFFIXES:
+                return cls(source.name, path, members[0])
+        return source
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The decompressed bytes. Damage met inside the block is reported as this source's."""
+        content = self.content
+        with self.blamed(), BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stored:
+            file = ZipFile(stored).open(self.member) if self.member else stored
+            start = file.read(8)
+            file.seek(0)
+            unpack = next((unpack for magic, unpack in _COMPRESSIONS.items() if match(magic, start)), None)
+            with unpack(file) if unpack else file as plain:
+                yield plain
+
+    def read_bytes(self) -> bytes:
+        """The bytes as they are stored."""
+        return self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+
+    @contextmanager
+    def blamed(self, *errors: type[Exception]) -> Iterator[None]:
+        """Report I/O errors, and a library's own `errors`, as damage to this source."""
+        try:
+            yield
+        except LatentryError:
+            raise
+        except (OSError, EOFError, BadZipFile, zlib.error, lzma.LZMAError, *errors) as error:
+            cause = (str(error) or type(error).__name__).splitlines()[0][:100].rstrip(". ")
+            raise self.unreadable(f"cannot be read ({cause}); check it, or save it again") from None
+
+    def unreadable(self, problem: str) -> UnreadableFile:
+        subject = "The body" if self.name == "the body" else f"The file {self.name}"
+        return UnreadableFile(f"{subject} {problem}.")
+
+    @cached_property
+    def format(self) -> Format:
+        if isinstance(self.content, Path) and self.content.is_dir():
+            return "folder"
+        with self.open() as file:
+            start = file.read(16)
+            if not start:
+                raise self.unreadable("is empty; give a table or images")
+            if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+                return _archive_format(ZipFile(file).namelist())
+        return next((name for name, magic in _SIGNATURES.items() if match(magic, start, DOTALL)), "text")
+
+
+def is_compressed(content: bytes | bytearray) -> bool:
+    return any(match(magic, content) for magic in _COMPRESSIONS)
+
+
+def _archive_format(members: list[str]) -> Format:
+    if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.intersection(members):
+        return "workbook"
+    return "npz" if members and all(name.endswith(".npy") for name in members) else "folder"
+
+
+def visible(names: list[str]) -> list[str]:
+    """The relative paths that are neither folders nor hidden, nor inside a hidden folder."""
+    return [
+        name
+        for name in names
+        if not name.endswith("/") and not any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
+    ]

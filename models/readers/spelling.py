@@ -1,0 +1,167 @@
+"""How a file spells its numbers and dates.
+
+1,234 and 03/04/2024 each have two readings. A flag decides first, then the other cells of the column,
+then the other columns, then the training file. Where none of them does, the file is refused.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ...api.errors import UnreadableFile, quoted
+from ..schema import Column
+from ..schema.dates import Moment, parse_moment
+from ..schema.kernels import is_text, pc
+from ..schema.markers import GAPS, tidy
+from ..schema.numerals import UNIT, Decimal, parse_number
+from ..schema.rows import Place
+from .options import ReadOptions
+
+Choice = TypeVar("Choice")
+_SURVEYED_CELLS = 100_000
+
+
+class Survey:
+    """The distinct text of one column, or of a sample of it, under each reading. Gaps are left out."""
+
+    def __init__(self, cells: pa.Array, gaps: list[str], sample: int | None = None) -> None:
+        self.cells = cells
+        self.counts: Counter[str] = Counter()
+        if not is_text(cells.type):
+            return
+        if sample and len(cells) > sample:
+            cells = cells.filter(pc.binary_length(cells).cast(pa.bool_()))
+            # Random, because a fixed stride can land on the same day of every month.
+            rows = np.random.default_rng(0).integers(len(cells), size=sample) if len(cells) > sample else None
+            cells = cells if rows is None else cells.take(np.sort(rows))
+        for text, count in Counter(cells.drop_null().to_pylist()).items():
+            if (text := tidy(text)).lower() not in GAPS and text not in gaps:
+                self.counts[text] += count
+
+    @cached_property
+    def unit(self) -> str:
+        signs = Counter(UNIT.findall("".join(self.counts)))
+        return next((sign for sign, count in signs.most_common(1) if count * 2 >= len(self.counts)), "")
+
+    @cached_property
+    def numbers(self) -> dict[Decimal, dict[str, float]]:
+        marks: tuple[Decimal, ...] = (".", ",")
+        return {
+            mark: self._read(lambda text, mark=mark: parse_number(text, mark, self.unit)) for mark in marks
+        }
+
+    @cached_property
+    def dates(self) -> dict[bool, dict[str, Moment]]:
+        if self.share(self.numbers["."]) == 1:
+            return {True: {}, False: {}}
+        return {
+            order: self._read(lambda text, order=order: parse_moment(text, order)) for order in (True, False)
+        }
+
+    def release(self) -> None:
+        """Let go of the column's cells, once they are encoded."""
+        self.cells = pa.nulls(0, self.cells.type)
+
+    def _read(self, parse: Callable[[str], Choice | None]) -> dict[str, Choice]:
+        return {text: value for text in self.counts if (value := parse(text)) is not None}
+
+    def share(self, texts: Iterable[str]) -> float:
+        """The share of filled cells that hold one of these texts."""
+        return sum(map(self.counts.__getitem__, texts)) / max(self.counts.total(), 1)
+
+    def verdict(self, readings: Mapping[Choice, Mapping[str, object]]) -> Choice | None:
+        """The reading that fits more cells than the other, if it fits most of the column."""
+        (one, share), (other, other_share) = ((choice, self.share(read)) for choice, read in readings.items())
+        if share == other_share or max(share, other_share) < 0.5:
+            return None
+        return one if share > other_share else other
+
+    def doubt(self, readings: Mapping[Choice, Mapping[str, object]]) -> str | None:
+        """A cell that the two readings take differently."""
+        one, other = readings.values()
+        return next((text for text in one if _value(other.get(text, one[text])) != _value(one[text])), None)
+
+
+def _value(reading: object) -> object:
+    return reading.seconds if isinstance(reading, Moment) else reading
+
+
+class FileStyle:
+    """The spellings of one file."""
+
+    def __init__(
+        self, columns: Mapping[str, pa.Array], options: ReadOptions, separator: str, place: Place
+    ) -> None:
+        sample = min(max(_SURVEYED_CELLS // max(len(columns), 1), 100), 1000)
+        self.surveys = {name: Survey(cells, options.na, sample) for name, cells in columns.items()}
+        self.options, self.separator, self.place = options, separator, place
+
+    @cached_property
+    def _decimal(self) -> Decimal | None:
+        return _agreed(survey.verdict(survey.numbers) for survey in self.surveys.values())
+
+    @cached_property
+    def _day_first(self) -> bool | None:
+        return _agreed(survey.verdict(survey.dates) for survey in self.surveys.values())
+
+    def adapt(self, column: Column, survey: Survey | None, *, trained: bool) -> Column:
+        """The column as this file spells it. If `trained`, its own spellings settle what the file does not."""
+        update: dict[str, object] = {"gaps": list(dict.fromkeys([*column.gaps, *self.options.na]))}
+        if survey and column.kind == "datetime":
+            update["day_first"] = self._day_first_of(column, survey)
+        elif survey and survey.counts and not column.is_text:
+            update["decimal"] = self._decimal_of(column, survey, column.decimal if trained else None)
+            # 45% in a file for a model that learnt 0.45 must stay an error.
+            if not trained or (not column.unit and survey.unit != "%"):
+                update["unit"] = survey.unit
+        return column.model_copy(update=update)
+
+    def _decimal_of(self, column: Column, survey: Survey, trained: Decimal | None) -> Decimal:
+        if mark := self.options.decimal or survey.verdict(survey.numbers) or self._decimal:
+            return mark
+        text = survey.doubt(survey.numbers)
+        if text is None:
+            return trained or "."
+        if self.separator == ",":
+            return trained if trained and "," in text else "."
+        if trained and not (self.separator == ";" and trained == "." and "," in text):
+            return trained
+        if self.separator != ";" and "," not in text:
+            return "."
+        raise self._ambiguous(
+            column, survey, text, "a decimal or a thousands mark", "--decimal . or --decimal ,"
+        )
+
+    def _day_first_of(self, column: Column, survey: Survey) -> bool | None:
+        if self.options.date_order:
+            return self.options.date_order == "day-first"
+        if (own := survey.verdict(survey.dates)) is not None:
+            return own
+        text = next((text for text in survey.dates[True] if parse_moment(text, None) is None), None)
+        if text is None:
+            return column.day_first
+        for order in (self._day_first, column.day_first, True if "." in text[:3] else None):
+            if order is not None:
+                return order
+        flags = "--date-order day-first or --date-order month-first"
+        raise self._ambiguous(
+            column, survey, survey.doubt(survey.dates) or text, "the day or the month first", flags
+        )
+
+    def _ambiguous(
+        self, column: Column, survey: Survey, text: str, readings: str, flags: str
+    ) -> UnreadableFile:
+        row = max(pc.index(pc.utf8_trim_whitespace(survey.cells), text).as_py(), 0)
+        return UnreadableFile(
+            f"{self.place(row)}, column {quoted(column.name)}: {quoted(text)} may have {readings}, "
+            f"and no other cell tells which; pass {flags}."
+        )
+
+
+def _agreed(verdicts: Iterable[Choice | None]) -> Choice | None:
+    given = {verdict for verdict in verdicts if verdict is not None}
+    return given.pop() if len(given) == 1 else None

@@ -1,0 +1,148 @@
+"""Telling rows of data from the other lines below a header: blanks, titles, footnotes, totals, headers.
+
+Arrow picks out the few suspects, and only those are looked at one by one.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from ...api.errors import InvalidInput, UnreadableFile, quoted
+from ..schema.kernels import pc
+from .blocks import Block, TableStream
+from .header import Header, Line, count_filled, shape_of
+
+_TOTAL = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"
+_COMMENT = ("# ", "//", "```")
+_FOOT_ROWS = 5
+
+
+@dataclass
+class Grid:
+    """Lines of trimmed text, cut or padded to one width."""
+
+    columns: list[pa.Array]
+    lines: np.ndarray
+    uneven: dict[int, list[str]] = field(default_factory=dict)
+    """The cells of the rows that had fewer, or more that were filled, by index."""
+
+    @classmethod
+    def from_lines(cls, lines: list[Line], width: int) -> "Grid":
+        rows = [cells for _, cells in lines]
+        uneven = {at: cells for at, cells in enumerate(rows) if len(cells) < width or any(cells[width:])}
+        for at, cells in uneven.items():
+            rows[at] = cells + [""] * (width - len(cells))
+        columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=False)][:width]
+        return cls(columns, np.array([number for number, _ in lines]), uneven)
+
+
+def keep_data(grid: Grid, header: Header, stream: TableStream, last_line: int | None) -> Block:
+    """The rows of data, with their names. Other lines are noted, and a ragged row or a second table refused."""
+    filled = np.zeros(len(grid.lines), np.int32)
+    for cells in grid.columns:
+        filled += pc.binary_length(cells).to_numpy() > 0
+    keep = (filled > 0) & (grid.lines <= (last_line or np.inf))
+    suspects = np.flatnonzero(keep & _suspect(grid, header, filled))
+    if len(suspects):
+        judge = _Judge(grid, header, stream, filled)
+        rows = zip(*(cells.take(suspects).to_pylist() for cells in grid.columns), strict=True)
+        for at, cells in zip(suspects.tolist(), rows, strict=True):
+            if judge.is_stray(at, list(cells)):
+                stream.notes.set_aside(int(grid.lines[at]), cells)
+                keep[at] = False
+    table = pa.table(grid.columns, names=header.names)
+    return Block(table, grid.lines) if keep.all() else Block(table.filter(keep), grid.lines[keep])
+
+
+def _suspect(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray:
+    suspect = filled <= min(2, header.least_cells // 2)
+    suspect[list(grid.uneven)] = True
+    suspect[1:] |= filled[:-1] == 0
+    first = int(np.argmax([bool(cell) for cell in header.rows[-1]])) if header.rows else 0
+    tests = [pc.match_substring_regex(grid.columns[first], _TOTAL)]
+    tests += [pc.equal(grid.columns[first], row[first]) for row in header.rows if row[first]]
+    # Any word, but not the "e" of 1e5, the "T" of an ISO time, or the commonest gap markers.
+    for at in header.value_columns[:2]:
+        word = pc.match_substring_regex(grid.columns[at], r"^\pL")
+        tests.append(pc.and_not(word, pc.is_in(grid.columns[at], pa.array(["NA", "NaN", "nan", "null"]))))
+    for test in tests:
+        suspect |= test.to_numpy(zero_copy_only=False)
+    return suspect
+
+
+class _Judge:
+    def __init__(self, grid: Grid, header: Header, stream: TableStream, filled: np.ndarray) -> None:
+        self.grid, self.header, self.stream, self.filled = grid, header, stream, filled
+        self.headers = [[cell.casefold() for cell in row] for row in header.rows]
+        self.counts: dict[int, Counter[str]] = {}
+
+    def is_stray(self, at: int, cells: list[str]) -> bool:
+        header, given = self.header, self.grid.uneven.get(at, cells)
+        if [cell.casefold() for cell in cells] in self.headers:
+            return True
+        ragged = len(given) < header.least_cells or len(given) > header.width
+        first, text = next((index, cell) for index, cell in enumerate(cells) if cell)
+        shapes = [shape_of(cells[index]) for index in header.value_columns]
+        words, values = shapes.count("word"), shapes.count("number") + shapes.count("date")
+
+        if re.match(_TOTAL, text) and self._is_total(at, cells, first):
+            return True
+        if ragged and text.startswith(_COMMENT):
+            return True
+        if self._starts_table(at, given, words, values):
+            line = int(self.grid.lines[at])
+            raise UnreadableFile(
+                f"{self.stream.place(line)} looks like the header of a second table ({quoted(', '.join(given))}); "
+                f"pass --last-line {line - 1} for the first table, or --header-line {line} for the second."
+            )
+        if shape_of(text) == "word" and header.least_cells > 1 and not self._is_ordinary(first, text):
+            sparse = self.filled[at] <= (1 if header.least_cells > 2 else 0)
+            if text.endswith(":") and self.filled[at] <= min(2, header.least_cells // 2):
+                return True
+            if not values and (sparse or ragged or (words and self.filled[at] * 2 <= header.least_cells)):
+                return True
+        if ragged:
+            raise InvalidInput(
+                f"{self.stream.place(int(self.grid.lines[at]))} has {len(given)} cells but the table has "
+                f"{header.least_cells}; add or remove separators, and put quotes around a cell that holds one."
+            )
+        return False
+
+    def _starts_table(self, at: int, cells: list[str], words: int, values: int) -> bool:
+        """Whether these are distinct names, with more lines under them."""
+        names = [cell for cell in cells if cell]
+        if len(names) < 2 or len(set(names)) < len(names) or not self.filled[at + 1 : at + 2].any():
+            return False
+        if self.header.rows and set(names) == set(self.header.rows[-1]) - {""}:
+            return True
+        if values or any(
+            self._is_ordinary(index, cell) for index, cell in enumerate(cells[: self.header.width])
+        ):
+            return False
+        if at and self.filled[at - 1] <= 1 and all(shape_of(name) == "word" for name in names):
+            below = [column[at + 1].as_py() for column in self.grid.columns]
+            if count_filled(below) >= len(names) - 1 and {"number", "date"} & set(map(shape_of, below)):
+                return bool(words) or len(names) != self.header.least_cells
+        return words > 1 and len(names) * 2 > self.header.least_cells
+
+    def _is_total(self, at: int, cells: list[str], first: int) -> bool:
+        """Whether a row that starts with "Total" sums the others, rather than being one of them."""
+        others = [
+            cell for index, cell in enumerate(cells) if index not in (first, *self.header.value_columns)
+        ]
+        at_foot = np.count_nonzero(self.filled[at:]) <= _FOOT_ROWS and self._count(first, cells[first]) <= 1
+        blank_labels = len(others) > self.header.width - self.header.least_cells and not any(others)
+        return first in self.header.value_columns or (at_foot and at > 1) or blank_labels
+
+    def _is_ordinary(self, index: int, text: str) -> bool:
+        """Whether this word is one of its column's categories."""
+        return bool(text) and index not in self.header.value_columns and self._count(index, text) > 1
+
+    def _count(self, index: int, text: str) -> int:
+        """How often the text is in its column, among rows that are well filled."""
+        if index not in self.counts:
+            self.counts[index] = Counter(self.grid.columns[index].filter(self.filled > 1).to_pylist())
+        return self.counts[index][text]

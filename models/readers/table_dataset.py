@@ -1,0 +1,195 @@
+"""A whole table as a data set: under a schema inferred from it, or under a model's."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from ...api.errors import InvalidInput, InvalidOption, TooLarge, quoted, suggest
+from ..schema import Column, LeftOut, TableSchema
+from ..schema.column import UNKNOWN, Misfit
+from ..schema.dates import DAY
+from ..schema.from_arrow import read_array
+from .blocks import TableStream, join_pieces, positional_name
+from .dataset import MAX_TABLE_CELLS, Dataset, check_size
+from .header import MAX_COLUMNS
+from .identifiers import is_named_as_id, reason_to_leave_out
+from .kinds import as_category, infer_column
+from .options import ReadOptions
+from .spelling import FileStyle
+from .tables import match_names
+from .vocabulary import MAX_VALUES, bound, near_duplicates, new_values
+
+
+def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | None, grow: bool) -> Dataset:
+    cells, lines = _gather(stream)
+    if schema:
+        cells = dict(zip(match_names(stream, list(cells), schema), cells.values(), strict=True))
+    _check_names(cells, options.label if schema else [*options.label, *options.ignore, *options.kind])
+    label_names = list(dict.fromkeys(options.label or (schema.labels if schema else [])))
+    wanted = (
+        {*schema.names, *label_names} if schema else set(cells).difference(options.ignore) | {*label_names}
+    )
+
+    names = list(cells)
+    cells = {name: cells[name] for name in names if name in wanted}
+    style = FileStyle(cells, options, stream.separator, lambda index: stream.place(int(lines[index])))
+    del cells  # From here each column's text is freed as soon as it is encoded.
+    labels = {name: _read_label(name, style) for name in label_names if name in names}
+    if schema:
+        encoded, left_out = [_read_trained(column, style, grow) for column in schema.columns], schema.left_out
+    else:
+        encoded, left_out = _infer_all([name for name in names if name not in labels], style, stream)
+
+    columns = [column for column, _ in encoded]
+    notes = stream.notes.take() + [note for pair in encoded for note in _notes_on(*pair)]
+    fitted = TableSchema(columns=columns, labels=list(labels), left_out=left_out)
+    values = _stack([values for _, values in encoded])
+    fitted.check(values, place=style.place)
+    if not schema:
+        _refuse_constant(fitted, values, stream.name)
+    return Dataset(fitted, values, labels, notes)
+
+
+def _gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """Every column whole, and each row's line."""
+    pieces: dict[str, list[pa.ChunkedArray]] = {}
+    lines, rows = [], 0
+    for block in stream.blocks:
+        for name, piece in zip(block.table.column_names, block.table.columns, strict=True):
+            pieces.setdefault(name, [pa.chunked_array([pa.nulls(rows)])] if rows else []).append(piece)
+        lines.append(block.lines)
+        rows += len(block.lines)
+        if len(pieces) > MAX_COLUMNS:
+            raise TooLarge(f"There are over {MAX_COLUMNS:,} columns in {stream.name}; leave some out.")
+        cells = max(stream.expected_cells, rows * len(pieces))
+        check_size(stream.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")
+    return {name: join_pieces(pieces.pop(name)) for name in list(pieces)}, np.concatenate(lines)
+
+
+def _check_names(given: Iterable[str], asked: Iterable[str]) -> None:
+    for name in asked:
+        if name not in given:
+            raise InvalidOption(f"The data has no column {quoted(name)}; {suggest(name, given)}")
+
+
+def _infer_all(
+    names: list[str], style: FileStyle, stream: TableStream
+) -> tuple[list[tuple[Column, np.ndarray]], list[LeftOut]]:
+    encoded, left_out = [], []
+    unnamed = set(map(positional_name, range(len(names) + len(style.options.label))))
+    for name in names:
+        result = _infer_one(name, style, stream)
+        if not isinstance(result, str):
+            encoded.append(result)
+        elif result != "empty" or name not in unnamed or not stream.named:
+            left_out.append(LeftOut(name=name, reason=result))
+    if not encoded:
+        reasons = (
+            "; ".join(f"{column.name} is {column.reason}" for column in left_out[:5]) or "all are labels"
+        )
+        raise InvalidInput(
+            f"No column of {stream.name} can be learned from ({reasons}); "
+            "add measurements or categories, or keep a column with --kind."
+        )
+    return encoded, left_out
+
+
+def _infer_one(name: str, style: FileStyle, stream: TableStream) -> tuple[Column, np.ndarray] | str:
+    """The column with its values, or the reason to leave it out."""
+    if name in style.options.ignore:
+        return "ignored as asked"
+    survey = style.surveys[name]
+    if pa.types.is_nested(survey.cells.type):
+        return "made of lists or objects"
+    asked = style.options.kind.get(name)
+    column, values = infer_column(name, style, asked)
+    survey.release()
+    if np.isnan(values).all():
+        return "empty"
+    # Callers send an array's rows at their full width, so its numbers all stay.
+    if not asked and (stream.named or stream.separator or column.kind == "category"):
+        if reason := reason_to_leave_out(column, values):
+            return reason
+        if column.kind == "integer" and is_named_as_id(name):
+            column, values = as_category(column, values)
+    column, values = bound(column, values)
+    return _summarised(column, values), values
+
+
+def _read_trained(column: Column, style: FileStyle, grow: bool) -> tuple[Column, np.ndarray]:
+    survey = style.surveys[column.name]
+    spelled = style.adapt(column, survey, trained=True)
+    try:
+        values = read_array(spelled, survey.cells)
+        if grow and column.kind == "category" and (unknown := values == UNKNOWN).any():
+            grown = {"values": [*column.values, *new_values(spelled, survey.cells.filter(unknown))]}
+            column, values = (
+                column.model_copy(update=grown),
+                read_array(spelled.model_copy(update=grown), survey.cells),
+            )
+    except Misfit as misfit:
+        raise misfit.at(style.place(misfit.index)) from None
+    survey.release()
+    return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": spelled.gaps}), values
+
+
+def _read_label(name: str, style: FileStyle) -> np.ndarray:
+    """A label's own values: numbers where they are numbers, and otherwise objects."""
+    asked = style.options.kind.get(name)
+    try:
+        column, values = infer_column(name, style, asked)
+    except InvalidInput:
+        if asked:
+            raise
+        column, values = infer_column(name, style, "category")
+    if column.kind == "number":
+        return values
+    if column.kind == "integer" or (column.kind == "boolean" and column.values == [0, 1]):
+        return values.astype(np.int64) if np.isfinite(values).all() else values
+    return np.array(column.to_cells(values.tolist()), object)
+
+
+def _summarised(column: Column, values: np.ndarray) -> Column:
+    given = values[np.isfinite(values)]
+    if not len(given):
+        typical = 0.0
+    elif column.values:
+        typical = float(np.bincount(given[given >= 0].astype(np.intp)).argmax())
+    elif column.kind == "datetime":
+        step = DAY if np.ptp(given) > DAY else 3600
+        typical = float(given.mean() // step * step)
+    else:
+        typical = float(f"{given.mean():.3g}")
+        typical = float(round(typical)) if column.kind == "integer" else typical
+    return column.model_copy(update={"missing": float(np.isnan(values).mean()), "typical": typical})
+
+
+def _notes_on(column: Column, values: np.ndarray) -> list[str]:
+    if column.kind != "category":
+        return []
+    notes = [note] if (note := near_duplicates(column)) else []
+    if unknown := int((values == UNKNOWN).sum()):
+        which = (
+            f"its {MAX_VALUES} commonest values" if len(column.values) >= MAX_VALUES else "the model's values"
+        )
+        notes.append(
+            f"Column {quoted(column.name)} has {unknown:,} cells outside {which}; they count as unknown."
+        )
+    return notes
+
+
+def _stack(columns: list[np.ndarray]) -> np.ndarray:
+    pa.default_memory_pool().release_unused()
+    values = np.empty((len(columns[0]), len(columns)))
+    for start in range(0, len(values), 8192):  # In bands, so that the scattered writes stay in cache.
+        np.stack([cells[start : start + 8192] for cells in columns], axis=1, out=values[start : start + 8192])
+    return values
+
+
+def _refuse_constant(schema: TableSchema, values: np.ndarray, name: str) -> None:
+    if not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
+        others = "".join(f", and {column.name} is {column.reason}" for column in schema.left_out[:3])
+        raise InvalidInput(
+            f"There is nothing to learn from {name}: every column is constant{others}; give rows that differ."
+        )
