@@ -1,0 +1,55 @@
+"""Data in, stored version out. The only package that uses torch, which loads on the first call."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from ..api.names import DEFAULT_STORE
+
+if TYPE_CHECKING:
+    from ..models.store import Store
+    from .network import Network
+    from .progress import Progress
+    from .run import Outcome
+
+__all__ = ["restore", "train"]
+
+_LISTS = ("label", "ignore", "na")
+
+
+def train(
+    data: Any,
+    name: str,
+    *,
+    method: str | None = None,
+    store: "Store | str | os.PathLike[str]" = DEFAULT_STORE,
+    progress: "Progress | None" = None,
+    **settings: Any,
+) -> "Outcome":
+    """Train the next version of `name` on a path, an array or a data frame.
+
+    Keywords that are fields of `Recipe`, such as `seed`, `label` and `source`, say how to run. The rest
+    are the method's options:
+
+        train("customers.csv", name="customers", method="vae", latent=8, ignore="id")
+    """
+    from ..models.recipe import Recipe
+    from .run import run_training
+
+    fields = {key: settings.pop(key) for key in (*Recipe.model_fields, "from") if key in settings}
+    fields |= {key: [fields[key]] for key in _LISTS if isinstance(fields.get(key), str)}
+    recipe = Recipe.parse({**fields, "method": method, "options": fields.get("options", {}) | settings})
+    return run_training(data, name, recipe, _opened(store), progress=progress)
+
+
+def restore(store: "Store | str | os.PathLike[str]", model: str) -> "Network":
+    """`name` or `name@3` as a torch module. Its `run(graph, feeds)` computes what that ONNX graph does."""
+    from .weights import load
+
+    store = _opened(store)
+    return load(store, store.manifest(model))
+
+
+def _opened(store: "Store | str | os.PathLike[str]") -> "Store":
+    from ..models.store import Store
+
+    return store if isinstance(store, Store) else Store(store)

@@ -1,0 +1,73 @@
+"""The rows of a fit. They stay as they were read, and become features a batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..api.errors import InvalidInput
+from .kinds import Cells, DataKind
+
+UNLABELLED = -1
+
+_FEWEST_ROWS = 5
+_HELD_OUT_SHARE = 0.15
+_MOST_HELD_OUT = 5000
+_CHUNK_CELLS = 2**20
+_SAMPLE_CELLS = 2**24
+
+
+@dataclass(frozen=True)
+class Examples:
+    kind: DataKind
+    inputs: Tensor  # (rows, columns), on the CPU; pixels may still be bytes
+    classes: Tensor  # (rows,), an index into the condition's values, or UNLABELLED
+    device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return self.inputs.is_floating_point() and bool(self.inputs.isnan().any())
+
+    def cells(self, index: Tensor | slice = slice(None)) -> Cells:
+        return self.kind.cells(self.inputs[index].to(self.device), self.has_gaps)
+
+    def spans(self) -> list[slice]:
+        """Slices that cover the rows, each small enough to work on at once."""
+        step = max(1, min(4096, _CHUNK_CELLS // max(self.kind.width, self.kind.columns)))
+        return [slice(start, start + step) for start in range(0, len(self), step)]
+
+    def chunks(self) -> Iterator[Cells]:
+        return map(self.cells, self.spans())
+
+    def take(self, index: Tensor) -> "Examples":
+        return replace(self, inputs=self.inputs[index], classes=self.classes[index])
+
+    def sample(self, most: int) -> "Examples":
+        """At most `most` random rows, and fewer if they are so wide that memory would suffer."""
+        most = min(most, max(256, _SAMPLE_CELLS // self.kind.width))
+        return self if len(self) <= most else self.take(torch.randperm(len(self))[:most])
+
+    def shuffled(self, size: int) -> Iterator[Tensor]:
+        """The indices of full batches, without end. Each epoch leaves out a different remainder."""
+        while True:
+            yield from torch.randperm(len(self))[: len(self) // size * size].split(size)
+
+
+def split(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the training rows and of the held-out ones.
+
+    The split ignores the seed and survives appended rows, so that when the gate compares two versions
+    on one's held-out rows, the other has seldom trained on them.
+    """
+    if rows < _FEWEST_ROWS:
+        raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {_FEWEST_ROWS}.")
+    most = min(_MOST_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
+    held = min(most, max(1, round(rows * _HELD_OUT_SHARE)))
+    order = np.random.default_rng(0).random(rows).argsort()
+    return np.sort(order[held:]), order[:held]

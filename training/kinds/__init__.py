@@ -1,0 +1,13 @@
+"""One module for each kind of data: the only code that knows how rows become features and back."""
+
+from ...models.schema import Schema
+from .base import Cells, DataKind
+from .codes import Codes
+from .image import Image
+from .table import Table
+
+__all__ = ["Cells", "Codes", "DataKind", "kind_of"]
+
+
+def kind_of(schema: Schema) -> DataKind:
+    return Table(schema) if schema.kind == "table" else Image(schema)

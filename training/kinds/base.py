@@ -1,0 +1,103 @@
+"""What a method may know about its data. Scaling, masks, one-hots and per-kind losses stay behind it.
+
+inputs      (rows, columns)  the schema's encoded rows: the user's units, NaN for a gap
+features    (rows, width)    what a network reads: float32, centred, 0 for a gap
+prediction  (rows, width)    what a decoder writes: a standardised number, or a logit
+outputs     (rows, columns)  encoded rows again
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Cells(NamedTuple):
+    """Rows as a network reads them."""
+
+    features: Tensor  # (rows, width)
+    given: Tensor | None = None  # (rows, width), 1 or 0; None where no cell can be a gap
+
+    def masked(self, values: Tensor) -> Tensor:
+        """`values`, `(rows, width)`, with 0 at the gaps."""
+        return values if self.given is None else values * self.given
+
+    def take(self, index: Tensor | slice) -> "Cells":
+        return Cells(self.features[index], None if self.given is None else self.given[index])
+
+
+class DataKind(nn.Module):
+    """Built from a schema alone; `fit` then fills its buffers. It is exported with the model."""
+
+    columns: int
+    width: int
+    dtype = torch.float64  # of inputs and outputs
+    shape: tuple[int, int, int] | None = None  # an image's height, width and channels
+    noise_width = 0  # how many standard normal draws `plausible` uses for a row
+
+    def fit(self, inputs: Tensor) -> None:
+        """Learn the centres, scales and ranges from the training rows."""
+        raise NotImplementedError
+
+    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
+        """`gaps=False` lets a kind skip its mask where that is what the graph contract promises."""
+        raise NotImplementedError
+
+    # Between features and predictions
+
+    def as_prediction(self, features: Tensor) -> Tensor:
+        """The prediction whose expected features are these: for centres and linear decoders."""
+        raise NotImplementedError
+
+    def as_features(self, prediction: Tensor) -> Tensor:
+        """The features of a row drawn from `prediction`, differentiably: for discriminators."""
+        raise NotImplementedError
+
+    def typical(self) -> Tensor:
+        """The prediction `(1, width)` of a model that knows only each column's mean."""
+        return self.as_prediction(next(self.buffers()).new_zeros(1, self.width, dtype=torch.float32))
+
+    # Losses
+
+    def loss(self, prediction: Tensor, target: Cells) -> Tensor:
+        """The training loss `(rows,)`, summed over the given cells."""
+        raise NotImplementedError
+
+    def surprise(self, prediction: Tensor, target: Cells) -> Tensor:
+        """The negative log-likelihood `(rows,)` of the given cells, in nats."""
+        return self.loss(prediction, target)
+
+    def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
+        """The reported loss of each cell, `(rows, columns)`: unbounded, and 0 for a gap."""
+        raise NotImplementedError
+
+    # Back to the user's units
+
+    def outputs(self, prediction: Tensor) -> Tensor:
+        """The likeliest row."""
+        raise NotImplementedError
+
+    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+        """A row that could be in the training data: the likeliest, or with `noise` a random one."""
+        return self.outputs(prediction)
+
+    def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
+        """Learn how far real rows lie from their predictions, so that drawn rows do too."""
+
+    # Corruption
+
+    def spread(self, values: Tensor) -> Tensor:
+        """One value a cell, `(rows, columns)`, repeated for each of the cell's features."""
+        return values
+
+    def jittered(self, features: Tensor, deviation: Tensor) -> Tensor:
+        """With Gaussian noise of `deviation`, `(rows, 1)`, on every cell that is a quantity."""
+        return features + deviation * torch.randn_like(features)
+
+    def zeros(self, features: Tensor) -> Tensor | None:
+        """The features of blacked-out cells, or None where to zero a cell is to make it a gap."""
+        return None
+
+    def extremes(self, features: Tensor) -> Tensor:
+        """Features of the same shape with each cell at a random extreme."""
+        raise NotImplementedError

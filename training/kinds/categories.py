@@ -1,0 +1,109 @@
+"""The category and boolean columns of a table: centred one-hots, with a cross-entropy loss.
+
+Each value of each column has a slot, and features are `(rows, slots)`. Softmax and argmax need the
+columns apart, so they work on a padded `(rows, columns, most values)`: one op for all columns.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from .base import Cells, DataKind
+
+_LEAST_SHARE = 1e-4
+_WORST_KNOWN = 12.0  # nats
+_UNKNOWN = 20.0  # above the worst, so that an unknown value is odder than any known one
+_PADDING = -1e30
+
+
+class Categories(DataKind):
+    sizes: Tensor
+    slot_column: Tensor
+    slot_value: Tensor
+    padded_slots: Tensor
+    padding: Tensor
+    unpadded: Tensor
+    shares: Tensor
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.columns = self.noise_width = len(sizes)
+        self.width, self.most = sum(sizes), max(sizes)
+        real = torch.arange(self.most) < torch.tensor(sizes)[:, None]  # (columns, most)
+        column, value = real.nonzero().T
+        self.register_buffer("sizes", torch.tensor(sizes, dtype=self.dtype))
+        self.register_buffer("slot_column", column)
+        self.register_buffer("slot_value", value.float())
+        self.register_buffer("padded_slots", real.flatten().cumsum(0) - 1)
+        self.register_buffer("padding", torch.where(real, 0, _PADDING))
+        self.register_buffer("unpadded", column * self.most + value)
+        self.register_buffer("shares", torch.zeros(self.width))
+
+    def fit(self, inputs: Tensor) -> None:
+        counts = [
+            column[column >= 0].long().bincount(minlength=int(size))
+            for column, size in zip(inputs.T, self.sizes, strict=True)
+        ]
+        self.shares = torch.cat([count / count.sum().clamp(min=1) for count in counts])
+
+    def _known(self, inputs: Tensor) -> Tensor:
+        return (inputs >= 0) & (inputs < self.sizes)
+
+    def _one_hot(self, indices: Tensor) -> Tensor:
+        return (self.spread(indices.float()) == self.slot_value).float()
+
+    def _padded(self, prediction: Tensor) -> Tensor:
+        return prediction.index_select(1, self.padded_slots).view(-1, self.columns, self.most) + self.padding
+
+    def _slots(self, padded: Tensor) -> Tensor:
+        return padded.flatten(1).index_select(1, self.unpadded)
+
+    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
+        given = self.spread(self._known(inputs).float())  # to a network, an unknown value is a gap
+        return Cells((self._one_hot(inputs) - self.shares) * given, given)
+
+    def as_prediction(self, features: Tensor) -> Tensor:
+        return (features + self.shares).clamp(min=_LEAST_SHARE).log()
+
+    def as_features(self, prediction: Tensor) -> Tensor:
+        drawn = nn.functional.gumbel_softmax(self._padded(prediction), hard=True)
+        return self._slots(drawn) - self.shares
+
+    def loss(self, prediction: Tensor, target: Cells) -> Tensor:
+        log_shares = self._slots(self._padded(prediction).log_softmax(2))
+        return -(target.masked(target.features + self.shares) * log_shares).sum(1)
+
+    def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
+        nats = -self._padded(prediction).log_softmax(2).clamp(min=-_WORST_KNOWN)
+        chosen = inputs.float()[:, :, None] == torch.arange(self.most, device=inputs.device).float()
+        errors = torch.where(self._known(inputs), (nats * chosen).sum(2), _UNKNOWN)
+        return errors.masked_fill(inputs.isnan(), 0).double()
+
+    def outputs(self, prediction: Tensor) -> Tensor:
+        return self._padded(prediction).argmax(2).double()
+
+    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+        if noise is None:
+            return self.outputs(prediction)
+        return choose(self._padded(prediction).softmax(2).cumsum(2), noise).double().minimum(self.sizes - 1)
+
+    def spread(self, values: Tensor) -> Tensor:
+        return values.index_select(1, self.slot_column)
+
+    def jittered(self, features: Tensor, deviation: Tensor) -> Tensor:
+        return features
+
+    def extremes(self, features: Tensor) -> Tensor:
+        draws = torch.rand_like(features[:, : self.columns])
+        return self._one_hot((draws * self.sizes).floor()) - self.shares
+
+
+def choose(cumulative: Tensor, noise: Tensor) -> Tensor:
+    """Draw an index along the last axis of `cumulative` shares, from one standard normal `noise` each.
+
+    Rounding can leave the last share short of 1, so the caller bounds the result.
+    """
+    uniform = (1 + torch.erf(noise / math.sqrt(2))) / 2
+    return (cumulative <= uniform[..., None]).sum(-1)

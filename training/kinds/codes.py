@@ -1,0 +1,54 @@
+"""Another model's codes, for `--from` chains. Its encoder and decoder go into the new graphs."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from .base import Cells, DataKind
+
+if TYPE_CHECKING:
+    from ..methods.base import Method
+
+_CHUNK_ROWS = 1024
+
+
+class Codes(DataKind):
+    """Features are the source's centred codes. Predictions and outputs are the source's own."""
+
+    mean: Tensor
+
+    def __init__(self, source: "Method") -> None:
+        super().__init__()
+        self.source = source.requires_grad_(False)
+        self.width = source.code_size
+        self.columns, self.dtype, self.noise_width = (
+            source.kind.columns,
+            source.kind.dtype,
+            source.kind.noise_width,
+        )
+        self.register_buffer("mean", torch.zeros(self.width))
+
+    def fit(self, inputs: Tensor) -> None:
+        self.mean = torch.cat([self.cells(chunk).features for chunk in inputs.split(_CHUNK_ROWS)]).mean(0)
+
+    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
+        return Cells(self.source.encode(self.source.kind.cells(inputs, gaps)) - self.mean)
+
+    def as_prediction(self, features: Tensor) -> Tensor:
+        return self.source.decode(features + self.mean)
+
+    def typical(self) -> Tensor:
+        return self.source.kind.typical()
+
+    def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
+        return self.source.kind.errors(prediction, inputs)
+
+    def outputs(self, prediction: Tensor) -> Tensor:
+        return self.source.kind.outputs(prediction)
+
+    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+        return self.source.kind.plausible(prediction, noise)
+
+    def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
+        self.source.kind.fit_scatter(prediction, inputs)

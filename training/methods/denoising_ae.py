@@ -1,0 +1,87 @@
+"""Vincent et al. (2008, 2010): an autoencoder that rebuilds the clean row from a corrupted one."""
+
+from itertools import cycle
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from .. import noise
+from ..backbones import mlp
+from ..kinds import Cells, DataKind
+from ..loop import Batch
+from .base import NeuralMethod
+from .options import DescentOptions
+
+_NOISES = {
+    "gaussian": [noise.gaussian],
+    "masking": [noise.masking],
+    "salt-and-pepper": [noise.salt_and_pepper],
+    "mixed": [noise.gaussian, noise.masking, noise.salt_and_pepper, noise.hidden],
+}
+
+
+class DenoisingAEOptions(DescentOptions):
+    noise: Literal["mixed", "gaussian", "masking", "salt-and-pepper"] = Field(
+        default="mixed", description="The corruption; mixed takes the three in turn, and gaps."
+    )
+    noise_level: float = Field(
+        default=0.5,
+        gt=0,
+        le=1,
+        description="The strongest noise, as a deviation or a share of cells. Each row draws its own up to it.",
+    )
+
+
+class DenoisingAE(NeuralMethod):
+    """An autoencoder trained on corrupted rows, fresh at each step. It fills gaps and cleans noise best."""
+
+    Options = DenoisingAEOptions
+
+    def __init__(self, options: DenoisingAEOptions, kind: DataKind, classes: int) -> None:
+        super().__init__(options, kind, classes)
+        self.noises = cycle(_NOISES[options.noise])
+        # On a table the networks also read which cells are given: a gap is not the same as the mean.
+        self.is_table = kind.shape is None
+        self.encoder = self.backbone.encoder(self.code_size, extra=kind.width if self.is_table else 0)
+        self.decoder = self.backbone.decoder(self.code_size)
+        self.filler = Filler(kind.width, self.backbone.hidden) if self.is_table else None
+
+    def _read(self, cells: Cells) -> Tensor:
+        if not self.is_table or cells.given is None:
+            return cells.features
+        return torch.cat([cells.features, 1 - cells.given], 1)
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.encoder(self._read(cells))
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.decoder(codes)
+
+    def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
+        return rebuilt if self.filler is None else rebuilt + self.filler(self._read(cells))
+
+    def loss(self, batch: Batch) -> Tensor:
+        clean = batch.cells
+        # Strengths down to 0, so that one model serves clean rows and noisy ones.
+        strength = self.options.noise_level * torch.rand_like(clean.features[:, :1])  # (rows, 1)
+        corrupted = next(self.noises)(self.kind, clean, strength)
+        rebuilt = self.decode(self.encode(corrupted))  # (rows, width)
+        loss = self.kind.loss(rebuilt, clean)
+        if self.filler is not None:
+            loss = loss + self.kind.loss(self.denoise(corrupted, rebuilt.detach()), clean)
+        return loss.mean()
+
+
+class Filler(nn.Module):
+    """A correction that goes around the bottleneck, which loses detail that filling a gap needs."""
+
+    def __init__(self, width: int, hidden: tuple[int, ...]) -> None:
+        super().__init__()
+        self.deep = mlp([2 * width, *hidden, width], nn.SiLU)
+        self.skip = nn.Linear(2 * width, width, bias=False)
+        nn.init.zeros_(self.skip.weight)
+
+    def forward(self, read: Tensor) -> Tensor:
+        return self.deep(read) + self.skip(read)

@@ -1,0 +1,89 @@
+"""Goodfellow et al. (2014), with the non-saturating loss and then an encoder that inverts the generator."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from ..examples import Examples
+from ..kinds import Cells, DataKind
+from ..loop import Batch, Objective, Trainer
+from .base import ClassPrior, NeuralMethod
+from .options import BatchSize, DescentOptions, LearningRate
+
+_INSTANCE_NOISE = 0.3
+_INVERSION_SHARE = 0.25  # of the steps
+_Leaky = partial(nn.LeakyReLU, 0.2)
+
+
+class GANOptions(DescentOptions):
+    batch_size: BatchSize = 128
+    learning_rate: LearningRate = 2e-3
+
+
+class GAN(NeuralMethod):
+    """A generative adversarial network, with an inverse encoder so that it also encodes."""
+
+    Options = GANOptions
+    scatters = False
+
+    def __init__(self, options: GANOptions, kind: DataKind, classes: int) -> None:
+        super().__init__(options, kind, classes)
+        self.prior = ClassPrior(classes, self.code_size).requires_grad_(False)
+        self.generator = self.backbone.decoder(self.code_size, _Leaky)
+        self.encoder = self.backbone.encoder(self.code_size)
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.encoder(cells.features)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.generator(codes)
+
+    def forge(self, batch: Batch) -> tuple[Tensor, Cells]:
+        """Codes and generated rows with the batch's classes, and its gaps, which must give nothing away."""
+        mean = self.prior(batch.classes)
+        codes = mean + torch.randn_like(mean)  # (rows, latent)
+        features = batch.cells.masked(self.kind.as_features(self.generator(codes)))  # (rows, width)
+        return codes, batch.cells._replace(features=features)
+
+    def fit(self, trainer: Trainer) -> None:
+        # One output for each class, after one for rows with none.
+        discriminator = self.backbone.encoder(1 + self.classes, _Leaky).to(trainer.examples.device)
+
+        def realness(features: Tensor, batch: Batch) -> Tensor:
+            # Fading noise makes the two distributions overlap, so that a missed mode still pulls.
+            blurred = features + _INSTANCE_NOISE * (1 - batch.fraction) * torch.randn_like(features)
+            return discriminator(blurred).float().gather(1, 1 + batch.classes[:, None])
+
+        def discriminator_loss(batch: Batch) -> Tensor:
+            with torch.no_grad():
+                fake = self.forge(batch)[1].features
+            return (softplus(-realness(batch.cells.features, batch)) + softplus(realness(fake, batch))).mean()
+
+        def generator_loss(batch: Batch) -> Tensor:
+            return softplus(-realness(self.forge(batch)[1].features, batch)).mean()  # -log D(G(z))
+
+        steps = max(1500, self.steps(trainer)) if self.kind.shape is None else self.steps(trainer)
+        trainer.descend(
+            self.options,
+            Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
+            Objective(self.generator.parameters(), generator_loss, momentum=0.5),
+            steps=steps,
+            share=1 - _INVERSION_SHARE,
+        )
+        inversion = Objective(self.encoder.parameters(), self.loss)
+        trainer.descend(self.options, inversion, steps=round(steps * _INVERSION_SHARE))
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The encoder's: find the codes of generated rows, and codes that rebuild real ones."""
+        with torch.no_grad():
+            codes, fake = self.forge(batch)
+        found = (self.encode(fake) - codes).square().mean(1)
+        return (found + self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells)).mean()
+
+    def fit_density(self, sample: Examples, codes: Tensor) -> None:
+        """Samples come from the prior that the generator was trained on."""
+        means = self.prior.means if self.classes else torch.zeros(1, self.code_size)
+        covariances = torch.eye(self.code_size).expand(len(means), -1, -1)
+        self.density.place(means, covariances, torch.eye(len(means)), sample.classes)

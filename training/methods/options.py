@@ -1,0 +1,37 @@
+"""The options that methods share, so that each is spelled and described once."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Auto = Literal["auto"]
+Count = Annotated[int, Field(ge=1, le=4096)]
+Epochs = Annotated[float, Field(gt=0, le=1e6)]
+BatchSize = Annotated[int, Field(ge=1, le=65536, description="Rows in each step.")]
+LearningRate = Annotated[float, Field(gt=0, le=10, description="Adam's peak rate.")]
+
+
+class MethodOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    clusters: Annotated[int, Field(ge=2, le=1024)] | Auto = Field(
+        default="auto", description="How many clusters; auto takes the best silhouette from 2 to 12."
+    )
+    condition: str | None = Field(default=None, description="A label column whose classes generate can draw.")
+
+
+class DescentOptions(MethodOptions):
+    latent: Count | Auto = Field(
+        default="auto", description="The code size; auto is 32 for images and grows with a table's columns."
+    )
+    backbone: Literal["auto", "mlp", "conv"] = Field(
+        default="auto", description="The sort of network; auto is conv for images of over 4,096 values."
+    )
+    hidden: Annotated[list[Count], Field(min_length=1, max_length=8)] | Auto = Field(
+        default="auto", description="The encoder's layer widths, or its channels for conv, such as 512,256."
+    )
+    epochs: Epochs | Auto = Field(
+        default="auto", description="Passes over the data; auto is 150, within 400 to 3,000 steps."
+    )
+    batch_size: BatchSize = 128
+    learning_rate: LearningRate = 4e-3

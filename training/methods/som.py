@@ -1,0 +1,140 @@
+"""Kohonen's (1982) self-organising map, trained by the batch rule."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ...api.errors import InvalidOption
+from ..examples import Examples
+from ..kinds import Cells, DataKind
+from ..loop import Trainer
+from ..prototypes import squared_distances, tally
+from ..teacher import Teacher
+from .base import Method
+from .options import Auto, Count, MethodOptions
+from .pca import principal_axes
+
+_STEPS = 40
+_FIRST_ROWS, _LAST_ROWS = 2048, 16384
+_TIE_BREAK = 1e-9
+
+
+class SOMOptions(MethodOptions):
+    grid: Annotated[list[Annotated[int, Field(ge=1, le=64)]], Field(min_length=2, max_length=2)] | Auto = (
+        Field(
+            default="auto", description="Rows and columns of nodes, such as 20x20; auto grows with the data."
+        )
+    )
+    topology: Literal["rectangular", "hexagonal"] = Field(
+        default="rectangular", description="How the nodes lie; hexagonal shifts odd rows by half a node."
+    )
+    radius: float = Field(default=0.8, gt=0, le=64, description="The kernel's final width, in nodes.")
+    epochs: Count | Auto = Field(
+        default="auto", description="Batch steps on all rows; auto is 40 steps on growing samples."
+    )
+
+
+class SOM(Method):
+    """A Kohonen map. A code is the winning node's row and column, and clusters are groups of nodes."""
+
+    Options = SOMOptions
+    uses_source = "as codes"
+    nodes: Tensor  # (nodes, 2): row and column
+    prototypes: Tensor  # (nodes, width)
+    outside: Tensor  # (clusters, nodes): 0 for a cluster's own nodes, and huge for the others
+
+    def __init__(self, options: SOMOptions, kind: DataKind, classes: int) -> None:
+        super().__init__(options, kind, classes)
+        rows, columns = (torch.arange(float(side)) for side in options.grid)
+        self.register_buffer("nodes", torch.cartesian_prod(rows, columns))
+        self.register_buffer("prototypes", torch.empty(0))
+        self.register_buffer("outside", torch.empty(0))
+
+    @classmethod
+    def settle(cls, options: SOMOptions, examples: Examples, teacher: Teacher | None) -> SOMOptions:
+        clusters = 2 if options.clusters == "auto" else options.clusters
+        if options.grid == "auto":  # Vesanto's rule of 5√rows nodes
+            side = max(
+                min(20, round(math.sqrt(5 * math.sqrt(len(examples))))), math.ceil(math.sqrt(clusters))
+            )
+            options = options.model_copy(update={"grid": [side, side]})
+        elif clusters > math.prod(options.grid):
+            raise InvalidOption(
+                f"A {options.grid[0]}x{options.grid[1]} grid has too few nodes for {clusters} clusters; "
+                "ask for a larger grid."
+            )
+        return super().settle(options, examples, teacher)
+
+    @property
+    def code_size(self) -> int:
+        return 2
+
+    def grid_distances(self) -> Tensor:
+        """Euclidean distances on the map, `(nodes, nodes)`. The nearest neighbours are 1 apart."""
+        row, column = self.nodes.T
+        if self.options.topology == "hexagonal":
+            row, column = row * math.sqrt(3) / 2, column + row % 2 / 2
+        return torch.hypot(row[:, None] - row, column[:, None] - column)
+
+    def fit(self, trainer: Trainer) -> None:
+        examples, epochs = trainer.examples, self.options.epochs
+        apart = self.grid_distances().square()
+        last = self.options.radius
+        first = max(last, max(self.options.grid) / 4)
+        prototypes = self._flat_start(examples.sample(_FIRST_ROWS))
+        for fraction in trainer.schedule(_STEPS if epochs == "auto" else epochs):
+            # A wide kernel averages over so many rows that a small sample serves as well as all.
+            size = round(_FIRST_ROWS * (_LAST_ROWS / _FIRST_ROWS) ** fraction**2)
+            won = tally((examples.sample(size) if epochs == "auto" else examples).chunks(), prototypes)
+            radius = first * (last / first) ** min(1, fraction / 0.9)
+            kernel = (-apart / (2 * radius**2)).clamp(min=-40).exp()  # below that are slow denormals
+            prototypes = won._replace(sums=kernel @ won.sums, counts=kernel @ won.counts).means(prototypes)
+            trainer.record(won.loss)
+        self.prototypes = prototypes
+
+    def _flat_start(self, sample: Examples) -> Tensor:
+        """The grid laid on the first two principal axes, its longer side on the first: untwisted."""
+        axes = principal_axes(sample, 2)[0][:2]
+        spreads = (sample.cells().features @ axes.T).std(0)
+        places = 2 * (self.nodes + 0.5) / (self.nodes[-1] + 1) - 1  # (nodes, 2), within ±1
+        if self.options.grid[0] < self.options.grid[1]:
+            places = places.flip(1)
+        return (1.5 * places[:, : len(axes)] * spreads) @ axes
+
+    def _squared_distances(self, cells: Cells) -> Tensor:
+        """Nodes can all but coincide. The earlier then wins, whatever a batch's rounding."""
+        order = torch.arange(len(self.nodes), dtype=torch.float64, device=self.nodes.device)
+        return squared_distances(cells, self.prototypes.double()) + _TIE_BREAK * order
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.nodes.index_select(0, self._squared_distances(cells).argmin(1))
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """A node's prototype, or between nodes a bilinear blend."""
+        places = codes.clamp(min=0).minimum(self.nodes[-1])
+        weights = (1 - (places[:, :, None] - self.nodes.T).abs()).relu()  # (rows, 2, nodes)
+        return self.kind.as_prediction((weights[:, 0] * weights[:, 1]) @ self.prototypes)
+
+    def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
+        # One prototype for each row, so that a node counts for as many rows as it wins.
+        winners = (codes[:4096, 0] * self.options.grid[1] + codes[:4096, 1]).long()
+        self.place_centres(Cells(self.prototypes[winners]))
+        groups = self.centres.squared_distances(Cells(self.prototypes)).argmin(1)
+        self.outside = (groups != torch.arange(self.options.clusters)[:, None]).double() * 1e30
+
+    def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
+        to_groups = (self._squared_distances(cells)[:, None, :] + self.outside).amin(2)
+        return {**self.centres.assign(to_groups), "nodes": codes.long()}
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        squares, (best, second) = (
+            found.T for found in self._squared_distances(held_out).topk(2, largest=False)
+        )
+        touching = 1.1 if self.options.topology == "hexagonal" else 1.5  # 6 neighbours, or 8
+        return {
+            "quantisation_error": squares[0].sqrt().mean(),
+            "topographic_error": (self.grid_distances()[best, second] > touching).float().mean(),
+        }

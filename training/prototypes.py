@@ -1,0 +1,131 @@
+"""Nearest prototypes and Lloyd's algorithm: the ground of k-means, the SOM and the cluster head."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .kinds import Cells
+
+_MOST_CLUSTERS = 12
+_SILHOUETTE_ROWS = 1500
+_RESTART_WORK = 4e7  # rows times clusters times width, over all restarts
+_SETTLED = 1e-4  # the share of the loss that a step must gain
+
+
+def squared_distances(cells: Cells, prototypes: Tensor) -> Tensor:
+    """`(rows, prototypes)`, over each row's given cells, in the prototypes' precision.
+
+    The expansion |x|² - 2x·c + |c|² is one matrix product, but cancels badly near a prototype. Fits
+    can bear that in float32; whatever is served passes float64 prototypes.
+    """
+    points, squares = cells.features.to(prototypes.dtype), prototypes * prototypes
+    lengths = squares.sum(1) if cells.given is None else cells.given.to(prototypes.dtype) @ squares.T
+    return ((points * points).sum(1, keepdim=True) + lengths - 2 * (points @ prototypes.T)).clamp(min=0)
+
+
+class Tally(NamedTuple):
+    """The rows that each prototype won."""
+
+    sums: Tensor  # (prototypes, width)
+    counts: Tensor  # (prototypes, width): given cells only
+    loss: float  # the mean squared distance to the winner
+    farthest: Tensor  # (width,): the row that was served worst
+
+    def means(self, otherwise: Tensor) -> Tensor:
+        return torch.where(self.counts > 0, self.sums / self.counts, otherwise)
+
+
+def tally(chunks: Iterable[Cells], prototypes: Tensor) -> Tally:
+    sums, counts = torch.zeros_like(prototypes), torch.zeros_like(prototypes)
+    total, rows, worst, farthest = 0.0, 0, -1.0, prototypes[0]
+    for cells in chunks:
+        distances, winners = squared_distances(cells, prototypes).min(1)
+        sums += _summed(cells.features, winners, len(prototypes))
+        given = torch.ones_like(distances)[:, None] if cells.given is None else cells.given
+        counts += _summed(given, winners, len(prototypes))
+        total, rows = total + float(distances.sum()), rows + len(winners)
+        if (distance := float(distances.max())) > worst:
+            worst, farthest = distance, cells.features[distances.argmax()]
+    return Tally(sums, counts, total / rows, farthest)
+
+
+def _summed(values: Tensor, groups: Tensor, count: int) -> Tensor:
+    if values.is_cuda:  # there index_add sums in any order, and a seed would not repeat
+        return torch.nn.functional.one_hot(groups, count).T.to(values.dtype) @ values
+    return values.new_zeros(count, values.shape[1]).index_add_(0, groups, values)
+
+
+def lloyd_step(chunks: Iterable[Cells], centres: Tensor) -> tuple[Tensor, float]:
+    """Move each centre to the mean of its rows. Returns the centres, and the loss before they moved."""
+    won = tally(chunks, centres)
+    centres = won.means(centres)
+    if len(empty := (won.counts.sum(1) == 0).nonzero()):
+        centres[empty[0]] = won.farthest
+    return centres, won.loss
+
+
+def has_settled(before: float, after: float) -> bool:
+    return after >= before * (1 - _SETTLED)
+
+
+def plus_plus(points: Tensor, count: int) -> Tensor:
+    """Greedy k-means++: each next centre is the best of a few rows drawn by squared distance."""
+    lengths = points.square().sum(1)
+    nearest, odds = torch.full_like(lengths, math.inf), torch.ones_like(lengths)
+    chosen = []
+    for _ in range(count):
+        drawn = torch.multinomial(odds, 2 + int(math.log(count)), replacement=True)
+        distances = (
+            (lengths[drawn, None] + lengths - 2 * points[drawn] @ points.T).clamp(min=0).minimum(nearest)
+        )
+        best = distances.sum(1).argmin()
+        chosen.append(drawn[best])
+        nearest = distances[best]
+        odds = nearest + 1e-30
+    return points[torch.stack(chosen)]
+
+
+def kmeans(cells: Cells, count: int, restarts: int = 10) -> Tensor:
+    """Centres `(count, width)` for rows that fit in memory: the best of as many starts as come cheap."""
+    fits = []
+    for _ in range(max(1, min(restarts, int(_RESTART_WORK / count / cells.features.numel())))):
+        centres, loss = plus_plus(cells.features, count), math.inf
+        for _ in range(50):
+            before = loss
+            centres, loss = lloyd_step([cells], centres)
+            if has_settled(before, loss):
+                break
+        fits.append((loss, centres))
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+def best_count(cells: Cells) -> int:
+    """The number of clusters with the best silhouette, on a sample."""
+    cells = cells.take(torch.randperm(len(cells.features))[:_SILHOUETTE_ROWS])
+    apart = torch.cdist(cells.features, cells.features)
+
+    def score(count: int) -> float:
+        return silhouette(apart, squared_distances(cells, kmeans(cells, count, restarts=3)).argmin(1))
+
+    most = min(_MOST_CLUSTERS, len(apart) // 2, count_distinct(cells.features))
+    return max(range(2, max(2, most) + 1), key=score)
+
+
+def silhouette(apart: Tensor, clusters: Tensor) -> float:
+    """Rousseeuw's mean silhouette, from the distances `(rows, rows)` between rows."""
+    members = torch.nn.functional.one_hot(clusters.unique(return_inverse=True)[1]).to(apart.dtype)
+    sizes, totals = members.sum(0), apart @ members
+    peers = members @ sizes - 1
+    within = (totals * members).sum(1) / peers
+    between = (totals / sizes).masked_fill(members > 0, math.inf).amin(1)
+    scores = ((between - within) / between.maximum(within)).nan_to_num(0)
+    return float(torch.where(peers > 0, scores, 0).mean())
+
+
+def count_distinct(points: Tensor) -> int:
+    """How many rows differ, told by one number a row rather than by sorting whole rows."""
+    weights = torch.linspace(1, 2, points.shape[1], dtype=torch.float64, device=points.device).log1p()
+    return len(torch.cat([(chunk * weights).sum(1) for chunk in points.split(1024)]).unique())
