@@ -12,6 +12,8 @@ from ..models.recipe import Recipe
 from ..models.store import Store
 
 _DATA = Path("dataset")  # what messages call the file, in place of a path on the worker
+# Where each stage begins and ends within the whole job.
+_STAGES = {"fit": (0.05, 0.85), "heads": (0.85, 0.9), "export": (0.9, 0.99), "publish": (0.99, 0.99)}
 _INTERVAL = 0.1  # seconds between reports within a stage
 
 
@@ -31,7 +33,11 @@ class _Reporter:
             raise _Unwanted
         reached = self._reached
         is_news = stage != reached.stage or time.monotonic() - self._told_at > _INTERVAL
-        reached.stage, reached.progress = stage, max(reached.progress, fraction)
+        begin, end = _STAGES.get(stage, (0, 0))
+        reached.stage, reached.progress = (
+            stage,
+            max(reached.progress, round(begin + fraction * (end - begin), 4)),
+        )
         reached.loss = reached.loss if loss is None else loss
         if is_news:
             self._tell()

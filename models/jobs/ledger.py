@@ -51,6 +51,10 @@ class Ledger:
                 statuses.append(self.job(id).status())
         return sorted(statuses, key=lambda status: status.created, reverse=True)
 
+    def is_training(self, model: str) -> bool:
+        """Whether a job for that name is waiting or running, or has only just ended."""
+        return any(key.endswith(f"/{model}") for key in self._objects.keys("unfinished"))
+
     def due(self) -> list[str]:
         """The jobs that need a worker now, oldest first. Clears away the entries of those that have ended.
 

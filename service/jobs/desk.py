@@ -1,24 +1,31 @@
 """Where REST and gRPC hand in data sets and jobs."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
-from ...api.names import checked_name
-from ...models.catalogue import check_method
+from ...api.errors import Unavailable
 from ...models.datasets import Datasets
 from ...models.jobs import LEASE, JobRequest, JobStatus, Ledger
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
+from .admission import admit
 from .dispatcher import Dispatcher
 from .inspection import inspect
 from .runner import Runner, can_train, require_training
+from .streams import bounded
 
 __all__ = ["JobDesk", "JobStatus"]
 
+_POLL = 0.25  # seconds between looks at a job that is being followed
+_REPEAT = 60  # looks after which an unchanged status is told again, as proxies drop a silent stream
+
 
 class JobDesk:
-    """Every call blocks, and is safe from any thread. Any number of desks may share a store."""
+    """Every plain call blocks, and is safe from any thread. Any number of desks may share a store."""
 
     def __init__(
         self, store: Store, *, redis: str | None = None, device: DeviceChoice = "auto", lease: float = LEASE
@@ -27,6 +34,22 @@ class JobDesk:
         self._ledger, self._datasets = Ledger(store), Datasets(store)
         self._runner = Runner(store, device, lease)
         self._dispatcher: Dispatcher | None = None
+        # One upload is read at a time, which bounds their memory, and those that wait hold no thread.
+        self._reader = ThreadPoolExecutor(1, "latentry-uploads")
+
+    async def receive_dataset(self, chunks: AsyncIterator[bytes], limit: int) -> dict[str, Any]:
+        """Add a data set that arrives in pieces, by way of the disk, and describe it."""
+        try:
+            with NamedTemporaryFile(prefix="latentry-upload-") as file:
+                async for chunk in bounded(chunks, limit):
+                    await asyncio.to_thread(file.write, chunk)
+                file.flush()
+                id = await asyncio.wrap_future(self._reader.submit(self.add_dataset, Path(file.name)))
+        except OSError as error:
+            raise Unavailable(
+                f"The upload could not be kept ({error.strerror}); check the service's temporary folder."
+            ) from error
+        return await asyncio.to_thread(self.dataset, id)
 
     def add_dataset(self, path: Path) -> str:
         return self._datasets.add(path, inspect(path))
@@ -39,7 +62,7 @@ class JobDesk:
         if not self._redis:
             require_training(", or pass --redis and run `latentry worker` where it is installed")
         wanted = JobRequest.parse(request)
-        self._check(wanted)
+        admit(wanted, self._store)
         status = self._ledger.submit(wanted, idempotency_key).status()
         if self._dispatcher:
             self._dispatcher.wake()
@@ -47,6 +70,17 @@ class JobDesk:
 
     def status(self, id: str) -> JobStatus:
         return self._ledger.job(id).status()
+
+    async def follow(self, status: JobStatus) -> AsyncIterator[JobStatus]:
+        """`status`, then each change to it, until the job ends or this desk stops."""
+        yield status
+        unchanged = 0
+        while not status.finished and not self._runner.stopping.is_set():
+            await asyncio.sleep(_POLL)
+            before, status = status, await asyncio.to_thread(self.status, status.id)
+            unchanged = unchanged + 1 if status == before else 0
+            if unchanged % _REPEAT == 0:
+                yield status
 
     def jobs(self) -> list[JobStatus]:
         return self._ledger.statuses()
@@ -68,12 +102,3 @@ class JobDesk:
         self._runner.stopping.set()
         if self._dispatcher:
             self._dispatcher.stop()
-
-    def _check(self, request: JobRequest) -> None:
-        """Refuse now what is sure to fail later."""
-        checked_name(request.model)
-        self.dataset(request.dataset)
-        if request.source:
-            self._store.manifest(request.source)
-        if request.method:
-            check_method(request.method, request.options)

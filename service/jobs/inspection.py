@@ -1,42 +1,50 @@
 """Reads an upload to see what it holds. That takes the file's size in memory, so a child does it."""
 
-import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ...api.errors import AmbiguousFile, BadRequest, InvalidInput, InvalidOption, TooLarge, UnreadableFile
+from ...api.errors import BadRequest, InvalidInput, TooLarge, UnreadableFile
 from ...models.jobs.lifeline import Lifeline
+from ...models.readers import ReadOptions
 from .children import cause_of_death, child_process, messages
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
-_ONE_AT_A_TIME = threading.Lock()
+_REFUSALS = {refusal.code: refusal for refusal in (InvalidInput, TooLarge)}
+_FLAGS = [f"--{field.replace('_', '-')}" for field in ReadOptions.model_fields]
 
 
 def inspect(path: Path) -> dict[str, Any]:
-    """The file's `rows`, `schema` and `notes`; or its `problem`, where a job's settings could solve that."""
-    with _ONE_AT_A_TIME, TemporaryDirectory(prefix="latentry-inspection-") as folder:
+    """The file's `rows`, `columns`, `schema` and `notes`; or its `problem`, where a setting could solve it."""
+    with TemporaryDirectory(prefix="latentry-inspection-") as folder:
         (folder / _UPLOAD).symlink_to(path.absolute())
         with child_process(__name__, {"folder": folder}) as child:
             answer = next(messages(child), None)
             if answer is None:
                 raise UnreadableFile(f"The process that read the upload {cause_of_death(child)}")
     if "refusal" in answer:
-        raise (TooLarge if answer["code"] == TooLarge.code else UnreadableFile)(answer["refusal"])
-    return answer
+        raise _REFUSALS.get(answer["code"], UnreadableFile)(answer["refusal"])
+    return {"rows": None, "columns": None, "schema": None, "notes": [], "problem": None, **answer}
 
 
 def _read() -> dict[str, Any]:
-    from ...models.readers import ReadOptions, load_dataset
+    from ...models.readers import load_dataset
+    from ...models.readers.source import Source
 
     try:
-        dataset = load_dataset(_UPLOAD, ReadOptions())
-    except (AmbiguousFile, InvalidInput, InvalidOption) as error:
-        return {"rows": None, "schema": None, "notes": [], "problem": str(error)}
+        dataset = load_dataset(_UPLOAD)
     except BadRequest as error:
+        # Where a reading option would help, the readers' message names it.
+        if any(flag in str(error) for flag in _FLAGS):
+            return {"problem": str(error)}
         return {"refusal": str(error), "code": error.code}
-    schema = dataset.schema.model_dump(mode="json")
-    return {"rows": len(dataset.values), "schema": schema, "notes": list(dataset.notes), "problem": None}
+    schema = dataset.schema
+    found = {"rows": len(dataset.values), "schema": schema.model_dump(mode="json"), "notes": dataset.notes}
+    if (
+        schema.kind == "table" and Source.from_path(_UPLOAD).format != "npz"
+    ):  # its other arrays are columns too
+        found["columns"] = [*schema.names, *schema.labels, *(column.name for column in schema.left_out)]
+    return found
 
 
 if __name__ == "__main__":

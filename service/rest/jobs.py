@@ -1,27 +1,16 @@
 """The routes for data sets and retraining jobs."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Annotated, Any
 
-import orjson
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
-from starlette.requests import ClientDisconnect
 
-from ...api.errors import BadRequest, RequestTimeout, TooLarge, Unavailable, UnsupportedMediaType
+from ...api.errors import UnsupportedMediaType
 from ...models.jobs import JobRequest, JobStatus
 from ..jobs.desk import JobDesk
-
-_MAX_JOB_BYTES = 1 << 20
-_SILENCE = 60.0  # seconds that an upload may stall
-_POLL = 0.25  # seconds between looks at a job that is being followed
-_KEEP_ALIVE = 15.0  # seconds; proxies drop a stream that says nothing
+from .uploads import body_chunks, json_object
 
 _DATASET_BODY = {
     "required": True,
@@ -54,6 +43,7 @@ class DatasetInfo(BaseModel):
     bytes: int
     created: str
     rows: int | None
+    columns: list[str] | None = Field(description="A table's column names, those left out included.")
     data_schema: dict[str, Any] | None = Field(alias="schema", description="As inferred with no settings.")
     notes: list[str] = Field(description="What reading it showed, such as columns left out.")
     problem: str | None = Field(description="Why it has no schema yet, and the setting that a job needs.")
@@ -79,17 +69,7 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
             raise UnsupportedMediaType(
                 "Send the file itself as the body, as `curl --data-binary @FILE` does."
             )
-        try:
-            with NamedTemporaryFile(prefix="latentry-upload-") as file:
-                async for chunk in _body(request, max_dataset_bytes):
-                    await run_in_threadpool(file.write, chunk)
-                file.flush()
-                id = await run_in_threadpool(desk.add_dataset, Path(file.name))
-        except OSError as error:
-            raise Unavailable(
-                f"The upload could not be kept ({error.strerror}); check the service's temporary folder."
-            ) from error
-        return await run_in_threadpool(desk.dataset, id)
+        return await desk.receive_dataset(body_chunks(request, max_dataset_bytes), max_dataset_bytes)
 
     @router.get("/datasets/{id}", summary="Show a data set's inferred schema", response_model=DatasetInfo)
     def show_dataset(id: str) -> dict[str, Any]:
@@ -104,9 +84,7 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
         idempotency_key: Annotated[str | None, Header(description="The same key gives the same job.")] = None,
     ) -> JobStatus:
         """Queues a job and answers at once. Serving goes on while it runs."""
-        # Read by hand, because `curl -d` calls JSON a form.
-        body = b"".join([chunk async for chunk in _body(request, _MAX_JOB_BYTES)])
-        status = await run_in_threadpool(desk.submit, _json_object(body), idempotency_key)
+        status = await run_in_threadpool(desk.submit, await json_object(request), idempotency_key)
         response.headers["Location"] = f"/jobs/{status.id}"
         return status
 
@@ -127,7 +105,8 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
     def follow_job(id: str) -> StreamingResponse:
         """Server-sent events: the job's status now, and again at each change, until the job ends."""
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        return StreamingResponse(_events(desk, desk.status(id)), 200, headers, "text/event-stream")
+        events = (f"data: {status.model_dump_json()}\n\n" async for status in desk.follow(desk.status(id)))
+        return StreamingResponse(events, 200, headers, "text/event-stream")
 
     @router.delete("/jobs/{id}", summary="Cancel a job")
     def cancel_job(id: str) -> JobStatus:
@@ -135,41 +114,3 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
         return desk.cancel(id)
 
     return router
-
-
-async def _body(request: Request, limit: int) -> AsyncIterator[bytes]:
-    too_large = TooLarge(f"The body is past this route's limit of {limit:,} bytes; compress it or send less.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    chunks, size = request.stream(), 0
-    try:
-        while chunk := await asyncio.wait_for(anext(chunks, b""), _SILENCE):
-            size += len(chunk)
-            if size > limit:
-                raise too_large
-            yield chunk
-    except (TimeoutError, ClientDisconnect):
-        raise RequestTimeout(f"The body stopped after {size:,} bytes; send it again.") from None
-
-
-def _json_object(body: bytes) -> dict[str, Any]:
-    fix = 'send an object such as {"model": "customers", "dataset": "ID"}.'
-    try:
-        fields = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise BadRequest(f"The body is not JSON at character {error.pos}; {fix}") from None
-    if not isinstance(fields, dict):
-        raise BadRequest(f"The body is not a JSON object; {fix}")
-    return fields
-
-
-async def _events(desk: JobDesk, status: JobStatus) -> AsyncIterator[str]:
-    told, quiet_since = None, time.monotonic()
-    while True:
-        if status != told or time.monotonic() - quiet_since > _KEEP_ALIVE:
-            yield f"data: {status.model_dump_json()}\n\n"
-            told, quiet_since = status, time.monotonic()
-        if status.finished:
-            return
-        await asyncio.sleep(_POLL)
-        status = await run_in_threadpool(desk.status, status.id)

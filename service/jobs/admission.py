@@ -1,0 +1,44 @@
+"""Refuses at submission a job that is sure to fail, from what the store already knows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
+from ...api.names import checked_name
+from ...models.catalogue import catalogue, check_method
+from ...models.datasets import Datasets
+from ...models.jobs import JobRequest, Ledger
+from ...models.readers import ReadOptions
+from ...models.store import Store
+
+_LAYOUT = {"sheet", "header_line", "encoding"}  # with these, a file may have other columns than it showed
+
+
+def admit(request: JobRequest, store: Store) -> None:
+    name = checked_name(request.model)
+    dataset = Datasets(store).describe(request.dataset)
+    if request.source:
+        store.manifest(request.source)
+    has_past = store.promotion(name).version is not None or Ledger(store).is_training(name)
+    if has_past and not request.fresh:  # what it inherits is known only when its turn comes
+        check_method(request.method, request.options)
+        return
+
+    method = request.method or catalogue()["default"]
+    check_method(method, request.options)
+    if request.source is None:
+        if catalogue()["methods"][method]["uses_source"] == "as teacher":
+            raise InvalidOption(f"The method '{method}' learns from a stored model; name one in 'from'.")
+        _check_reading(request, dataset)
+
+
+def _check_reading(request: JobRequest, dataset: Mapping[str, Any]) -> None:
+    given = request.model_fields_set & ReadOptions.model_fields.keys()
+    if dataset["problem"] and not given:
+        raise AmbiguousFile(dataset["problem"])
+    if dataset["columns"] and not given & _LAYOUT:
+        for column in (*request.label, *request.ignore, *request.kind):
+            if column not in dataset["columns"]:
+                raise InvalidOption(
+                    f"The data set has no column {quoted(column)}; {suggest(column, dataset['columns'])}"
+                )

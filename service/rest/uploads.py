@@ -1,0 +1,32 @@
+"""The bodies of management requests."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+
+from ...api.errors import BadRequest, RequestTimeout
+from ...api.json_body import parse_json
+from ..jobs.streams import bounded, check_size
+
+_MAX_JSON_BYTES = 2**20
+
+
+async def body_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """The body as it arrives. One that declares more than `limit` bytes is refused before it is sent."""
+    check_size(int(request.headers.get("content-length", 0)), limit)
+    try:
+        async for chunk in request.stream():
+            yield chunk
+    except ClientDisconnect:
+        raise RequestTimeout("The connection closed before the body's end; send it again.") from None
+
+
+async def json_object(request: Request) -> dict[str, Any]:
+    """The body's fields, whatever its Content-Type: `curl -d` calls JSON a form."""
+    chunks = bounded(body_chunks(request, _MAX_JSON_BYTES), _MAX_JSON_BYTES)
+    body = b"".join([chunk async for chunk in chunks])
+    fields = parse_json(body) if body.strip() else None
+    if not isinstance(fields, dict):
+        raise BadRequest("The body is not a JSON object; send one with the fields that /docs shows.")
+    return fields
