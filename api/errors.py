@@ -19,6 +19,9 @@ class LatentryError(Exception):
     http_status: ClassVar[int] = 500
     grpc_status: ClassVar[str] = "INTERNAL"
 
+    def as_dict(self) -> dict[str, str]:
+        return {"error": str(self), "code": self.code}
+
 
 class BadRequest(LatentryError, ValueError):
     """The body or the file cannot be parsed."""
@@ -30,6 +33,12 @@ class UnreadableFile(BadRequest):
     """A file is absent, empty, damaged, ambiguous or of an unknown format."""
 
     code = "unreadable_file"
+
+
+class AmbiguousFile(UnreadableFile):
+    """A file can be read in more than one way, and a reading option would settle it."""
+
+    code = "ambiguous_file"
 
 
 class UnsupportedOperation(BadRequest):
@@ -87,6 +96,12 @@ class NotFound(LatentryError, LookupError):
     """There is no such model, version, data set or job."""
 
     code, http_status, grpc_status = "not_found", 404, "NOT_FOUND"
+
+
+class MethodNotAllowed(BadRequest):
+    """The route exists, but not for that HTTP method."""
+
+    code, http_status = "method_not_allowed", 405
 
 
 class Conflict(LatentryError):

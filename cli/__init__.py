@@ -1,0 +1,1 @@
+"""The `latentry` command. It is thin, and each command imports what it needs only when it is run."""

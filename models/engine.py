@@ -79,20 +79,23 @@ class Engine:
     def finish(self, fields: Fields, rows: Rows, options: Options) -> Result:
         """Apply what is one caller's own to the graph's outputs for that caller's rows."""
         if getattr(options, "only_missing", False):
-            fields["outputs"] = np.where(np.isnan(rows.values), fields["outputs"], rows.values)
+            given = rows.values.astype(self.schema.dtype, copy=False)
+            fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
         elif rows.unknown:
             rows.unknown = {}
         return Result(self.manifest, fields, rows)
 
-    def generate(self, options: GenerateOptions, like: Rows | None = None, codes: Any = None) -> Iterator[Result]:
+    def generate(
+        self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
+    ) -> Iterator[Result]:
         """New rows, a chunk at a time. The chunks are the same over every interface, and so are the rows."""
         self.require(GENERATE)
-        form = like.form if like else "objects" if self.schema.kind == "table" else "nested"
-        warnings = like.warnings if like else []
-        values = None if like is None else self._closed("vary", like.values)
+        form = like[0].form if like else "objects" if self.schema.kind == "table" else "nested"
+        warnings = [warning for rows in like or () for warning in rows.warnings]
+        values = self._closed("vary", np.concatenate([rows.values for rows in like])) if like else None
         for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
             fields = self._run(graph, ["outputs"], feeds)
-            yield Result(self.manifest, fields, Rows(fields["outputs"], form, warnings=warnings))
+            yield Result(self.manifest, fields, Rows(fields["outputs"], form, warnings))
             warnings = []
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, gaps: bool = True) -> Fields:
@@ -111,10 +114,6 @@ class Engine:
         feeds = {tensor.name: np.zeros((1, *tensor.shape), tensor.dtype) for tensor in layout.inputs}
         self._open(graph)([tensor.name for tensor in layout.outputs], feeds)
 
-    def close(self) -> None:
-        """Free the graphs' memory. They open again when they are next needed."""
-        self.sessions, self.sizes = {}, {}
-
     def _closed(self, graph: str, values: np.ndarray) -> np.ndarray:
         """`values` with their gaps filled, where the graph takes none."""
         if self.schema.kind == "table" or graph not in _GAPLESS_IMAGE_GRAPHS or not np.isnan(values.min()):
@@ -122,7 +121,9 @@ class Engine:
         gaps = np.isnan(values)
         holed = np.flatnonzero(gaps.any(axis=1))
         if DENOISE.name not in self.manifest.operations:
-            raise InvalidInput(f"Row {holed[0]} has missing pixels, which this model cannot fill; give them all.")
+            raise InvalidInput(
+                f"Row {holed[0]} has missing pixels, which this model cannot fill; give them all."
+            )
         filled = self.infer(DENOISE.name, ["outputs"], values[holed])["outputs"]
         values = values.copy()
         values[holed] = np.where(gaps[holed], filled, values[holed])
@@ -160,3 +161,21 @@ def joined(parts: Sequence[Fields]) -> Fields:
     if len(parts) == 1:
         return parts[0]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def in_chunks(rows: Rows, size: int) -> list[Rows]:
+    """`rows` as consecutive views of at most `size` rows. The first carries the warnings."""
+    if len(rows.values) <= size:
+        return [rows]
+    chunks = [
+        Rows(
+            rows.values[start : start + size],
+            rows.form,
+            kept={column: cells[start : start + size] for column, cells in rows.kept.items()},
+        )
+        for start in range(0, len(rows.values), size)
+    ]
+    chunks[0].warnings = rows.warnings
+    for (row, column), cell in rows.unknown.items():
+        chunks[row // size].unknown[row % size, column] = cell
+    return chunks

@@ -19,7 +19,9 @@ def plan_generation(
     """Yield a graph's name and its inputs for each chunk. `like` is encoded rows, `(rows, width)`."""
     if codes is not None:
         if like is not None or options.condition is not None:
-            raise InvalidOption("Codes are decoded as they are; give 'codes' without 'inputs' or 'condition'.")
+            raise InvalidOption(
+                "Codes are decoded as they are; give 'codes' without 'inputs' or 'condition'."
+            )
         codes = _checked_codes(codes, manifest.graphs["decode"].inputs[0].shape[0])
         if options.count not in (None, len(codes)):
             raise InvalidOption("Each code gives one row; give 'codes' without 'count'.")
@@ -27,7 +29,9 @@ def plan_generation(
             yield "decode", {"codes": codes[start : start + chunk_rows]}
         return
     if like is not None and options.condition is not None:
-        raise InvalidOption("Rows like the inputs keep the inputs' classes; give 'inputs' without 'condition'.")
+        raise InvalidOption(
+            "Rows like the inputs keep the inputs' classes; give 'inputs' without 'condition'."
+        )
 
     graph = "generate" if like is None else "vary"
     shapes = {tensor.name: tensor.shape for tensor in manifest.graphs[graph].inputs}
@@ -36,7 +40,9 @@ def plan_generation(
     random = np.random.default_rng(options.seed)
     for start in range(0, count, chunk_rows):
         size = min(chunk_rows, count - start)
-        feeds = {"noise": random.standard_normal((size, *shapes["noise"]), dtype=np.float32)}
+        feeds: dict[str, np.ndarray] = {
+            "noise": random.standard_normal((size, *shapes["noise"]), dtype=np.float32)
+        }
         if like is not None:
             feeds["inputs"] = like[np.arange(start, start + size) % len(like)]
         if "condition" in shapes:

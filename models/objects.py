@@ -31,7 +31,9 @@ class Objects:
             with self._explained("opened"):
                 self._backend = from_url(url)
         else:
-            raise InvalidOption(f"The store {quoted(url)} is of an unknown kind; give a folder or an s3:// URL.")
+            raise InvalidOption(
+                f"The store {quoted(url)} is of an unknown kind; give a folder or an s3:// URL."
+            )
 
     @property
     def location(self) -> str:
@@ -102,5 +104,5 @@ class Objects:
         except (BaseError, OSError) as error:
             cause = str(error).partition("\n")[0]
             raise Unavailable(
-                f"The store {self.url} could not be {verb} ({cause}); check its address, rights and free space."
+                f"The store {self.url} could not be {verb} ({cause}); check its address, rights and space."
             ) from error

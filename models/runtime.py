@@ -88,7 +88,9 @@ def _onnxruntime() -> Any:
     try:
         import onnxruntime
     except ModuleNotFoundError:
-        raise SetupError("ONNX Runtime is not installed; install Latentry with the cpu or the gpu extra.") from None
+        raise SetupError(
+            "ONNX Runtime is not installed; install Latentry with the cpu or the gpu extra."
+        ) from None
     return onnxruntime
 
 

@@ -1,15 +1,16 @@
 """Immutable versions, and the record of which one each name serves.
 
-    models/NAME/bundles/ID/FILE           graphs, weights and held-out rows; written first
-    models/NAME/versions/N/manifest.json  create-only and written last, so a version appears whole
-    models/NAME/promotions/N.json         create-only; the highest number is in force
-    models/NAME/retired/N                 the highest version that was deleted, so no number comes back
+models/NAME/bundles/ID/FILE           graphs, weights and held-out rows; written first
+models/NAME/versions/N/manifest.json  create-only and written last, so a version appears whole
+models/NAME/promotions/N.json         create-only; the highest number is in force
+models/NAME/retired/N                 the highest version that was deleted, so no number comes back
 """
 
 import hashlib
 import os
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -35,6 +36,7 @@ class Promotion:
 
     number: int = 0
     history: tuple[int, ...] = ()
+    time: str = ""
 
     @property
     def version(self) -> int | None:
@@ -78,7 +80,8 @@ class Store:
             return Promotion()
         key = _promotion_key(name, number)
         try:
-            return Promotion(number, tuple(orjson.loads(self.objects.get(key) or b"")["history"]))
+            record = orjson.loads(self.objects.get(key) or b"")
+            return Promotion(number, tuple(record["history"]), record["time"])
         except (orjson.JSONDecodeError, KeyError, TypeError) as error:
             raise BrokenBundle(f"The record {key} is damaged; restore it or delete it.") from error
 
@@ -102,6 +105,14 @@ class Store:
                 "restore it, or promote another version."
             )
         return content
+
+    def made_by(self, job: str, name: str, versions: list[int] | None = None) -> "Manifest | None":
+        """The version that a job published, if it has."""
+        for version in reversed(self.versions(name) if versions is None else versions):
+            with suppress(BrokenBundle, NotFound):
+                if (manifest := self.manifest(f"{name}@{version}")).job == job:
+                    return manifest
+        return None
 
     def describe(self, model: str) -> dict[str, Any]:
         """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""
@@ -139,16 +150,26 @@ class Store:
     # Writing
 
     def publish(self, draft: "Manifest", files: Mapping[str, bytes]) -> "Manifest":
-        """Store `draft` as its name's next version. A failure leaves the store as it was."""
+        """Store `draft` as its name's next version. A failure leaves the store as it was.
+
+        A job publishes once: if another attempt at `draft.job` got there first, its version is returned.
+        """
         name, bundle = draft.name, uuid.uuid4().hex
         folder = f"{_home(name)}/bundles/{bundle}"
-        filled = {"bundle": bundle, "checksums": {file: _checksum(content) for file, content in files.items()}}
+        filled = {
+            "bundle": bundle,
+            "checksums": {file: _checksum(content) for file, content in files.items()},
+        }
         key = None
         try:
             for file, content in files.items():
                 self.objects.put(f"{folder}/{file}", content)
             while True:
-                version = max([*self.versions(name), *self._numbers(name, "retired")], default=0) + 1
+                versions = self.versions(name)
+                if draft.job and (earlier := self.made_by(draft.job, name, versions)):
+                    self.objects.erase(folder)
+                    return earlier
+                version = max([*versions, *self._numbers(name, "retired")], default=0) + 1
                 manifest = draft.model_copy(update={**filled, "version": version})
                 key = _manifest_key(name, version)
                 if self.objects.create(key, manifest.model_dump_json(indent=1).encode()):
@@ -193,6 +214,7 @@ class Store:
         self.objects.create(f"{_home(name)}/retired/{max(versions, default=0)}", b"")
         self._change(name, lambda _: ())
         self.objects.erase(f"{_home(name)}/versions")
+        self._change(name, lambda _: ())  # services watch these records, and now drop NAME@N as well
         self.objects.erase(f"{_home(name)}/bundles")
 
     def _verify(self, name: str, version: int) -> None:

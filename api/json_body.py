@@ -1,0 +1,180 @@
+"""Reads a JSON request: `{"inputs": [row, ...], "option": value, ...}`.
+
+Rows of plain numbers go from the text straight into an array, with no Python object for any cell.
+Every other body, and every fault, takes the general parser.
+"""
+
+import json
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from simdjson import Array, Object, Parser
+
+from .errors import BadRequest, InvalidInput, TooLarge, quoted
+
+# A parser holds the GIL from the first byte to the last, so a long body is parsed in pieces of about this
+# size, and other requests are served between them.
+PIECE_BYTES = 2**19
+_MOST_VALUES = 2_000_000
+
+_OPENING = re.compile(rb'"inputs"\s*:\s*\[([\s\[{"]{0,400})')
+_CLOSERS = {ord("["): rb"\]", ord("{"): rb"\}", ord('"'): rb'"'}
+_REOPENED = b'{"inputs":['
+_NOT_FINITE = re.compile(r"-?(NaN|Infinity|\d[\d.]*[eE]\+?\d{3})")
+_local = threading.local()
+
+
+class _CutShort(BadRequest):
+    """The fault is at the very end of the text."""
+
+
+class Unparsed(NamedTuple):
+    """A piece known to be valid. Its rows stay text until their turn, being far larger as objects."""
+
+    text: bytes
+    rows: int
+
+    def parse(self) -> list[Any]:
+        return parse_json(self.text)["inputs"]
+
+
+def read_request(body: bytes) -> dict[str, Any]:
+    """The body's fields. `inputs` is a float64 array if it is a regular block of numbers."""
+    scanned = _scan(body)
+    if scanned is None or isinstance(scanned.get("inputs"), Unparsed):
+        return _as_object(parse_json(body))
+    return scanned
+
+
+def read_request_in_pieces(body: bytes) -> Iterator[dict[str, Any]]:
+    """A long body as several short ones: each has some rows as its `inputs`, in order.
+
+    A cut is guessed at text that looks like the gap between two rows, such as `],[`. If the piece up to it
+    parses once it is closed, the guess was right. If not, a piece twice as long is tried.
+    """
+    opening = _OPENING.search(body, 0, PIECE_BYTES)
+    gap = opening and _gap_between_rows(opening[1])
+    view, start, head, reach = memoryview(body), 0, b"", PIECE_BYTES
+    while gap and reach <= 8 * PIECE_BYTES and (cut := gap.search(body, start + reach, start + 16 * reach)):
+        if (fields := _scan(b"".join((head, view[start : cut.start(1)], b"]}")))) and "inputs" in fields:
+            yield fields
+            start, head, reach = cut.end(1), _REOPENED, PIECE_BYTES
+        else:
+            reach *= 2
+    rest, offset = b"".join((head, view[start:])), start - len(head)
+    refuse_unsplittable(rest, offset)
+    yield _scan(rest) or _as_object(parse_json(rest, offset))
+
+
+def refuse_unsplittable(text: bytes, offset: int = 0) -> None:
+    """Refuse a text with so many values that parsing it in one go would stall every other request."""
+    if len(text) > _MOST_VALUES and text.count(b",") > _MOST_VALUES:
+        with suppress(_CutShort):
+            parse_json(text[:_MOST_VALUES], offset)  # a fault near its start is why it could not be split
+        raise TooLarge(
+            f"Apart from its list of rows, a JSON body may hold {_MOST_VALUES:,} values in one place; "
+            "send several requests, or a binary body."
+        )
+
+
+def parse_json(text: bytes, offset: int = 0) -> Any:
+    """Any JSON value. `offset` is where `text` starts in the body."""
+    try:
+        return orjson.loads(text.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        if not text.strip():
+            raise BadRequest('The body is empty; send a JSON object such as {"inputs": [...]}.') from None
+        at = f"character {offset + error.pos + 1}"
+        if number := _NOT_FINITE.match(
+            error.doc, max(error.pos - (error.doc[error.pos - 1 :][:1] == "-"), 0)
+        ):
+            place = (not offset and len(text) <= PIECE_BYTES and _first_not_finite(text)) or f"At {at}"
+            raise InvalidInput(
+                f"{place}: {number[0][:30]} is not a finite number; send one that is, or null for a gap."
+            ) from None
+        near = quoted(error.doc[max(error.pos - 10, 0) : error.pos + 10])
+        kind = _CutShort if error.pos > len(error.doc) - 1000 else BadRequest
+        raise kind(f"The body is not valid JSON at {at}, near {near} ({error.msg}); mend it there.") from None
+
+
+def _as_object(document: Any) -> dict[str, Any]:
+    if not isinstance(document, dict):
+        raise InvalidInput('The body must be a JSON object; wrap the rows as {"inputs": [...]}.')
+    return document
+
+
+def _gap_between_rows(opening: bytes) -> re.Pattern[bytes] | None:
+    """For rows that open with `[[`, the pattern of `]],[[`, with its comma as group 1."""
+    nesting = re.match(rb'\[+|\{|"', b"".join(opening.split()))
+    if not nesting:
+        return None
+    closers = rb"\s{0,200}".join(_CLOSERS[opener] for opener in nesting[0])
+    return re.compile(closers + rb"\s{0,200}(,)")
+
+
+def _scan(text: bytes) -> dict[str, Any] | None:
+    """The fields of a JSON object with a list of `inputs`, or None to leave it to the general parser."""
+    # A parser is reused for its warm buffers, but never after a long text, since they do not shrink.
+    parser = Parser() if len(text) > 4 * PIECE_BYTES else _local.__dict__.get("parser")
+    if parser is None:
+        parser = _local.parser = Parser()
+    try:
+        document = parser.parse(text)
+        if type(document) is not Object or type(rows := document["inputs"]) is not Array:
+            return None
+        block = _block_of_numbers(rows, text)
+        fields = {"inputs": Unparsed(text, len(rows)) if block is None else block}
+        if len(document) > 1:
+            fields |= {key: _plain(document[key]) for key in document.keys() if key != "inputs"}  # noqa: SIM118
+            if len(fields) != len(document):
+                return None  # a repeated key, which the two parsers would settle differently
+    except (KeyError, ValueError, RuntimeError):
+        return None
+    return fields
+
+
+def _plain(value: Any) -> Any:
+    return value.as_list() if type(value) is Array else value.as_dict() if type(value) is Object else value
+
+
+def _block_of_numbers(rows: Array, text: bytes) -> np.ndarray | None:
+    """`rows` as an array, if they are numbers nested alike.
+
+    `as_buffer` flattens any nesting without a word. So each list's length is checked, and the text must
+    hold no more `[` than those lists account for.
+    """
+    level: list[Any] = [rows]
+    shape, lists = [len(rows)], 1
+    while shape[-1] and type(first := level[0][0]) is Array and len(shape) < 4:
+        length = len(first)
+        level = [first] if lists == 1 == shape[0] else [item for outer in level for item in outer]
+        for item in level:
+            if type(item) is not Array or len(item) != length:
+                return None
+        shape.append(length)
+        lists += len(level)
+    at = -1
+    for _ in range(lists):
+        at = text.find(b"[", at + 1)  # one memchr each, many times faster than bytes.count
+    if len(shape) < 2 or not shape[-1] or text.find(b"[", at + 1) >= 0:
+        return None
+    try:
+        return np.ndarray(shape, np.float64, rows.as_buffer(of_type="d"))
+    except TypeError:  # a null, a text or a boolean among the numbers
+        return None
+
+
+def _first_not_finite(text: bytes) -> str | None:
+    """Name the cell that holds NaN or an infinity, which the standard library's lenient parser can reach."""
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
+        for index, row in enumerate(json.loads(text)["inputs"]):
+            cells = row.items() if isinstance(row, dict) else enumerate(np.ravel(np.array(row, object)))
+            for column, cell in cells:
+                if isinstance(cell, float) and not np.isfinite(cell):
+                    return f"Row {index}, column {quoted(column)}"
+    return None

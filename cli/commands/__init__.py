@@ -1,0 +1,1 @@
+"""The commands. Each module's `configure(name, parser)` adds the flags and sets `run`."""

@@ -1,0 +1,44 @@
+"""`latentry serve` and `latentry worker`."""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from ...api.errors import InvalidOption
+from ...models.store import Store
+from ...service.logs import configure_logging
+from ...service.settings import Settings, WorkerSettings
+from ..flags import add_flags, given_fields
+
+
+def configure(name: str, parser: ArgumentParser) -> None:
+    parser.epilog = "Each flag is also a variable: --device is LATENTRY_DEVICE."
+    if name == "serve":
+        parser.epilog += " The keys are variables only: LATENTRY_API_KEY and LATENTRY_ADMIN_KEY."
+    settings, run = (Settings, _serve) if name == "serve" else (WorkerSettings, _work)
+    add_flags(parser, settings, "settings", without=("store", "api_key", "admin_key"))
+    parser.set_defaults(run=run)
+
+
+def _serve(arguments: Namespace) -> None:
+    settings = Settings.parse(given_fields(arguments, Settings))
+    # gRPC reads these as it is imported. The service's children are new programs, never forks of it.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if settings.workers > 1:
+        from ...service.supervisor import supervise
+
+        supervise(settings)
+    else:
+        from ...service.server import serve
+
+        serve(settings)
+
+
+def _work(arguments: Namespace) -> None:
+    from ...service.jobs.worker import run_worker
+
+    settings = WorkerSettings.parse(given_fields(arguments, WorkerSettings))
+    if settings.redis is None:
+        raise InvalidOption("A worker takes its jobs from Redis; pass --redis URL, or set LATENTRY_REDIS.")
+    configure_logging()
+    run_worker(Store(settings.store), settings.redis, settings.device, lease=settings.job_lease)

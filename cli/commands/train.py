@@ -1,0 +1,52 @@
+"""`latentry train`."""
+
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from ...api.errors import SetupError
+from ...api.names import checked_name
+from ...models.catalogue import check_method
+from ...models.readers import ReadOptions
+from ...models.recipe import Recipe
+from ...models.store import Store
+from ..display import print_json, print_table, scalars
+from ..flags import add_flags, given_fields
+
+if TYPE_CHECKING:
+    from ...training.run import Outcome
+
+
+def configure(_: str, parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="A table, an .npz of images, or a folder of images.")
+    parser.add_argument("--name", required=True, help="The model's name. An existing one gets a new version.")
+    parser.add_argument("--json", action="store_true", help="Print the outcome as one JSON object.")
+    add_flags(parser, Recipe, "training", without=ReadOptions.model_fields)
+    add_flags(parser, ReadOptions, "reading")
+    parser.set_defaults(run=_train)
+
+
+def _train(arguments: Namespace) -> None:
+    recipe = Recipe.parse(given_fields(arguments, Recipe))
+    outcome = train(arguments.data, arguments.name, recipe, Store(arguments.store))
+    if arguments.json:
+        print_json(outcome.as_dict())
+    else:
+        print_outcome(outcome)
+
+
+def train(data: Any, name: str, recipe: Recipe, store: Store) -> "Outcome":
+    # Refuse what can be refused before the seconds that importing torch takes.
+    checked_name(name)
+    check_method(recipe.method, recipe.options)
+    if find_spec("torch") is None:
+        raise SetupError("Training needs torch; install Latentry with the train extra.")
+    from ...training.run import run_training
+
+    return run_training(data, name, recipe, store)
+
+
+def print_outcome(outcome: "Outcome") -> None:
+    print(f"Stored {outcome.name}@{outcome.version}: {outcome.method}, trained on {outcome.device}.")
+    print_table([("operations", outcome.operations), *scalars(outcome.metrics)], indent="  ")
+    print(f"{'Promoted' if outcome.promoted else 'Not promoted'}. {outcome.reason}")

@@ -1,0 +1,35 @@
+"""Results as bytes, in each format that a reply or an output file can have.
+
+A writer takes the results of consecutive chunks and yields the bytes in pieces, so that a long reply is
+never in memory twice.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from ..engine import Result
+from .as_array import write_npy, write_png
+from .as_json import warnings_of, write_json, write_json_lines
+from .as_table import write_arrow, write_csv, write_parquet
+
+__all__ = ["CSV", "FORMATS", "JSON", "NPY", "Format", "warnings_of"]
+
+
+class Format(NamedTuple):
+    media_type: str
+    suffixes: tuple[str, ...]
+    write: Callable[[Iterable[Result]], Iterator[bytes]]
+
+
+JSON = Format("application/json", (".json",), write_json)
+NPY = Format("application/x-npy", (".npy",), write_npy)
+CSV = Format("text/csv", (".csv",), write_csv)
+FORMATS = (
+    JSON,
+    NPY,
+    CSV,
+    Format("application/vnd.apache.arrow.stream", (".arrows", ".arrow"), write_arrow),
+    Format("application/vnd.apache.parquet", (".parquet",), write_parquet),
+    Format("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
+    Format("image/png", (".png",), write_png),
+)

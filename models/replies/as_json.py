@@ -1,0 +1,89 @@
+"""Results as JSON: one object of fields, or one line for each row."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import orjson
+
+from ...api.errors import InvalidOption, quoted
+from ..engine import Result
+
+_MAX_WARNINGS = 20
+
+
+def warnings_of(results: Sequence[Result]) -> list[str]:
+    distinct = dict.fromkeys(warning for result in results for warning in result.rows.warnings)
+    return list(distinct)[:_MAX_WARNINGS]
+
+
+def write_json(chunks: Iterable[Result]) -> Iterator[bytes]:
+    first, *others = chunks
+    manifest = first.manifest
+    about = {"model": manifest.name, "version": manifest.version, "warnings": first.rows.warnings}
+    if not others:
+        yield dumps(_entries(first, about))
+        return
+    results = [first, *others]
+    _check_kept(first, about)
+    yield orjson.dumps(about | {"warnings": warnings_of(results)})[:-1]
+    for name in (*first.rows.kept, *first.fields):
+        lead = b",%b:[" % orjson.dumps(name)
+        for result in results:
+            yield lead + dumps(field_entries(result, name))[1:-1]
+            lead = b","
+        yield b"]"
+    yield b"}"
+
+
+def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
+    """A line for each row. Named outputs that stand alone are the line itself, so the file is a table."""
+    for result in results:
+        entries = _entries(result, {})
+        lines = (dict(zip(entries, row, strict=True)) for row in zip(*entries.values(), strict=True))
+        if list(entries) == ["outputs"] and result.rows.form == "objects":
+            lines = entries["outputs"]
+        yield b"".join(dumps(line) + b"\n" for line in lines)
+
+
+def _entries(result: Result, document: dict[str, Any]) -> dict[str, Any]:
+    """Add the kept columns and the fields to `document`."""
+    if result.rows.kept:
+        _check_kept(result, document)
+        document |= result.rows.kept
+    for name in result.fields:
+        document[name] = field_entries(result, name)
+    return document
+
+
+def _check_kept(result: Result, document: dict[str, Any]) -> None:
+    for column in result.rows.kept:
+        if column in document or column in result.fields:
+            raise InvalidOption(
+                f"The kept column {quoted(column)} is named like a reply field; rename it, or ask for CSV."
+            )
+
+
+def field_entries(result: Result, name: str) -> Any:
+    """A field or a kept column, with an entry for each row, for `dumps`."""
+    values, rows = result.fields.get(name), result.rows
+    if values is None:
+        return rows.kept[name]
+    if name == "outputs":
+        return result.manifest.data_schema.to_json(values, rows.form, rows.unknown)
+    if name == "column_errors":
+        schema = result.manifest.data_schema
+        if schema.kind == "image":
+            return values if rows.form == "flat" else schema.to_array(values)
+        if rows.form == "objects":
+            return [dict(zip(schema.names, errors, strict=True)) for errors in values]
+    return values
+
+
+def _spelled(cell: Any) -> Any:
+    """What orjson cannot write by itself: a strided array, or a kept cell such as a decimal."""
+    return cell.tolist() if isinstance(cell, np.ndarray) else str(cell)
+
+
+dumps = partial(orjson.dumps, default=_spelled, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -1,0 +1,128 @@
+"""Results as a table with a line for each row: CSV, Arrow IPC or Parquet. pyarrow loads on first use."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...api.errors import NotAcceptable
+from ..engine import Result
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# A spreadsheet runs a cell that starts like this, unless the whole cell is a number.
+_FORMULA = r"^[=+\-@\t\r]."
+_NUMBER = r"^[+\-][\d.,]+([eE][+\-]?\d+)?%?$"
+
+
+def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    for index, result in enumerate(results):
+        table = result_table(result, spelled=True)
+        names = _defused(pa.array(table.column_names)).to_pylist() if index == 0 else table.column_names
+        sink = io.BytesIO()
+        table = pa.table([_defused(column) for column in table.columns], names=names)
+        csv.write_csv(table, sink, csv.WriteOptions(include_header=index == 0))
+        yield sink.getvalue()
+
+
+def write_arrow(results: Iterable[Result]) -> Iterator[bytes]:
+    import pyarrow as pa
+
+    return write_tables(map(result_table, results), pa.ipc.new_stream)
+
+
+def write_parquet(results: Iterable[Result]) -> Iterator[bytes]:
+    from pyarrow import parquet
+
+    return write_tables(map(result_table, results), parquet.ParquetWriter)
+
+
+def write_tables(tables: Iterable["pa.Table"], open_writer: Callable[..., Any]) -> Iterator[bytes]:
+    """Consecutive tables as one typed file, whose column types are those of the first."""
+    import pyarrow as pa
+
+    sink, writer, schema = io.BytesIO(), None, None
+    for table in tables:
+        if writer is None:
+            typed = [
+                field.with_type(pa.string()) if field.type == pa.null() else field for field in table.schema
+            ]
+            schema = pa.schema(typed)
+            writer = open_writer(sink, schema)
+        else:
+            yield sink.getvalue()
+            sink.seek(0)
+            sink.truncate()
+        try:
+            writer.write_table(table if table.schema == schema else table.cast(schema))
+        except pa.ArrowException:
+            raise NotAcceptable(
+                "A column mixes numbers and text, which Arrow cannot hold; ask for JSON or CSV."
+            ) from None
+    assert writer is not None
+    writer.close()
+    yield sink.getvalue()
+
+
+def result_table(result: Result, spelled: bool = False) -> "pa.Table":
+    """Kept columns, then the fields. With `spelled`, every cell is a scalar as the training file wrote it."""
+    import pyarrow as pa
+
+    schema = result.manifest.data_schema
+    columns: dict[str, Any] = {}
+
+    def add(name: str, column: Any, owner: str) -> None:
+        while name in columns:
+            name = f"{owner}_{name}"
+        columns[name] = column
+
+    for name, cells in result.rows.kept.items():
+        add(name, _kept_column(cells), "kept")
+    for field, values in result.fields.items():
+        if field == "outputs":
+            outputs = schema.to_arrow(values, result.rows.unknown, spelled=spelled)
+            for name, column in zip(outputs.column_names, outputs.columns, strict=True):
+                add(name, column, "outputs")
+        elif values.ndim == 1:
+            add(field, values, "reply")
+        elif (by_name := field == "column_errors" and schema.kind == "table") or spelled:
+            parts = schema.names if by_name and schema.kind == "table" else range(values.shape[1])
+            for part, column in zip(parts, np.ascontiguousarray(values.T), strict=True):
+                add(f"{field}_{part}", column, "reply")
+        else:
+            add(field, pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]), "reply")
+    return pa.table(columns)
+
+
+def _kept_column(cells: list[Any]) -> "pa.Array":
+    """Cells of one scalar type keep it. A mixture becomes text."""
+    import pyarrow as pa
+
+    kinds = set(map(type, cells)) - {type(None)}
+    if (len(kinds) == 1 and not kinds & {list, dict}) or kinds == {int, float}:
+        try:
+            return pa.array(cells)
+        except (pa.ArrowException, OverflowError):
+            pass
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def _defused(column: Any) -> Any:
+    """Text that a spreadsheet would run as a formula, behind the apostrophe that keeps it text."""
+    import pyarrow as pa
+
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    from pyarrow import compute
+
+    kernels: Any = compute  # its functions are made at import, out of a type checker's sight
+    starts = kernels.match_substring_regex(column, _FORMULA)
+    if not kernels.any(starts).as_py():
+        return column
+    runs = kernels.and_not(starts, kernels.match_substring_regex(column, _NUMBER))
+    return kernels.if_else(runs, kernels.utf8_replace_slice(column, 0, 0, "'"), column)

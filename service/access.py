@@ -1,0 +1,83 @@
+"""Who may do what. REST, gRPC and the Open Inference routes all ask here."""
+
+import ipaddress
+from collections.abc import Mapping
+from enum import Enum
+from hmac import compare_digest
+from urllib.parse import urlsplit
+
+from ..api.errors import Forbidden, InvalidOption, Unauthenticated, quoted
+from .settings import Settings
+
+
+class Right(Enum):
+    OPERATE = "operate"
+    MANAGE = "manage"
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._api_key = settings.api_key.strip().encode() if settings.api_key else None
+        self._admin_key = settings.admin_key.strip().encode() if settings.admin_key else None
+        self.keyed = bool(self._api_key or self._admin_key)
+        self._local_only = not self.keyed and not settings.allow_no_keys
+        if self._local_only and not _is_loopback(settings.host):
+            raise InvalidOption(
+                f"Listening on {settings.host} with no key would open the service to the network; set "
+                "LATENTRY_API_KEY or LATENTRY_ADMIN_KEY, or pass --allow-no-keys."
+            )
+
+    def check_http(self, right: Right, headers: Mapping[bytes, bytes]) -> None:
+        if self.keyed:
+            self.check_key(right, headers.get(b"authorization"))
+        elif right is Right.MANAGE or b"origin" in headers:
+            self._check_browser(headers.get(b"origin"), headers.get(b"host"))
+
+    def may_manage(self, headers: Mapping[bytes, bytes]) -> bool:
+        try:
+            self.check_http(Right.MANAGE, headers)
+        except (Forbidden, Unauthenticated):
+            return False
+        return True
+
+    def check_key(self, right: Right, authorization: bytes | None) -> None:
+        """For a service with keys. `authorization` is the header as it came: `Bearer KEY`."""
+        scheme, _, key = (authorization or b"").partition(b" ")
+        key = key.strip() if scheme.lower() == b"bearer" else b""
+        operator = bool(self._api_key) and compare_digest(key, self._api_key or b"")
+        admin = bool(self._admin_key) and compare_digest(key, self._admin_key or b"")
+        if admin or (operator and right is Right.OPERATE):
+            return
+        if not operator:
+            raise Unauthenticated("The key is absent or wrong; send the header 'Authorization: Bearer KEY'.")
+        if self._admin_key is None:
+            raise Forbidden("Management is off; start the service with LATENTRY_ADMIN_KEY to turn it on.")
+        raise Forbidden("The operation key cannot manage; send the admin key.")
+
+    def _check_browser(self, origin: bytes | None, host: bytes | None) -> None:
+        """For a service with no keys, which any web page that its user opens can send requests to.
+
+        Another site's page shows in `Origin`. A site whose name was pointed at 127.0.0.1 shows in `Host`.
+        """
+        asked = (host or b"localhost").decode("latin-1")
+        if origin is not None and origin.decode("latin-1").partition("://")[2] != asked:
+            raise Forbidden("A page from another origin cannot call a service that has no keys; set keys.")
+        if self._local_only and not _is_loopback(_host_name(asked)):
+            raise Forbidden(
+                f"With no keys this service answers to localhost, not {quoted(asked)}; set keys, or pass "
+                "--allow-no-keys."
+            )
+
+
+def _host_name(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")

@@ -1,0 +1,192 @@
+"""The Open Inference Protocol, apart from its two wire forms: one tensor in, a tensor for each field out."""
+
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..api.errors import BadRequest, InvalidInput, InvalidOption, quoted, suggest
+from ..api.json_body import parse_json
+from ..api.operations import ENCODE, OPERATIONS
+from ..api.tensors import check_shape, dtype_named, read_tensor
+from ..models.engine import Result
+from ..models.manifest import Manifest
+from ..models.replies.as_array import field_array
+from ..models.replies.as_json import dumps, field_entries
+from ..models.schema import Schema
+from .core import Core, Piece, Question, is_light
+from .traffic import Visit
+
+DTYPES = {
+    datatype: dtype_named(datatype.lower().replace("fp", "float"))
+    for datatype in "BOOL UINT8 UINT16 UINT32 UINT64 INT8 INT16 INT32 INT64 FP16 FP32 FP64".split()  # noqa: SIM905
+}
+_DATATYPES = {dtype: datatype for datatype, dtype in DTYPES.items()}
+_LENGTH = struct.Struct("<I")  # before each element of a BYTES tensor
+# Parameters that clients of the protocol add by themselves.
+_PROTOCOL_PARAMETERS = {"binary_data_output", "priority", "timeout", "content_type"}
+
+
+class Input(NamedTuple):
+    """A request's tensor. `data` is its raw bytes, or else its elements."""
+
+    name: str
+    datatype: str
+    shape: Sequence[int]
+    data: bytes | memoryview | Sequence[Any]
+
+
+class Output(NamedTuple):
+    name: str
+    datatype: str
+    shape: tuple[int, ...]
+    values: np.ndarray | list[bytes]
+
+    def raw(self) -> bytes:
+        if isinstance(self.values, np.ndarray):
+            return self.values.tobytes()
+        return b"".join(_LENGTH.pack(len(element)) + element for element in self.values)
+
+
+def reference(name: str, version: str | None) -> str:
+    return f"{name}@{version}" if version else name
+
+
+def server_metadata() -> dict[str, Any]:
+    return {"name": "latentry", "version": version("latentry"), "extensions": ["binary_tensor_data"]}
+
+
+def model_metadata(manifest: Manifest) -> dict[str, Any]:
+    """The tensors of the default operation."""
+    schema = manifest.data_schema
+    if _holds_text(schema):
+        given = {"datatype": "BYTES", "shape": [-1]}
+    else:
+        given = {"datatype": _DATATYPES[schema.dtype], "shape": [-1, schema.width]}
+    outputs = [
+        {"name": tensor.name, "datatype": _DATATYPES[np.dtype(tensor.dtype)], "shape": [-1, *tensor.shape]}
+        for tensor in manifest.graphs[ENCODE.name].outputs
+    ]
+    about = {"name": manifest.name, "versions": [str(manifest.version)], "platform": "onnxruntime_onnx"}
+    return about | {"inputs": [{"name": "inputs", **given}], "outputs": outputs}
+
+
+async def infer(
+    core: Core,
+    visit: Visit,
+    model: str,
+    parameters: Mapping[str, Any],
+    inputs: Sequence[Input],
+    asked: Sequence[str],
+) -> tuple[list[Result], list[Output]]:
+    """Answer one request. `asked` names the outputs to return; none means all."""
+    options = {key: value for key, value in parameters.items() if key not in _PROTOCOL_PARAMETERS}
+    name = options.pop("operation", ENCODE.name)
+    if not isinstance(name, str) or name not in OPERATIONS:
+        raise InvalidOption(f"There is no operation {quoted(name)}; {suggest(str(name), OPERATIONS)}")
+    operation, visit.operation = OPERATIONS[name], name
+    # Asking for a field by name is as good as setting the option that adds it.
+    options |= {
+        field.only_with: True for field in operation.fields if field.only_with and field.name in asked
+    }
+    question = Question(operation, options | {"model": model})
+
+    if len(inputs) > 1 or any(tensor.name not in ("inputs", "codes") for tensor in inputs):
+        names = quoted([tensor.name for tensor in inputs])
+        raise InvalidInput(f"The request has the tensors {names}; send one, called 'inputs'.")
+    given: dict[str, Piece] = {}
+    for tensor in inputs:
+        check_shape(tensor.shape)
+        visit.check_rows(tensor.shape[0], 1)
+        viewed = tensor.datatype != "BYTES" and isinstance(tensor.data, bytes | memoryview)
+        light = viewed or len(tensor.data) <= 1000
+        given[tensor.name] = _piece(tensor) if light else await core.off_loop(_piece, tensor)
+    results = await core.answer(
+        visit, question, [given["inputs"]] if "inputs" in given else [], given.get("codes")
+    )
+
+    served = [*results[0].rows.kept, *results[0].fields]
+    for output in asked:
+        if output not in served:
+            raise InvalidOption(f"{operation.name} has no output {quoted(output)}; {suggest(output, served)}")
+
+    def outputs() -> list[Output]:
+        as_text = any(tensor.datatype == "BYTES" for tensor in inputs)
+        return [_output(results, name, as_text) for name in dict.fromkeys(asked) or served]
+
+    return results, outputs() if is_light(results) else await core.off_loop(outputs)
+
+
+def _piece(tensor: Input) -> Piece:
+    if tensor.datatype == "BYTES":
+        return _rows(tensor)
+    if tensor.datatype not in DTYPES:
+        raise InvalidInput(
+            f"There is no datatype {quoted(tensor.datatype)}; {suggest(tensor.datatype, DTYPES)}"
+        )
+    if isinstance(tensor.data, bytes | memoryview):
+        return read_tensor(tensor.data, DTYPES[tensor.datatype], tensor.shape)
+    cells = np.array(tensor.data, object)  # a ragged list stays a list here, and is caught below
+    if cells.shape not in (tuple(tensor.shape), (np.prod(tensor.shape, dtype=object),)):
+        raise InvalidInput(
+            f"The tensor's shape is {list(tensor.shape)}, but its data has the shape {list(cells.shape)}; "
+            "make them agree."
+        )
+    allowed = {bool} if tensor.datatype == "BOOL" else {int, float, type(None)}
+    if not set(map(type, cells.flat)) <= allowed:
+        at = next(at for at, cell in enumerate(cells.flat) if type(cell) not in allowed)
+        raise InvalidInput(
+            f"Element {at} of the tensor is {quoted(cells.flat[at])}; send {tensor.datatype} values."
+        )
+    return cells.astype(np.float64).reshape(tensor.shape)
+
+
+def _rows(tensor: Input) -> list[Any]:
+    """A BYTES tensor's elements: a JSON row, an image file, or an image file in base64."""
+    count, data = tensor.shape[0], tensor.data
+    elements = list(_elements(data, count + 1)) if isinstance(data, bytes | memoryview) else list(data)
+    if len(elements) != count or any(length != 1 for length in tensor.shape[1:]):
+        raise InvalidInput(
+            f"The BYTES tensor does not match its shape {list(tensor.shape)}; send one element a row."
+        )
+    rows = []
+    for index, element in enumerate(elements):
+        content = element.encode() if isinstance(element, str) else element
+        if not isinstance(content, bytes):
+            raise InvalidInput(
+                f"Row {index} is {quoted(element)}; send each row as a string that holds JSON."
+            )
+        try:
+            rows.append(parse_json(content) if content[:100].lstrip()[:1] in (b"{", b"[") else element)
+        except BadRequest as error:
+            raise type(error)(f"Row {index}: {error}") from None
+    return rows
+
+
+def _elements(raw: bytes | memoryview, most: int) -> Iterator[bytes]:
+    at = 0
+    while at < len(raw) and (most := most - 1) >= 0:
+        start = at + _LENGTH.size
+        if start > len(raw) or (at := start + _LENGTH.unpack_from(raw, at)[0]) > len(raw):
+            raise BadRequest("An element of the BYTES tensor is longer than the data; send it whole.")
+        yield bytes(raw[start:at])
+
+
+def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:
+    first = results[0]
+    schema, form = first.manifest.data_schema, first.rows.form
+    if name == "outputs" and schema.kind == "image" and form == "files":
+        elements = [schema.to_png(row) for result in results for row in result.fields[name]]
+    elif name not in first.fields or (name == "outputs" and (_holds_text(schema) or as_text)):
+        elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
+    else:
+        values = np.concatenate([field_array(result, name) for result in results])
+        return Output(name, _DATATYPES[values.dtype], values.shape, values)
+    return Output(name, "BYTES", (len(elements),), elements)
+
+
+def _holds_text(schema: Schema) -> bool:
+    """Whether rows cannot be a numeric tensor, and so travel as JSON."""
+    return schema.kind == "table" and any(column.is_text for column in schema.columns)

@@ -1,0 +1,121 @@
+"""Zero-wait batching: run whatever has gathered, and never sleep for more."""
+
+import asyncio
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Executor
+from math import inf
+from time import perf_counter
+from types import coroutine
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..api.errors import InvalidInput
+from ..models.engine import Engine, Fields
+
+T = TypeVar("T")
+
+# A thread costs about as much as a small batch, so work that should end this soon stays on the event loop.
+_INLINE_SECONDS = 0.004
+
+
+@coroutine
+def _next_turn() -> Generator[None, None, None]:
+    """Go to the back of the event loop's queue. Far cheaper than a future."""
+    yield
+
+
+class _Batch:
+    __slots__ = ("outcome", "parts", "rows", "task", "waiting")
+
+    def __init__(self) -> None:
+        self.parts: list[np.ndarray] = []
+        self.rows = 0
+        self.outcome: Fields | Exception | None = None
+        self.task: asyncio.Task[None] | None = None
+        self.waiting = 0
+
+
+class Lane:
+    """The way to one graph of one version, for callers that want the same fields."""
+
+    def __init__(self, engine: Engine, graph: str, wanted: Sequence[str], threads: Executor) -> None:
+        self.engine, self.graph = engine, graph
+        self._wanted, self._threads = wanted, threads
+        self._forming: _Batch | None = None
+        self._turn = asyncio.Lock()
+        self._seconds_per_row = inf  # so the first run, which opens the graph, is off the loop
+
+    async def infer(self, values: np.ndarray, first_row: int) -> Fields:
+        """The fields for `values`, `(rows, width)` and not yet checked, run with other callers' rows."""
+        batch, rows = self._forming, len(values)
+        if batch is None or batch.rows + rows > self.engine.chunk_rows:
+            batch = self._forming = _Batch()
+        start = batch.rows
+        batch.rows += rows
+        batch.parts.append(values)
+
+        # Every request that is already in reaches this line before the first of them goes on.
+        await _next_turn()
+        if batch.outcome is None:
+            if batch.task is None and batch.rows * self._seconds_per_row < _INLINE_SECONDS:
+                self._close(batch)
+                self._settle(batch)
+            else:
+                await self._wait_for_thread(batch)
+
+        outcome = batch.outcome
+        if isinstance(outcome, dict):
+            return {name: field[start : start + rows] for name, field in outcome.items()}
+        if isinstance(outcome, InvalidInput):
+            # Someone's row is at fault. Alone, each caller gets its own answer or its own error.
+            return await self.paced(rows, self._checked_run, values, first_row)
+        raise outcome or RuntimeError("A batch ended with no outcome.")
+
+    async def paced(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
+        """Do work on this graph that joins no batch, on the loop if it is short."""
+        await _next_turn()
+        if rows * self._seconds_per_row < _INLINE_SECONDS:
+            return self._timed(rows, work, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(
+            self._threads, self._timed, rows, work, *arguments
+        )
+
+    async def _wait_for_thread(self, batch: _Batch) -> None:
+        if batch.task is None:
+            batch.task = asyncio.create_task(self._settle_in_thread(batch))
+        batch.waiting += 1
+        try:
+            await asyncio.shield(batch.task)
+        finally:
+            batch.waiting -= 1
+
+    async def _settle_in_thread(self, batch: _Batch) -> None:
+        async with self._turn:  # the batch goes on growing while the one before it runs
+            self._close(batch)
+            await _next_turn()  # the latest to join are still on their way to `waiting`
+            if batch.waiting:  # or else every caller has gone or run out of time
+                await asyncio.get_running_loop().run_in_executor(self._threads, self._settle, batch)
+
+    def _close(self, batch: _Batch) -> None:
+        if self._forming is batch:
+            self._forming = None
+
+    def _settle(self, batch: _Batch) -> None:
+        values = batch.parts[0] if len(batch.parts) == 1 else np.concatenate(batch.parts)
+        try:
+            batch.outcome = self._timed(batch.rows, self._checked_run, values, 0)
+        except Exception as error:
+            batch.outcome = error
+
+    def _checked_run(self, values: np.ndarray, first_row: int) -> Fields:
+        # Checking here, once a batch, costs each request next to nothing.
+        schema = self.engine.schema
+        gaps = schema.check(values, first_row)
+        return self.engine.infer(self.graph, self._wanted, np.ascontiguousarray(values, schema.dtype), gaps)
+
+    def _timed(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
+        started = perf_counter()
+        outcome = work(*arguments)
+        self._seconds_per_row = (perf_counter() - started) / rows
+        return outcome

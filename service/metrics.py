@@ -1,0 +1,106 @@
+"""Prometheus metrics, summed over the serving processes.
+
+Counting is a few integer additions here. prometheus_client's own counters take a lock and, across
+processes, a write to a mapped file, which together cost more than a small model does.
+"""
+
+import os
+import time
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0)
+_SECONDS, _ROWS = len(_BUCKETS) + 1, len(_BUCKETS) + 2  # where a series keeps its sums, after its buckets
+_MAX_SERIES = 5000
+_STALE_SECONDS = 5
+
+GAUGES = {
+    "pending_requests": "Requests being read, answered or written.",
+    "pending_bytes": "Memory that large pending requests hold.",
+    "loaded_models": "Versions in memory, counted in each process.",
+    "loaded_model_bytes": "Estimated memory of their graphs.",
+    "broken_models": "Promoted models that could not be loaded, counted in each process.",
+    "resident_memory_bytes": "Resident memory of the serving processes.",
+}
+
+Labels = tuple[str, str, str]  # model, operation, code
+
+
+class Metrics:
+    """With a `folder`, each process leaves its counts there, and any of them reports the sum."""
+
+    def __init__(self, gauges: Callable[[], dict[str, int]], folder: Path | None = None) -> None:
+        self._series: dict[Labels, list[float]] = {}
+        self._gauges, self._folder = gauges, folder
+
+    def count(self, labels: Labels, seconds: float, rows: int) -> None:
+        """Only the name of a model that exists may be a label, so callers cannot invent series."""
+        series = self._series.get(labels)
+        if series is None:
+            if len(self._series) >= _MAX_SERIES:
+                labels = ("(other)", *labels[1:])
+            series = self._series.setdefault(labels, [0] * (_ROWS + 1))
+        series[bisect_left(_BUCKETS, seconds)] += 1
+        series[_SECONDS] += seconds
+        series[_ROWS] += rows
+
+    def share(self) -> dict[str, Any]:
+        """This process's counts, also left for the others."""
+        gauges = self._gauges() | {"resident_memory_bytes": _resident_bytes()}
+        snapshot = {"time": time.time(), "series": list(self._series.items()), "gauges": gauges}
+        if self._folder:
+            draft = self._folder / f"{os.getpid()}.draft"
+            draft.write_bytes(orjson.dumps(snapshot))
+            draft.replace(draft.with_suffix(".json"))
+        return snapshot
+
+    def exposition(self) -> bytes:
+        from prometheus_client import generate_latest
+
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+        # Even this process's share is read from its file, so that no sum ever goes down between scrapes.
+        snapshots = [self.share()]
+        if self._folder:
+            snapshots = [orjson.loads(file.read_bytes()) for file in self._folder.glob("*.json")]
+        by_code: dict[tuple[str, ...], float] = defaultdict(float)
+        by_route: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0] * (_ROWS + 1))
+        for labels, series in (entry for snapshot in snapshots for entry in snapshot["series"]):
+            by_code[tuple(labels)] += sum(series[:_SECONDS])
+            route = tuple(labels[:2])
+            by_route[route] = [total + part for total, part in zip(by_route[route], series, strict=True)]
+
+        names = ["model", "operation"]
+        requests = CounterMetricFamily("latentry_requests", "Requests, by outcome.", labels=[*names, "code"])
+        rows = CounterMetricFamily("latentry_rows", "Rows answered.", labels=names)
+        seconds = HistogramMetricFamily("latentry_request_seconds", "Time to answer.", labels=names)
+        for labels, total in by_code.items():
+            requests.add_metric(labels, total)
+        for route, series in by_route.items():
+            rows.add_metric(route, series[_ROWS])
+            buckets = zip([*map(str, _BUCKETS), "+Inf"], accumulate(series[:_SECONDS]), strict=True)
+            seconds.add_metric(route, list(buckets), series[_SECONDS])
+        yield from (requests, rows, seconds)
+
+        alive = [
+            snapshot["gauges"] for snapshot in snapshots if time.time() - snapshot["time"] < _STALE_SECONDS
+        ]
+        for name, meaning in GAUGES.items():
+            yield GaugeMetricFamily(f"latentry_{name}", meaning, sum(gauges[name] for gauges in alive))
+
+
+def _resident_bytes() -> int:
+    """0 where there is no /proc, as on macOS."""
+    from prometheus_client import PROCESS_COLLECTOR
+
+    samples = {family.name: family.samples[0].value for family in PROCESS_COLLECTOR.collect()}
+    return int(samples.get("process_resident_memory_bytes", 0))

@@ -1,0 +1,103 @@
+"""One HTTP request and its reply, directly on ASGI."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+import orjson
+from starlette.types import Receive, Scope, Send
+
+from ...api.errors import LatentryError, RequestTimeout, Unauthenticated, Unavailable
+from ..traffic import Visit, new_request_id
+
+Headers = list[tuple[bytes, bytes]]
+JSON_TYPE: tuple[bytes, bytes] = (b"content-type", b"application/json")
+
+# A long reply goes out in pieces of this size, each once the caller has taken the one before.
+_PIECE_BYTES = 2**20
+
+
+class Exchange:
+    status = 0  # set once the reply has begun
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.scope, self._receive, self._send = scope, receive, send
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        given = self.headers.get(b"x-request-id")
+        self.id = given if given and len(given) <= 128 and given.isascii() else new_request_id()
+
+    async def body(self, visit: Visit) -> bytes:
+        """The whole body. One that says it is too large is refused before any of it is read."""
+        declared = self.headers.get(b"content-length", b"")
+        if len(declared) > 5:
+            visit.check_body(int(declared))
+        parts, size = [], 0
+        while True:
+            message = await self._receive()
+            if (part := message.get("body")) is None:
+                raise RequestTimeout("The caller hung up.")
+            parts.append(part)
+            size += len(part)
+            visit.check_body(size)
+            visit.hold(len(part))
+            if not message["more_body"]:
+                visit.hang_up = self._receive
+                visit.start_work()
+                return b"".join(parts)
+
+    async def reply(self, status: int, headers: Headers, body: bytes) -> None:
+        self.status = status
+        headers += ((b"content-length", b"%d" % len(body)), (b"x-request-id", self.id))
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        if len(body) > _PIECE_BYTES:
+            body = await self._send_all_but_the_end(body)
+        await self._send({"type": "http.response.body", "body": body})
+
+    async def reply_in_pieces(
+        self, headers: Headers, pieces: Iterator[bytes], run: Callable[..., Awaitable[Any]]
+    ) -> None:
+        """Send what `pieces` yields, which `run` draws off the event loop. It may fail only at its start."""
+        piece, more = await run(_gather, pieces)
+        if not more:
+            return await self.reply(200, headers, piece)
+        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+        while more:
+            await self._send({"type": "http.response.body", "body": piece, "more_body": True})
+            piece, more = await run(_gather, pieces)
+        return await self._send({"type": "http.response.body", "body": piece})
+
+    async def refuse(self, error: LatentryError) -> None:
+        headers = [JSON_TYPE]
+        if isinstance(error, Unavailable):
+            headers.append((b"retry-after", b"1"))
+        elif isinstance(error, Unauthenticated):
+            headers.append((b"www-authenticate", b"Bearer"))
+        elif isinstance(error, RequestTimeout):
+            headers.append((b"connection", b"close"))
+        await self.reply(error.http_status, headers, orjson.dumps(error.as_dict()))
+
+    async def pass_to(self, app: Callable[[Scope, Receive, Send], Awaitable[None]]) -> None:
+        await app(self.scope, self._receive, self.send)
+
+    async def send(self, message: Any) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            message["headers"] = [*message.get("headers", ()), (b"x-request-id", self.id)]
+        await self._send(message)
+
+    async def _send_all_but_the_end(self, body: bytes) -> bytes:
+        *starts, last = range(0, len(body), _PIECE_BYTES)
+        for start in starts:
+            piece = body[start : start + _PIECE_BYTES]
+            await self._send({"type": "http.response.body", "body": piece, "more_body": True})
+        return body[last:]
+
+
+def _gather(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
+    """About one piece's worth of bytes, and whether there may be more."""
+    parts, size = [], 0
+    for part in pieces:
+        parts.append(part)
+        size += len(part)
+        if size >= _PIECE_BYTES:
+            return b"".join(parts), True
+    return b"".join(parts), False

@@ -1,0 +1,160 @@
+"""The Open Inference Protocol over HTTP, with its extension for binary tensors."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter
+from pydantic import BaseModel, StrictInt, ValidationError
+
+from ...api.errors import BadRequest, InvalidInput, NotAcceptable, UnsupportedMediaType
+from ...api.json_body import PIECE_BYTES, parse_json, refuse_unsplittable
+from ...models.replies import warnings_of
+from ...models.replies.as_json import dumps
+from ..core import LIGHT_CELLS, Core, is_light
+from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
+from ..traffic import Visit
+from .exchange import JSON_TYPE, Exchange
+
+_HEADER_LENGTH = b"inference-header-content-length"
+
+
+class _InputTensor(BaseModel):
+    name: str
+    datatype: str
+    shape: list[StrictInt]
+    parameters: dict[str, Any] = {}
+    data: Any = None  # not walked here: it can hold millions of numbers
+
+
+class _OutputRequest(BaseModel):
+    name: str
+    parameters: dict[str, Any] = {}
+
+
+class _InferRequest(BaseModel):
+    id: str | None = None
+    parameters: dict[str, Any] | None = None
+    inputs: list[_InputTensor] = []
+    outputs: list[_OutputRequest] | None = None
+
+
+async def serve_inference(core: Core, exchange: Exchange, name: str, version: str | None) -> None:
+    with Visit(core.traffic, "infer") as visit:
+        if exchange.headers.get(b"content-encoding", b"identity") != b"identity":
+            raise UnsupportedMediaType("A compressed request cannot be read; send it uncompressed.")
+        body = await exchange.body(visit)
+        declared = exchange.headers.get(_HEADER_LENGTH, b"%d" % len(body))
+        if not declared.isdigit() or len(declared) > 10 or (length := int(declared)) > len(body):
+            raise BadRequest("Inference-Header-Content-Length is not a length within the body; correct it.")
+        request, inputs = (
+            _parse(body, length) if length <= PIECE_BYTES else await core.off_loop(_parse, body, length)
+        )
+
+        parameters, asked = (
+            request.parameters or {},
+            {wish.name: wish.parameters for wish in request.outputs or ()},
+        )
+        results, outputs = await infer(core, visit, reference(name, version), parameters, inputs, list(asked))
+
+        manifest, by_default = results[0].manifest, parameters.get("binary_data_output", False)
+        about: dict[str, Any] = {"model_name": manifest.name, "model_version": str(manifest.version)}
+        if request.id is not None:
+            about["id"] = request.id
+        if warnings := warnings_of(results):
+            about["parameters"] = {"warnings": "\n".join(warnings)}
+        binary = {
+            output.name for output in outputs if asked.get(output.name, {}).get("binary_data", by_default)
+        }
+        writing = (about, outputs, binary)
+        header, tensors = _write(*writing) if is_light(results) else await core.off_loop(_write, *writing)
+        if tensors:
+            headers = [(b"content-type", b"application/octet-stream"), (_HEADER_LENGTH, b"%d" % len(header))]
+            await exchange.reply(200, headers, b"".join([header, *tensors]))
+        else:
+            await exchange.reply(200, [JSON_TYPE], header)
+
+
+def _parse(body: bytes, length: int) -> tuple[_InferRequest, list[Input]]:
+    header, tensors = body[:length], memoryview(body)[length:]
+    refuse_unsplittable(header)
+    try:
+        request = _InferRequest.model_validate(parse_json(header))
+    except ValidationError as error:
+        finding = error.errors()[0]
+        place = ".".join(map(str, finding["loc"])) or "The body"
+        raise InvalidInput(
+            f"{place} does not follow the Open Inference Protocol: {finding['msg']}."
+        ) from None
+    inputs = []
+    for tensor in request.inputs:
+        data, size = tensor.data, tensor.parameters.get("binary_data_size")
+        if type(size) is int and 0 <= size <= len(tensors):
+            data, tensors = tensors[:size], tensors[size:]
+        elif size is not None or not isinstance(data, list):
+            raise BadRequest(
+                "An input has no list of 'data' and no 'binary_data_size' within the body; give one."
+            )
+        inputs.append(Input(tensor.name, tensor.datatype, tensor.shape, data))
+    if tensors:
+        raise BadRequest(
+            f"The body has {len(tensors)} bytes that belong to no tensor; correct 'binary_data_size'."
+        )
+    return request, inputs
+
+
+def _write(about: dict[str, Any], outputs: list[Output], binary: set[str]) -> tuple[bytes, list[bytes]]:
+    entries, tensors = [], []
+    for output in outputs:
+        entry: dict[str, Any] = {"name": output.name, "datatype": output.datatype, "shape": output.shape}
+        if output.name in binary:
+            tensors.append(output.raw())
+            entries.append(dumps(entry | {"parameters": {"binary_data_size": len(tensors[-1])}}))
+        else:
+            entries.append(b"".join([dumps(entry)[:-1], b',"data":[', b",".join(_elements(output)), b"]}"]))
+    return b"".join([dumps(about)[:-1], b',"outputs":[', b",".join(entries), b"]}"]), tensors
+
+
+def _elements(output: Output) -> Iterator[bytes]:
+    """An output's elements as JSON, a stretch at a time, since orjson holds the GIL for a whole call."""
+    if isinstance(output.values, np.ndarray):
+        flat, step = output.values.ravel(), 10 * LIGHT_CELLS
+        yield from (dumps(flat[start : start + step])[1:-1] for start in range(0, len(flat), step))
+        return
+    try:
+        yield from (dumps(element.decode()) for element in output.values)
+    except UnicodeDecodeError:
+        raise NotAcceptable(
+            "Image files are not text; ask for this output with binary_data set to true."
+        ) from None
+
+
+def inference_router(core: Core) -> APIRouter:
+    """The protocol's health and metadata routes."""
+    router = APIRouter(prefix="/v2", tags=["open inference"])
+
+    @router.get("", summary="Server metadata")
+    async def server() -> dict[str, Any]:
+        return server_metadata()
+
+    @router.get("/health/live", summary="Server live")
+    async def live() -> dict[str, bool]:
+        return {"live": True}
+
+    @router.get("/health/ready", summary="Server ready")
+    async def ready() -> dict[str, bool]:
+        core.registry.require_ready()
+        return {"ready": True}
+
+    @router.get("/models/{name}", summary="Model metadata")
+    @router.get("/models/{name}/versions/{version}", summary="Version metadata")
+    async def model(name: str, version: str | None = None) -> dict[str, Any]:
+        return model_metadata((await core.registry.get(reference(name, version))).engine.manifest)
+
+    @router.get("/models/{name}/ready", summary="Model ready")
+    @router.get("/models/{name}/versions/{version}/ready", summary="Version ready")
+    async def model_ready(name: str, version: str | None = None) -> dict[str, Any]:
+        await core.registry.get(reference(name, version))
+        return {"name": name, "ready": True}
+
+    return router

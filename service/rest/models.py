@@ -1,0 +1,58 @@
+"""The routes for models and methods."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ...api.errors import InvalidOption
+from ...models.catalogue import catalogue
+from ..management import Management
+from .uploads import json_object
+
+
+class _PromoteRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: int = Field(ge=1, lt=10**9, strict=True, examples=[1])
+
+
+def models_router(management: Management) -> APIRouter:
+    router = APIRouter(tags=["models"])
+    body = {
+        "required": True,
+        "content": {"application/json": {"schema": _PromoteRequest.model_json_schema()}},
+    }
+
+    @router.get("/models", summary="List the models")
+    async def list_models() -> dict[str, list[dict[str, Any]]]:
+        return {"models": await management.models()}
+
+    @router.get("/models/{name}", summary="Show a model's versions, schema and metrics")
+    async def show_model(name: str) -> dict[str, Any]:
+        """`name` is NAME for the promoted version, or NAME@VERSION."""
+        return await management.model(name)
+
+    @router.post("/models/{name}/promote", summary="Serve a version", openapi_extra={"requestBody": body})
+    async def promote(name: str, request: Request) -> dict[str, Any]:
+        """Callers switch with no failed request."""
+        try:
+            wanted = _PromoteRequest.model_validate(await json_object(request))
+        except ValidationError as error:
+            raise InvalidOption.from_validation(error, _PromoteRequest.model_fields) from None
+        return await management.promote(name, wanted.version)
+
+    @router.post("/models/{name}/rollback", summary="Serve the version that was served before")
+    async def rollback(name: str) -> dict[str, Any]:
+        return await management.rollback(name)
+
+    @router.delete("/models/{name}", summary="Erase every version of a model")
+    async def delete_model(name: str) -> dict[str, str]:
+        await management.delete(name)
+        return {"deleted": name}
+
+    @router.get("/methods", summary="List the methods, with their options as JSON Schema")
+    async def list_methods() -> dict[str, Any]:
+        return catalogue()
+
+    return router

@@ -1,0 +1,68 @@
+"""What a request's query string and headers ask for."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+from urllib.parse import parse_qsl
+
+from ...api.errors import InvalidOption, NotAcceptable, quoted
+from ...api.operations import Operation
+from ...models.replies import FORMATS, JSON, NPY, Format
+from ..core import Question
+
+_BY_MEDIA_TYPE = {format.media_type: format for format in FORMATS}
+_BY_MEDIA_TYPE |= {
+    "*/*": JSON,
+    "application/*": JSON,
+    "application/octet-stream": NPY,
+    "text/*": _BY_MEDIA_TYPE["text/csv"],
+    "image/*": _BY_MEDIA_TYPE["image/png"],
+}
+
+
+# A caller repeats these word for word, so each is worked out once.
+@lru_cache(maxsize=256)
+def question_in(operation: Operation, query: bytes) -> Question:
+    return Question(operation, _options_in(query))
+
+
+def question_with(operation: Operation, query: bytes, beside: Mapping[str, Any]) -> Question:
+    """The question that the query string and the fields beside the inputs ask together."""
+    options = _options_in(query)
+    for key in options.keys() & beside.keys():
+        if str(options[key]).lower() != str(beside[key]).lower():
+            raise InvalidOption(
+                f"{quoted(key)} has one value in the query and another in the body; give it once."
+            )
+    return Question(operation, {**options, **beside})
+
+
+@lru_cache(maxsize=256)
+def reply_format(accept: bytes | None) -> Format:
+    if not accept:
+        return JSON
+    offers = []
+    for offer in accept.decode("latin-1").lower().replace(" ", "").split(","):
+        media_type, *parameters = offer.split(";")
+        weight = next((parameter[2:] for parameter in parameters if parameter.startswith("q=")), "1")
+        # A weight is 0 to 1 with up to three decimals, so its text sorts as its value does.
+        if media_type in _BY_MEDIA_TYPE and (weight := weight.rstrip("0").rstrip(".")) not in ("", "0"):
+            offers.append((weight, "*" not in media_type, _BY_MEDIA_TYPE[media_type]))
+    if not offers:
+        known = ", ".join(format.media_type for format in FORMATS)
+        raise NotAcceptable(
+            f"No reply can be written as {quoted(accept.decode('latin-1'))}; accept one of {known}."
+        )
+    return max(offers, key=lambda offer: offer[:2])[2]
+
+
+def _options_in(query: bytes) -> dict[str, Any]:
+    """A bare flag, as in `?soft`, is true. A repeated key gives a list."""
+    options: dict[str, Any] = {}
+    for key, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
+        value = True if text == "" and key not in ("model", "keep", "condition") else text
+        earlier = options.get(key)
+        options[key] = (
+            value if earlier is None else [*(earlier if isinstance(earlier, list) else [earlier]), value]
+        )
+    return options

@@ -1,0 +1,110 @@
+"""The operations' part of the OpenAPI document, with examples that work on the stored models."""
+
+from contextlib import suppress
+from typing import Any
+
+from ...api.errors import LatentryError
+from ...api.operations import OPERATIONS, Operation
+from ...models.manifest import Manifest
+from ...models.replies import FORMATS
+from ...models.store import Store
+
+_MAX_EXAMPLES = 10
+_MAX_EXAMPLE_CELLS = 4096
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_OTHER_BODIES = (
+    "application/x-npy",
+    "text/csv",
+    "application/vnd.apache.arrow.stream",
+    "image/png",
+    "image/jpeg",
+)
+_MODEL = {"type": "string", "description": "NAME for the promoted version, or NAME@VERSION."}
+_INPUTS = {
+    "type": "array",
+    "items": {},
+    "description": "Rows. A table's is an object keyed by column, or an array in the model's column order, "
+    "with null for a gap. An image is a nested or flat array of pixels, or a base64 file.",
+}
+_CODES = {
+    "type": "array",
+    "items": {"type": "array", "items": {"type": "number"}},
+    "description": "Codes to decode.",
+}
+_ERROR = {
+    "type": "object",
+    "properties": {
+        "error": {"type": "string", "description": "One sentence that names the place and the fix."},
+        "code": {"type": "string", "description": "A stable name for the kind of error."},
+    },
+}
+
+
+def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any]:
+    """FastAPI's `document`, with the routes that do not pass through FastAPI."""
+    manifests = []
+    for name in store.names()[:_MAX_EXAMPLES] if store else ():
+        with suppress(LatentryError):
+            manifests.append(store.manifest(name))  # pyright: ignore[reportOptionalMemberAccess]
+    paths = {f"/{name}": {"post": _route(operation, manifests)} for name, operation in OPERATIONS.items()}
+    keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    return document | {
+        "paths": paths | document["paths"],
+        "components": document.get("components", {}) | keys,
+        "security": [{}, {"key": []}],
+    }
+
+
+def _route(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]:
+    options = {"model": _MODEL, **operation.options.model_json_schema()["properties"]}
+    rows = {"inputs": _INPUTS} if operation.needs_inputs else {"inputs": _INPUTS, "codes": _CODES}
+    request = {"type": "object", "properties": rows | options, "additionalProperties": False}
+    reply = {
+        "model": {"type": "string"},
+        "version": {"type": "integer"},
+        "warnings": {"type": "array", "items": {"type": "string"}},
+        **{name: {"type": "array", "items": {}, "description": about} for name, about, _ in operation.fields},
+    }
+    replies: dict[str, Any] = {format.media_type: _BINARY for format in FORMATS}
+    replies["application/json"] = {"schema": {"type": "object", "properties": reply}}
+    return {
+        "tags": ["operations"],
+        "operationId": operation.name,
+        "summary": operation.summary,
+        "description": "`model` and the options go in the query string, or beside `inputs` in a JSON body.",
+        "parameters": [
+            {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+            for name, schema in options.items()
+        ],
+        "requestBody": {
+            "required": operation.needs_inputs,
+            "content": {
+                "application/json": {"schema": request, "examples": _examples(operation, manifests)},
+                **dict.fromkeys(_OTHER_BODIES, _BINARY),
+            },
+        },
+        "responses": {
+            "200": {"description": "Each field has one entry for each row.", "content": replies},
+            "4XX": {
+                "description": "The request is at fault.",
+                "content": {"application/json": {"schema": _ERROR}},
+            },
+        },
+    }
+
+
+def _examples(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]:
+    rows = {
+        manifest.name: manifest.data_schema.example()
+        for manifest in manifests
+        if operation.name in manifest.operations and manifest.data_schema.width <= _MAX_EXAMPLE_CELLS
+    } or {"customers": {"age": 41, "plan": "pro", "spend": None}}
+    return {
+        name: {
+            "value": {
+                "model": name,
+                **({"inputs": [row]} if operation.needs_inputs else {"count": 3, "seed": 0}),
+            }
+        }
+        for name, row in rows.items()
+    }

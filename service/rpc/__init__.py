@@ -1,0 +1,1 @@
+"""gRPC: `latentry.v1.Latentry`, the Open Inference Protocol, health and reflection."""

@@ -1,0 +1,99 @@
+"""The Open Inference Protocol over gRPC."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message_factory import GetMessageClass
+
+from ...api.errors import BadRequest, BrokenBundle, NotFound
+from ...models.engine import Result
+from ...models.replies import warnings_of
+from ..access import Right
+from ..core import Core, is_light
+from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
+from ..traffic import Visit
+from .calls import Context, guarded, parsed, unary
+
+SERVICE = "inference.GRPCInferenceService"
+
+
+def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMethodHandler]:
+    """`pool` holds the protocol's messages, apart from the process's own descriptors."""
+    methods = pool.FindServiceByName(SERVICE).methods
+    requests: dict[str, Any] = {method.name: GetMessageClass(method.input_type) for method in methods}
+    replies: dict[str, Any] = {method.name: GetMessageClass(method.output_type) for method in methods}
+
+    async def server_live(_: Any) -> Any:
+        return replies["ServerLive"](live=True)
+
+    async def server_ready(_: Any) -> Any:
+        return replies["ServerReady"](ready=core.registry.ready)
+
+    async def server(_: Any) -> Any:
+        return replies["ServerMetadata"](**server_metadata())
+
+    async def model_ready(request: Any) -> Any:
+        try:
+            await core.registry.get(reference(request.name, request.version))
+        except (NotFound, BrokenBundle):
+            return replies["ModelReady"](ready=False)
+        return replies["ModelReady"](ready=True)
+
+    async def model(request: Any) -> Any:
+        served = await core.registry.get(reference(request.name, request.version))
+        return replies["ModelMetadata"](**model_metadata(served.engine.manifest))
+
+    async def model_infer(content: bytes, _: Context) -> bytes:
+        with Visit(core.traffic, "infer") as visit:
+            visit.hold(len(content))
+            visit.start_work()
+            request = parsed(requests["ModelInfer"], content)
+            parameters = {
+                key: getattr(value, kind)
+                for key, value in request.parameters.items()
+                if (kind := value.WhichOneof("parameter_choice"))
+            }
+            model, asked = reference(request.model_name, request.model_version), request.outputs
+            results, outputs = await infer(
+                core, visit, model, parameters, _inputs(request), [a.name for a in asked]
+            )
+            writing = (replies["ModelInfer"](id=request.id), results, outputs)
+            return _write(*writing) if is_light(results) else await core.off_loop(_write, *writing)
+
+    calls = {
+        "ServerLive": (None, server_live),
+        "ServerReady": (None, server_ready),
+        "ServerMetadata": (Right.OPERATE, server),
+        "ModelReady": (Right.OPERATE, model_ready),
+        "ModelMetadata": (Right.OPERATE, model),
+    }
+    handlers = {name: unary(core, name, right, requests[name], call) for name, (right, call) in calls.items()}
+    inference = guarded(core, "ModelInfer", Right.OPERATE, model_infer)
+    return handlers | {"ModelInfer": grpc.unary_unary_rpc_method_handler(inference)}
+
+
+def _inputs(request: Any) -> list[Input]:
+    contents = request.raw_input_contents
+    if not contents:  # then each tensor has its elements in the one field of its type
+        contents = [
+            next((cells for _, cells in tensor.contents.ListFields()), []) for tensor in request.inputs
+        ]
+    if len(contents) != len(request.inputs):
+        raise BadRequest("raw_input_contents and inputs differ in length; give one entry for each input.")
+    return [
+        Input(tensor.name, tensor.datatype, tuple(tensor.shape), data)
+        for tensor, data in zip(request.inputs, contents, strict=True)
+    ]
+
+
+def _write(reply: Any, results: Sequence[Result], outputs: Sequence[Output]) -> bytes:
+    manifest = results[0].manifest
+    reply.model_name, reply.model_version = manifest.name, str(manifest.version)
+    if warnings := warnings_of(results):
+        reply.parameters["warnings"].string_param = "\n".join(warnings)
+    for output in outputs:
+        reply.outputs.add(name=output.name, datatype=output.datatype, shape=output.shape)
+        reply.raw_output_contents.append(output.raw())
+    return reply.SerializeToString()

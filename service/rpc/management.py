@@ -1,0 +1,93 @@
+"""The calls for models, data sets and jobs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import grpc
+import orjson
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.json_format import ParseDict
+from google.protobuf.struct_pb2 import Struct
+
+from ...api.stubs import latentry_pb2 as pb
+from ...models.catalogue import catalogue
+from ..access import Right
+from ..core import Core
+from ..jobs.desk import JobDesk, JobStatus
+from ..management import Management
+from .calls import Context, M, guarded, parsed, unary
+from .messages import plain
+
+
+def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHandler]:
+    management = Management(core.registry)
+
+    async def list_models(_: Empty) -> pb.Models:
+        return _message(pb.Models, {"models": await management.models()})
+
+    async def get_model(request: pb.ModelRequest) -> pb.Model:
+        return _message(pb.Model, await management.model(request.name))
+
+    async def promote(request: pb.PromoteRequest) -> pb.Model:
+        return _message(pb.Model, await management.promote(request.name, request.version))
+
+    async def rollback(request: pb.ModelRequest) -> pb.Model:
+        return _message(pb.Model, await management.rollback(request.name))
+
+    async def delete_model(request: pb.ModelRequest) -> Empty:
+        await management.delete(request.name)
+        return Empty()
+
+    async def list_methods(_: Empty) -> Struct:
+        return _message(Struct, catalogue())
+
+    async def add_dataset(pieces: AsyncIterator[bytes], _: Context) -> bytes:
+        chunks = (parsed(pb.DatasetPiece, piece).data async for piece in pieces)
+        dataset = await desk.receive_dataset(chunks, core.settings.max_dataset_bytes)
+        return _message(pb.Dataset, dataset).SerializeToString()
+
+    async def get_dataset(request: pb.IdRequest) -> pb.Dataset:
+        return _message(pb.Dataset, await asyncio.to_thread(desk.dataset, request.id))
+
+    async def submit_job(request: pb.JobRequest) -> pb.Job:
+        fields = _fields(request.settings) | {"model": request.model, "dataset": request.dataset}
+        if request.HasField("method"):
+            fields["method"] = request.method
+        if request.HasField("options"):
+            fields["options"] = _fields(request.options)
+        return await _job(desk.submit, fields, request.idempotency_key or None)
+
+    async def list_jobs(_: Empty) -> pb.Jobs:
+        return _message(pb.Jobs, {"jobs": [job.model_dump() for job in await asyncio.to_thread(desk.jobs)]})
+
+    calls = {
+        "ListModels": (Empty, list_models),
+        "GetModel": (pb.ModelRequest, get_model),
+        "Promote": (pb.PromoteRequest, promote),
+        "Rollback": (pb.ModelRequest, rollback),
+        "DeleteModel": (pb.ModelRequest, delete_model),
+        "ListMethods": (Empty, list_methods),
+        "GetDataset": (pb.IdRequest, get_dataset),
+        "SubmitJob": (pb.JobRequest, submit_job),
+        "GetJob": (pb.IdRequest, lambda request: _job(desk.status, request.id)),
+        "ListJobs": (Empty, list_jobs),
+        "CancelJob": (pb.IdRequest, lambda request: _job(desk.cancel, request.id)),
+    }
+    upload = grpc.stream_unary_rpc_method_handler(guarded(core, "AddDataset", Right.MANAGE, add_dataset))
+    return {name: unary(core, name, Right.MANAGE, *call) for name, call in calls.items()} | {
+        "AddDataset": upload
+    }
+
+
+async def _job(call: Callable[..., JobStatus], *arguments: Any) -> pb.Job:
+    return _message(pb.Job, (await asyncio.to_thread(call, *arguments)).model_dump())
+
+
+def _fields(struct: Struct) -> dict[str, Any]:
+    return {name: plain(value) for name, value in struct.fields.items()}
+
+
+def _message(kind: type[M], document: dict[str, Any]) -> M:
+    """The part of a REST reply that `kind` has fields for."""
+    return ParseDict(orjson.loads(orjson.dumps(document)), kind(), ignore_unknown_fields=True)

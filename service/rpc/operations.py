@@ -1,0 +1,112 @@
+"""`Encode` and the other operations, unary and streaming."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import lru_cache
+from typing import Any
+
+import grpc
+
+from ...api.operations import OPERATIONS, Operation
+from ...api.stubs import latentry_pb2 as pb
+from ..access import Right
+from ..core import Core, Question, is_light
+from ..traffic import Visit
+from .calls import Context, guarded, parsed, reported
+from .messages import output_form, read_array, read_piece, write_reply
+
+_NOT_OPTIONS = {"inputs", "id", "form", "codes"}
+_LIGHT_BYTES = 2**14  # row messages up to this size are read on the event loop
+
+# How far a stream is read ahead of its replies. The requests in between are batched together.
+_WINDOW_REQUESTS, _WINDOW_BYTES = 256, 2**24
+
+
+def operation_handlers(core: Core) -> dict[str, grpc.RpcMethodHandler]:
+    handlers = {}
+    for operation in OPERATIONS.values():
+        name, calls = operation.name.capitalize(), _Calls(core, operation)
+        # The handlers take and give bytes, so a damaged message gets our error and a long one a thread.
+        handlers[name] = grpc.unary_unary_rpc_method_handler(guarded(core, name, Right.OPERATE, calls.unary))
+        streaming = guarded(core, f"Stream{name}", Right.OPERATE, calls.stream)
+        handlers[f"Stream{name}"] = grpc.stream_stream_rpc_method_handler(streaming)
+    return handlers
+
+
+class _Calls:
+    def __init__(self, core: Core, operation: Operation) -> None:
+        self._core, self._operation = core, operation
+
+    async def unary(self, content: bytes, _: Context) -> bytes:
+        return await self._answer(parsed(pb.Request, content), len(content))
+
+    async def stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
+        pending: asyncio.Queue[asyncio.Task[bytes] | None] = asyncio.Queue(_WINDOW_REQUESTS)
+
+        async def read() -> None:
+            ahead = 0
+            async for content in requests:
+                await pending.put(group.create_task(self._answer_or_explain(content, context)))
+                if (ahead := ahead + len(content)) > _WINDOW_BYTES:
+                    await pending.join()
+                    ahead = 0
+            await pending.put(None)
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(read())
+            while answer := await pending.get():
+                await context.write(await answer)
+                pending.task_done()
+
+    async def _answer_or_explain(self, content: bytes, context: Context) -> bytes:
+        request = pb.Request()
+        try:
+            request = parsed(pb.Request, content)
+            return await self._answer(request, len(content))
+        except Exception as failure:
+            error = reported(failure, f"Stream{self._operation.name.capitalize()}", context)
+            explanation = pb.Error(message=str(error), code=error.code, status=error.grpc_status)
+            return pb.Reply(id=request.id, error=explanation).SerializeToString()
+
+    async def _answer(self, request: pb.Request, size: int) -> bytes:
+        core = self._core
+        with Visit(core.traffic, self._operation.name) as visit:
+            visit.hold(size)
+            visit.start_work()
+            question = _question(self._operation, _options(request))
+            inputs, pieces = request.inputs, []
+            if form := inputs.WhichOneof("form"):
+                if form == "rows" and size > _LIGHT_BYTES:
+                    visit.check_rows(len(inputs.rows.rows), 1)
+                    pieces.append(await core.off_loop(read_piece, inputs, form))
+                else:
+                    pieces.append(read_piece(inputs, form))
+            codes = read_array(request.codes) if request.HasField("codes") else None
+            results = await core.answer(visit, question, pieces, codes)
+
+            form = output_form(request, form, results) if "outputs" in results[0].fields else "tensor"
+            # A row message takes some fifty times longer to build than a tensor's row.
+            if is_light(results) and (form == "tensor" or (form == "rows" and visit.rows <= 16)):
+                return write_reply(results, request.id, form).SerializeToString()
+            return await core.off_loop(lambda: write_reply(results, request.id, form).SerializeToString())
+
+
+def _options(request: pb.Request) -> tuple[tuple[str, Any], ...]:
+    """The model and the options that the request sets."""
+    return tuple(
+        (name, tuple(value) if name == "keep" else value)
+        for field, value in request.ListFields()
+        if (name := field.name) not in _NOT_OPTIONS
+    )
+
+
+def _question(operation: Operation, options: tuple[tuple[str, Any], ...]) -> Question:
+    usual = all(
+        type(value) is not tuple and (type(value) is not str or len(value) < 200) for _, value in options
+    )
+    return _known_question(operation, options) if usual else Question(operation, dict(options))
+
+
+@lru_cache(maxsize=256)
+def _known_question(operation: Operation, options: tuple[tuple[str, Any], ...]) -> Question:
+    return Question(operation, dict(options))

@@ -1,0 +1,81 @@
+"""The gRPC server, on the same event loop as REST, so that their requests share batches."""
+
+from importlib.resources import files
+
+import grpc
+from google.protobuf import empty_pb2, struct_pb2
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.descriptor_pool import DescriptorPool
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+
+from ...api import stubs
+from ...api.errors import SetupError
+from ...api.stubs import latentry_pb2
+from ..core import Core
+from ..jobs.desk import JobDesk
+from . import inference
+from .management import management_handlers
+from .operations import operation_handlers
+
+SERVICE = "latentry.v1.Latentry"
+
+
+class RpcServer:
+    def __init__(self, core: Core, desk: JobDesk, address: str) -> None:
+        settings, pool = core.settings, _descriptors()
+        self._server = grpc.aio.server(
+            options=[
+                ("grpc.max_receive_message_length", settings.max_body_bytes),
+                # On by default, and then a second service on the same port would take half of the calls.
+                ("grpc.so_reuseport", int(settings.workers > 1)),
+            ],
+        )
+        services = {
+            SERVICE: operation_handlers(core) | management_handlers(core, desk),
+            inference.SERVICE: inference.inference_handlers(core, pool),
+        }
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(name, handlers) for name, handlers in services.items()]
+        )
+        self._health = health.aio.HealthServicer()  # pyright: ignore[reportAttributeAccessIssue]
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        reflection.enable_server_reflection(
+            [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server, pool
+        )
+        try:
+            if settings.tls_cert and settings.tls_key:
+                pair = (settings.tls_key.read_bytes(), settings.tls_cert.read_bytes())
+                self.port = self._server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+            else:
+                self.port = self._server.add_insecure_port(address)
+        except RuntimeError:
+            raise SetupError(
+                f"gRPC cannot listen on {address}; free it, or pass another --grpc-port."
+            ) from None
+
+    async def start(self) -> None:
+        await self.report(serving=False)
+        await self._server.start()
+
+    async def report(self, *, serving: bool) -> None:
+        status = (
+            health_pb2.HealthCheckResponse.SERVING if serving else health_pb2.HealthCheckResponse.NOT_SERVING
+        )
+        for service in ("", SERVICE, inference.SERVICE):
+            await self._health.set(service, status)
+
+    async def stop(self, grace: float) -> None:
+        """Take no new call, and give those in flight `grace` seconds."""
+        await self._health.enter_graceful_shutdown()
+        await self._server.stop(grace)
+
+
+def _descriptors() -> DescriptorPool:
+    """Every served file, in a pool of our own: the process's may hold another copy of `inference`."""
+    pool = DescriptorPool()
+    for module in (empty_pb2, struct_pb2, latentry_pb2, health_pb2, reflection_pb2):
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
+    for file in FileDescriptorSet.FromString((files(stubs) / "inference.binpb").read_bytes()).file:
+        pool.Add(file)
+    return pool

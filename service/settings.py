@@ -1,0 +1,70 @@
+"""The service's settings. Each is a `LATENTRY_*` variable, and each but the keys is also a flag."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ..api.errors import InvalidOption
+from ..api.names import DEFAULT_STORE
+from ..models.jobs import LEASE
+from ..models.recipe import DeviceChoice
+
+MIB = 2**20
+
+
+class WorkerSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LATENTRY_", env_ignore_empty=True, frozen=True)
+
+    store: str = Field(default=DEFAULT_STORE, description="A folder or an s3:// URL.")
+    device: DeviceChoice = Field(default="auto", description="Where to run; auto takes CUDA if it works.")
+    redis: str | None = Field(default=None, repr=False, description="The Redis URL that jobs go through.")
+    job_lease: float = Field(default=LEASE, gt=0, description="Seconds of silence before a job starts again.")
+
+    @classmethod
+    def parse(cls, flags: Mapping[str, Any]) -> Self:
+        """`flags` over the environment over the defaults."""
+        try:
+            return cls(**flags)
+        except ValidationError as error:
+            raise InvalidOption.from_validation(error, cls.model_fields) from None
+
+
+class Settings(WorkerSettings):
+    host: str = Field(default="127.0.0.1", description="The address to listen on.")
+    port: int = Field(default=8000, ge=0, le=65535, description="The REST port; 0 takes a free one.")
+    grpc_port: int = Field(default=8001, ge=0, le=65535, description="The gRPC port; 0 takes a free one.")
+    workers: int = Field(default=1, ge=1, le=256, description="Serving processes.")
+    threads: int | None = Field(
+        default=None,
+        ge=1,
+        description="ONNX Runtime's threads in each process; by default, its share of cores.",
+    )
+    poll_seconds: float = Field(default=0.5, gt=0, description="How often to look for promotions.")
+    access_log: bool = Field(default=False, description="Log every request, not only those that fail.")
+
+    # A command line is visible to every user of the machine, so the keys have no flags.
+    api_key: str | None = Field(default=None, repr=False, description="The key for operations.")
+    admin_key: str | None = Field(default=None, repr=False, description="The key for everything.")
+    allow_no_keys: bool = Field(default=False, description="Serve other machines and host names with no key.")
+    tls_cert: Path | None = Field(default=None, description="A PEM certificate chain, for REST and gRPC.")
+    tls_key: Path | None = Field(default=None, description="Its PEM private key.")
+
+    max_body_bytes: int = Field(default=64 * MIB, ge=1, lt=2**31, description="The largest request.")
+    max_rows: int = Field(default=100_000, ge=1, description="The most rows in a request, or to generate.")
+    max_cells: int = Field(default=16_000_000, ge=1, description="The same for rows times columns or pixels.")
+    max_pixels: int = Field(default=64_000_000, ge=1, description="The largest image file to decode.")
+    max_dataset_bytes: int = Field(default=2048 * MIB, ge=1, description="The largest data set to upload.")
+    max_pending_requests: int = Field(default=4096, ge=1, description="Requests at work before more get 503.")
+    max_pending_bytes: int = Field(default=1024 * MIB, ge=1, description="The memory that they may hold.")
+    request_timeout: float = Field(default=60, gt=0, description="Seconds from a request's start to its end.")
+    max_model_bytes: int = Field(default=2048 * MIB, ge=1, description="The memory for loaded graphs.")
+    idle_seconds: float = Field(default=3600, gt=0, description="How long an unused model stays loaded.")
+
+    @model_validator(mode="after")
+    def _whole_tls(self) -> Self:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise ValueError("TLS needs a certificate and its key; pass both --tls-cert and --tls-key")
+        return self

@@ -1,0 +1,82 @@
+"""`--workers N`: several serving processes on the same ports, and the one job dispatcher.
+
+A process is started as `python -m latentry.service.supervisor FOLDER`. Its settings come on standard
+input, since they hold the keys, and it stops when that pipe closes, however the supervisor ended.
+"""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from ..api.errors import LatentryError
+from ..models.runtime import Runtime
+from .access import Access
+from .logs import configure_logging, event
+from .server import announce, check_tls, job_desk, serve
+from .settings import Settings
+from .sockets import bind
+
+_WATCH_SECONDS = 0.5
+
+
+def supervise(settings: Settings) -> None:
+    configure_logging()
+    # What would stop every process is refused here, once.
+    Access(settings)
+    check_tls(settings)
+    device = Runtime(settings.device).device
+    with (
+        bind(settings.host, settings.port, "--port") as rest,
+        bind(settings.host, settings.grpc_port, "--grpc-port") as rpc,
+    ):
+        ports = {"port": rest.getsockname()[1], "grpc_port": rpc.getsockname()[1]}
+    settings = settings.model_copy(update=ports)
+
+    stopping = threading.Event()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: stopping.set())
+    desk = job_desk(settings)
+    with tempfile.TemporaryDirectory(prefix="latentry-metrics-") as folder:
+        processes = [_start(settings, folder) for _ in range(settings.workers)]
+        desk.start()
+        announce(settings, settings.port, settings.grpc_port, device)
+        while not stopping.wait(_WATCH_SECONDS):
+            for index, process in enumerate(processes):
+                if process.poll() is not None:
+                    message = f"A serving process ended with status {process.returncode}; starting another."
+                    event("process_ended", message, logging.WARNING)
+                    process.communicate()
+                    processes[index] = _start(settings, folder)
+        for process in processes:
+            process.terminate()
+        desk.stop()
+        for process in processes:
+            process.communicate()
+
+
+def _start(settings: Settings, folder: str) -> "subprocess.Popen[bytes]":
+    # In a session of its own, Ctrl-C reaches it once, through the supervisor.
+    command = [sys.executable, "-P", "-m", __name__, folder]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+    assert process.stdin is not None
+    process.stdin.write(settings.model_dump_json().encode() + b"\n")
+    return process
+
+
+def _stop_with_supervisor() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    given = Settings.model_validate_json(sys.stdin.buffer.readline())
+    threading.Thread(target=_stop_with_supervisor, daemon=True).start()
+    try:
+        serve(given, Path(sys.argv[1]))
+    except LatentryError as error:
+        sys.exit(str(error))

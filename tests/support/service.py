@@ -1,0 +1,46 @@
+"""A real `latentry serve` process, with clients for it."""
+
+import json
+import os
+import time
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import grpc
+import httpx
+
+from latentry.api.stubs.latentry_pb2_grpc import LatentryStub
+from latentry.cli.background import background_service
+
+
+def clean_environment(extra=None):
+    """The environment without the developer's own Latentry settings."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("LATENTRY_")} | (
+        extra or {}
+    )
+
+
+@contextmanager
+def running_service(store, *flags, env=None):
+    channel_options = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
+    with (
+        background_service(store, *map(str, flags), env=clean_environment(env)) as service,
+        httpx.Client(base_url=service.url, timeout=120, trust_env=False) as http,
+        grpc.insecure_channel(service.grpc_address, channel_options) as channel,
+    ):
+        yield SimpleNamespace(
+            **vars(service),
+            http=http,
+            channel=channel,
+            grpc=LatentryStub(channel),
+            events=lambda: [json.loads(line) for line in service.log.read_text().splitlines()],
+        )
+
+
+def eventually(condition, patience=60):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.05)
+    return value
