@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from .source import Source
+from .source import Source, open_member
 
 _MAIN_NAMES = ("images", "x", "X", "data", "x_train", "arr_0")
 
@@ -79,7 +79,7 @@ def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
 @contextmanager
 def _open(source: Source, member: str | None) -> Iterator[IO[bytes]]:
     with source.open() as file, source.blamed(ValueError, TokenError):
-        yield ZipFile(file).open(member) if member else file
+        yield open_member(file, member) if member else file
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

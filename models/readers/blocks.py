@@ -7,12 +7,13 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import quoted
+from ...api.errors import TooLarge, quoted
 from ..schema.kernels import plain_array
 from ..schema.markers import tidy
 
 BLOCK_CELLS = 1_000_000
 """About how many cells are in memory at a time while a file streams."""
+MAX_COLUMNS = 20_000
 _LISTED_LINES = 10
 
 
@@ -66,6 +67,10 @@ class TableStream:
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
+
+    def check_width(self, columns: int) -> None:
+        if columns > MAX_COLUMNS:
+            raise TooLarge(f"There are over {MAX_COLUMNS:,} columns in {self.name}; leave some out.")
 
 
 def numbered(tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[Block]:

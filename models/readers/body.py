@@ -1,21 +1,26 @@
 """Request bodies: CSV, JSON Lines, Arrow, Parquet and image files."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
 from ..schema import ImageSchema, Rows, TableSchema
 from ..schema.from_python import encode_cells
+from ..schema.unknown import MAX_WARNINGS
 from .options import DEFAULTS
 from .source import Source
+
+if TYPE_CHECKING:
+    from .blocks import Block
 
 MAX_CELLS = 50_000_000
 BYTES_PER_CELL = 32
 """How far a compressed body may expand, for each cell that it is allowed."""
-_SMALL_BODY = 16_384
+_SMALL_BODY = 256 << 10
 _TABLE_WORDS = (
     "csv",
     "tab-separated",
@@ -47,7 +52,8 @@ def read_body(
     if not any(word in media for word in _TABLE_WORDS):
         raise UnsupportedMediaType(
             f"The Content-Type {quoted(content_type)} is not known; send application/json, text/csv, "
-            "application/x-npy, application/vnd.apache.arrow.stream, application/vnd.apache.parquet or image/*."
+            "application/x-npy, application/vnd.apache.arrow.stream, application/vnd.apache.parquet "
+            "or an image."
         )
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ') or None
     if "csv" in media and len(body) <= _SMALL_BODY and isinstance(schema, TableSchema):
@@ -112,20 +118,27 @@ def _read_text(
     if isinstance(schema, ImageSchema):
         raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
     options = DEFAULTS.model_copy(update={"encoding": charset})
+    stream = open_table(source, options, schema)
+    stream.blocks = _limited(stream.blocks, max_cells)
     whole, parts, count = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], 0
-    for chunk in table_chunks(
-        open_table(source, options, schema), schema, options, keep, max_cells // schema.width + 1
-    ):
+    for chunk in table_chunks(stream, schema, options, keep, max_cells):
         whole.form = chunk.form
-        whole.warnings = (whole.warnings + chunk.warnings)[:20]
+        whole.warnings = (whole.warnings + chunk.warnings)[: 2 * MAX_WARNINGS]
         whole.unknown |= {(count + row, column): cell for (row, column), cell in chunk.unknown.items()}
         for name, cells in chunk.kept.items():
             whole.kept[name] += cells
         parts.append(chunk.values)
         count += len(chunk.values)
-        _check_cells(count * schema.width, max_cells)
     whole.values = np.concatenate(parts)
     return whole
+
+
+def _limited(blocks: Iterable["Block"], max_cells: int) -> Iterator["Block"]:
+    cells = 0
+    for block in blocks:
+        cells += block.table.num_rows * block.table.num_columns
+        _check_cells(cells, max_cells)
+        yield block
 
 
 def _check_cells(cells: int, max_cells: int) -> None:

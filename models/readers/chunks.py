@@ -68,7 +68,7 @@ def _place(stream: TableStream, block: Block) -> Place:
 def _as_spelled(
     columns: list[Column], block: Block, stream: TableStream, options: ReadOptions
 ) -> list[Column]:
-    """The columns as the file spells them. What one block shows holds for the next, unless that contradicts it."""
+    """The columns as the file spells them. What one block shows settles the next one's doubts."""
     cells = {
         c.name: plain_array(block.table[c.name]) for c in columns if c.kind == "datetime" or not c.is_text
     }

@@ -6,9 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from .blocks import BLOCK_CELLS, Block, TableStream, numbered
+from .ipc_size import ARROW_FILE
 from .source import Source
-
-ARROW_FILE = b"ARROW1"
 
 
 def read_parquet(source: Source, stream: TableStream) -> Iterator[Block]:

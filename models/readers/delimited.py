@@ -16,10 +16,11 @@ import pyarrow.csv
 
 from ...api.errors import UnreadableFile
 from ..schema.kernels import pc
-from .blocks import Block, TableStream
-from .header import HEAD_ROWS, Expected, Line, find_header, shape_of
+from .blocks import BLOCK_CELLS, Block, TableStream
+from .header import HEAD_ROWS, Expected, find_header
+from .lines import Line, shape_of
 from .options import ReadOptions
-from .source import Source
+from .source import UNKNOWN_FORMAT, Source
 from .strays import Grid, keep_data
 
 SEPARATORS = "\t;|,"
@@ -35,7 +36,7 @@ def read_delimited(
     head = list(islice(text, HEAD_ROWS + (options.header_line or 0)))[: options.last_line]
     start = "".join(head)
     if len(_CONTROL.findall(start[:2000])) > len(start[:2000]) / 50:
-        raise source.unreadable("is in no known format; use CSV, xlsx, Parquet, JSON Lines, Arrow or npy")
+        raise source.unreadable(UNKNOWN_FORMAT)
     separator = stream.separator = _find_separator(head[max((options.header_line or 0) - 1, 0) :])
     header = find_header(_split_leniently(head, separator), stream, options, expected)
     if isinstance(source.content, Path) and not options.last_line:
@@ -45,6 +46,8 @@ def read_delimited(
 
     line = header.last_line + 1
     for piece in _pieces("".join(head[header.last_line :]), text):
+        if piece.count("\n") * header.width > 10 * len(piece) + BLOCK_CELLS:  # Each line is padded to that.
+            raise source.unreadable(f"has {header.width:,} columns but mostly short lines; remove those")
         grid = _split_regular(piece, line, separator, header.width)
         if grid is None:
             grid = Grid.from_lines(_split_strictly(piece, line, separator, stream), header.width)

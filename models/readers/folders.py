@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from zipfile import ZipFile
 
@@ -35,12 +36,12 @@ class ImageFiles:
     def labels(self) -> np.ndarray | None:
         """Each file's subfolder, or None if that tells no files apart."""
         folders = [PurePosixPath(name).parent.parts for name in self.names]
-        shared = len(os.path.commonprefix(folders))
+        shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
         labels = ["/".join(parts[shared:]) or None for parts in folders]
         return np.array(labels, object) if any(labels) else None
 
     def infer_schema(self, size: str | None) -> tuple[ImageSchema, list[str]]:
-        """The size and channels that suit the files, from their headers alone, and a note if any is resized."""
+        """The size and channels that suit the files, by their headers, and a note if any is resized."""
         sizes: Counter[tuple[int, int]] = Counter()
         colour = deep = False
         for name in self.names:
@@ -52,7 +53,7 @@ class ImageFiles:
                     7,
                     8,
                 )
-                sizes[image.size if turned else image.size[::-1]] += 1
+                sizes[image.size if turned else (image.height, image.width)] += 1
                 deep |= is_deep(image)
                 colour |= not is_deep(image) and image.mode not in ("1", "L", "LA")
         height, width = _choose_size(sizes, size)

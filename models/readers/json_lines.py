@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any, TextIO
 
 import numpy as np
@@ -12,14 +11,13 @@ import pyarrow as pa
 from ...api.errors import InvalidInput, UnreadableFile, quoted
 from ..schema.from_arrow import python_to_arrow
 from .blocks import BLOCK_CELLS, Block, TableStream, distinct_names
-
-_NOT_ROWS = ("//", "#", "```")
+from .lines import COMMENT_MARKS
 
 
 def is_json(start: str) -> bool:
     """Whether text that starts like this is JSON. A CSV header may start with a bracket too."""
     lines = (line.strip() for line in start.splitlines())
-    first = "".join(next((line for line in lines if line and not line.startswith(_NOT_ROWS)), "").split())
+    first = "".join(next((line for line in lines if line and not line.startswith(COMMENT_MARKS)), "").split())
     return first in ("{", "[") or first.startswith(('{"', "[{", "[[", '["', "[]")) or _is_array(first)
 
 
@@ -32,7 +30,7 @@ def _is_array(line: str) -> bool:
 
 def read_json(text: TextIO, stream: TableStream) -> Iterator[Block]:
     keys: dict[Any, None] = {}
-    rows, lines, cells = [], [], 0
+    rows, lines = [], []
     for line, row in _rows(text, stream):
         if isinstance(row, list):
             if rows and len(row) != len(rows[0]):
@@ -44,17 +42,17 @@ def read_json(text: TextIO, stream: TableStream) -> Iterator[Block]:
             raise InvalidInput(f"{stream.place(line)} is {quoted(row)}; make each row a JSON object.")
         rows.append(row)
         lines.append(line)
-        cells += len(row)
-        if cells >= BLOCK_CELLS // 4:
+        if not row.keys() <= keys.keys():  # A later block has every column of the earlier ones.
+            keys.update(dict.fromkeys(row))
+            stream.check_width(len(keys))
+        if len(rows) * len(keys) >= BLOCK_CELLS // 4:
             yield _block(rows, lines, keys)
-            rows, lines, cells = [], [], 0
+            rows, lines = [], []
     if rows:
         yield _block(rows, lines, keys)
 
 
 def _block(rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None]) -> Block:
-    """The rows as columns. `keys` gathers the names, so that a later block has all the earlier ones."""
-    keys.update(dict.fromkeys(chain.from_iterable(rows)))
     columns = [python_to_arrow([row.get(key) for row in rows]) for key in keys]
     names = distinct_names([key if isinstance(key, str) else "" for key in keys])
     return Block(pa.table(columns, names=names), np.array(lines))
@@ -64,7 +62,7 @@ def _rows(text: TextIO, stream: TableStream) -> Iterator[tuple[int, Any]]:
     first = True
     for number, line in enumerate(text, 1):
         bare = line.strip()
-        if bare.startswith(_NOT_ROWS):
+        if bare.startswith(COMMENT_MARKS):
             stream.notes.set_aside(number, [bare])
         elif first and (bare in ("[", "{") or "".join(bare[:20].split()).startswith(("[{", "[[", "[]"))):
             document = _parse(line + text.read(), number, stream)

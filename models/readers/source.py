@@ -19,6 +19,7 @@ from ...api.errors import LatentryError, UnreadableFile
 
 Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", "folder"]
 
+UNKNOWN_FORMAT = "is in no known format; use CSV, xlsx, Parquet, JSON Lines, Arrow, npy, npz or images"
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
 _SIGNATURES: dict[Format, bytes] = {
     "parquet": rb"PAR1[\x00-\x1f]",
@@ -28,9 +29,9 @@ _SIGNATURES: dict[Format, bytes] = {
     "image": rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP|II[*+]\0|MM\0[*+]|BM....\0\0\0\0|GIF8[79]a",
 }
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]1AY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
 }
 
 
@@ -64,10 +65,12 @@ class Source:
         """The decompressed bytes. Damage met inside the block is reported as this source's."""
         content = self.content
         with self.blamed(), BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stored:
-            file = ZipFile(stored).open(self.member) if self.member else stored
+            file = stored if self.member is None else open_member(stored, self.member)
             start = file.read(8)
             file.seek(0)
-            unpack = next((unpack for magic, unpack in _COMPRESSIONS.items() if match(magic, start)), None)
+            unpack = next(
+                (unpack for magic, unpack in _COMPRESSIONS.items() if start.startswith(magic)), None
+            )
             with unpack(file) if unpack else file as plain:
                 yield plain
 
@@ -86,25 +89,36 @@ class Source:
             cause = (str(error) or type(error).__name__).splitlines()[0][:100].rstrip(". ")
             raise self.unreadable(f"cannot be read ({cause}); check it, or save it again") from None
 
-    def unreadable(self, problem: str) -> UnreadableFile:
+    def unreadable(self, problem: str, kind: type[UnreadableFile] = UnreadableFile) -> UnreadableFile:
         subject = "The body" if self.name == "the body" else f"The file {self.name}"
-        return UnreadableFile(f"{subject} {problem}.")
+        return kind(f"{subject} {problem}.")
 
     @cached_property
     def format(self) -> Format:
         if isinstance(self.content, Path) and self.content.is_dir():
             return "folder"
-        with self.open() as file:
-            start = file.read(16)
-            if not start:
-                raise self.unreadable("is empty; give a table or images")
-            if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        if isinstance(self.content, bytes) and not is_compressed(self.content):
+            start = self.content[:16]
+        else:
+            with self.open() as file:
+                start = file.read(16)
+        if not start:
+            raise self.unreadable("is empty; give a table or images")
+        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            with self.open() as file:
                 return _archive_format(ZipFile(file).namelist())
-        return next((name for name, magic in _SIGNATURES.items() if match(magic, start, DOTALL)), "text")
+        for name, magic in _SIGNATURES.items():
+            if match(magic, start, DOTALL):
+                return name
+        return "text"
+
+
+def open_member(archive: IO[bytes], name: str) -> IO[bytes]:
+    return ZipFile(archive).open(name)
 
 
 def is_compressed(content: bytes | bytearray) -> bool:
-    return any(match(magic, content) for magic in _COMPRESSIONS)
+    return content.startswith(tuple(_COMPRESSIONS))
 
 
 def _archive_format(members: list[str]) -> Format:

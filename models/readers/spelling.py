@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import UnreadableFile, quoted
+from ...api.errors import AmbiguousFile, quoted
 from ..schema import Column
 from ..schema.dates import Moment, parse_moment
 from ..schema.kernels import is_text, pc
@@ -102,14 +102,15 @@ class FileStyle:
 
     @cached_property
     def _decimal(self) -> Decimal | None:
-        return _agreed(survey.verdict(survey.numbers) for survey in self.surveys.values())
+        marks: list[Decimal | None] = [survey.verdict(survey.numbers) for survey in self.surveys.values()]
+        return _agreed(marks)
 
     @cached_property
     def _day_first(self) -> bool | None:
         return _agreed(survey.verdict(survey.dates) for survey in self.surveys.values())
 
     def adapt(self, column: Column, survey: Survey | None, *, trained: bool) -> Column:
-        """The column as this file spells it. If `trained`, its own spellings settle what the file does not."""
+        """The column as this file spells it. If `trained`, its own spellings settle any doubt."""
         update: dict[str, object] = {"gaps": list(dict.fromkeys([*column.gaps, *self.options.na]))}
         if survey and column.kind == "datetime":
             update["day_first"] = self._day_first_of(column, survey)
@@ -154,9 +155,9 @@ class FileStyle:
 
     def _ambiguous(
         self, column: Column, survey: Survey, text: str, readings: str, flags: str
-    ) -> UnreadableFile:
+    ) -> AmbiguousFile:
         row = max(pc.index(pc.utf8_trim_whitespace(survey.cells), text).as_py(), 0)
-        return UnreadableFile(
+        return AmbiguousFile(
             f"{self.place(row)}, column {quoted(column.name)}: {quoted(text)} may have {readings}, "
             f"and no other cell tells which; pass {flags}."
         )

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import InvalidInput, UnreadableFile, quoted
+from ...api.errors import AmbiguousFile, InvalidInput, quoted
 from ..schema.kernels import pc
 from .blocks import Block, TableStream
-from .header import Header, Line, count_filled, shape_of
+from .header import Header
+from .lines import COMMENT_MARKS, Line, count_filled, is_value, shape_of
 
 _TOTAL = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"
-_COMMENT = ("# ", "//", "```")
+_FOOTNOTE = re.compile(r"[*†]|.*: ")
 _FOOT_ROWS = 5
 
 
@@ -40,7 +41,7 @@ class Grid:
 
 
 def keep_data(grid: Grid, header: Header, stream: TableStream, last_line: int | None) -> Block:
-    """The rows of data, with their names. Other lines are noted, and a ragged row or a second table refused."""
+    """The rows of data. Other lines are noted, and a ragged row or a second table is refused."""
     filled = np.zeros(len(grid.lines), np.int32)
     for cells in grid.columns:
         filled += pc.binary_length(cells).to_numpy() > 0
@@ -80,34 +81,34 @@ class _Judge:
         self.counts: dict[int, Counter[str]] = {}
 
     def is_stray(self, at: int, cells: list[str]) -> bool:
-        header, given = self.header, self.grid.uneven.get(at, cells)
-        if [cell.casefold() for cell in cells] in self.headers:
-            return True
+        header, given, line = self.header, self.grid.uneven.get(at, cells), int(self.grid.lines[at])
         ragged = len(given) < header.least_cells or len(given) > header.width
         first, text = next((index, cell) for index, cell in enumerate(cells) if cell)
-        shapes = [shape_of(cells[index]) for index in header.value_columns]
-        words, values = shapes.count("word"), shapes.count("number") + shapes.count("date")
-
+        if [cell.casefold() for cell in cells] in self.headers or (ragged and text.startswith(COMMENT_MARKS)):
+            return True
         if re.match(_TOTAL, text) and self._is_total(at, cells, first):
             return True
-        if ragged and text.startswith(_COMMENT):
-            return True
+
+        shapes = [shape_of(cells[index]) for index in header.value_columns]
+        words, values = shapes.count("word"), shapes.count("number") + shapes.count("date")
         if self._starts_table(at, given, words, values):
-            line = int(self.grid.lines[at])
-            raise UnreadableFile(
-                f"{self.stream.place(line)} looks like the header of a second table ({quoted(', '.join(given))}); "
-                f"pass --last-line {line - 1} for the first table, or --header-line {line} for the second."
+            raise AmbiguousFile(
+                f"{self.stream.place(line)} looks like the header of a second table "
+                f"({quoted(', '.join(given))}); pass --last-line {line - 1} for the first table, "
+                f"or --header-line {line} for the second."
             )
-        if shape_of(text) == "word" and header.least_cells > 1 and not self._is_ordinary(first, text):
-            sparse = self.filled[at] <= (1 if header.least_cells > 2 else 0)
-            if text.endswith(":") and self.filled[at] <= min(2, header.least_cells // 2):
-                return True
-            if not values and (sparse or ragged or (words and self.filled[at] * 2 <= header.least_cells)):
+        if shape_of(text) == "word" and header.least_cells > 1 and not self._is_ordinary(at, first, text):
+            half_empty = self.filled[at] * 2 <= header.least_cells
+            # In a table of two columns, one filled cell is as likely a row with a gap.
+            alone = self.filled[at] == 1 and (header.least_cells > 2 or _FOOTNOTE.match(text))
+            if (half_empty and text.endswith(":")) or (
+                not values and (alone or ragged or (half_empty and words))
+            ):
                 return True
         if ragged:
             raise InvalidInput(
-                f"{self.stream.place(int(self.grid.lines[at]))} has {len(given)} cells but the table has "
-                f"{header.least_cells}; add or remove separators, and put quotes around a cell that holds one."
+                f"{self.stream.place(line)} has {len(given)} cells but the table has {header.least_cells}; "
+                "add or remove separators, and put quotes around a cell that holds one."
             )
         return False
 
@@ -119,12 +120,12 @@ class _Judge:
         if self.header.rows and set(names) == set(self.header.rows[-1]) - {""}:
             return True
         if values or any(
-            self._is_ordinary(index, cell) for index, cell in enumerate(cells[: self.header.width])
+            self._is_ordinary(at, index, cell) for index, cell in enumerate(cells[: self.header.width])
         ):
             return False
         if at and self.filled[at - 1] <= 1 and all(shape_of(name) == "word" for name in names):
             below = [column[at + 1].as_py() for column in self.grid.columns]
-            if count_filled(below) >= len(names) - 1 and {"number", "date"} & set(map(shape_of, below)):
+            if count_filled(below) >= len(names) - 1 and any(map(is_value, below)):
                 return bool(words) or len(names) != self.header.least_cells
         return words > 1 and len(names) * 2 > self.header.least_cells
 
@@ -135,11 +136,13 @@ class _Judge:
         ]
         at_foot = np.count_nonzero(self.filled[at:]) <= _FOOT_ROWS and self._count(first, cells[first]) <= 1
         blank_labels = len(others) > self.header.width - self.header.least_cells and not any(others)
-        return first in self.header.value_columns or (at_foot and at > 1) or blank_labels
+        return first in self.header.value_columns or bool(at_foot and at > 1) or blank_labels
 
-    def _is_ordinary(self, index: int, text: str) -> bool:
-        """Whether this word is one of its column's categories."""
-        return bool(text) and index not in self.header.value_columns and self._count(index, text) > 1
+    def _is_ordinary(self, at: int, index: int, text: str) -> bool:
+        """Whether this word of row `at` is one of its column's categories, because another row has it."""
+        if not text or index in self.header.value_columns:
+            return False
+        return self._count(index, text) > int(self.filled[at] > 1)
 
     def _count(self, index: int, text: str) -> int:
         """How often the text is in its column, among rows that are well filled."""

@@ -5,14 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import InvalidInput, InvalidOption, TooLarge, quoted, suggest
+from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
 from ..schema import Column, LeftOut, TableSchema
 from ..schema.column import UNKNOWN, Misfit
 from ..schema.dates import DAY
 from ..schema.from_arrow import read_array
 from .blocks import TableStream, join_pieces, positional_name
 from .dataset import MAX_TABLE_CELLS, Dataset, check_size
-from .header import MAX_COLUMNS
 from .identifiers import is_named_as_id, reason_to_leave_out
 from .kinds import as_category, infer_column
 from .options import ReadOptions
@@ -60,8 +59,7 @@ def _gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
             pieces.setdefault(name, [pa.chunked_array([pa.nulls(rows)])] if rows else []).append(piece)
         lines.append(block.lines)
         rows += len(block.lines)
-        if len(pieces) > MAX_COLUMNS:
-            raise TooLarge(f"There are over {MAX_COLUMNS:,} columns in {stream.name}; leave some out.")
+        stream.check_width(len(pieces))
         cells = max(stream.expected_cells, rows * len(pieces))
         check_size(stream.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")
     return {name: join_pieces(pieces.pop(name)) for name in list(pieces)}, np.concatenate(lines)

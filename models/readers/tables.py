@@ -77,9 +77,7 @@ def _read_file(
         case "npy" | "npz":
             yield from _read_array(find_arrays(source)[0], stream)
         case _:
-            raise InvalidInput(
-                f"The model takes a table, but {source.name} is not one; give a file such as a CSV."
-            )
+            raise InvalidInput(f"The model takes a table, not images as in {source.name}; give a table.")
 
 
 def _read_array(array: np.ndarray | StoredArray, stream: TableStream) -> Iterator[Block]:
@@ -103,7 +101,7 @@ def _read_array(array: np.ndarray | StoredArray, stream: TableStream) -> Iterato
 
 
 def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) -> list[str]:
-    """`given`, with the model's columns under the model's names. Letter case and word breaks may differ."""
+    """`given`, with the model's columns under the model's names, whatever their case and word breaks."""
     if not stream.named:
         if len(given) == schema.width:
             return schema.names
@@ -127,4 +125,4 @@ def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) 
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name.casefold())
+    return re.sub(r"[\s_]+", " ", name.casefold().removeprefix("'"))

@@ -1,17 +1,20 @@
 """Bytes as text."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
 from typing import IO, TextIO
 
-from ...api.errors import InvalidOption, quoted
+from ...api.errors import AmbiguousFile, InvalidOption, quoted
 from .blocks import Notes
-from .source import Source
+from .source import UNKNOWN_FORMAT, Source
 
-# Given more to choose from, the detector mistakes one Latin code page for another.
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251"]
+# On a few accents, the detector mistakes one code page for another, so it gets only the likely ones.
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_WESTERN = ["cp1252"]
+_OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030", "cp949"]
 
 
 @contextmanager
@@ -28,7 +31,8 @@ def open_text(source: Source, encoding: str | None, notes: Notes) -> Iterator[Te
             with text:
                 yield text
         except UnicodeError:
-            raise source.unreadable(f"is not {encoding} text; name its encoding with --encoding") from None
+            problem = f"is not {encoding} text; name its encoding with --encoding"
+            raise source.unreadable(problem, AmbiguousFile) from None
 
 
 def _detect(source: Source, file: IO[bytes], notes: Notes) -> str:
@@ -40,11 +44,18 @@ def _detect(source: Source, file: IO[bytes], notes: Notes) -> str:
         return "utf-8"
     from charset_normalizer import from_bytes
 
-    if b"\0" not in sample:
-        sample = b" ".join([word for word in sample.replace(b";", b" ").split() if not word.isascii()][:500])
-    matches = from_bytes(sample[: 1 << 16], cp_isolation=_ENCODINGS, threshold=10, enable_fallback=False)
-    if (best := matches.best()) is None:
-        raise source.unreadable("is not text in a known encoding; name its encoding with --encoding")
-    if best.encoding.startswith("cp"):
-        notes.remarks.append(f"Read as {best.encoding} text; if letters look wrong, pass --encoding.")
+    if b"\0" in sample:
+        likely = _WIDE
+    else:
+        words = [word for word in re.split(rb'[\s,;"]+', sample) if not word.isascii()]
+        sample = b" ".join(words[:500])
+        likely = _WESTERN + (_OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{4}", sample) else [])
+    best = from_bytes(sample[: 1 << 16], cp_isolation=likely, threshold=10, enable_fallback=False).best()
+    if best is None and likely is _WIDE:
+        raise source.unreadable(UNKNOWN_FORMAT)
+    if best is None:
+        raise source.unreadable("is not text in a known encoding; name it with --encoding", AmbiguousFile)
+    if likely is not _WIDE:
+        word = quoted(str(best).split()[0])
+        notes.remarks.append(f"Read as {best.encoding} text; if {word} looks wrong, pass --encoding.")
     return best.encoding

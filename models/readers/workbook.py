@@ -7,11 +7,12 @@ import fastexcel
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import InvalidOption, quoted, suggest
+from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
 from ..schema.kernels import pc
 from ..schema.markers import GAPS
 from .blocks import Block, TableStream
-from .header import HEAD_ROWS, Expected, Line, find_header
+from .header import HEAD_ROWS, Expected, find_header
+from .lines import Line
 from .options import ReadOptions
 from .source import Source
 from .strays import Grid, keep_data
@@ -68,9 +69,8 @@ def _choose_sheet(
         name for name, size in sizes.items() if size == largest or size > min(largest / 4, 60)
     ]
     if len(tables) > 1:
-        raise source.unreadable(
-            f"has tables on the sheets {', '.join(map(quoted, tables))}; pick one with --sheet"
-        )
+        listed = ", ".join(map(quoted, tables))
+        raise source.unreadable(f"has tables on the sheets {listed}; pick one with --sheet", AmbiguousFile)
     return tables[0], sheets[tables[0]]
 
 

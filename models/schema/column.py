@@ -10,6 +10,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 import numpy as np
+from pydantic import Field
 
 from ...api.errors import InvalidInput, quoted
 from .dates import DAY, parse_moment, spell_moment, to_datetime, to_seconds
@@ -39,20 +40,21 @@ class Misfit(Exception):
             case _:
                 wanted = f"a number; write it like {column.sample_text}"
         return InvalidInput(
-            f"{place}, column {quoted(column.name)}: {quoted(self.cell)} is not {wanted}, or leave it empty for a gap."
+            f"{place}, column {quoted(column.name)}: {quoted(self.cell)} is not {wanted}, "
+            "or leave it empty for a gap."
         )
 
 
 class Column(Frozen):
     name: str
     kind: Kind
-    values: list[str] | list[int | float] = []
+    values: list[str] | list[int | float] = Field(default=[])
     """A category's vocabulary, or a boolean's spellings of false and true."""
     missing: float = 0.0
     """The share of gaps in the training rows."""
     typical: float = 0.0
     """An ordinary encoded value, rounded so that it tells nothing about any one row."""
-    gaps: list[str] = []
+    gaps: list[str] = Field(default=[])
     """Text that stands for a gap, beside the usual markers."""
     decimal: Decimal = "."
     unit: str = ""
@@ -86,11 +88,16 @@ class Column(Frozen):
         """Encodes one cell, or raises `Misfit`."""
         # A closure, because looking up attributes of a pydantic model costs more than reading a cell.
         codes, parse = self.codes, self._parse
+        pythonic = self.decimal == "." and not self.unit
 
         def number(cell: Any) -> float:
-            return (
-                cell if type(cell) is float or (type(cell) is int and -1e300 < cell < 1e300) else parse(cell)
-            )
+            kind = type(cell)
+            if kind is float or kind is int or (kind is str and pythonic and "_" not in cell):
+                try:
+                    return float(cell)
+                except (ValueError, OverflowError):
+                    pass
+            return parse(cell)
 
         def word(cell: Any) -> float:
             try:
@@ -98,7 +105,7 @@ class Column(Frozen):
             except (KeyError, TypeError):
                 return parse(cell)
 
-        return number if self.is_numeric else word
+        return word if not self.is_numeric else parse if self.numeric_gaps else number
 
     @property
     def sample_text(self) -> str | None:
@@ -144,8 +151,8 @@ class Column(Frozen):
             return moment and moment.seconds
         if self.kind == "boolean" and text.lower() in self._truth:
             return self._truth[text.lower()]
-        if self.is_text:
-            return UNKNOWN
+        if self.is_text:  # A CSV file may guard a cell that starts like a formula with an apostrophe.
+            return self.codes.get(text.removeprefix("'"), UNKNOWN)
         number = parse_number(text, self.decimal, self.unit)
         if number is None:
             return UNKNOWN if self.kind == "category" else None
@@ -179,6 +186,10 @@ class Column(Frozen):
         words = self.kind == "boolean" and str(self.values[1]).lower() == "true"
         return [False, True] if words else self.values
 
+    @cached_property
+    def _choice_at(self) -> dict[float, Any]:
+        return {float(index): choice for index, choice in enumerate(self.choices)}
+
     def to_cells(self, values: list[float]) -> list[Any]:
         """Encoded values as JSON cells. A gap and an unknown category are None."""
         match self.kind:
@@ -189,8 +200,7 @@ class Column(Frozen):
             case "datetime":
                 return [self.spell(value) for value in values]
             case _:
-                choices = self.choices
-                return [choices[round(value)] if value >= 0 else None for value in values]
+                return list(map(self._choice_at.get, values))
 
     def to_datetime(self, value: float) -> datetime:
         return to_datetime(value, self.resolution, self.utc_offset)

@@ -54,21 +54,21 @@ def encode_table(
     columns: Sequence[Column] | None = None,
 ) -> Rows:
     """Encode the schema's columns, found by name. `columns` are the same as a file of its own spells them."""
-    given = select_columns(table, [*schema.names, *keep], "The table")
+    position = find_columns(table.column_names, [*schema.names, *keep])
     if not table.num_rows:
         raise no_rows()
-    kept = {name: given[name].to_pylist() for name in keep}
-    # Python has no type for nanoseconds.
-    if (
-        table.num_rows < FEW_ROWS
-        and not columns
-        and all(getattr(kind, "unit", "") != "ns" for kind in table.schema.types)
-    ):
-        rows = encode_cells(
-            schema, list(zip(*(given[name].to_pylist() for name in schema.names), strict=True)), place
-        )
-        rows.kept = kept
-        return rows
+    kept = {name: table.column(position[name]).to_pylist() for name in keep}
+    if table.num_rows < FEW_ROWS and not columns:
+        try:
+            cells = [table.column(position[name]).to_pylist() for name in schema.names]
+        except (ValueError, OverflowError):  # Python has no type for nanoseconds.
+            pass
+        else:
+            rows = encode_cells(schema, list(zip(*cells, strict=True)), place)
+            rows.kept = kept
+            return rows
+
+    given = {name: plain_array(table.column(position[name])) for name in schema.names}
     values = np.empty((table.num_rows, schema.width))
     for index, column in enumerate(columns or schema.columns):
         try:
@@ -81,18 +81,17 @@ def encode_table(
     return rows
 
 
-def select_columns(table: pa.Table, names: Sequence[str], subject: str) -> dict[str, pa.Array]:
-    """The named columns, each of which must be there once."""
-    given = table.column_names
+def find_columns(given: list[str], names: Sequence[str]) -> dict[str, int]:
+    """Where each given column is. Each of `names` must be there once."""
     if not set(given).issuperset(names):
         given = list(map(tidy, given))
     positions = {name: index for index, name in enumerate(given)}
     for name in names:
         if name not in positions:
-            raise absent_column(subject, name, given, names)
+            raise absent_column("The table", name, given, names)
         if len(positions) < len(given) and given.count(name) > 1:
-            raise InvalidInput(f"{subject} has two columns called {quoted(name)}; rename one.")
-    return {name: plain_array(table.column(positions[name])) for name in names}
+            raise InvalidInput(f"The table has two columns called {quoted(name)}; rename one.")
+    return positions
 
 
 def read_array(column: Column, cells: pa.Array) -> np.ndarray:

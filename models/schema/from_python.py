@@ -1,7 +1,7 @@
 """Encoding a table that is given as Python rows or as a numpy array."""
 
 from collections.abc import Callable, Sequence
-from operator import call, itemgetter
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def encode_cells(schema: "TableSchema", cells: Sequence[Sequence[Any]], place: P
     try:
         if len(cells) < FEW_ROWS:
             readers = schema.cell_readers
-            encoded = [list(map(call, readers, row)) for row in cells]
+            encoded = [[read(cell) for read, cell in zip(readers, row, strict=True)] for row in cells]
             values = np.array(encoded, np.float64)
             maybe_unknown = any(UNKNOWN in row for row in encoded)
         else:

@@ -60,7 +60,7 @@ class ImageSchema(Frozen):
         return encode_images(self, inputs, keep, counting_from(first_row), max_pixels or MAX_PIXELS)
 
     def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
-        """Refuse any image of (rows, width) that is infinite or on another scale; say whether any has gaps."""
+        """Refuse images of (rows, width) that are infinite or on another scale; say if any has gaps."""
         low, high = self.pixel_range
         margin = _NOISE_MARGIN * (high - low)
         if values.size and np.minimum.reduce(values, None) >= low - margin:

@@ -17,7 +17,7 @@ TRUTH = {word: float(truth) for pair in BOOLEAN_PAIRS for truth, word in enumera
 
 
 def tidy(text: str) -> str:
-    """Text without the differences that nobody can see: kinds and runs of spaces, and how accents are stored."""
+    """Text without the differences that nobody sees: kinds and runs of spaces, how accents are stored."""
     return normalize("NFC", " ".join(text.replace("\0", "").split()))
 
 

@@ -46,4 +46,4 @@ def spell_number(number: float, decimal: Decimal, unit: str = "") -> str:
 
 def narrowed(number: float) -> int | float:
     """A whole number as an int, so that it is written with no decimal mark."""
-    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return int(number) if number.is_integer() and -9e18 < number < 9e18 else number

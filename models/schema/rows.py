@@ -40,7 +40,7 @@ def no_rows() -> InvalidInput:
 
 
 def absent_column(subject: str, name: str, given: Iterable[Any], known: Iterable[str]) -> InvalidInput:
-    """The error for a column that `subject` lacks. Given names that are not `known` may be its misspelling."""
+    """The error for a column that `subject` lacks. A given name that is not `known` may misspell it."""
     spare = sorted({str(key) for key in given}.difference(known))
     hint = suggest(name, spare)
     if hint.startswith("did you mean"):

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import repeat
 from math import nan
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from .column import Column
@@ -27,8 +29,8 @@ class LeftOut(Frozen):
 class TableSchema(Frozen):
     kind: Literal["table"] = "table"
     columns: list[Column]
-    labels: list[str] = []
-    left_out: list[LeftOut] = []
+    labels: list[str] = Field(default=[])
+    left_out: list[LeftOut] = Field(default=[])
 
     dtype: ClassVar[np.dtype] = np.dtype(np.float64)
 
@@ -88,7 +90,7 @@ class TableSchema(Frozen):
         for (row, index), cell in (unknown or {}).items():
             cells[index][row] = cell
         rows, names = zip(*cells, strict=True), self.names
-        return list(map(list, rows)) if as_arrays else [dict(zip(names, row, strict=True)) for row in rows]
+        return list(map(list, rows)) if as_arrays else list(map(dict, map(zip, repeat(names), rows)))
 
     def to_arrow(
         self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
