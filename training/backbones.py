@@ -131,4 +131,4 @@ class _Flatten(_Unflatten):
 
     def forward(self, rows: Tensor) -> Tensor:
         height, width, _ = self.shape
-        return rows[:, :, :height, :width].permute(0, 2, 3, 1).reshape(-1, math.prod(self.shape))
+        return rows[:, :, :height, :width].permute(0, 2, 3, 1).contiguous().view(-1, math.prod(self.shape))

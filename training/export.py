@@ -1,10 +1,5 @@
 """A network as ONNX graphs: traced once, since tracing is slow, and then cut into one file a graph."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import onnx
 import torch
 from onnx.utils import Extractor
@@ -14,20 +9,25 @@ from ..models.manifest import Graph
 from ..models.manifest import Tensor as Layout
 from .folding import fold_input_scaling
 from .network import Network, Reading
-
-_EXAMPLE_ROWS = 3  # one row would fix the batch size
-_OPSET = 20
+from .tracing import Input, trace
 
 
 def export(network: Network) -> dict[str, tuple[Graph, bytes]]:
     """Each graph's layout and its ONNX file."""
     whole = _Whole(network)
-    model = whole.traced()
+    with torch.no_grad():
+        examples = whole(*(given.zeros(2) for given in whole.inputs.values()))
+    model = trace(whole, whole.inputs, list(examples))
+    for value in model.graph.output:  # shape inference does not reach them all
+        element = value.type.tensor_type.elem_type
+        value.type.CopyFrom(
+            onnx.helper.make_tensor_type_proto(element, ["rows", *examples[value.name].shape[1:]])
+        )
     extractor = Extractor(model)
     graphs = {}
     for graph, layout in network.layouts().items():
         names = {_shared_name(graph, name): name for name in layout}
-        outputs = {name: name.partition(".")[2] for name in whole.outputs if name.startswith(f"{graph}.")}
+        outputs = {name: name.partition(".")[2] for name in examples if name.startswith(f"{graph}.")}
         cut = extractor.extract_model(list(names), list(outputs))
         _tidy(cut, graph, names | outputs)
         fold_input_scaling(cut.graph)
@@ -47,17 +47,15 @@ class _Whole(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-        self.examples: dict[str, Tensor] = {}
-        self.rows: dict[str, str] = {}  # inputs of different graphs must not share a batch size
-        for graph, layout in network.layouts().items():
-            for name, (dtype, shape) in layout.items():
-                self.examples[_shared_name(graph, name)] = torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype)
-                self.rows[_shared_name(graph, name)] = "rows" if "inputs" in layout else f"{graph}_rows"
-        with torch.no_grad():
-            self.outputs = list(self(*self.examples.values()))
+        # Graphs that are cut apart must not learn their batch size from each other's inputs.
+        self.inputs = {
+            _shared_name(graph, name): Input(dtype, shape, "rows" if "inputs" in layout else f"{graph}_rows")
+            for graph, layout in network.layouts().items()
+            for name, (dtype, shape) in layout.items()
+        }
 
     def forward(self, *tensors: Tensor) -> dict[str, Tensor]:
-        feeds: dict = dict(zip(self.examples, tensors, strict=True))
+        feeds: dict = dict(zip(self.inputs, tensors, strict=True))
         feeds["inputs"] = Reading(self.network.method, feeds["inputs"])
         outputs = {}
         for graph, layout in self.network.layouts().items():
@@ -66,37 +64,6 @@ class _Whole(nn.Module):
             )
             outputs |= {f"{graph}.{name}": values for name, values in fields.items()}
         return outputs
-
-    def traced(self) -> onnx.ModelProto:
-        dimensions = {name: torch.export.Dim(name) for name in self.rows.values()}
-        with _quiet(), torch.no_grad():
-            program = torch.onnx.export(
-                self.eval(),
-                tuple(self.examples.values()),
-                input_names=list(self.examples),
-                output_names=self.outputs,
-                dynamic_shapes=(tuple({0: dimensions[name]} for name in self.rows.values()),),
-                opset_version=_OPSET,
-                dynamo=True,
-                verbose=False,
-            )
-        assert program is not None
-        return program.model_proto
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter warns and logs about its own insides, which no user can act on."""
-    loggers = {logging.getLogger(name): 0 for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")}
-    for logger in loggers:
-        loggers[logger] = logger.level
-        logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        for logger, level in loggers.items():
-            logger.setLevel(level)
 
 
 def _tidy(model: onnx.ModelProto, title: str, names: dict[str, str]) -> None:

@@ -65,7 +65,7 @@ class Teacher:
         return torch.from_numpy(np.concatenate(codes)), torch.arange(len(values)).repeat_interleave(each)
 
     def _generate(self, options: GenerateOptions, like: Rows | None = None, codes: object = None) -> Tensor:
-        chunks = self.engine.generate(options, like, codes)
+        chunks = self.engine.generate(options, like and [like], codes)
         return torch.from_numpy(np.concatenate([chunk.fields["outputs"] for chunk in chunks]))
 
 

@@ -58,7 +58,7 @@ class Categories(DataKind):
         return prediction.index_select(1, self.padded_slots).view(-1, self.columns, self.most) + self.padding
 
     def _slots(self, padded: Tensor) -> Tensor:
-        return padded.flatten(1).index_select(1, self.unpadded)
+        return padded.reshape(-1, self.columns * self.most).index_select(1, self.unpadded)
 
     def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
         given = self.spread(self._known(inputs).float())  # to a network, an unknown value is a gap
