@@ -8,7 +8,7 @@ from ..api.errors import LatentryError, Unavailable
 from ..models.datasets import Datasets
 from ..models.jobs import Job, Ledger, Progress, Result
 from ..models.jobs.lifeline import Lifeline
-from ..models.recipe import Recipe
+from ..models.recipe import DeviceChoice, Recipe
 from ..models.store import Store
 
 _DATA = Path("dataset")  # what messages call the file, in place of a path on the worker
@@ -66,8 +66,7 @@ def _train(parent: Lifeline) -> Result:
     )
 
 
-def main() -> None:
-    parent = Lifeline()
+def _attempt(parent: Lifeline) -> None:
     try:
         result = _train(parent)
     except _Unwanted:
@@ -82,6 +81,25 @@ def main() -> None:
         cause = traceback.format_exception_only(error)[0].partition("\n")[0][:300]
         result = Result(status="failed", error=f"Training stopped on {cause}; the worker's log has more.")
     parent.tell(result=result.model_dump())
+
+
+def _obstacle(device: DeviceChoice) -> str | None:
+    from .devices import pick_device
+
+    try:
+        pick_device(device)
+    except LatentryError as error:
+        return str(error)
+    return None
+
+
+def main() -> None:
+    """An order with no job comes from a worker that is starting, and asks whether its device can be used."""
+    parent = Lifeline()
+    if "job" in parent.order:
+        _attempt(parent)
+    else:
+        parent.tell(obstacle=_obstacle(parent.order["device"]))
 
 
 if __name__ == "__main__":

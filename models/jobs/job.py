@@ -67,6 +67,11 @@ class Job:
             fields |= {"attempts": attempt.number, "started": attempt.started}
         if attempt and (attempt.alive or result):
             fields |= {"status": "running", **attempt.reached.model_dump()}
+        if attempt and attempt.fault and not result:
+            fields |= {
+                "status": "queued",
+                "notes": [f"Attempt {attempt.number} ended early. {attempt.fault}"],
+            }
         if result:
             fields |= result.model_dump()
         if result and result.status == "succeeded":

@@ -6,26 +6,30 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import orjson
+
+from ...api.errors import Unavailable
 
 _NICENESS = 10
 
 
 @contextmanager
-def child_process(module: str, order: dict[str, Any]) -> Iterator[subprocess.Popen[bytes]]:
+def child_process(module: str, **order: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Run `module` at low priority on one order, as `models.jobs.lifeline` describes. Leaving kills it."""
-    # A new process group, not a new session: Linux gives each session an equal share whatever its niceness.
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", module], stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
-    ) as child:
+    command = [sys.executable, "-P", "-m", module]
+    with (
+        TemporaryDirectory(prefix="latentry-job-") as folder,
+        # A new process group, not a new session: Linux gives each session a full share, however nice it is.
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0) as child,
+    ):
         assert child.stdin is not None
         try:
             with suppress(ProcessLookupError, BrokenPipeError):  # an early death shows in the exit status
                 os.setpriority(os.PRIO_PROCESS, child.pid, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
-                os.write(child.stdin.fileno(), orjson.dumps(order, default=Path.__fspath__) + b"\n")
+                os.write(child.stdin.fileno(), orjson.dumps({**order, "folder": folder}) + b"\n")
             yield child
         finally:
             with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group
@@ -36,6 +40,15 @@ def messages(child: subprocess.Popen[bytes]) -> Iterator[dict[str, Any]]:
     """What the child tells, until it ends. A kill can cut the last line short."""
     assert child.stdout is not None
     return (orjson.loads(line) for line in child.stdout if line.endswith(b"\n"))
+
+
+def ask(module: str, task: str, **order: Any) -> dict[str, Any]:
+    """The one answer of a child. `task` ends the phrase "The process that ..."."""
+    with child_process(module, **order) as child:
+        answer = next(messages(child), None)
+        if answer is None:
+            raise Unavailable(f"The process that {task} {cause_of_death(child)}")
+    return answer
 
 
 def cause_of_death(child: subprocess.Popen[bytes]) -> str:

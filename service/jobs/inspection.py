@@ -1,13 +1,12 @@
 """Reads an upload to see what it holds. That takes the file's size in memory, so a child does it."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...api.errors import BadRequest, InvalidInput, TooLarge, UnreadableFile
 from ...models.jobs.lifeline import Lifeline
 from ...models.readers import ReadOptions
-from .children import cause_of_death, child_process, messages
+from .children import ask
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
 _REFUSALS = {refusal.code: refusal for refusal in (InvalidInput, TooLarge)}
@@ -15,22 +14,18 @@ _FLAGS = [f"--{field.replace('_', '-')}" for field in ReadOptions.model_fields]
 
 
 def inspect(path: Path) -> dict[str, Any]:
-    """The file's `rows`, `columns`, `schema` and `notes`; or its `problem`, where a setting could solve it."""
-    with TemporaryDirectory(prefix="latentry-inspection-") as folder:
-        (folder / _UPLOAD).symlink_to(path.absolute())
-        with child_process(__name__, {"folder": folder}) as child:
-            answer = next(messages(child), None)
-            if answer is None:
-                raise UnreadableFile(f"The process that read the upload {cause_of_death(child)}")
+    """The file's `rows`, `columns`, `schema` and `notes`, or a `problem` that a setting could solve."""
+    answer = ask(__name__, "read the upload", path=str(path.absolute()))
     if "refusal" in answer:
         raise _REFUSALS.get(answer["code"], UnreadableFile)(answer["refusal"])
     return {"rows": None, "columns": None, "schema": None, "notes": [], "problem": None, **answer}
 
 
-def _read() -> dict[str, Any]:
+def _read(path: str) -> dict[str, Any]:
     from ...models.readers import load_dataset
     from ...models.readers.source import Source
 
+    _UPLOAD.symlink_to(path)
     try:
         dataset = load_dataset(_UPLOAD)
     except BadRequest as error:
@@ -48,4 +43,5 @@ def _read() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    Lifeline().tell(**_read())
+    parent = Lifeline()
+    parent.tell(**_read(parent.order["path"]))

@@ -6,14 +6,13 @@ import socket
 import threading
 from collections.abc import Iterable
 from importlib.util import find_spec
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...api.errors import LatentryError, SetupError
 from ...models.jobs import LEASE, Attempt, Job, Ledger, Progress, Result
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
-from .children import cause_of_death, child_process, messages
+from .children import ask, cause_of_death, child_process, messages
 
 log = logging.getLogger("latentry.jobs")
 
@@ -28,6 +27,12 @@ def can_train() -> bool:
 def require_training(otherwise: str = "") -> None:
     if not can_train():
         raise SetupError(f"This installation cannot train; install Latentry with the train extra{otherwise}.")
+
+
+def require_device(device: DeviceChoice) -> None:
+    """Only torch can tell whether it has CUDA, and it is loaded in no process that stays."""
+    if device == "cuda" and (obstacle := ask(_TRAINING, "looked for a GPU", device=device)["obstacle"]):
+        raise SetupError(obstacle)
 
 
 class _Report:
@@ -74,11 +79,7 @@ class Runner:
         """Train, record how it went, and say so."""
         report = _Report()
         order = {"store": self._store.objects.location, "device": self._device}
-        order |= {"job": job.id, "attempt": attempt.number}
-        with (
-            TemporaryDirectory(prefix="latentry-job-") as folder,
-            child_process(_TRAINING, {**order, "folder": folder}) as child,
-        ):
+        with child_process(_TRAINING, job=job.id, attempt=attempt.number, **order) as child:
             listener = threading.Thread(target=report.follow, args=[messages(child)], daemon=True)
             listener.start()
             while listener.is_alive() and not self.stopping.is_set() and self._renew(job, attempt, report):

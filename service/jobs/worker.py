@@ -14,7 +14,7 @@ from ...models.jobs import LEASE, Ledger
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
 from .dispatcher import Dispatcher
-from .runner import Runner, require_training
+from .runner import Runner, require_device, require_training
 from .tickets import QUEUE, Tickets, connect, unreachable
 
 log = logging.getLogger("latentry.jobs")
@@ -23,6 +23,7 @@ log = logging.getLogger("latentry.jobs")
 def run_worker(store: Store, redis_url: str, device: DeviceChoice = "auto", *, lease: float = LEASE) -> None:
     """Work until SIGTERM or SIGINT, which hands a job in progress back. Call it on the main thread."""
     require_training()
+    require_device(device)
     connection = connect(redis_url)
     try:
         connect(redis_url).ping()  # on a client of its own: RQ lengthens the timeout of new connections only

@@ -4,26 +4,38 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 import redis
+
+from support.service import eventually
 
 PASSWORD = "sesame-4471"
 
 _TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class RedisServer:
     """It keeps nothing on disk, so a restart loses all its data."""
 
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
         self._folder = folder
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
 
     def start(self):
         program = shutil.which("redis-server", path=f"{os.environ['PATH']}{os.pathsep}{_TOOLS}")
@@ -31,10 +43,7 @@ class RedisServer:
             pytest.fail("There is no redis-server; run `make redis-server`.")
         settings = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--requirepass", PASSWORD]
         self._process = subprocess.Popen([program, *settings], cwd=self._folder, stdout=subprocess.DEVNULL)
-        deadline = time.monotonic() + 60
-        while not self._answers():
-            assert self._process.poll() is None and time.monotonic() < deadline, "Redis did not start"
-            time.sleep(0.05)
+        eventually(self._answers)
 
     def stop(self):
         self.client.close()

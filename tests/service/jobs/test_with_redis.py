@@ -1,0 +1,116 @@
+"""`latentry worker` processes behind a real Redis."""
+
+import json
+import os
+import signal
+import time
+import zlib
+
+import pytest
+from rq import Queue
+from rq.serializers import JSONSerializer
+
+from latentry.api.errors import InvalidOption, SetupError, Unavailable
+from latentry.service.jobs.tickets import QUEUE, Tickets
+from latentry.service.jobs.worker import run_worker
+from support.redis import PASSWORD
+
+
+def tickets(redis):
+    return Queue(QUEUE, connection=redis.client, serializer=JSONSerializer)
+
+
+def test_an_accepted_job_survives_a_redis_that_is_away_then_flushed_then_restarted(site, redis):
+    service = site.service(redis)
+    redis.stop()
+    accepted = service.http.post("/jobs", json=site.request())
+    assert accepted.status_code == 202
+    assert service.http.get("/readyz").status_code == 200
+
+    redis.start()
+    site.until(lambda: tickets(redis).count == 1)
+    redis.client.flushall()
+    site.until(lambda: tickets(redis).count == 1)
+
+    worker = site.worker(redis)
+    training = site.training_process(worker)
+    redis.stop()
+    status = site.ended(accepted.json()["id"])
+    assert (status.status, status.attempts, site.store.versions("table")) == ("succeeded", 1, [1])
+
+    # The same worker takes the next job once Redis is back, and drops it when it is cancelled.
+    site.gone(training)
+    next_job = site.submit()
+    redis.start()
+    os.kill(training := site.training_process(worker), signal.SIGSTOP)
+    assert service.http.delete(f"/jobs/{next_job.id}").json()["status"] == "cancelled"
+    site.gone(training)
+    assert site.store.versions("table") == [1]
+    assert PASSWORD not in site.worker_log()
+
+
+def test_a_job_three_times_its_lease_runs_once_with_two_workers(site, redis):
+    workers = site.worker(redis), site.worker(redis)
+    site.until(lambda: redis.client.scard("rq:workers") == 2)
+    job = site.submit()
+
+    with site.held(site.training_process(*workers)):
+        Tickets(redis.url).send([job.id])  # even a doubled ticket does no harm
+        time.sleep(3 * site.lease)
+        assert job.status().status == "running"
+    status = site.ended(job.id)
+
+    assert (status.status, status.attempts, site.store.versions("table")) == ("succeeded", 1, [1])
+    for worker in workers:
+        worker.terminate()
+    assert [worker.wait(60) for worker in workers] == [0, 0]
+
+
+def test_a_job_outlives_a_killed_worker_a_stopped_one_and_a_killed_training_process(site, redis):
+    job = site.submit()
+    for ending, exit_status in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)):
+        worker = site.worker(redis)
+        training = site.training_process(worker)
+        worker.send_signal(ending)
+        assert worker.wait(60) == exit_status
+        site.gone(training)
+        assert site.store.versions("table") == []
+    assert job.status().status == "queued"
+
+    os.kill(site.training_process(site.worker(redis)), signal.SIGKILL)
+    status = site.ended(job.id)
+
+    assert (status.status, status.attempts, site.store.versions("table")) == ("succeeded", 4, [1])
+
+
+def test_a_waiting_job_has_one_ticket_and_it_is_json(redis):
+    for _ in range(2):
+        Tickets(redis.url).send(["abc"])
+
+    (ticket,) = tickets(redis).job_ids
+    assert json.loads(zlib.decompress(redis.client.hget(f"rq:job:{ticket}", "data")))[2] == ["abc"]
+
+
+def test_a_worker_calls_no_function_that_a_ticket_names(site, redis):
+    tickets(redis).enqueue_call("os.mkdir", args=[str(site.folder / "made")])
+
+    site.worker(redis)
+    site.until(lambda: "not a valid job id" in site.worker_log())
+
+    assert not (site.folder / "made").exists()
+
+
+def test_a_worker_that_cannot_use_redis_says_so_without_the_password(site, redis):
+    with pytest.raises(Unavailable, match="Redis cannot be used") as wrong:
+        run_worker(site.store, redis.url.replace(PASSWORD, "hunter2"))
+    with pytest.raises(InvalidOption, match="percent-encoded") as unreadable:
+        run_worker(site.store, redis.url.replace(PASSWORD, "hunter2/"))
+
+    assert "hunter2" not in f"{wrong.value} {unreadable.value}"
+
+
+def test_a_worker_told_to_use_a_gpu_that_is_not_there_refuses_to_start(site, redis, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+    with pytest.raises(SetupError, match="CUDA"):
+        run_worker(site.store, redis.url, "cuda")
