@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 __all__ = ["restore", "train"]
 
+# OpenMP reads this as torch loads. By default its idle threads spin, and when another process, such as
+# the service, holds one of the cores, every operation waits out a time slice: a fit takes 20 times as long.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 _LISTS = ("label", "ignore", "na")
 
 

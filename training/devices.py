@@ -30,6 +30,17 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
+def threads(parallel: bool) -> Iterator[None]:
+    """One thread, unless the work is large enough to repay waking the others."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if parallel else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Make torch's random numbers follow from `seed`, then give the caller's generators back."""
     on_gpu = device.type == "cuda"

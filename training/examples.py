@@ -27,6 +27,11 @@ class Examples:
     classes: Tensor  # (rows,), an index into the condition's values, or UNLABELLED
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
 
+    @classmethod
+    def of(cls, kind: DataKind, values: np.ndarray, classes: np.ndarray | None = None) -> "Examples":
+        classes = np.full(len(values), UNLABELLED) if classes is None else classes
+        return cls(kind, torch.from_numpy(values), torch.from_numpy(classes))
+
     def __len__(self) -> int:
         return len(self.inputs)
 

@@ -35,7 +35,7 @@ def condition_on(column: str, labels: np.ndarray) -> tuple[Condition, np.ndarray
 
 
 def agreement(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float] | None:
-    """How well clusters match a label: normalised mutual information, and purity. None if it has no classes."""
+    """Normalised mutual information and purity of clusters. None for a label that has no classes."""
     values, classes = classes_of(labels)
     if not 2 <= len(values) <= MOST_CLASSES:
         return None

@@ -1,12 +1,13 @@
 """A method and its heads as the graphs of a bundle. `models.manifest.Graph` states their contract."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .examples import Examples
 from .heads.anomaly import Anomaly
 from .kinds import Cells
 from .methods import Method
@@ -49,6 +50,12 @@ class Reading:
         baseline = kind.errors(kind.typical(), self.inputs)
         given = (~self.inputs.isnan()).to(baseline.dtype).sum(1, keepdim=True).clamp(min=1)
         return torch.stack([self.cell_errors.sum(1), baseline.sum(1)], 1) / given
+
+
+def read_all(method: Method, examples: Examples, part: Callable[[Reading], Tensor]) -> Tensor:
+    """One part of the reading of every row, worked out a chunk at a time."""
+    chunks = (examples.inputs[span].to(method.kind.dtype) for span in examples.spans())
+    return torch.cat([part(Reading(method, chunk)) for chunk in chunks])
 
 
 class Network(nn.Module):

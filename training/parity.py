@@ -44,7 +44,7 @@ def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], input
             for field in wanted:
                 if not _agree(expected[field], actual[field]):
                     raise TrainingFailed(
-                        f"The exported graph '{name}' gives other '{field}' than PyTorch, so nothing was stored; "
+                        f"The graph '{name}' gives other '{field}' than PyTorch, so nothing was stored; "
                         "install the tested versions of torch, onnxscript and onnxruntime."
                     )
 

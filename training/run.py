@@ -54,12 +54,12 @@ def run_training(
     A `job` publishes once: a second attempt finds the first one's version, and only gates it.
     """
     checked_name(name)
-    manifest = _published_by(job, store, name)
+    manifest = None if job is None else store.made_by(job, name)
     if manifest is None:
         progress = progress or TerminalProgress()
         draft, files = _make_version(data, name, recipe, store, progress, job)
         progress.update("publish", 1.0, None)  # the last chance to cancel
-        manifest = _published_by(job, store, name) or store.publish(draft, files)
+        manifest = store.publish(draft, files)
     promoted, reason = promote_if_fit(store, manifest)
     return Outcome(
         name=name,
@@ -124,10 +124,3 @@ def _opened(store: Store, source: Manifest, method: type[Method]) -> Method | Te
     if method.uses_source == "as teacher":
         return Teacher(Engine(store, source, Runtime("cpu")))
     return weights.load(store, source).method
-
-
-def _published_by(job: str | None, store: Store, name: str) -> Manifest | None:
-    if job is None:
-        return None
-    manifests = (store.manifest(f"{name}@{version}") for version in reversed(store.versions(name)))
-    return next((manifest for manifest in manifests if manifest.job == job), None)

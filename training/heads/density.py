@@ -54,7 +54,7 @@ class Density(nn.Module):
         self.place(torch.cat(means), torch.cat(covariances), torch.block_diag(*shares), classes)
 
     def place(self, means: Tensor, covariances: Tensor, shares: Tensor, classes: Tensor) -> None:
-        """Take these components. `shares` is `(classes, components)`; `classes` gives the classes' own odds."""
+        """Take these components, with `shares` `(classes, components)`. The rows' `classes` weigh those."""
         sizes = classes[classes != UNLABELLED].bincount(minlength=len(shares)).double().clamp(min=1e-9)
         overall = (sizes / sizes.sum()) @ shares.double()
         cumulative = torch.cat([overall[None], shares]).cumsum(1)

@@ -14,11 +14,17 @@ from ..loop import Batch
 from .base import NeuralMethod
 from .options import DescentOptions
 
+
+def _stray_extremes(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
+    """A few wrong cells teach a table model to tell which one is wrong. Many teach it to doubt real tails."""
+    return noise.salt_and_pepper(kind, cells, strength if kind.shape else strength / 5)
+
+
 _NOISES = {
     "gaussian": [noise.gaussian],
     "masking": [noise.masking],
     "salt-and-pepper": [noise.salt_and_pepper],
-    "mixed": [noise.gaussian, noise.masking, noise.salt_and_pepper, noise.hidden],
+    "mixed": [noise.gaussian, noise.masking, _stray_extremes, noise.hidden],
 }
 
 
@@ -30,7 +36,7 @@ class DenoisingAEOptions(DescentOptions):
         default=0.5,
         gt=0,
         le=1,
-        description="The strongest noise, as a deviation or a share of cells. Each row draws its own up to it.",
+        description="The strongest noise, as a deviation or a share of cells. Each row draws up to it.",
     )
 
 

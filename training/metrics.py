@@ -1,0 +1,52 @@
+"""What a manifest says of a model's quality: measured on held-out rows, and plain JSON."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .examples import Examples
+from .labels import agreement
+from .network import Network, read_all
+from .prototypes import silhouette
+
+_CURVE_POINTS = 20
+_SILHOUETTE_ROWS = 1000
+
+
+def measure(
+    network: Network, held_out: Examples, labels: dict[str, np.ndarray], curve: list[float]
+) -> dict[str, Any]:
+    """`labels` are the held-out rows'. `curve` is the training loss, in the method's own terms."""
+    method = network.method
+    loss, baseline = read_all(method, held_out, lambda reading: reading.signals).mean(0)
+    codes = read_all(method, held_out, lambda reading: reading.codes)[:_SILHOUETTE_ROWS]
+    clusters = read_all(
+        method, held_out, lambda reading: method.cluster(reading.cells, reading.codes)["clusters"]
+    )
+    scores = {column: agreement(values, clusters.numpy()) for column, values in labels.items()}
+    metrics = {
+        "held_out_rows": len(held_out),
+        "loss": loss,
+        "baseline_loss": baseline,
+        "clusters": method.options.clusters,
+        "silhouette": silhouette(torch.cdist(codes, codes), clusters[: len(codes)]),
+        **method.measure(held_out.cells()),
+        "labels": {column: score for column, score in scores.items() if score},
+        "curve": [curve[round(at)] for at in np.linspace(0, len(curve) - 1, min(len(curve), _CURVE_POINTS))],
+    }
+    return _plain(metrics)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON holds it: no tensors, six digits, and null for what is not a number."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, Tensor):
+        value = value.item()
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if np.isfinite(value) else None
+    return value
