@@ -15,7 +15,7 @@ from .arrays import find_arrays, slices_of
 from .blocks import BLOCK_CELLS, Block, TableStream
 from .options import DEFAULTS, ReadOptions
 from .source import Source
-from .spelling import FileStyle
+from .spelling import FileStyle, spelling_matters
 from .tables import match_names, open_table
 
 
@@ -43,12 +43,12 @@ def read_chunks(
 def table_chunks(
     stream: TableStream, schema: TableSchema, options: ReadOptions, keep: Sequence[str], rows: int
 ) -> Iterator[Rows]:
-    columns, chunk = schema.columns, None
+    style, chunk = FileStyle(stream, options), None
+    columns = [style.with_gaps(column) for column in schema.columns]
     for whole in stream.blocks:
-        block = Block(
-            whole.table.rename_columns(match_names(stream, whole.table.column_names, schema)), whole.lines
-        )
-        columns = _as_spelled(columns, block, stream, options)
+        names = match_names(stream, whole.table.column_names, schema)
+        block = Block(whole.table.rename_columns(names), whole.lines)
+        columns = _as_spelled(columns, block, stream, style)
         for start in range(0, len(block.lines), rows):
             if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.
                 yield chunk
@@ -65,15 +65,20 @@ def _place(stream: TableStream, block: Block) -> Place:
     return lambda index: stream.place(int(block.lines[index]))
 
 
-def _as_spelled(
-    columns: list[Column], block: Block, stream: TableStream, options: ReadOptions
-) -> list[Column]:
-    """The columns as the file spells them. What one block shows settles the next one's doubts."""
+def _as_spelled(columns: list[Column], block: Block, stream: TableStream, style: FileStyle) -> list[Column]:
+    """The columns as the file spells them.
+
+    The first block that depends on a column's spelling settles it. Rows have gone out by then, so a later
+    block that disagrees is an error and not a change of mind.
+    """
+    open_to_doubt = (c for c in columns if c.name not in style.surveys)
     cells = {
-        c.name: plain_array(block.table[c.name]) for c in columns if c.kind == "datetime" or not c.is_text
+        c.name: plain_array(block.table[c.name])
+        for c in open_to_doubt
+        if spelling_matters(c, block.table[c.name])
     }
-    style = FileStyle(cells, options, stream.separator, _place(stream, block))
-    return [style.adapt(c, style.surveys.get(c.name), trained=True) for c in columns]
+    style.survey(cells, _place(stream, block))
+    return [style.adapt(c, style.surveys[c.name], trained=True) if c.name in cells else c for c in columns]
 
 
 def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:

@@ -25,7 +25,7 @@ from .strays import Grid, keep_data
 
 SEPARATORS = "\t;|,"
 """In order of preference: a comma also turns up inside numbers and text, where the others do not."""
-_BLOCK_CHARS = 4 << 20
+_PIECE_CHARS = 4 << 20
 _LONGEST_CELL_LINES = 1000
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
@@ -44,8 +44,9 @@ def read_delimited(
             source.content.stat().st_size * len(head) // len(start.encode()) * header.width
         )
 
-    line = header.last_line + 1
-    for piece in _pieces("".join(head[header.last_line :]), text):
+    # Each column of each piece costs a few Arrow calls, so a wide table gets larger pieces.
+    line, size = header.last_line + 1, max(_PIECE_CHARS, 8000 * min(header.width, 4000))
+    for piece in _pieces("".join(head[header.last_line :]), text, size):
         if piece.count("\n") * header.width > 10 * len(piece) + BLOCK_CELLS:  # Each line is padded to that.
             raise source.unreadable(f"has {header.width:,} columns but mostly short lines; remove those")
         grid = _split_regular(piece, line, separator, header.width)
@@ -89,9 +90,9 @@ def _find_separator(head: list[str]) -> str:
     return "\t"
 
 
-def _pieces(start: str, text: TextIO) -> Iterator[str]:
+def _pieces(start: str, text: TextIO, size: int) -> Iterator[str]:
     """Runs of whole lines that do not end inside a quoted cell."""
-    while piece := start + text.read(_BLOCK_CHARS) + text.readline():
+    while piece := start + text.read(size) + text.readline():
         start, quotes, rest = "", piece.count('"'), []
         while quotes % 2 and len(rest) < _LONGEST_CELL_LINES and (line := text.readline()):
             quotes += line.count('"')

@@ -6,13 +6,13 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import InvalidInput, quoted
+from ...api.errors import AmbiguousFile, InvalidInput, quoted
 from ..schema.column import Column, Kind, Misfit
 from ..schema.dates import DAY
 from ..schema.from_arrow import read_array
 from ..schema.from_python import read_numbers
 from ..schema.kernels import is_number, is_text
-from ..schema.markers import BOOLEAN_PAIRS, TRUTH
+from ..schema.markers import BOOLEAN_PAIRS
 from ..schema.numerals import narrowed
 from .spelling import FileStyle, Survey
 from .vocabulary import count_words
@@ -28,7 +28,7 @@ def infer_column(name: str, style: FileStyle, asked: Kind | None) -> tuple[Colum
     survey = style.surveys[name]
     try:
         return _read_as(name, survey, style, asked)
-    except Misfit:
+    except (Misfit, AmbiguousFile):
         pass
     try:  # The sample missed something, so every cell has its say.
         return _read_as(name, Survey(survey.cells, style.options.na), style, asked)
@@ -49,7 +49,7 @@ def _read_as(name: str, survey: Survey, style: FileStyle, asked: Kind | None) ->
         values = read_array(column, cells)
         return _with_date_format(column, survey, values), values
 
-    all_numbers = found == "number" and survey.share(_numbers_in(survey)) == bool(survey.counts)
+    all_numbers = found == "number" and _numbers_in(survey) == survey.counts.keys()
     if asked in ("number", "integer") or (all_numbers if asked else found == "number"):
         column = style.adapt(blank.model_copy(update={"kind": "number"}), survey, trained=False)
         column, values = _settle_numbers(column, read_array(column, cells), asked)
@@ -118,9 +118,7 @@ def _boolean_words(survey: Survey) -> list[str]:
     pair = _boolean_pair(survey) or BOOLEAN_PAIRS[0]
     seen = [text for text, _ in survey.counts.most_common()]
     like = str.upper if seen and seen[0].isupper() else str.title if seen and seen[0].istitle() else str.lower
-    return [
-        next((text for text in seen if text.lower() == word), like(word)) for word in pair if word in TRUTH
-    ]
+    return [next((text for text in seen if text.lower() == word), like(word)) for word in pair]
 
 
 def _settle_numbers(column: Column, values: np.ndarray, asked: Kind | None) -> tuple[Column, np.ndarray]:

@@ -63,13 +63,11 @@ def table_start(lines: list[Line]) -> int:
     length = usual_length([line for line in lines if line.filled > 1])
     widest = max(line.filled for line in lines if len(line.cells) == length)
     first = next((at for at, line in enumerate(lines) if line.filled > max(widest / 2, 1)), 0)
-    for at in early:
-        line, rows = lines[at], _rows_under(lines, at)
-        if not rows or line.filled < 2 or not line.is_wordy:
-            continue
+    openers = [at for at in early if lines[at].filled > 1 and lines[at].is_wordy and _rows_under(lines, at)]
+    for at in openers:
         # Pairs such as "Source, WDI" over "Rows, 344" look like a table too, but not for long.
-        is_table = rows > 2 or line.filled > 2 or at + rows + 1 == len(lines)
-        if is_table and not line.cells[0].endswith(":"):
+        is_table = at == openers[-1] or lines[at].filled > 2 or _rows_under(lines, at) > 2
+        if is_table and not lines[at].cells[0].endswith(":"):
             return at if at <= first or _is_preamble(lines, at, length) else first
     # A header counts however many of its names are blank.
     above = lines[first - 1]

@@ -18,7 +18,8 @@ from ..schema.dates import Moment, parse_moment
 from ..schema.kernels import is_text, pc
 from ..schema.markers import GAPS, tidy
 from ..schema.numerals import UNIT, Decimal, parse_number
-from ..schema.rows import Place
+from ..schema.rows import Place, counting_from
+from .blocks import TableStream
 from .options import ReadOptions
 
 Choice = TypeVar("Choice")
@@ -34,12 +35,16 @@ class Survey:
         if not is_text(cells.type):
             return
         if sample and len(cells) > sample:
-            cells = cells.filter(pc.binary_length(cells).cast(pa.bool_()))
             # Random, because a fixed stride can land on the same day of every month.
-            rows = np.random.default_rng(0).integers(len(cells), size=sample) if len(cells) > sample else None
-            cells = cells if rows is None else cells.take(np.sort(rows))
-        for text, count in Counter(cells.drop_null().to_pylist()).items():
-            if (text := tidy(text)).lower() not in GAPS and text not in gaps:
+            self._count(cells.take(np.sort(np.random.default_rng(0).integers(len(cells), size=sample))), gaps)
+        if not sample or self.counts.total() < sample / 10:  # A column that is mostly gaps is read whole.
+            self.counts.clear()
+            self._count(cells, gaps)
+
+    def _count(self, cells: pa.Array, gaps: list[str]) -> None:
+        texts, counts = (part.to_pylist() for part in cells.drop_null().value_counts().flatten())
+        for text, count in zip(map(tidy, texts), counts, strict=True):
+            if text.lower() not in GAPS and text not in gaps:
                 self.counts[text] += count
 
     @cached_property
@@ -90,15 +95,29 @@ def _value(reading: object) -> object:
     return reading.seconds if isinstance(reading, Moment) else reading
 
 
-class FileStyle:
-    """The spellings of one file."""
+def spelling_matters(column: Column, cells: pa.ChunkedArray) -> bool:
+    """Whether any of these cells has a mark, a sign or an order that files differ in."""
+    if not is_text(cells.type) or (column.is_text and column.kind != "datetime"):
+        return False
+    telling = r"^\s*\d\d?[-/.]\d" if column.kind == "datetime" else rf"[.,]\d|{UNIT.pattern}"
+    return bool(pc.any(pc.match_substring_regex(cells, telling)).as_py())
 
-    def __init__(
-        self, columns: Mapping[str, pa.Array], options: ReadOptions, separator: str, place: Place
-    ) -> None:
+
+class FileStyle:
+    """The spellings of one file, as far as its columns have been surveyed."""
+
+    def __init__(self, stream: TableStream, options: ReadOptions) -> None:
+        self.stream, self.options = stream, options
+        self.surveys: dict[str, Survey] = {}
+        self.place = counting_from(0)
+
+    def survey(self, columns: Mapping[str, pa.Array], place: Place) -> None:
+        """Take these columns into account. `place` names their rows."""
         sample = min(max(_SURVEYED_CELLS // max(len(columns), 1), 100), 1000)
-        self.surveys = {name: Survey(cells, options.na, sample) for name, cells in columns.items()}
-        self.options, self.separator, self.place = options, separator, place
+        self.surveys |= {name: Survey(cells, self.options.na, sample) for name, cells in columns.items()}
+        self.place = place
+        for verdict in ("_decimal", "_day_first"):
+            vars(self).pop(verdict, None)
 
     @cached_property
     def _decimal(self) -> Decimal | None:
@@ -109,12 +128,17 @@ class FileStyle:
     def _day_first(self) -> bool | None:
         return _agreed(survey.verdict(survey.dates) for survey in self.surveys.values())
 
-    def adapt(self, column: Column, survey: Survey | None, *, trained: bool) -> Column:
+    def with_gaps(self, column: Column) -> Column:
+        """The column with the gap markers that the options add."""
+        added = [gap for gap in self.options.na if gap not in column.gaps]
+        return column.model_copy(update={"gaps": column.gaps + added}) if added else column
+
+    def adapt(self, column: Column, survey: Survey, *, trained: bool) -> Column:
         """The column as this file spells it. If `trained`, its own spellings settle any doubt."""
-        update: dict[str, object] = {"gaps": list(dict.fromkeys([*column.gaps, *self.options.na]))}
-        if survey and column.kind == "datetime":
+        update: dict[str, object] = {}
+        if column.kind == "datetime":
             update["day_first"] = self._day_first_of(column, survey)
-        elif survey and survey.counts and not column.is_text:
+        elif survey.counts and not column.is_text:
             update["decimal"] = self._decimal_of(column, survey, column.decimal if trained else None)
             # 45% in a file for a model that learnt 0.45 must stay an error.
             if not trained or (not column.unit and survey.unit != "%"):
@@ -124,14 +148,15 @@ class FileStyle:
     def _decimal_of(self, column: Column, survey: Survey, trained: Decimal | None) -> Decimal:
         if mark := self.options.decimal or survey.verdict(survey.numbers) or self._decimal:
             return mark
-        text = survey.doubt(survey.numbers)
+        text, separator = survey.doubt(survey.numbers), self.stream.separator
         if text is None:
             return trained or "."
-        if self.separator == ",":
+        # Commas between cells go with decimal points, and semicolons often with decimal commas.
+        if separator == ",":
             return trained if trained and "," in text else "."
-        if trained and not (self.separator == ";" and trained == "." and "," in text):
+        if trained and not (separator == ";" and trained == "." and "," in text):
             return trained
-        if self.separator != ";" and "," not in text:
+        if separator != ";" and "," not in text:
             return "."
         raise self._ambiguous(
             column, survey, text, "a decimal or a thousands mark", "--decimal . or --decimal ,"

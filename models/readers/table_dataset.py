@@ -31,8 +31,10 @@ def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | 
     )
 
     names = list(cells)
-    cells = {name: cells[name] for name in names if name in wanted}
-    style = FileStyle(cells, options, stream.separator, lambda index: stream.place(int(lines[index])))
+    style = FileStyle(stream, options)
+    style.survey(
+        {name: cells[name] for name in names if name in wanted}, lambda row: stream.place(int(lines[row]))
+    )
     del cells  # From here each column's text is freed as soon as it is encoded.
     labels = {name: _read_label(name, style) for name in label_names if name in names}
     if schema:
@@ -117,7 +119,7 @@ def _infer_one(name: str, style: FileStyle, stream: TableStream) -> tuple[Column
 
 def _read_trained(column: Column, style: FileStyle, grow: bool) -> tuple[Column, np.ndarray]:
     survey = style.surveys[column.name]
-    spelled = style.adapt(column, survey, trained=True)
+    spelled = style.adapt(style.with_gaps(column), survey, trained=True)
     try:
         values = read_array(spelled, survey.cells)
         if grow and column.kind == "category" and (unknown := values == UNKNOWN).any():

@@ -107,8 +107,8 @@ def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) 
             return schema.names
         if not set(schema.names) <= set(given):
             raise InvalidInput(
-                f"There are {len(given)} unnamed columns in {stream.name} but the model takes {schema.width}; "
-                "add a header, or give only the model's columns in its order."
+                f"There are {len(given)} unnamed columns in {stream.name} but the model takes "
+                f"{schema.width}; add a header, or give only the model's columns in its order."
             )
     names, present, wanted = list(given), set(given), set(schema.names)
     spare: dict[str, list[int]] = {}

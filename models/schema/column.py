@@ -80,7 +80,7 @@ class Column(Frozen):
     @cached_property
     def codes(self) -> dict[Any, float]:
         """The cells that need no parsing, with their encoded values."""
-        cells = [*enumerate(self.values), *enumerate((False, True) if self.kind == "boolean" else ())]
+        cells = [*enumerate((False, True) if self.kind == "boolean" else ()), *enumerate(self.values)]
         return {None: nan} | {cell: float(index) for index, cell in cells}
 
     @cached_property

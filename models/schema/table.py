@@ -111,7 +111,7 @@ class TableSchema(Frozen):
                     f"Column {quoted(column.name)} is not numeric, so the rows do not fit in an array; "
                     "ask for JSON, CSV or Arrow."
                 )
-            if column.kind == "category":
+            if column.values and not isinstance(column.values[0], str):
                 numbers[:, index] = column.to_cells(values[:, index].tolist())
         for cell_at, cell in (unknown or {}).items():
             numbers[cell_at] = nan if isinstance(cell, str) else cell
