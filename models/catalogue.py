@@ -43,10 +43,12 @@ def check_method(method: str | None, options: Mapping[str, Any]) -> dict[str, An
     """
     methods = catalogue()["methods"]
     if method is None:
-        for name in methods:
+        able = [name for name in methods if options.keys() <= methods[name]["options"]["properties"].keys()]
+        for name in able:
             with suppress(InvalidOption):
                 return check_method(name, options)
-        method = str(catalogue()["default"])
+        default = str(catalogue()["default"])
+        method = default if default in able or not able else str(able[0])
     if method not in methods:
         raise InvalidOption(f"There is no method {quoted(method)}; {suggest(method, methods)}")
     known = methods[method]["options"]["properties"]

@@ -20,12 +20,22 @@ Activation = Callable[[], nn.Module]
 _LARGEST_DENSE_IMAGE = 4096  # pixels times channels
 _LARGEST_MAP = 8  # the side of the last feature map
 _FULL_STEPS = 3000
+_MOST_WEIGHTS = 100_000_000  # so that a model's networks fit in ONNX's 2 GB
 
 
 def mlp(widths: Sequence[int], activation: Activation = nn.ReLU) -> nn.Sequential:
     """Dense layers through `widths`, with no activation after the last."""
+    _check_size(sum(before * after for before, after in pairwise(widths)))
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
+
+
+def _check_size(weights: int) -> None:
+    if weights > _MOST_WEIGHTS:
+        raise InvalidOption(
+            f"A network would have {weights / 1e6:,.0f} million weights, and at most {_MOST_WEIGHTS / 1e6:.0f} "
+            "million are trained; ask for a smaller hidden or latent, or for smaller images."
+        )
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,7 @@ class Backbone:
         if not self.conv:
             return mlp([self.kind.width + extra, *self.hidden, latent], activation)
         shape, last_map = self._shapes()
+        _check_size(math.prod(last_map) * latent + sum(16 * a * b for a, b in pairwise(self.hidden)))
         layers: list[nn.Module] = [_Unflatten(shape)]
         for before, after in pairwise([shape[2], *self.hidden]):
             layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), activation()]

@@ -16,6 +16,7 @@ UNLABELLED = -1
 _FEWEST_ROWS = 5
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 5000
+_SPLIT_SEED = 0x1A7E_7127  # not 0: made-up data drawn with the same seed would be split by its values
 _CHUNK_CELLS = 2**20
 _SAMPLE_CELLS = 2**24
 
@@ -74,5 +75,5 @@ def split(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
         raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {_FEWEST_ROWS}.")
     most = min(_MOST_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
     held = min(most, max(1, round(rows * _HELD_OUT_SHARE)))
-    order = np.random.default_rng(0).random(rows).argsort()
+    order = np.random.default_rng(_SPLIT_SEED).random(rows).argsort()
     return np.sort(order[held:]), order[:held]

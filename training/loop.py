@@ -29,7 +29,7 @@ _BFLOAT16_FROM = 200_000  # parameters; on fewer, the casts cost more than they 
 class Batch(NamedTuple):
     cells: Cells
     classes: Tensor  # (rows,)
-    index: Tensor  # (rows,), into the examples
+    places: Tensor  # (rows,), among the examples
     fraction: float  # how much of the schedule has passed
 
 

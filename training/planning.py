@@ -1,8 +1,9 @@
 """What a run will do: the recipe that was given, completed from the promoted version's."""
 
+from contextlib import suppress
 from typing import Any
 
-from ..api.errors import InvalidOption
+from ..api.errors import InvalidInput, InvalidOption
 from ..models.catalogue import catalogue, check_method
 from ..models.manifest import Manifest
 from ..models.readers import Dataset, ReadOptions, load_dataset
@@ -17,7 +18,10 @@ def completed(recipe: Recipe, promoted: Manifest | None) -> Recipe:
         inherited = {field: getattr(promoted.recipe, field) for field in ReadOptions.model_fields}
         method = recipe.method or promoted.method
         if method == promoted.method:
-            options, inherited["source"] = promoted.options, promoted.recipe.source
+            # A model made from its own name's earlier version must not now be made from itself.
+            from_itself = promoted.recipe.source == promoted.name
+            inherited["source"] = promoted.source if from_itself else promoted.recipe.source
+            options = promoted.options
     # An empty value is how a CLI flag or a job field says that it was not given.
     inherited = {
         field: value for field, value in inherited.items() if getattr(recipe, field) in (None, [], {})
@@ -36,14 +40,28 @@ def completed(recipe: Recipe, promoted: Manifest | None) -> Recipe:
 
 def read(data: Any, recipe: Recipe, promoted: Manifest | None, source: Manifest | None) -> Dataset:
     """The data, read with the schema that the new model must keep."""
-    condition = recipe.options.get("condition")
-    if condition is not None and condition not in recipe.label:
-        recipe = recipe.model_copy(update={"label": [*recipe.label, condition]})
     if source is not None:
-        return load_dataset(data, _read_as(recipe, source), source.data_schema)
-    if promoted is not None and not recipe.fresh and not _changes_columns(recipe, promoted):
-        return load_dataset(data, recipe, promoted.data_schema, grow=True)
-    return load_dataset(data, recipe)
+        return load_dataset(data, _labelled(_read_as(recipe, source)), source.data_schema)
+    if promoted is None or recipe.fresh or _changes_columns(recipe, promoted):
+        return load_dataset(data, _labelled(recipe))
+    schema = promoted.data_schema
+    try:
+        if recipe.label and recipe.label == promoted.recipe.label:
+            with suppress(InvalidOption):  # inherited labels only score, so new data need not have them
+                return load_dataset(data, _labelled(recipe), schema, grow=True)
+            recipe = recipe.model_copy(update={"label": []})
+        return load_dataset(data, _labelled(recipe), schema, grow=True)
+    except InvalidInput as error:
+        fix = f"or pass --fresh if the data is not meant to fit {promoted.reference}"
+        raise InvalidInput(f"{str(error).rstrip('.?')}; {fix}.") from error
+
+
+def _labelled(recipe: Recipe) -> Recipe:
+    """The column that a generator is conditioned on is a label, whether or not it was named as one."""
+    condition = recipe.options.get("condition")
+    if condition is None or condition in recipe.label:
+        return recipe
+    return recipe.model_copy(update={"label": [*recipe.label, condition]})
 
 
 def _read_as(recipe: Recipe, source: Manifest) -> Recipe:

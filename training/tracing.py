@@ -10,9 +10,11 @@ import onnx
 import torch
 from onnxscript import ir, optimizer
 from torch import nn
+from torch.fx import config as fx_config
 
 _EXAMPLE_ROWS = 251  # a size that a layer is unlikely to have, so that it can be recognised
 _OPSET = 20
+_NO_TRACES = "do_not_emit_stack_traces"
 
 
 class Input(NamedTuple):
@@ -78,9 +80,7 @@ def _quiet() -> Iterator[None]:
         for logger in map(logging.getLogger, ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
-        if hasattr(torch.fx.config, "do_not_emit_stack_traces"):  # slow to collect, and dropped afterwards
-            stack.callback(
-                setattr, torch.fx.config, "do_not_emit_stack_traces", torch.fx.config.do_not_emit_stack_traces
-            )
-            torch.fx.config.do_not_emit_stack_traces = True
+        if hasattr(fx_config, _NO_TRACES):  # they are slow to collect, and would be dropped afterwards
+            stack.callback(setattr, fx_config, _NO_TRACES, getattr(fx_config, _NO_TRACES))
+            setattr(fx_config, _NO_TRACES, True)
         yield

@@ -92,10 +92,12 @@ class Table(DataKind):
         return self._joined(self._each(prediction, lambda kind, own: kind.as_features(own)))
 
     def loss(self, prediction: Tensor, target: Cells) -> Tensor:
-        return torch.stack([kind.loss(*own) for kind, *own in self._targeted(prediction, target)]).sum(0)
+        parts = self._targeted(prediction, target)
+        return torch.stack([kind.loss(own, cells) for kind, own, cells in parts]).sum(0)
 
     def surprise(self, prediction: Tensor, target: Cells) -> Tensor:
-        return torch.stack([kind.surprise(*own) for kind, *own in self._targeted(prediction, target)]).sum(0)
+        parts = self._targeted(prediction, target)
+        return torch.stack([kind.surprise(own, cells) for kind, own, cells in parts]).sum(0)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
         return self._by_column([kind.errors(*own) for kind, *own in self._paired(prediction, inputs)])

@@ -18,6 +18,8 @@ from ..prototypes import best_count, count_distinct, kmeans
 from ..teacher import Teacher
 from .options import DescentOptions, MethodOptions
 
+_CLASS_DISTANCE = 4  # of a class's prior mean from the origin, in standard deviations
+
 
 class Method(nn.Module):
     """The first line of a subclass's docstring is its summary in the catalogue.
@@ -86,9 +88,9 @@ class Method(nn.Module):
 
     def place_centres(self, cells: Cells) -> None:
         """k-means on `cells`."""
-        if self.options.clusters == "auto":
-            self.fix(clusters=best_count(cells))
-        self.centres.place(kmeans(cells, self.options.clusters), cells)
+        count = best_count(cells) if self.options.clusters == "auto" else int(self.options.clusters)
+        self.fix(clusters=count)
+        self.centres.place(kmeans(cells, count), cells)
 
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
         return self.centres.assign(self.centres.squared_distances(Cells(codes)))
@@ -127,7 +129,7 @@ def default_latent(kind: DataKind) -> int:
     """Narrow enough that a model must learn how the columns go together."""
     if kind.shape:
         return min(32, max(2, kind.width // 4))
-    return min(32, kind.width, max(2, math.floor(1.5 * math.sqrt(kind.columns))))
+    return min(32, kind.width, max(2, math.floor(1.5 * math.sqrt(min(kind.columns, kind.width)))))
 
 
 class ClassPrior(nn.Module):
@@ -135,7 +137,7 @@ class ClassPrior(nn.Module):
 
     def __init__(self, classes: int, latent: int) -> None:
         super().__init__()
-        self.means = nn.Parameter(torch.randn(classes, latent) * 3 / math.sqrt(latent))
+        self.means = nn.Parameter(torch.randn(classes, latent) * _CLASS_DISTANCE / math.sqrt(latent))
 
     def forward(self, classes: Tensor) -> Tensor:
         """Each row's prior mean, `(rows, latent)`: 0 for a row with no class."""

@@ -1,7 +1,7 @@
 """Hinton et al. (2015): a small student learns a stored model's answers, through that model's graphs."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -25,7 +25,7 @@ class DistillOptions(DescentOptions):
     clusters: Count | Auto = Field(
         default="auto", description="How many clusters, which must be the teacher's."
     )
-    generated: int | Auto = Field(
+    generated: Annotated[int, Field(ge=0, le=1_000_000)] | Auto = Field(
         default="auto",
         description="Rows that the teacher makes to add to the given ones; auto pads to 8,000.",
     )
@@ -92,7 +92,7 @@ class Distill(NeuralMethod):
             self.last_node = taught["nodes"].amax(0).float()
 
         def loss(batch: Batch) -> Tensor:
-            own = {name: values[batch.index] for name, values in taught.items()}
+            own = {name: values[batch.places] for name, values in taught.items()}
             hidden = self.trunk(batch.cells.features)
             answer = self.to_clusters(hidden).float()  # (rows, clusters + 1)
             standardised = (own["codes"] - self.code_mean) / self.code_scale  # (rows, latent)
@@ -100,7 +100,7 @@ class Distill(NeuralMethod):
                 10 * smooth_l1_loss(self.to_codes(hidden).float(), standardised, beta=0.1)
                 + cross_entropy(answer[:, :-1], own["memberships"])
                 + smooth_l1_loss(answer[:, -1], own["distances"] / self.distance_scale, beta=0.1)
-                + self.kind.loss(self.decode(own["codes"]), rebuilt.cells(batch.index)).mean()
+                + self.kind.loss(self.decode(own["codes"]), rebuilt.cells(batch.places)).mean()
                 / self.kind.columns**0.5
             )
 

@@ -79,7 +79,7 @@ class GAN(NeuralMethod):
         """The encoder's: find the codes of generated rows, and codes that rebuild real ones."""
         with torch.no_grad():
             codes, fake = self.forge(batch)
-        found = (self.encode(fake) - codes).square().mean(1)
+        found = (self.encode(fake) - codes).square().sum(1) / 2
         return (found + self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells)).mean()
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:

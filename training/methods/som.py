@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 
 from ...api.errors import InvalidOption
 from ..examples import Examples
 from ..kinds import Cells, DataKind
 from ..loop import Trainer
-from ..prototypes import squared_distances, tally
+from ..prototypes import best_count, squared_distances, tally
 from ..teacher import Teacher
 from .base import Method
 from .options import Auto, Count, MethodOptions
@@ -20,6 +22,7 @@ from .pca import principal_axes
 _STEPS = 40
 _FIRST_ROWS, _LAST_ROWS = 2048, 16384
 _TIE_BREAK = 1e-9
+_FAR = 1e30
 
 
 class SOMOptions(MethodOptions):
@@ -44,14 +47,14 @@ class SOM(Method):
     uses_source = "as codes"
     nodes: Tensor  # (nodes, 2): row and column
     prototypes: Tensor  # (nodes, width)
-    outside: Tensor  # (clusters, nodes): 0 for a cluster's own nodes, and huge for the others
+    members: Tensor  # (clusters, most): each cluster's nodes, padded with one past the last node
 
     def __init__(self, options: SOMOptions, kind: DataKind, classes: int) -> None:
         super().__init__(options, kind, classes)
         rows, columns = (torch.arange(float(side)) for side in options.grid)
         self.register_buffer("nodes", torch.cartesian_prod(rows, columns))
         self.register_buffer("prototypes", torch.empty(0))
-        self.register_buffer("outside", torch.empty(0))
+        self.register_buffer("members", torch.empty(0))
 
     @classmethod
     def settle(cls, options: SOMOptions, examples: Examples, teacher: Teacher | None) -> SOMOptions:
@@ -119,14 +122,18 @@ class SOM(Method):
         return self.kind.as_prediction((weights[:, 0] * weights[:, 1]) @ self.prototypes)
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
-        # One prototype for each row, so that a node counts for as many rows as it wins.
-        winners = (codes[:4096, 0] * self.options.grid[1] + codes[:4096, 1]).long()
-        self.place_centres(Cells(self.prototypes[winners]))
+        """k-means on the prototypes, each repeated for every row that it wins."""
+        if self.options.clusters == "auto":  # judged on rows: repeated points make any split look clean
+            self.fix(clusters=best_count(sample.sample(_FIRST_ROWS).cells()))
+        winners = (codes[:, 0] * self.options.grid[1] + codes[:, 1]).long()
+        self.place_centres(Cells(self.prototypes[winners[torch.randperm(len(winners))[:_FIRST_ROWS]]]))
         groups = self.centres.squared_distances(Cells(self.prototypes)).argmin(1)
-        self.outside = (groups != torch.arange(self.options.clusters)[:, None]).double() * 1e30
+        members = [(groups == group).nonzero()[:, 0] for group in range(self.options.clusters)]
+        self.members = pad_sequence(members, batch_first=True, padding_value=len(self.nodes))
 
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
-        to_groups = (self._squared_distances(cells)[:, None, :] + self.outside).amin(2)
+        to_nodes = pad(self._squared_distances(cells), (0, 1), value=_FAR)  # (rows, nodes + 1)
+        to_groups = to_nodes.index_select(1, self.members.view(-1)).view(-1, *self.members.shape).amin(2)
         return {**self.centres.assign(to_groups), "nodes": codes.long()}
 
     def measure(self, held_out: Cells) -> dict[str, Any]:

@@ -1,0 +1,96 @@
+"""Small data, and fitting without the export, which would be most of each test's time."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits
+
+from latentry.models.readers import load_dataset
+from latentry.models.recipe import Recipe
+from latentry.training.fitting import fit_network
+
+
+class Recorder:
+    def __init__(self):
+        self.notes, self.updates = [], []
+
+    def note(self, text):
+        self.notes.append(text)
+
+    def update(self, stage, fraction, loss=None):
+        self.updates.append((stage, fraction))
+
+
+class Fitted:
+    """A fit, with its graphs' computations as plain calls."""
+
+    def __init__(self, dataset, fit):
+        self.rows, self.labels, self.schema = dataset.values, dataset.labels, dataset.schema
+        self.network, self.method = fit.network, fit.network.method
+        self.held_out, self.metrics = fit.held_out, fit.metrics
+
+    def run(self, graph, rows=None):
+        return self.network.run(graph, {"inputs": self.rows if rows is None else rows})
+
+    def codes(self, rows=None):
+        return self.run("encode", rows)["codes"]
+
+    def generate(self, count, condition=-1):
+        shape = self.network.layouts()["generate"]["noise"][1]
+        noise = np.random.default_rng(0).standard_normal((count, *shape))
+        return self.network.run("generate", {"noise": noise, "condition": np.full(count, condition)})[
+            "outputs"
+        ]
+
+
+@pytest.fixture
+def progress():
+    return Recorder()
+
+
+@pytest.fixture(scope="session")
+def fit():
+    def fit(data, method, *, seed=0, label=(), source=None, time_limit=None, **options):
+        recipe = Recipe(method=method, options=options, seed=seed, label=list(label), time_limit=time_limit)
+        dataset = load_dataset(data, recipe)
+        return Fitted(dataset, fit_network(dataset, recipe, Recorder(), source))
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """1,797 images of 8x8, with pixels from 0 to 255."""
+    return (load_digits().images * 255 / 16).round().astype(np.uint8)
+
+
+@pytest.fixture(scope="session")
+def customers():
+    """600 rows in three groups, with every kind of column and some gaps."""
+    random = np.random.default_rng(0)
+    group = random.integers(3, size=600)
+    size = random.normal(size=600)
+    frame = pd.DataFrame(
+        {
+            "plan": np.array(["free", "pro", "team"])[group],
+            "spend": 100.0 * group + 10 * size + random.normal(size=600),
+            "active": group > 0,
+            "visits": (20 * group + 30 + 3 * size).round().astype(int),
+            "joined": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(100 * group + random.integers(30, size=600), "D"),
+            "group": group,
+        }
+    )
+    frame.loc[random.random(600) < 0.05, "spend"] = np.nan
+    frame.loc[random.random(600) < 0.05, "plan"] = None
+    return frame
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "LATENTRY_DATA" not in os.environ:
+        pytest.skip("LATENTRY_DATA names no folder of real data")
+    return Path(os.environ["LATENTRY_DATA"])

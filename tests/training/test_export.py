@@ -1,0 +1,72 @@
+"""The ONNX files are lean, private and faithful."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from latentry.api.errors import TrainingFailed
+from latentry.models.runtime import Runtime
+from latentry.training import tracing
+from latentry.training.export import export
+from latentry.training.parity import check_parity
+
+
+def operators(graphs, name):
+    return [node.op_type for node in onnx.load_from_string(graphs[name][1]).graph.node]
+
+
+@pytest.fixture(scope="module")
+def model(fit, digits):
+    return fit(digits[:200], "ae", hidden=[32, 16], latent=4, epochs=10, clusters=3)
+
+
+@pytest.fixture(scope="module")
+def graphs(model):
+    return export(model.network)
+
+
+def test_an_image_encoder_is_a_bare_mlp_that_takes_raw_pixels(model, graphs):
+    assert operators(graphs, "encode") == ["Gemm", "Relu", "Gemm", "Relu", "Gemm"]
+    (codes,) = Runtime("cpu").open(graphs["encode"][1])(["codes"], {"inputs": model.rows.astype(np.float32)})
+    np.testing.assert_allclose(codes, model.codes(), atol=1e-4)
+
+
+def test_a_tables_prelude_is_six_ops_however_many_columns(fit):
+    model = fit(np.random.default_rng(0).normal(size=(100, 30)), "ae", hidden=[16], epochs=1, clusters=2)
+    assert operators(export(model.network), "encode").index("Gemm") == 6
+
+
+def test_graphs_are_valid_and_hold_no_paths(graphs):
+    for _, content in graphs.values():
+        onnx.checker.check_model(content, full_check=True)
+        assert b".py" not in content
+
+
+def test_a_graph_that_differs_from_torch_is_caught(fit, digits, model, graphs):
+    rows = model.held_out.astype(np.float32)
+    check_parity(model.network, graphs, rows)
+    other = fit(digits[:200], "ae", hidden=[32, 16], latent=4, epochs=11, clusters=3)
+    with pytest.raises(TrainingFailed, match="'encode' gives other 'codes'"):
+        check_parity(other.network, graphs, rows)
+
+
+def test_a_conv_network_on_odd_colour_images_needs_one_trace(fit, monkeypatch):
+    images = np.random.default_rng(0).integers(256, size=(30, 9, 13, 3), dtype=np.uint8)
+    model = fit(images, "vae", backbone="conv", hidden=[4, 8], epochs=2, clusters=2)
+    traces, real = [], torch.onnx.export
+    monkeypatch.setattr(
+        torch.onnx, "export", lambda *args, **kwargs: traces.append(1) or real(*args, **kwargs)
+    )
+    check_parity(model.network, export(model.network), model.rows.astype(np.float32))
+    assert len(traces) == 1
+
+
+def test_a_module_that_builds_in_its_batch_size_still_takes_any():
+    class Padded(torch.nn.Module):
+        def forward(self, *tensors):
+            return torch.cat([tensors[0], torch.ones(tensors[0].shape[0], 1)], 1)
+
+    model = tracing.trace(Padded(), {"x": tracing.Input(torch.float32, (2,), "rows")}, ["y"])
+    (padded,) = Runtime("cpu").open(model.SerializeToString())(["y"], {"x": np.zeros((3, 2), np.float32)})
+    assert padded.tolist() == [[0, 0, 1]] * 3

@@ -1,0 +1,133 @@
+"""The loop's promises, which hold for every method."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import normalized_mutual_info_score
+
+from latentry.api.errors import InvalidInput, InvalidOption, SetupError, TrainingFailed
+from latentry.training import loop
+from latentry.training.devices import pick_device
+from latentry.training.examples import split
+from latentry.training.labels import agreement
+from latentry.training.methods import METHODS
+
+ALONE = [name for name, method in METHODS.items() if method.uses_source != "as teacher"]
+
+
+def brief(method):
+    return {"epochs": 3} if "epochs" in METHODS[method].Options.model_fields else {}
+
+
+@pytest.mark.parametrize("method", ALONE)
+def test_a_seed_repeats_a_model_and_leaves_the_callers_state_alone(fit, customers, method):
+    before = torch.get_rng_state(), torch.get_num_threads()
+    first, second = (fit(customers, method, seed=5, **brief(method)) for _ in range(2))
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert torch.get_num_threads() == before[1]
+    assert first.metrics == second.metrics
+    assert (first.generate(20) == second.generate(20)).all()
+
+
+def test_another_seed_gives_another_model(fit, customers):
+    first, second = (fit(customers, "ae", seed=seed, epochs=3) for seed in (1, 2))
+    assert not np.allclose(first.codes(), second.codes())
+
+
+def test_a_label_scores_the_clusters_and_never_changes_the_fit(fit, customers):
+    labelled = fit(customers, "ae", label=["group"], epochs=10)
+    assert (labelled.codes() == fit(customers.drop(columns="group"), "ae", epochs=10).codes()).all()
+    assert labelled.metrics["labels"]["group"]["nmi"] > 0.9
+
+
+def test_nmi_equals_scikit_learns_on_the_labelled_rows():
+    random = np.random.default_rng(0)
+    labels = random.integers(4, size=200).astype(float)
+    clusters = (labels.astype(int) + random.integers(2, size=200)) % 3
+    labels[:20] = np.nan
+    expected = normalized_mutual_info_score(labels[20:], clusters[20:])
+    assert agreement(labels, clusters)["nmi"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rows", [5, 129, 152])
+@pytest.mark.parametrize("method", ALONE)
+def test_few_rows_and_awkward_counts_train(fit, method, rows):
+    model = fit(np.random.default_rng(0).normal(size=(rows, 3)), method, **brief(method))
+    assert np.isfinite(model.run("reconstruct")["anomaly_scores"]).all()
+    assert np.isfinite(model.generate(5)).all()
+
+
+@pytest.mark.parametrize("method", ALONE)
+def test_a_single_column_trains(fit, customers, method):
+    for column in ("spend", "plan"):
+        assert np.isfinite(fit(customers[[column]], method, **brief(method)).generate(5)).all()
+
+
+def test_three_rows_are_refused(fit):
+    with pytest.raises(InvalidInput, match=r"3 rows.*at least 5"):
+        fit(np.random.default_rng(0).normal(size=(3, 4)), "pca")
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "message"),
+    [
+        ("kmeans", {"clusters": 50}, "more than the 34 distinct rows"),
+        ("ae", {"clusters": 50}, "more than the 34 distinct rows"),
+        ("pca", {"latent": 5}, "at most 4"),
+        ("som", {"grid": [2, 2], "clusters": 5}, "too few nodes"),
+        ("vae", {"backbone": "conv"}, "needs images"),
+        ("ae", {"linear": True, "hidden": [8]}, "no hidden layers"),
+        ("ae", {"hidden": [4096] * 8, "latent": 4096}, "million weights"),
+    ],
+)
+def test_impossible_options_are_refused_before_training(fit, monkeypatch, method, options, message):
+    monkeypatch.delattr(loop.Trainer, "schedule")
+    with pytest.raises(InvalidOption, match=message):
+        fit(np.random.default_rng(0).normal(size=(40, 4)), method, **options)
+
+
+@pytest.mark.parametrize("method", ["ae", "vae", "gan"])
+def test_a_wild_learning_rate_fails_with_the_fix(fit, customers, method):
+    with pytest.raises(TrainingFailed, match="lower learning_rate"):
+        fit(customers, method, learning_rate=10, epochs=20)
+
+
+def test_a_time_limit_shortens_the_schedule_and_still_ends_it(progress, monkeypatch):
+    monkeypatch.setattr(loop.time, "perf_counter", itertools.count().__next__)
+    trainer = loop.Trainer(examples=None, progress=progress, time_limit=100, started=0)
+    first, second = list(trainer.schedule(10_000, share=0.6)), list(trainer.schedule(10_000))
+    assert (len(first), len(second)) == (60, 39)
+    assert min(first[-1], second[-1]) > 0.97
+
+
+def test_appended_rows_leave_most_held_out_rows_held_out():
+    before, after = set(split(1000, 5)[1]), set(split(1200, 5)[1])
+    assert len(before & after) > 0.9 * len(before)
+
+
+def test_cuda_is_refused_where_there_is_none(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert pick_device("auto").type == "cpu"
+    with pytest.raises(SetupError, match="--device cpu"):
+        pick_device("cuda")
+
+
+@pytest.mark.parametrize("kind", ["table", "image"])
+@pytest.mark.parametrize("method", ["ae", "denoising-ae", "vae", "gan"])
+def test_a_loss_makes_no_tensor_off_its_device(fit, customers, digits, method, kind):
+    """On the meta device, as on a GPU, mixing in a CPU tensor is an error."""
+    model = fit(customers if kind == "table" else digits[:100], method, epochs=1, clusters=2)
+    moved = model.method.to("meta")
+    cells = moved.kind.cells(torch.tensor(model.rows[:8], device="meta"))
+    batch = loop.Batch(cells, torch.zeros(8, dtype=torch.int64, device="meta"), torch.arange(8), 0.5)
+    assert all(moved.loss(batch).device.type == "meta" for _ in range(4))
+
+
+@pytest.mark.parametrize("method", ["denoising-ae", "vae", "gan"])
+def test_a_fit_in_bfloat16_learns(fit, customers, monkeypatch, method):
+    monkeypatch.setattr(loop, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(loop, "_BFLOAT16_FROM", 0)
+    metrics = fit(customers, method, epochs=25, hidden=[32], learning_rate=0.01, clusters=2).metrics
+    assert metrics["loss"] < 0.5 * metrics["baseline_loss"]

@@ -1,0 +1,231 @@
+"""From data to a stored version: the bundle, retraining, the gate, and models made from models."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from latentry.api.errors import InvalidInput, InvalidOption, NotFound
+from latentry.models.engine import Engine
+from latentry.models.manifest import HELD_OUT, WEIGHTS
+from latentry.models.recipe import Recipe
+from latentry.models.runtime import Runtime
+from latentry.models.store import Store
+from latentry.training import planning, restore, train
+from latentry.training.gate import promote_if_fit
+from latentry.training.run import run_training
+
+
+@pytest.fixture(scope="module")
+def first(customers, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    options = {"latent": 3, "epochs": 40, "condition": "group"}
+    return folder, train(customers, name="shop", method="ae", store=folder, label="group", **options)
+
+
+@pytest.fixture
+def store(first, tmp_path):
+    """A store of its own, in which shop@1 is promoted."""
+    return Store(shutil.copytree(first[0], tmp_path / "store"))
+
+
+def republished(store, recipe=None, **changes):
+    """shop@1's files as a new version, with a changed manifest."""
+    manifest = store.manifest("shop@1")
+    changes["recipe"] = manifest.recipe.model_copy(update=recipe or {})
+    files = {file: store.read(manifest, file) for file in manifest.checksums}
+    return store.publish(manifest.model_copy(update=changes), files)
+
+
+def infer(store, model, graph, rows):
+    engine = Engine(store, store.manifest(model), Runtime("cpu"))
+    return engine.infer(graph, [tensor.name for tensor in engine.manifest.graphs[graph].outputs], rows)
+
+
+@pytest.fixture
+def rows(store, customers):
+    manifest = store.manifest("shop@1")
+    return planning.read(customers, manifest.recipe, None, manifest).values
+
+
+def test_a_first_version_is_promoted_and_described_in_plain_json(first, store):
+    outcome = json.loads(json.dumps(first[1].as_dict(), allow_nan=False))
+    assert (outcome["version"], outcome["promoted"], outcome["method"]) == (1, True, "ae")
+    assert [column["kind"] for column in outcome["columns"]] == [
+        "category",
+        "number",
+        "boolean",
+        "integer",
+        "datetime",
+    ]
+    assert outcome["metrics"]["loss"] < 0.1 * outcome["metrics"]["baseline_loss"]
+    manifest = store.manifest("shop")
+    graphs = ["encode", "reconstruct", "cluster", "denoise", "generate", "vary", "decode"]
+    assert set(manifest.checksums) == {WEIGHTS, HELD_OUT, *(f"{graph}.onnx" for graph in graphs)}
+    assert manifest.condition.values == (0, 1, 2)
+
+
+def test_the_restored_network_gives_the_graphs_numbers(store, rows):
+    network = restore(store, "shop@1")
+    for graph in ("encode", "reconstruct", "cluster"):
+        for name, values in infer(store, "shop", graph, rows).items():
+            np.testing.assert_allclose(
+                network.run(graph, {"inputs": rows})[name], values, rtol=1e-3, atol=1e-3
+            )
+
+
+def test_a_retrain_inherits_grows_its_categories_and_prints_nothing(store, customers, capfd):
+    newer = customers.copy()
+    newer.loc[newer.index[:60], "plan"] = "basic"
+    outcome = train(newer[newer.columns[::-1]], name="shop", store=store, epochs=50, seed=1)
+    old, new = store.manifest("shop@1"), store.manifest("shop")
+    assert (outcome.version, outcome.promoted, new.parent) == (2, True, 1)
+    assert new.options == old.options | {"epochs": 50}
+    assert new.data_schema.columns[0].values == [*old.data_schema.columns[0].values, "basic"]
+    printed = capfd.readouterr()
+    assert printed.out == ""
+    assert "600 rows, 5 columns" in printed.err
+
+
+def test_a_clearly_worse_retrain_is_stored_but_not_promoted(store, customers):
+    outcome = train(customers, name="shop", store=store, epochs=1)
+    assert not outcome.promoted
+    assert "clearly worse" in outcome.reason
+    assert (store.versions("shop"), store.promotion("shop").version) == ([1, 2], 1)
+
+
+def test_another_method_or_a_fresh_start_inherits_no_options(store):
+    promoted = store.manifest("shop")
+    other = planning.completed(Recipe(method="pca"), promoted)
+    assert (other.options, other.label) == ({}, ["group"])
+    fresh = planning.completed(Recipe(fresh=True), promoted)
+    assert (fresh.method, fresh.options, fresh.label) == ("denoising-ae", {}, [])
+
+
+def test_a_retrain_needs_its_columns_but_not_its_labels(store, customers):
+    promoted = store.manifest("shop")
+    recipe = planning.completed(Recipe(options={"condition": None}), promoted)
+    assert list(planning.read(customers, recipe, promoted, None).labels) == ["group"]
+    assert planning.read(customers.drop(columns="group"), recipe, promoted, None).labels == {}
+    with pytest.raises(InvalidInput, match=r"no column 'visits'.*--fresh"):
+        planning.read(customers.drop(columns="visits"), recipe, promoted, None)
+
+
+def test_a_retrain_may_leave_out_a_column(store, customers):
+    promoted = store.manifest("shop")
+    recipe = planning.completed(Recipe(ignore=["visits"]), promoted)
+    assert planning.read(customers, recipe, promoted, None).schema.names == [
+        "plan",
+        "spend",
+        "active",
+        "joined",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "changes", "promoted", "reason"),
+    [
+        ({}, {}, True, "keeps that version's columns"),
+        ({"promote": "never"}, {}, False, "--promote never"),
+        ({"fresh": True}, {}, False, "afresh"),
+        ({"fresh": True, "promote": "always"}, {}, True, "--promote always"),
+        ({}, {"method": "vae"}, False, "vae and not ae"),
+        ({}, {"operations": ("encode", "reconstruct", "cluster", "denoise")}, False, "cannot generate"),
+        ({}, {"condition": None}, False, "every class of 'group'"),
+    ],
+)
+def test_the_gate_protects_callers(store, recipe, changes, promoted, reason):
+    verdict = promote_if_fit(store, republished(store, recipe, **changes))
+    assert verdict.promoted == promoted
+    assert reason in verdict.reason
+    assert store.promotion("shop").version == (2 if promoted else 1)
+
+
+def test_the_gate_refuses_other_columns_and_another_code_size(store):
+    manifest = store.manifest("shop")
+    schema = manifest.data_schema.model_copy(update={"columns": manifest.data_schema.columns[::-1]})
+    assert "other columns" in promote_if_fit(store, republished(store, data_schema=schema)).reason
+    encode = manifest.graphs["encode"]
+    wider = encode.model_copy(update={"outputs": (encode.outputs[0].model_copy(update={"shape": (9,)}),)})
+    assert "9 numbers and not 3" in promote_if_fit(store, republished(store, graphs={"encode": wider})).reason
+
+
+def test_the_gate_judges_again_when_another_promotion_comes_first(store, monkeypatch):
+    rival, ours, real = republished(store, method="vae"), republished(store), store.promote_after
+
+    def overtaken(*args):
+        store.promote("shop", rival.version)
+        return real(*args)
+
+    monkeypatch.setattr(store, "promote_after", overtaken)
+    assert "ae and not vae" in promote_if_fit(store, ours).reason
+    assert store.promotion("shop").version == rival.version
+
+
+def test_a_job_that_has_published_only_finishes_its_promotion(store):
+    republished(store, job="job-1")
+    for _ in range(2):
+        outcome = run_training("never read", "shop", Recipe(), store, job="job-1")
+        assert (outcome.version, outcome.promoted, store.versions("shop")) == (2, True, [1, 2])
+
+
+@pytest.mark.parametrize("stage", ["fit", "publish"])
+def test_an_interrupted_run_leaves_the_store_as_it_was(store, digits, progress, stage):
+    def interrupt(now, *_):
+        if now == stage:
+            raise KeyboardInterrupt
+
+    before, progress.update = store.objects.keys("models"), interrupt
+    with pytest.raises(KeyboardInterrupt):
+        train(digits[:50], name="other", method="pca", store=store, progress=progress)
+    assert store.objects.keys("models") == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "error", "message"),
+    [
+        ({"method": "distill"}, InvalidOption, "name one with --from"),
+        ({"method": "vae", "source": "shop"}, InvalidOption, "takes no --from"),
+        ({"method": "distill", "source": "shpo"}, NotFound, "did you mean 'shop'"),
+        ({"method": "distill", "source": "shop", "latent": 5}, InvalidOption, "teacher's latent=3"),
+        ({"sed": 3}, InvalidOption, "no option 'sed'"),
+        ({"time_limit": -1}, InvalidOption, "time_limit"),
+        ({"condition": "spend"}, InvalidOption, "2 to 256 classes"),
+    ],
+)
+def test_bad_settings_are_refused(store, customers, settings, error, message):
+    with pytest.raises(error, match=message):
+        train(customers, name="other", store=store, **settings)
+
+
+def test_a_student_is_a_drop_in_that_outlives_its_teacher(store, customers, rows):
+    train(
+        customers.drop(columns="group"), name="small", method="distill", source="shop", store=store, epochs=10
+    )
+    teacher, student = store.manifest("shop"), store.manifest("small")
+    taught = infer(store, "shop", "encode", rows) | infer(store, "shop", "cluster", rows)
+    store.delete("shop")
+    learned = infer(store, "small", "encode", rows) | infer(store, "small", "cluster", rows)
+
+    assert (student.graphs, student.condition, student.source) == (
+        teacher.graphs,
+        teacher.condition,
+        "shop@1",
+    )
+    assert student.data_schema.columns == teacher.data_schema.columns
+    assert np.square(learned["codes"] - taught["codes"]).mean() < 0.01 * taught["codes"].var(0).mean()
+    assert (learned["clusters"] == taught["clusters"]).mean() > 0.98
+    feeds = {"noise": np.random.default_rng(0).normal(size=(100, 9)), "condition": np.full(100, 2)}
+    spend = restore(store, "small").run("generate", feeds)["outputs"][:, 1]
+    assert np.median(spend) == pytest.approx(200, abs=10)
+
+
+def test_a_chain_stands_alone(store, customers, rows):
+    outcome = train(
+        customers, name="map", method="som", source="shop", store=store, label="group", clusters=3
+    )
+    store.delete("shop")
+    assert outcome.metrics["labels"]["group"]["nmi"] > 0.9
+    served = infer(store, "map", "cluster", rows)["nodes"]
+    assert (restore(store, "map").run("cluster", {"inputs": rows})["nodes"] == served).mean() > 0.99
