@@ -65,13 +65,10 @@ class Job:
         fields: dict[str, Any] = {"id": self.id, "status": "queued", **spec.model_dump(exclude={"settings"})}
         if attempt:
             fields |= {"attempts": attempt.number, "started": attempt.started}
-        if attempt and (attempt.alive or result):
-            fields |= {"status": "running", **attempt.reached.model_dump()}
-        if attempt and attempt.fault and not result:
-            fields |= {
-                "status": "queued",
-                "notes": [f"Attempt {attempt.number} ended early. {attempt.fault}"],
-            }
+            if attempt.fault and not result:
+                fields |= {"notes": [f"Attempt {attempt.number} ended early. {attempt.fault}"]}
+            elif attempt.alive or result:
+                fields |= {"status": "running", **attempt.reached.model_dump()}
         if result:
             fields |= result.model_dump()
         if result and result.status == "succeeded":
