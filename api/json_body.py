@@ -61,7 +61,8 @@ def read_request_in_pieces(body: bytes) -> Iterator[dict[str, Any]]:
     gap = opening and _gap_between_rows(opening[1])
     view, start, head, reach = memoryview(body), 0, b"", PIECE_BYTES
     while gap and reach <= 8 * PIECE_BYTES and (cut := gap.search(body, start + reach, start + 16 * reach)):
-        if (fields := _scan(b"".join((head, view[start : cut.start(1)], b"]}")))) and "inputs" in fields:
+        fields = _scan(b"".join((head, view[start : cut.start(1)], b"]}")))
+        if fields and list(fields)[-1] == "inputs":  # or else the list that was closed is a later field's
             yield fields
             start, head, reach = cut.end(1), _REOPENED, PIECE_BYTES
         else:
@@ -128,14 +129,15 @@ def _scan(text: bytes) -> dict[str, Any] | None:
         if type(document) is not Object or type(rows := document["inputs"]) is not Array:
             return None
         block = _block_of_numbers(rows, text)
-        fields = {"inputs": Unparsed(text, len(rows)) if block is None else block}
-        if len(document) > 1:
-            fields |= {key: _plain(document[key]) for key in document.keys() if key != "inputs"}  # noqa: SIM118
-            if len(fields) != len(document):
-                return None  # a repeated key, which the two parsers would settle differently
+        inputs = Unparsed(text, len(rows)) if block is None else block
+        if len(document) == 1:
+            return {"inputs": inputs}
+        fields = {key: inputs if key == "inputs" else _plain(document[key]) for key in document}
+        return (
+            fields if len(fields) == len(document) else None
+        )  # the parsers settle a repeated key differently
     except (KeyError, ValueError, RuntimeError):
         return None
-    return fields
 
 
 def _plain(value: Any) -> Any:

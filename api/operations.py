@@ -75,7 +75,8 @@ class Operation:
         try:
             return self.options.model_validate(given)
         except ValidationError as error:
-            raise InvalidOption.from_validation(error, self.options.model_fields) from None
+            known = ["model", "inputs", *self.options.model_fields]
+            raise InvalidOption.from_validation(error, known) from None
 
     def field_names(self, options: Options) -> list[str]:
         """The fields that `options` ask for."""

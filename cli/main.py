@@ -28,6 +28,7 @@ COMMANDS = {
     "promote": ("store", "serve a version under its name"),
     "rollback": ("store", "go back to the version that was served before"),
     "export": ("store", "write a model's graphs, for any ONNX runtime"),
+    "quantize": ("quantize", "store a faster, slightly less exact int8 version"),
     "jobs": ("jobs", "list, follow or cancel retraining jobs"),
 }
 

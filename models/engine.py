@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,14 +46,17 @@ class Result:
 class Engine:
     """Runs a version's graphs, each opened on its first use. Safe to call from several threads."""
 
-    def __init__(self, store: "Store", manifest: Manifest, runtime: Runtime) -> None:
+    def __init__(
+        self, store: "Store", manifest: Manifest, runtime: Runtime, files: Mapping[str, bytes] | None = None
+    ) -> None:
+        """`files` stand in for the store's, to try a version before it is stored."""
         self.manifest = manifest
         self.schema = manifest.data_schema
         self.runtime = runtime
         self.chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // self.schema.width))
         self.sessions: dict[str, Session] = {}
         self.sizes: dict[str, int] = {}  # bytes of each open graph
-        self._store = store
+        self._read = files.__getitem__ if files else partial(store.read, manifest)
         self._opening = threading.Lock()
 
     def require(self, operation: Operation) -> None:
@@ -142,7 +146,7 @@ class Engine:
         with self._opening:
             if session := self.sessions.get(graph):
                 return session
-            content = self._store.read(self.manifest, f"{graph}.onnx")
+            content = self._read(f"{graph}.onnx")
             try:
                 session = self.runtime.open(content)
             except LatentryError:

@@ -4,7 +4,6 @@ import ipaddress
 from collections.abc import Mapping
 from enum import Enum
 from hmac import compare_digest
-from urllib.parse import urlsplit
 
 from ..api.errors import Forbidden, InvalidOption, Unauthenticated, quoted
 from .settings import Settings
@@ -17,8 +16,8 @@ class Right(Enum):
 
 class Access:
     def __init__(self, settings: Settings) -> None:
-        self._api_key = settings.api_key.strip().encode() if settings.api_key else None
-        self._admin_key = settings.admin_key.strip().encode() if settings.admin_key else None
+        self._api_key = (settings.api_key or "").strip().encode()
+        self._admin_key = (settings.admin_key or "").strip().encode()
         self.keyed = bool(self._api_key or self._admin_key)
         self._local_only = not self.keyed and not settings.allow_no_keys
         if self._local_only and not _is_loopback(settings.host):
@@ -27,10 +26,11 @@ class Access:
                 "LATENTRY_API_KEY or LATENTRY_ADMIN_KEY, or pass --allow-no-keys."
             )
 
-    def check_http(self, right: Right, headers: Mapping[bytes, bytes]) -> None:
+    def check_http(self, right: Right, headers: Mapping[bytes, bytes], *, post: bool = False) -> None:
+        """A browser sends `Origin` with every POST, so with `post` its absence shows that none is calling."""
         if self.keyed:
             self.check_key(right, headers.get(b"authorization"))
-        elif right is Right.MANAGE or b"origin" in headers:
+        elif not post or b"origin" in headers:
             self._check_browser(headers.get(b"origin"), headers.get(b"host"))
 
     def may_manage(self, headers: Mapping[bytes, bytes]) -> bool:
@@ -44,13 +44,13 @@ class Access:
         """For a service with keys. `authorization` is the header as it came: `Bearer KEY`."""
         scheme, _, key = (authorization or b"").partition(b" ")
         key = key.strip() if scheme.lower() == b"bearer" else b""
-        operator = bool(self._api_key) and compare_digest(key, self._api_key or b"")
-        admin = bool(self._admin_key) and compare_digest(key, self._admin_key or b"")
+        operator = key and compare_digest(key, self._api_key)
+        admin = key and compare_digest(key, self._admin_key)
         if admin or (operator and right is Right.OPERATE):
             return
         if not operator:
             raise Unauthenticated("The key is absent or wrong; send the header 'Authorization: Bearer KEY'.")
-        if self._admin_key is None:
+        if not self._admin_key:
             raise Forbidden("Management is off; start the service with LATENTRY_ADMIN_KEY to turn it on.")
         raise Forbidden("The operation key cannot manage; send the admin key.")
 
@@ -62,18 +62,17 @@ class Access:
         asked = (host or b"localhost").decode("latin-1")
         if origin is not None and origin.decode("latin-1").partition("://")[2] != asked:
             raise Forbidden("A page from another origin cannot call a service that has no keys; set keys.")
-        if self._local_only and not _is_loopback(_host_name(asked)):
+        if self._local_only and _could_be_a_site(asked):
             raise Forbidden(
                 f"With no keys this service answers to localhost, not {quoted(asked)}; set keys, or pass "
                 "--allow-no-keys."
             )
 
 
-def _host_name(authority: str) -> str:
-    try:
-        return urlsplit(f"//{authority}").hostname or ""
-    except ValueError:
-        return ""
+def _could_be_a_site(authority: str) -> bool:
+    """Whether this is a name that someone else's DNS server answers for."""
+    name = authority.lower().partition(":")[0]
+    return "." in name and not name.replace(".", "").isdecimal() and not _is_loopback(name)
 
 
 def _is_loopback(host: str) -> bool:

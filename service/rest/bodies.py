@@ -1,5 +1,6 @@
 """A request's body as pieces of rows, and the options that came beside them."""
 
+import mimetypes
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,13 @@ Body = tuple[list[Piece], dict[str, Any]]
 # `curl -d` calls everything a form, and some clients say nothing.
 JSON_TYPES = {b"application/json", b"", b"application/x-www-form-urlencoded", b"text/plain"}
 _NPY_TYPES = {"application/x-npy", "application/npy", "application/octet-stream"}
-FILE_TYPES = (
+_TABLE_TYPES = (
     "text/csv",
     "text/tab-separated-values",
     "application/vnd.apache.arrow.stream",
     "application/vnd.apache.arrow.file",
     "application/vnd.apache.parquet",
-    "image/",
+    "application/x-ndjson",
 )
 
 
@@ -44,7 +45,7 @@ async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -
         return [read_npy(body)], {}
     if media_type == "multipart/form-data":
         return await core.off_loop(_multipart, visit, body, content_type)
-    if media_type.startswith(FILE_TYPES):
+    if media_type.startswith(("image/", *_TABLE_TYPES)):
         return [File(body, content_type.decode("latin-1"))], {}
     raise UnsupportedMediaType(
         f"A body of type {quoted(media_type)} cannot be read; send application/json, application/x-npy, "
@@ -78,7 +79,7 @@ def _not_a_list(inputs: Any) -> InvalidInput:
 
 
 def _multipart(visit: Visit, body: bytes, content_type: bytes) -> Body:
-    """Each file is an image, or else a table of its own. Plain fields are options."""
+    """Each file is a table, or else one image. Plain fields are options."""
     from python_multipart import FormParser
     from python_multipart.exceptions import FormParserError
     from python_multipart.multipart import parse_options_header
@@ -91,7 +92,12 @@ def _multipart(visit: Visit, body: bytes, content_type: bytes) -> Body:
         options[field.field_name.decode(errors="replace")] = (field.value or b"").decode(errors="replace")
 
     def on_file(file: Any) -> None:
-        files.append(File(file.file_object.getvalue(), file.content_type or "application/octet-stream"))
+        # `curl -F` knows few types, and calls a CSV file application/octet-stream.
+        by_name = mimetypes.guess_type((file.file_name or b"").decode(errors="replace"))[0]
+        table_type = next(
+            (kind for kind in (file.content_type, by_name) if kind and kind.startswith(_TABLE_TYPES)), ""
+        )
+        files.append(File(file.file_object.getvalue(), table_type))
         visit.check_rows(len(files), 1)
 
     boundary = parse_options_header(content_type)[1].get(b"boundary")
@@ -105,4 +111,8 @@ def _multipart(visit: Visit, body: bytes, content_type: bytes) -> Body:
         raise BadRequest(f"The multipart body cannot be read ({error}); check its boundary.") from None
     if not ended:
         raise BadRequest("The multipart body stops before its closing boundary; send it whole.")
+    if not any(file.media_type for file in files):
+        return [[file.content for file in files]], options
+    if not all(file.media_type for file in files):
+        raise InvalidInput("The multipart body mixes tables with other files; send tables or images.")
     return list(files), options

@@ -35,12 +35,12 @@ class Front:
         started = perf_counter()
         try:
             if operation := _OPERATION_PATHS.get(path):
-                self._access.check_http(Right.OPERATE, exchange.headers)
+                self._access.check_http(Right.OPERATE, exchange.headers, post=True)
                 if scope["method"] != "POST":
                     raise MethodNotAllowed(f"{path} does not take {scope['method']}; send a POST.")
                 await serve_operation(self._core, exchange, operation)
             elif (infer := _INFER_PATH.fullmatch(path)) and scope["method"] == "POST":
-                self._access.check_http(Right.OPERATE, exchange.headers)
+                self._access.check_http(Right.OPERATE, exchange.headers, post=True)
                 await serve_inference(self._core, exchange, infer[1], infer[2])
             else:
                 # Whatever is not known to be harmless needs the admin key, so a new route starts out closed.

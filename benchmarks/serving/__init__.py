@@ -1,0 +1,1 @@
+"""Latentry beside other model servers, on the same graph, in one run."""

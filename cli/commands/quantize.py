@@ -1,0 +1,41 @@
+"""`latentry quantize`."""
+
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+
+from ...api.errors import SetupError
+from ...models.store import Store
+from ..display import print_json, print_table
+
+
+def configure(_: str, parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="NAME, or NAME@VERSION.")
+    parser.add_argument(
+        "--max-error",
+        type=float,
+        default=0.05,
+        metavar="SHARE",
+        help="Refuse if a field is further off than this share of its spread. (default: %(default)s)",
+    )
+    parser.add_argument("--json", action="store_true", help="Print JSON.")
+    parser.set_defaults(run=_quantize)
+
+
+def _quantize(arguments: Namespace) -> None:
+    if find_spec("onnx") is None:
+        raise SetupError("Quantizing needs the onnx package; install Latentry with the train extra.")
+    from ...training.quantize import quantize
+
+    made = quantize(Store(arguments.store), arguments.model, arguments.max_error)
+    report = made.metrics["int8"]
+    if arguments.json:
+        print_json(
+            {"name": made.name, "version": made.version, "promoted": False, "source": made.source, **report}
+        )
+        return
+    print(f"Stored {made.reference}: {made.source} in int8. On held-out rows, it is off by")
+    print_table(
+        [(*name.split("_", 1), f"{error:.2%}") for name, error in report["errors"].items()], indent="  "
+    )
+    print(f"It encodes a batch at {report['speedup']:.2f} times the speed, on one core of this machine.")
+    print(f"To serve it: latentry promote {made.reference}")

@@ -1,0 +1,194 @@
+"""One contract for every registered method, on both kinds of data and through every interface."""
+
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from latentry.api.operations import OPERATIONS
+from latentry.cli.main import run
+from latentry.models import Store
+from latentry.models.catalogue import catalogue
+from latentry.training import restore, train
+from support import messages, samples
+from support.service import running_service
+
+METHODS = catalogue()["methods"]
+CASES = [
+    pytest.param((method, kind), id=f"{method}-{kind}", marks=pytest.mark.xdist_group(f"contract-{kind}"))
+    for method, entry in METHODS.items()
+    for kind in entry["data"]
+]
+# The options that add fields, so that every field is compared.
+ON_ROWS = {"encode": {}, "reconstruct": {"explain": True}, "cluster": {"soft": True}, "denoise": {}}
+
+
+def data_of(kind):
+    if kind == "table":
+        return samples.customers().drop(columns="region"), samples.customers(12, seed=1)[
+            samples.CUSTOMER_COLUMNS
+        ]
+    images = samples.digits(512)[:, :7]  # odd and not square
+    return images[:500], images[500:]
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("contract"))
+    with running_service(store.objects.location) as service:
+        yield store, service
+
+
+def trained(store, method, kind):
+    name, entry = f"{method}-{kind}", METHODS[method]
+    if not store.versions(name):
+        options = {"epochs": 40} if "epochs" in entry["options"]["properties"] else {}
+        if entry["uses_source"] == "as teacher":
+            options["source"] = trained(store, "pca", kind)
+        train(data_of(kind)[0], name, method=method, store=store, **options)
+    return name
+
+
+@pytest.fixture(scope="module", params=CASES)
+def case(request, shop, tmp_path_factory):
+    (method, kind), (store, service) = request.param, shop
+    name, (training, fresh) = trained(store, method, kind), data_of(kind)
+    if kind == "table":
+        file, rows = tmp_path_factory.mktemp("rows") / "rows.csv", samples.records(fresh)
+        fresh.to_csv(file, index=False)
+    else:
+        file, rows = tmp_path_factory.mktemp("rows") / "rows.npz", fresh
+        np.savez(file, images=fresh)
+    model = store.load(name)
+    served = {key: options for key, options in ON_ROWS.items() if key in model.manifest.operations}
+    return SimpleNamespace(**locals())
+
+
+def over_rest(case, operation, rows, options):
+    body = (
+        options if rows is None else {"inputs": rows if isinstance(rows, list) else rows.tolist(), **options}
+    )
+    return case.service.http.post(f"/{operation}?model={case.name}", json=body).raise_for_status().json()
+
+
+def over_grpc(case, operation, rows, options):
+    return messages.fields(
+        getattr(case.service.grpc, operation.capitalize())(messages.request(case.name, rows, **options))
+    )
+
+
+def over_cli(case, operation, rows, options):
+    output = case.file.with_name("reply.json")
+    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+    data = [] if rows is None else [str(case.file)]
+    assert (
+        run([operation, case.name, *data, *flags, "-o", str(output), "--store", case.store.objects.location])
+        == 0
+    )
+    return json.loads(output.read_text())
+
+
+def numbers(case, field, entries):
+    """Any interface's field as a matrix. Outputs are encoded again, and centred, so that no offset hides a gap."""
+    if field == "outputs":
+        values = case.model.schema.encode(entries).values
+        return values - np.nanmean(case.model.schema.encode(case.training).values, axis=0)
+    if isinstance(entries[0], dict):
+        entries = pd.DataFrame(entries)[samples.CUSTOMER_COLUMNS]
+    return np.asarray(entries, float).reshape(len(entries), -1)
+
+
+def assert_same(case, actual, expected, tolerance):
+    fields = expected.keys() - {"model", "version", "warnings"}
+    assert fields and fields == actual.keys() - {"model", "version", "warnings"}
+    for field in fields:
+        left, right = (numbers(case, field, reply[field]) for reply in (actual, expected))
+        np.testing.assert_allclose(left, right, rtol=tolerance, atol=tolerance, err_msg=field)
+
+
+def test_it_serves_what_the_catalogue_says(case):
+    assert list(case.model.manifest.operations) == METHODS[case.method]["operations"]
+
+
+@pytest.mark.parametrize("interface", [over_rest, over_grpc, over_cli])
+def test_every_interface_gives_the_local_models_numbers(case, interface):
+    for operation, options in case.served.items():
+        expected = case.model.call(OPERATIONS[operation], case.rows, **options)
+        assert_same(case, interface(case, operation, case.rows, options), expected, 1e-5)
+
+
+def test_onnx_gives_torchs_numbers(case):
+    network, values = restore(case.store, case.name), case.model.schema.encode(case.rows).values
+    for operation in case.served:
+        expected = network.run(operation, {"inputs": values})
+        actual = case.model.engine.infer(operation, list(expected), values)
+        for field, right in expected.items():
+            spread = np.ptp(right, axis=0) if right.dtype == np.float64 else np.ptp(right)
+            assert np.all(np.abs(actual[field] - right) <= 1e-3 * spread + 1e-4), (operation, field)
+
+
+def test_a_rows_result_does_not_depend_on_its_batch(case):
+    if case.kind == "table":
+        company = [*case.rows, samples.CUSTOMER | {"spend": 1e30}, dict.fromkeys(samples.CUSTOMER)]
+    else:
+        company = np.concatenate([case.rows, np.full_like(case.rows[:1], 255), np.zeros_like(case.rows[:1])])
+    for operation, options in case.served.items():
+        together = case.model.call(OPERATIONS[operation], company, **options)
+        for at in (0, 5, 11):
+            alone = case.model.call(OPERATIONS[operation], case.rows[at : at + 1], **options)
+            share = {
+                field: together[field][at : at + 1]
+                for field in alone.keys() - {"model", "version", "warnings"}
+            }
+            assert_same(case, share, alone, 1e-3)
+
+
+@pytest.mark.parametrize("interface", [over_rest, over_grpc, over_cli])
+def test_a_seed_repeats_a_sample(case, interface):
+    expected = case.model.generate(20, seed=7)
+    assert_same(case, interface(case, "generate", None, {"count": 20, "seed": 7}), expected, 1e-5)
+    other = case.model.generate(20, seed=8)
+    assert not np.allclose(
+        numbers(case, "outputs", other.outputs), numbers(case, "outputs", expected.outputs)
+    )
+
+
+def test_outputs_are_in_the_users_units(case):
+    made = case.model.generate(200, seed=0).outputs
+    for outputs in (case.model.reconstruct(case.rows).outputs, case.model.denoise(case.rows).outputs, made):
+        if case.kind == "image":
+            assert outputs.shape[1:] == (7, 8)
+            assert outputs.min() >= 0 and 64 < outputs.max() <= 255
+            continue
+        frame = pd.DataFrame(outputs)
+        assert list(frame) == samples.CUSTOMER_COLUMNS and not frame.isna().any(axis=None)
+        assert frame.age.dtype == np.int64 and frame.age.between(10, 80).all()
+        assert set(frame.plan) <= {"free", "pro", "=team"} and set(frame.active) <= {"yes", "no"}
+        assert frame.joined.str.fullmatch(r"20(19|2\d)-\d\d-\d\d").all()
+        assert (frame.clock - 1.7e9).abs().max() < 300 and frame.clock.std() > 10
+
+
+def test_it_rebuilds_rows_better_than_the_mean_row_does(case):
+    given = numbers(case, "outputs", case.rows)
+    rebuilt = numbers(case, "outputs", case.model.reconstruct(case.rows).outputs)
+    scale = np.nanstd(given, axis=0) if case.kind == "table" else 1
+    assert np.nanmean(((rebuilt - given) / scale) ** 2) < 0.9 * np.nanmean((given / scale) ** 2)
+
+
+def test_decoding_a_rows_code_gives_its_reconstruction(case):
+    decoded = case.model.generate(codes=case.model.encode(case.rows))
+    assert_same(case, decoded, {"outputs": case.model.reconstruct(case.rows).outputs}, 1e-3)
+
+
+def test_only_missing_fills_the_gaps_and_touches_nothing_else(case):
+    if case.kind == "table":
+        holed = [row | {"age": None} for row in case.rows]
+    else:
+        holed = np.where(np.arange(8) == 3, np.nan, case.rows)
+    given = numbers(case, "outputs", holed)
+    filled = numbers(case, "outputs", case.model.denoise(holed, only_missing=True).outputs)
+    assert np.isfinite(filled).all()
+    np.testing.assert_array_equal(filled[~np.isnan(given)], given[~np.isnan(given)])
+    assert np.isfinite(case.model.encode(holed)).all()

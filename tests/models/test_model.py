@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from latentry.api.errors import InvalidInput, InvalidOption, UnsupportedOperation
+from support import samples
+from support.stores import republish
+
+
+@pytest.fixture(scope="module")
+def customers(stocked):
+    return stocked.load("customers")
+
+
+def test_a_pandas_frame_gives_frames_with_its_index(customers):
+    frame = samples.customers(6, seed=1).set_index("id")
+    codes, reply = customers.encode(frame), customers.reconstruct(frame, explain=True)
+    for result in (codes, reply.outputs, reply.column_errors):
+        assert result.index.equals(frame.index)
+    assert list(reply.outputs) == list(reply.column_errors) == samples.CUSTOMER_COLUMNS
+    np.testing.assert_allclose(codes, customers.encode(samples.records(frame)), atol=1e-6)
+
+
+def test_a_polars_frame_gives_polars_frames(customers):
+    frame = pl.from_pandas(samples.customers(6, seed=1))
+    assert customers.denoise(frame).outputs.columns == samples.CUSTOMER_COLUMNS
+    assert isinstance(customers.encode(frame), pl.DataFrame)
+
+
+def test_a_path_gives_the_same_as_its_frame_in_order_across_chunks(customers, tmp_path):
+    frame = samples.customers(2500, seed=1)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    reply = customers.cluster(tmp_path / "rows.csv", keep="id")
+    assert reply.id == list(frame.id)
+    np.testing.assert_allclose(reply.distances, customers.cluster(frame).distances, atol=1e-5)
+
+
+def test_an_unknown_category_is_warned_of_scores_higher_and_comes_back_untouched(customers):
+    rows = [samples.CUSTOMER, samples.CUSTOMER | {"plan": "porr"}]
+    reply = customers.reconstruct(rows)
+    assert "porr" in reply.warnings[0] and reply.anomaly_scores[1] > reply.anomaly_scores[0]
+    assert reply.outputs[1]["plan"] == "pro"
+    assert customers.denoise(rows, only_missing=True).outputs[1]["plan"] == "porr"
+    with pytest.warns(UserWarning, match="porr"):
+        customers.encode(rows)
+
+
+def test_a_condition_gives_rows_of_that_class(customers):
+    for region, plan in (("north", "free"), ("south", "pro")):
+        assert (
+            pd.DataFrame(customers.generate(200, seed=0, condition=region).outputs).plan == plan
+        ).mean() > 0.9
+    with pytest.raises(InvalidOption, match="did you mean 'north'"):
+        customers.generate(condition="nort")
+
+
+def test_rows_like_the_inputs_cycle_through_them_and_differ(customers):
+    frame = samples.customers(200, seed=1).drop_duplicates("plan")
+    made = customers.generate(60, seed=0, inputs=frame).outputs
+    assert (made.plan.to_numpy() == np.tile(frame.plan, 20)).mean() > 0.9
+    assert made.spend.nunique() > 10
+
+
+def test_a_longer_sample_starts_with_the_shorter_one(stocked):
+    model = stocked.load("digits")
+    np.testing.assert_allclose(
+        model.generate(2500, seed=3).outputs[:5], model.generate(5, seed=3).outputs, atol=1e-2
+    )
+
+
+@pytest.mark.parametrize(
+    "codes", [[], [[1.0]], [[1, 2], [3]], [["1", "2"]], [[1, float("nan")]], [[1, 1e39]], 3]
+)
+def test_bad_codes_are_refused(stocked, codes):
+    with pytest.raises(InvalidInput, match="rows of 2 numbers"):
+        stocked.load("readings").generate(codes=codes)
+
+
+def test_an_operation_that_the_model_lacks_names_a_method_that_has_it(own_store):
+    model = own_store.load(republish(own_store, "readings", operations=("encode",)).reference)
+    with pytest.raises(UnsupportedOperation, match=r"cannot generate.*--method"):
+        model.generate()

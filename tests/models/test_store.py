@@ -1,0 +1,121 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from latentry.api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, Unavailable
+from latentry.models import Store
+from latentry.models.manifest import HELD_OUT
+from support import samples
+from support.stores import bundle_file, contents, republish
+
+
+def test_a_name_means_its_promoted_version(stocked):
+    assert stocked.names() == ["customers", "digits", "readings"]
+    assert (stocked.load("readings").version, stocked.load("readings@2").version) == (1, 2)
+
+
+def test_rollback_walks_back_through_what_was_served(own_store):
+    republish(own_store, "readings")
+    own_store.promote("readings", 3)
+    own_store.promote("readings", 2)
+    own_store.promote("readings", 2)
+    assert [own_store.rollback("readings") for _ in range(2)] == [3, 1]
+    with pytest.raises(Conflict, match="nothing before version 1"):
+        own_store.rollback("readings")
+
+
+def test_writers_at_the_same_time_never_share_a_number(own_store):
+    with ThreadPoolExecutor(8) as pool:
+        made = list(pool.map(lambda _: republish(Store(own_store.objects.location), "readings@1"), range(16)))
+    assert sorted(manifest.version for manifest in made) == list(range(3, 19))
+    assert [own_store.manifest(manifest.reference) for manifest in made] == made
+
+
+def test_a_verdict_on_a_record_that_is_no_longer_the_latest_promotes_nothing(own_store):
+    seen = own_store.promotion("readings")
+    own_store.promote("readings", 2)
+    assert not own_store.promote_after(seen, "readings", 1)
+    assert own_store.promotion("readings").version == 2
+
+
+def test_a_job_publishes_once(own_store):
+    first, second = (republish(own_store, "readings@1", job="abc") for _ in range(2))
+    assert first == second and own_store.versions("readings") == [1, 2, 3]
+    assert len(own_store.objects.children("models/readings/bundles")) == 3
+
+
+def test_an_interrupted_publication_leaves_the_store_as_it_was(own_store, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = contents(own_store)
+    monkeypatch.setattr(own_store.objects, "create", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        republish(own_store, "readings")
+    assert contents(own_store) == before
+
+
+def test_deleting_erases_the_rows_and_never_frees_a_number(own_store, stocked):
+    own_store.delete("readings")
+    assert own_store.names() == ["customers", "digits"]
+    assert not list(Path(own_store.objects.location, "models/readings").rglob(HELD_OUT))
+    assert republish(stocked, "readings", into=own_store).version == 3
+    assert own_store.promotion("readings").version is None
+
+
+def test_a_damaged_graph_is_neither_run_nor_promoted(own_store):
+    bundle_file(own_store, "readings@2", "cluster.onnx").write_bytes(b"damaged")
+    with pytest.raises(BrokenBundle, match=r"cluster\.onnx of readings@2 is damaged"):
+        own_store.load("readings@2").cluster(samples.readings(1))
+    with pytest.raises(BrokenBundle):
+        own_store.promote("readings", 2)
+    assert own_store.promotion("readings").version == 1
+
+
+def test_a_newer_format_is_refused_and_hides_no_other_model(own_store):
+    Path(own_store.objects.location, "models/digits/versions/1/manifest.json").write_text('{"format": 99}')
+    with pytest.raises(BrokenBundle, match=r"format 99.*upgrade"):
+        own_store.load("digits")
+    assert ["error" in entry for entry in own_store.overview()] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "name", ["../customers", "a/b", "..", "a..b", ".hidden", "", "a b", "a\n", "x" * 101, "a@x"]
+)
+def test_a_name_cannot_reach_outside_the_store(stocked, name):
+    with pytest.raises(InvalidOption):
+        stocked.load(name)
+
+
+def test_what_is_missing_is_named_with_what_exists(stocked):
+    with pytest.raises(NotFound, match="did you mean 'customers'"):
+        stocked.load("custmers")
+    with pytest.raises(NotFound, match="no version 9; choose from 1, 2"):
+        stocked.load("readings@9")
+
+
+def test_reading_an_absent_store_makes_no_folder(tmp_path):
+    assert Store(tmp_path / "absent").names() == []
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_store_that_cannot_be_written_says_so(stocked, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(Unavailable, match="could not be"):
+        republish(stocked, "readings", into=Store(tmp_path / "file" / "store"))
+
+
+def test_an_export_runs_on_stock_onnx_runtime_and_holds_no_rows(stocked, tmp_path):
+    files = stocked.export("readings", tmp_path)
+    assert {file.suffix for file in files} == {".onnx", ".json"} and sorted(tmp_path.iterdir()) == sorted(
+        files
+    )
+    layout = json.loads((tmp_path / "manifest.json").read_text())["graphs"]["encode"]
+    assert layout["inputs"] == [{"name": "inputs", "dtype": "float64", "shape": [5]}]
+    rows = samples.readings(4)
+    (codes,) = onnxruntime.InferenceSession(tmp_path / "encode.onnx").run(None, {"inputs": rows})
+    np.testing.assert_allclose(codes, stocked.load("readings").encode(rows), atol=1e-6)

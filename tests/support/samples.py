@@ -1,0 +1,65 @@
+"""Small seeded data sets."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.datasets import load_digits
+
+CUSTOMER_COLUMNS = ["age", "plan", "spend", "active", "joined", "clock"]
+CUSTOMER = {"age": 41, "plan": "pro", "spend": None, "active": "yes", "joined": "2021-03-04", "clock": 1.7e9}
+
+
+def customers(count=400, seed=0):
+    """Every column kind, with gaps, an identifier and a label. Three groups drive all the columns."""
+    random = np.random.default_rng(seed)
+    group = random.integers(3, size=count)
+    days = pd.to_timedelta(400 * group + random.integers(200, size=count), "D")
+    spend = (200 + 900 * group + 60 * random.standard_normal(count)).round(2)
+    return pd.DataFrame(
+        {
+            "id": [f"c-{seed}-{number:05}" for number in range(count)],
+            "age": 25 + 15 * group + random.integers(8, size=count),
+            "plan": np.array(["free", "pro", "=team"])[group],
+            "spend": np.where(random.random(count) < 0.1, np.nan, spend),
+            "active": np.where(group > 0, "yes", "no"),
+            "joined": (pd.Timestamp("2020-01-01") + days).strftime("%Y-%m-%d"),
+            "clock": 1.7e9 + 100 * (group - 1) + 10 * random.standard_normal(count),
+            "region": np.array(["north", "south", "west"])[group],
+        }
+    )
+
+
+def readings(count=300, seed=0):
+    """Five numeric columns that two causes drive."""
+    random = np.random.default_rng(seed)
+    mixing = np.random.default_rng(9).standard_normal((2, 5))
+    return 50 + 10 * random.standard_normal((count, 2)) @ mixing + random.standard_normal((count, 5))
+
+
+def digits(count=500):
+    """scikit-learn's 8x8 digits, in 0-255."""
+    return (load_digits().images[:count] * 255 / 16).round().astype(np.uint8)
+
+
+def records(frame):
+    """A frame as JSON rows, with null for a gap."""
+    return json.loads(frame.to_json(orient="records", double_precision=15))
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def png(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG")
+    return file.getvalue()
+
+
+def pixels_of(content):
+    return np.asarray(Image.open(io.BytesIO(content)))

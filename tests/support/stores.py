@@ -1,0 +1,20 @@
+"""Ways to look into a store in a folder, and to fill one without training."""
+
+from pathlib import Path
+
+
+def republish(store, model, into=None, **changes):
+    """Store a copy of `model` as a new version, with `changes` to its manifest."""
+    manifest = store.manifest(model)
+    files = {file: store.read(manifest, file) for file in manifest.checksums}
+    return (into or store).publish(manifest.model_copy(update=changes), files)
+
+
+def bundle_file(store, model, file):
+    manifest = store.manifest(model)
+    return Path(store.objects.location, "models", manifest.name, "bundles", manifest.bundle, file)
+
+
+def contents(store):
+    """Every file's bytes, and every folder."""
+    return {path: path.is_file() and path.read_bytes() for path in Path(store.objects.location).rglob("*")}

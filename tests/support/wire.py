@@ -1,0 +1,34 @@
+"""A caller on a bare socket, which can stop in the middle of a request, and the service's metrics."""
+
+import json
+import socket
+from contextlib import contextmanager
+from http.client import HTTPResponse
+from urllib.parse import urlsplit
+
+from prometheus_client.parser import text_string_to_metric_families
+
+
+@contextmanager
+def begun(service, path, length, start=b"", headers=""):
+    """A connection on which a POST has begun."""
+    address = urlsplit(service.url)
+    with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n{headers}\r\n"
+        connection.sendall(head.encode() + start)
+        yield connection
+
+
+def reply_on(connection):
+    with HTTPResponse(connection) as response:
+        response.begin()
+        return response.status, json.load(response)
+
+
+def metric(service, name, **labels):
+    """The sum of the samples of `latentry_NAME` that have these labels."""
+    families = text_string_to_metric_families(service.http.get("/metrics").text)
+    samples = [
+        sample for family in families for sample in family.samples if sample.name == f"latentry_{name}"
+    ]
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())

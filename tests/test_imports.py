@@ -1,0 +1,64 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MAY_IMPORT = {
+    "api": set(),
+    "models": {"api"},
+    "training": {"api", "models"},
+    "service": {"api", "models"},
+    "cli": {"api", "models", "training", "service"},
+}
+ONLY_IN = {
+    "torch": "training",
+    "onnx": "training",
+    "fastapi": "service",
+    "uvicorn": "service",
+    "rq": "service",
+}
+
+
+def imports_of(package):
+    """Each import in a package's source, with the file, as a dotted name from the root."""
+    for file in (ROOT / package).rglob("*.py"):
+        folders = file.relative_to(ROOT).parts[:-1]
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((file, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = ["latentry", *folders][: len(folders) + 2 - node.level] if node.level else []
+                stem = [*base, *filter(None, [node.module])]
+                yield from ((file, ".".join([*stem, alias.name])) for alias in node.names)
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_run_one_way(package):
+    ours = {name.split(".")[1] for _, name in imports_of(package) if name.startswith("latentry.")}
+    assert ours - {package} == MAY_IMPORT[package]
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_heavy_libraries_stay_in_their_rooms_and_nothing_pickles(package):
+    for file, name in imports_of(package):
+        library = name.partition(".")[0]
+        assert ONLY_IN.get(library, package) == package, file
+        assert library != "pickle", file
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [
+        ("latentry.service.server", ["torch", "onnx", "pyarrow", "PIL", "rq"]),
+        ("latentry.api.model", ["torch", "onnxruntime", "fastapi"]),
+        ("latentry.cli.main", ["numpy", "pydantic"]),
+    ],
+)
+def test_importing_loads_no_more_than_is_needed(module, absent):
+    code = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
+    assert module in loaded
+    assert not set(absent) & set(loaded)
