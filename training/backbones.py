@@ -33,8 +33,8 @@ def mlp(widths: Sequence[int], activation: Activation = nn.ReLU) -> nn.Sequentia
 def _check_size(weights: int) -> None:
     if weights > _MOST_WEIGHTS:
         raise InvalidOption(
-            f"A network would have {weights / 1e6:,.0f} million weights, and at most {_MOST_WEIGHTS / 1e6:.0f} "
-            "million are trained; ask for a smaller hidden or latent, or for smaller images."
+            f"A network would have {weights / 1e6:,.0f} million weights, past the limit of "
+            f"{_MOST_WEIGHTS / 1e6:.0f} million; ask for a smaller hidden or latent, or smaller images."
         )
 
 

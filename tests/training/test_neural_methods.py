@@ -98,9 +98,9 @@ def test_a_gan_covers_all_eight_modes_of_a_ring(fit):
     random = np.random.default_rng(0)
     angles = np.arange(8) * np.pi / 4
     modes = 2 * np.stack([np.cos(angles), np.sin(angles)], 1)
-    samples = fit(modes[random.integers(8, size=2000)] + random.normal(0, 0.05, (2000, 2)), "gan").generate(
-        2000
-    )
+    samples = fit(
+        modes[random.integers(8, size=2000)] + random.normal(0, 0.05, (2000, 2)), "gan", epochs=75, clusters=2
+    ).generate(2000)
     distances = np.linalg.norm(samples[:, None] - modes, axis=2)
     near = distances.min(1) < 0.3
     assert near.mean() > 0.7
@@ -108,12 +108,12 @@ def test_a_gan_covers_all_eight_modes_of_a_ring(fit):
 
 
 def test_a_gan_covers_all_ten_digits_and_its_encoder_inverts_it(fit, digits, classifier):
-    model = fit(digits, "gan", clusters=2)
+    model = fit(digits, "gan", epochs=60, clusters=2)
     assert np.bincount(classifier.predict(model.generate(1000)), minlength=10).min() >= 40
     assert model.metrics["loss"] < 0.5 * model.metrics["baseline_loss"]
 
 
-@pytest.mark.parametrize(("method", "epochs"), [("vae", 50), ("gan", 100), ("ae", 50)])
+@pytest.mark.parametrize(("method", "epochs"), [("vae", 50), ("gan", 60), ("ae", 50)])
 def test_a_conditional_generator_draws_the_class_that_is_asked_for(
     fit, labelled_digits, classifier, method, epochs
 ):

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy.linalg import subspace_angles
@@ -105,13 +106,17 @@ def test_som_clusters_are_groups_of_nodes(fit, digits):
 
 
 def test_som_separates_the_parties_of_the_house(fit, real_data):
-    model = fit(real_data / "house-votes-84.csv", "som", label=["party"])
-    kept, held = split(*model.rows.shape)
-    nodes, democrat = model.codes(), model.labels["party"] == "democrat"
-    apart = np.linalg.norm(nodes[held, None] - nodes[kept], axis=2)
-    neighbours = apart == apart.min(1, keepdims=True)  # the same node, or the nearest that won a row
-    majority = (neighbours & democrat[kept]).sum(1) > neighbours.sum(1) / 2
-    assert (majority == democrat[held]).mean() >= 0.9
+    votes = pd.read_csv(real_data / "house-votes-84.csv")
+    right = []
+    for seed in range(8):  # one split holds out too few members to tell 88% from 92%
+        model = fit(votes.sample(frac=1, random_state=seed), "som", label=["party"], clusters=2)
+        kept, held = split(*model.rows.shape)
+        nodes, democrat = model.codes(), model.labels["party"] == "democrat"
+        apart = np.linalg.norm(nodes[held, None] - nodes[kept], axis=2)
+        neighbours = apart == apart.min(1, keepdims=True)  # the same node, or the nearest that won a row
+        majority = (neighbours & democrat[kept]).sum(1) > neighbours.sum(1) / 2
+        right.append((majority == democrat[held]).mean())
+    assert np.mean(right) >= 0.9
 
 
 @pytest.mark.parametrize("method", ["kmeans", "pca", "som"])

@@ -1,25 +1,28 @@
-"""Goodfellow et al. (2014), with the non-saturating loss and then an encoder that inverts the generator."""
+"""Goodfellow et al. (2014) with the R1 penalty of Mescheder et al. (2018), then an inverse encoder."""
 
 from functools import partial
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ..examples import Examples
 from ..kinds import Cells, DataKind
 from ..loop import Batch, Objective, Trainer
+from ..noise import gaussian
 from .base import ClassPrior, NeuralMethod
-from .options import BatchSize, DescentOptions, LearningRate
+from .options import BatchSize, DescentOptions
 
-_INSTANCE_NOISE = 0.3
+_ENCODER_NOISE = 0.3
+_FEWEST_STEPS = 1500  # a game takes longer to settle than a descent
 _INVERSION_SHARE = 0.25  # of the steps
 _Leaky = partial(nn.LeakyReLU, 0.2)
 
 
 class GANOptions(DescentOptions):
-    batch_size: BatchSize = 128
-    learning_rate: LearningRate = 2e-3
+    batch_size: BatchSize = 64
+    r1: float = Field(default=1.0, ge=0, le=1000, description="The weight of the gradient penalty.")
 
 
 class GAN(NeuralMethod):
@@ -52,19 +55,22 @@ class GAN(NeuralMethod):
         discriminator = self.backbone.encoder(1 + self.classes, _Leaky).to(trainer.examples.device)
 
         def realness(features: Tensor, batch: Batch) -> Tensor:
-            # Fading noise makes the two distributions overlap, so that a missed mode still pulls.
-            blurred = features + _INSTANCE_NOISE * (1 - batch.fraction) * torch.randn_like(features)
-            return discriminator(blurred).float().gather(1, 1 + batch.classes[:, None])
+            return discriminator(features).float().gather(1, 1 + batch.classes[:, None])  # (rows, 1)
 
         def discriminator_loss(batch: Batch) -> Tensor:
             with torch.no_grad():
                 fake = self.forge(batch)[1].features
-            return (softplus(-realness(batch.cells.features, batch)) + softplus(realness(fake, batch))).mean()
+            real = batch.cells.features.detach().requires_grad_()
+            verdicts = realness(real, batch)
+            # R1: a discriminator that is flat at real rows cannot chase the generator from mode to mode.
+            (slopes,) = torch.autograd.grad(verdicts.sum(), real, create_graph=True)
+            penalty = self.options.r1 / 2 * slopes.square().sum(1).mean()
+            return (softplus(-verdicts) + softplus(realness(fake, batch))).mean() + penalty
 
         def generator_loss(batch: Batch) -> Tensor:
             return softplus(-realness(self.forge(batch)[1].features, batch)).mean()  # -log D(G(z))
 
-        steps = max(1500, self.steps(trainer)) if self.kind.shape is None else self.steps(trainer)
+        steps = max(_FEWEST_STEPS, self.steps(trainer))
         trainer.descend(
             self.options,
             Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
@@ -80,7 +86,10 @@ class GAN(NeuralMethod):
         with torch.no_grad():
             codes, fake = self.forge(batch)
         found = (self.encode(fake) - codes).square().sum(1) / 2
-        return (found + self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells)).mean()
+        # Without noise, its weights on cells that never vary stay random, and a noisy row lands nowhere.
+        strength = _ENCODER_NOISE * torch.rand_like(codes[:, :1]).square()
+        rebuilt = self.decode(self.encode(gaussian(self.kind, batch.cells, strength)))
+        return (found + self.kind.loss(rebuilt, batch.cells)).mean()
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         """Samples come from the prior that the generator was trained on."""
