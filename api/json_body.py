@@ -26,7 +26,19 @@ _OPENING = re.compile(rb'"inputs"\s*:\s*\[([\s\[{"]{0,400})')
 _CLOSERS = {ord("["): rb"\]", ord("{"): rb"\}", ord('"'): rb'"'}
 _REOPENED = b'{"inputs":['
 _NOT_FINITE = re.compile(r"-?(NaN|Infinity|\d[\d.]*[eE]\+?\d{3})")
-_local = threading.local()
+
+Numbers = tuple[Any, tuple[int, ...]]
+"""A buffer of float64, and its shape."""
+
+
+class _Local(threading.local):
+    """Each thread reuses a parser, for its warm buffers."""
+
+    def __init__(self) -> None:
+        self.parser = Parser()
+
+
+_local = _Local()
 
 
 class _CutShort(BadRequest):
@@ -41,6 +53,16 @@ class Unparsed(NamedTuple):
 
     def parse(self) -> list[Any]:
         return parse_json(self.text)["inputs"]
+
+
+def read_numbers(body: bytes) -> Numbers | None:
+    """The inputs of a short body that holds a regular block of numbers and nothing else."""
+    try:
+        document = _local.parser.parse(body)
+        rows = document["inputs"] if type(document) is Object and len(document) == 1 else None
+        return _numbers(rows, body) if type(rows) is Array else None
+    except (KeyError, ValueError, RuntimeError):
+        return None
 
 
 def read_request(body: bytes) -> dict[str, Any]:
@@ -120,16 +142,13 @@ def _gap_between_rows(opening: bytes) -> re.Pattern[bytes] | None:
 
 def _scan(text: bytes) -> dict[str, Any] | None:
     """The fields of a JSON object with a list of `inputs`, or None to leave it to the general parser."""
-    # A parser is reused for its warm buffers, but never after a long text, since they do not shrink.
-    parser = Parser() if len(text) > 4 * PIECE_BYTES else _local.__dict__.get("parser")
-    if parser is None:
-        parser = _local.parser = Parser()
+    parser = Parser() if len(text) > 4 * PIECE_BYTES else _local.parser  # its buffers never shrink
     try:
         document = parser.parse(text)
         if type(document) is not Object or type(rows := document["inputs"]) is not Array:
             return None
-        block = _block_of_numbers(rows, text)
-        inputs = Unparsed(text, len(rows)) if block is None else block
+        numbers = _numbers(rows, text)
+        inputs = np.ndarray(numbers[1], np.float64, numbers[0]) if numbers else Unparsed(text, len(rows))
         if len(document) == 1:
             return {"inputs": inputs}
         fields = {key: inputs if key == "inputs" else _plain(document[key]) for key in document}
@@ -144,31 +163,36 @@ def _plain(value: Any) -> Any:
     return value.as_list() if type(value) is Array else value.as_dict() if type(value) is Object else value
 
 
-def _block_of_numbers(rows: Array, text: bytes) -> np.ndarray | None:
-    """`rows` as an array, if they are numbers nested alike.
+def _numbers(rows: Array, text: bytes) -> Numbers | None:
+    """`rows` in a buffer, if they are numbers nested alike.
 
     `as_buffer` flattens any nesting without a word. So each list's length is checked, and the text must
     hold no more `[` than those lists account for.
     """
+    if len(rows) == 1 and text.rfind(b"[") == text.find(b"[") + 1 and type(row := rows[0]) is Array:
+        # One flat row, the commonest case: the text's only `[` are two side by side.
+        shape = (1, len(row))
+    else:
+        shape = _regular_shape(rows, text)
+    try:
+        return (rows.as_buffer(of_type="d"), shape) if len(shape) > 1 and shape[-1] else None
+    except TypeError:  # a null, a text or a boolean among the numbers
+        return None
+
+
+def _regular_shape(rows: Array, text: bytes) -> tuple[int, ...]:
     level: list[Any] = [rows]
     shape, lists = [len(rows)], 1
     while shape[-1] and type(first := level[0][0]) is Array and len(shape) < 4:
-        length = len(first)
-        level = [first] if lists == 1 == shape[0] else [item for outer in level for item in outer]
-        for item in level:
-            if type(item) is not Array or len(item) != length:
-                return None
-        shape.append(length)
+        level = [item for outer in level for item in outer]
+        shape.append(len(first))
+        if any(type(item) is not Array or len(item) != shape[-1] for item in level):
+            return ()
         lists += len(level)
     at = -1
     for _ in range(lists):
         at = text.find(b"[", at + 1)  # one memchr each, many times faster than bytes.count
-    if len(shape) < 2 or not shape[-1] or text.find(b"[", at + 1) >= 0:
-        return None
-    try:
-        return np.ndarray(shape, np.float64, rows.as_buffer(of_type="d"))
-    except TypeError:  # a null, a text or a boolean among the numbers
-        return None
+    return tuple(shape) if text.find(b"[", at + 1) < 0 else ()
 
 
 def _first_not_finite(text: bytes) -> str | None:

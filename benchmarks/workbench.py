@@ -21,6 +21,7 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
     "ORT_DISABLE_TELEMETRY": "1",
     "OTEL_SDK_DISABLED": "true",
     "DO_NOT_TRACK": "1",
+    "PYTHONWARNINGS": "ignore::RuntimeWarning",  # Mosec warns of each large body
 }
 
 

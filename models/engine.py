@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
-from ..api.operations import DENOISE, GENERATE, GenerateOptions, Operation, Options
+from ..api.operations import DENOISE, GENERATE, DenoiseOptions, GenerateOptions, Operation, Options
 from .generation import plan_generation
 from .manifest import Manifest
 from .runtime import Runtime, Session
@@ -52,6 +52,7 @@ class Engine:
         """`files` stand in for the store's, to try a version before it is stored."""
         self.manifest = manifest
         self.schema = manifest.data_schema
+        self.name, self.width = manifest.name, self.schema.width
         self.runtime = runtime
         self.chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // self.schema.width))
         self.sessions: dict[str, Session] = {}
@@ -82,7 +83,7 @@ class Engine:
 
     def finish(self, fields: Fields, rows: Rows, options: Options) -> Result:
         """Apply what is one caller's own to the graph's outputs for that caller's rows."""
-        if getattr(options, "only_missing", False):
+        if type(options) is DenoiseOptions and options.only_missing:
             given = rows.values.astype(self.schema.dtype, copy=False)
             fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
         elif rows.unknown:
@@ -137,7 +138,7 @@ class Engine:
         session = self.sessions.get(graph) or self._open(graph)
         fields = dict(zip(wanted, session(wanted, feeds), strict=True))
         for values in fields.values():
-            if not np.isfinite(values).all():
+            if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
                 raise InvalidInput("The input is too far outside the training data to give finite results; "
                                    "check its units.")  # fmt: skip
         return fields

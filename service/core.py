@@ -17,7 +17,7 @@ from ..models.runtime import Runtime, usable_cores
 from ..models.schema import Rows, Schema
 from ..models.store import Store
 from .access import Access
-from .lanes import Lane
+from .lanes import Lane, next_turn
 from .metrics import Metrics
 from .registry import Registry, Served
 from .settings import Settings
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 # Reading or writing up to this many cells takes about a millisecond, which the event loop can spare.
 LIGHT_CELLS = 10_000
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
 
 class Question:
@@ -69,6 +69,7 @@ class Core:
         # Two pools, so that a graph never waits for a thread behind someone's upload.
         self._graph_threads = ThreadPoolExecutor(4, "graph")
         self._bulk_threads = ThreadPoolExecutor(2, "bulk")
+        self._turn = asyncio.Lock()
 
     async def answer(
         self, visit: Visit, question: Question, pieces: Sequence[Piece], codes: Any = None
@@ -77,7 +78,7 @@ class Core:
         served = self.registry.served.get(question.model) or await self.registry.get(question.model)
         served.used = visit.started
         engine, options = served.engine, question.options
-        visit.model = engine.manifest.name
+        visit.model = engine.name
         if type(options) is GenerateOptions:
             return await self._generate(visit, served, question, pieces, codes)
         if codes is not None or not pieces:
@@ -89,7 +90,7 @@ class Core:
         results = []
         for piece in pieces:
             first_row = visit.rows
-            rows = _as_it_is(engine.schema, piece, question) or await self._read(
+            rows = as_it_is(engine.schema, piece, question) or await self._read(
                 visit, engine, piece, question
             )
             visit.add_rows(*rows.values.shape)
@@ -97,6 +98,15 @@ class Core:
                 results.append(engine.finish(await lane.infer(chunk.values, first_row), chunk, options))
                 first_row += len(chunk.values)
         return results
+
+    async def in_turn(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Do a few milliseconds of work that holds the GIL anyway, so that a thread would only add cost.
+
+        One such step runs in each turn of the event loop, however many requests have some to do.
+        """
+        async with self._turn:
+            await next_turn()
+            return work(*arguments)
 
     async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
         """Read or write something long. If the request ends while this is queued, it is dropped."""
@@ -139,7 +149,7 @@ class Core:
                 )
             )
         count = piece.rows if isinstance(piece, Unparsed) else len(piece)
-        visit.check_rows(visit.rows + count, schema.width)
+        self.traffic.check_rows(visit.rows + count, schema.width)
 
         def encode() -> Rows:
             rows = piece.parse() if isinstance(piece, Unparsed) else piece
@@ -170,7 +180,7 @@ def is_light(results: Sequence[Result]) -> bool:
     return cells <= LIGHT_CELLS and results[0].rows.form != "files"
 
 
-def _as_it_is(schema: Schema, piece: Piece, question: Question) -> Rows | None:
+def as_it_is(schema: Schema, piece: Piece, question: Question) -> Rows | None:
     """Floats in the model's own layout need no encoding. The lane checks their values with its batch."""
     if type(piece) is not np.ndarray or question.keep or piece.dtype not in _FLOATS:
         return None

@@ -99,7 +99,7 @@ async def infer(
     given: dict[str, Piece] = {}
     for tensor in inputs:
         check_shape(tensor.shape)
-        visit.check_rows(tensor.shape[0], 1)
+        core.traffic.check_rows(tensor.shape[0], 1)
         viewed = tensor.datatype != "BYTES" and isinstance(tensor.data, bytes | memoryview)
         light = viewed or len(tensor.data) <= 1000
         given[tensor.name] = _piece(tensor) if light else await core.off_loop(_piece, tensor)

@@ -20,7 +20,7 @@ _INLINE_SECONDS = 0.004
 
 
 @coroutine
-def _next_turn() -> Generator[None, None, None]:
+def next_turn() -> Generator[None, None, None]:
     """Go to the back of the event loop's queue. Far cheaper than a future."""
     yield
 
@@ -42,6 +42,7 @@ class Lane:
     def __init__(self, engine: Engine, graph: str, wanted: Sequence[str], threads: Executor) -> None:
         self.engine, self.graph = engine, graph
         self._wanted, self._threads = wanted, threads
+        self._check, self._dtype = engine.schema.check, engine.schema.dtype
         self._forming: _Batch | None = None
         self._turn = asyncio.Lock()
         self._seconds_per_row = inf  # so the first run, which opens the graph, is off the loop
@@ -56,9 +57,9 @@ class Lane:
         batch.parts.append(values)
 
         # Every request that is already in reaches this line before the first of them goes on.
-        await _next_turn()
+        await next_turn()
         if batch.outcome is None:
-            if batch.task is None and batch.rows * self._seconds_per_row < _INLINE_SECONDS:
+            if batch.task is None and self.is_quick(batch.rows):
                 self._close(batch)
                 self._settle(batch)
             else:
@@ -72,10 +73,18 @@ class Lane:
             return await self.paced(rows, self._checked_run, values, first_row)
         raise outcome or RuntimeError("A batch ended with no outcome.")
 
+    def is_quick(self, rows: int) -> bool:
+        """Whether so many rows may be run on the event loop."""
+        return rows * self._seconds_per_row < _INLINE_SECONDS
+
+    def run(self, values: np.ndarray) -> Fields:
+        """Check and run a batch, here and now."""
+        return self._timed(len(values), self._checked_run, values, 0)
+
     async def paced(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
         """Do work on this graph that joins no batch, on the loop if it is short."""
-        await _next_turn()
-        if rows * self._seconds_per_row < _INLINE_SECONDS:
+        await next_turn()
+        if self.is_quick(rows):
             return self._timed(rows, work, *arguments)
         return await asyncio.get_running_loop().run_in_executor(
             self._threads, self._timed, rows, work, *arguments
@@ -93,7 +102,7 @@ class Lane:
     async def _settle_in_thread(self, batch: _Batch) -> None:
         async with self._turn:  # the batch goes on growing while the one before it runs
             self._close(batch)
-            await _next_turn()  # the latest to join are still on their way to `waiting`
+            await next_turn()  # the latest to join are still on their way to `waiting`
             if batch.waiting:  # or else every caller has gone or run out of time
                 await asyncio.get_running_loop().run_in_executor(self._threads, self._settle, batch)
 
@@ -104,15 +113,14 @@ class Lane:
     def _settle(self, batch: _Batch) -> None:
         values = batch.parts[0] if len(batch.parts) == 1 else np.concatenate(batch.parts)
         try:
-            batch.outcome = self._timed(batch.rows, self._checked_run, values, 0)
+            batch.outcome = self.run(values)
         except Exception as error:
             batch.outcome = error
 
     def _checked_run(self, values: np.ndarray, first_row: int) -> Fields:
         # Checking here, once a batch, costs each request next to nothing.
-        schema = self.engine.schema
-        gaps = schema.check(values, first_row)
-        return self.engine.infer(self.graph, self._wanted, np.ascontiguousarray(values, schema.dtype), gaps)
+        gaps = self._check(values, first_row)
+        return self.engine.infer(self.graph, self._wanted, np.ascontiguousarray(values, self._dtype), gaps)
 
     def _timed(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
         started = perf_counter()

@@ -39,16 +39,16 @@ class Metrics:
         self._series: dict[Labels, list[float]] = {}
         self._gauges, self._folder = gauges, folder
 
-    def count(self, labels: Labels, seconds: float, rows: int) -> None:
+    def count(self, labels: Labels, seconds: float, rows: int, requests: int = 1) -> None:
         """Only the name of a model that exists may be a label, so callers cannot invent series."""
         series = self._series.get(labels)
         if series is None:
             if len(self._series) >= _MAX_SERIES:
                 labels = ("(other)", *labels[1:])
             series = self._series.setdefault(labels, [0] * (_ROWS + 1))
-        series[bisect_left(_BUCKETS, seconds)] += 1
-        series[_SECONDS] += seconds
-        series[_ROWS] += rows
+        series[bisect_left(_BUCKETS, seconds)] += requests
+        series[_SECONDS] += seconds * requests
+        series[_ROWS] += rows * requests
 
     def share(self) -> dict[str, Any]:
         """This process's counts, also left for the others."""

@@ -14,9 +14,11 @@ import uvloop
 
 from ..api.errors import SetupError
 from ..models.store import Store
+from .allocator import keep_memory_warm
 from .core import Core
 from .jobs.desk import JobDesk
 from .logs import configure_logging, event
+from .rest.express import Express
 from .rest.front import Front
 from .rpc.server import RpcServer
 from .settings import Settings
@@ -28,6 +30,7 @@ _STOP_GRACE_SECONDS = 25  # under the 30 that Kubernetes waits before it kills
 def serve(settings: Settings, shared_folder: Path | None = None) -> None:
     """Serve until SIGTERM or Ctrl-C. With a `shared_folder`, as one of a supervisor's processes."""
     configure_logging()
+    keep_memory_warm()
     core = Core(settings, shared_folder)
     with bind(settings.host, settings.port, "--port", shared=settings.workers > 1) as listener:
         uvloop.run(_serve(core, listener, alone=shared_folder is None))
@@ -71,9 +74,11 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     check_tls(settings)
     host, port = listener.getsockname()[:2]
     rpc = RpcServer(core, desk, authority(host, settings.grpc_port))
+    front = Front(core, desk)
+    express = Express(core, front)
     rest = _Uvicorn(
         uvicorn.Config(
-            Front(core, desk),
+            front if settings.access_log else express,  # the express logs nothing
             http="httptools",
             ws="none",
             lifespan="off",
@@ -100,7 +105,10 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     if alone:
         desk.start()
         announce(settings, port, rpc.port, core.runtime.device)
-    chores = [asyncio.create_task(chore) for chore in (core.traffic.sweep(), _keep_house(core, rpc))]
+    chores = [
+        asyncio.create_task(chore)
+        for chore in (core.traffic.sweep(), express.sweep(), _keep_house(core, rpc))
+    ]
     try:
         await rest.serve([listener])
     finally:

@@ -24,12 +24,28 @@ def new_request_id() -> bytes:
     return b"%b-%x" % (_ID_PREFIX, next(_id_counter))
 
 
+def body_is_late(timeout: float) -> RequestTimeout:
+    return RequestTimeout(f"The body did not arrive within {timeout:g} s; send it again.")
+
+
 class Traffic:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self.settings, self.metrics = settings, metrics
         self.visits: set[Visit] = set()
         self.working = 0  # visits that are past reading; slow senders take nobody's place
         self.held_bytes = 0
+
+    def check_rows(self, rows: int, width: int) -> None:
+        settings = self.settings
+        if rows > settings.max_rows:
+            raise TooLarge(
+                f"The request is past the limit of {settings.max_rows:,} rows; split it, or raise --max-rows."
+            )
+        if rows * width > settings.max_cells:
+            raise TooLarge(
+                f"The request is past the limit of {settings.max_cells:,} cells, which is "
+                f"{settings.max_cells // width:,} rows of {width:,}; split it, or raise --max-cells."
+            )
 
     async def sweep(self) -> None:
         """End requests past their deadline, and watch the slow ones for callers that hang up.
@@ -102,21 +118,9 @@ class Visit:
                 f"The body is past the limit of {limit:,} bytes; split it, or raise --max-body-bytes."
             )
 
-    def check_rows(self, rows: int, width: int) -> None:
-        settings = self._traffic.settings
-        if rows > settings.max_rows:
-            raise TooLarge(
-                f"The request is past the limit of {settings.max_rows:,} rows; split it, or raise --max-rows."
-            )
-        if rows * width > settings.max_cells:
-            raise TooLarge(
-                f"The request is past the limit of {settings.max_cells:,} cells, which is "
-                f"{settings.max_cells // width:,} rows of {width:,}; split it, or raise --max-cells."
-            )
-
     def add_rows(self, rows: int, width: int) -> None:
         self.rows += rows
-        self.check_rows(self.rows, width)
+        self._traffic.check_rows(self.rows, width)
         self.hold(rows * width * _BYTES_PER_CELL)
 
     def hold(self, size: int) -> None:
@@ -132,13 +136,13 @@ class Visit:
             )
 
     def expire(self) -> None:
-        limit = f"{self._traffic.settings.request_timeout:g} s"
+        limit = self._traffic.settings.request_timeout
         if self._working:
             self._end(
-                Overloaded(f"The request was not answered within {limit}; send fewer rows, or try later.")
+                Overloaded(f"The request was not answered within {limit:g} s; send fewer rows, or try later.")
             )
         else:
-            self._end(RequestTimeout(f"The body did not arrive within {limit}; send it again."))
+            self._end(body_is_late(limit))
 
     def watch(self) -> None:
         assert self.hang_up is not None

@@ -1,7 +1,6 @@
 """Results as JSON: one object of fields, or one line for each row."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,7 @@ def warnings_of(results: Sequence[Result]) -> list[str]:
 
 def write_json(chunks: Iterable[Result]) -> Iterator[bytes]:
     first, *others = chunks
-    manifest = first.manifest
-    about = {"model": manifest.name, "version": manifest.version, "warnings": first.rows.warnings}
+    about = _about(first)
     if not others:
         yield dumps(_entries(first, about))
         return
@@ -35,6 +33,25 @@ def write_json(chunks: Iterable[Result]) -> Iterator[bytes]:
             lead = b","
         yield b"]"
     yield b"}"
+
+
+def write_json_shares(result: Result, rows: int) -> list[bytes]:
+    """What `write_json` would give each of the requests, of `rows` rows, that made up `result`."""
+    document = _entries(result, {})
+    about, starts = _about(result), range(0, len(result), rows)
+    if len(starts) == 1:
+        return [dumps(about | document)]
+    template = dumps(about)[:-1] + b"".join(b',"%b":%%b' % name.encode() for name in document) + b"}"
+    fields = ([dumps(entries[start : start + rows]) for start in starts] for entries in document.values())
+    return [template % share for share in zip(*fields, strict=True)]
+
+
+def _about(result: Result) -> dict[str, Any]:
+    return {
+        "model": result.manifest.name,
+        "version": result.manifest.version,
+        "warnings": result.rows.warnings,
+    }
 
 
 def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
@@ -86,4 +103,5 @@ def _spelled(cell: Any) -> Any:
     return cell.tolist() if isinstance(cell, np.ndarray) else str(cell)
 
 
-dumps = partial(orjson.dumps, default=_spelled, option=orjson.OPT_SERIALIZE_NUMPY)
+def dumps(value: Any) -> bytes:
+    return orjson.dumps(value, _spelled, orjson.OPT_SERIALIZE_NUMPY)

@@ -9,7 +9,7 @@ from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
 from ...api.json_body import PIECE_BYTES, Unparsed, read_request, read_request_in_pieces
 from ...api.tensors import read_npy
 from ..core import Core, File, Piece
-from ..traffic import Visit
+from ..traffic import Traffic, Visit
 
 Body = tuple[list[Piece], dict[str, Any]]
 
@@ -44,7 +44,7 @@ async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -
     if media_type in _NPY_TYPES:
         return [read_npy(body)], {}
     if media_type == "multipart/form-data":
-        return await core.off_loop(_multipart, visit, body, content_type)
+        return await core.off_loop(_multipart, core.traffic, body, content_type)
     if media_type.startswith(("image/", *_TABLE_TYPES)):
         return [File(body, content_type.decode("latin-1"))], {}
     raise UnsupportedMediaType(
@@ -58,7 +58,7 @@ async def _long_json(core: Core, visit: Visit, body: bytes) -> Body:
     pieces: list[Piece] = []
     options: dict[str, Any] = {}
     rows, documents = 0, read_request_in_pieces(body)
-    while (fields := await core.off_loop(lambda: next(documents, None))) is not None:
+    while (fields := await core.in_turn(lambda: next(documents, None))) is not None:
         inputs = fields.pop("inputs", None)
         options |= fields
         if inputs is None:
@@ -67,7 +67,7 @@ async def _long_json(core: Core, visit: Visit, body: bytes) -> Body:
             raise _not_a_list(inputs)
         pieces.append(inputs)
         rows += inputs.rows if isinstance(inputs, Unparsed) else len(inputs)
-        visit.check_rows(rows, inputs[0].size if isinstance(inputs, np.ndarray) else 1)
+        core.traffic.check_rows(rows, inputs[0].size if isinstance(inputs, np.ndarray) else 1)
         visit.hold(inputs.nbytes if isinstance(inputs, np.ndarray) else PIECE_BYTES)
     return pieces, options
 
@@ -78,7 +78,7 @@ def _not_a_list(inputs: Any) -> InvalidInput:
     )
 
 
-def _multipart(visit: Visit, body: bytes, content_type: bytes) -> Body:
+def _multipart(traffic: Traffic, body: bytes, content_type: bytes) -> Body:
     """Each file is a table, or else one image. Plain fields are options."""
     from python_multipart import FormParser
     from python_multipart.exceptions import FormParserError
@@ -98,7 +98,7 @@ def _multipart(visit: Visit, body: bytes, content_type: bytes) -> Body:
             (kind for kind in (file.content_type, by_name) if kind and kind.startswith(_TABLE_TYPES)), ""
         )
         files.append(File(file.file_object.getvalue(), table_type))
-        visit.check_rows(len(files), 1)
+        traffic.check_rows(len(files), 1)
 
     boundary = parse_options_header(content_type)[1].get(b"boundary")
     limits = {"MAX_MEMORY_FILE_SIZE": len(body), "MAX_FIELDS": 100}

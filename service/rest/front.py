@@ -17,7 +17,7 @@ from .exchange import Exchange
 from .inference import serve_inference
 from .operations import serve_operation
 
-_OPERATION_PATHS = {f"/{name}": operation for name, operation in OPERATIONS.items()}
+OPERATION_PATHS = {f"/{name}": operation for name, operation in OPERATIONS.items()}
 _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/v2/health/live", "/v2/health/ready"}
 
@@ -34,7 +34,7 @@ class Front:
         exchange, path, code = Exchange(scope, receive, send), scope["path"], None
         started = perf_counter()
         try:
-            if operation := _OPERATION_PATHS.get(path):
+            if operation := OPERATION_PATHS.get(path):
                 self._access.check_http(Right.OPERATE, exchange.headers, post=True)
                 if scope["method"] != "POST":
                     raise MethodNotAllowed(f"{path} does not take {scope['method']}; send a POST.")

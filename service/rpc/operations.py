@@ -77,7 +77,7 @@ class _Calls:
             inputs, pieces = request.inputs, []
             if form := inputs.WhichOneof("form"):
                 if form == "rows" and size > _LIGHT_BYTES:
-                    visit.check_rows(len(inputs.rows.rows), 1)
+                    core.traffic.check_rows(len(inputs.rows.rows), 1)
                     pieces.append(await core.off_loop(read_piece, inputs, form))
                 else:
                     pieces.append(read_piece(inputs, form))
