@@ -73,7 +73,10 @@ def _find_separator(head: list[str]) -> str:
             pairs = [",".join(cells) for cells in rows[1:]]
             if all(shape_of(pair) in ("number", "gap") for pair in pairs):
                 return 0
-        return widths.most_common(1)[0][1] / len(rows)
+        width, count = widths.most_common(1)[0]
+        # Notes above a table do not count against it, once it has a few lines.
+        above = list(map(len, rows)).index(width) if count > 2 else 0
+        return count / (len(rows) - above + min(above, 1))
 
     scores = {separator: regularity(separator) for separator in SEPARATORS if separator in "".join(head)}
     best = max(scores.values(), default=0)

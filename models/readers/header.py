@@ -10,7 +10,7 @@ from .blocks import TableStream, distinct_names
 from .lines import Line, Shape, count_filled, padded, shape_of, table_start, usual_length
 from .options import ReadOptions
 
-HEAD_ROWS = 100
+HEAD_ROWS = 250
 
 Expected = Mapping[str, bool]
 """The columns that a model takes, if there is one, and whether each holds numbers or dates."""
@@ -124,7 +124,7 @@ class _Body:
     def is_second_header(self, top: list[str], row: list[str]) -> bool:
         if row == top or count_filled(row) < 2 or self._recurring(row, beyond=1) * 2 > count_filled(row):
             return False
-        if set(row) == {"", "-"}:  # Units, for columns that have none.
+        if not "".join(row).strip("-"):  # A rule, or the units of columns that have none.
             return True
         fitting = self._over_values(row)
         incomplete = len(set(top) - {""}) < count_filled(row)

@@ -11,7 +11,6 @@ from ..schema.numerals import UNIT, parse_number
 
 Shape = Literal["gap", "number", "date", "word"]
 COMMENT_MARKS = ("# ", "//", "```")
-_LONGEST_PREAMBLE = 30
 
 
 class Line(NamedTuple):
@@ -56,22 +55,27 @@ def usual_length(lines: list[Line]) -> int:
 
 def table_start(lines: list[Line]) -> int:
     """The index of the first line that is not a title, a note or a "key, value" pair. None is blank."""
-    early = range(min(len(lines) - 1, _LONGEST_PREAMBLE))
-    if sum(line.filled > 1 for line in lines) <= len(lines) / 4:  # One column: a title ends with a blank.
-        return next((at for at in early if at and _follows_blank(lines, at) and _rows_under(lines, at)), 0)
+    early, split = range(len(lines) - 1), sum(line.filled > 1 for line in lines)
+    if split < 3 and split <= len(lines) / 4:  # One column, whose title ends with a blank line.
+        return next((at for at in early[1:6] if _follows_blank(lines, at) and _rows_under(lines, at)), 0)
 
     length = usual_length([line for line in lines if line.filled > 1])
     widest = max(line.filled for line in lines if len(line.cells) == length)
     first = next((at for at, line in enumerate(lines) if line.filled > max(widest / 2, 1)), 0)
     openers = [at for at in early if lines[at].filled > 1 and lines[at].is_wordy and _rows_under(lines, at)]
     for at in openers:
-        # Pairs such as "Source, WDI" over "Rows, 344" look like a table too, but not for long.
-        is_table = at == openers[-1] or lines[at].filled > 2 or _rows_under(lines, at) > 2
-        if is_table and not lines[at].cells[0].endswith(":"):
+        if lines[at].filled > 2 or _is_pair_table(lines, at, at < first, at == openers[-1]):
             return at if at <= first or _is_preamble(lines, at, length) else first
     # A header counts however many of its names are blank.
     above = lines[first - 1]
     return first - 1 if first and not above.cells[0] and _rows_under(lines, first - 1) else first
+
+
+def _is_pair_table(lines: list[Line], at: int, above_wider: bool, last: bool) -> bool:
+    """Whether two words head a table. Details such as "Source, WDI" over "Rows, 344" look much the same."""
+    if lines[at].cells[0].endswith(":") or (above_wider and shape_of(lines[at + 1].cells[0]) == "word"):
+        return False
+    return _rows_under(lines, at) > 2 or (last and not above_wider)
 
 
 def _rows_under(lines: list[Line], at: int) -> int:

@@ -85,7 +85,15 @@ class Source:
             yield
         except LatentryError:
             raise
-        except (OSError, EOFError, BadZipFile, zlib.error, lzma.LZMAError, *errors) as error:
+        except (
+            OSError,
+            EOFError,
+            BadZipFile,
+            NotImplementedError,
+            zlib.error,
+            lzma.LZMAError,
+            *errors,
+        ) as error:
             cause = (str(error) or type(error).__name__).splitlines()[0][:100].rstrip(". ")
             raise self.unreadable(f"cannot be read ({cause}); check it, or save it again") from None
 
@@ -114,7 +122,10 @@ class Source:
 
 
 def open_member(archive: IO[bytes], name: str) -> IO[bytes]:
-    return ZipFile(archive).open(name)
+    try:
+        return ZipFile(archive).open(name)
+    except RuntimeError as error:  # It has a password.
+        raise BadZipFile(error) from None
 
 
 def is_compressed(content: bytes | bytearray) -> bool:

@@ -84,20 +84,28 @@ class _Judge:
         header, given, line = self.header, self.grid.uneven.get(at, cells), int(self.grid.lines[at])
         ragged = len(given) < header.least_cells or len(given) > header.width
         first, text = next((index, cell) for index, cell in enumerate(cells) if cell)
-        if [cell.casefold() for cell in cells] in self.headers or (ragged and text.startswith(COMMENT_MARKS)):
+        if self._repeats_header(cells) or (ragged and text.startswith(COMMENT_MARKS)):
             return True
         if re.match(_TOTAL, text) and self._is_total(at, cells, first):
             return True
 
         shapes = [shape_of(cells[index]) for index in header.value_columns]
         words, values = shapes.count("word"), shapes.count("number") + shapes.count("date")
+        is_label = header.least_cells > 1 and not self._is_ordinary(at, first, text)
+        if (
+            is_label
+            and not values
+            and (words or self.filled[at] == 1)
+            and self._repeats_header(self._below(at))
+        ):
+            return True
         if self._starts_table(at, given, words, values):
             raise AmbiguousFile(
                 f"{self.stream.place(line)} looks like the header of a second table "
                 f"({quoted(', '.join(given))}); pass --last-line {line - 1} for the first table, "
                 f"or --header-line {line} for the second."
             )
-        if shape_of(text) == "word" and header.least_cells > 1 and not self._is_ordinary(at, first, text):
+        if is_label and shape_of(text) != "gap" and not (is_value(text) and first in header.value_columns):
             half_empty = self.filled[at] * 2 <= header.least_cells
             # In a table of two columns, one filled cell is as likely a row with a gap.
             alone = self.filled[at] == 1 and (header.least_cells > 2 or _FOOTNOTE.match(text))
@@ -112,6 +120,12 @@ class _Judge:
             )
         return False
 
+    def _below(self, at: int) -> list[str]:
+        return [cells[at + 1].as_py() for cells in self.grid.columns] if at + 1 < len(self.filled) else []
+
+    def _repeats_header(self, cells: list[str]) -> bool:
+        return [cell.casefold() for cell in cells] in self.headers
+
     def _starts_table(self, at: int, cells: list[str], words: int, values: int) -> bool:
         """Whether these are distinct names, with more lines under them."""
         names = [cell for cell in cells if cell]
@@ -124,7 +138,7 @@ class _Judge:
         ):
             return False
         if at and self.filled[at - 1] <= 1 and all(shape_of(name) == "word" for name in names):
-            below = [column[at + 1].as_py() for column in self.grid.columns]
+            below = self._below(at)
             if count_filled(below) >= len(names) - 1 and any(map(is_value, below)):
                 return bool(words) or len(names) != self.header.least_cells
         return words > 1 and len(names) * 2 > self.header.least_cells

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -66,11 +67,11 @@ def new_values(column: Column, unknown: pa.Array) -> list[Any]:
 
 
 def near_duplicates(column: Column) -> str | None:
-    """A note on the first two values that differ only in letter case or a final full stop."""
+    """A note on the first two values that differ only in letter case, letter width or a final full stop."""
     seen: dict[str, str] = {}
     for word in column.values:
         if isinstance(word, str) and len(word) > 2:
-            other = seen.setdefault(word.casefold().rstrip("."), word)
+            other = seen.setdefault(normalize("NFKC", word).casefold().rstrip("."), word)
             if other != word:
                 return (
                     f"Column {quoted(column.name)} has both {quoted(other)} and {quoted(word)}, "

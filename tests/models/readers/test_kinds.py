@@ -211,3 +211,7 @@ def test_any_two_values_can_be_asked_to_be_a_boolean(load):
     dataset = load(table(x=[1, 2, 1]), kind={"x": "boolean"})
     assert dataset.schema.encode([[1, 5], [2, 5]]).values[:, 0].tolist() == [0, 1]
     assert dataset.schema.to_array(dataset.values)[:, 0].tolist() == [1, 2, 1]
+
+
+def test_categories_that_differ_only_in_case_are_pointed_out(load):
+    assert "both 'BASIC' and 'Basic'" in load(table(x=["Basic", "BASIC", "Pro"])).notes[0]

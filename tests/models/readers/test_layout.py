@@ -22,6 +22,7 @@ BODY = "a,1.5,7\nb,2.5,3\na,4,9\nb,8,2\n"
         (HEADER + "(text),(mm),(kg)\n", ["kind", "x", "y"]),
         (HEADER + ",-,-\n", ["kind", "x", "y"]),
         ('kind,"x\nin mm",y\n', ["kind", "x in mm", "y"]),
+        (HEADER + "----,---,---\n", ["kind", "x", "y"]),
         ("", ["column_1", "column_2", "column_3"]),
     ],
 )
@@ -88,3 +89,32 @@ def test_unquoted_decimal_commas_are_not_split_into_columns(load):
 def test_lines_are_counted_through_titles_blanks_and_line_breaks_in_cells(load):
     with pytest.raises(InvalidInput, match="Line 10 of data, column 'x': 'oops'"):
         load(f'Title\n\n{HEADER}"a\nb",1,2\n{BODY}a,oops,1\n')
+
+
+def test_a_statistics_export_has_pairs_above_a_header_of_years(load):
+    head = '"Data Source","WDI",\n\n"Last Updated","2024-01-05",\n\n"Country","1960","1961","1962","1963",\n'
+    dataset = load(head + '"A","1.5","..","3","",\n"B","2.5","4","","",\n"C","","4","7","2",\n')
+    assert (dataset.schema.names, len(dataset.values)) == (["Country", "1960", "1961", "1962", "1963"], 3)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "".join(f"note {index}\n" for index in range(150)) + HEADER + BODY * 2,
+        f"{HEADER}2023,,\n{BODY}2024,,\n{BODY}",
+        f",size,size\n{HEADER}{BODY}" * 2,
+        "Station,Zurich\nLat,47.3\nLon,8.5\nHeight,400\n\n" + (HEADER + BODY * 2).replace("\n", ",7\n"),
+        "kind,x\na,1.5\nb,2.5\na,4\nb,8\n\nPart two,\nkind,x\na,1.5\nb,2.5\na,4\nb,8\n",
+    ],
+    ids=[
+        "long preamble",
+        "years as section titles",
+        "repeated group names",
+        "station details",
+        "two columns",
+    ],
+)
+def test_lines_around_and_between_blocks_are_set_aside(content, load):
+    dataset = load(content)
+    assert dataset.values[:, dataset.schema.names.index("x")].tolist() == [1.5, 2.5, 4, 8] * 2
+    assert dataset.notes[0].startswith("Set aside")

@@ -11,6 +11,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -222,3 +223,13 @@ def test_any_text_is_read_or_explained(load, parts):
         assert error.http_status < 500
     else:
         assert dataset.values.shape[1] == dataset.schema.width
+
+
+def test_a_damaged_arrow_file_is_refused_before_its_offsets_are_followed(load):
+    table = pa.table({"word": ["abc", "defg"]})
+    file = BytesIO()
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write(table)
+    offsets, damaged = (np.array(ends, "<i4").tobytes() for ends in ([0, 3, 7], [0, 1 << 30, 7]))
+    with pytest.raises(UnreadableFile, match="cannot be read"):
+        load(file.getvalue().replace(offsets, damaged))
