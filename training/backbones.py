@@ -66,10 +66,10 @@ class Backbone:
         return cls(kind, tuple(width // 2 if small else width for width in widths), conv)
 
     def steps(self, rows: int, batch_size: int) -> int:
-        """The default length of a fit: 150 epochs, within bounds that fall as each step costs more."""
+        """The default length of a fit: 100 epochs, within bounds that fall as each step costs more."""
         cost = self.kind.width / 784 * (2 if self.conv else 1)
         most = max(400, _FULL_STEPS / max(1, cost))
-        return round(min(most, max(600, 150 * rows / batch_size)))
+        return round(min(most, max(600, 100 * rows / batch_size)))
 
     def encoder(self, latent: int, activation: Activation = nn.ReLU, extra: int = 0) -> nn.Sequential:
         """A dense encoder reads `extra` inputs after the features. The last layer is always linear."""
@@ -81,6 +81,12 @@ class Backbone:
         for before, after in pairwise([shape[2], *self.hidden]):
             layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), activation()]
         return nn.Sequential(*layers, _Flatten(last_map), nn.Linear(math.prod(last_map), latent))
+
+    def trunk(self) -> tuple[nn.Sequential, int]:
+        """An encoder without its last layer, for several heads to share, and the width of its output."""
+        *layers, last = self.encoder(1)
+        assert isinstance(last, nn.Linear)
+        return nn.Sequential(*layers), last.in_features
 
     def decoder(self, latent: int, activation: Activation = nn.SiLU) -> nn.Sequential:
         """The encoder's mirror. It starts from the mean row, and so learns only what differs."""

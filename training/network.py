@@ -24,8 +24,7 @@ class Reading:
     @cached_property
     def gapless(self) -> "Reading":
         """The same rows for the graphs in which an image has no mask."""
-        is_image = self.method.kind.dtype == torch.float32
-        return Reading(self.method, self.inputs, gaps=False) if is_image else self
+        return self if self.method.kind.encodes_gaps else Reading(self.method, self.inputs, gaps=False)
 
     @cached_property
     def cells(self) -> Cells:

@@ -19,7 +19,7 @@ def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], input
     runtime, random = Runtime("cpu", threads=1), np.random.default_rng(0)
     filled = np.where(np.isnan(inputs), network.run("denoise", {"inputs": inputs})["outputs"], inputs)
     for name, (layout, content) in graphs.items():
-        takes_gaps = inputs.dtype == np.float64 or name in ("reconstruct", "denoise")
+        takes_gaps = network.method.kind.encodes_gaps or name in ("reconstruct", "denoise")
         feeds = {}
         for tensor in layout.inputs:
             match tensor.name:

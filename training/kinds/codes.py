@@ -22,11 +22,8 @@ class Codes(DataKind):
         super().__init__()
         self.source = source.requires_grad_(False)
         self.width = source.code_size
-        self.columns, self.dtype, self.noise_width = (
-            source.kind.columns,
-            source.kind.dtype,
-            source.kind.noise_width,
-        )
+        self.columns, self.dtype = source.kind.columns, source.kind.dtype
+        self.encodes_gaps, self.noise_width = source.kind.encodes_gaps, source.kind.noise_width
         self.register_buffer("mean", torch.zeros(self.width))
 
     def fit(self, inputs: Tensor) -> None:

@@ -13,6 +13,7 @@ _CHUNK_CELLS = 2**22
 
 class Image(DataKind):
     dtype = torch.float32
+    encodes_gaps = False
     mean: Tensor
     offset: Tensor
 

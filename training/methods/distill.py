@@ -18,6 +18,7 @@ from .options import Auto, Count, DescentOptions
 
 _ENOUGH_ROWS = 8000
 _MOST_ROWS = 50_000
+_CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk
 
 
 class DistillOptions(DescentOptions):
@@ -37,6 +38,7 @@ class Distill(NeuralMethod):
     Options = DistillOptions
     uses_source = "as teacher"
     small = True
+    teacher: Teacher  # during training only
     code_mean: Tensor
     code_scale: Tensor
     distance_scale: Tensor
@@ -44,11 +46,9 @@ class Distill(NeuralMethod):
 
     def __init__(self, options: DistillOptions, kind: DataKind, classes: int) -> None:
         super().__init__(options, kind, classes)
-        *trunk, last = self.backbone.encoder(self.code_size)
-        assert isinstance(last, nn.Linear)
-        self.trunk = nn.Sequential(*trunk)
-        self.to_codes = last
-        self.to_clusters = nn.Linear(last.in_features, self.options.clusters + 1)  # logits, then a distance
+        self.trunk, hidden = self.backbone.trunk()
+        self.to_codes = nn.Linear(hidden, self.code_size)
+        self.to_clusters = nn.Linear(hidden, self.options.clusters + 1)  # logits, then a distance
         self.decoder = self.backbone.decoder(self.code_size)
         for name in ("code_mean", "code_scale", "distance_scale", "last_node"):
             self.register_buffer(name, torch.empty(0))
@@ -97,11 +97,10 @@ class Distill(NeuralMethod):
             answer = self.to_clusters(hidden).float()  # (rows, clusters + 1)
             standardised = (own["codes"] - self.code_mean) / self.code_scale  # (rows, latent)
             return (
-                10 * smooth_l1_loss(self.to_codes(hidden).float(), standardised, beta=0.1)
+                _CODE_WEIGHT * smooth_l1_loss(self.to_codes(hidden).float(), standardised, beta=0.1)
                 + cross_entropy(answer[:, :-1], own["memberships"])
                 + smooth_l1_loss(answer[:, -1], own["distances"] / self.distance_scale, beta=0.1)
                 + self.kind.loss(self.decode(own["codes"]), rebuilt.cells(batch.places)).mean()
-                / self.kind.columns**0.5
             )
 
         trainer.examples = examples

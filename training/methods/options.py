@@ -31,7 +31,7 @@ class DescentOptions(MethodOptions):
         default="auto", description="The encoder's layer widths, or its channels for conv, such as 512,256."
     )
     epochs: Epochs | Auto = Field(
-        default="auto", description="Passes over the data; auto is 150, within 400 to 3,000 steps."
+        default="auto", description="Passes over the data; auto is 100, within 400 to 3,000 steps."
     )
     batch_size: BatchSize = 128
     learning_rate: LearningRate = 4e-3

@@ -128,7 +128,7 @@ class SOM(Method):
         winners = (codes[:, 0] * self.options.grid[1] + codes[:, 1]).long()
         self.place_centres(Cells(self.prototypes[winners[torch.randperm(len(winners))[:_FIRST_ROWS]]]))
         groups = self.centres.squared_distances(Cells(self.prototypes)).argmin(1)
-        members = [(groups == group).nonzero()[:, 0] for group in range(self.options.clusters)]
+        members = [(groups == group).nonzero()[:, 0] for group in range(len(self.centres.points))]
         self.members = pad_sequence(members, batch_first=True, padding_value=len(self.nodes))
 
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:

@@ -30,11 +30,9 @@ class VAE(NeuralMethod):
 
     def __init__(self, options: VAEOptions, kind: DataKind, classes: int) -> None:
         super().__init__(options, kind, classes)
-        *trunk, last = self.backbone.encoder(self.code_size)
-        assert isinstance(last, nn.Linear)
-        self.trunk = nn.Sequential(*trunk)
-        self.mean = last
-        self.log_variance = nn.Linear(last.in_features, self.code_size)
+        self.trunk, hidden = self.backbone.trunk()
+        self.mean = nn.Linear(hidden, self.code_size)
+        self.log_variance = nn.Linear(hidden, self.code_size)
         self.decoder = self.backbone.decoder(self.code_size)
         self.prior = ClassPrior(classes, self.code_size)
 
