@@ -45,7 +45,9 @@ class Runtime:
     def open(self, graph: bytes) -> Session:
         session = _session(graph, self.device, self.threads)
         if self.device == "cpu":
-            return session.run
+            # `session.run` first checks, in Python, what the engine already knows: a tenth of a one-row call.
+            native = session._sess.run
+            return lambda outputs, feeds: native(outputs, feeds, None)
         if session.get_providers()[0] != _CUDA:
             raise SetupError("ONNX Runtime lost the GPU; check the driver and its free memory.")
         return partial(run_bound, session, self.device)

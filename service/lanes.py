@@ -16,7 +16,7 @@ from ..models.engine import Engine, Fields
 T = TypeVar("T")
 
 # A thread costs about as much as a small batch, so work that should end this soon stays on the event loop.
-_INLINE_SECONDS = 0.004
+_INLINE_SECONDS = 0.005
 
 
 @coroutine

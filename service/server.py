@@ -20,6 +20,7 @@ from .jobs.desk import JobDesk
 from .logs import configure_logging, event
 from .rest.express import Express
 from .rest.front import Front
+from .rest.gathering import GatheringProtocol
 from .rpc.server import RpcServer
 from .settings import Settings
 from .sockets import authority, bind
@@ -55,8 +56,8 @@ def check_tls(settings: Settings) -> None:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key, "")
         except OSError as error:
             raise SetupError(
-                f"{settings.tls_cert} and {settings.tls_key} are not a certificate and its key ({error.strerror}); "
-                "give PEM files with no password."
+                f"{settings.tls_cert} and {settings.tls_key} are not a certificate and its key "
+                f"({error.strerror}); give PEM files with no password."
             ) from None
 
 
@@ -79,7 +80,7 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     rest = _Uvicorn(
         uvicorn.Config(
             front if settings.access_log else express,  # the express logs nothing
-            http="httptools",
+            http=GatheringProtocol,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -95,6 +96,7 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
             ssl_keyfile=settings.tls_key,
         )
     )
+    express.in_flight = rest.server_state.tasks
     rest.on_shutdown = lambda: asyncio.gather(rpc.stop(_STOP_GRACE_SECONDS), asyncio.to_thread(desk.stop))
     # uvicorn raises a signal again once it has stopped. Under this handler, the process then ends with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):

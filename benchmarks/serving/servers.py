@@ -5,12 +5,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 from latentry.cli.background import background_service
 from latentry.models import Store
@@ -79,7 +80,10 @@ def _peer(command: list[str | Path], environment: dict[str, str]) -> Iterator[in
         try:
             yield process.pid
         finally:
-            process.terminate()
+            # Asked politely, Mosec waits half a minute for the requests that the load abandoned.
+            for each in (*psutil.Process(process.pid).children(recursive=True), process):
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
 
 
 def _free_port() -> int:

@@ -63,9 +63,12 @@ class ImageSchema(Frozen):
         """Refuse images of (rows, width) that are infinite or on another scale; say if any has gaps."""
         low, high = self.pixel_range
         margin = _NOISE_MARGIN * (high - low)
-        if values.size and np.minimum.reduce(values, None) >= low - margin:
-            peaks = np.maximum.reduce(values, 1).tolist()
-            if max(peaks) <= high + margin and (high < _WIDE_RANGE or min(peaks) > 1):
+        if values.size and values.dtype.kind == "f":
+            # Read as unsigned integers, floats keep their order from 0 up, and NaN and negative ones come
+            # last. So where no pixel is negative, one pass finds the peaks and shows that there is no gap.
+            peaks = np.maximum.reduce(values.view(f"u{values.itemsize}"), 1).view(values.dtype).tolist()
+            faint = 1 if high >= _WIDE_RANGE else 0
+            if low <= margin and all(faint < peak <= high + margin for peak in peaks):
                 return False
 
         place = place or counting_from(first_row)

@@ -14,6 +14,7 @@ from ..access import Right
 from ..core import Core, is_light
 from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
 from ..traffic import Visit
+from .bunching import Bunching
 from .calls import Context, guarded, parsed, unary
 
 SERVICE = "inference.GRPCInferenceService"
@@ -21,6 +22,7 @@ SERVICE = "inference.GRPCInferenceService"
 
 def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMethodHandler]:
     """`pool` holds the protocol's messages, apart from the process's own descriptors."""
+    bunching = Bunching()
     methods = pool.FindServiceByName(SERVICE).methods
     requests: dict[str, Any] = {method.name: GetMessageClass(method.input_type) for method in methods}
     replies: dict[str, Any] = {method.name: GetMessageClass(method.output_type) for method in methods}
@@ -46,6 +48,7 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
         return replies["ModelMetadata"](**model_metadata(served.engine.manifest))
 
     async def model_infer(content: bytes, _: Context) -> bytes:
+        await bunching.join()
         with Visit(core.traffic, "infer") as visit:
             visit.hold(len(content))
             visit.start_work()

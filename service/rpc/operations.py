@@ -12,6 +12,7 @@ from ...api.stubs import latentry_pb2 as pb
 from ..access import Right
 from ..core import Core, Question, is_light
 from ..traffic import Visit
+from .bunching import Bunching
 from .calls import Context, guarded, parsed, reported
 from .messages import output_form, read_array, read_piece, write_reply
 
@@ -36,6 +37,7 @@ def operation_handlers(core: Core) -> dict[str, grpc.RpcMethodHandler]:
 class _Calls:
     def __init__(self, core: Core, operation: Operation) -> None:
         self._core, self._operation = core, operation
+        self._bunching = Bunching()
 
     async def unary(self, content: bytes, _: Context) -> bytes:
         return await self._answer(parsed(pb.Request, content), len(content))
@@ -70,6 +72,7 @@ class _Calls:
 
     async def _answer(self, request: pb.Request, size: int) -> bytes:
         core = self._core
+        await self._bunching.join()
         with Visit(core.traffic, self._operation.name) as visit:
             visit.hold(size)
             visit.start_work()

@@ -91,7 +91,7 @@ def over_cli(case, operation, rows, options):
 
 
 def numbers(case, field, entries):
-    """Any interface's field as a matrix. Outputs are encoded again, and centred, so that no offset hides a gap."""
+    """Any interface's field as a matrix. Outputs are encoded and centred, so no offset hides an error."""
     if field == "outputs":
         values = case.model.schema.encode(entries).values
         return values - np.nanmean(case.model.schema.encode(case.training).values, axis=0)
