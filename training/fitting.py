@@ -6,28 +6,25 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..api.errors import InvalidOption, TrainingFailed
+from ..api.errors import InvalidOption
 from ..models.manifest import Condition
 from ..models.readers import Dataset
 from ..models.recipe import Recipe
 from .devices import pick_device, seeded, threads
 from .examples import Examples, split
+from .heads.fitting import fit_heads
 from .kinds import Codes, kind_of
 from .labels import condition_on
 from .loop import Trainer
 from .methods import METHODS, Method
 from .metrics import measure
-from .network import Network, Reading, read_all
+from .network import Network
 from .progress import Progress
 from .teacher import Teacher
 
-_HEAD_ROWS = 10_000
 _PARALLEL_CELLS = 2_000_000
 _PARALLEL_WEIGHTS = 100_000
-_DIVERGED = 20  # times the baseline's loss
-_CONSTANT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ def fit_network(
             seconds = _fit_method(network.method, trainer)
             progress.update("heads", 0.0, None)
             held_out = Examples.of(kind, dataset.values[held])
-            _fit_heads(network.eval(), examples.sample(_HEAD_ROWS), held_out)
+            fit_heads(network, examples, held_out, trainer)
             labels = {column: values[held] for column, values in dataset.labels.items()}
             metrics = {"rows": len(kept), **measure(network, held_out, labels, trainer.curve)}
     if metrics["loss"] >= metrics["baseline_loss"]:
@@ -90,29 +87,3 @@ def _fit_method(method: Method, trainer: Trainer) -> float:
     seconds = time.perf_counter() - trainer.started
     trainer.progress.update("fit", 1.0, trainer.curve[-1] if trainer.curve else None)
     return seconds
-
-
-def _fit_heads(network: Network, sample: Examples, held_out: Examples) -> None:
-    method = network.method
-    codes = read_all(method, sample, lambda reading: reading.codes)
-    few = Reading(method, sample.sample(2000).inputs.to(method.kind.dtype))
-    _refuse_if_broken(codes, few)
-    method.fit_clusters(sample, codes)
-    method.fit_density(sample, codes)
-    if method.scatters:
-        method.kind.fit_scatter(few.prediction, few.inputs)
-    network.anomaly.fit(read_all(method, held_out, lambda reading: reading.signals))
-
-
-def _refuse_if_broken(codes: Tensor, rows: Reading) -> None:
-    loss, baseline = rows.signals.mean(0)
-    weights = rows.method.parameters()
-    if not all(values.isfinite().all() for values in (codes, loss, *weights)) or loss > _DIVERGED * baseline:
-        raise TrainingFailed(
-            "The fit diverged, so nothing was stored; train again with a lower learning_rate."
-        )
-    if min(codes.std(0).max(), rows.prediction.std(0).max()) < _CONSTANT:
-        raise TrainingFailed(
-            "The fit collapsed and gives every row the same answer, so nothing was stored; "
-            "train again with a lower learning_rate, or on rows that differ more."
-        )

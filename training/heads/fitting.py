@@ -1,0 +1,39 @@
+"""Fit every head of a network whose method has been fitted."""
+
+from torch import Tensor
+
+from ...api.errors import TrainingFailed
+from ..examples import Examples
+from ..loop import Trainer
+from ..network import Network, Reading, read_all
+
+_HEAD_ROWS = 10_000
+_DIVERGED = 20  # times the baseline's loss
+_CONSTANT = 1e-6
+
+
+def fit_heads(network: Network, examples: Examples, held_out: Examples, trainer: Trainer) -> None:
+    """Fit on the CPU, afresh, from all the training `examples`; `held_out` rows calibrate."""
+    method, sample = network.eval().method, examples.sample(_HEAD_ROWS)
+    codes = read_all(method, sample, lambda reading: reading.codes)
+    few = Reading(method, sample.sample(2000).inputs.to(method.kind.dtype))
+    _refuse_if_broken(codes, few)
+    method.fit_clusters(sample, codes)
+    method.fit_density(sample, codes)
+    if method.scatters:
+        method.kind.fit_scatter(few.prediction, few.inputs)
+    network.anomaly.fit(read_all(method, held_out, lambda reading: reading.signals))
+
+
+def _refuse_if_broken(codes: Tensor, rows: Reading) -> None:
+    loss, baseline = rows.signals.mean(0)
+    weights = rows.method.parameters()
+    if not all(values.isfinite().all() for values in (codes, loss, *weights)) or loss > _DIVERGED * baseline:
+        raise TrainingFailed(
+            "The fit diverged, so nothing was stored; train again with a lower learning_rate."
+        )
+    if min(codes.std(0).max(), rows.prediction.std(0).max()) < _CONSTANT:
+        raise TrainingFailed(
+            "The fit collapsed and gives every row the same answer, so nothing was stored; "
+            "train again with a lower learning_rate, or on rows that differ more."
+        )
