@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -138,7 +139,10 @@ class Engine:
         session = self.sessions.get(graph) or self._open(graph)
         fields = dict(zip(wanted, session(wanted, feeds), strict=True))
         for values in fields.values():
-            if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
+            # On a few cells, Python's own sum is quicker than starting one of numpy's loops.
+            if not (
+                isfinite(sum(values.ravel().tolist())) if values.size <= 64 else np.isfinite(values).all()
+            ):
                 raise InvalidInput("The input is too far outside the training data to give finite results; "
                                    "check its units.")  # fmt: skip
         return fields

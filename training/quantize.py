@@ -48,8 +48,9 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     worst = max(errors, key=errors.__getitem__)
     if errors[worst] > max_error:
         raise TrainingFailed(
-            f"In int8, the {worst.partition('_')[2]} of {original.reference} are {errors[worst]:.1%} off, over the "
-            f"limit of {max_error:.1%}, so nothing was stored; serve it as it is, or raise --max-error."
+            f"In int8, the {worst.partition('_')[2]} of {original.reference} are {errors[worst]:.1%} off, "
+            f"over the limit of {max_error:.1%}, so nothing was stored; "
+            "serve it as it is, or raise --max-error."
         )
     report = {"errors": errors, "speedup": _speedup(before, after, rows)}
     facts = {"source": original.reference, "job": None, "created": datetime.now(UTC)}

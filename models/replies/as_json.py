@@ -37,10 +37,9 @@ def write_json(chunks: Iterable[Result]) -> Iterator[bytes]:
 
 def write_json_shares(result: Result, rows: int) -> list[bytes]:
     """What `write_json` would give each of the requests, of `rows` rows, that made up `result`."""
-    document = _entries(result, {})
-    about, starts = _about(result), range(0, len(result), rows)
-    if len(starts) == 1:
-        return [dumps(about | document)]
+    if len(result) == rows:
+        return [dumps(_entries(result, _about(result)))]
+    about, document, starts = _about(result), _entries(result, {}), range(0, len(result), rows)
     template = dumps(about)[:-1] + b"".join(b',"%b":%%b' % name.encode() for name in document) + b"}"
     fields = ([dumps(entries[start : start + rows]) for start in starts] for entries in document.values())
     return [template % share for share in zip(*fields, strict=True)]

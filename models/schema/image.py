@@ -61,16 +61,16 @@ class ImageSchema(Frozen):
 
     def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
         """Refuse images of (rows, width) that are infinite or on another scale; say if any has gaps."""
-        low, high = self.pixel_range
-        margin = _NOISE_MARGIN * (high - low)
-        if values.size and values.dtype.kind == "f":
-            # Read as unsigned integers, floats keep their order from 0 up, and NaN and negative ones come
-            # last. So where no pixel is negative, one pass finds the peaks and shows that there is no gap.
-            peaks = np.maximum.reduce(values.view(f"u{values.itemsize}"), 1).view(values.dtype).tolist()
-            faint = 1 if high >= _WIDE_RANGE else 0
-            if low <= margin and all(faint < peak <= high + margin for peak in peaks):
+        # Read as unsigned integers, floats keep their order from 0 up, and NaN and negative ones come last.
+        # So where no pixel is negative, one pass finds each image's peak and shows that there is no gap.
+        if bounds := self._ordinary_peaks.get(values.dtype):
+            bits, least, most = bounds
+            peaks = np.maximum.reduce(values.view(bits), 1).tolist()
+            if peaks and least <= min(peaks) and max(peaks) <= most:
                 return False
 
+        low, high = self.pixel_range
+        margin = _NOISE_MARGIN * (high - low)
         place = place or counting_from(first_row)
         has_gaps = check_magnitudes(values, place, "pixel {}".format)
         floors, peaks = np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)
@@ -86,6 +86,16 @@ class ImageSchema(Frozen):
                 f"trained on the range {low:g} to {high:g}; scale the image to that range."
             )
         return has_gaps
+
+    @cached_property
+    def _ordinary_peaks(self) -> dict[np.dtype, tuple[np.dtype, int, int]]:
+        """For each float type: its unsigned twin, and as those, the peaks that need no closer look."""
+        low, high = self.pixel_range
+        margin = _NOISE_MARGIN * (high - low)
+        peaks = [1.001 if high >= _WIDE_RANGE else 0, high + margin]
+        twins = {np.dtype(np.float32): np.dtype(np.uint32), np.dtype(np.float64): np.dtype(np.uint64)}
+        usable = twins.items() if low <= margin and high > 0 else ()
+        return {dtype: (bits, *np.array(peaks, dtype).view(bits).tolist()) for dtype, bits in usable}
 
     def to_json(self, values: np.ndarray, form: Form, unknown: Unknown | None = None) -> Any:
         """(rows, width) pixels as flat or nested arrays or as base64 PNG files, for orjson."""

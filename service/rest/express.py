@@ -31,6 +31,7 @@ from .front import OPERATION_PATHS
 from .negotiation import question_in, reply_format
 
 _MAX_BYTES = 2**16
+_FLOAT64 = np.dtype(np.float64)
 
 
 class _Batch:
@@ -123,9 +124,8 @@ class Express:
         if not served or not lane or not lane.is_quick(requests * shape[0]):
             return []
         engine = served.engine
-        rows = as_it_is(
-            engine.schema, np.frombuffer(b"".join(batch.blocks)).reshape(-1, *shape[1:]), question
-        )
+        values = np.ndarray((requests * shape[0], *shape[1:]), _FLOAT64, b"".join(batch.blocks))
+        rows = as_it_is(engine.schema, values, question)
         if rows is None:
             return []
         try:
