@@ -15,6 +15,7 @@ from latentry.models import Store
 from latentry.training import train
 
 TOOLS = Path(__file__).parents[1] / ".tools"
+CORES = sorted(os.sched_getaffinity(0))
 KEY = "benchmark-key"
 # No telemetry, and none of the developer's own settings.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("LATENTRY_")} | {
@@ -84,7 +85,7 @@ def require(program: str, package: str) -> None:
 
 def on_core(index: int) -> list[str]:
     """A command prefix. The server takes core 0 and the load core 1, of those that this process may use."""
-    return ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[index])]
+    return ["taskset", "-c", str(CORES[index])]
 
 
 def resident_megabytes(pid: int) -> float:
@@ -95,7 +96,7 @@ def resident_megabytes(pid: int) -> float:
 
 def machine() -> str:
     name = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
-    return f"{name.partition(': ')[2]}, {len(os.sched_getaffinity(0))} cores, Python {sys.version.split()[0]}"
+    return f"{name.partition(': ')[2]}, {len(CORES)} cores, Python {sys.version.split()[0]}"
 
 
 def print_row(*cells: object) -> None:

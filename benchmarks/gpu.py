@@ -1,0 +1,88 @@
+"""python -m benchmarks.gpu: the CUDA paths beside the CPU's, for speed and for agreement.
+
+It needs the gpu extra and a GPU. `--device cpu` runs the same steps with the CPU on both sides.
+"""
+
+import argparse
+import sys
+import timeit
+from functools import partial
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import orjson
+
+from latentry.api.errors import SetupError
+from latentry.api.operations import GENERATE, OPERATIONS, Operation
+from latentry.cli.background import background_service
+from latentry.models import Store
+from latentry.models.model import Model
+from latentry.models.runtime import Runtime
+from latentry.training import train
+
+from .load import Http
+from .workbench import ENVIRONMENT, MODELS, images, machine, numbers, print_header, print_row
+
+TOLERANCE = 1e-3  # of a field's spread, in 99.9% of its cells; the rest may be ties that fell the other way
+_BATCHES = (1, 256, 16_384)
+_CASES = {
+    "M": (*MODELS["M"], images),
+    "conv": (MODELS["M"][0], {"backbone": "conv"}, images),
+    "T": (*MODELS["T"], numbers),
+}
+
+
+def answer(model: Model, operation: Operation, rows: np.ndarray) -> dict[str, np.ndarray]:
+    options = operation.parse_options({"count": len(rows), "seed": 0} if operation is GENERATE else {})
+    results = list(model.stream(operation, None if operation is GENERATE else rows, options))
+    return {name: np.concatenate([result.fields[name] for result in results]) for name in results[0].fields}
+
+
+def difference(left: dict[str, np.ndarray], right: dict[str, np.ndarray]) -> float:
+    return max(
+        np.quantile(np.abs(left[name] - right[name]), 0.999) / (np.ptp(right[name]) or 1) for name in right
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    device, wrong = parser.parse_args().device, False
+    try:
+        Runtime(device)
+    except SetupError as error:
+        sys.exit(str(error))
+    with TemporaryDirectory() as folder:
+        store = Store(folder)
+        for name, (data, options, _) in _CASES.items():
+            train(data(), name, method="ae", store=store, device=device, epochs=2, clusters=10, **options)
+        print(f"{machine()}; {device} beside cpu\n")
+        print_header("Model", "Operation", "Difference", *(f"Speed at {size:,} rows" for size in _BATCHES))
+        for name, (*_, make_rows) in _CASES.items():
+            models = [store.load(name, device=each) for each in (device, "cpu")]
+            for operation in OPERATIONS.values():
+                apart = difference(*(answer(model, operation, make_rows(2000, seed=1)) for model in models))
+                speeds = []
+                for rows in map(make_rows, _BATCHES):
+                    ours, cpus = (
+                        min(timeit.repeat(partial(answer, model, operation, rows), number=1, repeat=3))
+                        for model in models
+                    )
+                    speeds.append(f"{cpus / ours:.2f}x, {len(rows) / ours:,.0f} rows/s")
+                print_row(
+                    name, operation.name, f"{apart:.1e}{' TOO FAR' if apart > TOLERANCE else ''}", *speeds
+                )
+                wrong |= apart > TOLERANCE
+
+        request = Http("/encode?model=conv", orjson.dumps({"inputs": images(1).tolist()}))
+        for each in (device, "cpu"):
+            with background_service(folder, f"--device={each}", env=ENVIRONMENT) as service:
+                measure = request.load(service.url.removeprefix("http://"), 64, 3)
+            print(
+                f"\nServing conv on {each}: {measure.rate:,.0f} requests/s, p99 {measure.p99 * 1000:.1f} ms"
+            )
+    return int(wrong)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

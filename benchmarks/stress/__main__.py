@@ -1,0 +1,31 @@
+"""python -m benchmarks.stress [WORDS...]: prints a Markdown table, and fails if a case goes wrong."""
+
+import os
+import sys
+from tempfile import TemporaryDirectory
+
+from latentry.models import Store
+
+from ..workbench import CORES, MODELS, ensure_model, machine, print_header, print_row
+from .cases import CASES
+
+
+def main() -> int:
+    wrong = False
+    with TemporaryDirectory() as folder:
+        store = Store(folder)
+        for name in MODELS:
+            ensure_model(store, name)
+        print(f"{machine()}\n")
+        print_header("Case", "What happened", "Right")
+        os.sched_setaffinity(0, {CORES[1]})
+        for name, case in CASES.items():
+            if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
+                seen, right = case(store)
+                print_row(name, seen, "yes" if right else "NO")
+                wrong |= not right
+    return int(wrong)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
