@@ -67,7 +67,7 @@ def read_numbers(body: bytes) -> Numbers | None:
 
 def read_request(body: bytes) -> dict[str, Any]:
     """The body's fields. `inputs` is a float64 array if it is a regular block of numbers."""
-    scanned = _scan(body)
+    scanned = None if b"[{" in body[:64] else _scan(body)  # named rows would only be parsed twice
     if scanned is None or isinstance(scanned.get("inputs"), Unparsed):
         return _as_object(parse_json(body))
     return scanned

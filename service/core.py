@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 # Reading or writing up to this many cells takes about a millisecond, which the event loop can spare.
 LIGHT_CELLS = 10_000
+_TURN_CELLS = 50_000
 _FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
 
@@ -156,9 +157,9 @@ class Core:
             return schema.encode(rows, keep=keep, first_row=visit.rows, max_pixels=limits.max_pixels)
 
         may_hold_files = schema.kind == "image" and not isinstance(piece, np.ndarray)
-        if count * schema.width <= LIGHT_CELLS and not may_hold_files:
-            return encode()
-        return await self.off_loop(encode)
+        if may_hold_files or count * schema.width > _TURN_CELLS:
+            return await self.off_loop(encode)
+        return encode() if count * schema.width <= LIGHT_CELLS else await self.in_turn(encode)
 
     def _gauges(self) -> dict[str, int]:
         loaded = self.registry.distinct()

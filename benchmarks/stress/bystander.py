@@ -27,7 +27,8 @@ class Experience:
         return self.requests > 0 and not self.failed and not self.changed
 
     def __str__(self) -> str:
-        return f"of {self.requests:,} small requests {self.failed} failed and {self.changed} changed; p99 {self.p99 * 1000:.0f} ms"
+        harm = f"{self.failed} failed and {self.changed} changed"
+        return f"of {self.requests:,} small requests {harm}; p99 {self.p99 * 1000:.0f} ms"
 
 
 @contextmanager

@@ -56,7 +56,8 @@ class Target:
 
     def begin(self, path: str, length: int, start: bytes = b"") -> socket.socket:
         connection = socket.create_connection(("127.0.0.1", int(self.address.rpartition(":")[2])), timeout=60)
-        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {length}\r\n\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n"
+        head += f"Authorization: Bearer {KEY}\r\n\r\n"
         connection.sendall(head.encode() + start)
         return connection
 
@@ -176,7 +177,8 @@ def promotions(store: Store) -> Outcome:
             sizes.append(server.megabytes)
         rate = load.result().rate
     growth = max(sizes[150:]) - max(sizes[50:100])
-    seen = f"none of {rate * 15:,.0f} requests failed; {sizes[99]:.0f} MB after 100, {sizes[-1]:.0f} MB after 200; {good}"
+    memory = f"{sizes[99]:.0f} MB after 100, {sizes[-1]:.0f} MB after 200"
+    seen = f"none of {rate * 15:,.0f} requests failed; {memory}; {good}"
     return seen, good.unharmed and growth < _LEVEL_MEGABYTES
 
 

@@ -1,16 +1,14 @@
 """Request bodies: CSV, JSON Lines, Arrow, Parquet and image files."""
 
-import csv
 from collections.abc import Iterable, Iterator, Sequence
-from io import StringIO
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
 from ..schema import ImageSchema, Rows, TableSchema
-from ..schema.from_python import encode_cells
 from ..schema.unknown import MAX_WARNINGS
+from .clean_csv import read_clean_csv
 from .options import DEFAULTS
 from .source import Source
 
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
 MAX_CELLS = 50_000_000
 BYTES_PER_CELL = 32
 """How far a compressed body may expand, for each cell that it is allowed."""
-_SMALL_BODY = 256 << 10
 _TABLE_WORDS = (
     "csv",
     "tab-separated",
@@ -56,8 +53,8 @@ def read_body(
             "or an image."
         )
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ') or None
-    if "csv" in media and len(body) <= _SMALL_BODY and isinstance(schema, TableSchema):
-        rows = _read_clean_csv(body, charset, schema, keep)
+    if "csv" in media and isinstance(schema, TableSchema):
+        rows = read_clean_csv(body, charset, schema, keep)
         if rows and rows.values.size <= max_cells:
             return rows
 
@@ -71,38 +68,6 @@ def read_body(
     if source.format != "text":
         raise source.unreadable(f"is not {media}; send it with its own Content-Type")
     return _read_text(source, charset, schema, keep, max_cells)
-
-
-def _read_clean_csv(
-    body: bytes, charset: str | None, schema: TableSchema, keep: Sequence[str]
-) -> Rows | None:
-    """The usual small request: a header, then full rows, spelled as in training. None for anything else.
-
-    Every Arrow call costs microseconds, so the general reader would spend milliseconds on one row.
-    """
-    try:
-        text = body.decode(charset or "utf-8").removeprefix("\ufeff")
-        separator = max(",;\t", key=text.partition("\n")[0].count)
-        names, *lines = csv.reader(StringIO(text, None), delimiter=separator, strict=True)
-        position = {name: at for at, name in enumerate(names)}
-        order, echoed = ([position[name] for name in wanted] for wanted in (schema.names, keep))
-        if len(position) < len(names) or not all(len(cells) == len(names) and any(cells) for cells in lines):
-            return None
-        # With its separator the other way round from training's, 1.234 may have changed its meaning.
-        if (separator == "," if schema.has_decimal_comma else separator == ";" and "," in text) or not lines:
-            return None
-        rows = encode_cells(schema, [[cells[at] for at in order] for cells in lines], _line_of_body)
-    except (ValueError, LookupError, csv.Error):
-        return None
-    # Among several lines, one with an unknown word or little else may be a title or a total.
-    if len(lines) > 1 and (rows.unknown or any(cells.count("") > len(cells) - 2 for cells in lines)):
-        return None
-    rows.kept = {name: [cells[at].strip() for cells in lines] for name, at in zip(keep, echoed, strict=True)}
-    return rows
-
-
-def _line_of_body(index: int) -> str:
-    return f"Line {index + 2} of the body"
 
 
 def _read_text(

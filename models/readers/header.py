@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from ...api.errors import InvalidOption, UnreadableFile
+from ..schema.numerals import parse_number
 from .blocks import TableStream, distinct_names
 from .lines import Line, Shape, count_filled, padded, shape_of, table_start, usual_length
 from .options import ReadOptions
@@ -133,17 +134,23 @@ class _Body:
         return not any(fitting) and (len(fitting) > 1 or (len(fitting) == 1 and (incomplete or "" in row)))
 
     def _names_a_series(self, row: list[str], below: list[list[str]]) -> bool:
-        """Whether its numbers are years or even steps, as in 2021, 2022 or 0, 1, 2, unlike those below."""
+        """Whether its numbers are years or even steps, such as 400.5, 401, 401.5, unlike those below."""
 
         def series(cells: list[str]) -> str | None:
             given = [cells[at] for at in self.value_shapes if at < len(cells) and cells[at]]
-            if not given or not all(cell.isascii() and cell.isdigit() and len(cell) < 9 for cell in given):
+            numbers = [
+                number for cell in given if (number := parse_number(cell.replace(",", "."), ".")) is not None
+            ]
+            if not given or len(numbers) < len(given):
                 return None
-            whole = list(map(int, given))
-            if all(1800 <= year <= 2100 for year in whole):
+            if all(1800 <= year <= 2100 and year.is_integer() for year in numbers):
                 return "years"
-            steps = {after - before for before, after in pairwise(whole)}
-            even = len(steps) == 1 and steps != {0} and (len(whole) > 3 or whole in ([0, 1], [0, 1, 2]))
+            steps = [after - before for before, after in pairwise(numbers)]
+            if len(numbers) <= 3:
+                return "steps" if given in (["0", "1"], ["0", "1", "2"]) else None
+            # A spectrometer's wavelengths are rounded, so many steps need only be nearly even.
+            slack = 0.2 if len(numbers) > 10 else 1e-9
+            even = steps[0] and all(abs(step - steps[0]) <= slack * abs(steps[0]) for step in steps)
             return "steps" if even else None
 
         kind = series(row)

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from ...api.errors import AmbiguousFile, InvalidInput, quoted
 from ..schema.kernels import pc
+from ..schema.markers import TOTALS
 from .blocks import Block, TableStream
 from .header import Header
 from .lines import COMMENT_MARKS, Line, count_filled, is_value, shape_of
 
-_TOTAL = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"
 _FOOTNOTE = re.compile(r"[*†]|.*: ")
 _FOOT_ROWS = 5
 
@@ -63,7 +63,7 @@ def _suspect(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray:
     suspect[list(grid.uneven)] = True
     suspect[1:] |= filled[:-1] == 0
     first = int(np.argmax([bool(cell) for cell in header.rows[-1]])) if header.rows else 0
-    tests = [pc.match_substring_regex(grid.columns[first], _TOTAL)]
+    tests = [pc.match_substring_regex(grid.columns[first], TOTALS)]
     tests += [pc.equal(grid.columns[first], row[first]) for row in header.rows if row[first]]
     # Any word, but not the "e" of 1e5, the "T" of an ISO time, or the commonest gap markers.
     for at in header.value_columns[:2]:
@@ -86,7 +86,7 @@ class _Judge:
         first, text = next((index, cell) for index, cell in enumerate(cells) if cell)
         if self._repeats_header(cells) or (ragged and text.startswith(COMMENT_MARKS)):
             return True
-        if re.match(_TOTAL, text) and self._is_total(at, cells, first):
+        if re.match(TOTALS, text) and self._is_total(at, cells, first):
             return True
 
         shapes = [shape_of(cells[index]) for index in header.value_columns]

@@ -15,6 +15,7 @@ from .dataset import MAX_TABLE_CELLS, Dataset, check_size
 from .identifiers import is_named_as_id, reason_to_leave_out
 from .kinds import as_category, infer_column
 from .options import ReadOptions
+from .side_by_side import refuse_side_by_side
 from .spelling import FileStyle
 from .tables import match_names
 from .vocabulary import MAX_VALUES, bound, near_duplicates, new_values
@@ -25,6 +26,8 @@ def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | 
     if schema:
         cells = dict(zip(match_names(stream, list(cells), schema), cells.values(), strict=True))
     _check_names(cells, options.label if schema else [*options.label, *options.ignore, *options.kind])
+    if not schema and stream.unit == "Line":
+        refuse_side_by_side(cells, options, stream.name)
     label_names = list(dict.fromkeys(options.label or (schema.labels if schema else [])))
     wanted = (
         {*schema.names, *label_names} if schema else set(cells).difference(options.ignore) | {*label_names}
@@ -47,6 +50,9 @@ def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | 
     fitted = TableSchema(columns=columns, labels=list(labels), left_out=left_out)
     values = _stack([values for _, values in encoded])
     fitted.check(values, place=style.place)
+    if options.ignore and not schema and (blank := np.isnan(values).all(axis=1)).any():
+        # Lines that only ignored columns fill, as below the end of the shorter of two tables.
+        values, labels = values[~blank], {name: cells[~blank] for name, cells in labels.items()}
     if not schema:
         _refuse_constant(fitted, values, stream.name)
     return Dataset(fitted, values, labels, notes)

@@ -1,13 +1,14 @@
 """Spreadsheets: xlsx, and the xls and ods files that the same library reads."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
+from zipfile import ZipFile, is_zipfile
 
 import fastexcel
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
+from ...api.errors import AmbiguousFile, InvalidOption, TooLarge, quoted, suggest
 from ..schema.kernels import pc
 from ..schema.markers import GAPS
 from .blocks import Block, TableStream
@@ -17,11 +18,14 @@ from .options import ReadOptions
 from .source import Source
 from .strays import Grid, keep_data
 
+MAX_UNPACKED_BYTES = 2_000_000_000
+
 
 def read_workbook(
     source: Source, stream: TableStream, options: ReadOptions, expected: Expected
 ) -> Iterator[Block]:
     with source.open() as file, source.blamed(fastexcel.FastExcelError):
+        _refuse_oversized(file, source)
         book = fastexcel.read_excel(file.read())
         sheet, text = _choose_sheet(source, book, options.sheet, expected)
         # As text, a number is rounded. Only numbers load as booleans, which tells them from look-alike text.
@@ -46,6 +50,15 @@ def read_workbook(
         for cells, exact in zip(block.table.columns, numbers, strict=True)
     ]
     yield Block(pa.table(columns, names=header.names), block.lines)
+
+
+def _refuse_oversized(file: IO[bytes], source: Source) -> None:
+    """A sheet is read whole, so its size is checked while it is still packed."""
+    if is_zipfile(file):
+        with ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise TooLarge(f"{source.name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes; save it as CSV.")
+    file.seek(0)
 
 
 def _choose_sheet(

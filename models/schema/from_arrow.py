@@ -22,7 +22,7 @@ from .unknown import record_unknown
 if TYPE_CHECKING:
     from .table import TableSchema
 
-_COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
+COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
 
 
 def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
@@ -113,7 +113,7 @@ def read_array(column: Column, cells: pa.Array) -> np.ndarray:
 
 def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
     """Encode plain numbers or ISO dates, or raise `ArrowInvalid`."""
-    gaps = pc.is_in(cells, pa.array([*_COMMON_GAPS, *column.gaps], cells.type))
+    gaps = pc.is_in(cells, pa.array([*COMMON_GAPS, *column.gaps], cells.type))
     if gaps.true_count:
         cells = pc.if_else(gaps, pa.scalar(None, cells.type), cells)
     if column.kind == "datetime":

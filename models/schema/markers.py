@@ -12,6 +12,9 @@ GAPS = frozenset(
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
+TOTALS = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"
+"""How a row that sums the others starts."""
+
 BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 TRUTH = {word: float(truth) for pair in BOOLEAN_PAIRS for truth, word in enumerate(pair)}
 

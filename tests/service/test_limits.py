@@ -88,8 +88,9 @@ def test_callers_that_stop_sending_or_reading_are_dropped_at_the_deadline(stocke
     with (
         running_service(stocked.objects.location, "--request-timeout=1") as service,
         begun(service, "/encode?model=readings", 100, b'{"inputs"') as sender,
+        begun(service, "/encode?model=readings", 100) as silent,
         begun(service, LONG_REPLY, 0),
     ):
-        assert reply_on(sender)[0] == 408
+        assert reply_on(sender)[0] == reply_on(silent)[0] == 408
         eventually(lambda: metric(service, "requests_total", operation="generate", code="overloaded") == 1)
         assert metric(service, "pending_requests") == metric(service, "pending_bytes") == 0

@@ -1,8 +1,9 @@
 """A caller on a bare socket, which can stop in the middle of a request, and the service's metrics."""
 
 import json
+import signal
 import socket
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
@@ -32,3 +33,16 @@ def metric(service, name, **labels):
         sample for family in families for sample in family.samples if sample.name == f"latentry_{name}"
     ]
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def at_once(service, path, bodies):
+    """Each body's status and reply. The service is held still meanwhile, so it finds them together."""
+    with ExitStack() as stack:
+        connections = [stack.enter_context(begun(service, path, len(body))) for body in bodies]
+        service.process.send_signal(signal.SIGSTOP)
+        try:
+            for connection, body in zip(connections, bodies, strict=True):
+                connection.sendall(body)
+        finally:
+            service.process.send_signal(signal.SIGCONT)
+        return [reply_on(connection) for connection in connections]

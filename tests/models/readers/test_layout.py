@@ -118,3 +118,28 @@ def test_lines_around_and_between_blocks_are_set_aside(content, load):
     dataset = load(content)
     assert dataset.values[:, dataset.schema.names.index("x")].tolist() == [1.5, 2.5, 4, 8] * 2
     assert dataset.notes[0].startswith("Set aside")
+
+
+def test_tables_side_by_side_are_refused_until_a_flag_settles_it(load):
+    lines = [f"{at}.5,{at % 3}.5,," + (f"{at * at}.5,{at % 2}.5" if at < 4 else ",") for at in range(12)]
+    content = "\n".join(["x,y,,u,v", *lines])
+    with pytest.raises(AmbiguousFile, match=r"side by side.*'u' to 'v' end after 4 of 12 rows.*--ignore"):
+        load(content)
+    assert load(content, ignore=["u", "v"]).schema.names == ["x", "y"]
+    assert load(content, ignore=["x", "y"]).values.tolist() == [
+        [0.5, 0.5],
+        [1.5, 1.5],
+        [4.5, 0.5],
+        [9.5, 1.5],
+    ]
+    assert load(content, kind={"u": "number"}).values.shape == (12, 4)
+    assert load("\n".join(["x,y,,u,v", *lines[:4]])).schema.names == ["x", "y", "u", "v"]
+
+
+@pytest.mark.parametrize(
+    "names", [["400.5", "401", "401.5", "402"], [f"{900 + 3.337 * at:.1f}" for at in range(30)]]
+)
+def test_wavelengths_name_columns(names, load):
+    rows = [",".join(str((7 * row + at * at) % 11 / 8) for at in range(len(names))) for row in range(9)]
+    dataset = load("\n".join([",".join(names), *rows]))
+    assert dataset.schema.names == names and len(dataset.values) == 9

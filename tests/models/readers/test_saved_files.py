@@ -16,8 +16,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from latentry.api.errors import AmbiguousFile, InvalidOption, LatentryError, UnreadableFile
-from latentry.models.readers import load_dataset, read_body, read_chunks
+from latentry.api.errors import AmbiguousFile, InvalidOption, LatentryError, TooLarge, UnreadableFile
+from latentry.models.readers import load_dataset, read_body, read_chunks, workbook
 
 NAMES = ["city", "temp °C", "visits", "open", "day"]
 ROWS = [
@@ -233,3 +233,10 @@ def test_a_damaged_arrow_file_is_refused_before_its_offsets_are_followed(load):
     offsets, damaged = (np.array(ends, "<i4").tobytes() for ends in ([0, 3, 7], [0, 1 << 30, 7]))
     with pytest.raises(UnreadableFile, match="cannot be read"):
         load(file.getvalue().replace(offsets, damaged))
+
+
+def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    pd.DataFrame({"x": range(5000), "y": 1.5}).to_excel(tmp_path / "long.xlsx")
+    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 100_000)
+    with pytest.raises(TooLarge, match="save it as CSV"):
+        load_dataset(tmp_path / "long.xlsx")

@@ -1,0 +1,45 @@
+"""The short way for CSV bodies against the general reader."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from latentry.models.readers import load_dataset, read_body
+from latentry.models.readers.clean_csv import read_clean_csv
+from support import samples
+
+FRAME = samples.customers()
+SCHEMA = load_dataset(FRAME.drop(columns="region")).schema
+DAMAGE = ["", "?", " 7 ", "NA", "inf", '"', '"1,5"', "1e3", "0x10", "Total", "1_0", "é", "a,b", "\n", "true"]
+
+
+@pytest.mark.parametrize("count", [1, 20, 400])
+def test_a_clean_body_takes_the_short_way(count):
+    rows = read_clean_csv(FRAME[:count].to_csv(index=False).encode(), None, SCHEMA, ["id"])
+    np.testing.assert_array_equal(rows.values, SCHEMA.encode(FRAME[:count]).values)
+    assert rows.kept == {"id": list(FRAME.id[:count])}
+
+
+@given(
+    st.sampled_from([5, 250]),
+    st.lists(st.tuples(st.integers(1, 5), st.integers(0, 7), st.sampled_from(DAMAGE)), max_size=2),
+)
+@settings(max_examples=250)
+def test_whatever_it_takes_the_general_reader_reads_alike(count, damage):
+    lines = [line.split(",") for line in FRAME[:count].to_csv(index=False).splitlines()]
+    for row, column, text in damage:
+        lines[-row][column] = text
+    body = "\n".join(map(",".join, lines)).encode()
+    if short := read_clean_csv(body, None, SCHEMA, ["id"]):
+        general = read_body(body, "text/plain", SCHEMA, keep=["id"])
+        np.testing.assert_array_equal(short.values, general.values)
+        assert short.kept == general.kept
+
+
+@pytest.mark.parametrize("count", [5, 400])
+def test_a_row_of_totals_is_set_aside_whatever_the_bodys_size(count):
+    rows = read_body(
+        (FRAME[:count].to_csv(index=False) + "Total,900,,5000.5,,,1,\n").encode(), "text/csv", SCHEMA
+    )
+    assert len(rows.values) == count and "Total" in rows.warnings[0]
