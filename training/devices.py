@@ -1,5 +1,6 @@
 """Where a fit runs, and how it stays repeatable there."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,8 @@ from ..models.recipe import DeviceChoice
 
 def pick_device(choice: DeviceChoice) -> torch.device:
     if choice != "cpu" and torch.cuda.is_available():
+        if "LOCAL_RANK" in os.environ:  # under torchrun, a GPU for each process
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
         return torch.device("cuda", torch.cuda.current_device())
     if choice == "cuda":
         obstacle = (

@@ -11,17 +11,21 @@ import torch._dynamo  # the first optimiser would import this, slowly, on the fi
 from torch import Tensor, nn
 
 from ..api.errors import TrainingFailed
+from .checkpoints import Checkpoints, Place
 from .devices import has_bfloat16
 from .examples import Examples
 from .kinds import Cells
 from .progress import Progress
+from .ranks import ALONE, Ranks
 from .teacher import Teacher
 
 if TYPE_CHECKING:
     from .methods.options import DescentOptions
+    from .retraining.tether import Tether
 
 _WARM_UP = 0.05
 _REPORT_EVERY = 0.02  # of the schedule
+_WARM_RATE = 0.5  # of the learning rate, when the weights are an earlier version's
 _UPDATE_SECONDS = 0.2
 _BFLOAT16_FROM = 200_000  # parameters; on fewer, the casts cost more than they save
 
@@ -52,19 +56,24 @@ class Trainer:
     teacher: Teacher | None = None
     curve: list[float] = field(default_factory=list)  # the training loss along the way
     started: float = field(default_factory=time.perf_counter)
+    tether: "Tether | None" = None  # in a retrain, it holds the codes in place
+    checkpoints: Checkpoints | None = None
+    ranks: Ranks = ALONE
 
-    def schedule(self, steps: int, share: float = 1.0) -> Iterator[float]:
-        """Yield how far along each step is, from 0 to under 1.
+    def schedule(self, steps: int, share: float = 1.0, start: float = 0.0) -> Iterator[float]:
+        """Yield how far along each step is, from `start` to under 1.
 
         Under a time limit this stage may use `share` of the time that is left. The fraction then
         follows the clock whenever the clock is ahead, so a shortened fit still ends its decay.
         """
         begun = updated = time.perf_counter()
         seconds = max(1e-9, (self.started + (self.time_limit or math.inf) - begun) * share)
-        yield 0.0
-        for step in range(1, steps):
+        yield start
+        for step in range(round(start * steps) + 1, steps):
             now = time.perf_counter()
-            fraction = max(step / steps, (now - begun) / seconds)
+            fraction = max(step / steps, start + (1 - start) * (now - begun) / seconds)
+            if self.time_limit:  # every rank must take the same steps, whatever its own clock says
+                fraction = self.ranks.leaders_number(fraction)
             if fraction >= 1:
                 return
             if now - updated > _UPDATE_SECONDS:
@@ -85,32 +94,62 @@ class Trainer:
         size = min(options.batch_size, len(examples))
         if options.epochs != "auto":
             steps = math.ceil(options.epochs * len(examples) / size)
-        groups = [list(objective.parameters) for objective in objectives]
-        optimisers = [
-            torch.optim.AdamW(
-                group, betas=(objective.momentum, 0.95), weight_decay=objective.weight_decay, fused=True
-            )
-            for group, objective in zip(groups, objectives, strict=True)
-        ]
-        narrow = has_bfloat16(device) and sum(weights.numel() for weights in groups[0]) >= _BFLOAT16_FROM
+        movers = [_Mover(objective, self) for objective in objectives]
+        optimisers = [mover.optimiser for mover in movers]
+        if (start := self._resume(optimisers)) >= 1:
+            return
+        if self.ranks.count > 1:
+            self.ranks.follow(weights for mover in movers for weights in mover.group)
+            torch.manual_seed(int(torch.randint(2**62, ())) + self.ranks.own)  # its own rows and noise
+        narrow = has_bfloat16(device) and sum(part.numel() for part in movers[0].group) >= _BFLOAT16_FROM
+        peak = options.learning_rate * (_WARM_RATE if self.tether else 1)
+        batches = examples.shuffled(math.ceil(size / self.ranks.count))
         recent: list[Tensor] = []
-        reported = 0.0
+        reported = start
 
-        for fraction, index in zip(self.schedule(steps, share), examples.shuffled(size), strict=False):
+        for fraction, index in zip(self.schedule(steps, share, start), batches, strict=False):
+            if self.checkpoints and self.checkpoints.is_due() and self.ranks.leads:
+                self.checkpoints.save(Place(fraction, time.perf_counter() - self.started, self.curve))
             batch = Batch(examples.cells(index), examples.classes[index].to(device), index, fraction)
-            rate = options.learning_rate * min((fraction + 1 / steps) / _WARM_UP, 1 - fraction)
-            for objective, group, optimiser in zip(objectives, groups, optimisers, strict=True):
-                with torch.enable_grad(), torch.autocast(device.type, torch.bfloat16, enabled=narrow):
-                    loss = objective.loss(batch)
-                optimiser.zero_grad()
-                loss.backward(inputs=group)
-                optimiser.param_groups[0]["lr"] = rate
-                optimiser.step()
-                if objective is objectives[-1]:
-                    recent.append(loss.detach())
+            rate = peak * min((fraction + 1 / steps) / _WARM_UP, 1 - fraction)
+            recent.append([mover.step(batch, rate, narrow) for mover in movers][-1])
             # Reading a loss makes the CPU wait for a GPU, so it is not done at every step.
             if fraction - reported >= _REPORT_EVERY:
                 self.record(torch.stack(recent).mean())
                 recent, reported = [], fraction
         if recent:
             self.record(torch.stack(recent).mean())
+
+    def _resume(self, optimisers: list[torch.optim.Optimizer]) -> float:
+        """How much of this descent an earlier attempt has done, from 0 to 1."""
+        if not self.checkpoints or not (place := self.checkpoints.resume(optimisers)):
+            return 0.0
+        self.started, self.curve = time.perf_counter() - place.seconds, list(place.curve)
+        if place.fraction < 1:
+            self.progress.note(f"Resuming from a checkpoint, {place.fraction:.0%} of the way through.")
+        return place.fraction
+
+
+class _Mover:
+    """An objective with its optimiser."""
+
+    def __init__(self, objective: Objective, trainer: Trainer) -> None:
+        self.loss, self.ranks, self.device = objective.loss, trainer.ranks, trainer.examples.device
+        self.group = list(objective.parameters)
+        self.pull = trainer.tether and trainer.tether.pull_on(self.group)
+        self.optimiser = torch.optim.AdamW(
+            self.group, betas=(objective.momentum, 0.95), weight_decay=objective.weight_decay, fused=True
+        )
+
+    def step(self, batch: Batch, rate: float, narrow: bool) -> Tensor:
+        """Take one step, in bfloat16 if `narrow`, and return the objective's loss before it."""
+        with torch.enable_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=narrow):
+            loss = self.loss(batch)
+            total = loss + self.pull() if self.pull else loss
+        self.optimiser.zero_grad()
+        total.backward(inputs=self.group)
+        # What DDP does, without its wrapper, which allows one forward pass for each backward one.
+        self.ranks.average([weights.grad for weights in self.group if weights.grad is not None])
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.step()
+        return loss.detach()

@@ -8,6 +8,9 @@ from ..models.catalogue import catalogue, check_method
 from ..models.manifest import Manifest
 from ..models.readers import Dataset, ReadOptions, load_dataset
 from ..models.recipe import Recipe
+from ..models.schema import Schema
+
+_SIZES = ("latent", "grid", "clusters")  # the options that a first fit may decide, and callers then rely on
 
 
 def completed(recipe: Recipe, promoted: Manifest | None) -> Recipe:
@@ -26,10 +29,16 @@ def completed(recipe: Recipe, promoted: Manifest | None) -> Recipe:
     inherited = {
         field: value for field, value in inherited.items() if getattr(recipe, field) in (None, [], {})
     }
-    options = check_method(method, options | recipe.options)
+    uses_source = catalogue()["methods"].get(method, {}).get("uses_source")
+    asked = check_method(method, recipe.options)
+    for size in options.keys() & _SIZES:
+        if uses_source == "as teacher":  # the teacher may have gained a cluster
+            options = options | {size: "auto"}
+        elif asked.get(size) == "auto" or isinstance(asked.get(size), float):  # decided once, and for all
+            del asked[size]
+    options = check_method(method, options | asked)
     recipe = recipe.model_copy(update={**inherited, "method": method, "options": options})
 
-    uses_source = catalogue()["methods"][method]["uses_source"]
     if recipe.source is None and uses_source == "as teacher":
         raise InvalidOption(f"The method '{method}' learns from a stored model; name one with --from.")
     if recipe.source is not None and uses_source == "never":
@@ -54,6 +63,33 @@ def read(data: Any, recipe: Recipe, promoted: Manifest | None, source: Manifest 
     except InvalidInput as error:
         fix = f"or pass --fresh if the data is not meant to fit {promoted.reference}"
         raise InvalidInput(f"{str(error).rstrip('.?')}; {fix}.") from error
+
+
+def can_follow(promoted: Manifest, recipe: Recipe, schema: Schema) -> bool:
+    """Whether a completed `recipe` keeps the method, the size of the codes and the meaning of each input."""
+    # Where no option sizes the codes, they have a number for each cluster.
+    sizes = promoted.options.keys() & {"latent", "grid"} or {"clusters"}
+    return (
+        recipe.method == promoted.method
+        and (recipe.source is None) == (promoted.recipe.source is None)
+        and all(recipe.options.get(size) in (promoted.options.get(size), "auto") for size in sizes)
+        and inputs_of(schema) == inputs_of(promoted.data_schema)
+        and _keeps_categories(schema, promoted.data_schema)
+    )
+
+
+def inputs_of(schema: Schema) -> object:
+    """What callers must send."""
+    if schema.kind == "table":
+        return [(column.name, column.kind) for column in schema.columns]
+    return schema.shape, schema.pixel_range
+
+
+def _keeps_categories(schema: Schema, earlier: Schema) -> bool:
+    if schema.kind == "image" or earlier.kind == "image":
+        return True
+    pairs = zip(schema.columns, earlier.columns, strict=True)
+    return all(own.values[: len(old.values)] == old.values for own, old in pairs)
 
 
 def _labelled(recipe: Recipe) -> Recipe:

@@ -9,6 +9,7 @@ import torch
 from ..models.manifest import WEIGHTS, Manifest
 from ..models.schema import Schema
 from ..models.store import Store
+from .checkpoints import metadata_of
 from .kinds import Codes, kind_of
 from .methods import METHODS, Method
 from .network import Network
@@ -24,9 +25,8 @@ def save(network: Network) -> bytes:
 
 def load(store: Store, manifest: Manifest) -> Network:
     content = store.read(manifest, WEIGHTS)
-    header = orjson.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     with torch.random.fork_rng(devices=[]):  # building draws first weights
-        network = Network(_build(orjson.loads(header["__metadata__"][_BLUEPRINT]), manifest.data_schema))
+        network = Network(_build(orjson.loads(metadata_of(content)[_BLUEPRINT]), manifest.data_schema))
     own = network.state_dict(keep_vars=True)
     for name, tensor in safetensors.torch.load(content).items():
         own[name].data = tensor  # not a copy into place: a buffer takes its shape and type from the fit

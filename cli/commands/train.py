@@ -1,5 +1,6 @@
 """`latentry train`."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,8 @@ def configure(_: str, parser: ArgumentParser) -> None:
 def _train(arguments: Namespace) -> None:
     recipe = Recipe.parse(given_fields(arguments, Recipe))
     outcome = train(arguments.data, arguments.name, recipe, Store(arguments.store))
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process speaks for all
+        return
     if arguments.json:
         print_json(outcome.as_dict())
     else:

@@ -88,10 +88,11 @@ def test_a_retrain_inherits_grows_its_categories_and_prints_nothing(store, custo
     assert "600 rows, 5 columns" in printed.err
 
 
-def test_a_clearly_worse_retrain_is_stored_but_not_promoted(store, customers):
-    outcome = train(customers, name="shop", store=store, epochs=1)
+def test_a_corrupted_retrain_is_stored_but_not_promoted(store, customers):
+    outcome = train(customers.assign(spend=100 * customers.spend), name="shop", store=store, epochs=5)
     assert not outcome.promoted
-    assert "clearly worse" in outcome.reason
+    assert "the column 'spend' has moved" in outcome.reason
+    assert "latentry promote shop@2" in outcome.reason
     assert (store.versions("shop"), store.promotion("shop").version) == ([1, 2], 1)
 
 

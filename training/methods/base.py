@@ -15,6 +15,8 @@ from ..heads.density import Density
 from ..kinds import Cells, DataKind
 from ..loop import Batch, Objective, Trainer
 from ..prototypes import best_count, count_distinct, kmeans
+from ..retraining.anchor import Anchor
+from ..retraining.newcomers import find_newcomers
 from ..teacher import Teacher
 from .options import DescentOptions, MethodOptions
 
@@ -33,6 +35,7 @@ class Method(nn.Module):
     operations: ClassVar[tuple[str, ...]] = tuple(OPERATIONS)
     uses_source: ClassVar[Literal["never", "as codes", "as teacher"]] = "never"
     scatters: ClassVar[bool] = True  # whether a decoded row is a mean, to which a sample adds noise
+    anchor: Anchor | None = None  # while it is retrained: the promoted version's answers
 
     def __init__(self, options: Any, kind: DataKind, classes: int) -> None:
         super().__init__()
@@ -62,8 +65,20 @@ class Method(nn.Module):
     def code_size(self) -> int:
         return self.options.latent
 
+    @property
+    def cluster_count(self) -> int:
+        """The first fit's `clusters`, and any that retrains have added."""
+        return len(self.centres.points) or self.options.clusters
+
     def fit(self, trainer: Trainer) -> None:
         raise NotImplementedError
+
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        """Fit as a drop-in for `anchor.earlier`, whose parameters this method starts with.
+
+        `trainer.descend` sees to that by itself. A method that does not descend says here how it is held.
+        """
+        self.fit(trainer)
 
     def encode(self, cells: Cells) -> Tensor:
         """Codes, `(rows, code_size)`."""
@@ -72,6 +87,10 @@ class Method(nn.Module):
     def decode(self, codes: Tensor) -> Tensor:
         """A prediction, `(rows, width)`."""
         raise NotImplementedError
+
+    def rebuild(self, cells: Cells, codes: Tensor) -> Tensor:
+        """The prediction for rows whose codes are known."""
+        return self.decode(codes)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         """The metrics that are this method's own."""
@@ -84,7 +103,12 @@ class Method(nn.Module):
         return rebuilt
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
-        self.place_centres(Cells(codes))
+        if not (self.anchor and self.anchor.keeps_clusters):
+            self.place_centres(Cells(codes))
+            return
+        # The old centres stay: k-means on the very same codes would move a tenth of the rows.
+        self.centres.inherit(self.anchor.earlier.centres)
+        self.centres.add(*find_newcomers(self.anchor, self.centres, lambda cells: Cells(self.encode(cells))))
 
     def place_centres(self, cells: Cells) -> None:
         """k-means on `cells`."""

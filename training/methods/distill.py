@@ -12,6 +12,7 @@ from ...api.errors import InvalidOption
 from ..examples import Examples
 from ..kinds import Cells, DataKind
 from ..loop import Batch, Objective, Trainer
+from ..retraining.anchor import Anchor
 from ..teacher import Teacher
 from .base import NeuralMethod
 from .options import Auto, Count, DescentOptions
@@ -106,6 +107,11 @@ class Distill(NeuralMethod):
         trainer.examples = examples
         trainer.descend(self.options, Objective(self.parameters(), loss), steps=self.steps(trainer) * 2 // 3)
         self.teacher = teacher
+
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        """The teacher holds the codes in place, and must be free to move them."""
+        trainer.tether = None
+        self.fit(trainer)
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
         """The clusters were learned from the teacher."""

@@ -3,17 +3,22 @@
 import math
 from typing import Any
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
 from ..examples import Examples
-from ..kinds import Cells
+from ..kinds import Cells, DataKind
 from ..loop import Trainer
-from ..prototypes import has_settled, lloyd_step
+from ..prototypes import has_settled, lloyd_step, squared_distances, tally
+from ..retraining.anchor import Anchor
+from ..retraining.newcomers import find_newcomers
+from ..retraining.trials import STEPS, Trials
 from .base import Method
 from .options import Auto, Count, MethodOptions
 
 _START_ROWS = 4096
+_REFIT_STEPS = 5
 
 
 class KMeansOptions(MethodOptions):
@@ -27,6 +32,11 @@ class KMeans(Method):
 
     Options = KMeansOptions
     uses_source = "as codes"
+    typical_codes: Tensor  # (clusters, code_size); empty until a retrain adds a centre
+
+    def __init__(self, options: KMeansOptions, kind: DataKind, classes: int) -> None:
+        super().__init__(options, kind, classes)
+        self.register_buffer("typical_codes", torch.empty(0))
 
     @property
     def code_size(self) -> int:
@@ -45,17 +55,55 @@ class KMeans(Method):
                 break
         self.centres.place(centres, sample)
 
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        """A new group gets new centres. The old ones go as far along Lloyd's steps as their rows allow."""
+        centres, rows = self.centres, anchor.familiar.examples
+        centres.inherit(anchor.earlier.centres)
+        old = centres.points = anchor.widened(centres.points)
+        centres.add(*find_newcomers(anchor, centres, lambda cells: cells))
+        added, settled = centres.points[len(old) :], old.float()
+        for _ in range(_REFIT_STEPS):
+            won = tally(rows.chunks(), settled)
+            settled = won.means(settled)  # a vanished group's centre stays, and so keeps its number
+            trainer.record(won.loss)
+        with Trials(self, anchor) as trials:
+            for step in STEPS:
+                centres.points = torch.cat([old.lerp(settled.double(), step), added])
+                trials.consider()
+        if self._has_grown:
+            spread = centres.squared_distances(rows.cells()).amin(1).mean()
+            apart = centres.squared_distances(Cells(centres.points))[:, : self.code_size]
+            self.typical_codes = (apart + spread).sqrt().float()
+
+    @property
+    def _has_grown(self) -> bool:
+        """Callers store codes, so a centre that a retrain adds has a cluster number but no place in them."""
+        return len(self.centres.points) > self.code_size
+
     def encode(self, cells: Cells) -> Tensor:
-        return self.centres.squared_distances(cells).sqrt().float()
+        return squared_distances(cells, self.centres.points[: self.code_size]).sqrt().float()
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.kind.as_prediction(self.centres.points.float().index_select(0, codes.argmin(1)))
+        clusters = codes.argmin(1)
+        if self._has_grown:
+            likest = squared_distances(Cells(codes), self.typical_codes.double()).argmin(1)
+            clusters = torch.where(likest >= self.code_size, likest, clusters)
+        return self._centres_of(clusters)
+
+    def rebuild(self, cells: Cells, codes: Tensor) -> Tensor:
+        if not self._has_grown:
+            return self.decode(codes)
+        return self._centres_of(self.centres.squared_distances(cells).argmin(1))
+
+    def _centres_of(self, clusters: Tensor) -> Tensor:
+        return self.kind.as_prediction(self.centres.points.float().index_select(0, clusters))
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
         """The centres are the clusters."""
 
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
-        return self.centres.assign(codes.double().square())
+        squares = self.centres.squared_distances(cells) if self._has_grown else codes.double().square()
+        return self.centres.assign(squares)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         return {"mean_squared_distance": self.centres.squared_distances(held_out).amin(1).mean()}

@@ -10,12 +10,17 @@ from ...api.errors import InvalidOption
 from ..examples import Examples
 from ..kinds import Cells, DataKind
 from ..loop import Trainer
+from ..retraining.anchor import Anchor
+from ..retraining.trials import Trials
 from ..teacher import Teacher
 from .base import Method, default_latent
 from .options import Auto, Count, MethodOptions
 
 _WIDEST_COVARIANCE = 2048
 _MOST_FOR_A_SHARE = 512  # of the components of wider rows
+_SPARE_AXES = 32
+# What the old subspace is favoured by, in units of the variance along the weakest axis that is kept.
+_LOYALTIES = (1e6, 10, 3, 1, 0.3, 0.1, 0)
 
 
 class PCAOptions(MethodOptions):
@@ -30,10 +35,14 @@ class PCA(Method):
     Options = PCAOptions
     uses_source = "as codes"
     axes: Tensor  # (latent, width), orthonormal
+    beside: (
+        Tensor  # (width,): what the axes miss of the mean row, which a retrain keeps from moving the codes
+    )
 
     def __init__(self, options: PCAOptions, kind: DataKind, classes: int) -> None:
         super().__init__(options, kind, classes)
         self.register_buffer("axes", torch.empty(0))
+        self.register_buffer("beside", torch.zeros(kind.width))
 
     @classmethod
     def settle(cls, options: PCAOptions, examples: Examples, teacher: Teacher | None) -> PCAOptions:
@@ -54,11 +63,33 @@ class PCA(Method):
             self.fix(latent=min(len(axes), int((shares.cumsum(0) < latent).sum()) + 1))
         self.axes = axes[: self.code_size]
 
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        """The leading axes of the new rows, leaning to the old ones, and turned to give the old codes."""
+        assert isinstance(anchor.earlier, PCA)
+        old, examples = anchor.widened(anchor.earlier.axes), trainer.examples
+        mean = torch.stack([cells.features.sum(0) for cells in examples.chunks()]).sum(0) / len(examples)
+        leading = principal_axes(examples, self.code_size + _SPARE_AXES)[0][: self.code_size + _SPARE_AXES]
+        basis = torch.linalg.qr(torch.cat([old, leading, mean[None]]).T).Q  # (width, few): all that matters
+        parts = ((cells.features - mean) @ basis for cells in examples.chunks())
+        scatter = sum((part.T @ part).double() for part in parts)
+        inside = (old @ basis).double()
+        weakest = torch.linalg.eigvalsh(scatter)[-self.code_size].clamp(min=1e-6)
+        rows = anchor.steady.examples.cells().features
+        with Trials(self, anchor) as trials:
+            for loyalty in _LOYALTIES:
+                vectors = torch.linalg.eigh(scatter + loyalty * weakest * inside.T @ inside)[1]
+                axes = (basis @ vectors[:, -self.code_size :].float()).T
+                left, _, right = torch.linalg.svd(anchor.steady.codes.T @ (rows @ axes.T))  # Procrustes
+                self.axes = left @ right @ axes
+                self.beside = mean - mean @ self.axes.T @ self.axes
+                self.centres.inherit(anchor.earlier.centres)
+                trials.consider()
+
     def encode(self, cells: Cells) -> Tensor:
         return nn.functional.linear(cells.features, self.axes)
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.kind.as_prediction(codes @ self.axes)
+        return self.kind.as_prediction(torch.addmm(self.beside, codes, self.axes))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         return {"explained_variance": self.encode(held_out).square().sum() / held_out.features.square().sum()}

@@ -1,0 +1,146 @@
+"""Tells a corrupted export from ordinary drift, by the old and the new rows alone.
+
+A model fits corrupted rows as well as sound ones, so its loss cannot tell. Drift changes some rows, or all
+of them a little. A fault in an export changes a whole column, and by a lot.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..api.errors import quoted
+from ..models.schema import Schema
+from ..models.schema.column import UNKNOWN
+
+_MOST_ROWS = 1000
+_MORE_BLANKS = 0.4  # of a column's cells
+_UNSEEN = 0.7  # of a category's cells
+_APART = 0.6  # the Kolmogorov-Smirnov distance; a shift of one deviation gives 0.38
+_BETTER_SWAPPED = 0.7  # of the rows
+_SURE = 3.5  # standard errors
+_MOST_PAIRED = 256  # columns
+
+
+class _Measure(NamedTuple):
+    """A column, or one number about each image, in the old rows and the new."""
+
+    title: str
+    kind: str
+    old: np.ndarray
+    new: np.ndarray
+
+
+def sign_of_corruption(schema: Schema, old: np.ndarray, new: np.ndarray) -> str | None:
+    """What is wrong with the `new` rows, if anything. Both are `(rows, columns)`, encoded by `schema`."""
+    measures = list(_measures(schema, old[:_MOST_ROWS], new[:_MOST_ROWS]))
+    return (
+        next(filter(None, map(_blanked, measures)), None)
+        or _swapped([measure for measure in measures if measure.kind != "datetime"][:_MOST_PAIRED])
+        or next(filter(None, map(_replaced, measures)), None)
+    )
+
+
+def translated(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
+    """`rows` as `other` encodes them: it has the same columns, but perhaps other vocabularies."""
+    if schema.kind == "image" or other.kind == "image":
+        return rows
+    rows = rows.copy()
+    for cells, column, target in zip(rows.T, schema.columns, other.columns, strict=True):
+        if column.kind == "category" and column.values != target.values:
+            indices = np.array([target.codes.get(value, UNKNOWN) for value in column.values])
+            cells[cells >= 0] = indices[cells[cells >= 0].astype(np.intp)]
+    return rows
+
+
+def _measures(schema: Schema, old: np.ndarray, new: np.ndarray) -> Iterator[_Measure]:
+    if schema.kind == "table":
+        for column, before, after in zip(schema.columns, old.T, new.T, strict=True):
+            yield _Measure(f"the column {quoted(column.name)}", column.kind, before, after)
+        return
+    images = [np.ma.masked_invalid(rows.astype(np.float32)) for rows in (old, new)]
+    # The share of missing pixels, as a column with that share of blanks.
+    gaps = [
+        np.where(np.arange(len(rows)) < np.isnan(rows).mean() * len(rows), np.nan, 0) for rows in (old, new)
+    ]
+    yield _Measure("the typical image", "datetime", *gaps)
+    yield _Measure("the images' contrast", "number", *(rows.std(1).filled(np.nan) for rows in images))
+    for at in range(schema.channels):
+        means = (rows[:, at :: schema.channels].mean(1).filled(np.nan) for rows in images)
+        yield _Measure(f"the brightness of channel {at}", "number", *means)
+
+
+def _blanked(measure: _Measure) -> str | None:
+    before, after = np.isnan(measure.old).mean(), np.isnan(measure.new).mean()
+    noise = math.sqrt(before * (1 - before) / len(measure.old) + after * (1 - after) / len(measure.new))
+    if after - before > max(_MORE_BLANKS, _SURE * noise) and len(measure.new) >= 5:
+        return f"{measure.title} is {after:.0%} blank, and was {before:.0%}"
+    return None
+
+
+def _replaced(measure: _Measure) -> str | None:
+    """Whether most of the new values are unlike the old. Dates are meant to be."""
+    old, new = (cells[~np.isnan(cells)] for cells in (measure.old, measure.new))
+    if measure.kind == "datetime" or not len(old) or not len(new):
+        return None
+    if measure.kind == "category":
+        unseen = np.isin(new, old, invert=True).mean()
+        # Good and Turing: about as many cells are new by chance as there were values seen only once.
+        by_chance = (np.unique(old, return_counts=True)[1] == 1).sum() / len(old)
+        if unseen - by_chance > max(_UNSEEN, _least_distance(old, new)):
+            return f"{unseen:.0%} of {measure.title} holds values that it did not before"
+        return None
+    # Zero is the same in any unit, and so is a sign. Either can hide what became of the sizes.
+    for before, after in ((old, new), (np.abs(old[old != 0]), np.abs(new[new != 0]))):
+        if (
+            len(before)
+            and len(after)
+            and _distance(before, after) > max(_APART, _least_distance(before, after))
+        ):
+            return (
+                f"{measure.title} has moved from about {np.median(before):.4g} to about "
+                f"{np.median(after):.4g}, as if it were in other units"
+            )
+    return None
+
+
+def _distance(old: np.ndarray, new: np.ndarray) -> float:
+    """The largest gap between the two samples' cumulative shares."""
+    pooled = np.concatenate([old, new])
+    before, after = (np.searchsorted(np.sort(cells), pooled, "right") / len(cells) for cells in (old, new))
+    return float(np.abs(before - after).max())
+
+
+def _least_distance(old: np.ndarray, new: np.ndarray) -> float:
+    """What two samples of one source pass about once in two hundred times."""
+    return _SURE / 2 * math.sqrt(1 / len(old) + 1 / len(new))
+
+
+def _swapped(measures: list[_Measure]) -> str | None:
+    """The pair of columns, if any, whose exchange makes most new rows likelier under the old ones' Gaussian.
+
+    Each row has its own vote, so a new mix of the old groups does not sway the count.
+    """
+    measures = [measure for measure in measures if np.isfinite(measure.old).sum() > 1]
+    if len(measures) < 2:
+        return None
+    old, new = np.stack([each.old for each in measures], 1), np.stack([each.new for each in measures], 1)
+    mean, spread = np.nanmean(old, 0), np.nanstd(old, 0)
+    spread = np.where(spread > 0, spread, 1)
+    before, after = (np.nan_to_num((rows - mean) / spread) for rows in (old, new))
+    ridge = 0.01 + len(measures) / len(old)  # few rows cannot show many columns' correlations
+    precision = np.linalg.inv(before.T @ before / len(old) + ridge * np.eye(len(measures)))
+    precision /= np.outer(spread, spread)
+    slopes = (after * spread) @ precision  # (rows, columns)
+
+    best, pair = _BETTER_SWAPPED, None
+    for at in range(len(measures)):
+        steps = new - new[:, at, None]  # an exchange adds this to column `at`, and takes it from the other
+        curvature = precision[at, at] + precision.diagonal() - 2 * precision[at]
+        changes = 2 * steps * (slopes[:, at, None] - slopes) + steps**2 * curvature
+        better, voters = (changes < 0).sum(0), np.maximum((np.abs(steps) > 0).sum(0), 1)
+        shares = np.where(better - voters / 2 > _SURE * np.sqrt(voters) / 2, better / voters, 0)
+        if shares.max() > best:
+            best, pair = shares.max(), (measures[at], measures[shares.argmax()])
+    return pair and f"{pair[0].title} and {pair[1].title} seem to have been swapped"

@@ -1,0 +1,115 @@
+"""The rows whose answers a retrain must keep, and the promoted version's answers for them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..examples import UNLABELLED, Examples
+from .novelty import is_novel
+
+if TYPE_CHECKING:
+    from ..methods import Method
+    from ..network import Network
+
+_MOST_ROWS = 20_000
+_MOST_WITNESSES = 2000
+_FEWEST_RECALLED = 1000
+_RECALLED_SHARE = 0.25
+_EVERYTHING = 0.8  # when more of the rows than this are novel, all the data has moved, as dates do
+_LEAST_GROUP = 0.03  # of the new rows
+_FEWEST_IN_A_GROUP = 8
+
+
+class Parent(NamedTuple):
+    """The version that a retrain starts from. Its rows and categories are a prefix of the new schema's."""
+
+    network: "Network"
+    held_out: np.ndarray  # encoded rows, (rows, columns)
+    classes: tuple[str | bool | int | float, ...] = ()
+
+
+class Answers(NamedTuple):
+    """Rows, and what one model makes of them."""
+
+    examples: Examples
+    codes: Tensor  # (rows, code_size)
+    clusters: Tensor  # (rows,)
+
+    @classmethod
+    def of(cls, method: "Method", examples: Examples) -> "Answers":
+        codes, clusters = [], []
+        for span in examples.spans():
+            cells = method.kind.cells(examples.inputs[span], examples.has_gaps)
+            codes.append(method.encode(cells))
+            clusters.append(method.cluster(cells, codes[-1])["clusters"])
+        return cls(examples, torch.cat(codes), torch.cat(clusters))
+
+    def joined(self, other: "Answers") -> "Answers":
+        rows = [part.examples.inputs.to(self.examples.kind.dtype) for part in (self, other)]
+        examples = _unlabelled(self.examples, torch.cat(rows))
+        return Answers(
+            examples, torch.cat([self.codes, other.codes]), torch.cat([self.clusters, other.clusters])
+        )
+
+
+@dataclass(frozen=True)
+class Anchor:
+    earlier: "Method"
+    slots: Tensor  # (earlier width,): where each of its features now lies
+    keeps_clusters: bool  # unless another number of them was asked for
+    sample: Examples  # of the new training rows
+    novel: Examples  # those unlike any old row, whose answers are free to change
+    familiar: Answers  # the others
+    steady: Answers  # `familiar`, and the old held-out rows: for choosing, never for descending
+    recalled: Answers  # `familiar`, and rows that the old model generates, which speak for vanished groups
+
+    @classmethod
+    def drop(cls, parent: Parent, examples: Examples, slots: Tensor, keeps_clusters: bool) -> "Anchor":
+        """`examples` are the new training rows, in the inherited scaling."""
+        earlier, sample = parent.network.method, examples.sample(_MOST_ROWS)
+        witnesses = _unlabelled(examples, torch.from_numpy(parent.held_out)).sample(_MOST_WITNESSES)
+        novel = is_novel(sample.cells().features, witnesses.cells().features) | _is_odd(parent, sample)
+        if novel.float().mean() > _EVERYTHING:
+            novel = torch.zeros_like(novel)
+        familiar = recalled = Answers.of(earlier, sample.take(~novel))
+        if "generate" in earlier.operations:
+            made = _generated(parent, max(_FEWEST_RECALLED, round(_RECALLED_SHARE * len(sample))))
+            recalled = familiar.joined(Answers.of(earlier, _unlabelled(examples, made)))
+        steady = familiar.joined(Answers.of(earlier, witnesses))
+        return cls(earlier, slots, keeps_clusters, sample, sample.take(novel), familiar, steady, recalled)
+
+    @property
+    def least_group(self) -> float:
+        """Fewer rows than this are strays, and not a group."""
+        return max(_FEWEST_IN_A_GROUP, _LEAST_GROUP * len(self.sample))
+
+    @property
+    def has_news(self) -> bool:
+        return len(self.novel) >= self.least_group
+
+    def widened(self, points: Tensor) -> Tensor:
+        """Old features `(points, earlier width)` as new ones, with 0 for each new category."""
+        return points.new_zeros(len(points), self.sample.kind.width).index_copy(1, self.slots, points)
+
+
+def _unlabelled(like: Examples, inputs: Tensor) -> Examples:
+    return Examples(like.kind, inputs, torch.full((len(inputs),), UNLABELLED))
+
+
+def _is_odd(parent: Parent, sample: Examples) -> Tensor:
+    answers = (
+        parent.network.run("reconstruct", {"inputs": sample.inputs[at].numpy()}) for at in sample.spans()
+    )
+    return torch.cat([torch.from_numpy(fields["anomaly_scores"]) for fields in answers]) > 1
+
+
+def _generated(parent: Parent, count: int) -> Tensor:
+    network = parent.network
+    count = min(count, max(256, 2**22 // network.method.kind.width))
+    noise = torch.randn(count, *network.layouts()["generate"]["noise"][1]).numpy()
+    return torch.from_numpy(
+        network.run("generate", {"noise": noise, "condition": np.full(count, -1)})["outputs"]
+    )

@@ -1,0 +1,45 @@
+"""Centres for groups that the promoted version never saw."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ..heads.clusters import Centres
+from ..kinds import Cells
+from ..prototypes import kmeans, squared_distances
+from .anchor import Anchor
+
+_LOOSER = 1.25  # a new cluster may be this much looser than the old ones before it is split
+_MOST_TAKEN = 0.02  # of the old clusters' rows, by all new centres together
+_LEAST_GAIN = 0.15  # of its rows' squared distances
+
+
+def find_newcomers(
+    anchor: Anchor, centres: Centres, place: Callable[[Cells], Cells]
+) -> tuple[Tensor, Tensor]:
+    """The points `(new clusters, width)` and handicaps of the centres to add, which are often none.
+
+    `place` takes rows to the space of `centres`.
+    """
+    if not anchor.has_news:
+        return centres.points[:0], torch.empty(0)
+    novel, steady = place(anchor.novel.cells()), place(anchor.steady.examples.cells())
+    novel_now, steady_now = (
+        centres.handicapped(centres.squared_distances(cells)).amin(1) for cells in (novel, steady)
+    )
+    # As few as make the new clusters as tight as the old, and about no more than their rows' fair share.
+    fair = math.ceil(len(centres.points) * len(anchor.novel) / len(anchor.familiar.examples)) + 1
+    for count in range(1, max(1, min(fair, int(len(novel_now) / anchor.least_group))) + 1):
+        points = kmeans(novel, count).double()
+        squares, winners = squared_distances(novel, points).min(1)
+        if squares.minimum(novel_now).median() <= _LOOSER * steady_now.median():
+            break
+
+    leads = steady_now[:, None] - squared_distances(steady, points)  # (rows, count)
+    handicaps = leads.quantile(1 - _MOST_TAKEN / count, dim=0).clamp(min=0)
+    won = torch.nn.functional.one_hot(winners, count) * (squares + handicaps[winners] < novel_now)[:, None]
+    before, after = novel_now @ won.double(), squares @ won.double()
+    is_group = (won.sum(0) >= anchor.least_group) & (after < (1 - _LEAST_GAIN) * before)
+    return points[is_group], handicaps[is_group]

@@ -1,0 +1,59 @@
+"""A penalty that holds a descending method's codes, on familiar rows, to the promoted version's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from .anchor import Anchor
+
+if TYPE_CHECKING:
+    from ..methods import Method
+
+# Moving the codes by a share of their variance costs this many times that share of the rows' variance.
+_STRENGTH = 10.0
+_ROWS = 128
+
+
+class Tether:
+    def __init__(self, method: "Method", anchor: Anchor, device: torch.device) -> None:
+        self._method = method
+        self._examples = replace(anchor.recalled.examples, device=device)
+        self._codes = anchor.recalled.codes.to(device)
+        self._weight = _STRENGTH * float(anchor.familiar.examples.cells().features.var(0, correction=0).sum())
+
+    def pull_on(self, group: Sequence[nn.Parameter]) -> Callable[[], Tensor] | None:
+        """The penalty for an optimiser that moves `group`, if any.
+
+        A decoder that trains with its encoder follows it. One that trains apart, as a GAN's does, is held
+        to what it made of the old codes.
+        """
+        few = torch.arange(2)
+        if _depends(lambda: self._encoded(few), group):
+            return partial(self._penalty, self._encoded, self._codes)
+        if _depends(lambda: self._decoded(few), group):
+            return partial(self._penalty, self._decoded, self._decoded(torch.arange(len(self._codes))))
+        return None
+
+    def _encoded(self, index: Tensor) -> Tensor:
+        return self._method.encode(self._examples.cells(index))
+
+    def _decoded(self, index: Tensor) -> Tensor:
+        return self._method.decode(self._codes[index])
+
+    def _penalty(self, answer: Callable[[Tensor], Tensor], old: Tensor) -> Tensor:
+        index = torch.randint(len(old), (_ROWS,))
+        misses = (answer(index).float() - old[index]).square().sum(1).mean()
+        return self._weight * misses / old[index].var(0).sum().clamp(min=1e-12)
+
+
+def _depends(compute: Callable[[], Tensor], group: Sequence[nn.Parameter]) -> bool:
+    with torch.enable_grad():
+        total = compute().sum()
+    moved = [weights for weights in group if weights.requires_grad]
+    return total.requires_grad and any(
+        slope is not None for slope in torch.autograd.grad(total, moved, allow_unused=True)
+    )
