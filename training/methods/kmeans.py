@@ -66,10 +66,11 @@ class KMeans(Method):
             won = tally(rows.chunks(), settled)
             settled = won.means(settled)  # a vanished group's centre stays, and so keeps its number
             trainer.record(won.loss)
-        with Trials(self, anchor) as trials:
-            for step in STEPS:
-                centres.points = torch.cat([old.lerp(settled.double(), step), added])
-                trials.consider()
+        trials = Trials(self, anchor)
+        for step in STEPS:
+            centres.points = torch.cat([old.lerp(settled.double(), step), added])
+            trials.consider()
+        trials.keep_best()
         if self._has_grown:
             spread = centres.squared_distances(rows.cells()).amin(1).mean()
             apart = centres.squared_distances(Cells(centres.points))[:, : self.code_size]

@@ -75,15 +75,16 @@ class PCA(Method):
         inside = (old @ basis).double()
         weakest = torch.linalg.eigvalsh(scatter)[-self.code_size].clamp(min=1e-6)
         rows = anchor.steady.examples.cells().features
-        with Trials(self, anchor) as trials:
-            for loyalty in _LOYALTIES:
-                vectors = torch.linalg.eigh(scatter + loyalty * weakest * inside.T @ inside)[1]
-                axes = (basis @ vectors[:, -self.code_size :].float()).T
-                left, _, right = torch.linalg.svd(anchor.steady.codes.T @ (rows @ axes.T))  # Procrustes
-                self.axes = left @ right @ axes
-                self.beside = mean - mean @ self.axes.T @ self.axes
-                self.centres.inherit(anchor.earlier.centres)
-                trials.consider()
+        self.centres.inherit(anchor.earlier.centres)
+        trials = Trials(self, anchor)
+        for loyalty in _LOYALTIES:
+            vectors = torch.linalg.eigh(scatter + loyalty * weakest * inside.T @ inside)[1]
+            axes = (basis @ vectors[:, -self.code_size :].float()).T
+            left, _, right = torch.linalg.svd(anchor.steady.codes.T @ (rows @ axes.T))  # Procrustes
+            self.axes = left @ right @ axes
+            self.beside = mean - mean @ self.axes.T @ self.axes
+            trials.consider()
+        trials.keep_best()
 
     def encode(self, cells: Cells) -> Tensor:
         return nn.functional.linear(cells.features, self.axes)

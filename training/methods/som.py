@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from ...api.errors import InvalidOption
@@ -15,8 +15,7 @@ from ..kinds import Cells, DataKind
 from ..loop import Trainer
 from ..prototypes import best_count, squared_distances, tally
 from ..retraining.anchor import Anchor
-from ..retraining.newcomers import find_newcomers
-from ..retraining.trials import STEPS, Trials
+from ..retraining.maps import refit_map
 from ..teacher import Teacher
 from .base import Method
 from .options import Auto, Count, MethodOptions
@@ -87,59 +86,32 @@ class SOM(Method):
 
     def fit(self, trainer: Trainer) -> None:
         start = self._flat_start(trainer.examples.sample(_FIRST_ROWS))
-        self.prototypes = self._organised(trainer, start, max(self.options.grid) / 4)
-
-    def _organised(self, trainer: Trainer, prototypes: Tensor, first: float) -> Tensor:
-        """`prototypes` after batch steps with a kernel that shrinks from the width `first`."""
-        examples, epochs = trainer.examples, self.options.epochs
-        apart = self.grid_distances().square()
         last = self.options.radius
-        first = max(last, first)
+        radii = (max(last, max(self.options.grid) / 4), last)
+        self.prototypes = self.organised(trainer, trainer.examples, start, self.grid_distances(), radii)
+
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        refit_map(self, trainer, anchor)
+
+    def organised(
+        self,
+        trainer: Trainer,
+        examples: Examples,
+        prototypes: Tensor,
+        apart: Tensor,
+        radii: tuple[float, float],
+    ) -> Tensor:
+        """`prototypes`, whose nodes lie `apart`, after batch steps with a kernel that shrinks over `radii`."""
+        epochs, (first, last), squares = self.options.epochs, radii, apart.square()
         for fraction in trainer.schedule(_STEPS if epochs == "auto" else epochs):
             # A wide kernel averages over so many rows that a small sample serves as well as all.
             size = round(_FIRST_ROWS * (_LAST_ROWS / _FIRST_ROWS) ** fraction**2)
             won = tally((examples.sample(size) if epochs == "auto" else examples).chunks(), prototypes)
             radius = first * (last / first) ** min(1, fraction / 0.9)
-            kernel = (-apart / (2 * radius**2)).clamp(min=-40).exp()  # below that are slow denormals
+            kernel = (-squares / (2 * radius**2)).clamp(min=-40).exp()  # below that are slow denormals
             prototypes = won._replace(sums=kernel @ won.sums, counts=kernel @ won.counts).means(prototypes)
             trainer.record(won.loss)
         return prototypes
-
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
-        """Go on from the old map, which keeps its orientation. A wide kernel makes room for a new group."""
-        assert isinstance(anchor.earlier, SOM)
-        old = anchor.widened(anchor.earlier.prototypes)
-        self.centres.inherit(anchor.earlier.centres)
-        self.centres.points = anchor.widened(self.centres.points)
-        known = len(self.centres.points)
-        added = find_newcomers(anchor, self.centres, lambda cells: cells)[0]
-        self.centres.points = torch.cat([self.centres.points, added.double()])
-        with Trials(self, anchor) as trials:
-            self.members, settled = anchor.earlier.members, self._organised(trainer, old, 0)
-            for step in STEPS:
-                self.prototypes = old.lerp(settled, step)
-                self._regroup(anchor, old, known)
-                trials.consider()
-            for first in (1.5, max(self.options.grid) / 4) if anchor.has_news else ():
-                self.prototypes = self._organised(trainer, old, first)
-                self._regroup(anchor, old, known)
-                trials.consider()
-
-    def _regroup(self, anchor: Anchor, old: Tensor, known: int) -> None:
-        """Each node joins the cluster that most of its rows had, or a new one if most are its newcomers."""
-        assert isinstance(anchor.earlier, SOM)
-        count, members = len(self.centres.points), anchor.earlier.members
-        before = torch.zeros(len(old) + 1, dtype=torch.long)
-        before[members] = torch.arange(known)[:, None]
-        votes = 0.5 * one_hot(before[squared_distances(Cells(self.prototypes), old).argmin(1)], count)
-        voters = [(anchor.steady.examples.cells(), anchor.steady.clusters)]
-        if count > known:
-            novel = anchor.novel.cells()
-            nearest = self.centres.squared_distances(novel).argmin(1)
-            voters.append((novel.take(nearest >= known), nearest[nearest >= known]))
-        for cells, clusters in voters:
-            votes.index_add_(0, self._squared_distances(cells).argmin(1), one_hot(clusters, count).float())
-        self._group(votes.argmax(1))
 
     def _flat_start(self, sample: Examples) -> Tensor:
         """The grid laid on the first two principal axes, its longer side on the first: untwisted."""
@@ -172,9 +144,15 @@ class SOM(Method):
             self.fix(clusters=best_count(sample.sample(_FIRST_ROWS).cells()))
         winners = (codes[:, 0] * self.options.grid[1] + codes[:, 1]).long()
         self.place_centres(Cells(self.prototypes[winners[torch.randperm(len(winners))[:_FIRST_ROWS]]]))
-        self._group(self.centres.squared_distances(Cells(self.prototypes)).argmin(1))
+        self.group(self.centres.squared_distances(Cells(self.prototypes)).argmin(1))
 
-    def _group(self, groups: Tensor) -> None:
+    def groups(self) -> Tensor:
+        """Each node's cluster, `(nodes,)`."""
+        groups = torch.zeros(len(self.nodes) + 1, dtype=torch.long)
+        groups[self.members] = torch.arange(len(self.members))[:, None]
+        return groups[:-1]
+
+    def group(self, groups: Tensor) -> None:
         members = [(groups == group).nonzero()[:, 0] for group in range(len(self.centres.points))]
         self.members = pad_sequence(members, batch_first=True, padding_value=len(self.nodes))
 

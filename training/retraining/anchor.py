@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 20_000
 _MOST_WITNESSES = 2000
-_FEWEST_RECALLED = 1000
-_RECALLED_SHARE = 0.25
+_RECALLED_ROWS = 5000
 _EVERYTHING = 0.8  # when more of the rows than this are novel, all the data has moved, as dates do
 _LEAST_GROUP = 0.03  # of the new rows
 _FEWEST_IN_A_GROUP = 8
@@ -76,7 +75,7 @@ class Anchor:
             novel = torch.zeros_like(novel)
         familiar = recalled = Answers.of(earlier, sample.take(~novel))
         if "generate" in earlier.operations:
-            made = _generated(parent, max(_FEWEST_RECALLED, round(_RECALLED_SHARE * len(sample))))
+            made = _generated(parent.network)
             recalled = familiar.joined(Answers.of(earlier, _unlabelled(examples, made)))
         steady = familiar.joined(Answers.of(earlier, witnesses))
         return cls(earlier, slots, keeps_clusters, sample, sample.take(novel), familiar, steady, recalled)
@@ -106,9 +105,8 @@ def _is_odd(parent: Parent, sample: Examples) -> Tensor:
     return torch.cat([torch.from_numpy(fields["anomaly_scores"]) for fields in answers]) > 1
 
 
-def _generated(parent: Parent, count: int) -> Tensor:
-    network = parent.network
-    count = min(count, max(256, 2**22 // network.method.kind.width))
+def _generated(network: "Network") -> Tensor:
+    count = min(_RECALLED_ROWS, max(256, 2**22 // network.method.kind.width))
     noise = torch.randn(count, *network.layouts()["generate"]["noise"][1]).numpy()
     return torch.from_numpy(
         network.run("generate", {"noise": noise, "condition": np.full(count, -1)})["outputs"]

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from ..methods import Method
 
 # Moving the codes by a share of their variance costs this many times that share of the rows' variance.
-_STRENGTH = 10.0
+# To make room for a new group, the network needs more slack.
+_STRENGTH, _STRENGTH_WITH_NEWS = 30.0, 2.5
 _ROWS = 128
 
 
@@ -23,7 +24,8 @@ class Tether:
         self._method = method
         self._examples = replace(anchor.recalled.examples, device=device)
         self._codes = anchor.recalled.codes.to(device)
-        self._weight = _STRENGTH * float(anchor.familiar.examples.cells().features.var(0, correction=0).sum())
+        strength = _STRENGTH_WITH_NEWS if anchor.has_news else _STRENGTH
+        self._weight = strength * float(anchor.familiar.examples.cells().features.var(0, correction=0).sum())
 
     def pull_on(self, group: Sequence[nn.Parameter]) -> Callable[[], Tensor] | None:
         """The penalty for an optimiser that moves `group`, if any.

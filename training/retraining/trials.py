@@ -1,7 +1,7 @@
 """For a method that does not descend: try several fits, and keep the one that is best for callers."""
 
 import math
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
@@ -20,15 +20,12 @@ _LEAST_COSINE = 0.85
 
 
 class Trials:
-    """Put the method in each state, the most cautious first, and `consider` it. It ends in the best."""
+    """Put the method in each state, the most cautious first, and `consider` it."""
 
     def __init__(self, method: "Method", anchor: Anchor) -> None:
         self._method, self._anchor = method, anchor
         self._best: dict[str, Tensor] = {}
         self._least_cost = math.inf
-
-    def __enter__(self) -> Self:
-        return self
 
     def consider(self) -> None:
         method, anchor, before = self._method, self._anchor, self._anchor.steady
@@ -43,7 +40,7 @@ class Trials:
             self._least_cost = cost
             self._best = {name: tensor.clone() for name, tensor in method.named_buffers()}
 
-    def __exit__(self, *error: object) -> None:
+    def keep_best(self) -> None:
         for name, tensor in self._best.items():
             owner, _, buffer = name.rpartition(".")
             setattr(self._method.get_submodule(owner), buffer, tensor)
