@@ -28,6 +28,7 @@ T = TypeVar("T")
 # Reading or writing up to this many cells takes about a millisecond, which the event loop can spare.
 LIGHT_CELLS = 10_000
 _TURN_CELLS = 50_000
+_TURNS_BETWEEN_STEPS = 4  # of the event loop: enough for a small request to be read, run and answered
 _FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
 
@@ -103,10 +104,11 @@ class Core:
     async def in_turn(self, work: Callable[..., T], *arguments: Any) -> T:
         """Do a few milliseconds of work that holds the GIL anyway, so that a thread would only add cost.
 
-        One such step runs in each turn of the event loop, however many requests have some to do.
+        Such steps run one at a time, however many requests have some, and small requests go between them.
         """
         async with self._turn:
-            await next_turn()
+            for _ in range(_TURNS_BETWEEN_STEPS):
+                await next_turn()
             return work(*arguments)
 
     async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
@@ -132,7 +134,8 @@ class Core:
         sizes = [
             min(engine.chunk_rows, visit.rows - done) for done in range(0, visit.rows, engine.chunk_rows)
         ]
-        return [await lane.paced(size, next, chunks) for size in sizes]
+        run = lane.paced if len(sizes) == 1 else lane.in_thread
+        return [await run(size, next, chunks) for size in sizes]
 
     def _lane(self, served: Served, question: Question, graph: str) -> Lane:
         key = question.lane if graph == question.operation.name else graph

@@ -42,12 +42,14 @@ class Output(NamedTuple):
     name: str
     datatype: str
     shape: tuple[int, ...]
-    values: np.ndarray | list[bytes]
+    parts: list[np.ndarray] | list[bytes]  # chunks of rows, or for BYTES, the elements
 
-    def raw(self) -> bytes:
-        if isinstance(self.values, np.ndarray):
-            return self.values.tobytes()
-        return b"".join(_LENGTH.pack(len(element)) + element for element in self.values)
+    def raw(self) -> list[bytes]:
+        """Pieces of the binary form."""
+        return [
+            _LENGTH.pack(len(part)) + part if isinstance(part, bytes) else part.tobytes()
+            for part in self.parts
+        ]
 
 
 def reference(name: str, version: str | None) -> str:
@@ -182,8 +184,10 @@ def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:
     elif name not in first.fields or (name == "outputs" and (_holds_text(schema) or as_text)):
         elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
     else:
-        values = np.concatenate([field_array(result, name) for result in results])
-        return Output(name, _DATATYPES[values.dtype], values.shape, values)
+        arrays = [field_array(result, name) for result in results]
+        return Output(
+            name, _DATATYPES[arrays[0].dtype], (sum(map(len, arrays)), *arrays[0].shape[1:]), arrays
+        )
     return Output(name, "BYTES", (len(elements),), elements)
 
 

@@ -50,6 +50,8 @@ class Lane:
     async def infer(self, values: np.ndarray, first_row: int) -> Fields:
         """The fields for `values`, `(rows, width)` and not yet checked, run with other callers' rows."""
         batch, rows = self._forming, len(values)
+        if first_row >= self.engine.chunk_rows:  # a long request, whose chunks would keep the loop busy
+            return await self.in_thread(rows, self._checked_run, values, first_row)
         if batch is None or batch.rows + rows > self.engine.chunk_rows:
             batch = self._forming = _Batch()
         start = batch.rows
@@ -86,6 +88,9 @@ class Lane:
         await next_turn()
         if self.is_quick(rows):
             return self._timed(rows, work, *arguments)
+        return await self.in_thread(rows, work, *arguments)
+
+    async def in_thread(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(
             self._threads, self._timed, rows, work, *arguments
         )

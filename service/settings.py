@@ -52,7 +52,9 @@ class Settings(WorkerSettings):
     tls_cert: Path | None = Field(default=None, description="A PEM certificate chain, for REST and gRPC.")
     tls_key: Path | None = Field(default=None, description="Its PEM private key.")
 
-    max_body_bytes: int = Field(default=64 * MIB, ge=1, lt=2**31, description="The largest request.")
+    max_body_bytes: int = Field(default=64 * MIB, ge=1, description="The largest HTTP request.")
+    # Lower than a body's, since grpcio copies a whole message while every other request waits.
+    max_message_bytes: int = Field(default=32 * MIB, ge=1, lt=2**31, description="The largest gRPC request.")
     max_rows: int = Field(default=100_000, ge=1, description="The most rows in a request, or to generate.")
     max_cells: int = Field(default=16_000_000, ge=1, description="The same for rows times columns or pixels.")
     max_pixels: int = Field(default=64_000_000, ge=1, description="The largest image file to decode.")

@@ -4,14 +4,17 @@ import http.client
 import multiprocessing
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from multiprocessing.connection import Connection
 
 import numpy as np
 import orjson
 
 _INTERVAL = 0.005
+_CONNECTIONS = 4
 _MOST_REQUESTS = 60_000
 
 
@@ -51,9 +54,7 @@ def bystander(address: str, path: str, body: bytes, headers: dict[str, str]) -> 
 
 
 def _call(pipe: Connection, address: str, path: str, body: bytes, headers: dict[str, str]) -> None:
-    connection = http.client.HTTPConnection(address, timeout=60)
-
-    def codes() -> list[list[float]] | None:
+    def codes(connection: http.client.HTTPConnection) -> list[list[float]] | None:
         try:
             connection.request("POST", path, body, headers)
             return orjson.loads(connection.getresponse().read()).get("codes")
@@ -61,16 +62,22 @@ def _call(pipe: Connection, address: str, path: str, body: bytes, headers: dict[
             connection.close()
             return None
 
-    expected, experience, waits = codes(), Experience(), []
+    def keep_calling(first: int) -> list[tuple[float, list[list[float]] | None]]:
+        connection, calls = http.client.HTTPConnection(address, timeout=60), []
+        for index in range(first, _MOST_REQUESTS, _CONNECTIONS):
+            # A wait is counted from when the request was due, so that one stall counts for all it held up.
+            due = start + index * _INTERVAL
+            time.sleep(max(0, due - time.perf_counter()))
+            answer = codes(connection)
+            calls.append((time.perf_counter() - due, answer))
+            if pipe.poll():
+                break
+        return calls
+
+    expected, start = codes(http.client.HTTPConnection(address, timeout=60)), time.perf_counter()
     pipe.send_bytes(b"ready")
-    start = time.perf_counter()
-    while not pipe.poll() and len(waits) < _MOST_REQUESTS:
-        # A wait is counted from when the request was due, so that one stall counts for all it held up.
-        due = start + len(waits) * _INTERVAL
-        time.sleep(max(0, due - time.perf_counter()))
-        answer = codes()
-        waits.append(time.perf_counter() - due)
-        experience.failed += answer is None
-        experience.changed += answer is not None and not np.allclose(answer, expected, atol=1e-4)
-    experience.requests, experience.p99 = len(waits), float(np.percentile(waits, 99))
+    with ThreadPoolExecutor(_CONNECTIONS) as pool:
+        waits, answers = zip(*chain(*pool.map(keep_calling, range(_CONNECTIONS))), strict=True)
+    changed = sum(answer is not None and not np.allclose(answer, expected, atol=1e-4) for answer in answers)
+    experience = Experience(len(waits), answers.count(None), int(changed), float(np.percentile(waits, 99)))
     pipe.send_bytes(orjson.dumps(vars(experience)))

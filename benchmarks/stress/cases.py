@@ -103,10 +103,10 @@ def among_small(request: Callable[[], Http], status: int, store: Store) -> Outco
     return seen, statuses == {status} and good.unharmed and good.p99 < _P99_LIMIT
 
 
-def largest_grpc(store: Store) -> Outcome:
-    rows = images(20_000)
+def largest_grpc(count: int, dtype: str, store: Store) -> Outcome:
+    rows = images(count).round().astype(dtype)
     request = pb.Request(
-        model="M", inputs=pb.Data(tensor=pb.Tensor(dtype="float32", shape=rows.shape, data=rows.tobytes()))
+        model="M", inputs=pb.Data(tensor=pb.Tensor(dtype=dtype, shape=rows.shape, data=rows.tobytes()))
     )
     options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
     with (
@@ -120,7 +120,7 @@ def largest_grpc(store: Store) -> Outcome:
         ]
     answered = all(reply.outputs.tensor.shape[0] == len(rows) for reply in replies)
     return (
-        f"{request.ByteSize() / 1e6:.0f} MB each way; {good}",
+        f"{request.ByteSize() / 1e6:.0f} MB in, {replies[0].ByteSize() / 1e6:.0f} MB out; {good}",
         answered and good.unharmed and good.p99 < _P99_LIMIT,
     )
 
@@ -265,7 +265,8 @@ _LARGE: dict[str, tuple[Callable[[], Http], int]] = {
 CASES: dict[str, Callable[[Store], Outcome]] = {
     "Bad requests among good ones": bad_among_good,
     **{name: partial(among_small, *case) for name, case in _LARGE.items()},
-    "Largest gRPC tensor": largest_grpc,
+    "Largest gRPC message": partial(largest_grpc, 10_600, "float32"),
+    "Largest gRPC reply": partial(largest_grpc, 20_000, "uint8"),
     "64 of the largest at once": overload,
     "Slow and vanished callers": slow_and_vanished,
     "SIGTERM": sigterm,

@@ -1,5 +1,6 @@
 """One HTTP request and its reply, directly on ASGI."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -42,7 +43,9 @@ class Exchange:
             if not message["more_body"]:
                 visit.hang_up = self._receive
                 visit.start_work()
-                return b"".join(parts)
+                return (
+                    b"".join(parts) if size <= 8 * _PIECE_BYTES else await asyncio.to_thread(b"".join, parts)
+                )
 
     async def reply(self, status: int, headers: Headers, body: bytes) -> None:
         self.status = status

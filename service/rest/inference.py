@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from fastapi import APIRouter
 from pydantic import BaseModel, StrictInt, ValidationError
 
@@ -11,10 +10,10 @@ from ...api.errors import BadRequest, InvalidInput, NotAcceptable, UnsupportedMe
 from ...api.json_body import PIECE_BYTES, parse_json, refuse_unsplittable
 from ...models.replies import warnings_of
 from ...models.replies.as_json import dumps
-from ..core import LIGHT_CELLS, Core, is_light
+from ..core import Core, is_light
 from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
 from ..traffic import Visit
-from .exchange import JSON_TYPE, Exchange
+from .exchange import JSON_TYPE, Exchange, Headers
 
 _HEADER_LENGTH = b"inference-header-content-length"
 
@@ -67,12 +66,8 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
             output.name for output in outputs if asked.get(output.name, {}).get("binary_data", by_default)
         }
         writing = (about, outputs, binary)
-        header, tensors = _write(*writing) if is_light(results) else await core.off_loop(_write, *writing)
-        if tensors:
-            headers = [(b"content-type", b"application/octet-stream"), (_HEADER_LENGTH, b"%d" % len(header))]
-            await exchange.reply(200, headers, b"".join([header, *tensors]))
-        else:
-            await exchange.reply(200, [JSON_TYPE], header)
+        reply = _write(*writing) if is_light(results) else await core.off_loop(_write, *writing)
+        await exchange.reply(200, *reply)
 
 
 def _parse(body: bytes, length: int) -> tuple[_InferRequest, list[Input]]:
@@ -103,26 +98,27 @@ def _parse(body: bytes, length: int) -> tuple[_InferRequest, list[Input]]:
     return request, inputs
 
 
-def _write(about: dict[str, Any], outputs: list[Output], binary: set[str]) -> tuple[bytes, list[bytes]]:
+def _write(about: dict[str, Any], outputs: list[Output], binary: set[str]) -> tuple[Headers, bytes]:
     entries, tensors = [], []
     for output in outputs:
         entry: dict[str, Any] = {"name": output.name, "datatype": output.datatype, "shape": output.shape}
         if output.name in binary:
-            tensors.append(output.raw())
-            entries.append(dumps(entry | {"parameters": {"binary_data_size": len(tensors[-1])}}))
+            tensors += (raw := output.raw())
+            entries.append(dumps(entry | {"parameters": {"binary_data_size": sum(map(len, raw))}}))
         else:
             entries.append(b"".join([dumps(entry)[:-1], b',"data":[', b",".join(_elements(output)), b"]}"]))
-    return b"".join([dumps(about)[:-1], b',"outputs":[', b",".join(entries), b"]}"]), tensors
+    header = b"".join([dumps(about)[:-1], b',"outputs":[', b",".join(entries), b"]}"])
+    if not tensors:
+        return [JSON_TYPE], header
+    headers = [(b"content-type", b"application/octet-stream"), (_HEADER_LENGTH, b"%d" % len(header))]
+    return headers, b"".join([header, *tensors])
 
 
 def _elements(output: Output) -> Iterator[bytes]:
-    """An output's elements as JSON, a stretch at a time, since orjson holds the GIL for a whole call."""
-    if isinstance(output.values, np.ndarray):
-        flat, step = output.values.ravel(), 10 * LIGHT_CELLS
-        yield from (dumps(flat[start : start + step])[1:-1] for start in range(0, len(flat), step))
-        return
+    """An output's elements as JSON, a chunk at a time, since orjson holds the GIL for a whole call."""
     try:
-        yield from (dumps(element.decode()) for element in output.values)
+        for part in output.parts:
+            yield dumps(part.decode()) if isinstance(part, bytes) else dumps(part.ravel())[1:-1]
     except UnicodeDecodeError:
         raise NotAcceptable(
             "Image files are not text; ask for this output with binary_data set to true."

@@ -13,6 +13,8 @@ from ..core import Core
 from ..logs import event, explained
 from ..traffic import new_request_id
 
+LONG_BYTES = 2**20  # protobuf copies a message while it holds the GIL, so a longer one waits its turn
+
 M = TypeVar("M", bound=Message)
 Context = grpc.aio.ServicerContext
 Handler = Callable[[Any, Context], Awaitable[Any]]

@@ -15,7 +15,8 @@ from ..core import Core, is_light
 from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
 from ..traffic import Visit
 from .bunching import Bunching
-from .calls import Context, guarded, parsed, unary
+from .calls import LONG_BYTES, Context, guarded, parsed, unary
+from .framing import field
 
 SERVICE = "inference.GRPCInferenceService"
 
@@ -52,16 +53,16 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
         with Visit(core.traffic, "infer") as visit:
             visit.hold(len(content))
             visit.start_work()
-            request = parsed(requests["ModelInfer"], content)
+            reading = (requests["ModelInfer"], content)
+            request = await core.in_turn(parsed, *reading) if len(content) > LONG_BYTES else parsed(*reading)
+            inputs = await core.in_turn(_inputs, request) if len(content) > LONG_BYTES else _inputs(request)
             parameters = {
                 key: getattr(value, kind)
                 for key, value in request.parameters.items()
                 if (kind := value.WhichOneof("parameter_choice"))
             }
             model, asked = reference(request.model_name, request.model_version), request.outputs
-            results, outputs = await infer(
-                core, visit, model, parameters, _inputs(request), [a.name for a in asked]
-            )
+            results, outputs = await infer(core, visit, model, parameters, inputs, [a.name for a in asked])
             writing = (replies["ModelInfer"](id=request.id), results, outputs)
             return _write(*writing) if is_light(results) else await core.off_loop(_write, *writing)
 
@@ -98,5 +99,6 @@ def _write(reply: Any, results: Sequence[Result], outputs: Sequence[Output]) -> 
         reply.parameters["warnings"].string_param = "\n".join(warnings)
     for output in outputs:
         reply.outputs.add(name=output.name, datatype=output.datatype, shape=output.shape)
-        reply.raw_output_contents.append(output.raw())
-    return reply.SerializeToString()
+    number = reply.RAW_OUTPUT_CONTENTS_FIELD_NUMBER
+    contents = [piece for output in outputs for piece in field(number, output.raw())]
+    return b"".join([reply.SerializeToString(), *contents])

@@ -1,6 +1,7 @@
 """Between `latentry.v1` messages and the core's pieces and results."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from ...models.replies import warnings_of
 from ...models.replies.as_array import field_array, image_schema
 from ...models.replies.as_table import write_tables
 from ..core import File, Piece
+from .framing import field
 
 _ARROW = "application/vnd.apache.arrow.stream"
 _FORMS = {pb.FORM_TENSOR: "tensor", pb.FORM_ARROW: "arrow", pb.FORM_ROWS: "rows", pb.FORM_FILES: "files"}
-_DTYPE_NAMES = {np.dtype(name): name for name in ("float32", "float64", "int64", "int32")}  # `.name` is slow
+_NUMBERS = {each.name: each.number for each in pb.Reply.DESCRIPTOR.fields}
 
 
 def read_array(tensor: pb.Tensor) -> np.ndarray:
@@ -59,47 +61,51 @@ def output_form(request: pb.Request, given: str | None, results: Sequence[Result
     return _FORMS.get(request.form) or given or default
 
 
-def write_reply(results: Sequence[Result], id: str, form: str) -> pb.Reply:
-    """`form` names the field of `outputs` to set."""
+def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
+    """A serialised `Reply`. `form` names the field of `outputs` to set."""
     first = results[0]
     reply = pb.Reply(model=first.manifest.name, version=first.manifest.version, id=id)
     if first.rows.warnings or len(results) > 1:
         reply.warnings.extend(warnings_of(results))
     for column in first.rows.kept:
         reply.kept[column].extend(_scalars(cell for result in results for cell in result.rows.kept[column]))
+    fields = []
     for name in first.fields:
-        if name == "outputs":
-            _write_outputs(reply.outputs, results, form)
-        else:
-            _write_tensor(getattr(reply, name), results, name)
-    return reply
+        fields += field(
+            _NUMBERS[name], _outputs(results, form) if name == "outputs" else _tensor(results, name)
+        )
+    return b"".join([reply.SerializeToString(), *fields])
 
 
-def _write_tensor(tensor: pb.Tensor, results: Sequence[Result], name: str) -> None:
+def _tensor(results: Sequence[Result], name: str) -> list[bytes]:
     arrays = [field_array(result, name) for result in results]
-    values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-    tensor.dtype, tensor.data = _DTYPE_NAMES[values.dtype], values.tobytes()
-    tensor.shape.extend(values.shape)
+    layout = _layout(arrays[0].dtype, (sum(map(len, arrays)), *arrays[0].shape[1:]))
+    return [layout, *field(pb.Tensor.DATA_FIELD_NUMBER, [array.tobytes() for array in arrays])]
 
 
-def _write_outputs(outputs: pb.Data, results: Sequence[Result], form: str) -> None:
+@lru_cache(maxsize=256)
+def _layout(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    return pb.Tensor(dtype=dtype.name, shape=shape).SerializeToString()
+
+
+def _outputs(results: Sequence[Result], form: str) -> list[bytes]:
+    """The pieces of a `Data` message."""
     schema = results[0].manifest.data_schema
     if form == "tensor":
-        _write_tensor(outputs.tensor, results, "outputs")
-    elif form == "arrow":
+        return field(pb.Data.TENSOR_FIELD_NUMBER, _tensor(results, "outputs"))
+    if form == "arrow":
         import pyarrow as pa
 
         tables = (schema.to_arrow(result.fields["outputs"], result.rows.unknown) for result in results)
-        outputs.arrow = b"".join(write_tables(tables, pa.ipc.new_stream))
-    elif form == "files":
+        return field(pb.Data.ARROW_FIELD_NUMBER, list(write_tables(tables, pa.ipc.new_stream)))
+    if form == "files":
         to_png = image_schema(results[0]).to_png
-        outputs.files.files.extend(to_png(row) for result in results for row in result.fields["outputs"])
-    elif schema.kind == "image":
+        lists = (pb.Files(files=map(to_png, result.fields["outputs"])) for result in results)
+        return field(pb.Data.FILES_FIELD_NUMBER, [each.SerializeToString() for each in lists])
+    if schema.kind == "image":
         raise NotAcceptable("Images are not rows of named cells; ask for a tensor or for files.")
-    else:
-        for result in results:
-            for row in schema.to_json(result.fields["outputs"], "objects", result.rows.unknown):
-                outputs.rows.rows.add().update(row)
+    chunks = (schema.to_json(result.fields["outputs"], "objects", result.rows.unknown) for result in results)
+    return field(pb.Data.ROWS_FIELD_NUMBER, [pb.Rows(rows=rows).SerializeToString() for rows in chunks])
 
 
 def _scalars(cells: Iterable[Any]) -> Iterator[Any]:

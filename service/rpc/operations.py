@@ -13,7 +13,7 @@ from ..access import Right
 from ..core import Core, Question, is_light
 from ..traffic import Visit
 from .bunching import Bunching
-from .calls import Context, guarded, parsed, reported
+from .calls import LONG_BYTES, Context, guarded, parsed, reported
 from .messages import output_form, read_array, read_piece, write_reply
 
 _NOT_OPTIONS = {"inputs", "id", "form", "codes"}
@@ -40,7 +40,7 @@ class _Calls:
         self._bunching = Bunching()
 
     async def unary(self, content: bytes, _: Context) -> bytes:
-        return await self._answer(parsed(pb.Request, content), len(content))
+        return await self._answer(await self._parsed(content), len(content))
 
     async def stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
         pending: asyncio.Queue[asyncio.Task[bytes] | None] = asyncio.Queue(_WINDOW_REQUESTS)
@@ -60,10 +60,16 @@ class _Calls:
                 await context.write(await answer)
                 pending.task_done()
 
+    async def _parsed(self, content: bytes) -> pb.Request:
+        if len(content) > LONG_BYTES:
+            return await self._core.in_turn(parsed, pb.Request, content)
+        await self._bunching.join()
+        return parsed(pb.Request, content)
+
     async def _answer_or_explain(self, content: bytes, context: Context) -> bytes:
         request = pb.Request()
         try:
-            request = parsed(pb.Request, content)
+            request = await self._parsed(content)
             return await self._answer(request, len(content))
         except Exception as failure:
             error = reported(failure, f"Stream{self._operation.name.capitalize()}", context)
@@ -72,7 +78,6 @@ class _Calls:
 
     async def _answer(self, request: pb.Request, size: int) -> bytes:
         core = self._core
-        await self._bunching.join()
         with Visit(core.traffic, self._operation.name) as visit:
             visit.hold(size)
             visit.start_work()
@@ -82,6 +87,8 @@ class _Calls:
                 if form == "rows" and size > _LIGHT_BYTES:
                     core.traffic.check_rows(len(inputs.rows.rows), 1)
                     pieces.append(await core.off_loop(read_piece, inputs, form))
+                elif size > LONG_BYTES:
+                    pieces.append(await core.in_turn(read_piece, inputs, form))
                 else:
                     pieces.append(read_piece(inputs, form))
             codes = read_array(request.codes) if request.HasField("codes") else None
@@ -90,8 +97,8 @@ class _Calls:
             form = output_form(request, form, results) if "outputs" in results[0].fields else "tensor"
             # A row message takes some fifty times longer to build than a tensor's row.
             if is_light(results) and (form == "tensor" or (form == "rows" and visit.rows <= 16)):
-                return write_reply(results, request.id, form).SerializeToString()
-            return await core.off_loop(lambda: write_reply(results, request.id, form).SerializeToString())
+                return write_reply(results, request.id, form)
+            return await core.off_loop(write_reply, results, request.id, form)
 
 
 def _options(request: pb.Request) -> tuple[tuple[str, Any], ...]:

@@ -26,7 +26,7 @@ class RpcServer:
         settings, pool = core.settings, _descriptors()
         self._server = grpc.aio.server(
             options=[
-                ("grpc.max_receive_message_length", settings.max_body_bytes),
+                ("grpc.max_receive_message_length", settings.max_message_bytes),
                 # On by default, and then a second service on the same port would take half of the calls.
                 ("grpc.so_reuseport", int(settings.workers > 1)),
             ],

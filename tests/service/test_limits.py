@@ -17,7 +17,14 @@ LONG_REPLY = "/generate?model=digits&count=100000"
 
 @pytest.fixture(scope="module")
 def tight(stocked):
-    limits = {"body-bytes": 1_000_000, "rows": 50, "cells": 640, "pixels": 10_000, "pending-bytes": 1_000_000}
+    limits = {
+        "body-bytes": 1_000_000,
+        "message-bytes": 1_000_000,
+        "rows": 50,
+        "cells": 640,
+        "pixels": 10_000,
+        "pending-bytes": 1_000_000,
+    }
     with running_service(
         stocked.objects.location, *(f"--max-{name}={value}" for name, value in limits.items())
     ) as running:
@@ -35,7 +42,7 @@ def test_a_body_that_does_not_say_its_size_is_refused_as_it_passes_the_limit(tig
         tight.http.post("/encode?model=readings", content=(b" " * 100_000 for _ in range(20))).status_code
         == 413
     )
-    with pytest.raises(grpc.RpcError, match="RESOURCE_EXHAUSTED"):
+    with pytest.raises(grpc.RpcError, match="larger than max"):
         tight.grpc.Encode(request("readings", samples.readings(30_000)))
 
 

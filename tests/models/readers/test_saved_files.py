@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from latentry.api.errors import AmbiguousFile, InvalidOption, LatentryError, TooLarge, UnreadableFile
-from latentry.models.readers import load_dataset, read_body, read_chunks, workbook
+from latentry.models.readers import load_dataset, read_body, read_chunks
 
 NAMES = ["city", "temp °C", "visits", "open", "day"]
 ROWS = [
@@ -237,6 +237,6 @@ def test_a_damaged_arrow_file_is_refused_before_its_offsets_are_followed(load):
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     pd.DataFrame({"x": range(5000), "y": 1.5}).to_excel(tmp_path / "long.xlsx")
-    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 100_000)
+    monkeypatch.setattr("latentry.models.readers.workbook.MAX_UNPACKED_BYTES", 100_000)
     with pytest.raises(TooLarge, match="save it as CSV"):
         load_dataset(tmp_path / "long.xlsx")
