@@ -27,6 +27,8 @@ COMMANDS = {
     "show": ("store", "show a model's versions, columns and metrics"),
     "promote": ("store", "serve a version under its name"),
     "rollback": ("store", "go back to the version that was served before"),
+    "copy": ("copy", "copy a version to another store"),
+    "prune": ("prune", "remove old versions, data sets and job records"),
     "export": ("store", "write a model's graphs, for any ONNX runtime"),
     "quantize": ("quantize", "store a faster, slightly less exact int8 version"),
     "jobs": ("jobs", "list, follow or cancel retraining jobs"),

@@ -44,6 +44,10 @@ class Datasets:
         if _identify(target) != id:
             raise _damaged(id)
 
+    def erase(self, id: str) -> None:
+        self._objects.discard(_key(id, "record.json"))  # from here on, no job is accepted for it
+        self._objects.erase(f"datasets/{id}")
+
 
 def _identify(path: Path) -> str:
     with path.open("rb") as file:

@@ -3,48 +3,28 @@
 models/NAME/bundles/ID/FILE           graphs, weights and held-out rows; written first
 models/NAME/versions/N/manifest.json  create-only and written last, so a version appears whole
 models/NAME/promotions/N.json         create-only; the highest number is in force
-models/NAME/retired/N                 the highest version that was deleted, so no number comes back
+models/NAME/retired/N                 the highest version of each removal, so no number comes back
 """
 
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from ..api.errors import BrokenBundle, Conflict, NotFound, quoted, suggest
+from ..api.errors import BrokenBundle, Conflict, NotFound, Unavailable, quoted, suggest
 from ..api.names import DEFAULT_STORE, Reference, checked_name
 from .objects import Objects
+from .promotions import Promotion, Promotions
 
 if TYPE_CHECKING:
     from .manifest import Manifest
     from .model import Model
     from .recipe import DeviceChoice
-
-ROLLBACK_DEPTH = 100
-
-
-@dataclass(frozen=True)
-class Promotion:
-    """A name's latest promotion record. `history` ends with the version in force."""
-
-    number: int = 0
-    history: tuple[int, ...] = ()
-    time: str = ""
-
-    @property
-    def version(self) -> int | None:
-        return self.history[-1] if self.history else None
-
-    def then(self, version: int) -> tuple[int, ...]:
-        """The history once `version` is promoted."""
-        return self.history if version == self.version else (*self.history, version)[-ROLLBACK_DEPTH:]
 
 
 class Store:
@@ -71,19 +51,12 @@ class Store:
         return [name for name in folders if self.versions(name)]
 
     def versions(self, name: str) -> list[int]:
-        keys = self.objects.keys(f"{_home(name)}/versions")
+        keys = self.objects.keys(f"{home(name)}/versions")
         return sorted(int(key.split("/")[-2]) for key in keys if key.endswith("/manifest.json"))
 
-    def promotion(self, name: str) -> Promotion:
-        number = max(self._numbers(name, "promotions"), default=0)
-        if not number:
-            return Promotion()
-        key = _promotion_key(name, number)
-        try:
-            record = orjson.loads(self.objects.get(key) or b"")
-            return Promotion(number, tuple(record["history"]), record["time"])
-        except (orjson.JSONDecodeError, KeyError, TypeError) as error:
-            raise BrokenBundle(f"The record {key} is damaged; restore it or delete it.") from error
+    def promotion(self, name: str, seen: Promotion | None = None) -> Promotion:
+        """The latest record. A poller passes the last that it saw, which makes asking cheaper."""
+        return self._promotions(name).latest(seen)
 
     def manifest(self, model: str) -> "Manifest":
         from .manifest import Manifest
@@ -98,7 +71,7 @@ class Store:
 
     def read(self, manifest: "Manifest", file: str) -> bytes:
         """One file of a bundle, checked against the manifest."""
-        content = self.objects.get(f"{_home(manifest.name)}/bundles/{manifest.bundle}/{file}")
+        content = self.objects.get(f"{home(manifest.name)}/bundles/{manifest.bundle}/{file}")
         if content is None or _checksum(content) != manifest.checksums.get(file):
             raise BrokenBundle(
                 f"The file {file} of {manifest.reference} is {'absent' if content is None else 'damaged'}; "
@@ -106,13 +79,19 @@ class Store:
             )
         return content
 
-    def made_by(self, job: str, name: str, versions: list[int] | None = None) -> "Manifest | None":
-        """The version that a job published, if it has."""
+    def find(
+        self, name: str, wanted: Callable[["Manifest"], bool], versions: list[int] | None = None
+    ) -> "Manifest | None":
+        """The newest readable version that is `wanted`."""
         for version in reversed(self.versions(name) if versions is None else versions):
             with suppress(BrokenBundle, NotFound):
-                if (manifest := self.manifest(f"{name}@{version}")).job == job:
+                if wanted(manifest := self.manifest(f"{name}@{version}")):
                     return manifest
         return None
+
+    def made_by(self, job: str, name: str) -> "Manifest | None":
+        """The version that a job published, if it has."""
+        return self.find(name, lambda manifest: manifest.job == job)
 
     def describe(self, model: str) -> dict[str, Any]:
         """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""
@@ -149,94 +128,107 @@ class Store:
 
     # Writing
 
-    def publish(self, draft: "Manifest", files: Mapping[str, bytes]) -> "Manifest":
-        """Store `draft` as its name's next version. A failure leaves the store as it was.
+    def publish(
+        self, draft: "Manifest", files: Mapping[str, bytes], same: Callable[["Manifest"], bool] | None = None
+    ) -> "Manifest":
+        """Store `draft` as its name's next version. A failure leaves no part of a version to be seen.
 
-        A job publishes once: if another attempt at `draft.job` got there first, its version is returned.
+        If a version that is the `same`, or by the same job, gets there first, that one is returned.
         """
+        same = (lambda other: other.job == draft.job) if draft.job else same
         name, bundle = draft.name, uuid.uuid4().hex
-        folder = f"{_home(name)}/bundles/{bundle}"
-        filled = {
-            "bundle": bundle,
-            "checksums": {file: _checksum(content) for file, content in files.items()},
-        }
+        folder = f"{home(name)}/bundles/{bundle}"
+        checksums = {file: _checksum(content) for file, content in files.items()}
         key = None
         try:
             for file, content in files.items():
                 self.objects.put(f"{folder}/{file}", content)
             while True:
                 versions = self.versions(name)
-                if draft.job and (earlier := self.made_by(draft.job, name, versions)):
+                if same and (earlier := self.find(name, same, versions)):
                     self.objects.erase(folder)
                     return earlier
-                version = max([*versions, *self._numbers(name, "retired")], default=0) + 1
-                manifest = draft.model_copy(update={**filled, "version": version})
+                retired = filter(str.isdecimal, self.objects.children(f"{home(name)}/retired"))
+                version = max([*versions, *map(int, retired)], default=0) + 1
+                manifest = draft.model_copy(
+                    update={"version": version, "bundle": bundle, "checksums": checksums}
+                )
                 key = _manifest_key(name, version)
                 if self.objects.create(key, manifest.model_dump_json(indent=1).encode()):
                     return manifest
         except BaseException:
-            # An interruption can come just after the manifest landed. Then the version stands.
-            if key is None or bundle.encode() not in (self.objects.get(key) or b""):
-                self.objects.erase(folder)
+            # The manifest may have just landed, and on S3 it may yet. Then the version needs its files.
+            with suppress(Unavailable):
+                if key is None or not (
+                    self.objects.remote or bundle.encode() in (self.objects.get(key) or b"")
+                ):
+                    self.objects.erase(folder)
             raise
 
     def promote(self, name: str, version: int) -> int:
         """Serve `version` under `name`."""
-        self._verify(name, version)
-        self._change(name, lambda current: current.then(version))
+        self._promotions(name).change(lambda seen: self._verified(name, seen.then(version)))
         return version
 
     def promote_after(self, seen: Promotion, name: str, version: int) -> bool:
         """Promote only if `seen` is still the latest record, so that a gate's verdict is never stale."""
-        return self._record(name, seen, seen.then(version))
+        self._staying(name, changed := seen.then(version))
+        return self._promotions(name).append(changed)
 
     def rollback(self, name: str) -> int:
         """Serve the version that `name` served before. Repeating it goes further back."""
 
-        def earlier(current: Promotion) -> tuple[int, ...]:
-            if current.version is None:
+        def earlier(seen: Promotion) -> Promotion:
+            if seen.version is None:
                 raise self._missing(name, None)
-            if len(current.history) < 2:
+            if len(seen.history) < 2:
                 raise Conflict(
-                    f"The model '{name}' served nothing before version {current.version}; "
+                    f"The model '{name}' has nothing before version {seen.version} to go back to; "
                     "promote a version by its number instead."
                 )
-            self._verify(name, current.history[-2])
-            return current.history[:-1]
+            return self._verified(name, seen.back())
 
-        return self._change(name, earlier)[-1]
+        return self._promotions(name).change(earlier).history[-1]
+
+    def remove_after(self, seen: Promotion, name: str, versions: Collection[int]) -> bool:
+        """Erase `versions` with their bundles, but only if `seen` is still the latest record."""
+        if not self._promotions(name).append(seen.without(versions)):
+            return False
+        self.objects.create(f"{home(name)}/retired/{max(versions, default=0)}", b"")
+        for version in versions:
+            manifest = self.find(name, lambda _: True, [version])
+            self.objects.erase(f"{home(name)}/versions/{version}")
+            if manifest:
+                self.objects.erase(f"{home(name)}/bundles/{checked_name(manifest.bundle, 'bundle id')}")
+        # Services watch these records, so this one makes them drop NAME@N.
+        self._promotions(name).change(lambda latest: latest.rid_of(versions))
+        return True
 
     def delete(self, name: str) -> None:
         """Erase every version of `name`, held-out rows included."""
-        versions = self.versions(name)
-        if not versions and not self.objects.keys(f"{_home(name)}/bundles"):
+        if not self.versions(name) and not self.objects.keys(f"{home(name)}/bundles"):
             raise self._missing(name, None)
-        self.objects.create(f"{_home(name)}/retired/{max(versions, default=0)}", b"")
-        self._change(name, lambda _: ())
-        self.objects.erase(f"{_home(name)}/versions")
-        self._change(name, lambda _: ())  # services watch these records, and now drop NAME@N as well
-        self.objects.erase(f"{_home(name)}/bundles")
+        while not self.remove_after(
+            seen := self.promotion(name), name, {*self.versions(name), *seen.history}
+        ):
+            pass
+        self.objects.erase(f"{home(name)}/bundles")
 
-    def _verify(self, name: str, version: int) -> None:
+    def _staying(self, name: str, changed: Promotion) -> "Manifest":
+        """The version that `changed` would serve, which must not be on its way out."""
+        if changed.version in changed.leaving:
+            raise NotFound(f"{name}@{changed.version} is being removed; promote another version.")
+        return self.manifest(f"{name}@{changed.version}")
+
+    def _verified(self, name: str, changed: Promotion) -> Promotion:
         """Refuse to point callers at a version that could not answer them."""
-        manifest = self.manifest(f"{checked_name(name)}@{version}")
+        manifest = self._staying(name, changed)
         for graph in manifest.graphs:
             self.read(manifest, f"{graph}.onnx")
+        return changed
 
-    def _change(self, name: str, change: Callable[[Promotion], tuple[int, ...]]) -> tuple[int, ...]:
-        while True:
-            current = self.promotion(name)
-            history = change(current)
-            if self._record(name, current, history):
-                return history
-
-    def _record(self, name: str, seen: Promotion, history: tuple[int, ...]) -> bool:
-        record = orjson.dumps({"history": history, "time": datetime.now(UTC)})
-        return self.objects.create(_promotion_key(name, seen.number + 1), record)
-
-    def _numbers(self, name: str, folder: str) -> list[int]:
-        stems = (child.removesuffix(".json") for child in self.objects.children(f"{_home(name)}/{folder}"))
-        return [int(stem) for stem in stems if stem.isdecimal()]
+    def _promotions(self, name: str) -> Promotions:
+        return Promotions(self.objects, f"{home(name)}/promotions")
 
     def _missing(self, name: str, version: int | None) -> NotFound:
         versions = self.versions(name)
@@ -252,16 +244,12 @@ class Store:
         return NotFound(f"The model '{name}' has no version {version}; choose from {latest}.")
 
 
-def _home(name: str) -> str:
+def home(name: str) -> str:
     return f"models/{checked_name(name)}"
 
 
 def _manifest_key(name: str, version: int) -> str:
-    return f"{_home(name)}/versions/{version}/manifest.json"
-
-
-def _promotion_key(name: str, number: int) -> str:
-    return f"{_home(name)}/promotions/{number}.json"
+    return f"{home(name)}/versions/{version}/manifest.json"
 
 
 def _checksum(content: bytes) -> str:

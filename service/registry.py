@@ -9,8 +9,10 @@ from time import perf_counter
 from ..api.errors import BrokenBundle, LatentryError, NotFound, Unavailable
 from ..api.names import Reference
 from ..models.engine import Engine
+from ..models.manifest import Manifest
+from ..models.promotions import Promotion
 from ..models.runtime import Runtime
-from ..models.store import Promotion, Store
+from ..models.store import Store
 from .lanes import Lane
 from .logs import event
 from .settings import Settings
@@ -24,12 +26,13 @@ class Served:
     """A version in memory. A request holds on to it, so a swap or an unloading fails none."""
 
     engine: Engine
+    fetched: int = 0  # bytes of graph files that the engine holds
     lanes: dict[str, Lane] = field(default_factory=dict)
     used: float = field(default_factory=perf_counter)
 
     @property
     def size(self) -> int:
-        return sum(
+        return self.fetched + sum(
             _BYTES_PER_FILE_BYTE * size + _BYTES_PER_GRAPH for size in list(self.engine.sizes.values())
         )
 
@@ -88,11 +91,11 @@ class Registry:
         self._unload(idle_before=perf_counter() - self._settings.idle_seconds)
 
     def _changed(self, seen: dict[str, Promotion | None]) -> set[str]:
+        """A name is asked about once, however many of its versions are loaded."""
         names = set()
-        for model, record in seen.items():
-            name = Reference.parse(model).name
+        for name, record in {(Reference.parse(model).name, record) for model, record in seen.items()}:
             try:
-                latest = self.store.promotion(name)
+                latest = self.store.promotion(name, record)
             except BrokenBundle:
                 continue
             # Deleting a model leaves a record. No record at all means that the folder is not mounted.
@@ -150,7 +153,8 @@ class Registry:
         for served in self.served.values():
             if served.engine.manifest.bundle == manifest.bundle:
                 return served
-        engine = Engine(self.store, manifest, self.runtime)
+        files = await asyncio.to_thread(self._fetch, manifest)
+        engine = Engine(self.store, manifest, self.runtime, files)
         # The graphs that callers were using are ready before the first of them reaches the new version.
         previous = self.served.get(model)
         in_use = (
@@ -160,7 +164,12 @@ class Registry:
         )
         await asyncio.to_thread(_warm, engine, in_use or manifest.operations[:1])
         event("model_loaded", f"Loaded {manifest.reference}.", model=manifest.name, version=manifest.version)
-        return Served(engine)
+        return Served(engine, sum(map(len, files.values())))
+
+    def _fetch(self, manifest: Manifest) -> dict[str, bytes]:
+        """Every graph of a version on S3, so that no operation's first call depends on the network."""
+        files = [f"{graph}.onnx" for graph in manifest.graphs] if self.store.objects.remote else []
+        return {file: self.store.read(manifest, file) for file in files}
 
     def _unload(self, *, idle_before: float = 0, spare: Served | None = None) -> None:
         """Drop idle versions, and the least recently used for as long as memory is past its limit."""

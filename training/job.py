@@ -7,6 +7,7 @@ from pathlib import Path
 from ..api.errors import LatentryError, Unavailable
 from ..models.datasets import Datasets
 from ..models.jobs import Job, Ledger, Progress, Result
+from ..models.jobs.checkpoint import JobCheckpoint
 from ..models.jobs.lifeline import Lifeline
 from ..models.recipe import DeviceChoice, Recipe
 from ..models.store import Store
@@ -34,10 +35,8 @@ class _Reporter:
         reached = self._reached
         is_news = stage != reached.stage or time.monotonic() - self._told_at > _INTERVAL
         begin, end = _STAGES.get(stage, (0, 0))
-        reached.stage, reached.progress = (
-            stage,
-            max(reached.progress, round(begin + fraction * (end - begin), 4)),
-        )
+        reached.stage = stage
+        reached.progress = max(reached.progress, round(begin + fraction * (end - begin), 4))
         reached.loss = reached.loss if loss is None else loss
         if is_news:
             self._tell()
@@ -60,7 +59,15 @@ def _train(parent: Lifeline) -> Result:
     recipe = Recipe.parse(job.spec.settings)
     if recipe.device == "auto":
         recipe = recipe.model_copy(update={"device": parent.order["device"]})
-    outcome = run_training(_DATA, job.spec.model, recipe, store, progress=_Reporter(parent, job), job=job.id)
+    outcome = run_training(
+        _DATA,
+        job.spec.model,
+        recipe,
+        store,
+        progress=_Reporter(parent, job),
+        job=job.id,
+        checkpoint=JobCheckpoint(store.objects, job, parent.order["attempt"]),
+    )
     return Result(
         status="succeeded", version=outcome.version, promoted=outcome.promoted, reason=outcome.reason
     )

@@ -2,6 +2,17 @@
 
 from .job import LEASE, MAX_DEATHS, Job
 from .ledger import Ledger
-from .records import Attempt, JobRequest, JobStatus, Progress, Result
+from .records import Attempt, JobPage, JobRequest, JobStatus, Progress, Result
 
-__all__ = ["LEASE", "MAX_DEATHS", "Attempt", "Job", "JobRequest", "JobStatus", "Ledger", "Progress", "Result"]
+__all__ = [
+    "LEASE",
+    "MAX_DEATHS",
+    "Attempt",
+    "Job",
+    "JobPage",
+    "JobRequest",
+    "JobStatus",
+    "Ledger",
+    "Progress",
+    "Result",
+]

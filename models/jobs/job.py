@@ -3,7 +3,8 @@
 jobs/ID/spec          create-only: what was asked for
 jobs/ID/attempt-N     create-only: the claim, which exactly one worker wins
 jobs/ID/heartbeat-N   rewritten by that worker: its lease and its progress
-jobs/ID/verdict       create-only: "cancel" or "publish", whichever was asked for first
+jobs/ID/checkpoints/N rewritten by its training process, and erased when the job ends
+jobs/ID/verdict       create-only: a cancel or an attempt's leave to publish, whichever was asked for first
 jobs/ID/result        create-only: how the job ended
 """
 
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ...api.errors import BrokenBundle, Conflict, NotFound, quoted
+from ...api.errors import BrokenBundle, Conflict, NotFound, Unavailable, quoted
 from ...api.names import checked_name
 from ..objects import Objects
 from .records import Attempt, JobStatus, Progress, Result, Spec, now
@@ -24,7 +25,7 @@ LEASE = 20.0
 
 MAX_DEATHS = 5
 
-_CANCEL, _PUBLISH = b"cancel", b"publish"
+_CANCEL = b""  # an empty file can be made on a full disk
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -32,6 +33,7 @@ Record = TypeVar("Record", bound=BaseModel)
 class Job:
     def __init__(self, objects: Objects, id: str) -> None:
         self.id = checked_name(id, "job id")
+        self.checkpoints = self._key("checkpoints")
         self._objects = objects
 
     # Reading
@@ -43,9 +45,12 @@ class Job:
             raise NotFound(f"There is no job {quoted(self.id)}; `GET /jobs` and `latentry jobs` list them.")
         return spec
 
+    def exists(self) -> bool:
+        return self._objects.get(self._key("spec")) is not None
+
     def result(self) -> Result | None:
         result = self._read("result", Result)
-        if result is None and self._verdict() == _CANCEL:  # the canceller has not written it yet, or died
+        if result is None and self._verdict() == _CANCEL:  # the canceller has not written it, or cannot
             return Result(status="cancelled")
         return result
 
@@ -114,16 +119,28 @@ class Job:
 
     def may_publish(self, number: int) -> bool:
         """Ask for attempt `number` to store its version. After a yes, the job cannot be cancelled."""
-        return self.wants(number) and self._decide(_PUBLISH)
+        return self.wants(number) and self._decide(_publication(number)) != _CANCEL
+
+    def withdraw(self, number: int) -> None:
+        """Attempt `number` has ended and stored no version, so the job can be cancelled again."""
+        if self._verdict() == _publication(number) and self.wants(number):
+            self._objects.discard(self._key("verdict"))
 
     def finish(self, result: Result) -> None:
         """End the job. The first result stands."""
         self._create("result", result)
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Erase the checkpoints, if the job has ended."""
+        if self.result():
+            self._objects.erase(self.checkpoints)
 
     def cancel(self) -> JobStatus:
         """End the job with nothing published. Its worker notices within a heartbeat."""
-        if self.status().finished is None and self._decide(_CANCEL):
-            self.finish(Result(status="cancelled"))
+        if self.status().finished is None and self._decide(_CANCEL) == _CANCEL:
+            with suppress(Unavailable):  # the verdict is enough
+                self.finish(Result(status="cancelled"))
         status = self.status()
         if status.status == "failed":
             raise Conflict(f"The job {self.id} has already failed, so there is nothing to cancel.")
@@ -134,8 +151,12 @@ class Job:
             )
         return status
 
-    def _decide(self, verdict: bytes) -> bool:
-        return self._objects.create(self._key("verdict"), verdict) or self._verdict() == verdict
+    def _decide(self, verdict: bytes) -> bytes:
+        """Propose a verdict, and return the one that stands."""
+        while not self._objects.create(self._key("verdict"), verdict):
+            if (standing := self._verdict()) is not None:  # or else it has just been withdrawn
+                return standing
+        return verdict
 
     def _verdict(self) -> bytes | None:
         return self._objects.get(self._key("verdict"))
@@ -154,3 +175,7 @@ class Job:
 
     def _key(self, name: str) -> str:
         return f"jobs/{self.id}/{name}"
+
+
+def _publication(attempt: int) -> bytes:
+    return f"publish {attempt}".encode()

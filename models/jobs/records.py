@@ -75,3 +75,8 @@ class JobStatus(Progress):
     created: datetime
     started: datetime | None = Field(default=None, description="When the latest attempt began.")
     finished: datetime | None = None
+
+
+class JobPage(BaseModel):
+    jobs: list[JobStatus]
+    next: str | None = Field(default=None, description="Pass it as `before` for the older jobs, if any.")

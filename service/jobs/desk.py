@@ -9,7 +9,7 @@ from typing import Any
 
 from ...api.errors import Unavailable
 from ...models.datasets import Datasets
-from ...models.jobs import LEASE, JobRequest, JobStatus, Ledger
+from ...models.jobs import LEASE, JobPage, JobRequest, JobStatus, Ledger
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
 from .admission import admit
@@ -19,6 +19,8 @@ from .runner import Runner, can_train, require_training
 from .streams import bounded
 
 __all__ = ["JobDesk", "JobStatus"]
+
+PAGE = 100  # jobs
 
 _POLL = 0.25  # seconds between looks at a job that is being followed
 _REPEAT = 60  # looks after which an unchanged status is told again, as proxies drop a silent stream
@@ -82,8 +84,12 @@ class JobDesk:
             if unchanged % _REPEAT == 0:
                 yield status
 
+    def page(self, limit: int = PAGE, before: str | None = None) -> JobPage:
+        return self._ledger.page(limit, before)
+
     def jobs(self) -> list[JobStatus]:
-        return self._ledger.statuses()
+        """The newest jobs."""
+        return self.page().jobs
 
     def cancel(self, id: str) -> JobStatus:
         return self._ledger.job(id).cancel()

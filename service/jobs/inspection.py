@@ -3,14 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from ...api.errors import BadRequest, InvalidInput, TooLarge, UnreadableFile
+from ...api.errors import AmbiguousFile, BadRequest, InvalidInput, TooLarge, UnreadableFile
 from ...models.jobs.lifeline import Lifeline
-from ...models.readers import ReadOptions
 from .children import ask
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
 _REFUSALS = {refusal.code: refusal for refusal in (InvalidInput, TooLarge)}
-_FLAGS = [f"--{field.replace('_', '-')}" for field in ReadOptions.model_fields]
 
 
 def inspect(path: Path) -> dict[str, Any]:
@@ -24,20 +22,20 @@ def inspect(path: Path) -> dict[str, Any]:
 def _read(path: str) -> dict[str, Any]:
     from ...models.readers import load_dataset
     from ...models.readers.source import Source
+    from ...models.schema.column import Misfit
 
     _UPLOAD.symlink_to(path)
     try:
         dataset = load_dataset(_UPLOAD)
     except BadRequest as error:
-        # Where a reading option would help, the readers' message names it.
-        if any(flag in str(error) for flag in _FLAGS):
+        # A cell that does not fit its column is kept too, as `na` or `kind` can settle it.
+        if isinstance(error, AmbiguousFile) or isinstance(error.__context__, Misfit):
             return {"problem": str(error)}
         return {"refusal": str(error), "code": error.code}
     schema = dataset.schema
     found = {"rows": len(dataset.values), "schema": schema.model_dump(mode="json"), "notes": dataset.notes}
-    if (
-        schema.kind == "table" and Source.from_path(_UPLOAD).format != "npz"
-    ):  # its other arrays are columns too
+    # An .npz has columns that its schema does not show: its other arrays.
+    if schema.kind == "table" and Source.from_path(_UPLOAD).format != "npz":
         found["columns"] = [*schema.names, *schema.labels, *(column.name for column in schema.left_out)]
     return found
 

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Any
@@ -18,6 +19,7 @@ log = logging.getLogger("latentry.jobs")
 
 _TRAINING = "latentry.training.job"
 _HEARTBEAT = 0.5  # seconds; a cancel is noticed as often
+_PATIENCE = 300.0  # seconds with no news from a training process, after which it counts as hung
 
 
 def can_train() -> bool:
@@ -42,9 +44,16 @@ class _Report:
         self.reached = Progress(stage="start")
         self.result: Result | None = None
         self.setback: str | None = None  # a failure that may pass, such as a store that is away
+        self.hang: str | None = None
+        self._told_at = time.monotonic()
+
+    @property
+    def silence(self) -> float:
+        return time.monotonic() - self._told_at
 
     def follow(self, told: Iterable[dict[str, Any]]) -> None:
         for message in told:
+            self._told_at = time.monotonic()
             if "reached" in message:
                 self.reached = Progress(**message["reached"])
             else:
@@ -59,10 +68,12 @@ class Runner:
     The heartbeat comes from this process and not the child, which a busy machine may starve.
     """
 
-    def __init__(self, store: Store, device: DeviceChoice = "auto", lease: float = LEASE) -> None:
+    def __init__(
+        self, store: Store, device: DeviceChoice = "auto", lease: float = LEASE, patience: float = _PATIENCE
+    ) -> None:
         self.stopping = threading.Event()
         """Set it to hand the job in progress back, and take no other."""
-        self._store, self._device, self._lease = store, device, lease
+        self._store, self._device, self._lease, self._patience = store, device, lease, patience
 
     def run(self, id: str) -> None:
         """Make one attempt, unless the job has ended or is another worker's. Safe to call twice."""
@@ -79,12 +90,19 @@ class Runner:
         """Train, record how it went, and say so."""
         report = _Report()
         order = {"store": self._store.objects.location, "device": self._device}
+        # A stage that is only very slow gets through in the end, as each attempt is given twice as long.
+        patience = self._patience * 2 ** (attempt.deaths - 1)
         with child_process(_TRAINING, job=job.id, attempt=attempt.number, **order) as child:
             listener = threading.Thread(target=report.follow, args=[messages(child)], daemon=True)
             listener.start()
             while listener.is_alive() and not self.stopping.is_set() and self._renew(job, attempt, report):
+                if report.silence > patience:
+                    report.hang = (
+                        f"The training process hung, with no progress for {patience:g} seconds in the stage "
+                        f"'{report.reached.stage}'; check that machine's GPU, memory and load."
+                    )
+                    break
                 listener.join(min(_HEARTBEAT, self._lease / 4))
-            interrupted = listener.is_alive()
             child.kill()
             listener.join()
 
@@ -92,13 +110,16 @@ class Runner:
             self._renew(job, attempt, report)
             job.finish(result)
             return f"failed. {result.error}" if result.error else f"stored version {result.version}."
+        if not job.wants(attempt.number):
+            job.tidy()  # a checkpoint may have been on its way
+            return "stopped, as it was cancelled or taken over."
+        if report.reached.stage == "publish" and not self._store.made_by(job.id, job.spec.model):
+            job.withdraw(attempt.number)
         if self.stopping.is_set():
             job.hand_back(attempt)
             return "handed back, for the next worker."
-        if interrupted or not job.wants(attempt.number):
-            return "stopped, as it was cancelled or taken over."
         # A setback gets one lease to pass. A death is retried at once.
-        fault = report.setback or f"The training process {cause_of_death(child)}"
+        fault = report.setback or report.hang or f"The training process {cause_of_death(child)}"
         job.beat(attempt, report.reached, self._lease if report.setback else 0, fault)
         return fault
 

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from ...api.errors import UnsupportedMediaType
-from ...models.jobs import JobRequest, JobStatus
-from ..jobs.desk import JobDesk
+from ...models.jobs import JobPage, JobRequest, JobStatus
+from ..jobs.desk import PAGE, JobDesk
 from .uploads import body_chunks, json_object
 
 _DATASET_BODY = {
@@ -49,10 +49,6 @@ class DatasetInfo(BaseModel):
     problem: str | None = Field(description="Why it has no schema yet, and the setting that a job needs.")
 
 
-class JobList(BaseModel):
-    jobs: list[JobStatus]
-
-
 def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
     router = APIRouter(tags=["jobs"])
 
@@ -89,8 +85,11 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
         return status
 
     @router.get("/jobs", summary="List jobs, newest first")
-    def list_jobs() -> JobList:
-        return JobList(jobs=desk.jobs())
+    def list_jobs(
+        limit: Annotated[int, Query(ge=1, le=1000, description="The most jobs to list.")] = PAGE,
+        before: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+    ) -> JobPage:
+        return desk.page(limit, before)
 
     @router.get("/jobs/{id}", summary="Show a job's status and progress")
     def show_job(id: str) -> JobStatus:

@@ -4,6 +4,7 @@ import pytest
 
 from latentry.api.errors import BrokenBundle, Conflict, InvalidOption, NotFound
 from latentry.models.jobs import MAX_DEATHS, JobRequest, Ledger, Progress, Result
+from latentry.models.jobs.checkpoint import JobCheckpoint
 from latentry.models.recipe import Recipe
 from latentry.models.store import Store
 
@@ -109,6 +110,36 @@ def test_of_a_cancel_and_a_publication_exactly_one_goes_ahead(ledger):
         job.claim("worker", HOUR)
         outcomes = at_once(lambda job=job: cancelled(job), lambda job=job: job.may_publish(1))
         assert sorted(outcomes) == [False, True]
+
+
+def test_only_the_attempt_that_got_leave_to_publish_can_give_it_back(ledger):
+    job = submit(ledger)
+    assert job.may_publish(job.claim("silent, and perhaps still publishing", lease=0).number)
+    assert job.may_publish(job.claim("second", HOUR).number)
+
+    job.withdraw(2)
+
+    with pytest.raises(Conflict, match="too late"):
+        job.cancel()
+
+
+def test_a_checkpoint_passes_to_the_next_attempt_alone_and_ends_with_the_job(ledger, tmp_path):
+    job, objects = submit(ledger), Store(tmp_path / "store").objects
+
+    def next_attempt():
+        return JobCheckpoint(objects, job, job.claim("worker", lease=0).number)
+
+    first = next_attempt()
+    assert first.load() is None
+    first.save(b"early")
+    second = next_attempt()
+    assert second.load() == b"early"
+    second.save(b"late")
+    first.save(b"stale")
+    assert (next_attempt().load(), objects.children(job.checkpoints)) == (b"late", ["2"])
+
+    job.cancel()
+    assert objects.children(job.checkpoints) == []
 
 
 @pytest.mark.parametrize(("ending", "fix"), [("succeeded", "roll 'customers' back"), ("failed", "already")])

@@ -14,6 +14,7 @@ from latentry.models.datasets import Datasets
 from latentry.models.jobs import JobRequest, Ledger
 from latentry.models.store import Store
 from support.redis import RedisServer
+from support.s3 import S3Server
 from support.service import clean_environment, eventually, running_service
 
 
@@ -22,23 +23,26 @@ class Site:
 
     lease = 3
 
-    def __init__(self, folder, cleanup):
+    def __init__(self, folder, cleanup, store=None):
         self.folder, self._cleanup = folder, cleanup
-        self.store = Store(folder / "store")
+        self.store = store or Store(folder / "store")
         self.ledger = Ledger(self.store)
         self.table = folder / "table.csv"
         rows = np.random.default_rng(0).normal(size=(60, 3)).round(3)
         self.table.write_text("a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
-        self._env = {"LATENTRY_JOB_LEASE": str(self.lease), "TMPDIR": str(self.scratch)}
+
+    @property
+    def _env(self):
+        return {"LATENTRY_JOB_LEASE": str(self.lease), "TMPDIR": str(self.scratch)}
 
     def service(self, redis=None):
         env = self._env | ({"LATENTRY_REDIS": redis.url} if redis else {})
-        return self._cleanup.enter_context(running_service(self.folder / "store", env=env))
+        return self._cleanup.enter_context(running_service(self.store.objects.url, env=env))
 
     def worker(self, redis):
-        command = [*COMMAND, "worker", "--store", self.folder / "store"]
+        command = [*COMMAND, "worker", "--store", self.store.objects.url]
         with (self.folder / "workers.log").open("a") as log:
             env = clean_environment({**self._env, "LATENTRY_REDIS": redis.url})
             worker = subprocess.Popen(command, env=env, stdout=log, stderr=log)
@@ -92,6 +96,24 @@ class Site:
 def site(tmp_path):
     with ExitStack() as cleanup:
         yield Site(tmp_path, cleanup)
+
+
+@pytest.fixture
+def s3_site(tmp_path, monkeypatch):
+    with ExitStack() as cleanup:
+        server = cleanup.enter_context(S3Server(tmp_path))
+        site = Site(tmp_path, cleanup, server.store(monkeypatch))
+        site.server = server
+        yield site
+
+
+@pytest.fixture(params=["without redis", "with redis"])
+def runner(request, site):
+    """Starts one more process that runs jobs, and returns it: a service, or a worker."""
+    if request.param == "without redis":
+        return lambda: site.service().process
+    redis = request.getfixturevalue("redis")
+    return lambda: site.worker(redis)
 
 
 @pytest.fixture

@@ -70,6 +70,22 @@ def test_an_ambiguous_upload_is_kept_for_a_job_that_settles_it(http):
     assert http.post("/jobs", json={**job, "date_order": "day-first"}).status_code == 202
 
 
+def test_an_upload_with_a_stray_marker_is_kept_for_a_job_that_names_it(http):
+    rows = "".join(f"{row * 1.5 if row != 150 else 'pending'},{row * 7 % 31}\n" for row in range(300))
+    shown = http.post("/datasets", content=f"spend,age\n{rows}").json()
+
+    assert shown["schema"] is None and "--na 'pending'" in shown["problem"]
+    assert (
+        http.post("/jobs", json={"model": "a", "dataset": shown["id"], "na": ["pending"]}).status_code == 202
+    )
+
+
+def test_an_upload_is_not_kept_because_its_text_looks_like_a_flag(http):
+    reply = http.post("/datasets", content="--decimal\n" + "".join(f"key-{row}\n" for row in range(300)))
+
+    assert (reply.status_code, reply.json()["code"]) == (422, "invalid_input")
+
+
 @pytest.mark.parametrize("declared", [True, False])
 def test_an_upload_past_the_limit_is_refused(http, declared):
     content = bytes(LIMIT + 1)
@@ -127,6 +143,18 @@ def test_a_repeated_idempotency_key_gives_the_same_job(http, dataset):
     assert (first.status_code, first.json()["status"], first.json()) == (202, "queued", second.json())
     assert [job["model"] for job in http.get("/jobs").json()["jobs"]].count("nightly") == 1
     assert http.post("/jobs", json={**body, "seed": 1}, headers=headers).status_code == 409
+
+
+def test_jobs_are_listed_a_page_at_a_time(http, dataset):
+    ids = [http.post("/jobs", json={"model": "paged", "dataset": dataset}).json()["id"] for _ in range(3)]
+
+    first = http.get("/jobs?limit=2").json()
+    http.post("/jobs", json={"model": "paged", "dataset": dataset})
+    rest = http.get("/jobs", params={"before": first["next"]}).json()
+
+    assert [job["id"] for job in (*first["jobs"], rest["jobs"][0])] == ids[::-1]
+    assert rest["next"] is None
+    assert "'limit'" in http.get("/jobs?limit=1001").json()["error"]
 
 
 def test_following_a_job_ends_when_it_is_cancelled(http, dataset):

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import time
 import zlib
 
 import pytest
@@ -49,23 +48,6 @@ def test_an_accepted_job_survives_a_redis_that_is_away_then_flushed_then_restart
     assert PASSWORD not in site.worker_log()
 
 
-def test_a_job_three_times_its_lease_runs_once_with_two_workers(site, redis):
-    workers = site.worker(redis), site.worker(redis)
-    site.until(lambda: redis.client.scard("rq:workers") == 2)
-    job = site.submit()
-
-    with site.held(site.training_process(*workers)):
-        Tickets(redis.url).send([job.id])  # even a doubled ticket does no harm
-        time.sleep(3 * site.lease)
-        assert job.status().status == "running"
-    status = site.ended(job.id)
-
-    assert (status.status, status.attempts, site.store.versions("table")) == ("succeeded", 1, [1])
-    for worker in workers:
-        worker.terminate()
-    assert [worker.wait(60) for worker in workers] == [0, 0]
-
-
 def test_a_job_outlives_a_killed_worker_a_stopped_one_and_a_killed_training_process(site, redis):
     job = site.submit()
     for ending, exit_status in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)):
@@ -81,6 +63,18 @@ def test_a_job_outlives_a_killed_worker_a_stopped_one_and_a_killed_training_proc
     status = site.ended(job.id)
 
     assert (status.status, status.attempts, site.store.versions("table")) == ("succeeded", 4, [1])
+
+
+def test_a_doubled_ticket_starts_no_second_attempt_and_idle_workers_stop_cleanly(site, redis):
+    job = site.submit()
+    job.claim("another worker", lease=3600)
+    Tickets(redis.url).send([job.id])
+
+    worker = site.worker(redis)
+    site.until(lambda: not redis.client.keys("rq:job:*"))
+    worker.terminate()
+
+    assert (worker.wait(60), job.status().attempts) == (0, 1)
 
 
 def test_a_waiting_job_has_one_ticket_and_it_is_json(redis):

@@ -3,8 +3,10 @@
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
-from latentry.models.jobs import MAX_DEATHS
+import psutil
+
 from latentry.service.jobs.runner import Runner
 
 ROW = {"inputs": [{"a": 0.1, "b": 0.2, "c": 0.3}]}
@@ -56,30 +58,6 @@ def test_a_job_outlives_a_stopped_service_and_a_killed_one(site):
     assert (status.status, status.attempts, site.store.versions("table")) == ("succeeded", 3, [1])
 
 
-def test_a_job_that_kills_its_process_every_time_is_given_up(site):
-    job = site.submit()
-    service = site.service()
-
-    for _ in range(MAX_DEATHS):
-        os.kill(training := site.training_process(service.process), signal.SIGKILL)
-        site.gone(training)
-    status = site.ended(job.id)
-
-    assert (status.status, status.attempts) == ("failed", MAX_DEATHS)
-    assert "lack of memory" in status.error
-
-
-def test_data_that_cannot_be_learned_fails_with_the_cause_and_is_not_retried(site):
-    site.table.write_text("a,b\n" + "1,x\n" * 50)
-    job = site.submit()
-    site.service()
-
-    status = site.ended(job.id)
-
-    assert (status.status, status.attempts, site.store.names()) == ("failed", 1, [])
-    assert "constant" in status.error and str(site.folder) not in status.error
-
-
 def test_a_store_that_cannot_be_used_leaves_the_job_to_be_tried_again(site):
     job = site.submit()
     (site.folder / "store/models").write_text("a file where a folder belongs")
@@ -90,3 +68,15 @@ def test_a_store_that_cannot_be_used_leaves_the_job_to_be_tried_again(site):
     assert (status.status, status.error) == ("queued", None)
     assert "Attempt 1 ended early. The store" in status.notes[0]
     site.until(lambda: site.ledger.due() == [job.id])
+
+
+def test_a_hung_training_process_is_killed_and_the_next_is_given_longer(site):
+    job, runner = site.submit(), Runner(site.store, lease=site.lease, patience=1)
+
+    for seconds in (1, 2):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(runner.run, job.id)
+            os.kill(training := site.training_process(psutil.Process()), signal.SIGSTOP)
+        assert not psutil.pid_exists(training)
+        assert f"hung, with no progress for {seconds} seconds" in job.status().notes[0]
+        assert site.ledger.due() == [job.id]

@@ -1,0 +1,103 @@
+"""The faults that must end alike whether a service runs the job or a worker does."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from latentry.cli.background import COMMAND
+from latentry.models.jobs import MAX_DEATHS
+from latentry.service.jobs.runner import Runner
+
+
+def test_a_job_three_times_its_lease_runs_once_and_the_next_for_its_name_is_gated_against_it(site, runner):
+    runners = runner(), runner()
+    first, second = site.submit(), site.submit()
+
+    with site.held(site.training_process(*runners)):
+        time.sleep(3 * site.lease)
+        assert [job.status().status for job in (first, second)] == ["running", "queued"]
+    ended = [site.ended(job.id) for job in (first, second)]
+
+    assert [(job.status, job.attempts, job.version) for job in ended] == [
+        ("succeeded", 1, 1),
+        ("succeeded", 1, 2),
+    ]
+    assert (site.store.versions("table"), site.store.manifest("table@2").parent) == ([1, 2], 1)
+    assert "version 1" in ended[1].reason
+
+
+def test_a_job_that_kills_its_process_every_time_is_given_up(site, runner):
+    job, parent = site.submit(), runner()
+
+    for _ in range(MAX_DEATHS):
+        os.kill(training := site.training_process(parent), signal.SIGKILL)
+        site.gone(training)
+    status = site.ended(job.id)
+
+    assert (status.status, status.attempts) == ("failed", MAX_DEATHS)
+    assert "lack of memory" in status.error
+
+
+def test_data_that_cannot_be_learned_fails_with_the_cause_and_is_not_retried(site, runner):
+    site.table.write_text("a,b\n" + "1,x\n" * 50)
+    job = site.submit()
+    runner()
+
+    status = site.ended(job.id)
+
+    assert (status.status, status.attempts, site.store.names()) == ("failed", 1, [])
+    assert "constant" in status.error and str(site.folder) not in status.error
+
+
+def test_a_job_that_finds_no_space_for_its_version_says_so_and_can_be_cancelled_with_none(site, runner):
+    """A limit on the size of files stands in for the full disk. The data fits it, and a version does not."""
+    job = site.submit()
+    training = psutil.Process(site.training_process(runner()))
+    training.rlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    note = site.until(lambda: next((note for note in job.status().notes if "ended early" in note), None))
+    cancel = subprocess.run(
+        ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", *COMMAND, "jobs", job.id, "--cancel", "--json"],
+        env=os.environ | {"LATENTRY_STORE": site.store.objects.url},
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+
+    assert "could not be written" in note and "space" in note
+    assert json.loads(cancel.stdout)["status"] == job.status().status == "cancelled"
+    assert site.store.objects.keys("models") == []
+
+
+def test_a_killed_fit_goes_on_from_its_checkpoint_which_ends_with_the_job(site, monkeypatch):
+    (site.folder / "sitecustomize.py").write_text(
+        "from latentry.training import checkpoints\ncheckpoints.INTERVAL = 0.1"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(site.folder), prepend=os.pathsep)
+    job, runner = site.submit(method="ae", options={"hidden": "8", "epochs": 500}), Runner(site.store)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(runner.run, job.id)
+        site.until(lambda: site.store.objects.keys(job.checkpoints))
+        os.kill(site.training_process(psutil.Process()), signal.SIGKILL)
+    runner.run(job.id)
+
+    status = job.status()
+    assert (status.status, status.attempts, site.store.objects.keys(job.checkpoints)) == ("succeeded", 2, [])
+    assert any(note.startswith("Resuming from a checkpoint") for note in status.notes)
+
+
+def test_kills_at_random_moments_lose_no_job_and_double_none():
+    command = [sys.executable, "-m", "benchmarks.faults", "kills", "--count=4", "--lease=3", "--json"]
+
+    report = subprocess.run(command, cwd=Path(__file__).parents[3], stdout=subprocess.PIPE, check=True).stdout
+
+    for tally in json.loads(report).values():
+        assert (len(tally["kills"]), tally["lost"], tally["doubled"], tally["orphans"]) == (2, 0, 0, 0)
