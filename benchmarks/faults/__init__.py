@@ -1,0 +1,1 @@
+"""What faults do to jobs, and what jobs do to serving."""

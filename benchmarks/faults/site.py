@@ -1,0 +1,96 @@
+"""A service on a store of its own, with or without Redis and a worker, whose processes may be killed."""
+
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import httpx
+import pandas as pd
+import psutil
+
+from latentry.cli.background import COMMAND, background_service
+from latentry.models import Store
+from latentry.models.jobs import Job, Ledger
+
+from ..workbench import ENVIRONMENT, TOOLS
+
+T = TypeVar("T")
+
+_PATIENCE = 600.0  # seconds
+
+
+def until(condition: Callable[[], T], patience: float = _PATIENCE, step: float = 0.05) -> T:
+    """The first true value of `condition()`, or its last if there is none in time."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()) and time.monotonic() < deadline:
+        time.sleep(step)
+    return value
+
+
+class Site:
+    def __init__(self, folder: Path, cleanup: ExitStack, lease: float, prefix: Sequence[str]) -> None:
+        self.store = Store(folder / "store")
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._folder, self._cleanup, self._prefix = folder, cleanup, prefix
+        self._env = ENVIRONMENT | {
+            "LATENTRY_STORE": self.store.objects.location,
+            "LATENTRY_JOB_LEASE": str(lease),
+            "LATENTRY_DEVICE": "cpu",
+            "PATH": f"{ENVIRONMENT['PATH']}:{TOOLS / 'bin'}",
+            "TMPDIR": str(folder),
+        }
+
+    def start(self, role: str) -> None:
+        """Start the "redis", the "service" or the "worker", anew if it was killed."""
+        if role == "service":
+            running = background_service(self.store.objects.location, env=self._env, prefix=self._prefix)
+            service = self._cleanup.enter_context(running)
+            self.processes[role], self.url = service.process, service.url
+        elif role == "worker":
+            self.processes[role] = self._spawn(*COMMAND, "worker")
+        else:
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                port = probe.getsockname()[1]
+            self._spawn("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "")
+            self._env["LATENTRY_REDIS"] = f"redis://127.0.0.1:{port}"
+
+    def upload(self, table: pd.DataFrame) -> str:
+        return self._post("/datasets", content=table.to_csv(index=False))
+
+    def submit(self, **request: Any) -> Job:
+        return Ledger(self.store).job(self._post("/jobs", json=request))
+
+    def training_process(self) -> psutil.Process | None:
+        parent = self.processes.get("worker") or self.processes["service"]
+        with suppress(psutil.Error):
+            children = psutil.Process(parent.pid).children()
+            return next((child for child in children if "latentry.training.job" in child.cmdline()), None)
+        return None
+
+    def _post(self, path: str, **body: Any) -> str:
+        return (
+            httpx.post(self.url + path, **body, timeout=_PATIENCE, trust_env=False)
+            .raise_for_status()
+            .json()["id"]
+        )
+
+    def _spawn(self, *command: str) -> subprocess.Popen[bytes]:
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(command, cwd=self._folder, env=self._env, stdout=quiet, stderr=quiet)
+        self._cleanup.enter_context(process)
+        self._cleanup.callback(process.kill)
+        return process
+
+
+@contextmanager
+def running_site(roles: Sequence[str], lease: float, prefix: Sequence[str] = ()) -> Iterator[Site]:
+    with TemporaryDirectory() as folder, ExitStack() as cleanup:
+        site = Site(Path(folder), cleanup, lease, prefix)
+        for role in roles:
+            site.start(role)
+        yield site
