@@ -1,0 +1,40 @@
+"""Retrains MODEL on the file at DATA_URL, by a job at SERVICE_URL. Fails unless the new version is promoted.
+
+RUN names this run of the schedule, so that a pod which starts again follows the same job.
+"""
+
+import json
+import os
+import sys
+import time
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+_TIMEOUT = 600  # seconds, in which the service must have read the upload
+
+
+def call(path: str, body: Any = None, headers: dict[str, str] | None = None) -> dict[str, Any]:
+    authorization = {"Authorization": f"Bearer {os.environ['LATENTRY_ADMIN_KEY']}"}
+    request = Request(os.environ["SERVICE_URL"] + path, body, authorization | (headers or {}))
+    try:
+        with urlopen(request, timeout=_TIMEOUT) as reply:
+            return json.load(reply)
+    except HTTPError as error:
+        sys.exit(f"{path} answered {error.code}: {error.read().decode()}")
+
+
+def main() -> None:
+    with urlopen(os.environ["DATA_URL"], timeout=_TIMEOUT) as data:
+        dataset = call("/datasets", data)["id"]
+    request = json.dumps({"model": os.environ["MODEL"], "dataset": dataset}).encode()
+    job = call("/jobs", request, {"Idempotency-Key": f"{os.environ['RUN']}/{dataset}"})
+    while not job["finished"]:
+        time.sleep(2)
+        job = call(f"/jobs/{job['id']}")
+    print(json.dumps(job))
+    sys.exit(0 if job["promoted"] else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""The Kubernetes manifests, as far as they can be held to the product without a cluster."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from latentry.models import Store
+from latentry.models.jobs import Ledger, Result
+from latentry.service.settings import Settings
+from support import samples
+from support.redis import RedisServer
+from support.service import clean_environment, eventually, running_service
+
+DEPLOY = Path(__file__).parents[1] / "deploy"
+
+
+def pods():
+    for file in yaml.safe_load((DEPLOY / "kustomization.yaml").read_text())["resources"]:
+        for resource in yaml.safe_load_all((DEPLOY / file).read_text()):
+            owner = resource.get("spec", {}).get("jobTemplate", resource)
+            if template := owner.get("spec", {}).get("template"):
+                yield resource["metadata"]["name"], template["spec"]
+
+
+def test_every_pod_is_unprivileged_and_sets_only_settings_that_exist():
+    settings = {f"LATENTRY_{field.upper()}" for field in Settings.model_fields}
+
+    assert sorted(dict(pods())) == ["prune", "redis", "retrain", "service", "worker"]
+    for name, pod in pods():
+        (container,) = pod["containers"]
+        assert (
+            pod["securityContext"]["runAsNonRoot"] and container["securityContext"]["readOnlyRootFilesystem"]
+        )
+        assert name == "redis" or pod["enableServiceLinks"] is False
+        given = {variable["name"] for variable in container.get("env", [])}
+        assert {variable for variable in given if variable.startswith("LATENTRY_")} <= settings
+
+
+@pytest.fixture
+def keyed(tmp_path):
+    """A service with keys, whose jobs wait for a worker that never comes."""
+    with RedisServer(tmp_path) as redis:
+        env = {"LATENTRY_REDIS": redis.url, "LATENTRY_API_KEY": "use", "LATENTRY_ADMIN_KEY": "rule"}
+        with running_service(tmp_path / "store", env=env) as service:
+            yield service
+
+
+def test_the_probes_need_no_key(keyed):
+    (container,) = dict(pods())["service"]["containers"]
+
+    for probe in ("readinessProbe", "livenessProbe"):
+        assert keyed.http.get(container[probe]["httpGet"]["path"]).status_code == 200
+
+
+@pytest.mark.parametrize("promoted", [True, False])
+def test_a_scheduled_retrain_makes_one_job_however_often_it_starts_and_reports_the_gate(
+    keyed, tmp_path, promoted
+):
+    samples.customers(50).to_csv(data := tmp_path / "customers.csv", index=False)
+    settings = {"SERVICE_URL": keyed.url, "DATA_URL": data.as_uri(), "MODEL": "customers", "RUN": "retrain-1"}
+    env = clean_environment(settings | {"LATENTRY_ADMIN_KEY": "rule", "no_proxy": "*"})
+    command, ledger = [sys.executable, DEPLOY / "retrain.py"], Ledger(Store(tmp_path / "store"))
+
+    with subprocess.Popen(command, env=env) as evicted:
+        try:
+            (job,) = eventually(ledger.unfinished)
+        finally:
+            evicted.kill()
+    job.finish(Result(status="succeeded", version=2, promoted=promoted))
+    again = subprocess.run(command, env=env, capture_output=True, timeout=120)
+
+    assert (json.loads(again.stdout)["id"], again.returncode) == (job.id, 0 if promoted else 1)
