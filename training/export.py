@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from ..models.manifest import Graph
 from ..models.manifest import Tensor as Layout
 from .folding import fold_input_scaling
-from .network import Network, Reading
+from .looping import close_loops
+from .network import Network
 from .tracing import Input, trace
 
 
@@ -31,6 +32,7 @@ def export(network: Network) -> dict[str, tuple[Graph, bytes]]:
         cut = extractor.extract_model(list(names), list(outputs))
         _tidy(cut, graph, names | outputs)
         fold_input_scaling(cut.graph)
+        close_loops(cut)
         inputs, results = (tuple(map(_layout, values)) for values in (cut.graph.input, cut.graph.output))
         graphs[graph] = Graph(inputs=inputs, outputs=results), cut.SerializeToString()
     return graphs
@@ -56,7 +58,7 @@ class _Whole(nn.Module):
 
     def forward(self, *tensors: Tensor) -> dict[str, Tensor]:
         feeds: dict = dict(zip(self.inputs, tensors, strict=True))
-        feeds["inputs"] = Reading(self.network.method, feeds["inputs"])
+        feeds["inputs"] = self.network.read(feeds["inputs"])
         outputs = {}
         for graph, layout in self.network.layouts().items():
             fields = getattr(self.network, graph)(

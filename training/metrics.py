@@ -30,7 +30,7 @@ def measure(
         "held_out_rows": len(held_out),
         "loss": loss,
         "baseline_loss": baseline,
-        "clusters": method.options.clusters,
+        "clusters": method.cluster_count,
         "silhouette": silhouette(torch.cdist(codes, codes), clusters[: len(codes)]),
         **method.measure(held_out.cells()),
         "labels": {column: score for column, score in scores.items() if score},

@@ -9,8 +9,11 @@ from torch import Tensor, nn
 
 from .examples import Examples
 from .heads.anomaly import Anomaly
+from .heads.sampler import Sampler
+from .heads.table import TableHeads
 from .kinds import Cells
-from .methods import Method
+from .kinds.table import Table
+from .methods import DEFAULT_METHOD, METHODS, Method
 
 Fields = dict[str, Tensor]
 
@@ -18,8 +21,10 @@ Fields = dict[str, Tensor]
 class Reading:
     """What a method makes of some rows. Each part is worked out once, however many graphs use it."""
 
-    def __init__(self, method: Method, inputs: Tensor, gaps: bool = True) -> None:
-        self.method, self.inputs, self.gaps = method, inputs, gaps
+    def __init__(
+        self, method: Method, inputs: Tensor, gaps: bool = True, table: TableHeads | None = None
+    ) -> None:
+        self.method, self.inputs, self.gaps, self.table = method, inputs, gaps, table
 
     @cached_property
     def gapless(self) -> "Reading":
@@ -36,19 +41,33 @@ class Reading:
 
     @cached_property
     def prediction(self) -> Tensor:
-        return self.method.decode(self.codes)
+        return self.method.rebuild(self.cells, self.codes)
+
+    @cached_property
+    def guess(self) -> Tensor:
+        """The filling head's prediction, which holds at the gaps."""
+        assert self.table is not None
+        return self.table.filler(self.method.kind, self.cells)
 
     @cached_property
     def cell_errors(self) -> Tensor:
         return self.method.kind.errors(self.prediction, self.inputs)
 
     @cached_property
+    def given_count(self) -> Tensor:
+        return (~self.inputs.isnan()).to(self.cell_errors.dtype).sum(1).clamp(min=1)
+
+    @cached_property
+    def errors(self) -> Tensor:
+        """`(rows,)`: the mean error over the given cells."""
+        return self.cell_errors.sum(1) / self.given_count
+
+    @cached_property
     def signals(self) -> Tensor:
-        """`(rows, 2)`: the mean error over the given cells, and the same had the mean row been predicted."""
+        """`(rows, 2)`: `errors`, and the same had the mean row been predicted."""
         kind = self.method.kind
-        baseline = kind.errors(kind.typical(), self.inputs)
-        given = (~self.inputs.isnan()).to(baseline.dtype).sum(1, keepdim=True).clamp(min=1)
-        return torch.stack([self.cell_errors.sum(1), baseline.sum(1)], 1) / given
+        baseline = kind.errors(kind.typical(), self.inputs).sum(1) / self.given_count
+        return torch.stack([self.errors, baseline], 1)
 
 
 def read_all(method: Method, examples: Examples, part: Callable[[Reading], Tensor]) -> Tensor:
@@ -64,6 +83,16 @@ class Network(nn.Module):
         super().__init__()
         self.method = method
         self.anomaly = Anomaly()
+        is_default = isinstance(method, METHODS[DEFAULT_METHOD])
+        kind = method.kind
+        self.table = TableHeads(kind, method.classes) if is_default and isinstance(kind, Table) else None
+
+    @property
+    def _sampler(self) -> Sampler | None:
+        return None if self.table is None else self.table.sampler
+
+    def read(self, inputs: Tensor) -> Reading:
+        return Reading(self.method, inputs, table=self.table)
 
     def layouts(self) -> dict[str, dict[str, tuple[torch.dtype, tuple[int, ...]]]]:
         """For each graph that is served, its inputs' types and the shapes of one row."""
@@ -74,7 +103,8 @@ class Network(nn.Module):
         layouts = dict.fromkeys(method.operations, inputs)
         if "generate" in layouts:
             codes = {"codes": (torch.float32, (method.code_size,))}
-            layouts |= {"generate": noise | condition, "vary": inputs | noise, "decode": codes}
+            own = {"noise": (torch.float32, (self._sampler.noise_width,))} if self._sampler else noise
+            layouts |= {"generate": own | condition, "vary": inputs | noise, "decode": codes}
         return layouts
 
     @torch.no_grad()
@@ -83,7 +113,7 @@ class Network(nn.Module):
         layout = self.layouts()[graph]
         given: dict = {name: torch.tensor(feeds[name], dtype=dtype) for name, (dtype, _) in layout.items()}
         if "inputs" in given:
-            given["inputs"] = Reading(self.method, given["inputs"])
+            given["inputs"] = self.read(given["inputs"])
         return {name: values.numpy() for name, values in getattr(self, graph)(**given).items()}
 
     def encode(self, inputs: Reading) -> Fields:
@@ -92,8 +122,8 @@ class Network(nn.Module):
     def reconstruct(self, inputs: Reading) -> Fields:
         return {
             "outputs": self.method.kind.outputs(inputs.prediction),
-            "errors": inputs.signals[:, 0],
-            "anomaly_scores": self.anomaly(inputs.signals),
+            "errors": inputs.errors,
+            "anomaly_scores": self._scores(inputs),
             "column_errors": inputs.cell_errors,
         }
 
@@ -101,9 +131,14 @@ class Network(nn.Module):
         return self.method.cluster(inputs.gapless.cells, inputs.gapless.codes)
 
     def denoise(self, inputs: Reading) -> Fields:
-        return {"outputs": self.method.kind.plausible(self.method.denoise(inputs.cells, inputs.prediction))}
+        cleaned = self.method.denoise(inputs.cells, inputs.prediction)
+        if self.table is not None:
+            cleaned = inputs.guess + inputs.cells.masked(cleaned - inputs.guess)
+        return {"outputs": self.method.kind.plausible(cleaned)}
 
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> Fields:
+        if self._sampler:
+            return {"outputs": self._sampler(noise, condition)}
         return self._drawn(self.method.density.draw(noise[:, : 1 + self.method.code_size], condition), noise)
 
     def vary(self, inputs: Reading, noise: Tensor) -> Fields:
@@ -112,6 +147,13 @@ class Network(nn.Module):
 
     def decode(self, codes: Tensor) -> Fields:
         return {"outputs": self.method.kind.outputs(self.method.decode(codes))}
+
+    def _scores(self, rows: Reading) -> Tensor:
+        if self.table is None:
+            return self.anomaly(rows.signals)
+        kind = self.method.kind
+        features = kind.cells(kind.filled(rows.inputs, rows.guess)).features
+        return self.table.oddness(features, kind.excess(rows.inputs))
 
     def _drawn(self, codes: Tensor, noise: Tensor) -> Fields:
         """The noise's first columns made `codes`; the rest draw each cell."""

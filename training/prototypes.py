@@ -129,3 +129,15 @@ def count_distinct(points: Tensor) -> int:
     """How many rows differ, told by one number a row rather than by sorting whole rows."""
     weights = torch.linspace(1, 2, points.shape[1], dtype=torch.float64, device=points.device).log1p()
     return len(torch.cat([(chunk * weights).sum(1) for chunk in points.split(1024)]).unique())
+
+
+def leading_axes(features: Tensor, most: int) -> tuple[Tensor, Tensor, float]:
+    """Of centred `features`: principal axes `(width, axes)`, their variances, and the mean of the others'."""
+    rows, width = features.shape
+    if width <= most:
+        variances, axes = torch.linalg.eigh((features.T @ features).double() / rows)
+        return axes.float(), variances.clamp(min=0).float(), 0.0
+    _, singular, axes = torch.svd_lowrank(features, q=min(most, rows), niter=2)
+    variances = singular.square() / rows
+    rest = float(features.square().sum() / rows - variances.sum())
+    return axes, variances, max(0.0, rest) / (width - len(variances))

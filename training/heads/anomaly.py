@@ -39,14 +39,14 @@ class Anomaly(nn.Module):
         median, upper = _logged(signals).quantile(torch.tensor([0.5, 0.84]), dim=0)
         self.median, self.spread = median, (upper - median).clamp(min=_LEAST_SPREAD)
         self.threshold = torch.ones(())
-        self.threshold = _upper_quantile(self(signals))
+        self.threshold = upper_quantile(self(signals))
 
 
 def _logged(signals: Tensor) -> Tensor:
     return (signals + _FLOOR).log().float()
 
 
-def _upper_quantile(scores: Tensor) -> Tensor:
+def upper_quantile(scores: Tensor) -> Tensor:
     """The score that `_RATE` of rows pass. A few dozen rows cannot show it, so it is read from an
     exponential tail fitted to the highest; with thousands, that is close to the plain quantile."""
     count = min(len(scores) // 2, max(_TAIL_ROWS, round(1.5 * _RATE * len(scores))))

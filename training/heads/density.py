@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..examples import UNLABELLED
 from ..kinds import Cells
-from ..kinds.categories import choose
+from ..kinds.categories import choose, uniform
 from ..prototypes import plus_plus, squared_distances
 
 _MOST_COMPONENTS = 32
@@ -32,7 +32,7 @@ class Density(nn.Module):
         cumulative = (
             self.cumulative[:1] if condition is None else self.cumulative.index_select(0, condition + 1)
         )
-        component = choose(cumulative, noise[:, 0]).clamp(max=count - 1)
+        component = choose(cumulative, uniform(noise[:, :1])).clamp(max=count - 1)
         # Every component's draw and then a choice: smaller than gathering a matrix for each row.
         draws = (noise[:, 1:] @ self.factors.transpose(0, 1).flatten(1)).view(-1, count, latent) + self.means
         chosen = component[:, None] == torch.arange(count, device=noise.device)

@@ -1,13 +1,18 @@
 """Fit every head of a network whose method has been fitted."""
 
+import math
+
 from torch import Tensor
 
 from ...api.errors import TrainingFailed
+from ..devices import threads
 from ..examples import Examples
 from ..loop import Trainer
 from ..network import Network, Reading, read_all
+from .effort import Effort
 
 _HEAD_ROWS = 10_000
+_TIME_SHARE = 0.1  # of the time limit, for each table head
 _DIVERGED = 20  # times the baseline's loss
 _CONSTANT = 1e-6
 
@@ -22,7 +27,13 @@ def fit_heads(network: Network, examples: Examples, held_out: Examples, trainer:
     method.fit_density(sample, codes)
     if method.scatters:
         method.kind.fit_scatter(few.prediction, few.inputs)
-    network.anomaly.fit(read_all(method, held_out, lambda reading: reading.signals))
+    if network.table is None:
+        network.anomaly.fit(read_all(method, held_out, lambda reading: reading.signals))
+        return
+    epochs = None if method.options.epochs == "auto" else method.options.epochs
+    seconds = _TIME_SHARE * (trainer.time_limit or math.inf)
+    with threads(parallel=False):  # their steps are too small to share
+        network.table.fit(examples, held_out, Effort(trainer.progress, epochs, seconds))
 
 
 def _refuse_if_broken(codes: Tensor, rows: Reading) -> None:

@@ -72,11 +72,22 @@ class DataKind(nn.Module):
         """The reported loss of each cell, `(rows, columns)`: unbounded, and 0 for a gap."""
         raise NotImplementedError
 
+    def excess(self, inputs: Tensor) -> Tensor:
+        """How odd each cell of a table is in ways that its features do not show, `(rows, columns)`.
+
+        It is 0 but for an unknown category and for a number so far out that it is clamped.
+        """
+        raise NotImplementedError
+
     # Back to the user's units
 
     def outputs(self, prediction: Tensor) -> Tensor:
         """The likeliest row."""
         raise NotImplementedError
+
+    def filled(self, inputs: Tensor, prediction: Tensor) -> Tensor:
+        """`inputs` with the likeliest value in each gap."""
+        return torch.where(inputs.isnan(), self.outputs(prediction), inputs)
 
     def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         """A row that could be in the training data: the likeliest, or with `noise` a random one."""

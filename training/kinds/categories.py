@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ..lookups import picked
 from .base import Cells, DataKind
 
 _LEAST_SHARE = 1e-4
@@ -52,17 +53,19 @@ class Categories(DataKind):
         return (inputs >= 0) & (inputs < self.sizes)
 
     def _one_hot(self, indices: Tensor) -> Tensor:
-        return (self.spread(indices.float()) == self.slot_value).float()
+        return (indices == self.slot_value).float()
 
     def _padded(self, prediction: Tensor) -> Tensor:
-        return prediction.index_select(1, self.padded_slots).view(-1, self.columns, self.most) + self.padding
+        return picked(prediction, self.padded_slots).view(-1, self.columns, self.most) + self.padding
 
     def _slots(self, padded: Tensor) -> Tensor:
         return padded.reshape(-1, self.columns * self.most).index_select(1, self.unpadded)
 
     def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
-        given = self.spread(self._known(inputs).float())  # to a network, an unknown value is a gap
-        return Cells((self._one_hot(inputs) - self.shares) * given, given)
+        # To a network, an unknown value is a gap.
+        indices = self.spread(torch.where(self._known(inputs), inputs, -1).float())
+        given = (indices + 1).clamp(max=1)
+        return Cells((self._one_hot(indices) - self.shares) * given, given)
 
     def as_prediction(self, features: Tensor) -> Tensor:
         return (features + self.shares).clamp(min=_LEAST_SHARE).log()
@@ -81,29 +84,37 @@ class Categories(DataKind):
         errors = torch.where(self._known(inputs), (nats * chosen).sum(2), _UNKNOWN)
         return errors.masked_fill(inputs.isnan(), 0).double()
 
+    def excess(self, inputs: Tensor) -> Tensor:
+        return ((inputs < 0) | (inputs >= self.sizes)).double() * _UNKNOWN
+
     def outputs(self, prediction: Tensor) -> Tensor:
         return self._padded(prediction).argmax(2).double()
 
     def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         if noise is None:
             return self.outputs(prediction)
-        return choose(self._padded(prediction).softmax(2).cumsum(2), noise).double().minimum(self.sizes - 1)
+        cumulative = self._padded(prediction).softmax(2).cumsum(2)
+        return choose(cumulative, uniform(noise)[:, :, None]).double().minimum(self.sizes - 1)
 
     def spread(self, values: Tensor) -> Tensor:
-        return values.index_select(1, self.slot_column)
+        return picked(values, self.slot_column)
 
     def jittered(self, features: Tensor, deviation: Tensor) -> Tensor:
         return features
 
     def extremes(self, features: Tensor) -> Tensor:
         draws = torch.rand_like(features[:, : self.columns])
-        return self._one_hot((draws * self.sizes).floor()) - self.shares
+        return self._one_hot(self.spread((draws * self.sizes).floor().float())) - self.shares
 
 
-def choose(cumulative: Tensor, noise: Tensor) -> Tensor:
-    """Draw an index along the last axis of `cumulative` shares, from one standard normal `noise` each.
+def uniform(noise: Tensor) -> Tensor:
+    """Standard normal `noise` as shares from 0 to 1."""
+    return (1 + torch.erf(noise / math.sqrt(2))) / 2
+
+
+def choose(cumulative: Tensor, shares: Tensor) -> Tensor:
+    """Draw an index along the last axis of `cumulative` shares, from uniform `shares` with 1 on that axis.
 
     Rounding can leave the last share short of 1, so the caller bounds the result.
     """
-    uniform = (1 + torch.erf(noise / math.sqrt(2))) / 2
-    return (cumulative <= uniform[..., None]).sum(-1)
+    return (cumulative <= shares).sum(-1)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ..lookups import looked_up
 from .base import Cells, DataKind
 
 _FEW_VALUES = 128
@@ -101,6 +102,10 @@ class Numbers(DataKind):
         misses = self._standardised(inputs) - prediction.double()
         return (misses * misses).masked_fill(inputs.isnan(), 0)
 
+    def excess(self, inputs: Tensor) -> Tensor:
+        beyond = self._standardised(inputs).abs() - self.limit
+        return torch.where(beyond > 0, beyond, 0)
+
     def outputs(self, prediction: Tensor) -> Tensor:
         values = prediction.double() * self.scale + self.centre
         return torch.where(self.whole, values.round(), values) if self.rounds else values
@@ -114,9 +119,9 @@ class Numbers(DataKind):
             return values
         firsts = torch.arange(self.columns, device=values.device) * most
         nearest = firsts + (values[:, :, None] > self.fences).sum(2)
-        return torch.where(
-            self.listed, nn.functional.embedding(nearest, self.levels.view(-1, 1))[:, :, 0], values
-        )
+        # The best guess at a fraction may lie between two that were seen; a code or a sample may not.
+        listed = self.listed & self.whole if noise is None else self.listed
+        return torch.where(listed, looked_up(self.levels.view(-1), nearest), values)
 
     def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
         given = (~inputs.isnan()).sum(0).clamp(min=1)

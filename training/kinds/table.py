@@ -43,6 +43,7 @@ class Table(DataKind):
             self.parts.append(_Part(kind, slice(self.columns, columns), slice(self.width, width)))
             self.columns, self.width = columns, width
         self.noise_width = self.columns
+        self.is_number = [at in whole for at in range(self.columns)]
         self.mixed = len(kinds) > 1  # otherwise the graph needs no op to sort, split or join
         self.register_buffer("sorting", torch.tensor([*whole, *sizes]))
         self.register_buffer("unsorting", self.sorting.argsort())
@@ -101,6 +102,9 @@ class Table(DataKind):
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
         return self._by_column([kind.errors(*own) for kind, *own in self._paired(prediction, inputs)])
+
+    def excess(self, inputs: Tensor) -> Tensor:
+        return self._by_column([part.kind.excess(self._columns(inputs, part)) for part in self.parts])
 
     def outputs(self, prediction: Tensor) -> Tensor:
         return self._by_column(self._each(prediction, lambda kind, own: kind.outputs(own)))

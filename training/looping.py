@@ -1,0 +1,84 @@
+"""A loop that is traced once and exported as ONNX's Loop, so a graph's size does not grow with its turns.
+
+PyTorch's own loop operators compile their body, which takes longer than a small fit. Here a turn is
+traced between two marker nodes, and `close_loops` then moves what lies between them into a Loop.
+"""
+
+from collections.abc import Callable, Sequence
+
+import onnx
+import torch
+from onnx import TensorProto, helper
+from torch import Tensor
+
+_DOMAIN = "latentry"
+_ELEMENTS = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
+
+
+def repeat(turn: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor) -> Sequence[Tensor]:
+    """`state = turn(at, *state)` for `at` from 0 to under `count`, which are both int64 scalars."""
+    if not torch.onnx.is_in_onnx_export():
+        for at in torch.arange(int(count)):
+            state = tuple(turn(at, *state))
+        return state
+    at, *entered = _marked("Begin", count, *state)
+    return _marked("End", at, *turn(at, *entered))[1:]
+
+
+def _marked(marker: str, *values: Tensor) -> Sequence[Tensor]:
+    return torch.onnx.ops.symbolic_multi_out(
+        f"{_DOMAIN}::{marker}",
+        values,
+        {"elements": [_ELEMENTS[value.dtype] for value in values]},
+        dtypes=[value.dtype for value in values],
+        shapes=[value.shape for value in values],
+        version=1,
+    )
+
+
+def close_loops(model: onnx.ModelProto) -> None:
+    """Replace each pair of markers, and the nodes that depend on the first, with a Loop."""
+    outer: list[onnx.NodeProto] = []
+    body: list[onnx.NodeProto] = []
+    varying: set[str] = set()
+    for node in model.graph.node:
+        if node.domain == _DOMAIN and node.op_type == "End":
+            outer.append(_loop(body[0], body[1:], node))
+            body, varying = [], set()
+        elif node.domain == _DOMAIN or varying.intersection(node.input):
+            body.append(node)
+            varying.update(node.output)
+        else:
+            outer.append(node)
+    _move_constants(model.graph, outer)
+    model.graph.ClearField("node")
+    model.graph.node.extend(outer)
+    for opset in [opset for opset in model.opset_import if opset.domain == _DOMAIN]:
+        model.opset_import.remove(opset)
+
+
+def _move_constants(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
+    """A constant that only a loop reads goes inside it, where no later rewrite can take it for unused."""
+    outside = {name for node in nodes for name in node.input}
+    for body in (node.attribute[0].g for node in nodes if node.op_type == "Loop"):
+        inside = {name for node in body.node for name in node.input} - outside
+        body.initializer.extend(tensor for tensor in graph.initializer if tensor.name in inside)
+    for at in reversed(range(len(graph.initializer))):
+        if graph.initializer[at].name not in outside:
+            del graph.initializer[at]
+
+
+def _loop(begin: onnx.NodeProto, nodes: list[onnx.NodeProto], end: onnx.NodeProto) -> onnx.NodeProto:
+    at, elements = begin.output[0], begin.attribute[0].ints[1:]
+    going, goes_on = (helper.make_tensor_value_info(f"{at}.{name}", TensorProto.BOOL, []) for name in "ab")
+
+    def typed(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
+        return [helper.make_tensor_value_info(*pair, None) for pair in zip(names, elements, strict=True)]
+
+    body = helper.make_graph(
+        [*nodes, helper.make_node("Identity", [going.name], [goes_on.name])],
+        "turn",
+        [helper.make_tensor_value_info(at, TensorProto.INT64, []), going, *typed(begin.output[1:])],
+        [goes_on, *typed(end.input[1:])],
+    )
+    return helper.make_node("Loop", [begin.input[0], "", *begin.input[1:]], end.output[1:], body=body)
