@@ -58,7 +58,7 @@ class Engine:
         self.chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // self.schema.width))
         self.sessions: dict[str, Session] = {}
         self.sizes: dict[str, int] = {}  # bytes of each open graph
-        self._read = files.__getitem__ if files else partial(store.read, manifest)
+        self.read = files.__getitem__ if files else partial(store.read, manifest)
         self._opening = threading.Lock()
 
     def require(self, operation: Operation) -> None:
@@ -151,7 +151,7 @@ class Engine:
         with self._opening:
             if session := self.sessions.get(graph):
                 return session
-            content = self._read(f"{graph}.onnx")
+            content = self.read(f"{graph}.onnx")
             try:
                 session = self.runtime.open(content)
             except LatentryError:

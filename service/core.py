@@ -17,6 +17,7 @@ from ..models.runtime import Runtime, usable_cores
 from ..models.schema import Rows, Schema
 from ..models.store import Store
 from .access import Access
+from .drift import DriftMonitor
 from .lanes import Lane, next_turn
 from .metrics import Metrics
 from .registry import Registry, Served
@@ -66,7 +67,8 @@ class Core:
         cores = max(1, usable_cores() // settings.workers)
         self.runtime = Runtime(settings.device, settings.threads or cores)
         self.registry = Registry(self.store, self.runtime, settings)
-        self.metrics = Metrics(self._gauges, shared_folder)
+        self.drift = DriftMonitor(lambda: (snapshot["drift"] for snapshot in self.metrics.others()))
+        self.metrics: Metrics = Metrics(self._state, shared_folder)
         self.traffic = Traffic(settings, self.metrics)
         # Two pools, so that a graph never waits for a thread behind someone's upload.
         self._graph_threads = ThreadPoolExecutor(4, "graph")
@@ -141,7 +143,9 @@ class Core:
         key = question.lane if graph == question.operation.name else graph
         if key not in served.lanes:
             wanted = served.engine.wanted(question.operation, question.options)
-            served.lanes[key] = Lane(served.engine, graph, wanted, self._graph_threads)
+            served.lanes[key] = Lane(
+                served.engine, graph, wanted, self._graph_threads, self.drift.observer(served.engine)
+            )
         return served.lanes[key]
 
     async def _read(self, visit: Visit, engine: Engine, piece: Piece, question: Question) -> Rows:
@@ -164,15 +168,16 @@ class Core:
             return await self.off_loop(encode)
         return encode() if count * schema.width <= LIGHT_CELLS else await self.in_turn(encode)
 
-    def _gauges(self) -> dict[str, int]:
+    def _state(self) -> dict[str, Any]:
         loaded = self.registry.distinct()
-        return {
+        gauges = {
             "pending_requests": len(self.traffic.visits),
             "pending_bytes": self.traffic.held_bytes,
             "loaded_models": len(loaded),
             "loaded_model_bytes": sum(served.size for served in loaded),
             "broken_models": len(self.registry.broken),
         }
+        return {"gauges": gauges, "drift": self.drift.shared()}
 
 
 def is_light(results: Sequence[Result]) -> bool:

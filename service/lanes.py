@@ -39,9 +39,17 @@ class _Batch:
 class Lane:
     """The way to one graph of one version, for callers that want the same fields."""
 
-    def __init__(self, engine: Engine, graph: str, wanted: Sequence[str], threads: Executor) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        graph: str,
+        wanted: Sequence[str],
+        threads: Executor,
+        observe: Callable[[np.ndarray], None],
+    ) -> None:
+        """`observe` is shown every row that is answered."""
         self.engine, self.graph = engine, graph
-        self._wanted, self._threads = wanted, threads
+        self._wanted, self._threads, self._observe = wanted, threads, observe
         self._check, self._dtype = engine.schema.check, engine.schema.dtype
         self._forming: _Batch | None = None
         self._turn = asyncio.Lock()
@@ -125,7 +133,10 @@ class Lane:
     def _checked_run(self, values: np.ndarray, first_row: int) -> Fields:
         # Checking here, once a batch, costs each request next to nothing.
         gaps = self._check(values, first_row)
-        return self.engine.infer(self.graph, self._wanted, np.ascontiguousarray(values, self._dtype), gaps)
+        values = np.ascontiguousarray(values, self._dtype)
+        fields = self.engine.infer(self.graph, self._wanted, values, gaps)
+        self._observe(values)
+        return fields
 
     def _timed(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
         started = perf_counter()

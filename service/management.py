@@ -4,19 +4,23 @@ import asyncio
 from typing import Any
 
 from ..api.names import checked_name
+from ..models.drift import Drift
+from .core import Core
 from .logs import event
-from .registry import Registry
 
 
 class Management:
-    def __init__(self, registry: Registry) -> None:
-        self._registry, self._store = registry, registry.store
+    def __init__(self, core: Core) -> None:
+        self._registry, self._store, self._drift = core.registry, core.store, core.drift
 
     async def models(self) -> list[dict[str, Any]]:
         return [self._with_fault(entry) for entry in await asyncio.to_thread(self._store.overview)]
 
     async def model(self, model: str) -> dict[str, Any]:
         return self._with_fault(await asyncio.to_thread(self._store.describe, model))
+
+    async def drift(self, model: str) -> Drift:
+        return await self._drift.report((await self._registry.get(model)).engine)
 
     async def promote(self, name: str, version: int) -> dict[str, Any]:
         return await self._switched(name, await asyncio.to_thread(self._store.promote, name, version))

@@ -8,9 +8,10 @@ import os
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import orjson
@@ -35,9 +36,10 @@ Labels = tuple[str, str, str]  # model, operation, code
 class Metrics:
     """With a `folder`, each process leaves its counts there, and any of them reports the sum."""
 
-    def __init__(self, gauges: Callable[[], dict[str, int]], folder: Path | None = None) -> None:
+    def __init__(self, state: Callable[[], dict[str, Any]], folder: Path | None = None) -> None:
+        """`state` gives the `gauges`, and whatever else the other processes need of this one."""
         self._series: dict[Labels, list[float]] = {}
-        self._gauges, self._folder = gauges, folder
+        self._state, self._folder = state, folder
 
     def count(self, labels: Labels, seconds: float, rows: int, requests: int = 1) -> None:
         """Only the name of a model that exists may be a label, so callers cannot invent series."""
@@ -52,26 +54,41 @@ class Metrics:
 
     def share(self) -> dict[str, Any]:
         """This process's counts, also left for the others."""
-        gauges = self._gauges() | {"resident_memory_bytes": _resident_bytes()}
-        snapshot = {"time": time.time(), "series": list(self._series.items()), "gauges": gauges}
+        snapshot = {
+            "time": time.time(),
+            "pid": os.getpid(),
+            "series": list(self._series.items()),
+            **self._state(),
+        }
+        snapshot["gauges"]["resident_memory_bytes"] = _resident_bytes()
         if self._folder:
             draft = self._folder / f"{os.getpid()}.draft"
             draft.write_bytes(orjson.dumps(snapshot))
             draft.replace(draft.with_suffix(".json"))
         return snapshot
 
-    def exposition(self) -> bytes:
+    def others(self) -> list[dict[str, Any]]:
+        """What the other living processes last shared."""
+        return [each for each in self._snapshots() if each["pid"] != os.getpid() and _is_fresh(each)]
+
+    def exposition(self, more: Iterable[Any] = ()) -> bytes:
+        """Prometheus's text, with `more` families of metrics."""
         from prometheus_client import generate_latest
 
-        return generate_latest(self)
+        families: Any = SimpleNamespace(collect=lambda: [*self._families(), *more])
+        return generate_latest(families)
 
-    def collect(self) -> Iterator[Any]:
+    def _snapshots(self) -> list[dict[str, Any]]:
+        return (
+            [orjson.loads(file.read_bytes()) for file in self._folder.glob("*.json")] if self._folder else []
+        )
+
+    def _families(self) -> Iterator[Any]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-        # Even this process's share is read from its file, so that no sum ever goes down between scrapes.
-        snapshots = [self.share()]
-        if self._folder:
-            snapshots = [orjson.loads(file.read_bytes()) for file in self._folder.glob("*.json")]
+        # The others' counts only ever grow, and ours are shared first, so no sum goes down between scrapes.
+        own = self.share()
+        snapshots = self._snapshots() or [own]
         by_code: dict[tuple[str, ...], float] = defaultdict(float)
         by_route: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0] * (_ROWS + 1))
         for labels, series in (entry for snapshot in snapshots for entry in snapshot["series"]):
@@ -91,11 +108,13 @@ class Metrics:
             seconds.add_metric(route, list(buckets), series[_SECONDS])
         yield from (requests, rows, seconds)
 
-        alive = [
-            snapshot["gauges"] for snapshot in snapshots if time.time() - snapshot["time"] < _STALE_SECONDS
-        ]
+        alive = [snapshot["gauges"] for snapshot in snapshots if _is_fresh(snapshot)]
         for name, meaning in GAUGES.items():
             yield GaugeMetricFamily(f"latentry_{name}", meaning, sum(gauges[name] for gauges in alive))
+
+
+def _is_fresh(snapshot: dict[str, Any]) -> bool:
+    return time.time() - snapshot["time"] < _STALE_SECONDS
 
 
 def _resident_bytes() -> int:

@@ -109,7 +109,12 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
         announce(settings, port, rpc.port, core.runtime.device)
     chores = [
         asyncio.create_task(chore)
-        for chore in (core.traffic.sweep(), express.sweep(), _keep_house(core, rpc))
+        for chore in (
+            core.traffic.sweep(),
+            express.sweep(),
+            core.drift.keep_counting(),
+            _keep_house(core, rpc),
+        )
     ]
     try:
         await rest.serve([listener])

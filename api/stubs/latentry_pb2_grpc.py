@@ -96,6 +96,11 @@ class LatentryStub:
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.SerializeToString,
                 response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Model.FromString,
                 _registered_method=True)
+        self.GetDrift = channel.unary_unary(
+                '/latentry.v1.Latentry/GetDrift',
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_struct__pb2.Struct.FromString,
+                _registered_method=True)
         self.Promote = channel.unary_unary(
                 '/latentry.v1.Latentry/Promote',
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.PromoteRequest.SerializeToString,
@@ -230,6 +235,13 @@ class LatentryServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetDrift(self, request, context):
+        """The same document as `GET /models/{name}/drift`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Promote(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -354,6 +366,11 @@ def add_LatentryServicer_to_server(servicer, server):
                     servicer.GetModel,
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.FromString,
                     response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Model.SerializeToString,
+            ),
+            'GetDrift': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDrift,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_struct__pb2.Struct.SerializeToString,
             ),
             'Promote': grpc.unary_unary_rpc_method_handler(
                     servicer.Promote,
@@ -730,6 +747,33 @@ class Latentry:
             '/latentry.v1.Latentry/GetModel',
             latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.SerializeToString,
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Model.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDrift(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/latentry.v1.Latentry/GetDrift',
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.SerializeToString,
+            google_dot_protobuf_dot_struct__pb2.Struct.FromString,
             options,
             channel_credentials,
             insecure,

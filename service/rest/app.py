@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from ...api.errors import InvalidOption, MethodNotAllowed, NotFound, quoted, suggest
 from ...api.operations import OPERATIONS
 from ..core import Core
+from ..drift import drift_metrics
 from ..jobs.desk import JobDesk
 from ..management import Management
 from .inference import inference_router
@@ -31,7 +32,7 @@ def build_app(core: Core, desk: JobDesk) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameter},
     )
-    app.include_router(models_router(Management(core.registry)))
+    app.include_router(models_router(Management(core)))
     app.include_router(jobs_router(desk, max_dataset_bytes=core.settings.max_dataset_bytes))
     app.include_router(inference_router(core))
 
@@ -48,7 +49,10 @@ def build_app(core: Core, desk: JobDesk) -> FastAPI:
 
     @app.get("/metrics", tags=["probes"], summary="Prometheus metrics", response_class=Response)
     async def metrics() -> Response:
-        return Response(core.metrics.exposition(), media_type="text/plain; version=0.0.4")
+        reports = await core.drift.reports(served.engine for served in core.registry.distinct())
+        return Response(
+            core.metrics.exposition(drift_metrics(reports)), media_type="text/plain; version=0.0.4"
+        )
 
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi(request: Request) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...api.errors import InvalidOption
 from ...models.catalogue import catalogue
+from ...models.drift import Drift
 from ..management import Management
 from .uploads import json_object
 
@@ -32,6 +33,10 @@ def models_router(management: Management) -> APIRouter:
     async def show_model(name: str) -> dict[str, Any]:
         """`name` is NAME for the promoted version, or NAME@VERSION."""
         return await management.model(name)
+
+    @router.get("/models/{name}/drift", summary="Compare recent traffic with the training data")
+    async def drift(name: str) -> Drift:
+        return await management.drift(name)
 
     @router.post("/models/{name}/promote", summary="Serve a version", openapi_extra={"requestBody": body})
     async def promote(name: str, request: Request) -> dict[str, Any]:

@@ -21,13 +21,16 @@ from .messages import plain
 
 
 def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHandler]:
-    management = Management(core.registry)
+    management = Management(core)
 
     async def list_models(_: Empty) -> pb.Models:
         return _message(pb.Models, {"models": await management.models()})
 
     async def get_model(request: pb.ModelRequest) -> pb.Model:
         return _message(pb.Model, await management.model(request.name))
+
+    async def get_drift(request: pb.ModelRequest) -> Struct:
+        return _message(Struct, (await management.drift(request.name)).model_dump())
 
     async def promote(request: pb.PromoteRequest) -> pb.Model:
         return _message(pb.Model, await management.promote(request.name, request.version))
@@ -64,6 +67,7 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
     calls = {
         "ListModels": (Empty, list_models),
         "GetModel": (pb.ModelRequest, get_model),
+        "GetDrift": (pb.ModelRequest, get_drift),
         "Promote": (pb.PromoteRequest, promote),
         "Rollback": (pb.ModelRequest, rollback),
         "DeleteModel": (pb.ModelRequest, delete_model),

@@ -25,7 +25,7 @@ def watched(stocked):
     engine.sessions["encode"] = counting
     gate.set()
     with ThreadPoolExecutor(2) as threads:
-        yield Lane(engine, "encode", ["codes"], threads), batches, gate
+        yield Lane(engine, "encode", ["codes"], threads, observe=lambda _: None), batches, gate
 
 
 def together(lane, requests):

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from latentry.models.drift import BASELINE, Baseline, judge
+from support import samples
+
+
+def verdict(store, name, rows):
+    engine = store.load(name).engine
+    baseline = Baseline.model_validate_json(engine.read(BASELINE))
+    return judge(name, 1, baseline, baseline.count(engine, engine.schema.encode(rows).values))
+
+
+@pytest.mark.parametrize("count", [100, 500, 5000])
+def test_fresh_rows_from_the_same_source_raise_no_alarm(stocked, count):
+    for seed in range(1, 16):
+        assert verdict(stocked, "customers", samples.customers(count, seed)).status == "stable"
+        assert verdict(stocked, "readings", samples.readings(count, seed)).status == "stable"
+
+
+@pytest.mark.parametrize(
+    ("column", "change"),
+    [
+        ("spend", lambda cells: cells * 100),
+        ("spend", lambda cells: cells.where(cells.index % 2 == 0)),
+        ("age", lambda cells: cells + 8),
+        ("plan", lambda cells: cells.replace("pro", "gold")),
+        ("active", lambda _: "yes"),
+    ],
+)
+def test_a_shifted_column_is_named_and_no_other(stocked, column, change):
+    frame = samples.customers(1000, seed=1)
+    drift = verdict(stocked, "customers", frame.assign(**{column: change(frame[column])}))
+    assert (drift.status, drift.drifted_columns) == ("drifted", [column])
+
+
+def test_a_new_mix_shows_in_the_clusters_and_not_in_the_anomalies(stocked):
+    drift = verdict(stocked, "customers", samples.customers(3000, seed=1).query("plan == 'pro'"))
+    assert drift.clusters.drifted and max(drift.clusters.shares) > 0.95 and not drift.anomalies.drifted
+
+
+def test_columns_that_no_longer_go_together_show_in_the_anomalies_alone(stocked):
+    shuffled = np.random.default_rng(0).permuted(samples.readings(1000, seed=1), axis=0)
+    drift = verdict(stocked, "readings", shuffled)
+    assert drift.anomalies.drifted and drift.drifted_columns == []
+
+
+def test_darker_images_are_noticed(stocked):
+    assert "brightness" in verdict(stocked, "digits", samples.digits() // 2).drifted_columns
+
+
+def test_a_handful_of_rows_is_no_evidence(stocked):
+    assert verdict(stocked, "readings", samples.readings(20) * 5).status == "too few rows"

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from latentry.api.stubs import latentry_pb2 as pb
+from latentry.service.drift import Sample
+from support import samples
+from support.messages import request
+from support.service import eventually, running_service
+from support.wire import metric
+
+
+@pytest.mark.parametrize("batch", [1, 7, 1024])
+def test_the_sample_is_bounded_and_even_over_all_that_was_offered(batch):
+    sample, rows = Sample(2000), np.arange(100_000.0)[:, None]
+    for start in range(0, len(rows), batch):
+        sample.offer(rows[start : start + batch])
+    taken = sample.take()
+    assert 700 < len(np.unique(taken)) == len(taken) <= 2000
+    assert np.histogram(taken, bins=4, range=(0, 100_000))[0].min() > 0.17 * len(taken)
+    assert sample.take() is None
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_service_is_quiet_then_names_a_shifted_column_then_forgets_it(stocked, workers):
+    with running_service(stocked.objects.location, f"--workers={workers}") as service:
+
+        def drift():
+            return service.http.get("/models/readings/drift", headers={"Connection": "close"}).json()
+
+        assert (drift()["status"], drift()["rows"]) == ("too few rows", 0)
+        for rows in samples.readings(300, seed=1):
+            service.http.post("/encode?model=readings", json={"inputs": [rows.tolist()]})
+        eventually(lambda: all(drift()["rows"] >= 250 for _ in range(8)))
+        assert drift()["status"] == "stable" and metric(service, "drift_detected") == 0
+
+        service.grpc.Cluster(request("readings", samples.readings(1500, seed=2) + np.array([0, 0, 30, 0, 0])))
+        eventually(lambda: all(drift()["drifted_columns"] == ["column_3"] for _ in range(8)))
+        assert service.grpc.GetDrift(pb.ModelRequest(name="readings"))["drifted"]
+        assert eventually(lambda: metric(service, "drift_detected", model="readings")) == 1
+        assert metric(service, "drift_column_psi", column="column_3") > 0.5
+
+        def ordinary_again():
+            service.grpc.Cluster(request("readings", samples.readings(2000, seed=3)))
+            return service.grpc.GetDrift(pb.ModelRequest(name="readings"))["status"] == "stable"
+
+        eventually(ordinary_again)
