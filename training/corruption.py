@@ -18,6 +18,8 @@ _MOST_ROWS = 1000
 _MORE_BLANKS = 0.4  # of a column's cells
 _UNSEEN = 0.7  # of a category's cells
 _APART = 0.6  # the Kolmogorov-Smirnov distance; a shift of one deviation gives 0.38
+_APART_BY_A_FACTOR = 0.25
+_LEAST_FACTOR = 1.5  # between two units
 _BETTER_SWAPPED = 0.7  # of the rows
 _SURE = 3.5  # standard errors
 _MOST_PAIRED = 256  # columns
@@ -92,17 +94,30 @@ def _replaced(measure: _Measure) -> str | None:
             return f"{unseen:.0%} of {measure.title} holds values that it did not before"
         return None
     # Zero is the same in any unit, and so is a sign. Either can hide what became of the sizes.
-    for before, after in ((old, new), (np.abs(old[old != 0]), np.abs(new[new != 0]))):
-        if (
-            len(before)
-            and len(after)
-            and _distance(before, after) > max(_APART, _least_distance(before, after))
-        ):
+    sizes = np.abs(old[old != 0]), np.abs(new[new != 0])
+    for (before, after), tests in (((old, new), [_is_far]), (sizes, [_is_far, _is_multiple])):
+        if len(before) and len(after) and any(test(before, after) for test in tests):
             return (
                 f"{measure.title} has moved from about {np.median(before):.4g} to about "
                 f"{np.median(after):.4g}, as if it were in other units"
             )
     return None
+
+
+def _is_far(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether the two hardly overlap. Where most values are one and the same, a slight shift does that."""
+    narrow, wide = sorted([old.std(), new.std()])
+    is_slight = abs(new.mean() - old.mean()) <= wide and wide <= _LEAST_FACTOR * narrow
+    return not is_slight and _distance(old, new) > max(_APART, _least_distance(old, new))
+
+
+def _is_multiple(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether one factor explains the change. A skewed column overlaps its double, so `_is_far` misses it."""
+    factor, distance = np.exp(np.log(new).mean() - np.log(old).mean()), _distance(old, new)
+    return bool(
+        max(factor, 1 / factor) > _LEAST_FACTOR
+        and distance > max(_APART_BY_A_FACTOR, _least_distance(old, new), 2.5 * _distance(old, new / factor))
+    )
 
 
 def _distance(old: np.ndarray, new: np.ndarray) -> float:
@@ -128,19 +143,35 @@ def _swapped(measures: list[_Measure]) -> str | None:
     old, new = np.stack([each.old for each in measures], 1), np.stack([each.new for each in measures], 1)
     mean, spread = np.nanmean(old, 0), np.nanstd(old, 0)
     spread = np.where(spread > 0, spread, 1)
-    before, after = (np.nan_to_num((rows - mean) / spread) for rows in (old, new))
+    scaled = np.nan_to_num((old - mean) / spread)
     ridge = 0.01 + len(measures) / len(old)  # few rows cannot show many columns' correlations
-    precision = np.linalg.inv(before.T @ before / len(old) + ridge * np.eye(len(measures)))
+    precision = np.linalg.inv(scaled.T @ scaled / len(old) + ridge * np.eye(len(measures)))
     precision /= np.outer(spread, spread)
-    slopes = (after * spread) @ precision  # (rows, columns)
 
-    best, pair = _BETTER_SWAPPED, None
-    for at in range(len(measures)):
-        steps = new - new[:, at, None]  # an exchange adds this to column `at`, and takes it from the other
+    (before, _), (after, voters) = (_votes(rows, mean, precision) for rows in (old, new))
+    sure = 1 + math.sqrt(2 * math.log(len(measures) ** 2))  # standard errors: the more pairs, the more
+    # In a true swap, the old rows are as much against the exchange as the new ones are for it.
+    is_swap = (after - before > 2 * _BETTER_SWAPPED - 1) & ((2 * after - 1) * np.sqrt(voters) > sure)
+    suspects = np.argwhere(np.triu(is_swap & (after > _BETTER_SWAPPED)))
+    for left, right in sorted(suspects, key=lambda pair: -after[pair[0], pair[1]]):
+        if _fits(measures[left], measures[right]) and _fits(measures[right], measures[left]):
+            return f"{measures[left].title} and {measures[right].title} seem to have been swapped"
+    return None
+
+
+def _fits(measure: _Measure, other: _Measure) -> bool:
+    """Whether `measure` now holds what `other` did. A column in other units is also likelier elsewhere."""
+    is_same_sort = (measure.kind == "category") == (other.kind == "category")
+    return is_same_sort and _replaced(other._replace(new=measure.new)) is None
+
+
+def _votes(rows: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of columns, the share of rows that an exchange makes likelier, and of how many."""
+    slopes = np.nan_to_num(rows - mean) @ precision  # (rows, columns)
+    better, voters = np.zeros((2, *precision.shape))
+    for at in range(len(precision)):
+        steps = rows - rows[:, at, None]  # an exchange adds this to column `at`, and takes it from the other
         curvature = precision[at, at] + precision.diagonal() - 2 * precision[at]
         changes = 2 * steps * (slopes[:, at, None] - slopes) + steps**2 * curvature
-        better, voters = (changes < 0).sum(0), np.maximum((np.abs(steps) > 0).sum(0), 1)
-        shares = np.where(better - voters / 2 > _SURE * np.sqrt(voters) / 2, better / voters, 0)
-        if shares.max() > best:
-            best, pair = shares.max(), (measures[at], measures[shares.argmax()])
-    return pair and f"{pair[0].title} and {pair[1].title} seem to have been swapped"
+        better[at], voters[at] = (changes < 0).sum(0), (np.abs(steps) > 0).sum(0)
+    return better / np.maximum(voters, 1), voters

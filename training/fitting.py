@@ -83,7 +83,7 @@ def fit_network(
             network = Network(method)
 
         # By size and never by load, since the number of threads changes a sum's rounding.
-        weights = sum(tensor.numel() for tensor in network.parameters())
+        weights = sum(tensor.numel() for tensor in method.parameters())
         with threads(parallel=dataset.values.size > _PARALLEL_CELLS or weights > _PARALLEL_WEIGHTS):
             trainer = Trainer(replace(examples, device=device), progress, recipe.time_limit, teacher)
             trainer.checkpoints, trainer.ranks = checkpoints, ranks
@@ -93,9 +93,7 @@ def fit_network(
                 return fit
             progress.update("heads", 0.0, None)
             held_out = Examples.of(kind, fit.held_out)
-            fit_heads(
-                network, examples, held_out, replace(trainer, tether=None, checkpoints=None, ranks=ALONE)
-            )
+            fit_heads(network, examples, held_out, trainer)
             labels = {column: values[held] for column, values in dataset.labels.items()}
             metrics = {"rows": len(kept), **measure(network, held_out, labels, trainer.curve)}
     if method.anchor:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..api.errors import InvalidOption
 from ..api.names import checked_name
+from ..models.drift import BASELINE, Baseline
 from ..models.engine import Engine
 from ..models.manifest import HELD_OUT, WEIGHTS, Manifest
 from ..models.readers import Dataset
@@ -69,7 +70,7 @@ def run_training(
         plan = _plan(data, name, recipe, store, progress)
         fit = _fit(plan, store, progress, checkpoint, ranks)
         if ranks.leads:
-            draft, files = _bundle(name, plan, fit, progress, job)
+            draft, files = _bundle(name, plan, fit, store, progress, job)
             progress.update("publish", 1.0, None)  # the last chance to cancel
             manifest = store.publish(draft, files)
     outcome = _gated(store, manifest).as_dict() if manifest and ranks.leads else None
@@ -137,7 +138,7 @@ def _parent(store: Store, promoted: Manifest, plan: _Plan, source: Method | Teac
 
 
 def _bundle(
-    name: str, plan: _Plan, fit: Fit, progress: Progress, job: str | None
+    name: str, plan: _Plan, fit: Fit, store: Store, progress: Progress, job: str | None
 ) -> tuple[Manifest, dict[str, bytes]]:
     recipe, dataset = plan.recipe, plan.dataset
     progress.update("export", 0.0, None)
@@ -164,6 +165,8 @@ def _bundle(
         condition=fit.condition,
         metrics={**fit.metrics, "fit_seconds": round(fit.seconds, 4)},
     )
+    baseline = Baseline.of(Engine(store, draft, Runtime("cpu"), files), dataset.values)
+    files[BASELINE] = baseline.model_dump_json().encode()
     return draft, {**files, WEIGHTS: weights.save(fit.network), HELD_OUT: held_out.getvalue()}
 
 

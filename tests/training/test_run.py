@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import InvalidInput, InvalidOption, NotFound
+from latentry.models.drift import BASELINE
 from latentry.models.engine import Engine
 from latentry.models.manifest import HELD_OUT, WEIGHTS
 from latentry.models.recipe import Recipe
@@ -14,6 +15,7 @@ from latentry.models.runtime import Runtime
 from latentry.models.store import Store
 from latentry.training import planning, restore, train
 from latentry.training.gate import promote_if_fit
+from latentry.training.quantize import quantize
 from latentry.training.run import run_training
 
 
@@ -62,7 +64,7 @@ def test_a_first_version_is_promoted_and_described_in_plain_json(first, store):
     assert outcome["metrics"]["loss"] < 0.1 * outcome["metrics"]["baseline_loss"]
     manifest = store.manifest("shop")
     graphs = ["encode", "reconstruct", "cluster", "denoise", "generate", "vary", "decode"]
-    assert set(manifest.checksums) == {WEIGHTS, HELD_OUT, *(f"{graph}.onnx" for graph in graphs)}
+    assert set(manifest.checksums) == {WEIGHTS, HELD_OUT, BASELINE, *(f"{graph}.onnx" for graph in graphs)}
     assert manifest.condition.values == (0, 1, 2)
 
 
@@ -86,6 +88,25 @@ def test_a_retrain_inherits_grows_its_categories_and_prints_nothing(store, custo
     printed = capfd.readouterr()
     assert printed.out == ""
     assert "600 rows, 5 columns" in printed.err
+
+
+def test_an_int8_version_is_retrained_from_its_float_weights(digits, tmp_path):
+    store, options = Store(tmp_path), {"backbone": "mlp", "hidden": "384", "latent": 8, "clusters": 6}
+    train(digits[:600], name="digits", method="ae", store=store, epochs=20, **options)
+    store.promote("digits", quantize(store, "digits", max_error=0.1).version)
+    outcome = train(digits[:1200], name="digits", store=store)
+    assert (outcome.version, outcome.promoted, "int8" in outcome.metrics) == (3, True, False)
+    before, after = (store.load(f"digits@{version}").cluster(digits[1200:]).clusters for version in (2, 3))
+    assert np.mean(before == after) > 0.95
+
+
+def test_sizes_that_were_decided_once_hold_when_the_same_command_is_repeated(store):
+    promoted = store.manifest("shop")
+    repeated = planning.completed(Recipe(options={"latent": "auto", "clusters": "auto"}), promoted)
+    assert repeated.options == promoted.options
+    assert planning.can_follow(promoted, repeated, promoted.data_schema)
+    wider = planning.completed(Recipe(options={"latent": 4}), promoted)
+    assert not planning.can_follow(promoted, wider, promoted.data_schema)
 
 
 def test_a_corrupted_retrain_is_stored_but_not_promoted(store, customers):
@@ -222,10 +243,13 @@ def test_a_student_is_a_drop_in_that_outlives_its_teacher(store, customers, rows
     assert np.median(spend) == pytest.approx(200, abs=10)
 
 
-def test_a_chain_stands_alone(store, customers, rows):
+def test_a_chain_retrains_and_stands_alone(store, customers, rows):
     outcome = train(
         customers, name="map", method="som", source="shop", store=store, label="group", clusters=3
     )
+    first = infer(store, "map", "cluster", rows)["clusters"]
+    assert train(customers[200:], name="map", store=store, seed=1).promoted
+    assert (infer(store, "map", "cluster", rows)["clusters"] == first).mean() > 0.98
     store.delete("shop")
     assert outcome.metrics["labels"]["group"]["nmi"] > 0.9
     served = infer(store, "map", "cluster", rows)["nodes"]

@@ -19,6 +19,7 @@ from .options import Auto, Count, MethodOptions
 
 _START_ROWS = 4096
 _REFIT_STEPS = 5
+_FEWEST_TO_FOLLOW = 8  # rows
 
 
 class KMeansOptions(MethodOptions):
@@ -57,22 +58,24 @@ class KMeans(Method):
 
     def refit(self, trainer: Trainer, anchor: Anchor) -> None:
         """A new group gets new centres. The old ones go as far along Lloyd's steps as their rows allow."""
-        centres, rows = self.centres, anchor.familiar.examples
+        centres = self.centres
         centres.inherit(anchor.earlier.centres)
         old = centres.points = anchor.widened(centres.points)
         centres.add(*find_newcomers(anchor, centres, lambda cells: cells))
-        added, settled = centres.points[len(old) :], old.float()
+        added, settled = centres.points[len(old) :], centres.points.float()
         for _ in range(_REFIT_STEPS):
-            won = tally(rows.chunks(), settled)
-            settled = won.means(settled)  # a vanished group's centre stays, and so keeps its number
+            won = tally(trainer.examples.chunks(), settled)
+            # A vanished group's centre does not follow a few strays, so its number goes to no other group.
+            settled = won._replace(counts=won.counts * (won.counts >= _FEWEST_TO_FOLLOW)).means(settled)
+            settled[len(old) :] = added
             trainer.record(won.loss)
         trials = Trials(self, anchor)
         for step in STEPS:
-            centres.points = torch.cat([old.lerp(settled.double(), step), added])
+            centres.points = torch.cat([old.lerp(settled[: len(old)].double(), step), added])
             trials.consider()
         trials.keep_best()
         if self._has_grown:
-            spread = centres.squared_distances(rows.cells()).amin(1).mean()
+            spread = centres.squared_distances(anchor.familiar.examples.cells()).amin(1).mean()
             apart = centres.squared_distances(Cells(centres.points))[:, : self.code_size]
             self.typical_codes = (apart + spread).sqrt().float()
 

@@ -101,7 +101,7 @@ class SOM(Method):
         apart: Tensor,
         radii: tuple[float, float],
     ) -> Tensor:
-        """`prototypes`, whose nodes lie `apart`, after batch steps with a kernel that shrinks over `radii`."""
+        """`prototypes`, on nodes that lie `apart`, after batch steps whose kernel shrinks over `radii`."""
         epochs, (first, last), squares = self.options.epochs, radii, apart.square()
         for fraction in trainer.schedule(_STEPS if epochs == "auto" else epochs):
             # A wide kernel averages over so many rows that a small sample serves as well as all.

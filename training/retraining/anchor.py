@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..examples import UNLABELLED, Examples
-from .novelty import is_novel
+from .novelty import find_novelty
 
 if TYPE_CHECKING:
     from ..methods import Method
@@ -17,9 +17,6 @@ if TYPE_CHECKING:
 _MOST_ROWS = 20_000
 _MOST_WITNESSES = 2000
 _RECALLED_ROWS = 5000
-_EVERYTHING = 0.8  # when more of the rows than this are novel, all the data has moved, as dates do
-_LEAST_GROUP = 0.03  # of the new rows
-_FEWEST_IN_A_GROUP = 8
 
 
 class Parent(NamedTuple):
@@ -61,8 +58,9 @@ class Anchor:
     keeps_clusters: bool  # unless another number of them was asked for
     sample: Examples  # of the new training rows
     novel: Examples  # those unlike any old row, whose answers are free to change
+    has_news: bool  # whether those hold a group, and not only strays
     familiar: Answers  # the others
-    steady: Answers  # `familiar`, and the old held-out rows: for choosing, never for descending
+    steady: Answers  # `familiar`, then the old held-out rows: for choosing, never for descending
     recalled: Answers  # `familiar`, and rows that the old model generates, which speak for vanished groups
 
     @classmethod
@@ -70,24 +68,17 @@ class Anchor:
         """`examples` are the new training rows, in the inherited scaling."""
         earlier, sample = parent.network.method, examples.sample(_MOST_ROWS)
         witnesses = _unlabelled(examples, torch.from_numpy(parent.held_out)).sample(_MOST_WITNESSES)
-        novel = is_novel(sample.cells().features, witnesses.cells().features) | _is_odd(parent, sample)
-        if novel.float().mean() > _EVERYTHING:
-            novel = torch.zeros_like(novel)
+        novel, has_news = find_novelty(
+            sample.cells().features, witnesses.cells().features, _is_odd(parent, sample)
+        )
         familiar = recalled = Answers.of(earlier, sample.take(~novel))
         if "generate" in earlier.operations:
             made = _generated(parent.network)
             recalled = familiar.joined(Answers.of(earlier, _unlabelled(examples, made)))
         steady = familiar.joined(Answers.of(earlier, witnesses))
-        return cls(earlier, slots, keeps_clusters, sample, sample.take(novel), familiar, steady, recalled)
-
-    @property
-    def least_group(self) -> float:
-        """Fewer rows than this are strays, and not a group."""
-        return max(_FEWEST_IN_A_GROUP, _LEAST_GROUP * len(self.sample))
-
-    @property
-    def has_news(self) -> bool:
-        return len(self.novel) >= self.least_group
+        return cls(
+            earlier, slots, keeps_clusters, sample, sample.take(novel), has_news, familiar, steady, recalled
+        )
 
     def widened(self, points: Tensor) -> Tensor:
         """Old features `(points, earlier width)` as new ones, with 0 for each new category."""

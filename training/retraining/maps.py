@@ -37,11 +37,12 @@ def refit_map(som: "SOM", trainer: Trainer, anchor: Anchor) -> None:
     is_new = nearest >= earlier.cluster_count
     voters = [(anchor.steady.examples.cells(), anchor.steady.clusters), (novel.take(is_new), nearest[is_new])]
     trials = Trials(som, anchor)
-    for som.prototypes in _maps(som, trainer, anchor, old, groups):
+    for prototypes in _maps(som, trainer, anchor, old, groups):
+        som.prototypes = prototypes
         # A node joins the cluster of most of its rows. One with none follows the likest old node.
-        votes = 0.5 * one_hot(groups[squared_distances(Cells(som.prototypes), old).argmin(1)], count)
+        votes = 0.5 * one_hot(groups[squared_distances(Cells(prototypes), old).argmin(1)], count)
         for cells, clusters in voters:
-            winners = squared_distances(cells, som.prototypes).argmin(1)
+            winners = squared_distances(cells, prototypes).argmin(1)
             votes.index_add_(0, winners, one_hot(clusters, count).float())
         som.group(votes.argmax(1))
         trials.consider()

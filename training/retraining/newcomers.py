@@ -10,9 +10,11 @@ from ..heads.clusters import Centres
 from ..kinds import Cells
 from ..prototypes import kmeans, squared_distances
 from .anchor import Anchor
+from .novelty import least_group
 
 _LOOSER = 1.25  # a new cluster may be this much looser than the old ones before it is split
 _MOST_TAKEN = 0.02  # of the old clusters' rows, by all new centres together
+_CLOSE = 0.4  # of the way to the next centre
 _LEAST_GAIN = 0.15  # of its rows' squared distances
 
 
@@ -29,9 +31,10 @@ def find_newcomers(
     novel_now, steady_now = (
         centres.handicapped(centres.squared_distances(cells)).amin(1) for cells in (novel, steady)
     )
+    least = least_group(len(anchor.sample))
     # As few as make the new clusters as tight as the old, and about no more than their rows' fair share.
     fair = math.ceil(len(centres.points) * len(anchor.novel) / len(anchor.familiar.examples)) + 1
-    for count in range(1, max(1, min(fair, int(len(novel_now) / anchor.least_group))) + 1):
+    for count in range(1, max(1, min(fair, int(len(novel_now) / least))) + 1):
         points = kmeans(novel, count).double()
         squares, winners = squared_distances(novel, points).min(1)
         if squares.minimum(novel_now).median() <= _LOOSER * steady_now.median():
@@ -41,5 +44,18 @@ def find_newcomers(
     handicaps = leads.quantile(1 - _MOST_TAKEN / count, dim=0).clamp(min=0)
     won = torch.nn.functional.one_hot(winners, count) * (squares + handicaps[winners] < novel_now)[:, None]
     before, after = novel_now @ won.double(), squares @ won.double()
-    is_group = (won.sum(0) >= anchor.least_group) & (after < (1 - _LEAST_GAIN) * before)
+    is_group = (won.sum(0) >= least) & (after < (1 - _LEAST_GAIN) * before)
+    is_group &= ~_has_only_moved(anchor, centres, points, won.sum(0) / len(anchor.sample))
     return points[is_group], handicaps[is_group]
+
+
+def _has_only_moved(anchor: Anchor, centres: Centres, points: Tensor, shares: Tensor) -> Tensor:
+    """Whether each of `points` is an old cluster that has shifted: near one that lost as many rows."""
+    count, known = len(centres.points), len(anchor.familiar.clusters)
+    squares, nearest = centres.squared_distances(Cells(points)).min(1)
+    spacing = centres.squared_distances(Cells(centres.points)).fill_diagonal_(math.inf).amin(1)
+    before, after = anchor.steady.clusters[known:], anchor.familiar.clusters
+    lost = before.bincount(minlength=count) / len(before) - after.bincount(minlength=count) / len(
+        anchor.sample
+    )
+    return (squares < _CLOSE**2 * spacing[nearest]) & (lost[nearest] > shares / 2)
