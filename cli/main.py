@@ -22,6 +22,7 @@ COMMANDS = {
     "cluster": ("offline", "assign a file's rows to clusters"),
     "denoise": ("offline", "clean a file's rows and fill their gaps"),
     "generate": ("offline", "make new rows"),
+    "evaluate": ("evaluate", "measure how well a model answers on a file's rows"),
     "methods": ("methods", "list the methods, or one method's options"),
     "models": ("store", "list the stored models"),
     "show": ("store", "show a model's versions, columns and metrics"),

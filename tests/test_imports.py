@@ -9,9 +9,10 @@ ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "api": set(),
     "models": {"api"},
-    "training": {"api", "models"},
+    "reports": {"api", "models"},
+    "training": {"api", "models", "reports"},
     "service": {"api", "models"},
-    "cli": {"api", "models", "training", "service"},
+    "cli": {"api", "models", "reports", "training", "service"},
 }
 ONLY_IN = {
     "torch": "training",

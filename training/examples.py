@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from ..api.errors import InvalidInput
+from ..reports.agreement import UNLABELLED
 from .kinds import Cells, DataKind
-
-UNLABELLED = -1
 
 _FEWEST_ROWS = 5
 _HELD_OUT_SHARE = 0.15

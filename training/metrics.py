@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..models.schema import Schema
+from ..reports.agreement import UNLABELLED, agreement
+from ..reports.copies import SAMPLES, copy_measures
 from .examples import Examples
-from .labels import agreement
 from .network import Network, read_all
 from .prototypes import silhouette
 
@@ -37,6 +39,24 @@ def measure(
         "curve": [curve[round(at)] for at in np.linspace(0, len(curve) - 1, min(len(curve), _CURVE_POINTS))],
     }
     return _plain(metrics)
+
+
+def measure_copies(
+    network: Network, schema: Schema, training: Examples, held_out: Examples
+) -> dict[str, Any]:
+    """How near a table model's samples lie to its training rows. Nothing for any other model."""
+    layout = network.layouts().get("generate")
+    if layout is None or schema.kind != "table":
+        return {}
+    noise = np.random.default_rng(0).standard_normal((SAMPLES, *layout["noise"][1]))
+    samples = [
+        network.run("generate", {"noise": chunk, "condition": np.full(len(chunk), UNLABELLED)})["outputs"]
+        for chunk in np.array_split(noise, 1 + network.method.kind.width // 2000)
+    ]
+    measures = copy_measures(
+        schema, training.inputs.numpy(), np.concatenate(samples), held_out.inputs.numpy()
+    )
+    return {"copies": _plain(measures)}
 
 
 def _plain(value: Any) -> Any:

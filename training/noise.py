@@ -5,6 +5,9 @@ from torch import Tensor
 
 from .kinds import Cells, DataKind
 
+_STRAY_DEVIATION = 3.0
+_STRAY_SHARE = 0.15  # of the strength; with many more, a model would doubt real tails
+
 
 def gaussian(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
     return Cells(cells.masked(kind.jittered(cells.features, strength)), cells.given)
@@ -25,6 +28,12 @@ def masking(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
 def salt_and_pepper(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
     """Cells go to their least or greatest value, or to any category. Half as many are hit: it is harsher."""
     return _replaced(kind, cells, strength / 2, kind.extremes(cells.features))
+
+
+def strays(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
+    """A few cells of a table go far wrong, so that a model learns to tell which."""
+    wild = kind.jittered(kind.extremes(cells.features), torch.full_like(strength, _STRAY_DEVIATION))
+    return _replaced(kind, cells, strength * _STRAY_SHARE, wild)
 
 
 def _replaced(kind: DataKind, cells: Cells, strength: Tensor, others: Tensor) -> Cells:

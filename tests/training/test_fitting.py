@@ -8,10 +8,10 @@ import torch
 from sklearn.metrics import normalized_mutual_info_score
 
 from latentry.api.errors import InvalidInput, InvalidOption, SetupError, TrainingFailed
+from latentry.reports.agreement import agreement
 from latentry.training import loop
 from latentry.training.devices import pick_device
 from latentry.training.examples import split
-from latentry.training.labels import agreement
 from latentry.training.methods import METHODS
 
 ALONE = [name for name, method in METHODS.items() if method.uses_source != "as teacher"]

@@ -49,10 +49,16 @@ def _logged(signals: Tensor) -> Tensor:
 def upper_quantile(scores: Tensor) -> Tensor:
     """The score that `_RATE` of rows pass. A few dozen rows cannot show it, so it is read from an
     exponential tail fitted to the highest; with thousands, that is close to the plain quantile."""
-    count = min(len(scores) // 2, max(_TAIL_ROWS, round(1.5 * _RATE * len(scores))))
+    count = min(
+        len(scores) // 2, max(_TAIL_ROWS, min(25, len(scores) // 12), round(1.5 * _RATE * len(scores)))
+    )
     if not count:
         return 2 * scores.max()
     highest = scores.topk(count + 1).values
-    start, excess = highest[-1], (highest[:-1] - highest[-1]).mean()
+    # How far the very highest go says nothing of the threshold, so they count only as being past the next.
+    start, wild = highest[-1], len(scores) // 150
+    excess = (highest[:-1].clamp(max=highest[wild]) - start).sum() / (count - wild)
+    # From a few hundred rows, the true rate is more often far under the aim than far over it.
+    rate = _RATE + 0.5 / max(len(scores), 300)
     # The margin keeps rows that tie, as rows of categories do, from all falling just over the line.
-    return 1.001 * start + excess * math.log((count + 1) / (len(scores) + 1) / _RATE)
+    return 1.001 * start + excess * math.log((count + 1) / (len(scores) + 1) / rate)

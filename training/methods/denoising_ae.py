@@ -9,22 +9,24 @@ from torch import Tensor, nn
 
 from .. import noise
 from ..backbones import mlp
+from ..examples import Examples
 from ..kinds import Cells, DataKind
 from ..loop import Batch
 from .base import NeuralMethod
 from .options import DescentOptions
 
+_STRESS = 0.3  # its weight beside the loss
 
-def _stray_extremes(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
-    """A few wrong cells teach a table model to tell which one is wrong. Many teach it to doubt real tails."""
-    return noise.salt_and_pepper(kind, cells, strength if kind.shape else strength / 5)
+
+def _wrong_cells(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
+    return (noise.salt_and_pepper if kind.shape else noise.strays)(kind, cells, strength)
 
 
 _NOISES = {
     "gaussian": [noise.gaussian],
     "masking": [noise.masking],
     "salt-and-pepper": [noise.salt_and_pepper],
-    "mixed": [noise.gaussian, noise.masking, _stray_extremes, noise.hidden],
+    "mixed": [noise.gaussian, noise.masking, _wrong_cells, noise.hidden],
 }
 
 
@@ -52,7 +54,7 @@ class DenoisingAE(NeuralMethod):
         self.is_table = kind.shape is None
         self.encoder = self.backbone.encoder(self.code_size, extra=kind.width if self.is_table else 0)
         self.decoder = self.backbone.decoder(self.code_size)
-        self.filler = Filler(kind.width, self.backbone.hidden) if self.is_table else None
+        self.cleaner = Cleaner(kind.width, self.backbone.hidden) if self.is_table else None
 
     def _read(self, cells: Cells) -> Tensor:
         if not self.is_table or cells.given is None:
@@ -66,22 +68,41 @@ class DenoisingAE(NeuralMethod):
         return self.decoder(codes)
 
     def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
-        return rebuilt if self.filler is None else rebuilt + self.filler(self._read(cells))
+        return rebuilt if self.cleaner is None else rebuilt + self.cleaner(self._read(cells))
 
     def loss(self, batch: Batch) -> Tensor:
         clean = batch.cells
         # Strengths down to 0, so that one model serves clean rows and noisy ones.
         strength = self.options.noise_level * torch.rand_like(clean.features[:, :1])  # (rows, 1)
         corrupted = next(self.noises)(self.kind, clean, strength)
-        rebuilt = self.decode(self.encode(corrupted))  # (rows, width)
+        codes = self.encode(corrupted)
+        rebuilt = self.decode(codes)  # (rows, width)
         loss = self.kind.loss(rebuilt, clean)
-        if self.filler is not None:
+        if self.cleaner is not None:
             loss = loss + self.kind.loss(self.denoise(corrupted, rebuilt.detach()), clean)
+            loss = loss + _STRESS * _stress(codes.float(), clean.features)
         return loss.mean()
 
+    def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
+        """A table's groups are found among its rows, which no bottleneck has bent, then placed as codes."""
+        if not self.is_table or (self.anchor and self.anchor.keeps_clusters):
+            super().fit_clusters(sample, codes)
+            return
+        cells = sample.cells()
+        self.place_centres(cells)
+        clusters = self.centres.squared_distances(cells).argmin(1)
+        members = nn.functional.one_hot(clusters, self.cluster_count).T.float()
+        self.centres.place(members @ codes / members.sum(1, keepdim=True).clamp(min=1), Cells(codes))
 
-class Filler(nn.Module):
-    """A correction that goes around the bottleneck, which loses detail that filling a gap needs."""
+
+def _stress(codes: Tensor, features: Tensor) -> Tensor:
+    """Kruskal's, between each row and the next: it keeps codes as far apart as their rows."""
+    apart = [(values - values.roll(1, 0)).norm(dim=1) for values in (codes, features)]
+    return (apart[0] - apart[1]).square()
+
+
+class Cleaner(nn.Module):
+    """A correction that goes around the bottleneck, which loses detail that a clean row should keep."""
 
     def __init__(self, width: int, hidden: tuple[int, ...]) -> None:
         super().__init__()

@@ -1,0 +1,1 @@
+"""The default table model beside the specialist tools, on the same splits."""

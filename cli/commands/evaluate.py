@@ -1,0 +1,51 @@
+"""`latentry evaluate`."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from ...api.errors import InvalidOption
+from ...models.manifest import Manifest
+from ...models.readers import Dataset, ReadOptions, load_dataset
+from ...models.recipe import Recipe
+from ...models.store import Store
+from ...reports.evaluation import evaluate
+from ..display import print_json, print_table, scalars, shown
+from ..flags import add_flags, given_fields
+
+
+def configure(_: str, parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="NAME, or NAME@VERSION.")
+    parser.add_argument("data", metavar="DATA", help="Rows to measure on, best ones that it never saw.")
+    parser.add_argument(
+        "--target",
+        metavar="COL",
+        help="The column to learn from samples. (default: the last one with a few classes)",
+    )
+    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    add_flags(parser, ReadOptions, "reading", without=("ignore", "kind", "image_size"))
+    parser.set_defaults(run=_evaluate)
+
+
+def _evaluate(arguments: Namespace) -> None:
+    reading = Recipe.parse(given_fields(arguments, ReadOptions))
+    engine = Store(arguments.store).load(arguments.model).engine
+    report = evaluate(engine, _read(arguments.data, reading, engine.manifest), arguments.target)
+    if arguments.json:
+        print_json(report)
+        return
+    print(f"{engine.manifest.reference} on {report['rows']:,} rows")
+    for subject, measures in report.items():
+        if isinstance(measures, dict):
+            print(f"\n{subject.capitalize()}")
+            print_table(scalars(measures), indent="  ")
+    for note in report["notes"]:
+        print(f"\n{shown(note)}")
+
+
+def _read(data: str, reading: ReadOptions, manifest: Manifest) -> Dataset:
+    """With the labels that were asked for, or else with the model's own if the data has them."""
+    if manifest.recipe.label and not reading.label:
+        with suppress(InvalidOption):
+            labelled = reading.model_copy(update={"label": manifest.recipe.label})
+            return load_dataset(data, labelled, manifest.data_schema)
+    return load_dataset(data, reading, manifest.data_schema)

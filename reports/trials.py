@@ -1,0 +1,62 @@
+"""Trials that need no labels: rows are damaged in a known way, and the model must mend or notice that."""
+
+import numpy as np
+
+from ..models.engine import Engine
+from .agreement import roc_auc
+from .space import Space
+
+HIDDEN_SHARE = 0.15
+_SHIFT = 4  # standard deviations
+
+
+def scores(engine: Engine, rows: np.ndarray) -> np.ndarray:
+    return engine.infer("reconstruct", ["anomaly_scores"], rows)["anomaly_scores"]
+
+
+def holed(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return np.where(random.random(rows.shape) < HIDDEN_SHARE, np.nan, rows)
+
+
+def filled(engine: Engine, rows: np.ndarray) -> np.ndarray:
+    return engine.infer("denoise", ["outputs"], rows)["outputs"]
+
+
+def filling_errors(
+    space: Space, rows: np.ndarray, given: np.ndarray, guesses: np.ndarray
+) -> dict[str, float]:
+    """Over the cells of `rows` that `given` lacks: the numbers' root mean square miss, in standard
+    deviations, and the share of categories that are wrong."""
+    asked = np.isnan(given) & ~np.isnan(rows)
+    misses = ((guesses - rows) / space.spread)[asked & space.is_number]
+    wrong = (guesses != rows)[asked & ~space.is_number]
+    errors = {"number_error": float(np.sqrt(np.mean(misses**2)))} if len(misses) else {}
+    return errors | ({"wrong_categories": float(wrong.mean())} if len(wrong) else {})
+
+
+def plain_guesses(space: Space, rows: np.ndarray) -> np.ndarray:
+    """`(columns,)`: each number's mean and each category's commonest value."""
+    guesses = space.centre.copy()
+    guesses[~space.is_number] = [
+        np.bincount(own[own >= 0], minlength=1).argmax() for own in space.categories(rows).T
+    ]
+    return guesses
+
+
+def mismatched(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Local anomalies: each cell is ordinary, but comes from another row."""
+    return random.permuted(rows, axis=0)
+
+
+def mismatched_auc(engine: Engine, rows: np.ndarray, random: np.random.Generator) -> float:
+    return roc_auc(scores(engine, rows), scores(engine, mismatched(rows, random)))
+
+
+def faults_named(engine: Engine, space: Space, rows: np.ndarray, random: np.random.Generator) -> float:
+    """The share of rows, each with one number shifted, in which that column has the largest error."""
+    faulty, at = rows.copy(), random.choice(np.flatnonzero(space.is_number), len(rows))
+    cells = np.arange(len(rows)), at
+    shifts = random.choice([-_SHIFT, _SHIFT], len(rows)) * space.spread[at]
+    faulty[cells] = np.where(np.isnan(rows), space.centre, rows)[cells] + shifts
+    errors = engine.infer("reconstruct", ["column_errors"], faulty)["column_errors"]
+    return float(np.mean(errors.argmax(1) == at))
