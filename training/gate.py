@@ -59,7 +59,8 @@ def held_out_rows(store: Store, manifest: Manifest) -> np.ndarray:
 def compare(old: Version, new: Version) -> Verdict:
     """Judge two versions that take the same columns, by their data and their answers."""
     if sign := sign_of_corruption(new.schema, translated(old.held_out, old.schema, new.schema), new.held_out):
-        return Verdict(False, f"Its data does not look like {old.title}'s: {sign}.")
+        fix = "Mend the export, or pass --fresh if the change is meant."
+        return Verdict(False, f"Its data does not look like {old.title}'s: {sign}. {fix}")
 
     before, after = (model.answer("reconstruct", "errors", new).astype(np.float64) for model in (old, new))
     noise = 2 * np.std(after - before) / math.sqrt(len(after))

@@ -30,8 +30,8 @@ def configure(_: str, parser: ArgumentParser) -> None:
 def _train(arguments: Namespace) -> None:
     recipe = Recipe.parse(given_fields(arguments, Recipe))
     outcome = train(arguments.data, arguments.name, recipe, Store(arguments.store))
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process speaks for all
-        return
+    if "MASTER_ADDR" in os.environ and os.environ.get("RANK", "0") != "0":
+        return  # under torchrun, the first process speaks for all
     if arguments.json:
         print_json(outcome.as_dict())
     else:

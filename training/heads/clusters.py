@@ -23,6 +23,7 @@ class Centres(nn.Module):
         distances, winners = squared_distances(cells, points).min(1)
         sizes = winners.bincount(minlength=len(points))
         self.points = points[sizes.argsort(descending=True, stable=True)].double()
+        self.handicaps = self.points.new_empty(0)
         self.softness = (distances.mean().double() / 2).clamp(min=1e-6)
 
     def inherit(self, earlier: "Centres") -> None:

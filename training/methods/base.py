@@ -88,6 +88,9 @@ class Method(nn.Module):
         """A prediction, `(rows, width)`."""
         raise NotImplementedError
 
+    def codes_of(self, examples: Examples) -> Tensor:
+        return torch.cat([self.encode(cells) for cells in examples.chunks()])
+
     def rebuild(self, cells: Cells, codes: Tensor) -> Tensor:
         """The prediction for rows whose codes are known."""
         return self.decode(codes)
@@ -108,7 +111,7 @@ class Method(nn.Module):
             return
         # The old centres stay: k-means on the very same codes would move a tenth of the rows.
         self.centres.inherit(self.anchor.earlier.centres)
-        self.centres.add(*find_newcomers(self.anchor, self.centres, lambda cells: Cells(self.encode(cells))))
+        self.centres.add(*find_newcomers(self.anchor, self.centres, lambda rows: Cells(self.codes_of(rows))))
 
     def place_centres(self, cells: Cells) -> None:
         """k-means on `cells`."""

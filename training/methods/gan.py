@@ -11,6 +11,7 @@ from ..examples import Examples
 from ..kinds import Cells, DataKind
 from ..loop import Batch, Objective, Trainer
 from ..noise import gaussian
+from ..retraining.anchor import Anchor
 from .base import ClassPrior, NeuralMethod
 from .options import BatchSize, DescentOptions
 
@@ -46,7 +47,11 @@ class GAN(NeuralMethod):
     def forge(self, batch: Batch) -> tuple[Tensor, Cells]:
         """Codes and generated rows with the batch's classes, and its gaps, which must give nothing away."""
         mean = self.prior(batch.classes)
-        codes = mean + torch.randn_like(mean)  # (rows, latent)
+        if self.anchor:
+            noise = torch.randn(len(mean), 1 + self.code_size, device=mean.device)
+            codes = self.density.draw(noise, batch.classes if self.classes else None).float()
+        else:
+            codes = mean + torch.randn_like(mean)  # (rows, latent)
         features = batch.cells.masked(self.kind.as_features(self.generator(codes)))  # (rows, width)
         return codes, batch.cells._replace(features=features)
 
@@ -81,6 +86,19 @@ class GAN(NeuralMethod):
         inversion = Objective(self.encoder.parameters(), self.loss)
         trainer.descend(self.options, inversion, steps=round(steps * _INVERSION_SHARE))
 
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        """The old rows fill the old prior, and must keep their codes. So the prior moves to the new rows."""
+
+        def rebuilding(batch: Batch) -> Tensor:
+            return self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells).mean()
+
+        if anchor.has_news:  # the game seldom finds a new mode, so it is given a place first
+            both = Objective([*self.encoder.parameters(), *self.generator.parameters()], rebuilding)
+            trainer.descend(self.options, both, steps=self.steps(trainer) // 2, share=_INVERSION_SHARE)
+        self.cpu()
+        super().fit_density(anchor.sample, self.codes_of(anchor.sample))
+        self.to(trainer.examples.device).fit(trainer)
+
     def loss(self, batch: Batch) -> Tensor:
         """The encoder's: find the codes of generated rows, and codes that rebuild real ones."""
         with torch.no_grad():
@@ -93,6 +111,8 @@ class GAN(NeuralMethod):
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         """Samples come from the prior that the generator was trained on."""
+        if self.anchor:
+            return
         means = self.prior.means if self.classes else torch.zeros(1, self.code_size)
         covariances = torch.eye(self.code_size).expand(len(means), -1, -1)
         self.density.place(means, covariances, torch.eye(len(means)), sample.classes)

@@ -61,7 +61,7 @@ class KMeans(Method):
         centres = self.centres
         centres.inherit(anchor.earlier.centres)
         old = centres.points = anchor.widened(centres.points)
-        centres.add(*find_newcomers(anchor, centres, lambda cells: cells))
+        centres.add(*find_newcomers(anchor, centres))
         added, settled = centres.points[len(old) :], centres.points.float()
         for _ in range(_REFIT_STEPS):
             won = tally(trainer.examples.chunks(), settled)

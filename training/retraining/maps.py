@@ -18,7 +18,7 @@ from .trials import STEPS, Trials
 if TYPE_CHECKING:
     from ..methods.som import SOM
 
-_PATCHES = (0.03, 0.06, 0.12)  # shares of the nodes
+_PATCHES = (0.03, 0.06, 0.12, 0.2)  # shares of the nodes
 _PATCH_RADIUS = 0.3  # a few nodes cannot afford the smoothing of a whole map
 _NEAREST = 8  # of a row's nodes, among which it looks for one outside a patch
 _DISPLACED = 0.2  # what it costs that a row changes node, where a change of cluster costs 1
@@ -29,7 +29,7 @@ def refit_map(som: "SOM", trainer: Trainer, anchor: Anchor) -> None:
     old, groups = anchor.widened(earlier.prototypes), earlier.groups()
     som.centres.inherit(earlier.centres)
     som.centres.points = anchor.widened(som.centres.points)
-    som.centres.add(*find_newcomers(anchor, som.centres, lambda cells: cells))
+    som.centres.add(*find_newcomers(anchor, som.centres))
     count, som.centres.handicaps = som.cluster_count, earlier.centres.handicaps  # nodes draw the borders
 
     novel = anchor.novel.cells()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ..examples import Examples
 from ..heads.clusters import Centres
 from ..kinds import Cells
 from ..prototypes import kmeans, squared_distances
@@ -19,7 +20,7 @@ _LEAST_GAIN = 0.15  # of its rows' squared distances
 
 
 def find_newcomers(
-    anchor: Anchor, centres: Centres, place: Callable[[Cells], Cells]
+    anchor: Anchor, centres: Centres, place: Callable[[Examples], Cells] = Examples.cells
 ) -> tuple[Tensor, Tensor]:
     """The points `(new clusters, width)` and handicaps of the centres to add, which are often none.
 
@@ -27,7 +28,7 @@ def find_newcomers(
     """
     if not anchor.has_news:
         return centres.points[:0], torch.empty(0)
-    novel, steady = place(anchor.novel.cells()), place(anchor.steady.examples.cells())
+    novel, steady = place(anchor.novel), place(anchor.steady.examples)
     novel_now, steady_now = (
         centres.handicapped(centres.squared_distances(cells)).amin(1) for cells in (novel, steady)
     )

@@ -37,7 +37,8 @@ class Tether:
         if _depends(lambda: self._encoded(few), group):
             return partial(self._penalty, self._encoded, self._codes)
         if _depends(lambda: self._decoded(few), group):
-            return partial(self._penalty, self._decoded, self._decoded(torch.arange(len(self._codes))))
+            decoded = [self._decoded(index) for index in torch.arange(len(self._codes)).split(_ROWS)]
+            return partial(self._penalty, self._decoded, torch.cat(decoded))
         return None
 
     def _encoded(self, index: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 STEPS = (0, 0.1, 0.25, 0.5, 1)  # shares of the way from the old fit to one that ignores it
 
 # Each 1% of the rows that change cluster, or of cosine that is lost, must buy this many percent of loss.
-_PRICE, _PRICE_WITH_NEWS = 4.0, 0.3
+_PRICE, _PRICE_WITH_NEWS = 4.0, 1.0
 _MOST_MOVED = 0.06  # well inside what the gate allows
 _LEAST_COSINE = 0.85
 

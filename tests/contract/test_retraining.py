@@ -1,0 +1,96 @@
+"""Every registered method retrains as a drop-in, whether or not it has code of its own for that."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from latentry.models import Store
+from latentry.training import train
+from latentry.training.export import export
+from latentry.training.methods import METHODS, Method
+from latentry.training.parity import check_parity
+from latentry.training.stability import cosine
+from latentry.training.teacher import Teacher
+from support.versions import Version
+
+PLACES = np.random.default_rng(0).normal(0, 5, (4, 6))
+KINDS = np.array(["b", "c", "d", "a"])  # the late one sorts first, and must still take the last index
+
+
+def table(groups, count, seed):
+    random = np.random.default_rng(seed)
+    group = random.choice(groups, count)
+    frame = pd.DataFrame(PLACES[group] + random.normal(size=(count, 6))).add_prefix("x")
+    frame.insert(2, "kind", KINDS[group])
+    return frame.assign(side=random.choice(["left", "right"], count, p=[0.9, 0.1]))
+
+
+BEFORE, AFTER = table([0, 1, 2], 600, 1), table([0, 1, 2, 3], 800, 2)
+
+
+@pytest.fixture(scope="module")
+def teachers(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("teachers"))
+    for rows in (BEFORE, AFTER):
+        outcome = train(rows, "teacher", method="pca", clusters=3, store=store)
+        assert outcome.promoted, outcome.reason
+    return [Teacher(store.load(f"teacher@{version}").engine) for version in (1, 2)]
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(name, marks=pytest.mark.xdist_group(f"retraining-{name}"))
+        for name, method in METHODS.items()
+        if "table" in method.data
+    ],
+)
+def versions(request):
+    """The first knows three groups. The second is trained on other rows, among which is a fourth."""
+    method = METHODS[request.param]
+    if method.uses_source == "as teacher":
+        first, second = request.getfixturevalue("teachers")
+        old = Version(BEFORE, request.param, teacher=first, epochs=5)
+        return old, old.then(AFTER, teacher=second, clusters="auto")
+    options = {"epochs": 40} if "epochs" in method.Options.model_fields else {}
+    old = Version(BEFORE, request.param, clusters=3, **options)
+    return old, old.then(AFTER)
+
+
+def test_old_rows_keep_their_clusters_and_codes(versions):
+    (old, new), rows = versions, table([0, 1, 2], 500, 3)
+    assert np.mean(old.clusters(rows) == new.clusters(rows)) >= 0.98
+    assert cosine(old.codes(rows), new.codes(rows)) >= 0.95
+
+
+def test_a_new_group_gets_a_new_number(versions):
+    old, new = versions
+    assert np.mean(new.clusters(table([3], 200, 4)) >= 3) >= 0.95
+    assert new.fit.metrics["clusters"] > old.fit.metrics["clusters"] == 3
+
+
+def test_a_new_group_and_its_category_are_learned(versions):
+    (_, new), rows = versions, table([3], 200, 4)
+    assert np.mean(new.frame(new.ask("reconstruct", "outputs", rows)).kind == "a") >= 0.9
+    before, after = (version.ask("reconstruct", "errors", rows).mean() for version in versions)
+    assert after < 0.2 * before
+
+
+def test_anomaly_scores_keep_their_meaning(versions):
+    (old, new), rows = versions, table([0, 1, 2, 3], 2000, 5)
+    assert np.mean(old.ask("reconstruct", "anomaly_scores", rows[rows.kind == "a"]) > 1) > 0.9
+    assert np.mean(new.ask("reconstruct", "anomaly_scores", rows) > 1) < 0.06
+    assert np.mean(new.ask("reconstruct", "anomaly_scores", rows.assign(x0=rows.x0 + 60)) > 1) > 0.9
+
+
+def test_codes_that_were_stored_before_still_decode_to_their_rows(versions):
+    (old, new), rows = versions, table([0, 1, 2], 200, 6)
+    # Not all: a map has only so many nodes, and the new group is a quarter of the rows.
+    assert np.mean(new.frame(new.decode(old.codes(rows))).kind == rows.kind) >= 0.75
+
+
+def test_a_methods_own_way_to_retrain_reaches_its_graphs(versions):
+    _, new = versions
+    if type(new.method).refit is Method.refit:
+        pytest.skip("its graphs differ from a first fit's only in their weights")
+    check_parity(new.fit.network, export(new.fit.network), new.fit.held_out)

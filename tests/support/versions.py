@@ -1,0 +1,39 @@
+"""Versions that follow one another as fitted networks. An export would be most of each test's time."""
+
+import pandas as pd
+
+from latentry.models.readers import load_dataset
+from latentry.models.recipe import Recipe
+from latentry.training.fitting import fit_network
+from latentry.training.ranks import Silence
+from latentry.training.retraining.anchor import Parent
+
+
+class Version:
+    def __init__(self, data, method, old=None, teacher=None, **options):
+        options = (old.method.options.model_dump() if old else {}) | options
+        label = [options["condition"]] if options.get("condition") else []
+        recipe = Recipe(method=method, options=options, seed=int(bool(old)), label=label)
+        dataset = load_dataset(data, recipe, old and old.schema, grow=True)
+        classes = old.fit.condition.values if old and old.fit.condition else ()
+        parent = old and Parent(old.fit.network, old.fit.held_out, classes)
+        self.fit = fit_network(dataset, recipe, Silence(), teacher, parent=parent)
+        self.name, self.schema, self.method = method, dataset.schema, self.fit.network.method
+
+    def then(self, data, **options):
+        return Version(data, self.name, self, **options)
+
+    def ask(self, graph, field, rows):
+        return self.fit.network.run(graph, {"inputs": self.schema.encode(rows).values})[field]
+
+    def clusters(self, rows):
+        return self.ask("cluster", "clusters", rows)
+
+    def codes(self, rows):
+        return self.ask("encode", "codes", rows)
+
+    def decode(self, codes):
+        return self.fit.network.run("decode", {"codes": codes})["outputs"]
+
+    def frame(self, outputs):
+        return pd.DataFrame(self.schema.to_json(outputs, "objects"))

@@ -1,0 +1,73 @@
+"""One run over two processes, started by torchrun on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from latentry.models import Store
+from support.service import clean_environment
+
+OPTIONS = {"epochs": 30, "latent": 8, "clusters": 4}
+
+# Each rank fits, and says what its weights add up to.
+BOTH_RANKS = """
+import numpy as np
+from latentry.models.readers import load_dataset
+from latentry.models.recipe import Recipe
+from latentry.training.fitting import fit_network
+from latentry.training.methods.ae import AE
+from latentry.training.ranks import Silence, join
+
+ranks, loss, seen = join(), AE.loss, []
+AE.loss = lambda method, batch: seen.append(batch.places.tolist()) or loss(method, batch)
+recipe = Recipe(method="ae", options={"epochs": 1e5, "clusters": 2}, time_limit=1)
+dataset = load_dataset(np.random.default_rng(0).normal(size=(400, 5)))
+method = fit_network(dataset, recipe, Silence(), ranks=ranks).network.method
+total = sum(float(weights.detach().sum()) for weights in method.encoder.parameters())
+open(f"rank-{ranks.own}.json", "w").write(str([total, len(seen), seen[0]]))
+"""
+
+
+def torchrun(folder, *arguments):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    meeting = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    finished = subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", *meeting, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+        env=clean_environment({"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}),
+        timeout=900,
+    )
+    assert finished.returncode == 0, finished.stderr
+    return finished
+
+
+def test_two_ranks_publish_one_version_as_good_as_one_ranks(fit, digits, tmp_path):
+    np.savez(tmp_path / "digits.npz", images=digits)
+    flags = [
+        "--method=ae",
+        "--device=cpu",
+        "--json",
+        *(f"--set={key}={value}" for key, value in OPTIONS.items()),
+    ]
+    finished = torchrun(tmp_path, "-m", "latentry.cli", "train", "digits.npz", "--name=digits", *flags)
+    outcome = json.loads(finished.stdout)
+    assert (outcome["version"], outcome["promoted"]) == (1, True)
+    assert Store(tmp_path / "latentry-store").versions("digits") == [1]
+    assert finished.stderr.count("Training ae on cpu.") == 1
+    assert outcome["metrics"]["loss"] == pytest.approx(fit(digits, "ae", **OPTIONS).metrics["loss"], rel=0.08)
+
+
+def test_ranks_share_each_batch_and_end_with_the_same_weights_under_a_time_limit(tmp_path):
+    (tmp_path / "fit.py").write_text(BOTH_RANKS)
+    torchrun(tmp_path, "fit.py")
+    first, second = (json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in (0, 1))
+    assert first[:2] == second[:2]
+    assert len(first[2]) == len(second[2]) == 64
+    assert first[2] != second[2]
