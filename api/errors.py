@@ -6,10 +6,14 @@ an array ("row 0"), and lines from 1 in a file ("line 2").
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from reprlib import Repr
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+_BRIEF = Repr()  # looks at only the start of a list, which may hold millions of cells
+_BRIEF.maxstring = _BRIEF.maxother = 60
 
 
 class LatentryError(Exception):
@@ -160,7 +164,7 @@ class TrainingFailed(LatentryError):
 
 def quoted(value: object, limit: int = 60) -> str:
     """A caller's value as it appears in a message: on one line, and short."""
-    text = repr(value)
+    text = repr(value[:limit]) if isinstance(value, str | bytes) else _BRIEF.repr(value)
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 

@@ -20,7 +20,7 @@ from .errors import BadRequest, InvalidInput, TooLarge, quoted
 # A parser holds the GIL from the first byte to the last, so a long body is parsed in pieces of about this
 # size, and other requests are served between them.
 PIECE_BYTES = 2**19
-_MOST_VALUES = 2_000_000
+_MOST_VALUES = 1_000_000
 
 _OPENING = re.compile(rb'"inputs"\s*:\s*\[([\s\[{"]{0,400})')
 _CLOSERS = {ord("["): rb"\]", ord("{"): rb"\}", ord('"'): rb'"'}
@@ -112,6 +112,8 @@ def parse_json(text: bytes, offset: int = 0) -> Any:
     except orjson.JSONDecodeError as error:
         if not text.strip():
             raise BadRequest('The body is empty; send a JSON object such as {"inputs": [...]}.') from None
+        if not error.doc:
+            raise BadRequest("The body is not UTF-8, which JSON must be; encode it so.") from None
         at = f"character {offset + error.pos + 1}"
         if number := _NOT_FINITE.match(
             error.doc, max(error.pos - (error.doc[error.pos - 1 :][:1] == "-"), 0)

@@ -75,7 +75,12 @@ class Operation:
         try:
             return self.options.model_validate(given)
         except ValidationError as error:
-            known = ["model", "inputs", *self.options.model_fields]
+            rows = ["inputs"] if self.needs_inputs else ["inputs", "codes"]
+            if misplaced := given.keys() & rows:
+                raise InvalidOption(
+                    f"'{misplaced.pop()}' is not an option; send it in a JSON body."
+                ) from None
+            known = ["model", *rows, *self.options.model_fields]
             raise InvalidOption.from_validation(error, known) from None
 
     def field_names(self, options: Options) -> list[str]:

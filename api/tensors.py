@@ -65,9 +65,7 @@ def _parse_header(header: bytes) -> _Header:
         read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, fortran, dtype = read(file)
     except Exception:  # the header is evaluated as a Python literal, which can fail in many ways
-        raise BadRequest(
-            "The body does not start with a valid .npy header; write it with numpy.save."
-        ) from None
+        raise BadRequest("The array is not in the .npy format; write it with numpy.save.") from None
     if dtype.kind not in "biuf":
         raise InvalidInput(
             f"The array holds {quoted(str(dtype))}, not numbers; send text as JSON, CSV or Arrow."

@@ -12,7 +12,7 @@ from ..api.errors import InvalidOption
 from ..api.tensors import npy_header
 from ..models.engine import Result
 from ..models.replies import CSV, FORMATS, NPY
-from ..models.replies.as_array import first_array, image_schema
+from ..models.replies.as_array import first_array, pictures
 
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
 SUFFIXES = ", ".join(_BY_SUFFIX)
@@ -24,22 +24,29 @@ def save(results: Iterable[Result], output: str | None) -> None:
         sys.stdout.buffer.writelines(CSV.write(results))
         return
     path = Path(output)
-    if output.endswith("/") or path.is_dir():
-        _save_images(results, path)
-        return
     format = _BY_SUFFIX.get(path.suffix.lower())
-    if format is None:
+    if output.endswith("/") or path.is_dir():
+        format = None
+        if path.is_dir() and any(path.iterdir()):
+            raise InvalidOption(
+                f"The folder {path} is not empty; name a new one, so that no image is overwritten."
+            )
+    elif format is None:
         raise InvalidOption(
             f"The format of {output} is unknown; end it in {SUFFIXES}, or in / for a folder of images."
         )
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent, prefix=".latentry-") as scratch:
         draft = Path(scratch, path.name)
-        with draft.open("wb") as file:
-            if format is NPY:
-                _stream_npy(results, file)
-            else:
-                file.writelines(format.write(results))
+        if format is None:
+            _save_images(results, draft)
+        else:
+            with draft.open("wb") as file:
+                if format is NPY:
+                    _stream_npy(results, file)
+                else:
+                    file.writelines(format.write(results))
         draft.replace(path)
 
 
@@ -55,14 +62,7 @@ def _stream_npy(results: Iterable[Result], file: BinaryIO) -> None:
 
 
 def _save_images(results: Iterable[Result], folder: Path) -> None:
-    if folder.is_dir() and any(folder.iterdir()):
-        raise InvalidOption(
-            f"The folder {folder} is not empty; name a new one, so that no image is overwritten."
-        )
-    count = 0
-    for result in results:
-        schema = image_schema(result)
-        folder.mkdir(parents=True, exist_ok=True)
-        for row in result.fields["outputs"]:
-            (folder / f"{count:06}.png").write_bytes(schema.to_png(row))
-            count += 1
+    folder.mkdir()
+    images = (image for result in results for image in pictures(result))
+    for number, image in enumerate(images):
+        (folder / f"{number:06}.png").write_bytes(image)

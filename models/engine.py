@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
@@ -50,7 +49,7 @@ class Engine:
     def __init__(
         self, store: "Store", manifest: Manifest, runtime: Runtime, files: Mapping[str, bytes] | None = None
     ) -> None:
-        """`files` stand in for the store's, to try a version before it is stored."""
+        """`files` are some of the bundle's, already in memory. The version need not be stored yet."""
         self.manifest = manifest
         self.schema = manifest.data_schema
         self.name, self.width = manifest.name, self.schema.width
@@ -58,8 +57,11 @@ class Engine:
         self.chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // self.schema.width))
         self.sessions: dict[str, Session] = {}
         self.sizes: dict[str, int] = {}  # bytes of each open graph
-        self.read = files.__getitem__ if files else partial(store.read, manifest)
+        self._store, self._files = store, files or {}
         self._opening = threading.Lock()
+
+    def read(self, file: str) -> bytes:
+        return self._files.get(file) or self._store.read(self.manifest, file)
 
     def require(self, operation: Operation) -> None:
         if operation.name not in self.manifest.operations:
@@ -87,8 +89,15 @@ class Engine:
         if type(options) is DenoiseOptions and options.only_missing:
             given = rows.values.astype(self.schema.dtype, copy=False)
             fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
+            if self.schema.kind == "table":
+                rows.unknown |= self.schema.finer_dates(given)
         elif rows.unknown:
             rows.unknown = {}
+        if rows.kept:
+            taken = {*fields, "model", "version", "warnings"}
+            rows.kept = {
+                f"kept_{name}" if name in taken else name: cells for name, cells in rows.kept.items()
+            }
         return Result(self.manifest, fields, rows)
 
     def generate(

@@ -1,7 +1,6 @@
 """A stored model in this process: what `Store.load` returns and the offline commands run."""
 
 import os
-import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -39,12 +38,12 @@ class Model(Operations):
         if "outputs" in reply:
             reply["outputs"] = self._outputs(results, reply["outputs"], inputs)
         if "column_errors" in reply and self.schema.kind == "table" and is_frame(inputs):
-            reply["column_errors"] = _frame_like(
+            reply["column_errors"] = _frames().frame_like(
                 inputs, dict(zip(self.schema.names, reply.column_errors.T, strict=True))
             )
         if operation is ENCODE:
             if is_frame(inputs):
-                reply["codes"] = _frame_like(
+                reply["codes"] = _frames().frame_like(
                     inputs, {f"codes_{at}": code for at, code in enumerate(reply.codes.T)}
                 )
             for warning in reply.warnings:  # `encode` returns the codes alone, so these would go unseen
@@ -87,21 +86,15 @@ class Model(Operations):
         if schema.kind == "image":
             return values if form == "flat" else schema.to_array(values)
         if is_frame(inputs):
-            return _frame_like(inputs, schema.to_arrow(values, unknown))
+            return _frames().outputs_like(inputs, schema, values, unknown)
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
             return schema.to_array(values, unknown)
         rows = schema.to_json(values, form, unknown)
         return rows.tolist() if isinstance(rows, np.ndarray) else rows
 
 
-def _frame_like(inputs: Any, columns: Any) -> Any:
-    """`columns` as the same kind of frame as `inputs`, with its index where the rows correspond."""
-    import pyarrow as pa
+def _frames() -> Any:
+    """Imported on first use, as it loads pyarrow."""
+    from . import frames
 
-    table, library = pa.table(columns), type(inputs).__module__.partition(".")[0]
-    if library == "polars":
-        return sys.modules[library].from_arrow(table)
-    if library == "pandas":
-        frame = table.to_pandas()
-        return frame.set_axis(inputs.index) if len(frame) == len(inputs) else frame
-    return table
+    return frames

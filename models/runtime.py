@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..api.errors import SetupError
+from ..api.errors import InvalidOption, SetupError, quoted
 from .recipe import DeviceChoice
 
 # ONNX Runtime reads this as it is imported, and otherwise sends usage events to its maker.
@@ -35,6 +35,8 @@ class Runtime:
     """Opens graphs on one device. `device` is the one that ONNX Runtime really got."""
 
     def __init__(self, device: DeviceChoice = "auto", threads: int | None = None) -> None:
+        if device not in get_args(DeviceChoice):
+            raise InvalidOption(f"There is no device {quoted(device)}; choose from auto, cpu, cuda.")
         self.threads = threads or usable_cores()
         _onnxruntime()
         obstacle = None if device == "cpu" else _cuda_obstacle()

@@ -13,10 +13,11 @@ from ..api.operations import ENCODE, OPERATIONS
 from ..api.tensors import check_shape, dtype_named, read_tensor
 from ..models.engine import Result
 from ..models.manifest import Manifest
-from ..models.replies.as_array import field_array
+from ..models.replies.as_array import field_array, pictures
 from ..models.replies.as_json import dumps, field_entries
 from ..models.schema import Schema
-from .core import Core, Piece, Question, is_light
+from .core import Core, Question, is_light
+from .pieces import Piece
 from .traffic import Visit
 
 DTYPES = {
@@ -104,7 +105,7 @@ async def infer(
         core.traffic.check_rows(tensor.shape[0], 1)
         viewed = tensor.datatype != "BYTES" and isinstance(tensor.data, bytes | memoryview)
         light = viewed or len(tensor.data) <= 1000
-        given[tensor.name] = _piece(tensor) if light else await core.off_loop(_piece, tensor)
+        given[tensor.name] = _piece(tensor) if light else await core.turns.off_loop(_piece, tensor)
     results = await core.answer(
         visit, question, [given["inputs"]] if "inputs" in given else [], given.get("codes")
     )
@@ -118,7 +119,7 @@ async def infer(
         as_text = any(tensor.datatype == "BYTES" for tensor in inputs)
         return [_output(results, name, as_text) for name in dict.fromkeys(asked) or served]
 
-    return results, outputs() if is_light(results) else await core.off_loop(outputs)
+    return results, outputs() if is_light(results) else await core.turns.off_loop(outputs)
 
 
 def _piece(tensor: Input) -> Piece:
@@ -180,7 +181,7 @@ def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:
     first = results[0]
     schema, form = first.manifest.data_schema, first.rows.form
     if name == "outputs" and schema.kind == "image" and form == "files":
-        elements = [schema.to_png(row) for result in results for row in result.fields[name]]
+        elements = [image for result in results for image in pictures(result)]
     elif name not in first.fields or (name == "outputs" and (_holds_text(schema) or as_text)):
         elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
     else:

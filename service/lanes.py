@@ -1,28 +1,22 @@
 """Zero-wait batching: run whatever has gathered, and never sleep for more."""
 
 import asyncio
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from math import inf
 from time import perf_counter
-from types import coroutine
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..api.errors import InvalidInput
 from ..models.engine import Engine, Fields
+from .turns import next_turn
 
 T = TypeVar("T")
 
 # A thread costs about as much as a small batch, so work that should end this soon stays on the event loop.
 _INLINE_SECONDS = 0.005
-
-
-@coroutine
-def next_turn() -> Generator[None, None, None]:
-    """Go to the back of the event loop's queue. Far cheaper than a future."""
-    yield
 
 
 class _Batch:

@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import logging
 import signal
 import socket
 import ssl
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -107,15 +109,12 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     if alone:
         desk.start()
         announce(settings, port, rpc.port, core.runtime.device)
-    chores = [
-        asyncio.create_task(chore)
-        for chore in (
-            core.traffic.sweep(),
-            express.sweep(),
-            core.drift.keep_counting(),
-            _keep_house(core, rpc),
-        )
-    ]
+    else:
+        core.metrics.share()  # its file also tells the supervisor that this process listens
+    _tune_interpreter()
+    following = partial(_follow_store, core, rpc)
+    duties = (following, core.traffic.sweep, express.sweep, core.drift.keep_counting, partial(_tidy, core))
+    chores = [asyncio.create_task(_for_ever(duty)) for duty in duties]
     try:
         await rest.serve([listener])
     finally:
@@ -124,19 +123,34 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
         core.metrics.share()
 
 
-async def _keep_house(core: Core, rpc: RpcServer) -> None:
+def _tune_interpreter() -> None:
     # While a thread reads a long body, the loop waits this long for the GIL after each system call.
     sys.setswitchinterval(0.0005)
     # A full collection walks every object of every imported library: tens of milliseconds, in someone's
-    # request. Frozen, those are skipped, and what is left is collected here, on the clock.
+    # request. Frozen, those are skipped, and what is left is collected on the clock.
     gc.freeze()
     gc.set_threshold(100_000, 100, 100)
+
+
+async def _follow_store(core: Core, rpc: RpcServer) -> None:
     await core.registry.preload()
     await rpc.report(serving=True)
-    async with asyncio.TaskGroup() as group:
-        group.create_task(core.registry.follow())
-        while True:
+    await core.registry.follow()
+
+
+async def _tidy(core: Core) -> None:
+    while True:
+        await asyncio.sleep(1)
+        gc.collect(1)
+        if core.settings.workers > 1:
+            core.metrics.share()
+
+
+async def _for_ever(duty: Callable[[], Awaitable[None]]) -> None:
+    """A background duty that fails is logged and begun again, never lost without a word."""
+    while True:
+        try:
+            await duty()
+        except Exception:
+            logging.getLogger("latentry").exception("A background task failed; it starts again.")
             await asyncio.sleep(1)
-            if core.settings.workers > 1:
-                core.metrics.share()
-            gc.collect(1)

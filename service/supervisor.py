@@ -13,7 +13,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from ..api.errors import LatentryError
+from ..api.errors import LatentryError, SetupError
 from ..models.runtime import Runtime
 from .access import Access
 from .logs import configure_logging, event
@@ -43,20 +43,33 @@ def supervise(settings: Settings) -> None:
     desk = job_desk(settings)
     with tempfile.TemporaryDirectory(prefix="latentry-metrics-") as folder:
         processes = [_start(settings, folder) for _ in range(settings.workers)]
-        desk.start()
-        announce(settings, settings.port, settings.grpc_port, device)
-        while not stopping.wait(_WATCH_SECONDS):
-            for index, process in enumerate(processes):
-                if process.poll() is not None:
-                    message = f"A serving process ended with status {process.returncode}; starting another."
-                    event("process_ended", message, logging.WARNING)
-                    process.communicate()
-                    processes[index] = _start(settings, folder)
-        for process in processes:
-            process.terminate()
-        desk.stop()
-        for process in processes:
-            process.communicate()
+        try:
+            _wait_until_listening(processes, Path(folder), stopping)
+            desk.start()
+            announce(settings, settings.port, settings.grpc_port, device)
+            while not stopping.wait(_WATCH_SECONDS):
+                for index, process in enumerate(processes):
+                    if process.poll() is not None:
+                        message = (
+                            f"A serving process ended with status {process.returncode}; starting another."
+                        )
+                        event("process_ended", message, logging.WARNING)
+                        process.communicate()
+                        processes[index] = _start(settings, folder)
+        finally:
+            for process in processes:
+                process.terminate()
+            desk.stop()
+            for process in processes:
+                process.communicate()
+
+
+def _wait_until_listening(
+    processes: "list[subprocess.Popen[bytes]]", folder: Path, stopping: threading.Event
+) -> None:
+    while len(list(folder.glob("*.json"))) < len(processes) and not stopping.wait(0.05):
+        if any(process.poll() is not None for process in processes):
+            raise SetupError("A serving process ended as it started; the lines above say why.")
 
 
 def _start(settings: Settings, folder: str) -> "subprocess.Popen[bytes]":

@@ -143,7 +143,7 @@ class LatentryStub:
                 _registered_method=True)
         self.ListJobs = channel.unary_unary(
                 '/latentry.v1.Latentry/ListJobs',
-                request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.JobsRequest.SerializeToString,
                 response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Jobs.FromString,
                 _registered_method=True)
         self.CancelJob = channel.unary_unary(
@@ -414,7 +414,7 @@ def add_LatentryServicer_to_server(servicer, server):
             ),
             'ListJobs': grpc.unary_unary_rpc_method_handler(
                     servicer.ListJobs,
-                    request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.JobsRequest.FromString,
                     response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Jobs.SerializeToString,
             ),
             'CancelJob': grpc.unary_unary_rpc_method_handler(
@@ -1015,7 +1015,7 @@ class Latentry:
             request,
             target,
             '/latentry.v1.Latentry/ListJobs',
-            google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.JobsRequest.SerializeToString,
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Jobs.FromString,
             options,
             channel_credentials,

@@ -30,6 +30,8 @@ class Baseline(BaseModel):
 
     names: list[str]
     edges: list[list[float]]
+    commonest: dict[str, list[int]]
+    """For each category, the values that have bins of their own, beside those for unknown and the rest."""
     clusters: int
     counts: list[float] = []
 
@@ -41,9 +43,12 @@ class Baseline(BaseModel):
         sample = values[chosen].astype(engine.schema.dtype)
         columns = _watched(engine.schema, sample)
         graph = engine.manifest.graphs.get("cluster")
+        described = engine.schema.columns if engine.schema.kind == "table" else []
+        categories = [column.name for column in described if column.kind == "category"]
         baseline = cls(
             names=list(columns),
             edges=[_edges(cells) for cells in columns.values()],
+            commonest={name: _commonest(columns[name]) for name in categories},
             clusters=next((out.shape[0] for out in graph.outputs if out.name == "memberships"), 0)
             if graph
             else 0,
@@ -58,12 +63,13 @@ class Baseline(BaseModel):
         if scored and "reconstruct" in engine.manifest.operations:
             counts[1] = (engine.infer("reconstruct", ["anomaly_scores"], values)["anomaly_scores"] > 1).sum()
         tally = self.tally(counts)
-        for bins, edges, cells in zip(
-            tally.columns, self.edges, _watched(engine.schema, values).values(), strict=True
-        ):
-            bins += np.bincount(
-                np.where(np.isnan(cells), BINS - 1, np.searchsorted(edges, cells)), minlength=BINS
-            )
+        for at, (name, cells) in enumerate(_watched(engine.schema, values).items()):
+            if (commonest := self.commonest.get(name)) is None:
+                bins = np.searchsorted(self.edges[at], cells)
+            else:
+                own = cells[:, None] == [-1, *commonest]
+                bins = np.where(own.any(axis=1), own.argmax(axis=1), BINS - 2)
+            tally.columns[at] = np.bincount(np.where(np.isnan(cells), BINS - 1, bins), minlength=BINS)
         if self.clusters:
             clusters = engine.infer("cluster", ["clusters"], values)["clusters"]
             tally.clusters[:] = np.bincount(clusters, minlength=self.clusters)
@@ -78,14 +84,23 @@ def _watched(schema: Schema, values: np.ndarray) -> dict[str, np.ndarray]:
     """A table's columns. A single pixel says little, so an image has two figures in their place."""
     if schema.kind == "table":
         return dict(zip(schema.names, values.T, strict=True))
-    return {"brightness": values.mean(axis=1), "contrast": values.std(axis=1)}
+    given = np.ma.masked_invalid(values, copy=False) if np.isnan(values.min()) else values
+    return {
+        "brightness": np.ma.filled(given.mean(axis=1), np.nan),
+        "contrast": np.ma.filled(given.std(axis=1), np.nan),
+    }
+
+
+def _commonest(cells: np.ndarray) -> list[int]:
+    counts = np.bincount(cells[cells >= 0].astype(np.intp))
+    return np.argsort(-counts, kind="stable")[: BINS - 3].tolist()
 
 
 def _edges(cells: np.ndarray) -> list[float]:
-    """The upper end of each bin. A column with few values, such as a category, has a bin for each."""
+    """The upper end of each bin. A column with few values has a bin for each."""
     given = cells[~np.isnan(cells)].astype(np.float64)
     edges = np.unique(given)
     if len(edges) > BINS - 3:
         edges = np.unique(np.quantile(given, _QUANTILES))
-    # The first bin is for what lies below all of training, as an unknown category does.
+    # The first bin is for what lies below all of training.
     return [float(np.nextafter(given.min(), -np.inf)), *edges.tolist()] if len(given) else []

@@ -38,7 +38,7 @@ def write_npy(results: Iterable[Result]) -> Iterator[bytes]:
 def write_png(results: Iterable[Result]) -> Iterator[bytes]:
     """One image as it is, and several as a sheet, left to right and then down."""
     results = list(results)
-    schema = image_schema(results[0])
+    schema = _image_schema(results[0])
     images = np.concatenate([result.fields["outputs"] for result in results])
     across = ceil(sqrt(len(images)))
     down = ceil(len(images) / across)
@@ -49,7 +49,12 @@ def write_png(results: Iterable[Result]) -> Iterator[bytes]:
     yield ImageSchema(shape=shape, pixel_range=schema.pixel_range).to_png(sheet.ravel())
 
 
-def image_schema(result: Result) -> ImageSchema:
+def pictures(result: Result) -> list[bytes]:
+    """A PNG file for each row of `outputs`."""
+    return list(map(_image_schema(result).to_png, result.fields["outputs"]))
+
+
+def _image_schema(result: Result) -> ImageSchema:
     """The schema of the images that `result` holds, if it holds any."""
     schema = result.manifest.data_schema
     if schema.kind != "image" or "outputs" not in result.fields:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import orjson
 
-from ...api.errors import InvalidOption, quoted
 from ..engine import Result
 
 _MAX_WARNINGS = 20
@@ -24,7 +23,6 @@ def write_json(chunks: Iterable[Result]) -> Iterator[bytes]:
         yield dumps(_entries(first, about))
         return
     results = [first, *others]
-    _check_kept(first, about)
     yield orjson.dumps(about | {"warnings": warnings_of(results)})[:-1]
     for name in (*first.rows.kept, *first.fields):
         lead = b",%b:[" % orjson.dumps(name)
@@ -66,19 +64,10 @@ def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
 def _entries(result: Result, document: dict[str, Any]) -> dict[str, Any]:
     """Add the kept columns and the fields to `document`."""
     if result.rows.kept:
-        _check_kept(result, document)
         document |= result.rows.kept
     for name in result.fields:
         document[name] = field_entries(result, name)
     return document
-
-
-def _check_kept(result: Result, document: dict[str, Any]) -> None:
-    for column in result.rows.kept:
-        if column in document or column in result.fields:
-            raise InvalidOption(
-                f"The kept column {quoted(column)} is named like a reply field; rename it, or ask for CSV."
-            )
 
 
 def field_entries(result: Result, name: str) -> Any:
@@ -98,8 +87,8 @@ def field_entries(result: Result, name: str) -> Any:
 
 
 def _spelled(cell: Any) -> Any:
-    """What orjson cannot write by itself: a strided array, or a kept cell such as a decimal."""
-    return cell.tolist() if isinstance(cell, np.ndarray) else str(cell)
+    """What orjson cannot write: a strided array, some numpy scalars, or a kept cell such as a decimal."""
+    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
 
 
 def dumps(value: Any) -> bytes:

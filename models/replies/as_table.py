@@ -2,15 +2,18 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...api.errors import NotAcceptable
 from ..engine import Result
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_HELD_BYTES = 2**28  # of waiting tables in memory; a longer output waits in a temporary file
 
 # A spreadsheet runs a cell that starts like this, unless the whole cell is a number.
 _FORMULA = r"^[=+\-@\t\r]."
@@ -43,30 +46,51 @@ def write_parquet(results: Iterable[Result]) -> Iterator[bytes]:
 
 
 def write_tables(tables: Iterable["pa.Table"], open_writer: Callable[..., Any]) -> Iterator[bytes]:
-    """Consecutive tables as one typed file, whose column types are those of the first."""
-    import pyarrow as pa
-
-    sink, writer, schema = io.BytesIO(), None, None
-    for table in tables:
+    """Consecutive tables as one typed file."""
+    sink, writer = io.BytesIO(), None
+    for table in _typed_alike(tables):
         if writer is None:
-            typed = [
-                field.with_type(pa.string()) if field.type == pa.null() else field for field in table.schema
-            ]
-            schema = pa.schema(typed)
-            writer = open_writer(sink, schema)
+            writer = open_writer(sink, table.schema)
         else:
             yield sink.getvalue()
             sink.seek(0)
             sink.truncate()
-        try:
-            writer.write_table(table if table.schema == schema else table.cast(schema))
-        except pa.ArrowException:
-            raise NotAcceptable(
-                "A column mixes numbers and text, which Arrow cannot hold; ask for JSON or CSV."
-            ) from None
+        writer.write_table(table)
     assert writer is not None
     writer.close()
     yield sink.getvalue()
+
+
+def _typed_alike(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
+    """The last row may be the one that makes a column fractions or text, so every table waits for it."""
+    import pyarrow as pa
+
+    tables = iter(tables)
+    first, second = next(tables), next(tables, None)
+    if second is None:
+        yield first
+        return
+    kinds: list[set[pa.DataType]] = [set() for _ in first.columns]
+    with SpooledTemporaryFile(_HELD_BYTES) as waiting:
+        sizes = []
+        for table in chain([first, second], tables):
+            for seen, cells in zip(kinds, table.columns, strict=True):
+                seen |= {cells.type} if cells.null_count < len(cells) else set()
+            with pa.ipc.new_stream(packed := pa.BufferOutputStream(), table.schema) as writer:
+                writer.write_table(table)
+            sizes.append(waiting.write(packed.getvalue()))
+        schema = pa.schema(zip(first.column_names, map(_common_type, kinds), strict=True))
+        waiting.seek(0)
+        for size in sizes:
+            yield pa.ipc.open_stream(waiting.read(size)).read_all().cast(schema, safe=False)
+
+
+def _common_type(kinds: set["pa.DataType"]) -> "pa.DataType":
+    import pyarrow as pa
+
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    return pa.float64() if kinds == {pa.int64(), pa.float64()} else pa.string()
 
 
 def result_table(result: Result, spelled: bool = False) -> "pa.Table":

@@ -5,9 +5,12 @@ than the whole, so the caches absorb most of a column. A time with no zone count
 """
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import cache, lru_cache
 from typing import NamedTuple
+
+import numpy as np
 
 DAY = 86400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -125,6 +128,17 @@ def to_datetime(seconds: float, resolution: float, utc_offset: int | None) -> da
     local = round((min(max(seconds, _EARLIEST), _LATEST) + offset) / resolution) * round(resolution * 1e6)
     zone = None if utc_offset is None else timezone(timedelta(seconds=offset))
     return (_EPOCH + timedelta(microseconds=local)).replace(tzinfo=zone)
+
+
+def beyond_steps(seconds: np.ndarray, resolution: float, utc_offset: int | None) -> Iterator[tuple[int, str]]:
+    """The place and the exact spelling of each moment that `to_datetime` would round or clip."""
+    steps = (seconds + (utc_offset or 0)) / resolution
+    changed = (
+        (np.abs(steps - steps.round()) * resolution > 1e-5) | (seconds < _EARLIEST) | (seconds > _LATEST)
+    )
+    for at in np.flatnonzero(changed).tolist():
+        text = np.datetime_as_string(np.datetime64(round(seconds[at] * 1e3), "ms"), "auto")
+        yield at, f"{text}Z" if utc_offset is not None and "T" in text else str(text)
 
 
 def spell_moment(moment: datetime, spelling: str) -> str:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from .column import Column
+from .dates import beyond_steps
 from .from_python import encode_array, encode_list
 from .frozen import Frozen
 from .rows import Form, Place, Rows, Unknown, check_magnitudes, counting_from, is_frame
@@ -116,6 +117,15 @@ class TableSchema(Frozen):
         for cell_at, cell in (unknown or {}).items():
             numbers[cell_at] = nan if isinstance(cell, str) else cell
         return numbers
+
+    def finer_dates(self, values: np.ndarray) -> Unknown:
+        """The dates among encoded rows that their column's own spelling would change, in ISO 8601."""
+        return {
+            (row, index): text
+            for index, column in enumerate(self.columns)
+            if column.kind == "datetime"
+            for row, text in beyond_steps(values[:, index], column.resolution, column.utc_offset)
+        }
 
     def example(self) -> dict[str, Any]:
         """A valid row for documentation, made of each column's typical value."""

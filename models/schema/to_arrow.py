@@ -43,8 +43,8 @@ def _spelled(column: Column, values: np.ndarray) -> pa.Array:
         return _choose([column.spell(index) for index in range(len(column.values))], values)
     if column.kind == "datetime" or column.unit:
         return pa.array(map(column.spell, values.tolist()), pa.string())
-    text = _natural(column, values).cast(pa.string())
-    return text if column.decimal == "." else pc.replace_substring(text, ".", column.decimal)
+    numbers = _natural(column, values)
+    return numbers if column.decimal == "." else pc.replace_substring(numbers.cast(pa.string()), ".", ",")
 
 
 def _choose(choices: list[Any], indices: np.ndarray) -> pa.Array:

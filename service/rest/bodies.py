@@ -1,6 +1,5 @@
 """A request's body as pieces of rows, and the options that came beside them."""
 
-import mimetypes
 from typing import Any
 
 import numpy as np
@@ -8,14 +7,16 @@ import numpy as np
 from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
 from ...api.json_body import PIECE_BYTES, Unparsed, read_request, read_request_in_pieces
 from ...api.tensors import read_npy
-from ..core import Core, File, Piece
+from ..core import Core
+from ..pieces import File, Piece, Uploads
 from ..traffic import Traffic, Visit
+from .negotiation import options_from
 
 Body = tuple[list[Piece], dict[str, Any]]
 
 # `curl -d` calls everything a form, and some clients say nothing.
 JSON_TYPES = {b"application/json", b"", b"application/x-www-form-urlencoded", b"text/plain"}
-_NPY_TYPES = {"application/x-npy", "application/npy", "application/octet-stream"}
+_NPY_TYPES = {"application/x-npy", "application/npy"}
 _TABLE_TYPES = (
     "text/csv",
     "text/tab-separated-values",
@@ -27,6 +28,8 @@ _TABLE_TYPES = (
 
 
 def short_json(body: bytes) -> Body:
+    if body[:1] != b"{":
+        _check_opening(body)
     fields = read_request(body) if body else {}
     inputs = fields.pop("inputs", None)
     if inputs is None:
@@ -41,10 +44,13 @@ async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -
     media_type = bare.decode("latin-1")
     if bare in JSON_TYPES:
         return short_json(body) if len(body) <= PIECE_BYTES else await _long_json(core, visit, body)
-    if media_type in _NPY_TYPES:
+    unnamed = media_type == "application/octet-stream"
+    if media_type in _NPY_TYPES or (unnamed and body.startswith(np.lib.format.MAGIC_PREFIX)):
         return [read_npy(body)], {}
+    if unnamed:
+        return [Uploads([""], [body])], {}
     if media_type == "multipart/form-data":
-        return await core.off_loop(_multipart, core.traffic, body, content_type)
+        return await core.turns.off_loop(_multipart, core.traffic, body, content_type)
     if media_type.startswith(("image/", *_TABLE_TYPES)):
         return [File(body, content_type.decode("latin-1"))], {}
     raise UnsupportedMediaType(
@@ -55,10 +61,11 @@ async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -
 
 async def _long_json(core: Core, visit: Visit, body: bytes) -> Body:
     """Parse a piece at a time. Other requests go between the pieces, and a limit stops it early."""
+    _check_opening(body)
     pieces: list[Piece] = []
     options: dict[str, Any] = {}
     rows, documents = 0, read_request_in_pieces(body)
-    while (fields := await core.in_turn(lambda: next(documents, None))) is not None:
+    while (fields := await core.turns.in_turn(lambda: next(documents, None))) is not None:
         inputs = fields.pop("inputs", None)
         options |= fields
         if inputs is None:
@@ -72,6 +79,14 @@ async def _long_json(core: Core, visit: Visit, body: bytes) -> Body:
     return pieces, options
 
 
+def _check_opening(body: bytes) -> None:
+    """A file sent with no Content-Type arrives as JSON, and its sender needs to hear that."""
+    if body[:100].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"{", b"[", b""):
+        raise BadRequest(
+            "The body is not a JSON object; send one, or name its Content-Type, such as text/csv."
+        )
+
+
 def _not_a_list(inputs: Any) -> InvalidInput:
     return InvalidInput(
         f"'inputs' must be a list of rows, not {quoted(inputs)}; put even a single row in [ ]."
@@ -79,26 +94,21 @@ def _not_a_list(inputs: Any) -> InvalidInput:
 
 
 def _multipart(traffic: Traffic, body: bytes, content_type: bytes) -> Body:
-    """Each file is a table, or else one image. Plain fields are options."""
+    """Files are one table, or an image each. Plain fields are options."""
     from python_multipart import FormParser
     from python_multipart.exceptions import FormParserError
     from python_multipart.multipart import parse_options_header
 
-    files: list[File] = []
-    options: dict[str, Any] = {}
+    uploads, fields = Uploads([], []), []
     ended: list[bool] = []
 
     def on_field(field: Any) -> None:
-        options[field.field_name.decode(errors="replace")] = (field.value or b"").decode(errors="replace")
+        fields.append((_text(field.field_name), _text(field.value)))
 
     def on_file(file: Any) -> None:
-        # `curl -F` knows few types, and calls a CSV file application/octet-stream.
-        by_name = mimetypes.guess_type((file.file_name or b"").decode(errors="replace"))[0]
-        table_type = next(
-            (kind for kind in (file.content_type, by_name) if kind and kind.startswith(_TABLE_TYPES)), ""
-        )
-        files.append(File(file.file_object.getvalue(), table_type))
-        traffic.check_rows(len(files), 1)
+        uploads.names.append(_text(file.file_name))
+        uploads.contents.append(file.file_object.getvalue())
+        traffic.check_rows(len(uploads.names), 1)
 
     boundary = parse_options_header(content_type)[1].get(b"boundary")
     limits = {"MAX_MEMORY_FILE_SIZE": len(body), "MAX_FIELDS": 100}
@@ -111,8 +121,8 @@ def _multipart(traffic: Traffic, body: bytes, content_type: bytes) -> Body:
         raise BadRequest(f"The multipart body cannot be read ({error}); check its boundary.") from None
     if not ended:
         raise BadRequest("The multipart body stops before its closing boundary; send it whole.")
-    if not any(file.media_type for file in files):
-        return [[file.content for file in files]], options
-    if not all(file.media_type for file in files):
-        raise InvalidInput("The multipart body mixes tables with other files; send tables or images.")
-    return list(files), options
+    return [uploads] if uploads.names else [], options_from(fields)
+
+
+def _text(content: bytes | None) -> str:
+    return (content or b"").decode(errors="replace")

@@ -22,9 +22,10 @@ from ...api.errors import LatentryError
 from ...api.json_body import read_numbers
 from ...models.replies import JSON
 from ...models.replies.as_json import write_json_shares
-from ..core import Core, Question, as_it_is
-from ..lanes import next_turn
+from ..core import Core, Question
+from ..pieces import as_it_is
 from ..traffic import body_is_late, new_request_id
+from ..turns import next_turn
 from .bodies import JSON_TYPES
 from .exchange import JSON_TYPE, Exchange
 from .front import OPERATION_PATHS
@@ -125,7 +126,7 @@ class Express:
             return []
         engine = served.engine
         values = np.ndarray((requests * shape[0], *shape[1:]), _FLOAT64, b"".join(batch.blocks))
-        rows = as_it_is(engine.schema, values, question)
+        rows = as_it_is(engine.schema, values, question.keep)
         if rows is None:
             return []
         try:

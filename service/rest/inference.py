@@ -1,12 +1,13 @@
 """The Open Inference Protocol over HTTP, with its extension for binary tensors."""
 
+from base64 import b64encode
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, StrictInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, StrictInt, ValidationError
 
-from ...api.errors import BadRequest, InvalidInput, NotAcceptable, UnsupportedMediaType
+from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType
 from ...api.json_body import PIECE_BYTES, parse_json, refuse_unsplittable
 from ...models.replies import warnings_of
 from ...models.replies.as_json import dumps
@@ -16,24 +17,25 @@ from ..traffic import Visit
 from .exchange import JSON_TYPE, Exchange, Headers
 
 _HEADER_LENGTH = b"inference-header-content-length"
+_Parameters = Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})]  # clients send null
 
 
 class _InputTensor(BaseModel):
     name: str
     datatype: str
     shape: list[StrictInt]
-    parameters: dict[str, Any] = {}
+    parameters: _Parameters = {}
     data: Any = None  # not walked here: it can hold millions of numbers
 
 
 class _OutputRequest(BaseModel):
     name: str
-    parameters: dict[str, Any] = {}
+    parameters: _Parameters = {}
 
 
 class _InferRequest(BaseModel):
     id: str | None = None
-    parameters: dict[str, Any] | None = None
+    parameters: _Parameters = {}
     inputs: list[_InputTensor] = []
     outputs: list[_OutputRequest] | None = None
 
@@ -47,11 +49,11 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
         if not declared.isdigit() or len(declared) > 10 or (length := int(declared)) > len(body):
             raise BadRequest("Inference-Header-Content-Length is not a length within the body; correct it.")
         request, inputs = (
-            _parse(body, length) if length <= PIECE_BYTES else await core.off_loop(_parse, body, length)
+            _parse(body, length) if length <= PIECE_BYTES else await core.turns.off_loop(_parse, body, length)
         )
 
         parameters, asked = (
-            request.parameters or {},
+            request.parameters,
             {wish.name: wish.parameters for wish in request.outputs or ()},
         )
         results, outputs = await infer(core, visit, reference(name, version), parameters, inputs, list(asked))
@@ -66,7 +68,7 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
             output.name for output in outputs if asked.get(output.name, {}).get("binary_data", by_default)
         }
         writing = (about, outputs, binary)
-        reply = _write(*writing) if is_light(results) else await core.off_loop(_write, *writing)
+        reply = _write(*writing) if is_light(results) else await core.turns.off_loop(_write, *writing)
         await exchange.reply(200, *reply)
 
 
@@ -116,13 +118,11 @@ def _write(about: dict[str, Any], outputs: list[Output], binary: set[str]) -> tu
 
 def _elements(output: Output) -> Iterator[bytes]:
     """An output's elements as JSON, a chunk at a time, since orjson holds the GIL for a whole call."""
-    try:
-        for part in output.parts:
-            yield dumps(part.decode()) if isinstance(part, bytes) else dumps(part.ravel())[1:-1]
-    except UnicodeDecodeError:
-        raise NotAcceptable(
-            "Image files are not text; ask for this output with binary_data set to true."
-        ) from None
+    for part in output.parts:
+        if not isinstance(part, bytes):
+            yield dumps(part.ravel())[1:-1]
+        else:  # an image file is not text, so it goes as it may come, in base64
+            yield dumps((b64encode(part) if part.startswith(b"\x89PNG") else part).decode())
 
 
 def inference_router(core: Core) -> APIRouter:

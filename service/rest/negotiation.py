@@ -1,6 +1,6 @@
 """What a request's query string and headers ask for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
@@ -57,9 +57,13 @@ def reply_format(accept: bytes | None) -> Format:
 
 
 def _options_in(query: bytes) -> dict[str, Any]:
+    return options_from(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+
+
+def options_from(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
     """A bare flag, as in `?soft`, is true. A repeated key gives a list."""
     options: dict[str, Any] = {}
-    for key, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
+    for key, text in pairs:
         value = True if text == "" and key not in ("model", "keep", "condition") else text
         earlier = options.get(key)
         options[key] = (

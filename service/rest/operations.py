@@ -34,7 +34,7 @@ async def serve_operation(core: Core, exchange: Exchange, operation: Operation) 
         if (format is JSON or format is NPY) and is_light(results):
             await exchange.reply(200, headers, b"".join(format.write(results)))
         else:
-            await exchange.reply_in_pieces(headers, format.write(results), core.off_loop)
+            await exchange.reply_in_pieces(headers, format.write(results), core.turns.off_loop)
 
 
 def _headers_about(results: list[Result], format: Format) -> Headers:

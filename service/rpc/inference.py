@@ -54,8 +54,12 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
             visit.hold(len(content))
             visit.start_work()
             reading = (requests["ModelInfer"], content)
-            request = await core.in_turn(parsed, *reading) if len(content) > LONG_BYTES else parsed(*reading)
-            inputs = await core.in_turn(_inputs, request) if len(content) > LONG_BYTES else _inputs(request)
+            request = (
+                await core.turns.in_turn(parsed, *reading) if len(content) > LONG_BYTES else parsed(*reading)
+            )
+            inputs = (
+                await core.turns.in_turn(_inputs, request) if len(content) > LONG_BYTES else _inputs(request)
+            )
             parameters = {
                 key: getattr(value, kind)
                 for key, value in request.parameters.items()
@@ -64,7 +68,7 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
             model, asked = reference(request.model_name, request.model_version), request.outputs
             results, outputs = await infer(core, visit, model, parameters, inputs, [a.name for a in asked])
             writing = (replies["ModelInfer"](id=request.id), results, outputs)
-            return _write(*writing) if is_light(results) else await core.off_loop(_write, *writing)
+            return _write(*writing) if is_light(results) else await core.turns.off_loop(_write, *writing)
 
     calls = {
         "ServerLive": (None, server_live),

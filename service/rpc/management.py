@@ -61,8 +61,9 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
             fields["options"] = _fields(request.options)
         return await _job(desk.submit, fields, request.idempotency_key or None)
 
-    async def list_jobs(_: Empty) -> pb.Jobs:
-        return _message(pb.Jobs, {"jobs": [job.model_dump() for job in await asyncio.to_thread(desk.jobs)]})
+    async def list_jobs(request: pb.JobsRequest) -> pb.Jobs:
+        page = await asyncio.to_thread(desk.page, before=request.before or None)
+        return _message(pb.Jobs, page.model_dump())
 
     calls = {
         "ListModels": (Empty, list_models),
@@ -75,7 +76,7 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
         "GetDataset": (pb.IdRequest, get_dataset),
         "SubmitJob": (pb.JobRequest, submit_job),
         "GetJob": (pb.IdRequest, lambda request: _job(desk.status, request.id)),
-        "ListJobs": (Empty, list_jobs),
+        "ListJobs": (pb.JobsRequest, list_jobs),
         "CancelJob": (pb.IdRequest, lambda request: _job(desk.cancel, request.id)),
     }
     upload = grpc.stream_unary_rpc_method_handler(guarded(core, "AddDataset", Right.MANAGE, add_dataset))

@@ -12,9 +12,9 @@ from ...api.stubs import latentry_pb2 as pb
 from ...api.tensors import dtype_named, read_tensor
 from ...models.engine import Result
 from ...models.replies import warnings_of
-from ...models.replies.as_array import field_array, image_schema
+from ...models.replies.as_array import field_array, pictures
 from ...models.replies.as_table import write_tables
-from ..core import File, Piece
+from ..pieces import File, Piece
 from .framing import field
 
 _ARROW = "application/vnd.apache.arrow.stream"
@@ -99,8 +99,7 @@ def _outputs(results: Sequence[Result], form: str) -> list[bytes]:
         tables = (schema.to_arrow(result.fields["outputs"], result.rows.unknown) for result in results)
         return field(pb.Data.ARROW_FIELD_NUMBER, list(write_tables(tables, pa.ipc.new_stream)))
     if form == "files":
-        to_png = image_schema(results[0]).to_png
-        lists = (pb.Files(files=map(to_png, result.fields["outputs"])) for result in results)
+        lists = (pb.Files(files=pictures(result)) for result in results)
         return field(pb.Data.FILES_FIELD_NUMBER, [each.SerializeToString() for each in lists])
     if schema.kind == "image":
         raise NotAcceptable("Images are not rows of named cells; ask for a tensor or for files.")

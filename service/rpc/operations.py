@@ -7,6 +7,7 @@ from typing import Any
 
 import grpc
 
+from ...api.errors import Unavailable
 from ...api.operations import OPERATIONS, Operation
 from ...api.stubs import latentry_pb2 as pb
 from ..access import Right
@@ -23,10 +24,10 @@ _LIGHT_BYTES = 2**14  # row messages up to this size are read on the event loop
 _WINDOW_REQUESTS, _WINDOW_BYTES = 256, 2**24
 
 
-def operation_handlers(core: Core) -> dict[str, grpc.RpcMethodHandler]:
+def operation_handlers(core: Core, stopping: asyncio.Event) -> dict[str, grpc.RpcMethodHandler]:
     handlers = {}
     for operation in OPERATIONS.values():
-        name, calls = operation.name.capitalize(), _Calls(core, operation)
+        name, calls = operation.name.capitalize(), _Calls(core, operation, stopping)
         # The handlers take and give bytes, so a damaged message gets our error and a long one a thread.
         handlers[name] = grpc.unary_unary_rpc_method_handler(guarded(core, name, Right.OPERATE, calls.unary))
         streaming = guarded(core, f"Stream{name}", Right.OPERATE, calls.stream)
@@ -35,8 +36,8 @@ def operation_handlers(core: Core) -> dict[str, grpc.RpcMethodHandler]:
 
 
 class _Calls:
-    def __init__(self, core: Core, operation: Operation) -> None:
-        self._core, self._operation = core, operation
+    def __init__(self, core: Core, operation: Operation, stopping: asyncio.Event) -> None:
+        self._core, self._operation, self._stopping = core, operation, stopping
         self._bunching = Bunching()
 
     async def unary(self, content: bytes, _: Context) -> bytes:
@@ -52,17 +53,25 @@ class _Calls:
                 if (ahead := ahead + len(content)) > _WINDOW_BYTES:
                     await pending.join()
                     ahead = 0
+
+        async def read_until_stopped() -> None:
+            reading, stopping = group.create_task(read()), group.create_task(self._stopping.wait())
+            await asyncio.wait((reading, stopping), return_when=asyncio.FIRST_COMPLETED)
+            reading.cancel()
+            stopping.cancel()
             await pending.put(None)
 
         async with asyncio.TaskGroup() as group:
-            group.create_task(read())
+            group.create_task(read_until_stopped())
             while answer := await pending.get():
                 await context.write(await answer)
                 pending.task_done()
+        if self._stopping.is_set():
+            raise Unavailable("The service is stopping; send what has had no reply on a new stream.")
 
     async def _parsed(self, content: bytes) -> pb.Request:
         if len(content) > LONG_BYTES:
-            return await self._core.in_turn(parsed, pb.Request, content)
+            return await self._core.turns.in_turn(parsed, pb.Request, content)
         await self._bunching.join()
         return parsed(pb.Request, content)
 
@@ -86,9 +95,9 @@ class _Calls:
             if form := inputs.WhichOneof("form"):
                 if form == "rows" and size > _LIGHT_BYTES:
                     core.traffic.check_rows(len(inputs.rows.rows), 1)
-                    pieces.append(await core.off_loop(read_piece, inputs, form))
+                    pieces.append(await core.turns.off_loop(read_piece, inputs, form))
                 elif size > LONG_BYTES:
-                    pieces.append(await core.in_turn(read_piece, inputs, form))
+                    pieces.append(await core.turns.in_turn(read_piece, inputs, form))
                 else:
                     pieces.append(read_piece(inputs, form))
             codes = read_array(request.codes) if request.HasField("codes") else None
@@ -98,7 +107,7 @@ class _Calls:
             # A row message takes some fifty times longer to build than a tensor's row.
             if is_light(results) and (form == "tensor" or (form == "rows" and visit.rows <= 16)):
                 return write_reply(results, request.id, form)
-            return await core.off_loop(write_reply, results, request.id, form)
+            return await core.turns.off_loop(write_reply, results, request.id, form)
 
 
 def _options(request: pb.Request) -> tuple[tuple[str, Any], ...]:

@@ -1,5 +1,6 @@
 """The gRPC server, on the same event loop as REST, so that their requests share batches."""
 
+import asyncio
 from importlib.resources import files
 
 import grpc
@@ -31,8 +32,9 @@ class RpcServer:
                 ("grpc.so_reuseport", int(settings.workers > 1)),
             ],
         )
+        self._stopping = asyncio.Event()
         services = {
-            SERVICE: operation_handlers(core) | management_handlers(core, desk),
+            SERVICE: operation_handlers(core, self._stopping) | management_handlers(core, desk),
             inference.SERVICE: inference.inference_handlers(core, pool),
         }
         self._server.add_generic_rpc_handlers(
@@ -67,6 +69,7 @@ class RpcServer:
 
     async def stop(self, grace: float) -> None:
         """Take no new call, and give those in flight `grace` seconds."""
+        self._stopping.set()
         await self._health.enter_graceful_shutdown()
         await self._server.stop(grace)
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from latentry.models import Store
 from latentry.models.drift import BASELINE, Baseline, judge
+from latentry.training import train
 from support import samples
 
 
@@ -51,3 +53,18 @@ def test_darker_images_are_noticed(stocked):
 
 def test_a_handful_of_rows_is_no_evidence(stocked):
     assert verdict(stocked, "readings", samples.readings(20) * 5).status == "too few rows"
+
+
+def test_images_with_a_gap_are_judged_by_their_given_pixels(stocked):
+    images = samples.digits().astype(float)
+    images[:, 0, 0] = np.nan
+    assert verdict(stocked, "digits", images).drifted_columns == []
+
+
+def test_a_shift_among_many_categories_is_named(tmp_path):
+    def shops(count, step):
+        cities = [f"city {at:02}" for at in np.random.default_rng(step).choice(range(0, 60, step), count)]
+        return samples.customers(count, seed=step)[["age", "spend"]].assign(city=cities)
+
+    train(shops(3000, 1), "shops", method="pca", store=tmp_path)
+    assert verdict(Store(tmp_path), "shops", shops(1000, 3)).drifted_columns == ["city"]

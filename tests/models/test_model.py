@@ -81,3 +81,28 @@ def test_an_operation_that_the_model_lacks_names_a_method_that_has_it(own_store)
     model = own_store.load(republish(own_store, "readings", operations=("encode",)).reference)
     with pytest.raises(UnsupportedOperation, match=r"cannot generate.*--method"):
         model.generate()
+
+
+def test_a_filled_frame_keeps_its_types_and_its_given_cells(customers):
+    text = samples.customers(40, seed=1)[samples.CUSTOMER_COLUMNS]
+    typed = text.assign(
+        age=text.age.astype(float),
+        plan=text.plan.astype("category"),
+        active=text.active == "yes",
+        joined=pd.to_datetime(text.joined, utc=True).dt.tz_convert("Europe/Paris"),
+    )
+    for frame in (text, typed):
+        filled = customers.denoise(frame, only_missing=True).outputs
+        pd.testing.assert_frame_equal(filled, frame.fillna({"spend": filled.spend}), check_categorical=False)
+
+
+def test_a_kept_column_never_takes_the_place_of_a_field(customers):
+    reply = customers.cluster(
+        [samples.CUSTOMER | {"model": "T", "clusters": "few"}], keep=["model", "clusters"]
+    )
+    assert (reply.model, reply.kept_model, reply.kept_clusters) == ("customers", ["T"], ["few"])
+
+
+def test_an_unknown_device_is_refused(stocked):
+    with pytest.raises(InvalidOption, match="'gpu'"):
+        stocked.load("readings", device="gpu")

@@ -139,7 +139,7 @@ def test_models_data_sets_and_jobs_are_managed_as_over_rest(own_store):
         eventually(
             lambda: rpc.GetJob(pb.IdRequest(id=job.id)).status not in ("queued", "running"), patience=180
         )
-        assert [(job.status, job.version, job.promoted) for job in rpc.ListJobs(Empty()).jobs] == [
+        assert [(job.status, job.version, job.promoted) for job in rpc.ListJobs(pb.JobsRequest()).jobs] == [
             ("succeeded", 1, True)
         ]
         assert (own_store.manifest("new").seed, own_store.manifest("new").options["latent"]) == (3, 2)

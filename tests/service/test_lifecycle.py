@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import grpc
 import httpx
 import psutil
 import pytest
@@ -127,9 +128,9 @@ def test_sigterm_lets_requests_in_flight_finish(stocked):
             eventually(lambda: not service.http.get("/healthz"))
         connection.sendall(body[9:])
         assert reply_on(connection)[0] == 200
-        requests.put(request("readings", ROWS))
+        with pytest.raises(grpc.RpcError, match="is stopping"):
+            next(replies)
         requests.put(None)
-        assert [reply.version for reply in replies] == [1]
         assert service.process.wait(60) == 0
 
 

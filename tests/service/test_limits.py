@@ -1,4 +1,6 @@
+import base64
 import json
+from contextlib import ExitStack
 
 import grpc
 import numpy as np
@@ -101,3 +103,18 @@ def test_callers_that_stop_sending_or_reading_are_dropped_at_the_deadline(stocke
         assert reply_on(sender)[0] == reply_on(silent)[0] == 408
         eventually(lambda: metric(service, "requests_total", operation="generate", code="overloaded") == 1)
         assert metric(service, "pending_requests") == metric(service, "pending_bytes") == 0
+
+
+def test_tables_are_answered_while_images_decode_and_abandoned_decoding_stops(stocked):
+    huge = base64.b64encode(samples.png(np.zeros((5000, 5000), np.uint8))).decode()
+    body = json.dumps({"inputs": [huge] * 1000}).encode()  # minutes of work
+    with running_service(stocked.objects.location) as service:
+        with ExitStack() as callers:
+            for _ in range(4):
+                callers.enter_context(begun(service, "/encode?model=digits", len(body), body))
+            table = {"content": samples.customers(5).to_csv(), "headers": {"Content-Type": "text/csv"}}
+            assert service.http.post("/encode?model=customers", **table).status_code == 200
+            assert metric(service, "pending_requests") == 4
+        eventually(lambda: metric(service, "pending_requests") == 0)
+        image = {"content": samples.png(samples.digits(1)[0]), "headers": {"Content-Type": "image/png"}}
+        assert service.http.post("/encode?model=digits", **image, timeout=30).status_code == 200

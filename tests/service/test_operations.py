@@ -218,3 +218,52 @@ def test_one_bad_request_among_fifteen_good_ones_in_one_turn_is_one_error(servic
         422
     ] + [200] * 8
     assert metric(service, "requests_total", model="readings", operation="encode", code="ok") == before + 15
+
+
+def test_json_lines_hold_the_same_values_as_json(service):
+    asked = {"url": "/cluster?model=customers&soft", "json": {"inputs": [CUSTOMER]}}
+    line = service.http.post(**asked, headers={"Accept": "application/x-ndjson"}).json()
+    assert line == {name: cells[0] for name, cells in list(service.http.post(**asked).json().items())[3:]}
+
+
+@pytest.mark.parametrize("given", ["9999-12-31", "0001-01-01", "2021-03-04T10:11:12", "2021-03-04"])
+def test_only_missing_leaves_any_date_untouched(service, given):
+    reply = post(
+        service, "/denoise?model=customers&only_missing", json={"inputs": [CUSTOMER | {"joined": given}]}
+    )
+    assert reply.json()["outputs"][0]["joined"] == given
+
+
+def test_an_upload_is_told_by_its_content_and_its_fields_are_options(service):
+    frame = samples.customers(5, seed=1).assign(version=7)
+    reply = post(
+        service,
+        "/cluster",
+        files={"f": ("a", frame.to_parquet())},
+        data={"model": "customers", "keep": ["id", "version"]},
+    ).json()
+    assert (reply["id"], reply["kept_version"], reply["version"]) == (list(frame.id), [7] * 5, 1)
+    files = [("f", (f"{at}.png", png(image))) for at, image in enumerate(samples.digits(300))]
+    assert post(service, "/cluster?model=digits&keep=file", files=files).json()["file"] == [
+        name for _, (name, _) in files
+    ]
+    assert len(post(service, "/generate?model=digits", files={"count": (None, "2")}).json()["outputs"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("last", "column", "expected"),
+    [
+        ({"age": 41.5}, "age", [41, 41.5]),
+        ({"tag": "007"}, "tag", ["1", "007"]),
+        ({"tag": 1.5}, "tag", [1, 1.5]),
+    ],
+)
+def test_the_last_row_of_a_long_arrow_reply_may_widen_a_column(service, last, column, expected):
+    rows = [CUSTOMER | {"tag": 1}] * 3000 + [CUSTOMER | {"tag": 1} | last]
+    reply = post(
+        service,
+        "/denoise?model=customers&only_missing&keep=tag",
+        json={"inputs": rows},
+        headers={"Accept": ARROW},
+    )
+    assert pa.ipc.open_stream(reply.content).read_all()[column].to_pylist()[-2:] == expected

@@ -180,7 +180,7 @@ def test_arrow_has_natural_types_or_the_training_spellings():
     values = np.array([[*ENCODED[:4], ENCODED[4] - 3000.0]])
     assert SCHEMA.to_arrow(values).to_pylist() == [ROW | {"joined": datetime(2024, 4, 3)}]
     assert SCHEMA.to_arrow(values).schema.types[0] == pa.int64()
-    assert SCHEMA.to_arrow(values, spelled=True).to_pylist() == [ROW | {"age": "41", "spend": "12,5"}]
+    assert SCHEMA.to_arrow(values, spelled=True).to_pylist() == [ROW | {"age": 41, "spend": "12,5"}]
 
 
 def test_a_schema_survives_json_and_its_example_is_a_valid_row():

@@ -1,0 +1,107 @@
+"""A request's rows as a transport finds them, and their way to encoded rows."""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..api.errors import InvalidInput
+from ..api.json_body import Unparsed
+from ..models import readers
+from ..models.schema import ImageSchema, Rows, Schema
+from .traffic import Traffic
+from .turns import LIGHT_CELLS, Turns
+
+_TURN_CELLS = 50_000
+_DECODING_SECONDS = 0.02  # for which one request's files keep a thread, before another's get it
+_FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
+
+
+class File(NamedTuple):
+    """Rows in a format that the readers know: CSV, Arrow, Parquet or an image."""
+
+    content: bytes
+    media_type: str
+
+
+class Uploads(NamedTuple):
+    """Files that are tables or images, whichever the model takes."""
+
+    names: list[str]
+    contents: list[bytes]
+
+
+Piece = np.ndarray | list[Any] | Unparsed | File | Uploads
+
+
+def as_it_is(schema: Schema, piece: Piece, keep: Sequence[str]) -> Rows | None:
+    """Floats in the model's own layout need no encoding. A lane checks their values with its batch."""
+    if type(piece) is not np.ndarray or keep or piece.dtype not in _FLOATS:
+        return None
+    shape = piece.shape[1:]
+    if schema.kind == "table":
+        return Rows(piece, "arrays") if schema.plain and shape == (schema.width,) else None
+    if shape == (schema.width,):
+        return Rows(piece, "flat")
+    return Rows(piece.reshape(len(piece), -1), "nested") if shape == schema.shape else None
+
+
+class PieceReader:
+    def __init__(self, traffic: Traffic, turns: Turns) -> None:
+        self._traffic, self._limits, self._turns = traffic, traffic.settings, turns
+
+    async def read(self, schema: Schema, piece: Piece, keep: Sequence[str], first_row: int) -> Rows:
+        """Checked rows. `first_row` is how many of the request's rows came before them."""
+        if isinstance(piece, File):
+            run = self._turns.decoding if schema.kind == "image" else self._turns.off_loop
+            return await run(self._read_file, schema, piece, keep)
+        if isinstance(piece, Uploads):
+            return await self._read_uploads(schema, piece, keep)
+        count = piece.rows if isinstance(piece, Unparsed) else len(piece)
+        self._traffic.check_rows(first_row + count, schema.width)
+        if isinstance(piece, Unparsed):
+            piece = await self._turns.in_turn(piece.parse)
+        if schema.kind == "image" and isinstance(piece, list) and piece and not keep:
+            return await self._decode(schema, piece, first_row)
+
+        def encode() -> Rows:
+            return schema.encode(piece, keep=keep, first_row=first_row, max_pixels=self._limits.max_pixels)
+
+        if count * schema.width <= LIGHT_CELLS:
+            return encode()
+        return await (self._turns.in_turn if count * schema.width <= _TURN_CELLS else self._turns.off_loop)(
+            encode
+        )
+
+    def _read_file(self, schema: Schema, file: File, keep: Sequence[str]) -> Rows:
+        limits = self._limits
+        return readers.read_body(
+            *file, schema, keep=keep, max_pixels=limits.max_pixels, max_cells=limits.max_cells
+        )
+
+    async def _read_uploads(self, schema: Schema, uploads: Uploads, keep: Sequence[str]) -> Rows:
+        if schema.kind == "table":
+            if len(uploads.names) > 1:
+                raise InvalidInput(f"The request has {len(uploads.names)} files; send one table at a time.")
+            # The readers tell a table's format by its content.
+            return await self.read(schema, File(uploads.contents[0], "text/csv"), keep, 0)
+        rows = await self.read(schema, uploads.contents, [column for column in keep if column != "file"], 0)
+        rows.kept = {"file": uploads.names} if keep else {}
+        return rows
+
+    async def _decode(self, schema: ImageSchema, images: list[Any], first_row: int) -> Rows:
+        """A few images at a time, so that other requests get their turn and an abandoned one stops."""
+        decoded: list[Rows] = []
+
+        def decode_some() -> None:
+            until = perf_counter() + _DECODING_SECONDS
+            while (at := len(decoded)) < len(images) and perf_counter() < until:
+                one = images[at : at + 1]
+                decoded.append(
+                    schema.encode(one, first_row=first_row + at, max_pixels=self._limits.max_pixels)
+                )
+
+        while len(decoded) < len(images):
+            await self._turns.decoding(decode_some)
+        return Rows(np.concatenate([rows.values for rows in decoded]), decoded[0].form)
