@@ -22,6 +22,7 @@ _APART_BY_A_FACTOR = 0.25
 _LEAST_FACTOR = 1.5  # between two units
 _BETTER_SWAPPED = 0.7  # of the rows
 _SURE = 3.5  # standard errors
+_OFF_THE_SCALE = 100  # standard deviations
 _MOST_PAIRED = 256  # columns
 
 
@@ -33,6 +34,9 @@ class _Measure(NamedTuple):
     old: np.ndarray
     new: np.ndarray
 
+    def given(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.old[~np.isnan(self.old)], self.new[~np.isnan(self.new)]
+
 
 def sign_of_corruption(schema: Schema, old: np.ndarray, new: np.ndarray) -> str | None:
     """What is wrong with the `new` rows, if anything. Both are `(rows, columns)`, encoded by `schema`."""
@@ -41,6 +45,16 @@ def sign_of_corruption(schema: Schema, old: np.ndarray, new: np.ndarray) -> str 
         next(filter(None, map(_blanked, measures)), None)
         or _swapped([measure for measure in measures if measure.kind != "datetime"][:_MOST_PAIRED])
         or next(filter(None, map(_replaced, measures)), None)
+    )
+
+
+def is_off_the_scale(schema: Schema, old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether a column of numbers is so far from its old values that their scaling is of no use."""
+    measures = _measures(schema, old[:_MOST_ROWS], new[:_MOST_ROWS]) if schema.kind == "table" else ()
+    moved = (each.given() for each in measures if each.kind != "category" and _replaced(each))
+    return any(
+        np.median(np.abs(after - before.mean())) > _OFF_THE_SCALE * before.std() > 0
+        for before, after in moved
     )
 
 
@@ -83,7 +97,7 @@ def _blanked(measure: _Measure) -> str | None:
 
 def _replaced(measure: _Measure) -> str | None:
     """Whether most of the new values are unlike the old. Dates are meant to be."""
-    old, new = (cells[~np.isnan(cells)] for cells in (measure.old, measure.new))
+    old, new = measure.given()
     if measure.kind == "datetime" or not len(old) or not len(new):
         return None
     if measure.kind == "category":
@@ -168,7 +182,7 @@ def _fits(measure: _Measure, other: _Measure) -> bool:
 def _votes(rows: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pair of columns, the share of rows that an exchange makes likelier, and of how many."""
     slopes = np.nan_to_num(rows - mean) @ precision  # (rows, columns)
-    better, voters = np.zeros((2, *precision.shape))
+    better, voters = np.zeros_like(precision), np.zeros_like(precision)
     for at in range(len(precision)):
         steps = rows - rows[:, at, None]  # an exchange adds this to column `at`, and takes it from the other
         curvature = precision[at, at] + precision.diagonal() - 2 * precision[at]

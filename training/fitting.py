@@ -20,7 +20,7 @@ from .labels import condition_on
 from .loop import Trainer
 from .methods import METHODS, Method
 from .methods.base import NeuralMethod
-from .metrics import measure
+from .metrics import measure, measure_copies
 from .network import Network
 from .progress import Progress
 from .ranks import ALONE, Ranks
@@ -96,6 +96,7 @@ def fit_network(
             fit_heads(network, examples, held_out, trainer)
             labels = {column: values[held] for column, values in dataset.labels.items()}
             metrics = {"rows": len(kept), **measure(network, held_out, labels, trainer.curve)}
+            metrics |= measure_copies(network, dataset.schema, examples, held_out)
     if method.anchor:
         _tell_of_new_clusters(method, method.anchor, progress)
         method.anchor = None

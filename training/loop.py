@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -120,7 +120,7 @@ class Trainer:
         if recent:
             self.record(torch.stack(recent).mean())
 
-    def _resume(self, optimisers: list[torch.optim.Optimizer]) -> float:
+    def _resume(self, optimisers: Sequence[torch.optim.Optimizer]) -> float:
         """How much of this descent an earlier attempt has done, from 0 to 1."""
         if not self.checkpoints or not (place := self.checkpoints.resume(optimisers)):
             return 0.0

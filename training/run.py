@@ -18,7 +18,9 @@ from ..models.runtime import Runtime
 from ..models.store import Store
 from . import parity, planning, weights
 from .checkpoints import Checkpoint, Checkpoints
+from .corruption import is_off_the_scale
 from .devices import pick_device
+from .examples import split
 from .export import export
 from .fitting import Fit, fit_network
 from .gate import held_out_rows, promote_if_fit
@@ -116,7 +118,7 @@ def _fit(plan: _Plan, store: Store, progress: Progress, checkpoint: Checkpoint |
             if parent
             else f"Starting over: callers of version {plan.parent} would see other codes and cluster numbers."
         )
-    checkpoints = checkpoint and Checkpoints(checkpoint, run)
+    checkpoints = None if checkpoint is None else Checkpoints(checkpoint, run)
     return fit_network(
         dataset, recipe, progress, learns_from, parent=parent, checkpoints=checkpoints, ranks=ranks
     )
@@ -132,9 +134,10 @@ def _parent(store: Store, promoted: Manifest, plan: _Plan, source: Method | Teac
         return None
     if isinstance(source, Teacher) and source.sizes()["latent"] != earlier.code_size:
         return None
-    return Parent(
-        network, held_out_rows(store, promoted), promoted.condition.values if promoted.condition else ()
-    )
+    held_out, values = held_out_rows(store, promoted), plan.dataset.values
+    if is_off_the_scale(plan.dataset.schema, held_out, values[split(*values.shape)[1]]):
+        return None  # the gate will say why; meanwhile the version should be sound in its own units
+    return Parent(network, held_out, promoted.condition.values if promoted.condition else ())
 
 
 def _bundle(

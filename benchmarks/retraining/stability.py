@@ -68,12 +68,20 @@ def ten_in_a_row(names: Sequence[str], methods: Sequence[str], seeds: range, tar
             versions = [Fitted(samples[0], method, data.options, seed)]
             for at, rows in enumerate(samples[1:], 1):
                 versions.append(versions[-1].retrained(rows, seed + at))
-            worst = np.min([_likeness(*pair, test) for pair in pairwise(versions)], axis=0)
+            least_kept, least_likeness = np.min(
+                [_likeness(*pair, test) for pair in pairwise(versions)], axis=0
+            )
             first, last, fresh = versions[0], versions[-1], versions[0].afresh(samples[-1], seed)
             kept, likeness = _likeness(first, last, test)
             loss = last.losses(test, fresh).mean() / fresh.losses(test, fresh).mean()
             print_row(
-                *(name, method, *_kept(what, *worst, targets), f"{kept:.1%}", f"{likeness:.3f}"),
+                *(
+                    name,
+                    method,
+                    *_kept(what, least_kept, least_likeness, targets),
+                    f"{kept:.1%}",
+                    f"{likeness:.3f}",
+                ),
                 targets.at_most(f"{what}, loss", loss, 1.05, ".2f"),
                 last.network.method.cluster_count - first.network.method.cluster_count,
             )

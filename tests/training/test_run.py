@@ -110,7 +110,8 @@ def test_sizes_that_were_decided_once_hold_when_the_same_command_is_repeated(sto
 
 
 def test_a_corrupted_retrain_is_stored_but_not_promoted(store, customers):
-    outcome = train(customers.assign(spend=100 * customers.spend), name="shop", store=store, epochs=5)
+    outcome = train(customers.assign(spend=1e9 * customers.spend), name="shop", store=store, epochs=10)
+    assert outcome.metrics["loss"] < 0.5, "it is sound in its own units, should anyone promote it"
     assert not outcome.promoted
     assert "the column 'spend' has moved" in outcome.reason
     assert "latentry promote shop@2" in outcome.reason

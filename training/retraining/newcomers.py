@@ -33,13 +33,11 @@ def find_newcomers(
         centres.handicapped(centres.squared_distances(cells)).amin(1) for cells in (novel, steady)
     )
     least = least_group(len(anchor.sample))
-    # As few as make the new clusters as tight as the old, and about no more than their rows' fair share.
     fair = math.ceil(len(centres.points) * len(anchor.novel) / len(anchor.familiar.examples)) + 1
-    for count in range(1, max(1, min(fair, int(len(novel_now) / least))) + 1):
-        points = kmeans(novel, count).double()
-        squares, winners = squared_distances(novel, points).min(1)
-        if squares.minimum(novel_now).median() <= _LOOSER * steady_now.median():
-            break
+    points = _fewest_centres(
+        novel, novel_now, _LOOSER * steady_now.median(), min(fair, len(novel_now) // least)
+    )
+    count, (squares, winners) = len(points), squared_distances(novel, points).min(1)
 
     leads = steady_now[:, None] - squared_distances(steady, points)  # (rows, count)
     handicaps = leads.quantile(1 - _MOST_TAKEN / count, dim=0).clamp(min=0)
@@ -48,6 +46,14 @@ def find_newcomers(
     is_group = (won.sum(0) >= least) & (after < (1 - _LEAST_GAIN) * before)
     is_group &= ~_has_only_moved(anchor, centres, points, won.sum(0) / len(anchor.sample))
     return points[is_group], handicaps[is_group]
+
+
+def _fewest_centres(novel: Cells, now: Tensor, tight: Tensor, most: float) -> Tensor:
+    """Enough centres to bring the rows' typical squared distance from `now` to `tight`, or else `most`."""
+    points = kmeans(novel, 1).double()
+    while len(points) < most and squared_distances(novel, points).amin(1).minimum(now).median() > tight:
+        points = kmeans(novel, len(points) + 1).double()
+    return points
 
 
 def _has_only_moved(anchor: Anchor, centres: Centres, points: Tensor, shares: Tensor) -> Tensor:

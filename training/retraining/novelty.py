@@ -14,7 +14,7 @@ _DIMENSIONS = 32
 _VOTERS = 10
 _OLD_NEIGHBOURS = 2  # not 1, so that a stray old row does not vouch for a whole group
 # How many old rows chance would have put in a place that has none: around one row, and in all such places.
-_SURPRISING, _CONVINCING = 7, 16
+_SURPRISING, _CONVINCING = 6, 12
 _LEAST_GROUP = 0.03  # of the new rows
 _FEWEST_IN_A_GROUP = 8
 _EVERYTHING = 0.8  # when more of the rows than this are novel, all the data has moved, as dates do

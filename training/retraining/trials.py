@@ -1,7 +1,7 @@
 """For a method that does not descend: try several fits, and keep the one that is best for callers."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from torch import Tensor
 
@@ -13,10 +13,14 @@ if TYPE_CHECKING:
 
 STEPS = (0, 0.1, 0.25, 0.5, 1)  # shares of the way from the old fit to one that ignores it
 
-# Each 1% of the rows that change cluster, or of cosine that is lost, must buy this many percent of loss.
-_PRICE, _PRICE_WITH_NEWS = 4.0, 1.0
-_MOST_MOVED = 0.06  # well inside what the gate allows
-_LEAST_COSINE = 0.85
+
+class _Terms(NamedTuple):
+    price: float  # each 1% of rows that change cluster, or of cosine lost, must buy this many percent of loss
+    most_moved: float
+    least_cosine: float
+
+
+_USUAL, _WITH_NEWS = _Terms(4, 0.025, 0.99), _Terms(1, 0.06, 0.85)  # both well inside what the gate allows
 
 
 class Trials:
@@ -32,10 +36,10 @@ class Trials:
         now = Answers.of(method, before.examples)
         moved = float((now.clusters != before.clusters).float().mean()) if anchor.keeps_clusters else 0
         likeness = cosine(before.codes.numpy(), now.codes.numpy())
-        if self._best and (moved > _MOST_MOVED or likeness < _LEAST_COSINE):
+        terms = _WITH_NEWS if anchor.has_news else _USUAL
+        if self._best and (moved > terms.most_moved or likeness < terms.least_cosine):
             return
-        price = _PRICE_WITH_NEWS if anchor.has_news else _PRICE
-        cost = math.log(self._loss() + 1e-9) + price * (moved + 1 - likeness)
+        cost = math.log(self._loss() + 1e-9) + terms.price * (moved + 1 - likeness)
         if cost < self._least_cost:
             self._least_cost = cost
             self._best = {name: tensor.clone() for name, tensor in method.named_buffers()}
