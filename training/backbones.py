@@ -62,7 +62,7 @@ class Backbone:
             stages = max(2, math.ceil(math.log2(max(kind.shape[:2]) / _LARGEST_MAP)))
             widths = [min(128, (32 if stages == 2 else 16) * 2**stage) for stage in range(stages)]
         else:
-            widths = [512, 256] if kind.width > 256 else [128, 128]
+            widths = [128, 128] if kind.width <= 256 else [512, 256] if kind.shape else [192, 128]
         return cls(kind, tuple(width // 2 if small else width for width in widths), conv)
 
     def steps(self, rows: int, batch_size: int) -> int:

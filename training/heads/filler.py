@@ -18,7 +18,7 @@ from .effort import Effort
 
 _MOST_AXES = 96
 _SOLVER_TURNS = 12
-_SOLVED = 1e-12
+_SOLVED = 1e-18
 _GAUSSIAN_ROWS = 5000
 _EM_STEPS = 8
 _HIDDEN = 128

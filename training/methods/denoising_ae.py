@@ -15,6 +15,7 @@ from ..loop import Batch
 from .base import NeuralMethod
 from .options import DescentOptions
 
+_WIDEST_CLEANED = 256  # features: the cleaner's weights grow with their square
 _STRESS = 0.3  # its weight beside the loss
 
 
@@ -54,7 +55,8 @@ class DenoisingAE(NeuralMethod):
         self.is_table = kind.shape is None
         self.encoder = self.backbone.encoder(self.code_size, extra=kind.width if self.is_table else 0)
         self.decoder = self.backbone.decoder(self.code_size)
-        self.cleaner = Cleaner(kind.width, self.backbone.hidden) if self.is_table else None
+        cleans = self.is_table and kind.width <= _WIDEST_CLEANED
+        self.cleaner = Cleaner(kind.width, self.backbone.hidden) if cleans else None
 
     def _read(self, cells: Cells) -> Tensor:
         if not self.is_table or cells.given is None:
@@ -80,6 +82,7 @@ class DenoisingAE(NeuralMethod):
         loss = self.kind.loss(rebuilt, clean)
         if self.cleaner is not None:
             loss = loss + self.kind.loss(self.denoise(corrupted, rebuilt.detach()), clean)
+        if self.is_table:
             loss = loss + _STRESS * _stress(codes.float(), clean.features)
         return loss.mean()
 
