@@ -47,7 +47,7 @@ def cause_of(error: Exception) -> str:
     text = str(error)
     if found := re.search(r"<Code>(\w+)</Code>", text) or re.search(r"status code: (\d{3}[\w ]*)", text):
         return f"the server answered {found[1].strip()}"
-    if re.search(r"Error performing \w+ \S+/(latest/|v2/credentials)", text):
+    if re.search(r"/latest/(api/token|meta-data)", text):
         return "no keys were found, in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or from the machine's role"
     if re.search(r"Timeout|TimedOut", text):
         return "the server did not answer in time"

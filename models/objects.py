@@ -146,6 +146,7 @@ class Objects:
             return self._open(create=True)
         with suppress(FileNotFoundError):  # a silent server is found out here, in seconds and not minutes
             self._open().head(key)
+        self._silence = None  # so that no caller is turned away for the length of the upload
         self._uploader = self._uploader or bucket.connect(self.url, bucket.UPLOAD_PATIENCE)
         return self._uploader
 

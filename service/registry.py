@@ -9,7 +9,7 @@ from time import perf_counter
 from ..api.errors import BrokenBundle, LatentryError, NotFound, Unavailable
 from ..api.names import Reference
 from ..models.engine import Engine
-from ..models.manifest import Manifest
+from ..models.manifest import HELD_OUT, WEIGHTS, Manifest
 from ..models.promotions import Promotion
 from ..models.runtime import Runtime
 from ..models.store import Store
@@ -26,7 +26,7 @@ class Served:
     """A version in memory. A request holds on to it, so a swap or an unloading fails none."""
 
     engine: Engine
-    fetched: int = 0  # bytes of graph files that the engine holds
+    fetched: int = 0  # bytes of files that the engine holds
     lanes: dict[str, Lane] = field(default_factory=dict)
     used: float = field(default_factory=perf_counter)
 
@@ -167,8 +167,8 @@ class Registry:
         return Served(engine, sum(map(len, files.values())))
 
     def _fetch(self, manifest: Manifest) -> dict[str, bytes]:
-        """Every graph of a version on S3, so that no operation's first call depends on the network."""
-        files = [f"{graph}.onnx" for graph in manifest.graphs] if self.store.objects.remote else []
+        """All that serving needs of a version on S3, so that no first call depends on the network."""
+        files = manifest.checksums.keys() - {WEIGHTS, HELD_OUT} if self.store.objects.remote else ()
         return {file: self.store.read(manifest, file) for file in files}
 
     def _unload(self, *, idle_before: float = 0, spare: Served | None = None) -> None:

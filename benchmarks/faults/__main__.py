@@ -1,6 +1,7 @@
-"""python -m benchmarks.faults [kills|latency]. It fails on a lost job, a doubled one or an orphan."""
+"""python -m benchmarks.faults [kills|outages|latency]. It fails on a lost or doubled job, or an orphan."""
 
 import argparse
+import itertools
 import json
 import statistics
 import sys
@@ -11,13 +12,14 @@ from latentry.models.jobs import LEASE
 from ..workbench import machine, print_header, print_row
 from .kills import Tally, run_kills
 from .latency import latencies
+from .outages import without_redis, without_the_store
 
 _DISPATCHERS = {"with Redis": ("redis", "service", "worker"), "without Redis": ("service",)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["kills", "latency"], help="By default, both.")
+    parser.add_argument("part", nargs="?", choices=["kills", "outages", "latency"], help="By default, all.")
     parser.add_argument("--count", type=int, default=50, help="Kills, half under each dispatcher.")
     parser.add_argument("--lease", type=float, default=LEASE, help="The jobs' lease, in seconds.")
     parser.add_argument("--method", default="pca", help="What the killed jobs train, on 200 rows.")
@@ -27,7 +29,7 @@ def main() -> None:
     given = parser.parse_args()
 
     print(machine(), file=sys.stderr)
-    if given.part != "latency":
+    if given.part in (None, "kills"):
         tallies = {
             name: run_kills(roles, given.count // 2, given.lease, given.method, given.seed + at)
             for at, (name, roles) in enumerate(_DISPATCHERS.items())
@@ -38,14 +40,19 @@ def main() -> None:
             _print_kills(tallies)
         if any(tally.lost or tally.doubled or tally.orphans for tally in tallies.values()):
             sys.exit(1)
-    if given.part != "kills":
+    if given.part in (None, "outages"):
+        print_header("What", "Measured")
+        for finding in itertools.chain(without_the_store(), without_redis()):
+            print_row(*finding)
+        print()
+    if given.part in (None, "latency"):
         print_header("Job", "Connections", "Requests a second", "p50, ms", "p99, ms")
         for job, connections, seen in latencies(given.seconds):
             print_row(job, connections, f"{seen.rate:,.0f}", f"{seen.p50 * 1e3:.2f}", f"{seen.p99 * 1e3:.2f}")
 
 
 def _print_kills(tallies: dict[str, Tally]) -> None:
-    print_header("Dispatcher", "Jobs", "Kills", "While publishing", "Lost", "Doubled", "Orphans")
+    print_header("Dispatcher", "Jobs", "Kills", "After leave to publish", "Lost", "Doubled", "Orphans")
     for name, tally in tallies.items():
         publishing = sum(kill.publishing for kill in tally.kills)
         print_row(name, tally.jobs, len(tally.kills), publishing, tally.lost, tally.doubled, tally.orphans)

@@ -13,7 +13,7 @@ import psutil
 from latentry.models.jobs import MAX_DEATHS, Job
 
 from ..workbench import mixed_table
-from .site import Site, running_site, until
+from .site import Site, is_gone, running_site, until
 
 # Storing and gating a version is the riskiest moment, and too short for chance to find.
 _AIMED_SHARE, _AIMED_SECONDS = 0.3, 0.05
@@ -23,7 +23,7 @@ _ORPHAN_SECONDS = 10
 @dataclass
 class Kill:
     victim: str
-    publishing: bool  # the attempt had been given leave to store its version
+    publishing: bool  # this attempt or an earlier one had leave to store its version
     restart_seconds: float | None  # until the next attempt began; None if the job needed none
 
 
@@ -83,7 +83,7 @@ def _kill(site: Site, job: Job, victim: str, training: psutil.Process, tally: Ta
 
     # With a worker, the job owes nothing to the service, and is expected to go on.
     if victim != "service" or "worker" not in site.processes:
-        tally.orphans += not until(lambda: _is_gone(training), _ORPHAN_SECONDS)
+        tally.orphans += not until(lambda: is_gone(training), _ORPHAN_SECONDS)
         until(lambda: job.result() or job.status().attempts > attempts)
     status = job.status()
     restart = status.started.timestamp() - killed if status.attempts > attempts else None
@@ -92,9 +92,3 @@ def _kill(site: Site, job: Job, victim: str, training: psutil.Process, tally: Ta
 
 def _is_publishing(site: Site, job: Job) -> bool:
     return site.store.objects.get(f"jobs/{job.id}/verdict") is not None
-
-
-def _is_gone(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True

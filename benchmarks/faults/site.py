@@ -1,13 +1,16 @@
 """A service on a store of its own, with or without Redis and a worker, whose processes may be killed."""
 
+import os
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 import pandas as pd
@@ -22,6 +25,7 @@ from ..workbench import ENVIRONMENT, TOOLS
 T = TypeVar("T")
 
 _PATIENCE = 600.0  # seconds
+_DUMMY_KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
 
 
 def until(condition: Callable[[], T], patience: float = _PATIENCE, step: float = 0.05) -> T:
@@ -38,7 +42,6 @@ class Site:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._folder, self._cleanup, self._prefix = folder, cleanup, prefix
         self._env = ENVIRONMENT | {
-            "LATENTRY_STORE": self.store.objects.location,
             "LATENTRY_JOB_LEASE": str(lease),
             "LATENTRY_DEVICE": "cpu",
             "PATH": f"{ENVIRONMENT['PATH']}:{TOOLS / 'bin'}",
@@ -46,18 +49,20 @@ class Site:
         }
 
     def start(self, role: str) -> None:
-        """Start the "redis", the "service" or the "worker", anew if it was killed."""
+        """Start the "s3", the "redis", the "service" or the "worker", anew if it was killed."""
         if role == "service":
             running = background_service(self.store.objects.location, env=self._env, prefix=self._prefix)
             service = self._cleanup.enter_context(running)
             self.processes[role], self.url = service.process, service.url
         elif role == "worker":
-            self.processes[role] = self._spawn(*COMMAND, "worker")
+            self.processes[role] = self._spawn(*COMMAND, "worker", "--store", self.store.objects.location)
+        elif role == "redis":
+            url = self._env.setdefault("LATENTRY_REDIS", f"redis://127.0.0.1:{_free_port()}")
+            port = urlsplit(url).port
+            self.processes[role] = self._spawn(*f"redis-server --bind 127.0.0.1 --port {port}".split())
+            until(lambda: _listens(port))
         else:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                port = probe.getsockname()[1]
-            self._spawn("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "")
-            self._env["LATENTRY_REDIS"] = f"redis://127.0.0.1:{port}"
+            self._start_s3()
 
     def upload(self, table: pd.DataFrame) -> str:
         return self._post("/datasets", content=table.to_csv(index=False))
@@ -71,6 +76,18 @@ class Site:
             children = psutil.Process(parent.pid).children()
             return next((child for child in children if "latentry.training.job" in child.cmdline()), None)
         return None
+
+    def _start_s3(self) -> None:
+        """moto's server takes the folder's place, for this process too."""
+        port = _free_port()
+        for env in (os.environ, self._env):
+            for name in [name for name in env if name.startswith("AWS_")]:
+                del env[name]
+            env.update(_DUMMY_KEYS, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
+        self.processes["s3"] = self._spawn(sys.executable, "-m", "moto.server", "-H127.0.0.1", f"-p{port}")
+        until(lambda: _listens(port))
+        httpx.put(f"http://127.0.0.1:{port}/bucket", trust_env=False).raise_for_status()
+        self.store = Store("s3://bucket")
 
     def _post(self, path: str, **body: Any) -> str:
         return (
@@ -94,3 +111,19 @@ def running_site(roles: Sequence[str], lease: float, prefix: Sequence[str] = ())
         for role in roles:
             site.start(role)
         yield site
+
+
+def is_gone(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

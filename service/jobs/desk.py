@@ -87,10 +87,6 @@ class JobDesk:
     def page(self, limit: int = PAGE, before: str | None = None) -> JobPage:
         return self._ledger.page(limit, before)
 
-    def jobs(self) -> list[JobStatus]:
-        """The newest jobs."""
-        return self.page().jobs
-
     def cancel(self, id: str) -> JobStatus:
         return self._ledger.job(id).cancel()
 

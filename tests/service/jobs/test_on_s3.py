@@ -56,6 +56,7 @@ def test_a_silent_store_leaves_loaded_models_serving_and_holds_up_nothing(s3_sit
     assert all("did not answer in time" in reply.json()["error"] for reply in refusals)
     for operation in ("encode", "cluster", "reconstruct"):  # two of these for the first time
         assert http.post(f"/{operation}?model=readings", json=rows).json()["version"] == 1
+    assert http.get("/models/readings/drift").json()["rows"] > 0
     assert http.get("/readyz").status_code == 200
 
     service.process.terminate()
