@@ -10,11 +10,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import psutil
 
 from latentry.cli.background import COMMAND
+from latentry.models.copying import copy_version
 from latentry.models.jobs import MAX_DEATHS
+from latentry.models.manifest import WEIGHTS
 from latentry.service.jobs.runner import Runner
+from support import samples
+from support.stores import bundle_file
 
 
 def test_a_job_three_times_its_lease_runs_once_and_the_next_for_its_name_is_gated_against_it(site, runner):
@@ -74,6 +79,21 @@ def test_a_job_that_finds_no_space_for_its_version_says_so_and_can_be_cancelled_
     assert "could not be written" in note and "space" in note
     assert json.loads(cancel.stdout)["status"] == job.status().status == "cancelled"
     assert site.store.objects.keys("models") == []
+
+
+def test_a_retrain_of_a_damaged_version_names_the_file_and_changes_nothing_served(site, stocked):
+    copy_version(stocked, "readings", site.store)
+    bundle_file(site.store, "readings", WEIGHTS).write_bytes(b"damaged")
+    pd.DataFrame(samples.readings(), columns=site.store.manifest("readings").data_schema.names).to_csv(
+        site.table, index=False
+    )
+    job = site.submit(model="readings")
+
+    Runner(site.store).run(job.id)
+
+    status = job.status()
+    assert status.status == "failed" and "weights.safetensors of readings@1 is damaged" in status.error
+    assert (status.attempts, site.store.promotion("readings").version) == (1, 1)
 
 
 def test_a_killed_fit_goes_on_from_its_checkpoint_which_ends_with_the_job(site, monkeypatch):
