@@ -125,7 +125,7 @@ def _built(
     slots = inherit_scaling(examples.kind, earlier.kind)
     method = sort(options, examples.kind, classes)
     inherit_weights(method, earlier, slots, examples.kind.width)
-    method.anchor = Anchor.drop(parent, examples, slots, options.clusters == earlier.options.clusters)
+    method.anchor = Anchor.of(parent, examples, slots, options.clusters == earlier.options.clusters)
     return method
 
 

@@ -1,7 +1,7 @@
 """What callers keep over a retrain, beside what they would keep of an independent fit."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, product
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -23,17 +23,13 @@ def same_source(names: Sequence[str], methods: Sequence[str], seeds: range, targ
         *("Data", "Method", "Keep their cluster (≥ 95%)", "Cosine (≥ 0.98)", "Loss / fresh (≤ 1.05)"),
         *("Scores over 1", "Independent: cluster, best matching", "Independent: cosine"),
     )
-    for name in names:
-        for method in methods:
-            kept, likeness, loss, odd, matched, unlike = np.mean(
-                [_retrain(source(name), method, seed) for seed in seeds], axis=0
-            )
-            what = f"{name}, {method}"
-            print_row(
-                *(name, method, *_kept(what, kept, likeness, targets)),
-                targets.at_most(f"{what}, loss", loss, 1.05, ".2f"),
-                *(f"{odd:.1%}", f"{matched:.1%}", f"{unlike:.2f}"),
-            )
+    for name, method, figures in _means(_retrain, names, methods, seeds):
+        (kept, likeness, loss, odd, matched, unlike), what = figures, f"{name}, {method}"
+        print_row(
+            *(name, method, *_kept(what, kept, likeness, targets)),
+            targets.at_most(f"{what}, loss", loss, 1.05, ".2f"),
+            *(f"{odd:.1%}", f"{matched:.1%}", f"{unlike:.2f}"),
+        )
 
 
 def new_group(names: Sequence[str], methods: Sequence[str], seeds: range, targets: Targets) -> None:
@@ -42,17 +38,15 @@ def new_group(names: Sequence[str], methods: Sequence[str], seeds: range, target
         *("Data", "Method", "Loss / fresh (≤ 1.05)", "On the group (≤ 1.25)", "Not retrained, on the group"),
         *("Group in new clusters", "Others keep their cluster", "Their cosine"),
     )
-    for name in (name for name in names if len(source(name).rows) >= 3 * _GROUP_FROM):
-        for method in methods:
-            loss, on_group, still, renamed, kept, likeness = np.mean(
-                [_add_group(source(name), method, seed) for seed in seeds], axis=0
-            )
-            what = f"{name}, {method}, with a new group"
-            print_row(
-                *(name, method, targets.at_most(f"{what}, loss", loss, 1.05, ".2f")),
-                targets.at_most(f"{what}, loss on it", on_group, 1.25, ".2f"),
-                *(f"{still:.2f}", f"{renamed:.0%}", f"{kept:.1%}", f"{likeness:.3f}"),
-            )
+    large = [name for name in names if len(source(name).rows) >= 3 * _GROUP_FROM]
+    for name, method, figures in _means(_add_group, large, methods, seeds):
+        loss, on_group, still, renamed, kept, likeness = figures
+        what = f"{name}, {method}, with a new group"
+        print_row(
+            *(name, method, targets.at_most(f"{what}, loss", loss, 1.05, ".2f")),
+            targets.at_most(f"{what}, loss on it", on_group, 1.25, ".2f"),
+            *(f"{still:.2f}", f"{renamed:.0%}", f"{kept:.1%}", f"{likeness:.3f}"),
+        )
 
 
 def ten_in_a_row(names: Sequence[str], methods: Sequence[str], seeds: range, targets: Targets) -> None:
@@ -85,6 +79,13 @@ def ten_in_a_row(names: Sequence[str], methods: Sequence[str], seeds: range, tar
                 targets.at_most(f"{what}, loss", loss, 1.05, ".2f"),
                 last.network.method.cluster_count - first.network.method.cluster_count,
             )
+
+
+def _means(
+    run: Callable[[Source, str, int], list[float]], names: Sequence[str], methods: Sequence[str], seeds: range
+) -> Iterator[tuple[str, str, np.ndarray]]:
+    for name, method in product(names, methods):
+        yield name, method, np.mean([run(source(name), method, seed) for seed in seeds], axis=0)
 
 
 def _retrain(data: Source, method: str, seed: int) -> list[float]:

@@ -20,7 +20,7 @@ _RECALLED_ROWS = 5000
 
 
 class Parent(NamedTuple):
-    """The version that a retrain starts from. Its rows and categories are a prefix of the new schema's."""
+    """The version that a retrain starts from. Each of its vocabularies begins the new one."""
 
     network: "Network"
     held_out: np.ndarray  # encoded rows, (rows, columns)
@@ -58,13 +58,13 @@ class Anchor:
     keeps_clusters: bool  # unless another number of them was asked for
     sample: Examples  # of the new training rows
     novel: Examples  # those unlike any old row, whose answers are free to change
-    has_news: bool  # whether those hold a group, and not only strays
-    familiar: Answers  # the others
+    has_news: bool  # whether they hold a group, and not only strays
+    familiar: Answers  # the rest of the sample
     steady: Answers  # `familiar`, then the old held-out rows: for choosing, never for descending
     recalled: Answers  # `familiar`, and rows that the old model generates, which speak for vanished groups
 
     @classmethod
-    def drop(cls, parent: Parent, examples: Examples, slots: Tensor, keeps_clusters: bool) -> "Anchor":
+    def of(cls, parent: Parent, examples: Examples, slots: Tensor, keeps_clusters: bool) -> "Anchor":
         """`examples` are the new training rows, in the inherited scaling."""
         earlier, sample = parent.network.method, examples.sample(_MOST_ROWS)
         witnesses = _unlabelled(examples, torch.from_numpy(parent.held_out)).sample(_MOST_WITNESSES)

@@ -33,12 +33,14 @@ def find_newcomers(
         centres.handicapped(centres.squared_distances(cells)).amin(1) for cells in (novel, steady)
     )
     least = least_group(len(anchor.sample))
+    # One more than the novel rows' fair share of the centres.
     fair = math.ceil(len(centres.points) * len(anchor.novel) / len(anchor.familiar.examples)) + 1
     points = _fewest_centres(
         novel, novel_now, _LOOSER * steady_now.median(), min(fair, len(novel_now) // least)
     )
     count, (squares, winners) = len(points), squared_distances(novel, points).min(1)
 
+    # An old row goes to a new centre that is nearer than its own by more than the handicap.
     leads = steady_now[:, None] - squared_distances(steady, points)  # (rows, count)
     handicaps = leads.quantile(1 - _MOST_TAKEN / count, dim=0).clamp(min=0)
     won = torch.nn.functional.one_hot(winners, count) * (squares + handicaps[winners] < novel_now)[:, None]
@@ -62,7 +64,6 @@ def _has_only_moved(anchor: Anchor, centres: Centres, points: Tensor, shares: Te
     squares, nearest = centres.squared_distances(Cells(points)).min(1)
     spacing = centres.squared_distances(Cells(centres.points)).fill_diagonal_(math.inf).amin(1)
     before, after = anchor.steady.clusters[known:], anchor.familiar.clusters
-    lost = before.bincount(minlength=count) / len(before) - after.bincount(minlength=count) / len(
-        anchor.sample
-    )
+    lost = before.bincount(minlength=count) / len(before)
+    lost -= after.bincount(minlength=count) / len(anchor.sample)
     return (squares < _CLOSE**2 * spacing[nearest]) & (lost[nearest] > shares / 2)
