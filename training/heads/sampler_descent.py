@@ -1,6 +1,7 @@
-"""Trains the sampler's network, for as long as that makes rows that it has not seen likelier."""
+"""Trains the sampler's network, until its samples would begin to creep toward the training rows."""
 
 import math
+from collections.abc import Callable
 from copy import deepcopy
 from itertools import groupby
 
@@ -10,7 +11,7 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy, embedding, embedding_bag
 
 from .effort import Effort
-from .sampler import NO_SLOT, Sampler
+from .sampler import NO_SLOT, Odds, Sampler
 
 _BATCH = 256
 _STEPS = 800
@@ -23,11 +24,17 @@ _READ_GAIN = 0.15  # a gain under 1 makes those weights learn more slowly
 _BELL_GAIN = 0.1
 _FREEDOM_ROWS = 3000  # at which a number's bins have half of their freedom from the bell curve
 _CHECKED_ROWS = 1500
-_PATIENCE = 4
+_PATIENCE = 3
 
 
-def descend(sampler: Sampler, slots: Tensor, given: Tensor, count: int, effort: Effort) -> None:
-    """Learn from the first `count` rows of `slots`, `(rows, turns)`, and keep what suits the others best."""
+def descend(
+    sampler: Sampler, slots: Tensor, given: Tensor, count: int, keeps_away: Callable[[], bool], effort: Effort
+) -> None:
+    """Learn from the first `count` rows of `slots`, `(rows, turns)`.
+
+    New weights are kept if they make the other rows likelier, or if the sampler still `keeps_away` from its
+    training rows. By likelihood alone, a small table stops while its samples are far vaguer than real rows.
+    """
     odds, size = sampler.odds, min(_BATCH, count // 4 + 1)
     cost = (len(odds.scores) + odds.offsets.numel()) * size / _BATCH
     steps = effort.steps(min(_STEPS, _EPOCHS * count / size, _WORK / cost), count / size)
@@ -45,13 +52,21 @@ def descend(sampler: Sampler, slots: Tensor, given: Tensor, count: int, effort: 
 
     best, waited = average(*checked), 0
     for _ in effort.descend(learner, loss, steps, _RATE, _DECAY):
-        waited += 1
-        if (now := average(*checked)) < best:
-            best, waited = now, 0
-            for name, values in average.weights().items():
-                setattr(odds, name, values.detach().clone())
-        if waited == _PATIENCE:
+        kept = _swapped(odds, average.weights())
+        if (now := average(*checked)) < best or keeps_away():
+            best, waited = now.minimum(best), 0
+            continue
+        _swapped(odds, kept)
+        if (waited := waited + 1) == _PATIENCE:
             break
+
+
+def _swapped(odds: Odds, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Give `odds` these `weights`, and return the ones that it had."""
+    before = {name: getattr(odds, name) for name in weights}
+    for name, values in weights.items():
+        setattr(odds, name, values.detach().clone())
+    return before
 
 
 class _Learner(nn.Module):

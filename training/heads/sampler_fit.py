@@ -1,12 +1,14 @@
 """Fits the sampler: bins, then a linear regression, then the network, then each column's shares."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..examples import Examples
+from ..kinds import DataKind
 from .bins import KNOTS, Bins, category_bins, grain, number_bins
 from .effort import Effort
 from .sampler import NO_SLOT, Odds, Sampler
@@ -15,12 +17,15 @@ from .sampler_descent import descend
 _HIDDEN = 96
 _MATCHED_ROWS = 2000
 _REGRESSED_VALUES = 40  # a category with more is left to the network
+_COMPARED_ROWS, _PROBES = 5000, 400
+_MARGIN = 1.03
 _NEVER = -1e9
 
 
 def fit_sampler(sampler: Sampler, rows: Examples, filled: Tensor, held_out: int, effort: Effort) -> None:
     """`filled` is `rows` with no gaps. The last `held_out` rows only tell when to stop."""
     given, count = ~rows.inputs.isnan() & (rows.kind.excess(rows.inputs) == 0), len(rows) - held_out
+    keeps_away = _distance_check(sampler, rows.kind, filled[:count])
     if sampler.classes:
         filled = torch.cat([filled, rows.classes[:, None]], 1)
         given = torch.cat([given, rows.classes[:, None] >= 0], 1)
@@ -41,8 +46,21 @@ def fit_sampler(sampler: Sampler, rows: Examples, filled: Tensor, held_out: int,
     shares = torch.tensor(np.concatenate([[0], *(cut.counts / cut.counts.sum() for cut in cuts)])).float()
     _regress(odds, slots[:count], shares)
     _match_shares(odds, shares)
-    descend(sampler, slots, given, count, effort)
+    descend(sampler, slots, given, count, keeps_away, effort)
     _match_shares(odds, shares)
+
+
+def _distance_check(sampler: Sampler, kind: DataKind, rows: Tensor) -> Callable[[], bool]:
+    """A test of whether samples lie further from the training `rows` than those do from each other."""
+    known, noise = kind.cells(rows[:_COMPARED_ROWS]).features, torch.randn(_PROBES, sampler.noise_width)
+    usual = torch.cdist(known[:_PROBES], known).kthvalue(2).values.median()
+
+    def keeps_away() -> bool:
+        samples = kind.cells(sampler(noise, None)).features
+        # The constant is past rounding: where rows repeat, no distance is left to keep.
+        return bool(torch.cdist(samples, known).amin(1).median() > _MARGIN * usual + 0.01)
+
+    return keeps_away
 
 
 def _cut(sampler: Sampler, rows: Tensor, given: Tensor) -> list[Bins]:
