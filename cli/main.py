@@ -1,6 +1,7 @@
 """Finds the command, runs it, and turns its failure into one line and an exit status."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -42,7 +43,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+    # Importing torch and tracing a graph make millions of objects that live on. At Python's default pace the
+    # collector walks them again and again, and once more at exit: seconds of a small training run.
+    gc.set_threshold(200_000, 20, 20)
+    status = run(sys.argv[1:] if arguments is None else arguments)
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
