@@ -1,5 +1,7 @@
 """How much samples are like real rows: column by column, pair by pair, and as data to learn from."""
 
+from typing import Any
+
 import numpy as np
 
 from ..api.operations import GenerateOptions
@@ -57,7 +59,8 @@ def learned_auc(lessons: np.ndarray, tests: np.ndarray, target: int) -> float:
     truth, inputs = tests[:, target], ~np.isnan(lessons).all(0) & (np.arange(tests.shape[1]) != target)
     if min(len(np.unique(rows[:, target])) for rows in (lessons, tests)) < 2:
         return 0.5
-    learner = HistGradientBoostingClassifier(early_stopping=False, random_state=0)
+    settings: dict[str, Any] = {"early_stopping": False, "random_state": 0}
+    learner: Any = HistGradientBoostingClassifier(**settings)
     learner.fit(lessons[:, inputs], lessons[:, target])
     chances = dict(zip(learner.classes_, learner.predict_proba(tests[:, inputs]).T, strict=True))
     return float(

@@ -69,6 +69,7 @@ def _fitted(points: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     start = squared_distances(Cells(points), plus_plus(points, count)).argmin(1)
     members = weights = nn.functional.one_hot(start, count).T.float()  # (components, rows)
     prior, eye = _POOL * (size + 2), torch.eye(size, dtype=torch.float64)
+    means = whiteners = log_weights = torch.empty(0)
     for _ in range(_STEPS):
         sizes = members.sum(1)
         means = weights @ points / weights.sum(1, keepdim=True).clamp(min=1e-9)
