@@ -1,5 +1,6 @@
 """A few retrains through `train`: exported, stored, gated, and then asked through ONNX Runtime."""
 
+import warnings
 from collections.abc import Sequence
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,7 @@ from .targets import Targets
 
 
 def end_to_end(names: Sequence[str], methods: Sequence[str], seeds: range, targets: Targets) -> None:
+    warnings.filterwarnings("ignore", ".*unknown category")  # a small sample lacks the rarest
     print("\n### Through the store and the exported graphs\n")
     print_header("Data", "Method", "Keep their cluster (≥ 95%)", "Cosine (≥ 0.98)", "Promoted")
     for name in names:
