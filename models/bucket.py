@@ -49,7 +49,7 @@ def cause_of(error: Exception) -> str:
         return f"the server answered {found[1].strip()}"
     if re.search(r"/latest/(api/token|meta-data)", text):
         return "no keys were found, in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or from the machine's role"
-    if re.search(r"Timeout|TimedOut", text):
+    if re.search(r"time[ d]*out", text, re.IGNORECASE):
         return "the server did not answer in time"
     return "the server could not be reached" if "HTTP error" in text else "the server's reply made no sense"
 

@@ -5,11 +5,12 @@ counts and thrown away. Only the counts are kept, and older ones fade.
 """
 
 import asyncio
+import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from math import exp
+from math import exp, log1p
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,7 +20,7 @@ from ..api.errors import LatentryError
 from ..models.drift import BASELINE, Baseline, Drift, judge
 from ..models.engine import Engine
 
-_PROCESSOR_SHARE = 0.01
+_PROCESSOR_SHARE = 0.005
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 2**18
 # A count's weight falls to 1/e after this many more sampled rows, or this much time.
 _FADE_ROWS, _FADE_SECONDS = 2000, 6 * 3600
@@ -29,35 +30,35 @@ class Sample:
     """A uniform sample of the rows on offer. When it is full, half goes, and the chance of entry halves."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self._random, self._lock = capacity, np.random.default_rng(), threading.Lock()
+        self._capacity, self._lock = capacity, threading.Lock()
         self._start_again()
 
     def offer(self, values: np.ndarray) -> None:
         self._skip -= len(values)
         if self._skip >= 0:  # all that most batches pay
             return
+        # In plain Python, since for a row or two each call into numpy costs more than all of this.
         with self._lock:
             at = max(len(values) + self._skip, 0)
-            rest = values[at + 1 :]
-            self._parts += (values[at : at + 1].copy(), self._thinned(rest, self._chance))
-            self._rows += 1 + len(self._parts[-1])
-            while self._rows > self._capacity:
-                self._parts = [self._thinned(np.concatenate(self._parts), 0.5)]
-                self._rows, self._chance = len(self._parts[0]), self._chance / 2
-            self._skip = int(self._random.geometric(self._chance)) - 1
+            while at < len(values):
+                self._rows.append(values[at].tobytes())
+                if len(self._rows) > self._capacity:
+                    self._rows, self._chance = (
+                        random.sample(self._rows, self._capacity // 2),
+                        self._chance / 2,
+                    )
+                at += 1 if self._chance == 1 else 1 + int(random.expovariate(-log1p(-self._chance)))
+            self._skip, self._dtype = at - len(values), values.dtype
 
     def take(self) -> np.ndarray | None:
         with self._lock:
-            values = np.concatenate(self._parts) if self._rows else None
+            rows = self._rows
             self._start_again()
-        return values
-
-    def _thinned(self, values: np.ndarray, chance: float) -> np.ndarray:
-        return values[self._random.random(len(values)) < chance] if len(values) else values.copy()
+        return np.frombuffer(b"".join(rows), self._dtype).reshape(len(rows), -1) if rows else None
 
     def _start_again(self) -> None:
-        self._parts: list[np.ndarray] = []
-        self._rows, self._chance = 0, 1.0
+        self._rows: list[bytes] = []
+        self._chance = 1.0
         self._skip = 0  # rows to pass over before the next one that enters
 
 
@@ -102,7 +103,7 @@ class DriftMonitor:
         while True:
             started = time.perf_counter()
             await asyncio.to_thread(_count_all, list(self._watches.items()))
-            await asyncio.sleep(min(60, max(1, (time.perf_counter() - started) / _PROCESSOR_SHARE)))
+            await asyncio.sleep(min(60, max(2, (time.perf_counter() - started) / _PROCESSOR_SHARE)))
 
     async def report(self, engine: Engine) -> Drift:
         """This process's traffic up to this moment, and the others' as they last counted it."""

@@ -30,10 +30,11 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def latentry(store: Store) -> Iterator[Server]:
-    """With its defaults, and a key, so that every request is checked."""
-    keyed = ENVIRONMENT | {"LATENTRY_API_KEY": KEY}
-    with background_service(store.objects.location, "--device=cpu", env=keyed, prefix=on_core(0)) as service:
+def latentry(store: Store, workers: int = 1) -> Iterator[Server]:
+    """With its defaults, and a key, so that every request is checked. Several workers share every core."""
+    keyed, flags = ENVIRONMENT | {"LATENTRY_API_KEY": KEY}, ("--device=cpu", f"--workers={workers}")
+    prefix = on_core(0) if workers == 1 else ()
+    with background_service(store.objects.location, *flags, env=keyed, prefix=prefix) as service:
         yield Server(service.process.pid, service.url.removeprefix("http://"), service.grpc_address)
 
 

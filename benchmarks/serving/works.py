@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -57,6 +57,7 @@ class Works:
         yield "M, 256 rows JSON", 1.8, partial(self.json, "M", "encode", 256, 4)
         yield "M, 256 rows binary", 0.8, partial(self.binary, "M")
         yield "M, 256 rows binary, int8", None, partial(self.binary, "M-int8")
+        yield "M, 256 rows JSON, 2 workers", None, self.workers
         yield "M, 1 row unary gRPC, 64 streams", 1.3, partial(self.grpc, streaming=False)
         yield "M, 1 row streaming gRPC", None, partial(self.grpc, streaming=True)
         yield "T, 1 row JSON, 64 connections", 0.8, partial(self.json, "T", "encode", 1, 64)
@@ -82,6 +83,12 @@ class Works:
             start = partial(servers.mosec, graph, batch)
             contenders.append(Contender(f"Mosec, batch {batch}", start, Http("/inference", body), read))
         return Work(count, connections, reply[first], contenders, by_latency=connections == 1)
+
+    def workers(self) -> Work:
+        alone = self.json("M", "encode", 256, 16)
+        one = replace(alone.contenders[0], name="Latentry, 1 worker")
+        two = replace(one, name="Latentry", start=partial(servers.latentry, self._store, 2))
+        return replace(alone, contenders=[two, one])
 
     def binary(self, name: str) -> Work:
         graph, rows, body = self._graph("M", "encode"), images(256, seed=1), io.BytesIO()
