@@ -53,7 +53,8 @@ def test_a_silent_store_leaves_loaded_models_serving_and_holds_up_nothing(s3_sit
         refusals = list(pool.map(lambda route: http.request(*route.split()), routes * 25))
 
     assert {(reply.status_code, reply.json()["code"]) for reply in refusals} == {(503, "unavailable")}
-    assert all("did not answer in time" in reply.json()["error"] for reply in refusals)
+    # The words after these depend on how far an exchange had come when the server froze.
+    assert all("could not be read (the server" in reply.json()["error"] for reply in refusals)
     for operation in ("encode", "cluster", "reconstruct"):  # two of these for the first time
         assert http.post(f"/{operation}?model=readings", json=rows).json()["version"] == 1
     assert http.get("/models/readings/drift").json()["rows"] > 0
