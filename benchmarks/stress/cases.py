@@ -188,14 +188,17 @@ def many_models(store: Store) -> Outcome:
         store.promote(name, copy(store, "M", name))
     with target(store, "--max-model-bytes=30000000") as server, ThreadPoolExecutor(4) as pool:
         statuses, sizes = Counter(), []
-        for _ in range(8):
+        # Long enough for the drift monitor to have opened its own graphs many times in each half.
+        end = time.monotonic() + 30
+        while time.monotonic() < end:
             requests = [Http(f"/encode?model={name}", SMALL.body) for name in names]
             statuses.update(reply.status_code for reply in pool.map(server.send, requests))
             sizes.append(server.megabytes)
     for name in names:
         store.delete(name)
-    seen = f"{dict(statuses)}; {sizes[3]:.0f} MB halfway, {sizes[-1]:.0f} MB at the end"
-    return seen, set(statuses) == {200} and sizes[-1] - max(sizes[:4]) < _LEVEL_MEGABYTES
+    first, second = max(sizes[: len(sizes) // 2]), max(sizes[len(sizes) // 2 :])
+    seen = f"{dict(statuses)}; at most {first:.0f} MB in the first half, {second:.0f} MB in the second"
+    return seen, set(statuses) == {200} and second - first < _LEVEL_MEGABYTES
 
 
 def million(store: Store) -> Outcome:
