@@ -42,7 +42,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) ".[$(RUNTIME),train,dev]"
+	$(INSTALL) ".[$(RUNTIME),train,hub,dev]"
 	@touch $@ .venv/installed-demo
 
 # A real Redis for the tests, which look on the PATH and then in .tools/bin

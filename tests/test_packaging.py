@@ -92,7 +92,7 @@ def test_every_dependency_is_pinned(wheel):
     lines = (ROOT / "constraints.txt").read_text().splitlines()
     pinned = {canonicalize_name(line.partition("==")[0]) for line in lines if "==" in line}
 
-    assert {name for name, _ in declared(wheel, RUNTIME, "train", "dev")} - pinned == set()
+    assert {name for name, _ in declared(wheel, RUNTIME, "train", "hub", "dev")} - pinned == set()
 
 
 def test_the_wheel_serves_a_model_with_no_torch(wheel, tmp_path):
