@@ -35,13 +35,16 @@ class Graph(_Record):
     reconstruct  inputs -> outputs, errors, anomaly_scores, column_errors
     cluster      inputs -> clusters, distances, memberships, [nodes]
     denoise      inputs -> outputs
+    predict      inputs -> predictions, [probabilities]
     generate     noise, [condition] -> outputs
     vary         inputs, noise -> outputs
     decode       codes -> outputs
 
     `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a gap. For speed,
     an image model takes gaps in `reconstruct` and `denoise` only. `noise` is standard normal, and
-    `condition` is an index into the manifest's `condition.values`, or -1 for any class.
+    `condition` is an index into the manifest's `condition.values`, or -1 for any class. `predictions` has
+    a column for each of the manifest's `targets`: a number in the user's units, or an index into its
+    `classes`. `probabilities` has a column for each class of each target in turn.
     """
 
     inputs: tuple[Tensor, ...]
@@ -53,6 +56,13 @@ class Condition(_Record):
 
     column: str
     values: tuple[str | bool | int | float, ...]
+
+
+class Target(_Record):
+    """A label column that a model predicts."""
+
+    column: str
+    classes: tuple[str | bool | int | float, ...] = ()  # none for a number
 
 
 class Manifest(_Record):
@@ -76,6 +86,7 @@ class Manifest(_Record):
     operations: tuple[str, ...]
     graphs: dict[str, Graph]
     condition: Condition | None = None
+    targets: tuple[Target, ...] = ()
     metrics: dict[str, Any]
 
     @property
