@@ -1,0 +1,67 @@
+"""A real headless Chromium, and pages that fail their test if they log an error or reach elsewhere."""
+
+import re
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE = 240_000  # milliseconds: it catches a hang, not slowness
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
+_LOCAL = re.compile(r"(about|blob|data|file):|http://(127\.0\.0\.1|localhost)[:/]")
+
+
+@contextmanager
+def chromium():
+    """Keep it for a module at most: while it is open, Playwright's event loop bars `asyncio.run`."""
+    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
+    if program is None:
+        pytest.fail("There is no chromium on the PATH; `make chromium` says how to install it.")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=_FLAGS, timeout=PATIENCE)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def watched_page(browser, *, allowed=(), **options):
+    """A page in a new context, which `options` go to, such as `viewport` or `offline`.
+
+    On leaving, there must have been no console error, uncaught exception, dialog or request to another
+    machine. Chromium logs each refused request as an error, so `allowed` lists texts that excuse one.
+    """
+    faults = []
+
+    def logged(message):
+        if message.type == "error" and not any(text in message.text for text in allowed):
+            faults.append(f"Logged: {message.text} ({message.location['url']})")
+
+    def requested(request):
+        if not _LOCAL.match(request.url):
+            faults.append(f"Requested: {request.url}")
+
+    def asked(dialog):
+        faults.append(f"Opened a dialog: {dialog.message}")
+        dialog.dismiss()
+
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(PATIENCE)
+        context.on("console", logged)
+        context.on("request", requested)
+        context.on("dialog", asked)
+        context.on("weberror", lambda thrown: faults.append(f"Threw: {thrown.error}"))
+        yield context.new_page()
+    assert not faults, faults
