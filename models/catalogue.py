@@ -18,9 +18,11 @@ _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, 
 
 @cache
 def catalogue() -> dict[str, Any]:
-    """`{"default": name, "methods": {name: {summary, data, operations, uses_source, options}}}`.
+    """`{"default": name, "methods": {name: entry}}`.
 
-    `options` is a JSON Schema. The result is shared, so leave it unchanged.
+    An entry has `summary`, `family`, `data`, `operations` (the most that a model of it serves),
+    `uses_source`, `needs_source`, `uses_labels`, and `options` as a JSON Schema. The result is shared, so
+    leave it unchanged.
     """
     return json.loads(PATH.read_text(encoding="utf-8"))
 

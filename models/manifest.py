@@ -14,6 +14,7 @@ FORMAT = 1
 
 WEIGHTS = "weights.safetensors"
 HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never served
+HELD_OUT_LABELS = "held-out-labels.json"  # {column: a label or null for each of those rows}, if any
 
 
 class _Record(BaseModel):

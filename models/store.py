@@ -2,6 +2,7 @@
 
 models/NAME/bundles/ID/FILE           graphs, weights and held-out rows; written first
 models/NAME/versions/N/manifest.json  create-only and written last, so a version appears whole
+models/NAME/versions/N/verdict.json   create-only; why the gate passed or refused the version
 models/NAME/promotions/N.json         create-only; the highest number is in force
 models/NAME/retired/N                 the highest version of each removal, so no number comes back
 """
@@ -78,6 +79,11 @@ class Store:
                 "restore it, or promote another version."
             )
         return content
+
+    def verdict(self, manifest: "Manifest") -> dict[str, Any] | None:
+        """The gate's `promoted` and `reason`. A version that was copied or quantised has none."""
+        content = self.objects.get(_verdict_key(manifest))
+        return None if content is None else orjson.loads(content)
 
     def find(
         self, name: str, wanted: Callable[["Manifest"], bool], versions: list[int] | None = None
@@ -165,6 +171,9 @@ class Store:
                     self.objects.erase(folder)
             raise
 
+    def record_verdict(self, manifest: "Manifest", promoted: bool, reason: str) -> None:
+        self.objects.create(_verdict_key(manifest), orjson.dumps({"promoted": promoted, "reason": reason}))
+
     def promote(self, name: str, version: int) -> int:
         """Serve `version` under `name`."""
         self._promotions(name).change(lambda seen: self._verified(name, seen.then(version)))
@@ -250,6 +259,10 @@ def home(name: str) -> str:
 
 def _manifest_key(name: str, version: int) -> str:
     return f"{home(name)}/versions/{version}/manifest.json"
+
+
+def _verdict_key(manifest: "Manifest") -> str:
+    return f"{home(manifest.name)}/versions/{manifest.version}/verdict.json"
 
 
 def _checksum(content: bytes) -> str:

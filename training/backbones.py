@@ -65,10 +65,13 @@ class Backbone:
             widths = [128, 128] if kind.width <= 256 else [512, 256] if kind.shape else [192, 128]
         return cls(kind, tuple(width // 2 if small else width for width in widths), conv)
 
-    def steps(self, rows: int, batch_size: int) -> int:
-        """The default length of a fit: 100 epochs, within bounds that fall as each step costs more."""
+    def steps(self, rows: int, batch_size: int, timed: bool = False) -> int:
+        """The default length of a fit: 100 epochs, within bounds that fall as each step costs more.
+
+        A fit that is `timed` has the user's bound, and needs no other.
+        """
         cost = self.kind.width / 784 * (2 if self.conv else 1)
-        most = max(400, _FULL_STEPS / max(1, cost))
+        most = math.inf if timed else max(400, _FULL_STEPS / max(1, cost))
         return round(min(most, max(600, 100 * rows / batch_size)))
 
     def encoder(self, latent: int, activation: Activation = nn.ReLU, extra: int = 0) -> nn.Sequential:

@@ -1,4 +1,4 @@
-"""Writes `models/catalogue.json` and the options tables of `docs/methods.md` from the method files.
+"""Writes `models/catalogue.json` and the options tables in `docs/methods/` from the method files.
 
 python -m latentry.training.catalogue
 """
@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..models.catalogue import PATH, describe_values
-from .methods import DEFAULT_METHOD, METHODS
+from .methods import DEFAULT_METHOD, FAMILIES, METHODS
 
-DOCS = PATH.parent.parent / "docs" / "methods.md"
+DOCS = PATH.parent.parent / "docs" / "methods"
 
 _TABLE = re.compile(r"(<!-- options of (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -22,9 +22,12 @@ def build() -> dict[str, Any]:
         properties = method.Options.model_json_schema()["properties"]
         methods[name] = {
             "summary": (method.__doc__ or "").splitlines()[0],
+            "family": next(title for title, family in FAMILIES.items() if name in family),
             "data": list(method.data),
             "operations": list(method.operations),
             "uses_source": method.uses_source,
+            "needs_source": method.needs_source,
+            "uses_labels": method.uses_labels,
             "options": {
                 "type": "object",
                 "additionalProperties": False,
@@ -53,8 +56,8 @@ def with_tables(page: str) -> str:
 
 def write(catalogue: Path = PATH, docs: Path = DOCS) -> None:
     catalogue.write_text(json.dumps(build(), indent=1) + "\n", encoding="utf-8")
-    if docs.exists():
-        docs.write_text(with_tables(docs.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in docs.glob("*.md"):
+        page.write_text(with_tables(page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 if __name__ == "__main__":

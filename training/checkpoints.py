@@ -8,7 +8,8 @@ import orjson
 import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
-from torch.optim import Optimizer
+
+from .optimiser import Optimiser
 
 INTERVAL = 30.0  # seconds between saves
 
@@ -33,7 +34,7 @@ class Checkpoints:
     def __init__(self, checkpoint: Checkpoint, run: str) -> None:
         """`run` identifies the data, the recipe and the parent. Another run's checkpoint is ignored."""
         self._checkpoint, self._run = checkpoint, run
-        self._descents: list[Sequence[Optimizer]] = []
+        self._descents: list[Sequence[Optimiser]] = []
         self._saved_at = time.monotonic()
         self._tensors: dict[str, Tensor] = {}
         self._reached, self._place = -1, None
@@ -49,14 +50,14 @@ class Checkpoints:
             self._tensors, self._reached = tensors, int(facts["descent"])
             self._place = Place(*orjson.loads(facts["place"]))
 
-    def resume(self, optimisers: Sequence[Optimizer]) -> Place | None:
+    def resume(self, optimisers: Sequence[Optimiser]) -> Place | None:
         """Begin the next descent, with its saved state if it has any. A finished one's fraction is 1."""
         descent = len(self._descents)
         self._descents.append(optimisers)
         if self._place is None or descent > self._reached:
             return None
         for at, optimiser in enumerate(optimisers):
-            for index, weights in enumerate(optimiser.param_groups[0]["params"]):
+            for index, weights in enumerate(optimiser.group):
                 prefix = f"{descent}.{at}.{index}."
                 state = {
                     name.removeprefix(prefix): tensor.to(weights.device, copy=True)
@@ -64,7 +65,7 @@ class Checkpoints:
                     if name.startswith(prefix)
                 }
                 weights.data.copy_(state.pop("weights"))
-                optimiser.state[weights] = state
+                optimiser.states[index] = state
         return self._place if descent == self._reached else self._place._replace(fraction=1.0)
 
     def is_due(self) -> bool:
@@ -75,8 +76,8 @@ class Checkpoints:
             f"{descent}.{at}.{index}.{name}": tensor.detach().to("cpu", copy=True).contiguous()
             for descent, optimisers in enumerate(self._descents)
             for at, optimiser in enumerate(optimisers)
-            for index, weights in enumerate(optimiser.param_groups[0]["params"])
-            for name, tensor in {"weights": weights, **optimiser.state.get(weights, {})}.items()
+            for index, weights in enumerate(optimiser.group)
+            for name, tensor in {"weights": weights, **optimiser.states[index]}.items()
         }
         facts = {
             "run": self._run,

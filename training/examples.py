@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from ..api.errors import InvalidInput
 from ..reports.agreement import UNLABELLED
-from .kinds import Cells, DataKind
+from .kinds import Cells, Codes, DataKind
 
 _FEWEST_ROWS = 5
 _HELD_OUT_SHARE = 0.15
@@ -18,6 +19,15 @@ _MOST_HELD_OUT = 5000
 _SPLIT_SEED = 0x1A7E_7127  # not 0: made-up data drawn with the same seed would be split by its values
 _CHUNK_CELLS = 2**20
 _SAMPLE_CELLS = 2**24
+_BY_ROW = ("inputs", "classes", "labels", "source_codes")
+
+
+class Batch(NamedTuple):
+    cells: Cells
+    classes: Tensor  # (rows,)
+    labels: Tensor  # (rows, targets)
+    places: Tensor  # (rows,), among the examples
+    fraction: float  # how much of the schedule has passed
 
 
 @dataclass(frozen=True)
@@ -25,12 +35,30 @@ class Examples:
     kind: DataKind
     inputs: Tensor  # (rows, columns), on the CPU; pixels may still be bytes
     classes: Tensor  # (rows,), an index into the condition's values, or UNLABELLED
+    labels: Tensor  # (rows, targets), as `Targets` takes them
+    source_codes: Tensor | None = None  # (rows, width) in a chain, whose source then runs only once
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
 
     @classmethod
-    def of(cls, kind: DataKind, values: np.ndarray, classes: np.ndarray | None = None) -> "Examples":
+    def of(
+        cls,
+        kind: DataKind,
+        values: np.ndarray | Tensor,
+        classes: np.ndarray | Tensor | None = None,
+        labels: np.ndarray | None = None,
+    ) -> "Examples":
         classes = np.full(len(values), UNLABELLED) if classes is None else classes
-        return cls(kind, torch.from_numpy(values), torch.from_numpy(classes))
+        labels = np.empty((len(values), 0)) if labels is None else labels
+        return cls(kind, torch.as_tensor(values), torch.as_tensor(classes), torch.as_tensor(labels))
+
+    def with_fitted_kind(self) -> "Examples":
+        """These rows, once their kind has learned its scaling from them."""
+        if not isinstance(self.kind, Codes):
+            self.kind.fit(self.inputs)
+            return self
+        codes = self.kind.source.codes_of(replace(self, kind=self.kind.source.kind))
+        self.kind.fit(codes)
+        return replace(self, source_codes=codes)
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -40,7 +68,17 @@ class Examples:
         return self.inputs.is_floating_point() and bool(self.inputs.isnan().any())
 
     def cells(self, index: Tensor | slice = slice(None)) -> Cells:
+        if self.source_codes is not None and isinstance(self.kind, Codes):
+            return self.kind.centred(self.source_codes[index].to(self.device))
         return self.kind.cells(self.inputs[index].to(self.device), self.has_gaps)
+
+    def batch(self, index: Tensor, fraction: float = 0.0) -> Batch:
+        classes, labels = self.classes[index].to(self.device), self.labels[index].to(self.device)
+        return Batch(self.cells(index), classes, labels, index, fraction)
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        """Random batches without end, for a loss that needs other rows than the loop's."""
+        return map(self.batch, self.shuffled(min(size, len(self))))
 
     def spans(self) -> list[slice]:
         """Slices that cover the rows, each small enough to work on at once."""
@@ -51,7 +89,12 @@ class Examples:
         return map(self.cells, self.spans())
 
     def take(self, index: Tensor) -> "Examples":
-        return replace(self, inputs=self.inputs[index], classes=self.classes[index])
+        rows = {name: values[index] for name in _BY_ROW if (values := getattr(self, name)) is not None}
+        return replace(self, **rows)
+
+    def labelled(self) -> "Examples":
+        """The rows that have a label."""
+        return self.take(~self.labels.isnan().all(1))
 
     def sample(self, most: int) -> "Examples":
         """At most `most` random rows, and fewer if they are so wide that memory would suffer."""

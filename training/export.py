@@ -1,8 +1,8 @@
-"""A network as ONNX graphs: traced once, since tracing is slow, and then cut into one file a graph."""
+"""A network as ONNX graphs, one file each."""
 
+import numpy as np
 import onnx
 import torch
-from onnx.utils import Extractor
 from torch import Tensor, nn
 
 from ..models.manifest import Graph
@@ -10,83 +10,50 @@ from ..models.manifest import Tensor as Layout
 from .folding import fold_input_scaling
 from .looping import close_loops
 from .network import Network
-from .tracing import Input, trace
+from .tracing import trace
+
+_EXAMPLE_ROWS = 2  # one row would pass for a size that is broadcast
 
 
 def export(network: Network) -> dict[str, tuple[Graph, bytes]]:
     """Each graph's layout and its ONNX file."""
-    whole = _Whole(network)
+    return {graph: _exported(network, graph) for graph in network.layouts()}
+
+
+def _exported(network: Network, graph: str) -> tuple[Graph, bytes]:
+    layout = network.layouts()[graph]
+    inputs = {
+        name: torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype) for name, (dtype, shape) in layout.items()
+    }
     with torch.no_grad():
-        examples = whole(*(given.zeros(2) for given in whole.inputs.values()))
-    model = trace(whole, whole.inputs, list(examples))
-    for value in model.graph.output:  # shape inference does not reach them all
-        element = value.type.tensor_type.elem_type
-        value.type.CopyFrom(
-            onnx.helper.make_tensor_type_proto(element, ["rows", *examples[value.name].shape[1:]])
-        )
-    extractor = Extractor(model)
-    graphs = {}
-    for graph, layout in network.layouts().items():
-        names = {_shared_name(graph, name): name for name in layout}
-        outputs = {name: name.partition(".")[2] for name in examples if name.startswith(f"{graph}.")}
-        cut = extractor.extract_model(list(names), list(outputs))
-        _tidy(cut, graph, names | outputs)
-        fold_input_scaling(cut.graph)
-        close_loops(cut)
-        inputs, results = (tuple(map(_layout, values)) for values in (cut.graph.input, cut.graph.output))
-        graphs[graph] = Graph(inputs=inputs, outputs=results), cut.SerializeToString()
-    return graphs
+        outputs = network.eval()(graph, inputs)
+    model = trace(_OneGraph(network, graph), inputs, list(outputs))
+    model.graph.name, model.producer_name = graph, "latentry"
+    # Shape inference does not reach every output, and the exporter drops an input that nothing reads.
+    for field, examples in (("input", inputs), ("output", outputs)):
+        model.graph.ClearField(field)
+        getattr(model.graph, field).extend(map(_declared, _layouts(examples)))
+    fold_input_scaling(model.graph)
+    close_loops(model)
+    return Graph(inputs=_layouts(inputs), outputs=_layouts(outputs)), model.SerializeToString()
 
 
-def _shared_name(graph: str, name: str) -> str:
-    """All graphs read one `inputs`, so that what they have in common is traced once."""
-    return name if name == "inputs" else f"{graph}.{name}"
-
-
-class _Whole(nn.Module):
-    """Every graph of a network in one forward pass."""
-
-    def __init__(self, network: Network) -> None:
+class _OneGraph(nn.Module):
+    def __init__(self, network: Network, graph: str) -> None:
         super().__init__()
-        self.network = network
-        # Graphs that are cut apart must not learn their batch size from each other's inputs.
-        self.inputs = {
-            _shared_name(graph, name): Input(dtype, shape, "rows" if "inputs" in layout else f"{graph}_rows")
-            for graph, layout in network.layouts().items()
-            for name, (dtype, shape) in layout.items()
-        }
+        self.network, self.title, self.names = network, graph, list(network.layouts()[graph])
 
-    def forward(self, *tensors: Tensor) -> dict[str, Tensor]:
-        feeds: dict = dict(zip(self.inputs, tensors, strict=True))
-        feeds["inputs"] = self.network.read(feeds["inputs"])
-        outputs = {}
-        for graph, layout in self.network.layouts().items():
-            fields = getattr(self.network, graph)(
-                **{name: feeds[_shared_name(graph, name)] for name in layout}
-            )
-            outputs |= {f"{graph}.{name}": values for name, values in fields.items()}
-        return outputs
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.network(self.title, dict(zip(self.names, tensors, strict=True))).values())
 
 
-def _tidy(model: onnx.ModelProto, title: str, names: dict[str, str]) -> None:
-    """Give inputs and outputs their public names, and drop the stack traces, with their paths."""
-    graph = model.graph
-    graph.name, model.producer_name = title, "latentry"
-    graph.ClearField("value_info")
-    for node in graph.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-    for value in (*graph.input, *graph.output):
-        value.name = names[value.name]
-        value.type.tensor_type.shape.dim[0].dim_param = "rows"
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        part.ClearField("metadata_props")
-        part.ClearField("doc_string")
-
-
-def _layout(value: onnx.ValueInfoProto) -> Layout:
-    tensor = value.type.tensor_type
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-    return Layout(
-        name=value.name, dtype=dtype.name, shape=tuple(dim.dim_value for dim in tensor.shape.dim[1:])
+def _layouts(examples: dict[str, Tensor]) -> tuple[Layout, ...]:
+    return tuple(
+        Layout(name=name, dtype=values.numpy().dtype.name, shape=tuple(values.shape[1:]))
+        for name, values in examples.items()
     )
+
+
+def _declared(layout: Layout) -> onnx.ValueInfoProto:
+    element = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(layout.dtype))
+    return onnx.helper.make_tensor_value_info(layout.name, element, ["rows", *layout.shape])

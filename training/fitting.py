@@ -13,13 +13,13 @@ from ..models.readers import Dataset
 from ..models.recipe import Recipe
 from .checkpoints import Checkpoints
 from .devices import pick_device, seeded, threads
-from .examples import UNLABELLED, Examples, split
+from .examples import Examples
 from .heads.fitting import fit_heads
-from .kinds import Codes, kind_of
 from .labels import condition_on
+from .lessons import Lessons
 from .loop import Trainer
 from .methods import METHODS, Method
-from .methods.base import NeuralMethod
+from .methods.base import NeuralMethod, Setting
 from .metrics import measure, measure_copies
 from .network import Network
 from .progress import Progress
@@ -38,6 +38,7 @@ class Fit:
     network: Network  # on the CPU
     condition: Condition | None
     held_out: np.ndarray  # encoded rows, (rows, columns)
+    held_out_labels: dict[str, np.ndarray]
     metrics: dict[str, Any]
     seconds: float  # the method's own fit
     device: str
@@ -64,22 +65,28 @@ def fit_network(
         device = torch.device("cpu")  # such a retrain is a few small trials
     progress.note(f"Training {recipe.method} on {device.type}.")
 
-    kept, held = split(*dataset.values.shape)
+    setting = sort.setting(dataset.schema, source if isinstance(source, Method) else None)
+    if sort.wants_labels(options):
+        lessons = Lessons.labelled(dataset, recipe, parent.network.method.targets.columns if parent else ())
+    else:
+        lessons = Lessons.unlabelled(dataset)
+    kind, kept, held = setting.kind, lessons.kept, lessons.held
     condition, classes = None, None
     if teacher:
         condition = teacher.manifest.condition
-    elif options.condition is not None:
-        condition, classes = condition_on(options.condition, dataset.labels[options.condition][kept])
-        if parent:
-            condition, classes = _after(parent.classes, condition, classes)
+    elif (column := getattr(options, "condition", None)) is not None:
+        condition, classes = condition_on(
+            column, dataset.labels[column][kept], parent.classes if parent else ()
+        )
+    setting = setting._replace(classes=len(condition.values) if condition else 0, targets=lessons.targets)
 
     with seeded(recipe.seed, device), torch.no_grad():
         with threads(parallel=dataset.values.size > _PARALLEL_CELLS):
-            kind = Codes(source) if isinstance(source, Method) else kind_of(dataset.schema)
-            examples = Examples.of(kind, dataset.values[kept], classes)
-            kind.fit(examples.inputs)
+            examples = Examples.of(kind, dataset.values[kept], classes, lessons.labels[kept])
+            if setting.source is None:  # an encoder keeps the scaling that it was trained with
+                examples = examples.with_fitted_kind()
             options = sort.settle(options, examples, teacher)
-            method = _built(sort, options, examples, len(condition.values) if condition else 0, parent)
+            method = _built(sort, options, setting, examples, parent)
             network = Network(method)
 
         # By size and never by load, since the number of threads changes a sum's rounding.
@@ -88,42 +95,35 @@ def fit_network(
             trainer = Trainer(replace(examples, device=device), progress, recipe.time_limit, teacher)
             trainer.checkpoints, trainer.ranks = checkpoints, ranks
             seconds = _fit_method(method, trainer)
-            fit = Fit(network, condition, dataset.values[held], {}, seconds, device.type)
+            labels = {column: values[held] for column, values in dataset.labels.items()}
+            fit = Fit(network, condition, dataset.values[held], labels, {}, seconds, device.type)
             if not ranks.leads:
                 return fit
             progress.update("heads", 0.0, None)
-            held_out = Examples.of(kind, fit.held_out)
+            held_out = Examples.of(kind, fit.held_out, labels=lessons.unseen_labels)
             fit_heads(network, examples, held_out, trainer)
-            labels = {column: values[held] for column, values in dataset.labels.items()}
             metrics = {"rows": len(kept), **measure(network, held_out, labels, trainer.curve)}
             metrics |= measure_copies(network, dataset.schema, examples, held_out)
     if method.anchor:
         _tell_of_new_clusters(method, method.anchor, progress)
         method.anchor = None
-    if metrics["loss"] >= metrics["baseline_loss"]:
+    if method.decodes and metrics["loss"] >= metrics["baseline_loss"]:
         progress.note("Warning: the model rebuilds held-out rows no better than each column's mean does.")
     return replace(fit, metrics=metrics)
 
 
-def _after(
-    earlier: tuple[Any, ...], condition: Condition, classes: np.ndarray
-) -> tuple[Condition, np.ndarray]:
-    """The same classes, with the `earlier` ones first, so that each keeps its index."""
-    kept = [value for value in earlier if value in condition.values]
-    values = (*kept, *(value for value in condition.values if value not in kept))
-    indices = np.array([*map(values.index, condition.values), UNLABELLED])
-    return Condition(column=condition.column, values=values), indices[classes]
-
-
 def _built(
-    sort: type[Method], options: Any, examples: Examples, classes: int, parent: Parent | None
+    sort: type[Method], options: Any, setting: Setting, examples: Examples, parent: Parent | None
 ) -> Method:
     """The method before its fit: new, or as `parent` left it."""
+    slots = torch.arange(setting.kind.width)
+    if parent and setting.source is None:
+        slots = inherit_scaling(setting.kind, parent.network.method.kind)
+    method = sort(options, setting)
+    method.targets.fit(examples.labels)
     if parent is None:
-        return sort(options, examples.kind, classes)
+        return method
     earlier = parent.network.method
-    slots = inherit_scaling(examples.kind, earlier.kind)
-    method = sort(options, examples.kind, classes)
     inherit_weights(method, earlier, slots, examples.kind.width)
     method.anchor = Anchor.of(parent, examples, slots, options.clusters == earlier.options.clusters)
     return method

@@ -19,6 +19,9 @@ def fold_input_scaling(graph: onnx.GraphProto) -> None:
 
     gain, offset, folded = np.ones(()), np.zeros(()), []
     node = only_reader("inputs")
+    if node is not None and node.op_type == "Cast":  # training reads bytes; here it is from float to float
+        folded.append(node)
+        node = only_reader(node.output[0])
     while node is not None and node.op_type in ("Mul", "Add"):
         operand = constant(node.input[1])
         gain, offset = (

@@ -34,6 +34,7 @@ class Version(NamedTuple):
     schema: Schema
     held_out: np.ndarray  # encoded rows, (rows, columns)
     run: Callable[[str, np.ndarray], Fields]  # a graph's outputs for encoded rows
+    rebuilds: bool = True
 
     def answer(self, graph: str, field: str, holder: "Version") -> np.ndarray:
         """One field for each of `holder`'s held-out rows."""
@@ -62,11 +63,15 @@ def compare(old: Version, new: Version) -> Verdict:
         fix = "Mend the export, or pass --fresh if the change is meant."
         return Verdict(False, f"Its data does not look like {old.title}'s: {sign}. {fix}")
 
-    before, after = (model.answer("reconstruct", "errors", new).astype(np.float64) for model in (old, new))
-    noise = 2 * np.std(after - before) / math.sqrt(len(after))
-    losses = f"Its loss on held-out rows is {after.mean():.4g} against {old.title}'s {before.mean():.4g}"
-    if after.mean() > before.mean() * (1 + _ALLOWED_RISE) + noise + 1e-9:
-        return Verdict(False, f"{losses}, which is clearly worse.")
+    losses = "Its data is like the old"
+    if old.rebuilds and new.rebuilds:
+        before, after = (
+            model.answer("reconstruct", "errors", new).astype(np.float64) for model in (old, new)
+        )
+        noise = 2 * np.std(after - before) / math.sqrt(len(after))
+        losses = f"Its loss on held-out rows is {after.mean():.4g} against {old.title}'s {before.mean():.4g}"
+        if after.mean() > before.mean() * (1 + _ALLOWED_RISE) + noise + 1e-9:
+            return Verdict(False, f"{losses}, which is clearly worse.")
 
     kept = np.equal(*(model.answer("cluster", "clusters", old) for model in (old, new))).mean()
     clusters = f"{kept:.1%} of {old.title}'s held-out rows keep their cluster"
@@ -121,4 +126,5 @@ def _opened(store: Store, manifest: Manifest) -> Version:
     def run(graph: str, rows: np.ndarray) -> Fields:
         return engine.infer(graph, [tensor.name for tensor in manifest.graphs[graph].outputs], rows)
 
-    return Version(f"version {manifest.version}", manifest.data_schema, held_out_rows(store, manifest), run)
+    held_out, rebuilds = held_out_rows(store, manifest), "reconstruct" in manifest.graphs
+    return Version(f"version {manifest.version}", manifest.data_schema, held_out, run, rebuilds)

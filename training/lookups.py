@@ -19,5 +19,5 @@ def picked(values: Tensor, columns: Tensor) -> Tensor:
     multiplications. So from a few columns, a graph multiplies by a matrix of zeros and ones instead.
     """
     if torch.onnx.is_in_onnx_export() and values.shape[1] <= _FEW_COLUMNS:
-        return values @ (torch.arange(values.shape[1])[:, None] == columns).to(values.dtype)
+        return values @ (torch.arange(int(values.shape[1]))[:, None] == columns).to(values.dtype)
     return values.index_select(1, columns)

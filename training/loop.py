@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
-import torch._dynamo  # the first optimiser would import this, slowly, on the fit's clock
 from torch import Tensor, nn
 
 from ..api.errors import TrainingFailed
 from .checkpoints import Checkpoints, Place
 from .devices import has_bfloat16
-from .examples import Examples
-from .kinds import Cells
+from .examples import Batch, Examples
+from .optimiser import Optimiser, rate_at
 from .progress import Progress
 from .ranks import ALONE, Ranks
 from .teacher import Teacher
@@ -23,18 +22,10 @@ if TYPE_CHECKING:
     from .methods.options import DescentOptions
     from .retraining.tether import Tether
 
-_WARM_UP = 0.05
 _REPORT_EVERY = 0.02  # of the schedule
 _WARM_RATE = 0.5  # of the learning rate, when the weights are an earlier version's
 _UPDATE_SECONDS = 0.2
 _BFLOAT16_FROM = 200_000  # parameters; on fewer, the casts cost more than they save
-
-
-class Batch(NamedTuple):
-    cells: Cells
-    classes: Tensor  # (rows,)
-    places: Tensor  # (rows,), among the examples
-    fraction: float  # how much of the schedule has passed
 
 
 class Objective(NamedTuple):
@@ -87,10 +78,15 @@ class Trainer:
         self.curve.append(float(loss))
 
     def descend(
-        self, options: "DescentOptions", *objectives: Objective, steps: int, share: float = 1.0
+        self,
+        options: "DescentOptions",
+        *objectives: Objective,
+        steps: int,
+        share: float = 1.0,
+        examples: Examples | None = None,
     ) -> None:
         """Step each objective in turn on each batch. `steps` holds unless the options give `epochs`."""
-        examples, device = self.examples, self.examples.device
+        examples, device = examples or self.examples, self.examples.device
         size = min(options.batch_size, len(examples))
         if options.epochs != "auto":
             steps = math.ceil(options.epochs * len(examples) / size)
@@ -110,8 +106,8 @@ class Trainer:
         for fraction, index in zip(self.schedule(steps, share, start), batches, strict=False):
             if self.checkpoints and self.checkpoints.is_due() and self.ranks.leads:
                 self.checkpoints.save(Place(fraction, time.perf_counter() - self.started, self.curve))
-            batch = Batch(examples.cells(index), examples.classes[index].to(device), index, fraction)
-            rate = peak * min((fraction + 1 / steps) / _WARM_UP, 1 - fraction)
+            batch = examples.batch(index, fraction)
+            rate = peak * rate_at(fraction, steps)
             recent.append([mover.step(batch, rate, narrow) for mover in movers][-1])
             # Reading a loss makes the CPU wait for a GPU, so it is not done at every step.
             if fraction - reported >= _REPORT_EVERY:
@@ -120,7 +116,7 @@ class Trainer:
         if recent:
             self.record(torch.stack(recent).mean())
 
-    def _resume(self, optimisers: Sequence[torch.optim.Optimizer]) -> float:
+    def _resume(self, optimisers: Sequence[Optimiser]) -> float:
         """How much of this descent an earlier attempt has done, from 0 to 1."""
         if not self.checkpoints or not (place := self.checkpoints.resume(optimisers)):
             return 0.0
@@ -135,21 +131,17 @@ class _Mover:
 
     def __init__(self, objective: Objective, trainer: Trainer) -> None:
         self.loss, self.ranks, self.device = objective.loss, trainer.ranks, trainer.examples.device
-        self.group = list(objective.parameters)
+        self.optimiser = Optimiser(objective.parameters, objective.momentum, objective.weight_decay)
+        self.group = self.optimiser.group
         self.pull = trainer.tether and trainer.tether.pull_on(self.group)
-        self.optimiser = torch.optim.AdamW(
-            self.group, betas=(objective.momentum, 0.95), weight_decay=objective.weight_decay, fused=True
-        )
 
     def step(self, batch: Batch, rate: float, narrow: bool) -> Tensor:
         """Take one step, in bfloat16 if `narrow`, and return the objective's loss before it."""
         with torch.enable_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=narrow):
             loss = self.loss(batch)
             total = loss + self.pull() if self.pull else loss
-        self.optimiser.zero_grad()
         total.backward(inputs=self.group)
         # What DDP does, without its wrapper, which allows one forward pass for each backward one.
         self.ranks.average([weights.grad for weights in self.group if weights.grad is not None])
-        self.optimiser.param_groups[0]["lr"] = rate
-        self.optimiser.step()
+        self.optimiser.step(rate)
         return loss.detach()

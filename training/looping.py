@@ -5,6 +5,7 @@ traced between two marker nodes, and `close_loops` then moves what lies between 
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import onnx
 import torch
@@ -16,7 +17,10 @@ _ELEMENTS = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
 
 
 def repeat(turn: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor) -> Sequence[Tensor]:
-    """`state = turn(at, *state)` for `at` from 0 to under `count`, which are both int64 scalars."""
+    """`state = turn(at, *state)` for `at` from 0 to under `count`, which are both int64 scalars.
+
+    While it is traced it takes one turn, so what follows must not fail on an unfinished state.
+    """
     if not torch.onnx.is_in_onnx_export():
         for at in torch.arange(int(count)):
             state = tuple(turn(at, *state))
@@ -26,14 +30,24 @@ def repeat(turn: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor)
 
 
 def _marked(marker: str, *values: Tensor) -> Sequence[Tensor]:
-    return torch.onnx.ops.symbolic_multi_out(
-        f"{_DOMAIN}::{marker}",
-        values,
-        {"elements": [_ELEMENTS[value.dtype] for value in values]},
-        dtypes=[value.dtype for value in values],
-        shapes=[value.shape for value in values],
-        version=1,
-    )
+    return cast(Sequence[Tensor], _Marker.apply(marker, *values))
+
+
+class _Marker(torch.autograd.Function):
+    """Passes its values on, and leaves a node in the trace."""
+
+    @staticmethod
+    def forward(ctx: Any, marker: str, *values: Tensor) -> tuple[Tensor, ...]:
+        # The count goes in, and `at` comes out: the turn that is traced is the first.
+        return torch.zeros_like(values[0]), *(value.clone() for value in values[1:])
+
+    @staticmethod
+    def symbolic(graph: Any, marker: str, *values: Any) -> Any:
+        elements = [_ELEMENTS[value.type().dtype()] for value in values]
+        results = graph.op(f"{_DOMAIN}::{marker}", *values, elements_i=elements, outputs=len(values))
+        for result, value in zip(results, values, strict=True):
+            result.setType(value.type())
+        return results
 
 
 def close_loops(model: onnx.ModelProto) -> None:

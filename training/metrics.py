@@ -10,7 +10,7 @@ from ..models.schema import Schema
 from ..reports.agreement import UNLABELLED, agreement
 from ..reports.copies import SAMPLES, copy_measures
 from .examples import Examples
-from .network import Network, read_all
+from .network import Fields, Network, Reading, read_all
 from .prototypes import silhouette
 
 _CURVE_POINTS = 20
@@ -22,16 +22,22 @@ def measure(
 ) -> dict[str, Any]:
     """`labels` are the held-out rows'. `curve` is the training loss, in the method's own terms."""
     method = network.method
-    loss, baseline = read_all(method, held_out, lambda reading: reading.signals).mean(0)
-    codes = read_all(method, held_out, lambda reading: reading.codes)[:_SILHOUETTE_ROWS]
-    clusters = read_all(
-        method, held_out, lambda reading: method.cluster(reading.cells, reading.codes)["clusters"]
-    )
+
+    def parts(rows: Reading) -> Fields:
+        found = {"codes": rows.codes, "clusters": method.cluster(rows.cells, rows.codes)["clusters"]}
+        if "predict" in method.served:
+            found["predictions"] = method.targets.fields(method.scores(rows.cells, rows.codes))["predictions"]
+        return found | {"signals": rows.signals} if method.decodes else found
+
+    read = read_all(method, held_out, parts)
+    codes, clusters = read["codes"][:_SILHOUETTE_ROWS], read["clusters"]
     scores = {column: agreement(values, clusters.numpy()) for column, values in labels.items()}
-    metrics = {
-        "held_out_rows": len(held_out),
-        "loss": loss,
-        "baseline_loss": baseline,
+    metrics: dict[str, Any] = {"held_out_rows": len(held_out)}
+    if "signals" in read:
+        metrics["loss"], metrics["baseline_loss"] = read["signals"].mean(0)
+    if "predictions" in read:
+        metrics["predictions"] = method.targets.measure(read["predictions"], held_out.labels)
+    metrics |= {
         "clusters": method.cluster_count,
         "silhouette": silhouette(torch.cdist(codes, codes), clusters[: len(codes)]),
         **method.measure(held_out.cells()),

@@ -70,10 +70,11 @@ class Reading:
         return torch.stack([self.errors, baseline], 1)
 
 
-def read_all(method: Method, examples: Examples, part: Callable[[Reading], Tensor]) -> Tensor:
-    """One part of the reading of every row, worked out a chunk at a time."""
+def read_all(method: Method, examples: Examples, parts: Callable[[Reading], Fields]) -> Fields:
+    """Some parts of the reading of every row, worked out a chunk at a time."""
     chunks = (examples.inputs[span].to(method.kind.dtype) for span in examples.spans())
-    return torch.cat([part(Reading(method, chunk)) for chunk in chunks])
+    found = [parts(Reading(method, chunk, examples.has_gaps)) for chunk in chunks]
+    return {name: torch.cat([fields[name] for fields in found]) for name in found[0]}
 
 
 class Network(nn.Module):
@@ -83,7 +84,7 @@ class Network(nn.Module):
         super().__init__()
         self.method = method
         self.anomaly = Anomaly()
-        is_default = isinstance(method, METHODS[DEFAULT_METHOD])
+        is_default = type(method) is METHODS[DEFAULT_METHOD]
         kind = method.kind
         self.table = TableHeads(kind, method.classes) if is_default and isinstance(kind, Table) else None
 
@@ -98,9 +99,9 @@ class Network(nn.Module):
         """For each graph that is served, its inputs' types and the shapes of one row."""
         method = self.method
         inputs = {"inputs": (method.kind.dtype, (method.kind.columns,))}
-        noise = {"noise": (torch.float32, (1 + method.code_size + method.kind.noise_width,))}
+        noise = {"noise": (torch.float32, (method.noise_width + method.kind.noise_width,))}
         condition = {"condition": (torch.int64, ())} if method.classes else {}
-        layouts = dict.fromkeys(method.operations, inputs)
+        layouts = dict.fromkeys(method.served, inputs)
         if "generate" in layouts:
             codes = {"codes": (torch.float32, (method.code_size,))}
             own = {"noise": (torch.float32, (self._sampler.noise_width,))} if self._sampler else noise
@@ -111,10 +112,12 @@ class Network(nn.Module):
     def run(self, graph: str, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """What `<graph>.onnx` computes, by torch."""
         layout = self.layouts()[graph]
-        given: dict = {name: torch.tensor(feeds[name], dtype=dtype) for name, (dtype, _) in layout.items()}
-        if "inputs" in given:
-            given["inputs"] = self.read(given["inputs"])
-        return {name: values.numpy() for name, values in getattr(self, graph)(**given).items()}
+        given = {name: torch.tensor(feeds[name], dtype=dtype) for name, (dtype, _) in layout.items()}
+        return {name: values.numpy() for name, values in self(graph, given).items()}
+
+    def forward(self, graph: str, feeds: Fields) -> Fields:
+        given = {name: self.read(values) if name == "inputs" else values for name, values in feeds.items()}
+        return getattr(self, graph)(**given)
 
     def encode(self, inputs: Reading) -> Fields:
         return {"codes": inputs.gapless.codes}
@@ -130,6 +133,9 @@ class Network(nn.Module):
     def cluster(self, inputs: Reading) -> Fields:
         return self.method.cluster(inputs.gapless.cells, inputs.gapless.codes)
 
+    def predict(self, inputs: Reading) -> Fields:
+        return self.method.targets.fields(self.method.scores(inputs.gapless.cells, inputs.gapless.codes))
+
     def denoise(self, inputs: Reading) -> Fields:
         cleaned = self.method.denoise(inputs.cells, inputs.prediction)
         if self.table is not None:
@@ -139,11 +145,10 @@ class Network(nn.Module):
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> Fields:
         if self._sampler:
             return {"outputs": self._sampler(noise, condition)}
-        return self._drawn(self.method.density.draw(noise[:, : 1 + self.method.code_size], condition), noise)
+        return self._drawn(self.method.sample(noise[:, : self.method.noise_width], condition), noise)
 
     def vary(self, inputs: Reading, noise: Tensor) -> Fields:
-        codes = self.method.density.near(inputs.gapless.codes, noise[:, : 1 + self.method.code_size])
-        return self._drawn(codes, noise)
+        return self._drawn(self.method.vary(inputs.gapless.codes, noise[:, : self.method.noise_width]), noise)
 
     def decode(self, codes: Tensor) -> Fields:
         return {"outputs": self.method.kind.outputs(self.method.decode(codes))}
@@ -155,7 +160,6 @@ class Network(nn.Module):
         features = kind.cells(kind.filled(rows.inputs, rows.guess)).features
         return self.table.oddness(features, kind.excess(rows.inputs))
 
-    def _drawn(self, codes: Tensor, noise: Tensor) -> Fields:
-        """The noise's first columns made `codes`; the rest draw each cell."""
-        cell_noise = noise[:, 1 + self.method.code_size :]
-        return {"outputs": self.method.kind.plausible(self.method.decode(codes), cell_noise)}
+    def _drawn(self, prediction: Tensor, noise: Tensor) -> Fields:
+        """The noise's first columns made `prediction`; the rest draw each cell."""
+        return {"outputs": self.method.kind.plausible(prediction, noise[:, self.method.noise_width :])}

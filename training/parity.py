@@ -17,14 +17,15 @@ _NEAR_TIES = 0.1  # the share of rows in which a rounding or a nearest centre ma
 def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], inputs: np.ndarray) -> None:
     """Run every graph on `inputs`, `(rows, columns)`, as one batch and as smaller ones."""
     runtime, random = Runtime("cpu", threads=1), np.random.default_rng(0)
-    filled = np.where(np.isnan(inputs), network.run("denoise", {"inputs": inputs})["outputs"], inputs)
+    filled = (
+        inputs if network.method.kind.encodes_gaps else np.nan_to_num(inputs, nan=float(np.nanmean(inputs)))
+    )
     for name, (layout, content) in graphs.items():
-        takes_gaps = network.method.kind.encodes_gaps or name in ("reconstruct", "denoise")
         feeds = {}
         for tensor in layout.inputs:
             match tensor.name:
                 case "inputs":
-                    values = inputs if takes_gaps else filled
+                    values = inputs if name in ("reconstruct", "denoise") else filled
                 case "codes":
                     values = network.run("encode", {"inputs": filled})["codes"]
                 case "condition":
@@ -45,7 +46,7 @@ def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], input
                 if not _agree(expected[field], actual[field]):
                     raise TrainingFailed(
                         f"The graph '{name}' gives other '{field}' than PyTorch, so nothing was stored; "
-                        "install the tested versions of torch, onnxscript and onnxruntime."
+                        "install the tested versions of torch, onnx and onnxruntime."
                     )
 
 

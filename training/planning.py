@@ -39,7 +39,7 @@ def completed(recipe: Recipe, promoted: Manifest | None) -> Recipe:
     options = check_method(method, options | asked)
     recipe = recipe.model_copy(update={**inherited, "method": method, "options": options})
 
-    if recipe.source is None and uses_source == "as teacher":
+    if recipe.source is None and catalogue()["methods"][method]["needs_source"]:
         raise InvalidOption(f"The method '{method}' learns from a stored model; name one with --from.")
     if recipe.source is not None and uses_source == "never":
         able = [name for name, entry in catalogue()["methods"].items() if entry["uses_source"] != "never"]

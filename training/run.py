@@ -11,7 +11,7 @@ from ..api.errors import InvalidOption
 from ..api.names import checked_name
 from ..models.drift import BASELINE, Baseline
 from ..models.engine import Engine
-from ..models.manifest import HELD_OUT, WEIGHTS, Manifest
+from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Manifest
 from ..models.readers import Dataset
 from ..models.recipe import Recipe
 from ..models.runtime import Runtime
@@ -24,6 +24,7 @@ from .examples import split
 from .export import export
 from .fitting import Fit, fit_network
 from .gate import held_out_rows, promote_if_fit
+from .labels import as_json
 from .methods import METHODS, Method
 from .progress import Progress, TerminalProgress
 from .ranks import Ranks, Silence, join
@@ -130,7 +131,9 @@ def _parent(store: Store, promoted: Manifest, plan: _Plan, source: Method | Teac
         return None
     network = weights.load(store, promoted)
     earlier = network.method
-    if isinstance(source, Method) and source.code_size != earlier.kind.width:
+    if isinstance(source, Method) and source.code_size != (
+        earlier.source.code_size if earlier.source else earlier.kind.width
+    ):
         return None
     if isinstance(source, Teacher) and source.sizes()["latent"] != earlier.code_size:
         return None
@@ -163,18 +166,23 @@ def _bundle(
         source=plan.source.reference if plan.source else None,
         job=job,
         schema=dataset.schema,
-        operations=fit.network.method.operations,
+        operations=fit.network.method.served,
         graphs={graph: layout for graph, (layout, _) in graphs.items()},
         condition=fit.condition,
+        targets=fit.network.method.targets.columns,
         metrics={**fit.metrics, "fit_seconds": round(fit.seconds, 4)},
     )
     baseline = Baseline.of(Engine(store, draft, Runtime("cpu"), files), dataset.values)
     files[BASELINE] = baseline.model_dump_json().encode()
+    if fit.held_out_labels:
+        spelled = {column: as_json(cells) for column, cells in fit.held_out_labels.items()}
+        files[HELD_OUT_LABELS] = json.dumps(spelled).encode()
     return draft, {**files, WEIGHTS: weights.save(fit.network), HELD_OUT: held_out.getvalue()}
 
 
 def _gated(store: Store, manifest: Manifest) -> Outcome:
     promoted, reason = promote_if_fit(store, manifest)
+    store.record_verdict(manifest, promoted, reason)
     return Outcome(
         name=manifest.name,
         version=manifest.version,

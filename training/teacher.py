@@ -9,7 +9,7 @@ from torch import Tensor
 from ..api.operations import GenerateOptions
 from ..models.engine import Engine
 from ..models.schema import Rows
-from .examples import UNLABELLED, Examples
+from .examples import Examples
 
 _HIDDEN_SHARE = 0.05
 _MOST_CELLS = 2**24
@@ -51,7 +51,7 @@ class Teacher:
         if examples.kind.shape is None:
             made[torch.rand(made.shape) < _HIDDEN_SHARE] = torch.nan
         inputs = torch.cat([given, made])
-        return replace(examples, inputs=inputs, classes=torch.full((len(inputs),), UNLABELLED))
+        return replace(Examples.of(examples.kind, inputs), device=examples.device)
 
     def labelled_codes(self, count: int) -> tuple[Tensor, Tensor]:
         """The codes and classes of about `count` generated rows, as many of each class."""

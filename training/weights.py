@@ -6,11 +6,11 @@ import orjson
 import safetensors.torch
 import torch
 
-from ..models.manifest import WEIGHTS, Manifest
+from ..models.manifest import WEIGHTS, Manifest, Target
 from ..models.schema import Schema
 from ..models.store import Store
 from .checkpoints import metadata_of
-from .kinds import Codes, kind_of
+from .kinds import Codes
 from .methods import METHODS, Method
 from .network import Network
 
@@ -35,15 +35,19 @@ def load(store: Store, manifest: Manifest) -> Network:
 
 def _blueprint(method: Method) -> dict[str, Any]:
     """What builds `method` again, and before it the models of its chain."""
+    source = method.source or (method.kind.source if isinstance(method.kind, Codes) else None)
     return {
         "method": next(name for name, sort in METHODS.items() if type(method) is sort),
         "options": method.options.model_dump(),
         "classes": method.classes,
-        "source": _blueprint(method.kind.source) if isinstance(method.kind, Codes) else None,
+        "targets": [target.model_dump() for target in method.targets.columns],
+        "source": source and _blueprint(source),
     }
 
 
 def _build(blueprint: dict[str, Any], schema: Schema) -> Method:
-    kind = Codes(_build(blueprint["source"], schema)) if blueprint["source"] else kind_of(schema)
     sort = METHODS[blueprint["method"]]
-    return sort(sort.Options.model_validate(blueprint["options"]), kind, blueprint["classes"])
+    source = blueprint["source"] and _build(blueprint["source"], schema)
+    targets = tuple(map(Target.model_validate, blueprint["targets"]))
+    setting = sort.setting(schema, source)._replace(classes=blueprint["classes"], targets=targets)
+    return sort(sort.Options.model_validate(blueprint["options"]), setting)

@@ -23,7 +23,7 @@ _PATIENCE = 300.0  # seconds with no news from a training process, after which i
 
 
 def can_train() -> bool:
-    return all(find_spec(module) for module in ("torch", "onnx", "onnxscript", "safetensors", "sklearn"))
+    return all(find_spec(module) for module in ("torch", "onnx", "safetensors", "sklearn"))
 
 
 def require_training(otherwise: str = "") -> None:

@@ -1,12 +1,15 @@
 """One contract for every registered method, on both kinds of data and through every interface."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 
+from latentry.api.errors import UnsupportedOperation
 from latentry.api.operations import OPERATIONS
 from latentry.cli.main import run
 from latentry.models import Store
@@ -20,9 +23,17 @@ CASES = [
     pytest.param((method, kind), id=f"{method}-{kind}", marks=pytest.mark.xdist_group(f"contract-{kind}"))
     for method, entry in METHODS.items()
     for kind in entry["data"]
+    if kind in ("table", "image")
 ]
 # The options that add fields, so that every field is compared.
-ON_ROWS = {"encode": {}, "reconstruct": {"explain": True}, "cluster": {"soft": True}, "denoise": {}}
+ON_ROWS = {
+    "encode": {},
+    "reconstruct": {"explain": True},
+    "cluster": {"soft": True},
+    "denoise": {},
+    "predict": {},
+}
+SOURCES = {"distill": "pca", "tangent-classifier": "contractive-ae"}  # of other derived methods, it is ae
 
 
 def data_of(kind):
@@ -36,18 +47,33 @@ def data_of(kind):
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    store = Store(tmp_path_factory.mktemp("contract"))
+    store = Store(tmp_path_factory.mktemp("contract") / "store")
     with running_service(store.objects.location) as service:
         yield store, service
+
+
+def labelled(kind, folder):
+    """The training data with its labels, and their name."""
+    if kind == "table":
+        return samples.customers(), "region"
+    np.savez(
+        file := Path(folder).with_name("digits.npz"),
+        images=data_of(kind)[0],
+        labels=load_digits().target[:500],
+    )
+    return file, "labels"
 
 
 def trained(store, method, kind):
     name, entry = f"{method}-{kind}", METHODS[method]
     if not store.versions(name):
         options = {"epochs": 40} if "epochs" in entry["options"]["properties"] else {}
-        if entry["uses_source"] == "as teacher":
-            options["source"] = trained(store, "pca", kind)
-        train(data_of(kind)[0], name, method=method, store=store, **options)
+        data = data_of(kind)[0]
+        if entry["needs_source"]:
+            options["source"] = trained(store, SOURCES.get(method, "ae"), kind)
+        if entry["uses_labels"] == "always":
+            data, options["label"] = labelled(kind, store.objects.location)
+        train(data, name, method=method, store=store, **options)
     return name
 
 
@@ -95,9 +121,24 @@ def numbers(case, field, entries):
     if field == "outputs":
         values = case.model.schema.encode(entries).values
         return values - np.nanmean(case.model.schema.encode(case.training).values, axis=0)
+    if field in ("predictions", "probabilities"):
+        return flattened(field, entries, case.model.manifest.targets)
     if isinstance(entries[0], dict):
         entries = pd.DataFrame(entries)[samples.CUSTOMER_COLUMNS]
     return np.asarray(entries, float).reshape(len(entries), -1)
+
+
+def flattened(field, entries, targets):
+    (target,) = targets
+    cells = [entry[target.column] for entry in entries]
+    if field == "predictions":
+        return np.array([[target.classes.index(cell)] for cell in cells], float)
+    return np.array([list(shares.values()) for shares in cells])
+
+
+def need(case, operation):
+    if operation not in case.model.manifest.operations:
+        pytest.skip(f"it does not {operation}")
 
 
 def assert_same(case, actual, expected, tolerance):
@@ -109,7 +150,24 @@ def assert_same(case, actual, expected, tolerance):
 
 
 def test_it_serves_what_the_catalogue_says(case):
-    assert list(case.model.manifest.operations) == METHODS[case.method]["operations"]
+    entry = METHODS[case.method]
+    optional = () if entry["uses_labels"] == "always" else ("predict",)
+    assert list(case.model.manifest.operations) == [
+        name for name in entry["operations"] if name not in optional
+    ]
+
+
+def test_an_operation_that_it_lacks_is_refused_with_a_method_that_has_it(case):
+    for operation in OPERATIONS.keys() - case.model.manifest.operations:
+        with pytest.raises(UnsupportedOperation, match="such as --method"):
+            case.model.call(OPERATIONS[operation], case.rows)
+
+
+def test_it_predicts_better_than_the_commonest_class_does(case):
+    need(case, "predict")
+    truth = samples.customers(12, seed=1).region if case.kind == "table" else load_digits().target[500:512]
+    predictions = [next(iter(row.values())) for row in case.model.predict(case.rows).predictions]
+    assert np.mean(np.array(predictions) == truth) >= 0.58
 
 
 @pytest.mark.parametrize("interface", [over_rest, over_grpc, over_cli])
@@ -147,6 +205,7 @@ def test_a_rows_result_does_not_depend_on_its_batch(case):
 
 @pytest.mark.parametrize("interface", [over_rest, over_grpc, over_cli])
 def test_a_seed_repeats_a_sample(case, interface):
+    need(case, "generate")
     expected = case.model.generate(20, seed=7)
     assert_same(case, interface(case, "generate", None, {"count": 20, "seed": 7}), expected, 1e-5)
     other = case.model.generate(20, seed=8)
@@ -156,6 +215,7 @@ def test_a_seed_repeats_a_sample(case, interface):
 
 
 def test_outputs_are_in_the_users_units(case):
+    need(case, "reconstruct")
     made = case.model.generate(200, seed=0).outputs
     for outputs in (case.model.reconstruct(case.rows).outputs, case.model.denoise(case.rows).outputs, made):
         if case.kind == "image":
@@ -171,6 +231,7 @@ def test_outputs_are_in_the_users_units(case):
 
 
 def test_it_rebuilds_rows_better_than_the_mean_row_does(case):
+    need(case, "reconstruct")
     given = numbers(case, "outputs", case.rows)
     rebuilt = numbers(case, "outputs", case.model.reconstruct(case.rows).outputs)
     scale = np.nanstd(given, axis=0) if case.kind == "table" else 1
@@ -178,11 +239,13 @@ def test_it_rebuilds_rows_better_than_the_mean_row_does(case):
 
 
 def test_decoding_a_rows_code_gives_its_reconstruction(case):
+    need(case, "generate")
     decoded = case.model.generate(codes=case.model.encode(case.rows))
     assert_same(case, decoded, {"outputs": case.model.reconstruct(case.rows).outputs}, 1e-3)
 
 
 def test_only_missing_fills_the_gaps_and_touches_nothing_else(case):
+    need(case, "denoise")
     if case.kind == "table":
         holed = [row | {"age": None} for row in case.rows]
     else:

@@ -53,8 +53,20 @@ def versions(request):
         old = Version(BEFORE, request.param, teacher=first, epochs=5)
         return old, old.then(AFTER, teacher=second, clusters="auto")
     options = {"epochs": 40} if "epochs" in method.Options.model_fields else {}
-    old = Version(BEFORE, request.param, clusters=3, **options)
-    return old, old.then(AFTER)
+    before, after = BEFORE, AFTER
+    if method.uses_labels == "always":
+        before, after = (rows.assign(outcome=rows.kind) for rows in (before, after))
+        options["label"] = ["outcome"]
+    if method.needs_source:
+        sort = "contractive-ae" if request.param == "tangent-classifier" else "ae"
+        options["teacher"] = Version(BEFORE, sort, clusters=3, epochs=40).method
+    old = Version(before, request.param, clusters=3, **options)
+    return old, old.then(after, teacher=options.get("teacher"))
+
+
+def need_a_decoder(versions):
+    if not versions[0].method.decodes:
+        pytest.skip("it has no decoder")
 
 
 def test_old_rows_keep_their_clusters_and_codes(versions):
@@ -70,6 +82,7 @@ def test_a_new_group_gets_a_new_number(versions):
 
 
 def test_a_new_group_and_its_category_are_learned(versions):
+    need_a_decoder(versions)
     (_, new), rows = versions, table([3], 200, 4)
     assert np.mean(new.frame(new.ask("reconstruct", "outputs", rows)).kind == "a") >= 0.9
     before, after = (version.ask("reconstruct", "errors", rows).mean() for version in versions)
@@ -77,6 +90,7 @@ def test_a_new_group_and_its_category_are_learned(versions):
 
 
 def test_anomaly_scores_keep_their_meaning(versions):
+    need_a_decoder(versions)
     (old, new), rows = versions, table([0, 1, 2, 3], 2000, 5)
     assert np.mean(old.ask("reconstruct", "anomaly_scores", rows[rows.kind == "a"]) > 1) > 0.9
     assert np.mean(new.ask("reconstruct", "anomaly_scores", rows) > 1) < 0.06
@@ -84,6 +98,7 @@ def test_anomaly_scores_keep_their_meaning(versions):
 
 
 def test_codes_that_were_stored_before_still_decode_to_their_rows(versions):
+    need_a_decoder(versions)
     (old, new), rows = versions, table([0, 1, 2], 200, 6)
     # Not all: a map has only so many nodes, and the new group is a quarter of the rows.
     assert np.mean(new.frame(new.decode(old.codes(rows))).kind == rows.kind) >= 0.75

@@ -10,9 +10,11 @@ from latentry.training.retraining.anchor import Parent
 
 
 class Version:
-    def __init__(self, data, method, old=None, teacher=None, **options):
+    def __init__(self, data, method, old=None, teacher=None, label=(), **options):
         options = (old.method.options.model_dump() if old else {}) | options
-        label = [options["condition"]] if options.get("condition") else []
+        self.label = label = (
+            [options["condition"]] if options.get("condition") else list(label or (old.label if old else ()))
+        )
         recipe = Recipe(method=method, options=options, seed=int(bool(old)), label=label)
         dataset = load_dataset(data, recipe, old and old.schema, grow=True)
         classes = old.fit.condition.values if old and old.fit.condition else ()

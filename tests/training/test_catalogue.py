@@ -19,7 +19,7 @@ def test_the_catalogue_is_current():
 
 
 def test_the_docs_have_a_current_table_for_each_method():
-    page = DOCS.read_text(encoding="utf-8")
+    page = "".join(path.read_text(encoding="utf-8") for path in DOCS.glob("*.md"))
     assert page == with_tables(page), FIX
     assert all(f"<!-- options of {name} -->" in page for name in METHODS)
 

@@ -70,7 +70,7 @@ def test_the_optimiser_goes_on_where_it_was(attempt, monkeypatch):
     shelf, counts, step = left_by(attempt, "ae", 31), [], loop._Mover.step
 
     def counting(mover, *arguments):
-        counts.append(int(mover.optimiser.state[mover.group[-1]]["step"]))
+        counts.append(int(mover.optimiser.states[-1]["step"]))
         return step(mover, *arguments)
 
     monkeypatch.setattr(loop._Mover, "step", counting)

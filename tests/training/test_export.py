@@ -1,13 +1,14 @@
 """The ONNX files are lean, private and faithful."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import pytest
-import torch
 
 from latentry.api.errors import TrainingFailed
 from latentry.models.runtime import Runtime
-from latentry.training import tracing
 from latentry.training.export import export
 from latentry.training.parity import check_parity
 
@@ -51,22 +52,16 @@ def test_a_graph_that_differs_from_torch_is_caught(fit, digits, model, graphs):
         check_parity(other.network, graphs, rows)
 
 
-def test_a_conv_network_on_odd_colour_images_needs_one_trace(fit, monkeypatch):
+def test_a_conv_network_on_odd_colour_images_takes_any_number_of_rows(fit):
     images = np.random.default_rng(0).integers(256, size=(30, 9, 13, 3), dtype=np.uint8)
     model = fit(images, "vae", backbone="conv", hidden=[4, 8], epochs=2, clusters=2)
-    traces, real = [], torch.onnx.export
-    monkeypatch.setattr(
-        torch.onnx, "export", lambda *args, **kwargs: traces.append(1) or real(*args, **kwargs)
-    )
     check_parity(model.network, export(model.network), model.rows.astype(np.float32))
-    assert len(traces) == 1
 
 
-def test_a_module_that_builds_in_its_batch_size_still_takes_any():
-    class Padded(torch.nn.Module):
-        def forward(self, *tensors):
-            return torch.cat([tensors[0], torch.ones(tensors[0].shape[0], 1)], 1)
-
-    model = tracing.trace(Padded(), {"x": tracing.Input(torch.float32, (2,), "rows")}, ["y"])
-    (padded,) = Runtime("cpu").open(model.SerializeToString())(["y"], {"x": np.zeros((3, 2), np.float32)})
-    assert padded.tolist() == [[0, 0, 1]] * 3
+def test_a_small_run_never_loads_the_compiler(tmp_path):
+    script = (
+        "import sys, numpy; from latentry.training import train;"
+        "train(numpy.random.default_rng(0).normal(size=(40, 3)), 'm', method='ae', epochs=1, store='s');"
+        "sys.exit('torch._dynamo' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)

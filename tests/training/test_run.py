@@ -9,7 +9,7 @@ import pytest
 from latentry.api.errors import InvalidInput, InvalidOption, NotFound
 from latentry.models.drift import BASELINE
 from latentry.models.engine import Engine
-from latentry.models.manifest import HELD_OUT, WEIGHTS
+from latentry.models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS
 from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.models.store import Store
@@ -64,7 +64,13 @@ def test_a_first_version_is_promoted_and_described_in_plain_json(first, store):
     assert outcome["metrics"]["loss"] < 0.1 * outcome["metrics"]["baseline_loss"]
     manifest = store.manifest("shop")
     graphs = ["encode", "reconstruct", "cluster", "denoise", "generate", "vary", "decode"]
-    assert set(manifest.checksums) == {WEIGHTS, HELD_OUT, BASELINE, *(f"{graph}.onnx" for graph in graphs)}
+    assert set(manifest.checksums) == {
+        WEIGHTS,
+        HELD_OUT,
+        HELD_OUT_LABELS,
+        BASELINE,
+        *(f"{graph}.onnx" for graph in graphs),
+    }
     assert manifest.condition.values == (0, 1, 2)
 
 

@@ -9,9 +9,9 @@ from itertools import takewhile
 import torch
 from torch import Tensor, nn
 
+from ..optimiser import Optimiser, rate_at
 from ..progress import Progress
 
-_WARM_UP = 0.05
 _CHECKS = 20
 
 
@@ -36,7 +36,7 @@ class Effort:
         self, head: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, decay: float
     ) -> Iterator[None]:
         """Lower `loss`, which draws its own batch. Pauses `_CHECKS` times, so the caller can look or stop."""
-        optimiser = torch.optim.AdamW(head.parameters(), betas=(0.9, 0.95), weight_decay=decay, fused=True)
+        optimiser = Optimiser(head.parameters(), 0.9, decay)
         begun, checks = time.perf_counter(), 1
         for step in range(steps):
             fraction = max(step / steps, (time.perf_counter() - begun) / self.seconds)
@@ -46,9 +46,7 @@ class Effort:
                 checks = math.floor(fraction * _CHECKS) + 1
                 self.progress.update("heads", fraction, None)
                 yield
-            optimiser.param_groups[0]["lr"] = rate * min((fraction + 1 / steps) / _WARM_UP, 1 - fraction)
-            optimiser.zero_grad()
             with torch.enable_grad():
                 loss().backward()
-            optimiser.step()
+            optimiser.step(rate * rate_at(fraction, steps))
         yield

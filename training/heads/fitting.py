@@ -20,15 +20,19 @@ _CONSTANT = 1e-6
 def fit_heads(network: Network, examples: Examples, held_out: Examples, trainer: Trainer) -> None:
     """Fit on the CPU, afresh, from all the training `examples`; `held_out` rows calibrate."""
     method, sample = network.eval().method, examples.sample(_HEAD_ROWS)
-    codes = read_all(method, sample, lambda reading: reading.codes)
-    few = Reading(method, sample.sample(2000).inputs.to(method.kind.dtype))
-    _refuse_if_broken(codes, few)
+    codes = method.codes_of(sample)
+    _refuse_if_broken(codes, *method.parameters())
     method.fit_clusters(sample, codes)
+    if not method.decodes:
+        return
+    few = Reading(method, sample.sample(2000).inputs.to(method.kind.dtype), examples.has_gaps)
+    loss, baseline = few.signals.mean(0)
+    _refuse_if_broken(few.prediction, loss, is_far_off=bool(loss > _DIVERGED * baseline))
     method.fit_density(sample, codes)
     if method.scatters:
         method.kind.fit_scatter(few.prediction, few.inputs)
     if network.table is None:
-        network.anomaly.fit(read_all(method, held_out, lambda reading: reading.signals))
+        network.anomaly.fit(read_all(method, held_out, lambda rows: {"signals": rows.signals})["signals"])
         return
     epochs = None if method.options.epochs == "auto" else method.options.epochs
     seconds = _TIME_SHARE * (trainer.time_limit or math.inf)
@@ -36,14 +40,13 @@ def fit_heads(network: Network, examples: Examples, held_out: Examples, trainer:
         network.table.fit(examples, held_out, Effort(trainer.progress, epochs, seconds))
 
 
-def _refuse_if_broken(codes: Tensor, rows: Reading) -> None:
-    loss, baseline = rows.signals.mean(0)
-    weights = rows.method.parameters()
-    if not all(values.isfinite().all() for values in (codes, loss, *weights)) or loss > _DIVERGED * baseline:
+def _refuse_if_broken(answers: Tensor, *others: Tensor, is_far_off: bool = False) -> None:
+    """`answers` has a row for each of some examples."""
+    if is_far_off or not all(values.isfinite().all() for values in (answers, *others)):
         raise TrainingFailed(
             "The fit diverged, so nothing was stored; train again with a lower learning_rate."
         )
-    if min(codes.std(0).max(), rows.prediction.std(0).max()) < _CONSTANT:
+    if answers.std(0).max() < _CONSTANT:
         raise TrainingFailed(
             "The fit collapsed and gives every row the same answer, so nothing was stored; "
             "train again with a lower learning_rate, or on rows that differ more."

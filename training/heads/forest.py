@@ -33,7 +33,7 @@ class Forest(nn.Module):
         """The paper's score `(rows,)`, from 0 to 1."""
         roots = (features[:, :1] * 0).long() + torch.arange(_TREES, 2 * _TREES)
         (leaves,) = repeat(lambda _, nodes: [self._children(features, nodes)], torch.tensor(_DEPTH), roots)
-        return (looked_up(self.depths, leaves - len(self.features)).mean(1) * -math.log(2)).exp()
+        return (looked_up(self.depths, leaves % len(self.features)).mean(1) * -math.log(2)).exp()
 
     def _children(self, features: Tensor, nodes: Tensor) -> Tensor:
         values = features.gather(1, looked_up(self.features, nodes))

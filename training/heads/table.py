@@ -26,7 +26,7 @@ class TableHeads(nn.Module):
         """The held-out rows set the threshold and stop the sampler. Only the filler learns from them."""
         examples, held_out = examples.sample(_MOST_ROWS), held_out.sample(len(held_out))
         examples = examples.take(torch.randperm(len(examples)))
-        rows = Examples(
+        rows = Examples.of(
             examples.kind,
             torch.cat([examples.inputs, held_out.inputs]),
             torch.cat([examples.classes, held_out.classes]),

@@ -34,6 +34,7 @@ class DataKind(nn.Module):
     dtype = torch.float64  # of inputs and outputs
     shape: tuple[int, int, int] | None = None  # an image's height, width and channels
     encodes_gaps = True  # if not, only `reconstruct` and `denoise` take them, and other graphs have no mask
+    decodes = True  # if not, as for the codes of an encoder alone, nothing leads back to rows
     noise_width = 0  # how many standard normal draws `plausible` uses for a row
 
     def fit(self, inputs: Tensor) -> None:

@@ -10,11 +10,12 @@ from .base import Cells, DataKind
 if TYPE_CHECKING:
     from ..methods.base import Method
 
-_CHUNK_ROWS = 1024
-
 
 class Codes(DataKind):
-    """Features are the source's centred codes. Predictions and outputs are the source's own."""
+    """Features are the source's centred codes. Predictions and outputs are the source's own.
+
+    If the source has no decoder, a prediction is of the features, and is only ever scored.
+    """
 
     mean: Tensor
 
@@ -24,21 +25,28 @@ class Codes(DataKind):
         self.width = source.code_size
         self.columns, self.dtype = source.kind.columns, source.kind.dtype
         self.encodes_gaps, self.noise_width = source.kind.encodes_gaps, source.kind.noise_width
+        self.decodes = source.decodes
         self.register_buffer("mean", torch.zeros(self.width))
 
     def fit(self, inputs: Tensor) -> None:
-        self.mean = torch.cat([self.cells(chunk).features for chunk in inputs.split(_CHUNK_ROWS)]).mean(0)
+        """Unlike other kinds, it takes the source's codes of the rows, which `Examples` keeps."""
+        self.mean = inputs.mean(0)
+
+    def centred(self, codes: Tensor) -> Cells:
+        return Cells(codes - self.mean)
 
     def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
-        return Cells(self.source.encode(self.source.kind.cells(inputs, gaps)) - self.mean)
+        return self.centred(self.source.encode(self.source.kind.cells(inputs, gaps)))
 
     def as_prediction(self, features: Tensor) -> Tensor:
-        return self.source.decode(features + self.mean)
+        return self.source.decode(features + self.mean) if self.decodes else features
 
     def typical(self) -> Tensor:
         return self.source.kind.typical()
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
+        if not self.decodes:
+            return (prediction - self.cells(inputs).features).square()
         return self.source.kind.errors(prediction, inputs)
 
     def outputs(self, prediction: Tensor) -> Tensor:

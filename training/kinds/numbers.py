@@ -81,7 +81,7 @@ class Numbers(DataKind):
         standardised = self._standardised(inputs).float()
         missing = standardised.isnan()
         # The limit keeps a wild cell from overflowing a network. `errors` still sees all of it.
-        features = standardised.masked_fill(missing, 0).clamp(-self.limit, self.limit)
+        features = torch.where(missing, 0.0, standardised).clamp(-self.limit, self.limit)
         return Cells(features, (~missing).float())
 
     def as_prediction(self, features: Tensor) -> Tensor:

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..backbones import Transposed
-from ..kinds import Cells, DataKind
+from ..kinds import Cells
 from ..loop import Batch
-from .base import NeuralMethod
+from .base import NeuralMethod, Setting
 from .options import DescentOptions
 
 
@@ -23,8 +23,8 @@ class AE(NeuralMethod):
 
     Options = AEOptions
 
-    def __init__(self, options: AEOptions, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
+    def __init__(self, options: AEOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         if (options.linear or options.tied) and options.backbone == "conv":
             raise InvalidOption("A linear or tied autoencoder is made of dense layers; use backbone=mlp.")
         if options.linear and options.hidden != "auto":
@@ -32,7 +32,7 @@ class AE(NeuralMethod):
         if options.linear:
             self.backbone = replace(self.backbone, hidden=(), conv=False)
         elif options.tied:
-            self.backbone = self.backbone.choose(kind, "mlp", options.hidden)
+            self.backbone = self.backbone.choose(self.kind, "mlp", options.hidden)
 
         self.encoder = self.backbone.encoder(self.code_size)
         self.decoder = self.backbone.decoder(self.code_size)

@@ -1,18 +1,20 @@
 """What a method is. Its file gives options, networks and a loss; the rest has a default here."""
 
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ...api.operations import OPERATIONS
+from ...models.manifest import Target
+from ...models.schema import Schema
 from ..backbones import Backbone
 from ..examples import Examples
 from ..heads.clusters import Centres
 from ..heads.density import Density
-from ..kinds import Cells, DataKind
+from ..heads.targets import Targets
+from ..kinds import Cells, Codes, DataKind, kind_of
 from ..loop import Batch, Objective, Trainer
 from ..prototypes import best_count, count_distinct, kmeans
 from ..retraining.anchor import Anchor
@@ -22,26 +24,57 @@ from .options import DescentOptions, MethodOptions
 
 _CLASS_DISTANCE = 4  # of a class's prior mean from the origin, in standard deviations
 
+# What a method serves if it has an encoder alone, and if it has a decoder too.
+ENCODING = ("encode", "cluster")
+DECODING = ("encode", "reconstruct", "cluster", "generate", "denoise")
+
+
+class Setting(NamedTuple):
+    """What a method is built around, beside its options."""
+
+    kind: DataKind
+    classes: int = 0  # of the option `condition`
+    targets: tuple[Target, ...] = ()
+    source: "Method | None" = None  # with `uses_source = "as encoder"`: its own copy, frozen at first
+
 
 class Method(nn.Module):
     """The first line of a subclass's docstring is its summary in the catalogue.
 
-    It must be possible to build one from its settled options alone, since stored weights are loaded
+    It must be possible to build one from its settled options and its setting, since stored weights are loaded
     into that. A buffer may still take its shape from the fit.
     """
 
     Options: ClassVar[type[MethodOptions]] = MethodOptions
     data: ClassVar[tuple[str, ...]] = ("table", "image")
-    operations: ClassVar[tuple[str, ...]] = tuple(OPERATIONS)
-    uses_source: ClassVar[Literal["never", "as codes", "as teacher"]] = "never"
+    operations: ClassVar[tuple[str, ...]] = DECODING  # at most; see `served`
+    uses_source: ClassVar[Literal["never", "as codes", "as encoder", "as teacher"]] = "never"
+    needs_source: ClassVar[bool] = False
+    uses_labels: ClassVar[Literal["never", "optional", "always"]] = "never"
     scatters: ClassVar[bool] = True  # whether a decoded row is a mean, to which a sample adds noise
     anchor: Anchor | None = None  # while it is retrained: the promoted version's answers
 
-    def __init__(self, options: Any, kind: DataKind, classes: int) -> None:
+    def __init__(self, options: Any, setting: Setting) -> None:
         super().__init__()
-        self.options, self.kind, self.classes = options, kind, classes
+        self.options, self.kind, self.classes = options, setting.kind, setting.classes
+        self.source = setting.source
+        self.targets = Targets(setting.targets)
         self.centres = Centres()
         self.density = Density()
+
+    @classmethod
+    def setting(cls, schema: Schema, source: "Method | None") -> Setting:
+        """Its kind of data is the schema's, its source's, or in a chain the source's codes."""
+        if source is None:
+            return Setting(kind_of(schema))
+        if cls.uses_source == "as codes":
+            return Setting(Codes(source))
+        return Setting(source.kind, source=source.requires_grad_(False))
+
+    @classmethod
+    def wants_labels(cls, options: Any) -> bool:
+        """A method whose labels are "optional" says here which options ask for them."""
+        return cls.uses_labels == "always"
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
@@ -58,6 +91,16 @@ class Method(nn.Module):
     def fix(self, **decided: Any) -> None:
         """Record what the fit decided for an option, for the manifest and for a retrain."""
         self.options = self.options.model_copy(update=decided)
+
+    @property
+    def decodes(self) -> bool:
+        return "reconstruct" in self.operations and self.kind.decodes
+
+    @property
+    def served(self) -> tuple[str, ...]:
+        """Those of `operations` that this very model has, with its options, labels and source."""
+        able = (*(DECODING if self.decodes else ENCODING), *(["predict"] if self.targets.columns else []))
+        return tuple(operation for operation in self.operations if operation in able)
 
     # The method itself
 
@@ -86,6 +129,10 @@ class Method(nn.Module):
 
     def decode(self, codes: Tensor) -> Tensor:
         """A prediction, `(rows, width)`."""
+        raise NotImplementedError
+
+    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
+        """What `predict` is read from, `(rows, targets.width)`."""
         raise NotImplementedError
 
     def codes_of(self, examples: Examples) -> Tensor:
@@ -125,6 +172,19 @@ class Method(nn.Module):
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         self.density.fit(codes, sample.classes, self.classes)
 
+    @property
+    def noise_width(self) -> int:
+        """How many standard normal draws `sample` and `vary` use for a row."""
+        return 1 + self.code_size
+
+    def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
+        """The prediction of a new row, of the class `condition` `(rows,)` if the model has classes."""
+        return self.decode(self.density.draw(noise, condition))
+
+    def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
+        """The prediction of a row like the one that has these codes."""
+        return self.decode(self.density.near(codes, noise))
+
 
 class NeuralMethod(Method):
     """A method whose networks come from a backbone and descend a loss."""
@@ -132,9 +192,9 @@ class NeuralMethod(Method):
     Options = DescentOptions
     small: ClassVar[bool] = False
 
-    def __init__(self, options: Any, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
-        self.backbone = Backbone.choose(kind, options.backbone, options.hidden, self.small)
+    def __init__(self, options: Any, setting: Setting) -> None:
+        super().__init__(options, setting)
+        self.backbone = Backbone.choose(self.kind, options.backbone, options.hidden, self.small)
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
@@ -143,7 +203,7 @@ class NeuralMethod(Method):
         return super().settle(options, examples, teacher)
 
     def steps(self, trainer: Trainer) -> int:
-        return self.backbone.steps(len(trainer.examples), self.options.batch_size)
+        return self.backbone.steps(len(trainer.examples), self.options.batch_size, bool(trainer.time_limit))
 
     def fit(self, trainer: Trainer) -> None:
         trainer.descend(self.options, Objective(self.parameters(), self.loss), steps=self.steps(trainer))

@@ -12,7 +12,7 @@ from ..backbones import mlp
 from ..examples import Examples
 from ..kinds import Cells, DataKind
 from ..loop import Batch
-from .base import NeuralMethod
+from .base import NeuralMethod, Setting
 from .options import DescentOptions
 
 _WIDEST_CLEANED = 256  # features: the cleaner's weights grow with their square
@@ -48,15 +48,15 @@ class DenoisingAE(NeuralMethod):
 
     Options = DenoisingAEOptions
 
-    def __init__(self, options: DenoisingAEOptions, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
+    def __init__(self, options: DenoisingAEOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         self.noises = cycle(_NOISES[options.noise])
         # On a table the networks also read which cells are given: a gap is not the same as the mean.
-        self.is_table = kind.shape is None
-        self.encoder = self.backbone.encoder(self.code_size, extra=kind.width if self.is_table else 0)
+        self.is_table = self.kind.shape is None
+        self.encoder = self.backbone.encoder(self.code_size, extra=self.kind.width if self.is_table else 0)
         self.decoder = self.backbone.decoder(self.code_size)
-        cleans = self.is_table and kind.width <= _WIDEST_CLEANED
-        self.cleaner = Cleaner(kind.width, self.backbone.hidden) if cleans else None
+        cleans = self.is_table and self.kind.width <= _WIDEST_CLEANED
+        self.cleaner = Cleaner(self.kind.width, self.backbone.hidden) if cleans else None
 
     def _read(self, cells: Cells) -> Tensor:
         if not self.is_table or cells.given is None:

@@ -10,11 +10,11 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from ...api.errors import InvalidOption
 from ..examples import Examples
-from ..kinds import Cells, DataKind
+from ..kinds import Cells
 from ..loop import Batch, Objective, Trainer
 from ..retraining.anchor import Anchor
 from ..teacher import Teacher
-from .base import NeuralMethod
+from .base import NeuralMethod, Setting
 from .options import Auto, Count, DescentOptions
 
 _ENOUGH_ROWS = 8000
@@ -38,6 +38,7 @@ class Distill(NeuralMethod):
 
     Options = DistillOptions
     uses_source = "as teacher"
+    needs_source = True
     small = True
     teacher: Teacher  # during training only
     code_mean: Tensor
@@ -45,8 +46,8 @@ class Distill(NeuralMethod):
     distance_scale: Tensor
     last_node: Tensor  # a map's last row and column; empty if the teacher is no map
 
-    def __init__(self, options: DistillOptions, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
+    def __init__(self, options: DistillOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         self.trunk, hidden = self.backbone.trunk()
         self.to_codes = nn.Linear(hidden, self.code_size)
         self.to_clusters = nn.Linear(hidden, self.options.clusters + 1)  # logits, then a distance

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ..examples import Examples
-from ..kinds import Cells, DataKind
+from ..kinds import Cells
 from ..loop import Batch, Objective, Trainer
 from ..noise import gaussian
 from ..retraining.anchor import Anchor
-from .base import ClassPrior, NeuralMethod
+from .base import ClassPrior, NeuralMethod, Setting
 from .options import BatchSize, DescentOptions
 
 _ENCODER_NOISE = 0.3
@@ -32,9 +32,9 @@ class GAN(NeuralMethod):
     Options = GANOptions
     scatters = False
 
-    def __init__(self, options: GANOptions, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
-        self.prior = ClassPrior(classes, self.code_size).requires_grad_(False)
+    def __init__(self, options: GANOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        self.prior = ClassPrior(self.classes, self.code_size).requires_grad_(False)
         self.generator = self.backbone.decoder(self.code_size, _Leaky)
         self.encoder = self.backbone.encoder(self.code_size)
 

@@ -8,13 +8,13 @@ from pydantic import Field
 from torch import Tensor
 
 from ..examples import Examples
-from ..kinds import Cells, DataKind
+from ..kinds import Cells
 from ..loop import Trainer
 from ..prototypes import has_settled, lloyd_step, squared_distances, tally
 from ..retraining.anchor import Anchor
 from ..retraining.newcomers import find_newcomers
 from ..retraining.trials import STEPS, Trials
-from .base import Method
+from .base import Method, Setting
 from .options import Auto, Count, MethodOptions
 
 _START_ROWS = 4096
@@ -35,8 +35,8 @@ class KMeans(Method):
     uses_source = "as codes"
     typical_codes: Tensor  # (clusters, code_size); empty until a retrain adds a centre
 
-    def __init__(self, options: KMeansOptions, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
+    def __init__(self, options: KMeansOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         self.register_buffer("typical_codes", torch.empty(0))
 
     @property

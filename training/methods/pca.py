@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..examples import Examples
-from ..kinds import Cells, DataKind
+from ..kinds import Cells
 from ..loop import Trainer
 from ..retraining.anchor import Anchor
 from ..retraining.trials import Trials
 from ..teacher import Teacher
-from .base import Method, default_latent
+from .base import Method, Setting, default_latent
 from .options import Auto, Count, MethodOptions
 
 _WIDEST_COVARIANCE = 2048
@@ -39,10 +39,10 @@ class PCA(Method):
         Tensor  # (width,): what the axes miss of the mean row, which a retrain keeps from moving the codes
     )
 
-    def __init__(self, options: PCAOptions, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
+    def __init__(self, options: PCAOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         self.register_buffer("axes", torch.empty(0))
-        self.register_buffer("beside", torch.zeros(kind.width))
+        self.register_buffer("beside", torch.zeros(self.kind.width))
 
     @classmethod
     def settle(cls, options: PCAOptions, examples: Examples, teacher: Teacher | None) -> PCAOptions:

@@ -11,13 +11,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ...api.errors import InvalidOption
 from ..examples import Examples
-from ..kinds import Cells, DataKind
+from ..kinds import Cells
 from ..loop import Trainer
 from ..prototypes import best_count, squared_distances, tally
 from ..retraining.anchor import Anchor
 from ..retraining.maps import refit_map
 from ..teacher import Teacher
-from .base import Method
+from .base import Method, Setting
 from .options import Auto, Count, MethodOptions
 from .pca import principal_axes
 
@@ -51,8 +51,8 @@ class SOM(Method):
     prototypes: Tensor  # (nodes, width)
     members: Tensor  # (clusters, most): each cluster's nodes, padded with one past the last node
 
-    def __init__(self, options: SOMOptions, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
+    def __init__(self, options: SOMOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         rows, columns = (torch.arange(float(side)) for side in options.grid)
         self.register_buffer("nodes", torch.cartesian_prod(rows, columns))
         self.register_buffer("prototypes", torch.empty(0))

@@ -8,9 +8,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ..examples import UNLABELLED
-from ..kinds import Cells, DataKind
+from ..kinds import Cells
 from ..loop import Batch
-from .base import ClassPrior, NeuralMethod
+from .base import ClassPrior, NeuralMethod, Setting
 from .options import DescentOptions
 
 _KL_WARM_UP = 0.3  # of the schedule; at full weight from the start, units switch off before they are of use
@@ -28,13 +28,13 @@ class VAE(NeuralMethod):
 
     Options = VAEOptions
 
-    def __init__(self, options: VAEOptions, kind: DataKind, classes: int) -> None:
-        super().__init__(options, kind, classes)
+    def __init__(self, options: VAEOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         self.trunk, hidden = self.backbone.trunk()
         self.mean = nn.Linear(hidden, self.code_size)
         self.log_variance = nn.Linear(hidden, self.code_size)
         self.decoder = self.backbone.decoder(self.code_size)
-        self.prior = ClassPrior(classes, self.code_size)
+        self.prior = ClassPrior(self.classes, self.code_size)
 
     def encode(self, cells: Cells) -> Tensor:
         return self.mean(self.trunk(cells.features))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..examples import UNLABELLED, Examples
+from ..examples import Examples
 from .novelty import find_novelty
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Anchor:
             sample.cells().features, witnesses.cells().features, _is_odd(parent, sample)
         )
         familiar = recalled = Answers.of(earlier, sample.take(~novel))
-        if "generate" in earlier.operations:
+        if earlier.decodes:
             made = _generated(parent.network)
             recalled = familiar.joined(Answers.of(earlier, _unlabelled(examples, made)))
         steady = familiar.joined(Answers.of(earlier, witnesses))
@@ -86,10 +86,12 @@ class Anchor:
 
 
 def _unlabelled(like: Examples, inputs: Tensor) -> Examples:
-    return Examples(like.kind, inputs, torch.full((len(inputs),), UNLABELLED))
+    return Examples.of(like.kind, inputs)
 
 
 def _is_odd(parent: Parent, sample: Examples) -> Tensor:
+    if not parent.network.method.decodes:
+        return torch.zeros(len(sample), dtype=torch.bool)
     answers = (
         parent.network.run("reconstruct", {"inputs": sample.inputs[at].numpy()}) for at in sample.spans()
     )

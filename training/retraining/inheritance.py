@@ -43,8 +43,8 @@ def inherit_weights(method: nn.Module, earlier: nn.Module, slots: Tensor, width:
     before = dict(earlier.named_parameters())
     for name, weights in method.named_parameters():
         old = before.get(name)
-        if old is None or old.ndim != weights.ndim or name.startswith("kind.source."):
-            continue  # a chain has its source's own weights
+        if old is None or old.ndim != weights.ndim or name.startswith(("kind.source.", "source.")):
+            continue  # a model has its source's own weights
         for axis, size in enumerate(weights.shape):
             old = _spread(old, axis, size, slots, width)
         if old.shape == weights.shape:

@@ -36,7 +36,7 @@ class Tether:
         few = torch.arange(2)
         if _depends(lambda: self._encoded(few), group):
             return partial(self._penalty, self._encoded, self._codes)
-        if _depends(lambda: self._decoded(few), group):
+        if self._method.decodes and _depends(lambda: self._decoded(few), group):
             decoded = [self._decoded(index) for index in torch.arange(len(self._codes)).split(_ROWS)]
             return partial(self._penalty, self._decoded, torch.cat(decoded))
         return None
@@ -57,6 +57,8 @@ def _depends(compute: Callable[[], Tensor], group: Sequence[nn.Parameter]) -> bo
     with torch.enable_grad():
         total = compute().sum()
     moved = [weights for weights in group if weights.requires_grad]
-    return total.requires_grad and any(
-        slope is not None for slope in torch.autograd.grad(total, moved, allow_unused=True)
+    return (
+        total.requires_grad
+        and bool(moved)
+        and any(slope is not None for slope in torch.autograd.grad(total, moved, allow_unused=True))
     )
