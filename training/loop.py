@@ -19,7 +19,7 @@ from .ranks import ALONE, Ranks
 from .teacher import Teacher
 
 if TYPE_CHECKING:
-    from .methods.options import DescentOptions
+    from .methods.options import EncoderOptions
     from .retraining.tether import Tether
 
 _REPORT_EVERY = 0.02  # of the schedule
@@ -79,7 +79,7 @@ class Trainer:
 
     def descend(
         self,
-        options: "DescentOptions",
+        options: "EncoderOptions",
         *objectives: Objective,
         steps: int,
         share: float = 1.0,

@@ -20,7 +20,7 @@ from ..prototypes import best_count, count_distinct, kmeans
 from ..retraining.anchor import Anchor
 from ..retraining.newcomers import find_newcomers
 from ..teacher import Teacher
-from .options import DescentOptions, MethodOptions
+from .options import ClusterOptions, DescentOptions, MethodOptions
 
 _CLASS_DISTANCE = 4  # of a class's prior mean from the origin, in standard deviations
 
@@ -45,7 +45,7 @@ class Method(nn.Module):
     into that. A buffer may still take its shape from the fit.
     """
 
-    Options: ClassVar[type[MethodOptions]] = MethodOptions
+    Options: ClassVar[type[ClusterOptions]] = MethodOptions
     data: ClassVar[tuple[str, ...]] = ("table", "image")
     operations: ClassVar[tuple[str, ...]] = DECODING  # at most; see `served`
     uses_source: ClassVar[Literal["never", "as codes", "as encoder", "as teacher"]] = "never"

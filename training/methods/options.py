@@ -11,16 +11,25 @@ BatchSize = Annotated[int, Field(ge=1, le=65536, description="Rows in each step.
 LearningRate = Annotated[float, Field(gt=0, le=10, description="Adam's peak rate.")]
 
 
-class MethodOptions(BaseModel):
+class ClusterOptions(BaseModel):
+    """What every method has."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     clusters: Annotated[int, Field(ge=2, le=1024)] | Auto = Field(
         default="auto", description="How many clusters; auto takes the best silhouette from 2 to 12."
     )
+
+
+class MethodOptions(ClusterOptions):
+    """For a method that generates."""
+
     condition: str | None = Field(default=None, description="A label column whose classes generate can draw.")
 
 
-class DescentOptions(MethodOptions):
+class EncoderOptions(ClusterOptions):
+    """For a method that descends a loss."""
+
     latent: Count | Auto = Field(
         default="auto", description="The code size; auto is 32 for images and grows with a table's columns."
     )
@@ -35,3 +44,7 @@ class DescentOptions(MethodOptions):
     )
     batch_size: BatchSize = 128
     learning_rate: LearningRate = 4e-3
+
+
+class DescentOptions(EncoderOptions, MethodOptions):
+    """For a method that descends a loss and generates."""
