@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from .operations import CLUSTER, DENOISE, ENCODE, GENERATE, RECONSTRUCT, Operation
+from .operations import CLUSTER, DENOISE, ENCODE, GENERATE, PREDICT, RECONSTRUCT, Operation
 
 
 class Reply(dict[str, Any]):
@@ -41,6 +41,14 @@ class Operations(ABC):
     def denoise(self, inputs: Any, *, only_missing: bool = False, keep: str | Sequence[str] = ()) -> Reply:
         """`outputs`, with no gaps. With `only_missing`, given cells come back untouched."""
         return self.call(DENOISE, inputs, only_missing=only_missing, keep=keep)
+
+    def predict(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Reply:
+        """`predictions`, and where there are classes, `probabilities`, by label column.
+
+        A frame gives frames, and dicts give a dict for each row. Other inputs give arrays: `(rows,)`
+        predictions, and `(rows, classes)` probabilities in the order of the model's `classes`.
+        """
+        return self.call(PREDICT, inputs, keep=keep)
 
     def generate(
         self,

@@ -129,5 +129,16 @@ DENOISE = Operation(
     DenoiseOptions,
     (ReplyField("outputs", "The cleaned row, in your units, with no gaps."),),
 )
+PREDICT = Operation(
+    "predict",
+    "Predict the label columns that the model learned from",
+    RowOptions,
+    (
+        ReplyField("predictions", "A class or a number for each label column."),
+        ReplyField("probabilities", "Each class's probability, by label column. Absent if none has classes."),
+    ),
+)
 
-OPERATIONS = {operation.name: operation for operation in (ENCODE, RECONSTRUCT, CLUSTER, GENERATE, DENOISE)}
+OPERATIONS = {
+    operation.name: operation for operation in (ENCODE, RECONSTRUCT, CLUSTER, GENERATE, DENOISE, PREDICT)
+}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
-from ..api.operations import DENOISE, GENERATE, DenoiseOptions, GenerateOptions, Operation, Options
+from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, GenerateOptions, Operation, Options
 from .generation import plan_generation
 from .manifest import Manifest
 from .runtime import Runtime, Session
@@ -24,7 +24,7 @@ Fields = dict[str, np.ndarray]
 _CHUNK_CELLS = 2**18
 _CHUNK_ROWS = 1024
 
-_GAPLESS_IMAGE_GRAPHS = ("encode", "cluster", "vary")
+_GAPLESS_IMAGE_GRAPHS = ("encode", "cluster", "predict", "vary")
 
 
 @dataclass(slots=True)
@@ -68,9 +68,11 @@ class Engine:
             from .catalogue import methods_serving
 
             others = methods_serving(operation.name, self.schema.kind)
+            example = f", such as --method {others[0]}" if others else ""
+            labels = ", and name what to predict with --label" if operation is PREDICT else ""
             raise UnsupportedOperation(
                 f"The model {self.manifest.reference} ({self.manifest.method}) cannot {operation.name}; "
-                f"train one with a method that can, such as --method {others[0]}."
+                f"train one with a method that can{example}{labels}."
             )
 
     def wanted(self, operation: Operation, options: Options) -> list[str]:

@@ -7,6 +7,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..api.errors import BrokenBundle
+from ..api.targets import Target
 from .recipe import Recipe
 from .schema import Schema
 
@@ -57,13 +58,6 @@ class Condition(_Record):
 
     column: str
     values: tuple[str | bool | int | float, ...]
-
-
-class Target(_Record):
-    """A label column that a model predicts."""
-
-    column: str
-    classes: tuple[str | bool | int | float, ...] = ()  # none for a number
 
 
 class Manifest(_Record):

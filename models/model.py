@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import orjson
 
 from ..api.errors import InvalidInput
 from ..api.model import Operations, Reply
-from ..api.operations import ENCODE, GenerateOptions, Operation, Options
+from ..api.operations import ENCODE, PREDICT, GenerateOptions, Operation, Options
+from ..api.targets import FIELDS, class_shares, json_rows, predicted_columns
 from . import readers
 from .engine import Engine, Result, joined
 from .replies import warnings_of
@@ -23,6 +25,7 @@ class Model(Operations):
         self.manifest = engine.manifest
         self.schema = engine.schema
         self.name, self.version = self.manifest.name, self.manifest.version
+        self.classes = {t.column: list(t.classes) for t in self.manifest.targets if t.classes}
         self.device = engine.runtime.device
 
     def __repr__(self) -> str:
@@ -41,6 +44,8 @@ class Model(Operations):
             reply["column_errors"] = _frames().frame_like(
                 inputs, dict(zip(self.schema.names, reply.column_errors.T, strict=True))
             )
+        if operation is PREDICT:
+            self._name_predictions(reply, inputs)
         if operation is ENCODE:
             if is_frame(inputs):
                 reply["codes"] = _frames().frame_like(
@@ -75,6 +80,24 @@ class Model(Operations):
         if isinstance(inputs, str | os.PathLike):
             return readers.read_chunks(inputs, self.schema, reading or readers.ReadOptions(), keep=keep)
         return [self.schema.encode([inputs] if isinstance(inputs, dict) else inputs, keep=keep)]
+
+    def _name_predictions(self, reply: Reply, inputs: Any) -> None:
+        targets = self.manifest.targets
+        if isinstance(inputs, dict) or (isinstance(inputs, list | tuple) and isinstance(inputs[0], dict)):
+            for field in reply.keys() & FIELDS:
+                reply[field] = orjson.loads(orjson.dumps(json_rows(targets, field, reply[field])))
+            return
+        columns = predicted_columns(targets, reply.predictions)
+        reply["predictions"] = _frames().frame_like(inputs, columns) if is_frame(inputs) else columns
+        if "probabilities" in reply:
+            reply["probabilities"] = {
+                target.column: _frames().frame_like(
+                    inputs, dict(zip(target.class_names, shares.T, strict=True))
+                )
+                if is_frame(inputs)
+                else shares
+                for target, shares in class_shares(targets, reply.probabilities).items()
+            }
 
     def _outputs(self, results: list[Result], values: np.ndarray, inputs: Any) -> Any:
         """Encoded `values` in the form of `inputs`."""

@@ -182,7 +182,7 @@ def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:
     schema, form = first.manifest.data_schema, first.rows.form
     if name == "outputs" and schema.kind == "image" and form == "files":
         elements = [image for result in results for image in pictures(result)]
-    elif name not in first.fields or (name == "outputs" and (_holds_text(schema) or as_text)):
+    elif name not in first.fields or _travels_as_json(first.manifest, name, as_text):
         elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
     else:
         arrays = [field_array(result, name) for result in results]
@@ -190,6 +190,14 @@ def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:
             name, _DATATYPES[arrays[0].dtype], (sum(map(len, arrays)), *arrays[0].shape[1:]), arrays
         )
     return Output(name, "BYTES", (len(elements),), elements)
+
+
+def _travels_as_json(manifest: Manifest, field: str, as_text: bool) -> bool:
+    if field == "outputs":
+        return as_text or _holds_text(manifest.data_schema)
+    if field == "predictions":
+        return as_text or any(target.is_text for target in manifest.targets)
+    return as_text and field == "probabilities"
 
 
 def _holds_text(schema: Schema) -> bool:

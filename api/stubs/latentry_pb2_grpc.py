@@ -61,6 +61,11 @@ class LatentryStub:
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
                 response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
                 _registered_method=True)
+        self.Predict = channel.unary_unary(
+                '/latentry.v1.Latentry/Predict',
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+                response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+                _registered_method=True)
         self.StreamEncode = channel.stream_stream(
                 '/latentry.v1.Latentry/StreamEncode',
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
@@ -83,6 +88,11 @@ class LatentryStub:
                 _registered_method=True)
         self.StreamDenoise = channel.stream_stream(
                 '/latentry.v1.Latentry/StreamDenoise',
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+                response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+                _registered_method=True)
+        self.StreamPredict = channel.stream_stream(
+                '/latentry.v1.Latentry/StreamPredict',
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
                 response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
                 _registered_method=True)
@@ -191,6 +201,13 @@ class LatentryServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Predict(self, request, context):
+        """Predict the label columns that the model learned from.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StreamEncode(self, request_iterator, context):
         """The same, many requests on one call. Replies keep the requests' order and echo their `id`.
         A request that fails gets a reply with `error`, and the stream goes on.
@@ -218,6 +235,12 @@ class LatentryServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StreamDenoise(self, request_iterator, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamPredict(self, request_iterator, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -332,6 +355,11 @@ def add_LatentryServicer_to_server(servicer, server):
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
                     response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
             ),
+            'Predict': grpc.unary_unary_rpc_method_handler(
+                    servicer.Predict,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
+                    response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
+            ),
             'StreamEncode': grpc.stream_stream_rpc_method_handler(
                     servicer.StreamEncode,
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
@@ -354,6 +382,11 @@ def add_LatentryServicer_to_server(servicer, server):
             ),
             'StreamDenoise': grpc.stream_stream_rpc_method_handler(
                     servicer.StreamDenoise,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
+                    response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
+            ),
+            'StreamPredict': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamPredict,
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
                     response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
             ),
@@ -569,6 +602,33 @@ class Latentry:
             _registered_method=True)
 
     @staticmethod
+    def Predict(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/latentry.v1.Latentry/Predict',
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def StreamEncode(request_iterator,
             target,
             options=(),
@@ -691,6 +751,33 @@ class Latentry:
             request_iterator,
             target,
             '/latentry.v1.Latentry/StreamDenoise',
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamPredict(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/latentry.v1.Latentry/StreamPredict',
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
             options,

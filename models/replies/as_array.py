@@ -6,14 +6,20 @@ from math import ceil, sqrt
 import numpy as np
 
 from ...api.errors import NotAcceptable
+from ...api.targets import predicted_array
 from ...api.tensors import npy_header
 from ..engine import Result
 from ..schema import ImageSchema
 
 
-def field_array(result: Result, name: str) -> np.ndarray:
-    """A field in the caller's terms: outputs as the user's numbers, and images nested as they came."""
+def field_array(result: Result, name: str, *, text: bool = False) -> np.ndarray:
+    """A field in the caller's terms: outputs as the user's numbers, and images nested as they came.
+
+    `text` allows an array of the classes' names.
+    """
     values, schema = result.fields[name], result.manifest.data_schema
+    if name == "predictions":
+        return predicted_array(result.manifest.targets, values, text=text)
     if schema.kind == "image":
         nested = name in ("outputs", "column_errors") and result.rows.form != "flat"
         return schema.to_array(values) if nested else values
@@ -25,7 +31,7 @@ def first_array(result: Result) -> np.ndarray:
         raise NotAcceptable(
             "An array has no room for kept columns; drop 'keep', or ask for JSON, CSV or Arrow."
         )
-    return field_array(result, next(iter(result.fields)))
+    return field_array(result, next(iter(result.fields)), text=True)
 
 
 def write_npy(results: Iterable[Result]) -> Iterator[bytes]:

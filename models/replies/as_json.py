@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from ...api import targets
 from ..engine import Result
 
 _MAX_WARNINGS = 20
@@ -77,6 +78,8 @@ def field_entries(result: Result, name: str) -> Any:
         return rows.kept[name]
     if name == "outputs":
         return result.manifest.data_schema.to_json(values, rows.form, rows.unknown)
+    if name in targets.FIELDS:
+        return targets.json_rows(result.manifest.targets, name, values)
     if name == "column_errors":
         schema = result.manifest.data_schema
         if schema.kind == "image":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...api.targets import class_shares, predicted_columns
 from ..engine import Result
 
 if TYPE_CHECKING:
@@ -108,10 +109,14 @@ def result_table(result: Result, spelled: bool = False) -> "pa.Table":
     for name, cells in result.rows.kept.items():
         add(name, _kept_column(cells), "kept")
     for field, values in result.fields.items():
-        if field == "outputs":
-            outputs = schema.to_arrow(values, result.rows.unknown, spelled=spelled)
-            for name, column in zip(outputs.column_names, outputs.columns, strict=True):
-                add(name, column, "outputs")
+        if field in ("outputs", "predictions"):
+            table = field_table(result, field, spelled)
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                add(name, column, field)
+        elif field == "probabilities":
+            for target, shares in class_shares(result.manifest.targets, values).items():
+                for name, column in zip(target.class_names, np.ascontiguousarray(shares.T), strict=True):
+                    add(f"{field}_{target.column}_{name}", column, "reply")
         elif values.ndim == 1:
             add(field, values, "reply")
         elif (by_name := field == "column_errors" and schema.kind == "table") or spelled:
@@ -121,6 +126,16 @@ def result_table(result: Result, spelled: bool = False) -> "pa.Table":
         else:
             add(field, pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]), "reply")
     return pa.table(columns)
+
+
+def field_table(result: Result, name: str, spelled: bool = False) -> "pa.Table":
+    """`outputs` or `predictions`, under the user's own column names."""
+    import pyarrow as pa
+
+    manifest, values = result.manifest, result.fields[name]
+    if name == "predictions":
+        return pa.table(predicted_columns(manifest.targets, values))
+    return manifest.data_schema.to_arrow(values, result.rows.unknown, spelled=spelled)
 
 
 def _kept_column(cells: list[Any]) -> "pa.Array":

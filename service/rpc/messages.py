@@ -9,13 +9,16 @@ from google.protobuf.struct_pb2 import Value
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from ...api.stubs import latentry_pb2 as pb
+from ...api.targets import class_shares, predicted_columns
 from ...api.tensors import dtype_named, read_tensor
 from ...models.engine import Result
 from ...models.replies import warnings_of
 from ...models.replies.as_array import field_array, pictures
-from ...models.replies.as_table import write_tables
+from ...models.replies.as_table import field_table, write_tables
 from ..pieces import File, Piece
 from .framing import field
+
+DATA_FIELDS = {"outputs", "predictions"}
 
 _ARROW = "application/vnd.apache.arrow.stream"
 _FORMS = {pb.FORM_TENSOR: "tensor", pb.FORM_ARROW: "arrow", pb.FORM_ROWS: "rows", pb.FORM_FILES: "files"}
@@ -57,12 +60,17 @@ def plain(value: Value) -> Any:
 def output_form(request: pb.Request, given: str | None, results: Sequence[Result]) -> str:
     if request.form and request.form not in _FORMS:
         raise InvalidInput(f"There is no form {quoted(request.form)}; use a value of the enum Form.")
-    default = "rows" if results[0].manifest.data_schema.kind == "table" else "tensor"
-    return _FORMS.get(request.form) or given or default
+    manifest = results[0].manifest
+    if request.form:
+        return _FORMS[request.form]
+    if "predictions" in results[0].fields:
+        fits = given == "arrow" or (given == "tensor" and not any(each.is_text for each in manifest.targets))
+        return given if given and fits else "rows"
+    return given or ("rows" if manifest.data_schema.kind == "table" else "tensor")
 
 
 def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
-    """A serialised `Reply`. `form` names the field of `outputs` to set."""
+    """A serialised `Reply`. `form` names the field of `outputs` or `predictions` to set."""
     first = results[0]
     reply = pb.Reply(model=first.manifest.name, version=first.manifest.version, id=id)
     if first.rows.warnings or len(results) > 1:
@@ -71,9 +79,12 @@ def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
         reply.kept[column].extend(_scalars(cell for result in results for cell in result.rows.kept[column]))
     fields = []
     for name in first.fields:
-        fields += field(
-            _NUMBERS[name], _outputs(results, form) if name == "outputs" else _tensor(results, name)
-        )
+        if name == "probabilities":
+            _set_probabilities(reply, results)
+        elif name in DATA_FIELDS:
+            fields += field(_NUMBERS[name], _data(results, name, form))
+        else:
+            fields += field(_NUMBERS[name], _tensor(results, name))
     return b"".join([reply.SerializeToString(), *fields])
 
 
@@ -88,23 +99,39 @@ def _layout(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
     return pb.Tensor(dtype=dtype.name, shape=shape).SerializeToString()
 
 
-def _outputs(results: Sequence[Result], form: str) -> list[bytes]:
+def _set_probabilities(reply: pb.Reply, results: Sequence[Result]) -> None:
+    probabilities = np.concatenate([result.fields["probabilities"] for result in results])
+    for target, shares in class_shares(results[0].manifest.targets, probabilities).items():
+        tensor = pb.Tensor(dtype=shares.dtype.name, shape=shares.shape, data=shares.tobytes())
+        reply.probabilities[target.column].CopyFrom(tensor)
+        reply.classes[target.column].extend(_scalars(target.classes))
+
+
+def _data(results: Sequence[Result], name: str, form: str) -> list[bytes]:
     """The pieces of a `Data` message."""
-    schema = results[0].manifest.data_schema
     if form == "tensor":
-        return field(pb.Data.TENSOR_FIELD_NUMBER, _tensor(results, "outputs"))
+        return field(pb.Data.TENSOR_FIELD_NUMBER, _tensor(results, name))
     if form == "arrow":
         import pyarrow as pa
 
-        tables = (schema.to_arrow(result.fields["outputs"], result.rows.unknown) for result in results)
+        tables = (field_table(result, name) for result in results)
         return field(pb.Data.ARROW_FIELD_NUMBER, list(write_tables(tables, pa.ipc.new_stream)))
     if form == "files":
         lists = (pb.Files(files=pictures(result)) for result in results)
         return field(pb.Data.FILES_FIELD_NUMBER, [each.SerializeToString() for each in lists])
-    if schema.kind == "image":
+    if name == "outputs" and results[0].manifest.data_schema.kind == "image":
         raise NotAcceptable("Images are not rows of named cells; ask for a tensor or for files.")
-    chunks = (schema.to_json(result.fields["outputs"], "objects", result.rows.unknown) for result in results)
-    return field(pb.Data.ROWS_FIELD_NUMBER, [pb.Rows(rows=rows).SerializeToString() for rows in chunks])
+    chunks = (pb.Rows(rows=_named_rows(result, name)) for result in results)
+    return field(pb.Data.ROWS_FIELD_NUMBER, [rows.SerializeToString() for rows in chunks])
+
+
+def _named_rows(result: Result, name: str) -> list[dict[str, Any]]:
+    manifest, values = result.manifest, result.fields[name]
+    if name == "outputs":
+        return manifest.data_schema.to_json(values, "objects", result.rows.unknown)
+    columns = predicted_columns(manifest.targets, values)
+    cells = (_scalars(column.tolist()) for column in columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
 def _scalars(cells: Iterable[Any]) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from ..core import Core, Question, is_light
 from ..traffic import Visit
 from .bunching import Bunching
 from .calls import LONG_BYTES, Context, guarded, parsed, reported
-from .messages import output_form, read_array, read_piece, write_reply
+from .messages import DATA_FIELDS, output_form, read_array, read_piece, write_reply
 
 _NOT_OPTIONS = {"inputs", "id", "form", "codes"}
 _LIGHT_BYTES = 2**14  # row messages up to this size are read on the event loop
@@ -103,7 +103,7 @@ class _Calls:
             codes = read_array(request.codes) if request.HasField("codes") else None
             results = await core.answer(visit, question, pieces, codes)
 
-            form = output_form(request, form, results) if "outputs" in results[0].fields else "tensor"
+            form = output_form(request, form, results) if DATA_FIELDS & results[0].fields.keys() else "tensor"
             # A row message takes some fifty times longer to build than a tensor's row.
             if is_light(results) and (form == "tensor" or (form == "rows" and visit.rows <= 16)):
                 return write_reply(results, request.id, form)

@@ -24,9 +24,11 @@ def request(model, inputs=None, **options):
 
 
 def fields(reply):
-    """A reply's tensors as arrays, and its `outputs` as an array or as named rows."""
+    """A reply's tensors as arrays, and its `outputs` or `predictions` as an array or as named rows."""
     found = {field.name: array(value) for field, value in reply.ListFields() if isinstance(value, pb.Tensor)}
-    if form := reply.outputs.WhichOneof("form"):
-        outputs = reply.outputs
-        found["outputs"] = array(outputs.tensor) if form == "tensor" else MessageToDict(outputs.rows)["rows"]
+    for name, data in (("outputs", reply.outputs), ("predictions", reply.predictions)):
+        if form := data.WhichOneof("form"):
+            found[name] = array(data.tensor) if form == "tensor" else MessageToDict(data.rows)["rows"]
+    if reply.probabilities:
+        found["probabilities"] = {column: array(shares) for column, shares in reply.probabilities.items()}
     return found

@@ -1,0 +1,90 @@
+"""What a model predicts, and the graph's `predictions` and `probabilities` in the user's terms.
+
+The graph gives `predictions` as `(rows, targets)`, where a class is its index, and `probabilities` as
+`(rows, classes of each target in turn)`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import orjson
+from pydantic import BaseModel, ConfigDict
+
+from .errors import NotAcceptable, quoted
+
+FIELDS = ("predictions", "probabilities")
+
+
+class Target(BaseModel):
+    """A label column that a model predicts."""
+
+    model_config = ConfigDict(frozen=True)
+
+    column: str
+    classes: tuple[str | bool | int | float, ...] = ()  # none for a number
+
+    @property
+    def is_text(self) -> bool:
+        return any(isinstance(value, str) for value in self.classes)
+
+    @property
+    def class_names(self) -> list[str]:
+        """The classes as text, for where they are keys or headings."""
+        return [value if isinstance(value, str) else orjson.dumps(value).decode() for value in self.classes]
+
+
+def predicted_columns(targets: Sequence[Target], predictions: np.ndarray) -> dict[str, np.ndarray]:
+    """Each label column's `(rows,)` numbers or classes. Text has the dtype `object`."""
+    columns = {}
+    for target, cells in zip(targets, np.ascontiguousarray(predictions.T), strict=True):
+        classes = np.array(target.class_names, object) if target.is_text else np.array(target.classes)
+        columns[target.column] = classes[cells.astype(np.intp)] if target.classes else cells
+    return columns
+
+
+def class_shares(targets: Sequence[Target], probabilities: np.ndarray) -> dict[Target, np.ndarray]:
+    """`(rows, classes)` for each target that has classes."""
+    ends = np.cumsum([len(target.classes) for target in targets])
+    parts = zip(targets, np.split(probabilities, ends[:-1], axis=1), strict=True)
+    return {target: shares for target, shares in parts if target.classes}
+
+
+def predicted_array(targets: Sequence[Target], predictions: np.ndarray, *, text: bool) -> np.ndarray:
+    """`(rows, targets)` of the user's numbers. With `text`, it may be all text instead."""
+    columns = list(predicted_columns(targets, predictions).values())
+    worded = [target for target in targets if target.is_text]
+    if not worded:
+        return np.stack(columns, axis=1)
+    if not text or len(worded) < len(targets):
+        raise NotAcceptable(
+            f"The classes of {quoted(worded[0].column)} are text, so the predictions do not fit in an array "
+            "of numbers; ask for named rows or Arrow."
+        )
+    longest = max(len(name) for target in targets for name in target.class_names)
+    return np.stack(columns, axis=1).astype(f"U{longest}")  # so that every chunk has the same dtype
+
+
+def json_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> list[orjson.Fragment]:
+    """Either field as a JSON object for each row.
+
+    Every row has the same keys, so its cells are put into one template, with no dict or float for any.
+    """
+    if field == "predictions":
+        template = _object({target.column: b"%b" for target in targets})
+        columns = [_cells(cells, target.classes) for target, cells in zip(targets, values.T, strict=True)]
+    else:
+        shares = {t.column: _object(dict.fromkeys(t.class_names, b"%b")) for t in targets if t.classes}
+        template, columns = _object(shares), [iter(_cells(values.ravel()))] * values.shape[1]
+    return [orjson.Fragment(template % row) for row in zip(*columns, strict=True)]
+
+
+def _object(members: dict[str, bytes]) -> bytes:
+    pairs = (orjson.dumps(key).replace(b"%", b"%%") + b":" + value for key, value in members.items())
+    return b"{" + b",".join(pairs) + b"}"
+
+
+def _cells(values: np.ndarray, classes: Sequence[object] = ()) -> list[bytes]:
+    """The JSON of each number, or of the class that it stands for."""
+    if classes:
+        return np.array(list(map(orjson.dumps, classes)), object)[values.astype(np.intp)].tolist()
+    return orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
