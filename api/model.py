@@ -43,10 +43,10 @@ class Operations(ABC):
         return self.call(DENOISE, inputs, only_missing=only_missing, keep=keep)
 
     def predict(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Reply:
-        """`predictions`, and where there are classes, `probabilities`, by label column.
+        """`predictions` by label column, and where there are classes, `probabilities` by column and class.
 
-        A frame gives frames, and dicts give a dict for each row. Other inputs give arrays: `(rows,)`
-        predictions, and `(rows, classes)` probabilities in the order of the model's `classes`.
+        Each has a dict for every row. A frame gives a frame of predictions, and for each label column a
+        frame of probabilities.
         """
         return self.call(PREDICT, inputs, keep=keep)
 

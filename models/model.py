@@ -25,7 +25,6 @@ class Model(Operations):
         self.manifest = engine.manifest
         self.schema = engine.schema
         self.name, self.version = self.manifest.name, self.manifest.version
-        self.classes = {t.column: list(t.classes) for t in self.manifest.targets if t.classes}
         self.device = engine.runtime.device
 
     def __repr__(self) -> str:
@@ -83,19 +82,16 @@ class Model(Operations):
 
     def _name_predictions(self, reply: Reply, inputs: Any) -> None:
         targets = self.manifest.targets
-        if isinstance(inputs, dict) or (isinstance(inputs, list | tuple) and isinstance(inputs[0], dict)):
+        if not is_frame(inputs):
             for field in reply.keys() & FIELDS:
                 reply[field] = orjson.loads(orjson.dumps(json_rows(targets, field, reply[field])))
             return
-        columns = predicted_columns(targets, reply.predictions)
-        reply["predictions"] = _frames().frame_like(inputs, columns) if is_frame(inputs) else columns
+        reply["predictions"] = _frames().frame_like(inputs, predicted_columns(targets, reply.predictions))
         if "probabilities" in reply:
             reply["probabilities"] = {
                 target.column: _frames().frame_like(
                     inputs, dict(zip(target.class_names, shares.T, strict=True))
                 )
-                if is_frame(inputs)
-                else shares
                 for target, shares in class_shares(targets, reply.probabilities).items()
             }
 

@@ -85,7 +85,7 @@ class Request(_message.Message):
     def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "classes")
+    __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "targets")
     class KeptEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -100,13 +100,6 @@ class Reply(_message.Message):
         key: str
         value: Tensor
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
-    class ClassesEntry(_message.Message):
-        __slots__ = ("key", "value")
-        KEY_FIELD_NUMBER: _ClassVar[int]
-        VALUE_FIELD_NUMBER: _ClassVar[int]
-        key: str
-        value: _struct_pb2.ListValue
-        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_struct_pb2.ListValue, _Mapping]] = ...) -> None: ...
     MODEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -124,7 +117,7 @@ class Reply(_message.Message):
     KEPT_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
-    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: int
     id: str
@@ -142,8 +135,16 @@ class Reply(_message.Message):
     kept: _containers.MessageMap[str, _struct_pb2.ListValue]
     predictions: Data
     probabilities: _containers.MessageMap[str, Tensor]
-    classes: _containers.MessageMap[str, _struct_pb2.ListValue]
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., outputs: _Optional[_Union[Data, _Mapping]] = ..., errors: _Optional[_Union[Tensor, _Mapping]] = ..., anomaly_scores: _Optional[_Union[Tensor, _Mapping]] = ..., column_errors: _Optional[_Union[Tensor, _Mapping]] = ..., clusters: _Optional[_Union[Tensor, _Mapping]] = ..., distances: _Optional[_Union[Tensor, _Mapping]] = ..., memberships: _Optional[_Union[Tensor, _Mapping]] = ..., nodes: _Optional[_Union[Tensor, _Mapping]] = ..., kept: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., predictions: _Optional[_Union[Data, _Mapping]] = ..., probabilities: _Optional[_Mapping[str, Tensor]] = ..., classes: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ...) -> None: ...
+    targets: _containers.RepeatedCompositeFieldContainer[Target]
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., outputs: _Optional[_Union[Data, _Mapping]] = ..., errors: _Optional[_Union[Tensor, _Mapping]] = ..., anomaly_scores: _Optional[_Union[Tensor, _Mapping]] = ..., column_errors: _Optional[_Union[Tensor, _Mapping]] = ..., clusters: _Optional[_Union[Tensor, _Mapping]] = ..., distances: _Optional[_Union[Tensor, _Mapping]] = ..., memberships: _Optional[_Union[Tensor, _Mapping]] = ..., nodes: _Optional[_Union[Tensor, _Mapping]] = ..., kept: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., predictions: _Optional[_Union[Data, _Mapping]] = ..., probabilities: _Optional[_Mapping[str, Tensor]] = ..., targets: _Optional[_Iterable[_Union[Target, _Mapping]]] = ...) -> None: ...
+
+class Target(_message.Message):
+    __slots__ = ("column", "classes")
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    column: str
+    classes: _struct_pb2.ListValue
+    def __init__(self, column: _Optional[str] = ..., classes: _Optional[_Union[_struct_pb2.ListValue, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("message", "code", "status")

@@ -77,6 +77,8 @@ def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
         reply.warnings.extend(warnings_of(results))
     for column in first.rows.kept:
         reply.kept[column].extend(_scalars(cell for result in results for cell in result.rows.kept[column]))
+    for target in first.manifest.targets if "predictions" in first.fields else ():
+        reply.targets.add(column=target.column).classes.extend(_scalars(target.classes))
     fields = []
     for name in first.fields:
         if name == "probabilities":
@@ -104,7 +106,6 @@ def _set_probabilities(reply: pb.Reply, results: Sequence[Result]) -> None:
     for target, shares in class_shares(results[0].manifest.targets, probabilities).items():
         tensor = pb.Tensor(dtype=shares.dtype.name, shape=shares.shape, data=shares.tobytes())
         reply.probabilities[target.column].CopyFrom(tensor)
-        reply.classes[target.column].extend(_scalars(target.classes))
 
 
 def _data(results: Sequence[Result], name: str, form: str) -> list[bytes]:

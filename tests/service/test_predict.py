@@ -10,7 +10,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from google.protobuf.json_format import MessageToDict
 
 from latentry.api.errors import InvalidInput
 from latentry.api.stubs import latentry_pb2 as pb
@@ -127,13 +126,14 @@ def test_grpc_gives_predictions_in_the_form_of_the_inputs(service, frame):
         messages.request("mixed", samples.records(frame[:9]), form=form) for form in (0, pb.FORM_ARROW)
     )
     assert messages.fields(named)["predictions"] == expected(frame.age[:9], MIXED).to_dict("records")
-    assert MessageToDict(named)["classes"] == {t.column: list(t.classes) for t in MIXED if t.classes}
+    assert [(t.column, tuple(t.classes)) for t in named.targets] == [(t.column, t.classes) for t in MIXED]
     table = pa.ipc.open_stream(arrow.predictions.arrow).read_pandas()
     pd.testing.assert_frame_equal(table, expected(frame.age[:9], MIXED))
 
-    fields = messages.fields(service.grpc.Predict(messages.request("rated", rows)))
-    np.testing.assert_array_equal(fields["predictions"], expected(rows[:, 0], [STARS, PRICE]))
-    assert list(1 + 2 * fields["probabilities"]["stars"].argmax(1)) == rule(rows[:, 0], STARS)
+    reply = service.grpc.Predict(messages.request("rated", rows))
+    predictions, shares = map(messages.array, (reply.predictions.tensor, reply.probabilities["stars"]))
+    np.testing.assert_array_equal(predictions, expected(rows[:, 0], [STARS, PRICE]))
+    assert list(1 + 2 * shares.argmax(1)) == rule(rows[:, 0], STARS)
     worded = messages.fields(service.grpc.Predict(messages.request("tiered", images)))
     assert worded["predictions"] == [{"tier": "=gold"}] * 2
     with pytest.raises(grpc.RpcError, match="are text"):
@@ -160,7 +160,7 @@ def test_the_command_reads_a_file_that_still_holds_the_label(store, frame, tmp_p
     assert [line["id"] for line in lines] == list(frame.id)
 
 
-def test_python_gives_frames_for_frames_dicts_for_dicts_and_otherwise_arrays(store, frame):
+def test_python_gives_frames_for_frames_and_otherwise_rows_as_in_json(store, frame):
     model, indexed = store.load("mixed"), frame.set_index("id")
     reply = model.predict(indexed)
     pd.testing.assert_frame_equal(reply.predictions, expected(frame.age, MIXED).set_axis(indexed.index))
@@ -170,10 +170,9 @@ def test_python_gives_frames_for_frames_dicts_for_dicts_and_otherwise_arrays(sto
     assert model.predict(pl.from_pandas(frame)).probabilities["stars"].columns == ["1", "3", "5"]
     assert model.predict(samples.CUSTOMER).predictions == expected([41], MIXED).to_dict("records")
 
-    rated, rows = store.load("rated"), samples.readings(9)
-    reply = rated.predict(rows)
-    likeliest = np.take(rated.classes["stars"], reply.probabilities["stars"].argmax(1))
-    assert reply.predictions["stars"].tolist() == likeliest.tolist() == rule(rows[:, 0], STARS)
+    reply = store.load("rated").predict(np.full((1, 5), 45))
+    assert reply.predictions == [{"stars": 3, "@price": 90}]
+    assert reply.probabilities == [{"stars": pytest.approx({"1": 0, "3": 1, "5": 0}, abs=1e-5)}]
 
 
 def test_an_image_with_gaps_is_refused_by_a_model_that_cannot_fill_them(store):
@@ -183,7 +182,7 @@ def test_an_image_with_gaps_is_refused_by_a_model_that_cannot_fill_them(store):
 
 def test_a_model_that_lacks_an_operation_says_how_to_get_it(service):
     reply = service.http.post("/predict?model=readings", json={"inputs": [[0] * 5]})
-    assert reply.status_code == 400 and "--label" in reply.json()["error"]
+    assert reply.status_code == 400 and "--method supervised-ae" in reply.json()["error"]
     for operation in ("reconstruct", "denoise", "generate"):
         reply = service.http.post(f"/{operation}?model=rated", json={"inputs": [[0] * 5]})
         assert reply.status_code == 400 and "such as --method" in reply.json()["error"]

@@ -24,11 +24,20 @@ def request(model, inputs=None, **options):
 
 
 def fields(reply):
-    """A reply's tensors as arrays, and its `outputs` or `predictions` as an array or as named rows."""
+    """A reply's tensors as arrays, `outputs` as an array or named rows, and what is predicted as rows."""
     found = {field.name: array(value) for field, value in reply.ListFields() if isinstance(value, pb.Tensor)}
     for name, data in (("outputs", reply.outputs), ("predictions", reply.predictions)):
         if form := data.WhichOneof("form"):
             found[name] = array(data.tensor) if form == "tensor" else MessageToDict(data.rows)["rows"]
-    if reply.probabilities:
-        found["probabilities"] = {column: array(shares) for column, shares in reply.probabilities.items()}
+    if isinstance(found.get("predictions"), np.ndarray):
+        found["predictions"] = _named(
+            [target.column for target in reply.targets], found["predictions"].tolist()
+        )
+    if classed := {target.column: list(target.classes) for target in reply.targets if target.classes}:
+        shares = (_named(names, array(reply.probabilities[column])) for column, names in classed.items())
+        found["probabilities"] = _named(classed, zip(*shares, strict=True))
     return found
+
+
+def _named(names, rows):
+    return [dict(zip(names, row, strict=True)) for row in rows]
