@@ -1,7 +1,8 @@
-"""Model names, and references such as `customers` or `customers@3`."""
+"""Model names, references such as `customers` or `customers@3`, and how column names are compared."""
 
 import re
 from typing import NamedTuple
+from unicodedata import normalize
 
 from .errors import InvalidOption, quoted
 
@@ -37,3 +38,13 @@ class Reference(NamedTuple):
 
     def __str__(self) -> str:
         return self.name if self.version is None else f"{self.name}@{self.version}"
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that nobody sees: kinds and runs of spaces, how accents are stored."""
+    return normalize("NFC", " ".join(text.replace("\0", "").split()))
+
+
+def folded(column: str) -> str:
+    """A file's column name without its case and word breaks, which need not be the model's."""
+    return re.sub(r"[\s_]+", " ", column.casefold().removeprefix("'"))

@@ -1,27 +1,15 @@
 """Results as the kind of data frame that the caller gave."""
 
-import sys
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ..api.frames import frame_like, frame_to_arrow
 from .schema import TableSchema
-from .schema.from_arrow import frame_to_arrow
 from .schema.kernels import is_text
 from .schema.rows import Unknown
-
-
-def frame_like(given: Any, columns: Any) -> Any:
-    """`columns` as the same kind of frame as `given`, with its index where the rows correspond."""
-    table, library = pa.table(columns), type(given).__module__.partition(".")[0]
-    if library == "polars":
-        return sys.modules[library].from_arrow(table)
-    if library == "pandas":
-        frame = table.to_pandas()
-        return frame.set_axis(given.index) if len(frame) == len(given) else frame
-    return table
 
 
 def outputs_like(given: Any, schema: TableSchema, values: np.ndarray, unknown: Unknown) -> Any:

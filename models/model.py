@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from ..api.errors import InvalidInput
+from ..api.inputs import is_frame
 from ..api.model import Operations, Reply
 from ..api.operations import ENCODE, PREDICT, GenerateOptions, Operation, Options
 from ..api.targets import FIELDS, class_shares, json_rows, predicted_columns
@@ -16,7 +17,6 @@ from . import readers
 from .engine import Engine, Result, joined
 from .replies import warnings_of
 from .schema import Rows
-from .schema.rows import is_frame
 
 
 class Model(Operations):

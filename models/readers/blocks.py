@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import TooLarge, quoted
+from ...api.names import tidy
 from ..schema.kernels import plain_array
-from ..schema.markers import tidy
 
 BLOCK_CELLS = 1_000_000
 """About how many cells are in memory at a time while a file streams."""
@@ -67,6 +67,9 @@ class TableStream:
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
+
+    def expect(self, cells: int) -> None:
+        self.expected_cells = cells
 
     def check_width(self, columns: int) -> None:
         if columns > MAX_COLUMNS:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
+from ...api.files.source import Source
 from ..schema import ImageSchema, Rows, TableSchema
 from ..schema.unknown import MAX_WARNINGS
 from .clean_csv import read_clean_csv
 from .options import DEFAULTS
-from .source import Source
 
 if TYPE_CHECKING:
     from .blocks import Block

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ...api.errors import InvalidInput
+from ...api.files.arrays import channels_last, find_arrays, kept_columns, slices_of
+from ...api.files.folders import open_images
+from ...api.files.source import Source
 from ..schema import Column, ImageSchema, Rows, TableSchema
 from ..schema.from_arrow import encode_table
 from ..schema.kernels import plain_array
 from ..schema.rows import Place, no_rows
-from .arrays import find_arrays, slices_of
 from .blocks import BLOCK_CELLS, Block, TableStream
 from .options import DEFAULTS, ReadOptions
-from .source import Source
 from .spelling import FileStyle, spelling_matters
 from .tables import match_names, open_table
 
@@ -82,23 +83,20 @@ def _as_spelled(columns: list[Column], block: Block, stream: TableStream, style:
 
 
 def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:
-    from .folders import open_images
+    from .folders import read_pixels
 
     with open_images(source) as files:
-        columns = {"file": np.array(files.names, object)}
-        if (labels := files.labels()) is not None:
-            columns["labels"] = labels
-        kept = _chosen(columns, keep)
+        kept = files.columns(keep)
         for start in range(0, len(files.names), rows):
-            values = np.stack([files.pixels(schema, name) for name in files.names[start : start + rows]])
+            values = np.stack(
+                [read_pixels(files, schema, name) for name in files.names[start : start + rows]]
+            )
             yield Rows(
                 values, "files", kept={name: kept[name][start : start + rows].tolist() for name in keep}
             )
 
 
 def _image_array_chunks(data: Any, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:
-    from .image_dataset import channels_last
-
     if isinstance(data, Source) and data.format in ("npy", "npz"):
         array, columns = find_arrays(data)
     elif isinstance(data, np.ndarray):
@@ -112,16 +110,9 @@ def _image_array_chunks(data: Any, schema: ImageSchema, keep: Sequence[str], row
         return
     if not array.shape or not array.shape[0]:
         raise no_rows()
-    kept = {name: stored.read().ravel() for name, stored in _chosen(columns, keep).items()}
+    kept = {name: stored.read().ravel() for name, stored in kept_columns(columns, keep).items()}
     for index, part in enumerate(slices_of(array, rows)):
         start = index * rows
-        chunk = schema.encode(channels_last(part, schema), first_row=start)
+        chunk = schema.encode(channels_last(part, schema.shape), first_row=start)
         chunk.kept = {name: cells[start : start + rows].tolist() for name, cells in kept.items()}
         yield chunk
-
-
-def _chosen(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]:
-    for name in keep:
-        if name not in columns:
-            raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
-    return {name: columns[name] for name in keep}

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from io import StringIO
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -15,18 +15,18 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ...api.errors import UnreadableFile
+from ...api.files.source import UNKNOWN_FORMAT, Source
+from ...api.files.text import HEAD_ROWS, with_cell_closed
 from ..schema.kernels import pc
 from .blocks import BLOCK_CELLS, Block, TableStream
-from .header import HEAD_ROWS, Expected, find_header
+from .header import Expected, find_header
 from .lines import Line, shape_of
 from .options import ReadOptions
-from .source import UNKNOWN_FORMAT, Source
 from .strays import Grid, keep_data
 
 SEPARATORS = "\t;|,"
 """In order of preference: a comma also turns up inside numbers and text, where the others do not."""
 _PIECE_CHARS = 4 << 20
-_LONGEST_CELL_LINES = 1000
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
@@ -94,13 +94,9 @@ def _find_separator(head: list[str]) -> str:
 
 
 def _pieces(start: str, text: TextIO, size: int) -> Iterator[str]:
-    """Runs of whole lines that do not end inside a quoted cell."""
     while piece := start + text.read(size) + text.readline():
-        start, quotes, rest = "", piece.count('"'), []
-        while quotes % 2 and len(rest) < _LONGEST_CELL_LINES and (line := text.readline()):
-            quotes += line.count('"')
-            rest.append(line)
-        yield "".join(chain([piece], rest))
+        start = ""
+        yield with_cell_closed(piece, text)
 
 
 def _split_regular(piece: str, first_line: int, separator: str, width: int) -> Grid | None:

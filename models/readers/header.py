@@ -11,8 +11,6 @@ from .blocks import TableStream, distinct_names
 from .lines import Line, Shape, count_filled, padded, shape_of, table_start, usual_length
 from .options import ReadOptions
 
-HEAD_ROWS = 250
-
 Expected = Mapping[str, bool]
 """The columns that a model takes, if there is one, and whether each holds numbers or dates."""
 

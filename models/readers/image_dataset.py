@@ -6,13 +6,14 @@ from math import prod
 import numpy as np
 
 from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ...api.files.arrays import StoredArray, channels_last
+from ...api.files.folders import open_images
+from ...api.files.source import Source
 from ..schema import ImageSchema
 from ..schema.rows import check_magnitudes, counting_from
-from .arrays import StoredArray
 from .dataset import MAX_IMAGE_CELLS, Dataset, check_size
-from .folders import open_images
+from .folders import infer_schema, read_pixels
 from .options import ReadOptions
-from .source import Source
 
 # The usual ranges, narrowest first. Pixels that fit none keep their own.
 _RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), (0.0, 255.0))
@@ -22,12 +23,12 @@ def load_image_files(source: Source, options: ReadOptions, schema: ImageSchema |
     with open_images(source) as files:
         labels = {} if (folders := files.labels()) is None else {"labels": folders}
         _check_labels(labels, options)
-        schema, notes = (schema, []) if schema else files.infer_schema(options.image_size)
+        schema, notes = (schema, []) if schema else infer_schema(files, options.image_size)
         count = len(files.names)
         check_size(source.name, count * schema.width, MAX_IMAGE_CELLS, "pass a smaller --image-size")
         values = np.empty((count, schema.width), np.uint8 if _fits_bytes(schema) else np.float32)
         for row, name in enumerate(files.names):
-            values[row] = files.pixels(schema, name)
+            values[row] = read_pixels(files, schema, name)
     if files.passed_over:
         notes.append(f"Files passed over as not images: {files.passed_over:,}.")
     return Dataset(schema, values, labels, notes)
@@ -43,7 +44,7 @@ def load_image_array(
         )
     check_size(name, prod(array.shape), MAX_IMAGE_CELLS, "train on fewer or smaller images")
     given = array.read() if isinstance(array, StoredArray) else array
-    images, notes = channels_last(given, schema), []
+    images, notes = channels_last(given, schema and schema.shape), []
     if images is not given:
         notes.append(f"Moved the channels last, so the model takes images of shape {images.shape[1:]}.")
     if options.image_size:
@@ -57,14 +58,6 @@ def load_image_array(
             schema.encode(images[start : start + 1024], first_row=start)
     keep_bytes = flat.dtype == np.uint8
     return Dataset(schema, np.ascontiguousarray(flat, np.uint8 if keep_bytes else np.float32), notes=notes)
-
-
-def channels_last(images: np.ndarray, schema: ImageSchema | None) -> np.ndarray:
-    """(rows, channels, height, width), as torch keeps images, in the order that models take."""
-    first = images.ndim == 4 and images.shape[1] in (1, 3) and images.shape[3] > 4
-    return (
-        np.moveaxis(images, 1, 3) if first and not (schema and images.shape[1:] == schema.shape) else images
-    )
 
 
 def add_labels(dataset: Dataset, columns: dict[str, StoredArray], options: ReadOptions) -> None:

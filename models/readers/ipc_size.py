@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-ARROW_FILE = b"ARROW1"
+from ...api.files.columnar import ARROW_FILE
+
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
 
 

@@ -9,7 +9,7 @@ import orjson
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, UnreadableFile, quoted
-from ..schema.from_arrow import python_to_arrow
+from ...api.frames import python_to_arrow
 from .blocks import BLOCK_CELLS, Block, TableStream, distinct_names
 from .lines import COMMENT_MARKS
 

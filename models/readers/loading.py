@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ...api.errors import InvalidInput
+from ...api.files.arrays import find_arrays
+from ...api.files.source import Source
 from ..schema import ImageSchema, TableSchema
-from .arrays import find_arrays
 from .dataset import Dataset
 from .image_dataset import add_labels, load_image_array, load_image_files
 from .options import DEFAULTS, ReadOptions
-from .source import Source
 from .table_dataset import load_table
 from .tables import open_table
 

@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import AmbiguousFile, quoted
+from ...api.names import tidy
 from ..schema import Column
 from ..schema.dates import Moment, parse_moment
 from ..schema.kernels import is_text, pc
-from ..schema.markers import GAPS, tidy
+from ..schema.markers import GAPS
 from ..schema.numerals import UNIT, Decimal, parse_number
 from ..schema.rows import Place, counting_from
 from .blocks import TableStream

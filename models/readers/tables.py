@@ -1,6 +1,5 @@
 """Opening a table in any format, and finding a model's columns in it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
@@ -9,18 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput
+from ...api.files.arrays import StoredArray, find_arrays, slices_of
+from ...api.files.columnar import record_batches
+from ...api.files.source import Source
+from ...api.files.text import open_text
+from ...api.frames import frame_to_arrow, python_to_arrow
+from ...api.inputs import is_frame
+from ...api.names import folded
 from ..schema import TableSchema
-from ..schema.from_arrow import frame_to_arrow, python_to_arrow
-from ..schema.rows import absent_column, is_frame
-from .arrays import StoredArray, find_arrays, slices_of
+from ..schema.rows import absent_column
 from .blocks import BLOCK_CELLS, Block, TableStream, numbered
-from .columnar import read_arrow, read_parquet
 from .delimited import read_delimited
 from .header import Expected
 from .json_lines import is_json, read_json
 from .options import ReadOptions
-from .source import Source
-from .text import open_text
 
 
 def open_table(data: Any, options: ReadOptions, schema: TableSchema | None = None) -> TableStream:
@@ -59,7 +60,7 @@ def _read_file(
 ) -> Iterator[Block]:
     match source.format:
         case "text":
-            with open_text(source, options.encoding, stream.notes) as text:
+            with open_text(source, options.encoding, stream.notes.remarks) as text:
                 start = text.read(1 << 16)
                 text.seek(0)
                 if is_json(start):
@@ -70,10 +71,8 @@ def _read_file(
             from .workbook import read_workbook
 
             yield from read_workbook(source, stream, options, expected)
-        case "parquet":
-            yield from read_parquet(source, stream)
-        case "arrow":
-            yield from read_arrow(source)
+        case "parquet" | "arrow":
+            yield from numbered(record_batches(source, BLOCK_CELLS, stream.expect))
         case "npy" | "npz":
             yield from _read_array(find_arrays(source)[0], stream)
         case _:
@@ -114,15 +113,11 @@ def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) 
     spare: dict[str, list[int]] = {}
     for at, name in enumerate(given):
         if name not in wanted:
-            spare.setdefault(_folded(name), []).append(at)
+            spare.setdefault(folded(name), []).append(at)
     for name in schema.names:
         if name not in present:
-            alike = spare.pop(_folded(name), [])
+            alike = spare.pop(folded(name), [])
             if len(alike) != 1:
                 raise absent_column(f"The header of {stream.name}", name, given, schema.names)
             names[alike[0]] = name
     return names
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name.casefold().removeprefix("'"))

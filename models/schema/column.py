@@ -13,9 +13,10 @@ import numpy as np
 from pydantic import Field
 
 from ...api.errors import InvalidInput, quoted
+from ...api.names import tidy
 from .dates import DAY, parse_moment, spell_moment, to_datetime, to_seconds
 from .frozen import Frozen
-from .markers import GAPS, TRUTH, as_word, tidy
+from .markers import GAPS, TRUTH, as_word
 from .numerals import Decimal, narrowed, parse_number, spell_number
 
 Kind = Literal["number", "integer", "category", "boolean", "datetime"]

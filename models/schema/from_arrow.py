@@ -4,18 +4,18 @@ Arrow's own casts take the plain spellings. Anything else goes through the colum
 cell, once for each distinct value, so both paths agree by construction.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, quoted
+from ...api.names import tidy
 from .column import Column, Misfit
 from .from_python import FEW_ROWS, encode_cells, read_distinct, read_numbers
 from .kernels import as_floats, distinct_cells, is_number, is_text, pc, plain_array
-from .markers import tidy
 from .rows import Place, Rows, absent_column, no_rows
 from .unknown import record_unknown
 
@@ -23,27 +23,6 @@ if TYPE_CHECKING:
     from .table import TableSchema
 
 COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
-
-
-def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
-    """An Arrow table, or a pandas or Polars frame, as an Arrow table. A pandas index is not a column."""
-    if not hasattr(frame, "columns"):
-        if hasattr(frame, "read_all"):
-            return frame.read_all()
-        raise InvalidInput(f"A {type(frame).__name__} is not a table; pass a data frame.")
-    if not hasattr(frame, "iloc"):
-        return frame if isinstance(frame, pa.Table) else pa.table(frame)
-    named = [(str(name), cells) for name, cells in frame.items()]
-    named = [pair for pair in named if wanted is None or tidy(pair[0]) in wanted] or named
-    return pa.table([python_to_arrow(cells) for _, cells in named], names=[name for name, _ in named])
-
-
-def python_to_arrow(cells: Any) -> pa.Array:
-    """A sequence of cells as an Arrow array; as text, if they are of mixed types."""
-    try:
-        return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
 def encode_table(

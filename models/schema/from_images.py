@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, quoted
-from .rows import Form, Place, Rows, absent_column, check_magnitudes, is_frame, no_rows
+from ...api.inputs import is_frame
+from .rows import Form, Place, Rows, absent_column, check_magnitudes, no_rows
 
 if TYPE_CHECKING:
     from .image import ImageSchema
@@ -111,7 +112,7 @@ def _decode_base64(text: str, place: str) -> bytes:
 
 def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]]:
     """The images of a table that has one column of them, or a column for each pixel."""
-    from .from_arrow import frame_to_arrow
+    from ...api.frames import frame_to_arrow
 
     table = frame_to_arrow(frame)
     for name in keep:

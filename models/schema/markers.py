@@ -1,8 +1,8 @@
 """Words: the form in which they are compared, and those that stand for a gap, for true and for false."""
 
 from typing import Any
-from unicodedata import normalize
 
+from ...api.names import tidy
 from .numerals import narrowed
 
 # These and the booleans are compared in lower case.
@@ -17,11 +17,6 @@ TOTALS = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|m
 
 BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 TRUTH = {word: float(truth) for pair in BOOLEAN_PAIRS for truth, word in enumerate(pair)}
-
-
-def tidy(text: str) -> str:
-    """Text without the differences that nobody sees: kinds and runs of spaces, how accents are stored."""
-    return normalize("NFC", " ".join(text.replace("\0", "").split()))
 
 
 def as_word(cell: Any) -> str:

@@ -63,8 +63,3 @@ def check_magnitudes(values: np.ndarray, place: Place, cell: Callable[[int], str
             f"use a number within ±{LARGEST:.1e}, or null for a gap."
         )
     return True
-
-
-def is_frame(inputs: object) -> bool:
-    """Whether this is an Arrow table or a data frame, judged without importing any of them."""
-    return hasattr(inputs, "__arrow_c_stream__")

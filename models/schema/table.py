@@ -10,11 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
+from ...api.inputs import is_frame
 from .column import Column
 from .dates import beyond_steps
 from .from_python import encode_array, encode_list
 from .frozen import Frozen
-from .rows import Form, Place, Rows, Unknown, check_magnitudes, counting_from, is_frame
+from .rows import Form, Place, Rows, Unknown, check_magnitudes, counting_from
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -70,7 +71,8 @@ class TableSchema(Frozen):
         if isinstance(inputs, np.ndarray):
             return encode_array(self, inputs, keep, place)
         if is_frame(inputs):
-            from .from_arrow import encode_table, frame_to_arrow
+            from ...api.frames import frame_to_arrow
+            from .from_arrow import encode_table
 
             return encode_table(self, frame_to_arrow(inputs, {*self.names, *keep}), keep, place)
         raise InvalidInput(f"The inputs must be a list of rows, not {quoted(inputs)}; put each row in [ ].")

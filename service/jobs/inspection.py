@@ -20,8 +20,8 @@ def inspect(path: Path) -> dict[str, Any]:
 
 
 def _read(path: str) -> dict[str, Any]:
+    from ...api.files.source import Source
     from ...models.readers import load_dataset
-    from ...models.readers.source import Source
     from ...models.schema.column import Misfit
 
     _UPLOAD.symlink_to(path)

@@ -15,7 +15,7 @@ from re import DOTALL, match
 from typing import IO, Any, Literal
 from zipfile import BadZipFile, ZipFile
 
-from ...api.errors import LatentryError, UnreadableFile
+from ..errors import LatentryError, UnreadableFile
 
 Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", "folder"]
 

@@ -1,16 +1,17 @@
 """numpy arrays, in memory or in .npy and .npz files, read a slice at a time. Nothing is ever unpickled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from tokenize import TokenError
-from typing import IO
+from typing import IO, Any
 from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
 
+from ..errors import InvalidOption, quoted, suggest
 from .source import Source, open_member
 
 _MAIN_NAMES = ("images", "x", "X", "data", "x_train", "arr_0")
@@ -74,6 +75,23 @@ def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
     return main, {
         name: array for name, array in arrays.items() if array.shape in (main.shape[:1], (*main.shape[:1], 1))
     }
+
+
+def channels_last(images: np.ndarray, shape: Sequence[int] | None) -> np.ndarray:
+    """(rows, channels, height, width), as torch keeps images, in the order that models take.
+
+    `shape` is one image's in the model, if there is one.
+    """
+    first = images.ndim == 4 and images.shape[1] in (1, 3) and images.shape[3] > 4
+    return np.moveaxis(images, 1, 3) if first and images.shape[1:] != tuple(shape or ()) else images
+
+
+def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]:
+    """Those of the columns beside a set of images that `keep` names."""
+    for name in keep:
+        if name not in columns:
+            raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
+    return {name: columns[name] for name in keep}
 
 
 @contextmanager

@@ -1,0 +1,78 @@
+"""Image files: a folder of them, a zip of such a folder, or a single one."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from zipfile import ZipFile
+
+import numpy as np
+
+from ..errors import TooLarge, UnreadableFile
+from .arrays import kept_columns
+from .source import IMAGE_SUFFIXES, Source, visible
+
+_LARGEST_FILE = 512 << 20
+
+
+@dataclass
+class ImageFiles:
+    names: list[str]
+    """Relative paths, sorted."""
+    read: Callable[[str], bytes]
+    passed_over: int = 0
+    """How many other files there are."""
+
+    def labels(self) -> np.ndarray | None:
+        """Each file's subfolder, or None if that tells no files apart."""
+        folders = [PurePosixPath(name).parent.parts for name in self.names]
+        shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
+        labels = ["/".join(parts[shared:]) or None for parts in folders]
+        return np.array(labels, object) if any(labels) else None
+
+    def columns(self, keep: Sequence[str]) -> dict[str, np.ndarray]:
+        """The columns to echo, of `file` and `labels`."""
+        columns = {"file": np.array(self.names, object)}
+        if (labels := self.labels()) is not None:
+            columns["labels"] = labels
+        return kept_columns(columns, keep)
+
+
+@contextmanager
+def open_images(source: Source) -> Iterator[ImageFiles]:
+    root = source.content
+    if isinstance(root, Path) and root.is_dir():
+        walk = os.walk(root, followlinks=True)
+        names = [
+            Path(folder, file).relative_to(root).as_posix() for folder, _, files in walk for file in files
+        ]
+        with source.blamed():
+            yield _listed(source, names, lambda name: (root / name).read_bytes())
+        return
+    with source.open() as file:
+        if source.format == "image":
+            content = file.read()
+            yield ImageFiles([source.name], lambda _: content)
+            return
+        archive = ZipFile(file)
+
+        def read(name: str) -> bytes:
+            if archive.getinfo(name).file_size > _LARGEST_FILE:
+                raise TooLarge(f"The file {name} is over {_LARGEST_FILE >> 20} MB; use a smaller image.")
+            with source.blamed(RuntimeError):  # Raised for a password, or an unknown compression.
+                return archive.read(name)
+
+        yield _listed(source, archive.namelist(), read)
+
+
+def _listed(source: Source, names: list[str], read: Callable[[str], bytes]) -> ImageFiles:
+    files = visible(names)
+    images = sorted(name for name in files if PurePosixPath(name).suffix.lower() in IMAGE_SUFFIXES)
+    if not images:
+        raise UnreadableFile(
+            f"There are no PNG, JPEG, WebP, TIFF, BMP or GIF files in {source.name}; "
+            "give a folder of images, or the path of one table."
+        )
+    return ImageFiles(images, read, len(files) - len(images))

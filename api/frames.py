@@ -1,0 +1,42 @@
+"""Data frames as Arrow tables, and results as the kind of frame that the caller gave."""
+
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import pyarrow as pa
+
+from .errors import InvalidInput
+from .names import tidy
+
+
+def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
+    """An Arrow table, or a pandas or Polars frame, as an Arrow table. A pandas index is not a column."""
+    if not hasattr(frame, "columns"):
+        if hasattr(frame, "read_all"):
+            return frame.read_all()
+        raise InvalidInput(f"A {type(frame).__name__} is not a table; pass a data frame.")
+    if not hasattr(frame, "iloc"):
+        return frame if isinstance(frame, pa.Table) else pa.table(frame)
+    named = [(str(name), cells) for name, cells in frame.items()]
+    named = [pair for pair in named if wanted is None or tidy(pair[0]) in wanted] or named
+    return pa.table([python_to_arrow(cells) for _, cells in named], names=[name for name, _ in named])
+
+
+def python_to_arrow(cells: Any) -> pa.Array:
+    """A sequence of cells as an Arrow array; as text, if they are of mixed types."""
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def frame_like(given: Any, columns: Any) -> Any:
+    """`columns` as the same kind of frame as `given`, with its index where the rows correspond."""
+    table, library = pa.table(columns), type(given).__module__.partition(".")[0]
+    if library == "polars":
+        return sys.modules[library].from_arrow(table)
+    if library == "pandas":
+        frame = table.to_pandas()
+        return frame.set_axis(given.index) if len(frame) == len(given) else frame
+    return table
