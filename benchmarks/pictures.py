@@ -64,6 +64,12 @@ def eurosat() -> tuple[Pictures, Pictures]:
     return training, test
 
 
+def patches(pictures: Pictures, count: int, side: int = 8) -> np.ndarray:
+    """Squares `(count, side, side)` from random places in grey images."""
+    windows = np.lib.stride_tricks.sliding_window_view(pictures.images, (side, side), axis=(1, 2))
+    return windows[*np.random.default_rng(0).integers(windows.shape[:3], size=(count, 3)).T]
+
+
 def _archive(name: str) -> Pictures:
     with np.load(data_file(name)) as archive:
         return Pictures(archive["images"], archive["labels"].astype(np.int64))
