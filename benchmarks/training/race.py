@@ -69,7 +69,7 @@ class Track:
         return run
 
     def theirs(self, script: str, *arguments: object, python: str = sys.executable) -> tuple[Side, dict]:
-        """Run `peers/SCRIPT`, whose last line of output is a JSON object with the fit's `seconds`."""
+        """Run `peers/SCRIPT`, whose output ends in a JSON object with the fit's `seconds`."""
         return self._best([python, _HERE / "measured.py", _HERE / "peers" / script, *arguments], "seconds")
 
     def _best(self, command: Sequence[object], field: str) -> tuple[Side, dict]:
@@ -81,7 +81,8 @@ class Track:
             )
             if done.returncode:
                 sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-            *_, facts, megabytes = map(json.loads, done.stdout.splitlines()[-2:])
+            output, _, peak = f"\n{done.stdout}".rstrip().rpartition("\n")
+            facts, megabytes = json.loads(output[output.rindex("\n{") :]), float(peak)
             runs.append((Side(facts[field], time.perf_counter() - begun, megabytes), facts))
         return min(runs, key=lambda run: run[0].seconds)
 
