@@ -1,0 +1,48 @@
+"""SimCLR (Chen et al., 2020): each view of a row must pick out the row's other view from its batch."""
+
+import math
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from ..loop import Batch
+from .base import Setting
+from .self_supervised import SelfSupervised, Temperature, ViewOptions
+
+
+class SimCLROptions(ViewOptions):
+    batch_size: int = Field(default=128, ge=2, le=8192, description="Rows in each step, each seen twice.")
+    temperature: Temperature = 0.2
+
+
+class SimCLR(SelfSupervised):
+    """A contrastive encoder: two views of a row get like codes, and other rows unlike ones."""
+
+    Options = SimCLROptions
+
+    def __init__(self, options: SimCLROptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        # It is never served, so its batch norms keep no statistics.
+        self.projector = nn.Sequential(
+            nn.BatchNorm1d(self.code_size, track_running_stats=False),
+            nn.ReLU(),
+            nn.Linear(self.code_size, 256),
+            nn.BatchNorm1d(256, track_running_stats=False),
+            nn.ReLU(),
+            nn.Linear(256, 64),
+        )
+
+    def loss(self, batch: Batch) -> Tensor:
+        rows = torch.arange(len(batch.places), device=batch.cells.features.device)
+        views = self.view(batch.cells.take(rows.repeat(2)))  # (2 * rows, width)
+        return info_nce(self.projector(self.encode(views)), self.options.temperature)
+
+
+def info_nce(projections: Tensor, temperature: float) -> Tensor:
+    """NT-Xent of `(2 * rows, width)`, whose second half holds the first half's other views, in order."""
+    points = normalize(projections.float())
+    logits = (points @ points.T / temperature).fill_diagonal_(-math.inf)
+    partners = torch.arange(len(points), device=points.device).roll(len(points) // 2)
+    return cross_entropy(logits, partners)
