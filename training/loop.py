@@ -35,6 +35,7 @@ class Objective(NamedTuple):
     loss: Callable[[Batch], Tensor]
     momentum: float = 0.9
     weight_decay: float = 0.01
+    matrices: Sequence[nn.Parameter] = ()  # those of the parameters that Muon moves, and not AdamW
 
 
 @dataclass
@@ -131,7 +132,9 @@ class _Mover:
 
     def __init__(self, objective: Objective, trainer: Trainer) -> None:
         self.loss, self.ranks, self.device = objective.loss, trainer.ranks, trainer.examples.device
-        self.optimiser = Optimiser(objective.parameters, objective.momentum, objective.weight_decay)
+        self.optimiser = Optimiser(
+            objective.parameters, objective.momentum, objective.weight_decay, objective.matrices
+        )
         self.group = self.optimiser.group
         self.pull = trainer.tether and trainer.tether.pull_on(self.group)
 
