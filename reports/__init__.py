@@ -1,1 +1,1 @@
-"""How well a stored model answers, measured through its graphs. No torch."""
+"""How well a stored model answers, measured through its graphs, and its report. No torch."""

@@ -10,8 +10,10 @@ from ..models.engine import Engine
 from ..models.readers import Dataset
 from ..models.schema import TableSchema
 from . import likeness, trials
-from .agreement import agreement, classes_of, roc_auc
-from .space import Space, some
+from .agreement import agreement, classes_of, roc_auc, with_classes
+from .neighbours import MOST_POINTS, same_class
+from .predictions import marked
+from .space import Space, plain_points, some
 
 _FEWEST_ROWS = 10
 _MOST_ROWS = 20_000
@@ -34,7 +36,9 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
     labels = {column: values[chosen] for column, values in dataset.labels.items()}
     at = _target(schema, rows, target) if schema.kind == "table" else None
     if target is not None and at is None:
-        raise InvalidOption("The model takes images, which have no column to learn; leave out --target.")
+        raise InvalidOption(
+            "The model takes no table, so its samples have no column to learn; leave out --target."
+        )
 
     report: dict[str, Any] = {"model": manifest.name, "version": manifest.version, "rows": len(rows)}
     notes = []
@@ -44,7 +48,17 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
         report["anomalies"] = _anomalies(engine, rows, labels)
     if "cluster" in manifest.operations:
         report["clusters"] = _clusters(engine, rows, labels)
-    if schema.kind == "image":
+    if neighbours := _neighbours(engine, rows, labels):
+        report["neighbours"] = neighbours
+    if "predict" in manifest.operations:
+        predictions = engine.infer("predict", ["predictions"], rows)["predictions"]
+        scores = {each.target.column: each.scores() for each in marked(manifest, predictions, labels)}
+        report |= {"predictions": scores} if scores else {}
+        if absent := [quoted(target.column) for target in manifest.targets if target.column not in scores]:
+            notes.append(
+                f"The data has no labels for {', '.join(absent)}, so those predictions are not scored."
+            )
+    if schema.kind != "table":
         return report | {"notes": notes}
 
     space = Space.of(schema, rows)
@@ -88,6 +102,18 @@ def _clusters(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -
     scores = {column: score for column, cells in labels.items() if (score := agreement(cells, clusters))}
     found = {"used": int(np.count_nonzero(shares)), "largest_share": float(shares.max())}
     return found | ({"labels": scores} if scores else {})
+
+
+def _neighbours(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:
+    """For each label, how often the nearest row by its code has the same, and the nearest with no model."""
+    rows, labels = rows[:MOST_POINTS], {column: cells[:MOST_POINTS] for column, cells in labels.items()}
+    if not (found := list(with_classes(labels))):
+        return {}
+    codes, plain = engine.infer("encode", ["codes"], rows)["codes"], plain_points(engine.schema, rows, rows)
+    return {
+        column: {"same_label": same_class(codes, classes), "baseline": same_class(plain, classes)}
+        for column, _, classes in found
+    }
 
 
 def _samples(schema: TableSchema, space: Space, rows: np.ndarray, samples: np.ndarray) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """How much samples are like real rows: column by column, pair by pair, and as data to learn from."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,21 +31,36 @@ def column_gaps(space: Space, real: np.ndarray, samples: np.ndarray) -> np.ndarr
     return gaps
 
 
-def correlation_gap(space: Space, real: np.ndarray, samples: np.ndarray) -> float:
-    """The mean difference between the two sets' correlations, among numbers and common categories."""
+class Correlations(NamedTuple):
+    """Of each pair of terms, where a term is a number column or one common value of a category."""
+
+    real: np.ndarray  # (pairs,)
+    samples: np.ndarray  # (pairs,)
+    columns: np.ndarray  # (pairs, 2): where the two terms come from
+
+
+def correlations(space: Space, real: np.ndarray, samples: np.ndarray) -> Correlations:
     common = [
         np.argsort(-np.bincount(own[own >= 0]), kind="stable")[:_COMMON_VALUES]
         for own in space.categories(real).T
     ]
+    repeated = np.flatnonzero(~space.is_number).repeat([len(values) for values in common] or 0)
+    columns = np.concatenate([np.flatnonzero(space.is_number), repeated])[:_MOST_TERMS]
+    pairs = np.triu_indices(len(columns), 1)
 
-    def correlations(rows: np.ndarray) -> np.ndarray:
+    def of(rows: np.ndarray) -> np.ndarray:
         marks = [own[:, None] == values for own, values in zip(space.categories(rows).T, common, strict=True)]
         terms = np.hstack([space.numbers(rows), *marks])[:, :_MOST_TERMS]
         terms = (terms - terms.mean(0)) / terms.std(0).clip(min=1e-9)
-        return (terms.T @ terms / len(rows))[np.triu_indices(terms.shape[1], 1)]
+        return (terms.T @ terms / len(rows))[pairs]
 
-    gaps = np.abs(correlations(real) - correlations(samples))
-    return float(gaps.mean()) if len(gaps) else 0.0
+    return Correlations(of(real), of(samples), columns[np.stack(pairs, 1)])
+
+
+def correlation_gap(space: Space, real: np.ndarray, samples: np.ndarray) -> float:
+    """The mean difference between the two sets' correlations, among numbers and common categories."""
+    found = correlations(space, real, samples)
+    return float(np.abs(found.real - found.samples).mean()) if len(found.real) else 0.0
 
 
 def learned_auc(lessons: np.ndarray, tests: np.ndarray, target: int) -> float:

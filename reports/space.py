@@ -1,10 +1,13 @@
 """A table's encoded rows in common units, so that its columns can be compared and summed."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from ..models.schema import TableSchema
+from ..models.schema import Schema, TableSchema
+
+_COMMON_VALUES = 30
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,25 @@ class Space:
                 unlike += mine[:, None] != theirs
             found.append((lengths - 2 * own @ numbers.T + unlike).min(1) + np.square(own).sum(1))
         return np.sqrt(np.concatenate(found).round(9).clip(min=0))
+
+
+def plain_points(schema: Schema, rows: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """Encoded rows as points `(rows, features)` with no model. A table's distances are like `nearest`'s.
+
+    Its scales and each category's commonest values are those of the `typical` rows. A column of two values
+    is a single feature, so its cells may be shares between 0 and 1.
+    """
+    if schema.kind != "table":
+        return np.nan_to_num(rows)
+    space = Space.of(schema, typical)
+    parts, columns = [space.numbers(rows)], zip(rows.T, typical.T, space.centre, strict=True)
+    for cells, usual, centre in compress(columns, ~space.is_number):
+        counts = np.bincount(usual[usual >= 0].astype(np.intp))
+        if len(counts) <= 2:
+            parts.append(np.where(cells >= 0, cells, centre)[:, None])
+        else:
+            parts.append((cells[:, None] == np.argsort(-counts)[:_COMMON_VALUES]) / np.sqrt(2))
+    return np.hstack(parts, dtype=np.float32)
 
 
 def some(rows: np.ndarray, most: int) -> np.ndarray:

@@ -7,11 +7,13 @@ from ..api.names import checked_name
 from ..models.drift import Drift
 from .core import Core
 from .logs import event
+from .reports import Reports
 
 
 class Management:
     def __init__(self, core: Core) -> None:
         self._registry, self._store, self._drift = core.registry, core.store, core.drift
+        self._reports = Reports(core.store)
 
     async def models(self) -> list[dict[str, Any]]:
         return [self._with_fault(entry) for entry in await asyncio.to_thread(self._store.overview)]
@@ -22,6 +24,9 @@ class Management:
     async def drift(self, model: str) -> Drift:
         return await self._drift.report((await self._registry.get(model)).engine)
 
+    async def report(self, model: str) -> bytes:
+        return await self._reports.page(model)
+
     async def promote(self, name: str, version: int) -> dict[str, Any]:
         return await self._switched(name, await asyncio.to_thread(self._store.promote, name, version))
 
@@ -30,6 +35,7 @@ class Management:
 
     async def delete(self, name: str) -> None:
         await asyncio.to_thread(self._store.delete, checked_name(name))
+        self._reports.forget(name)
         await self._registry.refresh(name)
         event("model_deleted", f"Deleted {name}.", model=name)
 

@@ -1,11 +1,8 @@
 """`latentry evaluate`."""
 
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 
-from ...api.errors import InvalidOption
-from ...models.manifest import Manifest
-from ...models.readers import Dataset, ReadOptions, load_dataset
+from ...models.readers import ReadOptions, load_dataset
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ...reports.evaluation import evaluate
@@ -29,7 +26,7 @@ def configure(_: str, parser: ArgumentParser) -> None:
 def _evaluate(arguments: Namespace) -> None:
     reading = Recipe.parse(given_fields(arguments, ReadOptions))
     engine = Store(arguments.store).load(arguments.model).engine
-    report = evaluate(engine, _read(arguments.data, reading, engine.manifest), arguments.target)
+    report = evaluate(engine, load_dataset(arguments.data, reading, engine.schema), arguments.target)
     if arguments.json:
         print_json(report)
         return
@@ -40,12 +37,3 @@ def _evaluate(arguments: Namespace) -> None:
             print_table(scalars(measures), indent="  ")
     for note in report["notes"]:
         print(f"\n{shown(note)}")
-
-
-def _read(data: str, reading: ReadOptions, manifest: Manifest) -> Dataset:
-    """With the labels that were asked for, or else with the model's own if the data has them."""
-    if manifest.recipe.label and not reading.label:
-        with suppress(InvalidOption):
-            labelled = reading.model_copy(update={"label": manifest.recipe.label})
-            return load_dataset(data, labelled, manifest.data_schema)
-    return load_dataset(data, reading, manifest.data_schema)

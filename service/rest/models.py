@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...api.errors import InvalidOption
@@ -10,6 +11,15 @@ from ...models.catalogue import catalogue
 from ...models.drift import Drift
 from ..management import Management
 from .uploads import json_object
+
+_REPORT_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'self'; sandbox"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",  # it shows the user's rows
+}
 
 
 class _PromoteRequest(BaseModel):
@@ -37,6 +47,11 @@ def models_router(management: Management) -> APIRouter:
     @router.get("/models/{name}/drift", summary="Compare recent traffic with the training data")
     async def drift(name: str) -> Drift:
         return await management.drift(name)
+
+    @router.get("/models/{name}/report", summary="Show what a model found", response_class=HTMLResponse)
+    async def report(name: str) -> HTMLResponse:
+        """One self-contained page, on the version's held-out rows. The first call takes a few seconds."""
+        return HTMLResponse(await management.report(name), headers=_REPORT_HEADERS)
 
     @router.post("/models/{name}/promote", summary="Serve a version", openapi_extra={"requestBody": body})
     async def promote(name: str, request: Request) -> dict[str, Any]:

@@ -1,0 +1,59 @@
+"""`latentry report`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from math import inf
+from pathlib import Path
+
+from ...api.errors import InvalidOption
+from ...models.readers import ReadOptions, load_dataset
+from ...models.recipe import Recipe
+from ...models.store import Store
+from ...reports.report import SECONDS, report
+from ..flags import add_flags, given_fields
+
+
+def configure(_: str, parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="NAME, or NAME@VERSION.")
+    parser.add_argument(
+        "data", metavar="DATA", nargs="?", help="Rows to show it on. (default: those held out in training)"
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="An .html file, or - to print it. (default: NAME-report.html)"
+    )
+    parser.add_argument(
+        "--time-limit",
+        metavar="SECONDS",
+        type=float,
+        default=SECONDS,
+        help=f"How long the model may run on rows, which sets the size of a sample. (default: {SECONDS:g})",
+    )
+    add_flags(parser, ReadOptions, "reading", without=("ignore", "kind", "image_size"))
+    parser.set_defaults(run=_report)
+
+
+def _report(arguments: Namespace) -> None:
+    given = given_fields(arguments, ReadOptions)
+    if given and arguments.data is None:
+        flag = next(iter(given)).replace("_", "-")
+        raise InvalidOption(f"The flag --{flag} is about reading DATA; name a file, or leave the flag out.")
+    if not 0 < arguments.time_limit < inf:
+        raise InvalidOption(
+            f"The time limit cannot be {arguments.time_limit:g}; give a number of seconds above 0."
+        )
+    store = Store(arguments.store)
+    engine = store.load(arguments.model).engine
+    path = Path(arguments.output or f"{engine.name}-report.html")
+    # So that a slip of the arguments' order cannot write a page over the data.
+    if arguments.output != "-" and path.suffix.lower() not in (".html", ".htm"):
+        raise InvalidOption(f"A report is a web page, and {path} is not named as one; end it in .html.")
+    dataset = (
+        None if arguments.data is None else load_dataset(arguments.data, Recipe.parse(given), engine.schema)
+    )
+    page = report(store, engine, dataset, arguments.time_limit).encode()
+    if arguments.output == "-":
+        sys.stdout.buffer.write(page)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(page)
+    print(path)

@@ -1,0 +1,42 @@
+"""The rows that a version keeps from its training data, and rows in another version's encoding."""
+
+import io
+
+import numpy as np
+import orjson
+
+from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, Manifest
+from ..models.schema import Schema
+from ..models.schema.column import UNKNOWN
+from ..models.store import Store
+
+
+def held_out_rows(store: Store, manifest: Manifest) -> np.ndarray:
+    return np.load(io.BytesIO(store.read(manifest, HELD_OUT)), allow_pickle=False)
+
+
+def held_out_labels(store: Store, manifest: Manifest) -> dict[str, np.ndarray]:
+    """`(rows,)` for each label column, with None where a row is unlabelled."""
+    if HELD_OUT_LABELS not in manifest.checksums:
+        return {}
+    columns = orjson.loads(store.read(manifest, HELD_OUT_LABELS))
+    return {column: np.array(cells, object) for column, cells in columns.items()}
+
+
+def inputs_of(schema: Schema) -> object:
+    """What callers must send."""
+    if schema.kind == "table":
+        return [(column.name, column.kind) for column in schema.columns]
+    return (schema.shape, schema.pixel_range) if schema.kind == "image" else schema
+
+
+def translated(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
+    """`rows` as `other` encodes them: it has the same inputs, but perhaps other vocabularies."""
+    if schema.kind != "table" or other.kind != "table":
+        return rows
+    rows = rows.copy()
+    for cells, column, target in zip(rows.T, schema.columns, other.columns, strict=True):
+        if column.kind == "category" and column.values != target.values:
+            indices = np.array([target.codes.get(value, UNKNOWN) for value in column.values])
+            cells[cells >= 0] = indices[cells[cells >= 0].astype(np.intp)]
+    return rows

@@ -1,0 +1,165 @@
+"""What a decoder makes: rows rebuilt and mended, a walk between two codes, and what each unit stands for."""
+
+import numpy as np
+
+from ...models.schema import ImageSchema
+from .. import trials
+from ..page import pictures
+from ..page.blocks import Block, Cell, Finding, Section, Strip, Strips, Table
+from ..page.wording import counted, percent
+from ..study import Study
+from .rows import columns_of, line, row_table, spelled
+from .som import grid_of
+
+_ACROSS = 10  # images in a strip
+_ROWS = 3
+_TRIED_ROWS = 2000
+_PIXEL_NOISE = 0.2  # of the range
+_NUMBER_NOISE = 0.3  # standard deviations
+_MOST_UNITS = 40
+_TABLE_STEPS = 6
+
+
+def decoder(study: Study) -> Section | None:
+    schema, section = study.schema, Section("Decoder")
+    if study.serves("reconstruct") and schema.kind in ("table", "image"):
+        rows = study.rows[:_ACROSS]
+        outputs = study.engine.infer("reconstruct", ["outputs"], rows)["outputs"]
+        caption = f"Random {study.noun}s, and what the model makes of their codes."
+        section.blocks.append(
+            _beside(study, {"Input": rows, "Output": outputs}, "Input beside output", caption)
+        )
+    if study.serves("denoise") and schema.kind == "image":
+        _denoise_images(study, schema, section)
+    elif study.serves("denoise") and schema.kind == "table":
+        _denoise_rows(study, section)
+    if study.serves("decode") and schema.kind in ("table", "image") and np.ptp(study.codes, axis=0).any():
+        section.blocks.append(_walk(study))
+        if not grid_of(study):
+            section.blocks += _units(study)
+    return section if section.blocks else None
+
+
+def _beside(
+    study: Study, sets: dict[str, np.ndarray], title: str, caption: str, marked: np.ndarray | None = None
+) -> Block:
+    """The same rows in several states. In a table, `marked` cells are marked in all but the first."""
+    if (schema := study.schema).kind == "image":
+        strips = [Strip(name, pictures.pictures(schema, rows[:_ACROSS])) for name, rows in sets.items()]
+        return Strips(strips, title=title, caption=caption)
+    groups = [
+        [
+            line(name, rows[at], marked[at] if state and marked is not None else None)
+            for state, (name, rows) in enumerate(sets.items())
+        ]
+        for at in range(min(_ROWS, len(study.rows)))
+    ]
+    return row_table(study, [""], groups, title, caption)
+
+
+def _denoise_images(study: Study, schema: ImageSchema, section: Section) -> None:
+    low, high = schema.pixel_range
+    clean = study.affordable(min(100, study.engine.chunk_rows + _ACROSS))
+    noise = np.random.default_rng(0).standard_normal(clean.shape, np.float32) * _PIXEL_NOISE * (high - low)
+    noisy = (clean + noise).clip(low, high)
+    mended = trials.filled(study.engine, noisy)
+    caption = f"The noise is Gaussian, with a deviation of {percent(_PIXEL_NOISE)} of the pixel range."
+    section.blocks.append(
+        _beside(study, {"Noisy": noisy, "Denoised": mended}, "Noisy beside denoised", caption)
+    )
+    left = float(np.nanmean(np.square(mended - clean)) / np.nanmean(np.square(noisy - clean)))
+    if left < 1:
+        section.findings.append(
+            Finding(f"Denoising removes {percent(1 - left)} of a noisy image's squared error.", "good")
+        )
+    else:
+        section.findings.append(
+            Finding("A denoised image is no nearer to the clean one than the noisy one was.", "doubt")
+        )
+
+
+def _denoise_rows(study: Study, section: Section) -> None:
+    space, rows, random = study.space, study.affordable(_TRIED_ROWS), np.random.default_rng(0)
+    given = trials.holed(rows, random)
+    noisy = (
+        given[:_ROWS] + random.normal(0, _NUMBER_NOISE, given[:_ROWS].shape) * space.spread * space.is_number
+    )
+    noisy = np.where([column.kind == "integer" for column in columns_of(study)], noisy.round(), noisy)
+    noisy = noisy.clip(np.fmin.reduce(rows), np.fmax.reduce(rows))
+    sets = {"Real": rows, "Noisy": noisy, "Denoised": trials.filled(study.engine, noisy)}
+    caption = "Numbers were shaken a little, and the marked cells were hidden."
+    hidden = np.isnan(given) & ~np.isnan(rows)
+    section.blocks.append(_beside(study, sets, "Noisy beside denoised", caption, hidden))
+
+    own = trials.filling_errors(space, rows, given, trials.filled(study.engine, given))
+    plain = trials.filling_errors(space, rows, given, trials.plain_guesses(space, study.rows))
+    evidence = {
+        "number_error": "it misses a number by {:.2f} standard deviations, where the mean misses by {:.2f}",
+        "wrong_categories": "it gets {:.0%} of categories wrong, where the commonest value gets {:.0%}",
+    }
+    if parts := [evidence[name].format(own[name], plain[name]) for name in own]:
+        is_better = np.mean([own[name] / max(plain[name], 1e-9) for name in own]) < 0.95
+        verdict = (
+            "It fills gaps better than a plain guess"
+            if is_better
+            else "It fills gaps no better than a plain guess"
+        )
+        section.findings.append(Finding(f"{verdict}: {'; '.join(parts)}.", "good" if is_better else "doubt"))
+
+
+def _walk(study: Study) -> Block:
+    """From a row to one whose code is far from it, though not the very furthest."""
+    codes, schema = study.codes[: study.points], study.schema
+    shares = np.linspace(0, 1, _ACROSS if schema.kind == "image" else _TABLE_STEPS)[:, None]
+
+    def steps(start: int) -> np.ndarray:
+        end = np.square(codes - codes[start]).sum(1).argsort()[int(0.9 * len(codes))]
+        return study.decoded(codes[start] + shares * (codes[end] - codes[start]))
+
+    title, caption = (
+        "A walk between two codes",
+        f"Even steps from one {study.noun}'s code to another's, decoded.",
+    )
+    if schema.kind == "image":
+        strips = [Strip(f"Walk {start + 1}", pictures.pictures(schema, steps(start))) for start in range(2)]
+        return Strips(strips, title=title, caption=caption)
+    lines = [line(percent(share), row) for share, row in zip(shares[:, 0], steps(0), strict=True)]
+    return row_table(study, ["Along"], [lines], title, caption)
+
+
+def _units(study: Study) -> list[Block]:
+    """A unit's filter or atom: the change in the output as it goes from its least to its greatest."""
+    codes, schema = study.codes, study.schema
+    spreads = codes.std(0)
+    most = _MOST_UNITS if schema.kind == "image" else _MOST_UNITS // 4
+    units = np.sort(np.argsort(-spreads, kind="stable")[: min(most, np.count_nonzero(spreads))])
+    # The median, at which a sparse code is all zeros, so that an atom shows alone.
+    ends = np.tile(np.median(codes, 0), (2, len(units), 1))
+    ends[:, range(len(units)), units] = codes.min(0)[units], codes.max(0)[units]
+    low, high = study.decoded(ends[0]), study.decoded(ends[1])
+
+    title = "What each unit of the code stands for"
+    caption = "The change as one unit goes from its least to its greatest, while the others stay typical."
+    if len(units) < study.code_size:
+        caption += f" These vary most of the {counted(study.code_size, 'unit')}."
+    if schema.kind == "image":
+        caption += " Grey is no change." if schema.channels == 3 else " Red is brighter and blue is darker."
+        strip = Strip("Filters", pictures.changes(schema, high - low), [str(unit) for unit in units])
+        return [Strips([strip], title=title, caption=caption)]
+
+    space, groups = study.space, []
+    sizes = np.where(space.is_number, np.abs(high - low) / space.spread, 2.0 * (high != low))
+    for unit, before, after, size in zip(units, low, high, sizes, strict=True):
+        cells = [
+            Cell(
+                columns_of(study)[at].name,
+                f"{spelled(study, at, before[at])} → {spelled(study, at, after[at])}",
+                "prose",
+            )
+            if size[at] > 0.1
+            else Cell("")
+            for at in np.argsort(-size, kind="stable")[:3]
+        ]
+        groups.append([[Cell(str(unit), style="faint"), *cells]])
+    header = ["Unit", "Changes most", "Next", "Third"][: len(groups[0][0])]
+    return [Table(header, groups, title=title, caption=caption)]

@@ -1,0 +1,116 @@
+"""What changed from the version that was being served, and why the gate passed or refused this one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from ...api.errors import BrokenBundle
+from ...models.manifest import Manifest
+from .. import likeness
+from ..held_out import held_out_rows, inputs_of, translated
+from ..page.blocks import Cell, Charts, Finding, Section, Table
+from ..page.wording import as_text, figure, listed, named, percent
+from ..study import Study
+from . import distributions
+from .comparison import compare, opened
+from .rows import columns_of
+
+_MOVED_COLUMNS = 4
+_METRICS = {
+    "rows": "Training rows",
+    "loss": "Held-out loss",
+    "clusters": "Clusters",
+    "silhouette": "Silhouette",
+}
+
+
+def retrain(study: Study) -> Section | None:
+    new = study.manifest
+    if new.parent is None or "int8" in new.metrics:  # that copy's parent is its original's
+        return None
+    section = Section("Retrain", [_verdict(study)])
+    if not (parent := opened(study, f"{new.name}@{new.parent}")):
+        section.findings.append(
+            Finding(f"Its parent, version {new.parent}, is gone, so the two are not compared.")
+        )
+        return section
+    old = parent.manifest
+    before, after = dict(_facts(old)), dict(_facts(new))
+    groups = [
+        [[Cell(name, style="prose"), Cell(was, style="prose"), Cell(now, style="prose", marked=was != now)]]
+        for name in after | before
+        if (was := before.get(name, "")) != (now := after.get(name, "")) or name in _METRICS.values()
+    ]
+    header = ["", f"Version {old.version}", f"Version {new.version}"]
+    caption = (
+        "Each version's figures are from its own held-out rows. Settings that are not listed are the same."
+    )
+    section.blocks.append(Table(header, groups, title="What changed", caption=caption))
+    if found := compare(study, parent, is_drop_in=True):
+        kept = f"{percent(found.same_cluster or 0)} of these {study.noun}s keep their cluster"
+        section.findings.append(Finding(f"It was trained after version {old.version}, and {kept}."))
+        section.blocks.append(found.table)
+    if columns_of(study) and inputs_of(old.data_schema) == inputs_of(study.schema):
+        with suppress(BrokenBundle):
+            _add_moved_columns(study, old, section)
+    return section
+
+
+def _verdict(study: Study) -> Finding:
+    verdict = study.store.verdict(study.manifest)
+    if verdict is None:
+        return Finding("The gate has not judged this version in this store.")
+    if verdict["promoted"] and study.manifest.recipe.promote == "auto":
+        return Finding(f"The gate passed it. {verdict['reason']}", "good")
+    outcome = {
+        "auto": "The gate refused it",
+        "always": "It was promoted unjudged",
+        "never": "It was not judged",
+    }
+    return Finding(f"{outcome[study.manifest.recipe.promote]}. {verdict['reason']}", "doubt")
+
+
+def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    yield "Method", manifest.method
+    yield "Data's fingerprint", manifest.fingerprint[:12]
+    for name, title in _METRICS.items():
+        if manifest.metrics.get(name) is not None:
+            yield title, figure(manifest.metrics[name])
+    for column, scores in manifest.metrics.get("predictions", {}).items():
+        score = "accuracy" if "accuracy" in scores else "rmse"
+        yield f"{named(column)}: {score}", as_text(scores[score])
+    yield "Operations", ", ".join(manifest.operations)
+    yield "Made from", manifest.source or ""
+    yield "Seed", str(manifest.seed)
+    yield from ((f"Option {name}", as_text(value)) for name, value in manifest.options.items())
+    if (schema := manifest.data_schema).kind == "image":
+        yield (
+            "Images",
+            f"{as_text(schema.shape)}; from {schema.pixel_range[0]:g} to {schema.pixel_range[1]:g}",
+        )
+    for column in schema.columns if schema.kind == "table" else ():
+        values = f" of {len(column.values):,} values" if column.kind == "category" else ""
+        yield f"Column {named(column.name)}", column.kind + values
+
+
+def _add_moved_columns(study: Study, old: Manifest, section: Section) -> None:
+    """Between the two versions' training data, for which their held-out rows stand."""
+    before = translated(held_out_rows(study.store, old), old.data_schema, study.schema)
+    after = held_out_rows(study.store, study.manifest)
+    gaps = likeness.column_gaps(study.space, before, after)
+    order = np.argsort(-gaps, kind="stable")[:_MOVED_COLUMNS]
+    by_chance = 1.95 * np.sqrt(1 / len(before) + 1 / len(after))  # passed once in a thousand times
+    if moved := [named(columns_of(study)[at].name) for at in order if gaps[at] > max(by_chance, 0.1)]:
+        section.findings.append(
+            Finding(f"Since version {old.version}, the data has moved in {listed(moved)}.")
+        )
+    section.blocks.append(
+        Charts(
+            [distributions.by_column(study, at, before, after) for at in order],
+            "compact",
+            distributions.keys(f"version {old.version}", f"version {study.manifest.version}"),
+            title="The columns that moved most",
+            caption="In each version's held-out rows.",
+        )
+    )

@@ -1,0 +1,76 @@
+"""Each row's nearest neighbours by its code, and whether they are better than plain ones."""
+
+import numpy as np
+
+from ..agreement import UNLABELLED, with_classes
+from ..neighbours import nearest, overlap, same_class
+from ..page import pictures
+from ..page.blocks import Block, Finding, Section, Strip, Strips
+from ..page.wording import counted, named, percent
+from ..study import Study
+from .rows import line, row_table
+
+_IMAGES, _ROWS = 5, 3
+_FEWEST = 20  # rows, for a share to mean anything
+
+
+def similar(study: Study) -> Section:
+    schema, near = study.schema, study.neighbours
+    blocks: list[Block] = []
+    among = f"by their codes, among {counted(study.points, study.noun)}"
+    if schema.kind == "image":
+        strips = [
+            Strip(f"Like image {at + 1}", pictures.pictures(schema, study.rows[[at, *others[:9]]]))
+            for at, others in enumerate(near[:_IMAGES])
+        ]
+        blocks.append(Strips(strips, caption=f"A random image first, and then those nearest to it {among}."))
+    elif schema.kind == "table":
+        groups = [
+            [line("A row", study.rows[at]), *(line("↳ near", study.rows[other]) for other in others[:_ROWS])]
+            for at, others in enumerate(near[:_ROWS])
+        ]
+        blocks.append(row_table(study, [""], groups, "", f"Random rows, and those nearest to each {among}."))
+    return Section("Neighbours", _by_label(study) or _kept(study), blocks)
+
+
+def _by_label(study: Study) -> list[Finding]:
+    findings, noun = [], study.noun
+    for column, _, classes in with_classes(study.few_labels):
+        classes = classes[: study.points]
+        if len(known := classes[classes != UNLABELLED]) < _FEWEST:
+            continue
+        own, plain = (
+            same_class(points, classes) for points in (study.codes[: study.points], study.plain_points)
+        )
+        chance = float(np.square(np.bincount(known) / len(known)).sum())
+        noise = 2 * np.sqrt(chance * (1 - chance) / len(known))
+        if own <= chance + noise:
+            verdict, tone = "tell nothing of", "doubt"
+        elif own < plain - max(0.05, noise):
+            verdict, tone = "lose some of what tells", "doubt"
+        else:
+            verdict, tone = "keep what tells", "good"
+        text = (
+            f"The codes {verdict} {named(column)}: the nearest {noun} has the same label {percent(own)} "
+            f"of the time, against {percent(plain)} by {_plainly(study)} and {percent(chance)} by chance."
+        )
+        findings.append(Finding(text, tone))
+    return findings
+
+
+def _kept(study: Study) -> list[Finding]:
+    if study.points < _FEWEST:
+        return []
+    count = study.neighbours.shape[1]
+    kept, chance = overlap(study.neighbours, nearest(study.plain_points, count)), count / (study.points - 1)
+    evidence = (
+        f"{percent(kept)} of the {count} nearest by code are also nearest by {_plainly(study)}, "
+        f"where chance gives {percent(chance)}"
+    )
+    if kept < 1.5 * chance:
+        return [Finding(f"Like {study.noun}s do not get like codes: {evidence}.", "doubt")]
+    return [Finding(f"Like {study.noun}s get like codes: {evidence}.", "good")]
+
+
+def _plainly(study: Study) -> str:
+    return {"table": "the raw columns", "image": "the raw pixels"}.get(study.schema.kind, "the raw data")

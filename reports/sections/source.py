@@ -1,0 +1,64 @@
+"""A student beside its teacher, in agreement and speed, and any other model beside its source."""
+
+import timeit
+from functools import partial
+
+import numpy as np
+
+from ...models.catalogue import catalogue
+from ...models.engine import Engine
+from ..held_out import translated
+from ..page.blocks import Cell, Finding, Section, Table
+from ..page.wording import figure, percent
+from ..study import Study
+from .comparison import compare, opened
+
+_FAITHFUL = 0.9  # of the rows, in the same cluster
+_TIMED_ROWS = 256
+_TIMED_SECONDS = 0.1
+
+
+def source(study: Study) -> Section | None:
+    manifest = study.manifest
+    if manifest.source is None:
+        return None
+    is_copy = "int8" in manifest.metrics
+    is_student = catalogue()["methods"].get(manifest.method, {}).get("uses_source") == "as teacher"
+    role = "original" if is_copy else "teacher" if is_student else "source"
+    other = opened(study, manifest.source)
+    found = other and compare(study, other, is_drop_in=is_copy or is_student)
+    if not other or not found:
+        text = f"Its {role} is {manifest.source}, which is gone or cannot take these {study.noun}s."
+        return Section(role.capitalize(), [Finding(text)])
+
+    size = int(np.clip(_TIMED_SECONDS / max(found.pace, study.pace), 1, _TIMED_ROWS))
+    own, theirs = (_pace(study, engine, size) for engine in (study.engine, other))
+    ratio = max(own, theirs) / min(own, theirs)
+    speed = (
+        "about as fast" if ratio < 1.15 else f"{ratio:.1f} times {'as fast' if own < theirs else 'slower'}"
+    )
+    findings = [Finding(f"It was made from its {role}, {manifest.source}, and encodes {speed}.")]
+    if found.same_cluster is not None:
+        is_faithful = found.same_cluster >= _FAITHFUL
+        share = percent(found.same_cluster) if is_faithful else f"only {percent(found.same_cluster)}"
+        text = f"It puts {share} of {study.noun}s in the same cluster as its {role} does."
+        findings.append(Finding(text, "good" if is_faithful else "doubt"))
+    rows = [
+        [
+            Cell(engine.manifest.reference),
+            Cell(figure(1 / pace), bar=min(own, theirs) / pace),
+            Cell(f"{figure(engine.sizes['encode'] / 1000)} kB", style="number"),
+        ]
+        for engine, pace in ((study.engine, own), (other, theirs))
+    ]
+    header = ["Model", f"{study.noun.capitalize()}s encoded a second", "Encoder's size"]
+    caption = f"The best of five batches, on the {study.engine.runtime.device.upper()} that made this report."
+    return Section(
+        role.capitalize(), findings, [found.table, Table(header, [rows], title="Speed", caption=caption)]
+    )
+
+
+def _pace(study: Study, engine: Engine, size: int) -> float:
+    """Seconds to encode a row, in batches of `size`."""
+    batch = translated(np.resize(study.rows, (size, study.schema.width)), study.schema, engine.schema)
+    return min(timeit.repeat(partial(engine.infer, "encode", ["codes"], batch), number=1, repeat=5)) / size
