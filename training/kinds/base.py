@@ -18,6 +18,11 @@ class Cells(NamedTuple):
     features: Tensor  # (rows, width)
     given: Tensor | None = None  # (rows, width), 1 or 0; None where no cell can be a gap
 
+    @property
+    def variance(self) -> Tensor:
+        """The rows' variance, summed over the features. Those are centred, so one row gives an estimate."""
+        return self.features.square().sum(1).mean()
+
     def masked(self, values: Tensor) -> Tensor:
         """`values`, `(rows, width)`, with 0 at the gaps."""
         return values if self.given is None else values * self.given
@@ -54,6 +59,10 @@ class DataKind(nn.Module):
     def as_features(self, prediction: Tensor) -> Tensor:
         """The features of a row drawn from `prediction`, differentiably: for discriminators."""
         raise NotImplementedError
+
+    def expected(self, prediction: Tensor) -> Tensor:
+        """The mean features of rows drawn from `prediction`."""
+        return self.as_features(prediction)
 
     def typical(self) -> Tensor:
         """The prediction `(1, width)` of a model that knows only each column's mean."""

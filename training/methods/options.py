@@ -1,6 +1,6 @@
 """The options that methods share, so that each is spelled and described once."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -44,6 +44,10 @@ class EncoderOptions(ClusterOptions):
     )
     batch_size: BatchSize = 128
     learning_rate: LearningRate = 4e-3
+
+    def part(self, share: float) -> Self:
+        """These options for a stage that takes `share` of the `epochs`."""
+        return self if self.epochs == "auto" else self.model_copy(update={"epochs": self.epochs * share})
 
 
 class DescentOptions(EncoderOptions, MethodOptions):
