@@ -21,7 +21,7 @@ def repeat(turn: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor)
 
     While it is traced it takes one turn, so what follows must not fail on an unfinished state.
     """
-    if not torch.onnx.is_in_onnx_export():
+    if not torch.jit.is_tracing():
         for at in torch.arange(int(count)):
             state = tuple(turn(at, *state))
         return state

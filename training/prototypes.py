@@ -21,9 +21,23 @@ def squared_distances(cells: Cells, prototypes: Tensor) -> Tensor:
     The expansion |x|² - 2x·c + |c|² is one matrix product, but cancels badly near a prototype. Fits
     can bear that in float32; whatever is served passes float64 prototypes.
     """
-    points, squares = cells.features.to(prototypes.dtype), prototypes * prototypes
-    lengths = squares.sum(1) if cells.given is None else cells.given.to(prototypes.dtype) @ squares.T
+    points, lengths = cells.features.to(prototypes.dtype), _lengths(cells, prototypes)
     return ((points * points).sum(1, keepdim=True) + lengths - 2 * (points @ prototypes.T)).clamp(min=0)
+
+
+def nearest(cells: Cells, prototypes: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's squared distance to its nearest prototype, and which that is. For fits, not for graphs."""
+    points, lengths = cells.features.to(prototypes.dtype), _lengths(cells, prototypes)
+    costs = torch.addmm(lengths, points, prototypes.T, alpha=-2)
+    # numpy's argmin is vectorised and torch's is not. On a map, torch's takes longer than the product.
+    winners = costs.argmin(1) if costs.is_cuda else torch.from_numpy(costs.numpy().argmin(1))
+    return (costs.gather(1, winners[:, None])[:, 0] + points.norm(dim=1).square()).clamp(min=0), winners
+
+
+def _lengths(cells: Cells, prototypes: Tensor) -> Tensor:
+    """Each prototype's squared length, over each row's given cells."""
+    squares = prototypes * prototypes
+    return squares.sum(1) if cells.given is None else cells.given.to(prototypes.dtype) @ squares.T
 
 
 class Tally(NamedTuple):
@@ -42,10 +56,12 @@ def tally(chunks: Iterable[Cells], prototypes: Tensor) -> Tally:
     sums, counts = torch.zeros_like(prototypes), torch.zeros_like(prototypes)
     total, rows, worst, farthest = 0.0, 0, -1.0, prototypes[0]
     for cells in chunks:
-        distances, winners = squared_distances(cells, prototypes).min(1)
+        distances, winners = nearest(cells, prototypes)
         sums += _summed(cells.features, winners, len(prototypes))
-        given = torch.ones_like(distances)[:, None] if cells.given is None else cells.given
-        counts += _summed(given, winners, len(prototypes))
+        if cells.given is None:
+            counts += winners.bincount(minlength=len(prototypes))[:, None]
+        else:
+            counts += _summed(cells.given, winners, len(prototypes))
         total, rows = total + float(distances.sum()), rows + len(winners)
         if (distance := float(distances.max())) > worst:
             worst, farthest = distance, cells.features[distances.argmax()]
@@ -55,7 +71,9 @@ def tally(chunks: Iterable[Cells], prototypes: Tensor) -> Tally:
 def _summed(values: Tensor, groups: Tensor, count: int) -> Tensor:
     if values.is_cuda:  # there index_add sums in any order, and a seed would not repeat
         return torch.nn.functional.one_hot(groups, count).T.to(values.dtype) @ values
-    return values.new_zeros(count, values.shape[1]).index_add_(0, groups, values)
+    # index_add makes a call for each row; this adds a group's rows in one.
+    order, sizes = groups.argsort(stable=True), groups.bincount(minlength=count)
+    return torch.nn.functional.embedding_bag(order, values, sizes.cumsum(0) - sizes, mode="sum")
 
 
 def lloyd_step(chunks: Iterable[Cells], centres: Tensor) -> tuple[Tensor, float]:
@@ -74,17 +92,17 @@ def has_settled(before: float, after: float) -> bool:
 def plus_plus(points: Tensor, count: int) -> Tensor:
     """Greedy k-means++: each next centre is the best of a few rows drawn by squared distance."""
     lengths = points.square().sum(1)
-    nearest, odds = torch.full_like(lengths, math.inf), torch.ones_like(lengths)
+    least, odds = torch.full_like(lengths, math.inf), torch.ones_like(lengths)
     chosen = []
     for _ in range(count):
         drawn = torch.multinomial(odds, 2 + int(math.log(count)), replacement=True)
         distances = (
-            (lengths[drawn, None] + lengths - 2 * points[drawn] @ points.T).clamp(min=0).minimum(nearest)
+            (lengths[drawn, None] + lengths - 2 * points[drawn] @ points.T).clamp(min=0).minimum(least)
         )
         best = distances.sum(1).argmin()
         chosen.append(drawn[best])
-        nearest = distances[best]
-        odds = nearest + 1e-30
+        least = distances[best]
+        odds = least + 1e-30
     return points[torch.stack(chosen)]
 
 
@@ -92,14 +110,19 @@ def kmeans(cells: Cells, count: int, restarts: int = 10) -> Tensor:
     """Centres `(count, width)` for rows that fit in memory: the best of as many starts as come cheap."""
     fits = []
     for _ in range(max(1, min(restarts, int(_RESTART_WORK / count / cells.features.numel())))):
-        centres, loss = plus_plus(cells.features, count), math.inf
-        for _ in range(50):
-            before = loss
-            centres, loss = lloyd_step([cells], centres)
-            if has_settled(before, loss):
-                break
-        fits.append((loss, centres))
-    return min(fits, key=lambda fit: fit[0])[1]
+        fits.append(lloyd(cells, plus_plus(cells.features, count), 50))
+    return min(fits, key=lambda fit: fit[1])[0]
+
+
+def lloyd(cells: Cells, centres: Tensor, most_steps: int) -> tuple[Tensor, float]:
+    """The centres once they have settled, and their loss."""
+    loss = math.inf
+    for _ in range(most_steps):
+        before = loss
+        centres, loss = lloyd_step([cells], centres)
+        if has_settled(before, loss):
+            break
+    return centres, loss
 
 
 def best_count(cells: Cells) -> int:
@@ -108,7 +131,7 @@ def best_count(cells: Cells) -> int:
     apart = torch.cdist(cells.features, cells.features)
 
     def score(count: int) -> float:
-        return silhouette(apart, squared_distances(cells, kmeans(cells, count, restarts=3)).argmin(1))
+        return silhouette(apart, nearest(cells, kmeans(cells, count, restarts=3))[1])
 
     most = min(_MOST_CLUSTERS, len(apart) // 2, count_distinct(cells.features))
     return max(range(2, max(2, most) + 1), key=score)

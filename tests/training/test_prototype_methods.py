@@ -9,11 +9,14 @@ import torch
 from scipy.linalg import subspace_angles
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, sparse_encode
 from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.preprocessing import normalize
 
-from latentry.training.examples import split
+from latentry.api.errors import TrainingFailed
+from latentry.training.examples import Examples, split
 from latentry.training.prototypes import silhouette
+from support import samples
 
 
 def training_pixels(model):
@@ -47,6 +50,75 @@ def test_auto_finds_the_number_of_blobs(fit, count):
     model = fit(rows, "kmeans")
     assert model.method.options.clusters == count
     assert adjusted_rand_score(groups, model.run("cluster")["clusters"]) == 1
+
+
+def test_kmeans_on_rows_wide_enough_for_a_sketch_matches_scikit_learns_loss(fit, digits):
+    model = fit(digits.repeat(2, 1).repeat(2, 2), "kmeans", clusters=10)
+    pixels = training_pixels(model)
+    reference = KMeans(10, n_init=10, random_state=0).fit(pixels)
+    assert np.square(model.run("cluster", pixels * 255)["distances"]).sum() < 1.01 * reference.inertia_
+
+
+@pytest.mark.parametrize("kernel", ["rank", "gaussian"])
+def test_from_a_bad_start_wtm_leaves_no_dead_unit_where_wta_does(fit, digits, kernel):
+    hard, soft = (
+        fit(digits, "kohonen", clusters=20, start="random", rule=rule, kernel=kernel)
+        for rule in ("wta", "wtm")
+    )
+    assert len(set(hard.run("cluster")["clusters"])) < 15
+    assert len(set(soft.run("cluster")["clusters"])) == 20
+    assert torch.pdist(soft.method.centres.points).min() > 0.5
+    assert (
+        soft.metrics["mean_squared_distance"]
+        < 1.05 * fit(digits, "kmeans", clusters=20).metrics["mean_squared_distance"]
+    )
+
+
+def test_kohonen_codes_are_memberships(fit, customers):
+    model = fit(customers, "kohonen", clusters=3)
+    np.testing.assert_allclose(model.codes(), model.run("cluster")["memberships"], atol=1e-6)
+    np.testing.assert_allclose(model.codes().sum(1), 1, atol=1e-5)
+    assert adjusted_rand_score(customers.group, model.codes().argmax(1)) == 1
+
+
+def test_kohonen_stops_once_its_moving_average_settles(fit, digits, monkeypatch):
+    batches, cells = [], Examples.cells
+    monkeypatch.setattr(Examples, "cells", lambda *given: batches.append(1) or cells(*given))
+    fit(digits[:301], "kohonen", clusters=5, epochs=1000)  # 2,000 steps, half of them with a kernel
+    assert 1100 < len(batches) < 1700
+
+
+def test_sparse_codes_solve_the_lasso_as_scikit_learn_does(fit, digits):
+    model = fit(digits, "sparse-coding", latent=96, clusters=2, epochs=10)
+    atoms, alpha = model.method.atoms.double().numpy(), model.method.options.alpha
+    rows = model.held_out / 255 - model.method.kind.mean.numpy()
+    reference = sparse_encode(rows, atoms, algorithm="lasso_lars", alpha=alpha)
+
+    def objective(codes):
+        return np.square(rows - codes @ atoms).sum() / 2 + alpha * np.abs(codes).sum()
+
+    assert objective(model.codes(model.held_out)) < 1.01 * objective(reference)
+    assert (model.codes() == 0).mean() > 0.75
+
+
+def test_sparse_coding_recovers_the_atoms_that_made_the_rows(fit):
+    random = np.random.default_rng(0)
+    atoms = normalize(random.normal(size=(24, 16)))
+    rows = (random.normal(size=(4000, 24)) * (random.random((4000, 24)) < 0.1)) @ atoms
+    model = fit(rows, "sparse-coding", latent=24, alpha=0.6, clusters=2)
+    found = normalize(model.method.atoms.numpy() * rows.std(0))
+    assert np.mean(np.abs(atoms @ found.T).max(1) > 0.97) > 0.9
+
+
+def test_sparse_coding_fills_a_gap_from_the_other_cells(fit):
+    rows = samples.readings(600)
+    model, holed = fit(rows, "sparse-coding", clusters=2), rows * [np.nan, 1, 1, 1, 1]
+    assert np.std(model.run("denoise", holed)["outputs"][:, 0] - rows[:, 0]) < 0.5 * rows[:, 0].std()
+
+
+def test_an_alpha_that_zeroes_every_code_is_a_failure_with_a_fix(fit, digits):
+    with pytest.raises(TrainingFailed, match="lower alpha"):
+        fit(digits, "sparse-coding", alpha=100, epochs=1)
 
 
 def test_silhouette_equals_scikit_learns():

@@ -6,11 +6,11 @@ from torch import Tensor, nn
 from ..examples import UNLABELLED
 from ..kinds import Cells
 from ..kinds.categories import choose, uniform
-from ..prototypes import plus_plus, squared_distances
+from ..prototypes import nearest, plus_plus
 
 _MOST_COMPONENTS = 32
 _MOST_ENTRIES = 2**18  # in all the covariance matrices
-_STEPS = 15
+_STEPS = 10
 _RIDGE = 1e-4  # of the codes' variance
 _NUDGE = 0.5  # of a component's own spread
 
@@ -66,25 +66,39 @@ class Density(nn.Module):
 
 
 def _mixture(codes: Tensor, count: int, ridge: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Expectation-maximisation: the shares, means and covariances of `count` Gaussians."""
-    start = squared_distances(Cells(codes), plus_plus(codes, count)).argmin(1)
-    weights = nn.functional.one_hot(start, count).T.double()  # (components, rows)
-    mixture = _maximised(codes, weights, ridge)
+    """The shares, means and covariances of `count` Gaussians, by the stochastic EM of Celeux and Diebolt.
+
+    A row is drawn into one component, and not shared among all, which divides a step's cost by `count`.
+    """
+    centre = codes.mean(0)
+    points = (codes - centre).float()
+    mixture = _maximised(points, nearest(Cells(points), plus_plus(points, count))[1], ridge)
     for _ in range(_STEPS if count > 1 else 0):
-        weights = torch.stack([_log_weight(codes, *component) for component in zip(*mixture, strict=True)])
-        mixture = _maximised(codes, weights.softmax(0), ridge)
-    return mixture
+        mixture = _maximised(points, _drawn_components(points, *mixture), ridge)
+    shares, means, covariances = mixture
+    return shares, means + centre, covariances
 
 
-def _maximised(codes: Tensor, weights: Tensor, ridge: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    totals = weights.sum(1, keepdim=True).clamp(min=1e-12)
-    weights = weights / totals
-    means = weights @ codes
-    covariances = [(codes - mean).T * own @ (codes - mean) for mean, own in zip(means, weights, strict=True)]
-    return totals[:, 0] / totals.sum(), means, torch.stack(covariances) + ridge
+def _maximised(points: Tensor, components: Tensor, ridge: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A component that has lost all its rows is dropped."""
+    sizes = components.unique(return_counts=True)[1]
+    groups = points[components.argsort(stable=True)].double().split(sizes.tolist())
+    means = torch.stack([group.mean(0) for group in groups])
+    covariances = [
+        (group - mean).T @ (group - mean) / len(group) for group, mean in zip(groups, means, strict=True)
+    ]
+    return sizes.double() / len(points), means, torch.stack(covariances) + ridge
 
 
-def _log_weight(codes: Tensor, share: Tensor, mean: Tensor, covariance: Tensor) -> Tensor:
-    factor = torch.linalg.cholesky(covariance)
-    whitened = (codes - mean) @ factor.inverse().T
-    return share.log() - factor.diagonal().log().sum() - whitened.square().sum(1) / 2
+def _drawn_components(points: Tensor, shares: Tensor, means: Tensor, covariances: Tensor) -> Tensor:
+    factors = torch.linalg.cholesky(covariances)
+    whitening = factors.inverse().mT  # (components, latent, latent)
+    shifts, weights = (
+        -(means[:, None] @ whitening).flatten().float(),
+        whitening.transpose(0, 1).flatten(1).float(),
+    )
+    lengths = [
+        torch.addmm(shifts, part, weights).view(-1, *means.shape).norm(dim=2) for part in points.split(256)
+    ]
+    odds = shares.log() - factors.diagonal(dim1=1, dim2=2).log().sum(1) - torch.cat(lengths).square() / 2
+    return choose(odds.softmax(1).cumsum(1), torch.rand(len(points), 1)).clamp(max=len(shares) - 1)

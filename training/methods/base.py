@@ -80,7 +80,9 @@ class Method(nn.Module):
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
         """Before any training: refuse what is impossible, and decide the sizes that were left to auto."""
         if options.clusters != "auto":
-            distinct = count_distinct(examples.sample(20_000).cells().features)
+            distinct = count_distinct(examples.sample(2 * options.clusters).cells().features)
+            if options.clusters > distinct:  # only then is it worth a closer look
+                distinct = count_distinct(examples.sample(20_000).cells().features)
             if options.clusters > distinct:
                 raise InvalidOption(
                     f"The option clusters={options.clusters} is more than the {distinct} distinct rows to "

@@ -10,14 +10,16 @@ from torch import Tensor
 from ..examples import Examples
 from ..kinds import Cells
 from ..loop import Trainer
-from ..prototypes import has_settled, lloyd_step, squared_distances, tally
+from ..prototypes import best_count, has_settled, kmeans, lloyd, lloyd_step, squared_distances, tally
 from ..retraining.anchor import Anchor
 from ..retraining.newcomers import find_newcomers
 from ..retraining.trials import STEPS, Trials
+from ..sketch import Sketch
 from .base import Method, Setting
 from .options import Auto, Count, MethodOptions
 
 _START_ROWS = 4096
+_SKETCH_ROWS, _SKETCH_STEPS = 16_384, 12
 _REFIT_STEPS = 5
 _FEWEST_TO_FOLLOW = 8  # rows
 
@@ -44,17 +46,22 @@ class KMeans(Method):
         return self.options.clusters
 
     def fit(self, trainer: Trainer) -> None:
-        # Most of the way is made on a sample, where a step is cheap.
-        sample = trainer.examples.sample(_START_ROWS).cells()
-        self.place_centres(sample)
-        centres, loss = self.centres.points.float(), math.inf
+        # Most of the way is made on a sketch, where a step is cheap: first on a few rows, then on more.
+        sketch = Sketch.of(trainer.examples, _SKETCH_ROWS)
+        few = sketch.cells.take(slice(_START_ROWS))
+        if self.options.clusters == "auto":
+            self.fix(clusters=best_count(few))
+        centres, loss = (
+            sketch.widened(lloyd(sketch.cells, kmeans(few, self.code_size), _SKETCH_STEPS)[0]),
+            math.inf,
+        )
         for _ in trainer.schedule(30 if self.options.epochs == "auto" else self.options.epochs):
             before = loss
             centres, loss = lloyd_step(trainer.examples.chunks(), centres)
             trainer.record(loss)
             if has_settled(before, loss):
                 break
-        self.centres.place(centres, sample)
+        self.centres.place(centres, trainer.examples.sample(_START_ROWS).cells())
 
     def refit(self, trainer: Trainer, anchor: Anchor) -> None:
         """A new group gets new centres. The old ones go as far along Lloyd's steps as their rows allow."""

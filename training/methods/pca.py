@@ -19,6 +19,7 @@ from .options import Auto, Count, MethodOptions
 _WIDEST_COVARIANCE = 2048
 _MOST_FOR_A_SHARE = 512  # of the components of wider rows
 _SPARE_AXES = 32
+_PANEL = 112
 # What the old subspace is favoured by, in units of the variance along the weakest axis that is kept.
 _LOYALTIES = (1e6, 10, 3, 1, 0.3, 0.1, 0)
 
@@ -102,12 +103,12 @@ def principal_axes(examples: Examples, count: int) -> tuple[Tensor, Tensor]:
     Features are already centred. Rows too wide for a covariance matrix get a randomised SVD of a sample.
     """
     if examples.kind.width <= _WIDEST_COVARIANCE:
-        scatter = torch.zeros(
-            examples.kind.width, examples.kind.width, dtype=torch.float64, device=examples.device
-        )
-        for cells in examples.chunks():
-            scatter += cells.features.T @ cells.features
-        variances, vectors = torch.linalg.eigh(scatter)
+        width = examples.kind.width
+        scatter = torch.zeros(width, width, dtype=torch.float64, device=examples.device)
+        for features, _ in examples.chunks():
+            for at in range(0, width, _PANEL):  # only the lower triangle, which is all that eigh reads
+                scatter[at:, at : at + _PANEL] += features[:, at:].T @ features[:, at : at + _PANEL]
+        variances, vectors = torch.linalg.eigh(scatter.float())
         variances, axes, total = variances.flip(0), vectors.flip(1).T.float(), scatter.trace()
     else:
         features = examples.sample(len(examples)).cells().features

@@ -1,6 +1,7 @@
 """Kohonen's (1982) self-organising map, trained by the batch rule."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import torch
@@ -13,15 +14,16 @@ from ...api.errors import InvalidOption
 from ..examples import Examples
 from ..kinds import Cells
 from ..loop import Trainer
-from ..prototypes import best_count, squared_distances, tally
+from ..prototypes import best_count, leading_axes, squared_distances, tally
 from ..retraining.anchor import Anchor
 from ..retraining.maps import refit_map
+from ..sketch import Sketch
 from ..teacher import Teacher
 from .base import Method, Setting
 from .options import Auto, Count, MethodOptions
-from .pca import principal_axes
 
 _STEPS = 40
+_START_AXES = 8
 _FIRST_ROWS, _LAST_ROWS = 2048, 16384
 _TIE_BREAK = 1e-9
 _FAR = 1e30
@@ -36,9 +38,10 @@ class SOMOptions(MethodOptions):
     topology: Literal["rectangular", "hexagonal"] = Field(
         default="rectangular", description="How the nodes lie; hexagonal shifts odd rows by half a node."
     )
-    radius: float = Field(default=0.8, gt=0, le=64, description="The kernel's final width, in nodes.")
+    radius: float = Field(default=0.75, gt=0, le=64, description="The kernel's final width, in nodes.")
     epochs: Count | Auto = Field(
-        default="auto", description="Batch steps on all rows; auto is 40 steps on growing samples."
+        default="auto",
+        description="Batch steps on all rows, once the map is ordered; auto is one, on 16,384 rows.",
     )
 
 
@@ -102,21 +105,34 @@ class SOM(Method):
         radii: tuple[float, float],
     ) -> Tensor:
         """`prototypes`, on nodes that lie `apart`, after batch steps whose kernel shrinks over `radii`."""
-        epochs, (first, last), squares = self.options.epochs, radii, apart.square()
-        for fraction in trainer.schedule(_STEPS if epochs == "auto" else epochs):
-            # A wide kernel averages over so many rows that a small sample serves as well as all.
-            size = round(_FIRST_ROWS * (_LAST_ROWS / _FIRST_ROWS) ** fraction**2)
-            won = tally((examples.sample(size) if epochs == "auto" else examples).chunks(), prototypes)
-            radius = first * (last / first) ** min(1, fraction / 0.9)
+        (first, last), squares = radii, apart.square()
+
+        def stepped(chunks: Iterable[Cells], prototypes: Tensor, radius: float) -> tuple[Tensor, float]:
+            won = tally(chunks, prototypes)
             kernel = (-squares / (2 * radius**2)).clamp(min=-40).exp()  # below that are slow denormals
-            prototypes = won._replace(sums=kernel @ won.sums, counts=kernel @ won.counts).means(prototypes)
-            trainer.record(won.loss)
+            return won._replace(sums=kernel @ won.sums, counts=kernel @ won.counts).means(
+                prototypes
+            ), won.loss
+
+        sketch = Sketch.of(examples, _LAST_ROWS)
+        prototypes, rows = sketch.narrowed(prototypes), len(sketch.cells.features)
+        for fraction in trainer.schedule(_STEPS, share=0.5):
+            # A wide kernel averages over so many rows that a small sample serves as well as all.
+            size = round(_FIRST_ROWS * (_LAST_ROWS / _FIRST_ROWS) ** fraction**3)
+            chunks = map(sketch.cells.take, torch.randperm(rows)[:size].split(_FIRST_ROWS))
+            prototypes, loss = stepped(chunks, prototypes, first * (last / first) ** min(1, fraction / 0.9))
+            trainer.record(loss)
+        prototypes, epochs = sketch.widened(prototypes), self.options.epochs
+        for _ in trainer.schedule(1 if epochs == "auto" else epochs):
+            chunks = (examples.sample(_LAST_ROWS) if epochs == "auto" else examples).chunks()
+            prototypes, _ = stepped(chunks, prototypes, last)
         return prototypes
 
     def _flat_start(self, sample: Examples) -> Tensor:
         """The grid laid on the first two principal axes, its longer side on the first: untwisted."""
-        axes = principal_axes(sample, 2)[0][:2]
-        spreads = (sample.cells().features @ axes.T).std(0)
+        axes, variances, _ = leading_axes(sample.cells().features, _START_AXES)
+        spreads, order = variances.sqrt().topk(min(2, len(variances)))
+        axes = axes.T[order]
         places = 2 * (self.nodes + 0.5) / (self.nodes[-1] + 1) - 1  # (nodes, 2), within ±1
         if self.options.grid[0] < self.options.grid[1]:
             places = places.flip(1)

@@ -1,0 +1,143 @@
+"""Olshausen and Field (1996), by the online dictionary learning of Mairal et al. (2009).
+
+min over D and z of  ½|x - zD|² + α|z|₁,  with each atom of D of length 1
+"""
+
+import math
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ...api.errors import TrainingFailed
+from ..examples import Examples
+from ..kinds import Cells
+from ..lasso import Lasso
+from ..loop import Trainer
+from ..retraining.anchor import Anchor
+from ..retraining.trials import STEPS, Trials
+from ..teacher import Teacher
+from .base import Method, Setting
+from .options import Auto, BatchSize, Count, Epochs, MethodOptions
+
+_ALPHA = 0.07  # of a row's typical length
+_MOST_ATOMS = 256
+_STEPS = 150
+_MEMORY = 0.7  # of the earlier batches' statistics, at each step
+_ROUGH_PENALTY, _ROUGH_TURNS = 0.6, 10  # while the atoms move, codes need not be exact
+_ATOM_TURNS = 6
+_TUNING_ROWS = 128
+_HANDED_OVER = (0.05, 0.1, 0.2)  # shares of the atoms, for a new group
+
+
+class SparseCodingOptions(MethodOptions):
+    latent: Count | Auto = Field(
+        default="auto", description="How many atoms; auto is twice the values, up to 256."
+    )
+    alpha: Annotated[float, Field(gt=0, le=1e4)] | Auto = Field(
+        default="auto", description="The weight of the L1 term; auto is 7% of a centred row's typical length."
+    )
+    epochs: Epochs | Auto = Field(default="auto", description="Passes over the data; auto is 150 steps.")
+    batch_size: BatchSize = 512
+
+
+class SparseCoding(Method):
+    """A dictionary of atoms, a few of which add up to each row. The lasso is solved inside the graph."""
+
+    Options = SparseCodingOptions
+
+    def __init__(self, options: SparseCodingOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        self.lasso = Lasso()
+
+    @classmethod
+    def settle(cls, options: SparseCodingOptions, examples: Examples, teacher: Teacher | None) -> Any:
+        length = float(examples.sample(2000).cells().features.square().sum(1).mean().sqrt())
+        auto = {"latent": min(_MOST_ATOMS, 2 * examples.kind.width), "alpha": float(f"{_ALPHA * length:.2g}")}
+        decided = {name: value for name, value in auto.items() if getattr(options, name) == "auto"}
+        return super().settle(options.model_copy(update=decided), examples, teacher)
+
+    @property
+    def atoms(self) -> Tensor:
+        return self.lasso.atoms
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.lasso(cells)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.kind.as_prediction(codes @ self.atoms)
+
+    def fit(self, trainer: Trainer) -> None:
+        self._take(
+            self._learned(trainer, trainer.examples, self._drawn(trainer.examples, self.code_size)), trainer
+        )
+
+    def _learned(
+        self, trainer: Trainer, examples: Examples, atoms: Tensor, free: Tensor | None = None
+    ) -> Tensor:
+        """`atoms` after online steps, in each of which the codes are solved and then the atoms moved."""
+        options, size = self.options, min(self.options.batch_size, len(examples))
+        steps = _STEPS if options.epochs == "auto" else math.ceil(options.epochs * len(examples) / size)
+        usage, wanted = atoms.new_zeros(len(atoms), len(atoms)), torch.zeros_like(atoms)  # ΣzᵀZ and Σzᵀx
+        moves = 1 if free is None else free[:, None].float()
+        for fraction, index in zip(trainer.schedule(steps, share=0.8), examples.shuffled(size), strict=False):
+            cells = examples.cells(index)
+            codes = self.lasso.prepare(atoms, options.alpha, _ROUGH_PENALTY, _ROUGH_TURNS)(cells)
+            trainer.record(self.lasso.objective(cells, codes, options.alpha))
+            rebuilt = codes @ atoms
+            misses = cells.masked(cells.features - rebuilt)
+            memory = _MEMORY + (1 - _MEMORY) * 0.9 * fraction  # it ends on a mean over many batches
+            usage = torch.addmm(usage, codes.T, codes, beta=memory)
+            wanted = torch.addmm(wanted, codes.T, rebuilt + misses, beta=memory)
+            # All atoms move at once, each by a step that bounds the others' pull.
+            rates = moves / (usage.abs().sum(1, keepdim=True) + 1e-12)
+            for _ in range(_ATOM_TURNS):
+                atoms = normalize(atoms + rates * (wanted - usage @ atoms))
+            if fraction < 0.7 and len(idle := ((usage.diagonal()[:, None] == 0) * moves).nonzero()[:size, 0]):
+                worst = misses[misses.square().sum(1).topk(len(idle)).indices]
+                atoms[idle] = normalize(worst + 1e-3 * atoms[idle])
+        return atoms
+
+    def _drawn(self, examples: Examples, count: int) -> Tensor:
+        """Atoms like random rows. The noise parts those of rows that are the same."""
+        rows = normalize(examples.cells(torch.randint(len(examples), (count,))).features)
+        return normalize(rows + 0.3 * normalize(torch.randn_like(rows)))
+
+    def _take(self, atoms: Tensor, trainer: Trainer) -> None:
+        cells = trainer.examples.sample(_TUNING_ROWS).cells()
+        self.lasso.tune(atoms, self.options.alpha, cells)
+        if not self.encode(cells).any():
+            raise TrainingFailed(
+                f"With alpha={self.options.alpha:g} every code is zero, so nothing was stored; "
+                "train again with a lower alpha."
+            )
+
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        """The atoms go as far as the old rows' codes allow. The least used may be handed to a new group."""
+        assert isinstance(anchor.earlier, SparseCoding)
+        old = anchor.widened(anchor.earlier.atoms)
+        settled = self._learned(trainer, trainer.examples, old)
+        tried = [normalize(old.lerp(settled, step)) for step in STEPS]
+        for share in _HANDED_OVER if anchor.has_news else ():
+            spare = (
+                anchor.steady.codes.square().sum(0).topk(math.ceil(share * len(old)), largest=False).indices
+            )
+            start = old.index_copy(0, spare, self._drawn(anchor.novel, len(spare)))
+            tried.append(
+                self._learned(trainer, anchor.novel, start, torch.zeros(len(old)).index_fill(0, spare, 1))
+            )
+        self.centres.inherit(anchor.earlier.centres)
+        trials = Trials(self, anchor)
+        for atoms in tried:
+            self._take(atoms, trainer)
+            trials.consider()
+        trials.keep_best()
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        codes = self.encode(cells := held_out.take(slice(1000)))
+        return {
+            "objective": self.lasso.objective(cells, codes, self.options.alpha),
+            "active_atoms": (codes != 0).float().sum(1).mean(),
+        }
