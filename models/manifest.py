@@ -16,6 +16,8 @@ FORMAT = 1
 WEIGHTS = "weights.safetensors"
 HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never served
 HELD_OUT_LABELS = "held-out-labels.json"  # {column: a label or null for each of those rows}, if any
+# A student that took its teacher's name keeps that teacher, to retrain it. Neither is ever served.
+TEACHER, TEACHER_WEIGHTS = "teacher.json", "teacher.safetensors"
 
 
 class _Record(BaseModel):
@@ -60,6 +62,15 @@ class Condition(_Record):
     values: tuple[str | bool | int | float, ...]
 
 
+class Ancestor(_Record):
+    """A model that another was made from, as it was then. It may no longer be stored."""
+
+    model: str  # NAME@VERSION, or a pretrained backbone's name or folder
+    method: str | None = None  # none for a backbone, and "int8" for what `quantize` made
+    created: datetime | None = None
+    fingerprint: str | None = None  # of its data, or a backbone's commit on the hub
+
+
 class Manifest(_Record):
     format: int = FORMAT
     name: str
@@ -75,6 +86,7 @@ class Manifest(_Record):
     fingerprint: str
     parent: int | None = None  # the version that was promoted when this one was trained
     source: str | None = None  # the model it was made from, as NAME@VERSION
+    lineage: tuple[Ancestor, ...] = ()  # that model, then the one that it was made from, and so on
     job: str | None = None
 
     data_schema: Schema = Field(alias="schema")
@@ -82,11 +94,21 @@ class Manifest(_Record):
     graphs: dict[str, Graph]
     condition: Condition | None = None
     targets: tuple[Target, ...] = ()
+    cost: int = 0  # multiply-adds in dense layers and convolutions, to encode a row
     metrics: dict[str, Any]
 
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @property
+    def descent(self) -> tuple[Ancestor, ...]:
+        """The lineage of a model that is made from this one."""
+        method = "int8" if "int8" in self.metrics else self.method
+        own = Ancestor(
+            model=self.reference, method=method, created=self.created, fingerprint=self.fingerprint
+        )
+        return own, *self.lineage
 
     @classmethod
     def parse(cls, content: bytes, reference: str) -> "Manifest":

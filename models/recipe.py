@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from ..api.errors import InvalidOption
 from .readers.options import ReadOptions
@@ -18,7 +18,11 @@ class Recipe(ReadOptions):
         default=None, description="The method. The default serves every operation; a retrain keeps its own."
     )
     options: dict[str, Any] = Field(default={}, description="The method's options, such as latent=16.")
-    source: str | None = Field(default=None, alias="from", description="The stored model to learn from.")
+    source: str | None = Field(
+        default=None,
+        alias="from",
+        description="The stored model to learn from; for pretrained, the backbone.",
+    )
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
     time_limit: float | None = Field(
         default=None, gt=0, allow_inf_nan=False, description="Seconds for the fit, whose schedule adapts."
@@ -28,6 +32,24 @@ class Recipe(ReadOptions):
         default="auto", description="Whether to serve the new version; auto does if it passes the gate."
     )
     fresh: bool = Field(default=False, description="Inherit nothing from the promoted version.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled_one_way(cls, given: Any) -> Any:
+        """A backbone is an option, however it was named, so `source` is only ever a stored model."""
+        if not isinstance(given, Mapping) or not isinstance(options := given.get("options", {}), Mapping):
+            return given
+        if isinstance(columns := options.get("privileged"), list | tuple):
+            given = {**given, "options": {**options, "privileged": ",".join(map(str, columns))}}
+        if given.get("method") != "pretrained":
+            return given
+        keys = ("from", "source")
+        named = [name for name in (*map(given.get, keys), options.get("backbone")) if name is not None]
+        names = set(map(str, named))
+        if len(names) > 1:
+            raise ValueError("--from and the option backbone name different backbones; give only one")
+        rest = {key: value for key, value in given.items() if key not in keys}
+        return rest | {"options": {**options, "backbone": names.pop()}} if names else given
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:

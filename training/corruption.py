@@ -12,7 +12,6 @@ import numpy as np
 
 from ..api.errors import quoted
 from ..models.schema import Schema
-from ..models.schema.column import UNKNOWN
 
 _MOST_ROWS = 1000
 _MORE_BLANKS = 0.4  # of a column's cells
@@ -56,18 +55,6 @@ def is_off_the_scale(schema: Schema, old: np.ndarray, new: np.ndarray) -> bool:
         np.median(np.abs(after - before.mean())) > _OFF_THE_SCALE * before.std() > 0
         for before, after in moved
     )
-
-
-def translated(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
-    """`rows` as `other` encodes them: it has the same columns, but perhaps other vocabularies."""
-    if schema.kind == "image" or other.kind == "image":
-        return rows
-    rows = rows.copy()
-    for cells, column, target in zip(rows.T, schema.columns, other.columns, strict=True):
-        if column.kind == "category" and column.values != target.values:
-            indices = np.array([target.codes.get(value, UNKNOWN) for value in column.values])
-            cells[cells >= 0] = indices[cells[cells >= 0].astype(np.intp)]
-    return rows
 
 
 def _measures(schema: Schema, old: np.ndarray, new: np.ndarray) -> Iterator[_Measure]:

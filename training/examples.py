@@ -13,13 +13,13 @@ from ..api.errors import InvalidInput
 from ..reports.agreement import UNLABELLED
 from .kinds import Cells, Codes, DataKind
 
-_FEWEST_ROWS = 5
+FEWEST_ROWS = 5
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 5000
 _SPLIT_SEED = 0x1A7E_7127  # not 0: made-up data drawn with the same seed would be split by its values
 _CHUNK_CELLS = 2**20
 _SAMPLE_CELLS = 2**24
-_BY_ROW = ("inputs", "classes", "labels", "source_codes")
+_BY_ROW = ("inputs", "classes", "labels", "source_codes", "privileged")
 
 
 class Batch(NamedTuple):
@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     labels: Tensor  # (rows, targets)
     places: Tensor  # (rows,), among the examples
     fraction: float  # how much of the schedule has passed
+    privileged: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Examples:
     classes: Tensor  # (rows,), an index into the condition's values, or UNLABELLED
     labels: Tensor  # (rows, targets), as `Targets` takes them
     source_codes: Tensor | None = None  # (rows, width) in a chain, whose source then runs only once
+    privileged: Tensor | None = None  # (rows, width): features that only a teacher sees
+    is_borrowed: bool = False  # whether `kind` is another model's, which keeps the scaling that it has
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
 
     @classmethod
@@ -53,6 +56,8 @@ class Examples:
 
     def with_fitted_kind(self) -> "Examples":
         """These rows, once their kind has learned its scaling from them."""
+        if self.is_borrowed:
+            return self
         if not isinstance(self.kind, Codes):
             self.kind.fit(self.inputs)
             return self
@@ -74,7 +79,8 @@ class Examples:
 
     def batch(self, index: Tensor, fraction: float = 0.0) -> Batch:
         classes, labels = self.classes[index].to(self.device), self.labels[index].to(self.device)
-        return Batch(self.cells(index), classes, labels, index, fraction)
+        privileged = None if self.privileged is None else self.privileged[index].to(self.device)
+        return Batch(self.cells(index), classes, labels, index, fraction, privileged)
 
     def batches(self, size: int) -> Iterator[Batch]:
         """Random batches without end, for a loss that needs other rows than the loop's."""
@@ -113,8 +119,8 @@ def split(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     The split ignores the seed and survives appended rows, so that when the gate compares two versions
     on one's held-out rows, the other has seldom trained on them.
     """
-    if rows < _FEWEST_ROWS:
-        raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {_FEWEST_ROWS}.")
+    if rows < FEWEST_ROWS:
+        raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {FEWEST_ROWS}.")
     most = min(_MOST_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
     held = min(most, max(1, round(rows * _HELD_OUT_SHARE)))
     order = np.random.default_rng(_SPLIT_SEED).random(rows).argsort()

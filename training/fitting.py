@@ -1,6 +1,7 @@
 """From a data set to a fitted network and its held-out metrics. Nothing here touches a store."""
 
 import time
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,22 +9,27 @@ import numpy as np
 import torch
 
 from ..api.errors import InvalidOption
+from ..models.backbones import affordable
 from ..models.manifest import Condition
 from ..models.readers import Dataset
 from ..models.recipe import Recipe
 from .checkpoints import Checkpoints
+from .costs import count_cost
 from .devices import pick_device, seeded, threads
 from .examples import Examples
 from .heads.fitting import fit_heads
-from .labels import condition_on
-from .lessons import Lessons
+from .hub.encoder import backbone_in
 from .loop import Trainer
 from .methods import METHODS, Method
 from .methods.base import NeuralMethod, Setting
+from .methods.lupi import LUPI
+from .methods.on_encoder import OnEncoder
 from .metrics import measure, measure_copies
 from .network import Network
+from .preparing import Prepared, prepare
 from .progress import Progress
 from .ranks import ALONE, Ranks
+from .rationing import HEADS
 from .retraining.anchor import Anchor, Parent
 from .retraining.inheritance import inherit_scaling, inherit_weights
 from .retraining.tether import Tether
@@ -31,17 +37,20 @@ from .teacher import Teacher
 
 _PARALLEL_CELLS = 2_000_000
 _PARALLEL_WEIGHTS = 100_000
+_ANCHOR_SECONDS = 8  # for a retrain's questions to the earlier version's own backbone
 
 
 @dataclass(frozen=True)
 class Fit:
     network: Network  # on the CPU
     condition: Condition | None
+    kept: np.ndarray  # the indices of the training rows
     held_out: np.ndarray  # encoded rows, (rows, columns)
     held_out_labels: dict[str, np.ndarray]
     metrics: dict[str, Any]
     seconds: float  # the method's own fit
     device: str
+    cost: int = 0  # multiply-adds to encode a row
 
 
 def fit_network(
@@ -54,39 +63,22 @@ def fit_network(
     checkpoints: Checkpoints | None = None,
     ranks: Ranks = ALONE,
 ) -> Fit:
-    """`recipe` names its method and has checked options. `source` is a chain's start, or a teacher.
+    """`recipe` names its method and has checked options. `source` is the model that it is made from.
 
     With a `parent`, the network is a drop-in for that one. Only the leading rank's has heads and metrics.
     """
     sort, device = METHODS[recipe.method or ""], pick_device(recipe.device)
-    options: Any = sort.Options.model_validate(recipe.options)
     teacher = source if isinstance(source, Teacher) else None
-    if parent and not issubclass(sort, NeuralMethod):
+    if parent and not issubclass(sort, NeuralMethod | OnEncoder):
         device = torch.device("cpu")  # such a retrain is a few small trials
     progress.note(f"Training {recipe.method} on {device.type}.")
 
-    setting = sort.setting(dataset.schema, source if isinstance(source, Method) else None)
-    if sort.wants_labels(options):
-        lessons = Lessons.labelled(dataset, recipe, parent.network.method.targets.columns if parent else ())
-    else:
-        lessons = Lessons.unlabelled(dataset)
-    kind, kept, held = setting.kind, lessons.kept, lessons.held
-    condition, classes = None, None
-    if teacher:
-        condition = teacher.manifest.condition
-    elif (column := getattr(options, "condition", None)) is not None:
-        condition, classes = condition_on(
-            column, dataset.labels[column][kept], parent.classes if parent else ()
-        )
-    setting = setting._replace(classes=len(condition.values) if condition else 0, targets=lessons.targets)
-
     with seeded(recipe.seed, device), torch.no_grad():
+        ready = prepare(dataset, recipe, source, parent, device, progress, ranks)
         with threads(parallel=dataset.values.size > _PARALLEL_CELLS):
-            examples = Examples.of(kind, dataset.values[kept], classes, lessons.labels[kept])
-            if setting.source is None:  # an encoder keeps the scaling that it was trained with
-                examples = examples.with_fitted_kind()
-            options = sort.settle(options, examples, teacher)
-            method = _built(sort, options, setting, examples, parent)
+            examples = ready.examples.with_fitted_kind()
+            options = sort.settle(ready.options, examples, teacher)
+            method = _built(sort, options, ready.setting, examples, parent, teacher)
             network = Network(method)
 
         # By size and never by load, since the number of threads changes a sum's rounding.
@@ -94,38 +86,52 @@ def fit_network(
         with threads(parallel=dataset.values.size > _PARALLEL_CELLS or weights > _PARALLEL_WEIGHTS):
             trainer = Trainer(replace(examples, device=device), progress, recipe.time_limit, teacher)
             trainer.checkpoints, trainer.ranks = checkpoints, ranks
+            trainer.started -= ready.seconds
             seconds = _fit_method(method, trainer)
-            labels = {column: values[held] for column, values in dataset.labels.items()}
-            fit = Fit(network, condition, dataset.values[held], labels, {}, seconds, device.type)
+            kept, held_out = ready.lessons.kept, dataset.values[ready.lessons.held]
+            fit = Fit(
+                network, ready.condition, kept, held_out, ready.held_out_labels, {}, seconds, device.type
+            )
             if not ranks.leads:
                 return fit
-            progress.update("heads", 0.0, None)
-            held_out = Examples.of(kind, fit.held_out, labels=lessons.unseen_labels)
-            fit_heads(network, examples, held_out, trainer)
-            metrics = {"rows": len(kept), **measure(network, held_out, labels, trainer.curve)}
-            metrics |= measure_copies(network, dataset.schema, examples, held_out)
+            metrics = _finish(network, examples, ready, trainer)
+            metrics |= measure_copies(network, dataset.schema, examples, ready.held_out)
+            cost = _cost(method, examples)
     if method.anchor:
         _tell_of_new_clusters(method, method.anchor, progress)
         method.anchor = None
-    if method.decodes and metrics["loss"] >= metrics["baseline_loss"]:
-        progress.note("Warning: the model rebuilds held-out rows no better than each column's mean does.")
-    return replace(fit, metrics=metrics)
+    _warn(metrics, progress)
+    return replace(fit, metrics=metrics, cost=cost)
 
 
 def _built(
-    sort: type[Method], options: Any, setting: Setting, examples: Examples, parent: Parent | None
+    sort: type[Method],
+    options: Any,
+    setting: Setting,
+    examples: Examples,
+    parent: Parent | None,
+    teacher: Teacher | None,
 ) -> Method:
     """The method before its fit: new, or as `parent` left it."""
     slots = torch.arange(setting.kind.width)
-    if parent and setting.source is None:
-        slots = inherit_scaling(setting.kind, parent.network.method.kind)
+    if parent:
+        slots = inherit_scaling(
+            deepcopy(setting.kind) if examples.is_borrowed else setting.kind, parent.network.method.kind
+        )
     method = sort(options, setting)
-    method.targets.fit(examples.labels)
+    if teacher:
+        method.targets.load_state_dict(teacher.network.method.targets.state_dict())
+    else:
+        method.targets.fit(examples.labels)
     if parent is None:
         return method
     earlier = parent.network.method
     inherit_weights(method, earlier, slots, examples.kind.width)
-    method.anchor = Anchor.of(parent, examples, slots, options.clusters == earlier.options.clusters)
+    if teacher is None:  # a teacher holds the codes in place, and must be free to move them
+        method.targets.inherit(earlier.targets)
+        if backbone := backbone_in(earlier):
+            examples = examples.sample(max(32, affordable(backbone.cost, _ANCHOR_SECONDS)))
+        method.anchor = Anchor.of(parent, examples, slots, options.clusters == earlier.options.clusters)
     return method
 
 
@@ -146,6 +152,42 @@ def _fit_method(method: Method, trainer: Trainer) -> float:
     seconds = time.perf_counter() - trainer.started
     trainer.progress.update("fit", 1.0, trainer.curve[-1] if trainer.curve else None)
     return seconds
+
+
+def _finish(network: Network, examples: Examples, ready: Prepared, trainer: Trainer) -> dict[str, Any]:
+    """Fit the heads, and return the metrics."""
+    method, rows = network.method, len(examples)
+    trainer.progress.update("heads", 0.0, None)
+    if isinstance(method, OnEncoder) and not method.is_frozen and (backbone := backbone_in(method)):
+        seconds = min(HEADS, 0.2 * (trainer.time_limit or np.inf))
+        examples = examples.sample(max(16, affordable(backbone.cost, seconds)))  # its codes are all new
+    fit_heads(network, examples, ready.held_out, trainer)
+    if trainer.teacher and method.decodes:
+        network.table = (
+            trainer.teacher.network.table
+        )  # they read no codes, so they serve a student as they are
+    if isinstance(method, LUPI):
+        method.examine_teacher(ready.held_out)
+    return {"rows": rows, **measure(network, ready.held_out, ready.held_out_labels, trainer.curve)}
+
+
+def _cost(method: Method, examples: Examples) -> int:
+    if backbone := backbone_in(method):
+        return backbone.cost
+    with count_cost(method) as costs:
+        method.encode(method.kind.cells(examples.inputs[:1]))
+    return sum(costs)
+
+
+def _warn(metrics: dict[str, Any], progress: Progress) -> None:
+    if "loss" in metrics and metrics["loss"] >= metrics["baseline_loss"]:
+        progress.note("Warning: the model rebuilds held-out rows no better than each column's mean does.")
+    for column, own in metrics.get("predictions", {}).items():
+        is_idle = own["accuracy"] <= own["baseline"] if "accuracy" in own else own["rmse"] >= own["baseline"]
+        if is_idle and own["rows"] >= 20:
+            progress.note(
+                f"Warning: on held-out rows it predicts '{column}' no better than one fixed answer does."
+            )
 
 
 def _tell_of_new_clusters(method: Method, anchor: Anchor, progress: Progress) -> None:

@@ -14,7 +14,13 @@ from ..models.store import Store
 
 _DATA = Path("dataset")  # what messages call the file, in place of a path on the worker
 # Where each stage begins and ends within the whole job.
-_STAGES = {"fit": (0.05, 0.85), "heads": (0.85, 0.9), "export": (0.9, 0.99), "publish": (0.99, 0.99)}
+_STAGES = {
+    "encode": (0, 0.05),
+    "fit": (0.05, 0.85),
+    "heads": (0.85, 0.9),
+    "export": (0.9, 0.99),
+    "publish": (0.99, 0.99),
+}
 _INTERVAL = 0.1  # seconds between reports within a stage
 
 

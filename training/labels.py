@@ -10,6 +10,7 @@ from ..reports.agreement import MOST_CLASSES, UNLABELLED, classes_of
 
 _FEW_VALUES = 20  # whole numbers with no more values than this are classes
 _MOST_PREDICTED_CLASSES = 4096
+_FEWEST_REPEATS = 1.5  # rows for each class, on average
 _RARE_CLASS = 10  # rows
 _FEW_LABELS = 200
 
@@ -27,35 +28,56 @@ def condition_on(column: str, labels: np.ndarray, earlier: Sequence = ()) -> tup
 
 
 def targets_of(
-    labels: Mapping[str, np.ndarray], kinds: Mapping[str, str], earlier: Sequence[Target] = ()
+    labels: Mapping[str, np.ndarray],
+    kinds: Mapping[str, str],
+    earlier: Sequence[Target] = (),
+    *,
+    only_classes: bool = False,
 ) -> tuple[tuple[Target, ...], np.ndarray]:
     """What to predict, and the rows' labels `(rows, targets)` as `Targets` takes them.
 
     `kinds` are those that the user gave. An `earlier` version's targets keep their sort and their order.
     """
     before = {target.column: target for target in earlier}
-    targets, columns = [], []
+    targets = []
     for column, cells in labels.items():
         values, classes = classes_of(cells)
         if len(values) < 2:
+            found = f"only the value {quoted(values[0])}" if values else "no values"
             raise InvalidInput(
-                f"The label {quoted(column)} has {len(values)} distinct values, so there is nothing to "
-                "predict; give examples of at least two."
+                f"The label {quoted(column)} has {found}, so there is nothing to predict; give examples "
+                "of at least two classes or numbers."
             )
         old = before.get(column)
-        if not _has_classes(column, values, classes, kinds.get(column) or (old and _kind_of(old))):
+        kind = kinds.get(column) or (old and _kind_of(old))
+        if only_classes and kind is None and not any(type(value) is float for value in values):
+            kind = "category"
+        if not _has_classes(column, values, classes, kind):
+            if only_classes:
+                raise InvalidInput(
+                    f"The label {quoted(column)} is a number, and prototypes are of classes; use --method "
+                    f"transfer, or pass --kind {column}=category."
+                )
             targets.append(Target(column=column))
-            columns.append(np.append(np.array(values, float), np.nan)[classes])
             continue
         if old and (lost := [value for value in old.classes if value not in values]):
             raise InvalidInput(
                 f"The class {quoted(lost[0])} of {quoted(column)} has no examples, and callers expect its "
                 "probability; add some, or pass --fresh."
             )
-        ordered, classes = _after(old.classes if old else (), values, classes)
-        targets.append(Target(column=column, classes=ordered))
-        columns.append(np.where(classes == UNLABELLED, np.nan, classes))
-    return tuple(targets), np.stack(columns, 1)
+        targets.append(Target(column=column, classes=_after(old.classes if old else (), values, classes)[0]))
+    return tuple(targets), np.stack([encoded(target, labels[target.column]) for target in targets], 1)
+
+
+def encoded(target: Target, labels: np.ndarray) -> np.ndarray:
+    """A column's labels as `Targets` takes them. One that `target` could never predict counts as none."""
+    values, rows = classes_of(labels)
+    if target.classes:
+        places = {value: at for at, value in enumerate(target.classes)}
+        numbers = [places.get(value, np.nan) for value in values]
+    else:
+        numbers = [np.nan if isinstance(value, str) else value for value in values]
+    return np.array([*numbers, np.nan], float)[rows]
 
 
 def scarce_rows(targets: Sequence[Target], labels: np.ndarray) -> np.ndarray:
@@ -85,13 +107,20 @@ def _has_classes(column: str, values: list, classes: np.ndarray, kind: str | Non
     is_numeric = all(type(value) in (int, float) for value in values)
     if kind in ("number", "integer") and not is_numeric:
         raise InvalidInput(f"The label {quoted(column)} holds text, so it is no {kind}; leave out its kind.")
+    repeats = (classes != UNLABELLED).sum() / len(values)
     if kind is not None:
         has_classes = kind not in ("number", "integer")
     elif is_numeric and all(type(value) is int for value in values):
-        repeats = (classes != UNLABELLED).sum() / len(values)
         has_classes = len(values) <= _FEW_VALUES and (values[-1] - values[0] <= _FEW_VALUES or repeats >= 3)
     else:
         has_classes = not is_numeric
+        if has_classes and len(values) > _FEW_VALUES and repeats < _FEWEST_REPEATS:
+            raise InvalidInput(
+                f"Most rows have a {quoted(column)} of their own, as of an identifier or a date; predict a "
+                f"number or a coarser label, or pass --kind {column}=category if each is a class."
+            )
+    if not has_classes and not np.isfinite(np.array(values, float)).all():
+        raise InvalidInput(f"The label {quoted(column)} holds an infinite number; blank it or mend it.")
     if has_classes and len(values) > _MOST_PREDICTED_CLASSES:
         raise InvalidInput(
             f"The label {quoted(column)} has {len(values):,} classes, past the limit of "

@@ -53,7 +53,12 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
             "serve it as it is, or raise --max-error."
         )
     report = {"errors": errors, "speedup": _speedup(before, after, rows)}
-    facts = {"source": original.reference, "job": None, "created": datetime.now(UTC)}
+    facts = {
+        "source": original.reference,
+        "lineage": original.descent,
+        "job": None,
+        "created": datetime.now(UTC),
+    }
     return store.publish(
         original.model_copy(update=facts | {"metrics": original.metrics | {"int8": report}}), files
     )

@@ -1,35 +1,38 @@
 """One training run, from data to a stored version: plan, read, fit, export, check, publish, gate."""
 
-import io
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..api.errors import InvalidOption
 from ..api.names import checked_name
-from ..models.drift import BASELINE, Baseline
-from ..models.engine import Engine
-from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Manifest
+from ..models.backbones import check_backbone
+from ..models.manifest import Manifest
 from ..models.readers import Dataset
 from ..models.recipe import Recipe
-from ..models.runtime import Runtime
 from ..models.store import Store
-from . import parity, planning, weights
+from ..reports.held_out import held_out_rows
+from . import planning
+from .bundling import bundle
 from .checkpoints import Checkpoint, Checkpoints
 from .corruption import is_off_the_scale
 from .devices import pick_device
-from .examples import split
-from .export import export
-from .fitting import Fit, fit_network
-from .gate import held_out_rows, promote_if_fit
-from .labels import as_json
+from .fitting import fit_network
+from .gate import promote_if_fit
 from .methods import METHODS, Method
+from .privileged import without_privileged
 from .progress import Progress, TerminalProgress
-from .ranks import Ranks, Silence, join
+from .ranks import ALONE, Ranks, Silence, join
 from .retraining.anchor import Parent
+from .stored import Source, Stored
 from .teacher import Teacher
+from .weights import source_of
+
+_TEACHERS_SHARE = 0.6  # of a time limit, when a teacher is retrained before its student
+_COMPARED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -58,126 +61,157 @@ def run_training(
     progress: Progress | None = None,
     job: str | None = None,
     checkpoint: Checkpoint | None = None,
+    backbones: Collection[str] | None = None,
 ) -> Outcome:
     """Train the next version of `name`. Until it is whole and checked, the store is only read.
 
     A `job` publishes once: a second attempt finds the first one's version, and only gates it. With a
-    `checkpoint`, a long fit saves its state there now and then, and goes on from what it finds. Under
-    `torchrun`, the first rank publishes, and every rank returns its outcome.
+    `checkpoint`, a long fit saves its state there now and then, and goes on from what it finds. If
+    `backbones` are listed, `pretrained` takes no other. Under `torchrun`, the first rank publishes, and
+    every rank returns its outcome.
     """
     checked_name(name)
     ranks = join()
     manifest = None if job is None else store.made_by(job, name)
     if manifest is None:
         progress = progress or (TerminalProgress() if ranks.leads else Silence())
-        plan = _plan(data, name, recipe, store, progress)
-        fit = _fit(plan, store, progress, checkpoint, ranks)
-        if ranks.leads:
-            draft, files = _bundle(name, plan, fit, store, progress, job)
-            progress.update("publish", 1.0, None)  # the last chance to cancel
-            manifest = store.publish(draft, files)
+        parent = store.promotion(name).version
+        manifest = _Run(data, name, store, parent, progress, job, checkpoint, backbones, ranks).published(
+            recipe
+        )
     outcome = _gated(store, manifest).as_dict() if manifest and ranks.leads else None
     return Outcome(**json.loads(ranks.leaders_text(json.dumps(outcome))))
 
 
-class _Plan(NamedTuple):
-    recipe: Recipe  # completed
-    dataset: Dataset
+class _Draft(NamedTuple):
+    manifest: Manifest
+    files: dict[str, bytes]
+    source: Source | None
+
+
+@dataclass(frozen=True)
+class _Run:
+    data: Any
+    name: str
+    store: Store
     parent: int | None  # the version that is promoted
-    promoted: Manifest | None  # its manifest, unless the run is fresh
-    source: Manifest | None
+    progress: Progress
+    job: str | None
+    checkpoint: Checkpoint | None
+    backbones: Collection[str] | None
+    ranks: Ranks
 
+    def published(self, recipe: Recipe) -> Manifest | None:
+        """None on every rank but the first."""
+        is_first = self.parent is None or recipe.fresh
+        promoted = None if is_first else Stored.of(self.store, f"{self.name}@{self.parent}")
+        if promoted and (teacher := promoted.teacher()):
+            if recipe.method in (None, "distill") and recipe.source in (None, self.name):
+                return self._retaught(recipe, promoted, teacher)
+            if recipe.method == teacher.manifest.method != "distill":
+                promoted = teacher  # back to the large model, as its drop-in
+        draft = self._draft(recipe, promoted)
+        if draft is None:
+            return None
+        self.progress.update("publish", 1.0, None)  # the last chance to cancel
+        return self._publish(draft, self.job)
 
-def _plan(data: Any, name: str, recipe: Recipe, store: Store, progress: Progress) -> _Plan:
-    parent = store.promotion(name).version
-    promoted = None if parent is None or recipe.fresh else store.manifest(f"{name}@{parent}")
-    recipe = planning.completed(recipe, promoted)
-    recipe = recipe.model_copy(update={"device": pick_device(recipe.device).type})
-    source = None if recipe.source is None else store.manifest(recipe.source)
-    dataset = planning.read(data, recipe, promoted, source)
-    progress.note(dataset.describe())
-    if dataset.schema.kind not in METHODS[recipe.method or ""].data:
-        raise InvalidOption(
-            f"The method '{recipe.method}' cannot learn from {dataset.schema.kind}s; use another."
+    def _retaught(self, recipe: Recipe, student: Stored, teacher: Stored) -> Manifest | None:
+        """Retrain the teacher whose name `student` took, and distil it again. Options are the student's."""
+        planning.completed(recipe, student.manifest)  # a bad option is refused before either fit
+        self.progress.note(f"Retraining the teacher, {teacher.manifest.method}, to distil it again.")
+        first, second = (
+            recipe.time_limit and share * recipe.time_limit
+            for share in (_TEACHERS_SHARE, 1 - _TEACHERS_SHARE)
         )
-    return _Plan(recipe, dataset, parent, promoted, source)
+        plain = {"method": None, "options": {}, "source": None, "promote": "never", "time_limit": first}
+        taught = self._draft(recipe.model_copy(update=plain), teacher)
+        if taught is None:
+            return None
+        source = Source(Stored(taught.manifest, taught.files.__getitem__))
+        alone = replace(self, checkpoint=None, ranks=ALONE)  # no other rank has the teacher's heads
+        learned = alone._draft(recipe.model_copy(update={"time_limit": second}), student, source)
+        assert learned is not None
+        self.progress.update("publish", 1.0, None)
+        stored = self._publish(taught, self.job and f"{self.job}-teacher")
+        self.store.record_verdict(stored, False, "It was retrained to teach the next version.")
+        source = Source(Stored(stored, taught.files.__getitem__))
+        return self._publish(learned._replace(source=source), self.job)
 
+    def _draft(self, asked: Recipe, promoted: Stored | None, source: Source | None = None) -> _Draft | None:
+        before = promoted.manifest if promoted else None
+        recipe = planning.completed(asked, before)
+        recipe = recipe.model_copy(update={"device": pick_device(recipe.device).type})
+        if self.backbones is not None:
+            check_backbone(recipe.method, recipe.options, self.backbones)
+        source = source or Source.find(self.store, recipe, promoted, is_inherited=asked.source is None)
+        dataset = planning.read(self.data, recipe, before, source.stored.manifest if source else None)
+        self.progress.note(dataset.describe())
 
-def _fit(plan: _Plan, store: Store, progress: Progress, checkpoint: Checkpoint | None, ranks: Ranks) -> Fit:
-    recipe, dataset, source = plan.recipe, plan.dataset, plan.source
-    run = f"{dataset.fingerprint} {plan.parent} {source and source.reference} {recipe.model_dump_json()}"
-    if ranks.leaders_text(run) != run:
-        raise InvalidOption(
-            f"Rank {ranks.own} has other data, settings or stored versions than rank 0; "
-            "give every machine the same file, flags and store."
+        made_from = source and source.stored.manifest.reference
+        run = f"{dataset.fingerprint} {self.parent} {made_from} {recipe.model_dump_json()}"
+        if self.ranks.leaders_text(run) != run:
+            raise InvalidOption(
+                f"Rank {self.ranks.own} has other data, settings or stored versions than rank 0; "
+                "give every machine the same file, flags and store."
+            )
+        learns_from = source.opened(METHODS[recipe.method or ""]) if source else None
+        parent = None
+        if promoted:  # a student's held-out rows stand in for those of the teacher inside it
+            held_out = held_out_rows(self.store, self.store.manifest(f"{self.name}@{self.parent}"))
+            parent = _parent(promoted, held_out, recipe, dataset, learns_from)
+        takes_the_name = (
+            isinstance(learns_from, Teacher) and source and source.stored.manifest.name == self.name
         )
-    learns_from = source and _opened(store, source, METHODS[recipe.method or ""])
-    parent = plan.promoted and _parent(store, plan.promoted, plan, learns_from)
-    if plan.parent is not None:
-        progress.note(
-            f"Starting from version {plan.parent}, whose codes and cluster numbers will be kept."
-            if parent
-            else f"Starting over: callers of version {plan.parent} would see other codes and cluster numbers."
+        if self.parent is not None:
+            self.progress.note(
+                f"Starting from version {self.parent}, whose codes and cluster numbers will be kept."
+                if parent or takes_the_name
+                else f"Starting over: callers of version {self.parent} would see other codes and clusters."
+            )
+        checkpoints = None if self.checkpoint is None else Checkpoints(self.checkpoint, run)
+        fit = fit_network(
+            dataset,
+            recipe,
+            self.progress,
+            learns_from,
+            parent=parent,
+            checkpoints=checkpoints,
+            ranks=self.ranks,
         )
-    checkpoints = None if checkpoint is None else Checkpoints(checkpoint, run)
-    return fit_network(
-        dataset, recipe, progress, learns_from, parent=parent, checkpoints=checkpoints, ranks=ranks
-    )
+        if not self.ranks.leads:
+            return None
+        self.progress.update("export", 0.0, None)
+        return _Draft(
+            *bundle(self.name, recipe, without_privileged(dataset, recipe), fit, self.store), source
+        )
+
+    def _publish(self, draft: _Draft, job: str | None) -> Manifest:
+        manifest, files, source = draft
+        place: dict[str, Any] = {"parent": self.parent, "job": job}
+        if source:
+            place |= {"source": source.lineage[0].model, "lineage": source.lineage}
+            if manifest.method == "distill" and source.stored.manifest.name == self.name:
+                files = files | source.stored.as_teachers_files()
+        return self.store.publish(manifest.model_copy(update=place), files)
 
 
-def _parent(store: Store, promoted: Manifest, plan: _Plan, source: Method | Teacher | None) -> Parent | None:
+def _parent(
+    promoted: Stored, held_out: np.ndarray, recipe: Recipe, dataset: Dataset, source: Method | Teacher | None
+) -> Parent | None:
     """The promoted version, if the new one can be a drop-in for it."""
-    if not planning.can_follow(promoted, plan.recipe, plan.dataset.schema):
+    manifest = promoted.manifest
+    if not planning.can_follow(manifest, recipe, dataset.schema):
         return None
-    network = weights.load(store, promoted)
-    earlier = network.method
-    if isinstance(source, Method) and source.code_size != (
-        earlier.source.code_size if earlier.source else earlier.kind.width
-    ):
+    network = promoted.network()
+    if isinstance(source, Method) and source.code_size != (source_of(network.method) or source).code_size:
         return None
-    if isinstance(source, Teacher) and source.sizes()["latent"] != earlier.code_size:
+    if isinstance(source, Teacher) and source.sizes()["latent"] != network.method.code_size:
         return None
-    held_out, values = held_out_rows(store, promoted), plan.dataset.values
-    if is_off_the_scale(plan.dataset.schema, held_out, values[split(*values.shape)[1]]):
+    values = dataset.values
+    if is_off_the_scale(dataset.schema, held_out, values[:: 1 + len(values) // _COMPARED_ROWS]):
         return None  # the gate will say why; meanwhile the version should be sound in its own units
-    return Parent(network, held_out, promoted.condition.values if promoted.condition else ())
-
-
-def _bundle(
-    name: str, plan: _Plan, fit: Fit, store: Store, progress: Progress, job: str | None
-) -> tuple[Manifest, dict[str, bytes]]:
-    recipe, dataset = plan.recipe, plan.dataset
-    progress.update("export", 0.0, None)
-    graphs = export(fit.network)
-    probe = np.concatenate([fit.held_out[: parity.ROWS], dataset.values[: parity.ROWS]])[: parity.ROWS]
-    parity.check_parity(fit.network, graphs, probe.astype(dataset.schema.dtype))
-
-    held_out = io.BytesIO()
-    np.save(held_out, fit.held_out, allow_pickle=False)
-    files = {f"{graph}.onnx": content for graph, (_, content) in graphs.items()}
-    draft = Manifest(
-        name=name,
-        method=recipe.method or "",
-        options=fit.network.method.options.model_dump(),
-        seed=recipe.seed,
-        recipe=recipe.model_copy(update={"device": fit.device}),
-        fingerprint=dataset.fingerprint,
-        parent=plan.parent,
-        source=plan.source.reference if plan.source else None,
-        job=job,
-        schema=dataset.schema,
-        operations=fit.network.method.served,
-        graphs={graph: layout for graph, (layout, _) in graphs.items()},
-        condition=fit.condition,
-        targets=fit.network.method.targets.columns,
-        metrics={**fit.metrics, "fit_seconds": round(fit.seconds, 4)},
-    )
-    baseline = Baseline.of(Engine(store, draft, Runtime("cpu"), files), dataset.values)
-    files[BASELINE] = baseline.model_dump_json().encode()
-    if fit.held_out_labels:
-        spelled = {column: as_json(cells) for column, cells in fit.held_out_labels.items()}
-        files[HELD_OUT_LABELS] = json.dumps(spelled).encode()
-    return draft, {**files, WEIGHTS: weights.save(fit.network), HELD_OUT: held_out.getvalue()}
+    return Parent(network, held_out, manifest.condition.values if manifest.condition else ())
 
 
 def _gated(store: Store, manifest: Manifest) -> Outcome:
@@ -195,9 +229,3 @@ def _gated(store: Store, manifest: Manifest) -> Outcome:
         metrics=manifest.metrics,
         columns=manifest.summary()["columns"],
     )
-
-
-def _opened(store: Store, source: Manifest, method: type[Method]) -> Method | Teacher:
-    if method.uses_source == "as teacher":
-        return Teacher(Engine(store, source, Runtime("cpu")))
-    return weights.load(store, source).method

@@ -1,73 +1,97 @@
-"""A stored model as a source of lessons. Only its ONNX graphs are used, so any method can teach."""
+"""A trained model as a source of lessons. Only its answers are used, so any method can teach."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..api.operations import GenerateOptions
-from ..models.engine import Engine
-from ..models.schema import Rows
-from .examples import Examples
+from ..models.manifest import Condition
+from . import noise
+from .augment import view
+from .examples import UNLABELLED, Examples
+from .kinds import Cells, DataKind
+from .kinds.chains import root_kind, seen_by
 
-_HIDDEN_SHARE = 0.05
-_MOST_CELLS = 2**24
+if TYPE_CHECKING:
+    from .network import Network
+
+_MOST_BYTES = 2**27  # of the rows that are made
+_ROWS_AT_ONCE = 512
+_NOISE = 0.4  # the strongest, as a deviation or a share of cells
 
 
+@dataclass(frozen=True)
 class Teacher:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.manifest = engine.manifest
+    network: "Network"  # on the CPU
+    condition: Condition | None = None
+    cost: int = 0  # multiply-adds to encode a row
+
+    @property
+    def kind(self) -> DataKind:
+        return root_kind(self.network.method.kind)
 
     def sizes(self) -> dict[str, int]:
         """The options that a drop-in must share with it."""
-        outputs = (*self.manifest.graphs["encode"].outputs, *self.manifest.graphs["cluster"].outputs)
-        shapes = {tensor.name: tensor.shape for tensor in outputs}
-        return {"latent": shapes["codes"][0], "clusters": shapes["memberships"][0]}
+        return {"latent": self.network.method.code_size, "clusters": self.network.method.cluster_count}
 
-    def answers(self, examples: Examples) -> dict[str, Tensor]:
-        """The fields of `encode` and `cluster` for each row."""
-        inputs = examples.inputs.to(examples.kind.dtype).numpy()
-        fields = {}
-        for graph in ("encode", "cluster"):
-            fields |= self.engine.infer(
-                graph, [out.name for out in self.manifest.graphs[graph].outputs], inputs
-            )
-        return {name: torch.from_numpy(values) for name, values in fields.items()}
+    def answers(self, cells: Cells, decoded: bool = False) -> dict[str, Tensor]:
+        """The `codes`, the fields of `cluster`, and any `scores`. `decoded` adds two sorts of rows."""
+        method = self.network.method
+        cells = seen_by(method.kind, cells)
+        codes = method.encode(cells)
+        fields = {"codes": codes, **method.cluster(cells, codes)}
+        if method.targets.columns:
+            fields["scores"] = method.scores(cells, codes)
+        if decoded:
+            rebuilt = method.rebuild(cells, codes)
+            fields["rebuilt"] = method.kind.outputs(rebuilt)
+            if self.kind.shape is None:
+                fields["cleaned"] = method.kind.outputs(method.denoise(cells, rebuilt))
+        return fields
 
-    def decode(self, codes: Tensor) -> Tensor:
-        return self._generate(GenerateOptions(), codes=codes.cpu().numpy())
+    def generated(self, classes: Tensor) -> Tensor:
+        """A row of each of `classes`, `(rows,)`."""
+        shape = self.network.layouts()["generate"]["noise"][1]
+        batches = (
+            self.network.generate(torch.randn(len(own), *shape), own if self.condition else None)
+            for own in classes.split(_ROWS_AT_ONCE)
+        )
+        return torch.cat([fields["outputs"] for fields in batches])
 
-    def extended(self, examples: Examples, count: int) -> Examples:
-        """`examples` and `count` rows like them. Some cells of a table's are gaps, to teach those too."""
-        count = min(count, _MOST_CELLS // examples.kind.columns)
-        if count <= 0:
-            return examples
-        given = examples.inputs.to(examples.kind.dtype)
-        made = self._generate(GenerateOptions(count=count, seed=_seed()), like=Rows(given.numpy(), "nested"))
-        # A teacher's rows are smoother than real ones, so half of the cells stay as they were given.
-        made = torch.where(torch.rand(made.shape) < 0.5, made, given[torch.arange(count) % len(given)])
-        if examples.kind.shape is None:
-            made[torch.rand(made.shape) < _HIDDEN_SHARE] = torch.nan
-        inputs = torch.cat([given, made])
-        return replace(Examples.of(examples.kind, inputs), device=examples.device)
+    def extended(self, examples: Examples, count: int, flips: str) -> Examples:
+        """`examples` and `count` more: changed copies, and if the teacher decodes, spoiled and new rows."""
+        count = min(count, _MOST_BYTES // examples.inputs[:1].nbytes)
+        rows, made, sorts = [examples.inputs], 0, self._made(examples, flips)
+        while made < count:
+            more = next(sorts)[: count - made]
+            rows.append((more if examples.inputs.is_floating_point() else more.round()).to(rows[0].dtype))
+            made += len(more)
+        return replace(Examples.of(examples.kind, torch.cat(rows)), device=examples.device)
 
-    def labelled_codes(self, count: int) -> tuple[Tensor, Tensor]:
-        """The codes and classes of about `count` generated rows, as many of each class."""
-        assert self.manifest.condition is not None
-        values = self.manifest.condition.values
-        each = max(50, count // len(values))
-        rows = [
-            self._generate(GenerateOptions(count=each, seed=_seed(), condition=value)) for value in values
-        ]
-        codes = [self.engine.infer("encode", ["codes"], own.numpy())["codes"] for own in rows]
-        return torch.from_numpy(np.concatenate(codes)), torch.arange(len(values)).repeat_interleave(each)
+    def _made(self, examples: Examples, flips: str) -> Iterator[Tensor]:
+        """Encoded rows without end, of each sort in turn."""
+        kind, decodes = self.kind, self.network.method.decodes
+        size = min(_ROWS_AT_ONCE, examples.spans()[0].stop)
 
-    def _generate(self, options: GenerateOptions, like: Rows | None = None, codes: object = None) -> Tensor:
-        chunks = self.engine.generate(options, like and [like], codes)
-        return torch.from_numpy(np.concatenate([chunk.fields["outputs"] for chunk in chunks]))
+        def drawn() -> Cells:
+            return kind.cells(examples.inputs[torch.randint(len(examples), (size,))], examples.has_gaps)
 
+        def written(cells: Cells) -> Tensor:
+            rows = kind.outputs(kind.as_prediction(cells.features))
+            if kind.shape or cells.given is None:
+                return rows
+            # Each column's gaps are those of any one of its features.
+            columns = kind.spread(torch.arange(kind.columns)[None])[0]
+            gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.given == 0)
+            return rows.masked_fill(gaps, torch.nan)
 
-def _seed() -> int:
-    return int(torch.randint(2**62, ()))
+        while True:
+            strength = _NOISE * torch.rand(size, 1)
+            yield from (written(view(kind, drawn(), own, flips)) for own in (0.3, 0.6))
+            if decodes or not kind.shape:
+                yield written(noise.gaussian(kind, drawn(), strength))
+                yield written(noise.masking(kind, drawn(), strength))
+            if decodes:
+                yield self.generated(torch.full((size,), UNLABELLED))

@@ -56,13 +56,15 @@ def _show(store: Store, arguments: Namespace) -> None:
         print_json(about)
         return
     schema = about["schema"]
-    facts = {
-        key: about[key] for key in ("method", "operations", "versions", "parent", "source", "job", "seed")
-    }
+    facts = {key: about[key] for key in ("method", "operations", "versions", "parent", "job", "seed")}
     sections = {
         f"{about['name']}@{about['version']}, {'promoted' if about['promoted'] else 'not promoted'}": [
             *((key, value) for key, value in facts.items() if value is not None),
             ("trained", _minute(about["created"])),
+        ],
+        "Made from": [
+            (link["model"], link["method"] or "backbone", _minute(link["created"]) if link["created"] else "")
+            for link in about["lineage"]
         ],
         "Options": list(about["options"].items()),
         "Images": [(key.replace("_", " "), schema[key]) for key in ("shape", "pixel_range") if key in schema],
@@ -70,6 +72,7 @@ def _show(store: Store, arguments: Namespace) -> None:
             (column["name"], column["kind"], f"{column['missing']:.1%} missing" if column["missing"] else "")
             for column in schema.get("columns", ())
         ],
+        "Predicts": [(target["column"], target["classes"] or "a number") for target in about["targets"]],
         "Left out": [(column["name"], column["reason"]) for column in schema.get("left_out", ())],
         "Metrics, on held-out rows": list(scalars(about["metrics"])),
     }

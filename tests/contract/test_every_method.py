@@ -16,6 +16,7 @@ from latentry.models import Store
 from latentry.models.catalogue import catalogue
 from latentry.training import restore, train
 from support import messages, samples
+from support.backbones import tiny_backbone
 from support.service import running_service
 
 METHODS = catalogue()["methods"]
@@ -33,7 +34,8 @@ ON_ROWS = {
     "denoise": {},
     "predict": {},
 }
-SOURCES = {"distill": "pca", "tangent-classifier": "contractive-ae"}  # of other derived methods, it is ae
+# What a derived method is made from. For any other that needs a source, it is ae.
+SOURCES = {"distill": "pca", "transfer": "ae", "tangent-classifier": "contractive-ae"}
 
 
 def data_of(kind):
@@ -60,6 +62,7 @@ def labelled(kind, folder):
         file := Path(folder).with_name("digits.npz"),
         images=data_of(kind)[0],
         labels=load_digits().target[:500],
+        hint=load_digits().target[:500] // 2,
     )
     return file, "labels"
 
@@ -69,10 +72,17 @@ def trained(store, method, kind):
     if not store.versions(name):
         options = {"epochs": 40} if "epochs" in entry["options"]["properties"] else {}
         data = data_of(kind)[0]
-        if entry["needs_source"]:
+        if entry["needs_source"] or method in SOURCES:
             options["source"] = trained(store, SOURCES.get(method, "ae"), kind)
         if entry["uses_labels"] == "always":
             data, options["label"] = labelled(kind, store.objects.location)
+        if method == "pretrained":
+            options["source"] = tiny_backbone(Path(store.objects.location).with_name("backbone"))
+        if method == "distill":
+            options |= {"generated": 4000, "epochs": 15}
+        if method == "lupi":
+            options["privileged"] = "hint"
+            data = data.assign(hint=data.region.str.upper()) if kind == "table" else data
         train(data, name, method=method, store=store, **options)
     return name
 

@@ -1,15 +1,16 @@
 """Every registered method retrains as a drop-in, whether or not it has code of its own for that."""
 
+from copy import deepcopy
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from latentry.models import Store
-from latentry.training import train
+from latentry.reports.agreement import cosine
 from latentry.training.export import export
 from latentry.training.methods import METHODS, Method
 from latentry.training.parity import check_parity
-from latentry.training.stability import cosine
 from latentry.training.teacher import Teacher
 from support.versions import Version
 
@@ -28,13 +29,15 @@ def table(groups, count, seed):
 BEFORE, AFTER = table([0, 1, 2], 600, 1), table([0, 1, 2, 3], 800, 2)
 
 
-@pytest.fixture(scope="module")
-def teachers(tmp_path_factory):
-    store = Store(tmp_path_factory.mktemp("teachers"))
-    for rows in (BEFORE, AFTER):
-        outcome = train(rows, "teacher", method="pca", clusters=3, store=store)
-        assert outcome.promoted, outcome.reason
-    return [Teacher(store.load(f"teacher@{version}").engine) for version in (1, 2)]
+SOURCES = {"distill": "pca", "tangent-classifier": "contractive-ae"}  # of other derived methods, it is ae
+
+
+@cache
+def sources(method):
+    """Two versions of the model that a derived one is made from, which is retrained first."""
+    options = {"epochs": 40} if "epochs" in METHODS[method].Options.model_fields else {}
+    old = Version(BEFORE, method, clusters=3, **options)
+    return old, old.then(AFTER)
 
 
 @pytest.fixture(
@@ -48,20 +51,24 @@ def teachers(tmp_path_factory):
 def versions(request):
     """The first knows three groups. The second is trained on other rows, among which is a fourth."""
     method = METHODS[request.param]
+    made_from = (
+        sources(SOURCES.get(request.param, "ae")) if request.param in SOURCES or method.needs_source else ()
+    )
     if method.uses_source == "as teacher":
-        first, second = request.getfixturevalue("teachers")
-        old = Version(BEFORE, request.param, teacher=first, epochs=5)
+        first, second = (Teacher(version.fit.network) for version in made_from)
+        old = Version(BEFORE, request.param, teacher=first, epochs=5, generated=7500)
         return old, old.then(AFTER, teacher=second, clusters="auto")
     options = {"epochs": 40} if "epochs" in method.Options.model_fields else {}
     before, after = BEFORE, AFTER
     if method.uses_labels == "always":
         before, after = (rows.assign(outcome=rows.kind) for rows in (before, after))
         options["label"] = ["outcome"]
-    if method.needs_source:
-        sort = "contractive-ae" if request.param == "tangent-classifier" else "ae"
-        options["teacher"] = Version(BEFORE, sort, clusters=3, epochs=40).method
-    old = Version(before, request.param, clusters=3, **options)
-    return old, old.then(after, teacher=options.get("teacher"))
+    if "privileged" in method.Options.model_fields:
+        before, after = (rows.assign(hint=rows.x0 + rows.x1) for rows in (before, after))
+        options["privileged"] = "hint"
+    first, second = [deepcopy(version.method) for version in made_from] or (None, None)
+    old = Version(before, request.param, clusters=3, teacher=first, **options)
+    return old, old.then(after, teacher=second)
 
 
 def need_a_decoder(versions):

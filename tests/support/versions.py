@@ -5,6 +5,7 @@ import pandas as pd
 from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.fitting import fit_network
+from latentry.training.privileged import privileged_columns
 from latentry.training.ranks import Silence
 from latentry.training.retraining.anchor import Parent
 
@@ -16,7 +17,8 @@ class Version:
             [options["condition"]] if options.get("condition") else list(label or (old.label if old else ()))
         )
         recipe = Recipe(method=method, options=options, seed=int(bool(old)), label=label)
-        dataset = load_dataset(data, recipe, old and old.schema, grow=True)
+        read_as = recipe.model_copy(update={"label": [*label, *privileged_columns(options)]})
+        dataset = load_dataset(data, read_as, old and old.schema, grow=True)
         classes = old.fit.condition.values if old and old.fit.condition else ()
         parent = old and Parent(old.fit.network, old.fit.held_out, classes)
         self.fit = fit_network(dataset, recipe, Silence(), teacher, parent=parent)

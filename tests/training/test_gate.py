@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from latentry.models.readers import load_dataset
-from latentry.training.corruption import sign_of_corruption, translated
+from latentry.reports.held_out import translated
+from latentry.training.corruption import sign_of_corruption
 from latentry.training.gate import Version, compare
 
 

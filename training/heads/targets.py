@@ -33,6 +33,13 @@ class Targets(nn.Module):
             self.centres[at] = known.mode().values if target.classes else known.mean()
             self.scales[at] = 1 if target.classes else known.std(correction=0).clamp(min=1e-12)
 
+    def inherit(self, earlier: "Targets") -> None:
+        """Keep each number's scale, in which an earlier version's weights give their scores."""
+        before = {target.column: at for at, target in enumerate(earlier.columns) if not target.classes}
+        for at, target in enumerate(self.columns):
+            if not target.classes and (old := before.get(target.column)) is not None:
+                self.centres[at], self.scales[at] = earlier.centres[old], earlier.scales[old]
+
     def parts(self, scores: Tensor) -> Iterator[tuple[int, Target, Tensor]]:
         """Each target's place, and its own columns of `scores`."""
         start = 0
@@ -40,9 +47,8 @@ class Targets(nn.Module):
             yield at, target, scores if width == self.width else scores[:, start : start + width]
             start += width
 
-    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """The sum over the targets of each one's mean loss, on the rows that have its label."""
-        known = ~labels.isnan()
+    def row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """`(rows, targets)`: cross-entropy or squared error, and 0 where there is no label."""
         standardised = ((labels - self.centres) / self.scales).nan_to_num().float()
         losses = [
             cross_entropy(own, labels[:, at].nan_to_num().long(), reduction="none")
@@ -50,7 +56,23 @@ class Targets(nn.Module):
             else (own[:, 0] - standardised[:, at]).square()
             for at, target, own in self.parts(scores.float())
         ]
-        return ((torch.stack(losses, 1) * known).sum(0) / known.sum(0).clamp(min=1)).sum()
+        return torch.stack(losses, 1) * ~labels.isnan()
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """The sum over the targets of each one's mean loss, on the rows that have its label."""
+        return (self.row_losses(scores, labels).sum(0) / (~labels.isnan()).sum(0).clamp(min=1)).sum()
+
+    def imitation(self, scores: Tensor, taught: Tensor, temperature: float = 1.0) -> Tensor:
+        """The loss against another network's scores. Both sides' logits are softened by `temperature`."""
+        losses = [
+            temperature**2 * cross_entropy(own / temperature, (theirs / temperature).softmax(1))
+            if target.classes
+            else (own - theirs).square().mean()
+            for (_, target, own), (_, _, theirs) in zip(
+                self.parts(scores.float()), self.parts(taught.float()), strict=True
+            )
+        ]
+        return torch.stack(losses).sum()
 
     def fields(self, scores: Tensor) -> dict[str, Tensor]:
         """The fields of `predict`."""

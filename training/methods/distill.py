@@ -1,7 +1,10 @@
-"""Hinton et al. (2015): a small student learns a stored model's answers, through that model's graphs."""
+"""Hinton et al. (2015): a small student b learns a teacher's answers, by Σᵢ L(b(xᵢ), a(xᵢ)).
+
+The teacher a is a stored model or, for a surrogate, whatever filled in a table's label columns.
+"""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
@@ -9,117 +12,235 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from ...api.errors import InvalidOption
-from ..examples import Examples
+from ...models.backbones import affordable
+from ...reports.agreement import cosine
+from ..augment import view
+from ..backbones import mlp
+from ..examples import UNLABELLED, Examples
+from ..hub.encoder import backbone_in
 from ..kinds import Cells
 from ..loop import Batch, Objective, Trainer
-from ..retraining.anchor import Anchor
+from ..stopping import descend_and_keep_best
+from ..students import student_sizes
 from ..teacher import Teacher
-from .base import NeuralMethod, Setting
-from .options import Auto, Count, DescentOptions
+from .base import DECODING, NeuralMethod, Setting
+from .on_encoder import with_sizes
+from .options import Auto, Count, EncoderOptions
 
-_ENOUGH_ROWS = 8000
-_MOST_ROWS = 50_000
+_ENOUGH_ROWS = 40_000
+_ROWS_FOR_EACH = 25  # the most that are made from one given row
+_MOST_ROWS = 60_000
+_ASKING_SECONDS, _ASKING_SHARE = 10, 0.15  # for the teacher's answers to made rows; and of a time limit
+_DENSITY_ROWS = 4000
 _CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk
+_SURROGATE_STEPS = 3000
+_SCORE_WEIGHT = 2
+_SLOW_VIEW = 0.6
 
 
-class DistillOptions(DescentOptions):
+class DistillOptions(EncoderOptions):
     latent: Count | Auto = Field(default="auto", description="The code size, which must be the teacher's.")
-    clusters: Count | Auto = Field(
-        default="auto", description="How many clusters, which must be the teacher's."
+    clusters: Count | Auto = Field(default="auto", description="How many, which must be the teacher's.")
+    backbone: Literal["auto", "mlp", "conv"] = Field(
+        default="auto",
+        description="The sort of student; auto takes one of about a tenth of the teacher's work.",
+    )
+    decoder: bool | Auto = Field(
+        default="auto", description="Whether it reconstructs, denoises and generates; auto is as the teacher."
     )
     generated: Annotated[int, Field(ge=0, le=1_000_000)] | Auto = Field(
-        default="auto",
-        description="Rows that the teacher makes to add to the given ones; auto pads to 8,000.",
+        default="auto", description="Rows to make and add to the given ones; auto pads to 40,000 at most."
+    )
+    flips: Literal["none", "horizontal", "all"] = Field(
+        default="none", description="Learn from mirror images too; all adds quarter turns."
     )
 
 
 class Distill(NeuralMethod):
-    """A small student of the model given by --from, with the same schema, code space and cluster numbers."""
+    """A small drop-in for the model of --from; or without one, a surrogate that predicts the --label."""
 
     Options = DistillOptions
+    operations = (*DECODING, "predict")
     uses_source = "as teacher"
-    needs_source = True
+    uses_labels = "optional"
     small = True
-    teacher: Teacher  # during training only
     code_mean: Tensor
     code_scale: Tensor
-    distance_scale: Tensor
+    distance_scale: Tensor  # empty in a surrogate, whose clusters are found as any encoder's are
     last_node: Tensor  # a map's last row and column; empty if the teacher is no map
 
     def __init__(self, options: DistillOptions, setting: Setting) -> None:
         super().__init__(options, setting)
-        self.trunk, hidden = self.backbone.trunk()
-        self.to_codes = nn.Linear(hidden, self.code_size)
-        self.to_clusters = nn.Linear(hidden, self.options.clusters + 1)  # logits, then a distance
-        self.decoder = self.backbone.decoder(self.code_size)
-        for name in ("code_mean", "code_scale", "distance_scale", "last_node"):
-            self.register_buffer(name, torch.empty(0))
+        self.teacher: Teacher | None = None  # during training only
+        # A table's answers are smooth in its numbers, and its network is too small to gain from ReLU.
+        *layers, self.to_codes = self.backbone.encoder(
+            self.code_size, nn.ReLU if self.kind.shape else nn.SiLU
+        )
+        self.trunk, hidden = nn.Sequential(*layers), self.to_codes.weight.shape[1]
+        count = 0 if options.clusters == "auto" else options.clusters
+        self.to_clusters = _Answer(hidden, self.code_size, count + 1)  # logits, then a distance
+        self.to_scores = _Answer(hidden, self.code_size, self.targets.width) if self.targets.width else None
+        self.decoder = self.backbone.decoder(self.code_size) if options.decoder else None
+        cleans = options.decoder and not self.kind.shape
+        self.to_cleaning = nn.Linear(hidden, self.kind.width) if cleans else None
+        self.register_buffer("code_mean", torch.zeros(()))
+        self.register_buffer("code_scale", torch.ones(()))
+        self.register_buffer("distance_scale", torch.empty(0))
+        self.register_buffer("last_node", torch.empty(0))
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        assert teacher is not None
-        sizes = teacher.sizes()
-        for name, size in sizes.items():
-            if getattr(options, name) not in ("auto", size):
-                raise InvalidOption(f"A student keeps its teacher's {name}={size}; set {name}=auto.")
-        if options.condition is not None:
-            raise InvalidOption("A student keeps its teacher's classes; leave out the option condition.")
-        return options.model_copy(update=sizes)
+        decodes = teacher is not None and teacher.network.method.decodes
+        if options.decoder is True and not decodes:
+            raise InvalidOption("There is no teacher's decoder to learn from; leave out the option decoder.")
+        if options.flips != "none" and not (teacher and examples.kind.shape):
+            raise InvalidOption("Only the images that a teacher is shown can be flipped; leave out flips.")
+        if teacher is None and options.generated not in ("auto", 0):
+            raise InvalidOption("A surrogate has no teacher to answer for made rows; leave out generated.")
+        decided = {"decoder": decodes and options.decoder is not False}
+        options = options.model_copy(update=decided | student_sizes(options, examples.kind, teacher))
+        if teacher is None:
+            return super().settle(options, examples, teacher)
+        return with_sizes(options, "teacher", **teacher.sizes())
+
+    @property
+    def decodes(self) -> bool:
+        return self.decoder is not None
 
     def encode(self, cells: Cells) -> Tensor:
         codes = self.to_codes(self.trunk(cells.features)) * self.code_scale + self.code_mean
         return codes.round().clamp(min=0).minimum(self.last_node) if len(self.last_node) else codes
 
     def decode(self, codes: Tensor) -> Tensor:
+        assert self.decoder is not None
         return self.decoder((codes - self.code_mean) / self.code_scale)
 
+    def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
+        return rebuilt if self.to_cleaning is None else rebuilt + self.to_cleaning(self.trunk(cells.features))
+
+    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
+        assert self.to_scores is not None
+        return self.to_scores(*self._read(cells))
+
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
-        answer = self.to_clusters(self.trunk(cells.features))
+        if not len(self.distance_scale):
+            return super().cluster(cells, codes)
+        answer = self.to_clusters(*self._read(cells))
         logits, distances = answer[:, :-1], answer[:, -1].abs() * self.distance_scale
         fields = {"clusters": logits.argmax(1), "distances": distances, "memberships": logits.softmax(1)}
         return {**fields, "nodes": codes.long()} if len(self.last_node) else fields
 
-    def fit(self, trainer: Trainer) -> None:
-        assert trainer.teacher is not None
-        teacher, given = trainer.teacher, trainer.examples.sample(_MOST_ROWS)
-        extra = _ENOUGH_ROWS - len(given) if self.options.generated == "auto" else self.options.generated
-        examples = teacher.extended(given, extra)
-        taught = {name: values.to(examples.device) for name, values in teacher.answers(examples).items()}
-        rebuilt = replace(examples, inputs=teacher.decode(taught["codes"]))
+    def _read(self, cells: Cells) -> tuple[Tensor, Tensor]:
+        """The trunk's output, and the standardised codes."""
+        hidden = self.trunk(cells.features)
+        return hidden, self.to_codes(hidden)
 
+    def fit(self, trainer: Trainer) -> None:
+        self.teacher = teacher = trainer.teacher
+        if teacher is None:
+            self._fit_outputs(trainer)
+            return
+        # A backbone is too slow to answer for changed images, and hardly sees the change anyway.
+        is_slow = backbone_in(teacher.network) is not None
+        given = trainer.examples.take(torch.randperm(len(trainer.examples))[:_MOST_ROWS])
+        examples = teacher.extended(given, self._generated(given, trainer, is_slow), self.options.flips)
+        chunks = [teacher.answers(cells, self.decodes) for cells in _on_the_cpu(examples, teacher).chunks()]
+        taught = {name: torch.cat([own[name] for own in chunks]).to(examples.device) for name in chunks[0]}
         self.code_mean = taught["codes"].mean(0)
         self.code_scale = taught["codes"].var(0).mean().sqrt().clamp(min=1e-6)
-        self.distance_scale = taught["distances"].mean().clamp(min=1e-6)
+        self.distance_scale = taught["distances"].mean(0, keepdim=True).clamp(min=1e-6)
         if "nodes" in taught:
             self.last_node = taught["nodes"].amax(0).float()
 
         def loss(batch: Batch) -> Tensor:
-            own = {name: values[batch.places] for name, values in taught.items()}
-            hidden = self.trunk(batch.cells.features)
-            answer = self.to_clusters(hidden).float()  # (rows, clusters + 1)
-            standardised = (own["codes"] - self.code_mean) / self.code_scale  # (rows, latent)
-            return (
-                _CODE_WEIGHT * smooth_l1_loss(self.to_codes(hidden).float(), standardised, beta=0.1)
-                + cross_entropy(answer[:, :-1], own["memberships"])
-                + smooth_l1_loss(answer[:, -1], own["distances"] / self.distance_scale, beta=0.1)
-                + self.kind.loss(self.decode(own["codes"]), rebuilt.cells(batch.places)).mean()
+            cells = view(self.kind, batch.cells, _SLOW_VIEW, self.options.flips) if is_slow else batch.cells
+            return self._loss(cells, {name: values[batch.places] for name, values in taught.items()})
+
+        objective = Objective(self.parameters(), loss, matrices=self._matrices())
+        trainer.descend(self.options, objective, steps=self.steps(trainer), examples=examples)
+
+    def _loss(self, cells: Cells, taught: dict[str, Tensor]) -> Tensor:
+        hidden, codes = self._read(cells)
+        answer = self.to_clusters(hidden, codes).float()  # (rows, clusters + 1)
+        standardised = (taught["codes"] - self.code_mean) / self.code_scale
+        loss = (
+            _CODE_WEIGHT * smooth_l1_loss(codes.float(), standardised, beta=0.5)
+            + cross_entropy(answer[:, :-1], taught["memberships"])
+            + smooth_l1_loss(answer[:, -1], taught["distances"] / self.distance_scale, beta=0.1)
+        )
+        if self.to_scores is not None:
+            loss = loss + _SCORE_WEIGHT * self.targets.imitation(
+                self.to_scores(hidden, codes), taught["scores"]
             )
+        if self.decodes:
+            rebuilt = self.decode(taught["codes"])
+            loss = loss + self.kind.loss(rebuilt, self.kind.cells(taught["rebuilt"], False)).mean()
+            if self.to_cleaning is not None:
+                cleaned = rebuilt.detach() + self.to_cleaning(hidden)
+                loss = loss + self.kind.loss(cleaned, self.kind.cells(taught["cleaned"])).mean()
+        return loss
 
-        trainer.examples = examples
-        trainer.descend(self.options, Objective(self.parameters(), loss), steps=self.steps(trainer) * 2 // 3)
-        self.teacher = teacher
+    def _fit_outputs(self, trainer: Trainer) -> None:
+        """As a surrogate."""
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
-        """The teacher holds the codes in place, and must be free to move them."""
-        trainer.tether = None
-        self.fit(trainer)
+        def scores(batch: Batch) -> Tensor:
+            return self.scores(batch.cells, batch.places)
+
+        def loss(batch: Batch) -> Tensor:
+            return self.targets.loss(scores(batch), batch.labels)
+
+        labelled, steps = trainer.examples.labelled(), self.steps(trainer)
+        steps = steps if self.kind.shape else max(steps, min(_SURROGATE_STEPS, 3 * len(labelled)))
+        objective = Objective(self.parameters(), loss, matrices=self._matrices())
+        descend_and_keep_best(trainer, self.options, objective, labelled, self.targets, scores, steps=steps)
+
+    def _matrices(self) -> list[nn.Parameter]:
+        return [weights for weights in self.trunk.parameters() if weights.ndim > 1][1:]
+
+    def _generated(self, given: Examples, trainer: Trainer, is_slow: bool) -> int:
+        assert self.teacher is not None
+        if self.options.generated != "auto":
+            return self.options.generated
+        seconds = _ASKING_SHARE * trainer.time_limit if trainer.time_limit else _ASKING_SECONDS
+        wanted = min(_ENOUGH_ROWS - len(given), max(_DENSITY_ROWS, _ROWS_FOR_EACH * len(given)))
+        return 0 if is_slow else min(wanted, affordable(self.teacher.cost, seconds))
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
-        """The clusters were learned from the teacher."""
+        """A student has learned its teacher's."""
+        if self.teacher is None:
+            super().fit_clusters(sample, codes)
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
-        if self.classes:  # the given rows need no labels: the teacher makes rows of each class
-            codes, classes = self.teacher.labelled_codes(_ENOUGH_ROWS)
-            self.density.fit(codes, classes, self.classes)
-        else:
+        """Where the given rows are few, or lack the classes, the teacher makes some."""
+        assert self.teacher is not None
+        if not self.classes and len(sample) >= _DENSITY_ROWS // 4:
             super().fit_density(sample, codes)
+            return
+        count = max(_DENSITY_ROWS, 50 * self.classes)
+        classes = torch.arange(count) % self.classes if self.classes else torch.full((count,), UNLABELLED)
+        made = Examples.of(self.kind, self.teacher.generated(classes), classes)
+        super().fit_density(made, self.codes_of(made))
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        """How well it agrees with its teacher."""
+        if self.teacher is None:
+            return {}
+        codes, taught = self.encode(held_out), self.teacher.answers(held_out)
+        same = self.cluster(held_out, codes)["clusters"] == taught["clusters"]
+        likeness = cosine(taught["codes"].numpy(), codes.numpy())
+        return {"teacher": {"same_cluster": same.double().mean(), "cosine": likeness}}
+
+
+class _Answer(nn.Module):
+    """Reads the trunk, and beside it the codes, from which a teacher's own heads work."""
+
+    def __init__(self, hidden: int, latent: int, width: int) -> None:
+        super().__init__()
+        self.direct, self.from_codes = nn.Linear(hidden, width), mlp([latent, 64, width], nn.SiLU)
+
+    def forward(self, hidden: Tensor, codes: Tensor) -> Tensor:
+        return self.direct(hidden) + self.from_codes(codes)
+
+
+def _on_the_cpu(examples: Examples, teacher: Teacher) -> Examples:
+    return replace(examples, kind=teacher.kind, device=torch.device("cpu"))

@@ -1,0 +1,1 @@
+"""Pretrained backbones in the format of the Hugging Face hub. Only `pretrained` needs their library."""

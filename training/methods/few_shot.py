@@ -1,0 +1,83 @@
+"""Prototypes (Snell et al., 2017), on centred codes of unit length as in SimpleShot (Wang et al., 2019)."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..examples import Examples
+from ..kinds import Cells
+from ..loop import Trainer
+from ..prototypes import squared_distances
+from .base import ENCODING, Setting
+from .on_encoder import OnEncoder
+from .options import ClusterOptions
+
+_WIDE = 64  # numbers in a code, from which its direction says more than its length
+_MANY = 50  # rows, whose mean is then a better origin than the source's
+_MOST_ROWS = 5000
+
+
+class FewShotOptions(ClusterOptions):
+    metric: Literal["auto", "cosine", "euclidean"] = Field(
+        default="auto", description="How codes are compared; auto is cosine for codes of 64 numbers or more."
+    )
+    temperature: float = Field(
+        default=0.1, ge=1e-3, le=100, description="Of the probabilities, in the prototypes' squared distance."
+    )
+
+
+class FewShot(OnEncoder):
+    """The class of the nearest prototype, which is the mean code of as few as one example."""
+
+    Options = FewShotOptions
+    operations = (*ENCODING, "predict")
+    needs_source = True
+    uses_labels = "always"
+    origin: Tensor  # (code_size,)
+    prototypes: Tensor  # (classes of each target in turn, code_size)
+    sharpness: Tensor
+
+    def __init__(self, options: FewShotOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        if options.metric == "auto":
+            self.fix(metric="cosine" if self.code_size >= _WIDE else "euclidean")
+        for name in ("origin", "prototypes", "sharpness"):
+            self.register_buffer(name, torch.empty(0))
+
+    def fit(self, trainer: Trainer) -> None:
+        assert self.source is not None
+        # A handful of rows says little of where codes lie, and the source's clusters say more.
+        known = self.source.centres.points.float()
+        if len(trainer.examples) >= _MANY or known.shape[1:] != (self.code_size,):
+            known = self.codes_of(trainer.examples.sample(_MOST_ROWS))
+        self.origin = known.mean(0)
+
+        labelled = trainer.examples.labelled()
+        means = self._class_means(labelled, self._placed(self.codes_of(labelled)))
+        self.prototypes = normalize(means) if self.options.metric == "cosine" else means
+        apart = 2 * self.prototypes.var(0).sum()  # the mean squared distance between two of them
+        self.sharpness = 1 / (self.options.temperature * apart.clamp(min=1e-12))
+
+    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
+        squares = squared_distances(Cells(self._placed(codes)), self.prototypes.double())
+        return ((squares.amin(1, keepdim=True) - squares) * self.sharpness).float()
+
+    def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
+        """Unless a number of clusters is asked for, there is one for each class of the first label."""
+        if self.options.clusters != "auto" or len(sample) >= _MANY:
+            super().fit_clusters(sample, codes)
+            return
+        self.fix(clusters=self.targets.widths[0])
+        self.centres.place(self._class_means(sample, codes)[: self.options.clusters], Cells(codes))
+
+    def _placed(self, codes: Tensor) -> Tensor:
+        return normalize(codes - self.origin) if self.options.metric == "cosine" else codes - self.origin
+
+    def _class_means(self, examples: Examples, points: Tensor) -> Tensor:
+        """`(classes of each target in turn, code_size)`."""
+        columns = zip(examples.labels.T, self.targets.widths, strict=True)
+        members = torch.cat([labels == torch.arange(count)[:, None] for labels, count in columns]).to(points)
+        return members @ points / members.sum(1, keepdim=True)

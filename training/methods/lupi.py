@@ -1,0 +1,173 @@
+"""Privileged information (Vapnik and Izmailov, 2015), learned by distillation (Lopez-Paz et al., 2016).
+
+A teacher a* reads columns x* that callers will not have. The student a, which is served, lowers
+
+    (1 - λ) L(a(x), y) + λ L(a(x), a*(x, x*))
+"""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from ...api.errors import InvalidOption
+from ..backbones import mlp
+from ..examples import Examples
+from ..heads.readout import Readout
+from ..kinds import Cells
+from ..loop import Batch, Objective, Trainer
+from ..stopping import descend_and_keep_best
+from ..teacher import Teacher
+from .base import ENCODING, NeuralMethod, Setting
+from .options import Auto, EncoderOptions
+
+_LABELS_FOR_LAYERS = 10  # for each feature
+_LINEAR_RATE = 12  # times `learning_rate`
+_LINEAR_STEPS = 300
+_SUMMARY = 16  # numbers in which a teacher with layers sums up the ordinary inputs
+_SHYNESS = 20.0
+
+
+class LUPIOptions(EncoderOptions):
+    privileged: str | None = Field(
+        default=None, description="The columns that only the teacher sees, with commas between. Required."
+    )
+    training: Literal["teacher-first", "joint", "separate"] = Field(
+        default="teacher-first", description="When the two learn; a separate student is not taught."
+    )
+    teacher_inputs: Literal["all", "privileged"] = Field(
+        default="all", description="Whether the teacher also sees what the student does."
+    )
+    imitation: Annotated[float, Field(ge=0, le=1)] = Field(
+        default=0.8, description="λ: the weight of the teacher's answers, against the labels'."
+    )
+    temperature: float = Field(default=1.0, ge=0.1, le=100, description="T, which softens those answers.")
+    linear: bool | Auto = Field(
+        default="auto", description="No hidden layers; auto is for a table with under 10 labels a feature."
+    )
+
+
+class LUPI(NeuralMethod):
+    """A predictor that is taught by one that sees privileged columns, and is served without them."""
+
+    Options = LUPIOptions
+    operations = (*ENCODING, "predict")
+    uses_labels = "always"
+
+    def __init__(self, options: LUPIOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        if options.linear:
+            self.backbone = replace(self.backbone, hidden=(), conv=False)
+        self.encoder = self.backbone.encoder(self.code_size)
+        self.head = Readout(self.code_size, self.targets.widths)
+        self._teachers: list[_Teacher] = []  # in a list, so that it is neither stored nor served
+        self._figures: dict[str, Any] = {}
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        is_sized = options.hidden != "auto" or options.backbone == "conv"
+        if options.linear is True and is_sized:
+            raise InvalidOption("A linear model has no hidden layers; leave out hidden and backbone=conv.")
+        if options.linear == "auto":
+            is_short = len(examples.labelled()) < _LABELS_FOR_LAYERS * examples.kind.width
+            options = options.model_copy(
+                update={"linear": is_short and not is_sized and not examples.kind.shape}
+            )
+        return super().settle(options, examples, teacher)
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.encoder(cells.features)
+
+    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
+        return self.head(codes)
+
+    def fit(self, trainer: Trainer) -> None:
+        options, examples = self.options, trainer.examples
+        teacher = _Teacher(self, examples).to(examples.device)
+        self._teachers = [teacher]
+        labelled = examples.labelled()
+        # Labels may be rare among the rows, all of which the teacher answers for.
+        known = None if len(labelled) == len(examples) else labelled.batches(options.batch_size)
+
+        def student(batch: Batch) -> Tensor:
+            return self.head(self.encode(batch.cells))
+
+        def alone(batch: Batch) -> Tensor:
+            return self.targets.loss(student(batch), batch.labels)
+
+        def teaching(batch: Batch) -> Tensor:
+            return self.targets.loss(teacher(batch), batch.labels) + teacher.penalty() / len(labelled)
+
+        def taught(batch: Batch) -> Tensor:
+            scores, own = student(batch), batch if known is None else next(known)
+            hard = self.targets.loss(scores, batch.labels) if known is None else alone(own)
+            soft = self.targets.imitation(scores, teacher(batch), options.temperature)
+            loss = (1 - options.imitation) * hard + options.imitation * soft
+            return loss + teaching(own) if options.training == "joint" else loss
+
+        if options.training != "joint":
+            self._descend(trainer, Objective(teacher.parameters(), teaching), labelled, teacher, 0.4)
+            teacher.requires_grad_(False)
+        if options.training == "separate":
+            self._descend(trainer, Objective(self.parameters(), alone), labelled, student)
+        else:
+            both = [*self.parameters(), *teacher.parameters()]
+            self._descend(trainer, Objective(both, taught), examples, student)
+        teacher.cpu()
+
+    def examine_teacher(self, held_out: Examples) -> None:
+        """Work out the teacher's own figures, on rows that still have their privileged columns."""
+        places = torch.arange(len(held_out))
+        scores = torch.cat([self._teachers[0](held_out.batch(places[span])) for span in held_out.spans()])
+        self._figures = self.targets.measure(self.targets.fields(scores)["predictions"], held_out.labels)
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        return {"teacher": self._figures}
+
+    def _descend(
+        self, trainer: Trainer, objective: Objective, examples: Examples, scores: Any, share: float = 1.0
+    ) -> None:
+        options = self.options
+        steps = self.backbone.steps(len(examples), options.batch_size, bool(trainer.time_limit))
+        if not options.linear:
+            descend_and_keep_best(
+                trainer, options, objective, examples, self.targets, scores, steps=steps, share=share
+            )
+            return
+        options = options.model_copy(update={"learning_rate": _LINEAR_RATE * options.learning_rate})
+        steps = min(steps, max(_LINEAR_STEPS, 20 * len(examples) // options.batch_size))
+        trainer.descend(
+            options, objective._replace(weight_decay=0), steps=steps, share=share, examples=examples
+        )
+
+
+class _Teacher(nn.Module):
+    def __init__(self, student: LUPI, examples: Examples) -> None:
+        super().__init__()
+        assert examples.privileged is not None
+        options, width, seen = student.options, student.targets.width, examples.privileged.shape[1]
+        self.ordinary = None
+        if options.teacher_inputs == "all":
+            summary = width if options.linear else _SUMMARY
+            self.ordinary = student.backbone.encoder(summary)
+            seen += 0 if options.linear else summary
+        self.is_linear = options.linear
+        self.top = mlp([seen, *(() if options.linear else (64, 64)), width])
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Scores, `(rows, targets.width)`."""
+        assert batch.privileged is not None
+        if self.ordinary is None:
+            return self.top(batch.privileged)
+        ordinary = self.ordinary(batch.cells.features)
+        if self.is_linear:
+            return self.top(batch.privileged) + ordinary
+        return self.top(torch.cat([batch.privileged, ordinary], 1))
+
+    def penalty(self) -> Tensor | float:
+        """On the ordinary inputs' weights. A teacher that knows labels by heart can teach only those."""
+        if self.ordinary is None or not self.is_linear:
+            return 0.0
+        return _SHYNESS * torch.stack([own.square().sum() for own in self.ordinary.parameters()]).sum()

@@ -1,0 +1,40 @@
+"""A backbone that others have trained, such as DINOv2 (Oquab et al., 2023), as an encoder of these images."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ...models.backbones import DEFAULT_BACKBONE
+from ...models.schema import Schema
+from ..loop import Trainer
+from .base import ENCODING, Method, Setting
+from .on_encoder import OnEncoder
+from .options import Auto, ClusterOptions
+
+
+class PretrainedOptions(ClusterOptions):
+    backbone: str = Field(
+        default=DEFAULT_BACKBONE,
+        description="A model's name on the Hugging Face hub, or its folder. --from means the same.",
+    )
+    side: Annotated[int, Field(ge=16, le=1024)] | Auto = Field(
+        default="auto",
+        description="The side in pixels at which it sees an image; auto is its own, often 224.",
+    )
+
+
+class Pretrained(OnEncoder):
+    """A Hugging Face backbone as an encoder, with its resizing and normalising in the graph."""
+
+    Options = PretrainedOptions
+    data = ("image",)
+    operations = ENCODING
+    uses_source = "never"  # no stored model: its source is the `HubEncoder` that its options name
+
+    @classmethod
+    def setting(cls, schema: Schema, source: Method | None) -> Setting:
+        assert source is not None
+        return Setting(source.kind, source=source.requires_grad_(False))
+
+    def fit(self, trainer: Trainer) -> None:
+        """Only the shared heads learn from the images."""
