@@ -19,8 +19,15 @@ def lay_out(codes: np.ndarray, neighbours: np.ndarray) -> Layout:
     """`neighbours` is `(rows, count)`: each code's nearest."""
     points, kept = _projected(codes.astype(np.float32))
     if kept >= _FAITHFUL or len(codes) < _FEWEST_POINTS:
-        return Layout(points, kept)
-    return Layout(_settled(points, neighbours), None)
+        return Layout(_framed(points), kept)
+    return Layout(_framed(_settled(points, neighbours)), None)
+
+
+def _framed(points: np.ndarray) -> np.ndarray:
+    """With the few that lie far out brought in to the edge, or the rest would be a speck."""
+    low, high = np.quantile(points, [0.01, 0.99], axis=0)
+    margin = np.where(high > low, (high - low) / 4, np.inf)
+    return points.clip(low - margin, high + margin)
 
 
 def _projected(codes: np.ndarray) -> tuple[np.ndarray, float]:

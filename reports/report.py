@@ -4,7 +4,7 @@ from ..models.catalogue import catalogue
 from ..models.engine import Engine
 from ..models.readers import Dataset
 from ..models.store import Store
-from .page.blocks import Finding
+from .page.blocks import doubt
 from .page.canvas import styled
 from .page.render import render
 from .page.wording import counted
@@ -39,7 +39,7 @@ def report(store: Store, engine: Engine, dataset: Dataset | None = None, seconds
         sections = [section for part in (*_ON_ROWS * is_enough, quality, reading) if (section := part(study))]
     if not is_enough:
         text = f"There are too few {study.noun}s to draw; give `latentry report` a file of them."
-        sections[-1].findings.append(Finding(text, "doubt"))
+        sections[-1].findings.append(doubt(text))
     about = catalogue()["methods"].get(manifest.method, {}).get("summary", "")
     trained = f"Trained on {manifest.created:%Y-%m-%d at %H:%M} UTC"
     return render(manifest.reference, f"{manifest.method}: {about}", [trained, _scope(study)], sections)

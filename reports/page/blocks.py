@@ -1,6 +1,6 @@
 """The parts of a page. They hold plain text and `data:` images, never markup: the template escapes it all."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -9,7 +9,16 @@ class Finding(NamedTuple):
     """A sentence for the top of the page: what was found, or a reason to trust it or to doubt it."""
 
     text: str
+    evidence: str = ""
     tone: Literal["found", "good", "doubt"] = "found"
+
+
+def trust(text: str, evidence: str = "") -> Finding:
+    return Finding(text, evidence, "good")
+
+
+def doubt(text: str, evidence: str = "") -> Finding:
+    return Finding(text, evidence, "doubt")
 
 
 @dataclass(kw_only=True)
@@ -18,6 +27,7 @@ class Block:
 
     title: str = ""
     caption: str = ""
+    half: bool = False  # of a wide page, so that two lie side by side
 
 
 @dataclass
@@ -29,10 +39,15 @@ class Cell:
     bar: float | None = None  # from 0 to 1
 
 
+def number(text: str) -> Cell:
+    return Cell(text, style="number")
+
+
 @dataclass
 class Table(Block):
     header: Sequence[str]
-    groups: Sequence[Sequence[Sequence[Cell]]]  # of rows that belong together
+    rows: Sequence[Sequence[Cell | str]]  # a string is prose, which may wrap
+    joined: Collection[int] = ()  # the rows that belong with the one above
 
 
 class Key(NamedTuple):
@@ -77,6 +92,7 @@ class Strip(NamedTuple):
 @dataclass
 class Strips(Block):
     strips: Sequence[Strip]
+    led: bool = False  # whether each strip's first image is what the others answer
 
 
 class Card(NamedTuple):

@@ -50,7 +50,7 @@ def canvas(width: float, height: float, left: float = 0.02, bottom: float = 0.02
 
 def badge(axes: Axes, x: float, y: float, text: str) -> None:
     """A group's name on the group itself, so that colour is not all that tells it."""
-    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": MUTED, "lw": 0.5, "alpha": 0.9}
     axes.text(x, y, clipped(text, 14), ha="center", va="center", weight="bold", bbox=box)
 
 

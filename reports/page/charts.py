@@ -12,6 +12,7 @@ from .canvas import as_svg, badge, canvas, heart
 from .colours import AMOUNTS, BLUE, FAINT, INK, MARKERS, MUTED, ORANGE, RED
 from .wording import clipped, figure, percent
 
+_NAMED_POINTS = 10  # a smaller group would be hidden by its name
 _FIGURES = FuncFormatter(lambda value, _: figure(value))
 
 
@@ -27,7 +28,7 @@ def round_places(low: float, high: float, whole: bool = False) -> list[float]:
 
 
 def curve(losses: Sequence[float]) -> str:
-    axes = canvas(4.6, 2.6, 0.65, 0.45, 0.2)
+    axes = canvas(4.6, 2.4, 0.65, 0.3, 0.2)
     axes.plot(np.linspace(0, 1, len(losses)), losses, color=BLUE, marker="o", markersize=3)
     axes.set_xticks([0, 0.5, 1], ["start", "half-way", "end"])
     axes.yaxis.set(major_formatter=_FIGURES, major_locator=MaxNLocator(4))
@@ -63,7 +64,7 @@ def grouped_points(points: np.ndarray, groups: np.ndarray, keys: Sequence[Key], 
         )
         axes.scatter(*points[own].T, c=colours[own], marker=marker, **_dots(len(points)))
     for group, name in enumerate(names):
-        if len(own := points[groups == group]) >= max(3, len(points) / 100):
+        if len(own := points[groups == group]) >= max(_NAMED_POINTS, len(points) / 100):
             badge(axes, *own[heart(own)], name)
     return as_svg(axes)
 

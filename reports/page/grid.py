@@ -35,7 +35,7 @@ class Grid:
         self, colours: np.ndarray, hits: np.ndarray | None = None, names: Sequence[tuple[int, str]] = ()
     ) -> str:
         """`colours` is `(nodes, 4)`. Dots show each node's `hits`, and `names` go on their nodes."""
-        axes, inches = self._painted(colours, 3.6)
+        axes, inches = self._painted(colours, 2.6)
         if hits is not None:
             areas = (0.5 * 72 * inches) ** 2 * hits / max(hits.max(), 4)
             edge = min(0.6, 3 * inches)

@@ -1,19 +1,44 @@
 """The anomaly scores' distribution, and the oddest rows with the cell at fault."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from ...models.schema import ImageSchema
 from .. import trials
 from ..pacing import answers
 from ..page import charts, colours, pictures
-from ..page.blocks import Block, Cell, Chart, Charts, Finding, Key, Section, Strip, Strips, Table
-from ..page.wording import counted, named, percent
+from ..page.blocks import (
+    Cell,
+    Chart,
+    Charts,
+    Finding,
+    Key,
+    Section,
+    Strip,
+    Strips,
+    Table,
+    doubt,
+    number,
+    trust,
+)
+from ..page.wording import clipped, counted, named, percent
 from ..study import Study
 from .rows import Line, columns_of, row_table, spelled
 
 _ODDEST = 10
-_TRIED_ROWS = 2000
+_THRESHOLDS = (0.5, 0.8, 1, 1.2, 1.5, 2)
+_TRIED_ROWS, _FEWEST_TRIED = 2000, 20
 _TOO_MANY = 0.05  # of the rows, where 1% is the aim
 _FEEBLE_AUC = 0.6
+
+
+class _Odd(NamedTuple):
+    place: int  # among all the rows
+    score: float
+    row: np.ndarray
+    expected: np.ndarray
+    errors: np.ndarray  # of each cell
 
 
 def anomalies(study: Study) -> Section | None:
@@ -22,84 +47,85 @@ def anomalies(study: Study) -> Section | None:
     engine, noun = study.engine, study.noun
     scored = answers(engine, {"reconstruct": ["anomaly_scores"]}, study.every_row, study.order, study.seconds)
     scores = scored.fields["anomaly_scores"]
-    over, oddest = int((scores > 1).sum()), np.argsort(-scores, kind="stable")[:_ODDEST]
-    places = study.order[oddest]
-    rows = study.every_row[places].astype(study.schema.dtype)
+    highest = np.argsort(-scores, kind="stable")[:_ODDEST]
+    rows = study.every_row[places := study.order[highest]].astype(study.schema.dtype)
     rebuilt = engine.infer("reconstruct", ["outputs", "column_errors"], rows)
+    oddest = list(map(_Odd, places, scores[highest], rows, *rebuilt.values()))
 
-    among = counted(len(scores), noun)
-    among = f"a random {among}" if len(scores) < len(study.every_row) else f"the {among}"
-    count = f"{over:,} of {among} ({percent(over / len(scores))})" if over else f"None of {among}"
-    found = f"{count} {'is odd, with a score' if over <= 1 else 'are odd, with scores'} over 1."
+    over, among = int((scores > 1).sum()), counted(len(scores), noun)
+    among = f"a random {among}" if len(scores) < len(study.every_row) else f"all {among}"
+    found = f"Of {among}, {over:,} ({percent(over / len(scores))}) {'is' if over == 1 else 'are'} odd."
+    rule = f"Odd means a score over 1, which about 1% of fresh {noun}s like the training data get."
+    section = Section("Anomalies", [Finding(found if over else f"Of {among}, none is odd.", rule)])
+    if over >= max(5, _TOO_MANY * len(scores)):
+        evidence = f"{percent(over / len(scores))} of them are odd, where about 1% should be."
+        section.findings.append(doubt(f"These {noun}s are unlike the training data.", evidence))
+
     keys = [Key("ordinary", colours.BLUE), Key("odd", colours.RED)]
-    caption = f"About 1% of fresh {noun}s like the training data score over 1."
-    blocks: list[Block] = [
-        Charts([Chart(f"How many {noun}s have each score", charts.scores(scores), keys, None, caption)])
+    counts = [(limit, int((scores > limit).sum())) for limit in _THRESHOLDS]
+    lines = [
+        [f"{limit:g}", number(f"{count:,}"), number(percent(count / len(scores)))] for limit, count in counts
     ]
-    numbers = f" {noun.capitalize()}s are counted from 0, in the order read." if study.dataset else ""
-
-    if columns := columns_of(study):
-        faults = rebuilt["column_errors"].argmax(1)
-        blocks.append(_table(study, rows, places, scores[oddest], rebuilt["outputs"], faults, numbers))
-        if over and not np.isnan(rows[0, at := faults[0]]):
-            given, expected = (
-                spelled(study, at, rows[0, at], exact=True),
-                spelled(study, at, rebuilt["outputs"][0, at]),
+    section.blocks += [
+        Charts(
+            [Chart("", charts.scores(scores), keys)], title=f"How many {noun}s have each score", half=True
+        ),
+        Table(["A score over", "Flags", "Share"], lines, title="What a threshold would flag", half=True),
+    ]
+    counting = f" {noun.capitalize()}s are counted from 0, in the order read." if study.dataset else ""
+    if study.schema.kind == "image":
+        section.blocks.append(_images(study.schema, oddest, counting))
+    elif study.schema.kind == "table":
+        section.blocks.append(_table(study, oddest, counting))
+        section.findings += _trial(study)
+        if over:
+            at, fault = _fault(study, oddest[0])
+            section.highlights.append(
+                Finding(f"In the oddest, {named(columns_of(study)[at].name)} is {fault}.")
             )
-            if given != expected:
-                found += f" In the oddest, {named(columns[at].name)} is {given} where it expected {expected}."
-    elif study.schema.kind == "image":
-        strips = [
-            Strip(
-                "Image", pictures.pictures(study.schema, rows), [f"#{at}" for at in places] if numbers else ()
-            ),
-            Strip("Expected", pictures.pictures(study.schema, rebuilt["outputs"])),
-            Strip(
-                "Fault and score",
-                pictures.errors(study.schema, rebuilt["column_errors"]),
-                [f"{s:.2f}" for s in scores[oddest]],
-            ),
-        ]
-        blocks.append(
-            Strips(strips, title="The oddest images", caption=f"Bright pixels are those at fault.{numbers}")
-        )
-    return Section("Anomalies", [Finding(found), *_rate(study, over, len(scores)), *_trial(study)], blocks)
+    return section
 
 
-def _table(
-    study: Study,
-    rows: np.ndarray,
-    places: np.ndarray,
-    scores: np.ndarray,
-    expected: np.ndarray,
-    faults: np.ndarray,
-    numbers: str,
-) -> Table:
+def _fault(study: Study, odd: _Odd) -> tuple[int, str]:
+    """The column that fits its row least, and what is wrong with its cell."""
+    at = int(odd.errors.argmax())
+    given, expected = spelled(study, at, odd.row[at], exact=True), spelled(study, at, odd.expected[at])
+    if given == "unknown" and not study.space.is_number[at]:
+        return at, f"an unknown value; it expected {expected}"
+    return at, given if expected == spelled(study, at, odd.row[at]) else f"{given}; it expected {expected}"
+
+
+def _table(study: Study, oddest: list[_Odd], counting: str) -> Table:
     groups = []
-    for row, place, score, guess, at in zip(rows, places, scores, expected, faults.tolist(), strict=True):
-        wanted = spelled(study, at, guess[at])
-        note = f"expected {wanted}" if wanted != spelled(study, at, row[at]) else ""
-        lead = [Cell(f"{score:.2f}", style="number"), Cell(columns_of(study)[at].name, style="prose")]
-        groups.append([Line([Cell(str(place), style="faint")] * bool(numbers) + lead, row, {at: note})])
-    leads = ["Row"] * bool(numbers) + ["Score", "At fault"]
-    return row_table(
-        study, leads, groups, "The oddest rows", f"The cell that fits its row least is marked.{numbers}"
-    )
+    for odd in oddest:
+        at, fault = _fault(study, odd)
+        # Beside the score too, since in a wide table the cell itself is out of sight.
+        lead = [number(f"{odd.score:.2f}"), Cell(clipped(columns_of(study)[at].name, 40), fault)]
+        groups.append(
+            [Line([Cell(str(odd.place), style="faint"), *lead] if counting else lead, odd.row, [at])]
+        )
+    leads = ["Row", "Score", "At fault"] if counting else ["Score", "At fault"]
+    caption = f"The cell that fits its row least is marked.{counting}"
+    return row_table(study, leads, groups, "The oddest rows", caption)
 
 
-def _rate(study: Study, over: int, count: int) -> list[Finding]:
-    if over < max(5, _TOO_MANY * count):
-        return []
-    text = f"These {study.noun}s are unlike the training data: {percent(over / count)} are odd, not about 1%."
-    return [Finding(text, "doubt")]
+def _images(schema: ImageSchema, oddest: list[_Odd], counting: str) -> Strips:
+    places, scores, rows, expected, errors = map(np.array, zip(*oddest, strict=True))
+    strips = [
+        Strip("Image", pictures.pictures(schema, rows), [str(place) for place in places] if counting else ()),
+        Strip("Expected", pictures.pictures(schema, expected)),
+        Strip("Fault and score", pictures.errors(schema, errors), [f"{score:.2f}" for score in scores]),
+    ]
+    return Strips(strips, title="The oddest images", caption=f"Bright pixels are those at fault.{counting}")
 
 
 def _trial(study: Study) -> list[Finding]:
     """With no labels, anomalies are made: rows whose cells are each ordinary, but come from other rows."""
-    if len(columns_of(study)) < 2 or len(study.rows) < 20:
+    rows = study.affordable(_TRIED_ROWS)
+    if study.schema.width < 2 or len(rows) < _FEWEST_TRIED:
         return []
-    auc = trials.mismatched_auc(study.engine, study.affordable(_TRIED_ROWS), np.random.default_rng(0))
-    evidence = f"a row of shuffled cells outscores a real one {percent(auc)} of the time, where chance is 50%"
+    auc = trials.mismatched_auc(study.engine, rows, np.random.default_rng(0))
+    evidence = f"A row of shuffled cells outscores a real one {percent(auc)} of the time; chance is 50%."
     if auc < _FEEBLE_AUC:
-        return [Finding(f"It barely notices cells that do not belong together: {evidence}.", "doubt")]
-    return [Finding(f"It notices cells that do not belong together: {evidence}.", "good")]
+        return [doubt("It barely notices cells that do not belong together.", evidence)]
+    return [trust("It notices cells that do not belong together.", evidence)]

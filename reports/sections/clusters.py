@@ -4,8 +4,9 @@ import numpy as np
 
 from ..agreement import UNLABELLED, with_classes
 from ..page import colours, pictures
-from ..page.blocks import Block, Card, Cards, Cell, Finding, Section
+from ..page.blocks import Block, Card, Cards, Cell, Finding, Section, doubt, trust
 from ..page.wording import counted, listed, named, percent
+from ..separation import silhouette, silhouette_of_one_cloud
 from ..study import Study
 from ..traits import Trait, traits
 from .colouring import cluster_groups
@@ -15,6 +16,8 @@ _MOST_TRAITS = 4
 _SUMMED_UP = 4  # clusters
 _TYPICAL_ROWS, _TYPICAL_IMAGES = 2, 11
 _APART, _TOUCHING = 0.5, 0.25  # silhouettes, after Kaufman and Rousseeuw
+_BEYOND_A_CLOUD = 0.05
+_SILHOUETTE_ROWS = 1000
 
 
 def clusters(study: Study) -> Section | None:
@@ -60,9 +63,16 @@ def clusters(study: Study) -> Section | None:
     return Section("Clusters", [_sizes(sizes, noun), *_separation(study)], blocks, highlights)
 
 
+def _places(study: Study, members: np.ndarray) -> np.ndarray:
+    """Their codes, but on a map those are only a grid, on which any region looks compact."""
+    return study.features(study.rows[members]) if "nodes" in study.fields else study.codes[members]
+
+
 def _most_typical_first(study: Study, members: np.ndarray) -> np.ndarray:
-    points = study.features(study.rows[members]) if columns_of(study) else study.codes[members]
-    return members[np.square(points - points.mean(0)).sum(1).argsort(kind="stable")]
+    points, gaps = _places(study, members), 0
+    if columns_of(study):  # a gap counts as the mean, which would make a blank row the most typical
+        points, gaps = study.features(study.rows[members]), np.isnan(study.rows[members]).sum(1)
+    return members[(np.square(points - points.mean(0)).sum(1) + 2 * gaps).argsort(kind="stable")]
 
 
 def _in_words(study: Study, trait: Trait) -> tuple[str, str]:
@@ -97,23 +107,21 @@ def _labels(study: Study, members: np.ndarray) -> list[tuple[str, str]]:
 def _sizes(sizes: np.ndarray, noun: str) -> Finding:
     shares = sizes[sizes > 0] / sizes.sum()
     if len(shares) == 1:
-        return Finding(f"All of these {noun}s fall in one of its {len(sizes)} clusters.", "doubt")
-    span = listed([percent(shares.min()), percent(shares.max())]).replace(
-        " and ", " to " if len(shares) > 2 else " and "
-    )
-    empty = f"; {len(sizes) - len(shares):,} hold none" if len(shares) < len(sizes) else ""
-    return Finding(f"It sorts the {noun}s into {len(sizes):,} clusters, which hold {span} of them{empty}.")
+        return doubt(f"All of these {noun}s fall in one of its {len(sizes)} clusters.")
+    span = f"{percent(shares.min())} {'to' if len(shares) > 2 else 'and'} {percent(shares.max())}"
+    empty = f"; {len(sizes) - len(shares):,} of them got none" if len(shares) < len(sizes) else ""
+    return Finding(f"It sorts the {noun}s into {len(sizes):,} clusters, with {span} of the {noun}s{empty}.")
 
 
 def _separation(study: Study) -> list[Finding]:
-    if (silhouette := study.manifest.metrics.get("silhouette")) is None:
+    points = _places(study, np.arange(min(study.points, _SILHOUETTE_ROWS)))
+    own = study.fields["clusters"][: len(points)]
+    if not 2 <= (count := len(np.unique(own))) <= len(own) / 4:
         return []
-    score = f"(silhouette {silhouette:.2f})"
-    if silhouette < _TOUCHING:
-        return [
-            Finding(
-                f"The clusters run into each other {score}: they are regions, not natural groups.", "doubt"
-            )
-        ]
-    how = "stand well apart" if silhouette >= _APART else "are distinct, but touch"
-    return [Finding(f"Among the codes, the clusters {how} {score}.", "good")]
+    score, plain = silhouette(points, own), silhouette_of_one_cloud(points, count)
+    evidence = f"Their silhouette is {score:.2f}, where one even cloud cut into {count} gives {plain:.2f}."
+    if score < plain + _BEYOND_A_CLOUD:
+        return [doubt("The clusters are slices of one cloud, not natural groups.", evidence)]
+    if score < _TOUCHING:
+        return [doubt("The clusters overlap a good deal.", evidence)]
+    return [trust(f"The clusters {'stand well apart' if score >= _APART else 'are distinct'}.", evidence)]

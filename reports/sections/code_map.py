@@ -4,7 +4,7 @@ import numpy as np
 
 from ..layout import lay_out
 from ..page import charts
-from ..page.blocks import Chart, Charts, Finding, Section
+from ..page.blocks import Chart, Charts, Finding, Section, doubt
 from ..page.wording import counted, percent
 from ..study import Study
 from .colouring import Groups, colourings
@@ -25,6 +25,8 @@ def code_map(study: Study) -> Section | None:
         caption += (
             f"The axes are the codes' two principal components, with {percent(kept)} of their variance."
         )
+    if kept is not None:
+        caption += " Any that lie far out are drawn at the edge."
     if len(np.unique(points, axis=0)) < 0.7 * len(points):
         points = points + np.random.default_rng(0).normal(0, 0.012, points.shape) * np.ptp(points, axis=0)
         caption += " Many share a code, so all are shaken a little."
@@ -44,5 +46,5 @@ def code_map(study: Study) -> Section | None:
         sums_up += f", of which {percent(zeros)} are zero"
     findings = [Finding(f"{sums_up}.")]
     if not np.ptp(codes, axis=0).any():
-        findings.append(Finding(f"Every {noun} has the same code, so the codes tell nothing.", "doubt"))
+        findings.append(doubt(f"Every {noun} has the same code, so the codes tell nothing."))
     return Section("Map", findings, [Charts(maps, caption=caption)])

@@ -60,6 +60,7 @@ def compare(study: Study, other: Engine, is_drop_in: bool) -> Comparison | None:
             share = float(np.mean(own["predictions"][:, at] == theirs["predictions"][:, at]))
             measures.append((f"The same {target.column}", percent(share), share))
 
-    groups = [[[Cell(name, style="prose"), Cell(text, bar=share)]] for name, text, share in measures]
-    table = Table(["Measure", f"On {counted(count, study.noun)}"], groups, title="Agreement")
+    lines = [[name, Cell(text, bar=share)] for name, text, share in measures]
+    caption = f"Both models on {counted(count, study.noun)}."
+    table = Table(["Measure", "Value"], lines, title="Agreement", caption=caption, half=True)
     return Comparison(table, same, pace)

@@ -5,19 +5,26 @@ import numpy as np
 from ...models.schema import ImageSchema
 from .. import trials
 from ..page import pictures
-from ..page.blocks import Block, Cell, Finding, Section, Strip, Strips, Table
-from ..page.wording import counted, percent
+from ..page.blocks import Block, Cell, Section, Strip, Strips, Table, doubt, trust
+from ..page.wording import counted, figure, percent
 from ..study import Study
 from .rows import columns_of, line, row_table, spelled
 from .som import grid_of
 
 _ACROSS = 10  # images in a strip
 _ROWS = 3
-_TRIED_ROWS = 2000
+_TRIED_ROWS, _TRIED_IMAGES = 2000, 64
+_BETTER = 0.95  # of a plain guess's error
 _PIXEL_NOISE = 0.2  # of the range
 _NUMBER_NOISE = 0.3  # standard deviations
 _MOST_UNITS = 40
 _TABLE_STEPS = 6
+_LEAST_MOVE = 0.1  # standard deviations
+_UNIT_HEADER = ("Unit", "Changes most", "Second", "Third")
+_FILLING = {
+    "number_error": "It misses a number by {:.2f} standard deviations, and the mean by {:.2f}.",
+    "wrong_categories": "It gets {:.0%} of categories wrong, and the commonest value {:.0%}.",
+}
 
 
 def decoder(study: Study) -> Section | None:
@@ -59,33 +66,27 @@ def _beside(
 
 def _denoise_images(study: Study, schema: ImageSchema, section: Section) -> None:
     low, high = schema.pixel_range
-    clean = study.affordable(min(100, study.engine.chunk_rows + _ACROSS))
+    clean = study.affordable(_TRIED_IMAGES)
     noise = np.random.default_rng(0).standard_normal(clean.shape, np.float32) * _PIXEL_NOISE * (high - low)
     noisy = (clean + noise).clip(low, high)
-    mended = trials.filled(study.engine, noisy)
+    sets = {"Noisy": noisy, "Denoised": trials.filled(study.engine, noisy)}
     caption = f"The noise is Gaussian, with a deviation of {percent(_PIXEL_NOISE)} of the pixel range."
-    section.blocks.append(
-        _beside(study, {"Noisy": noisy, "Denoised": mended}, "Noisy beside denoised", caption)
-    )
-    left = float(np.nanmean(np.square(mended - clean)) / np.nanmean(np.square(noisy - clean)))
-    if left < 1:
-        section.findings.append(
-            Finding(f"Denoising removes {percent(1 - left)} of a noisy image's squared error.", "good")
-        )
+    section.blocks.append(_beside(study, sets, "Noisy beside denoised", caption))
+
+    before, after = (np.sqrt(np.nanmean(np.square(images - clean))) for images in sets.values())
+    evidence = f"A pixel is off by {figure(after)} after it and {figure(before)} before (root mean square)."
+    if after < before:
+        section.findings.append(trust("Denoising brings noisy images nearer to the clean ones.", evidence))
     else:
-        section.findings.append(
-            Finding("A denoised image is no nearer to the clean one than the noisy one was.", "doubt")
-        )
+        section.findings.append(doubt("Denoising loses more detail than it removes noise.", evidence))
 
 
 def _denoise_rows(study: Study, section: Section) -> None:
     space, rows, random = study.space, study.affordable(_TRIED_ROWS), np.random.default_rng(0)
     given = trials.holed(rows, random)
-    noisy = (
-        given[:_ROWS] + random.normal(0, _NUMBER_NOISE, given[:_ROWS].shape) * space.spread * space.is_number
-    )
+    noisy = given + random.normal(0, _NUMBER_NOISE, given.shape) * space.spread * space.is_number
     noisy = np.where([column.kind == "integer" for column in columns_of(study)], noisy.round(), noisy)
-    noisy = noisy.clip(np.fmin.reduce(rows), np.fmax.reduce(rows))
+    noisy = noisy[:_ROWS].clip(np.fmin.reduce(rows), np.fmax.reduce(rows))
     sets = {"Real": rows, "Noisy": noisy, "Denoised": trials.filled(study.engine, noisy)}
     caption = "Numbers were shaken a little, and the marked cells were hidden."
     hidden = np.isnan(given) & ~np.isnan(rows)
@@ -93,18 +94,13 @@ def _denoise_rows(study: Study, section: Section) -> None:
 
     own = trials.filling_errors(space, rows, given, trials.filled(study.engine, given))
     plain = trials.filling_errors(space, rows, given, trials.plain_guesses(space, study.rows))
-    evidence = {
-        "number_error": "it misses a number by {:.2f} standard deviations, where the mean misses by {:.2f}",
-        "wrong_categories": "it gets {:.0%} of categories wrong, where the commonest value gets {:.0%}",
-    }
-    if parts := [evidence[name].format(own[name], plain[name]) for name in own]:
-        is_better = np.mean([own[name] / max(plain[name], 1e-9) for name in own]) < 0.95
-        verdict = (
-            "It fills gaps better than a plain guess"
-            if is_better
-            else "It fills gaps no better than a plain guess"
-        )
-        section.findings.append(Finding(f"{verdict}: {'; '.join(parts)}.", "good" if is_better else "doubt"))
+    if not own:
+        return
+    evidence = " ".join(_FILLING[name].format(own[name], plain[name]) for name in own)
+    if np.mean([(own[name] + 1e-6) / (plain[name] + 1e-6) for name in own]) < _BETTER:
+        section.findings.append(trust("It fills gaps better than a plain guess does.", evidence))
+    else:
+        section.findings.append(doubt("It fills gaps no better than a plain guess does.", evidence))
 
 
 def _walk(study: Study) -> Block:
@@ -147,19 +143,22 @@ def _units(study: Study) -> list[Block]:
         strip = Strip("Filters", pictures.changes(schema, high - low), [str(unit) for unit in units])
         return [Strips([strip], title=title, caption=caption)]
 
-    space, groups = study.space, []
-    sizes = np.where(space.is_number, np.abs(high - low) / space.spread, 2.0 * (high != low))
+    return [Table(_UNIT_HEADER, _moves(study, units, low, high), title=title, caption=caption)]
+
+
+def _moves(study: Study, units: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[list[Cell]]:
+    """For each unit, the columns that differ most between its two decoded rows."""
+    sizes = np.where(study.space.is_number, np.abs(high - low) / study.space.spread, 2.0 * (high != low))
+    rows, count = [], len(_UNIT_HEADER) - 1
     for unit, before, after, size in zip(units, low, high, sizes, strict=True):
         cells = [
             Cell(
                 columns_of(study)[at].name,
-                f"{spelled(study, at, before[at])} → {spelled(study, at, after[at])}",
+                " → ".join(spelled(study, at, row[at]) for row in (before, after)),
                 "prose",
             )
-            if size[at] > 0.1
-            else Cell("")
-            for at in np.argsort(-size, kind="stable")[:3]
-        ]
-        groups.append([[Cell(str(unit), style="faint"), *cells]])
-    header = ["Unit", "Changes most", "Next", "Third"][: len(groups[0][0])]
-    return [Table(header, groups, title=title, caption=caption)]
+            for at in np.argsort(-size, kind="stable")[:count]
+            if size[at] > _LEAST_MOVE
+        ] or [Cell("nothing by itself", style="faint")]
+        rows.append([Cell(str(unit), style="faint"), *cells, *[Cell("")] * (count - len(cells))])
+    return rows

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..page.blocks import Cell, Finding, Section, Table
+from ..page.blocks import Cell, Finding, Section, Table, doubt, number
 from ..page.wording import as_text, counted, listed, named, percent
 from ..study import Study
 from .rows import columns_of, spelled
@@ -12,9 +12,8 @@ _KINDS = {"datetime": "date or time"}
 
 
 def reading(study: Study) -> Section:
-    manifest, schema = study.manifest, study.schema
-    read = f"It learned from {counted(manifest.metrics['rows'], study.noun)}"
-    section = Section("Data")
+    manifest, schema, dataset = study.manifest, study.schema, study.dataset
+    read, section = f"It learned from {counted(manifest.metrics['rows'], study.noun)}", Section("Data")
     if schema.kind == "table":
         read += f" of {counted(schema.width, 'column')}"
         if schema.left_out:
@@ -22,50 +21,45 @@ def reading(study: Study) -> Section:
         section.blocks.append(_columns(study))
         unread = [(column.name, column.reason) for column in schema.left_out]
         if unread := unread + [(name, "a label, never an input") for name in schema.labels]:
-            groups = [
-                [[Cell(name, style="prose"), Cell(why, style="prose")]]
-                for name, why in unread[:_MOST_COLUMNS]
-            ]
-            section.blocks.append(Table(["Column", "Why"], groups, title="Left out"))
+            section.blocks.append(
+                Table(["Column", "Why"], unread[:_MOST_COLUMNS], title="Left out", half=True)
+            )
     elif schema.kind == "image":
         low, high = schema.pixel_range
         size = f"{schema.height} by {schema.image_width} pixels in {counted(schema.channels, 'channel')}"
         read += f" of {size}, from {low:g} to {high:g}"
+    else:
+        read += f" and their ratings of {counted(schema.width, 'item')}"
     section.findings.append(Finding(f"{read}."))
-    if study.dataset and study.dataset.fingerprint == manifest.fingerprint:
-        text = f"These are the {study.noun}s it was trained on, so all but the held-out figures flatter it."
-        section.findings.append(Finding(text, "doubt"))
-    if study.dataset and study.dataset.notes:
-        notes = [[[Cell(note, style="prose")]] for note in study.dataset.notes]
-        section.blocks.append(Table(["Note"], notes, title="On reading the data"))
 
+    if dataset and dataset.fingerprint == manifest.fingerprint:
+        text = f"This report is on the {study.noun}s that it was trained on."
+        section.findings.append(
+            doubt(text, "It will do worse on fresh ones than all but the held-out figures say.")
+        )
+    if dataset and dataset.notes:
+        section.blocks.append(
+            Table(["Note"], [[note] for note in dataset.notes], title="On reading", half=True)
+        )
     settings = {"method": manifest.method, **manifest.options, "seed": manifest.seed}
     cells = [Cell(as_text(value)) for value in settings.values()]
-    section.blocks.append(Table(list(settings), [[cells]], title="Trained with"))
+    section.blocks.append(Table(list(settings), [cells], title="Trained with"))
     return section
 
 
 def _columns(study: Study) -> Table:
-    columns, groups = columns_of(study), []
+    columns, rows = columns_of(study), []
     for at, column in enumerate(columns[:_MOST_COLUMNS]):
         cells = study.rows[~np.isnan(study.rows[:, at]), at]
         if column.values:
-            values = listed([spelled(study, at, index) for index in range(len(column.values))], 5)
+            counts = np.bincount(cells[cells >= 0].astype(np.intp), minlength=len(column.values))
+            values = listed([spelled(study, at, index) for index in np.argsort(-counts, kind="stable")], 5)
         else:
             ends = (cells.min(), cells.max()) if len(cells) else ()
             values = " to ".join(spelled(study, at, end, exact=True) for end in ends)
-        kind, gaps = _KINDS.get(column.kind, column.kind), percent(column.missing) if column.missing else ""
-        groups.append(
-            [
-                [
-                    Cell(column.name, style="prose"),
-                    Cell(kind, style="faint"),
-                    Cell(values, style="prose"),
-                    Cell(gaps, style="number"),
-                ]
-            ]
-        )
-    caption = "A range is that of the rows in this report, and the blanks are those of the training data."
-    if len(groups) < len(columns):
-        caption += f" These are the first {len(groups)} columns."
-    return Table(["Column", "Read as", "Values", "Blank"], groups, title="Read", caption=caption)
+        kind = Cell(_KINDS.get(column.kind, column.kind), style="faint")
+        rows.append([column.name, kind, values, number(percent(column.missing) if column.missing else "")])
+    caption = "The values are those of this report's rows, and the blanks are those of the training data."
+    if len(rows) < len(columns):
+        caption += f" These are the first {len(rows)} columns."
+    return Table(["Column", "Read as", "Values", "Blank"], rows, title="Read", caption=caption)

@@ -9,14 +9,15 @@ from ...api.errors import BrokenBundle
 from ...models.manifest import Manifest
 from .. import likeness
 from ..held_out import held_out_rows, inputs_of, translated
-from ..page.blocks import Cell, Charts, Finding, Section, Table
+from ..page.blocks import Cell, Charts, Finding, Section, Table, doubt, trust
 from ..page.wording import as_text, figure, listed, named, percent
 from ..study import Study
 from . import distributions
 from .comparison import compare, opened
 from .rows import columns_of
 
-_MOVED_COLUMNS = 4
+_MOVED_COLUMNS = 8
+_LEAST_MOVE = 0.1  # of a column's gap, from 0 to 1
 _METRICS = {
     "rows": "Training rows",
     "loss": "Held-out loss",
@@ -31,26 +32,18 @@ def retrain(study: Study) -> Section | None:
         return None
     section = Section("Retrain", [_verdict(study)])
     if not (parent := opened(study, f"{new.name}@{new.parent}")):
-        section.findings.append(
-            Finding(f"Its parent, version {new.parent}, is gone, so the two are not compared.")
-        )
+        section.findings.append(Finding(f"Its parent, version {new.parent}, is gone and cannot be compared."))
         return section
     old = parent.manifest
-    before, after = dict(_facts(old)), dict(_facts(new))
-    groups = [
-        [[Cell(name, style="prose"), Cell(was, style="prose"), Cell(now, style="prose", marked=was != now)]]
-        for name in after | before
-        if (was := before.get(name, "")) != (now := after.get(name, "")) or name in _METRICS.values()
-    ]
-    header = ["", f"Version {old.version}", f"Version {new.version}"]
-    caption = (
-        "Each version's figures are from its own held-out rows. Settings that are not listed are the same."
-    )
-    section.blocks.append(Table(header, groups, title="What changed", caption=caption))
+    section.blocks.append(_changes(old, new))
     if found := compare(study, parent, is_drop_in=True):
         kept = f"{percent(found.same_cluster or 0)} of these {study.noun}s keep their cluster"
         section.findings.append(Finding(f"It was trained after version {old.version}, and {kept}."))
         section.blocks.append(found.table)
+    else:
+        section.findings.append(
+            Finding(f"Version {old.version}, its parent, cannot take these {study.noun}s.")
+        )
     if columns_of(study) and inputs_of(old.data_schema) == inputs_of(study.schema):
         with suppress(BrokenBundle):
             _add_moved_columns(study, old, section)
@@ -61,14 +54,22 @@ def _verdict(study: Study) -> Finding:
     verdict = study.store.verdict(study.manifest)
     if verdict is None:
         return Finding("The gate has not judged this version in this store.")
-    if verdict["promoted"] and study.manifest.recipe.promote == "auto":
-        return Finding(f"The gate passed it. {verdict['reason']}", "good")
-    outcome = {
-        "auto": "The gate refused it",
-        "always": "It was promoted unjudged",
-        "never": "It was not judged",
-    }
-    return Finding(f"{outcome[study.manifest.recipe.promote]}. {verdict['reason']}", "doubt")
+    if study.manifest.recipe.promote != "auto":
+        return doubt("The gate was told not to judge it.", verdict["reason"])
+    if verdict["promoted"]:
+        return trust("The gate passed it.", verdict["reason"])
+    return doubt("The gate refused it.", verdict["reason"])
+
+
+def _changes(old: Manifest, new: Manifest) -> Table:
+    before, after, rows = dict(_facts(old)), dict(_facts(new)), []
+    for name in after | before:
+        was, now = before.get(name, "none"), after.get(name, "none")
+        if was != now or name in _METRICS.values():
+            rows.append([name, was, Cell(now, style="prose", marked=was != now)])
+    header = ["", f"Version {old.version}", f"Version {new.version}"]
+    caption = "Each is measured on its own held-out rows. What is not listed is the same."
+    return Table(header, rows, title="What changed", caption=caption, half=True)
 
 
 def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
@@ -81,7 +82,7 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
         score = "accuracy" if "accuracy" in scores else "rmse"
         yield f"{named(column)}: {score}", as_text(scores[score])
     yield "Operations", ", ".join(manifest.operations)
-    yield "Made from", manifest.source or ""
+    yield "Made from", manifest.source or "none"
     yield "Seed", str(manifest.seed)
     yield from ((f"Option {name}", as_text(value)) for name, value in manifest.options.items())
     if (schema := manifest.data_schema).kind == "image":
@@ -99,18 +100,18 @@ def _add_moved_columns(study: Study, old: Manifest, section: Section) -> None:
     before = translated(held_out_rows(study.store, old), old.data_schema, study.schema)
     after = held_out_rows(study.store, study.manifest)
     gaps = likeness.column_gaps(study.space, before, after)
-    order = np.argsort(-gaps, kind="stable")[:_MOVED_COLUMNS]
     by_chance = 1.95 * np.sqrt(1 / len(before) + 1 / len(after))  # passed once in a thousand times
-    if moved := [named(columns_of(study)[at].name) for at in order if gaps[at] > max(by_chance, 0.1)]:
+    moved = [at for at in np.argsort(-gaps, kind="stable") if gaps[at] > max(by_chance, _LEAST_MOVE)]
+    if not moved:
         section.findings.append(
-            Finding(f"Since version {old.version}, the data has moved in {listed(moved)}.")
+            Finding(f"No column of the data has clearly moved since version {old.version}.")
         )
+        return
+    names = listed([named(columns_of(study)[at].name) for at in moved])
+    section.findings.append(Finding(f"Since version {old.version}, the data has moved in {names}."))
+    drawn = [distributions.by_column(study, at, before, after) for at in moved[:_MOVED_COLUMNS]]
+    keys = distributions.keys(f"version {old.version}", f"version {study.manifest.version}")
+    caption = "In each version's held-out rows."
     section.blocks.append(
-        Charts(
-            [distributions.by_column(study, at, before, after) for at in order],
-            "compact",
-            distributions.keys(f"version {old.version}", f"version {study.manifest.version}"),
-            title="The columns that moved most",
-            caption="In each version's held-out rows.",
-        )
+        Charts(drawn, "compact", keys, title="The columns that moved most", caption=caption)
     )

@@ -1,7 +1,7 @@
 """Encoded rows as the user knows them: by their columns' names, in their own units."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ _SHORT = 10  # characters, up to which a number is shown as it is
 class Line(NamedTuple):
     lead: Sequence[Cell]  # before the row's own cells
     row: np.ndarray  # (columns,)
-    marks: Mapping[int, str] = {}  # the columns to mark, each with a note or ""
+    marks: Collection[int] = ()  # columns
 
 
 def columns_of(study: Study) -> list[Column]:
@@ -55,13 +55,14 @@ def row_table(
     def cell(line: Line, at: int) -> Cell:
         style = "number" if columns[at].is_numeric else "faint" if np.isnan(line.row[at]) else ""
         text = spelled(study, at, line.row[at], exact=True)
-        return Cell(text, line.marks.get(at, ""), style, marked=at in line.marks)
+        return Cell(text, style=style, marked=at in line.marks)
 
-    cells = [[[*line.lead, *(cell(line, at) for at in shown)] for line in group] for group in groups]
-    return Table([*leads, *(columns[at].name for at in shown)], cells, title=title, caption=caption)
+    rows = [[*line.lead, *(cell(line, at) for at in shown)] for group in groups for line in group]
+    joined = np.flatnonzero([place > 0 for group in groups for place in range(len(group))]).tolist()
+    return Table([*leads, *(columns[at].name for at in shown)], rows, joined, title=title, caption=caption)
 
 
 def line(name: str, row: np.ndarray, marked: np.ndarray | None = None) -> Line:
     """A row under a name. `marked` is a mask of its columns."""
-    marks = {} if marked is None else dict.fromkeys(np.flatnonzero(marked).tolist(), "")
+    marks = () if marked is None else np.flatnonzero(marked).tolist()
     return Line([Cell(name, style="faint")], row, marks)

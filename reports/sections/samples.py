@@ -1,12 +1,14 @@
 """What the model generates. A table's samples are set beside real rows."""
 
+from typing import Any
+
 import numpy as np
 
 from ...api.operations import GenerateOptions
 from ...models.schema import ImageSchema
 from .. import likeness
 from ..page import charts, pictures
-from ..page.blocks import Block, Cell, Chart, Charts, Finding, Section, Strip, Strips, Table
+from ..page.blocks import Cell, Chart, Charts, Finding, Section, Strip, Strips, Table, doubt, number, trust
 from ..page.charts import Axis
 from ..page.wording import counted, figure, listed, named, percent
 from ..study import Study
@@ -16,59 +18,30 @@ from .rows import columns_of, line, row_table
 _SAMPLES = 3000
 _ACROSS = 10
 _MOST_COLUMNS = 24
+_SHOWN_ROWS = 4
 _PAIRS = 3
+_CLEAR = 0.2  # a correlation
+_KEPT = 0.7  # of its strength
 _WIDE_GAP = 0.1  # beyond what chance gives
 _CROWDING = 0.7  # a distance ratio
 _COPIES = 0.02  # of the samples, beyond the share of real rows that repeat one
+_KEYS = distributions.keys("real", "generated")
 
 
 def samples(study: Study) -> Section | None:
-    if not study.serves("generate"):
-        return None
-    if study.schema.kind == "image":
-        return Section("Samples", [], [_images(study, study.schema)])
-    if not (columns := columns_of(study)):
-        return None
-    real, space = study.rows, study.space
-    made = likeness.drawn(study.engine, _SAMPLES, seed=0)
-    gaps = likeness.column_gaps(space, real, made)
-    # As few samples as there are real rows differ from the other samples by chance alone.
-    few = min(len(real), _SAMPLES // 2)
-    chance = likeness.column_gaps(space, made[:few], made[few:]).mean()
-    off = [at for at in np.argsort(-gaps) if gaps[at] > max(2 * chance, chance + _WIDE_GAP)]
-    evidence = (
-        f"on a scale of 0 to 1 they differ by {gaps.mean():.2f} a column, where chance gives {chance:.2f}"
-    )
-    if off or gaps.mean() > chance + _WIDE_GAP / 2:
-        names = listed([named(columns[at].name) for at in off or [gaps.argmax()]], 3)
-        findings = [
-            Finding(f"Generated rows are unlike real ones, most of all in {names}: {evidence}.", "doubt")
-        ]
-    else:
-        findings = [Finding(f"Column by column, generated rows are like real ones: {evidence}.", "good")]
-
-    shown = np.sort(np.argsort(-gaps, kind="stable")[:_MOST_COLUMNS])
-    caption = f"{counted(len(real), 'real row')} and {counted(len(made), 'sample')}, without blanks."
-    if len(shown) < len(columns):
-        caption += f" These {len(shown)} of the {len(columns):,} columns differ most."
-    keys = distributions.keys("real", "generated")
-    blocks: list[Block] = [
-        row_table(study, [""], [[line("Sample", row) for row in made[:4]]], "Generated rows"),
-        Charts(
-            [distributions.by_column(study, at, real, made) for at in shown],
-            "compact",
-            keys,
-            title="By column",
-            caption=caption,
-        ),
-    ]
-    if pairs := _pairs(study, made):
-        caption = "The pairs of columns that go together most, and then the correlation of every pair."
-        blocks.append(Charts(pairs, "large", keys, title="By pair", caption=caption))
-    if copies := study.manifest.metrics.get("copies"):
-        findings.append(_copying(copies))
-        blocks.append(_distances(copies))
-    return Section("Samples", findings, blocks)
+    section = Section("Samples")
+    if study.serves("generate") and study.schema.kind == "image":
+        section.blocks.append(_images(study, study.schema))
+    elif study.serves("generate") and study.schema.kind == "table":
+        made = likeness.drawn(study.engine, _SAMPLES, seed=0)
+        lines = [line("Sample", row) for row in made[:_SHOWN_ROWS]]
+        section.blocks.append(row_table(study, [""], [lines], "Generated rows"))
+        _add_columns(study, made, section)
+        _add_pairs(study, made, section)
+        if copies := study.manifest.metrics.get("copies"):
+            section.findings.append(_copying(copies))
+            section.blocks.append(_distances(copies))
+    return section if section.blocks else None
 
 
 def _images(study: Study, schema: ImageSchema) -> Strips:
@@ -90,52 +63,77 @@ def _images(study: Study, schema: ImageSchema) -> Strips:
     return Strips(strips, caption=f"New images of {which} of {named(condition.column)}, drawn at random.")
 
 
-def _pairs(study: Study, made: np.ndarray) -> list[Chart]:
-    found = likeness.correlations(study.space, study.rows[:_SAMPLES], made)
-    is_blank = np.isnan(study.rows).all(0)
+def _add_columns(study: Study, made: np.ndarray, section: Section) -> None:
+    columns, real = columns_of(study), study.rows
+    gaps = likeness.column_gaps(study.space, real, made)
+    # As few samples as there are real rows differ from the other samples by chance alone.
+    few = min(len(real), _SAMPLES // 2)
+    chance = likeness.column_gaps(study.space, made[:few], made[few:]).mean()
+    worst = np.argsort(-gaps, kind="stable")
+    off = worst[gaps[worst] > max(2.5 * chance, chance + _WIDE_GAP)].tolist()
+    evidence = (
+        f"From 0 to 1, a column's gap is {gaps.mean():.2f} on average, where chance gives {chance:.2f}."
+    )
+    if off or gaps.mean() > 1.25 * chance + _WIDE_GAP / 2:
+        names = listed([named(columns[at].name) for at in off or worst[:1]], 3)
+        section.findings.append(doubt(f"Generated rows are unlike real ones in {names}.", evidence))
+    else:
+        section.findings.append(trust("Column by column, generated rows are like real ones.", evidence))
+
+    drawn = [distributions.by_column(study, at, real, made) for at in np.sort(worst[:_MOST_COLUMNS])]
+    caption = f"{counted(len(real), 'real row')} and {counted(len(made), 'sample')}, without blanks."
+    if len(drawn) < len(columns):
+        caption += f" These {len(drawn)} of the {len(columns):,} columns differ most."
+    section.blocks.append(Charts(drawn, "compact", _KEYS, title="By column", caption=caption))
+
+
+def _add_pairs(study: Study, made: np.ndarray, section: Section) -> None:
+    rows = study.rows[:_SAMPLES]
+    found = likeness.correlations(study.space, rows, made)
     # Not two values of one category, and not a column that these rows leave blank.
-    usable = (found.columns[:, 0] != found.columns[:, 1]) & ~is_blank[found.columns].any(1)
+    usable = (found.columns[:, 0] != found.columns[:, 1]) & ~np.isnan(rows).all(0)[found.columns].any(1)
+    if not usable.any():
+        return
     real, generated, columns = found.real[usable], found.samples[usable], found.columns[usable]
+    if (clear := np.abs(real) > max(_CLEAR, 4 / np.sqrt(len(rows)))).any():
+        kept = max(0, real[clear] @ generated[clear] / (real[clear] @ real[clear]))
+        evidence = f"Where real rows have a clear correlation, theirs is {percent(kept)} as strong."
+        if _KEPT < kept < 1 / _KEPT:
+            section.findings.append(trust("Generated rows keep how the columns go together.", evidence))
+        else:
+            section.findings.append(
+                doubt("Generated rows do not keep how the columns go together.", evidence)
+            )
+
     chosen: list[tuple[int, int]] = []
     for first, second in columns[np.argsort(-np.abs(real), kind="stable")].tolist():
         if len(chosen) < _PAIRS and not {first, second} & {at for pair in chosen for at in pair}:
             chosen.append((first, second))
-    if not chosen:
-        return []
     axis = Axis("in real rows", (-1.05, 1.05), {-1: "-1", 0: "0", 1: "1"})
-    every = Chart(
-        "The correlation of every pair",
-        charts.against(np.stack([real, generated], 1), axis, "in generated rows"),
-        caption=f"On the line they agree. The mean gap is {np.abs(real - generated).mean():.3f}.",
-    )
-    return [*(distributions.by_pair(study, pair, study.rows, made) for pair in chosen), every]
+    every = charts.against(np.stack([real, generated], 1), axis, "in generated rows")
+    drawn = [distributions.by_pair(study, pair, rows, made) for pair in chosen]
+    drawn.append(Chart("The correlation of every pair", every, caption="On the line, the two agree."))
+    caption = "The pairs of columns that go together most, with the commonest values of a category."
+    section.blocks.append(Charts(drawn, "large", _KEYS, title="By pair", caption=caption))
 
 
-def _copying(copies: dict) -> Finding:
+def _copying(copies: dict[str, Any]) -> Finding:
     ratio, exact, usual = copies["distance_ratio"], copies["exact"], copies["held_out_exact"]
-    repeats = f"{percent(exact)} of samples equal a training row, against {percent(usual)} of held-out rows"
+    evidence = f"{percent(exact)} of them equal a training row, against {percent(usual)} of held-out rows."
     if exact > usual * 1.2 + _COPIES:
-        return Finding(f"It copies: {repeats}.", "doubt")
-    if ratio is None:
-        return Finding(f"Samples repeat the training rows no more than real rows do: {repeats}.", "good")
-    distance = f"they lie {ratio:.2f} times as far from them as held-out rows do"
-    if ratio < _CROWDING:
-        return Finding(f"Samples crowd the training rows: {distance}.", "doubt")
-    return Finding(f"Samples do not hug the training rows: {distance}. That is no proof of privacy.", "good")
+        return doubt("Generated rows repeat training rows more often than real ones do.", evidence)
+    if ratio is not None:
+        evidence = f"They lie {ratio:.2f} times as far from them as held-out rows do."
+        if ratio < _CROWDING:
+            return doubt("Generated rows crowd the training rows.", evidence)
+    return trust("Generated rows do not copy the training rows.", f"{evidence} That is no proof of privacy.")
 
 
-def _distances(copies: dict) -> Table:
-    furthest = max(copies["distance"], copies["held_out_distance"]) or 1
-    rows = [
-        [
-            Cell(name),
-            Cell(figure(copies[f"{whose}distance"]), bar=copies[f"{whose}distance"] / furthest),
-            Cell(percent(copies[f"{whose}exact"]), style="number"),
-        ]
-        for name, whose in (("Generated", ""), ("Real, held out", "held_out_"))
-    ]
-    header = ["Rows", "Median distance to the nearest training row", "Equal to one"]
-    caption = (
-        "Measured in training. Numbers count in standard deviations, and categories that differ are 1 apart."
-    )
-    return Table(header, [rows], title="Distance to the training rows", caption=caption)
+def _distances(copies: dict[str, Any]) -> Table:
+    furthest, rows = max(copies["distance"], copies["held_out_distance"]) or 1, []
+    for name, whose in (("Generated", ""), ("Real, held out", "held_out_")):
+        distance, exact = copies[f"{whose}distance"], copies[f"{whose}exact"]
+        rows.append([name, Cell(figure(distance), bar=distance / furthest), number(percent(exact))])
+    header = ["Rows", "Median distance to the nearest", "Equal to one"]
+    caption = "Measured in training. Numbers count in standard deviations, and unlike categories as 1."
+    return Table(header, rows, title="Distance to the training rows", caption=caption, half=True)

@@ -5,7 +5,7 @@ import numpy as np
 from ..agreement import UNLABELLED, with_classes
 from ..neighbours import nearest, overlap, same_class
 from ..page import pictures
-from ..page.blocks import Block, Finding, Section, Strip, Strips
+from ..page.blocks import Block, Finding, Section, Strip, Strips, doubt, trust
 from ..page.wording import counted, named, percent
 from ..study import Study
 from .rows import line, row_table
@@ -23,7 +23,8 @@ def similar(study: Study) -> Section:
             Strip(f"Like image {at + 1}", pictures.pictures(schema, study.rows[[at, *others[:9]]]))
             for at, others in enumerate(near[:_IMAGES])
         ]
-        blocks.append(Strips(strips, caption=f"A random image first, and then those nearest to it {among}."))
+        caption = f"A random image in a frame, and then those nearest to it {among}."
+        blocks.append(Strips(strips, led=True, caption=caption))
     elif schema.kind == "table":
         groups = [
             [line("A row", study.rows[at]), *(line("↳ near", study.rows[other]) for other in others[:_ROWS])]
@@ -39,22 +40,21 @@ def _by_label(study: Study) -> list[Finding]:
         classes = classes[: study.points]
         if len(known := classes[classes != UNLABELLED]) < _FEWEST:
             continue
-        own, plain = (
-            same_class(points, classes) for points in (study.codes[: study.points], study.plain_points)
-        )
+        own, plain = same_class(study.codes[: study.points], classes), same_class(study.plain_points, classes)
         chance = float(np.square(np.bincount(known) / len(known)).sum())
         noise = 2 * np.sqrt(chance * (1 - chance) / len(known))
-        if own <= chance + noise:
-            verdict, tone = "tell nothing of", "doubt"
-        elif own < plain - max(0.05, noise):
-            verdict, tone = "lose some of what tells", "doubt"
-        else:
-            verdict, tone = "keep what tells", "good"
-        text = (
-            f"The codes {verdict} {named(column)}: the nearest {noun} has the same label {percent(own)} "
-            f"of the time, against {percent(plain)} by {_plainly(study)} and {percent(chance)} by chance."
+        evidence = (
+            f"The nearest {noun} by code has the same label {percent(own)} of the time, against "
+            f"{percent(plain)} by {_plainly(study)} and {percent(chance)} by chance."
         )
-        findings.append(Finding(text, tone))
+        if own <= chance + noise:
+            findings.append(doubt(f"The codes say nothing of the label {named(column)}.", evidence))
+        elif own < plain - max(0.05, noise):
+            findings.append(
+                doubt(f"The codes say less of {named(column)} than {_plainly(study)} do.", evidence)
+            )
+        else:
+            findings.append(trust(f"Like codes go with the same label {named(column)}.", evidence))
     return findings
 
 
@@ -65,12 +65,12 @@ def _kept(study: Study) -> list[Finding]:
     kept, chance = overlap(study.neighbours, nearest(study.plain_points, count)), count / (study.points - 1)
     evidence = (
         f"{percent(kept)} of the {count} nearest by code are also nearest by {_plainly(study)}, "
-        f"where chance gives {percent(chance)}"
+        f"where chance gives {percent(chance)}."
     )
     if kept < 1.5 * chance:
-        return [Finding(f"Like {study.noun}s do not get like codes: {evidence}.", "doubt")]
-    return [Finding(f"Like {study.noun}s get like codes: {evidence}.", "good")]
+        return [doubt(f"Like {study.noun}s do not get like codes.", evidence)]
+    return [trust(f"Like {study.noun}s get like codes.", evidence)]
 
 
 def _plainly(study: Study) -> str:
-    return {"table": "the raw columns", "image": "the raw pixels"}.get(study.schema.kind, "the raw data")
+    return {"table": "the raw columns", "image": "the raw pixels"}.get(study.schema.kind, "the raw values")

@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgba_array
 from ...models.manifest import WEIGHTS
 from ..neighbours import nearest
 from ..page import colours, pictures
-from ..page.blocks import Block, Chart, Charts, Finding, Section
+from ..page.blocks import Block, Chart, Charts, Finding, Section, doubt, trust
 from ..page.grid import Grid, shaded
 from ..page.wording import counted, percent
 from ..study import Study
@@ -60,16 +60,17 @@ def som(study: Study) -> Section | None:
         blocks.append(_component_maps(study, grid, prototypes))
     elif study.schema.kind == "image":
         image = pictures.mosaic(study.schema, prototypes, grid.columns, grid.hexagonal)
-        blocks.append(
-            Charts([Chart("The image that each node stands for", image)], "full", title="Prototypes")
-        )
+        caption = "The image that each node stands for."
+        blocks.append(Charts([Chart("", image)], "full", title="Prototypes", caption=caption))
 
     shape = f"{'hexagonal' if grid.hexagonal else 'rectangular'} map of {grid.rows} by {grid.columns} nodes"
-    findings = [Finding(f"It lays the {noun}s on a {shape}, with like {noun}s near each other.")]
+    findings = [Finding(f"It lays the {noun}s on a {shape}.")]
     if (error := study.manifest.metrics.get("topographic_error")) is not None:
-        order = "The map is folded" if error > _FOLDED else "The map is in order"
-        text = f"{order}: the two best nodes are side by side for {percent(1 - error)} of held-out {noun}s."
-        findings.append(Finding(text, "doubt" if error > _FOLDED else "good"))
+        evidence = f"The two best nodes touch for {percent(1 - error)} of held-out {noun}s."
+        if error > _FOLDED:
+            findings.append(doubt(f"The map is folded, so like {noun}s may lie far apart on it.", evidence))
+        else:
+            findings.append(trust(f"The map keeps like {noun}s together.", evidence))
     return Section("Map", findings, blocks)
 
 

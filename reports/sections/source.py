@@ -8,7 +8,7 @@ import numpy as np
 from ...models.catalogue import catalogue
 from ...models.engine import Engine
 from ..held_out import translated
-from ..page.blocks import Cell, Finding, Section, Table
+from ..page.blocks import Cell, Finding, Section, Table, doubt, number, trust
 from ..page.wording import figure, percent
 from ..study import Study
 from .comparison import compare, opened
@@ -39,23 +39,25 @@ def source(study: Study) -> Section | None:
     )
     findings = [Finding(f"It was made from its {role}, {manifest.source}, and encodes {speed}.")]
     if found.same_cluster is not None:
-        is_faithful = found.same_cluster >= _FAITHFUL
-        share = percent(found.same_cluster) if is_faithful else f"only {percent(found.same_cluster)}"
-        text = f"It puts {share} of {study.noun}s in the same cluster as its {role} does."
-        findings.append(Finding(text, "good" if is_faithful else "doubt"))
+        evidence = f"The two put {percent(found.same_cluster)} of {study.noun}s in the same cluster."
+        if found.same_cluster >= _FAITHFUL:
+            findings.append(trust(f"It agrees with its {role}.", evidence))
+        else:
+            findings.append(doubt(f"It often disagrees with its {role}.", evidence))
     rows = [
         [
-            Cell(engine.manifest.reference),
+            engine.manifest.reference,
             Cell(figure(1 / pace), bar=min(own, theirs) / pace),
-            Cell(f"{figure(engine.sizes['encode'] / 1000)} kB", style="number"),
+            number(f"{figure(engine.sizes['encode'] / 1000)} kB"),
         ]
         for engine, pace in ((study.engine, own), (other, theirs))
     ]
-    header = ["Model", f"{study.noun.capitalize()}s encoded a second", "Encoder's size"]
-    caption = f"The best of five batches, on the {study.engine.runtime.device.upper()} that made this report."
-    return Section(
-        role.capitalize(), findings, [found.table, Table(header, [rows], title="Speed", caption=caption)]
+    header = ["Model", f"{study.noun.capitalize()}s a second", "Encoder's size"]
+    caption = (
+        f"Encoding, at the best of five batches, on the {study.engine.runtime.device.upper()} that drew this."
     )
+    speeds = Table(header, rows, title="Speed", caption=caption, half=True)
+    return Section(role.capitalize(), findings, [found.table, speeds])
 
 
 def _pace(study: Study, engine: Engine, size: int) -> float:

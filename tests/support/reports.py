@@ -1,0 +1,110 @@
+"""Reads a report as its reader would, and checks what must hold of any."""
+
+import re
+from base64 import b64decode
+from html.parser import HTMLParser
+from io import BytesIO
+from xml.etree import ElementTree
+
+from PIL import Image
+
+from latentry.models.readers import load_dataset
+from latentry.reports.report import report
+
+_VOID = {"img", "link", "meta"}
+# The section that each graph earns a table or an image model.
+_SECTIONS = {
+    "encode": {"map", "neighbours"},
+    "cluster": {"clusters"},
+    "reconstruct": {"anomalies", "decoder"},
+    "generate": {"samples"},
+    "predict": {"predictions"},
+}
+
+
+class Element:
+    def __init__(self, tag, attributes=()):
+        self.tag, self.attributes, self.children = tag, dict(attributes), []
+
+    def all(self, tag=None, with_class=None):
+        found = []
+        for child in self.children:
+            if isinstance(child, Element):
+                classes = (child.attributes.get("class") or "").split()
+                if tag in (None, child.tag) and with_class in (None, *classes):
+                    found.append(child)
+                found += child.all(tag, with_class)
+        return found
+
+    @property
+    def text(self):
+        return " ".join(" ".join(getattr(child, "text", child) for child in self.children).split())
+
+    def texts(self, tag=None, with_class=None):
+        return [element.text for element in self.all(tag, with_class)]
+
+    def block(self, title):
+        (block,) = (each for each in self.all("div", "block") if each.texts("h3") == [title])
+        return block
+
+    def table(self):
+        """The rows of its table, each keyed by the header."""
+        header, *rows = self.all("tr")
+        return [dict(zip(header.texts("th"), row.all("td"), strict=True)) for row in rows]
+
+    def pictures(self):
+        """Each image, decoded: Pillow's for pixels, and the root element of a drawing."""
+        pictures = []
+        for image in self.all("img"):
+            head, _, content = image.attributes["src"].partition(";base64,")
+            assert head.startswith("data:image/")
+            read = ElementTree.parse if "svg" in head else Image.open
+            pictures.append(read(BytesIO(b64decode(content))))
+        return pictures
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.html, self._open = html, [Element("")]
+        self.feed(html)
+        (self.root,) = self._open
+        (self.body,) = self.root.all("body")
+        self.sections = {section.attributes["id"]: section for section in self.body.all("section")}
+        summary = self.body.all("main")[0].all("div")[0]
+        self.found, self.good, self.doubts = (
+            " ".join(summary.texts("li", tone)) for tone in ("found", "good", "doubt")
+        )
+
+    def handle_starttag(self, tag, attrs):
+        self._open[-1].children.append(element := Element(tag, attrs))
+        if tag not in _VOID:
+            self._open.append(element)
+
+    def handle_endtag(self, tag):
+        assert self._open.pop().tag == tag
+
+    def handle_data(self, data):
+        self._open[-1].children.append(data)
+
+
+def page_of(store, model, data=None, **settings):
+    """The report, once it has been found whole, inert, and free of numbers that are none."""
+    engine = store.load(model).engine
+    dataset = None if data is None else load_dataset(data, schema=engine.schema)
+    page = Page(report(store, engine, dataset, **settings))
+    for element in page.root.all():
+        assert element.tag not in ("script", "iframe", "object", "embed", "form", "base")
+        assert not any(name.startswith("on") for name in element.attributes)
+        assert element.attributes.get("href", "#").startswith(("#", "data:"))
+    page.body.pictures()
+    assert not re.search(r"\b(nan|inf|None)\b", page.body.text)
+    return page
+
+
+def check_report(store, model):
+    """A sound report, with a section for all that the model does."""
+    page, manifest = page_of(store, model), store.manifest(model)
+    graphs = manifest.graphs if manifest.data_schema.kind in ("table", "image") else ["encode", "cluster"]
+    assert {"training", "data"}.union(*(_SECTIONS.get(graph, ()) for graph in graphs)) <= page.sections.keys()
+    assert page.found and page.good + page.doubts
