@@ -15,8 +15,17 @@ def gaussian(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
 
 def hidden(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
     """Cells become gaps."""
-    kept = 1 - _hit(kind, strength)
-    return Cells(cells.features * kept, cells.masked(kept))
+    return _without(cells, _hit(kind, strength))
+
+
+def patches_hidden(kind: DataKind, cells: Cells, strength: Tensor, side: int) -> Cells:
+    """Squares of `side` pixels become gaps, in all channels. Their grid starts anywhere."""
+    assert kind.shape is not None
+    height, width, channels = kind.shape
+    down, across = ((torch.arange(size) + torch.randint(side, ())) // side for size in (height, width))
+    patch = (down[:, None] * (across[-1] + 1) + across).flatten().repeat_interleave(channels)  # (width,)
+    draws = torch.rand(len(strength), int(patch[-1]) + 1, device=strength.device)
+    return _without(cells, (draws < strength).float().index_select(1, patch.to(strength.device)))
 
 
 def masking(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
@@ -34,6 +43,23 @@ def strays(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
     """A few cells of a table go far wrong, so that a model learns to tell which."""
     wild = kind.jittered(kind.extremes(cells.features), torch.full_like(strength, _STRAY_DEVIATION))
     return _replaced(kind, cells, strength * _STRAY_SHARE, wild)
+
+
+def flag_width(kind: DataKind) -> int:
+    """How many inputs `flagged` adds. An image's `encode` graph has no mask, so it gets none."""
+    return kind.width if kind.encodes_gaps else 0
+
+
+def flagged(kind: DataKind, cells: Cells) -> Tensor:
+    """A table's features, then which of them are gaps: a gap is not the same as the mean."""
+    if not flag_width(kind) or cells.given is None:
+        return cells.features
+    return torch.cat([cells.features, 1 - cells.given], 1)
+
+
+def _without(cells: Cells, hit: Tensor) -> Cells:
+    kept = 1 - hit
+    return Cells(cells.features * kept, cells.masked(kept))
 
 
 def _replaced(kind: DataKind, cells: Cells, strength: Tensor, others: Tensor) -> Cells:

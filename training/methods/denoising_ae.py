@@ -51,26 +51,20 @@ class DenoisingAE(NeuralMethod):
     def __init__(self, options: DenoisingAEOptions, setting: Setting) -> None:
         super().__init__(options, setting)
         self.noises = cycle(_NOISES[options.noise])
-        # On a table the networks also read which cells are given: a gap is not the same as the mean.
         self.is_table = self.kind.shape is None
-        self.encoder = self.backbone.encoder(self.code_size, extra=self.kind.width if self.is_table else 0)
+        self.encoder = self.backbone.encoder(self.code_size, extra=noise.flag_width(self.kind))
         self.decoder = self.backbone.decoder(self.code_size)
         cleans = self.is_table and self.kind.width <= _WIDEST_CLEANED
         self.cleaner = Cleaner(self.kind.width, self.backbone.hidden) if cleans else None
 
-    def _read(self, cells: Cells) -> Tensor:
-        if not self.is_table or cells.given is None:
-            return cells.features
-        return torch.cat([cells.features, 1 - cells.given], 1)
-
     def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(self._read(cells))
+        return self.encoder(noise.flagged(self.kind, cells))
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.decoder(codes)
 
     def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
-        return rebuilt if self.cleaner is None else rebuilt + self.cleaner(self._read(cells))
+        return rebuilt if self.cleaner is None else rebuilt + self.cleaner(noise.flagged(self.kind, cells))
 
     def loss(self, batch: Batch) -> Tensor:
         clean = batch.cells

@@ -1,0 +1,84 @@
+"""Rifai et al. (2011): an autoencoder that pays for its encoder's Jacobian, and for that one's changes."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from ...api.errors import InvalidOption
+from ..examples import Examples
+from ..jacobians import contraction_ratio, linearised, random_signs, squared_norms
+from ..kinds import Cells
+from ..loop import Batch
+from ..teacher import Teacher
+from .base import NeuralMethod, Setting
+from .options import DescentOptions
+
+_CODE_NOISE = 0.03
+_ON_TABLES = 0.3  # of λ: few of a table's directions lead off the data
+_NEIGHBOUR = 0.5  # the deviation of ε, as a share of a feature's
+
+
+class ContractiveAEOptions(DescentOptions):
+    contraction: float = Field(
+        default=1.0, gt=0, le=1e4, description="The weight λ of ‖J‖², scaled to the rows' variance."
+    )
+    order: int = Field(default=1, ge=1, le=2, description="With 2, the Jacobian's changes are penalised too.")
+    curvature: float = Field(
+        default=1.0,
+        gt=0,
+        le=1e4,
+        description="With order=2, the weight of those changes, as a multiple of λ.",
+    )
+    shallow: bool = Field(default=False, description="No hidden layers: a code is sigmoid(Wx + b).")
+
+
+class ContractiveAE(NeuralMethod):
+    """An autoencoder whose codes ignore small changes that lead off the data. It gives tangents."""
+
+    Options = ContractiveAEOptions
+
+    def __init__(self, options: ContractiveAEOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        if options.shallow:
+            if options.hidden != "auto" or options.backbone == "conv":
+                raise InvalidOption("A shallow encoder is one dense layer; leave out hidden and backbone.")
+            self.backbone = replace(self.backbone, hidden=(), conv=False)
+        # SiLU, since ReLU's Jacobian has no curvature to penalise, only jumps.
+        self.encoder = self.backbone.encoder(self.code_size, nn.SiLU).append(nn.Sigmoid())
+        self.decoder = self.backbone.decoder(self.code_size)
+
+    @classmethod
+    def settle(cls, options: ContractiveAEOptions, examples: Examples, teacher: Teacher | None) -> Any:
+        if options.batch_size < 2:
+            raise InvalidOption("The penalty needs the variance of a batch; give a batch_size of at least 2.")
+        return super().settle(options, examples, teacher)
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.encoder(cells.features)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.decoder(4 * codes - 2)  # about the sigmoid's input, which is centred and learns sooner
+
+    def loss(self, batch: Batch) -> Tensor:
+        cells, options = batch.cells, self.options
+        features, feature_variance = cells.features, cells.variance / self.kind.width
+        if options.order == 1:
+            codes, penalty = squared_norms(self.encoder, features)  # ‖J(x)‖², (rows,)
+        else:  # ‖J(x)‖² + γ ‖J(x) - J(x + ε)‖², both seen along one random direction
+            nearby = features + _NEIGHBOUR * feature_variance.sqrt() * torch.randn_like(features)
+            (codes, at_row), (_, at_nearby) = (linearised(self.encoder, at) for at in (features, nearby))
+            directions = random_signs(codes)
+            here, there = at_row(directions).float(), at_nearby(directions).float()  # (rows, width)
+            penalty = (here.square() + options.curvature * (here - there).square()).sum(1)
+        # Shrinking the codes would lower ‖J‖ for free, which the paper prevents by tying weights. So that any
+        # backbone will do, it is measured against their variance, and noise drowns what hides under that.
+        ratio = penalty.mean() * feature_variance / codes.float().var(0, correction=0).sum().clamp(min=1e-4)
+        rebuilt = self.decode(codes + _CODE_NOISE * torch.randn_like(codes))
+        weight = options.contraction * cells.variance * (1 if self.kind.shape else _ON_TABLES)
+        return self.kind.loss(rebuilt, cells).mean() + weight * ratio
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        return {"contraction_ratio": contraction_ratio(self.encoder, held_out.features)}
