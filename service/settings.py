@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ..api.errors import InvalidOption
 from ..api.names import DEFAULT_STORE
@@ -49,6 +49,10 @@ class Settings(WorkerSettings):
     api_key: str | None = Field(default=None, repr=False, description="The key for operations.")
     admin_key: str | None = Field(default=None, repr=False, description="The key for everything.")
     allow_no_keys: bool = Field(default=False, description="Serve other machines and host names with no key.")
+    backbones: Annotated[list[str], NoDecode] = Field(
+        default=[],
+        description="The hub names and absolute folders, with commas, that a job's pretrained may load.",
+    )
     tls_cert: Path | None = Field(default=None, description="A PEM certificate chain, for REST and gRPC.")
     tls_key: Path | None = Field(default=None, description="Its PEM private key.")
 
@@ -64,6 +68,12 @@ class Settings(WorkerSettings):
     request_timeout: float = Field(default=60, gt=0, description="Seconds from a request's start to its end.")
     max_model_bytes: int = Field(default=2048 * MIB, ge=1, description="The memory for loaded graphs.")
     idle_seconds: float = Field(default=3600, gt=0, description="How long an unused model stays loaded.")
+
+    @field_validator("backbones", mode="before")
+    @classmethod
+    def _listed(cls, given: str | list[str]) -> list[str]:
+        names = ",".join([given] if isinstance(given, str) else given).split(",")
+        return [name.strip() for name in names if name.strip()]
 
     @model_validator(mode="after")
     def _whole_tls(self) -> Self:

@@ -15,6 +15,7 @@ from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
 from . import parity, weights
+from .answerable import answerable
 from .export import export
 from .fitting import Fit
 from .hub.encoder import HubEncoder, backbone_in
@@ -70,13 +71,6 @@ def bundle(
         spelled = {column: as_json(cells) for column, cells in fit.held_out_labels.items()}
         files[HELD_OUT_LABELS] = json.dumps(spelled).encode()
     return draft, {**files, WEIGHTS: weights.save(network), HELD_OUT: held_out.getvalue()}
-
-
-def answerable(manifest: Manifest, rows: np.ndarray) -> np.ndarray:
-    """`rows`, with the mean for missing pixels if the model has no way to fill them."""
-    if manifest.data_schema.kind != "image" or "denoise" in manifest.operations or not np.isnan(rows.min()):
-        return rows
-    return np.nan_to_num(rows, nan=float(np.nanmean(rows)))
 
 
 class _Recalling(Engine):

@@ -40,10 +40,12 @@ class _Measure(NamedTuple):
 def sign_of_corruption(schema: Schema, old: np.ndarray, new: np.ndarray) -> str | None:
     """What is wrong with the `new` rows, if anything. Both are `(rows, columns)`, encoded by `schema`."""
     measures = list(_measures(schema, old[:_MOST_ROWS], new[:_MOST_ROWS]))
+    changes = list(filter(None, map(_replaced, measures)))
+    paired = [measure for measure in measures if measure.kind != "datetime"][:_MOST_PAIRED]
     return (
         next(filter(None, map(_blanked, measures)), None)
-        or _swapped([measure for measure in measures if measure.kind != "datetime"][:_MOST_PAIRED])
-        or next(filter(None, map(_replaced, measures)), None)
+        or _swapped(paired, bool(changes))
+        or next(iter(changes), None)
     )
 
 
@@ -61,6 +63,7 @@ def _measures(schema: Schema, old: np.ndarray, new: np.ndarray) -> Iterator[_Mea
     if schema.kind == "table":
         for column, before, after in zip(schema.columns, old.T, new.T, strict=True):
             yield _Measure(f"the column {quoted(column.name)}", column.kind, before, after)
+    if schema.kind != "image":
         return
     images = [np.ma.masked_invalid(rows.astype(np.float32)) for rows in (old, new)]
     # The share of missing pixels, as a column with that share of blanks.
@@ -133,10 +136,11 @@ def _least_distance(old: np.ndarray, new: np.ndarray) -> float:
     return _SURE / 2 * math.sqrt(1 / len(old) + 1 / len(new))
 
 
-def _swapped(measures: list[_Measure]) -> str | None:
+def _swapped(measures: list[_Measure], has_changed: bool) -> str | None:
     """The pair of columns, if any, whose exchange makes most new rows likelier under the old ones' Gaussian.
 
-    Each row has its own vote, so a new mix of the old groups does not sway the count.
+    Each row has its own vote, so a new mix of the old groups does not sway the count. A column that is
+    far off sways every pair's, so where one `has_changed`, only a pair that explains a change is named.
     """
     measures = [measure for measure in measures if np.isfinite(measure.old).sum() > 1]
     if len(measures) < 2:
@@ -155,6 +159,8 @@ def _swapped(measures: list[_Measure]) -> str | None:
     is_swap = (after - before > 2 * _BETTER_SWAPPED - 1) & ((2 * after - 1) * np.sqrt(voters) > sure)
     suspects = np.argwhere(np.triu(is_swap & (after > _BETTER_SWAPPED)))
     for left, right in sorted(suspects, key=lambda pair: -after[pair[0], pair[1]]):
+        if has_changed and not (_replaced(measures[left]) or _replaced(measures[right])):
+            continue
         if _fits(measures[left], measures[right]) and _fits(measures[right], measures[left]):
             return f"{measures[left].title} and {measures[right].title} seem to have been swapped"
     return None

@@ -17,7 +17,7 @@ from ..models.store import Store
 from ..reports.agreement import cosine
 from ..reports.held_out import held_out_labels, held_out_rows, inputs_of, translated
 from .accuracy import Predicted, compare_predictions
-from .bundling import answerable
+from .answerable import answerable
 from .corruption import sign_of_corruption
 from .stored import Stored
 

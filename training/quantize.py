@@ -1,6 +1,5 @@
 """An int8 version of a stored model, measured against the original on its held-out rows."""
 
-import io
 import timeit
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -10,9 +9,11 @@ import numpy as np
 
 from ..api.errors import Conflict, TrainingFailed
 from ..models.engine import Engine, Fields
-from ..models.manifest import HELD_OUT, Manifest
+from ..models.manifest import Manifest
 from ..models.runtime import Runtime
 from ..models.store import Store
+from ..reports.held_out import held_out_rows
+from .answerable import answerable
 from .int8 import to_int8
 
 _TIMED_ROWS = 256
@@ -21,7 +22,7 @@ _TIMED_ROWS = 256
 def quantize(store: Store, model: str, max_error: float) -> Manifest:
     """Store `model` in int8 as its name's next version, not promoted. `metrics["int8"]` has the report.
 
-    It is refused if a field's error, or the share of rows that change cluster, is over `max_error`.
+    It is refused if a field's error, or the share of rows that change cluster or class, is over `max_error`.
     """
     original = store.manifest(model)
     if "int8" in original.metrics:
@@ -38,10 +39,10 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
 
     runtime = Runtime("cpu", threads=1)
     before, after = Engine(store, original, runtime), Engine(store, original, runtime, files)
-    rows = np.load(io.BytesIO(files[HELD_OUT])).astype(original.data_schema.dtype)
+    rows = answerable(original, held_out_rows(store, original).astype(original.data_schema.dtype))
     errors = {
         f"{graph}_{field}": _error(field, exact, rounded[field])
-        for graph in ("encode", "reconstruct", "cluster", "denoise")
+        for graph in ("encode", "reconstruct", "cluster", "denoise", "predict")
         if graph in original.graphs and (rounded := _fields(after, graph, rows))
         for field, exact in _fields(before, graph, rows).items()
     }
@@ -67,12 +68,18 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
 def _fields(engine: Engine, graph: str, rows: np.ndarray) -> Fields:
     served = [tensor.name for tensor in engine.manifest.graphs[graph].outputs]
     compared = [name for name in served if name in ("codes", "outputs", "anomaly_scores", "clusters")]
-    return engine.infer(graph, compared, rows)
+    if graph != "predict":
+        return engine.infer(graph, compared, rows)
+    # A class is right or wrong, as a cluster is, and a number is measured as a table's column is.
+    predictions = engine.infer(graph, ["predictions"], rows)["predictions"]
+    is_class = np.array([bool(target.classes) for target in engine.manifest.targets])
+    parts = {"classes": predictions[:, is_class], "numbers": predictions[:, ~is_class]}
+    return {name: values for name, values in parts.items() if values.size}
 
 
 def _error(field: str, exact: np.ndarray, rounded: np.ndarray) -> float:
     """The root mean square difference, as a share of how much the field varies from row to row."""
-    if field == "clusters":
+    if field in ("clusters", "classes"):
         return float(np.mean(exact != rounded))
     wrong, spread = np.mean(np.square(exact - rounded), axis=0), np.var(exact, axis=0)
     if field == "anomaly_scores":  # their scale is set by the threshold of 1

@@ -54,6 +54,11 @@ def test_a_corrupted_column_is_named(change, words):
     assert words in sign(patients(0), change(patients(1)))
 
 
+def test_a_column_in_other_units_is_not_taken_for_a_swap_of_two_others(real_data):
+    wines = pd.read_csv(real_data / "winequality-red.csv", sep=None, engine="python")
+    assert "'alcohol' has moved" in sign(wines, wines.assign(alcohol=10 * wines.alcohol))
+
+
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_ordinary_drift_and_later_dates_pass(seed):
     old, new = patients(0), patients(seed)
