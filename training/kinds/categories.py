@@ -52,34 +52,34 @@ class Categories(DataKind):
     def _known(self, inputs: Tensor) -> Tensor:
         return (inputs >= 0) & (inputs < self.sizes)
 
-    def _one_hot(self, indices: Tensor) -> Tensor:
+    def one_hot(self, indices: Tensor) -> Tensor:
         return (indices == self.slot_value).float()
 
-    def _padded(self, prediction: Tensor) -> Tensor:
+    def padded(self, prediction: Tensor) -> Tensor:
         return picked(prediction, self.padded_slots).view(-1, self.columns, self.most) + self.padding
 
-    def _slots(self, padded: Tensor) -> Tensor:
+    def slots(self, padded: Tensor) -> Tensor:
         return padded.reshape(-1, self.columns * self.most).index_select(1, self.unpadded)
 
     def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
         # To a network, an unknown value is a gap.
         indices = self.spread(torch.where(self._known(inputs), inputs, -1).float())
         given = (indices + 1).clamp(max=1)
-        return Cells((self._one_hot(indices) - self.shares) * given, given)
+        return Cells((self.one_hot(indices) - self.shares) * given, given)
 
     def as_prediction(self, features: Tensor) -> Tensor:
         return (features + self.shares).clamp(min=_LEAST_SHARE).log()
 
     def as_features(self, prediction: Tensor) -> Tensor:
-        drawn = nn.functional.gumbel_softmax(self._padded(prediction), hard=True)
-        return self._slots(drawn) - self.shares
+        drawn = nn.functional.gumbel_softmax(self.padded(prediction), hard=True)
+        return self.slots(drawn) - self.shares
 
     def loss(self, prediction: Tensor, target: Cells) -> Tensor:
-        log_shares = self._slots(self._padded(prediction).log_softmax(2))
+        log_shares = self.slots(self.padded(prediction).log_softmax(2))
         return -(target.masked(target.features + self.shares) * log_shares).sum(1)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
-        nats = -self._padded(prediction).log_softmax(2).clamp(min=-_WORST_KNOWN)
+        nats = -self.padded(prediction).log_softmax(2).clamp(min=-_WORST_KNOWN)
         chosen = inputs.float()[:, :, None] == torch.arange(self.most, device=inputs.device).float()
         errors = torch.where(self._known(inputs), (nats * chosen).sum(2), _UNKNOWN)
         return errors.masked_fill(inputs.isnan(), 0).double()
@@ -88,13 +88,15 @@ class Categories(DataKind):
         return ((inputs < 0) | (inputs >= self.sizes)).double() * _UNKNOWN
 
     def outputs(self, prediction: Tensor) -> Tensor:
-        return self._padded(prediction).argmax(2).double()
+        return self.padded(prediction).argmax(2).double()
 
     def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
-        if noise is None:
-            return self.outputs(prediction)
-        cumulative = self._padded(prediction).softmax(2).cumsum(2)
-        return choose(cumulative, uniform(noise)[:, :, None]).double().minimum(self.sizes - 1)
+        return self.outputs(prediction) if noise is None else self.chosen(prediction, uniform(noise))
+
+    def chosen(self, prediction: Tensor, shares: Tensor) -> Tensor:
+        """A value drawn for each column, by its uniform share in `shares`, `(rows, columns)`."""
+        cumulative = self.padded(prediction).softmax(2).cumsum(2)
+        return choose(cumulative, shares[:, :, None]).double().minimum(self.sizes - 1)
 
     def spread(self, values: Tensor) -> Tensor:
         return picked(values, self.slot_column)
@@ -104,7 +106,7 @@ class Categories(DataKind):
 
     def extremes(self, features: Tensor) -> Tensor:
         draws = torch.rand_like(features[:, : self.columns])
-        return self._one_hot(self.spread((draws * self.sizes).floor().float())) - self.shares
+        return self.one_hot(self.spread((draws * self.sizes).floor().float())) - self.shares
 
 
 def uniform(noise: Tensor) -> Tensor:

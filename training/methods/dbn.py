@@ -1,0 +1,82 @@
+"""Hinton and Salakhutdinov (2006): RBMs trained one upon another, unrolled, and fine-tuned to reconstruct."""
+
+import math
+from functools import partial
+from itertools import pairwise
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from ..boltzmann import Machine
+from ..kinds import Cells
+from ..loop import Batch, Trainer
+from ..retraining.anchor import Anchor
+from ..units import Bernoulli, Gaussian
+from .base import Setting
+from .options import LearningRate
+from .rbm import BoltzmannMethod, BoltzmannOptions, learn
+
+
+class DBNOptions(BoltzmannOptions):
+    learning_rate: LearningRate = Field(default=0.02, description="Adam's peak rate in fine-tuning.")
+    pretraining: float = Field(
+        default=0.25, ge=0, le=100, description="Each RBM's steps, as a multiple of the fine-tuning's."
+    )
+
+
+class DBN(BoltzmannMethod):
+    """A deep belief network: a stack of RBMs, unrolled into an autoencoder and fine-tuned."""
+
+    Options = DBNOptions
+
+    def __init__(self, options: DBNOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        self.encoder, self.decoder = self._stack(), self._stack()
+
+    def _stack(self) -> nn.ModuleList:
+        """Each machine's hidden layer is the next one's visible layer. The code's units are linear."""
+        layers = [
+            self.visible_units(),
+            *(Bernoulli(torch.full((width,), 0.5)) for width in self.backbone.hidden),
+            Gaussian(self.code_size, fixed=True),
+        ]
+        return nn.ModuleList(Machine(*pair) for pair in pairwise(layers))
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self._raised(cells, len(self.encoder)).features
+
+    def _raised(self, cells: Cells, depth: int) -> Cells:
+        """The mean state of the layer that lies `depth` machines up."""
+        for machine in self.encoder[:depth]:
+            cells = Cells(machine.hidden.mean(machine.up(machine.visible.state_of(cells.features))))
+        return cells
+
+    def decode(self, codes: Tensor) -> Tensor:
+        lowest, *upper = self.decoder
+        for machine in reversed(upper):
+            codes = machine.visible.mean(machine.down(codes))
+        return lowest.visible.prediction(lowest.down(codes))
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells).mean()
+
+    def fit(self, trainer: Trainer) -> None:
+        if self.options.pretraining:
+            self._pretrain(trainer)
+        self.decoder.load_state_dict(self.encoder.state_dict())  # unrolled; from here the two part ways
+        super().fit(trainer)
+
+    def _pretrain(self, trainer: Trainer) -> None:
+        length, epochs = self.options.pretraining, self.options.epochs
+        options = self.options.model_copy(
+            update={"learning_rate": "auto", "epochs": epochs if epochs == "auto" else length * epochs}
+        )
+        for depth, machine in enumerate(self.encoder):
+            share = length / (length * (len(self.encoder) - depth) + 1)  # of the time that is left
+            steps = math.ceil(length * self.steps(trainer))
+            learn(machine, trainer, options, steps, share, partial(self._raised, depth=depth))
+
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        """Fine-tuning alone, since a new stack would have other codes."""
+        super().fit(trainer)

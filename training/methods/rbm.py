@@ -1,0 +1,162 @@
+"""The restricted Boltzmann machine (Smolensky, 1986), trained by contrastive divergence (Hinton, 2002)."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ...api.errors import InvalidOption
+from ..boltzmann import Machine
+from ..examples import Examples
+from ..kinds import Cells
+from ..loop import Objective, Trainer
+from ..prototypes import leading_axes
+from ..teacher import Teacher
+from ..units import Bernoulli, Sort, Units, usual_copies, visible_units
+from .base import NeuralMethod, Setting
+from .options import Auto, BatchSize, Count, DescentOptions, LearningRate
+
+_USUAL_RATE, _FIELD_STEP = 0.04, 0.6
+_START_AXES = 24
+_ENUMERABLE = 2**26  # hidden states times visible units
+
+
+class BoltzmannOptions(DescentOptions):
+    backbone: Literal["mlp"] = Field(default="mlp", description="A Boltzmann machine is always dense.")
+    batch_size: BatchSize = 64
+    visible: Sort = Field(
+        default="auto",
+        description="The visible units; auto is Gaussian for numbers and Bernoulli for pixels.",
+    )
+    copies: Annotated[int, Field(ge=1, le=256)] | Auto = Field(
+        default="auto", description="Bernoulli units for each value; auto is 1 for black and white images."
+    )
+    k: int = Field(default=1, ge=1, le=1000, description="Gibbs steps for each update: the k of CD-k.")
+    persistent: bool = Field(default=True, description="Chains go on from one update to the next (PCD).")
+    restarts: float = Field(
+        default=0.2, ge=0, le=1, description="The share of persistent chains that each update starts afresh."
+    )
+
+
+class RBMOptions(BoltzmannOptions):
+    latent: Count | Auto = Field(
+        default="auto", description="How many hidden units; auto grows with the inputs, from 32 to 256."
+    )
+    hidden: Annotated[list[Count], Field(min_length=1, max_length=1)] | Auto = Field(
+        default="auto", description="Another name for latent, since the hidden units are the code."
+    )
+    learning_rate: LearningRate | Auto = Field(
+        default="auto", description="Adam's peak rate; auto is 0.04, and less for wide rows."
+    )
+    sample_steps: int = Field(default=5, ge=1, le=200, description="Gibbs steps for each generated row.")
+
+
+class BoltzmannMethod(NeuralMethod):
+    """A method that is made of RBMs."""
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        if options.copies == "auto":
+            copies = usual_copies(examples.kind, examples.sample(1000).cells().features)
+            options = options.model_copy(update={"copies": copies})
+        return super().settle(options, examples, teacher)
+
+    def visible_units(self) -> Units:
+        return visible_units(self.kind, self.options.visible, self.options.copies)
+
+
+class RBM(BoltzmannMethod):
+    """A restricted Boltzmann machine. A code is the chance that each hidden unit is on."""
+
+    Options = RBMOptions
+    start_mean: Tensor
+    start_axes: Tensor  # (latent, axes)
+
+    def __init__(self, options: RBMOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        self.hidden = Bernoulli(torch.full((self.code_size,), 0.5))
+        self.machine = Machine(self.visible_units(), self.hidden)
+        self.register_buffer("start_mean", torch.empty(0))
+        self.register_buffer("start_axes", torch.empty(0))
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        latent = options.latent
+        if options.hidden != "auto":
+            (units,) = options.hidden
+            if latent not in ("auto", units):
+                raise InvalidOption(
+                    f"An RBM's hidden units are its codes, so hidden={units} contradicts latent={latent}, "
+                    f"which a retrain inherits; give only latent={units}."
+                )
+            latent = units
+        if latent == "auto":
+            latent = min(256, max(32, 2 * examples.kind.width))
+        settled = options.model_copy(update={"latent": latent, "hidden": "auto"})
+        return super().settle(settled, examples, teacher)
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.machine.up(self.machine.completed(cells)).sigmoid()  # p(h = 1 | v)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.machine.visible.prediction(self.machine.down(codes - self.hidden.centre))
+
+    def fit(self, trainer: Trainer) -> None:
+        learn(self.machine, trainer, self.options, self.steps(trainer))
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        is_copied = any(part.copies > 1 for part in self.machine.modules() if isinstance(part, Bernoulli))
+        if is_copied or 2**self.code_size * self.kind.width > _ENUMERABLE:
+            return {}
+        return {"log_likelihood": self.machine.log_likelihood(self.machine.completed(held_out)).mean()}
+
+    # A chain from noise takes thousands of steps to find the data and seldom changes mode, so each starts
+    # from a rough density of the codes, which also gives each class of `condition` its own place.
+
+    def fit_density(self, sample: Examples, codes: Tensor) -> None:
+        self.start_mean = codes.mean(0)
+        self.start_axes = leading_axes(codes - self.start_mean, _START_AXES)[0]
+        super().fit_density(sample, (codes - self.start_mean) @ self.start_axes)
+
+    @property
+    def noise_width(self) -> int:
+        return self.machine.units + 1 + int(self.start_axes.shape[1])
+
+    def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
+        rough = self.density.draw(noise[:, self.machine.units :], condition)
+        return self._walked(rough @ self.start_axes.T + self.start_mean, noise, self.options.sample_steps)
+
+    def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
+        return self._walked(codes, noise, 1)
+
+    def _walked(self, codes: Tensor, noise: Tensor, steps: int) -> Tensor:
+        chances = codes.clamp(1e-6, 1 - 1e-6)
+        field = self.machine.walk((chances / (1 - chances)).log(), noise[:, : self.machine.units], steps)
+        return self.decode(field.sigmoid())
+
+
+def learn(
+    machine: Machine,
+    trainer: Trainer,
+    options: BoltzmannOptions,
+    steps: int,
+    share: float = 1.0,
+    below: Callable[[Cells], Cells] | None = None,
+) -> None:
+    """Raise the likelihood of the trainer's rows, or of what the layers `below` make of them."""
+
+    def states(cells: Cells) -> Tensor:
+        with torch.no_grad():
+            cells = below(cells) if below else cells
+            return machine.completed(cells if trainer.examples.has_gaps else Cells(cells.features))
+
+    if options.learning_rate == "auto":
+        # Adam moves every weight about as far, so a hidden field moves with the size of all its inputs.
+        size = machine.visible.signal(states(trainer.examples.sample(256).cells())).norm(dim=1).mean()
+        options = options.model_copy(update={"learning_rate": min(_USUAL_RATE, _FIELD_STEP / float(size))})
+    divergence = machine.contrastive_divergence(options.k, options.restarts if options.persistent else 1)
+    # With Adam's usual momentum, the weights and the chains circle one another.
+    objective = Objective(machine.parameters(), lambda batch: divergence(states(batch.cells)), momentum=0.5)
+    trainer.descend(options, objective, steps=steps, share=share)
