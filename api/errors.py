@@ -162,6 +162,17 @@ class TrainingFailed(LatentryError):
     code, http_status, grpc_status = "training_failed", 422, "FAILED_PRECONDITION"
 
 
+def error_from(message: str, http_status: int, code: str | None = None) -> LatentryError:
+    """The exception that a reply stands for. With no known `code`, it is the broadest of that status."""
+    kinds = [LatentryError]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    fitting = [kind for kind in kinds if kind.code == code] or [
+        kind for kind in kinds if kind.http_status == http_status
+    ]
+    return (fitting or kinds)[0](message)
+
+
 def quoted(value: object, limit: int = 60) -> str:
     """A caller's value as it appears in a message: on one line, and short."""
     text = repr(value[:limit]) if isinstance(value, str | bytes) else _BRIEF.repr(value)

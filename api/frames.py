@@ -1,7 +1,7 @@
 """Data frames as Arrow tables, and results as the kind of frame that the caller gave."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -40,3 +40,34 @@ def frame_like(given: Any, columns: Any) -> Any:
         frame = table.to_pandas()
         return frame.set_axis(given.index) if len(frame) == len(given) else frame
     return table
+
+
+def write_stream(table: pa.Table) -> memoryview:
+    """`table` as an Arrow IPC stream."""
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return memoryview(sink.getvalue()).cast("B")
+
+
+def without_views(table: pa.Table) -> pa.Table:
+    """Polars' text as ordinary text. A slice of a view holds on to every row's bytes, and casts to little."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    if not plain.keys() & table.schema.types:
+        return table
+    return pa.table(
+        [cells.cast(plain.get(cells.type, cells.type)) for cells in table.columns], table.column_names
+    )
+
+
+def stacked(tables: Sequence[pa.Table]) -> pa.Table:
+    """Consecutive tables as one. Where a column's types differ, it gets one that holds them all."""
+    columns = {}
+    for name in tables[0].column_names:
+        parts = [table.select([name]) for table in tables]
+        try:
+            columns[name] = pa.concat_tables(parts, promote_options="permissive")[name]
+        except pa.ArrowException:
+            columns[name] = pa.concat_tables(part.cast(pa.schema({name: pa.string()})) for part in parts)[
+                name
+            ]
+    return pa.table(columns)

@@ -1,7 +1,7 @@
 """Reads a JSON request: `{"inputs": [row, ...], "option": value, ...}`.
 
 Rows of plain numbers go from the text straight into an array, with no Python object for any cell.
-Every other body, and every fault, takes the general parser.
+Every other body, and every fault, takes the general parser. `dumps` is the way out, for both sides.
 """
 
 import json
@@ -206,3 +206,12 @@ def _first_not_finite(text: bytes) -> str | None:
                 if isinstance(cell, float) and not np.isfinite(cell):
                     return f"Row {index}, column {quoted(column)}"
     return None
+
+
+def _spelled(cell: Any) -> Any:
+    """What orjson cannot write: a strided array, some numpy scalars, or a kept cell such as a decimal."""
+    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
+
+
+def dumps(value: Any) -> bytes:
+    return orjson.dumps(value, _spelled, orjson.OPT_SERIALIZE_NUMPY)

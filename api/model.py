@@ -1,10 +1,28 @@
 """The operations as Python methods, the same wherever the model runs."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .operations import CLUSTER, DENOISE, ENCODE, GENERATE, PREDICT, RECONSTRUCT, Operation
+import numpy as np
+import orjson
+
+from .answers import Answer, OutputForm
+from .errors import InvalidInput
+from .inputs import as_rows, is_frame, is_numeric_array
+from .operations import (
+    CLUSTER,
+    DENOISE,
+    ENCODE,
+    GENERATE,
+    PREDICT,
+    RECONSTRUCT,
+    GenerateOptions,
+    Operation,
+    Options,
+)
+from .targets import FIELDS, class_shares, json_rows, predicted_columns
 
 
 class Reply(dict[str, Any]):
@@ -18,13 +36,32 @@ class Reply(dict[str, Any]):
 
 
 class Operations(ABC):
-    """`inputs` is a data frame, an array, a list of rows or images, or the path of a file or folder.
+    """`inputs` is a data frame, an array, rows or images, a dict of columns, or a file's or folder's path.
 
-    `outputs` come back in the form that the inputs had. Every other field is a numpy array.
+    `outputs` come back in the form that the inputs had. Other fields are numpy arrays, unless a method says
+    otherwise.
     """
 
     @abstractmethod
-    def call(self, operation: Operation, inputs: Any = None, **options: Any) -> Reply: ...
+    def _answer(
+        self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
+    ) -> Answer: ...
+
+    def call(self, operation: Operation, inputs: Any = None, **given: Any) -> Reply:
+        codes, inputs = given.pop("codes", None), as_rows(inputs)
+        options = operation.parse_options(given)
+        if isinstance(options, GenerateOptions):
+            options.check_sources(inputs=inputs is not None, codes=codes is not None)
+        elif inputs is None:
+            raise InvalidInput(f"There are no rows to {operation.name}; pass them as the first argument.")
+        form = "frame" if is_frame(inputs) else "array" if is_numeric_array(inputs) else "rows"
+        answer = self._answer(operation, inputs, options, codes, form)
+        if operation is ENCODE:  # `encode` returns the codes alone, so these would go unseen
+            for warning in answer.warnings:
+                warnings.warn(warning, stacklevel=3)
+        about = {"model": answer.model, "version": answer.version, "warnings": answer.warnings}
+        shaped = _as_frames(answer, inputs) if form == "frame" else _as_rows(answer)
+        return Reply(about | answer.kept | answer.fields | shaped)
 
     def encode(self, inputs: Any) -> Any:
         """The codes, `(rows, latent)`: an array, or a frame for a frame."""
@@ -61,3 +98,38 @@ class Operations(ABC):
     ) -> Reply:
         """`outputs`: new rows, rows like `inputs`, or the rows that `codes` stand for."""
         return self.call(GENERATE, inputs, count=count, seed=seed, condition=condition, codes=codes)
+
+
+def _as_rows(answer: Answer) -> dict[str, Any]:
+    """The fields that have a dict for each row, as in a JSON reply."""
+    return {
+        name: orjson.loads(orjson.dumps(json_rows(answer.targets, name, answer.fields[name])))
+        for name in answer.fields.keys() & FIELDS
+    }
+
+
+def _as_frames(answer: Answer, given: Any) -> dict[str, Any]:
+    """The fields that have named columns, as frames like `given`."""
+    from .frames import frame_like
+
+    def named(names: Iterable[str], matrix: np.ndarray) -> Any:
+        return frame_like(given, dict(zip(names, matrix.T, strict=True)))
+
+    frames = {}
+    for name, values in answer.fields.items():
+        if name == "codes":
+            frames[name] = named(code_names(values.shape[1]), values)
+        elif name == "column_errors" and answer.columns:
+            frames[name] = named(answer.columns, values)
+        elif name == "outputs" and is_frame(values):
+            frames[name] = frame_like(given, values)
+        elif name == "predictions":
+            frames[name] = frame_like(given, predicted_columns(answer.targets, values))
+        elif name == "probabilities":
+            shares = class_shares(answer.targets, values).items()
+            frames[name] = {target.column: named(target.class_names, part) for target, part in shares}
+    return frames
+
+
+def code_names(size: int) -> list[str]:
+    return [f"codes_{at}" for at in range(size)]

@@ -53,6 +53,23 @@ class GenerateOptions(Options):
     condition: str | StrictBool | int | float | None = Field(
         default=None, description="The class to draw from, for a model trained with the option `condition`."
     )
+    skip: Annotated[int, BeforeValidator(_not_boolean)] = Field(
+        default=0,
+        ge=0,
+        lt=2**62,
+        description="Go on from an earlier request: pass over so many of the seed's rows.",
+    )
+
+    def check_sources(self, *, inputs: bool, codes: bool) -> None:
+        """Refuse a request that draws its rows from two places. The flags say what came with the options."""
+        if codes and (inputs or self.condition is not None):
+            raise InvalidOption(
+                "Codes are decoded as they are; give 'codes' without 'inputs' or 'condition'."
+            )
+        if inputs and self.condition is not None:
+            raise InvalidOption(
+                "Rows like the inputs keep the inputs' classes; give 'inputs' without 'condition'."
+            )
 
 
 class ReplyField(NamedTuple):

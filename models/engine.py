@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..api.answers import apart_from
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
 from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, GenerateOptions, Operation, Options
 from .generation import plan_generation
@@ -47,9 +48,13 @@ class Engine:
     """Runs a version's graphs, each opened on its first use. Safe to call from several threads."""
 
     def __init__(
-        self, store: "Store", manifest: Manifest, runtime: Runtime, files: Mapping[str, bytes] | None = None
+        self,
+        store: "Store | None",
+        manifest: Manifest,
+        runtime: Runtime,
+        files: Mapping[str, bytes] | None = None,
     ) -> None:
-        """`files` are some of the bundle's, already in memory. The version need not be stored yet."""
+        """`files` are some of the bundle's, already in memory. With all that are needed, no store is."""
         self.manifest = manifest
         self.schema = manifest.data_schema
         self.name, self.width = manifest.name, self.schema.width
@@ -61,6 +66,8 @@ class Engine:
         self._opening = threading.Lock()
 
     def read(self, file: str) -> bytes:
+        if self._store is None:
+            return self._files[file]
         return self._files.get(file) or self._store.read(self.manifest, file)
 
     def require(self, operation: Operation) -> None:
@@ -96,10 +103,7 @@ class Engine:
         elif rows.unknown:
             rows.unknown = {}
         if rows.kept:
-            taken = {*fields, "model", "version", "warnings"}
-            rows.kept = {
-                f"kept_{name}" if name in taken else name: cells for name, cells in rows.kept.items()
-            }
+            rows.kept = apart_from(fields, rows.kept)
         return Result(self.manifest, fields, rows)
 
     def generate(

@@ -17,37 +17,37 @@ def plan_generation(
     manifest: Manifest, options: GenerateOptions, like: np.ndarray | None, codes: Any, chunk_rows: int
 ) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
     """Yield a graph's name and its inputs for each chunk. `like` is encoded rows, `(rows, width)`."""
+    options.check_sources(inputs=like is not None, codes=codes is not None)
     if codes is not None:
-        if like is not None or options.condition is not None:
-            raise InvalidOption(
-                "Codes are decoded as they are; give 'codes' without 'inputs' or 'condition'."
-            )
         codes = _checked_codes(codes, manifest.graphs["decode"].inputs[0].shape[0])
         if options.count not in (None, len(codes)):
             raise InvalidOption("Each code gives one row; give 'codes' without 'count'.")
         for start in range(0, len(codes), chunk_rows):
             yield "decode", {"codes": codes[start : start + chunk_rows]}
         return
-    if like is not None and options.condition is not None:
-        raise InvalidOption(
-            "Rows like the inputs keep the inputs' classes; give 'inputs' without 'condition'."
-        )
 
     graph = "generate" if like is None else "vary"
     shapes = {tensor.name: tensor.shape for tensor in manifest.graphs[graph].inputs}
     condition = _class_index(manifest, options.condition)
     count = options.count or (1 if like is None else len(like))
-    random = np.random.default_rng(options.seed)
     for start in range(0, count, chunk_rows):
         size = min(chunk_rows, count - start)
-        feeds: dict[str, np.ndarray] = {
-            "noise": random.standard_normal((size, *shapes["noise"]), dtype=np.float32)
-        }
+        feeds = {"noise": _noise(options.seed, options.skip + start, size, shapes["noise"], chunk_rows)}
         if like is not None:
             feeds["inputs"] = like[np.arange(start, start + size) % len(like)]
         if "condition" in shapes:
             feeds["condition"] = np.full(size, condition, dtype=np.int64)
         yield graph, feeds
+
+
+def _noise(seed: int | None, first: int, size: int, shape: tuple[int, ...], block_rows: int) -> np.ndarray:
+    """The seed's rows from `first` on. Each block of them has its own stream, so a far one costs no more."""
+    parts = []
+    for start in range(first - first % block_rows, first + size, block_rows):
+        random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(start,) if start else ()))
+        block = random.standard_normal((min(block_rows, first + size - start), *shape), dtype=np.float32)
+        parts.append(block[max(first - start, 0) :])
+    return np.concatenate(parts)
 
 
 def _class_index(manifest: Manifest, wanted: object) -> int:

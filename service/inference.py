@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..api.errors import BadRequest, InvalidInput, InvalidOption, quoted, suggest
-from ..api.json_body import parse_json
+from ..api.json_body import dumps, parse_json
 from ..api.operations import ENCODE, OPERATIONS
 from ..api.tensors import check_shape, dtype_named, read_tensor
 from ..models.engine import Result
 from ..models.manifest import Manifest
 from ..models.replies.as_array import field_array, pictures
-from ..models.replies.as_json import dumps, field_entries
+from ..models.replies.as_json import field_entries
 from ..models.schema import Schema
 from .core import Core, Question, is_light
 from .pieces import Piece

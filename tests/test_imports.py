@@ -55,7 +55,11 @@ def test_heavy_libraries_stay_in_their_rooms_and_nothing_pickles(package):
     [
         ("latentry.service.server", ["torch", "onnx", "pyarrow", "PIL", "rq"]),
         ("latentry.api.model", ["torch", "onnxruntime", "fastapi"]),
-        ("latentry.cli.main", ["numpy", "pydantic"]),
+        (
+            "latentry.api.client",
+            ["torch", "onnxruntime", "fastapi", "grpc", "pyarrow", "PIL", "latentry.models"],
+        ),
+        ("latentry.cli.main", ["numpy", "pydantic", "httpx"]),
     ],
 )
 def test_importing_loads_no_more_than_is_needed(module, absent):

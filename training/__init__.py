@@ -7,11 +7,12 @@ from ..api.names import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from ..models.store import Store
+    from .estimator import Encoder
     from .network import Network
     from .progress import Progress
     from .run import Outcome
 
-__all__ = ["restore", "train"]
+__all__ = ["Encoder", "restore", "train"]
 
 # OpenMP reads this as torch loads. By default its idle threads spin, and when another process, such as
 # the service, holds one of the cores, every operation waits out a time slice: a fit takes 20 times as long.
@@ -51,6 +52,15 @@ def restore(store: "Store | str | os.PathLike[str]", model: str) -> "Network":
 
     store = _opened(store)
     return load(store, store.manifest(model))
+
+
+def __getattr__(name: str) -> Any:
+    """`Encoder` loads on first use, as it loads scikit-learn."""
+    if name != "Encoder":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .estimator import Encoder
+
+    return Encoder
 
 
 def _opened(store: "Store | str | os.PathLike[str]") -> "Store":

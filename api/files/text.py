@@ -41,10 +41,10 @@ def open_text(source: Source, encoding: str | None, remarks: list[str]) -> Itera
             raise source.unreadable(problem, AmbiguousFile) from None
 
 
-def with_cell_closed(lines: str, text: TextIO) -> str:
+def with_cell_closed(lines: str, text: Iterator[str]) -> str:
     """Whole `lines`, and as many more from `text` as it takes not to end inside a quoted cell."""
     quotes, rest = lines.count('"'), []
-    while quotes % 2 and len(rest) < _LONGEST_CELL_LINES and (line := text.readline()):
+    while quotes % 2 and len(rest) < _LONGEST_CELL_LINES and (line := next(text, "")):
         quotes += line.count('"')
         rest.append(line)
     return "".join([lines, *rest])

@@ -26,7 +26,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!latentry/api/stubs/latentry.proto\x12\x0blatentry.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\"4\n\x06Tensor\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"-\n\x04Rows\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.google.protobuf.Struct\"\x16\n\x05\x46iles\x12\r\n\x05\x66iles\x18\x01 \x03(\x0c\"\x8e\x01\n\x04\x44\x61ta\x12%\n\x06tensor\x18\x01 \x01(\x0b\x32\x13.latentry.v1.TensorH\x00\x12\x0f\n\x05\x61rrow\x18\x02 \x01(\x0cH\x00\x12!\n\x04rows\x18\x03 \x01(\x0b\x32\x11.latentry.v1.RowsH\x00\x12#\n\x05\x66iles\x18\x04 \x01(\x0b\x32\x12.latentry.v1.FilesH\x00\x42\x06\n\x04\x66orm\"\xaf\x02\n\x07Request\x12\r\n\x05model\x18\x01 \x01(\t\x12!\n\x06inputs\x18\x02 \x01(\x0b\x32\x11.latentry.v1.Data\x12\n\n\x02id\x18\x03 \x01(\t\x12\x1f\n\x04\x66orm\x18\x04 \x01(\x0e\x32\x11.latentry.v1.Form\x12\x0c\n\x04keep\x18\x05 \x03(\t\x12\x0f\n\x07\x65xplain\x18\x06 \x01(\x08\x12\x0c\n\x04soft\x18\x07 \x01(\x08\x12\x14\n\x0conly_missing\x18\x08 \x01(\x08\x12\x12\n\x05\x63ount\x18\t \x01(\x03H\x00\x88\x01\x01\x12\x11\n\x04seed\x18\n \x01(\x03H\x01\x88\x01\x01\x12\x16\n\tcondition\x18\x0b \x01(\tH\x02\x88\x01\x01\x12\"\n\x05\x63odes\x18\x0c \x01(\x0b\x32\x13.latentry.v1.TensorB\x08\n\x06_countB\x07\n\x05_seedB\x0c\n\n_condition\"\x97\x06\n\x05Reply\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\n\n\x02id\x18\x03 \x01(\t\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12!\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x12.latentry.v1.Error\x12\"\n\x05\x63odes\x18\x06 \x01(\x0b\x32\x13.latentry.v1.Tensor\x12\"\n\x07outputs\x18\x07 \x01(\x0b\x32\x11.latentry.v1.Data\x12#\n\x06\x65rrors\x18\x08 \x01(\x0b\x32\x13.latentry.v1.Tensor\x12+\n\x0e\x61nomaly_scores\x18\t \x01(\x0b\x32\x13.latentry.v1.Tensor\x12*\n\rcolumn_errors\x18\n \x01(\x0b\x32\x13.latentry.v1.Tensor\x12%\n\x08\x63lusters\x18\x0b \x01(\x0b\x32\x13.latentry.v1.Tensor\x12&\n\tdistances\x18\x0c \x01(\x0b\x32\x13.latentry.v1.Tensor\x12(\n\x0bmemberships\x18\r \x01(\x0b\x32\x13.latentry.v1.Tensor\x12\"\n\x05nodes\x18\x0e \x01(\x0b\x32\x13.latentry.v1.Tensor\x12*\n\x04kept\x18\x0f \x03(\x0b\x32\x1c.latentry.v1.Reply.KeptEntry\x12&\n\x0bpredictions\x18\x10 \x01(\x0b\x32\x11.latentry.v1.Data\x12<\n\rprobabilities\x18\x11 \x03(\x0b\x32%.latentry.v1.Reply.ProbabilitiesEntry\x12$\n\x07targets\x18\x12 \x03(\x0b\x32\x13.latentry.v1.Target\x1aG\n\tKeptEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.ListValue:\x02\x38\x01\x1aI\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.latentry.v1.Tensor:\x02\x38\x01\"E\n\x06Target\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12+\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.ListValue\"6\n\x05\x45rror\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\"\x1c\n\x0cModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"/\n\x0ePromoteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\"$\n\x06\x43olumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\"\xb1\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x10\n\x08promoted\x18\x03 \x01(\x08\x12\x10\n\x08versions\x18\x04 \x03(\x03\x12\x0e\n\x06method\x18\x05 \x01(\t\x12\x12\n\noperations\x18\x06 \x03(\t\x12\x0f\n\x07\x63reated\x18\x07 \x01(\t\x12\r\n\x05\x65rror\x18\x08 \x01(\t\x12$\n\x07\x63olumns\x18\t \x03(\x0b\x32\x13.latentry.v1.Column\x12\'\n\x06schema\x18\n \x01(\x0b\x32\x17.google.protobuf.Struct\x12(\n\x07options\x18\x0b \x01(\x0b\x32\x17.google.protobuf.Struct\x12(\n\x07metrics\x18\x0c \x01(\x0b\x32\x17.google.protobuf.Struct\",\n\x06Models\x12\"\n\x06models\x18\x01 \x03(\x0b\x32\x12.latentry.v1.Model\"\x17\n\tIdRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1c\n\x0c\x44\x61tasetPiece\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\">\n\x07\x44\x61taset\x12\n\n\x02id\x18\x01 \x01(\t\x12\'\n\x06schema\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\"\xd3\x01\n\nJobRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x64\x61taset\x18\x02 \x01(\t\x12\x13\n\x06method\x18\x03 \x01(\tH\x00\x88\x01\x01\x12(\n\x07options\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12)\n\x08settings\x18\x05 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x1c\n\x0fidempotency_key\x18\x06 \x01(\tH\x01\x88\x01\x01\x42\t\n\x07_methodB\x12\n\x10_idempotency_key\"\xb6\x01\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x10\n\x08progress\x18\x04 \x01(\x01\x12\r\n\x05stage\x18\x05 \x01(\t\x12\x14\n\x07version\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x15\n\x08promoted\x18\x07 \x01(\x08H\x01\x88\x01\x01\x12\x0e\n\x06reason\x18\x08 \x01(\t\x12\r\n\x05\x65rror\x18\t \x01(\tB\n\n\x08_versionB\x0b\n\t_promoted\"-\n\x0bJobsRequest\x12\x13\n\x06\x62\x65\x66ore\x18\x01 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_before\"B\n\x04Jobs\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.latentry.v1.Job\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_next*Z\n\x04\x46orm\x12\x12\n\x0e\x46ORM_AS_INPUTS\x10\x00\x12\x0f\n\x0b\x46ORM_TENSOR\x10\x01\x12\x0e\n\nFORM_ARROW\x10\x02\x12\r\n\tFORM_ROWS\x10\x03\x12\x0e\n\nFORM_FILES\x10\x04\x32\xd2\x0b\n\x08Latentry\x12\x32\n\x06\x45ncode\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x37\n\x0bReconstruct\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x33\n\x07\x43luster\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x34\n\x08Generate\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x33\n\x07\x44\x65noise\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x33\n\x07Predict\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12<\n\x0cStreamEncode\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12\x41\n\x11StreamReconstruct\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12=\n\rStreamCluster\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12>\n\x0eStreamGenerate\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12=\n\rStreamDenoise\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12=\n\rStreamPredict\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12\x39\n\nListModels\x12\x16.google.protobuf.Empty\x1a\x13.latentry.v1.Models\x12\x39\n\x08GetModel\x12\x19.latentry.v1.ModelRequest\x1a\x12.latentry.v1.Model\x12>\n\x08GetDrift\x12\x19.latentry.v1.ModelRequest\x1a\x17.google.protobuf.Struct\x12:\n\x07Promote\x12\x1b.latentry.v1.PromoteRequest\x1a\x12.latentry.v1.Model\x12\x39\n\x08Rollback\x12\x19.latentry.v1.ModelRequest\x1a\x12.latentry.v1.Model\x12@\n\x0b\x44\x65leteModel\x12\x19.latentry.v1.ModelRequest\x1a\x16.google.protobuf.Empty\x12>\n\x0bListMethods\x12\x16.google.protobuf.Empty\x1a\x17.google.protobuf.Struct\x12?\n\nAddDataset\x12\x19.latentry.v1.DatasetPiece\x1a\x14.latentry.v1.Dataset(\x01\x12:\n\nGetDataset\x12\x16.latentry.v1.IdRequest\x1a\x14.latentry.v1.Dataset\x12\x36\n\tSubmitJob\x12\x17.latentry.v1.JobRequest\x1a\x10.latentry.v1.Job\x12\x32\n\x06GetJob\x12\x16.latentry.v1.IdRequest\x1a\x10.latentry.v1.Job\x12\x37\n\x08ListJobs\x12\x18.latentry.v1.JobsRequest\x1a\x11.latentry.v1.Jobs\x12\x35\n\tCancelJob\x12\x16.latentry.v1.IdRequest\x1a\x10.latentry.v1.Jobb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!latentry/api/stubs/latentry.proto\x12\x0blatentry.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\"4\n\x06Tensor\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"-\n\x04Rows\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.google.protobuf.Struct\"\x16\n\x05\x46iles\x12\r\n\x05\x66iles\x18\x01 \x03(\x0c\"\x8e\x01\n\x04\x44\x61ta\x12%\n\x06tensor\x18\x01 \x01(\x0b\x32\x13.latentry.v1.TensorH\x00\x12\x0f\n\x05\x61rrow\x18\x02 \x01(\x0cH\x00\x12!\n\x04rows\x18\x03 \x01(\x0b\x32\x11.latentry.v1.RowsH\x00\x12#\n\x05\x66iles\x18\x04 \x01(\x0b\x32\x12.latentry.v1.FilesH\x00\x42\x06\n\x04\x66orm\"\xbd\x02\n\x07Request\x12\r\n\x05model\x18\x01 \x01(\t\x12!\n\x06inputs\x18\x02 \x01(\x0b\x32\x11.latentry.v1.Data\x12\n\n\x02id\x18\x03 \x01(\t\x12\x1f\n\x04\x66orm\x18\x04 \x01(\x0e\x32\x11.latentry.v1.Form\x12\x0c\n\x04keep\x18\x05 \x03(\t\x12\x0f\n\x07\x65xplain\x18\x06 \x01(\x08\x12\x0c\n\x04soft\x18\x07 \x01(\x08\x12\x14\n\x0conly_missing\x18\x08 \x01(\x08\x12\x12\n\x05\x63ount\x18\t \x01(\x03H\x00\x88\x01\x01\x12\x11\n\x04seed\x18\n \x01(\x03H\x01\x88\x01\x01\x12\x16\n\tcondition\x18\x0b \x01(\tH\x02\x88\x01\x01\x12\"\n\x05\x63odes\x18\x0c \x01(\x0b\x32\x13.latentry.v1.Tensor\x12\x0c\n\x04skip\x18\r \x01(\x03\x42\x08\n\x06_countB\x07\n\x05_seedB\x0c\n\n_condition\"\x97\x06\n\x05Reply\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\n\n\x02id\x18\x03 \x01(\t\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12!\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x12.latentry.v1.Error\x12\"\n\x05\x63odes\x18\x06 \x01(\x0b\x32\x13.latentry.v1.Tensor\x12\"\n\x07outputs\x18\x07 \x01(\x0b\x32\x11.latentry.v1.Data\x12#\n\x06\x65rrors\x18\x08 \x01(\x0b\x32\x13.latentry.v1.Tensor\x12+\n\x0e\x61nomaly_scores\x18\t \x01(\x0b\x32\x13.latentry.v1.Tensor\x12*\n\rcolumn_errors\x18\n \x01(\x0b\x32\x13.latentry.v1.Tensor\x12%\n\x08\x63lusters\x18\x0b \x01(\x0b\x32\x13.latentry.v1.Tensor\x12&\n\tdistances\x18\x0c \x01(\x0b\x32\x13.latentry.v1.Tensor\x12(\n\x0bmemberships\x18\r \x01(\x0b\x32\x13.latentry.v1.Tensor\x12\"\n\x05nodes\x18\x0e \x01(\x0b\x32\x13.latentry.v1.Tensor\x12*\n\x04kept\x18\x0f \x03(\x0b\x32\x1c.latentry.v1.Reply.KeptEntry\x12&\n\x0bpredictions\x18\x10 \x01(\x0b\x32\x11.latentry.v1.Data\x12<\n\rprobabilities\x18\x11 \x03(\x0b\x32%.latentry.v1.Reply.ProbabilitiesEntry\x12$\n\x07targets\x18\x12 \x03(\x0b\x32\x13.latentry.v1.Target\x1aG\n\tKeptEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.ListValue:\x02\x38\x01\x1aI\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.latentry.v1.Tensor:\x02\x38\x01\"E\n\x06Target\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12+\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.ListValue\"6\n\x05\x45rror\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\"\x1c\n\x0cModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"/\n\x0ePromoteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\"$\n\x06\x43olumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\"\xb1\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x10\n\x08promoted\x18\x03 \x01(\x08\x12\x10\n\x08versions\x18\x04 \x03(\x03\x12\x0e\n\x06method\x18\x05 \x01(\t\x12\x12\n\noperations\x18\x06 \x03(\t\x12\x0f\n\x07\x63reated\x18\x07 \x01(\t\x12\r\n\x05\x65rror\x18\x08 \x01(\t\x12$\n\x07\x63olumns\x18\t \x03(\x0b\x32\x13.latentry.v1.Column\x12\'\n\x06schema\x18\n \x01(\x0b\x32\x17.google.protobuf.Struct\x12(\n\x07options\x18\x0b \x01(\x0b\x32\x17.google.protobuf.Struct\x12(\n\x07metrics\x18\x0c \x01(\x0b\x32\x17.google.protobuf.Struct\",\n\x06Models\x12\"\n\x06models\x18\x01 \x03(\x0b\x32\x12.latentry.v1.Model\"\x17\n\tIdRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1c\n\x0c\x44\x61tasetPiece\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\">\n\x07\x44\x61taset\x12\n\n\x02id\x18\x01 \x01(\t\x12\'\n\x06schema\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\"\xd3\x01\n\nJobRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x64\x61taset\x18\x02 \x01(\t\x12\x13\n\x06method\x18\x03 \x01(\tH\x00\x88\x01\x01\x12(\n\x07options\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12)\n\x08settings\x18\x05 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x1c\n\x0fidempotency_key\x18\x06 \x01(\tH\x01\x88\x01\x01\x42\t\n\x07_methodB\x12\n\x10_idempotency_key\"\xb6\x01\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x10\n\x08progress\x18\x04 \x01(\x01\x12\r\n\x05stage\x18\x05 \x01(\t\x12\x14\n\x07version\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x15\n\x08promoted\x18\x07 \x01(\x08H\x01\x88\x01\x01\x12\x0e\n\x06reason\x18\x08 \x01(\t\x12\r\n\x05\x65rror\x18\t \x01(\tB\n\n\x08_versionB\x0b\n\t_promoted\"-\n\x0bJobsRequest\x12\x13\n\x06\x62\x65\x66ore\x18\x01 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_before\"B\n\x04Jobs\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.latentry.v1.Job\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_next*Z\n\x04\x46orm\x12\x12\n\x0e\x46ORM_AS_INPUTS\x10\x00\x12\x0f\n\x0b\x46ORM_TENSOR\x10\x01\x12\x0e\n\nFORM_ARROW\x10\x02\x12\r\n\tFORM_ROWS\x10\x03\x12\x0e\n\nFORM_FILES\x10\x04\x32\xd2\x0b\n\x08Latentry\x12\x32\n\x06\x45ncode\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x37\n\x0bReconstruct\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x33\n\x07\x43luster\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x34\n\x08Generate\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x33\n\x07\x44\x65noise\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12\x33\n\x07Predict\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply\x12<\n\x0cStreamEncode\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12\x41\n\x11StreamReconstruct\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12=\n\rStreamCluster\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12>\n\x0eStreamGenerate\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12=\n\rStreamDenoise\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12=\n\rStreamPredict\x12\x14.latentry.v1.Request\x1a\x12.latentry.v1.Reply(\x01\x30\x01\x12\x39\n\nListModels\x12\x16.google.protobuf.Empty\x1a\x13.latentry.v1.Models\x12\x39\n\x08GetModel\x12\x19.latentry.v1.ModelRequest\x1a\x12.latentry.v1.Model\x12>\n\x08GetDrift\x12\x19.latentry.v1.ModelRequest\x1a\x17.google.protobuf.Struct\x12:\n\x07Promote\x12\x1b.latentry.v1.PromoteRequest\x1a\x12.latentry.v1.Model\x12\x39\n\x08Rollback\x12\x19.latentry.v1.ModelRequest\x1a\x12.latentry.v1.Model\x12@\n\x0b\x44\x65leteModel\x12\x19.latentry.v1.ModelRequest\x1a\x16.google.protobuf.Empty\x12>\n\x0bListMethods\x12\x16.google.protobuf.Empty\x1a\x17.google.protobuf.Struct\x12?\n\nAddDataset\x12\x19.latentry.v1.DatasetPiece\x1a\x14.latentry.v1.Dataset(\x01\x12:\n\nGetDataset\x12\x16.latentry.v1.IdRequest\x1a\x14.latentry.v1.Dataset\x12\x36\n\tSubmitJob\x12\x17.latentry.v1.JobRequest\x1a\x10.latentry.v1.Job\x12\x32\n\x06GetJob\x12\x16.latentry.v1.IdRequest\x1a\x10.latentry.v1.Job\x12\x37\n\x08ListJobs\x12\x18.latentry.v1.JobsRequest\x1a\x11.latentry.v1.Jobs\x12\x35\n\tCancelJob\x12\x16.latentry.v1.IdRequest\x1a\x10.latentry.v1.Jobb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,8 +37,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPLY_KEPTENTRY']._serialized_options = b'8\001'
   _globals['_REPLY_PROBABILITIESENTRY']._loaded_options = None
   _globals['_REPLY_PROBABILITIESENTRY']._serialized_options = b'8\001'
-  _globals['_FORM']._serialized_start=2710
-  _globals['_FORM']._serialized_end=2800
+  _globals['_FORM']._serialized_start=2724
+  _globals['_FORM']._serialized_end=2814
   _globals['_TENSOR']._serialized_start=109
   _globals['_TENSOR']._serialized_end=161
   _globals['_ROWS']._serialized_start=163
@@ -48,41 +48,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DATA']._serialized_start=235
   _globals['_DATA']._serialized_end=377
   _globals['_REQUEST']._serialized_start=380
-  _globals['_REQUEST']._serialized_end=683
-  _globals['_REPLY']._serialized_start=686
-  _globals['_REPLY']._serialized_end=1477
-  _globals['_REPLY_KEPTENTRY']._serialized_start=1331
-  _globals['_REPLY_KEPTENTRY']._serialized_end=1402
-  _globals['_REPLY_PROBABILITIESENTRY']._serialized_start=1404
-  _globals['_REPLY_PROBABILITIESENTRY']._serialized_end=1477
-  _globals['_TARGET']._serialized_start=1479
-  _globals['_TARGET']._serialized_end=1548
-  _globals['_ERROR']._serialized_start=1550
-  _globals['_ERROR']._serialized_end=1604
-  _globals['_MODELREQUEST']._serialized_start=1606
-  _globals['_MODELREQUEST']._serialized_end=1634
-  _globals['_PROMOTEREQUEST']._serialized_start=1636
-  _globals['_PROMOTEREQUEST']._serialized_end=1683
-  _globals['_COLUMN']._serialized_start=1685
-  _globals['_COLUMN']._serialized_end=1721
-  _globals['_MODEL']._serialized_start=1724
-  _globals['_MODEL']._serialized_end=2029
-  _globals['_MODELS']._serialized_start=2031
-  _globals['_MODELS']._serialized_end=2075
-  _globals['_IDREQUEST']._serialized_start=2077
-  _globals['_IDREQUEST']._serialized_end=2100
-  _globals['_DATASETPIECE']._serialized_start=2102
-  _globals['_DATASETPIECE']._serialized_end=2130
-  _globals['_DATASET']._serialized_start=2132
-  _globals['_DATASET']._serialized_end=2194
-  _globals['_JOBREQUEST']._serialized_start=2197
-  _globals['_JOBREQUEST']._serialized_end=2408
-  _globals['_JOB']._serialized_start=2411
-  _globals['_JOB']._serialized_end=2593
-  _globals['_JOBSREQUEST']._serialized_start=2595
-  _globals['_JOBSREQUEST']._serialized_end=2640
-  _globals['_JOBS']._serialized_start=2642
-  _globals['_JOBS']._serialized_end=2708
-  _globals['_LATENTRY']._serialized_start=2803
-  _globals['_LATENTRY']._serialized_end=4293
+  _globals['_REQUEST']._serialized_end=697
+  _globals['_REPLY']._serialized_start=700
+  _globals['_REPLY']._serialized_end=1491
+  _globals['_REPLY_KEPTENTRY']._serialized_start=1345
+  _globals['_REPLY_KEPTENTRY']._serialized_end=1416
+  _globals['_REPLY_PROBABILITIESENTRY']._serialized_start=1418
+  _globals['_REPLY_PROBABILITIESENTRY']._serialized_end=1491
+  _globals['_TARGET']._serialized_start=1493
+  _globals['_TARGET']._serialized_end=1562
+  _globals['_ERROR']._serialized_start=1564
+  _globals['_ERROR']._serialized_end=1618
+  _globals['_MODELREQUEST']._serialized_start=1620
+  _globals['_MODELREQUEST']._serialized_end=1648
+  _globals['_PROMOTEREQUEST']._serialized_start=1650
+  _globals['_PROMOTEREQUEST']._serialized_end=1697
+  _globals['_COLUMN']._serialized_start=1699
+  _globals['_COLUMN']._serialized_end=1735
+  _globals['_MODEL']._serialized_start=1738
+  _globals['_MODEL']._serialized_end=2043
+  _globals['_MODELS']._serialized_start=2045
+  _globals['_MODELS']._serialized_end=2089
+  _globals['_IDREQUEST']._serialized_start=2091
+  _globals['_IDREQUEST']._serialized_end=2114
+  _globals['_DATASETPIECE']._serialized_start=2116
+  _globals['_DATASETPIECE']._serialized_end=2144
+  _globals['_DATASET']._serialized_start=2146
+  _globals['_DATASET']._serialized_end=2208
+  _globals['_JOBREQUEST']._serialized_start=2211
+  _globals['_JOBREQUEST']._serialized_end=2422
+  _globals['_JOB']._serialized_start=2425
+  _globals['_JOB']._serialized_end=2607
+  _globals['_JOBSREQUEST']._serialized_start=2609
+  _globals['_JOBSREQUEST']._serialized_end=2654
+  _globals['_JOBS']._serialized_start=2656
+  _globals['_JOBS']._serialized_end=2722
+  _globals['_LATENTRY']._serialized_start=2817
+  _globals['_LATENTRY']._serialized_end=4307
 # @@protoc_insertion_point(module_scope)

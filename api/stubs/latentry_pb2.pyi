@@ -57,7 +57,7 @@ class Data(_message.Message):
     def __init__(self, tensor: _Optional[_Union[Tensor, _Mapping]] = ..., arrow: _Optional[bytes] = ..., rows: _Optional[_Union[Rows, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes")
+    __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes", "skip")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -70,6 +70,7 @@ class Request(_message.Message):
     SEED_FIELD_NUMBER: _ClassVar[int]
     CONDITION_FIELD_NUMBER: _ClassVar[int]
     CODES_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FIELD_NUMBER: _ClassVar[int]
     model: str
     inputs: Data
     id: str
@@ -82,7 +83,8 @@ class Request(_message.Message):
     seed: int
     condition: str
     codes: Tensor
-    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    skip: int
+    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., skip: _Optional[int] = ...) -> None: ...
 
 class Reply(_message.Message):
     __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "targets")

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from tqdm import tqdm
 
+from ...api.answers import MAX_WARNINGS
 from ...api.errors import InvalidOption
 from ...api.operations import OPERATIONS, Operation
 from ...api.tensors import read_npy
@@ -19,7 +20,6 @@ from ..flags import add_flags, given_fields
 from ..output import SUFFIXES, save
 
 _FIXED_BY_TRAINING = ("label", "ignore", "kind", "image_size")
-_MAX_WARNINGS = 20
 
 
 def configure(name: str, parser: ArgumentParser) -> None:
@@ -62,7 +62,7 @@ def _reported(results: Iterable[Result], quiet: bool) -> Iterator[Result]:
     with tqdm(unit=" rows", unit_scale=True, delay=1, leave=False, disable=quiet or None) as bar:
         for result in results:
             for warning in result.rows.warnings:
-                if warning not in warned and len(warned) < _MAX_WARNINGS:
+                if warning not in warned and len(warned) < MAX_WARNINGS:
                     warned.add(warning)
                     warn(warning)
             bar.update(len(result))

@@ -5,14 +5,17 @@ never in memory twice.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
+from ...api.answers import MEDIA_TYPES
 from ..engine import Result
+from .as_answer import write_answer
 from .as_array import write_npy, write_png
 from .as_json import warnings_of, write_json, write_json_lines
 from .as_table import write_arrow, write_csv, write_parquet
 
-__all__ = ["CSV", "FORMATS", "JSON", "NPY", "Format", "warnings_of"]
+__all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "Format", "warnings_of"]
 
 
 class Format(NamedTuple):
@@ -33,3 +36,7 @@ FORMATS = (
     Format("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
     Format("image/png", (".png",), write_png),
 )
+# The Python client's own, which are never files.
+ANSWERS = {
+    form: Format(media_type, (), partial(write_answer, form)) for form, media_type in MEDIA_TYPES.items()
+}

@@ -3,18 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import orjson
 
 from ...api import targets
+from ...api.answers import MAX_WARNINGS
+from ...api.json_body import dumps
 from ..engine import Result
-
-_MAX_WARNINGS = 20
 
 
 def warnings_of(results: Sequence[Result]) -> list[str]:
     distinct = dict.fromkeys(warning for result in results for warning in result.rows.warnings)
-    return list(distinct)[:_MAX_WARNINGS]
+    return list(distinct)[:MAX_WARNINGS]
 
 
 def write_json(chunks: Iterable[Result]) -> Iterator[bytes]:
@@ -87,12 +86,3 @@ def field_entries(result: Result, name: str) -> Any:
         if rows.form == "objects":
             return [dict(zip(schema.names, errors, strict=True)) for errors in values]
     return values
-
-
-def _spelled(cell: Any) -> Any:
-    """What orjson cannot write: a strided array, some numpy scalars, or a kept cell such as a decimal."""
-    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
-
-
-def dumps(value: Any) -> bytes:
-    return orjson.dumps(value, _spelled, orjson.OPT_SERIALIZE_NUMPY)

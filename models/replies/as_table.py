@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 _HELD_BYTES = 2**28  # of waiting tables in memory; a longer output waits in a temporary file
 
-# A spreadsheet runs a cell that starts like this, unless the whole cell is a number.
-_FORMULA = r"^[=+\-@\t\r]."
-_NUMBER = r"^[+\-][\d.,]+([eE][+\-]?\d+)?%?$"
+# A spreadsheet runs a cell that starts like this, unless the whole cell is a number. Some trim spaces first,
+# and East Asian ones take the full-width signs too.
+_FORMULA = r"(?s)^([\t\r]|[\s\p{Z}]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])."
+_NUMBER = r"^ *[+\-]\p{Sc}?[\d.,][\d.,\p{Zs}]*([eE][+\-]?\d+)? ?[%\p{Sc}]? *$"
 
 
 def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
@@ -66,6 +67,8 @@ def _typed_alike(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
     """The last row may be the one that makes a column fractions or text, so every table waits for it."""
     import pyarrow as pa
 
+    from ...api.frames import write_stream
+
     tables = iter(tables)
     first, second = next(tables), next(tables, None)
     if second is None:
@@ -77,9 +80,7 @@ def _typed_alike(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
         for table in chain([first, second], tables):
             for seen, cells in zip(kinds, table.columns, strict=True):
                 seen |= {cells.type} if cells.null_count < len(cells) else set()
-            with pa.ipc.new_stream(packed := pa.BufferOutputStream(), table.schema) as writer:
-                writer.write_table(table)
-            sizes.append(waiting.write(packed.getvalue()))
+            sizes.append(waiting.write(write_stream(table)))
         schema = pa.schema(zip(first.column_names, map(_common_type, kinds), strict=True))
         waiting.seek(0)
         for size in sizes:
@@ -107,7 +108,7 @@ def result_table(result: Result, spelled: bool = False) -> "pa.Table":
         columns[name] = column
 
     for name, cells in result.rows.kept.items():
-        add(name, _kept_column(cells), "kept")
+        add(name, _kept_column(cells, spelled), "kept")
     for field, values in result.fields.items():
         if field in ("outputs", "predictions"):
             table = field_table(result, field, spelled)
@@ -138,10 +139,12 @@ def field_table(result: Result, name: str, spelled: bool = False) -> "pa.Table":
     return manifest.data_schema.to_arrow(values, result.rows.unknown, spelled=spelled)
 
 
-def _kept_column(cells: list[Any]) -> "pa.Array":
-    """Cells of one scalar type keep it. A mixture becomes text."""
+def _kept_column(cells: list[Any], spelled: bool) -> "pa.Array":
+    """Cells of one scalar type keep it. A mixture becomes text, and with `spelled`, so do bytes."""
     import pyarrow as pa
 
+    if spelled and any(isinstance(cell, bytes) for cell in cells):
+        cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
     if (len(kinds) == 1 and not kinds & {list, dict}) or kinds == {int, float}:
         try:

@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl
 
 from ...api.errors import InvalidOption, NotAcceptable, quoted
 from ...api.operations import Operation
-from ...models.replies import FORMATS, JSON, NPY, Format
+from ...models.replies import ANSWERS, FORMATS, JSON, NPY, Format
 from ..core import Question
 
-_BY_MEDIA_TYPE = {format.media_type: format for format in FORMATS}
+_BY_MEDIA_TYPE = {format.media_type: format for format in (*FORMATS, *ANSWERS.values())}
 _BY_MEDIA_TYPE |= {
     "*/*": JSON,
     "application/*": JSON,

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...api.errors import LatentryError
+from ...api.layout import Layout
 from ...api.operations import OPERATIONS, Operation
 from ...models.manifest import Manifest
 from ...models.replies import FORMATS
@@ -38,6 +39,26 @@ _ERROR = {
         "code": {"type": "string", "description": "A stable name for the kind of error."},
     },
 }
+_LAYOUT = {
+    "tags": ["operations"],
+    "operationId": "layout",
+    "summary": "Show the rows that a model takes, and how many fit in a request",
+    "parameters": [
+        {
+            "name": "model",
+            "in": "query",
+            "required": True,
+            "description": _MODEL["description"],
+            "schema": _MODEL,
+        }
+    ],
+    "responses": {
+        "200": {
+            "description": "The layout.",
+            "content": {"application/json": {"schema": Layout.model_json_schema()}},
+        }
+    },
+}
 
 
 def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any]:
@@ -49,7 +70,7 @@ def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any
     paths = {f"/{name}": {"post": _route(operation, manifests)} for name, operation in OPERATIONS.items()}
     keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
     return document | {
-        "paths": paths | document["paths"],
+        "paths": paths | {"/layout": {"get": _LAYOUT}} | document["paths"],
         "components": document.get("components", {}) | keys,
         "security": [{}, {"key": []}],
     }

@@ -1,18 +1,24 @@
-"""`POST /encode` and the other operations."""
+"""`POST /encode` and the other operations, and the layout of their inputs."""
 
 import json
+from functools import partial
 
 from ...api.json_body import PIECE_BYTES
-from ...api.operations import Operation
+from ...api.layout import Layout
+from ...api.operations import ENCODE, Operation
 from ...models.engine import Result
-from ...models.replies import JSON, NPY, Format, warnings_of
+from ...models.replies import ANSWERS, JSON, NPY, Format, warnings_of
+from ...models.replies.as_answer import write_answer
 from ..core import Core, is_light
+from ..pieces import File
 from ..traffic import Visit
 from .bodies import JSON_TYPES, any_body, short_json
 from .exchange import JSON_TYPE, Exchange, Headers
 from .negotiation import question_in, question_with, reply_format
 
 _MAX_HEADER_BYTES = 4000
+_ARROW_STREAM = b"\xff\xff\xff\xff"
+_QUICK_FORMATS = (JSON, NPY, ANSWERS["rows"], ANSWERS["array"])  # the others may have to import pyarrow
 
 
 async def serve_operation(core: Core, exchange: Exchange, operation: Operation) -> None:
@@ -24,6 +30,12 @@ async def serve_operation(core: Core, exchange: Exchange, operation: Operation) 
             pieces, beside = short_json(body)
         else:
             pieces, beside = await any_body(core, visit, body, content_type)
+        if (
+            format is ANSWERS["frame"]
+            and body.startswith(_ARROW_STREAM)
+            and list(map(type, pieces)) == [File]
+        ):
+            format = format._replace(write=partial(write_answer, "frame", arrow=body))
         del body
 
         query, codes = exchange.scope["query_string"], beside.pop("codes", None)
@@ -31,10 +43,29 @@ async def serve_operation(core: Core, exchange: Exchange, operation: Operation) 
         results = await core.answer(visit, question, pieces, codes)
 
         headers = [JSON_TYPE] if format is JSON else _headers_about(results, format)
-        if (format is JSON or format is NPY) and is_light(results):
+        if format in _QUICK_FORMATS and is_light(results):
             await exchange.reply(200, headers, b"".join(format.write(results)))
         else:
             await exchange.reply_in_pieces(headers, format.write(results), core.turns.off_loop)
+
+
+async def serve_layout(core: Core, exchange: Exchange) -> None:
+    model = question_in(ENCODE, exchange.scope["query_string"]).model
+    engine, limits = (await core.registry.get(model)).engine, core.settings
+    schema = engine.schema
+    layout = Layout(
+        model=engine.name,
+        version=engine.manifest.version,
+        operations=list(engine.manifest.operations),
+        data=schema.kind,
+        columns=schema.names if schema.kind == "table" else [],
+        shape=schema.shape if schema.kind == "image" else (engine.width,),
+        chunk_rows=engine.chunk_rows,
+        max_rows=min(limits.max_rows, limits.max_cells // engine.width),
+        max_cells=limits.max_cells,
+        max_body_bytes=limits.max_body_bytes,
+    )
+    await exchange.reply(200, [JSON_TYPE], layout.model_dump_json().encode())
 
 
 def _headers_about(results: list[Result], format: Format) -> Headers:

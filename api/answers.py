@@ -1,0 +1,118 @@
+"""An operation's whole answer, short of the caller's own frame. It is the same here and from a service.
+
+On the wire it is four bytes that give a JSON head's length, that head, and then each field: an array as its
+bytes, a table as Arrow IPC, and rows as JSON. So no field loses a bit or its type on the way.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Literal
+
+import numpy as np
+import orjson
+
+from .json_body import dumps
+from .targets import Target
+from .tensors import dtype_named, read_tensor
+
+OutputForm = Literal["rows", "array", "frame"]
+"""Whether a table's `outputs` are Python rows, an array of numbers or an Arrow table."""
+
+MEDIA_TYPES: dict[OutputForm, str] = {
+    "rows": "application/vnd.latentry.rows",
+    "array": "application/vnd.latentry.array",
+    "frame": "application/vnd.latentry.frame",
+}
+MAX_WARNINGS = 20
+
+
+@dataclass
+class Answer:
+    model: str
+    version: int
+    warnings: list[str]
+    kept: dict[str, list[Any]]
+    fields: dict[str, Any]
+    """`outputs` are in the user's terms. Every other field is the graph's own array."""
+    columns: Sequence[str]
+    """A table's, which name the `column_errors`."""
+    targets: Sequence[Target]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.fields.values())))
+
+    def __getitem__(self, rows: slice) -> "Answer":
+        kept, fields = (
+            {name: cells[rows] for name, cells in part.items()} for part in (self.kept, self.fields)
+        )
+        return replace(self, kept=kept, fields=fields)
+
+    def pack(self) -> Iterator[bytes]:
+        packed = {name: _packed(values) for name, values in self.fields.items()}
+        fields = {name: [layout, len(content)] for name, (layout, content) in packed.items()}
+        head = dumps(vars(self) | {"fields": fields, "targets": [each.model_dump() for each in self.targets]})
+        yield len(head).to_bytes(4, "little") + head
+        yield from (content for _, content in packed.values())
+
+    @classmethod
+    def unpack(cls, body: bytes) -> "Answer":
+        """Its arrays are read-only views of `body`."""
+        start = 4 + int.from_bytes(body[:4], "little")
+        head, fields = orjson.loads(body[4:start]), {}
+        for name, (layout, size) in head["fields"].items():
+            fields[name] = _unpacked(layout, memoryview(body)[start : start + size])
+            start += size
+        targets = list(map(Target.model_validate, head["targets"]))
+        return cls(**head | {"fields": fields, "targets": targets})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Answer"]) -> "Answer":
+        """The answers for consecutive rows, as one that shares no memory with their bodies."""
+        first = parts[0]
+        # A warning that differs only in the row that it starts with has been given already.
+        warnings: dict[str, str] = {}
+        for warning in chain.from_iterable(part.warnings for part in parts):
+            warnings.setdefault(warning.partition(", column ")[2] or warning, warning)
+        return replace(
+            first,
+            warnings=list(warnings.values())[:MAX_WARNINGS],
+            kept={name: _joined([part.kept[name] for part in parts]) for name in first.kept},
+            fields={name: _joined([part.fields[name] for part in parts]) for name in first.fields},
+        )
+
+
+def apart_from(fields: Collection[str], kept: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """Kept columns under names that none of a reply's own has."""
+    taken = {*fields, "model", "version", "warnings"}
+    return {f"kept_{name}" if name in taken else name: cells for name, cells in kept.items()}
+
+
+def _packed(values: Any) -> tuple[Any, Any]:
+    if isinstance(values, np.ndarray):
+        return [values.dtype.name, values.shape], np.ascontiguousarray(values).data.cast("B")
+    if isinstance(values, list):
+        return "json", dumps(values)
+    from .frames import write_stream
+
+    return "arrow", write_stream(values)
+
+
+def _unpacked(layout: Any, content: memoryview) -> Any:
+    if layout == "json":
+        return orjson.loads(content)
+    if layout == "arrow":
+        import pyarrow as pa
+
+        return pa.ipc.open_stream(content).read_all()
+    return read_tensor(content, dtype_named(layout[0]), layout[1])
+
+
+def _joined(parts: list[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    if isinstance(parts[0], list):
+        return list(chain.from_iterable(parts))
+    from .frames import stacked
+
+    return stacked(parts)

@@ -1,0 +1,158 @@
+"""A service's models, data sets and jobs."""
+
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from math import inf
+from typing import IO, Any, Self
+
+from ..errors import TrainingFailed
+from ..json_body import dumps
+from ..model import Reply
+from ..names import Reference, checked_name
+from .connection import Connection
+from .progress import progress_bar
+from .remote import RemoteModel
+from .uploads import as_file
+
+Record = str | Mapping[str, Any]
+"""A data set or a job: its id, or what an earlier call returned for it."""
+
+_FIRST_POLL, _LONGEST_POLL = 0.05, 1.0  # seconds
+
+
+class Client:
+    """`Client(url).model(name)` stands in for `Store(url).load(name)`. Safe to share between threads.
+
+    With neither key, they come from LATENTRY_API_KEY and LATENTRY_ADMIN_KEY. `timeout` is in seconds, for
+    each request. `max_request_bytes` bounds a piece of a large input, as the service's own limit does; lower
+    it for a stricter proxy. Other keywords, such as `verify`, go to `httpx.Client`.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://localhost:8000",
+        key: str | None = None,
+        *,
+        admin_key: str | None = None,
+        timeout: float = 300,
+        retries: int = 4,
+        max_request_bytes: int = 8 * 2**20,
+        **httpx_options: Any,
+    ) -> None:
+        self._connection = Connection(url, key, admin_key, timeout, retries, **httpx_options)
+        self._max_request_bytes = max_request_bytes
+
+    def __repr__(self) -> str:
+        return f"Client({self._connection.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.http.close()
+
+    # Models
+
+    def model(self, model: str) -> RemoteModel:
+        """`name` or `name@3`. This and its operations need only the operation key."""
+        return RemoteModel(self._connection, model, self._max_request_bytes)
+
+    def models(self) -> list[Reply]:
+        return list(map(Reply, self._json("GET", "models").models))
+
+    def describe(self, model: str) -> Reply:
+        """A version's schema, options and metrics, and its name's `versions`."""
+        return self._json("GET", _model_path(model))
+
+    def promote(self, name: str, version: int) -> Reply:
+        path = f"models/{checked_name(name)}/promote"
+        return self._json("POST", path, body=lambda: dumps({"version": version}), repeatable=False)
+
+    def rollback(self, name: str) -> Reply:
+        return self._json("POST", f"models/{checked_name(name)}/rollback", repeatable=False)
+
+    def delete(self, name: str) -> None:
+        """Erase every version."""
+        self._json("DELETE", f"models/{checked_name(name)}", repeatable=False)
+
+    def drift(self, model: str) -> Reply:
+        return self._json("GET", f"{_model_path(model)}/drift")
+
+    def report(self, model: str) -> str:
+        """One self-contained HTML page."""
+        return self._connection.send("GET", f"{_model_path(model)}/report").text
+
+    def methods(self) -> Reply:
+        return self._json("GET", "methods")
+
+    # Data sets and jobs
+
+    def upload(self, data: Any) -> Reply:
+        """Store a path, a frame, an array or a list of rows to train on; its `id` and inferred `schema`."""
+        with as_file(data) as file:
+            return self._json("POST", "datasets", body=lambda: _rewound(file))  # its id is its digest
+
+    def submit(
+        self, name: str, dataset: Record, *, idempotency_key: str | None = None, **settings: Any
+    ) -> Reply:
+        """Queue a job that trains `name`'s next version. `settings` are the fields of `POST /jobs`:
+
+        client.submit("customers", client.upload(frame), method="vae", options={"latent": 8})
+        """
+        job = dumps({"model": name, "dataset": _id(dataset, "data set"), **settings})
+        headers = {"idempotency-key": idempotency_key or uuid.uuid4().hex}
+        return self._json("POST", "jobs", body=lambda: job, headers=headers)
+
+    def job(self, job: Record) -> Reply:
+        return self._json("GET", f"jobs/{_id(job, 'job')}")
+
+    def jobs(self) -> Iterator[Reply]:
+        """Newest first, fetched a page at a time."""
+        page = self._json("GET", "jobs")
+        yield from map(Reply, page.jobs)
+        while page.next:
+            page = self._json("GET", "jobs", params={"before": page.next})
+            yield from map(Reply, page.jobs)
+
+    def wait(self, job: Record, timeout: float | None = None) -> Reply:
+        """The job once it has succeeded or been cancelled. A failed one raises `TrainingFailed`.
+
+        After `timeout` seconds this raises `TimeoutError`, and the job goes on.
+        """
+        deadline, pause = time.monotonic() + (inf if timeout is None else timeout), _FIRST_POLL
+        with progress_bar(total=1.0, bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}") as bar:
+            while (status := self.job(job)).status in ("queued", "running"):
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError(
+                        f"The job {status.id} is still {status.status}; wait again, or cancel it."
+                    )
+                bar.set_description_str(status.stage or status.status, refresh=False)
+                bar.update(status.progress - bar.n)
+                time.sleep(min(pause, left))
+                pause = min(2 * pause, _LONGEST_POLL)
+        if status.status == "failed":
+            raise TrainingFailed(status.error)
+        return status
+
+    def cancel(self, job: Record) -> Reply:
+        return self._json("DELETE", f"jobs/{_id(job, 'job')}")
+
+    def _json(self, method: str, path: str, **request: Any) -> Reply:
+        return Reply(self._connection.send(method, path, **request).json())
+
+
+def _model_path(model: str) -> str:
+    return f"models/{Reference.parse(model)}"
+
+
+def _id(record: Record, noun: str) -> str:
+    return checked_name(record if isinstance(record, str) else record["id"], f"{noun} id")
+
+
+def _rewound(file: IO[bytes]) -> IO[bytes]:
+    file.seek(0)
+    return file

@@ -1,0 +1,164 @@
+"""Rows in memory as requests that fit the service's limits, in the quickest format that holds them."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..inputs import is_frame, is_numeric_array
+from ..json_body import dumps
+from ..layout import Layout
+from ..names import tidy
+from ..tensors import npy_header
+from .cells import image_json, rows_json
+
+JSON, NPY, ARROW = "application/json", "application/x-npy", "application/vnd.apache.arrow.stream"
+
+# A piece of this size outweighs a request's own cost, and is still answered well within the deadline.
+_PIECE_CELLS = 2**21
+_PIECE_FILES = 256
+_PIECE_CODES = 2**19
+
+Kept = dict[str, list[Any]]
+Place = Callable[[int], str]
+"""Names a row of the whole input by its index, at the start of a message."""
+
+
+@dataclass
+class Piece:
+    """One request."""
+
+    media_type: str = JSON
+    body: Sequence[bytes | memoryview] = ()
+    retell: Callable[[str], str] = str
+    """Turns what the service says about this body into the same about the whole input."""
+    kept: Kept | None = None
+    """The columns to echo, where they are at hand and so need not travel."""
+    options: dict[str, Any] = field(default_factory=dict)
+    remarks: Sequence[str] = ()
+
+
+class Cutter:
+    def __init__(self, layout: Layout, keep: Sequence[str], max_bytes: int) -> None:
+        self.layout, self.keep = layout, keep
+        self.max_bytes = min(max_bytes, layout.max_body_bytes)
+        self.rows = self._whole_chunks(min(layout.max_rows, _PIECE_CELLS // prod(layout.shape)))
+
+    def cut(self, inputs: Any) -> Iterator[Piece]:
+        """What cannot be rows at all is sent as it is, for the service to say what is wrong."""
+        if is_frame(inputs):
+            from ..frames import frame_to_arrow
+
+            wanted = {*self.layout.columns, *self.keep} if self.layout.columns else None
+            return self.table(frame_to_arrow(inputs, wanted))
+        if isinstance(inputs, np.ndarray) and inputs.ndim:
+            return self.array(inputs)
+        if not isinstance(inputs, list | tuple) or not inputs:
+            return iter([Piece(body=_inputs_json(inputs))])
+        if self.layout.data != "image":
+            return self._slices(inputs, JSON, _inputs_json, self._kept_cells(inputs))
+        if isinstance(inputs[0], np.ndarray | list | tuple):
+            with suppress(ValueError):  # they differ in shape
+                if is_numeric_array(pixels := np.array(inputs)):
+                    return self.array(pixels)
+        return self.images(inputs)
+
+    def array(
+        self, array: np.ndarray, place: Place = "Row {}".format, kept: Kept | None = None
+    ) -> Iterator[Piece]:
+        if is_numeric_array(array) and array.size:
+            return self._slices(array, NPY, self._npy, kept, place)
+        return self._slices(array, JSON, _inputs_json, kept, place)
+
+    def table(self, table: Any, place: Place = "Row {}".format) -> Iterator[Piece]:
+        """Only the columns that the model takes leave this machine, unless one of those is absent."""
+        from ..frames import without_views, write_stream
+
+        names, taken, kept = table.column_names, set(self.layout.columns), None
+        if all(names.count(name) == 1 for name in self.keep):
+            kept = {name: table[name].to_pylist() for name in self.keep}
+        if not taken:
+            table = table.drop_columns(list(kept or ()))
+        elif kept is not None and taken <= set(map(tidy, names)):
+            table = table.select([at for at, name in enumerate(names) if tidy(name) in taken])
+        rows = min(self.rows, max(self.layout.max_cells // max(table.num_columns, 1), 1))
+        return self._slices(without_views(table), ARROW, lambda part: [write_stream(part)], kept, place, rows)
+
+    def images(
+        self, images: Iterable[Any], place: Place = "Row {}".format, kept: Kept | None = None
+    ) -> Iterator[Piece]:
+        """Files and pictures, whose sizes are known only as each is read."""
+
+        def piece() -> Piece:
+            return _piece(JSON, [b'{"inputs":[%b]}' % b",".join(texts)], start, len(texts), kept, place)
+
+        texts: list[bytes] = []
+        start = size = 0
+        for text in map(image_json, images):
+            size += len(text) + 16  # with its share of the JSON around it
+            if texts and (size > self.max_bytes or len(texts) == min(self.rows, _PIECE_FILES)):
+                yield piece()
+                start, size, texts = start + len(texts), len(text) + 16, []
+            texts.append(text)
+        yield piece()
+
+    def codes(self, codes: np.ndarray) -> Iterator[Piece]:
+        rows = self._whole_chunks(min(self.rows, _PIECE_CODES // codes.shape[1]))
+        return self._slices(codes, JSON, lambda part: [dumps({"codes": part})], None, rows=rows)
+
+    def _slices(
+        self,
+        whole: Any,
+        media_type: str,
+        write: Callable[[Any], Sequence[bytes | memoryview]],
+        kept: Kept | None,
+        place: Place = "Row {}".format,
+        rows: int | None = None,
+    ) -> Iterator[Piece]:
+        start, rows = 0, rows or self.rows
+        while start < max(len(whole), 1):
+            part = whole[start : start + rows]
+            size = sum(map(len, body := write(part)))
+            if size > self.max_bytes and len(part) > 1:
+                rows = self._whole_chunks(int(0.95 * len(part) * self.max_bytes / size))
+                continue
+            yield _piece(media_type, body, start, len(part), kept, place)
+            start += rows
+
+    def _whole_chunks(self, rows: int) -> int:
+        return rows - rows % self.layout.chunk_rows or max(rows, 1)
+
+    def _npy(self, array: np.ndarray) -> list[bytes | memoryview]:
+        narrows = self.layout.data == "image" and array.itemsize > 4  # as the service would
+        with np.errstate(over="ignore"):  # and it refuses the infinity
+            array = np.ascontiguousarray(array, np.float32 if narrows else None)
+        return [npy_header(array.dtype, array.shape), array.reshape(-1).view(np.uint8).data]
+
+    def _kept_cells(self, rows: Sequence[Any]) -> Kept | None:
+        with suppress(LookupError, TypeError, ValueError):  # the service says what is absent
+            keys = self.keep if isinstance(rows[0], dict) else map(self.layout.columns.index, self.keep)
+            return {name: [row[key] for row in rows] for name, key in zip(self.keep, keys, strict=True)}
+        return None
+
+
+def _piece(
+    media_type: str,
+    body: Sequence[bytes | memoryview],
+    start: int,
+    rows: int,
+    kept: Kept | None,
+    place: Place,
+) -> Piece:
+    def retell(message: str) -> str:
+        return re.sub(r"^Row (\d+)", lambda row: place(start + int(row[1])), message)
+
+    own = None if kept is None else {name: cells[start : start + rows] for name, cells in kept.items()}
+    return Piece(media_type, body, retell, own)
+
+
+def _inputs_json(rows: Any) -> list[bytes]:
+    return [b'{"inputs":%b}' % rows_json(rows)]

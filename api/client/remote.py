@@ -1,0 +1,184 @@
+"""A served model, with the methods of a local one."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from itertools import cycle
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+
+from ..answers import MEDIA_TYPES, Answer, OutputForm, apart_from
+from ..errors import BadRequest, LatentryError
+from ..inputs import is_numeric_array, is_path
+from ..layout import Layout
+from ..model import Operations
+from ..names import Reference
+from ..operations import GenerateOptions, Operation, Options
+from .cells import rows_json
+from .connection import Connection
+from .paths import cut_path
+from .pieces import Cutter, Piece
+from .progress import progress_bar
+
+_IN_FLIGHT = 2  # so the service works on one piece while the next is on its way
+# httpx copies what the socket has not yet taken after each write, so a body is handed over in slices.
+_SLICE_BYTES = 2**19
+
+
+class RemoteModel(Operations):
+    """`name` follows the promotions, and `name@3` stays. One call is always answered by one version."""
+
+    def __init__(self, connection: Connection, model: str, max_bytes: int) -> None:
+        self._connection, self._reference, self._max_bytes = connection, Reference.parse(model), max_bytes
+        self.name, self.layout = self._reference.name, self._fetch_layout(self._reference)
+
+    def __repr__(self) -> str:
+        return f"<Model {self._reference} at {self._connection.url}>"
+
+    @property
+    def version(self) -> int:
+        """The version that answered last."""
+        return self.layout.version
+
+    def _answer(
+        self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
+    ) -> Answer:
+        def ask(layout: Layout) -> Answer:
+            cutter = Cutter(layout, getattr(options, "keep", ()), self._max_bytes)
+            return _Call(self._connection, self._reference, operation, options, form).answer(
+                cutter, inputs, codes
+            )
+
+        layout = self.layout
+        try:
+            answer = ask(layout)
+        except BadRequest:
+            # The rows were cut to suit the version last seen, and a newer one may take other columns.
+            self.layout = self._fetch_layout(self._reference)
+            if self.layout == layout:
+                raise
+            answer = ask(self.layout)
+        if answer.version != self.layout.version:
+            self.layout = self._fetch_layout(Reference(self.name, answer.version))
+        return answer
+
+    def _fetch_layout(self, model: Reference) -> Layout:
+        response = self._connection.send("GET", "layout", manages=False, params={"model": str(model)})
+        return Layout.model_validate_json(response.content)
+
+
+class _Call:
+    """One call's requests. The first one settles the version for the others."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        model: Reference,
+        operation: Operation,
+        options: Options,
+        form: OutputForm,
+    ) -> None:
+        self._connection, self._model, self._operation = connection, model, operation
+        self._options, self._accept = options, MEDIA_TYPES[form]
+
+    def answer(self, cutter: Cutter, inputs: Any, codes: Any) -> Answer:
+        options, total = self._options, None if is_path(inputs) else length_hint(inputs) or None
+        if not isinstance(options, GenerateOptions):
+            answers = self._side_by_side(_cut(cutter, inputs))
+        elif codes is not None:
+            answers = self._side_by_side(_cut_codes(cutter, codes, options.count))
+        elif inputs is None:
+            total = options.count or 1
+            answers = self._side_by_side(_counted(Piece(), options.skip, total, cutter.rows))
+        else:
+            total, answers = options.count or total, self._like(cutter, list(_cut(cutter, inputs)), options)
+        parts = []
+        with progress_bar(total=total, unit=" rows", unit_scale=True) as bar:
+            for part in answers:
+                parts.append(part)
+                bar.update(len(part))
+        return Answer.joined(parts)
+
+    def _side_by_side(self, pieces: Iterator[Piece]) -> Iterator[Answer]:
+        yield self._ask(next(pieces))
+        pool, pending = ThreadPoolExecutor(_IN_FLIGHT, "latentry"), deque[Future[Answer]]()
+        try:
+            for piece in pieces:
+                pending.append(pool.submit(self._ask, piece))
+                if len(pending) > _IN_FLIGHT:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _like(self, cutter: Cutter, pieces: list[Piece], options: GenerateOptions) -> Iterator[Answer]:
+        """New rows that cycle through the inputs. How many rows a piece holds shows only in its answer."""
+        if len(pieces) == 1 and (options.count or 0) <= cutter.layout.max_rows:
+            yield self._ask(pieces[0])
+            return
+        done = 0
+        for piece in cycle(pieces) if options.count else pieces:
+            skip = options.skip + done
+            answer = self._ask(replace(piece, options={"count": None, "skip": skip}))
+            yield answer[: options.count - done] if options.count else answer
+            done += len(answer)
+            if options.count and done >= options.count:
+                return
+            if options.count and len(pieces) == 1:
+                rounds = max(cutter.rows // done, 1)
+                yield from map(self._ask, _counted(piece, skip + done, options.count - done, rounds * done))
+                return
+
+    def _ask(self, piece: Piece) -> Answer:
+        options = self._options.model_dump(exclude_defaults=True) | piece.options
+        if piece.kept is not None:
+            options.pop("keep", None)
+        size = sum(map(len, piece.body))
+        try:
+            response = self._connection.send(
+                "POST",
+                self._operation.name,
+                manages=False,
+                params={"model": str(self._model)} | {k: v for k, v in options.items() if v is not None},
+                headers={
+                    "content-type": piece.media_type,
+                    "accept": self._accept,
+                    "content-length": str(size),
+                },
+                body=lambda: _in_slices(piece.body) if size > _SLICE_BYTES else b"".join(piece.body),
+            )
+        except LatentryError as error:
+            raise type(error)(piece.retell(str(error))) from None
+        answer = Answer.unpack(response.content)
+        answer.warnings = [*piece.remarks, *map(piece.retell, answer.warnings)]
+        if piece.kept:
+            answer.kept = apart_from(answer.fields, piece.kept)
+        self._model = Reference(answer.model, answer.version)
+        return answer
+
+
+def _cut(cutter: Cutter, inputs: Any) -> Iterator[Piece]:
+    return cut_path(cutter, inputs) if is_path(inputs) else cutter.cut(inputs)
+
+
+def _cut_codes(cutter: Cutter, codes: Any, count: int | None) -> Iterator[Piece]:
+    with suppress(ValueError):  # they differ in length
+        codes = np.asarray(codes)
+    if is_numeric_array(codes) and codes.ndim == 2 and codes.size and count in (None, len(codes)):
+        return (replace(piece, options={"count": None}) for piece in cutter.codes(codes))
+    return iter([Piece(body=[rows_json({"codes": codes})])])  # for the service to say what is wrong
+
+
+def _counted(piece: Piece, skip: int, count: int, step: int) -> Iterator[Piece]:
+    """Requests for `count` of a seed's rows, `step` at a time."""
+    for done in range(0, count, step):
+        yield replace(piece, options={"count": min(step, count - done), "skip": skip + done})
+
+
+def _in_slices(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
+    for part in map(memoryview, parts):
+        yield from (part[start : start + _SLICE_BYTES] for start in range(0, len(part), _SLICE_BYTES))

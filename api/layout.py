@@ -1,0 +1,16 @@
+"""`GET /layout`: what a caller must know to cut its rows into requests."""
+
+from pydantic import BaseModel, Field
+
+
+class Layout(BaseModel):
+    model: str
+    version: int
+    operations: list[str]
+    data: str = Field(description="The kind of data, such as table or image.")
+    columns: list[str] = Field(description="A table's columns, in the order of a row given as an array.")
+    shape: tuple[int, ...] = Field(description="One row's, as an array.")
+    chunk_rows: int = Field(description="How many rows run together. Cutting at multiples changes no bit.")
+    max_rows: int = Field(description="The most of this model's rows in a request, or to generate.")
+    max_cells: int = Field(description="The most cells in a body, those of unused columns included.")
+    max_body_bytes: int

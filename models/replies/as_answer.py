@@ -1,0 +1,64 @@
+"""Results as one `Answer`: what a Python caller gets, in this process or through the client."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...api.answers import Answer, OutputForm
+from ..engine import Result, joined
+from .as_json import warnings_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def answer_of(results: Sequence[Result], form: OutputForm, types: "pa.Schema | None" = None) -> Answer:
+    """`types` are those of the frame that was given, which its outputs keep."""
+    manifest, fields = results[0].manifest, joined([result.fields for result in results])
+    schema = manifest.data_schema
+    if "outputs" in fields:
+        fields = fields | {"outputs": _outputs(results, fields["outputs"], form, types)}
+    return Answer(
+        model=manifest.name,
+        version=manifest.version,
+        warnings=warnings_of(results),
+        kept={
+            name: [cell for each in results for cell in each.rows.kept[name]] for name in results[0].rows.kept
+        },
+        fields=fields,
+        columns=schema.names if schema.kind == "table" and "column_errors" in fields else (),
+        targets=manifest.targets if "predictions" in fields else (),
+    )
+
+
+def write_answer(form: OutputForm, results: Iterable[Result], arrow: bytes = b"") -> Iterator[bytes]:
+    """`arrow` is the request's body, if that was an Arrow stream that has been read without fault."""
+    types = None
+    if arrow:
+        import pyarrow as pa
+
+        types = pa.ipc.open_stream(arrow).schema
+    yield from answer_of(list(results), form, types).pack()
+
+
+def _outputs(
+    results: Sequence[Result], values: np.ndarray, form: OutputForm, types: "pa.Schema | None"
+) -> Any:
+    schema, given = results[0].manifest.data_schema, results[0].rows.form
+    if schema.kind == "image":
+        return values if given == "flat" else schema.to_array(values)
+    unknown, start = {}, 0
+    for result in results:
+        unknown |= {(start + row, column): cell for (row, column), cell in result.rows.unknown.items()}
+        start += len(result)
+    if form == "frame":
+        from ..frames import typed_like
+
+        return (
+            schema.to_arrow(values, unknown) if types is None else typed_like(types, schema, values, unknown)
+        )
+    if form == "array":
+        return schema.to_array(values, unknown)
+    rows = schema.to_json(values, given, unknown)
+    return rows.tolist() if isinstance(rows, np.ndarray) else rows

@@ -1,0 +1,38 @@
+import shutil
+
+import pytest
+
+from latentry.api import Client
+from latentry.models import Store
+from support.predictors import PAID, PRICE, STARS, TIER, with_predictions
+from support.service import running_service
+
+
+@pytest.fixture(scope="package")
+def store(stocked, tmp_path_factory):
+    store = Store(shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("client") / "store"))
+    with_predictions(store, "customers", "mixed", [TIER, PRICE, STARS, PAID])
+    with_predictions(store, "digits", "tiered", [TIER])
+    return store
+
+
+@pytest.fixture(scope="package")
+def service(store):
+    """Its limits are so low that a few dozen rows must be cut into pieces."""
+    keys = {"LATENTRY_API_KEY": "operator", "LATENTRY_ADMIN_KEY": "admin"}
+    with running_service(
+        store.objects.location, "--max-rows=40", "--max-body-bytes=20000", env=keys
+    ) as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def client(service):
+    with Client(service.url, "operator") as client:
+        yield client
+
+
+@pytest.fixture(scope="package")
+def admin(service):
+    with Client(service.url, admin_key="admin") as client:
+        yield client

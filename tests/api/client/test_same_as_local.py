@@ -1,0 +1,278 @@
+"""The client beside the local model: the same types, values, warnings and errors."""
+
+import datetime
+import decimal
+import shutil
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from latentry.api.errors import InvalidInput, LatentryError
+from latentry.api.operations import OPERATIONS
+from support import samples
+
+ROWS = 100
+FULLEST = {"reconstruct": {"explain": True}, "cluster": {"soft": True}, "denoise": {"only_missing": True}}
+CUSTOMERS = samples.customers(ROWS, seed=1).set_axis(range(500, 500 + ROWS))
+RECORDS, READINGS, DIGITS = samples.records(CUSTOMERS), samples.readings(ROWS), samples.digits(ROWS)
+
+
+def assert_same(remote, local):
+    """A graph's sums may round differently in a batch of another size."""
+    assert type(remote) is type(local)
+    if isinstance(local, dict):
+        assert list(remote) == list(local)
+        for key in local:
+            assert_same(remote[key], local[key])
+    elif isinstance(local, list):
+        for pair in zip(remote, local, strict=True):
+            assert_same(*pair)
+    elif isinstance(local, np.ndarray):
+        np.testing.assert_allclose(remote, local, rtol=1e-4, atol=2e-3, strict=True)
+        assert remote.flags.writeable
+    elif isinstance(local, pd.DataFrame):
+        pd.testing.assert_frame_equal(remote, local, rtol=1e-4, atol=1e-4)
+    elif isinstance(local, pl.DataFrame | pa.Table):
+        assert remote.schema == local.schema
+        assert_same(remote.to_pandas(), local.to_pandas())
+    else:
+        assert remote == local or abs(remote - local) <= 1e-4 * (1 + min(abs(local), 1e4))
+
+
+def assert_every_operation(client, store, names, inputs, keep=()):
+    done = set()
+    for name in names:
+        local, remote = store.load(name), client.model(name)
+        for operation in set(local.manifest.operations) - done:
+            options = {"seed": 3} if operation == "generate" else FULLEST.get(operation, {}) | {"keep": keep}
+            assert_same(*(model.call(OPERATIONS[operation], inputs, **options) for model in (remote, local)))
+            done.add(operation)
+    return done
+
+
+def typed(frame):
+    return frame.assign(
+        age=frame.age.astype("int16"),
+        plan=frame.plan.astype("category"),
+        active=frame.active == "yes",
+        joined=pd.to_datetime(frame.joined, utc=True).dt.tz_convert("Europe/Paris"),
+    )
+
+
+def pythonic(row):
+    return row | {
+        "age": np.int32(row["age"]),
+        "spend": decimal.Decimal(str(row["spend"])) if row["spend"] else float("nan"),
+        "joined": datetime.date.fromisoformat(row["joined"]),
+        "id": 2**70,
+    }
+
+
+TABLES = {
+    "pandas": CUSTOMERS,
+    "pandas with types": typed(CUSTOMERS),
+    "polars": pl.from_pandas(CUSTOMERS),
+    "arrow": pa.table(CUSTOMERS),
+    "dicts": RECORDS,
+    "dicts of objects": list(map(pythonic, RECORDS)),
+    "one dict": RECORDS[0],
+    "columns": CUSTOMERS.to_dict("list"),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_named_rows(client, store, kind):
+    done = assert_every_operation(client, store, ["customers", "mixed"], TABLES[kind], keep=["id", "joined"])
+    assert done == set(OPERATIONS)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        READINGS,
+        READINGS.astype(np.float32).T.copy().T,
+        READINGS.astype(int),
+        READINGS.tolist(),
+        list(READINGS),
+    ],
+    ids=["float64", "float32 by column", "integers", "lists", "arrays"],
+)
+def test_numbers(client, store, rows):
+    assert_every_operation(client, store, ["readings"], rows, keep="column_2")
+
+
+def test_mixed_rows_with_no_names(client, store):
+    assert_every_operation(client, store, ["customers"], CUSTOMERS[samples.CUSTOMER_COLUMNS].to_numpy())
+
+
+def write_report(frame, path):
+    """Titles, a Western code page, other spellings of the header, a cell of two lines, and a footnote."""
+    table = frame.assign(id=frame.id + "\né").rename(columns={"age": "Age"}).to_csv(index=False, sep="\t")
+    path.write_text(f"Customers\n\n{table}\nSource: our books\n", "cp1252")
+
+
+FILES = {
+    "a.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "a.csv.gz": lambda frame, path: frame.to_csv(path, encoding="utf-16"),
+    "report.txt": write_report,
+    "a.parquet": lambda frame, path: frame.rename(columns={"age": "AGE"}).to_parquet(path),
+    "a.arrow": lambda frame, path: frame.to_feather(path, chunksize=70),
+    "a.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "a.json": lambda frame, path: frame.to_json(path, orient="records", indent=1),
+    "a.xlsx": lambda frame, path: frame.to_excel(path, index=False),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_table_files(client, store, tmp_path, name):
+    FILES[name](CUSTOMERS, tmp_path / name)
+    for model, operation in (("customers", "reconstruct"), ("mixed", "predict")):
+        remote, local = (
+            getattr(each(model), operation)(tmp_path / name, keep="id") for each in (client.model, store.load)
+        )
+        assert bool(remote.pop("warnings")) == bool(local.pop("warnings"))
+        assert_same(remote, local)
+
+
+def test_files_of_numbers(client, store, tmp_path):
+    np.save(tmp_path / "a.npy", READINGS)
+    assert_every_operation(client, store, ["readings"], str(tmp_path / "a.npy"))
+    np.savetxt(tmp_path / "bare.csv", READINGS, delimiter=",")
+    assert_same(
+        *(each("readings").denoise(tmp_path / "bare.csv").outputs for each in (client.model, store.load))
+    )
+
+
+def turned(pixels):
+    image = Image.fromarray(pixels)
+    image.getexif()[0x0112] = 6
+    return image
+
+
+PICTURES = [Image.fromarray(pixels).resize((11, 9)) for pixels in DIGITS]
+IMAGES = {
+    "bytes": DIGITS,
+    "flat floats": DIGITS.reshape(ROWS, -1).astype(float),
+    "gaps": np.where(DIGITS == 255, np.nan, DIGITS),
+    "lists": DIGITS.tolist(),
+    "pictures": PICTURES,
+    "other modes": [
+        *(PICTURES[0].convert(mode) for mode in ("1", "P", "RGBA", "CMYK", "YCbCr", "F", "I", "I;16")),
+        turned(DIGITS[1]),
+    ],
+    "one picture": PICTURES[0],
+    "files": list(map(samples.png, DIGITS)),
+    "frame": pd.DataFrame(DIGITS.reshape(ROWS, -1), index=CUSTOMERS.index),
+}
+
+
+@pytest.mark.parametrize("kind", IMAGES)
+def test_images(client, store, kind):
+    assert_every_operation(
+        client, store, ["digits"] if kind == "gaps" else ["digits", "tiered"], IMAGES[kind]
+    )
+
+
+@pytest.fixture
+def album(tmp_path):
+    for at, picture in enumerate(PICTURES):
+        (tmp_path / "album" / str(at % 3)).mkdir(parents=True, exist_ok=True)
+        picture.save(tmp_path / "album" / str(at % 3) / f"{at:02}.{'jpg' if at % 2 else 'png'}")
+    return tmp_path / "album"
+
+
+def test_image_files(client, store, album, tmp_path):
+    np.savez(tmp_path / "a.npz", images=DIGITS[:, None], labels=np.arange(ROWS))
+    for inputs, keep in (
+        (album, ["file", "labels"]),
+        (shutil.make_archive(album, "zip", album), "file"),
+        (album / "0/00.png", ()),
+        ([album / "0/00.png", str(album / "1/01.jpg")], ()),
+        (tmp_path / "a.npz", "labels"),
+    ):
+        assert assert_every_operation(client, store, ["digits", "tiered"], inputs, keep) == set(OPERATIONS)
+
+
+@settings(max_examples=15)
+@given(count=st.integers(1, 130), like=st.sampled_from([0, 1, 7, 60]), skip=st.sampled_from([0, 1000, 2**40]))
+def test_a_seed_gives_the_same_rows_past_the_limit_of_a_request(client, store, count, like, skip):
+    options = {"count": count, "seed": 2**40, "skip": skip, "inputs": READINGS[:like] if like else None}
+    assert_same(
+        *(each("readings").call(OPERATIONS["generate"], **options) for each in (client.model, store.load))
+    )
+
+
+def test_generating_from_nothing_a_class_and_codes(client, store):
+    codes = store.load("customers").encode(CUSTOMERS)
+    for name, options in (
+        ("digits", {"count": 1100, "seed": 0}),
+        ("customers", {"seed": 0}),
+        ("customers", {"count": 50, "seed": 0, "condition": "north"}),
+        ("customers", {"count": 130, "seed": 0, "inputs": CUSTOMERS}),
+        ("customers", {"codes": codes, "count": ROWS}),
+    ):
+        assert_same(client.model(name).generate(**options), store.load(name).generate(**options))
+    assert len(np.unique(client.model("digits").generate(80).outputs, axis=0)) == 80
+
+
+def test_a_late_piece_may_widen_a_column_and_its_warning_counts_from_the_start(client, store):
+    frame = CUSTOMERS.assign(plan=[*CUSTOMERS.plan[:50], *["porr"] * 50], age=[*[41.0] * 99, 41.5])
+    remote, local = (
+        each("customers").denoise(frame, only_missing=True) for each in (client.model, store.load)
+    )
+    assert_same(remote, local)
+    assert [warning[:7] for warning in remote.warnings] == ["Row 50,"]
+    with pytest.warns(UserWarning, match="porr"):
+        client.model("customers").encode(frame)
+
+
+def test_errors_count_rows_and_lines_from_the_start_of_the_input(client, store, album, tmp_path):
+    faulty = CUSTOMERS.assign(age=[*map(str, CUSTOMERS.age[:-1]), "old"])
+    for name, write in FILES.items():
+        write(faulty, tmp_path / name)
+    (album / "2/98.png").write_bytes(b"torn")
+    for model, inputs in (
+        ("customers", faulty),
+        ("customers", CUSTOMERS.drop(columns="age").assign(agee=1)),
+        ("customers", [*RECORDS, RECORDS[0] | {"spend": float("inf")}]),
+        ("customers", [*RECORDS, {"age": 1}]),
+        ("customers", []),
+        ("customers", None),
+        ("customers", tmp_path / "absent.csv"),
+        *(("customers", tmp_path / name) for name in FILES),
+        ("readings", np.r_[READINGS, [[np.inf] * 5]]),
+        ("readings", READINGS[:, :4]),
+        ("digits", np.r_[DIGITS, DIGITS[:1] / 255]),
+        ("digits", album),
+    ):
+        with pytest.raises(LatentryError) as local:
+            store.load(model).cluster(inputs)
+        with pytest.raises(local.type) as remote:
+            client.model(model).cluster(inputs)
+        assert str(remote.value) == str(local.value)
+
+
+def test_what_holds_no_rows_for_the_model_is_refused(client, album, tmp_path):
+    CUSTOMERS[:0].to_csv(tmp_path / "empty.csv")
+    CUSTOMERS[:0].to_parquet(tmp_path / "empty.parquet")
+    for inputs in (
+        album,
+        CUSTOMERS[:0],
+        READINGS[:0],
+        READINGS[0],
+        3,
+        *tmp_path.glob("empty.*"),
+        {"age": [1], "plan": []},
+    ):
+        with pytest.raises(InvalidInput):
+            client.model("customers").encode(inputs)
+    with pytest.raises(InvalidInput, match="takes images"):
+        client.model("digits").encode(tmp_path / "empty.csv")
+    with pytest.raises(InvalidInput, match="rows of 2 numbers"):
+        client.model("readings").generate(codes=[[1, 2], [3]])
