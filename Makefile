@@ -2,7 +2,8 @@
 # make test    lint, check types and run every test
 # make stubs   regenerate the gRPC stubs from proto/
 #
-# Each installs what it needs into .venv and .tools. None needs root or changes the system.
+# Each installs what it needs into .venv and .tools. None needs root or changes the system, so the
+# tests' Chromium and curl are yours to install.
 
 # ONNX Runtime's build: cpu or gpu. The two cannot share an environment, so delete .venv to switch.
 RUNTIME ?= cpu
@@ -15,12 +16,12 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint stubs redis-server redis-from-apt redis-from-conda
+.PHONY: demo test lint stubs chromium redis-server redis-from-apt redis-from-conda
 
 demo: .venv/installed-demo
 	$(BIN)/latentry demo
 
-test: lint redis-server
+test: chromium lint redis-server
 	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: .venv/installed-dev
@@ -44,6 +45,13 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[$(RUNTIME),train,hub,dev]"
 	@touch $@ .venv/installed-demo
+
+# A real browser for the tests of the console and the reports, by the names that tests/support/browser.py knows
+
+chromium:
+	@command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| { echo "The tests need Chromium on the PATH, as chromium, chromium-browser or google-chrome; install it" \
+			"with \`sudo apt-get install chromium\` or your system's like, and run this again." >&2; exit 1; }
 
 # A real Redis for the tests, which look on the PATH and then in .tools/bin
 

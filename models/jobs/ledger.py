@@ -60,7 +60,7 @@ class Ledger:
                     continue
                 if len(statuses) == limit:
                     return JobPage(jobs=statuses, next=_entry(statuses[-1].id, statuses[-1].created))
-                statuses.append(status)
+                statuses.append(status.model_copy(update={"curve": []}))
         return JobPage(jobs=statuses)
 
     def statuses(self) -> list[JobStatus]:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 
 from ..recipe import Recipe
 
+_CURVE_POINTS = 100
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -34,7 +36,20 @@ class Progress(BaseModel):
     progress: float = Field(default=0.0, description="How far the attempt has come, from 0 to 1.")
     stage: str | None = Field(default=None, description="What the attempt is doing.")
     loss: float | None = Field(default=None, description="The fit's latest loss.")
+    curve: list[tuple[float, float]] = Field(
+        default=[], description="The fit's losses so far, each as [progress, loss]. A listing has none."
+    )
     notes: list[str] = Field(default=[], description="What training noticed, such as columns left out.")
+
+    def after(self, earlier: "Progress") -> "Progress":
+        """With the curve of the report before, and this one's loss at its end."""
+        curve = earlier.curve
+        if self.loss is not None and self.loss != earlier.loss:
+            curve = [*curve, (self.progress, self.loss)]
+        if len(curve) > _CURVE_POINTS:  # the point in the narrowest gap goes, so the rest stay spread out
+            crowded = min(range(1, len(curve) - 1), key=lambda at: curve[at + 1][0] - curve[at - 1][0])
+            curve = curve[:crowded] + curve[crowded + 1 :]
+        return self.model_copy(update={"curve": curve})
 
 
 class Attempt(BaseModel):

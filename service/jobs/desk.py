@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
 from ...api.errors import Unavailable
 from ...models.datasets import Datasets
 from ...models.jobs import LEASE, JobPage, JobRequest, JobStatus, Ledger
+from ...models.readers import ReadOptions
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
 from .admission import admit
@@ -58,6 +59,16 @@ class JobDesk:
 
     def dataset(self, id: str) -> dict[str, Any]:
         return self._datasets.describe(id)
+
+    async def preview_dataset(self, id: str, options: ReadOptions) -> dict[str, Any]:
+        """Describe a data set as a job with these settings would read it."""
+
+        def read() -> dict[str, Any]:
+            with TemporaryDirectory(prefix="latentry-upload-") as folder:
+                self._datasets.download(id, path := Path(folder, "data"))
+                return self.dataset(id) | inspect(path, options)
+
+        return await asyncio.wrap_future(self._reader.submit(read))
 
     def submit(self, request: Mapping[str, Any], idempotency_key: str | None = None) -> JobStatus:
         """Accept a job. It is safe once this returns, whether or not Redis or a worker is there."""

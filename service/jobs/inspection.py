@@ -3,37 +3,43 @@
 from pathlib import Path
 from typing import Any
 
-from ...api.errors import AmbiguousFile, BadRequest, InvalidInput, TooLarge, UnreadableFile
+from ...api.errors import AmbiguousFile, BadRequest, InvalidInput, InvalidOption, TooLarge, UnreadableFile
 from ...models.jobs.lifeline import Lifeline
+from ...models.readers.options import DEFAULTS, ReadOptions
 from .children import ask
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
-_REFUSALS = {refusal.code: refusal for refusal in (InvalidInput, TooLarge)}
+_REFUSALS = {refusal.code: refusal for refusal in (InvalidInput, InvalidOption, TooLarge)}
 
 
-def inspect(path: Path) -> dict[str, Any]:
-    """The file's `rows`, `columns`, `schema` and `notes`, or a `problem` that a setting could solve."""
-    answer = ask(__name__, "read the upload", path=str(path.absolute()))
+def inspect(path: Path, options: ReadOptions = DEFAULTS) -> dict[str, Any]:
+    """Its `rows`, `columns`, `labels`, `schema` and `notes`, or a `problem` that a setting could solve."""
+    answer = ask(__name__, "read the upload", path=str(path.absolute()), options=options.model_dump())
     if "refusal" in answer:
         raise _REFUSALS.get(answer["code"], UnreadableFile)(answer["refusal"])
-    return {"rows": None, "columns": None, "schema": None, "notes": [], "problem": None, **answer}
+    return {**dict.fromkeys(("rows", "columns", "schema", "problem")), "labels": [], "notes": [], **answer}
 
 
-def _read(path: str) -> dict[str, Any]:
+def _read(path: str, options: ReadOptions) -> dict[str, Any]:
     from ...api.files.source import Source
     from ...models.readers import load_dataset
     from ...models.schema.column import Misfit
 
     _UPLOAD.symlink_to(path)
     try:
-        dataset = load_dataset(_UPLOAD)
+        dataset = load_dataset(_UPLOAD, options)
     except BadRequest as error:
         # A cell that does not fit its column is kept too, as `na` or `kind` can settle it.
         if isinstance(error, AmbiguousFile) or isinstance(error.__context__, Misfit):
             return {"problem": str(error)}
         return {"refusal": str(error), "code": error.code}
     schema = dataset.schema
-    found = {"rows": len(dataset.values), "schema": schema.model_dump(mode="json"), "notes": dataset.notes}
+    found = {
+        "rows": len(dataset.values),
+        "labels": list(dataset.labels),
+        "schema": schema.model_dump(mode="json"),
+        "notes": dataset.notes,
+    }
     # An .npz has columns that its schema does not show: its other arrays.
     if schema.kind == "table" and Source.from_path(_UPLOAD).format != "npz":
         found["columns"] = [*schema.names, *schema.labels, *(column.name for column in schema.left_out)]
@@ -42,4 +48,4 @@ def _read(path: str) -> dict[str, Any]:
 
 if __name__ == "__main__":
     parent = Lifeline()
-    parent.tell(**_read(parent.order["path"]))
+    parent.tell(**_read(parent.order["path"], ReadOptions(**parent.order["options"])))

@@ -55,7 +55,7 @@ class _Report:
         for message in told:
             self._told_at = time.monotonic()
             if "reached" in message:
-                self.reached = Progress(**message["reached"])
+                self.reached = Progress(**message["reached"]).after(self.reached)
             else:
                 self.result = Result(**message["result"]) if "result" in message else None
                 self.setback = message.get("setback")

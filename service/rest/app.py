@@ -1,4 +1,4 @@
-"""The FastAPI application: management, probes and the OpenAPI page."""
+"""The FastAPI application: management, probes, the OpenAPI document and the console."""
 
 import asyncio
 from importlib.metadata import version
@@ -6,8 +6,6 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from ...api.errors import InvalidOption, MethodNotAllowed, NotFound, quoted, suggest
@@ -16,6 +14,7 @@ from ..core import Core
 from ..drift import drift_metrics
 from ..jobs.desk import JobDesk
 from ..management import Management
+from .console import console_router
 from .inference import inference_router
 from .jobs import jobs_router
 from .models import models_router
@@ -35,6 +34,7 @@ def build_app(core: Core, desk: JobDesk) -> FastAPI:
     app.include_router(models_router(Management(core)))
     app.include_router(jobs_router(desk, max_dataset_bytes=core.settings.max_dataset_bytes))
     app.include_router(inference_router(core))
+    app.include_router(console_router(core))
 
     @app.get("/healthz", tags=["probes"], summary="Is the process alive?")
     async def healthz() -> dict[str, str]:
@@ -59,14 +59,6 @@ def build_app(core: Core, desk: JobDesk) -> FastAPI:
         # Examples name real models and columns, so they are for those who could list the models anyway.
         trusted = core.access.may_manage(dict(request.scope["headers"]))
         return await asyncio.to_thread(describe_api, app.openapi(), core.store if trusted else None)
-
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return get_swagger_ui_html(openapi_url="openapi.json", title="Latentry", swagger_favicon_url="data:,")
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> Response:
-        return RedirectResponse("docs")
 
     # Starlette's outermost layer would answer a raised error with a bare 500 before the front saw it.
     app.middleware_stack = app.build_middleware_stack().app  # pyright: ignore[reportFunctionMemberAccess, reportAttributeAccessIssue]

@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 
 from ...api.errors import UnsupportedMediaType
 from ...models.jobs import JobPage, JobRequest, JobStatus
+from ...models.readers import ReadOptions
 from ..jobs.desk import PAGE, JobDesk
-from .uploads import body_chunks, json_object
+from .uploads import body_chunks, json_as, json_object
 
 _DATASET_BODY = {
     "required": True,
@@ -36,6 +37,15 @@ _JOB_BODY = {
     "required": True,
     "content": {"application/json": {"schema": JobRequest.model_json_schema(), "examples": _JOB_EXAMPLES}},
 }
+_READING_BODY = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": ReadOptions.model_json_schema(),
+            "examples": {"dates": {"value": {"date_order": "day-first", "na": ["-999"]}}},
+        }
+    },
+}
 
 
 class DatasetInfo(BaseModel):
@@ -44,7 +54,8 @@ class DatasetInfo(BaseModel):
     created: str
     rows: int | None
     columns: list[str] | None = Field(description="A table's column names, those left out included.")
-    data_schema: dict[str, Any] | None = Field(alias="schema", description="As inferred with no settings.")
+    labels: list[str] = Field(description="Labels beside the rows: an .npz's other arrays, or folder names.")
+    data_schema: dict[str, Any] | None = Field(alias="schema", description="The inferred columns or images.")
     notes: list[str] = Field(description="What reading it showed, such as columns left out.")
     problem: str | None = Field(description="Why it has no schema yet, and the setting that a job needs.")
 
@@ -70,6 +81,16 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
     @router.get("/datasets/{id}", summary="Show a data set's inferred schema", response_model=DatasetInfo)
     def show_dataset(id: str) -> dict[str, Any]:
         return desk.dataset(id)
+
+    @router.post(
+        "/datasets/{id}/preview",
+        summary="Show a data set's schema under other settings",
+        response_model=DatasetInfo,
+        openapi_extra={"requestBody": _READING_BODY},
+    )
+    async def preview_dataset(id: str, request: Request) -> dict[str, Any]:
+        """Reads the file as a job with these settings would, and stores nothing."""
+        return await desk.preview_dataset(id, await json_as(ReadOptions, request))
 
     @router.post(
         "/jobs", summary="Train a version", status_code=202, openapi_extra={"requestBody": _JOB_BODY}

@@ -1,15 +1,18 @@
 """The bodies of management requests."""
 
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect, Request
 
-from ...api.errors import BadRequest, RequestTimeout
+from ...api.errors import BadRequest, InvalidOption, RequestTimeout
 from ...api.json_body import parse_json
 from ..jobs.streams import bounded, check_size
 
 _MAX_JSON_BYTES = 2**20
+
+Fields = TypeVar("Fields", bound=BaseModel)
 
 
 async def body_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
@@ -30,3 +33,10 @@ async def json_object(request: Request) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise BadRequest("The body is not a JSON object; send one with the fields that /docs shows.")
     return fields
+
+
+async def json_as(shape: type[Fields], request: Request) -> Fields:
+    try:
+        return shape.model_validate(await json_object(request))
+    except ValidationError as error:
+        raise InvalidOption.from_validation(error, shape.model_fields) from None

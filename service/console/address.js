@@ -1,0 +1,31 @@
+// Where the user is. All of it lies after the "#", so a reload or a shared link opens the same view.
+
+/** `path("models", "a@2", {b: 1})` is "models/a@2?b=1". Empty parts and values are left out. */
+export function path(...parts) {
+  const query = parts.at(-1)?.constructor === Object ? parts.pop() : {};
+  const given = Object.entries(query).filter(
+    ([, value]) => value !== null && value !== undefined && value !== "",
+  );
+  const segments = parts.filter(Boolean).map((part) => encodeURIComponent(part).replace("%40", "@"));
+  return segments.join("/") + (given.length ? `?${new URLSearchParams(given)}` : "");
+}
+
+export const link = (...parts) => `#/${path(...parts)}`;
+
+export function here() {
+  const [, route, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
+  const parts = route.split("/").filter(Boolean).map(decodeURIComponent);
+  return { parts, query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+/** Opens a view, or draws the present one again. */
+export function go(address = location.hash) {
+  if (address === location.hash) dispatchEvent(new HashChangeEvent("hashchange"));
+  else location.hash = address;
+}
+
+/** Notes a choice in the address without leaving the view. */
+export function remember(changes) {
+  const { parts, query } = here();
+  history.replaceState(null, "", link(...parts, { ...query, ...changes }));
+}

@@ -1,0 +1,32 @@
+// JSON values, walked and written for people to read.
+
+const isPlain = (value) => typeof value !== "object" || value === null;
+
+export const isRecord = (value) => !isPlain(value) && !Array.isArray(value);
+
+/** The leaves of nested objects, each as [the keys that lead to it, its value]. */
+export function leaves(value, keys = []) {
+  if (!isRecord(value)) return [[keys, value]];
+  return Object.entries(value).flatMap(([key, part]) => leaves(part, [...keys, key]));
+}
+
+/** With a space after each comma and colon. `spell` writes what is neither a list nor an object. */
+export function oneLine(value, spell = JSON.stringify) {
+  return isPlain(value) ? spell(value) : enclosed(value, (part) => oneLine(part, spell), "", ", ", "");
+}
+
+/** With a line for each field, but with a list of plain values on one line. */
+export function prettyJson(value, indent = "\n") {
+  if (isPlain(value) || (Array.isArray(value) && value.every(isPlain)) || !Object.keys(value).length)
+    return oneLine(value);
+  const inner = `${indent}  `;
+  return enclosed(value, (part) => prettyJson(part, inner), inner, `,${inner}`, indent);
+}
+
+function enclosed(value, write, before, between, after) {
+  const field = ([key, part]) => `${JSON.stringify(key)}: ${write(part)}`;
+  const [open, parts, close] = isRecord(value)
+    ? ["{", Object.entries(value).map(field), "}"]
+    : ["[", value.map(write), "]"];
+  return open + before + parts.join(between) + after + close;
+}

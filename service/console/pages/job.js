@@ -1,0 +1,115 @@
+// One job, followed live.
+
+import { link, path } from "../address.js";
+import { curve } from "../curve.js";
+import { fill, focusOn, h } from "../dom.js";
+import { duration, moment, number, titled } from "../format.js";
+import { events, get, remove } from "../service.js";
+import { action, badge, card, failure, heading, notes, notice } from "../widgets.js";
+
+const TONES = { queued: "plain", running: "busy", succeeded: "good", failed: "bad", cancelled: "plain" };
+const STAGES = {
+  start: "Reading the data",
+  fit: "Fitting",
+  heads: "Preparing the operations",
+  export: "Exporting and checking",
+  publish: "Storing the version",
+};
+
+export const statusBadge = ({ status }) => badge(TONES[status], titled(status));
+export const timeTaken = ({ started, finished }) =>
+  started && finished && duration((new Date(finished) - new Date(started)) / 1000);
+
+export async function jobPage({ parts: [, id], signal }) {
+  const first = await get(path("jobs", id), signal);
+  const [faults, chart, remarks] = [h("div"), h("div"), h("div")];
+  const standing = h("div.stack", { role: "status" });
+  const bar = h("progress", { "aria-label": "Progress" });
+  const cancel = h(
+    "button",
+    { onclick: action(faults, async () => show(await remove(path("jobs", id)))) },
+    "Cancel the job",
+  );
+  let said;
+
+  function show(job) {
+    if (said === "finished") return; // a cancel's reply can overtake the stream
+    const news = job.finished ? "finished" : `${job.status} ${job.stage} ${job.attempts}`;
+    if (news !== said)
+      fill(
+        standing,
+        h("div.actions", statusBadge(job), h("span.quiet", doing(job))),
+        job.finished && ending(job),
+      );
+    said = news;
+    bar.value = job.progress;
+    fill(chart, lossCard(job));
+    fill(remarks, job.notes.length > 0 && card("Notes", notes(job.notes)));
+    if (job.finished) {
+      if (document.activeElement === cancel) focusOn(standing);
+      for (const part of [bar, cancel]) part.remove();
+    }
+  }
+
+  async function follow() {
+    for await (const job of events(path("jobs", id, "events"), signal)) {
+      show(job);
+      if (job.finished) return;
+    }
+  }
+
+  const page = [
+    heading(`Training ${first.model}`, `Submitted ${moment(first.created)}`, cancel),
+    faults,
+    card(null, standing, bar),
+    chart,
+    remarks,
+  ];
+  show(first);
+  if (!first.finished) follow().catch((error) => fill(faults, failure(error)));
+  return page;
+}
+
+function doing(job) {
+  if (job.finished) return job.started && `after ${timeTaken(job)}`;
+  if (job.status === "queued") return "Waiting for its turn";
+  return (
+    (STAGES[job.stage] ?? job.stage ?? STAGES.start) + (job.attempts > 1 ? `, attempt ${job.attempts}` : "")
+  );
+}
+
+function ending({ status, model, dataset, version, promoted, reason, error }) {
+  if (status !== "succeeded") {
+    const again = h("a.button", { href: link("train", { model, dataset }) }, "Set it up again");
+    return [error ? notice("bad", error) : h("p", "Nothing was stored."), h("div.actions", again)];
+  }
+  const open = (tab, text, style = "") =>
+    h(`a.button${style}`, { href: link("models", `${model}@${version}`, tab) }, text);
+  return [
+    h(
+      "p",
+      h(
+        "strong",
+        `Version ${version} is stored${promoted ? " and was promoted" : ", but was not promoted"}. `,
+      ),
+      reason,
+    ),
+    h(
+      "div.actions",
+      open("report", "Open the report", ".primary"),
+      open("try", "Try it"),
+      !promoted && open("versions", "Compare and promote"),
+    ),
+  ];
+}
+
+function lossCard({ curve: points, loss, finished }) {
+  if (points.length < 2)
+    return (
+      !finished && card("Training loss", h("p.placeholder", "The curve appears once the fit is under way."))
+    );
+  return card(
+    ["Training loss ", h("span.quiet", number(loss ?? points.at(-1)[1]))],
+    curve(points, finished ? "End" : "Now"),
+  );
+}

@@ -1,0 +1,45 @@
+// The first page: the stored models, and where a new one starts.
+
+import { link } from "../address.js";
+import { h } from "../dom.js";
+import { datasetDropzone } from "../dropzone.js";
+import { moment } from "../format.js";
+import { get } from "../service.js";
+import { badge, card, heading, table } from "../widgets.js";
+
+const STEPS = [
+  ["Check the columns", "Their kinds are inferred, gaps are fine, and no labels are needed."],
+  ["Train", "The default method suits most data, or choose another."],
+  ["Look, then call", "Read the report, try a row, and copy the call into your code."],
+];
+
+export async function modelsPage(view) {
+  const { models } = await get("models", view.signal);
+  if (!models.length) {
+    const steps = h(
+      "ol.steps",
+      STEPS.map(([title, text]) => h("li", h("strong", title), h("p.quiet", text))),
+    );
+    const summary =
+      "Give Latentry a table or images. It serves a model that embeds, clusters, scores anomalies, fills gaps and generates.";
+    return h("div.welcome.stack", heading("Train your first model", summary), datasetDropzone(view), steps);
+  }
+  const columns = [
+    ["Name", ({ name }) => h("a.name", { href: link("models", name) }, name)],
+    ["Status", standing],
+    ["Method", ({ method }) => method],
+    ["Data", ({ data }) => data, "wide"],
+    ["Versions", ({ versions }) => versions.length, "number wide"],
+    ["Trained", ({ created }) => created && moment(created), "quiet wide"],
+  ];
+  return [
+    heading("Models"),
+    card(null, table(columns, models)),
+    card("Train a new model", datasetDropzone(view)),
+  ];
+}
+
+function standing({ error, promoted, version }) {
+  if (error) return [badge("bad", "Broken"), h("p.hint", error)];
+  return promoted ? badge("good", `Serving version ${version}`) : badge("plain", "Not served");
+}

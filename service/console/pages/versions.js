@@ -1,0 +1,92 @@
+// A model's versions: promoting one, rolling back, and deleting them all.
+
+import { go, link, path } from "../address.js";
+import { fill, focusOn, h } from "../dom.js";
+import { field } from "../fields.js";
+import { brief, moment } from "../format.js";
+import { get, post, remove } from "../service.js";
+import { action, badge, card, folded, notice, table } from "../widgets.js";
+
+const PAGE = 20;
+
+export async function versionsTab({ query, signal, onSwitch }, reference, model) {
+  const name = reference.split("@")[0];
+  const listed = model ?? (await get("models", signal)).models.find((entry) => entry.name === name);
+  const numbers = listed.versions.filter((version) => !(version >= query.before)).toReversed();
+  const describe = (version) =>
+    get(path("models", `${name}@${version}`), signal).catch((error) => ({ version, error: error.message }));
+  const versions = await Promise.all(numbers.slice(0, PAGE).map(describe));
+  const [list, outcome] = [h("div"), h("div", { role: "status" })];
+
+  const switching = (route, fields) =>
+    action(outcome, async () => {
+      const served = await post(path("models", name, route), fields);
+      for (const entry of versions) entry.promoted = entry.version === served.version;
+      await onSwitch();
+      fill(list, table(columns, versions));
+      focusOn(fill(outcome, notice("good", `${name} now serves version ${served.version}.`)));
+    });
+  const promote = ({ version }) =>
+    h(
+      "button",
+      { "aria-label": `Promote version ${version}`, onclick: switching("promote", { version }) },
+      "Promote",
+    );
+  const columns = [
+    [
+      "Version",
+      ({ version }) => h("a.name", { href: link("models", `${name}@${version}`) }, `Version ${version}`),
+    ],
+    ["Method", ({ method, error }) => error ?? method],
+    ["Held-out loss", ({ metrics }) => brief(metrics?.loss), "number wide"],
+    ["Rows", ({ metrics }) => brief(metrics?.rows), "number wide"],
+    ["Trained", ({ created }) => created && moment(created), "quiet wide"],
+    ["Status", (entry) => (entry.promoted ? badge("good", "Serving") : promote(entry)), "number"],
+  ];
+  fill(list, table(columns, versions));
+
+  const about = h(
+    "p.quiet",
+    "Callers switch with no failed request. Rolling back serves the version that was served before.",
+  );
+  const older =
+    numbers.length > PAGE &&
+    h("a", { href: link("models", reference, "versions", { before: numbers[PAGE - 1] }) }, "Older versions");
+  return [
+    card(
+      null,
+      h(
+        "div.toolbar",
+        about,
+        listed.versions.length > 1 && h("button", { onclick: switching("rollback") }, "Roll back"),
+      ),
+      outcome,
+      list,
+      older,
+    ),
+    deletion(name),
+  ];
+}
+
+function deletion(name) {
+  const faults = h("div");
+  const typed = h("input", { autocomplete: "off", autocapitalize: "off" });
+  const onsubmit = action(faults, async () => {
+    if (typed.value.trim() !== name) throw new Error(`Nothing was deleted; type ${name} to confirm.`);
+    await remove(path("models", name));
+    go(link());
+  });
+  const confirmation = field(
+    "The model's name, to confirm",
+    typed,
+    "Every version is erased for good, and its callers get errors.",
+  );
+  const form = h(
+    "form.stack.short",
+    { onsubmit },
+    confirmation,
+    faults,
+    h("div.actions", h("button.danger", "Delete for good")),
+  );
+  return card(null, folded("Delete this model", form));
+}

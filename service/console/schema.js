@@ -1,0 +1,44 @@
+// What a stored schema says of its columns or images.
+
+import { h } from "./dom.js";
+import { brief, counted, number, percent } from "./format.js";
+import { facts } from "./widgets.js";
+
+/** An ordinary cell of a column, as JSON has it. */
+export function typicalCell({ kind, values, typical }) {
+  if (kind === "datetime") return new Date(typical * 1000).toISOString().replace(/(T00:00:00)?\.000Z$/, "");
+  return values.length ? values[typical] : typical;
+}
+
+/** A table's inputs, labels and columns left out, as one list. Each has a `use`; only inputs have a `kind`. */
+export function allColumns(schema) {
+  return [
+    ...schema.columns.map((column) => ({ ...column, use: "input" })),
+    ...schema.labels.map((name) => ({ name, use: "label" })),
+    ...schema.left_out.map((column) => ({ ...column, use: "ignore" })),
+  ];
+}
+
+export const USES = { input: "Input", label: "Label", ignore: "Ignore" };
+
+/** The parts of a `table` of `allColumns` that say what each holds. */
+export const COLUMN_FACTS = [
+  ["Column", ({ name }) => h("strong", name)],
+  ["Holds", (column) => h("span.quiet", contents(column)), "wide"],
+  ["Gaps", ({ missing }) => (missing ? percent(missing) : ""), "number wide"],
+];
+
+function contents(column) {
+  if (column.use !== "input") return column.reason ? `Left out: ${column.reason}` : "";
+  if (column.values.length > 4)
+    return `${counted(column.values.length, "value")}: ${brief(column.values.slice(0, 3))}, …`;
+  return column.values.length ? brief(column.values) : `Around ${brief(typicalCell(column))} ${column.unit}`;
+}
+
+export function imageFacts({ shape: [height, width, channels = 1], pixel_range: [low, high] }) {
+  return facts([
+    ["Size", `${width} × ${height} pixels`],
+    ["Channels", channels],
+    ["Pixel range", `${number(low)} to ${number(high)}`],
+  ]);
+}
