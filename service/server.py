@@ -41,7 +41,11 @@ def serve(settings: Settings, shared_folder: Path | None = None) -> None:
 
 def job_desk(settings: Settings) -> JobDesk:
     return JobDesk(
-        Store(settings.store), redis=settings.redis, device=settings.device, lease=settings.job_lease
+        Store(settings.store),
+        redis=settings.redis,
+        device=settings.device,
+        lease=settings.job_lease,
+        backbones=settings.backbones,
     )
 
 

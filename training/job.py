@@ -73,7 +73,7 @@ def _train(parent: Lifeline) -> Result:
         progress=_Reporter(parent, job),
         job=job.id,
         checkpoint=JobCheckpoint(store.objects, job, parent.order["attempt"]),
-        backbones=(),
+        backbones=job.spec.backbones,
     )
     return Result(
         status="succeeded", version=outcome.version, promoted=outcome.promoted, reason=outcome.reason

@@ -9,7 +9,7 @@ Dispatchers list only the second folder, so finished jobs cost them nothing.
 import hashlib
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -18,6 +18,7 @@ from ..store import Store
 from .job import Job
 from .records import JobPage, JobRequest, JobStatus, Spec, now
 
+_NOT_ASKED = {"created", "backbones"}  # by the caller
 _ID_LENGTH = 20
 _SUBMISSION = timedelta(hours=1)  # an entry with no spec after this long is from a submission that died
 
@@ -29,11 +30,18 @@ class Ledger:
     def job(self, id: str) -> Job:
         return Job(self._objects, id)
 
-    def submit(self, request: JobRequest, idempotency_key: str | None = None) -> Job:
+    def submit(
+        self, request: JobRequest, idempotency_key: str | None = None, backbones: Sequence[str] = ()
+    ) -> Job:
         """Record a job. A key that was used before gives the job that it made then."""
         seed = idempotency_key.encode(errors="replace") if idempotency_key else uuid.uuid4().bytes
         job = self.job(hashlib.sha256(seed).hexdigest()[:_ID_LENGTH])
-        spec = Spec(model=request.model, dataset=request.dataset, settings=request.settings())
+        spec = Spec(
+            model=request.model,
+            dataset=request.dataset,
+            settings=request.settings(),
+            backbones=list(backbones),
+        )
         # The entries come first, so that no crash can leave a job that is not listed or not run.
         entry = _entry(job.id, spec.created)
         self._objects.put(f"submitted/{entry}", b"")
@@ -41,7 +49,7 @@ class Ledger:
         if not job.create(spec):
             if job.spec.created != spec.created:
                 self._unlist(entry)
-            if job.spec.model_dump(exclude={"created"}) != spec.model_dump(exclude={"created"}):
+            if job.spec.model_dump(exclude=_NOT_ASKED) != spec.model_dump(exclude=_NOT_ASKED):
                 raise Conflict(
                     f"The idempotency key {quoted(idempotency_key)} belongs to the job {job.id}, which was "
                     "asked for something else; use a new key."

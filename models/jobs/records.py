@@ -29,6 +29,7 @@ class Spec(BaseModel):
     model: str
     dataset: str
     settings: dict[str, Any]
+    backbones: list[str] = []  # that the service allowed, for an option that the job turns out to inherit
     created: datetime = Field(default_factory=now)
 
 

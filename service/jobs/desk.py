@@ -1,7 +1,7 @@
 """Where REST and gRPC hand in data sets and jobs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -31,9 +31,15 @@ class JobDesk:
     """Every plain call blocks, and is safe from any thread. Any number of desks may share a store."""
 
     def __init__(
-        self, store: Store, *, redis: str | None = None, device: DeviceChoice = "auto", lease: float = LEASE
+        self,
+        store: Store,
+        *,
+        redis: str | None = None,
+        device: DeviceChoice = "auto",
+        lease: float = LEASE,
+        backbones: Sequence[str] = (),
     ) -> None:
-        self._store, self._redis = store, redis
+        self._store, self._redis, self._backbones = store, redis, backbones
         self._ledger, self._datasets = Ledger(store), Datasets(store)
         self._runner = Runner(store, device, lease)
         self._dispatcher: Dispatcher | None = None
@@ -75,8 +81,8 @@ class JobDesk:
         if not self._redis:
             require_training(", or pass --redis and run `latentry worker` where it is installed")
         wanted = JobRequest.parse(request)
-        admit(wanted, self._store)
-        status = self._ledger.submit(wanted, idempotency_key).status()
+        admit(wanted, self._store, self._backbones)
+        status = self._ledger.submit(wanted, idempotency_key, self._backbones).status()
         if self._dispatcher:
             self._dispatcher.wake()
         return status
