@@ -10,7 +10,7 @@ const KINDS = ["number", "integer", "category", "boolean", "datetime"].map((kind
 /** `inherited` is the version whose columns a retrain keeps, if any. */
 export function columnsStep({ schema, columns, labels }, draft, inherited) {
   if (!schema) return card("Columns", h("p.quiet", "They appear once the file can be read."));
-  const beside = !inherited && labels.map((name) => labelField(name, draft));
+  const beside = !inherited && labelFields(labels, draft);
   if (schema.kind === "image") return card("Images", imageFacts(schema), beside);
   if (inherited?.schema.kind === "table") return keptColumns(inherited, schema, columns);
   const about =
@@ -20,15 +20,16 @@ export function columnsStep({ schema, columns, labels }, draft, inherited) {
   return card("Columns", h("p.quiet", about), table(parts, rows), beside);
 }
 
-function labelField(name, draft) {
-  const control = checkbox(draft.column(name).use === "label", (on) =>
-    draft.changeColumn(name, { use: on ? "label" : undefined }),
-  );
-  return field(
-    ["Use ", h("strong", name), " as the label"],
-    control,
-    "For a method that learns from labels. Any other is only scored by them.",
-  );
+/** For labels that come beside the rows, such as the names of images' folders. */
+function labelFields(labels, draft) {
+  const use = "They score and colour the results, and are what a supervised method predicts.";
+  if (labels.length < 2) return labels.length > 0 && h("p.quiet", `The file has labels. ${use}`);
+  const mark = (name) => (on) => draft.changeColumn(name, { use: on ? "label" : undefined });
+  const boxes = labels.map((name) => field(name, checkbox(draft.column(name).use === "label", mark(name))));
+  return [
+    h("p.quiet", `The file has several labels. ${use} Tick some to predict only those.`),
+    h("div.fields", boxes),
+  ];
 }
 
 function controls(column, draft) {

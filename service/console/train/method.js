@@ -5,6 +5,11 @@ import { field, schemaFields } from "../fields.js";
 import { badge, card, choices, folded, select } from "../widgets.js";
 
 const LABELS = { optional: "Can learn from a label", always: "Learns from a label" };
+const SOURCES = {
+  "as codes": "A stored model whose codes to train on, in place of the rows.",
+  "as encoder": "A stored model whose encoder to build on.",
+  "as teacher": "The stored model to imitate.",
+};
 
 export function methodStep({ catalogue, dataset, draft, inherited, models }) {
   const kind = dataset.schema?.kind;
@@ -12,6 +17,7 @@ export function methodStep({ catalogue, dataset, draft, inherited, models }) {
   const fits = ({ data }) => !kind || data.includes(kind) || (kind === "table" && data.includes("ratings"));
   const methods = new Map(Object.entries(catalogue.methods).filter(([, entry]) => fits(entry)));
   const usual = methods.has(inherited?.method) ? inherited.method : catalogue.default;
+  const sources = models.filter(({ promoted, error, data }) => promoted && !error && fits({ data: [data] }));
   const details = h("div.stack");
 
   function choose(name) {
@@ -36,7 +42,7 @@ export function methodStep({ catalogue, dataset, draft, inherited, models }) {
     fill(
       details,
       about,
-      entry.uses_source !== "never" && sourceField(entry, draft, models, same && inherited.source),
+      entry.uses_source !== "never" && sourceField(entry, draft, sources, same && inherited.source),
       options,
     );
   }
@@ -59,18 +65,14 @@ export function methodStep({ catalogue, dataset, draft, inherited, models }) {
   return card("Method", h("div.families", families.map(row)), details);
 }
 
-function sourceField({ needs_source }, draft, models, earlier) {
-  const served = models.filter(({ promoted, error }) => promoted && !error).map(({ name }) => [name, name]);
-  if (!served.length && !needs_source) return null;
-  const none = earlier ? `${earlier}, as before` : needs_source ? "Choose a model" : "Only the data";
-  const control = select([["", none], ...served], draft.from, (name) => (draft.from = name), {
-    "data-subject": "'from'",
-  });
-  const needed = served.length
-    ? "This method starts from a stored model."
-    : "This method starts from a stored model; train one first.";
-  return h(
-    "div.short",
-    field("Learn from", control, needs_source ? needed : "This method can also build on a stored model."),
-  );
+/** `earlier` is the source that a retrain inherits, if any. */
+function sourceField({ needs_source, uses_source }, draft, sources, earlier) {
+  if (!sources.length && !needs_source) return null;
+  const none = earlier ? `${earlier}, as before` : needs_source ? "Choose a model" : "No other model";
+  const options = [["", none], ...sources.map(({ name }) => [name, name])];
+  const control = select(options, draft.from, (name) => (draft.from = name), { "data-subject": "'from'" });
+  const hint = sources.length
+    ? SOURCES[uses_source]
+    : "This method builds on a stored model; train one first.";
+  return h("div.short", field("Learn from", control, hint));
 }

@@ -111,9 +111,12 @@ function cellTable(sent, outputs, errors, schema) {
   return table(columns.filter(Boolean), keysOf(outputs, schema));
 }
 
-/** In the model's order, since JavaScript puts an object's keys first if they are whole numbers. */
-const keysOf = (row, schema) =>
-  isRecord(row) && schema?.kind === "table" ? schema.columns.map(({ name }) => name) : Object.keys(row);
+/** A table's columns in the model's order, which an object with numbers for keys loses; items best first. */
+function keysOf(row, schema) {
+  if (isRecord(row) && schema?.kind === "table") return schema.columns.map(({ name }) => name);
+  const keys = Object.keys(row);
+  return schema?.kind === "ratings" ? keys.sort((one, other) => row[other] - row[one]) : keys;
+}
 
 function imagePair({ preview, rows }, outputs, errors, schema) {
   const figure = (caption, drawn) => drawn && h("figure", drawn, h("figcaption.quiet", caption));

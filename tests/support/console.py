@@ -1,0 +1,87 @@
+"""Works the console as its user does, and data whose every name is markup."""
+
+from urllib.parse import urlencode
+
+from playwright.sync_api import expect
+
+from . import samples
+
+API_KEY, ADMIN_KEY = "operate-5521", "ädmin-8834"
+
+# Each would add an <i> to the page, or run a command, if it were ever taken for more than text.
+FILE = """<i>it's "mine" & $(exit 1).csv"""
+NUMBER = "<i class=x>age</i>"
+CATEGORY = """plan's "name" `false` \\n"""
+LABEL = "</td><i>region"
+PLANS = {"free": "<i><img src=x onerror=alert(1)>", "pro": "it's $HOME \\ größer", "=team": "</script><i>"}
+
+
+def marked_up(count=200, seed=0):
+    """`samples.customers`. Two more columns have names that mean something to a form or an object."""
+    frame = samples.customers(count, seed)
+    frame["plan"], frame["region"] = frame["plan"].map(PLANS), "<i>" + frame["region"]
+    names = {
+        "age": NUMBER,
+        "plan": CATEGORY,
+        "region": LABEL,
+        "spend": "querySelectorAll",
+        "clock": "__proto__",
+    }
+    return frame.rename(columns=names)
+
+
+def visit(page, service, *parts, key=None, **query):
+    """Load a page afresh, and give `key` when it is asked for."""
+    page.goto("about:blank")
+    page.goto(f"{service.url}/#/{'/'.join(parts)}?{urlencode(query)}")
+    if key:
+        give_key(page, key)
+        expect(page.get_by_role("heading", name="This service needs a key")).to_be_hidden()
+    settled(page)
+
+
+def give_key(page, key):
+    page.get_by_label("Key", exact=True).fill(key)
+    page.keyboard.press("Enter")
+
+
+def settled(page):
+    """Wait for the page to be drawn, and check that no user's text became an element."""
+    expect(page.locator("main")).not_to_have_attribute("aria-busy", "true")
+    assert page.locator("i, main script").count() == 0
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    """Open a link, and wait until the page that it leads to has replaced this one."""
+    title = page.locator("h1").element_handle()
+    page.get_by_role("link", name=name, exact=True).click()
+    title.wait_for_element_state("hidden")
+    settled(page)
+
+
+def pick(page, name):
+    page.get_by_role("radio", name=name, exact=True).check()
+
+
+def choose_file(page, name, content, media_type=""):
+    file = {"name": name, "mimeType": media_type, "buffer": content}
+    page.locator("input[type=file]").set_input_files(file)
+
+
+def run(page, operation):
+    """Try an operation. Gives the part of the page that shows its result, and the service's reply."""
+    pick(page, operation)
+    with page.expect_response(f"**/{operation.lower()}?*") as answered:
+        press(page, "Run")
+    result = page.get_by_role("region", name="Result")
+    expect(result).to_contain_text("Answered by")
+    settled(page)
+    return result, answered.value.json()
+
+
+def row_of(page, text):
+    return page.get_by_role("row").filter(has=page.get_by_text(text, exact=True))
