@@ -11,6 +11,7 @@ class Layout(BaseModel):
     columns: list[str] = Field(description="A table's columns, in the order of a row given as an array.")
     shape: tuple[int, ...] = Field(description="One row's, as an array.")
     chunk_rows: int = Field(description="How many rows run together. Cutting at multiples changes no bit.")
+    piece_rows: int = Field(description="How many rows are best sent at a time, of a long input.")
     max_rows: int = Field(description="The most of this model's rows in a request, or to generate.")
     max_cells: int = Field(description="The most cells in a body, those of unused columns included.")
     max_body_bytes: int

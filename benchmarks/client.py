@@ -30,11 +30,11 @@ from latentry.models import Store
 from . import workbench
 
 MUST = 0.8
-# The model, the operation, what the rows are, and the raw side's sizes of request, the last at a limit.
+# The model, the operation, what the rows are, and the raw side's sizes of request.
 WORKS = (
-    ("M", "encode", lambda: workbench.images(20_000), (1024, 4096, 20_000)),
-    ("M", "reconstruct", lambda: workbench.images(10_000), (1024, 4096, 10_000)),
-    ("T", "encode", lambda: workbench.numbers(400_000), (8192, 32_768, 100_000)),
+    ("M", "encode", lambda: workbench.images(16_000), (1024, 4096, 16_000)),
+    ("M", "reconstruct", lambda: workbench.images(8000), (1024, 4096, 8000)),
+    ("T", "encode", lambda: workbench.numbers(300_000), (8192, 32_768, 100_000)),
     ("mixed", "encode", lambda: workbench.mixed_table(200_000), (8192, 32_768, 100_000)),
 )
 

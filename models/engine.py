@@ -11,6 +11,7 @@ import numpy as np
 from ..api.answers import apart_from
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
 from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, GenerateOptions, Operation, Options
+from .backbones import affordable
 from .generation import plan_generation
 from .manifest import Manifest
 from .runtime import Runtime, Session
@@ -24,6 +25,7 @@ Fields = dict[str, np.ndarray]
 # A graph gets at most this much at once, so that its working memory is level however long the input is.
 _CHUNK_CELLS = 2**18
 _CHUNK_ROWS = 1024
+_CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 
 _GAPLESS_IMAGE_GRAPHS = ("encode", "cluster", "predict", "vary")
 
@@ -59,7 +61,8 @@ class Engine:
         self.schema = manifest.data_schema
         self.name, self.width = manifest.name, self.schema.width
         self.runtime = runtime
-        self.chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // self.schema.width))
+        rows = min(_CHUNK_ROWS, _CHUNK_CELLS // self.schema.width, affordable(manifest.cost, _CHUNK_SECONDS))
+        self.chunk_rows = max(1, rows)
         self.sessions: dict[str, Session] = {}
         self.sizes: dict[str, int] = {}  # bytes of each open graph
         self._store, self._files = store, files or {}

@@ -9,7 +9,7 @@ from time import perf_counter
 from ..api.errors import BrokenBundle, LatentryError, NotFound, Unavailable
 from ..api.names import Reference
 from ..models.engine import Engine
-from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Manifest
+from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, TEACHER, TEACHER_WEIGHTS, WEIGHTS, Manifest
 from ..models.promotions import Promotion
 from ..models.runtime import Runtime
 from ..models.store import Store
@@ -168,7 +168,7 @@ class Registry:
 
     def _fetch(self, manifest: Manifest) -> dict[str, bytes]:
         """All that serving needs of a version on S3, so that no first call depends on the network."""
-        unserved = {WEIGHTS, HELD_OUT, HELD_OUT_LABELS}
+        unserved = {WEIGHTS, HELD_OUT, HELD_OUT_LABELS, TEACHER, TEACHER_WEIGHTS}
         files = manifest.checksums.keys() - unserved if self.store.objects.remote else ()
         return {file: self.store.read(manifest, file) for file in files}
 

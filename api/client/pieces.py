@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,8 @@ from .cells import image_json, rows_json
 
 JSON, NPY, ARROW = "application/json", "application/x-npy", "application/vnd.apache.arrow.stream"
 
-# A piece of this size outweighs a request's own cost, and is still answered well within the deadline.
-_PIECE_CELLS = 2**21
-_PIECE_FILES = 256
-_PIECE_CODES = 2**19
+_PIECE_FILES = 256  # decoding may take far longer than the model
+_PIECE_CODES = 2**19  # numbers; the service parses them in one go
 
 Kept = dict[str, list[Any]]
 Place = Callable[[int], str]
@@ -46,7 +43,7 @@ class Cutter:
     def __init__(self, layout: Layout, keep: Sequence[str], max_bytes: int) -> None:
         self.layout, self.keep = layout, keep
         self.max_bytes = min(max_bytes, layout.max_body_bytes)
-        self.rows = self._whole_chunks(min(layout.max_rows, _PIECE_CELLS // prod(layout.shape)))
+        self.rows = self._whole_chunks(layout.piece_rows)
 
     def cut(self, inputs: Any) -> Iterator[Piece]:
         """What cannot be rows at all is sent as it is, for the service to say what is wrong."""

@@ -6,6 +6,7 @@ from functools import partial
 from ...api.json_body import PIECE_BYTES
 from ...api.layout import Layout
 from ...api.operations import ENCODE, Operation
+from ...models.backbones import affordable
 from ...models.engine import Result
 from ...models.replies import ANSWERS, JSON, NPY, Format, warnings_of
 from ...models.replies.as_answer import write_answer
@@ -17,6 +18,7 @@ from .exchange import JSON_TYPE, Exchange, Headers
 from .negotiation import question_in, question_with, reply_format
 
 _MAX_HEADER_BYTES = 4000
+_PIECE_CELLS = 2**21  # enough to outweigh a request's own cost
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 _QUICK_FORMATS = (JSON, NPY, ANSWERS["rows"], ANSWERS["array"])  # the others may have to import pyarrow
 
@@ -52,7 +54,8 @@ async def serve_operation(core: Core, exchange: Exchange, operation: Operation) 
 async def serve_layout(core: Core, exchange: Exchange) -> None:
     model = question_in(ENCODE, exchange.scope["query_string"]).model
     engine, limits = (await core.registry.get(model)).engine, core.settings
-    schema = engine.schema
+    schema, max_rows = engine.schema, min(limits.max_rows, limits.max_cells // engine.width)
+    in_time = affordable(engine.manifest.cost, limits.request_timeout / 10)
     layout = Layout(
         model=engine.name,
         version=engine.manifest.version,
@@ -61,7 +64,8 @@ async def serve_layout(core: Core, exchange: Exchange) -> None:
         columns=schema.names if schema.kind == "table" else [],
         shape=schema.shape if schema.kind == "image" else (engine.width,),
         chunk_rows=engine.chunk_rows,
-        max_rows=min(limits.max_rows, limits.max_cells // engine.width),
+        piece_rows=max(min(max_rows, in_time, _PIECE_CELLS // engine.width), 1),
+        max_rows=max_rows,
         max_cells=limits.max_cells,
         max_body_bytes=limits.max_body_bytes,
     )

@@ -184,6 +184,10 @@ def test_models_are_listed_switched_watched_and_deleted(admin, twins):
         admin.describe(twins)
 
 
+def test_a_report_is_a_page(admin):
+    assert "<html" in admin.report("readings@2")
+
+
 def test_a_job_is_made_once_though_its_reply_is_lost_and_can_be_waited_for_or_cancelled(proxy):
     client = proxy.client
     proxy.faults += ["hang up", None, "hang up"]
