@@ -43,8 +43,8 @@ class Readout(nn.Module):
     def squared_weights(self) -> Tensor:
         """`(targets,)`."""
         heads = zip(self.linear, self.bent, strict=True) if self.bent else zip(self.linear)
-        return torch.stack([sum(_squared(part) for part in head) for head in heads])
+        return torch.stack([sum(squared_weights(part) for part in head) for head in heads])
 
 
-def _squared(layers: nn.Module) -> Tensor:
+def squared_weights(layers: nn.Module) -> Tensor:
     return torch.stack([own.square().sum() for own in layers.parameters() if own.ndim > 1]).sum()

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ...api.errors import InvalidOption
 from ..backbones import mlp
 from ..examples import Examples
-from ..heads.readout import Readout
+from ..heads.readout import Readout, squared_weights
 from ..kinds import Cells
 from ..loop import Batch, Objective, Trainer
 from ..stopping import descend_and_keep_best
@@ -27,7 +27,7 @@ _LABELS_FOR_LAYERS = 10  # for each feature
 _LINEAR_RATE = 12  # times `learning_rate`
 _LINEAR_STEPS = 300
 _SUMMARY = 16  # numbers in which a teacher with layers sums up the ordinary inputs
-_SHYNESS = 20.0
+_RIDGE, _ORDINARY_RIDGE = 1.5, 20.0
 
 
 class LUPIOptions(EncoderOptions):
@@ -167,7 +167,8 @@ class _Teacher(nn.Module):
         return self.top(torch.cat([batch.privileged, ordinary], 1))
 
     def penalty(self) -> Tensor | float:
-        """On the ordinary inputs' weights. A teacher that knows labels by heart can teach only those."""
-        if self.ordinary is None or not self.is_linear:
+        """A linear teacher's, mostly on the ordinary inputs. One that is sure of every label adds nothing."""
+        if not self.is_linear:
             return 0.0
-        return _SHYNESS * torch.stack([own.square().sum() for own in self.ordinary.parameters()]).sum()
+        parts = ((_RIDGE, self.top), (_ORDINARY_RIDGE, self.ordinary))
+        return sum(weight * squared_weights(layers) for weight, layers in parts if layers is not None)
