@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from latentry.api.targets import Target
 from latentry.models.readers import load_dataset
 from latentry.reports.held_out import translated
 from latentry.training.corruption import sign_of_corruption
@@ -113,3 +114,57 @@ def test_a_version_is_judged_by_its_answers(differences, promoted, reason):
     verdict = compare(version(0), version(1, **differences))
     assert verdict.promoted == promoted
     assert reason in verdict.reason
+
+
+WARD = Target(column="ward", classes=("east", "north", "west"))
+
+
+def predictor(seed, *, wrong=0.0, classes=WARD.classes, exchanged=False, labelled=True):
+    """A model with no decoder that predicts the ward, which it can read, but errs on a share of the rows."""
+    like, names = version(seed), np.array(WARD.classes)
+    wards = np.array(like.schema.columns[6].values)
+
+    def truth(rows):
+        places = np.searchsorted(names, wards[rows[:, 6].astype(int)])
+        return (places + exchanged) % 3
+
+    def run(graph, rows):
+        places = (truth(rows) + (np.arange(len(rows)) < wrong * len(rows))) % 3
+        return like.run(graph, rows) | {
+            "predictions": np.array([[classes.index(own)] for own in names[places]])
+        }
+
+    labels = {"ward": names[truth(like.held_out)].astype(object)} if labelled else {}
+    targets = (Target(column="ward", classes=classes),)
+    return like._replace(run=run, rebuilds=False, targets=targets, labels=labels)
+
+
+@pytest.mark.parametrize(
+    ("differences", "student", "promoted", "reason"),
+    [
+        ({"wrong": 0.01}, {}, True, "accuracy for 'ward' is 99.0% against version 1's 100.0%"),
+        ({"classes": ("west", "south", "east", "north")}, {}, True, "is 100.0%"),
+        ({"wrong": 0.06}, {}, False, "clearly worse"),
+        ({"exchanged": True}, {}, False, "is 0.0% against version 1's 100.0% on that version's rows"),
+        ({"wrong": 0.04}, {"slack": 0, "mimics": True}, True, "96.0%"),
+        ({"wrong": 0.12}, {"slack": 0, "mimics": True}, False, "by only 88.0%"),
+    ],
+)
+def test_a_predictor_is_judged_on_held_out_labels(differences, student, promoted, reason):
+    verdict = compare(predictor(0), predictor(1, **differences), **student)
+    assert verdict.promoted == promoted
+    assert reason in verdict.reason
+
+
+def test_with_no_labels_held_out_a_predictor_must_resemble_the_old_one():
+    old = predictor(0, labelled=False)
+    assert compare(old, predictor(1, wrong=0.3, labelled=False)).promoted
+    assert "little to do with" in compare(old, predictor(1, exchanged=True, labelled=False)).reason
+
+
+def test_an_encoder_alone_is_judged_by_its_codes_and_clusters():
+    old, new = (version(seed, loss=1 + 9 * seed)._replace(rebuilds=False) for seed in (0, 1))
+    verdict = compare(old, new)
+    assert verdict.promoted and verdict.reason.startswith(
+        "100.0% of version 1's held-out rows keep their cluster"
+    )
