@@ -1,10 +1,11 @@
-"""The cluster head: the nearest of some centres, and soft memberships."""
+"""The cluster head: the nearest of some centres, or the votes of a neighbour graph, and soft memberships."""
 
 import torch
 from torch import Tensor, nn
 
 from ..kinds import Cells
 from ..prototypes import squared_distances
+from .neighbours import Landmarks
 
 
 class Centres(nn.Module):
@@ -17,6 +18,7 @@ class Centres(nn.Module):
         self.register_buffer("points", torch.empty(0))
         self.register_buffer("handicaps", torch.empty(0, dtype=torch.float64))
         self.register_buffer("softness", torch.ones((), dtype=torch.float64))
+        self.landmarks = Landmarks()
 
     def place(self, points: Tensor, cells: Cells) -> None:
         """Take `points` as the centres of `cells`, numbered from the largest cluster down."""
@@ -24,9 +26,19 @@ class Centres(nn.Module):
         sizes = winners.bincount(minlength=len(points))
         self.points = points[sizes.argsort(descending=True, stable=True)].double()
         self.handicaps = self.points.new_empty(0)
-        self.softness = (distances.mean().double() / 2).clamp(min=1e-6)
+        self.softness = _softness(distances)
+
+    def place_by_graph(self, codes: Tensor, count: int | None) -> bool:
+        """Cut the neighbour graph of `codes`, if they are enough for one. Centres are its clusters' means."""
+        if (landmarks := Landmarks.fitted(codes, count)) is None:
+            return False
+        votes, self.landmarks = landmarks(codes), landmarks
+        self.points = (nn.functional.normalize(votes.T, p=1) @ codes).double()
+        self.softness = _softness(self.squared_distances(Cells(codes)).amin(1))
+        return True
 
     def inherit(self, earlier: "Centres") -> None:
+        self.landmarks = earlier.landmarks
         self.points, self.softness, self.handicaps = earlier.points, earlier.softness, earlier.handicaps
 
     def add(self, points: Tensor, handicaps: Tensor) -> None:
@@ -42,13 +54,29 @@ class Centres(nn.Module):
     def squared_distances(self, cells: Cells) -> Tensor:
         return squared_distances(cells, self.points)
 
-    def assign(self, squares: Tensor) -> dict[str, Tensor]:
-        """The fields of `cluster`, from each row's squared distance to each cluster."""
-        costs = self.handicapped(squares)
+    def forward(self, codes: Tensor) -> dict[str, Tensor]:
+        """The fields of `cluster`."""
+        squares = self.squared_distances(Cells(codes))
+        if not len(self.landmarks.points):
+            return self.assign(squares)
+        # The graph shares out its own clusters' rows. One that a retrain added still competes by distance.
+        costs, votes = self.handicapped(squares), self.landmarks(codes)
+        count, doubts = self.landmarks.homes.shape[1], (votes.amax(1, keepdim=True) / (votes + 1e-30)).log()
+        voted = costs[:, :count].amin(1, keepdim=True) + self.softness * doubts.double()
+        return self.assign(squares, torch.cat([voted, costs[:, count:]], 1) if len(self.handicaps) else voted)
+
+    def assign(self, squares: Tensor, costs: Tensor | None = None) -> dict[str, Tensor]:
+        """The same, from each row's squared distance to each cluster. It joins the one of least cost."""
+        costs = self.handicapped(squares) if costs is None else costs
         clusters, least = costs.argmin(1), costs.amin(1, keepdim=True)
-        own = squares.gather(1, clusters[:, None]) if len(self.handicaps) else least
+        own = least if costs is squares else squares.gather(1, clusters[:, None])
         return {
             "clusters": clusters,
             "distances": own[:, 0].sqrt().float(),
             "memberships": ((least - costs) / self.softness).float().softmax(1),
         }
+
+
+def _softness(squares: Tensor) -> Tensor:
+    """From each row's squared distance to its nearest centre."""
+    return (squares.mean().double() / 2).clamp(min=1e-6)
