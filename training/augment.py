@@ -1,6 +1,7 @@
 """Random views of rows that keep their meaning, made for a whole batch at once."""
 
 import math
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -8,9 +9,11 @@ from torch.nn.functional import grid_sample
 
 from .kinds import Cells, DataKind
 
+Flips = Literal["none", "horizontal", "all"]  # "all" is both mirrors, and quarter turns of a square
+
 # At a strength of 1, which leaves a digit or a letter what it was.
 _SWAPPED = 0.3  # of a table's cells
-_LEAST_AREA = 0.5  # of an image, in a crop
+_LEAST_AREA = 0.4  # of an image, in a crop
 _STRETCH = 4 / 3
 _TURN = math.radians(15)
 _SLACK = 0.04  # of a side: how far a crop may pass the edge
@@ -18,8 +21,8 @@ _LIGHT = 0.2  # the most that brightness and contrast change, as a logarithm
 _TINT = 0.03  # the same for each channel alone
 
 
-def view(kind: DataKind, cells: Cells, strength: float = 1.0, flips: str = "none") -> Cells:
-    """Each row changed in its own way. `flips` is "none", "horizontal", or "all" for quarter turns too."""
+def view(kind: DataKind, cells: Cells, strength: float = 1.0, flips: Flips = "none") -> Cells:
+    """Each row changed in its own way."""
     if kind.shape is None:
         return swapped(kind, cells, 1 - (1 - _SWAPPED) ** strength)
     black = kind.zeros(cells.features[:1])
@@ -49,7 +52,7 @@ def _between(like: Tensor, *shape: int) -> Tensor:
     return torch.empty(*shape, len(like), device=like.device).uniform_(-1, 1)
 
 
-def _crops(like: Tensor, shape: tuple[int, int, int], strength: float, flips: str) -> Tensor:
+def _crops(like: Tensor, shape: tuple[int, int, int], strength: float, flips: Flips) -> Tensor:
     """Where each pixel of a stretched, turned crop lies in its image: `(rows, H, W, 2)`, x and y in ±1."""
     height, width, _ = shape
     size, stretch, turn, across, down, *coins = _between(like, 8)

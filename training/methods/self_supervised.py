@@ -1,25 +1,29 @@
 """What the self-supervised encoders share: their sizes, their views, and how they descend."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..augment import view
+from ..augment import Flips, view
 from ..examples import Examples
 from ..kinds import Cells
-from ..loop import Objective, Trainer
+from ..loop import Batch, Objective, Trainer
 from ..teacher import Teacher
 from .base import ENCODING, NeuralMethod, Setting
-from .options import Auto, Count, EncoderOptions, Epochs
+from .options import Auto, Count, EncoderOptions, Epochs, LearningRate
 
 Temperature = Annotated[float, Field(ge=0.01, le=10, description="τ, which divides the cosines.")]
 
+_FOR_IMAGES: dict[str, Any] = {"latent": 256, "backbone": "conv", "cluster_by": "graph"}
+_FOR_TABLES: dict[str, Any] = {"latent": 64, "backbone": "mlp", "cluster_by": "centres"}
 _LARGEST_MAP = 4  # the side of the last feature map
-_PIXELS_SEEN = 220_000 * 28 * 28  # in a default fit, which is then about two minutes of one core
+_PIXELS_SEEN = 200_000 * 28 * 28  # in a default fit, which is then about two minutes of one core
 _FEWEST_STEPS = 100
+_WEIGHT_DECAY = 0.05
 
 
 class SelfSupervisedOptions(EncoderOptions):
@@ -30,13 +34,18 @@ class SelfSupervisedOptions(EncoderOptions):
     epochs: Epochs | Auto = Field(
         default="auto", description="Passes over the data; auto is 100, within about two minutes' work."
     )
+    learning_rate: LearningRate = 1e-2
+    cluster_by: Literal["auto", "centres", "graph"] = Field(
+        default="auto",
+        description="k-means, or a cut of the codes' neighbour graph; auto is graph for images.",
+    )
 
 
 class ViewOptions(SelfSupervisedOptions):
     augment: float = Field(
         default=1.0, gt=0, le=3, description="How much the views differ; 1 keeps a digit or a letter legible."
     )
-    flips: Literal["none", "horizontal", "all"] = Field(
+    flips: Flips = Field(
         default="none", description="Mirror images too; all adds quarter turns, for pictures with no up."
     )
 
@@ -48,29 +57,37 @@ class SelfSupervised(NeuralMethod):
 
     def __init__(self, options: Any, setting: Setting) -> None:
         super().__init__(options, setting)
-        self.encoder = self.backbone.encoder(self.code_size)
-        for layer in self._layers():
-            # PyTorch's own first weights shrink a signal at each ReLU, until all rows look alike.
-            nn.init.kaiming_normal_(layer.weight)
-            nn.init.zeros_(layer.get_parameter("bias"))
+        self.encoder = self.new_encoder()
+        # PyTorch's own first weights shrink a signal at each ReLU, until all rows look alike.
+        for name, weights in self.encoder.named_parameters():
+            nn.init.zeros_(weights) if name.endswith("bias") else nn.init.kaiming_normal_(weights)
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
         shape = examples.kind.shape
         if shape is None and getattr(options, "flips", "none") != "none":
             raise InvalidOption("Only images can be flipped; leave out the option flips.")
-        sizes = {"latent": 256 if shape else 64, "backbone": "conv" if shape else "mlp"}
+        chosen = dict(_FOR_IMAGES if shape else _FOR_TABLES)
         if shape and options.backbone != "mlp":
-            stages = max(2, math.ceil(math.log2(max(shape[:2]) / _LARGEST_MAP)))
-            sizes["hidden"] = [min(128, (32 if stages <= 3 else 16) * 2**stage) for stage in range(stages)]
-        decided = {name: size for name, size in sizes.items() if getattr(options, name) == "auto"}
+            stages = max(2, math.ceil(math.log2(cls.seen_side(max(shape[:2])) / _LARGEST_MAP)))
+            chosen["hidden"] = [min(128, (32 if stages <= 3 else 16) * 2**stage) for stage in range(stages)]
+        decided = {name: value for name, value in chosen.items() if getattr(options, name) == "auto"}
         return super().settle(options.model_copy(update=decided), examples, teacher)
+
+    @staticmethod
+    def seen_side(side: int) -> int:
+        """How much of an image's side the encoder reads at once, in pixels."""
+        return side
+
+    def new_encoder(self) -> nn.Module:
+        return self.backbone.encoder(self.code_size)
 
     def encode(self, cells: Cells) -> Tensor:
         return self.encoder(cells.features)
 
-    def view(self, cells: Cells) -> Cells:
-        return view(self.kind, cells, self.options.augment, self.options.flips)
+    def view(self, cells: Cells, share: float = 1.0) -> Cells:
+        """A random view of each row, at a `share` of the strength that the options give."""
+        return view(self.kind, cells, share * self.options.augment, self.options.flips)
 
     def steps(self, trainer: Trainer) -> int:
         steps = super().steps(trainer)
@@ -80,7 +97,10 @@ class SelfSupervised(NeuralMethod):
         return min(steps, max(_FEWEST_STEPS, _PIXELS_SEEN // pixels))
 
     def fit(self, trainer: Trainer) -> None:
-        trainer.descend(self.options, Objective(self.parameters(), self.loss), steps=self.steps(trainer))
+        self.descend(trainer, self.loss)
 
-    def _layers(self) -> list[nn.Linear | nn.Conv2d]:
-        return [layer for layer in self.encoder.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    def descend(self, trainer: Trainer, loss: Callable[[Batch], Tensor]) -> None:
+        """Muon moves the encoder's layers after the first. Under Adam, the codes keep few dimensions."""
+        matrices = [weights for weights in self.encoder.parameters() if weights.ndim > 1][1:]
+        objective = Objective(self.parameters(), loss, weight_decay=_WEIGHT_DECAY, matrices=matrices)
+        trainer.descend(self.options, objective, steps=self.steps(trainer))

@@ -13,7 +13,7 @@ from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 
 class SimCLROptions(ViewOptions):
-    batch_size: int = Field(default=128, ge=2, le=8192, description="Rows in each step, each seen twice.")
+    batch_size: int = Field(default=256, ge=2, le=8192, description="Rows in each step, each seen twice.")
     temperature: Temperature = 0.2
 
 
@@ -24,7 +24,8 @@ class SimCLR(SelfSupervised):
 
     def __init__(self, options: SimCLROptions, setting: Setting) -> None:
         super().__init__(options, setting)
-        # It is never served, so its batch norms keep no statistics.
+        # The loss discards more than a code should, so it reads a projection. That is never served, and
+        # its batch norms keep no statistics.
         self.projector = nn.Sequential(
             nn.BatchNorm1d(self.code_size, track_running_stats=False),
             nn.ReLU(),

@@ -1,0 +1,113 @@
+"""Doersch, Gupta and Efros (2015): from two patches, tell which of 8 places one has beside the other."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from ...api.errors import InvalidInput
+from ..backbones import mlp
+from ..examples import Examples
+from ..kinds import Cells, DataKind
+from ..loop import Batch
+from ..teacher import Teacher
+from .base import Setting
+from .options import Auto, BatchSize, Count, LearningRate
+from .self_supervised import SelfSupervised, SelfSupervisedOptions
+
+_TILES = 4  # along each side of a served image
+_SMALLEST_SIDE = 2
+# A block of 2x2 patches, numbered as one reads, holds a pair for each place: up and left, up, and so on.
+_FIRST, _SECOND = [3, 2, 2, 1, 2, 1, 1, 0], [0, 0, 1, 0, 3, 2, 3, 3]
+
+
+class ContextPredictionOptions(SelfSupervisedOptions):
+    latent: Count | Auto = Field(
+        default="auto", description="The code size, shared among 16 patches; auto is 256."
+    )
+    batch_size: BatchSize = 64
+    learning_rate: LearningRate = 4e-3
+    gap: float = Field(default=0.25, ge=0, le=0.5, description="The mean space between patches, in patches.")
+    jitter: float = Field(
+        default=0.12, ge=0, le=0.25, description="How far each patch may stray, in patches."
+    )
+
+
+class ContextPrediction(SelfSupervised):
+    """An encoder of image patches, trained to tell where one patch lies beside another."""
+
+    Options = ContextPredictionOptions
+    data = ("image",)
+
+    def __init__(self, options: ContextPredictionOptions, setting: Setting) -> None:
+        assert setting.kind.shape is not None
+        self.shape = setting.kind.shape
+        self.patch = [self.seen_side(side) for side in self.shape[:2]]
+        self.patch_code_size = math.ceil(int(options.latent) / _TILES**2)
+        super().__init__(options, setting)
+        self.classifier = mlp([2 * self.patch_code_size, 256, len(_FIRST)])
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        if examples.kind.shape and min(examples.kind.shape[:2]) < _SMALLEST_SIDE:
+            raise InvalidInput(
+                "Images that are one pixel high or wide have no 8 places; use --method simclr."
+            )
+        return super().settle(options, examples, teacher)
+
+    @staticmethod
+    def seen_side(side: int) -> int:
+        return max(1, side // 3)
+
+    def new_encoder(self) -> nn.Module:
+        patches = DataKind()
+        patches.shape = (self.patch[0], self.patch[1], self.shape[2])
+        patches.width = math.prod(patches.shape)
+        return replace(self.backbone, kind=patches).encoder(self.patch_code_size)
+
+    def encode(self, cells: Cells) -> Tensor:
+        """The codes of 4x4 patches that cover the image, side by side."""
+        images, (tall, wide) = self._images(cells), self.patch
+        tops, lefts = (
+            [round(tile * (side - patch) / (_TILES - 1)) for tile in range(_TILES)]
+            for side, patch in zip(self.shape[:2], self.patch, strict=True)
+        )
+        patches = [images[:, top : top + tall, left : left + wide] for top in tops for left in lefts]
+        codes = self.encoder(torch.stack(patches, 1).reshape(-1, tall * wide * self.shape[2]))
+        # Patches go last, so that a code size which 16 does not divide still leaves out none of them.
+        return codes.view(-1, _TILES**2, self.patch_code_size).transpose(1, 2).flatten(1)[:, : self.code_size]
+
+    def loss(self, batch: Batch) -> Tensor:
+        return cross_entropy(*self._guesses(batch.cells))
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        logits, places = self._guesses(held_out.take(slice(1000)))
+        return {"position_accuracy": (logits.argmax(1) == places).float().mean()}
+
+    def _guesses(self, cells: Cells) -> tuple[Tensor, Tensor]:
+        """The logits `(8 * rows, 8)` of 8 pairs from each image, and their true places."""
+        rows, device = len(cells.features), cells.features.device
+        tops, lefts = (self._starts(rows, axis).to(device) for axis in (0, 1))
+        windows = self._images(cells).unfold(1, self.patch[0], 1).unfold(2, self.patch[1], 1)
+        patches = windows[torch.arange(rows, device=device)[:, None], tops, lefts]  # (rows, 4, C, h, w)
+        codes = self.encoder(patches.permute(0, 1, 3, 4, 2).reshape(4 * rows, -1)).view(rows, 4, -1)
+        logits = self.classifier(torch.cat([codes[:, _FIRST], codes[:, _SECOND]], 2))
+        return logits.flatten(0, 1), torch.arange(len(_FIRST), device=device).repeat(rows)
+
+    def _starts(self, rows: int, axis: int) -> Tensor:
+        """Where a block's patches begin, `(rows, 4)`. Gap and jitter keep lines from giving a pair away."""
+        side, patch = self.shape[axis], self.patch[axis]
+        gap, jitter = int(self.options.gap * patch), round(self.options.jitter * patch)
+        block = torch.randint(side - 2 * patch - gap - jitter + 1, (rows, 1))
+        is_far = torch.tensor([[0, 0, 1, 1], [0, 1, 0, 1]][axis])
+        return block + is_far * (patch + gap) + torch.randint(jitter + 1, (rows, 4))
+
+    def _images(self, cells: Cells) -> Tensor:
+        """`(rows, H, W, C)`, with the mean image put back: its imprint would tell where a patch was cut."""
+        black = self.kind.zeros(cells.features[:1])
+        assert black is not None
+        return (cells.features - (black - black.mean())).view(-1, *self.shape)
