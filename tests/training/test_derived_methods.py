@@ -160,6 +160,16 @@ def test_a_taught_student_beats_one_that_learns_alone_and_needs_no_privileged_co
     assert accuracy(student, test) > accuracy(alone, test) + 0.03
 
 
+@pytest.mark.parametrize("linear", [True, False])
+def test_privileged_learning_repeats_with_its_seed_on_five_rows_of_one_column(linear):
+    rows = margins(5, 0)[["x0", "margin", "side"]]
+    first, second = (
+        Version(rows, "lupi", label=["side"], privileged="margin", linear=linear, epochs=3) for _ in "ab"
+    )
+    assert np.isfinite(shares := first.ask("predict", "probabilities", rows[["x0"]])).all()
+    assert (shares == second.ask("predict", "probabilities", rows[["x0"]])).all()
+
+
 @pytest.mark.parametrize(
     ("method", "options", "message"),
     [

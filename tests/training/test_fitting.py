@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import normalized_mutual_info_score
@@ -14,21 +15,45 @@ from latentry.training.devices import pick_device
 from latentry.training.examples import split
 from latentry.training.methods import METHODS
 
-ALONE = [name for name, method in METHODS.items() if method.uses_source != "as teacher"]
+# lupi needs more columns, and has these tests among its own.
+ON_TABLES = [name for name, method in METHODS.items() if "table" in method.data and name != "lupi"]
 
 
-def brief(method):
-    return {"epochs": 3} if "epochs" in METHODS[method].Options.model_fields else {}
+@pytest.fixture
+def briefly(fit):
+    """A short fit of any method on a table, with whatever labels and source that method needs."""
+
+    def briefly(rows, name, **options):
+        method, rows = METHODS[name], pd.DataFrame(rows).rename(columns=str)
+        if "epochs" in method.Options.model_fields:
+            options["epochs"] = 3
+        if method.needs_source:
+            encoder = "contractive-ae" if name == "tangent-classifier" else "ae"
+            options["source"] = fit(rows, encoder, epochs=3, clusters=2).method
+        if method.uses_labels == "always" or name == "distill":  # which is then a surrogate
+            rows, options["label"] = rows.assign(side=np.arange(len(rows)) % 2), ["side"]
+        return fit(rows, name, **options)
+
+    return briefly
 
 
-@pytest.mark.parametrize("method", ALONE)
-def test_a_seed_repeats_a_model_and_leaves_the_callers_state_alone(fit, customers, method):
+def answers(model):
+    """Every field of every operation, as one vector."""
+    served = model.method.served
+    fields = [values for graph in served if graph != "generate" for values in model.run(graph).values()]
+    return np.concatenate(
+        [own.ravel() for own in fields + ([model.generate(20)] if "generate" in served else [])]
+    )
+
+
+@pytest.mark.parametrize("method", ON_TABLES)
+def test_a_seed_repeats_a_model_and_leaves_the_callers_state_alone(briefly, customers, method):
     before = torch.get_rng_state(), torch.get_num_threads()
-    first, second = (fit(customers, method, seed=5, **brief(method)) for _ in range(2))
+    first, second = (briefly(customers, method, seed=5) for _ in range(2))
     assert torch.equal(torch.get_rng_state(), before[0])
     assert torch.get_num_threads() == before[1]
     assert first.metrics == second.metrics
-    assert (first.generate(20) == second.generate(20)).all()
+    assert (answers(first) == answers(second)).all()
 
 
 def test_another_seed_gives_another_model(fit, customers):
@@ -52,17 +77,15 @@ def test_nmi_equals_scikit_learns_on_the_labelled_rows():
 
 
 @pytest.mark.parametrize("rows", [5, 129, 152])
-@pytest.mark.parametrize("method", ALONE)
-def test_few_rows_and_awkward_counts_train(fit, method, rows):
-    model = fit(np.random.default_rng(0).normal(size=(rows, 3)), method, **brief(method))
-    assert np.isfinite(model.run("reconstruct")["anomaly_scores"]).all()
-    assert np.isfinite(model.generate(5)).all()
+@pytest.mark.parametrize("method", ON_TABLES)
+def test_few_rows_and_awkward_counts_train(briefly, method, rows):
+    assert np.isfinite(answers(briefly(np.random.default_rng(0).normal(size=(rows, 3)), method))).all()
 
 
-@pytest.mark.parametrize("method", ALONE)
-def test_a_single_column_trains(fit, customers, method):
+@pytest.mark.parametrize("method", ON_TABLES)
+def test_a_single_column_trains(briefly, customers, method):
     for column in ("spend", "plan"):
-        assert np.isfinite(fit(customers[[column]], method, **brief(method)).generate(5)).all()
+        assert np.isfinite(answers(briefly(customers[[column]], method))).all()
 
 
 def test_three_rows_are_refused(fit):
@@ -121,7 +144,8 @@ def test_a_loss_makes_no_tensor_off_its_device(fit, customers, digits, method, k
     model = fit(customers if kind == "table" else digits[:100], method, epochs=1, clusters=2)
     moved = model.method.to("meta")
     cells = moved.kind.cells(torch.tensor(model.rows[:8], device="meta"))
-    batch = loop.Batch(cells, torch.zeros(8, dtype=torch.int64, device="meta"), torch.arange(8), 0.5)
+    classes, labels = torch.zeros(8, dtype=torch.int64, device="meta"), torch.zeros(8, 0, device="meta")
+    batch = loop.Batch(cells, classes, labels, torch.arange(8), 0.5)
     assert all(moved.loss(batch).device.type == "meta" for _ in range(4))
 
 
