@@ -4,6 +4,7 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from .errors import InvalidInput
@@ -42,11 +43,24 @@ def frame_like(given: Any, columns: Any) -> Any:
     return table
 
 
+def matrix_like(given: Any, matrix: np.ndarray, names: Sequence[str]) -> Any:
+    """`frame_like` for `(rows, names)` numbers, which pandas can take as they are."""
+    if hasattr(given, "iloc") and len(given) == len(matrix):
+        return sys.modules["pandas"].DataFrame(matrix, given.index, list(names), copy=False)
+    return frame_like(given, dict(zip(names, matrix.T, strict=True)))
+
+
 def write_stream(table: pa.Table) -> memoryview:
     """`table` as an Arrow IPC stream."""
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
-        writer.write_table(table)
-    return memoryview(sink.getvalue()).cast("B")
+
+    def write(sink: Any) -> None:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+
+    # A sink that grows copies its bytes again and again, and measuring them first copies none.
+    write(measured := pa.MockOutputStream())
+    write(pa.FixedSizeBufferWriter(stream := pa.allocate_buffer(measured.size())))
+    return memoryview(stream).cast("B")
 
 
 def without_views(table: pa.Table) -> pa.Table:

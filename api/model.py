@@ -2,10 +2,9 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import orjson
 
 from .answers import Answer, OutputForm
@@ -110,24 +109,21 @@ def _as_rows(answer: Answer) -> dict[str, Any]:
 
 def _as_frames(answer: Answer, given: Any) -> dict[str, Any]:
     """The fields that have named columns, as frames like `given`."""
-    from .frames import frame_like
-
-    def named(names: Iterable[str], matrix: np.ndarray) -> Any:
-        return frame_like(given, dict(zip(names, matrix.T, strict=True)))
+    from .frames import frame_like, matrix_like
 
     frames = {}
     for name, values in answer.fields.items():
         if name == "codes":
-            frames[name] = named(code_names(values.shape[1]), values)
+            frames[name] = matrix_like(given, values, code_names(values.shape[1]))
         elif name == "column_errors" and answer.columns:
-            frames[name] = named(answer.columns, values)
+            frames[name] = matrix_like(given, values, answer.columns)
         elif name == "outputs" and is_frame(values):
             frames[name] = frame_like(given, values)
         elif name == "predictions":
             frames[name] = frame_like(given, predicted_columns(answer.targets, values))
         elif name == "probabilities":
             shares = class_shares(answer.targets, values).items()
-            frames[name] = {target.column: named(target.class_names, part) for target, part in shares}
+            frames[name] = {each.column: matrix_like(given, part, each.class_names) for each, part in shares}
     return frames
 
 

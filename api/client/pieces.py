@@ -82,7 +82,10 @@ class Cutter:
             table = table.drop_columns(list(kept or ()))
         elif kept is not None and taken <= set(map(tidy, names)):
             table = table.select([at for at, name in enumerate(names) if tidy(name) in taken])
-        rows = min(self.rows, max(self.layout.max_cells // max(table.num_columns, 1), 1))
+        by_bytes = int(0.95 * self.max_bytes * len(table) / max(table.nbytes, 1))
+        rows = self._whole_chunks(
+            min(self.rows, by_bytes, self.layout.max_cells // max(table.num_columns, 1))
+        )
         return self._slices(without_views(table), ARROW, lambda part: [write_stream(part)], kept, place, rows)
 
     def images(
