@@ -41,7 +41,7 @@ export function schemaFields(properties, values, usual = {}) {
       value === "" || value === fallback ? delete values[name] : (values[name] = value);
     const element = control(schema, values[name], fallback, keep);
     element.dataset.subject = `option '${name}'`;
-    return field(titled(name), element, schema.description);
+    return field(name === "na" ? "NA" : titled(name), element, schema.description);
   };
   return h("div.fields", Object.entries(properties).map(draw));
 }

@@ -30,7 +30,7 @@ export async function jobPage({ parts: [, id], signal }) {
     { onclick: action(faults, async () => show(await remove(path("jobs", id)))) },
     "Cancel the job",
   );
-  let said;
+  let said, noted;
 
   function show(job) {
     if (said === "finished") return; // a cancel's reply can overtake the stream
@@ -44,7 +44,9 @@ export async function jobPage({ parts: [, id], signal }) {
     said = news;
     bar.value = job.progress;
     fill(chart, lossCard(job));
-    fill(remarks, job.notes.length > 0 && card("Notes", notes(job.notes)));
+    // Only when they change, or a selection in them would be lost twice a second.
+    if (job.notes.join() !== noted) fill(remarks, job.notes.length > 0 && card("Notes", notes(job.notes)));
+    noted = job.notes.join();
     if (job.finished) {
       if (document.activeElement === cancel) focusOn(standing);
       for (const part of [bar, cancel]) part.remove();

@@ -10,6 +10,10 @@ const KINDS = ["number", "integer", "category", "boolean", "datetime"].map((kind
 /** `inherited` is the version whose columns a retrain keeps, if any. */
 export function columnsStep({ schema, columns, labels }, draft, inherited) {
   if (!schema) return card("Columns", h("p.quiet", "They appear once the file can be read."));
+  draft.keepColumns([
+    ...(schema.kind === "table" ? allColumns(schema).map(({ name }) => name) : []),
+    ...labels,
+  ]);
   const beside = !inherited && labelFields(labels, draft);
   if (schema.kind === "image") return card("Images", imageFacts(schema), beside);
   if (inherited?.schema.kind === "table") return keptColumns(inherited, schema, columns);
@@ -42,7 +46,10 @@ function controls(column, draft) {
     kindControl.value = chosen.kind;
     kindControl.disabled = chosen.use === "ignore";
     const differing = (part) => (chosen[part] && chosen[part] !== column[part] ? chosen[part] : undefined);
-    draft.changeColumn(column.name, { use: differing("use"), kind: differing("kind") });
+    draft.changeColumn(column.name, {
+      use: differing("use"),
+      kind: chosen.use === "ignore" ? undefined : differing("kind"),
+    });
   }
 
   const kinds = column.kind ? KINDS : [["", "–"], ...KINDS];

@@ -32,13 +32,16 @@ export class Draft {
     ];
   }
 
+  /** Forgets what was chosen for other columns, such as those of another sheet. */
+  keepColumns(names) {
+    this.columns = this.columns.filter(({ name }) => names.includes(name));
+  }
+
   /** The body of POST /jobs, whose `properties` are given. What is empty is left out, and so inherited. */
   job(dataset, properties) {
     const given = typed(properties, { ...this.reading, ...this.settings });
     const used = (use) => this.columns.filter((column) => column.use === use).map(({ name }) => name);
-    const kinds = this.columns
-      .filter(({ kind, use }) => kind && use !== "ignore")
-      .map(({ name, kind }) => [name, kind]);
+    const kinds = this.columns.filter(({ kind }) => kind).map(({ name, kind }) => [name, kind]);
     const stillIgnored = (given.ignore ?? []).filter((name) => !this.column(name).use);
     const { name: model, method, from, fresh, options } = this;
     const fields = {

@@ -12,11 +12,12 @@ import { action, card, choices } from "../widgets.js";
 import { inputs } from "./inputs.js";
 import { results } from "./results.js";
 
-const NOT_OPTIONS = ["model", "inputs", "codes", "keep"];
+const NOT_OPTIONS = ["model", "inputs", "codes", "keep", "skip"];
 
 /** Without the `model`'s description, which needs the admin key, every operation is offered. */
 export async function tryTab({ query, access, signal }, asked, model) {
-  const reference = model?.promoted ? model.name : asked; // so that a copied call follows later promotions
+  // The served version goes by its name alone, so that a copied call follows later promotions.
+  const reference = model ? model.name + (model.promoted ? "" : `@${model.version}`) : asked;
   const { paths } = await get("openapi.json", signal);
   const routes = new Map(
     Object.values(paths)

@@ -65,6 +65,8 @@ def set_up_a_job(page):
     page.get_by_label(f"Use of {LABEL}").select_option("Label")
     page.get_by_label("Use of joined").select_option("Ignore")
     page.get_by_label(f"Kind of {NUMBER}").select_option("number")
+    for second_thought in ("Input", "Ignore"):
+        page.get_by_label("Use of id").select_option(second_thought)
     pick(page, "supervised-ae")
     page.get_by_text("Options", exact=True).click()
     page.get_by_label("Hidden").fill("16")
