@@ -1,12 +1,11 @@
 """Goodfellow et al. (2014) with the R1 penalty of Mescheder et al. (2018), then an inverse encoder."""
 
-from functools import partial
-
 import torch
 from pydantic import Field
-from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch import Tensor
 
+from ...api.errors import TrainingFailed
+from ..discriminator import Discriminator, Leaky
 from ..examples import Examples
 from ..kinds import Cells
 from ..loop import Batch, Objective, Trainer
@@ -18,7 +17,7 @@ from .options import BatchSize, DescentOptions
 _ENCODER_NOISE = 0.3
 _FEWEST_STEPS = 1500  # a game takes longer to settle than a descent
 _INVERSION_SHARE = 0.25  # of the steps
-_Leaky = partial(nn.LeakyReLU, 0.2)
+_COLLAPSED = 0.02  # of the real rows' variance
 
 
 class GANOptions(DescentOptions):
@@ -35,7 +34,7 @@ class GAN(NeuralMethod):
     def __init__(self, options: GANOptions, setting: Setting) -> None:
         super().__init__(options, setting)
         self.prior = ClassPrior(self.classes, self.code_size).requires_grad_(False)
-        self.generator = self.backbone.decoder(self.code_size, _Leaky)
+        self.generator = self.backbone.decoder(self.code_size, Leaky)
         self.encoder = self.backbone.encoder(self.code_size)
 
     def encode(self, cells: Cells) -> Tensor:
@@ -56,35 +55,39 @@ class GAN(NeuralMethod):
         return codes, batch.cells._replace(features=features)
 
     def fit(self, trainer: Trainer) -> None:
-        # One output for each class, after one for rows with none.
-        discriminator = self.backbone.encoder(1 + self.classes, _Leaky).to(trainer.examples.device)
-
-        def realness(features: Tensor, batch: Batch) -> Tensor:
-            return discriminator(features).float().gather(1, 1 + batch.classes[:, None])  # (rows, 1)
-
-        def discriminator_loss(batch: Batch) -> Tensor:
-            with torch.no_grad():
-                fake = self.forge(batch)[1].features
-            real = batch.cells.features.detach().requires_grad_()
-            verdicts = realness(real, batch)
-            # R1: a discriminator that is flat at real rows cannot chase the generator from mode to mode.
-            (slopes,) = torch.autograd.grad(verdicts.sum(), real, create_graph=True)
-            penalty = self.options.r1 / 2 * slopes.square().sum(1).mean()
-            return (softplus(-verdicts) + softplus(realness(fake, batch))).mean() + penalty
+        network = self.backbone.encoder(Discriminator.outputs(self.classes), Leaky)
+        discriminator = Discriminator(network, self.options.r1).to(trainer.examples.device)
+        forged = torch.empty(0)
 
         def generator_loss(batch: Batch) -> Tensor:
-            return softplus(-realness(self.forge(batch)[1].features, batch)).mean()  # -log D(G(z))
+            nonlocal forged
+            forged = self.forge(batch)[1].features  # (rows, width)
+            return discriminator.doubt(discriminator.body(forged), batch.classes)  # -log D(G(z))
+
+        def discriminator_loss(batch: Batch) -> Tensor:
+            return discriminator.loss(batch.cells.features, forged, batch.classes)
 
         steps = max(_FEWEST_STEPS, self.steps(trainer))
         trainer.descend(
             self.options,
-            Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
             Objective(self.generator.parameters(), generator_loss, momentum=0.5),
+            Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
             steps=steps,
             share=1 - _INVERSION_SHARE,
         )
+        self._refuse_if_collapsed(trainer.examples)
         inversion = Objective(self.encoder.parameters(), self.loss)
-        trainer.descend(self.options, inversion, steps=round(steps * _INVERSION_SHARE))
+        trainer.descend(self.options.part(_INVERSION_SHARE), inversion, steps=round(steps * _INVERSION_SHARE))
+
+    def _refuse_if_collapsed(self, examples: Examples) -> None:
+        batch = next(examples.batches(256))
+        spreads = [self.kind.expected(self.generator(self.forge(batch)[0])), batch.cells.features]
+        forged, real = (float(rows.var(0).sum()) for rows in spreads)
+        if forged < _COLLAPSED * real:
+            raise TrainingFailed(
+                "The generator collapsed and makes nearly the same row each time, so nothing was stored; "
+                "train again for more epochs, with a lower learning_rate, or with a higher r1."
+            )
 
     def refit(self, trainer: Trainer, anchor: Anchor) -> None:
         """The old rows fill the old prior, and must keep their codes. So the prior moves to the new rows."""

@@ -1,0 +1,89 @@
+"""Larsen et al. (2016): a VAE whose decoder is a GAN's generator, and whose rows are compared as its
+discriminator sees them.
+"""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from ..discriminator import Discriminator, Leaky
+from ..kinds import Cells
+from ..loop import Batch, Objective, Trainer
+from .base import ClassPrior, NeuralMethod, Setting
+from .options import BatchSize, DescentOptions
+
+_R1 = 0.1
+_KL_WARM_UP = 0.2  # of the schedule
+
+
+class VAEGANOptions(DescentOptions):
+    batch_size: BatchSize = 64
+    similarity_weight: float = Field(
+        default=1.0,
+        ge=0,
+        le=100,
+        description="The learned similarity's weight, in units of the rows' variance.",
+    )
+    adversarial_weight: float = Field(
+        default=0.2, ge=0, le=100, description="The GAN loss's weight, likewise."
+    )
+    cell_weight: float = Field(
+        default=0.5, ge=0, le=100, description="The weight of the plain likelihood; the paper's is 0."
+    )
+
+
+class VAEGAN(NeuralMethod):
+    """A variational autoencoder with a learned similarity, for sharper rows than `vae` makes."""
+
+    Options = VAEGANOptions
+    scatters = False
+
+    def __init__(self, options: VAEGANOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        self.trunk, hidden = self.backbone.trunk()
+        self.mean, self.log_variance = nn.Linear(hidden, self.code_size), nn.Linear(hidden, self.code_size)
+        self.decoder = self.backbone.decoder(self.code_size)
+        self.prior = ClassPrior(self.classes, self.code_size)
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.mean(self.trunk(cells.features))
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.decoder(codes)
+
+    def fit(self, trainer: Trainer) -> None:
+        options, network = self.options, self.backbone.encoder(Discriminator.outputs(self.classes), Leaky)
+        discriminator = Discriminator(network, _R1).to(trainer.examples.device)
+        forged = torch.empty(0)
+
+        def vae_loss(batch: Batch) -> Tensor:
+            nonlocal forged
+            cells, hidden, centre = batch.cells, self.trunk(batch.cells.features), self.prior(batch.classes)
+            mean, log_variance = self.mean(hidden).float(), self.log_variance(hidden).float().clamp(-12, 6)
+            kl = ((mean - centre).square() + log_variance.exp() - 1 - log_variance).sum(1).mean() / 2
+            rebuilt = self.decode(mean + (log_variance / 2).exp() * torch.randn_like(mean))
+            sampled = self.decode(centre.detach() + torch.randn_like(mean))
+            forged = torch.cat([cells.masked(self.kind.as_features(rows)) for rows in (rebuilt, sampled)])
+
+            seen, real = discriminator.body(forged), discriminator.body(cells.features).detach().float()
+            # A Gaussian on the discriminator's last hidden layer, whose scale is forever changing.
+            similarity = (seen[: len(real)] - real).square().mean() / real.var(0, correction=0).mean().clamp(
+                min=1e-8
+            )
+            doubt = discriminator.doubt(seen, batch.classes.repeat(2))
+            return (
+                min(1, batch.fraction / _KL_WARM_UP) * kl
+                + options.cell_weight * self.kind.surprise(rebuilt, cells).mean()
+                + cells.variance
+                * (options.similarity_weight * similarity + options.adversarial_weight * doubt)
+            )
+
+        def discriminator_loss(batch: Batch) -> Tensor:
+            return discriminator.loss(batch.cells.features, forged, batch.classes)
+
+        trainer.descend(
+            options,
+            Objective(self.parameters(), vae_loss, momentum=0.7),
+            Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
+            steps=self.steps(trainer),
+        )
