@@ -6,8 +6,8 @@ import pytest
 import torch
 from sklearn.decomposition import PCA
 
+from latentry.reports.agreement import cosine
 from latentry.training.retraining.novelty import find_novelty
-from latentry.training.stability import cosine
 from support.versions import Version
 
 PLACES = np.random.default_rng(0).normal(0, 6, (5, 6))

@@ -25,6 +25,7 @@ class Parent(NamedTuple):
     network: "Network"
     held_out: np.ndarray  # encoded rows, (rows, columns)
     classes: tuple[str | bool | int | float, ...] = ()
+    most_recalled: int = _RECALLED_ROWS  # rows for it to generate
 
 
 class Answers(NamedTuple):
@@ -73,7 +74,7 @@ class Anchor:
         )
         familiar = recalled = Answers.of(earlier, sample.take(~novel))
         if earlier.decodes:
-            made = _generated(parent.network)
+            made = _generated(parent.network, parent.most_recalled)
             recalled = familiar.joined(Answers.of(earlier, _unlabelled(examples, made)))
         steady = familiar.joined(Answers.of(earlier, witnesses))
         return cls(
@@ -98,8 +99,8 @@ def _is_odd(parent: Parent, sample: Examples) -> Tensor:
     return torch.cat([torch.from_numpy(fields["anomaly_scores"]) for fields in answers]) > 1
 
 
-def _generated(network: "Network") -> Tensor:
-    count = min(_RECALLED_ROWS, max(256, 2**22 // network.method.kind.width))
+def _generated(network: "Network", most: int) -> Tensor:
+    count = min(most, max(256, 2**22 // network.method.kind.width))
     noise = torch.randn(count, *network.layouts()["generate"]["noise"][1]).numpy()
     return torch.from_numpy(
         network.run("generate", {"noise": noise, "condition": np.full(count, -1)})["outputs"]

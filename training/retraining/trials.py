@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torch import Tensor
 
-from ..stability import cosine
+from ...reports.agreement import cosine
 from .anchor import Anchor, Answers
 
 if TYPE_CHECKING:
