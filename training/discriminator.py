@@ -9,7 +9,8 @@ from torch.nn.functional import cross_entropy, softplus
 
 Leaky = partial(nn.LeakyReLU, 0.2)
 
-_R1_EVERY = 4  # steps: it costs a second backward pass, and is as good given seldom (Karras et al., 2020)
+# R1 costs a second backward pass, so wide rows get it only every few steps (Karras et al., 2020).
+_WIDE, _R1_EVERY = 256, 4
 
 
 class Discriminator(nn.Module):
@@ -30,7 +31,8 @@ class Discriminator(nn.Module):
 
     def loss(self, real: Tensor, forged: Tensor, classes: Tensor) -> Tensor:
         """-log D(x) - log(1 - D(G(z))). `forged` repeats the `classes` of `real`, once or more."""
-        is_penalised = self.r1 > 0 and next(self.steps) % _R1_EVERY == 0
+        every = _R1_EVERY if real.shape[1] > _WIDE else 1
+        is_penalised = self.r1 > 0 and next(self.steps) % every == 0
         real = real.detach().requires_grad_(is_penalised)
         of_real, of_forged = (self.head(self.body(rows)).float() for rows in (real, forged.detach()))
         places = 2 * (1 + classes)
@@ -41,7 +43,7 @@ class Discriminator(nn.Module):
             return loss
         # R1 (Mescheder et al., 2018): flat at real rows, it cannot chase the generator from mode to mode.
         (slopes,) = torch.autograd.grad(_realness(of_real, classes).sum(), real, create_graph=True)
-        return loss + _R1_EVERY * self.r1 / 2 * slopes.square().sum(1).mean()
+        return loss + every * self.r1 / 2 * slopes.square().sum(1).mean()
 
     def doubt(self, hidden: Tensor, classes: Tensor) -> Tensor:
         """The forger's non-saturating loss, -log D(G(z)), from what `body` makes of its rows."""

@@ -14,13 +14,13 @@ from .base import ClassPrior, NeuralMethod, Setting
 from .options import DescentOptions
 
 _HIDDEN = 128
-_R1 = 0.3
+_R1 = 0.1
 _MEASURED_ROWS = 1000
 
 
 class AAEOptions(DescentOptions):
     adversarial_weight: float = Field(
-        default=0.2,
+        default=0.5,
         gt=0,
         le=100,
         description="The weight of the codes' loss, in units of the rows' variance.",
