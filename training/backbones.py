@@ -19,6 +19,8 @@ Activation = Callable[[], nn.Module]
 
 _LARGEST_DENSE_IMAGE = 4096  # pixels times channels
 _LARGEST_MAP = 8  # the side of the last feature map
+_BLOCKS = (256, 256)
+_FIRST_SAY = 0.1  # of a block's usual first weights, so that the network starts nearly linear
 _FULL_STEPS = 3000
 _MOST_WEIGHTS = 100_000_000  # so that a model's networks fit in ONNX's 2 GB
 
@@ -40,11 +42,15 @@ def _check_size(weights: int) -> None:
 
 @dataclass(frozen=True)
 class Backbone:
-    """`hidden` is the widths of dense layers or, with `conv`, the channels of stride-2 convolutions."""
+    """`hidden` is the widths of dense layers or, with `conv`, the channels of stride-2 convolutions.
+
+    With `residual` it is the widths of gated blocks, which add to a stream that is as wide as the first.
+    """
 
     kind: DataKind
     hidden: tuple[int, ...]
     conv: bool = False
+    residual: bool = False
 
     @classmethod
     def choose(
@@ -56,6 +62,8 @@ class Backbone:
         conv = name == "conv" or (
             name == "auto" and kind.shape is not None and kind.width > _LARGEST_DENSE_IMAGE
         )
+        if name == "residual":
+            return cls(kind, _BLOCKS if isinstance(hidden, str) else tuple(hidden), residual=True)
         if not isinstance(hidden, str):
             return cls(kind, tuple(hidden), conv)
         if kind.shape and conv:
@@ -70,14 +78,14 @@ class Backbone:
 
         A fit that is `timed` has the user's bound, and needs no other.
         """
-        cost = self.kind.width / 784 * (2 if self.conv else 1)
+        cost = self.kind.width / 784 * (3 if self.residual else 2 if self.conv else 1)
         most = math.inf if timed else max(400, _FULL_STEPS / max(1, cost))
         return round(min(most, max(600, 100 * rows / batch_size)))
 
     def encoder(self, latent: int, activation: Activation = nn.ReLU, extra: int = 0) -> nn.Sequential:
         """A dense encoder reads `extra` inputs after the features. The last layer is always linear."""
         if not self.conv:
-            return mlp([self.kind.width + extra, *self.hidden, latent], activation)
+            return self._dense(self.kind.width + extra, self.hidden, latent, activation)
         shape, last_map = self._shapes()
         _check_size(math.prod(last_map) * latent + sum(16 * a * b for a, b in pairwise(self.hidden)))
         layers: list[nn.Module] = [_Unflatten(shape)]
@@ -94,14 +102,34 @@ class Backbone:
     def decoder(self, latent: int, activation: Activation = nn.SiLU) -> nn.Sequential:
         """The encoder's mirror. It starts from the mean row, and so learns only what differs."""
         if not self.conv:
-            return mlp([latent, *reversed(self.hidden), self.kind.width], activation).append(
-                Typical(self.kind)
-            )
+            dense = self._dense(latent, self.hidden[::-1], self.kind.width, activation)
+            return dense.append(Typical(self.kind))
         shape, last_map = self._shapes()
         layers: list[nn.Module] = [nn.Linear(latent, math.prod(last_map)), _Unflatten(last_map)]
         for before, after in pairwise([*reversed(self.hidden), shape[2]]):
             layers += [activation(), nn.ConvTranspose2d(before, after, 4, stride=2, padding=1)]
         return nn.Sequential(*layers, _Flatten(shape), Typical(self.kind))
+
+    def strengthen(self, *networks: nn.Sequential) -> None:
+        """Give the inner layers of `networks`, which run in turn on images, He et al.'s (2015) first weights.
+
+        PyTorch's shrink a signal at each layer, and much of a short fit is spent growing it back.
+        """
+        if self.kind.shape and not self.residual:
+            for layer in [layer for network in networks for layer in network if hasattr(layer, "weight")][
+                1:-1
+            ]:
+                layer.get_parameter("weight").data *= math.sqrt(6)
+
+    def _dense(
+        self, inputs: int, hidden: Sequence[int], outputs: int, activation: Activation
+    ) -> nn.Sequential:
+        if not self.residual:
+            return mlp([inputs, *hidden, outputs], activation)
+        stream = self.hidden[0]
+        _check_size(stream * (inputs + 3 * sum(hidden) + outputs))
+        blocks = (_GatedBlock(stream, width) for width in hidden)
+        return nn.Sequential(nn.Linear(inputs, stream), *blocks, nn.Linear(stream, outputs))
 
     def _shapes(self) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
         """The height, width and channels of the image, and of the last feature map."""
@@ -133,6 +161,21 @@ class Transposed(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         return torch.addmm(self.bias, values, self.weight)
+
+
+class _GatedBlock(nn.Module):
+    """x + W (SiLU(A n) ⊙ B n), where n is x normalised: Shazeer's (2020) SwiGLU."""
+
+    def __init__(self, stream: int, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(stream)
+        self.gate, self.value = nn.Linear(stream, width), nn.Linear(stream, width)
+        self.out = nn.Linear(width, stream)
+        self.out.weight.data *= _FIRST_SAY
+
+    def forward(self, stream: Tensor) -> Tensor:
+        normed = self.norm(stream)
+        return stream + self.out(nn.functional.silu(self.gate(normed)) * self.value(normed))
 
 
 class _Unflatten(nn.Module):

@@ -17,6 +17,7 @@ from .optimiser import Optimiser, rate_at
 from .progress import Progress
 from .ranks import ALONE, Ranks
 from .teacher import Teacher
+from .whitening import Whitener
 
 if TYPE_CHECKING:
     from .methods.options import EncoderOptions
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _REPORT_EVERY = 0.02  # of the schedule
 _WARM_RATE = 0.5  # of the learning rate, when the weights are an earlier version's
 _UPDATE_SECONDS = 0.2
-_BFLOAT16_FROM = 200_000  # parameters; on fewer, the casts cost more than they save
+_LARGE = 200_000  # parameters; on fewer, bfloat16's casts and whitening cost more than they save
 
 
 class Objective(NamedTuple):
@@ -36,6 +37,7 @@ class Objective(NamedTuple):
     momentum: float = 0.9
     weight_decay: float = 0.01
     matrices: Sequence[nn.Parameter] = ()  # those of the parameters that Muon moves, and not AdamW
+    whitens: bool = False  # whether a large network's gradients are whitened first
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Trainer:
     tether: "Tether | None" = None  # in a retrain, it holds the codes in place
     checkpoints: Checkpoints | None = None
     ranks: Ranks = ALONE
+    passes: float = 0  # over the rows, that the present descent will have made if it keeps its pace
 
     def schedule(self, steps: int, share: float = 1.0, start: float = 0.0) -> Iterator[float]:
         """Yield how far along each step is, from `start` to under 1.
@@ -89,25 +92,25 @@ class Trainer:
         """Step each objective in turn on each batch. `steps` holds unless the options give `epochs`."""
         examples, device = examples or self.examples, self.examples.device
         size = min(options.batch_size, len(examples))
-        if options.epochs != "auto":
-            steps = math.ceil(options.epochs * len(examples) / size)
-        movers = [_Mover(objective, self) for objective in objectives]
+        steps = options.steps(steps, len(examples))
+        movers = [_Mover(objective, self, steps) for objective in objectives]
         optimisers = [mover.optimiser for mover in movers]
         if (start := self._resume(optimisers)) >= 1:
             return
         if self.ranks.count > 1:
             self.ranks.follow(weights for mover in movers for weights in mover.group)
             torch.manual_seed(int(torch.randint(2**62, ())) + self.ranks.own)  # its own rows and noise
-        narrow = has_bfloat16(device) and sum(part.numel() for part in movers[0].group) >= _BFLOAT16_FROM
+        narrow = has_bfloat16(device) and movers[0].is_large
         peak = options.learning_rate * (_WARM_RATE if self.tether else 1)
         batches = examples.shuffled(math.ceil(size / self.ranks.count))
         recent: list[Tensor] = []
         reported = start
 
-        for fraction, index in zip(self.schedule(steps, share, start), batches, strict=False):
+        for taken, fraction in enumerate(self.schedule(steps, share, start)):
+            self.passes = (taken / (fraction - start) if taken else steps) * size / len(examples)
             if self.checkpoints and self.checkpoints.is_due() and self.ranks.leads:
                 self.checkpoints.save(Place(fraction, time.perf_counter() - self.started, self.curve))
-            batch = examples.batch(index, fraction)
+            batch = examples.batch(next(batches), fraction)
             rate = peak * rate_at(fraction, steps)
             recent.append([mover.step(batch, rate, narrow) for mover in movers][-1])
             # Reading a loss makes the CPU wait for a GPU, so it is not done at every step.
@@ -130,12 +133,18 @@ class Trainer:
 class _Mover:
     """An objective with its optimiser."""
 
-    def __init__(self, objective: Objective, trainer: Trainer) -> None:
+    def __init__(self, objective: Objective, trainer: Trainer, steps: int) -> None:
         self.loss, self.ranks, self.device = objective.loss, trainer.ranks, trainer.examples.device
         self.optimiser = Optimiser(
             objective.parameters, objective.momentum, objective.weight_decay, objective.matrices
         )
         self.group = self.optimiser.group
+        self.is_large = sum(weights.numel() for weights in self.group) >= _LARGE
+        self.whiteners: list[Whitener] = []
+        if objective.whitens and self.is_large:
+            self.whiteners = [Whitener(weights) for weights in self.group if Whitener.suits(weights)]
+            # Whitened steps are long, and in a short fit the gradient of ten steps ago is out of date.
+            self.optimiser.momentum = min(objective.momentum, max(0.5, 1 - 3 / math.sqrt(steps)))
         self.pull = trainer.tether and trainer.tether.pull_on(self.group)
 
     def step(self, batch: Batch, rate: float, narrow: bool) -> Tensor:
@@ -146,5 +155,7 @@ class _Mover:
         total.backward(inputs=self.group)
         # What DDP does, without its wrapper, which allows one forward pass for each backward one.
         self.ranks.average([weights.grad for weights in self.group if weights.grad is not None])
+        for whitener in self.whiteners:
+            whitener.whiten()
         self.optimiser.step(rate)
         return loss.detach()

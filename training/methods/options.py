@@ -1,5 +1,6 @@
 """The options that methods share, so that each is spelled and described once."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -44,6 +45,12 @@ class EncoderOptions(ClusterOptions):
     )
     batch_size: BatchSize = 128
     learning_rate: LearningRate = 4e-3
+
+    def steps(self, default: int, rows: int) -> int:
+        """The length of a descent on `rows`: `default`, unless `epochs` is set."""
+        return (
+            default if self.epochs == "auto" else math.ceil(self.epochs * rows / min(self.batch_size, rows))
+        )
 
     def part(self, share: float) -> Self:
         """These options for a stage that takes `share` of the `epochs`."""

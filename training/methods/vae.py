@@ -1,4 +1,4 @@
-"""Kingma and Welling (2014), with the β of Higgins et al. (2017)."""
+"""Kingma and Welling (2014), with Higgins et al.'s (2017) β and Burda et al.'s (2016) importance weights."""
 
 import math
 from typing import Any
@@ -7,23 +7,33 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..examples import UNLABELLED
+from ...api.errors import InvalidOption
+from ..examples import UNLABELLED, Examples
 from ..kinds import Cells
-from ..loop import Batch
-from .base import ClassPrior, NeuralMethod, Setting
-from .options import DescentOptions
+from ..loop import Batch, Trainer
+from ..pixels import binarised
+from ..teacher import Teacher
+from .base import ClassPrior, Setting
+from .bottleneck import Bottleneck, BottleneckOptions
 
 _KL_WARM_UP = 0.3  # of the schedule; at full weight from the start, units switch off before they are of use
-_IMPORTANCE_SAMPLES = 50
+_WEIGHTED_FROM = 0.9  # of the schedule
+_MEASURED_SAMPLES = 50
 _MEASURED_CELLS = 2**19
-_ACTIVE_VARIANCE = 0.01  # Burda et al. (2016)
+_ACTIVE_VARIANCE = 0.01
 
 
-class VAEOptions(DescentOptions):
+class VAEOptions(BottleneckOptions):
     beta: float = Field(default=1.0, gt=0, le=1000, description="The weight of the KL term; 1 is the ELBO.")
+    binarise: bool = Field(
+        default=False, description="Learn from black and white draws of the images, fresh at each step."
+    )
+    importance_samples: int = Field(
+        default=1, ge=1, le=64, description="Draws of each row's code in the last tenth of the fit."
+    )
 
 
-class VAE(NeuralMethod):
+class VAE(Bottleneck):
     """A variational autoencoder. A code is the posterior's mean."""
 
     Options = VAEOptions
@@ -35,6 +45,13 @@ class VAE(NeuralMethod):
         self.log_variance = nn.Linear(hidden, self.code_size)
         self.decoder = self.backbone.decoder(self.code_size)
         self.prior = ClassPrior(self.classes, self.code_size)
+        self.backbone.strengthen(self.trunk, self.decoder)
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        if options.binarise and examples.kind.shape is None:
+            raise InvalidOption("Only images can be binarised; leave out the option binarise.")
+        return super().settle(options, examples, teacher)
 
     def encode(self, cells: Cells) -> Tensor:
         return self.mean(self.trunk(cells.features))
@@ -47,33 +64,57 @@ class VAE(NeuralMethod):
         hidden = self.trunk(cells.features)
         return self.mean(hidden).float(), self.log_variance(hidden).float().clamp(-12, 6)
 
+    def varied(self, batch: Batch, trainer: Trainer) -> Cells:
+        return binarised(self.kind, batch.cells) if self.options.binarise else batch.cells
+
     def loss(self, batch: Batch) -> Tensor:
         mean, log_variance = self.posterior(batch.cells)
+        prior_mean = self.prior(batch.classes)
+        beta = self.options.beta * min(1, batch.fraction / _KL_WARM_UP)
+        if (count := self.options.importance_samples) > 1 and batch.fraction >= _WEIGHTED_FROM:
+            weights = self._log_weights(batch.cells, mean, log_variance, prior_mean[:, None], count, beta)
+            return -_log_mean_exp(weights).mean()
         codes = mean + (log_variance / 2).exp() * torch.randn_like(mean)  # the reparametrisation
         surprise = self.kind.surprise(self.decode(codes), batch.cells)  # -log p(x|z), (rows,)
-        offset = mean - self.prior(batch.classes)
-        kl = (offset.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2  # KL(q(z|x) ‖ p(z))
-        return (surprise + self.options.beta * min(1, batch.fraction / _KL_WARM_UP) * kl).mean()
+        kl = ((mean - prior_mean).square() + log_variance.exp() - 1 - log_variance).sum(1) / 2  # KL(q ‖ p)
+        return (surprise + beta * kl).mean()
+
+    def bounds(self, cells: Cells, samples: int) -> tuple[Tensor, Tensor]:
+        """Two lower bounds on each row's log p(x), in nats: the ELBO, and the importance-sampled one.
+
+        Bernoulli pixels give a grey no probability, so an image is scored on one black and white draw of it.
+        All classes are equally likely.
+        """
+        scored = binarised(self.kind, cells) if self.kind.shape else cells
+        mean, log_variance = self.posterior(scored if self.options.binarise else cells)  # any q gives a bound
+        prior_means = self.prior.means if self.classes else self.prior(torch.tensor([UNLABELLED]))
+        weights = self._log_weights(scored, mean, log_variance, prior_means[None], samples)
+        return weights.mean(0), _log_mean_exp(weights)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
-        """The ELBO and an importance-sampled NLL, in nats a row, with all classes equally likely."""
         cells = held_out.take(slice(max(16, _MEASURED_CELLS // self.kind.width)))
-        mean, log_variance = self.posterior(cells)
-        prior_means = self.prior.means if self.classes else self.prior(torch.tensor([UNLABELLED]))
+        elbo, log_likelihood = self.bounds(cells, _MEASURED_SAMPLES)
+        active = self.encode(cells).var(0, correction=0) > _ACTIVE_VARIANCE
+        return {"elbo": elbo.mean(), "nll": -log_likelihood.mean(), "active_units": active.sum()}
+
+    def _log_weights(
+        self, cells: Cells, mean: Tensor, log_variance: Tensor, priors: Tensor, count: int, beta: float = 1
+    ) -> Tensor:
+        """log p(x|z) + β log(p(z) / q(z|x)) for `count` draws of z, `(count, rows)`.
+
+        p(z) is an even mixture of unit Gaussians at `priors`, `(rows or 1, components, latent)`.
+        """
 
         def log_weight() -> Tensor:
-            """log p(x, z) - log q(z|x) for one draw of z. The Gaussians' constants cancel."""
             draw = torch.randn_like(mean)
             codes = mean + (log_variance / 2).exp() * draw
-            log_prior = (-torch.cdist(codes, prior_means).square() / 2).logsumexp(1) - math.log(
-                len(prior_means)
-            )
+            # The two Gaussians' constants cancel.
+            log_prior = _log_mean_exp(-(codes[:, None] - priors).square().sum(2).T / 2)
             log_posterior = -(draw.square() + log_variance).sum(1) / 2
-            return log_prior - self.kind.surprise(self.decode(codes), cells) - log_posterior
+            return beta * (log_prior - log_posterior) - self.kind.surprise(self.decode(codes), cells)
 
-        log_weights = torch.stack([log_weight() for _ in range(_IMPORTANCE_SAMPLES)])  # (samples, rows)
-        return {
-            "elbo": log_weights.mean(),
-            "nll": math.log(_IMPORTANCE_SAMPLES) - log_weights.logsumexp(0).mean(),
-            "active_units": (mean.var(0, correction=0) > _ACTIVE_VARIANCE).sum(),
-        }
+        return torch.stack([log_weight() for _ in range(count)])
+
+
+def _log_mean_exp(values: Tensor) -> Tensor:
+    return values.logsumexp(0) - math.log(len(values))

@@ -1,0 +1,72 @@
+"""What `ae` and `vae` share: their choice of network, its first weights, and how it descends."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from torch import Tensor
+
+from ..backbones import Backbone
+from ..examples import Examples
+from ..kinds import Cells
+from ..loop import Batch, Objective, Trainer
+from ..teacher import Teacher
+from .base import NeuralMethod
+from .options import Auto, Count, DescentOptions
+
+_RESIDUAL_ROWS = 10_000
+_RESIDUAL_DECAY = 0.1
+_RATE = 4e-3
+_AMPLE_STEPS = 700  # a fit on images that has fewer takes longer ones
+_MOST_HASTE = 2.5
+
+
+class BottleneckOptions(DescentOptions):
+    backbone: Literal["auto", "mlp", "conv", "residual"] = Field(
+        default="auto",
+        description="The sort of network; auto is conv for images of over 4,096 values, "
+        "and residual for 10,000 or more smaller ones unless hidden is set.",
+    )
+    hidden: Annotated[list[Count], Field(min_length=1, max_length=8)] | Auto = Field(
+        default="auto", description="The widths of the encoder's layers or blocks, or its channels for conv."
+    )
+    batch_size: Annotated[int, Field(ge=1, le=65536)] | Auto = Field(
+        default="auto", description="Rows in each step; auto is 128, or 256 for residual."
+    )
+    learning_rate: Annotated[float, Field(gt=0, le=10)] | Auto = Field(
+        default="auto",
+        description="Adam's peak rate; auto is 0.004, and up to 0.01 in a short fit on images.",
+    )
+
+
+class Bottleneck(NeuralMethod):
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        """The backbone is recorded, so that a retrain on more rows or on fewer keeps it."""
+        name = options.backbone
+        if name == "auto":
+            is_ample = examples.kind.shape and options.hidden == "auto" and len(examples) >= _RESIDUAL_ROWS
+            is_conv = Backbone.choose(examples.kind, name, options.hidden).conv
+            name = "conv" if is_conv else "residual" if is_ample else "mlp"
+        return super().settle(options.model_copy(update={"backbone": name}), examples, teacher)
+
+    def varied(self, batch: Batch, trainer: Trainer) -> Cells:
+        """The rows that a step learns from."""
+        raise NotImplementedError
+
+    def fit(self, trainer: Trainer) -> None:
+        def loss(batch: Batch) -> Tensor:
+            return self.loss(batch._replace(cells=self.varied(batch, trainer)))
+
+        objective = Objective(self.parameters(), loss, whitens=True)
+        if self.backbone.residual:
+            objective = objective._replace(weight_decay=_RESIDUAL_DECAY)
+        rows, size = len(trainer.examples), self.options.batch_size
+        if size == "auto":
+            size = 256 if self.backbone.residual else 128
+        options = self.options.model_copy(update={"batch_size": size})
+        steps = options.steps(self.backbone.steps(rows, size, bool(trainer.time_limit)), rows)
+        if options.learning_rate == "auto":
+            haste = min(_MOST_HASTE, max(1, math.sqrt(_AMPLE_STEPS / steps))) if self.kind.shape else 1
+            options = options.model_copy(update={"learning_rate": _RATE * haste})
+        trainer.descend(options, objective, steps=steps)
