@@ -17,6 +17,7 @@ from latentry.models.catalogue import catalogue
 from latentry.training import restore, train
 from support import messages, samples
 from support.backbones import tiny_backbone
+from support.reports import check_report
 from support.service import running_service
 
 METHODS = catalogue()["methods"]
@@ -165,6 +166,10 @@ def test_it_serves_what_the_catalogue_says(case):
     assert list(case.model.manifest.operations) == [
         name for name in entry["operations"] if name not in optional
     ]
+
+
+def test_it_has_a_report_with_a_section_for_all_that_it_does(case):
+    check_report(case.store, case.name)
 
 
 def test_an_operation_that_it_lacks_is_refused_with_a_method_that_has_it(case):
