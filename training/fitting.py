@@ -130,7 +130,11 @@ def _built(
     if teacher is None:  # a teacher holds the codes in place, and must be free to move them
         method.targets.inherit(earlier.targets)
         if backbone := backbone_in(earlier):
-            examples = examples.sample(max(32, affordable(backbone.cost, _ANCHOR_SECONDS)))
+            most = max(32, affordable(backbone.cost, _ANCHOR_SECONDS))
+            examples, parent = (
+                examples.sample(most),
+                parent._replace(most_recalled=min(most, parent.most_recalled)),
+            )
         method.anchor = Anchor.of(parent, examples, slots, options.clusters == earlier.options.clusters)
     return method
 

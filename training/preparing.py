@@ -3,7 +3,7 @@
 import time
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -55,7 +55,9 @@ def prepare(
     lessons = _lessons(sort, options, dataset, recipe, source, parent)
     if sort is Pretrained:  # a retrain keeps its backbone, whatever the hub or the folder now holds
         side = None if options.side == "auto" else options.side
-        source = parent.network.method.source if parent else fetch(options.backbone, side, dataset)
+        source = (
+            parent.network.method.source if parent else cast(Method, fetch(options.backbone, side, dataset))
+        )
 
     begun = time.perf_counter()
     if backbone := source and backbone_in(source.network if isinstance(source, Teacher) else source):

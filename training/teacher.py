@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..models.manifest import Condition
 from . import noise
-from .augment import view
+from .augment import Flips, view
 from .examples import UNLABELLED, Examples
 from .kinds import Cells, DataKind
 from .kinds.chains import root_kind, seen_by
@@ -60,7 +60,7 @@ class Teacher:
         )
         return torch.cat([fields["outputs"] for fields in batches])
 
-    def extended(self, examples: Examples, count: int, flips: str) -> Examples:
+    def extended(self, examples: Examples, count: int, flips: Flips) -> Examples:
         """`examples` and `count` more: changed copies, and if the teacher decodes, spoiled and new rows."""
         count = min(count, _MOST_BYTES // examples.inputs[:1].nbytes)
         rows, made, sorts = [examples.inputs], 0, self._made(examples, flips)
@@ -70,7 +70,7 @@ class Teacher:
             made += len(more)
         return replace(Examples.of(examples.kind, torch.cat(rows)), device=examples.device)
 
-    def _made(self, examples: Examples, flips: str) -> Iterator[Tensor]:
+    def _made(self, examples: Examples, flips: Flips) -> Iterator[Tensor]:
         """Encoded rows without end, of each sort in turn."""
         kind, decodes = self.kind, self.network.method.decodes
         size = min(_ROWS_AT_ONCE, examples.spans()[0].stop)

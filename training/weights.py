@@ -1,6 +1,6 @@
 """A network as safetensors, and back. With the manifest's schema, the file is all that is needed."""
 
-from typing import Any
+from typing import Any, cast
 
 import orjson
 import safetensors.torch
@@ -64,7 +64,7 @@ def _blueprint(method: Method) -> dict[str, Any]:
 
 def _build(blueprint: dict[str, Any], schema: Schema) -> Method:
     if "hub" in blueprint:
-        return HubEncoder(blueprint["hub"], schema)
+        return cast(Method, HubEncoder(blueprint["hub"], schema))
     sort = METHODS[blueprint["method"]]
     source = blueprint["source"] and _build(blueprint["source"], schema)
     targets = tuple(map(Target.model_validate, blueprint["targets"]))

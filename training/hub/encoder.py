@@ -11,21 +11,21 @@ from torch import Tensor, nn
 from ...api.errors import SetupError
 from ...models.schema import Schema
 from ..kinds import Cells, kind_of
-from ..methods.base import Method, Setting
 from .preparation import Geometry, Preparation
 
 _ROWS_AT_ONCE = 16
 
 
-class HubEncoder(Method):
-    """The source of a `pretrained` model. With its weights, `description` is all that builds it again.
+class HubEncoder(nn.Module):
+    """The source of a `pretrained` model, with as much of a `Method` as a source needs.
 
-    The heads, the metrics and a retrain's anchor each ask for codes of the same rows, and need not know
-    what they cost.
+    With its weights, `description` is all that builds it again. The heads, the metrics and a retrain's anchor
+    each ask for codes of the same rows, and need not know what they cost.
     """
 
     def __init__(self, description: dict[str, Any], schema: Schema, network: nn.Module | None = None) -> None:
-        super().__init__(None, Setting(kind_of(schema)))
+        super().__init__()
+        self.kind = kind_of(schema)
         assert self.kind.shape is not None
         self.description = description
         self.preparation = Preparation(Geometry(*description["geometry"]), *self.kind.shape[:2])

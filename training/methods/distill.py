@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 from ...api.errors import InvalidOption
 from ...models.backbones import affordable
 from ...reports.agreement import cosine
-from ..augment import view
+from ..augment import Flips, view
 from ..backbones import mlp
 from ..examples import UNLABELLED, Examples
 from ..hub.encoder import backbone_in
@@ -51,9 +51,7 @@ class DistillOptions(EncoderOptions):
     generated: Annotated[int, Field(ge=0, le=1_000_000)] | Auto = Field(
         default="auto", description="Rows to make and add to the given ones; auto pads to 40,000 at most."
     )
-    flips: Literal["none", "horizontal", "all"] = Field(
-        default="none", description="Learn from mirror images too; all adds quarter turns."
-    )
+    flips: Flips = Field(default="none", description="Learn from mirror images too; all adds quarter turns.")
 
 
 class Distill(NeuralMethod):
@@ -76,6 +74,7 @@ class Distill(NeuralMethod):
         *layers, self.to_codes = self.backbone.encoder(
             self.code_size, nn.ReLU if self.kind.shape else nn.SiLU
         )
+        self.backbone.strengthen(nn.Sequential(*layers, self.to_codes))
         self.trunk, hidden = nn.Sequential(*layers), self.to_codes.weight.shape[1]
         count = 0 if options.clusters == "auto" else options.clusters
         self.to_clusters = _Answer(hidden, self.code_size, count + 1)  # logits, then a distance

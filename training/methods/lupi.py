@@ -27,7 +27,8 @@ _LABELS_FOR_LAYERS = 10  # for each feature
 _LINEAR_RATE = 12  # times `learning_rate`
 _LINEAR_STEPS = 300
 _SUMMARY = 16  # numbers in which a teacher with layers sums up the ordinary inputs
-_RIDGE, _ORDINARY_RIDGE = 1.5, 20.0
+# The weights of ‖w‖² beside the summed loss: the teacher's two sorts of input, and the student's.
+_RIDGE, _ORDINARY_RIDGE, _STUDENTS_RIDGE = 1.5, 8.0, 0.7
 
 
 class LUPIOptions(EncoderOptions):
@@ -95,16 +96,16 @@ class LUPI(NeuralMethod):
             return self.head(self.encode(batch.cells))
 
         def alone(batch: Batch) -> Tensor:
-            return self.targets.loss(student(batch), batch.labels)
+            return self.targets.loss(student(batch), batch.labels) + self._penalty() / len(labelled)
 
         def teaching(batch: Batch) -> Tensor:
             return self.targets.loss(teacher(batch), batch.labels) + teacher.penalty() / len(labelled)
 
         def taught(batch: Batch) -> Tensor:
             scores, own = student(batch), batch if known is None else next(known)
-            hard = self.targets.loss(scores, batch.labels) if known is None else alone(own)
+            hard = self.targets.loss(scores if known is None else student(own), own.labels)
             soft = self.targets.imitation(scores, teacher(batch), options.temperature)
-            loss = (1 - options.imitation) * hard + options.imitation * soft
+            loss = (1 - options.imitation) * hard + options.imitation * soft + self._penalty() / len(examples)
             return loss + teaching(own) if options.training == "joint" else loss
 
         if options.training != "joint":
@@ -116,6 +117,13 @@ class LUPI(NeuralMethod):
             both = [*self.parameters(), *teacher.parameters()]
             self._descend(trainer, Objective(both, taught), examples, student)
         teacher.cpu()
+
+    def _penalty(self) -> Tensor | float:
+        """A linear student's, on the one matrix that its encoder and its head amount to."""
+        if not self.options.linear:
+            return 0.0
+        head = torch.cat([layer.get_parameter("weight") for layer in self.head.linear])
+        return _STUDENTS_RIDGE * (head @ self.encoder[0].get_parameter("weight")).square().sum()
 
     def examine_teacher(self, held_out: Examples) -> None:
         """Work out the teacher's own figures, on rows that still have their privileged columns."""

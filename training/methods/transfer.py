@@ -25,10 +25,11 @@ from ..teacher import Teacher
 from .base import ENCODING, NeuralMethod, Setting
 from .on_encoder import OnEncoder
 from .options import Auto, Count, EncoderOptions
-from .self_supervised import SelfSupervised
+from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
 Finetune = Annotated[bool, Field(description="Train the encoder of --from too, which changes its codes.")]
 
+_SIZES = {"latent", "backbone", "hidden"}
 _HEAD_UNITS = 128
 _LABELS_FOR_A_BEND = 8  # for each number of a code
 _HEAD_RATE = 8  # times `learning_rate`
@@ -65,13 +66,18 @@ class Transfer(OnEncoder, NeuralMethod):
     def __init__(self, options: Any, setting: Setting) -> None:
         super().__init__(options, setting)
         self.encoder = self.backbone.encoder(self.code_size) if self.source is None else None
+        if self.encoder is not None:
+            self.backbone.strengthen(self.encoder)
         self.head = Readout(self.code_size, self.targets.widths, _HEAD_UNITS * (options.head == "mlp"))
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
         """With no encoder to start from, the new one is sized as a self-supervised one would be."""
         if not examples.is_borrowed:
-            options = SelfSupervised.settle(options, examples, teacher)
+            given = SelfSupervisedOptions(**options.model_dump(include=_SIZES))
+            options = options.model_copy(
+                update=SelfSupervised.settle(given, examples, None).model_dump(include=_SIZES)
+            )
         elif options.backbone != "auto" or options.hidden != "auto":
             raise InvalidOption("With --from, the encoder is that model's; leave out backbone and hidden.")
         if options.head == "auto":
