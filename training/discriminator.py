@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, softplus
 
+from .kinds import Cells
+
 Leaky = partial(nn.LeakyReLU, 0.2)
 
 # R1 costs a second backward pass, so wide rows get it only every few steps (Karras et al., 2020).
@@ -43,7 +45,7 @@ class Discriminator(nn.Module):
             return loss
         # R1 (Mescheder et al., 2018): flat at real rows, it cannot chase the generator from mode to mode.
         (slopes,) = torch.autograd.grad(_realness(of_real, classes).sum(), real, create_graph=True)
-        return loss + every * self.r1 / 2 * slopes.square().sum(1).mean()
+        return loss + every * self.r1 / 2 * Cells(real.detach()).variance * slopes.square().sum(1).mean()
 
     def doubt(self, hidden: Tensor, classes: Tensor) -> Tensor:
         """The forger's non-saturating loss, -log D(G(z)), from what `body` makes of its rows."""

@@ -14,7 +14,8 @@ from .base import ClassPrior, NeuralMethod, Setting
 from .options import DescentOptions
 
 _HIDDEN = 128
-_R1 = 0.1
+_R1 = 0.02
+_IN_A_RETRAIN = 0.2  # of the adversarial weight: old rows must not be moved to make room in the prior
 _MEASURED_ROWS = 1000
 
 
@@ -47,14 +48,17 @@ class AAE(NeuralMethod):
     def fit(self, trainer: Trainer) -> None:
         network = mlp([self.code_size, _HIDDEN, _HIDDEN, Discriminator.outputs(self.classes)], Leaky)
         discriminator = Discriminator(network, _R1).to(trainer.examples.device)
-        codes = torch.empty(0)
+        weight, codes = (
+            self.options.adversarial_weight * (_IN_A_RETRAIN if self.anchor else 1),
+            torch.empty(0),
+        )
 
         def autoencoder_loss(batch: Batch) -> Tensor:
             nonlocal codes
             codes = self.encode(batch.cells).float()  # (rows, latent)
             rebuilding = self.kind.loss(self.decode(codes), batch.cells).mean()
             doubt = discriminator.doubt(discriminator.body(codes), batch.classes)
-            return rebuilding + self.options.adversarial_weight * batch.cells.variance * doubt
+            return rebuilding + weight * batch.cells.variance * doubt
 
         def discriminator_loss(batch: Batch) -> Tensor:
             return discriminator.loss(

@@ -22,7 +22,12 @@ _COLLAPSED = 0.02  # of the real rows' variance
 
 class GANOptions(DescentOptions):
     batch_size: BatchSize = 64
-    r1: float = Field(default=1.0, ge=0, le=1000, description="The weight of the gradient penalty.")
+    r1: float = Field(
+        default=0.05,
+        ge=0,
+        le=1000,
+        description="The gradient penalty's weight, in units of the rows' variance.",
+    )
 
 
 class GAN(NeuralMethod):

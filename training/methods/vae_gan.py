@@ -12,7 +12,7 @@ from ..loop import Batch, Objective, Trainer
 from .base import ClassPrior, NeuralMethod, Setting
 from .options import BatchSize, DescentOptions
 
-_R1 = 0.1
+_R1 = 0.01
 _KL_WARM_UP = 0.2  # of the schedule
 
 
