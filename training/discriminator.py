@@ -51,6 +51,10 @@ class Discriminator(nn.Module):
         """The forger's non-saturating loss, -log D(G(z)), from what `body` makes of its rows."""
         return softplus(-_realness(self.head(hidden).float(), classes)).mean()
 
+    def misreading(self, hidden: Tensor, classes: Tensor) -> Tensor:
+        """How unlike their own classes rows look, were they real (Odena et al., 2017). 0 with no classes."""
+        return cross_entropy(self.head(hidden).float()[:, 0::2], 1 + classes)
+
 
 def _realness(logits: Tensor, classes: Tensor) -> Tensor:
     """The log odds `(rows, 1)` that each row is a real one of its class, and not a forged one."""

@@ -162,14 +162,19 @@ class Method(nn.Module):
         self.centres.inherit(self.anchor.earlier.centres)
         self.centres.add(*find_newcomers(self.anchor, self.centres, lambda rows: Cells(self.codes_of(rows))))
 
+    @property
+    def clusters_by_graph(self) -> bool:
+        return getattr(self.options, "cluster_by", None) == "graph"
+
     def place_centres(self, cells: Cells) -> None:
-        """k-means on `cells`."""
-        count = best_count(cells) if self.options.clusters == "auto" else int(self.options.clusters)
-        self.fix(clusters=count)
-        self.centres.place(kmeans(cells, count), cells)
+        """k-means on `cells`, or a cut of their neighbour graph."""
+        count = None if self.options.clusters == "auto" else int(self.options.clusters)
+        if not (self.clusters_by_graph and self.centres.place_by_graph(cells.features, count)):
+            self.centres.place(kmeans(cells, count or best_count(cells)), cells)
+        self.fix(clusters=len(self.centres.points))
 
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
-        return self.centres.assign(self.centres.squared_distances(Cells(codes)))
+        return self.centres(codes)
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         self.density.fit(codes, sample.classes, self.classes)

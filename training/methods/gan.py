@@ -17,6 +17,7 @@ from .options import BatchSize, DescentOptions
 _ENCODER_NOISE = 0.3
 _FEWEST_STEPS = 1500  # a game takes longer to settle than a descent
 _INVERSION_SHARE = 0.25  # of the steps
+_PLAINNESS = 0.5
 _COLLAPSED = 0.02  # of the real rows' variance
 
 
@@ -67,12 +68,17 @@ class GAN(NeuralMethod):
         def generator_loss(batch: Batch) -> Tensor:
             nonlocal forged
             forged = self.forge(batch)[1].features  # (rows, width)
-            return discriminator.doubt(discriminator.body(forged), batch.classes)  # -log D(G(z))
+            hidden = discriminator.body(forged)
+            doubt = discriminator.doubt(hidden, batch.classes)  # -log D(G(z))
+            # A picture should be plainly of its class. A table's classes overlap, and must be left to.
+            if self.classes and self.kind.shape:
+                return doubt + _PLAINNESS * discriminator.misreading(hidden, batch.classes)
+            return doubt
 
         def discriminator_loss(batch: Batch) -> Tensor:
             return discriminator.loss(batch.cells.features, forged, batch.classes)
 
-        steps = max(_FEWEST_STEPS, self.steps(trainer))
+        steps = max(_FEWEST_STEPS, self.steps(trainer) * (2 if self.kind.shape else 1))
         trainer.descend(
             self.options,
             Objective(self.generator.parameters(), generator_loss, momentum=0.5),
