@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -80,7 +81,7 @@ class SelfSupervised(NeuralMethod):
         return side
 
     def new_encoder(self) -> nn.Module:
-        return self.backbone.encoder(self.code_size)
+        return self.backbone.encoder(self.code_size, partial(nn.ReLU, inplace=True))
 
     def encode(self, cells: Cells) -> Tensor:
         return self.encoder(cells.features)
