@@ -22,7 +22,7 @@ from .sections.som import som
 from .sections.source import source
 from .study import Study
 
-SECONDS = 6.0  # that the model may spend on rows
+SECONDS = 5.0  # that the model may spend on rows
 
 _FEWEST_ROWS = 3
 _ON_ROWS = (retrain, source, predictions, som, code_map, clusters, anomalies, decoder, samples, similar)

@@ -1,10 +1,15 @@
 """The columns that set each cluster apart from the other rows."""
 
+from collections.abc import Iterator
+from heapq import nlargest
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .space import Space
+
+Sort = Literal["number", "value", "blank"]
 
 _LEAST_STRENGTH = 0.2
 _SURE = 3.0  # standard errors
@@ -16,79 +21,79 @@ class Trait(NamedTuple):
 
     strength: float
     column: int
-    sort: Literal["number", "value", "blank"]
+    sort: Sort
     value: int  # the category's index
     inside: float  # a typical number, or a share of the rows
     outside: float
 
 
-def traits(space: Space, rows: np.ndarray, clusters: np.ndarray, wanted: np.ndarray) -> list[list[Trait]]:
-    """For each `wanted` cluster, each column's best trait that is beyond chance, the strongest first."""
-    members = clusters == wanted[:, None]  # (wanted, rows)
-    found: list[dict[int, Trait]] = [{} for _ in wanted]
+def traits(space: Space, rows: np.ndarray, groups: np.ndarray, count: int, most: int) -> list[list[Trait]]:
+    """For each of `count` groups, up to `most` columns that differ beyond chance, the clearest first.
+
+    `groups` is each row's, or `count` for a row that is only among the others.
+    """
+    found: list[dict[int, Trait]] = [{} for _ in range(count)]
     for at, cells in enumerate(rows.T):
         given = ~np.isnan(cells)
-        own, values = members[:, given], cells[given]
-        candidates = [_shares(at, "blank", (~given).astype(np.intp) - 1, members)]
+        values, own = cells[given], groups[given]
+        contrasts = [_of_values(at, "blank", np.where(given, -1, 0), groups, count)]
         if space.is_number[at]:
-            candidates.append(_numbers(at, values, own))
+            contrasts.append(_of_ranks(at, values, own, count))
         else:
-            candidates.append(_shares(at, "value", values.astype(np.intp), own))
-        for best, *choices in zip(found, *candidates, strict=True):
-            if choices := list(filter(None, choices)):
-                best[at] = max(choices, key=_rank)
-    return [sorted(best.values(), key=_rank, reverse=True) for best in found]
+            contrasts.append(_of_values(at, "value", values.astype(np.intp), own, count))
+        for group, trait in sorted(chain(*contrasts), key=lambda pair: _clarity(pair[1])):
+            found[group][at] = trait
+    return [
+        [_in_units(trait, rows, groups == group) for trait in nlargest(most, best.values(), _clarity)]
+        for group, best in enumerate(found)
+    ]
 
 
-def _rank(trait: Trait) -> float:
+def _clarity(trait: Trait) -> float:
     """What a cluster is says more than what it is not."""
     return abs(trait.strength) * (0.8 if trait.sort != "number" and trait.strength < 0 else 1)
 
 
-def _is_clear(strength: float, deviation: float, own: np.ndarray) -> bool:
-    """`deviation` is one row's, of the quantity whose difference in means `strength` is."""
-    error = deviation * np.sqrt(1 / own.sum() + 1 / (~own).sum())
-    return abs(strength) > max(_LEAST_STRENGTH, _SURE * error)
-
-
-def _numbers(at: int, values: np.ndarray, members: np.ndarray) -> list[Trait | None]:
-    ordered = np.sort(values)
-    ranks = (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / max(
-        1, len(values)
-    )
-
-    def trait(own: np.ndarray) -> Trait | None:
-        if own.all() or not own.any():
-            return None
-        strength = ranks[own].mean() - ranks[~own].mean()  # twice the ROC AUC, less 1
-        if not _is_clear(strength, ranks.std(), own):
-            return None
-        inside, outside = np.median(values[own]), np.median(values[~own])
-        if (inside - outside) * strength <= 0:  # as in a column that is mostly zero
-            inside, outside = values[own].mean(), values[~own].mean()
-        return (
-            Trait(strength, at, "number", 0, inside, outside) if (inside - outside) * strength > 0 else None
+def _of_ranks(at: int, values: np.ndarray, groups: np.ndarray, count: int) -> Iterator[tuple[int, Trait]]:
+    """With ranks from 0 to 2, the difference in means is twice the ROC AUC, less 1."""
+    if len(values):
+        _, places, repeats = np.unique(values, return_inverse=True, return_counts=True)
+        ranks = (2 * repeats.cumsum() - repeats)[places] / len(values)
+        yield from _contrasts(
+            at, "number", np.bincount(groups, ranks, count + 1)[:, None], ranks.std(), groups
         )
 
-    return [trait(own) for own in members]
 
-
-def _shares(
-    at: int, sort: Literal["value", "blank"], values: np.ndarray, members: np.ndarray
-) -> list[Trait | None]:
+def _of_values(
+    at: int, sort: Sort, values: np.ndarray, groups: np.ndarray, count: int
+) -> Iterator[tuple[int, Trait]]:
     """`values` are indices, or -1 for none that could be named."""
-    totals = np.bincount(values + 1, minlength=2)[1:]
+    if (named := values >= 0).any():
+        counts = np.zeros((count + 1, values.max() + 1))
+        np.add.at(counts, (groups[named], values[named]), 1)
+        shares = counts.sum(0) / len(values)
+        yield from _contrasts(at, sort, counts, np.sqrt(shares * (1 - shares)), groups)
 
-    def trait(own: np.ndarray) -> Trait | None:
-        if own.all() or not own.any() or not totals.any():
-            return None
-        counts = np.bincount(values[own] + 1, minlength=len(totals) + 1)[1:]
-        inside, outside = counts / own.sum(), (totals - counts) / (~own).sum()
-        ends = int((inside - outside).argmax()), int((inside - outside).argmin())
-        best = max(
-            (Trait(inside[v] - outside[v], at, sort, v, inside[v], outside[v]) for v in ends), key=_rank
-        )
-        share = totals[best.value] / len(values)
-        return best if _is_clear(best.strength, np.sqrt(share * (1 - share)), own) else None
 
-    return [trait(own) for own in members]
+def _contrasts(
+    at: int, sort: Sort, sums: np.ndarray, deviations: np.ndarray, groups: np.ndarray
+) -> Iterator[tuple[int, Trait]]:
+    """Where a group's mean of a term is clearly not the other rows'. `sums` is `(groups + 1, terms)`."""
+    sizes = np.bincount(groups, minlength=len(sums))[:-1, None]
+    sizes = np.where((sizes > 0) & (sizes < len(groups)), sizes, np.nan)  # NaN is never clear
+    inside, outside = sums[:-1] / sizes, (sums.sum(0) - sums[:-1]) / (len(groups) - sizes)
+    errors = deviations * np.sqrt(1 / sizes + 1 / (len(groups) - sizes))
+    for group, term in np.argwhere(np.abs(inside - outside) > np.maximum(_LEAST_STRENGTH, _SURE * errors)):
+        own, others = inside[group, term], outside[group, term]
+        yield group, Trait(own - others, at, sort, term, own, others)
+
+
+def _in_units(trait: Trait, rows: np.ndarray, members: np.ndarray) -> Trait:
+    """A number's trait with its medians or, where those tie as in a column of mostly zeros, its means."""
+    if trait.sort != "number":
+        return trait
+    sides = rows[members, trait.column], rows[~members, trait.column]
+    inside, outside = map(np.nanmedian, sides)
+    if (inside - outside) * trait.strength <= 0:
+        inside, outside = map(np.nanmean, sides)
+    return trait._replace(inside=float(inside), outside=float(outside))

@@ -48,10 +48,10 @@ def canvas(width: float, height: float, left: float = 0.02, bottom: float = 0.02
     return Figure((width, height)).add_axes(sides)
 
 
-def badge(axes: Axes, x: float, y: float, text: str) -> None:
+def badge(axes: Axes, place: np.ndarray, text: str) -> None:
     """A group's name on the group itself, so that colour is not all that tells it."""
     box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": MUTED, "lw": 0.5, "alpha": 0.9}
-    axes.text(x, y, clipped(text, 14), ha="center", va="center", weight="bold", bbox=box)
+    axes.text(place[0], place[1], clipped(text, 14), ha="center", va="center", weight="bold", bbox=box)
 
 
 def heart(points: np.ndarray) -> int:

@@ -12,6 +12,7 @@ from .canvas import as_svg, badge, canvas, heart
 from .colours import AMOUNTS, BLUE, FAINT, INK, MARKERS, MUTED, ORANGE, RED
 from .wording import clipped, figure, percent
 
+_MOST_DOTS = 20_000
 _NAMED_POINTS = 10  # a smaller group would be hidden by its name
 _FIGURES = FuncFormatter(lambda value, _: figure(value))
 
@@ -65,7 +66,7 @@ def grouped_points(points: np.ndarray, groups: np.ndarray, keys: Sequence[Key], 
         axes.scatter(*points[own].T, c=colours[own], marker=marker, **_dots(len(points)))
     for group, name in enumerate(names):
         if len(own := points[groups == group]) >= max(_NAMED_POINTS, len(points) / 100):
-            badge(axes, *own[heart(own)], name)
+            badge(axes, own[heart(own)], name)
     return as_svg(axes)
 
 
@@ -83,8 +84,10 @@ def two_histograms(first: np.ndarray, second: np.ndarray, edges: np.ndarray, axi
         np.histogram(cells.clip(edges[0], edges[-1]), edges)[0] / max(1, len(cells))
         for cells in (first, second)
     )
-    axes.stairs(before, edges, fill=True, color=BLUE, alpha=0.75)
-    axes.stairs(after, edges, color=ORANGE, linewidth=1.8)
+    across = edges.repeat(2)
+    axes.fill_between(across, np.pad(before.repeat(2), 1), color=BLUE, alpha=0.75, linewidth=0)
+    axes.plot(across, np.pad(after.repeat(2), 1), color=ORANGE, linewidth=1.8)
+    axes.set_ylim(bottom=0)
     axes.set(xticks=list(axis.ticks), xticklabels=list(axis.ticks.values()), yticks=[])
     axes.spines.left.set_visible(False)
     return as_svg(axes)
@@ -126,6 +129,7 @@ def against(points: np.ndarray, across: Axis, up_name: str) -> str:
     """Points `(rows, 2)` that would lie on the diagonal if the two agreed."""
     axes = canvas(4.6, 2.6, 0.95, 0.48, 0.15)
     axes.plot(across.limits, across.limits, color=MUTED, linewidth=0.8, linestyle="--")
+    points = points[:: -(-len(points) // _MOST_DOTS)]
     axes.scatter(*points.T, c=BLUE, **_dots(2 * len(points)))
     for axis, name in ((axes.xaxis, across.name), (axes.yaxis, up_name)):
         axis.set_ticks(list(across.ticks), list(across.ticks.values()))

@@ -38,16 +38,22 @@ class Grid:
         axes, inches = self._painted(colours, 2.6)
         if hits is not None:
             areas = (0.5 * 72 * inches) ** 2 * hits / max(hits.max(), 4)
-            edge = min(0.6, 3 * inches)
+            edges = min(0.6, 3 * inches) * (hits > 0)
             axes.scatter(
-                *self.places.T, areas, INK, edgecolors="white", linewidths=edge * (hits > 0), rasterized=True
+                *self.places.T, s=areas, c=INK, edgecolors="white", linewidths=edges, rasterized=True
             )
         for node, name in names:
-            badge(axes, *self.places[node].clip(*self._inside), name)
+            badge(axes, self.places[node].clip(*self._inside), name)
         return as_svg(axes)
 
     def small_map(self, colours: np.ndarray) -> str:
-        return as_png(self._painted(colours, 1.5)[0])
+        self._small.collections[0].set(color=colours)
+        return as_png(self._small)
+
+    @cached_property
+    def _small(self) -> Axes:
+        """One for all the small maps: laying out the nodes takes longer than drawing them."""
+        return self._painted(np.ones((len(self.nodes), 4)), 1.5)[0]
 
     @cached_property
     def _inside(self) -> np.ndarray:

@@ -31,8 +31,8 @@ def changes(schema: ImageSchema, rows: np.ndarray) -> list[str]:
 
 
 def errors(schema: ImageSchema, rows: np.ndarray) -> list[str]:
-    """Each pixel's error, on one scale for all of `rows`."""
-    return _heat(schema, rows / max(rows.max(), 1e-9), ERRORS)
+    """The root of each pixel's squared error, on one scale for all of `rows`."""
+    return _heat(schema, np.sqrt(rows / max(rows.max(), 1e-9)), ERRORS)
 
 
 def mosaic(schema: ImageSchema, rows: np.ndarray, across: int, staggered: bool) -> str:

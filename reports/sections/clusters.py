@@ -1,10 +1,14 @@
 """Each cluster's size, its typical rows, and in words what sets it apart."""
 
+from heapq import nlargest
+from itertools import zip_longest
+from typing import NamedTuple
+
 import numpy as np
 
 from ..agreement import UNLABELLED, with_classes
-from ..page import colours, pictures
-from ..page.blocks import Block, Card, Cards, Cell, Finding, Section, doubt, trust
+from ..page import pictures
+from ..page.blocks import Card, Cards, Cell, Finding, Key, Section, doubt, trust
 from ..page.wording import counted, listed, named, percent
 from ..separation import silhouette, silhouette_of_one_cloud
 from ..study import Study
@@ -20,47 +24,65 @@ _BEYOND_A_CLOUD = 0.05
 _SILHOUETTE_ROWS = 1000
 
 
+class _Cluster(NamedTuple):
+    name: str  # its number
+    key: Key
+    members: np.ndarray  # indices of rows, the most typical first
+    traits: list[Trait]
+
+
 def clusters(study: Study) -> Section | None:
     if "clusters" not in study.fields:
         return None
-    own, noun = study.fields["clusters"], study.noun
-    groups, sizes = cluster_groups(study), np.bincount(own, minlength=study.cluster_count)
-    keys = {int(name): key for name, key in zip(groups.names, groups.keys, strict=False) if sizes[int(name)]}
-    shown = np.array(list(keys))
-    found = traits(study.space, study.rows, own, shown) if columns_of(study) else [[] for _ in shown]
+    groups, noun = cluster_groups(study), study.noun
+    count = len(groups.names)
+    found = (
+        traits(study.space, study.rows, groups.indices, count, _MOST_TRAITS)
+        if columns_of(study)
+        else [[]] * count
+    )
+    shown = [
+        _Cluster(name, key, _most_typical_first(study, members), apart)
+        for at, (name, key, apart) in enumerate(zip(groups.names, groups.keys, found, strict=False))
+        if len(members := np.flatnonzero(groups.indices == at))
+    ]
+    sizes = np.bincount(study.fields["clusters"], minlength=study.cluster_count)
+    section = Section("Clusters", [_sizes(sizes, noun), *_separation(study)])
 
-    cards, typical, sentences = [], [], {}
-    for number, apart in zip(shown.tolist(), found, strict=True):
-        members = _most_typical_first(study, np.flatnonzero(own == number))
-        statements = [_in_words(study, trait) for trait in apart[:_MOST_TRAITS]]
-        share, images = sizes[number] / len(own), []
-        if statements:
-            brief = listed([statement for statement, _ in statements[:2]])
-            sentences[number] = f"In cluster {number}, with {percent(share)} of the {noun}s, {brief}."
-        elif columns_of(study):
-            statements = [("No column sets it apart by more than chance would.", "")]
-        if study.schema.kind == "image":
-            mean = np.nan_to_num(study.rows[members]).mean(0)
-            images = pictures.pictures(study.schema, np.vstack([mean, study.rows[members[:_TYPICAL_IMAGES]]]))
-        key, size = keys[number]._replace(text=f"Cluster {number}"), counted(sizes[number], noun)
-        cards.append(
-            Card(key, share, f"{percent(share)} · {size}", statements + _labels(study, members), images)
-        )
-        typical.append([Line([Cell(str(number))], row) for row in study.rows[members[:_TYPICAL_ROWS]]])
-
-    caption = "The first picture is the cluster's mean, and the rest are its most typical images." * bool(
-        images
+    captions = (
+        ["In a frame is each cluster's mean, before its most typical images."] if noun == "image" else []
     )
     if len(shown) < np.count_nonzero(sizes):
-        caption += f" These are the {colours.MOST_GROUPS} largest clusters."
-    blocks: list[Block] = [Cards(cards, caption=caption)]
+        captions.append(f"These are the {len(shown)} largest clusters.")
+    section.blocks.append(Cards([_card(study, cluster) for cluster in shown], caption=" ".join(captions)))
     if columns_of(study):
-        telling = [apart[rank].column for rank in range(_MOST_TRAITS) for apart in found if rank < len(apart)]
+        rows = [
+            [Line([Cell(each.name)], row) for row in study.rows[each.members[:_TYPICAL_ROWS]]]
+            for each in shown
+        ]
+        telling = [trait.column for alike in zip_longest(*found) for trait in alike if trait]
         caption = "The rows nearest to each cluster's mean."
-        blocks.append(row_table(study, ["Cluster"], typical, "Typical rows", caption, telling))
-    largest = sorted(sentences, key=lambda number: -sizes[number])[:_SUMMED_UP]
-    highlights = [Finding(sentences[number]) for number in sorted(largest)]
-    return Section("Clusters", [_sizes(sizes, noun), *_separation(study)], blocks, highlights)
+        section.blocks.append(row_table(study, ["Cluster"], rows, "Typical rows", caption, telling))
+    for cluster in nlargest(
+        _SUMMED_UP, (each for each in shown if each.traits), lambda each: len(each.members)
+    ):
+        share = percent(len(cluster.members) / len(study.rows))
+        brief = listed([_in_words(study, trait)[0] for trait in cluster.traits[:2]])
+        section.highlights.append(Finding(f"In cluster {cluster.name} ({share}), {brief}."))
+    return section
+
+
+def _card(study: Study, cluster: _Cluster) -> Card:
+    members, images = cluster.members, []
+    statements = [_in_words(study, trait) for trait in cluster.traits]
+    if study.schema.kind == "image":
+        rows = [np.nan_to_num(study.rows[members]).mean(0), *study.rows[members[:_TYPICAL_IMAGES]]]
+        images = pictures.pictures(study.schema, np.array(rows))
+    elif study.schema.kind == "table" and not statements:
+        statements = [("No column sets it apart by more than chance would.", "")]
+    key, share = cluster.key._replace(text=f"Cluster {cluster.name}"), len(members) / len(study.rows)
+    size = f"{percent(share)} · {counted(len(members), study.noun)}"
+    return Card(key, share, size, statements + _labels(study, members), images)
 
 
 def _places(study: Study, members: np.ndarray) -> np.ndarray:
@@ -96,7 +118,7 @@ def _labels(study: Study, members: np.ndarray) -> list[tuple[str, str]]:
         if len(known := classes[members][classes[members] != UNLABELLED]):
             counts = np.bincount(known)
             shares = [
-                f"{percent(counts[at] / len(known))} {named(values[at])}"
+                f"{percent(int(counts[at]) / len(known))} {named(values[at])}"
                 for at in np.argsort(-counts, kind="stable")[:2]
                 if counts[at] >= min(counts.max(), 0.1 * len(known))
             ]
@@ -108,9 +130,10 @@ def _sizes(sizes: np.ndarray, noun: str) -> Finding:
     shares = sizes[sizes > 0] / sizes.sum()
     if len(shares) == 1:
         return doubt(f"All of these {noun}s fall in one of its {len(sizes)} clusters.")
-    span = f"{percent(shares.min())} {'to' if len(shares) > 2 else 'and'} {percent(shares.max())}"
-    empty = f"; {len(sizes) - len(shares):,} of them got none" if len(shares) < len(sizes) else ""
-    return Finding(f"It sorts the {noun}s into {len(sizes):,} clusters, with {span} of the {noun}s{empty}.")
+    least, most = percent(shares.min()), percent(shares.max())
+    span = f"{least} to {most} each" if len(shares) > 2 else f"{least} and {most}"
+    empty = f"; {len(sizes) - len(shares):,} got none" if len(shares) < len(sizes) else ""
+    return Finding(f"It sorts the {noun}s into {len(sizes):,} clusters, of {span}{empty}.")
 
 
 def _separation(study: Study) -> list[Finding]:

@@ -47,4 +47,6 @@ def code_map(study: Study) -> Section | None:
     findings = [Finding(f"{sums_up}.")]
     if not np.ptp(codes, axis=0).any():
         findings.append(doubt(f"Every {noun} has the same code, so the codes tell nothing."))
-    return Section("Map", findings, [Charts(maps, caption=caption)])
+    return Section(
+        "Map", findings, [Charts(maps, "medium" if len(maps) in (3, 5, 6) else "large", caption=caption)]
+    )

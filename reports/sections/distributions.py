@@ -38,7 +38,7 @@ def by_column(study: Study, at: int, first: np.ndarray, second: np.ndarray) -> C
     return Chart(column.name, charts.two_histograms(one, other, edges, axis))
 
 
-def by_pair(study: Study, pair: tuple[int, int], first: np.ndarray, second: np.ndarray) -> Chart:
+def by_pair(study: Study, pair: list[int], first: np.ndarray, second: np.ndarray) -> Chart:
     count = min(_PAIRED_ROWS, len(first), len(second))  # as many of each, or the denser would look wider
     both = np.concatenate([first[:count], second[:count]])
     (across, xs), (up, ys) = (_placed(study, at, both[:, at]) for at in pair)
@@ -68,5 +68,6 @@ def _number_axis(study: Study, at: int, cells: np.ndarray) -> Axis:
     places = charts.round_places(low, high, whole=column.kind == "integer")
     ticks = {place: spelled(study, at, place, exact=True) for place in places}
     if sum(map(len, ticks.values())) > 16:  # dates, and numbers of many digits
-        ticks = {place: spelled(study, at, place) for place in np.interp([0.22, 0.78], [0, 1], [low, high])}
+        step = 0.22 * (high - low)
+        ticks = {place: spelled(study, at, place) for place in (low + step, high - step)}
     return Axis(column.name, (low, high), ticks)

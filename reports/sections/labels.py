@@ -17,20 +17,28 @@ def predictions(study: Study) -> Section | None:
     if "predictions" not in study.fields:
         return None
     manifest, noun = study.manifest, study.noun
-    names = {target.column: named(target.column) for target in manifest.targets}
-    section = Section("Predictions", [Finding(f"It predicts {listed(list(names.values()))}.")])
-    if unchecked := [
-        names[column] for column in names if column not in manifest.metrics.get("predictions", {})
-    ]:
+    section = Section("Predictions")
+    scored = {
+        each.target.column: each for each in marked(manifest, study.fields["predictions"], study.labels)
+    }
+    for target in manifest.targets[:_MOST_TARGETS]:
+        predicts = f"It predicts {named(target.column)}"
+        if each := scored.get(target.column):
+            among, scores = counted(len(each.truth), f"labelled {noun}"), each.scores()
+            if target.classes:
+                predicts += f", and is right for {percent(scores['accuracy'])} of {among}"
+            else:
+                predicts += f", with a root mean square error of {figure(scores['rmse'])} on {among}"
+            section.blocks.append(_mistakes(each) if target.classes else _misses(each))
+        section.findings.append(Finding(f"{predicts}."))
+    checked = manifest.metrics.get("predictions", {})
+    if unchecked := [named(target.column) for target in manifest.targets if target.column not in checked]:
         text = f"Training could not check its predictions of {listed(unchecked)}."
         section.findings.append(doubt(text, f"No held-out {noun} has that label."))
-    for each in list(marked(manifest, study.fields["predictions"], study.labels))[:_MOST_TARGETS]:
-        rows = counted(len(each.truth), f"labelled {noun}")
-        section.blocks.append(_mistakes(each, rows) if each.classes else _misses(each, rows))
     return section
 
 
-def _mistakes(each: Marked, among: str) -> Block:
+def _mistakes(each: Marked) -> Block:
     sizes, rows = np.bincount(each.truth), []
     for at in np.sort(np.argsort(-sizes, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(sizes))]):
         guesses = each.guesses[each.truth == at]
@@ -42,19 +50,16 @@ def _mistakes(each: Marked, among: str) -> Block:
             each.classes[at], "not seen in training" if at >= len(each.target.classes) else "", "prose"
         )
         rows.append([name, number(f"{sizes[at]:,}"), Cell(percent(right), bar=right), mistake])
-    caption = f"It is right for {percent(each.scores()['accuracy'])} of the {among} in this report."
-    if len(rows) < np.count_nonzero(sizes):
-        caption += f" These are the {len(rows)} commonest classes."
+    caption = f"The {len(rows)} commonest classes." if len(rows) < np.count_nonzero(sizes) else ""
     return Table(
         ["Class", "Count", "Right", "Taken for"], rows, title=each.target.column, caption=caption, half=True
     )
 
 
-def _misses(each: Marked, among: str) -> Block:
+def _misses(each: Marked) -> Block:
     points = np.stack([each.truth, each.guesses], 1)
     margin = 0.05 * (np.ptp(points) or 1)
     low, high = points.min() - margin, points.max() + margin
     axis = Axis("true", (low, high), {place: figure(place) for place in charts.round_places(low, high)})
     chart = Chart("", charts.against(points, axis, "predicted"), caption="On the line, it is exact.")
-    caption = f"Its root mean square error is {figure(each.scores()['rmse'])} on the {among} in this report."
-    return Charts([chart], title=each.target.column, caption=caption, half=True)
+    return Charts([chart], title=each.target.column, half=True)

@@ -34,9 +34,7 @@ def reading(study: Study) -> Section:
 
     if dataset and dataset.fingerprint == manifest.fingerprint:
         text = f"This report is on the {study.noun}s that it was trained on."
-        section.findings.append(
-            doubt(text, "It will do worse on fresh ones than all but the held-out figures say.")
-        )
+        section.findings.append(doubt(text, "Only the held-out figures say how it does on fresh ones."))
     if dataset and dataset.notes:
         section.blocks.append(
             Table(["Note"], [[note] for note in dataset.notes], title="On reading", half=True)

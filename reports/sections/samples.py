@@ -7,6 +7,7 @@ import numpy as np
 from ...api.operations import GenerateOptions
 from ...models.schema import ImageSchema
 from .. import likeness
+from ..pacing import generated
 from ..page import charts, pictures
 from ..page.blocks import Cell, Chart, Charts, Finding, Section, Strip, Strips, Table, doubt, number, trust
 from ..page.charts import Axis
@@ -15,13 +16,13 @@ from ..study import Study
 from . import distributions
 from .rows import columns_of, line, row_table
 
-_SAMPLES = 3000
+_SAMPLES, _REAL_ROWS = 3000, 5000
 _ACROSS = 10
 _MOST_COLUMNS = 24
 _SHOWN_ROWS = 4
 _PAIRS = 3
 _CLEAR = 0.2  # a correlation
-_KEPT = 0.7  # of its strength
+_MISSED = 0.25  # of its size
 _WIDE_GAP = 0.1  # beyond what chance gives
 _CROWDING = 0.7  # a distance ratio
 _COPIES = 0.02  # of the samples, beyond the share of real rows that repeat one
@@ -33,7 +34,7 @@ def samples(study: Study) -> Section | None:
     if study.serves("generate") and study.schema.kind == "image":
         section.blocks.append(_images(study, study.schema))
     elif study.serves("generate") and study.schema.kind == "table":
-        made = likeness.drawn(study.engine, _SAMPLES, seed=0)
+        made = generated(study.engine, _SAMPLES, study.seconds / 2)
         lines = [line("Sample", row) for row in made[:_SHOWN_ROWS]]
         section.blocks.append(row_table(study, [""], [lines], "Generated rows"))
         _add_columns(study, made, section)
@@ -64,10 +65,10 @@ def _images(study: Study, schema: ImageSchema) -> Strips:
 
 
 def _add_columns(study: Study, made: np.ndarray, section: Section) -> None:
-    columns, real = columns_of(study), study.rows
+    columns, real = columns_of(study), study.rows[:_REAL_ROWS]
     gaps = likeness.column_gaps(study.space, real, made)
     # As few samples as there are real rows differ from the other samples by chance alone.
-    few = min(len(real), _SAMPLES // 2)
+    few = min(len(real), len(made) // 2)
     chance = likeness.column_gaps(study.space, made[:few], made[few:]).mean()
     worst = np.argsort(-gaps, kind="stable")
     off = worst[gaps[worst] > max(2.5 * chance, chance + _WIDE_GAP)].tolist()
@@ -80,41 +81,44 @@ def _add_columns(study: Study, made: np.ndarray, section: Section) -> None:
     else:
         section.findings.append(trust("Column by column, generated rows are like real ones.", evidence))
 
-    drawn = [distributions.by_column(study, at, real, made) for at in np.sort(worst[:_MOST_COLUMNS])]
+    shown = [distributions.by_column(study, at, real, made) for at in np.sort(worst[:_MOST_COLUMNS])]
     caption = f"{counted(len(real), 'real row')} and {counted(len(made), 'sample')}, without blanks."
-    if len(drawn) < len(columns):
-        caption += f" These {len(drawn)} of the {len(columns):,} columns differ most."
-    section.blocks.append(Charts(drawn, "compact", _KEYS, title="By column", caption=caption))
+    if len(shown) < len(columns):
+        caption += f" These {len(shown)} of the {len(columns):,} columns differ most."
+    section.blocks.append(Charts(shown, "compact", _KEYS, title="By column", caption=caption))
 
 
 def _add_pairs(study: Study, made: np.ndarray, section: Section) -> None:
-    rows = study.rows[:_SAMPLES]
+    rows = study.rows[:_REAL_ROWS]
     found = likeness.correlations(study.space, rows, made)
+    blank = np.flatnonzero(np.isnan(rows).all(0))
     # Not two values of one category, and not a column that these rows leave blank.
-    usable = (found.columns[:, 0] != found.columns[:, 1]) & ~np.isnan(rows).all(0)[found.columns].any(1)
+    usable = (found.columns[:, 0] != found.columns[:, 1]) & ~np.isin(found.columns, blank).any(1)
     if not usable.any():
         return
-    real, generated, columns = found.real[usable], found.samples[usable], found.columns[usable]
-    if (clear := np.abs(real) > max(_CLEAR, 4 / np.sqrt(len(rows)))).any():
-        kept = max(0, real[clear] @ generated[clear] / (real[clear] @ real[clear]))
-        evidence = f"Where real rows have a clear correlation, theirs is {percent(kept)} as strong."
-        if _KEPT < kept < 1 / _KEPT:
+    real, drawn, columns = found.real[usable], found.samples[usable], found.columns[usable]
+    sizes, noise = np.maximum(np.abs(real), np.abs(drawn)), 1 / np.sqrt(len(rows))
+    if (clear := sizes > max(_CLEAR, 4 * noise)).any():
+        size, miss = sizes[clear].mean(), np.abs(real - drawn)[clear].mean()
+        evidence = (
+            f"The clear correlations are about {size:.2f}, and the two sets differ in them by {miss:.2f}."
+        )
+        if miss < max(_MISSED * size, 1.5 * noise):
             section.findings.append(trust("Generated rows keep how the columns go together.", evidence))
         else:
             section.findings.append(
                 doubt("Generated rows do not keep how the columns go together.", evidence)
             )
 
-    chosen: list[tuple[int, int]] = []
-    for first, second in columns[np.argsort(-np.abs(real), kind="stable")].tolist():
-        if len(chosen) < _PAIRS and not {first, second} & {at for pair in chosen for at in pair}:
-            chosen.append((first, second))
+    shown, left = [], columns[np.argsort(-np.abs(real), kind="stable")]
+    while len(left) and len(shown) < _PAIRS:
+        shown.append(distributions.by_pair(study, left[0].tolist(), rows, made))
+        left = left[~np.isin(left, left[0]).any(1)]
     axis = Axis("in real rows", (-1.05, 1.05), {-1: "-1", 0: "0", 1: "1"})
-    every = charts.against(np.stack([real, generated], 1), axis, "in generated rows")
-    drawn = [distributions.by_pair(study, pair, rows, made) for pair in chosen]
-    drawn.append(Chart("The correlation of every pair", every, caption="On the line, the two agree."))
-    caption = "The pairs of columns that go together most, with the commonest values of a category."
-    section.blocks.append(Charts(drawn, "large", _KEYS, title="By pair", caption=caption))
+    every = charts.against(np.stack([real, drawn], 1), axis, "in generated rows")
+    shown.append(Chart("The correlation of every pair", every, caption="On the line, the two agree."))
+    caption = "The columns that go together most, on up to 1,000 rows and a category's commonest values."
+    section.blocks.append(Charts(shown, "large", _KEYS, title="By pair", caption=caption))
 
 
 def _copying(copies: dict[str, Any]) -> Finding:
@@ -136,4 +140,4 @@ def _distances(copies: dict[str, Any]) -> Table:
         rows.append([name, Cell(figure(distance), bar=distance / furthest), number(percent(exact))])
     header = ["Rows", "Median distance to the nearest", "Equal to one"]
     caption = "Measured in training. Numbers count in standard deviations, and unlike categories as 1."
-    return Table(header, rows, title="Distance to the training rows", caption=caption, half=True)
+    return Table(header, rows, title="Distance to the training rows", caption=caption)

@@ -53,9 +53,10 @@ def som(study: Study) -> Section | None:
             scale=colours.scale(colours.DENSITIES, "dense", "sparse"),
             caption=f"The mean distance to the {len(around.T)} nearest {noun}s. Dots count a node's own.",
         ),
-        *(_label_map(grid, by, winners, around, noun) for by in colourings(study)),
+        *(_label_map(grid, by, winners, around) for by in colourings(study)),
     ]
-    blocks: list[Block] = [Charts(maps, "compact" if len(maps) % 3 else "medium")]
+    caption = f"In a map of clusters or labels, a pale node has no {noun} of its own and follows the nearest."
+    blocks: list[Block] = [Charts(maps, "medium" if len(maps) % 4 else "compact", caption=caption)]
     if study.schema.kind == "table":
         blocks.append(_component_maps(study, grid, prototypes))
     elif study.schema.kind == "image":
@@ -99,7 +100,7 @@ def _prototypes(study: Study, grid: Grid, winners: np.ndarray, weights: dict[str
     return rows
 
 
-def _label_map(grid: Grid, by: Groups | Shades, winners: np.ndarray, around: np.ndarray, noun: str) -> Chart:
+def _label_map(grid: Grid, by: Groups | Shades, winners: np.ndarray, around: np.ndarray) -> Chart:
     """A node has the label of the rows on it. One with none has that of the rows `around` it, paler."""
     count = len(grid.nodes)
     labelled = by.indices < len(by.names) if isinstance(by, Groups) else ~np.isnan(by.shares)
@@ -107,23 +108,20 @@ def _label_map(grid: Grid, by: Groups | Shades, winners: np.ndarray, around: np.
     nodes = np.concatenate([winners, np.flatnonzero(is_empty).repeat(len(around.T))])
     rows = np.concatenate([np.arange(len(winners)), around[is_empty].ravel()])
     nodes, rows = nodes[labelled[rows]], rows[labelled[rows]]
-    voters, names = np.bincount(nodes, minlength=count), []
+    voters, names, keys, scale = np.bincount(nodes, minlength=count), [], [], None
     if isinstance(by, Groups):
         votes = np.zeros((count, len(by.names)))
         np.add.at(votes, (nodes, by.indices[rows]), 1)
         leaders = np.where(voters > 0, votes.argmax(1), -1)
         paint = to_rgba_array([key.colour for key in by.keys])[leaders]
         names = [(grid.middle(leaders == group), by.names[group]) for group in np.unique(leaders[voters > 0])]
-        legend = {"keys": [key._replace(sign="■") for key in by.keys]}
+        keys = [key._replace(sign="■") for key in by.keys]
     else:
-        paint = shaded(
-            np.bincount(nodes, by.shares[rows], count) / voters.clip(min=1), colours.AMOUNTS, (0, 1)
-        )
-        legend = {"scale": by.scale}
+        means = np.bincount(nodes, by.shares[rows], count) / voters.clip(min=1)
+        paint, scale = shaded(means, colours.AMOUNTS, (0, 1)), by.scale
     paint[is_empty] += (1 - paint[is_empty]) * _PALE
     paint[voters == 0] = to_rgba_array(colours.FAINT)
-    caption = f"A pale node has no {noun} of its own, and follows the nearest." if is_empty.any() else ""
-    return Chart(by.title, grid.map(paint, names=names), caption=caption, **legend)  # pyright: ignore[reportArgumentType]
+    return Chart(by.title, grid.map(paint, names=names), keys, scale)
 
 
 def _component_maps(study: Study, grid: Grid, prototypes: np.ndarray) -> Charts:
@@ -134,8 +132,8 @@ def _component_maps(study: Study, grid: Grid, prototypes: np.ndarray) -> Charts:
             values, indices, sizes = np.unique(cells, return_inverse=True, return_counts=True)
             ranks = np.argsort(-sizes, kind="stable")
             keys = [
-                colours.key(spelled(study, at, values[place]), rank)._replace(sign="■")
-                for rank, place in enumerate(ranks[: len(colours.PALETTE)])
+                colours.key(spelled(study, at, value), rank)._replace(sign="■")
+                for rank, value in enumerate(values[ranks[: len(colours.PALETTE)]].tolist())
             ]
             paint = to_rgba_array([*colours.PALETTE, colours.FAINT])[
                 ranks.argsort().clip(max=len(colours.PALETTE))

@@ -47,7 +47,7 @@ def source(study: Study) -> Section | None:
     rows = [
         [
             engine.manifest.reference,
-            Cell(figure(1 / pace), bar=min(own, theirs) / pace),
+            Cell(figure(float(f"{1 / pace:.2g}")), bar=min(own, theirs) / pace),
             number(f"{figure(engine.sizes['encode'] / 1000)} kB"),
         ]
         for engine, pace in ((study.engine, own), (other, theirs))

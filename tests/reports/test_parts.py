@@ -71,7 +71,7 @@ def test_a_trait_is_a_real_difference_on_one_scale_and_never_chance():
         [random.normal(clusters), random.normal(size=400), mostly_zero, np.where(clusters, np.nan, 0)], 1
     )
     space = Space(np.array([True, True, True, False]), np.zeros(4), np.ones(4))
-    (found,) = traits(space, rows, clusters, np.array([1]))
+    (found,) = traits(space, rows, 1 - clusters, count=1, most=4)
     blank, shifted, skewed = found
     assert (blank.column, blank.sort, blank.inside, blank.outside) == (3, "blank", 1, 0)
     assert shifted.column == 0 and shifted.strength == pytest.approx(
