@@ -90,9 +90,10 @@ def _fault(study: Study, odd: _Odd) -> tuple[int, str]:
     """The column that fits its row least, and what is wrong with its cell."""
     at = int(odd.errors.argmax())
     given, expected = spelled(study, at, odd.row[at], exact=True), spelled(study, at, odd.expected[at])
-    if given == "unknown" and not study.space.is_number[at]:
-        return at, f"an unknown value; it expected {expected}"
-    return at, given if expected == spelled(study, at, odd.row[at]) else f"{given}; it expected {expected}"
+    is_likeliest = expected == spelled(study, at, odd.row[at])
+    if not study.space.is_number[at]:
+        given, expected = named(given) if odd.row[at] >= 0 else given, named(expected)
+    return at, given if is_likeliest else f"{given}; it expected {expected}"
 
 
 def _table(study: Study, oddest: list[_Odd], counting: str) -> Table:

@@ -88,7 +88,9 @@ def _denoise_rows(study: Study, section: Section) -> None:
     noisy = np.where([column.kind == "integer" for column in columns_of(study)], noisy.round(), noisy)
     noisy = noisy[:_ROWS].clip(np.fmin.reduce(rows), np.fmax.reduce(rows))
     sets = {"Real": rows, "Noisy": noisy, "Denoised": trials.filled(study.engine, noisy)}
-    caption = "Numbers were shaken a little, and the marked cells were hidden."
+    caption = (
+        f"The marked cells were hidden{', and numbers shaken a little' if space.is_number.any() else ''}."
+    )
     hidden = np.isnan(given) & ~np.isnan(rows)
     section.blocks.append(_beside(study, sets, "Noisy beside denoised", caption, hidden))
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...api.operations import GenerateOptions
 from ...models.schema import ImageSchema
 from .. import likeness
-from ..pacing import generated
+from ..pacing import answers, generated
 from ..page import charts, pictures
 from ..page.blocks import Cell, Chart, Charts, Finding, Section, Strip, Strips, Table, doubt, number, trust
 from ..page.charts import Axis
@@ -17,7 +17,10 @@ from . import distributions
 from .rows import columns_of, line, row_table
 
 _SAMPLES, _REAL_ROWS = 3000, 5000
+_SAMPLE_IMAGES = 500
 _ACROSS = 10
+_FEW_IN_A_CLUSTER = 10  # samples: with fewer expected, none could be chance
+_NEGLECTED = 0.2  # of a cluster's due
 _MOST_COLUMNS = 24
 _SHOWN_ROWS = 4
 _PAIRS = 3
@@ -32,7 +35,9 @@ _KEYS = distributions.keys("real", "generated")
 def samples(study: Study) -> Section | None:
     section = Section("Samples")
     if study.serves("generate") and study.schema.kind == "image":
-        section.blocks.append(_images(study, study.schema))
+        made = generated(study.engine, _SAMPLE_IMAGES, study.seconds / 4)
+        section.blocks.append(_images(study, study.schema, made))
+        section.findings += _variety(study, made)
     elif study.serves("generate") and study.schema.kind == "table":
         made = generated(study.engine, _SAMPLES, study.seconds / 2)
         lines = [line("Sample", row) for row in made[:_SHOWN_ROWS]]
@@ -45,12 +50,10 @@ def samples(study: Study) -> Section | None:
     return section if section.blocks else None
 
 
-def _images(study: Study, schema: ImageSchema) -> Strips:
+def _images(study: Study, schema: ImageSchema, made: np.ndarray) -> Strips:
     condition = study.manifest.condition
     if condition is None:
-        strip = Strip(
-            "Generated", pictures.pictures(schema, likeness.drawn(study.engine, 3 * _ACROSS, seed=0))
-        )
+        strip = Strip("Generated", pictures.pictures(schema, made[: 3 * _ACROSS]))
         return Strips([strip], caption="New images, drawn at random and not chosen.")
     strips = []
     for seed, value in enumerate(condition.values[:_ACROSS]):
@@ -62,6 +65,25 @@ def _images(study: Study, schema: ImageSchema) -> Strips:
         )
     which = "each class" if len(strips) == len(condition.values) else f"the first {len(strips)} classes"
     return Strips(strips, caption=f"New images of {which} of {named(condition.column)}, drawn at random.")
+
+
+def _variety(study: Study, made: np.ndarray) -> list[Finding]:
+    """A generator that has collapsed leaves out whole clusters."""
+    found = answers(study.engine, {"cluster": ["clusters"]}, made, np.arange(len(made)), study.seconds / 4)
+    real, drawn = (
+        np.bincount(own["clusters"], minlength=study.cluster_count) for own in (study.fields, found.fields)
+    )
+    due = real / real.sum() * found.rows
+    if (judged := np.minimum(real, due) >= _FEW_IN_A_CLUSTER).sum() < 2:
+        return []
+    if missed := np.flatnonzero(judged & (drawn < _NEGLECTED * due)).tolist():
+        where = f"cluster {listed([str(cluster) for cluster in missed])}"
+        evidence = (
+            f"Of {found.rows}, {drawn[missed].sum()} fall in {where}, not about {due[missed].sum():.0f}."
+        )
+        return [doubt("Generated images leave out some kinds of real one.", evidence)]
+    evidence = f"Each of the {judged.sum()} larger clusters gets some. That is no proof that they look real."
+    return [trust("Generated images cover the clusters of the real ones.", evidence)]
 
 
 def _add_columns(study: Study, made: np.ndarray, section: Section) -> None:

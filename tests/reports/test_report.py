@@ -141,6 +141,14 @@ def test_a_decoder_shows_its_images(digits, stocked):
     assert len(digits.sections["samples"].pictures()) == 30
 
 
+def test_generated_images_that_miss_a_cluster_of_the_given_ones_are_a_doubt(store, digits):
+    assert "Generated images cover the clusters" in digits.good
+    dark = samples.digits(400) // 4
+    bright = 255 - dark
+    train(np.concatenate([dark, bright[:10]]), "m", store=store, method="pca", latent=4, clusters=2)
+    assert "leave out some kinds" in page_of(store, "m", np.concatenate([dark[:100], bright[:100]])).doubts
+
+
 def test_a_neighbour_is_the_nearest_by_its_code(stocked):
     images = samples.digits(200)
     first, second = page_of(stocked, "digits", images).sections["neighbours"].pictures()[:2]
