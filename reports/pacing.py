@@ -9,8 +9,8 @@ import numpy as np
 from ..api.operations import GenerateOptions
 from ..models.engine import Engine, Fields, joined
 
-_FEWEST_ROWS = 32
-_FIRST_ROWS = 8
+_FEWEST_ROWS = 20
+_FIRST_ROWS = 4
 
 
 class Answers(NamedTuple):

@@ -11,12 +11,14 @@ from ..models.store import Store
 from .held_out import held_out_labels, held_out_rows
 from .neighbours import MOST_POINTS, nearest
 from .pacing import answers
+from .separation import silhouette, silhouette_of_one_cloud
 from .space import Space, plain_points
 
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2**23
 _MOST_LABELS = 5
 _NEIGHBOURS = 10
+_SILHOUETTE_ROWS = 1000
 _SHARED = {"encode": ("codes",), "cluster": ("clusters", "nodes"), "predict": ("predictions",)}
 
 
@@ -67,6 +69,19 @@ class Study:
 
     def features(self, rows: np.ndarray) -> np.ndarray:
         return plain_points(self.schema, rows, self.rows[: self.points])
+
+    def places(self, indices: np.ndarray) -> np.ndarray:
+        """Some rows' codes. On a map's grid any region looks compact, so there it is their features."""
+        return self.features(self.rows[indices]) if "nodes" in self.fields else self.codes[indices]
+
+    @cached_property
+    def separation(self) -> tuple[float, float] | None:
+        """The clusters' silhouette, and that of one cloud. None with too few rows for so many clusters."""
+        own = self.fields["clusters"][:_SILHOUETTE_ROWS]
+        if not 2 <= (count := len(np.unique(own))) <= len(own) / 4:
+            return None
+        points = self.places(np.arange(len(own)))
+        return silhouette(points, own), silhouette_of_one_cloud(points, count)
 
     @cached_property
     def plain_points(self) -> np.ndarray:

@@ -10,7 +10,6 @@ from ..agreement import UNLABELLED, with_classes
 from ..page import pictures
 from ..page.blocks import Card, Cards, Cell, Finding, Key, Section, doubt, trust
 from ..page.wording import counted, listed, named, percent
-from ..separation import silhouette, silhouette_of_one_cloud
 from ..study import Study
 from ..traits import Trait, traits
 from .colouring import cluster_groups
@@ -21,7 +20,6 @@ _SUMMED_UP = 4  # clusters
 _TYPICAL_ROWS, _TYPICAL_IMAGES = 2, 11
 _APART, _TOUCHING = 0.5, 0.25  # silhouettes, after Kaufman and Rousseeuw
 _BEYOND_A_CLOUD = 0.05
-_SILHOUETTE_ROWS = 1000
 
 
 class _Cluster(NamedTuple):
@@ -85,13 +83,8 @@ def _card(study: Study, cluster: _Cluster) -> Card:
     return Card(key, share, size, statements + _labels(study, members), images)
 
 
-def _places(study: Study, members: np.ndarray) -> np.ndarray:
-    """Their codes, but on a map those are only a grid, on which any region looks compact."""
-    return study.features(study.rows[members]) if "nodes" in study.fields else study.codes[members]
-
-
 def _most_typical_first(study: Study, members: np.ndarray) -> np.ndarray:
-    points, gaps = _places(study, members), 0
+    points, gaps = study.places(members), 0
     if columns_of(study):  # a gap counts as the mean, which would make a blank row the most typical
         points, gaps = study.features(study.rows[members]), np.isnan(study.rows[members]).sum(1)
     return members[(np.square(points - points.mean(0)).sum(1) + 2 * gaps).argsort(kind="stable")]
@@ -137,14 +130,12 @@ def _sizes(sizes: np.ndarray, noun: str) -> Finding:
 
 
 def _separation(study: Study) -> list[Finding]:
-    points = _places(study, np.arange(min(study.points, _SILHOUETTE_ROWS)))
-    own = study.fields["clusters"][: len(points)]
-    if not 2 <= (count := len(np.unique(own))) <= len(own) / 4:
+    if study.separation is None:
         return []
-    score, plain = silhouette(points, own), silhouette_of_one_cloud(points, count)
-    evidence = f"Their silhouette is {score:.2f}, where one even cloud cut into {count} gives {plain:.2f}."
+    score, plain = study.separation
+    evidence = f"Their silhouette is {score:.2f}, where one even cloud cut as many ways gives {plain:.2f}."
     if score < plain + _BEYOND_A_CLOUD:
-        return [doubt("The clusters are slices of one cloud, not natural groups.", evidence)]
+        return [doubt("The clusters are no more distinct than slices of one cloud.", evidence)]
     if score < _TOUCHING:
         return [doubt("The clusters overlap a good deal.", evidence)]
     return [trust(f"The clusters {'stand well apart' if score >= _APART else 'are distinct'}.", evidence)]

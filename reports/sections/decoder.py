@@ -18,6 +18,7 @@ _BETTER = 0.95  # of a plain guess's error
 _PIXEL_NOISE = 0.2  # of the range
 _NUMBER_NOISE = 0.3  # standard deviations
 _MOST_UNITS = 40
+_BACKGROUNDS = 8
 _TABLE_STEPS = 6
 _LEAST_MOVE = 0.1  # standard deviations
 _UNIT_HEADER = ("Unit", "Changes most", "Second", "Third")
@@ -131,21 +132,25 @@ def _units(study: Study) -> list[Block]:
     spreads = codes.std(0)
     most = _MOST_UNITS if schema.kind == "image" else _MOST_UNITS // 4
     units = np.sort(np.argsort(-spreads, kind="stable")[: min(most, np.count_nonzero(spreads))])
-    # The median, at which a sparse code is all zeros, so that an atom shows alone.
-    ends = np.tile(np.median(codes, 0), (2, len(units), 1))
-    ends[:, range(len(units)), units] = codes.min(0)[units], codes.max(0)[units]
-    low, high = study.decoded(ends[0]), study.decoded(ends[1])
+
+    def ends(others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        both = np.tile(others, (2, len(units), 1))
+        both[:, range(len(units)), units] = codes[:, units].min(0), codes[:, units].max(0)
+        return study.decoded(both[0]), study.decoded(both[1])
 
     title = "What each unit of the code stands for"
-    caption = "The change as one unit goes from its least to its greatest, while the others stay typical."
+    caption = "The change as one unit goes from its least to its greatest, while the others stay."
     if len(units) < study.code_size:
         caption += f" These vary most of the {counted(study.code_size, 'unit')}."
     if schema.kind == "image":
         caption += " Grey is no change." if schema.channels == 3 else " Red is brighter and blue is darker."
-        strip = Strip("Filters", pictures.changes(schema, high - low), [str(unit) for unit in units])
+        # Over several images, since a pixel that is quite black in one cannot show a change.
+        change = np.sum([high - low for low, high in map(ends, codes[:_BACKGROUNDS])], 0)
+        strip = Strip("Filters", pictures.changes(schema, change), [str(unit) for unit in units])
         return [Strips([strip], title=title, caption=caption)]
 
-    return [Table(_UNIT_HEADER, _moves(study, units, low, high), title=title, caption=caption)]
+    moves = _moves(study, units, *ends(np.median(codes, 0)))
+    return [Table(_UNIT_HEADER, moves, title=title, caption=caption)]
 
 
 def _moves(study: Study, units: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[list[Cell]]:

@@ -32,7 +32,13 @@ class _Measure(NamedTuple):
 def quality(study: Study) -> Section:
     metrics = study.manifest.metrics
     own = {name: value for name, value in metrics.items() if name not in _TOLD_ELSEWHERE}
-    measures = [*_predicting(study), *_rebuilding(study), *_purities(study), *_others(own)]
+    measures = [
+        *_predicting(study),
+        *_rebuilding(study),
+        *_separation(study),
+        *_purities(study),
+        *_others(own),
+    ]
     section = Section("Training", [measure.finding for measure in measures if measure.finding])
     held_out = counted(metrics["held_out_rows"], study.noun)
     if metrics["held_out_rows"] < _FEW_ROWS:
@@ -87,6 +93,15 @@ def _predicting(study: Study) -> Iterator[_Measure]:
             evidence = f"It misses {labels} by {figure(own)}, against {figure(baseline)}."
         finding = _judged(f"predicts {named(column)}", plain, *errors, evidence)
         yield _Measure(f"{name} for {named(column)}", spell(own), spell(baseline), plain, finding)
+
+
+def _separation(study: Study) -> Iterator[_Measure]:
+    if study.separation:
+        name = (
+            f"Clusters' silhouette, on the given {study.noun}s" if study.dataset else "Clusters' silhouette"
+        )
+        score, plain = study.separation
+        yield _Measure(name, f"{score:.2f}", f"{plain:.2f}", "one even cloud")
 
 
 def _purities(study: Study) -> Iterator[_Measure]:

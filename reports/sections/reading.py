@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from ..page.blocks import Cell, Finding, Section, Table, doubt, number
+from ..page.blocks import Block, Cell, Finding, Section, Table, doubt, number
 from ..page.wording import as_text, counted, listed, named, percent
 from ..study import Study
 from .rows import columns_of, spelled
 
 _MOST_COLUMNS = 300
+_FEW_ROWS = 100
 _KINDS = {"datetime": "date or time"}
 
 
@@ -35,13 +36,16 @@ def reading(study: Study) -> Section:
     if dataset and dataset.fingerprint == manifest.fingerprint:
         text = f"This report is on the {study.noun}s that it was trained on."
         section.findings.append(doubt(text, "Only the held-out figures say how it does on fresh ones."))
+    if len(study.rows) < min(_FEW_ROWS, len(study.every_row)):
+        text = f"The model is slow, so this report rests on only {counted(len(study.rows), study.noun)}."
+        section.findings.append(doubt(text, "For more, give `latentry report` a longer --time-limit."))
     if dataset and dataset.notes:
         section.blocks.append(
             Table(["Note"], [[note] for note in dataset.notes], title="On reading", half=True)
         )
     settings = {"method": manifest.method, **manifest.options, "seed": manifest.seed}
-    cells = [Cell(as_text(value)) for value in settings.values()]
-    section.blocks.append(Table(list(settings), [cells], title="Trained with"))
+    options = " · ".join(f"{name}={as_text(value)}" for name, value in settings.items())
+    section.blocks.append(Block(title="Trained with", caption=options, half=True))
     return section
 
 

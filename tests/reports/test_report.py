@@ -163,7 +163,8 @@ def test_it_says_where_it_sampled(stocked):
     assert "a random sample of 20,000 of the 25,000 given rows" in page.body.all("header")[0].text
     assert "one of 3,000 rows" in page.sections["map"].text and "Of all 25,000 rows" in page.found
     hurried = page_of(stocked, "readings", rows, seconds=1e-9)
-    assert "sample of 32 of the 25,000" in hurried.body.text and "Of a random 32 rows" in hurried.found
+    assert "sample of 20 of the 25,000" in hurried.body.text and "Of a random 20 rows" in hurried.found
+    assert "rests on only 20 rows" in hurried.doubts and "rests on" not in page.doubts
 
 
 @pytest.mark.parametrize("count", [1, 3])
