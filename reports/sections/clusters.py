@@ -47,9 +47,9 @@ def clusters(study: Study) -> Section | None:
     sizes = np.bincount(study.fields["clusters"], minlength=study.cluster_count)
     section = Section("Clusters", [_sizes(sizes, noun), *_separation(study)])
 
-    captions = (
-        ["In a frame is each cluster's mean, before its most typical images."] if noun == "image" else []
-    )
+    captions = []
+    if study.schema.kind == "image":
+        captions.append("In a frame is each cluster's mean, before its most typical images.")
     if len(shown) < np.count_nonzero(sizes):
         captions.append(f"These are the {len(shown)} largest clusters.")
     section.blocks.append(Cards([_card(study, cluster) for cluster in shown], caption=" ".join(captions)))
