@@ -4,13 +4,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from ...api.errors import InvalidOption
 from ...models.catalogue import catalogue
 from ...models.drift import Drift
 from ..management import Management
-from .uploads import json_object
+from .uploads import json_as
 
 _REPORT_HEADERS = {
     "Content-Security-Policy": (
@@ -56,10 +55,7 @@ def models_router(management: Management) -> APIRouter:
     @router.post("/models/{name}/promote", summary="Serve a version", openapi_extra={"requestBody": body})
     async def promote(name: str, request: Request) -> dict[str, Any]:
         """Callers switch with no failed request."""
-        try:
-            wanted = _PromoteRequest.model_validate(await json_object(request))
-        except ValidationError as error:
-            raise InvalidOption.from_validation(error, _PromoteRequest.model_fields) from None
+        wanted = await json_as(_PromoteRequest, request)
         return await management.promote(name, wanted.version)
 
     @router.post("/models/{name}/rollback", summary="Serve the version that was served before")
