@@ -1,11 +1,11 @@
-// What a stored schema says of its columns or images.
+// What a stored schema says of its columns, images or ratings.
 
 import { h } from "./dom.js";
 import { brief, counted, number, percent } from "./format.js";
 import { facts } from "./widgets.js";
 
 /** An ordinary cell of a column, as JSON has it. */
-export function typicalCell({ kind, values, typical }) {
+function typicalCell({ kind, values, typical }) {
   if (kind === "datetime") return new Date(typical * 1000).toISOString().replace(/(T00:00:00)?\.000Z$/, "");
   return values.length ? values[typical] : typical;
 }
@@ -41,4 +41,21 @@ export function imageFacts({ shape: [height, width, channels = 1], pixel_range: 
     ["Channels", channels],
     ["Pixel range", `${number(low)} to ${number(high)}`],
   ]);
+}
+
+export function ratingFacts({ user, item, rating, items, levels }) {
+  return facts([
+    ["Columns", `${user}, ${item} and ${rating}`],
+    ["Items", number(items.length)],
+    ["Scale", `${number(Math.min(...levels))} to ${number(Math.max(...levels))}`],
+  ]);
+}
+
+/** A row to start from: a table's typical cells, or a user who likes the most rated items. None for images. */
+export function exampleRow({ kind, columns, items, levels }) {
+  if (kind === "table")
+    return Object.fromEntries(columns.map((column) => [column.name, typicalCell(column)]));
+  return kind === "ratings"
+    ? Object.fromEntries(items.slice(0, 3).map((item) => [item, Math.max(...levels)]))
+    : null;
 }

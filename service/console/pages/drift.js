@@ -18,10 +18,11 @@ export async function driftTab({ signal }, _reference, { name, version }) {
   const verdict = drift.drifted
     ? "Recent traffic no longer looks like the training data."
     : "Recent traffic looks like the training data.";
+  const { rate } = drift.anomalies;
   const figures = tiles([
     ["Sampled rows", number(drift.rows), "from recent traffic"],
     ["Drifted columns", drift.drifted_columns.length, `of ${drift.columns.length}`],
-    ["Anomalies", [percent(drift.anomalies.rate), " ", flag(drift.anomalies)], "about 1% is ordinary"],
+    ["Anomalies", rate === null ? null : [percent(rate), " ", flag(drift.anomalies)], "about 1% is ordinary"],
     ["Cluster shift", [drift.clusters.psi.toFixed(2), " ", flag(drift.clusters)], "over 0.1 is notable"],
   ]);
   return [

@@ -5,7 +5,7 @@ import { curve } from "../curve.js";
 import { h } from "../dom.js";
 import { brief, duration, number, titled } from "../format.js";
 import { leaves } from "../json.js";
-import { allColumns, COLUMN_FACTS, imageFacts, USES } from "../schema.js";
+import { allColumns, COLUMN_FACTS, imageFacts, ratingFacts, USES } from "../schema.js";
 import { card, facts, table, tiles } from "../widgets.js";
 
 export function overviewTab(_view, _reference, model) {
@@ -50,7 +50,7 @@ export function overviewTab(_view, _reference, model) {
 
 function dataCard(schema) {
   if (schema.kind === "image") return card("Images", imageFacts(schema));
-  if (schema.kind !== "table") return null;
+  if (schema.kind === "ratings") return card("Ratings", ratingFacts(schema));
   const use = ({ use }) => (use === "ignore" ? "Left out" : USES[use]);
   return card(
     "Columns",

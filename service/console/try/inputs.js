@@ -7,28 +7,31 @@ import { dropzone } from "../dropzone.js";
 import { fault, field, numeric } from "../fields.js";
 import { bytes, number } from "../format.js";
 import { prettyJson } from "../json.js";
-import { typicalCell } from "../schema.js";
+import { exampleRow } from "../schema.js";
 import { post, send } from "../service.js";
 import { action, choices, select } from "../widgets.js";
 import { dataUrl, picture } from "./pictures.js";
 
 const MOST_FIELDS = 60;
 const MOST_OPTIONS = 200;
+const JSON_ROWS = {
+  table: "A list of rows, each an object keyed by column or an array. A gap is null.",
+  image: "A list of images, each an array of pixels or a base64 file.",
+  ratings: "A list of users, each an object of ratings keyed by item.",
+};
 
-/** `example` is rows to start from. `onChange` is called for a change that is no event of a form control. */
-export async function inputs({ reference, model, example, onChange, signal }) {
+/** `onChange` is called for a change that is no event of a form control. */
+export async function inputs(reference, model, onChange, signal) {
   const schema = model?.schema;
   const sampler = model?.operations.includes("generate") && {
     path: path("generate", { model: reference }),
     signal,
     onChange,
   };
-  const typical =
-    schema?.kind === "table" &&
-    Object.fromEntries(schema.columns.map((column) => [column.name, typicalCell(column)]));
+  const example = schema && exampleRow(schema);
   const ways = {
-    ...(typical &&
-      schema.columns.length <= MOST_FIELDS && { Row: rowForm(schema.columns, typical, sampler) }),
+    ...(schema?.kind === "table" &&
+      schema.columns.length <= MOST_FIELDS && { Row: rowForm(schema.columns, example, sampler) }),
     ...(schema?.kind === "image" && {
       Image: await fileInput(
         "Drop an image, or choose one",
@@ -37,7 +40,7 @@ export async function inputs({ reference, model, example, onChange, signal }) {
         sampler,
       ),
     }),
-    JSON: jsonInput(typical ? [typical] : example),
+    JSON: jsonInput(example, JSON_ROWS[schema?.kind ?? "table"]),
     ...(schema?.kind !== "image" && {
       File: await fileInput("Drop a file, or choose one", "Each of its rows is answered.", onChange),
     }),
@@ -96,12 +99,12 @@ function cellInput({ name, kind, values }) {
   };
 }
 
-function jsonInput(rows) {
+function jsonInput(example, hint) {
   const area = h("textarea.code", {
     "data-subject": "the rows",
     rows: 12,
     spellcheck: "false",
-    value: rows && prettyJson(rows),
+    value: example && prettyJson([example]),
   });
 
   function read() {
@@ -120,11 +123,7 @@ function jsonInput(rows) {
   }
 
   return {
-    element: field(
-      "Rows",
-      area,
-      "A list of rows, each an object keyed by column or an array. A gap is null.",
-    ),
+    element: field("Rows", area, hint),
     read,
   };
 }

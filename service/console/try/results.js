@@ -103,7 +103,10 @@ function cellTable(sent, outputs, errors, schema) {
   const worst = errors && Math.max(1, ...Object.values(errors));
   const changed = (key) => sent && brief(sent[key]) !== brief(outputs[key]);
   const columns = [
-    ["Column", (key) => (isRecord(outputs) ? key : (schema?.columns?.[key].name ?? key))],
+    [
+      schema?.kind === "ratings" ? "Item" : "Column",
+      (key) => (isRecord(outputs) ? key : (schema?.columns?.[key].name ?? key)),
+    ],
     sent && ["Sent", (key) => brief(sent[key]), "quiet"],
     ["Returned", (key) => h(changed(key) ? "strong" : "span", brief(outputs[key]))],
     errors && ["Error", (key) => [meter(errors[key] / worst), errors[key].toFixed(2)], "metered"],

@@ -27,9 +27,7 @@ export async function tryTab({ query, access, signal }, asked, model) {
   const served = [...routes.keys()].filter((name) => model?.operations.includes(name) ?? true);
   const [about, settings, faults, form] = [h("p.quiet"), h("div.stack"), h("div"), h("form.stack")];
   const answer = h("div.stack", { role: "region", "aria-label": "Result", "aria-live": "polite" });
-  const { examples } = routes.get("encode").requestBody.content["application/json"];
-  const example = examples[model?.name]?.value?.inputs;
-  const source = await inputs({ reference, model, example, onChange: () => code.update(), signal });
+  const source = await inputs(reference, model, () => code.update(), signal);
   const placeholder = h("p.placeholder", "The answer appears here.");
   let operation, properties, values;
 
