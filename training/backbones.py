@@ -19,7 +19,7 @@ Activation = Callable[[], nn.Module]
 
 _LARGEST_DENSE_IMAGE = 4096  # pixels times channels
 _LARGEST_MAP = 8  # the side of the last feature map
-_BLOCKS = (256, 256)
+_BLOCKS = (256, 256, 256)
 _FIRST_SAY = 0.1  # of a block's usual first weights, so that the network starts nearly linear
 _FULL_STEPS = 3000
 _MOST_WEIGHTS = 100_000_000  # so that a model's networks fit in ONNX's 2 GB

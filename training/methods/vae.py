@@ -16,7 +16,8 @@ from ..teacher import Teacher
 from .base import ClassPrior, Setting
 from .bottleneck import Bottleneck, BottleneckOptions
 
-_KL_WARM_UP = 0.3  # of the schedule; at full weight from the start, units switch off before they are of use
+# Of the schedule. With the KL at full weight from the start, units switch off before they are of use.
+_KL_WARM_UP, _KL_WARM_UP_ON_IMAGES = 0.3, 0.1
 _WEIGHTED_FROM = 0.9  # of the schedule
 _MEASURED_SAMPLES = 50
 _MEASURED_CELLS = 2**19
@@ -70,7 +71,8 @@ class VAE(Bottleneck):
     def loss(self, batch: Batch) -> Tensor:
         mean, log_variance = self.posterior(batch.cells)
         prior_mean = self.prior(batch.classes)
-        beta = self.options.beta * min(1, batch.fraction / _KL_WARM_UP)
+        warm_up = _KL_WARM_UP_ON_IMAGES if self.kind.shape else _KL_WARM_UP
+        beta = self.options.beta * min(1, batch.fraction / warm_up)
         if (count := self.options.importance_samples) > 1 and batch.fraction >= _WEIGHTED_FROM:
             weights = self._log_weights(batch.cells, mean, log_variance, prior_mean[:, None], count, beta)
             return -_log_mean_exp(weights).mean()
