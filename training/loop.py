@@ -40,6 +40,23 @@ class Objective(NamedTuple):
     whitens: bool = False  # whether a large network's gradients are whitened first
 
 
+def fractions(steps: int, seconds: float, start: float = 0.0, ranks: Ranks = ALONE) -> Iterator[float]:
+    """Yield how far along each step is, from `start` to under 1.
+
+    The fraction follows the clock whenever the clock is ahead, so a shortened fit still ends its decay.
+    """
+    begun = time.perf_counter()
+    yield start
+    for step in range(round(start * steps) + 1, steps):
+        fraction = step / steps
+        if seconds < math.inf:  # every rank must take the same steps, whatever its own clock says
+            spent = (time.perf_counter() - begun) / max(1e-9, seconds)
+            fraction = ranks.leaders_number(max(fraction, start + (1 - start) * spent))
+        if fraction >= 1:
+            return
+        yield fraction
+
+
 @dataclass
 class Trainer:
     """What a method's `fit` works with."""
@@ -56,22 +73,11 @@ class Trainer:
     passes: float = 0  # over the rows, that the present descent will have made if it keeps its pace
 
     def schedule(self, steps: int, share: float = 1.0, start: float = 0.0) -> Iterator[float]:
-        """Yield how far along each step is, from `start` to under 1.
-
-        Under a time limit this stage may use `share` of the time that is left. The fraction then
-        follows the clock whenever the clock is ahead, so a shortened fit still ends its decay.
-        """
-        begun = updated = time.perf_counter()
-        seconds = max(1e-9, (self.started + (self.time_limit or math.inf) - begun) * share)
-        yield start
-        for step in range(round(start * steps) + 1, steps):
-            now = time.perf_counter()
-            fraction = max(step / steps, start + (1 - start) * (now - begun) / seconds)
-            if self.time_limit:  # every rank must take the same steps, whatever its own clock says
-                fraction = self.ranks.leaders_number(fraction)
-            if fraction >= 1:
-                return
-            if now - updated > _UPDATE_SECONDS:
+        """`fractions`, with progress. Under a time limit this stage may use `share` of what is left."""
+        updated = time.perf_counter()
+        seconds = (self.started + (self.time_limit or math.inf) - updated) * share
+        for fraction in fractions(steps, seconds, start, self.ranks):
+            if (now := time.perf_counter()) - updated > _UPDATE_SECONDS:
                 self.progress.update("fit", fraction, self.curve[-1] if self.curve else None)
                 updated = now
             yield fraction
@@ -107,7 +113,7 @@ class Trainer:
         reported = start
 
         for taken, fraction in enumerate(self.schedule(steps, share, start)):
-            self.passes = (taken / (fraction - start) if taken else steps) * size / len(examples)
+            self.passes = round(taken / (fraction - start) if taken else steps) * size / len(examples)
             if self.checkpoints and self.checkpoints.is_due() and self.ranks.leads:
                 self.checkpoints.save(Place(fraction, time.perf_counter() - self.started, self.curve))
             batch = examples.batch(next(batches), fraction)

@@ -44,7 +44,10 @@ def _races(
     track: Track, method: str, measure: str, loss: Callable[[Model], float], epochs: tuple[float, ...]
 ) -> Iterator[Race]:
     python, loss = peer_python("pythae", "torch==2.13.0", "pythae==0.1.2"), cache(loss)
-    data, test = track.saved("fashion", images=fashion()[0].images), track.saved("test", images=fashion()[1].images)
+    data, test = (
+        track.saved("fashion", images=fashion()[0].images),
+        track.saved("test", images=fashion()[1].images),
+    )
     for (batch_size, rate), fewest in zip(_SETTINGS, epochs, strict=True):
         theirs, facts = track.theirs("autoencoder.py", method, data, test, batch_size, rate, python=python)
         ours, model = track.ours_to(

@@ -1,14 +1,13 @@
 """How much work a head's network gets, and the descent that spends it."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import takewhile
 
 import torch
 from torch import Tensor, nn
 
+from ..loop import fractions
 from ..optimiser import Optimiser, rate_at
 from ..progress import Progress
 
@@ -29,19 +28,15 @@ class Effort:
 
     def turns(self, count: int) -> Iterator[int]:
         """Count to `count`, or until the time is up."""
-        begun = time.perf_counter()
-        return takewhile(lambda _: time.perf_counter() - begun < self.seconds, range(count))
+        return (turn for turn, _ in enumerate(fractions(count, self.seconds)))
 
     def descend(
         self, head: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, decay: float
     ) -> Iterator[None]:
         """Lower `loss`, which draws its own batch. Pauses `_CHECKS` times, so the caller can look or stop."""
         optimiser = Optimiser(head.parameters(), 0.9, decay)
-        begun, checks = time.perf_counter(), 1
-        for step in range(steps):
-            fraction = max(step / steps, (time.perf_counter() - begun) / self.seconds)
-            if fraction >= 1:
-                break
+        checks = 1
+        for fraction in fractions(steps, self.seconds):
             if fraction * _CHECKS >= checks:
                 checks = math.floor(fraction * _CHECKS) + 1
                 self.progress.update("heads", fraction, None)

@@ -74,8 +74,11 @@ class AE(Bottleneck):
         return self.kind.as_prediction(rebuilt) if self.options.linear else rebuilt
 
     def loss(self, batch: Batch) -> Tensor:
+        return self.miss(self.decoder(self.encode(batch.cells)), batch)
+
+    def miss(self, rebuilt: Tensor, batch: Batch) -> Tensor:
+        """The mean loss of what the decoder wrote, `(rows, width)`."""
         cells = batch.cells
-        rebuilt = self.decoder(self.encode(cells))  # (rows, width)
         if self.options.linear:
             return _squared_error(rebuilt, cells)
         if self.kind.shape and batch.fraction > _SQUARED_FROM:

@@ -37,6 +37,9 @@ class BottleneckOptions(DescentOptions):
         default="auto",
         description="Adam's peak rate; auto is 0.004, and up to 0.01 in a short fit on images.",
     )
+    cluster_by: Literal["centres", "graph"] = Field(
+        default="centres", description="k-means on the codes, or a cut of their neighbour graph."
+    )
 
 
 class Bottleneck(NeuralMethod):

@@ -48,9 +48,9 @@ class EncoderOptions(ClusterOptions):
 
     def steps(self, default: int, rows: int) -> int:
         """The length of a descent on `rows`: `default`, unless `epochs` is set."""
-        return (
-            default if self.epochs == "auto" else math.ceil(self.epochs * rows / min(self.batch_size, rows))
-        )
+        if self.epochs == "auto":
+            return default
+        return math.ceil(self.epochs * rows / min(self.batch_size, rows))
 
     def part(self, share: float) -> Self:
         """These options for a stage that takes `share` of the `epochs`."""

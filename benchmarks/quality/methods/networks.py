@@ -40,7 +40,9 @@ def ae(shelf: Shelf) -> Iterator[Figure]:
     ):
         model = shelf.model(name, splits[0], "ae", latent=32, clusters=10, **options)
         bar = _pca_error(*splits, 32)
-        yield Figure(f"`ae`, 32 codes: {_ERROR}", data, squared_error(model, splits[1]), {"PCA": bar}, most=bar)
+        yield Figure(
+            f"`ae`, 32 codes: {_ERROR}", data, squared_error(model, splits[1]), {"PCA": bar}, most=bar
+        )
 
 
 def vae(shelf: Shelf) -> Iterator[Figure]:
@@ -52,7 +54,9 @@ def vae(shelf: Shelf) -> Iterator[Figure]:
     shares = training.pixels.mean(0).clip(1e-6)
     alone = -(shares * np.log(shares) + (1 - shares) * np.log1p(-shares)).sum()
     beside = {"-ELBO": -plain["elbo"], "independent pixels": alone}
-    yield Figure("`vae`, held-out NLL", "Fashion-MNIST", plain["nll"], beside, most=-plain["elbo"], style=".1f")
+    yield Figure(
+        "`vae`, held-out NLL", "Fashion-MNIST", plain["nll"], beside, most=-plain["elbo"], style=".1f"
+    )
     active, fewer = plain["active_units"], tight["active_units"]
     yield Figure("`vae`, active units of 32", "Fashion-MNIST", active, {"β = 8": fewer}, fewer + 1, style="d")
 
@@ -70,7 +74,9 @@ def vae_fashion(shelf: Shelf) -> Iterator[Figure]:
     test = Examples.of(method.kind, fashion()[1].images.reshape(-1, 784))
     torch.manual_seed(0)
     with torch.no_grad():
-        bounds = torch.cat([torch.stack(method.bounds(cells, _IMPORTANCE_SAMPLES), 1) for cells in test.chunks()])
+        bounds = torch.cat(
+            [torch.stack(method.bounds(cells, _IMPORTANCE_SAMPLES), 1) for cells in test.chunks()]
+        )
     elbo, log_likelihood = bounds.mean(0).tolist()
     measure = f"`vae`, test NLL by {_IMPORTANCE_SAMPLES} importance samples"
     beside = {"-ELBO": -elbo, "published, by 5,000": 228.7}
