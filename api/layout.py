@@ -7,8 +7,9 @@ class Layout(BaseModel):
     model: str
     version: int
     operations: list[str]
-    data: str = Field(description="The kind of data, such as table or image.")
+    data: str = Field(description="The kind of data, table, image or ratings.")
     columns: list[str] = Field(description="A table's columns, in the order of a row given as an array.")
+    user: str | None = Field(default=None, description="For ratings, the column that says whose a line is.")
     shape: tuple[int, ...] = Field(description="One row's, as an array.")
     chunk_rows: int = Field(description="How many rows run together. Cutting at multiples changes no bit.")
     piece_rows: int = Field(description="How many rows are best sent at a time, of a long input.")

@@ -114,7 +114,9 @@ class Engine:
     ) -> Iterator[Result]:
         """New rows, a chunk at a time. The chunks are the same over every interface, and so are the rows."""
         self.require(GENERATE)
-        form = like[0].form if like else "objects" if self.schema.kind == "table" else "nested"
+        form = like[0].form if like else "nested" if self.schema.kind == "image" else "objects"
+        if form == "lines":  # made-up users have no ids
+            form = "objects"
         warnings = [warning for rows in like or () for warning in rows.warnings]
         values = self._closed("vary", np.concatenate([rows.values for rows in like])) if like else None
         for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
@@ -140,7 +142,7 @@ class Engine:
 
     def _closed(self, graph: str, values: np.ndarray) -> np.ndarray:
         """`values` with their gaps filled, where the graph takes none."""
-        if self.schema.kind == "table" or graph not in _GAPLESS_IMAGE_GRAPHS or not np.isnan(values.min()):
+        if self.schema.kind != "image" or graph not in _GAPLESS_IMAGE_GRAPHS or not np.isnan(values.min()):
             return values
         gaps = np.isnan(values)
         holed = np.flatnonzero(gaps.any(axis=1))

@@ -10,6 +10,15 @@ from .schema.kernels import is_text
 from .schema.rows import Unknown
 
 
+def lines_like(types: pa.Schema | None, lines: pa.Table) -> pa.Table:
+    """Predicted ratings whose ids have the given `types`, so that they can be joined to the caller's own."""
+    for at, name in enumerate(lines.column_names[:-1]):
+        if types is not None and types.names.count(name) == 1:
+            with suppress(pa.ArrowException):
+                lines = lines.set_column(at, name, lines[at].cast(types.field(name).type))
+    return lines
+
+
 def typed_like(types: pa.Schema, schema: TableSchema, values: np.ndarray, unknown: Unknown) -> pa.Table:
     """Encoded rows as a table whose columns have the given `types`, wherever those can hold them."""
     outputs = schema.to_arrow(values, unknown)

@@ -45,10 +45,11 @@ class Model(Operations):
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
     ) -> Answer:
         results, types = list(self.stream(operation, inputs, options, codes=codes)), None
-        if form == "frame" and self.schema.kind == "table" and "outputs" in results[0].fields:
+        if form == "frame" and self.schema.kind != "image" and "outputs" in results[0].fields:
             from ..api.frames import frame_to_arrow, without_views
 
-            types = without_views(frame_to_arrow(inputs, self.schema.names)).schema
+            wanted = self.schema.names if self.schema.kind == "table" else None
+            types = without_views(frame_to_arrow(inputs, wanted)).schema
         return answer_of(results, form, types)
 
     def _read(

@@ -162,7 +162,8 @@ def drift_metrics(reports: list[Drift]) -> Iterator[Any]:
         labels = [drift.model, str(drift.version)]
         detected.add_metric(labels, drift.drifted)
         rows.add_metric(labels, drift.rows)
-        anomalies.add_metric(labels, drift.anomalies.rate)
+        if drift.anomalies.rate is not None:
+            anomalies.add_metric(labels, drift.anomalies.rate)
         clusters.add_metric(labels, drift.clusters.psi)
         for column in sorted(drift.columns, key=lambda column: -column.psi)[:20]:
             columns.add_metric([*labels, column.name], column.psi)

@@ -202,4 +202,6 @@ def _travels_as_json(manifest: Manifest, field: str, as_text: bool) -> bool:
 
 def _holds_text(schema: Schema) -> bool:
     """Whether rows cannot be a numeric tensor, and so travel as JSON."""
+    if schema.kind == "ratings":  # a tensor would need a cell for every item
+        return True
     return schema.kind == "table" and any(column.is_text for column in schema.columns)

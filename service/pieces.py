@@ -42,6 +42,8 @@ def as_it_is(schema: Schema, piece: Piece, keep: Sequence[str]) -> Rows | None:
     shape = piece.shape[1:]
     if schema.kind == "table":
         return Rows(piece, "arrays") if schema.plain and shape == (schema.width,) else None
+    if schema.kind == "ratings":
+        return None
     if shape == (schema.width,):
         return Rows(piece, "flat")
     return Rows(piece.reshape(len(piece), -1), "nested") if shape == schema.shape else None
@@ -81,7 +83,7 @@ class PieceReader:
         )
 
     async def _read_uploads(self, schema: Schema, uploads: Uploads, keep: Sequence[str]) -> Rows:
-        if schema.kind == "table":
+        if schema.kind != "image":
             if len(uploads.names) > 1:
                 raise InvalidInput(f"The request has {len(uploads.names)} files; send one table at a time.")
             # The readers tell a table's format by its content.

@@ -70,7 +70,7 @@ class Machine(nn.Module):
         def loss(data: Tensor) -> Tensor:
             nonlocal chains
             data_field = self.up(data)
-            field = data_field.detach()
+            negative, field = data, data_field.detach()
             if chains is not None:
                 field = torch.where(torch.rand_like(field[:, :1]) < restarts, field, chains)
             for _ in range(steps):

@@ -72,7 +72,10 @@ def _columnar(cutter: Cutter, source: Source) -> Iterator[Piece]:
     from ..files.columnar import record_batches
 
     start, columns = 0, cutter.layout.columns
-    for batch in filter(len, record_batches(source, cutter.rows * len(columns))):
+    batches = filter(len, record_batches(source, cutter.rows * (len(columns) or cutter.layout.shape[0])))
+    if cutter.layout.data == "ratings" and (batches := list(batches)):  # a user's lines may be anywhere
+        batches = [pa.Table.from_batches(batches)]
+    for batch in batches:
         absent = {folded(name): name for name in set(columns).difference(batch.column_names)}
         names = [name if name in columns else absent.get(folded(name), name) for name in batch.column_names]
         yield from cutter.table(pa.table(batch.columns, names=names), partial(_row_of, source, start))
@@ -119,7 +122,8 @@ def _lines(
     text.seek(0)
     size = min(cutter.max_bytes // 5, cutter.layout.max_cells // 2)  # a character may take four bytes
     before = 0
-    for run in _runs(text, size, cutter.rows):
+    # A user's ratings may be anywhere in a file, so that goes whole.
+    for run in [text.read()] if cutter.layout.data == "ratings" else _runs(text, size, cutter.rows):
         head = header if before else ""
         retell = partial(_about_file, name, is_array, before - len(head.splitlines()))
         yield Piece(_CSV, [(head + run).encode()], retell, remarks=remarks)

@@ -75,6 +75,8 @@ class Cutter:
         """Only the columns that the model takes leave this machine, unless one of those is absent."""
         from ..frames import without_views, write_stream
 
+        if self.layout.data == "ratings":
+            return self._users(without_views(table))
         names, taken, kept = table.column_names, set(self.layout.columns), None
         if all(names.count(name) == 1 for name in self.keep):
             kept = {name: table[name].to_pylist() for name in self.keep}
@@ -82,11 +84,30 @@ class Cutter:
             table = table.drop_columns(list(kept or ()))
         elif kept is not None and taken <= set(map(tidy, names)):
             table = table.select([at for at, name in enumerate(names) if tidy(name) in taken])
-        by_bytes = int(0.95 * self.max_bytes * len(table) / max(table.nbytes, 1))
-        rows = self._whole_chunks(
-            min(self.rows, by_bytes, self.layout.max_cells // max(table.num_columns, 1))
-        )
+        rows = self._whole_chunks(min(self.rows, self._most_rows(table)))
         return self._slices(without_views(table), ARROW, lambda part: [write_stream(part)], kept, place, rows)
+
+    def _most_rows(self, table: Any) -> int:
+        by_bytes = int(0.95 * self.max_bytes * len(table) / max(table.nbytes, 1))
+        return min(by_bytes, self.layout.max_cells // max(table.num_columns, 1))
+
+    def _users(self, lines: Any) -> Iterator[Piece]:
+        """Lines of ratings, cut between users. Under another name, the service must find them itself."""
+        import pyarrow as pa
+
+        from ..frames import write_stream
+
+        parts = [lines]
+        if lines.column_names.count(self.layout.user) == 1 and len(lines):
+            with suppress(pa.ArrowException):  # the service says what is wrong with the column
+                ids = lines[self.layout.user].cast(pa.string()).combine_chunks()
+                users = ids.dictionary_encode(null_encoding="encode").indices.to_numpy()
+                ends = np.bincount(users).cumsum()
+                # Half of what a body may hold, since the last user's lines may reach past that.
+                stretches = ends // max(self._most_rows(lines) // 2, 1) + np.arange(len(ends)) // self.rows
+                cuts = ends[np.flatnonzero(np.diff(stretches))]
+                parts = map(lines.take, np.split(np.argsort(users, kind="stable"), cuts))
+        return (Piece(ARROW, [write_stream(part)]) for part in parts)
 
     def images(
         self, images: Iterable[Any], place: Place = "Row {}".format, kept: Kept | None = None

@@ -33,6 +33,8 @@ class Baseline(BaseModel):
     commonest: dict[str, list[int]]
     """For each category, the values that have bins of their own, beside those for unknown and the rest."""
     clusters: int
+    has_scores: bool
+    """Whether the model scores anomalies."""
     counts: list[float] = []
 
     @classmethod
@@ -52,6 +54,7 @@ class Baseline(BaseModel):
             clusters=next((out.shape[0] for out in graph.outputs if out.name == "memberships"), 0)
             if graph
             else 0,
+            has_scores="reconstruct" in engine.manifest.operations,
         )
         baseline.counts = baseline.count(engine, sample, scored=False).tolist()
         return baseline
@@ -60,7 +63,7 @@ class Baseline(BaseModel):
         """Encoded rows as a vector of counts."""
         counts = np.zeros(2 + len(self.names) * BINS + self.clusters)
         counts[0] = len(values)
-        if scored and "reconstruct" in engine.manifest.operations:
+        if scored and self.has_scores:
             counts[1] = (engine.infer("reconstruct", ["anomaly_scores"], values)["anomaly_scores"] > 1).sum()
         tally = self.tally(counts)
         for at, (name, cells) in enumerate(_watched(engine.schema, values).items()):
@@ -81,7 +84,9 @@ class Baseline(BaseModel):
 
 
 def _watched(schema: Schema, values: np.ndarray) -> dict[str, np.ndarray]:
-    """A table's columns. A single pixel says little, so an image has two figures in their place."""
+    """A table's columns. A single pixel says little, nor does an item, so those have two figures."""
+    if schema.kind == "ratings":
+        return schema.figures(values)
     if schema.kind == "table":
         return dict(zip(schema.names, values.T, strict=True))
     given = np.ma.masked_invalid(values, copy=False) if np.isnan(values.min()) else values

@@ -32,7 +32,9 @@ class ClusterShift(Shift):
 
 class AnomalyShift(BaseModel):
     drifted: bool
-    rate: float = Field(description="The share of rows that score over 1. About 0.01 is ordinary.")
+    rate: float | None = Field(
+        description="The share of rows that score over 1, if the model scores them. About 0.01 is ordinary."
+    )
 
 
 class Drift(BaseModel):
@@ -72,7 +74,8 @@ def judge(model: str, version: int, baseline: Baseline, counts: np.ndarray) -> D
     )
     rate, limit = now.anomalies / rows, _NOTABLE_ANOMALY_RATE
     anomalies = AnomalyShift(
-        rate=rate, drifted=bool(enough and rate > limit + 2 * sqrt(limit * (1 - limit) / rows))
+        rate=rate if baseline.has_scores else None,
+        drifted=bool(enough and rate > limit + 2 * sqrt(limit * (1 - limit) / rows)),
     )
     shifted = [column.name for column in sorted(columns, key=lambda column: -column.psi) if column.drifted]
     drifted = bool(shifted) or clusters.drifted or anomalies.drifted

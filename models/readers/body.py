@@ -7,12 +7,14 @@ import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
 from ...api.files.source import Source
-from ..schema import ImageSchema, Rows, TableSchema
+from ..schema import ImageSchema, RatingsSchema, Rows, Schema, TableSchema
+from ..schema.rows import counting_from
 from ..schema.unknown import MAX_WARNINGS
 from .clean_csv import read_clean_csv
 from .options import DEFAULTS
 
 if TYPE_CHECKING:
+    from ..schema.rating_lines import Rated
     from .blocks import Block
 
 MAX_CELLS = 50_000_000
@@ -34,7 +36,7 @@ _TABLE_WORDS = (
 def read_body(
     body: bytes,
     content_type: str,
-    schema: TableSchema | ImageSchema,
+    schema: Schema,
     *,
     keep: Sequence[str] = (),
     max_cells: int = MAX_CELLS,
@@ -43,7 +45,7 @@ def read_body(
     """Encode a body as the same bytes in a file would be. Its content decides among the table formats."""
     media, _, parameters = content_type.lower().partition(";")
     if media.startswith("image/"):
-        if isinstance(schema, TableSchema):
+        if not isinstance(schema, ImageSchema):
             raise InvalidInput("The model takes a table, not an image; send its rows as JSON, CSV or Arrow.")
         return schema.encode([body], keep=keep, max_pixels=max_pixels)
     if not any(word in media for word in _TABLE_WORDS):
@@ -63,6 +65,10 @@ def read_body(
     source = expand(Source("the body", body), max_cells * BYTES_PER_CELL)
     if source.format in ("arrow", "parquet"):
         table = read_binary_table(source, max_cells, max_cells * BYTES_PER_CELL)
+        if isinstance(schema, RatingsSchema):
+            from ..schema.rating_lines import rated_in
+
+            return _all_users(rated_in(table, schema, counting_from(0)), schema, keep, max_cells)
         _check_cells(table.num_rows * schema.width, max_cells)
         return schema.encode(table, keep=keep, max_pixels=max_pixels)
     if source.format != "text":
@@ -73,18 +79,21 @@ def read_body(
 def _read_text(
     source: Source,
     charset: str | None,
-    schema: TableSchema | ImageSchema,
+    schema: Schema,
     keep: Sequence[str],
     max_cells: int,
 ) -> Rows:
     from .chunks import table_chunks
+    from .ratings import read_ratings
     from .tables import open_table
 
     if isinstance(schema, ImageSchema):
         raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
     options = DEFAULTS.model_copy(update={"encoding": charset})
-    stream = open_table(source, options, schema)
+    stream = open_table(source, options, schema if schema.kind == "table" else None)
     stream.blocks = _limited(stream.blocks, max_cells)
+    if isinstance(schema, RatingsSchema):
+        return _all_users(read_ratings(stream, options, schema), schema, keep, max_cells)
     whole, parts, count = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], 0
     for chunk in table_chunks(stream, schema, options, keep, max_cells):
         whole.form = chunk.form
@@ -96,6 +105,16 @@ def _read_text(
         count += len(chunk.values)
     whole.values = np.concatenate(parts)
     return whole
+
+
+def _all_users(rated: "Rated", schema: RatingsSchema, keep: Sequence[str], max_cells: int) -> Rows:
+    """One short line makes a row with a cell for every item, so the users are counted first."""
+    if len(rated) * schema.width > max_cells:
+        raise TooLarge(
+            f"The body holds {len(rated):,} users, and with {schema.width:,} items the limit of "
+            f"{max_cells:,} cells is {max_cells // schema.width:,} users; send fewer at a time."
+        )
+    return rated.rows(schema, keep)
 
 
 def _limited(blocks: Iterable["Block"], max_cells: int) -> Iterator["Block"]:

@@ -10,19 +10,20 @@ from ...api.errors import InvalidInput
 from ...api.files.arrays import channels_last, find_arrays, kept_columns, slices_of
 from ...api.files.folders import open_images
 from ...api.files.source import Source
-from ..schema import Column, ImageSchema, Rows, TableSchema
+from ..schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
 from ..schema.from_arrow import encode_table
 from ..schema.kernels import plain_array
 from ..schema.rows import Place, no_rows
 from .blocks import BLOCK_CELLS, Block, TableStream
 from .options import DEFAULTS, ReadOptions
+from .ratings import read_ratings
 from .spelling import FileStyle, spelling_matters
 from .tables import match_names, open_table
 
 
 def read_chunks(
     source: Any,
-    schema: TableSchema | ImageSchema,
+    schema: Schema,
     options: ReadOptions = DEFAULTS,
     *,
     keep: Sequence[str] = (),
@@ -36,6 +37,9 @@ def read_chunks(
     rows = chunk_rows or max(BLOCK_CELLS // schema.width, 1)
     if isinstance(schema, TableSchema):
         return table_chunks(open_table(data, options, schema), schema, options, keep, rows)
+    if isinstance(schema, RatingsSchema):
+        rated = read_ratings(open_table(data, options), options, schema)
+        return (rated.rows(schema, keep, slice(start, start + rows)) for start in range(0, len(rated), rows))
     if isinstance(data, Source) and data.format in ("folder", "image"):
         return _image_file_chunks(data, schema, keep, rows)
     return _image_array_chunks(data, schema, keep, rows)

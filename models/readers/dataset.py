@@ -1,5 +1,6 @@
 """A whole data set, encoded and ready to learn from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -7,37 +8,44 @@ from hashlib import sha256
 import numpy as np
 
 from ...api.errors import TooLarge
-from ..schema import Column, ImageSchema, TableSchema
+from ..schema import Column, Schema
 
 MAX_TABLE_CELLS = 250_000_000
 MAX_IMAGE_CELLS = 2_000_000_000
 _LISTED_COLUMNS = 60
+_PART_CELLS = 2**20
 
 
 @dataclass
 class Dataset:
-    schema: TableSchema | ImageSchema
+    schema: Schema
     values: np.ndarray
-    """(rows, width), encoded. A category too rare for the vocabulary is -1. Images may be uint8."""
+    """(rows, width), encoded. Too rare a category is -1. Images may be uint8, and ratings float16."""
     labels: dict[str, np.ndarray] = field(default_factory=dict)
     """(rows,) for each label: numbers with NaN, or objects with None, where a row is unlabelled."""
     notes: list[str] = field(default_factory=list)
+    lots: np.ndarray | None = None
+    """For ratings, (rows,) hashes of the users' ids, by which the same users are held out of any file."""
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the rows, which is the same however the file was saved."""
         schema = self.schema
-        layout = (
-            schema.shape if schema.kind == "image" else [(c.name, c.kind, c.choices) for c in schema.columns]
-        )
+        if schema.kind == "table":
+            layout = [(c.name, c.kind, c.choices) for c in schema.columns]
+        else:
+            layout = schema.shape if schema.kind == "image" else schema.items
         digest = sha256(repr(layout).encode())
-        for start in range(0, len(self.values), 4096):
-            part = np.ascontiguousarray(self.values[start : start + 4096])
+        for part in self._parts():
             # NaN and zero each have more than one bit pattern.
             digest.update(
                 (np.where(np.isnan(part), np.nan, part + 0.0) if part.dtype.kind == "f" else part).data
             )
         return digest.hexdigest()
+
+    def _parts(self) -> Iterator[np.ndarray]:
+        step = max(1, _PART_CELLS // self.schema.width)
+        return (np.ascontiguousarray(self.values[at : at + step]) for at in range(0, len(self.values), step))
 
     def describe(self) -> str:
         """What was understood, for the user to check."""
@@ -46,6 +54,13 @@ class Dataset:
             low, high = schema.pixel_range
             size = f"{schema.height}x{schema.image_width}, {_counted(schema.channels, 'channel')}"
             lines = [f"{_counted(rows, 'image')} of {size}, with pixels from {low:g} to {high:g}"]
+        elif schema.kind == "ratings":
+            count, (low, high) = sum(np.count_nonzero(part == part) for part in self._parts()), schema.scale
+            lines = [
+                f"{_counted(int(count), 'rating')} from {low:g} to {high:g} (column {schema.rating}), by "
+                f"{_counted(rows, 'user')} ({schema.user}) "
+                f"of {_counted(schema.width, 'item')} ({schema.item})"
+            ]
         else:
             listed = schema.columns[:_LISTED_COLUMNS]
             pad = max(len(column.name) for column in listed)

@@ -8,10 +8,11 @@ import numpy as np
 from ...api.errors import InvalidInput
 from ...api.files.arrays import find_arrays
 from ...api.files.source import Source
-from ..schema import ImageSchema, TableSchema
+from ..schema import ImageSchema, RatingsSchema, Schema, TableSchema
 from .dataset import Dataset
 from .image_dataset import add_labels, load_image_array, load_image_files
 from .options import DEFAULTS, ReadOptions
+from .ratings import load_ratings
 from .table_dataset import load_table
 from .tables import open_table
 
@@ -19,16 +20,18 @@ from .tables import open_table
 def load_dataset(
     source: Any,
     options: ReadOptions = DEFAULTS,
-    schema: TableSchema | ImageSchema | None = None,
+    schema: Schema | None = None,
     *,
     grow: bool = False,
 ) -> Dataset:
     """Read a path, an array or a data frame, and infer its schema.
 
-    Given a `schema`, the rows are encoded as that model takes them. With `grow`, new categories are
+    Given a `schema`, the rows are encoded as that model takes them. With `grow`, new categories or items are
     appended to its vocabularies; without, they count as unknown.
     """
     data = Source.from_path(source) if isinstance(source, str | PathLike) else source
+    if isinstance(schema, RatingsSchema) or (schema is None and options.rating_columns is not None):
+        return load_ratings(open_table(data, options), options, schema, grow)
     if (
         isinstance(data, Source)
         and data.format in ("folder", "image")

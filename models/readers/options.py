@@ -41,5 +41,10 @@ class ReadOptions(BaseModel):
         description="The size that image files are fitted to, as 64 or HEIGHTxWIDTH.",
     )
 
+    @property
+    def rating_columns(self) -> dict[str, str] | None:
+        """If the lines are ratings: any columns that are named as user, item or rating."""
+        return None
+
 
 DEFAULTS = ReadOptions()

@@ -22,10 +22,10 @@ from .vocabulary import MAX_VALUES, bound, near_duplicates, new_values
 
 
 def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | None, grow: bool) -> Dataset:
-    cells, lines = _gather(stream)
+    cells, lines = gather(stream)
     if schema:
         cells = dict(zip(match_names(stream, list(cells), schema), cells.values(), strict=True))
-    _check_names(cells, options.label if schema else [*options.label, *options.ignore, *options.kind])
+    check_names(cells, options.label if schema else [*options.label, *options.ignore, *options.kind])
     if not schema and stream.unit == "Line":
         refuse_side_by_side(cells, options, stream.name)
     label_names = list(dict.fromkeys(options.label or (schema.labels if schema else [])))
@@ -39,7 +39,7 @@ def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | 
         {name: cells[name] for name in names if name in wanted}, lambda row: stream.place(int(lines[row]))
     )
     del cells  # From here each column's text is freed as soon as it is encoded.
-    labels = {name: _read_label(name, style) for name in label_names if name in names}
+    labels = {name: read_label(name, style) for name in label_names if name in names}
     if schema:
         encoded, left_out = [_read_trained(column, style, grow) for column in schema.columns], schema.left_out
     else:
@@ -58,7 +58,7 @@ def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | 
     return Dataset(fitted, values, labels, notes)
 
 
-def _gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
+def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
     """Every column whole, and each row's line."""
     pieces: dict[str, list[pa.ChunkedArray]] = {}
     lines, rows = [], 0
@@ -73,7 +73,7 @@ def _gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
     return {name: join_pieces(pieces.pop(name)) for name in list(pieces)}, np.concatenate(lines)
 
 
-def _check_names(given: Iterable[str], asked: Iterable[str]) -> None:
+def check_names(given: Iterable[str], asked: Iterable[str]) -> None:
     for name in asked:
         if name not in given:
             raise InvalidOption(f"The data has no column {quoted(name)}; {suggest(name, given)}")
@@ -140,7 +140,7 @@ def _read_trained(column: Column, style: FileStyle, grow: bool) -> tuple[Column,
     return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": spelled.gaps}), values
 
 
-def _read_label(name: str, style: FileStyle) -> np.ndarray:
+def read_label(name: str, style: FileStyle) -> np.ndarray:
     """A label's own values: numbers where they are numbers, and otherwise objects."""
     asked = style.options.kind.get(name)
     try:

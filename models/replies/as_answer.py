@@ -8,6 +8,7 @@ import numpy as np
 from ...api.answers import Answer, OutputForm
 from ..engine import Result, joined
 from .as_json import warnings_of
+from .as_table import field_table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -27,7 +28,7 @@ def answer_of(results: Sequence[Result], form: OutputForm, types: "pa.Schema | N
             name: [cell for each in results for cell in each.rows.kept[name]] for name in results[0].rows.kept
         },
         fields=fields,
-        columns=schema.names if schema.kind == "table" and "column_errors" in fields else (),
+        columns=schema.names if schema.kind != "image" and "column_errors" in fields else (),
         targets=manifest.targets if "predictions" in fields else (),
     )
 
@@ -53,11 +54,14 @@ def _outputs(
         unknown |= {(start + row, column): cell for (row, column), cell in result.rows.unknown.items()}
         start += len(result)
     if form == "frame":
-        from ..frames import typed_like
+        from ...api.frames import stacked
+        from ..frames import lines_like, typed_like
 
-        return (
-            schema.to_arrow(values, unknown) if types is None else typed_like(types, schema, values, unknown)
-        )
+        if schema.kind == "table" and types is not None:
+            return typed_like(types, schema, values, unknown)
+        if given == "lines":
+            return lines_like(types, stacked([field_table(result, "outputs") for result in results]))
+        return schema.to_arrow(values, unknown)
     if form == "array":
         return schema.to_array(values, unknown)
     rows = schema.to_json(values, given, unknown)

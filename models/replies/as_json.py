@@ -83,6 +83,6 @@ def field_entries(result: Result, name: str) -> Any:
         schema = result.manifest.data_schema
         if schema.kind == "image":
             return values if rows.form == "flat" else schema.to_array(values)
-        if rows.form == "objects":
+        if rows.form in ("objects", "lines"):
             return [dict(zip(schema.names, errors, strict=True)) for errors in values]
     return values

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any
@@ -109,6 +110,8 @@ def result_table(result: Result, spelled: bool = False) -> "pa.Table":
 
     for name, cells in result.rows.kept.items():
         add(name, _kept_column(cells, spelled), "kept")
+    if result.rows.form == "lines" and "outputs" in result.fields:
+        return _lines(result, columns)
     for field, values in result.fields.items():
         if field in ("outputs", "predictions"):
             table = field_table(result, field, spelled)
@@ -120,8 +123,8 @@ def result_table(result: Result, spelled: bool = False) -> "pa.Table":
                     add(f"{field}_{target.column}_{name}", column, "reply")
         elif values.ndim == 1:
             add(field, values, "reply")
-        elif (by_name := field == "column_errors" and schema.kind == "table") or spelled:
-            parts = schema.names if by_name and schema.kind == "table" else range(values.shape[1])
+        elif (by_name := field == "column_errors" and schema.kind != "image") or spelled:
+            parts = schema.names if by_name and schema.kind != "image" else range(values.shape[1])
             for part, column in zip(parts, np.ascontiguousarray(values.T), strict=True):
                 add(f"{field}_{part}", column, "reply")
         else:
@@ -136,7 +139,19 @@ def field_table(result: Result, name: str, spelled: bool = False) -> "pa.Table":
     manifest, values = result.manifest, result.fields[name]
     if name == "predictions":
         return pa.table(predicted_columns(manifest.targets, values))
+    if result.rows.form == "lines":
+        kept = {name: _kept_column(cells, spelled) for name, cells in result.rows.kept.items()}
+        return _lines(replace(result, fields={name: values}), kept)
     return manifest.data_schema.to_arrow(values, result.rows.unknown, spelled=spelled)
+
+
+def _lines(result: Result, kept: dict[str, "pa.Array"]) -> "pa.Table":
+    """Ratings that came as lines go back as lines: one for each user and item, with any other fields."""
+    from ..schema.rating_lines import to_lines
+
+    schema, fields = result.manifest.data_schema, dict(result.fields)
+    assert schema.kind == "ratings"
+    return to_lines(schema, kept, {schema.rating: fields.pop("outputs"), **fields})
 
 
 def _kept_column(cells: list[Any], spelled: bool) -> "pa.Array":

@@ -9,9 +9,10 @@ from pydantic import Field
 
 from .column import Column
 from .image import ImageSchema
+from .ratings import RatingsSchema
 from .rows import Form, Rows
 from .table import LeftOut, TableSchema
 
-Schema = Annotated[TableSchema | ImageSchema, Field(discriminator="kind")]
+Schema = Annotated[TableSchema | ImageSchema | RatingsSchema, Field(discriminator="kind")]
 
-__all__ = ["Column", "Form", "ImageSchema", "LeftOut", "Rows", "Schema", "TableSchema"]
+__all__ = ["Column", "Form", "ImageSchema", "LeftOut", "RatingsSchema", "Rows", "Schema", "TableSchema"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
 
-Form = Literal["objects", "arrays", "flat", "nested", "files"]
+Form = Literal["objects", "arrays", "flat", "nested", "files", "lines"]
 Unknown = dict[tuple[int, int], Any]
 Place = Callable[[int], str]
 """Names a row of a batch, by its index, at the start of a message: "Row 3" or "Line 5 of a.csv"."""

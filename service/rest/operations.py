@@ -62,6 +62,7 @@ async def serve_layout(core: Core, exchange: Exchange) -> None:
         operations=list(engine.manifest.operations),
         data=schema.kind,
         columns=schema.names if schema.kind == "table" else [],
+        user=schema.user if schema.kind == "ratings" else None,
         shape=schema.shape if schema.kind == "image" else (engine.width,),
         chunk_rows=engine.chunk_rows,
         piece_rows=max(min(max_rows, in_time, _PIECE_CELLS // engine.width), 1),

@@ -66,7 +66,7 @@ def output_form(request: pb.Request, given: str | None, results: Sequence[Result
     if "predictions" in results[0].fields:
         fits = given == "arrow" or (given == "tensor" and not any(each.is_text for each in manifest.targets))
         return given if given and fits else "rows"
-    return given or ("rows" if manifest.data_schema.kind == "table" else "tensor")
+    return given or ("tensor" if manifest.data_schema.kind == "image" else "rows")
 
 
 def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:

@@ -68,3 +68,10 @@ def test_a_shift_among_many_categories_is_named(tmp_path):
 
     train(shops(3000, 1), "shops", method="pca", store=tmp_path)
     assert verdict(Store(tmp_path), "shops", shops(1000, 3)).drifted_columns == ["city"]
+
+
+def test_a_model_that_scores_no_anomalies_has_no_rate_of_them(tmp_path):
+    train(
+        samples.readings(), "views", method="simclr", epochs=1, clusters=2, store=(store := Store(tmp_path))
+    )
+    assert verdict(store, "views", samples.readings(200, seed=1)).anomalies.rate is None

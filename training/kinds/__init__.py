@@ -4,10 +4,13 @@ from ...models.schema import Schema
 from .base import Cells, DataKind
 from .codes import Codes
 from .image import Image
+from .ratings import Ratings
 from .table import Table
 
 __all__ = ["Cells", "Codes", "DataKind", "kind_of"]
 
 
 def kind_of(schema: Schema) -> DataKind:
+    if schema.kind == "ratings":
+        return Ratings(schema)
     return Table(schema) if schema.kind == "table" else Image(schema)

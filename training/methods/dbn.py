@@ -33,15 +33,16 @@ class DBN(BoltzmannMethod):
     def __init__(self, options: DBNOptions, setting: Setting) -> None:
         super().__init__(options, setting)
         self.encoder, self.decoder = self._stack(), self._stack()
+        self.machines = nn.ModuleList([*self.encoder, *self.decoder])
 
-    def _stack(self) -> nn.ModuleList:
+    def _stack(self) -> list[Machine]:
         """Each machine's hidden layer is the next one's visible layer. The code's units are linear."""
         layers = [
             self.visible_units(),
             *(Bernoulli(torch.full((width,), 0.5)) for width in self.backbone.hidden),
             Gaussian(self.code_size, fixed=True),
         ]
-        return nn.ModuleList(Machine(*pair) for pair in pairwise(layers))
+        return [Machine(*pair) for pair in pairwise(layers)]
 
     def encode(self, cells: Cells) -> Tensor:
         return self._raised(cells, len(self.encoder)).features
@@ -64,14 +65,13 @@ class DBN(BoltzmannMethod):
     def fit(self, trainer: Trainer) -> None:
         if self.options.pretraining:
             self._pretrain(trainer)
-        self.decoder.load_state_dict(self.encoder.state_dict())  # unrolled; from here the two part ways
+        for rising, falling in zip(self.encoder, self.decoder, strict=True):
+            falling.load_state_dict(rising.state_dict())  # unrolled; from here the two part ways
         super().fit(trainer)
 
     def _pretrain(self, trainer: Trainer) -> None:
-        length, epochs = self.options.pretraining, self.options.epochs
-        options = self.options.model_copy(
-            update={"learning_rate": "auto", "epochs": epochs if epochs == "auto" else length * epochs}
-        )
+        length = self.options.pretraining
+        options = self.options.part(length).model_copy(update={"learning_rate": "auto"})
         for depth, machine in enumerate(self.encoder):
             share = length / (length * (len(self.encoder) - depth) + 1)  # of the time that is left
             steps = math.ceil(length * self.steps(trainer))

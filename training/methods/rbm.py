@@ -1,7 +1,7 @@
 """The restricted Boltzmann machine (Smolensky, 1986), trained by contrastive divergence (Hinton, 2002)."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field
@@ -23,9 +23,30 @@ _START_AXES = 24
 _ENUMERABLE = 2**26  # hidden states times visible units
 
 
-class BoltzmannOptions(DescentOptions):
-    backbone: Literal["mlp"] = Field(default="mlp", description="A Boltzmann machine is always dense.")
+class DenseOptions(DescentOptions):
+    backbone: Literal["mlp"] = Field(  # pyright: ignore[reportIncompatibleVariableOverride]
+        default="mlp", description="A Boltzmann machine is always dense."
+    )
     batch_size: BatchSize = 64
+
+
+class OneLayerOptions(DenseOptions):
+    hidden: Annotated[list[Count], Field(min_length=1, max_length=1)] | Auto = Field(
+        default="auto", description="Another name for latent, since the hidden units are the code."
+    )
+
+    def with_units(self, usual: int) -> Self:
+        """These options with the number of hidden units, by either of its names, as `latent`."""
+        units = self.latent if self.hidden == "auto" else self.hidden[0]
+        if self.latent not in ("auto", units):
+            raise InvalidOption(
+                f"An RBM's hidden units are its codes, so hidden={units} contradicts latent={self.latent}, "
+                f"which a retrain inherits; give only latent={units}."
+            )
+        return self.model_copy(update={"latent": usual if units == "auto" else units, "hidden": "auto"})
+
+
+class BoltzmannOptions(DenseOptions):
     visible: Sort = Field(
         default="auto",
         description="The visible units; auto is Gaussian for numbers and Bernoulli for pixels.",
@@ -40,14 +61,11 @@ class BoltzmannOptions(DescentOptions):
     )
 
 
-class RBMOptions(BoltzmannOptions):
+class RBMOptions(OneLayerOptions, BoltzmannOptions):
     latent: Count | Auto = Field(
         default="auto", description="How many hidden units; auto grows with the inputs, from 32 to 256."
     )
-    hidden: Annotated[list[Count], Field(min_length=1, max_length=1)] | Auto = Field(
-        default="auto", description="Another name for latent, since the hidden units are the code."
-    )
-    learning_rate: LearningRate | Auto = Field(
+    learning_rate: LearningRate | Auto = Field(  # pyright: ignore[reportIncompatibleVariableOverride]
         default="auto", description="Adam's peak rate; auto is 0.04, and less for wide rows."
     )
     sample_steps: int = Field(default=5, ge=1, le=200, description="Gibbs steps for each generated row.")
@@ -83,19 +101,8 @@ class RBM(BoltzmannMethod):
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        latent = options.latent
-        if options.hidden != "auto":
-            (units,) = options.hidden
-            if latent not in ("auto", units):
-                raise InvalidOption(
-                    f"An RBM's hidden units are its codes, so hidden={units} contradicts latent={latent}, "
-                    f"which a retrain inherits; give only latent={units}."
-                )
-            latent = units
-        if latent == "auto":
-            latent = min(256, max(32, 2 * examples.kind.width))
-        settled = options.model_copy(update={"latent": latent, "hidden": "auto"})
-        return super().settle(settled, examples, teacher)
+        usual = min(256, max(32, 2 * examples.kind.width))
+        return super().settle(options.with_units(usual), examples, teacher)
 
     def encode(self, cells: Cells) -> Tensor:
         return self.machine.up(self.machine.completed(cells)).sigmoid()  # p(h = 1 | v)
