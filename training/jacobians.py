@@ -6,7 +6,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from .kinds import Cells
+
 Map = Callable[[Tensor], Tensor]
+
+_MOST_PASSES = 64
 
 # Each activation's derivative, from its input and its output.
 _SLOPES: dict[type[nn.Module], Callable[[Tensor, Tensor], Tensor]] = {
@@ -68,3 +72,20 @@ def contraction_ratio(encode: Map, features: Tensor) -> Tensor:
     codes = encode(features)
     ratio = ((encode(features + steps) - codes).norm(dim=1) / steps.norm(dim=1)).mean()
     return ratio * (features.var(0, correction=0).sum() / codes.var(0, correction=0).sum()).sqrt()
+
+
+def leading_tangents(encode: Callable[[Cells], Tensor], cells: Cells, count: int) -> Tensor:
+    """J's first `count` right singular vectors at each row, `(rows, count, width)`, in rising order."""
+    features = cells.features.detach().requires_grad_()
+    with torch.enable_grad():
+        codes = encode(Cells(features, cells.given))
+    latent, most = codes.shape[1], max(_MOST_PASSES, 2 * count)
+    # Each row of J costs a pass. Random mixtures of many rows have about the same leading vectors.
+    mixtures = torch.eye(latent) if latent <= most else torch.randn(most, latent)
+    slopes = [
+        torch.autograd.grad(codes, features, mixture.expand_as(codes), retain_graph=True)[0]
+        for mixture in mixtures.to(codes)
+    ]
+    jacobians = torch.stack(slopes, 1)
+    left = torch.linalg.eigh(jacobians @ jacobians.mT).eigenvectors[:, :, -count:]  # far quicker than an SVD
+    return nn.functional.normalize(left.mT @ jacobians, dim=2)

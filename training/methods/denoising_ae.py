@@ -82,7 +82,7 @@ class DenoisingAE(NeuralMethod):
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
         """A table's groups are found among its rows, which no bottleneck has bent, then placed as codes."""
-        if not self.is_table or (self.anchor and self.anchor.keeps_clusters):
+        if not self.is_table or self.clusters_by_graph or (self.anchor and self.anchor.keeps_clusters):
             super().fit_clusters(sample, codes)
             return
         cells = sample.cells()

@@ -1,0 +1,72 @@
+"""Meng et al. (2017): an autoencoder that also rebuilds how alike each two rows are."""
+
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ...api.errors import InvalidOption
+from ..examples import Examples
+from ..kinds import Cells, DataKind
+from ..loop import Batch
+from ..teacher import Teacher
+from .ae import AE, AEOptions
+from .options import Auto
+
+_MEASURED_ROWS = 1000
+
+
+class RelationalAEOptions(AEOptions):
+    relation_weight: float = Field(
+        default=6.0, gt=0, le=1e4, description="The weight λ of the relations, scaled to the rows' variance."
+    )
+    threshold: Annotated[float, Field(ge=-1e9, le=1e9)] | Auto = Field(
+        default="auto", description="The dot product s₀ under which rows are unrelated; auto is the median."
+    )
+
+
+class RelationalAE(AE):
+    """An autoencoder whose reconstructions also keep the dot products between similar rows."""
+
+    Options = RelationalAEOptions
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        if options.batch_size == 1:
+            raise InvalidOption("Relations are between the rows of a batch; give a batch_size of at least 2.")
+        products = _products(examples.kind, examples.sample(_MEASURED_ROWS).cells().features)
+        if options.threshold == "auto":
+            options = options.model_copy(update={"threshold": float(f"{products.median():.4g}")})
+        elif options.threshold >= products.max():
+            raise InvalidOption(
+                f"The option threshold={options.threshold:g} leaves no two rows related; "
+                f"give less than {products.max():.4g}, or auto."
+            )
+        return super().settle(options, examples, teacher)
+
+    def miss(self, rebuilt: Tensor, batch: Batch) -> Tensor:
+        # The relations' loss is steep in a few directions, so it comes in as the learning rate falls.
+        weight = self.options.relation_weight * batch.cells.variance * batch.fraction
+        return super().miss(rebuilt, batch) + weight * self._relation_error(rebuilt, batch.cells)
+
+    def _relation_error(self, rebuilt: Tensor, cells: Cells) -> Tensor:
+        """The mean over pairs of (σ(x̂ᵢ·x̂ⱼ) - σ(xᵢ·xⱼ))², with σ(s) = (s - s₀)₊, in variances of xᵢ·xⱼ."""
+        true = _products(self.kind, cells.features)
+        features = rebuilt if self.options.linear else self.kind.expected(rebuilt)
+        kept = _products(self.kind, cells.masked(features))
+        misses = (kept - self.options.threshold).relu() - (true - self.options.threshold).relu()
+        return misses.square().mean() / true.var(correction=0).clamp(min=1e-6)
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        cells = held_out.take(slice(_MEASURED_ROWS))
+        return {"relation_error": self._relation_error(self.decoder(self.encode(cells)), cells)}
+
+
+def _products(kind: DataKind, features: Tensor) -> Tensor:
+    """xᵢ·xⱼ for each i < j, of a table's standardised rows or of pixels from 0 to 1."""
+    black = kind.zeros(features)
+    rows = features if black is None else features - black
+    first, second = torch.triu_indices(len(rows), len(rows), 1, device=rows.device)
+    with torch.autocast(rows.device.type, enabled=False):  # bfloat16 would round off more than the misses
+        return (rows.float() @ rows.float().T).flatten().index_select(0, first * len(rows) + second)

@@ -1,0 +1,128 @@
+"""Bengio et al. (2007), Vincent et al. (2010): one-layer autoencoders, each on the last one's codes."""
+
+import math
+from functools import partial
+from itertools import pairwise
+from typing import Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from ...api.errors import InvalidOption
+from ..examples import Examples
+from ..jacobians import squared_norms
+from ..kinds import Cells
+from ..loop import Batch, Objective, Trainer
+from ..teacher import Teacher
+from .supervised_ae import SupervisedAE, SupervisedAEOptions
+
+_GREEDY_SHARE = 0.4  # of the time, for all layers, if fine-tuning follows
+_LAYER_STEPS, _LAYER_RATE = 1 / 3, 2  # times fine-tuning's: one layer is quick to learn
+_MEASURED_ROWS = 1000
+
+
+class StackedAEOptions(SupervisedAEOptions):
+    layers: Literal["plain", "denoising", "contractive"] = Field(
+        default="denoising", description="The sort of autoencoder that each layer is trained as."
+    )
+    noise_level: float = Field(
+        default=0.2,
+        gt=0,
+        lt=1,
+        description="The share of its inputs that a denoising layer loses, or a contractive one's √λ.",
+    )
+    finetune: Literal["reconstruction", "labels", "none"] = Field(
+        default="reconstruction",
+        description="What the whole stack then learns; with labels, it predicts them.",
+    )
+
+
+class StackedAE(SupervisedAE):
+    """A deep autoencoder that is trained a layer at a time and then as a whole, on labels if asked."""
+
+    Options = StackedAEOptions
+    uses_labels = "optional"
+    activation = nn.ReLU  # as the encoder's, so that each layer of the decoder reads what its mirror wrote
+    stages: dict[str, float]  # the training rows' loss along the way
+
+    @classmethod
+    def wants_labels(cls, options: StackedAEOptions) -> bool:
+        return options.finetune == "labels"
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        for name in ("label_weight", "label_noise", "consistency"):
+            usual = StackedAEOptions.model_fields[name].default
+            if options.finetune != "labels" and getattr(options, name) != usual:
+                raise InvalidOption(f"The option {name} needs finetune=labels; set that, or {name}={usual}.")
+        return super().settle(options, examples, teacher)
+
+    def fit(self, trainer: Trainer) -> None:
+        options, sample = self.options, trainer.examples.sample(_MEASURED_ROWS)
+        self.stages = {}
+        if options.finetune == "none" or self.anchor is None:  # a retrain starts from better than a stack
+            self._note("untrained", sample)
+            self._stack(trainer, sample.cells(), 1.0 if options.finetune == "none" else _GREEDY_SHARE)
+            self._note("stacked", sample)
+        if options.finetune == "labels":
+            super().fit(trainer)
+        elif options.finetune == "reconstruction":
+            objective = Objective(self.parameters(), self.loss, whitens=True)
+            trainer.descend(options, objective, steps=self.steps(trainer))
+        self._note("final", sample)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells).mean()
+
+    def _stack(self, trainer: Trainer, sample: Cells, share: float) -> None:
+        """Train each layer with its mirror in the decoder, from the first up, in `share` of the time."""
+        ups, downs = _layers(self.encoder, 0), _layers(self.decoder, 1)[::-1]
+        options, steps = self.options.part(_LAYER_STEPS), math.ceil(self.steps(trainer) * _LAYER_STEPS)
+        options = options.model_copy(update={"learning_rate": _LAYER_RATE * options.learning_rate})
+        for depth, (up, down) in enumerate(zip(ups, downs, strict=True)):
+            below = nn.Sequential(*ups[:depth])
+            if depth and self.anchor is None:  # it starts from the mean, or units would be spent on that
+                down[-1].get_parameter("bias").copy_(
+                    below(sample.features).transpose(0, 1).flatten(1).mean(1)
+                )
+            loss = partial(self._layer_loss, below, up, down)
+            objective = Objective([*up.parameters(), *down.parameters()], loss, whitens=True)
+            own = share / (len(ups) - share * depth)  # of what is left, so that each layer gets as much
+            trainer.descend(options, objective, steps=steps, share=own)
+
+    def _layer_loss(
+        self, below: nn.Sequential, up: nn.Sequential, down: nn.Sequential, batch: Batch
+    ) -> Tensor:
+        with torch.no_grad():
+            inputs = below(batch.cells.features).float()
+        level, penalty = self.options.noise_level, 0.0
+        if self.options.layers == "contractive":
+            # With noise as strong on its outputs, a layer cannot lower the penalty by shrinking them.
+            deviation = level * inputs.std(correction=0)
+            outputs, norms = squared_norms(up, inputs)
+            outputs, penalty = outputs + deviation * torch.randn_like(outputs), deviation.square() * norms
+        else:
+            outputs = up(
+                nn.functional.dropout(inputs, level) if self.options.layers == "denoising" else inputs
+            )
+        rebuilt = down(outputs).float()
+        if len(below):
+            misses = rebuilt[*map(slice, inputs.shape)] - inputs  # a map with an odd side comes back longer
+        else:  # cross-entropy's large logits would make a category outweigh all else in the layers above
+            misses = batch.cells.masked(self.kind.expected(rebuilt) - inputs)
+        return (misses.square().flatten(1).sum(1) + penalty).mean()
+
+    def _note(self, stage: str, sample: Examples) -> None:
+        self.stages[stage] = float(self.loss(sample.batch(torch.arange(len(sample)))))
+
+    def measure(self, held_out: Cells) -> dict[str, Any]:
+        return {"stages": self.stages}
+
+
+def _layers(network: nn.Sequential, shift: Literal[0, 1]) -> list[nn.Sequential]:
+    """`network` cut just before each module that has weights, or with `shift` just after."""
+    parts = list(network)
+    weighted = [at + shift for at, part in enumerate(parts) if list(part.parameters())]
+    cuts = [0, *(weighted[:-1] if shift else weighted[1:]), len(parts)]
+    return [nn.Sequential(*parts[start:stop]) for start, stop in pairwise(cuts)]

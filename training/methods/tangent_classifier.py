@@ -1,0 +1,113 @@
+"""Rifai et al. (2011): a classifier that must not change along the tangents of a contractive encoder."""
+
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ...api.errors import InvalidOption
+from ..examples import Examples
+from ..hub.encoder import backbone_in
+from ..jacobians import leading_tangents
+from ..kinds import Cells
+from ..loop import Batch, Objective, Trainer
+from ..retraining.anchor import Anchor
+from ..teacher import Teacher
+from .base import NeuralMethod, Setting
+from .options import Auto, Count
+from .transfer import Finetune, Transfer, TransferOptions
+
+_MOST_TANGENTS = 16
+_ATLAS_ROWS, _ATLAS_VALUES = 5000, 2**26
+_CHUNK_VALUES = 2**17  # features; a chunk's Jacobians are up to 64 times that
+_ATLAS_SHARE = 0.25  # of a time limit
+
+
+class TangentClassifierOptions(TransferOptions):
+    finetune: Finetune = True
+    tangents: Count | Auto = Field(
+        default="auto",
+        description="The singular vectors at each row; auto is half of the code size, up to 16.",
+    )
+    tangent_weight: float = Field(
+        default=3.0, ge=0, le=1e4, description="The weight β of a prediction's change along the tangents."
+    )
+    tangent_step: float = Field(
+        default=0.5, gt=0, le=10, description="How far that change is measured, as a share of a row's length."
+    )
+
+
+class TangentClassifier(Transfer):
+    """A classifier for few labels, which is steady along the tangents that a contractive encoder found."""
+
+    Options = TangentClassifierOptions
+    needs_source = True
+    atlas: tuple[Examples, Tensor] | None = None  # in a fit: rows, and tangents `(rows, tangents, width)`
+
+    def __init__(self, options: TangentClassifierOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
+        if not isinstance(self.source, NeuralMethod) or backbone_in(self):
+            raise InvalidOption(
+                "The model of --from gives no tangents, which are the slopes of a small trained network; "
+                "make one with --method contractive-ae, or use --method transfer."
+            )
+        if not all(target.classes for target in self.targets.columns):
+            raise InvalidOption(
+                "A number changes along the tangents, so every --label must hold classes; "
+                "pass --kind COLUMN=category, or use --method transfer."
+            )
+
+    @classmethod
+    def settle(cls, options: TangentClassifierOptions, examples: Examples, teacher: Teacher | None) -> Any:
+        settled = super().settle(options, examples, teacher)
+        rank = min(settled.latent, examples.kind.width)
+        if options.tangents == "auto":
+            return settled.model_copy(update={"tangents": max(1, min(_MOST_TANGENTS, rank // 2))})
+        if options.tangents > rank:
+            raise InvalidOption(
+                f"The option tangents={options.tangents} is more than the {rank} that the model of --from "
+                "has; ask for fewer."
+            )
+        return settled
+
+    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+        self._chart(trainer)  # before the encoder takes the earlier version's fine-tuned weights
+        super().refit(trainer, anchor)
+
+    def fit(self, trainer: Trainer) -> None:
+        self._chart(trainer)
+        self.fit_head(trainer, share=0.15)
+        if self.is_frozen:
+            labelled, objective = trainer.examples.labelled(), Objective(self.head.parameters(), self.loss)
+            steps = self.backbone.steps(len(labelled), self.options.batch_size)
+            trainer.descend(self.options, objective, steps=steps, examples=labelled)
+        else:
+            self.fit_whole(trainer)
+        self.atlas = None
+
+    def _chart(self, trainer: Trainer) -> None:
+        """Find the tangents of as many rows, labelled or not, as there is room and time for."""
+        if self.atlas or not self.options.tangent_weight:
+            return
+        count, width, examples = self.options.tangents, self.kind.width, trainer.examples
+        places = torch.randperm(len(examples))[: max(1, min(_ATLAS_ROWS, _ATLAS_VALUES // (count * width)))]
+        chunks = places.split(max(1, _CHUNK_VALUES // max(width, 256)))
+        tangents = []
+        for _, index in zip(trainer.schedule(len(chunks), _ATLAS_SHARE), chunks, strict=False):
+            tangents.append(leading_tangents(self.encode, examples.cells(index), count).half())
+        self.atlas = examples.take(torch.cat(chunks[: len(tangents)])), torch.cat(tangents)
+
+    def loss(self, batch: Batch) -> Tensor:
+        if self.atlas is None:
+            return super().loss(batch)
+        (examples, tangents), options = self.atlas, self.options
+        index = torch.randint(len(examples), (options.batch_size,))
+        cells, basis = examples.cells(index), tangents[index].float()  # (rows, tangents, width)
+        # Σᵤ ‖∂o/∂x · u‖², as a finite difference along a random mixture of the tangents u.
+        reach = options.tangent_step * (cells.variance / options.tangents).sqrt()
+        step = (reach * torch.randn_like(basis[:, :, :1]) * basis).sum(1)
+        with torch.no_grad():
+            here = self.head(self.encode(cells))
+        there = self.head(self.encode(Cells(cells.masked(cells.features + step), cells.given)))
+        return super().loss(batch) + options.tangent_weight * self.targets.imitation(there, here)
