@@ -25,7 +25,7 @@ from ..students import student_sizes
 from ..teacher import Teacher
 from .base import DECODING, NeuralMethod, Setting
 from .on_encoder import with_sizes
-from .options import Auto, Count, EncoderOptions
+from .options import Auto, Count, EncoderOptions, LearningRate
 
 _ENOUGH_ROWS = 40_000
 _ROWS_FOR_EACH = 25  # the most that are made from one given row
@@ -35,7 +35,7 @@ _DENSITY_ROWS = 4000
 _CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk
 _SURROGATE_STEPS = 3000
 _SCORE_WEIGHT = 2
-_SLOW_VIEW = 0.6
+_SLOW_VIEW = 0.3  # the strength of the views that get their image's own answers
 
 
 class DistillOptions(EncoderOptions):
@@ -45,6 +45,7 @@ class DistillOptions(EncoderOptions):
         default="auto",
         description="The sort of student; auto takes one of about a tenth of the teacher's work.",
     )
+    learning_rate: LearningRate = 1e-2
     decoder: bool | Auto = Field(
         default="auto", description="Whether it reconstructs, denoises and generates; auto is as the teacher."
     )

@@ -38,6 +38,7 @@ class Invert(OnEncoder, NeuralMethod):
     def __init__(self, options: InvertOptions, setting: Setting) -> None:
         super().__init__(options, setting)
         self.decoder = self.backbone.decoder(self.code_size)
+        self.backbone.strengthen(self.decoder)
         self.register_buffer("code_mean", torch.empty(0))
         self.register_buffer("code_scale", torch.empty(0))
 
@@ -56,7 +57,8 @@ class Invert(OnEncoder, NeuralMethod):
             own = own.where(torch.rand_like(own[:, :1]) > _NOISY_SHARE, spoiled[batch.places])
             return self.kind.loss(self.decode(own), batch.cells).mean()
 
-        trainer.descend(self.options, Objective(self.decoder.parameters(), loss), steps=self.steps(trainer))
+        objective = Objective(self.decoder.parameters(), loss, whitens=True)
+        trainer.descend(self.options, objective, steps=self.steps(trainer))
 
     def refit(self, trainer: Trainer, anchor: Anchor) -> None:
         """The source holds the codes in place, so the decoder is free."""
