@@ -27,12 +27,12 @@ _MOST_WEIGHTS = 100_000_000  # so that a model's networks fit in ONNX's 2 GB
 
 def mlp(widths: Sequence[int], activation: Activation = nn.ReLU) -> nn.Sequential:
     """Dense layers through `widths`, with no activation after the last."""
-    _check_size(sum(before * after for before, after in pairwise(widths)))
+    check_size(sum(before * after for before, after in pairwise(widths)))
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
 
 
-def _check_size(weights: int) -> None:
+def check_size(weights: int) -> None:
     if weights > _MOST_WEIGHTS:
         raise InvalidOption(
             f"A network would have {weights / 1e6:,.0f} million weights, past the limit of "
@@ -87,7 +87,7 @@ class Backbone:
         if not self.conv:
             return self._dense(self.kind.width + extra, self.hidden, latent, activation)
         shape, last_map = self._shapes()
-        _check_size(math.prod(last_map) * latent + sum(16 * a * b for a, b in pairwise(self.hidden)))
+        check_size(math.prod(last_map) * latent + sum(16 * a * b for a, b in pairwise(self.hidden)))
         layers: list[nn.Module] = [_Unflatten(shape)]
         for before, after in pairwise([shape[2], *self.hidden]):
             layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), activation()]
@@ -127,7 +127,7 @@ class Backbone:
         if not self.residual:
             return mlp([inputs, *hidden, outputs], activation)
         stream = self.hidden[0]
-        _check_size(stream * (inputs + 3 * sum(hidden) + outputs))
+        check_size(stream * (inputs + 3 * sum(hidden) + outputs))
         blocks = (_GatedBlock(stream, width) for width in hidden)
         return nn.Sequential(nn.Linear(inputs, stream), *blocks, nn.Linear(stream, outputs))
 
