@@ -94,6 +94,11 @@ def test_ample_images_get_a_residual_network_and_the_choice_is_recorded(
     assert fit(digits[:rows], "ae", **BRIEF, **options).method.options.backbone == backbone
 
 
+def test_a_few_colour_images_get_convolutions(fit):
+    images = np.random.default_rng(0).integers(256, size=(20, 20, 18, 3), dtype=np.uint8)
+    assert fit(images, "ae", **BRIEF).method.options.backbone == "conv"
+
+
 @pytest.mark.parametrize(("epochs", "latent", "shifts"), [(20, 16, 17), (19, 16, 0), (20, 8, 0)])
 def test_only_a_long_fit_with_room_in_its_codes_shifts_by_default(fit, monkeypatch, epochs, latent, shifts):
     reaches = []

@@ -15,6 +15,7 @@ from .base import NeuralMethod
 from .options import Auto, Count, DescentOptions
 
 _RESIDUAL_ROWS = 10_000
+_MOST_DENSE_VALUES = 1024  # with fewer rows, dense layers learn larger images by heart
 _RESIDUAL_DECAY = 0.1
 _RATE = 4e-3
 _AMPLE_STEPS = 700  # a fit on images that has fewer takes longer ones
@@ -23,9 +24,7 @@ _MOST_HASTE = 2.5
 
 class BottleneckOptions(DescentOptions):
     backbone: Literal["auto", "mlp", "conv", "residual"] = Field(
-        default="auto",
-        description="The sort of network; auto is conv for images of over 4,096 values, "
-        "and residual for 10,000 or more smaller ones unless hidden is set.",
+        default="auto", description="The sort of network; auto goes by the size and the number of images."
     )
     hidden: Annotated[list[Count], Field(min_length=1, max_length=8)] | Auto = Field(
         default="auto", description="The widths of the encoder's layers or blocks, or its channels for conv."
@@ -46,12 +45,9 @@ class Bottleneck(NeuralMethod):
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
         """The backbone is recorded, so that a retrain on more rows or on fewer keeps it."""
-        name = options.backbone
-        if name == "auto":
-            is_ample = examples.kind.shape and options.hidden == "auto" and len(examples) >= _RESIDUAL_ROWS
-            is_conv = Backbone.choose(examples.kind, name, options.hidden).conv
-            name = "conv" if is_conv else "residual" if is_ample else "mlp"
-        return super().settle(options.model_copy(update={"backbone": name}), examples, teacher)
+        if options.backbone == "auto":
+            options = options.model_copy(update={"backbone": _suited(examples, options.hidden)})
+        return super().settle(options, examples, teacher)
 
     def varied(self, batch: Batch, trainer: Trainer) -> Cells:
         """The rows that a step learns from."""
@@ -73,3 +69,13 @@ class Bottleneck(NeuralMethod):
             haste = min(_MOST_HASTE, max(1, math.sqrt(_AMPLE_STEPS / steps))) if self.kind.shape else 1
             options = options.model_copy(update={"learning_rate": _RATE * haste})
         trainer.descend(options, objective, steps=steps)
+
+
+def _suited(examples: Examples, hidden: list[int] | str) -> str:
+    if Backbone.choose(examples.kind, "auto", hidden).conv:
+        return "conv"
+    if examples.kind.shape is None or hidden != "auto":
+        return "mlp"
+    if len(examples) >= _RESIDUAL_ROWS:
+        return "residual"
+    return "conv" if examples.kind.width > _MOST_DENSE_VALUES else "mlp"
