@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from ..api.errors import InvalidOption
+from .catalogue import catalogue
 from .readers.options import ReadOptions
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
@@ -50,6 +51,12 @@ class Recipe(ReadOptions):
             raise ValueError("--from and the option backbone name different backbones; give only one")
         rest = {key: value for key, value in given.items() if key not in keys}
         return rest | {"options": {**options, "backbone": names.pop()}} if names else given
+
+    @property
+    def rating_columns(self) -> dict[str, str] | None:
+        if catalogue()["methods"].get(self.method, {}).get("data") != ["ratings"]:
+            return None
+        return {role: name for role in ("user", "item", "rating") if (name := self.options.get(role))}
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:

@@ -63,6 +63,9 @@ def _measures(schema: Schema, old: np.ndarray, new: np.ndarray) -> Iterator[_Mea
     if schema.kind == "table":
         for column, before, after in zip(schema.columns, old.T, new.T, strict=True):
             yield _Measure(f"the column {quoted(column.name)}", column.kind, before, after)
+    if schema.kind == "ratings":
+        means = (schema.figures(rows)["mean rating"] for rows in (old, new))
+        yield _Measure("the users' mean rating", "number", *means)
     if schema.kind != "image":
         return
     images = [np.ma.masked_invalid(rows.astype(np.float32)) for rows in (old, new)]

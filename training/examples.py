@@ -113,7 +113,7 @@ class Examples:
             yield from torch.randperm(len(self))[: len(self) // size * size].split(size)
 
 
-def split(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+def split(rows: int, columns: int, lots: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the training rows and of the held-out ones.
 
     The split ignores the seed and survives appended rows, so that when the gate compares two versions
@@ -122,6 +122,10 @@ def split(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     if rows < FEWEST_ROWS:
         raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {FEWEST_ROWS}.")
     most = min(_MOST_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
+    if lots is None:
+        lots = np.random.default_rng(_SPLIT_SEED).random(rows)
+    else:  # users, each of whom may be one of the few that rated an item, so few can be spared
+        most = min(most, max(24, rows // 30))
     held = min(most, max(1, round(rows * _HELD_OUT_SHARE)))
-    order = np.random.default_rng(_SPLIT_SEED).random(rows).argsort()
+    order = lots.argsort()
     return np.sort(order[held:]), order[:held]

@@ -75,8 +75,13 @@ def compare(old: Version, new: Version, *, slack: float | None = None, mimics: b
 
     findings = []
     if old.rebuilds and new.rebuilds:
+        holder = new
+        if new.schema.kind == "ratings":  # the old version's loss passes over new items, so both must
+            holder = new._replace(
+                schema=old.schema, held_out=translated(new.held_out, new.schema, old.schema)
+            )
         before, after = (
-            model.answer("reconstruct", "errors", new).astype(np.float64) for model in (old, new)
+            model.answer("reconstruct", "errors", holder).astype(np.float64) for model in (old, new)
         )
         noise = 2 * np.std(after - before) / math.sqrt(len(after))
         losses = f"Its loss on held-out rows is {after.mean():.4g} against {old.title}'s {before.mean():.4g}"

@@ -23,7 +23,8 @@ class Lessons(NamedTuple):
 
     @classmethod
     def unlabelled(cls, dataset: Dataset) -> Self:
-        return cls(*split(*dataset.values.shape), (), np.empty((len(dataset.values), 0)))
+        rows, columns = dataset.values.shape
+        return cls(*split(rows, columns, dataset.lots), (), np.empty((len(dataset.values), 0)))
 
     @classmethod
     def labelled(

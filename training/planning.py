@@ -156,6 +156,8 @@ def _read_as(recipe: Recipe, source: Manifest) -> Recipe:
 def _changes_columns(recipe: Recipe, promoted: Manifest) -> bool:
     """Whether the recipe asks for columns or images that the promoted schema cannot give."""
     schema, before = promoted.data_schema, promoted.recipe
+    if schema.kind == "ratings" or recipe.rating_columns is not None:
+        return schema.kind != "ratings" or recipe.rating_columns is None
     if schema.kind == "image":
         return recipe.image_size != before.image_size
     kinds = {column.name: column.kind for column in schema.columns}
