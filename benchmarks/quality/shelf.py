@@ -1,5 +1,7 @@
 """The models that the methods' works train, kept by name so that works and runs can share them."""
 
+import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,7 +31,9 @@ class Shelf:
                 if isinstance(data, Pictures):
                     np.savez(file := Path(folder, "pictures.npz"), **data._asdict())
                     data = file
+                begun = time.process_time()
                 train(data, name, method=method, store=self.store, progress=Silence(), **settings)
+            print(f"{name}: trained in {time.process_time() - begun:.1f} CPU seconds", file=sys.stderr)
         return self.store.load(name)
 
 
