@@ -27,11 +27,14 @@ def inputs_of(schema: Schema) -> object:
     """What callers must send."""
     if schema.kind == "table":
         return [(column.name, column.kind) for column in schema.columns]
-    return (schema.shape, schema.pixel_range) if schema.kind == "image" else schema
+    return (schema.shape, schema.pixel_range) if schema.kind == "image" else "ratings of any items"
 
 
 def translated(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
     """`rows` as `other` encodes them: it has the same inputs, but perhaps other vocabularies."""
+    if schema.kind == "ratings" and other.kind == "ratings":
+        places = np.array([schema.places.get(item, -1) for item in other.items])
+        return np.where(places >= 0, rows[:, places], np.nan)
     if schema.kind != "table" or other.kind != "table":
         return rows
     rows = rows.copy()

@@ -57,18 +57,18 @@ def tally(chunks: Iterable[Cells], prototypes: Tensor) -> Tally:
     total, rows, worst, farthest = 0.0, 0, -1.0, prototypes[0]
     for cells in chunks:
         distances, winners = nearest(cells, prototypes)
-        sums += _summed(cells.features, winners, len(prototypes))
+        sums += summed(cells.features, winners, len(prototypes))
         if cells.given is None:
             counts += winners.bincount(minlength=len(prototypes))[:, None]
         else:
-            counts += _summed(cells.given, winners, len(prototypes))
+            counts += summed(cells.given, winners, len(prototypes))
         total, rows = total + float(distances.sum()), rows + len(winners)
         if (distance := float(distances.max())) > worst:
             worst, farthest = distance, cells.features[distances.argmax()]
     return Tally(sums, counts, total / rows, farthest)
 
 
-def _summed(values: Tensor, groups: Tensor, count: int) -> Tensor:
+def summed(values: Tensor, groups: Tensor, count: int) -> Tensor:
     if values.is_cuda:  # there index_add sums in any order, and a seed would not repeat
         return torch.nn.functional.one_hot(groups, count).T.to(values.dtype) @ values
     # index_add makes a call for each row; this adds a group's rows in one.

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...api.errors import InvalidInput, TooLarge
 from ..schema import Column, RatingsSchema
-from ..schema.markers import as_word
+from ..schema.markers import as_id
 from ..schema.rating_lines import Rated, from_lines, rated_in
 from ..schema.rating_roles import ROLES, find_roles
 from .blocks import TableStream
@@ -82,7 +82,7 @@ def load_ratings(
         rated.firsts, rated.by = rated.firsts[active], np.searchsorted(active, rated.by)
     labels = {name: read_label(name, file.style)[rated.firsts] for name in options.label}
     users = file.table[roles["user"]].take(rated.firsts).to_pylist()
-    lots = np.array([sha256(as_word(user).encode()).hexdigest()[:16] for user in users])
+    lots = np.array([sha256(as_id(user).encode()).hexdigest()[:16] for user in users])
     return Dataset(schema, rated.matrix(schema, slice(None), dtype), labels, notes, lots)
 
 

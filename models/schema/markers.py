@@ -1,5 +1,6 @@
 """Words: the form in which they are compared, and those that stand for a gap, for true and for false."""
 
+import re
 from typing import Any
 
 from ...api.names import tidy
@@ -15,8 +16,15 @@ GAPS = frozenset(
 TOTALS = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"
 """How a row that sums the others starts."""
 
+_POINT_ZERO = re.compile(r"^(\d+)\.0+$")
+
 BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 TRUTH = {word: float(truth) for pair in BOOLEAN_PAIRS for truth, word in enumerate(pair)}
+
+
+def as_id(cell: Any) -> str:
+    """A user's or an item's id as text. A column of whole numbers with a gap is often saved as 7.0."""
+    return "" if cell != cell else _POINT_ZERO.sub(r"\1", as_word(cell))
 
 
 def as_word(cell: Any) -> str:

@@ -11,7 +11,7 @@ from ...api.errors import InvalidInput, quoted
 from .column import Column, Misfit
 from .from_arrow import find_columns, read_array
 from .kernels import distinct_cells, pc, plain_array
-from .markers import as_word
+from .markers import as_id
 from .rating_roles import ROLES, find_roles
 from .rows import Place, Rows, check_magnitudes, no_rows
 
@@ -134,6 +134,6 @@ def _ids(table: pa.Table, at: int) -> tuple[list[str], np.ndarray]:
     if pa.types.is_nested(cells.type):
         raise InvalidInput(f"The column {quoted(table.column_names[at])} holds lists or objects; give ids.")
     distinct, indices = distinct_cells(cells)
-    words = ["" if cell != cell else as_word(cell) for cell in distinct]
+    words = list(map(as_id, distinct))
     places = {word: at for at, word in enumerate(dict.fromkeys(filter(None, words)))}
     return list(places), np.array([places.get(word, -1) for word in words], np.intp)[indices]

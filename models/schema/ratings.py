@@ -10,7 +10,7 @@ from ...api.errors import InvalidInput, quoted
 from ...api.inputs import is_frame
 from .column import Column, Misfit
 from .frozen import Frozen
-from .markers import as_word
+from .markers import as_id
 from .rows import Form, Place, Rows, Unknown, absent_column, check_magnitudes, counting_from, no_rows
 
 if TYPE_CHECKING:
@@ -83,8 +83,8 @@ class RatingsSchema(Frozen):
             for name in set(keep).difference(row):
                 raise absent_column(place(index), name, row, places)
             for key, cell in row.items():
-                if (at := places.get(key)) is None and (at := places.get(as_word(key))) is None:
-                    unknown += [] if key == self.user or key in keep else [as_word(key)]
+                if (at := places.get(key)) is None and (at := places.get(as_id(key))) is None:
+                    unknown += [] if key == self.user or key in keep else [as_id(key)]
                     continue
                 try:
                     cells[at] = read(cell)

@@ -45,7 +45,8 @@ def _may_have_labels(request: JobRequest, dataset: Mapping[str, Any]) -> bool:
 
 def _check_reading(request: JobRequest, dataset: Mapping[str, Any]) -> None:
     given = request.model_fields_set & ReadOptions.model_fields.keys()
-    if dataset["problem"] and not given:
+    # The upload was read as a plain table, where ids such as 0345 and 034X make a column of faulty numbers.
+    if dataset["problem"] and not given and request.rating_columns is None:
         raise AmbiguousFile(dataset["problem"])
     if dataset["columns"] and not given & _LAYOUT:
         for column in (*request.label, *request.ignore, *request.kind):

@@ -1,4 +1,4 @@
-"""What makes an RBM an RBM and a DBN a DBN, against sums over every state and against their controls."""
+"""What makes each Boltzmann machine that machine, against sums over every state and against controls."""
 
 import itertools
 
@@ -9,8 +9,10 @@ import torch
 from scipy.special import logsumexp
 from scipy.stats import kstest
 from sklearn.datasets import load_digits
+from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 from latentry.api.errors import InvalidOption
@@ -19,6 +21,7 @@ from latentry.training.export import export
 from latentry.training.kinds.categories import Categories
 from latentry.training.parity import check_parity
 from latentry.training.units import Bernoulli, Gaussian, SideBySide, Softmax
+from support.ratings import ratings
 
 
 def bits(count):
@@ -138,3 +141,31 @@ def test_a_dbns_two_numbers_separate_digits_better_than_pcas_and_than_with_no_rb
     stacked = accuracy("dbn", epochs=15)
     assert stacked > accuracy("pca") + 0.1
     assert stacked > accuracy("dbn", epochs=15, pretraining=0) + 0.05
+
+
+@pytest.fixture(scope="module")
+def films(fit):
+    """A model of nine tenths of some ratings, those, and the others."""
+    lines = ratings()
+    test = lines.sample(frac=0.1, random_state=0)
+    return fit(lines.drop(test.index), "rbm-cf", clusters=2, hidden=[16]), lines.drop(test.index), test
+
+
+def test_rbm_cf_predicts_ratings_better_than_user_and_item_biases(films):
+    fitted, training, test = films
+    predicted = fitted.run("denoise")["outputs"][
+        test.userId, test.movieId.astype(str).map(fitted.schema.places)
+    ]
+    pairs = OneHotEncoder().fit(training[["userId", "movieId"]])
+    biases = RidgeCV([1, 3, 10]).fit(pairs.transform(training[["userId", "movieId"]]), training.rating)
+    baseline = biases.predict(pairs.transform(test[["userId", "movieId"]]))
+    assert np.std(predicted - test.rating) < 0.8 * np.std(baseline - test.rating)
+
+
+def test_rbm_cfs_measure_is_of_what_is_served_when_one_rating_is_left_out(films):
+    fitted, misses = films[0], []
+    for row in fitted.held_out:
+        (given,) = np.nonzero(~np.isnan(row))
+        rest = np.where(given[:, None] == np.arange(len(row)), np.nan, row)
+        misses += list(fitted.run("denoise", rest)["outputs"][np.arange(len(given)), given] - row[given])
+    assert fitted.metrics["rmse"] == pytest.approx(np.sqrt(np.mean(np.square(misses))), rel=1e-3)

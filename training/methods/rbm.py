@@ -19,7 +19,7 @@ from .base import NeuralMethod, Setting
 from .options import Auto, BatchSize, Count, DescentOptions, LearningRate
 
 _USUAL_RATE, _FIELD_STEP = 0.04, 0.6
-_START_AXES = 24
+_START_AXES = 48
 _ENUMERABLE = 2**26  # hidden states times visible units
 
 
@@ -68,7 +68,7 @@ class RBMOptions(OneLayerOptions, BoltzmannOptions):
     learning_rate: LearningRate | Auto = Field(  # pyright: ignore[reportIncompatibleVariableOverride]
         default="auto", description="Adam's peak rate; auto is 0.04, and less for wide rows."
     )
-    sample_steps: int = Field(default=5, ge=1, le=200, description="Gibbs steps for each generated row.")
+    sample_steps: int = Field(default=3, ge=1, le=200, description="Gibbs steps for each generated row.")
 
 
 class BoltzmannMethod(NeuralMethod):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..examples import Examples
+from ..kinds.ratings import Ratings
 from .novelty import find_novelty
 
 if TYPE_CHECKING:
@@ -37,9 +38,11 @@ class Answers(NamedTuple):
 
     @classmethod
     def of(cls, method: "Method", examples: Examples) -> "Answers":
-        codes, clusters = [], []
+        codes, clusters, known = [], [], examples.inputs[:, : method.kind.columns]
+        if known.shape != examples.inputs.shape:  # ratings of new items are free to move a user's code
+            examples = _unlabelled(examples, known)
         for span in examples.spans():
-            cells = method.kind.cells(examples.inputs[span], examples.has_gaps)
+            cells = method.kind.cells(known[span], examples.has_gaps)
             codes.append(method.encode(cells))
             clusters.append(method.cluster(cells, codes[-1])["clusters"])
         return cls(examples, torch.cat(codes), torch.cat(clusters))
@@ -73,7 +76,7 @@ class Anchor:
             sample.cells().features, witnesses.cells().features, _is_odd(parent, sample)
         )
         familiar = recalled = Answers.of(earlier, sample.take(~novel))
-        if earlier.decodes:
+        if earlier.decodes and not isinstance(earlier.kind, Ratings):  # no real user rates every item
             made = _generated(parent.network, parent.most_recalled)
             recalled = familiar.joined(Answers.of(earlier, _unlabelled(examples, made)))
         steady = familiar.joined(Answers.of(earlier, witnesses))
@@ -87,15 +90,17 @@ class Anchor:
 
 
 def _unlabelled(like: Examples, inputs: Tensor) -> Examples:
+    """Old rows have gaps for any items that a model of ratings has gained."""
+    if gained := like.kind.columns - inputs.shape[1]:
+        inputs = torch.nn.functional.pad(inputs, (0, gained), value=torch.nan)
     return Examples.of(like.kind, inputs)
 
 
 def _is_odd(parent: Parent, sample: Examples) -> Tensor:
     if not parent.network.method.decodes:
         return torch.zeros(len(sample), dtype=torch.bool)
-    answers = (
-        parent.network.run("reconstruct", {"inputs": sample.inputs[at].numpy()}) for at in sample.spans()
-    )
+    known = sample.inputs[:, : parent.network.method.kind.columns]
+    answers = (parent.network.run("reconstruct", {"inputs": known[at].numpy()}) for at in sample.spans())
     return torch.cat([torch.from_numpy(fields["anomaly_scores"]) for fields in answers]) > 1
 
 
