@@ -14,14 +14,14 @@ from .base import ClassPrior, NeuralMethod, Setting
 from .options import DescentOptions
 
 _HIDDEN = 128
-_R1 = 0.02
-_IN_A_RETRAIN = 0.2  # of the adversarial weight: old rows must not be moved to make room in the prior
+_R1 = 0.04
+_IN_A_RETRAIN = 0.2  # of the adversarial weight
 _MEASURED_ROWS = 1000
 
 
 class AAEOptions(DescentOptions):
     adversarial_weight: float = Field(
-        default=0.5,
+        default=0.3,
         gt=0,
         le=100,
         description="The weight of the codes' loss, in units of the rows' variance.",
@@ -48,17 +48,21 @@ class AAE(NeuralMethod):
     def fit(self, trainer: Trainer) -> None:
         network = mlp([self.code_size, _HIDDEN, _HIDDEN, Discriminator.outputs(self.classes)], Leaky)
         discriminator = Discriminator(network, _R1).to(trainer.examples.device)
-        weight, codes = (
-            self.options.adversarial_weight * (_IN_A_RETRAIN if self.anchor else 1),
-            torch.empty(0),
-        )
+        weight, codes = self.options.adversarial_weight, torch.empty(0)
+        if (
+            self.anchor
+        ):  # the old rows fill the prior and must keep their codes, so a new group lies beside it
+            weight *= 0 if self.anchor.has_news else _IN_A_RETRAIN
 
         def autoencoder_loss(batch: Batch) -> Tensor:
             nonlocal codes
             codes = self.encode(batch.cells).float()  # (rows, latent)
             rebuilding = self.kind.loss(self.decode(codes), batch.cells).mean()
             doubt = discriminator.doubt(discriminator.body(codes), batch.classes)
-            return rebuilding + weight * batch.cells.variance * doubt
+            # The game circles around the right mean and scale, so those two are asked for outright.
+            offsets = codes - self.prior(batch.classes)
+            moments = (offsets.mean(0).square() + (offsets.square().mean(0) - 1).square()).mean()
+            return rebuilding + weight * batch.cells.variance * (doubt + moments)
 
         def discriminator_loss(batch: Batch) -> Tensor:
             return discriminator.loss(
