@@ -58,6 +58,8 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
             notes.append(
                 f"The data has no labels for {', '.join(absent)}, so those predictions are not scored."
             )
+    if schema.kind == "ratings" and "denoise" in manifest.operations:
+        report["filling"] = trials.rating_errors(engine, rows, random)
     if schema.kind != "table":
         return report | {"notes": notes}
 

@@ -14,6 +14,7 @@ from .sections.code_map import code_map
 from .sections.decoder import decoder
 from .sections.labels import predictions
 from .sections.quality import quality
+from .sections.ratings import ratings
 from .sections.reading import reading
 from .sections.retrain import retrain
 from .sections.samples import samples
@@ -25,7 +26,19 @@ from .study import Study
 SECONDS = 5.0  # that the model may spend on rows
 
 _FEWEST_ROWS = 3
-_ON_ROWS = (retrain, source, predictions, som, code_map, clusters, anomalies, decoder, samples, similar)
+_ON_ROWS = (
+    retrain,
+    source,
+    predictions,
+    ratings,
+    som,
+    code_map,
+    clusters,
+    anomalies,
+    decoder,
+    samples,
+    similar,
+)
 
 
 def report(store: Store, engine: Engine, dataset: Dataset | None = None, seconds: float = SECONDS) -> str:

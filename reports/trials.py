@@ -34,6 +34,16 @@ def filling_errors(
     return errors | ({"wrong_categories": float(wrong.mean())} if len(wrong) else {})
 
 
+def rating_errors(engine: Engine, users: np.ndarray, random: np.random.Generator) -> dict[str, float]:
+    """The root mean square miss on hidden ratings, and that of each user's own mean."""
+    given = holed(users, random)
+    means = np.ma.masked_invalid(given).mean(1, keepdims=True).filled(np.nan)
+    asked = np.isnan(given) & ~np.isnan(users) & ~np.isnan(means)
+    guesses = {"rmse": filled(engine, given), "baseline": means} if asked.any() else {}
+    errors = {name: float(np.sqrt(np.square(own - users)[asked].mean())) for name, own in guesses.items()}
+    return errors | {"ratings": int(asked.sum())}
+
+
 def plain_guesses(space: Space, rows: np.ndarray) -> np.ndarray:
     """`(columns,)`: each number's mean and each category's commonest value."""
     guesses = space.centre.copy()

@@ -13,6 +13,7 @@ from ..page.wording import counted, listed, named, percent
 from ..study import Study
 from ..traits import Trait, traits
 from .colouring import cluster_groups
+from .ratings import tastes
 from .rows import Line, columns_of, row_table, spelled
 
 _MOST_TRAITS = 4
@@ -20,6 +21,7 @@ _SUMMED_UP = 4  # clusters
 _TYPICAL_ROWS, _TYPICAL_IMAGES = 2, 11
 _APART, _TOUCHING = 0.5, 0.25  # silhouettes, after Kaufman and Rousseeuw
 _BEYOND_A_CLOUD = 0.05
+_NOISE = 0.6  # of that difference, times the root of the number of rows
 
 
 class _Cluster(NamedTuple):
@@ -76,7 +78,9 @@ def _card(study: Study, cluster: _Cluster) -> Card:
     if study.schema.kind == "image":
         rows = [np.nan_to_num(study.rows[members]).mean(0), *study.rows[members[:_TYPICAL_IMAGES]]]
         images = pictures.pictures(study.schema, np.array(rows))
-    elif study.schema.kind == "table" and not statements:
+    elif study.schema.kind == "ratings":
+        statements = tastes(study, members)
+    elif not statements:
         statements = [("No column sets it apart by more than chance would.", "")]
     key, share = cluster.key._replace(text=f"Cluster {cluster.name}"), len(members) / len(study.rows)
     size = f"{percent(share)} · {counted(len(members), study.noun)}"
@@ -134,7 +138,7 @@ def _separation(study: Study) -> list[Finding]:
         return []
     score, plain = study.separation
     evidence = f"Their silhouette is {score:.2f}, where one even cloud cut as many ways gives {plain:.2f}."
-    if score < plain + _BEYOND_A_CLOUD:
+    if score < plain + max(_BEYOND_A_CLOUD, _NOISE / np.sqrt(study.points)):
         return [doubt("The clusters are no more distinct than slices of one cloud.", evidence)]
     if score < _TOUCHING:
         return [doubt("The clusters overlap a good deal.", evidence)]

@@ -1,5 +1,6 @@
 """What training measured: held-out figures beside a plain baseline, and the curve of the loss."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ..study import Study
 
 _NO_GAIN, _SLIGHT_GAIN = 0.02, 0.15  # of the baseline's error
 _FOLLOWING = ((0.4, "follow"), (0.1, "loosely follow"), (0, "do not follow"))  # by their NMI
+_ACRONYMS = re.compile(r"\b(elbo|kl|mmd|nll|rmse)\b")
 _FEW_ROWS = 100
 _TOLD_ELSEWHERE = {
     *("rows", "held_out_rows", "fit_seconds", "loss", "baseline_loss"),
@@ -123,5 +125,5 @@ def _others(metrics: dict[str, Any], prefix: str = "") -> Iterator[_Measure]:
         if isinstance(value, dict):
             yield from _others(value, f"{prefix}{name} ")
         elif isinstance(value, int | float):
-            words = f"{prefix}{name}".replace("_", " ")
+            words = _ACRONYMS.sub(lambda found: found[0].upper(), f"{prefix}{name}".replace("_", " "))
             yield _Measure(words[:1].upper() + words[1:], as_text(value))

@@ -5,7 +5,7 @@ import numpy as np
 from ..agreement import UNLABELLED, with_classes
 from ..neighbours import nearest, overlap, same_class
 from ..page import pictures
-from ..page.blocks import Block, Finding, Section, Strip, Strips, doubt, trust
+from ..page.blocks import Finding, Section, Strip, Strips, doubt, trust
 from ..page.wording import counted, named, percent
 from ..study import Study
 from .rows import line, row_table
@@ -14,24 +14,24 @@ _IMAGES, _ROWS = 5, 3
 _FEWEST = 20  # rows, for a share to mean anything
 
 
-def similar(study: Study) -> Section:
-    schema, near = study.schema, study.neighbours
-    blocks: list[Block] = []
-    among = f"by their codes, among {counted(study.points, study.noun)}"
+def similar(study: Study) -> Section | None:
+    schema, among = study.schema, f"by their codes, among {counted(study.points, study.noun)}"
     if schema.kind == "image":
         strips = [
             Strip(f"Like image {at + 1}", pictures.pictures(schema, study.rows[[at, *others[:9]]]))
-            for at, others in enumerate(near[:_IMAGES])
+            for at, others in enumerate(study.neighbours[:_IMAGES])
         ]
         caption = f"A random image in a frame, and then those nearest to it {among}."
-        blocks.append(Strips(strips, led=True, caption=caption))
+        block = Strips(strips, led=True, caption=caption)
     elif schema.kind == "table":
         groups = [
             [line("A row", study.rows[at]), *(line("↳ near", study.rows[other]) for other in others[:_ROWS])]
-            for at, others in enumerate(near[:_ROWS])
+            for at, others in enumerate(study.neighbours[:_ROWS])
         ]
-        blocks.append(row_table(study, [""], groups, "", f"Random rows, and those nearest to each {among}."))
-    return Section("Neighbours", _by_label(study) or _kept(study), blocks)
+        block = row_table(study, [""], groups, "", f"Random rows, and those nearest to each {among}.")
+    else:  # rows that are mostly gaps have no plain distance to judge the codes by
+        return None
+    return Section("Neighbours", _by_label(study) or _kept(study), [block])
 
 
 def _by_label(study: Study) -> list[Finding]:
@@ -73,4 +73,4 @@ def _kept(study: Study) -> list[Finding]:
 
 
 def _plainly(study: Study) -> str:
-    return {"table": "the raw columns", "image": "the raw pixels"}.get(study.schema.kind, "the raw values")
+    return "the raw pixels" if study.schema.kind == "image" else "the raw columns"

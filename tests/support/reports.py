@@ -12,7 +12,7 @@ from latentry.models.readers import load_dataset
 from latentry.reports.report import report
 
 _VOID = {"img", "link", "meta"}
-# The section that each graph earns a table or an image model.
+# The section that each graph earns.
 _SECTIONS = {
     "encode": {"map", "neighbours"},
     "cluster": {"clusters"},
@@ -105,6 +105,8 @@ def page_of(store, model, data=None, **settings):
 def check_report(store, model):
     """A sound report, with a section for all that the model does."""
     page, manifest = page_of(store, model), store.manifest(model)
-    graphs = manifest.graphs if manifest.data_schema.kind in ("table", "image") else ["encode", "cluster"]
-    assert {"training", "data"}.union(*(_SECTIONS.get(graph, ()) for graph in graphs)) <= page.sections.keys()
+    sections = set().union(*(_SECTIONS.get(graph, ()) for graph in manifest.graphs))
+    if manifest.data_schema.kind == "ratings":
+        sections = sections - {"neighbours", "decoder", "samples"} | {"ratings"}
+    assert page.sections.keys() >= sections | {"training", "data"}
     assert page.found and page.good + page.doubts
