@@ -84,7 +84,7 @@ def _contrasts(
     inside, outside = sums[:-1] / sizes, (sums.sum(0) - sums[:-1]) / (len(groups) - sizes)
     errors = deviations * np.sqrt(1 / sizes + 1 / (len(groups) - sizes))
     for group, term in np.argwhere(np.abs(inside - outside) > np.maximum(_LEAST_STRENGTH, _SURE * errors)):
-        own, others = inside[group, term], outside[group, term]
+        own, others = inside.item(group, term), outside.item(group, term)
         yield group, Trait(own - others, at, sort, term, own, others)
 
 
@@ -93,7 +93,7 @@ def _in_units(trait: Trait, rows: np.ndarray, members: np.ndarray) -> Trait:
     if trait.sort != "number":
         return trait
     sides = rows[members, trait.column], rows[~members, trait.column]
-    inside, outside = map(np.nanmedian, sides)
+    inside, outside = (float(np.nanmedian(cells)) for cells in sides)
     if (inside - outside) * trait.strength <= 0:
-        inside, outside = map(np.nanmean, sides)
-    return trait._replace(inside=float(inside), outside=float(outside))
+        inside, outside = (float(np.nanmean(cells)) for cells in sides)
+    return trait._replace(inside=inside, outside=outside)

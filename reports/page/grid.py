@@ -38,7 +38,7 @@ class Grid:
         axes, inches = self._painted(colours, 2.6)
         if hits is not None:
             areas = (0.5 * 72 * inches) ** 2 * hits / max(hits.max(), 4)
-            edges = min(0.6, 3 * inches) * (hits > 0)
+            edges = np.where(hits > 0, min(0.6, 3 * inches), 0).tolist()
             axes.scatter(
                 *self.places.T, s=areas, c=INK, edgecolors="white", linewidths=edges, rasterized=True
             )

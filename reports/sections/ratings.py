@@ -21,7 +21,8 @@ def ratings(study: Study) -> Section | None:
 
     def best(scores: np.ndarray) -> str:
         order = np.argsort(-scores, kind="stable")[: min(_ITEMS, np.count_nonzero(~np.isnan(scores)))]
-        return " · ".join(f"{clipped(items[at], 60)}: {figure(round(scores[at], 1))}" for at in order)
+        pairs = zip(order.tolist(), scores[order].round(1).tolist(), strict=True)
+        return " · ".join(f"{clipped(items[at], 60)}: {figure(score)}" for at, score in pairs)
 
     unrated = np.where(np.isnan(users), trials.filled(study.engine, users), np.nan)
     rows = [

@@ -1,4 +1,4 @@
-"""Reports of models that predict, that have a teacher, or that follow another version."""
+"""Reports of models that predict, rate, have a teacher, or follow another version."""
 
 import json
 
@@ -10,6 +10,7 @@ from latentry.cli.main import run
 from latentry.models import Store
 from latentry.training import train
 from support import samples
+from support.ratings import ratings
 from support.reports import page_of
 
 
@@ -108,3 +109,19 @@ def test_an_encoder_with_no_decoder_is_reported_and_evaluated_by_its_neighbours(
     assert list(page_of(store, "m").sections) == ["map", "clusters", "neighbours", "training", "data"]
     measures = evaluated(store, "m", samples.customers(200, seed=1), tmp_path, capsys)
     assert measures["neighbours"]["region"]["same_label"] > 0.9 and "anomalies" not in measures
+
+
+def test_a_model_of_ratings_is_judged_on_hidden_ones_and_suggests_unrated_items(store, tmp_path, capsys):
+    train(ratings(), "m", store=store, method="rbm-cf")
+    fresh = ratings(users=range(300, 400))
+    page = page_of(store, "m", fresh)
+    assert "guesses a user's ratings better" in page.good
+    for row in page.sections["ratings"].table():
+        rated, suggested = (
+            {part.split(":")[0] for part in row[name].text.split(" · ")} for name in list(row)[1:]
+        )
+        assert len(suggested) == 4 and not rated & suggested
+    filling = evaluated(store, "m", fresh, tmp_path, capsys)["filling"]
+    assert filling["rmse"] < filling["baseline"] and filling["ratings"] == pytest.approx(
+        0.15 * len(fresh), rel=0.2
+    )
