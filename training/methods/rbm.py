@@ -162,7 +162,8 @@ def learn(
     if options.learning_rate == "auto":
         # Adam moves every weight about as far, so a hidden field moves with the size of all its inputs.
         size = machine.visible.signal(states(trainer.examples.sample(256).cells())).norm(dim=1).mean()
-        options = options.model_copy(update={"learning_rate": min(_USUAL_RATE, _FIELD_STEP / float(size))})
+        rate = float((_FIELD_STEP / size).clamp(max=_USUAL_RATE))
+        options = options.model_copy(update={"learning_rate": rate})
     divergence = machine.contrastive_divergence(options.k, options.restarts if options.persistent else 1)
     # With Adam's usual momentum, the weights and the chains circle one another.
     objective = Objective(machine.parameters(), lambda batch: divergence(states(batch.cells)), momentum=0.5)
