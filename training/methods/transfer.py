@@ -4,6 +4,7 @@ The head is fitted first, on fixed codes, so that its first errors do not spoil 
 fine-tuned too (Kumar et al., 2022).
 """
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import torch
@@ -20,6 +21,7 @@ from ..loop import Batch, Objective, Trainer
 from ..rationing import affordable_descent
 from ..retraining.anchor import Anchor
 from ..retraining.inheritance import inherit_weights
+from ..spreading import spread
 from ..stopping import descend_and_keep_best
 from ..teacher import Teacher
 from .base import ENCODING, NeuralMethod, Setting
@@ -34,7 +36,7 @@ _HEAD_UNITS = 128
 _LABELS_FOR_A_BEND = 8  # for each number of a code
 _HEAD_RATE = 8  # times `learning_rate`
 _TUNING_RATE, _BACKBONE_RATE = 0.15, 0.005  # the same for a stored encoder, and for a pretrained backbone
-_SCALE_ROWS = 2000
+_SCALE_ROWS, _SPREAD_ROWS = 2000, 8000
 
 
 class TransferOptions(EncoderOptions):
@@ -50,6 +52,10 @@ class TransferOptions(EncoderOptions):
     )
     ridge: float = Field(
         default=1.0, ge=0, le=1e6, description="The weight of a head's ½‖β‖², beside its labels' summed loss."
+    )
+    spread: bool = Field(
+        default=True,
+        description="On a frozen encoder, also learn from unlabelled rows' neighbours, if that helps.",
     )
     augment: float = Field(
         default=0.5, ge=0, le=3, description="How much an image is changed each time an encoder learns it."
@@ -116,7 +122,9 @@ class Transfer(OnEncoder, NeuralMethod):
 
     def fit_head(self, trainer: Trainer, share: float = 1.0) -> None:
         """Σᵢ L(g(zᵢ, β), yᵢ) + ridge · ½‖β‖² for each target, on codes that are worked out once."""
-        labelled = trainer.examples.labelled()
+        labelled = (
+            self._with_guesses(trainer.examples) if self.options.spread else trainer.examples
+        ).labelled()
         codes, counts = self.codes_of(labelled), (~labelled.labels.isnan()).sum(0).to(labelled.device)
         self.head.restart(self.codes_of(trainer.examples.sample(_SCALE_ROWS)))
 
@@ -155,6 +163,19 @@ class Transfer(OnEncoder, NeuralMethod):
         if self.kind.shape and self.options.augment:
             cells = view(self.kind, cells, self.options.augment)
         return self.targets.row_losses(self.head(self.encode(cells)), batch.labels).sum(1).mean()
+
+    def _with_guesses(self, examples: Examples) -> Examples:
+        """Where most rows have no label, some of them, with the classes that their neighbours suggest."""
+        is_labelled = ~examples.labels.isnan().all(1)
+        if not self.is_frozen or 2 * is_labelled.sum() > min(len(examples), _SPREAD_ROWS):
+            return examples
+        examples = examples.take((torch.rand(len(examples)) - is_labelled.float()).argsort()[:_SPREAD_ROWS])
+        codes = self.codes_of(examples).cpu()
+        columns = [
+            spread(codes, labels, len(target.classes)) if target.classes else labels
+            for target, labels in zip(self.targets.columns, examples.labels.T, strict=True)
+        ]
+        return replace(examples, labels=torch.stack(columns, 1))
 
     def _thaw(self, examples: Examples) -> None:
         assert self.source is not None

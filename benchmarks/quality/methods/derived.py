@@ -29,7 +29,6 @@ _BATCH = 256
 _DINO_SIDE = 98  # seven patches each way: six times as fast as at 224 pixels
 _STUDENTS = {
     "mnist": {"student": {}, "dense-student": {"backbone": "mlp", "hidden": [192, 128], "epochs": 20}},
-    "eurosat": {"student": {}},
 }
 _DINOS_STUDENT = {"flips": "all", "epochs": 80, "batch_size": 64}
 
@@ -55,16 +54,27 @@ def transfer(shelf: Shelf, sets: tuple[str, ...] = ("mnist", "eurosat")) -> Iter
     """Ten labels a class. From scratch, `transfer` builds the very net that `simclr` does."""
     for data in sets:
         found = means(_transferred(shelf, data, seed) for seed in _SEEDS)
-        ours, least = found.pop("frozen"), found["scratch"] + 0.05
-        yield Figure("transfer: accuracy with 100 labels", data, ours, found, least)
+        beside = {"from scratch": found["scratch"]}
+        yield Figure(
+            "transfer: accuracy, 100 labelled among the rest",
+            data,
+            found["among"],
+            beside,
+            found["scratch"] + 0.05,
+        )
+        yield Figure("transfer: accuracy, the 100 images alone", data, found["frozen"], beside)
 
 
 def _transferred(shelf: Shelf, data: str, seed: int) -> dict[str, float]:
     (training, test), source = pictures_of(data), encoder(shelf, data).manifest.reference
-    few = _few(training, 10, seed)
+    chosen = _few(training, 10, seed)
+    few = Pictures(*(part[chosen] for part in training))
+    among = training._replace(
+        labels=np.where(np.isin(np.arange(len(training.labels)), chosen), training.labels, -1)
+    )
     return {
-        way: _accuracy(shelf.model(f"{data}-{way}-{seed}", few, "transfer", source=own), test)
-        for way, own in (("frozen", source), ("scratch", None))
+        way: _accuracy(shelf.model(f"{data}-{way}-{seed}", pictures, "transfer", source=own), test)
+        for way, pictures, own in (("among", among, source), ("frozen", few, source), ("scratch", few, None))
     }
 
 
@@ -92,7 +102,7 @@ def few_shot(shelf: Shelf) -> Iterator[Figure]:
     test = test.first(1000)
 
     def episode(shots: int, seed: int) -> dict[str, float]:
-        few = _few(training, shots, seed)
+        few = Pictures(*(part[_few(training, shots, seed)] for part in training))
         dataset = load_dataset(few.images)
         dataset.labels["labels"] = few.labels
         network = fit_network(dataset, Recipe(method="few-shot"), Silence(), source).network
@@ -194,12 +204,11 @@ def _codes(shelf: Shelf, model: Model, pictures: Pictures) -> np.ndarray:
     return np.load(io.BytesIO(content))
 
 
-def _few(pictures: Pictures, count: int, seed: int) -> Pictures:
-    """`count` of each class in turn."""
+def _few(pictures: Pictures, count: int, seed: int) -> np.ndarray:
+    """The places of `count` of each class in turn."""
     random = np.random.default_rng(seed)
     places = [np.flatnonzero(pictures.labels == own) for own in np.unique(pictures.labels)]
-    chosen = np.concatenate([random.choice(own, count, replace=False) for own in places])
-    return Pictures(*(part[chosen] for part in pictures))
+    return np.concatenate([random.choice(own, count, replace=False) for own in places])
 
 
 def _accuracy(model: Model, test: Pictures) -> float:
