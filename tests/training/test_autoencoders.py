@@ -129,7 +129,8 @@ def test_a_stack_starts_lower_than_a_random_net_and_fine_tuning_improves_on_it(f
         ("masked-ae", {"patch": 8}, "would hide the whole of a 8x8 image"),
         ("contractive-ae", {"shallow": True, "hidden": [8]}, "leave out hidden"),
         ("contractive-ae", {"batch_size": 1}, "batch_size of at least 2"),
-        ("relational-ae", {"batch_size": 1}, "batch_size of at least 2"),
+        ("contractive-ae", {"curvature": 2}, "needs order=2"),
+        ("relational-ae", {"batch_size": 2}, "batch_size of at least 4"),
         ("relational-ae", {"threshold": 64}, "leaves no two rows related"),
         ("stacked-ae", {"finetune": "labels"}, "--label"),
         ("stacked-ae", {"label_weight": 2}, "finetune=labels"),
@@ -143,3 +144,8 @@ def test_an_impossible_option_is_refused(fit, digits, method, options, message):
 def test_a_table_has_no_patches(fit, customers):
     with pytest.raises(InvalidOption, match="patch needs images"):
         fit(customers, "masked-ae", patch=2)
+
+
+@pytest.mark.parametrize("kind", ["sparse", "masked", "contractive", "relational", "stacked"])
+def test_five_rows_are_enough(fit, digits, kind):
+    assert np.isfinite(fit(digits[:5], f"{kind}-ae", epochs=3, hidden=[8]).codes()).all()

@@ -54,6 +54,8 @@ class ContractiveAE(NeuralMethod):
     def settle(cls, options: ContractiveAEOptions, examples: Examples, teacher: Teacher | None) -> Any:
         if options.batch_size < 2:
             raise InvalidOption("The penalty needs the variance of a batch; give a batch_size of at least 2.")
+        if options.order == 1 and options.curvature != 1:
+            raise InvalidOption("The option curvature needs order=2; set that, or curvature=1.")
         return super().settle(options, examples, teacher)
 
     def encode(self, cells: Cells) -> Tensor:

@@ -20,7 +20,7 @@ from .options import Auto, Count, DescentOptions
 _PATCHES_ACROSS = (7, 28, 7, 3)  # of the shorter side, in turn: gaps come in all sizes
 _FILLING_SHARE = 0.75  # of a time limit
 _DECODER_STEPS = 0.5  # times the filler's
-_DOUBT = 0.1  # the share of a gap's neighbours that count for half
+_DOUBT = 0.1  # where only this share of a gap's square is given, its miss counts for half
 
 
 class MaskedAEOptions(DescentOptions):
@@ -73,11 +73,9 @@ class MaskedAE(NeuralMethod):
     def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
         filled = self.filler(self.encode(cells))
         if self.kind.shape and cells.given is not None:
-            # The code loses fine detail, so a gap also moves by the mean miss of the given pixels by it.
+            # The code loses fine detail, so a gap also moves by the mean miss of its given neighbours.
             guess = self.kind.expected(filled)
-            misses, given = (
-                self._blurred(own) for own in (cells.masked(cells.features - guess), cells.given)
-            )
+            misses, given = self._blurred(cells.masked(cells.features - guess)), self._blurred(cells.given)
             filled = self.kind.as_prediction(guess + misses / (given + _DOUBT))
         return filled + cells.masked(rebuilt - filled)
 
@@ -94,9 +92,8 @@ class MaskedAE(NeuralMethod):
         if self.anchor is None:
             self.decoder.load_state_dict(self.filler.state_dict())
         rebuilding = Objective(self.decoder.parameters(), self._decoder_loss, whitens=True)
-        trainer.descend(
-            self.options.part(_DECODER_STEPS), rebuilding, steps=math.ceil(steps * _DECODER_STEPS)
-        )
+        options = self.options.part(_DECODER_STEPS)
+        trainer.descend(options, rebuilding, steps=math.ceil(steps * _DECODER_STEPS))
 
     def loss(self, batch: Batch) -> Tensor:
         whole = batch.cells

@@ -14,6 +14,7 @@ from ..teacher import Teacher
 from .ae import AE, AEOptions
 from .options import Auto
 
+_FEWEST_ROWS = 4  # whose products have a variance to speak of
 _MEASURED_ROWS = 1000
 
 
@@ -33,8 +34,10 @@ class RelationalAE(AE):
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        if options.batch_size == 1:
-            raise InvalidOption("Relations are between the rows of a batch; give a batch_size of at least 2.")
+        if options.batch_size != "auto" and options.batch_size < _FEWEST_ROWS:
+            raise InvalidOption(
+                f"Relations are between the rows of a batch; give a batch_size of at least {_FEWEST_ROWS}."
+            )
         products = _products(examples.kind, examples.sample(_MEASURED_ROWS).cells().features)
         if options.threshold == "auto":
             options = options.model_copy(update={"threshold": float(f"{products.median():.4g}")})
@@ -60,6 +63,8 @@ class RelationalAE(AE):
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         cells = held_out.take(slice(_MEASURED_ROWS))
+        if len(cells.features) < _FEWEST_ROWS:
+            return {}
         return {"relation_error": self._relation_error(self.decoder(self.encode(cells)), cells)}
 
 

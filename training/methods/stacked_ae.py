@@ -83,9 +83,8 @@ class StackedAE(SupervisedAE):
         for depth, (up, down) in enumerate(zip(ups, downs, strict=True)):
             below = nn.Sequential(*ups[:depth])
             if depth and self.anchor is None:  # it starts from the mean, or units would be spent on that
-                down[-1].get_parameter("bias").copy_(
-                    below(sample.features).transpose(0, 1).flatten(1).mean(1)
-                )
+                means = below(sample.features).transpose(0, 1).flatten(1).mean(1)  # of each unit or channel
+                down[-1].get_parameter("bias").copy_(means)
             loss = partial(self._layer_loss, below, up, down)
             objective = Objective([*up.parameters(), *down.parameters()], loss, whitens=True)
             own = share / (len(ups) - share * depth)  # of what is left, so that each layer gets as much
@@ -102,10 +101,10 @@ class StackedAE(SupervisedAE):
             deviation = level * inputs.std(correction=0)
             outputs, norms = squared_norms(up, inputs)
             outputs, penalty = outputs + deviation * torch.randn_like(outputs), deviation.square() * norms
+        elif self.options.layers == "denoising":
+            outputs = up(nn.functional.dropout(inputs, level))
         else:
-            outputs = up(
-                nn.functional.dropout(inputs, level) if self.options.layers == "denoising" else inputs
-            )
+            outputs = up(inputs)
         rebuilt = down(outputs).float()
         if len(below):
             misses = rebuilt[*map(slice, inputs.shape)] - inputs  # a map with an odd side comes back longer

@@ -31,10 +31,10 @@ class TangentClassifierOptions(TransferOptions):
         description="The singular vectors at each row; auto is half of the code size, up to 16.",
     )
     tangent_weight: float = Field(
-        default=3.0, ge=0, le=1e4, description="The weight β of a prediction's change along the tangents."
+        default=1.0, ge=0, le=1e4, description="The weight β of a prediction's change along the tangents."
     )
     tangent_step: float = Field(
-        default=0.5, gt=0, le=10, description="How far that change is measured, as a share of a row's length."
+        default=0.4, gt=0, le=10, description="How far that change is measured, as a share of a row's length."
     )
 
 
@@ -93,9 +93,8 @@ class TangentClassifier(Transfer):
         count, width, examples = self.options.tangents, self.kind.width, trainer.examples
         places = torch.randperm(len(examples))[: max(1, min(_ATLAS_ROWS, _ATLAS_VALUES // (count * width)))]
         chunks = places.split(max(1, _CHUNK_VALUES // max(width, 256)))
-        tangents = []
-        for _, index in zip(trainer.schedule(len(chunks), _ATLAS_SHARE), chunks, strict=False):
-            tangents.append(leading_tangents(self.encode, examples.cells(index), count).half())
+        in_time = zip(trainer.schedule(len(chunks), _ATLAS_SHARE), chunks, strict=False)
+        tangents = [leading_tangents(self.encode, examples.cells(rows), count).half() for _, rows in in_time]
         self.atlas = examples.take(torch.cat(chunks[: len(tangents)])), torch.cat(tangents)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -107,7 +106,7 @@ class TangentClassifier(Transfer):
         # Σᵤ ‖∂o/∂x · u‖², as a finite difference along a random mixture of the tangents u.
         reach = options.tangent_step * (cells.variance / options.tangents).sqrt()
         step = (reach * torch.randn_like(basis[:, :, :1]) * basis).sum(1)
-        with torch.no_grad():
-            here = self.head(self.encode(cells))
         there = self.head(self.encode(Cells(cells.masked(cells.features + step), cells.given)))
+        with torch.no_grad():  # second, or autocast would keep casts of the weights that have no gradient
+            here = self.head(self.encode(cells))
         return super().loss(batch) + options.tangent_weight * self.targets.imitation(there, here)
