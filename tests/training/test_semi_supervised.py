@@ -5,7 +5,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 
 from latentry.api.errors import InvalidOption
 from latentry.training.backbones import mlp
@@ -94,3 +94,11 @@ def test_what_gives_no_tangents_is_refused(fit, digits, customers, files, contra
     source = fit(customers, "contractive-ae", label=["spend"], epochs=1, **SMALL).method
     with pytest.raises(InvalidOption, match="must hold classes"):
         fit(customers, "tangent-classifier", label=["spend"], source=source)
+
+
+def test_tangents_do_not_drag_a_tables_predictions_across_its_classes(fit):
+    wines = load_wine(as_frame=True).frame
+    few = wines.assign(target=wines.groupby("target").sample(4, random_state=0).target.astype(str).radd("c"))
+    source = fit(few, "contractive-ae", label=["target"], epochs=150, clusters=2).method
+    model = fit(few, "tangent-classifier", source=source, label=["target"], epochs=300, clusters=2)
+    assert np.mean(model.run("predict")["predictions"][:, 0] == wines.target) > 0.92

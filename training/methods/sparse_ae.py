@@ -18,7 +18,7 @@ from .options import Auto, Count, DescentOptions, LearningRate
 _WIDEST = 256
 _DEFAULT_RATE = 0.1
 _EDGE = 0.25  # of a unit's deviation: the width of the step through which its rate has a gradient
-_REVIVAL = 0.1
+_REVIVAL = 0.4  # the pull on a silent unit
 _BAR = 0.25  # of a row's length
 _MEASURED_ROWS = 2000
 _NEGLIGIBLE = 1e-3  # of a layer's largest weight
@@ -113,7 +113,7 @@ class SparseAE(NeuralMethod):
             return drives.relu(), 0.0
         # No ReLU, which would leave fewer than k.
         kept, units = drives.topk(self.options.topk, 1)
-        return torch.zeros_like(drives).scatter(1, units, kept), kept[:, -1:].detach()
+        return torch.zeros_like(drives).scatter(1, units, kept), kept[:, -1:]
 
     def fit(self, trainer: Trainer) -> None:
         sample = trainer.examples.sample(_MEASURED_ROWS)
@@ -148,7 +148,9 @@ class SparseAE(NeuralMethod):
             case "weights":
                 l1 = _L1_WEIGHTS * sum(weights.abs().sum() for weights in self._weights())
                 l2 = _L2_WEIGHTS * sum(weights.square().sum() for weights in self._weights())
-                penalty = deviation.square() * {"l1": l1, "l2": l2, "both": l1 + l2}[options.norm]
+                norm = {"l1": l1, "l2": l2, "both": l1 + l2}[options.norm]
+                # Each layer that is shrunk shrinks the signal again.
+                penalty = deviation.square() * norm / (1 + len(self.backbone.hidden))
             case _:
                 return 0.0
         return options.strength * penalty

@@ -1,6 +1,6 @@
 """Rifai et al. (2011): a classifier that must not change along the tangents of a contractive encoder."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -19,6 +19,7 @@ from .options import Auto, Count
 from .transfer import Finetune, Transfer, TransferOptions
 
 _MOST_TANGENTS = 16
+_IMAGE_STEP, _TABLE_STEP = 0.4, 0.15  # a table's leading tangents often cross from one class to the next
 _ATLAS_ROWS, _ATLAS_VALUES = 5000, 2**26
 _CHUNK_VALUES = 2**17  # features; a chunk's Jacobians are up to 64 times that
 _ATLAS_SHARE = 0.25  # of a time limit
@@ -33,8 +34,9 @@ class TangentClassifierOptions(TransferOptions):
     tangent_weight: float = Field(
         default=1.0, ge=0, le=1e4, description="The weight β of a prediction's change along the tangents."
     )
-    tangent_step: float = Field(
-        default=0.4, gt=0, le=10, description="How far that change is measured, as a share of a row's length."
+    tangent_step: Annotated[float, Field(gt=0, le=10)] | Auto = Field(
+        default="auto",
+        description="The step along them, as a share of a row's length; auto is 0.4, or 0.15 for a table.",
     )
 
 
@@ -61,6 +63,9 @@ class TangentClassifier(Transfer):
     @classmethod
     def settle(cls, options: TangentClassifierOptions, examples: Examples, teacher: Teacher | None) -> Any:
         settled = super().settle(options, examples, teacher)
+        if options.tangent_step == "auto":
+            step = _IMAGE_STEP if examples.kind.shape else _TABLE_STEP
+            settled = settled.model_copy(update={"tangent_step": step})
         rank = min(settled.latent, examples.kind.width)
         if options.tangents == "auto":
             return settled.model_copy(update={"tangents": max(1, min(_MOST_TANGENTS, rank // 2))})

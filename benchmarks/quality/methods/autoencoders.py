@@ -1,6 +1,5 @@
 """Each kind of autoencoder beside its control, with the same sizes, judged on MNIST's test images."""
 
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,11 +18,7 @@ _STEPS_ON_LABELS = 800  # as many as 12 epochs of all the rows
 
 
 def _model(shelf: Shelf, name: str, method: str, data: Pictures | None = None, **options: Any) -> Model:
-    is_new = not shelf.store.versions(name := f"digits-{name}")
-    model = shelf.model(name, data or mnist()[0].first(_ROWS), method, clusters=10, **options)
-    if is_new:
-        print(f"{name}: fitted in {model.manifest.metrics['fit_seconds']:.1f} s", file=sys.stderr)
-    return model
+    return shelf.model(f"digits-{name}", data or mnist()[0].first(_ROWS), method, clusters=10, **options)
 
 
 def _pair(shelf: Shelf, method: str) -> list[Model]:
