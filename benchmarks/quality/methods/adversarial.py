@@ -69,7 +69,7 @@ def aae(shelf: Shelf) -> Iterator[Figure]:
     """The plain autoencoder's codes are standardised first, so that it does not lose by its scale alone."""
     training, test = mnist()
     own, plain = (
-        shelf.model(f"mnist-{method}-8", training, method, latent=8, epochs=4).encode(test.images[:3000])
+        shelf.model(f"mnist-{method}-8", training, method, latent=8, epochs=4).encode(test.images[::3])
         for method in ("aae", "ae")
     )
     own, plain = (
