@@ -1,6 +1,5 @@
 """The registry. A method's catalogue entry, options, docs table and contract tests follow from its line."""
 
-from importlib.util import find_spec
 from pkgutil import resolve_name
 
 from .base import Method
@@ -54,7 +53,6 @@ METHODS: dict[str, type[Method]] = {
     name: resolve_name(f"{__name__}.{place}")
     for family in FAMILIES.values()
     for name, place in family.items()
-    if find_spec(f"{__name__}.{place.partition(':')[0]}")
 }
 
 DEFAULT_METHOD = "denoising-ae"
