@@ -148,6 +148,18 @@ def test_pca_of_rows_too_wide_for_a_covariance_finds_their_plane(fit):
     assert subspace_angles(model.method.axes.numpy().T, patterns.T).max() < 0.01
 
 
+@pytest.mark.parametrize("latent", [4, 300])
+def test_pca_of_more_wide_rows_than_fit_in_memory_learns_from_them_all(fit, digits, monkeypatch, latent):
+    monkeypatch.setattr("latentry.training.examples._SAMPLE_CELLS", 2**14)  # so a sample is 256 rows
+    monkeypatch.setattr("latentry.training.methods.pca._WIDEST_COVARIANCE", 0)
+    model = fit(
+        np.concatenate([np.roll(digits, at, 0) for at in range(5)], 2), "pca", latent=latent, clusters=2
+    )
+    assert model.codes().shape[1] == latent
+    best = PCA(latent, svd_solver="full").fit(pixels := training_pixels(model)).explained_variance_.sum()
+    assert (pixels @ model.method.axes.numpy().T).var(0, ddof=1).sum() > 0.99 * best
+
+
 @pytest.mark.parametrize("topology", ["rectangular", "hexagonal"])
 @pytest.mark.parametrize("grid", [[11, 7], [7, 11]])
 def test_som_errors_equal_brute_force(fit, digits, grid, topology):

@@ -20,6 +20,7 @@ _WIDEST_COVARIANCE = 2048
 _MOST_FOR_A_SHARE = 512  # of the components of wider rows
 _SPARE_AXES = 32
 _PANEL = 112
+_PASSES = 3  # over all rows, where they are too many for one SVD
 # What the old subspace is favoured by, in units of the variance along the weakest axis that is kept.
 _LOYALTIES = (1e6, 10, 3, 1, 0.3, 0.1, 0)
 
@@ -100,7 +101,7 @@ class PCA(Method):
 def principal_axes(examples: Examples, count: int) -> tuple[Tensor, Tensor]:
     """At least the leading `count` axes `(axes, width)` that exist, and each one's share of the variance.
 
-    Features are already centred. Rows too wide for a covariance matrix get a randomised SVD of a sample.
+    Features are already centred. Rows too wide for a covariance matrix get a randomised SVD.
     """
     if examples.kind.width <= _WIDEST_COVARIANCE:
         width = examples.kind.width
@@ -111,8 +112,22 @@ def principal_axes(examples: Examples, count: int) -> tuple[Tensor, Tensor]:
         variances, vectors = torch.linalg.eigh(scatter.float())
         variances, axes, total = variances.flip(0), vectors.flip(1).T.float(), scatter.trace()
     else:
-        features = examples.sample(len(examples)).cells().features
-        _, singular, vectors = torch.svd_lowrank(features, q=min(count + 16, *features.shape), niter=4)
-        variances, axes, total = singular.square(), vectors.T, features.square().sum()
+        axes, variances, total = _iterated(examples, min(count + 16, len(examples), examples.kind.width))
     # An axis has two signs. Taking the one whose largest entry is positive makes refits agree.
     return axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign(), variances / total
+
+
+def _iterated(examples: Examples, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`count` axes, the rows' scatter along each, and all of it: from a sample, and then from every row."""
+    features = examples.sample(len(examples)).cells().features
+    _, singular, basis = torch.svd_lowrank(features, q=min(count, len(features)), niter=4)
+    scatters, total = singular.square(), features.square().sum()
+    if len(features) < len(examples):
+        basis = torch.cat([basis, basis.new_empty(len(basis), count - len(singular)).normal_()], 1)
+        for _ in range(_PASSES):  # subspace iteration, which never forms the covariance
+            stretched, total = torch.zeros_like(basis), total.new_zeros(())
+            for chunk, _ in examples.chunks():
+                stretched.addmm_(chunk.T, chunk @ basis)
+                total += chunk.square().sum()
+            basis, scatters, _ = torch.linalg.svd(stretched, full_matrices=False)
+    return basis.T, scatters, total
