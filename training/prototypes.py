@@ -70,7 +70,8 @@ def tally(chunks: Iterable[Cells], prototypes: Tensor) -> Tally:
 
 def summed(values: Tensor, groups: Tensor, count: int) -> Tensor:
     if values.is_cuda:  # there index_add sums in any order, and a seed would not repeat
-        return torch.nn.functional.one_hot(groups, count).T.to(values.dtype) @ values
+        with torch.autocast(values.device.type, enabled=False):  # bfloat16 cannot count past 256
+            return torch.nn.functional.one_hot(groups, count).T.to(values.dtype) @ values
     # index_add makes a call for each row; this adds a group's rows in one.
     order, sizes = groups.argsort(stable=True), groups.bincount(minlength=count)
     return torch.nn.functional.embedding_bag(order, values, sizes.cumsum(0) - sizes, mode="sum")

@@ -235,4 +235,5 @@ class ClassPrior(nn.Module):
 
     def forward(self, classes: Tensor) -> Tensor:
         """Each row's prior mean, `(rows, latent)`: 0 for a row with no class."""
-        return (classes[:, None] == torch.arange(len(self.means), device=classes.device)).float() @ self.means
+        members = classes[:, None] == torch.arange(len(self.means), device=classes.device)
+        return (members.float() @ self.means).float()  # or draws around it would be in bfloat16 too

@@ -25,7 +25,8 @@ class Tether:
         self._examples = replace(anchor.recalled.examples, device=device)
         self._codes = anchor.recalled.codes.to(device)
         strength = _STRENGTH_WITH_NEWS if anchor.has_news else _STRENGTH
-        self._weight = strength * float(anchor.familiar.examples.cells().features.var(0, correction=0).sum())
+        familiar = replace(anchor.familiar.examples, device=device).cells()  # its kind has gone there too
+        self._weight = strength * float(familiar.features.var(0, correction=0).sum())
 
     def pull_on(self, group: Sequence[nn.Parameter]) -> Callable[[], Tensor] | None:
         """The penalty for an optimiser that moves `group`, if any.
