@@ -10,16 +10,19 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
 from ..kinds import Cells
-from ..prototypes import kmeans, leading_axes, lloyd, nearest, silhouette, squared_distances
+from ..prototypes import kmeans, leading_axes, nearest, silhouette, squared_distances, tally
 
 _COUNTS = range(2, 13)
 _NEIGHBOURS = 10
 _LANDMARKS = 512
 _ROWS_EACH, _FEWEST_EACH = 8, 3  # of a landmark: on average, and at the least
 _FEWEST_LANDMARKS = 24
-_AXES = 64
+_STEPS = 3
+_AXES = 256
+_WHITENING = 0.7  # 1 would give every axis the same variance
 _WIDE = 16  # from this many numbers, a code's direction says more than its length
-_REACH = 0.25  # of a vote, as a share of the mean squared distance from a code to its landmark
+_ONE_SIDED = 0.1  # the weight of an edge to a row that has nearer ones: hubs would join the groups
+_REACH = 0.12  # of a vote, as a share of the mean squared distance from a code to its landmark
 _FAINT = 1e-3  # the weight of the links that join the graph's separate pieces, the nearer the more
 
 
@@ -43,7 +46,7 @@ class Landmarks(nn.Module):
             return None
         own._focus(codes)
         seen = own._seen(codes)
-        own.points = _landmarks(seen, most)
+        own.points = own._spread(seen, most)
         if len(own.points) < fewest:
             return None
         squares, owners = nearest(seen, own.points)
@@ -66,31 +69,36 @@ class Landmarks(nn.Module):
         return (squared_distances(self._seen(codes), self.points) / -self.reach).softmax(1) @ self.homes
 
     def _focus(self, codes: Tensor) -> None:
-        """Wide codes are half whitened, so that their few loudest axes do not pick the neighbours."""
+        """Wide codes are mostly whitened, so that their few loudest axes do not pick the neighbours."""
         self.mean = codes.mean(0)
         axes, variances, _ = leading_axes(codes - self.mean, _AXES)
-        self.lens = axes * (variances + 1e-3 * variances.mean()) ** -0.25 if len(axes) >= _WIDE else axes
+        gains = (variances + 1e-3 * variances.mean()) ** (-_WHITENING / 2)
+        self.lens = axes * gains if len(axes) >= _WIDE else axes
 
     def _seen(self, codes: Tensor) -> Cells:
-        points = (codes - self.mean) @ self.lens
-        return Cells(normalize(points) if len(self.lens) >= _WIDE else points)
+        return Cells(self._scaled((codes - self.mean) @ self.lens))
 
+    def _scaled(self, points: Tensor) -> Tensor:
+        return normalize(points) if len(self.lens) >= _WIDE else points
 
-def _landmarks(seen: Cells, most: int) -> Tensor:
-    """Means of neighbouring rows. They start at random rows, and so stand for about as many each."""
-    points = seen.features[torch.randperm(len(seen.features))[:most]].unique(dim=0)
-    members = one_hot(nearest(seen, lloyd(seen, points, 5)[0])[1]).T.float()
-    members = members[members.sum(1) >= _FEWEST_EACH]
-    return normalize(members, p=1) @ seen.features
+    def _spread(self, seen: Cells, most: int) -> Tensor:
+        """Means of neighbouring rows. They start at random rows, and so stand for about as many each."""
+        points = seen.features[torch.randperm(len(seen.features))[:most]].unique(dim=0)
+        for _ in range(_STEPS):
+            points = self._scaled(tally([seen], points).means(points))
+        won = tally([seen], points)
+        return self._scaled(won.means(points))[won.counts[:, 0] >= _FEWEST_EACH]
 
 
 def _links(seen: Cells, owners: Tensor, points: Tensor) -> Tensor:
-    """How many edges of the rows' neighbour graph join each two landmarks, `(landmarks, landmarks)`."""
+    """The weight of the rows' neighbour graph between each two landmarks, `(landmarks, landmarks)`."""
     rows, count = seen.features, len(points)
     lengths = rows.square().sum(1)
     costs = (torch.addmm(lengths, chunk, rows.T, alpha=-2) for chunk in rows.split(256))
     neighbours = torch.cat([chunk.topk(_NEIGHBOURS + 1, largest=False).indices[:, 1:] for chunk in costs])
-    edges = (owners[:, None] * count + owners[neighbours]).flatten().bincount(minlength=count**2)
+    is_mutual = (neighbours[neighbours] == torch.arange(len(rows))[:, None, None]).any(2)
+    pairs, weights = owners[:, None] * count + owners[neighbours], torch.where(is_mutual, 1, _ONE_SIDED)
+    edges = pairs.flatten().bincount(weights.flatten(), minlength=count**2)
     links, apart = edges.view(count, count).double(), squared_distances(Cells(points), points.double())
     return links + links.T + _FAINT * links.mean() * (-apart / apart.mean() * 4).exp()
 

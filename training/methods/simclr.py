@@ -1,19 +1,27 @@
 """SimCLR (Chen et al., 2020): each view of a row must pick out the row's other view from its batch."""
 
 import math
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
+from ..examples import Examples
 from ..loop import Batch
+from ..teacher import Teacher
 from .base import Setting
+from .options import Auto
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
+
+_BATCH_PIXELS = 2**19  # with more, a step takes gigabytes and a short fit has too few of them
 
 
 class SimCLROptions(ViewOptions):
-    batch_size: int = Field(default=256, ge=2, le=8192, description="Rows in each step, each seen twice.")
+    batch_size: Annotated[int, Field(ge=2, le=8192)] | Auto = Field(  # pyright: ignore[reportIncompatibleVariableOverride]
+        default="auto", description="Rows in each step; auto is 256, and down to 32 for large images."
+    )
     temperature: Temperature = 0.2
 
 
@@ -34,6 +42,13 @@ class SimCLR(SelfSupervised):
             nn.ReLU(),
             nn.Linear(256, 64),
         )
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        if options.batch_size == "auto":
+            pixels = math.prod((examples.kind.shape or ())[:2])
+            options = options.model_copy(update={"batch_size": min(256, max(32, _BATCH_PIXELS // pixels))})
+        return super().settle(options, examples, teacher)
 
     def loss(self, batch: Batch) -> Tensor:
         rows = torch.arange(len(batch.places), device=batch.cells.features.device)

@@ -1,10 +1,8 @@
 """The self-supervised encoders, beside the pixels and beside their own nets before training."""
 
-import sys
-import time
+import warnings
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score
@@ -32,7 +30,7 @@ def pictures_of(data: str) -> tuple[Pictures, Pictures]:
 def encoder(shelf: Shelf, data: str, method: str = "simclr") -> Model:
     """The model `DATA-METHOD`. Fashion-MNIST's has a set length; the others have default options."""
     options = _FASHION[method] if data == "fashion" else {}
-    return _timed(shelf, f"{data}-{method}", pictures_of(data)[0], method, **options)
+    return shelf.model(f"{data}-{method}", pictures_of(data)[0], method, **options)
 
 
 def simclr(shelf: Shelf) -> Iterator[Figure]:
@@ -64,7 +62,7 @@ def moco(shelf: Shelf) -> Iterator[Figure]:
 
 def contrastive(shelf: Shelf) -> Iterator[Figure]:
     training, test = pictures_of("eurosat")
-    model = _timed(shelf, "eurosat-contrastive", training, "contrastive", epochs=20)
+    model = shelf.model("eurosat-contrastive", training, "contrastive", epochs=20)
     own, other = (
         KNeighborsClassifier()
         .fit(each.encode(training.images), training.labels)
@@ -76,7 +74,7 @@ def contrastive(shelf: Shelf) -> Iterator[Figure]:
 
 def context_prediction(shelf: Shelf) -> Iterator[Figure]:
     method, title = "context-prediction", _TITLES["mnist"]
-    model = _timed(shelf, f"mnist-{method}", pictures_of("mnist")[0], method, epochs=5)
+    model = shelf.model(f"mnist-{method}", pictures_of("mnist")[0], method, epochs=5)
     right, untrained = model.manifest.metrics["position_accuracy"], _untrained(shelf, "mnist", method)
     yield Figure(f"`{method}`, right place", title, right, {"chance": 1 / 8}, least=0.5)
     beside = {"pixels": _pixel_probe("mnist"), "untrained": _probe(untrained, "mnist")}
@@ -88,9 +86,9 @@ def simclr_table(shelf: Shelf) -> Iterator[Figure]:
     rows = table("adult", 0).sample(10_000, random_state=0)
     labels, scores = rows.pop("income").to_numpy(), {}
     for name, options in (("trained", {"epochs": 20}), ("untrained", _UNTRAINED)):
-        codes = (
-            _timed(shelf, f"adult-simclr-{name}", rows[:5000], "simclr", **options).encode(rows).to_numpy()
-        )
+        model = shelf.model(f"adult-simclr-{name}", rows[:5000], "simclr", **options)
+        with warnings.catch_warnings(action="ignore"):  # of rare countries that it has not seen
+            codes = model.encode(rows).to_numpy()
         few = (slice(start, start + 100) for start in range(0, 2000, 100))
         scores[name] = sum(probe(codes[own], labels[own], codes[5000:], labels[5000:]) for own in few) / 20
     yield Figure(
@@ -100,14 +98,6 @@ def simclr_table(shelf: Shelf) -> Iterator[Figure]:
 
 def _untrained(shelf: Shelf, data: str, method: str = "simclr") -> Model:
     return shelf.model(f"{data}-{method}-untrained", pictures_of(data)[0].first(2000), method, **_UNTRAINED)
-
-
-def _timed(shelf: Shelf, name: str, data: Any, method: str, **options: Any) -> Model:
-    is_new, begun = not shelf.store.versions(name), time.process_time()
-    model = shelf.model(name, data, method, **options)
-    if is_new:
-        print(f"{name}: trained and stored in {time.process_time() - begun:.0f} CPU seconds", file=sys.stderr)
-    return model
 
 
 def _probe(model: Model, data: str) -> float:
