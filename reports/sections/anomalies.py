@@ -59,7 +59,13 @@ def anomalies(study: Study) -> Section | None:
     section = Section("Anomalies", [Finding(found if over else f"Of {among}, none is odd.", rule)])
     if over >= max(5, _TOO_MANY * len(scores)):
         evidence = f"{percent(over / len(scores))} of them are odd, where about 1% should be."
-        section.findings.append(doubt(f"These {noun}s are unlike the training data.", evidence))
+        is_fresh = study.dataset and study.dataset.fingerprint != study.manifest.fingerprint
+        text = (
+            f"These {noun}s are unlike the training data."
+            if is_fresh
+            else f"It flags too many ordinary {noun}s."
+        )
+        section.findings.append(doubt(text, evidence))
 
     keys = [Key("ordinary", colours.BLUE), Key("odd", colours.RED)]
     counts = [(limit, int((scores > limit).sum())) for limit in _THRESHOLDS]

@@ -23,7 +23,7 @@ def code_map(study: Study) -> Section | None:
         caption += "The axes are the code's own numbers."
     else:
         caption += (
-            f"The axes are the codes' two principal components, with {percent(kept)} of their variance."
+            f"The axes are the first two principal components, with {percent(kept)} of the codes' variance."
         )
     if kept is not None:
         caption += " Any that lie far out are drawn at the edge."

@@ -68,7 +68,7 @@ def _changes(old: Manifest, new: Manifest) -> Table:
         if was != now or name in _METRICS.values():
             rows.append([name, was, Cell(now, style="prose", marked=was != now)])
     header = ["", f"Version {old.version}", f"Version {new.version}"]
-    caption = "Each is measured on its own held-out rows. What is not listed is the same."
+    caption = "Each is measured on its own held-out rows. Any other option or column's kind is the same."
     return Table(header, rows, title="What changed", caption=caption, half=True)
 
 

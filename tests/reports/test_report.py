@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from latentry.cli.main import run
+from latentry.models.manifest import HELD_OUT
 from latentry.training import train
 from support import samples
 from support.reports import check_report, page_of
@@ -42,6 +43,17 @@ def test_the_held_out_loss_stands_beside_its_baseline_and_the_curve(customers, s
     assert float(loss["Baseline"].text.split()[0]) == pytest.approx(metrics["baseline_loss"], rel=0.01)
     assert len(training.block("Training loss").pictures()) == 1
     assert "rebuilds rows better than the average row" in customers.good
+
+
+def test_held_out_rows_that_score_high_are_blamed_on_the_model_and_not_on_the_data(own_store):
+    manifest = own_store.manifest("readings")
+    files = {file: own_store.read(manifest, file) for file in manifest.checksums}
+    own_store.publish(
+        manifest.model_copy(update={"name": "jumpy"}),
+        files | {HELD_OUT: samples.npy(samples.readings() + 80)},
+    )
+    doubts = page_of(own_store, "jumpy@1").doubts
+    assert "flags too many ordinary rows" in doubts and "unlike the training data" not in doubts
 
 
 def test_the_map_is_coloured_by_cluster_and_by_the_stored_labels(customers):
