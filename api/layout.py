@@ -1,6 +1,9 @@
-"""`GET /layout`: what a caller must know to cut its rows into requests."""
+"""`/layout`: what a caller must know to cut its rows into requests."""
 
 from pydantic import BaseModel, Field
+
+RUN_OF_LINES = "application/vnd.latentry.run"
+"""The media type of a `TextLayout.reading` on one line, above whole rows of that file in UTF-8."""
 
 
 class Layout(BaseModel):
@@ -16,3 +19,12 @@ class Layout(BaseModel):
     max_rows: int = Field(description="The most of this model's rows in a request, or to generate.")
     max_cells: int = Field(description="The most cells in a body, those of unused columns included.")
     max_body_bytes: int
+
+
+class TextLayout(BaseModel):
+    """`POST /layout`: how to send one long text file, judged by a sample of its lines."""
+
+    version: int
+    header_lines: int = Field(description="How many lines come before the rows. No run holds them.")
+    notes: list[str] = Field(description="What the user should know about those lines.")
+    reading: str = Field(description="Its header, and how it spells numbers and dates. It heads each run.")

@@ -14,7 +14,7 @@ import numpy as np
 from ..answers import MEDIA_TYPES, Answer, OutputForm, apart_from
 from ..errors import BadRequest, LatentryError
 from ..inputs import is_numeric_array, is_path
-from ..layout import Layout
+from ..layout import Layout, TextLayout
 from ..model import Operations
 from ..names import Reference
 from ..operations import GenerateOptions, Operation, Options
@@ -88,20 +88,29 @@ class _Call:
     def answer(self, cutter: Cutter, inputs: Any, codes: Any) -> Answer:
         options, total = self._options, None if is_path(inputs) else length_hint(inputs) or None
         if not isinstance(options, GenerateOptions):
-            answers = self._side_by_side(_cut(cutter, inputs))
+            answers = self._side_by_side(self._cut(cutter, inputs))
         elif codes is not None:
             answers = self._side_by_side(_cut_codes(cutter, codes, options.count))
         elif inputs is None:
             total = options.count or 1
             answers = self._side_by_side(_counted(Piece(), options.skip, total, cutter.rows))
         else:
-            total, answers = options.count or total, self._like(cutter, list(_cut(cutter, inputs)), options)
+            total = options.count or total
+            answers = self._like(cutter, list(self._cut(cutter, inputs)), options)
         parts = []
         with progress_bar(total=total, unit=" rows", unit_scale=True) as bar:
             for part in answers:
                 parts.append(part)
                 bar.update(len(part))
         return Answer.joined(parts)
+
+    def _cut(self, cutter: Cutter, inputs: Any) -> Iterator[Piece]:
+        return cut_path(cutter, inputs, self._lay_out) if is_path(inputs) else cutter.cut(inputs)
+
+    def _lay_out(self, sample: Piece) -> TextLayout:
+        layout = TextLayout.model_validate_json(self._post("layout", sample, {}))
+        self._model = Reference(self._model.name, layout.version)
+        return layout
 
     def _side_by_side(self, pieces: Iterator[Piece]) -> Iterator[Answer]:
         yield self._ask(next(pieces))
@@ -137,11 +146,19 @@ class _Call:
         options = self._options.model_dump(exclude_defaults=True) | piece.options
         if piece.kept is not None:
             options.pop("keep", None)
+        answer = Answer.unpack(self._post(self._operation.name, piece, options))
+        answer.warnings = [*piece.remarks, *map(piece.retell, answer.warnings)]
+        if piece.kept:
+            answer.kept = apart_from(answer.fields, piece.kept)
+        self._model = Reference(answer.model, answer.version)
+        return answer
+
+    def _post(self, path: str, piece: Piece, options: dict[str, Any]) -> bytes:
         size = sum(map(len, piece.body))
         try:
-            response = self._connection.send(
+            return self._connection.send(
                 "POST",
-                self._operation.name,
+                path,
                 manages=False,
                 params={"model": str(self._model)} | {k: v for k, v in options.items() if v is not None},
                 headers={
@@ -150,19 +167,9 @@ class _Call:
                     "content-length": str(size),
                 },
                 body=lambda: _in_slices(piece.body) if size > _SLICE_BYTES else b"".join(piece.body),
-            )
+            ).content
         except LatentryError as error:
             raise type(error)(piece.retell(str(error))) from None
-        answer = Answer.unpack(response.content)
-        answer.warnings = [*piece.remarks, *map(piece.retell, answer.warnings)]
-        if piece.kept:
-            answer.kept = apart_from(answer.fields, piece.kept)
-        self._model = Reference(answer.model, answer.version)
-        return answer
-
-
-def _cut(cutter: Cutter, inputs: Any) -> Iterator[Piece]:
-    return cut_path(cutter, inputs) if is_path(inputs) else cutter.cut(inputs)
 
 
 def _cut_codes(cutter: Cutter, codes: Any, count: int | None) -> Iterator[Piece]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,9 @@ import pyarrow as pa
 from ...api.errors import TooLarge, quoted
 from ...api.names import tidy
 from ..schema.kernels import plain_array
+
+if TYPE_CHECKING:
+    from .header import Header
 
 BLOCK_CELLS = 1_000_000
 """About how many cells are in memory at a time while a file streams."""
@@ -60,6 +63,10 @@ class TableStream:
     notes: Notes = field(default_factory=Notes)
     separator: str = ""
     """Between the cells of a text file, where it hints at the decimal mark."""
+    header: "Header | None" = None
+    """A delimited file's. If it is given beforehand, with the separator, neither is looked for."""
+    header_notes: list[str] = field(default_factory=list)
+    """Those of the notes that finding the header gave rise to."""
     named: bool = True
     """False where columns have only their positions."""
     expected_cells: int = 0

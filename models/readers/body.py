@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
-from ...api.files.source import Source
-from ..schema import ImageSchema, RatingsSchema, Rows, Schema, TableSchema
+from ...api.files.source import Source, is_compressed
+from ...api.layout import RUN_OF_LINES, TextLayout
+from ..schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
 from ..schema.rows import counting_from
 from ..schema.unknown import MAX_WARNINGS
 from .clean_csv import read_clean_csv
-from .options import DEFAULTS
+from .options import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
     from ..schema.rating_lines import Rated
-    from .blocks import Block
+    from .blocks import Block, TableStream
+    from .runs import Reading
 
 MAX_CELLS = 50_000_000
 BYTES_PER_CELL = 32
@@ -48,6 +50,8 @@ def read_body(
         if not isinstance(schema, ImageSchema):
             raise InvalidInput("The model takes a table, not an image; send its rows as JSON, CSV or Arrow.")
         return schema.encode([body], keep=keep, max_pixels=max_pixels)
+    if media == RUN_OF_LINES:
+        return _read_run(body, _table_schema(schema), keep, max_cells)
     if not any(word in media for word in _TABLE_WORDS):
         raise UnsupportedMediaType(
             f"The Content-Type {quoted(content_type)} is not known; send application/json, text/csv, "
@@ -83,19 +87,72 @@ def _read_text(
     keep: Sequence[str],
     max_cells: int,
 ) -> Rows:
-    from .chunks import table_chunks
     from .ratings import read_ratings
-    from .tables import open_table
 
     if isinstance(schema, ImageSchema):
         raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
-    options = DEFAULTS.model_copy(update={"encoding": charset})
-    stream = open_table(source, options, schema if schema.kind == "table" else None)
-    stream.blocks = _limited(stream.blocks, max_cells)
+    stream = _open_text(source, charset, schema, max_cells)
     if isinstance(schema, RatingsSchema):
-        return _all_users(read_ratings(stream, options, schema), schema, keep, max_cells)
+        return _all_users(read_ratings(stream, DEFAULTS, schema), schema, keep, max_cells)
+    return _all_rows(stream, schema, keep, max_cells)
+
+
+def lay_out_text(sample: bytes, schema: Schema, version: int, max_cells: int = MAX_CELLS) -> TextLayout:
+    """How to read the file whose first lines, and some of the others, are in `sample`, as UTF-8."""
+    from .runs import Reading
+
+    stream = _open_text(_plain_text(sample), "utf-8", schema := _table_schema(schema), max_cells)
+    reading = Reading.of_sample(stream, schema).model_dump_json()
+    header_lines = stream.header.last_line if stream.header else 0
+    return TextLayout(version=version, header_lines=header_lines, notes=stream.header_notes, reading=reading)
+
+
+def _read_run(body: bytes, schema: TableSchema, keep: Sequence[str], max_cells: int) -> Rows:
+    from .runs import Reading
+
+    reading, run = Reading.split_from(body)
+    stream = _open_text(_plain_text(run), "utf-8", schema, max_cells, reading)
+    return _all_rows(stream, schema, keep, max_cells, reading.settled(schema))
+
+
+def _table_schema(schema: Schema) -> TableSchema:
+    if not isinstance(schema, TableSchema):
+        raise InvalidInput(
+            f"Only a table comes in runs of lines; send this model's {schema.kind} data whole."
+        )
+    return schema
+
+
+def _plain_text(body: bytes) -> Source:
+    source = Source("the body", body)
+    if is_compressed(body) or source.format != "text":
+        raise source.unreadable("is not plain text; send lines of CSV or JSON, in UTF-8")
+    return source
+
+
+def _open_text(
+    source: Source, charset: str | None, schema: Schema, max_cells: int, reading: "Reading | None" = None
+) -> "TableStream":
+    from .tables import open_table
+
+    stream = open_table(source, ReadOptions(encoding=charset), schema if schema.kind == "table" else None)
+    if reading:
+        reading.impose(stream)
+    stream.blocks = _limited(stream.blocks, max_cells)
+    return stream
+
+
+def _all_rows(
+    stream: "TableStream",
+    schema: TableSchema,
+    keep: Sequence[str],
+    max_cells: int,
+    settled: Sequence[Column] = (),
+) -> Rows:
+    from .chunks import table_chunks
+
     whole, parts, count = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], 0
-    for chunk in table_chunks(stream, schema, options, keep, max_cells):
+    for chunk in table_chunks(stream, schema, DEFAULTS, keep, max_cells, settled):
         whole.form = chunk.form
         whole.warnings = (whole.warnings + chunk.warnings)[: 2 * MAX_WARNINGS]
         whole.unknown |= {(count + row, column): cell for (row, column), cell in chunk.unknown.items()}

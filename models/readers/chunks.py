@@ -46,14 +46,16 @@ def read_chunks(
 
 
 def table_chunks(
-    stream: TableStream, schema: TableSchema, options: ReadOptions, keep: Sequence[str], rows: int
+    stream: TableStream,
+    schema: TableSchema,
+    options: ReadOptions,
+    keep: Sequence[str],
+    rows: int,
+    settled: Sequence[Column] = (),
 ) -> Iterator[Rows]:
-    style, chunk = FileStyle(stream, options), None
-    columns = [style.with_gaps(column) for column in schema.columns]
-    for whole in stream.blocks:
-        names = match_names(stream, whole.table.column_names, schema)
-        block = Block(whole.table.rename_columns(names), whole.lines)
-        columns = _as_spelled(columns, block, stream, style)
+    """`settled` are those of the columns whose spelling in this file is known already."""
+    chunk = None
+    for block, _, columns in spelled_blocks(stream, schema, FileStyle(stream, options), settled):
         for start in range(0, len(block.lines), rows):
             if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.
                 yield chunk
@@ -70,20 +72,30 @@ def _place(stream: TableStream, block: Block) -> Place:
     return lambda index: stream.place(int(block.lines[index]))
 
 
-def _as_spelled(columns: list[Column], block: Block, stream: TableStream, style: FileStyle) -> list[Column]:
-    """The columns as the file spells them.
+def spelled_blocks(
+    stream: TableStream, schema: TableSchema, style: FileStyle, settled: Sequence[Column] = ()
+) -> Iterator[tuple[Block, list[str], list[Column]]]:
+    """Each block under the model's names, with the names that it had and the columns as the file spells them.
 
     The first block that depends on a column's spelling settles it. Rows have gone out by then, so a later
     block that disagrees is an error and not a change of mind.
     """
-    open_to_doubt = (c for c in columns if c.name not in style.surveys)
-    cells = {
-        c.name: plain_array(block.table[c.name])
-        for c in open_to_doubt
-        if spelling_matters(c, block.table[c.name])
-    }
-    style.survey(cells, _place(stream, block))
-    return [style.adapt(c, style.surveys[c.name], trained=True) if c.name in cells else c for c in columns]
+    known = {column.name: column for column in settled}
+    columns = [style.with_gaps(known.get(column.name, column)) for column in schema.columns]
+    for whole in stream.blocks:
+        given = whole.table.column_names
+        block = Block(whole.table.rename_columns(match_names(stream, given, schema)), whole.lines)
+        open_to_doubt = (c for c in columns if c.name not in style.surveys and c.name not in known)
+        cells = {
+            c.name: plain_array(block.table[c.name])
+            for c in open_to_doubt
+            if spelling_matters(c, block.table[c.name])
+        }
+        style.survey(cells, _place(stream, block))
+        columns = [
+            style.adapt(c, style.surveys[c.name], trained=True) if c.name in cells else c for c in columns
+        ]
+        yield block, given, columns
 
 
 def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -37,8 +38,11 @@ def read_delimited(
     start = "".join(head)
     if len(_CONTROL.findall(start[:2000])) > len(start[:2000]) / 50:
         raise source.unreadable(UNKNOWN_FORMAT)
-    separator = stream.separator = _find_separator(head[max((options.header_line or 0) - 1, 0) :])
-    header = find_header(_split_leniently(head, separator), stream, options, expected)
+    if stream.header is None:
+        stream.separator = _find_separator(head[max((options.header_line or 0) - 1, 0) :])
+        stream.header = find_header(_split_leniently(head, stream.separator), stream, options, expected)
+        stream.header_notes = deepcopy(stream.notes).take()
+    separator, header = stream.separator, stream.header
     if isinstance(source.content, Path) and not options.last_line:
         stream.expected_cells = (
             source.content.stat().st_size * len(head) // len(start.encode()) * header.width

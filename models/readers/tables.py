@@ -63,7 +63,7 @@ def _read_file(
             with open_text(source, options.encoding, stream.notes.remarks) as text:
                 start = text.read(1 << 16)
                 text.seek(0)
-                if is_json(start):
+                if stream.header is None and is_json(start):
                     yield from read_json(text, stream)
                 else:
                     yield from read_delimited(source, text, stream, options, expected)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
 from ...api.json_body import PIECE_BYTES, Unparsed, read_request, read_request_in_pieces
+from ...api.layout import RUN_OF_LINES
 from ...api.tensors import read_npy
 from ..core import Core
 from ..pieces import File, Piece, Uploads
@@ -24,6 +25,7 @@ _TABLE_TYPES = (
     "application/vnd.apache.arrow.file",
     "application/vnd.apache.parquet",
     "application/x-ndjson",
+    RUN_OF_LINES,
 )
 
 

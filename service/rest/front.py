@@ -15,9 +15,10 @@ from ..logs import event, explained
 from .app import build_app
 from .exchange import Exchange
 from .inference import serve_inference
-from .operations import serve_layout, serve_operation
+from .operations import serve_layout, serve_operation, serve_text_layout
 
 OPERATION_PATHS = {f"/{name}": operation for name, operation in OPERATIONS.items()}
+_LAYOUTS = {"GET": serve_layout, "POST": serve_text_layout}
 _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/v2/health/live", "/v2/health/ready"}
 
@@ -42,9 +43,9 @@ class Front:
             elif (infer := _INFER_PATH.fullmatch(path)) and scope["method"] == "POST":
                 self._access.check_http(Right.OPERATE, exchange.headers, post=True)
                 await serve_inference(self._core, exchange, infer[1], infer[2])
-            elif path == "/layout" and scope["method"] == "GET":
+            elif path == "/layout" and (serve := _LAYOUTS.get(scope["method"])):
                 self._access.check_http(Right.OPERATE, exchange.headers)
-                await serve_layout(self._core, exchange)
+                await serve(self._core, exchange)
             else:
                 # Whatever is not known to be harmless needs the admin key, so a new route starts out closed.
                 if path not in _OPEN_PATHS and not path.startswith("/console/"):

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...api.errors import LatentryError
-from ...api.layout import Layout
+from ...api.layout import RUN_OF_LINES, Layout, TextLayout
 from ...api.operations import OPERATIONS, Operation
 from ...models.manifest import Manifest
 from ...models.replies import FORMATS
@@ -40,7 +40,7 @@ _ERROR = {
     },
 }
 _LAYOUT = {
-    "tags": ["operations"],
+    "tags": ["layout"],
     "operationId": "layout",
     "summary": "Show the rows that a model takes, and how many fit in a request",
     "parameters": [
@@ -59,6 +59,18 @@ _LAYOUT = {
         }
     },
 }
+_TEXT_LAYOUT = _LAYOUT | {
+    "operationId": "text_layout",
+    "summary": "Settle how one long text file is read, from a sample of its lines",
+    "description": f"Each run of its rows then goes to an operation as {RUN_OF_LINES}, below the `reading`.",
+    "requestBody": {"required": True, "content": {"text/csv": {"schema": {"type": "string"}}}},
+    "responses": {
+        "200": {
+            "description": "How to send it.",
+            "content": {"application/json": {"schema": TextLayout.model_json_schema()}},
+        }
+    },
+}
 
 
 def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any]:
@@ -70,7 +82,7 @@ def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any
     paths = {f"/{name}": {"post": _route(operation, manifests)} for name, operation in OPERATIONS.items()}
     keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
     return document | {
-        "paths": paths | {"/layout": {"get": _LAYOUT}} | document["paths"],
+        "paths": paths | {"/layout": {"get": _LAYOUT, "post": _TEXT_LAYOUT}} | document["paths"],
         "components": document.get("components", {}) | keys,
         "security": [{}, {"key": []}],
     }

@@ -8,6 +8,7 @@ from ...api.layout import Layout
 from ...api.operations import ENCODE, Operation
 from ...models.backbones import affordable
 from ...models.engine import Result
+from ...models.readers.body import lay_out_text
 from ...models.replies import ANSWERS, JSON, NPY, Format, warnings_of
 from ...models.replies.as_answer import write_answer
 from ..core import Core, is_light
@@ -71,6 +72,17 @@ async def serve_layout(core: Core, exchange: Exchange) -> None:
         max_body_bytes=limits.max_body_bytes,
     )
     await exchange.reply(200, [JSON_TYPE], layout.model_dump_json().encode())
+
+
+async def serve_text_layout(core: Core, exchange: Exchange) -> None:
+    with Visit(core.traffic, "layout") as visit:
+        sample = await exchange.body(visit)
+        engine = (await core.registry.get(question_in(ENCODE, exchange.scope["query_string"]).model)).engine
+        visit.model = engine.name
+        layout = await core.turns.off_loop(
+            lay_out_text, sample, engine.schema, engine.manifest.version, core.settings.max_cells
+        )
+        await exchange.reply(200, [JSON_TYPE], layout.model_dump_json().encode())
 
 
 def _headers_about(results: list[Result], format: Format) -> Headers:

@@ -89,7 +89,7 @@ function sender(route, { access, signal }) {
       .replace(/{(\w+)}/g, (_, name) => path(given.path[name] ?? name.toUpperCase()));
     return { method: route.method, path: filled + path(given.query), headers: given.header, ...body.read() };
   };
-  const operates = route.tags?.[0] === "operations" || route.template.startsWith("/v2");
+  const operates = ["operations", "layout"].includes(route.tags?.[0]) || route.template.startsWith("/v2");
   const call = snippet({
     curl: () => asCurl(request(), access.keyed && (operates ? "LATENTRY_API_KEY" : "LATENTRY_ADMIN_KEY")),
   });

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import json
 import socket
 import threading
 import time
@@ -28,6 +29,7 @@ from latentry.api.errors import (
     error_from,
 )
 from latentry.api.files.source import Source
+from latentry.api.layout import RUN_OF_LINES
 from latentry.models.readers import load_dataset
 from support import samples
 from support.stores import republish
@@ -85,6 +87,30 @@ def test_a_call_keeps_its_version_through_a_promotion_and_the_next_call_follows(
     assert model.encode(ROWS).shape == (130, 2)
     assert (model.encode(ROWS).shape, model.version) == ((130, 3), 2)
     assert proxy.client.model(f"{twins}@1").encode(ROWS).shape == (130, 2)
+
+
+def test_a_text_file_is_answered_by_the_version_that_judged_its_sample(proxy, admin, twins, tmp_path):
+    np.savetxt(tmp_path / "a.csv", ROWS, delimiter=",")
+    model = proxy.client.model(twins)
+    proxy.after = lambda: len(proxy.seen) == 2 and admin.promote(twins, 2)
+    with pytest.warns(UserWarning, match="go by position"):
+        assert model.encode(tmp_path / "a.csv").shape == (130, 2)
+
+
+def test_a_run_of_lines_needs_a_reading_that_fits_together(service):
+    key = {"authorization": "Bearer operator"}
+    layout = service.http.post("/layout?model=readings", content="1,5,2,8,3\n2,6,1,9,4", headers=key).json()
+    reading = json.loads(layout["reading"])
+
+    def status(reading, run="1,5,2,8,3", model="readings"):
+        headers, body = key | {"content-type": RUN_OF_LINES}, f"{json.dumps(reading)}\n{run}"
+        return service.http.post(f"/encode?model={model}", content=body, headers=headers).status_code
+
+    assert status(reading) == 200
+    assert (status(reading, ""), status(reading, model="digits"), status([])) == (400, 422, 400)
+    for change in ({"value_columns": [5]}, {"rows": [["a"]]}, {"names": ["a"] * 5}):
+        assert status(reading | {"header": reading["header"] | change}) == 400
+    assert status(reading | {"separator": '"'}) == 400
 
 
 def test_a_new_version_that_takes_other_columns_is_noticed(client, admin, store, twins):

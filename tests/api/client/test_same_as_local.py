@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import json
 import shutil
 
 import numpy as np
@@ -15,6 +16,7 @@ from PIL import Image
 
 from latentry.api.errors import InvalidInput, LatentryError
 from latentry.api.operations import OPERATIONS
+from latentry.training import train
 from support import samples
 
 ROWS = 100
@@ -147,6 +149,49 @@ def test_files_of_numbers(client, store, tmp_path):
     assert_same(
         *(each("readings").denoise(tmp_path / "bare.csv").outputs for each in (client.model, store.load))
     )
+
+
+@pytest.fixture(scope="module")
+def dated(store, tmp_path_factory):
+    """A model whose training file put the day first, and had decimal points."""
+    path = tmp_path_factory.mktemp("dated") / "train.csv"
+    frame = samples.customers()[["age", "spend", "joined"]]
+    frame.assign(joined=pd.to_datetime(frame.joined).dt.strftime("%d/%m/%Y")).to_csv(path, index=False)
+    train(path, "dated", store=store, method="pca", latent=2)
+    return "dated"
+
+
+def test_a_spelling_that_only_one_piece_shows_holds_for_all(client, store, dated, tmp_path):
+    lines = ["age\tspend\tjoined", *["40\t1,250\t03/04/2021"] * ROWS]
+    lines[60] = "40\t12,5\t03/25/2021"
+    (tmp_path / "a.tsv").write_text("\n".join(lines))
+    remote, local = (
+        each(dated).denoise(tmp_path / "a.tsv", only_missing=True) for each in (client.model, store.load)
+    )
+    assert_same(remote, local)
+    assert remote.outputs[0] == remote.outputs[-1] == {"age": 40, "spend": 1.25, "joined": "04/03/2021"}
+
+
+def test_a_header_of_two_lines_holds_for_every_piece(client, store, dated, tmp_path):
+    rows = [f"{age},{age}.5,2021-03-04,{-age}" for age in range(ROWS)]
+    (tmp_path / "a.csv").write_text("\n".join(["Our customers", "", "age,,joined,", ",spend,,id", *rows]))
+    assert_same(*(each(dated).cluster(tmp_path / "a.csv") for each in (client.model, store.load)))
+
+
+def test_a_piece_of_a_file_with_no_header_loses_no_row(client, store, tmp_path):
+    """Alone, a line of even steps would be taken for a header."""
+    rows = READINGS.round(1)
+    rows[10::10] = [1, 2, 3, 4, 5]
+    np.savetxt(tmp_path / "bare.csv", rows, "%g", delimiter=",")
+    assert_same(*(each("readings").cluster(tmp_path / "bare.csv") for each in (client.model, store.load)))
+
+
+def test_a_key_that_a_whole_piece_lacks_is_a_gap(client, store, tmp_path):
+    rows = [
+        {key: cell for key, cell in row.items() if at < 5 or key != "spend"} for at, row in enumerate(RECORDS)
+    ]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert_same(*(each("customers").cluster(tmp_path / "a.jsonl") for each in (client.model, store.load)))
 
 
 def turned(pixels):
