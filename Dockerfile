@@ -27,7 +27,7 @@ RUN --mount=type=cache,target=/root/.cache/pip \
     fi
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip \
-    /opt/latentry/bin/pip install --constraint constraints.txt ".[${RUNTIME},train]"
+    /opt/latentry/bin/pip install --constraint constraints.txt ".[${RUNTIME},train,hub]"
 
 FROM ${BASE} AS runtime
 RUN useradd --uid 10001 --create-home latentry && install --directory --owner latentry /store
