@@ -135,7 +135,11 @@ def _built(
                 examples.sample(most),
                 parent._replace(most_recalled=min(most, parent.most_recalled)),
             )
-        method.anchor = Anchor.of(parent, examples, slots, options.clusters == earlier.options.clusters)
+        same = (
+            options.clusters == earlier.options.clusters
+            and method.clusters_by_graph == earlier.clusters_by_graph
+        )
+        method.anchor = Anchor.of(parent, examples, slots, same)
     return method
 
 

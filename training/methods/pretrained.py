@@ -1,6 +1,6 @@
 """A backbone that others have trained, such as DINOv2 (Oquab et al., 2023), as an encoder of these images."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -16,6 +16,10 @@ class PretrainedOptions(ClusterOptions):
     backbone: str = Field(
         default=DEFAULT_BACKBONE,
         description="A model's name on the Hugging Face hub, or its folder. --from means the same.",
+    )
+    cluster_by: Literal["centres", "graph"] = Field(
+        default="graph",
+        description="k-means, or a cut of the codes' neighbour graph where the images are enough.",
     )
     side: Annotated[int, Field(ge=16, le=1024)] | Auto = Field(
         default="auto",

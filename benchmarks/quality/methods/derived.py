@@ -27,9 +27,7 @@ _SEEDS = range(100, 103)  # the defaults were chosen on seeds under 100, and on 
 _EPISODES = range(100, 120)
 _BATCH = 256
 _DINO_SIDE = 98  # seven patches each way: six times as fast as at 224 pixels
-_STUDENTS = {
-    "mnist": {"student": {}, "dense-student": {"backbone": "mlp", "hidden": [192, 128], "epochs": 20}},
-}
+_STUDENTS = {"student": {}, "dense-student": {"backbone": "mlp", "hidden": [192, 128], "epochs": 20}}
 _DINOS_STUDENT = {"flips": "all", "epochs": 80, "batch_size": 64}
 
 
@@ -131,42 +129,44 @@ def invert(shelf: Shelf) -> Iterator[Figure]:
     yield Figure("invert: largest change in a code", "mnist", change, most=1e-5, style=".1e")
 
 
-def distill(shelf: Shelf, sets: tuple[str, ...] = tuple(_STUDENTS)) -> Iterator[Figure]:
-    """Students of convolutional encoders."""
-    for data in sets:
-        (training, test), teacher = pictures_of(data), encoder(shelf, data)
-        clusters, theirs = teacher.cluster(test.images).clusters, _probed(shelf, teacher, training, test)
-        for sort, options in _STUDENTS[data].items():
-            student, seconds = _student(shelf, teacher, training, sort, **options)
-            work, ours = f"distill, {sort}", _probed(shelf, student, training, test)
-            same = float(np.mean(student.cluster(test.images).clusters == clusters))
-            yield from _speed(shelf, work, data, student, teacher, test, 3)
-            yield Figure(f"{work}: probe", data, ours, {"teacher": theirs}, theirs - 0.03)
-            yield Figure(f"{work}: rows in the teacher's cluster", data, same, seconds, 0.85)
+def distill(shelf: Shelf) -> Iterator[Figure]:
+    """Of a convolutional encoder: the default student, and a dense one."""
+    data = "mnist"
+    (training, test), teacher = pictures_of(data), encoder(shelf, data)
+    clusters, theirs = teacher.cluster(test.images).clusters, _probed(shelf, teacher, training, test)
+    for sort, options in _STUDENTS.items():
+        student = _student(shelf, teacher, training, sort, **options)
+        work, ours = f"distill, {sort}", _probed(shelf, student, training, test)
+        same = float(np.mean(student.cluster(test.images).clusters == clusters))
+        yield from _speed(shelf, work, data, student, teacher, test, 3)
+        yield Figure(f"{work}: probe", data, ours, {"teacher": theirs}, theirs - 0.03)
+        yield Figure(f"{work}: rows in the teacher's cluster", data, same, least=0.85)
 
 
 def distill_dino(shelf: Shelf) -> Iterator[Figure]:
     """The student has the net that `simclr` trains by default."""
     training, test = pictures_of("eurosat")
-    teacher = shelf.model("eurosat-dinov2", training.images[:300], "pretrained", side=_DINO_SIDE, clusters=10)
-    student, seconds = _student(shelf, teacher, training, **_DINOS_STUDENT)
+    teacher = shelf.model(
+        "eurosat-dinov2",
+        training.images[:300],
+        "pretrained",
+        side=_DINO_SIDE,
+        clusters=10,
+        cluster_by="centres",
+    )
+    student = _student(shelf, teacher, training, **_DINOS_STUDENT)
     control = encoder(shelf, "eurosat")
     assert student.manifest.options["hidden"] == control.manifest.options["hidden"]
     ours, theirs, simclrs = (_probed(shelf, model, training, test) for model in (student, teacher, control))
-    yield Figure(
-        "distill DINOv2: probe", "eurosat", ours, {"simclr": simclrs, "teacher": theirs, **seconds}, simclrs
-    )
+    yield Figure("distill DINOv2: probe", "eurosat", ours, {"simclr": simclrs, "teacher": theirs}, simclrs)
     yield from _speed(shelf, "distill DINOv2", "eurosat", student, teacher, test, 20)
 
 
 def _student(
     shelf: Shelf, teacher: Model, training: Pictures, sort: str = "student", **options: object
-) -> tuple[Model, dict[str, float]]:
-    """With the CPU seconds of its whole run, if it was trained just now."""
-    name, begun = f"{teacher.manifest.name}-{sort}", time.process_time()
-    is_new = not shelf.store.versions(name)
-    student = shelf.model(name, training.images, "distill", source=teacher.manifest.reference, **options)
-    return student, {"CPU seconds": time.process_time() - begun} if is_new else {}
+) -> Model:
+    name = f"{teacher.manifest.name}-{sort}"
+    return shelf.model(name, training.images, "distill", source=teacher.manifest.reference, **options)
 
 
 def _speed(
