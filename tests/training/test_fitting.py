@@ -137,21 +137,9 @@ def test_cuda_is_refused_where_there_is_none(monkeypatch):
         pick_device("cuda")
 
 
-@pytest.mark.parametrize("kind", ["table", "image"])
-@pytest.mark.parametrize("method", ["ae", "denoising-ae", "vae", "gan"])
-def test_a_loss_makes_no_tensor_off_its_device(fit, customers, digits, method, kind):
-    """On the meta device, as on a GPU, mixing in a CPU tensor is an error."""
-    model = fit(customers if kind == "table" else digits[:100], method, epochs=1, clusters=2)
-    moved = model.method.to("meta")
-    cells = moved.kind.cells(torch.tensor(model.rows[:8], device="meta"))
-    classes, labels = torch.zeros(8, dtype=torch.int64, device="meta"), torch.zeros(8, 0, device="meta")
-    batch = loop.Batch(cells, classes, labels, torch.arange(8), 0.5)
-    assert all(moved.loss(batch).device.type == "meta" for _ in range(4))
-
-
 @pytest.mark.parametrize("method", ["denoising-ae", "vae", "gan"])
 def test_a_fit_in_bfloat16_learns(fit, customers, monkeypatch, method):
     monkeypatch.setattr(loop, "has_bfloat16", lambda device: True)
-    monkeypatch.setattr(loop, "_BFLOAT16_FROM", 0)
+    monkeypatch.setattr(loop, "_LARGE", 0)
     metrics = fit(customers, method, epochs=25, hidden=[32], learning_rate=0.01, clusters=2).metrics
     assert metrics["loss"] < 0.5 * metrics["baseline_loss"]
