@@ -59,11 +59,16 @@ class Lasso(nn.Module):
     def tune(self, atoms: Tensor, alpha: float, cells: Cells) -> None:
         """Prepare with the penalty that is quickest on `cells`, and the fewest turns that come close."""
 
-        def cost(penalty: float, turns: int) -> float:
-            return float(self.prepare(atoms, alpha, penalty, turns).objective(cells, self(cells), alpha))
+        def cost(turns: int) -> float:
+            self.turns = torch.tensor(turns)
+            return float(self.objective(cells, self(cells), alpha))
 
-        penalty = min(_PENALTIES, key=lambda penalty: cost(penalty, _TURNS[3]))
-        least = cost(penalty, 2 * _TURNS[-1])
+        def early_cost(penalty: float) -> float:
+            self.prepare(atoms, alpha, penalty, 0)
+            return cost(_TURNS[3])
+
+        self.prepare(atoms, alpha, min(_PENALTIES, key=early_cost), 0)
+        least = cost(2 * _TURNS[-1])
         for turns in _TURNS:
-            if cost(penalty, turns) <= _CLOSE * least:
+            if cost(turns) <= _CLOSE * least:
                 break
