@@ -6,6 +6,9 @@ import torch
 from scipy.linalg import eigvals
 
 from latentry.api.errors import TrainingFailed
+from latentry.models.readers import load_dataset
+from latentry.models.recipe import Recipe
+from latentry.training.fitting import fit_network
 from latentry.training.methods.aae import normal_mmd
 
 
@@ -42,6 +45,13 @@ def test_vae_gan_samples_are_nearer_the_real_ones_than_a_vaes(fit, digits):
     assert frechet("vae-gan") < 0.7 * frechet("vae")
 
 
-def test_a_generator_that_makes_one_row_is_a_failure_with_a_fix(fit, digits):
+@pytest.mark.parametrize(("epochs", "rate"), [(5, 1e-6), (1, 1)])
+def test_a_generator_that_makes_one_row_is_a_failure_with_a_fix(fit, digits, epochs, rate):
     with pytest.raises(TrainingFailed, match=r"collapsed.*more epochs"):
-        fit(digits, "gan", epochs=1, learning_rate=1e-6, clusters=2)
+        fit(digits, "gan", epochs=epochs, learning_rate=rate, clusters=2)
+
+
+def test_a_game_too_short_to_spread_the_generator_gets_a_warning(digits, progress):
+    recipe = Recipe(method="gan", options={"epochs": 1, "clusters": 2})
+    fit_network(load_dataset(digits[:100], recipe), recipe, progress)
+    assert any("too few steps" in note for note in progress.notes)

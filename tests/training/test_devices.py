@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from latentry.training import fitting, loop
-from latentry.training.methods import METHODS, gan
+from latentry.training.methods import METHODS
 from latentry.training.prototypes import summed
 from latentry.training.teacher import Teacher
 from support.accelerator import DEVICE, Accelerator
@@ -24,7 +24,6 @@ def accelerator(monkeypatch):
     monkeypatch.setattr(fitting, "pick_device", lambda choice: DEVICE)
     monkeypatch.setattr(loop, "has_bfloat16", lambda device: True)
     monkeypatch.setattr(loop, "_LARGE", 0)
-    monkeypatch.setattr(gan, "_COLLAPSED", 0)  # one step spreads no generator
     return Accelerator()
 
 

@@ -19,6 +19,7 @@ _FEWEST_STEPS = 1500  # a game takes longer to settle than a descent
 _INVERSION_SHARE = 0.25  # of the steps
 _PLAINNESS = 0.5
 _COLLAPSED = 0.02  # of the real rows' variance
+_SPREADING_STEPS = 100  # a generator starts from the mean row, and may need so many to leave it
 
 
 class GANOptions(DescentOptions):
@@ -86,19 +87,25 @@ class GAN(NeuralMethod):
             steps=steps,
             share=1 - _INVERSION_SHARE,
         )
-        self._refuse_if_collapsed(trainer.examples)
+        self._refuse_if_collapsed(trainer)
         inversion = Objective(self.encoder.parameters(), self.loss)
         trainer.descend(self.options.part(_INVERSION_SHARE), inversion, steps=round(steps * _INVERSION_SHARE))
 
-    def _refuse_if_collapsed(self, examples: Examples) -> None:
-        batch = next(examples.batches(256))
-        spreads = [self.kind.expected(self.generator(self.forge(batch)[0])), batch.cells.features]
-        forged, real = (float(rows.var(0).sum()) for rows in spreads)
-        if forged < _COLLAPSED * real:
+    def _refuse_if_collapsed(self, trainer: Trainer) -> None:
+        batch, rows = next(trainer.examples.batches(256)), len(trainer.examples)
+        forged = self.kind.expected(self.generator(self.forge(batch)[0]))
+        real = batch.cells.features.var(0).sum()
+        if forged.var(0).sum() >= _COLLAPSED * real:
+            return
+        is_brief = 0 < trainer.passes * rows / min(self.options.batch_size, rows) < _SPREADING_STEPS
+        if not (is_brief and Cells(forged).variance < real):  # it has run off, or has had its chance
             raise TrainingFailed(
                 "The generator collapsed and makes nearly the same row each time, so nothing was stored; "
                 "train again for more epochs, with a lower learning_rate, or with a higher r1."
             )
+        trainer.progress.note(
+            "Warning: the generator had too few steps to make rows that differ; give it more epochs or time."
+        )
 
     def refit(self, trainer: Trainer, anchor: Anchor) -> None:
         """The old rows fill the old prior, and must keep their codes. So the prior moves to the new rows."""
