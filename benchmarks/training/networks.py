@@ -16,7 +16,7 @@ from ..workbench import peer_python
 from .race import Race, Track
 
 _SETTINGS = ((128, 1e-3), (256, 4e-3))  # the peer's batch size and rate: the usual ones, and quicker ones
-_LADDER = (1, 1.2, 1.5, 2)  # times the epochs that were enough on a validation split
+_LADDER = (1, 1.2, 1.5, 2)  # times a race's first `epochs`, until the peer's loss is reached
 
 
 def ae(track: Track) -> Iterator[Race]:

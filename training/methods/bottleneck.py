@@ -1,5 +1,7 @@
 """What `ae` and `vae` share: their choice of network, its first weights, and how it descends."""
 
+# pyright: reportIncompatibleVariableOverride=false
+
 import math
 from typing import Annotated, Any, Literal
 
