@@ -74,7 +74,7 @@ def compare_predictions(
         )
 
     truths = np.concatenate([on_old.truth, on_new.truth])
-    variance = max(np.nanvar(truths), 1e-300) if np.isfinite(truths).any() else 1.0
+    variance = max(float(np.nanvar(truths)), 1e-300) if np.isfinite(truths).any() else 1.0
     old, new = on_old.errors(variance), on_new.errors(variance)
     amount = _STUDENTS_AMOUNT * is_student
     if old.shape[1] >= _FEWEST_LABELS:

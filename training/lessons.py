@@ -56,7 +56,7 @@ class Lessons(NamedTuple):
 
     @property
     def is_labelled(self) -> np.ndarray:
-        return ~np.isnan(self.labels).all(1)
+        return np.isfinite(self.labels).sum(1) > 0
 
     @property
     def unseen_labels(self) -> np.ndarray:
@@ -68,7 +68,7 @@ class Lessons(NamedTuple):
         held = {column: cells[self.held] for column, cells in columns.items()}
         for target, unseen in zip(self.targets, self.unseen_labels.T, strict=True):
             if target.column in held:
-                held[target.column] = np.where(np.isnan(unseen), None, held[target.column])
+                held[target.column] = np.where(np.isnan(unseen), np.array(None), held[target.column])
         return held
 
 

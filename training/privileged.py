@@ -33,7 +33,7 @@ def privileged_features(dataset: Dataset, recipe: Recipe) -> Tensor | None:
     if not (names := privileged_columns(recipe.options)):
         return None
     cells = pa.table({name: pa.array(dataset.labels[name], from_pandas=True) for name in names})
-    kinds = {name: kind for name, kind in recipe.kind.items() if name in names}
+    kinds: dict[str, Any] = {name: kind for name, kind in recipe.kind.items() if name in names}
     table = load_dataset(cells, ReadOptions(kind=kinds))
     assert table.schema.kind == "table"
     for column in table.schema.left_out:

@@ -1,10 +1,12 @@
-"""How large a student is, where its options leave that open."""
+"""How large a student is and how many rows it is taught on, where its options leave that open."""
 
 import math
 from itertools import pairwise
 from typing import Any
 
+from ..models.backbones import affordable
 from .kinds import DataKind
+from .loop import Trainer
 from .teacher import Teacher
 
 _SHARE = 0.15  # of the teacher's multiply-adds
@@ -12,6 +14,25 @@ _SURROGATE = [128, 128, 128]
 _LAST_SIDE = 4  # of the last feature map
 _FIRST_CHANNELS = (32, 24, 16, 8)
 _WIDEST = 128
+_FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS = 4000, 40_000, 60_000
+_ROWS_FOR_EACH = 25  # the most that are made from one given row
+_ASKING_SECONDS, _ASKING_SHARE = 15, 0.25  # for the teacher's answers; and of a time limit
+_CELL_COST = 2000  # of making and copying a cell, in multiply-adds
+
+
+def student_rows(options: Any, trainer: Trainer, teacher: Teacher, is_slow: bool) -> tuple[int, int]:
+    """How many of the given rows to ask the teacher about, and how many more to make.
+
+    If it `is_slow`, the given rows have been rationed and answered already.
+    """
+    limit, given = trainer.time_limit, min(len(trainer.examples), _MOST_ROWS)
+    cost = teacher.cost + _CELL_COST * trainer.examples.kind.width
+    most = max(256, affordable(cost, _ASKING_SHARE * limit if limit else _ASKING_SECONDS))
+    given = min(given, most) if limit and not is_slow else given
+    if options.generated != "auto":
+        return given, options.generated
+    wanted = min(_ENOUGH_ROWS, most, given + max(_FEWEST_ROWS, _ROWS_FOR_EACH * given))
+    return given, 0 if is_slow else max(0, wanted - given)
 
 
 def student_sizes(options: Any, kind: DataKind, teacher: Teacher | None) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class HubEncoder(nn.Module):
         if torch.is_grad_enabled() and next(self.network.parameters()).requires_grad:
             self.forget()
             return self.compute(features)
-        if torch.jit.is_tracing():
+        if torch.jit.is_tracing():  # pyright: ignore[reportPrivateImportUsage]
             return self.compute(features)
         keys = [blake2b(row, digest_size=16).digest() for row in features.detach().cpu().contiguous().numpy()]
         new = list({key: at for at, key in enumerate(keys) if key not in self._known}.values())

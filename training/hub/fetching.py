@@ -88,7 +88,7 @@ def _loaded(backbone: str, folder: Path) -> tuple[Any, Any, bool]:
     from transformers import AutoImageProcessor, AutoModel
     from transformers.utils import logging
 
-    safely = {"local_files_only": True, "trust_remote_code": False}
+    safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # it lists the weights of a classifier that an encoder has no use for
     try:

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from ...api.errors import InvalidOption
-from ...models.backbones import affordable
 from ...reports.agreement import cosine
 from ..augment import Flips, view
 from ..backbones import mlp
@@ -21,16 +20,12 @@ from ..hub.encoder import backbone_in
 from ..kinds import Cells
 from ..loop import Batch, Objective, Trainer
 from ..stopping import descend_and_keep_best
-from ..students import student_sizes
+from ..students import student_rows, student_sizes
 from ..teacher import Teacher
 from .base import DECODING, NeuralMethod, Setting
 from .on_encoder import with_sizes
 from .options import Auto, Count, EncoderOptions, LearningRate
 
-_ENOUGH_ROWS = 40_000
-_ROWS_FOR_EACH = 25  # the most that are made from one given row
-_MOST_ROWS = 60_000
-_ASKING_SECONDS, _ASKING_SHARE = 10, 0.15  # for the teacher's answers to made rows; and of a time limit
 _DENSITY_ROWS = 4000
 _CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk
 _SURROGATE_STEPS = 3000
@@ -76,7 +71,7 @@ class Distill(NeuralMethod):
             self.code_size, nn.ReLU if self.kind.shape else nn.SiLU
         )
         self.backbone.strengthen(nn.Sequential(*layers, self.to_codes))
-        self.trunk, hidden = nn.Sequential(*layers), self.to_codes.weight.shape[1]
+        self.trunk, hidden = nn.Sequential(*layers), self.to_codes.get_parameter("weight").shape[1]
         count = 0 if options.clusters == "auto" else options.clusters
         self.to_clusters = _Answer(hidden, self.code_size, count + 1)  # logits, then a distance
         self.to_scores = _Answer(hidden, self.code_size, self.targets.width) if self.targets.width else None
@@ -142,8 +137,9 @@ class Distill(NeuralMethod):
             return
         # A backbone is too slow to answer for changed images, and hardly sees the change anyway.
         is_slow = backbone_in(teacher.network) is not None
-        given = trainer.examples.take(torch.randperm(len(trainer.examples))[:_MOST_ROWS])
-        examples = teacher.extended(given, self._generated(given, trainer, is_slow), self.options.flips)
+        asked, made = student_rows(self.options, trainer, teacher, is_slow)
+        given = trainer.examples.take(torch.randperm(len(trainer.examples))[:asked])
+        examples = teacher.extended(given, made, self.options.flips)
         chunks = [teacher.answers(cells, self.decodes) for cells in _on_the_cpu(examples, teacher).chunks()]
         taught = {name: torch.cat([own[name] for own in chunks]).to(examples.device) for name in chunks[0]}
         self.code_mean = taught["codes"].mean(0)
@@ -196,14 +192,6 @@ class Distill(NeuralMethod):
 
     def _matrices(self) -> list[nn.Parameter]:
         return [weights for weights in self.trunk.parameters() if weights.ndim > 1][1:]
-
-    def _generated(self, given: Examples, trainer: Trainer, is_slow: bool) -> int:
-        assert self.teacher is not None
-        if self.options.generated != "auto":
-            return self.options.generated
-        seconds = _ASKING_SHARE * trainer.time_limit if trainer.time_limit else _ASKING_SECONDS
-        wanted = min(_ENOUGH_ROWS - len(given), max(_DENSITY_ROWS, _ROWS_FOR_EACH * len(given)))
-        return 0 if is_slow else min(wanted, affordable(self.teacher.cost, seconds))
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
         """A student has learned its teacher's."""
