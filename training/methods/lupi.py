@@ -28,7 +28,7 @@ _LINEAR_RATE = 12  # times `learning_rate`
 _LINEAR_STEPS = 300
 _SUMMARY = 16  # numbers in which a teacher with layers sums up the ordinary inputs
 # The weights of ‖w‖² beside the summed loss: the teacher's two sorts of input, and the student's.
-_RIDGE, _ORDINARY_RIDGE, _STUDENTS_RIDGE = 1.5, 8.0, 0.7
+_RIDGE, _ORDINARY_RIDGE, _STUDENTS_RIDGE = 1.5, 40.0, 0.7
 
 
 class LUPIOptions(EncoderOptions):
