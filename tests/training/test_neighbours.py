@@ -48,9 +48,9 @@ def test_distances_and_memberships_go_with_the_clusters():
 
 
 def test_its_size_is_bounded_and_it_keeps_no_rows_code():
-    codes = torch.randn(5000, 4, generator=torch.Generator().manual_seed(0)) ** 3  # with lone rows far out
+    codes = torch.randn(9000, 4, generator=torch.Generator().manual_seed(0)) ** 3  # with lone rows far out
     landmarks = cut(codes, 3).landmarks
-    assert len(landmarks.points) <= 512
+    assert len(landmarks.points) <= 1024
     kept = landmarks.points @ landmarks.lens.inverse() + landmarks.mean
     assert torch.cdist(kept.double(), codes.double()).min() > 1e-4
 

@@ -1,6 +1,6 @@
 """Spectral clustering (Ng, Jordan and Weiss, 2001) of a neighbour graph, in a form that serves new rows.
 
-The graph links each code to its nearest ones. It is then coarsened to a few hundred landmarks, each the mean
+The graph links each code to its nearest ones. It is then coarsened to a thousand landmarks, each the mean
 of several codes, which makes the eigenproblem small. A new row is placed by the landmarks near it, so
 neither the size of the head nor the cost of a row grows with the data, and no row's own code is kept.
 """
@@ -13,8 +13,8 @@ from ..kinds import Cells
 from ..prototypes import kmeans, leading_axes, nearest, silhouette, squared_distances, tally
 
 _COUNTS = range(2, 13)
-_NEIGHBOURS = 10
-_LANDMARKS = 512
+_NEIGHBOURS = 20
+_LANDMARKS = 1024
 _ROWS_EACH, _FEWEST_EACH = 8, 3  # of a landmark: on average, and at the least
 _FEWEST_LANDMARKS = 24
 _STEPS = 3
@@ -97,7 +97,8 @@ def _links(seen: Cells, owners: Tensor, points: Tensor) -> Tensor:
     costs = (torch.addmm(lengths, chunk, rows.T, alpha=-2) for chunk in rows.split(256))
     neighbours = torch.cat([chunk.topk(_NEIGHBOURS + 1, largest=False).indices[:, 1:] for chunk in costs])
     is_mutual = (neighbours[neighbours] == torch.arange(len(rows))[:, None, None]).any(2)
-    pairs, weights = owners[:, None] * count + owners[neighbours], torch.where(is_mutual, 1, _ONE_SIDED)
+    weights = torch.where(is_mutual, 1, _ONE_SIDED) / (2 + torch.arange(_NEIGHBOURS))  # less with each rank
+    pairs = owners[:, None] * count + owners[neighbours]
     edges = pairs.flatten().bincount(weights.flatten(), minlength=count**2)
     links, apart = edges.view(count, count).double(), squared_distances(Cells(points), points.double())
     return links + links.T + _FAINT * links.mean() * (-apart / apart.mean() * 4).exp()
