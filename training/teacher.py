@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .network import Network
 
 _MOST_BYTES = 2**27  # of the rows that are made
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 512, 2**20
 _NOISE = 0.4  # the strongest, as a deviation or a share of cells
 
 
@@ -56,7 +56,7 @@ class Teacher:
         shape = self.network.layouts()["generate"]["noise"][1]
         batches = (
             self.network.generate(torch.randn(len(own), *shape), own if self.condition else None)
-            for own in classes.split(_ROWS_AT_ONCE)
+            for own in classes.split(min(_ROWS_AT_ONCE, max(1, _CELLS_AT_ONCE // self.kind.width)))
         )
         return torch.cat([fields["outputs"] for fields in batches])
 

@@ -26,7 +26,7 @@ from .base import DECODING, NeuralMethod, Setting
 from .on_encoder import with_sizes
 from .options import Auto, Count, EncoderOptions, LearningRate
 
-_DENSITY_ROWS = 4000
+_DENSITY_ROWS, _DENSITY_CELLS = 4000, 2**24
 _CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk
 _SURROGATE_STEPS = 3000
 _SCORE_WEIGHT = 2
@@ -204,7 +204,7 @@ class Distill(NeuralMethod):
         if not self.classes and len(sample) >= _DENSITY_ROWS // 4:
             super().fit_density(sample, codes)
             return
-        count = max(_DENSITY_ROWS, 50 * self.classes)
+        count = max(min(_DENSITY_ROWS, max(64, _DENSITY_CELLS // self.kind.width)), 50 * self.classes)
         classes = torch.arange(count) % self.classes if self.classes else torch.full((count,), UNLABELLED)
         made = Examples.of(self.kind, self.teacher.generated(classes), classes)
         super().fit_density(made, self.codes_of(made))
