@@ -12,6 +12,7 @@ from ..network import Network, Reading, read_all
 from .effort import Effort
 
 _HEAD_ROWS = 10_000
+_GRAPH_ROWS, _HURRIED = 20_000, 60  # a neighbour graph gains from more, unless the limit is under a minute
 _TIME_SHARE = 0.1  # of the time limit, for each table head
 _DIVERGED = 20  # times the baseline's loss
 _CONSTANT = 1e-6
@@ -19,7 +20,8 @@ _CONSTANT = 1e-6
 
 def fit_heads(network: Network, examples: Examples, held_out: Examples, trainer: Trainer) -> None:
     """Fit on the CPU, afresh, from all the training `examples`; `held_out` rows calibrate."""
-    method, sample = network.eval().method, examples.sample(_HEAD_ROWS)
+    method, is_hurried = network.eval().method, (trainer.time_limit or math.inf) < _HURRIED
+    sample = examples.sample(_GRAPH_ROWS if method.clusters_by_graph and not is_hurried else _HEAD_ROWS)
     codes = method.codes_of(sample)
     _refuse_if_broken(codes, *method.parameters())
     method.fit_clusters(sample, codes)
