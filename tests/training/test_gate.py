@@ -8,6 +8,7 @@ from latentry.api.targets import Target
 from latentry.models.readers import load_dataset
 from latentry.reports.held_out import translated
 from latentry.training.corruption import sign_of_corruption
+from latentry.training.examples import split
 from latentry.training.gate import Version, compare
 
 
@@ -56,7 +57,8 @@ def test_a_corrupted_column_is_named(change, words):
 
 
 def test_a_column_in_other_units_is_not_taken_for_a_swap_of_two_others(real_data):
-    wines = pd.read_csv(real_data / "winequality-red.csv", sep=None, engine="python")
+    wines = pd.read_csv(real_data / "winequality-red.csv", sep=";")
+    wines = wines.iloc[split(*wines.shape)[1]]  # the rows that the gate would see
     assert "'alcohol' has moved" in sign(wines, wines.assign(alcohol=10 * wines.alcohol))
 
 
