@@ -28,14 +28,19 @@ def catalogue() -> dict[str, Any]:
 
 
 def methods_serving(operation: str, data_kind: str) -> list[str]:
-    """The methods that serve `operation` on "table" or "image" data, the default first."""
+    """The methods that serve `operation` on "table" or "image" data, those that ask the least first."""
     methods = catalogue()["methods"]
     able = [
         name
         for name, entry in methods.items()
         if operation in entry["operations"] and data_kind in entry["data"]
     ]
-    return sorted(able, key=lambda name: name != catalogue()["default"])
+
+    def effort(name: str) -> tuple[bool, ...]:
+        entry = methods[name]
+        return name != catalogue()["default"], entry["needs_source"], entry["uses_labels"] == "optional"
+
+    return sorted(able, key=effort)
 
 
 def check_method(method: str | None, options: Mapping[str, Any]) -> dict[str, Any]:

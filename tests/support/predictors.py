@@ -28,6 +28,7 @@ def with_predictions(store, model, name, targets):
     outputs += [Tensor(name="probabilities", dtype="float32", shape=(classes,))] if classes else []
     graphs = {graph: manifest.graphs[graph] for graph in ("encode", "cluster")}
     files = {file: store.read(manifest, file) for file in ("encode.onnx", "cluster.onnx", "baseline.json")}
+    files["baseline.json"] = files["baseline.json"].replace(b'"has_scores":true', b'"has_scores":false')
     graphs["predict"] = Graph(inputs=(inputs,), outputs=tuple(outputs))
     files["predict.onnx"] = _graph(inputs, targets).SerializeToString()
     changes = {"name": name, "operations": tuple(graphs), "graphs": graphs, "targets": tuple(targets)}

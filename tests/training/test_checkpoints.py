@@ -55,12 +55,12 @@ def left_by(attempt, method, saves):
     return Shelf(shelf.content)
 
 
-@pytest.mark.parametrize(("method", "steps"), [("ae", STEPS), ("gan", 2 * STEPS)])
-def test_a_second_attempt_takes_only_the_steps_that_are_left(attempt, progress, method, steps):
+@pytest.mark.parametrize(("method", "steps", "left"), [("ae", STEPS, 20), ("gan", STEPS + STEPS // 4, 5)])
+def test_a_second_attempt_takes_only_the_steps_that_are_left(attempt, progress, method, steps, left):
     """The GAN is cut short in its second descent, so its first must come back whole."""
-    shelf = left_by(attempt, method, steps - 19)
+    shelf = left_by(attempt, method, steps - left + 1)
     resumed, unbroken = attempt(method, shelf), attempt(method, Shelf())
-    assert shelf.saves == 20
+    assert shelf.saves == left
     assert "Resuming from a checkpoint, 75% of the way through." in progress.notes
     assert resumed.metrics["loss"] == pytest.approx(unbroken.metrics["loss"], rel=0.05)
     assert resumed.metrics["curve"][0] == unbroken.metrics["curve"][0]

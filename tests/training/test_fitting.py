@@ -1,7 +1,5 @@
 """The loop's promises, which hold for every method."""
 
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,11 +115,19 @@ def test_a_wild_learning_rate_fails_with_the_fix(fit, customers, method):
         fit(customers, method, learning_rate=10, epochs=20)
 
 
+def test_a_fit_far_worse_than_the_mean_image_is_not_kept(fit):
+    images = np.zeros((300, 8, 8), np.uint8)
+    images[:, 2:6] = np.random.default_rng(0).integers(100, 200, (300, 4, 8))
+    with pytest.raises(TrainingFailed, match="lower learning_rate"):
+        fit(images, "ae", learning_rate=10, epochs=20)
+
+
 def test_a_time_limit_shortens_the_schedule_and_still_ends_it(progress, monkeypatch):
-    monkeypatch.setattr(loop.time, "perf_counter", itertools.count().__next__)
+    taken = []  # each step takes a second
+    monkeypatch.setattr(loop.time, "perf_counter", taken.__len__)
     trainer = loop.Trainer(examples=None, progress=progress, time_limit=100, started=0)
-    first, second = list(trainer.schedule(10_000, share=0.6)), list(trainer.schedule(10_000))
-    assert (len(first), len(second)) == (60, 39)
+    first, second = ([taken.append(1) or at for at in trainer.schedule(10_000, share)] for share in (0.6, 1))
+    assert (len(first), len(second)) == (60, 40)
     assert min(first[-1], second[-1]) > 0.97
 
 

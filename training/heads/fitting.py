@@ -14,7 +14,7 @@ from .effort import Effort
 _HEAD_ROWS = 10_000
 _GRAPH_ROWS, _HURRIED = 20_000, 60  # a neighbour graph gains from more, unless the limit is under a minute
 _TIME_SHARE = 0.1  # of the time limit, for each table head
-_DIVERGED = 20  # times the baseline's loss
+_DIVERGED, _DIVERGED_IMAGE = 5, 3  # times the baseline's loss; a pixel's error is bounded
 _CONSTANT = 1e-6
 
 
@@ -29,7 +29,8 @@ def fit_heads(network: Network, examples: Examples, held_out: Examples, trainer:
         return
     few = Reading(method, sample.sample(2000).inputs.to(method.kind.dtype), examples.has_gaps)
     loss, baseline = few.signals.mean(0)
-    _refuse_if_broken(few.prediction, loss, is_far_off=bool(loss > _DIVERGED * baseline))
+    most = baseline * (_DIVERGED_IMAGE if method.kind.shape else _DIVERGED)
+    _refuse_if_broken(few.prediction, loss, is_far_off=bool(loss > most))
     method.fit_density(sample, codes)
     if method.scatters:
         method.kind.fit_scatter(few.prediction, few.inputs)

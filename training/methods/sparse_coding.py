@@ -4,6 +4,7 @@ min over D and z of  ½|x - zD|² + α|z|₁,  with each atom of D of length 1
 """
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import torch
@@ -30,6 +31,7 @@ _ROUGH_PENALTY, _ROUGH_TURNS = 0.6, 10  # while the atoms move, codes need not b
 _ATOM_TURNS = 6
 _TUNING_ROWS = 128
 _HANDED_OVER = (0.05, 0.1, 0.2)  # shares of the atoms, for a new group
+_LEAST_COSINE = 0.975
 
 
 class SparseCodingOptions(MethodOptions):
@@ -120,20 +122,26 @@ class SparseCoding(Method):
         old = anchor.widened(anchor.earlier.atoms)
         settled = self._learned(trainer, trainer.examples, old)
         tried = [normalize(old.lerp(settled, step)) for step in STEPS]
-        for share in _HANDED_OVER if anchor.has_news else ():
-            spare = (
-                anchor.steady.codes.square().sum(0).topk(math.ceil(share * len(old)), largest=False).indices
-            )
-            start = old.index_copy(0, spare, self._drawn(anchor.novel, len(spare)))
-            tried.append(
-                self._learned(trainer, anchor.novel, start, torch.zeros(len(old)).index_fill(0, spare, 1))
-            )
+        if anchor.has_news:
+            tried += self._with_room(trainer, anchor, old)
         self.centres.inherit(anchor.earlier.centres)
-        trials = Trials(self, anchor)
+        trials = Trials(self, anchor, _LEAST_COSINE)
         for atoms in tried:
             self._take(atoms, trainer)
             trials.consider()
         trials.keep_best()
+
+    def _with_room(self, trainer: Trainer, anchor: Anchor, old: Tensor) -> Iterator[Tensor]:
+        """Dictionaries whose least used atoms serve the novel rows."""
+        by_use, novel = anchor.steady.codes.square().sum(0).argsort(), anchor.novel.cells()
+        # What the old atoms miss of those rows is a direction that the old rows have little use for.
+        self._take(old, trainer)
+        missed = novel.masked(novel.features - self.encode(novel) @ old).mean(0, keepdim=True)
+        yield old.index_copy(0, by_use[:1], normalize(missed))
+        for share in _HANDED_OVER:
+            spare = by_use[: math.ceil(share * len(old))]
+            start = old.index_copy(0, spare, self._drawn(anchor.novel, len(spare)))
+            yield self._learned(trainer, anchor.novel, start, torch.zeros(len(old)).index_fill(0, spare, 1))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         codes = self.encode(cells := held_out.take(slice(1000)))

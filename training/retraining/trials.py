@@ -26,8 +26,9 @@ _USUAL, _WITH_NEWS = _Terms(4, 0.025, 0.99), _Terms(1, 0.06, 0.85)  # both well 
 class Trials:
     """Put the method in each state, the most cautious first, and `consider` it."""
 
-    def __init__(self, method: "Method", anchor: Anchor) -> None:
-        self._method, self._anchor = method, anchor
+    def __init__(self, method: "Method", anchor: Anchor, least_cosine: float = 0) -> None:
+        """`least_cosine` is for a method that can make room for a new group without moving the codes."""
+        self._method, self._anchor, self._least_cosine = method, anchor, least_cosine
         self._best: dict[str, Tensor] = {}
         self._least_cost = math.inf
 
@@ -37,7 +38,9 @@ class Trials:
         moved = float((now.clusters != before.clusters).float().mean()) if anchor.keeps_clusters else 0
         likeness = cosine(before.codes.numpy(), now.codes.numpy())
         terms = _WITH_NEWS if anchor.has_news else _USUAL
-        if self._best and (moved > terms.most_moved or likeness < terms.least_cosine):
+        if self._best and (
+            moved > terms.most_moved or likeness < max(terms.least_cosine, self._least_cosine)
+        ):
             return
         cost = math.log(self._loss() + 1e-9) + terms.price * (moved + 1 - likeness)
         if cost < self._least_cost:

@@ -13,7 +13,11 @@ Fit = Callable[[np.ndarray], np.ndarray]
 def minibatch_kmeans() -> Fit:
     from sklearn.cluster import MiniBatchKMeans
 
-    return lambda rows: MiniBatchKMeans(64, random_state=0, compute_labels=False).fit(rows).cluster_centers_
+    # Its quickest settings that keep its default's loss.
+    means = MiniBatchKMeans(
+        64, max_no_improvement=5, reassignment_ratio=0, compute_labels=False, random_state=0
+    )
+    return lambda rows: means.fit(rows).cluster_centers_
 
 
 def faiss_kmeans() -> Fit:
@@ -55,6 +59,8 @@ if __name__ == "__main__":
     work, data, result = sys.argv[1:4]
     images = np.load(data)["images"]
     fit, pixels = globals()[work](), images.reshape(len(images), -1).astype(np.float32) / 255
+    if work != "dictionary":  # on a few rows that is no quicker
+        fit(pixels[:4000])  # starts its threads and loads its libraries, off the clock
     begun = time.perf_counter()
     found = fit(pixels)
     print(json.dumps({"seconds": time.perf_counter() - begun}))
