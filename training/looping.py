@@ -11,6 +11,7 @@ import onnx
 import torch
 from onnx import TensorProto, helper
 from torch import Tensor
+from torch.jit import is_tracing  # pyright: ignore[reportPrivateImportUsage]
 
 _DOMAIN = "latentry"
 _ELEMENTS = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
@@ -21,7 +22,7 @@ def repeat(turn: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor)
 
     While it is traced it takes one turn, so what follows must not fail on an unfinished state.
     """
-    if not torch.jit.is_tracing():
+    if not is_tracing():
         for at in torch.arange(int(count)):
             state = tuple(turn(at, *state))
         return state

@@ -43,7 +43,7 @@ class Readout(nn.Module):
     def squared_weights(self) -> Tensor:
         """`(targets,)`."""
         heads = zip(self.linear, self.bent, strict=True) if self.bent else zip(self.linear)
-        return torch.stack([sum(squared_weights(part) for part in head) for head in heads])
+        return torch.stack([squared_weights(nn.ModuleList(head)) for head in heads])
 
 
 def squared_weights(layers: nn.Module) -> Tensor:
