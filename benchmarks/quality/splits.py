@@ -12,6 +12,7 @@ from latentry.models.engine import Engine
 from latentry.reports.space import Space
 from latentry.reports.trials import HIDDEN_SHARE
 from latentry.training import train
+from latentry.training.ranks import Silence
 
 from .tables import TRUTH, table
 
@@ -60,17 +61,9 @@ class Splits:
                 training = training.mask(np.random.default_rng(seed).random(training.shape) < HIDDEN_SHARE)
             model = "-".join(map(str, [*name.split(), cut, gaps, *options.values(), seed])).lower()
             if not self.store.versions(model):
-                train(training, model, store=self.store, seed=seed, progress=_Silence(), **options)
+                train(training, model, store=self.store, seed=seed, progress=Silence(), **options)
             engine = self.store.load(model, device="cpu").engine
             encoded = (
                 engine.schema.encode(part[engine.schema.names]).values for part in (training, frame[cut:])
             )
             yield Split(engine, *encoded, truth[cut:].to_numpy(), seed)
-
-
-class _Silence:
-    def note(self, text: str) -> None:
-        pass
-
-    def update(self, stage: str, fraction: float, loss: float | None = None) -> None:
-        pass

@@ -1,13 +1,12 @@
 """The tables: real ones from LATENTRY_DATA, scikit-learn and sktime, and a few that are made up."""
 
-import os
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer, load_diabetes, make_blobs
 
+from ..pictures import data_file
 from ..workbench import mixed_table, peer_python
 
 TRUTH = "truth"  # the column that scores a result, which no model sees
@@ -40,9 +39,7 @@ def table(name: str, seed: int) -> pd.DataFrame:
 
 
 def _read(name: str, **options: str) -> pd.DataFrame:
-    if "LATENTRY_DATA" not in os.environ:
-        sys.exit("This benchmark needs real data; set LATENTRY_DATA to its folder.")
-    return pd.read_csv(Path(os.environ["LATENTRY_DATA"], name), **options)
+    return pd.read_csv(data_file(name), **options)
 
 
 def _vowels(seed: int) -> pd.DataFrame:

@@ -49,9 +49,8 @@ class AAE(NeuralMethod):
         network = mlp([self.code_size, _HIDDEN, _HIDDEN, Discriminator.outputs(self.classes)], Leaky)
         discriminator = Discriminator(network, _R1).to(trainer.examples.device)
         weight, codes = self.options.adversarial_weight, torch.empty(0)
-        if (
-            self.anchor
-        ):  # the old rows fill the prior and must keep their codes, so a new group lies beside it
+        # The old rows fill the prior and must keep their codes, so a new group lies beside it.
+        if self.anchor:
             weight *= 0 if self.anchor.has_news else _IN_A_RETRAIN
 
         def autoencoder_loss(batch: Batch) -> Tensor:

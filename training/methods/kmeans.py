@@ -51,10 +51,8 @@ class KMeans(Method):
         few = sketch.cells.take(slice(_START_ROWS))
         if self.options.clusters == "auto":
             self.fix(clusters=best_count(few))
-        centres, loss = (
-            sketch.widened(lloyd(sketch.cells, kmeans(few, self.code_size), _SKETCH_STEPS)[0]),
-            math.inf,
-        )
+        sketched, _ = lloyd(sketch.cells, kmeans(few, self.code_size), _SKETCH_STEPS)
+        centres, loss = sketch.widened(sketched), math.inf
         for _ in trainer.schedule(30 if self.options.epochs == "auto" else self.options.epochs):
             before = loss
             centres, loss = lloyd_step(trainer.examples.chunks(), centres)

@@ -17,7 +17,7 @@ from ..kinds import Cells
 from ..loop import Trainer
 from ..prototypes import best_count, plus_plus, squared_distances
 from .kmeans import KMeans
-from .options import Auto, BatchSize, Epochs, MethodOptions
+from .options import Auto, BatchSize, Epochs, MethodOptions, count_steps
 
 _START_ROWS = 2048
 _STEPS = 1200
@@ -60,7 +60,7 @@ class Kohonen(KMeans):
         if options.start == "random":
             centres = 3 * sample.features.std() * torch.randn_like(centres)
         size = min(options.batch_size, len(examples))
-        steps = _STEPS if options.epochs == "auto" else math.ceil(options.epochs * len(examples) / size)
+        steps = count_steps(options.epochs, options.batch_size, _STEPS, len(examples))
 
         average, lowest, waited = None, math.inf, 0
         for step, (fraction, index) in enumerate(

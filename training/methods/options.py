@@ -12,6 +12,11 @@ BatchSize = Annotated[int, Field(ge=1, le=65536, description="Rows in each step.
 LearningRate = Annotated[float, Field(gt=0, le=10, description="Adam's peak rate.")]
 
 
+def count_steps(epochs: float | Auto, batch_size: int, default: int, rows: int) -> int:
+    """The length of a fit in batches of `rows`: `default`, unless `epochs` is set."""
+    return default if epochs == "auto" else math.ceil(epochs * rows / min(batch_size, rows))
+
+
 class ClusterOptions(BaseModel):
     """What every method has."""
 
@@ -47,10 +52,7 @@ class EncoderOptions(ClusterOptions):
     learning_rate: LearningRate = 4e-3
 
     def steps(self, default: int, rows: int) -> int:
-        """The length of a descent on `rows`: `default`, unless `epochs` is set."""
-        if self.epochs == "auto":
-            return default
-        return math.ceil(self.epochs * rows / min(self.batch_size, rows))
+        return count_steps(self.epochs, self.batch_size, default, rows)
 
     def part(self, share: float) -> Self:
         """These options for a stage that takes `share` of the `epochs`."""

@@ -21,7 +21,7 @@ from ..retraining.anchor import Anchor
 from ..retraining.trials import STEPS, Trials
 from ..teacher import Teacher
 from .base import Method, Setting
-from .options import Auto, BatchSize, Count, Epochs, MethodOptions
+from .options import Auto, BatchSize, Count, Epochs, MethodOptions, count_steps
 
 _ALPHA = 0.07  # of a row's typical length
 _MOST_ATOMS = 256
@@ -56,7 +56,7 @@ class SparseCoding(Method):
 
     @classmethod
     def settle(cls, options: SparseCodingOptions, examples: Examples, teacher: Teacher | None) -> Any:
-        length = float(examples.sample(2000).cells().features.square().sum(1).mean().sqrt())
+        length = float(examples.sample(2000).cells().variance.sqrt())
         auto = {"latent": min(_MOST_ATOMS, 2 * examples.kind.width), "alpha": float(f"{_ALPHA * length:.2g}")}
         decided = {name: value for name, value in auto.items() if getattr(options, name) == "auto"}
         return super().settle(options.model_copy(update=decided), examples, teacher)
@@ -81,7 +81,7 @@ class SparseCoding(Method):
     ) -> Tensor:
         """`atoms` after online steps, in each of which the codes are solved and then the atoms moved."""
         options, size = self.options, min(self.options.batch_size, len(examples))
-        steps = _STEPS if options.epochs == "auto" else math.ceil(options.epochs * len(examples) / size)
+        steps = count_steps(options.epochs, options.batch_size, _STEPS, len(examples))
         usage, wanted = atoms.new_zeros(len(atoms), len(atoms)), torch.zeros_like(atoms)  # ΣzᵀZ and Σzᵀx
         moves = 1 if free is None else free[:, None].float()
         for fraction, index in zip(trainer.schedule(steps, share=0.8), examples.shuffled(size), strict=False):

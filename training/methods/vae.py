@@ -12,6 +12,7 @@ from ..examples import UNLABELLED, Examples
 from ..kinds import Cells
 from ..loop import Batch, Trainer
 from ..pixels import binarised
+from ..posterior import Posterior
 from ..teacher import Teacher
 from .base import ClassPrior, Setting
 from .bottleneck import Bottleneck, BottleneckOptions
@@ -60,26 +61,23 @@ class VAE(Bottleneck):
     def decode(self, codes: Tensor) -> Tensor:
         return self.decoder(codes)
 
-    def posterior(self, cells: Cells) -> tuple[Tensor, Tensor]:
-        """The mean and log variance of q(z|x), each `(rows, latent)`."""
+    def posterior(self, cells: Cells) -> Posterior:
         hidden = self.trunk(cells.features)
-        return self.mean(hidden).float(), self.log_variance(hidden).float().clamp(-12, 6)
+        return Posterior.of(self.mean(hidden), self.log_variance(hidden))
 
     def varied(self, batch: Batch, trainer: Trainer) -> Cells:
         return binarised(self.kind, batch.cells) if self.options.binarise else batch.cells
 
     def loss(self, batch: Batch) -> Tensor:
-        mean, log_variance = self.posterior(batch.cells)
+        posterior = self.posterior(batch.cells)
         prior_mean = self.prior(batch.classes)
         warm_up = _KL_WARM_UP_ON_IMAGES if self.kind.shape else _KL_WARM_UP
         beta = self.options.beta * min(1, batch.fraction / warm_up)
         if (count := self.options.importance_samples) > 1 and batch.fraction >= _WEIGHTED_FROM:
-            weights = self._log_weights(batch.cells, mean, log_variance, prior_mean[:, None], count, beta)
+            weights = self._log_weights(batch.cells, posterior, prior_mean[:, None], count, beta)
             return -_log_mean_exp(weights).mean()
-        codes = mean + (log_variance / 2).exp() * torch.randn_like(mean)  # the reparametrisation
-        surprise = self.kind.surprise(self.decode(codes), batch.cells)  # -log p(x|z), (rows,)
-        kl = ((mean - prior_mean).square() + log_variance.exp() - 1 - log_variance).sum(1) / 2  # KL(q ‖ p)
-        return (surprise + beta * kl).mean()
+        surprise = self.kind.surprise(self.decode(posterior.drawn()), batch.cells)  # -log p(x|z), (rows,)
+        return (surprise + beta * posterior.kl(prior_mean)).mean()
 
     def bounds(self, cells: Cells, samples: int) -> tuple[Tensor, Tensor]:
         """Two lower bounds on each row's log p(x), in nats: the ELBO, and the importance-sampled one.
@@ -88,9 +86,9 @@ class VAE(Bottleneck):
         All classes are equally likely.
         """
         scored = binarised(self.kind, cells) if self.kind.shape else cells
-        mean, log_variance = self.posterior(scored if self.options.binarise else cells)  # any q gives a bound
+        posterior = self.posterior(scored if self.options.binarise else cells)  # any q gives a bound
         prior_means = self.prior.means if self.classes else self.prior(torch.tensor([UNLABELLED]))
-        weights = self._log_weights(scored, mean, log_variance, prior_means[None], samples)
+        weights = self._log_weights(scored, posterior, prior_means[None], samples)
         return weights.mean(0), _log_mean_exp(weights)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
@@ -100,12 +98,13 @@ class VAE(Bottleneck):
         return {"elbo": elbo.mean(), "nll": -log_likelihood.mean(), "active_units": active.sum()}
 
     def _log_weights(
-        self, cells: Cells, mean: Tensor, log_variance: Tensor, priors: Tensor, count: int, beta: float = 1
+        self, cells: Cells, posterior: Posterior, priors: Tensor, count: int, beta: float = 1
     ) -> Tensor:
         """log p(x|z) + β log(p(z) / q(z|x)) for `count` draws of z, `(count, rows)`.
 
         p(z) is an even mixture of unit Gaussians at `priors`, `(rows or 1, components, latent)`.
         """
+        mean, log_variance = posterior
 
         def log_weight() -> Tensor:
             draw = torch.randn_like(mean)

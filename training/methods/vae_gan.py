@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..discriminator import Discriminator, Leaky
 from ..kinds import Cells
 from ..loop import Batch, Objective, Trainer
+from ..posterior import Posterior
 from .base import ClassPrior, NeuralMethod, Setting
 from .options import BatchSize, DescentOptions
 
@@ -59,10 +60,10 @@ class VAEGAN(NeuralMethod):
         def vae_loss(batch: Batch) -> Tensor:
             nonlocal forged
             cells, hidden, centre = batch.cells, self.trunk(batch.cells.features), self.prior(batch.classes)
-            mean, log_variance = self.mean(hidden).float(), self.log_variance(hidden).float().clamp(-12, 6)
-            kl = ((mean - centre).square() + log_variance.exp() - 1 - log_variance).sum(1).mean() / 2
-            rebuilt = self.decode(mean + (log_variance / 2).exp() * torch.randn_like(mean))
-            sampled = self.decode(centre.detach() + torch.randn_like(mean))
+            posterior = Posterior.of(self.mean(hidden), self.log_variance(hidden))
+            kl = posterior.kl(centre).mean()
+            rebuilt = self.decode(posterior.drawn())
+            sampled = self.decode(centre.detach() + torch.randn_like(posterior.mean))
             forged = torch.cat([cells.masked(self.kind.as_features(rows)) for rows in (rebuilt, sampled)])
 
             seen, real = discriminator.body(forged), discriminator.body(cells.features).detach().float()
