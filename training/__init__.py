@@ -48,7 +48,7 @@ def train(
 
 def restore(store: "Store | str | os.PathLike[str]", model: str) -> "Network":
     """`name` or `name@3` as a torch module. Its `run(graph, feeds)` computes what that ONNX graph does."""
-    from .weights import load
+    from .export.weights import load
 
     store = _opened(store)
     return load(store, store.manifest(model))

@@ -54,7 +54,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        from .ranks import Silence
+        from .descent.ranks import Silence
 
         sizes = {"latent": self.latent, "epochs": self.epochs}
         settings = {name: size for name, size in sizes.items() if size is not None}

@@ -13,23 +13,23 @@ from ..models.backbones import affordable
 from ..models.manifest import Condition
 from ..models.readers import Dataset
 from ..models.recipe import Recipe
-from .checkpoints import Checkpoints
-from .costs import count_cost
-from .devices import pick_device, seeded, threads
-from .examples import Examples
+from .data.examples import Examples
+from .descent.checkpoints import Checkpoints
+from .descent.devices import pick_device, seeded, threads
+from .descent.loop import Trainer
+from .descent.ranks import ALONE, Ranks
 from .heads.fitting import fit_heads
 from .hub.encoder import backbone_in
-from .loop import Trainer
+from .hub.rationing import HEADS
 from .methods import METHODS, Method
 from .methods.base import NeuralMethod, Setting
 from .methods.lupi import LUPI
 from .methods.on_encoder import OnEncoder
 from .metrics import measure, measure_copies
+from .nets.costs import count_cost
 from .network import Network
 from .preparing import Prepared, prepare
 from .progress import Progress
-from .ranks import ALONE, Ranks
-from .rationing import HEADS
 from .retraining.anchor import Anchor, Parent
 from .retraining.inheritance import inherit_scaling, inherit_weights
 from .retraining.tether import Tether

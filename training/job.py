@@ -98,7 +98,7 @@ def _attempt(parent: Lifeline) -> None:
 
 
 def _obstacle(device: DeviceChoice) -> str | None:
-    from .devices import pick_device
+    from .descent.devices import pick_device
 
     try:
         pick_device(device)

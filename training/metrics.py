@@ -9,9 +9,9 @@ from torch import Tensor
 from ..models.schema import Schema
 from ..reports.agreement import UNLABELLED, agreement
 from ..reports.copies import SAMPLES, copy_measures
-from .examples import Examples
+from .data.examples import Examples
+from .nets.prototypes import silhouette
 from .network import Fields, Network, Reading, read_all
-from .prototypes import silhouette
 
 _CURVE_POINTS = 20
 _SILHOUETTE_ROWS = 1000

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .examples import Examples
+from .data.examples import Examples
 from .heads.anomaly import Anomaly
 from .heads.sampler import Sampler
 from .heads.table import TableHeads

@@ -10,7 +10,7 @@ from ..models.readers import Dataset, ReadOptions, load_dataset
 from ..models.recipe import Recipe
 from ..models.schema import Schema
 from ..reports.held_out import inputs_of
-from .privileged import privileged_columns
+from .data.privileged import privileged_columns
 
 _SIZES = ("latent", "grid", "clusters")  # the options that a first fit may decide, and callers then rely on
 # Those that a source decides each time: a teacher may have gained a cluster.

@@ -11,20 +11,20 @@ import torch
 from ..models.manifest import Condition
 from ..models.readers import Dataset
 from ..models.recipe import Recipe
-from .examples import Examples
+from .data.examples import Examples
+from .data.labels import condition_on
+from .data.lessons import Lessons
+from .data.privileged import privileged_features, without_privileged
+from .descent.ranks import Ranks
 from .hub.encoder import backbone_in
 from .hub.fetching import fetch
-from .labels import condition_on
-from .lessons import Lessons
+from .hub.rationing import Ration
 from .methods import METHODS, Method
 from .methods.base import Setting
 from .methods.few_shot import FewShot
 from .methods.on_encoder import with_sizes
 from .methods.pretrained import Pretrained
-from .privileged import privileged_features, without_privileged
 from .progress import Progress
-from .ranks import Ranks
-from .rationing import Ration
 from .retraining.anchor import Parent
 from .teacher import Teacher
 

@@ -13,8 +13,8 @@ from ..models.manifest import Manifest
 from ..models.runtime import Runtime
 from ..models.store import Store
 from ..reports.held_out import held_out_rows
-from .answerable import answerable
-from .int8 import to_int8
+from .export.answerable import answerable
+from .export.int8 import to_int8
 
 _TIMED_ROWS = 256
 

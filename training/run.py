@@ -16,20 +16,20 @@ from ..models.recipe import Recipe
 from ..models.store import Store
 from ..reports.held_out import held_out_rows
 from . import planning
-from .bundling import bundle
-from .checkpoints import Checkpoint, Checkpoints
-from .corruption import is_off_the_scale
-from .devices import pick_device
+from .data.privileged import without_privileged
+from .descent.checkpoints import Checkpoint, Checkpoints
+from .descent.devices import pick_device
+from .descent.ranks import ALONE, Ranks, Silence, join
+from .export.bundling import bundle
+from .export.weights import source_of
 from .fitting import fit_network
-from .gate import promote_if_fit
+from .gate.corruption import is_off_the_scale
+from .gate.decision import promote_if_fit
 from .methods import METHODS, Method
-from .privileged import without_privileged
 from .progress import Progress, TerminalProgress
-from .ranks import ALONE, Ranks, Silence, join
 from .retraining.anchor import Parent
 from .stored import Source, Stored
 from .teacher import Teacher
-from .weights import source_of
 
 _TEACHERS_SHARE = 0.6  # of a time limit, when a teacher is retrained before its student
 _COMPARED_ROWS = 1000

@@ -8,7 +8,7 @@ from ..api.errors import InvalidOption, NotFound, quoted
 from ..models.manifest import TEACHER, TEACHER_WEIGHTS, WEIGHTS, Ancestor, Manifest
 from ..models.recipe import Recipe
 from ..models.store import Store
-from . import weights
+from .export import weights
 from .methods import METHODS, Method
 from .network import Network
 from .teacher import Teacher

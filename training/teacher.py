@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ..models.manifest import Condition
-from . import noise
-from .augment import Flips, view
-from .examples import UNLABELLED, Examples
+from .data import noise
+from .data.augment import Flips, view
+from .data.examples import UNLABELLED, Examples
 from .kinds import Cells, DataKind
 from .kinds.chains import root_kind, seen_by
 

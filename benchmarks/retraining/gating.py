@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 
-from latentry.training.gate import compare
+from latentry.training.gate.decision import compare
 
 from ..workbench import print_header, print_row
 from .changes import CHANGES, COMES, Draw

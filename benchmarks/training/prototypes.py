@@ -14,7 +14,7 @@ from sklearn.metrics import euclidean_distances
 
 from latentry.models.model import Model
 from latentry.training import restore
-from latentry.training.examples import split
+from latentry.training.data.examples import split
 
 from ..pictures import fashion, patches
 from ..workbench import peer_python

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from latentry.reports.agreement import cosine
-from latentry.training.export import export
+from latentry.training.export.graphs import export
+from latentry.training.export.parity import check_parity
 from latentry.training.methods import METHODS, Method
-from latentry.training.parity import check_parity
 from latentry.training.teacher import Teacher
 from support.versions import Version
 

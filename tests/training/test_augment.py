@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.training.augment import swapped, view
-from latentry.training.examples import Examples
+from latentry.training.data.augment import swapped, view
+from latentry.training.data.examples import Examples
 from latentry.training.kinds import kind_of
 
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from latentry.api.errors import InvalidOption
-from latentry.training import noise
-from latentry.training.jacobians import contraction_ratio
+from latentry.training.data import noise
 from latentry.training.kinds import Cells
+from latentry.training.nets.jacobians import contraction_ratio
 
 SMALL = {"clusters": 2, "hidden": [64], "latent": 8, "epochs": 30}
 

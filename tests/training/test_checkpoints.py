@@ -5,7 +5,7 @@ import pytest
 from latentry.models import Store
 from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.training import checkpoints, loop
+from latentry.training.descent import checkpoints, loop
 from latentry.training.fitting import fit_network
 from latentry.training.run import run_training
 

@@ -9,7 +9,7 @@ import torch
 from sklearn.metrics import r2_score
 
 from latentry.api.errors import InvalidInput, InvalidOption
-from latentry.training.spreading import spread
+from latentry.training.nets.spreading import spread
 from latentry.training.teacher import Teacher
 from support.versions import Version
 

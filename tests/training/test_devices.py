@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from latentry.training import fitting, loop
+from latentry.training import fitting
+from latentry.training.descent import loop
 from latentry.training.methods import METHODS
-from latentry.training.prototypes import summed
+from latentry.training.nets.prototypes import summed
 from latentry.training.teacher import Teacher
 from support.accelerator import DEVICE, Accelerator
 from support.versions import Version

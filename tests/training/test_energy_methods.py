@@ -16,11 +16,11 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 from latentry.api.errors import InvalidOption
-from latentry.training.boltzmann import Machine
-from latentry.training.export import export
+from latentry.training.export.graphs import export
+from latentry.training.export.parity import check_parity
 from latentry.training.kinds.categories import Categories
-from latentry.training.parity import check_parity
-from latentry.training.units import Bernoulli, Gaussian, SideBySide, Softmax
+from latentry.training.nets.boltzmann import Machine
+from latentry.training.nets.units import Bernoulli, Gaussian, SideBySide, Softmax
 from support.ratings import ratings
 
 

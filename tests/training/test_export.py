@@ -9,8 +9,8 @@ import pytest
 
 from latentry.api.errors import TrainingFailed
 from latentry.models.runtime import Runtime
-from latentry.training.export import export
-from latentry.training.parity import check_parity
+from latentry.training.export.graphs import export
+from latentry.training.export.parity import check_parity
 
 
 def operators(graphs, name):

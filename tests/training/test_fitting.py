@@ -8,9 +8,9 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from latentry.api.errors import InvalidInput, InvalidOption, SetupError, TrainingFailed
 from latentry.reports.agreement import agreement
-from latentry.training import loop
-from latentry.training.devices import pick_device
-from latentry.training.examples import split
+from latentry.training.data.examples import split
+from latentry.training.descent import loop
+from latentry.training.descent.devices import pick_device
 from latentry.training.methods import METHODS
 
 # lupi needs more columns, and has these tests among its own.

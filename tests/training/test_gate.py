@@ -7,9 +7,9 @@ import pytest
 from latentry.api.targets import Target
 from latentry.models.readers import load_dataset
 from latentry.reports.held_out import translated
-from latentry.training.corruption import sign_of_corruption
-from latentry.training.examples import split
-from latentry.training.gate import Version, compare
+from latentry.training.data.examples import split
+from latentry.training.gate.corruption import sign_of_corruption
+from latentry.training.gate.decision import Version, compare
 
 
 def patients(seed, groups=(0, 1, 2), count=300):

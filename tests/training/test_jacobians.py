@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch import nn
 
-from latentry.training.backbones import mlp
-from latentry.training.jacobians import contraction_ratio, linearised, squared_norms
+from latentry.training.nets.backbones import mlp
+from latentry.training.nets.jacobians import contraction_ratio, linearised, squared_norms
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from latentry.api.errors import InvalidInput, InvalidOption
 from latentry.api.targets import Target
 from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.training.lessons import Lessons
+from latentry.training.data.lessons import Lessons
 
 
 def lessons(cells, earlier=(), **settings):

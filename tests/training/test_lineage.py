@@ -7,7 +7,8 @@ from latentry.api.errors import InvalidInput, InvalidOption, NotFound
 from latentry.cli.main import run
 from latentry.models import Store
 from latentry.models.copying import copy_version
-from latentry.training import loop, train
+from latentry.training import train
+from latentry.training.descent import loop
 from latentry.training.quantize import quantize
 from support import samples
 

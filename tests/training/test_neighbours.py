@@ -6,11 +6,11 @@ import torch
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
 
-from latentry.training.export import export
+from latentry.training.export.graphs import export
+from latentry.training.export.parity import check_parity
 from latentry.training.heads.clusters import Centres
 from latentry.training.kinds import Cells
-from latentry.training.parity import check_parity
-from latentry.training.prototypes import kmeans
+from latentry.training.nets.prototypes import kmeans
 from support.versions import Version
 
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from latentry.api.errors import InvalidOption
-from latentry.training import loop
-from latentry.training.export import export
+from latentry.training.data.pixels import binarised, shifted
+from latentry.training.descent import loop
+from latentry.training.descent.whitening import Whitener
+from latentry.training.export.graphs import export
+from latentry.training.export.parity import check_parity
 from latentry.training.kinds import Cells
 from latentry.training.methods import ae, bottleneck
-from latentry.training.parity import check_parity
-from latentry.training.pixels import binarised, shifted
-from latentry.training.whitening import Whitener
 
 BRIEF = {"epochs": 1, "clusters": 2}
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from latentry.training.optimiser import Optimiser, orthogonalised
+from latentry.training.descent.optimiser import Optimiser, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(16, 80), (80, 16), (1, 5)])

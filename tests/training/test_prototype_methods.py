@@ -14,8 +14,8 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import normalize
 
 from latentry.api.errors import TrainingFailed
-from latentry.training.examples import Examples, split
-from latentry.training.prototypes import silhouette
+from latentry.training.data.examples import Examples, split
+from latentry.training.nets.prototypes import silhouette
 from support import samples
 
 
@@ -150,7 +150,7 @@ def test_pca_of_rows_too_wide_for_a_covariance_finds_their_plane(fit):
 
 @pytest.mark.parametrize("latent", [4, 300])
 def test_pca_of_more_wide_rows_than_fit_in_memory_learns_from_them_all(fit, digits, monkeypatch, latent):
-    monkeypatch.setattr("latentry.training.examples._SAMPLE_CELLS", 2**14)  # so a sample is 256 rows
+    monkeypatch.setattr("latentry.training.data.examples._SAMPLE_CELLS", 2**14)  # so a sample is 256 rows
     monkeypatch.setattr("latentry.training.methods.pca._WIDEST_COVARIANCE", 0)
     model = fit(
         np.concatenate([np.roll(digits, at, 0) for at in range(5)], 2), "pca", latent=latent, clusters=2

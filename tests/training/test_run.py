@@ -14,7 +14,7 @@ from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.models.store import Store
 from latentry.training import planning, restore, train
-from latentry.training.gate import promote_if_fit
+from latentry.training.gate.decision import promote_if_fit
 from latentry.training.quantize import quantize
 from latentry.training.run import run_training
 

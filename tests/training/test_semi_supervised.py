@@ -8,9 +8,9 @@ import torch
 from sklearn.datasets import load_digits, load_wine
 
 from latentry.api.errors import InvalidOption
-from latentry.training.backbones import mlp
-from latentry.training.jacobians import leading_tangents
 from latentry.training.kinds import Cells
+from latentry.training.nets.backbones import mlp
+from latentry.training.nets.jacobians import leading_tangents
 
 TRUTH = load_digits().target
 SMALL = {"clusters": 2, "hidden": [64]}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ..kinds import Cells
-from ..prototypes import squared_distances
+from ..nets.prototypes import squared_distances
 from .neighbours import Landmarks
 
 

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from ..examples import UNLABELLED
+from ..data.examples import UNLABELLED
 from ..kinds import Cells
 from ..kinds.categories import choose, uniform
-from ..prototypes import nearest, plus_plus
+from ..nets.prototypes import nearest, plus_plus
 
 _MOST_COMPONENTS = 32
 _MOST_ENTRIES = 2**18  # in all the covariance matrices

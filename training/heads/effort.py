@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..loop import fractions
-from ..optimiser import Optimiser, rate_at
+from ..descent.loop import fractions
+from ..descent.optimiser import Optimiser, rate_at
 from ..progress import Progress
 
 _CHECKS = 20

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from ..backbones import mlp
-from ..examples import Examples
+from ..data.examples import Examples
+from ..data.noise import hidden
+from ..export.looping import repeat
 from ..kinds import Cells, DataKind
-from ..looping import repeat
-from ..noise import hidden
-from ..prototypes import leading_axes
+from ..nets.backbones import mlp
+from ..nets.prototypes import leading_axes
 from .effort import Effort
 
 _MOST_AXES = 96

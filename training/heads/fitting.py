@@ -5,9 +5,9 @@ import math
 from torch import Tensor
 
 from ...api.errors import TrainingFailed
-from ..devices import threads
-from ..examples import Examples
-from ..loop import Trainer
+from ..data.examples import Examples
+from ..descent.devices import threads
+from ..descent.loop import Trainer
 from ..network import Network, Reading, read_all
 from .effort import Effort
 

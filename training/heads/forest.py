@@ -9,8 +9,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..lookups import looked_up
-from ..looping import repeat
+from ..export.looping import repeat
+from ..nets.lookups import looked_up
 
 _TREES = 128
 _ROWS = 256

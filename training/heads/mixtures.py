@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..kinds import Cells
-from ..prototypes import leading_axes, plus_plus, squared_distances
+from ..nets.prototypes import leading_axes, plus_plus, squared_distances
 
 _MOST_AXES = 48
 _MOST_COMPONENTS = (3, 10, 32)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
 from ..kinds import Cells
-from ..prototypes import kmeans, leading_axes, nearest, silhouette, squared_distances, tally
+from ..nets.prototypes import kmeans, leading_axes, nearest, silhouette, squared_distances, tally
 
 _COUNTS = range(2, 13)
 _NEIGHBOURS = 20

@@ -8,7 +8,7 @@ can be scored by a fit that has not seen it, and a few hundred rows are enough t
 import torch
 from torch import Tensor, nn
 
-from ..examples import Examples
+from ..data.examples import Examples
 from ..kinds import DataKind
 from .anomaly import upper_quantile
 from .effort import Effort

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..backbones import mlp
+from ..nets.backbones import mlp
 
 _LENGTH = 6.0  # of a standardised code, so that one rate and one penalty suit codes of any size
 

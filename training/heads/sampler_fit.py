@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..examples import Examples
+from ..data.examples import Examples
 from ..kinds import DataKind
 from .bins import KNOTS, Bins, category_bins, grain, number_bins
 from .effort import Effort

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..examples import Examples
+from ..data.examples import Examples
 from ..kinds.table import Table
 from .effort import Effort
 from .filler import Filler

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ...api.errors import InvalidInput, InvalidOption, NotFound, quoted
 from ...models.readers import Dataset
-from ..costs import count_cost
+from ..nets.costs import count_cost
 from .encoder import HubEncoder, require_transformers
 from .preparation import Geometry, Preparation
 

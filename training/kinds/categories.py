@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..lookups import picked
+from ..nets.lookups import picked
 from .base import Cells, DataKind
 
 _LEAST_SHARE = 1e-4

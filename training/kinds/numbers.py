@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..lookups import looked_up
+from ..nets.lookups import looked_up
 from .base import Cells, DataKind
 
 _FEW_VALUES = 128

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ...models.schema import RatingsSchema
-from ..lookups import looked_up
+from ..nets.lookups import looked_up
 from .base import Cells
 from .numbers import Numbers
 

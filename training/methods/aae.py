@@ -6,10 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..backbones import mlp
-from ..discriminator import Discriminator, Leaky
+from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
+from ..nets.backbones import mlp
+from ..nets.discriminator import Discriminator, Leaky
 from .base import ClassPrior, NeuralMethod, Setting
 from .options import DescentOptions
 

@@ -7,11 +7,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..backbones import Transposed
-from ..examples import Examples
+from ..data.examples import Examples
+from ..data.pixels import shifted
+from ..descent.loop import Batch, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Trainer
-from ..pixels import shifted
+from ..nets.backbones import Transposed
 from ..teacher import Teacher
 from .base import Setting
 from .bottleneck import Bottleneck, BottleneckOptions

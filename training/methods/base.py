@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from ...api.errors import InvalidOption
 from ...models.manifest import Target
 from ...models.schema import Schema
-from ..backbones import Backbone
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..heads.clusters import Centres
 from ..heads.density import Density
 from ..heads.targets import Targets
 from ..kinds import Cells, Codes, DataKind, kind_of
-from ..loop import Batch, Objective, Trainer
-from ..prototypes import best_count, count_distinct, kmeans
+from ..nets.backbones import Backbone
+from ..nets.prototypes import best_count, count_distinct, kmeans
 from ..retraining.anchor import Anchor
 from ..retraining.newcomers import find_newcomers
 from ..teacher import Teacher

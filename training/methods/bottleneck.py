@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from torch import Tensor
 
-from ..backbones import Backbone
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
+from ..nets.backbones import Backbone
 from ..teacher import Teacher
 from .base import NeuralMethod
 from .options import Auto, Count, DescentOptions

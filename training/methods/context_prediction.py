@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ...api.errors import InvalidInput
-from ..backbones import mlp
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Batch
 from ..kinds import Cells, DataKind
-from ..loop import Batch
+from ..nets.backbones import mlp
 from ..teacher import Teacher
 from .base import Setting
 from .options import Auto, BatchSize, Count, LearningRate

@@ -8,10 +8,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..examples import Examples
-from ..jacobians import contraction_ratio, linearised, random_signs, squared_norms
+from ..data.examples import Examples
+from ..descent.loop import Batch
 from ..kinds import Cells
-from ..loop import Batch
+from ..nets.jacobians import contraction_ratio, linearised, random_signs, squared_norms
 from ..teacher import Teacher
 from .base import NeuralMethod, Setting
 from .options import DescentOptions

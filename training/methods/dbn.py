@@ -8,11 +8,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..boltzmann import Machine
+from ..descent.loop import Batch, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Trainer
+from ..nets.boltzmann import Machine
+from ..nets.units import Bernoulli, Gaussian
 from ..retraining.anchor import Anchor
-from ..units import Bernoulli, Gaussian
 from .base import Setting
 from .options import LearningRate
 from .rbm import BoltzmannMethod, BoltzmannOptions, learn

@@ -7,11 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from .. import noise
-from ..backbones import mlp
-from ..examples import Examples
+from ..data import noise
+from ..data.examples import Examples
+from ..descent.loop import Batch
 from ..kinds import Cells, DataKind
-from ..loop import Batch
+from ..nets.backbones import mlp
 from .base import NeuralMethod, Setting
 from .options import DescentOptions
 

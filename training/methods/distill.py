@@ -13,14 +13,14 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from ...api.errors import InvalidOption
 from ...reports.agreement import cosine
-from ..augment import Flips, view
-from ..backbones import mlp
-from ..examples import UNLABELLED, Examples
+from ..data.augment import Flips, view
+from ..data.examples import UNLABELLED, Examples
+from ..descent.loop import Batch, Objective, Trainer
+from ..descent.stopping import descend_and_keep_best
 from ..hub.encoder import backbone_in
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
-from ..stopping import descend_and_keep_best
-from ..students import student_rows, student_sizes
+from ..nets.backbones import mlp
+from ..nets.students import student_rows, student_sizes
 from ..teacher import Teacher
 from .base import DECODING, NeuralMethod, Setting
 from .on_encoder import with_sizes

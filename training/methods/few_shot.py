@@ -7,10 +7,10 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Trainer
 from ..kinds import Cells
-from ..loop import Trainer
-from ..prototypes import squared_distances
+from ..nets.prototypes import squared_distances
 from .base import ENCODING, Setting
 from .on_encoder import OnEncoder
 from .options import ClusterOptions

@@ -5,11 +5,11 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import TrainingFailed
-from ..discriminator import Discriminator, Leaky
-from ..examples import Examples
+from ..data.examples import Examples
+from ..data.noise import gaussian
+from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
-from ..noise import gaussian
+from ..nets.discriminator import Discriminator, Leaky
 from ..retraining.anchor import Anchor
 from .base import ClassPrior, NeuralMethod, Setting
 from .options import BatchSize, DescentOptions

@@ -6,11 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from .. import noise
-from ..examples import Examples
+from ..data import noise
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..hub.encoder import backbone_in
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
 from ..retraining.anchor import Anchor
 from .base import NeuralMethod, Setting
 from .on_encoder import OnEncoder

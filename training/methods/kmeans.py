@@ -7,14 +7,14 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Trainer
 from ..kinds import Cells
-from ..loop import Trainer
-from ..prototypes import best_count, has_settled, kmeans, lloyd, lloyd_step, squared_distances, tally
+from ..nets.prototypes import best_count, has_settled, kmeans, lloyd, lloyd_step, squared_distances, tally
+from ..nets.sketch import Sketch
 from ..retraining.anchor import Anchor
 from ..retraining.newcomers import find_newcomers
 from ..retraining.trials import STEPS, Trials
-from ..sketch import Sketch
 from .base import Method, Setting
 from .options import Auto, Count, MethodOptions
 

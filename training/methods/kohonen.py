@@ -13,9 +13,9 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from ..descent.loop import Trainer
 from ..kinds import Cells
-from ..loop import Trainer
-from ..prototypes import best_count, plus_plus, squared_distances
+from ..nets.prototypes import best_count, plus_plus, squared_distances
 from .kmeans import KMeans
 from .options import Auto, BatchSize, Epochs, MethodOptions, count_steps
 

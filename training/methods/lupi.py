@@ -13,12 +13,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..backbones import mlp
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
+from ..descent.stopping import descend_and_keep_best
 from ..heads.readout import Readout, squared_weights
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
-from ..stopping import descend_and_keep_best
+from ..nets.backbones import mlp
 from ..teacher import Teacher
 from .base import ENCODING, NeuralMethod, Setting
 from .options import Auto, EncoderOptions

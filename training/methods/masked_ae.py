@@ -9,10 +9,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from .. import noise
-from ..examples import Examples
+from ..data import noise
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
 from ..teacher import Teacher
 from .base import NeuralMethod, Setting, default_latent
 from .options import Auto, Count, DescentOptions

@@ -8,8 +8,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ..backbones import mlp
-from ..loop import Batch, Trainer
+from ..descent.loop import Batch, Trainer
+from ..nets.backbones import mlp
 from .base import Setting
 from .options import LearningRate
 from .self_supervised import SelfSupervised, Temperature, ViewOptions

@@ -7,9 +7,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Trainer
 from ..kinds import Cells
-from ..loop import Trainer
 from ..retraining.anchor import Anchor
 from ..retraining.trials import Trials
 from ..teacher import Teacher

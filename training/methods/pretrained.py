@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ...models.backbones import DEFAULT_BACKBONE
 from ...models.schema import Schema
-from ..loop import Trainer
+from ..descent.loop import Trainer
 from .base import ENCODING, Method, Setting
 from .on_encoder import OnEncoder
 from .options import Auto, ClusterOptions

@@ -8,13 +8,13 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..boltzmann import Machine
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Objective, Trainer
 from ..kinds import Cells
-from ..loop import Objective, Trainer
-from ..prototypes import leading_axes
+from ..nets.boltzmann import Machine
+from ..nets.prototypes import leading_axes
+from ..nets.units import Bernoulli, Sort, Units, usual_copies, visible_units
 from ..teacher import Teacher
-from ..units import Bernoulli, Sort, Units, usual_copies, visible_units
 from .base import NeuralMethod, Setting
 from .options import Auto, BatchSize, Count, DescentOptions, LearningRate
 

@@ -17,12 +17,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding
 
 from ...api.errors import InvalidOption
-from ..backbones import check_size
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
 from ..kinds.ratings import Ratings
-from ..loop import Batch, Objective, Trainer
-from ..prototypes import summed
+from ..nets.backbones import check_size
+from ..nets.prototypes import summed
 from ..teacher import Teacher
 from .base import NeuralMethod, Setting
 from .options import Auto, Count, Epochs, LearningRate

@@ -7,9 +7,9 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Batch
 from ..kinds import Cells, DataKind
-from ..loop import Batch
 from ..teacher import Teacher
 from .ae import AE, AEOptions
 from .options import Auto

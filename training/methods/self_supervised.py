@@ -9,10 +9,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..augment import Flips, view
-from ..examples import Examples
+from ..data.augment import Flips, view
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
 from ..teacher import Teacher
 from .base import ENCODING, NeuralMethod, Setting
 from .options import Auto, Count, EncoderOptions, Epochs, LearningRate

@@ -8,8 +8,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ..examples import Examples
-from ..loop import Batch
+from ..data.examples import Examples
+from ..descent.loop import Batch
 from ..teacher import Teacher
 from .base import Setting
 from .options import Auto

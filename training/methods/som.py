@@ -11,13 +11,13 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from ...api.errors import InvalidOption
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Trainer
 from ..kinds import Cells
-from ..loop import Trainer
-from ..prototypes import best_count, leading_axes, squared_distances, tally
+from ..nets.prototypes import best_count, leading_axes, squared_distances, tally
+from ..nets.sketch import Sketch
 from ..retraining.anchor import Anchor
 from ..retraining.maps import refit_map
-from ..sketch import Sketch
 from ..teacher import Teacher
 from .base import Method, Setting
 from .options import Auto, Count, MethodOptions

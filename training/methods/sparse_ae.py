@@ -8,9 +8,9 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Batch, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Trainer
 from ..teacher import Teacher
 from .base import NeuralMethod, Setting, default_latent
 from .options import Auto, Count, DescentOptions, LearningRate

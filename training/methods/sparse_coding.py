@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ...api.errors import TrainingFailed
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Trainer
 from ..kinds import Cells
-from ..lasso import Lasso
-from ..loop import Trainer
+from ..nets.lasso import Lasso
 from ..retraining.anchor import Anchor
 from ..retraining.trials import STEPS, Trials
 from ..teacher import Teacher

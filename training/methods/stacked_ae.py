@@ -10,10 +10,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..examples import Examples
-from ..jacobians import squared_norms
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
+from ..nets.jacobians import squared_norms
 from ..teacher import Teacher
 from .supervised_ae import SupervisedAE, SupervisedAEOptions
 

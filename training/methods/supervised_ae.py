@@ -6,11 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from .. import noise
-from ..examples import Examples
+from ..data import noise
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..heads.readout import Readout
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
 from ..teacher import Teacher
 from .base import DECODING, NeuralMethod, Setting, default_latent
 from .options import Auto, DescentOptions

@@ -7,11 +7,11 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..examples import Examples
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
 from ..hub.encoder import backbone_in
-from ..jacobians import leading_tangents
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
+from ..nets.jacobians import leading_tangents
 from ..retraining.anchor import Anchor
 from ..teacher import Teacher
 from .base import NeuralMethod, Setting

@@ -12,17 +12,17 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..augment import view
-from ..examples import Examples
+from ..data.augment import view
+from ..data.examples import Examples
+from ..descent.loop import Batch, Objective, Trainer
+from ..descent.stopping import descend_and_keep_best
 from ..heads.readout import Readout
 from ..hub.encoder import backbone_in
+from ..hub.rationing import affordable_descent
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
-from ..rationing import affordable_descent
+from ..nets.spreading import spread
 from ..retraining.anchor import Anchor
 from ..retraining.inheritance import inherit_weights
-from ..spreading import spread
-from ..stopping import descend_and_keep_best
 from ..teacher import Teacher
 from .base import ENCODING, NeuralMethod, Setting
 from .on_encoder import OnEncoder

@@ -8,11 +8,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..examples import UNLABELLED, Examples
+from ..data.examples import UNLABELLED, Examples
+from ..data.pixels import binarised
+from ..descent.loop import Batch, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Trainer
-from ..pixels import binarised
-from ..posterior import Posterior
+from ..nets.posterior import Posterior
 from ..teacher import Teacher
 from .base import ClassPrior, Setting
 from .bottleneck import Bottleneck, BottleneckOptions

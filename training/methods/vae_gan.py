@@ -6,10 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..discriminator import Discriminator, Leaky
+from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
-from ..loop import Batch, Objective, Trainer
-from ..posterior import Posterior
+from ..nets.discriminator import Discriminator, Leaky
+from ..nets.posterior import Posterior
 from .base import ClassPrior, NeuralMethod, Setting
 from .options import BatchSize, DescentOptions
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..examples import Examples
+from ..data.examples import Examples
 from ..kinds.ratings import Ratings
 from .novelty import find_novelty
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from ..descent.loop import Trainer
 from ..kinds import Cells
-from ..loop import Trainer
-from ..prototypes import squared_distances
+from ..nets.prototypes import squared_distances
 from .anchor import Anchor
 from .newcomers import find_newcomers
 from .trials import STEPS, Trials

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..examples import Examples
+from ..data.examples import Examples
 from ..heads.clusters import Centres
 from ..kinds import Cells
-from ..prototypes import kmeans, squared_distances
+from ..nets.prototypes import kmeans, squared_distances
 from .anchor import Anchor
 from .novelty import least_group
 

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 from latentry.models.model import Model
 from latentry.training import restore
-from latentry.training.examples import Examples
+from latentry.training.data.examples import Examples
 
 from ...pictures import Pictures, eurosat, fashion, mnist
 from ..figure import Figure

@@ -98,7 +98,7 @@ def test_a_retrain_of_a_damaged_version_names_the_file_and_changes_nothing_serve
 
 def test_a_killed_fit_goes_on_from_its_checkpoint_which_ends_with_the_job(site, monkeypatch):
     (site.folder / "sitecustomize.py").write_text(
-        "from latentry.training import checkpoints\ncheckpoints.INTERVAL = 0.1"
+        "from latentry.training.descent import checkpoints\ncheckpoints.INTERVAL = 0.1"
     )
     monkeypatch.setenv("PYTHONPATH", str(site.folder), prepend=os.pathsep)
     job, runner = site.submit(method="ae", options={"hidden": "8", "epochs": 500}), Runner(site.store)

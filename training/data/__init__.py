@@ -1,0 +1,1 @@
+"""The rows and labels that a fit learns from, and ways to vary them."""

@@ -1,0 +1,131 @@
+"""The rows of a fit. They stay as they were read, and become features a batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...api.errors import InvalidInput
+from ...reports.agreement import UNLABELLED
+from ..kinds import Cells, Codes, DataKind
+
+FEWEST_ROWS = 5
+_HELD_OUT_SHARE = 0.15
+_MOST_HELD_OUT = 5000
+_SPLIT_SEED = 0x1A7E_7127  # not 0: made-up data drawn with the same seed would be split by its values
+_CHUNK_CELLS = 2**20
+_SAMPLE_CELLS = 2**24
+_BY_ROW = ("inputs", "classes", "labels", "source_codes", "privileged")
+
+
+class Batch(NamedTuple):
+    cells: Cells
+    classes: Tensor  # (rows,)
+    labels: Tensor  # (rows, targets)
+    places: Tensor  # (rows,), among the examples
+    fraction: float  # how much of the schedule has passed
+    privileged: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Examples:
+    kind: DataKind
+    inputs: Tensor  # (rows, columns), on the CPU; pixels may still be bytes
+    classes: Tensor  # (rows,), an index into the condition's values, or UNLABELLED
+    labels: Tensor  # (rows, targets), as `Targets` takes them
+    source_codes: Tensor | None = None  # (rows, width) in a chain, whose source then runs only once
+    privileged: Tensor | None = None  # (rows, width): features that only a teacher sees
+    is_borrowed: bool = False  # whether `kind` is another model's, which keeps the scaling that it has
+    device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
+
+    @classmethod
+    def of(
+        cls,
+        kind: DataKind,
+        values: np.ndarray | Tensor,
+        classes: np.ndarray | Tensor | None = None,
+        labels: np.ndarray | None = None,
+    ) -> "Examples":
+        classes = np.full(len(values), UNLABELLED) if classes is None else classes
+        labels = np.empty((len(values), 0)) if labels is None else labels
+        return cls(kind, torch.as_tensor(values), torch.as_tensor(classes), torch.as_tensor(labels))
+
+    def with_fitted_kind(self) -> "Examples":
+        """These rows, once their kind has learned its scaling from them."""
+        if self.is_borrowed:
+            return self
+        if not isinstance(self.kind, Codes):
+            self.kind.fit(self.inputs)
+            return self
+        codes = self.kind.source.codes_of(replace(self, kind=self.kind.source.kind))
+        self.kind.fit(codes)
+        return replace(self, source_codes=codes)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return self.inputs.is_floating_point() and bool(self.inputs.isnan().any())
+
+    def cells(self, index: Tensor | slice = slice(None)) -> Cells:
+        if self.source_codes is not None and isinstance(self.kind, Codes):
+            return self.kind.centred(self.source_codes[index].to(self.device))
+        return self.kind.cells(self.inputs[index].to(self.device), self.has_gaps)
+
+    def batch(self, index: Tensor, fraction: float = 0.0) -> Batch:
+        classes, labels = self.classes[index].to(self.device), self.labels[index].to(self.device)
+        privileged = None if self.privileged is None else self.privileged[index].to(self.device)
+        return Batch(self.cells(index), classes, labels, index, fraction, privileged)
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        """Random batches without end, for a loss that needs other rows than the loop's."""
+        return map(self.batch, self.shuffled(min(size, len(self))))
+
+    def spans(self) -> list[slice]:
+        """Slices that cover the rows, each small enough to work on at once."""
+        step = max(1, min(4096, _CHUNK_CELLS // max(self.kind.width, self.kind.columns)))
+        return [slice(start, start + step) for start in range(0, len(self), step)]
+
+    def chunks(self) -> Iterator[Cells]:
+        return map(self.cells, self.spans())
+
+    def take(self, index: Tensor) -> "Examples":
+        rows = {name: values[index] for name in _BY_ROW if (values := getattr(self, name)) is not None}
+        return replace(self, **rows)
+
+    def labelled(self) -> "Examples":
+        """The rows that have a label."""
+        return self.take(~self.labels.isnan().all(1))
+
+    def sample(self, most: int) -> "Examples":
+        """At most `most` random rows, and fewer if they are so wide that memory would suffer."""
+        most = min(most, max(256, _SAMPLE_CELLS // self.kind.width))
+        return self if len(self) <= most else self.take(torch.randperm(len(self))[:most])
+
+    def shuffled(self, size: int) -> Iterator[Tensor]:
+        """The indices of full batches, without end. Each epoch leaves out a different remainder."""
+        while True:
+            yield from torch.randperm(len(self))[: len(self) // size * size].split(size)
+
+
+def split(rows: int, columns: int, lots: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the training rows and of the held-out ones.
+
+    The split ignores the seed and survives appended rows, so that when the gate compares two versions
+    on one's held-out rows, the other has seldom trained on them.
+    """
+    if rows < FEWEST_ROWS:
+        raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {FEWEST_ROWS}.")
+    most = min(_MOST_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
+    if lots is None:
+        lots = np.random.default_rng(_SPLIT_SEED).random(rows)
+    else:  # users, each of whom may be one of the few that rated an item, so few can be spared
+        most = min(most, max(24, rows // 30))
+    held = min(most, max(1, round(rows * _HELD_OUT_SHARE)))
+    order = lots.argsort()
+    return np.sort(order[held:]), order[:held]

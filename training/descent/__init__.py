@@ -1,0 +1,1 @@
+"""Gradient descent: the loop, its optimisers, its checkpoints, and where it runs."""

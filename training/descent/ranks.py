@@ -1,0 +1,92 @@
+"""The processes of one `torchrun`. Each descends on its share of a batch, and the first does the rest."""
+
+import atexit
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, distributed
+
+from ...api.errors import SetupError, Unavailable
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """With a `count` of 1, each method leaves its argument as it is."""
+
+    own: int = 0
+    count: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.own == 0
+
+    def average(self, tensors: list[Tensor]) -> None:
+        """Replace each tensor by its mean over the ranks, in one message."""
+        if self.count == 1:
+            return
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        with _connected():
+            distributed.all_reduce(flat)
+        for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(total.view(tensor.shape) / self.count)
+
+    def follow(self, tensors: Iterable[Tensor]) -> None:
+        """Replace each tensor by the leader's."""
+        for tensor in tensors if self.count > 1 else ():
+            with _connected():
+                distributed.broadcast(tensor.detach(), 0)
+
+    def leaders_number(self, number: float) -> float:
+        box = torch.tensor(number, dtype=torch.float64)
+        self.follow([box])
+        return box.item()
+
+    def leaders_text(self, text: str) -> str:
+        if self.count == 1:
+            return text
+        content = text.encode()
+        size = int(self.leaders_number(len(content)))
+        box = torch.tensor(list(content[:size].ljust(size)), dtype=torch.uint8)
+        self.follow([box])
+        return bytes(box.tolist()).decode()
+
+
+ALONE = Ranks()
+
+
+class Silence:
+    """The progress of a rank that does not lead."""
+
+    def note(self, text: str) -> None: ...
+
+    def update(self, stage: str, fraction: float, loss: float | None = None) -> None: ...
+
+
+def join() -> Ranks:
+    """The ranks that `torchrun` started, or this process alone."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ:
+        return ALONE
+    if not distributed.is_initialized():  # the group outlives a run, since a script may train many models
+        nccl = torch.cuda.is_available() and distributed.is_nccl_available()
+        try:
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo")
+        except (RuntimeError, ValueError) as error:
+            raise SetupError(
+                f"The training processes could not meet ({str(error).splitlines()[0]}); "
+                "start them with torchrun, and check its rendezvous address."
+            ) from error
+        atexit.register(distributed.destroy_process_group)
+    return Ranks(distributed.get_rank(), distributed.get_world_size())
+
+
+@contextmanager
+def _connected() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise Unavailable(
+            "Another process of this run has stopped; see its message, and train again."
+        ) from error

@@ -1,0 +1,60 @@
+"""The check that each exported graph gives torch's numbers, before anything is stored."""
+
+import numpy as np
+
+from ...api.errors import TrainingFailed
+from ...models.engine import joined
+from ...models.manifest import Graph
+from ...models.runtime import Runtime
+from ..network import Network
+
+ROWS = 48
+_SMALL_BATCHES = (1, 7)
+_TOLERANCE = 2e-3  # of an output's spread
+_NEAR_TIES = 0.1  # the share of rows in which a rounding or a nearest centre may fall the other way
+
+
+def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], inputs: np.ndarray) -> None:
+    """Run every graph on `inputs`, `(rows, columns)`, as one batch and as smaller ones."""
+    runtime, random = Runtime("cpu", threads=1), np.random.default_rng(0)
+    filled = (
+        inputs if network.method.kind.encodes_gaps else np.nan_to_num(inputs, nan=float(np.nanmean(inputs)))
+    )
+    for name, (layout, content) in graphs.items():
+        feeds = {}
+        for tensor in layout.inputs:
+            match tensor.name:
+                case "inputs":
+                    values = inputs if name in ("reconstruct", "denoise") else filled
+                case "codes":
+                    values = network.run("encode", {"inputs": filled})["codes"]
+                case "condition":
+                    values = random.integers(-1, network.method.classes, len(inputs))
+                case _:
+                    values = random.standard_normal((len(inputs), *tensor.shape))
+            feeds[tensor.name] = np.ascontiguousarray(values, tensor.dtype)
+
+        expected, session = network.run(name, feeds), runtime.open(content)
+        wanted = list(expected)
+        for cuts in ((), _SMALL_BATCHES):
+            batches = [rows for rows in np.split(np.arange(len(inputs)), cuts) if len(rows)]
+            answers = [
+                session(wanted, {key: values[rows] for key, values in feeds.items()}) for rows in batches
+            ]
+            actual = joined([dict(zip(wanted, answer, strict=True)) for answer in answers])
+            for field in wanted:
+                if not _agree(expected[field], actual[field]):
+                    raise TrainingFailed(
+                        f"The graph '{name}' gives other '{field}' than PyTorch, so nothing was stored; "
+                        "install the tested versions of torch, onnx and onnxruntime."
+                    )
+
+
+def _agree(expected: np.ndarray, actual: np.ndarray) -> bool:
+    if expected.shape != actual.shape or not np.isfinite(actual).all():
+        return False
+    # Float64 outputs are a table's, each column in its own units. The others share one scale.
+    spread = np.ptp(expected, axis=0) if expected.dtype == np.float64 else np.ptp(expected)
+    rounding = 1e-4 if expected.dtype == np.float32 else 1e-12
+    differ = np.abs(actual - expected) > _TOLERANCE * spread + rounding * np.abs(expected) + 1e-5
+    return bool(differ.sum(axis=0).max() <= max(1, _NEAR_TIES * len(expected)))

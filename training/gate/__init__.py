@@ -1,0 +1,1 @@
+"""Whether a new version takes over its name's callers."""
