@@ -4,13 +4,15 @@ A message is one sentence that names the place and the fix. Rows are counted fro
 an array ("row 0"), and lines from 1 in a file ("line 2").
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from reprlib import Repr
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 if TYPE_CHECKING:
-    from pydantic import ValidationError
+    from pydantic import BaseModel
+
+Shape = TypeVar("Shape", bound="BaseModel")
 
 _BRIEF = Repr()  # looks at only the start of a list, which may hold millions of cells
 _BRIEF.maxstring = _BRIEF.maxother = 60
@@ -61,21 +63,6 @@ class InvalidOption(BadRequest):
     """A name, method, option or setting is unknown or out of range."""
 
     code, http_status = "invalid_option", 422
-
-    @classmethod
-    def from_validation(cls, error: "ValidationError", known: Iterable[str]) -> "InvalidOption":
-        """The first of pydantic's findings, as one sentence. `known` lists the valid options."""
-        finding = error.errors()[0]
-        name = str(finding["loc"][0]) if finding["loc"] else ""
-        problem = finding["msg"].removeprefix("Value error, ").rstrip(".")
-        if not name:
-            return cls(f"{problem}.")
-        if finding["type"] == "extra_forbidden":
-            return cls(f"There is no option {quoted(name)}; {suggest(name, known)}")
-        if finding["type"] == "missing":
-            return cls(f"The field '{name}' is required; add it.")
-        problem = problem[0].lower() + problem[1:]
-        return cls(f"The option '{name}' cannot be {quoted(finding['input'])}: {problem}.")
 
 
 class UnsupportedMediaType(BadRequest):
@@ -171,6 +158,30 @@ def error_from(message: str, http_status: int, code: str | None = None) -> Laten
         kind for kind in kinds if kind.http_status == http_status
     ]
     return (fitting or kinds)[0](message)
+
+
+def validated(shape: type[Shape], given: Mapping[str, Any], also_known: Iterable[str] = ()) -> Shape:
+    """`given` as a `shape`, or an `InvalidOption` that says pydantic's first finding in one sentence.
+
+    A misspelt name is compared with the shape's fields, and with `also_known`.
+    """
+    from pydantic import ValidationError
+
+    try:
+        return shape(**given)
+    except ValidationError as error:
+        finding = error.errors()[0]
+    name = str(finding["loc"][0]) if finding["loc"] else ""
+    problem = finding["msg"].removeprefix("Value error, ").rstrip(".")
+    if not name:
+        raise InvalidOption(f"{problem}.")
+    if finding["type"] == "extra_forbidden":
+        known = [*also_known, *(field.alias or name for name, field in shape.model_fields.items())]
+        raise InvalidOption(f"There is no option {quoted(name)}; {suggest(name, known)}")
+    if finding["type"] == "missing":
+        raise InvalidOption(f"The field '{name}' is required; add it.")
+    problem = problem[0].lower() + problem[1:]
+    raise InvalidOption(f"The option '{name}' cannot be {quoted(finding['input'])}: {problem}.")
 
 
 def quoted(value: object, limit: int = 60) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
 
-from .errors import InvalidOption
+from .errors import InvalidOption, validated
 
 
 def _listed(value: Any) -> Any:
@@ -89,16 +89,10 @@ class Operation:
     needs_inputs: bool = True
 
     def parse_options(self, given: Mapping[str, Any]) -> Options:
-        try:
-            return self.options.model_validate(given)
-        except ValidationError as error:
-            rows = ["inputs"] if self.needs_inputs else ["inputs", "codes"]
-            if misplaced := given.keys() & rows:
-                raise InvalidOption(
-                    f"'{misplaced.pop()}' is not an option; send it in a JSON body."
-                ) from None
-            known = ["model", *rows, *self.options.model_fields]
-            raise InvalidOption.from_validation(error, known) from None
+        rows = ["inputs"] if self.needs_inputs else ["inputs", "codes"]
+        if misplaced := given.keys() & rows:
+            raise InvalidOption(f"'{misplaced.pop()}' is not an option; send it in a JSON body.")
+        return validated(self.options, given, also_known=["model", *rows])
 
     def field_names(self, options: Options) -> list[str]:
         """The fields that `options` ask for."""

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from ..api.errors import InvalidOption
+from ..api.errors import validated
 from .catalogue import catalogue
 from .readers.options import ReadOptions
 
@@ -60,8 +60,4 @@ class Recipe(ReadOptions):
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            raise InvalidOption.from_validation(error, known) from None
+        return validated(cls, given)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from ..api.errors import InvalidOption
+from ..api.errors import validated
 from ..api.names import DEFAULT_STORE
 from ..models.jobs import LEASE
 from ..models.recipe import DeviceChoice
@@ -26,10 +26,7 @@ class WorkerSettings(BaseSettings):
     @classmethod
     def parse(cls, flags: Mapping[str, Any]) -> Self:
         """`flags` over the environment over the defaults."""
-        try:
-            return cls(**flags)
-        except ValidationError as error:
-            raise InvalidOption.from_validation(error, cls.model_fields) from None
+        return validated(cls, flags)
 
 
 class Settings(WorkerSettings):

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from pydantic import ValidationError
 from tqdm import tqdm
 
 from ...api.answers import MAX_WARNINGS
-from ...api.errors import InvalidOption
+from ...api.errors import validated
 from ...api.operations import OPERATIONS, Operation
 from ...api.tensors import read_npy
 from ...models.engine import Result
@@ -46,10 +45,7 @@ def configure(name: str, parser: ArgumentParser) -> None:
 
 def _run(operation: Operation, arguments: Namespace) -> None:
     options = operation.parse_options(given_fields(arguments, operation.options))
-    try:
-        reading = ReadOptions.model_validate(given_fields(arguments, ReadOptions))
-    except ValidationError as error:
-        raise InvalidOption.from_validation(error, ReadOptions.model_fields) from None
+    reading = validated(ReadOptions, given_fields(arguments, ReadOptions))
     codes = arguments.codes and read_npy(arguments.codes.read_bytes())
     model = Store(arguments.store).load(arguments.model, device=arguments.device)
     results = model.stream(operation, arguments.data, options, codes=codes, reading=reading)

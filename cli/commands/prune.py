@@ -2,10 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from pydantic import ValidationError
 from tqdm import tqdm
 
-from ...api.errors import InvalidOption
+from ...api.errors import validated
 from ...models.prune import Retention, prune
 from ...models.store import Store
 from ..display import print_json, print_table
@@ -21,10 +20,7 @@ def configure(_: str, parser: ArgumentParser) -> None:
 
 
 def _prune(arguments: Namespace) -> None:
-    try:
-        retention = Retention(**given_fields(arguments, Retention))
-    except ValidationError as error:
-        raise InvalidOption.from_validation(error, Retention.model_fields) from None
+    retention = validated(Retention, given_fields(arguments, Retention))
     removed = prune(Store(arguments.store), retention, dry_run=arguments.dry_run)
     freed = sum(removal.bytes for removal in removed)
     if arguments.json:

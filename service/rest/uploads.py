@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 
-from ...api.errors import BadRequest, InvalidOption, RequestTimeout
+from ...api.errors import BadRequest, RequestTimeout, validated
 from ...api.json_body import parse_json
 from ..jobs.streams import bounded, check_size
 
@@ -36,7 +36,4 @@ async def json_object(request: Request) -> dict[str, Any]:
 
 
 async def json_as(shape: type[Fields], request: Request) -> Fields:
-    try:
-        return shape.model_validate(await json_object(request))
-    except ValidationError as error:
-        raise InvalidOption.from_validation(error, shape.model_fields) from None
+    return validated(shape, await json_object(request))
