@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, ObjectStore
@@ -47,6 +46,8 @@ class Objects:
         if "://" not in url:
             self._folder = Path(url).expanduser().absolute()
         elif url.startswith("file://"):
+            from urllib.request import url2pathname  # slow to load: it brings an HTTP client
+
             self._folder = Path(url2pathname(urlsplit(url).path))
         elif url.startswith("s3://"):
             with self._explained("opened"):
