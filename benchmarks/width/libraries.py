@@ -1,0 +1,82 @@
+"""What the libraries alone need to parse or write a body, with no checks and no model."""
+
+import io
+from base64 import b64decode, b64encode
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+import pyarrow as pa
+import simdjson
+from PIL import Image
+from pyarrow import csv, parquet
+
+from .work import Step, written
+
+dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def json_parse(rows: Any) -> Step:
+    """The JSON of `rows` into values that can be used: Python's, a buffer of numbers, or a frame."""
+    text, parser = dumps(rows), simdjson.Parser()
+    ways = [partial(orjson.loads, text)]
+    if isinstance(rows, np.ndarray):
+        ways.append(lambda: parser.parse(text).as_buffer(of_type="d"))
+    elif isinstance(rows[0], dict):
+        ways.append(partial(pl.read_json, text, schema=pl.read_json(text, infer_schema_length=None).schema))
+    return ways
+
+
+def json_write(entries: list[Any]) -> Step:
+    """A field of a reply, from whichever values are quickest to write. Making those is not counted."""
+    if isinstance(entries[0], dict):
+        return [partial(dumps, entries), pl.DataFrame(entries, infer_schema_length=None).write_json]
+    with suppress(ValueError):
+        if (numbers := np.array(entries)).dtype.kind in "if":
+            return [partial(dumps, _narrowed(numbers))]
+    return [partial(dumps, entries)]
+
+
+def _narrowed(numbers: np.ndarray) -> np.ndarray:
+    """As float32, which is quicker to write, where that gives the same text."""
+    first = numbers.ravel()[:100]
+    return numbers.astype(np.float32) if dumps(first.astype(np.float32)) == dumps(first) else numbers
+
+
+def csv_parse(text: bytes) -> Step:
+    return [lambda: csv.read_csv(pa.BufferReader(text)), partial(pl.read_csv, text)]
+
+
+def csv_write(text: bytes) -> Step:
+    table = csv.read_csv(pa.BufferReader(text))
+    table = pa.table(
+        [_narrowed(cells.to_numpy()) if cells.type == pa.float64() else cells for cells in table.columns],
+        table.column_names,
+    )
+    return [partial(written, partial(csv.write_csv, table)), partial(written, pl.DataFrame(table).write_csv)]
+
+
+def parquet_parse(content: bytes) -> Step:
+    return [lambda: parquet.ParquetFile(pa.BufferReader(content)).read(), partial(pl.read_parquet, content)]
+
+
+def parquet_write(table: pa.Table) -> Step:
+    return [
+        partial(written, partial(parquet.write_table, table, use_dictionary=False)),
+        partial(written, partial(pl.DataFrame(table).write_parquet, compression="snappy")),
+    ]
+
+
+def png_parse(files: list[Any]) -> Step:
+    """Of PNG files, as bytes or in base64."""
+    unwrap = b64decode if isinstance(files[0], str) else bytes
+    return [lambda: [np.asarray(Image.open(io.BytesIO(unwrap(file)), formats=["PNG"])) for file in files]]
+
+
+def png_write(files: list[Any]) -> Step:
+    wrap, images = b64encode if isinstance(files[0], str) else bytes, png_parse(files)[0]()
+    saves = [partial(Image.fromarray(pixels).save, format="PNG", compress_level=1) for pixels in images]
+    return [lambda: [wrap(written(save)) for save in saves]]
