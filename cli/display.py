@@ -1,13 +1,16 @@
 """Text for a terminal."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import orjson
+from .flags import default_store
 
 
 def print_json(document: Any) -> None:
+    import orjson
+
     print(orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY).decode())
 
 
@@ -32,6 +35,16 @@ def shown(value: Any) -> str:
         return ", ".join(map(shown, value))
     text = "-" if value is None else str(value)
     return text if text.isprintable() else repr(text)[1:-1]
+
+
+def minute(time: str) -> str:
+    """A time in UTC, from its ISO form."""
+    return f"{time[:10]} {time[11:16]} UTC"
+
+
+def command_line(*words: str, store: str) -> str:
+    """A command to suggest, which can be pasted as it is."""
+    return shlex.join(["latentry", *words, *(["--store", store] if store != default_store() else [])])
 
 
 def scalars(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

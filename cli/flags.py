@@ -1,27 +1,53 @@
-"""Flags made from a pydantic model's fields, so that a setting is described in one place."""
+"""The arguments that commands share, and flags made from a pydantic model's fields."""
 
+import os
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Collection
-from typing import Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel
+from ..api.names import DEFAULT_STORE
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+DATA = "A table, an array, an image, or a folder or zip of images; - for standard input."
+FIXED_BY_TRAINING = ("ignore", "kind", "image_size")
 
 _FLAGS = {"options": "set", "source": "from"}
+# By the last word of a field's name.
 _PLACEHOLDERS = {
-    "label": "COL",
-    "ignore": "COL",
-    "keep": "COL",
+    **dict.fromkeys(("label", "ignore", "keep"), "COL"),
+    **dict.fromkeys(("limit", "lease", "timeout", "seconds"), "SECONDS"),
+    **dict.fromkeys(("cert", "key"), "FILE"),
     "kind": "COL=KIND",
     "na": "TEXT",
     "options": "KEY=VALUE",
     "source": "MODEL",
-    "time_limit": "SECONDS",
     "redis": "URL",
+    "than": "DAYS",
+    "condition": "CLASS",
 }
 
 
+def default_store() -> str:
+    return os.environ.get("LATENTRY_STORE") or DEFAULT_STORE
+
+
+def add_store(parser: ArgumentParser) -> None:
+    about = f"A folder or an s3:// URL. (default: LATENTRY_STORE, or {DEFAULT_STORE})"
+    parser.add_argument("--store", default=default_store(), help=about)
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="NAME for its promoted version, or NAME@VERSION.")
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+
+
 def add_flags(
-    parser: ArgumentParser, model: type[BaseModel], title: str, without: Collection[str] = ()
+    parser: ArgumentParser, model: "type[BaseModel]", title: str, without: Collection[str] = ()
 ) -> None:
     """A flag for each field. The values stay text, for the model to check."""
     group = parser.add_argument_group(title)
@@ -29,15 +55,7 @@ def add_flags(
         if name in without:
             continue
         kind, about = get_origin(field.annotation) or field.annotation, field.description or ""
-        choices = [
-            choice
-            for part in (field.annotation, *get_args(field.annotation))
-            if get_origin(part) is Literal
-            for choice in get_args(part)
-        ]
-        how: dict[str, Any] = {
-            "metavar": _PLACEHOLDERS.get(name) or "|".join(choices) or name.split("_")[-1].upper()
-        }
+        how: dict[str, Any] = {"metavar": _placeholder(name, field.annotation)}
         if kind is bool:
             how = {"action": "store_true"}
         elif kind in (list, tuple, dict):
@@ -49,13 +67,20 @@ def add_flags(
         group.add_argument(f"--{flag}", dest=name, default=SUPPRESS, help=about.replace("%", "%%"), **how)
 
 
-def given_fields(arguments: Namespace, model: type[BaseModel]) -> dict[str, Any]:
+def given_fields(arguments: Namespace, model: "type[BaseModel]") -> dict[str, Any]:
     """The fields of `model` that the command line sets."""
     return {
         name: dict(value) if get_origin(model.model_fields[name].annotation) is dict else value
         for name, value in vars(arguments).items()
         if name in model.model_fields
     }
+
+
+def _placeholder(name: str, annotation: Any) -> str:
+    parts, word = (annotation, *get_args(annotation)), name.split("_")[-1]
+    if choices := [choice for part in parts if get_origin(part) is Literal for choice in get_args(part)]:
+        return "|".join(choices)
+    return "N" if annotation in (int, int | None) else _PLACEHOLDERS.get(word, word.upper())
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import numpy as np
@@ -11,47 +10,38 @@ import numpy as np
 from ..api.errors import InvalidOption
 from ..api.tensors import npy_header
 from ..models.engine import Result
-from ..models.replies import CSV, FORMATS, NPY
+from ..models.replies import FORMATS, NPY, Format
 from ..models.replies.as_array import first_array, pictures
+from .drafts import drafted
 
-_BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
-SUFFIXES = ", ".join(_BY_SUFFIX)
+BY_NAME = {suffix[1:]: format for format in FORMATS for suffix in format.suffixes}
 
 
-def save(results: Iterable[Result], output: str | None) -> None:
-    """A file appears only once it is whole, so a failure costs no earlier file of that name."""
-    if output in (None, "-"):
-        sys.stdout.buffer.writelines(CSV.write(results))
-        return
-    path = Path(output)
-    format = _BY_SUFFIX.get(path.suffix.lower())
-    if output.endswith("/") or path.is_dir():
-        format = None
-        if path.is_dir() and any(path.iterdir()):
-            raise InvalidOption(
-                f"The folder {path} is not empty; name a new one, so that no image is overwritten."
-            )
-    elif format is None:
+def save(results: Iterable[Result], output: str, format: str | None, *inputs: str | None) -> None:
+    """`output` is `-` to print. `format` is one of `BY_NAME`, in place of the output's suffix."""
+    path = Path(output).expanduser()
+    if output == "-":
+        sys.stdout.buffer.writelines(BY_NAME[format or "csv"].write(results))
+    elif output.endswith("/") or path.is_dir():
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise InvalidOption(f"{path} is there and not empty; name a new folder for images, or a file.")
+        with drafted(output) as folder:
+            _save_images(results, folder)
+    elif chosen := BY_NAME.get(format or path.suffix.lower()[1:]):
+        with drafted(output, *inputs) as draft, draft.open("wb") as file:
+            _write(results, chosen, file)
+    else:
         raise InvalidOption(
-            f"The format of {output} is unknown; end it in {SUFFIXES}, or in / for a folder of images."
+            f"The format of {output} is unknown; end it in .{', .'.join(BY_NAME)}, or in / for a folder of "
+            "images, or pass --format."
         )
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".latentry-") as scratch:
-        draft = Path(scratch, path.name)
-        if format is None:
-            _save_images(results, draft)
-        else:
-            with draft.open("wb") as file:
-                if format is NPY:
-                    _stream_npy(results, file)
-                else:
-                    file.writelines(format.write(results))
-        draft.replace(path)
 
 
-def _stream_npy(results: Iterable[Result], file: BinaryIO) -> None:
-    """The header holds the number of rows, so it is written again after each chunk."""
+def _write(results: Iterable[Result], format: Format, file: BinaryIO) -> None:
+    if format is not NPY or not file.seekable():
+        file.writelines(format.write(results))
+        return
+    # The header holds the number of rows, so it is written again after each chunk.
     rows = 0
     for array in map(first_array, results):
         rows += len(array)

@@ -16,9 +16,13 @@ class Recipe(ReadOptions):
     model_config = ConfigDict(extra="forbid", populate_by_name=True, serialize_by_alias=True)
 
     method: str | None = Field(
-        default=None, description="The method. The default serves every operation; a retrain keeps its own."
+        default=None,
+        description="One that `latentry methods` lists. The default encodes, reconstructs, clusters, "
+        "denoises and generates; a retrain keeps its own.",
     )
-    options: dict[str, Any] = Field(default={}, description="The method's options, such as latent=16.")
+    options: dict[str, Any] = Field(
+        default={}, description="The method's options, such as latent=16; see `latentry methods METHOD`."
+    )
     source: str | None = Field(
         default=None,
         alias="from",

@@ -9,6 +9,8 @@ import numpy as np
 from ..api.operations import GenerateOptions
 from ..models.engine import Engine, Fields, joined
 
+SECONDS = 5.0  # that a report's model may spend on rows, by default
+
 _FEWEST_ROWS = 20
 _FIRST_ROWS = 4
 

@@ -4,6 +4,7 @@ from ..models.catalogue import catalogue
 from ..models.engine import Engine
 from ..models.readers import Dataset
 from ..models.store import Store
+from .pacing import SECONDS
 from .page.blocks import doubt
 from .page.canvas import styled
 from .page.render import render
@@ -22,8 +23,6 @@ from .sections.similar import similar
 from .sections.som import som
 from .sections.source import source
 from .study import Study
-
-SECONDS = 5.0  # that the model may spend on rows
 
 _FEWEST_ROWS = 3
 _ON_ROWS = (

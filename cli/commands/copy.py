@@ -4,14 +4,17 @@ from argparse import ArgumentParser, Namespace
 
 from ...models.copying import copy_version
 from ...models.store import Store
-from ..display import print_json
+from ..display import command_line, print_json
+from ..flags import add_json, add_model
 
 
 def configure(_: str, parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="NAME, or NAME@VERSION.")
-    parser.add_argument("--to", required=True, metavar="STORE", help="A folder or an s3:// URL.")
-    parser.add_argument("--promote", action="store_true", help="Serve it there. A name's first is anyway.")
-    parser.add_argument("--json", action="store_true", help="Print JSON.")
+    add_model(parser)
+    parser.add_argument("--to", required=True, metavar="STORE", help="The other store's folder or s3:// URL.")
+    parser.add_argument(
+        "--promote", action="store_true", help="Serve it there, as a name's first version is anyway."
+    )
+    add_json(parser)
     parser.set_defaults(run=_copy)
 
 
@@ -23,8 +26,5 @@ def _copy(arguments: Namespace) -> None:
         return
     there = f"{copy.name}@{copy.version}"
     print(f"{copy.original} is {'now' if copy.new else 'already'} in {arguments.to}, as {there}.")
-    print(
-        "It is promoted."
-        if copy.promoted
-        else f"To serve it: latentry promote {there} --store {arguments.to}"
-    )
+    promotion = command_line("promote", there, store=arguments.to)
+    print("It is promoted." if copy.promoted else f"To serve it: {promotion}")

@@ -16,7 +16,7 @@ from ...api.errors import LatentryError, SetupError
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ..background import background_service
-from ..display import print_table
+from ..display import command_line, print_table
 from .train import print_outcome, train
 
 _NAME = "demo-wine"
@@ -40,7 +40,7 @@ def _demo(arguments: Namespace) -> None:
             writer.writeheader()
             writer.writerows(wines)
         recipe = Recipe(label=["cultivar"], fresh=True, promote="always")
-        print_outcome(train(path, _NAME, recipe, Store(arguments.store)))
+        print_outcome(train(str(path), _NAME, recipe, Store(arguments.store)))
 
     _heading("latentry serve")
     plain = {name: value for name, value in os.environ.items() if not name.startswith("LATENTRY_")}
@@ -48,11 +48,9 @@ def _demo(arguments: Namespace) -> None:
         print(f"  REST at {service.url}, gRPC at {service.grpc_address}")
         _tour(connection, wines)
 
-    store = "" if arguments.store == Store().objects.url else f" --store {arguments.store}"
     print(f"\nThe service has stopped; the model stays in {arguments.store}. To go on:")
-    print(
-        f"  latentry serve{store}\n  curl 'localhost:8000/generate?model={_NAME}' --json '{{\"count\": 2}}'"
-    )
+    print(f"  {command_line('serve', store=arguments.store)}")
+    print(f"  curl 'localhost:8000/generate?model={_NAME}' --json '{{\"count\": 2}}'")
 
 
 def _wines() -> list[Row]:

@@ -7,19 +7,19 @@ from ...models.recipe import Recipe
 from ...models.store import Store
 from ...reports.evaluation import evaluate
 from ..display import print_json, print_table, scalars, shown
-from ..flags import add_flags, given_fields
+from ..flags import FIXED_BY_TRAINING, add_flags, add_json, add_model, given_fields
 
 
 def configure(_: str, parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="NAME, or NAME@VERSION.")
-    parser.add_argument("data", metavar="DATA", help="Rows to measure on, best ones that it never saw.")
+    add_model(parser)
+    parser.add_argument("data", metavar="DATA", help="Rows to measure on, at best ones that it never saw.")
     parser.add_argument(
         "--target",
         metavar="COL",
         help="The column to learn from samples. (default: the last one with a few classes)",
     )
-    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
-    add_flags(parser, ReadOptions, "reading", without=("ignore", "kind", "image_size"))
+    add_json(parser)
+    add_flags(parser, ReadOptions, "reading", without=FIXED_BY_TRAINING)
     parser.set_defaults(run=_evaluate)
 
 

@@ -4,54 +4,60 @@ import time
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from tqdm import tqdm
-
 from ...api.errors import InvalidOption, TrainingFailed
 from ...models.jobs import Job, JobStatus, Ledger
 from ...models.store import Store
-from ..display import print_json, print_table
+from ..display import minute, print_json, print_table, warn
+from ..flags import add_json
 
+_HEADER = ("ID", "MODEL", "STATUS", "PROGRESS", "VERSION", "SUBMITTED", "OUTCOME")
 _POLL_SECONDS = 0.25
 
 
 def configure(_: str, parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "id", metavar="ID", nargs="?", help="One job. Without it, all are listed, newest first."
+    parser.add_argument("id", metavar="ID", nargs="?", help="One job. Without it, the newest are listed.")
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("--cancel", action="store_true", help="Cancel the job.")
+    action.add_argument(
+        "--follow", action="store_true", help="Show progress until the job ends, and fail if it fails."
     )
-    parser.add_argument("--cancel", action="store_true", help="Cancel the job.")
     parser.add_argument(
-        "--follow", action="store_true", help="Show progress until the job ends; fail if it does."
+        "--limit", metavar="N", type=int, default=50, help="How many to list; 0 for all. (default: 50)"
     )
-    parser.add_argument("--json", action="store_true", help="Print JSON.")
-    parser.set_defaults(run=_jobs)
+    add_json(parser)
+    parser.set_defaults(run=lambda arguments: _list(arguments) if arguments.id is None else _one(arguments))
 
 
-def _jobs(arguments: Namespace) -> None:
-    ledger = Ledger(Store(arguments.store))
-    if arguments.id is None:
-        if arguments.cancel or arguments.follow:
-            raise InvalidOption(
-                "Name the job, as in `latentry jobs ID --follow`; `latentry jobs` lists them."
-            )
-        statuses = ledger.statuses()
-    else:
-        job = ledger.job(arguments.id)
-        statuses = [
-            job.cancel() if arguments.cancel else _followed(job) if arguments.follow else job.status()
-        ]
-
+def _list(arguments: Namespace) -> None:
+    if arguments.cancel or arguments.follow:
+        raise InvalidOption("Name the job, as in `latentry jobs ID --follow`; `latentry jobs` lists them.")
+    if arguments.limit < 0:
+        raise InvalidOption(f"The limit cannot be {arguments.limit}; give a number of jobs, or 0 for all.")
+    page = Ledger(Store(arguments.store)).page(arguments.limit or None)
     if arguments.json:
-        documents = [status.model_dump(mode="json") for status in statuses]
-        print_json(documents[0] if arguments.id else {"jobs": documents})
-    elif statuses:
-        print_table([("ID", "MODEL", "STATUS", "PROGRESS", "VERSION", "OUTCOME"), *map(_line, statuses)])
+        print_json(page.model_dump(mode="json"))
+    elif page.jobs:
+        print_table([_HEADER, *map(_line, page.jobs)])
     else:
         print(f"There are no jobs in {arguments.store}.")
-    if arguments.follow and not arguments.cancel and statuses[0].status != "succeeded":
-        raise TrainingFailed(statuses[0].error or "The job was cancelled.")
+    if page.next:
+        warn(f"These are the newest {len(page.jobs):,}; pass --limit 0 for all.")
+
+
+def _one(arguments: Namespace) -> None:
+    job = Ledger(Store(arguments.store)).job(arguments.id)
+    status = job.cancel() if arguments.cancel else _followed(job) if arguments.follow else job.status()
+    if arguments.json:
+        print_json(status.model_dump(mode="json"))
+    else:
+        print_table([_HEADER, _line(status)])
+    if arguments.follow and status.status != "succeeded":
+        raise TrainingFailed(status.error or "The job was cancelled.")
 
 
 def _followed(job: Job) -> JobStatus:
+    from tqdm import tqdm
+
     with tqdm(
         total=1, leave=False, disable=None, bar_format="{desc:<10}{percentage:3.0f}%|{bar:30}| {elapsed}"
     ) as bar:
@@ -69,5 +75,6 @@ def _line(job: JobStatus) -> tuple[Any, ...]:
         job.status,
         f"{job.progress:.0%}",
         job.version,
+        minute(job.created.isoformat()),
         job.error or job.reason or job.stage,
     )

@@ -1,11 +1,10 @@
 """The operations on a file, with no server: `latentry encode MODEL DATA` and the rest."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-
-from tqdm import tqdm
 
 from ...api.answers import MAX_WARNINGS
 from ...api.errors import validated
@@ -15,51 +14,68 @@ from ...models.engine import Result
 from ...models.readers import ReadOptions
 from ...models.store import Store
 from ..display import warn
-from ..flags import add_flags, given_fields
-from ..output import SUFFIXES, save
-
-_FIXED_BY_TRAINING = ("label", "ignore", "kind", "image_size")
+from ..flags import DATA, FIXED_BY_TRAINING, add_flags, add_model, given_fields
+from ..output import BY_NAME, save
 
 
 def configure(name: str, parser: ArgumentParser) -> None:
     operation = OPERATIONS[name]
-    parser.add_argument("model", metavar="MODEL", help="NAME, or NAME@VERSION.")
+    add_model(parser)
     if operation.needs_inputs:
-        parser.add_argument(
-            "data", metavar="DATA", help="A table, an .npz of images, an image or a folder of them."
-        )
+        parser.add_argument("data", metavar="DATA", help=DATA)
     else:
         parser.add_argument("--inputs", dest="data", metavar="DATA", help="Make rows like these.")
-        parser.add_argument("--codes", type=Path, metavar="FILE", help="Decode the codes in this .npy file.")
+        parser.add_argument("--codes", metavar="FILE", help="Decode the codes in this .npy file.")
     parser.add_argument(
         "-o",
         "--output",
         metavar="FILE",
-        help=f"One of {SUFFIXES}, or FOLDER/ for images. (default: CSV, printed)",
+        default="-",
+        help="The file to write, or FOLDER/ for a PNG file a row. (default: print)",
     )
-    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="Where to run.")
+    parser.add_argument(
+        "--format",
+        metavar="FORMAT",
+        choices=BY_NAME,
+        help=f"One of {', '.join(BY_NAME)}. (default: the file's suffix, or csv when printing)",
+    )
+    parser.add_argument(
+        "--device", metavar="auto|cpu|cuda", default="auto", help="Where to run. (default: auto)"
+    )
     add_flags(parser, operation.options, name)
-    add_flags(parser, ReadOptions, "reading", without=_FIXED_BY_TRAINING)
+    add_flags(parser, ReadOptions, "reading", without=("label", *FIXED_BY_TRAINING))
     parser.set_defaults(run=partial(_run, operation), codes=None)
 
 
 def _run(operation: Operation, arguments: Namespace) -> None:
     options = operation.parse_options(given_fields(arguments, operation.options))
     reading = validated(ReadOptions, given_fields(arguments, ReadOptions))
-    codes = arguments.codes and read_npy(arguments.codes.read_bytes())
+    codes = None if arguments.codes is None else read_npy(Path(arguments.codes).read_bytes())
     model = Store(arguments.store).load(arguments.model, device=arguments.device)
     results = model.stream(operation, arguments.data, options, codes=codes, reading=reading)
-    save(_reported(results, quiet=arguments.output is None), arguments.output)
+    if arguments.output != "-" and sys.stderr.isatty():
+        results = _counted(results)
+    save(_warning(results), arguments.output, arguments.format, arguments.data, arguments.codes)
 
 
-def _reported(results: Iterable[Result], quiet: bool) -> Iterator[Result]:
-    """Pass `results` on, counting their rows on a terminal and printing each warning once."""
-    warned: set[str] = set()
-    with tqdm(unit=" rows", unit_scale=True, delay=1, leave=False, disable=quiet or None) as bar:
+def _counted(results: Iterable[Result]) -> Iterator[Result]:
+    """Pass `results` on, with a count of their rows."""
+    from tqdm import tqdm
+
+    with tqdm(unit=" rows", unit_scale=True, delay=1, leave=False) as bar:
         for result in results:
-            for warning in result.rows.warnings:
-                if warning not in warned and len(warned) < MAX_WARNINGS:
-                    warned.add(warning)
-                    warn(warning)
             bar.update(len(result))
+            if result.rows.warnings:
+                bar.clear()
             yield result
+
+
+def _warning(results: Iterable[Result]) -> Iterator[Result]:
+    """Pass `results` on, printing each of their warnings once."""
+    warned: set[str] = set()
+    for result in results:
+        for warning in result.rows.warnings:
+            if warning not in warned and len(warned) < MAX_WARNINGS:
+                warned.add(warning)
+                warn(warning)
+        yield result

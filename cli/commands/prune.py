@@ -8,14 +8,13 @@ from ...api.errors import validated
 from ...models.prune import Retention, prune
 from ...models.store import Store
 from ..display import print_json, print_table
-from ..flags import add_flags, given_fields
+from ..flags import add_flags, add_json, given_fields
 
 
 def configure(_: str, parser: ArgumentParser) -> None:
-    parser.epilog = "What a promoted version, a rollback, a job or a retrain needs is never removed."
-    add_flags(parser, Retention, "what to keep")
+    add_flags(parser, Retention, "what to keep, beside all that a promoted version, a job or a retrain needs")
     parser.add_argument("--dry-run", action="store_true", help="List what would go, and remove nothing.")
-    parser.add_argument("--json", action="store_true", help="Print JSON.")
+    add_json(parser)
     parser.set_defaults(run=_prune)
 
 

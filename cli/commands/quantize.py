@@ -5,11 +5,12 @@ from importlib.util import find_spec
 
 from ...api.errors import SetupError
 from ...models.store import Store
-from ..display import print_json, print_table
+from ..display import command_line, print_json, print_table
+from ..flags import add_json, add_model
 
 
 def configure(_: str, parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="NAME, or NAME@VERSION.")
+    add_model(parser)
     parser.add_argument(
         "--max-error",
         type=float,
@@ -17,7 +18,7 @@ def configure(_: str, parser: ArgumentParser) -> None:
         metavar="SHARE",
         help="Refuse if a field is further off than this share of its spread. (default: %(default)s)",
     )
-    parser.add_argument("--json", action="store_true", help="Print JSON.")
+    add_json(parser)
     parser.set_defaults(run=_quantize)
 
 
@@ -38,4 +39,4 @@ def _quantize(arguments: Namespace) -> None:
         [(*name.split("_", 1), f"{error:.2%}") for name, error in report["errors"].items()], indent="  "
     )
     print(f"It encodes a batch at {report['speedup']:.2f} times the speed, on one core of this machine.")
-    print(f"To serve it: latentry promote {made.reference}")
+    print(f"To serve it: {command_line('promote', made.reference, store=arguments.store)}")

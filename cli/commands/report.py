@@ -3,18 +3,19 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from math import inf
-from pathlib import Path
 
 from ...api.errors import InvalidOption
-from ...models.readers import ReadOptions, load_dataset
+from ...models import readers
+from ...models.readers import ReadOptions
 from ...models.recipe import Recipe
 from ...models.store import Store
-from ...reports.report import SECONDS, report
-from ..flags import add_flags, given_fields
+from ...reports.pacing import SECONDS
+from ..drafts import drafted
+from ..flags import FIXED_BY_TRAINING, add_flags, add_model, given_fields
 
 
 def configure(_: str, parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="NAME, or NAME@VERSION.")
+    add_model(parser)
     parser.add_argument(
         "data", metavar="DATA", nargs="?", help="Rows to show it on. (default: those held out in training)"
     )
@@ -28,7 +29,7 @@ def configure(_: str, parser: ArgumentParser) -> None:
         default=SECONDS,
         help=f"How long the model may run on rows, which sets the size of a sample. (default: {SECONDS:g})",
     )
-    add_flags(parser, ReadOptions, "reading", without=("ignore", "kind", "image_size"))
+    add_flags(parser, ReadOptions, "reading", without=FIXED_BY_TRAINING)
     parser.set_defaults(run=_report)
 
 
@@ -43,17 +44,18 @@ def _report(arguments: Namespace) -> None:
         )
     store = Store(arguments.store)
     engine = store.load(arguments.model).engine
-    path = Path(arguments.output or f"{engine.name}-report.html")
+    output = arguments.output or f"{engine.name}-report.html"
     # So that a slip of the arguments' order cannot write a page over the data.
-    if arguments.output != "-" and path.suffix.lower() not in (".html", ".htm"):
-        raise InvalidOption(f"A report is a web page, and {path} is not named as one; end it in .html.")
-    dataset = (
-        None if arguments.data is None else load_dataset(arguments.data, Recipe.parse(given), engine.schema)
-    )
+    if output != "-" and not output.lower().endswith((".html", ".htm")):
+        raise InvalidOption(f"A report is a web page, and {output} is not named as one; end it in .html.")
+    from ...reports.report import report  # matplotlib loads only once the request is known to be good
+
+    data = arguments.data
+    dataset = None if data is None else readers.load_dataset(data, Recipe.parse(given), engine.schema)
     page = report(store, engine, dataset, arguments.time_limit).encode()
-    if arguments.output == "-":
+    if output == "-":
         sys.stdout.buffer.write(page)
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(page)
-    print(path)
+    with drafted(output) as draft:
+        draft.write_bytes(page)
+    print(output)

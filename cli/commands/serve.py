@@ -11,9 +11,9 @@ from ..flags import add_flags, given_fields
 
 
 def configure(name: str, parser: ArgumentParser) -> None:
-    parser.epilog = "Each flag is also a variable: --device is LATENTRY_DEVICE."
+    parser.description = f"{parser.description} Each flag is also a variable: --device is LATENTRY_DEVICE."
     if name == "serve":
-        parser.epilog += " The keys are variables only: LATENTRY_API_KEY and LATENTRY_ADMIN_KEY."
+        parser.description += " The keys are variables only: LATENTRY_API_KEY and LATENTRY_ADMIN_KEY."
     settings, run = (Settings, _serve) if name == "serve" else (WorkerSettings, _work)
     add_flags(parser, settings, "settings", without=("store", "api_key", "admin_key"))
     parser.set_defaults(run=run)

@@ -3,25 +3,26 @@
 import os
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...api.errors import SetupError
+from ...api.files.source import Source
 from ...api.names import checked_name
 from ...models.catalogue import check_method
 from ...models.readers import ReadOptions
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ..display import print_json, print_table, scalars
-from ..flags import add_flags, given_fields
+from ..flags import DATA, add_flags, add_json, given_fields
 
 if TYPE_CHECKING:
     from ...training.run import Outcome
 
 
 def configure(_: str, parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="A table, an .npz of images, or a folder of images.")
+    parser.add_argument("data", metavar="DATA", help=DATA)
     parser.add_argument("--name", required=True, help="The model's name. An existing one gets a new version.")
-    parser.add_argument("--json", action="store_true", help="Print the outcome as one JSON object.")
+    add_json(parser)
     add_flags(parser, Recipe, "training", without=ReadOptions.model_fields)
     add_flags(parser, ReadOptions, "reading")
     parser.set_defaults(run=_train)
@@ -38,10 +39,11 @@ def _train(arguments: Namespace) -> None:
         print_outcome(outcome)
 
 
-def train(data: Any, name: str, recipe: Recipe, store: Store) -> "Outcome":
+def train(data: str, name: str, recipe: Recipe, store: Store) -> "Outcome":
     # Refuse what can be refused before the seconds that importing torch takes.
     checked_name(name)
     check_method(recipe.method, recipe.options)
+    Source.from_path(data)
     if find_spec("torch") is None:
         raise SetupError("Training needs torch; install Latentry with the train extra.")
     from ...training.run import run_training

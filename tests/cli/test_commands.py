@@ -10,38 +10,20 @@ import pyarrow as pa
 import pytest
 
 from latentry.cli.background import COMMAND
-from latentry.cli.main import COMMANDS, run
 from latentry.models import Store
+from latentry.models.jobs import JobRequest, Ledger
 from latentry.models.runtime import Runtime
 from support import samples
 from support.commands import assert_refused, latentry
 from support.stores import contents
 
 
-@pytest.fixture
-def table(tmp_path):
-    samples.customers(2500, seed=1).to_csv(tmp_path / "customers.csv", index=False)
-    return tmp_path / "customers.csv"
-
-
-@pytest.fixture
-def command(own_store, capsys):
-    """Runs a command in this process, on `own_store`."""
-
-    def call(*arguments):
-        capsys.readouterr()
-        try:
-            status = run([*map(str, arguments), "--store", own_store.objects.location])
-        except SystemExit as stop:
-            status = stop.code
-        return subprocess.CompletedProcess(arguments, status, *capsys.readouterr())
-
-    return call
-
-
-def test_train_prints_one_json_object_and_the_same_seed_gives_the_same_model(table, tmp_path):
+def test_train_prints_one_json_object_and_the_same_seed_gives_the_same_model(
+    command, own_store, table, tmp_path
+):
     flags = ["--label", "region", "--kind", "age=number", "--set", "epochs=3", "--seed", 5, "--json"]
-    first, second = (latentry("train", table, "--name", name, *flags, cwd=tmp_path) for name in "ab")
+    first = latentry("train", table, "--name=a", *flags, cwd=tmp_path)
+    command("train", table, "--name=b", *flags)
     outcome = json.loads(first.stdout)
     assert (outcome["name"], outcome["version"], outcome["promoted"]) == ("a", 1, True)
     assert outcome["reason"] and outcome["fit_seconds"] > 0 and outcome["metrics"]["loss"] > 0
@@ -49,9 +31,9 @@ def test_train_prints_one_json_object_and_the_same_seed_gives_the_same_model(tab
     assert outcome["columns"] == [
         {"name": n, "kind": k} for n, k in zip(samples.CUSTOMER_COLUMNS, kinds, strict=True)
     ]
-    assert "id" in second.stderr and "cpu" in second.stderr
+    assert "id" in first.stderr and "cpu" in first.stderr
     store = Store(tmp_path / "latentry-store")
-    assert store.manifest("a").checksums == store.manifest("b").checksums
+    assert store.manifest("a").checksums == own_store.manifest("b").checksums
 
 
 @pytest.mark.parametrize(
@@ -160,13 +142,6 @@ def test_printed_csv_keeps_formulas_as_text_and_reads_back(command, tmp_path):
     assert (again.returncode, again.stderr) == (0, "")
 
 
-def test_a_failure_keeps_the_file_that_was_there(command, table, tmp_path):
-    table.write_text(table.read_text() + "x,inf,pro,1,yes,2020-01-01,1,north\n" * 50)
-    (tmp_path / "out.csv").write_text("precious")
-    assert_refused(command("encode", "customers", table, "-o", tmp_path / "out.csv"), "2502", "'age'")
-    assert (tmp_path / "out.csv").read_text() == "precious" and not list(tmp_path.glob(".latentry*"))
-
-
 def test_promote_and_rollback_show_in_models_and_show(command):
     assert command("promote", "readings@2").stdout == "readings now serves version 2.\n"
     assert command("models").stdout.splitlines()[-1].split()[:4] == ["readings", "2", "2", "pca"]
@@ -174,6 +149,7 @@ def test_promote_and_rollback_show_in_models_and_show(command):
     assert json.loads(command("show", "readings", "--json").stdout)["versions"] == [1, 2]
     assert command("show", "readings@2").stdout.startswith("readings@2, not promoted")
     assert_refused(command("promote", "readings"), "Name one version")
+    assert_refused(command("rollback", "readings@1"), "latentry promote readings@1")
     assert_refused(command("show", "reading"), "did you mean 'readings'")
 
 
@@ -181,10 +157,15 @@ def test_methods_lists_each_method_and_its_options(command):
     assert "som" in command("methods").stdout and "grid" in command("methods", "som").stdout
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_help(command, name):
-    finished = command(name, "--help")
-    assert finished.returncode == 0 and finished.stdout.startswith(f"usage: latentry {name}")
+def test_jobs_lists_the_newest_and_says_when_there_are_more(command, own_store):
+    ledger = Ledger(own_store)
+    ids = [ledger.submit(JobRequest(model="customers", dataset="rows")).id for _ in range(3)]
+    some, every = command("jobs", "--limit=2"), command("jobs", "--limit=0", "--json")
+    assert [line.split()[0] for line in some.stdout.splitlines()[1:]] == ids[:0:-1]
+    assert "--limit 0" in some.stderr and every.stderr == ""
+    assert [job["id"] for job in json.loads(every.stdout)["jobs"]] == ids[::-1]
+    assert "cancelled" in command("jobs", ids[0], "--cancel").stdout
+    assert command("jobs", ids[0], "--follow").returncode == 1
 
 
 def test_the_demo_calls_all_five_operations_and_leaves_its_model(tmp_path):

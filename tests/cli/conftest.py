@@ -1,0 +1,27 @@
+import subprocess
+
+import pytest
+
+from latentry.cli.main import run
+from support import samples
+
+
+@pytest.fixture
+def table(tmp_path):
+    samples.customers(2500, seed=1).to_csv(tmp_path / "customers.csv", index=False)
+    return tmp_path / "customers.csv"
+
+
+@pytest.fixture
+def command(own_store, capsys):
+    """Runs a command in this process, on `own_store`."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        try:
+            status = run(["--store", own_store.objects.location, *map(str, arguments)])
+        except SystemExit as stop:
+            status = stop.code
+        return subprocess.CompletedProcess(arguments, status, *capsys.readouterr())
+
+    return call

@@ -1,0 +1,35 @@
+import os
+
+import numpy as np
+
+from support.commands import assert_refused
+
+
+def test_a_failure_keeps_the_file_that_was_there(command, table, tmp_path):
+    table.write_text(table.read_text() + "x,inf,pro,1,yes,2020-01-01,1,north\n" * 50)
+    (tmp_path / "out.csv").write_text("precious")
+    assert_refused(command("encode", "customers", table, "-o", tmp_path / "out.csv"), "2502", "'age'")
+    assert (tmp_path / "out.csv").read_text() == "precious" and not list(tmp_path.glob(".latentry*"))
+
+
+def test_an_input_is_never_replaced_under_any_of_its_names(command, table, tmp_path):
+    (tmp_path / "soft.csv").symlink_to(table)
+    os.link(table, tmp_path / "hard.csv")
+    np.save(codes := tmp_path / "codes.npy", np.zeros((2, 8)))
+    command("generate", "digits", "--count=2", "-o", f"{tmp_path}/images/")
+    before = {file: file.read_bytes() for file in (table, codes, tmp_path / "images/000000.png")}
+    for line in (
+        ["encode", "customers", table, "-o", table],
+        ["encode", "customers", table, "-o", tmp_path / "soft.csv"],
+        ["encode", "customers", table, "-o", tmp_path / "hard.csv"],
+        ["generate", "digits", "--codes", codes, "-o", codes],
+        ["denoise", "digits", tmp_path / "images", "-o", tmp_path / "images/000000.png"],
+    ):
+        assert_refused(command(*line), "also the input")
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(command, tmp_path):
+    (output := tmp_path / "out.csv").touch(0o600)
+    command("generate", "customers", "-o", output)
+    assert output.stat().st_mode & 0o777 == 0o600 and "age" in output.read_text()

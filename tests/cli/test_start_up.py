@@ -1,0 +1,40 @@
+"""A quick command is quick because of what it does not import."""
+
+import subprocess
+import sys
+
+import pytest
+
+from support import samples
+from support.service import clean_environment
+
+SCRIPT = """
+import atexit, sys
+atexit.register(lambda: print(*sys.modules))
+from latentry.cli.main import main
+main()
+"""
+SLOW = {"torch", "pandas", "matplotlib", "fastapi", "grpc", "httpx", "tqdm", "jsonschema", "urllib.request"}
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "absent"),
+    [
+        ("--help", 0, {"numpy", "pydantic", "obstore"}),
+        ("methods som", 0, {"numpy", "pydantic"}),
+        ("train absent.csv --name new", 1, {"numpy"}),
+        ("encode customers rows.csv", 0, {"PIL"}),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(stocked, tmp_path, line, status, absent):
+    samples.customers(20).to_csv(tmp_path / "rows.csv", index=False)
+    finished = subprocess.run(
+        [sys.executable, "-P", "-c", SCRIPT, *line.split()],
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+        env=clean_environment({"LATENTRY_STORE": stocked.objects.location}),
+    )
+    loaded = set(finished.stdout.splitlines()[-1].split())
+    assert finished.returncode == status and "latentry.cli.main" in loaded
+    assert not loaded & (SLOW | absent)
