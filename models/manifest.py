@@ -3,15 +3,12 @@
 from datetime import UTC, datetime
 from typing import Any
 
-import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from ..api.errors import BrokenBundle
 from ..api.targets import Target
+from .manifest_file import FORMAT, manifest_fields
 from .recipe import Recipe
 from .schema import Schema
-
-FORMAT = 1
 
 WEIGHTS = "weights.safetensors"
 HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never served
@@ -112,18 +109,8 @@ class Manifest(_Record):
 
     @classmethod
     def parse(cls, content: bytes, reference: str) -> "Manifest":
-        try:
-            fields = orjson.loads(content)
-            if fields["format"] > FORMAT:
-                raise BrokenBundle(
-                    f"The model {reference} is stored in format {fields['format']} and this program reads "
-                    f"up to format {FORMAT}; upgrade Latentry."
-                )
+        with manifest_fields(content, reference) as fields:
             return cls.model_validate(fields)
-        except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError) as error:
-            raise BrokenBundle(
-                f"The manifest of {reference} is damaged; restore it, or promote another version."
-            ) from error
 
     def summary(self) -> dict[str, Any]:
         """What `show` and `GET /models/{name}` say about this version."""

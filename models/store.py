@@ -19,6 +19,7 @@ import orjson
 
 from ..api.errors import BrokenBundle, Conflict, NotFound, Unavailable, quoted, suggest
 from ..api.names import DEFAULT_STORE, Reference, checked_name
+from .manifest_file import manifest_fields
 from .objects import Objects
 from .promotions import Promotion, Promotions
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from .manifest import Manifest
     from .model import Model
     from .recipe import DeviceChoice
+
+_LISTED = ("name", "version", "method", "operations", "created")
 
 
 class Store:
@@ -62,13 +65,7 @@ class Store:
     def manifest(self, model: str) -> "Manifest":
         from .manifest import Manifest
 
-        name, version = Reference.parse(model)
-        if version is None:
-            version = self.promotion(name).version
-        content = None if version is None else self.objects.get(_manifest_key(name, version))
-        if content is None:
-            raise self._missing(name, version)
-        return Manifest.parse(content, f"{name}@{version}")
+        return Manifest.parse(*self._manifest_file(model))
 
     def read(self, manifest: "Manifest", file: str) -> bytes:
         """One file of a bundle, checked against the manifest."""
@@ -101,25 +98,20 @@ class Store:
 
     def describe(self, model: str) -> dict[str, Any]:
         """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""
-        name, version = Reference.parse(model)
-        versions, promoted = self.versions(name), self.promotion(name).version
-        if not versions:
-            raise self._missing(name, version)
-        shown = version if version is not None else promoted or versions[-1]
-        summary = self.manifest(f"{name}@{shown}").summary()
-        return {**summary, "promoted": shown == promoted, "versions": versions}
+        shown, standing = self._standing(model)
+        return self.manifest(shown).summary() | standing
 
     def overview(self) -> list[dict[str, Any]]:
         """One short entry for each name. A broken one carries its `error` and hides no other."""
         entries: list[dict[str, Any]] = []
         for name in self.names():
             try:
-                summary = self.describe(name)
+                shown, standing = self._standing(name)
+                with manifest_fields(*self._manifest_file(shown)) as fields:
+                    brief = {key: fields[key] for key in _LISTED}
+                    entries.append(brief | standing | {"data": fields["schema"]["kind"]})
             except (BrokenBundle, NotFound) as error:
                 entries.append({"name": name, "versions": self.versions(name), "error": str(error)})
-                continue
-            brief = ("name", "version", "promoted", "versions", "method", "operations", "created")
-            entries.append({key: summary[key] for key in brief} | {"data": summary["schema"]["kind"]})
         return entries
 
     def export(self, model: str, folder: str | os.PathLike[str]) -> list[Path]:
@@ -222,6 +214,25 @@ class Store:
         ):
             pass
         self.objects.erase(f"{home(name)}/bundles")
+
+    def _manifest_file(self, model: str) -> tuple[bytes, str]:
+        """Its content, and the model as NAME@VERSION."""
+        name, version = Reference.parse(model)
+        if version is None:
+            version = self.promotion(name).version
+        content = None if version is None else self.objects.get(_manifest_key(name, version))
+        if content is None:
+            raise self._missing(name, version)
+        return content, f"{name}@{version}"
+
+    def _standing(self, model: str) -> tuple[str, dict[str, Any]]:
+        """The version to show as NAME@VERSION, whether it is `promoted`, and its name's `versions`."""
+        name, version = Reference.parse(model)
+        versions, promoted = self.versions(name), self.promotion(name).version
+        if not versions:
+            raise self._missing(name, version)
+        shown = version if version is not None else promoted or versions[-1]
+        return f"{name}@{shown}", {"promoted": shown == promoted, "versions": versions}
 
     def _staying(self, name: str, changed: Promotion) -> "Manifest":
         """The version that `changed` would serve, which must not be on its way out."""
