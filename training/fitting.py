@@ -22,8 +22,9 @@ from .heads.fitting import fit_heads
 from .hub.encoder import backbone_in
 from .hub.rationing import HEADS
 from .methods import METHODS, Method
-from .methods.base import NeuralMethod, Setting
+from .methods.base import Setting
 from .methods.lupi import LUPI
+from .methods.neural import NeuralMethod
 from .methods.on_encoder import OnEncoder
 from .metrics import measure, measure_copies
 from .nets.costs import count_cost

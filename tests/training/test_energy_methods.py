@@ -20,7 +20,8 @@ from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 from latentry.training.kinds.categories import Categories
 from latentry.training.nets.boltzmann import Machine
-from latentry.training.nets.units import Bernoulli, Gaussian, SideBySide, Softmax
+from latentry.training.nets.units import Bernoulli, Gaussian, SideBySide
+from latentry.training.nets.visible import Softmax
 from support.ratings import ratings
 
 

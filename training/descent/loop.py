@@ -155,7 +155,9 @@ class _Mover:
 
     def step(self, batch: Batch, rate: float, narrow: bool) -> Tensor:
         """Take one step, in bfloat16 if `narrow`, and return the objective's loss before it."""
-        with torch.enable_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=narrow):
+        # With its cache, a weight that a loss first uses under `no_grad` would get no gradient at all.
+        autocast = torch.autocast(self.device.type, torch.bfloat16, enabled=narrow, cache_enabled=False)
+        with torch.enable_grad(), autocast:
             loss = self.loss(batch)
             total = loss + self.pull() if self.pull else loss
         total.backward(inputs=self.group)

@@ -32,9 +32,8 @@ def descend_and_keep_best(
     share: float = 1.0,
 ) -> None:
     """As `trainer.descend` on `examples`. Images are all learned from: their views keep a fit in bounds."""
-    spare = ~examples.labels.isnan().all(1) & ~torch.from_numpy(
-        scarce_rows(targets.columns, examples.labels.numpy())
-    )
+    is_scarce = torch.from_numpy(scarce_rows(targets.columns, examples.labels.numpy()))
+    spare = ~examples.labels.isnan().all(1) & ~is_scarce
     places = spare.nonzero()[:, 0]
     count = min(_MOST, round(_SHARE * len(places)))
     if examples.kind.shape or count < _FEWEST:
@@ -66,10 +65,6 @@ class _Keeper:
         return self._objective.loss(batch)
 
     def check(self) -> None:
-        # Autocast would keep its casts of the weights, which have no gradient here, for the step itself.
-        with (
-            torch.no_grad(),
-            torch.autocast(next(iter(self._objective.parameters)).device.type, enabled=False),
-        ):
+        with torch.no_grad():
             if (loss := float(self._judge())) <= self._least:
                 self._least, self.best = loss, [weights.clone() for weights in self._objective.parameters]

@@ -10,7 +10,9 @@ from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
 from ..nets.backbones import mlp
 from ..nets.discriminator import Discriminator, Leaky
-from .base import ClassPrior, NeuralMethod, Setting
+from ..nets.prior import ClassPrior
+from .base import Setting
+from .neural import NeuralMethod
 from .options import DescentOptions
 
 _HIDDEN = 128
@@ -39,12 +41,6 @@ class AAE(NeuralMethod):
         self.decoder = self.backbone.decoder(self.code_size)
         self.prior = ClassPrior(self.classes, self.code_size).requires_grad_(False)
 
-    def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(cells.features)
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes)
-
     def fit(self, trainer: Trainer) -> None:
         network = mlp([self.code_size, _HIDDEN, _HIDDEN, Discriminator.outputs(self.classes)], Leaky)
         discriminator = Discriminator(network, _R1).to(trainer.examples.device)
@@ -64,9 +60,8 @@ class AAE(NeuralMethod):
             return rebuilding + weight * batch.cells.variance * (doubt + moments)
 
         def discriminator_loss(batch: Batch) -> Tensor:
-            return discriminator.loss(
-                self.prior(batch.classes) + torch.randn_like(codes), codes, batch.classes
-            )
+            drawn = self.prior(batch.classes) + torch.randn_like(codes)
+            return discriminator.loss(drawn, codes, batch.classes)
 
         trainer.descend(
             self.options,

@@ -58,16 +58,13 @@ class AE(Bottleneck):
         if options.linear or options.tied:
             if options.backbone not in ("auto", "mlp"):
                 raise InvalidOption("A linear or tied autoencoder is made of plain layers; use backbone=mlp.")
-            options = options.model_copy(update={"backbone": "mlp"})
+            options = options.changed(backbone="mlp")
         if options.shift not in ("auto", 0):
             if examples.kind.shape is None:
                 raise InvalidOption("Only images can be shifted; leave out the option shift.")
             if options.shift >= (side := max(examples.kind.shape[:2])):
                 raise InvalidOption(f"A shift would move images out of their {side} pixels; lower shift.")
         return super().settle(options, examples, teacher)
-
-    def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(cells.features)
 
     def decode(self, codes: Tensor) -> Tensor:
         rebuilt = self.decoder(codes)

@@ -1,6 +1,5 @@
 """What a method is. Its file gives options, networks and a loss; the rest has a default here."""
 
-import math
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -10,19 +9,16 @@ from ...api.errors import InvalidOption
 from ...models.manifest import Target
 from ...models.schema import Schema
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
+from ..descent.loop import Trainer
 from ..heads.clusters import Centres
 from ..heads.density import Density
 from ..heads.targets import Targets
 from ..kinds import Cells, Codes, DataKind, kind_of
-from ..nets.backbones import Backbone
 from ..nets.prototypes import best_count, count_distinct, kmeans
 from ..retraining.anchor import Anchor
 from ..retraining.newcomers import find_newcomers
 from ..teacher import Teacher
-from .options import ClusterOptions, DescentOptions, MethodOptions
-
-_CLASS_DISTANCE = 4  # of a class's prior mean from the origin, in standard deviations
+from .options import ClusterOptions, MethodOptions
 
 # What a method serves if it has an encoder alone, and if it has a decoder too.
 ENCODING = ("encode", "cluster")
@@ -92,7 +88,7 @@ class Method(nn.Module):
 
     def fix(self, **decided: Any) -> None:
         """Record what the fit decided for an option, for the manifest and for a retrain."""
-        self.options = self.options.model_copy(update=decided)
+        self.options = self.options.changed(**decided)
 
     @property
     def decodes(self) -> bool:
@@ -191,49 +187,3 @@ class Method(nn.Module):
     def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
         """The prediction of a row like the one that has these codes."""
         return self.decode(self.density.near(codes, noise))
-
-
-class NeuralMethod(Method):
-    """A method whose networks come from a backbone and descend a loss."""
-
-    Options = DescentOptions
-    small: ClassVar[bool] = False
-
-    def __init__(self, options: Any, setting: Setting) -> None:
-        super().__init__(options, setting)
-        self.backbone = Backbone.choose(self.kind, options.backbone, options.hidden, self.small)
-
-    @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        if options.latent == "auto":
-            options = options.model_copy(update={"latent": default_latent(examples.kind)})
-        return super().settle(options, examples, teacher)
-
-    def steps(self, trainer: Trainer) -> int:
-        return self.backbone.steps(len(trainer.examples), self.options.batch_size, bool(trainer.time_limit))
-
-    def fit(self, trainer: Trainer) -> None:
-        trainer.descend(self.options, Objective(self.parameters(), self.loss), steps=self.steps(trainer))
-
-    def loss(self, batch: Batch) -> Tensor:
-        raise NotImplementedError
-
-
-def default_latent(kind: DataKind) -> int:
-    """Narrow enough that a model must learn how the columns go together."""
-    if kind.shape:
-        return min(32, max(2, kind.width // 4))
-    return min(32, kind.width, max(2, math.floor(1.5 * math.sqrt(min(kind.columns, kind.width)))))
-
-
-class ClassPrior(nn.Module):
-    """A prior on codes of N(μ_class, I). Labels are never an input, so a class is a place among the codes."""
-
-    def __init__(self, classes: int, latent: int) -> None:
-        super().__init__()
-        self.means = nn.Parameter(torch.randn(classes, latent) * _CLASS_DISTANCE / math.sqrt(latent))
-
-    def forward(self, classes: Tensor) -> Tensor:
-        """Each row's prior mean, `(rows, latent)`: 0 for a row with no class."""
-        members = classes[:, None] == torch.arange(len(self.means), device=classes.device)
-        return (members.float() @ self.means).float()  # or draws around it would be in bfloat16 too

@@ -13,7 +13,7 @@ from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
 from ..nets.backbones import Backbone
 from ..teacher import Teacher
-from .base import NeuralMethod
+from .neural import NeuralMethod
 from .options import Auto, Count, DescentOptions
 
 _RESIDUAL_ROWS = 10_000
@@ -48,7 +48,7 @@ class Bottleneck(NeuralMethod):
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
         """The backbone is recorded, so that a retrain on more rows or on fewer keeps it."""
         if options.backbone == "auto":
-            options = options.model_copy(update={"backbone": _suited(examples, options.hidden)})
+            options = options.changed(backbone=_suited(examples, options.hidden))
         return super().settle(options, examples, teacher)
 
     def varied(self, batch: Batch, trainer: Trainer) -> Cells:
@@ -65,11 +65,11 @@ class Bottleneck(NeuralMethod):
         rows, size = len(trainer.examples), self.options.batch_size
         if size == "auto":
             size = 256 if self.backbone.residual else 128
-        options = self.options.model_copy(update={"batch_size": size})
+        options = self.options.changed(batch_size=size)
         steps = options.steps(self.backbone.steps(rows, size, bool(trainer.time_limit)), rows)
         if options.learning_rate == "auto":
             haste = min(_MOST_HASTE, max(1, math.sqrt(_AMPLE_STEPS / steps))) if self.kind.shape else 1
-            options = options.model_copy(update={"learning_rate": _RATE * haste})
+            options = options.changed(learning_rate=_RATE * haste)
         trainer.descend(options, objective, steps=steps)
 
 

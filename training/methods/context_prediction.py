@@ -63,7 +63,7 @@ class ContextPrediction(SelfSupervised):
     def seen_side(side: int) -> int:
         return max(1, side // 3)
 
-    def new_encoder(self) -> nn.Module:
+    def new_encoder(self) -> nn.Sequential:
         patches = DataKind()
         patches.shape = (self.patch[0], self.patch[1], self.shape[2])
         patches.width = math.prod(patches.shape)

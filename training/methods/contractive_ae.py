@@ -13,7 +13,8 @@ from ..descent.loop import Batch
 from ..kinds import Cells
 from ..nets.jacobians import contraction_ratio, linearised, random_signs, squared_norms
 from ..teacher import Teacher
-from .base import NeuralMethod, Setting
+from .base import Setting
+from .neural import NeuralMethod
 from .options import DescentOptions
 
 _CODE_NOISE = 0.03
@@ -57,9 +58,6 @@ class ContractiveAE(NeuralMethod):
         if options.order == 1 and options.curvature != 1:
             raise InvalidOption("The option curvature needs order=2; set that, or curvature=1.")
         return super().settle(options, examples, teacher)
-
-    def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(cells.features)
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.decoder(4 * codes - 2)  # about the sigmoid's input, which is centred and learns sooner

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..descent.loop import Batch, Trainer
+from ..descent.loop import Trainer
 from ..kinds import Cells
 from ..nets.boltzmann import Machine
 from ..nets.units import Bernoulli, Gaussian
@@ -32,8 +32,8 @@ class DBN(BoltzmannMethod):
 
     def __init__(self, options: DBNOptions, setting: Setting) -> None:
         super().__init__(options, setting)
-        self.encoder, self.decoder = self._stack(), self._stack()
-        self.machines = nn.ModuleList([*self.encoder, *self.decoder])
+        self.rising, self.falling = self._stack(), self._stack()  # the encoder, and the decoder
+        self.machines = nn.ModuleList([*self.rising, *self.falling])
 
     def _stack(self) -> list[Machine]:
         """Each machine's hidden layer is the next one's visible layer. The code's units are linear."""
@@ -45,35 +45,32 @@ class DBN(BoltzmannMethod):
         return [Machine(*pair) for pair in pairwise(layers)]
 
     def encode(self, cells: Cells) -> Tensor:
-        return self._raised(cells, len(self.encoder)).features
+        return self._raised(cells, len(self.rising)).features
 
     def _raised(self, cells: Cells, depth: int) -> Cells:
         """The mean state of the layer that lies `depth` machines up."""
-        for machine in self.encoder[:depth]:
+        for machine in self.rising[:depth]:
             cells = Cells(machine.hidden.mean(machine.up(machine.visible.state_of(cells.features))))
         return cells
 
     def decode(self, codes: Tensor) -> Tensor:
-        lowest, *upper = self.decoder
+        lowest, *upper = self.falling
         for machine in reversed(upper):
             codes = machine.visible.mean(machine.down(codes))
         return lowest.visible.prediction(lowest.down(codes))
 
-    def loss(self, batch: Batch) -> Tensor:
-        return self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells).mean()
-
     def fit(self, trainer: Trainer) -> None:
         if self.options.pretraining:
             self._pretrain(trainer)
-        for rising, falling in zip(self.encoder, self.decoder, strict=True):
+        for rising, falling in zip(self.rising, self.falling, strict=True):
             falling.load_state_dict(rising.state_dict())  # unrolled; from here the two part ways
         super().fit(trainer)
 
     def _pretrain(self, trainer: Trainer) -> None:
         length = self.options.pretraining
-        options = self.options.part(length).model_copy(update={"learning_rate": "auto"})
-        for depth, machine in enumerate(self.encoder):
-            share = length / (length * (len(self.encoder) - depth) + 1)  # of the time that is left
+        options = self.options.part(length).changed(learning_rate="auto")
+        for depth, machine in enumerate(self.rising):
+            share = length / (length * (len(self.rising) - depth) + 1)  # of the time that is left
             steps = math.ceil(length * self.steps(trainer))
             learn(machine, trainer, options, steps, share, partial(self._raised, depth=depth))
 

@@ -12,7 +12,8 @@ from ..data.examples import Examples
 from ..descent.loop import Batch
 from ..kinds import Cells, DataKind
 from ..nets.backbones import mlp
-from .base import NeuralMethod, Setting
+from .base import Setting
+from .neural import NeuralMethod
 from .options import DescentOptions
 
 _WIDEST_CLEANED = 256  # features: the cleaner's weights grow with their square
@@ -59,9 +60,6 @@ class DenoisingAE(NeuralMethod):
 
     def encode(self, cells: Cells) -> Tensor:
         return self.encoder(noise.flagged(self.kind, cells))
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes)
 
     def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
         return rebuilt if self.cleaner is None else rebuilt + self.cleaner(noise.flagged(self.kind, cells))

@@ -3,7 +3,6 @@
 The teacher a is a stored model or, for a surrogate, whatever filled in a table's label columns.
 """
 
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import torch
@@ -14,19 +13,19 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 from ...api.errors import InvalidOption
 from ...reports.agreement import cosine
 from ..data.augment import Flips, view
-from ..data.examples import UNLABELLED, Examples
+from ..data.examples import Examples
 from ..descent.loop import Batch, Objective, Trainer
 from ..descent.stopping import descend_and_keep_best
 from ..hub.encoder import backbone_in
 from ..kinds import Cells
-from ..nets.backbones import mlp
-from ..nets.students import student_rows, student_sizes
+from ..nets.students import Answer, lessons, student_sizes, teachers_rows
 from ..teacher import Teacher
-from .base import DECODING, NeuralMethod, Setting
+from .base import DECODING, Setting
+from .neural import NeuralMethod
 from .on_encoder import with_sizes
 from .options import Auto, Count, EncoderOptions, LearningRate
 
-_DENSITY_ROWS, _DENSITY_CELLS = 4000, 2**24
+_FEW_FOR_A_DENSITY = 1000  # rows
 _CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk
 _SURROGATE_STEPS = 3000
 _SCORE_WEIGHT = 2
@@ -51,7 +50,7 @@ class DistillOptions(EncoderOptions):
 
 
 class Distill(NeuralMethod):
-    """A small drop-in for the model of --from; or without one, a surrogate that predicts the --label."""
+    """A small drop-in for another model; or without one, a surrogate that predicts the label columns."""
 
     Options = DistillOptions
     operations = (*DECODING, "predict")
@@ -67,15 +66,15 @@ class Distill(NeuralMethod):
         super().__init__(options, setting)
         self.teacher: Teacher | None = None  # during training only
         # A table's answers are smooth in its numbers, and its network is too small to gain from ReLU.
-        *layers, self.to_codes = self.backbone.encoder(
-            self.code_size, nn.ReLU if self.kind.shape else nn.SiLU
-        )
+        activation = nn.ReLU if self.kind.shape else nn.SiLU
+        *layers, self.to_codes = self.backbone.encoder(self.code_size, activation)
         self.backbone.strengthen(nn.Sequential(*layers, self.to_codes))
         self.trunk, hidden = nn.Sequential(*layers), self.to_codes.get_parameter("weight").shape[1]
         count = 0 if options.clusters == "auto" else options.clusters
-        self.to_clusters = _Answer(hidden, self.code_size, count + 1)  # logits, then a distance
-        self.to_scores = _Answer(hidden, self.code_size, self.targets.width) if self.targets.width else None
-        self.decoder = self.backbone.decoder(self.code_size) if options.decoder else None
+        self.to_clusters = Answer(hidden, self.code_size, count + 1)  # logits, then a distance
+        self.to_scores = Answer(hidden, self.code_size, self.targets.width) if self.targets.width else None
+        if options.decoder:
+            self.decoder = self.backbone.decoder(self.code_size)
         cleans = options.decoder and not self.kind.shape
         self.to_cleaning = nn.Linear(hidden, self.kind.width) if cleans else None
         self.register_buffer("code_mean", torch.zeros(()))
@@ -92,22 +91,20 @@ class Distill(NeuralMethod):
             raise InvalidOption("Only the images that a teacher is shown can be flipped; leave out flips.")
         if teacher is None and options.generated not in ("auto", 0):
             raise InvalidOption("A surrogate has no teacher to answer for made rows; leave out generated.")
-        decided = {"decoder": decodes and options.decoder is not False}
-        options = options.model_copy(update=decided | student_sizes(options, examples.kind, teacher))
+        options = options.with_auto(decoder=decodes, **student_sizes(options, examples.kind, teacher))
         if teacher is None:
             return super().settle(options, examples, teacher)
         return with_sizes(options, "teacher", **teacher.sizes())
 
     @property
     def decodes(self) -> bool:
-        return self.decoder is not None
+        return self.options.decoder
 
     def encode(self, cells: Cells) -> Tensor:
         codes = self.to_codes(self.trunk(cells.features)) * self.code_scale + self.code_mean
         return codes.round().clamp(min=0).minimum(self.last_node) if len(self.last_node) else codes
 
     def decode(self, codes: Tensor) -> Tensor:
-        assert self.decoder is not None
         return self.decoder((codes - self.code_mean) / self.code_scale)
 
     def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
@@ -137,11 +134,7 @@ class Distill(NeuralMethod):
             return
         # A backbone is too slow to answer for changed images, and hardly sees the change anyway.
         is_slow = backbone_in(teacher.network) is not None
-        asked, made = student_rows(self.options, trainer, teacher, is_slow)
-        given = trainer.examples.take(torch.randperm(len(trainer.examples))[:asked])
-        examples = teacher.extended(given, made, self.options.flips)
-        chunks = [teacher.answers(cells, self.decodes) for cells in _on_the_cpu(examples, teacher).chunks()]
-        taught = {name: torch.cat([own[name] for own in chunks]).to(examples.device) for name in chunks[0]}
+        examples, taught = lessons(self.options, trainer, teacher, is_slow)
         self.code_mean = taught["codes"].mean(0)
         self.code_scale = taught["codes"].var(0).mean().sqrt().clamp(min=1e-6)
         self.distance_scale = taught["distances"].mean(0, keepdim=True).clamp(min=1e-6)
@@ -165,9 +158,8 @@ class Distill(NeuralMethod):
             + smooth_l1_loss(answer[:, -1], taught["distances"] / self.distance_scale, beta=0.1)
         )
         if self.to_scores is not None:
-            loss = loss + _SCORE_WEIGHT * self.targets.imitation(
-                self.to_scores(hidden, codes), taught["scores"]
-            )
+            scores = self.to_scores(hidden, codes)
+            loss = loss + _SCORE_WEIGHT * self.targets.imitation(scores, taught["scores"])
         if self.decodes:
             rebuilt = self.decode(taught["codes"])
             loss = loss + self.kind.loss(rebuilt, self.kind.cells(taught["rebuilt"], False)).mean()
@@ -201,13 +193,10 @@ class Distill(NeuralMethod):
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         """Where the given rows are few, or lack the classes, the teacher makes some."""
         assert self.teacher is not None
-        if not self.classes and len(sample) >= _DENSITY_ROWS // 4:
-            super().fit_density(sample, codes)
-            return
-        count = max(min(_DENSITY_ROWS, max(64, _DENSITY_CELLS // self.kind.width)), 50 * self.classes)
-        classes = torch.arange(count) % self.classes if self.classes else torch.full((count,), UNLABELLED)
-        made = Examples.of(self.kind, self.teacher.generated(classes), classes)
-        super().fit_density(made, self.codes_of(made))
+        if self.classes or len(sample) < _FEW_FOR_A_DENSITY:
+            sample = teachers_rows(self.teacher, self.kind, self.classes)
+            codes = self.codes_of(sample)
+        super().fit_density(sample, codes)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         """How well it agrees with its teacher."""
@@ -217,18 +206,3 @@ class Distill(NeuralMethod):
         same = self.cluster(held_out, codes)["clusters"] == taught["clusters"]
         likeness = cosine(taught["codes"].numpy(), codes.numpy())
         return {"teacher": {"same_cluster": same.double().mean(), "cosine": likeness}}
-
-
-class _Answer(nn.Module):
-    """Reads the trunk, and beside it the codes, from which a teacher's own heads work."""
-
-    def __init__(self, hidden: int, latent: int, width: int) -> None:
-        super().__init__()
-        self.direct, self.from_codes = nn.Linear(hidden, width), mlp([latent, 64, width], nn.SiLU)
-
-    def forward(self, hidden: Tensor, codes: Tensor) -> Tensor:
-        return self.direct(hidden) + self.from_codes(codes)
-
-
-def _on_the_cpu(examples: Examples, teacher: Teacher) -> Examples:
-    return replace(examples, kind=teacher.kind, device=torch.device("cpu"))

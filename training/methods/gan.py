@@ -10,8 +10,10 @@ from ..data.noise import gaussian
 from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
 from ..nets.discriminator import Discriminator, Leaky
+from ..nets.prior import ClassPrior
 from ..retraining.anchor import Anchor
-from .base import ClassPrior, NeuralMethod, Setting
+from .base import Setting
+from .neural import NeuralMethod
 from .options import BatchSize, DescentOptions
 
 _ENCODER_NOISE = 0.3
@@ -43,9 +45,6 @@ class GAN(NeuralMethod):
         self.prior = ClassPrior(self.classes, self.code_size).requires_grad_(False)
         self.generator = self.backbone.decoder(self.code_size, Leaky)
         self.encoder = self.backbone.encoder(self.code_size)
-
-    def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(cells.features)
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.generator(codes)
@@ -109,12 +108,8 @@ class GAN(NeuralMethod):
 
     def refit(self, trainer: Trainer, anchor: Anchor) -> None:
         """The old rows fill the old prior, and must keep their codes. So the prior moves to the new rows."""
-
-        def rebuilding(batch: Batch) -> Tensor:
-            return self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells).mean()
-
         if anchor.has_news:  # the game seldom finds a new mode, so it is given a place first
-            both = Objective([*self.encoder.parameters(), *self.generator.parameters()], rebuilding)
+            both = Objective([*self.encoder.parameters(), *self.generator.parameters()], super().loss)
             trainer.descend(self.options, both, steps=self.steps(trainer) // 2, share=_INVERSION_SHARE)
         self.cpu()
         super().fit_density(anchor.sample, self.codes_of(anchor.sample))

@@ -12,7 +12,8 @@ from ..descent.loop import Batch, Objective, Trainer
 from ..hub.encoder import backbone_in
 from ..kinds import Cells
 from ..retraining.anchor import Anchor
-from .base import NeuralMethod, Setting
+from .base import Setting
+from .neural import NeuralMethod
 from .on_encoder import OnEncoder
 from .options import Auto, Count, DescentOptions
 
@@ -28,7 +29,7 @@ class InvertOptions(DescentOptions):
 
 
 class Invert(OnEncoder, NeuralMethod):
-    """A decoder for the frozen encoder of --from, which can then reconstruct, denoise and generate."""
+    """A decoder for another model's frozen encoder, which can then reconstruct, denoise and generate."""
 
     Options = InvertOptions
     needs_source = True

@@ -98,7 +98,7 @@ class Kohonen(KMeans):
 
     def encode(self, cells: Cells) -> Tensor:
         squares = squared_distances(cells, self.centres.points[: self.code_size])
-        return ((squares.amin(1, keepdim=True) - squares) / self.centres.softness).float().softmax(1)
+        return self.centres.assign(squares, costs=squares)["memberships"]
 
     def decode(self, codes: Tensor) -> Tensor:
         """The centres, mixed by membership."""

@@ -20,7 +20,8 @@ from ..heads.readout import Readout, squared_weights
 from ..kinds import Cells
 from ..nets.backbones import mlp
 from ..teacher import Teacher
-from .base import ENCODING, NeuralMethod, Setting
+from .base import ENCODING, Setting
+from .neural import NeuralMethod
 from .options import Auto, EncoderOptions
 
 _LABELS_FOR_LAYERS = 10  # for each feature
@@ -71,15 +72,9 @@ class LUPI(NeuralMethod):
         is_sized = options.hidden != "auto" or options.backbone == "conv"
         if options.linear is True and is_sized:
             raise InvalidOption("A linear model has no hidden layers; leave out hidden and backbone=conv.")
-        if options.linear == "auto":
-            is_short = len(examples.labelled()) < _LABELS_FOR_LAYERS * examples.kind.width
-            options = options.model_copy(
-                update={"linear": is_short and not is_sized and not examples.kind.shape}
-            )
+        is_short = len(examples.labelled()) < _LABELS_FOR_LAYERS * examples.kind.width
+        options = options.with_auto(linear=is_short and not is_sized and not examples.kind.shape)
         return super().settle(options, examples, teacher)
-
-    def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(cells.features)
 
     def scores(self, cells: Cells, codes: Tensor) -> Tensor:
         return self.head(codes)
@@ -144,7 +139,7 @@ class LUPI(NeuralMethod):
                 trainer, options, objective, examples, self.targets, scores, steps=steps, share=share
             )
             return
-        options = options.model_copy(update={"learning_rate": _LINEAR_RATE * options.learning_rate})
+        options = options.changed(learning_rate=_LINEAR_RATE * options.learning_rate)
         steps = min(steps, max(_LINEAR_STEPS, 20 * len(examples) // options.batch_size))
         trainer.descend(
             options, objective._replace(weight_decay=0), steps=steps, share=share, examples=examples

@@ -14,8 +14,9 @@ from ..data.examples import Examples
 from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
 from ..teacher import Teacher
-from .base import NeuralMethod, Setting, default_latent
-from .options import Auto, Count, DescentOptions
+from .base import Setting
+from .neural import NeuralMethod
+from .options import Auto, Count, DescentOptions, default_latent
 
 _PATCHES_ACROSS = (7, 28, 7, 3)  # of the shorter side, in turn: gaps come in all sizes
 _FILLING_SHARE = 0.75  # of a time limit
@@ -60,15 +61,12 @@ class MaskedAE(NeuralMethod):
                 f"The option patch={options.patch} would hide the whole of a {kind.shape[0]}x{kind.shape[1]} "
                 "image; ask for a smaller patch."
             )
-        if options.latent == "auto":  # its loss cannot be met by copying, so the code need not be narrow
-            options = options.model_copy(update={"latent": min(kind.width, 2 * default_latent(kind))})
+        # Its loss cannot be met by copying, so the code need not be narrow.
+        options = options.with_auto(latent=min(kind.width, 2 * default_latent(kind)))
         return super().settle(options, examples, teacher)
 
     def encode(self, cells: Cells) -> Tensor:
         return self.encoder(noise.flagged(self.kind, cells))
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes)
 
     def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
         filled = self.filler(self.encode(cells))

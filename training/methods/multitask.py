@@ -9,7 +9,7 @@ class MultitaskOptions(TransferOptions):
 
 
 class Multitask(Transfer):
-    """One encoder, and a head for each --label. Any label may be missing."""
+    """One encoder, and a head for each label column. Any label may be missing."""
 
     Options = MultitaskOptions
 

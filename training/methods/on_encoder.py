@@ -41,4 +41,4 @@ def with_sizes(options: Any, whose: str, **sizes: int) -> Any:
     for name, size in sizes.items():
         if getattr(options, name) not in ("auto", size):
             raise InvalidOption(f"This model keeps its {whose}'s {name}={size}; set {name}=auto.")
-    return options.model_copy(update=sizes)
+    return options.changed(**sizes)

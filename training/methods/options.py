@@ -1,9 +1,11 @@
 """The options that methods share, so that each is spelled and described once."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from ..kinds import DataKind
 
 Auto = Literal["auto"]
 Count = Annotated[int, Field(ge=1, le=4096)]
@@ -17,6 +19,13 @@ def count_steps(epochs: float | Auto, batch_size: int, default: int, rows: int) 
     return default if epochs == "auto" else math.ceil(epochs * rows / min(batch_size, rows))
 
 
+def default_latent(kind: DataKind) -> int:
+    """Narrow enough that a model must learn how the columns go together."""
+    if kind.shape:
+        return min(32, max(2, kind.width // 4))
+    return min(32, kind.width, max(2, math.floor(1.5 * math.sqrt(min(kind.columns, kind.width)))))
+
+
 class ClusterOptions(BaseModel):
     """What every method has."""
 
@@ -25,6 +34,13 @@ class ClusterOptions(BaseModel):
     clusters: Annotated[int, Field(ge=2, le=1024)] | Auto = Field(
         default="auto", description="How many clusters; auto takes the best silhouette from 2 to 12."
     )
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
+
+    def with_auto(self, **usual: Any) -> Self:
+        """These options with their `usual` values, where they were left to auto."""
+        return self.changed(**{name: value for name, value in usual.items() if getattr(self, name) == "auto"})
 
 
 class MethodOptions(ClusterOptions):
@@ -56,7 +72,7 @@ class EncoderOptions(ClusterOptions):
 
     def part(self, share: float) -> Self:
         """These options for a stage that takes `share` of the `epochs`."""
-        return self if self.epochs == "auto" else self.model_copy(update={"epochs": self.epochs * share})
+        return self if self.epochs == "auto" else self.changed(epochs=self.epochs * share)
 
 
 class DescentOptions(EncoderOptions, MethodOptions):

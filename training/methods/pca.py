@@ -13,8 +13,8 @@ from ..kinds import Cells
 from ..retraining.anchor import Anchor
 from ..retraining.trials import Trials
 from ..teacher import Teacher
-from .base import Method, Setting, default_latent
-from .options import Auto, Count, MethodOptions
+from .base import Method, Setting
+from .options import Auto, Count, MethodOptions, default_latent
 
 _WIDEST_COVARIANCE = 2048
 _MOST_FOR_A_SHARE = 512  # of the components of wider rows
@@ -37,9 +37,7 @@ class PCA(Method):
     Options = PCAOptions
     uses_source = "as codes"
     axes: Tensor  # (latent, width), orthonormal
-    beside: (
-        Tensor  # (width,): what the axes miss of the mean row, which a retrain keeps from moving the codes
-    )
+    beside: Tensor  # (width,): what the axes miss of the mean row, once a retrain has moved that
 
     def __init__(self, options: PCAOptions, setting: Setting) -> None:
         super().__init__(options, setting)
@@ -50,7 +48,7 @@ class PCA(Method):
     def settle(cls, options: PCAOptions, examples: Examples, teacher: Teacher | None) -> PCAOptions:
         most = min(examples.kind.width, len(examples))
         if options.latent == "auto":
-            options = options.model_copy(update={"latent": min(most, default_latent(examples.kind))})
+            options = options.changed(latent=min(most, default_latent(examples.kind)))
         elif options.latent > most:
             raise InvalidOption(
                 f"The option latent={options.latent} is more components than {len(examples)} training rows "

@@ -15,7 +15,7 @@ from .options import Auto, ClusterOptions
 class PretrainedOptions(ClusterOptions):
     backbone: str = Field(
         default=DEFAULT_BACKBONE,
-        description="A model's name on the Hugging Face hub, or its folder. --from means the same.",
+        description="A model's name on the Hugging Face hub, or its folder. It may be given as the source.",
     )
     cluster_by: Literal["centres", "graph"] = Field(
         default="graph",

@@ -13,9 +13,11 @@ from ..descent.loop import Objective, Trainer
 from ..kinds import Cells
 from ..nets.boltzmann import Machine
 from ..nets.prototypes import leading_axes
-from ..nets.units import Bernoulli, Sort, Units, usual_copies, visible_units
+from ..nets.units import Bernoulli, Units
+from ..nets.visible import Sort, usual_copies, visible_units
 from ..teacher import Teacher
-from .base import NeuralMethod, Setting
+from .base import Setting
+from .neural import NeuralMethod
 from .options import Auto, BatchSize, Count, DescentOptions, LearningRate
 
 _USUAL_RATE, _FIELD_STEP = 0.04, 0.6
@@ -43,7 +45,7 @@ class OneLayerOptions(DenseOptions):
                 f"An RBM's hidden units are its codes, so hidden={units} contradicts latent={self.latent}, "
                 f"which a retrain inherits; give only latent={units}."
             )
-        return self.model_copy(update={"latent": usual if units == "auto" else units, "hidden": "auto"})
+        return self.changed(latent=usual if units == "auto" else units, hidden="auto")
 
 
 class BoltzmannOptions(DenseOptions):
@@ -78,7 +80,7 @@ class BoltzmannMethod(NeuralMethod):
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
         if options.copies == "auto":
             copies = usual_copies(examples.kind, examples.sample(1000).cells().features)
-            options = options.model_copy(update={"copies": copies})
+            options = options.changed(copies=copies)
         return super().settle(options, examples, teacher)
 
     def visible_units(self) -> Units:
@@ -163,7 +165,7 @@ def learn(
         # Adam moves every weight about as far, so a hidden field moves with the size of all its inputs.
         size = machine.visible.signal(states(trainer.examples.sample(256).cells())).norm(dim=1).mean()
         rate = float((_FIELD_STEP / size).clamp(max=_USUAL_RATE))
-        options = options.model_copy(update={"learning_rate": rate})
+        options = options.changed(learning_rate=rate)
     divergence = machine.contrastive_divergence(options.k, options.restarts if options.persistent else 1)
     # With Adam's usual momentum, the weights and the chains circle one another.
     objective = Objective(machine.parameters(), lambda batch: divergence(states(batch.cells)), momentum=0.5)

@@ -24,7 +24,8 @@ from ..kinds.ratings import Ratings
 from ..nets.backbones import check_size
 from ..nets.prototypes import summed
 from ..teacher import Teacher
-from .base import NeuralMethod, Setting
+from .base import Setting
+from .neural import NeuralMethod
 from .options import Auto, Count, Epochs, LearningRate
 from .rbm import OneLayerOptions
 

@@ -40,7 +40,7 @@ class RelationalAE(AE):
             )
         products = _products(examples.kind, examples.sample(_MEASURED_ROWS).cells().features)
         if options.threshold == "auto":
-            options = options.model_copy(update={"threshold": float(f"{products.median():.4g}")})
+            options = options.changed(threshold=float(f"{products.median():.4g}"))
         elif options.threshold >= products.max():
             raise InvalidOption(
                 f"The option threshold={options.threshold:g} leaves no two rows related; "

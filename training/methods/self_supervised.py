@@ -14,7 +14,8 @@ from ..data.examples import Examples
 from ..descent.loop import Batch, Objective, Trainer
 from ..kinds import Cells
 from ..teacher import Teacher
-from .base import ENCODING, NeuralMethod, Setting
+from .base import ENCODING, Setting
+from .neural import NeuralMethod
 from .options import Auto, Count, EncoderOptions, Epochs, LearningRate
 
 Temperature = Annotated[float, Field(ge=0.01, le=10, description="τ, which divides the cosines.")]
@@ -68,23 +69,20 @@ class SelfSupervised(NeuralMethod):
         shape = examples.kind.shape
         if shape is None and getattr(options, "flips", "none") != "none":
             raise InvalidOption("Only images can be flipped; leave out the option flips.")
-        chosen = dict(_FOR_IMAGES if shape else _FOR_TABLES)
+        options = options.with_auto(**(_FOR_IMAGES if shape else _FOR_TABLES))
         if shape and options.backbone != "mlp":
             stages = max(2, math.ceil(math.log2(cls.seen_side(max(shape[:2])) / _LARGEST_MAP)))
-            chosen["hidden"] = [min(128, (32 if stages <= 3 else 16) * 2**stage) for stage in range(stages)]
-        decided = {name: value for name, value in chosen.items() if getattr(options, name) == "auto"}
-        return super().settle(options.model_copy(update=decided), examples, teacher)
+            first = 32 if stages <= 3 else 16
+            options = options.with_auto(hidden=[min(128, first * 2**stage) for stage in range(stages)])
+        return super().settle(options, examples, teacher)
 
     @staticmethod
     def seen_side(side: int) -> int:
         """How much of an image's side the encoder reads at once, in pixels."""
         return side
 
-    def new_encoder(self) -> nn.Module:
+    def new_encoder(self) -> nn.Sequential:
         return self.backbone.encoder(self.code_size, partial(nn.ReLU, inplace=True))
-
-    def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(cells.features)
 
     def view(self, cells: Cells, share: float = 1.0) -> Cells:
         """A random view of each row, at a `share` of the strength that the options give."""

@@ -45,9 +45,8 @@ class SimCLR(SelfSupervised):
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        if options.batch_size == "auto":
-            pixels = math.prod((examples.kind.shape or ())[:2])
-            options = options.model_copy(update={"batch_size": min(256, max(32, _BATCH_PIXELS // pixels))})
+        pixels = math.prod((examples.kind.shape or ())[:2])
+        options = options.with_auto(batch_size=min(256, max(32, _BATCH_PIXELS // pixels)))
         return super().settle(options, examples, teacher)
 
     def loss(self, batch: Batch) -> Tensor:

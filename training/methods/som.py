@@ -64,11 +64,10 @@ class SOM(Method):
     @classmethod
     def settle(cls, options: SOMOptions, examples: Examples, teacher: Teacher | None) -> SOMOptions:
         clusters = 2 if options.clusters == "auto" else options.clusters
-        if options.grid == "auto":  # Vesanto's rule of 5√rows nodes
-            side = max(
-                min(20, round(math.sqrt(5 * math.sqrt(len(examples))))), math.ceil(math.sqrt(clusters))
-            )
-            options = options.model_copy(update={"grid": [side, side]})
+        if options.grid == "auto":
+            usual = round(math.sqrt(5 * math.sqrt(len(examples))))  # Vesanto's rule of 5√rows nodes
+            side = max(min(20, usual), math.ceil(math.sqrt(clusters)))
+            options = options.changed(grid=[side, side])
         elif clusters > math.prod(options.grid):
             raise InvalidOption(
                 f"A {options.grid[0]}x{options.grid[1]} grid has too few nodes for {clusters} clusters; "
@@ -110,9 +109,8 @@ class SOM(Method):
         def stepped(chunks: Iterable[Cells], prototypes: Tensor, radius: float) -> tuple[Tensor, float]:
             won = tally(chunks, prototypes)
             kernel = (-squares / (2 * radius**2)).clamp(min=-40).exp()  # below that are slow denormals
-            return won._replace(sums=kernel @ won.sums, counts=kernel @ won.counts).means(
-                prototypes
-            ), won.loss
+            smoothed = won._replace(sums=kernel @ won.sums, counts=kernel @ won.counts)
+            return smoothed.means(prototypes), won.loss
 
         sketch = Sketch.of(examples, _LAST_ROWS)
         prototypes, rows = sketch.narrowed(prototypes), len(sketch.cells.features)

@@ -12,8 +12,9 @@ from ..data.examples import Examples
 from ..descent.loop import Batch, Trainer
 from ..kinds import Cells
 from ..teacher import Teacher
-from .base import NeuralMethod, Setting, default_latent
-from .options import Auto, Count, DescentOptions, LearningRate
+from .base import Setting
+from .neural import NeuralMethod
+from .options import Auto, Count, DescentOptions, LearningRate, default_latent
 
 _WIDEST = 256
 _DEFAULT_RATE = 0.1
@@ -81,10 +82,10 @@ class SparseAE(NeuralMethod):
                     f"The option {name} does nothing with penalty={penalty}; "
                     f"set {name}=auto, or penalty={_OWNERS[name][0]}."
                 )
-        latent = options.latent
-        if latent == "auto":
-            wanted = 0 if options.topk == "auto" else min(4096, 4 * options.topk)
-            latent = max(16, min(_WIDEST, 4 * examples.kind.width), wanted)
+        wanted = 0 if options.topk == "auto" else min(4096, 4 * options.topk)
+        wide = max(16, min(_WIDEST, 4 * examples.kind.width), wanted)
+        options = options.with_auto(penalty=penalty, latent=wide)
+        latent = int(options.latent)
         if options.topk != "auto" and options.topk > latent:
             raise InvalidOption(
                 f"The option topk={options.topk} is more than the code's latent={latent} units; "
@@ -92,9 +93,8 @@ class SparseAE(NeuralMethod):
             )
         topk = max(1, min(default_latent(examples.kind), latent // 4))
         usual = {"topk": topk, "rate": _DEFAULT_RATE, "norm": "l1", "strength": 1.0}
-        decided = {name: usual[name] for name in _OWNERS if penalty in _OWNERS[name] and name not in given}
-        settled = options.model_copy(update={"penalty": penalty, "latent": latent, **decided})
-        return super().settle(settled, examples, teacher)
+        own = {name: value for name, value in usual.items() if penalty in _OWNERS[name]}
+        return super().settle(options.with_auto(**own), examples, teacher)
 
     @property
     def atoms(self) -> Tensor:
@@ -103,9 +103,6 @@ class SparseAE(NeuralMethod):
 
     def encode(self, cells: Cells) -> Tensor:
         return self._fired(self.encoder(cells.features))[0]
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes)
 
     def _fired(self, drives: Tensor) -> tuple[Tensor, Tensor | float]:
         """The codes, and the drive `(rows, 1)` that a unit needed to be among them."""

@@ -57,9 +57,8 @@ class SparseCoding(Method):
     @classmethod
     def settle(cls, options: SparseCodingOptions, examples: Examples, teacher: Teacher | None) -> Any:
         length = float(examples.sample(2000).cells().variance.sqrt())
-        auto = {"latent": min(_MOST_ATOMS, 2 * examples.kind.width), "alpha": float(f"{_ALPHA * length:.2g}")}
-        decided = {name: value for name, value in auto.items() if getattr(options, name) == "auto"}
-        return super().settle(options.model_copy(update=decided), examples, teacher)
+        atoms, alpha = min(_MOST_ATOMS, 2 * examples.kind.width), float(f"{_ALPHA * length:.2g}")
+        return super().settle(options.with_auto(latent=atoms, alpha=alpha), examples, teacher)
 
     @property
     def atoms(self) -> Tensor:
@@ -72,9 +71,8 @@ class SparseCoding(Method):
         return self.kind.as_prediction(codes @ self.atoms)
 
     def fit(self, trainer: Trainer) -> None:
-        self._take(
-            self._learned(trainer, trainer.examples, self._drawn(trainer.examples, self.code_size)), trainer
-        )
+        start = self._drawn(trainer.examples, self.code_size)
+        self._take(self._learned(trainer, trainer.examples, start), trainer)
 
     def _learned(
         self, trainer: Trainer, examples: Examples, atoms: Tensor, free: Tensor | None = None

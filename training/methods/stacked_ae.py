@@ -72,14 +72,11 @@ class StackedAE(SupervisedAE):
             trainer.descend(options, objective, steps=self.steps(trainer))
         self._note("final", sample)
 
-    def loss(self, batch: Batch) -> Tensor:
-        return self.kind.loss(self.decode(self.encode(batch.cells)), batch.cells).mean()
-
     def _stack(self, trainer: Trainer, sample: Cells, share: float) -> None:
         """Train each layer with its mirror in the decoder, from the first up, in `share` of the time."""
         ups, downs = _layers(self.encoder, 0), _layers(self.decoder, 1)[::-1]
         options, steps = self.options.part(_LAYER_STEPS), math.ceil(self.steps(trainer) * _LAYER_STEPS)
-        options = options.model_copy(update={"learning_rate": _LAYER_RATE * options.learning_rate})
+        options = options.changed(learning_rate=_LAYER_RATE * options.learning_rate)
         for depth, (up, down) in enumerate(zip(ups, downs, strict=True)):
             below = nn.Sequential(*ups[:depth])
             if depth and self.anchor is None:  # it starts from the mean, or units would be spent on that

@@ -12,8 +12,9 @@ from ..descent.loop import Batch, Objective, Trainer
 from ..heads.readout import Readout
 from ..kinds import Cells
 from ..teacher import Teacher
-from .base import DECODING, NeuralMethod, Setting, default_latent
-from .options import Auto, DescentOptions
+from .base import DECODING, Setting
+from .neural import NeuralMethod
+from .options import Auto, DescentOptions, default_latent
 
 _HEAD_UNITS = 64
 _FEW_LABELS = 50  # a table with more needs less noise
@@ -55,16 +56,9 @@ class SupervisedAE(NeuralMethod):
 
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        if options.latent == "auto" and examples.kind.shape is None:  # a label may need a unit of its own
-            latent = default_latent(examples.kind) + examples.labels.shape[1]
-            options = options.model_copy(update={"latent": latent})
+        if examples.kind.shape is None:  # a label may need a unit of its own
+            options = options.with_auto(latent=default_latent(examples.kind) + examples.labels.shape[1])
         return super().settle(options, examples, teacher)
-
-    def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(cells.features)
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes)
 
     def scores(self, cells: Cells, codes: Tensor) -> Tensor:
         return self.head(codes)
@@ -82,13 +76,10 @@ class SupervisedAE(NeuralMethod):
             codes = self.encode(cells)
             rebuilding = self.kind.loss(self.decode(codes), cells).mean()
             predicting = self.targets.loss(self._noisy_scores(known.cells, level), known.labels)
-            if (
-                share < 1 and options.consistency and level
-            ):  # Laine and Aila (2017); early guesses count little
+            if share < 1 and options.consistency and level:  # Laine and Aila (2017)
                 drift = self.targets.imitation(self._noisy_scores(cells, level), self.head(codes).detach())
-                predicting = (
-                    predicting + options.consistency * (1 - share) * min(1, 2 * batch.fraction) * drift
-                )
+                trust = min(1, 2 * batch.fraction)  # early guesses count little
+                predicting = predicting + options.consistency * (1 - share) * trust * drift
             # Few labels get less say, or the codes would learn them by heart.
             return rebuilding + options.label_weight * share**0.5 * cells.variance * predicting
 

@@ -14,7 +14,8 @@ from ..kinds import Cells
 from ..nets.jacobians import leading_tangents
 from ..retraining.anchor import Anchor
 from ..teacher import Teacher
-from .base import NeuralMethod, Setting
+from .base import Setting
+from .neural import NeuralMethod
 from .options import Auto, Count
 from .transfer import Finetune, Transfer, TransferOptions
 
@@ -63,13 +64,12 @@ class TangentClassifier(Transfer):
     @classmethod
     def settle(cls, options: TangentClassifierOptions, examples: Examples, teacher: Teacher | None) -> Any:
         settled = super().settle(options, examples, teacher)
-        if options.tangent_step == "auto":
-            step = _IMAGE_STEP if examples.kind.shape else _TABLE_STEP
-            settled = settled.model_copy(update={"tangent_step": step})
         rank = min(settled.latent, examples.kind.width)
-        if options.tangents == "auto":
-            return settled.model_copy(update={"tangents": max(1, min(_MOST_TANGENTS, rank // 2))})
-        if options.tangents > rank:
+        settled = settled.with_auto(
+            tangents=max(1, min(_MOST_TANGENTS, rank // 2)),
+            tangent_step=_IMAGE_STEP if examples.kind.shape else _TABLE_STEP,
+        )
+        if settled.tangents > rank:
             raise InvalidOption(
                 f"The option tangents={options.tangents} is more than the {rank} that the model of --from "
                 "has; ask for fewer."
@@ -112,6 +112,6 @@ class TangentClassifier(Transfer):
         reach = options.tangent_step * (cells.variance / options.tangents).sqrt()
         step = (reach * torch.randn_like(basis[:, :, :1]) * basis).sum(1)
         there = self.head(self.encode(Cells(cells.masked(cells.features + step), cells.given)))
-        with torch.no_grad():  # second, or autocast would keep casts of the weights that have no gradient
+        with torch.no_grad():
             here = self.head(self.encode(cells))
         return super().loss(batch) + options.tangent_weight * self.targets.imitation(there, here)

@@ -24,12 +24,13 @@ from ..nets.spreading import spread
 from ..retraining.anchor import Anchor
 from ..retraining.inheritance import inherit_weights
 from ..teacher import Teacher
-from .base import ENCODING, NeuralMethod, Setting
+from .base import ENCODING, Setting
+from .neural import NeuralMethod
 from .on_encoder import OnEncoder
 from .options import Auto, Count, EncoderOptions
 from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
-Finetune = Annotated[bool, Field(description="Train the encoder of --from too, which changes its codes.")]
+Finetune = Annotated[bool, Field(description="Train the source's encoder too, which changes its codes.")]
 
 _SIZES = {"latent", "backbone", "hidden"}
 _HEAD_UNITS = 128
@@ -44,7 +45,7 @@ class TransferOptions(EncoderOptions):
         default="auto", description="The code size; auto is the source's, or else 256, or 64 for a table."
     )
     backbone: Literal["auto", "mlp", "conv"] = Field(
-        default="auto", description="The sort of encoder, without --from; auto is conv for images."
+        default="auto", description="The sort of encoder, if there is no source; auto is conv for images."
     )
     finetune: Finetune = False
     head: Literal["auto", "linear", "mlp"] = Field(
@@ -63,7 +64,7 @@ class TransferOptions(EncoderOptions):
 
 
 class Transfer(OnEncoder, NeuralMethod):
-    """A head that predicts labels, on the frozen or fine-tuned encoder of --from, or on a new one."""
+    """A head that predicts labels, on another model's encoder, frozen or fine-tuned, or on a new one."""
 
     Options = TransferOptions
     operations = (*ENCODING, "predict")
@@ -71,8 +72,8 @@ class Transfer(OnEncoder, NeuralMethod):
 
     def __init__(self, options: Any, setting: Setting) -> None:
         super().__init__(options, setting)
-        self.encoder = self.backbone.encoder(self.code_size) if self.source is None else None
-        if self.encoder is not None:
+        if self.source is None:
+            self.encoder = self.backbone.encoder(self.code_size)
             self.backbone.strengthen(self.encoder)
         self.head = Readout(self.code_size, self.targets.widths, _HEAD_UNITS * (options.head == "mlp"))
 
@@ -81,23 +82,20 @@ class Transfer(OnEncoder, NeuralMethod):
         """With no encoder to start from, the new one is sized as a self-supervised one would be."""
         if not examples.is_borrowed:
             given = SelfSupervisedOptions(**options.model_dump(include=_SIZES))
-            options = options.model_copy(
-                update=SelfSupervised.settle(given, examples, None).model_dump(include=_SIZES)
-            )
+            sizes = SelfSupervised.settle(given, examples, None).model_dump(include=_SIZES)
+            options = options.changed(**sizes)
         elif options.backbone != "auto" or options.hidden != "auto":
             raise InvalidOption("With --from, the encoder is that model's; leave out backbone and hidden.")
-        if options.head == "auto":
-            is_frozen = examples.is_borrowed and not options.finetune
-            bends = is_frozen and len(examples.labelled()) >= _LABELS_FOR_A_BEND * options.latent
-            options = options.model_copy(update={"head": "mlp" if bends else "linear"})
-        return super().settle(options, examples, teacher)
+        is_frozen = examples.is_borrowed and not options.finetune
+        bends = is_frozen and len(examples.labelled()) >= _LABELS_FOR_A_BEND * options.latent
+        return super().settle(options.with_auto(head="mlp" if bends else "linear"), examples, teacher)
 
     @property
     def is_frozen(self) -> bool:
         return self.source is not None and not self.options.finetune
 
     def encode(self, cells: Cells) -> Tensor:
-        return super().encode(cells) if self.encoder is None else self.encoder(cells.features)
+        return self.encoder(cells.features) if self.source is None else super().encode(cells)
 
     def scores(self, cells: Cells, codes: Tensor) -> Tensor:
         return self.head(codes)
@@ -122,9 +120,8 @@ class Transfer(OnEncoder, NeuralMethod):
 
     def fit_head(self, trainer: Trainer, share: float = 1.0) -> None:
         """Σᵢ L(g(zᵢ, β), yᵢ) + ridge · ½‖β‖² for each target, on codes that are worked out once."""
-        labelled = (
-            self._with_guesses(trainer.examples) if self.options.spread else trainer.examples
-        ).labelled()
+        examples = self._with_guesses(trainer.examples) if self.options.spread else trainer.examples
+        labelled = examples.labelled()
         codes, counts = self.codes_of(labelled), (~labelled.labels.isnan()).sum(0).to(labelled.device)
         self.head.restart(self.codes_of(trainer.examples.sample(_SCALE_ROWS)))
 
@@ -132,7 +129,7 @@ class Transfer(OnEncoder, NeuralMethod):
             penalty = self.options.ridge / 2 * (self.head.squared_weights() / counts).sum()
             return self.targets.loss(self.head(codes[batch.places]), batch.labels) + penalty
 
-        options = self.options.model_copy(update={"learning_rate": _HEAD_RATE * self.options.learning_rate})
+        options = self.options.changed(learning_rate=_HEAD_RATE * self.options.learning_rate)
         objective = Objective(self.head.parameters(), loss, weight_decay=0)
         steps = min(3000, max(300, 50 * len(labelled) // options.batch_size))
         trainer.descend(options, objective, steps=steps, share=share, examples=labelled)
@@ -145,7 +142,7 @@ class Transfer(OnEncoder, NeuralMethod):
             self._thaw(labelled)
             rate = options.learning_rate * (_BACKBONE_RATE if backbone_in(self) else _TUNING_RATE)
             options, steps = affordable_descent(self, options, steps, trainer)
-            options = options.model_copy(update={"learning_rate": rate})
+            options = options.changed(learning_rate=rate)
         descend_and_keep_best(
             trainer,
             options,

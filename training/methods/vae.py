@@ -13,9 +13,11 @@ from ..data.pixels import binarised
 from ..descent.loop import Batch, Trainer
 from ..kinds import Cells
 from ..nets.posterior import Posterior
+from ..nets.prior import ClassPrior
 from ..teacher import Teacher
-from .base import ClassPrior, Setting
+from .base import Setting
 from .bottleneck import Bottleneck, BottleneckOptions
+from .neural import NeuralMethod
 
 # Of the schedule. With the KL at full weight from the start, units switch off before they are of use.
 _KL_WARM_UP, _KL_WARM_UP_ON_IMAGES = 0.3, 0.1
@@ -35,18 +37,32 @@ class VAEOptions(BottleneckOptions):
     )
 
 
-class VAE(Bottleneck):
-    """A variational autoencoder. A code is the posterior's mean."""
+class Variational(NeuralMethod):
+    """The networks of q(z|x), p(x|z) and p(z)."""
 
-    Options = VAEOptions
-
-    def __init__(self, options: VAEOptions, setting: Setting) -> None:
+    def __init__(self, options: Any, setting: Setting) -> None:
         super().__init__(options, setting)
         self.trunk, hidden = self.backbone.trunk()
         self.mean = nn.Linear(hidden, self.code_size)
         self.log_variance = nn.Linear(hidden, self.code_size)
         self.decoder = self.backbone.decoder(self.code_size)
         self.prior = ClassPrior(self.classes, self.code_size)
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.mean(self.trunk(cells.features))
+
+    def posterior(self, cells: Cells) -> Posterior:
+        hidden = self.trunk(cells.features)
+        return Posterior.of(self.mean(hidden), self.log_variance(hidden))
+
+
+class VAE(Variational, Bottleneck):
+    """A variational autoencoder. A code is the posterior's mean."""
+
+    Options = VAEOptions
+
+    def __init__(self, options: VAEOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         self.backbone.strengthen(self.trunk, self.decoder)
 
     @classmethod
@@ -54,16 +70,6 @@ class VAE(Bottleneck):
         if options.binarise and examples.kind.shape is None:
             raise InvalidOption("Only images can be binarised; leave out the option binarise.")
         return super().settle(options, examples, teacher)
-
-    def encode(self, cells: Cells) -> Tensor:
-        return self.mean(self.trunk(cells.features))
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes)
-
-    def posterior(self, cells: Cells) -> Posterior:
-        hidden = self.trunk(cells.features)
-        return Posterior.of(self.mean(hidden), self.log_variance(hidden))
 
     def varied(self, batch: Batch, trainer: Trainer) -> Cells:
         return binarised(self.kind, batch.cells) if self.options.binarise else batch.cells

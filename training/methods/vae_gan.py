@@ -4,14 +4,12 @@ discriminator sees them.
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
 from ..nets.discriminator import Discriminator, Leaky
-from ..nets.posterior import Posterior
-from .base import ClassPrior, NeuralMethod, Setting
 from .options import BatchSize, DescentOptions
+from .vae import Variational
 
 _R1 = 0.01
 _KL_WARM_UP = 0.2  # of the schedule
@@ -33,24 +31,11 @@ class VAEGANOptions(DescentOptions):
     )
 
 
-class VAEGAN(NeuralMethod):
+class VAEGAN(Variational):
     """A variational autoencoder with a learned similarity, for sharper rows than `vae` makes."""
 
     Options = VAEGANOptions
     scatters = False
-
-    def __init__(self, options: VAEGANOptions, setting: Setting) -> None:
-        super().__init__(options, setting)
-        self.trunk, hidden = self.backbone.trunk()
-        self.mean, self.log_variance = nn.Linear(hidden, self.code_size), nn.Linear(hidden, self.code_size)
-        self.decoder = self.backbone.decoder(self.code_size)
-        self.prior = ClassPrior(self.classes, self.code_size)
-
-    def encode(self, cells: Cells) -> Tensor:
-        return self.mean(self.trunk(cells.features))
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes)
 
     def fit(self, trainer: Trainer) -> None:
         options, network = self.options, self.backbone.encoder(Discriminator.outputs(self.classes), Leaky)
@@ -59,8 +44,7 @@ class VAEGAN(NeuralMethod):
 
         def vae_loss(batch: Batch) -> Tensor:
             nonlocal forged
-            cells, hidden, centre = batch.cells, self.trunk(batch.cells.features), self.prior(batch.classes)
-            posterior = Posterior.of(self.mean(hidden), self.log_variance(hidden))
+            cells, posterior, centre = batch.cells, self.posterior(batch.cells), self.prior(batch.classes)
             kl = posterior.kl(centre).mean()
             rebuilt = self.decode(posterior.drawn())
             sampled = self.decode(centre.detach() + torch.randn_like(posterior.mean))
@@ -68,15 +52,14 @@ class VAEGAN(NeuralMethod):
 
             seen, real = discriminator.body(forged), discriminator.body(cells.features).detach().float()
             # A Gaussian on the discriminator's last hidden layer, whose scale is forever changing.
-            similarity = (seen[: len(real)] - real).square().mean() / real.var(0, correction=0).mean().clamp(
-                min=1e-8
-            )
+            scale = real.var(0, correction=0).mean().clamp(min=1e-8)
+            similarity = (seen[: len(real)] - real).square().mean() / scale
             doubt = discriminator.doubt(seen, batch.classes.repeat(2))
+            learned = options.similarity_weight * similarity + options.adversarial_weight * doubt
             return (
                 min(1, batch.fraction / _KL_WARM_UP) * kl
                 + options.cell_weight * self.kind.surprise(rebuilt, cells).mean()
-                + cells.variance
-                * (options.similarity_weight * similarity + options.adversarial_weight * doubt)
+                + cells.variance * learned
             )
 
         def discriminator_loss(batch: Batch) -> Tensor:

@@ -116,9 +116,8 @@ class Backbone:
         PyTorch's shrink a signal at each layer, and much of a short fit is spent growing it back.
         """
         if self.kind.shape and not self.residual:
-            for layer in [layer for network in networks for layer in network if hasattr(layer, "weight")][
-                1:-1
-            ]:
+            layers = [layer for network in networks for layer in network if hasattr(layer, "weight")]
+            for layer in layers[1:-1]:
                 layer.get_parameter("weight").data *= math.sqrt(6)
 
     def _dense(

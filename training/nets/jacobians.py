@@ -27,9 +27,7 @@ def linearised(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, Map]:
     """
     if not all(isinstance(layer, (nn.Linear, *_SLOPES)) for layer in encoder):
         codes = encoder(features := features.detach().requires_grad_())
-        return codes, lambda directions: torch.autograd.grad(codes, features, directions, create_graph=True)[
-            0
-        ]
+        return codes, lambda along: torch.autograd.grad(codes, features, along, create_graph=True)[0]
     values = [features]
     for layer in encoder:
         values.append(layer(values[-1]))

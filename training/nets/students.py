@@ -1,13 +1,19 @@
-"""How large a student is and how many rows it is taught on, where its options leave that open."""
+"""The parts of a student: how large it is, the rows that it is taught on, and the layers that answer."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+import torch
+from torch import Tensor, nn
+
 from ...models.backbones import affordable
+from ..data.examples import UNLABELLED, Examples
 from ..descent.loop import Trainer
 from ..kinds import DataKind
 from ..teacher import Teacher
+from .backbones import mlp
 
 _SHARE = 0.15  # of the teacher's multiply-adds
 _SURROGATE = [128, 128, 128]
@@ -18,9 +24,41 @@ _FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS = 4000, 40_000, 60_000
 _ROWS_FOR_EACH = 25  # the most that are made from one given row
 _ASKING_SECONDS, _ASKING_SHARE = 15, 0.25  # for the teacher's answers; and of a time limit
 _CELL_COST = 2000  # of making and copying a cell, in multiply-adds
+_DENSITY_ROWS, _DENSITY_CELLS = 4000, 2**24
 
 
-def student_rows(options: Any, trainer: Trainer, teacher: Teacher, is_slow: bool) -> tuple[int, int]:
+class Answer(nn.Module):
+    """Reads the trunk, and beside it the codes, from which a teacher's own heads work."""
+
+    def __init__(self, hidden: int, latent: int, width: int) -> None:
+        super().__init__()
+        self.direct, self.from_codes = nn.Linear(hidden, width), mlp([latent, 64, width], nn.SiLU)
+
+    def forward(self, hidden: Tensor, codes: Tensor) -> Tensor:
+        return self.direct(hidden) + self.from_codes(codes)
+
+
+def lessons(
+    options: Any, trainer: Trainer, teacher: Teacher, is_slow: bool
+) -> tuple[Examples, dict[str, Tensor]]:
+    """The rows to learn from, given and made, and the teacher's answers for them."""
+    asked, made = _row_counts(options, trainer, teacher, is_slow)
+    given = trainer.examples.take(torch.randperm(len(trainer.examples))[:asked])
+    examples = teacher.extended(given, made, options.flips)
+    on_the_cpu = replace(examples, kind=teacher.kind, device=torch.device("cpu"))
+    chunks = [teacher.answers(cells, options.decoder) for cells in on_the_cpu.chunks()]
+    taught = {name: torch.cat([own[name] for own in chunks]).to(examples.device) for name in chunks[0]}
+    return examples, taught
+
+
+def teachers_rows(teacher: Teacher, kind: DataKind, classes: int) -> Examples:
+    """Enough generated rows to fit a density to, as many of each class."""
+    count = max(min(_DENSITY_ROWS, max(64, _DENSITY_CELLS // kind.width)), 50 * classes)
+    asked = torch.arange(count) % classes if classes else torch.full((count,), UNLABELLED)
+    return Examples.of(kind, teacher.generated(asked), asked)
+
+
+def _row_counts(options: Any, trainer: Trainer, teacher: Teacher, is_slow: bool) -> tuple[int, int]:
     """How many of the given rows to ask the teacher about, and how many more to make.
 
     If it `is_slow`, the given rows have been rationed and answered already.
