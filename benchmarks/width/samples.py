@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 LABEL = "labels"
-IMAGE_SHAPE = (20, 24, 3)
+IMAGE_SHAPE = (16, 20, 3)  # 1,000 of them still fit in the Open Inference Protocol's JSON
 _CLASSES = np.array(["alder", "birch", "cedar", "elm", "fir"])
 
 
