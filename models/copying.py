@@ -25,12 +25,11 @@ def copy_version(store: Store, model: str, target: Store, *, promote: bool = Fal
     """
     original = store.manifest(model)
     name, same = original.name, partial(_same, original)
-    copy = found = target.find(name, same)
+    copy = found = target.shelf(name).find(same)
     if copy is None:
-        files = {file: store.read(original, file) for file in original.checksums}
-        copy = target.publish(original.model_copy(update=_relinked(original, store, target)), files, same)
-    for file in copy.checksums:
-        target.read(copy, file)
+        draft = original.model_copy(update=_relinked(original, store, target))
+        copy = target.publish(draft, store.files(original), same)
+    target.files(copy)  # which checks them
 
     seen = target.promotion(name)
     if promote and seen.version != copy.version:
@@ -52,7 +51,7 @@ def _relinked(original: Manifest, store: Store, target: Store) -> dict[str, Any]
         with suppress(BrokenBundle, NotFound):
             if model:
                 linked = store.manifest(model)
-                return target.find(linked.name, partial(_same, linked))
+                return target.shelf(linked.name).find(partial(_same, linked))
         return None
 
     parent = twin(f"{original.name}@{original.parent}" if original.parent else None)

@@ -1,5 +1,6 @@
 """Frees the space of what is old and no longer needed. It is safe beside running services and workers."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,15 +9,17 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..api.errors import BrokenBundle, InvalidOption, NotFound
+from ..api.errors import BrokenBundle, NotFound
 from ..api.names import Reference
 from .datasets import Datasets
 from .jobs import Ledger
 from .jobs.records import now
 from .manifest import Manifest
-from .objects import Footprint
-from .promotions import Promotion
-from .store import Store, home
+from .store import Store
+from .store.format import NewerVersion
+from .store.objects import Footprint
+from .store.promotions import Promotion
+from .store.shelf import Shelf
 
 ABANDONED = timedelta(hours=6)
 """Until they are this old, files with no manifest or record are taken for a write in progress."""
@@ -47,7 +50,7 @@ def prune(store: Store, retention: Retention, *, dry_run: bool = False) -> list[
 
 
 @dataclass(frozen=True)
-class _Shelf:
+class _Stock:
     """What the store holds under one name, at one moment."""
 
     name: str
@@ -57,20 +60,18 @@ class _Shelf:
     bundles: dict[str, Footprint]
 
     @classmethod
-    def read(cls, store: Store, name: str) -> "_Shelf":
+    def read(cls, store: Store, shelf: Shelf) -> "_Stock":
         """In this order, a publication that the versions miss shows among the bundles."""
-        promotion, listed = store.promotion(name), store.objects.footprints(f"{home(name)}/versions")
-        versions = {
-            version: listed[str(version)] for version in store.versions(name) if str(version) in listed
-        }
+        promotion, listed = shelf.promotions.latest(), store.objects.footprints(shelf.versions)
+        versions = {version: listed[str(version)] for version in shelf.numbers() if str(version) in listed}
         manifests = {}
         for version in versions:
             try:
-                manifests[version] = store.manifest(f"{name}@{version}")
-            except (BrokenBundle, NotFound):
-                if version == promotion.version:  # what it needs is unknown, so nothing is safe to remove
-                    raise
-        return cls(name, promotion, versions, manifests, store.objects.footprints(f"{home(name)}/bundles"))
+                manifests[version] = store.manifest(f"{shelf.name}@{version}")
+            except (BrokenBundle, NotFound) as error:
+                if version == promotion.version or isinstance(error, NewerVersion):
+                    raise  # what it needs is unknown, so nothing is safe to remove
+        return cls(shelf.name, promotion, versions, manifests, _ours(store, shelf.bundles))
 
     def unclaimed(self) -> dict[str, Footprint]:
         claimed = {manifest.bundle for manifest in self.manifests.values()}
@@ -103,33 +104,29 @@ class _Pruning:
         self._since = now() - timedelta(days=retention.older_than)
 
     def versions(self) -> Iterator[Removal]:
-        shelves = []
-        for name in self._store.objects.children("models"):
-            with suppress(InvalidOption):  # a stray file
-                shelves.append(_Shelf.read(self._store, name))
-        needed = self._needed(shelves)
+        stocks = [_Stock.read(self._store, shelf) for shelf in self._store.shelves()]
+        needed = self._needed(stocks)
         # Sources go last, so that they are still there if a model made from them is promoted meanwhile.
-        sources = {source.name for shelf in shelves for source in _sources(*shelf.manifests.values())}
-        for shelf in sorted(shelves, key=lambda shelf: shelf.name in sources):
-            name = shelf.name
+        sources = {source.name for stock in stocks for source in _sources(*stock.manifests.values())}
+        for stock in sorted(stocks, key=lambda stock: stock.name in sources):
+            name, shelf = stock.name, self._store.shelf(stock.name)
             # An interrupted removal has left its versions in `leaving`.
-            going = {version for version in shelf.manifests if Reference(name, version) not in needed}
-            going |= shelf.promotion.leaving
-            if going and not self._dry_run and not self._store.remove_after(shelf.promotion, name, going):
+            going = {version for version in stock.manifests if Reference(name, version) not in needed}
+            going |= stock.promotion.leaving
+            if going and not self._dry_run and not shelf.remove_after(stock.promotion, going):
                 yield from self.versions()  # a promotion got in first, so all is weighed again
                 return
-            for version in sorted(going & shelf.manifests.keys()):
-                yield Removal("version", f"{name}@{version}", shelf.size(version))
-            for bundle, footprint in shelf.orphans().items():
+            for version in sorted(going & stock.manifests.keys()):
+                yield Removal("version", f"{name}@{version}", stock.size(version))
+            for bundle, footprint in stock.orphans().items():
                 if not self._dry_run:
-                    self._store.objects.erase(f"{home(name)}/bundles/{bundle}")
+                    self._store.objects.erase(f"{shelf.bundles}/{bundle}")
                 yield Removal("orphan", f"{name}/{bundle}", footprint.size)
 
     def datasets(self) -> Iterator[Removal]:
         """Each is looked at again just before it goes, since an upload or a job may have come meanwhile."""
-        objects = self._store.objects
-        for id in objects.children("datasets"):
-            files = objects.footprints(f"datasets/{id}")
+        for id in _ours(self._store, "datasets"):
+            files = self._store.objects.footprints(f"datasets/{id}")
             if not files or any(file.last >= self._since for file in files.values()):
                 continue
             if "record.json" not in files and not all(map(_is_abandoned, files.values())):
@@ -140,8 +137,8 @@ class _Pruning:
                 yield Removal("dataset", id, sum(file.size for file in files.values()))
 
     def jobs(self) -> Iterator[Removal]:
-        for id, footprint in self._store.objects.footprints("jobs").items():
-            with suppress(BrokenBundle, InvalidOption):
+        for id, footprint in _ours(self._store, "jobs").items():
+            with suppress(BrokenBundle):
                 job = self._ledger.job(id)
                 if footprint.last < self._since and (
                     job.result() if job.exists() else _is_abandoned(footprint)
@@ -150,7 +147,7 @@ class _Pruning:
                         self._ledger.forget(id)
                     yield Removal("job", id, footprint.size)
 
-    def _needed(self, shelves: list[_Shelf]) -> set[Reference]:
+    def _needed(self, stocks: list[_Stock]) -> set[Reference]:
         """The versions that are kept, those that jobs need, and those that a retrain of either would."""
         needed, busy = set(), set()
         for job in self._ledger.unfinished():
@@ -158,11 +155,17 @@ class _Pruning:
             needed.update(source)
             if job.attempt():  # it may have read any version that was promoted, and stored one of its own
                 busy.update([job.spec.model, *(model.name for model in source)])
-        for shelf in shelves:
-            kept = shelf.versions if shelf.name in busy else shelf.kept(self._retention, self._since)
-            needed.update(Reference(shelf.name, version) for version in kept)
-            needed.update(_sources(*(shelf.manifests[version] for version in shelf.manifests.keys() & kept)))
+        for stock in stocks:
+            kept = stock.versions if stock.name in busy else stock.kept(self._retention, self._since)
+            needed.update(Reference(stock.name, version) for version in kept)
+            needed.update(_sources(*(stock.manifests[version] for version in stock.manifests.keys() & kept)))
         return needed
+
+
+def _ours(store: Store, prefix: str) -> dict[str, Footprint]:
+    """The children that have one of our ids. The store may be a folder with other `datasets` in it."""
+    footprints = store.objects.footprints(prefix).items()
+    return {id: footprint for id, footprint in footprints if re.fullmatch(r"[0-9a-f]{20}|[0-9a-f]{32}", id)}
 
 
 def _sources(*manifests: Manifest) -> set[Reference]:

@@ -10,9 +10,9 @@ from ..api.errors import BrokenBundle, LatentryError, NotFound, Unavailable
 from ..api.names import Reference
 from ..models.engine import Engine
 from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, TEACHER, TEACHER_WEIGHTS, WEIGHTS, Manifest
-from ..models.promotions import Promotion
 from ..models.runtime import Runtime
 from ..models.store import Store
+from ..models.store.promotions import Promotion
 from .lanes import Lane
 from .logs import event
 from .settings import Settings

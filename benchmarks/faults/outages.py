@@ -27,7 +27,7 @@ def without_the_store() -> Iterator[Finding]:
         store, replicas = site.store, [site.url]
         ensure_model(store, "T")
         first = store.manifest("T")
-        store.publish(first, {file: store.read(first, file) for file in first.checksums})
+        store.publish(first, store.files(first))
         site.start("service")
         replicas.append(site.url)
 

@@ -1,9 +1,10 @@
 """Where an attempt at a job keeps its fit's state, so that the next one need not start over."""
 
 from contextlib import suppress
+from importlib.metadata import version
 
 from ...api.errors import Unavailable
-from ..objects import Objects
+from ..store.objects import Objects
 from .job import Job
 
 
@@ -23,8 +24,8 @@ class JobCheckpoint:
             if not self._job.wants(self._attempt):
                 return
             self._objects.put(self._key(self._attempt), content)
-            for attempt in range(1, self._attempt):
-                self._objects.discard(self._key(attempt))
+            self._objects.discard(*map(self._key, range(1, self._attempt)))
 
     def _key(self, attempt: int) -> str:
-        return f"{self._job.checkpoints}/{attempt}"
+        """A fit's state follows the code that made it, so one release never reads another's."""
+        return f"{self._job.checkpoints}/{attempt}-{version('latentry')}"

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 
 from ...api.errors import BrokenBundle, Conflict, NotFound, Unavailable, quoted
 from ...api.names import checked_name
-from ..objects import Objects
+from ..store.objects import Objects
 from .records import Attempt, JobStatus, Progress, Result, Spec, now
 
 LEASE = 20.0

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import pytest
 
@@ -136,7 +137,10 @@ def test_a_checkpoint_passes_to_the_next_attempt_alone_and_ends_with_the_job(led
     assert second.load() == b"early"
     second.save(b"late")
     first.save(b"stale")
-    assert (next_attempt().load(), objects.children(job.checkpoints)) == (b"late", ["2"])
+    assert (next_attempt().load(), objects.children(job.checkpoints)) == (
+        b"late",
+        [f"2-{version('latentry')}"],
+    )
 
     job.cancel()
     assert objects.children(job.checkpoints) == []

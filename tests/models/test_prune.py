@@ -12,6 +12,7 @@ from latentry.models.datasets import Datasets
 from latentry.models.jobs import JobRequest, Ledger
 from latentry.models.manifest import HELD_OUT
 from latentry.models.prune import Retention, prune
+from latentry.models.store.shelf import Shelf
 from support import samples
 from support.service import eventually, running_service
 from support.stores import bundle_file, contents, republish
@@ -113,7 +114,7 @@ def test_a_waiting_job_keeps_its_data_set_and_source_until_it_ends(store, tmp_pa
 
     job.cancel()
     assert [removal.id for removal in prune(store, LEAST)] == ["readings@2", used, job.id]
-    assert store.objects.children("") == ["models"]
+    assert store.objects.children("") == [".gitignore", "latentry.json", "models"]
 
 
 @pytest.mark.parametrize("request_", [{"model": "readings"}, {"from": "readings"}])
@@ -125,15 +126,26 @@ def test_a_running_job_keeps_every_version_that_it_may_have_read_or_stored(store
 
 def test_files_with_no_manifest_or_record_go_only_once_they_are_abandoned(store):
     prune(store, LEAST)
-    folder = Path(store.objects.location)
-    for half_written in ("models/readings/bundles/killed/held-out.npy#1", "datasets/killed/data#1"):
+    folder, id = Path(store.objects.location), "ab" * 16
+    for half_written in (f"models/readings/bundles/{id}/held-out.npy#1", f"datasets/{id}/data#1"):
         (folder / half_written).parent.mkdir(parents=True)
         (folder / half_written).write_text("rows")
     assert prune(store, LEAST) == []
 
     age(store, days=1)
-    assert prune(store, LEAST) == [("orphan", "readings/killed", 4), ("dataset", "killed", 4)]
-    assert not list(folder.rglob("killed"))
+    assert prune(store, LEAST) == [("orphan", f"readings/{id}", 4), ("dataset", id, 4)]
+    assert not list(folder.rglob(id))
+
+
+def test_the_users_own_files_in_the_stores_folder_are_never_removed(store):
+    prune(store, LEAST)
+    for file in ("datasets/census/rows.csv", "jobs/nightly/run.sh", "models/bert/bundles/old/weights.bin"):
+        (path := Path(store.objects.location, file)).parent.mkdir(parents=True)
+        path.write_text("not Latentry's")
+    age(store, days=400)
+    before = contents(store)
+
+    assert (prune(store, LEAST), contents(store)) == ([], before)
 
 
 def test_a_slow_publication_is_left_whole_and_gets_no_number_that_was_used(store, monkeypatch):
@@ -150,7 +162,7 @@ def test_a_slow_publication_is_left_whole_and_gets_no_number_that_was_used(store
 
 
 def test_a_version_that_is_promoted_while_pruning_weighs_it_stays(store, monkeypatch):
-    before_first(monkeypatch, store, "remove_after", lambda: store.promote("readings", 1))
+    before_first(monkeypatch, Shelf, "remove_after", lambda: store.promote("readings", 1))
 
     assert "readings@1" not in removed(store)
     assert (store.versions("readings"), store.load("readings").version) == ([1, 4, 10], 1)
@@ -187,7 +199,7 @@ def test_a_version_that_cannot_be_read_is_left_with_its_files(store):
         bundle_file(store, "readings@2", HELD_OUT),
         Path(store.objects.location, "models/readings/versions"),
     )
-    (manifests / "2/manifest.json").write_text('{"format": 99}')
+    (manifests / "2/manifest.json").write_text("{")
     age(store, days=1)
 
     prune(store, LEAST)

@@ -6,8 +6,7 @@ from pathlib import Path
 def republish(store, model, into=None, **changes):
     """Store a copy of `model` as a new version, with `changes` to its manifest."""
     manifest = store.manifest(model)
-    files = {file: store.read(manifest, file) for file in manifest.checksums}
-    return (into or store).publish(manifest.model_copy(update=changes), files)
+    return (into or store).publish(manifest.model_copy(update=changes), store.files(manifest))
 
 
 def bundle_file(store, model, file):

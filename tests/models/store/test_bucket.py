@@ -2,20 +2,23 @@
 
 import os
 import signal
+import time
 import traceback
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from datetime import timedelta
 
 import httpx
 import numpy as np
 import pytest
 
-from latentry.api.errors import InvalidOption, Unavailable
+from latentry.api.errors import InvalidOption, SetupError, Unavailable
 from latentry.models import Store
 from latentry.models.copying import copy_version
 from latentry.models.datasets import Datasets
 from latentry.models.jobs import JobRequest, Ledger
 from latentry.models.prune import Retention, prune
+from latentry.models.store import bucket
 from support import samples
 from support.s3 import KEYS, S3Server, go_between, use_endpoint
 from support.stores import republish
@@ -69,6 +72,15 @@ def test_a_data_set_of_several_parts_comes_back_whole(store, tmp_path):
     assert (tmp_path / "back").read_bytes() == content
 
 
+def test_the_parts_of_an_upload_grow_so_that_there_are_never_too_many(store, server, monkeypatch):
+    monkeypatch.setattr(bucket, "_MOST_PARTS", 2)
+    before = len(server.requests())
+
+    store.objects.put("large", bytes(11 * 2**20))
+
+    assert sum("partNumber" in path for _, path in server.requests()[before:]) == 2
+
+
 def test_listings_go_on_past_their_first_page(stocked, store, altered, server):
     def two_at_a_time(request, reply):
         if "list-type" not in request.url.params:
@@ -109,12 +121,46 @@ def test_a_manifest_that_may_have_landed_keeps_its_files(stocked, store, altered
     assert store.promote("readings", 1) == 1
 
 
+def test_a_rollback_whose_reply_never_comes_is_reported_as_made(stocked, store, altered, monkeypatch):
+    def stall(request, reply):
+        time.sleep(1.5 * (request.method == "PUT" and "/promotions/" in request.url.path))
+        return reply
+
+    for _ in range(2):
+        store.promote("readings", republish(stocked, "readings", into=store).version)
+    monkeypatch.setattr(bucket, "RECORD_PATIENCE", timedelta(seconds=1))
+
+    assert altered(stall).rollback("readings") == 1
+
+
+def test_a_create_that_meets_a_conflict_is_sent_again(store, altered):
+    conflicts = [httpx.Response(409, text="<Code>ConditionalRequestConflict</Code>")] * 2
+
+    def conflict(request, reply):
+        if request.method == "PUT" and request.url.path.endswith("/record") and conflicts:
+            store.objects.discard("record")
+            return conflicts.pop()
+        return reply
+
+    assert altered(conflict).objects.create("record", b"ours")
+    assert (store.objects.get("record"), conflicts) == (b"ours", [])
+
+
+def test_a_server_that_ignores_create_only_writes_is_given_no_version(stocked, store, altered):
+    def overwrite(_, reply):
+        return httpx.Response(200, headers={"ETag": '"a"'}, text="") if reply.status_code == 412 else reply
+
+    with pytest.raises(SetupError, match="ignores If-None-Match"):
+        republish(stocked, "readings", into=altered(overwrite))
+    assert store.objects.keys("models") == []
+
+
 def test_asking_whether_a_promotion_has_changed_costs_one_read_and_no_listing(stocked, store, server):
     copy_version(stocked, "readings", store)
     seen, before = store.promotion("readings"), len(server.requests())
 
     assert store.promotion("readings", seen) == seen
-    ((method, path),) = server.requests()[before:]
+    ((method, path),) = (sent for sent in server.requests()[before:] if "latentry.json" not in sent[1])
     assert method == "GET" and path.endswith("/promotions/2.json")
 
     store.promote("readings", republish(store, "readings").version)
@@ -148,6 +194,15 @@ def test_a_refusal_is_named_without_the_credentials_that_it_echoes(altered):
         altered(echo).names()
 
     assert not any(key in "".join(traceback.format_exception(raised.value)) for key in KEYS.values())
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "words"),
+    [(403, "AccessDenied", "s3:ListBucket"), (403, "RequestTimeTooSkewed", "clock"), (301, "", "AWS_REGION")],
+)
+def test_a_refusal_with_a_usual_cause_names_it(altered, status, code, words):
+    with pytest.raises(Unavailable, match=words):
+        altered(lambda *_: httpx.Response(status, text=f"<Code>{code}</Code>")).names()
 
 
 def test_a_bucket_that_is_not_there_is_not_taken_for_an_empty_store(store):

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from ..api.errors import BrokenBundle
+from ...api.errors import BrokenBundle
 from .objects import Objects
 
 ROLLBACK_DEPTH = 100

@@ -1,4 +1,5 @@
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -76,11 +77,49 @@ def test_a_damaged_graph_is_neither_run_nor_promoted(own_store):
     assert own_store.promotion("readings").version == 1
 
 
-def test_a_newer_format_is_refused_and_hides_no_other_model(own_store):
-    Path(own_store.objects.location, "models/digits/versions/1/manifest.json").write_text('{"format": 99}')
-    with pytest.raises(BrokenBundle, match=r"format 99.*upgrade"):
+def test_a_damaged_manifest_hides_no_other_model_and_can_be_deleted(own_store):
+    Path(own_store.objects.location, "models/digits/versions/1/manifest.json").write_text("{")
+    with pytest.raises(BrokenBundle, match="digits@1 is damaged"):
         own_store.load("digits")
     assert ["error" in entry for entry in own_store.overview()] == [False, True, False]
+    own_store.delete("digits")
+    assert own_store.objects.keys("models/digits/bundles") == []
+
+
+def test_a_name_that_differs_only_in_case_is_refused(own_store):
+    before = contents(own_store)
+    with pytest.raises(Conflict, match="only in case from 'readings'"):
+        republish(own_store, "readings", name="Readings")
+    assert contents(own_store) == before
+
+
+def test_a_new_store_is_kept_from_other_users_and_from_git_and_a_given_folder_is_left_alone(
+    stocked, tmp_path
+):
+    (shared := tmp_path / "shared").mkdir()
+    shared.chmod(0o770)
+    for folder in (shared, new := tmp_path / "new"):
+        republish(stocked, "readings", into=Store(folder))
+
+    assert [folder.stat().st_mode & 0o777 for folder in (new, shared)] == [0o700, 0o770]
+    assert (new / ".gitignore").read_text() == "*\n" and not (shared / ".gitignore").exists()
+
+
+def test_a_versions_files_and_folders_are_on_the_disk_before_its_manifest_is_written(own_store, monkeypatch):
+    flushed, manifest = set(), Path(own_store.objects.location, "models/readings/versions/3/manifest.json")
+    monkeypatch.setattr(os, "fsync", lambda file: flushed.add((os.fstat(file).st_ino, manifest.exists())))
+
+    republish(own_store, "readings")
+
+    bundle = bundle_file(own_store, "readings@3", HELD_OUT).parent
+    assert {(path.stat().st_ino, False) for path in (*bundle.iterdir(), bundle, bundle.parent)} <= flushed
+    assert {(path.stat().st_ino, True) for path in (manifest, manifest.parent)} <= flushed
+
+
+def test_a_file_url_is_a_whole_path(stocked):
+    assert Store(Path(stocked.objects.location).as_uri()).names() == stocked.names()
+    with pytest.raises(InvalidOption, match="names a host"):
+        Store("file://data/store")
 
 
 @pytest.mark.parametrize(
@@ -119,3 +158,20 @@ def test_an_export_runs_on_stock_onnx_runtime_and_holds_no_rows(stocked, tmp_pat
     rows = samples.readings(4)
     (codes,) = onnxruntime.InferenceSession(tmp_path / "encode.onnx").run(None, {"inputs": rows})
     np.testing.assert_allclose(codes, stocked.load("readings").encode(rows), atol=1e-6)
+
+
+def test_an_export_replaces_an_earlier_one_whole_and_no_other_file(stocked, tmp_path):
+    (tmp_path / "own.onnx").touch()
+    stocked.export("customers", tmp_path)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    (tmp_path / "manifest.json").write_text(
+        json.dumps(manifest | {"graphs": [*manifest["graphs"], "predict"]})
+    )
+    (tmp_path / "predict.onnx").touch()
+
+    assert {*stocked.export("readings", tmp_path), tmp_path / "own.onnx"} == set(tmp_path.iterdir())
+
+    (tmp_path / "manifest.json").write_text('{"name": "a web app"}')
+    with pytest.raises(Conflict, match="not from an earlier export"):
+        stocked.export("readings", tmp_path)
+    assert "web app" in (tmp_path / "manifest.json").read_text()

@@ -1,0 +1,164 @@
+"""Bytes under keys, in a folder or an S3 bucket. Nothing reaches a store by any other way."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from obstore.exceptions import BaseError
+
+from ...api.errors import InvalidOption, Unavailable, quoted
+from .bucket import Bucket
+from .folder import Folder
+from .format import MARKER, MARKER_KEY, check_marker
+
+_RECHECK = 5.0  # seconds for which a reader trusts the store's format; a writer looks every time
+_SLOW_FAILURE = 2.0  # seconds
+
+
+class Footprint(NamedTuple):
+    """What the objects in one folder take up, and when the first and the last of them were written."""
+
+    size: int
+    first: datetime
+    last: datetime
+
+
+class Objects:
+    """Each write is atomic: a reader sees all of it or none. A store in a newer format refuses every call."""
+
+    def __init__(self, url: str) -> None:
+        scheme, is_url, _ = url.partition("://")
+        if is_url and scheme not in ("s3", "file"):
+            raise InvalidOption(
+                f"A store at {quoted(scheme + '://')} is of an unknown kind; give a folder or an s3:// URL."
+            )
+        self.url, self.remote = url, url.startswith("s3://")
+        self._silence: str | None = None  # the last call's failure, if it was slow in coming
+        self._trying = threading.Lock()
+        self._trusted_until = 0.0
+        try:
+            self._place = Bucket(url) if self.remote else Folder(url)
+        except BaseError:
+            raise InvalidOption(
+                f"The store {url} cannot be opened; check it and the AWS_* variables."
+            ) from None
+        self.location = self._place.location
+        """The store's address, valid from any working directory."""
+
+    def check_format(self) -> bool:
+        """Refuse a newer format. False if the store has no marker yet."""
+        with self._explained("read"):
+            if (marker := self._content(MARKER_KEY)) is not None:
+                check_marker(marker, self.url)
+        self._trusted_until = time.monotonic() + _RECHECK
+        return marker is not None
+
+    # Reading
+
+    def get(self, key: str) -> bytes | None:
+        with self._reading():
+            return self._content(key)
+
+    def download(self, key: str, target: Path) -> bool:
+        """Copy an object to a file, in level memory. False if there is no such object."""
+        with self._reading():
+            try:
+                stream = self._place.get(key).stream()
+            except FileNotFoundError:
+                return False
+            with target.open("wb") as file:
+                file.writelines(stream)
+        return True
+
+    def children(self, prefix: str) -> list[str]:
+        """The names directly under `prefix`, objects and folders alike, sorted."""
+        with self._reading(), suppress(FileNotFoundError):
+            listing = self._place.client.list_with_delimiter(prefix)
+            keys = [*listing["common_prefixes"], *(entry["path"] for entry in listing["objects"])]
+            return sorted(key.rpartition("/")[2] for key in keys)
+        return []
+
+    def keys(self, prefix: str) -> list[str]:
+        """Every key under `prefix`, at any depth, sorted."""
+        with self._reading(), suppress(FileNotFoundError):
+            return sorted(entry["path"] for page in self._place.client.list(prefix) for entry in page)
+        return []
+
+    def footprints(self, prefix: str) -> dict[str, Footprint]:
+        """The footprint of each of `children(prefix)`."""
+        sizes, times = defaultdict(int), defaultdict(list)
+        with self._reading():
+            for key, size, written in self._place.walk(prefix):
+                child = key.removeprefix(f"{prefix}/").partition("/")[0]
+                sizes[child] += size
+                times[child].append(written)
+        return {child: Footprint(sizes[child], min(times[child]), max(times[child])) for child in sizes}
+
+    # Writing
+
+    def put(self, key: str, content: bytes | Path) -> None:
+        with self._writing():
+            self._place.put(key, content)
+
+    def create(self, key: str, content: bytes) -> bool:
+        """Write only if the key is free. Of any number of writers with distinct contents, one gets True."""
+        with self._writing():
+            return self._place.create(key, content)
+
+    def discard(self, *keys: str) -> None:
+        self.check_format()
+        with self._explained("written"):
+            for key in keys:
+                with suppress(FileNotFoundError):
+                    self._place.client.delete(key)
+
+    def erase(self, prefix: str) -> None:
+        """Delete every object under `prefix`."""
+        self.discard(*self.keys(prefix))
+        self._place.sweep(prefix)
+
+    def _content(self, key: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return bytes(self._place.get(key).bytes())
+        return None
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        if time.monotonic() >= self._trusted_until:
+            self.check_format()
+        with self._explained("read"):
+            yield
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        is_marked = self.check_format()  # which also finds a silent server out in seconds, before an upload
+        with self._explained("written"):
+            self._place.prepare()
+            if not is_marked:
+                self._place.create(MARKER_KEY, MARKER)
+            yield
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        """While the store is silent, one caller at a time waits for it. The rest hold up no thread."""
+        silence, began = self._silence, time.monotonic()
+        if silence and not self._trying.acquire(blocking=False):
+            raise Unavailable(silence)
+        try:
+            yield
+            self._silence = None
+        except (BaseError, OSError) as error:
+            cause = self._place.cause_of(error)
+            failure = (
+                f"The store {self.url} could not be {verb} ({cause}); check its address, rights and space."
+            )
+            self._silence = failure if time.monotonic() - began > _SLOW_FAILURE else None
+            raise Unavailable(failure) from None
+        finally:
+            if silence:
+                self._trying.release()
