@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .backbones import affordable
 from .generation import plan_generation
 from .manifest import Manifest
 from .runtime import Runtime, Session
-from .schema import Rows
+from .schema import Form, Rows
 
 if TYPE_CHECKING:
     from .store import Store
@@ -44,6 +44,15 @@ class Result:
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))
+
+
+class Draw(NamedTuple):
+    """A chunk of `generate`: a graph, its inputs, and how the new rows go into the reply."""
+
+    graph: str
+    feeds: Fields
+    form: Form
+    warnings: list[str]
 
 
 class Engine:
@@ -113,6 +122,13 @@ class Engine:
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
     ) -> Iterator[Result]:
         """New rows, a chunk at a time. The chunks are the same over every interface, and so are the rows."""
+        for draw in self.draws(options, like, codes):
+            yield self.drawn(draw, self.run(draw.graph, ["outputs"], draw.feeds))
+
+    def draws(
+        self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
+    ) -> Iterator[Draw]:
+        """The chunks of `generate` before they are run, for a caller that runs several as one."""
         self.require(GENERATE)
         form = like[0].form if like else "nested" if self.schema.kind == "image" else "objects"
         if form == "lines":  # made-up users have no ids
@@ -120,9 +136,11 @@ class Engine:
         warnings = [warning for rows in like or () for warning in rows.warnings]
         values = self._closed("vary", np.concatenate([rows.values for rows in like])) if like else None
         for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
-            fields = self._run(graph, ["outputs"], feeds)
-            yield Result(self.manifest, fields, Rows(fields["outputs"], form, warnings))
+            yield Draw(graph, feeds, form, warnings)
             warnings = []
+
+    def drawn(self, draw: Draw, fields: Fields) -> Result:
+        return Result(self.manifest, fields, Rows(fields["outputs"], draw.form, draw.warnings))
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, gaps: bool = True) -> Fields:
         """Run a graph on encoded rows `(rows, width)`. `gaps=False` vouches that none is NaN."""
@@ -130,9 +148,9 @@ class Engine:
             values = self._closed(graph, values)
         step = self.chunk_rows
         if len(values) <= step:
-            return self._run(graph, wanted, {"inputs": values})
+            return self.run(graph, wanted, {"inputs": values})
         starts = range(0, len(values), step)
-        return joined([self._run(graph, wanted, {"inputs": values[at : at + step]}) for at in starts])
+        return joined([self.run(graph, wanted, {"inputs": values[at : at + step]}) for at in starts])
 
     def warm(self, graph: str) -> None:
         """Open a graph and run it once, so that the first caller waits for neither."""
@@ -155,7 +173,8 @@ class Engine:
         values[holed] = np.where(gaps[holed], filled, values[holed])
         return values
 
-    def _run(self, graph: str, wanted: Sequence[str], feeds: Mapping[str, np.ndarray]) -> Fields:
+    def run(self, graph: str, wanted: Sequence[str], feeds: Mapping[str, np.ndarray]) -> Fields:
+        """One run of a graph, whose results must be finite."""
         session = self.sessions.get(graph) or self._open(graph)
         fields = dict(zip(wanted, session(wanted, feeds), strict=True))
         for values in fields.values():

@@ -1,6 +1,8 @@
 """Turns a `generate` request into graph inputs. Randomness is drawn here, never inside a graph."""
 
+import os
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,12 +44,20 @@ def plan_generation(
 
 def _noise(seed: int | None, first: int, size: int, shape: tuple[int, ...], block_rows: int) -> np.ndarray:
     """The seed's rows from `first` on. Each block of them has its own stream, so a far one costs no more."""
+    if seed is None:
+        return _unseeded(os.getpid()).standard_normal((size, *shape), dtype=np.float32)
     parts = []
     for start in range(first - first % block_rows, first + size, block_rows):
         random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(start,) if start else ()))
         block = random.standard_normal((min(block_rows, first + size - start), *shape), dtype=np.float32)
         parts.append(block[max(first - start, 0) :])
-    return np.concatenate(parts)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+@cache
+def _unseeded(process: int) -> np.random.Generator:
+    """Making one takes longer than a row does. A forked process must not repeat its parent's."""
+    return np.random.default_rng()
 
 
 def _class_index(manifest: Manifest, wanted: object) -> int:
