@@ -53,6 +53,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections. Leaving a `with` block does this too."""
         self._connection.http.close()
 
     # Models
@@ -62,6 +63,7 @@ class Client:
         return RemoteModel(self._connection, model, self._max_request_bytes)
 
     def models(self) -> list[Reply]:
+        """List the models."""
         return list(map(Reply, self._json("GET", "models").models))
 
     def describe(self, model: str) -> Reply:
@@ -69,10 +71,12 @@ class Client:
         return self._json("GET", _model_path(model))
 
     def promote(self, name: str, version: int) -> Reply:
+        """Serve `version` under `name`."""
         path = f"models/{checked_name(name)}/promote"
         return self._json("POST", path, body=lambda: dumps({"version": version}), repeatable=False)
 
     def rollback(self, name: str) -> Reply:
+        """Go back to the version that was promoted before."""
         return self._json("POST", f"models/{checked_name(name)}/rollback", repeatable=False)
 
     def delete(self, name: str) -> None:
@@ -80,6 +84,7 @@ class Client:
         self._json("DELETE", f"models/{checked_name(name)}", repeatable=False)
 
     def drift(self, model: str) -> Reply:
+        """Compare recent traffic with the training data."""
         return self._json("GET", f"{_model_path(model)}/drift")
 
     def report(self, model: str) -> str:
@@ -87,6 +92,7 @@ class Client:
         return self._connection.send("GET", f"{_model_path(model)}/report").text
 
     def methods(self) -> Reply:
+        """List the methods, with their options as JSON Schema."""
         return self._json("GET", "methods")
 
     # Data sets and jobs
@@ -108,6 +114,7 @@ class Client:
         return self._json("POST", "jobs", body=lambda: job, headers=headers)
 
     def job(self, job: Record) -> Reply:
+        """A job's present `status` and `progress`, and its outcome once it has one."""
         return self._json("GET", f"jobs/{_id(job, 'job')}")
 
     def jobs(self) -> Iterator[Reply]:
@@ -139,6 +146,7 @@ class Client:
         return status
 
     def cancel(self, job: Record) -> Reply:
+        """Stop a job that is queued or running."""
         return self._json("DELETE", f"jobs/{_id(job, 'job')}")
 
     def _json(self, method: str, path: str, **request: Any) -> Reply:
