@@ -7,8 +7,10 @@ Every other body, and every fault, takes the general parser. `dumps` is the way 
 import json
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +23,11 @@ from .errors import BadRequest, InvalidInput, TooLarge, quoted
 # size, and other requests are served between them.
 PIECE_BYTES = 2**19
 _MOST_VALUES = 1_000_000
+_LONG_ROW = 20  # cells, from which looking at each row is quicker than looking at each byte
 
 _OPENING = re.compile(rb'"inputs"\s*:\s*\[([\s\[{"]{0,400})')
 _CLOSERS = {ord("["): rb"\]", ord("{"): rb"\}", ord('"'): rb'"'}
+_ALL_BUT_STRUCTURE = bytes(set(range(256)).difference(b"[],"))
 _REOPENED = b'{"inputs":['
 _NOT_FINITE = re.compile(r"-?(NaN|Infinity|\d[\d.]*[eE]\+?\d{3})")
 
@@ -67,7 +71,9 @@ def read_numbers(body: bytes) -> Numbers | None:
 
 def read_request(body: bytes) -> dict[str, Any]:
     """The body's fields. `inputs` is a float64 array if it is a regular block of numbers."""
-    scanned = None if b"[{" in body[:64] else _scan(body)  # named rows would only be parsed twice
+    start = body.find(b'"inputs"') + 8
+    # Rows with names or words in them would only be parsed twice.
+    scanned = None if b'"' in body[start : start + 256].partition(b"]")[0] else _scan(body)
     if scanned is None or isinstance(scanned.get("inputs"), Unparsed):
         return _as_object(parse_json(body))
     return scanned
@@ -168,33 +174,44 @@ def _plain(value: Any) -> Any:
 def _numbers(rows: Array, text: bytes) -> Numbers | None:
     """`rows` in a buffer, if they are numbers nested alike.
 
-    `as_buffer` flattens any nesting without a word. So each list's length is checked, and the text must
-    hold no more `[` than those lists account for.
+    `as_buffer` flattens any nesting without a word, so the shape is checked first.
     """
     if len(rows) == 1 and text.rfind(b"[") == text.find(b"[") + 1 and type(row := rows[0]) is Array:
         # One flat row, the commonest case: the text's only `[` are two side by side.
         shape = (1, len(row))
     else:
         shape = _regular_shape(rows, text)
+    if not shape or not shape[-1]:
+        return None
     try:
-        return (rows.as_buffer(of_type="d"), shape) if len(shape) > 1 and shape[-1] else None
+        buffer = rows.as_buffer(of_type="d")
     except TypeError:  # a null, a text or a boolean among the numbers
         return None
+    return (buffer, shape) if buffer.size == 8 * prod(shape) else None
 
 
 def _regular_shape(rows: Array, text: bytes) -> tuple[int, ...]:
-    level: list[Any] = [rows]
-    shape, lists = [len(rows)], 1
-    while shape[-1] and type(first := level[0][0]) is Array and len(shape) < 4:
-        level = [item for outer in level for item in outer]
+    """The first row's nesting, if every list agrees with it and the text holds no other `[`."""
+    shape, first = [], rows
+    while type(first) is Array and len(first) and len(shape) < 4:
         shape.append(len(first))
-        if any(type(item) is not Array or len(item) != shape[-1] for item in level):
+        first = first[0]
+    if len(shape) < 2 or type(first) not in (int, float):
+        return ()
+    if len(shape) == 2 and shape[1] > _LONG_ROW:
+        at = text.find(b"[")
+        for row in rows:
+            if type(row) is not Array or len(row) != shape[1]:
+                return ()
+            at = text.find(b"[", at + 1)  # one memchr each, many times faster than bytes.count
+        return tuple(shape) if text.find(b"[", at + 1) < 0 else ()
+    # Short lists are too many to visit, so the text's commas and brackets are compared with the shape's.
+    structure, expected = text.translate(None, _ALL_BUT_STRUCTURE).strip(b","), b""
+    for length in reversed(shape):
+        if length * (len(expected) + 1) > len(structure):
             return ()
-        lists += len(level)
-    at = -1
-    for _ in range(lists):
-        at = text.find(b"[", at + 1)  # one memchr each, many times faster than bytes.count
-    return tuple(shape) if text.find(b"[", at + 1) < 0 else ()
+        expected = b"[%b]" % b",".join([expected] * length)
+    return tuple(shape) if structure == expected else ()
 
 
 def _first_not_finite(text: bytes) -> str | None:
@@ -215,3 +232,18 @@ def _spelled(cell: Any) -> Any:
 
 def dumps(value: Any) -> bytes:
     return orjson.dumps(value, _spelled, orjson.OPT_SERIALIZE_NUMPY)
+
+
+def json_objects(names: Sequence[str], numbers: np.ndarray) -> list[orjson.Fragment]:
+    """(rows, names) numbers as an object for each row, for `dumps`.
+
+    The numbers are written as one list whose commas then give way to the keys, with no dict or float made.
+    """
+    holes = b"%%b%b}" % dumps(numbers.ravel())[1:-1].replace(b",", b"%b")
+    return list(map(orjson.Fragment, (holes % (_keys(tuple(names)) * len(numbers))).split(b"\n")[1:]))
+
+
+@lru_cache(maxsize=32)
+def _keys(names: tuple[str, ...]) -> tuple[bytes, ...]:
+    """What goes before each cell. The first key closes the row before, and starts a line."""
+    return tuple(b"%b%b:" % (b"," if at else b"}\n{", orjson.dumps(name)) for at, name in enumerate(names))

@@ -43,7 +43,7 @@ def open_text(source: Source, encoding: str | None, remarks: list[str]) -> Itera
 
 def with_cell_closed(lines: str, text: Iterator[str]) -> str:
     """Whole `lines`, and as many more from `text` as it takes not to end inside a quoted cell."""
-    quotes, rest = lines.count('"'), []
+    quotes, rest = lines.count('"') if '"' in lines else 0, []  # `in` is many times faster
     while quotes % 2 and len(rest) < _LONGEST_CELL_LINES and (line := next(text, "")):
         quotes += line.count('"')
         rest.append(line)

@@ -91,7 +91,7 @@ def spelled_blocks(
             for c in open_to_doubt
             if spelling_matters(c, block.table[c.name])
         }
-        style.survey(cells, _place(stream, block))
+        style.survey(cells, _place(stream, block), kinds_known=True)
         columns = [
             style.adapt(c, style.surveys[c.name], trained=True) if c.name in cells else c for c in columns
         ]

@@ -55,7 +55,7 @@ def _by_cell(
     """The rows, and the cells of a first column that the model does not read."""
     parsed = csv.reader(StringIO(lines, None), delimiter=separator, strict=True)
     named = [dict(zip(names, cells, strict=True)) for cells in parsed]
-    rows = encode_cells(schema, [[row[name] for name in schema.names] for row in named], _line)
+    rows = encode_cells(schema, [row[name] for row in named for name in schema.names], _line)
     rows.kept = {name: [row[name] for row in named] for name in keep}
     return rows, [] if names[0] in schema.names else [row[names[0]] for row in named]
 

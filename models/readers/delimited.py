@@ -18,7 +18,7 @@ import pyarrow.csv
 from ...api.errors import UnreadableFile
 from ...api.files.source import UNKNOWN_FORMAT, Source
 from ...api.files.text import HEAD_ROWS, with_cell_closed
-from ..schema.kernels import pc
+from ..schema.kernels import one_array, pc, text_bytes
 from .blocks import BLOCK_CELLS, Block, TableStream
 from .header import Expected, find_header
 from .lines import Line, shape_of
@@ -51,13 +51,16 @@ def read_delimited(
     # Each column of each piece costs a few Arrow calls, so a wide table gets larger pieces.
     line, size = header.last_line + 1, max(_PIECE_CHARS, 8000 * min(header.width, 4000))
     for piece in _pieces("".join(head[header.last_line :]), text, size):
-        if piece.count("\n") * header.width > 10 * len(piece) + BLOCK_CELLS:  # Each line is padded to that.
+        breaks = piece.count("\n")
+        if breaks * header.width > 10 * len(piece) + BLOCK_CELLS:  # Each line is padded to that.
             raise source.unreadable(f"has {header.width:,} columns but mostly short lines; remove those")
-        grid = _split_regular(piece, line, separator, header.width)
+        grid = _split_regular(
+            piece, range(line, line + breaks + (piece[-1] != "\n")), separator, header.width
+        )
         if grid is None:
             grid = Grid.from_lines(_split_strictly(piece, line, separator, stream), header.width)
         yield keep_data(grid, header, stream, options.last_line)
-        line += piece.count("\n")
+        line += breaks
         if options.last_line and line > options.last_line:
             return
 
@@ -103,9 +106,9 @@ def _pieces(start: str, text: TextIO, size: int) -> Iterator[str]:
         yield with_cell_closed(piece, text)
 
 
-def _split_regular(piece: str, first_line: int, separator: str, width: int) -> Grid | None:
+def _split_regular(piece: str, lines: range, separator: str, width: int) -> Grid | None:
     """Split with Arrow, if each line is one row of `width` cells."""
-    if separator == " " or f'{separator} "' in piece:
+    if separator == " " or (" " in piece and '"' in piece and f'{separator} "' in piece):
         return None
     names, encoded = list(map(str, range(width))), piece.encode()
     try:
@@ -117,12 +120,15 @@ def _split_regular(piece: str, first_line: int, separator: str, width: int) -> G
         )
     except pa.ArrowInvalid:
         return None
-    if table.num_rows != piece.count("\n") + (not piece.endswith("\n")):
+    if table.num_rows != len(lines):
         return None
-    columns = [cells.combine_chunks() for cells in table.columns]
-    if " " in piece or not piece.isascii() or (separator != "\t" and "\t" in piece):
-        columns = list(map(pc.utf8_trim_whitespace, columns))
-    return Grid(columns, np.arange(first_line, first_line + table.num_rows))
+    return Grid(list(map(_trimmed, table.columns)), np.arange(lines.start, lines.stop))
+
+
+def _trimmed(cells: pa.ChunkedArray) -> pa.Array:
+    text = text_bytes(cells)
+    bare = text.isascii() and b" " not in text and b"\t" not in text
+    return one_array(cells) if bare else pc.utf8_trim_whitespace(one_array(cells))
 
 
 def _split_strictly(piece: str, first_line: int, separator: str, stream: TableStream) -> list[Line]:

@@ -6,7 +6,7 @@ then the other columns, then the training file. Where none of them does, the fil
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...api.errors import AmbiguousFile, quoted
 from ...api.names import tidy
 from ..schema import Column
 from ..schema.dates import Moment, parse_moment
-from ..schema.kernels import is_text, pc
+from ..schema.kernels import is_text, pc, text_bytes
 from ..schema.markers import GAPS
 from ..schema.numerals import UNIT, Decimal, parse_number
 from ..schema.rows import Place, counting_from
@@ -25,6 +25,7 @@ from .options import ReadOptions
 
 Choice = TypeVar("Choice")
 _SURVEYED_CELLS = 100_000
+_GLANCED_CELLS = 40
 
 
 class Survey:
@@ -37,7 +38,7 @@ class Survey:
             return
         if sample and len(cells) > sample:
             # Random, because a fixed stride can land on the same day of every month.
-            self._count(cells.take(np.sort(np.random.default_rng(0).integers(len(cells), size=sample))), gaps)
+            self._count(cells.take(_drawn(len(cells), sample)), gaps)
         if not sample or self.counts.total() < sample / 10:  # A column that is mostly gaps is read whole.
             self.counts.clear()
             self._count(cells, gaps)
@@ -68,6 +69,11 @@ class Survey:
             order: self._read(lambda text, order=order: parse_moment(text, order)) for order in (True, False)
         }
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether one decimal mark, or one order of day and month, fits better than the other."""
+        return self.verdict(self.numbers) is not None or self.verdict(self.dates) is not None
+
     def release(self) -> None:
         """Let go of the column's cells, once they are encoded."""
         self.cells = pa.nulls(0, self.cells.type)
@@ -92,6 +98,11 @@ class Survey:
         return next((text for text in one if _value(other.get(text, one[text])) != _value(one[text])), None)
 
 
+@lru_cache(maxsize=4)
+def _drawn(rows: int, count: int) -> pa.Array:
+    return pa.array(np.sort(np.random.default_rng(0).integers(rows, size=count)))
+
+
 def _value(reading: object) -> object:
     return reading.seconds if isinstance(reading, Moment) else reading
 
@@ -100,8 +111,13 @@ def spelling_matters(column: Column, cells: pa.ChunkedArray) -> bool:
     """Whether any of these cells has a mark, a sign or an order that files differ in."""
     if not is_text(cells.type) or (column.is_text and column.kind != "datetime"):
         return False
-    telling = r"^\s*\d\d?[-/.]\d" if column.kind == "datetime" else rf"[.,]\d|{UNIT.pattern}"
-    return bool(pc.any(pc.match_substring_regex(cells, telling)).as_py())
+    if column.kind == "datetime":
+        telling = r"^\s*\d\d?[-/.]\d"
+    elif text_bytes(cells).translate(None, b"0123456789-"):  # far quicker than a pattern
+        telling = rf"[.,]\d|{UNIT.pattern}"
+    else:
+        return False
+    return any(pc.any(pc.match_substring_regex(part, telling)).as_py() for part in (cells[:100], cells))
 
 
 class FileStyle:
@@ -112,10 +128,17 @@ class FileStyle:
         self.surveys: dict[str, Survey] = {}
         self.place = counting_from(0)
 
-    def survey(self, columns: Mapping[str, pa.Array], place: Place) -> None:
-        """Take these columns into account. `place` names their rows."""
+    def survey(self, columns: Mapping[str, pa.Array], place: Place, *, kinds_known: bool = False) -> None:
+        """Take these columns into account. `place` names their rows.
+
+        Where only their spelling is in question, a few cells that settle it are enough.
+        """
         sample = min(max(_SURVEYED_CELLS // max(len(columns), 1), 100), 1000)
-        self.surveys |= {name: Survey(cells, self.options.na, sample) for name, cells in columns.items()}
+        for name, cells in columns.items():
+            glance = Survey(cells, self.options.na, _GLANCED_CELLS) if kinds_known else None
+            self.surveys[name] = (
+                glance if glance and glance.is_clear else Survey(cells, self.options.na, sample)
+            )
         self.place = place
         for verdict in ("_decimal", "_day_first"):
             vars(self).pop(verdict, None)

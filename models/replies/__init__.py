@@ -12,8 +12,9 @@ from ...api.answers import MEDIA_TYPES
 from ..engine import Result
 from .as_answer import write_answer
 from .as_array import write_npy, write_png
+from .as_csv import write_csv
 from .as_json import warnings_of, write_json, write_json_lines
-from .as_table import write_arrow, write_csv, write_parquet
+from .as_table import write_arrow, write_parquet
 
 __all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "Format", "warnings_of"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...api.answers import Answer, OutputForm
 from ..engine import Result, joined
 from .as_json import warnings_of
-from .as_table import field_table
+from .columns import field_table
 
 if TYPE_CHECKING:
     import pyarrow as pa

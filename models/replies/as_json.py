@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import orjson
 
 from ...api import targets
 from ...api.answers import MAX_WARNINGS
-from ...api.json_body import dumps
+from ...api.json_body import dumps, json_objects
 from ..engine import Result
 
 
@@ -38,7 +39,7 @@ def write_json_shares(result: Result, rows: int) -> list[bytes]:
     if len(result) == rows:
         return [dumps(_entries(result, _about(result)))]
     about, document, starts = _about(result), _entries(result, {}), range(0, len(result), rows)
-    template = dumps(about)[:-1] + b"".join(b',"%b":%%b' % name.encode() for name in document) + b"}"
+    template = b"%b,%b}" % (dumps(about)[:-1], _holes(document))
     fields = ([dumps(entries[start : start + rows]) for start in starts] for entries in document.values())
     return [template % share for share in zip(*fields, strict=True)]
 
@@ -55,10 +56,22 @@ def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
     """A line for each row. Named outputs that stand alone are the line itself, so the file is a table."""
     for result in results:
         entries = _entries(result, {})
-        lines = (dict(zip(entries, row, strict=True)) for row in zip(*entries.values(), strict=True))
-        if list(entries) == ["outputs"] and result.rows.form == "objects":
-            lines = entries["outputs"]
-        yield b"".join(dumps(line) + b"\n" for line in lines)
+        bare = list(entries) == ["outputs"] and result.rows.form == "objects"
+        line = b"%b\n" if bare else b"{%b}\n" % _holes(entries)
+        yield b"".join(map(line.__mod__, zip(*map(json_by_row, entries.values()), strict=True)))
+
+
+def _holes(names: Iterable[str]) -> bytes:
+    """The members of an object, with `%b` for each value."""
+    return b",".join(orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in names)
+
+
+def json_by_row(entries: Any) -> list[bytes]:
+    """The JSON of each row's entry."""
+    if not isinstance(entries, np.ndarray):
+        return list(map(dumps, entries))
+    closing, opening = b"]" * (entries.ndim - 1), b"[" * (entries.ndim - 1)
+    return dumps(entries)[1:-1].replace(closing + b"," + opening, closing + b"\n" + opening).split(b"\n")
 
 
 def _entries(result: Result, document: dict[str, Any]) -> dict[str, Any]:
@@ -75,14 +88,13 @@ def field_entries(result: Result, name: str) -> Any:
     values, rows = result.fields.get(name), result.rows
     if values is None:
         return rows.kept[name]
-    if name == "outputs":
-        return result.manifest.data_schema.to_json(values, rows.form, rows.unknown)
     if name in targets.FIELDS:
         return targets.json_rows(result.manifest.targets, name, values)
-    if name == "column_errors":
-        schema = result.manifest.data_schema
-        if schema.kind == "image":
-            return values if rows.form == "flat" else schema.to_array(values)
-        if rows.form in ("objects", "lines"):
-            return [dict(zip(schema.names, errors, strict=True)) for errors in values]
-    return values
+    if name not in ("outputs", "column_errors"):
+        return values
+    schema = result.manifest.data_schema
+    if schema.kind == "image":
+        return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
+    if name == "outputs" and schema.kind == "table" and schema.kinds != {"number"}:
+        return schema.to_json(values, rows.form, rows.unknown)
+    return values if rows.form == "arrays" else json_objects(schema.names, values)

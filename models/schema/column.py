@@ -1,7 +1,7 @@
 """One column of a table: what it holds, how its cells are spelled, and the rules for a single cell."""
 
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal as Exact
 from functools import cached_property
 from math import inf, nan
@@ -71,6 +71,11 @@ class Column(Frozen):
     @cached_property
     def is_numeric(self) -> bool:
         return self.kind in ("number", "integer")
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether a number is encoded as itself."""
+        return self.is_numeric and not self.numeric_gaps
 
     @cached_property
     def is_text(self) -> bool:
@@ -188,6 +193,11 @@ class Column(Frozen):
         return [False, True] if words else self.values
 
     @cached_property
+    def spellings(self) -> list[str | None]:
+        """`values` as the training file wrote them."""
+        return [self.spell(index) for index in range(len(self.values))]
+
+    @cached_property
     def _choice_at(self) -> dict[float, Any]:
         return {float(index): choice for index, choice in enumerate(self.choices)}
 
@@ -203,15 +213,12 @@ class Column(Frozen):
             case _:
                 return list(map(self._choice_at.get, values))
 
-    def to_datetime(self, value: float) -> datetime:
-        return to_datetime(value, self.resolution, self.utc_offset)
-
     def spell(self, value: float) -> str | None:
         """An encoded value as the training file would have written it."""
         if value != value:
             return None
         if self.kind == "datetime":
-            return spell_moment(self.to_datetime(value), self.date_format)
+            return spell_moment(to_datetime(value, self.resolution, self.utc_offset), self.date_format)
         if not self.is_numeric and value < 0:
             return None
         cell = value if self.is_numeric else self.values[round(value)]

@@ -1,7 +1,7 @@
 """Dates and times as people write them, to and from seconds since 1970 UTC.
 
-Text is split into a day and a clock, which `strptime` reads apart: each half repeats far more often
-than the whole, so the caches absorb most of a column. A time with no zone counts as UTC.
+Text is split into a day and a clock. Days repeat, so a cache saves most calls of `strptime`. A time with
+no zone counts as UTC.
 """
 
 import re
@@ -14,7 +14,7 @@ import numpy as np
 
 DAY = 86400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EARLIEST, _LATEST = -30610137600, 253402128000  # The years 1000 to 9999, with a day spare for any zone.
+EARLIEST, LATEST = -30610137600, 253402128000  # The years 1000 to 9999, with a day spare for any zone.
 
 _CLOCK = re.compile(
     r"(?P<joint>^|T|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?P<fraction>[.,]\d+)?)?"
@@ -125,7 +125,7 @@ def to_seconds(moment: date | time) -> float:
 def to_datetime(seconds: float, resolution: float, utc_offset: int | None) -> datetime:
     """The nearest whole step of `resolution` seconds, on the clock of the given zone."""
     offset = utc_offset or 0
-    local = round((min(max(seconds, _EARLIEST), _LATEST) + offset) / resolution) * round(resolution * 1e6)
+    local = round((min(max(seconds, EARLIEST), LATEST) + offset) / resolution) * round(resolution * 1e6)
     zone = None if utc_offset is None else timezone(timedelta(seconds=offset))
     return (_EPOCH + timedelta(microseconds=local)).replace(tzinfo=zone)
 
@@ -133,9 +133,7 @@ def to_datetime(seconds: float, resolution: float, utc_offset: int | None) -> da
 def beyond_steps(seconds: np.ndarray, resolution: float, utc_offset: int | None) -> Iterator[tuple[int, str]]:
     """The place and the exact spelling of each moment that `to_datetime` would round or clip."""
     steps = (seconds + (utc_offset or 0)) / resolution
-    changed = (
-        (np.abs(steps - steps.round()) * resolution > 1e-5) | (seconds < _EARLIEST) | (seconds > _LATEST)
-    )
+    changed = (np.abs(steps - steps.round()) * resolution > 1e-5) | (seconds < EARLIEST) | (seconds > LATEST)
     for at in np.flatnonzero(changed).tolist():
         text = np.datetime_as_string(np.datetime64(round(seconds[at] * 1e3), "ms"), "auto")
         yield at, f"{text}Z" if utc_offset is not None and "T" in text else str(text)

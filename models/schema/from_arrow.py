@@ -6,7 +6,7 @@ cell, once for each distinct value, so both paths agree by construction.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,15 +14,18 @@ import pyarrow as pa
 from ...api.errors import InvalidInput, quoted
 from ...api.names import tidy
 from .column import Column, Misfit
-from .from_python import FEW_ROWS, encode_cells, read_distinct, read_numbers
-from .kernels import as_floats, distinct_cells, is_number, is_text, pc, plain_array
-from .rows import Place, Rows, absent_column, no_rows
+from .from_python import encode_cells, read_distinct, read_numbers
+from .kernels import as_floats, as_matrix, distinct_cells, is_number, is_text, one_array, pc, plain_array
+from .rows import FEW_ROWS, Place, Rows, absent_column, no_rows
 from .unknown import record_unknown
 
 if TYPE_CHECKING:
     from .table import TableSchema
 
 COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
+_TENSOR_TYPES = {
+    pa.type_for_alias(name).id for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+}
 
 
 def encode_table(
@@ -33,31 +36,49 @@ def encode_table(
     columns: Sequence[Column] | None = None,
 ) -> Rows:
     """Encode the schema's columns, found by name. `columns` are the same as a file of its own spells them."""
-    position = find_columns(table.column_names, [*schema.names, *keep])
+    position = find_columns(table.schema.names, [*schema.names, *keep])
     if not table.num_rows:
         raise no_rows()
-    kept = {name: table.column(position[name]).to_pylist() for name in keep}
-    if table.num_rows < FEW_ROWS and not columns:
-        try:
-            cells = [table.column(position[name]).to_pylist() for name in schema.names]
-        except (ValueError, OverflowError):  # Python has no type for nanoseconds.
-            pass
-        else:
-            rows = encode_cells(schema, list(zip(*cells, strict=True)), place)
-            rows.kept = kept
-            return rows
+    given = table.select([position[name] for name in schema.names])
+    rows = _encode_columns(schema, given, place, columns)
+    rows.kept = {name: table.column(position[name]).to_pylist() for name in keep}
+    return rows
 
-    given = {name: plain_array(table.column(position[name])) for name in schema.names}
-    values = np.empty((table.num_rows, schema.width))
-    for index, column in enumerate(columns or schema.columns):
+
+def _encode_columns(
+    schema: "TableSchema", table: pa.Table, place: Place, spelled: Sequence[Column] | None
+) -> Rows:
+    """The table has the schema's columns, in its order."""
+    columns = spelled or schema.columns
+    plain = [
+        at for at, kind in enumerate(table.schema.types) if kind.id in _TENSOR_TYPES and columns[at].is_plain
+    ]
+    if len(plain) == schema.width:
+        values = as_matrix(table)
+    elif not spelled and (cells := _few_cells(table)):
+        return encode_cells(schema, cells, place)
+    else:
+        values = np.empty((table.num_rows, schema.width))
+        if plain:
+            values[:, plain] = as_matrix(table.select(plain))
         try:
-            values[:, index] = read_array(column, given[column.name])
+            for index in sorted(set(range(schema.width)).difference(plain)):
+                values[:, index] = read_array(columns[index], table.column(index))
         except Misfit as misfit:
             raise misfit.at(place(misfit.index)) from None
     schema.check(values, place=place)
-    rows = Rows(values, "objects", kept=kept)
-    record_unknown(schema, rows, lambda index, at: given[schema.names[index]].take(at).to_pylist(), place)
+    rows = Rows(values, "objects")
+    record_unknown(schema, rows, lambda index, at: plain_array(table[index]).take(at).to_pylist(), place)
     return rows
+
+
+def _few_cells(table: pa.Table) -> list[Any] | None:
+    """A short table's cells, one row after another."""
+    if table.num_rows < FEW_ROWS:
+        with suppress(ValueError, OverflowError):  # Python has no type for nanoseconds.
+            batches = (batch.to_struct_array().to_pylist() for batch in table.to_batches())
+            return [cell for rows in batches for row in rows for cell in row.values()]
+    return None
 
 
 def find_columns(given: list[str], names: Sequence[str]) -> dict[str, int]:
@@ -73,8 +94,17 @@ def find_columns(given: list[str], names: Sequence[str]) -> dict[str, int]:
     return positions
 
 
-def read_array(column: Column, cells: pa.Array) -> np.ndarray:
+def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Encode a column of any Arrow type as (rows,) float64, or raise `Misfit`."""
+    cells = one_array(cells)
+    if isinstance(cells, pa.DictionaryArray) and 0 < len(cells.dictionary) <= len(cells):
+        with suppress(Misfit):  # The value may be one that no row has.
+            indices = cells.indices.fill_null(0) if cells.null_count else cells.indices
+            values = read_array(column, cells.dictionary)[indices.to_numpy()]
+            if cells.null_count:
+                values[cells.indices.is_null().to_numpy(zero_copy_only=False)] = np.nan
+            return values
+    cells = plain_array(cells)
     kind = cells.type
     if is_number(kind):
         if not column.is_text:
@@ -105,8 +135,8 @@ def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     # A failing cast words an error for every bad cell, which is slow, so the first few go ahead.
-    if len(cells) > 1000:
-        cells[:100].cast(kind)
+    if len(cells) > 200:
+        cells[:10].cast(kind)
     return cells.cast(kind)
 
 

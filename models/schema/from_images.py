@@ -4,15 +4,18 @@ import binascii
 from base64 import b64decode
 from collections.abc import Sequence
 from itertools import chain
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, quoted
-from ...api.inputs import is_frame
+from ...api.inputs import is_frame, is_picture
 from .rows import Form, Place, Rows, absent_column, check_magnitudes, no_rows
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from .image import ImageSchema
 
 MAX_PIXELS = 64_000_000
@@ -62,7 +65,7 @@ def _read_image(schema: "ImageSchema", image: Any, place: str, max_pixels: int) 
         return _read_lists(schema, image, place)
     if isinstance(image, str):
         image = _decode_base64(image, place)
-    if not isinstance(image, bytes | bytearray | memoryview) and not hasattr(image, "getexif"):
+    if not isinstance(image, bytes | bytearray | memoryview) and not is_picture(image):
         raise InvalidInput(f"{place} is {quoted(image)}; send an array of pixels or a base64 image file.")
     from .image_files import read_image
 
@@ -113,6 +116,7 @@ def _decode_base64(text: str, place: str) -> bytes:
 def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]]:
     """The images of a table that has one column of them, or a column for each pixel."""
     from ...api.frames import frame_to_arrow
+    from .kernels import one_array
 
     table = frame_to_arrow(frame)
     for name in keep:
@@ -120,13 +124,25 @@ def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]
             raise absent_column("The table", name, table.column_names, ())
     kept = {name: table[name].to_pylist() for name in keep}
     table = table.drop_columns(list(kept))
-    if "image" in table.column_names:
-        return table["image"].to_pylist(), kept
-    if table.num_columns == 1:
-        return table.column(0).to_pylist(), kept
+    if "image" in table.column_names or table.num_columns == 1:
+        return _images_in(one_array(table["image" if "image" in table.column_names else 0])), kept
     if not table.num_columns:
         raise no_rows()
     return np.column_stack([cells.to_numpy() for cells in table.columns]), kept
+
+
+def _images_in(cells: "pa.Array") -> np.ndarray | list[Any]:
+    """Lists of numbers that are nested alike become an array, with no Python object for any pixel."""
+    from .kernels import is_number, pc
+
+    pixels, shape = cells, [len(cells)]
+    while hasattr(pixels, "value_lengths") and hasattr(pixels.type, "value_type") and not pixels.null_count:
+        shape.append(getattr(pixels.type, "list_size", None) or pc.max(pixels.value_lengths()).as_py() or 0)
+        pixels = pixels.flatten()
+    # With the longest list's length for each, the count is right only if none is shorter.
+    if len(shape) > 1 and len(pixels) == prod(shape) > 0 and is_number(pixels.type):
+        return pixels.to_numpy(zero_copy_only=False).reshape(shape)
+    return cells.to_pylist()
 
 
 def too_many_pixels(place: str, max_pixels: int) -> TooLarge:

@@ -1,22 +1,24 @@
 """Encoding a table that is given as Python rows or as a numpy array."""
 
 from collections.abc import Callable, Sequence
-from operator import itemgetter
+from contextlib import suppress
+from functools import reduce
+from operator import iadd, itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
 from .column import UNKNOWN, Column, Misfit
-from .rows import Place, Rows, absent_column, no_rows
+from .date_columns import parse_column
+from .rows import FEW_ROWS, Place, Rows, absent_column, no_rows
 from .unknown import record_unknown
 
 if TYPE_CHECKING:
     from .table import TableSchema
 
-# Below this many rows, a numpy call for each column costs more than a Python call for each cell.
-FEW_ROWS = 24
 _PLAIN_TYPES = {int, float, type(None)}
+_TEXT_TYPES = {str, type(None)}
 
 
 def encode_list(schema: "TableSchema", inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
@@ -24,44 +26,38 @@ def encode_list(schema: "TableSchema", inputs: Sequence[Any], keep: Sequence[str
     if not inputs:
         raise no_rows()
     if isinstance(inputs[0], dict):
-        cells = _cells_by_name(schema, inputs, schema.names, place)
-        rows = encode_cells(schema, cells, place)
+        rows = encode_cells(schema, _cells_by_name(schema, inputs, schema.names, place), place)
         if keep:
-            echoed = zip(*_cells_by_name(schema, inputs, keep, place), strict=True)
-            rows.kept = dict(zip(keep, map(list, echoed), strict=True))
-        return rows
-    for index, row in enumerate(inputs):
-        if not isinstance(row, list | tuple | np.ndarray):
-            raise _wrong_form(place(index), row, "an array like the first row" if index else None)
-        if len(row) != schema.width:
-            raise _wrong_width(schema, place(index), len(row))
-    rows = encode_cells(schema, inputs, place)
-    rows.form = "arrays"
-    rows.kept = {name: [row[index] for row in inputs] for name, index in _positions(schema, keep).items()}
+            echoed = _cells_by_name(schema, inputs, keep, place)
+            rows.kept = {name: echoed[at :: len(keep)] for at, name in enumerate(keep)}
+    else:
+        cells = _cells_in_order(schema, inputs, place)
+        rows = encode_cells(schema, cells, place)
+        rows.form = "arrays"
+        rows.kept = {name: cells[at :: schema.width] for name, at in _positions(schema, keep).items()}
+    for name, echoed in rows.kept.items():
+        _refuse_rounded(name, echoed, place)
     return rows
 
 
-def encode_cells(schema: "TableSchema", cells: Sequence[Sequence[Any]], place: Place) -> Rows:
-    """Encode rows whose cells are in column order."""
+def encode_cells(schema: "TableSchema", cells: list[Any], place: Place) -> Rows:
+    """Encode the cells of one row after another, each in column order."""
+    width, count = schema.width, len(cells) // schema.width
     try:
-        if len(cells) < FEW_ROWS:
-            readers = schema.cell_readers
-            encoded = [[read(cell) for read, cell in zip(readers, row, strict=True)] for row in cells]
-            values = np.array(encoded, np.float64)
-            maybe_unknown = any(UNKNOWN in row for row in encoded)
+        if count < FEW_ROWS:
+            encoded = [read(cell) for read, cell in zip(schema.cell_readers * count, cells, strict=True)]
+            values, maybe_unknown = np.array(encoded, np.float64).reshape(count, width), UNKNOWN in encoded
         else:
-            values = np.empty((len(cells), schema.width))
-            for index, part in enumerate(zip(*cells, strict=True)):
-                values[:, index] = _read_column(schema.columns[index], part)
-            maybe_unknown = True
+            values, maybe_unknown = np.empty((count, width)), True
+            for index, column in enumerate(schema.columns):
+                values[:, index] = read_cells(column, cells[index::width])
     except Misfit as misfit:
-        position = schema.names.index(misfit.column.name)
-        index = next(at for at, row in enumerate(cells) if _is_same(row[position], misfit.cell))
-        raise misfit.at(place(index)) from None
+        given = cells[schema.names.index(misfit.column.name) :: width]
+        raise misfit.at(place(next(at for at, cell in enumerate(given) if cell is misfit.cell))) from None
     schema.check(values, place=place)
     rows = Rows(values, "objects")
     if maybe_unknown:
-        record_unknown(schema, rows, lambda index, at: [cells[row][index] for row in at], place)
+        record_unknown(schema, rows, lambda index, at: [cells[row * width + index] for row in at], place)
     return rows
 
 
@@ -82,16 +78,29 @@ def encode_array(schema: "TableSchema", array: np.ndarray, keep: Sequence[str], 
     return rows
 
 
-def read_distinct(column: Column, distinct: Sequence[Any], first_index: Callable[[int], int]) -> np.ndarray:
+def read_distinct(column: Column, distinct: list[Any], first_index: Callable[[int], int]) -> np.ndarray:
     """Encode a column's distinct cells. `first_index` finds the first row that holds one of them."""
-    encoded, read = [], column.read
     try:
-        for cell in distinct:
-            encoded.append(read(cell))
+        return read_cells(column, distinct)
     except Misfit as misfit:
-        misfit.index = first_index(len(encoded))
+        misfit.index = first_index(next(at for at, cell in enumerate(distinct) if cell is misfit.cell))
         raise
-    return np.array(encoded, np.float64)
+
+
+def read_cells(column: Column, cells: list[Any]) -> np.ndarray:
+    """Encode one column's cells, without a Python call for each where they need no parsing."""
+    with suppress(KeyError, TypeError, OverflowError):
+        if column.values:
+            return np.fromiter(map(column.codes.__getitem__, cells), np.float64, len(cells))
+        if column.is_numeric and _PLAIN_TYPES.issuperset(map(type, cells)):
+            return read_numbers(column, np.fromiter(cells, np.float64, len(cells)))
+    if column.kind == "datetime" and len(cells) >= FEW_ROWS and _TEXT_TYPES.issuperset(map(type, cells)):
+        gaps = {None, *column.gaps}
+        seconds = parse_column(["" if cell in gaps else cell for cell in cells], column.day_first)
+        left = np.flatnonzero(np.isnan(seconds))
+        seconds[left] = [column.read(cells[at]) for at in left.tolist()]
+        return seconds
+    return np.fromiter(map(column.read, cells), np.float64, len(cells))
 
 
 def read_numbers(column: Column, numbers: np.ndarray) -> np.ndarray:
@@ -118,24 +127,27 @@ def _map_numbers(schema: "TableSchema", numbers: np.ndarray, place: Place) -> np
     return values
 
 
-def _read_column(column: Column, cells: tuple[Any, ...]) -> np.ndarray:
-    """Encode one column's cells, without a Python call for each where they need no parsing."""
-    try:
-        if not column.is_numeric:
-            return np.fromiter(map(column.codes.__getitem__, cells), np.float64, len(cells))
-        if _PLAIN_TYPES.issuperset(map(type, cells)):
-            return read_numbers(column, np.fromiter(cells, np.float64, len(cells)))
-    except (KeyError, TypeError, OverflowError):
-        pass
-    return np.fromiter(map(column.read, cells), np.float64, len(cells))
+def _cells_in_order(schema: "TableSchema", inputs: Sequence[Any], place: Place) -> list[Any]:
+    if {list, tuple}.issuperset(map(type, inputs)) and set(map(len, inputs)) == {schema.width}:
+        return reduce(iadd, inputs, [])
+    for index, row in enumerate(inputs):
+        if not isinstance(row, list | tuple | np.ndarray):
+            raise _wrong_form(place(index), row, "an array like the first row" if index else None)
+        if len(row) != schema.width:
+            raise _wrong_width(schema, place(index), len(row))
+    return [cell for row in inputs for cell in row]
 
 
 def _cells_by_name(
     schema: "TableSchema", inputs: Sequence[Any], names: Sequence[str], place: Place
-) -> list[tuple[Any, ...]]:
+) -> list[Any]:
+    keys = names
+    if len(inputs) >= FEW_ROWS:  # Parsed rows share their keys, which are found twice as fast by identity.
+        own = {key: key for key in inputs[0]}
+        keys = [own.get(name, name) for name in names]
     try:
-        cells = map(itemgetter(*names), inputs)
-        return list(cells if len(names) > 1 else zip(cells))
+        cells = map(itemgetter(*keys), inputs)
+        return reduce(iadd, cells, []) if len(names) > 1 else list(cells)
     except (KeyError, TypeError, IndexError):
         for index, row in enumerate(inputs):
             if not isinstance(row, dict):
@@ -156,9 +168,15 @@ def _positions(schema: "TableSchema", keep: Sequence[str]) -> dict[str, int]:
     return {name: schema.names.index(name) for name in keep}
 
 
-def _is_same(cell: Any, other: Any) -> bool:
-    # Indexing a row that is a numpy array makes a new object each time.
-    return cell is other or (isinstance(cell, np.generic) and bool(cell == other))
+def _refuse_rounded(name: str, kept: list[Any], place: Place) -> None:
+    """JSON parsers take a whole number past 64 bits for a float, so such an id would come back changed."""
+    if float in set(map(type, kept)):
+        for index, cell in enumerate(kept):
+            if type(cell) is float and abs(cell) >= 2**63:
+                raise InvalidInput(
+                    f"{place(index)}, column {quoted(name)}: {cell:g} has too many digits to be kept "
+                    "exactly; send it as text."
+                )
 
 
 def _wrong_form(place: str, row: Any, wanted: str | None) -> InvalidInput:

@@ -106,11 +106,9 @@ class ImageSchema(Frozen):
     def to_arrow(
         self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
     ) -> "pa.Table":
-        """One column, `image`, of flat pixel lists; with `spelled`, a column for each pixel, as CSV needs."""
+        """One column, `image`, of flat pixel lists."""
         import pyarrow as pa
 
-        if spelled:
-            return pa.table({f"pixel_{index}": pixels for index, pixels in enumerate(values.T)})
         return pa.table({"image": pa.FixedSizeListArray.from_arrays(values.ravel(), self.width)})
 
     def to_array(self, values: np.ndarray, unknown: Unknown | None = None) -> np.ndarray:

@@ -6,7 +6,7 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from ...api.errors import InvalidInput, LatentryError, NotAcceptable, UnreadableFile
 from .from_images import too_many_pixels
@@ -53,22 +53,24 @@ def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) 
         if image is not source:
             # JPEG decodes far faster at a fraction of its size. Four times the target loses nothing visible.
             image.draft(None, (4 * max(size), 4 * max(size)))
-        upright = ImageOps.exif_transpose(image)
+        upright = ImageOps.exif_transpose(image) if ExifTags.Base.Orientation in image.getexif() else image
         if is_deep(upright):
             levels = _deep_levels(upright, size, schema.channels)
         else:
-            fitted = _convert(upright, _MODES[schema.channels]).resize(size, Image.Resampling.BILINEAR)
-            levels = np.asarray(fitted, np.float32)
+            levels = np.frombuffer(_fitted(upright, _MODES[schema.channels], size).tobytes(), np.uint8)
+            if schema.pixel_range == (0, 255):
+                return levels.astype(np.float32)
     low, high = schema.pixel_range
     pixels = levels.ravel() * np.float32((high - low) / 255) + np.float32(low)
     return pixels.round() if schema.whole else pixels
 
 
-def _convert(image: Image.Image, mode: str) -> Image.Image:
-    """Change mode. Where the model has no alpha, transparent parts show white, as they do on a page."""
+def _fitted(image: Image.Image, mode: str, size: tuple[int, int]) -> Image.Image:
+    """In this mode and size. Where the model has no alpha, transparent parts show white, as on a page."""
     if image.has_transparency_data and not mode.endswith("A"):
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert(mode)
+    image = image if image.mode == mode else image.convert(mode)
+    return image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
 
 
 def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int) -> np.ndarray:
@@ -87,7 +89,9 @@ def write_png(schema: "ImageSchema", row: np.ndarray) -> bytes:
     if schema.channels not in _MODES:
         raise NotAcceptable(f"A PNG file cannot hold {schema.channels} channels; ask for JSON or npy.")
     low, high = schema.pixel_range
-    levels = np.nan_to_num((row - low) * (255 / (high - low))).round().clip(0, 255).astype(np.uint8)
+    levels = np.fmin(np.fmax(np.rint((row - low) * (255 / (high - low))), 0), 255).astype(
+        np.uint8
+    )  # NaN is 0
     file = BytesIO()
     size = (schema.image_width, schema.height)
     Image.frombytes(_MODES[schema.channels], size, levels.tobytes()).save(file, "PNG", compress_level=1)

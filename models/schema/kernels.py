@@ -16,14 +16,21 @@ def is_text(kind: pa.DataType) -> bool:
 
 def is_number(kind: pa.DataType) -> bool:
     """Whether `as_floats` takes it. A duration counts in seconds."""
-    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_duration)
-    return any(test(kind) for test in tests)
+    types = pa.types
+    return (
+        types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind) or types.is_duration(kind)
+    )
+
+
+def one_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(cells, pa.ChunkedArray):
+        return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    return cells
 
 
 def plain_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One contiguous array, with dictionaries, views and bytes turned into ordinary values."""
-    if isinstance(cells, pa.ChunkedArray):
-        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    cells = one_array(cells)
     if isinstance(cells, pa.ExtensionArray):
         return plain_array(cells.storage)
     if isinstance(cells, pa.DictionaryArray):
@@ -33,6 +40,11 @@ def plain_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     return cells
 
 
+def text_bytes(cells: pa.ChunkedArray) -> bytes:
+    """The bytes behind a column of text, for a quick look. They may hold more than its cells."""
+    return b"".join(chunk.buffers()[2] or b"" for chunk in cells.chunks)
+
+
 def as_floats(numbers: pa.Array) -> np.ndarray:
     """(rows,) float64, with NaN for null."""
     if pa.types.is_duration(numbers.type):
@@ -40,6 +52,12 @@ def as_floats(numbers: pa.Array) -> np.ndarray:
     if pa.types.is_decimal(numbers.type):
         numbers = numbers.cast(pa.string()).cast(pa.float64())
     return np.asarray(numbers.to_numpy(zero_copy_only=False), np.float64)
+
+
+def as_matrix(numbers: pa.Table) -> np.ndarray:
+    """Columns of integers and of 32- or 64-bit floats as (rows, columns) float64, with NaN for null."""
+    (batch,) = numbers.combine_chunks().to_batches()
+    return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy(), np.float64)
 
 
 def distinct_cells(cells: pa.Array) -> tuple[list[Any], np.ndarray]:

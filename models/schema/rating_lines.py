@@ -121,7 +121,7 @@ def _ratings(table: pa.Table, at: int, place: Place, speller: Speller | None) ->
     name = table.column_names[at]
     try:
         column = speller(name) if speller else Column(name=name, kind="number")
-        values = read_array(column, plain_array(table[at]))
+        values = read_array(column, table[at])
     except Misfit as misfit:
         raise misfit.at(place(misfit.index)) from None
     check_magnitudes(values[:, None], place, lambda _: f"column {quoted(name)}")

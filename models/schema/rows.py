@@ -14,6 +14,8 @@ Place = Callable[[int], str]
 """Names a row of a batch, by its index, at the start of a message: "Row 3" or "Line 5 of a.csv"."""
 
 LARGEST = float(np.finfo(np.float32).max)
+FEW_ROWS = 24
+"""Below this many, a numpy call for each column costs more than a Python call for each cell."""
 
 
 @dataclass(slots=True)

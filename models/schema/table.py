@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import repeat
 from math import nan
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -11,11 +10,12 @@ from pydantic import Field
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from ...api.inputs import is_frame
-from .column import Column
+from .column import Column, Kind
 from .dates import beyond_steps
 from .from_python import encode_array, encode_list
 from .frozen import Frozen
 from .rows import Form, Place, Rows, Unknown, check_magnitudes, counting_from
+from .to_python import column_cells, decode_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,7 +47,18 @@ class TableSchema(Frozen):
     @cached_property
     def plain(self) -> bool:
         """Whether a matrix of the user's numbers is already the encoded matrix."""
-        return all(column.is_numeric and not column.numeric_gaps for column in self.columns)
+        return all(column.is_plain for column in self.columns)
+
+    @cached_property
+    def kinds(self) -> set[Kind]:
+        return {column.kind for column in self.columns}
+
+    @cached_property
+    def has_bare_numbers(self) -> bool:
+        """Whether every column is written as any program writes a float."""
+        return all(
+            column.kind == "number" and column.decimal == "." and not column.unit for column in self.columns
+        )
 
     @cached_property
     def has_decimal_comma(self) -> bool:
@@ -87,13 +98,9 @@ class TableSchema(Frozen):
     def to_json(self, values: np.ndarray, form: Form, unknown: Unknown | None = None) -> Any:
         """(rows, width) encoded values as objects or arrays, for orjson with `OPT_SERIALIZE_NUMPY`."""
         as_arrays = form in ("arrays", "flat")
-        if as_arrays and all(column.kind == "number" for column in self.columns):
+        if as_arrays and self.kinds == {"number"}:
             return np.ascontiguousarray(values)
-        cells = [column.to_cells(part) for column, part in zip(self.columns, values.T.tolist(), strict=True)]
-        for (row, index), cell in (unknown or {}).items():
-            cells[index][row] = cell
-        rows, names = zip(*cells, strict=True), self.names
-        return list(map(list, rows)) if as_arrays else list(map(dict, map(zip, repeat(names), rows)))
+        return decode_rows(self, values, unknown or {}, named=not as_arrays)
 
     def to_arrow(
         self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
@@ -115,7 +122,7 @@ class TableSchema(Frozen):
                     "ask for JSON, CSV or Arrow."
                 )
             if column.values and not isinstance(column.values[0], str):
-                numbers[:, index] = column.to_cells(values[:, index].tolist())
+                numbers[:, index] = column_cells(column, values[:, index])
         for cell_at, cell in (unknown or {}).items():
             numbers[cell_at] = nan if isinstance(cell, str) else cell
         return numbers

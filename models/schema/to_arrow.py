@@ -6,8 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from .column import Column
+from .date_columns import to_stamps
 from .kernels import pc
 from .rows import Unknown
+from .to_python import as_whole, column_cells
 
 if TYPE_CHECKING:
     from .table import TableSchema
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 def decode_table(schema: "TableSchema", values: np.ndarray, unknown: Unknown, spelled: bool) -> pa.Table:
     """Decode (rows, width) values, with the `unknown` cells put back where they were given."""
     decode = _spelled if spelled else _natural
-    arrays = [decode(column, values[:, index]) for index, column in enumerate(schema.columns)]
+    arrays = list(map(decode, schema.columns, np.ascontiguousarray(values.T)))
     given: dict[int, dict[int, Any]] = {}
     for (row, index), cell in unknown.items():
         given.setdefault(index, {})[row] = cell
@@ -27,10 +29,13 @@ def decode_table(schema: "TableSchema", values: np.ndarray, unknown: Unknown, sp
 
 def _natural(column: Column, values: np.ndarray) -> pa.Array:
     if column.kind == "datetime":
-        moments = [column.to_datetime(value) if value == value else None for value in values.tolist()]
-        return pa.array(moments, pa.timestamp("us", None if column.utc_offset is None else "UTC"))
+        offset = column.utc_offset
+        stamps = to_stamps(values, column.resolution, offset) - np.timedelta64(offset or 0, "s")
+        return pa.array(stamps, pa.timestamp("us", None if offset is None else "UTC"))
     if not column.is_numeric:
         return _choose(column.choices, values)
+    if column.kind == "integer" and (whole := as_whole(values)) is not None:
+        return pa.array(whole)
     numbers = pa.array(values, from_pandas=True)
     try:
         return numbers.cast(pa.int64()) if column.kind == "integer" else numbers
@@ -40,16 +45,19 @@ def _natural(column: Column, values: np.ndarray) -> pa.Array:
 
 def _spelled(column: Column, values: np.ndarray) -> pa.Array:
     if column.kind in ("category", "boolean"):
-        return _choose([column.spell(index) for index in range(len(column.values))], values)
-    if column.kind == "datetime" or column.unit:
+        return _choose(column.spellings, values)
+    if column.kind == "datetime":
+        return pa.array(column_cells(column, values), pa.string())
+    if column.unit:
         return pa.array(map(column.spell, values.tolist()), pa.string())
     numbers = _natural(column, values)
     return numbers if column.decimal == "." else pc.replace_substring(numbers.cast(pa.string()), ".", ",")
 
 
-def _choose(choices: list[Any], indices: np.ndarray) -> pa.Array:
-    known = indices >= 0
-    return pa.array(choices).take(pa.array(np.where(known, indices, 0).round().astype(np.int32), mask=~known))
+def _choose(choices: list[Any], values: np.ndarray) -> pa.Array:
+    indices = np.where(values >= 0, values, len(choices)).astype(np.int32)
+    kind = pa.string() if isinstance(choices[0], str) else None
+    return pa.array([*choices, None], kind).take(pa.array(indices))
 
 
 def _put_back(array: pa.Array, cells: dict[int, Any]) -> pa.Array:

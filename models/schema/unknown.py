@@ -19,7 +19,8 @@ def record_unknown(
     schema: "TableSchema", rows: Rows, given: Callable[[int, list[int]], list[Any]], place: Place
 ) -> None:
     """Fill in `rows.unknown` and `rows.warnings`. `given(column, rows)` fetches the caller's own cells."""
-    flagged = rows.values == UNKNOWN
+    if "category" not in schema.kinds or not (flagged := rows.values == UNKNOWN).any():
+        return
     first_rows: dict[tuple[int, Any], int] = {}
     for index in np.flatnonzero(flagged.any(axis=0)).tolist():
         if schema.columns[index].kind == "category":

@@ -14,7 +14,8 @@ from ...api.tensors import dtype_named, read_tensor
 from ...models.engine import Result
 from ...models.replies import warnings_of
 from ...models.replies.as_array import field_array, pictures
-from ...models.replies.as_table import field_table, write_tables
+from ...models.replies.as_table import write_tables
+from ...models.replies.columns import field_table
 from ..pieces import File, Piece
 from .framing import field
 

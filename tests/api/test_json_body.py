@@ -68,6 +68,10 @@ def test_no_body_is_reshaped_or_changed(rows, beside):
         [[1, 2], 3],
         [[1, [2]]],
         [[[1], 2]],
+        [[[1], [2]], [[], [3]]],
+        [[[1, 2], [3, 4]], [[5], [6, 7, 8]]],
+        [[1] * 30, [1] * 29, [1] * 31],
+        [[1] * 30, [[1, 2], *[1] * 28, []]],
     ],
 )
 def test_rows_that_only_flatten_to_a_block_stay_as_they_came(rows):

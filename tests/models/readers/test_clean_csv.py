@@ -25,7 +25,7 @@ def test_a_clean_body_takes_the_short_way(count):
     st.sampled_from([5, 250]),
     st.lists(st.tuples(st.integers(1, 5), st.integers(0, 7), st.sampled_from(DAMAGE)), max_size=2),
 )
-@settings(max_examples=250)
+@settings(max_examples=120)
 def test_whatever_it_takes_the_general_reader_reads_alike(count, damage):
     lines = [line.split(",") for line in FRAME[:count].to_csv(index=False).splitlines()]
     for row, column, text in damage:

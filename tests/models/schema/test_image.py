@@ -2,6 +2,7 @@ from base64 import b64encode
 from io import BytesIO
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image
 
@@ -55,8 +56,11 @@ def test_every_form_gives_the_same_pixels_and_can_be_sent_back(inputs, form):
 
 def test_images_travel_through_arrow():
     values = GREY.encode([PNG, PNG]).values
-    for spelled in (False, True):
-        np.testing.assert_array_equal(GREY.encode(GREY.to_arrow(values, spelled=spelled)).values, values)
+    for table in (
+        GREY.to_arrow(values),
+        pa.table({f"pixel_{at}": cells for at, cells in enumerate(values.T)}),
+    ):
+        np.testing.assert_array_equal(GREY.encode(table).values, values)
 
 
 def test_a_file_is_fitted_to_the_trained_range_size_and_channels():
@@ -120,3 +124,12 @@ def test_a_damaged_or_oversized_file_is_refused():
 @pytest.mark.parametrize("schema", [GREY, UNIT, COLOUR])
 def test_the_example_is_a_valid_image(schema):
     assert schema.encode([schema.example()]).values.shape == (1, schema.width)
+
+
+def test_arrow_lists_may_be_nested_and_hold_gaps_but_not_be_ragged():
+    images = pa.array([PIXELS.tolist(), [[0, 1, 2], [3, 4, None]], [[0, 1], [2, 3, 4, 5]]])
+    rows = GREY.encode(pa.table({"image": images[1:2]}))
+    np.testing.assert_array_equal(rows.values, [[0, 1, 2, 3, 4, np.nan]])
+    assert rows.form == "nested"
+    with pytest.raises(InvalidInput, match="Row 2 is ragged"):
+        GREY.encode(pa.table({"image": images}))

@@ -205,3 +205,26 @@ TableSchema(columns=[Column(name="x", kind="datetime")]).encode([["2024-01-01"]]
 assert not {"pyarrow", "PIL"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_id_that_json_has_rounded_is_refused_and_not_echoed():
+    (row,) = orjson.loads(b'[{"x": 1, "y": 2, "id": 89014103211118510720}]')
+    with pytest.raises(InvalidInput, match=r"Row 0, column 'id': .* send it as text"):
+        PLAIN.encode([row], keep=["id"])
+    assert PLAIN.encode([row | {"id": 2**64 - 1}], keep=["id"]).kept == {"id": [2**64 - 1]}
+
+
+def test_arrow_numbers_of_any_width_keep_every_digit():
+    table = pa.table({"x": pa.array([2**24 + 1, None], pa.int32()), "y": pa.array([0.5, None], pa.float32())})
+    np.testing.assert_array_equal(
+        PLAIN.encode(pa.concat_tables([table, table]).slice(1)).values,
+        [[nan, nan], [2**24 + 1, 0.5], [nan, nan]],
+    )
+
+
+def test_a_dictionary_column_is_read_by_the_values_that_its_rows_have():
+    x = pa.DictionaryArray.from_arrays([0, None, 0] * 10, ["1.5", "unused"])
+    code = pa.DictionaryArray.from_arrays([1, None, 0] * 10, [15, 490])
+    rows = NUMERIC.encode(pa.table({"x": x, "code": code}))
+    np.testing.assert_array_equal(rows.values, [[1.5, 2], [nan, nan], [1.5, -1]] * 10)
+    assert rows.unknown[2, 1] == 15

@@ -1,0 +1,115 @@
+"""A whole column of dates at a time, since `strptime` and `strftime` cost microseconds for each cell.
+
+`dates.py` has the rules. Here one cell shows the format, the others are read loosely by it, and a reading
+counts only if it writes back as the very text that was given.
+"""
+
+import calendar
+import re
+from collections.abc import Sequence
+from datetime import time
+from functools import cache
+
+import numpy as np
+
+from .dates import EARLIEST, LATEST, Moment, parse_moment
+
+_DIRECTIVE = re.compile(r"(%-?[36]?[A-Za-z])")
+_NAMES = {
+    "%b": calendar.month_abbr,
+    "%B": calendar.month_name,
+    "%a": calendar.day_abbr,
+    "%A": calendar.day_name,
+    "%p": [time(hour).strftime("%p") for hour in (0, 12)],
+}
+_DIGITS_ONLY = bytes(byte if byte in b"0123456789\n" else ord(" ") for byte in range(256))
+_FORMATS_TRIED = 4  # "12/31/2024 14:05" does not show that "1/2/2024 9:05" has no zeros
+
+
+def to_stamps(seconds: np.ndarray, resolution: float, utc_offset: int | None) -> np.ndarray:
+    """`to_datetime` for (rows,) seconds, as datetime64[us] with no zone. A gap is NaT."""
+    steps = np.rint((seconds.clip(EARLIEST, LATEST) + (utc_offset or 0)) / resolution)
+    return steps.astype("timedelta64[us]") * round(resolution * 1e6) + np.datetime64(0, "us")
+
+
+def spell_stamps(stamps: np.ndarray, spelling: str) -> list[str]:
+    """`spell_moment` for (rows,) datetime64[us], none of them NaT."""
+    days, months = stamps.astype("datetime64[D]"), stamps.astype("datetime64[M]")
+    year, month = np.divmod(months.view(np.int64) + 1970 * 12, 12)
+    second, micro = np.divmod((stamps - days).view(np.int64), 10**6)
+    hour = second // 3600
+    fields = {
+        **dict.fromkeys("mbB", month + 1),
+        **dict.fromkeys("aA", (days.view(np.int64) + 3) % 7),
+        "Y": year,
+        "y": year % 100,
+        "d": (days - months).view(np.int64) + 1,
+        "H": hour,
+        "I": (hour + 11) % 12 + 1,
+        "p": hour // 12,
+        "M": second // 60 % 60,
+        "S": second % 60,
+        "3f": micro // 1000,
+        "6f": micro % 1000,
+    }
+    parts = [
+        _words(part)[fields[part.lstrip("%-")]] if part[0] == "%" else np.bytes_(part)
+        for part in filter(None, _DIRECTIVE.split(spelling.replace("%f", "%3f%6f") + "\n"))
+    ]
+    # A record for each row. Its parts are padded with zero bytes to their longest.
+    records = np.empty(len(stamps), [("", part.dtype) for part in parts])
+    for name, part in zip(records.dtype.names or (), parts, strict=True):
+        records[name] = part
+    return records.tobytes().replace(b"\0", b"").decode().split("\n")[:-1]
+
+
+@cache
+def _words(directive: str) -> np.ndarray:
+    """What a directive writes, for each value of its field."""
+    if directive in _NAMES:
+        return np.array([name.encode() for name in _NAMES[directive]])
+    digits = {"Y": 4, "f": 3}.get(directive[-1], 2)
+    return np.array([b"%0*d" % (1 if "-" in directive else digits, value) for value in range(10**digits)])
+
+
+def parse_column(texts: Sequence[str], day_first: bool | None) -> np.ndarray:
+    """(rows,) seconds, with NaN for each cell that is left to `parse_moment`."""
+    seconds, cells = np.full(len(texts), np.nan), np.array(texts, object)
+    for _ in range(_FORMATS_TRIED):
+        left = np.flatnonzero(np.isnan(seconds))
+        model = next(filter(None, (parse_moment(text, day_first) for text in cells[left[:10]])), None)
+        if model is None:
+            break
+        stamps = _read_loosely(cells[left].tolist(), model)
+        exact = cells[left] == np.array(spell_stamps(stamps, model.format), object)
+        if not exact.any():
+            break
+        seconds[left[exact]] = stamps[exact].view(np.int64) / 1e6 - (model.utc_offset or 0)
+    return seconds
+
+
+def _read_loosely(texts: list[str], model: Moment) -> np.ndarray:
+    """Take each cell's numbers for the fields of the model's format. Any cell gives some datetime64[us]."""
+    directives = [part for part in _DIRECTIVE.findall(model.format) if part not in ("%a", "%A")]
+    text = "\n".join(["", *texts])
+    if text.count("\n") > len(texts):
+        text = "\n".join(["", *(cell.replace("\n", "") for cell in texts)])
+    for directive in _NAMES.keys() & directives:
+        for value, name in enumerate(_NAMES[directive]):
+            text = text.replace(name, f" {value} ") if name else text
+    digits = text.encode(errors="replace").translate(_DIGITS_ONLY).replace(b"\n", b" -1 ")
+    numbers = np.fromstring(digits, np.int64, sep=" ")
+    starts, numbers = np.flatnonzero(numbers == -1), numbers.clip(0, 999_999)
+    field = {
+        part.lstrip("%-"): numbers.take(starts + at, mode="clip") for at, part in enumerate(directives, 1)
+    }.get
+
+    year = (field("y", 0) + 31) % 100 + 1969 if "%y" in directives else field("Y", 1970)
+    month = field("m", field("b", field("B", 1)))
+    days = np.asarray(np.clip((year - 1970) * 12 + month - 1, -12000, 10**5), "datetime64[M]").astype("M8[D]")
+    hour = field("H", field("I", 0) % 12 + 12 * field("p", 0))
+    whole = (
+        ((days.view(np.int64) + field("d", 1) - 1) * 24 + hour) * 3600 + field("M", 0) * 60 + field("S", 0)
+    )
+    micro = np.clip(whole, EARLIEST, LATEST) * 10**6 + field("f", field("3f", 0) * 1000)
+    return np.asarray(micro).view("datetime64[us]")

@@ -1,0 +1,47 @@
+"""Decoding a table's encoded values into Python rows."""
+
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .column import Column
+from .date_columns import spell_stamps, to_stamps
+from .rows import FEW_ROWS, Unknown
+
+if TYPE_CHECKING:
+    from .table import TableSchema
+
+
+def decode_rows(schema: "TableSchema", values: np.ndarray, unknown: Unknown, named: bool) -> list[Any]:
+    """(rows, width) values as dicts or as lists, with the `unknown` cells put back where they were given."""
+    if len(values) < FEW_ROWS:
+        cells = list(map(Column.to_cells, schema.columns, values.T.tolist()))
+    else:
+        cells = list(map(column_cells, schema.columns, np.ascontiguousarray(values.T)))
+    for (row, index), cell in unknown.items():
+        cells[index][row] = cell
+    rows = zip(*cells, strict=True)
+    return list(map(dict, map(zip, repeat(schema.names), rows)) if named else map(list, rows))
+
+
+def column_cells(column: Column, values: np.ndarray) -> list[Any]:
+    """`column.to_cells` for (rows,) values, with no Python call for each unless there are gaps."""
+    if column.kind == "datetime":
+        stamps = to_stamps(values, column.resolution, column.utc_offset)
+        cells, given = np.empty(len(values), object), ~np.isnat(stamps)
+        cells[given] = spell_stamps(stamps[given], column.date_format)
+        return cells.tolist()
+    if not column.is_numeric:
+        return np.array([*column.choices, None], object)[np.fmax(values, -1).astype(np.intp)].tolist()
+    if column.kind == "integer" and (whole := as_whole(values)) is not None:
+        return whole.tolist()
+    plain = column.kind == "number" and not np.isnan(values).any()
+    return values.tolist() if plain else column.to_cells(values.tolist())
+
+
+def as_whole(values: np.ndarray) -> np.ndarray | None:
+    """The values as int64, unless any is a gap, a fraction or too large."""
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    return whole if (whole == values).all() else None

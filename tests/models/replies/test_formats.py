@@ -1,0 +1,81 @@
+"""Each format holds the same cells, however many chunks a reply has."""
+
+import csv
+import io
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from latentry.models.engine import Result
+from latentry.models.replies import FORMATS
+from latentry.models.replies.as_json import write_json, write_json_shares
+from latentry.models.schema import Column, Rows, TableSchema
+
+NAMES = ['a,"b"', "100%b", "line\nbreak"]
+NUMBERS = TableSchema(columns=[Column(name=name, kind="number") for name in NAMES])
+VALUES = np.array([[1.5, -2, 1e-9], [1.7e9 + 0.25, 0, 3e20]])
+FIELDS = {
+    "outputs": VALUES,
+    "errors": np.float32([0.5, 2]),
+    "column_errors": np.float32([[1, 2, 3], [4, 5, 6]]),
+}
+ROWS = [
+    {
+        "outputs": dict(zip(NAMES, outputs, strict=True)),
+        "errors": error,
+        "column_errors": dict(zip(NAMES, errors, strict=True)),
+    }
+    for outputs, error, errors in zip(*(field.tolist() for field in FIELDS.values()), strict=True)
+]
+
+
+def result(fields=FIELDS, schema=NUMBERS, form="objects", **rows):
+    manifest = SimpleNamespace(data_schema=schema, name="m", version=1)
+    return Result(manifest, fields, Rows(np.empty(0), form, **rows))
+
+
+def written(suffix, *results):
+    (format,) = (format for format in FORMATS if suffix in format.suffixes)
+    return b"".join(format.write(results))
+
+
+@pytest.mark.parametrize("chunks", [1, 2])
+def test_json_names_each_cell_whatever_its_column_is_called(chunks):
+    reply = json.loads(written(".json", *[result()] * chunks))
+    assert all(reply[field] == [row[field] for row in ROWS] * chunks for field in FIELDS)
+    assert list(map(json.loads, written(".jsonl", *[result()] * chunks).splitlines())) == ROWS * chunks
+
+
+def test_json_lines_hold_arrays_and_kept_cells():
+    lines = written(".jsonl", result({"codes": VALUES}, kept={"%id": ["],[", None]})).splitlines()
+    assert list(map(json.loads, lines)) == [
+        {"%id": "],[", "codes": VALUES[0].tolist()},
+        {"%id": None, "codes": VALUES[1].tolist()},
+    ]
+
+
+def test_a_share_of_a_reply_is_what_its_rows_alone_would_get():
+    alone = [
+        result({name: cells[at : at + 1] for name, cells in FIELDS.items()}, kept={'5%"': [at]})
+        for at in (0, 1)
+    ]
+    assert write_json_shares(result(kept={'5%"': [0, 1]}), 1) == [next(write_json([each])) for each in alone]
+
+
+@pytest.mark.parametrize("kept", [{}, {"errors": [7, 8]}])
+def test_csv_and_arrow_have_the_same_columns_and_numbers(kept):
+    results = [result(kept=kept)] * 2
+    table = pa.ipc.open_stream(written(".arrows", *results)).read_all()
+    header, *lines = csv.reader(io.StringIO(written(".csv", *results).decode()))
+    assert header == table.column_names and len(set(header)) == 7 + len(kept)
+    assert [list(map(float, line)) for line in lines] == [list(row.values()) for row in table.to_pylist()]
+    assert table[NAMES[0]].to_pylist() == [1.5, 1.7e9 + 0.25] * 2
+
+
+def test_a_late_fraction_makes_the_whole_column_fractions():
+    schema = TableSchema(columns=[Column(name="count", kind="integer")])
+    results = [result({"outputs": np.array([[value]])}, schema) for value in (1.0, 2.5)]
+    assert pa.ipc.open_stream(written(".arrows", *results)).read_all()["count"].to_pylist() == [1, 2.5]
