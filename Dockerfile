@@ -30,7 +30,7 @@ RUN --mount=type=cache,target=/root/.cache/pip \
     /opt/latentry/bin/pip install --constraint constraints.txt ".[${RUNTIME},train,hub]"
 
 FROM ${BASE} AS runtime
-RUN useradd --uid 10001 --create-home latentry && install --directory --owner latentry /store
+RUN useradd --uid 10001 --create-home latentry && install --directory --owner latentry --mode 700 /store
 ENV PATH=/opt/latentry/bin:${PATH} \
     PYTHONUNBUFFERED=1 \
     LATENTRY_STORE=/store

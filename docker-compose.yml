@@ -17,6 +17,7 @@ services:
       LATENTRY_REDIS: redis://redis:6379
       LATENTRY_API_KEY: ${LATENTRY_API_KEY:?put a long random key in .env, as docs/containers.md shows}
       LATENTRY_ADMIN_KEY: ${LATENTRY_ADMIN_KEY:?put a long random key in .env, as docs/containers.md shows}
+    stop_grace_period: 30s  # requests in flight get 25, where Compose would kill after 10
     ports:
       - 127.0.0.1:8000:8000
       - 127.0.0.1:8001:8001

@@ -9,10 +9,11 @@ resources:
   - worker.yaml
   - schedules.yaml
 
-# Point these at the registry that you pushed the Dockerfile's two targets to.
+# Point these at the registry that you pushed the Dockerfile's two targets to. With a moving tag, a
+# pod that restarts could be of a newer release than the rest, and raise the store's format under them.
 images:
-  - {name: latentry-serve, newName: registry.example.com/latentry-serve, newTag: latest}
-  - {name: latentry-worker, newName: registry.example.com/latentry-worker, newTag: latest}
+  - {name: latentry-serve, newName: registry.example.com/latentry-serve, newTag: 0.1.0}
+  - {name: latentry-worker, newName: registry.example.com/latentry-worker, newTag: 0.1.0}
 
 configMapGenerator:
   - name: store

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
@@ -24,9 +25,19 @@ def call(path: str, body: Any = None, headers: dict[str, str] | None = None) -> 
         sys.exit(f"{path} answered {error.code}: {error.read().decode()}")
 
 
-def main() -> None:
+def download() -> Iterator[bytes]:
+    """urllib ends a download that was cut short as if it were whole, and a part of a table would train."""
     with urlopen(os.environ["DATA_URL"], timeout=_TIMEOUT) as data:
-        dataset = call("/datasets", data)["id"]
+        size = 0
+        while chunk := data.read(2**20):
+            size += len(chunk)
+            yield chunk
+        if size != int(data.headers.get("Content-Length", size)):
+            sys.exit(f"DATA_URL broke off after {size:,} bytes.")
+
+
+def main() -> None:
+    dataset = call("/datasets", download())["id"]
     request = json.dumps({"model": os.environ["MODEL"], "dataset": dataset}).encode()
     job = call("/jobs", request, {"Idempotency-Key": f"{os.environ['RUN']}/{dataset}"})
     while not job["finished"]:

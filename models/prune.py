@@ -131,7 +131,7 @@ class _Pruning:
                 continue
             if "record.json" not in files and not all(map(_is_abandoned, files.values())):
                 continue
-            if all(job.spec.dataset != id for job in self._ledger.unfinished()):
+            if not self._ledger.using(id):
                 if not self._dry_run:
                     Datasets(self._store).erase(id)
                 yield Removal("dataset", id, sum(file.size for file in files.values()))

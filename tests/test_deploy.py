@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -74,3 +76,20 @@ def test_a_scheduled_retrain_makes_one_job_however_often_it_starts_and_reports_t
     again = subprocess.run(command, env=env, capture_output=True, timeout=120)
 
     assert (json.loads(again.stdout)["id"], again.returncode) == (job.id, 0 if promoted else 1)
+
+
+def test_a_scheduled_retrain_uploads_nothing_of_a_download_that_broke_off(keyed, tmp_path):
+    class BreaksOff(BaseHTTPRequestHandler):
+        def do_GET(self):
+            table = samples.customers(50).to_csv(index=False).encode()
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (2 * len(table), table))
+
+    with HTTPServer(("127.0.0.1", 0), BreaksOff) as source:
+        threading.Thread(target=source.handle_request, daemon=True).start()
+        settings = {"SERVICE_URL": keyed.url, "DATA_URL": f"http://127.0.0.1:{source.server_port}"}
+        env = clean_environment(settings | {"LATENTRY_ADMIN_KEY": "rule", "no_proxy": "*"})
+        ended = subprocess.run(
+            [sys.executable, DEPLOY / "retrain.py"], env=env, capture_output=True, text=True
+        )
+
+    assert "broke off" in ended.stderr and Store(tmp_path / "store").objects.keys("datasets") == []

@@ -21,7 +21,7 @@ from ..store.objects import Objects
 from .records import Attempt, JobStatus, Progress, Result, Spec, now
 
 LEASE = 20.0
-"""Seconds of silence after which an attempt counts as dead. Clocks must agree well within it."""
+"""Seconds of silence after which an attempt counts as dead."""
 
 MAX_DEATHS = 5
 

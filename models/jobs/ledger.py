@@ -79,6 +79,9 @@ class Ledger:
         jobs = (self.job(id) for _, id, _ in self._unfinished())
         return [job for job in jobs if job.exists() and job.result() is None]
 
+    def using(self, dataset: str) -> list[Job]:
+        return [job for job in self.unfinished() if job.spec.dataset == dataset]
+
     def is_training(self, model: str) -> bool:
         """Whether a job for that name is waiting or running, or has only just ended."""
         return any(name == model for _, _, name in self._unfinished())

@@ -14,7 +14,7 @@ from obstore.exceptions import BaseError
 from ...api.errors import InvalidOption, Unavailable, quoted
 from .bucket import Bucket
 from .folder import Folder
-from .format import MARKER, MARKER_KEY, check_marker
+from .format import MARKER, MARKER_KEY, NewerStore, check_marker
 
 _RECHECK = 5.0  # seconds for which a reader trusts the store's format; a writer looks every time
 _SLOW_FAILURE = 2.0  # seconds
@@ -50,13 +50,14 @@ class Objects:
         self.location = self._place.location
         """The store's address, valid from any working directory."""
 
-    def check_format(self) -> bool:
-        """Refuse a newer format. False if the store has no marker yet."""
-        with self._explained("read"):
-            if (marker := self._content(MARKER_KEY)) is not None:
-                check_marker(marker, self.url)
-        self._trusted_until = time.monotonic() + _RECHECK
-        return marker is not None
+    def refuse_newer(self) -> None:
+        """For a process that is starting, and would wait for a store that is only away."""
+        try:
+            self._check_format()
+        except NewerStore:
+            raise
+        except Unavailable:
+            pass
 
     # Reading
 
@@ -111,7 +112,7 @@ class Objects:
             return self._place.create(key, content)
 
     def discard(self, *keys: str) -> None:
-        self.check_format()
+        self._check_format()
         with self._explained("written"):
             for key in keys:
                 with suppress(FileNotFoundError):
@@ -122,6 +123,14 @@ class Objects:
         self.discard(*self.keys(prefix))
         self._place.sweep(prefix)
 
+    def _check_format(self) -> bool:
+        """False if the store has no marker yet."""
+        with self._explained("read"):
+            if (marker := self._content(MARKER_KEY)) is not None:
+                check_marker(marker, self.url)
+        self._trusted_until = time.monotonic() + _RECHECK
+        return marker is not None
+
     def _content(self, key: str) -> bytes | None:
         with suppress(FileNotFoundError):
             return bytes(self._place.get(key).bytes())
@@ -130,13 +139,13 @@ class Objects:
     @contextmanager
     def _reading(self) -> Iterator[None]:
         if time.monotonic() >= self._trusted_until:
-            self.check_format()
+            self._check_format()
         with self._explained("read"):
             yield
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        is_marked = self.check_format()  # which also finds a silent server out in seconds, before an upload
+        is_marked = self._check_format()  # which also finds a silent server out in seconds, before an upload
         with self._explained("written"):
             self._place.prepare()
             if not is_marked:

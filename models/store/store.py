@@ -52,9 +52,11 @@ class Store:
     # Reading
 
     def names(self) -> list[str]:
+        """The names that have a version, sorted."""
         return [shelf.name for shelf in self.shelves() if shelf.numbers()]
 
     def versions(self, name: str) -> list[int]:
+        """The numbers of a name's versions, oldest first."""
         return self.shelf(name).numbers()
 
     def promotion(self, name: str, seen: Promotion | None = None) -> Promotion:

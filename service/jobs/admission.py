@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
-from ...api.names import checked_name
 from ...models.backbones import check_backbone
 from ...models.catalogue import catalogue, check_method
 from ...models.datasets import Datasets
@@ -16,7 +15,8 @@ _LAYOUT = {"sheet", "header_line", "encoding"}  # with these, a file may have ot
 
 
 def admit(request: JobRequest, store: Store, backbones: Collection[str] = ()) -> None:
-    name = checked_name(request.model)
+    name = request.model
+    store.shelf(name).check_changeable()
     dataset = Datasets(store).describe(request.dataset)
     if request.source:
         store.manifest(request.source)

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
-from ...api.errors import Unavailable
+from ...api.errors import Conflict, Unavailable
 from ...models.datasets import Datasets
 from ...models.jobs import LEASE, JobPage, JobRequest, JobStatus, Ledger
 from ...models.readers import ReadOptions
@@ -65,6 +65,12 @@ class JobDesk:
 
     def dataset(self, id: str) -> dict[str, Any]:
         return self._datasets.describe(id)
+
+    def delete_dataset(self, id: str) -> None:
+        self._datasets.describe(id)
+        if users := self._ledger.using(id):
+            raise Conflict(f"The job {users[0].id} needs that data set; cancel it, or wait until it ends.")
+        self._datasets.erase(id)
 
     async def preview_dataset(self, id: str, options: ReadOptions) -> dict[str, Any]:
         """Describe a data set as a job with these settings would read it."""

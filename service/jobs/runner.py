@@ -19,6 +19,7 @@ log = logging.getLogger("latentry.jobs")
 
 _TRAINING = "latentry.training.job"
 _HEARTBEAT = 0.5  # seconds; a cancel is noticed as often
+_WATCH = 2.0  # seconds
 _PATIENCE = 300.0  # seconds with no news from a training process, after which it counts as hung
 
 
@@ -80,11 +81,18 @@ class Runner:
         try:
             job = Ledger(self._store).job(id)
             model, worker = job.spec.model, f"{socket.gethostname()}:{os.getpid()}"
-            if not self.stopping.is_set() and (attempt := job.claim(worker, self._lease)):
+            if self._is_silent(job) and (attempt := job.claim(worker, self._lease)):
                 log.info("Job %s: training '%s', attempt %d.", id, model, attempt.number)
                 log.info("Job %s: %s", id, self._attempt(job, attempt))
         except (LatentryError, OSError) as error:  # the lease runs out, and the job comes due again
             log.error("Job %s: %s", id, error)
+
+    def _is_silent(self, job: Job) -> bool:
+        """A lease that has run out may only show that two clocks differ, so its heartbeat is watched."""
+        last = job.attempt()
+        is_doubtful = last and last.reached.stage and not (last.alive or last.fault)
+        watch = min(_WATCH, self._lease / 2) if is_doubtful else 0
+        return not self.stopping.wait(watch) and job.attempt() == last
 
     def _attempt(self, job: Job, attempt: Attempt) -> str:
         """Train, record how it went, and say so."""

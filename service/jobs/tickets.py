@@ -1,6 +1,8 @@
 """The RQ queue. A ticket on it only names a job, so losing one or doubling one does no harm."""
 
 import uuid
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
@@ -17,15 +19,18 @@ _TIMEOUT = 3.0  # seconds
 
 def connect(url: str) -> Redis:
     """A client that fails fast, since the dispatcher's next sweep is the retry. It connects on first use."""
-    try:
-        return Redis.from_url(
-            url, socket_connect_timeout=_TIMEOUT, socket_timeout=_TIMEOUT, retry=Retry(NoBackoff(), 1)
-        )
-    except ValueError:  # its message can quote a part of the password
-        raise InvalidOption(
-            "The Redis URL cannot be read; write redis://[:PASSWORD@]HOST[:PORT][/DB], with any punctuation "
-            "in the password percent-encoded."
-        ) from None
+    with suppress(ValueError, TypeError):  # their messages can quote a part of the password
+        # After a bare '/', '?' or '#', the start of a password would be taken for the host or the port.
+        if url.count("@") == urlsplit(url).netloc.count("@"):
+            client = Redis.from_url(
+                url, socket_connect_timeout=_TIMEOUT, socket_timeout=_TIMEOUT, retry=Retry(NoBackoff(), 1)
+            )
+            client.connection_pool.make_connection()  # which refuses an unknown option
+            return client
+    raise InvalidOption(
+        "The Redis URL cannot be read; write redis://[:PASSWORD@]HOST[:PORT][/DB], with any punctuation in "
+        "the password percent-encoded."
+    )
 
 
 def unreachable(error: RedisError) -> Unavailable:
@@ -52,4 +57,6 @@ class Tickets:
                         failure_ttl=7 * 24 * 3600,
                     )
         except RedisError as error:
+            # After a failover, an open connection would go on reaching the server that is now read-only.
+            self._queue.connection.connection_pool.disconnect()
             raise unreachable(error) from None

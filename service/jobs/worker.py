@@ -2,11 +2,14 @@
 
 import logging
 import signal
+import threading
 from contextlib import suppress
+from typing import Any
 
 from redis import Redis, RedisError
-from rq import SimpleWorker
+from rq import Queue, SimpleWorker
 from rq.exceptions import StopRequested
+from rq.executions import Execution
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
@@ -22,6 +25,7 @@ log = logging.getLogger("latentry.jobs")
 
 def run_worker(store: Store, redis_url: str, device: DeviceChoice = "auto", *, lease: float = LEASE) -> None:
     """Work until SIGTERM or SIGINT, which hands a job in progress back. Call it on the main thread."""
+    store.objects.refuse_newer()
     require_training()
     require_device(device)
     connection = connect(redis_url)
@@ -39,6 +43,7 @@ def run_worker(store: Store, redis_url: str, device: DeviceChoice = "auto", *, l
         while not runner.stopping.is_set():
             with suppress(RedisError):  # RQ gives up when Redis goes away at the wrong moment
                 _Worker(runner, connection).work(logging_level="WARNING")
+            connection.connection_pool.disconnect()  # the next may reach another server, after a failover
             runner.stopping.wait(1)
     dispatcher.stop()
 
@@ -55,11 +60,31 @@ class _Worker(SimpleWorker):
                 """RQ would import and call whichever function the ticket names."""
                 runner.run(self.args[0])
 
+            def restore(self, raw_data: dict[bytes, bytes]) -> Any:
+                """So it would any callback, and it would send requests to any webhook."""
+                kept = (name for name in raw_data if b"callback" not in name and b"webhook" not in name)
+                return super().restore({name: raw_data[name] for name in kept})
+
         self._runner = runner
         # With this TTL an idle worker asks again every 15 s, which is how it notices a silent Redis.
         super().__init__(
             [QUEUE], connection=connection, serializer=JSONSerializer, job_class=Ticket, worker_ttl=30
         )
+
+    def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
+        """With heartbeats, which only RQ's forking worker sends. Without, a long job counts as abandoned."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(self.job_monitoring_interval):
+                with suppress(RedisError):
+                    self.maintain_heartbeats(job, execution)
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            return super().perform_job(job, queue, execution)
+        finally:
+            done.set()
 
     def handle_warm_shutdown_request(self) -> None:
         """RQ would wait for the job, for longer than any container is given to stop."""

@@ -82,6 +82,12 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
     def show_dataset(id: str) -> dict[str, Any]:
         return desk.dataset(id)
 
+    @router.delete("/datasets/{id}", summary="Erase a data set")
+    def delete_dataset(id: str) -> dict[str, str]:
+        """It is a 409 while a job needs it. Versions that were trained on it keep their held-out rows."""
+        desk.delete_dataset(id)
+        return {"deleted": id}
+
     @router.post(
         "/datasets/{id}/preview",
         summary="Show a data set's schema under other settings",

@@ -1,4 +1,4 @@
-"""The faults that must end alike whether a service runs the job or a worker does."""
+"""The faults that must end alike whether a service runs the job or a worker does: both use a `Runner`."""
 
 import json
 import os
@@ -15,19 +15,19 @@ import psutil
 
 from latentry.cli.background import COMMAND
 from latentry.models.copying import copy_version
-from latentry.models.jobs import MAX_DEATHS
+from latentry.models.jobs import MAX_DEATHS, Progress
 from latentry.models.manifest import WEIGHTS
 from latentry.service.jobs.runner import Runner
 from support import samples
 from support.stores import bundle_file
 
 
-def test_a_job_three_times_its_lease_runs_once_and_the_next_for_its_name_is_gated_against_it(site, runner):
+def test_a_job_twice_its_lease_runs_once_and_the_next_for_its_name_is_gated_against_it(site, runner):
     runners = runner(), runner()
     first, second = site.submit(), site.submit()
 
     with site.held(site.training_process(*runners)):
-        time.sleep(3 * site.lease)
+        time.sleep(2 * site.lease)
         assert [job.status().status for job in (first, second)] == ["running", "queued"]
     ended = [site.ended(job.id) for job in (first, second)]
 
@@ -51,24 +51,37 @@ def test_a_job_that_kills_its_process_every_time_is_given_up(site, runner):
     assert "lack of memory" in status.error
 
 
-def test_data_that_cannot_be_learned_fails_with_the_cause_and_is_not_retried(site, runner):
+def test_a_worker_whose_clock_is_behind_keeps_its_job(site):
+    job = site.submit()
+    attempt = job.claim("an hour behind", lease=3600)
+    job.beat(attempt, Progress(stage="fit"), lease=-3600)
+
+    with ThreadPoolExecutor(1) as pool:
+        rival = pool.submit(Runner(site.store).run, job.id)
+        site.until(lambda: job.beat(attempt, Progress(stage="fit"), lease=-3600) or rival.done())
+
+    assert job.status().attempts == 1
+
+
+def test_data_that_cannot_be_learned_fails_with_the_cause_and_is_not_retried(site):
     site.table.write_text("a,b\n" + "1,x\n" * 50)
     job = site.submit()
-    runner()
 
-    status = site.ended(job.id)
+    Runner(site.store).run(job.id)
 
+    status = job.status()
     assert (status.status, status.attempts, site.store.names()) == ("failed", 1, [])
     assert "constant" in status.error and str(site.folder) not in status.error
 
 
-def test_a_job_that_finds_no_space_for_its_version_says_so_and_can_be_cancelled_with_none(site, runner):
+def test_a_job_that_finds_no_space_for_its_version_says_so_and_can_be_cancelled_with_none(site):
     """A limit on the size of files stands in for the full disk. The data fits it, and a version does not."""
     job = site.submit()
-    training = psutil.Process(site.training_process(runner()))
-    training.rlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(Runner(site.store).run, job.id)
+        psutil.Process(site.training_process(psutil.Process())).rlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
-    note = site.until(lambda: next((note for note in job.status().notes if "ended early" in note), None))
+    (note,) = job.status().notes
     cancel = subprocess.run(
         ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", *COMMAND, "jobs", job.id, "--cancel", "--json"],
         env=os.environ | {"LATENTRY_STORE": site.store.objects.url},

@@ -145,6 +145,16 @@ def test_a_repeated_idempotency_key_gives_the_same_job(http, dataset):
     assert http.post("/jobs", json={**body, "seed": 1}, headers=headers).status_code == 409
 
 
+def test_a_data_set_is_erased_once_no_job_needs_it(http):
+    path = f"/datasets/{(id := http.post('/datasets', content=TABLE).json()['id'])}"
+    job = http.post("/jobs", json={"model": "erased", "dataset": id}).json()["id"]
+
+    assert job in http.delete(path).json()["error"]
+    http.delete(f"/jobs/{job}")
+    assert http.delete(path).json() == {"deleted": id}
+    assert http.get(path).status_code == http.delete(path).status_code == 404
+
+
 def test_jobs_are_listed_a_page_at_a_time(http, dataset):
     ids = [http.post("/jobs", json={"model": "paged", "dataset": dataset}).json()["id"] for _ in range(3)]
 
