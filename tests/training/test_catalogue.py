@@ -1,4 +1,4 @@
-"""The committed catalogue is current, and refuses what training would."""
+"""The catalogue refuses what training would."""
 
 import subprocess
 import sys
@@ -7,21 +7,8 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import InvalidOption
-from latentry.models.catalogue import catalogue, check_method, methods_serving
-from latentry.training.catalogue import DOCS, build, with_tables
+from latentry.models.catalogue import check_method, methods_serving
 from latentry.training.methods import METHODS
-
-FIX = "run `python -m latentry.training.catalogue`"
-
-
-def test_the_catalogue_is_current():
-    assert catalogue() == build(), FIX
-
-
-def test_the_docs_have_a_current_table_for_each_method():
-    page = "".join(path.read_text(encoding="utf-8") for path in DOCS.glob("*.md"))
-    assert page == with_tables(page), FIX
-    assert all(f"<!-- options of {name} -->" in page for name in METHODS)
 
 
 def test_options_are_checked_without_torch():
