@@ -1,4 +1,4 @@
-"""The methods and their options, known without torch. `training/catalogue.py` writes the JSON."""
+"""The methods and their options, known without torch. `docs/generate.py` writes the JSON."""
 
 import json
 import math
