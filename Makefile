@@ -1,5 +1,6 @@
 # make demo    train on real data, serve the model and call it
 # make test    lint, check types and run every test
+# make docs    regenerate the catalogue and the manual's reference tables
 # make stubs   regenerate the gRPC stubs from proto/
 #
 # Each installs what it needs into .venv and .tools. None needs root or changes the system, so the
@@ -12,11 +13,17 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
 
 BIN := .venv/bin
 TOOLS := $(CURDIR)/.tools
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+
+# pip compiles bytecode on one core, which is most of its time; compileall takes them all. It fails on the
+# few files that packages ship for other Pythons, which pip passes over too.
+INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/site-packages/.*/tests/' .venv/lib || true
 
 export ORT_DISABLE_TELEMETRY := 1
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint stubs chromium redis-server redis-from-apt redis-from-conda
+.PHONY: demo test lint docs stubs chromium redis-server redis-from-apt redis-from-conda
 
 demo: .venv/installed-demo
 	$(BIN)/latentry demo
@@ -29,6 +36,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/pyright
 
+docs: .venv/installed-dev
+	$(BIN)/python docs/generate.py
+
 stubs: .venv/installed-dev
 	$(BIN)/python -m latentry.api.stubs proto api/stubs
 
@@ -40,10 +50,12 @@ $(BIN)/pip:
 
 .venv/installed-demo: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[$(RUNTIME),train]"
+	$(COMPILE)
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[$(RUNTIME),train,hub,dev]"
+	$(COMPILE)
 	@touch $@ .venv/installed-demo
 
 # A real browser for the tests of the console and the reports, by the names that tests/support/browser.py knows
