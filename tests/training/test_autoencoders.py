@@ -85,6 +85,12 @@ def test_a_contractive_encoder_has_a_lower_contraction_ratio_than_a_plain_one(fi
     assert model.metrics["loss"] < 0.7 * model.metrics["baseline_loss"]
 
 
+def test_a_contractive_encoder_of_large_colour_images_learns_within_a_few_steps(fit, digits):
+    images = np.stack([digits[:40].repeat(9, 1).repeat(9, 2)] * 3, 3)
+    model = fit(images, "contractive-ae", hidden=[8, 8, 8, 8], epochs=5, batch_size=8, clusters=2)
+    assert model.codes().std(0).mean() > 0.03  # the noise that its decoder learns to bear
+
+
 def test_the_second_order_flattens_the_jacobian(fit, digits):
     def curvature(**options):
         model = fit(digits, "contractive-ae", **SMALL, **options)

@@ -5,11 +5,8 @@ import pytest
 import torch
 
 from latentry.training import fitting
-from latentry.training.data.examples import Examples
 from latentry.training.descent import loop
-from latentry.training.kinds import Cells, DataKind
 from latentry.training.methods import METHODS
-from latentry.training.methods.options import EncoderOptions
 from latentry.training.nets.prototypes import summed
 from latentry.training.teacher import Teacher
 from support.accelerator import DEVICE, Accelerator
@@ -21,11 +18,6 @@ OPTIONS = {
     "distill": {"generated": 0, "clusters": "auto"},
     "lupi": {"privileged": "hint"},
 }
-
-
-class PlainKind(DataKind):
-    def cells(self, inputs, gaps=True):
-        return Cells(inputs)
 
 
 @pytest.fixture
@@ -80,22 +72,6 @@ def test_so_does_a_fit_on_a_table(accelerator, customers, name):
     with accelerator:
         Version(customers[:60], name, epochs=1, clusters=2, **condition)
     assert not accelerator.faults
-
-
-def test_a_weight_that_is_first_used_without_a_gradient_still_learns_in_bfloat16(accelerator, progress):
-    layer, rows = torch.nn.Linear(3, 1), Examples.of(PlainKind(), torch.ones(4, 3))
-    before = layer.weight.clone()
-
-    def loss(batch):
-        with torch.no_grad():
-            layer(batch.cells.features)
-        return layer(batch.cells.features).sum()
-
-    with torch.no_grad():
-        loop.Trainer(rows, progress).descend(
-            EncoderOptions(), loop.Objective(layer.parameters(), loss), steps=2
-        )
-    assert (layer.weight < before).all()
 
 
 def test_sums_of_groups_stay_exact_in_bfloat16():

@@ -74,6 +74,17 @@ def test_from_a_bad_start_wtm_leaves_no_dead_unit_where_wta_does(fit, digits, ke
     )
 
 
+@pytest.mark.parametrize("method", ["kmeans", "kohonen"])
+def test_generated_images_are_not_just_the_centres(fit, digits, method):
+    model = fit(digits[:600], method, clusters=4, epochs=10)
+    made, real = model.generate(300), model.rows
+    apart = [model.run("cluster", rows)["distances"].mean() for rows in (made, real)]
+    assert apart[0] == pytest.approx(apart[1], rel=0.2)
+    noise = np.random.default_rng(0).standard_normal((20, model.method.noise_width))
+    varied = model.network.run("vary", {"inputs": real[[0] * 20], "noise": noise})["outputs"]
+    assert len(np.unique(varied, axis=0)) == 20
+
+
 def test_kohonen_codes_are_memberships(fit, customers):
     model = fit(customers, "kohonen", clusters=3)
     np.testing.assert_allclose(model.codes(), model.run("cluster")["memberships"], atol=1e-6)
@@ -138,6 +149,19 @@ def test_pca_spans_scikit_learns_subspace(fit, digits):
 def test_pca_keeps_a_share_of_the_variance(fit, digits):
     model = fit(digits, "pca", latent=0.9)
     assert model.codes().shape[1] == PCA(0.9).fit(training_pixels(model)).n_components_
+
+
+def test_pca_takes_a_float_of_one_for_all_of_the_variance_and_a_whole_one_for_a_count(fit):
+    rows = samples.readings()
+    rows[:, 4] = rows[:, 0] + rows[:, 1]
+    assert [fit(rows, "pca", latent=latent, clusters=2).method.code_size for latent in (1.0, 1)] == [4, 1]
+
+
+def test_pca_fills_a_gap_better_than_it_rebuilds_one_from_the_mean(fit):
+    rows = samples.readings()
+    model, holed = fit(rows, "pca", latent=2, clusters=2), rows * [np.nan, 1, 1, 1, 1]
+    filled, rebuilt = (model.run(graph, holed)["outputs"][:, 0] for graph in ("denoise", "reconstruct"))
+    assert np.std(filled - rows[:, 0]) < 0.7 * np.std(rebuilt - rows[:, 0])
 
 
 def test_pca_of_rows_too_wide_for_a_covariance_finds_their_plane(fit):

@@ -155,7 +155,7 @@ class _Mover:
 
     def step(self, batch: Batch, rate: float, narrow: bool) -> Tensor:
         """Take one step, in bfloat16 if `narrow`, and return the objective's loss before it."""
-        # With its cache, a weight that a loss first uses under `no_grad` would get no gradient at all.
+        # Older PyTorch caches a cast that was made under `no_grad`, and that weight then gets no gradient.
         autocast = torch.autocast(self.device.type, torch.bfloat16, enabled=narrow, cache_enabled=False)
         with torch.enable_grad(), autocast:
             loss = self.loss(batch)

@@ -50,6 +50,8 @@ class ContractiveAE(NeuralMethod):
         # SiLU, since ReLU's Jacobian has no curvature to penalise, only jumps.
         self.encoder = self.backbone.encoder(self.code_size, nn.SiLU).append(nn.Sigmoid())
         self.decoder = self.backbone.decoder(self.code_size)
+        if self.backbone.conv:  # or its first codes differ by far less than their noise, and teach nothing
+            self.backbone.strengthen(self.encoder, self.decoder)
 
     @classmethod
     def settle(cls, options: ContractiveAEOptions, examples: Examples, teacher: Teacher | None) -> Any:

@@ -10,7 +10,16 @@ from torch import Tensor
 from ..data.examples import Examples
 from ..descent.loop import Trainer
 from ..kinds import Cells
-from ..nets.prototypes import best_count, has_settled, kmeans, lloyd, lloyd_step, squared_distances, tally
+from ..nets.prototypes import (
+    best_count,
+    has_settled,
+    kmeans,
+    leading_axes,
+    lloyd,
+    lloyd_step,
+    squared_distances,
+    tally,
+)
 from ..nets.sketch import Sketch
 from ..retraining.anchor import Anchor
 from ..retraining.newcomers import find_newcomers
@@ -22,6 +31,7 @@ _START_ROWS = 4096
 _SKETCH_ROWS, _SKETCH_STEPS = 16_384, 12
 _REFIT_STEPS = 5
 _FEWEST_TO_FOLLOW = 8  # rows
+_SAMPLE_AXES = 32
 
 
 class KMeansOptions(MethodOptions):
@@ -36,10 +46,12 @@ class KMeans(Method):
     Options = KMeansOptions
     uses_source = "as codes"
     typical_codes: Tensor  # (clusters, code_size); empty until a retrain adds a centre
+    sample_axes: Tensor  # (axes, width); empty for a table
 
     def __init__(self, options: KMeansOptions, setting: Setting) -> None:
         super().__init__(options, setting)
         self.register_buffer("typical_codes", torch.empty(0))
+        self.register_buffer("sample_axes", torch.empty(0))
 
     @property
     def code_size(self) -> int:
@@ -93,18 +105,20 @@ class KMeans(Method):
         return squared_distances(cells, self.centres.points[: self.code_size]).sqrt().float()
 
     def decode(self, codes: Tensor) -> Tensor:
+        return self.kind.as_prediction(self.features_of(codes))
+
+    def features_of(self, codes: Tensor) -> Tensor:
+        """The centre that each code is nearest, `(rows, width)`."""
         clusters = codes.argmin(1)
         if self._has_grown:
             likest = squared_distances(Cells(codes), self.typical_codes.double()).argmin(1)
             clusters = torch.where(likest >= self.code_size, likest, clusters)
-        return self._centres_of(clusters)
+        return self.centres.points.float().index_select(0, clusters)
 
     def rebuild(self, cells: Cells, codes: Tensor) -> Tensor:
         if not self._has_grown:
             return self.decode(codes)
-        return self._centres_of(self.centres.squared_distances(cells).argmin(1))
-
-    def _centres_of(self, clusters: Tensor) -> Tensor:
+        clusters = self.centres.squared_distances(cells).argmin(1)
         return self.kind.as_prediction(self.centres.points.float().index_select(0, clusters))
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
@@ -116,3 +130,28 @@ class KMeans(Method):
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         return {"mean_squared_distance": self.centres.squared_distances(held_out).amin(1).mean()}
+
+    # A table's sample is a centre with noise on each cell. Pixels get no noise, so every image would be one
+    # of the centres. They are drawn from a density of the rows themselves, along their leading axes.
+
+    def fit_density(self, sample: Examples, codes: Tensor) -> None:
+        if not self.kind.noise_width:
+            features = sample.cells().features
+            self.sample_axes = leading_axes(features, _SAMPLE_AXES)[0].T
+            codes = features @ self.sample_axes.T
+        super().fit_density(sample, codes)
+
+    @property
+    def noise_width(self) -> int:
+        return 1 + (len(self.sample_axes) or self.code_size)
+
+    def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
+        if not len(self.sample_axes):
+            return super().sample(noise, condition)
+        return self.kind.as_prediction(self.density.draw(noise, condition) @ self.sample_axes)
+
+    def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
+        if not len(self.sample_axes):
+            return super().vary(codes, noise)
+        offsets = noise[:, 1:] @ self.density.nudge @ self.sample_axes
+        return self.kind.as_prediction(self.features_of(codes) + offsets)

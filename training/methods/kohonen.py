@@ -100,11 +100,10 @@ class Kohonen(KMeans):
         squares = squared_distances(cells, self.centres.points[: self.code_size])
         return self.centres.assign(squares, costs=squares)["memberships"]
 
-    def decode(self, codes: Tensor) -> Tensor:
+    def features_of(self, codes: Tensor) -> Tensor:
         """The centres, mixed by membership."""
         shares = codes.relu() + 1e-12
-        centres = self.centres.points[: self.code_size].float()
-        return self.kind.as_prediction(shares / shares.sum(1, keepdim=True) @ centres)
+        return shares / shares.sum(1, keepdim=True) @ self.centres.points[: self.code_size].float()
 
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
         return self.centres.assign(self.centres.squared_distances(cells))

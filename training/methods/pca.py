@@ -18,6 +18,7 @@ from .options import Auto, Count, MethodOptions, default_latent
 
 _WIDEST_COVARIANCE = 2048
 _MOST_FOR_A_SHARE = 512  # of the components of wider rows
+_ROUNDING = 1e-6  # of a sum of shares in float32
 _SPARE_AXES = 32
 _PANEL = 112
 _PASSES = 3  # over all rows, where they are too many for one SVD
@@ -26,8 +27,9 @@ _LOYALTIES = (1e6, 10, 3, 1, 0.3, 0.1, 0)
 
 
 class PCAOptions(MethodOptions):
-    latent: Count | Annotated[float, Field(gt=0, lt=1)] | Auto = Field(
-        default="auto", description="How many components, or the share of variance to keep, such as 0.95."
+    latent: Count | Annotated[float, Field(gt=0, le=1)] | Auto = Field(
+        default="auto",
+        description="How many components, or the share of variance to keep, such as 0.95; 1.0 is all.",
     )
 
 
@@ -47,9 +49,8 @@ class PCA(Method):
     @classmethod
     def settle(cls, options: PCAOptions, examples: Examples, teacher: Teacher | None) -> PCAOptions:
         most = min(examples.kind.width, len(examples))
-        if options.latent == "auto":
-            options = options.changed(latent=min(most, default_latent(examples.kind)))
-        elif options.latent > most:
+        options = options.with_auto(latent=min(most, default_latent(examples.kind)))
+        if float(options.latent) > most:
             raise InvalidOption(
                 f"The option latent={options.latent} is more components than {len(examples)} training rows "
                 f"of {examples.kind.width} values have; ask for at most {most}."
@@ -58,9 +59,16 @@ class PCA(Method):
 
     def fit(self, trainer: Trainer) -> None:
         latent = self.options.latent
-        axes, shares = principal_axes(trainer.examples, latent if latent >= 1 else _MOST_FOR_A_SHARE)
-        if latent < 1:
-            self.fix(latent=min(len(axes), int((shares.cumsum(0) < latent).sum()) + 1))
+        is_share = isinstance(latent, float)
+        axes, shares = principal_axes(trainer.examples, _MOST_FOR_A_SHARE if is_share else latent)
+        if is_share:
+            wanted = int((shares.cumsum(0) < latent - _ROUNDING).sum()) + 1
+            self.fix(latent=min(len(axes), wanted))
+            if shares.sum() < latent - 100 * _ROUNDING:
+                trainer.progress.note(
+                    f"Warning: rows this wide get at most {len(axes)} components for a share, which keep "
+                    f"{shares.sum():.1%} of the variance; for more, give latent as a count."
+                )
         self.axes = axes[: self.code_size]
 
     def refit(self, trainer: Trainer, anchor: Anchor) -> None:
@@ -91,6 +99,13 @@ class PCA(Method):
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.kind.as_prediction(torch.addmm(self.beside, codes, self.axes))
+
+    def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
+        """A gap is read as its column's mean, which draws its guess there. So that guess is read again."""
+        if cells.given is None:
+            return rebuilt
+        guess = torch.addmm(self.beside, self.encode(cells), self.axes)
+        return self.decode(self.encode(Cells(guess + cells.masked(cells.features - guess))))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         return {"explained_variance": self.encode(held_out).square().sum() / held_out.features.square().sum()}

@@ -150,13 +150,20 @@ class SOM(Method):
         weights = (1 - (places[:, :, None] - self.nodes.T).abs()).relu()  # (rows, 2, nodes)
         return self.kind.as_prediction((weights[:, 0] * weights[:, 1]) @ self.prototypes)
 
+    def rebuild(self, cells: Cells, codes: Tensor) -> Tensor:
+        """A row's code is a whole node, so there is nothing to blend."""
+        return self.kind.as_prediction(self.prototypes.index_select(0, self._numbers(codes)))
+
+    def _numbers(self, codes: Tensor) -> Tensor:
+        return (codes[:, 0] * self.options.grid[1] + codes[:, 1]).long()
+
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
         """k-means on the prototypes, each repeated for every row that it wins."""
         if self.anchor and self.anchor.keeps_clusters:
             return  # `refit` has grouped the nodes
         if self.options.clusters == "auto":  # judged on rows: repeated points make any split look clean
             self.fix(clusters=best_count(sample.sample(_FIRST_ROWS).cells()))
-        winners = (codes[:, 0] * self.options.grid[1] + codes[:, 1]).long()
+        winners = self._numbers(codes)
         self.place_centres(Cells(self.prototypes[winners[torch.randperm(len(winners))[:_FIRST_ROWS]]]))
         self.group(self.centres.squared_distances(Cells(self.prototypes)).argmin(1))
 
