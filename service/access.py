@@ -19,19 +19,12 @@ class Access:
         self._api_key = (settings.api_key or "").strip().encode()
         self._admin_key = (settings.admin_key or "").strip().encode()
         self.keyed = bool(self._api_key or self._admin_key)
-        self._usual_header = b"Bearer " + (self._api_key or self._admin_key)
         self._local_only = not self.keyed and not settings.allow_no_keys
         if self._local_only and not _is_loopback(settings.host):
             raise InvalidOption(
                 f"Listening on {settings.host} with no key would open the service to the network; set "
                 "LATENTRY_API_KEY or LATENTRY_ADMIN_KEY, or pass --allow-no-keys."
             )
-
-    def plainly_allows(self, headers: Mapping[bytes, bytes]) -> bool:
-        """Whether a POST may operate, judged at a glance. False means only that `check_http` must decide."""
-        if not self.keyed:
-            return b"origin" not in headers
-        return compare_digest(headers.get(b"authorization", b""), self._usual_header)
 
     def check_http(self, right: Right, headers: Mapping[bytes, bytes], *, post: bool = False) -> None:
         """A browser sends `Origin` with every POST, so with `post` its absence shows that none is calling."""
@@ -52,8 +45,7 @@ class Access:
         scheme, _, key = (authorization or b"").partition(b" ")
         key = key.strip() if scheme.lower() == b"bearer" else b""
         operator = key and compare_digest(key, self._api_key)
-        admin = key and compare_digest(key, self._admin_key)
-        if admin or (operator and right is Right.OPERATE):
+        if (operator and right is Right.OPERATE) or (key and compare_digest(key, self._admin_key)):
             return
         if not operator:
             raise Unauthenticated("The key is absent or wrong; send the header 'Authorization: Bearer KEY'.")

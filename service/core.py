@@ -1,15 +1,17 @@
 """What every transport calls: a request's rows in, results out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from time import perf_counter
+from typing import Any, cast
 
 import numpy as np
 
-from ..api.errors import InvalidInput, InvalidOption, quoted
-from ..api.operations import GenerateOptions, Operation, Options
-from ..models.engine import Result, in_chunks
+from ..api.errors import InvalidInput
+from ..api.operations import GenerateOptions
+from ..models.engine import Result, in_chunks, joined
 from ..models.runtime import Runtime, usable_cores
 from ..models.store import Store
 from .access import Access
@@ -17,25 +19,14 @@ from .drift import DriftMonitor
 from .lanes import Lane
 from .metrics import Metrics
 from .pieces import Piece, PieceReader, as_it_is
+from .questions import Question
 from .registry import Registry, Served
 from .settings import Settings
+from .steadiness import is_steady
 from .traffic import Traffic, Visit
 from .turns import LIGHT_CELLS, Turns
 
-
-class Question:
-    """An operation, a model and checked options. It holds no rows, so a transport may keep and reuse it."""
-
-    def __init__(self, operation: Operation, given: Mapping[str, Any]) -> None:
-        options = dict(given)
-        model = options.pop("model", None)
-        if not model or not isinstance(model, str):
-            problem = f"The model {quoted(model)} is not a name" if model else "No model is named"
-            raise InvalidOption(f"{problem}; add model=NAME to the query, or beside the inputs.")
-        self.operation, self.model = operation, model
-        self.options: Options = operation.parse_options(options)
-        self.keep: tuple[str, ...] = getattr(self.options, "keep", ())
-        self.lane = " ".join([operation.name, *operation.field_names(self.options)])
+_TRIAL_ROWS = 8
 
 
 class Core:
@@ -76,18 +67,50 @@ class Core:
             rows = as_it_is(schema, piece, keep) or await self._reader.read(schema, piece, keep, first_row)
             visit.add_rows(*rows.values.shape)
             for chunk in in_chunks(rows, engine.chunk_rows):
-                results.append(engine.finish(await lane.infer(chunk.values, first_row), chunk, options))
+                fields = await lane.infer({"inputs": chunk.values}, first_row)
+                results.append(engine.finish(fields, chunk, options))
                 first_row += len(chunk.values)
         return results
+
+    def answer_at_once(self, questions: Sequence[Question], pieces: Sequence[Any]) -> Result | None:
+        """One result for requests of one `likeness`, or None if that needs a load, a thread or a run each.
+
+        It raises if any of them is wrong, or if one has a warning that the others must not see.
+        """
+        question, piece = questions[0], pieces[0]
+        served = self.registry.served.get(question.model)
+        if not served or not (lane := served.lanes.get(question.lane)):
+            return None
+        engine, options, schema = served.engine, question.options, served.engine.schema
+        each = (options.count or 1) if type(options) is GenerateOptions else len(piece)
+        if each * engine.width > LIGHT_CELLS or not lane.is_quick(each * len(pieces)):
+            return None
+        self.traffic.check_rows(each, engine.width)
+        served.used = perf_counter()
+
+        if type(options) is GenerateOptions:
+            if options.seed is not None and not served.steady:
+                return None
+            draws = [draw for one in questions for draw in engine.draws(cast(GenerateOptions, one.options))]
+            return engine.drawn(draws[0], lane.run(joined([draw.feeds for draw in draws])))
+        if type(piece) is np.ndarray and schema.kind != "ratings":
+            piece = np.concatenate(pieces) if len(pieces) > 1 else piece
+        elif schema.kind == "table":
+            piece = list(chain.from_iterable(pieces))
+        else:  # image files are decoded in threads, and a user's ratings may span rows
+            return None
+        rows = as_it_is(schema, piece, question.keep) or schema.encode(piece, keep=question.keep)
+        if rows.warnings and len(pieces) > 1:
+            raise InvalidInput("One caller's warning is not for the others.")
+        return engine.finish(lane.run({"inputs": rows.values}), rows, options)
 
     async def _generate(
         self, visit: Visit, served: Served, question: Question, pieces: Sequence[Piece], codes: Any
     ) -> list[Result]:
         engine, options = served.engine, question.options
         assert isinstance(options, GenerateOptions)
-        lane = self._lane(
-            served, question, "decode" if codes is not None else "vary" if pieces else "generate"
-        )
+        graph = "decode" if codes is not None else "vary" if pieces else "generate"
+        lane = self._lane(served, question, graph)
         like = []
         for piece in pieces:
             like.append(await self._reader.read(engine.schema, piece, (), visit.rows))
@@ -95,6 +118,14 @@ class Core:
         count = len(codes) if isinstance(codes, list | np.ndarray) else options.count or visit.rows
         visit.rows = 0
         visit.add_rows(count or 1, engine.schema.width)
+        if graph == "generate" and visit.rows <= min(engine.chunk_rows, LIGHT_CELLS // engine.width):
+            # Only a quick graph gains much by sharing, and only for one is the trial short.
+            if options.seed is not None and served.steady is None and lane.is_quick(_TRIAL_ROWS):
+                served.steady = False
+                served.steady = await self.turns.off_loop(is_steady, engine)
+            if options.seed is None or served.steady:
+                draw = next(engine.draws(options))
+                return [engine.drawn(draw, await lane.infer(draw.feeds, 0))]
         chunks = engine.generate(options, like, codes)
         sizes = [
             min(engine.chunk_rows, visit.rows - done) for done in range(0, visit.rows, engine.chunk_rows)

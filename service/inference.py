@@ -16,8 +16,9 @@ from ..models.manifest import Manifest
 from ..models.replies.as_array import field_array, pictures
 from ..models.replies.as_json import field_entries
 from ..models.schema import Schema
-from .core import Core, Question, is_light
+from .core import Core, is_light
 from .pieces import Piece
+from .questions import question_of
 from .traffic import Visit
 
 DTYPES = {
@@ -94,7 +95,7 @@ async def infer(
     options |= {
         field.only_with: True for field in operation.fields if field.only_with and field.name in asked
     }
-    question = Question(operation, options | {"model": model})
+    question = question_of(operation, options | {"model": model})
 
     if len(inputs) > 1 or any(tensor.name not in ("inputs", "codes") for tensor in inputs):
         names = quoted([tensor.name for tensor in inputs])

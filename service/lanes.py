@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..api.errors import InvalidInput
-from ..models.engine import Engine, Fields
+from ..models.engine import Engine, Fields, joined
 from .turns import next_turn
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ class _Batch:
     __slots__ = ("outcome", "parts", "rows", "task", "waiting")
 
     def __init__(self) -> None:
-        self.parts: list[np.ndarray] = []
+        self.parts: list[Fields] = []
         self.rows = 0
         self.outcome: Fields | Exception | None = None
         self.task: asyncio.Task[None] | None = None
@@ -49,16 +49,16 @@ class Lane:
         self._turn = asyncio.Lock()
         self._seconds_per_row = inf  # so the first run, which opens the graph, is off the loop
 
-    async def infer(self, values: np.ndarray, first_row: int) -> Fields:
-        """The fields for `values`, `(rows, width)` and not yet checked, run with other callers' rows."""
-        batch, rows = self._forming, len(values)
+    async def infer(self, feeds: Fields, first_row: int) -> Fields:
+        """The fields for the graph's `feeds`, run with other callers'. Rows are checked here."""
+        batch, rows = self._forming, _rows_in(feeds)
         if first_row >= self.engine.chunk_rows:  # a long request, whose chunks would keep the loop busy
-            return await self.in_thread(rows, self._checked_run, values, first_row)
+            return await self.in_thread(rows, self._checked_run, feeds, first_row)
         if batch is None or batch.rows + rows > self.engine.chunk_rows:
             batch = self._forming = _Batch()
         start = batch.rows
         batch.rows += rows
-        batch.parts.append(values)
+        batch.parts.append(feeds)
 
         # Every request that is already in reaches this line before the first of them goes on.
         await next_turn()
@@ -74,16 +74,16 @@ class Lane:
             return {name: field[start : start + rows] for name, field in outcome.items()}
         if isinstance(outcome, InvalidInput):
             # Someone's row is at fault. Alone, each caller gets its own answer or its own error.
-            return await self.paced(rows, self._checked_run, values, first_row)
+            return await self.paced(rows, self._checked_run, feeds, first_row)
         raise outcome or RuntimeError("A batch ended with no outcome.")
 
     def is_quick(self, rows: int) -> bool:
         """Whether so many rows may be run on the event loop."""
         return rows * self._seconds_per_row < _INLINE_SECONDS
 
-    def run(self, values: np.ndarray) -> Fields:
+    def run(self, feeds: Fields) -> Fields:
         """Check and run a batch, here and now."""
-        return self._timed(len(values), self._checked_run, values, 0)
+        return self._timed(_rows_in(feeds), self._checked_run, feeds, 0)
 
     async def paced(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
         """Do work on this graph that joins no batch, on the loop if it is short."""
@@ -118,13 +118,14 @@ class Lane:
             self._forming = None
 
     def _settle(self, batch: _Batch) -> None:
-        values = batch.parts[0] if len(batch.parts) == 1 else np.concatenate(batch.parts)
         try:
-            batch.outcome = self.run(values)
+            batch.outcome = self.run(joined(batch.parts))
         except Exception as error:
             batch.outcome = error
 
-    def _checked_run(self, values: np.ndarray, first_row: int) -> Fields:
+    def _checked_run(self, feeds: Fields, first_row: int) -> Fields:
+        if (values := feeds.get("inputs")) is None:  # noise, for `generate`
+            return self.engine.run(self.graph, self._wanted, feeds)
         # Checking here, once a batch, costs each request next to nothing.
         gaps = self._check(values, first_row)
         values = np.ascontiguousarray(values, self._dtype)
@@ -135,5 +136,10 @@ class Lane:
     def _timed(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
         started = perf_counter()
         outcome = work(*arguments)
-        self._seconds_per_row = (perf_counter() - started) / rows
+        # A lone row bears a whole run's overhead, and any run may be interrupted, so a rise is gradual.
+        self._seconds_per_row = min((perf_counter() - started) / rows, 1.5 * self._seconds_per_row)
         return outcome
+
+
+def _rows_in(feeds: Fields) -> int:
+    return len(next(iter(feeds.values())))

@@ -42,7 +42,10 @@ class Metrics:
         self._state, self._folder = state, folder
 
     def count(self, labels: Labels, seconds: float, rows: int, requests: int = 1) -> None:
-        """Only the name of a model that exists may be a label, so callers cannot invent series."""
+        """`requests` that took `seconds` each, and had `rows` in all.
+
+        Only the name of a model that exists may be a label, so callers cannot invent series.
+        """
         series = self._series.get(labels)
         if series is None:
             if len(self._series) >= _MAX_SERIES:
@@ -50,7 +53,7 @@ class Metrics:
             series = self._series.setdefault(labels, [0] * (_ROWS + 1))
         series[bisect_left(_BUCKETS, seconds)] += requests
         series[_SECONDS] += seconds * requests
-        series[_ROWS] += rows * requests
+        series[_ROWS] += rows
 
     def share(self) -> dict[str, Any]:
         """This process's counts, also left for the others."""

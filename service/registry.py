@@ -29,6 +29,7 @@ class Served:
     fetched: int = 0  # bytes of files that the engine holds
     lanes: dict[str, Lane] = field(default_factory=dict)
     used: float = field(default_factory=perf_counter)
+    steady: bool | None = None  # whether seeded `generate` requests may share a run, once that is known
 
     @property
     def size(self) -> int:

@@ -20,9 +20,9 @@ from .allocator import keep_memory_warm
 from .core import Core
 from .jobs.desk import JobDesk
 from .logs import configure_logging, event
+from .rest.connection import Connection, keep_time
 from .rest.express import Express
 from .rest.front import Front
-from .rest.gathering import GatheringProtocol
 from .rpc.server import RpcServer
 from .settings import Settings
 from .sockets import authority, bind
@@ -81,12 +81,10 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     check_tls(settings)
     host, port = listener.getsockname()[:2]
     rpc = RpcServer(core, desk, authority(host, settings.grpc_port))
-    front = Front(core, desk)
-    express = Express(core, front)
     rest = _Uvicorn(
         uvicorn.Config(
-            front if settings.access_log else express,  # the express logs nothing
-            http=GatheringProtocol,
+            Front(core, desk),
+            http=partial(Connection, Express(core)),  # pyright: ignore[reportArgumentType]
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -102,7 +100,6 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
             ssl_keyfile=settings.tls_key,
         )
     )
-    express.in_flight = rest.server_state.tasks
     rest.on_shutdown = lambda: asyncio.gather(rpc.stop(_STOP_GRACE_SECONDS), asyncio.to_thread(desk.stop))
     # uvicorn raises a signal again once it has stopped. Under this handler, the process then ends with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -117,7 +114,8 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
         core.metrics.share()  # its file also tells the supervisor that this process listens
     _tune_interpreter()
     following = partial(_follow_store, core, rpc)
-    duties = (following, core.traffic.sweep, express.sweep, core.drift.keep_counting, partial(_tidy, core))
+    timing = partial(keep_time, rest.server_state.connections)
+    duties = (following, timing, core.traffic.sweep, core.drift.keep_counting, partial(_tidy, core))
     chores = [asyncio.create_task(_for_ever(duty)) for duty in duties]
     try:
         await rest.serve([listener])

@@ -24,10 +24,6 @@ def new_request_id() -> bytes:
     return b"%b-%x" % (_ID_PREFIX, next(_id_counter))
 
 
-def body_is_late(timeout: float) -> RequestTimeout:
-    return RequestTimeout(f"The body did not arrive within {timeout:g} s; send it again.")
-
-
 class Traffic:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self.settings, self.metrics = settings, metrics
@@ -142,7 +138,7 @@ class Visit:
                 Overloaded(f"The request was not answered within {limit:g} s; send fewer rows, or try later.")
             )
         else:
-            self._end(body_is_late(limit))
+            self._end(RequestTimeout(f"The body did not arrive within {limit:g} s; send it again."))
 
     def watch(self) -> None:
         assert self.hang_up is not None

@@ -202,11 +202,11 @@ def many_models(store: Store) -> Outcome:
 
 
 def million(store: Store) -> Outcome:
-    """Half by the express, and half by the general way, since the model is named in the body."""
+    """Half by the express, and half by the general way, since its reply is in JSON Lines."""
     rows = {"inputs": numbers(1).tolist()}
     requests = (
         Http("/encode?model=T", orjson.dumps(rows)),
-        Http("/encode", orjson.dumps(rows | {"model": "T"})),
+        Http("/encode", orjson.dumps(rows | {"model": "T"}), accept="application/x-ndjson"),
     )
     with target(store) as server:
         count, sizes = 0.0, []

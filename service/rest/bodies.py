@@ -1,5 +1,6 @@
 """A request's body as pieces of rows, and the options that came beside them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from .negotiation import options_from
 Body = tuple[list[Piece], dict[str, Any]]
 
 # `curl -d` calls everything a form, and some clients say nothing.
-JSON_TYPES = {b"application/json", b"", b"application/x-www-form-urlencoded", b"text/plain"}
+_JSON_TYPES = {"application/json", "", "application/x-www-form-urlencoded", "text/plain"}
 _NPY_TYPES = {"application/x-npy", "application/npy"}
 _TABLE_TYPES = (
     "text/csv",
@@ -29,7 +30,21 @@ _TABLE_TYPES = (
 )
 
 
-def short_json(body: bytes) -> Body:
+def short_reader(content_type: bytes) -> Callable[[bytes], Body] | None:
+    """What reads a short body of this type at once, if anything does."""
+    media_type = _media_type(content_type)
+    return _short_json if media_type in _JSON_TYPES else _npy if media_type in _NPY_TYPES else None
+
+
+def _media_type(content_type: bytes) -> str:
+    return content_type.partition(b";")[0].strip().lower().decode("latin-1")
+
+
+def _npy(body: bytes) -> Body:
+    return [read_npy(body)], {}
+
+
+def _short_json(body: bytes) -> Body:
     if body[:1] != b"{":
         _check_opening(body)
     fields = read_request(body) if body else {}
@@ -42,13 +57,12 @@ def short_json(body: bytes) -> Body:
 
 
 async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -> Body:
-    bare = content_type.partition(b";")[0].strip().lower()
-    media_type = bare.decode("latin-1")
-    if bare in JSON_TYPES:
-        return short_json(body) if len(body) <= PIECE_BYTES else await _long_json(core, visit, body)
+    media_type = _media_type(content_type)
+    if media_type in _JSON_TYPES:
+        return _short_json(body) if len(body) <= PIECE_BYTES else await _long_json(core, visit, body)
     unnamed = media_type == "application/octet-stream"
     if media_type in _NPY_TYPES or (unnamed and body.startswith(np.lib.format.MAGIC_PREFIX)):
-        return [read_npy(body)], {}
+        return _npy(body)
     if unnamed:
         return [Uploads([""], [body])], {}
     if media_type == "multipart/form-data":

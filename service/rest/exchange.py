@@ -1,7 +1,8 @@
 """One HTTP request and its reply, directly on ASGI."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
 import orjson
@@ -12,9 +13,22 @@ from ..traffic import Visit, new_request_id
 
 Headers = list[tuple[bytes, bytes]]
 JSON_TYPE: tuple[bytes, bytes] = (b"content-type", b"application/json")
+WHOLE_REPLY = "latentry.reply"  # in a scope: the connection's way to send a whole reply in one write
+
+_USABLE_ID = re.compile(rb"[ -~]{1,128}")
 
 # A long reply goes out in pieces of this size, each once the caller has taken the one before.
 _PIECE_BYTES = 2**20
+
+
+def request_id(headers: Mapping[bytes, bytes]) -> bytes:
+    """The caller's own, or a new one."""
+    given = headers.get(b"x-request-id")
+    return given if given and _USABLE_ID.fullmatch(given) else new_request_id()
+
+
+def header_lines(headers: Headers) -> bytes:
+    return b"".join([b"%b: %b\r\n" % header for header in headers])
 
 
 class Exchange:
@@ -23,8 +37,7 @@ class Exchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self._receive, self._send = scope, receive, send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        given = self.headers.get(b"x-request-id")
-        self.id = given if given and len(given) <= 128 and given.isascii() else new_request_id()
+        self.id = request_id(self.headers)
 
     async def body(self, visit: Visit) -> bytes:
         """The whole body. One that says it is too large is refused before any of it is read."""
@@ -47,13 +60,15 @@ class Exchange:
                     b"".join(parts) if size <= 8 * _PIECE_BYTES else await asyncio.to_thread(b"".join, parts)
                 )
 
-    async def reply(self, status: int, headers: Headers, body: bytes) -> None:
+    async def reply(self, headers: Headers, body: bytes, status: int = 200) -> None:
         self.status = status
+        if status == 200 and len(body) <= _PIECE_BYTES and (reply := self.scope.get(WHOLE_REPLY)):
+            return reply(header_lines(headers), self.id, body)
         headers += ((b"content-length", b"%d" % len(body)), (b"x-request-id", self.id))
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         if len(body) > _PIECE_BYTES:
             body = await self._send_all_but_the_end(body)
-        await self._send({"type": "http.response.body", "body": body})
+        return await self._send({"type": "http.response.body", "body": body})
 
     async def reply_in_pieces(
         self, headers: Headers, pieces: Iterator[bytes], run: Callable[..., Awaitable[Any]]
@@ -61,7 +76,7 @@ class Exchange:
         """Send what `pieces` yields, which `run` draws off the event loop. It may fail only at its start."""
         piece, more = await run(_gather, pieces)
         if not more:
-            return await self.reply(200, headers, piece)
+            return await self.reply(headers, piece)
         await self.send({"type": "http.response.start", "status": 200, "headers": headers})
         while more:
             await self._send({"type": "http.response.body", "body": piece, "more_body": True})
@@ -76,7 +91,7 @@ class Exchange:
             headers.append((b"www-authenticate", b"Bearer"))
         elif isinstance(error, RequestTimeout):
             headers.append((b"connection", b"close"))
-        await self.reply(error.http_status, headers, orjson.dumps(error.as_dict()))
+        await self.reply(headers, orjson.dumps(error.as_dict()), error.http_status)
 
     async def pass_to(self, app: Callable[[Scope, Receive, Send], Awaitable[None]]) -> None:
         await app(self.scope, self._receive, self.send)

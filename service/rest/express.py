@@ -1,164 +1,121 @@
-"""A short way for the commonest request: a few rows of plain numbers, JSON both ways, options in the query.
+"""Short requests that come together and ask alike are answered as one, within a turn of the event loop.
 
-For such a request the general way's bookkeeping costs several times what a small model does. Here a
-request is only parsed and queued. Checking, running, counting and writing happen once for all that came
-in the same turn of the event loop, through the same functions as on the general way.
+A request is only parsed and queued. Encoding, checking, running, counting and writing happen once for its
+whole party, through the same functions as on the general way.
 
-The express refuses nothing. A request that is not of this kind, or at all in doubt, goes on to the front
-as if it had just arrived, and so does every request of a batch that fails.
+The express refuses nothing and waits for nothing. A request that is wrong, or that needs a load or a thread,
+is given back, and the front serves it.
 """
 
 import asyncio
-from collections.abc import Sized
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from time import perf_counter
-
-import numpy as np
-from starlette.requests import empty_receive
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from typing import Any, NamedTuple, Protocol
 
 from ...api.errors import LatentryError
-from ...api.json_body import read_numbers
-from ...models.replies import JSON
-from ...models.replies.as_json import write_json_shares
-from ..core import Core, Question
-from ..pieces import as_it_is
-from ..traffic import body_is_late, new_request_id
-from ..turns import next_turn
-from .bodies import JSON_TYPES
-from .exchange import JSON_TYPE, Exchange
+from ...api.operations import Operation
+from ...models.replies import Format
+from ..access import Right
+from ..core import Core
+from ..pieces import Piece
+from ..questions import Question
+from .bodies import Body, short_reader
+from .exchange import header_lines, request_id
 from .front import OPERATION_PATHS
 from .negotiation import question_in, reply_format
+from .replies import QUICK_FORMATS, headers_about, write_shares
 
 _MAX_BYTES = 2**16
-_FLOAT64 = np.dtype(np.float64)
+_UNUSUAL = {b"expect", b"transfer-encoding"}
+_OPERATE = Right.OPERATE
 
 
-class _Batch:
-    """Requests with one question and one shape, `(rows, ...)`."""
+class Caller(Protocol):
+    def reply(self, headers: bytes, request_id: bytes, body: bytes) -> None: ...
 
-    __slots__ = ("blocks", "replies", "started")
+    def give_back(self) -> None: ...
 
-    def __init__(self) -> None:
-        self.blocks: list[memoryview] = []
-        self.replies: list[bytes] | None = None
-        self.started = perf_counter()
+
+class _Route(NamedTuple):
+    """What a request's line and headers say."""
+
+    operation: Operation
+    query: bytes
+    read: Callable[[bytes], Body]
+    format: Format
+
+
+Ticket = tuple[_Route, bytes]  # and the request's id
+_Party = list[tuple[Caller, bytes, Question, Piece | None]]
 
 
 class Express:
-    """ASGI middleware, ahead of the front."""
+    def __init__(self, core: Core) -> None:
+        self._core, self._check_access = core, core.access.check_http
+        # The express logs nothing, so it takes nothing when every request is to be logged.
+        self._max_bytes = -1 if core.settings.access_log else min(_MAX_BYTES, core.settings.max_body_bytes)
+        self._parties: dict[tuple[Any, ...], _Party] = {}
+        self._loop, self._started = asyncio.get_running_loop(), 0.0
 
-    in_flight: Sized = ()  # the server's running requests, once it has told us
-
-    def __init__(self, core: Core, front: ASGIApp) -> None:
-        self._core, self._front = core, front
-        self._plainly_allows = core.access.plainly_allows
-        self._silent: dict[Send, Scope] = {}  # requests whose bodies have not begun
-        self._max_bytes = min(_MAX_BYTES, core.settings.max_body_bytes)
-        self._forming: dict[tuple[Question, tuple[int, ...]], _Batch] = {}
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = dict(scope["headers"])
-        question = _express_question(
-            scope["method"],
-            scope["path"],
-            scope["query_string"],
-            headers.get(b"content-type"),
-            headers.get(b"accept"),
-        )
-        if (
-            question is None
-            or len(headers.get(b"content-length", b"unknown")) > 5
-            or b"x-request-id" in headers
-            or not self._plainly_allows(headers)
-        ):
-            return await self._front(scope, receive, send)
-
-        self._silent[send] = scope
-        message = await receive()
-        if self._silent.pop(send, None) is None:  # `sweep` has answered it
+    def admit(self, url: bytes, headers: Mapping[bytes, bytes]) -> Ticket | None:
+        """A ticket, if this POST is short, allowed, and for an operation."""
+        if int(headers.get(b"content-length", 0)) > self._max_bytes or not _UNUSUAL.isdisjoint(headers):
             return None
-        body = message.get("body", b"")
-        if message.get("more_body") or len(body) > self._max_bytes or not (numbers := read_numbers(body)):
-            return await self._front(scope, _replaying(message, receive), send)
-
-        key = (question, numbers[1])
-        batch = self._forming.get(key)
-        if batch is None:
-            batch = self._forming[key] = _Batch()
-        place = len(batch.blocks)
-        batch.blocks.append(numbers[0])
-        if len(self.in_flight) != 1:  # or else nobody can join
-            await next_turn()
-        if batch.replies is None:
-            del self._forming[key]
-            batch.replies = self._answer(batch, *key)
-        if not batch.replies:
-            return await self._front(scope, _replaying(message, receive), send)
-
-        reply = batch.replies[place]
-        about = [JSON_TYPE, (b"content-length", b"%d" % len(reply)), (b"x-request-id", new_request_id())]
-        await send({"type": "http.response.start", "status": 200, "headers": about})
-        return await send({"type": "http.response.body", "body": reply})
-
-    async def sweep(self) -> None:
-        """Refuse requests whose bodies never begin. The front's own deadline covers all that reach it."""
-        timeout = self._core.settings.request_timeout
-        while True:
-            earlier = list(self._silent)
-            await asyncio.sleep(timeout)
-            late = [
-                Exchange(self._silent.pop(send), empty_receive, send)
-                for send in earlier
-                if send in self._silent
-            ]
-            with suppress(TimeoutError):  # a caller that does not read either
-                async with asyncio.timeout(1):
-                    await asyncio.gather(*(exchange.refuse(body_is_late(timeout)) for exchange in late))
-
-    def _answer(self, batch: _Batch, question: Question, shape: tuple[int, ...]) -> list[bytes]:
-        """A reply for each request of the batch, or none at all."""
-        core, requests = self._core, len(batch.blocks)
-        served = core.registry.served.get(question.model)
-        lane = served and served.lanes.get(question.lane)
-        if not served or not lane or not lane.is_quick(requests * shape[0]):
-            return []
-        engine = served.engine
-        values = np.ndarray((requests * shape[0], *shape[1:]), _FLOAT64, b"".join(batch.blocks))
-        rows = as_it_is(engine.schema, values, question.keep)
-        if rows is None:
-            return []
         try:
-            core.traffic.check_rows(shape[0], engine.width)
-            result = engine.finish(lane.run(rows.values), rows, question.options)
+            self._check_access(_OPERATE, headers, post=True)
+            route = _route(url, headers.get(b"content-type", b""), headers.get(b"accept"))
         except LatentryError:
-            return []
-        replies = write_json_shares(result, shape[0])
-        served.used = now = perf_counter()
-        core.metrics.count((engine.name, lane.graph, "ok"), now - batch.started, shape[0], requests)
-        return replies
+            return None
+        return route and (route, request_id(headers))
+
+    def take(self, caller: Caller, ticket: Ticket, body: bytes) -> None:
+        (operation, query, read, format), id = ticket
+        try:
+            pieces, beside = read(body)
+            question = question_in(operation, query, beside)
+        except Exception:
+            return caller.give_back()
+        piece = pieces[0] if pieces else None
+        likeness = question.likeness(piece)
+        if likeness is None:
+            return caller.give_back()
+        if not self._parties:
+            self._started = perf_counter()
+            self._loop.call_soon(self.answer_all)  # after every request that is already in
+        return self._parties.setdefault((format, likeness), []).append((caller, id, question, piece))
+
+    def answer_all(self) -> None:
+        parties, self._parties = self._parties, {}
+        for (format, _), party in parties.items():
+            self._answer(party, format)
+
+    def _answer(self, party: _Party, format: Format) -> None:
+        callers, ids, questions, pieces = zip(*party, strict=True)
+        try:
+            result = self._core.answer_at_once(questions, pieces)
+            replies = result and write_shares(result, len(party), format)
+        except Exception:
+            if half := len(party) // 2:  # someone's rows are at fault, or have a warning of their own
+                self._answer(party[:half], format)
+                return self._answer(party[half:], format)
+            result = replies = None
+        if not result or not replies:
+            for caller in callers:
+                caller.give_back()
+            return None
+        labels = (result.manifest.name, questions[0].operation.name, "ok")
+        self._core.metrics.count(labels, perf_counter() - self._started, len(result), len(party))
+        headers = header_lines(headers_about([result], format))
+        for caller, id, reply in zip(callers, ids, replies, strict=True):
+            caller.reply(headers, id, reply)
+        return None
 
 
 @lru_cache(maxsize=256)
-def _express_question(
-    method: str, path: str, query: bytes, content_type: bytes | None, accept: bytes | None
-) -> Question | None:
-    operation = OPERATION_PATHS.get(path)
-    if method != "POST" or not operation or not operation.needs_inputs:
-        return None
-    try:
-        is_json = (content_type or b"").partition(b";")[0] in JSON_TYPES and reply_format(accept) is JSON
-        return question_in(operation, query) if is_json else None
-    except LatentryError:
-        return None
-
-
-def _replaying(message: Message, receive: Receive) -> Receive:
-    """`receive`, with `message` put back."""
-    unread = [message]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay
+def _route(url: bytes, content_type: bytes, accept: bytes | None) -> _Route | None:
+    path, _, query = url.partition(b"#")[0].partition(b"?")
+    operation, read = OPERATION_PATHS.get(path.decode("latin-1")), short_reader(content_type)
+    if operation and read and (format := reply_format(accept)) in QUICK_FORMATS:
+        return _Route(operation, query, read, format)
+    return None

@@ -69,7 +69,7 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
         }
         writing = (about, outputs, binary)
         reply = _write(*writing) if is_light(results) else await core.turns.off_loop(_write, *writing)
-        await exchange.reply(200, *reply)
+        await exchange.reply(*reply)
 
 
 def _parse(body: bytes, length: int) -> tuple[_InferRequest, list[Input]]:

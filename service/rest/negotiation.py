@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from ...api.errors import InvalidOption, NotAcceptable, quoted
 from ...api.operations import Operation
 from ...models.replies import ANSWERS, FORMATS, JSON, NPY, Format
-from ..core import Question
+from ..questions import Question, question_of
 
 _BY_MEDIA_TYPE = {format.media_type: format for format in (*FORMATS, *ANSWERS.values())}
 _BY_MEDIA_TYPE |= {
@@ -20,21 +20,23 @@ _BY_MEDIA_TYPE |= {
 }
 
 
-# A caller repeats these word for word, so each is worked out once.
-@lru_cache(maxsize=256)
-def question_in(operation: Operation, query: bytes) -> Question:
-    return Question(operation, _options_in(query))
-
-
-def question_with(operation: Operation, query: bytes, beside: Mapping[str, Any]) -> Question:
+def question_in(operation: Operation, query: bytes, beside: Mapping[str, Any] | None = None) -> Question:
     """The question that the query string and the fields beside the inputs ask together."""
+    if not beside:
+        return _question_in(operation, query)
     options = _options_in(query)
     for key in options.keys() & beside.keys():
         if str(options[key]).lower() != str(beside[key]).lower():
             raise InvalidOption(
                 f"{quoted(key)} has one value in the query and another in the body; give it once."
             )
-    return Question(operation, {**options, **beside})
+    return question_of(operation, {**options, **beside})
+
+
+# A caller repeats these word for word, so each is worked out once.
+@lru_cache(maxsize=256)
+def _question_in(operation: Operation, query: bytes) -> Question:
+    return question_of(operation, _options_in(query))
 
 
 @lru_cache(maxsize=256)
@@ -56,7 +58,8 @@ def reply_format(accept: bytes | None) -> Format:
     return max(offers, key=lambda offer: offer[:2])[2]
 
 
-def _options_in(query: bytes) -> dict[str, Any]:
+@lru_cache(maxsize=256)
+def _options_in(query: bytes) -> Mapping[str, Any]:
     return options_from(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
 
 

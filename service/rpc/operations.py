@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from functools import lru_cache
 from typing import Any
 
 import grpc
@@ -11,7 +10,8 @@ from ...api.errors import Unavailable
 from ...api.operations import OPERATIONS, Operation
 from ...api.stubs import latentry_pb2 as pb
 from ..access import Right
-from ..core import Core, Question, is_light
+from ..core import Core, is_light
+from ..questions import question_of
 from ..traffic import Visit
 from .bunching import Bunching
 from .calls import LONG_BYTES, Context, guarded, parsed, reported
@@ -90,7 +90,7 @@ class _Calls:
         with Visit(core.traffic, self._operation.name) as visit:
             visit.hold(size)
             visit.start_work()
-            question = _question(self._operation, _options(request))
+            question = question_of(self._operation, _options(request))
             inputs, pieces = request.inputs, []
             if form := inputs.WhichOneof("form"):
                 if form == "rows" and size > _LIGHT_BYTES:
@@ -110,22 +110,10 @@ class _Calls:
             return await core.turns.off_loop(write_reply, results, request.id, form)
 
 
-def _options(request: pb.Request) -> tuple[tuple[str, Any], ...]:
+def _options(request: pb.Request) -> dict[str, Any]:
     """The model and the options that the request sets."""
-    return tuple(
-        (name, tuple(value) if name == "keep" else value)
+    return {
+        name: list(value) if name == "keep" else value
         for field, value in request.ListFields()
         if (name := field.name) not in _NOT_OPTIONS
-    )
-
-
-def _question(operation: Operation, options: tuple[tuple[str, Any], ...]) -> Question:
-    usual = all(
-        type(value) is not tuple and (type(value) is not str or len(value) < 200) for _, value in options
-    )
-    return _known_question(operation, options) if usual else Question(operation, dict(options))
-
-
-@lru_cache(maxsize=256)
-def _known_question(operation: Operation, options: tuple[tuple[str, Any], ...]) -> Question:
-    return Question(operation, dict(options))
+    }

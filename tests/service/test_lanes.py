@@ -30,7 +30,9 @@ def watched(stocked):
 
 def together(lane, requests):
     async def gather():
-        return await asyncio.gather(*(lane.infer(rows, 0) for rows in requests), return_exceptions=True)
+        return await asyncio.gather(
+            *(lane.infer({"inputs": rows}, 0) for rows in requests), return_exceptions=True
+        )
 
     return asyncio.run(gather())
 
@@ -56,10 +58,12 @@ def test_work_whose_callers_have_gone_is_dropped(watched):
 
     async def scenario():
         gate.clear()
-        first = asyncio.create_task(lane.infer(samples.readings(1), 0))
+        first = asyncio.create_task(lane.infer({"inputs": samples.readings(1)}, 0))
         while not batches:
             await asyncio.sleep(0.001)
-        gone, stays = (asyncio.create_task(lane.infer(samples.readings(count), 0)) for count in (1000, 999))
+        gone, stays = (
+            asyncio.create_task(lane.infer({"inputs": samples.readings(count)}, 0)) for count in (1000, 999)
+        )
         await asyncio.sleep(0.01)
         gone.cancel()
         await asyncio.sleep(0.01)

@@ -10,7 +10,6 @@ import pytest
 
 from support import samples
 from support.samples import CUSTOMER, CUSTOMER_COLUMNS, npy, png
-from support.wire import at_once, metric
 
 ARROW = "application/vnd.apache.arrow.stream"
 
@@ -188,36 +187,6 @@ def test_every_example_on_the_openapi_page_works(service):
         for example in examples.values():
             fields = described["responses"]["200"]["content"]["application/json"]["schema"]["properties"]
             assert post(service, path, json=example["value"]).json().keys() <= fields.keys()
-
-
-@pytest.mark.parametrize(
-    "path", ["encode?", "reconstruct?explain&", "cluster?soft&", "denoise?only_missing&"]
-)
-@pytest.mark.parametrize(
-    ("model", "rows"), [("readings", samples.readings(24)), ("digits", samples.digits(24))]
-)
-def test_the_express_gives_each_caller_what_the_general_way_does(service, path, model, rows):
-    """A request id of the caller's own sends a request the general way."""
-    url, bodies = (
-        f"/{path}model={model}",
-        [json.dumps({"inputs": pair.tolist()}).encode() for pair in np.split(rows, 12)],
-    )
-    expected = [post(service, url, content=body, headers={"X-Request-Id": "a"}).json() for body in bodies]
-    for (_, reply), right in zip(at_once(service, url, bodies), expected, strict=True):
-        assert list(reply) == list(right) and reply["version"] == 1
-        for field in list(right)[3:]:
-            np.testing.assert_allclose(reply[field], right[field], rtol=1e-4, atol=1e-3, strict=True)
-
-
-def test_one_bad_request_among_fifteen_good_ones_in_one_turn_is_one_error(service):
-    rows = samples.readings(16)
-    rows[7, 1] = 1e39
-    bodies = [json.dumps({"inputs": [row]}).encode() for row in rows.tolist()]
-    before = metric(service, "requests_total", model="readings", operation="encode", code="ok")
-    assert [status for status, _ in at_once(service, "/encode?model=readings", bodies)] == [200] * 7 + [
-        422
-    ] + [200] * 8
-    assert metric(service, "requests_total", model="readings", operation="encode", code="ok") == before + 15
 
 
 def test_json_lines_hold_the_same_values_as_json(service):

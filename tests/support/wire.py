@@ -20,10 +20,10 @@ def begun(service, path, length, start=b"", headers=""):
         yield connection
 
 
-def reply_on(connection):
+def reply_on(connection, read=json.load):
     with HTTPResponse(connection) as response:
         response.begin()
-        return response.status, json.load(response)
+        return response.status, read(response)
 
 
 def metric(service, name, **labels):
@@ -35,14 +35,14 @@ def metric(service, name, **labels):
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
-def at_once(service, path, bodies):
+def at_once(service, path, bodies, headers="", read=json.load):
     """Each body's status and reply. The service is held still meanwhile, so it finds them together."""
     with ExitStack() as stack:
-        connections = [stack.enter_context(begun(service, path, len(body))) for body in bodies]
+        connections = [stack.enter_context(begun(service, path, len(body), b"", headers)) for body in bodies]
         service.process.send_signal(signal.SIGSTOP)
         try:
             for connection, body in zip(connections, bodies, strict=True):
                 connection.sendall(body)
         finally:
             service.process.send_signal(signal.SIGCONT)
-        return [reply_on(connection) for connection in connections]
+        return [reply_on(connection, read) for connection in connections]

@@ -1,0 +1,42 @@
+"""An operation's results as an HTTP reply's headers and body."""
+
+import json
+
+from ...models.engine import Result, in_chunks
+from ...models.replies import ANSWERS, JSON, NPY, Format, warnings_of
+from ...models.replies.as_json import write_json_shares
+from .exchange import JSON_TYPE, Headers
+
+QUICK_FORMATS = (JSON, NPY, ANSWERS["rows"], ANSWERS["array"])  # the others may have to import pyarrow
+_MAX_HEADER_BYTES = 4000
+
+
+def headers_about(results: list[Result], format: Format) -> Headers:
+    """The type, and what a JSON reply says in its body."""
+    if format is JSON:
+        return [JSON_TYPE]
+    manifest = results[0].manifest
+    charset = "; charset=utf-8" if format.media_type.startswith("text/") else ""
+    headers = [
+        (b"content-type", f"{format.media_type}{charset}".encode()),
+        (b"latentry-model", manifest.name.encode()),
+        (b"latentry-version", b"%d" % manifest.version),
+    ]
+    if warnings := warnings_of(results):
+        # Escaped to ASCII, so that no cell can break out of the header; cut to what proxies let through.
+        while len(text := json.dumps(warnings).replace("\x7f", "\\u007f")) > _MAX_HEADER_BYTES:
+            warnings.pop()
+        headers.append((b"latentry-warnings", text.encode()))
+    return headers
+
+
+def write_shares(result: Result, requests: int, format: Format) -> list[bytes]:
+    """A body for each of so many requests, of equal length, whose rows made up `result`."""
+    size = len(result) // requests
+    if format is JSON:
+        return write_json_shares(result, size)
+    shares = (
+        Result(result.manifest, {name: field[at : at + size] for name, field in result.fields.items()}, rows)
+        for at, rows in zip(range(0, len(result), size), in_chunks(result.rows, size), strict=True)
+    )
+    return [b"".join(format.write([share])) for share in shares]

@@ -1,0 +1,79 @@
+import json
+import socket
+from contextlib import suppress
+from http.client import HTTPResponse
+from urllib.parse import urlsplit
+
+import pytest
+
+from support import samples
+from support.wire import begun, reply_on
+
+PATH = "/encode?model=readings"
+
+
+def rows(count):
+    return json.dumps({"inputs": samples.readings(count).tolist()}).encode()
+
+
+def posted(body, headers="", path=PATH, version="1.1"):
+    head = f"POST {path} HTTP/{version}\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n{headers}\r\n"
+    return head.encode() + body
+
+
+@pytest.fixture
+def connection(service):
+    for _ in range(2):  # until the graph is known to be quick
+        service.http.post(PATH, content=rows(1))
+    address = urlsplit(service.url)
+    with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
+        yield connection
+
+
+def replies_until_closed(connection):
+    with connection.makefile("rb") as stream:
+        return stream.read().split(b"HTTP/1.1 ")[1:]
+
+
+def test_pipelined_requests_are_answered_in_order_whichever_way_each_goes(connection):
+    requests = [
+        posted(rows(1)),
+        posted(rows(2), "X-Request-Id: mine\r\n"),
+        posted(b"{"),
+        posted(rows(3)),
+        posted(rows(4), "Connection: close\r\n"),
+    ]
+    connection.sendall(b"".join(requests))
+    replies = replies_until_closed(connection)
+    bodies = [json.loads(reply.partition(b"\r\n\r\n")[2]) for reply in replies]
+    assert [len(body.get("codes", ())) for body in bodies] == [1, 2, 0, 3, 4]
+    assert b"x-request-id: mine\r\n" in replies[1]
+
+
+def test_an_http_1_0_caller_gets_its_reply_and_then_the_end(connection):
+    connection.sendall(posted(rows(1), "Connection: keep-alive\r\n", version="1.0"))
+    (reply,) = replies_until_closed(connection)
+    assert reply.startswith(b"200") and b"connection: close\r\n" in reply
+
+
+def test_a_request_that_offers_http_2_keeps_its_body(connection):
+    """Java's own client does so by default."""
+    offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    for count in (3, 4):
+        connection.sendall(posted(b'{"count": %d}' % count, offer, "/generate?model=readings"))
+        assert len(reply_on(connection)[1]["outputs"]) == count
+
+
+def test_a_caller_that_expects_to_be_asked_for_its_body_is(service):
+    with begun(service, PATH, len(rows(1)), headers="Expect: 100-continue\r\n") as connection:
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        connection.sendall(rows(1))
+        assert reply_on(connection)[0] == 200
+
+
+def test_headers_without_end_are_cut_off(connection):
+    with suppress(ConnectionError):
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nFiller: " + b"a" * 2**20)
+    with HTTPResponse(connection) as response:
+        response.begin()
+        assert response.status == 400

@@ -1,0 +1,93 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support import samples
+from support.wire import at_once, metric
+
+NPY = "Content-Type: application/x-npy\r\nAccept: application/x-npy\r\n"
+
+
+def dumped(**fields):
+    return json.dumps(fields).encode()
+
+
+def alone(service, path, body):
+    """A body of unstated length goes the general way."""
+    return service.http.post(path, content=iter([body])).json()
+
+
+def pairs(rows):
+    return [dumped(inputs=rows[at : at + 2]) for at in range(0, len(rows), 2)]
+
+
+@pytest.mark.parametrize(
+    "path", ["encode?", "reconstruct?explain&", "cluster?soft&", "denoise?only_missing&"]
+)
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        ("readings", samples.readings(24).tolist()),
+        ("digits", samples.digits(8).tolist()),
+        ("customers&keep=region", samples.records(samples.customers(26))),
+    ],
+)
+def test_each_caller_gets_what_the_general_way_gives(service, path, model, rows):
+    url, bodies = f"/{path}model={model}", pairs(rows)
+    expected = [alone(service, url, body) for body in bodies]
+    for (_, reply), right in zip(at_once(service, url, bodies), expected, strict=True):
+        assert list(reply.items())[:3] == list(right.items())[:3] and list(reply) == list(right)
+        for field in list(right)[3:]:
+            given, wanted = (np.array(each[field]) for each in (reply, right))
+            if wanted.dtype.kind == "f":
+                np.testing.assert_allclose(given, wanted, rtol=1e-4, atol=1e-3, strict=True)
+            else:
+                tables = (pd.DataFrame(each[field]) for each in (reply, right))
+                pd.testing.assert_frame_equal(*tables, rtol=1e-4, atol=1e-3)
+
+
+def test_arrays_are_shared_out_as_arrays(service, stocked):
+    rows = samples.readings(12)
+    alone(service, "/encode?model=readings", dumped(inputs=rows.tolist()))
+    bodies = [samples.npy(part) for part in np.split(rows, 4)]
+    replies = at_once(service, "/encode?model=readings", bodies, NPY, lambda reply: io.BytesIO(reply.read()))
+    codes = np.concatenate([np.load(reply) for _, reply in replies])
+    np.testing.assert_allclose(codes, stocked.load("readings").encode(rows), atol=1e-5)
+
+
+def test_one_bad_request_among_fifteen_good_ones_is_one_error(service):
+    rows = samples.readings(16)
+    rows[7, 1] = 1e39
+    bodies = [dumped(inputs=[row]) for row in rows.tolist()]
+    alone(service, "/encode?model=readings", bodies[0])
+    before = metric(service, "requests_total", model="readings", operation="encode", code="ok")
+    replies = at_once(service, "/encode?model=readings", bodies)
+    assert [status for status, _ in replies] == [200] * 7 + [422] + [200] * 8
+    assert replies[7][1]["error"].startswith("Row 0, ")
+    assert metric(service, "requests_total", model="readings", operation="encode", code="ok") == before + 15
+
+
+def test_a_warning_reaches_only_the_caller_whose_cell_it_quotes(service):
+    bodies = [dumped(model="customers", inputs=[samples.CUSTOMER])] * 7
+    bodies[2] = dumped(model="customers", inputs=[samples.CUSTOMER | {"plan": "secret"}])
+    expected = alone(service, "/encode", bodies[2])["warnings"]
+    assert "secret" in expected[0]
+    warnings = [reply["warnings"] for _, reply in at_once(service, "/encode", bodies)]
+    assert warnings == [[], [], expected, [], [], [], []]
+
+
+@pytest.mark.parametrize("model", ["customers", "digits"])
+def test_a_seed_gives_the_same_rows_to_the_last_bit_in_any_company(service, stocked, model):
+    path, seeds = f"/generate?model={model}", [*range(9), None, None]
+    bodies = [dumped(count=2, seed=seed) for seed in seeds]
+    expected = [alone(service, path, body)["outputs"] for body in bodies[:9]]
+    *seeded, one, other = (reply["outputs"] for _, reply in at_once(service, path, bodies))
+    assert seeded == expected and one != other
+
+
+def test_true_is_not_taken_for_a_count_of_one_that_was_asked_before(service):
+    bodies = [dumped(model="readings", count=count) for count in (1, True)]
+    assert [service.http.post("/generate", content=body).status_code for body in bodies] == [200, 422]
