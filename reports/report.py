@@ -44,8 +44,7 @@ def report(store: Store, engine: Engine, dataset: Dataset | None = None, seconds
     """A self-contained HTML page. `dataset` was read with the model's schema; without one, the report is on
     the version's held-out rows. Only one thread of a process may make one at a time."""
     manifest = engine.manifest
-    # A model that scores anomalies passes over the rows twice.
-    study = Study(store, engine, dataset, seconds / (1 + ("reconstruct" in manifest.graphs)))
+    study = Study(store, engine, dataset, seconds)
     is_enough = len(study.rows) >= _FEWEST_ROWS
     with styled():
         sections = [section for part in (*_ON_ROWS * is_enough, quality, reading) if (section := part(study))]

@@ -10,7 +10,7 @@ from ..models.readers import Dataset
 from ..models.store import Store
 from .held_out import held_out_labels, held_out_rows
 from .neighbours import MOST_POINTS, nearest
-from .pacing import answers
+from .pacing import Pacer
 from .separation import silhouette, silhouette_of_one_cloud
 from .space import Space, plain_points
 
@@ -26,9 +26,10 @@ class Study:
     """`rows` is a random sample of `every_row`, in random order, so that its first few are one too."""
 
     def __init__(self, store: Store, engine: Engine, dataset: Dataset | None, seconds: float) -> None:
-        """With no `dataset`, it is on the version's held-out rows. A pass over them may take `seconds`."""
-        self.store, self.engine, self.dataset, self.seconds = store, engine, dataset, seconds
+        """With no `dataset`, it is on the version's held-out rows. The model may run for `seconds`."""
+        self.store, self.engine, self.dataset, self.pacer = store, engine, dataset, Pacer(seconds)
         self.manifest, self.schema = manifest, schema = engine.manifest, engine.schema
+        self.seconds = seconds / (1 + self.serves("reconstruct"))  # for a pass: anomalies take a second one
         self.noun = {"image": "image", "ratings": "user"}.get(schema.kind, "row")
         self.every_row = dataset.values if dataset else held_out_rows(store, manifest)
         self.order = np.random.default_rng(0).permutation(len(self.every_row))
@@ -42,7 +43,9 @@ class Study:
             if graph in manifest.graphs
         }
         most = int(np.clip(_MOST_CELLS // max(schema.width, self.code_size), 128, _MOST_ROWS))
-        self.fields, count, self.pace = answers(engine, wanted, self.every_row, self.order[:most], seconds)
+        self.fields, count, self.pace = self.pacer.answers(
+            engine, wanted, self.every_row, self.order[:most], self.seconds
+        )
         self.rows = self.every_row[self.order[:count]].astype(schema.dtype)
         labels = dataset.labels if dataset else held_out_labels(store, manifest)
         self.labels = {column: cells[self.order[:count]] for column, cells in labels.items()}
@@ -55,7 +58,8 @@ class Study:
 
     def affordable(self, most: int) -> np.ndarray:
         """The first rows, for a trial that runs the model on them a few times."""
-        return self.rows[: int(np.clip(self.seconds / 8 / self.pace, 10, most))]
+        fewest = 10 if self.pacer.spare else 3
+        return self.rows[: int(np.clip(self.seconds / 8 / self.pace, fewest, most))]
 
     def decoded(self, codes: np.ndarray) -> np.ndarray:
         """Encoded rows for `codes`, `(rows, code size)`."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...models.schema import ImageSchema
 from .. import trials
-from ..pacing import answers
 from ..page import charts, colours, pictures
 from ..page.blocks import (
     Cell,
@@ -45,7 +44,9 @@ def anomalies(study: Study) -> Section | None:
     if not study.serves("reconstruct"):
         return None
     engine, noun = study.engine, study.noun
-    scored = answers(engine, {"reconstruct": ["anomaly_scores"]}, study.every_row, study.order, study.seconds)
+    scored = study.pacer.answers(
+        engine, {"reconstruct": ["anomaly_scores"]}, study.every_row, study.order, study.seconds
+    )
     scores = scored.fields["anomaly_scores"]
     highest = np.argsort(-scores, kind="stable")[:_ODDEST]
     rows = study.every_row[places := study.order[highest]].astype(study.schema.dtype)

@@ -9,8 +9,7 @@ from ...models.engine import Engine
 from ..agreement import agreement, cosine
 from ..held_out import inputs_of, translated
 from ..neighbours import nearest, overlap
-from ..pacing import answers
-from ..page.blocks import Cell, Table
+from ..page.blocks import Cell, Finding, Table
 from ..page.wording import counted, percent
 from ..study import Study
 
@@ -29,6 +28,14 @@ def opened(study: Study, reference: str) -> Engine | None:
         return None
 
 
+def put_off(study: Study, other: Engine) -> Finding | None:
+    """Why the two are not compared, if the other is too slow for that."""
+    if study.pacer.affords(other, 2, study.seconds / 2):
+        return None
+    text = f"There was no time to compare it with {other.manifest.reference}."
+    return Finding(text, "Give `latentry report` a longer --time-limit.")
+
+
 def compare(study: Study, other: Engine, is_drop_in: bool) -> Comparison | None:
     """None if the other cannot take these rows. Only a drop-in should give equal codes and clusters."""
     if inputs_of(other.schema) != inputs_of(study.schema):
@@ -38,7 +45,9 @@ def compare(study: Study, other: Engine, is_drop_in: bool) -> Comparison | None:
     if study.manifest.targets and study.manifest.targets == other.manifest.targets:
         wanted["predict"] = ["predictions"]
     try:
-        theirs, count, pace = answers(other, wanted, rows, np.arange(len(rows)), study.seconds / 2)
+        theirs, count, pace = study.pacer.answers(
+            other, wanted, rows, np.arange(len(rows)), study.seconds / 2
+        )
     except (BrokenBundle, InvalidInput):
         return None
     own = {name: values[:count] for name, values in study.fields.items()}

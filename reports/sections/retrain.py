@@ -13,7 +13,7 @@ from ..page.blocks import Cell, Charts, Finding, Section, Table, doubt, trust
 from ..page.wording import as_text, figure, listed, named, percent
 from ..study import Study
 from . import distributions
-from .comparison import compare, opened
+from .comparison import compare, opened, put_off
 from .rows import columns_of
 
 _MOVED_COLUMNS = 8
@@ -36,7 +36,9 @@ def retrain(study: Study) -> Section | None:
         return section
     old = parent.manifest
     section.blocks.append(_changes(old, new))
-    if found := compare(study, parent, is_drop_in=True):
+    if excuse := put_off(study, parent):
+        section.findings.append(excuse)
+    elif found := compare(study, parent, is_drop_in=True):
         kept = f"{percent(found.same_cluster or 0)} of these {study.noun}s keep their cluster"
         section.findings.append(Finding(f"It was trained after version {old.version}, and {kept}."))
         section.blocks.append(found.table)

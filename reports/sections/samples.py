@@ -7,7 +7,6 @@ import numpy as np
 from ...api.operations import GenerateOptions
 from ...models.schema import ImageSchema
 from .. import likeness
-from ..pacing import answers, generated
 from ..page import charts, pictures
 from ..page.blocks import Cell, Chart, Charts, Finding, Section, Strip, Strips, Table, doubt, number, trust
 from ..page.charts import Axis
@@ -35,11 +34,11 @@ _KEYS = distributions.keys("real", "generated")
 def samples(study: Study) -> Section | None:
     section = Section("Samples")
     if study.serves("generate") and study.schema.kind == "image":
-        made = generated(study.engine, _SAMPLE_IMAGES, study.seconds / 4)
+        made = study.pacer.generated(study.engine, _SAMPLE_IMAGES, study.seconds / 4)
         section.blocks.append(_images(study, study.schema, made))
         section.findings += _variety(study, made)
     elif study.serves("generate") and study.schema.kind == "table":
-        made = generated(study.engine, _SAMPLES, study.seconds / 2)
+        made = study.pacer.generated(study.engine, _SAMPLES, study.seconds / 2)
         lines = [line("Sample", row) for row in made[:_SHOWN_ROWS]]
         section.blocks.append(row_table(study, [""], [lines], "Generated rows"))
         _add_columns(study, made, section)
@@ -69,7 +68,9 @@ def _images(study: Study, schema: ImageSchema, made: np.ndarray) -> Strips:
 
 def _variety(study: Study, made: np.ndarray) -> list[Finding]:
     """A generator that has collapsed leaves out whole clusters."""
-    found = answers(study.engine, {"cluster": ["clusters"]}, made, np.arange(len(made)), study.seconds / 4)
+    found = study.pacer.answers(
+        study.engine, {"cluster": ["clusters"]}, made, np.arange(len(made)), study.seconds / 4
+    )
     real, drawn = (
         np.bincount(own["clusters"], minlength=study.cluster_count) for own in (study.fields, found.fields)
     )

@@ -9,11 +9,12 @@ from ...models.catalogue import catalogue
 from ...models.engine import Engine
 from ..held_out import translated
 from ..page.blocks import Cell, Finding, Section, Table, doubt, number, trust
-from ..page.wording import figure, percent
+from ..page.wording import counted, figure, percent
 from ..study import Study
-from .comparison import compare, opened
+from .comparison import compare, opened, put_off
 
 _FAITHFUL = 0.9  # of the rows, in the same cluster
+_BATCHES = 5
 _TIMED_ROWS = 256
 _TIMED_SECONDS = 0.1
 
@@ -26,13 +27,17 @@ def source(study: Study) -> Section | None:
     is_student = catalogue()["methods"].get(manifest.method, {}).get("uses_source") == "as teacher"
     role = "original" if is_copy else "teacher" if is_student else "source"
     other = opened(study, manifest.source)
+    if other and (excuse := put_off(study, other)):
+        return Section(role.capitalize(), [Finding(f"Its {role} is {manifest.source}."), excuse])
     found = other and compare(study, other, is_drop_in=is_copy or is_student)
     if not other or not found:
         text = f"Its {role} is {manifest.source}, which is gone or cannot take these {study.noun}s."
         return Section(role.capitalize(), [Finding(text)])
 
-    size = int(np.clip(_TIMED_SECONDS / max(found.pace, study.pace), 1, _TIMED_ROWS))
-    own, theirs = (_pace(study, engine, size) for engine in (study.engine, other))
+    slowest = max(found.pace, study.pace)
+    size = int(np.clip(_TIMED_SECONDS / slowest, 1, _TIMED_ROWS))
+    batches = int(np.clip(_BATCHES * _TIMED_SECONDS / slowest, 1, _BATCHES))
+    own, theirs = (_pace(study, engine, size, batches) for engine in (study.engine, other))
     ratio = max(own, theirs) / min(own, theirs)
     speed = (
         "about as fast" if ratio < 1.15 else f"{ratio:.1f} times {'as fast' if own < theirs else 'slower'}"
@@ -53,14 +58,14 @@ def source(study: Study) -> Section | None:
         for engine, pace in ((study.engine, own), (other, theirs))
     ]
     header = ["Model", f"{study.noun.capitalize()}s a second", "Encoder's size"]
-    caption = (
-        f"Encoding, at the best of five batches, on the {study.engine.runtime.device.upper()} that drew this."
-    )
+    device = study.engine.runtime.device.upper()
+    caption = f"Encoding, at the best of {counted(batches, 'run')}, on the {device} that drew this."
     speeds = Table(header, rows, title="Speed", caption=caption, half=True)
     return Section(role.capitalize(), findings, [found.table, speeds])
 
 
-def _pace(study: Study, engine: Engine, size: int) -> float:
+def _pace(study: Study, engine: Engine, size: int, batches: int) -> float:
     """Seconds to encode a row, in batches of `size`."""
     batch = translated(np.resize(study.rows, (size, study.schema.width)), study.schema, engine.schema)
-    return min(timeit.repeat(partial(engine.infer, "encode", ["codes"], batch), number=1, repeat=5)) / size
+    encode = partial(engine.infer, "encode", ["codes"], batch)
+    return min(timeit.repeat(encode, number=1, repeat=batches)) / size
