@@ -101,6 +101,9 @@ def _typed(option: str, value: Any, schema: Mapping[str, Any]) -> Any:
     from jsonschema import Draft202012Validator
 
     validator = Draft202012Validator(schema)
+    takes_fractions = any(part.get("type") == "number" for part in schema.get("anyOf", ()))
+    if str(value) == "1.0" and takes_fractions and validator.is_valid(1.0):
+        return 1.0  # where a share may stand for a count, this is all and not one
     for reading in _readings(value):
         if validator.is_valid(reading):
             return reading
