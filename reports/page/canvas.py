@@ -25,6 +25,7 @@ _STYLE = {
     "axes.labelcolor": MUTED,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.titley": 1.0,  # or else every label is measured, to make room for a title that no chart has
     "axes.axisbelow": True,
     "grid.color": "#edf0f3",
     "xtick.color": FAINT,

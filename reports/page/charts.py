@@ -1,10 +1,13 @@
 """Each kind of chart, from plain arrays to a `data:` image."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from .blocks import Key
@@ -79,17 +82,17 @@ def shaded_points(points: np.ndarray, shades: np.ndarray) -> str:
 
 
 def two_histograms(first: np.ndarray, second: np.ndarray, edges: np.ndarray, axis: Axis) -> str:
-    axes = canvas(2.4, 1.7, 0.12, 0.28, 0.12)
+    axes, area, outline = _histograms()
+    across = edges.repeat(2)
     before, after = (
-        np.histogram(cells.clip(edges[0], edges[-1]), edges)[0] / max(1, len(cells))
+        np.pad(np.histogram(cells.clip(edges[0], edges[-1]), edges)[0].repeat(2) / max(1, len(cells)), 1)
         for cells in (first, second)
     )
-    across = edges.repeat(2)
-    axes.fill_between(across, np.pad(before.repeat(2), 1), color=BLUE, alpha=0.75, linewidth=0)
-    axes.plot(across, np.pad(after.repeat(2), 1), color=ORANGE, linewidth=1.8)
-    axes.set_ylim(bottom=0)
-    axes.set(xticks=list(axis.ticks), xticklabels=list(axis.ticks.values()), yticks=[])
-    axes.spines.left.set_visible(False)
+    area.set_xy(np.stack([across, before], 1))
+    outline.set_data(across, after)
+    margin, top = 0.05 * np.ptp(edges), max(before.max(), after.max(), 1e-9)
+    axes.set_xticks(list(axis.ticks), list(axis.ticks.values()))
+    axes.set(xlim=(edges[0] - margin, edges[-1] + margin), ylim=(0, 1.05 * top))
     return as_svg(axes)
 
 
@@ -136,6 +139,17 @@ def against(points: np.ndarray, across: Axis, up_name: str) -> str:
         axis.set_label_text(clipped(name, 36))
     axes.set(xlim=across.limits, ylim=across.limits)
     return as_svg(axes)
+
+
+@cache
+def _histograms() -> tuple[Axes, Polygon, Line2D]:
+    """One figure for every column: making its axes and ticks takes longer than drawing them."""
+    axes = canvas(2.4, 1.7, 0.12, 0.28, 0.12)
+    axes.yaxis.set_visible(False)
+    axes.spines.left.set_visible(False)
+    (area,) = axes.fill([0], [0], color=BLUE, alpha=0.75, linewidth=0)
+    (outline,) = axes.plot([], color=ORANGE, linewidth=1.8)
+    return axes, area, outline
 
 
 def _plane() -> Axes:

@@ -6,7 +6,6 @@ import pytest
 
 from latentry.cli.main import run
 from latentry.reports import evaluation
-from latentry.training import train
 from support import samples
 
 
@@ -15,14 +14,15 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("evaluate")
     samples.customers().to_csv(folder / "training.csv", index=False)
     samples.customers(300, seed=1).to_csv(folder / "fresh.csv", index=False)
-    train(folder / "training.csv", "shop", store=folder / "store", label="region", epochs=30)
     return folder
 
 
 @pytest.fixture
-def evaluate(folder, capsys):
+def evaluate(stocked, folder, capsys):
     def evaluate(file, *flags):
-        status = run(["evaluate", "shop", str(folder / file), "--store", str(folder / "store"), *flags])
+        status = run(
+            ["evaluate", "customers", str(folder / file), "--store", stocked.objects.location, *flags]
+        )
         return status, "".join(capsys.readouterr())
 
     return evaluate
