@@ -21,6 +21,7 @@ def configure(name: str, parser: ArgumentParser) -> None:
 
 def _serve(arguments: Namespace) -> None:
     settings = Settings.parse(given_fields(arguments, Settings))
+    Store(settings.store).objects.refuse_newer()
     # gRPC reads these as it is imported. The service's children are new programs, never forks of it.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")

@@ -21,6 +21,7 @@ SLOW = {"torch", "pandas", "matplotlib", "fastapi", "grpc", "httpx", "tqdm", "js
     ("line", "status", "absent"),
     [
         ("--help", 0, {"numpy", "pydantic", "obstore"}),
+        ("models", 0, {"numpy", "pydantic"}),
         ("methods som", 0, {"numpy", "pydantic"}),
         ("train absent.csv --name new", 1, {"numpy"}),
         ("encode customers rows.csv", 0, {"PIL"}),
