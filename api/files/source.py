@@ -30,7 +30,7 @@ _SIGNATURES: dict[Format, bytes] = {
 }
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 
@@ -73,6 +73,11 @@ class Source:
             )
             with unpack(file) if unpack else file as plain:
                 yield plain
+
+    @property
+    def size(self) -> int:
+        """In bytes, as it is stored."""
+        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
 
     def read_bytes(self) -> bytes:
         """The bytes as they are stored."""

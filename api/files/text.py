@@ -13,10 +13,10 @@ from .source import UNKNOWN_FORMAT, Source
 HEAD_ROWS = 250
 """How many of its first lines decide a table's header and separator."""
 
-# On a few accents, the detector mistakes one code page for another, so it gets only the likely ones.
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_WESTERN = ["cp1252"]
-_OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030", "cp949"]
+_UNICODE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_CODE_PAGES = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "gb18030", "cp949"]
+# A few accents fit several code pages: "très" is also "trčs". So the commoner ones have a head start.
+_ODDS: dict[str | None, int] = {"Windows-1252": 4, "Windows-1254": 3, "Windows-1250": 2}
 _LONGEST_CELL_LINES = 1000
 
 
@@ -24,10 +24,12 @@ _LONGEST_CELL_LINES = 1000
 def open_text(source: Source, encoding: str | None, remarks: list[str]) -> Iterator[TextIO]:
     """The source as text, with no byte-order mark and with every line ending in "\\n".
 
-    A guess at its encoding is added to `remarks`.
+    A guess at its code page is added to `remarks`.
     """
     with source.open() as file:
-        encoding = encoding or _detect(source, file, remarks)
+        if not encoding and (sample := _not_utf8(file)):
+            encoding = _likeliest(source, sample, remarks)
+        encoding = encoding or "utf-8"
         file.seek(0)
         try:
             text = TextIOWrapper(file, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
@@ -50,27 +52,28 @@ def with_cell_closed(lines: str, text: Iterator[str]) -> str:
     return "".join([lines, *rest])
 
 
-def _detect(source: Source, file: IO[bytes], remarks: list[str]) -> str:
-    # The first accent may come late in a file, and the detector needs to be shown it.
-    while sample := file.read(1 << 20) + file.readline(1 << 20):
-        if b"\0" in sample[:4] or not (sample.isascii() or sample.decode(errors="ignore").encode() == sample):
-            break
-    else:
-        return "utf-8"
-    from charset_normalizer import from_bytes
+def _not_utf8(file: IO[bytes]) -> bytes:
+    """What shows the encoding, unless it is UTF-8: the start of UTF-16, or the first words with accents."""
+    while lines := file.read(1 << 20) + file.readline(1 << 20):
+        if b"\0" in lines[:4] or lines.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return lines[:4096]
+        if not lines.isascii():
+            if lines.decode(errors="ignore").encode() == lines:
+                break
+            words = dict.fromkeys(word for word in re.split(rb'[\s,;"]+', lines) if not word.isascii())
+            return b" %b " % b" ".join(list(words)[:500])
+    return b""
 
-    if b"\0" in sample:
-        likely = _WIDE
-    else:
-        words = [word for word in re.split(rb'[\s,;"]+', sample) if not word.isascii()]
-        sample = b" ".join(words[:500])
-        likely = _WESTERN + (_OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{4}", sample) else [])
-    best = from_bytes(sample[: 1 << 16], cp_isolation=likely, threshold=10, enable_fallback=False).best()
-    if best is None and likely is _WIDE:
+
+def _likeliest(source: Source, sample: bytes, remarks: list[str]) -> str:
+    from chardet import detect_all
+
+    guesses = detect_all(sample, ignore_threshold=True, include_encodings=_UNICODE + _CODE_PAGES)
+    odds = {guess["encoding"]: guess["confidence"] * _ODDS.get(guess["encoding"], 1) for guess in guesses}
+    encoding = max(odds, key=odds.__getitem__)
+    if encoding is None:
         raise source.unreadable(UNKNOWN_FORMAT)
-    if best is None:
-        raise source.unreadable("is not text in a known encoding; name it with --encoding", AmbiguousFile)
-    if likely is not _WIDE:
-        word = quoted(str(best).split()[0])
-        remarks.append(f"Read as {best.encoding} text; if {word} looks wrong, pass --encoding.")
-    return best.encoding
+    if not encoding.lower().startswith("utf"):
+        words = quoted(sample.decode(encoding, "replace").strip(), 40)
+        remarks.append(f"Read as {encoding} text; if {words} looks wrong, pass --encoding.")
+    return encoding

@@ -14,8 +14,6 @@ from ..schema.kernels import plain_array
 if TYPE_CHECKING:
     from .header import Header
 
-BLOCK_CELLS = 1_000_000
-"""About how many cells are in memory at a time while a file streams."""
 MAX_COLUMNS = 20_000
 _LISTED_LINES = 10
 
@@ -41,7 +39,8 @@ class Notes:
     def set_aside(self, line: int, cells: Sequence[str]) -> None:
         self._count += 1
         if self._count <= _LISTED_LINES:
-            self._lines.append(f"line {line} ({quoted(' '.join(filter(None, cells)), 40)})")
+            shown = quoted(" ".join(filter(None, cells)), 40) if any(cells) else "empty"
+            self._lines.append(f"line {line} ({shown})")
 
     def take(self) -> list[str]:
         """The notes since the last call."""
@@ -69,6 +68,8 @@ class TableStream:
     """Those of the notes that finding the header gave rise to."""
     named: bool = True
     """False where columns have only their positions."""
+    is_answered: bool = False
+    """Whether each row gets a row of output, so that a caller must hear of an empty one."""
     expected_cells: int = 0
     """The size of the whole table, where it can be told before reading it."""
 

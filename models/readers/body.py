@@ -11,7 +11,7 @@ from ...api.layout import RUN_OF_LINES, TextLayout
 from ..schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
 from ..schema.rows import counting_from
 from ..schema.unknown import MAX_WARNINGS
-from .clean_csv import read_clean_csv
+from .clean_text import read_clean
 from .options import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
@@ -59,8 +59,8 @@ def read_body(
             "or an image."
         )
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ') or None
-    if "csv" in media and isinstance(schema, TableSchema):
-        rows = read_clean_csv(body, charset, schema, keep)
+    if ("csv" in media or "json" in media) and isinstance(schema, TableSchema):
+        rows = read_clean(body, charset, schema, keep, "the body")
         if rows and rows.values.size <= max_cells:
             return rows
 
@@ -149,7 +149,7 @@ def _all_rows(
     max_cells: int,
     settled: Sequence[Column] = (),
 ) -> Rows:
-    from .chunks import table_chunks
+    from .table_chunks import table_chunks
 
     whole, parts, count = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], 0
     for chunk in table_chunks(stream, schema, DEFAULTS, keep, max_cells, settled):

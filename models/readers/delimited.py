@@ -19,22 +19,23 @@ from ...api.errors import UnreadableFile
 from ...api.files.source import UNKNOWN_FORMAT, Source
 from ...api.files.text import HEAD_ROWS, with_cell_closed
 from ..schema.kernels import one_array, pc, text_bytes
-from .blocks import BLOCK_CELLS, Block, TableStream
+from .blocks import Block, TableStream
 from .header import Expected, find_header
 from .lines import Line, shape_of
-from .options import ReadOptions
+from .options import BLOCK_CELLS, ReadOptions
 from .strays import Grid, keep_data
 
 SEPARATORS = "\t;|,"
 """In order of preference: a comma also turns up inside numbers and text, where the others do not."""
 _PIECE_CHARS = 4 << 20
+_HEAD_CHARS, _LEAST_HEAD_ROWS = 1 << 17, 40
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
 def read_delimited(
     source: Source, text: TextIO, stream: TableStream, options: ReadOptions, expected: Expected
 ) -> Iterator[Block]:
-    head = list(islice(text, HEAD_ROWS + (options.header_line or 0)))[: options.last_line]
+    head = [*islice(text, options.header_line or 0), *_head(text)][: options.last_line]
     start = "".join(head)
     if len(_CONTROL.findall(start[:2000])) > len(start[:2000]) / 50:
         raise source.unreadable(UNKNOWN_FORMAT)
@@ -44,9 +45,7 @@ def read_delimited(
         stream.header_notes = deepcopy(stream.notes).take()
     separator, header = stream.separator, stream.header
     if isinstance(source.content, Path) and not options.last_line:
-        stream.expected_cells = (
-            source.content.stat().st_size * len(head) // len(start.encode()) * header.width
-        )
+        stream.expected_cells = source.size * len(head) // len(start.encode()) * header.width
 
     # Each column of each piece costs a few Arrow calls, so a wide table gets larger pieces.
     line, size = header.last_line + 1, max(_PIECE_CHARS, 8000 * min(header.width, 4000))
@@ -62,6 +61,16 @@ def read_delimited(
         yield keep_data(grid, header, stream, options.last_line)
         line += breaks
         if options.last_line and line > options.last_line:
+            return
+
+
+def _head(text: TextIO) -> Iterator[str]:
+    """The lines that decide the header and the separator. Of very long lines, fewer do."""
+    length = 0
+    for count, line in enumerate(islice(text, HEAD_ROWS), 1):
+        yield line
+        length += len(line)
+        if length > _HEAD_CHARS and count >= _LEAST_HEAD_ROWS:
             return
 
 
@@ -141,7 +150,7 @@ def _split_strictly(piece: str, first_line: int, separator: str, stream: TableSt
     rows, line = [], first_line
     try:
         for cells in reader:
-            rows.append(Line(line, [cell.strip() for cell in cells]))
+            rows.append(Line(line, list(map(str.strip, cells))))
             line = first_line + reader.line_num
     except csv.Error:
         raise UnreadableFile(
@@ -157,5 +166,5 @@ def _split_leniently(head: list[str], separator: str) -> list[Line]:
     reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
     with suppress(csv.Error):
         for cells in reader:
-            rows.append(Line(reader.line_num, [cell.strip() for cell in cells]))
+            rows.append(Line(reader.line_num, list(map(str.strip, cells))))
     return rows

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from ...api.errors import InvalidInput, UnreadableFile, quoted
 from ...api.frames import python_to_arrow
-from .blocks import BLOCK_CELLS, Block, TableStream, distinct_names
+from .blocks import Block, TableStream, distinct_names
 from .lines import COMMENT_MARKS
+from .options import BLOCK_CELLS
 
 
 def is_json(start: str) -> bool:

@@ -15,10 +15,10 @@ from ...api.errors import BadRequest
 from ..schema import Column, TableSchema
 from ..schema.numerals import Decimal
 from .blocks import MAX_COLUMNS, Block, TableStream
-from .chunks import spelled_blocks
 from .header import Header
 from .options import DEFAULTS
 from .spelling import FileStyle
+from .table_chunks import spelled_blocks
 
 
 class _Spelling(BaseModel):

@@ -25,7 +25,7 @@ from .options import ReadOptions
 
 Choice = TypeVar("Choice")
 _SURVEYED_CELLS = 100_000
-_GLANCED_CELLS = 40
+_GLANCED_CELLS = 16
 
 
 class Survey:

@@ -5,6 +5,7 @@ Arrow picks out the few suspects, and only those are looked at one by one.
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,13 +48,18 @@ def keep_data(grid: Grid, header: Header, stream: TableStream, last_line: int | 
         filled += pc.binary_length(cells).to_numpy() > 0
     keep = (filled > 0) & (grid.lines <= (last_line or np.inf))
     suspects = np.flatnonzero(keep & _suspect(grid, header, filled))
+    strays: list[tuple[int, Sequence[str]]] = []
     if len(suspects):
         judge = _Judge(grid, header, stream, filled)
         rows = zip(*(cells.take(suspects).to_pylist() for cells in grid.columns), strict=True)
         for at, cells in zip(suspects.tolist(), rows, strict=True):
             if judge.is_stray(at, list(cells)):
-                stream.notes.set_aside(int(grid.lines[at]), cells)
+                strays.append((at, cells))
                 keep[at] = False
+    if stream.is_answered and keep.any():
+        strays += [(at, ()) for at in np.flatnonzero(filled[: np.flatnonzero(keep)[-1]] == 0).tolist()]
+    for at, cells in sorted(strays):
+        stream.notes.set_aside(int(grid.lines[at]), cells)
     table = pa.table(grid.columns, names=header.names)
     return Block(table, grid.lines) if keep.all() else Block(table.filter(keep), grid.lines[keep])
 

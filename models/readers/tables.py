@@ -17,11 +17,11 @@ from ...api.inputs import is_frame
 from ...api.names import folded
 from ..schema import TableSchema
 from ..schema.rows import absent_column
-from .blocks import BLOCK_CELLS, Block, TableStream, numbered
+from .blocks import Block, TableStream, numbered
 from .delimited import read_delimited
 from .header import Expected
 from .json_lines import is_json, read_json
-from .options import ReadOptions
+from .options import BLOCK_CELLS, ReadOptions
 
 
 def open_table(data: Any, options: ReadOptions, schema: TableSchema | None = None) -> TableStream:

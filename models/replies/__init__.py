@@ -14,7 +14,7 @@ from .as_answer import write_answer
 from .as_array import write_npy, write_png
 from .as_csv import write_csv
 from .as_json import warnings_of, write_json, write_json_lines
-from .as_table import write_arrow, write_parquet
+from .as_table import write_arrow, write_arrow_file, write_parquet
 
 __all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "Format", "warnings_of"]
 
@@ -32,7 +32,8 @@ FORMATS = (
     JSON,
     NPY,
     CSV,
-    Format("application/vnd.apache.arrow.stream", (".arrows", ".arrow"), write_arrow),
+    Format("application/vnd.apache.arrow.stream", (".arrows",), write_arrow),
+    Format("application/vnd.apache.arrow.file", (".arrow", ".feather"), write_arrow_file),
     Format("application/vnd.apache.parquet", (".parquet",), write_parquet),
     Format("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
     Format("image/png", (".png",), write_png),

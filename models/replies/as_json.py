@@ -1,6 +1,8 @@
 """Results as JSON: one object of fields, or one line for each row."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from ...api import targets
 from ...api.answers import MAX_WARNINGS
 from ...api.json_body import dumps, json_objects
 from ..engine import Result
+from .waiting import Waiting
 
 
 def warnings_of(results: Sequence[Result]) -> list[str]:
@@ -17,21 +20,35 @@ def warnings_of(results: Sequence[Result]) -> list[str]:
     return list(distinct)[:MAX_WARNINGS]
 
 
-def write_json(chunks: Iterable[Result]) -> Iterator[bytes]:
-    first, *others = chunks
-    about = _about(first)
-    if not others:
-        yield dumps(_entries(first, about))
-        return
-    results = [first, *others]
-    yield orjson.dumps(about | {"warnings": warnings_of(results)})[:-1]
-    for name in (*first.rows.kept, *first.fields):
-        lead = b",%b:[" % orjson.dumps(name)
-        for result in results:
-            yield lead + dumps(field_entries(result, name))[1:-1]
-            lead = b","
-        yield b"]"
-    yield b"}"
+def write_json(results: Iterable[Result]) -> Iterator[bytes]:
+    first = next(results := iter(results))
+    if (second := next(results, None)) is None:
+        yield dumps(_entries(first, _about(first)))
+    else:
+        yield from _write_in_pieces(first, chain([second], results))
+
+
+def _write_in_pieces(first: Result, later: Iterable[Result]) -> Iterator[bytes]:
+    """The first field goes out as it comes. The others, and the warnings, wait for its end."""
+    leading, *others = *first.fields, *first.rows.kept
+    warnings = dict.fromkeys(first.rows.warnings)
+    about = {"model": first.manifest.name, "version": first.manifest.version}
+    yield dumps(about | {leading: field_entries(first, leading)})[:-2]
+    with ExitStack() as stack:
+        waiting = {name: stack.enter_context(Waiting()) for name in others}
+        for name, pieces in waiting.items():
+            pieces.add(b"],%b:%b" % (dumps(name), dumps(field_entries(first, name))[:-1]))
+        for result in later:
+            yield _continued(result, leading)
+            for name, pieces in waiting.items():
+                pieces.add(_continued(result, name))
+            warnings |= dict.fromkeys(result.rows.warnings if len(warnings) < MAX_WARNINGS else ())
+        yield from chain.from_iterable(waiting.values())
+    yield b'],"warnings":%b}' % dumps(list(warnings)[:MAX_WARNINGS])
+
+
+def _continued(result: Result, name: str) -> bytes:
+    return b"," + memoryview(dumps(field_entries(result, name)))[1:-1]
 
 
 def write_json_shares(result: Result, rows: int) -> list[bytes]:

@@ -3,22 +3,26 @@
 import io
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from ..engine import Result
 from .columns import arrow_table, result_parts
+from .waiting import Waiting
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_HELD_BYTES = 2**25  # of waiting tables in memory; a longer output waits in a temporary file
 
 
 def write_arrow(results: Iterable[Result]) -> Iterator[bytes]:
     import pyarrow as pa
 
     return _write_results(results, pa.ipc.new_stream)
+
+
+def write_arrow_file(results: Iterable[Result]) -> Iterator[bytes]:
+    import pyarrow as pa
+
+    return _write_results(results, pa.ipc.new_file)
 
 
 def write_parquet(results: Iterable[Result]) -> Iterator[bytes]:
@@ -68,16 +72,14 @@ def _typed_alike(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
         yield first
         return
     kinds: list[set[pa.DataType]] = [set() for _ in first.columns]
-    with SpooledTemporaryFile(_HELD_BYTES) as waiting:
-        sizes = []
+    with Waiting() as waiting:
         for table in chain([first, second], tables):
             for seen, cells in zip(kinds, table.columns, strict=True):
                 seen |= {cells.type} if cells.null_count < len(cells) else set()
-            sizes.append(waiting.write(write_stream(table)))
+            waiting.add(write_stream(table))
         schema = pa.schema(zip(first.column_names, map(_common_type, kinds), strict=True))
-        waiting.seek(0)
-        for size in sizes:
-            table = pa.ipc.open_stream(waiting.read(size)).read_all()
+        for stream in waiting:
+            table = pa.ipc.open_stream(stream).read_all()
             yield table if table.schema == schema else table.cast(schema, safe=False)
 
 

@@ -4,8 +4,10 @@ Arrow's own casts take the plain spellings. Anything else goes through the colum
 cell, once for each distinct value, so both paths agree by construction.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +17,18 @@ from ...api.errors import InvalidInput, quoted
 from ...api.names import tidy
 from .column import Column, Misfit
 from .from_python import encode_cells, read_distinct, read_numbers
-from .kernels import as_floats, as_matrix, distinct_cells, is_number, is_text, one_array, pc, plain_array
-from .rows import FEW_ROWS, Place, Rows, absent_column, no_rows
+from .kernels import (
+    as_floats,
+    as_matrix,
+    distinct_cells,
+    is_number,
+    is_text,
+    one_array,
+    pc,
+    plain_array,
+    python_cells,
+)
+from .rows import FEW_ROWS, Place, Rows, absent_column, absent_kept, checked_kept, no_rows
 from .unknown import record_unknown
 
 if TYPE_CHECKING:
@@ -36,12 +48,12 @@ def encode_table(
     columns: Sequence[Column] | None = None,
 ) -> Rows:
     """Encode the schema's columns, found by name. `columns` are the same as a file of its own spells them."""
-    position = find_columns(table.schema.names, [*schema.names, *keep])
+    position = find_columns(table.schema.names, schema.names, keep)
     if not table.num_rows:
         raise no_rows()
     given = table.select([position[name] for name in schema.names])
     rows = _encode_columns(schema, given, place, columns)
-    rows.kept = {name: table.column(position[name]).to_pylist() for name in keep}
+    rows.kept = checked_kept({name: python_cells(table.column(position[name])) for name in keep}, place)
     return rows
 
 
@@ -68,7 +80,7 @@ def _encode_columns(
             raise misfit.at(place(misfit.index)) from None
     schema.check(values, place=place)
     rows = Rows(values, "objects")
-    record_unknown(schema, rows, lambda index, at: plain_array(table[index]).take(at).to_pylist(), place)
+    record_unknown(schema, rows, lambda index, at: python_cells(plain_array(table[index]).take(at)), place)
     return rows
 
 
@@ -81,17 +93,24 @@ def _few_cells(table: pa.Table) -> list[Any] | None:
     return None
 
 
-def find_columns(given: list[str], names: Sequence[str]) -> dict[str, int]:
-    """Where each given column is. Each of `names` must be there once."""
-    if not set(given).issuperset(names):
-        given = list(map(tidy, given))
-    positions = {name: index for index, name in enumerate(given)}
-    for name in names:
-        if name not in positions:
-            raise absent_column("The table", name, given, names)
-        if len(positions) < len(given) and given.count(name) > 1:
+def find_columns(given: list[str], names: Sequence[str], keep: Sequence[str] = ()) -> dict[str, int]:
+    """Where each given column is. Each of `names` and `keep` must be there once."""
+    wanted = [*names, *keep]
+    positions = dict(zip(given, count()))
+    if len(positions) == len(given) and all(map(positions.__contains__, wanted)):
+        return positions
+    given = given if set(given).issuperset(wanted) else list(map(tidy, given))
+    times = Counter(given)
+    for name in wanted:
+        if not times[name]:
+            raise (
+                absent_column("The table", name, given, names)
+                if name in names
+                else absent_kept("The table", name, given)
+            )
+        if times[name] > 1:
             raise InvalidInput(f"The table has two columns called {quoted(name)}; rename one.")
-    return positions
+    return dict(zip(given, count()))
 
 
 def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:

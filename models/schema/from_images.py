@@ -11,7 +11,7 @@ import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, quoted
 from ...api.inputs import is_frame, is_picture
-from .rows import Form, Place, Rows, absent_column, check_magnitudes, no_rows
+from .rows import Form, Place, Rows, absent_kept, check_magnitudes, no_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -116,13 +116,13 @@ def _decode_base64(text: str, place: str) -> bytes:
 def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]]:
     """The images of a table that has one column of them, or a column for each pixel."""
     from ...api.frames import frame_to_arrow
-    from .kernels import one_array
+    from .kernels import one_array, python_cells
 
     table = frame_to_arrow(frame)
     for name in keep:
         if name not in table.column_names:
-            raise absent_column("The table", name, table.column_names, ())
-    kept = {name: table[name].to_pylist() for name in keep}
+            raise absent_kept("The table", name, table.column_names)
+    kept = {name: python_cells(table[name]) for name in keep}
     table = table.drop_columns(list(kept))
     if "image" in table.column_names or table.num_columns == 1:
         return _images_in(one_array(table["image" if "image" in table.column_names else 0])), kept
@@ -133,7 +133,7 @@ def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]
 
 def _images_in(cells: "pa.Array") -> np.ndarray | list[Any]:
     """Lists of numbers that are nested alike become an array, with no Python object for any pixel."""
-    from .kernels import is_number, pc
+    from .kernels import is_number, pc, python_cells
 
     pixels, shape = cells, [len(cells)]
     while hasattr(pixels, "value_lengths") and hasattr(pixels.type, "value_type") and not pixels.null_count:
@@ -142,7 +142,7 @@ def _images_in(cells: "pa.Array") -> np.ndarray | list[Any]:
     # With the longest list's length for each, the count is right only if none is shorter.
     if len(shape) > 1 and len(pixels) == prod(shape) > 0 and is_number(pixels.type):
         return pixels.to_numpy(zero_copy_only=False).reshape(shape)
-    return cells.to_pylist()
+    return python_cells(cells)
 
 
 def too_many_pixels(place: str, max_pixels: int) -> TooLarge:

@@ -11,7 +11,7 @@ import numpy as np
 from ...api.errors import InvalidInput, quoted, suggest
 from .column import UNKNOWN, Column, Misfit
 from .date_columns import parse_column
-from .rows import FEW_ROWS, Place, Rows, absent_column, no_rows
+from .rows import FEW_ROWS, Place, Rows, absent_column, absent_kept, checked_kept, no_rows
 from .unknown import record_unknown
 
 if TYPE_CHECKING:
@@ -35,8 +35,7 @@ def encode_list(schema: "TableSchema", inputs: Sequence[Any], keep: Sequence[str
         rows = encode_cells(schema, cells, place)
         rows.form = "arrays"
         rows.kept = {name: cells[at :: schema.width] for name, at in _positions(schema, keep).items()}
-    for name, echoed in rows.kept.items():
-        _refuse_rounded(name, echoed, place)
+    checked_kept(rows.kept, place)
     return rows
 
 
@@ -153,6 +152,8 @@ def _cells_by_name(
             if not isinstance(row, dict):
                 raise _wrong_form(place(index), row, "an object like the first row") from None
             for name in names:
+                if name not in row and name not in schema.names:
+                    raise absent_kept(place(index), name, row) from None
                 if name not in row:
                     raise absent_column(place(index), name, row, schema.names) from None
         raise
@@ -166,17 +167,6 @@ def _positions(schema: "TableSchema", keep: Sequence[str]) -> dict[str, int]:
                 f"{suggest(name, schema.names)}"
             )
     return {name: schema.names.index(name) for name in keep}
-
-
-def _refuse_rounded(name: str, kept: list[Any], place: Place) -> None:
-    """JSON parsers take a whole number past 64 bits for a float, so such an id would come back changed."""
-    if float in set(map(type, kept)):
-        for index, cell in enumerate(kept):
-            if type(cell) is float and abs(cell) >= 2**63:
-                raise InvalidInput(
-                    f"{place(index)}, column {quoted(name)}: {cell:g} has too many digits to be kept "
-                    "exactly; send it as text."
-                )
 
 
 def _wrong_form(place: str, row: Any, wanted: str | None) -> InvalidInput:

@@ -55,7 +55,7 @@ def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) 
             image.draft(None, (4 * max(size), 4 * max(size)))
         upright = ImageOps.exif_transpose(image) if ExifTags.Base.Orientation in image.getexif() else image
         if is_deep(upright):
-            levels = _deep_levels(upright, size, schema.channels)
+            levels = _deep_levels(upright, size, schema.channels, place)
         else:
             levels = np.frombuffer(_fitted(upright, _MODES[schema.channels], size).tobytes(), np.uint8)
             if schema.pixel_range == (0, 255):
@@ -73,11 +73,16 @@ def _fitted(image: Image.Image, mode: str, size: tuple[int, int]) -> Image.Image
     return image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
 
 
-def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int) -> np.ndarray:
+def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int, place: str) -> np.ndarray:
     """(height, width, channels) levels from 0 to 255, with the fractions that 8 bits would lose."""
     grey = np.nan_to_num(np.asarray(image, np.float32))
-    peak = grey.max()
-    white = 65535 if image.mode != "F" or peak > 255 else 255 if peak > 1 else 1
+    # Most programs save floats from 0 to 1, and Pillow from 0 to 255. Any other scale would be a guess.
+    white = 65535 if image.mode != "F" else 1 if grey.max() < 2 else 255
+    if grey.min() < -white / 100 or grey.max() > white * 1.01:
+        raise InvalidInput(
+            f"{place} has levels from {grey.min():g} to {grey.max():g}, where its kind of file has 0 to "
+            f"{white}; scale it to that, or give the images as an array."
+        )
     grey = Image.fromarray(grey.clip(0, white) / np.float32(white / 255))
     levels = np.repeat(np.asarray(grey.resize(size, Image.Resampling.BILINEAR))[..., None], channels, axis=2)
     if _MODES[channels].endswith("A"):

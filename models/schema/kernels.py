@@ -60,7 +60,19 @@ def as_matrix(numbers: pa.Table) -> np.ndarray:
     return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy(), np.float64)
 
 
+def python_cells(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """The cells as Python objects or, where Python has none for them, such as nanoseconds, as text."""
+    kind = cells.type
+    try:
+        if getattr(kind, "unit", None) != "ns":
+            return cells.to_pylist()
+        coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
+        return cells.cast(pa.timestamp("us", kind.tz) if pa.types.is_timestamp(kind) else coarser).to_pylist()
+    except (ValueError, OverflowError):
+        return cells.cast(pa.string()).to_pylist()
+
+
 def distinct_cells(cells: pa.Array) -> tuple[list[Any], np.ndarray]:
     """The distinct cells in order of appearance, null included, and each row's index among them."""
     encoded = cells.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    return python_cells(encoded.dictionary), encoded.indices.to_numpy()

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ...api.errors import InvalidInput, quoted
 from .column import Column, Misfit
 from .from_arrow import find_columns, read_array
-from .kernels import distinct_cells, pc, plain_array
+from .kernels import distinct_cells, pc, plain_array, python_cells
 from .markers import as_id
 from .rating_roles import ROLES, find_roles
 from .rows import Place, Rows, check_magnitudes, no_rows
@@ -53,9 +53,9 @@ class Rated:
     def rows(self, schema: "RatingsSchema", keep: Sequence[str], users: slice = slice(None)) -> Rows:
         """Lines always keep their user, ahead of `keep`. A kept cell is the one on the user's first line."""
         names = list(dict.fromkeys([*filter(None, [self.roles.get("user")]), *keep]))
-        position = find_columns(self.table.column_names, names)
+        position = find_columns(self.table.column_names, (), names)
         kept = {
-            name: plain_array(self.table[position[name]]).take(self.firsts[users]).to_pylist()
+            name: python_cells(plain_array(self.table[position[name]]).take(self.firsts[users]))
             for name in names
         }
         rows = Rows(self.matrix(schema, users, schema.dtype), "lines" if self.roles else "objects", kept=kept)

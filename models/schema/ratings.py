@@ -11,7 +11,17 @@ from ...api.inputs import is_frame
 from .column import Column, Misfit
 from .frozen import Frozen
 from .markers import as_id
-from .rows import Form, Place, Rows, Unknown, absent_column, check_magnitudes, counting_from, no_rows
+from .rows import (
+    Form,
+    Place,
+    Rows,
+    Unknown,
+    absent_kept,
+    check_magnitudes,
+    checked_kept,
+    counting_from,
+    no_rows,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -81,7 +91,7 @@ class RatingsSchema(Frozen):
                     f"{quoted(self.example())}."
                 )
             for name in set(keep).difference(row):
-                raise absent_column(place(index), name, row, places)
+                raise absent_kept(place(index), name, row)
             for key, cell in row.items():
                 if (at := places.get(key)) is None and (at := places.get(as_id(key))) is None:
                     unknown += [] if key == self.user or key in keep else [as_id(key)]
@@ -93,8 +103,8 @@ class RatingsSchema(Frozen):
                         f"{place(index)}, item {quoted(key)}: {quoted(cell)} is not a rating; give a number "
                         f"from {self.scale[0]:g} to {self.scale[1]:g}, or leave the item out."
                     ) from None
-        rows = Rows(values, "objects", kept={name: [row[name] for row in inputs] for name in keep})
-        return self.checked(rows, unknown, place)
+        kept = checked_kept({name: [row[name] for row in inputs] for name in keep}, place)
+        return self.checked(Rows(values, "objects", kept=kept), unknown, place)
 
     def checked(self, rows: Rows, unknown: Sequence[str], place: Place) -> Rows:
         """`rows` with their warnings. `unknown` are the items that were given and that the model lacks."""

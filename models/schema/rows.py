@@ -50,6 +50,22 @@ def absent_column(subject: str, name: str, given: Iterable[Any], known: Iterable
     return InvalidInput(f"{subject} has no column {quoted(name)}; add it, with null or a blank for a gap.")
 
 
+def absent_kept(subject: str, name: str, given: Iterable[Any]) -> InvalidInput:
+    return InvalidInput(f"{subject} has no column {quoted(name)} to keep; {suggest(name, map(str, given))}")
+
+
+def checked_kept(kept: dict[str, list], place: Place) -> dict[str, list]:
+    """JSON parsers take a whole number past 64 bits for a float, so such an id would come back changed."""
+    for name, cells in kept.items():
+        for index, cell in enumerate(cells if float in set(map(type, cells)) else ()):
+            if type(cell) is float and abs(cell) >= 2**63:
+                raise InvalidInput(
+                    f"{place(index)}, column {quoted(name)}: {cell:g} has too many digits to be kept "
+                    "exactly; send it as text."
+                )
+    return kept
+
+
 def check_magnitudes(values: np.ndarray, place: Place, cell: Callable[[int], str]) -> bool:
     """Refuse what float32 cannot hold in (rows, width) values, and say whether any is NaN."""
     if not values.size:

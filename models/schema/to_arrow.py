@@ -1,5 +1,6 @@
 """Decoding a table's encoded values into Arrow columns."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,8 +57,12 @@ def _spelled(column: Column, values: np.ndarray) -> pa.Array:
 
 def _choose(choices: list[Any], values: np.ndarray) -> pa.Array:
     indices = np.where(values >= 0, values, len(choices)).astype(np.int32)
-    kind = pa.string() if isinstance(choices[0], str) else None
-    return pa.array([*choices, None], kind).take(pa.array(indices))
+    return _with_null(*choices).take(pa.array(indices))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _with_null(*choices: Any) -> pa.Array:
+    return pa.array([*choices, None])
 
 
 def _put_back(array: pa.Array, cells: dict[int, Any]) -> pa.Array:

@@ -6,7 +6,6 @@ import subprocess
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from latentry.cli.background import COMMAND
@@ -85,7 +84,7 @@ def test_asking_for_cuda_where_there_is_none_is_refused(command, table):
 READERS = {
     "csv": pd.read_csv,
     "parquet": pd.read_parquet,
-    "arrow": lambda path: pa.ipc.open_stream(path.read_bytes()).read_pandas(),
+    "arrow": pd.read_feather,
     "jsonl": lambda path: pd.read_json(path, lines=True),
     "json": lambda path: pd.DataFrame(
         {k: v for k, v in json.loads(path.read_text()).items() if k != "warnings"}

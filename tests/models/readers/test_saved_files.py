@@ -1,5 +1,6 @@
 """A file as people really save it gives the same schema and rows as the clean one."""
 
+import bz2
 import csv
 import gzip
 import json
@@ -93,6 +94,8 @@ FILES = {
     "split accents": text(word=lambda word: word.replace("ü", "u\u0308").replace(" ", "\u00a0")),
     "bom": text().encode("utf-8-sig"),
     "utf-16": text("\t").encode("utf-16"),
+    "utf-16 with no mark": text().encode("utf-16-le"),
+    "bzip2": bz2.compress(text().encode(), 1),
     "cp1252": text().encode("cp1252"),
     "gzip": gzip.compress(text().encode()),
     "zip": written(zipped),
@@ -154,11 +157,28 @@ def test_the_user_is_told_which_lines_were_set_aside(load):
     ]
 
 
-def test_a_code_page_is_named_and_can_be_overruled(load):
-    content = "town,x\nPlzeň,1\nŁódź,2\n".encode("cp1250")
-    assert "pass --encoding" in load(content).notes[0]
-    assert load(content, encoding="cp1250").schema.columns[0].values == ["Plzeň", "Łódź"]
-    assert load("x,y\nМосква,1\nКазань,2\n".encode("cp1251")).schema.columns[0].values == ["Казань", "Москва"]
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["España"]),
+        ("cp1252", ["Genève", "Tromsø", "£3 flat"]),
+        ("cp1250", ["Plzeň", "Třebíč", "Děčín"]),
+        ("cp1250", ["Łódź", "Gdańsk"]),
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1253", ["Αθήνα", "Πάτρα"]),
+        ("cp1254", ["Eskişehir", "Muğla", "Diyarbakır"]),
+        ("cp932", ["東京", "大阪"]),
+    ],
+)
+def test_a_code_page_is_recognised_and_named(encoding, words, load):
+    dataset = load("".join(["town,x\nRoma,0\n", *(f"{word},1\n" for word in words)]).encode(encoding))
+    assert dataset.schema.columns[0].values == sorted(["Roma", *words])
+    assert words[0] in dataset.notes[0] and "pass --encoding" in dataset.notes[0]
+
+
+def test_a_code_page_can_be_overruled(load):
+    content = "town,x\nBrno,1\nCheb-Háje ø,2\n".encode("cp1252")
+    assert load(content, encoding="cp1250").schema.columns[0].values[1] == "Cheb-Háje ř"
 
 
 def test_an_accent_far_down_a_file_decides_its_encoding(load):

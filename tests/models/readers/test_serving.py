@@ -1,6 +1,7 @@
 """Reading files and request bodies for a model that exists."""
 
 import gzip
+from datetime import datetime
 from io import BytesIO
 
 import numpy as np
@@ -38,6 +39,7 @@ def parquet(table):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(delimited, "_PIECE_CHARS", 1)
+    monkeypatch.setattr("latentry.models.readers.chunks.MOST_BYTES", 0)
 
 
 def test_chunks_keep_their_order_and_their_ids_across_pieces(saved, small_pieces):
@@ -148,3 +150,30 @@ def test_the_wrong_kind_of_body_is_refused():
         read_body(b"<a/>", "application/xml", SCHEMA)
     with pytest.raises(InvalidInput, match="takes a table, not an image"):
         read_body(b"", "image/png", SCHEMA)
+
+
+def test_an_empty_row_among_the_others_is_named_since_it_shifts_the_results(saved):
+    (chunk,) = read_chunks(saved("x,plan\n1,pro\n,\n2,pro\n,\n\n"), SCHEMA)
+    assert (len(chunk.values), chunk.warnings) == (2, ["Set aside as not data: line 3 (empty)."])
+
+
+def test_a_column_to_keep_that_is_absent_gets_a_suggestion(saved):
+    with pytest.raises(InvalidInput, match="no column 'nam' to keep; did you mean 'name'"):
+        list(read_chunks(saved("name,x,plan\na,1,pro\n"), SCHEMA, keep=["nam"]))
+
+
+@pytest.mark.parametrize(
+    ("nanoseconds", "kept"), [(1000, datetime(1970, 1, 1, 0, 0, 0, 1)), (1, "1970-01-01 00:00:00.000000001")]
+)
+def test_a_kept_time_loses_no_nanosecond(nanoseconds, kept):
+    table = pa.table({"x": [1], "plan": ["pro"], "at": pa.array([nanoseconds], pa.timestamp("ns"))})
+    assert read_body(arrow(table), ARROW, SCHEMA, keep=["at"]).kept == {"at": [kept]}
+
+
+def test_an_array_file_gives_the_same_rows_by_either_way(tmp_path):
+    schema = TableSchema(columns=[Column(name=name, kind="number") for name in "xy"])
+    np.save(tmp_path / "a.npy", np.asfortranarray([[1, 2], [3, np.nan]], ">f4"))
+    for chunk_rows in (None, 2):
+        (chunk,) = read_chunks(tmp_path / "a.npy", schema, chunk_rows=chunk_rows)
+        np.testing.assert_array_equal(chunk.values, [[1, 2], [3, np.nan]])
+        assert chunk.form == "arrays"

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from operator import length_hint
 from types import SimpleNamespace
 
 import numpy as np
@@ -73,6 +74,21 @@ def test_csv_and_arrow_have_the_same_columns_and_numbers(kept):
     assert header == table.column_names and len(set(header)) == 7 + len(kept)
     assert [list(map(float, line)) for line in lines] == [list(row.values()) for row in table.to_pylist()]
     assert table[NAMES[0]].to_pylist() == [1.5, 1.7e9 + 0.25] * 2
+
+
+def test_an_arrow_file_of_several_chunks_can_be_opened_from_its_end():
+    assert (
+        pa.ipc.open_file(written(".arrow", *[result()] * 3)).read_all()["errors"].to_pylist() == [0.5, 2] * 3
+    )
+
+
+def test_long_json_goes_out_as_it_comes_and_keeps_late_warnings():
+    results = iter([result(kept={"id": [at, at]}, warnings=[f"w{at // 3}"]) for at in range(4)])
+    pieces = write_json(results)
+    start = next(pieces) + next(pieces)
+    assert length_hint(results) == 2
+    reply = json.loads(start + b"".join(pieces))
+    assert (reply["id"], reply["warnings"]) == ([0, 0, 1, 1, 2, 2, 3, 3], ["w0", "w1"])
 
 
 def test_a_late_fraction_makes_the_whole_column_fractions():

@@ -133,3 +133,11 @@ def test_arrow_lists_may_be_nested_and_hold_gaps_but_not_be_ragged():
     assert rows.form == "nested"
     with pytest.raises(InvalidInput, match="Row 2 is ragged"):
         GREY.encode(pa.table({"image": images}))
+
+
+def test_deep_levels_are_scaled_or_refused_but_never_clipped():
+    floats = [Image.fromarray(PIXELS / np.float32(white)) for white in (1, 255)]
+    np.testing.assert_allclose(GREY.encode(floats).values, [PIXELS.ravel()] * 2)
+    for levels in (PIXELS / np.float32(200), PIXELS - np.float32(100), PIXELS.astype(np.int32) * 1000):
+        with pytest.raises(InvalidInput, match="Row 0 has levels from"):
+            GREY.encode([Image.fromarray(levels)])

@@ -1,4 +1,4 @@
-"""The short way for CSV bodies against the general reader."""
+"""The short way for CSV and JSON Lines against the general reader."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentry.models.readers import load_dataset, read_body
-from latentry.models.readers.clean_csv import read_clean_csv
+from latentry.models.readers.clean_text import read_clean
 from support import samples
 
 FRAME = samples.customers()
@@ -16,7 +16,7 @@ DAMAGE = ["", "?", " 7 ", "NA", "inf", '"', '"1,5"', "1e3", "0x10", "Total", "1_
 
 @pytest.mark.parametrize("count", [1, 20, 400])
 def test_a_clean_body_takes_the_short_way(count):
-    rows = read_clean_csv(FRAME[:count].to_csv(index=False).encode(), None, SCHEMA, ["id"])
+    rows = read_clean(FRAME[:count].to_csv(index=False).encode(), None, SCHEMA, ["id"], "the body")
     np.testing.assert_array_equal(rows.values, SCHEMA.encode(FRAME[:count]).values)
     assert rows.kept == {"id": list(FRAME.id[:count])}
 
@@ -31,7 +31,7 @@ def test_whatever_it_takes_the_general_reader_reads_alike(count, damage):
     for row, column, text in damage:
         lines[-row][column] = text
     body = "\n".join(map(",".join, lines)).encode()
-    if short := read_clean_csv(body, None, SCHEMA, ["id"]):
+    if short := read_clean(body, None, SCHEMA, ["id"], "the body"):
         general = read_body(body, "text/plain", SCHEMA, keep=["id"])
         np.testing.assert_array_equal(short.values, general.values)
         assert short.kept == general.kept
@@ -43,3 +43,14 @@ def test_a_row_of_totals_is_set_aside_whatever_the_bodys_size(count):
         (FRAME[:count].to_csv(index=False) + "Total,900,,5000.5,,,1,\n").encode(), "text/csv", SCHEMA
     )
     assert len(rows.values) == count and "Total" in rows.warnings[0]
+
+
+@pytest.mark.parametrize("count", [1, 50])
+def test_clean_json_lines_take_the_short_way_to_the_same_rows(count):
+    body = FRAME[:count].assign(plan="gold").to_json(orient="records", lines=True).encode()
+    short, general = (
+        read_clean(body, None, SCHEMA, ["id"], "the body"),
+        read_body(body, "text/plain", SCHEMA, keep=["id"]),
+    )
+    np.testing.assert_array_equal(short.values, general.values)
+    assert (short.kept, short.warnings, short.unknown) == (general.kept, general.warnings, general.unknown)

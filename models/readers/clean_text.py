@@ -1,0 +1,98 @@
+"""The usual short text, spelled as in training: a header and then full rows of CSV, or a JSON object a line.
+
+The general reader looks for titles, totals and other spellings, which costs milliseconds even for one row.
+Whatever might be one of those is left to it, so both give the same rows.
+"""
+
+import csv
+import re
+from collections.abc import Sequence
+from io import StringIO
+
+import numpy as np
+import orjson
+
+from ..schema import Rows, TableSchema
+from ..schema.from_python import encode_cells, encode_list
+from ..schema.markers import TOTALS
+from ..schema.rows import Place
+
+MOST_BYTES = 2**23
+# Up to here the standard library is quicker, since every Arrow call costs microseconds.
+_FEW_CELLS = 1500
+_TOTAL = re.compile(TOTALS)
+
+
+def read_clean(
+    content: bytes, charset: str | None, schema: TableSchema, keep: Sequence[str], name: str
+) -> Rows | None:
+    """The rows of a body or a file that messages call `name`, or None if it is not plainly clean."""
+    if len(content) > MOST_BYTES:
+        return None
+    try:
+        text = content.decode(charset or "utf-8").removeprefix("\ufeff").rstrip("\r\n")
+        if text.startswith("{"):
+            return encode_list(schema, list(map(orjson.loads, text.split("\n"))), keep, _lines_from(1, name))
+        return _read_csv(text, schema, keep, _lines_from(2, name))
+    except (ValueError, LookupError, csv.Error):
+        return None
+
+
+def _lines_from(first: int, name: str) -> Place:
+    return lambda index: f"Line {first + index} of {name}"
+
+
+def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place) -> Rows | None:
+    header, _, lines = text.partition("\n")
+    separator = max(",;\t", key=header.count)
+    (names,) = csv.reader([header], delimiter=separator, strict=True)
+    # With its separator the other way round from training's, 1.234 may have changed its meaning.
+    other_marks = separator == "," if schema.has_decimal_comma else separator == ";" and "," in text
+    if other_marks or not lines or len(set(names)) < len(names):
+        return None
+    count = lines.count("\n") + 1
+    read = _by_cell if count * len(names) <= _FEW_CELLS else _by_column
+    rows, first_cells = read(lines, names, separator, schema, keep, place)
+    if len(rows.values) != count:  # an empty line, or a quote that swallowed the lines after it
+        return None
+    rows.kept = {name: [cell.strip() for cell in cells] for name, cells in rows.kept.items()}
+    if count == 1:
+        return rows if lines.strip(f"{separator} ") else None
+    # Among several lines, one with an unknown word or little else may be a title or a total.
+    sparse = np.isnan(rows.values).sum(axis=1).max() > schema.width - 2
+    return None if sparse or rows.unknown or any(_TOTAL.match(cell.strip()) for cell in first_cells) else rows
+
+
+def _by_cell(
+    lines: str, names: list[str], separator: str, schema: TableSchema, keep: Sequence[str], place: Place
+) -> tuple[Rows, list[str]]:
+    """The rows, and the cells of a first column that the model does not read."""
+    parsed = csv.reader(StringIO(lines, None), delimiter=separator, strict=True)
+    named = [dict(zip(names, cells, strict=True)) for cells in parsed]
+    rows = encode_cells(schema, [row[name] for row in named for name in schema.names], place)
+    rows.kept = {name: [row[name] for row in named] for name in keep}
+    return rows, [] if names[0] in schema.names else [row[names[0]] for row in named]
+
+
+def _by_column(
+    lines: str, names: list[str], separator: str, schema: TableSchema, keep: Sequence[str], place: Place
+) -> tuple[Rows, list[str]]:
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    from ..schema.from_arrow import COMMON_GAPS, encode_table
+
+    plain = {column.name for column in schema.columns if column.is_numeric and column.decimal == "."}
+    plain.difference_update(keep)
+    table = arrow_csv.read_csv(
+        pa.py_buffer(lines.encode()),
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * MOST_BYTES),
+        arrow_csv.ParseOptions(delimiter=separator),
+        arrow_csv.ConvertOptions(
+            column_types={name: pa.float64() if name in plain else pa.string() for name in names},
+            null_values=COMMON_GAPS,
+            check_utf8=False,
+        ),
+    )
+    rows = encode_table(schema, table, keep, place)
+    return rows, [] if names[0] in schema.names else table.column(0).to_pylist()
