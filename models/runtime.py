@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from importlib import metadata
+from math import ceil
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -18,6 +20,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 Session = Callable[[Sequence[str], Mapping[str, np.ndarray]], list[np.ndarray]]
 """Runs a graph: the names of the wanted outputs and the inputs by name, to those outputs."""
 
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _CUDA_OPTIONS = {
@@ -28,7 +31,12 @@ _CUDA_OPTIONS = {
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within a container's quota, which ONNX Runtime does not see: threads past it only get throttled."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores, ceil(quota / period))
+    return cores
 
 
 class Runtime:

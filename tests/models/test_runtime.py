@@ -53,3 +53,12 @@ def test_cuda_gives_the_cpus_numbers(stocked):
         stocked.load("digits", device=device).encode(samples.digits()) for device in ("cuda", "cpu")
     )
     assert np.abs(on_gpu - on_cpu).max() <= 1e-3 * on_cpu.std()
+
+
+def test_threads_stay_within_a_containers_quota(monkeypatch, tmp_path):
+    monkeypatch.setattr(runtime, "_CPU_QUOTA", quota := tmp_path / "cpu.max")
+    monkeypatch.setattr(runtime.os, "sched_getaffinity", lambda _: range(64))
+    assert Runtime("cpu").threads == 64
+    for text, threads in (("max 100000", 64), ("150000 100000", 2), ("9000000 100000", 64)):
+        quota.write_text(f"{text}\n")
+        assert Runtime("cpu").threads == threads
