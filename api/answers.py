@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import orjson
 
-from .json_body import dumps
+from .json_text import dumps
 from .targets import Target
 from .tensors import dtype_named, read_tensor
 

@@ -1,15 +1,14 @@
 """Reads a JSON request: `{"inputs": [row, ...], "option": value, ...}`.
 
 Rows of plain numbers go from the text straight into an array, with no Python object for any cell.
-Every other body, and every fault, takes the general parser. `dumps` is the way out, for both sides.
+Every other body, and every fault, takes the general parser.
 """
 
 import json
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -30,9 +29,6 @@ _CLOSERS = {ord("["): rb"\]", ord("{"): rb"\}", ord('"'): rb'"'}
 _ALL_BUT_STRUCTURE = bytes(set(range(256)).difference(b"[],"))
 _REOPENED = b'{"inputs":['
 _NOT_FINITE = re.compile(r"-?(NaN|Infinity|\d[\d.]*[eE]\+?\d{3})")
-
-Numbers = tuple[Any, tuple[int, ...]]
-"""A buffer of float64, and its shape."""
 
 
 class _Local(threading.local):
@@ -59,21 +55,11 @@ class Unparsed(NamedTuple):
         return parse_json(self.text)["inputs"]
 
 
-def read_numbers(body: bytes) -> Numbers | None:
-    """The inputs of a short body that holds a regular block of numbers and nothing else."""
-    try:
-        document = _local.parser.parse(body)
-        rows = document["inputs"] if type(document) is Object and len(document) == 1 else None
-        return _numbers(rows, body) if type(rows) is Array else None
-    except (KeyError, ValueError, RuntimeError):
-        return None
-
-
 def read_request(body: bytes) -> dict[str, Any]:
     """The body's fields. `inputs` is a float64 array if it is a regular block of numbers."""
     start = body.find(b'"inputs"') + 8
     # Rows with names or words in them would only be parsed twice.
-    scanned = None if b'"' in body[start : start + 256].partition(b"]")[0] else _scan(body)
+    scanned = None if ord('"') in body[start : start + 256].partition(b"]")[0] else _scan(body)
     if scanned is None or isinstance(scanned.get("inputs"), Unparsed):
         return _as_object(parse_json(body))
     return scanned
@@ -155,14 +141,13 @@ def _scan(text: bytes) -> dict[str, Any] | None:
         document = parser.parse(text)
         if type(document) is not Object or type(rows := document["inputs"]) is not Array:
             return None
-        numbers = _numbers(rows, text)
-        inputs = np.ndarray(numbers[1], np.float64, numbers[0]) if numbers else Unparsed(text, len(rows))
+        if (inputs := _numbers(rows, text)) is None:
+            inputs = Unparsed(text, len(rows))
         if len(document) == 1:
             return {"inputs": inputs}
         fields = {key: inputs if key == "inputs" else _plain(document[key]) for key in document}
-        return (
-            fields if len(fields) == len(document) else None
-        )  # the parsers settle a repeated key differently
+        # The two parsers settle a repeated key differently.
+        return fields if len(fields) == len(document) else None
     except (KeyError, ValueError, RuntimeError):
         return None
 
@@ -171,8 +156,8 @@ def _plain(value: Any) -> Any:
     return value.as_list() if type(value) is Array else value.as_dict() if type(value) is Object else value
 
 
-def _numbers(rows: Array, text: bytes) -> Numbers | None:
-    """`rows` in a buffer, if they are numbers nested alike.
+def _numbers(rows: Array, text: bytes) -> np.ndarray | None:
+    """`rows` as a float64 array, if they are numbers nested alike.
 
     `as_buffer` flattens any nesting without a word, so the shape is checked first.
     """
@@ -184,10 +169,10 @@ def _numbers(rows: Array, text: bytes) -> Numbers | None:
     if not shape or not shape[-1]:
         return None
     try:
-        buffer = rows.as_buffer(of_type="d")
+        buffer: Any = rows.as_buffer(of_type="d")
     except TypeError:  # a null, a text or a boolean among the numbers
         return None
-    return (buffer, shape) if buffer.size == 8 * prod(shape) else None
+    return np.ndarray(shape, np.float64, buffer) if buffer.size == 8 * prod(shape) else None
 
 
 def _regular_shape(rows: Array, text: bytes) -> tuple[int, ...]:
@@ -223,27 +208,3 @@ def _first_not_finite(text: bytes) -> str | None:
                 if isinstance(cell, float) and not np.isfinite(cell):
                     return f"Row {index}, column {quoted(column)}"
     return None
-
-
-def _spelled(cell: Any) -> Any:
-    """What orjson cannot write: a strided array, some numpy scalars, or a kept cell such as a decimal."""
-    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
-
-
-def dumps(value: Any) -> bytes:
-    return orjson.dumps(value, _spelled, orjson.OPT_SERIALIZE_NUMPY)
-
-
-def json_objects(names: Sequence[str], numbers: np.ndarray) -> list[orjson.Fragment]:
-    """(rows, names) numbers as an object for each row, for `dumps`.
-
-    The numbers are written as one list whose commas then give way to the keys, with no dict or float made.
-    """
-    holes = b"%%b%b}" % dumps(numbers.ravel())[1:-1].replace(b",", b"%b")
-    return list(map(orjson.Fragment, (holes % (_keys(tuple(names)) * len(numbers))).split(b"\n")[1:]))
-
-
-@lru_cache(maxsize=32)
-def _keys(names: tuple[str, ...]) -> tuple[bytes, ...]:
-    """What goes before each cell. The first key closes the row before, and starts a line."""
-    return tuple(b"%b%b:" % (b"," if at else b"}\n{", orjson.dumps(name)) for at, name in enumerate(names))

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..api.errors import BadRequest, InvalidInput, InvalidOption, quoted, suggest
-from ..api.json_body import dumps, parse_json
+from ..api.json_body import parse_json
+from ..api.json_text import dumps
 from ..api.operations import ENCODE, OPERATIONS
 from ..api.tensors import check_shape, dtype_named, read_tensor
 from ..models.engine import Result

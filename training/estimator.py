@@ -19,7 +19,7 @@ from ..models.catalogue import catalogue
 from ..models.engine import Engine
 from ..models.manifest import Manifest
 from ..models.model import Model
-from ..models.readers.blocks import positional_name
+from ..models.readers.tables.blocks import positional_name
 from ..models.replies.as_answer import answer_of
 from ..models.runtime import Runtime
 from ..models.store import Store

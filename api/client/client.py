@@ -7,7 +7,7 @@ from math import inf
 from typing import IO, Any, Self
 
 from ..errors import TrainingFailed
-from ..json_body import dumps
+from ..json_text import dumps
 from ..model import Reply
 from ..names import Reference, checked_name
 from .connection import Connection

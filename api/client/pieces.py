@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..inputs import is_frame, is_numeric_array
-from ..json_body import dumps
+from ..json_text import dumps
 from ..layout import Layout
 from ..names import tidy
 from ..tensors import npy_header

@@ -13,7 +13,8 @@ from ...api.files.source import Source
 from ..schema import ImageSchema, Rows, Schema, TableSchema
 from ..schema.rows import no_rows
 from .clean_text import MOST_BYTES, read_clean
-from .options import BLOCK_CELLS, DEFAULTS, ReadOptions
+from .limits import BLOCK_CELLS
+from .options import DEFAULTS, ReadOptions
 
 
 def read_chunks(
@@ -36,13 +37,13 @@ def read_chunks(
     if as_it_is and schema.kind == "table" and (chunks := _ready_chunks(data, schema, keep, rows)):
         return chunks
 
-    from .tables import open_table
+    from .tables.opening import open_table
 
     if schema.kind == "table":
-        from .table_chunks import table_chunks
+        from .tables.chunks import table_chunks
 
         return table_chunks(open_table(data, options, schema), schema, options, keep, rows)
-    from .ratings import read_ratings
+    from .tables.ratings import read_ratings
 
     rated = read_ratings(open_table(data, options), options, schema)
     return (rated.rows(schema, keep, slice(start, start + rows)) for start in range(0, len(rated), rows))

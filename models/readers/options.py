@@ -4,9 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-BLOCK_CELLS = 1_000_000
-"""About how many cells are in memory at a time while a file streams."""
-
 _SYNONYMS = {"date": "datetime", "time": "datetime", "bool": "boolean", "int": "integer", "float": "number"}
 
 Kind = Annotated[

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...api.json_body import dumps
+from ...api.json_text import dumps
 from ..engine import Result
 from .columns import Part, arrow_table, result_parts
 

@@ -10,7 +10,7 @@ import orjson
 
 from ...api import targets
 from ...api.answers import MAX_WARNINGS
-from ...api.json_body import dumps, json_objects
+from ...api.json_text import dumps, json_objects
 from ..engine import Result
 from .waiting import Waiting
 

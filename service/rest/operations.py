@@ -5,7 +5,7 @@ from functools import partial
 from ...api.layout import Layout
 from ...api.operations import ENCODE, Operation
 from ...models.backbones import affordable
-from ...models.readers.body import lay_out_text
+from ...models.readers.bodies.body import lay_out_text
 from ...models.replies import ANSWERS
 from ...models.replies.as_answer import write_answer
 from ..core import Core, is_light

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from latentry.api import json_body
 from latentry.api.errors import BadRequest, InvalidInput, TooLarge
-from latentry.api.json_body import Unparsed, read_numbers, read_request, read_request_in_pieces
+from latentry.api.json_body import Unparsed, read_request, read_request_in_pieces
 
 numbers = st.integers(-(2**40), 2**40) | st.floats(allow_nan=False, allow_infinity=False)
 awkward_text = st.text('[]{},"\\: a', max_size=8)
@@ -75,7 +75,6 @@ def test_no_body_is_reshaped_or_changed(rows, beside):
     ],
 )
 def test_rows_that_only_flatten_to_a_block_stay_as_they_came(rows):
-    assert read_numbers(json.dumps({"inputs": rows}).encode()) is None
     assert read_request(json.dumps({"inputs": rows}).encode())["inputs"] == rows
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from latentry.api.errors import AmbiguousFile, InvalidInput, InvalidOption, TooLarge
-from latentry.models.readers import ReadOptions, load_dataset, table_dataset
+from latentry.models.readers import ReadOptions, load_dataset
 
 
 def table(separator=",", **columns):
@@ -190,7 +190,7 @@ def test_a_frame_keeps_the_meaning_of_its_types():
 
 
 def test_a_table_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(table_dataset, "MAX_TABLE_CELLS", 50)
+    monkeypatch.setattr("latentry.models.readers.tables.blocks.MAX_TABLE_CELLS", 50)
     with pytest.raises(TooLarge, match="at most 50; train on a sample"):
         load(table(x=range(100)))
 

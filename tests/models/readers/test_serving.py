@@ -10,7 +10,8 @@ import pyarrow.parquet
 import pytest
 
 from latentry.api.errors import AmbiguousFile, BadRequest, InvalidInput, TooLarge, UnsupportedMediaType
-from latentry.models.readers import delimited, read_body, read_chunks
+from latentry.models.readers import read_body, read_chunks
+from latentry.models.readers.tables import delimited
 from latentry.models.schema import Column, TableSchema
 
 SCHEMA = TableSchema(

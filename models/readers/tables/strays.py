@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import AmbiguousFile, InvalidInput, quoted
-from ..schema.kernels import pc
-from ..schema.markers import TOTALS
+from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ...schema.kernels import pc
+from ...schema.markers import TOTALS
 from .blocks import Block, TableStream
 from .header import Header
 from .lines import COMMENT_MARKS, Line, count_filled, is_value, shape_of

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
-from ...api.files.source import Source, is_compressed
-from ...api.layout import RUN_OF_LINES, TextLayout
-from ..schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
-from ..schema.rows import counting_from
-from ..schema.unknown import MAX_WARNINGS
-from .clean_text import read_clean
-from .options import DEFAULTS, ReadOptions
+from ....api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
+from ....api.files.source import Source, is_compressed
+from ....api.layout import RUN_OF_LINES, TextLayout
+from ...schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
+from ...schema.rows import counting_from
+from ...schema.unknown import MAX_WARNINGS
+from ..clean_text import read_clean
+from ..options import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
-    from ..schema.rating_lines import Rated
-    from .blocks import Block, TableStream
+    from ...schema.rating_lines import Rated
+    from ..tables.blocks import Block, TableStream
     from .runs import Reading
 
 MAX_CELLS = 50_000_000
@@ -70,7 +70,7 @@ def read_body(
     if source.format in ("arrow", "parquet"):
         table = read_binary_table(source, max_cells, max_cells * BYTES_PER_CELL)
         if isinstance(schema, RatingsSchema):
-            from ..schema.rating_lines import rated_in
+            from ...schema.rating_lines import rated_in
 
             return _all_users(rated_in(table, schema, counting_from(0)), schema, keep, max_cells)
         _check_cells(table.num_rows * schema.width, max_cells)
@@ -87,7 +87,7 @@ def _read_text(
     keep: Sequence[str],
     max_cells: int,
 ) -> Rows:
-    from .ratings import read_ratings
+    from ..tables.ratings import read_ratings
 
     if isinstance(schema, ImageSchema):
         raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
@@ -133,7 +133,7 @@ def _plain_text(body: bytes) -> Source:
 def _open_text(
     source: Source, charset: str | None, schema: Schema, max_cells: int, reading: "Reading | None" = None
 ) -> "TableStream":
-    from .tables import open_table
+    from ..tables.opening import open_table
 
     stream = open_table(source, ReadOptions(encoding=charset), schema if schema.kind == "table" else None)
     if reading:
@@ -149,7 +149,7 @@ def _all_rows(
     max_cells: int,
     settled: Sequence[Column] = (),
 ) -> Rows:
-    from .table_chunks import table_chunks
+    from ..tables.chunks import table_chunks
 
     whole, parts, count = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], 0
     for chunk in table_chunks(stream, schema, DEFAULTS, keep, max_cells, settled):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..schema import Column, Rows, TableSchema
-from ..schema.from_arrow import encode_table
-from ..schema.kernels import plain_array
-from ..schema.rows import Place
+from ...schema import Column, Rows, TableSchema
+from ...schema.from_arrow import encode_table
+from ...schema.kernels import plain_array
+from ...schema.rows import Place
+from ..options import ReadOptions
 from .blocks import Block, TableStream
-from .options import ReadOptions
+from .opening import match_names
 from .spelling import FileStyle, spelling_matters
-from .tables import match_names
 
 
 def table_chunks(

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ...api.errors import InvalidInput
-from ...api.files.arrays import find_arrays
-from ...api.files.source import Source
-from ..schema import ImageSchema, RatingsSchema, Schema, TableSchema
+from ....api.errors import InvalidInput
+from ....api.files.arrays import find_arrays
+from ....api.files.source import Source
+from ...schema import ImageSchema, RatingsSchema, Schema, TableSchema
+from ..options import DEFAULTS, ReadOptions
+from ..tables.opening import open_table
 from .dataset import Dataset
-from .image_dataset import add_labels, load_image_array, load_image_files
-from .options import DEFAULTS, ReadOptions
+from .images import add_labels, load_image_array, load_image_files
 from .ratings import load_ratings
-from .table_dataset import load_table
-from .tables import open_table
+from .table import load_table
 
 
 def load_dataset(

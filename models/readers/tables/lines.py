@@ -5,9 +5,9 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from ..schema.dates import parse_moment
-from ..schema.markers import GAPS
-from ..schema.numerals import UNIT, parse_number
+from ...schema.dates import parse_moment
+from ...schema.markers import GAPS
+from ...schema.numerals import UNIT, parse_number
 
 Shape = Literal["gap", "number", "date", "word"]
 COMMENT_MARKS = ("# ", "//", "```")

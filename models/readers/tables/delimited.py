@@ -15,14 +15,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from ...api.errors import UnreadableFile
-from ...api.files.source import UNKNOWN_FORMAT, Source
-from ...api.files.text import HEAD_ROWS, with_cell_closed
-from ..schema.kernels import one_array, pc, text_bytes
+from ....api.errors import UnreadableFile
+from ....api.files.source import UNKNOWN_FORMAT, Source
+from ....api.files.text import HEAD_ROWS, with_cell_closed
+from ...schema.kernels import one_array, pc, text_bytes
+from ..limits import BLOCK_CELLS
+from ..options import ReadOptions
 from .blocks import Block, TableStream
 from .header import Expected, find_header
 from .lines import Line, shape_of
-from .options import BLOCK_CELLS, ReadOptions
 from .strays import Grid, keep_data
 
 SEPARATORS = "\t;|,"

@@ -5,15 +5,16 @@ from math import prod
 
 import numpy as np
 
-from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
-from ...api.files.arrays import StoredArray, channels_last
-from ...api.files.folders import open_images
-from ...api.files.source import Source
-from ..schema import ImageSchema
-from ..schema.rows import check_magnitudes, counting_from
-from .dataset import MAX_IMAGE_CELLS, Dataset, check_size
-from .folders import infer_schema, read_pixels
-from .options import ReadOptions
+from ....api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ....api.files.arrays import StoredArray, channels_last
+from ....api.files.folders import open_images
+from ....api.files.source import Source
+from ...schema import ImageSchema
+from ...schema.rows import check_magnitudes, counting_from
+from ..folders import infer_schema, read_pixels
+from ..limits import MAX_IMAGE_CELLS, check_size
+from ..options import ReadOptions
+from .dataset import Dataset
 
 # The usual ranges, narrowest first. Pixels that fit none keep their own.
 _RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), (0.0, 255.0))

@@ -6,10 +6,10 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import AmbiguousFile, quoted
-from ..schema.kernels import is_text, pc
-from .blocks import positional_name
-from .options import ReadOptions
+from ....api.errors import AmbiguousFile, quoted
+from ...schema.kernels import is_text, pc
+from ..options import ReadOptions
+from ..tables.blocks import positional_name
 
 
 def refuse_side_by_side(cells: Mapping[str, pa.Array], options: ReadOptions, name: str) -> None:

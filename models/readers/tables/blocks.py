@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import TooLarge, quoted
-from ...api.names import tidy
-from ..schema.kernels import plain_array
+from ....api.errors import TooLarge, quoted
+from ....api.names import tidy
+from ...schema.kernels import plain_array
+from ..limits import MAX_COLUMNS, MAX_TABLE_CELLS, check_size
 
 if TYPE_CHECKING:
     from .header import Header
 
-MAX_COLUMNS = 20_000
 _LISTED_LINES = 10
 
 
@@ -110,7 +110,22 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(distinct)
 
 
-def join_pieces(pieces: list[pa.ChunkedArray]) -> pa.Array:
+def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """Every column whole, and each row's line."""
+    pieces: dict[str, list[pa.ChunkedArray]] = {}
+    lines, rows = [], 0
+    for block in stream.blocks:
+        for name, piece in zip(block.table.column_names, block.table.columns, strict=True):
+            pieces.setdefault(name, [pa.chunked_array([pa.nulls(rows)])] if rows else []).append(piece)
+        lines.append(block.lines)
+        rows += len(block.lines)
+        stream.check_width(len(pieces))
+        cells = max(stream.expected_cells, rows * len(pieces))
+        check_size(stream.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")
+    return {name: _joined(pieces.pop(name)) for name in list(pieces)}, np.concatenate(lines)
+
+
+def _joined(pieces: list[pa.ChunkedArray]) -> pa.Array:
     """One column from its blocks. JSON may give each block another type; text can hold them all."""
     types = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
     if nested := next(filter(pa.types.is_nested, types), None):

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from ...api.errors import InvalidOption, UnreadableFile
-from ..schema.numerals import parse_number
+from ....api.errors import InvalidOption, UnreadableFile
+from ...schema.numerals import parse_number
+from ..options import ReadOptions
 from .blocks import TableStream, distinct_names
 from .lines import Line, Shape, count_filled, padded, shape_of, table_start, usual_length
-from .options import ReadOptions
 
 Expected = Mapping[str, bool]
 """The columns that a model takes, if there is one, and whether each holds numbers or dates."""

@@ -5,10 +5,10 @@ import struct
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import TooLarge
-from ...api.files.columnar import ARROW_FILE
-from ...api.files.source import Source, is_compressed
-from ..schema.kernels import pc
+from ....api.errors import TooLarge
+from ....api.files.columnar import ARROW_FILE
+from ....api.files.source import Source, is_compressed
+from ...schema.kernels import pc
 from .ipc_size import declared_size
 
 _SHARING_TYPES = {

@@ -11,14 +11,15 @@ from typing import Self
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ...api.errors import BadRequest
-from ..schema import Column, TableSchema
-from ..schema.numerals import Decimal
-from .blocks import MAX_COLUMNS, Block, TableStream
-from .header import Header
-from .options import DEFAULTS
-from .spelling import FileStyle
-from .table_chunks import spelled_blocks
+from ....api.errors import BadRequest
+from ...schema import Column, TableSchema
+from ...schema.numerals import Decimal
+from ..limits import MAX_COLUMNS
+from ..options import DEFAULTS
+from ..tables.blocks import Block, TableStream
+from ..tables.chunks import spelled_blocks
+from ..tables.header import Header
+from ..tables.spelling import FileStyle
 
 
 class _Spelling(BaseModel):

@@ -6,15 +6,15 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import AmbiguousFile, InvalidInput, quoted
-from ..schema.column import Column, Kind, Misfit
-from ..schema.dates import DAY
-from ..schema.from_arrow import read_array
-from ..schema.from_python import read_numbers
-from ..schema.kernels import is_number, is_text
-from ..schema.markers import BOOLEAN_PAIRS
-from ..schema.numerals import narrowed
-from .spelling import FileStyle, Survey
+from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ...schema.column import Column, Kind, Misfit
+from ...schema.dates import DAY
+from ...schema.from_arrow import read_array
+from ...schema.from_python import read_numbers
+from ...schema.kernels import is_number, is_text
+from ...schema.markers import BOOLEAN_PAIRS
+from ...schema.numerals import narrowed
+from ..tables.spelling import FileStyle, Survey
 from .vocabulary import count_words
 
 _CODE = re.compile(r"0\d+|\d{17,}")

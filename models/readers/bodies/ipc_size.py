@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from ...api.files.columnar import ARROW_FILE
+from ....api.files.columnar import ARROW_FILE
 
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
 

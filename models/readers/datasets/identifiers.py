@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..schema import Column
+from ...schema import Column
 from .vocabulary import MAX_VALUES
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")

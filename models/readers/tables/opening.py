@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import InvalidInput
-from ...api.files.arrays import StoredArray, find_arrays, slices_of
-from ...api.files.columnar import record_batches
-from ...api.files.source import Source
-from ...api.files.text import open_text
-from ...api.frames import frame_to_arrow, python_to_arrow
-from ...api.inputs import is_frame
-from ...api.names import folded
-from ..schema import TableSchema
-from ..schema.rows import absent_column
+from ....api.errors import InvalidInput
+from ....api.files.arrays import StoredArray, find_arrays, slices_of
+from ....api.files.columnar import record_batches
+from ....api.files.source import Source
+from ....api.files.text import open_text
+from ....api.frames import frame_to_arrow, python_to_arrow
+from ....api.inputs import is_frame
+from ....api.names import folded
+from ...schema import TableSchema
+from ...schema.rows import absent_column
+from ..limits import BLOCK_CELLS
+from ..options import ReadOptions
 from .blocks import Block, TableStream, numbered
 from .delimited import read_delimited
 from .header import Expected
 from .json_lines import is_json, read_json
-from .options import BLOCK_CELLS, ReadOptions
 
 
 def open_table(data: Any, options: ReadOptions, schema: TableSchema | None = None) -> TableStream:

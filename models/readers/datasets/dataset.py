@@ -7,11 +7,8 @@ from hashlib import sha256
 
 import numpy as np
 
-from ...api.errors import TooLarge
-from ..schema import Column, Schema
+from ...schema import Column, Schema
 
-MAX_TABLE_CELLS = 250_000_000
-MAX_IMAGE_CELLS = 2_000_000_000
 _LISTED_COLUMNS = 60
 _PART_CELLS = 2**20
 
@@ -88,10 +85,3 @@ def _details(column: Column, rows: int) -> str:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def check_size(name: str, cells: int, limit: int, fix: str) -> None:
-    if cells > limit:
-        raise TooLarge(
-            f"There are about {cells:,} cells in {name}, and training takes at most {limit:,}; {fix}."
-        )

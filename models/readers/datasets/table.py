@@ -5,19 +5,19 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
-from ..schema import Column, LeftOut, TableSchema
-from ..schema.column import UNKNOWN, Misfit
-from ..schema.dates import DAY
-from ..schema.from_arrow import read_array
-from .blocks import TableStream, join_pieces, positional_name
-from .dataset import MAX_TABLE_CELLS, Dataset, check_size
+from ....api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ...schema import Column, LeftOut, TableSchema
+from ...schema.column import UNKNOWN, Misfit
+from ...schema.dates import DAY
+from ...schema.from_arrow import read_array
+from ..options import ReadOptions
+from ..tables.blocks import TableStream, gather, positional_name
+from ..tables.opening import match_names
+from ..tables.spelling import FileStyle
+from .dataset import Dataset
 from .identifiers import is_named_as_id, reason_to_leave_out
 from .kinds import as_category, infer_column
-from .options import ReadOptions
 from .side_by_side import refuse_side_by_side
-from .spelling import FileStyle
-from .tables import match_names
 from .vocabulary import MAX_VALUES, bound, near_duplicates, new_values
 
 
@@ -56,21 +56,6 @@ def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | 
     if not schema:
         _refuse_constant(fitted, values, stream.name)
     return Dataset(fitted, values, labels, notes)
-
-
-def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
-    """Every column whole, and each row's line."""
-    pieces: dict[str, list[pa.ChunkedArray]] = {}
-    lines, rows = [], 0
-    for block in stream.blocks:
-        for name, piece in zip(block.table.column_names, block.table.columns, strict=True):
-            pieces.setdefault(name, [pa.chunked_array([pa.nulls(rows)])] if rows else []).append(piece)
-        lines.append(block.lines)
-        rows += len(block.lines)
-        stream.check_width(len(pieces))
-        cells = max(stream.expected_cells, rows * len(pieces))
-        check_size(stream.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")
-    return {name: join_pieces(pieces.pop(name)) for name in list(pieces)}, np.concatenate(lines)
 
 
 def check_names(given: Iterable[str], asked: Iterable[str]) -> None:

@@ -1,56 +1,31 @@
-"""A file of ratings, for training or for a model. A user's lines may be anywhere, so it is read whole."""
+"""A whole table of ratings as a data set, with a row for each user."""
 
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from ...api.errors import InvalidInput, TooLarge
-from ..schema import Column, RatingsSchema
-from ..schema.markers import as_id
-from ..schema.rating_lines import Rated, from_lines, rated_in
-from ..schema.rating_roles import ROLES, find_roles
-from .blocks import TableStream
+from ....api.errors import InvalidInput, TooLarge
+from ...schema import RatingsSchema
+from ...schema.markers import as_id
+from ...schema.rating_lines import Rated, from_lines
+from ...schema.rating_roles import ROLES, find_roles
+from ..options import ReadOptions
+from ..tables.blocks import TableStream
+from ..tables.ratings import RatingsFile
 from .dataset import Dataset
-from .options import ReadOptions
-from .spelling import FileStyle
-from .table_dataset import check_names, gather, read_label
+from .table import check_names, read_label
 
 MAX_ITEMS = 100_000
 MAX_BYTES = 2_000_000_000  # of a cell for each user and item
 _MOST_LEVELS = 21
 
 
-class _File(NamedTuple):
-    table: pa.Table
-    style: FileStyle
-
-    @classmethod
-    def of(cls, stream: TableStream, options: ReadOptions) -> "_File":
-        cells, lines = gather(stream)
-        style = FileStyle(stream, options)
-        style.survey(cells, lambda row: stream.place(int(lines[row])))
-        return cls(pa.table(cells), style)
-
-    def spelling(self, name: str) -> Column:
-        column = self.style.with_gaps(Column(name=name, kind="number"))
-        return self.style.adapt(column, self.style.surveys[name], trained=False)
-
-
-def read_ratings(stream: TableStream, options: ReadOptions, schema: RatingsSchema) -> Rated:
-    file = _File.of(stream, options)
-    rated = rated_in(file.table, schema, file.style.place, file.spelling)
-    rated.notes += stream.notes.take()
-    return rated
-
-
 def load_ratings(
     stream: TableStream, options: ReadOptions, schema: RatingsSchema | None, grow: bool
 ) -> Dataset:
     """A label is a user's: the cell on their first line."""
-    file = _File.of(stream, options)
+    file = RatingsFile.of(stream, options)
     check_names(file.table.column_names, options.label if schema else [*options.label, *options.ignore])
     candidates = file.table.drop_columns({*options.label, *options.ignore} & {*file.table.column_names})
     known = {role: getattr(schema, role) for role in ROLES} if schema else {}

@@ -7,11 +7,11 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import quoted
-from ..schema.column import UNKNOWN, Column
-from ..schema.kernels import distinct_cells
-from ..schema.markers import as_word
-from ..schema.numerals import narrowed
+from ....api.errors import quoted
+from ...schema.column import UNKNOWN, Column
+from ...schema.kernels import distinct_cells
+from ...schema.markers import as_word
+from ...schema.numerals import narrowed
 
 MAX_VALUES = 500
 """The most values that a category keeps. Rarer ones count as unknown."""

@@ -8,11 +8,11 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from ...api.errors import InvalidInput, UnreadableFile, quoted
-from ...api.frames import python_to_arrow
+from ....api.errors import InvalidInput, UnreadableFile, quoted
+from ....api.frames import python_to_arrow
+from ..limits import BLOCK_CELLS
 from .blocks import Block, TableStream, distinct_names
 from .lines import COMMENT_MARKS
-from .options import BLOCK_CELLS
 
 
 def is_json(start: str) -> bool:

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from ...api.files.sheets import read_sheet
-from ...api.files.source import Source
-from ...api.files.text import HEAD_ROWS
-from ..schema.kernels import pc
-from ..schema.markers import GAPS
+from ....api.files.sheets import read_sheet
+from ....api.files.source import Source
+from ....api.files.text import HEAD_ROWS
+from ...schema.kernels import pc
+from ...schema.markers import GAPS
+from ..options import ReadOptions
 from .blocks import Block, TableStream
 from .header import Expected, find_header
 from .lines import Line
-from .options import ReadOptions
 from .strays import Grid, keep_data
 
 

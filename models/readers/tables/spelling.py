@@ -12,16 +12,16 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import AmbiguousFile, quoted
-from ...api.names import tidy
-from ..schema import Column
-from ..schema.dates import Moment, parse_moment
-from ..schema.kernels import is_text, pc, text_bytes
-from ..schema.markers import GAPS
-from ..schema.numerals import UNIT, Decimal, parse_number
-from ..schema.rows import Place, counting_from
+from ....api.errors import AmbiguousFile, quoted
+from ....api.names import tidy
+from ...schema import Column
+from ...schema.dates import Moment, parse_moment
+from ...schema.kernels import is_text, pc, text_bytes
+from ...schema.markers import GAPS
+from ...schema.numerals import UNIT, Decimal, parse_number
+from ...schema.rows import Place, counting_from
+from ..options import ReadOptions
 from .blocks import TableStream
-from .options import ReadOptions
 
 Choice = TypeVar("Choice")
 _SURVEYED_CELLS = 100_000
