@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .data.examples import Examples
+from .export.looping import redone
 from .heads.anomaly import Anomaly
 from .heads.sampler import Sampler
 from .heads.table import TableHeads
@@ -92,8 +93,12 @@ class Network(nn.Module):
     def _sampler(self) -> Sampler | None:
         return None if self.table is None else self.table.sampler
 
-    def read(self, inputs: Tensor) -> Reading:
-        return Reading(self.method, inputs, table=self.table)
+    def read(self, feeds: Fields) -> dict[str, Tensor | Reading]:
+        """`feeds` as the graphs take them: the rows as a `Reading`."""
+        return {
+            name: Reading(self.method, values, table=self.table) if name == "inputs" else values
+            for name, values in feeds.items()
+        }
 
     def layouts(self) -> dict[str, dict[str, tuple[torch.dtype, tuple[int, ...]]]]:
         """For each graph that is served, its inputs' types and the shapes of one row."""
@@ -116,8 +121,7 @@ class Network(nn.Module):
         return {name: values.numpy() for name, values in self(graph, given).items()}
 
     def forward(self, graph: str, feeds: Fields) -> Fields:
-        given = {name: self.read(values) if name == "inputs" else values for name, values in feeds.items()}
-        return getattr(self, graph)(**given)
+        return getattr(self, graph)(**self.read(feeds))
 
     def encode(self, inputs: Reading) -> Fields:
         return {"codes": inputs.gapless.codes}
@@ -157,7 +161,13 @@ class Network(nn.Module):
         if self.table is None:
             return self.anomaly(rows.signals)
         kind = self.method.kind
-        features = kind.cells(kind.filled(rows.inputs, rows.guess)).features
+
+        def filled(at: Tensor) -> Tensor:
+            return kind.cells(
+                kind.filled(rows.inputs.index_select(0, at), rows.guess.index_select(0, at))
+            ).features
+
+        features = redone(rows.cells.features, rows.cells.is_holed, filled)
         return self.table.oddness(features, kind.excess(rows.inputs))
 
     def _drawn(self, prediction: Tensor, noise: Tensor) -> Fields:

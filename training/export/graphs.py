@@ -1,4 +1,4 @@
-"""A network as ONNX graphs, one file each."""
+"""A network as ONNX graphs, one file each. They are traced as one, since they share most of their work."""
 
 import numpy as np
 import onnx
@@ -7,47 +7,67 @@ from torch import Tensor, nn
 
 from ...models.manifest import Graph
 from ...models.manifest import Tensor as Layout
-from ..network import Network
+from ..network import Fields, Network
 from .folding import fold_input_scaling
 from .looping import close_loops
-from .tracing import trace
+from .tracing import cut, trace
 
 _EXAMPLE_ROWS = 2  # one row would pass for a size that is broadcast
 
 
 def export(network: Network) -> dict[str, tuple[Graph, bytes]]:
     """Each graph's layout and its ONNX file."""
-    return {graph: _exported(network, graph) for graph in network.layouts()}
+    together = _Together(network)
+    whole = trace(together, together.examples)
+    results = iter(whole.graph.output)
+    graphs = {}
+    for graph, feeds in together.feeds.items():
+        layout = Graph(inputs=_layouts(feeds), outputs=_layouts(together.answers[graph]))
+        names = {_shared(graph, name): name for name in feeds}
+        model = cut(whole, names, {tensor.name: next(results).name for tensor in layout.outputs})
+        model.graph.name, model.producer_name = graph, "latentry"
+        model.graph.input.extend(map(_declared, layout.inputs))
+        model.graph.output.extend(map(_declared, layout.outputs))
+        fold_input_scaling(model.graph)
+        close_loops(model)
+        graphs[graph] = layout, model.SerializeToString()
+    return graphs
 
 
-def _exported(network: Network, graph: str) -> tuple[Graph, bytes]:
-    layout = network.layouts()[graph]
-    inputs = {
-        name: torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype) for name, (dtype, shape) in layout.items()
-    }
-    with torch.no_grad():
-        outputs = network.eval()(graph, inputs)
-    model = trace(_OneGraph(network, graph), inputs, list(outputs))
-    model.graph.name, model.producer_name = graph, "latentry"
-    # Shape inference does not reach every output, and the exporter drops an input that nothing reads.
-    for field, examples in (("input", inputs), ("output", outputs)):
-        model.graph.ClearField(field)
-        getattr(model.graph, field).extend(map(_declared, _layouts(examples)))
-    fold_input_scaling(model.graph)
-    close_loops(model)
-    return Graph(inputs=_layouts(inputs), outputs=_layouts(outputs)), model.SerializeToString()
+class _Together(nn.Module):
+    """Every graph of a network, on one reading of the rows."""
 
-
-class _OneGraph(nn.Module):
-    def __init__(self, network: Network, graph: str) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self.title, self.names = network, graph, list(network.layouts()[graph])
+        self.network = network
+        self.feeds = {
+            graph: {
+                name: torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype) for name, (dtype, shape) in own.items()
+            }
+            for graph, own in network.layouts().items()
+        }
+        self.examples = {
+            _shared(graph, name): values for graph, own in self.feeds.items() for name, values in own.items()
+        }
+        if network.table is not None:  # its filler runs on the rows that have gaps
+            self.examples["inputs"].fill_(torch.nan)
+        self.answers: dict[str, Fields] = {}
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.network(self.title, dict(zip(self.names, tensors, strict=True))).values())
+        given = self.network.read(dict(zip(self.examples, tensors, strict=True)))
+        for graph, feeds in self.feeds.items():
+            self.answers[graph] = getattr(self.network, graph)(
+                *(given[_shared(graph, name)] for name in feeds)
+            )
+        return tuple(values for fields in self.answers.values() for values in fields.values())
 
 
-def _layouts(examples: dict[str, Tensor]) -> tuple[Layout, ...]:
+def _shared(graph: str, name: str) -> str:
+    """What an input of `graph` is called in the trace."""
+    return name if name == "inputs" else f"{graph}/{name}"
+
+
+def _layouts(examples: Fields) -> tuple[Layout, ...]:
     return tuple(
         Layout(name=name, dtype=values.numpy().dtype.name, shape=tuple(values.shape[1:]))
         for name, values in examples.items()

@@ -30,6 +30,16 @@ def repeat(turn: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor)
     return _marked("End", at, *turn(at, *entered))[1:]
 
 
+def redone(values: Tensor, chosen: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    """`values` with `compute(rows)` at the indices of the `chosen` rows. With none chosen, it never runs."""
+
+    def turn(at: Tensor, values: Tensor) -> list[Tensor]:
+        rows = chosen.nonzero()[:, 0] + at  # `at` is 0, and only what depends on it stays in the loop
+        return [values.index_put((rows,), compute(rows))]
+
+    return repeat(turn, chosen.long().amax(0), values)[0]
+
+
 def _marked(marker: str, *values: Tensor) -> Sequence[Tensor]:
     return cast(Sequence[Tensor], _Marker.apply(marker, *values))
 
@@ -53,18 +63,19 @@ class _Marker(torch.autograd.Function):
 
 def close_loops(model: onnx.ModelProto) -> None:
     """Replace each pair of markers, and the nodes that depend on the first, with a Loop."""
-    outer: list[onnx.NodeProto] = []
-    body: list[onnx.NodeProto] = []
-    varying: set[str] = set()
+    # The graph itself and then each open loop: its nodes, and the values that they make.
+    scopes: list[tuple[list[onnx.NodeProto], set[str]]] = [([], set())]
     for node in model.graph.node:
-        if node.domain == _DOMAIN and node.op_type == "End":
-            outer.append(_loop(body[0], body[1:], node))
-            body, varying = [], set()
-        elif node.domain == _DOMAIN or varying.intersection(node.input):
-            body.append(node)
-            varying.update(node.output)
+        if node.domain != _DOMAIN:
+            scope = next((own for own in reversed(scopes) if own[1].intersection(node.input)), scopes[0])
+        elif node.op_type == "Begin":
+            scopes.append(scope := ([], set()))
         else:
-            outer.append(node)
+            begin, *body = scopes.pop()[0]
+            node, scope = _loop(begin, body, node), scopes[-1]
+        scope[0].append(node)
+        scope[1].update(node.output)
+    ((outer, _),) = scopes
     _move_constants(model.graph, outer)
     model.graph.ClearField("node")
     model.graph.node.extend(outer)
@@ -76,11 +87,16 @@ def _move_constants(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None
     """A constant that only a loop reads goes inside it, where no later rewrite can take it for unused."""
     outside = {name for node in nodes for name in node.input}
     for body in (node.attribute[0].g for node in nodes if node.op_type == "Loop"):
-        inside = {name for node in body.node for name in node.input} - outside
+        inside = _read_by(body) - outside
         body.initializer.extend(tensor for tensor in graph.initializer if tensor.name in inside)
     for at in reversed(range(len(graph.initializer))):
         if graph.initializer[at].name not in outside:
             del graph.initializer[at]
+
+
+def _read_by(graph: onnx.GraphProto) -> set[str]:
+    inner = (_read_by(node.attribute[0].g) for node in graph.node if node.op_type == "Loop")
+    return {name for node in graph.node for name in node.input}.union(*inner)
 
 
 def _loop(begin: onnx.NodeProto, nodes: list[onnx.NodeProto], end: onnx.NodeProto) -> onnx.NodeProto:

@@ -1,8 +1,10 @@
 """How much work a head's network gets, and the descent that spends it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +13,13 @@ from ..descent.loop import fractions
 from ..descent.optimiser import Optimiser, rate_at
 from ..progress import Progress
 
-_CHECKS = 20
+_DECAY = 0.05
+
+
+class Head(NamedTuple):
+    title: str
+    rate: float
+    least_steps: int = 1  # that it takes however short the time limit is, or busy the machine
 
 
 @dataclass(frozen=True)
@@ -26,22 +34,22 @@ class Effort:
         """`wanted`, or fewer if `epochs` of that many `batches` are."""
         return math.ceil(wanted if self.epochs is None else min(wanted, self.epochs * batches))
 
-    def turns(self, count: int) -> Iterator[int]:
-        """Count to `count`, or until the time is up."""
-        return (turn for turn, _ in enumerate(fractions(count, self.seconds)))
-
     def descend(
-        self, head: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, decay: float
-    ) -> Iterator[None]:
-        """Lower `loss`, which draws its own batch. Pauses `_CHECKS` times, so the caller can look or stop."""
-        optimiser = Optimiser(head.parameters(), 0.9, decay)
-        checks = 1
-        for fraction in fractions(steps, self.seconds):
-            if fraction * _CHECKS >= checks:
-                checks = math.floor(fraction * _CHECKS) + 1
-                self.progress.update("heads", fraction, None)
-                yield
+        self, head: Head, loss: Callable[[], Tensor], weights: Iterable[nn.Parameter], steps: int
+    ) -> Iterator[float]:
+        """Lower `loss`, which draws its own batch. Yields each step's share of the descent once it is taken."""
+        optimiser, least = Optimiser(weights, 0.9, _DECAY), min(steps, head.least_steps)
+        clock, done, taken = islice(fractions(steps, self.seconds), 1, None), 0.0, 0
+        while done < 1:
+            self.progress.update("heads", done, None)
             with torch.enable_grad():
                 loss().backward()
-            optimiser.step(rate * rate_at(fraction, steps))
-        yield
+            optimiser.step(head.rate * rate_at(done, steps))
+            taken += 1
+            before, done = done, min(next(clock, 1), taken / least)
+            yield done - before
+        if taken < steps / 2:
+            self.progress.note(
+                f"The time limit left the {head.title} {taken:,} of its {steps:,} steps; with a longer one it "
+                "would learn finer dependence between the columns."
+            )

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from ..data.examples import Examples
 from ..data.noise import hidden
-from ..export.looping import repeat
+from ..export.looping import redone, repeat
 from ..kinds import Cells, DataKind
 from ..nets.backbones import mlp
 from ..nets.prototypes import leading_axes
-from .effort import Effort
+from .effort import Effort, Head
 
 _MOST_AXES = 96
 _SOLVER_TURNS = 12
@@ -28,8 +28,7 @@ _STEPS = 2500
 _FEATURE_EPOCHS = 3000  # epochs times features: with more features, a network learns rows by heart sooner
 _LEAST_EPOCHS = 60
 _WORK = 3e5  # steps times features
-_RATE = 6e-3
-_DECAY = 0.05
+_HEAD = Head("filler of gaps", rate=6e-3)
 _RIDGE = 0.3
 
 
@@ -47,28 +46,29 @@ class Gaussian(nn.Module):
     def forward(self, cells: Cells) -> Tensor:
         """The features with each gap at its conditional mean, found by conjugate gradients."""
         assert cells.given is not None
-        gaps = 1 - cells.given
+        gaps, (width, count) = 1 - cells.given, self.axes.shape
+        # On all but a wide table, one square matrix is less work than two thin ones.
+        square = torch.eye(int(width)) - self.axes @ self.axes.T if width <= 2 * count else None
 
-        def pulled(values: Tensor) -> Tensor:
-            return values @ self.axes @ self.axes.T * gaps
+        def pushed(values: Tensor) -> Tensor:
+            """`values` times the precision matrix, at the gaps."""
+            return (values - values @ self.axes @ self.axes.T if square is None else values @ square) * gaps
 
         def dot(left: Tensor, right: Tensor) -> Tensor:
-            return (left * right).sum(1, keepdim=True)
+            return (left * right).sum(1, keepdim=True) + _SOLVED
 
-        def turn(_: Tensor, filled: Tensor, rest: Tensor, heading: Tensor) -> tuple[Tensor, ...]:
-            change, before = heading - pulled(heading), dot(rest, rest)
-            length = before / dot(heading, change).clamp(min=_SOLVED)
+        def turn(
+            _: Tensor, filled: Tensor, rest: Tensor, heading: Tensor, size: Tensor
+        ) -> tuple[Tensor, ...]:
+            change = pushed(heading)
+            length = size / dot(heading, change)
             rest = rest - length * change
-            return (
-                filled + length * heading,
-                rest,
-                rest + dot(rest, rest) / before.clamp(min=_SOLVED) * heading,
-            )
+            left = dot(rest, rest)
+            return filled + length * heading, rest, rest + left / size * heading, left
 
-        # No turn moves a row that has no gap, so a batch of such rows takes none.
         start = cells.features + gaps * self.mean
-        rest = pulled(start - self.mean)
-        return repeat(turn, gaps.amax((0, 1)).long() * _SOLVER_TURNS, start, rest, rest)[0]
+        rest = pushed(self.mean - start)
+        return repeat(turn, torch.tensor(_SOLVER_TURNS), start, rest, rest, dot(rest, rest))[0]
 
     def fit(self, cells: Cells) -> None:
         """With gaps, by stochastic EM: each step learns from rows whose gaps were drawn from the last."""
@@ -104,8 +104,12 @@ class Filler(nn.Module):
 
     def forward(self, kind: DataKind, cells: Cells) -> Tensor:
         """A prediction `(rows, width)`, which holds only at the gaps."""
-        start, read = self._started(kind, cells)
-        return start + self.network(read)
+
+        def guess(rows: Tensor) -> Tensor:
+            start, read = self._started(kind, Cells(*(part.index_select(0, rows) for part in cells)))
+            return start + self.network(read)
+
+        return redone(cells.features, cells.is_holed, guess)
 
     def _started(self, kind: DataKind, cells: Cells) -> tuple[Tensor, Tensor]:
         """The Gaussian's prediction, and what the network reads."""
@@ -135,5 +139,5 @@ class Filler(nn.Module):
         per_epoch = len(examples) / _BATCH
         epochs = max(_LEAST_EPOCHS, _FEATURE_EPOCHS / max(3, kind.width))
         steps = effort.steps(min(_STEPS, epochs * per_epoch, _WORK / kind.width), per_epoch)
-        for _ in effort.descend(self.network, loss, steps, _RATE, _DECAY):
+        for _ in effort.descend(_HEAD, loss, self.network.parameters(), steps):
             pass

@@ -1,16 +1,13 @@
 """An isolation forest (Liu, Ting and Zhou, 2008): odd rows are cut off from the rest by few random splits.
 
-All trees grow together, a level at a time. The roots are the nodes `trees` to `2 * trees - 1`, and the
-children of node n are 2n and 2n + 1. A node that cannot be split sends every row to its first child.
+All trees grow together, a level at a time. A tree's root is its node 1, and the children of node n are
+2n and 2n + 1. A node that cannot be split sends every row to its first child.
 """
 
 import math
 
 import torch
 from torch import Tensor, nn
-
-from ..export.looping import repeat
-from ..nets.lookups import looked_up
 
 _TREES = 128
 _ROWS = 256
@@ -20,9 +17,9 @@ _TRIES = 3  # to find a feature that varies within a node
 
 
 class Forest(nn.Module):
-    features: Tensor  # (nodes,): which one each node splits on
-    thresholds: Tensor  # (nodes,)
-    depths: Tensor  # (leaves,): as a share of an ordinary row's
+    features: Tensor  # (trees, nodes): which one each node splits on
+    thresholds: Tensor  # (trees, nodes)
+    depths: Tensor  # (trees, nodes and then leaves): a leaf's, as a share of an ordinary row's
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,37 +28,38 @@ class Forest(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """The paper's score `(rows,)`, from 0 to 1."""
-        roots = (features[:, :1] * 0).long() + torch.arange(_TREES, 2 * _TREES)
-        (leaves,) = repeat(lambda _, nodes: [self._children(features, nodes)], torch.tensor(_DEPTH), roots)
-        return (looked_up(self.depths, leaves % len(self.features)).mean(1) * -math.log(2)).exp()
-
-    def _children(self, features: Tensor, nodes: Tensor) -> Tensor:
-        values = features.gather(1, looked_up(self.features, nodes))
-        return nodes + nodes + (values > looked_up(self.thresholds, nodes)).long()
+        # With a row of nodes for each tree, every look-up is a `gather`. ONNX Runtime runs that ten times as
+        # fast as an index into one long table.
+        columns = features.T
+        nodes = (columns[:1] * 0).long() + torch.ones(_TREES, 1, dtype=torch.int64)
+        for _ in range(_DEPTH):
+            values = columns.gather(0, self.features.gather(1, nodes))
+            nodes = nodes + nodes + (values > self.thresholds.gather(1, nodes)).long()
+        return (self.depths.gather(1, nodes).mean(0) * -math.log(2)).exp()
 
     def fit(self, features: Tensor, odds: Tensor) -> None:
         """`odds`, `(width,)`, is how often to try each feature."""
-        size, count = min(_ROWS, len(features)), _TREES * 2**_DEPTH
-        rows = torch.cat([torch.randperm(len(features))[:size] for _ in range(_TREES)])
-        nodes = torch.arange(_TREES, 2 * _TREES).repeat_interleave(size)
-        self.features = torch.zeros(count, dtype=torch.int64)
-        self.thresholds = torch.full((count,), math.inf)
-        depths = torch.zeros(_TREES)
-        for first in (_TREES * 2**level for level in range(_DEPTH)):
-            chosen, thresholds = self.features[first : 2 * first], self.thresholds[first : 2 * first]
+        size = min(_ROWS, len(features))
+        rows = torch.stack([torch.randperm(len(features))[:size] for _ in range(_TREES)]) * features.shape[1]
+        nodes = torch.zeros_like(rows)  # (trees, size): each row's, counted from the first of its level
+        self.features = torch.zeros(_TREES, 2**_DEPTH, dtype=torch.int64)
+        self.thresholds = torch.full((_TREES, 2**_DEPTH), math.inf)
+        depths = torch.zeros(_TREES, 1)
+        for count in (2**level for level in range(_DEPTH)):
+            chosen, thresholds = self.features[:, count : 2 * count], self.thresholds[:, count : 2 * count]
             for _ in range(_TRIES):
-                tried = odds.multinomial(first, replacement=True)
-                values = features[rows, tried[nodes - first]]
-                low, high = (
-                    torch.zeros(first).scatter_reduce(0, nodes - first, values, end, include_self=False)
-                    for end in ("amin", "amax")
-                )
+                tried = odds.multinomial(_TREES * count, replacement=True).view(_TREES, count)
+                values = features.take(rows + tried.gather(1, nodes))
+                low = torch.full_like(thresholds, math.inf).scatter_reduce_(1, nodes, values, "amin")
+                high = torch.full_like(thresholds, -math.inf).scatter_reduce_(1, nodes, values, "amax")
                 splits = (low < high) & thresholds.isinf()
-                chosen[splits], thresholds[splits] = tried[splits], low.lerp(high, torch.rand(first))[splits]
-            depths = (depths + thresholds.isfinite()).repeat_interleave(2)
-            nodes = 2 * nodes + (features[rows, self.features[nodes]] > self.thresholds[nodes])
-        left = (nodes - count).bincount(minlength=count)
-        self.depths = (depths + _mean_depth(left)) / _mean_depth(torch.tensor(max(2, size)))
+                chosen.copy_(tried.where(splits, chosen))
+                thresholds.copy_(low.lerp(high, torch.rand_like(low)).where(splits, thresholds))
+            depths = (depths + thresholds.isfinite()).repeat_interleave(2, 1)
+            nodes = 2 * nodes + (features.take(rows + chosen.gather(1, nodes)) > thresholds.gather(1, nodes))
+        left = torch.zeros_like(depths).scatter_add_(1, nodes, torch.ones(nodes.shape))
+        depths = (depths + _mean_depth(left)) / _mean_depth(torch.tensor(max(2, size)))
+        self.depths = nn.functional.pad(depths, (2**_DEPTH, 0))
 
 
 def _mean_depth(rows: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ class Mixtures(nn.Module):
     mean: Tensor  # (width,)
     axes: Tensor  # (width, size): wide rows are projected, and what is left over counts as one more value
     whiteners: Tensor  # (size, components * size)
-    centres: Tensor  # (components * size,), whitened
+    shifts: Tensor  # (components * size,): minus the whitened centres
     log_weights: Tensor  # (mixtures, components): very low outside the mixture
 
     def __init__(self) -> None:
@@ -34,9 +34,12 @@ class Mixtures(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """The mean negative log-likelihood `(rows,)`, up to a constant."""
         size = len(self.whiteners)
-        whitened = self._points(features) @ self.whiteners - self.centres
-        squares = (whitened * whitened).view(-1, self.log_weights.shape[1], size).sum(2)
-        return -(_log_kernel(squares, size)[:, None] + self.log_weights).logsumexp(2).mean(1)
+        # One product and one norm, since every pass over the whitened points costs as much as the product.
+        whitened = torch.addmm(self.shifts, self._points(features), self.whiteners)
+        lengths = whitened.view(-1, self.log_weights.shape[1], size).norm(dim=2)
+        joint = _log_kernel(lengths * lengths, size)[:, None] + self.log_weights
+        # Minus logsumexp, which ONNX Runtime works out a number at a time.
+        return (joint.log_softmax(2).amax(2) - joint.amax(2)).mean(1)
 
     def _points(self, features: Tensor) -> Tensor:
         centred = features - self.mean
@@ -54,7 +57,7 @@ class Mixtures(nn.Module):
         counts = [max(1, min(most, len(points) // _ROWS_EACH)) for most in _MOST_COMPONENTS]
         means, whiteners, log_weights = zip(*(_fitted(points, count) for count in counts), strict=True)
         self.whiteners = torch.cat(whiteners).transpose(0, 1).flatten(1)
-        self.centres = (torch.cat(means)[:, None] @ torch.cat(whiteners)).flatten()
+        self.shifts = -(torch.cat(means)[:, None] @ torch.cat(whiteners)).flatten()
         inside = torch.block_diag(*map(torch.ones_like, log_weights)) > 0
         self.log_weights = torch.where(inside, torch.cat(log_weights), -1e9)
 

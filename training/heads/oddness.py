@@ -55,8 +55,7 @@ class Oddness(nn.Module):
         return self._level(self.signals(features)) / self.threshold + beyond
 
     def _level(self, signals: Tensor) -> Tensor:
-        larger = ((signals - self.origins) / self.spreads).amax(1)
-        return larger.relu() + (1 + (-larger.abs()).exp()).log()  # softplus, which cannot overflow
+        return nn.functional.softplus(((signals - self.origins) / self.spreads).amax(1))
 
     def fit(self, rows: Examples, filled: Tensor, held_out: int, effort: Effort) -> None:
         """`filled` is `rows` with no gaps. The last `held_out` rows are scored and never learned."""
@@ -66,7 +65,7 @@ class Oddness(nn.Module):
         scored = [self.signals.fit(kind, known)(fresh)]
         # A fit on fewer rows finds fresh ones odder, so small tables give up fewer at a time.
         folds = min(len(known), 10 if len(known) < _FEW_ROWS else 6)
-        for fold in effort.turns(effort.steps(folds, 0.2)):
+        for fold in range(effort.steps(folds, 0.2)):
             if sum(map(len, scored)) >= _SCORED_ROWS:
                 break
             apart = torch.arange(len(known)) % folds == fold

@@ -25,6 +25,7 @@ class Odds(nn.Module):
     """The odds of each column's bins. A turn is a column's place in the order of drawing."""
 
     slots: Tensor  # (turns, most bins)
+    bounds: Tensor  # (turns, 2): its first slot, and the next turn's
     scores: Tensor  # (slots,): see `Bins.scores`
     biases: Tensor  # (slots,)
     writes: Tensor  # (slots, hidden): what a drawn slot adds to the context
@@ -52,9 +53,10 @@ class Odds(nn.Module):
         return free + looked_up(self.biases, slots)[:, None] - misses * misses
 
     def at(self, turn: Tensor, context: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
-        """One turn's slots `(bins,)` and their logits `(rows, bins)`, from the sums of what was drawn."""
-        slots = self.slots.index_select(0, turn)
-        return slots[0], self(turn, slots, context[None], centres.index_select(1, turn)[None])[0]
+        """The slots `(bins,)` of `turn`, `(1,)`, and their logits `(rows, bins)`, from the sums so far."""
+        first, end = self.bounds.index_select(0, turn)[0]
+        slots = torch.arange(first, end)
+        return slots, self(turn, slots[None], context[None], centres.index_select(1, turn)[None]).squeeze(0)
 
     def after(self, drawn: Tensor, context: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
         return context + embedding(drawn, self.writes), centres + embedding(drawn, self.pulls)
@@ -87,7 +89,7 @@ class Sampler(nn.Module):
             turn = at.view(1)
             slots, logits = odds.at(turn, context, centres)
             chosen = choose(logits.softmax(1).cumsum(1), shares.index_select(1, turn))
-            slot = slots[:1] + chosen.minimum(self.sizes.index_select(0, turn) - 1)
+            slot = (slots[:1] + chosen).minimum(slots[-1:])
             if condition is not None:
                 slot = torch.where((turn == 0) & (condition >= 0), condition + 1, slot)
             return drawn + slot[:, None] * (turns == turn).long(), *odds.after(slot, context, centres)

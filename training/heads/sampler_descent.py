@@ -10,21 +10,22 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy, embedding, embedding_bag
 
-from .effort import Effort
+from .effort import Effort, Head
 from .sampler import NO_SLOT, Odds, Sampler
 
 _BATCH = 256
 _STEPS = 800
 _EPOCHS = 100
 _WORK = 3e6  # steps times the values that a row takes up in one
-_RATE = 1e-2
-_DECAY = 0.05
+# The regression that it starts from has only the numbers' dependence. The first steps learn the categories'.
+_HEAD = Head("sampler", rate=1e-2, least_steps=150)
 _NOISE = 0.5  # on the context
 _READ_GAIN = 0.15  # a gain under 1 makes those weights learn more slowly
 _BELL_GAIN = 0.1
 _FREEDOM_ROWS = 3000  # at which a number's bins have half of their freedom from the bell curve
 _CHECKED_ROWS = 1500
-_PATIENCE = 3
+_CHECKS, _PATIENCE = 20, 3
+_AVERAGING = 15  # the average spans this part of the descent: a fifteenth
 
 
 def descend(
@@ -44,14 +45,16 @@ def descend(
     average = deepcopy(learner).eval()
 
     def loss() -> Tensor:
-        with torch.no_grad():
-            for mean, weights in zip(average.parameters(), learner.parameters(), strict=True):
-                mean.lerp_(weights, min(1, 15 / steps))
         batch = torch.randint(count, (size,))
         return learner(slots[batch], given[batch])
 
-    best, waited = average(*checked), 0
-    for _ in effort.descend(learner, loss, steps, _RATE, _DECAY):
+    best, waited, unchecked = average(*checked), 0, 0.0
+    for share in effort.descend(_HEAD, loss, learner.parameters(), steps):
+        for mean, weights in zip(average.parameters(), learner.parameters(), strict=True):
+            mean.lerp_(weights, min(1, _AVERAGING * share))
+        if (unchecked := unchecked + share * _CHECKS) < 1 - 1e-6:
+            continue
+        unchecked %= 1 - 1e-6
         kept = _swapped(odds, average.weights())
         if (now := average(*checked)) < best or keeps_away():
             best, waited = now.minimum(best), 0

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..data.examples import Examples
 from ..kinds import DataKind
+from ..kinds.categories import choose
 from .bins import KNOTS, Bins, category_bins, grain, number_bins
 from .effort import Effort
 from .sampler import NO_SLOT, Odds, Sampler
@@ -53,7 +54,7 @@ def fit_sampler(sampler: Sampler, rows: Examples, filled: Tensor, held_out: int,
 def _distance_check(sampler: Sampler, kind: DataKind, rows: Tensor) -> Callable[[], bool]:
     """A test of whether samples lie further from the training `rows` than those do from each other."""
     known, noise = kind.cells(rows[:_COMPARED_ROWS]).features, torch.randn(_PROBES, sampler.noise_width)
-    usual = torch.cdist(known[:_PROBES], known).kthvalue(2).values.median()
+    usual = torch.cdist(known[:_PROBES], known).topk(2, largest=False).values[:, 1].median()
 
     def keeps_away() -> bool:
         samples = kind.cells(sampler(noise, None)).features
@@ -84,6 +85,7 @@ def _lay_out(sampler: Sampler, cuts: list[Bins], order: list[int]) -> None:
     sampler.spans = torch.tensor(np.concatenate([np.zeros(KNOTS), *(cut.spans.ravel() for cut in cuts)]))
     bins = torch.arange(int(sizes.max()))
     odds.slots = torch.where(bins < sizes[:, None], (1 + sizes.cumsum(0) - sizes)[:, None] + bins, NO_SLOT)
+    odds.bounds = torch.stack([odds.slots[:, 0], odds.slots[:, 0] + sizes], 1)
     odds.scores = torch.tensor(np.concatenate([[0], *(cut.scores for cut in cuts)])).float()
     odds.writes, odds.reads = torch.zeros(2, len(odds.scores), _HIDDEN)
     odds.offsets, odds.bells = torch.zeros(len(cuts), _HIDDEN), torch.zeros(len(cuts), _HIDDEN, 2)
@@ -124,9 +126,10 @@ def _match_shares(odds: Odds, shares: Tensor) -> None:
     )
     for turn in torch.arange(len(odds.slots)):
         slots, logits = odds.at(turn[None], context, centres)
-        slots, chances = slots[slots != NO_SLOT], logits[:, slots != NO_SLOT].softmax(1) + 1e-20
+        chances = logits.softmax(1) + 1e-20
         for _ in range(8):
             factors = (shares[slots] / chances.mean(0)).clamp(0.5, 2)
             odds.biases[slots] += factors.log()
             chances = chances * factors / (chances @ factors)[:, None]
-        context, centres = odds.after(slots[chances.multinomial(1)[:, 0]], context, centres)
+        chosen = choose(chances.cumsum(1), torch.rand(_MATCHED_ROWS, 1)).clamp(max=len(slots) - 1)
+        context, centres = odds.after(slots[chosen], context, centres)

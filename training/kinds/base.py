@@ -23,6 +23,12 @@ class Cells(NamedTuple):
         """The rows' variance, summed over the features. Those are centred, so one row gives an estimate."""
         return self.features.square().sum(1).mean()
 
+    @property
+    def is_holed(self) -> Tensor:
+        """`(rows,)`: whether each has a gap. Only for a kind that has a mask."""
+        assert self.given is not None
+        return self.given.amin(1) < 1
+
     def masked(self, values: Tensor) -> Tensor:
         """`values`, `(rows, width)`, with 0 at the gaps."""
         return values if self.given is None else values * self.given

@@ -79,9 +79,12 @@ class Categories(DataKind):
         return -(target.masked(target.features + self.shares) * log_shares).sum(1)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
-        nats = -self.padded(prediction).log_softmax(2).clamp(min=-_WORST_KNOWN)
-        chosen = inputs.float()[:, :, None] == torch.arange(self.most, device=inputs.device).float()
-        errors = torch.where(self._known(inputs), (nats * chosen).sum(2), _UNKNOWN)
+        known, logs = self._known(inputs), self.padded(prediction).log_softmax(2)
+        chosen = torch.where(known, inputs, 0).long()[:, :, None]
+        if len(logs) < len(chosen):  # one prediction for all rows
+            logs = logs.expand(chosen.shape[0], -1, -1)
+        nats = -logs.gather(2, chosen).squeeze(2)
+        errors = torch.where(known, nats.clamp(max=_WORST_KNOWN), _UNKNOWN)
         return errors.masked_fill(inputs.isnan(), 0).double()
 
     def excess(self, inputs: Tensor) -> Tensor:
@@ -119,4 +122,4 @@ def choose(cumulative: Tensor, shares: Tensor) -> Tensor:
 
     Rounding can leave the last share short of 1, so the caller bounds the result.
     """
-    return (cumulative <= shares).sum(-1)
+    return (cumulative <= shares).float().sum(-1).long()  # ONNX Runtime adds floats far faster

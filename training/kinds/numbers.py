@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..nets.lookups import looked_up
 from .base import Cells, DataKind
+from .categories import choose
 
 _FEW_VALUES = 128
 _LEAST_LIMIT = 10.0  # standard deviations
@@ -118,7 +119,7 @@ class Numbers(DataKind):
         if most == 1:
             return values
         firsts = torch.arange(self.columns, device=values.device) * most
-        nearest = firsts + (values[:, :, None] > self.fences).sum(2)
+        nearest = firsts + choose(self.fences, values[:, :, None])
         # The best guess at a fraction may lie between two that were seen; a code or a sample may not.
         listed = self.listed & self.whole if noise is None else self.listed
         return torch.where(listed, looked_up(self.levels.view(-1), nearest), values)
