@@ -37,7 +37,7 @@ class Effort:
     def descend(
         self, head: Head, loss: Callable[[], Tensor], weights: Iterable[nn.Parameter], steps: int
     ) -> Iterator[float]:
-        """Lower `loss`, which draws its own batch. Yields each step's share of the descent once it is taken."""
+        """Lower `loss`, which draws its own batch. After each step, yields its share of the descent."""
         optimiser, least = Optimiser(weights, 0.9, _DECAY), min(steps, head.least_steps)
         clock, done, taken = islice(fractions(steps, self.seconds), 1, None), 0.0, 0
         while done < 1:
@@ -50,6 +50,6 @@ class Effort:
             yield done - before
         if taken < steps / 2:
             self.progress.note(
-                f"The time limit left the {head.title} {taken:,} of its {steps:,} steps; with a longer one it "
-                "would learn finer dependence between the columns."
+                f"The time limit left the {head.title} {taken:,} of its {steps:,} steps; with a longer one "
+                "it would learn finer dependence between the columns."
             )

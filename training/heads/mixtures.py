@@ -37,7 +37,7 @@ class Mixtures(nn.Module):
         # One product and one norm, since every pass over the whitened points costs as much as the product.
         whitened = torch.addmm(self.shifts, self._points(features), self.whiteners)
         lengths = whitened.view(-1, self.log_weights.shape[1], size).norm(dim=2)
-        joint = _log_kernel(lengths * lengths, size)[:, None] + self.log_weights
+        joint = log_kernel(lengths * lengths, size)[:, None] + self.log_weights
         # Minus logsumexp, which ONNX Runtime works out a number at a time.
         return (joint.log_softmax(2).amax(2) - joint.amax(2)).mean(1)
 
@@ -62,7 +62,8 @@ class Mixtures(nn.Module):
         self.log_weights = torch.where(inside, torch.cat(log_weights), -1e9)
 
 
-def _log_kernel(squares: Tensor, size: int) -> Tensor:
+def log_kernel(squares: Tensor, size: int) -> Tensor:
+    """The log density of a standard Student's t of `size` values, up to a constant, at squared distances."""
     return (1 + squares / _FREEDOM).log() * (-(_FREEDOM + size) / 2)
 
 
@@ -84,7 +85,7 @@ def _fitted(points: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         whiteners = torch.linalg.solve_triangular(factors, eye, upper=False).mT.float()
         log_weights = (sizes / rows + 1e-12).log() + whiteners.diagonal(dim1=1, dim2=2).log().sum(1)
         squares = (centred @ whiteners).square().sum(2)
-        members = (log_weights[:, None] + _log_kernel(squares, size)).softmax(0)
+        members = (log_weights[:, None] + log_kernel(squares, size)).softmax(0)
         members = members * (members > 1e-6)  # subnormal numbers are slow
         weights = members * (_FREEDOM + size) / (_FREEDOM + squares)
     return means, whiteners, log_weights

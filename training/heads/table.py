@@ -19,7 +19,7 @@ _OWN_CHECKS = 0.1
 class TableHeads(nn.Module):
     def __init__(self, kind: Table, classes: int) -> None:
         super().__init__()
-        self.filler, self.oddness = Filler(kind), Oddness()
+        self.filler, self.oddness = Filler(kind), Oddness(kind)
         self.sampler = Sampler(kind.is_number, classes) if kind.columns <= _MOST_SAMPLED_COLUMNS else None
 
     def fit(self, examples: Examples, held_out: Examples, effort: Effort) -> None:
