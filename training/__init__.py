@@ -48,10 +48,9 @@ def train(
 
 def restore(store: "Store | str | os.PathLike[str]", model: str) -> "Network":
     """`name` or `name@3` as a torch module. Its `run(graph, feeds)` computes what that ONNX graph does."""
-    from .export.weights import load
+    from .stored import Stored
 
-    store = _opened(store)
-    return load(store, store.manifest(model))
+    return Stored.of(_opened(store), model).network()
 
 
 def __getattr__(name: str) -> Any:

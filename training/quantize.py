@@ -27,7 +27,7 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     original = store.manifest(model)
     if "int8" in original.metrics:
         raise Conflict(f"{original.reference} is in int8 already; promote it to serve it.")
-    files = {file: store.read(original, file) for file in original.checksums}
+    files = store.files(original)
     layers = 0
     for graph in original.graphs:
         files[f"{graph}.onnx"], changed = to_int8(files[f"{graph}.onnx"])

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..api.errors import InvalidOption
-from ..api.names import checked_name
 from ..models.backbones import check_backbone
 from ..models.manifest import Manifest
 from ..models.readers import Dataset
@@ -70,7 +69,7 @@ def run_training(
     `backbones` are listed, `pretrained` takes no other. Under `torchrun`, the first rank publishes, and
     every rank returns its outcome.
     """
-    checked_name(name)
+    store.shelf(name).check_changeable()
     ranks = join()
     manifest = None if job is None else store.made_by(job, name)
     if manifest is None:

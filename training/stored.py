@@ -24,7 +24,7 @@ class Stored(NamedTuple):
         return cls(manifest, partial(store.read, manifest))
 
     def network(self) -> Network:
-        return weights.restore(self.read(WEIGHTS), self.manifest.data_schema)
+        return weights.restore(self.read(WEIGHTS), self.manifest)
 
     def teacher(self) -> "Stored | None":
         """The model whose name this student took."""

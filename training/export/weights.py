@@ -5,10 +5,11 @@ from typing import Any, cast
 import orjson
 import safetensors.torch
 import torch
+from pydantic import ValidationError
 
-from ...models.manifest import WEIGHTS, Manifest, Target
+from ...api.errors import BrokenBundle
+from ...models.manifest import Manifest, Target
 from ...models.schema import Schema
-from ...models.store import Store
 from ..descent.checkpoints import metadata_of
 from ..heads.table import TableHeads
 from ..hub.encoder import HubEncoder
@@ -27,18 +28,23 @@ def save(network: Network) -> bytes:
     return safetensors.torch.save(tensors, {_BLUEPRINT: orjson.dumps(blueprint).decode()})
 
 
-def load(store: Store, manifest: Manifest) -> Network:
-    return restore(store.read(manifest, WEIGHTS), manifest.data_schema)
-
-
-def restore(content: bytes, schema: Schema) -> Network:
-    blueprint = orjson.loads(metadata_of(content)[_BLUEPRINT])
-    with torch.random.fork_rng(devices=[]):  # building draws first weights
-        network = Network(method := _build(blueprint, schema))
-        if blueprint.get("table_heads") and network.table is None and isinstance(method.kind, Table):
-            network.table = TableHeads(method.kind, method.classes)  # a student has its teacher's
+def restore(content: bytes, manifest: Manifest) -> Network:
+    """The network of `manifest`, from the `content` of its weights."""
+    blueprint, tensors = orjson.loads(metadata_of(content)[_BLUEPRINT]), safetensors.torch.load(content)
+    misfit = BrokenBundle(
+        f"The weights of {manifest.reference} do not fit this release's network; train it with --fresh."
+    )
+    try:
+        with torch.random.fork_rng(devices=[]):  # building draws first weights
+            network = Network(method := _build(blueprint, manifest.data_schema))
+            if blueprint["table_heads"] and network.table is None and isinstance(method.kind, Table):
+                network.table = TableHeads(method.kind, method.classes)  # a student has its teacher's
+    except (KeyError, ValidationError) as error:
+        raise misfit from error
     own = network.state_dict(keep_vars=True)
-    for name, tensor in safetensors.torch.load(content).items():
+    if own.keys() != tensors.keys():
+        raise misfit
+    for name, tensor in tensors.items():
         own[name].data = tensor  # not a copy into place: a buffer takes its shape and type from the fit
     return network.eval()
 
