@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from io import StringIO
+from io import BytesIO, StringIO
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,9 +34,10 @@ def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
 
 def _number_lines(matrices: list[np.ndarray]) -> bytes:
     """orjson writes numbers three times as fast as Arrow does, and costs nothing for each column."""
-    cells = (dumps(np.ascontiguousarray(matrix))[2:-2].split(b"],[") for matrix in matrices)
-    lines = b"\n".join([*map(b",".join, zip(*cells, strict=True)), b""])
-    return lines.replace(b".0,", b",").replace(b".0\n", b"\n")
+    # "[[1,2],[3,4]]" becomes the lines "[[1,2" and ",[3,4". One byte is found far faster than "],[".
+    texts = (dumps(np.ascontiguousarray(matrix))[:-1].replace(b"]", b"\n") for matrix in matrices)
+    cells = ([line[2:-1] for line in BytesIO(text)] for text in texts)
+    return b"\n".join([*map(b",".join, zip(*cells, strict=True)), b""])
 
 
 def _lines(parts: list[Part]) -> bytes:

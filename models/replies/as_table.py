@@ -26,9 +26,15 @@ def write_arrow_file(results: Iterable[Result]) -> Iterator[bytes]:
 
 
 def write_parquet(results: Iterable[Result]) -> Iterator[bytes]:
+    import pyarrow as pa
     from pyarrow import parquet
 
-    return _write_results(results, parquet.ParquetWriter)
+    def open_writer(sink: Any, schema: pa.Schema) -> Any:
+        # Trying a dictionary on numbers that never repeat is most of the time, and makes the file larger.
+        texts: Any = [column.name for column in schema if pa.types.is_string(column.type)]
+        return parquet.ParquetWriter(sink, schema, use_dictionary=texts)
+
+    return _write_results(results, open_writer)
 
 
 def _write_results(results: Iterable[Result], open_writer: Callable[..., Any]) -> Iterator[bytes]:

@@ -141,22 +141,22 @@ def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
     """Encode plain numbers or ISO dates, or raise `ArrowInvalid`."""
+    if not column.gaps:  # No usual marker of a gap passes a cast, and looking for them costs as much.
+        with suppress(pa.ArrowInvalid):
+            return _cast(column, cells)
     gaps = pc.is_in(cells, pa.array([*COMMON_GAPS, *column.gaps], cells.type))
-    if gaps.true_count:
-        cells = pc.if_else(gaps, pa.scalar(None, cells.type), cells)
+    return _cast(column, pc.if_else(gaps, pa.scalar(None, cells.type), cells))
+
+
+def _cast(column: Column, cells: pa.Array) -> np.ndarray:
+    if len(cells) > 500:  # A failing cast words an error for every bad cell, so the first few go ahead.
+        _cast(column, cells[:100])
     if column.kind == "datetime":
-        return _seconds(_cast(cells, pa.timestamp("us", None if column.utc_offset is None else "UTC")))
+        return _seconds(cells.cast(pa.timestamp("us", None if column.utc_offset is None else "UTC")))
     if column.decimal == ",":
         # A point is a thousands mark here, and must fail the cast.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
-    return read_numbers(column, as_floats(_cast(cells, pa.float64())))
-
-
-def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
-    # A failing cast words an error for every bad cell, which is slow, so the first few go ahead.
-    if len(cells) > 200:
-        cells[:10].cast(kind)
-    return cells.cast(kind)
+    return read_numbers(column, as_floats(cells.cast(pa.float64())))
 
 
 def _seconds(moments: pa.Array) -> np.ndarray:
