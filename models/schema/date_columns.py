@@ -6,9 +6,10 @@ counts only if it writes back as the very text that was given.
 
 import calendar
 import re
-from collections.abc import Sequence
 from datetime import time
 from functools import cache
+from itertools import compress
+from operator import ne
 
 import numpy as np
 
@@ -72,19 +73,22 @@ def _words(directive: str) -> np.ndarray:
     return np.array([b"%0*d" % (1 if "-" in directive else digits, value) for value in range(10**digits)])
 
 
-def parse_column(texts: Sequence[str], day_first: bool | None) -> np.ndarray:
+def parse_column(texts: list[str], day_first: bool | None) -> np.ndarray:
     """(rows,) seconds, with NaN for each cell that is left to `parse_moment`."""
-    seconds, cells = np.full(len(texts), np.nan), np.array(texts, object)
+    seconds, left = np.full(len(texts), np.nan), np.arange(len(texts))
     for _ in range(_FORMATS_TRIED):
-        left = np.flatnonzero(np.isnan(seconds))
-        model = next(filter(None, (parse_moment(text, day_first) for text in cells[left[:10]])), None)
+        model = next(filter(None, (parse_moment(text, day_first) for text in texts[:10])), None)
         if model is None:
             break
-        stamps = _read_loosely(cells[left].tolist(), model)
-        exact = cells[left] == np.array(spell_stamps(stamps, model.format), object)
-        if not exact.any():
+        stamps = _read_loosely(texts, model)
+        seconds[left] = stamps.view(np.int64) / 1e6 - (model.utc_offset or 0)
+        if (spelled := spell_stamps(stamps, model.format)) == texts:
             break
-        seconds[left[exact]] = stamps[exact].view(np.int64) / 1e6 - (model.utc_offset or 0)
+        differ = list(map(ne, texts, spelled))
+        left, texts = left[np.array(differ)], list(compress(texts, differ))
+        seconds[left] = np.nan
+        if all(differ):
+            break
     return seconds
 
 

@@ -1,8 +1,10 @@
 """Encoding a table that is given as Python rows or as a numpy array."""
 
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
+from math import nan
 from operator import iadd, itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -88,11 +90,14 @@ def read_distinct(column: Column, distinct: list[Any], first_index: Callable[[in
 
 def read_cells(column: Column, cells: list[Any]) -> np.ndarray:
     """Encode one column's cells, without a Python call for each where they need no parsing."""
-    with suppress(KeyError, TypeError, OverflowError):
+    with suppress(KeyError, TypeError, OverflowError, struct.error):
         if column.values:
             return np.fromiter(map(column.codes.__getitem__, cells), np.float64, len(cells))
-        if column.is_numeric and _PLAIN_TYPES.issuperset(map(type, cells)):
-            return read_numbers(column, np.fromiter(cells, np.float64, len(cells)))
+        if column.is_numeric and type(cells[0]) in _PLAIN_TYPES:
+            numbers = _as_floats(cells)
+            # `struct` refuses text, but takes a boolean for 0 or 1.
+            if not ((numbers == 0) | (numbers == 1)).any() or _PLAIN_TYPES.issuperset(map(type, cells)):
+                return read_numbers(column, numbers)
     if column.kind == "datetime" and len(cells) >= FEW_ROWS and _TEXT_TYPES.issuperset(map(type, cells)):
         gaps = {None, *column.gaps}
         seconds = parse_column(["" if cell in gaps else cell for cell in cells], column.day_first)
@@ -100,6 +105,15 @@ def read_cells(column: Column, cells: list[Any]) -> np.ndarray:
         seconds[left] = [column.read(cells[at]) for at in left.tolist()]
         return seconds
     return np.fromiter(map(column.read, cells), np.float64, len(cells))
+
+
+def _as_floats(cells: list[Any]) -> np.ndarray:
+    """Numbers and None as (rows,) float64. `struct` is faster than numpy, which would also parse text."""
+    pack = struct.Struct(f"{len(cells)}d").pack
+    try:
+        return np.frombuffer(pack(*cells))
+    except struct.error:
+        return np.frombuffer(pack(*[nan if cell is None else cell for cell in cells]))
 
 
 def read_numbers(column: Column, numbers: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ def declared_size(body: bytes) -> tuple[int, int]:
         if kind == _DICTIONARY_BATCH:
             batch = _follow(data, _field(data, batch, 1))
         else:
-            cells += sum(max(length, 0) for length, _ in _structs(data, _field(data, batch, 1), "<qq"))
+            cells += sum(length for length, _ in _structs(data, _field(data, batch, 1), "<qq") if length > 0)
         if _field(data, batch, 3):  # Compressed: each buffer starts with the length that it will have.
             starts = (start for start, length in _structs(data, _field(data, batch, 2), "<qq") if length)
             size += sum(max(struct.unpack_from("<q", message.body, start)[0], 0) for start in starts)

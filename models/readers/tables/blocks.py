@@ -88,7 +88,8 @@ def numbered(tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[Block]:
     """Blocks of a format that has rows but no lines."""
     start = 0
     for table in tables:
-        named = pa.table(table.columns, names=distinct_names(table.column_names))
+        whole = table if isinstance(table, pa.Table) else pa.Table.from_batches([table])
+        named = whole.rename_columns(distinct_names(table.schema.names))
         yield Block(named, np.arange(start, start + table.num_rows))
         start += table.num_rows
 

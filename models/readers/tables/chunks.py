@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...schema import Column, Rows, TableSchema
 from ...schema.from_arrow import encode_table
-from ...schema.kernels import plain_array
+from ...schema.kernels import is_text, plain_array
 from ...schema.rows import Place
 from ..options import ReadOptions
 from .blocks import Block, TableStream
@@ -50,13 +50,14 @@ def spelled_blocks(
     known = {column.name: column for column in settled}
     columns = [style.with_gaps(known.get(column.name, column)) for column in schema.columns]
     for whole in stream.blocks:
-        given = whole.table.column_names
+        given = whole.table.schema.names
         block = Block(whole.table.rename_columns(match_names(stream, given, schema)), whole.lines)
-        open_to_doubt = (c for c in columns if c.name not in style.surveys and c.name not in known)
+        typed = zip(block.table.schema.names, block.table.schema.types, strict=True)
+        unsettled = {name for name, kind in typed if is_text(kind)}.difference(style.surveys, known)
         cells = {
             c.name: plain_array(block.table[c.name])
-            for c in open_to_doubt
-            if spelling_matters(c, block.table[c.name])
+            for c in columns
+            if c.name in unsettled and spelling_matters(c, block.table[c.name])
         }
         style.survey(cells, _place(stream, block), kinds_known=True)
         columns = [

@@ -108,12 +108,12 @@ def _value(reading: object) -> object:
 
 
 def spelling_matters(column: Column, cells: pa.ChunkedArray) -> bool:
-    """Whether any of these cells has a mark, a sign or an order that files differ in."""
-    if not is_text(cells.type) or (column.is_text and column.kind != "datetime"):
-        return False
+    """Whether any of these texts has a mark, a sign or an order that files differ in."""
     if column.kind == "datetime":
         telling = r"^\s*\d\d?[-/.]\d"
-    elif text_bytes(cells).translate(None, b"0123456789-"):  # far quicker than a pattern
+    elif not column.is_text and text_bytes(cells).translate(
+        None, b"0123456789-"
+    ):  # far quicker than a pattern
         telling = rf"[.,]\d|{UNIT.pattern}"
     else:
         return False

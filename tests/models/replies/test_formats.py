@@ -11,9 +11,11 @@ import pyarrow as pa
 import pytest
 
 from latentry.models.engine import Result
+from latentry.models.readers import load_dataset
 from latentry.models.replies import FORMATS
 from latentry.models.replies.as_json import write_json, write_json_shares
 from latentry.models.schema import Column, Rows, TableSchema
+from support import samples
 
 NAMES = ['a,"b"', "100%b", "line\nbreak"]
 NUMBERS = TableSchema(columns=[Column(name=name, kind="number") for name in NAMES])
@@ -48,6 +50,17 @@ def test_json_names_each_cell_whatever_its_column_is_called(chunks):
     reply = json.loads(written(".json", *[result()] * chunks))
     assert all(reply[field] == [row[field] for row in ROWS] * chunks for field in FIELDS)
     assert list(map(json.loads, written(".jsonl", *[result()] * chunks).splitlines())) == ROWS * chunks
+
+
+@pytest.mark.parametrize("form", ["objects", "arrays"])
+def test_many_mixed_rows_are_written_as_one_would_be(form):
+    schema = load_dataset(
+        samples.customers(60).assign(on=[True, False] * 30, word=["a,\n%b", "é"] * 30)
+    ).schema
+    values = np.tile([column.typical for column in schema.columns], (30, 1))
+    values[1], values[2, 0], values[3, 1] = np.nan, 0.5, -1
+    alone = [written(".jsonl", result({"outputs": row[None]}, schema, form)) for row in values]
+    assert written(".jsonl", result({"outputs": values}, schema, form)) == b"".join(alone)
 
 
 def test_json_lines_hold_arrays_and_kept_cells():
