@@ -1,7 +1,8 @@
 """Data frames as Arrow tables, and results as the kind of frame that the caller gave."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,17 @@ def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Tabl
         raise InvalidInput(f"A {type(frame).__name__} is not a table; pass a data frame.")
     if not hasattr(frame, "iloc"):
         return frame if isinstance(frame, pa.Table) else pa.table(frame)
-    named = [(str(name), cells) for name, cells in frame.items()]
-    named = [pair for pair in named if wanted is None or tidy(pair[0]) in wanted] or named
-    return pa.table([python_to_arrow(cells) for _, cells in named], names=[name for name, _ in named])
+    named = list(zip(map(str, frame.columns.tolist()), _pandas_columns(frame), strict=True))
+    if wanted is not None:
+        named = [pair for pair in named if pair[0] in wanted or tidy(pair[0]) in wanted] or named
+    return pa.Table.from_arrays([python_to_arrow(cells) for _, cells in named], [name for name, _ in named])
+
+
+def _pandas_columns(frame: Any) -> Iterable[Any]:
+    """Bare arrays while pandas has a way to them: a Series takes 30 µs to make and unwrap."""
+    if hasattr(frame, "_iter_column_arrays"):
+        return frame._iter_column_arrays()
+    return (cells for _, cells in frame.items())
 
 
 def python_to_arrow(cells: Any) -> pa.Array:
@@ -32,22 +41,35 @@ def python_to_arrow(cells: Any) -> pa.Array:
         return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
-def frame_like(given: Any, columns: Any) -> Any:
+def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:
     """`columns` as the same kind of frame as `given`, with its index where the rows correspond."""
-    table, library = pa.table(columns), type(given).__module__.partition(".")[0]
-    if library == "polars":
-        return sys.modules[library].from_arrow(table)
-    if library == "pandas":
-        frame = table.to_pandas()
-        return frame.set_axis(given.index) if len(frame) == len(given) else frame
-    return table
+    table = columns if isinstance(columns, pa.Table) else pa.table(columns)
+    if type(given).__module__.startswith("polars."):
+        return sys.modules["polars"].from_arrow(table)
+    if not hasattr(given, "iloc"):
+        return table
+    if set(table.schema.types) == {pa.float64()}:
+        return matrix_like(
+            given, np.array([cells.to_numpy() for cells in table.columns]).T, table.column_names
+        )
+    frame = table.to_pandas(use_threads=False)
+    if len(frame) == len(given):
+        frame.index = given.index
+    return frame
 
 
 def matrix_like(given: Any, matrix: np.ndarray, names: Sequence[str]) -> Any:
     """`frame_like` for `(rows, names)` numbers, which pandas can take as they are."""
-    if hasattr(given, "iloc") and len(given) == len(matrix):
-        return sys.modules["pandas"].DataFrame(matrix, given.index, list(names), copy=False)
-    return frame_like(given, dict(zip(names, matrix.T, strict=True)))
+    if not hasattr(given, "iloc"):
+        return frame_like(given, dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
+    index = given.index if len(given) == len(matrix) else None
+    return sys.modules["pandas"].DataFrame(matrix, index, _headings(*names).copy(), copy=False)
+
+
+@lru_cache(maxsize=64)
+def _headings(*names: str) -> Any:
+    """pandas takes longer to make these than a frame around them."""
+    return sys.modules["pandas"].Index(names)
 
 
 def write_stream(table: pa.Table) -> memoryview:
@@ -75,6 +97,8 @@ def without_views(table: pa.Table) -> pa.Table:
 
 def stacked(tables: Sequence[pa.Table]) -> pa.Table:
     """Consecutive tables as one. Where a column's types differ, it gets one that holds them all."""
+    if all(table.schema == tables[0].schema for table in tables):
+        return pa.concat_tables(tables)
     columns = {}
     for name in tables[0].column_names:
         parts = [table.select([name]) for table in tables]

@@ -3,12 +3,13 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from importlib import import_module
+from typing import Any, Literal, get_args
 
-import orjson
+import numpy as np
 
 from .answers import Answer, OutputForm
-from .errors import InvalidInput
+from .errors import InvalidInput, InvalidOption, quoted, suggest
 from .inputs import as_rows, is_frame, is_numeric_array
 from .operations import (
     CLUSTER,
@@ -21,7 +22,9 @@ from .operations import (
     Operation,
     Options,
 )
-from .targets import FIELDS, class_shares, json_rows, predicted_columns
+from .targets import FIELDS, class_shares, predicted_columns, python_rows
+
+Form = Literal["rows", "array", "pandas", "polars", "arrow"]
 
 
 class Reply(dict[str, Any]):
@@ -46,20 +49,21 @@ class Operations(ABC):
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
     ) -> Answer: ...
 
-    def call(self, operation: Operation, inputs: Any = None, **given: Any) -> Reply:
+    def call(self, operation: Operation, inputs: Any = None, form: Form | None = None, **given: Any) -> Reply:
         codes, inputs = given.pop("codes", None), as_rows(inputs)
         options = operation.parse_options(given)
         if isinstance(options, GenerateOptions):
             options.check_sources(inputs=inputs is not None, codes=codes is not None)
         elif inputs is None:
             raise InvalidInput(f"There are no rows to {operation.name}; pass them as the first argument.")
-        form = "frame" if is_frame(inputs) else "array" if is_numeric_array(inputs) else "rows"
-        answer = self._answer(operation, inputs, options, codes, form)
+        like = inputs if form is None else _example_of(form)
+        kind = "frame" if is_frame(like) else "array" if is_numeric_array(like) else "rows"
+        answer = self._answer(operation, inputs, options, codes, kind)
         if operation is ENCODE:  # `encode` returns the codes alone, so these would go unseen
             for warning in answer.warnings:
                 warnings.warn(warning, stacklevel=3)
         about = {"model": answer.model, "version": answer.version, "warnings": answer.warnings}
-        shaped = _as_frames(answer, inputs) if form == "frame" else _as_rows(answer)
+        shaped = _as_frames(answer, like) if kind == "frame" else _as_rows(answer)
         return Reply(about | answer.kept | answer.fields | shaped)
 
     def encode(self, inputs: Any) -> Any:
@@ -91,20 +95,32 @@ class Operations(ABC):
         count: int | None = None,
         *,
         seed: int | None = None,
+        skip: int = 0,
         condition: str | float | None = None,
         inputs: Any = None,
         codes: Any = None,
+        form: Form | None = None,
     ) -> Reply:
-        """`outputs`: new rows, rows like `inputs`, or the rows that `codes` stand for."""
-        return self.call(GENERATE, inputs, count=count, seed=seed, condition=condition, codes=codes)
+        """`outputs`: new rows, rows like `inputs`, or the rows that `codes` stand for.
+
+        A table's are in the `form` named, or else in that of the inputs, or else a list of dicts.
+        """
+        options = {"count": count, "seed": seed, "skip": skip, "condition": condition}
+        return self.call(GENERATE, inputs, form, codes=codes, **options)
+
+
+def _example_of(form: Form) -> Any:
+    if form not in get_args(Form):
+        raise InvalidOption(f"There is no form {quoted(form)}; {suggest(str(form), get_args(Form))}")
+    if form in ("rows", "array"):
+        return [] if form == "rows" else np.empty(0)
+    return import_module("pyarrow").table({}) if form == "arrow" else import_module(form).DataFrame()
 
 
 def _as_rows(answer: Answer) -> dict[str, Any]:
     """The fields that have a dict for each row, as in a JSON reply."""
-    return {
-        name: orjson.loads(orjson.dumps(json_rows(answer.targets, name, answer.fields[name])))
-        for name in answer.fields.keys() & FIELDS
-    }
+    names = answer.fields.keys() & FIELDS
+    return {name: python_rows(answer.targets, name, answer.fields[name]) for name in names}
 
 
 def _as_frames(answer: Answer, given: Any) -> dict[str, Any]:

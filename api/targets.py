@@ -5,12 +5,14 @@ The graph gives `predictions` as `(rows, targets)`, where a class is its index, 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict
 
 from .errors import NotAcceptable, quoted
+from .inputs import dicts_of
 
 FIELDS = ("predictions", "probabilities")
 
@@ -62,6 +64,16 @@ def predicted_array(targets: Sequence[Target], predictions: np.ndarray, *, text:
         )
     longest = max(len(name) for target in targets for name in target.class_names)
     return np.stack(columns, axis=1).astype(f"U{longest}")  # so that every chunk has the same dtype
+
+
+def python_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> list[dict[str, Any]]:
+    """Either field as a dict for each row."""
+    if field == "predictions":
+        columns = {name: cells.tolist() for name, cells in predicted_columns(targets, values).items()}
+    else:
+        parts = class_shares(targets, values).items()
+        columns = {each.column: dicts_of(each.class_names, shares.T.tolist()) for each, shares in parts}
+    return dicts_of(list(columns), list(columns.values()))
 
 
 def json_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> list[orjson.Fragment]:

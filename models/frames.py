@@ -21,19 +21,22 @@ def lines_like(types: pa.Schema | None, lines: pa.Table) -> pa.Table:
 
 def typed_like(types: pa.Schema, schema: TableSchema, values: np.ndarray, unknown: Unknown) -> pa.Table:
     """Encoded rows as a table whose columns have the given `types`, wherever those can hold them."""
-    outputs = schema.to_arrow(values, unknown)
-    columns = dict(zip(schema.names, outputs.columns, strict=True))
-    for at, column in enumerate(schema.columns):
-        kind = types.field(column.name).type if types.names.count(column.name) == 1 else pa.null()
+    outputs, given = schema.to_arrow(values, unknown), dict(zip(types.names, types.types, strict=True))
+    changed = {}
+    for at, (column, natural) in enumerate(zip(schema.columns, outputs.schema.types, strict=True)):
+        kind = given.get(column.name, natural)
+        if kind == natural or pa.types.is_null(kind):
+            continue
         if column.kind == "boolean" and pa.types.is_boolean(kind):
-            columns[column.name] = values[:, at] == 1
+            changed[at] = pa.array(values[:, at] == 1)
         elif column.kind == "datetime" and is_text(kind):
             own = {(row, 0): cell for (row, index), cell in unknown.items() if index == at}
-            alone = TableSchema(columns=[column])
-            columns[column.name] = alone.to_arrow(values[:, [at]], own, spelled=True)[0]
+            changed[at] = TableSchema(columns=[column]).to_arrow(values[:, [at]], own, spelled=True)[0]
         elif pa.types.is_dictionary(kind):
-            columns[column.name] = outputs[at].dictionary_encode()
-        elif not pa.types.is_null(kind) and (column.kind != "number" or pa.types.is_floating(kind)):
+            changed[at] = outputs[at].dictionary_encode()
+        elif column.kind != "number" or pa.types.is_floating(kind):
             with suppress(pa.ArrowException):
-                columns[column.name] = outputs[at].cast(kind)
-    return pa.table(columns)
+                changed[at] = outputs[at].cast(kind)
+    if not changed:
+        return outputs
+    return pa.Table.from_arrays([changed.get(*each) for each in enumerate(outputs.columns)], schema.names)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..api.answers import Answer, OutputForm
-from ..api.inputs import is_path
+from ..api.inputs import is_frame, is_path
 from ..api.model import Operations
 from ..api.operations import GenerateOptions, Operation, Options
 from . import readers
@@ -44,13 +44,15 @@ class Model(Operations):
     def _answer(
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
     ) -> Answer:
-        results, types = list(self.stream(operation, inputs, options, codes=codes)), None
-        if form == "frame" and self.schema.kind != "image" and "outputs" in results[0].fields:
+        types = None
+        if is_frame(inputs) and self.schema.kind != "image" and operation.fields[0].name == "outputs":
             from ..api.frames import frame_to_arrow, without_views
 
-            wanted = self.schema.names if self.schema.kind == "table" else None
-            types = without_views(frame_to_arrow(inputs, wanted)).schema
-        return answer_of(results, form, types)
+            keep = getattr(options, "keep", ())
+            wanted = {*self.schema.names, *keep} if self.schema.kind == "table" else None
+            inputs = without_views(frame_to_arrow(inputs, wanted))
+            types = inputs.schema
+        return answer_of(list(self.stream(operation, inputs, options, codes=codes)), form, types)
 
     def _read(
         self, inputs: Any, keep: tuple[str, ...], reading: readers.ReadOptions | None

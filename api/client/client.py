@@ -105,9 +105,9 @@ class Client:
     def submit(
         self, name: str, dataset: Record, *, idempotency_key: str | None = None, **settings: Any
     ) -> Reply:
-        """Queue a job that trains `name`'s next version. `settings` are the fields of `POST /jobs`:
+        """Queue a job that trains `name`'s next version. `settings` are the fields of `POST /jobs`.
 
-        client.submit("customers", client.upload(frame), method="vae", options={"latent": 8})
+        For example: client.submit("customers", client.upload(frame), method="vae", options={"latent": 8})
         """
         job = dumps({"model": name, "dataset": _id(dataset, "data set"), **settings})
         headers = {"idempotency-key": idempotency_key or uuid.uuid4().hex}

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from latentry.api.errors import InvalidInput, InvalidOption, UnsupportedOperation
@@ -106,3 +107,14 @@ def test_a_kept_column_never_takes_the_place_of_a_field(customers):
 def test_an_unknown_device_is_refused(stocked):
     with pytest.raises(InvalidOption, match="'gpu'"):
         stocked.load("readings", device="gpu")
+
+
+def test_generated_rows_come_in_the_form_that_is_named(customers, stocked):
+    rows = customers.generate(5, seed=1).outputs
+    for form, kind in (("pandas", pd.DataFrame), ("polars", pl.DataFrame), ("arrow", pa.Table)):
+        frame = customers.generate(3, seed=1, skip=2, form=form).outputs
+        assert type(frame) is kind
+        assert pa.table(frame)["spend"].to_pylist() == pytest.approx([row["spend"] for row in rows[2:]])
+    assert stocked.load("readings").generate(4, form="array").outputs.shape == (4, 5)
+    with pytest.raises(InvalidOption, match="did you mean 'pandas'"):
+        customers.generate(form="panda")
