@@ -18,6 +18,7 @@ from .exchange import WHOLE_REPLY, header_lines
 from .express import Express, Ticket
 
 _MAX_HEAD_BYTES = 2**19  # over one read of the socket, which may also hold the end of the last request
+_GATHERED_BYTES = 2**20  # of a body, before its reader is woken
 _REPLY = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\nx-request-id: %b\r\n\r\n%b"
 
 
@@ -27,7 +28,8 @@ class Connection(Uvicorn):
         Uvicorn.__init__(self, **uvicorns)
         self._express = express
         self._ticket: Ticket | None = None  # from the end of an admitted request's head until its reply
-        self._body, self._is_whole = b"", False
+        self._body: list[bytes] = []  # what has come, and has not been passed on
+        self._body_bytes, self._is_whole = 0, False
         self._head_bytes: int | None = None  # while a head is arriving
         self._idle_seconds = 0
 
@@ -69,36 +71,30 @@ class Connection(Uvicorn):
         return None if self._ticket else self._begin_asgi()
 
     def on_body(self, body: bytes) -> None:
-        if self._ticket:
-            self._body += body
-            return
-        # uvicorn copies each piece into a bytearray and out again. A lone piece of bytes passes as it is.
-        cycle: Any = self.cycle
-        if not cycle.body:
-            cycle.body = b""
-        elif type(cycle.body) is bytes:
-            cycle.body = bytearray(cycle.body)
-        Uvicorn.on_body(self, body)
+        self._body.append(body)
+        self._body_bytes += len(body)
+        if self._body_bytes > _GATHERED_BYTES:
+            self._pass_body()
 
     def on_message_complete(self) -> None:
         if self._ticket:
             self._is_whole = True
-            self._express.take(self, self._ticket, self._body)
-        elif self._head_bytes is None:
+            self._express.take(self, self._ticket, b"".join(self._body))
+        elif self._head_bytes is None:  # or else it is an offer to upgrade, and comes again
+            self._pass_body()
             Uvicorn.on_message_complete(self)
 
     def reply(self, headers: bytes, request_id: bytes, body: bytes) -> None:
-        """Answer 200. `headers` are whole lines."""
-        self._ticket, self._body = None, b""
+        """Answer the admitted request with a 200. `headers` are whole lines."""
+        self._ticket, self._body, self._body_bytes = None, [], 0
         if not self.transport.is_closing():
             self.transport.write(_REPLY % (headers, len(body), request_id, body))
 
     def give_back(self) -> None:
         """Pass the admitted request to uvicorn, as far as it has come."""
-        body, self._ticket, self._body = self._body, None, b""
+        self._ticket = None
         if not self.transport.is_closing():
             self._begin_asgi()
-            self.on_body(body)
             if self._is_whole:
                 self.on_message_complete()
 
@@ -112,10 +108,19 @@ class Connection(Uvicorn):
         """A second has passed. uvicorn would wait for ever for a request's head, or for a reply to leave."""
         if self._ticket and not self._is_whole:
             self.give_back()  # the front keeps the deadline for a slow body
-        elif not self.cycle or self.cycle.response_complete or self.transport.is_closing():
+        if not self._ticket:
+            self._pass_body()
+        if not self.cycle or self.cycle.response_complete or self.transport.is_closing():
             self._idle_seconds += 1
             if self._idle_seconds > self.timeout_keep_alive:
                 self.transport.abort()
+
+    def _pass_body(self) -> None:
+        if self._body and not self.transport.is_closing():
+            if not self.cycle.body:  # uvicorn copies into a bytearray and out again, but not with bytes
+                self.cycle.body = b""  # pyright: ignore[reportAttributeAccessIssue]
+            Uvicorn.on_body(self, b"".join(self._body))
+        self._body, self._body_bytes = [], 0
 
     def _without_upgrade(self, rest: bytes) -> bytes:
         """The request again, for a new parser. Java's client offers HTTP/2 unasked, and httptools then drops
@@ -142,7 +147,9 @@ class Connection(Uvicorn):
 
     def _end_asgi(self, cycle: RequestResponseCycle, headers: bytes, request_id: bytes, body: bytes) -> None:
         cycle.response_started = cycle.response_complete = True
-        self.reply(headers if cycle.keep_alive else headers + b"connection: close\r\n", request_id, body)
+        headers += b"" if cycle.keep_alive else b"connection: close\r\n"
+        if not self.transport.is_closing():
+            self.transport.write(_REPLY % (headers, len(body), request_id, body))
         if not cycle.keep_alive:
             self.transport.close()
         self.on_response_complete()
