@@ -5,12 +5,11 @@ counts and thrown away. Only the counts are kept, and older ones fade.
 """
 
 import asyncio
-import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from math import exp, log1p
+from math import exp
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -30,35 +29,39 @@ class Sample:
     """A uniform sample of the rows on offer. When it is full, half goes, and the chance of entry halves."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self._lock = capacity, threading.Lock()
+        self._capacity, self._lock, self._random = capacity, threading.Lock(), np.random.default_rng()
         self._start_again()
 
     def offer(self, values: np.ndarray) -> None:
         self._skip -= len(values)
         if self._skip >= 0:  # all that most batches pay
             return
-        # In plain Python, since for a row or two each call into numpy costs more than all of this.
         with self._lock:
-            at = max(len(values) + self._skip, 0)
-            while at < len(values):
-                self._rows.append(values[at].tobytes())
-                if len(self._rows) > self._capacity:
-                    self._rows, self._chance = (
-                        random.sample(self._rows, self._capacity // 2),
-                        self._chance / 2,
-                    )
-                at += 1 if self._chance == 1 else 1 + int(random.expovariate(-log1p(-self._chance)))
-            self._skip, self._dtype = at - len(values), values.dtype
+            first = max(len(values) + self._skip, 0)
+            self._add(values[first : first + 1].copy())
+            if first + 1 < len(values):
+                self._add(self._some(values[first + 1 :], self._chance))
+            while self._rows > self._capacity:
+                kept = self._some(np.concatenate(self._blocks), 0.5)
+                self._blocks, self._rows, self._chance = [kept], len(kept), self._chance / 2
+            self._skip = self._random.geometric(self._chance) - 1
 
     def take(self) -> np.ndarray | None:
         with self._lock:
-            rows = self._rows
+            blocks = self._blocks
             self._start_again()
-        return np.frombuffer(b"".join(rows), self._dtype).reshape(len(rows), -1) if rows else None
+        return np.concatenate(blocks) if blocks else None
+
+    def _add(self, block: np.ndarray) -> None:
+        self._blocks.append(block)
+        self._rows += len(block)
+
+    def _some(self, values: np.ndarray, chance: float) -> np.ndarray:
+        return values.compress(self._random.random(len(values)) < chance, axis=0)
 
     def _start_again(self) -> None:
-        self._rows: list[bytes] = []
-        self._chance = 1.0
+        self._blocks: list[np.ndarray] = []
+        self._rows, self._chance = 0, 1.0
         self._skip = 0  # rows to pass over before the next one that enters
 
 
