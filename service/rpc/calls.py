@@ -59,7 +59,9 @@ async def _abort(context: Context, error: LatentryError) -> NoReturn:
     trailers = [("latentry-code", error.code)]
     if isinstance(error, Unavailable):
         trailers.append(("grpc-retry-pushback-ms", "1000"))
-    await context.abort(grpc.StatusCode[error.grpc_status], str(error)[:1000], tuple(trailers))
+    # Clients refuse over 8 kB of metadata, in which a byte of the message may take three.
+    message = str(error).encode(errors="replace")[:2000].decode(errors="ignore")
+    await context.abort(grpc.StatusCode[error.grpc_status], message, tuple(trailers))
 
 
 def _request_id(context: Context) -> str:

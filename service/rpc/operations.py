@@ -46,13 +46,21 @@ class _Calls:
     async def stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
         pending: asyncio.Queue[asyncio.Task[bytes] | None] = asyncio.Queue(_WINDOW_REQUESTS)
 
+        ahead = 0  # bytes of requests and of replies, since the caller last had every reply
+
+        async def answer(content: bytes) -> bytes:
+            nonlocal ahead
+            reply = await self._answer_or_explain(content, context)
+            ahead += len(reply)
+            return reply
+
         async def read() -> None:
-            ahead = 0
+            nonlocal ahead
             async for content in requests:
-                await pending.put(group.create_task(self._answer_or_explain(content, context)))
                 if (ahead := ahead + len(content)) > _WINDOW_BYTES:
                     await pending.join()
-                    ahead = 0
+                    ahead = len(content)
+                await pending.put(group.create_task(answer(content)))
 
         async def read_until_stopped() -> None:
             reading, stopping = group.create_task(read()), group.create_task(self._stopping.wait())
@@ -63,8 +71,8 @@ class _Calls:
 
         async with asyncio.TaskGroup() as group:
             group.create_task(read_until_stopped())
-            while answer := await pending.get():
-                await context.write(await answer)
+            while answering := await pending.get():
+                await context.write(await answering)
                 pending.task_done()
         if self._stopping.is_set():
             raise Unavailable("The service is stopping; send what has had no reply on a new stream.")

@@ -30,6 +30,14 @@ class RpcServer:
                 ("grpc.max_receive_message_length", settings.max_message_bytes),
                 # On by default, and then a second service on the same port would take half of the calls.
                 ("grpc.so_reuseport", int(settings.workers > 1)),
+                # By default, calls are cancelled at random once 1,000 are waiting to be handed to us.
+                ("grpc.server.max_pending_requests", max(1000, settings.max_pending_requests)),
+                ("grpc.server.max_pending_requests_hard_limit", 2 * max(1500, settings.max_pending_requests)),
+                # By default a client that pings oftener than every 5 minutes is cut off, calls and all.
+                ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+                ("grpc.keepalive_permit_without_calls", 1),
+                # By default the streams of a client that has vanished are kept for two hours.
+                ("grpc.keepalive_time_ms", 300_000),
             ],
         )
         self._stopping = asyncio.Event()
