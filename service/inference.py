@@ -1,11 +1,14 @@
 """The Open Inference Protocol, apart from its two wire forms: one tensor in, a tensor for each field out."""
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from ..api.errors import BadRequest, InvalidInput, InvalidOption, quoted, suggest
 from ..api.json_body import parse_json
@@ -30,6 +33,8 @@ _DATATYPES = {dtype: datatype for datatype, dtype in DTYPES.items()}
 _LENGTH = struct.Struct("<I")  # before each element of a BYTES tensor
 # Parameters that clients of the protocol add by themselves.
 _PROTOCOL_PARAMETERS = {"binary_data_output", "priority", "timeout", "content_type"}
+# Parameters of an output with which a client would misread the reply, if they were passed over.
+_UNSERVED_EXTENSIONS = ("classification", "shared_memory_region")
 
 
 class Input(NamedTuple):
@@ -38,7 +43,7 @@ class Input(NamedTuple):
     name: str
     datatype: str
     shape: Sequence[int]
-    data: bytes | memoryview | Sequence[Any]
+    data: bytes | memoryview | np.ndarray | Sequence[Any]
 
 
 class Output(NamedTuple):
@@ -84,9 +89,12 @@ async def infer(
     model: str,
     parameters: Mapping[str, Any],
     inputs: Sequence[Input],
-    asked: Sequence[str],
+    asked: Mapping[str, Container[str]],
 ) -> tuple[list[Result], list[Output]]:
-    """Answer one request. `asked` names the outputs to return; none means all."""
+    """Answer one request. `asked` has the outputs to return, with their parameters; none means all."""
+    for output, wishes in asked.items():
+        if unserved := [wish for wish in _UNSERVED_EXTENSIONS if wish in wishes]:
+            raise InvalidOption(f"The output {quoted(output)} asks for '{unserved[0]}'; leave that out.")
     options = {key: value for key, value in parameters.items() if key not in _PROTOCOL_PARAMETERS}
     name = options.pop("operation", ENCODE.name)
     if not isinstance(name, str) or name not in OPERATIONS:
@@ -105,7 +113,7 @@ async def infer(
     for tensor in inputs:
         check_shape(tensor.shape)
         core.traffic.check_rows(tensor.shape[0], 1)
-        viewed = tensor.datatype != "BYTES" and isinstance(tensor.data, bytes | memoryview)
+        viewed = tensor.datatype != "BYTES" and isinstance(tensor.data, bytes | memoryview | np.ndarray)
         light = viewed or len(tensor.data) <= 1000
         given[tensor.name] = _piece(tensor) if light else await core.turns.off_loop(_piece, tensor)
     results = await core.answer(
@@ -119,7 +127,7 @@ async def infer(
 
     def outputs() -> list[Output]:
         as_text = any(tensor.datatype == "BYTES" for tensor in inputs)
-        return [_output(results, name, as_text) for name in dict.fromkeys(asked) or served]
+        return [_output(results, name, as_text) for name in asked or served]
 
     return results, outputs() if is_light(results) else await core.turns.off_loop(outputs)
 
@@ -133,12 +141,15 @@ def _piece(tensor: Input) -> Piece:
         )
     if isinstance(tensor.data, bytes | memoryview):
         return read_tensor(tensor.data, DTYPES[tensor.datatype], tensor.shape)
-    cells = np.array(tensor.data, object)  # a ragged list stays a list here, and is caught below
-    if cells.shape not in (tuple(tensor.shape), (np.prod(tensor.shape, dtype=object),)):
+    # A ragged list stays a list here, and is caught below.
+    cells = tensor.data if isinstance(tensor.data, np.ndarray) else np.array(tensor.data, object)
+    if cells.shape not in (tuple(tensor.shape), (prod(tensor.shape),)):
         raise InvalidInput(
             f"The tensor's shape is {list(tensor.shape)}, but its data has the shape {list(cells.shape)}; "
             "make them agree."
         )
+    if cells.dtype != object:
+        return cells.reshape(tensor.shape)
     allowed = {bool} if tensor.datatype == "BOOL" else {int, float, type(None)}
     if not set(map(type, cells.flat)) <= allowed:
         at = next(at for at, cell in enumerate(cells.flat) if type(cell) not in allowed)
@@ -156,6 +167,9 @@ def _rows(tensor: Input) -> list[Any]:
         raise InvalidInput(
             f"The BYTES tensor does not match its shape {list(tensor.shape)}; send one element a row."
         )
+    with suppress(orjson.JSONDecodeError):  # all JSON, and sound
+        if set(map(type, rows := [orjson.loads(element) for element in elements])) <= {dict, list}:
+            return rows
     rows = []
     for index, element in enumerate(elements):
         content = element.encode() if isinstance(element, str) else element

@@ -51,17 +51,21 @@ class Settings(WorkerSettings):
         description="The hub names and absolute folders, with commas, that a job's pretrained may load.",
     )
     tls_cert: Path | None = Field(default=None, description="A PEM certificate chain, for REST and gRPC.")
-    tls_key: Path | None = Field(default=None, description="Its PEM private key.")
+    tls_key: Path | None = Field(default=None, description="The PEM private key of the TLS certificate.")
 
     max_body_bytes: int = Field(default=64 * MIB, ge=1, description="The largest HTTP request.")
     # Lower than a body's, since grpcio copies a whole message while every other request waits.
     max_message_bytes: int = Field(default=32 * MIB, ge=1, lt=2**31, description="The largest gRPC request.")
     max_rows: int = Field(default=100_000, ge=1, description="The most rows in a request, or to generate.")
-    max_cells: int = Field(default=16_000_000, ge=1, description="The same for rows times columns or pixels.")
+    max_cells: int = Field(
+        default=16_000_000, ge=1, description="The most rows times columns, or pixels, in a request."
+    )
     max_pixels: int = Field(default=64_000_000, ge=1, description="The largest image file to decode.")
     max_dataset_bytes: int = Field(default=2048 * MIB, ge=1, description="The largest data set to upload.")
     max_pending_requests: int = Field(default=4096, ge=1, description="Requests at work before more get 503.")
-    max_pending_bytes: int = Field(default=1024 * MIB, ge=1, description="The memory that they may hold.")
+    max_pending_bytes: int = Field(
+        default=1024 * MIB, ge=1, description="The memory that large requests at work may hold."
+    )
     request_timeout: float = Field(default=60, gt=0, description="Seconds from a request's start to its end.")
     max_model_bytes: int = Field(default=2048 * MIB, ge=1, description="The memory for loaded graphs.")
     idle_seconds: float = Field(default=3600, gt=0, description="How long an unused model stays loaded.")

@@ -1,14 +1,17 @@
 """The Open Inference Protocol over HTTP, with its extension for binary tensors."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, StrictInt, ValidationError
 
 from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType
-from ...api.json_body import PIECE_BYTES, parse_json, refuse_unsplittable
+from ...api.json_body import PIECE_BYTES, parse_json, read_request, refuse_unsplittable
 from ...models.replies import warnings_of
 from ...models.replies.as_json import dumps
 from ..core import Core, is_light
@@ -17,6 +20,7 @@ from ..traffic import Visit
 from .exchange import JSON_TYPE, Exchange, Headers
 
 _HEADER_LENGTH = b"inference-header-content-length"
+_DATA_OPENING = re.compile(rb'"data"\s*:\s*(\[[\s\[]{0,100})[-\d]')
 _Parameters = Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})]  # clients send null
 
 
@@ -56,7 +60,7 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
             request.parameters,
             {wish.name: wish.parameters for wish in request.outputs or ()},
         )
-        results, outputs = await infer(core, visit, reference(name, version), parameters, inputs, list(asked))
+        results, outputs = await infer(core, visit, reference(name, version), parameters, inputs, asked)
 
         manifest, by_default = results[0].manifest, parameters.get("binary_data_output", False)
         about: dict[str, Any] = {"model_name": manifest.name, "model_version": str(manifest.version)}
@@ -76,7 +80,7 @@ def _parse(body: bytes, length: int) -> tuple[_InferRequest, list[Input]]:
     header, tensors = body[:length], memoryview(body)[length:]
     refuse_unsplittable(header)
     try:
-        request = _InferRequest.model_validate(parse_json(header))
+        request = _InferRequest.model_validate(_document(header))
     except ValidationError as error:
         finding = error.errors()[0]
         place = ".".join(map(str, finding["loc"])) or "The body"
@@ -88,7 +92,7 @@ def _parse(body: bytes, length: int) -> tuple[_InferRequest, list[Input]]:
         data, size = tensor.data, tensor.parameters.get("binary_data_size")
         if type(size) is int and 0 <= size <= len(tensors):
             data, tensors = tensors[:size], tensors[size:]
-        elif size is not None or not isinstance(data, list):
+        elif size is not None or not isinstance(data, list | np.ndarray):
             raise BadRequest(
                 "An input has no list of 'data' and no 'binary_data_size' within the body; give one."
             )
@@ -98,6 +102,23 @@ def _parse(body: bytes, length: int) -> tuple[_InferRequest, list[Input]]:
             f"The body has {len(tensors)} bytes that belong to no tensor; correct 'binary_data_size'."
         )
     return request, inputs
+
+
+def _document(header: bytes) -> Any:
+    """The request's JSON. If its tensor's data is a block of numbers, that goes straight into an array."""
+    if opening := _DATA_OPENING.search(header):
+        # Numbers hold no quote and no brace, so their list ends before the next one.
+        start, nested = opening.start(1), opening[1].count(b"[") > 1
+        marks = (header.find(mark, start) for mark in (b'"', b"}"))
+        stop = header.rfind(b"]", start, min((at for at in marks if at >= 0), default=start)) + 1
+        with suppress(ValueError, LookupError, TypeError):  # a wrong guess, or a fault for the plain parse
+            document = parse_json(b"".join([header[:start], b'"here"', header[max(start, stop) :]]))
+            if (tensor := document["inputs"][0])["data"] == "here":
+                wrapping = b'{"inputs":%b}' if nested else b'{"inputs":[%b]}'
+                rows = read_request(wrapping % memoryview(header)[start:stop])["inputs"]
+                (tensor["data"],) = [rows] if nested else rows
+                return document
+    return parse_json(header)
 
 
 def _write(about: dict[str, Any], outputs: list[Output], binary: set[str]) -> tuple[Headers, bytes]:

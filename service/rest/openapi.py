@@ -1,5 +1,6 @@
 """The operations' part of the OpenAPI document, with examples that work on the stored models."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -71,6 +72,7 @@ _TEXT_LAYOUT = _LAYOUT | {
         }
     },
 }
+_INFER_PATHS = ("/v2/models/{name}/infer", "/v2/models/{name}/versions/{version}/infer")
 
 
 def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any]:
@@ -80,9 +82,11 @@ def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any
         with suppress(LatentryError):
             manifests.append(store.manifest(name))  # pyright: ignore[reportOptionalMemberAccess]
     paths = {f"/{name}": {"post": _route(operation, manifests)} for name, operation in OPERATIONS.items()}
+    paths["/layout"] = {"get": _LAYOUT, "post": _TEXT_LAYOUT}
+    inference = {path: {"post": _infer_route(path)} for path in _INFER_PATHS}
     keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
     return document | {
-        "paths": paths | {"/layout": {"get": _LAYOUT, "post": _TEXT_LAYOUT}} | document["paths"],
+        "paths": paths | document["paths"] | inference,
         "components": document.get("components", {}) | keys,
         "security": [{}, {"key": []}],
     }
@@ -123,6 +127,27 @@ def _route(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]:
                 "content": {"application/json": {"schema": _ERROR}},
             },
         },
+    }
+
+
+def _infer_route(path: str) -> dict[str, Any]:
+    names = re.findall(r"{(\w+)}", path)
+    return {
+        "tags": ["open inference"],
+        "operationId": "_".join(["infer", *names[1:]]),
+        "summary": f"Run an operation on a tensor, with {'that' if names[1:] else 'the promoted'} version",
+        "description": "One tensor, `inputs`. The parameter `operation` is `encode` unless it is given.",
+        "parameters": [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names
+        ],
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/json": {"schema": {"type": "object"}},
+                "application/octet-stream": _BINARY,
+            },
+        },
+        "responses": {"200": {"description": "A tensor for each of the operation's reply fields."}},
     }
 
 

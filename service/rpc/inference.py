@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import grpc
+import numpy as np
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
@@ -54,19 +55,19 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
             visit.hold(len(content))
             visit.start_work()
             reading = (requests["ModelInfer"], content)
-            request = (
-                await core.turns.in_turn(parsed, *reading) if len(content) > LONG_BYTES else parsed(*reading)
-            )
-            inputs = (
-                await core.turns.in_turn(_inputs, request) if len(content) > LONG_BYTES else _inputs(request)
-            )
+            if len(content) > LONG_BYTES:
+                request = await core.turns.in_turn(parsed, *reading)
+                inputs = await core.turns.in_turn(_inputs, request)
+            else:
+                inputs = _inputs(request := parsed(*reading))
             parameters = {
                 key: getattr(value, kind)
                 for key, value in request.parameters.items()
                 if (kind := value.WhichOneof("parameter_choice"))
             }
-            model, asked = reference(request.model_name, request.model_version), request.outputs
-            results, outputs = await infer(core, visit, model, parameters, inputs, [a.name for a in asked])
+            model = reference(request.model_name, request.model_version)
+            asked = {output.name: output.parameters for output in request.outputs}
+            results, outputs = await infer(core, visit, model, parameters, inputs, asked)
             writing = (replies["ModelInfer"](id=request.id), results, outputs)
             return _write(*writing) if is_light(results) else await core.turns.off_loop(_write, *writing)
 
@@ -83,17 +84,20 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
 
 
 def _inputs(request: Any) -> list[Input]:
-    contents = request.raw_input_contents
-    if not contents:  # then each tensor has its elements in the one field of its type
-        contents = [
-            next((cells for _, cells in tensor.contents.ListFields()), []) for tensor in request.inputs
-        ]
+    contents = request.raw_input_contents or [_typed(tensor.contents) for tensor in request.inputs]
     if len(contents) != len(request.inputs):
         raise BadRequest("raw_input_contents and inputs differ in length; give one entry for each input.")
     return [
         Input(tensor.name, tensor.datatype, tuple(tensor.shape), data)
         for tensor, data in zip(request.inputs, contents, strict=True)
     ]
+
+
+def _typed(contents: Any) -> np.ndarray | list[bytes]:
+    """A tensor's elements, from the one field of their type."""
+    for described, cells in contents.ListFields():
+        return list(cells) if described.type == described.TYPE_BYTES else np.asarray(cells)
+    return []
 
 
 def _write(reply: Any, results: Sequence[Result], outputs: Sequence[Output]) -> bytes:

@@ -17,7 +17,7 @@ from ..core import Core
 from ..jobs.desk import JobDesk, JobStatus
 from ..management import Management
 from .calls import Context, M, guarded, parsed, unary
-from .messages import plain
+from .messages import plain_fields
 
 
 def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHandler]:
@@ -54,11 +54,11 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
         return _message(pb.Dataset, await asyncio.to_thread(desk.dataset, request.id))
 
     async def submit_job(request: pb.JobRequest) -> pb.Job:
-        fields = _fields(request.settings) | {"model": request.model, "dataset": request.dataset}
+        fields = plain_fields(request.settings) | {"model": request.model, "dataset": request.dataset}
         if request.HasField("method"):
             fields["method"] = request.method
         if request.HasField("options"):
-            fields["options"] = _fields(request.options)
+            fields["options"] = plain_fields(request.options)
         return await _job(desk.submit, fields, request.idempotency_key or None)
 
     async def list_jobs(request: pb.JobsRequest) -> pb.Jobs:
@@ -87,10 +87,6 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
 
 async def _job(call: Callable[..., JobStatus], *arguments: Any) -> pb.Job:
     return _message(pb.Job, (await asyncio.to_thread(call, *arguments)).model_dump())
-
-
-def _fields(struct: Struct) -> dict[str, Any]:
-    return {name: plain(value) for name, value in struct.fields.items()}
 
 
 def _message(kind: type[M], document: dict[str, Any]) -> M:

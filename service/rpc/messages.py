@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from google.protobuf.struct_pb2 import Value
+from google.protobuf.struct_pb2 import Struct, Value
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from ...api.stubs import latentry_pb2 as pb
@@ -23,6 +23,7 @@ DATA_FIELDS = {"outputs", "predictions"}
 
 _ARROW = "application/vnd.apache.arrow.stream"
 _FORMS = {pb.FORM_TENSOR: "tensor", pb.FORM_ARROW: "arrow", pb.FORM_ROWS: "rows", pb.FORM_FILES: "files"}
+_KINDS = {float: "number_value", int: "number_value", str: "string_value", bool: "bool_value"}
 _NUMBERS = {each.name: each.number for each in pb.Reply.DESCRIPTOR.fields}
 
 
@@ -38,23 +39,32 @@ def read_piece(inputs: pb.Data, form: str) -> Piece:
         return File(inputs.arrow, _ARROW)
     if form == "files":
         return list(inputs.files.files)
-    return [{name: plain(cell) for name, cell in row.fields.items()} for row in inputs.rows.rows]
+    return [plain_fields(row) for row in inputs.rows.rows]
 
 
-def plain(value: Value) -> Any:
+def plain_fields(struct: Struct) -> dict[str, Any]:
+    fields = struct.fields
+    return {name: _plain(fields[name]) for name in fields}
+
+
+def _plain(value: Value) -> Any:
     """A `Value` as JSON would have given it. It has only doubles, so a whole one becomes an integer."""
+    # Reading a field is quicker than asking which is set, and one that is not set reads as 0 or "".
+    if number := value.number_value:
+        return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+    if text := value.string_value:
+        return text
     match value.WhichOneof("kind"):
         case "number_value":
-            number = value.number_value
-            return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+            return 0
         case "string_value":
-            return value.string_value
+            return ""
         case "bool_value":
             return value.bool_value
         case "list_value":
-            return [plain(item) for item in value.list_value.values]
+            return [_plain(item) for item in value.list_value.values]
         case "struct_value":
-            return {name: plain(item) for name, item in value.struct_value.fields.items()}
+            return plain_fields(value.struct_value)
     return None
 
 
@@ -123,8 +133,20 @@ def _data(results: Sequence[Result], name: str, form: str) -> list[bytes]:
         return field(pb.Data.FILES_FIELD_NUMBER, [each.SerializeToString() for each in lists])
     if name == "outputs" and results[0].manifest.data_schema.kind == "image":
         raise NotAcceptable("Images are not rows of named cells; ask for a tensor or for files.")
-    chunks = (pb.Rows(rows=_named_rows(result, name)) for result in results)
-    return field(pb.Data.ROWS_FIELD_NUMBER, [rows.SerializeToString() for rows in chunks])
+    return field(pb.Data.ROWS_FIELD_NUMBER, [_rows_message(_named_rows(result, name)) for result in results])
+
+
+def _rows_message(rows: list[dict[str, Any]]) -> bytes:
+    """Twice as quick as `pb.Rows(rows=rows)`, which tries each kind in turn on every cell."""
+    message = pb.Rows()
+    for row in rows:
+        fields = (struct := message.rows.add()).fields
+        for name, cell in row.items():
+            if kind := _KINDS.get(type(cell)):
+                setattr(fields[name], kind, cell)
+            else:
+                struct[name] = cell
+    return message.SerializeToString()
 
 
 def _named_rows(result: Result, name: str) -> list[dict[str, Any]]:

@@ -32,7 +32,7 @@ def test_every_route_but_the_probes_needs_its_key(keyed):
     assert "readings" not in document.text
     routes = [(method, path) for path, methods in document.json()["paths"].items() for method in methods]
     assert len(routes) > 25
-    for method, template in [*routes, ("post", "/v2/models/{name}/infer")]:
+    for method, template in routes:
         path = template.format(name="absent", id="absent", version=1)
         nobody, wrong, operator, admin = (
             keyed.http.request(

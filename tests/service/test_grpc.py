@@ -1,3 +1,5 @@
+import signal
+
 import grpc
 import numpy as np
 import pyarrow as pa
@@ -8,6 +10,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from latentry.api.stubs import latentry_pb2 as pb
+from latentry.service.rpc.messages import plain_fields
 from support import samples
 from support.messages import array, fields, request, tensor
 from support.samples import CUSTOMER
@@ -62,6 +65,23 @@ def test_a_stream_keeps_its_order_and_each_error_stays_with_its_request(service,
             assert (reply.error.code, reply.error.status) == ("invalid_input", "INVALID_ARGUMENT")
         else:
             np.testing.assert_allclose(array(reply.codes), model.encode(rows), atol=1e-5)
+
+
+def test_a_burst_of_calls_on_one_channel_waits_and_is_not_cancelled(service):
+    message = request("readings", samples.readings(1))
+    service.grpc.Encode(message)
+    service.process.send_signal(signal.SIGSTOP)
+    try:
+        calls = [service.grpc.Encode.future(message) for _ in range(1500)]
+    finally:
+        service.process.send_signal(signal.SIGCONT)
+    assert {call.code() for call in calls} == {grpc.StatusCode.OK}
+
+
+def test_a_row_message_keeps_zeros_blanks_and_gaps_apart():
+    row = {"zero": 0, "blank": "", "no": False, "gap": None, "half": 0.5, "list": [1, {"a": "b"}]}
+    read = plain_fields(pb.Rows(rows=[row]).rows[0])
+    assert read == row and all(type(read[name]) is type(cell) for name, cell in row.items())
 
 
 @pytest.mark.parametrize(

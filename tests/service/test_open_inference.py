@@ -83,6 +83,24 @@ def test_errors_reach_the_client_as_sentences(triton):
         triton[1]("readings", np.full((1, 5), np.inf))
 
 
+def test_an_extension_that_is_not_served_is_refused(service):
+    body = {
+        "parameters": {"operation": "generate"},
+        "outputs": [{"name": "outputs", "parameters": {"classification": 2}}],
+    }
+    reply = service.http.post("/v2/models/readings/infer", json=body)
+    assert reply.status_code == 422 and "'classification'" in reply.json()["error"]
+
+
+def test_a_null_is_a_gap_and_only_the_tensors_own_data_is_read(service, stocked):
+    row = [np.nan, *samples.readings(1)[0, 1:]]
+    tensor = {"name": "inputs", "datatype": "FP64", "shape": [1, 5], "data": [None, *row[1:]]}
+    for given in (tensor, {"parameters": {"data": [1, 2, 3, 4, 5]}} | tensor):
+        reply = service.http.post("/v2/models/readings/infer", json={"inputs": [given]}).json()
+        expected = stocked.load("readings").encode(np.array([row]))[0]
+        np.testing.assert_allclose(reply["outputs"][0]["data"], expected, atol=1e-5)
+
+
 def test_tensors_may_be_plain_json_or_typed_contents(service, stocked):
     rows = samples.readings(2)
     expected = stocked.load("readings").encode(rows).ravel()

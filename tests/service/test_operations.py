@@ -179,7 +179,7 @@ def test_requests_at_once_each_get_their_own_rows_options_and_errors(service, st
 def test_every_example_on_the_openapi_page_works(service):
     assert "openapi.json" in service.http.get("/docs").text
     paths = service.http.get("/openapi.json").json()["paths"]
-    assert {"/models", "/jobs", "/datasets"} <= paths.keys()
+    assert {"/models", "/jobs", "/datasets", "/v2/models/{name}/infer"} <= paths.keys()
     for path in ("/encode", "/reconstruct", "/cluster", "/generate", "/denoise"):
         described = paths[path]["post"]
         examples = described["requestBody"]["content"]["application/json"]["examples"]
