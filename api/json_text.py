@@ -1,7 +1,8 @@
 """Writes JSON, for the service and for the client."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,20 @@ def dumps(value: Any) -> bytes:
     return orjson.dumps(value, _spelled, orjson.OPT_SERIALIZE_NUMPY)
 
 
-def json_objects(names: Sequence[str], numbers: np.ndarray) -> list[orjson.Fragment]:
-    """(rows, names) numbers as an object for each row, for `dumps`.
+def json_objects(names: Sequence[str], rows: np.ndarray | list[list[Any]]) -> list[orjson.Fragment]:
+    """(rows, names) scalars as an object for each row, for `dumps`.
 
-    The numbers are written as one list whose commas then give way to the keys, with no dict or float made.
+    The cells are written as one list, whose commas then give way to the keys. That is twice as fast as dicts.
     """
-    holes = b"%%b%b}" % dumps(numbers.ravel())[1:-1].replace(b",", b"%b")
-    return list(map(orjson.Fragment, (holes % (_keys(tuple(names)) * len(numbers))).split(b"\n")[1:]))
+    if isinstance(rows, np.ndarray):
+        holes = dumps(rows.ravel())[1:-1].replace(b",", b"%b")
+    else:  # Text may hold a comma, but never a line break.
+        lines = orjson.dumps(
+            reduce(iadd, rows, []), _spelled, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_INDENT_2
+        )
+        holes = lines[4:-2].replace(b"%", b"%%").replace(b",\n  ", b"%b")
+    text = b"%%b%b}" % holes % (_keys(tuple(names)) * len(rows))
+    return list(map(orjson.Fragment, text.split(b"\n")[1:]))
 
 
 @lru_cache(maxsize=32)

@@ -112,6 +112,5 @@ def field_entries(result: Result, name: str) -> Any:
     schema = result.manifest.data_schema
     if schema.kind == "image":
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
-    if name == "outputs" and schema.kind == "table" and schema.kinds != {"number"}:
-        return schema.to_json(values, rows.form, rows.unknown)
-    return values if rows.form == "arrays" else json_objects(schema.names, values)
+    cells = schema.to_json(values, "arrays", rows.unknown) if name == "outputs" else values
+    return cells if rows.form == "arrays" else json_objects(schema.names, cells)

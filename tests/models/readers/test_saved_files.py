@@ -18,6 +18,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from latentry.api.errors import AmbiguousFile, InvalidOption, LatentryError, TooLarge, UnreadableFile
+from latentry.api.files.source import Source
 from latentry.models.readers import load_dataset, read_body, read_chunks
 
 NAMES = ["city", "temp °C", "visits", "open", "day"]
@@ -133,10 +134,13 @@ def test_training_reads_it_as_the_clean_file(style, load):
     np.testing.assert_array_equal(dataset.values, VALUES)
 
 
-@pytest.mark.parametrize("trained_on", ["clean", "decimal commas", "day first"])
+@pytest.fixture(scope="module", params=["clean", "decimal commas", "day first"])
+def schema(request):
+    return load_dataset(Source("data", FILES[request.param].encode())).schema
+
+
 @pytest.mark.parametrize("style", FILES)
-def test_a_model_reads_it_however_its_training_file_was_saved(style, trained_on, load, saved):
-    schema = load(FILES[trained_on]).schema
+def test_a_model_reads_it_however_its_training_file_was_saved(style, schema, saved):
     path = saved(FILES[style])
     chunks = [chunk.values for chunk in read_chunks(path, schema, chunk_rows=2)]
     np.testing.assert_array_equal(np.concatenate(chunks), VALUES)

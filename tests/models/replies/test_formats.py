@@ -61,6 +61,8 @@ def test_many_mixed_rows_are_written_as_one_would_be(form):
     values[1], values[2, 0], values[3, 1] = np.nan, 0.5, -1
     alone = [written(".jsonl", result({"outputs": row[None]}, schema, form)) for row in values]
     assert written(".jsonl", result({"outputs": values}, schema, form)) == b"".join(alone)
+    reply = json.loads(written(".json", result({"outputs": values}, schema, form)))
+    assert reply["outputs"] == schema.to_json(values, form)
 
 
 def test_json_lines_hold_arrays_and_kept_cells():
