@@ -13,7 +13,7 @@ from .source import UNKNOWN_FORMAT, Source
 HEAD_ROWS = 250
 """How many of its first lines decide a table's header and separator."""
 
-_UNICODE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _CODE_PAGES = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "gb18030", "cp949"]
 # A few accents fit several code pages: "très" is also "trčs". So the commoner ones have a head start.
 _ODDS: dict[str | None, int] = {"Windows-1252": 4, "Windows-1254": 3, "Windows-1250": 2}
@@ -55,7 +55,7 @@ def with_cell_closed(lines: str, text: Iterator[str]) -> str:
 def _not_utf8(file: IO[bytes]) -> bytes:
     """What shows the encoding, unless it is UTF-8: the start of UTF-16, or the first words with accents."""
     while lines := file.read(1 << 20) + file.readline(1 << 20):
-        if b"\0" in lines[:4] or lines.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        if _is_wide(lines):
             return lines[:4096]
         if not lines.isascii():
             if lines.decode(errors="ignore").encode() == lines:
@@ -65,15 +65,21 @@ def _not_utf8(file: IO[bytes]) -> bytes:
     return b""
 
 
+def _is_wide(start: bytes) -> bool:
+    return b"\0" in start[:2] or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
 def _likeliest(source: Source, sample: bytes, remarks: list[str]) -> str:
     from chardet import detect_all
 
-    guesses = detect_all(sample, ignore_threshold=True, include_encodings=_UNICODE + _CODE_PAGES)
+    guesses = detect_all(
+        sample, ignore_threshold=True, include_encodings=_WIDE if _is_wide(sample) else _CODE_PAGES
+    )
     odds = {guess["encoding"]: guess["confidence"] * _ODDS.get(guess["encoding"], 1) for guess in guesses}
     encoding = max(odds, key=odds.__getitem__)
     if encoding is None:
         raise source.unreadable(UNKNOWN_FORMAT)
-    if not encoding.lower().startswith("utf"):
+    if not _is_wide(sample):
         words = quoted(sample.decode(encoding, "replace").strip(), 40)
         remarks.append(f"Read as {encoding} text; if {words} looks wrong, pass --encoding.")
     return encoding

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
@@ -113,7 +114,7 @@ def _kept_column(cells: list[Any], spelled: bool) -> "pa.Array":
     if spelled and any(isinstance(cell, bytes) for cell in cells):
         cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
-    if (len(kinds) == 1 and not kinds & {list, dict}) or kinds == {int, float}:
+    if (len(kinds) == 1 and not kinds & {list, dict, UUID}) or kinds == {int, float}:
         try:
             return pa.array(cells)
         except (pa.ArrowException, OverflowError):

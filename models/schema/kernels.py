@@ -1,10 +1,13 @@
 """The few shapes of Arrow array that the rest of the code has to know, and the way to them."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute
+
+from ...api.errors import InvalidInput, quoted
 
 # Its functions are generated on import, so a type checker cannot see them.
 pc: Any = pyarrow.compute
@@ -31,6 +34,8 @@ def one_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
 def plain_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One contiguous array, with dictionaries, views and bytes turned into ordinary values."""
     cells = one_array(cells)
+    if isinstance(cells, pa.UuidArray):
+        return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())
     if isinstance(cells, pa.ExtensionArray):
         return plain_array(cells.storage)
     if isinstance(cells, pa.DictionaryArray):
@@ -63,13 +68,17 @@ def as_matrix(numbers: pa.Table) -> np.ndarray:
 def python_cells(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
     """The cells as Python objects or, where Python has none for them, such as nanoseconds, as text."""
     kind = cells.type
-    try:
+    with suppress(ValueError, OverflowError):
         if getattr(kind, "unit", None) != "ns":
             return cells.to_pylist()
         coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
         return cells.cast(pa.timestamp("us", kind.tz) if pa.types.is_timestamp(kind) else coarser).to_pylist()
-    except (ValueError, OverflowError):
+    try:
         return cells.cast(pa.string()).to_pylist()
+    except pa.ArrowException:  # an unknown time zone, or nanoseconds inside a list
+        raise InvalidInput(
+            f"Cells of the type {quoted(str(kind))} cannot be read; send them as text."
+        ) from None
 
 
 def distinct_cells(cells: pa.Array) -> tuple[list[Any], np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,8 @@ Place = Callable[[int], str]
 LARGEST = float(np.finfo(np.float32).max)
 FEW_ROWS = 24
 """Below this many, a numpy call for each column costs more than a Python call for each cell."""
+_ECHOED_TYPES = {str, int, bool, type(None)}
+_KEPT_DEPTH = 100  # orjson reads 1,024 levels, but writes only 254
 
 
 @dataclass(slots=True)
@@ -55,15 +58,25 @@ def absent_kept(subject: str, name: str, given: Iterable[Any]) -> InvalidInput:
 
 
 def checked_kept(kept: dict[str, list], place: Place) -> dict[str, list]:
-    """JSON parsers take a whole number past 64 bits for a float, so such an id would come back changed."""
+    """Refuse cells that could not come back as they were sent."""
     for name, cells in kept.items():
-        for index, cell in enumerate(cells if float in set(map(type, cells)) else ()):
-            if type(cell) is float and abs(cell) >= 2**63:
-                raise InvalidInput(
-                    f"{place(index)}, column {quoted(name)}: {cell:g} has too many digits to be kept "
-                    "exactly; send it as text."
-                )
+        for index, cell in enumerate(() if _ECHOED_TYPES.issuperset(map(type, cells)) else cells):
+            # JSON parsers take a whole number past 64 bits for a float.
+            if type(cell) is float and 2**63 <= abs(cell) < inf:
+                problem = f"{cell:g} has too many digits"
+            elif isinstance(cell, list | dict) and _is_deeper(cell, _KEPT_DEPTH):
+                problem = "the cell is nested too deeply"
+            else:
+                continue
+            raise InvalidInput(
+                f"{place(index)}, column {quoted(name)}: {problem} to be kept; send it as text."
+            )
     return kept
+
+
+def _is_deeper(cell: Any, depth: int) -> bool:
+    inner = cell.values() if isinstance(cell, dict) else cell if isinstance(cell, list) else ()
+    return depth < 0 or any(_is_deeper(each, depth - 1) for each in inner)
 
 
 def check_magnitudes(values: np.ndarray, place: Place, cell: Callable[[int], str]) -> bool:

@@ -61,6 +61,10 @@ class TableSchema(Frozen):
         )
 
     @cached_property
+    def percentages(self) -> list[int]:
+        return [at for at, column in enumerate(self.columns) if column.unit == "%"]
+
+    @cached_property
     def has_decimal_comma(self) -> bool:
         return any(column.decimal == "," for column in self.columns)
 

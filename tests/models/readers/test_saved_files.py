@@ -197,6 +197,13 @@ def test_a_sheet_keeps_every_digit_whatever_its_text_cells_look_like(load):
     assert dataset.values.tolist() == [[1.234, 1.5, 1.5e-12], [2.345, 2.5, 0.123456789012345]]
 
 
+def test_a_sheets_fractions_for_a_model_of_percentages_get_a_warning(load, saved):
+    schema = load("share,n\n45%,3\n20%,5\n").schema
+    for share, warned in ((0.45, True), (45, False)):
+        (chunk,) = read_chunks(saved(workbook(data=[["share", "n"], [share, 3]])), schema)
+        assert any("multiply the column by 100" in warning for warning in chunk.warnings) == warned
+
+
 def test_two_sheets_of_data_need_a_choice(load):
     content = workbook(north=[NAMES, *ROWS], south=[NAMES, *ROWS[:3]])
     with pytest.raises(AmbiguousFile, match="'north', 'south'; pick one with --sheet"):

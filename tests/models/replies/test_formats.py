@@ -5,6 +5,7 @@ import io
 import json
 from operator import length_hint
 from types import SimpleNamespace
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -104,6 +105,13 @@ def test_long_json_goes_out_as_it_comes_and_keeps_late_warnings():
     assert length_hint(results) == 2
     reply = json.loads(start + b"".join(pieces))
     assert (reply["id"], reply["warnings"]) == ([0, 0, 1, 1, 2, 2, 3, 3], ["w0", "w1"])
+
+
+def test_a_kept_uuid_is_written_as_text():
+    lines = written(
+        ".csv", result({"errors": FIELDS["errors"]}, kept={"id": [UUID(int=7), None]})
+    ).splitlines()
+    assert lines[1:] == [b'"00000000-0000-0000-0000-000000000007",0.5', b",2"]
 
 
 def test_a_late_fraction_makes_the_whole_column_fractions():

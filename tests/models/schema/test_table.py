@@ -2,6 +2,7 @@ import subprocess
 import sys
 from datetime import datetime
 from math import inf, nan
+from uuid import UUID
 
 import numpy as np
 import orjson
@@ -212,6 +213,23 @@ def test_an_id_that_json_has_rounded_is_refused_and_not_echoed():
     with pytest.raises(InvalidInput, match=r"Row 0, column 'id': .* send it as text"):
         PLAIN.encode([row], keep=["id"])
     assert PLAIN.encode([row | {"id": 2**64 - 1}], keep=["id"]).kept == {"id": [2**64 - 1]}
+
+
+def test_a_cell_that_no_reply_could_hold_is_not_kept():
+    with pytest.raises(InvalidInput, match="nested too deeply"):
+        PLAIN.encode([{"x": 1, "y": 2, "id": orjson.loads("[" * 300 + "]" * 300)}], keep=["id"])
+    with pytest.raises(InvalidInput, match="Mars/Gale"):
+        PLAIN.encode(
+            pa.table({"x": [1], "y": [2], "id": pa.array([0], pa.timestamp("s", "Mars/Gale"))}), keep=["id"]
+        )
+
+
+@batch_sizes
+def test_a_uuid_is_its_usual_text(count):
+    schema = TableSchema(columns=[Column(name="site", kind="category", values=[str(UUID(int=7))])])
+    assert not schema.encode(
+        pa.table({"site": pa.array([UUID(int=7).bytes] * count, pa.uuid())})
+    ).values.any()
 
 
 def test_arrow_numbers_of_any_width_keep_every_digit():
