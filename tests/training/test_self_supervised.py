@@ -15,6 +15,9 @@ from torch import nn
 from torch.nn.functional import cosine_similarity, normalize
 
 from latentry.api.errors import InvalidInput, InvalidOption
+from latentry.models.readers import load_dataset
+from latentry.models.recipe import Recipe
+from latentry.training.fitting import fit_network
 from latentry.training.methods import moco, simclr
 
 LABELS = load_digits().target
@@ -110,6 +113,13 @@ def test_context_prediction_tells_the_8_places_apart_and_its_codes_gain(fit, dig
     )
     assert trained.metrics["position_accuracy"] > 0.4 > 0.2 > untrained.metrics["position_accuracy"]
     assert accuracy(trained.codes()) > accuracy(untrained.codes())
+
+
+def test_context_prediction_warns_of_images_that_have_no_layout(progress):
+    recipe = Recipe(method="context-prediction", options=SMALL | {"epochs": 3})
+    images = np.random.default_rng(0).integers(256, size=(300, 9, 9), dtype=np.uint8)
+    fit_network(load_dataset(images, recipe), recipe, progress)
+    assert any("hardly better than chance" in note for note in progress.notes)
 
 
 @pytest.mark.parametrize("method", ["simclr", "moco", "context-prediction"])

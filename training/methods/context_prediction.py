@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from ...api.errors import InvalidInput
 from ..data.examples import Examples
-from ..descent.loop import Batch
+from ..descent.loop import Batch, Trainer
 from ..kinds import Cells, DataKind
 from ..nets.backbones import mlp
 from ..teacher import Teacher
@@ -21,6 +21,7 @@ from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
 _TILES = 4  # along each side of a served image
 _SMALLEST_SIDE = 2
+_NEAR_CHANCE = 0.95  # of a guess's loss
 # A block of 2x2 patches, numbered as one reads, holds a pair for each place: up and left, up, and so on.
 _FIRST, _SECOND = [3, 2, 2, 1, 2, 1, 1, 0], [0, 0, 1, 0, 3, 2, 3, 3]
 
@@ -80,6 +81,14 @@ class ContextPrediction(SelfSupervised):
         codes = self.encoder(torch.stack(patches, 1).reshape(-1, tall * wide * self.shape[2]))
         # Patches go last, so that a code size which 16 does not divide still leaves out none of them.
         return codes.view(-1, _TILES**2, self.patch_code_size).transpose(1, 2).flatten(1)[:, : self.code_size]
+
+    def fit(self, trainer: Trainer) -> None:
+        super().fit(trainer)
+        if min(trainer.curve) > _NEAR_CHANCE * math.log(len(_FIRST)):
+            trainer.progress.note(
+                "Warning: it tells where a patch lies hardly better than chance, so its codes have learned "
+                "little; train for longer, or if the images have no layout, use --method simclr."
+            )
 
     def loss(self, batch: Batch) -> Tensor:
         return cross_entropy(*self._guesses(batch.cells))

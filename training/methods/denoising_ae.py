@@ -1,7 +1,8 @@
 """Vincent et al. (2008, 2010): an autoencoder that rebuilds the clean row from a corrupted one."""
 
+import math
 from itertools import cycle
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
@@ -12,9 +13,10 @@ from ..data.examples import Examples
 from ..descent.loop import Batch
 from ..kinds import Cells, DataKind
 from ..nets.backbones import mlp
+from ..teacher import Teacher
 from .base import Setting
 from .neural import NeuralMethod
-from .options import DescentOptions
+from .options import DescentOptions, default_latent
 
 _WIDEST_CLEANED = 256  # features: the cleaner's weights grow with their square
 _STRESS = 0.3  # its weight beside the loss
@@ -57,6 +59,16 @@ class DenoisingAE(NeuralMethod):
         self.decoder = self.backbone.decoder(self.code_size)
         cleans = self.is_table and self.kind.width <= _WIDEST_CLEANED
         self.cleaner = Cleaner(self.kind.width, self.backbone.hidden) if cleans else None
+
+    @classmethod
+    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+        """A table's code may be wide enough for a model downstream, since the noise prevents copying."""
+        kind = examples.kind
+        if kind.shape is None:
+            columns = min(kind.columns, kind.width)
+            wide = min(32, columns - 1, math.ceil(2 * math.sqrt(columns)))
+            options = options.with_auto(latent=max(wide, default_latent(kind)))
+        return super().settle(options, examples, teacher)
 
     def encode(self, cells: Cells) -> Tensor:
         return self.encoder(noise.flagged(self.kind, cells))
