@@ -67,7 +67,9 @@ def _place_methods(methods: dict[str, Any], pages: dict[Path, str]) -> dict[str,
         family = methods[name]["family"]
         homes[name] = next(homes[kin] for kin in homes if methods[kin]["family"] == family)
         about = inspect.getdoc(inspect.getmodule(METHODS[name]))
-        pages[homes[name]] += f"\n## {name}\n\n{about}\n\n<!-- options of {name} -->\n<!-- end -->\n"
+        before, end, after = pages[homes[name]].rpartition("<!-- end -->\n")  # of the page's last method
+        section = f"\n## {name}\n\n{about}\n\n<!-- options of {name} -->\n{end}"
+        pages[homes[name]] = before + end + section + after
     return homes
 
 
