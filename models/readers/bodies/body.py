@@ -1,7 +1,7 @@
 """Request bodies: CSV, JSON Lines, Arrow, Parquet and image files."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -98,10 +98,10 @@ def _read_text(
 
 
 def lay_out_text(sample: bytes, schema: Schema, version: int, max_cells: int = MAX_CELLS) -> TextLayout:
-    """How to read the file whose first lines, and some of the others, are in `sample`, as UTF-8."""
+    """How to read the file whose first lines, and some of the others, are in `sample`, as UTF-8 or Arrow."""
     from .runs import Reading
 
-    stream = _open_text(_plain_text(sample), "utf-8", schema := _table_schema(schema), max_cells)
+    stream = _open_text(_part_of_file(sample, max_cells), "utf-8", schema := _table_schema(schema), max_cells)
     reading = Reading.of_sample(stream, schema).model_dump_json()
     header_lines = stream.header.last_line if stream.header else 0
     return TextLayout(version=version, header_lines=header_lines, notes=stream.header_notes, reading=reading)
@@ -111,7 +111,7 @@ def _read_run(body: bytes, schema: TableSchema, keep: Sequence[str], max_cells: 
     from .runs import Reading
 
     reading, run = Reading.split_from(body)
-    stream = _open_text(_plain_text(run), "utf-8", schema, max_cells, reading)
+    stream = _open_text(_part_of_file(run, max_cells), "utf-8", schema, max_cells, reading)
     return _all_rows(stream, schema, keep, max_cells, reading.settled(schema))
 
 
@@ -123,15 +123,21 @@ def _table_schema(schema: Schema) -> TableSchema:
     return schema
 
 
-def _plain_text(body: bytes) -> Source:
+def _part_of_file(body: bytes, max_cells: int) -> Any:
+    from .bounded import read_binary_table
+
     source = Source("the body", body)
-    if is_compressed(body) or source.format != "text":
-        raise source.unreadable("is not plain text; send lines of CSV or JSON, in UTF-8")
-    return source
+    if is_compressed(body) or source.format not in ("text", "arrow"):
+        raise source.unreadable("is not plain text; send lines of CSV or JSON, in UTF-8, or Arrow")
+    return (
+        source
+        if source.format == "text"
+        else read_binary_table(source, max_cells, max_cells * BYTES_PER_CELL)
+    )
 
 
 def _open_text(
-    source: Source, charset: str | None, schema: Schema, max_cells: int, reading: "Reading | None" = None
+    source: Any, charset: str | None, schema: Schema, max_cells: int, reading: "Reading | None" = None
 ) -> "TableStream":
     from ..tables.opening import open_table
 
