@@ -30,6 +30,7 @@ _THRESHOLDS = (0.5, 0.8, 1, 1.2, 1.5, 2)
 _TRIED_ROWS, _FEWEST_TRIED = 2000, 20
 _TOO_MANY = 0.05  # of the rows, where 1% is the aim
 _FEEBLE_AUC = 0.6
+_REBUILT = 0.25  # a cell's loss: for a number, a miss of half a standard deviation
 
 
 class _Odd(NamedTuple):
@@ -94,11 +95,19 @@ def anomalies(study: Study) -> Section | None:
 
 
 def _fault(study: Study, odd: _Odd) -> tuple[int, str]:
-    """The column that fits its row least, and what is wrong with its cell."""
-    at = int(odd.errors.argmax())
+    """The column that fits its row least, and what is wrong with its cell.
+
+    A row that is rebuilt well is odd for lying far out, so there it is the furthest number.
+    """
+    space, at = study.space, int(odd.errors.argmax())
+    reach = np.abs(space.numbers(odd.row[None])[0])
+    if odd.errors[at] < _REBUILT and reach.any():
+        at = int(np.flatnonzero(space.is_number)[reach.argmax()])
+        usual = spelled(study, at, columns_of(study)[at].typical)
+        return at, f"{spelled(study, at, odd.row[at], exact=True)}, where {usual} is typical"
     given, expected = spelled(study, at, odd.row[at], exact=True), spelled(study, at, odd.expected[at])
     is_likeliest = expected == spelled(study, at, odd.row[at])
-    if not study.space.is_number[at]:
+    if not space.is_number[at]:
         given, expected = named(given) if odd.row[at] >= 0 else given, named(expected)
     return at, given if is_likeliest else f"{given}; it expected {expected}"
 

@@ -98,6 +98,16 @@ def test_the_oddest_rows_are_numbered_and_their_faulty_cells_marked(stocked):
     assert marked == {"17": [("age", "400")], "230": [("plan", "unknown")]}
 
 
+def test_a_row_that_is_far_out_but_rebuilt_well_is_blamed_on_its_furthest_cell(stocked):
+    rows, model = samples.readings(60), stocked.load("readings")
+    (far,) = model.generate(codes=[[0, 8 * model.encode(rows)[:, 1].std()]]).outputs
+    rows[7] = list(far.values())
+    oddest = page_of(stocked, "readings", rows).sections["anomalies"].block("The oddest rows").table()[0]
+    furthest = np.abs((rows[7] - rows.mean(0)) / rows.std(0)).argmax()
+    assert oddest["Row"].text == "7" and oddest["At fault"].text.endswith("is typical")
+    assert oddest[model.schema.names[furthest]].all("mark")
+
+
 def test_rows_unlike_the_training_data_are_a_doubt(stocked):
     assert "unlike the training data" in page_of(stocked, "readings", samples.readings() + 80).doubts
 
