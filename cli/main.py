@@ -67,7 +67,7 @@ def _run(words: Sequence[str], alone: bool) -> None:
 
 
 def _cut_off() -> int:
-    """A reader has left. With `| head` it has what it wanted; but one of the messages leaves mid-work."""
+    """A pipe has closed. `| head` has all that it wanted, but a failed message may have stopped the work."""
     messages = select.poll()
     messages.register(sys.stderr, select.POLLERR)
     status = 128 + signal.SIGPIPE if messages.poll(0) else 0

@@ -1,8 +1,10 @@
 """Writes an offline command's results to the file, folder or pipe that the user named."""
 
+import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import numpy as np
@@ -21,7 +23,7 @@ def save(results: Iterable[Result], output: str, format: str | None, *inputs: st
     """`output` is `-` to print. `format` is one of `BY_NAME`, in place of the output's suffix."""
     path = Path(output).expanduser()
     if output in ("-", "/dev/stdout"):  # the latter may lead to a file that `>>` is adding to
-        sys.stdout.buffer.writelines(BY_NAME[format or "csv"].write(results))
+        _send(results, BY_NAME[format or "csv"], sys.stdout.buffer)
     elif output.endswith("/") or path.is_dir():
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InvalidOption(f"{path} is there and not empty; name a new folder for images, or a file.")
@@ -29,7 +31,10 @@ def save(results: Iterable[Result], output: str, format: str | None, *inputs: st
             _save_images(results, folder)
     elif chosen := BY_NAME.get(format or path.suffix.lower()[1:]):
         with drafted(output, *inputs) as draft, draft.open("wb") as file:
-            _write(results, chosen, file)
+            if chosen is NPY and file.seekable():
+                _write_npy(results, file)
+            else:
+                _send(results, chosen, file)
     else:
         raise InvalidOption(
             f"The format of {output} is unknown; end it in .{', .'.join(BY_NAME)}, or in / for a folder of "
@@ -37,11 +42,19 @@ def save(results: Iterable[Result], output: str, format: str | None, *inputs: st
         )
 
 
-def _write(results: Iterable[Result], format: Format, file: BinaryIO) -> None:
-    if format is not NPY or not file.seekable():
-        file.writelines(format.write(results))
+def _send(results: Iterable[Result], format: Format, stream: BinaryIO) -> None:
+    """Write from start to end, in level memory."""
+    if format is not NPY:
+        stream.writelines(format.write(results))
         return
-    # The header holds the number of rows, so it is written again after each chunk.
+    with TemporaryFile() as file:
+        _write_npy(results, file)
+        file.seek(0)
+        shutil.copyfileobj(file, stream)
+
+
+def _write_npy(results: Iterable[Result], file: BinaryIO) -> None:
+    """The header holds the number of rows, so it is written again after each chunk."""
     rows = 0
     for array in map(first_array, results):
         rows += len(array)

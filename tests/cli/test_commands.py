@@ -20,6 +20,7 @@ from support.stores import contents
 def test_train_prints_one_json_object_and_the_same_seed_gives_the_same_model(
     command, own_store, table, tmp_path
 ):
+    samples.customers(200).to_csv(table, index=False)
     flags = ["--label", "region", "--kind", "age=number", "--set", "epochs=3", "--seed", 5, "--json"]
     first = latentry("train", table, "--name=a", *flags, cwd=tmp_path)
     command("train", table, "--name=b", *flags)
@@ -64,12 +65,11 @@ def test_an_unreadable_file_is_named(command, tmp_path, content):
     assert_refused(command("encode", "customers", file), "odd.csv")
 
 
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_training_leaves_no_trace(table, tmp_path, interruption):
+def test_an_interrupted_training_leaves_no_trace(table, tmp_path):
     arguments = ["train", table, "--name=a", "--set=epochs=5000", "--store", tmp_path / "store"]
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
         assert any(line.startswith("Training") for line in process.stderr)
-        process.send_signal(interruption)
+        process.send_signal(signal.SIGINT)
         assert process.stderr.read() == "latentry: Interrupted.\n"
     assert process.returncode == 130 and not (tmp_path / "store").exists()
 

@@ -1,8 +1,11 @@
 import os
+import subprocess
 
 import numpy as np
 
+from latentry.cli.background import COMMAND
 from support.commands import assert_refused
+from support.service import eventually
 
 
 def test_a_failure_keeps_the_file_that_was_there(command, table, tmp_path):
@@ -10,6 +13,16 @@ def test_a_failure_keeps_the_file_that_was_there(command, table, tmp_path):
     (tmp_path / "out.csv").write_text("precious")
     assert_refused(command("encode", "customers", table, "-o", tmp_path / "out.csv"), "2502", "'age'")
     assert (tmp_path / "out.csv").read_text() == "precious" and not list(tmp_path.glob(".latentry*"))
+
+
+def test_a_terminated_command_keeps_it_too_and_leaves_no_draft(stocked, tmp_path):
+    (output := tmp_path / "out.csv").write_text("precious")
+    line = ["generate", "digits", "--count=99999999", "-o", output, "--store", stocked.objects.location]
+    with subprocess.Popen([*COMMAND, *line], stderr=subprocess.DEVNULL) as process:
+        eventually(lambda: any(draft.stat().st_size for draft in tmp_path.glob(".latentry*/*")))
+        process.terminate()
+    assert process.returncode == 130
+    assert output.read_text() == "precious" and list(tmp_path.iterdir()) == [output]
 
 
 def test_an_input_is_never_replaced_under_any_of_its_names(command, table, tmp_path):

@@ -24,11 +24,13 @@ SLOW = {"torch", "pandas", "matplotlib", "fastapi", "grpc", "httpx", "tqdm", "js
         ("models", 0, {"numpy", "pydantic"}),
         ("methods som", 0, {"numpy", "pydantic"}),
         ("train absent.csv --name new", 1, {"numpy"}),
-        ("encode customers rows.csv", 0, {"PIL"}),
+        ("encode customers rows.parquet", 0, {"PIL"}),
+        ("encode digits images.npy -o codes.npy", 0, {"PIL", "pyarrow"}),
     ],
 )
 def test_a_command_imports_only_what_it_needs(stocked, tmp_path, line, status, absent):
-    samples.customers(20).to_csv(tmp_path / "rows.csv", index=False)
+    samples.customers(20).to_parquet(tmp_path / "rows.parquet")
+    (tmp_path / "images.npy").write_bytes(samples.npy(samples.digits(5)))
     finished = subprocess.run(
         [sys.executable, "-P", "-c", SCRIPT, *line.split()],
         capture_output=True,

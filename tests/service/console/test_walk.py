@@ -72,7 +72,7 @@ def set_up_a_job(page):
     page.get_by_label("Hidden").fill("16")
     page.get_by_label("Epochs").fill("500000")
     page.get_by_text("Job settings").click()
-    page.get_by_label("Time limit").fill("120")  # so a loss comes every few seconds, on any machine
+    page.get_by_label("Time limit").fill("60")  # so a loss comes every second or so, on any machine
     page.get_by_label("Name", exact=True).fill("shop")
     page.keyboard.press("Tab")
     page.reload()
