@@ -24,7 +24,7 @@ from .registry import Registry, Served
 from .settings import Settings
 from .steadiness import is_steady
 from .traffic import Traffic, Visit
-from .turns import LIGHT_CELLS, Turns
+from .turns import COPIED_CELLS, LIGHT_CELLS, Turns
 
 _TRIAL_ROWS = 8
 
@@ -154,10 +154,10 @@ class Core:
         return {"gauges": gauges, "drift": self.drift.shared()}
 
 
-def is_light(results: Sequence[Result]) -> bool:
-    """Whether writing these is short enough for the event loop."""
-    cells = 0
+def is_light(results: Sequence[Result], *, as_arrays: bool = False) -> bool:
+    """Whether writing these is short enough for the event loop. Arrays are only copied."""
+    cells, first = 0, results[0].rows
     for result in results:
         for values in result.fields.values():
             cells += values.size
-    return cells <= LIGHT_CELLS and results[0].rows.form != "files"
+    return cells <= (COPIED_CELLS if as_arrays and not first.kept else LIGHT_CELLS) and first.form != "files"

@@ -39,18 +39,20 @@ class Sample:
         with self._lock:
             first = max(len(values) + self._skip, 0)
             self._add(values[first : first + 1].copy())
-            if first + 1 < len(values):
-                self._add(self._some(values[first + 1 :], self._chance))
-            while self._rows > self._capacity:
+            rest = values[first + 1 :]
+            # Room is made first, so that no row is copied only to be dropped.
+            while self._rows + len(rest) * self._chance > self._capacity:
                 kept = self._some(np.concatenate(self._blocks), 0.5)
                 self._blocks, self._rows, self._chance = [kept], len(kept), self._chance / 2
+            if len(rest):
+                self._add(self._some(rest, self._chance)[: self._capacity - self._rows])
             self._skip = self._random.geometric(self._chance) - 1
 
     def take(self) -> np.ndarray | None:
         with self._lock:
-            blocks = self._blocks
+            blocks, rows = self._blocks, self._rows
             self._start_again()
-        return np.concatenate(blocks) if blocks else None
+        return np.concatenate(blocks) if rows else None
 
     def _add(self, block: np.ndarray) -> None:
         self._blocks.append(block)

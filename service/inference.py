@@ -125,11 +125,14 @@ async def infer(
         if output not in served:
             raise InvalidOption(f"{operation.name} has no output {quoted(output)}; {suggest(output, served)}")
 
-    def outputs() -> list[Output]:
-        as_text = any(tensor.datatype == "BYTES" for tensor in inputs)
-        return [_output(results, name, as_text) for name in asked or served]
+    as_text, names = any(tensor.datatype == "BYTES" for tensor in inputs), list(asked or served)
 
-    return results, outputs() if is_light(results) else await core.turns.off_loop(outputs)
+    def outputs() -> list[Output]:
+        return [_output(results, name, as_text) for name in names]
+
+    as_arrays = not any(_travels_as_json(results[0].manifest, name, as_text) for name in names)
+    light = is_light(results, as_arrays=as_arrays)
+    return results, outputs() if light else await core.turns.off_loop(outputs)
 
 
 def _piece(tensor: Input) -> Piece:

@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 # Reading or writing up to this many cells takes about a millisecond, which the event loop can spare.
 LIGHT_CELLS = 10_000
+COPIED_CELLS = 2**17  # the same, where they stay numbers
 _TURNS_BETWEEN_STEPS = 4  # enough for a small request to be read, run and answered
 
 

@@ -94,13 +94,13 @@ class Express:
         callers, ids, questions, pieces = zip(*party, strict=True)
         try:
             result = self._core.answer_at_once(questions, pieces)
-            replies = result and write_shares(result, len(party), format)
+            replies = [] if result is None else write_shares(result, len(party), format)
         except Exception:
             if half := len(party) // 2:  # someone's rows are at fault, or have a warning of their own
                 self._answer(party[:half], format)
                 return self._answer(party[half:], format)
-            result = replies = None
-        if not result or not replies:
+            result, replies = None, []
+        if result is None:
             for caller in callers:
                 caller.give_back()
             return None

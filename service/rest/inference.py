@@ -72,7 +72,9 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
             output.name for output in outputs if asked.get(output.name, {}).get("binary_data", by_default)
         }
         writing = (about, outputs, binary)
-        reply = _write(*writing) if is_light(results) else await core.turns.off_loop(_write, *writing)
+        as_arrays = all(output.name in binary and output.datatype != "BYTES" for output in outputs)
+        light = is_light(results, as_arrays=as_arrays)
+        reply = _write(*writing) if light else await core.turns.off_loop(_write, *writing)
         await exchange.reply(*reply)
 
 

@@ -14,7 +14,7 @@ from ..traffic import Visit
 from .bodies import any_body
 from .exchange import JSON_TYPE, Exchange
 from .negotiation import question_in, reply_format
-from .replies import QUICK_FORMATS, headers_about
+from .replies import ARRAY_FORMATS, QUICK_FORMATS, headers_about
 
 _PIECE_CELLS = 2**21  # enough to outweigh a request's own cost
 _ARROW_STREAM = b"\xff\xff\xff\xff"
@@ -38,7 +38,7 @@ async def serve_operation(core: Core, exchange: Exchange, operation: Operation) 
         results = await core.answer(visit, question, pieces, codes)
 
         headers = headers_about(results, format)
-        if format in QUICK_FORMATS and is_light(results):
+        if format in QUICK_FORMATS and is_light(results, as_arrays=format in ARRAY_FORMATS):
             await exchange.reply(headers, b"".join(format.write(results)))
         else:
             await exchange.reply_in_pieces(headers, format.write(results), core.turns.off_loop)

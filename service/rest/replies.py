@@ -7,7 +7,8 @@ from ...models.replies import ANSWERS, JSON, NPY, Format, warnings_of
 from ...models.replies.as_json import write_json_shares
 from .exchange import JSON_TYPE, Headers
 
-QUICK_FORMATS = (JSON, NPY, ANSWERS["rows"], ANSWERS["array"])  # the others may have to import pyarrow
+ARRAY_FORMATS = (NPY, ANSWERS["array"])
+QUICK_FORMATS = (JSON, ANSWERS["rows"], *ARRAY_FORMATS)  # the others may have to import pyarrow
 _MAX_HEADER_BYTES = 4000
 
 

@@ -69,7 +69,8 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
             asked = {output.name: output.parameters for output in request.outputs}
             results, outputs = await infer(core, visit, model, parameters, inputs, asked)
             writing = (replies["ModelInfer"](id=request.id), results, outputs)
-            return _write(*writing) if is_light(results) else await core.turns.off_loop(_write, *writing)
+            light = is_light(results, as_arrays=all(output.datatype != "BYTES" for output in outputs))
+            return _write(*writing) if light else await core.turns.off_loop(_write, *writing)
 
     calls = {
         "ServerLive": (None, server_live),

@@ -113,7 +113,8 @@ class _Calls:
 
             form = output_form(request, form, results) if DATA_FIELDS & results[0].fields.keys() else "tensor"
             # A row message takes some fifty times longer to build than a tensor's row.
-            if is_light(results) and (form == "tensor" or (form == "rows" and visit.rows <= 16)):
+            light = is_light(results, as_arrays=form == "tensor")
+            if light and (form == "tensor" or (form == "rows" and visit.rows <= 16)):
                 return write_reply(results, request.id, form)
             return await core.turns.off_loop(write_reply, results, request.id, form)
 
