@@ -1,0 +1,126 @@
+"""What was stored with a release opens whole in every later one. `write.py` made each folder here."""
+
+import json
+import re
+import shutil
+import tarfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from pydantic import TypeAdapter
+
+from latentry.models import Store
+from latentry.models.catalogue import check_method
+from latentry.models.copying import copy_version
+from latentry.models.datasets import Datasets
+from latentry.models.jobs import Ledger
+from latentry.models.manifest import Manifest
+from latentry.models.prune import Retention, prune
+from latentry.models.schema import Schema
+from latentry.reports.held_out import held_out_rows
+from latentry.reports.report import report
+from latentry.training import restore, train
+from latentry.training.export import weights
+from support.service import running_service
+from support.stores import contents
+
+pytestmark = pytest.mark.xdist_group("releases")
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/store.tar.xz"))
+MODELS = ["customers@1", "customers@2", "films@1", "regions@1", "stripes@1"]
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
+def release(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(request.param / "store.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    recorded = {path.stem: json.loads(path.read_text()) for path in request.param.glob("*.json")}
+    return SimpleNamespace(store=Store(folder / "store"), **recorded)
+
+
+def assert_holds(now, then, place):
+    """A reply may gain fields, and another processor may round its numbers otherwise."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value, f"{place} {key}")
+    elif isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_holds(*pair, place)
+    else:
+        assert now == (pytest.approx(then, rel=1e-3, abs=1e-3) if isinstance(then, float) else then), place
+
+
+def test_a_service_gives_the_recorded_replies_and_changes_nothing(release):
+    before = contents(release.store)
+    with running_service(release.store.objects.location) as service:
+        for recorded in release.answers:
+            reply = service.http.request(**recorded["request"]).raise_for_status().json()
+            assert_holds(reply, recorded["reply"], recorded["request"]["url"])
+        for model in MODELS:
+            service.http.get(f"/models/{model}/drift").raise_for_status()
+    assert contents(release.store) == before
+
+
+def test_every_record_and_file_is_read(release, tmp_path):
+    store = release.store
+    (job,) = Ledger(store).page().jobs
+    Datasets(store).download(job.dataset, tmp_path / "rows")
+
+    assert [f"{name}@{version}" for name in store.names() for version in store.versions(name)] == MODELS
+    assert (store.promotion("customers").number, store.promotion("customers").history) == (3, (1,))
+    assert store.made_by(job.id, "customers").parent == 1
+    for manifest in map(store.manifest, MODELS):
+        assert store.files(manifest) and store.verdict(manifest)["promoted"]
+        assert held_out_rows(store, manifest).shape[1] == manifest.data_schema.width
+    assert prune(store, Retention(older_than=36500), dry_run=True) == []
+
+
+def test_it_names_no_folder_of_the_machine_that_wrote_it(release):
+    for path, content in contents(release.store).items():
+        assert not re.search(rb"/(tmp|home|root|Users|var|work)/|site-packages", content or b""), path
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_weights_compute_what_the_graphs_do(release, model):
+    """A retrain and a student rely on them, and they mean something only with the code's own constants."""
+    engine, network = release.store.load(model).engine, restore(release.store, model)
+    rows = held_out_rows(release.store, engine.manifest).astype(engine.schema.dtype)
+
+    for graph in set(engine.manifest.operations) - {"generate"}:
+        computed = network.run(graph, {"inputs": rows})
+        for field, expected in engine.infer(graph, list(computed), rows).items():
+            np.testing.assert_allclose(computed[field], expected, rtol=1e-3, atol=1e-3, err_msg=field)
+
+
+def test_a_report_is_drawn(release):
+    assert "customers@2" in report(release.store, release.store.load("customers@2").engine)
+
+
+def test_a_copy_of_it_is_retrained_from_its_weights_rolled_back_and_copied(release, tmp_path):
+    store = Store(shutil.copytree(release.store.objects.location, tmp_path / "store"))
+    Datasets(store).download(Ledger(store).page().jobs[0].dataset, file := tmp_path / "rows")
+
+    outcome = train(file, "customers", store=store)
+
+    assert (outcome.version, outcome.promoted, store.manifest("customers").parent) == (3, True, 1)
+    old, new = (store.load(f"customers@{version}").encode(pd.read_csv(file)) for version in (1, 3))
+    assert np.corrcoef(old.to_numpy().ravel(), new.to_numpy().ravel())[0, 1] > 0.9
+    assert store.rollback("customers") == 1
+    assert copy_version(store, "customers", Store(tmp_path / "other")).promoted
+
+
+def test_every_method_still_takes_its_stored_options_and_has_the_same_weights(release):
+    schemas = TypeAdapter(dict[str, Schema]).validate_python(release.methods["schemas"])
+
+    for stored in release.methods["methods"]:
+        manifest = Manifest.model_construct(name=stored["method"], schema=schemas[stored["data"]])
+        names = stored["tensors"].split()
+        file = safetensors.numpy.save({name: np.zeros(1, np.float32) for name in names}, stored["metadata"])
+
+        check_method(stored["method"], json.loads(stored["metadata"]["blueprint"])["options"])
+        assert sorted(weights.restore(file, manifest).state_dict()) == names
