@@ -17,6 +17,8 @@ from support import samples
 from support.redis import RedisServer
 from support.service import clean_environment, eventually, running_service
 
+pytestmark = pytest.mark.xdist_group("deploy")
+
 DEPLOY = Path(__file__).parents[1] / "deploy"
 
 
@@ -42,12 +44,14 @@ def test_every_pod_is_unprivileged_and_sets_only_settings_that_exist():
         assert {variable for variable in given if variable.startswith("LATENTRY_")} <= settings
 
 
-@pytest.fixture
-def keyed(tmp_path):
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
     """A service with keys, whose jobs wait for a worker that never comes."""
-    with RedisServer(tmp_path) as redis:
+    store = Store(folder := tmp_path_factory.mktemp("keyed"))
+    with RedisServer(folder) as redis:
         env = {"LATENTRY_REDIS": redis.url, "LATENTRY_API_KEY": "use", "LATENTRY_ADMIN_KEY": "rule"}
-        with running_service(tmp_path / "store", env=env) as service:
+        with running_service(folder, env=env) as service:
+            service.store = store
             yield service
 
 
@@ -63,9 +67,14 @@ def test_a_scheduled_retrain_makes_one_job_however_often_it_starts_and_reports_t
     keyed, tmp_path, promoted
 ):
     samples.customers(50).to_csv(data := tmp_path / "customers.csv", index=False)
-    settings = {"SERVICE_URL": keyed.url, "DATA_URL": data.as_uri(), "MODEL": "customers", "RUN": "retrain-1"}
+    settings = {
+        "SERVICE_URL": keyed.url,
+        "DATA_URL": data.as_uri(),
+        "MODEL": "customers",
+        "RUN": f"{promoted}",
+    }
     env = clean_environment(settings | {"LATENTRY_ADMIN_KEY": "rule", "no_proxy": "*"})
-    command, ledger = [sys.executable, DEPLOY / "retrain.py"], Ledger(Store(tmp_path / "store"))
+    command, ledger = [sys.executable, DEPLOY / "retrain.py"], Ledger(keyed.store)
 
     with subprocess.Popen(command, env=env) as evicted:
         try:
@@ -78,12 +87,13 @@ def test_a_scheduled_retrain_makes_one_job_however_often_it_starts_and_reports_t
     assert (json.loads(again.stdout)["id"], again.returncode) == (job.id, 0 if promoted else 1)
 
 
-def test_a_scheduled_retrain_uploads_nothing_of_a_download_that_broke_off(keyed, tmp_path):
+def test_a_scheduled_retrain_uploads_nothing_of_a_download_that_broke_off(keyed):
     class BreaksOff(BaseHTTPRequestHandler):
         def do_GET(self):
             table = samples.customers(50).to_csv(index=False).encode()
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (2 * len(table), table))
 
+    before = keyed.store.objects.keys("datasets")
     with HTTPServer(("127.0.0.1", 0), BreaksOff) as source:
         threading.Thread(target=source.handle_request, daemon=True).start()
         settings = {"SERVICE_URL": keyed.url, "DATA_URL": f"http://127.0.0.1:{source.server_port}"}
@@ -92,4 +102,4 @@ def test_a_scheduled_retrain_uploads_nothing_of_a_download_that_broke_off(keyed,
             [sys.executable, DEPLOY / "retrain.py"], env=env, capture_output=True, text=True
         )
 
-    assert "broke off" in ended.stderr and Store(tmp_path / "store").objects.keys("datasets") == []
+    assert "broke off" in ended.stderr and keyed.store.objects.keys("datasets") == before

@@ -71,9 +71,6 @@ class Ledger:
                 statuses.append(status.model_copy(update={"curve": []}))
         return JobPage(jobs=statuses)
 
-    def statuses(self) -> list[JobStatus]:
-        return self.page().jobs
-
     def unfinished(self) -> list[Job]:
         """The jobs that are waiting or running. One with a damaged record is an error, and not left out."""
         jobs = (self.job(id) for _, id, _ in self._unfinished())

@@ -159,7 +159,7 @@ def test_a_job_that_has_ended_cannot_be_cancelled(ledger, ending, fix):
 def test_one_idempotency_key_makes_one_job(ledger):
     jobs = at_once(*[lambda: submit(ledger, key="nightly/2027-01-01")] * 8)
 
-    assert [status.id for status in ledger.statuses()] == ledger.due() == list({job.id for job in jobs})
+    assert [status.id for status in ledger.page().jobs] == ledger.due() == list({job.id for job in jobs})
     with pytest.raises(Conflict, match="use a new key"):
         submit(ledger, key="nightly/2027-01-01", seed=1)
 
@@ -173,7 +173,7 @@ def test_a_names_jobs_take_turns_and_other_names_do_not_wait(ledger):
 
     first.finish(Result(status="failed"))
     assert ledger.due() == [second.id, other.id]
-    assert [status.id for status in ledger.statuses()] == [other.id, second.id, first.id]
+    assert [status.id for status in ledger.page().jobs] == [other.id, second.id, first.id]
 
 
 def test_a_sweep_reads_nothing_of_finished_jobs(ledger, monkeypatch):
@@ -187,7 +187,7 @@ def test_a_sweep_reads_nothing_of_finished_jobs(ledger, monkeypatch):
 
 
 def test_a_sweep_does_not_create_the_store(ledger, tmp_path):
-    assert (ledger.due(), ledger.statuses(), list(tmp_path.iterdir())) == ([], [], [])
+    assert (ledger.due(), ledger.page().jobs, list(tmp_path.iterdir())) == ([], [], [])
 
 
 def test_a_damaged_or_half_submitted_job_holds_up_no_other(ledger, tmp_path):
@@ -195,7 +195,7 @@ def test_a_damaged_or_half_submitted_job_holds_up_no_other(ledger, tmp_path):
     (tmp_path / "store/jobs" / damaged.id / "spec").write_text("{")
     (tmp_path / "store/jobs" / half.id / "spec").unlink()
 
-    assert ledger.due() == [status.id for status in ledger.statuses()] == [whole.id]
+    assert ledger.due() == [status.id for status in ledger.page().jobs] == [whole.id]
     with pytest.raises(BrokenBundle, match=f"jobs/{damaged.id}/spec is damaged"):
         ledger.job(damaged.id).status()
 

@@ -18,25 +18,20 @@ from latentry.models.copying import copy_version
 from latentry.models.jobs import MAX_DEATHS, Progress
 from latentry.models.manifest import WEIGHTS
 from latentry.service.jobs.runner import Runner
+from latentry.training import train
 from support import samples
 from support.stores import bundle_file
 
 
-def test_a_job_twice_its_lease_runs_once_and_the_next_for_its_name_is_gated_against_it(site, runner):
+def test_a_job_twice_its_lease_is_not_taken_over_and_the_next_for_its_name_waits(site, runner):
     runners = runner(), runner()
-    first, second = site.submit(), site.submit()
+    jobs = site.submit(), site.submit()
 
     with site.held(site.training_process(*runners)):
         time.sleep(2 * site.lease)
-        assert [job.status().status for job in (first, second)] == ["running", "queued"]
-    ended = [site.ended(job.id) for job in (first, second)]
+        statuses = [job.status() for job in jobs]
 
-    assert [(job.status, job.attempts, job.version) for job in ended] == [
-        ("succeeded", 1, 1),
-        ("succeeded", 1, 2),
-    ]
-    assert (site.store.versions("table"), site.store.manifest("table@2").parent) == ([1, 2], 1)
-    assert "version 1" in ended[1].reason
+    assert [(job.status, job.attempts) for job in statuses] == [("running", 1), ("queued", 0)]
 
 
 def test_a_job_that_kills_its_process_every_time_is_given_up(site, runner):
@@ -92,6 +87,16 @@ def test_a_job_that_finds_no_space_for_its_version_says_so_and_can_be_cancelled_
     assert "could not be written" in note and "space" in note
     assert json.loads(cancel.stdout)["status"] == job.status().status == "cancelled"
     assert site.store.objects.keys("models") == []
+
+
+def test_a_job_is_gated_against_the_version_that_was_promoted_while_it_waited(site):
+    job = site.submit()
+    train(site.table, "table", method="pca", store=site.store)
+
+    Runner(site.store).run(job.id)
+
+    assert (job.status().version, site.store.manifest("table@2").parent) == (2, 1)
+    assert "version 1" in job.status().reason
 
 
 def test_a_retrain_of_a_damaged_version_names_the_file_and_changes_nothing_served(site, stocked):

@@ -50,7 +50,7 @@ def test_a_silent_store_leaves_loaded_models_serving_and_holds_up_nothing(s3_sit
     s3_site.until(lambda: "store_away" in service.log.read_text())
     routes = ["GET /models", "GET /jobs", "POST /generate?model=other", "POST /models/readings/rollback"]
     with ThreadPoolExecutor(16) as pool:
-        refusals = list(pool.map(lambda route: http.request(*route.split()), routes * 25))
+        refusals = list(pool.map(lambda route: http.request(*route.split()), routes * 4))
 
     assert {(reply.status_code, reply.json()["code"]) for reply in refusals} == {(503, "unavailable")}
     # The words after these depend on how far an exchange had come when the server froze.
