@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -134,7 +135,7 @@ class Engine:
         if form == "lines":  # made-up users have no ids
             form = "objects"
         warnings = [warning for rows in like or () for warning in rows.warnings]
-        values = self._closed("vary", np.concatenate([rows.values for rows in like])) if like else None
+        values = self._closed("vary", _first_rows(like, options.count)) if like else None
         for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
             yield Draw(graph, feeds, form, warnings)
             warnings = []
@@ -149,8 +150,13 @@ class Engine:
         step = self.chunk_rows
         if len(values) <= step:
             return self.run(graph, wanted, {"inputs": values})
-        starts = range(0, len(values), step)
-        return joined([self.run(graph, wanted, {"inputs": values[at : at + step]}) for at in starts])
+        fields: Fields = {}
+        for start in range(0, len(values), step):  # each chunk is copied out while it is in cache, and freed
+            for name, part in self.run(graph, wanted, {"inputs": values[start : start + step]}).items():
+                if not start:
+                    fields[name] = np.empty((len(values), *part.shape[1:]), part.dtype)
+                fields[name][start : start + step] = part
+        return fields
 
     def warm(self, graph: str) -> None:
         """Open a graph and run it once, so that the first caller waits for neither."""
@@ -202,6 +208,13 @@ class Engine:
                 ) from error
             self.sessions[graph], self.sizes[graph] = session, len(content)
             return session
+
+
+def _first_rows(parts: Sequence[Rows], count: int | None) -> np.ndarray:
+    """No more than will be used, so that the work is in step with `count`, by which a service judges it."""
+    *starts, total = accumulate((len(rows.values) for rows in parts), initial=0)
+    count, placed = count or total, zip(parts, starts, strict=True)
+    return np.concatenate([rows.values[: count - start] for rows, start in placed if start < count])
 
 
 def joined(parts: Sequence[Fields]) -> Fields:

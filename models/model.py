@@ -3,14 +3,19 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from ..api.answers import Answer, OutputForm
-from ..api.inputs import is_frame, is_path
+from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
 from ..api.operations import GenerateOptions, Operation, Options
 from . import readers
 from .engine import Engine, Result
 from .replies.as_answer import answer_of
 from .schema import Rows
+
+_IMAGE_CHUNKS = 8
+_NO_VALUES = np.empty(0)
 
 
 class Model(Operations):
@@ -52,11 +57,20 @@ class Model(Operations):
             wanted = {*self.schema.names, *keep} if self.schema.kind == "table" else None
             inputs = without_views(frame_to_arrow(inputs, wanted))
             types = inputs.schema
-        return answer_of(list(self.stream(operation, inputs, options, codes=codes)), form, types)
+        results = []
+        for result in self.stream(operation, inputs, options, codes=codes):
+            result.rows.values = _NO_VALUES  # or the whole of a long input would pile up beside its codes
+            results.append(result)
+        return answer_of(results, form, types)
 
     def _read(
         self, inputs: Any, keep: tuple[str, ...], reading: readers.ReadOptions | None
     ) -> Iterable[Rows]:
         if is_path(inputs):
             return readers.read_chunks(inputs, self.schema, reading or readers.ReadOptions(), keep=keep)
+        if self.schema.kind == "image" and is_numeric_array(inputs) and inputs.ndim > 1 and len(inputs):
+            # Bytes become floats of four times their size, so a few chunks at a time.
+            step = _IMAGE_CHUNKS * self.engine.chunk_rows
+            starts = range(0, len(inputs), step)
+            return (self.schema.encode(inputs[at : at + step], keep=keep, first_row=at) for at in starts)
         return [self.schema.encode(inputs, keep=keep)]

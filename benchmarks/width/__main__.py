@@ -98,7 +98,7 @@ def main() -> int:
     parser.add_argument("words", nargs="*", metavar="WORD")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the served models between runs")
     parser.add_argument("--cpu", action="store_true", help="count processor time, for a busy machine")
-    parser.add_argument("--seconds", type=float, default=0.04, help="for which to repeat each call")
+    parser.add_argument("--seconds", type=float, default=0.025, help="for which to repeat each call")
     given = parser.parse_args()
 
     def wants(name: str) -> bool:

@@ -34,7 +34,13 @@ class Figure:
     is_text: bool
     megabytes: float
     is_right: bool
+    start_up: float = 0
+    """What a command takes for one row, such as opening the model. The gap is taken without it."""
     tenth: "Figure | None" = None
+
+    @property
+    def net(self) -> float:
+        return self.seconds - self.start_up
 
     @property
     def floor(self) -> float:
@@ -42,7 +48,7 @@ class Figure:
 
     @property
     def gap(self) -> float:
-        return self.seconds / self.floor
+        return self.net / self.floor
 
     @property
     def is_judged(self) -> bool:
@@ -58,9 +64,9 @@ class Figure:
             return "MISSED: a wrong answer"
         if not self.is_judged:
             return ""
-        if not self._allows(self.seconds) and not self._allows(self.graph + self.coding):
+        if not self._allows(self.net) and not self._allows(self.graph + self.coding):
             return "MISSED, as by the format alone"
-        return verdict(self._allows(self.seconds), self.gap <= GOAL_RATIO)
+        return verdict(self._allows(self.net), self.gap <= GOAL_RATIO)
 
     @property
     def growth(self) -> str:
@@ -81,10 +87,8 @@ def print_ranked(figures: Sequence[Figure]) -> None:
         *("Speed", "Time and memory, to a tenth of the rows"),
     )
     for each in sorted(figures, key=lambda each: (not each.is_judged, -each.gap)):
-        times = (
-            f"{1e3 * seconds:.2f}" if seconds else "" for seconds in (each.seconds, each.graph, each.coding)
-        )
-        above = f"{1e6 * (each.seconds - each.floor) / each.rows:.1f}"
+        times = (f"{1e3 * seconds:.2f}" if seconds else "" for seconds in (each.net, each.graph, each.coding))
+        above = f"{1e6 * (each.net - each.floor) / each.rows:.1f}"
         print_row(
             *(each.interface, each.work, f"{each.rows:,}", *times, f"{each.gap:.2f}", above),
             *(f"{each.megabytes:.0f}", each.speed, each.growth),

@@ -1,8 +1,10 @@
 """Training, from a file to a stored version. Each run is forked from a process that has imported torch."""
 
+import io
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,5 +89,6 @@ def _train(
         given.assign(**columns).to_csv(file := folder / "training.csv", index=False)
     clock = time.process_time if cpu else time.perf_counter
     started = clock()
-    outcome = train(file, name, method=method, store=folder / "store", device="cpu", **options)
+    with redirect_stderr(io.StringIO()):  # its notes on the data
+        outcome = train(file, name, method=method, store=folder / "store", device="cpu", **options)
     return Fit(clock() - started, outcome.fit_seconds, megabytes("VmHWM"))

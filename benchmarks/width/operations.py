@@ -38,8 +38,10 @@ INTERFACES: dict[str, tuple[Callable[[Work], Trial | None], tuple[str, ...]]] = 
     "oip json": (inference.http_json, _ALL),
     "oip binary": (inference.http_binary, _ALL),
     "oip rpc": (inference.over_grpc, _ALL),
+    "client rows": (partial(python.client, "rows"), _TABLES),
     "client array": (partial(python.client, "array"), _ARRAYS),
     "client pandas": (partial(python.client, "pandas"), _TABLES),
+    "local rows": (partial(python.local, "rows"), _TABLES),
     "local array": (partial(python.local, "array"), _ARRAYS),
     "local pandas": (partial(python.local, "pandas"), _TABLES),
     "local polars": (partial(python.local, "polars"), _TABLES),
@@ -85,8 +87,8 @@ def measure(meter: Meter, folder: Path, works: Plan) -> list[Figure]:
             graph = _fastest(meter, work.bare)
             for interface in interfaces:
                 if figure := _figure(meter, work, interface, graph):
-                    if interface.startswith("cli ") and rows > 1:  # less its start-up
-                        figure.seconds -= figures[interface, figure.work, 1].seconds
+                    if interface.startswith("cli ") and rows > 1:
+                        figure.start_up = figures[interface, figure.work, 1].seconds
                     figure.tenth = figures.get((interface, figure.work, rows // 10))
                     figures[interface, figure.work, rows] = figure
         meter.service = None
@@ -98,7 +100,8 @@ def _figure(meter: Meter, work: Work, interface: str, graph: float) -> Figure | 
         return None
     work.site.http.close()  # the service may have closed it as idle; the first call opens another
     reply, megabytes = meter.peak(trial.run, served=not interface.startswith(("local ", "cli ")))
-    seconds = meter.seconds(trial.run)
+    # A command's time is a difference of two, so each must be the more exact.
+    seconds = meter.seconds(trial.run, least_calls=5 if interface.startswith("cli ") else 2)
     coding = sum(_fastest(meter, step) for step in trial.coding(reply))
     name, is_right = f"{work.data} {work.operation.name}", work.is_right(trial.read(reply))
     return Figure(interface, name, work.rows, seconds, graph, coding, trial.is_text, megabytes, is_right)

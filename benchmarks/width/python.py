@@ -1,13 +1,14 @@
-"""The local model and the Python client, from the caller's array or frame to the result in hand."""
+"""The local model and the Python client, from the caller's rows, array or frame to the result in hand."""
 
 from functools import partial
 from typing import Any
 
 import polars as pl
 
-from .work import Trial, Work
+from .work import Step, Trial, Work
 
 _FORMS = {
+    "rows": lambda work: work.objects,
     "array": lambda work: work.array,
     "pandas": lambda work: work.given,
     "polars": lambda work: pl.DataFrame(work.table),
@@ -15,20 +16,24 @@ _FORMS = {
 }
 
 
-def _trial(model: Any, form: str, work: Work) -> Trial | None:
+def _trial(model: Any, form: str, work: Work) -> Trial:
     call = getattr(model, work.operation.name)
-    if not work.generates:
-        run = partial(call, _FORMS[form](work))
-    elif form == ("array" if work.data == "images" else "pandas"):  # it takes no rows, so one form is all
-        run = partial(call, **work.options)
-    else:
-        return None
-    return Trial(run, lambda reply: reply if work.field == "codes" else reply[work.field])
+    run = partial(call, form=form, **work.options) if work.generates else partial(call, _FORMS[form](work))
+
+    def coding(reply: Any) -> list[Step]:
+        """The least that dicts cost: reading those that go in, and copying those that come out."""
+        steps = [] if work.generates else [[lambda: [list(row.values()) for row in work.objects]]]
+        return [*steps, [lambda: list(map(dict.copy, reply.outputs))]] if work.field == "outputs" else steps
+
+    def read(reply: Any) -> Any:
+        return reply if work.field == "codes" else reply[work.field]
+
+    return Trial(run, read, coding) if form == "rows" else Trial(run, read)
 
 
-def local(form: str, work: Work) -> Trial | None:
+def local(form: str, work: Work) -> Trial:
     return _trial(work.model, form, work)
 
 
-def client(form: str, work: Work) -> Trial | None:
+def client(form: str, work: Work) -> Trial:
     return _trial(work.site.client.model(work.data), form, work)

@@ -118,3 +118,13 @@ def test_generated_rows_come_in_the_form_that_is_named(customers, stocked):
     assert stocked.load("readings").generate(4, form="array").outputs.shape == (4, 5)
     with pytest.raises(InvalidOption, match="did you mean 'pandas'"):
         customers.generate(form="panda")
+
+
+def test_a_long_array_of_images_is_answered_in_order_and_its_rows_are_counted_from_the_start(stocked):
+    model, images = stocked.load("digits"), samples.digits(100).astype(np.float32)
+    whole = model.reconstruct(images)
+    model.engine.chunk_rows = 3
+    np.testing.assert_allclose(model.reconstruct(images).outputs, whole.outputs, atol=1e-3)
+    images[77, 0, 0] = np.inf
+    with pytest.raises(InvalidInput, match="Row 77"):
+        model.encode(images)
