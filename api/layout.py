@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 RUN_OF_LINES = "application/vnd.latentry.run"
-"""The media type of a `TextLayout.reading` on one line, above whole rows of that file in UTF-8."""
+"""The media type of a `TextLayout.reading` on one line, above whole rows of that file: UTF-8 or Arrow."""
 
 
 class Layout(BaseModel):

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..errors import InvalidInput
 from ..files.arrays import channels_last, find_arrays, kept_columns
 from ..files.folders import open_images
@@ -11,6 +13,9 @@ from ..files.source import Source
 from ..names import folded
 from .lines import LayOut, cut_text, cut_workbook
 from .pieces import Cutter, Piece
+
+_LEAST_CELLS = 2**20  # of a columnar file at a time
+_SAMPLE_ROWS = 1000
 
 
 def cut_path(cutter: Cutter, path: Any, lay_out: LayOut) -> Iterator[Piece]:
@@ -23,7 +28,7 @@ def cut_path(cutter: Cutter, path: Any, lay_out: LayOut) -> Iterator[Piece]:
     if takes_images:
         return _image_files(cutter, source)
     if source.format in ("parquet", "arrow"):
-        return _columnar(cutter, source)
+        return _columnar(cutter, source, lay_out)
     return (cut_text if source.format == "text" else cut_workbook)(cutter, source, lay_out)
 
 
@@ -54,22 +59,36 @@ def _arrays(cutter: Cutter, source: Source) -> Iterator[Piece]:
             yield from cutter.array(part, place)
 
 
-def _columnar(cutter: Cutter, source: Source) -> Iterator[Piece]:
+def _columnar(cutter: Cutter, source: Source, lay_out: LayOut) -> Iterator[Piece]:
     import pyarrow as pa
 
     from ..files.columnar import record_batches
 
-    start, columns = 0, cutter.layout.columns
-    batches = filter(len, record_batches(source, cutter.rows * (len(columns) or cutter.layout.shape[0])))
+    columns = cutter.layout.columns
+    cells = max(cutter.rows * (len(columns) or cutter.layout.shape[0]), _LEAST_CELLS)
+    batches = filter(len, record_batches(source, cells))
     if cutter.layout.data == "ratings" and (batches := list(batches)):  # a user's lines may be anywhere
         batches = [pa.Table.from_batches(batches)]
+    start, reading = 0, ""
     for batch in batches:
         absent = {folded(name): name for name in set(columns).difference(batch.column_names)}
         names = [name if name in columns else absent.get(folded(name), name) for name in batch.column_names]
-        yield from cutter.table(pa.table(batch.columns, names=names), partial(_row_of, source, start))
+        table = pa.table(batch.columns, names=names)
+        if not start and cutter.layout.data == "table":
+            reading = _reading(cutter, source, table, lay_out)
+        yield from cutter.table(table, partial(_row_of, source, start), reading)
         start += len(batch)
     if not start:
         raise InvalidInput(f"There are no rows in {source.name}; give at least one.")
+
+
+def _reading(cutter: Cutter, source: Source, first: Any, lay_out: LayOut) -> str:
+    """Numbers and dates may be held as text, in any spelling. A sample of the first rows settles which."""
+    from ..frames import without_views
+
+    picks = np.random.default_rng(0).permutation(len(first))[:_SAMPLE_ROWS]
+    sample = without_views(first).take(picks)
+    return lay_out(next(cutter.table(sample, lambda at: _row_of(source, 0, picks[at])))).reading
 
 
 def _row_of(source: Source, start: int, row: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..inputs import is_frame, is_numeric_array
 from ..json_text import dumps
-from ..layout import Layout
+from ..layout import RUN_OF_LINES, Layout
 from ..names import tidy
 from ..tensors import npy_header
 from .cells import image_json, rows_json
@@ -71,8 +71,11 @@ class Cutter:
             return self._slices(array, NPY, self._npy, kept, place)
         return self._slices(array, JSON, _inputs_json, kept, place)
 
-    def table(self, table: Any, place: Place = "Row {}".format) -> Iterator[Piece]:
-        """Only the columns that the model takes leave this machine, unless one of those is absent."""
+    def table(self, table: Any, place: Place = "Row {}".format, reading: str = "") -> Iterator[Piece]:
+        """Only the columns that the model takes leave this machine, unless one of those is absent.
+
+        `reading` is the service's word on how the file that the table is from spells numbers and dates.
+        """
         from ..frames import without_views, write_stream
 
         if self.layout.data == "ratings":
@@ -82,10 +85,12 @@ class Cutter:
             kept = {name: table[name].to_pylist() for name in self.keep}
         if not taken:
             table = table.drop_columns(list(kept or ()))
-        elif kept is not None and taken <= set(map(tidy, names)):
+        elif kept is not None and taken != set(names) and taken <= set(map(tidy, names)):
             table = table.select([at for at, name in enumerate(names) if tidy(name) in taken])
         rows = self._whole_chunks(min(self.rows, self._most_rows(table)))
-        return self._slices(without_views(table), ARROW, lambda part: [write_stream(part)], kept, place, rows)
+        media_type, head = (RUN_OF_LINES, [f"{reading}\n".encode()]) if reading else (ARROW, [])
+        table = without_views(table)
+        return self._slices(table, media_type, lambda part: [*head, write_stream(part)], kept, place, rows)
 
     def _most_rows(self, table: Any) -> int:
         by_bytes = int(0.95 * self.max_bytes * len(table) / max(table.nbytes, 1))
@@ -175,7 +180,7 @@ def _piece(
     place: Place,
 ) -> Piece:
     def retell(message: str) -> str:
-        return re.sub(r"^Row (\d+)", lambda row: place(start + int(row[1])), message)
+        return re.sub(r"^Row (\d+)(?: of the table)?", lambda row: place(start + int(row[1])), message)
 
     own = None if kept is None else {name: cells[start : start + rows] for name, cells in kept.items()}
     return Piece(media_type, body, retell, own)

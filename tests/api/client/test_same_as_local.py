@@ -172,6 +172,18 @@ def test_a_spelling_that_only_one_piece_shows_holds_for_all(client, store, dated
     assert remote.outputs[0] == remote.outputs[-1] == {"age": 40, "spend": 1.25, "joined": "04/03/2021"}
 
 
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+def test_text_in_a_typed_file_may_be_spelled_otherwise_than_in_training(client, store, dated, tmp_path, name):
+    frame = pd.DataFrame({"age": 40, "spend": "12,5", "joined": ["03/25/2021"] * ROWS})
+    frame.loc[:45, "joined"] = "03/04/2021"  # more than a piece, and no date in it shows the order
+    (frame.to_parquet if name == "a.parquet" else frame.to_feather)(tmp_path / name)
+    remote, local = (
+        each(dated).denoise(tmp_path / name, only_missing=True) for each in (client.model, store.load)
+    )
+    assert_same(remote, local)
+    assert remote.outputs[0] == {"age": 40, "spend": 12.5, "joined": "04/03/2021"}
+
+
 def test_a_header_of_two_lines_holds_for_every_piece(client, store, dated, tmp_path):
     rows = [f"{age},{age}.5,2021-03-04,{-age}" for age in range(ROWS)]
     (tmp_path / "a.csv").write_text("\n".join(["Our customers", "", "age,,joined,", ",spend,,id", *rows]))
