@@ -43,27 +43,32 @@ def python_to_arrow(cells: Any) -> pa.Array:
 
 def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:
     """`columns` as the same kind of frame as `given`, with its index where the rows correspond."""
-    table = columns if isinstance(columns, pa.Table) else pa.table(columns)
-    if type(given).__module__.startswith("polars."):
-        return sys.modules["polars"].from_arrow(table)
     if not hasattr(given, "iloc"):
-        return table
-    if set(table.schema.types) == {pa.float64()}:
-        return matrix_like(
-            given, np.array([cells.to_numpy() for cells in table.columns]).T, table.column_names
-        )
-    frame = table.to_pandas(use_threads=False)
-    if len(frame) == len(given):
-        frame.index = given.index
-    return frame
+        table = columns if isinstance(columns, pa.Table) else pa.table(columns)
+        is_polars = type(given).__module__.startswith("polars.")
+        return sys.modules["polars"].from_arrow(table) if is_polars else table
+    # Arrow's way to pandas takes half a millisecond, however short the table, so plain arrays go around it.
+    if isinstance(columns, dict):
+        return _indexed_like(given, sys.modules["pandas"].DataFrame(columns, copy=False))
+    if set(columns.schema.types) == {pa.float64()}:
+        matrix = np.array([cells.to_numpy() for cells in columns.columns]).T
+        return matrix_like(given, matrix, columns.column_names)
+    return _indexed_like(given, columns.to_pandas(use_threads=False))
 
 
 def matrix_like(given: Any, matrix: np.ndarray, names: Sequence[str]) -> Any:
     """`frame_like` for `(rows, names)` numbers, which pandas can take as they are."""
     if not hasattr(given, "iloc"):
         return frame_like(given, dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
-    index = given.index if len(given) == len(matrix) else None
-    return sys.modules["pandas"].DataFrame(matrix, index, _headings(*names).copy(), copy=False)
+    return _indexed_like(
+        given, sys.modules["pandas"].DataFrame(matrix, None, _headings(*names).copy(), copy=False)
+    )
+
+
+def _indexed_like(given: Any, frame: Any) -> Any:
+    if len(frame) == len(given):
+        frame.index = given.index
+    return frame
 
 
 @lru_cache(maxsize=64)

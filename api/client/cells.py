@@ -4,6 +4,7 @@ import io
 from base64 import b64encode
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import chain
 from math import inf
 from numbers import Real
 from typing import Any
@@ -19,9 +20,9 @@ _PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA"}
 def rows_json(rows: Any) -> bytes:
     try:
         text = orjson.dumps(rows, _plain)
-        if b"null" not in text:
+        if b"null" not in text or {inf, -inf}.isdisjoint(chain.from_iterable(map(dict.values, rows))):
             return text
-    except orjson.JSONEncodeError:
+    except TypeError:  # orjson refuses a cell, or these are not dicts of plain cells
         pass
     return orjson.dumps(_writable(rows), _plain)
 
