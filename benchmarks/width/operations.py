@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -84,15 +85,22 @@ def measure(meter: Meter, folder: Path, works: Plan) -> list[Figure]:
         for (data, operation, rows), interfaces in works.items():
             print(f"{data} {operation} {rows:,}", file=sys.stderr)
             work = Work(site, data, OPERATIONS[operation], rows)
-            graph = _fastest(meter, work.bare)
-            for interface in interfaces:
-                if figure := _figure(meter, work, interface, graph):
-                    if interface.startswith("cli ") and rows > 1:
-                        figure.start_up = figures[interface, figure.work, 1].seconds
-                    figure.tenth = figures.get((interface, figure.work, rows // 10))
-                    figures[interface, figure.work, rows] = figure
+            for figure in _figures(meter, work, interfaces):
+                interface = figure.interface
+                if interface.startswith("cli ") and rows > 1:
+                    figure.start_up = figures[interface, figure.work, 1].seconds
+                figure.tenth = figures.get((interface, figure.work, rows // 10))
+                figures[interface, figure.work, rows] = figure
         meter.service = None
     return list(figures.values())
+
+
+def _figures(meter: Meter, work: Work, interfaces: list[str]) -> list[Figure]:
+    """The graph is timed before the interfaces and after them, so that no slow moment loosens their floor."""
+    graph = _fastest(meter, work.bare)
+    figures = [figure for interface in interfaces if (figure := _figure(meter, work, interface, graph))]
+    graph = min(graph, _fastest(meter, work.bare))
+    return [replace(figure, graph=graph) for figure in figures]
 
 
 def _figure(meter: Meter, work: Work, interface: str, graph: float) -> Figure | None:

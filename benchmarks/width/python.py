@@ -1,10 +1,12 @@
 """The local model and the Python client, from the caller's rows, array or frame to the result in hand."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import polars as pl
 
+from . import libraries
 from .work import Step, Trial, Work
 
 _FORMS = {
@@ -36,4 +38,12 @@ def local(form: str, work: Work) -> Trial:
 
 
 def client(form: str, work: Work) -> Trial:
-    return _trial(work.site.client.model(work.data), form, work)
+    def coding(reply: Any) -> list[Step]:
+        """Dicts travel as JSON, which one side writes and the other parses."""
+        both = ([] if work.generates else [work.objects]) + (
+            [reply.outputs] if work.field == "outputs" else []
+        )
+        return [step for rows in both for step in (libraries.json_write(rows), libraries.json_parse(rows))]
+
+    trial = _trial(work.site.client.model(work.data), form, work)
+    return replace(trial, coding=coding, is_text=True) if form == "rows" else trial
