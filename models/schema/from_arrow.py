@@ -16,7 +16,7 @@ import pyarrow as pa
 from ...api.errors import InvalidInput, quoted
 from ...api.names import tidy
 from .column import Column, Misfit
-from .from_python import encode_cells, read_distinct, read_numbers
+from .from_python import encode_cells, read_cells, read_distinct, read_numbers
 from .kernels import (
     as_floats,
     as_matrix,
@@ -130,7 +130,7 @@ def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
     if isinstance(cells, pa.DictionaryArray) and 0 < len(cells.dictionary) <= len(cells):
         with suppress(Misfit):  # The value may be one that no row has.
             indices = cells.indices.fill_null(0) if cells.null_count else cells.indices
-            values = read_array(column, cells.dictionary)[indices.to_numpy()]
+            values = read_array(column, cells.dictionary).take(indices.to_numpy())
             if cells.null_count:
                 values[cells.indices.is_null().to_numpy(zero_copy_only=False)] = np.nan
             return values
@@ -144,10 +144,12 @@ def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
     elif is_text(kind) and (column.is_numeric or column.kind == "datetime"):
         with suppress(pa.ArrowInvalid):
             return _cast_text(column, cells)
+    elif column.kind == "boolean" and pa.types.is_boolean(kind) and not cells.null_count:
+        return read_cells(column, [False, True]).take(cells.to_numpy(zero_copy_only=False))
     elif pa.types.is_nested(kind):
         raise Misfit(column, cells[0].as_py())
     distinct, indices = distinct_cells(cells)
-    return read_distinct(column, distinct, lambda at: int(np.argmax(indices == at)))[indices]
+    return read_distinct(column, distinct, lambda at: int(np.argmax(indices == at))).take(indices)
 
 
 def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
@@ -160,8 +162,8 @@ def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
 
 
 def _cast(column: Column, cells: pa.Array) -> np.ndarray:
-    if len(cells) > 500:  # A failing cast words an error for every bad cell, so the first few go ahead.
-        _cast(column, cells[:100])
+    if len(cells) > 200:  # A failing cast words an error for every bad cell, so the first few go ahead.
+        _cast(column, cells[:50])
     if column.kind == "datetime":
         return _seconds(cells.cast(pa.timestamp("us", None if column.utc_offset is None else "UTC")))
     if column.decimal == ",":

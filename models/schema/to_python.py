@@ -1,10 +1,10 @@
 """Decoding a table's encoded values into Python rows."""
 
-from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...api.inputs import dicts_of
 from .column import Column
 from .date_columns import spell_stamps, to_stamps
 from .rows import FEW_ROWS, Unknown
@@ -21,8 +21,10 @@ def decode_rows(schema: "TableSchema", values: np.ndarray, unknown: Unknown, nam
         cells = list(map(column_cells, schema.columns, np.ascontiguousarray(values.T)))
     for (row, index), cell in unknown.items():
         cells[index][row] = cell
+    if named and len(values) >= FEW_ROWS:
+        return dicts_of(schema.names, cells)
     rows = zip(*cells, strict=True)
-    return list(map(dict, map(zip, repeat(schema.names), rows)) if named else map(list, rows))
+    return [dict(zip(schema.names, row, strict=True)) for row in rows] if named else list(map(list, rows))
 
 
 def column_cells(column: Column, values: np.ndarray) -> list[Any]:

@@ -1,7 +1,7 @@
 """Request bodies: CSV, JSON Lines, Arrow, Parquet and image files."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from ..clean_text import read_clean
 from ..options import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from ...schema.rating_lines import Rated
     from ..tables.blocks import Block, TableStream
     from .runs import Reading
@@ -123,21 +125,23 @@ def _table_schema(schema: Schema) -> TableSchema:
     return schema
 
 
-def _part_of_file(body: bytes, max_cells: int) -> Any:
+def _part_of_file(body: bytes, max_cells: int) -> "Source | pa.Table":
     from .bounded import read_binary_table
 
     source = Source("the body", body)
     if is_compressed(body) or source.format not in ("text", "arrow"):
         raise source.unreadable("is not plain text; send lines of CSV or JSON, in UTF-8, or Arrow")
-    return (
-        source
-        if source.format == "text"
-        else read_binary_table(source, max_cells, max_cells * BYTES_PER_CELL)
-    )
+    if source.format == "text":
+        return source
+    return read_binary_table(source, max_cells, max_cells * BYTES_PER_CELL)
 
 
 def _open_text(
-    source: Any, charset: str | None, schema: Schema, max_cells: int, reading: "Reading | None" = None
+    source: "Source | pa.Table",
+    charset: str | None,
+    schema: Schema,
+    max_cells: int,
+    reading: "Reading | None" = None,
 ) -> "TableStream":
     from ..tables.opening import open_table
 
