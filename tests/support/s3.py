@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -67,7 +68,10 @@ class S3Server:
 
 @contextmanager
 def go_between(server, alter):
-    """Yield an endpoint that passes requests on. `alter(request, reply)` gives the reply to send back."""
+    """Yield an endpoint that passes requests on. `alter(request, reply)` gives the reply to send back.
+
+    Half-way through its body, a reply pauses for as many seconds as its extension `stall` says.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def relay(self):
@@ -80,7 +84,10 @@ def go_between(server, alter):
             for name, value in reply.headers.items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(reply.content)
+            with suppress(ConnectionError):  # the client may have given up
+                self.wfile.write(reply.content[: (half := len(reply.content) // 2)])
+                time.sleep(reply.extensions.get("stall", 0))
+                self.wfile.write(reply.content[half:])
 
         do_GET = do_PUT = do_HEAD = do_DELETE = do_POST = relay
 

@@ -81,6 +81,17 @@ def test_the_parts_of_an_upload_grow_so_that_there_are_never_too_many(store, ser
     assert sum("partNumber" in path for _, path in server.requests()[before:]) == 2
 
 
+def test_a_long_download_outlasts_a_stall_that_would_fail_a_record(store, altered, monkeypatch):
+    def stall(request, reply):
+        reply.extensions["stall"] = 1.5 * request.url.path.endswith("large")
+        return reply
+
+    store.objects.put("large", content := bytes(6 * 2**20))
+    monkeypatch.setattr(bucket, "RECORD_PATIENCE", timedelta(seconds=1))
+
+    assert altered(stall).objects.get("large") == content
+
+
 def test_listings_go_on_past_their_first_page(stocked, store, altered, server):
     def two_at_a_time(request, reply):
         if "list-type" not in request.url.params:
