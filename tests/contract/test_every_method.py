@@ -27,6 +27,11 @@ CASES = [
     for kind in entry["data"]
     if kind in ("table", "image")
 ]
+# A report goes by a model's graphs and metrics. So on images, one method stands for those of its family that
+# have the same operations, apart from som, whose map has pictures of its own.
+PICTURED = {
+    (entry["family"], *entry["data"], *entry["operations"]): name for name, entry in METHODS.items()
+}.values()
 # The options that add fields, so that every field is compared.
 ON_ROWS = {
     "encode": {},
@@ -37,6 +42,8 @@ ON_ROWS = {
 }
 # What a derived method is made from. For any other that needs a source, it is ae.
 SOURCES = {"distill": "pca", "transfer": "ae", "tangent-classifier": "contractive-ae"}
+# Sizes are left to their defaults. So is the number of clusters, on tables, since choosing it is slow.
+BRIEF, ON_IMAGES = {"epochs": 20, "batch_size": 128}, {"clusters": 8}
 
 
 def data_of(kind):
@@ -71,7 +78,8 @@ def labelled(kind, folder):
 def trained(store, method, kind):
     name, entry = f"{method}-{kind}", METHODS[method]
     if not store.versions(name):
-        options = {"epochs": 40} if "epochs" in entry["options"]["properties"] else {}
+        wanted = BRIEF | (ON_IMAGES if kind == "image" else {})
+        options = {key: value for key, value in wanted.items() if key in entry["options"]["properties"]}
         data = data_of(kind)[0]
         if entry["needs_source"] or method in SOURCES:
             options["source"] = trained(store, SOURCES.get(method, "ae"), kind)
@@ -80,7 +88,9 @@ def trained(store, method, kind):
         if method == "pretrained":
             options["source"] = tiny_backbone(Path(store.objects.location).with_name("backbone"))
         if method == "distill":
-            options |= {"generated": 4000, "epochs": 15}
+            options |= {"generated": 2000, "epochs": 10, "clusters": "auto"}
+        if method == "gan":  # a game takes longer to settle
+            options["epochs"] = 40
         if method == "lupi":
             options["privileged"] = "hint"
             data = data.assign(hint=data.region.str.upper()) if kind == "table" else data
@@ -169,6 +179,8 @@ def test_it_serves_what_the_catalogue_says(case):
 
 
 def test_it_has_a_report_with_a_section_for_all_that_it_does(case):
+    if case.kind == "image" and case.method not in (*PICTURED, "som"):
+        pytest.skip("its report on a table is checked, and so is a like method's on images")
     check_report(case.store, case.name)
 
 

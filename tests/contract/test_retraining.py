@@ -11,6 +11,7 @@ from latentry.reports.agreement import cosine
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 from latentry.training.methods import METHODS, Method
+from latentry.training.methods.rbm import OneLayerOptions
 from latentry.training.teacher import Teacher
 from support.versions import Version
 
@@ -32,11 +33,19 @@ BEFORE, AFTER = table([0, 1, 2], 600, 1), table([0, 1, 2, 3], 800, 2)
 SOURCES = {"distill": "pca", "tangent-classifier": "contractive-ae"}  # of other derived methods, it is ae
 
 
+def brief(method):
+    """Options for a short fit of a narrow network."""
+    fields = method.Options.model_fields
+    if "backbone" not in fields:
+        return {"epochs": 20} if "epochs" in fields else {}
+    is_sized_otherwise = method.uses_source != "never" or issubclass(method.Options, OneLayerOptions)
+    return {"epochs": 20, "batch_size": 128} | ({} if is_sized_otherwise else {"hidden": [64, 64]})
+
+
 @cache
 def sources(method):
     """Two versions of the model that a derived one is made from, which is retrained first."""
-    options = {"epochs": 40} if "epochs" in METHODS[method].Options.model_fields else {}
-    old = Version(BEFORE, method, clusters=3, **options)
+    old = Version(BEFORE, method, clusters=3, **brief(METHODS[method]))
     return old, old.then(AFTER)
 
 
@@ -56,9 +65,9 @@ def versions(request):
     )
     if method.uses_source == "as teacher":
         first, second = (Teacher(version.fit.network) for version in made_from)
-        old = Version(BEFORE, request.param, teacher=first, epochs=5, generated=7500)
+        old = Version(BEFORE, request.param, teacher=first, epochs=5, generated=4000)
         return old, old.then(AFTER, teacher=second, clusters="auto")
-    options = {"epochs": 40} if "epochs" in method.Options.model_fields else {}
+    options = brief(method) | ({"epochs": 40} if request.param == "masked-ae" else {})
     before, after = BEFORE, AFTER
     if method.uses_labels == "always":
         before, after = (rows.assign(outcome=rows.kind) for rows in (before, after))

@@ -14,7 +14,7 @@ SMALL = {"clusters": 2, "hidden": [128]}
 
 @pytest.fixture(scope="module")
 def plain_ae(fit, digits):
-    return fit(digits, "ae", latent=16, epochs=50, **SMALL)
+    return fit(digits, "ae", latent=16, epochs=35, **SMALL)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def test_a_linear_autoencoder_recovers_pcas_subspace(fit, digits, tied):
     assert subspace_angles(directions.detach().numpy().T, axes.T).max() < 0.1
 
 
-@pytest.mark.parametrize("options", [{}, {"tied": True}, {"backbone": "conv", "hidden": [16, 32]}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"tied": True}, {"backbone": "conv", "hidden": [8, 16]}], ids=str)
 def test_a_deep_autoencoder_beats_pca_at_the_same_code_size(fit, digits, options):
     deep = fit(digits, "ae", latent=3, epochs=40, clusters=2, **options)
     assert deep.metrics["loss"] < 0.9 * fit(digits, "pca", latent=3, clusters=2).metrics["loss"]
@@ -51,7 +51,7 @@ def test_tied_weights_are_the_same_weights(fit, digits):
 
 @pytest.mark.parametrize("noise", ["gaussian", "masking", "salt-and-pepper"])
 def test_a_denoising_autoencoder_beats_a_plain_one_and_a_median_filter(fit, digits, plain_ae, noise):
-    model = fit(digits, "denoising-ae", noise=noise, latent=16, epochs=50, **SMALL)
+    model = fit(digits, "denoising-ae", noise=noise, latent=16, epochs=35, **SMALL)
     clean, random = model.held_out.astype(np.float32), np.random.default_rng(0)
     hit = random.random(clean.shape) < 0.25
     noisy = {
@@ -66,7 +66,7 @@ def test_a_denoising_autoencoder_beats_a_plain_one_and_a_median_filter(fit, digi
 
 
 def test_the_default_method_fills_a_gap_from_the_other_columns(fit, customers):
-    model = fit(customers, "denoising-ae", label=["group"])
+    model = fit(customers, "denoising-ae", label=["group"], epochs=60, clusters=3)
     rows = model.held_out[~np.isnan(model.held_out).any(1)]
     holed = rows.copy()
     holed[:, :2] = np.nan
@@ -98,9 +98,8 @@ def test_a_gan_covers_all_eight_modes_of_a_ring(fit):
     random = np.random.default_rng(0)
     angles = np.arange(8) * np.pi / 4
     modes = 2 * np.stack([np.cos(angles), np.sin(angles)], 1)
-    samples = fit(
-        modes[random.integers(8, size=2000)] + random.normal(0, 0.05, (2000, 2)), "gan", epochs=75, clusters=2
-    ).generate(2000)
+    rows = modes[random.integers(8, size=2000)] + random.normal(0, 0.05, (2000, 2))
+    samples = fit(rows, "gan", epochs=75, clusters=2).generate(2000)
     distances = np.linalg.norm(samples[:, None] - modes, axis=2)
     near = distances.min(1) < 0.3
     assert near.mean() > 0.7
@@ -108,12 +107,12 @@ def test_a_gan_covers_all_eight_modes_of_a_ring(fit):
 
 
 def test_a_gan_covers_all_ten_digits_and_its_encoder_inverts_it(fit, digits, classifier):
-    model = fit(digits, "gan", epochs=60, clusters=2)
+    model = fit(digits, "gan", epochs=40, clusters=2)
     assert np.bincount(classifier.predict(model.generate(1000)), minlength=10).min() >= 40
     assert model.metrics["loss"] < 0.5 * model.metrics["baseline_loss"]
 
 
-@pytest.mark.parametrize(("method", "epochs"), [("vae", 50), ("gan", 60), ("ae", 50)])
+@pytest.mark.parametrize(("method", "epochs"), [("vae", 35), ("gan", 40), ("ae", 25)])
 def test_a_conditional_generator_draws_the_class_that_is_asked_for(
     fit, labelled_digits, classifier, method, epochs
 ):
