@@ -37,7 +37,7 @@ def vae(track: Track) -> Iterator[Race]:
         surprise = binary_cross_entropy_with_logits(logits, torch.tensor(test.pixels), reduction="sum")
         return float(surprise + (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2) / len(mean)
 
-    yield from _races(track, "vae", "-ELBO", loss, epochs=(0.6, 0.9))
+    yield from _races(track, "vae", "-ELBO", loss, epochs=(0.66, 0.9))
 
 
 def _races(

@@ -27,7 +27,8 @@ def on_leading_axes(encoder: nn.Sequential, examples: Examples) -> AbstractConte
 def of_low_rank(decoder: nn.Sequential) -> AbstractContextManager[None]:
     """Meanwhile the last dense layer has two factors, both of which learn."""
     weights = decoder[-2].get_parameter("weight")
-    return _factored(decoder, -2, nn.Linear(weights.shape[1], _RANK, device=weights.device).weight)
+    start = nn.Linear(weights.shape[1], _RANK, device=weights.device)
+    return _factored(decoder, -2, start.get_parameter("weight"))
 
 
 @contextmanager
