@@ -81,6 +81,15 @@ def test_images_keep_their_codes_and_a_map_its_orientation(digits):
         assert cosine(old.codes(rows), new.codes(rows)) >= 0.98
 
 
+def test_an_encoder_of_large_images_has_room_to_learn_a_new_kind(digits):
+    images = digits.repeat(3, 1).repeat(3, 2)
+    old = Version(images[:500], "simclr", backbone="mlp", hidden=[32], epochs=5, clusters=4)
+    unseen, familiar = 255 - images[500:800], images[1300:]
+    new = old.then(np.concatenate([images[800:1300], unseen]), epochs=10)
+    assert cosine(old.codes(unseen), new.codes(unseen)) < 0.95
+    assert 0.98 < cosine(old.codes(familiar), new.codes(familiar)) < 0.997, "held, but not frozen"
+
+
 def test_a_new_category_moves_no_old_code_before_the_first_step(customers):
     frame = customers.drop(columns="group")
     old = Version(frame, "denoising-ae", epochs=5)

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
+from ..network import Reading
 from .anchor import Anchor
 
 if TYPE_CHECKING:
     from ..methods import Method
 
-# Moving the codes by a share of their variance costs this many times that share of the rows' variance.
+# Moving the codes by a share of their variance costs this many times that share of the loss's scale.
 # To make room for a new group, the network needs more slack.
 _STRENGTH, _STRENGTH_WITH_NEWS = 30.0, 2.5
+_LOOSEST = 0.35
 _ROWS = 128
 
 
@@ -24,9 +26,11 @@ class Tether:
         self._method = method
         self._examples = replace(anchor.recalled.examples, device=device)
         self._codes = anchor.recalled.codes.to(device)
-        strength = _STRENGTH_WITH_NEWS if anchor.has_news else _STRENGTH
-        familiar = replace(anchor.familiar.examples, device=device).cells()  # its kind has gone there too
-        self._weight = strength * float(familiar.features.var(0, correction=0).sum())
+        self._weight = _STRENGTH_WITH_NEWS if anchor.has_news else _STRENGTH
+        if method.decodes:  # any other loss is a few nats, however large the rows are
+            familiar = replace(anchor.familiar.examples, device=device).cells()  # its kind has gone there too
+            self._weight *= float(familiar.features.var(0, correction=0).sum())
+            self._weight *= _looseness(anchor) if anchor.has_news else 1
 
     def pull_on(self, group: Sequence[nn.Parameter]) -> Callable[[], Tensor] | None:
         """The penalty for an optimiser that moves `group`, if any.
@@ -52,6 +56,13 @@ class Tether:
         index = torch.randint(len(old), (_ROWS,))
         misses = (answer(index).float() - old[index]).square().sum(1).mean()
         return self._weight * misses / old[index].var(0).sum().clamp(min=1e-12)
+
+
+def _looseness(anchor: Anchor) -> float:
+    """Under 1 where the old model rebuilds most of the rows' variance, which then overstates its loss."""
+    kind, rows = anchor.earlier.kind, anchor.familiar.examples.sample(4 * _ROWS).inputs
+    loss, baseline = Reading(anchor.earlier, rows[:, : kind.columns].to(kind.dtype)).signals.mean(0)
+    return float((2 * (loss / (baseline + 1e-12)).sqrt()).clamp(_LOOSEST, 1))
 
 
 def _depends(compute: Callable[[], Tensor], group: Sequence[nn.Parameter]) -> bool:
