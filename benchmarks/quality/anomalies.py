@@ -32,10 +32,9 @@ def anomalies(splits: Splits) -> Iterator[Figure]:
 def local(splits: Splits) -> Iterator[Figure]:
     real = [(split, split.fresh, split.truth > 0) for split in splits.of("vowels")]
     yield Figure("Real local anomalies, AUC", "vowels", *_parted(_aucs(real)), least=0.90)
-    # Wine's columns hang together so loosely that many of its mismatched rows are ordinary ones.
-    for name, least in (("satellite", 0.95), ("breast cancer", 0.95), ("diabetes", 0.95), ("wine", None)):
+    for name in ("satellite", "breast cancer", "diabetes", "wine"):
         planted = [_planted(split) for split in splits.of(name)]
-        yield Figure("Planted local anomalies, AUC", name, *_parted(_aucs(planted)), least=least)
+        yield Figure("Planted local anomalies, AUC", name, *_parted(_aucs(planted)), least=0.95)
 
 
 def rate(splits: Splits) -> Iterator[Figure]:
