@@ -41,22 +41,25 @@ class Odds(nn.Module):
             self.register_buffer(name, torch.empty(0))
 
     def forward(self, turns: Tensor, slots: Tensor, context: Tensor, centres: Tensor) -> Tensor:
-        """Logits `(turns, rows, bins)` for `slots` `(turns, bins)`.
+        """Logits `(..., rows, bins)` for `turns` `(..., 1)` and their `slots` `(..., bins)`.
 
-        `context` is `(turns, rows, hidden)` and `centres` is `(turns, rows, 1)`.
+        `context` is `(..., rows, hidden)` and `centres` is `(..., rows, 1)`. A graph takes one turn at a
+        time, with no leading axis, which spares it a dozen nodes in each.
         """
-        hidden = (context + self.offsets.index_select(0, turns)[:, None]).relu()
-        bell = hidden @ self.bells.index_select(0, turns)
-        sharpness = self.sharpness.index_select(0, turns).view(-1, 1, 1) + bell[:, :, 1:].clamp(-4, 4)
-        misses = (looked_up(self.scores, slots)[:, None] - (centres + bell[:, :, :1])) * sharpness.exp()
-        free = hidden @ embedding(slots, self.reads).transpose(1, 2)
-        return free + looked_up(self.biases, slots)[:, None] - misses * misses
+        hidden = (context + embedding(turns, self.offsets)).relu()
+        bells = embedding(turns, self.bells.flatten(1)).view(*map(int, turns.shape[:-1]), -1, 2)
+        move, sharpen = (hidden @ bells).split([1, 1], -1)
+        sharpness = (embedding(turns, self.sharpness[:, None]) + sharpen.clamp(-4, 4)).exp()
+        own = embedding(slots, torch.stack([self.scores, self.biases], 1)).transpose(-1, -2)
+        scores, biases = own.split([1, 1], -2)
+        misses = (scores - (centres + move)) * sharpness
+        return hidden @ embedding(slots, self.reads).transpose(-1, -2) + biases - misses * misses
 
     def at(self, turn: Tensor, context: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
         """The slots `(bins,)` of `turn`, `(1,)`, and their logits `(rows, bins)`, from the sums so far."""
         first, end = self.bounds.index_select(0, turn)[0]
         slots = torch.arange(first, end)
-        return slots, self(turn, slots[None], context[None], centres.index_select(1, turn)[None]).squeeze(0)
+        return slots, self(turn, slots, context, centres.index_select(1, turn))
 
     def after(self, drawn: Tensor, context: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
         return context + embedding(drawn, self.writes), centres + embedding(drawn, self.pulls)
@@ -83,7 +86,7 @@ class Sampler(nn.Module):
     def forward(self, noise: Tensor, condition: Tensor | None) -> Tensor:
         """Rows from `noise` `(rows, noise_width)`, which first picks each bin and then a value within it."""
         odds, shares = self.odds, uniform(noise)
-        turns = torch.arange(self.turns)
+        places = torch.eye(self.turns).long()
 
         def draw(at: Tensor, drawn: Tensor, context: Tensor, centres: Tensor) -> tuple[Tensor, ...]:
             turn = at.view(1)
@@ -92,11 +95,11 @@ class Sampler(nn.Module):
             slot = (slots[:1] + chosen).minimum(slots[-1:])
             if condition is not None:
                 slot = torch.where((turn == 0) & (condition >= 0), condition + 1, slot)
-            return drawn + slot[:, None] * (turns == turn).long(), *odds.after(slot, context, centres)
+            return drawn + slot[:, None] * embedding(turn, places), *odds.after(slot, context, centres)
 
         nothing = noise[:, :1] * 0
         context, centres = nothing + odds.writes[NO_SLOT], nothing + odds.pulls[NO_SLOT]
-        drawn, *_ = repeat(draw, turns[-1] + 1, centres.long(), context, centres)
+        drawn, *_ = repeat(draw, torch.tensor(self.turns), centres.long(), context, centres)
         return self._values(drawn.index_select(1, self.turn_of), shares[:, self.turns :])
 
     def _values(self, slots: Tensor, shares: Tensor) -> Tensor:
