@@ -26,8 +26,7 @@ from .methods.base import Setting
 from .methods.lupi import LUPI
 from .methods.neural import NeuralMethod
 from .methods.on_encoder import OnEncoder
-from .metrics import measure, measure_copies
-from .nets.costs import count_cost
+from .metrics import cost_of, measure, measure_copies, warn_if_idle
 from .network import Network
 from .preparing import Prepared, prepare
 from .progress import Progress
@@ -97,11 +96,11 @@ def fit_network(
                 return fit
             metrics = _finish(network, examples, ready, trainer)
             metrics |= measure_copies(network, dataset.schema, examples, ready.held_out)
-            cost = _cost(method, examples)
+            cost = cost_of(method, examples)
     if method.anchor:
         _tell_of_new_clusters(method, method.anchor, progress)
         method.anchor = None
-    _warn(metrics, progress)
+    warn_if_idle(metrics, progress)
     return replace(fit, metrics=metrics, cost=cost)
 
 
@@ -178,25 +177,6 @@ def _finish(network: Network, examples: Examples, ready: Prepared, trainer: Trai
     if isinstance(method, LUPI):
         method.examine_teacher(ready.held_out)
     return {"rows": rows, **measure(network, ready.held_out, ready.held_out_labels, trainer.curve)}
-
-
-def _cost(method: Method, examples: Examples) -> int:
-    if backbone := backbone_in(method):
-        return backbone.cost
-    with count_cost(method) as costs:
-        method.encode(method.kind.cells(examples.inputs[:1]))
-    return sum(costs)
-
-
-def _warn(metrics: dict[str, Any], progress: Progress) -> None:
-    if "loss" in metrics and metrics["loss"] >= metrics["baseline_loss"]:
-        progress.note("Warning: the model rebuilds held-out rows no better than each column's mean does.")
-    for column, own in metrics.get("predictions", {}).items():
-        is_idle = own["accuracy"] <= own["baseline"] if "accuracy" in own else own["rmse"] >= own["baseline"]
-        if is_idle and own["rows"] >= 20:
-            progress.note(
-                f"Warning: on held-out rows it predicts '{column}' no better than one fixed answer does."
-            )
 
 
 def _tell_of_new_clusters(method: Method, anchor: Anchor, progress: Progress) -> None:

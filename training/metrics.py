@@ -10,8 +10,12 @@ from ..models.schema import Schema
 from ..reports.agreement import UNLABELLED, agreement
 from ..reports.copies import SAMPLES, copy_measures
 from .data.examples import Examples
+from .hub.encoder import backbone_in
+from .methods import Method
+from .nets.costs import count_cost
 from .nets.prototypes import silhouette
 from .network import Fields, Network, Reading, read_all
+from .progress import Progress
 
 _CURVE_POINTS = 20
 _SILHOUETTE_ROWS = 1000
@@ -63,6 +67,27 @@ def measure_copies(
         schema, training.inputs.numpy(), np.concatenate(samples), held_out.inputs.numpy()
     )
     return {"copies": _plain(measures)}
+
+
+def cost_of(method: Method, examples: Examples) -> int:
+    """Multiply-adds to encode a row."""
+    if backbone := backbone_in(method):
+        return backbone.cost
+    with count_cost(method) as costs:
+        method.encode(method.kind.cells(examples.inputs[:1]))
+    return sum(costs)
+
+
+def warn_if_idle(metrics: dict[str, Any], progress: Progress) -> None:
+    """Say so if the model does no better than one that has learned nothing."""
+    if "loss" in metrics and metrics["loss"] >= metrics["baseline_loss"]:
+        progress.note("Warning: the model rebuilds held-out rows no better than each column's mean does.")
+    for column, own in metrics.get("predictions", {}).items():
+        is_idle = own["accuracy"] <= own["baseline"] if "accuracy" in own else own["rmse"] >= own["baseline"]
+        if is_idle and own["rows"] >= 20:
+            progress.note(
+                f"Warning: on held-out rows it predicts '{column}' no better than one fixed answer does."
+            )
 
 
 def _plain(value: Any) -> Any:

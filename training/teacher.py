@@ -83,8 +83,9 @@ class Teacher:
             if kind.shape or cells.given is None:
                 return rows
             # Each column's gaps are those of any one of its features.
-            columns = kind.spread(torch.arange(kind.columns)[None])[0]
-            gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.given == 0)
+            gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(
+                1, kind.feature_columns(), cells.given == 0
+            )
             return rows.masked_fill(gaps, torch.nan)
 
         while True:

@@ -5,8 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
-from latentry.api.errors import InvalidInput, InvalidOption, NotFound
+from latentry.api.errors import BrokenBundle, InvalidInput, InvalidOption, NotFound
 from latentry.models.drift import BASELINE
 from latentry.models.engine import Engine
 from latentry.models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS
@@ -14,6 +15,7 @@ from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.models.store import Store
 from latentry.training import planning, restore, train
+from latentry.training.descent.checkpoints import metadata_of
 from latentry.training.gate.decision import promote_if_fit
 from latentry.training.quantize import quantize
 from latentry.training.run import run_training
@@ -36,8 +38,7 @@ def republished(store, recipe=None, **changes):
     """shop@1's files as a new version, with a changed manifest."""
     manifest = store.manifest("shop@1")
     changes["recipe"] = manifest.recipe.model_copy(update=recipe or {})
-    files = {file: store.read(manifest, file) for file in manifest.checksums}
-    return store.publish(manifest.model_copy(update=changes), files)
+    return store.publish(manifest.model_copy(update=changes), store.files(manifest))
 
 
 def infer(store, model, graph, rows):
@@ -81,6 +82,16 @@ def test_the_restored_network_gives_the_graphs_numbers(store, rows):
             np.testing.assert_allclose(
                 network.run(graph, {"inputs": rows})[name], values, rtol=1e-3, atol=1e-3
             )
+
+
+def test_weights_that_lack_a_tensor_are_refused(store):
+    manifest = store.manifest("shop@1")
+    files = store.files(manifest)
+    tensors = safetensors.numpy.load(files[WEIGHTS])
+    del tensors["method.encoder.0.bias"]
+    store.publish(manifest, files | {WEIGHTS: safetensors.numpy.save(tensors, metadata_of(files[WEIGHTS]))})
+    with pytest.raises(BrokenBundle, match=r"shop@2 do not fit.*--fresh"):
+        restore(store, "shop@2")
 
 
 def test_a_retrain_inherits_grows_its_categories_and_prints_nothing(store, customers, capfd):

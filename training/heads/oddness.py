@@ -88,7 +88,7 @@ class Oddness(nn.Module):
         known, fresh = features[:-held_out][:_FIT_ROWS], features[-held_out:]
         if self.signals.numbers:
             margins.fit(known[:, : self.signals.numbers])
-        column = kind.spread(torch.arange(kind.columns)[None].float())[0].long()
+        column = kind.feature_columns()
         odds = 1 / column.bincount()[column]  # the forest tries each column as often
         scored = [self.signals.fit(known, odds)(fresh)]
         # A fit on fewer rows finds fresh ones odder, so small tables give up fewer at a time.

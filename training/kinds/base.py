@@ -118,6 +118,10 @@ class DataKind(nn.Module):
         """One value a cell, `(rows, columns)`, repeated for each of the cell's features."""
         return values
 
+    def feature_columns(self) -> Tensor:
+        """`(width,)`: the column that each feature comes from."""
+        return self.spread(torch.arange(self.columns)[None])[0]
+
     def jittered(self, features: Tensor, deviation: Tensor) -> Tensor:
         """With Gaussian noise of `deviation`, `(rows, 1)`, on every cell that is a quantity."""
         return features + deviation * torch.randn_like(features)

@@ -1,0 +1,109 @@
+"""A version that is whole and checked, but not yet stored: plan, read, fit, export."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..api.errors import InvalidOption
+from ..models.backbones import check_backbone
+from ..models.manifest import Manifest
+from ..models.readers import Dataset
+from ..models.recipe import Recipe
+from ..models.store import Store
+from ..reports.held_out import held_out_rows
+from . import planning
+from .data.privileged import without_privileged
+from .descent.checkpoints import Checkpoint, Checkpoints
+from .descent.devices import pick_device
+from .descent.ranks import Ranks
+from .export.bundling import bundle
+from .export.weights import source_of
+from .fitting import fit_network
+from .gate.corruption import is_off_the_scale
+from .methods import METHODS, Method
+from .progress import Progress
+from .retraining.anchor import Parent
+from .stored import Source, Stored
+from .teacher import Teacher
+
+_COMPARED_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Run:
+    """What holds for a whole run, which drafts one version, or a teacher and then its student."""
+
+    data: Any
+    name: str
+    store: Store
+    parent: int | None  # the version that is promoted
+    progress: Progress
+    checkpoint: Checkpoint | None
+    backbones: Collection[str] | None
+    ranks: Ranks
+
+
+class Draft(NamedTuple):
+    manifest: Manifest
+    files: dict[str, bytes]
+    source: Source | None
+
+
+def draft(run: Run, asked: Recipe, promoted: Stored | None, source: Source | None = None) -> Draft | None:
+    """A drop-in for `promoted`, if it can be one. None on every rank but the first."""
+    before = promoted.manifest if promoted else None
+    recipe = planning.completed(asked, before)
+    recipe = recipe.model_copy(update={"device": pick_device(recipe.device).type})
+    if run.backbones is not None:
+        check_backbone(recipe.method, recipe.options, run.backbones)
+    source = source or Source.find(run.store, recipe, promoted, is_inherited=asked.source is None)
+    made_from = source.stored.manifest if source else None
+
+    dataset = planning.read(run.data, recipe, before, made_from)
+    run.progress.note(dataset.describe())
+    facts = dataset.fingerprint, run.parent, made_from and made_from.reference, recipe.model_dump_json()
+    identity = " ".join(map(str, facts))
+    if run.ranks.leaders_text(identity) != identity:
+        raise InvalidOption(
+            f"Rank {run.ranks.own} has other data, settings or stored versions than rank 0; "
+            "give every machine the same file, flags and store."
+        )
+
+    learns_from = source.opened(METHODS[recipe.method or ""]) if source else None
+    parent = promoted and _parent(run, promoted, recipe, dataset, learns_from)
+    takes_the_name = isinstance(learns_from, Teacher) and made_from and made_from.name == run.name
+    if run.parent is not None:
+        run.progress.note(
+            f"Starting from version {run.parent}, whose codes and cluster numbers will be kept."
+            if parent or takes_the_name
+            else f"Starting over: callers of version {run.parent} would see other codes and clusters."
+        )
+
+    checkpoints = None if run.checkpoint is None else Checkpoints(run.checkpoint, identity)
+    fit = fit_network(
+        dataset, recipe, run.progress, learns_from, parent=parent, checkpoints=checkpoints, ranks=run.ranks
+    )
+    if not run.ranks.leads:
+        return None
+    run.progress.update("export", 0.0, None)
+    return Draft(*bundle(run.name, recipe, without_privileged(dataset, recipe), fit, run.store), source)
+
+
+def _parent(
+    run: Run, promoted: Stored, recipe: Recipe, dataset: Dataset, source: Method | Teacher | None
+) -> Parent | None:
+    """The promoted version, if the new one can be a drop-in for it."""
+    manifest = promoted.manifest
+    if not planning.can_follow(manifest, recipe, dataset.schema):
+        return None
+    network = promoted.network()
+    if isinstance(source, Method) and source.code_size != (source_of(network.method) or source).code_size:
+        return None
+    if isinstance(source, Teacher) and source.sizes()["latent"] != network.method.code_size:
+        return None
+    # By number, since a student's held-out rows stand in for those of the teacher inside it.
+    held_out = held_out_rows(run.store, run.store.manifest(f"{run.name}@{run.parent}"))
+    values = dataset.values
+    if is_off_the_scale(dataset.schema, held_out, values[:: 1 + len(values) // _COMPARED_ROWS]):
+        return None  # the gate will say why; meanwhile the version should be sound in its own units
+    return Parent(network, held_out, manifest.condition.values if manifest.condition else ())
