@@ -14,8 +14,10 @@ from latentry.api.errors import InvalidOption
 from latentry.training import Encoder
 from support import samples
 
+BRIEF = {"clusters": 2}  # the search for a count would be half of each fit
 
-@estimator_checks.parametrize_with_checks([Encoder("pca")])
+
+@estimator_checks.parametrize_with_checks([Encoder("pca", options=BRIEF)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -29,7 +31,7 @@ def test_scikit_learns_own_checks(estimator, check):
     ],
 )
 def test_scikit_learns_checks_of_names_and_frames(check):
-    check("Encoder", Encoder("pca"))
+    check("Encoder", Encoder("pca", options=BRIEF))
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,7 @@ def frame():
 
 
 def test_a_search_over_a_pipeline_takes_a_mixed_frame_with_gaps(frame):
-    pipeline = make_pipeline(Encoder("pca"), LogisticRegression())
+    pipeline = make_pipeline(Encoder("pca", options=BRIEF), LogisticRegression())
     search = GridSearchCV(pipeline, {"encoder__latent": [1, 3]}, cv=2, error_score="raise")
     search.fit(frame.drop(columns="region"), frame.region)
     assert search.best_score_ > 0.95
@@ -61,7 +63,7 @@ def test_a_frame_comes_back_with_its_index_and_types_and_the_model_survives_a_pi
 
 def test_polars_frames_arrays_and_images_come_back_as_such(frame):
     for rows in (pl.from_pandas(frame.drop(columns="id")), samples.readings(), samples.digits(100)):
-        encoder = Encoder("pca", latent=4)
+        encoder = Encoder("pca", latent=4, options=BRIEF)
         rebuilt = encoder.fit(rows).inverse_transform(encoder.transform(rows))
         assert (type(rebuilt), rebuilt.shape) == (type(rows), rows.shape)
     assert np.abs(rebuilt - rows).mean() < np.abs(rows - rows.mean(0)).mean()

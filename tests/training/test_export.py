@@ -38,6 +38,18 @@ def test_a_tables_prelude_is_six_ops_however_many_columns(fit):
     assert operators(export(model.network), "encode").index("Gemm") == 6
 
 
+def test_the_default_table_model_answers_a_row_alike_among_whole_rows_and_among_gaps(fit, customers):
+    model = fit(customers, "denoising-ae", hidden=[8], epochs=1, clusters=2)
+    graphs, holed = export(model.network), np.isnan(model.rows).any(1)
+    for graph, field in (("reconstruct", "anomaly_scores"), ("denoise", "outputs")):
+        onnx.checker.check_model(graphs[graph][1], full_check=True)
+        session, expected = Runtime("cpu").open(graphs[graph][1]), model.run(graph)[field]
+        for rows in (holed, ~holed, slice(None)):
+            np.testing.assert_allclose(
+                session([field], {"inputs": model.rows[rows]})[0], expected[rows], 1e-3
+            )
+
+
 def test_graphs_are_valid_and_hold_no_paths(graphs):
     for _, content in graphs.values():
         onnx.checker.check_model(content, full_check=True)

@@ -15,6 +15,7 @@ from latentry.training.methods import METHODS
 
 # lupi needs more columns, and has these tests among its own.
 ON_TABLES = [name for name, method in METHODS.items() if "table" in method.data and name != "lupi"]
+OWN_CLUSTERS = ("denoising-ae", "kmeans", "kohonen", "som", "pca")  # and one that has the shared head
 
 
 @pytest.fixture
@@ -25,6 +26,8 @@ def briefly(fit):
         method, rows = METHODS[name], pd.DataFrame(rows).rename(columns=str)
         if "epochs" in method.Options.model_fields:
             options["epochs"] = 3
+        if len(rows) > 5 and name not in OWN_CLUSTERS:  # the search for a count would be most of the fit
+            options["clusters"] = 2
         if method.needs_source:
             encoder = "contractive-ae" if name == "tangent-classifier" else "ae"
             options["source"] = fit(rows, encoder, epochs=3, clusters=2).method
@@ -55,7 +58,7 @@ def test_a_seed_repeats_a_model_and_leaves_the_callers_state_alone(briefly, cust
 
 
 def test_another_seed_gives_another_model(fit, customers):
-    first, second = (fit(customers, "ae", seed=seed, epochs=3) for seed in (1, 2))
+    first, second = (fit(customers, "ae", seed=seed, epochs=3, clusters=2) for seed in (1, 2))
     assert not np.allclose(first.codes(), second.codes())
 
 

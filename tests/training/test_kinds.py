@@ -22,11 +22,11 @@ def awkward():
 
 @pytest.fixture(scope="module")
 def model(fit, customers):
-    return fit(customers, "denoising-ae", label=["group"], epochs=60)
+    return fit(customers, "denoising-ae", label=["group"], epochs=30, clusters=3)
 
 
 def test_huge_tiny_and_constant_columns_survive_the_round_trip(fit, awkward):
-    model = fit(awkward, "pca", latent=7)
+    model = fit(awkward, "pca", latent=7, clusters=2)
     outputs = model.run("reconstruct")["outputs"]
     assert np.abs(outputs[:, 0] - awkward.clock).max() < 0.01
     assert np.abs(outputs[:, 1] - awkward.tiny).max() < 1e-16
@@ -35,7 +35,7 @@ def test_huge_tiny_and_constant_columns_survive_the_round_trip(fit, awkward):
 
 @pytest.mark.parametrize("method", ["kmeans", "ae", "vae", "gan"])
 def test_samples_stay_in_range_and_invent_no_code(fit, awkward, method):
-    model = fit(awkward, method, epochs=20, clusters=3)
+    model = fit(awkward, method, epochs=8, clusters=3)
     samples = model.generate(3000)
     assert (samples >= model.rows.min(0)).all()
     assert (samples <= model.rows.max(0)).all()
@@ -45,7 +45,7 @@ def test_samples_stay_in_range_and_invent_no_code(fit, awkward, method):
 
 
 def test_samples_keep_a_rare_category_and_the_spread_of_numbers(fit, awkward):
-    model = fit(awkward, "denoising-ae")
+    model = fit(awkward, "denoising-ae", epochs=10, clusters=2)
     samples = model.generate(5000)
     assert (samples[:, 5] == model.schema.columns[5].values.index("rare")).mean() == pytest.approx(
         0.02, abs=0.01

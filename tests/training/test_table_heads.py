@@ -4,15 +4,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_wine, make_blobs
 from sklearn.ensemble import IsolationForest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import cross_val_score
 
 from latentry.api.errors import TrainingFailed
+from latentry.models.readers import load_dataset
+from latentry.models.recipe import Recipe
 from latentry.reports.agreement import roc_auc
 from latentry.reports.copies import copy_measures
+from latentry.training.fitting import fit_network
 from latentry.training.heads.filler import Gaussian
 from latentry.training.heads.forest import Forest
+from latentry.training.heads.margins import Margins
 from latentry.training.kinds import Cells
 
 SIZE, WAVE, TWIN, CLOCK, CODE, GAIN, PRICE, SIDE, RARE, CONSTANT = range(10)
@@ -41,7 +47,7 @@ def shop(count, seed):
 def model(fit):
     """Trained with 10% of its cells blank."""
     frame = shop(1500, 0)
-    return fit(frame.mask(np.random.default_rng(1).random(frame.shape) < 0.1), "denoising-ae")
+    return fit(frame.mask(np.random.default_rng(1).random(frame.shape) < 0.1), "denoising-ae", clusters=2)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +88,7 @@ def test_samples_keep_linear_curved_and_categorical_dependence(model, samples):
 
 def test_samples_are_not_copies(fit):
     frame = shop(1400, 3)
-    small = fit(frame[:400], "denoising-ae")
+    small = fit(frame[:400], "denoising-ae", hidden=[8], clusters=2)
     others = small.schema.encode(frame[400:]).values
     measures = copy_measures(small.schema, small.rows, small.generate(1000), others)
     assert measures["distance_ratio"] > 0.9
@@ -90,8 +96,21 @@ def test_samples_are_not_copies(fit):
     assert 0.003 <= (scores(small, others) > 1).mean() <= 0.03
 
 
+def test_with_no_time_at_all_samples_keep_their_dependence_and_the_user_is_told(progress):
+    random = np.random.default_rng(0)
+    home = random.integers(6, size=1500)
+    frame = pd.DataFrame({"home": home, "team": (home + (random.random(1500) < 0.1)) % 6}).map("c{}".format)
+    recipe = Recipe(method="denoising-ae", options={"clusters": 2}, time_limit=1e-6)
+    dataset = load_dataset(frame, recipe)
+    network = fit_network(dataset, recipe, progress).network
+    made = network.run("generate", {"noise": random.normal(size=(2000, 4))})["outputs"]
+    made = pd.DataFrame(dataset.schema.to_json(made, "objects"))
+    assert (made.home == made.team).mean() == pytest.approx(0.9, abs=0.06)
+    assert any("time limit left the sampler 150 of" in note for note in progress.notes)
+
+
 def test_a_condition_gives_rows_of_that_class(fit):
-    conditional = fit(shop(600, 0), "denoising-ae", condition="side", label=["side"])
+    conditional = fit(shop(600, 0), "denoising-ae", condition="side", label=["side"], hidden=[8], clusters=2)
     left, right, either = (conditional.generate(1000, condition)[:, SIZE] for condition in (0, 1, -1))
     assert (left < 0).mean() > 0.9 and (right > 0).mean() > 0.9
     assert (either > 0).mean() == pytest.approx(0.5, abs=0.07)
@@ -106,11 +125,33 @@ def test_rows_whose_cells_do_not_belong_together_are_odd(model, fresh):
     assert roc_auc(scores(model, fresh), scores(model, mismatched)) > 0.95
 
 
+def test_a_skewed_column_is_made_normal_and_a_normal_one_is_left_alone():
+    torch.manual_seed(0)
+    normal, margins = torch.randn(1000), Margins()
+    numbers = torch.stack([normal, (0.7 * normal).exp(), -(0.7 * normal).exp()], 1)
+    numbers = (numbers - numbers.mean(0)) / numbers.std(0)
+    margins.fit(numbers)
+    assert (margins(numbers) - normal[:, None] * torch.tensor([1, 1, -1])).std(0).max() < 0.15
+
+
+def test_one_wild_cell_among_forty_is_odd(fit):
+    rows = np.random.default_rng(0).normal(size=(800, 40))
+    wide, fresh = fit(rows[:500], "denoising-ae", epochs=5, clusters=2), rows[500:]
+    fresh[:, 3] = 5.5
+    assert (scores(wide, fresh) > 1).mean() > 0.95
+
+
+def test_the_default_code_keeps_what_a_classifier_needs(fit):
+    rows, cultivars = load_wine(return_X_y=True)
+    codes = fit(rows, "denoising-ae", epochs=150, clusters=2).codes()
+    assert cross_val_score(LogisticRegression(), codes, cultivars).mean() > 0.95
+
+
 def test_a_far_group_is_odd_even_when_the_training_rows_hold_it(fit):
     random = np.random.default_rng(0)
     odd = np.arange(1500) % 12 == 0
     rows = random.normal(size=(1500, 8)) + 4 * odd[:, None]
-    found = scores(fit(rows[:1000], "denoising-ae", epochs=5), rows[1000:])
+    found = scores(fit(rows[:1000], "denoising-ae", epochs=5, clusters=2), rows[1000:])
     assert roc_auc(found[~odd[1000:]], found[odd[1000:]]) > 0.95
 
 
@@ -149,7 +190,7 @@ def test_the_gaussians_solver_finds_the_conditional_mean():
 @pytest.mark.parametrize("count", [3, 7])
 def test_auto_finds_the_number_of_blobs(fit, count):
     rows, groups = make_blobs(500, 6, centers=count, random_state=count)
-    blobs = fit(rows, "denoising-ae", epochs=50)
+    blobs = fit(rows, "denoising-ae", epochs=25)
     assert blobs.metrics["clusters"] == count
     assert adjusted_rand_score(groups, blobs.run("cluster")["clusters"]) > 0.98
 
@@ -157,13 +198,13 @@ def test_auto_finds_the_number_of_blobs(fit, count):
 def test_a_table_too_wide_for_the_sampler_is_drawn_from_its_codes(fit):
     random = np.random.default_rng(0)
     rows = random.normal(size=(200, 1)) + 0.3 * random.normal(size=(200, 300))
-    made = fit(rows, "denoising-ae", epochs=20).generate(500)
+    made = fit(rows, "denoising-ae", epochs=20, clusters=2).generate(500)
     assert np.corrcoef(made[:, 0], made[:, -1])[0, 1] > 0.7
 
 
 def test_a_learning_rate_of_one_trains_or_fails_clearly(fit):
     try:
-        hasty = fit(shop(300, 0), "denoising-ae", learning_rate=1, epochs=10)
+        hasty = fit(shop(300, 0), "denoising-ae", learning_rate=1, epochs=10, clusters=2)
     except TrainingFailed as error:
         assert "lower learning_rate" in str(error)
     else:
