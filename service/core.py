@@ -72,7 +72,9 @@ class Core:
                 first_row += len(chunk.values)
         return results
 
-    def answer_at_once(self, questions: Sequence[Question], pieces: Sequence[Any]) -> Result | None:
+    def answer_at_once(
+        self, questions: Sequence[Question], pieces: Sequence[Any], *, as_arrays: bool
+    ) -> Result | None:
         """One result for requests of one `likeness`, or None if that needs a load, a thread or a run each.
 
         It raises if any of them is wrong, or if one has a warning that the others must not see.
@@ -83,7 +85,9 @@ class Core:
             return None
         engine, options, schema = served.engine, question.options, served.engine.schema
         each = (options.count or 1) if type(options) is GenerateOptions else len(piece)
-        if each * engine.width > LIGHT_CELLS or not lane.is_quick(each * len(pieces)):
+        if not lane.is_quick(each * len(pieces)):
+            return None
+        if each * engine.width > LIGHT_CELLS and not (as_arrays and as_it_is(schema, piece, question.keep)):
             return None
         self.traffic.check_rows(each, engine.width)
         served.used = perf_counter()

@@ -9,6 +9,7 @@ import orjson
 
 from ..api.errors import InvalidOption, quoted
 from ..api.operations import GenerateOptions, Operation, Options
+from .turns import LIGHT_CELLS
 
 _LONGEST_KEPT = 1000  # bytes of options
 
@@ -32,7 +33,7 @@ class Question:
         if type(options := self.options) is GenerateOptions:
             return (self.model, options.count, options.seed is None) if piece is None else None
         if type(piece) is np.ndarray:
-            return self, piece.shape, piece.dtype
+            return (self, piece.shape, piece.dtype) if piece.size <= LIGHT_CELLS else id(piece)
         return (self, len(piece)) if piece else None
 
 

@@ -33,14 +33,14 @@ _TABLE_TYPES = (
 def short_reader(content_type: bytes) -> Callable[[bytes], Body] | None:
     """What reads a short body of this type at once, if anything does."""
     media_type = _media_type(content_type)
-    return _short_json if media_type in _JSON_TYPES else _npy if media_type in _NPY_TYPES else None
+    return _short_json if media_type in _JSON_TYPES else npy_body if media_type in _NPY_TYPES else None
 
 
 def _media_type(content_type: bytes) -> str:
     return content_type.partition(b";")[0].strip().lower().decode("latin-1")
 
 
-def _npy(body: bytes) -> Body:
+def npy_body(body: bytes) -> Body:
     return [read_npy(body)], {}
 
 
@@ -62,7 +62,7 @@ async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -
         return _short_json(body) if len(body) <= PIECE_BYTES else await _long_json(core, visit, body)
     unnamed = media_type == "application/octet-stream"
     if media_type in _NPY_TYPES or (unnamed and body.startswith(np.lib.format.MAGIC_PREFIX)):
-        return _npy(body)
+        return npy_body(body)
     if unnamed:
         return [Uploads([""], [body])], {}
     if media_type == "multipart/form-data":

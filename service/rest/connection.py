@@ -15,10 +15,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol as Uvicorn
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from .exchange import WHOLE_REPLY, header_lines
-from .express import Express, Ticket
+from .express import MAX_BYTES, Express, Ticket
 
 _MAX_HEAD_BYTES = 2**19  # over one read of the socket, which may also hold the end of the last request
-_GATHERED_BYTES = 2**20  # of a body, before its reader is woken
 _REPLY = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\nx-request-id: %b\r\n\r\n%b"
 
 
@@ -31,7 +30,7 @@ class Connection(Uvicorn):
         self._body: list[bytes] = []  # what has come, and has not been passed on
         self._body_bytes, self._is_whole = 0, False
         self._head_bytes: int | None = None  # while a head is arriving
-        self._idle_seconds = 0
+        self._idle_seconds, self._pipelines = 0, False
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -52,6 +51,7 @@ class Connection(Uvicorn):
     def on_message_begin(self) -> None:
         if self._ticket:  # the caller did not wait for its last reply, which must go first
             self._express.answer_all()
+            self._pipelines = True  # one read may hold thousands more, and uvicorn takes them in turns
         self._head_bytes = 0
         Uvicorn.on_message_begin(self)
 
@@ -62,18 +62,15 @@ class Connection(Uvicorn):
         self._head_bytes, self._idle_seconds = None, 0
         if self.flow.write_paused or (self.cycle and not self.cycle.response_complete):
             return Uvicorn.on_headers_complete(self)  # it must wait for an earlier reply
-        if (
-            parser.get_method() == b"POST"
-            and parser.get_http_version() == "1.1"
-            and parser.should_keep_alive()
-        ):
+        stays = parser.get_http_version() == "1.1" and parser.should_keep_alive()
+        if stays and not self._pipelines and parser.get_method() == b"POST":
             self._ticket, self._is_whole = self._express.admit(self.url, dict(self.headers)), False
         return None if self._ticket else self._begin_asgi()
 
     def on_body(self, body: bytes) -> None:
         self._body.append(body)
         self._body_bytes += len(body)
-        if self._body_bytes > _GATHERED_BYTES:
+        if self._body_bytes > MAX_BYTES:  # and so not the express's. Waking a reader for each piece is dear
             self._pass_body()
 
     def on_message_complete(self) -> None:
@@ -129,13 +126,9 @@ class Connection(Uvicorn):
         if len(headers) == len(self.headers):  # CONNECT
             self._refuse("This service is not a proxy.")
             return b""
-        line = b"%b %b HTTP/%b" % (
-            self.parser.get_method(),
-            self.url,
-            self.parser.get_http_version().encode(),
-        )
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
         self.parser = HttpRequestParser(self)
-        return b"%b\r\n%b\r\n%b" % (line, header_lines(headers), rest)
+        return b"%b %b HTTP/%b\r\n%b\r\n%b" % (method, self.url, version, header_lines(headers), rest)
 
     def _refuse(self, reason: str) -> None:
         if not self.transport.is_closing():

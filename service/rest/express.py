@@ -20,13 +20,14 @@ from ..access import Right
 from ..core import Core
 from ..pieces import Piece
 from ..questions import Question
-from .bodies import Body, short_reader
+from .bodies import Body, npy_body, short_reader
 from .exchange import header_lines, request_id
 from .front import OPERATION_PATHS
 from .negotiation import question_in, reply_format
-from .replies import QUICK_FORMATS, headers_about, write_shares
+from .replies import ARRAY_FORMATS, QUICK_FORMATS, headers_about, write_shares
 
-_MAX_BYTES = 2**16
+MAX_BYTES = 2**20
+_MAX_TEXT_BYTES = 2**16
 _UNUSUAL = {b"expect", b"transfer-encoding"}
 _OPERATE = Right.OPERATE
 
@@ -44,6 +45,7 @@ class _Route(NamedTuple):
     query: bytes
     read: Callable[[bytes], Body]
     format: Format
+    max_bytes: int
 
 
 Ticket = tuple[_Route, bytes]  # and the request's id
@@ -54,23 +56,24 @@ class Express:
     def __init__(self, core: Core) -> None:
         self._core, self._check_access = core, core.access.check_http
         # The express logs nothing, so it takes nothing when every request is to be logged.
-        self._max_bytes = -1 if core.settings.access_log else min(_MAX_BYTES, core.settings.max_body_bytes)
+        self._max_bytes = -1 if core.settings.access_log else min(MAX_BYTES, core.settings.max_body_bytes)
         self._parties: dict[tuple[Any, ...], _Party] = {}
         self._loop, self._started = asyncio.get_running_loop(), 0.0
 
     def admit(self, url: bytes, headers: Mapping[bytes, bytes]) -> Ticket | None:
         """A ticket, if this POST is short, allowed, and for an operation."""
-        if int(headers.get(b"content-length", 0)) > self._max_bytes or not _UNUSUAL.isdisjoint(headers):
+        length = int(headers.get(b"content-length", 0))
+        if length > self._max_bytes or not _UNUSUAL.isdisjoint(headers):
             return None
         try:
             self._check_access(_OPERATE, headers, post=True)
             route = _route(url, headers.get(b"content-type", b""), headers.get(b"accept"))
         except LatentryError:
             return None
-        return route and (route, request_id(headers))
+        return (route, request_id(headers)) if route and length <= route.max_bytes else None
 
     def take(self, caller: Caller, ticket: Ticket, body: bytes) -> None:
-        (operation, query, read, format), id = ticket
+        (operation, query, read, format, _), id = ticket
         try:
             pieces, beside = read(body)
             question = question_in(operation, query, beside)
@@ -93,7 +96,7 @@ class Express:
     def _answer(self, party: _Party, format: Format) -> None:
         callers, ids, questions, pieces = zip(*party, strict=True)
         try:
-            result = self._core.answer_at_once(questions, pieces)
+            result = self._core.answer_at_once(questions, pieces, as_arrays=format in ARRAY_FORMATS)
             replies = [] if result is None else write_shares(result, len(party), format)
         except Exception:
             if half := len(party) // 2:  # someone's rows are at fault, or have a warning of their own
@@ -117,5 +120,6 @@ def _route(url: bytes, content_type: bytes, accept: bytes | None) -> _Route | No
     path, _, query = url.partition(b"#")[0].partition(b"?")
     operation, read = OPERATION_PATHS.get(path.decode("latin-1")), short_reader(content_type)
     if operation and read and (format := reply_format(accept)) in QUICK_FORMATS:
-        return _Route(operation, query, read, format)
+        only_copied = read is npy_body and format in ARRAY_FORMATS
+        return _Route(operation, query, read, format, MAX_BYTES if only_copied else _MAX_TEXT_BYTES)
     return None
