@@ -220,8 +220,7 @@ def million(store: Store) -> Outcome:
 
 def copy(store: Store, model: str, name: str) -> int:
     manifest = store.manifest(model)
-    files = {file: store.read(manifest, file) for file in manifest.checksums}
-    return store.publish(manifest.model_copy(update={"name": name}), files).version
+    return store.publish(manifest.model_copy(update={"name": name}), store.files(manifest)).version
 
 
 def _json(path: str, inputs: object) -> Http:
