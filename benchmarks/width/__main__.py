@@ -7,9 +7,10 @@ A work runs if its name has every WORD; `a,b` means either. The names are like t
     commands models
 
 The floor is the bare graph on the same rows. For JSON and CSV, the fastest library's parse and write of the
-same bodies is added. The gap is the time over the floor, and is judged from 1,000 rows. The service has one
-core and everything else the other, so each graph and library has one thread. Training has every core.
-The command fails if a Must is missed.
+same bodies is added. The gap is the time over the floor, and is judged from 1,000 rows. For PNG, Parquet,
+row messages and Python's dicts, the libraries' time is shown but is not added. The command line's gap leaves
+out its start-up, which is its time for one row. The service has one core and everything else the other, so
+each graph and library has one thread. Training has every core. The command fails if a Must is missed.
 """
 
 import argparse

@@ -14,7 +14,7 @@ from latentry.cli.main import run
 from .. import footprint
 from ..workbench import ENVIRONMENT
 from . import libraries
-from .meter import Meter
+from .meter import Call, Meter
 from .samples import SAMPLES
 from .work import SEED, Step, Trial, Work
 
@@ -23,7 +23,7 @@ _SMALL_ROWS = 200
 
 
 def _saved(folder: Path, data: str, rows: int, suffix: str) -> Path:
-    path, given = folder / f"{data}.{suffix}", SAMPLES[data](rows, SEED)[0]
+    path, given = folder / f"{data}-{rows}.{suffix}", SAMPLES[data](rows, SEED)[0]
     if suffix == "npy":
         np.save(path, np.ascontiguousarray(given))
     else:
@@ -31,18 +31,22 @@ def _saved(folder: Path, data: str, rows: int, suffix: str) -> Path:
     return path
 
 
-def offline(suffix: str, work: Work) -> Trial:
-    """In this process, so with everything imported. Opening the model shows as the time for one row."""
-    source, output = (
-        _saved(work.site.folder, work.data, work.rows, suffix),
-        work.site.folder / f"out.{suffix}",
-    )
-    rows = [f"--{name}={value}" for name, value in work.options.items()] or [str(source)]
-    line = [work.operation.name, work.data, *rows, f"--output={output}", f"--store={work.site.folder}/store"]
+def _command(work: Work, source: Path, output: Path, rows: int) -> Call:
+    given = [f"--count={rows}", f"--seed={SEED}"] if work.generates else [str(source)]
+    line = [work.operation.name, work.data, *given, f"--output={output}", f"--store={work.site.folder}/store"]
 
     def command() -> None:
         if run(line):
             raise RuntimeError(f"latentry {' '.join(line)} failed.")
+
+    return command
+
+
+def offline(suffix: str, work: Work) -> Trial:
+    """In this process, so with everything imported."""
+    folder = work.site.folder
+    source, alone = (_saved(folder, work.data, rows, suffix) for rows in (work.rows, 1))
+    output = folder / f"out.{suffix}"
 
     def coding(_: None) -> list[Step]:
         if suffix == "csv":
@@ -54,7 +58,17 @@ def offline(suffix: str, work: Work) -> Trial:
             return []
         return steps[1:] if work.generates else steps
 
-    return Trial(command, lambda _: _READERS[suffix](output), coding, is_text=suffix == "csv")
+    command, start_up = (
+        _command(work, source, output, work.rows),
+        _command(work, alone, folder / f"one.{suffix}", 1),
+    )
+    return Trial(
+        command,
+        lambda _: _READERS[suffix](output),
+        coding,
+        suffix == "csv",
+        start_up if work.rows > 1 else None,
+    )
 
 
 def whole_commands(folder: Path) -> Iterator[tuple[str, list[object], float, float]]:

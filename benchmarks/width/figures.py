@@ -35,7 +35,7 @@ class Figure:
     megabytes: float
     is_right: bool
     start_up: float = 0
-    """What a command takes for one row, such as opening the model. The gap is taken without it."""
+    """What a command takes however few the rows, as to open the model. The gap is taken without it."""
     tenth: "Figure | None" = None
 
     @property

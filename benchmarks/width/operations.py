@@ -23,6 +23,7 @@ from .work import Site, Step, Trial, Work
 
 SIZES = {"numeric": (1, 1000, 10_000), "mixed": (1, 1000, 10_000), "images": (1, 100, 1000)}
 _ALL, _TABLES, _ARRAYS, _IMAGES = tuple(SIZES), ("numeric", "mixed"), ("numeric", "images"), ("images",)
+_COMMAND_TURNS = 5
 
 INTERFACES: dict[str, tuple[Callable[[Work], Trial | None], tuple[str, ...]]] = {
     "rest json-arrays": (rest.json_arrays, _ALL),
@@ -87,8 +88,8 @@ def measure(meter: Meter, folder: Path, works: Plan) -> list[Figure]:
             work = Work(site, data, OPERATIONS[operation], rows)
             for figure in _figures(meter, work, interfaces):
                 interface = figure.interface
-                if interface.startswith("cli ") and rows > 1:
-                    figure.start_up = figures[interface, figure.work, 1].seconds
+                if figure.start_up:  # part of one row's time is the libraries', and so is in the floor too
+                    figure.start_up -= figures[interface, figure.work, 1].floor
                 figure.tenth = figures.get((interface, figure.work, rows // 10))
                 figures[interface, figure.work, rows] = figure
         meter.service = None
@@ -108,11 +109,16 @@ def _figure(meter: Meter, work: Work, interface: str, graph: float) -> Figure | 
         return None
     work.site.http.close()  # the service may have closed it as idle; the first call opens another
     reply, megabytes = meter.peak(trial.run, served=not interface.startswith(("local ", "cli ")))
-    # A command's time is a difference of two, so each must be the more exact.
-    seconds = meter.seconds(trial.run, least_calls=5 if interface.startswith("cli ") else 2)
+    if trial.start_up:  # a difference of two times, so they are taken in turns
+        turns = [(meter.once(trial.run), meter.once(trial.start_up)) for _ in range(_COMMAND_TURNS)]
+        seconds, start_up = map(min, zip(*turns, strict=True))
+    else:
+        seconds, start_up = meter.seconds(trial.run), 0
     coding = sum(_fastest(meter, step) for step in trial.coding(reply))
     name, is_right = f"{work.data} {work.operation.name}", work.is_right(trial.read(reply))
-    return Figure(interface, name, work.rows, seconds, graph, coding, trial.is_text, megabytes, is_right)
+    return Figure(
+        interface, name, work.rows, seconds, graph, coding, trial.is_text, megabytes, is_right, start_up
+    )
 
 
 def _fastest(meter: Meter, step: Step) -> float:

@@ -39,12 +39,13 @@ def _json(work: Work, rows: Any) -> Trial:
     def coding(reply: bytes) -> list[Step]:
         document = orjson.loads(reply)
         fields = [document[field.name] for field in work.operation.fields if field.name in document]
-        steps = [
-            *map(libraries.json_write, fields),
-            *([] if work.generates else [libraries.json_parse(rows)]),
-        ]
-        files = [each for each in (rows, fields[0]) if isinstance(each[0], str)]
-        return steps + [way(each) for way, each in zip((libraries.png_parse, libraries.png_write), files)]  # noqa: B905
+        steps = list(map(libraries.json_write, fields))
+        if not work.generates:
+            steps.append(libraries.json_parse(rows))
+        for entries, step in ((rows, libraries.png_parse), (fields[0], libraries.png_write)):
+            if isinstance(entries[0], str):  # image files, in base64
+                steps.append(step(entries))
+        return steps
 
     run = _request(work, libraries.dumps({"inputs": rows}), JSON, JSON)
     return Trial(run, lambda reply: orjson.loads(reply)[work.field], coding, is_text=True)

@@ -48,6 +48,8 @@ class Trial:
     """From the same to the parsing and writing of these bodies, by the libraries alone."""
     is_text: bool = False
     """Whether that is part of the floor, as for JSON and CSV."""
+    start_up: Call | None = None
+    """A command's same run on one row."""
 
 
 class Work:
