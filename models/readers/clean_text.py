@@ -32,7 +32,9 @@ def read_clean(
     try:
         text = content.decode(charset or "utf-8").removeprefix("\ufeff").rstrip("\r\n")
         if text.startswith("{"):
-            return encode_list(schema, list(map(orjson.loads, text.split("\n"))), keep, _lines_from(1, name))
+            rows = encode_list(schema, list(map(orjson.loads, text.split("\n"))), keep, _lines_from(1, name))
+            rows.warnings += schema.percent_warnings(rows.values)
+            return rows
         return _read_csv(text, schema, keep, _lines_from(2, name))
     except (ValueError, LookupError, csv.Error):
         return None
@@ -48,7 +50,8 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     (names,) = csv.reader([header], delimiter=separator, strict=True)
     # With its separator the other way round from training's, 1.234 may have changed its meaning.
     other_marks = separator == "," if schema.has_decimal_comma else separator == ";" and "," in text
-    if other_marks or not lines or len(set(names)) < len(names):
+    spaced_quotes = '"' in lines and f'{separator} "' in lines
+    if other_marks or spaced_quotes or not lines or len(set(names)) < len(names):
         return None
     count = lines.count("\n") + 1
     read = _by_cell if count * len(names) <= _FEW_CELLS else _by_column
@@ -70,6 +73,7 @@ def _by_cell(
     parsed = csv.reader(StringIO(lines, None), delimiter=separator, strict=True)
     named = [dict(zip(names, cells, strict=True)) for cells in parsed]
     rows = encode_cells(schema, [row[name] for row in named for name in schema.names], place)
+    rows.warnings += schema.percent_warnings(rows.values)
     rows.kept = {name: [row[name] for row in named] for name in keep}
     return rows, [] if names[0] in schema.names else [row[names[0]] for row in named]
 

@@ -5,7 +5,7 @@ cell, once for each distinct value, so both paths agree by construction.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -53,7 +53,7 @@ def encode_table(
         raise no_rows()
     given = table.select([position[name] for name in schema.names])
     rows = _encode_columns(schema, given, place, columns)
-    rows.warnings += _fractions_for_percent(schema, rows.values)
+    rows.warnings += schema.percent_warnings(rows.values)
     rows.kept = checked_kept({name: python_cells(table.column(position[name])) for name in keep}, place)
     return rows
 
@@ -83,16 +83,6 @@ def _encode_columns(
     rows = Rows(values, "objects")
     record_unknown(schema, rows, lambda index, at: python_cells(plain_array(table[index]).take(at)), place)
     return rows
-
-
-def _fractions_for_percent(schema: "TableSchema", values: np.ndarray) -> Iterator[str]:
-    """A workbook stores 45% as 0.45, where the same table saved as text is read as 45."""
-    for at in schema.percentages:
-        if (column := schema.columns[at]).typical > 2 and 0 < np.fmax.reduce(np.abs(values[:, at])) <= 1:
-            yield (
-                f"Column {quoted(column.name)} was trained on percentages around {column.typical:g}, and no "
-                "cell here is over 1; if 0.45 stands for 45%, multiply the column by 100."
-            )
 
 
 def _few_cells(table: pa.Table) -> list[Any] | None:

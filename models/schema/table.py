@@ -1,6 +1,6 @@
 """The schema of a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import nan
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -98,6 +98,15 @@ class TableSchema(Frozen):
 
     def _name_column(self, index: int) -> str:
         return f"column {quoted(self.names[index])}"
+
+    def percent_warnings(self, values: np.ndarray) -> Iterator[str]:
+        """A workbook stores 45% as 0.45, where the same table saved as text is read as 45."""
+        for at in self.percentages:
+            if (column := self.columns[at]).typical > 2 and 0 < np.fmax.reduce(np.abs(values[:, at])) <= 1:
+                yield (
+                    f"Column {quoted(column.name)} was trained on percentages around {column.typical:g}, and "
+                    "no cell here is over 1; if 0.45 stands for 45%, multiply the column by 100."
+                )
 
     def to_json(self, values: np.ndarray, form: Form, unknown: Unknown | None = None) -> Any:
         """(rows, width) encoded values as objects or arrays, for orjson with `OPT_SERIALIZE_NUMPY`."""

@@ -70,6 +70,8 @@ class TableStream:
     """False where columns have only their positions."""
     is_answered: bool = False
     """Whether each row gets a row of output, so that a caller must hear of an empty one."""
+    categories: dict[str, Sequence[object]] = field(default_factory=dict)
+    """What a model knows each column to hold, by folded name. Its "Average" is no row of totals."""
     expected_cells: int = 0
     """The size of the whole table, where it can be told before reading it."""
 

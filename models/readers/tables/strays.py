@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ....api.names import folded
 from ...schema.kernels import pc
 from ...schema.markers import TOTALS
 from .blocks import Block, TableStream
@@ -151,6 +152,8 @@ class _Judge:
 
     def _is_total(self, at: int, cells: list[str], first: int) -> bool:
         """Whether a row that starts with "Total" sums the others, rather than being one of them."""
+        if cells[first] in self.stream.categories.get(folded(self.header.names[first]), ()):
+            return False
         others = [
             cell for index, cell in enumerate(cells) if index not in (first, *self.header.value_columns)
         ]

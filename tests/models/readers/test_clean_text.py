@@ -1,5 +1,7 @@
 """The short way for CSV and JSON Lines against the general reader."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from latentry.models.readers import load_dataset, read_body
 from latentry.models.readers.clean_text import read_clean
+from latentry.models.schema import Column, TableSchema
 from support import samples
 
 FRAME = samples.customers()
@@ -54,3 +57,39 @@ def test_clean_json_lines_take_the_short_way_to_the_same_rows(count):
     )
     np.testing.assert_array_equal(short.values, general.values)
     assert (short.kept, short.warnings, short.unknown) == (general.kept, general.warnings, general.unknown)
+
+
+GRADES = TableSchema(
+    columns=[
+        Column(name="grade", kind="category", values=["Average", "Good"]),
+        Column(name="share", kind="number", unit="%", typical=40),
+        Column(name="size", kind="number"),
+    ]
+)
+# Plain text always goes to the general reader.
+either_way = pytest.mark.parametrize(
+    ("count", "media_type"), list(product([1, 600], ["text/csv", "text/plain"]))
+)
+
+
+@either_way
+def test_a_category_that_sounds_like_a_total_is_a_row(count, media_type):
+    body = b"grade,share,size\n" + b"Good,45%,1\n" * count + b"Average,20%,2\n"
+    rows = read_body(body, media_type, GRADES)
+    assert len(rows.values) == count + 1 and not rows.warnings
+
+
+@either_way
+def test_quotes_after_a_space_are_not_part_of_a_cell(count, media_type):
+    body = b"share,size,grade,id\n" + b'45%,1,Good, "x"\n' * count
+    assert read_body(body, media_type, GRADES, keep=["id"]).kept == {"id": ["x"] * count}
+
+
+@either_way
+@pytest.mark.parametrize(
+    ("head", "line"),
+    [(b"grade,share,size\n", b"Good,0.45,1\n"), (b"", b'{"grade":"Good","share":0.45,"size":1}\n')],
+)
+def test_fractions_for_percentages_get_one_warning(count, media_type, head, line):
+    (warning,) = read_body(head + line * count, media_type, GRADES).warnings
+    assert "multiply the column by 100" in warning
