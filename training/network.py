@@ -163,9 +163,7 @@ class Network(nn.Module):
         kind = self.method.kind
 
         def filled(at: Tensor) -> Tensor:
-            return kind.cells(
-                kind.filled(rows.inputs.index_select(0, at), rows.guess.index_select(0, at))
-            ).features
+            return kind.cells(kind.filled(rows.inputs[at], rows.guess[at])).features
 
         features = redone(rows.cells.features, rows.cells.is_holed, filled)
         return self.table.oddness(features, kind.excess(rows.inputs))

@@ -106,7 +106,7 @@ class Filler(nn.Module):
         """A prediction `(rows, width)`, which holds only at the gaps."""
 
         def guess(rows: Tensor) -> Tensor:
-            start, read = self._started(kind, Cells(*(part.index_select(0, rows) for part in cells)))
+            start, read = self._started(kind, cells.take(rows))
             return start + self.network(read)
 
         return redone(cells.features, cells.is_holed, guess)

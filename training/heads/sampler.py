@@ -51,14 +51,14 @@ class Odds(nn.Module):
         move, sharpen = (hidden @ bells).split([1, 1], -1)
         sharpness = (embedding(turns, self.sharpness[:, None]) + sharpen.clamp(-4, 4)).exp()
         own = embedding(slots, torch.stack([self.scores, self.biases], 1)).transpose(-1, -2)
-        scores, biases = own.split([1, 1], -2)
+        scores, biases = own.contiguous().split([1, 1], -2)
         misses = (scores - (centres + move)) * sharpness
         return hidden @ embedding(slots, self.reads).transpose(-1, -2) + biases - misses * misses
 
     def at(self, turn: Tensor, context: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
         """The slots `(bins,)` of `turn`, `(1,)`, and their logits `(rows, bins)`, from the sums so far."""
         first, end = self.bounds.index_select(0, turn)[0]
-        slots = torch.arange(first, end)
+        slots = torch.arange(first, end)  # pyright: ignore[reportCallIssue, reportArgumentType]
         return slots, self(turn, slots, context, centres.index_select(1, turn))
 
     def after(self, drawn: Tensor, context: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
