@@ -22,6 +22,7 @@ def drafted(output: str, *inputs: str | None) -> Iterator[Path]:
         return
     path = path.resolve()
     if path.is_file():
+        inputs += ("/dev/stdin",)  # which leads to the file after a shell's `<`
         _check_replaceable(path, [Path(each).expanduser().resolve() for each in inputs if each])
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent, prefix=".latentry-") as scratch:

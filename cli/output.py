@@ -22,7 +22,7 @@ BY_NAME = {suffix[1:]: format for format in FORMATS for suffix in format.suffixe
 def save(results: Iterable[Result], output: str, format: str | None, *inputs: str | None) -> None:
     """`output` is `-` to print. `format` is one of `BY_NAME`, in place of the output's suffix."""
     path = Path(output).expanduser()
-    if output in ("-", "/dev/stdout"):  # the latter may lead to a file that `>>` is adding to
+    if output in ("-", "/dev/stdout", "/dev/fd/1"):  # these may lead to a file that `>>` is adding to
         _send(results, BY_NAME[format or "csv"], sys.stdout.buffer)
     elif output.endswith("/") or path.is_dir():
         if path.exists() and (not path.is_dir() or any(path.iterdir())):

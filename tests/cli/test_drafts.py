@@ -42,6 +42,19 @@ def test_an_input_is_never_replaced_under_any_of_its_names(command, table, tmp_p
     assert {file: file.read_bytes() for file in before} == before
 
 
+def test_a_file_that_is_redirected_in_is_an_input_too(stocked, table):
+    before, line = table.read_bytes(), ["encode", "customers", "-", "-o", table]
+    with table.open() as stdin:
+        finished = subprocess.run(
+            [*COMMAND, *line, "--store", stocked.objects.location],
+            stdin=stdin,
+            capture_output=True,
+            text=True,
+        )
+    assert_refused(finished, "also the input")
+    assert table.read_bytes() == before
+
+
 def test_a_private_file_stays_private_when_it_is_replaced(command, tmp_path):
     (output := tmp_path / "out.csv").touch(0o600)
     command("generate", "customers", "-o", output)
