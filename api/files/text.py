@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import TextIOWrapper
 from typing import IO, TextIO
 
@@ -18,6 +18,7 @@ _CODE_PAGES = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "gb180
 # A few accents fit several code pages: "très" is also "trčs". So the commoner ones have a head start.
 _ODDS: dict[str | None, int] = {"Windows-1252": 4, "Windows-1254": 3, "Windows-1250": 2}
 _LONGEST_CELL_LINES = 1000
+_LOOK_BYTES = 2**20
 
 
 @contextmanager
@@ -54,11 +55,12 @@ def with_cell_closed(lines: str, text: Iterator[str]) -> str:
 
 def _not_utf8(file: IO[bytes]) -> bytes:
     """What shows the encoding, unless it is UTF-8: the start of UTF-16, or the first words with accents."""
-    while lines := file.read(1 << 20) + file.readline(1 << 20):
+    while lines := file.read(_LOOK_BYTES) + file.readline(_LOOK_BYTES):
         if _is_wide(lines):
             return lines[:4096]
         if not lines.isascii():
-            if lines.decode(errors="ignore").encode() == lines:
+            with suppress(UnicodeError):  # A very long line is cut, perhaps inside a character.
+                codecs.getincrementaldecoder("utf-8")().decode(lines, final=len(lines) < 2 * _LOOK_BYTES)
                 break
             words = dict.fromkeys(word for word in re.split(rb'[\s,;"]+', lines) if not word.isascii())
             return b" %b " % b" ".join(list(words)[:500])

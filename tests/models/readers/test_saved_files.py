@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import AmbiguousFile, InvalidOption, LatentryError, TooLarge, UnreadableFile
 from latentry.api.files.source import Source
+from latentry.api.files.text import open_text
 from latentry.models.readers import load_dataset, read_body, read_chunks
 
 NAMES = ["city", "temp °C", "visits", "open", "day"]
@@ -188,6 +189,13 @@ def test_a_code_page_can_be_overruled(load):
 def test_an_accent_far_down_a_file_decides_its_encoding(load):
     content = ("word,x\n" + f"{'a' * 500},1\n" * 2200 + "café,2\n").encode("cp1252")
     assert load(content).schema.columns[0].values[1] == "café"
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_utf_8_on_one_long_line_is_known_wherever_the_look_at_it_ends(shift):
+    text, remarks = " " * shift + "東京" * 400_000, []
+    with open_text(Source("a.json", text.encode()), None, remarks) as file:
+        assert (file.read() == text, remarks) == (True, [])
 
 
 def test_a_sheet_keeps_every_digit_whatever_its_text_cells_look_like(load):
