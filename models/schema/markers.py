@@ -10,7 +10,11 @@ from .numerals import narrowed
 GAPS = frozenset(
     {"", "?", "??", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)"}
     | {"\\n", "none", "nil", "missing", "n.d.", ".", "..", "...", "…", "-", "--", "---", "\u2013", "—", ":"}
-    | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+    | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!", "#error!"}
+    # Excel translates its errors: into German, French, Spanish, Portuguese, Italian and Dutch.
+    | {"#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#nombre!", "#n/d", "#¡div/0!", "#¡valor!"}
+    | {"#¡ref!", "#¡num!", "#¿nombre?", "#valor!", "#núm!", "#nome?", "#valore!", "#rif!", "#n/b", "#deel/0!"}
+    | {"#waarde!", "#verw!", "#getal!", "#naam?"}
 )
 
 TOTALS = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"

@@ -42,6 +42,9 @@ def reason_to_leave_out(column: Column, values: np.ndarray) -> str | None:
         and np.sort(np.bincount(given.astype(np.intp)))[-MAX_VALUES:].sum() < len(given) / 4
     ):
         return f"an identifier: {distinct:,} values, none of them common"
+    # A few scattered remarks. The model never answers with a gap, so it would copy them into every row.
+    if len(given) < len(values) / 10 and distinct > len(given) / 2:
+        return "nearly empty, and its few cells seldom repeat"
     return None
 
 

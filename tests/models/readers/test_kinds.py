@@ -26,6 +26,7 @@ def table(separator=",", **columns):
         (["F", "F"], "category", ["F", "F"]),
         (["$1,200.50", "-$3"], "number", [1200.5, -3]),
         (["10%", "12.5%"], "number", [10, 12.5]),
+        (["5%", "#NV", "10%", "#¡VALOR!"], "integer", [5, None, 10, None]),
         (["01234", "10001"], "category", ["01234", "10001"]),
         (["0", "1", "2", "3+", "3+"], "category", ["0", "1", "2", "3+", "3+"]),
         (["None", "Attached", "NA"], "category", ["None", "Attached", None]),
@@ -103,6 +104,14 @@ def test_identifiers_and_free_text_are_left_out_but_distinct_measurements_stay(l
         "comment",
         "blank",
     ]
+
+
+def test_scattered_remarks_are_left_out_but_a_sparse_category_stays(load):
+    content = table(note=["call Ann", "owes us"] + [""] * 98, fault=["leak", "rust"] * 3 + [""] * 94)
+    dataset = load(content)
+    assert dataset.schema.names == ["fault", "other"]
+    assert "Left out note: nearly empty" in dataset.describe()
+    assert "note" in load(content, kind={"note": "category"}).schema.names
 
 
 @pytest.mark.parametrize(
