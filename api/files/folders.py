@@ -1,6 +1,7 @@
 """Image files: a folder of them, a zip of such a folder, or a single one."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from .arrays import kept_columns
 from .source import IMAGE_SUFFIXES, Source, visible
 
 _LARGEST_FILE = 512 << 20
+_FORMATS = "PNG, JPEG, WebP, TIFF, BMP or GIF"
 
 
 @dataclass
@@ -22,8 +24,15 @@ class ImageFiles:
     names: list[str]
     """Relative paths, sorted."""
     read: Callable[[str], bytes]
-    passed_over: int = 0
-    """How many other files there are."""
+    passed_over: Sequence[str] = ()
+    """The other files' paths, sorted."""
+
+    def notes(self) -> list[str]:
+        """What was passed over, by kind: a phone's .heic files are photographs to their owner."""
+        kinds = Counter(PurePosixPath(name).suffix.lower() or "with no suffix" for name in self.passed_over)
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(5))
+        more = ", ..." if len(kinds) > 5 else "."
+        return [f"Passed over the files that are not {_FORMATS}: {listed}{more}"] if kinds else []
 
     def labels(self) -> np.ndarray | None:
         """Each file's subfolder, or None if that tells no files apart."""
@@ -72,7 +81,7 @@ def _listed(source: Source, names: list[str], read: Callable[[str], bytes]) -> I
     images = sorted(name for name in files if PurePosixPath(name).suffix.lower() in IMAGE_SUFFIXES)
     if not images:
         raise UnreadableFile(
-            f"There are no PNG, JPEG, WebP, TIFF, BMP or GIF files in {source.name}; "
+            f"There are no {_FORMATS} files in {source.name}; "
             "give a folder of images, or the path of one table."
         )
-    return ImageFiles(images, read, len(files) - len(images))
+    return ImageFiles(images, read, sorted(set(files).difference(images)))

@@ -87,7 +87,9 @@ def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str],
         for start in range(0, len(files.names), rows):
             part = slice(start, start + rows)
             values = np.stack([read_pixels(files, schema, name) for name in files.names[part]])
-            yield Rows(values, "files", kept={name: kept[name][part].tolist() for name in keep})
+            chunk = Rows(values, "files", kept={name: kept[name][part].tolist() for name in keep})
+            chunk.warnings = [] if start else files.notes()
+            yield chunk
 
 
 def _array_chunks(

@@ -30,9 +30,7 @@ def load_image_files(source: Source, options: ReadOptions, schema: ImageSchema |
         values = np.empty((count, schema.width), np.uint8 if _fits_bytes(schema) else np.float32)
         for row, name in enumerate(files.names):
             values[row] = read_pixels(files, schema, name)
-    if files.passed_over:
-        notes.append(f"Files passed over as not images: {files.passed_over:,}.")
-    return Dataset(schema, values, labels, notes)
+    return Dataset(schema, values, labels, notes + files.notes())
 
 
 def load_image_array(

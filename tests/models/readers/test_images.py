@@ -46,6 +46,15 @@ def test_sixteen_bits_keep_their_fine_steps(tmp_path):
     np.testing.assert_allclose(load_dataset(tmp_path).values, [[0, 100 / 257, 255]], 1e-6)
 
 
+def test_files_of_other_formats_are_counted_once_by_their_suffix(folder):
+    for name in ("d.HEIC", "e.heic"):
+        (folder / "dog" / name).write_text("A phone's photograph")
+    dataset = load_dataset(folder)
+    (note,) = (note for chunk in read_chunks(folder, dataset.schema, chunk_rows=2) for note in chunk.warnings)
+    assert note.endswith(": 2 .heic, 1 .txt.")
+    assert note in dataset.describe()
+
+
 def test_an_unreadable_image_is_named(folder):
     (folder / "dog" / "broken.jpg").write_text("Not a picture")
     with pytest.raises(UnreadableFile, match=r"dog/broken\.jpg is damaged"):
