@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
+from ...api.names import folded
 
 Form = Literal["objects", "arrays", "flat", "nested", "files", "lines"]
 Unknown = dict[tuple[int, int], Any]
@@ -46,10 +47,16 @@ def no_rows() -> InvalidInput:
 
 def absent_column(subject: str, name: str, given: Iterable[Any], known: Iterable[str]) -> InvalidInput:
     """The error for a column that `subject` lacks. A given name that is not `known` may misspell it."""
-    spare = sorted({str(key) for key in given}.difference(known))
+    present, known = {str(key) for key in given}, list(known)
+    spare = sorted(present.difference(known))
     hint = suggest(name, spare)
     if hint.startswith("did you mean"):
         return InvalidInput(f"{subject} has no column {quoted(name)}; {hint} If so, rename it.")
+    if present and set(map(folded, present)).isdisjoint(map(folded, known)):
+        return InvalidInput(
+            f"{subject} has no column {quoted(name)}, nor any other that the model takes; "
+            "check that the data and the model belong together."
+        )
     return InvalidInput(f"{subject} has no column {quoted(name)}; add it, with null or a blank for a gap.")
 
 

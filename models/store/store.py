@@ -195,7 +195,8 @@ class Store:
         versions = self.versions(name)
         if not versions:
             names = self.names()
-            fix = suggest(name, names) if names else "the store is empty, so train one with `latentry train`."
+            empty = "the store is empty, so check --store and the working folder, or run `latentry train`."
+            fix = suggest(name, names) if names else empty
             return NotFound(f"There is no model {quoted(name)}; {fix}")
         if version is None:
             return NotFound(

@@ -138,6 +138,7 @@ def test_a_bad_cell_is_named_by_row_and_column(change, message, count):
         ([{"x": 1, "y": 2}, [1, 2]], "Row 1 is .* an object like the first row"),
         ([{"x": 1, "y": 2}, {"x": 1, "Y": 2}], "Row 1 has no column 'y'; did you mean 'Y'"),
         ([{"x": 1}], "Row 0 has no column 'y'; add it"),
+        ([{"age": 1}], "Row 0 has no column 'x', nor any other"),
         (pa.table({"x": [1]}), "The table has no column 'y'"),
         (np.zeros((1, 3)), "Row 0 has 3 cells"),
         (np.zeros(2), r"shape \(2,\)"),

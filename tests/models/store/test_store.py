@@ -130,6 +130,11 @@ def test_a_name_cannot_reach_outside_the_store(stocked, name):
         stocked.load(name)
 
 
+def test_an_empty_store_may_be_the_wrong_one(tmp_path):
+    with pytest.raises(NotFound, match="check --store and the working folder"):
+        Store(tmp_path).load("customers")
+
+
 def test_what_is_missing_is_named_with_what_exists(stocked):
     with pytest.raises(NotFound, match="did you mean 'customers'"):
         stocked.load("custmers")
