@@ -1,11 +1,13 @@
-"""The wheel, as the serving image installs it: from the Docker context, with no torch."""
+"""The wheel, as the serving image installs it: from the Docker context, with no torch. And the sdist."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import venv
 import zipfile
 from importlib import metadata
@@ -86,6 +88,19 @@ def test_the_wheel_holds_every_source_file_under_one_name(context, wheel):
     assert shipped == {f"latentry/{path.as_posix()}" for path in sources}
     assert {"latentry/models/catalogue.json", "latentry/api/stubs/latentry_pb2.py"} <= shipped
     assert {f"latentry/{room}/py.typed" for room in rooms} <= shipped
+
+
+def test_the_source_archive_holds_what_its_readme_links_to(tmp_path):
+    made = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "latentry-store")
+    clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=made)
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--sdist", clone], check=True)
+
+    with tarfile.open(*(clone / "dist").iterdir()) as archive:
+        shipped = {name.partition("/")[2] for name in archive.getnames()}
+
+    linked = re.findall(r'(?:\]\(|src=")([\w./-]+)[#)"]', (ROOT / "README.md").read_text())
+    assert "docs/install.md" in linked
+    assert {*linked, "constraints.txt", "proto"} - shipped == set()
 
 
 def test_every_dependency_is_pinned(wheel):
