@@ -38,6 +38,7 @@ class Exchange:
         self.scope, self._receive, self._send = scope, receive, send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.id = request_id(self.headers)
+        self._reply_whole = scope.pop(WHOLE_REPLY, None)  # left there, it would make a cycle of references
 
     async def body(self, visit: Visit) -> bytes:
         """The whole body. One that says it is too large is refused before any of it is read."""
@@ -62,8 +63,8 @@ class Exchange:
 
     async def reply(self, headers: Headers, body: bytes, status: int = 200) -> None:
         self.status = status
-        if status == 200 and len(body) <= _PIECE_BYTES and (reply := self.scope.get(WHOLE_REPLY)):
-            return reply(header_lines(headers), self.id, body)
+        if status == 200 and len(body) <= _PIECE_BYTES and self._reply_whole:
+            return self._reply_whole(header_lines(headers), self.id, body)
         headers += ((b"content-length", b"%d" % len(body)), (b"x-request-id", self.id))
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         if len(body) > _PIECE_BYTES:

@@ -45,7 +45,6 @@ class _Calls:
 
     async def stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
         pending: asyncio.Queue[asyncio.Task[bytes] | None] = asyncio.Queue(_WINDOW_REQUESTS)
-
         ahead = 0  # bytes of requests and of replies, since the caller last had every reply
 
         async def answer(content: bytes) -> bytes:

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 from contextlib import suppress
@@ -5,7 +6,10 @@ from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
 import pytest
+import uvicorn
+from uvicorn.server import ServerState
 
+from latentry.service.rest.connection import Connection
 from support import samples
 from support.wire import begun, reply_on
 
@@ -77,3 +81,23 @@ def test_headers_without_end_are_cut_off(connection):
     with HTTPResponse(connection) as response:
         response.begin()
         assert response.status == 400
+
+
+def test_a_caller_that_never_ends_its_headers_is_cut_off_however_often_it_sends():
+    async def seconds_until_closed():
+        config = uvicorn.Config(None, timeout_keep_alive=3, log_config=None, ws="none", interface="asgi3")
+        served = Connection(None, config=config, server_state=ServerState(), app_state={})
+        ours, theirs = socket.socketpair()
+        with theirs:
+            transport, _ = await asyncio.get_running_loop().connect_accepted_socket(lambda: served, ours)
+            theirs.sendall(b"GET /healthz HTTP/1.1\r\nFiller: ")
+            for second in range(1, 10):
+                theirs.sendall(b"a")
+                await asyncio.sleep(0.001)
+                served.tick()
+                if transport.is_closing():
+                    await asyncio.sleep(0)
+                    return second
+        return None
+
+    assert asyncio.run(seconds_until_closed()) == 4
