@@ -55,7 +55,9 @@ def fit(folder: Path, method: str, data: str, rows: int, cpu: bool) -> Fit:
         if not Store(folder / "store").versions(options["source"]):
             fit(folder, source, data, ROWS[data], cpu)
     if method == "pretrained":
-        options["source"] = _forked(_backbone, folder / "backbone")
+        options["source"] = str(backbone := folder / "backbone")
+        if not backbone.exists():
+            _forked(_save_backbone, backbone)
     if method == "lupi":
         options["privileged"] = _PRIVILEGED
     if method == "distill":
@@ -68,10 +70,11 @@ def _forked(function: Any, *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def _backbone(folder: Path) -> Any:
+def _save_backbone(folder: Path) -> None:
     from tests.support.backbones import tiny_backbone
 
-    return tiny_backbone(folder)
+    with redirect_stderr(io.StringIO()):
+        tiny_backbone(folder)
 
 
 def _train(
