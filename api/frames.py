@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .errors import InvalidInput
+from .errors import InvalidInput, quoted
 from .names import tidy
 
 
@@ -39,6 +40,22 @@ def python_to_arrow(cells: Any) -> pa.Array:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
         return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def python_cells(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """The cells as Python objects or, where Python has none for them, such as nanoseconds, as text."""
+    kind = cells.type
+    with suppress(ValueError, OverflowError):
+        if getattr(kind, "unit", None) != "ns":
+            return cells.to_pylist()
+        coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
+        return cells.cast(pa.timestamp("us", kind.tz) if pa.types.is_timestamp(kind) else coarser).to_pylist()
+    try:
+        return cells.cast(pa.string()).to_pylist()
+    except pa.ArrowException:  # an unknown time zone, or nanoseconds inside a list
+        raise InvalidInput(
+            f"Cells of the type {quoted(str(kind))} cannot be read; send them as text."
+        ) from None
 
 
 def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:

@@ -76,13 +76,13 @@ class Cutter:
 
         `reading` is the service's word on how the file that the table is from spells numbers and dates.
         """
-        from ..frames import without_views, write_stream
+        from ..frames import python_cells, without_views, write_stream
 
         if self.layout.data == "ratings":
             return self._users(without_views(table))
         names, taken, kept = table.column_names, set(self.layout.columns), None
         if all(names.count(name) == 1 for name in self.keep):
-            kept = {name: table[name].to_pylist() for name in self.keep}
+            kept = {name: python_cells(table[name]) for name in self.keep}
         if not taken:
             table = table.drop_columns(list(kept or ()))
         elif kept is not None and taken != set(names) and taken <= set(map(tidy, names)):

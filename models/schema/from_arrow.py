@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, quoted
+from ...api.frames import python_cells
 from ...api.names import tidy
 from .column import Column, Misfit
 from .from_python import encode_cells, read_cells, read_distinct, read_numbers
@@ -26,7 +27,6 @@ from .kernels import (
     one_array,
     pc,
     plain_array,
-    python_cells,
 )
 from .rows import FEW_ROWS, Place, Rows, absent_column, absent_kept, checked_kept, no_rows
 from .unknown import record_unknown

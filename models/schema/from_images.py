@@ -115,8 +115,8 @@ def _decode_base64(text: str, place: str) -> bytes:
 
 def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]]:
     """The images of a table that has one column of them, or a column for each pixel."""
-    from ...api.frames import frame_to_arrow
-    from .kernels import one_array, python_cells
+    from ...api.frames import frame_to_arrow, python_cells
+    from .kernels import one_array
 
     table = frame_to_arrow(frame)
     for name in keep:
@@ -133,7 +133,8 @@ def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]
 
 def _images_in(cells: "pa.Array") -> np.ndarray | list[Any]:
     """Lists of numbers that are nested alike become an array, with no Python object for any pixel."""
-    from .kernels import is_number, pc, python_cells
+    from ...api.frames import python_cells
+    from .kernels import is_number, pc
 
     pixels, shape = cells, [len(cells)]
     while hasattr(pixels, "value_lengths") and hasattr(pixels.type, "value_type") and not pixels.null_count:

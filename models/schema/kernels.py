@@ -1,13 +1,12 @@
 """The few shapes of Arrow array that the rest of the code has to know, and the way to them."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
-from ...api.errors import InvalidInput, quoted
+from ...api.frames import python_cells
 
 # Its functions are generated on import, so a type checker cannot see them.
 pc: Any = pyarrow.compute
@@ -63,22 +62,6 @@ def as_matrix(numbers: pa.Table) -> np.ndarray:
     """Columns of integers and of 32- or 64-bit floats as (rows, columns) float64, with NaN for null."""
     (batch,) = numbers.combine_chunks().to_batches()
     return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy(), np.float64)
-
-
-def python_cells(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
-    """The cells as Python objects or, where Python has none for them, such as nanoseconds, as text."""
-    kind = cells.type
-    with suppress(ValueError, OverflowError):
-        if getattr(kind, "unit", None) != "ns":
-            return cells.to_pylist()
-        coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
-        return cells.cast(pa.timestamp("us", kind.tz) if pa.types.is_timestamp(kind) else coarser).to_pylist()
-    try:
-        return cells.cast(pa.string()).to_pylist()
-    except pa.ArrowException:  # an unknown time zone, or nanoseconds inside a list
-        raise InvalidInput(
-            f"Cells of the type {quoted(str(kind))} cannot be read; send them as text."
-        ) from None
 
 
 def distinct_cells(cells: pa.Array) -> tuple[list[Any], np.ndarray]:

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, quoted
+from ...api.frames import python_cells
 from .column import Column, Misfit
 from .from_arrow import find_columns, read_array
-from .kernels import distinct_cells, pc, plain_array, python_cells
+from .kernels import distinct_cells, pc, plain_array
 from .markers import as_id
 from .rating_roles import ROLES, find_roles
 from .rows import Place, Rows, check_magnitudes, no_rows

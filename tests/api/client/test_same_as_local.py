@@ -333,3 +333,11 @@ def test_what_holds_no_rows_for_the_model_is_refused(client, album, tmp_path):
         client.model("digits").encode(tmp_path / "empty.csv")
     with pytest.raises(InvalidInput, match="rows of 2 numbers"):
         client.model("readings").generate(codes=[[1, 2], [3]])
+
+
+def test_kept_nanoseconds_come_back_as_from_a_local_model(client, store):
+    frame = CUSTOMERS[:2].assign(seen=np.array([1704465906123456789, 0], "M8[ns]"))
+    local, remote = (
+        m.cluster(frame, keep="seen") for m in (store.load("customers"), client.model("customers"))
+    )
+    assert remote.seen == local.seen and local.seen[0].endswith("06.123456789")
