@@ -1,13 +1,14 @@
 """Whether a seed's rows may share a run with other callers' rows."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from ..api.operations import GenerateOptions
 from ..models.engine import Engine
 
-_CUTS = (0, 1, 2, 3, 4, 5, 7, 10, 15, 23, 40, 105)  # runs of odd sizes, which leave a kernel a remainder
+# Odd sizes leave a kernel a remainder, and the larger ones are split among threads. An unsteady graph may
+# change as few as one row in a hundred, so each size is tried on many.
+_SIZES = (1, 2, 3, 5, 9, 17, 23, 37, 65)
+_ROWS = 256
 
 
 def is_steady(engine: Engine) -> bool:
@@ -22,5 +23,5 @@ def is_steady(engine: Engine) -> bool:
         return engine.run(graph, ["outputs"], part)["outputs"]
 
     whole = outputs(0, engine.chunk_rows)
-    spans = [(start, stop) for start, stop in pairwise(_CUTS) if start < len(whole)]
+    spans = ((at, at + size) for size in reversed(_SIZES) for at in range(0, min(_ROWS, len(whole)), size))
     return all(np.array_equal(outputs(start, stop), whole[start:stop]) for start, stop in spans)

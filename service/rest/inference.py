@@ -115,7 +115,8 @@ def _document(header: bytes) -> Any:
         stop = header.rfind(b"]", start, min((at for at in marks if at >= 0), default=start)) + 1
         with suppress(ValueError, LookupError, TypeError):  # a wrong guess, or a fault for the plain parse
             document = parse_json(b"".join([header[:start], b'"here"', header[max(start, stop) :]]))
-            if (tensor := document["inputs"][0])["data"] == "here":
+            tensor = document["inputs"][0]
+            if tensor["data"] == "here" and tensor["datatype"] not in ("BOOL", "BYTES"):
                 wrapping = b'{"inputs":%b}' if nested else b'{"inputs":[%b]}'
                 rows = read_request(wrapping % memoryview(header)[start:stop])["inputs"]
                 (tensor["data"],) = [rows] if nested else rows

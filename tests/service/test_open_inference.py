@@ -141,3 +141,9 @@ def test_a_tensor_that_is_not_what_it_says_is_never_reshaped(service, change):
     tensor = {"name": "inputs", "datatype": "FP32", "shape": [2, 5], "data": [1] * 10} | change
     reply = service.http.post("/v2/models/readings/infer", json={"inputs": [tensor]})
     assert reply.status_code in (400, 422) and reply.json()["error"]
+
+
+def test_numbers_are_not_taken_for_booleans(service):
+    tensor = {"name": "inputs", "datatype": "BOOL", "shape": [1, 5], "data": [2.5] * 5}
+    reply = service.http.post("/v2/models/readings/infer", json={"inputs": [tensor]})
+    assert reply.status_code == 422 and "send BOOL values" in reply.text
