@@ -9,6 +9,7 @@ from ..models.backbones import check_backbone
 from ..models.manifest import Manifest
 from ..models.readers import Dataset
 from ..models.recipe import Recipe
+from ..models.runtime import Runtime
 from ..models.store import Store
 from ..reports.held_out import held_out_rows
 from . import planning
@@ -51,6 +52,7 @@ class Draft(NamedTuple):
 
 def draft(run: Run, asked: Recipe, promoted: Stored | None, source: Source | None = None) -> Draft | None:
     """A drop-in for `promoted`, if it can be one. None on every rank but the first."""
+    Runtime("cpu")  # the export needs it, and should not find it missing after the whole fit
     before = promoted.manifest if promoted else None
     recipe = planning.completed(asked, before)
     recipe = recipe.model_copy(update={"device": pick_device(recipe.device).type})

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
-from latentry.api.errors import BrokenBundle, InvalidInput, InvalidOption, NotFound
+from latentry.api.errors import BrokenBundle, InvalidInput, InvalidOption, NotFound, SetupError
+from latentry.models import runtime
 from latentry.models.drift import BASELINE
 from latentry.models.engine import Engine
 from latentry.models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS
@@ -272,3 +274,11 @@ def test_a_chain_retrains_and_stands_alone(store, customers, rows):
     assert outcome.metrics["labels"]["group"]["nmi"] > 0.9
     served = infer(store, "map", "cluster", rows)["nodes"]
     assert (restore(store, "map").run("cluster", {"inputs": rows})["nodes"] == served).mean() > 0.99
+
+
+def test_a_missing_runtime_is_named_before_the_data_is_read(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    runtime._onnxruntime.cache_clear()
+
+    with pytest.raises(SetupError, match="cpu or the gpu extra"):
+        train(tmp_path / "absent.csv", name="shop", store=tmp_path / "store")
