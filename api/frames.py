@@ -45,7 +45,7 @@ def python_to_arrow(cells: Any) -> pa.Array:
 def python_cells(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
     """The cells as Python objects or, where Python has none for them, such as nanoseconds, as text."""
     kind = cells.type
-    with suppress(ValueError, OverflowError):
+    with suppress(ValueError, OverflowError, KeyError):  # pyarrow 21 raises the last for an unknown zone
         if getattr(kind, "unit", None) != "ns":
             return cells.to_pylist()
         coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")

@@ -88,7 +88,7 @@ def _encode_columns(
 def _few_cells(table: pa.Table) -> list[Any] | None:
     """A short table's cells, one row after another."""
     if table.num_rows < FEW_ROWS:
-        with suppress(ValueError, OverflowError):  # Python has no type for nanoseconds.
+        with suppress(ValueError, OverflowError, KeyError):  # nanoseconds, or an unknown time zone
             batches = (batch.to_struct_array().to_pylist() for batch in table.to_batches())
             return [cell for rows in batches for row in rows for cell in row.values()]
     return None
