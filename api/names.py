@@ -17,7 +17,7 @@ def checked_name(name: str, noun: str = "model name") -> str:
     """`name`, if it is safe to use as one segment of a path in the store."""
     if not _NAME.fullmatch(name):
         raise InvalidOption(
-            f"{quoted(name)} is not a valid {noun}; use up to 100 letters, digits, '-', '_' and '.', "
+            f"{quoted(name)} is not a valid {noun}; use up to 100 ASCII letters, digits, '-', '_' and '.', "
             "starting with a letter or a digit."
         )
     return name

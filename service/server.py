@@ -52,7 +52,7 @@ def job_desk(settings: Settings) -> JobDesk:
 def announce(settings: Settings, port: int, grpc_port: int, device: str) -> None:
     url = f"{'https' if settings.tls_cert else 'http'}://{authority(settings.host, port)}"
     grpc = authority(settings.host, grpc_port)
-    message = f"Serving {settings.store} on {device}: REST at {url}, gRPC at {grpc}"
+    message = f"Serving {settings.store} on {device}: REST and the console at {url}, gRPC at {grpc}"
     event("started", message, url=url, grpc=grpc, device=device, workers=settings.workers)
 
 
