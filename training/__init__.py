@@ -37,7 +37,10 @@ def train(
 
         train("customers.csv", name="customers", method="vae", latent=8, ignore="id")
     """
+    from ..models.extras import require_extra
     from ..models.recipe import Recipe
+
+    require_extra("train", "Training")
     from .run import run_training
 
     fields = {key: settings.pop(key) for key in (*Recipe.model_fields, "from") if key in settings}

@@ -12,7 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ...api.errors import LatentryError, SetupError
+from ...api.errors import LatentryError
+from ...models.extras import require_extra
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ..background import background_service
@@ -30,6 +31,7 @@ def configure(_: str, parser: ArgumentParser) -> None:
 
 
 def _demo(arguments: Namespace) -> None:
+    require_extra("train", "The demo")
     wines = _wines()
     print(f"{len(wines)} Italian wines and their chemistry (the UCI Wine data, by Forina and others).")
     _heading(f"latentry train wine.csv --name {_NAME} --label cultivar")
@@ -54,10 +56,8 @@ def _demo(arguments: Namespace) -> None:
 
 
 def _wines() -> list[Row]:
-    try:
-        from sklearn.datasets import load_wine
-    except ModuleNotFoundError:
-        raise SetupError("The demo trains a model; install Latentry with the train extra.") from None
+    from sklearn.datasets import load_wine
+
     wine: Any = load_wine()
     return [
         dict(zip(wine.feature_names, cells, strict=True)) | {"cultivar": "ABC"[cultivar]}
@@ -70,9 +70,8 @@ def _tour(connection: HTTPConnection, wines: list[Row]) -> None:
 
     print_table(post("encode", "three wines as codes", inputs=wines[:3])["codes"], indent="  ")
 
-    clusters = post("cluster", "the groups it found, beside the cultivars it never saw", inputs=wines)[
-        "clusters"
-    ]
+    reply = post("cluster", "the groups it found, beside the cultivars it never saw", inputs=wines)
+    clusters = reply["clusters"]
     counts = Counter(zip(clusters, (row["cultivar"] for row in wines), strict=True))
     lines = [
         (f"cluster {number}", *(counts[number, name] for name in "ABC")) for number in sorted(set(clusters))

@@ -1,9 +1,8 @@
 """`latentry quantize`."""
 
 from argparse import ArgumentParser, Namespace
-from importlib.util import find_spec
 
-from ...api.errors import SetupError
+from ...models.extras import require_extra
 from ...models.store import Store
 from ..display import command_line, print_json, print_table
 from ..flags import add_json, add_model
@@ -23,8 +22,7 @@ def configure(_: str, parser: ArgumentParser) -> None:
 
 
 def _quantize(arguments: Namespace) -> None:
-    if find_spec("onnx") is None:
-        raise SetupError("Quantizing needs the onnx package; install Latentry with the train extra.")
+    require_extra("train", "Quantizing")
     from ...training.quantize import quantize
 
     made = quantize(Store(arguments.store), arguments.model, arguments.max_error)

@@ -2,13 +2,12 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from ...api.errors import SetupError
 from ...api.files.source import Source
 from ...api.names import checked_name
 from ...models.catalogue import check_method
+from ...models.extras import require_extra
 from ...models.readers import ReadOptions
 from ...models.recipe import Recipe
 from ...models.store import Store
@@ -44,8 +43,7 @@ def train(data: str, name: str, recipe: Recipe, store: Store) -> "Outcome":
     checked_name(name)
     check_method(recipe.method, recipe.options)
     Source.from_path(data)
-    if find_spec("torch") is None:
-        raise SetupError("Training needs torch; install Latentry with the train extra.")
+    require_extra("train", "Training")
     from ...training.run import run_training
 
     return run_training(data, name, recipe, store)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...api.errors import Conflict, Unavailable
 from ...models.datasets import Datasets
+from ...models.extras import has_extra, require_extra
 from ...models.jobs import LEASE, JobPage, JobRequest, JobStatus, Ledger
 from ...models.readers import ReadOptions
 from ...models.recipe import DeviceChoice
@@ -16,7 +17,7 @@ from ...models.store import Store
 from .admission import admit
 from .dispatcher import Dispatcher
 from .inspection import inspect
-from .runner import Runner, can_train, require_training
+from .runner import Runner
 from .streams import bounded
 
 __all__ = ["JobDesk", "JobStatus"]
@@ -85,7 +86,8 @@ class JobDesk:
     def submit(self, request: Mapping[str, Any], idempotency_key: str | None = None) -> JobStatus:
         """Accept a job. It is safe once this returns, whether or not Redis or a worker is there."""
         if not self._redis:
-            require_training(", or pass --redis and run `latentry worker` where it is installed")
+            otherwise = ", or pass --redis and run `latentry worker` where it is installed"
+            require_extra("train", "Training", otherwise)
         wanted = JobRequest.parse(request)
         admit(wanted, self._store, self._backbones)
         status = self._ledger.submit(wanted, idempotency_key, self._backbones).status()
@@ -119,7 +121,7 @@ class JobDesk:
             from .tickets import Tickets
 
             self._dispatcher = Dispatcher(self._ledger, Tickets(self._redis).send)
-        elif can_train():
+        elif has_extra("train"):
             self._dispatcher = Dispatcher(self._ledger, lambda due: self._runner.run(due[0]))
 
     def stop(self) -> None:

@@ -6,7 +6,6 @@ import socket
 import threading
 import time
 from collections.abc import Iterable
-from importlib.util import find_spec
 from typing import Any
 
 from ...api.errors import LatentryError, SetupError
@@ -21,15 +20,6 @@ _TRAINING = "latentry.training.job"
 _HEARTBEAT = 0.5  # seconds; a cancel is noticed as often
 _WATCH = 2.0  # seconds
 _PATIENCE = 300.0  # seconds with no news from a training process, after which it counts as hung
-
-
-def can_train() -> bool:
-    return all(find_spec(module) for module in ("torch", "onnx", "safetensors", "sklearn"))
-
-
-def require_training(otherwise: str = "") -> None:
-    if not can_train():
-        raise SetupError(f"This installation cannot train; install Latentry with the train extra{otherwise}.")
 
 
 def require_device(device: DeviceChoice) -> None:

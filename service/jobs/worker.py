@@ -13,11 +13,12 @@ from rq.executions import Execution
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from ...models.extras import require_extra
 from ...models.jobs import LEASE, Ledger
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
 from .dispatcher import Dispatcher
-from .runner import Runner, require_device, require_training
+from .runner import Runner, require_device
 from .tickets import QUEUE, Tickets, connect, unreachable
 
 log = logging.getLogger("latentry.jobs")
@@ -26,7 +27,7 @@ log = logging.getLogger("latentry.jobs")
 def run_worker(store: Store, redis_url: str, device: DeviceChoice = "auto", *, lease: float = LEASE) -> None:
     """Work until SIGTERM or SIGINT, which hands a job in progress back. Call it on the main thread."""
     store.objects.refuse_newer()
-    require_training()
+    require_extra("train", "A worker")
     require_device(device)
     connection = connect(redis_url)
     try:

@@ -2,13 +2,12 @@
 
 import inspect
 from hashlib import blake2b
-from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ...api.errors import SetupError
+from ...models.extras import require_extra
 from ...models.schema import Schema
 from ..kinds import Cells, kind_of
 from .preparation import Geometry, Preparation
@@ -88,8 +87,7 @@ def backbone_in(method: nn.Module) -> HubEncoder | None:
 
 
 def require_transformers() -> None:
-    if find_spec("transformers") is None:
-        raise SetupError("A pretrained backbone needs transformers; install Latentry with the hub extra.")
+    require_extra("hub", "A pretrained backbone")
 
 
 def _untrained(config: dict[str, Any]) -> nn.Module:
