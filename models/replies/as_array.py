@@ -52,12 +52,12 @@ def write_png(results: Iterable[Result]) -> Iterator[bytes]:
     tiles[: len(images)] = images
     sheet = tiles.reshape(down, across, schema.height, -1).swapaxes(1, 2)
     shape = (down * schema.height, across * schema.image_width, *schema.shape[2:])
-    yield ImageSchema(shape=shape, pixel_range=schema.pixel_range).to_png(sheet.ravel())
+    yield from ImageSchema(shape=shape, pixel_range=schema.pixel_range).to_pngs(sheet.reshape(1, -1))
 
 
 def pictures(result: Result) -> list[bytes]:
     """A PNG file for each row of `outputs`."""
-    return list(map(_image_schema(result).to_png, result.fields["outputs"]))
+    return _image_schema(result).to_pngs(result.fields["outputs"])
 
 
 def _image_schema(result: Result) -> ImageSchema:

@@ -2,7 +2,7 @@
 
 import binascii
 from base64 import b64decode
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_PIXELS = 64_000_000
 """The largest image file that is decoded, unless the caller sets another limit."""
+_FILE_CONTENTS = (bytes, bytearray, memoryview)
 
 
 def encode_images(
@@ -41,12 +42,35 @@ def encode_images(
     if not inputs:
         raise no_rows()
 
+    rows = stack_images(schema, each_image(schema, inputs, place, max_pixels), place)
+    rows.kept = kept
+    return rows
+
+
+def each_image(
+    schema: "ImageSchema", images: Iterable[Any], place: Place, max_pixels: int
+) -> Iterator[tuple[np.ndarray, Form]]:
+    """Each image's (width,) pixels and the form that it came in, for a caller that may pause between them."""
+    read_image = None
+    for index, image in enumerate(images):
+        if isinstance(image, str):
+            image = _decode_base64(image, place(index))
+        if isinstance(image, _FILE_CONTENTS) or is_picture(image):
+            if read_image is None:  # Arrays need no decoder, and an import costs a fifth of a small file.
+                from .image_files import read_image
+            yield read_image(schema, image, place(index), max_pixels), "files"
+        else:
+            yield _read_pixels(schema, image, place(index))
+
+
+def stack_images(schema: "ImageSchema", images: Iterable[tuple[np.ndarray, Form]], place: Place) -> Rows:
+    """Checked rows from what `each_image` gives."""
     # Rows are gathered before they are stacked, so that a long list of bad ones reserves no memory.
-    images = [_read_image(schema, image, place(index), max_pixels) for index, image in enumerate(inputs)]
-    values = np.stack([pixels for pixels, _ in images])
-    if all(form == "files" for _, form in images):  # Already on the trained scale, however dark.
-        return Rows(values, "files", kept=kept)
-    return Rows(_narrow(schema, values, place), images[0][1], kept=kept)
+    pixels, forms = zip(*images, strict=True)
+    values = np.concatenate(pixels).reshape(len(pixels), schema.width)
+    if set(forms) == {"files"}:  # Already on the trained scale, however dark.
+        return Rows(values, "files")
+    return Rows(_narrow(schema, values, place), forms[0])
 
 
 def _narrow(schema: "ImageSchema", pixels: np.ndarray, place: Place) -> np.ndarray:
@@ -58,18 +82,12 @@ def _narrow(schema: "ImageSchema", pixels: np.ndarray, place: Place) -> np.ndarr
     return values
 
 
-def _read_image(schema: "ImageSchema", image: Any, place: str, max_pixels: int) -> tuple[np.ndarray, Form]:
+def _read_pixels(schema: "ImageSchema", image: Any, place: str) -> tuple[np.ndarray, Form]:
     if isinstance(image, np.ndarray) and image.dtype.kind in "biuf":
         return image.ravel(), _form_of(schema, image.shape, place)
     if isinstance(image, list | tuple):
         return _read_lists(schema, image, place)
-    if isinstance(image, str):
-        image = _decode_base64(image, place)
-    if not isinstance(image, bytes | bytearray | memoryview) and not is_picture(image):
-        raise InvalidInput(f"{place} is {quoted(image)}; send an array of pixels or a base64 image file.")
-    from .image_files import read_image
-
-    return read_image(schema, image, place, max_pixels), "files"
+    raise InvalidInput(f"{place} is {quoted(image)}; send an array of pixels or a base64 image file.")
 
 
 def _read_lists(schema: "ImageSchema", image: Sequence[Any], place: str) -> tuple[np.ndarray, Form]:

@@ -100,7 +100,7 @@ class ImageSchema(Frozen):
     def to_json(self, values: np.ndarray, form: Form, unknown: Unknown | None = None) -> Any:
         """(rows, width) pixels as flat or nested arrays or as base64 PNG files, for orjson."""
         if form == "files":
-            return [b64encode(self.to_png(row)).decode() for row in values]
+            return [b64encode(file).decode() for file in self.to_pngs(values)]
         return np.ascontiguousarray(values if form == "flat" else self.to_array(values))
 
     def to_arrow(
@@ -115,11 +115,11 @@ class ImageSchema(Frozen):
         """(rows, width) pixels as (rows, *shape)."""
         return values.reshape(len(values), *self.shape)
 
-    def to_png(self, row: np.ndarray) -> bytes:
-        """One image as an 8-bit PNG file."""
-        from .image_files import write_png
+    def to_pngs(self, values: np.ndarray) -> list[bytes]:
+        """(rows, width) pixels as an 8-bit PNG file for each row."""
+        from .image_files import write_pngs
 
-        return write_png(self, row)
+        return write_pngs(self, values)
 
     def example(self) -> list[Any]:
         """A valid image for documentation: a ramp across the pixel range."""

@@ -1,4 +1,4 @@
-"""Image files to pixels and back, through Pillow."""
+"""Image files to pixels and back. Pillow fits them, and reads every one that is not plain."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from ...api.errors import InvalidInput, LatentryError, NotAcceptable, UnreadableFile
 from .from_images import too_many_pixels
+from .plain_images import decode_plain, encode_png
 
 if TYPE_CHECKING:
     from .image import ImageSchema
@@ -48,21 +49,31 @@ def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) 
         raise InvalidInput(
             f"{place} is a file, but the model takes {schema.channels} channels; send an array."
         )
-    size = (schema.image_width, schema.height)
-    with open_image(source, place, max_pixels) as image:
-        if image is not source:
-            # JPEG decodes far faster at a fraction of its size. Four times the target loses nothing visible.
-            image.draft(None, (4 * max(size), 4 * max(size)))
-        upright = ImageOps.exif_transpose(image) if ExifTags.Base.Orientation in image.getexif() else image
-        if is_deep(upright):
-            levels = _deep_levels(upright, size, schema.channels, place)
-        else:
-            levels = np.frombuffer(_fitted(upright, _MODES[schema.channels], size).tobytes(), np.uint8)
-            if schema.pixel_range == (0, 255):
-                return levels.astype(np.float32)
+    levels = _read_levels(source, (schema.image_width, schema.height), schema.channels, place, max_pixels)
+    if schema.pixel_range == (0, 255) and levels.dtype == np.uint8:
+        return levels.ravel().astype(np.float32)
     low, high = schema.pixel_range
     pixels = levels.ravel() * np.float32((high - low) / 255) + np.float32(low)
     return pixels.round() if schema.whole else pixels
+
+
+def _read_levels(
+    source: Any, size: tuple[int, int], channels: int, place: str, max_pixels: int
+) -> np.ndarray:
+    """Levels from 0 to 255, in (height, width, channel) order."""
+    # JPEG decodes far faster at a fraction of its size. Four times the target loses nothing visible.
+    enough = 4 * max(size)
+    if type(source) is bytes and (levels := decode_plain(source, max_pixels, enough**2)) is not None:
+        if levels.shape == (size[1], size[0], channels):
+            return levels
+        source = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
+    with open_image(source, place, max_pixels) as image:
+        if image is not source:
+            image.draft(None, (enough, enough))
+        upright = ImageOps.exif_transpose(image) if ExifTags.Base.Orientation in image.getexif() else image
+        if is_deep(upright):
+            return _deep_levels(upright, size, channels, place)
+        return np.frombuffer(_fitted(upright, _MODES[channels], size).tobytes(), np.uint8)
 
 
 def _fitted(image: Image.Image, mode: str, size: tuple[int, int]) -> Image.Image:
@@ -90,14 +101,11 @@ def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int, place
     return levels
 
 
-def write_png(schema: "ImageSchema", row: np.ndarray) -> bytes:
+def write_pngs(schema: "ImageSchema", values: np.ndarray) -> list[bytes]:
     if schema.channels not in _MODES:
         raise NotAcceptable(f"A PNG file cannot hold {schema.channels} channels; ask for JSON or npy.")
     low, high = schema.pixel_range
-    levels = np.fmin(np.fmax(np.rint((row - low) * (255 / (high - low))), 0), 255).astype(
-        np.uint8
-    )  # NaN is 0
-    file = BytesIO()
-    size = (schema.image_width, schema.height)
-    Image.frombytes(_MODES[schema.channels], size, levels.tobytes()).save(file, "PNG", compress_level=1)
-    return file.getvalue()
+    scaled = (values - low) * (255 / (high - low))
+    np.fmax(np.rint(scaled, out=scaled), 0, out=scaled)  # which makes NaN 0
+    levels = scaled.clip(0, 255, out=scaled).astype(np.uint8, order="C")
+    return list(map(encode_png, levels.reshape(-1, schema.height, schema.image_width, schema.channels)))
