@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from ..models import readers
 from ..models.schema import ImageSchema, Rows, Schema
 from .traffic import Traffic
 from .turns import LIGHT_CELLS, Turns
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _TURN_CELLS = 50_000
 _DECODING_SECONDS = 0.02  # for which one request's files keep a thread, before another's get it
@@ -32,7 +35,7 @@ class Uploads(NamedTuple):
     contents: list[bytes]
 
 
-Piece = np.ndarray | list[Any] | Unparsed | File | Uploads
+Piece: TypeAlias = "np.ndarray | list[Any] | pa.Table | Unparsed | File | Uploads"
 
 
 def as_it_is(schema: Schema, piece: Piece, keep: Sequence[str]) -> Rows | None:

@@ -16,11 +16,13 @@ class Form(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FORM_ARROW: _ClassVar[Form]
     FORM_ROWS: _ClassVar[Form]
     FORM_FILES: _ClassVar[Form]
+    FORM_COLUMNS: _ClassVar[Form]
 FORM_AS_INPUTS: Form
 FORM_TENSOR: Form
 FORM_ARROW: Form
 FORM_ROWS: Form
 FORM_FILES: Form
+FORM_COLUMNS: Form
 
 class Tensor(_message.Message):
     __slots__ = ("dtype", "shape", "data")
@@ -38,6 +40,24 @@ class Rows(_message.Message):
     rows: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
     def __init__(self, rows: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ...) -> None: ...
 
+class Columns(_message.Message):
+    __slots__ = ("columns",)
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    columns: _containers.RepeatedCompositeFieldContainer[Cells]
+    def __init__(self, columns: _Optional[_Iterable[_Union[Cells, _Mapping]]] = ...) -> None: ...
+
+class Cells(_message.Message):
+    __slots__ = ("name", "numbers", "texts", "booleans")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    TEXTS_FIELD_NUMBER: _ClassVar[int]
+    BOOLEANS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    numbers: _containers.RepeatedScalarFieldContainer[float]
+    texts: _containers.RepeatedScalarFieldContainer[str]
+    booleans: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, name: _Optional[str] = ..., numbers: _Optional[_Iterable[float]] = ..., texts: _Optional[_Iterable[str]] = ..., booleans: _Optional[_Iterable[bool]] = ...) -> None: ...
+
 class Files(_message.Message):
     __slots__ = ("files",)
     FILES_FIELD_NUMBER: _ClassVar[int]
@@ -45,16 +65,18 @@ class Files(_message.Message):
     def __init__(self, files: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Data(_message.Message):
-    __slots__ = ("tensor", "arrow", "rows", "files")
+    __slots__ = ("tensor", "arrow", "rows", "files", "columns")
     TENSOR_FIELD_NUMBER: _ClassVar[int]
     ARROW_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
     tensor: Tensor
     arrow: bytes
     rows: Rows
     files: Files
-    def __init__(self, tensor: _Optional[_Union[Tensor, _Mapping]] = ..., arrow: _Optional[bytes] = ..., rows: _Optional[_Union[Rows, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ...) -> None: ...
+    columns: Columns
+    def __init__(self, tensor: _Optional[_Union[Tensor, _Mapping]] = ..., arrow: _Optional[bytes] = ..., rows: _Optional[_Union[Rows, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ..., columns: _Optional[_Union[Columns, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes", "skip")

@@ -35,6 +35,7 @@ INTERFACES: dict[str, tuple[Callable[[Work], Trial | None], tuple[str, ...]]] = 
     "rest files": (rest.image_files, _IMAGES),
     "grpc tensor": (rpc.tensor, _ARRAYS),
     "grpc arrow": (rpc.arrow, _ALL),
+    "grpc columns": (rpc.columns, _TABLES),
     "grpc rows": (rpc.rows, _TABLES),
     "grpc files": (rpc.image_files, _IMAGES),
     "oip json": (inference.http_json, _ALL),

@@ -36,6 +36,9 @@ def _plain(message: Any) -> Any:
             return _plain(message.tensor)
         case "arrow":
             return pa.ipc.open_stream(message.arrow).read_all()
+        case "columns":
+            named = message.columns.columns
+            return pa.table({each.name: (each.numbers or each.texts or each.booleans)[:] for each in named})
         case "files":
             return list(message.files.files)
     return [dict(row.items()) for row in message.rows.rows]
@@ -48,6 +51,15 @@ def tensor(work: Work) -> Trial:
 
 def arrow(work: Work) -> Trial:
     return _trial(work, pb.FORM_ARROW, pb.Data(arrow=bytes(write_stream(work.table))))
+
+
+def columns(work: Work) -> Trial:
+    lists = {"O": "texts", "b": "booleans"}
+    cells = (
+        pb.Cells(name=name, **{lists.get(cells.dtype.kind, "numbers"): cells.tolist()})
+        for name, cells in work.given.items()
+    )
+    return _trial(work, pb.FORM_COLUMNS, pb.Data(columns=pb.Columns(columns=cells)))
 
 
 def rows(work: Work) -> Trial:

@@ -49,7 +49,7 @@ class _Route(NamedTuple):
 
 
 Ticket = tuple[_Route, bytes]  # and the request's id
-_Party = list[tuple[Caller, bytes, Question, Piece | None]]
+_Party = list[tuple[Caller, bytes, Question, "Piece | None"]]
 
 
 class Express:

@@ -1,6 +1,6 @@
 """Between `latentry.v1` messages and the core's pieces and results."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -17,12 +17,13 @@ from ...models.replies.as_array import field_array, pictures
 from ...models.replies.as_table import write_tables
 from ...models.replies.columns import field_table
 from ..pieces import File, Piece
+from .columns import read_columns, write_columns
 from .framing import field
 
 DATA_FIELDS = {"outputs", "predictions"}
 
 _ARROW = "application/vnd.apache.arrow.stream"
-_FORMS = {pb.FORM_TENSOR: "tensor", pb.FORM_ARROW: "arrow", pb.FORM_ROWS: "rows", pb.FORM_FILES: "files"}
+_FORMS = {number: name.removeprefix("FORM_").lower() for name, number in pb.Form.items() if number}
 _KINDS = {float: "number_value", int: "number_value", str: "string_value", bool: "bool_value"}
 _NUMBERS = {each.name: each.number for each in pb.Reply.DESCRIPTOR.fields}
 
@@ -31,7 +32,7 @@ def read_array(tensor: pb.Tensor) -> np.ndarray:
     return read_tensor(tensor.data, dtype_named(tensor.dtype), tuple(tensor.shape))
 
 
-def read_piece(inputs: pb.Data, form: str) -> Piece:
+def read_piece(inputs: pb.Data, form: str, check_rows: Callable[[int, int], None]) -> Piece:
     """`form` names the field of `inputs` that is set."""
     if form == "tensor":
         return read_array(inputs.tensor)
@@ -39,6 +40,9 @@ def read_piece(inputs: pb.Data, form: str) -> Piece:
         return File(inputs.arrow, _ARROW)
     if form == "files":
         return list(inputs.files.files)
+    if form == "columns":
+        return read_columns(inputs.columns, check_rows)
+    check_rows(len(inputs.rows.rows), 1)
     return [plain_fields(row) for row in inputs.rows.rows]
 
 
@@ -75,7 +79,8 @@ def output_form(request: pb.Request, given: str | None, results: Sequence[Result
     if request.form:
         return _FORMS[request.form]
     if "predictions" in results[0].fields:
-        fits = given == "arrow" or (given == "tensor" and not any(each.is_text for each in manifest.targets))
+        has_text = any(each.is_text for each in manifest.targets)
+        fits = given in ("arrow", "columns") or (given == "tensor" and not has_text)
         return given if given and fits else "rows"
     return given or ("tensor" if manifest.data_schema.kind == "image" else "rows")
 
@@ -133,6 +138,8 @@ def _data(results: Sequence[Result], name: str, form: str) -> list[bytes]:
         return field(pb.Data.FILES_FIELD_NUMBER, [each.SerializeToString() for each in lists])
     if name == "outputs" and results[0].manifest.data_schema.kind == "image":
         raise NotAcceptable("Images are not rows of named cells; ask for a tensor or for files.")
+    if form == "columns":
+        return field(pb.Data.COLUMNS_FIELD_NUMBER, write_columns(results, name))
     return field(pb.Data.ROWS_FIELD_NUMBER, [_rows_message(_named_rows(result, name)) for result in results])
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 import grpc
@@ -100,13 +101,11 @@ class _Calls:
             question = question_of(self._operation, _options(request))
             inputs, pieces = request.inputs, []
             if form := inputs.WhichOneof("form"):
-                if form == "rows" and size > _LIGHT_BYTES:
-                    core.traffic.check_rows(len(inputs.rows.rows), 1)
-                    pieces.append(await core.turns.off_loop(read_piece, inputs, form))
-                elif size > LONG_BYTES:
-                    pieces.append(await core.turns.in_turn(read_piece, inputs, form))
+                read = partial(read_piece, inputs, form, core.traffic.check_rows)
+                if form == "columns" or (form == "rows" and size > _LIGHT_BYTES):
+                    pieces.append(await core.turns.off_loop(read))
                 else:
-                    pieces.append(read_piece(inputs, form))
+                    pieces.append(await core.turns.in_turn(read) if size > LONG_BYTES else read())
             codes = read_array(request.codes) if request.HasField("codes") else None
             results = await core.answer(visit, question, pieces, codes)
 

@@ -12,7 +12,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.service.rpc.messages import plain_fields
 from support import samples
-from support.messages import array, fields, request, tensor
+from support.messages import array, columns, fields, request, rows_of, tensor
 from support.samples import CUSTOMER
 from support.service import eventually, running_service
 
@@ -28,6 +28,22 @@ def test_a_mixed_table_goes_as_arrow_and_comes_back_so(service, stocked):
     np.testing.assert_allclose(
         outputs.spend, stocked.load("customers").denoise(frame, only_missing=True).outputs.spend, atol=0.01
     )
+
+
+@pytest.mark.parametrize("count", [2, 2500])
+def test_columns_get_the_same_answer_as_rows(service, count):
+    rows = samples.records(samples.customers(count, seed=1))
+    rows[0] |= {"age": None, "plan": None}
+    rows[-1] |= {"plan": "unheard of"}
+    cells = {name: [row[name] for row in rows] for name in reversed(rows[0])}
+    cells["age"][0], cells["plan"][0] = np.nan, ""
+    cells["spend"] = [np.nan if cell is None else cell for cell in cells["spend"]]
+    by_column, by_row = (
+        service.grpc.Denoise(request("customers", inputs, only_missing=True, keep=["id"]))
+        for inputs in (columns(**cells), rows)
+    )
+    assert rows_of(by_column.outputs.columns) == fields(by_row)["outputs"]
+    assert by_column.kept == by_row.kept and by_column.warnings == by_row.warnings != []
 
 
 def test_image_files_come_back_as_files_or_in_the_form_asked_for(service, stocked):
@@ -104,6 +120,16 @@ def test_a_row_message_keeps_zeros_blanks_and_gaps_apart():
         ),
         (request("readings", pb.Data(arrow=b"junk")), "INVALID_ARGUMENT", "the body"),
         (request("customers", [CUSTOMER | {"age": "old"}]), "INVALID_ARGUMENT", "Row 0, column 'age'"),
+        (request("customers", columns(age=[3])), "INVALID_ARGUMENT", "no column 'plan'"),
+        (request("customers", columns(age=[3], plan=["a", "b"])), "INVALID_ARGUMENT", "'plan' has 2 cells"),
+        (request("customers", columns()), "INVALID_ARGUMENT", "no rows"),
+        (request("customers", columns(age=[3] * 100_001)), "RESOURCE_EXHAUSTED", "100,000 rows"),
+        (
+            request("customers", pb.Data(columns={"columns": [{"numbers": [1], "texts": ["a"]}]})),
+            "INVALID_ARGUMENT",
+            "set one",
+        ),
+        (request("digits", columns(age=[3])), "INVALID_ARGUMENT", "image"),
         (request("customers", [{"age": 3}]), "INVALID_ARGUMENT", "no column 'plan'"),
         (request("customers", pb.Data(tensor=tensor(np.zeros((1, 6))))), "INVALID_ARGUMENT", "'plan'"),
     ],

@@ -14,6 +14,20 @@ def array(message):
     return np.frombuffer(message.data, message.dtype).reshape(message.shape)
 
 
+def columns(**cells):
+    lists = {str: "texts", bool: "booleans"}
+    named = (
+        pb.Cells(name=name, **{lists.get(type(each[0]), "numbers"): each}) for name, each in cells.items()
+    )
+    return pb.Data(columns=pb.Columns(columns=named))
+
+
+def rows_of(message):
+    """A `Columns` message as named rows."""
+    cells = [each.numbers or each.texts or each.booleans for each in message.columns]
+    return _named([each.name for each in message.columns], zip(*cells, strict=True))
+
+
 def request(model, inputs=None, **options):
     """`inputs` is an array or a list of named rows."""
     if isinstance(inputs, np.ndarray):
