@@ -24,6 +24,7 @@ from ..models.replies.as_answer import answer_of
 from ..models.runtime import Runtime
 from ..models.store import Store
 from . import train
+from .progress import Silence
 
 _NAME = "encoder"
 _LABEL = "__target__"
@@ -54,8 +55,6 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        from .descent.ranks import Silence
-
         sizes = {"latent": self.latent, "epochs": self.epochs}
         settings = {name: size for name, size in sizes.items() if size is not None}
         settings |= {"seed": self._seed()} | (self.options or {})

@@ -16,6 +16,14 @@ class Progress(Protocol):
         """`stage` is `fraction` done, from 0 to 1."""
 
 
+class Silence:
+    """Progress that tells no one."""
+
+    def note(self, text: str) -> None: ...
+
+    def update(self, stage: str, fraction: float, loss: float | None = None) -> None: ...
+
+
 class TerminalProgress:
     """Notes on standard error, and a bar for each stage if that is a terminal."""
 

@@ -10,10 +10,10 @@ from ..models.recipe import Recipe
 from ..models.store import Store
 from . import planning
 from .descent.checkpoints import Checkpoint
-from .descent.ranks import ALONE, Silence, join
+from .descent.ranks import ALONE, join
 from .drafting import Draft, Run, draft
 from .gate.decision import promote_if_fit
-from .progress import Progress, TerminalProgress
+from .progress import Progress, Silence, TerminalProgress
 from .stored import Source, Stored
 
 _TEACHERS_SHARE = 0.6  # of a time limit, when a teacher is retrained before its student

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from latentry.models import Store
 from latentry.models.model import Model
 from latentry.training import train
-from latentry.training.descent.ranks import Silence
+from latentry.training.progress import Silence
 
 from ..pictures import Pictures
 

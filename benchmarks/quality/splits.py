@@ -12,7 +12,7 @@ from latentry.models.engine import Engine
 from latentry.reports.space import Space
 from latentry.reports.trials import HIDDEN_SHARE
 from latentry.training import train
-from latentry.training.descent.ranks import Silence
+from latentry.training.progress import Silence
 
 from .tables import TRUTH, table
 

@@ -9,10 +9,10 @@ from latentry.models.engine import Fields
 from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.data.examples import split
-from latentry.training.descent.ranks import Silence
 from latentry.training.fitting import fit_network
 from latentry.training.gate.decision import Version
 from latentry.training.network import Network
+from latentry.training.progress import Silence
 from latentry.training.retraining.anchor import Parent
 
 from .sources import Rows

@@ -9,7 +9,7 @@ import numpy as np
 from latentry.models import Store
 from latentry.reports.agreement import cosine
 from latentry.training import train
-from latentry.training.descent.ranks import Silence
+from latentry.training.progress import Silence
 
 from ..workbench import print_header, print_row
 from .sources import source

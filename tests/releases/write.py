@@ -29,9 +29,9 @@ from latentry.service.jobs.desk import JobDesk
 from latentry.service.jobs.runner import Runner
 from latentry.training import train
 from latentry.training.descent.checkpoints import metadata_of
-from latentry.training.descent.ranks import Silence
 from latentry.training.export import weights
 from latentry.training.fitting import fit_network
+from latentry.training.progress import Silence
 
 HERE = Path(__file__).parent
 SMALL = {"latent": 2, "hidden": "4", "clusters": 2}

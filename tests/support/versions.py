@@ -5,8 +5,8 @@ import pandas as pd
 from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.data.privileged import privileged_columns
-from latentry.training.descent.ranks import Silence
 from latentry.training.fitting import fit_network
+from latentry.training.progress import Silence
 from latentry.training.retraining.anchor import Parent
 
 

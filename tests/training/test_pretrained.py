@@ -14,9 +14,9 @@ from latentry.models import Store, backbones
 from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training import train
-from latentry.training.descent.ranks import Silence
 from latentry.training.hub.encoder import HubEncoder
 from latentry.training.hub.fetching import fetch
+from latentry.training.progress import Silence
 from latentry.training.run import run_training
 from support.backbones import tiny_backbone
 

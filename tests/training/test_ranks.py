@@ -20,7 +20,8 @@ from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.fitting import fit_network
 from latentry.training.methods.ae import AE
-from latentry.training.descent.ranks import Silence, join
+from latentry.training.descent.ranks import join
+from latentry.training.progress import Silence
 
 ranks, loss, seen = join(), AE.loss, []
 AE.loss = lambda method, batch: seen.append(batch.places.tolist()) or loss(method, batch)

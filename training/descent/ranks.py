@@ -57,14 +57,6 @@ class Ranks:
 ALONE = Ranks()
 
 
-class Silence:
-    """The progress of a rank that does not lead."""
-
-    def note(self, text: str) -> None: ...
-
-    def update(self, stage: str, fraction: float, loss: float | None = None) -> None: ...
-
-
 def join() -> Ranks:
     """The ranks that `torchrun` started, or this process alone."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ:

@@ -15,8 +15,8 @@ from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.training import restore
-from latentry.training.descent.ranks import Silence
 from latentry.training.fitting import fit_network
+from latentry.training.progress import Silence
 
 from ...pictures import Pictures, eurosat, mnist
 from ..figure import Figure, means

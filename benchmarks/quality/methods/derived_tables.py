@@ -12,8 +12,8 @@ from sklearn.metrics import r2_score
 
 from latentry.models.recipe import Recipe
 from latentry.training import planning
-from latentry.training.descent.ranks import Silence
 from latentry.training.fitting import fit_network
+from latentry.training.progress import Silence
 
 from ..figure import Figure, means
 from ..shelf import Shelf
