@@ -8,7 +8,6 @@ includes cutting and writing the rows, and making the result.
 """
 
 import argparse
-import io
 import sys
 import time
 from collections.abc import Callable
@@ -40,10 +39,7 @@ WORKS = (
 
 
 def written(rows: Any) -> bytes:
-    if not isinstance(rows, np.ndarray):
-        return bytes(write_stream(frame_to_arrow(rows)))
-    np.save(file := io.BytesIO(), rows)
-    return file.getvalue()
+    return workbench.npy(rows) if isinstance(rows, np.ndarray) else bytes(write_stream(frame_to_arrow(rows)))
 
 
 def post_all(connection: HTTPConnection, path: str, headers: dict[str, str], bodies: list[bytes]) -> None:

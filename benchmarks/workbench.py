@@ -1,7 +1,9 @@
 """What the benchmarks share: their models, their peers' environments, cores and memory."""
 
+import io
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import venv
@@ -11,6 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from latentry.cli.background import clean_environment
 from latentry.models import Store
 from latentry.training import train
 
@@ -18,7 +21,7 @@ TOOLS = Path(__file__).parents[1] / ".tools"
 CORES = sorted(os.sched_getaffinity(0))
 KEY = "benchmark-key"
 # No telemetry, and none of the developer's own settings.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("LATENTRY_")} | {
+ENVIRONMENT = clean_environment() | {
     "ORT_DISABLE_TELEMETRY": "1",
     "OTEL_SDK_DISABLED": "true",
     "DO_NOT_TRACK": "1",
@@ -52,6 +55,11 @@ def mixed_table(count: int, seed: int = 0) -> pd.DataFrame:
     return pd.DataFrame(columns | {"active": np.where(cause[:, 14] > 0, "yes", "no")})
 
 
+def npy(array: np.ndarray) -> bytes:
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
 MODELS = {
     "M": (lambda: images(2048).reshape(-1, 28, 28), {"backbone": "mlp", "hidden": "512,256", "latent": 32}),
     "T": (lambda: numbers(2048), {"hidden": "64,32", "latent": 8}),
@@ -81,6 +89,11 @@ def peer_python(name: str, *requirements: str) -> str:
 def require(program: str, package: str) -> None:
     if not shutil.which(program):
         sys.exit(f"This benchmark needs {program}; install the system package {package}.")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def on_core(index: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import ssl
 import subprocess
 import sys
@@ -31,6 +32,12 @@ class Background:
         if address.scheme == "https":  # our own child, whose certificate need not name the loopback address
             return http.client.HTTPSConnection(address.netloc, context=ssl._create_unverified_context())
         return http.client.HTTPConnection(address.netloc)
+
+
+def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """This process's environment without the user's own Latentry settings, and with `extra`."""
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("LATENTRY_")}
+    return plain | dict(extra or {})
 
 
 @contextmanager

@@ -8,7 +8,6 @@ is `<!-- options of METHOD -->`.
 
 import inspect
 import json
-import os
 import re
 from argparse import Action
 from collections.abc import Iterable, Iterator
@@ -26,7 +25,7 @@ from latentry import training
 from latentry.api import Client, errors
 from latentry.api.model import Operations
 from latentry.api.operations import OPERATIONS
-from latentry.cli.background import background_service
+from latentry.cli.background import background_service, clean_environment
 from latentry.cli.parser import GROUPS, build_parser
 from latentry.models import Store
 from latentry.models.catalogue import PATH, describe_values
@@ -241,11 +240,10 @@ def _service() -> Tables:
     yield "settings", _table("Flag | Variable | Default | Meaning", settings)
 
     # A real service on an empty store says what it has, and shows which key each route asks for.
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("LATENTRY_")}
     keys, bearer = {"LATENTRY_API_KEY": "api", "LATENTRY_ADMIN_KEY": "admin"}, {"Authorization": "Bearer api"}
     with (
         TemporaryDirectory() as store,
-        background_service(store, env=plain | keys) as service,
+        background_service(store, env=clean_environment(keys)) as service,
         httpx.Client(base_url=service.url, trust_env=False, timeout=60) as http,
     ):
         routes = []

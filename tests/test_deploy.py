@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from latentry.cli.background import clean_environment
 from latentry.models import Store
 from latentry.models.jobs import Ledger, Result
 from latentry.service.settings import Settings
 from support import samples
 from support.redis import RedisServer
-from support.service import clean_environment, eventually, running_service
+from support.service import eventually, running_service
 
 pytestmark = pytest.mark.xdist_group("deploy")
 

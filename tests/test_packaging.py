@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import sysconfig
@@ -21,8 +20,7 @@ from packaging.utils import canonicalize_name
 
 from latentry.models.store import Store
 from latentry.training import train
-from support.redis import free_port
-from support.service import eventually
+from support.service import eventually, free_port, listens
 
 ROOT = Path(__file__).parents[1]
 RUNTIME = "gpu" if any(metadata.distributions(name="onnxruntime-gpu")) else "cpu"
@@ -125,7 +123,7 @@ def test_the_wheel_serves_a_model_with_no_torch(wheel, tmp_path):
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
     ):
         try:
-            eventually(lambda: listening(port))
+            eventually(lambda: listens(port))
             codes = http.post("/encode?model=points", json={"inputs": rows[:2].tolist()}).json()["codes"]
             dataset = http.post("/datasets", content="a,b\n1.5,2.5\n3.5,1.5\n0.5,4.5\n").json()
             refusal = http.post("/jobs", json={"model": "points", "dataset": dataset["id"]}).json()
@@ -136,8 +134,3 @@ def test_the_wheel_serves_a_model_with_no_torch(wheel, tmp_path):
     np.testing.assert_allclose(codes, expected, rtol=1e-4, atol=1e-5)
     assert dataset["rows"] == 3
     assert "train extra" in refusal["error"]
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -20,7 +20,7 @@ from latentry.cli.background import COMMAND, background_service
 from latentry.models import Store
 from latentry.models.jobs import Job, Ledger
 
-from ..workbench import ENVIRONMENT, TOOLS
+from ..workbench import ENVIRONMENT, TOOLS, free_port
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Site:
         elif role == "worker":
             self.processes[role] = self._spawn(*COMMAND, "worker", "--store", self.store.objects.location)
         elif role == "redis":
-            url = self._env.setdefault("LATENTRY_REDIS", f"redis://127.0.0.1:{_free_port()}")
+            url = self._env.setdefault("LATENTRY_REDIS", f"redis://127.0.0.1:{free_port()}")
             port = urlsplit(url).port
             self.processes[role] = self._spawn(*f"redis-server --bind 127.0.0.1 --port {port}".split())
             until(lambda: _listens(port))
@@ -79,7 +79,7 @@ class Site:
 
     def _start_s3(self) -> None:
         """moto's server takes the folder's place, for this process too."""
-        port = _free_port()
+        port = free_port()
         for env in (os.environ, self._env):
             for name in [name for name in env if name.startswith("AWS_")]:
                 del env[name]
@@ -117,11 +117,6 @@ def is_gone(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def _listens(port: int) -> bool:

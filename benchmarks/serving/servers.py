@@ -1,6 +1,5 @@
 """Starts each contender on the server's core. Each function is a context that yields a `Server`."""
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from latentry.cli.background import background_service
 from latentry.models import Store
 
 from ..load import Measure
-from ..workbench import ENVIRONMENT, KEY, mixed_table, on_core, peer_python
+from ..workbench import ENVIRONMENT, KEY, free_port, mixed_table, on_core, peer_python
 
 PEERS = Path(__file__).with_name("peers")
 _RUNTIME = f"onnxruntime=={version('onnxruntime')}"
@@ -40,7 +39,7 @@ def latentry(store: Store, workers: int = 1) -> Iterator[Server]:
 
 @contextmanager
 def mosec(graph: dict[str, str], batch: int, body: str = "json") -> Iterator[Server]:
-    python, port = peer_python("mosec", "mosec==0.9.8", "orjson", _RUNTIME), _free_port()
+    python, port = peer_python("mosec", "mosec==0.9.8", "orjson", _RUNTIME), free_port()
     flags = ["--address=127.0.0.1", f"--port={port}", "--log-level=error", "--timeout=30000"]
     with _peer(
         [python, PEERS / "mosec_server.py", *flags], graph | {"BATCH": str(batch), "BODY": body}
@@ -50,15 +49,15 @@ def mosec(graph: dict[str, str], batch: int, body: str = "json") -> Iterator[Ser
 
 @contextmanager
 def kserve(graph: dict[str, str]) -> Iterator[Server]:
-    python, port = peer_python("kserve", "kserve==0.21.0", _RUNTIME), _free_port()
-    flags = [f"--http_port={_free_port()}", f"--grpc_port={port}", "--configure_logging=false"]
+    python, port = peer_python("kserve", "kserve==0.21.0", _RUNTIME), free_port()
+    flags = [f"--http_port={free_port()}", f"--grpc_port={port}", "--configure_logging=false"]
     with _peer([python, PEERS / "kserve_server.py", *flags], graph) as pid:
         yield Server(pid, "", f"127.0.0.1:{port}")
 
 
 @contextmanager
 def pandas_and_fastapi() -> Iterator[Server]:
-    port = _free_port()
+    port = free_port()
     with tempfile.NamedTemporaryFile() as table:
         mixed_table(4096).to_parquet(table.name)
         with _peer([sys.executable, PEERS / "pandas_server.py", table.name, str(port)], {}) as pid:
@@ -85,8 +84,3 @@ def _peer(command: list[str | Path], environment: dict[str, str]) -> Iterator[in
             for each in (*psutil.Process(process.pid).children(recursive=True), process):
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

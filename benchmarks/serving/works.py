@@ -12,15 +12,14 @@ import orjson
 import pyarrow as pa
 from tritonclient.grpc import service_pb2 as oip
 
+from latentry.api.client.pieces import ARROW, NPY
 from latentry.api.operations import OPERATIONS
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.models import Store
 
 from ..load import Grpc, Http, Measure
-from ..workbench import ensure_model, images, mixed_table, numbers
+from ..workbench import ensure_model, images, mixed_table, npy, numbers
 from . import servers
-
-NPY, ARROW = "application/x-npy", "application/vnd.apache.arrow.stream"
 
 
 @dataclass(frozen=True)
@@ -91,11 +90,10 @@ class Works:
         return replace(alone, contenders=[two, one])
 
     def binary(self, name: str) -> Work:
-        graph, rows, body = self._graph("M", "encode"), images(256, seed=1), io.BytesIO()
-        np.save(body, rows)
+        graph, rows = self._graph("M", "encode"), images(256, seed=1)
         if name != "M":
             name = self._quantized()
-        request = Http(f"/encode?model={name}", body.getvalue(), NPY, NPY)
+        request = Http(f"/encode?model={name}", npy(rows), NPY, NPY)
         ours = self._ours(request, lambda reply: np.load(io.BytesIO(reply)))
         expected = self._store.load(name).encode(rows)
         if name == "M":

@@ -21,7 +21,7 @@ from latentry.cli.background import background_service
 from latentry.models import Store
 
 from ..load import Http
-from ..workbench import ENVIRONMENT, KEY, images, mixed_table, numbers, on_core, resident_megabytes
+from ..workbench import ENVIRONMENT, KEY, images, mixed_table, npy, numbers, on_core, resident_megabytes
 from .bystander import Experience, bystander
 
 Outcome = tuple[str, bool]
@@ -228,8 +228,7 @@ def _json(path: str, inputs: object) -> Http:
 
 
 def _npy(path: str, rows: np.ndarray) -> Http:
-    np.save(file := io.BytesIO(), rows)
-    return Http(path, file.getvalue(), "application/x-npy")
+    return Http(path, npy(rows), "application/x-npy")
 
 
 def _png(side: int) -> Http:

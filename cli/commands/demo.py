@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from contextlib import closing
@@ -16,7 +15,7 @@ from ...api.errors import LatentryError
 from ...models.extras import require_extra
 from ...models.recipe import Recipe
 from ...models.store import Store
-from ..background import background_service
+from ..background import background_service, clean_environment
 from ..display import command_line, print_table
 from .train import print_outcome, train
 
@@ -45,8 +44,10 @@ def _demo(arguments: Namespace) -> None:
         print_outcome(train(str(path), _NAME, recipe, Store(arguments.store)))
 
     _heading("latentry serve")
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("LATENTRY_")}
-    with background_service(arguments.store, env=plain) as service, closing(service.connect()) as connection:
+    with (
+        background_service(arguments.store, env=clean_environment()) as service,
+        closing(service.connect()) as connection,
+    ):
         print(f"  REST at {service.url}, gRPC at {service.grpc_address}")
         _tour(connection, wines)
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from latentry.cli.background import clean_environment
 from support import samples
-from support.service import clean_environment
 
 SCRIPT = """
 import atexit, sys

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from latentry.cli.background import clean_environment
 from latentry.cli.parser import parse
 from latentry.models import Store
 from support import samples
 from support.manual import PAGES, Block, blocks, shows
-from support.service import clean_environment, eventually, running_service
+from support.service import eventually, running_service
 
 TUTORIALS = ["docs/tutorials/table.md", "docs/tutorials/images.md"]
 

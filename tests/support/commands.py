@@ -2,9 +2,7 @@
 
 import subprocess
 
-from latentry.cli.background import COMMAND
-
-from .service import clean_environment
+from latentry.cli.background import COMMAND, clean_environment
 
 
 def latentry(*arguments, cwd=None, env=None):

@@ -2,23 +2,17 @@
 
 import os
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 import redis
 
-from support.service import eventually
+from support.service import eventually, free_port
 
 PASSWORD = "sesame-4471"
 
 _TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class RedisServer:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
 import threading
@@ -14,8 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 
 from latentry.models import Store
-from support.redis import free_port
-from support.service import eventually
+from support.service import eventually, free_port, listens
 
 KEYS = {
     "AWS_ACCESS_KEY_ID": "DUMMYKEYID4471",
@@ -43,7 +41,7 @@ class S3Server:
         command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(self._port)]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | KEYS)
-        eventually(self._listens)
+        eventually(lambda: listens(self._port))
         return self
 
     def __exit__(self, *_):
@@ -60,10 +58,6 @@ class S3Server:
     def requests(self):
         """The method and the path of each request so far."""
         return re.findall(r"(GET|PUT|HEAD|POST|DELETE) (/\S*) HTTP", self._log.read_text())
-
-    def _listens(self):
-        with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", self._port)):
-            return True
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A real `latentry serve` process, with clients for it."""
 
 import json
-import os
+import socket
 import time
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -10,14 +10,17 @@ import grpc
 import httpx
 
 from latentry.api.stubs.latentry_pb2_grpc import LatentryStub
-from latentry.cli.background import background_service
+from latentry.cli.background import background_service, clean_environment
 
 
-def clean_environment(extra=None):
-    """The environment without the developer's own Latentry settings."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("LATENTRY_")} | (
-        extra or {}
-    )
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager

@@ -1,15 +1,15 @@
 """One run over two processes, started by torchrun on loopback."""
 
 import json
-import socket
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
+from latentry.cli.background import clean_environment
 from latentry.models import Store
-from support.service import clean_environment
+from support.service import free_port
 
 OPTIONS = {"epochs": 30, "latent": 8, "clusters": 4}
 
@@ -34,9 +34,7 @@ open(f"rank-{ranks.own}.json", "w").write(str([total, len(seen), seen[0]]))
 
 
 def torchrun(folder, *arguments):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    meeting = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    meeting = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     finished = subprocess.run(
         [sys.executable, "-m", "torch.distributed.run", *meeting, *map(str, arguments)],
         capture_output=True,

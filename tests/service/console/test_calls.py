@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from latentry.cli.background import clean_environment
 from support import samples
 from support.console import (
     ADMIN_KEY,
@@ -22,7 +23,6 @@ from support.console import (
     run,
     visit,
 )
-from support.service import clean_environment
 
 pytestmark = pytest.mark.xdist_group("console")
 

@@ -12,8 +12,7 @@ from latentry.models.jobs import JobRequest, Ledger, Progress, Result
 from support import samples
 from support.browser import watched_page
 from support.console import ADMIN_KEY, NUMBER, choose_file, follow, pick, press, row_of, run, settled, visit
-from support.redis import free_port
-from support.service import running_service
+from support.service import free_port, running_service
 from support.stores import bundle_file, republish
 
 pytestmark = pytest.mark.xdist_group("console")

@@ -9,13 +9,13 @@ import numpy as np
 import psutil
 import pytest
 
-from latentry.cli.background import COMMAND
+from latentry.cli.background import COMMAND, clean_environment
 from latentry.models.datasets import Datasets
 from latentry.models.jobs import JobRequest, Ledger
 from latentry.models.store import Store
 from support.redis import RedisServer
 from support.s3 import S3Server
-from support.service import clean_environment, eventually, running_service
+from support.service import eventually, running_service
 
 
 class Site:
