@@ -63,7 +63,9 @@ def median_seconds(sides: list[Callable[[], object]], seconds: float) -> list[fl
     return [median(times) for times in zip(*rounds[1:], strict=True)]
 
 
-def compare(store: Store, seconds: float) -> None:
+def compare(store: Store, seconds: float) -> bool:
+    """Print each work's line, and say whether all met the target."""
+    ratios = []
     for name in workbench.MODELS:
         workbench.ensure_model(store, name)
 
@@ -89,16 +91,18 @@ def compare(store: Store, seconds: float) -> None:
             ratio, rates = min(theirs) / ours, (f"{len(rows) / each:,.0f}" for each in (min(theirs), ours))
             verdict = "met" if ratio >= MUST else "missed"
             workbench.print_row(f"{name} {operation}", f"{len(rows):,}", *rates, f"{ratio:.2f}", verdict)
+            ratios.append(ratio)
+    return min(ratios) >= MUST
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=4, help="for each work")
     parser.add_argument("--store", help="a folder in which to keep the models between runs")
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
-        compare(Store(arguments.store or folder), arguments.seconds)
+        return not compare(Store(arguments.store or folder), arguments.seconds)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -60,7 +60,7 @@ def main() -> int:
         print_header("Model", "Operation", "Difference", *(f"Speed at {size:,} rows" for size in _BATCHES))
         for name, (*_, make_rows) in _CASES.items():
             models = [store.load(name, device=each) for each in (device, "cpu")]
-            for operation in OPERATIONS.values():
+            for operation in map(OPERATIONS.__getitem__, models[0].manifest.operations):
                 apart = difference(*(answer(model, operation, make_rows(2000, seed=1)) for model in models))
                 speeds = []
                 for rows in map(make_rows, _BATCHES):

@@ -1,6 +1,7 @@
 """python -m benchmarks.report: the whole `latentry report` command on 100,000 rows, beside its limits."""
 
 import resource
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,7 +51,8 @@ CASES: dict[str, tuple[Callable[[Path], tuple[Path, object]], dict]] = {
 }
 
 
-def main() -> None:
+def main() -> int:
+    missed = False
     print(machine(), end="\n\n")
     print_header("100,000 rows of", "Seconds", "Processor seconds", "Page, MB", "Peak memory, MB")
     for title, (data, settings) in CASES.items():
@@ -61,13 +63,16 @@ def main() -> None:
             before = _processor_seconds()
             cost = command(folder, "report", "model", path, "-o", page := folder / "report.html")
             megabytes = page.stat().st_size / 1e6
+            is_slow, is_large = cost.seconds > _MOST_SECONDS, megabytes > _MOST_MEGABYTES
+            missed |= is_slow or is_large
             print_row(
                 title,
-                f"{cost.seconds:.1f}" + " **missed**" * (cost.seconds > _MOST_SECONDS),
+                f"{cost.seconds:.1f}" + " **missed**" * is_slow,
                 f"{_processor_seconds() - before:.1f}",
-                f"{megabytes:.1f}" + " **missed**" * (megabytes > _MOST_MEGABYTES),
+                f"{megabytes:.1f}" + " **missed**" * is_large,
                 f"{cost.megabytes:.0f}",
             )
+    return missed
 
 
 def _processor_seconds() -> float:
@@ -77,4 +82,4 @@ def _processor_seconds() -> float:
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
