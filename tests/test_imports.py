@@ -1,9 +1,13 @@
 import ast
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
@@ -48,6 +52,16 @@ def test_heavy_libraries_stay_in_their_rooms_and_nothing_pickles(package):
         library = name.partition(".")[0]
         assert ONLY_IN.get(library, package) == package, file
         assert library != "pickle", file
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needs = [project["dependencies"], *project["optional-dependencies"].values()]
+    declared = {canonicalize_name(Requirement(line).name) for lines in needs for line in lines}
+    libraries = {name.partition(".")[0] for package in MAY_IMPORT for _, name in imports_of(package)}
+    providers = packages_distributions()
+    for library in libraries - sys.stdlib_module_names - {"latentry"}:
+        assert declared.intersection(map(canonicalize_name, providers[library])), library
 
 
 @pytest.mark.parametrize(
