@@ -3,6 +3,7 @@
 import os
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Collection
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 from ..api.names import DEFAULT_STORE
@@ -59,7 +60,7 @@ def add_flags(
         if kind is bool:
             how = {"action": "store_true"}
         elif kind in (list, tuple, dict):
-            how |= {"action": "append", "type": _pair if kind is dict else str}
+            how |= {"action": "append", "type": partial(_pair, name) if kind is dict else str}
             about += " Repeatable."
         elif field.default is not None:
             about += f" (default: {field.default})"
@@ -83,8 +84,9 @@ def _placeholder(name: str, annotation: Any) -> str:
     return "N" if annotation in (int, int | None) else _PLACEHOLDERS.get(word, word.upper())
 
 
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.rpartition("=")  # a column's name may hold one too
+def _pair(field: str, text: str) -> tuple[str, str]:
+    # The user's own text may hold one too: an option's value, or the column that is given a kind.
+    key, equals, value = text.partition("=") if field == "options" else text.rpartition("=")
     if not equals:
         raise ArgumentTypeError(f"{text!r} has no '='")
     return key, value

@@ -19,8 +19,10 @@ def test_a_terminated_command_keeps_it_too_and_leaves_no_draft(stocked, tmp_path
     (output := tmp_path / "out.csv").write_text("precious")
     line = ["generate", "digits", "--count=99999999", "-o", output, "--store", stocked.objects.location]
     with subprocess.Popen([*COMMAND, *line], stderr=subprocess.DEVNULL) as process:
-        eventually(lambda: any(draft.stat().st_size for draft in tmp_path.glob(".latentry*/*")))
-        process.terminate()
+        try:
+            eventually(lambda: any(draft.stat().st_size for draft in tmp_path.glob(".latentry*/*")))
+        finally:  # or it would fill the disk
+            process.terminate()
     assert process.returncode == 130
     assert output.read_text() == "precious" and list(tmp_path.iterdir()) == [output]
 
