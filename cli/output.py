@@ -22,14 +22,18 @@ BY_NAME = {suffix[1:]: format for format in FORMATS for suffix in format.suffixe
 def save(results: Iterable[Result], output: str, format: str | None, *inputs: str | None) -> None:
     """`output` is `-` to print. `format` is one of `BY_NAME`, in place of the output's suffix."""
     path = Path(output).expanduser()
-    if output in ("-", "/dev/stdout", "/dev/fd/1"):  # these may lead to a file that `>>` is adding to
-        _send(results, BY_NAME[format or "csv"], sys.stdout.buffer)
+    chosen = BY_NAME.get(format or path.suffix.lower()[1:])
+    if output == "-":
+        _send(results, chosen or BY_NAME["csv"], sys.stdout.buffer)
+    elif (descriptor := _descriptor(path)) is not None:  # which may lead to a file that `>>` is adding to
+        with open(descriptor, "wb", closefd=False) as stream:
+            _send(results, chosen or BY_NAME["csv"], stream)
     elif output.endswith("/") or path.is_dir():
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InvalidOption(f"{path} is there and not empty; name a new folder for images, or a file.")
         with drafted(output) as folder:
             _save_images(results, folder)
-    elif chosen := BY_NAME.get(format or path.suffix.lower()[1:]):
+    elif chosen:
         with drafted(output, *inputs) as draft, draft.open("wb") as file:
             if chosen is NPY and file.seekable():
                 _write_npy(results, file)
@@ -40,6 +44,15 @@ def save(results: Iterable[Result], output: str, format: str | None, *inputs: st
             f"The format of {output} is unknown; end it in .{', .'.join(BY_NAME)}, or in / for a folder of "
             "images, or pass --format."
         )
+
+
+def _descriptor(path: Path) -> int | None:
+    """The number of the open file that a name such as /dev/stderr or /dev/fd/3 stands for, if it does."""
+    while path.is_symlink() and path.exists():
+        if path.parent.resolve() == Path("/dev/fd").resolve():
+            return int(path.name)
+        path = path.parent / path.readlink()
+    return None
 
 
 def _send(results: Iterable[Result], format: Format, stream: BinaryIO) -> None:

@@ -5,6 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from latentry.cli.background import COMMAND
 from support import samples
@@ -29,6 +30,17 @@ def test_named_pipes_are_read_and_written_and_stay_pipes(command, own_store, tab
     np.testing.assert_array_equal(
         np.load(io.BytesIO(written.result())), own_store.load("customers").encode(table)
     )
+
+
+@pytest.mark.parametrize("name", ["/dev/fd/{}", "/proc/self/fd/{}", "link"])
+def test_an_open_file_is_added_to_and_not_replaced(command, tmp_path, name):
+    log, line = tmp_path / "log", ["generate", "customers", "--count=3", "--seed=1"]
+    log.write_text("earlier\n")
+    with log.open("a") as file:
+        (tmp_path / "link").symlink_to(f"/proc/self/fd/{file.fileno()}")  # as /dev/stderr is
+        assert command(*line, "-o", tmp_path / name.format(file.fileno())).returncode == 0
+        file.write("later\n")
+    assert log.read_text() == f"earlier\n{command(*line).stdout}later\n"
 
 
 def with_one_closed(stream, *arguments):
