@@ -1,6 +1,6 @@
 """A request's body as pieces of rows, and the options that came beside them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ _TABLE_TYPES = (
     "application/x-ndjson",
     RUN_OF_LINES,
 )
+_MAX_FIELDS = 100
 
 
 def short_reader(content_type: bytes) -> Callable[[bytes], Body] | None:
@@ -111,34 +112,39 @@ def _not_a_list(inputs: Any) -> InvalidInput:
 
 def _multipart(traffic: Traffic, body: bytes, content_type: bytes) -> Body:
     """Files are one table, or an image each. Plain fields are options."""
-    from python_multipart import FormParser
-    from python_multipart.exceptions import FormParserError
-    from python_multipart.multipart import parse_options_header
-
     uploads, fields = Uploads([], []), []
-    ended: list[bool] = []
-
-    def on_field(field: Any) -> None:
-        fields.append((_text(field.field_name), _text(field.value)))
-
-    def on_file(file: Any) -> None:
-        uploads.names.append(_text(file.file_name))
-        uploads.contents.append(file.file_object.getvalue())
-        traffic.check_rows(len(uploads.names), 1)
-
-    boundary = parse_options_header(content_type)[1].get(b"boundary")
-    limits = {"MAX_MEMORY_FILE_SIZE": len(body), "MAX_FIELDS": 100}
-    try:
-        parser = FormParser(
-            "multipart/form-data", on_field, on_file, lambda: ended.append(True), boundary, config=limits
-        )
-        parser.write(body)
-    except FormParserError as error:
-        raise BadRequest(f"The multipart body cannot be read ({error}); check its boundary.") from None
-    if not ended:
-        raise BadRequest("The multipart body stops before its closing boundary; send it whole.")
+    for part, content in _parts(body, content_type):
+        if part.filename is None:
+            fields.append((_text(part.name), content.decode(errors="replace")))
+            if len(fields) > _MAX_FIELDS:
+                raise BadRequest(f"The form has over {_MAX_FIELDS} fields; give each file a filename.")
+        else:
+            uploads.names.append(_text(part.filename))
+            uploads.contents.append(content)
+            traffic.check_rows(len(uploads.names), 1)
     return [uploads] if uploads.names else [], options_from(fields)
 
 
-def _text(content: bytes | None) -> str:
-    return (content or b"").decode(errors="replace")
+def _parts(body: bytes, content_type: bytes) -> Iterator[tuple[Any, bytes]]:
+    from multipart import MultipartError, PushMultipartParser, parse_options_header
+
+    boundary = parse_options_header(content_type.decode("latin-1"))[1].get("boundary", "")
+    try:
+        with PushMultipartParser(boundary, header_charset="latin-1") as parser:
+            part, content = None, b""
+            for event in parser.parse(body):  # a part's headers, its content if it has any, and None
+                if event is None:
+                    yield part, content
+                elif isinstance(event, bytes):
+                    content += event
+                else:
+                    part, content = event, b""
+    except MultipartError as error:
+        raise BadRequest(
+            f"The multipart body cannot be read ({error}); check its boundary, and send it whole."
+        ) from None
+
+
+def _text(header: str) -> str:
+    """Names are UTF-8, but one that is not is no reason to refuse its file."""
+    return header.encode("latin-1").decode(errors="replace")

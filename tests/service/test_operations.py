@@ -212,7 +212,7 @@ def test_an_upload_is_told_by_its_content_and_its_fields_are_options(service):
         data={"model": "customers", "keep": ["id", "version"]},
     ).json()
     assert (reply["id"], reply["kept_version"], reply["version"]) == (list(frame.id), [7] * 5, 1)
-    files = [("f", (f"{at}.png", png(image))) for at, image in enumerate(samples.digits(300))]
+    files = [("f", (f"à {at}.png", png(image))) for at, image in enumerate(samples.digits(300))]
     assert post(service, "/cluster?model=digits&keep=file", files=files).json()["file"] == [
         name for _, (name, _) in files
     ]
