@@ -12,6 +12,8 @@ import pyarrow as pa
 from .errors import InvalidInput, quoted
 from .names import tidy
 
+_WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+
 
 def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
     """An Arrow table, or a pandas or Polars frame, as an Arrow table. A pandas index is not a column."""
@@ -40,6 +42,15 @@ def python_to_arrow(cells: Any) -> pa.Array:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
         return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def matrix_columns(matrix: np.ndarray, *, gaps: bool = False) -> list[pa.Array]:
+    """(rows, columns) numbers as an array for each column. With `gaps`, NaN is null.
+
+    They are slices of one array, since a slice costs a tenth of what a new array does.
+    """
+    cells, (rows, width) = pa.array(matrix.T.ravel(), from_pandas=gaps), matrix.shape
+    return [cells.slice(at * rows, rows) for at in range(width)]
 
 
 def python_cells(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
@@ -76,7 +87,7 @@ def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:
 def matrix_like(given: Any, matrix: np.ndarray, names: Sequence[str]) -> Any:
     """`frame_like` for `(rows, names)` numbers, which pandas can take as they are."""
     if not hasattr(given, "iloc"):
-        return frame_like(given, dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
+        return frame_like(given, pa.Table.from_arrays(matrix_columns(matrix), names))
     return _indexed_like(
         given, sys.modules["pandas"].DataFrame(matrix, None, _headings(*names).copy(), copy=False)
     )
@@ -109,12 +120,11 @@ def write_stream(table: pa.Table) -> memoryview:
 
 def without_views(table: pa.Table) -> pa.Table:
     """Polars' text as ordinary text. A slice of a view holds on to every row's bytes, and casts to little."""
-    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    if not plain.keys() & table.schema.types:
+    plain = [_WITHOUT_VIEWS.get(kind.id) for kind in table.schema.types]
+    if not any(plain):
         return table
-    return pa.table(
-        [cells.cast(plain.get(cells.type, cells.type)) for cells in table.columns], table.column_names
-    )
+    columns = [cells.cast(kind) if kind else cells for cells, kind in zip(table.columns, plain, strict=True)]
+    return pa.Table.from_arrays(columns, table.schema.names)
 
 
 def stacked(tables: Sequence[pa.Table]) -> pa.Table:

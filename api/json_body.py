@@ -57,12 +57,16 @@ class Unparsed(NamedTuple):
 
 def read_request(body: bytes) -> dict[str, Any]:
     """The body's fields. `inputs` is a float64 array if it is a regular block of numbers."""
-    start = body.find(b'"inputs"') + 8
-    # Rows with names or words in them would only be parsed twice.
-    scanned = None if ord('"') in body[start : start + 256].partition(b"]")[0] else _scan(body)
+    scanned = None if _opens_with_words(body) else _scan(body)  # or it would only be parsed twice
     if scanned is None or isinstance(scanned.get("inputs"), Unparsed):
         return _as_object(parse_json(body))
     return scanned
+
+
+def _opens_with_words(text: bytes) -> bool:
+    """Whether the first row shows a name or a word, and so is not plain numbers."""
+    start = text.find(b'"inputs"') + 8
+    return ord('"') in text[start : start + 1024].partition(b"]")[0]
 
 
 def read_request_in_pieces(body: bytes) -> Iterator[dict[str, Any]]:
@@ -165,7 +169,7 @@ def _numbers(rows: Array, text: bytes) -> np.ndarray | None:
         # One flat row, the commonest case: the text's only `[` are two side by side.
         shape = (1, len(row))
     else:
-        shape = _regular_shape(rows, text)
+        shape = () if _opens_with_words(text) else _regular_shape(rows, text)
     if not shape or not shape[-1]:
         return None
     try:

@@ -1,12 +1,14 @@
 """Writes JSON, for the service and for the client."""
 
 from collections.abc import Sequence
-from functools import lru_cache, reduce
-from operator import iadd
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import orjson
+
+CELL = orjson.Fragment(b"\n")
+"""Stands for a number in a layout. JSON has no line break of its own."""
 
 
 def _spelled(cell: Any) -> Any:
@@ -18,23 +20,22 @@ def dumps(value: Any) -> bytes:
     return orjson.dumps(value, _spelled, orjson.OPT_SERIALIZE_NUMPY)
 
 
-def json_objects(names: Sequence[str], rows: np.ndarray | list[list[Any]]) -> list[orjson.Fragment]:
-    """(rows, names) scalars as an object for each row, for `dumps`.
+def json_objects(names: Sequence[str], numbers: np.ndarray) -> list[orjson.Fragment]:
+    """(rows, names) numbers as an object for each row, for `dumps`."""
+    return laid_out(_flat_layout(*names), numbers)
 
-    The cells are written as one list, whose commas then give way to the keys. That is twice as fast as dicts.
+
+def laid_out(layout: bytes, numbers: np.ndarray) -> list[orjson.Fragment]:
+    """Each row of (rows, cells) numbers in `layout`, which is JSON with a `CELL` for each.
+
+    The numbers are written as one list, whose commas then give way to the keys: twice as fast as dicts.
     """
-    if isinstance(rows, np.ndarray):
-        holes = dumps(rows.ravel())[1:-1].replace(b",", b"%b")
-    else:  # Text may hold a comma, but never a line break.
-        lines = orjson.dumps(
-            reduce(iadd, rows, []), _spelled, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_INDENT_2
-        )
-        holes = lines[4:-2].replace(b"%", b"%%").replace(b",\n  ", b"%b")
-    text = b"%%b%b}" % holes % (_keys(tuple(names)) * len(rows))
-    return list(map(orjson.Fragment, text.split(b"\n")[1:]))
+    opening, *between, closing = layout.split(b"\n")
+    holes = dumps(numbers.ravel())[1:-1].replace(b",", b"%b")
+    text = b"%%b%b%%b" % holes % (opening, *(*between, closing + b"\n" + opening) * len(numbers))
+    return list(map(orjson.Fragment, text.split(b"\n")[:-1]))
 
 
 @lru_cache(maxsize=32)
-def _keys(names: tuple[str, ...]) -> tuple[bytes, ...]:
-    """What goes before each cell. The first key closes the row before, and starts a line."""
-    return tuple(b"%b%b:" % (b"," if at else b"}\n{", orjson.dumps(name)) for at, name in enumerate(names))
+def _flat_layout(*names: str) -> bytes:
+    return dumps(dict.fromkeys(names, CELL))

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from .errors import NotAcceptable, quoted
 from .inputs import dicts_of
+from .json_text import CELL, dumps, laid_out
 
 FIELDS = ("predictions", "probabilities")
 
@@ -76,27 +77,16 @@ def python_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> li
     return dicts_of(list(columns), list(columns.values()))
 
 
-def json_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> list[orjson.Fragment]:
-    """Either field as a JSON object for each row.
-
-    Every row has the same keys, so its cells are put into one template, with no dict or float for any.
-    """
-    if field == "predictions":
-        template = _object({target.column: b"%b" for target in targets})
-        columns = [_cells(cells, target.classes) for target, cells in zip(targets, values.T, strict=True)]
-    else:
-        shares = {t.column: _object(dict.fromkeys(t.class_names, b"%b")) for t in targets if t.classes}
-        template, columns = _object(shares), [iter(_cells(values.ravel()))] * values.shape[1]
-    return [orjson.Fragment(template % row) for row in zip(*columns, strict=True)]
+def json_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> list[Any]:
+    """Either field as an object for each row, for `dumps`. A Python float would show a float32's noise."""
+    if field == "probabilities":
+        layout = {each.column: dict.fromkeys(each.class_names, CELL) for each in targets if each.classes}
+        return laid_out(dumps(layout), values)
+    columns = [_json_cells(target, cells) for target, cells in zip(targets, values.T, strict=True)]
+    return dicts_of([target.column for target in targets], columns)
 
 
-def _object(members: dict[str, bytes]) -> bytes:
-    pairs = (orjson.dumps(key).replace(b"%", b"%%") + b":" + value for key, value in members.items())
-    return b"{" + b",".join(pairs) + b"}"
-
-
-def _cells(values: np.ndarray, classes: Sequence[object] = ()) -> list[bytes]:
-    """The JSON of each number, or of the class that it stands for."""
-    if classes:
-        return np.array(list(map(orjson.dumps, classes)), object)[values.astype(np.intp)].tolist()
-    return orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+def _json_cells(target: Target, predictions: np.ndarray) -> list[Any]:
+    if target.classes:
+        return np.array(target.classes, object)[predictions.astype(np.intp)].tolist()
+    return laid_out(dumps(CELL), predictions[:, None])

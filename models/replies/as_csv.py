@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # A spreadsheet runs a cell that starts like this, unless the whole cell is a number. Some trim spaces first,
 # and East Asian ones take the full-width signs too.
 _FORMULA = re.compile(r"([\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]).", re.DOTALL)
+# The first bytes that it can have: a sign, white space, or a character beyond ASCII.
+_FORMULA_STARTS = np.array([not 32 < byte < 128 or byte in b"=+-@" for byte in range(256)])
 _NUMBER = re.compile(r" *[+\-][$€£¥₹]?[\d.,][\d., \u00a0\u202f\u2009]*([eE][+\-]?\d+)? ?[%$€£¥₹]? *")
 
 
@@ -56,9 +58,18 @@ def _defused_cells(cells: "pa.ChunkedArray") -> "pa.Array | None":
     """The cells behind their apostrophes, if any needs one."""
     import pyarrow as pa
 
+    if not any(_FORMULA_STARTS.take(_first_bytes(chunk)).any() for chunk in cells.chunks):
+        return None
     suspects = filter(_FORMULA.match, filter(None, cells.unique().to_pylist()))
     changed = {text: safe for text in suspects if (safe := _defused(text)) != text}
     return pa.array([changed.get(text, text) for text in cells.to_pylist()], pa.string()) if changed else None
+
+
+def _first_bytes(text: "pa.Array") -> np.ndarray:
+    """Each cell's first byte. An empty cell shows another's."""
+    _, offsets, content = text.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(text), 4 * text.offset)
+    return np.frombuffer(content or b" ", np.uint8).take(starts, mode="clip")
 
 
 def _defused(text: str) -> str:

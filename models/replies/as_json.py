@@ -112,5 +112,6 @@ def field_entries(result: Result, name: str) -> Any:
     schema = result.manifest.data_schema
     if schema.kind == "image":
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
-    cells = schema.to_json(values, "arrays", rows.unknown) if name == "outputs" else values
-    return cells if rows.form == "arrays" else json_objects(schema.names, cells)
+    if name == "outputs" and schema.kind == "table" and schema.kinds != {"number"}:
+        return schema.to_json(values, "arrays" if rows.form == "arrays" else "objects", rows.unknown)
+    return np.ascontiguousarray(values) if rows.form == "arrays" else json_objects(schema.names, values)

@@ -42,9 +42,9 @@ def result_parts(result: Result, spelled: bool = False) -> list[Part]:
 def arrow_table(parts: Sequence[Part]) -> "pa.Table":
     import pyarrow as pa
 
-    columns = (
-        np.ascontiguousarray(cells.T) if isinstance(cells, np.ndarray) else cells for _, cells in parts
-    )
+    from ...api.frames import matrix_columns
+
+    columns = (matrix_columns(cells) if isinstance(cells, np.ndarray) else cells for _, cells in parts)
     names = [name for part in parts for name in part.names]
     return pa.table([cells for some in columns for cells in some], names=names)
 

@@ -6,6 +6,7 @@ counts only if it writes back as the very text that was given.
 
 import calendar
 import re
+from contextlib import suppress
 from datetime import time
 from functools import cache
 from itertools import compress
@@ -24,6 +25,9 @@ _NAMES = {
     "%p": [time(hour).strftime("%p") for hour in (0, 12)],
 }
 _DIGITS_ONLY = bytes(byte if byte in b"0123456789\n" else ord(" ") for byte in range(256))
+_ZEROED = bytes.maketrans(b"123456789T", b"000000000 ")
+_ISO_OUTLINES = (b"0000-00-00\n", b"0000-00-00 00:00:00\n")
+_HOUR = 3600 * 10**6  # microseconds
 _FORMATS_TRIED = 4  # "12/31/2024 14:05" does not show that "1/2/2024 9:05" has no zeros
 
 
@@ -36,25 +40,23 @@ def to_stamps(seconds: np.ndarray, resolution: float, utc_offset: int | None) ->
 def spell_stamps(stamps: np.ndarray, spelling: str) -> list[str]:
     """`spell_moment` for (rows,) datetime64[us], none of them NaT."""
     days, months = stamps.astype("datetime64[D]"), stamps.astype("datetime64[M]")
-    year, month = np.divmod(months.view(np.int64) + 1970 * 12, 12)
-    second, micro = np.divmod((stamps - days).view(np.int64), 10**6)
-    hour = second // 3600
-    fields = {
-        **dict.fromkeys("mbB", month + 1),
-        **dict.fromkeys("aA", (days.view(np.int64) + 3) % 7),
-        "Y": year,
-        "y": year % 100,
-        "d": (days - months).view(np.int64) + 1,
-        "H": hour,
-        "I": (hour + 11) % 12 + 1,
-        "p": hour // 12,
-        "M": second // 60 % 60,
-        "S": second % 60,
-        "3f": micro // 1000,
-        "6f": micro % 1000,
+    micro = (stamps - days).view(np.int64)
+    fields = {  # Each is worked out only if the format has it.
+        **dict.fromkeys("mbB", lambda: months.view(np.int64) % 12 + 1),
+        **dict.fromkeys("aA", lambda: (days.view(np.int64) + 3) % 7),
+        "Y": lambda: months.view(np.int64) // 12 + 1970,
+        "y": lambda: (months.view(np.int64) // 12 + 1970) % 100,
+        "d": lambda: (days - months).view(np.int64) + 1,
+        "H": lambda: micro // _HOUR,
+        "I": lambda: (micro // _HOUR + 11) % 12 + 1,
+        "p": lambda: micro // (12 * _HOUR),
+        "M": lambda: micro // (60 * 10**6) % 60,
+        "S": lambda: micro // 10**6 % 60,
+        "3f": lambda: micro // 1000 % 1000,
+        "6f": lambda: micro % 1000,
     }
     parts = [
-        _words(part)[fields[part.lstrip("%-")]] if part[0] == "%" else np.bytes_(part)
+        _words(part).take(fields[part.lstrip("%-")]()) if part[0] == "%" else np.bytes_(part)
         for part in filter(None, _DIRECTIVE.split(spelling.replace("%f", "%3f%6f") + "\n"))
     ]
     # A record for each row. Its parts are padded with zero bytes to their longest.
@@ -75,6 +77,8 @@ def _words(directive: str) -> np.ndarray:
 
 def parse_column(texts: list[str], day_first: bool | None) -> np.ndarray:
     """(rows,) seconds, with NaN for each cell that is left to `parse_moment`."""
+    if (seconds := _read_iso(texts)) is not None:
+        return seconds
     seconds, left = np.full(len(texts), np.nan), np.arange(len(texts))
     for _ in range(_FORMATS_TRIED):
         model = next(filter(None, (parse_moment(text, day_first) for text in texts[:10])), None)
@@ -90,6 +94,21 @@ def parse_column(texts: list[str], day_first: bool | None) -> np.ndarray:
         if all(differ):
             break
     return seconds
+
+
+def _read_iso(texts: list[str]) -> np.ndarray | None:
+    """numpy reads the commonest spelling itself. It also takes "today", so the outline is checked first."""
+    lines = "\n".join([*texts, ""]).encode(errors="replace").translate(_ZEROED)
+    if lines.count(b"\n") == len(texts):
+        # Every line is an outline or empty if the outlines hold all the other bytes.
+        for outline in _ISO_OUTLINES:
+            if lines.count(outline) * (len(outline) - 1) == len(lines) - len(texts):
+                with suppress(ValueError):
+                    seconds = (np.array(texts, "datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(
+                        1, "s"
+                    )
+                    return np.where(seconds < EARLIEST, np.nan, seconds)
+    return None
 
 
 def _read_loosely(texts: list[str], model: Moment) -> np.ndarray:

@@ -48,6 +48,8 @@ def encode_cells(schema: "TableSchema", cells: list[Any], place: Place) -> Rows:
         if count < FEW_ROWS:
             encoded = [read(cell) for read, cell in zip(schema.cell_readers * count, cells, strict=True)]
             values, maybe_unknown = np.array(encoded, np.float64).reshape(count, width), UNKNOWN in encoded
+        elif schema.plain and (numbers := _as_floats(cells)) is not None:
+            values, maybe_unknown = numbers.reshape(count, width), False
         else:
             values, maybe_unknown = np.empty((count, width)), True
             for index, column in enumerate(schema.columns):
@@ -90,14 +92,11 @@ def read_distinct(column: Column, distinct: list[Any], first_index: Callable[[in
 
 def read_cells(column: Column, cells: list[Any]) -> np.ndarray:
     """Encode one column's cells, without a Python call for each where they need no parsing."""
-    with suppress(KeyError, TypeError, OverflowError, struct.error):
-        if column.values:
-            return np.fromiter(map(column.codes.__getitem__, cells), np.float64, len(cells))
-        if column.is_numeric and type(cells[0]) in _PLAIN_TYPES:
-            numbers = _as_floats(cells)
-            # `struct` refuses text, but takes a boolean for 0 or 1.
-            if not ((numbers == 0) | (numbers == 1)).any() or _PLAIN_TYPES.issuperset(map(type, cells)):
-                return read_numbers(column, numbers)
+    if column.values:
+        with suppress(KeyError, TypeError):
+            return _packed(itemgetter(None, *cells)(column.codes))[1:]  # One key alone would give no tuple.
+    elif column.is_numeric and (numbers := _as_floats(cells)) is not None:
+        return read_numbers(column, numbers)
     if column.kind == "datetime" and len(cells) >= FEW_ROWS and _TEXT_TYPES.issuperset(map(type, cells)):
         gaps = {None, *column.gaps}
         seconds = parse_column(["" if cell in gaps else cell for cell in cells], column.day_first)
@@ -107,13 +106,26 @@ def read_cells(column: Column, cells: list[Any]) -> np.ndarray:
     return np.fromiter(map(column.read, cells), np.float64, len(cells))
 
 
-def _as_floats(cells: list[Any]) -> np.ndarray:
-    """Numbers and None as (rows,) float64. `struct` is faster than numpy, which would also parse text."""
-    pack = struct.Struct(f"{len(cells)}d").pack
+def _as_floats(cells: list[Any]) -> np.ndarray | None:
+    """The cells as float64, if each is a number or None."""
+    if not cells or type(cells[0]) not in _PLAIN_TYPES:
+        return None
     try:
-        return np.frombuffer(pack(*cells))
-    except struct.error:
-        return np.frombuffer(pack(*[nan if cell is None else cell for cell in cells]))
+        try:
+            numbers = _packed(cells)
+        except struct.error:
+            numbers = _packed([nan if cell is None else cell for cell in cells])
+    except (struct.error, OverflowError):
+        return None
+    # `struct` refuses text, but takes a boolean for 0 or 1.
+    (doubtful,) = ((numbers == 0) | (numbers == 1)).nonzero()
+    suspects = cells if 3 * len(doubtful) > len(cells) else map(cells.__getitem__, doubtful.tolist())
+    return numbers if _PLAIN_TYPES.issuperset(map(type, suspects)) else None
+
+
+def _packed(numbers: Sequence[Any]) -> np.ndarray:
+    """`struct` is faster than numpy, which would also parse text."""
+    return np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
 
 
 def read_numbers(column: Column, numbers: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from ...api.frames import matrix_columns
 from .column import Column
 from .date_columns import to_stamps
 from .kernels import pc
@@ -18,14 +19,16 @@ if TYPE_CHECKING:
 
 def decode_table(schema: "TableSchema", values: np.ndarray, unknown: Unknown, spelled: bool) -> pa.Table:
     """Decode (rows, width) values, with the `unknown` cells put back where they were given."""
-    decode = _spelled if spelled else _natural
-    arrays = list(map(decode, schema.columns, np.ascontiguousarray(values.T)))
+    if schema.has_bare_numbers:
+        return pa.Table.from_arrays(matrix_columns(values, gaps=True), schema.names)
     given: dict[int, dict[int, Any]] = {}
     for (row, index), cell in unknown.items():
         given.setdefault(index, {})[row] = cell
+    decode = _spelled if spelled else _natural
+    arrays = list(map(decode, schema.columns, np.ascontiguousarray(values.T)))
     for index, cells in given.items():
         arrays[index] = _put_back(arrays[index], cells)
-    return pa.table(arrays, names=schema.names)
+    return pa.Table.from_arrays(arrays, schema.names)
 
 
 def _natural(column: Column, values: np.ndarray) -> pa.Array:

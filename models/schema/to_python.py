@@ -31,11 +31,13 @@ def column_cells(column: Column, values: np.ndarray) -> list[Any]:
     """`column.to_cells` for (rows,) values, with no Python call for each unless there are gaps."""
     if column.kind == "datetime":
         stamps = to_stamps(values, column.resolution, column.utc_offset)
-        cells, given = np.empty(len(values), object), ~np.isnat(stamps)
+        if (given := ~np.isnat(stamps)).all():
+            return spell_stamps(stamps, column.date_format)
+        cells = np.empty(len(values), object)
         cells[given] = spell_stamps(stamps[given], column.date_format)
         return cells.tolist()
     if not column.is_numeric:
-        return np.array([*column.choices, None], object)[np.fmax(values, -1).astype(np.intp)].tolist()
+        return np.array([*column.choices, None], object).take(np.fmax(values, -1).astype(np.intp)).tolist()
     if column.kind == "integer" and (whole := as_whole(values)) is not None:
         return whole.tolist()
     plain = column.kind == "number" and not np.isnan(values).any()
