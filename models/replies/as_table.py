@@ -12,6 +12,9 @@ from .waiting import Waiting
 if TYPE_CHECKING:
     import pyarrow as pa
 
+# Each row group costs every column a header and a place in the footer, which stays in memory to the end.
+_ROW_GROUP_CELLS = 500_000
+
 
 def write_arrow(results: Iterable[Result]) -> Iterator[bytes]:
     import pyarrow as pa
@@ -32,18 +35,36 @@ def write_parquet(results: Iterable[Result]) -> Iterator[bytes]:
     def open_writer(sink: Any, schema: pa.Schema) -> Any:
         # Trying a dictionary on numbers that never repeat is most of the time, and makes the file larger.
         texts: Any = [column.name for column in schema if pa.types.is_string(column.type)]
-        return parquet.ParquetWriter(sink, schema, use_dictionary=texts)
+        return parquet.ParquetWriter(sink, schema, use_dictionary=texts, write_batch_size=1 << 14)
 
-    return _write_results(results, open_writer)
+    return _write_results(results, open_writer, _ROW_GROUP_CELLS)
 
 
-def _write_results(results: Iterable[Result], open_writer: Callable[..., Any]) -> Iterator[bytes]:
+def _write_results(
+    results: Iterable[Result], open_writer: Callable[..., Any], least_cells: int = 0
+) -> Iterator[bytes]:
     first = next(results := iter(results))
     tables = (arrow_table(result_parts(result)) for result in chain([first], results))
     schema = first.manifest.data_schema
     # Only a caller's own cells can change a column's type: kept ones, and those that are handed back.
     handed_back = "outputs" in first.fields and schema.kind == "table" and schema.kinds != {"number"}
-    yield from (write_tables if first.rows.kept or handed_back else _write_alike)(tables, open_writer)
+    alike = _typed_alike(tables) if first.rows.kept or handed_back else tables
+    yield from _write_alike(_gathered(alike, least_cells // schema.width), open_writer)
+
+
+def _gathered(tables: Iterable["pa.Table"], least_rows: int) -> Iterator["pa.Table"]:
+    """The same rows in tables of at least `least_rows`, but for the last."""
+    import pyarrow as pa
+
+    run, rows = [], 0
+    for table in tables:
+        run.append(table)
+        rows += len(table)
+        if rows >= least_rows:
+            yield pa.concat_tables(run) if len(run) > 1 else table
+            run, rows = [], 0
+    if run:
+        yield pa.concat_tables(run)
 
 
 def write_tables(tables: Iterable["pa.Table"], open_writer: Callable[..., Any]) -> Iterator[bytes]:

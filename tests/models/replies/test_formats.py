@@ -10,6 +10,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from latentry.models.engine import Result
 from latentry.models.readers import load_dataset
@@ -118,3 +119,11 @@ def test_a_late_fraction_makes_the_whole_column_fractions():
     schema = TableSchema(columns=[Column(name="count", kind="integer")])
     results = [result({"outputs": np.array([[value]])}, schema) for value in (1.0, 2.5)]
     assert pa.ipc.open_stream(written(".arrows", *results)).read_all()["count"].to_pylist() == [1, 2.5]
+
+
+def test_short_chunks_share_a_parquet_row_group():
+    values = np.arange(250_000, dtype=np.float32)
+    chunks = [result({"errors": part}) for part in np.split(values, 250)]
+    file = parquet.ParquetFile(pa.BufferReader(written(".parquet", *chunks)))
+    assert file.num_row_groups == 2
+    np.testing.assert_array_equal(file.read()["errors"], values)
