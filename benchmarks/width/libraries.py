@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import kornia_rs
 import numpy as np
 import orjson
 import polars as pl
@@ -14,6 +15,7 @@ import simdjson
 from PIL import Image
 from pyarrow import csv, parquet
 
+from .samples import IMAGE_SHAPE
 from .work import Step, written
 
 dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -73,10 +75,17 @@ def parquet_write(table: pa.Table) -> Step:
 def png_parse(files: list[Any]) -> Step:
     """Of PNG files, as bytes or in base64."""
     unwrap = b64decode if isinstance(files[0], str) else bytes
-    return [lambda: [np.asarray(Image.open(io.BytesIO(unwrap(file)), formats=["PNG"])) for file in files]]
+    size, decode = IMAGE_SHAPE[:2], kornia_rs.io.decode_image_png_u8
+    return [
+        lambda: [np.asarray(Image.open(io.BytesIO(unwrap(file)), formats=["PNG"])) for file in files],
+        lambda: [decode(unwrap(file), size, "rgb") for file in files],
+    ]
 
 
 def png_write(files: list[Any]) -> Step:
     wrap, images = b64encode if isinstance(files[0], str) else bytes, png_parse(files)[0]()
     saves = [partial(Image.fromarray(pixels).save, format="PNG", compress_level=1) for pixels in images]
-    return [lambda: [wrap(written(save)) for save in saves]]
+    return [
+        lambda: [wrap(written(save)) for save in saves],
+        lambda: [wrap(kornia_rs.image.Image(pixels).encode("png", compress_level=1)) for pixels in images],
+    ]
