@@ -86,7 +86,7 @@ def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str],
         kept = files.columns(keep)
         for start in range(0, len(files.names), rows):
             part = slice(start, start + rows)
-            values = np.stack([read_pixels(files, schema, name) for name in files.names[part]])
+            values = read_pixels(files, schema, files.names[part])
             chunk = Rows(values, "files", kept={name: kept[name][part].tolist() for name in keep})
             chunk.warnings = [] if start else files.notes()
             yield chunk

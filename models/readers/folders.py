@@ -1,20 +1,39 @@
 """Image files as pixels, and the schema that suits them."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import ExifTags
 
 from ...api.files.folders import ImageFiles
+from ..runtime import usable_cores
 from ..schema import ImageSchema
 from ..schema.from_images import MAX_PIXELS
 from ..schema.image_files import is_deep, open_image, read_image
 
 _LARGEST_KEPT_SIDE, _FITTED_SIDE = 128, 64
+_MOST_THREADS = 8  # each holds a whole decoded image
+_RUN = 256  # files that are judged by the first of them
+_LARGE_FILE = 32 << 10  # a smaller one is decoded sooner than it is handed to a thread
 
 
-def read_pixels(files: ImageFiles, schema: ImageSchema, name: str) -> np.ndarray:
-    return read_image(schema, files.read(name), f"The file {name}", MAX_PIXELS)
+def read_pixels(
+    files: ImageFiles, schema: ImageSchema, names: list[str], dtype: type = np.float32
+) -> np.ndarray:
+    """(names, width) pixels. Large files are decoded side by side, and the first damaged one is named."""
+    values = np.empty((len(names), schema.width), dtype)
+
+    def read(row: int) -> int:
+        content = files.read(names[row])
+        values[row] = read_image(schema, content, f"The file {names[row]}", MAX_PIXELS)
+        return len(content)
+
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
+        for start in range(0, len(names), _RUN):
+            spread = pool.map if read(start) >= _LARGE_FILE else map
+            list(spread(read, range(start + 1, min(start + _RUN, len(names)))))
+    return values
 
 
 def infer_schema(files: ImageFiles, size: str | None) -> tuple[ImageSchema, list[str]]:

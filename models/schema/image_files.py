@@ -61,8 +61,8 @@ def _read_levels(
     source: Any, size: tuple[int, int], channels: int, place: str, max_pixels: int
 ) -> np.ndarray:
     """Levels from 0 to 255, in (height, width, channel) order."""
-    # JPEG decodes far faster at a fraction of its size. Four times the target loses nothing visible.
-    enough = 4 * max(size)
+    # JPEG decodes far faster at a fraction of its size. At twice the target, pixels move by about a level.
+    enough = 2 * max(size)
     if type(source) is bytes and (levels := decode_plain(source, max_pixels, enough**2)) is not None:
         if levels.shape == (size[1], size[0], channels):
             return levels

@@ -27,9 +27,7 @@ def load_image_files(source: Source, options: ReadOptions, schema: ImageSchema |
         schema, notes = (schema, []) if schema else infer_schema(files, options.image_size)
         count = len(files.names)
         check_size(source.name, count * schema.width, MAX_IMAGE_CELLS, "pass a smaller --image-size")
-        values = np.empty((count, schema.width), np.uint8 if _fits_bytes(schema) else np.float32)
-        for row, name in enumerate(files.names):
-            values[row] = read_pixels(files, schema, name)
+        values = read_pixels(files, schema, files.names, np.uint8 if _fits_bytes(schema) else np.float32)
     return Dataset(schema, values, labels, notes + files.notes())
 
 

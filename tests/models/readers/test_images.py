@@ -41,6 +41,22 @@ def test_one_colour_image_makes_the_set_colour_and_the_size_can_be_chosen(folder
     assert dataset.labels["labels"][-1] is None
 
 
+@pytest.mark.parametrize("zipped", [False, True])
+def test_large_files_keep_their_order_and_the_first_damaged_one_is_named(tmp_path, zipped):
+    def source():
+        return shutil.make_archive(root, "zip", root) if zipped else root
+
+    (root := tmp_path / "scans").mkdir()
+    for level in range(20):
+        Image.new("L", (200, 200), level).save(root / f"{level:02}.bmp")
+    dataset = load_dataset(source(), ReadOptions(image_size="2"))
+    assert dataset.values.tolist() == [[level] * 4 for level in range(20)]
+    for name in ("07.bmp", "08.bmp"):
+        (root / name).write_bytes((root / name).read_bytes()[:9000])
+    with pytest.raises(UnreadableFile, match=r"07\.bmp is damaged"):
+        list(read_chunks(source(), dataset.schema))
+
+
 def test_sixteen_bits_keep_their_fine_steps(tmp_path):
     Image.fromarray(np.array([[0, 100, 65535]], np.uint16)).save(tmp_path / "deep.png")
     np.testing.assert_allclose(load_dataset(tmp_path).values, [[0, 100 / 257, 255]], 1e-6)
