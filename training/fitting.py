@@ -170,10 +170,8 @@ def _finish(network: Network, examples: Examples, ready: Prepared, trainer: Trai
         seconds = min(HEADS, 0.2 * (trainer.time_limit or np.inf))
         examples = examples.sample(max(16, affordable(backbone.cost, seconds)))  # its codes are all new
     fit_heads(network, examples, ready.held_out, trainer)
-    if trainer.teacher and method.decodes:
-        network.table = (
-            trainer.teacher.network.table
-        )  # they read no codes, so they serve a student as they are
+    if trainer.teacher and method.decodes:  # a table's heads read no codes, so they serve a student too
+        network.table = trainer.teacher.network.table
     if isinstance(method, LUPI):
         method.examine_teacher(ready.held_out)
     return {"rows": rows, **measure(network, ready.held_out, ready.held_out_labels, trainer.curve)}

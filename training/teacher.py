@@ -83,9 +83,8 @@ class Teacher:
             if kind.shape or cells.given is None:
                 return rows
             # Each column's gaps are those of any one of its features.
-            gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(
-                1, kind.feature_columns(), cells.given == 0
-            )
+            columns = kind.feature_columns()
+            gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.given == 0)
             return rows.masked_fill(gaps, torch.nan)
 
         while True:

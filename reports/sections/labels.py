@@ -43,9 +43,8 @@ def _mistakes(each: Marked) -> Block:
     for at in np.sort(np.argsort(-sizes, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(sizes))]):
         guesses = each.guesses[each.truth == at]
         right, wrong = float(np.mean(guesses == at)), np.bincount(guesses[guesses != at], minlength=1)
-        mistake = f"{each.classes[wrong.argmax()]} ({percent(wrong.max() / len(guesses))})" * bool(
-            wrong.any()
-        )
+        share = wrong.max() / len(guesses)
+        mistake = f"{each.classes[wrong.argmax()]} ({percent(share)})" if share else ""
         name = Cell(
             each.classes[at], "not seen in training" if at >= len(each.target.classes) else "", "prose"
         )

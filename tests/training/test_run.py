@@ -21,6 +21,7 @@ from latentry.training.descent.checkpoints import metadata_of
 from latentry.training.gate.decision import promote_if_fit
 from latentry.training.quantize import quantize
 from latentry.training.run import run_training
+from support.stores import republish
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +39,8 @@ def store(first, tmp_path):
 
 def republished(store, recipe=None, **changes):
     """shop@1's files as a new version, with a changed manifest."""
-    manifest = store.manifest("shop@1")
-    changes["recipe"] = manifest.recipe.model_copy(update=recipe or {})
-    return store.publish(manifest.model_copy(update=changes), store.files(manifest))
+    recipe = store.manifest("shop@1").recipe.model_copy(update=recipe or {})
+    return republish(store, "shop@1", recipe=recipe, **changes)
 
 
 def infer(store, model, graph, rows):

@@ -42,9 +42,7 @@ class Version(NamedTuple):
     run: Callable[[str, np.ndarray], Fields]  # a graph's outputs for encoded rows
     rebuilds: bool = True
     targets: tuple[Target, ...] = ()
-    labels: Mapping[
-        str, np.ndarray
-    ] = {}  # of the held-out rows, with None for one that it lacks or has learned
+    labels: Mapping[str, np.ndarray] = {}  # of the held-out rows; None for one that it lacks or has learned
     most_rows: int | None = None  # that it can be asked about at once
 
     def answer(self, graph: str, field: str, holder: "Version") -> np.ndarray:

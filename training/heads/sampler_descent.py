@@ -114,8 +114,7 @@ class _Learner(nn.Module):
         for turns in self.groups:
             context = torch.addmm(noise, self.earlier[turns], written).view(len(turns), rows, -1)
             own = odds.slots[turns, : self.sizes[turns].max()]
-            logits = functional_call(odds, weights, (turns[:, None], own, context, centres[turns])).flatten(
-                0, 1
-            )
-            loss = loss + cross_entropy(logits, targets[turns].flatten(), ignore_index=-1, reduction="sum")
+            logits = functional_call(odds, weights, (turns[:, None], own, context, centres[turns]))
+            wanted = targets[turns].flatten()
+            loss = loss + cross_entropy(logits.flatten(0, 1), wanted, ignore_index=-1, reduction="sum")
         return loss / rows
