@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..api.errors import Conflict, TrainingFailed
+from ..api.errors import Conflict, InvalidOption, TrainingFailed
 from ..models.engine import Engine, Fields
 from ..models.manifest import Manifest
 from ..models.runtime import Runtime
@@ -24,6 +24,8 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
 
     It is refused if a field's error, or the share of rows that change cluster or class, is over `max_error`.
     """
+    if not max_error >= 0:  # every error would pass a limit of NaN
+        raise InvalidOption(f"The limit cannot be {max_error:g}; give --max-error a share, such as 0.05.")
     original = store.manifest(model)
     if "int8" in original.metrics:
         raise Conflict(f"{original.reference} is in int8 already; promote it to serve it.")

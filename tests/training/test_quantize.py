@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from latentry.api.errors import Conflict, TrainingFailed
+from latentry.api.errors import Conflict, InvalidOption, TrainingFailed
 from latentry.training.quantize import quantize
 from support import samples
 from support.commands import latentry
@@ -40,3 +40,9 @@ def test_one_that_is_too_far_off_or_would_gain_nothing_is_not_stored(own_store):
     with pytest.raises(Conflict, match="no dense layer"):
         quantize(own_store, "readings", 0.05)
     assert contents(own_store) == before
+
+
+@pytest.mark.parametrize("limit", [np.nan, -1])
+def test_a_limit_that_means_nothing_is_refused(own_store, limit):
+    with pytest.raises(InvalidOption, match="--max-error a share"):
+        quantize(own_store, "digits", max_error=limit)
