@@ -85,7 +85,8 @@ def png_parse(files: list[Any]) -> Step:
 def png_write(files: list[Any]) -> Step:
     wrap, images = b64encode if isinstance(files[0], str) else bytes, png_parse(files)[0]()
     saves = [partial(Image.fromarray(pixels).save, format="PNG", compress_level=1) for pixels in images]
+    made = list(map(kornia_rs.image.Image, images))
     return [
         lambda: [wrap(written(save)) for save in saves],
-        lambda: [wrap(kornia_rs.image.Image(pixels).encode("png", compress_level=1)) for pixels in images],
+        lambda: [wrap(image.encode("png", compress_level=1)) for image in made],
     ]

@@ -69,7 +69,7 @@ def stack_images(schema: "ImageSchema", images: Iterable[tuple[np.ndarray, Form]
     pixels, forms = zip(*images, strict=True)
     values = np.concatenate(pixels).reshape(len(pixels), schema.width)
     if set(forms) == {"files"}:  # Already on the trained scale, however dark.
-        return Rows(values, "files")
+        return Rows(values.astype(np.float32, copy=False), "files")
     return Rows(_narrow(schema, values, place), forms[0])
 
 

@@ -33,15 +33,15 @@ class ImageSchema(Frozen):
 
     dtype: ClassVar[np.dtype] = np.dtype(np.float32)
 
-    @property
+    @cached_property
     def height(self) -> int:
         return self.shape[0]
 
-    @property
+    @cached_property
     def image_width(self) -> int:
         return self.shape[1]
 
-    @property
+    @cached_property
     def channels(self) -> int:
         return self.shape[2] if len(self.shape) > 2 else 1
 

@@ -44,14 +44,14 @@ def is_deep(image: Image.Image) -> bool:
 
 
 def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) -> np.ndarray:
-    """An image file as (width,) float32: upright, and in the schema's size, channels and range."""
+    """An image file as (width,) float32 or uint8: upright, and in the schema's size, channels and range."""
     if schema.channels not in _MODES:
         raise InvalidInput(
             f"{place} is a file, but the model takes {schema.channels} channels; send an array."
         )
     levels = _read_levels(source, (schema.image_width, schema.height), schema.channels, place, max_pixels)
     if schema.pixel_range == (0, 255) and levels.dtype == np.uint8:
-        return levels.ravel().astype(np.float32)
+        return levels.ravel()
     low, high = schema.pixel_range
     pixels = levels.ravel() * np.float32((high - low) / 255) + np.float32(low)
     return pixels.round() if schema.whole else pixels
