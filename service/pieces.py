@@ -10,6 +10,8 @@ from ..api.errors import InvalidInput
 from ..api.json_body import Unparsed
 from ..models import readers
 from ..models.schema import ImageSchema, Rows, Schema
+from ..models.schema.from_images import each_image, stack_images
+from ..models.schema.rows import counting_from
 from .traffic import Traffic
 from .turns import LIGHT_CELLS, Turns
 
@@ -97,16 +99,17 @@ class PieceReader:
 
     async def _decode(self, schema: ImageSchema, images: list[Any], first_row: int) -> Rows:
         """A few images at a time, so that other requests get their turn and an abandoned one stops."""
-        decoded: list[Rows] = []
+        place, decoded = counting_from(first_row), []
+        waiting = each_image(schema, images, place, self._limits.max_pixels)
 
-        def decode_some() -> None:
+        def decode_some() -> Rows | None:
             until = perf_counter() + _DECODING_SECONDS
-            while (at := len(decoded)) < len(images) and perf_counter() < until:
-                one = images[at : at + 1]
-                decoded.append(
-                    schema.encode(one, first_row=first_row + at, max_pixels=self._limits.max_pixels)
-                )
+            for image in waiting:
+                decoded.append(image)
+                if perf_counter() > until:
+                    return None
+            return stack_images(schema, decoded, place)
 
-        while len(decoded) < len(images):
-            await self._turns.decoding(decode_some)
-        return Rows(np.concatenate([rows.values for rows in decoded]), decoded[0].form)
+        while (rows := await self._turns.decoding(decode_some)) is None:
+            pass
+        return rows
