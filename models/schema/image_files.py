@@ -61,15 +61,14 @@ def _read_levels(
     source: Any, size: tuple[int, int], channels: int, place: str, max_pixels: int
 ) -> np.ndarray:
     """Levels from 0 to 255, in (height, width, channel) order."""
-    # JPEG decodes far faster at a fraction of its size. At twice the target, pixels move by about a level.
-    enough = 2 * max(size)
-    if type(source) is bytes and (levels := decode_plain(source, max_pixels, enough**2)) is not None:
+    if type(source) is bytes and (levels := decode_plain(source, max_pixels)) is not None:
         if levels.shape == (size[1], size[0], channels):
             return levels
         source = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
     with open_image(source, place, max_pixels) as image:
         if image is not source:
-            image.draft(None, (enough, enough))
+            # JPEG decodes far faster at a fraction of its size. Twice the target moves pixels by a level.
+            image.draft(None, (2 * max(size), 2 * max(size)))
         upright = ImageOps.exif_transpose(image) if ExifTags.Base.Orientation in image.getexif() else image
         if is_deep(upright):
             return _deep_levels(upright, size, channels, place)

@@ -46,7 +46,7 @@ def saved(mode, format, **options):
 )
 def test_a_file_has_the_pixels_that_pillow_reads(mode, format, options, is_plain):
     file = saved(mode, format, **options)
-    assert (decode_plain(file, 1000, 1000) is not None) == is_plain
+    assert (decode_plain(file, 1000) is not None) == is_plain
     for shape in SHAPES:
         ours, pillows = ImageSchema(shape=shape).encode([file, Image.open(BytesIO(file))]).values
         np.testing.assert_array_equal(ours, pillows)
@@ -62,11 +62,18 @@ def test_a_plain_file_that_is_cut_short_or_too_large_is_refused(format):
         schema.encode([file], max_pixels=17 * 21 - 1)
 
 
+def test_a_png_with_a_changed_byte_is_refused():
+    file = bytearray(saved("RGB", "PNG"))
+    file[500] ^= 1
+    with pytest.raises(UnreadableFile):
+        ImageSchema(shape=(17, 21, 3)).encode([bytes(file)])
+
+
 def test_a_png_with_fewer_rows_than_it_declares_is_not_plain():
     file = bytearray(saved("RGB", "PNG"))
     file[23] += 1
     file[29:33] = zlib.crc32(file[12:29]).to_bytes(4)
-    assert decode_plain(bytes(file), 1000, 1000) is None
+    assert decode_plain(bytes(file), 1000) is None
 
 
 @pytest.mark.parametrize(("channels", "mode"), [(1, "L"), (2, "LA"), (3, "RGB"), (4, "RGBA")])
