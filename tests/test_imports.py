@@ -73,7 +73,7 @@ def test_every_library_that_is_imported_is_declared():
             "latentry.api.client",
             ["torch", "onnxruntime", "fastapi", "grpc", "pyarrow", "PIL", "latentry.models"],
         ),
-        ("latentry.cli.main", ["numpy", "pydantic", "httpx"]),
+        ("latentry.cli.main", ["numpy", "pydantic", "urllib3"]),
     ],
 )
 def test_importing_loads_no_more_than_is_needed(module, absent):

@@ -1,5 +1,7 @@
 """A service's models, data sets and jobs."""
 
+import json
+import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -26,7 +28,8 @@ class Client:
 
     With neither key, they come from LATENTRY_API_KEY and LATENTRY_ADMIN_KEY. `timeout` is in seconds, for
     each request. `max_request_bytes` bounds a piece of a large input, as the service's own limit does; lower
-    it for a stricter proxy. Other keywords, such as `verify`, go to `httpx.Client`.
+    it for a stricter proxy. `headers` go with every request. Without `trust_env`, the environment's proxies
+    are passed over. Other keywords, such as `ca_certs` and `cert_file`, go to `urllib3.PoolManager`.
     """
 
     def __init__(
@@ -38,9 +41,13 @@ class Client:
         timeout: float = 300,
         retries: int = 4,
         max_request_bytes: int = 8 * 2**20,
-        **httpx_options: Any,
+        headers: Mapping[str, str] | None = None,
+        trust_env: bool = True,
+        **options: Any,
     ) -> None:
-        self._connection = Connection(url, key, admin_key, timeout, retries, **httpx_options)
+        self._connection = Connection(
+            url, key, admin_key, timeout, retries, headers or {}, trust_env, **options
+        )
         self._max_request_bytes = max_request_bytes
 
     def __repr__(self) -> str:
@@ -54,7 +61,7 @@ class Client:
 
     def close(self) -> None:
         """Close the connections. Leaving a `with` block does this too."""
-        self._connection.http.close()
+        self._connection.pool.close()
 
     # Models
 
@@ -89,7 +96,7 @@ class Client:
 
     def report(self, model: str) -> str:
         """One self-contained HTML page."""
-        return self._connection.send("GET", f"{_model_path(model)}/report").text
+        return self._connection.send("GET", f"{_model_path(model)}/report").decode()
 
     def methods(self) -> Reply:
         """List the methods, with their options as JSON Schema."""
@@ -100,7 +107,9 @@ class Client:
     def upload(self, data: Any) -> Reply:
         """Store a path, a frame, an array or a list of rows to train on; its `id` and inferred `schema`."""
         with as_file(data) as file:
-            return self._json("POST", "datasets", body=lambda: _rewound(file))  # its id is its digest
+            size = {"content-length": str(file.seek(0, os.SEEK_END))}
+            # It may be repeated, since its id is its digest.
+            return self._json("POST", "datasets", headers=size, body=lambda: _rewound(file))
 
     def submit(
         self, name: str, dataset: Record, *, idempotency_key: str | None = None, **settings: Any
@@ -150,7 +159,7 @@ class Client:
         return self._json("DELETE", f"jobs/{_id(job, 'job')}")
 
     def _json(self, method: str, path: str, **request: Any) -> Reply:
-        return Reply(self._connection.send(method, path, **request).json())
+        return Reply(json.loads(self._connection.send(method, path, **request)))
 
 
 def _model_path(model: str) -> str:

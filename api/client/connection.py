@@ -3,35 +3,62 @@
 import os
 import random
 import time
-import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
 from typing import Any
+from urllib.parse import unquote, urlencode
+from urllib.request import getproxies, proxy_bypass
 
-import httpx
+import orjson
+import urllib3
+from urllib3.exceptions import ClosedPoolError, ConnectTimeoutError, HTTPError, ProxyError, ReadTimeoutError
+from urllib3.util import Url, make_headers, parse_url
 
 from ..errors import InvalidOption, LatentryError, RequestTimeout, Unavailable, error_from, quoted
 
+SLICE_BYTES = 2**19
+"""The most of a body to hand over at a time, so that a slow line is not taken for a dead one."""
+
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # seconds
-_CONNECT_SECONDS = 5
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
+_STALL_SECONDS = 20  # to connect, and to send each slice: urllib3 has one limit for both
+_KEPT_CONNECTIONS = 100
+_NEVER_SENT = (ConnectTimeoutError, ProxyError)  # the first includes a refused connection
+_LASTING = (ReadTimeoutError, ClosedPoolError)
 
 
 class Connection:
     def __init__(
-        self, url: str, key: str | None, admin_key: str | None, timeout: float, retries: int, **options: Any
+        self,
+        url: str,
+        key: str | None,
+        admin_key: str | None,
+        timeout: float,
+        retries: int,
+        headers: Mapping[str, str],
+        trust_env: bool,
+        **options: Any,
     ) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise InvalidOption(f"{quoted(url)} is not a service's address; write http://HOST:PORT.")
+        address = _address(url)
         if key is None and admin_key is None:
             key, admin_key = os.environ.get("LATENTRY_API_KEY"), os.environ.get("LATENTRY_ADMIN_KEY")
-        self._operating, self._managing = _bearer(key or admin_key), _bearer(admin_key or key)
+        always = make_headers(basic_auth=_login(address)) | {name.lower(): headers[name] for name in headers}
+        self._operating = _bearer(key or admin_key) | always
+        self._managing = _bearer(admin_key or key) | always
         self._retries = retries
-        timeouts = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
-        self.http = httpx.Client(base_url=url, timeout=timeouts, **options)
-        weakref.finalize(self, self.http.close)  # `Client(url).model(name)` leaves nobody to close it
-        self.url = str(self.http.base_url.copy_with(userinfo=b""))
+        path = (address.path or "").rstrip("/")
+        self.url = Url(address.scheme, None, address.host, address.port, path).url
+
+        timeouts = urllib3.Timeout(connect=min(timeout, _STALL_SECONDS), read=timeout)
+        options = {"timeout": timeouts, "maxsize": _KEPT_CONNECTIONS, "blocksize": SLICE_BYTES} | options
+        if proxy := trust_env and _proxy_for(address):
+            login = make_headers(proxy_basic_auth=_login(proxy))
+            manager = urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options)
+        else:
+            manager = urllib3.PoolManager(**options)
+        # Finding the pool for each request would add half to the cost of a short one.
+        self.pool = manager.connection_from_url(self.url)
+        self._root = self.url if proxy and address.scheme == "http" else path
 
     def send(
         self,
@@ -40,29 +67,33 @@ class Connection:
         *,
         manages: bool = True,
         repeatable: bool = True,
+        params: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         body: Callable[[], Any] = lambda: None,
-        **request: Any,
-    ) -> httpx.Response:
-        """A successful response. `body` gives the content afresh for each attempt.
+    ) -> bytes:
+        """The body of a successful response. `body` gives the content afresh for each attempt.
 
         A request that is not `repeatable` is tried again only if it never left this machine.
         """
         headers = {**(self._managing if manages else self._operating), **(headers or {})}
+        target = f"{self._root}/{path}" + (f"?{urlencode(params, doseq=True)}" if params else "")
         for attempt in count():
             pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.75, 1.25)
             try:
-                response = self.http.request(method, path, headers=headers, content=body(), **request)
-            except httpx.TransportError as failure:
+                response = self.pool.urlopen(
+                    method, target, body(), headers, retries=False, redirect=False, assert_same_host=False
+                )
+            except HTTPError as failure:
                 error = Unavailable(
-                    f"No answer came from {self.url} ({str(failure) or type(failure).__name__}); "
+                    f"No answer came from {self.url} ({failure.__cause__ or failure}); "
                     "check the address, and that the service runs."
                 )
-                is_slow = isinstance(failure, httpx.ReadTimeout)  # and would be as slow again
-                may_pass = isinstance(failure, _NEVER_SENT) or (repeatable and not is_slow)
+                may_pass = isinstance(failure, _NEVER_SENT) or (
+                    repeatable and not isinstance(failure, _LASTING)
+                )
             else:
-                if response.is_success:
-                    return response
+                if 200 <= response.status < 300:
+                    return response.data
                 error = self._refusal(response)
                 may_pass = repeatable and isinstance(error, Unavailable | RequestTimeout)
                 with suppress(KeyError, ValueError):
@@ -72,20 +103,41 @@ class Connection:
             time.sleep(min(pause, _LONGEST_PAUSE))
         raise AssertionError("count() has no end")
 
-    def _refusal(self, response: httpx.Response) -> LatentryError:
-        status = response.status_code
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> LatentryError:
+        status = response.status
         with suppress(ValueError, KeyError, TypeError):
-            reply = response.json()
+            reply = orjson.loads(response.data)
             return error_from(reply["error"], status, reply["code"])
         return error_from(
-            f"{self.url} answered {status} {response.reason_phrase}, and not as Latentry does; "
+            f"{self.url} answered {status} {response.reason}, and not as Latentry does; "
             "check the address, and any proxy on the way.",
             503 if status in (429, 502, 504) else status,
         )
 
 
+def _address(url: str) -> Url:
+    with suppress(ValueError):
+        if (address := parse_url(url)).scheme in ("http", "https") and address.host:
+            return address
+    raise InvalidOption(f"{quoted(url.rpartition('@')[2])} is not an HTTP address; write http://HOST:PORT.")
+
+
+def _proxy_for(address: Url) -> Url | None:
+    """The one that HTTP_PROXY, HTTPS_PROXY or ALL_PROXY names, unless NO_PROXY has the host."""
+    proxies = getproxies()
+    if (proxy := proxies.get(str(address.scheme), proxies.get("all"))) and not proxy_bypass(
+        str(address.netloc)
+    ):
+        return _address(proxy if "://" in proxy else f"http://{proxy}")
+    return None
+
+
+def _login(address: Url) -> str | None:
+    return address.auth and unquote(address.auth)
+
+
 def _bearer(key: str | None) -> dict[str, str]:
     key = (key or "").strip()
-    if not (key.isascii() and key.isprintable()):  # httpx's own error would quote the key
+    if not (key.isascii() and key.isprintable()):  # http.client's own error would quote the key
         raise InvalidOption("The key has a character that a header cannot carry; check how it was copied.")
     return {"authorization": f"Bearer {key}"} if key else {}

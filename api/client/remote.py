@@ -19,14 +19,12 @@ from ..model import Operations
 from ..names import Reference
 from ..operations import GenerateOptions, Operation, Options
 from .cells import rows_json
-from .connection import Connection
+from .connection import SLICE_BYTES, Connection
 from .paths import cut_path
 from .pieces import Cutter, Piece
 from .progress import progress_bar
 
 _IN_FLIGHT = 2  # so the service works on one piece while the next is on its way
-# httpx copies what the socket has not yet taken after each write, so a body is handed over in slices.
-_SLICE_BYTES = 2**19
 
 
 class RemoteModel(Operations):
@@ -67,8 +65,8 @@ class RemoteModel(Operations):
         return answer
 
     def _fetch_layout(self, model: Reference) -> Layout:
-        response = self._connection.send("GET", "layout", manages=False, params={"model": str(model)})
-        return Layout.model_validate_json(response.content)
+        layout = self._connection.send("GET", "layout", manages=False, params={"model": str(model)})
+        return Layout.model_validate_json(layout)
 
 
 class _Call:
@@ -166,8 +164,8 @@ class _Call:
                     "accept": self._accept,
                     "content-length": str(size),
                 },
-                body=lambda: _in_slices(piece.body) if size > _SLICE_BYTES else b"".join(piece.body),
-            ).content
+                body=lambda: _in_slices(piece.body) if size > SLICE_BYTES else b"".join(piece.body),
+            )
         except LatentryError as error:
             raise type(error)(piece.retell(str(error))) from None
 
@@ -188,4 +186,4 @@ def _counted(piece: Piece, skip: int, count: int, step: int) -> Iterator[Piece]:
 
 def _in_slices(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
     for part in map(memoryview, parts):
-        yield from (part[start : start + _SLICE_BYTES] for start in range(0, len(part), _SLICE_BYTES))
+        yield from (part[start : start + SLICE_BYTES] for start in range(0, len(part), SLICE_BYTES))

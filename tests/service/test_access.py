@@ -7,7 +7,8 @@ import pytest
 from google.protobuf.empty_pb2 import Empty
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from latentry.api.errors import Forbidden, InvalidOption
+from latentry.api import Client
+from latentry.api.errors import Forbidden, InvalidOption, Unavailable
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.api.stubs.latentry_pb2_grpc import LatentryStub
 from latentry.service.access import Access, Right
@@ -121,6 +122,10 @@ def test_tls_covers_both_transports(stocked, tmp_path):
             ]
             == 1
         )
+        with Client(service.url, ca_certs=str(cert), trust_env=False) as client:
+            assert client.model("readings").version == 1
+        with pytest.raises(Unavailable, match="certificate"):
+            Client(service.url, retries=0, trust_env=False).model("readings")
         with grpc.secure_channel(
             service.grpc_address, grpc.ssl_channel_credentials(cert.read_bytes())
         ) as channel:

@@ -165,6 +165,18 @@ def test_a_service_that_is_away_is_named():
             client.model("readings")
 
 
+def test_the_environments_proxy_is_used_unless_the_host_is_exempt(proxy, service, monkeypatch):
+    monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//ann:p%40ss@"))
+    for exempt, trust_env in (("127.0.0.1", True), ("", False), ("", True)):
+        monkeypatch.setenv("no_proxy", exempt)
+        monkeypatch.setenv("NO_PROXY", exempt)
+        with Client(service.url, "operator", headers={"X-Team": "a"}, trust_env=trust_env) as client:
+            client.model("readings")
+    (request,) = proxy.seen
+    assert request.path == f"{service.url}/layout?model=readings" and request.headers["x-team"] == "a"
+    assert request.headers["proxy-authorization"] == "Basic YW5uOnBAc3M="
+
+
 def test_a_model_outlives_its_client_and_leaves_no_socket_open(service):
     model = Client(service.url, "operator").model("readings")
     assert len(model.encode(ROWS)) == len(ROWS)
