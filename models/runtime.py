@@ -47,6 +47,9 @@ class Runtime:
             raise InvalidOption(f"There is no device {quoted(device)}; choose from auto, cpu, cuda.")
         self.threads = threads or usable_cores()
         _onnxruntime()
+        # glibc hands a run's working memory back to the kernel, and the next run pays a page fault for each
+        # 4 kB, until it has once seen a larger block freed. This one is never touched, so it costs nothing.
+        np.empty(2**23, np.uint8)
         obstacle = None if device == "cpu" else _cuda_obstacle()
         if device == "cuda" and obstacle:
             raise SetupError(f"CUDA was asked for, but {obstacle}, or pass --device cpu.")
