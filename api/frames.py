@@ -21,12 +21,18 @@ def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Tabl
         if hasattr(frame, "read_all"):
             return frame.read_all()
         raise InvalidInput(f"A {type(frame).__name__} is not a table; pass a data frame.")
+    if _is_polars(frame) and hasattr(frame, "to_arrow"):  # It gives text with no views to cast away.
+        return frame.to_arrow()
     if not hasattr(frame, "iloc"):
         return frame if isinstance(frame, pa.Table) else pa.table(frame)
     named = list(zip(map(str, frame.columns.tolist()), _pandas_columns(frame), strict=True))
     if wanted is not None:
         named = [pair for pair in named if pair[0] in wanted or tidy(pair[0]) in wanted] or named
     return pa.Table.from_arrays([python_to_arrow(cells) for _, cells in named], [name for name, _ in named])
+
+
+def _is_polars(frame: Any) -> bool:
+    return type(frame).__module__.startswith("polars.")
 
 
 def _pandas_columns(frame: Any) -> Iterable[Any]:
@@ -73,14 +79,16 @@ def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:
     """`columns` as the same kind of frame as `given`, with its index where the rows correspond."""
     if not hasattr(given, "iloc"):
         table = columns if isinstance(columns, pa.Table) else pa.table(columns)
-        is_polars = type(given).__module__.startswith("polars.")
-        return sys.modules["polars"].from_arrow(table) if is_polars else table
+        return sys.modules["polars"].from_arrow(table) if _is_polars(given) else table
     # Arrow's way to pandas takes half a millisecond, however short the table, so plain arrays go around it.
     if isinstance(columns, dict):
+        if len(columns) == 1:
+            return matrix_like(given, next(iter(columns.values()))[:, None], list(columns))
         return _indexed_like(given, sys.modules["pandas"].DataFrame(columns, copy=False))
-    if set(columns.schema.types) == {pa.float64()}:
-        matrix = np.array([cells.to_numpy() for cells in columns.columns]).T
-        return matrix_like(given, matrix, columns.column_names)
+    if len(columns) and all(map(pa.float64().equals, columns.schema.types)):
+        (batch,) = columns.combine_chunks().to_batches()
+        matrix = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        return matrix_like(given, matrix, columns.schema.names)
     return _indexed_like(given, columns.to_pandas(use_threads=False))
 
 

@@ -62,10 +62,8 @@ def _encode_columns(
     schema: "TableSchema", table: pa.Table, place: Place, spelled: Sequence[Column] | None
 ) -> Rows:
     """The table has the schema's columns, in its order."""
-    columns = spelled or schema.columns
-    plain = [
-        at for at, kind in enumerate(table.schema.types) if kind.id in _TENSOR_TYPES and columns[at].is_plain
-    ]
+    columns, kinds = spelled or schema.columns, table.schema.types
+    plain = [at for at, kind in enumerate(kinds) if kind.id in _TENSOR_TYPES and columns[at].is_plain]
     if len(plain) == schema.width:
         values = as_matrix(table)
     elif not spelled and (cells := _few_cells(table)):
@@ -74,9 +72,12 @@ def _encode_columns(
         values = np.empty((table.num_rows, schema.width))
         if plain:
             values[:, plain] = as_matrix(table.select(plain))
+        known = schema.words.read(table, kinds)
         try:
             for index in sorted(set(range(schema.width)).difference(plain)):
-                values[:, index] = read_array(columns[index], table.column(index))
+                values[:, index] = (
+                    known[index] if index in known else read_array(columns[index], table[index])
+                )
         except Misfit as misfit:
             raise misfit.at(place(misfit.index)) from None
     schema.check(values, place=place)

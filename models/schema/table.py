@@ -20,6 +20,8 @@ from .to_python import column_cells, decode_rows
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from .words import Words
+
 
 class LeftOut(Frozen):
     """A column of the training file that the model does not take."""
@@ -71,6 +73,12 @@ class TableSchema(Frozen):
     @cached_property
     def cell_readers(self) -> list[Callable[[Any], float]]:
         return [column.read for column in self.columns]
+
+    @cached_property
+    def words(self) -> "Words":
+        from .words import Words
+
+        return Words(self.columns)
 
     def encode(
         self, inputs: Any, *, keep: Sequence[str] = (), first_row: int = 0, max_pixels: int | None = None

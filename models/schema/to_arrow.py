@@ -1,5 +1,6 @@
 """Decoding a table's encoded values into Arrow columns."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -21,14 +22,23 @@ def decode_table(schema: "TableSchema", values: np.ndarray, unknown: Unknown, sp
     """Decode (rows, width) values, with the `unknown` cells put back where they were given."""
     if schema.has_bare_numbers:
         return pa.Table.from_arrays(matrix_columns(values, gaps=True), schema.names)
-    given: dict[int, dict[int, Any]] = {}
-    for (row, index), cell in unknown.items():
-        given.setdefault(index, {})[row] = cell
-    decode = _spelled if spelled else _natural
-    arrays = list(map(decode, schema.columns, np.ascontiguousarray(values.T)))
-    for index, cells in given.items():
-        arrays[index] = _put_back(arrays[index], cells)
+    arrays = [decode_column(*each, spelled=spelled) for each in by_column(schema, values, unknown)]
     return pa.Table.from_arrays(arrays, schema.names)
+
+
+def by_column(
+    schema: "TableSchema", values: np.ndarray, unknown: Unknown
+) -> Iterator[tuple[Column, np.ndarray, dict[int, Any]]]:
+    """Each column, its (rows,) values, and its `unknown` cells by row."""
+    given: list[dict[int, Any]] = [{} for _ in schema.columns]
+    for (row, index), cell in unknown.items():
+        given[index][row] = cell
+    return zip(schema.columns, np.ascontiguousarray(values.T), given, strict=True)
+
+
+def decode_column(column: Column, values: np.ndarray, given: dict[int, Any], *, spelled: bool) -> pa.Array:
+    array = _spelled(column, values) if spelled else _natural(column, values)
+    return _put_back(array, given) if given else array
 
 
 def _natural(column: Column, values: np.ndarray) -> pa.Array:
@@ -37,7 +47,7 @@ def _natural(column: Column, values: np.ndarray) -> pa.Array:
         stamps = to_stamps(values, column.resolution, offset) - np.timedelta64(offset or 0, "s")
         return pa.array(stamps, pa.timestamp("us", None if offset is None else "UTC"))
     if not column.is_numeric:
-        return _choose(column.choices, values)
+        return choose(column.choices, values)
     if column.kind == "integer" and (whole := as_whole(values)) is not None:
         return pa.array(whole)
     numbers = pa.array(values, from_pandas=True)
@@ -49,7 +59,7 @@ def _natural(column: Column, values: np.ndarray) -> pa.Array:
 
 def _spelled(column: Column, values: np.ndarray) -> pa.Array:
     if column.kind in ("category", "boolean"):
-        return _choose(column.spellings, values)
+        return choose(column.spellings, values)
     if column.kind == "datetime":
         return pa.array(column_cells(column, values), pa.string())
     if column.unit:
@@ -58,14 +68,14 @@ def _spelled(column: Column, values: np.ndarray) -> pa.Array:
     return numbers if column.decimal == "." else pc.replace_substring(numbers.cast(pa.string()), ".", ",")
 
 
-def _choose(choices: list[Any], values: np.ndarray) -> pa.Array:
-    indices = np.where(values >= 0, values, len(choices)).astype(np.int32)
-    return _with_null(*choices).take(pa.array(indices))
+def choose(choices: list[Any], values: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:
+    """The choice at each of (rows,) indices, or null for a gap or an unknown one, as `kind` if given."""
+    return _after_null(kind, *choices).take(pa.array(np.fmax(values + 1, 0).astype(np.int32)))
 
 
 @lru_cache(maxsize=1024, typed=True)
-def _with_null(*choices: Any) -> pa.Array:
-    return pa.array([*choices, None])
+def _after_null(kind: pa.DataType | None, *choices: Any) -> pa.Array:
+    return pa.array([None, *choices], kind)
 
 
 def _put_back(array: pa.Array, cells: dict[int, Any]) -> pa.Array:
