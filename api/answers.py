@@ -36,7 +36,7 @@ class Answer:
     fields: dict[str, Any]
     """`outputs` are in the user's terms. Every other field is the graph's own array."""
     columns: Sequence[str]
-    """A table's, which name the `column_errors`."""
+    """A table's, which name the `column_errors`, and `outputs` that are an array."""
     targets: Sequence[Target]
 
     def __len__(self) -> int:

@@ -5,6 +5,9 @@ from pydantic import BaseModel, Field
 RUN_OF_LINES = "application/vnd.latentry.run"
 """The media type of a `TextLayout.reading` on one line, above whole rows of that file: UTF-8 or Arrow."""
 
+MATRIX = "application/vnd.latentry.matrix"
+"""The start of a `Layout.matrix_type`."""
+
 
 class Layout(BaseModel):
     model: str
@@ -14,6 +17,10 @@ class Layout(BaseModel):
     columns: list[str] = Field(description="A table's columns, in the order of a row given as an array.")
     user: str | None = Field(default=None, description="For ratings, the column that says whose a line is.")
     shape: tuple[int, ...] = Field(description="One row's, as an array.")
+    matrix_type: str | None = Field(
+        default=None,
+        description="If all columns are plain numbers, a media type for npy in just this order of them.",
+    )
     chunk_rows: int = Field(description="How many rows run together. Cutting at multiples changes no bit.")
     piece_rows: int = Field(description="How many rows are best sent at a time, of a long input.")
     max_rows: int = Field(description="The most of this model's rows in a request, or to generate.")

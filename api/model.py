@@ -131,10 +131,10 @@ def _as_frames(answer: Answer, given: Any) -> dict[str, Any]:
     for name, values in answer.fields.items():
         if name == "codes":
             frames[name] = matrix_like(given, values, code_names(values.shape[1]))
-        elif name == "column_errors" and answer.columns:
-            frames[name] = matrix_like(given, values, answer.columns)
         elif name == "outputs" and is_frame(values):
             frames[name] = frame_like(given, values)
+        elif name in ("outputs", "column_errors") and answer.columns:
+            frames[name] = matrix_like(given, values, answer.columns)
         elif name == "predictions":
             frames[name] = frame_like(given, predicted_columns(answer.targets, values))
         elif name == "probabilities":

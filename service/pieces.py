@@ -1,13 +1,16 @@
 """A request's rows as a transport finds them, and their way to encoded rows."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+import orjson
 
 from ..api.errors import InvalidInput
 from ..api.json_body import Unparsed
+from ..api.layout import MATRIX
 from ..models import readers
 from ..models.schema import ImageSchema, Rows, Schema
 from ..models.schema.from_images import each_image, stack_images
@@ -30,6 +33,13 @@ class File(NamedTuple):
     media_type: str
 
 
+class Matrix(NamedTuple):
+    """A frame's numbers, in the column order that its `matrix_type` stands for."""
+
+    values: np.ndarray
+    media_type: str
+
+
 class Uploads(NamedTuple):
     """Files that are tables or images, whichever the model takes."""
 
@@ -37,7 +47,14 @@ class Uploads(NamedTuple):
     contents: list[bytes]
 
 
-Piece: TypeAlias = "np.ndarray | list[Any] | pa.Table | Unparsed | File | Uploads"
+Piece: TypeAlias = "np.ndarray | list[Any] | pa.Table | Unparsed | File | Matrix | Uploads"
+
+
+def matrix_type(schema: Schema) -> str | None:
+    """A frame that goes as bare numbers has lost its names, so its media type has their digest."""
+    if schema.kind != "table" or not schema.plain or schema.percentages:
+        return None
+    return f"{MATRIX}; columns={sha256(orjson.dumps(schema.names)).hexdigest()[:16]}"
 
 
 def as_it_is(schema: Schema, piece: Piece, keep: Sequence[str]) -> Rows | None:
@@ -65,6 +82,10 @@ class PieceReader:
             return await run(self._read_file, schema, piece, keep)
         if isinstance(piece, Uploads):
             return await self._read_uploads(schema, piece, keep)
+        if isinstance(piece, Matrix):
+            if piece.media_type != matrix_type(schema):
+                raise InvalidInput("The matrix was made for other columns; fetch the model's layout again.")
+            return await self.read(schema, piece.values, keep, first_row)
         count = piece.rows if isinstance(piece, Unparsed) else len(piece)
         self._traffic.check_rows(first_row + count, schema.width)
         if isinstance(piece, Unparsed):

@@ -40,8 +40,8 @@ class Piece:
 
 
 class Cutter:
-    def __init__(self, layout: Layout, keep: Sequence[str], max_bytes: int) -> None:
-        self.layout, self.keep = layout, keep
+    def __init__(self, layout: Layout, keep: Sequence[str], max_bytes: int, array_type: str = NPY) -> None:
+        self.layout, self.keep, self._array_type = layout, keep, array_type
         self.max_bytes = min(max_bytes, layout.max_body_bytes)
         self.rows = self._whole_chunks(layout.piece_rows)
 
@@ -68,7 +68,7 @@ class Cutter:
         self, array: np.ndarray, place: Place = "Row {}".format, kept: Kept | None = None
     ) -> Iterator[Piece]:
         if is_numeric_array(array) and array.size:
-            return self._slices(array, NPY, self._npy, kept, place)
+            return self._slices(array, self._array_type, self._npy, kept, place)
         return self._slices(array, JSON, _inputs_json, kept, place)
 
     def table(self, table: Any, place: Place = "Row {}".format, reading: str = "") -> Iterator[Piece]:
@@ -169,6 +169,23 @@ class Cutter:
             keys = self.keep if isinstance(rows[0], dict) else map(self.layout.columns.index, self.keep)
             return {name: [row[key] for row in rows] for name, key in zip(self.keep, keys, strict=True)}
         return None
+
+
+def frame_matrix(frame: Any, columns: list[str], *, same_types: bool) -> np.ndarray | None:
+    """A pandas frame's `columns` as `(rows, columns)` float64, if they are all numpy's numbers.
+
+    With `same_types`, only if they are float64 already, so that a matrix of outputs has the frame's types.
+    """
+    if not hasattr(frame, "iloc") or not len(frame):
+        return None
+    if (names := frame.columns.tolist()) != columns:
+        if len(set(names)) < len(names) or not set(names).issuperset(columns):
+            return None
+        frame = frame[columns]
+    types = set(frame.dtypes.tolist())
+    are_numbers = all(isinstance(each, np.dtype) and each.kind in "iuf" for each in types)
+    fits = types == {np.dtype(np.float64)} if same_types else are_numbers
+    return frame.to_numpy(np.float64) if fits else None
 
 
 def _piece(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from operator import length_hint
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from ..answers import MEDIA_TYPES, Answer, OutputForm, apart_from
 from ..errors import BadRequest, LatentryError
-from ..inputs import is_numeric_array, is_path
+from ..inputs import is_frame, is_numeric_array, is_path
 from ..layout import Layout, TextLayout
 from ..model import Operations
 from ..names import Reference
@@ -21,7 +22,7 @@ from ..operations import GenerateOptions, Operation, Options
 from .cells import rows_json
 from .connection import SLICE_BYTES, Connection
 from .paths import cut_path
-from .pieces import Cutter, Piece
+from .pieces import Cutter, Piece, frame_matrix
 from .progress import progress_bar
 
 _IN_FLIGHT = 2  # so the service works on one piece while the next is on its way
@@ -45,11 +46,17 @@ class RemoteModel(Operations):
     def _answer(
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
     ) -> Answer:
+        call = partial(_Call, self._connection, self._reference, operation, options)
+        keep, has_outputs = getattr(options, "keep", ()), "outputs" in operation.field_names(options)
+
         def ask(layout: Layout) -> Answer:
-            cutter = Cutter(layout, getattr(options, "keep", ()), self._max_bytes)
-            return _Call(self._connection, self._reference, operation, options, form).answer(
-                cutter, inputs, codes
-            )
+            # Arrow costs both sides something for every column, and one array does not.
+            if layout.matrix_type and form == "frame" and not keep and is_frame(inputs):
+                matrix = frame_matrix(inputs, layout.columns, same_types=has_outputs)
+                if matrix is not None:
+                    cutter = Cutter(layout, keep, self._max_bytes, layout.matrix_type)
+                    return replace(call("array").answer(cutter, matrix, codes), columns=layout.columns)
+            return call(form).answer(Cutter(layout, keep, self._max_bytes), inputs, codes)
 
         layout = self.layout
         try:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
 from ...api.json_body import PIECE_BYTES, Unparsed, read_request, read_request_in_pieces
-from ...api.layout import RUN_OF_LINES
+from ...api.layout import MATRIX, RUN_OF_LINES
 from ...api.tensors import read_npy
 from ..core import Core
-from ..pieces import File, Piece, Uploads
+from ..pieces import File, Matrix, Piece, Uploads
 from ..traffic import Traffic, Visit
 from .negotiation import options_from
 
@@ -64,6 +64,8 @@ async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -
     unnamed = media_type == "application/octet-stream"
     if media_type in _NPY_TYPES or (unnamed and body.startswith(np.lib.format.MAGIC_PREFIX)):
         return npy_body(body)
+    if media_type == MATRIX:
+        return [Matrix(read_npy(body), content_type.decode("latin-1"))], {}
     if unnamed:
         return [Uploads([""], [body])], {}
     if media_type == "multipart/form-data":

@@ -9,7 +9,7 @@ from ...models.readers.bodies.body import lay_out_text
 from ...models.replies import ANSWERS
 from ...models.replies.as_answer import write_answer
 from ..core import Core, is_light
-from ..pieces import File
+from ..pieces import File, matrix_type
 from ..traffic import Visit
 from .bodies import any_body
 from .exchange import JSON_TYPE, Exchange
@@ -57,6 +57,7 @@ async def serve_layout(core: Core, exchange: Exchange) -> None:
         columns=schema.names if schema.kind == "table" else [],
         user=schema.user if schema.kind == "ratings" else None,
         shape=schema.shape if schema.kind == "image" else (engine.width,),
+        matrix_type=matrix_type(schema),
         chunk_rows=engine.chunk_rows,
         piece_rows=max(min(max_rows, in_time, _PIECE_CELLS // engine.width), 1),
         max_rows=max_rows,

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -31,6 +32,7 @@ from latentry.api.errors import (
 from latentry.api.files.source import Source
 from latentry.api.layout import RUN_OF_LINES
 from latentry.models.readers import load_dataset
+from latentry.training import train
 from support import samples
 from support.stores import republish
 
@@ -117,6 +119,15 @@ def test_a_new_version_that_takes_other_columns_is_noticed(client, admin, store,
     model = client.model(twins)
     admin.promote(twins, republish(store, "customers", name=twins).version)
     assert model.cluster(samples.customers(100).assign(**dict.fromkeys(model.layout.columns, 0))).version == 3
+
+
+def test_a_frame_of_numbers_is_not_read_in_the_order_of_a_version_that_is_gone(proxy, admin, store, twins):
+    frame = pd.DataFrame(ROWS[:40], columns=range(1, 6)).add_prefix("column_")
+    model = proxy.client.model(twins)
+    newer = train(frame.iloc[:, ::-1], name=twins, method="pca", store=store, fresh=True, promote="never")
+    admin.promote(twins, newer.version)
+    pd.testing.assert_frame_equal(model.encode(frame), store.load(twins).encode(frame), atol=1e-4)
+    assert proxy.seen[-1].headers["content-type"] == model.layout.matrix_type
 
 
 def test_only_the_models_columns_travel_and_in_pieces_of_the_size_asked_for(proxy):

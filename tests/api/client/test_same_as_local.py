@@ -94,6 +94,12 @@ def test_named_rows(client, store, kind):
     assert done == set(OPERATIONS)
 
 
+@pytest.mark.parametrize("kind", [float, int, "float32", "Float64"])
+def test_a_frame_of_numbers_goes_by_name_and_keeps_its_types(client, store, kind):
+    frame = pd.DataFrame(READINGS, CUSTOMERS.index, range(1, 6)).add_prefix("column_").astype(kind)
+    assert_every_operation(client, store, ["readings"], frame.iloc[:, ::-1].assign(note="spare"))
+
+
 @pytest.mark.parametrize(
     "rows",
     [
