@@ -1,7 +1,8 @@
 """The Open Inference Protocol, apart from its two wire forms: one tensor in, a tensor for each field out."""
 
+import io
 import struct
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from math import prod
@@ -165,7 +166,7 @@ def _piece(tensor: Input) -> Piece:
 def _rows(tensor: Input) -> list[Any]:
     """A BYTES tensor's elements: a JSON row, an image file, or an image file in base64."""
     count, data = tensor.shape[0], tensor.data
-    elements = list(_elements(data, count + 1)) if isinstance(data, bytes | memoryview) else list(data)
+    elements = _elements(data, count + 1) if isinstance(data, bytes | memoryview) else list(data)
     if len(elements) != count or any(length != 1 for length in tensor.shape[1:]):
         raise InvalidInput(
             f"The BYTES tensor does not match its shape {list(tensor.shape)}; send one element a row."
@@ -187,13 +188,13 @@ def _rows(tensor: Input) -> list[Any]:
     return rows
 
 
-def _elements(raw: bytes | memoryview, most: int) -> Iterator[bytes]:
-    at = 0
-    while at < len(raw) and (most := most - 1) >= 0:
-        start = at + _LENGTH.size
-        if start > len(raw) or (at := start + _LENGTH.unpack_from(raw, at)[0]) > len(raw):
+def _elements(raw: bytes | memoryview, most: int) -> list[bytes]:
+    read, elements = io.BytesIO(raw).read, []
+    while len(elements) < most and (head := read(_LENGTH.size)):
+        elements.append(element := read(length := int.from_bytes(head, "little")))
+        if len(head) < _LENGTH.size or len(element) < length:
             raise BadRequest("An element of the BYTES tensor is longer than the data; send it whole.")
-        yield bytes(raw[start:at])
+    return elements
 
 
 def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:

@@ -1,6 +1,7 @@
 """A request's rows as a transport finds them, and their way to encoded rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from hashlib import sha256
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -34,7 +35,7 @@ class File(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    """A frame's numbers, in the column order that its `matrix_type` stands for."""
+    """Named columns of numbers, in the order that its `matrix_type` stands for."""
 
     values: np.ndarray
     media_type: str
@@ -51,7 +52,7 @@ Piece: TypeAlias = "np.ndarray | list[Any] | pa.Table | Unparsed | File | Matrix
 
 
 def matrix_type(schema: Schema) -> str | None:
-    """A frame that goes as bare numbers has lost its names, so its media type has their digest."""
+    """Columns that go as bare numbers have lost their names, so the media type has their digest."""
     if schema.kind != "table" or not schema.plain or schema.percentages:
         return None
     return f"{MATRIX}; columns={sha256(orjson.dumps(schema.names)).hexdigest()[:16]}"
@@ -85,7 +86,7 @@ class PieceReader:
         if isinstance(piece, Matrix):
             if piece.media_type != matrix_type(schema):
                 raise InvalidInput("The matrix was made for other columns; fetch the model's layout again.")
-            return await self.read(schema, piece.values, keep, first_row)
+            return replace(await self.read(schema, piece.values, keep, first_row), form="objects")
         count = piece.rows if isinstance(piece, Unparsed) else len(piece)
         self._traffic.check_rows(first_row + count, schema.width)
         if isinstance(piece, Unparsed):

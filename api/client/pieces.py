@@ -14,6 +14,7 @@ from ..layout import RUN_OF_LINES, Layout
 from ..names import tidy
 from ..tensors import npy_header
 from .cells import image_json, rows_json
+from .matrices import rows_matrix
 
 JSON, NPY, ARROW = "application/json", "application/x-npy", "application/vnd.apache.arrow.stream"
 
@@ -57,12 +58,22 @@ class Cutter:
         if not isinstance(inputs, list | tuple) or not inputs:
             return iter([Piece(body=_inputs_json(inputs))])
         if self.layout.data != "image":
-            return self._slices(inputs, JSON, _inputs_json, self._kept_cells(inputs))
+            return self._python_rows(inputs)
         if isinstance(inputs[0], np.ndarray | list | tuple):
             with suppress(ValueError):  # they differ in shape
                 if is_numeric_array(pixels := np.array(inputs)):
                     return self.array(pixels)
         return self.images(inputs)
+
+    def _python_rows(self, rows: Sequence[Any]) -> Iterator[Piece]:
+        kept, matrix_type = self._kept_cells(rows), self.layout.matrix_type
+        if (
+            matrix_type
+            and kept is not None
+            and (matrix := rows_matrix(rows, self.layout.columns)) is not None
+        ):
+            return self._slices(matrix, matrix_type, self._npy, kept)
+        return self._slices(rows, JSON, _inputs_json, kept)
 
     def array(
         self, array: np.ndarray, place: Place = "Row {}".format, kept: Kept | None = None
@@ -169,23 +180,6 @@ class Cutter:
             keys = self.keep if isinstance(rows[0], dict) else map(self.layout.columns.index, self.keep)
             return {name: [row[key] for row in rows] for name, key in zip(self.keep, keys, strict=True)}
         return None
-
-
-def frame_matrix(frame: Any, columns: list[str], *, same_types: bool) -> np.ndarray | None:
-    """A pandas frame's `columns` as `(rows, columns)` float64, if they are all numpy's numbers.
-
-    With `same_types`, only if they are float64 already, so that a matrix of outputs has the frame's types.
-    """
-    if not hasattr(frame, "iloc") or not len(frame):
-        return None
-    if (names := frame.columns.tolist()) != columns:
-        if len(set(names)) < len(names) or not set(names).issuperset(columns):
-            return None
-        frame = frame[columns]
-    types = set(frame.dtypes.tolist())
-    are_numbers = all(isinstance(each, np.dtype) and each.kind in "iuf" for each in types)
-    fits = types == {np.dtype(np.float64)} if same_types else are_numbers
-    return frame.to_numpy(np.float64) if fits else None
 
 
 def _piece(

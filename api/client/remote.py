@@ -21,8 +21,9 @@ from ..names import Reference
 from ..operations import GenerateOptions, Operation, Options
 from .cells import rows_json
 from .connection import SLICE_BYTES, Connection
+from .matrices import frame_matrix
 from .paths import cut_path
-from .pieces import Cutter, Piece, frame_matrix
+from .pieces import Cutter, Piece
 from .progress import progress_bar
 
 _IN_FLIGHT = 2  # so the service works on one piece while the next is on its way

@@ -94,6 +94,24 @@ def test_named_rows(client, store, kind):
     assert done == set(OPERATIONS)
 
 
+@pytest.mark.parametrize("cell", [None, 7, "7.5"])
+def test_dicts_of_numbers_go_by_name(client, store, cell):
+    rows = [
+        {"id": at} | {f"column_{n}": row[n - 1] for n in (5, 1, 2, 3, 4)}
+        for at, row in enumerate(READINGS.tolist())
+    ]
+    rows[70]["column_2"] = cell
+    assert_every_operation(client, store, ["readings"], rows, keep="id")
+
+
+@pytest.mark.parametrize("cell", [True, np.inf, 10**400], ids=["boolean", "infinite", "huge"])
+def test_what_is_no_number_among_dicts_of_numbers_is_refused(client, cell):
+    rows = [{f"column_{n}": 1.5 for n in range(1, 6)} for _ in range(ROWS)]
+    rows[70]["column_2"] = cell
+    with pytest.raises(InvalidInput, match="Row 70, column 'column_2'"):
+        client.model("readings").encode(rows)
+
+
 @pytest.mark.parametrize("kind", [float, int, "float32", "Float64"])
 def test_a_frame_of_numbers_goes_by_name_and_keeps_its_types(client, store, kind):
     frame = pd.DataFrame(READINGS, CUSTOMERS.index, range(1, 6)).add_prefix("column_").astype(kind)
