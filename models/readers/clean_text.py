@@ -51,7 +51,8 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     # With its separator the other way round from training's, 1.234 may have changed its meaning.
     other_marks = separator == "," if schema.has_decimal_comma else separator == ";" and "," in text
     spaced_quotes = '"' in lines and f'{separator} "' in lines
-    if other_marks or spaced_quotes or not lines or len(set(names)) < len(names):
+    odd_gaps = "(" in lines and "nan(" in lines.lower()  # Arrow would take nan(1) for one.
+    if other_marks or spaced_quotes or odd_gaps or not lines or len(set(names)) < len(names):
         return None
     count = lines.count("\n") + 1
     read = _by_cell if count * len(names) <= _FEW_CELLS else _by_column

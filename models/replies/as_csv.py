@@ -58,18 +58,13 @@ def _defused_cells(cells: "pa.ChunkedArray") -> "pa.Array | None":
     """The cells behind their apostrophes, if any needs one."""
     import pyarrow as pa
 
-    if not any(_FORMULA_STARTS.take(_first_bytes(chunk)).any() for chunk in cells.chunks):
+    from ..schema.kernels import bytes_at
+
+    if not any(_FORMULA_STARTS.take(bytes_at(chunk, 0)).any() for chunk in cells.chunks):
         return None
     suspects = filter(_FORMULA.match, filter(None, cells.unique().to_pylist()))
     changed = {text: safe for text in suspects if (safe := _defused(text)) != text}
     return pa.array([changed.get(text, text) for text in cells.to_pylist()], pa.string()) if changed else None
-
-
-def _first_bytes(text: "pa.Array") -> np.ndarray:
-    """Each cell's first byte. An empty cell shows another's."""
-    _, offsets, content = text.buffers()
-    starts = np.frombuffer(offsets, np.int32, len(text), 4 * text.offset)
-    return np.frombuffer(content or b" ", np.uint8).take(starts, mode="clip")
 
 
 def _defused(text: str) -> str:

@@ -17,16 +17,19 @@ from ...api.errors import InvalidInput, quoted
 from ...api.frames import python_cells
 from ...api.names import tidy
 from .column import Column, Misfit
+from .dates import EARLIEST
 from .from_python import encode_cells, read_cells, read_distinct, read_numbers
 from .kernels import (
     as_floats,
     as_matrix,
+    bytes_at,
     distinct_cells,
     is_number,
     is_text,
     one_array,
     pc,
     plain_array,
+    text_bytes,
 )
 from .rows import FEW_ROWS, Place, Rows, absent_column, absent_kept, checked_kept, no_rows
 from .unknown import record_unknown
@@ -46,15 +49,23 @@ def encode_table(
     keep: Sequence[str],
     place: Place,
     columns: Sequence[Column] | None = None,
+    parsed: Sequence[list[Any]] = (),
 ) -> Rows:
-    """Encode the schema's columns, found by name. `columns` are the same as a file of its own spells them."""
+    """Encode the schema's columns, found by name. `columns` are the same as a file of its own spells them.
+
+    `parsed` are the table's first columns as JSON gave them, before each got one type.
+    """
     position = find_columns(table.schema.names, schema.names, keep)
     if not table.num_rows:
         raise no_rows()
     given = table.select([position[name] for name in schema.names])
     rows = _encode_columns(schema, given, place, columns)
     rows.warnings += schema.percent_warnings(rows.values)
-    rows.kept = checked_kept({name: python_cells(table.column(position[name])) for name in keep}, place)
+    for name in keep:
+        if (at := position[name]) < len(parsed):
+            rows.kept |= checked_kept({name: parsed[at]}, place)
+        else:
+            rows.kept |= checked_kept({name: python_cells(table.column(at))}, place, typed=True)
     return rows
 
 
@@ -153,14 +164,29 @@ def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
 
 
 def _cast(column: Column, cells: pa.Array) -> np.ndarray:
-    if len(cells) > 200:  # A failing cast words an error for every bad cell, so the first few go ahead.
-        _cast(column, cells[:50])
+    """Arrow also takes an hour with no minutes, the year 0 and nan(1). Those are left to a cell's rule."""
     if column.kind == "datetime":
-        return _seconds(cells.cast(pa.timestamp("us", None if column.utc_offset is None else "UTC")))
+        seconds = _seconds(_cast_to(pa.timestamp("us", None if column.utc_offset is None else "UTC"), cells))
+        # A clock starts with "T" or a space, where the next cell would start with a digit.
+        bare_hour = (bytes_at(cells, 10) - ord("0") > 9) & (bytes_at(cells, 13) != ord(":"))
+        if (bare_hour | (seconds < EARLIEST)).any():
+            raise pa.ArrowInvalid("not a plain date")
+        return seconds
     if column.decimal == ",":
         # A point is a thousands mark here, and must fail the cast.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
-    return read_numbers(column, as_floats(cells.cast(pa.float64())))
+    numbers = as_floats(_cast_to(pa.float64(), cells))
+    if np.count_nonzero(np.isnan(numbers)) > cells.null_count and b"(" in text_bytes(
+        pa.chunked_array([cells])
+    ):
+        raise pa.ArrowInvalid("not a plain number")
+    return read_numbers(column, numbers)
+
+
+def _cast_to(kind: pa.DataType, cells: pa.Array) -> pa.Array:
+    if len(cells) > 200:  # A failing cast words an error for every bad cell, so the first few go ahead.
+        cells[:50].cast(kind)
+    return cells.cast(kind)
 
 
 def _seconds(moments: pa.Array) -> np.ndarray:

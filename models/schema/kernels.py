@@ -49,6 +49,14 @@ def text_bytes(cells: pa.ChunkedArray) -> bytes:
     return b"".join(chunk.buffers()[2] or b"" for chunk in cells.chunks)
 
 
+def bytes_at(text: pa.Array, position: int) -> np.ndarray:
+    """(rows,) uint8: each cell's byte at `position`. A cell that is too short shows a later cell's."""
+    _, offsets, content = text.buffers()
+    offset_type = np.int64 if pa.types.is_large_string(text.type) else np.int32
+    starts = np.frombuffer(offsets or b"", offset_type, text.offset + len(text))[text.offset :]
+    return np.frombuffer(content or b" ", np.uint8).take(starts + position, mode="clip")
+
+
 def as_floats(numbers: pa.Array) -> np.ndarray:
     """(rows,) float64, with NaN for null."""
     if pa.types.is_duration(numbers.type):

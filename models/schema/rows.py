@@ -64,12 +64,12 @@ def absent_kept(subject: str, name: str, given: Iterable[Any]) -> InvalidInput:
     return InvalidInput(f"{subject} has no column {quoted(name)} to keep; {suggest(name, map(str, given))}")
 
 
-def checked_kept(kept: dict[str, list], place: Place) -> dict[str, list]:
-    """Refuse cells that could not come back as they were sent."""
+def checked_kept(kept: dict[str, list], place: Place, *, typed: bool = False) -> dict[str, list]:
+    """Refuse cells that could not come back as they were sent. A `typed` float was sent as a float."""
     for name, cells in kept.items():
         for index, cell in enumerate(() if _ECHOED_TYPES.issuperset(map(type, cells)) else cells):
             # JSON parsers take a whole number past 64 bits for a float.
-            if type(cell) is float and 2**63 <= abs(cell) < inf:
+            if type(cell) is float and not typed and 2**63 <= abs(cell) < inf:
                 problem = f"{cell:g} has too many digits"
             elif isinstance(cell, list | dict) and _is_deeper(cell, _KEPT_DEPTH):
                 problem = "the cell is nested too deeply"

@@ -92,4 +92,4 @@ class Reading(BaseModel):
             table = block.table
             absent = sorted(set(self.names).difference(table.column_names))
             gaps = [pa.nulls(len(table))] * len(absent)
-            yield Block(pa.table(table.columns + gaps, table.column_names + absent), block.lines)
+            yield replace(block, table=pa.table(table.columns + gaps, table.column_names + absent))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +23,12 @@ class Block:
     table: pa.Table
     lines: np.ndarray
     """Each row's line in a file of lines, counted from 1, or else its index."""
+    parsed: Sequence[list[Any]] = ()
+    """For JSON, each column's own cells, which may be of several types."""
 
     def slice(self, start: int, count: int) -> "Block":
-        return Block(self.table.slice(start, count), self.lines[start : start + count])
+        rows = slice(start, start + count)
+        return Block(self.table.slice(start, count), self.lines[rows], [cells[rows] for cells in self.parsed])
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """A table in any format and any spelling, a chunk at a time, as a model takes it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ....api.names import folded
 from ...schema import Column, Rows, TableSchema
@@ -29,7 +30,7 @@ def table_chunks(
             if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.
                 yield chunk
             part = block.slice(start, rows)
-            chunk = encode_table(schema, part.table, keep, _place(stream, part), columns)
+            chunk = encode_table(schema, part.table, keep, _place(stream, part), columns, part.parsed)
             chunk.form = "objects" if stream.named else "arrays"
             chunk.warnings += stream.notes.take()
     if chunk:
@@ -53,7 +54,7 @@ def spelled_blocks(
     columns = [style.with_gaps(known.get(column.name, column)) for column in schema.columns]
     for whole in stream.blocks:
         given = whole.table.schema.names
-        block = Block(whole.table.rename_columns(match_names(stream, given, schema)), whole.lines)
+        block = replace(whole, table=whole.table.rename_columns(match_names(stream, given, schema)))
         typed = zip(block.table.schema.names, block.table.schema.types, strict=True)
         unsettled = {name for name, kind in typed if is_text(kind)}.difference(style.surveys, known)
         cells = {

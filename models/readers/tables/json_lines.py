@@ -54,9 +54,9 @@ def read_json(text: TextIO, stream: TableStream) -> Iterator[Block]:
 
 
 def _block(rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None]) -> Block:
-    columns = [python_to_arrow([row.get(key) for row in rows]) for key in keys]
+    columns = [[row.get(key) for row in rows] for key in keys]
     names = distinct_names([key if isinstance(key, str) else "" for key in keys])
-    return Block(pa.table(columns, names=names), np.array(lines))
+    return Block(pa.table(list(map(python_to_arrow, columns)), names=names), np.array(lines), columns)
 
 
 def _rows(text: TextIO, stream: TableStream) -> Iterator[tuple[int, Any]]:
@@ -82,7 +82,8 @@ def _parse(text: str, line: int, stream: TableStream) -> Any:
     except ValueError:
         pass
     try:
-        return json.loads(text)  # Slower, but it takes the NaN that Python writes for a gap.
+        # Slower, but it takes the NaN that Python writes for a gap.
+        return json.loads(text, parse_constant=lambda word: None if word == "NaN" else float(word))
     except (ValueError, RecursionError) as error:
         place = stream.place(line + getattr(error, "lineno", 1) - 1)
         raise UnreadableFile(
