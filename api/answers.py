@@ -34,7 +34,7 @@ class Answer:
     warnings: list[str]
     kept: dict[str, list[Any]]
     fields: dict[str, Any]
-    """`outputs` are in the user's terms. Every other field is the graph's own array."""
+    """`outputs` are in the user's terms, but dicts of floats are an array. The others are the graph's own."""
     columns: Sequence[str]
     """A table's, which name the `column_errors`, and `outputs` that are an array."""
     targets: Sequence[Target]

@@ -10,7 +10,7 @@ import numpy as np
 
 from .answers import Answer, OutputForm
 from .errors import InvalidInput, InvalidOption, quoted, suggest
-from .inputs import as_rows, is_frame, is_numeric_array
+from .inputs import as_rows, dicts_of, is_frame, is_numeric_array
 from .operations import (
     CLUSTER,
     DENOISE,
@@ -63,7 +63,7 @@ class Operations(ABC):
             for warning in answer.warnings:
                 warnings.warn(warning, stacklevel=3)
         about = {"model": answer.model, "version": answer.version, "warnings": answer.warnings}
-        shaped = _as_frames(answer, like) if kind == "frame" else _as_rows(answer)
+        shaped = _as_frames(answer, like) if kind == "frame" else _as_rows(answer, kind)
         return Reply(about | answer.kept | answer.fields | shaped)
 
     def encode(self, inputs: Any) -> Any:
@@ -117,10 +117,13 @@ def _example_of(form: Form) -> Any:
     return import_module("pyarrow").table({}) if form == "arrow" else import_module(form).DataFrame()
 
 
-def _as_rows(answer: Answer) -> dict[str, Any]:
+def _as_rows(answer: Answer, form: OutputForm) -> dict[str, Any]:
     """The fields that have a dict for each row, as in a JSON reply."""
     names = answer.fields.keys() & FIELDS
-    return {name: python_rows(answer.targets, name, answer.fields[name]) for name in names}
+    rows = {name: python_rows(answer.targets, name, answer.fields[name]) for name in names}
+    if form == "rows" and answer.columns and isinstance(outputs := answer.fields.get("outputs"), np.ndarray):
+        rows["outputs"] = dicts_of(answer.columns, outputs.T.tolist())
+    return rows
 
 
 def _as_frames(answer: Answer, given: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 
 from ..api.errors import InvalidInput
+from ..api.inputs import is_frame
 from ..api.json_body import Unparsed
 from ..api.layout import MATRIX
 from ..models import readers
@@ -97,11 +98,10 @@ class PieceReader:
         def encode() -> Rows:
             return schema.encode(piece, keep=keep, first_row=first_row, max_pixels=self._limits.max_pixels)
 
-        if count * schema.width <= LIGHT_CELLS:
-            return encode()
-        return await (self._turns.in_turn if count * schema.width <= _TURN_CELLS else self._turns.off_loop)(
-            encode
-        )
+        # A table may have any number of other columns, and the first one loads Arrow's kernels.
+        if (cells := count * schema.width) > _TURN_CELLS or is_frame(piece):
+            return await self._turns.off_loop(encode)
+        return encode() if cells <= LIGHT_CELLS else await self._turns.in_turn(encode)
 
     def _read_file(self, schema: Schema, file: File, keep: Sequence[str]) -> Rows:
         limits = self._limits

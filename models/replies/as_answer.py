@@ -18,7 +18,9 @@ def answer_of(results: Sequence[Result], form: OutputForm, types: "pa.Schema | N
     """`types` are those of the frame that was given, which its outputs keep."""
     manifest, fields = results[0].manifest, joined([result.fields for result in results])
     schema = manifest.data_schema
-    if "outputs" in fields:
+    # Dicts of floats are made by whoever reads the answer, since an array travels ten times as fast.
+    unnamed = form == "rows" and "outputs" in fields and _are_named_floats(results[0])
+    if "outputs" in fields and not unnamed:
         fields = fields | {"outputs": _outputs(results, fields["outputs"], form, types)}
     return Answer(
         model=manifest.name,
@@ -28,7 +30,7 @@ def answer_of(results: Sequence[Result], form: OutputForm, types: "pa.Schema | N
             name: [cell for each in results for cell in each.rows.kept[name]] for name in results[0].rows.kept
         },
         fields=fields,
-        columns=schema.names if schema.kind != "image" and "column_errors" in fields else (),
+        columns=schema.names if schema.kind != "image" and (unnamed or "column_errors" in fields) else (),
         targets=manifest.targets if "predictions" in fields else (),
     )
 
@@ -41,6 +43,11 @@ def write_answer(form: OutputForm, results: Iterable[Result], arrow: bytes = b""
 
         types = pa.ipc.open_stream(arrow).schema
     yield from answer_of(list(results), form, types).pack()
+
+
+def _are_named_floats(result: Result) -> bool:
+    schema = result.manifest.data_schema
+    return schema.kind == "table" and schema.kinds == {"number"} and result.rows.form == "objects"
 
 
 def _outputs(

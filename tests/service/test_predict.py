@@ -120,6 +120,14 @@ def test_an_npy_reply_is_all_numbers_or_all_text(service):
     assert refusal.status_code == 406 and "'tier'" in refusal.json()["error"]
 
 
+def test_grpc_gives_the_same_predictions_in_columns_as_in_rows(service, frame):
+    by_column, by_row = (
+        service.grpc.Predict(messages.request("mixed", samples.records(frame), form=form))
+        for form in (pb.FORM_COLUMNS, pb.FORM_ROWS)
+    )
+    assert messages.rows_of(by_column.predictions.columns) == messages.fields(by_row)["predictions"]
+
+
 def test_grpc_gives_predictions_in_the_form_of_the_inputs(service, frame):
     rows, images = samples.readings(1100), samples.digits(2)
     named, arrow = service.grpc.StreamPredict(
