@@ -7,13 +7,17 @@ Whatever might be one of those is left to it, so both give the same rows.
 import csv
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from io import StringIO
 
 import numpy as np
 import orjson
 
+from ...api.errors import LatentryError
+from ...api.json_body import read_request_in_pieces
 from ..schema import Rows, TableSchema
-from ..schema.from_python import encode_cells, encode_list
+from ..schema.from_python import encode_array, encode_cells, encode_list
 from ..schema.markers import TOTALS
 from ..schema.rows import Place
 
@@ -55,8 +59,13 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     if other_marks or spaced_quotes or odd_gaps or not lines or len(set(names)) < len(names):
         return None
     count = lines.count("\n") + 1
-    read = _by_cell if count * len(names) <= _FEW_CELLS else _by_column
-    rows, first_cells = read(lines, names, separator, schema, keep, place)
+    few = count * len(names) <= _FEW_CELLS
+    only_ours = separator == "," and names == schema.names and not keep
+    if not few and only_ours and (numbers := _only_numbers(lines, schema)) is not None:
+        rows, first_cells = replace(encode_array(schema, numbers, (), place), form="objects"), []
+        rows.warnings += schema.percent_warnings(rows.values)
+    else:
+        rows, first_cells = (_by_cell if few else _by_column)(lines, names, separator, schema, keep, place)
     if len(rows.values) != count:  # an empty line, or a quote that swallowed the lines after it
         return None
     rows.kept = {name: [cell.strip() for cell in cells] for name, cells in rows.kept.items()}
@@ -65,6 +74,23 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     # Among several lines, one with an unknown word or little else may be a title or a total.
     sparse = np.isnan(rows.values).sum(axis=1).max() > schema.width - 2
     return None if sparse or rows.unknown or any(_TOTAL.match(cell.strip()) for cell in first_cells) else rows
+
+
+def _only_numbers(lines: str, schema: TableSchema) -> np.ndarray | None:
+    """(rows, width), if the lines are JSON's rows but for the brackets. Its parser is twice as quick."""
+    if not schema.plain or any(column.missing for column in schema.columns):  # A gap would waste the try.
+        return None
+    content = lines.encode()
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n")
+    if any(mark in content for mark in b"[]\r"):
+        return None
+    with suppress(LatentryError):
+        body = b'{"inputs":[[%b]]}' % content.replace(b"\n", b"],[")
+        parts = [piece["inputs"] for piece in read_request_in_pieces(body)]
+        if all(isinstance(part, np.ndarray) and part.shape[1] == schema.width for part in parts):
+            return np.concatenate(parts)
+    return None
 
 
 def _by_cell(

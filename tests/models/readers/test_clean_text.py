@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from latentry.api.errors import LatentryError
 from latentry.models.readers import load_dataset, read_body
 from latentry.models.readers.clean_text import read_clean
 from latentry.models.schema import Column, TableSchema
@@ -38,6 +39,25 @@ def test_whatever_it_takes_the_general_reader_reads_alike(count, damage):
         general = read_body(body, "text/plain", SCHEMA, keep=["id"])
         np.testing.assert_array_equal(short.values, general.values)
         assert short.kept == general.kept
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "text", [*DAMAGE, "1", "01", "[1]", "1],[2,3,4", "\r1", "null", str(2**64 - 1), "1e39"]
+)
+def test_a_body_of_bare_numbers_is_read_as_the_general_reader_reads_it(text, ending):
+    schema = TableSchema(columns=[Column(name=name, kind="number") for name in "abc"])
+    lines = [f"{at / 7},{-at},{at}e-3" for at in range(300)]
+    body = ending.join(["a,b,c", *lines, f"1,2,{text}", *lines]).encode()
+
+    def outcome(media_type):
+        try:
+            rows = read_body(body, media_type, schema)
+        except LatentryError as error:
+            return str(error)
+        return repr(rows.values.tolist()), rows.form, rows.warnings
+
+    assert outcome("text/csv") == outcome("text/plain")
 
 
 @pytest.mark.parametrize("count", [5, 400])
