@@ -21,8 +21,8 @@ def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Tabl
         if hasattr(frame, "read_all"):
             return frame.read_all()
         raise InvalidInput(f"A {type(frame).__name__} is not a table; pass a data frame.")
-    if _is_polars(frame) and hasattr(frame, "to_arrow"):  # It gives text with no views to cast away.
-        return frame.to_arrow()
+    if _is_polars(frame) and hasattr(frame, "to_arrow") and sys.modules["polars"].String in frame.dtypes:
+        return frame.to_arrow()  # Slower for each column, but its text has no views to cast away.
     if not hasattr(frame, "iloc"):
         return frame if isinstance(frame, pa.Table) else pa.table(frame)
     named = list(zip(map(str, frame.columns.tolist()), _pandas_columns(frame), strict=True))
