@@ -23,6 +23,8 @@ from .turns import LIGHT_CELLS, Turns
 if TYPE_CHECKING:
     import pyarrow as pa
 
+ARROW = "application/vnd.apache.arrow.stream"
+
 _TURN_CELLS = 50_000
 _DECODING_SECONDS = 0.02  # for which one request's files keep a thread, before another's get it
 _FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
@@ -73,12 +75,20 @@ def as_it_is(schema: Schema, piece: Piece, keep: Sequence[str]) -> Rows | None:
     return Rows(piece.reshape(len(piece), -1), "nested") if shape == schema.shape else None
 
 
+def _as_file(table: Any) -> File:
+    from ..api.frames import write_stream
+
+    return File(bytes(write_stream(table)), ARROW)
+
+
 class PieceReader:
     def __init__(self, traffic: Traffic, turns: Turns) -> None:
         self._traffic, self._limits, self._turns = traffic, traffic.settings, turns
 
     async def read(self, schema: Schema, piece: Piece, keep: Sequence[str], first_row: int) -> Rows:
         """Checked rows. `first_row` is how many of the request's rows came before them."""
+        if schema.kind == "ratings" and is_frame(piece):  # the limits are on users, whom the readers count
+            piece = await self._turns.off_loop(_as_file, piece)
         if isinstance(piece, File):
             run = self._turns.decoding if schema.kind == "image" else self._turns.off_loop
             return await run(self._read_file, schema, piece, keep)

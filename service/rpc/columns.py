@@ -18,7 +18,7 @@ from .framing import field
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_MAX_COLUMNS = 100_000  # each takes a few bytes to send, and a thousand to hold
+_MAX_COLUMNS = 20_000  # each takes a few bytes to send, and pyarrow holds the GIL to gather and free them
 _Cells = np.ndarray | list[Any]
 
 
@@ -27,7 +27,7 @@ def read_columns(message: pb.Columns, check_rows: Callable[[int, int], None]) ->
     import pyarrow as pa
 
     if len(message.columns) > _MAX_COLUMNS:
-        raise TooLarge(f"The request has over {_MAX_COLUMNS:,} columns; send only the model's.")
+        raise TooLarge(f"The request has over {_MAX_COLUMNS:,} columns; send fewer, or a tensor.")
     if not (columns := message.columns[:]):
         raise no_rows()
     first = columns[0]

@@ -16,13 +16,12 @@ from ...models.replies import warnings_of
 from ...models.replies.as_array import field_array, pictures
 from ...models.replies.as_table import write_tables
 from ...models.replies.columns import field_table
-from ..pieces import File, Piece
+from ..pieces import ARROW, File, Piece
 from .columns import read_columns, write_columns
 from .framing import field
 
 DATA_FIELDS = {"outputs", "predictions"}
 
-_ARROW = "application/vnd.apache.arrow.stream"
 _FORMS = {number: name.removeprefix("FORM_").lower() for name, number in pb.Form.items() if number}
 _KINDS = {float: "number_value", int: "number_value", str: "string_value", bool: "bool_value"}
 _NUMBERS = {each.name: each.number for each in pb.Reply.DESCRIPTOR.fields}
@@ -37,7 +36,7 @@ def read_piece(inputs: pb.Data, form: str, check_rows: Callable[[int, int], None
     if form == "tensor":
         return read_array(inputs.tensor)
     if form == "arrow":
-        return File(inputs.arrow, _ARROW)
+        return File(inputs.arrow, ARROW)
     if form == "files":
         return list(inputs.files.files)
     if form == "columns":

@@ -206,3 +206,14 @@ def test_a_retrain_with_new_users_and_items_is_a_drop_in(case):
 def test_the_gate_refuses_ratings_on_another_scale(case):
     outcome = train(ratings().eval("rating = 2 * rating"), "films", store=case.store, epochs=1)
     assert not outcome.promoted and "mean rating has moved" in outcome.reason
+
+
+def test_lines_go_over_grpc_as_columns_and_come_back_as_they_do_in_arrow(case):
+    inputs = messages.columns(**LINES.to_dict("list"))
+    as_columns, as_arrow = (
+        case.service.grpc.Denoise(messages.request("films@1", inputs, form=form)).outputs
+        for form in (pb.FORM_AS_INPUTS, pb.FORM_ARROW)
+    )
+    lines = messages.rows_of(as_columns.columns)
+    assert lines == pa.ipc.open_stream(as_arrow.arrow).read_all().to_pylist()
+    assert {int(line["userId"]) for line in lines} == set(LINES.userId)
