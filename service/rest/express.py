@@ -28,6 +28,7 @@ from .replies import ARRAY_FORMATS, QUICK_FORMATS, headers_about, write_shares
 
 MAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16
+_SHARING_BYTES = 2**18  # a longer array loses more by being copied into a party than it gains there
 _UNUSUAL = {b"expect", b"transfer-encoding"}
 _OPERATE = Right.OPERATE
 
@@ -86,7 +87,10 @@ class Express:
         if not self._parties:
             self._started = perf_counter()
             self._loop.call_soon(self.answer_all)  # after every request that is already in
-        return self._parties.setdefault((format, likeness), []).append((caller, id, question, piece))
+        member = (caller, id, question, piece)
+        if len(body) > _SHARING_BYTES:
+            return self._answer([member], format)
+        return self._parties.setdefault((format, likeness), []).append(member)
 
     def answer_all(self) -> None:
         parties, self._parties = self._parties, {}
