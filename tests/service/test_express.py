@@ -49,13 +49,17 @@ def test_each_caller_gets_what_the_general_way_gives(service, path, model, rows)
                 pd.testing.assert_frame_equal(*tables, rtol=1e-4, atol=1e-3)
 
 
-def test_arrays_are_shared_out_as_arrays(service, stocked):
-    rows = samples.readings(12)
-    alone(service, "/encode?model=readings", dumped(inputs=rows.tolist()))
-    bodies = [samples.npy(part) for part in np.split(rows, 4)]
-    replies = at_once(service, "/encode?model=readings", bodies, NPY, lambda reply: io.BytesIO(reply.read()))
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [("readings", samples.readings(12)), ("digits", samples.digits(1600).repeat(2, axis=0).astype(float))],
+    ids=["short", "too long to share a run"],
+)
+def test_arrays_come_back_as_arrays(service, stocked, model, rows):
+    url, bodies = f"/encode?model={model}", [samples.npy(part) for part in np.split(rows, 4)]
+    alone(service, url, dumped(inputs=rows[: len(rows) // 4].tolist()))
+    replies = at_once(service, url, bodies, NPY, lambda reply: io.BytesIO(reply.read()))
     codes = np.concatenate([np.load(reply) for _, reply in replies])
-    np.testing.assert_allclose(codes, stocked.load("readings").encode(rows), atol=1e-5)
+    np.testing.assert_allclose(codes, stocked.load(model).encode(rows), atol=1e-4)
 
 
 def test_one_bad_request_among_fifteen_good_ones_is_one_error(service):

@@ -65,9 +65,12 @@ def test_a_retrain_keeps_its_numbers_and_gives_a_new_group_the_next():
         places = np.random.default_rng(0).normal(0, 5, (4, 6))[groups]
         return make_blobs(150 * len(places), centers=places, random_state=seed)[0]
 
-    old = Version(blobs([0, 1, 2], 1), "simclr", clusters=3, cluster_by="graph", epochs=15, hidden=[32])
-    new, rows = old.then(blobs([0, 1, 2, 3], 2)), blobs([0, 1, 2], 3)
-    assert len(new.method.centres.landmarks.points)
-    assert np.mean(old.clusters(rows) == new.clusters(rows)) >= 0.98
-    assert np.mean(new.clusters(blobs([3], 4)) >= 3) >= 0.95
+    options, set_apart = {"clusters": 3, "cluster_by": "graph", "epochs": 15, "hidden": [32]}, []
+    for seed in range(0, 40, 10):  # one draw's share of the new group varies from 0.93 to 0.99
+        old = Version(blobs([0, 1, 2], seed + 1), "simclr", **options)
+        new, rows = old.then(blobs([0, 1, 2, 3], seed + 2)), blobs([0, 1, 2], seed + 3)
+        assert len(new.method.centres.landmarks.points)
+        assert np.mean(old.clusters(rows) == new.clusters(rows)) >= 0.98
+        set_apart.append(new.clusters(blobs([3], seed + 4)) >= 3)
+    assert np.mean(set_apart) >= 0.95
     check_parity(new.fit.network, export(new.fit.network), new.fit.held_out)
