@@ -1,8 +1,5 @@
 """Small data, and fitting without the export, which would be most of each test's time."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,10 +84,3 @@ def customers():
     frame.loc[random.random(600) < 0.05, "spend"] = np.nan
     frame.loc[random.random(600) < 0.05, "plan"] = None
     return frame
-
-
-@pytest.fixture(scope="session")
-def real_data():
-    if "LATENTRY_DATA" not in os.environ:
-        pytest.skip("LATENTRY_DATA names no folder of real data")
-    return Path(os.environ["LATENTRY_DATA"])
