@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+ARROW = "application/vnd.apache.arrow.stream"
+
 RUN_OF_LINES = "application/vnd.latentry.run"
 """The media type of a `TextLayout.reading` on one line, above whole rows of that file: UTF-8 or Arrow."""
 

@@ -12,7 +12,7 @@ import orjson
 from ..api.errors import InvalidInput
 from ..api.inputs import is_frame
 from ..api.json_body import Unparsed
-from ..api.layout import MATRIX
+from ..api.layout import ARROW, MATRIX
 from ..models import readers
 from ..models.schema import ImageSchema, Rows, Schema
 from ..models.schema.from_images import each_image, stack_images
@@ -22,8 +22,6 @@ from .turns import LIGHT_CELLS, Turns
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-ARROW = "application/vnd.apache.arrow.stream"
 
 _TURN_CELLS = 50_000
 _DECODING_SECONDS = 0.02  # for which one request's files keep a thread, before another's get it

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ...api.answers import MEDIA_TYPES
+from ...api.layout import ARROW
 from ..engine import Result
 from .as_answer import write_answer
 from .as_array import write_npy, write_png
@@ -32,7 +33,7 @@ FORMATS = (
     JSON,
     NPY,
     CSV,
-    Format("application/vnd.apache.arrow.stream", (".arrows",), write_arrow),
+    Format(ARROW, (".arrows",), write_arrow),
     Format("application/vnd.apache.arrow.file", (".arrow", ".feather"), write_arrow_file),
     Format("application/vnd.apache.parquet", (".parquet",), write_parquet),
     Format("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),

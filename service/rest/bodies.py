@@ -7,7 +7,7 @@ import numpy as np
 
 from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
 from ...api.json_body import PIECE_BYTES, Unparsed, read_request, read_request_in_pieces
-from ...api.layout import MATRIX, RUN_OF_LINES
+from ...api.layout import ARROW, MATRIX, RUN_OF_LINES
 from ...api.tensors import read_npy
 from ..core import Core
 from ..pieces import File, Matrix, Piece, Uploads
@@ -22,7 +22,7 @@ _NPY_TYPES = {"application/x-npy", "application/npy"}
 _TABLE_TYPES = (
     "text/csv",
     "text/tab-separated-values",
-    "application/vnd.apache.arrow.stream",
+    ARROW,
     "application/vnd.apache.arrow.file",
     "application/vnd.apache.parquet",
     "application/x-ndjson",

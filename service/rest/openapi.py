@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...api.errors import LatentryError
-from ...api.layout import RUN_OF_LINES, Layout, TextLayout
+from ...api.layout import ARROW, RUN_OF_LINES, Layout, TextLayout
 from ...api.operations import OPERATIONS, Operation
 from ...models.manifest import Manifest
 from ...models.replies import FORMATS
@@ -17,7 +17,7 @@ _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _OTHER_BODIES = (
     "application/x-npy",
     "text/csv",
-    "application/vnd.apache.arrow.stream",
+    ARROW,
     "image/png",
     "image/jpeg",
 )

@@ -8,6 +8,7 @@ import numpy as np
 from google.protobuf.struct_pb2 import Struct, Value
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
+from ...api.layout import ARROW
 from ...api.stubs import latentry_pb2 as pb
 from ...api.targets import class_shares, predicted_columns
 from ...api.tensors import dtype_named, read_tensor
@@ -16,7 +17,7 @@ from ...models.replies import warnings_of
 from ...models.replies.as_array import field_array, pictures
 from ...models.replies.as_table import write_tables
 from ...models.replies.columns import field_table
-from ..pieces import ARROW, File, Piece
+from ..pieces import File, Piece
 from .columns import read_columns, write_columns
 from .framing import field
 

@@ -91,12 +91,10 @@ def _maximised(points: Tensor, components: Tensor, ridge: Tensor) -> tuple[Tenso
 
 
 def _drawn_components(points: Tensor, shares: Tensor, means: Tensor, covariances: Tensor) -> Tensor:
-    factors = torch.linalg.cholesky(covariances)
+    factors = torch.linalg.cholesky(covariances)  # (components, latent, latent)
     # Not `inverse`: once the number of threads has been set, MKL fails or hangs on a batch of wide matrices.
     identity = torch.eye(points.shape[1], dtype=factors.dtype)
-    whitening = torch.linalg.solve_triangular(
-        factors, identity, upper=False
-    ).mT  # (components, latent, latent)
+    whitening = torch.linalg.solve_triangular(factors, identity, upper=False).mT
     shifts, weights = (
         -(means[:, None] @ whitening).flatten().float(),
         whitening.transpose(0, 1).flatten(1).float(),
