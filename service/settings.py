@@ -22,6 +22,14 @@ class WorkerSettings(BaseSettings):
     device: DeviceChoice = Field(default="auto", description="Where to run; auto takes CUDA if it works.")
     redis: str | None = Field(default=None, repr=False, description="The Redis URL that jobs go through.")
     job_lease: float = Field(default=LEASE, gt=0, description="Seconds of silence before a job starts again.")
+    max_job_seconds: float = Field(
+        default=6 * 3600, gt=0, description="The longest that a job may run, or an upload be read."
+    )
+    max_job_bytes: int | None = Field(
+        default=None,
+        ge=1,
+        description="The memory for a job, or for reading an upload; by default, most of the machine's.",
+    )
 
     @classmethod
     def parse(cls, flags: Mapping[str, Any]) -> Self:
