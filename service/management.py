@@ -13,7 +13,7 @@ from .reports import Reports
 class Management:
     def __init__(self, core: Core) -> None:
         self._registry, self._store, self._drift = core.registry, core.store, core.drift
-        self._reports = Reports(core.store)
+        self._reports = Reports(core.store, core.settings.job_limits)
 
     async def models(self) -> list[dict[str, Any]]:
         return [self._with_fault(entry) for entry in await asyncio.to_thread(self._store.overview)]

@@ -4,7 +4,8 @@ import asyncio
 
 from ..api.errors import BrokenBundle, InvalidInput, NotFound, Overloaded, Unavailable
 from ..models.store import Store
-from .jobs.children import ask
+from .jobs.children import ask_async
+from .jobs.limits import Limits
 
 _REPORTING = "latentry.reports.child"
 _MOST_WAITING = 8
@@ -15,8 +16,8 @@ _FAULTS = {fault.code: fault for fault in (BrokenBundle, InvalidInput, NotFound)
 class Reports:
     """Makes one report at a time, and keeps the latest few. Those who ask for the same one share it."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, limits: Limits) -> None:
+        self._store, self._limits = store, limits
         self._turn = asyncio.Lock()
         self._pages: dict[tuple[str, str, bool], asyncio.Task[bytes]] = {}  # the last asked for comes last
 
@@ -45,7 +46,7 @@ class Reports:
     async def _made(self, reference: str) -> bytes:
         order = {"store": self._store.objects.location, "model": reference}
         async with self._turn:
-            answer = await asyncio.to_thread(ask, _REPORTING, "made the report", **order)
+            answer = await ask_async(_REPORTING, "made the report", self._limits, **order)
         if "error" in answer:
             raise _FAULTS.get(answer["code"], Unavailable)(answer["error"])
         return answer["page"].encode()

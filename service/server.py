@@ -46,6 +46,7 @@ def job_desk(settings: Settings) -> JobDesk:
         device=settings.device,
         lease=settings.job_lease,
         backbones=settings.backbones,
+        limits=settings.job_limits,
     )
 
 

@@ -11,6 +11,7 @@ from ..api.errors import validated
 from ..api.names import DEFAULT_STORE
 from ..models.jobs import LEASE
 from ..models.recipe import DeviceChoice
+from .jobs.limits import MAX_JOB_SECONDS, Limits
 
 MIB = 2**20
 
@@ -23,13 +24,17 @@ class WorkerSettings(BaseSettings):
     redis: str | None = Field(default=None, repr=False, description="The Redis URL that jobs go through.")
     job_lease: float = Field(default=LEASE, gt=0, description="Seconds of silence before a job starts again.")
     max_job_seconds: float = Field(
-        default=6 * 3600, gt=0, description="The longest that a job may run, or an upload be read."
+        default=MAX_JOB_SECONDS, gt=0, description="The longest that a job may run, or an upload be read."
     )
     max_job_bytes: int | None = Field(
         default=None,
         ge=1,
         description="The memory for a job, or for reading an upload; by default, most of the machine's.",
     )
+
+    @property
+    def job_limits(self) -> Limits:
+        return Limits(self.max_job_seconds, self.max_job_bytes)
 
     @classmethod
     def parse(cls, flags: Mapping[str, Any]) -> Self:

@@ -42,4 +42,10 @@ def _work(arguments: Namespace) -> None:
     if settings.redis is None:
         raise InvalidOption("A worker takes its jobs from Redis; pass --redis URL, or set LATENTRY_REDIS.")
     configure_logging()
-    run_worker(Store(settings.store), settings.redis, settings.device, lease=settings.job_lease)
+    run_worker(
+        Store(settings.store),
+        settings.redis,
+        settings.device,
+        lease=settings.job_lease,
+        limits=settings.job_limits,
+    )

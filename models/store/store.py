@@ -63,6 +63,10 @@ class Store:
         """The latest record. A poller passes the last that it saw, which makes asking cheaper."""
         return self.shelf(name).promotions.latest(seen)
 
+    def base_version(self, name: str) -> int | None:
+        """The version whose settings a retrain inherits: the promoted one, or else the newest."""
+        return self.promotion(name).version or max(self.versions(name), default=None)
+
     def manifest(self, model: str) -> "Manifest":
         from ..manifest import Manifest
 

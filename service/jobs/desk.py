@@ -2,23 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
-from ...api.errors import Conflict, Unavailable
+from ...api.errors import Conflict
 from ...models.datasets import Datasets
 from ...models.extras import has_extra, require_extra
 from ...models.jobs import LEASE, JobPage, JobRequest, JobStatus, Ledger
-from ...models.readers import ReadOptions
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
 from .admission import admit
 from .dispatcher import Dispatcher
-from .inspection import inspect
+from .limits import DEFAULT_LIMITS, Limits
 from .runner import Runner
-from .streams import bounded
+from .uploads import Uploads
 
 __all__ = ["JobDesk", "JobStatus"]
 
@@ -39,30 +35,13 @@ class JobDesk:
         device: DeviceChoice = "auto",
         lease: float = LEASE,
         backbones: Sequence[str] = (),
+        limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        self._store, self._redis, self._backbones = store, redis, backbones
+        self.store, self._redis, self.backbones = store, redis, backbones
         self._ledger, self._datasets = Ledger(store), Datasets(store)
-        self._runner = Runner(store, device, lease)
+        self._runner = Runner(store, device, lease, limits)
+        self.uploads = Uploads(store, limits)
         self._dispatcher: Dispatcher | None = None
-        # One upload is read at a time, which bounds their memory, and those that wait hold no thread.
-        self._reader = ThreadPoolExecutor(1, "latentry-uploads")
-
-    async def receive_dataset(self, chunks: AsyncIterator[bytes], limit: int) -> dict[str, Any]:
-        """Add a data set that arrives in pieces, by way of the disk, and describe it."""
-        try:
-            with NamedTemporaryFile(prefix="latentry-upload-") as file:
-                async for chunk in bounded(chunks, limit):
-                    await asyncio.to_thread(file.write, chunk)
-                file.flush()
-                id = await asyncio.wrap_future(self._reader.submit(self.add_dataset, Path(file.name)))
-        except OSError as error:
-            raise Unavailable(
-                f"The upload could not be kept ({error.strerror}); check the service's temporary folder."
-            ) from error
-        return await asyncio.to_thread(self.dataset, id)
-
-    def add_dataset(self, path: Path) -> str:
-        return self._datasets.add(path, inspect(path))
 
     def dataset(self, id: str) -> dict[str, Any]:
         return self._datasets.describe(id)
@@ -73,24 +52,14 @@ class JobDesk:
             raise Conflict(f"The job {users[0].id} needs that data set; cancel it, or wait until it ends.")
         self._datasets.erase(id)
 
-    async def preview_dataset(self, id: str, options: ReadOptions) -> dict[str, Any]:
-        """Describe a data set as a job with these settings would read it."""
-
-        def read() -> dict[str, Any]:
-            with TemporaryDirectory(prefix="latentry-upload-") as folder:
-                self._datasets.download(id, path := Path(folder, "data"))
-                return self.dataset(id) | inspect(path, options)
-
-        return await asyncio.wrap_future(self._reader.submit(read))
-
     def submit(self, request: Mapping[str, Any], idempotency_key: str | None = None) -> JobStatus:
         """Accept a job. It is safe once this returns, whether or not Redis or a worker is there."""
         if not self._redis:
             otherwise = ", or pass --redis and run `latentry worker` where it is installed"
             require_extra("train", "Training", otherwise)
         wanted = JobRequest.parse(request)
-        admit(wanted, self._store, self._backbones)
-        status = self._ledger.submit(wanted, idempotency_key, self._backbones).status()
+        admit(wanted, self.store, self.backbones)
+        status = self._ledger.submit(wanted, idempotency_key, self.backbones).status()
         if self._dispatcher:
             self._dispatcher.wake()
         return status

@@ -5,16 +5,14 @@ from typing import Any
 
 from ...api.errors import AmbiguousFile, BadRequest, InvalidInput, InvalidOption, TooLarge, UnreadableFile
 from ...models.jobs.lifeline import Lifeline
-from ...models.readers.options import DEFAULTS, ReadOptions
-from .children import ask
+from ...models.readers.options import ReadOptions
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
 _REFUSALS = {refusal.code: refusal for refusal in (InvalidInput, InvalidOption, TooLarge)}
 
 
-def inspect(path: Path, options: ReadOptions = DEFAULTS) -> dict[str, Any]:
+def described(answer: dict[str, Any]) -> dict[str, Any]:
     """Its `rows`, `columns`, `labels`, `schema` and `notes`, or a `problem` that a setting could solve."""
-    answer = ask(__name__, "read the upload", path=str(path.absolute()), options=options.model_dump())
     if "refusal" in answer:
         raise _REFUSALS.get(answer["code"], UnreadableFile)(answer["refusal"])
     return {**dict.fromkeys(("rows", "columns", "schema", "problem")), "labels": [], "notes": [], **answer}
@@ -48,4 +46,4 @@ def _read(path: str, options: ReadOptions) -> dict[str, Any]:
 
 if __name__ == "__main__":
     parent = Lifeline()
-    parent.tell(**_read(parent.order["path"], ReadOptions(**parent.order["options"])))
+    parent.tell(**_read(parent.order["path"], ReadOptions(**parent.order.get("options", {}))))

@@ -12,7 +12,8 @@ from ...api.errors import LatentryError, SetupError
 from ...models.jobs import LEASE, Attempt, Job, Ledger, Progress, Result
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
-from .children import ask, cause_of_death, child_process, messages
+from .children import ask, child_process
+from .limits import DEFAULT_LIMITS, Limits
 
 log = logging.getLogger("latentry.jobs")
 
@@ -24,7 +25,9 @@ _PATIENCE = 300.0  # seconds with no news from a training process, after which i
 
 def require_device(device: DeviceChoice) -> None:
     """Only torch can tell whether it has CUDA, and it is loaded in no process that stays."""
-    if device == "cuda" and (obstacle := ask(_TRAINING, "looked for a GPU", device=device)["obstacle"]):
+    if device == "cuda" and (
+        obstacle := ask(_TRAINING, "looked for a GPU", DEFAULT_LIMITS, device=device)["obstacle"]
+    ):
         raise SetupError(obstacle)
 
 
@@ -60,11 +63,17 @@ class Runner:
     """
 
     def __init__(
-        self, store: Store, device: DeviceChoice = "auto", lease: float = LEASE, patience: float = _PATIENCE
+        self,
+        store: Store,
+        device: DeviceChoice = "auto",
+        lease: float = LEASE,
+        limits: Limits = DEFAULT_LIMITS,
+        patience: float = _PATIENCE,
     ) -> None:
         self.stopping = threading.Event()
         """Set it to hand the job in progress back, and take no other."""
         self._store, self._device, self._lease, self._patience = store, device, lease, patience
+        self._limits = limits
 
     def run(self, id: str) -> None:
         """Make one attempt, unless the job has ended or is another worker's. Safe to call twice."""
@@ -90,8 +99,8 @@ class Runner:
         order = {"store": self._store.objects.location, "device": self._device}
         # A stage that is only very slow gets through in the end, as each attempt is given twice as long.
         patience = self._patience * 2 ** (attempt.deaths - 1)
-        with child_process(_TRAINING, job=job.id, attempt=attempt.number, **order) as child:
-            listener = threading.Thread(target=report.follow, args=[messages(child)], daemon=True)
+        with child_process(_TRAINING, self._limits, job=job.id, attempt=attempt.number, **order) as child:
+            listener = threading.Thread(target=report.follow, args=[child.messages()], daemon=True)
             listener.start()
             while listener.is_alive() and not self.stopping.is_set() and self._renew(job, attempt, report):
                 if report.silence > patience:
@@ -117,7 +126,7 @@ class Runner:
             job.hand_back(attempt)
             return "handed back, for the next worker."
         # A setback gets one lease to pass. A death is retried at once.
-        fault = report.setback or report.hang or f"The training process {cause_of_death(child)}"
+        fault = report.setback or report.hang or f"The training process {child.cause_of_death()}"
         job.beat(attempt, report.reached, self._lease if report.setback else 0, fault)
         return fault
 

@@ -18,13 +18,22 @@ from ...models.jobs import LEASE, Ledger
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
 from .dispatcher import Dispatcher
+from .limits import DEFAULT_LIMITS, Limits
 from .runner import Runner, require_device
+from .scratch import erase_abandoned
 from .tickets import QUEUE, Tickets, connect, unreachable
 
 log = logging.getLogger("latentry.jobs")
 
 
-def run_worker(store: Store, redis_url: str, device: DeviceChoice = "auto", *, lease: float = LEASE) -> None:
+def run_worker(
+    store: Store,
+    redis_url: str,
+    device: DeviceChoice = "auto",
+    *,
+    lease: float = LEASE,
+    limits: Limits = DEFAULT_LIMITS,
+) -> None:
     """Work until SIGTERM or SIGINT, which hands a job in progress back. Call it on the main thread."""
     store.objects.refuse_newer()
     require_extra("train", "A worker")
@@ -35,7 +44,8 @@ def run_worker(store: Store, redis_url: str, device: DeviceChoice = "auto", *, l
     except RedisError as error:
         raise unreachable(error) from None
 
-    runner = Runner(store, device, lease)
+    erase_abandoned()
+    runner = Runner(store, device, lease, limits)
     # Workers sweep too, so that they recover each other's jobs while no service is up.
     dispatcher = Dispatcher(Ledger(store), Tickets(redis_url).send)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

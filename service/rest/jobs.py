@@ -11,6 +11,8 @@ from ...api.errors import UnsupportedMediaType
 from ...models.jobs import JobPage, JobRequest, JobStatus
 from ...models.readers import ReadOptions
 from ..jobs.desk import PAGE, JobDesk
+from ..jobs.uploads import received
+from .disconnects import while_connected
 from .uploads import body_chunks, json_as, json_object
 
 _DATASET_BODY = {
@@ -76,7 +78,8 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
             raise UnsupportedMediaType(
                 "Send the file itself as the body, as `curl --data-binary @FILE` does."
             )
-        return await desk.receive_dataset(body_chunks(request, max_dataset_bytes), max_dataset_bytes)
+        async with received(body_chunks(request, max_dataset_bytes), max_dataset_bytes) as path:
+            return await while_connected(request, desk.uploads.add(path))
 
     @router.get("/datasets/{id}", summary="Show a data set's inferred schema", response_model=DatasetInfo)
     def show_dataset(id: str) -> dict[str, Any]:
@@ -96,7 +99,9 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
     )
     async def preview_dataset(id: str, request: Request) -> dict[str, Any]:
         """Reads the file as a job with these settings would, and stores nothing."""
-        return await desk.preview_dataset(id, await json_as(ReadOptions, request))
+        options = await json_as(ReadOptions, request)
+        found = await while_connected(request, desk.uploads.read(id, options=options.model_dump()))
+        return await run_in_threadpool(desk.dataset, id) | found
 
     @router.post(
         "/jobs", summary="Train a version", status_code=202, openapi_extra={"requestBody": _JOB_BODY}

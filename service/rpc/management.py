@@ -15,6 +15,7 @@ from ...models.catalogue import catalogue
 from ..access import Right
 from ..core import Core
 from ..jobs.desk import JobDesk, JobStatus
+from ..jobs.uploads import received
 from ..management import Management
 from .calls import Context, M, guarded, parsed, unary
 from .messages import plain_fields
@@ -47,7 +48,8 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
 
     async def add_dataset(pieces: AsyncIterator[bytes], _: Context) -> bytes:
         chunks = (parsed(pb.DatasetPiece, piece).data async for piece in pieces)
-        dataset = await desk.receive_dataset(chunks, core.settings.max_dataset_bytes)
+        async with received(chunks, core.settings.max_dataset_bytes) as path:
+            dataset = await desk.uploads.add(path)
         return _message(pb.Dataset, dataset).SerializeToString()
 
     async def get_dataset(request: pb.IdRequest) -> pb.Dataset:

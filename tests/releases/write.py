@@ -7,6 +7,7 @@ RELEASE/methods.json  every method's stored options and the names of its weights
 Run it once, on the code that is about to be released. A released folder is never written again.
 """
 
+import asyncio
 import json
 import tarfile
 import tomllib
@@ -78,7 +79,7 @@ def fill(store, scratch):
     table, quiet = customers(100), {"store": store, "progress": Silence()}
     train(table[:80], "customers", label="region", condition="region", epochs=20, **SMALL, **quiet)
     table.to_csv(file := scratch / "customers.csv", index=False)
-    dataset = JobDesk(store).add_dataset(file)
+    dataset = asyncio.run(JobDesk(store).uploads.add(file))["id"]
     job = Ledger(store).submit(JobRequest(model="customers", dataset=dataset, promote="always"))
     with patch("socket.gethostname", return_value="worker"):
         Runner(store, "cpu").run(job.id)

@@ -1,0 +1,68 @@
+"""Uploaded data sets: received to the disk, and read by a child process."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...api.errors import Unavailable
+from ...models.datasets import Datasets
+from ...models.store import Store
+from . import inspection
+from .children import ask_async
+from .limits import Limits
+from .scratch import erase_abandoned, scratch_folder
+from .streams import bounded
+
+# Other uploads wait for a read, so it gets only this share of a job's time, or these seconds if that is more.
+_READING_SHARE, _READING_SECONDS = 1 / 24, 900
+
+
+class Uploads:
+    """Reads one file at a time, which bounds their memory. Cancelling a call stops its reading."""
+
+    def __init__(self, store: Store, limits: Limits) -> None:
+        self._store, self._datasets = store, Datasets(store)
+        seconds = min(limits.seconds, max(_READING_SECONDS, _READING_SHARE * limits.seconds))
+        self._limits = Limits(seconds, limits.bytes)
+        self._reading = asyncio.Lock()
+        erase_abandoned()
+
+    async def add(self, path: Path) -> dict[str, Any]:
+        """Store a file as a data set, and describe it."""
+        id = await asyncio.to_thread(self._datasets.add, path, await self._inspect(path))
+        return await asyncio.to_thread(self._datasets.describe, id)
+
+    async def read(self, id: str, /, **order: Any) -> dict[str, Any]:
+        """What `inspection` finds in a stored data set, given `order`."""
+        with _scratch_file() as path:
+            await asyncio.to_thread(self._datasets.download, id, path)
+            return await self._inspect(path, **order)
+
+    async def _inspect(self, path: Path, /, **order: Any) -> dict[str, Any]:
+        order |= {"path": str(path.absolute()), "store": self._store.objects.location}
+        async with self._reading:
+            answer = await ask_async(inspection.__name__, "read the upload", self._limits, **order)
+        return inspection.described(answer)
+
+
+@asynccontextmanager
+async def received(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[Path]:
+    """A temporary file with a body that arrives in chunks, of up to `limit` bytes in all."""
+    with _scratch_file() as path:
+        with path.open("wb") as file:
+            async for chunk in bounded(chunks, limit):
+                await asyncio.to_thread(file.write, chunk)
+        yield path
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    try:
+        with scratch_folder("upload") as folder:
+            yield folder / "data"
+    except OSError as error:
+        raise Unavailable(
+            f"The upload could not be kept ({error.strerror}); check the service's temporary folder."
+        ) from error
