@@ -1,11 +1,14 @@
 """A fit that is cut short goes on from its last checkpoint."""
 
+import numpy as np
+import pandas as pd
 import pytest
+import torch
 
 from latentry.models import Store
 from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.training.descent import checkpoints, loop
+from latentry.training.descent import checkpoints, loop, stopping
 from latentry.training.fitting import fit_network
 from latentry.training.run import run_training
 
@@ -76,6 +79,38 @@ def test_the_optimiser_goes_on_where_it_was(attempt, monkeypatch):
     monkeypatch.setattr(loop._Mover, "step", counting)
     attempt("ae", shelf)
     assert counts == list(range(30, STEPS))
+
+
+@pytest.mark.parametrize("method", ["transfer", "lupi"])
+def test_a_resumed_fit_keeps_early_stoppings_best_weights_and_its_validation_rows(
+    method, progress, monkeypatch
+):
+    """The labels are noise, so the best weights come early, and the run is killed at its last step."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(200, 5)), columns=list("abcde")).assign(
+        y=random.normal(size=200)
+    )
+    options = {"epochs": 40, "clusters": 2} | ({"privileged": "e"} if method == "lupi" else {})
+    recipe = Recipe(method=method, label=["y"], options=options)
+    dataset = load_dataset(
+        table, recipe.model_copy(update={"label": ["y", "e"] if method == "lupi" else ["y"]})
+    )
+    keepers, begin = [], stopping._Keeper.__init__
+    monkeypatch.setattr(
+        stopping._Keeper, "__init__", lambda own, *rest: keepers.append(own) or begin(own, *rest)
+    )
+
+    def fit(shelf):
+        fit_network(dataset, recipe, progress, checkpoints=checkpoints.Checkpoints(shelf, "run"))
+        return keepers[-1]
+
+    unbroken = fit(whole := Shelf())
+    with pytest.raises(Killed):
+        fit(cut_short := Shelf(dies_at=whole.saves))
+    resumed = fit(Shelf(cut_short.content))
+
+    assert resumed._judge() == unbroken._judge()
+    assert all(map(torch.equal, resumed._objective.parameters, unbroken._objective.parameters))
 
 
 def test_a_damaged_checkpoint_or_another_runs_is_ignored(attempt):

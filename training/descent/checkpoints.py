@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import orjson
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -35,6 +36,7 @@ class Checkpoints:
         """`run` identifies the data, the recipe and the parent. Another run's checkpoint is ignored."""
         self._checkpoint, self._run = checkpoint, run
         self._descents: list[Sequence[Optimiser]] = []
+        self._extras: list[dict[str, Tensor]] = []  # for each descent, its state beside the optimisers'
         self._saved_at = time.monotonic()
         self._tensors: dict[str, Tensor] = {}
         self._reached, self._place = -1, None
@@ -50,34 +52,47 @@ class Checkpoints:
             self._tensors, self._reached = tensors, int(facts["descent"])
             self._place = Place(*orjson.loads(facts["place"]))
 
-    def resume(self, optimisers: Sequence[Optimiser]) -> Place | None:
-        """Begin the next descent, with its saved state if it has any. A finished one's fraction is 1."""
+    def resume(self, optimisers: Sequence[Optimiser], extra: dict[str, Tensor]) -> Place | None:
+        """Begin the next descent, with its saved state if it has any. A finished one's fraction is 1.
+
+        `extra` is any other state that the descent keeps up to date. It is filled from the checkpoint.
+        """
         descent = len(self._descents)
         self._descents.append(optimisers)
+        self._extras.append(extra)
         if self._place is None or descent > self._reached:
             return None
         for at, optimiser in enumerate(optimisers):
             for index, weights in enumerate(optimiser.group):
-                prefix = f"{descent}.{at}.{index}."
-                state = {
-                    name.removeprefix(prefix): tensor.to(weights.device, copy=True)
-                    for name, tensor in self._tensors.items()
-                    if name.startswith(prefix)
-                }
+                saved = self._saved(f"{descent}.{at}.{index}.")
+                state = {name: tensor.to(weights.device, copy=True) for name, tensor in saved.items()}
                 weights.data.copy_(state.pop("weights"))
                 optimiser.states[index] = state
-        return self._place if descent == self._reached else self._place._replace(fraction=1.0)
+        extra |= self._saved(f"{descent}.extra.")
+        if descent == self._reached:
+            return self._place
+        torch.set_rng_state(extra.get("random", torch.get_rng_state()))
+        return self._place._replace(fraction=1.0)
+
+    def finish(self) -> None:
+        """End a descent. An attempt that skips it must draw what follows alike, such as validation rows."""
+        self._extras[-1] = {"random": torch.get_rng_state()}
 
     def is_due(self) -> bool:
         return time.monotonic() - self._saved_at >= INTERVAL
 
     def save(self, place: Place) -> None:
         tensors = {
-            f"{descent}.{at}.{index}.{name}": tensor.detach().to("cpu", copy=True).contiguous()
+            f"{descent}.{at}.{index}.{name}": tensor
             for descent, optimisers in enumerate(self._descents)
             for at, optimiser in enumerate(optimisers)
             for index, weights in enumerate(optimiser.group)
             for name, tensor in {"weights": weights, **optimiser.states[index]}.items()
+        }
+        for descent, extra in enumerate(self._extras):
+            tensors |= {f"{descent}.extra.{name}": tensor for name, tensor in extra.items()}
+        tensors = {
+            name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
         }
         facts = {
             "run": self._run,
@@ -86,6 +101,10 @@ class Checkpoints:
         }
         self._checkpoint.save(safetensors.torch.save(tensors, facts))
         self._saved_at = time.monotonic()
+
+    def _saved(self, prefix: str) -> dict[str, Tensor]:
+        names = (name for name in self._tensors if name.startswith(prefix))
+        return {name.removeprefix(prefix): self._tensors[name] for name in names}
 
 
 def metadata_of(content: bytes) -> dict[str, str]:

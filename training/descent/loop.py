@@ -94,14 +94,18 @@ class Trainer:
         steps: int,
         share: float = 1.0,
         examples: Examples | None = None,
+        state: dict[str, Tensor] | None = None,
     ) -> None:
-        """Step each objective in turn on each batch. `steps` holds unless the options give `epochs`."""
+        """Step each objective in turn on each batch. `steps` holds unless the options give `epochs`.
+
+        `state` holds any tensors that the losses keep between steps, which a checkpoint saves and restores.
+        """
         examples, device = examples or self.examples, self.examples.device
         size = min(options.batch_size, len(examples))
         steps = options.steps(steps, len(examples))
         movers = [_Mover(objective, self, steps) for objective in objectives]
         optimisers = [mover.optimiser for mover in movers]
-        if (start := self._resume(optimisers)) >= 1:
+        if (start := self._resume(optimisers, {} if state is None else state)) >= 1:
             return
         if self.ranks.count > 1:
             self.ranks.follow(weights for mover in movers for weights in mover.group)
@@ -125,10 +129,12 @@ class Trainer:
                 recent, reported = [], fraction
         if recent:
             self.record(torch.stack(recent).mean())
+        if self.checkpoints:
+            self.checkpoints.finish()
 
-    def _resume(self, optimisers: Sequence[Optimiser]) -> float:
+    def _resume(self, optimisers: Sequence[Optimiser], state: dict[str, Tensor]) -> float:
         """How much of this descent an earlier attempt has done, from 0 to 1."""
-        if not self.checkpoints or not (place := self.checkpoints.resume(optimisers)):
+        if not self.checkpoints or not (place := self.checkpoints.resume(optimisers, state)):
             return 0.0
         self.started, self.curve = time.perf_counter() - place.seconds, list(place.curve)
         if place.fraction < 1:

@@ -45,26 +45,31 @@ def descend_and_keep_best(
     objective = objective._replace(parameters=list(objective.parameters))
     checks = examples.batch(held)
     keeper = _Keeper(objective, lambda: targets.loss(scores(checks), checks.labels))
-    trainer.descend(options, objective._replace(loss=keeper.loss), steps=steps, share=share, examples=rest)
+    watched = objective._replace(loss=keeper.loss)
+    trainer.descend(options, watched, steps=steps, share=share, examples=rest, state=keeper.state)
     keeper.check()
-    for weights, best in zip(objective.parameters, keeper.best, strict=False):
-        weights.copy_(best)
+    for at, weights in enumerate(objective.parameters):
+        weights.copy_(keeper.state.get(f"best.{at}", weights))
 
 
 class _Keeper:
+    """Early stopping. All that it knows is in `state`, so that a resumed fit keeps the best weights."""
+
     def __init__(self, objective: Objective, judge: Callable[[], Tensor]) -> None:
-        self.best: list[Tensor] = []
         self._objective, self._judge = objective, judge
-        self._least, self._step, self._next = math.inf, 0, 4.0
+        start = {"least": math.inf, "step": 0, "next": 4}
+        self.state = {name: torch.tensor(value, dtype=torch.float64) for name, value in start.items()}
 
     def loss(self, batch: Batch) -> Tensor:
-        self._step += 1
-        if self._step >= self._next:
-            self._next = self._step * _SPACING + 2
+        step = self.state["step"].add_(1)
+        if step >= self.state["next"]:
+            self.state["next"] = step * _SPACING + 2
             self.check()
         return self._objective.loss(batch)
 
     def check(self) -> None:
         with torch.no_grad():
-            if (loss := float(self._judge())) <= self._least:
-                self._least, self.best = loss, [weights.clone() for weights in self._objective.parameters]
+            if (loss := float(self._judge())) <= self.state["least"]:
+                self.state["least"].fill_(loss)
+                for at, weights in enumerate(self._objective.parameters):
+                    self.state[f"best.{at}"] = weights.clone()
