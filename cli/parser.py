@@ -44,6 +44,7 @@ GROUPS = {
         "promote": Command("promote", "serve a version under its name", "wine@2"),
         "rollback": Command("promote", "go back to the version that was served before", "wine"),
         "copy": Command("copy", "copy a version to another store", "wine --to s3://models/live"),
+        "delete": Command("delete", "erase every version of a model, and cancel its jobs", "wine"),
         "prune": Command("prune", "remove old versions, data sets and job records", "--keep 3 --dry-run"),
         "export": Command("export", "write a model's graphs, for any ONNX runtime", "wine graphs/"),
         "quantize": Command("quantize", "store a faster, slightly less exact int8 version", "digits"),

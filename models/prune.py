@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..api.errors import BrokenBundle, NotFound
+from ..api.errors import BrokenBundle
 from ..api.names import Reference
 from .datasets import Datasets
 from .jobs import Ledger
@@ -63,12 +63,14 @@ class _Stock:
     def read(cls, store: Store, shelf: Shelf) -> "_Stock":
         """In this order, a publication that the versions miss shows among the bundles."""
         promotion, listed = shelf.promotions.latest(), store.objects.footprints(shelf.versions)
-        versions = {version: listed[str(version)] for version in shelf.numbers() if str(version) in listed}
+        versions = {version: listed[str(version)] for version in shelf.written() if str(version) in listed}
         manifests = {}
         for version in versions:
             try:
-                manifests[version] = store.manifest(f"{shelf.name}@{version}")
-            except (BrokenBundle, NotFound) as error:
+                manifests[version] = Manifest.parse(
+                    shelf.manifest_file(version) or b"", f"{shelf.name}@{version}"
+                )
+            except BrokenBundle as error:
                 if version == promotion.version or isinstance(error, NewerVersion):
                     raise  # what it needs is unknown, so nothing is safe to remove
         return cls(shelf.name, promotion, versions, manifests, _ours(store, shelf.bundles))
@@ -88,7 +90,7 @@ class _Stock:
         since = min([since, *(seen.first for seen in self.unclaimed().values() if not _is_abandoned(seen))])
         return {
             *self.promotion.history[-1 - retention.rollbacks :],
-            *list(self.versions)[-retention.keep :],
+            *[version for version in self.versions if not self.promotion.is_gone(version)][-retention.keep :],
             *(version for version, footprint in self.versions.items() if footprint.last >= since),
         }
 
@@ -110,9 +112,9 @@ class _Pruning:
         sources = {source.name for stock in stocks for source in _sources(*stock.manifests.values())}
         for stock in sorted(stocks, key=lambda stock: stock.name in sources):
             name, shelf = stock.name, self._store.shelf(stock.name)
-            # An interrupted removal has left its versions in `leaving`.
             going = {version for version in stock.manifests if Reference(name, version) not in needed}
-            going |= stock.promotion.leaving
+            # What an interrupted removal has left.
+            going |= {*stock.promotion.leaving, *filter(stock.promotion.is_gone, stock.versions)}
             if going and not self._dry_run and not shelf.remove_after(stock.promotion, going):
                 yield from self.versions()  # a promotion got in first, so all is weighed again
                 return

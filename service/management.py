@@ -1,10 +1,13 @@
 """Managing models, for REST and gRPC alike. A change is in force in this process when its call returns."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
+from ..api.errors import BrokenBundle, NotFound
 from ..api.names import checked_name
 from ..models.drift import Drift
+from ..models.jobs import Ledger
 from .core import Core
 from .logs import event
 from .reports import Reports
@@ -15,8 +18,13 @@ class Management:
         self._registry, self._store, self._drift = core.registry, core.store, core.drift
         self._reports = Reports(core.store, core.settings.job_limits)
 
-    async def models(self) -> list[dict[str, Any]]:
-        return [self._with_fault(entry) for entry in await asyncio.to_thread(self._store.overview)]
+    async def models(self) -> dict[str, list[dict[str, Any]]]:
+        """The stored `models`, and the names whose first version is in `training`."""
+        # The jobs come first, so that a name whose job ends meanwhile is in one of the lists.
+        training = await asyncio.to_thread(self._training)
+        models = [self._with_fault(entry) for entry in await asyncio.to_thread(self._store.overview)]
+        stored = {entry["name"] for entry in models}
+        return {"models": models, "training": [entry for entry in training if entry["name"] not in stored]}
 
     async def model(self, model: str) -> dict[str, Any]:
         return self._with_fault(await asyncio.to_thread(self._store.describe, model))
@@ -30,8 +38,8 @@ class Management:
     async def promote(self, name: str, version: int) -> dict[str, Any]:
         return await self._switched(name, await asyncio.to_thread(self._store.promote, name, version))
 
-    async def rollback(self, name: str) -> dict[str, Any]:
-        return await self._switched(name, await asyncio.to_thread(self._store.rollback, name))
+    async def rollback(self, name: str, from_version: int | None) -> dict[str, Any]:
+        return await self._switched(name, await asyncio.to_thread(self._store.rollback, name, from_version))
 
     async def delete(self, name: str) -> None:
         await asyncio.to_thread(self._store.delete, checked_name(name))
@@ -43,6 +51,15 @@ class Management:
         await self._registry.refresh(name)
         event("model_promoted", f"{name} now serves version {version}.", model=name, version=version)
         return await self.model(f"{name}@{version}")
+
+    def _training(self) -> list[dict[str, Any]]:
+        """Each name's oldest unfinished job."""
+        entries: dict[str, dict[str, Any]] = {}
+        for job in Ledger(self._store).unfinished_for():
+            with suppress(BrokenBundle, NotFound):
+                if (name := job.spec.model) not in entries:
+                    entries[name] = {"name": name, "job": job.id, "status": job.status().status}
+        return list(entries.values())
 
     def _with_fault(self, entry: dict[str, Any]) -> dict[str, Any]:
         fault = self._registry.broken.get(entry["name"])

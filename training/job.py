@@ -2,15 +2,19 @@
 
 import time
 import traceback
+from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
-from ..api.errors import LatentryError, Unavailable
+from ..api.errors import LatentryError, TooLarge, Unavailable
 from ..models.datasets import Datasets
-from ..models.jobs import Job, Ledger, Progress, Result
+from ..models.jobs import Job, Ledger, Progress, Result, name_taken
 from ..models.jobs.checkpoint import JobCheckpoint
 from ..models.jobs.lifeline import Lifeline
 from ..models.recipe import DeviceChoice, Recipe
 from ..models.store import Store
+from ..models.store.shelf import ModelDeleted
 
 _DATA = Path("dataset")  # what messages call the file, in place of a path on the worker
 # Where each stage begins and ends within the whole job.
@@ -22,22 +26,29 @@ _STAGES = {
     "publish": (0.99, 0.99),
 }
 _INTERVAL = 0.1  # seconds between reports within a stage
+_PACE_SECONDS = 20.0  # of a fit, from which its length is estimated
+_PACE_MARGIN = 3  # times the time limit that the estimate must reach before the job is failed for it
+
+Tell = Callable[..., None]
 
 
 class _Reporter:
-    """Passes training's progress to the parent, and holds training back from publishing a cancelled job."""
+    """Passes training's progress to the parent, and stops a job that is unwanted or cannot end in time."""
 
-    def __init__(self, parent: Lifeline, job: Job) -> None:
-        self._parent, self._job = parent, job
+    def __init__(self, tell: Tell, is_wanted: Callable[[], bool], max_seconds: float) -> None:
+        self._tell_parent, self._is_wanted, self._max_seconds = tell, is_wanted, max_seconds
         self._reached, self._told_at = Progress(stage="start"), 0.0
+        self._fraction, self._pace_from = 1.0, (0.0, 0.0, 0.0)
 
     def note(self, text: str) -> None:
         self._reached.notes.append(text)
         self._tell()
 
     def update(self, stage: str, fraction: float, loss: float | None = None) -> None:
-        if stage == "publish" and not self._job.may_publish(self._parent.order["attempt"]):
+        if stage == "publish" and not self._is_wanted():
             raise _Unwanted
+        if stage == "fit":
+            self._check_pace(fraction)
         reached = self._reached
         is_news = stage != reached.stage or time.monotonic() - self._told_at > _INTERVAL
         begin, end = _STAGES.get(stage, (0, 0))
@@ -47,8 +58,24 @@ class _Reporter:
         if is_news:
             self._tell()
 
+    def _check_pace(self, fraction: float) -> None:
+        """Fail now, and not hours later, a fit that is sure to pass the time limit."""
+        if fraction < self._fraction or not self._fraction:  # a stage of the fit has taken its first step
+            self._pace_from = fraction, time.monotonic(), time.process_time()
+        self._fraction, (first, wall, cpu) = fraction, self._pace_from
+        # CPU time leaves out the waits on a busy machine, and wall time the gain from several cores.
+        spent = min(time.monotonic() - wall, time.process_time() - cpu)
+        if spent > _PACE_SECONDS and fraction > first:
+            needed = spent * (1 - fraction) / (fraction - first)
+            if needed > _PACE_MARGIN * self._max_seconds:
+                raise TooLarge(
+                    f"The fit would take about {timedelta(seconds=round(needed))}, far past the time limit "
+                    f"of {self._max_seconds:,g} seconds (--max-job-seconds); ask for fewer epochs, or give a "
+                    "time_limit."
+                )
+
     def _tell(self) -> None:
-        self._parent.tell(reached=self._reached.model_dump())
+        self._tell_parent(reached=self._reached.model_dump())
         self._told_at = time.monotonic()
 
 
@@ -56,45 +83,67 @@ class _Unwanted(Exception):
     """The job was cancelled, or another attempt has taken it over."""
 
 
-def _train(parent: Lifeline) -> Result:
+def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> Result:
     from .run import run_training  # torch loads for seconds, so the parent must be watched by now
 
-    store = Store(parent.order["store"])
-    job = Ledger(store).job(parent.order["job"])
-    Datasets(store).download(job.spec.dataset, _DATA)
-    recipe = Recipe.parse(job.spec.settings)
+    def commit() -> None:
+        if not job.commit():
+            job.remove_versions()
+            raise _Unwanted
+
+    spec, since = job.spec, job.start()
+    if not job.version():
+        if spec.new and store.versions(spec.model):  # it was trained by other means while the job waited
+            raise name_taken(spec.model)
+        Datasets(store).download(spec.dataset, _DATA)
+    recipe = Recipe.parse(spec.settings)
     if recipe.device == "auto":
-        recipe = recipe.model_copy(update={"device": parent.order["device"]})
+        recipe = recipe.model_copy(update={"device": order["device"]})
     outcome = run_training(
         _DATA,
-        job.spec.model,
+        spec.model,
         recipe,
         store,
-        progress=_Reporter(parent, job),
+        progress=_Reporter(tell, lambda: job.wants(order["attempt"]), order["seconds"]),
         job=job.id,
-        checkpoint=JobCheckpoint(store.objects, job, parent.order["attempt"]),
-        backbones=job.spec.backbones,
+        since=since,
+        on_stored=commit,
+        checkpoint=JobCheckpoint(store.objects, job, order["attempt"]),
+        backbones=spec.backbones,
     )
     return Result(
         status="succeeded", version=outcome.version, promoted=outcome.promoted, reason=outcome.reason
     )
 
 
-def _attempt(parent: Lifeline) -> None:
+def attempt(order: dict[str, Any], tell: Tell) -> None:
+    """Make the attempt that a runner has ordered, and `tell` it the progress and then the result."""
     try:
-        result = _train(parent)
+        store = Store(order["store"])
+        result = _train(store, Ledger(store).job(order["job"]), order, tell)
     except _Unwanted:
         return
     except Unavailable as error:
-        parent.tell(setback=str(error))
+        tell(setback=str(error))
         return
+    except ModelDeleted:
+        result = Result(status="cancelled")
     except LatentryError as error:
         result = Result(status="failed", error=str(error))
     except Exception as error:  # the same data and seed would meet it again, so it is not retried
         traceback.print_exc()
-        cause = traceback.format_exception_only(error)[0].partition("\n")[0][:300]
-        result = Result(status="failed", error=f"Training stopped on {cause}; the worker's log has more.")
-    parent.tell(result=result.model_dump())
+        result = Result(status="failed", error=_unexpected(error))
+    tell(result=result.model_dump())
+
+
+def _unexpected(error: Exception) -> str:
+    # torch has no class of its own for a failed allocation on the CPU.
+    if isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("allocate memory", "out of memory")
+    ):
+        return "Training ran out of memory; use less data or a smaller network, or allow it more."
+    cause = traceback.format_exception_only(error)[0].partition("\n")[0][:300]
+    return f"Training stopped on {cause}; the worker's log has more."
 
 
 def _obstacle(device: DeviceChoice) -> str | None:
@@ -111,7 +160,7 @@ def main() -> None:
     """An order with no job comes from a worker that is starting, and asks whether its device can be used."""
     parent = Lifeline()
     if "job" in parent.order:
-        _attempt(parent)
+        attempt(parent.order, parent.tell)
     else:
         parent.tell(obstacle=_obstacle(parent.order["device"]))
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..api.errors import Conflict, InvalidOption, TrainingFailed
+from ..api.names import Reference
 from ..models.engine import Engine, Fields
 from ..models.manifest import Manifest
 from ..models.runtime import Runtime
@@ -26,6 +27,7 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     """
     if not max_error >= 0:  # every error would pass a limit of NaN
         raise InvalidOption(f"The limit cannot be {max_error:g}; give --max-error a share, such as 0.05.")
+    since = store.promotion(Reference.parse(model).name).number
     original = store.manifest(model)
     if "int8" in original.metrics:
         raise Conflict(f"{original.reference} is in int8 already; promote it to serve it.")
@@ -63,7 +65,9 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
         "created": datetime.now(UTC),
     }
     return store.publish(
-        original.model_copy(update=facts | {"metrics": original.metrics | {"int8": report}}), files
+        original.model_copy(update=facts | {"metrics": original.metrics | {"int8": report}}),
+        files,
+        since=since,
     )
 
 

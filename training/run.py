@@ -1,14 +1,15 @@
 """One training run, from data to a stored version: draft it, publish it, and ask the gate."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..models.catalogue import check_method
+from ..models.jobs import teacher_job
 from ..models.manifest import Manifest
 from ..models.recipe import Recipe
 from ..models.store import Store
-from . import planning
 from .descent.checkpoints import Checkpoint
 from .descent.ranks import ALONE, join
 from .drafting import Draft, Run, draft
@@ -36,6 +37,13 @@ class Outcome:
         return asdict(self)
 
 
+class _Origin(NamedTuple):
+    """The job that a run belongs to, if any, and the number of the promotion record when it began."""
+
+    job: str | None
+    since: int
+
+
 def run_training(
     data: Any,
     name: str,
@@ -44,45 +52,53 @@ def run_training(
     *,
     progress: Progress | None = None,
     job: str | None = None,
+    since: int | None = None,
+    on_stored: Callable[[], None] | None = None,
     checkpoint: Checkpoint | None = None,
     backbones: Collection[str] | None = None,
 ) -> Outcome:
     """Train the next version of `name`. Until it is whole and checked, the store is only read.
 
-    A `job` publishes once: a second attempt finds the first one's version, and only gates it. With a
+    A `job` publishes once: a second attempt finds the first one's version, and only gates it. `on_stored` is
+    called just before the gate. A deletion, promotion or rollback stands if it comes after the promotion
+    record `since`, by default the present one. With a
     `checkpoint`, a long fit saves its state there now and then, and goes on from what it finds. If
     `backbones` are listed, `pretrained` takes no other. Under `torchrun`, the first rank publishes, and
     every rank returns its outcome.
     """
     store.shelf(name).check_changeable()
+    since = store.promotion(name).number if since is None else since
+    store.shelf(name).check_not_deleted(since)
     ranks = join()
     manifest = None if job is None else store.made_by(job, name)
     if manifest is None:
         progress = progress or (TerminalProgress() if ranks.leads else Silence())
-        run = Run(data, name, store, store.promotion(name).version, progress, checkpoint, backbones, ranks)
-        manifest = _next_version(run, recipe, job)
-    outcome = _gated(store, manifest).as_dict() if manifest and ranks.leads else None
+        run = Run(data, name, store, store.base_version(name), progress, checkpoint, backbones, ranks)
+        manifest = _next_version(run, recipe, _Origin(job, since))
+    if on_stored:
+        on_stored()
+    outcome = _gated(store, manifest, since).as_dict() if manifest and ranks.leads else None
     return Outcome(**json.loads(ranks.leaders_text(json.dumps(outcome))))
 
 
-def _next_version(run: Run, recipe: Recipe, job: str | None) -> Manifest | None:
+def _next_version(run: Run, recipe: Recipe, origin: _Origin) -> Manifest | None:
     """None on every rank but the first."""
     is_first = run.parent is None or recipe.fresh
     promoted = None if is_first else Stored.of(run.store, f"{run.name}@{run.parent}")
     if promoted and (teacher := promoted.teacher()):
         if recipe.method in (None, "distill") and recipe.source in (None, run.name):
-            return _retaught(run, recipe, promoted, teacher, job)
+            return _retaught(run, recipe, promoted, teacher, origin)
         if recipe.method == teacher.manifest.method != "distill":
             promoted = teacher  # back to the large model, as its drop-in
     if (drafted := draft(run, recipe, promoted)) is None:
         return None
     run.progress.update("publish", 1.0, None)  # the last chance to cancel
-    return _published(run, drafted, job)
+    return _published(run, drafted, origin)
 
 
-def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, job: str | None) -> Manifest | None:
+def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, origin: _Origin) -> Manifest | None:
     """Retrain the teacher whose name `student` took, and distil it again. Options are the student's."""
-    planning.completed(recipe, student.manifest)  # a bad option is refused before either fit
+    check_method("distill", recipe.options)  # a bad option is refused before either fit
     run.progress.note(f"Retraining the teacher, {teacher.manifest.method}, to distil it again.")
     first, second = (
         recipe.time_limit and share * recipe.time_limit for share in (_TEACHERS_SHARE, 1 - _TEACHERS_SHARE)
@@ -95,23 +111,23 @@ def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, job: s
     learned = draft(alone, recipe.model_copy(update={"time_limit": second}), student, source)
     assert learned is not None
     run.progress.update("publish", 1.0, None)
-    stored = _published(run, taught, job and f"{job}-teacher")
+    stored = _published(run, taught, origin._replace(job=origin.job and teacher_job(origin.job)))
     run.store.record_verdict(stored, False, "It was retrained to teach the next version.")
-    return _published(run, learned._replace(source=Source(Stored(stored, taught.files.__getitem__))), job)
+    return _published(run, learned._replace(source=Source(Stored(stored, taught.files.__getitem__))), origin)
 
 
-def _published(run: Run, drafted: Draft, job: str | None) -> Manifest:
+def _published(run: Run, drafted: Draft, origin: _Origin) -> Manifest:
     manifest, files, source = drafted
-    place: dict[str, Any] = {"parent": run.parent, "job": job}
+    place: dict[str, Any] = {"parent": run.parent, "job": origin.job}
     if source:
         place |= {"source": source.lineage[0].model, "lineage": source.lineage}
         if manifest.method == "distill" and source.stored.manifest.name == run.name:
             files = files | source.stored.as_teachers_files()
-    return run.store.publish(manifest.model_copy(update=place), files)
+    return run.store.publish(manifest.model_copy(update=place), files, since=origin.since)
 
 
-def _gated(store: Store, manifest: Manifest) -> Outcome:
-    promoted, reason = promote_if_fit(store, manifest)
+def _gated(store: Store, manifest: Manifest, since: int) -> Outcome:
+    promoted, reason = promote_if_fit(store, manifest, since)
     store.record_verdict(manifest, promoted, reason)
     return Outcome(
         name=manifest.name,

@@ -82,12 +82,13 @@ class Client:
         path = f"models/{checked_name(name)}/promote"
         return self._json("POST", path, body=lambda: dumps({"version": version}), repeatable=False)
 
-    def rollback(self, name: str) -> Reply:
-        """Go back to the version that was promoted before."""
-        return self._json("POST", f"models/{checked_name(name)}/rollback", repeatable=False)
+    def rollback(self, name: str, from_version: int | None = None) -> Reply:
+        """Go back to the version that was promoted before; with `from_version`, only from that one."""
+        path, fields = f"models/{checked_name(name)}/rollback", {"from_version": from_version}
+        return self._json("POST", path, body=lambda: dumps(fields), repeatable=False)
 
     def delete(self, name: str) -> None:
-        """Erase every version."""
+        """Erase every version, and cancel the name's jobs."""
         self._json("DELETE", f"models/{checked_name(name)}", repeatable=False)
 
     def drift(self, model: str) -> Reply:

@@ -181,10 +181,12 @@ class Error(_message.Message):
     def __init__(self, message: _Optional[str] = ..., code: _Optional[str] = ..., status: _Optional[str] = ...) -> None: ...
 
 class ModelRequest(_message.Message):
-    __slots__ = ("name",)
+    __slots__ = ("name", "from_version")
     NAME_FIELD_NUMBER: _ClassVar[int]
+    FROM_VERSION_FIELD_NUMBER: _ClassVar[int]
     name: str
-    def __init__(self, name: _Optional[str] = ...) -> None: ...
+    from_version: int
+    def __init__(self, name: _Optional[str] = ..., from_version: _Optional[int] = ...) -> None: ...
 
 class PromoteRequest(_message.Message):
     __slots__ = ("name", "version")
@@ -231,10 +233,22 @@ class Model(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., promoted: _Optional[bool] = ..., versions: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ..., operations: _Optional[_Iterable[str]] = ..., created: _Optional[str] = ..., error: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., schema: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., options: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., metrics: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
 
 class Models(_message.Message):
-    __slots__ = ("models",)
+    __slots__ = ("models", "training")
     MODELS_FIELD_NUMBER: _ClassVar[int]
+    TRAINING_FIELD_NUMBER: _ClassVar[int]
     models: _containers.RepeatedCompositeFieldContainer[Model]
-    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
+    training: _containers.RepeatedCompositeFieldContainer[FirstTraining]
+    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., training: _Optional[_Iterable[_Union[FirstTraining, _Mapping]]] = ...) -> None: ...
+
+class FirstTraining(_message.Message):
+    __slots__ = ("name", "job", "status")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    job: str
+    status: str
+    def __init__(self, name: _Optional[str] = ..., job: _Optional[str] = ..., status: _Optional[str] = ...) -> None: ...
 
 class IdRequest(_message.Message):
     __slots__ = ("id",)

@@ -282,7 +282,7 @@ class LatentryServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteModel(self, request, context):
-        """Erase every version of a model.
+        """Erase every version of a model, and cancel its jobs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

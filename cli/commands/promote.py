@@ -15,6 +15,9 @@ def configure(name: str, parser: ArgumentParser) -> None:
         parser.add_argument("version", metavar="VERSION", nargs="?", type=int, help="The version's number.")
     else:
         parser.add_argument("model", metavar="NAME", help="The model's name.")
+        parser.add_argument(
+            "--from-version", metavar="N", type=int, help="Refuse unless this version is being served."
+        )
     add_json(parser)
     parser.set_defaults(run=_promote if name == "promote" else _rollback)
 
@@ -34,7 +37,7 @@ def _rollback(arguments: Namespace) -> None:
             f"A rollback takes no version; run `latentry rollback {name}`, or `latentry promote "
             f"{arguments.model}` to serve that one."
         )
-    _tell(name, Store(arguments.store).rollback(name), arguments)
+    _tell(name, Store(arguments.store).rollback(name, arguments.from_version), arguments)
 
 
 def _tell(name: str, version: int, arguments: Namespace) -> None:

@@ -1,7 +1,7 @@
 """Retraining jobs as the store holds them. These records are the truth; a queue only wakes a worker."""
 
-from .job import LEASE, MAX_DEATHS, Job
-from .ledger import Ledger
+from .job import LEASE, MAX_DEATHS, Job, teacher_job
+from .ledger import Ledger, name_taken
 from .records import Attempt, JobPage, JobRequest, JobStatus, Progress, Result
 
 __all__ = [
@@ -15,4 +15,6 @@ __all__ = [
     "Ledger",
     "Progress",
     "Result",
+    "name_taken",
+    "teacher_job",
 ]

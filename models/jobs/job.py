@@ -2,23 +2,28 @@
 
 jobs/ID/spec          create-only: what was asked for
 jobs/ID/attempt-N     create-only: the claim, which exactly one worker wins
+jobs/ID/start         create-only: the number of the name's promotion record when training first began
 jobs/ID/heartbeat-N   rewritten by that worker: its lease and its progress
 jobs/ID/checkpoints/N rewritten by its training process, and erased when the job ends
-jobs/ID/verdict       create-only: a cancel or an attempt's leave to publish, whichever was asked for first
+jobs/ID/verdict       create-only: a cancel, or the commit of the stored version, whichever came first
 jobs/ID/result        create-only: how the job ended
 """
 
 from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from ...api.errors import BrokenBundle, Conflict, NotFound, Unavailable, quoted
 from ...api.names import checked_name
 from ..store.objects import Objects
+from ..store.shelf import Shelf
 from .records import Attempt, JobStatus, Progress, Result, Spec, now
+
+if TYPE_CHECKING:
+    from ..manifest import Manifest
 
 LEASE = 20.0
 """Seconds of silence after which an attempt counts as dead."""
@@ -26,6 +31,7 @@ LEASE = 20.0
 MAX_DEATHS = 5
 
 _CANCEL = b""  # an empty file can be made on a full disk
+_COMMIT = b"commit"
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -67,7 +73,7 @@ class Job:
 
     def status(self) -> JobStatus:
         spec, attempt, result = self.spec, self.attempt(), self.result()
-        fields: dict[str, Any] = {"id": self.id, "status": "queued", **spec.model_dump(exclude={"settings"})}
+        fields: dict[str, Any] = {"id": self.id, "status": "queued", **spec.model_dump()}
         if attempt:
             fields |= {"attempts": attempt.number, "started": attempt.started}
             if attempt.fault and not result:
@@ -82,7 +88,12 @@ class Job:
 
     def wants(self, number: int) -> bool:
         """Whether attempt `number` should go on: the job has not ended, and no other has taken it over."""
-        return self.result() is None and self._objects.get(self._key(f"attempt-{number + 1}")) is None
+        is_taken_over = self._objects.get(self._key(f"attempt-{number + 1}")) is not None
+        return not is_taken_over and self.result() is None and self.exists()
+
+    def version(self) -> "Manifest | None":
+        """The version that the job has stored, if it has and that still exists."""
+        return self._shelf.find(lambda manifest: manifest.job == self.id)
 
     # Writing
 
@@ -92,12 +103,11 @@ class Job:
     def claim(self, worker: str, lease: float) -> Attempt | None:
         """Begin the next attempt. None if the job has ended, or is another worker's."""
         last = self.attempt()
-        if self.result() or (last and last.alive):
+        if self.result() or (last and last.alive) or not self.exists():
             return None
         if last and last.deaths >= MAX_DEATHS:
             fault = last.fault or f"Its worker, {last.worker}, vanished; check that machine's memory."
-            error = f"The job was given up after {last.number} attempts. {fault}"
-            self.finish(Result(status="failed", error=error))
+            self.fail(f"The job was given up after {last.number} attempts. {fault}")
             return None
         attempt = Attempt(
             number=last.number + 1 if last else 1,
@@ -117,30 +127,53 @@ class Job:
         """Free the job at once, with no mark against it: its worker is shutting down."""
         self.beat(attempt.model_copy(update={"deaths": attempt.deaths - 1}), Progress(), lease=0)
 
-    def may_publish(self, number: int) -> bool:
-        """Ask for attempt `number` to store its version. After a yes, the job cannot be cancelled."""
-        return self.wants(number) and self._decide(_publication(number)) != _CANCEL
+    def start(self) -> int:
+        """The number of the name's promotion record when training first began.
 
-    def withdraw(self, number: int) -> None:
-        """Attempt `number` has ended and stored no version, so the job can be cancelled again."""
-        if self._verdict() == _publication(number) and self.wants(number):
-            self._objects.discard(self._key("verdict"))
+        Every attempt gives way to a deletion, a promotion or a rollback that comes after it.
+        """
+        self._objects.create(self._key("start"), b"%d" % self._shelf.promotions.latest().number)
+        return int(self._objects.get(self._key("start")) or 0)
+
+    def commit(self) -> bool:
+        """Make the stored version final, unless the job has ended. After a yes, it cannot be cancelled."""
+        return self.result() is None and self._decide(_COMMIT) == _COMMIT and self.exists()
 
     def finish(self, result: Result) -> None:
-        """End the job. The first result stands."""
-        self._create("result", result)
+        """End the job. The first result stands, and so does a cancel."""
+        self._create("result", self.result() or result)
         self.tidy()
 
+    def fail(self, error: str) -> None:
+        """End the job on a failure. One that came after its version was stored loses nothing of that."""
+        if (stored := self.version()) and self.commit():
+            promoted = self._shelf.promotions.latest().version == stored.version
+            reason = f"The version was stored before the job stopped. {error}"
+            self.finish(Result(status="succeeded", version=stored.version, promoted=promoted, reason=reason))
+        else:
+            self.finish(Result(status="failed", error=error))
+
     def tidy(self) -> None:
-        """Erase the checkpoints, if the job has ended."""
-        if self.result():
+        """Erase what an ended job has no use for, such as a version that was stored just after a cancel."""
+        if not self.exists():  # it was erased while an attempt was still writing
+            self._objects.erase(f"jobs/{self.id}")
+        elif result := self.result():
             self._objects.erase(self.checkpoints)
+            if result.status != "succeeded" and self._objects.get(self._key("start")) is not None:
+                self.remove_versions()
+
+    def remove_versions(self) -> None:
+        """Remove the job's version and its teacher's, unless an operator has promoted them."""
+        for maker in (self.id, teacher_job(self.id)):
+            while stored := self._shelf.find(lambda manifest, maker=maker: manifest.job == maker):
+                seen = self._shelf.promotions.latest()
+                if stored.version in seen.history or self._shelf.remove_after(seen, [stored.version]):
+                    break
 
     def cancel(self) -> JobStatus:
-        """End the job with nothing published. Its worker notices within a heartbeat."""
-        if self.status().finished is None and self._decide(_CANCEL) == _CANCEL:
-            with suppress(Unavailable):  # the verdict is enough
-                self.finish(Result(status="cancelled"))
+        """End the job with no version stored. Its worker notices within a heartbeat."""
+        if self.status().finished is None and not self.version():
+            self.stop()
         status = self.status()
         if status.status == "failed":
             raise Conflict(f"The job {self.id} has already failed, so there is nothing to cancel.")
@@ -151,15 +184,28 @@ class Job:
             )
         return status
 
-    def _decide(self, verdict: bytes) -> bytes:
+    def stop(self) -> None:
+        """Cancel the job, unless its version is committed."""
+        if self._decide(_CANCEL) == _CANCEL:
+            with suppress(Unavailable):  # the verdict is enough
+                self.finish(Result(status="cancelled"))
+
+    @property
+    def _shelf(self) -> Shelf:
+        return Shelf(self._objects, self.spec.model)
+
+    def _decide(self, verdict: bytes) -> bytes | None:
         """Propose a verdict, and return the one that stands."""
-        while not self._objects.create(self._key("verdict"), verdict):
-            if (standing := self._verdict()) is not None:  # or else it has just been withdrawn
-                return standing
-        return verdict
+        self._objects.create(self._key("verdict"), verdict)
+        if self._verdict() is None:
+            self._objects.create(self._key("verdict-2"), verdict)
+        return self._verdict()
 
     def _verdict(self) -> bytes | None:
-        return self._objects.get(self._key("verdict"))
+        verdict = self._objects.get(self._key("verdict"))
+        # Format 1 put an attempt's leave to publish there, which decides nothing.
+        is_leave = verdict is not None and verdict.startswith(b"publish")
+        return self._objects.get(self._key("verdict-2")) if is_leave else verdict
 
     def _create(self, name: str, record: BaseModel) -> bool:
         return self._objects.create(self._key(name), record.model_dump_json().encode())
@@ -177,5 +223,6 @@ class Job:
         return f"jobs/{self.id}/{name}"
 
 
-def _publication(attempt: int) -> bytes:
-    return f"publish {attempt}".encode()
+def teacher_job(id: str) -> str:
+    """The `job` in the manifest of a teacher that the job `id` retrained for its student."""
+    return f"{id}-teacher"

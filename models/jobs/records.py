@@ -19,16 +19,19 @@ class JobRequest(Recipe):
 
     model: str = Field(description="The name to train a new version of.")
     dataset: str = Field(description="The id that POST /datasets gave.")
+    new: bool = Field(default=False, description="Refuse the job if the name has a version or another job.")
 
     def settings(self) -> dict[str, Any]:
         """Only the recipe fields that the caller set, since the others are inherited."""
-        return self.model_dump(mode="json", exclude_unset=True, exclude={"model", "dataset"})
+        return self.model_dump(mode="json", exclude_unset=True, exclude={"model", "dataset", "new"})
 
 
 class Spec(BaseModel):
     model: str
     dataset: str
     settings: dict[str, Any]
+    new: bool = False
+    key: str | None = None  # a digest of its idempotency key
     backbones: list[str] = []  # that the service allowed, for an option that the job turns out to inherit
     created: datetime = Field(default_factory=now)
 
@@ -82,6 +85,8 @@ class JobStatus(Progress):
     id: str
     model: str
     dataset: str
+    settings: dict[str, Any] = Field(default={}, description="The training settings that were submitted.")
+    new: bool = Field(default=False, description="Whether it was submitted as a name's first training.")
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     version: int | None = Field(default=None, description="The version that the job stored.")
     promoted: bool | None = Field(default=None, description="Whether that version was promoted.")

@@ -105,6 +105,10 @@ class Bucket:
             return "the server did not answer in time"
         return "the server could not be reached" if "HTTP error" in text else "its reply made no sense"
 
+    def is_full(self, error: Exception) -> bool:
+        """A bucket has no size of its own, and servers share no word for a quota."""
+        return False
+
     @cached_property
     def _patient(self) -> S3Store:
         return _connect(self.location, FILE_PATIENCE)

@@ -71,6 +71,10 @@ class Folder:
     def cause_of(self, error: Exception) -> str:
         return str(error).partition("\n")[0]
 
+    def is_full(self, error: Exception) -> bool:
+        """obstore keeps only the text of the system's error."""
+        return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+
     def _flush(self, key: str) -> None:
         """Without this, a power cut could keep a manifest and lose the files that were written before it."""
         for path in (key, *Path(key).parents):

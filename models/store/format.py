@@ -11,7 +11,7 @@ import orjson
 
 from ...api.errors import BrokenBundle, Unavailable
 
-FORMAT = 1
+FORMAT = 2
 
 MARKER_KEY = "latentry.json"
 MARKER = orjson.dumps({"format": FORMAT})
@@ -25,10 +25,12 @@ class NewerVersion(BrokenBundle):
     """Unlike a damaged version, it may not be removed or replaced."""
 
 
-def check_marker(content: bytes, url: str) -> None:
+def format_in(content: bytes, url: str) -> int:
+    """The format that a store's marker gives, which must be one that this program knows."""
     try:
         if (number := orjson.loads(content)["format"]) > FORMAT:
             raise NewerStore(_too_new(f"The store {url}", number))
+        return number
     except (ValueError, KeyError, TypeError):
         raise Unavailable(
             f"The file {MARKER_KEY} in {url} gives no format; restore it, or name another store."

@@ -14,10 +14,14 @@ from obstore.exceptions import BaseError
 from ...api.errors import InvalidOption, Unavailable, quoted
 from .bucket import Bucket
 from .folder import Folder
-from .format import MARKER, MARKER_KEY, NewerStore, check_marker
+from .format import FORMAT, MARKER, MARKER_KEY, NewerStore, format_in
 
 _RECHECK = 5.0  # seconds for which a reader trusts the store's format; a writer looks every time
 _SLOW_FAILURE = 2.0  # seconds
+
+
+class StoreFull(Unavailable):
+    """A write found no space, or a quota used up."""
 
 
 class Footprint(NamedTuple):
@@ -103,12 +107,12 @@ class Objects:
     # Writing
 
     def put(self, key: str, content: bytes | Path) -> None:
-        with self._writing():
+        with self._writing(content):
             self._place.put(key, content)
 
     def create(self, key: str, content: bytes) -> bool:
         """Write only if the key is free. Of any number of writers with distinct contents, one gets True."""
-        with self._writing():
+        with self._writing(content):
             return self._place.create(key, content)
 
     def discard(self, *keys: str) -> None:
@@ -123,13 +127,13 @@ class Objects:
         self.discard(*self.keys(prefix))
         self._place.sweep(prefix)
 
-    def _check_format(self) -> bool:
-        """False if the store has no marker yet."""
+    def _check_format(self) -> int:
+        """The store's format, or 0 if it has no marker yet."""
         with self._explained("read"):
-            if (marker := self._content(MARKER_KEY)) is not None:
-                check_marker(marker, self.url)
+            marker = self._content(MARKER_KEY)
+            found = 0 if marker is None else format_in(marker, self.url)
         self._trusted_until = time.monotonic() + _RECHECK
-        return marker is not None
+        return found
 
     def _content(self, key: str) -> bytes | None:
         with suppress(FileNotFoundError):
@@ -144,12 +148,14 @@ class Objects:
             yield
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
-        is_marked = self._check_format()  # which also finds a silent server out in seconds, before an upload
+    def _writing(self, content: bytes | Path) -> Iterator[None]:
+        found = self._check_format()  # which also finds a silent server out in seconds, before an upload
         with self._explained("written"):
             self._place.prepare()
-            if not is_marked:
+            if not found:
                 self._place.create(MARKER_KEY, MARKER)
+            elif found < FORMAT and content:  # an empty file must be possible on a full disk
+                self._place.put(MARKER_KEY, MARKER)
             yield
 
     @contextmanager
@@ -167,7 +173,7 @@ class Objects:
                 f"The store {self.url} could not be {verb} ({cause}); check its address, rights and space."
             )
             self._silence = failure if time.monotonic() - began > _SLOW_FAILURE else None
-            raise Unavailable(failure) from None
+            raise (StoreFull if self._place.is_full(error) else Unavailable)(failure) from None
         finally:
             if silence:
                 self._trying.release()

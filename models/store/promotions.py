@@ -1,7 +1,7 @@
-"""Which version a name serves, as a log of create-only records.
+"""Which version a name serves, and which are gone, as a log of create-only records.
 
 A change is the record after the one that its writer read, so of two writers one has to read again. That
-also settles every race between promoting a version and removing it.
+settles every race between publishing, promoting and removing a version.
 """
 
 from collections.abc import Callable, Collection
@@ -12,23 +12,34 @@ from datetime import UTC, datetime
 import orjson
 
 from ...api.errors import BrokenBundle
-from .objects import Objects
+from .objects import Objects, StoreFull
 
 ROLLBACK_DEPTH = 100
+
+_COUNTERS = ("chosen_at", "deleted_at", "reserved", "retired", "floor")  # a record in format 1 has none
 
 
 @dataclass(frozen=True)
 class Promotion:
-    """One record. `history` ends with the version in force; those in `leaving` are being erased."""
+    """One record of the log, which holds the whole state of the name."""
 
     number: int = 0
-    history: tuple[int, ...] = ()
+    history: tuple[int, ...] = ()  # ends with the version being served
     time: str = ""
-    leaving: frozenset[int] = frozenset()
+    leaving: frozenset[int] = frozenset()  # versions that are being erased
+    chosen_at: int = 0  # the number of the record of an operator's latest promotion or rollback
+    deleted_at: int = 0  # the number of the record of the name's latest deletion
+    reserved: int = 0  # the highest version that a publication has set out to store
+    retired: int = 0  # the highest version that was removed, so that no number comes back
+    floor: int = 0  # every version up to this one is deleted
 
     @property
     def version(self) -> int | None:
         return self.history[-1] if self.history else None
+
+    def is_gone(self, version: int) -> bool:
+        """Whether `version` has been removed, even if some of it is not erased yet."""
+        return version <= self.floor or version in self.leaving
 
     def then(self, version: int) -> "Promotion":
         if version == self.version:
@@ -38,13 +49,28 @@ class Promotion:
     def back(self) -> "Promotion":
         return replace(self, history=self.history[:-1])
 
+    def by_operator(self) -> "Promotion":
+        """As a person's choice, which no training run that is under way may undo."""
+        return replace(self, chosen_at=self.number + 1)
+
+    def reserving(self, version: int) -> "Promotion":
+        return replace(self, reserved=max(self.reserved, version))
+
     def without(self, versions: Collection[int]) -> "Promotion":
         """With `versions` leaving. Rollbacks end short of the first of them, and never skip one."""
         start = max((at + 1 for at, version in enumerate(self.history) if version in versions), default=0)
-        return replace(self, history=self.history[start:], leaving=self.leaving.union(versions))
+        retired = max([self.retired, *versions])
+        return replace(
+            self, history=self.history[start:], leaving=self.leaving.union(versions), retired=retired
+        )
 
     def rid_of(self, versions: Collection[int]) -> "Promotion":
         return replace(self, leaving=self.leaving.difference(versions))
+
+    def deleting(self, newest: int) -> "Promotion":
+        """With every version deleted: those up to `newest`, and any that is about to be stored."""
+        floor = max(newest, self.reserved, self.retired, self.floor)
+        return replace(self, history=(), leaving=frozenset(), floor=floor, deleted_at=self.number + 1)
 
 
 class Promotions:
@@ -57,20 +83,30 @@ class Promotions:
         """`seen` is an earlier answer. On S3 it saves a listing, which costs as much as twelve reads."""
         if seen and self._objects.remote and self._objects.get(self._key(seen.number + 1)) is None:
             return seen
-        stems = (child.removesuffix(".json") for child in self._objects.children(self._folder))
-        number = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
-        if not number:
-            return Promotion()
-        with suppress(orjson.JSONDecodeError, KeyError, TypeError):
-            record = orjson.loads(self._objects.get(self._key(number)) or b"")
-            history, leaving = tuple(record["history"]), frozenset(record.get("leaving", ()))
-            return Promotion(number, history, record["time"], leaving)
-        raise BrokenBundle(f"The record {self._key(number)} is damaged; restore it or delete it.")
+        files = self._objects.children(self._folder)
+        stems = (file.removesuffix(".json") for file in files)
+        return self._read(max((int(stem) for stem in stems if stem.isdecimal()), default=0), files)
 
     def append(self, changed: Promotion) -> bool:
         """Record a change to the record `changed.number`, unless that is no longer the latest."""
         record = {"history": changed.history, "leaving": sorted(changed.leaving), "time": datetime.now(UTC)}
+        record |= {counter: getattr(changed, counter) for counter in _COUNTERS}
         return self._objects.create(self._key(changed.number + 1), orjson.dumps(record))
+
+    def append_removal(self, changed: Promotion) -> bool:
+        """`append` for a change that only removes versions, which must work on a full disk.
+
+        An empty file takes no space. So there the record is empty, and the names of files beside it say
+        what it removes.
+        """
+        try:
+            return self.append(changed)
+        except StoreFull:
+            number = changed.number + 1
+            marks = [f"leaving-{version}" for version in changed.leaving]
+            for mark in [f"deleted-{changed.floor}"] if changed.deleted_at == number else marks:
+                self._objects.put(f"{self._folder}/{number}.{mark}", b"")
+            return self._objects.create(self._key(number), b"")
 
     def change(self, change: Callable[[Promotion], Promotion]) -> Promotion:
         """Apply `change` to the latest record, again for as long as other writers get in first."""
@@ -78,5 +114,25 @@ class Promotions:
             pass
         return changed
 
+    def _read(self, number: int, files: list[str]) -> Promotion:
+        if not number:
+            return Promotion()
+        content = self._objects.get(self._key(number))
+        with suppress(ValueError, KeyError, TypeError):
+            if content:
+                record = orjson.loads(content)
+                history, leaving = tuple(record["history"]), frozenset(record.get("leaving", ()))
+                counters = {counter: int(record.get(counter, 0)) for counter in _COUNTERS}
+                return Promotion(number, history, record["time"], leaving, **counters)
+            floors, going = (_marked(files, f"{number}.{kind}-") for kind in ("deleted", "leaving"))
+            if floors or going:
+                before = self._read(number - 1, files).without(going)
+                return replace(before.deleting(max(floors)) if floors else before, number=number)
+        raise BrokenBundle(f"The record {self._key(number)} is damaged; restore it or delete it.")
+
     def _key(self, number: int) -> str:
         return f"{self._folder}/{number}.json"
+
+
+def _marked(files: list[str], prefix: str) -> list[int]:
+    return [int(file.removeprefix(prefix)) for file in files if file.startswith(prefix)]

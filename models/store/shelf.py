@@ -4,25 +4,29 @@ models/NAME/bundles/ID/FILE           graphs, weights and held-out rows; written
 models/NAME/versions/N/manifest.json  create-only and written last
 models/NAME/versions/N/verdict.json   create-only; why the gate passed or refused the version
 models/NAME/promotions/N.json         create-only; the highest number is in force
-models/NAME/retired/N                 the highest version of each removal, so no number comes back
+models/NAME/retired/N                 format 1's form of a promotion record's `retired`
 """
 
 import hashlib
 import uuid
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...api.errors import BrokenBundle, Conflict, Unavailable
 from ...api.names import checked_name
 from .format import NewerVersion, manifest_fields
-from .objects import Objects
+from .objects import Objects, StoreFull
 from .promotions import Promotion, Promotions
 
 if TYPE_CHECKING:
     from ..manifest import Manifest
 
 Wanted = Callable[["Manifest"], bool]
+
+
+class ModelDeleted(Conflict):
+    """A model was deleted while a version of it was being made, which must not bring it back."""
 
 
 class Shelf:
@@ -35,11 +39,20 @@ class Shelf:
     # Reading
 
     def numbers(self) -> list[int]:
+        """The versions that exist, oldest first."""
+        written = self.written()
+        return self._existing(written) if written else []
+
+    def written(self) -> list[int]:
+        """The versions that have a manifest, with those that are gone but not erased yet."""
         keys = self._objects.keys(self.versions)
         return sorted(int(key.split("/")[-2]) for key in keys if key.endswith("/manifest.json"))
 
     def manifest_file(self, version: int) -> bytes | None:
         return self._objects.get(self._manifest_key(version))
+
+    def is_gone(self, version: int) -> bool:
+        return not self._existing([version])
 
     def find(self, wanted: Wanted, among: list[int] | None = None) -> "Manifest | None":
         """The newest readable version that is `wanted`."""
@@ -74,7 +87,7 @@ class Shelf:
             raise Conflict(
                 f"The name '{self.name}' differs only in case from '{twins[0]}'; spell it so, or use another."
             )
-        for version in {*versions, *self.numbers()[-1:], *self.promotions.latest().history[-1:]}:
+        for version in {*versions, *self.written()[-1:], *self.promotions.latest().history[-1:]}:
             try:
                 with manifest_fields(self.manifest_file(version) or b"", f"{self.name}@{version}"):
                     pass
@@ -82,7 +95,17 @@ class Shelf:
                 if isinstance(error, NewerVersion):
                     raise
 
-    def publish(self, draft: "Manifest", files: Mapping[str, bytes], same: Wanted | None) -> "Manifest":
+    def check_not_deleted(self, since: int) -> Promotion:
+        """The latest record, unless the name has been deleted after the record `since`."""
+        if (latest := self.promotions.latest()).deleted_at > since:
+            raise ModelDeleted(
+                f"The model '{self.name}' was deleted while this version was being made, so nothing is kept."
+            )
+        return latest
+
+    def publish(
+        self, draft: "Manifest", files: Mapping[str, bytes], same: Wanted | None, since: int
+    ) -> "Manifest":
         self.check_changeable()
         bundle, key = uuid.uuid4().hex, None
         folder = f"{self.bundles}/{bundle}"
@@ -91,16 +114,18 @@ class Shelf:
             for file, content in files.items():
                 self._objects.put(f"{folder}/{file}", content)
             while True:
-                numbers = self.numbers()
-                if same and (earlier := self.find(same, numbers)):
+                seen, written = self.check_not_deleted(since), self.written()
+                if same and (earlier := self.find(same, [old for old in written if not seen.is_gone(old)])):
                     self._objects.erase(folder)
                     return earlier
-                retired = filter(str.isdecimal, self._objects.children(f"{self._home}/retired"))
-                version = max([*numbers, *map(int, retired)], default=0) + 1
+                retired = _numbers(self._objects.children(f"{self._home}/retired"))
+                version = max([*written, *retired, seen.retired, seen.floor]) + 1
                 manifest = draft.model_copy(update=place | {"version": version})
-                key = self._manifest_key(version)
-                if self._objects.create(key, manifest.model_dump_json(indent=1).encode()):
-                    return manifest
+                # A deletion that comes after this record covers the version, however late it is written.
+                if self.promotions.append(seen.reserving(version)):
+                    key = self._manifest_key(version)
+                    if self._objects.create(key, manifest.model_dump_json(indent=1).encode()):
+                        break
         except BaseException:
             # The manifest may have just landed, and on S3 it may yet. Then the version needs its files.
             with suppress(Unavailable):
@@ -109,30 +134,79 @@ class Shelf:
                 ):
                     self._objects.erase(folder)
             raise
+        self._erase_if_gone(version)
+        self.check_not_deleted(since)
+        return manifest
+
+    def record_verdict(self, version: int, verdict: bytes) -> None:
+        self._objects.create(self.verdict_key(version), verdict)
+        self._erase_if_gone(version)
 
     def remove_after(self, seen: Promotion, versions: Collection[int]) -> bool:
         """Erase `versions` with their bundles, but only if `seen` is still the latest record."""
         self.check_changeable(*versions)
-        if not self.promotions.append(seen.without(versions)):
+        if not self._commit_removal(seen, seen.without(versions), self._bundles_of(versions)):
             return False
-        self._objects.create(f"{self._home}/retired/{max(versions, default=0)}", b"")
-        for version in versions:
-            manifest = self.find(lambda _: True, [version])
-            self._objects.erase(f"{self.versions}/{version}")
-            if manifest:
-                self._objects.erase(f"{self.bundles}/{checked_name(manifest.bundle, 'bundle id')}")
-        # Services watch these records, so this one makes them drop NAME@N.
-        self.promotions.change(lambda latest: latest.rid_of(versions))
+        self._erase(versions)
+        with suppress(StoreFull):  # they are gone all the same, and the next pruning tries again
+            self.promotions.change(lambda latest: latest.rid_of(versions))
         return True
 
     def clear(self) -> None:
-        """Erase every version, and any files that none claims."""
-        while not self.remove_after(seen := self.promotions.latest(), {*self.numbers(), *seen.history}):
-            pass
-        self._objects.erase(self.bundles)
+        """Delete every version in one record, and then erase them and any files that none claims."""
+        while True:
+            # Listed before the record is written, these cannot be of a run that begins after it.
+            seen, bundles = self.promotions.latest(), self._objects.children(self.bundles)
+            versions = _numbers(self._objects.children(self.versions))
+            self.check_changeable(*versions)
+            if self._commit_removal(seen, seen.deleting(max([0, *versions, *seen.history])), bundles):
+                break
+        for bundle in bundles:
+            self._objects.erase(f"{self.bundles}/{bundle}")
+        self._erase(versions)
+
+    def _commit_removal(self, seen: Promotion, changed: Promotion, bundles: Iterable[str]) -> bool:
+        """Append `changed`. If the disk has no room even for an empty file, `bundles` go until it has."""
+        spare = iter(bundles)
+        while True:
+            try:
+                return self.promotions.append_removal(changed)
+            except StoreFull:
+                if self.promotions.latest().number != seen.number:
+                    return False
+                if (bundle := next(spare, None)) is None:
+                    raise
+                self._objects.erase(f"{self.bundles}/{bundle}")
+
+    def _bundles_of(self, versions: Collection[int]) -> Iterable[str]:
+        manifests = (self.find(lambda _: True, [version]) for version in versions)
+        return (checked_name(manifest.bundle, "bundle id") for manifest in manifests if manifest)
+
+    def _erase(self, versions: Collection[int]) -> None:
+        """The manifests go last, so that the files of an interrupted removal can be found again."""
+        for bundle in self._bundles_of(versions):
+            self._objects.erase(f"{self.bundles}/{bundle}")
+        for version in versions:
+            self._objects.erase(f"{self.versions}/{version}")
+
+    def _erase_if_gone(self, version: int) -> None:
+        """For a writer whom a removal may have overtaken."""
+        if self.is_gone(version):
+            self._erase([version])
+
+    def _existing(self, versions: list[int]) -> list[int]:
+        try:
+            latest = self.promotions.latest()
+        except BrokenBundle:  # a damaged record must not hide the versions too
+            return versions
+        return [version for version in versions if not latest.is_gone(version)]
 
     def _manifest_key(self, version: int) -> str:
         return f"{self.versions}/{version}/manifest.json"
+
+
+def _numbers(names: Iterable[str]) -> list[int]:
+    return [int(name) for name in names if name.isdecimal()]
 
 
 def _checksum(content: bytes) -> str:

@@ -115,50 +115,70 @@ class Store:
     # Writing
 
     def publish(
-        self, draft: "Manifest", files: Mapping[str, bytes], same: Wanted | None = None
+        self,
+        draft: "Manifest",
+        files: Mapping[str, bytes],
+        same: Wanted | None = None,
+        *,
+        since: int | None = None,
     ) -> "Manifest":
         """Store `draft` as its name's next version. A failure leaves no part of a version to be seen.
 
-        If a version that is the `same`, or by the same job, gets there first, that one is returned.
+        If a version that is the `same`, or by the same job, gets there first, that one is returned. `since`
+        is the number of the latest promotion record when the work began: a deletion after it stands.
         """
         same = (lambda other: other.job == draft.job) if draft.job else same
-        return self.shelf(draft.name).publish(draft, files, same)
+        since = self.promotion(draft.name).number if since is None else since
+        return self.shelf(draft.name).publish(draft, files, same, since)
 
     def record_verdict(self, manifest: "Manifest", promoted: bool, reason: str) -> None:
-        key = self.shelf(manifest.name).verdict_key(manifest.version)
-        self.objects.create(key, orjson.dumps({"promoted": promoted, "reason": reason}))
+        verdict = orjson.dumps({"promoted": promoted, "reason": reason})
+        self.shelf(manifest.name).record_verdict(manifest.version, verdict)
 
     def promote(self, name: str, version: int) -> int:
         """Serve `version` under `name`."""
-        self.shelf(name).promotions.change(lambda seen: self._verified(name, seen.then(version)))
+        self.shelf(name).promotions.change(
+            lambda seen: self._verified(name, seen.then(version).by_operator())
+        )
         return version
 
     def promote_after(self, seen: Promotion, name: str, version: int) -> bool:
         """Promote only if `seen` is still the latest record, so that a gate's verdict is never stale."""
-        self._next_served(name, changed := seen.then(version))
-        return self.shelf(name).promotions.append(changed)
+        return self.shelf(name).promotions.append(self._verified(name, seen.then(version)))
 
-    def rollback(self, name: str) -> int:
-        """Serve the version that `name` served before. Repeating it goes further back."""
+    def rollback(self, name: str, from_version: int | None = None) -> int:
+        """Serve the version that `name` served before. Repeating it goes further back.
+
+        With `from_version`, it is refused unless that version is the one being served.
+        """
 
         def earlier(seen: Promotion) -> Promotion:
             if seen.version is None:
                 raise self._missing(name, None)
+            if from_version not in (None, seen.version):
+                raise Conflict(
+                    f"The model '{name}' serves version {seen.version} and not {from_version}, so nothing "
+                    "was rolled back; check that it still needs to be."
+                )
             if len(seen.history) < 2:
                 raise Conflict(
                     f"The model '{name}' has nothing before version {seen.version} to go back to; "
                     "promote a version by its number instead."
                 )
-            return self._verified(name, seen.back())
+            return self._verified(name, seen.back().by_operator())
 
         return self.shelf(name).promotions.change(earlier).history[-1]
 
     def delete(self, name: str) -> None:
-        """Erase every version of `name`, held-out rows included."""
-        shelf = self.shelf(name)
-        if not shelf.numbers() and not self.objects.keys(shelf.bundles):
+        """Erase every version of `name`, held-out rows included, and cancel its jobs."""
+        from ..jobs import Ledger
+
+        shelf, ledger = self.shelf(name), Ledger(self)
+        if not (shelf.written() or self.objects.keys(shelf.bundles) or ledger.unfinished_for(name)):
             raise self._missing(name, None)
-        shelf.clear()
+        shelf.check_changeable(*shelf.written())
+        with ledger.cancelling(name):
+            shelf.clear()
 
     def _graphs(self, manifest: "Manifest") -> dict[str, bytes]:
         return {f"{graph}.onnx": self.read(manifest, f"{graph}.onnx") for graph in manifest.graphs}
@@ -168,6 +188,8 @@ class Store:
         name, version = Reference.parse(model)
         if version is None:
             version = self.promotion(name).version
+        elif self.shelf(name).is_gone(version):
+            raise self._missing(name, version)
         content = None if version is None else self.shelf(name).manifest_file(version)
         if content is None:
             raise self._missing(name, version)
@@ -182,17 +204,13 @@ class Store:
         shown = version if version is not None else promoted or versions[-1]
         return f"{name}@{shown}", {"promoted": shown == promoted, "versions": versions}
 
-    def _next_served(self, name: str, changed: Promotion) -> "Manifest":
-        """The version that `changed` would serve, if that change may be made."""
+    def _verified(self, name: str, changed: Promotion) -> Promotion:
+        """Refuse to point callers at a version that could not answer them."""
         if changed.version in changed.leaving:
             raise NotFound(f"{name}@{changed.version} is being removed; promote another version.")
         manifest = self.manifest(f"{name}@{changed.version}")
         self.shelf(name).check_changeable()
-        return manifest
-
-    def _verified(self, name: str, changed: Promotion) -> Promotion:
-        """Refuse to point callers at a version that could not answer them."""
-        self._graphs(self._next_served(name, changed))
+        self._graphs(manifest)
         return changed
 
     def _missing(self, name: str, version: int | None) -> NotFound:

@@ -7,7 +7,7 @@ from typing import Any
 from ...api.errors import Conflict
 from ...models.datasets import Datasets
 from ...models.extras import has_extra, require_extra
-from ...models.jobs import LEASE, JobPage, JobRequest, JobStatus, Ledger
+from ...models.jobs import LEASE, JobPage, JobRequest, JobStatus, Ledger, name_taken
 from ...models.recipe import DeviceChoice
 from ...models.store import Store
 from .admission import admit
@@ -51,6 +51,7 @@ class JobDesk:
         if users := self._ledger.using(id):
             raise Conflict(f"The job {users[0].id} needs that data set; cancel it, or wait until it ends.")
         self._datasets.erase(id)
+        self._ledger.forget_unneeded(lambda spec: spec.dataset == id)
 
     def submit(self, request: Mapping[str, Any], idempotency_key: str | None = None) -> JobStatus:
         """Accept a job. It is safe once this returns, whether or not Redis or a worker is there."""
@@ -58,6 +59,10 @@ class JobDesk:
             otherwise = ", or pass --redis and run `latentry worker` where it is installed"
             require_extra("train", "Training", otherwise)
         wanted = JobRequest.parse(request)
+        if repeated := self._ledger.repeated(wanted, idempotency_key):  # the store may not admit it now
+            return repeated.status()
+        if wanted.new and (self.store.versions(wanted.model) or self._ledger.unfinished_for(wanted.model)):
+            raise name_taken(wanted.model)  # before it is found at fault as a retrain
         admit(wanted, self.store, self.backbones)
         status = self._ledger.submit(wanted, idempotency_key, self.backbones).status()
         if self._dispatcher:

@@ -96,7 +96,11 @@ class Runner:
     def _attempt(self, job: Job, attempt: Attempt) -> str:
         """Train, record how it went, and say so."""
         report = _Report()
-        order = {"store": self._store.objects.location, "device": self._device}
+        order = {
+            "store": self._store.objects.location,
+            "device": self._device,
+            "seconds": self._limits.seconds,
+        }
         # A stage that is only very slow gets through in the end, as each attempt is given twice as long.
         patience = self._patience * 2 ** (attempt.deaths - 1)
         with child_process(_TRAINING, self._limits, job=job.id, attempt=attempt.number, **order) as child:
@@ -113,15 +117,20 @@ class Runner:
             child.kill()
             listener.join()
 
-        if result := report.result:
-            self._renew(job, attempt, report)
-            job.finish(result)
-            return f"failed. {result.error}" if result.error else f"stored version {result.version}."
         if not job.wants(attempt.number):
-            job.tidy()  # a checkpoint may have been on its way
+            job.tidy()  # a checkpoint or a version may have been on its way
             return "stopped, as it was cancelled or taken over."
-        if report.reached.stage == "publish" and not self._store.made_by(job.id, job.spec.model):
-            job.withdraw(attempt.number)
+        result = report.result
+        if not (result or report.setback or report.hang) and (overrun := child.overrun()):
+            advice = "ask for less data, a smaller network or fewer epochs, or allow it more"
+            result = Result(status="failed", error=f"The training process {overrun}; {advice}.")
+        if result:
+            self._renew(job, attempt, report)
+            if result.error:
+                job.fail(result.error)
+            else:
+                job.finish(result)
+            return f"{result.status}. {result.error or result.reason or ''}".strip()
         if self.stopping.is_set():
             job.hand_back(attempt)
             return "handed back, for the next worker."

@@ -27,16 +27,26 @@ class _PromoteRequest(BaseModel):
     version: int = Field(ge=1, lt=10**9, strict=True, examples=[1])
 
 
+class _RollbackRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    from_version: int | None = Field(
+        default=None, ge=1, lt=10**9, strict=True, description="Refuse unless this version is being served."
+    )
+
+
+def _json_body(shape: type[BaseModel], *, required: bool) -> dict[str, Any]:
+    content = {"application/json": {"schema": shape.model_json_schema()}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
 def models_router(management: Management) -> APIRouter:
     router = APIRouter(tags=["models"])
-    body = {
-        "required": True,
-        "content": {"application/json": {"schema": _PromoteRequest.model_json_schema()}},
-    }
 
     @router.get("/models", summary="List the models")
     async def list_models() -> dict[str, list[dict[str, Any]]]:
-        return {"models": await management.models()}
+        """`training` lists the names that have an unfinished job and no version yet."""
+        return await management.models()
 
     @router.get("/models/{name}", summary="Show a model's versions, schema and metrics")
     async def show_model(name: str) -> dict[str, Any]:
@@ -52,18 +62,30 @@ def models_router(management: Management) -> APIRouter:
         """One self-contained page, on the version's held-out rows. The first call takes a few seconds."""
         return HTMLResponse(await management.report(name), headers=_REPORT_HEADERS)
 
-    @router.post("/models/{name}/promote", summary="Serve a version", openapi_extra={"requestBody": body})
+    @router.post(
+        "/models/{name}/promote",
+        summary="Serve a version",
+        openapi_extra=_json_body(_PromoteRequest, required=True),
+    )
     async def promote(name: str, request: Request) -> dict[str, Any]:
         """Callers switch with no failed request."""
         wanted = await json_as(_PromoteRequest, request)
         return await management.promote(name, wanted.version)
 
-    @router.post("/models/{name}/rollback", summary="Serve the version that was served before")
-    async def rollback(name: str) -> dict[str, Any]:
-        return await management.rollback(name)
+    @router.post(
+        "/models/{name}/rollback",
+        summary="Serve the version that was served before",
+        openapi_extra=_json_body(_RollbackRequest, required=False),
+    )
+    async def rollback(name: str, request: Request) -> dict[str, Any]:
+        """With `from_version`, a request that is sent twice goes back once, and the second gets 409."""
+        has_body = int(request.headers.get("content-length", 0)) or "transfer-encoding" in request.headers
+        wanted = await json_as(_RollbackRequest, request) if has_body else _RollbackRequest()
+        return await management.rollback(name, wanted.from_version)
 
     @router.delete("/models/{name}", summary="Erase every version of a model")
     async def delete_model(name: str) -> dict[str, str]:
+        """Its unfinished jobs are cancelled."""
         await management.delete(name)
         return {"deleted": name}
 

@@ -25,7 +25,7 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
     management = Management(core)
 
     async def list_models(_: Empty) -> pb.Models:
-        return _message(pb.Models, {"models": await management.models()})
+        return _message(pb.Models, await management.models())
 
     async def get_model(request: pb.ModelRequest) -> pb.Model:
         return _message(pb.Model, await management.model(request.name))
@@ -37,7 +37,8 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
         return _message(pb.Model, await management.promote(request.name, request.version))
 
     async def rollback(request: pb.ModelRequest) -> pb.Model:
-        return _message(pb.Model, await management.rollback(request.name))
+        from_version = request.from_version if request.HasField("from_version") else None
+        return _message(pb.Model, await management.rollback(request.name, from_version))
 
     async def delete_model(request: pb.ModelRequest) -> Empty:
         await management.delete(request.name)

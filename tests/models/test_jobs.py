@@ -1,4 +1,6 @@
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from latentry.api.errors import BrokenBundle, Conflict, InvalidOption, NotFound
 from latentry.models.jobs import MAX_DEATHS, JobRequest, Ledger, Progress, Result
 from latentry.models.jobs.checkpoint import JobCheckpoint
+from latentry.models.jobs.records import Spec
 from latentry.models.recipe import Recipe
 from latentry.models.store import Store
 
@@ -58,7 +61,7 @@ def test_one_of_many_workers_wins_a_job(ledger):
     assert [claim.number for claim in claims if claim] == [1]
 
 
-def test_a_lapsed_attempt_is_taken_over_and_may_not_publish(ledger):
+def test_a_lapsed_attempt_is_taken_over_and_is_no_longer_wanted(ledger):
     job = submit(ledger)
     lapsed = job.claim("first", lease=0)
     assert ledger.due() == [job.id]
@@ -67,8 +70,8 @@ def test_a_lapsed_attempt_is_taken_over_and_may_not_publish(ledger):
     job.beat(lapsed, Progress(progress=0.9), HOUR)
 
     assert (job.status().attempts, job.status().progress) == (2, 0)
-    assert not job.may_publish(lapsed.number)
-    assert job.may_publish(second.number)
+    assert not job.wants(lapsed.number)
+    assert job.wants(second.number)
 
 
 def test_a_job_whose_attempts_keep_dying_fails_with_the_last_cause(ledger):
@@ -95,7 +98,7 @@ def test_a_cancelled_job_is_neither_claimed_nor_published(ledger):
 
     assert [job.cancel().status for job in (queued, running, running)] == ["cancelled"] * 3
     assert queued.claim("worker", HOUR) is None
-    assert not running.may_publish(attempt.number)
+    assert not running.wants(attempt.number) and not running.commit()
     assert ledger.due() == []
 
 
@@ -109,19 +112,17 @@ def test_of_a_cancel_and_a_publication_exactly_one_goes_ahead(ledger):
     for _ in range(30):
         job = submit(ledger)
         job.claim("worker", HOUR)
-        outcomes = at_once(lambda job=job: cancelled(job), lambda job=job: job.may_publish(1))
+        outcomes = at_once(lambda job=job: cancelled(job), job.commit)
         assert sorted(outcomes) == [False, True]
 
 
-def test_only_the_attempt_that_got_leave_to_publish_can_give_it_back(ledger):
+def test_a_job_whose_dead_attempt_had_format_1s_leave_to_publish_can_be_cancelled(ledger, tmp_path):
     job = submit(ledger)
-    assert job.may_publish(job.claim("silent, and perhaps still publishing", lease=0).number)
-    assert job.may_publish(job.claim("second", HOUR).number)
+    job.claim("dead", lease=0)
+    (tmp_path / "store/jobs" / job.id / "verdict").write_text("publish 1")
+    job.claim("second", HOUR)
 
-    job.withdraw(2)
-
-    with pytest.raises(Conflict, match="too late"):
-        job.cancel()
+    assert job.cancel().status == "cancelled" and not job.commit()
 
 
 def test_a_checkpoint_passes_to_the_next_attempt_alone_and_ends_with_the_job(ledger, tmp_path):
@@ -162,6 +163,41 @@ def test_one_idempotency_key_makes_one_job(ledger):
     assert [status.id for status in ledger.page().jobs] == ledger.due() == list({job.id for job in jobs})
     with pytest.raises(Conflict, match="use a new key"):
         submit(ledger, key="nightly/2027-01-01", seed=1)
+
+
+def test_a_key_gives_a_new_job_once_its_old_one_is_erased(ledger, tmp_path):
+    old = submit(ledger, key="nightly")
+    old.cancel()
+    ledger.forget(old.id)
+    assert not (tmp_path / "store/idempotency").exists()
+
+    assert submit(ledger, key="nightly", seed=1).id != old.id
+
+
+def test_a_key_of_format_1_still_gives_its_job(ledger):
+    old = ledger.job(hashlib.sha256(b"nightly").hexdigest()[:20])
+    old.create(Spec(model="customers", dataset="abc", settings={}))
+
+    assert submit(ledger, key="nightly").id == old.id
+
+
+def test_of_many_first_trainings_of_one_name_one_is_accepted(ledger):
+    def accepted(name):
+        try:
+            return submit(ledger, name, new=True).id
+        except Conflict as error:
+            assert "There is a model of that name" in str(error)
+
+    for name in map("model-{}".format, range(5)):
+        (id,) = filter(None, at_once(*[partial(accepted, name)] * 6))
+        assert [job.id for job in ledger.unfinished_for(name)] == [id]
+
+    ledger.job(id).cancel()
+    assert accepted(name) and len(ledger.page().jobs) == 6
+
+
+def test_a_first_training_may_be_repeated_with_its_key(ledger):
+    assert len({job.id for job in at_once(*[lambda: submit(ledger, key="once", new=True)] * 6)}) == 1
 
 
 def test_a_names_jobs_take_turns_and_other_names_do_not_wait(ledger):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...api.errors import BrokenBundle, InvalidInput, quoted
+from ...api.errors import BrokenBundle, InvalidInput, NotFound, quoted
 from ...models.backbones import affordable
 from ...models.engine import Engine, Fields
 from ...models.manifest import Manifest, Target
@@ -26,6 +26,7 @@ _LEAST_KEPT = 0.90  # of the old held-out rows, in their clusters
 _LEAST_COSINE = 0.75  # independent fits give about 0
 _STUDENTS_RISE = 0.10  # of the mean row's loss: what a student may lose besides
 _SECONDS = 10  # for each question to a slow model
+_ANYWAY = "To serve it anyway, run `latentry promote {}`."
 
 
 class Verdict(NamedTuple):
@@ -51,15 +52,32 @@ class Version(NamedTuple):
         return self.run(graph, rows.astype(self.schema.dtype))[field]
 
 
-def promote_if_fit(store: Store, new: Manifest) -> Verdict:
-    """Judge `new` against the promoted version, and again whenever another writer changes that meanwhile."""
+def promote_if_fit(store: Store, new: Manifest, since: int | None = None) -> Verdict:
+    """Judge `new` against the promoted version, and again whenever another writer changes that meanwhile.
+
+    `since` is the number of the promotion record when training began. An operator's change after it stands.
+    """
+    shelf, anyway = store.shelf(new.name), _ANYWAY.format(new.reference)
     while True:
-        seen = store.promotion(new.name)
+        seen = shelf.promotions.latest() if since is None else shelf.check_not_deleted(since)
+        earlier = store.verdict(new)  # of an attempt that died before it could say so
         if seen.version == new.version:
             return Verdict(True, "It is already the promoted version.")
-        verdict = _judge(store, new, seen.version)
-        if not verdict.promoted or store.promote_after(seen, new.name, new.version):
-            return verdict
+        if earlier and not earlier["promoted"]:
+            return Verdict(**earlier)
+        if new.recipe.promote != "never" and seen.version is not None:
+            if earlier or (since is not None and seen.chosen_at > since):
+                chosen = f"Version {seen.version} was chosen after this training began, and that stands."
+                return Verdict(False, f"{chosen} {anyway}")
+            if seen.version > new.version:
+                return Verdict(False, f"The newer version {seen.version} is being served. {anyway}")
+        try:
+            verdict = _judge(store, new, seen.version)
+            if not verdict.promoted or store.promote_after(seen, new.name, new.version):
+                return verdict
+        except (BrokenBundle, NotFound):  # a removal that came meanwhile explains a missing file
+            if shelf.promotions.latest().number == seen.number:
+                raise
 
 
 def compare(old: Version, new: Version, *, slack: float | None = None, mimics: bool = False) -> Verdict:
@@ -146,7 +164,7 @@ def _judge(store: Store, new: Manifest, promoted: int | None) -> Verdict:
         verdict = Verdict(False, f"It could not be compared with version {promoted}: {error}")
     if verdict.promoted:
         return verdict
-    return Verdict(False, f"{verdict.reason} To serve it anyway, run `latentry promote {new.reference}`.")
+    return Verdict(False, f"{verdict.reason} {_ANYWAY.format(new.reference)}")
 
 
 def _breaking_change(old: Manifest, new: Manifest, may_differ: bool) -> str | None:

@@ -172,7 +172,7 @@ def test_asking_whether_a_promotion_has_changed_costs_one_read_and_no_listing(st
 
     assert store.promotion("readings", seen) == seen
     ((method, path),) = (sent for sent in server.requests()[before:] if "latentry.json" not in sent[1])
-    assert method == "GET" and path.endswith("/promotions/2.json")
+    assert method == "GET" and path.endswith(f"/promotions/{seen.number + 1}.json")
 
     store.promote("readings", republish(store, "readings").version)
     assert store.promotion("readings", seen).version == 2

@@ -25,7 +25,7 @@ ON_A_MODEL = [
     "train rows.csv --name readings --method pca --fresh",
     "train rows.csv --name student --method distill --from readings",
     *(f"{name} readings rows.csv" for name in ("encode", "reconstruct", "cluster", "denoise", "predict")),
-    *(f"{name} readings" for name in ("generate", "report", "show", "rollback", "quantize")),
+    *(f"{name} readings" for name in ("generate", "report", "show", "rollback", "quantize", "delete")),
     "evaluate readings rows.csv",
     "promote readings@1",
     "export readings graphs",
