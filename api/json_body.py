@@ -17,11 +17,11 @@ import orjson
 from simdjson import Array, Object, Parser
 
 from .errors import BadRequest, InvalidInput, TooLarge, quoted
+from .files.limits import MAX_ROW_VALUES
 
 # A parser holds the GIL from the first byte to the last, so a long body is parsed in pieces of about this
 # size, and other requests are served between them.
 PIECE_BYTES = 2**19
-_MOST_VALUES = 1_000_000
 _LONG_ROW = 20  # cells, from which looking at each row is quicker than looking at each byte
 
 _OPENING = re.compile(rb'"inputs"\s*:\s*\[([\s\[{"]{0,400})')
@@ -79,7 +79,10 @@ def read_request_in_pieces(body: bytes) -> Iterator[dict[str, Any]]:
     gap = opening and _gap_between_rows(opening[1])
     view, start, head, reach = memoryview(body), 0, b"", PIECE_BYTES
     while gap and reach <= 8 * PIECE_BYTES and (cut := gap.search(body, start + reach, start + 16 * reach)):
-        fields = _scan(b"".join((head, view[start : cut.start(1)], b"]}")))
+        piece = b"".join((head, view[start : cut.start(1)], b"]}"))
+        if len(piece) > reach + 2 * MAX_ROW_VALUES:  # its last row alone may be too long
+            refuse_unsplittable(piece, start - len(head))
+        fields = _scan(piece)
         if fields and list(fields)[-1] == "inputs":  # or else the list that was closed is a later field's
             yield fields
             start, head, reach = cut.end(1), _REOPENED, PIECE_BYTES
@@ -90,13 +93,21 @@ def read_request_in_pieces(body: bytes) -> Iterator[dict[str, Any]]:
     yield _scan(rest) or _as_object(parse_json(rest, offset))
 
 
+def has_too_many_values(text: bytes | str) -> bool:
+    """Whether JSON text may hold more values, or more lists and objects, than are parsed in one go."""
+    if len(text) <= MAX_ROW_VALUES:
+        return False
+    content = text.encode() if isinstance(text, str) else text
+    return max(content.count(b","), content.count(b"[") + content.count(b"{")) > MAX_ROW_VALUES
+
+
 def refuse_unsplittable(text: bytes, offset: int = 0) -> None:
     """Refuse a text with so many values that parsing it in one go would stall every other request."""
-    if len(text) > _MOST_VALUES and text.count(b",") > _MOST_VALUES:
+    if has_too_many_values(text):
         with suppress(_CutShort):
-            parse_json(text[:_MOST_VALUES], offset)  # a fault near its start is why it could not be split
+            parse_json(text[:MAX_ROW_VALUES], offset)  # a fault near its start is why it could not be split
         raise TooLarge(
-            f"Apart from its list of rows, a JSON body may hold {_MOST_VALUES:,} values in one place; "
+            f"Apart from its list of rows, a JSON body may hold {MAX_ROW_VALUES:,} values in one place; "
             "send several requests, or a binary body."
         )
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from ..api.errors import BadRequest, InvalidInput, InvalidOption, quoted, suggest
+from ..api.errors import BadRequest, InvalidInput, InvalidOption, TooLarge, quoted, suggest
+from ..api.files.limits import MAX_ROW_VALUES
 from ..api.json_body import parse_json
 from ..api.json_text import dumps
 from ..api.operations import ENCODE, OPERATIONS
@@ -31,6 +32,7 @@ DTYPES = {
     for datatype in "BOOL UINT8 UINT16 UINT32 UINT64 INT8 INT16 INT32 INT64 FP16 FP32 FP64".split()  # noqa: SIM905
 }
 _DATATYPES = {dtype: datatype for datatype, dtype in DTYPES.items()}
+_MAX_PARSED_VALUES = 6_000_000
 _LENGTH = struct.Struct("<I")  # before each element of a BYTES tensor
 # Parameters that clients of the protocol add by themselves.
 _PROTOCOL_PARAMETERS = {"binary_data_output", "priority", "timeout", "content_type"}
@@ -171,6 +173,7 @@ def _rows(tensor: Input) -> list[Any]:
         raise InvalidInput(
             f"The BYTES tensor does not match its shape {list(tensor.shape)}; send one element a row."
         )
+    _refuse_too_many_values(elements)
     with suppress(orjson.JSONDecodeError):  # all JSON, and sound
         if set(map(type, rows := [orjson.loads(element) for element in elements])) <= {dict, list}:
             return rows
@@ -186,6 +189,18 @@ def _rows(tensor: Input) -> list[Any]:
         except BadRequest as error:
             raise type(error)(f"Row {index}: {error}") from None
     return rows
+
+
+def _refuse_too_many_values(elements: list[Any]) -> None:
+    """The rows are all parsed before any is encoded, so their values are counted first."""
+    texts = [each.encode() if type(each) is str else each for each in elements if type(each) in (str, bytes)]
+    if sum(map(len, texts)) > MAX_ROW_VALUES:
+        content = b"".join(text for text in texts if text[:100].lstrip()[:1] in (b"{", b"[", b""))
+        containers = content.count(b"[") + content.count(b"{")
+        if content.count(b",") + 4 * containers > _MAX_PARSED_VALUES:
+            raise TooLarge(
+                f"The rows hold over {_MAX_PARSED_VALUES:,} JSON values; send fewer at a time, or a tensor."
+            )
 
 
 def _elements(raw: bytes | memoryview, most: int) -> list[bytes]:

@@ -10,20 +10,24 @@ import numpy as np
 import orjson
 
 from ..api.errors import InvalidInput
+from ..api.files.limits import refusing_out_of_memory
+from ..api.files.source import is_compressed
 from ..api.inputs import is_frame
 from ..api.json_body import Unparsed
 from ..api.layout import ARROW, MATRIX
 from ..models import readers
+from ..models.readers.bodies.bounded import Budget
 from ..models.schema import ImageSchema, Rows, Schema
 from ..models.schema.from_images import each_image, stack_images
 from ..models.schema.rows import counting_from
-from .traffic import Traffic
+from .traffic import Traffic, current_visit
 from .turns import LIGHT_CELLS, Turns
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _TURN_CELLS = 50_000
+_LONG_FILE_BYTES = 2**23
 _DECODING_SECONDS = 0.02  # for which one request's files keep a thread, before another's get it
 _FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
@@ -88,8 +92,10 @@ class PieceReader:
         if schema.kind == "ratings" and is_frame(piece):  # the limits are on users, whom the readers count
             piece = await self._turns.off_loop(_as_file, piece)
         if isinstance(piece, File):
-            run = self._turns.decoding if schema.kind == "image" else self._turns.off_loop
-            return await run(self._read_file, schema, piece, keep)
+            is_heavy = len(piece.content) > _LONG_FILE_BYTES or is_compressed(piece.content)
+            for_tables = self._turns.unpacking if is_heavy else self._turns.off_loop
+            run = self._turns.decoding if schema.kind == "image" else for_tables
+            return await run(self._read_file, schema, piece, keep, current_visit.get().budget)
         if isinstance(piece, Uploads):
             return await self._read_uploads(schema, piece, keep)
         if isinstance(piece, Matrix):
@@ -104,18 +110,22 @@ class PieceReader:
             return await self._decode(schema, piece, first_row)
 
         def encode() -> Rows:
-            return schema.encode(piece, keep=keep, first_row=first_row, max_pixels=self._limits.max_pixels)
+            with refusing_out_of_memory("the rows"):
+                return schema.encode(
+                    piece, keep=keep, first_row=first_row, max_pixels=self._limits.max_pixels
+                )
 
         # A table may have any number of other columns, and the first one loads Arrow's kernels.
         if (cells := count * schema.width) > _TURN_CELLS or is_frame(piece):
-            return await self._turns.off_loop(encode)
-        return encode() if cells <= LIGHT_CELLS else await self._turns.in_turn(encode)
+            rows = await self._turns.off_loop(encode)
+        else:
+            rows = encode() if cells <= LIGHT_CELLS else await self._turns.in_turn(encode)
+        if rows.kept or rows.unknown:
+            current_visit.get().budget.echo(rows)
+        return rows
 
-    def _read_file(self, schema: Schema, file: File, keep: Sequence[str]) -> Rows:
-        limits = self._limits
-        return readers.read_body(
-            *file, schema, keep=keep, max_pixels=limits.max_pixels, max_cells=limits.max_cells
-        )
+    def _read_file(self, schema: Schema, file: File, keep: Sequence[str], budget: Budget) -> Rows:
+        return readers.read_body(*file, schema, keep=keep, budget=budget, max_pixels=self._limits.max_pixels)
 
     async def _read_uploads(self, schema: Schema, uploads: Uploads, keep: Sequence[str]) -> Rows:
         if schema.kind != "image":
@@ -130,7 +140,9 @@ class PieceReader:
     async def _decode(self, schema: ImageSchema, images: list[Any], first_row: int) -> Rows:
         """A few images at a time, so that other requests get their turn and an abandoned one stops."""
         place, decoded = counting_from(first_row), []
-        waiting = each_image(schema, images, place, self._limits.max_pixels)
+        waiting = each_image(
+            schema, images, place, self._limits.max_pixels, current_visit.get().budget.pixels
+        )
 
         def decode_some() -> Rows | None:
             until = perf_counter() + _DECODING_SECONDS

@@ -3,12 +3,15 @@
 import asyncio
 import itertools
 import secrets
+import threading
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from time import perf_counter
 from types import TracebackType
 from typing import Any, Self
 
 from ..api.errors import LatentryError, Overloaded, RequestTimeout, TooLarge
+from ..models.readers.bodies.bounded import Budget, too_many_rows
 from .metrics import Metrics
 from .settings import Settings
 
@@ -18,6 +21,9 @@ _SWEEP_SECONDS = 0.05
 
 _ID_PREFIX = secrets.token_hex(4).encode()
 _id_counter = itertools.count(1)
+
+current_visit: ContextVar["Visit"] = ContextVar("current_visit")
+"""The request that this task is answering."""
 
 
 def new_request_id() -> bytes:
@@ -30,13 +36,12 @@ class Traffic:
         self.visits: set[Visit] = set()
         self.working = 0  # visits that are past reading; slow senders take nobody's place
         self.held_bytes = 0
+        self.holding = threading.Lock()  # readers account for memory from their threads
 
     def check_rows(self, rows: int, width: int) -> None:
         settings = self.settings
         if rows > settings.max_rows:
-            raise TooLarge(
-                f"The request is past the limit of {settings.max_rows:,} rows; split it, or raise --max-rows."
-            )
+            raise too_many_rows(settings.max_rows)
         if rows * width > settings.max_cells:
             raise TooLarge(
                 f"The request is past the limit of {settings.max_cells:,} cells, which is "
@@ -66,6 +71,8 @@ class Visit:
     hang_up: Callable[[], Awaitable[Any]] | None = None  # returns when the caller has gone
     _held = 0
     _working = False
+    _over = False
+    _budget: Budget | None = None
     _ended_by: LatentryError | None = None
     _watcher: "asyncio.Future[Any] | None" = None
 
@@ -76,6 +83,7 @@ class Visit:
 
     def __enter__(self) -> Self:
         self._traffic.visits.add(self)
+        self._outer = current_visit.set(self)
         return self
 
     def __exit__(
@@ -84,8 +92,11 @@ class Visit:
         traffic = self._traffic
         traffic.visits.discard(self)
         traffic.working -= self._working
-        if self._held > _FREE_BYTES:
-            traffic.held_bytes -= self._held
+        current_visit.reset(self._outer)
+        with traffic.holding:
+            self._over, self._budget = True, None
+            if self._held > _FREE_BYTES:
+                traffic.held_bytes -= self._held
         if self._watcher:
             self._watcher.cancel()
         if error is None:
@@ -119,17 +130,28 @@ class Visit:
         self._traffic.check_rows(self.rows, width)
         self.hold(rows * width * _BYTES_PER_CELL)
 
+    @property
+    def budget(self) -> Budget:
+        """The limits within which the readers unpack this request's rows."""
+        if self._budget is None:
+            settings = self._traffic.settings
+            self._budget = Budget(settings.max_cells, settings.max_rows, self.hold)
+        return self._budget
+
     def hold(self, size: int) -> None:
-        """Account for `size` more bytes. A request alone is never refused, so a retry can succeed."""
-        before, self._held = self._held, self._held + size
-        if self._held <= _FREE_BYTES:
-            return
+        """Account for `size` more bytes, from any thread. A lone request is never refused, so retries work."""
         traffic = self._traffic
-        traffic.held_bytes += size if before > _FREE_BYTES else self._held
-        if traffic.held_bytes > max(traffic.settings.max_pending_bytes, self._held):
-            raise Overloaded(
-                "The service's memory for large requests is in use; send this one again shortly."
-            )
+        with traffic.holding:
+            if self._over:  # which stops its reader
+                raise RequestTimeout("The request has ended.")
+            before, self._held = self._held, self._held + size
+            if self._held <= _FREE_BYTES or not size:
+                return
+            traffic.held_bytes += size if before > _FREE_BYTES else self._held
+            if traffic.held_bytes > max(traffic.settings.max_pending_bytes, self._held):
+                raise Overloaded(
+                    "The service's memory for large requests is in use; send this one again shortly."
+                )
 
     def expire(self) -> None:
         limit = self._traffic.settings.request_timeout

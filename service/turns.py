@@ -27,6 +27,7 @@ class Turns:
         self._step = asyncio.Lock()
         self._threads = ThreadPoolExecutor(4, "bulk")
         self._image_threads = ThreadPoolExecutor(2, "image")
+        self._unpacking_threads = ThreadPoolExecutor(2, "unpack")
 
     async def in_turn(self, work: Callable[..., T], *arguments: Any) -> T:
         """Do a few milliseconds of work that holds the GIL anyway, so that a thread would only add cost.
@@ -40,6 +41,10 @@ class Turns:
 
     async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    async def unpacking(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Read a long or compressed table. Few are read at a time, since each may take much memory."""
+        return await asyncio.get_running_loop().run_in_executor(self._unpacking_threads, work, *arguments)
 
     async def decoding(self, work: Callable[..., T], *arguments: Any) -> T:
         """Decode image files. A small one can take a second and much memory, so they have threads apart."""

@@ -11,10 +11,13 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from ..errors import InvalidOption, quoted, suggest
-from .source import Source, open_member
+from ..errors import InvalidOption, TooLarge, quoted, suggest
+from .limits import HELD_BYTES
+from .source import Source
 
 _MAIN_NAMES = ("images", "x", "X", "data", "x_train", "arr_0")
+_MAX_ARRAYS = 1000
+_SLICE_BYTES = 2**25
 
 
 @dataclass
@@ -26,10 +29,20 @@ class StoredArray:
     dtype: np.dtype
 
     @classmethod
-    def describe(cls, source: Source, member: str | None) -> "StoredArray":
-        with _open(source, member) as file:
-            shape, _, dtype = _read_header(file)
+    def describe(cls, source: Source, member: str | None, file: IO[bytes]) -> "StoredArray":
+        shape, _, dtype = _read_header(file)
+        if min(shape, default=0) < 0 or not dtype.itemsize:
+            raise source.unreadable(f"has an array of shape {quoted(shape)} and type {dtype}; save it again")
         return cls(source, member, shape, dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def slice_rows(self) -> int:
+        """How many rows are a modest amount to hold at a time."""
+        return max(_SLICE_BYTES * prod(self.shape[:1]) // max(self.nbytes, 1), 1)
 
     def slices(self, rows: int) -> Iterator[np.ndarray]:
         with _open(self.source, self.member) as file:
@@ -38,8 +51,10 @@ class StoredArray:
                 raise self.source.unreadable(
                     "holds pickled objects, which are never read; save plain numbers"
                 )
+            at_once = shape[0] if fortran else min(rows, shape[0])
+            self.source.check(HELD_BYTES, at_once * prod(shape[1:]) * dtype.itemsize)
             if fortran:  # Its rows are scattered through the file.
-                whole = np.frombuffer(file.read(), dtype).reshape(shape, order="F")
+                whole = np.frombuffer(file.read(self.nbytes), dtype).reshape(shape, order="F")
                 yield from slices_of(whole, rows)
                 return
             for start in range(0, shape[0], rows):
@@ -47,8 +62,9 @@ class StoredArray:
                 yield np.frombuffer(file.read(prod(part) * dtype.itemsize), dtype).reshape(part)
 
     def read(self) -> np.ndarray:
+        self.source.check(HELD_BYTES, self.nbytes)
         whole, start = np.empty(self.shape, self.dtype.newbyteorder("=")), 0
-        for part in self.slices(max((1 << 22) // max(prod(self.shape[1:]), 1), 1)):
+        for part in self.slices(self.slice_rows):
             whole[start : start + len(part)] = part
             start += len(part)
         return whole
@@ -62,11 +78,16 @@ def slices_of(array: np.ndarray | StoredArray, rows: int) -> Iterator[np.ndarray
 
 def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
     """A file's main array, and those that have one entry for each of its rows."""
-    if source.format == "npy":
-        return StoredArray.describe(source, None), {}
-    with source.open() as file:
-        members = ZipFile(file).namelist()
-    arrays = {member.removesuffix(".npy"): StoredArray.describe(source, member) for member in members}
+    with _open(source, None) as file:
+        if source.format == "npy":
+            return StoredArray.describe(source, None, file), {}
+        archive = ZipFile(file)
+        if len(members := archive.namelist()) > _MAX_ARRAYS:
+            raise TooLarge(f"{source.subject} has over {_MAX_ARRAYS:,} arrays; stack them into one.")
+        arrays = {
+            name.removesuffix(".npy"): StoredArray.describe(source, name, source.open_member(archive, name))
+            for name in members
+        }
     matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
     name = next((name for name in _MAIN_NAMES if name in arrays), matrices[0] if len(matrices) == 1 else None)
     if name is None:
@@ -97,7 +118,7 @@ def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]
 @contextmanager
 def _open(source: Source, member: str | None) -> Iterator[IO[bytes]]:
     with source.open() as file, source.blamed(ValueError, TokenError):
-        yield open_member(file, member) if member else file
+        yield source.open_member(ZipFile(file), member) if member else file
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

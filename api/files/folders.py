@@ -13,6 +13,7 @@ import numpy as np
 
 from ..errors import TooLarge, UnreadableFile
 from .arrays import kept_columns
+from .limits import HELD_BYTES, STREAMED_BYTES
 from .source import IMAGE_SUFFIXES, Source, visible
 
 _LARGEST_FILE = 512 << 20
@@ -24,6 +25,8 @@ class ImageFiles:
     names: list[str]
     """Relative paths, sorted."""
     read: Callable[[str], bytes]
+    size: int
+    """The bytes that they take as they are stored."""
     passed_over: Sequence[str] = ()
     """The other files' paths, sorted."""
 
@@ -58,25 +61,32 @@ def open_images(source: Source) -> Iterator[ImageFiles]:
             Path(folder, file).relative_to(root).as_posix() for folder, _, files in walk for file in files
         ]
         with source.blamed():
-            yield _listed(source, names, lambda name: (root / name).read_bytes())
+            images, others = _listed(source, names)
+            size = sum((root / name).stat().st_size for name in images)
+            yield ImageFiles(images, lambda name: (root / name).read_bytes(), size, others)
         return
     with source.open() as file:
         if source.format == "image":
             content = file.read()
-            yield ImageFiles([source.name], lambda _: content)
+            yield ImageFiles([source.name], lambda _: content, source.size)
             return
         archive = ZipFile(file)
+        images, others = _listed(source, archive.namelist())
+        sizes = [archive.getinfo(name).file_size for name in images]
+        source.check(STREAMED_BYTES, sum(sizes))
+        source.check(HELD_BYTES, 4 * min(max(sizes), _LARGEST_FILE))  # several are decoded at a time
 
         def read(name: str) -> bytes:
-            if archive.getinfo(name).file_size > _LARGEST_FILE:
+            if (size := archive.getinfo(name).file_size) > _LARGEST_FILE:
                 raise TooLarge(f"The file {name} is over {_LARGEST_FILE >> 20} MB; use a smaller image.")
-            with source.blamed(RuntimeError):  # Raised for a password, or an unknown compression.
-                return archive.read(name)
+            with source.blamed(RuntimeError), archive.open(name) as member:  # Raised for a password.
+                return member.read(size + 1)  # With no size, it would unpack past the declared one.
 
-        yield _listed(source, archive.namelist(), read)
+        yield ImageFiles(images, read, source.size, others)
 
 
-def _listed(source: Source, names: list[str], read: Callable[[str], bytes]) -> ImageFiles:
+def _listed(source: Source, names: list[str]) -> tuple[list[str], list[str]]:
+    """The images among the visible files, and the others."""
     files = visible(names)
     images = sorted(name for name in files if PurePosixPath(name).suffix.lower() in IMAGE_SUFFIXES)
     if not images:
@@ -84,4 +94,4 @@ def _listed(source: Source, names: list[str], read: Callable[[str], bytes]) -> I
             f"There are no {_FORMATS} files in {source.name}; "
             "give a folder of images, or the path of one table."
         )
-    return ImageFiles(images, read, sorted(set(files).difference(images)))
+    return images, sorted(set(files).difference(images))

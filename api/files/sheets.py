@@ -1,8 +1,12 @@
 """The cells of a spreadsheet: xlsx, and the xls and ods files that the same library reads."""
 
+import subprocess
+import sys
 from collections.abc import Collection
-from typing import IO, Any
-from zipfile import ZipFile, is_zipfile
+from io import BytesIO
+from math import prod
+from typing import Any
+from zipfile import ZipFile
 
 import fastexcel
 import numpy as np
@@ -10,8 +14,11 @@ import pyarrow as pa
 import pyarrow.compute
 
 from ..errors import AmbiguousFile, InvalidOption, TooLarge, quoted, suggest
-from .source import Source
+from . import sheet_trial
+from .limits import HELD_BYTES, SHEET_CELLS
+from .source import ZIP_SIGNATURES, Source
 from .text import HEAD_ROWS
+from .xlsx import cell_name, check_range, measured
 
 pc: Any = pyarrow.compute  # its functions are generated on import, so a type checker cannot see them
 
@@ -26,8 +33,7 @@ def read_sheet(
     `expected` names a model's columns. The choice of a sheet is added to `remarks`.
     """
     with source.open() as file, source.blamed(fastexcel.FastExcelError):
-        _refuse_oversized(file, source)
-        book = fastexcel.read_excel(file.read())
+        book = fastexcel.read_excel(_within_limits(source, file.read(), remarks))
         sheet, text = _choose_sheet(source, book, wanted, expected)
         # As text, a number is rounded. Only numbers load as booleans, which tells them from look-alike text.
         numbers, native = _load(book, sheet, "float"), _load(book, sheet, "boolean")
@@ -42,13 +48,31 @@ def read_sheet(
     return text, numbers
 
 
-def _refuse_oversized(file: IO[bytes], source: Source) -> None:
+def _within_limits(source: Source, content: bytes, remarks: list[str]) -> bytes:
     """A sheet is read whole, so its size is checked while it is still packed."""
-    if is_zipfile(file):
-        with ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+    if content.startswith(ZIP_SIGNATURES):
+        with ZipFile(BytesIO(content)) as archive:
+            if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
                 raise TooLarge(f"{source.name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes; save it as CSV.")
-    file.seek(0)
+            source.check(HELD_BYTES, 2 * size)
+            if "xl/workbook.xml" in archive.namelist():
+                return measured(source, content, remarks)
+    _try_loading(source, content)
+    return content
+
+
+def _try_loading(source: Source, content: bytes) -> None:
+    cap = HELD_BYTES.for_size(source.size)
+    command = [sys.executable, "-P", sheet_trial.__file__, str(cap)]
+    trial = subprocess.run(command, input=content, capture_output=True, check=False)
+    if b"memory allocation" in trial.stderr or b"capacity overflow" in trial.stderr or trial.returncode < 0:
+        raise TooLarge(
+            f"{source.subject} has a sheet that takes over {cap:,} bytes, most likely for a stray cell far "
+            f"from the table, which Ctrl+End goes to; {SHEET_CELLS.fix}."
+        )
+    sizes = [tuple(map(int, line.split())) for line in trial.stdout.splitlines()]
+    if sizes:
+        check_range(source, sum(map(prod, sizes)), cell_name(*max(sizes, key=prod)))
 
 
 def _choose_sheet(

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from io import BytesIO
-from os import PathLike
+from io import BufferedIOBase, BytesIO
+from os import SEEK_END, SEEK_SET, PathLike
 from pathlib import Path, PurePosixPath
 from re import DOTALL, match
-from typing import IO, Any, Literal
-from zipfile import BadZipFile, ZipFile
+from typing import IO, Any, Literal, cast
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from ..errors import LatentryError, UnreadableFile
+from .limits import HELD_BYTES, STREAMED_BYTES, Limit, refusing_out_of_memory
 
 Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", "folder"]
 
@@ -33,6 +34,8 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
+_STEP_BYTES = 2**20
+ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Source:
     content: Path | bytes
     member: str | None = None
     """The one file to read, where the content is a zip archive."""
+    max_unpacked: Limit = STREAMED_BYTES
 
     @classmethod
     def from_path(cls, location: str | PathLike[str]) -> "Source":
@@ -65,14 +69,36 @@ class Source:
         """The decompressed bytes. Damage met inside the block is reported as this source's."""
         content = self.content
         with self.blamed(), BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stored:
-            file = stored if self.member is None else open_member(stored, self.member)
+            file = stored if self.member is None else self.open_member(ZipFile(stored), self.member)
             start = file.read(8)
             file.seek(0)
             unpack = next(
                 (unpack for magic, unpack in _COMPRESSIONS.items() if start.startswith(magic)), None
             )
             with unpack(file) if unpack else file as plain:
-                yield plain
+                yield cast(IO[bytes], _Unpacked(plain, self)) if unpack else plain
+
+    def open_member(self, archive: ZipFile, name: str) -> IO[bytes]:
+        """One file of a zip archive that this source holds."""
+        member = archive.getinfo(name)
+        # Python unpacks the other methods, bzip2 and LZMA, with no bound on what one read gives.
+        streams = member.compress_type in (ZIP_STORED, ZIP_DEFLATED)
+        self.check(self.max_unpacked if streams else HELD_BYTES, member.file_size)
+        try:
+            return cast(IO[bytes], _Unpacked(archive.open(member), self))
+        except RuntimeError as error:  # It has a password.
+            raise BadZipFile(error) from None
+
+    def check(self, limit: Limit, amount: int) -> None:
+        """Refuse this source if it unpacks to an `amount` that is past `limit`."""
+        if amount > limit.base:
+            limit.check(amount, self.subject, self.size)
+
+    @property
+    def subject(self) -> str:
+        """What messages call it, at the start of a sentence."""
+        kind = "folder" if isinstance(self.content, Path) and self.content.is_dir() else "file"
+        return "The body" if self.name == "the body" else f"The {kind} {self.name}"
 
     @property
     def size(self) -> int:
@@ -87,7 +113,8 @@ class Source:
     def blamed(self, *errors: type[Exception]) -> Iterator[None]:
         """Report I/O errors, and a library's own `errors`, as damage to this source."""
         try:
-            yield
+            with refusing_out_of_memory(self.name):
+                yield
         except LatentryError:
             raise
         except (
@@ -103,8 +130,7 @@ class Source:
             raise self.unreadable(f"cannot be read ({cause}); check it, or save it again") from None
 
     def unreadable(self, problem: str, kind: type[UnreadableFile] = UnreadableFile) -> UnreadableFile:
-        subject = "The body" if self.name == "the body" else f"The file {self.name}"
-        return kind(f"{subject} {problem}.")
+        return kind(f"{self.subject} {problem}.")
 
     @cached_property
     def format(self) -> Format:
@@ -117,7 +143,7 @@ class Source:
                 start = file.read(16)
         if not start:
             raise self.unreadable("is empty; give a table or images")
-        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        if start.startswith(ZIP_SIGNATURES):
             with self.open() as file:
                 return _archive_format(ZipFile(file).namelist())
         for name, magic in _SIGNATURES.items():
@@ -126,11 +152,48 @@ class Source:
         return "text"
 
 
-def open_member(archive: IO[bytes], name: str) -> IO[bytes]:
-    try:
-        return ZipFile(archive).open(name)
-    except RuntimeError as error:  # It has a password.
-        raise BadZipFile(error) from None
+class _Unpacked(BufferedIOBase):
+    """A decompressing file that stops at its source's limits, on the whole and on any one read."""
+
+    def __init__(self, file: IO[bytes], source: Source) -> None:
+        self._file, self._source, self._position = file, source, 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is not None and size >= 0:
+            self._source.check(HELD_BYTES, size)
+            return self._counted(self._file.read(size))
+        whole = BytesIO()
+        while whole.write(self.read(_STEP_BYTES)):
+            self._source.check(HELD_BYTES, whole.tell())
+        return whole.getvalue()
+
+    read1 = read
+
+    def readline(self, size: int | None = -1) -> bytes:
+        return self._counted(self._file.readline(-1 if size is None else size))
+
+    def seek(self, offset: int, whence: int = SEEK_SET) -> int:
+        if whence == SEEK_END:  # which unpacks everything
+            while self.read(_STEP_BYTES):
+                pass
+        target = offset if whence == SEEK_SET else self._position + offset
+        self._source.check(self._source.max_unpacked, target)
+        self._position = self._file.seek(max(target, 0))
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def _counted(self, content: bytes) -> bytes:
+        self._position += len(content)
+        self._source.check(self._source.max_unpacked, self._position)
+        return content
 
 
 def is_compressed(content: bytes | bytearray) -> bool:

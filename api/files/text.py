@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from io import TextIOWrapper
 from typing import IO, TextIO
 
-from ..errors import AmbiguousFile, InvalidOption, quoted
+from ..errors import AmbiguousFile, InvalidOption, TooLarge, quoted
+from .limits import MAX_LINE_CHARS
 from .source import UNKNOWN_FORMAT, Source
 
 HEAD_ROWS = 250
@@ -44,10 +45,23 @@ def open_text(source: Source, encoding: str | None, remarks: list[str]) -> Itera
             raise source.unreadable(problem, AmbiguousFile) from None
 
 
+def bounded_lines(source: Source, text: TextIO) -> Iterator[str]:
+    """The lines that are left in `text`. One past the limit is refused before the rest of it is read."""
+    while line := text.readline(MAX_LINE_CHARS + 1):
+        if len(line) > MAX_LINE_CHARS:
+            raise TooLarge(
+                f"{source.subject} has a line of over {MAX_LINE_CHARS:,} characters; "
+                "put each row on a line of its own."
+            )
+        yield line
+
+
 def with_cell_closed(lines: str, text: Iterator[str]) -> str:
     """Whole `lines`, and as many more from `text` as it takes not to end inside a quoted cell."""
     quotes, rest = lines.count('"') if '"' in lines else 0, []  # `in` is many times faster
-    while quotes % 2 and len(rest) < _LONGEST_CELL_LINES and (line := next(text, "")):
+    room = MAX_LINE_CHARS
+    while quotes % 2 and len(rest) < _LONGEST_CELL_LINES and room > 0 and (line := next(text, "")):
+        room -= len(line)
         quotes += line.count('"')
         rest.append(line)
     return "".join([lines, *rest])

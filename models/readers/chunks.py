@@ -9,6 +9,7 @@ import numpy as np
 from ...api.errors import InvalidInput
 from ...api.files.arrays import StoredArray, channels_last, find_arrays, kept_columns, slices_of
 from ...api.files.folders import open_images
+from ...api.files.limits import refusing_out_of_memory
 from ...api.files.source import Source
 from ..schema import ImageSchema, Rows, Schema, TableSchema
 from ..schema.rows import no_rows
@@ -30,6 +31,19 @@ def read_chunks(
     Lines that are set aside are named in a chunk's `warnings`. For image files, `keep` may name "file".
     """
     data = Source.from_path(source) if isinstance(source, str | PathLike) else source
+    name = data.name if isinstance(data, Source) else "the data"
+    with refusing_out_of_memory(name):
+        return _within_memory(_chunks(data, schema, options, keep, chunk_rows), name)
+
+
+def _within_memory(chunks: Iterator[Rows], name: str) -> Iterator[Rows]:
+    with refusing_out_of_memory(name):
+        yield from chunks
+
+
+def _chunks(
+    data: Any, schema: Schema, options: ReadOptions, keep: Sequence[str], chunk_rows: int | None
+) -> Iterator[Rows]:
     rows = chunk_rows or max(BLOCK_CELLS // schema.width, 1)
     if schema.kind == "image":
         return _image_chunks(data, schema, keep, rows)
@@ -80,13 +94,13 @@ def _image_chunks(data: Any, schema: ImageSchema, keep: Sequence[str], rows: int
 
 
 def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:
-    from .folders import read_pixels
+    from .folders import PixelReader
 
     with open_images(source) as files:
-        kept = files.columns(keep)
+        kept, reader = files.columns(keep), PixelReader(files, source.subject)
         for start in range(0, len(files.names), rows):
             part = slice(start, start + rows)
-            values = read_pixels(files, schema, files.names[part])
+            values = reader.read(schema, files.names[part])
             chunk = Rows(values, "files", kept={name: kept[name][part].tolist() for name in keep})
             chunk.warnings = [] if start else files.notes()
             yield chunk

@@ -22,6 +22,7 @@ from ..schema.markers import TOTALS
 from ..schema.rows import Place
 
 MOST_BYTES = 2**23
+_MOST_LINES = 2**18
 # Up to here the standard library is quicker, since every Arrow call costs microseconds.
 _FEW_CELLS = 1500
 _TOTAL = re.compile(TOTALS)
@@ -31,7 +32,7 @@ def read_clean(
     content: bytes, charset: str | None, schema: TableSchema, keep: Sequence[str], name: str
 ) -> Rows | None:
     """The rows of a body or a file that messages call `name`, or None if it is not plainly clean."""
-    if len(content) > MOST_BYTES:
+    if len(content) > MOST_BYTES or (len(content) > _MOST_LINES and _has_many_parts(content)):
         return None
     try:
         text = content.decode(charset or "utf-8").removeprefix("\ufeff").rstrip("\r\n")
@@ -42,6 +43,12 @@ def read_clean(
         return _read_csv(text, schema, keep, _lines_from(2, name))
     except (ValueError, LookupError, csv.Error):
         return None
+
+
+def _has_many_parts(content: bytes) -> bool:
+    """Whether it has too many lines, or lists and objects, or too long a header, to be parsed in one go."""
+    marks = b"\n[{" if b"{" in content[:4] else b"\n"
+    return content.find(b"\n", 0, _MOST_LINES) < 0 or sum(map(content.count, marks)) > _MOST_LINES
 
 
 def _lines_from(first: int, name: str) -> Place:
@@ -59,6 +66,8 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     if other_marks or spaced_quotes or odd_gaps or not lines or len(set(names)) < len(names):
         return None
     count = lines.count("\n") + 1
+    if count * len(names) > len(lines) + 1:  # Some lines are short.
+        return None
     few = count * len(names) <= _FEW_CELLS
     only_ours = separator == "," and names == schema.names and not keep
     if not few and only_ours and (numbers := _only_numbers(lines, schema)) is not None:

@@ -23,6 +23,8 @@ from .kernels import (
     as_floats,
     as_matrix,
     bytes_at,
+    cells_at,
+    compacted,
     distinct_cells,
     is_number,
     is_text,
@@ -93,7 +95,7 @@ def _encode_columns(
             raise misfit.at(place(misfit.index)) from None
     schema.check(values, place=place)
     rows = Rows(values, "objects")
-    record_unknown(schema, rows, lambda index, at: python_cells(plain_array(table[index]).take(at)), place)
+    record_unknown(schema, rows, lambda index, at: cells_at(table[index], at), place)
     return rows
 
 
@@ -129,13 +131,17 @@ def find_columns(given: list[str], names: Sequence[str], keep: Sequence[str] = (
 def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Encode a column of any Arrow type as (rows,) float64, or raise `Misfit`."""
     cells = one_array(cells)
-    if isinstance(cells, pa.DictionaryArray) and 0 < len(cells.dictionary) <= len(cells):
+    if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary) > len(cells):
+        cells = compacted(cells)
+    if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary):
         with suppress(Misfit):  # The value may be one that no row has.
             indices = cells.indices.fill_null(0) if cells.null_count else cells.indices
             values = read_array(column, cells.dictionary).take(indices.to_numpy())
             if cells.null_count:
                 values[cells.indices.is_null().to_numpy(zero_copy_only=False)] = np.nan
             return values
+        if is_text(cells.type.value_type):
+            return _read_distinct_cells(column, cells)
     cells = plain_array(cells)
     kind = cells.type
     if is_number(kind):
@@ -150,6 +156,10 @@ def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
         return read_cells(column, [False, True]).take(cells.to_numpy(zero_copy_only=False))
     elif pa.types.is_nested(kind):
         raise Misfit(column, cells[0].as_py())
+    return _read_distinct_cells(column, cells)
+
+
+def _read_distinct_cells(column: Column, cells: pa.Array) -> np.ndarray:
     distinct, indices = distinct_cells(cells)
     return read_distinct(column, distinct, lambda at: int(np.argmax(indices == at))).take(indices)
 

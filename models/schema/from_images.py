@@ -2,7 +2,9 @@
 
 import binascii
 from base64 import b64decode
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -20,12 +22,44 @@ if TYPE_CHECKING:
 
 MAX_PIXELS = 64_000_000
 """The largest image file that is decoded, unless the caller sets another limit."""
+_PIXELS_PER_BYTE, _FEW_PIXELS, _MAX_EXTRA_PIXELS = 100, 2**16, 500_000_000
 _FILE_CONTENTS = (bytes, bytearray, memoryview)
 
 
+@dataclass
+class PixelCount:
+    """The pixels of a request's image files that are tiny for their size, such as blank ones."""
+
+    total: int = 0
+
+    def read(
+        self,
+        schema: "ImageSchema",
+        content: Any,
+        place: str,
+        max_pixels: int,
+        read_image: Callable[..., np.ndarray],
+    ) -> np.ndarray:
+        """Decode a file with `read_image`, unless it takes the request past its limit."""
+        if (usual := max(_PIXELS_PER_BYTE * len(content), _FEW_PIXELS)) < max_pixels:
+            with suppress(TooLarge):  # Only then is its header read twice.
+                return read_image(schema, content, place, usual)
+            from .image_files import decoding_cost, open_image
+
+            with open_image(content, place, max_pixels) as image:
+                self.total += max(decoding_cost(image) - usual, 0)
+            if self.total > _MAX_EXTRA_PIXELS:
+                raise TooLarge(
+                    f"{place} takes the images past {_MAX_EXTRA_PIXELS:,} pixels, beyond {_PIXELS_PER_BYTE} "
+                    "for each of their bytes; scale them down, or send fewer at a time."
+                )
+        return read_image(schema, content, place, max_pixels)
+
+
 def encode_images(
-    schema: "ImageSchema", inputs: Any, keep: Sequence[str], place: Place, max_pixels: int
+    schema: "ImageSchema", inputs: Any, keep: Sequence[str], place: Place, max_pixels: int | None
 ) -> Rows:
+    """A caller that sets `max_pixels` also gets the limit on the pixels of all its files."""
     kept: dict[str, list] = {}
     if is_frame(inputs):
         inputs, kept = _unpack_frame(inputs, keep)
@@ -42,13 +76,14 @@ def encode_images(
     if not inputs:
         raise no_rows()
 
-    rows = stack_images(schema, each_image(schema, inputs, place, max_pixels), place)
+    count = PixelCount() if max_pixels else None
+    rows = stack_images(schema, each_image(schema, inputs, place, max_pixels or MAX_PIXELS, count), place)
     rows.kept = kept
     return rows
 
 
 def each_image(
-    schema: "ImageSchema", images: Iterable[Any], place: Place, max_pixels: int
+    schema: "ImageSchema", images: Iterable[Any], place: Place, max_pixels: int, count: PixelCount | None
 ) -> Iterator[tuple[np.ndarray, Form]]:
     """Each image's (width,) pixels and the form that it came in, for a caller that may pause between them."""
     read_image = None
@@ -58,7 +93,10 @@ def each_image(
         if isinstance(image, _FILE_CONTENTS) or is_picture(image):
             if read_image is None:  # Arrays need no decoder, and an import costs a fifth of a small file.
                 from .image_files import read_image
-            yield read_image(schema, image, place(index), max_pixels), "files"
+            if count and isinstance(image, _FILE_CONTENTS):
+                yield count.read(schema, image, place(index), max_pixels, read_image), "files"
+            else:
+                yield read_image(schema, image, place(index), max_pixels), "files"
         else:
             yield _read_pixels(schema, image, place(index))
 

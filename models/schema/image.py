@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from ...api.errors import InvalidInput
-from .from_images import MAX_PIXELS, encode_images
+from .from_images import encode_images
 from .frozen import Frozen
 from .rows import Form, Place, Rows, Unknown, check_magnitudes, counting_from
 
@@ -57,7 +57,7 @@ class ImageSchema(Frozen):
 
         Files are fitted to the trained size, channels and range; one of over `max_pixels` is not decoded.
         """
-        return encode_images(self, inputs, keep, counting_from(first_row), max_pixels or MAX_PIXELS)
+        return encode_images(self, inputs, keep, counting_from(first_row), max_pixels)
 
     def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
         """Refuse images of (rows, width) that are infinite or on another scale; say if any has gaps."""

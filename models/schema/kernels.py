@@ -1,5 +1,6 @@
 """The few shapes of Arrow array that the rest of the code has to know, and the way to them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -74,5 +75,24 @@ def as_matrix(numbers: pa.Table) -> np.ndarray:
 
 def distinct_cells(cells: pa.Array) -> tuple[list[Any], np.ndarray]:
     """The distinct cells in order of appearance, null included, and each row's index among them."""
+    if isinstance(cells, pa.DictionaryArray):
+        used = cells.indices.dictionary_encode(null_encoding="encode")
+        distinct, indices = distinct_cells(plain_array(cells.dictionary).take(used.dictionary))
+        return distinct, indices[used.indices.to_numpy()]
     encoded = cells.dictionary_encode(null_encoding="encode")
     return python_cells(encoded.dictionary), encoded.indices.to_numpy()
+
+
+def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
+    """With only the values that its rows have, and 32-bit indices."""
+    used = cells.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, plain_array(cells.dictionary).take(used.dictionary))
+
+
+def cells_at(cells: pa.Array | pa.ChunkedArray, rows: Sequence[int] | np.ndarray) -> list[Any]:
+    """These rows' cells as Python objects. Rows that share a dictionary's value share one object."""
+    cells = one_array(cells)
+    if isinstance(cells, pa.DictionaryArray) and not pa.types.is_nested(cells.type.value_type):
+        distinct, indices = distinct_cells(cells.take(rows))
+        return [distinct[at] for at in indices.tolist()]
+    return python_cells(plain_array(cells).take(rows))

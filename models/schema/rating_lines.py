@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, quoted
-from ...api.frames import python_cells
 from .column import Column, Misfit
 from .from_arrow import find_columns, read_array
-from .kernels import distinct_cells, pc, plain_array
+from .kernels import cells_at, distinct_cells, is_text, one_array, pc, plain_array
 from .markers import as_id
 from .rating_roles import ROLES, find_roles
 from .rows import Place, Rows, check_magnitudes, no_rows
@@ -55,10 +54,7 @@ class Rated:
         """Lines always keep their user, ahead of `keep`. A kept cell is the one on the user's first line."""
         names = list(dict.fromkeys([*filter(None, [self.roles.get("user")]), *keep]))
         position = find_columns(self.table.column_names, (), names)
-        kept = {
-            name: python_cells(plain_array(self.table[position[name]]).take(self.firsts[users]))
-            for name in names
-        }
+        kept = {name: cells_at(self.table[position[name]], self.firsts[users]) for name in names}
         rows = Rows(self.matrix(schema, users, schema.dtype), "lines" if self.roles else "objects", kept=kept)
         start, unknown = users.start or 0, []
         if not start:
@@ -131,7 +127,9 @@ def _ratings(table: pa.Table, at: int, place: Place, speller: Speller | None) ->
 
 def _ids(table: pa.Table, at: int) -> tuple[list[str], np.ndarray]:
     """A column's distinct ids in order of appearance, and each line's index among them: -1 for a blank."""
-    cells = plain_array(table[at])
+    cells = one_array(table[at])
+    if not (pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type)):
+        cells = plain_array(cells)
     if pa.types.is_nested(cells.type):
         raise InvalidInput(f"The column {quoted(table.column_names[at])} holds lists or objects; give ids.")
     distinct, indices = distinct_cells(cells)

@@ -1,8 +1,9 @@
 """Encoded rows, and the checks that hold for every kind of data."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from math import inf
+from sys import getsizeof
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +20,8 @@ LARGEST = float(np.finfo(np.float32).max)
 FEW_ROWS = 24
 """Below this many, a numpy call for each column costs more than a Python call for each cell."""
 _ECHOED_TYPES = {str, int, bool, type(None)}
+_FIXED_TYPES, _NESTED = {int, float, bool, type(None)}, (list, tuple, dict)
+_NUMBER_BYTES, _UNKNOWN_BYTES = 32, 150  # with its place in a list, and with its key in a dict
 _KEPT_DEPTH = 100  # orjson reads 1,024 levels, but writes only 254
 
 
@@ -35,6 +38,25 @@ class Rows:
     """The cell that was given at each (row, column) that holds an unknown category."""
     kept: dict[str, list] = field(default_factory=dict)
     """The columns to echo, exactly as given."""
+
+    def echoed_bytes(self) -> int:
+        """About the memory that the kept and the unknown cells take, with a copy for each row."""
+        unknown = _UNKNOWN_BYTES * len(self.unknown) + _object_bytes(self.unknown.values())
+        return unknown + sum(map(_object_bytes, self.kept.values()))
+
+
+def _object_bytes(cells: Collection[Any]) -> int:
+    size = 0
+    while cells:  # one level of nesting at a time
+        kinds = set(map(type, cells))
+        if kinds <= _FIXED_TYPES:
+            return size + _NUMBER_BYTES * len(cells)
+        size += sum(map(str.__sizeof__ if kinds == {str} else getsizeof, cells))
+        nested = [] if kinds.isdisjoint(_NESTED) else [cell for cell in cells if isinstance(cell, _NESTED)]
+        cells = [
+            item for cell in nested for item in ((*cell, *cell.values()) if type(cell) is dict else cell)
+        ]
+    return size
 
 
 def counting_from(first_row: int) -> Place:

@@ -1,29 +1,30 @@
 """Request bodies: CSV, JSON Lines, Arrow, Parquet and image files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ....api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
-from ....api.files.source import Source, is_compressed
+from ....api.files.limits import refusing_out_of_memory
+from ....api.files.source import ZIP_SIGNATURES, Source, is_compressed
 from ....api.layout import RUN_OF_LINES, TextLayout
 from ...schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
 from ...schema.rows import counting_from
 from ...schema.unknown import MAX_WARNINGS
 from ..clean_text import read_clean
+from ..limits import BLOCK_CELLS
 from ..options import DEFAULTS, ReadOptions
+from .bounded import MAX_CELLS, Budget, expand, read_binary_table
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from ...schema.rating_lines import Rated
-    from ..tables.blocks import Block, TableStream
+    from ..tables.blocks import TableStream
     from .runs import Reading
 
-MAX_CELLS = 50_000_000
-BYTES_PER_CELL = 32
-"""How far a compressed body may expand, for each cell that it is allowed."""
+_LEAST_ROWS = 1000  # of a chunk, since each of its columns costs a few Arrow calls
 _TABLE_WORDS = (
     "csv",
     "tab-separated",
@@ -45,15 +46,31 @@ def read_body(
     keep: Sequence[str] = (),
     max_cells: int = MAX_CELLS,
     max_pixels: int | None = None,
+    budget: Budget | None = None,
 ) -> Rows:
-    """Encode a body as the same bytes in a file would be. Its content decides among the table formats."""
+    """Encode a body as the same bytes in a file would be. Its content decides among the table formats.
+
+    The service passes the request's `budget`, which then stands for `max_cells` too.
+    """
+    with refusing_out_of_memory("the body"):
+        return _read_body(body, content_type, schema, keep, budget or Budget(max_cells), max_pixels)
+
+
+def _read_body(
+    body: bytes,
+    content_type: str,
+    schema: Schema,
+    keep: Sequence[str],
+    budget: Budget,
+    max_pixels: int | None,
+) -> Rows:
     media, _, parameters = content_type.lower().partition(";")
     if media.startswith("image/"):
         if not isinstance(schema, ImageSchema):
             raise InvalidInput("The model takes a table, not an image; send its rows as JSON, CSV or Arrow.")
         return schema.encode([body], keep=keep, max_pixels=max_pixels)
     if media == RUN_OF_LINES:
-        return _read_run(body, _table_schema(schema), keep, max_cells)
+        return _read_run(body, _table_schema(schema), keep, budget)
     if not any(word in media for word in _TABLE_WORDS):
         raise UnsupportedMediaType(
             f"The Content-Type {quoted(content_type)} is not known; send application/json, text/csv, "
@@ -63,58 +80,65 @@ def read_body(
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ') or None
     if ("csv" in media or "json" in media) and isinstance(schema, TableSchema):
         rows = read_clean(body, charset, schema, keep, "the body")
-        if rows and rows.values.size <= max_cells:
+        if rows and rows.values.size <= budget.max_cells:
+            budget.echo(rows)
             return rows
 
-    from .bounded import expand, read_binary_table
-
-    source = expand(Source("the body", body), max_cells * BYTES_PER_CELL)
-    if source.format in ("arrow", "parquet"):
-        table = read_binary_table(source, max_cells, max_cells * BYTES_PER_CELL)
-        if isinstance(schema, RatingsSchema):
-            from ...schema.rating_lines import rated_in
-
-            return _all_users(rated_in(table, schema, counting_from(0)), schema, keep, max_cells)
-        _check_cells(table.num_rows * schema.width, max_cells)
-        return schema.encode(table, keep=keep, max_pixels=max_pixels)
-    if source.format != "text":
+    source = expand(body, budget)
+    is_zip = source.read_bytes().startswith(ZIP_SIGNATURES)  # Listing its files could take seconds.
+    if is_zip or source.format not in ("text", "arrow", "parquet"):
         raise source.unreadable(f"is not {media}; send it with its own Content-Type")
-    return _read_text(source, charset, schema, keep, max_cells)
+    if source.format == "text":
+        return _read_text(source, charset, schema, keep, budget)
+    if isinstance(schema, RatingsSchema):
+        from ...schema.rating_lines import rated_in
+
+        table = read_binary_table(source, budget, lines=True)
+        return _all_users(rated_in(table, schema, counting_from(0)), schema, keep, budget)
+    table = read_binary_table(source, budget, schema.names if schema.kind == "table" else (), keep)
+    budget.check_table(table.num_rows, table.num_rows * schema.width)
+    if schema.kind == "table" and table.num_rows * schema.width > BLOCK_CELLS and "category" in schema.kinds:
+        step = max(BLOCK_CELLS // schema.width, _LEAST_ROWS)  # Unknown categories are counted as they come.
+        starts = range(0, table.num_rows, step)
+        return _joined(
+            (schema.encode(table.slice(at, step), keep=keep, first_row=at) for at in starts), keep, budget
+        )
+    rows = schema.encode(table, keep=keep, max_pixels=max_pixels)
+    budget.echo(rows)
+    return rows
 
 
 def _read_text(
-    source: Source,
-    charset: str | None,
-    schema: Schema,
-    keep: Sequence[str],
-    max_cells: int,
+    source: Source, charset: str | None, schema: Schema, keep: Sequence[str], budget: Budget
 ) -> Rows:
     from ..tables.ratings import read_ratings
 
     if isinstance(schema, ImageSchema):
         raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
-    stream = _open_text(source, charset, schema, max_cells)
+    stream = _open_text(source, charset, schema, budget)
     if isinstance(schema, RatingsSchema):
-        return _all_users(read_ratings(stream, DEFAULTS, schema), schema, keep, max_cells)
-    return _all_rows(stream, schema, keep, max_cells)
+        return _all_users(read_ratings(stream, DEFAULTS, schema), schema, keep, budget)
+    return _all_rows(stream, schema, keep, budget)
 
 
 def lay_out_text(sample: bytes, schema: Schema, version: int, max_cells: int = MAX_CELLS) -> TextLayout:
     """How to read the file whose first lines, and some of the others, are in `sample`, as UTF-8 or Arrow."""
     from .runs import Reading
 
-    stream = _open_text(_part_of_file(sample, max_cells), "utf-8", schema := _table_schema(schema), max_cells)
-    reading = Reading.of_sample(stream, schema).model_dump_json()
+    budget = Budget(max_cells)
+    with refusing_out_of_memory("the body"):
+        stream = _open_text(_part_of_file(sample, budget), "utf-8", schema := _table_schema(schema), budget)
+        reading = Reading.of_sample(stream, schema).model_dump_json()
     header_lines = stream.header.last_line if stream.header else 0
     return TextLayout(version=version, header_lines=header_lines, notes=stream.header_notes, reading=reading)
 
 
-def _read_run(body: bytes, schema: TableSchema, keep: Sequence[str], max_cells: int) -> Rows:
+def _read_run(body: bytes, schema: TableSchema, keep: Sequence[str], budget: Budget) -> Rows:
     from .runs import Reading
 
     reading, run = Reading.split_from(body)
-    stream = _open_text(_part_of_file(run, max_cells), "utf-8", schema, max_cells, reading)
-    return _all_rows(stream, schema, keep, max_cells, reading.settled(schema))
+    stream = _open_text(_part_of_file(run, budget, keep), "utf-8", schema, budget, reading)
+    return _all_rows(stream, schema, keep, budget, reading.settled(schema))
 
 
 def _table_schema(schema: Schema) -> TableSchema:
@@ -125,22 +149,18 @@ def _table_schema(schema: Schema) -> TableSchema:
     return schema
 
 
-def _part_of_file(body: bytes, max_cells: int) -> "Source | pa.Table":
-    from .bounded import read_binary_table
-
+def _part_of_file(body: bytes, budget: Budget, keep: Sequence[str] = ()) -> "Source | pa.Table":
     source = Source("the body", body)
-    if is_compressed(body) or source.format not in ("text", "arrow"):
+    if is_compressed(body) or body.startswith(ZIP_SIGNATURES) or source.format not in ("text", "arrow"):
         raise source.unreadable("is not plain text; send lines of CSV or JSON, in UTF-8, or Arrow")
-    if source.format == "text":
-        return source
-    return read_binary_table(source, max_cells, max_cells * BYTES_PER_CELL)
+    return source if source.format == "text" else read_binary_table(source, budget, keep=keep)
 
 
 def _open_text(
     source: "Source | pa.Table",
     charset: str | None,
     schema: Schema,
-    max_cells: int,
+    budget: Budget,
     reading: "Reading | None" = None,
 ) -> "TableStream":
     from ..tables.opening import open_table
@@ -148,7 +168,7 @@ def _open_text(
     stream = open_table(source, ReadOptions(encoding=charset), schema if schema.kind == "table" else None)
     if reading:
         reading.impose(stream)
-    stream.blocks = _limited(stream.blocks, max_cells)
+    stream.blocks = budget.limited(stream.blocks, held=schema.kind == "ratings")
     return stream
 
 
@@ -156,13 +176,19 @@ def _all_rows(
     stream: "TableStream",
     schema: TableSchema,
     keep: Sequence[str],
-    max_cells: int,
+    budget: Budget,
     settled: Sequence[Column] = (),
 ) -> Rows:
     from ..tables.chunks import table_chunks
 
+    rows = max(BLOCK_CELLS // schema.width, _LEAST_ROWS)
+    return _joined(table_chunks(stream, schema, DEFAULTS, keep, rows, settled), keep, budget)
+
+
+def _joined(chunks: Iterable[Rows], keep: Sequence[str], budget: Budget) -> Rows:
     whole, parts, count = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], 0
-    for chunk in table_chunks(stream, schema, DEFAULTS, keep, max_cells, settled):
+    for chunk in chunks:
+        budget.echo(chunk)
         whole.form = chunk.form
         whole.warnings = (whole.warnings + chunk.warnings)[: 2 * MAX_WARNINGS]
         whole.unknown |= {(count + row, column): cell for (row, column), cell in chunk.unknown.items()}
@@ -174,24 +200,13 @@ def _all_rows(
     return whole
 
 
-def _all_users(rated: "Rated", schema: RatingsSchema, keep: Sequence[str], max_cells: int) -> Rows:
+def _all_users(rated: "Rated", schema: RatingsSchema, keep: Sequence[str], budget: Budget) -> Rows:
     """One short line makes a row with a cell for every item, so the users are counted first."""
-    if len(rated) * schema.width > max_cells:
+    if len(rated) * schema.width > (max_cells := budget.max_cells):
         raise TooLarge(
             f"The body holds {len(rated):,} users, and with {schema.width:,} items the limit of "
             f"{max_cells:,} cells is {max_cells // schema.width:,} users; send fewer at a time."
         )
-    return rated.rows(schema, keep)
-
-
-def _limited(blocks: Iterable["Block"], max_cells: int) -> Iterator["Block"]:
-    cells = 0
-    for block in blocks:
-        cells += block.table.num_rows * block.table.num_columns
-        _check_cells(cells, max_cells)
-        yield block
-
-
-def _check_cells(cells: int, max_cells: int) -> None:
-    if cells > max_cells:
-        raise TooLarge(f"The body holds over {max_cells:,} cells; send fewer rows at a time.")
+    rows = rated.rows(schema, keep)
+    budget.echo(rows)
+    return rows

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ....api.errors import BadRequest
+from ....api.json_body import refuse_unsplittable
 from ...schema import Column, TableSchema
 from ...schema.numerals import Decimal
 from ..limits import MAX_COLUMNS
@@ -69,6 +70,7 @@ class Reading(BaseModel):
     def split_from(cls, body: bytes) -> tuple[Self, bytes]:
         """The reading on a body's first line, and the run below it."""
         first, _, run = body.partition(b"\n")
+        refuse_unsplittable(first)
         try:
             return cls.model_validate_json(first), run
         except ValidationError:

@@ -8,10 +8,11 @@ import numpy as np
 from ....api.errors import InvalidInput, InvalidOption, quoted, suggest
 from ....api.files.arrays import StoredArray, channels_last
 from ....api.files.folders import open_images
+from ....api.files.limits import HELD_BYTES, IMAGE_BYTES
 from ....api.files.source import Source
 from ...schema import ImageSchema
 from ...schema.rows import check_magnitudes, counting_from
-from ..folders import infer_schema, read_pixels
+from ..folders import PixelReader
 from ..limits import MAX_IMAGE_CELLS, check_size
 from ..options import ReadOptions
 from .dataset import Dataset
@@ -24,10 +25,13 @@ def load_image_files(source: Source, options: ReadOptions, schema: ImageSchema |
     with open_images(source) as files:
         labels = {} if (folders := files.labels()) is None else {"labels": folders}
         _check_labels(labels, options)
-        schema, notes = (schema, []) if schema else infer_schema(files, options.image_size)
-        count = len(files.names)
-        check_size(source.name, count * schema.width, MAX_IMAGE_CELLS, "pass a smaller --image-size")
-        values = read_pixels(files, schema, files.names, np.uint8 if _fits_bytes(schema) else np.float32)
+        reader, is_inferred = PixelReader(files, source.subject), not (schema or options.image_size)
+        schema, notes = (schema, []) if schema else reader.infer_schema(options.image_size)
+        cells, dtype = len(files.names) * schema.width, np.uint8 if _fits_bytes(schema) else np.float32
+        check_size(source.name, cells, MAX_IMAGE_CELLS, "pass a smaller --image-size")
+        if is_inferred:
+            IMAGE_BYTES.check(cells * np.dtype(dtype).itemsize, source.subject, files.size)
+        values = reader.read(schema, files.names, dtype)
     return Dataset(schema, values, labels, notes + files.notes())
 
 
@@ -59,10 +63,13 @@ def load_image_array(
 
 def add_labels(dataset: Dataset, columns: dict[str, StoredArray], options: ReadOptions) -> None:
     """Give a data set the other arrays of its .npz file, where -1 and NaN are unlabelled."""
+    held = 0
     for name, stored in columns.items():
         if stored.dtype.hasobject:
             dataset.notes.append(f"Passed over the array {quoted(name)}, which holds pickled objects.")
             continue
+        held += stored.nbytes * (3 if stored.dtype.kind in "SU" else 1)  # Text is copied into objects.
+        stored.source.check(HELD_BYTES, held)
         labels = stored.read().ravel()
         if labels.dtype.kind in "SU":
             labels = np.array([text or None for text in labels.astype(str).tolist()], object)

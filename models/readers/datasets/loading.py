@@ -7,6 +7,7 @@ import numpy as np
 
 from ....api.errors import InvalidInput
 from ....api.files.arrays import find_arrays
+from ....api.files.limits import refusing_out_of_memory
 from ....api.files.source import Source
 from ...schema import ImageSchema, RatingsSchema, Schema, TableSchema
 from ..options import DEFAULTS, ReadOptions
@@ -30,6 +31,11 @@ def load_dataset(
     appended to its vocabularies; without, they count as unknown.
     """
     data = Source.from_path(source) if isinstance(source, str | PathLike) else source
+    with refusing_out_of_memory(data.name if isinstance(data, Source) else "the data"):
+        return _load(data, options, schema, grow)
+
+
+def _load(data: Any, options: ReadOptions, schema: Schema | None, grow: bool) -> Dataset:
     if isinstance(schema, RatingsSchema) or (schema is None and options.rating_columns is not None):
         return load_ratings(open_table(data, options), options, schema, grow)
     if (

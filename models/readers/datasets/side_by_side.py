@@ -40,5 +40,9 @@ def refuse_side_by_side(cells: Mapping[str, pa.Array], options: ReadOptions, nam
 
 
 def _filled(cells: pa.Array) -> np.ndarray:
-    filled = pc.not_equal(cells, "").fill_null(False) if is_text(cells.type) else cells.is_valid()
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if is_text(kind) and isinstance(cells, pa.DictionaryArray):
+        filled = pc.not_equal(cells.dictionary, "").take(cells.indices).fill_null(False)
+    else:
+        filled = pc.not_equal(cells, "").fill_null(False) if is_text(kind) else cells.is_valid()
     return filled.to_numpy(zero_copy_only=False)

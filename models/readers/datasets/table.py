@@ -11,7 +11,8 @@ from ...schema.column import UNKNOWN, Misfit
 from ...schema.dates import DAY
 from ...schema.from_arrow import read_array
 from ..options import ReadOptions
-from ..tables.blocks import TableStream, gather, positional_name
+from ..tables.blocks import TableStream, positional_name
+from ..tables.gathering import gather
 from ..tables.opening import match_names
 from ..tables.spelling import FileStyle
 from .dataset import Dataset

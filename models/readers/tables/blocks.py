@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import TooLarge, quoted
+from ....api.files.source import Source
 from ....api.names import tidy
-from ...schema.kernels import plain_array
-from ..limits import MAX_COLUMNS, MAX_TABLE_CELLS, check_size
+from ..limits import MAX_COLUMNS, MAX_EMPTY_LINES, MAX_OTHER_LINES, MAX_TABLE_CELLS, check_size
 
 if TYPE_CHECKING:
     from .header import Header
@@ -77,6 +77,11 @@ class TableStream:
     """What a model knows each column to hold, by folded name. Its "Average" is no row of totals."""
     expected_cells: int = 0
     """The size of the whole table, where it can be told before reading it."""
+    source: Source | None = None
+    """The file or body that it comes from, whose size sets limits on it."""
+    _rows: int = 0
+    _empty_lines: int = 0
+    _other_lines: int = 0
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
@@ -87,6 +92,21 @@ class TableStream:
     def check_width(self, columns: int) -> None:
         if columns > MAX_COLUMNS:
             raise TooLarge(f"There are over {MAX_COLUMNS:,} columns in {self.name}; leave some out.")
+
+    def check_cells(self, cells: int) -> None:
+        check_size(self.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")
+
+    def count_lines(self, rows: int, *, empty: int, others: int) -> None:
+        """Add up rows, empty lines and other lines, and refuse a file that is nearly all the last two."""
+        self._rows += rows
+        self._empty_lines += empty
+        self._other_lines += others
+        for count, limit, what in (
+            (self._empty_lines, MAX_EMPTY_LINES, "empty lines"),
+            (self._other_lines, MAX_OTHER_LINES, "lines that are not data"),
+        ):
+            if count > limit + 3 * self._rows:
+                raise TooLarge(f"There are over {limit:,} {what} in {self.name}; remove them.")
 
 
 def numbered(tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[Block]:
@@ -106,37 +126,11 @@ def positional_name(index: int) -> str:
 def distinct_names(names: Sequence[str]) -> list[str]:
     """Tidy names. A blank one is called after its position, and a repeat gets a number."""
     given = [tidy(name) or positional_name(index) for index, name in enumerate(names)]
-    reserved, distinct = set(given), {}
+    reserved, distinct, counts = set(given), {}, {}
     for name in given:
-        candidate, count = name, 1
+        candidate, count = name, counts.get(name, 1)
         while candidate in distinct or (count > 1 and candidate in reserved):
             count += 1
             candidate = f"{name}_{count}"
-        distinct[candidate] = None
+        distinct[candidate], counts[name] = None, count
     return list(distinct)
-
-
-def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
-    """Every column whole, and each row's line."""
-    pieces: dict[str, list[pa.ChunkedArray]] = {}
-    lines, rows = [], 0
-    for block in stream.blocks:
-        for name, piece in zip(block.table.column_names, block.table.columns, strict=True):
-            pieces.setdefault(name, [pa.chunked_array([pa.nulls(rows)])] if rows else []).append(piece)
-        lines.append(block.lines)
-        rows += len(block.lines)
-        stream.check_width(len(pieces))
-        cells = max(stream.expected_cells, rows * len(pieces))
-        check_size(stream.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")
-    return {name: _joined(pieces.pop(name)) for name in list(pieces)}, np.concatenate(lines)
-
-
-def _joined(pieces: list[pa.ChunkedArray]) -> pa.Array:
-    """One column from its blocks. JSON may give each block another type; text can hold them all."""
-    types = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
-    if nested := next(filter(pa.types.is_nested, types), None):
-        return pa.nulls(sum(map(len, pieces)), nested)
-    numeric = types <= {pa.int64(), pa.float64()}
-    kind = types.pop() if len(types) == 1 else pa.float64() if numeric else pa.string()
-    arrays = [plain_array(piece.cast(kind, safe=False)) for piece in pieces]
-    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)

@@ -15,11 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from ....api.errors import UnreadableFile
+from ....api.errors import TooLarge, UnreadableFile
+from ....api.files.limits import MAX_LINE_CHARS, MAX_ROW_VALUES
 from ....api.files.source import UNKNOWN_FORMAT, Source
-from ....api.files.text import HEAD_ROWS, with_cell_closed
+from ....api.files.text import HEAD_ROWS, bounded_lines, with_cell_closed
 from ...schema.kernels import one_array, pc, text_bytes
-from ..limits import BLOCK_CELLS
+from ..limits import BLOCK_CELLS, MAX_COLUMNS
 from ..options import ReadOptions
 from .blocks import Block, TableStream
 from .header import Expected, find_header
@@ -29,14 +30,17 @@ from .strays import Grid, keep_data
 SEPARATORS = "\t;|,"
 """In order of preference: a comma also turns up inside numbers and text, where the others do not."""
 _PIECE_CHARS = 4 << 20
+_PIECE_LINES, _PIECE_CELLS = 1 << 18, 1 << 22
 _HEAD_CHARS, _LEAST_HEAD_ROWS = 1 << 17, 40
+_LINE = re.compile(r".*\n|.+")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
 def read_delimited(
     source: Source, text: TextIO, stream: TableStream, options: ReadOptions, expected: Expected
 ) -> Iterator[Block]:
-    head = [*islice(text, options.header_line or 0), *_head(text)][: options.last_line]
+    lines = bounded_lines(source, text)
+    head = list(islice(_head(lines, options.header_line or 0), options.last_line))
     start = "".join(head)
     if len(_CONTROL.findall(start[:2000])) > len(start[:2000]) / 50:
         raise source.unreadable(UNKNOWN_FORMAT)
@@ -50,28 +54,30 @@ def read_delimited(
 
     # Each column of each piece costs a few Arrow calls, so a wide table gets larger pieces.
     line, size = header.last_line + 1, max(_PIECE_CHARS, 8000 * min(header.width, 4000))
-    for piece in _pieces("".join(head[header.last_line :]), text, size):
-        breaks = piece.count("\n")
-        if breaks * header.width > 10 * len(piece) + BLOCK_CELLS:  # Each line is padded to that.
+    for whole in _pieces("".join(head[header.last_line :]), text, lines, size):
+        breaks = whole.count("\n")
+        if breaks * header.width > 10 * len(whole) + BLOCK_CELLS:  # Each line is padded to that.
             raise source.unreadable(f"has {header.width:,} columns but mostly short lines; remove those")
-        grid = _split_regular(
-            piece, range(line, line + breaks + (piece[-1] != "\n")), separator, header.width
-        )
-        if grid is None:
-            grid = Grid.from_lines(_split_strictly(piece, line, separator, stream), header.width)
-        yield keep_data(grid, header, stream, options.last_line)
-        line += breaks
-        if options.last_line and line > options.last_line:
-            return
+        for piece, count in _halved(whole, breaks, min(_PIECE_LINES, _PIECE_CELLS // header.width)):
+            grid = _split_regular(
+                piece, range(line, line + count + (piece[-1] != "\n")), separator, header.width
+            )
+            if grid is None:
+                grid = Grid.from_lines(_split_strictly(piece, line, separator, stream), header.width)
+            yield keep_data(grid, header, stream, options.last_line)
+            line += count
+            if options.last_line and line > options.last_line:
+                return
 
 
-def _head(text: TextIO) -> Iterator[str]:
-    """The lines that decide the header and the separator. Of very long lines, fewer do."""
-    length = 0
-    for count, line in enumerate(islice(text, HEAD_ROWS), 1):
+def _head(lines: Iterator[str], above: int) -> Iterator[str]:
+    """`above` lines, and those that decide the header and the separator. Of very long lines, fewer do."""
+    length = total = 0
+    for count, line in enumerate(islice(lines, above + HEAD_ROWS), 1 - above):
         yield line
-        length += len(line)
-        if length > _HEAD_CHARS and count >= _LEAST_HEAD_ROWS:
+        total += len(line)
+        length += len(line) if count > 0 else 0
+        if total > MAX_LINE_CHARS or (length > _HEAD_CHARS and count >= _LEAST_HEAD_ROWS):
             return
 
 
@@ -102,7 +108,7 @@ def _find_separator(head: list[str]) -> str:
         close = [separator for separator, score in scores.items() if score >= 0.8 * best]
         first = next((line for line in head if any(separator in line for separator in close)), "")
         return next((mark for mark in close if mark in first or scores[mark] == best), close[0])
-    numbers = [line.split() for line in head[1:] if line.strip()]
+    numbers = [line.split(maxsplit=MAX_COLUMNS) for line in head[1:] if line.strip()]
     if numbers and all(len(row) > 1 and shape_of(" ".join(row)) == "word" for row in numbers):
         with_numbers = sum(shape_of(cell) == "number" for cell in numbers[-1])
         if with_numbers > 1 and len(set(map(len, numbers))) == 1:
@@ -110,10 +116,30 @@ def _find_separator(head: list[str]) -> str:
     return "\t"
 
 
-def _pieces(start: str, text: TextIO, size: int) -> Iterator[str]:
-    while piece := start + text.read(size) + text.readline():
+def _pieces(start: str, text: TextIO, lines: Iterator[str], size: int) -> Iterator[str]:
+    """About `size` characters of whole rows at a time. `lines` reads from `text` too."""
+    while piece := start + text.read(size) + next(lines, ""):
         start = ""
-        yield with_cell_closed(piece, text)
+        yield with_cell_closed(piece, lines)
+
+
+def _halved(piece: str, breaks: int, most: int) -> Iterator[tuple[str, int]]:
+    """Parts of about `most` lines or fewer, each with its number of line breaks."""
+    if breaks > most:
+        middle = piece.rfind("\n", 0, len(piece) // 2) + 1 or piece.find("\n") + 1
+        first = with_cell_closed(piece[:middle], (line[0] for line in _LINE.finditer(piece, middle)))
+        if len(first) < len(piece):
+            count = first.count("\n")
+            yield from _halved(first, count, most)
+            yield from _halved(piece[len(first) :], breaks - count, most)
+            return
+    yield piece, breaks
+
+
+def _refuse_endless_rows(lines: list[str], separator: str) -> None:
+    """A line is split into Python objects all at once, so its separators are counted first."""
+    if any(len(line) > MAX_ROW_VALUES and line.count(separator) > MAX_ROW_VALUES for line in lines):
+        raise TooLarge(f"A line has over {MAX_ROW_VALUES:,} cells; put each row on a line of its own.")
 
 
 def _split_regular(piece: str, lines: range, separator: str, width: int) -> Grid | None:
@@ -143,14 +169,17 @@ def _trimmed(cells: pa.ChunkedArray) -> pa.Array:
 
 def _split_strictly(piece: str, first_line: int, separator: str, stream: TableStream) -> list[Line]:
     """Split lines of any length. A quote that is never closed would swallow rows, so it is refused."""
+    _refuse_endless_rows(piece.split("\n"), separator)
     if separator == " ":
-        piece = re.sub(r"(?m) +$", "", piece)
+        piece = re.sub(r"(?m)(?<! ) +$", "", piece)
     else:
         piece = re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', piece)
     reader = csv.reader(StringIO(piece), delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = [], first_line
     try:
         for cells in reader:
+            if len(cells) > MAX_COLUMNS and any(cells[MAX_COLUMNS:]):
+                stream.check_width(len(cells))
             rows.append(Line(line, list(map(str.strip, cells))))
             line = first_line + reader.line_num
     except csv.Error:
@@ -163,9 +192,12 @@ def _split_strictly(piece: str, first_line: int, separator: str, stream: TableSt
 
 def _split_leniently(head: list[str], separator: str) -> list[Line]:
     """Split the first lines, whose last cell may be cut short. Each row has the line that it ends on."""
+    _refuse_endless_rows(head, separator)
     lines = [line.strip() for line in head] if separator == " " else head
     reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
     with suppress(csv.Error):
         for cells in reader:
             rows.append(Line(reader.line_num, list(map(str.strip, cells))))
+            if len(cells) > MAX_COLUMNS:  # With this separator, the table is refused.
+                break
     return rows

@@ -28,7 +28,7 @@ from .json_lines import is_json, read_json
 def open_table(data: Any, options: ReadOptions, schema: TableSchema | None = None) -> TableStream:
     """A `Source`, an array, a frame or a list of rows, as a stream of blocks that each have rows."""
     if isinstance(data, Source):
-        stream = TableStream(data.name, "Line" if data.format in ("text", "workbook") else "Row")
+        stream = TableStream(data.name, "Line" if data.format in ("text", "workbook") else "Row", source=data)
         columns = schema.columns if schema else []
         expected = {column.name: column.is_numeric or column.kind == "datetime" for column in columns}
         blocks = _read_file(data, stream, options, expected)
@@ -65,7 +65,7 @@ def _read_file(
                 start = text.read(1 << 16)
                 text.seek(0)
                 if stream.header is None and is_json(start):
-                    yield from read_json(text, stream)
+                    yield from read_json(source, text, stream)
                 else:
                     yield from read_delimited(source, text, stream, options, expected)
         case "workbook":
@@ -87,8 +87,11 @@ def _read_array(array: np.ndarray | StoredArray, stream: TableStream) -> Iterato
             f"The data in {stream.name} has shape {array.shape} and type {array.dtype}; "
             "give real numbers as (rows, columns), or images as (rows, height, width[, channels])."
         )
+    stream.check_width(width := len(fields) if fields else array.shape[1])
     stream.named, stream.expected_cells = bool(fields), prod(array.shape)
-    names = list(fields or [""] * array.shape[1])
+    names, rows = list(fields or [""] * width), max(BLOCK_CELLS // max(width, 1), 500)
+    if isinstance(array, StoredArray) and array.dtype.kind not in "biuf":  # A cell may be of any length.
+        rows = min(rows, array.slice_rows)
 
     def to_table(part: np.ndarray) -> pa.Table:
         part = part.astype(
@@ -97,7 +100,7 @@ def _read_array(array: np.ndarray | StoredArray, stream: TableStream) -> Iterato
         columns = [part[name] for name in fields] if fields else part.T
         return pa.table(list(map(python_to_arrow, columns)), names=names)
 
-    return numbered(map(to_table, slices_of(array, max(BLOCK_CELLS // max(len(names), 1), 500))))
+    return numbered(map(to_table, slices_of(array, rows) if width else ()))
 
 
 def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) -> list[str]:

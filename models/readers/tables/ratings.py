@@ -7,7 +7,8 @@ import pyarrow as pa
 from ...schema import Column, RatingsSchema
 from ...schema.rating_lines import Rated, rated_in
 from ..options import ReadOptions
-from .blocks import TableStream, gather
+from .blocks import TableStream
+from .gathering import gather
 from .spelling import FileStyle
 
 

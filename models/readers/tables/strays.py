@@ -47,7 +47,8 @@ def keep_data(grid: Grid, header: Header, stream: TableStream, last_line: int | 
     filled = np.zeros(len(grid.lines), np.int32)
     for cells in grid.columns:
         filled += pc.binary_length(cells).to_numpy() > 0
-    keep = (filled > 0) & (grid.lines <= (last_line or np.inf))
+    within = grid.lines <= (last_line or np.inf)
+    keep = (filled > 0) & within
     suspects = np.flatnonzero(keep & _suspect(grid, header, filled))
     strays: list[tuple[int, Sequence[str]]] = []
     if len(suspects):
@@ -57,6 +58,7 @@ def keep_data(grid: Grid, header: Header, stream: TableStream, last_line: int | 
             if judge.is_stray(at, list(cells)):
                 strays.append((at, cells))
                 keep[at] = False
+    stream.count_lines(int(keep.sum()), empty=int((within & (filled == 0)).sum()), others=len(strays))
     if stream.is_answered and keep.any():
         strays += [(at, ()) for at in np.flatnonzero(filled[: np.flatnonzero(keep)[-1]] == 0).tolist()]
     for at, cells in sorted(strays):

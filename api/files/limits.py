@@ -1,0 +1,55 @@
+"""Limits on the work that a file may cause, which grow with its stored size.
+
+Each base is what any file may ask for, and is read in under 1 GB. Each rate is well above what real data
+compresses by, so only a file that is tiny for its contents passes one.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ..errors import TooLarge
+
+MAX_LINE_CHARS = 2**24
+"""The longest line of a text file, or row of a JSON array."""
+MAX_ROW_VALUES = 1_000_000
+"""The most values that are parsed into Python objects in one go."""
+
+
+class Limit(NamedTuple):
+    """An amount of work: `base`, and `per_byte` more for each byte of the file as it is stored."""
+
+    base: int
+    per_byte: int
+    unit: str
+    fix: str
+
+    def for_size(self, stored: int) -> int:
+        return self.base + self.per_byte * stored
+
+    def check(self, amount: int, subject: str, stored: int) -> None:
+        """Refuse an `amount` past the limit for `stored` bytes. `subject` starts the message."""
+        if amount > (limit := self.for_size(stored)):
+            raise TooLarge(
+                f"{subject} unpacks to over {limit:,} {self.unit}, the limit for its {stored:,} bytes; "
+                f"{self.fix}."
+            )
+
+
+_UNCOMPRESSED = "use less of it, or save it uncompressed, as CSV or .npy"
+
+STREAMED_BYTES = Limit(2**30, 1100, "bytes", _UNCOMPRESSED)  # gzip's best ratio is 1,032
+HELD_BYTES = Limit(2**28, 50, "bytes in memory", _UNCOMPRESSED)
+CELLS = Limit(30_000_000, 100, "cells", _UNCOMPRESSED)
+SHEET_CELLS = Limit(6_000_000, 20, "cells", "delete what lies outside the table, or save it as CSV")
+PIXELS = Limit(2_000_000_000, 1000, "pixels", "scale the images down, or use fewer")
+IMAGE_BYTES = Limit(2**29, 100, "bytes of pixels", "pass --image-size")
+
+
+@contextmanager
+def refusing_out_of_memory(name: str) -> Iterator[None]:
+    """Report a `MemoryError` as `TooLarge`: the same input would fail again, so a retry is no use."""
+    try:
+        yield
+    except MemoryError:
+        raise TooLarge(f"There is not enough memory to read {name}; use less data at a time.") from None

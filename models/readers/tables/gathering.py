@@ -1,0 +1,84 @@
+"""A whole table in memory, counted against the limits a block at a time."""
+
+import numpy as np
+import pyarrow as pa
+
+from ....api.files.arrow_sizes import LONG_CELL, spelled_size
+from ....api.files.limits import CELLS, HELD_BYTES
+from ...schema.kernels import compacted, is_text, one_array, pc, plain_array
+from .blocks import TableStream
+
+# What else takes memory while a table is encoded, in cells: each row, and each column of each block.
+_ROW_CELLS, _PIECE_CELLS = 3, 64
+_SPELLED_BYTES = 2**25  # of long text, up to which it is held like any other
+
+
+def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """Every column whole, and each row's line. Much long text that repeats comes as a dictionary array."""
+    pieces: dict[str, list[pa.ChunkedArray]] = {}
+    repeating: dict[str, pa.DataType] = {}
+    lines, rows, count, long_bytes, held = [], 0, 0, 0, 0
+    for block in stream.blocks:
+        names, length = block.table.column_names, len(block.lines)
+        stream.check_width(width := len(pieces.keys() | names))
+        stream.check_cells(cells := max(stream.expected_cells, (rows + length) * width))
+        count += len(names)
+        if stream.source:
+            stream.source.check(CELLS, cells + cells // max(width, 1) * _ROW_CELLS + count * _PIECE_CELLS)
+        for name, piece in zip(names, block.table.columns, strict=True):
+            if pa.types.is_nested(piece.type):
+                piece = pa.chunked_array([_emptied(piece)])
+            if (size := spelled_size(piece)) > LONG_CELL * length:
+                long_bytes += size
+                if long_bytes > _SPELLED_BYTES and (encoded := _repeated_text(piece)) is not None:
+                    piece, size, repeating[name] = pa.chunked_array([encoded]), encoded.nbytes, encoded.type
+                size *= 2  # Python gets copies of such text.
+            held += max(size - 8 * length, 0)  # So much of a cell is counted with the cells.
+            pieces.setdefault(name, [pa.chunked_array([pa.nulls(rows)])] if rows else []).append(piece)
+        if stream.source:
+            stream.source.check(HELD_BYTES, held)
+        lines.append(block.lines)
+        rows += length
+    columns = {name: _joined(pieces.pop(name), repeating.get(name)) for name in list(pieces)}
+    return columns, np.concatenate(lines)
+
+
+def _emptied(nested: pa.ChunkedArray) -> pa.Array:
+    """An empty list for each filled cell. Such a column is left out, so its values need not be held."""
+    offsets = np.zeros(len(nested) + 1, np.int32)
+    return pa.ListArray.from_arrays(offsets, pa.nulls(0), mask=one_array(nested.is_null()))
+
+
+def _repeated_text(piece: pa.ChunkedArray) -> pa.DictionaryArray | None:
+    """Text or bytes with each value held once, if that halves them and their length is not just padding."""
+    kind = piece.type.value_type if pa.types.is_dictionary(piece.type) else piece.type
+    is_bytes = kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+    if not (is_bytes or is_text(kind) or kind == pa.string_view()):
+        return None
+    encoded = _encoded(piece, pa.large_binary() if is_bytes else pa.large_string())
+    values = encoded.dictionary
+    if 2 * values.nbytes > spelled_size(piece):
+        return None
+    longest = pc.max(pc.binary_length(values if is_bytes else pc.utf8_trim_whitespace(values))).as_py()
+    return encoded if longest > LONG_CELL else None
+
+
+def _encoded(piece: pa.ChunkedArray, kind: pa.DataType) -> pa.DictionaryArray:
+    """As a dictionary array with values of this `kind`."""
+    cells = one_array(piece)
+    is_encoded = isinstance(cells, pa.DictionaryArray)
+    cells = compacted(cells) if is_encoded else cells.cast(kind).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(cells.indices, cells.dictionary.cast(kind))
+
+
+def _joined(pieces: list[pa.ChunkedArray], dictionary: pa.DictionaryType | None) -> pa.Array:
+    """One column from its blocks. JSON may give each block another type; text can hold them all."""
+    types = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
+    if nested := next(filter(pa.types.is_nested, types), None):
+        return pa.nulls(sum(map(len, pieces)), nested)
+    if dictionary:
+        return pa.concat_arrays([_encoded(piece, dictionary.value_type) for piece in pieces])
+    numeric = types <= {pa.int64(), pa.float64()}
+    kind = types.pop() if len(types) == 1 else pa.float64() if numeric else pa.string()
+    arrays = [plain_array(piece.cast(kind, safe=False)) for piece in pieces]
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
