@@ -36,7 +36,7 @@ class Recipe(ReadOptions):
     promote: Literal["auto", "always", "never"] = Field(
         default="auto", description="Whether to serve the new version; auto does if it passes the gate."
     )
-    fresh: bool = Field(default=False, description="Inherit nothing from the promoted version.")
+    fresh: bool = Field(default=False, description="Inherit nothing from an earlier version.")
 
     @model_validator(mode="before")
     @classmethod
@@ -65,3 +65,9 @@ class Recipe(ReadOptions):
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         return validated(cls, given)
+
+
+def privileged_columns(options: Mapping[str, Any]) -> list[str]:
+    """The columns that a method's options name as known only in training."""
+    named = (name.strip() for name in (options.get("privileged") or "").split(","))
+    return list(dict.fromkeys(filter(None, named)))

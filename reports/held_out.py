@@ -8,6 +8,7 @@ import orjson
 from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, Manifest
 from ..models.schema import Schema
 from ..models.schema.column import UNKNOWN
+from ..models.schema.inputs import inputs_of as inputs_of
 from ..models.store import Store
 
 
@@ -21,13 +22,6 @@ def held_out_labels(store: Store, manifest: Manifest) -> dict[str, np.ndarray]:
         return {}
     columns = orjson.loads(store.read(manifest, HELD_OUT_LABELS))
     return {column: np.array(cells, object) for column, cells in columns.items()}
-
-
-def inputs_of(schema: Schema) -> object:
-    """What callers must send."""
-    if schema.kind == "table":
-        return [(column.name, column.kind) for column in schema.columns]
-    return (schema.shape, schema.pixel_range) if schema.kind == "image" else "ratings of any items"
 
 
 def translated(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:

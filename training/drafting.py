@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..api.errors import InvalidOption
-from ..models.backbones import check_backbone
 from ..models.manifest import Manifest
+from ..models.planning import Plan, plan_training
 from ..models.readers import Dataset
 from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
 from ..reports.held_out import held_out_rows
-from . import planning
 from .data.privileged import without_privileged
 from .descent.checkpoints import Checkpoint, Checkpoints
 from .descent.devices import pick_device
@@ -53,15 +52,20 @@ class Draft(NamedTuple):
 def draft(run: Run, asked: Recipe, promoted: Stored | None, source: Source | None = None) -> Draft | None:
     """A drop-in for `promoted`, if it can be one. None on every rank but the first."""
     Runtime("cpu")  # the export needs it, and should not find it missing after the whole fit
-    before = promoted.manifest if promoted else None
-    recipe = planning.completed(asked, before)
-    recipe = recipe.model_copy(update={"device": pick_device(recipe.device).type})
-    if run.backbones is not None:
-        check_backbone(recipe.method, recipe.options, run.backbones)
-    source = source or Source.find(run.store, recipe, promoted, is_inherited=asked.source is None)
-    made_from = source.stored.manifest if source else None
+    asked = asked.model_copy(update={"device": pick_device(asked.device).type})
+    plan = plan_training(
+        asked,
+        promoted and promoted.manifest,
+        run.store,
+        source=source and source.stored.manifest,
+        backbones=run.backbones,
+    )
+    made_from = plan.source
+    if made_from and source is None:
+        stored = promoted if promoted and plan.is_source_inside else Stored.of(run.store, made_from.reference)
+        source = Source(stored, plan.is_source_inside)
 
-    dataset = planning.read(run.data, recipe, before, made_from)
+    dataset, recipe, *_ = plan.read(run.data)
     run.progress.note(dataset.describe())
     facts = dataset.fingerprint, run.parent, made_from and made_from.reference, recipe.model_dump_json()
     identity = " ".join(map(str, facts))
@@ -72,7 +76,7 @@ def draft(run: Run, asked: Recipe, promoted: Stored | None, source: Source | Non
         )
 
     learns_from = source.opened(METHODS[recipe.method or ""]) if source else None
-    parent = promoted and _parent(run, promoted, recipe, dataset, learns_from)
+    parent = promoted and _parent(run, promoted, plan, dataset, learns_from)
     takes_the_name = isinstance(learns_from, Teacher) and made_from and made_from.name == run.name
     if run.parent is not None:
         run.progress.note(
@@ -92,11 +96,11 @@ def draft(run: Run, asked: Recipe, promoted: Stored | None, source: Source | Non
 
 
 def _parent(
-    run: Run, promoted: Stored, recipe: Recipe, dataset: Dataset, source: Method | Teacher | None
+    run: Run, promoted: Stored, plan: Plan, dataset: Dataset, source: Method | Teacher | None
 ) -> Parent | None:
     """The promoted version, if the new one can be a drop-in for it."""
     manifest = promoted.manifest
-    if not planning.can_follow(manifest, recipe, dataset.schema):
+    if not plan.is_drop_in(dataset.schema):
         return None
     network = promoted.network()
     if isinstance(source, Method) and source.code_size != (source_of(network.method) or source).code_size:

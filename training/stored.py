@@ -4,12 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
 
-from ..api.errors import InvalidOption, NotFound, quoted
 from ..models.manifest import TEACHER, TEACHER_WEIGHTS, WEIGHTS, Ancestor, Manifest
-from ..models.recipe import Recipe
 from ..models.store import Store
 from .export import weights
-from .methods import METHODS, Method
+from .methods import Method
 from .network import Network
 from .teacher import Teacher
 
@@ -44,32 +42,6 @@ class Source(NamedTuple):
 
     stored: Stored
     is_inside: bool = False  # it is the copy that `stored`, the promoted version, holds of its own source
-
-    @classmethod
-    def find(
-        cls, store: Store, recipe: Recipe, promoted: Stored | None, *, is_inherited: bool
-    ) -> Self | None:
-        """A retrain follows its source's promoted version, and does without one that has been deleted."""
-        if recipe.source is None:
-            return None
-        if "/" in recipe.source:
-            raise InvalidOption(
-                f"{quoted(recipe.source)} is not a stored model; first store it with --method pretrained, "
-                "and then give the name that you chose."
-            )
-        holds_copy = is_inherited and METHODS[recipe.method or ""].uses_source != "as teacher"
-        if promoted and holds_copy and recipe.source == promoted.manifest.name:
-            return cls(promoted, is_inside=True)  # it must not now be made from itself
-        try:
-            return cls(Stored.of(store, recipe.source))
-        except NotFound as error:
-            if promoted and holds_copy:
-                return cls(promoted, is_inside=True)
-            if not is_inherited:
-                raise
-            raise NotFound(
-                f"The teacher {quoted(recipe.source)} is no longer stored; name another with --from."
-            ) from error
 
     @property
     def lineage(self) -> tuple[Ancestor, ...]:

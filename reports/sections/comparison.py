@@ -6,8 +6,9 @@ import numpy as np
 
 from ...api.errors import BrokenBundle, InvalidInput, NotFound
 from ...models.engine import Engine
+from ...models.schema.inputs import inputs_of
 from ..agreement import agreement, cosine
-from ..held_out import inputs_of, translated
+from ..held_out import translated
 from ..neighbours import nearest, overlap
 from ..page.blocks import Cell, Finding, Table
 from ..page.wording import counted, percent

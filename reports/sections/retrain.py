@@ -7,8 +7,9 @@ import numpy as np
 
 from ...api.errors import BrokenBundle
 from ...models.manifest import Manifest
+from ...models.schema.inputs import inputs_of
 from .. import likeness
-from ..held_out import held_out_rows, inputs_of, translated
+from ..held_out import held_out_rows, translated
 from ..page.blocks import Cell, Charts, Finding, Section, Table, doubt, trust
 from ..page.wording import as_text, figure, listed, named, percent
 from ..study import Study

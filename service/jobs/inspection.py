@@ -1,29 +1,48 @@
-"""Reads an upload to see what it holds. That takes the file's size in memory, so a child does it."""
+"""Reads an upload to see what it holds, or to plan a job on it.
+
+That takes the file's size in memory, so a child does it.
+"""
 
 from pathlib import Path
 from typing import Any
 
-from ...api.errors import AmbiguousFile, BadRequest, InvalidInput, InvalidOption, TooLarge, UnreadableFile
+from ...api.errors import (
+    AmbiguousFile,
+    BadRequest,
+    BrokenBundle,
+    InvalidInput,
+    InvalidOption,
+    LatentryError,
+    NotFound,
+    TooLarge,
+    Unavailable,
+    UnreadableFile,
+)
 from ...models.jobs.lifeline import Lifeline
 from ...models.readers.options import ReadOptions
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
-_REFUSALS = {refusal.code: refusal for refusal in (InvalidInput, InvalidOption, TooLarge)}
+_REFUSALS = {
+    refusal.code: refusal
+    for refusal in (InvalidInput, InvalidOption, TooLarge, Unavailable, BrokenBundle, NotFound)
+}
 
 
 def described(answer: dict[str, Any]) -> dict[str, Any]:
-    """Its `rows`, `columns`, `labels`, `schema` and `notes`, or a `problem` that a setting could solve."""
+    """Its `rows`, `columns`, `labels`, `schema` and `notes`, or a `problem` that a setting could solve.
+
+    An order with a `job` is answered with that job's `plan`.
+    """
     if "refusal" in answer:
         raise _REFUSALS.get(answer["code"], UnreadableFile)(answer["refusal"])
     return {**dict.fromkeys(("rows", "columns", "schema", "problem")), "labels": [], "notes": [], **answer}
 
 
-def _read(path: str, options: ReadOptions) -> dict[str, Any]:
+def _read(options: ReadOptions) -> dict[str, Any]:
     from ...api.files.source import Source
     from ...models.readers import load_dataset
     from ...models.schema.column import Misfit
 
-    _UPLOAD.symlink_to(path)
     try:
         dataset = load_dataset(_UPLOAD, options)
     except BadRequest as error:
@@ -44,6 +63,20 @@ def _read(path: str, options: ReadOptions) -> dict[str, Any]:
     return found
 
 
+def _plan(order: dict[str, Any]) -> dict[str, Any]:
+    from ...models.store import Store
+    from .plans import PlanRequest
+    from .preview import preview
+
+    try:
+        plan = preview(_UPLOAD, PlanRequest.parse(order["job"]), Store(order["store"]), order["backbones"])
+    except LatentryError as error:
+        return {"refusal": str(error), "code": error.code}
+    return {"plan": plan.model_dump(mode="json", by_alias=True)}
+
+
 if __name__ == "__main__":
     parent = Lifeline()
-    parent.tell(**_read(parent.order["path"], ReadOptions(**parent.order.get("options", {}))))
+    order = parent.order
+    _UPLOAD.symlink_to(order["path"])
+    parent.tell(**(_plan(order) if "job" in order else _read(ReadOptions(**order.get("options", {})))))

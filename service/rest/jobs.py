@@ -8,9 +8,11 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from ...api.errors import UnsupportedMediaType
+from ...api.names import checked_name
 from ...models.jobs import JobPage, JobRequest, JobStatus
 from ...models.readers import ReadOptions
 from ..jobs.desk import PAGE, JobDesk
+from ..jobs.plans import JobPlan, PlanRequest
 from ..jobs.uploads import received
 from .disconnects import while_connected
 from .uploads import body_chunks, json_as, json_object
@@ -38,6 +40,10 @@ _JOB_EXAMPLES = {
 _JOB_BODY = {
     "required": True,
     "content": {"application/json": {"schema": JobRequest.model_json_schema(), "examples": _JOB_EXAMPLES}},
+}
+_PLAN_BODY = {
+    "required": True,
+    "content": {"application/json": {"schema": PlanRequest.model_json_schema(), "examples": _JOB_EXAMPLES}},
 }
 _READING_BODY = {
     "required": True,
@@ -98,7 +104,7 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
         openapi_extra={"requestBody": _READING_BODY},
     )
     async def preview_dataset(id: str, request: Request) -> dict[str, Any]:
-        """Reads the file as a job with these settings would, and stores nothing."""
+        """Reads the file as a first training with these settings would, and stores nothing."""
         options = await json_as(ReadOptions, request)
         found = await while_connected(request, desk.uploads.read(id, options=options.model_dump()))
         return await run_in_threadpool(desk.dataset, id) | found
@@ -115,6 +121,20 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
         status = await run_in_threadpool(desk.submit, await json_object(request), idempotency_key)
         response.headers["Location"] = f"/jobs/{status.id}"
         return status
+
+    @router.post(
+        "/jobs/preview",
+        summary="Show what a job would do",
+        response_model=JobPlan,
+        openapi_extra={"requestBody": _PLAN_BODY},
+    )
+    async def preview_job(request: Request) -> dict[str, Any]:
+        """Takes the body of POST /jobs, and reads the file as that job would. It stores nothing."""
+        job = await json_as(PlanRequest, request)
+        if job.model is not None:
+            checked_name(job.model)
+        order = {"job": job.model_dump(mode="json", exclude_unset=True), "backbones": list(desk.backbones)}
+        return (await while_connected(request, desk.uploads.read(job.dataset, **order)))["plan"]
 
     @router.get("/jobs", summary="List jobs, newest first")
     def list_jobs(

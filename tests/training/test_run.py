@@ -13,10 +13,12 @@ from latentry.models import runtime
 from latentry.models.drift import BASELINE
 from latentry.models.engine import Engine
 from latentry.models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS
+from latentry.models.planning import plan_training
+from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.models.store import Store
-from latentry.training import planning, restore, train
+from latentry.training import restore, train
 from latentry.training.descent.checkpoints import metadata_of
 from latentry.training.gate.decision import promote_if_fit
 from latentry.training.quantize import quantize
@@ -51,7 +53,7 @@ def infer(store, model, graph, rows):
 @pytest.fixture
 def rows(store, customers):
     manifest = store.manifest("shop@1")
-    return planning.read(customers, manifest.recipe, None, manifest).values
+    return load_dataset(customers, schema=manifest.data_schema).values
 
 
 def test_a_first_version_is_promoted_and_described_in_plain_json(first, store):
@@ -121,11 +123,11 @@ def test_an_int8_version_is_retrained_from_its_float_weights(digits, tmp_path):
 
 def test_sizes_that_were_decided_once_hold_when_the_same_command_is_repeated(store):
     promoted = store.manifest("shop")
-    repeated = planning.completed(Recipe(options={"latent": "auto", "clusters": "auto"}), promoted)
-    assert repeated.options == promoted.options
-    assert planning.can_follow(promoted, repeated, promoted.data_schema)
-    wider = planning.completed(Recipe(options={"latent": 4}), promoted)
-    assert not planning.can_follow(promoted, wider, promoted.data_schema)
+    repeated = plan_training(Recipe(options={"latent": "auto", "clusters": "auto"}), promoted, store)
+    assert repeated.recipe.options == promoted.options
+    assert repeated.is_drop_in(promoted.data_schema)
+    wider = plan_training(Recipe(options={"latent": 4}), promoted, store)
+    assert not wider.is_drop_in(promoted.data_schema)
 
 
 def test_a_corrupted_retrain_is_stored_but_not_promoted(store, customers):
@@ -139,25 +141,25 @@ def test_a_corrupted_retrain_is_stored_but_not_promoted(store, customers):
 
 def test_another_method_or_a_fresh_start_inherits_no_options(store):
     promoted = store.manifest("shop")
-    other = planning.completed(Recipe(method="pca"), promoted)
+    other = plan_training(Recipe(method="pca"), promoted, store).recipe
     assert (other.options, other.label) == ({}, ["group"])
-    fresh = planning.completed(Recipe(fresh=True), promoted)
+    fresh = plan_training(Recipe(fresh=True), promoted, store).recipe
     assert (fresh.method, fresh.options, fresh.label) == ("denoising-ae", {}, [])
 
 
 def test_a_retrain_needs_its_columns_but_not_its_labels(store, customers):
     promoted = store.manifest("shop")
-    recipe = planning.completed(Recipe(options={"condition": None}), promoted)
-    assert list(planning.read(customers, recipe, promoted, None).labels) == ["group"]
-    assert planning.read(customers.drop(columns="group"), recipe, promoted, None).labels == {}
+    plan = plan_training(Recipe(options={"condition": None}), promoted, store)
+    assert list(plan.read(customers).dataset.labels) == ["group"]
+    assert plan.read(customers.drop(columns="group")).dataset.labels == {}
     with pytest.raises(InvalidInput, match=r"no column 'visits'.*--fresh"):
-        planning.read(customers.drop(columns="visits"), recipe, promoted, None)
+        plan.read(customers.drop(columns="visits"))
 
 
 def test_a_retrain_may_leave_out_a_column(store, customers):
     promoted = store.manifest("shop")
-    recipe = planning.completed(Recipe(ignore=["visits"]), promoted)
-    assert planning.read(customers, recipe, promoted, None).schema.names == [
+    plan = plan_training(Recipe(ignore=["visits"]), promoted, store)
+    assert plan.read(customers).dataset.schema.names == [
         "plan",
         "spend",
         "active",

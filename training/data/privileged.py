@@ -1,6 +1,5 @@
 """Columns that are known in training and never in service. They are read as labels, and then set apart."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +9,8 @@ from torch import Tensor
 
 from ...api.errors import InvalidOption, quoted
 from ...models.readers import Dataset, ReadOptions, load_dataset
-from ...models.recipe import Recipe
+from ...models.recipe import Recipe, privileged_columns
 from ..kinds import kind_of
-
-
-def privileged_columns(options: Mapping[str, Any]) -> list[str]:
-    named = (name.strip() for name in (options.get("privileged") or "").split(","))
-    return list(dict.fromkeys(filter(None, named)))
 
 
 def without_privileged(dataset: Dataset, recipe: Recipe) -> Dataset:

@@ -10,8 +10,8 @@ from scipy.integrate import solve_ivp
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import r2_score
 
+from latentry.models.planning.reading import read_training_data
 from latentry.models.recipe import Recipe
-from latentry.training import planning
 from latentry.training.fitting import fit_network
 from latentry.training.progress import Silence
 
@@ -130,7 +130,7 @@ def _accuracies(
         who: Recipe(method="lupi", label=[label], options={**options, "training": order, "clusters": 2})
         for who, order in (("alone", "separate"), ("taught", "teacher-first"))
     }
-    dataset = planning.read(training, recipes["taught"], None, None)
+    dataset = read_training_data(training, recipes["taught"], None, None).dataset
     inputs = dataset.schema.encode(test).values
     for who, recipe in recipes.items():
         fit = fit_network(dataset, recipe, Silence())

@@ -2,12 +2,13 @@
 
 1,234 and 03/04/2024 each have two readings. A flag decides first, then the other cells of the column,
 then the other columns, then the training file. Where none of them does, the file is refused.
+A retrain also compares the size of the numbers with the earlier version's, and notes what it assumed.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -22,10 +23,12 @@ from ...schema.numerals import UNIT, Decimal, parse_number
 from ...schema.rows import Place, counting_from
 from ..options import ReadOptions
 from .blocks import TableStream
+from .earlier import DATE_ORDERS, RetrainOptions
 
 Choice = TypeVar("Choice")
 _SURVEYED_CELLS = 100_000
 _GLANCED_CELLS = 16
+_LIKE_SIZE = 10  # the factor within which a mean is like the earlier one; the other reading is 1,000 away
 
 
 class Survey:
@@ -125,6 +128,7 @@ class FileStyle:
 
     def __init__(self, stream: TableStream, options: ReadOptions) -> None:
         self.stream, self.options = stream, options
+        self._earlier = options.spelling if isinstance(options, RetrainOptions) else None
         self.surveys: dict[str, Survey] = {}
         self.place = counting_from(0)
 
@@ -140,12 +144,23 @@ class FileStyle:
                 glance if glance and glance.is_clear else Survey(cells, self.options.na, sample)
             )
         self.place = place
-        for verdict in ("_decimal", "_day_first"):
+        for verdict in ("_decimal", "_decimal_by_size", "_day_first"):
             vars(self).pop(verdict, None)
 
     @cached_property
     def _decimal(self) -> Decimal | None:
         marks: list[Decimal | None] = [survey.verdict(survey.numbers) for survey in self.surveys.values()]
+        return _agreed(marks)
+
+    @cached_property
+    def _decimal_by_size(self) -> Decimal | None:
+        """The mark under which the ambiguous columns have about the means that the earlier version saw."""
+        marks: list[Decimal | None] = []
+        for name, survey in self.surveys.items():
+            old = self._earlier and self._earlier.column(name)
+            if old and old.is_numeric and old.typical and survey.doubt(survey.numbers):
+                for mark, numbers in survey.numbers.items():
+                    marks.append(mark if _is_about(old.typical, numbers, survey) else None)
         return _agreed(marks)
 
     @cached_property
@@ -170,37 +185,95 @@ class FileStyle:
         return column.model_copy(update=update)
 
     def _decimal_of(self, column: Column, survey: Survey, trained: Decimal | None) -> Decimal:
-        if mark := self.options.decimal or survey.verdict(survey.numbers) or self._decimal:
+        if self.options.decimal:
+            return self.options.decimal
+        mark: Decimal | None = survey.verdict(survey.numbers)
+        if mark:
+            self._record_shown("decimal", column, mark)
             return mark
+        if self._decimal:
+            return self._decimal
         text, separator = survey.doubt(survey.numbers), self.stream.separator
         if text is None:
             return trained or "."
         # Commas between cells go with decimal points, and semicolons often with decimal commas.
-        if separator == ",":
-            return trained if trained and "," in text else "."
-        if trained and not (separator == ";" and trained == "." and "," in text):
-            return trained
-        if separator != ";" and "," not in text:
-            return "."
-        raise self._ambiguous(
-            column, survey, text, "a decimal or a thousands mark", "--decimal . or --decimal ,"
-        )
+        usual: Decimal | None = "." if separator == "," or (separator != ";" and "," not in text) else None
+        if self._earlier:
+            mark = self._retrains_decimal(column, survey, text, usual)
+        else:
+            mark = trained if trained and self._may_follow(trained, text) else usual
+        if mark is None:
+            raise self._ambiguous(
+                column, survey, text, "a decimal or a thousands mark", "--decimal . or --decimal ,"
+            )
+        return mark
+
+    def _may_follow(self, trained: Decimal, text: str) -> bool:
+        """Whether the training file's mark may settle `text`, or this file's separator speaks against it."""
+        if self.stream.separator == ",":
+            return "," in text
+        return not (self.stream.separator == ";" and trained == "." and "," in text)
+
+    def _retrains_decimal(
+        self, column: Column, survey: Survey, text: str, usual: Decimal | None
+    ) -> Decimal | None:
+        """The mark of a column whose sample is ambiguous. `usual` is what a first training would take."""
+        assert self._earlier
+        earlier = cast(Decimal | None, self._earlier.value("decimal", column.name))
+        if earlier is None or (earlier == usual and "," not in text):
+            return usual
+        whole = Survey(survey.cells, self.options.na)
+        mark: Decimal | None = whole.verdict(whole.numbers)
+        if mark:
+            self._record_shown("decimal", column, mark)
+            return mark
+        by_size = self._decimal_by_size
+        is_firm = self._earlier.is_given("decimal") and self.stream.separator != ","
+        if by_size == earlier or (by_size is None and (is_firm or self._may_follow(earlier, text))):
+            self._earlier.record_assumed("decimal", column.name, earlier, text)
+            return earlier
+        # Size alone never makes a mark one of thousands, since the numbers may be in other units.
+        mark = by_size if by_size and by_size in text else usual
+        if mark:
+            self._record_shown("decimal", column, mark)
+        return mark
 
     def _day_first_of(self, column: Column, survey: Survey) -> bool | None:
         if self.options.date_order:
             return self.options.date_order == "day-first"
         if (own := survey.verdict(survey.dates)) is not None:
+            self._record_shown("date_order", column, DATE_ORDERS[own])
             return own
         text = next((text for text in survey.dates[True] if parse_moment(text, None) is None), None)
         if text is None:
             return column.day_first
-        for order in (self._day_first, column.day_first, True if "." in text[:3] else None):
-            if order is not None:
-                return order
+        if self._day_first is not None:
+            return self._day_first
+        usual = True if "." in text[:3] else None
+        earlier = self._retrains_day_first(column, survey, text) if self._earlier else column.day_first
+        if (order := usual if earlier is None else earlier) is not None:
+            return order
         flags = "--date-order day-first or --date-order month-first"
         raise self._ambiguous(
             column, survey, survey.doubt(survey.dates) or text, "the day or the month first", flags
         )
+
+    def _retrains_day_first(self, column: Column, survey: Survey, text: str) -> bool | None:
+        """The order of a column whose sample is ambiguous: what its other cells show, or else the earlier."""
+        assert self._earlier
+        whole = Survey(survey.cells, self.options.na)
+        if (own := whole.verdict(whole.dates)) is not None:
+            self._record_shown("date_order", column, DATE_ORDERS[own])
+            return own
+        earlier, old = self._earlier.value("date_order", column.name), self._earlier.column(column.name)
+        if earlier is None or ("." in text[:3] and old and "/" in old.date_format):
+            return None  # dots in place of slashes are another convention, which has the day first
+        self._earlier.record_assumed("date_order", column.name, earlier, survey.doubt(survey.dates) or text)
+        return earlier == DATE_ORDERS[True]
+
+    def _record_shown(self, field: str, column: Column, value: str) -> None:
+        if self._earlier:
+            self._earlier.record_shown(field, column.name, value)
 
     def _ambiguous(
         self, column: Column, survey: Survey, text: str, readings: str, flags: str
@@ -210,6 +283,14 @@ class FileStyle:
             f"{self.place(row)}, column {quoted(column.name)}: {quoted(text)} may have {readings}, "
             f"and no other cell tells which; pass {flags}."
         )
+
+
+def _is_about(typical: float, numbers: Mapping[str, float], survey: Survey) -> bool:
+    """Whether `numbers`, one reading of the survey's cells, have one sign and a mean like `typical`."""
+    if not numbers or min(numbers.values()) < 0 < max(numbers.values()):
+        return False  # the mean of both signs says nothing of their size
+    mean = np.average(list(numbers.values()), weights=[survey.counts[text] for text in numbers])
+    return bool(1 / _LIKE_SIZE < mean / typical < _LIKE_SIZE)
 
 
 def _agreed(verdicts: Iterable[Choice | None]) -> Choice | None:

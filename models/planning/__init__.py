@@ -1,0 +1,9 @@
+"""What a training run will do: what it inherits, how it reads its data, and which columns result.
+
+`plan_training` serves the CLI, Python, job admission, the job and the console's form. Only `Plan.read` loads
+the readers, and nothing here needs torch.
+"""
+
+from .plan import Plan, base_of, plan_training
+
+__all__ = ["Plan", "base_of", "plan_training"]
