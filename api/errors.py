@@ -66,7 +66,7 @@ class InvalidOption(BadRequest):
 
 
 class UnsupportedMediaType(BadRequest):
-    """The body's Content-Type is not one that Latentry reads."""
+    """The body's Content-Type or Content-Encoding is not one that Latentry reads."""
 
     code, http_status = "unsupported_media_type", 415
 
@@ -93,6 +93,11 @@ class MethodNotAllowed(BadRequest):
     """The route exists, but not for that HTTP method."""
 
     code, http_status = "method_not_allowed", 405
+
+    def __init__(self, message: str, allowed: Iterable[str] = ()) -> None:
+        """`allowed` are the methods that the route does take."""
+        super().__init__(message)
+        self.allowed = tuple(allowed)
 
 
 class Conflict(LatentryError):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from math import isfinite
@@ -159,10 +160,11 @@ class Engine:
         return fields
 
     def warm(self, graph: str) -> None:
-        """Open a graph and run it once, so that the first caller waits for neither."""
-        layout = self.manifest.graphs[graph]
-        feeds = {tensor.name: np.zeros((1, *tensor.shape), tensor.dtype) for tensor in layout.inputs}
-        self._open(graph)([tensor.name for tensor in layout.outputs], feeds)
+        """Open a graph and run it on a row of zeros, so that the first caller waits for neither."""
+        layout, session = self.manifest.graphs[graph], self.sessions.get(graph) or self.open(graph)
+        with self._blaming(graph, "run"):
+            feeds = {tensor.name: np.zeros((1, *tensor.shape), tensor.dtype) for tensor in layout.inputs}
+            session([tensor.name for tensor in layout.outputs], feeds)
 
     def _closed(self, graph: str, values: np.ndarray) -> np.ndarray:
         """`values` with their gaps filled, where the graph takes none."""
@@ -181,8 +183,12 @@ class Engine:
 
     def run(self, graph: str, wanted: Sequence[str], feeds: Mapping[str, np.ndarray]) -> Fields:
         """One run of a graph, whose results must be finite."""
-        session = self.sessions.get(graph) or self._open(graph)
-        fields = dict(zip(wanted, session(wanted, feeds), strict=True))
+        session = self.sessions.get(graph) or self.open(graph)
+        try:
+            fields = dict(zip(wanted, session(wanted, feeds), strict=True))
+        except Exception:
+            self.warm(graph)  # raises `BrokenBundle` if the graph is at fault, and not these rows
+            raise
         for values in fields.values():
             # On a few cells, Python's own sum is quicker than starting one of numpy's loops.
             if not (
@@ -192,22 +198,28 @@ class Engine:
                                    "check its units.")  # fmt: skip
         return fields
 
-    def _open(self, graph: str) -> Session:
+    def open(self, graph: str) -> Session:
+        """The session that runs a graph, which is read and opened the first time."""
         with self._opening:
             if session := self.sessions.get(graph):
                 return session
             content = self.read(f"{graph}.onnx")
-            try:
+            with self._blaming(graph, "open"):
                 session = self.runtime.open(content)
-            except LatentryError:
-                raise
-            except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-                raise BrokenBundle(
-                    f"ONNX Runtime cannot open {graph}.onnx of {self.manifest.reference} ({error}); "
-                    "upgrade it, or promote another version."
-                ) from error
             self.sessions[graph], self.sizes[graph] = session, len(content)
             return session
+
+    @contextmanager
+    def _blaming(self, graph: str, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except LatentryError:
+            raise
+        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+            raise BrokenBundle(
+                f"ONNX Runtime cannot {verb} {graph}.onnx of {self.manifest.reference} ({error}); "
+                "upgrade it, or promote another version."
+            ) from error
 
 
 def _first_rows(parts: Sequence[Rows], count: int | None) -> np.ndarray:

@@ -16,6 +16,7 @@ from ..models.runtime import Runtime, usable_cores
 from ..models.store import Store
 from .access import Access
 from .drift import DriftMonitor
+from .health import Health
 from .lanes import Lane
 from .metrics import Metrics
 from .pieces import Piece, PieceReader, as_it_is
@@ -36,7 +37,8 @@ class Core:
         self.store = Store(settings.store)
         cores = max(1, usable_cores() // settings.workers)
         self.runtime = Runtime(settings.device, settings.threads or cores)
-        self.registry = Registry(self.store, self.runtime, settings)
+        self.health = Health(settings, shared_folder)
+        self.registry = Registry(self.store, self.runtime, settings, self.health)
         self.drift = DriftMonitor(lambda: (snapshot["drift"] for snapshot in self.metrics.others()))
         self.metrics: Metrics = Metrics(self._state, shared_folder)
         self.traffic = Traffic(settings, self.metrics)

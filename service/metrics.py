@@ -26,9 +26,10 @@ GAUGES = {
     "pending_bytes": "Memory that large pending requests hold.",
     "loaded_models": "Versions in memory, counted in each process.",
     "loaded_model_bytes": "Estimated memory of their graphs.",
-    "broken_models": "Promoted models that could not be loaded, counted in each process.",
+    "broken_models": "Promoted models that have a damaged file, or a graph that does not run.",
     "resident_memory_bytes": "Resident memory of the serving processes.",
 }
+_POOLED = {"broken_models"}  # each process knows the whole service's value, so it is not summed
 
 Labels = tuple[str, str, str]  # model, operation, code
 
@@ -113,7 +114,8 @@ class Metrics:
 
         alive = [snapshot["gauges"] for snapshot in snapshots if _is_fresh(snapshot)]
         for name, meaning in GAUGES.items():
-            yield GaugeMetricFamily(f"latentry_{name}", meaning, sum(gauges[name] for gauges in alive))
+            value = own["gauges"][name] if name in _POOLED else sum(gauges[name] for gauges in alive)
+            yield GaugeMetricFamily(f"latentry_{name}", meaning, value)
 
 
 def _is_fresh(snapshot: dict[str, Any]) -> bool:

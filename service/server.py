@@ -114,9 +114,15 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     else:
         core.metrics.share()  # its file also tells the supervisor that this process listens
     _tune_interpreter()
-    following = partial(_follow_store, core, rpc)
-    timing = partial(keep_time, rest.server_state.connections)
-    duties = (following, timing, core.traffic.sweep, core.drift.keep_counting, partial(_tidy, core))
+    duties = (
+        core.registry.follow,
+        core.registry.keep_scanning,
+        rpc.keep_reporting,
+        partial(keep_time, rest.server_state.connections),
+        core.traffic.sweep,
+        core.drift.keep_counting,
+        partial(_tidy, core),
+    )
     chores = [asyncio.create_task(_for_ever(duty)) for duty in duties]
     try:
         await rest.serve([listener])
@@ -133,12 +139,6 @@ def _tune_interpreter() -> None:
     # request. Frozen, those are skipped, and what is left is collected on the clock.
     gc.freeze()
     gc.set_threshold(100_000, 100, 100)
-
-
-async def _follow_store(core: Core, rpc: RpcServer) -> None:
-    await core.registry.preload()
-    await rpc.report(serving=True)
-    await core.registry.follow()
 
 
 async def _tidy(core: Core) -> None:

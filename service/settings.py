@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ..api.errors import validated
-from ..api.names import DEFAULT_STORE
+from ..api.names import DEFAULT_STORE, Reference
 from ..models.jobs import LEASE
 from ..models.recipe import DeviceChoice
 from .jobs.limits import MAX_JOB_SECONDS, Limits
@@ -53,6 +53,10 @@ class Settings(WorkerSettings):
         description="ONNX Runtime's threads in each process; by default, its share of cores.",
     )
     poll_seconds: float = Field(default=0.5, gt=0, description="How often to look for promotions.")
+    require: Annotated[list[str], NoDecode] = Field(
+        default=[],
+        description="The models, NAME or NAME@VERSION with commas, without which the service is not ready.",
+    )
     access_log: bool = Field(default=False, description="Log every request, not only those that fail.")
 
     # A command line is visible to every user of the machine, so the keys have no flags.
@@ -83,11 +87,16 @@ class Settings(WorkerSettings):
     max_model_bytes: int = Field(default=2048 * MIB, ge=1, description="The memory for loaded graphs.")
     idle_seconds: float = Field(default=3600, gt=0, description="How long an unused model stays loaded.")
 
-    @field_validator("backbones", mode="before")
+    @field_validator("backbones", "require", mode="before")
     @classmethod
     def _listed(cls, given: str | list[str]) -> list[str]:
         names = ",".join([given] if isinstance(given, str) else given).split(",")
         return [name.strip() for name in names if name.strip()]
+
+    @field_validator("require")
+    @classmethod
+    def _references(cls, models: list[str]) -> list[str]:
+        return [str(Reference.parse(model)) for model in models]
 
     @model_validator(mode="after")
     def _whole_tls(self) -> Self:

@@ -16,6 +16,7 @@ from pathlib import Path
 from ..api.errors import LatentryError, SetupError
 from ..models.runtime import Runtime
 from .access import Access
+from .health import health_file
 from .logs import configure_logging, event
 from .server import announce, check_tls, job_desk, serve
 from .settings import Settings
@@ -55,6 +56,7 @@ def supervise(settings: Settings) -> None:
                         )
                         event("process_ended", message, logging.WARNING)
                         process.communicate()
+                        health_file(Path(folder), process.pid).unlink(missing_ok=True)
                         processes[index] = _start(settings, folder)
         finally:
             for process in processes:

@@ -1,14 +1,18 @@
 """The FastAPI application: management, probes, the OpenAPI document and the console."""
 
 import asyncio
+from collections.abc import Iterable
+from http import HTTPMethod
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
+from starlette.types import Scope
 
-from ...api.errors import InvalidOption, MethodNotAllowed, NotFound, quoted, suggest
+from ...api.errors import InvalidOption, MethodNotAllowed, NotFound, Unavailable, quoted, suggest
 from ...api.operations import OPERATIONS
 from ..core import Core
 from ..drift import drift_metrics
@@ -40,12 +44,18 @@ def build_app(core: Core, desk: JobDesk) -> FastAPI:
     async def healthz() -> dict[str, str]:
         return {"status": "ok", "device": core.runtime.device}
 
-    @app.get("/readyz", tags=["probes"], summary="Has each promoted model answered, or been found broken?")
-    async def readyz(request: Request) -> dict[str, Any]:
-        core.registry.require_ready()
-        # The probe needs no key, so it names the broken models only to those who could list them anyway.
-        broken, trusted = core.registry.broken, core.access.may_manage(dict(request.scope["headers"]))
-        return {"ready": True, "broken": len(broken)} | ({"errors": broken} if trusted else {})
+    @app.get("/readyz", tags=["probes"], summary="Should the service be sent requests?")
+    async def readyz(request: Request, response: Response) -> dict[str, Any]:
+        """A 503 while models load, if every model is broken, or if a required one cannot answer."""
+        status = core.health.status()
+        reply: dict[str, Any] = {"ready": not status.unready, "broken": len(status.broken)}
+        if status.unready:
+            response.status_code, response.headers["Retry-After"] = Unavailable.http_status, "1"
+            reply |= Unavailable(status.unready).as_dict()
+        # The probe needs no key, so it names models only to those who could list them anyway.
+        if core.access.may_manage(dict(request.scope["headers"])):
+            reply |= {"errors": status.broken} | ({"required": status.unmet} if status.unmet else {})
+        return reply
 
     @app.get("/metrics", tags=["probes"], summary="Prometheus metrics", response_class=Response)
     async def metrics() -> Response:
@@ -65,12 +75,27 @@ def build_app(core: Core, desk: JobDesk) -> FastAPI:
     return app
 
 
+def wrong_method(scope: Scope, allowed: Iterable[str]) -> MethodNotAllowed:
+    """The 405 for a request whose route takes only the `allowed` methods."""
+    methods = sorted(allowed)
+    return MethodNotAllowed(
+        f"{quoted(scope['path'])} does not take {scope['method']}; send {' or '.join(methods)}.", methods
+    )
+
+
 async def _no_route(request: Request, error: HTTPException) -> Response:
     path = request.scope["path"]
     if error.status_code == 405:
-        raise MethodNotAllowed(f"{quoted(path)} does not take {request.method}; see /docs for what it takes.")
+        # FastAPI names the methods of only the first route that matches the path.
+        methods = {method for method in HTTPMethod if _is_routed(request.app, method, path)}
+        raise wrong_method(request.scope, methods | {"HEAD"} if "GET" in methods else methods)
     routes = [*(f"/{name}" for name in OPERATIONS), "/models", "/jobs", "/datasets", "/methods", "/docs"]
     raise NotFound(f"There is no route {quoted(path)}; {suggest(path, routes)}")
+
+
+def _is_routed(app: FastAPI, method: str, path: str) -> bool:
+    scope = {"type": "http", "method": method, "path": path, "headers": []}
+    return any(route.matches(dict(scope))[0] is Match.FULL for route in app.routes)
 
 
 async def _bad_parameter(_: Request, error: RequestValidationError) -> Response:

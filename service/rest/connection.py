@@ -16,6 +16,7 @@ from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from .exchange import WHOLE_REPLY, header_lines
 from .express import MAX_BYTES, Express, Ticket
+from .half_close import HalfClosed
 
 _MAX_HEAD_BYTES = 2**19  # over one read of the socket, which may also hold the end of the last request
 _REPLY = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\nx-request-id: %b\r\n\r\n%b"
@@ -47,6 +48,16 @@ class Connection(Uvicorn):
             if self._head_bytes > _MAX_HEAD_BYTES:
                 self._refuse("The request's headers are too long.")
         return None
+
+    def eof_received(self) -> bool:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """Whether to stay open. A caller that has shut down its sending side may be waiting for a reply."""
+        if self._ticket:
+            self._express.answer_all()
+        if not self.cycle or self.cycle.response_complete or self.scheme == "https":  # TLS cannot stay open
+            return False
+        if self.cycle.transport is self.transport:  # the end is reported again whenever reading resumes
+            HalfClosed(self)
+        return True
 
     def on_message_begin(self) -> None:
         if self._ticket:  # the caller did not wait for its last reply, which must go first
@@ -142,7 +153,7 @@ class Connection(Uvicorn):
         cycle.response_started = cycle.response_complete = True
         headers += b"" if cycle.keep_alive else b"connection: close\r\n"
         if not self.transport.is_closing():
-            self.transport.write(_REPLY % (headers, len(body), request_id, body))
+            cycle.transport.write(_REPLY % (headers, len(body), request_id, body))
         if not cycle.keep_alive:
             self.transport.close()
         self.on_response_complete()

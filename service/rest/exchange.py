@@ -8,8 +8,9 @@ from typing import Any
 import orjson
 from starlette.types import Receive, Scope, Send
 
-from ...api.errors import LatentryError, RequestTimeout, Unauthenticated, Unavailable
+from ...api.errors import LatentryError, MethodNotAllowed, RequestTimeout, Unauthenticated, Unavailable
 from ..traffic import Visit, new_request_id
+from .content_encoding import decoded
 
 Headers = list[tuple[bytes, bytes]]
 JSON_TYPE: tuple[bytes, bytes] = (b"content-type", b"application/json")
@@ -37,6 +38,8 @@ class Exchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self._receive, self._send = scope, receive, send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        if b"content-encoding" in self.headers:
+            self._receive = decoded(receive, self.headers[b"content-encoding"])
         self.id = request_id(self.headers)
         self._reply_whole = scope.pop(WHOLE_REPLY, None)  # left there, it would make a cycle of references
 
@@ -92,6 +95,8 @@ class Exchange:
             headers.append((b"www-authenticate", b"Bearer"))
         elif isinstance(error, RequestTimeout):
             headers.append((b"connection", b"close"))
+        elif isinstance(error, MethodNotAllowed):
+            headers.append((b"allow", ", ".join(error.allowed).encode()))
         await self.reply(headers, orjson.dumps(error.as_dict()), error.http_status)
 
     async def pass_to(self, app: Callable[[Scope, Receive, Send], Awaitable[None]]) -> None:

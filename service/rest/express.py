@@ -29,7 +29,7 @@ from .replies import ARRAY_FORMATS, QUICK_FORMATS, headers_about, write_shares
 MAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16
 _SHARING_BYTES = 2**18  # a longer array loses more by being copied into a party than it gains there
-_UNUSUAL = {b"expect", b"transfer-encoding"}
+_UNUSUAL = {b"expect", b"transfer-encoding", b"content-encoding"}
 _OPERATE = Right.OPERATE
 
 

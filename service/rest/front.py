@@ -6,13 +6,12 @@ from time import perf_counter
 
 from starlette.types import Receive, Scope, Send
 
-from ...api.errors import MethodNotAllowed
 from ...api.operations import OPERATIONS
 from ..access import Right
 from ..core import Core
 from ..jobs.desk import JobDesk
 from ..logs import event, explained
-from .app import build_app
+from .app import build_app, wrong_method
 from .exchange import Exchange
 from .inference import serve_inference
 from .operations import serve_layout, serve_operation, serve_text_layout
@@ -38,13 +37,17 @@ class Front:
             if operation := OPERATION_PATHS.get(path):
                 self._access.check_http(Right.OPERATE, exchange.headers, post=True)
                 if scope["method"] != "POST":
-                    raise MethodNotAllowed(f"{path} does not take {scope['method']}; send a POST.")
+                    raise wrong_method(scope, ["POST"])
                 await serve_operation(self._core, exchange, operation)
-            elif (infer := _INFER_PATH.fullmatch(path)) and scope["method"] == "POST":
+            elif infer := _INFER_PATH.fullmatch(path):
                 self._access.check_http(Right.OPERATE, exchange.headers, post=True)
+                if scope["method"] != "POST":
+                    raise wrong_method(scope, ["POST"])
                 await serve_inference(self._core, exchange, infer[1], infer[2])
-            elif path == "/layout" and (serve := _LAYOUTS.get(scope["method"])):
+            elif path == "/layout":
                 self._access.check_http(Right.OPERATE, exchange.headers)
+                if not (serve := _LAYOUTS.get(scope["method"])):
+                    raise wrong_method(scope, _LAYOUTS)
                 await serve(self._core, exchange)
             else:
                 # Whatever is not known to be harmless needs the admin key, so a new route starts out closed.

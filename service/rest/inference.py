@@ -10,7 +10,7 @@ import numpy as np
 from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, StrictInt, ValidationError
 
-from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType
+from ...api.errors import BadRequest, InvalidInput, Unavailable
 from ...api.json_body import PIECE_BYTES, parse_json, read_request, refuse_unsplittable
 from ...models.replies import warnings_of
 from ...models.replies.as_json import dumps
@@ -46,8 +46,6 @@ class _InferRequest(BaseModel):
 
 async def serve_inference(core: Core, exchange: Exchange, name: str, version: str | None) -> None:
     with Visit(core.traffic, "infer") as visit:
-        if exchange.headers.get(b"content-encoding", b"identity") != b"identity":
-            raise UnsupportedMediaType("A compressed request cannot be read; send it uncompressed.")
         body = await exchange.body(visit)
         declared = exchange.headers.get(_HEADER_LENGTH, b"%d" % len(body))
         if not declared.isdigit() or len(declared) > 10 or (length := int(declared)) > len(body):
@@ -163,7 +161,8 @@ def inference_router(core: Core) -> APIRouter:
 
     @router.get("/health/ready", summary="Server ready")
     async def ready() -> dict[str, bool]:
-        core.registry.require_ready()
+        if unready := core.health.status().unready:
+            raise Unavailable(unready)
         return {"ready": True}
 
     @router.get("/models/{name}", summary="Model metadata")
@@ -174,7 +173,7 @@ def inference_router(core: Core) -> APIRouter:
     @router.get("/models/{name}/ready", summary="Model ready")
     @router.get("/models/{name}/versions/{version}/ready", summary="Version ready")
     async def model_ready(name: str, version: str | None = None) -> dict[str, Any]:
-        await core.registry.get(reference(name, version))
+        await core.registry.require_answering(reference(name, version))
         return {"name": name, "ready": True}
 
     return router

@@ -1,4 +1,4 @@
-"""The operations' part of the OpenAPI document, with examples that work on the stored models."""
+"""The OpenAPI document's operations, with examples that work on the stored models, and its error replies."""
 
 import re
 from contextlib import suppress
@@ -35,10 +35,22 @@ _CODES = {
 }
 _ERROR = {
     "type": "object",
+    "required": ["error", "code"],
     "properties": {
         "error": {"type": "string", "description": "One sentence that names the place and the fix."},
         "code": {"type": "string", "description": "A stable name for the kind of error."},
     },
+}
+_REFUSALS = {
+    "400": "The body or the file cannot be parsed, or the model does not serve that operation.",
+    "404": "There is no such model, version, data set or job.",
+    "406": "The reply cannot be written in the format that was asked for.",
+    "409": "The store's state or the installation does not allow it.",
+    "413": "The input is past a stated limit.",
+    "415": "The body's Content-Type or Content-Encoding cannot be read.",
+    "422": "A name, an option or a row is wrong.",
+    "503": "The service is not ready or is overloaded, the store is away, or the model is broken.",
+    "4XX": "The request is at fault in another way, such as its key.",
 }
 _LAYOUT = {
     "tags": ["layout"],
@@ -84,12 +96,44 @@ def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any
     paths = {f"/{name}": {"post": _route(operation, manifests)} for name, operation in OPERATIONS.items()}
     paths["/layout"] = {"get": _LAYOUT, "post": _TEXT_LAYOUT}
     inference = {path: {"post": _infer_route(path)} for path in _INFER_PATHS}
-    keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    # FastAPI describes its own body for a 422, which this service never sends.
+    schemas = document["components"]["schemas"]
+    schemas = {name: schema for name, schema in schemas.items() if not name.endswith("ValidationError")}
     return document | {
-        "paths": paths | document["paths"] | inference,
-        "components": document.get("components", {}) | keys,
+        "paths": {
+            path: {method: _with_refusals(path, method, route) for method, route in routes.items()}
+            for path, routes in (paths | document["paths"] | inference).items()
+        },
+        "components": {
+            "schemas": schemas | {"Error": _ERROR},
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
         "security": [{}, {"key": []}],
     }
+
+
+def _with_refusals(path: str, method: str, route: dict[str, Any]) -> dict[str, Any]:
+    """`route` with its error replies, which follow from what it takes and whether it changes the store."""
+    has_body, managing = "requestBody" in route, not {"models", "jobs"}.isdisjoint(route["tags"])
+    names_something = "{" in path or (path != "/datasets" and (has_body or path == "/layout"))
+    gives = {
+        "400": has_body,
+        "404": names_something,
+        "406": "operations" in route["tags"],
+        "409": managing and method != "get",
+        "413": has_body,
+        "415": has_body,
+        "422": has_body or "parameters" in route,
+        "503": path not in ("/healthz", "/metrics", "/methods", "/v2", "/v2/health/live"),
+        "4XX": True,
+    }
+    content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+    refusals = {
+        status: {"description": meaning, "content": content}
+        for status, meaning in _REFUSALS.items()
+        if gives[status]
+    }
+    return route | {"responses": route["responses"] | refusals}
 
 
 def _route(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]:
@@ -120,13 +164,7 @@ def _route(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]:
                 **dict.fromkeys(_OTHER_BODIES, _BINARY),
             },
         },
-        "responses": {
-            "200": {"description": "Each field has one entry for each row.", "content": replies},
-            "4XX": {
-                "description": "The request is at fault.",
-                "content": {"application/json": {"schema": _ERROR}},
-            },
-        },
+        "responses": {"200": {"description": "Each field has one entry for each row.", "content": replies}},
     }
 
 

@@ -33,14 +33,14 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
         return replies["ServerLive"](live=True)
 
     async def server_ready(_: Any) -> Any:
-        return replies["ServerReady"](ready=core.registry.ready)
+        return replies["ServerReady"](ready=not core.health.status().unready)
 
     async def server(_: Any) -> Any:
         return replies["ServerMetadata"](**server_metadata())
 
     async def model_ready(request: Any) -> Any:
         try:
-            await core.registry.get(reference(request.name, request.version))
+            await core.registry.require_answering(reference(request.name, request.version))
         except (NotFound, BrokenBundle):
             return replies["ModelReady"](ready=False)
         return replies["ModelReady"](ready=True)

@@ -14,12 +14,36 @@ from ...api import stubs
 from ...api.errors import SetupError
 from ...api.stubs import latentry_pb2
 from ..core import Core
+from ..health import Health
 from ..jobs.desk import JobDesk
 from . import inference
+from .calls import Context
 from .management import management_handlers
 from .operations import operation_handlers
 
 SERVICE = "latentry.v1.Latentry"
+
+
+class _HealthServicer(health.aio.HealthServicer):  # pyright: ignore[reportAttributeAccessIssue]
+    """gRPC's standard health service, which says what `/readyz` does."""
+
+    def __init__(self, source: Health) -> None:
+        super().__init__()
+        self._source = source
+
+    async def update(self) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        status = statuses.NOT_SERVING if self._source.status().unready else statuses.SERVING
+        for service in ("", SERVICE, inference.SERVICE):
+            await self.set(service, status)
+
+    async def Check(self, request: health_pb2.HealthCheckRequest, context: Context) -> object:
+        await self.update()
+        return await super().Check(request, context)
+
+    async def Watch(self, request: health_pb2.HealthCheckRequest, context: Context) -> None:
+        await self.update()
+        await super().Watch(request, context)
 
 
 class RpcServer:
@@ -48,7 +72,7 @@ class RpcServer:
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(name, handlers) for name, handlers in services.items()]
         )
-        self._health = health.aio.HealthServicer()  # pyright: ignore[reportAttributeAccessIssue]
+        self._health, self._poll_seconds = _HealthServicer(core.health), settings.poll_seconds
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection(
             [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server, pool
@@ -65,15 +89,14 @@ class RpcServer:
             ) from None
 
     async def start(self) -> None:
-        await self.report(serving=False)
+        await self._health.update()
         await self._server.start()
 
-    async def report(self, *, serving: bool) -> None:
-        status = (
-            health_pb2.HealthCheckResponse.SERVING if serving else health_pb2.HealthCheckResponse.NOT_SERVING
-        )
-        for service in ("", SERVICE, inference.SERVICE):
-            await self._health.set(service, status)
+    async def keep_reporting(self) -> None:
+        """Keep the health service's `Watch` streams up to date."""
+        while True:
+            await asyncio.sleep(self._poll_seconds)
+            await self._health.update()
 
     async def stop(self, grace: float) -> None:
         """Take no new call, and give those in flight `grace` seconds."""

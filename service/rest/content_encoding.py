@@ -1,0 +1,75 @@
+"""Request bodies that come with a `Content-Encoding`, unpacked as they arrive."""
+
+import asyncio
+import zlib
+
+from starlette.types import Message, Receive
+
+from ...api.errors import BadRequest, UnsupportedMediaType, quoted
+
+_GZIP = 16 + zlib.MAX_WBITS
+_INLINE_BYTES = 2**16  # a body's first bytes are unpacked on the event loop, in about 0.2 ms
+_STEP_BYTES = 2**20  # the most that is unpacked before the route's own limit is checked again
+_SLICE_BYTES = 2**12  # zlib copies the input that it leaves, so it is given little at a time
+_MAX_PADDING_BYTES = 2**20
+
+
+def decoded(receive: Receive, encoding: bytes) -> Receive:
+    """A `receive` that gives the plain body, so that every route's limits apply to what is unpacked."""
+    names = [name.strip() for name in encoding.decode("latin-1").lower().split(",")]
+    names = [name for name in names if name not in ("", "identity")]
+
+    async def refuse() -> Message:
+        raise UnsupportedMediaType(
+            f"A body in the Content-Encoding {quoted(', '.join(names))} cannot be read; send it in gzip, "
+            "or uncompressed."
+        )
+
+    return receive if not names else _Gunzip(receive) if names in (["gzip"], ["x-gzip"]) else refuse
+
+
+class _Gunzip:
+    """An ASGI `receive` over a gzip body of one or more members. Each message holds at most one step."""
+
+    def __init__(self, receive: Receive) -> None:
+        self._receive = receive
+        self._member = None  # the decompressor, from a member's first byte to its last
+        self._input, self._more_input, self._ended = memoryview(b""), True, False
+        self._read = self._written = 0
+
+    async def __call__(self) -> Message:
+        if self._ended:  # only a disconnection is left to tell
+            return await self._receive()
+        if not self._input and self._more_input:
+            message = await self._receive()
+            if message["type"] != "http.request":
+                return message
+            self._input, self._more_input = memoryview(message["body"]), message["more_body"]
+        if self._written < _INLINE_BYTES and self._read + len(self._input) <= _INLINE_BYTES // 4:
+            body = self._unpack(_INLINE_BYTES)
+        else:
+            body = await asyncio.to_thread(self._unpack, _STEP_BYTES)
+        self._ended = not self._input and not self._more_input
+        if self._ended and self._member:
+            raise BadRequest("The gzip body is cut short; send it whole.")
+        return {"type": "http.request", "body": body, "more_body": not self._ended}
+
+    def _unpack(self, most: int) -> bytes:
+        """Up to `most` bytes. A member's checksum comes last, so no output is pending once its input ends."""
+        parts = []
+        while self._input and most:
+            member = self._member or zlib.decompressobj(_GZIP)
+            given = self._input[:_SLICE_BYTES]
+            try:
+                parts.append(part := member.decompress(given, most))
+            except zlib.error as error:
+                raise BadRequest(
+                    f"The body is not valid gzip ({error}); compress it, or leave Content-Encoding out."
+                ) from None
+            used = len(given) - len(member.unused_data if member.eof else member.unconsumed_tail)
+            self._member, self._input = None if member.eof else member, self._input[used:]
+            self._read, self._written, most = self._read + used, self._written + len(part), most - len(part)
+            # Empty blocks or members could go on for ever, and never reach a limit on what is unpacked.
+            if self._read > 2 * self._written + _MAX_PADDING_BYTES:
+                raise BadRequest("The gzip body is far longer than its content; compress it again.")
+        return b"".join(parts)
