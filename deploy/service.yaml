@@ -28,10 +28,13 @@ spec:
             - name: REDIS_PASSWORD
               valueFrom: {secretKeyRef: {name: redis, key: password}}
             - {name: LATENTRY_REDIS, value: "redis://:$(REDIS_PASSWORD)@redis:6379"}
+            # Once the store has them, name the models without which a pod must get no requests:
+            # - {name: LATENTRY_REQUIRE, value: customers}
           ports:
             - {name: http, containerPort: 8000}
             - {name: grpc, containerPort: 8001}
-          # Once a replica is ready, neither answer depends on the store or on Redis.
+          # An outage of the store or of Redis changes neither answer. Broken models make a replica unready,
+          # which stops a rollout, but never get it restarted, which would lose the versions in its memory.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
