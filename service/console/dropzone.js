@@ -40,7 +40,7 @@ export function dropzone(title, hint, take) {
 }
 
 /** Uploads a file to train on, and opens the form for it. `model` is the name to retrain, if any. */
-export function datasetDropzone({ access, signal }, model) {
+export function datasetDropzone({ access, query, signal }, model) {
   const status = h("div.upload", { role: "status" });
   const hint = "A table (CSV, Excel, Parquet, JSON lines), an .npz, or a zip of images";
   const zone = dropzone(
@@ -60,7 +60,7 @@ export function datasetDropzone({ access, signal }, model) {
       show(0);
       try {
         const dataset = await upload("datasets", file, show, signal);
-        go(link("train", { model, dataset: dataset.id, file: file.name }));
+        go(link("train", { model, new: query.new, dataset: dataset.id, file: file.name }));
       } finally {
         fill(status);
       }

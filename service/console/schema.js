@@ -28,7 +28,8 @@ export const COLUMN_FACTS = [
   ["Gaps", ({ missing }) => (missing ? percent(missing) : ""), "number wide"],
 ];
 
-function contents(column) {
+/** What a column holds, in a few words, or why it is left out. */
+export function contents(column) {
   if (column.use !== "input") return column.reason ? `Left out: ${column.reason}` : "";
   if (column.values.length > 4)
     return `${counted(column.values.length, "value")}: ${brief(column.values.slice(0, 3))}, …`;

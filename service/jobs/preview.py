@@ -60,7 +60,10 @@ def preview(path: Path, request: PlanRequest, store: Store, backbones: Collectio
         shown.notes.append(f"The teacher, {teacher.method}, is retrained first, and then distilled again.")
     # A student is distilled on the rows that its teacher has just been retrained on.
     reader = plan_training(asked.model_copy(update=_WITHOUT_METHOD), teacher, store) if teacher else plan
-    if dataset := _describe_data(shown, reader, Source.from_path(path)):
+    dataset = _describe_data(shown, reader, Source.from_path(path))
+    if shown.columns_of and reader.source is None:
+        shown.columns_of = f"{name}@{version}"  # also where they are those of the teacher inside it
+    if dataset:
         takes_the_name = plan.recipe.method == "distill" and plan.source and plan.source.name == name
         shown.drop_in = base and (bool(takes_the_name) or plan.is_drop_in(dataset.schema))
     return shown

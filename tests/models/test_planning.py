@@ -221,6 +221,15 @@ def test_other_units_are_not_taken_for_another_mark(versions):
         versions.read(weights(",", ";")[0])
 
 
+def test_a_point_in_another_column_does_not_make_thousands_of_decimal_commas(versions):
+    text, values = weights(",", ";")
+    versions.read(text, decimal=",")
+
+    dataset = versions.read(text.replace("\n", ".0\n").replace("count.0", "count"))
+
+    np.testing.assert_allclose(dataset.values[:, 0], values)
+
+
 def test_a_label_is_read_with_the_mark_of_the_inputs(versions):
     def priced(mark, separator):
         return weights(mark, separator)[0].replace(separator, f"{separator}1{mark}250{separator}")

@@ -67,7 +67,8 @@ class EarlierSpelling:
             for (field, value), (name, cell) in self._assumed.items()
         ]
         return assumed + [
-            f"The file's own cells show {_flag(field, value)} and are read so, unlike those of {model}."
+            f"The file's own cells show {_flag(field, value)} and are read so, unlike those of {model}. "
+            "Callers' cells are read and written as before."
             for field, value in self.changes().items()
         ]
 

@@ -155,10 +155,13 @@ class FileStyle:
     @cached_property
     def _decimal_by_size(self) -> Decimal | None:
         """The mark under which the ambiguous columns have about the means that the earlier version saw."""
+        if self._earlier is None:
+            return None
         marks: list[Decimal | None] = []
         for name, survey in self.surveys.items():
-            old = self._earlier and self._earlier.column(name)
-            if old and old.is_numeric and old.typical and survey.doubt(survey.numbers):
+            old = self._earlier.column(name)
+            is_ambiguous = survey.verdict(survey.numbers) is None and survey.doubt(survey.numbers)
+            if old and old.is_numeric and old.typical and is_ambiguous:
                 for mark, numbers in survey.numbers.items():
                     marks.append(mark if _is_about(old.typical, numbers, survey) else None)
         return _agreed(marks)
@@ -191,7 +194,7 @@ class FileStyle:
         if mark:
             self._record_shown("decimal", column, mark)
             return mark
-        if self._decimal:
+        if self._decimal and not self._differs_by_size(survey):
             return self._decimal
         text, separator = survey.doubt(survey.numbers), self.stream.separator
         if text is None:
@@ -207,6 +210,11 @@ class FileStyle:
                 column, survey, text, "a decimal or a thousands mark", "--decimal . or --decimal ,"
             )
         return mark
+
+    def _differs_by_size(self, survey: Survey) -> bool:
+        """Whether the other columns would make thousands of what was a fraction, as 33.0 does of 1,777."""
+        mark = self._decimal_by_size
+        return mark is not None and mark != self._decimal and mark in (survey.doubt(survey.numbers) or "")
 
     def _may_follow(self, trained: Decimal, text: str) -> bool:
         """Whether the training file's mark may settle `text`, or this file's separator speaks against it."""

@@ -80,9 +80,10 @@ function doing(job) {
   );
 }
 
-function ending({ status, model, dataset, version, promoted, reason, error }) {
+function ending({ id, status, model, dataset, new: isNew, version, promoted, reason, error }) {
   if (status !== "succeeded") {
-    const again = h("a.button", { href: link("train", { model, dataset }) }, "Set it up again");
+    const href = link("train", { model, dataset, job: id, new: isNew || null });
+    const again = h("a.button", { href }, "Set it up again");
     return [error ? notice("bad", error) : h("p", "Nothing was stored."), h("div.actions", again)];
   }
   const open = (tab, text, style = "") =>

@@ -1,10 +1,11 @@
 // The list of jobs, which keeps itself fresh while any is unfinished.
 
 import { link, path } from "../address.js";
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { get, mayPass, pause } from "../service.js";
-import { card, empty, failure, heading, table } from "../widgets.js";
+import { keepFresh } from "../polling.js";
+import { get } from "../service.js";
+import { card, empty, heading, table } from "../widgets.js";
 import { statusBadge, timeTaken } from "./job.js";
 
 const PAGE = 25;
@@ -17,34 +18,19 @@ const COLUMNS = [
 ];
 
 export async function jobsPage({ query, signal }) {
-  const list = h("div.stack");
-
-  async function refresh() {
-    const { jobs, next } = await get(path("jobs", { limit: PAGE, before: query.before }), signal);
-    const focused = list.querySelector("a:focus")?.href;
-    const start = h("a.button.primary", { href: link("train") }, "Train a model");
-    fill(
-      list,
-      card(
-        null,
-        jobs.length
-          ? table(COLUMNS, jobs)
-          : empty("No jobs yet", "Each training run that you start appears here.", start),
-      ),
-      next && h("div.actions", h("a.button", { href: link("jobs", { before: next }) }, "Older jobs")),
-    );
-    [...list.querySelectorAll("a")].find(({ href }) => href === focused)?.focus({ preventScroll: true });
-    if (jobs.some(({ finished }) => !finished)) refreshSoon();
-  }
-
-  function refreshSoon() {
-    pause(signal)
-      .then(refresh)
-      .catch((error) => (mayPass(error) ? refreshSoon() : list.prepend(failure(error))));
-  }
-
-  await refresh();
+  const route = path("jobs", { limit: PAGE, before: query.before });
+  const isUnfinished = ({ jobs }) => jobs.some(({ finished }) => !finished);
+  const list = keepFresh(h("div.stack"), await get(route, signal), { route, draw, isUnfinished, signal });
   return [heading("Jobs"), list];
+}
+
+function draw({ jobs, next }) {
+  const start = h("a.button.primary", { href: link("train") }, "Train a model");
+  const none = empty("No jobs yet", "Each training run that you start appears here.", start);
+  return [
+    card(null, jobs.length ? table(COLUMNS, jobs) : none),
+    next && h("div.actions", h("a.button", { href: link("jobs", { before: next }) }, "Older jobs")),
+  ];
 }
 
 function outcome({ version, promoted, error }) {

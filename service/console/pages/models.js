@@ -4,6 +4,7 @@ import { link } from "../address.js";
 import { h } from "../dom.js";
 import { datasetDropzone } from "../dropzone.js";
 import { moment } from "../format.js";
+import { keepFresh } from "../polling.js";
 import { get } from "../service.js";
 import { badge, card, heading, table } from "../widgets.js";
 
@@ -13,9 +14,19 @@ const STEPS = [
   ["Look, then call", "Read the report, try a row, and copy the call into your code."],
 ];
 
+// A name whose first training has not ended has only its `job` and that job's `status`.
+const COLUMNS = [
+  ["Name", ({ name, job }) => h("a.name", { href: job ? link("jobs", job) : link("models", name) }, name)],
+  ["Status", standing],
+  ["Method", ({ method }) => method],
+  ["Data", ({ data }) => data, "wide"],
+  ["Versions", ({ versions }) => versions?.length, "number wide"],
+  ["Trained", ({ created }) => created && moment(created), "quiet wide"],
+];
+
 export async function modelsPage(view) {
-  const { models } = await get("models", view.signal);
-  if (!models.length) {
+  const listing = await get("models", view.signal);
+  if (!listing.models.length && !listing.training.length) {
     const steps = h(
       "ol.steps",
       STEPS.map(([title, text]) => h("li", h("strong", title), h("p.quiet", text))),
@@ -24,22 +35,17 @@ export async function modelsPage(view) {
       "Give Latentry a table or images. It serves a model that embeds, clusters, scores anomalies, fills gaps and generates.";
     return h("div.welcome.stack", heading("Train your first model", summary), datasetDropzone(view), steps);
   }
-  const columns = [
-    ["Name", ({ name }) => h("a.name", { href: link("models", name) }, name)],
-    ["Status", standing],
-    ["Method", ({ method }) => method],
-    ["Data", ({ data }) => data, "wide"],
-    ["Versions", ({ versions }) => versions.length, "number wide"],
-    ["Trained", ({ created }) => created && moment(created), "quiet wide"],
-  ];
-  return [
-    heading("Models"),
-    card(null, table(columns, models)),
-    card("Train a new model", datasetDropzone(view)),
-  ];
+  const list = keepFresh(h("div"), listing, {
+    route: "models",
+    draw: ({ models, training }) => table(COLUMNS, [...training, ...models]),
+    isUnfinished: ({ training }) => training.length > 0,
+    signal: view.signal,
+  });
+  return [heading("Models"), card(null, list), card("Train a new model", datasetDropzone(view))];
 }
 
-function standing({ error, promoted, version }) {
+function standing({ error, job, status, promoted, version }) {
+  if (job) return status === "queued" ? badge("plain", "Waiting to train") : badge("busy", "Training");
   if (error) return [badge("bad", "Broken"), h("p.hint", error)];
   return promoted ? badge("good", `Serving version ${version}`) : badge("plain", "Not served");
 }

@@ -8,6 +8,7 @@ import { get, post, remove } from "../service.js";
 import { action, badge, card, folded, notice, table } from "../widgets.js";
 
 const PAGE = 20;
+const DOUBLE_CLICK_MILLISECONDS = 600;
 
 export async function versionsTab({ query, signal, onSwitch }, reference, model) {
   const name = reference.split("@")[0];
@@ -18,18 +19,47 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
   const versions = await Promise.all(numbers.slice(0, PAGE).map(describe));
   const [list, outcome] = [h("div"), h("div", { role: "status" })];
 
-  const switching = (route, fields) =>
-    action(outcome, async () => {
-      const served = await post(path("models", name, route), fields);
-      for (const entry of versions) entry.promoted = entry.version === served.version;
-      await onSwitch();
-      fill(list, table(columns, versions));
-      focusOn(fill(outcome, notice("good", `${name} now serves version ${served.version}.`)));
+  // The version that this page shows as served. It is unknown if that version is damaged.
+  const findServed = () =>
+    get(path("models", name), signal).then(
+      ({ promoted, version }) => (promoted ? version : undefined),
+      () => undefined,
+    );
+  let served = versions.find(({ promoted }) => promoted)?.version ?? (await findServed());
+
+  async function showServed(version) {
+    served = version;
+    for (const entry of versions) entry.promoted = entry.version === served;
+    await onSwitch();
+    fill(list, table(columns, versions));
+  }
+
+  function switching(route, fields) {
+    const change = action(outcome, async () => {
+      const { version } = await post(path("models", name, route), fields()).catch(async (error) => {
+        if (error.code === "conflict") await showServed(await findServed());
+        throw error;
+      });
+      await showServed(version);
+      focusOn(fill(outcome, notice("good", `${name} now serves version ${version}.`)));
     });
+    // The reply to a double click's first half may arrive before its second.
+    return (event) => event.detail < 2 && change(event);
+  }
+
+  const rollBack = switching("rollback", () => ({ from_version: served }));
+  const back = h("button", "Roll back");
+  back.onclick = (event) => {
+    // Two taps, or two clicks a little apart, do not always count as a double click.
+    if (back.ariaDisabled) return;
+    back.ariaDisabled = "true";
+    setTimeout(() => (back.ariaDisabled = null), DOUBLE_CLICK_MILLISECONDS);
+    rollBack(event);
+  };
   const promote = ({ version }) =>
     h(
       "button",
-      { "aria-label": `Promote version ${version}`, onclick: switching("promote", { version }) },
+      { "aria-label": `Promote version ${version}`, onclick: switching("promote", () => ({ version })) },
       "Promote",
     );
   const columns = [
@@ -53,17 +83,7 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
     numbers.length > PAGE &&
     h("a", { href: link("models", reference, "versions", { before: numbers[PAGE - 1] }) }, "Older versions");
   return [
-    card(
-      null,
-      h(
-        "div.toolbar",
-        about,
-        listed.versions.length > 1 && h("button", { onclick: switching("rollback") }, "Roll back"),
-      ),
-      outcome,
-      list,
-      older,
-    ),
+    card(null, h("div.toolbar", about, listed.versions.length > 1 && back), outcome, list, older),
     deletion(name),
   ];
 }
@@ -79,7 +99,7 @@ function deletion(name) {
   const confirmation = field(
     "The model's name, to confirm",
     typed,
-    "Every version is erased for good, and its callers get errors.",
+    "Every version is erased for good, its jobs are cancelled, and its callers get errors.",
   );
   const form = h(
     "form.stack.short",

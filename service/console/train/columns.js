@@ -2,21 +2,34 @@
 
 import { h } from "../dom.js";
 import { checkbox, field } from "../fields.js";
-import { allColumns, COLUMN_FACTS, imageFacts, USES } from "../schema.js";
+import { percent } from "../format.js";
+import { allColumns, COLUMN_FACTS, contents, imageFacts, ratingFacts, USES } from "../schema.js";
 import { badge, card, select, table } from "../widgets.js";
 
 const KINDS = ["number", "integer", "category", "boolean", "datetime"].map((kind) => [kind, kind]);
 
-/** `inherited` is the version whose columns a retrain keeps, if any. */
-export function columnsStep({ schema, columns, labels }, draft, inherited) {
-  if (!schema) return card("Columns", h("p.quiet", "They appear once the file can be read."));
+const unread = () => card("Columns", h("p.quiet", "They appear once the file can be read."));
+
+/** Whether the columns follow from another version, and are not the user's to choose. */
+const isPlanned = (plan) => plan?.base || (plan?.columns_of && plan.columns.length > 0);
+
+/** What `columnsStep` draws from. */
+export function columnsShown({ schema, labels }, plan) {
+  return isPlanned(plan)
+    ? [plan.base, plan.columns_of, plan.columns, plan.schema, plan.labels]
+    : [schema, labels];
+}
+
+/** `dataset` has the file's own columns, and `plan` those that the job keeps of another version, if any. */
+export function columnsStep({ schema, labels }, plan, draft) {
+  if (isPlanned(plan)) return keptColumns(plan, draft);
+  if (!schema) return unread();
   draft.keepColumns([
     ...(schema.kind === "table" ? allColumns(schema).map(({ name }) => name) : []),
     ...labels,
   ]);
-  const beside = !inherited && labelFields(labels, draft);
+  const beside = labelFields(labels, draft);
   if (schema.kind === "image") return card("Images", imageFacts(schema), beside);
-  if (inherited?.schema.kind === "table") return keptColumns(inherited, schema, columns);
   const about =
     "The model learns from the inputs. A label scores and colours the results, or is what a supervised method predicts.";
   const rows = allColumns(schema).map((column) => ({ ...column, ...controls(column, draft) }));
@@ -42,7 +55,7 @@ function controls(column, draft) {
   function change(changes) {
     Object.assign(chosen, changes);
     // A column that was left out, such as an identifier, is kept only if it is given a kind.
-    if (chosen.use === "input") chosen.kind ||= "category";
+    if (chosen.use === "input" && column.reason !== "ignored as asked") chosen.kind ||= "category";
     kindControl.value = chosen.kind;
     kindControl.disabled = chosen.use === "ignore";
     const differing = (part) => (chosen[part] && chosen[part] !== column[part] ? chosen[part] : undefined);
@@ -61,18 +74,49 @@ function controls(column, draft) {
   return { kindControl, useControl };
 }
 
-function keptColumns({ version, schema: kept }, schema, inFile) {
-  const known = allColumns(kept);
-  const added = allColumns(schema).filter(({ name }) => !known.some((column) => column.name === name));
-  const standing = ({ name, use }) => {
-    if (use === "input" && inFile && !inFile.includes(name)) return badge("warning", "Not in this file");
-    return USES[use];
-  };
-  const rows = [...known, ...added.map(({ name }) => ({ name, use: "ignore", reason: "new in this file" }))];
-  const about = `A retrain keeps the columns of version ${version}, so that its callers need not change. To choose others, start over.`;
-  return card(
-    "Columns",
-    h("p.quiet", about),
-    table([...COLUMN_FACTS, ["Kind", ({ kind }) => kind], ["Use", standing]], rows),
-  );
+/** The file as the job will read it, beside the version whose columns it keeps. */
+function keptColumns({ base, columns_of: model, columns, schema, labels }, draft) {
+  const found = labels.length > 0 && h("p.quiet", `Labels in this file: ${labels.join(", ")}.`);
+  if (schema?.kind === "image") return card("Images", imageFacts(schema), found);
+  if (schema?.kind === "ratings") return card("Ratings", ratingFacts(schema), found);
+  if (!columns.length) return unread();
+  const isBase = model === `${draft.name}@${base?.version}`;
+  const earlier = isBase ? `version ${base.version}` : model;
+  const about = !model
+    ? "These settings give other columns than before. To choose among them, start over."
+    : isBase
+      ? `A retrain keeps the columns of ${earlier}, so that its callers need not change. To choose others, start over.`
+      : `The inputs are those of ${earlier}, which this model is made from.`;
+  const parts = [
+    ["Column", named],
+    ["In this file", inFile],
+    model && [`In ${earlier}`, (column) => h("span.quiet", holds(column.earlier)), "wide"],
+    ["Kind", (column) => (column.earlier ?? column.file)?.kind],
+    ["Use", (column) => (base || column.use === "input" ? USES[column.use] : labelChoice(column, draft))],
+  ];
+  return card("Columns", h("p.quiet", about), table(parts.filter(Boolean), columns));
+}
+
+const named = ({ name, in_file }) => [
+  h("strong", name),
+  in_file && in_file !== name && h("span.quiet", ` as ${in_file}`),
+];
+
+function holds(column) {
+  if (!column) return "";
+  const gaps = column.missing ? `; ${percent(column.missing)} gaps` : "";
+  return column.missing === 1 ? "Only gaps" : contents({ ...column, use: "input" }).trim() + gaps;
+}
+
+function inFile({ use, in_file, file, reason }) {
+  if (!in_file) return badge(use === "ignore" ? "plain" : "warning", "Not in this file");
+  return file ? holds(file) : h("span.quiet", contents({ reason }));
+}
+
+/** A column that the source model does not take can still be the new model's label. */
+function labelChoice({ name, use }, draft) {
+  const choices = ["label", "ignore"].map((own) => [own, USES[own]]);
+  return select(choices, use, (own) => draft.changeColumn(name, { use: own }), {
+    "aria-label": `Use of ${name}`,
+  });
 }

@@ -3,9 +3,13 @@
 import { remember } from "../address.js";
 import { typed } from "../fields.js";
 
+/** A job's own settings, which no retrain inherits. */
+export const SETTINGS = ["promote", "time_limit", "seed", "device"];
+const FILE_SETTINGS = ["sheet", "header_line", "last_line", "date_order", "decimal", "encoding"];
+
 export class Draft {
   name = "";
-  method = "";
+  method = ""; // until the user picks one, or sets an option of the one that is offered
   from = "";
   fresh = false;
   options = {}; // the method's
@@ -15,6 +19,33 @@ export class Draft {
 
   constructor(saved = "{}") {
     Object.assign(this, JSON.parse(saved));
+  }
+
+  /** The form that sent a job with these `settings`. `uploaded` describes the job's data set. */
+  static of(settings, uploaded) {
+    const { method, from, fresh, options, label = [], ignore = [], kind = {}, na = [] } = settings;
+    const draft = Object.assign(new Draft(), given({ method, from, fresh, options }));
+    draft.settings = given(settings, SETTINGS);
+    draft.reading = given({
+      ...Draft.fileSettings(settings),
+      ...given(settings, ["image_size"]),
+      na: na.join("\n"),
+    });
+    if (uploaded.problem) {
+      // They may be what makes the file readable.
+      const kinds = Object.entries(kind).map((entry) => entry.join("="));
+      Object.assign(draft.reading, given({ ignore: ignore.join("\n"), kind: kinds.join("\n") }));
+    } else {
+      for (const [name, own] of Object.entries(kind)) draft.changeColumn(name, { use: "input", kind: own });
+      for (const name of ignore) draft.changeColumn(name, { use: "ignore" });
+    }
+    for (const name of label) draft.changeColumn(name, { use: "label" });
+    return draft;
+  }
+
+  /** Those of a job's `settings` that describe its file, and not the model. */
+  static fileSettings(settings) {
+    return given(settings, FILE_SETTINGS);
   }
 
   save() {
@@ -39,20 +70,24 @@ export class Draft {
 
   /** The body of POST /jobs, whose `properties` are given. What is empty is left out, and so inherited. */
   job(dataset, properties) {
-    const given = typed(properties, { ...this.reading, ...this.settings });
+    const typedIn = typed(properties, { ...this.reading, ...this.settings });
     const used = (use) => this.columns.filter((column) => column.use === use).map(({ name }) => name);
     const kinds = this.columns.filter(({ kind }) => kind).map(({ name, kind }) => [name, kind]);
-    const stillIgnored = (given.ignore ?? []).filter((name) => !this.column(name).use);
+    const stillIgnored = (typedIn.ignore ?? []).filter((name) => !this.column(name).use);
     const { name: model, method, from, fresh, options } = this;
-    const fields = {
-      ...given,
+    return given({
+      ...typedIn,
       ...{ model, dataset, method, from, fresh, options },
       label: used("label"),
       ignore: [...stillIgnored, ...used("ignore")],
-      kind: { ...given.kind, ...Object.fromEntries(kinds) },
-    };
-    const isEmpty = (value) =>
-      value === "" || value === false || (typeof value === "object" && !Object.keys(value).length);
-    return Object.fromEntries(Object.entries(fields).filter(([, value]) => !isEmpty(value)));
+      kind: { ...typedIn.kind, ...Object.fromEntries(kinds) },
+    });
   }
+}
+
+/** The `fields` of those `names` that are not empty. */
+function given(fields, names = Object.keys(fields)) {
+  const isEmpty = (value) =>
+    [undefined, null, "", false].includes(value) || (typeof value === "object" && !Object.keys(value).length);
+  return Object.fromEntries(names.map((name) => [name, fields[name]]).filter(([, value]) => !isEmpty(value)));
 }

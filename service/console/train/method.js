@@ -2,6 +2,7 @@
 
 import { fill, h, newId } from "../dom.js";
 import { field, schemaFields } from "../fields.js";
+import { brief } from "../format.js";
 import { badge, card, choices, folded, select } from "../widgets.js";
 
 const LABELS = { optional: "Can learn from a label", always: "Learns from a label" };
@@ -11,26 +12,33 @@ const SOURCES = {
   "as teacher": "The stored model to imitate.",
 };
 
-export function methodStep({ catalogue, dataset, draft, inherited, models }) {
+export function methodStep({ catalogue, dataset, plan, draft, models }) {
+  const { base, inherited_by_method: inheritance = {} } = plan ?? {};
   const kind = dataset.schema?.kind;
   // Ratings come as a table of users, items and ratings.
   const fits = ({ data }) => !kind || data.includes(kind) || (kind === "table" && data.includes("ratings"));
-  const methods = new Map(Object.entries(catalogue.methods).filter(([, entry]) => fits(entry)));
-  const usual = methods.has(inherited?.method) ? inherited.method : catalogue.default;
+  const usual = base?.method ?? catalogue.default;
+  const isOffered = ([name, entry]) => fits(entry) || name === usual || name === draft.method;
+  const methods = new Map(Object.entries(catalogue.methods).filter(isOffered));
   const sources = models.filter(({ promoted, error, data }) => promoted && !error && fits({ data: [data] }));
   const details = h("div.stack");
 
   function choose(name) {
+    Object.assign(draft, { method: name, options: {}, from: "" });
+    describe(name);
+  }
+
+  function describe(name) {
     const entry = methods.get(name);
-    const same = name === inherited?.method;
-    if (name !== draft.method) Object.assign(draft, { method: name, options: {}, from: "" });
-    const options = folded(
-      "Options",
-      schemaFields(entry.options.properties, draft.options, same ? inherited.options : {}),
-    );
+    const { options: kept = {}, from: source } = inheritance[name] ?? {};
+    const { properties } = entry.options;
+    const options = folded("Options", schemaFields(properties, draft.options, kept));
+    const unusual = Object.entries(kept)
+      .filter(([option, value]) => brief(value) !== brief(properties[option]?.default))
+      .map(([option, value]) => `${option} ${Array.isArray(value) ? value.join(" × ") : brief(value)}`);
     options.open = details.querySelector("details")?.open || Object.keys(draft.options).length > 0;
     const marks = [
-      name === usual && badge("good", inherited ? `As in version ${inherited.version}` : "Recommended"),
+      name === usual && badge("good", base ? `As in version ${base.version}` : "Recommended"),
       entry.uses_labels in LABELS && badge("plain", LABELS[entry.uses_labels]),
     ];
     const about = h(
@@ -38,16 +46,19 @@ export function methodStep({ catalogue, dataset, draft, inherited, models }) {
       h("div.actions", h("strong", name), marks),
       h("p", entry.summary),
       h("p.quiet", `Serves ${entry.operations.join(", ")}.`),
+      unusual.length > 0 && h("p.quiet", `Unless you set them below, it keeps ${unusual.join(", ")}.`),
     );
     fill(
       details,
       about,
-      entry.uses_source !== "never" && sourceField(entry, draft, sources, same && inherited.source),
+      entry.uses_source !== "never" && sourceField(entry, draft, sources, source),
       options,
     );
+    details.oninput = () => (draft.method = name); // its options are of no use to another
   }
 
-  choose(methods.has(draft.method) ? draft.method : usual);
+  const chosen = methods.has(draft.method) ? draft.method : usual;
+  describe(chosen);
   const group = newId();
   const families = [...Map.groupBy(methods.keys(), (name) => methods.get(name).family ?? "Methods")];
   const row = ([family, names]) =>
@@ -57,7 +68,7 @@ export function methodStep({ catalogue, dataset, draft, inherited, models }) {
       choices(
         family,
         names.map((name) => [name, name]),
-        draft.method,
+        chosen,
         choose,
         group,
       ),

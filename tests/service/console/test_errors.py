@@ -76,7 +76,10 @@ def test_a_refused_job_points_at_its_field(refused_page, keyed):
     choose_file(page, "Customers.csv", samples.customers(50).to_csv(index=False).encode())
     name = page.get_by_label("Name", exact=True)
     expect(name).to_have_value("customers-2")
-    for text, words in (("customers", "There is a model called"), ("<i>", "'<i>' is not a valid model name")):
+    for text, words in (
+        ("customers", "There is a model of that name"),
+        ("<i>", "'<i>' is not a valid model name"),
+    ):
         name.fill(text)
         press(page, "Start training")
         assert_faulted(name, words)

@@ -1,0 +1,25 @@
+// A list that keeps itself fresh while something in it is unfinished.
+
+import { fill } from "./dom.js";
+import { get, mayPass, pause } from "./service.js";
+import { failure } from "./widgets.js";
+
+/** Fills `list` with `draw(reply)`, and again with each new reply of `route` while `isUnfinished(reply)`. */
+export function keepFresh(list, first, { route, draw, isUnfinished, signal }) {
+  function show(reply) {
+    const focused = list.querySelector("a:focus")?.href;
+    fill(list, draw(reply));
+    [...list.querySelectorAll("a")].find(({ href }) => href === focused)?.focus({ preventScroll: true });
+    if (isUnfinished(reply)) refreshSoon();
+  }
+
+  function refreshSoon() {
+    pause(signal)
+      .then(() => get(route, signal))
+      .then(show)
+      .catch((error) => (mayPass(error) ? refreshSoon() : list.prepend(failure(error))));
+  }
+
+  show(first);
+  return list;
+}
