@@ -24,6 +24,7 @@ _PLACEHOLDERS = {
     "na": "TEXT",
     "options": "KEY=VALUE",
     "source": "MODEL",
+    "require": "MODEL",
     "redis": "URL",
     "than": "DAYS",
     "condition": "CLASS",

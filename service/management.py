@@ -1,6 +1,7 @@
 """Managing models, for REST and gRPC alike. A change is in force in this process when its call returns."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -22,12 +23,13 @@ class Management:
         """The stored `models`, and the names whose first version is in `training`."""
         # The jobs come first, so that a name whose job ends meanwhile is in one of the lists.
         training = await asyncio.to_thread(self._training)
-        models = [self._with_fault(entry) for entry in await asyncio.to_thread(self._store.overview)]
+        entries, broken = await asyncio.to_thread(self._store.overview), self._registry.broken
+        models = [_with_fault(entry, broken) for entry in entries]
         stored = {entry["name"] for entry in models}
         return {"models": models, "training": [entry for entry in training if entry["name"] not in stored]}
 
     async def model(self, model: str) -> dict[str, Any]:
-        return self._with_fault(await asyncio.to_thread(self._store.describe, model))
+        return _with_fault(await asyncio.to_thread(self._store.describe, model), self._registry.broken)
 
     async def drift(self, model: str) -> Drift:
         return await self._drift.report((await self._registry.get(model)).engine)
@@ -61,6 +63,7 @@ class Management:
                     entries[name] = {"name": name, "job": job.id, "status": job.status().status}
         return list(entries.values())
 
-    def _with_fault(self, entry: dict[str, Any]) -> dict[str, Any]:
-        fault = self._registry.broken.get(entry["name"])
-        return entry | {"error": fault} if fault and entry.get("promoted") else entry
+
+def _with_fault(entry: dict[str, Any], broken: Mapping[str, str]) -> dict[str, Any]:
+    fault = broken.get(entry["name"])
+    return entry | {"error": fault} if fault and entry.get("promoted") else entry

@@ -1,4 +1,4 @@
-"""python -m benchmarks.faults [kills|outages|latency]. It fails on a lost or doubled job, or an orphan."""
+"""python -m benchmarks.faults [PART]. It fails on a lost or doubled job, an orphan, or a failed case."""
 
 import argparse
 import itertools
@@ -10,16 +10,21 @@ from dataclasses import asdict
 from latentry.models.jobs import LEASE
 
 from ..workbench import machine, print_header, print_row
+from .health import health_findings
 from .kills import Tally, run_kills
 from .latency import latencies
+from .operators import operator_findings
 from .outages import without_redis, without_the_store
 
 _DISPATCHERS = {"with Redis": ("redis", "service", "worker"), "without Redis": ("service",)}
+_CASES = {"operators": operator_findings, "health": health_findings}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["kills", "outages", "latency"], help="By default, all.")
+    parser.add_argument(
+        "part", nargs="?", choices=["kills", *_CASES, "outages", "latency"], help="By default, all."
+    )
     parser.add_argument("--count", type=int, default=50, help="Kills, half under each dispatcher.")
     parser.add_argument("--lease", type=float, default=LEASE, help="The jobs' lease, in seconds.")
     parser.add_argument("--method", default="pca", help="What the killed jobs train, on 200 rows.")
@@ -40,6 +45,16 @@ def main() -> None:
             _print_kills(tallies)
         if any(tally.lost or tally.doubled or tally.orphans for tally in tallies.values()):
             sys.exit(1)
+    for part, cases in _CASES.items():
+        if given.part in (None, part):
+            print_header("Case", "Measured", "Result")
+            failures = 0
+            for case, measured, passed in cases():
+                print_row(case, measured, "passed" if passed else "FAILED")
+                failures += not passed
+            print()
+            if failures:
+                sys.exit(1)
     if given.part in (None, "outages"):
         print_header("What", "Measured")
         for finding in itertools.chain(without_the_store(), without_redis()):
@@ -52,7 +67,7 @@ def main() -> None:
 
 
 def _print_kills(tallies: dict[str, Tally]) -> None:
-    print_header("Dispatcher", "Jobs", "Kills", "After leave to publish", "Lost", "Doubled", "Orphans")
+    print_header("Dispatcher", "Jobs", "Kills", "While publishing", "Lost", "Doubled", "Orphans")
     for name, tally in tallies.items():
         publishing = sum(kill.publishing for kill in tally.kills)
         print_row(name, tally.jobs, len(tally.kills), publishing, tally.lost, tally.doubled, tally.orphans)

@@ -4,9 +4,10 @@ import itertools
 import random
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import psutil
 
@@ -23,7 +24,7 @@ _ORPHAN_SECONDS = 10
 @dataclass
 class Kill:
     victim: str
-    publishing: bool  # this attempt or an earlier one had leave to store its version
+    publishing: bool  # the attempt had begun to store its version, or an earlier one had stored it
     restart_seconds: float | None  # until the next attempt began; None if the job needed none
 
 
@@ -48,8 +49,9 @@ def run_kills(roles: Sequence[str], count: int, lease: float, method: str, seed:
         while len(tally.kills) < count and len(jobs) <= 3 * count:
             jobs.append(job := site.submit(**request))
             for _ in range(min(MAX_DEATHS - 2, count - len(tally.kills))):
-                if training := _await_moment(site, job, duration, chance):
-                    _kill(site, job, next(victims), training, tally)
+                is_publishing = partial(_is_publishing, site, job, site.bundles("table"))
+                if training := _await_moment(site, job, duration, chance, is_publishing):
+                    _kill(site, job, next(victims), training, tally, is_publishing())
             until(job.result)
 
         versions = Counter(
@@ -61,18 +63,22 @@ def run_kills(roles: Sequence[str], count: int, lease: float, method: str, seed:
     return tally
 
 
-def _await_moment(site: Site, job: Job, duration: float, chance: random.Random) -> psutil.Process | None:
+def _await_moment(
+    site: Site, job: Job, duration: float, chance: random.Random, is_publishing: Callable[[], bool]
+) -> psutil.Process | None:
     """The training process at a random moment of its attempt, unless the job ends first."""
     aimed, share = chance.random() < _AIMED_SHARE, chance.random()
     until(lambda: job.result() or (job.status().status == "running" and site.training_process()))
     if aimed:
-        until(lambda: _is_publishing(site, job) or job.result(), step=0.002)
+        until(lambda: is_publishing() or job.result(), step=0.002)
     until(job.result, patience=share * (_AIMED_SECONDS if aimed else duration), step=0.002 if aimed else 0.05)
     return None if job.result() else site.training_process()
 
 
-def _kill(site: Site, job: Job, victim: str, training: psutil.Process, tally: Tally) -> None:
-    attempts, publishing, killed = job.status().attempts, _is_publishing(site, job), time.time()
+def _kill(
+    site: Site, job: Job, victim: str, training: psutil.Process, tally: Tally, publishing: bool
+) -> None:
+    attempts, killed = job.status().attempts, time.time()
     if victim == "training process":
         with suppress(psutil.NoSuchProcess):
             training.kill()
@@ -90,5 +96,6 @@ def _kill(site: Site, job: Job, victim: str, training: psutil.Process, tally: Ta
     tally.kills.append(Kill(victim, publishing, restart))
 
 
-def _is_publishing(site: Site, job: Job) -> bool:
-    return site.store.objects.get(f"jobs/{job.id}/verdict") is not None
+def _is_publishing(site: Site, job: Job, earlier_bundles: list[str]) -> bool:
+    is_committed = site.store.objects.get(f"jobs/{job.id}/verdict") is not None
+    return is_committed or site.bundles("table") != earlier_bundles

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,15 +37,18 @@ def until(condition: Callable[[], T], patience: float = _PATIENCE, step: float =
 
 
 class Site:
-    def __init__(self, folder: Path, cleanup: ExitStack, lease: float, prefix: Sequence[str]) -> None:
+    def __init__(
+        self, folder: Path, cleanup: ExitStack, lease: float, prefix: Sequence[str], env: Mapping[str, str]
+    ) -> None:
         self.store = Store(folder / "store")
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._folder, self._cleanup, self._prefix = folder, cleanup, prefix
+        self.folder, self._cleanup, self._prefix = folder, cleanup, prefix
         self._env = ENVIRONMENT | {
             "LATENTRY_JOB_LEASE": str(lease),
             "LATENTRY_DEVICE": "cpu",
             "PATH": f"{ENVIRONMENT['PATH']}:{TOOLS / 'bin'}",
             "TMPDIR": str(folder),
+            **env,
         }
 
     def start(self, role: str) -> None:
@@ -67,8 +70,13 @@ class Site:
     def upload(self, table: pd.DataFrame) -> str:
         return self._post("/datasets", content=table.to_csv(index=False))
 
-    def submit(self, **request: Any) -> Job:
-        return Ledger(self.store).job(self._post("/jobs", json=request))
+    def submit(self, key: str | None = None, /, **request: Any) -> Job:
+        headers = {"Idempotency-Key": key} if key else {}
+        return Ledger(self.store).job(self._post("/jobs", json=request, headers=headers))
+
+    def bundles(self, name: str) -> list[str]:
+        """The ids of a name's bundles. A new one shows that a job has begun to publish."""
+        return self.store.objects.children(self.store.shelf(name).bundles)
 
     def training_process(self) -> psutil.Process | None:
         parent = self.processes.get("worker") or self.processes["service"]
@@ -98,16 +106,18 @@ class Site:
 
     def _spawn(self, *command: str) -> subprocess.Popen[bytes]:
         quiet = subprocess.DEVNULL
-        process = subprocess.Popen(command, cwd=self._folder, env=self._env, stdout=quiet, stderr=quiet)
+        process = subprocess.Popen(command, cwd=self.folder, env=self._env, stdout=quiet, stderr=quiet)
         self._cleanup.enter_context(process)
         self._cleanup.callback(process.kill)
         return process
 
 
 @contextmanager
-def running_site(roles: Sequence[str], lease: float, prefix: Sequence[str] = ()) -> Iterator[Site]:
+def running_site(
+    roles: Sequence[str], lease: float, prefix: Sequence[str] = (), env: Mapping[str, str] | None = None
+) -> Iterator[Site]:
     with TemporaryDirectory() as folder, ExitStack() as cleanup:
-        site = Site(Path(folder), cleanup, lease, prefix)
+        site = Site(Path(folder), cleanup, lease, prefix, env or {})
         for role in roles:
             site.start(role)
         yield site

@@ -11,7 +11,6 @@ jobs/ID/result        create-only: how the job ended
 
 from contextlib import suppress
 from datetime import timedelta
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -41,15 +40,17 @@ class Job:
         self.id = checked_name(id, "job id")
         self.checkpoints = self._key("checkpoints")
         self._objects = objects
+        self._spec: Spec | None = None
 
     # Reading
 
-    @cached_property
+    @property
     def spec(self) -> Spec:
-        spec = self._read("spec", Spec)
-        if spec is None:
+        """Read once. In Python 3.11, a `cached_property` would make every job wait for one slow read."""
+        self._spec = self._spec or self._read("spec", Spec)
+        if self._spec is None:
             raise NotFound(f"There is no job {quoted(self.id)}; `GET /jobs` and `latentry jobs` list them.")
-        return spec
+        return self._spec
 
     def exists(self) -> bool:
         return self._objects.get(self._key("spec")) is not None

@@ -88,6 +88,13 @@ class Objects:
             return sorted(key.rpartition("/")[2] for key in keys)
         return []
 
+    def folders(self, prefix: str) -> list[str]:
+        """Those of `children(prefix)` that are not objects."""
+        with self._reading(), suppress(FileNotFoundError):
+            listing = self._place.client.list_with_delimiter(prefix)
+            return sorted(key.rpartition("/")[2] for key in listing["common_prefixes"])
+        return []
+
     def keys(self, prefix: str) -> list[str]:
         """Every key under `prefix`, at any depth, sorted."""
         with self._reading(), suppress(FileNotFoundError):

@@ -45,8 +45,8 @@ class Store:
         return Shelf(self.objects, name)
 
     def shelves(self) -> Iterator[Shelf]:
-        for name in self.objects.children("models"):
-            with suppress(InvalidOption):  # a stray file
+        for name in self.objects.folders("models"):
+            with suppress(InvalidOption):  # a stray folder
                 yield self.shelf(name)
 
     # Reading

@@ -1,0 +1,65 @@
+"""Runs several writers of one store a step at a time, in an order that a test chooses."""
+
+import threading
+
+from latentry.models.store.objects import Objects
+
+READS = ("get", "download", "children", "keys", "footprints")
+WRITES = ("put", "create", "discard")
+
+
+class Crash(BaseException):
+    """Raised by every call to the store after a crash, so that no cleaning up reaches it."""
+
+
+class Process(threading.Thread):
+    """A thread that stops before each call to the store, until `step` lets it go on."""
+
+    def __init__(self, name, work):
+        super().__init__(name=name, daemon=True)
+        self.work, self.error, self.next_call = work, None, None
+        self.ended = self.crashed = False
+        self._go, self._stopped = threading.Semaphore(0), threading.Semaphore(0)
+        self.start()
+        self._stopped.acquire()
+
+    def run(self):
+        try:
+            self.work()
+        except Crash:
+            pass
+        except BaseException as error:
+            self.error = error
+        self.ended = True
+        self._stopped.release()
+
+    def step(self):
+        self._go.release()
+        assert self._stopped.acquire(timeout=60), f"{self.name} waits for a paused process"
+        if self.error:
+            raise self.error
+
+    def crash(self):
+        self.crashed = True
+        self.step()
+
+    def pause(self, call):
+        if not self.crashed:
+            self.next_call = call
+            self._stopped.release()
+            self._go.acquire()
+        if self.crashed:
+            raise Crash
+
+
+def pause_at_store_calls(monkeypatch):
+    def pausing(name, method):
+        def call(objects, *arguments):
+            if isinstance(process := threading.current_thread(), Process):
+                process.pause((name, *arguments[:1]))
+            return method(objects, *arguments)
+
+        return call
+
+    for name in (*READS, *WRITES):
+        monkeypatch.setattr(Objects, name, pausing(name, getattr(Objects, name)))
