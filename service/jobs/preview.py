@@ -117,10 +117,8 @@ def _describe_data(shown: JobPlan, plan: Plan, file: Source) -> Dataset | None:
         names = column_names(file, options, earlier)
         by_position = len(match_columns(schema.names, names)) < schema.width  # a file with no header
         names = schema.names if by_position else names
-        names = [
-            *names,
-            *(dataset.labels.keys() - match_columns(dataset.labels, names)),
-        ]  # an .npz's other arrays
+        beside = dataset.labels.keys() - match_columns(dataset.labels, names)  # an .npz's other arrays
+        names = [*names, *beside]
         held = dict(zip(schema.names, map(_held, schema.columns, dataset.values.T), strict=True))
         shown.columns = list(_columns(schema, labels, names, held, earlier))
     return dataset

@@ -221,6 +221,15 @@ def test_other_units_are_not_taken_for_another_mark(versions):
         versions.read(weights(",", ";")[0])
 
 
+def test_numbers_of_both_signs_keep_their_fractions(versions):
+    def signed(mark, separator):
+        return weights(mark, separator)[0].replace("\n3", "\n-3")
+
+    versions.read(signed(",", ";"), decimal=",")
+
+    assert np.abs(versions.read(signed(".", "\t")).values[:, 0]).max() < 5
+
+
 def test_a_point_in_another_column_does_not_make_thousands_of_decimal_commas(versions):
     text, values = weights(",", ";")
     versions.read(text, decimal=",")

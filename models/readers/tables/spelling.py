@@ -154,16 +154,16 @@ class FileStyle:
 
     @cached_property
     def _decimal_by_size(self) -> Decimal | None:
-        """The mark under which the ambiguous columns have about the means that the earlier version saw."""
+        """The mark under which the ambiguous columns have about the sizes that the earlier version saw."""
         if self._earlier is None:
             return None
         marks: list[Decimal | None] = []
         for name, survey in self.surveys.items():
             old = self._earlier.column(name)
             is_ambiguous = survey.verdict(survey.numbers) is None and survey.doubt(survey.numbers)
-            if old and old.is_numeric and old.typical and is_ambiguous:
+            if old and old.is_numeric and is_ambiguous:
                 for mark, numbers in survey.numbers.items():
-                    marks.append(mark if _is_about(old.typical, numbers, survey) else None)
+                    marks.append(mark if _is_like(old, numbers, survey) else None)
         return _agreed(marks)
 
     @cached_property
@@ -293,12 +293,14 @@ class FileStyle:
         )
 
 
-def _is_about(typical: float, numbers: Mapping[str, float], survey: Survey) -> bool:
-    """Whether `numbers`, one reading of the survey's cells, have one sign and a mean like `typical`."""
-    if not numbers or min(numbers.values()) < 0 < max(numbers.values()):
-        return False  # the mean of both signs says nothing of their size
-    mean = np.average(list(numbers.values()), weights=[survey.counts[text] for text in numbers])
-    return bool(1 / _LIKE_SIZE < mean / typical < _LIKE_SIZE)
+def _is_like(old: Column, numbers: Mapping[str, float], survey: Survey) -> bool:
+    """Whether `numbers`, one reading of the survey's cells, are of the size that the column `old` had."""
+    values = np.array(list(numbers.values()))
+    if not old.typical or values.min() < 0 < values.max():
+        # The mean says nothing of their size, but one reading has fractions and the other none.
+        return bool((values % 1).any()) == (old.kind == "number")
+    mean = np.average(values, weights=[survey.counts[text] for text in numbers])
+    return bool(1 / _LIKE_SIZE < mean / old.typical < _LIKE_SIZE)
 
 
 def _agreed(verdicts: Iterable[Choice | None]) -> Choice | None:

@@ -35,10 +35,16 @@ export async function modelsPage(view) {
       "Give Latentry a table or images. It serves a model that embeds, clusters, scores anomalies, fills gaps and generates.";
     return h("div.welcome.stack", heading("Train your first model", summary), datasetDropzone(view), steps);
   }
+  let wasTraining = false;
   const list = keepFresh(h("div"), listing, {
     route: "models",
     draw: ({ models, training }) => table(COLUMNS, [...training, ...models]),
-    isUnfinished: ({ training }) => training.length > 0,
+    isUnfinished({ training }) {
+      // Once more after a job's version appears, since it is promoted a moment later.
+      const isUnfinished = wasTraining || training.length > 0;
+      wasTraining = training.length > 0;
+      return isUnfinished;
+    },
     signal: view.signal,
   });
   return [heading("Models"), card(null, list), card("Train a new model", datasetDropzone(view))];

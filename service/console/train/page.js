@@ -87,9 +87,10 @@ export async function trainPage(view) {
         `${parent.name} has changed since this form was opened. The form now follows version ${parent.version}; check it, and start again.`,
       );
     }
-    if (isRead) return;
+    const hasOtherBase = parent && draft.fresh === Boolean(preview.plan?.base); // "Start over" has just changed
+    if (isRead && !hasOtherBase) return;
     await update();
-    if (preview.summary !== shown)
+    if (!isRead && preview.summary !== shown)
       throw new Error("The file has been read with the new settings. Check what it holds, and start again.");
   }
 

@@ -2,7 +2,6 @@
 
 import io
 import re
-import shutil
 
 import pandas as pd
 import pytest
@@ -13,7 +12,7 @@ from latentry.models.jobs import Ledger, Result
 from latentry.training import train
 from support import samples
 from support.console import choose_file, follow, pick, press, row_of, visit
-from support.redis import RedisServer
+from support.queueing import queueing_service
 from support.service import running_service
 from support.stores import republish
 
@@ -22,11 +21,8 @@ pytestmark = pytest.mark.xdist_group("console-retrain")
 
 @pytest.fixture(scope="module")
 def queueing(stocked, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("queueing")
-    store = Store(shutil.copytree(stocked.objects.location, folder / "store"))
-    with RedisServer(folder) as redis, running_service(folder / "store", "--redis", redis.url) as service:
-        service.store = store
-        yield service
+    with queueing_service(stocked, tmp_path_factory.mktemp("queueing")) as running:
+        yield running
 
 
 def csv(frame):
@@ -67,8 +63,16 @@ def test_a_retrain_of_a_model_that_was_never_served_keeps_what_the_form_says(pag
         expect(cells(page, "clock").last).to_have_text("Ignore")
         expect(page.get_by_label("Promote")).to_have_value("never")
         expect(page.get_by_text("will be stored, and not served")).to_be_visible()
+        page.get_by_text("How the file is read").click()
+        page.get_by_label("Last line").fill("121")
+        press(page, "Read it again")
+        expect(page.get_by_text("120 rows · 8 columns")).to_be_visible()
         press(page, "Start training")
         expect(page.get_by_text("Version 2 is stored, but was not promoted.")).to_be_visible()
+
+        visit(page, service, "train", model="map")
+        follow(page, "Or use the data of version 2 again")
+        expect(page.get_by_text("120 rows · 8 columns")).to_be_visible()
 
     old, new = store.manifest("map@1"), store.manifest("map@2")
     assert (new.method, new.options, new.data_schema.labels) == ("som", old.options, ["region"])
@@ -197,6 +201,16 @@ def test_a_form_that_was_opened_before_the_model_changed_is_brought_up_to_date(p
     expect(page.get_by_role("alert")).to_contain_text("The form now follows version 2")
     expect(page.get_by_role("radio", name="pca", exact=True)).to_be_checked()
     expect(cells(page, "clock").last).to_have_text("Ignore")
+    assert start(page, queueing)["settings"] == {"method": "pca"}
+
+
+def test_a_change_of_mind_about_starting_over_keeps_the_method(page, queueing):
+    open_form(page, queueing, samples.npy(samples.readings(40)), model="readings")
+    page.get_by_label("Start over").check()
+    expect(page.get_by_role("radio", name="denoising-ae")).to_be_checked()
+
+    page.get_by_label("Start over").uncheck()
+
     assert start(page, queueing)["settings"] == {"method": "pca"}
 
 

@@ -1,26 +1,20 @@
 """`POST /jobs/preview`, and its agreement with admission. With a Redis and no worker, jobs stay queued."""
 
 import io
-import shutil
 
 import numpy as np
 import pytest
 
-from latentry.models import Store
 from latentry.training import train
 from support import samples
-from support.redis import RedisServer
-from support.service import running_service
+from support.queueing import queueing_service
 
 pytestmark = pytest.mark.xdist_group("job previews")
 
 
 @pytest.fixture(scope="module")
 def service(stocked, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("previews")
-    store = Store(shutil.copytree(stocked.objects.location, folder / "store"))
-    with RedisServer(folder) as redis, running_service(folder / "store", "--redis", redis.url) as running:
-        running.store = store
+    with queueing_service(stocked, tmp_path_factory.mktemp("previews")) as running:
         yield running
 
 
