@@ -139,7 +139,7 @@ class Visit:
         return self._budget
 
     def hold(self, size: int) -> None:
-        """Account for `size` more bytes, from any thread. A lone request is never refused, so retries work."""
+        """Account for `size` more bytes, from any thread. A lone request is never refused for it."""
         traffic = self._traffic
         with traffic.holding:
             if self._over:  # which stops its reader

@@ -15,6 +15,7 @@ from .source import Source
 
 ARROW_ERRORS = (pa.ArrowException, struct.error, ValueError, IndexError)
 _BATCH_BYTES, _BATCH_ROWS = 2**25, 2**20
+_ARRAY_CELLS = 1000  # Each column of each batch takes as long to read as this many cells.
 _DICTIONARY_DISCOUNT = 16  # Text that stays in its dictionary costs far less than text that is copied out.
 
 
@@ -72,7 +73,7 @@ def _measure_arrow(source: Source, file: IO[bytes]) -> int:
         for batch in declared_sizes(readable):
             rows, arrays, unpacked = rows + batch.rows, arrays + batch.arrays, unpacked + batch.unpacked
             dictionaries += 0 if batch.rows else batch.unpacked
-            source.check(CELLS, max(batch.cells, LONG_CELL * arrays))
+            source.check(CELLS, max(batch.cells, _ARRAY_CELLS * arrays))
             source.check(HELD_BYTES, max(batch.unpacked, dictionaries))
             source.check(STREAMED_BYTES, unpacked)
     return rows

@@ -17,15 +17,15 @@ MAX_ROW_VALUES = 1_000_000
 
 
 class Limit(NamedTuple):
-    """An amount of work: `base`, and `per_byte` more for each byte of the file as it is stored."""
+    """An amount of work: `base`, or `per_byte` for each byte of the file as it is stored if that is more."""
 
     base: int
-    per_byte: int
+    per_byte: float
     unit: str
     fix: str
 
     def for_size(self, stored: int) -> int:
-        return self.base + self.per_byte * stored
+        return max(self.base, int(self.per_byte * stored))
 
     def check(self, amount: int, subject: str, stored: int) -> None:
         """Refuse an `amount` past the limit for `stored` bytes. `subject` starts the message."""
@@ -40,9 +40,11 @@ _UNCOMPRESSED = "use less of it, or save it uncompressed, as CSV or .npy"
 
 STREAMED_BYTES = Limit(2**30, 1100, "bytes", _UNCOMPRESSED)  # gzip's best ratio is 1,032
 HELD_BYTES = Limit(2**28, 50, "bytes in memory", _UNCOMPRESSED)
-CELLS = Limit(30_000_000, 100, "cells", _UNCOMPRESSED)
-SHEET_CELLS = Limit(6_000_000, 20, "cells", "delete what lies outside the table, or save it as CSV")
+CELLS = Limit(40_000_000, 100, "cells", _UNCOMPRESSED)
+ROWS = Limit(8_000_000, 0.5, "rows", _UNCOMPRESSED)
+SHEET_CELLS = Limit(5_000_000, 10, "cells", "delete what lies outside the table, or save it as CSV")
 PIXELS = Limit(2_000_000_000, 1000, "pixels", "scale the images down, or use fewer")
+WEBP_PIXELS = Limit(32_000_000, 100, "pixels", "scale it down")  # Its decoder takes 16 bytes for each.
 IMAGE_BYTES = Limit(2**29, 100, "bytes of pixels", "pass --image-size")
 
 

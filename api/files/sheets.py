@@ -6,6 +6,7 @@ from collections.abc import Collection
 from io import BytesIO
 from math import prod
 from typing import Any
+from xml.parsers.expat import ExpatError
 from zipfile import ZipFile
 
 import fastexcel
@@ -16,9 +17,10 @@ import pyarrow.compute
 from ..errors import AmbiguousFile, InvalidOption, TooLarge, quoted, suggest
 from . import sheet_trial
 from .limits import HELD_BYTES, SHEET_CELLS
+from .ods import sheet_ranges
 from .source import ZIP_SIGNATURES, Source
 from .text import HEAD_ROWS
-from .xlsx import cell_name, check_range, measured
+from .xlsx import cell_name, check_range, measured, xml_steps
 
 pc: Any = pyarrow.compute  # its functions are generated on import, so a type checker cannot see them
 
@@ -33,7 +35,7 @@ def read_sheet(
     `expected` names a model's columns. The choice of a sheet is added to `remarks`.
     """
     with source.open() as file, source.blamed(fastexcel.FastExcelError):
-        book = fastexcel.read_excel(_within_limits(source, file.read(), remarks))
+        book = fastexcel.read_excel(_within_limits(source, file.read(), wanted, remarks))
         sheet, text = _choose_sheet(source, book, wanted, expected)
         # As text, a number is rounded. Only numbers load as booleans, which tells them from look-alike text.
         numbers, native = _load(book, sheet, "float"), _load(book, sheet, "boolean")
@@ -48,15 +50,19 @@ def read_sheet(
     return text, numbers
 
 
-def _within_limits(source: Source, content: bytes, remarks: list[str]) -> bytes:
+def _within_limits(source: Source, content: bytes, wanted: str | None, remarks: list[str]) -> bytes:
     """A sheet is read whole, so its size is checked while it is still packed."""
     if content.startswith(ZIP_SIGNATURES):
         with ZipFile(BytesIO(content)) as archive:
-            if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise TooLarge(f"{source.name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes; save it as CSV.")
-            source.check(HELD_BYTES, 2 * size)
             if "xl/workbook.xml" in archive.namelist():
-                return measured(source, content, remarks)
+                return measured(source, content, wanted, remarks)
+            if "content.xml" in archive.namelist():
+                with source.blamed(ExpatError):
+                    _check_ranges(
+                        source, sheet_ranges(xml_steps(source, source.open_member(archive, "content.xml")))
+                    )
     _try_loading(source, content)
     return content
 
@@ -65,14 +71,18 @@ def _try_loading(source: Source, content: bytes) -> None:
     cap = HELD_BYTES.for_size(source.size)
     command = [sys.executable, "-P", sheet_trial.__file__, str(cap)]
     trial = subprocess.run(command, input=content, capture_output=True, check=False)
-    if b"memory allocation" in trial.stderr or b"capacity overflow" in trial.stderr or trial.returncode < 0:
+    sizes = map(bytes.split, trial.stdout.splitlines())
+    _check_ranges(source, [(int(rows), int(width)) for rows, width in sizes])
+    if trial.returncode < 0:  # Out of memory, the loader aborts.
         raise TooLarge(
-            f"{source.subject} has a sheet that takes over {cap:,} bytes, most likely for a stray cell far "
-            f"from the table, which Ctrl+End goes to; {SHEET_CELLS.fix}."
+            f"{source.subject} takes over {cap:,} bytes to load, the limit for its {source.size:,} bytes; "
+            f"{SHEET_CELLS.fix}. Ctrl+End goes to a sheet's last cell."
         )
-    sizes = [tuple(map(int, line.split())) for line in trial.stdout.splitlines()]
-    if sizes:
-        check_range(source, sum(map(prod, sizes)), cell_name(*max(sizes, key=prod)))
+
+
+def _check_ranges(source: Source, ranges: list[tuple[int, int]]) -> None:
+    if ranges:
+        check_range(source, sum(map(prod, ranges)), cell_name(*max(ranges, key=prod)))
 
 
 def _choose_sheet(

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from io import BytesIO
+from string import ascii_uppercase, digits
 from typing import IO
+from xml.etree import ElementTree
 from xml.parsers import expat
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -21,14 +23,13 @@ from .limits import HELD_BYTES, SHEET_CELLS
 from .source import Source
 
 _STEP_BYTES = 2**22
-_SHEET = re.compile(rb"<(?:[^\s<>:]+:)?sheetData[\s>]")
-_ODD_CELL = re.compile(rb'<c(?:[\s>/](?!r="[A-Z]{1,3}\d{1,7}"))|:c[\s>/]')
-_COLUMN = re.compile(rb'<c r="([A-Z]+)')
-_ROW = re.compile(rb'<c r="[A-Z]+(\d+)')
+_MAX_SHEETS = 2000
+_TAGS_PER_CELL = 4
+_CELL = re.compile(rb'<c(?: r="([A-Z]{1,3}\d{1,7})"|[\s>/])')  # with its place, if that is written as usual
+_PREFIXED_CELL = re.compile(rb":c[\s>/]")
 _STRING_END = re.compile(rb"</(?:[^\s<>:]+:)?si\s*>|<(?:[^\s<>:]+:)?si(?:\s[^<>]*)?/>")
 _STRING_COUNT = re.compile(rb"uniqueCount\s*=\s*[\"']\+?0*(\d{1,20})")
 _SHARED = re.compile(rb't="s"><v>(\d{1,9})</v>')
-_SHARED_TYPE = re.compile(rb"""["']s["']""")
 
 # A few cells are strays if they lie so far beyond all the others, in a sheet that they make large.
 _FAR_ROWS, _FAR_COLUMNS, _MOST_STRAYS = 1000, 50, 20
@@ -50,13 +51,17 @@ class _Sheet:
     """Where each stray cell's XML starts and ends."""
 
 
-def measured(source: Source, content: bytes, remarks: list[str]) -> bytes:
-    """The workbook without its stray cells, which `remarks` then names. Too large a one is refused."""
-    with ZipFile(BytesIO(content)) as archive, source.blamed(expat.ExpatError):
-        lengths = _string_lengths(source, archive)
-        sheets = [sheet for name in archive.namelist() if (sheet := _scan(source, archive, name, lengths))]
-        source.check(HELD_BYTES, 2 * sum(sheet.shared_bytes for sheet in sheets))
-        source.check(SHEET_CELLS, sum(sheet.cells for sheet in sheets) // 2)  # Some have only a style.
+def measured(source: Source, content: bytes, wanted: str | None, remarks: list[str]) -> bytes:
+    """The workbook without its stray cells, which `remarks` then names. Too large a one is refused.
+
+    Only the sheet `wanted` counts, if one is.
+    """
+    with ZipFile(BytesIO(content)) as archive, source.blamed(expat.ExpatError, ElementTree.ParseError):
+        lengths, sheets, unpacked = _string_lengths(source, archive), [], 0
+        for member in _sheet_members(source, archive, wanted):
+            sheets.append(_scan(source, source.open_member(archive, member), member, lengths))
+            unpacked += archive.getinfo(member).file_size + 2 * sheets[-1].shared_bytes
+            source.check(HELD_BYTES, unpacked)
         for sheet in sheets:
             if not sheet.is_exact or sheet.rows * sheet.columns > max(_SMALL_SHEET_CELLS, 4 * sheet.cells):
                 _place_cells(sheet, source.open_member(archive, sheet.member))
@@ -95,10 +100,12 @@ def _column_number(letters: str) -> int:
     return number
 
 
-def _steps(source: Source, file: IO[bytes], before: bytes) -> Iterator[bytes]:
+def xml_steps(source: Source, file: IO[bytes], before: bytes = b"<") -> Iterator[bytes]:
     """XML in parts that each end where `before` starts, or else any tag, so that no match is cut in two."""
-    rest = b""
+    rest, tags = b"", 0
     while step := file.read(_STEP_BYTES):
+        tags += step.count(b"<")
+        source.check(SHEET_CELLS, tags // _TAGS_PER_CELL)
         text = rest + step
         end = max(text.rfind(before), 0) or max(text.rfind(b"<"), 0)
         yield text[:end]
@@ -107,13 +114,40 @@ def _steps(source: Source, file: IO[bytes], before: bytes) -> Iterator[bytes]:
     yield rest
 
 
+def _sheet_members(source: Source, archive: ZipFile, wanted: str | None) -> list[str]:
+    """The part of each sheet, or of the one `wanted`. Paths are matched loosely, as the loader does."""
+    members: dict[str, list[str]] = {}
+    for name in archive.namelist():
+        members.setdefault(_file_name(name), []).append(name)
+
+    def elements(file_name: str, tag: str) -> Iterator[dict[str, str]]:
+        for name in members.get(file_name, []):
+            root = ElementTree.fromstring(source.open_member(archive, name).read(_STEP_BYTES))
+            for element in root.iterfind(f".//{{*}}{tag}"):
+                yield {key.rpartition("}")[2]: value for key, value in element.items()}
+
+    targets = {
+        link.get("Id"): link.get("Target", "") for link in elements("workbook.xml.rels", "Relationship")
+    }
+    sheets = [sheet for sheet in elements("workbook.xml", "sheet") if wanted in (None, sheet.get("name"))]
+    if len(sheets) > _MAX_SHEETS:
+        raise TooLarge(f"{source.subject} has over {_MAX_SHEETS:,} sheets; pick one with --sheet.")
+    return [
+        name for sheet in sheets for name in members.get(_file_name(targets.get(sheet.get("id"), "")), [])
+    ]
+
+
+def _file_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1].lower()
+
+
 def _string_lengths(source: Source, archive: ZipFile) -> np.ndarray:
     """A bound on the bytes of each shared string."""
     lengths, unended = array("q"), 0
     for name in archive.namelist():
-        if "sharedstrings" in name.lower() and name.lower().endswith(".xml"):
+        if _file_name(name).startswith("sharedstrings"):
             source.check(HELD_BYTES, archive.getinfo(name).file_size)
-            for text in _steps(source, source.open_member(archive, name), b"<si>"):
+            for text in xml_steps(source, source.open_member(archive, name), b"<si>"):
                 *ended, last = map(len, _STRING_END.split(text))
                 if ended:
                     ended[0], unended = ended[0] + unended, 0
@@ -124,24 +158,17 @@ def _string_lengths(source: Source, archive: ZipFile) -> np.ndarray:
     return np.array([*lengths, unended])
 
 
-def _scan(source: Source, archive: ZipFile, member: str, lengths: np.ndarray) -> _Sheet | None:
-    """A quick bound on a sheet's size, or None for any other part. It holds if cells are written as usual."""
-    sheet, is_sheet, longest = _Sheet(member), False, int(lengths.max())
-    file = source.open_member(archive, member)
-    if not file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") and "sheet" not in member.lower():
-        return None  # such as a picture
-    file.seek(0)
-    for text in _steps(source, file, b"<c "):
-        if not (is_sheet := is_sheet or bool(_SHEET.search(text))):
-            continue
-        columns, odd = _COLUMN.findall(text), len(_ODD_CELL.findall(text))
-        sheet.cells += len(columns) + odd
-        source.check(SHEET_CELLS, sheet.cells // 2)
-        sheet.is_exact &= not odd
-        if columns and not odd:
-            sheet.columns = max(sheet.columns, *(_column_number(name.decode()) for name in set(columns)))
-            sheet.rows = max(sheet.rows, *map(int, set(_ROW.findall(text))))
-        count = text.count(b'"s"') + text.count(b"'s'")
+def _scan(source: Source, file: IO[bytes], member: str, lengths: np.ndarray) -> _Sheet:
+    """A quick bound on a sheet's size. Its range is only right if the cells are written in the usual way."""
+    sheet, longest = _Sheet(member), int(lengths.max())
+    for text in xml_steps(source, file, b"<c "):
+        places = _CELL.findall(text)
+        sheet.cells += len(places)
+        sheet.is_exact = sheet.is_exact and all(places) and not _PREFIXED_CELL.search(text)
+        if places and sheet.is_exact:
+            rows, columns = _last_place(places)
+            sheet.rows, sheet.columns = max(sheet.rows, rows), max(sheet.columns, columns)
+        count = text.count(b'"s"') + (text.count(b"'s'") if b"'" in text else 0)
         if count * longest > len(text):  # Otherwise they add no more than the XML's own size.
             indices = np.array(list(map(int, _SHARED.findall(text))), np.int64)
             sheet.shared_bytes += (
@@ -150,7 +177,15 @@ def _scan(source: Source, archive: ZipFile, member: str, lengths: np.ndarray) ->
         else:
             sheet.shared_bytes += count * longest
     sheet.far_cell = cell_name(sheet.rows, sheet.columns)
-    return sheet if is_sheet else None
+    return sheet
+
+
+def _last_place(places: list[bytes]) -> tuple[int, int]:
+    """The highest row and the highest column among places such as b"BZ12"."""
+    joined = b" ".join(places)
+    rows = np.fromstring(joined.translate(None, ascii_uppercase.encode()), np.int32, sep=" ")
+    columns = set(joined.translate(None, digits.encode()).split())
+    return int(rows.max()), max(_column_number(letters.decode()) for letters in columns)
 
 
 def _place_cells(sheet: _Sheet, file: IO[bytes]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from ...api.errors import InvalidInput, LatentryError, NotAcceptable, TooLarge, UnreadableFile
+from ...api.files.limits import WEBP_PIXELS
 from .from_images import too_many_pixels
 from .plain_images import decode_plain, encode_png
 
@@ -36,6 +37,8 @@ def open_image(source: Any, place: str, max_pixels: int) -> Iterator[Image.Image
                 raise TooLarge(f"{place} is over {_LONGEST_SIDE:,} pixels long; send a smaller image.")
             if image.width * image.height > max_pixels:
                 raise too_many_pixels(place, max_pixels)
+            if not given and image.format == "WEBP":
+                WEBP_PIXELS.check(image.width * image.height, place, len(source))
             yield image
     except LatentryError:
         raise
@@ -80,10 +83,12 @@ def _read_levels(
             return levels
         source = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
     with open_image(source, place, max_pixels) as image:
+        whole = image.width * image.height
         if image is not source:
             # JPEG decodes far faster at a fraction of its size. Twice the target moves pixels by a level.
             image.draft(None, (2 * max(size), 2 * max(size)))
-        with _large_image if image.width * image.height > _LARGE_PIXELS else nullcontext():
+        held = whole if image.info.get("progressive") else image.width * image.height
+        with _large_image if held > _LARGE_PIXELS else nullcontext():
             try:
                 return _upright_levels(image, size, channels, place, owned=image is not source)
             finally:

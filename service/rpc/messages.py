@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 from google.protobuf.struct_pb2 import Struct, Value
 
-from ...api.errors import InvalidInput, NotAcceptable, quoted
+from ...api.errors import InvalidInput, NotAcceptable, TooLarge, quoted
 from ...api.layout import ARROW
 from ...api.stubs import latentry_pb2 as pb
 from ...api.targets import class_shares, predicted_columns
@@ -23,6 +24,7 @@ from .framing import field
 
 DATA_FIELDS = {"outputs", "predictions"}
 
+_MAX_NESTED = 500_000
 _FORMS = {number: name.removeprefix("FORM_").lower() for name, number in pb.Form.items() if number}
 _KINDS = {float: "number_value", int: "number_value", str: "string_value", bool: "bool_value"}
 _NUMBERS = {each.name: each.number for each in pb.Reply.DESCRIPTOR.fields}
@@ -43,15 +45,17 @@ def read_piece(inputs: pb.Data, form: str, check_rows: Callable[[int, int], None
     if form == "columns":
         return read_columns(inputs.columns, check_rows)
     check_rows(len(inputs.rows.rows), 1)
-    return [plain_fields(row) for row in inputs.rows.rows]
+    nested = count()
+    return [plain_fields(row, nested) for row in inputs.rows.rows]
 
 
-def plain_fields(struct: Struct) -> dict[str, Any]:
-    fields = struct.fields
-    return {name: _plain(fields[name]) for name in fields}
+def plain_fields(struct: Struct, nested: Iterator[int] | None = None) -> dict[str, Any]:
+    """A `Struct` as a dict. `nested` counts the lists and objects of a whole request."""
+    fields, nested = struct.fields, nested or count()
+    return {name: _plain(fields[name], nested) for name in fields}
 
 
-def _plain(value: Value) -> Any:
+def _plain(value: Value, nested: Iterator[int]) -> Any:
     """A `Value` as JSON would have given it. It has only doubles, so a whole one becomes an integer."""
     # Reading a field is quicker than asking which is set, and one that is not set reads as 0 or "".
     if number := value.number_value:
@@ -65,10 +69,12 @@ def _plain(value: Value) -> Any:
             return ""
         case "bool_value":
             return value.bool_value
+        case "list_value" | "struct_value" if next(nested) > _MAX_NESTED:
+            raise TooLarge(f"The rows hold over {_MAX_NESTED:,} lists and objects; send fewer at a time.")
         case "list_value":
-            return [_plain(item) for item in value.list_value.values]
+            return [_plain(item, nested) for item in value.list_value.values]
         case "struct_value":
-            return plain_fields(value.struct_value)
+            return plain_fields(value.struct_value, nested)
     return None
 
 

@@ -1,11 +1,23 @@
 import base64
+import gzip
 import json
-from contextlib import ExitStack
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import grpc
 import numpy as np
+import openpyxl
+import psutil
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
+from PIL import Image
 
+from latentry.api.stubs import latentry_pb2 as pb
 from support import samples
 from support.messages import request
 from support.service import eventually, running_service
@@ -106,8 +118,9 @@ def test_callers_that_stop_sending_or_reading_are_dropped_at_the_deadline(stocke
 
 
 def test_tables_are_answered_while_images_decode_and_abandoned_decoding_stops(stocked):
-    huge = base64.b64encode(samples.png(np.zeros((5000, 5000), np.uint8))).decode()
-    body = json.dumps({"inputs": [huge] * 1000}).encode()  # minutes of work
+    # Padded, since so many pixels in so few bytes would be refused.
+    huge = base64.b64encode(samples.png(np.zeros((5000, 5000), np.uint8)).ljust(250_000)).decode()
+    body = json.dumps({"inputs": [huge] * 150}).encode()  # a minute of work for the four
     with running_service(stocked.objects.location) as service:
         with ExitStack() as callers:
             for _ in range(4):
@@ -118,3 +131,124 @@ def test_tables_are_answered_while_images_decode_and_abandoned_decoding_stops(st
         eventually(lambda: metric(service, "pending_requests") == 0)
         image = {"content": samples.png(samples.digits(1)[0]), "headers": {"Content-Type": "image/png"}}
         assert service.http.post("/encode?model=digits", **image, timeout=30).status_code == 200
+
+
+@contextmanager
+def under_a_gigabyte(service):
+    """Kills the service, and fails, if it and its children come to hold more."""
+    root, peak, is_over = psutil.Process(service.process.pid), 0, False
+
+    def watch():
+        nonlocal peak
+        while not is_over and peak < 1e9:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(each.memory_info().rss for each in (root, *root.children(True))))
+            time.sleep(0.01)
+        if peak >= 1e9:
+            for each in (*root.children(True), root):
+                each.kill()
+
+    with ThreadPoolExecutor(1) as pool:
+        watching = pool.submit(watch)
+        try:
+            yield
+        finally:
+            is_over = True
+            watching.result()
+            assert 0 < peak < 1e9
+
+
+def gzipped(head, unit, size):
+    return gzip.compress(head) + gzip.compress(unit * (2**20 // len(unit))) * (size // 2**20)
+
+
+def repeated_note(rows):
+    at = np.arange(rows, dtype=np.int32)
+    note = pa.DictionaryArray.from_arrays(at * 0, ["a long note " * 600])
+    table = pa.table({"x": at % 7 / 2, "y": at % 5, "note": note})
+    pyarrow.parquet.write_table(table, file := BytesIO(), store_schema=False)
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def default(tmp_path_factory, stocked):
+    store = shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("limits") / "store")
+    with running_service(store) as running:
+        yield running
+
+
+RECORD = json.dumps(samples.records(samples.customers(1))[0]).encode()
+BODIES = {
+    "gzipped records": lambda: gzipped(b"[", RECORD + b",", 500_000_000),
+    "one long line": lambda: gzipped(b"x,y\n", b"1,", 500_000_000),
+    "JSON Lines": lambda: (RECORD + b"\n") * (60_000_000 // len(RECORD)),
+    "JSON": lambda: b'{"inputs": [%b{}]}' % ((RECORD + b",") * (60_000_000 // len(RECORD))),
+    "repeated note": lambda: repeated_note(500_000),
+}
+
+
+@pytest.mark.parametrize("make", BODIES.values(), ids=BODIES)
+def test_bodies_that_unpack_to_gigabytes_get_413_even_three_at_once(default, make):
+    body, headers = make(), {"Content-Type": "application/octet-stream"}
+    with under_a_gigabyte(default), ThreadPoolExecutor(3) as pool:
+        sent = [
+            pool.submit(default.http.post, "/encode?model=customers", content=body, headers=headers)
+            for _ in range(3)
+        ]
+        assert [reply.result().status_code for reply in sent] == [413] * 3
+        if len(body) < 2**25:
+            with pytest.raises(grpc.RpcError, match="RESOURCE_EXHAUSTED"):
+                default.grpc.Encode(pb.Request(model="customers", inputs=pb.Data(arrow=body)))
+    eventually(lambda: metric(default, "pending_bytes") == 0)
+
+
+def test_uploads_that_unpack_to_gigabytes_are_read_cheaply_or_refused(default):
+    book = openpyxl.Workbook()
+    for row in [("x", "y"), *((at % 7 / 2, at % 5) for at in range(50))]:
+        book.active.append(row)
+    book.active["XFD1048576"] = "oops"
+    book.save(workbook := BytesIO())
+    Image.new("1", (8000, 8000)).save(blank := BytesIO(), "PNG")
+    with ZipFile(blanks := BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for at in range(5000):
+            archive.writestr(f"{at}.png", blank.getvalue())
+
+    with under_a_gigabyte(default):
+        files = workbook.getvalue(), repeated_note(500_000), blanks.getvalue()
+        sheet, notes, images = (default.http.post("/datasets", content=file) for file in files)
+    assert sheet.json()["rows"] == 50 and "XFD1048576" in sheet.json()["notes"][0]
+    assert notes.json()["rows"] == 500_000
+    assert images.status_code == 413 and "pixels" in images.json()["error"]
+
+
+def test_what_a_body_unpacks_to_counts_as_pending_memory(stocked):
+    body = gzip.compress(samples.customers(5).assign(note="a" * 400_000).to_csv().encode())
+    post = {"content": body, "headers": {"Content-Type": "text/csv"}}
+    assert len(body) < 10_000
+    with running_service(stocked.objects.location, "--max-pending-bytes=1000000") as service:
+        with begun(service, "/encode?model=readings", 900_000, b" " * 500_000):
+            eventually(lambda: metric(service, "pending_bytes") >= 500_000)
+            assert service.http.post("/encode?model=customers", **post).status_code == 503
+        eventually(lambda: metric(service, "pending_bytes") == 0)
+        assert service.http.post("/encode?model=customers", **post).status_code == 200
+
+
+def test_nested_values_are_counted_in_row_messages_and_in_bytes_tensors(default):
+    lists = [[]] * 600_000
+    with pytest.raises(grpc.RpcError, match="500,000 lists and objects"):
+        default.grpc.Encode(pb.Request(model="customers", inputs=pb.Data(rows=pb.Rows(rows=[{"a": lists}]))))
+    row = json.dumps({"a": lists}).encode()
+    tensor = (len(row).to_bytes(4, "little") + row) * 3
+    about = {
+        "name": "inputs",
+        "datatype": "BYTES",
+        "shape": [3],
+        "parameters": {"binary_data_size": len(tensor)},
+    }
+    header = json.dumps({"inputs": [about]}).encode()
+    reply = default.http.post(
+        "/v2/models/customers/infer",
+        content=header + tensor,
+        headers={"Inference-Header-Content-Length": str(len(header))},
+    )
+    assert reply.status_code == 413 and "JSON values" in reply.json()["error"]

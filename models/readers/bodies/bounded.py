@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..tables.blocks import Block
 
 MAX_CELLS = 50_000_000
-_SMALL_BYTES = 2**24  # Text that unpacks to more is read as it unpacks, and never held whole.
+_SMALL_BYTES = 2**26  # Text that unpacks to more is read as it unpacks, and never held whole.
 _ARRAY_BYTES = 512  # what Arrow takes for an array, apart from its cells
 _MAX_ARRAYS = 200_000
 _OBJECT_BYTES = 48  # what Python takes for a cell, apart from its text
@@ -112,7 +112,7 @@ def expand(body: bytes, budget: Budget) -> Source:
         while piece:
             budget.unpack(len(piece))
             content.write(piece)
-            piece = file.read(_SMALL_BYTES)
+            piece = file.read(_SMALL_BYTES // 16)
     return replace(source, content=content.getvalue())
 
 

@@ -12,7 +12,7 @@ from ...schema.dates import DAY
 from ...schema.from_arrow import read_array
 from ..options import ReadOptions
 from ..tables.blocks import TableStream, positional_name
-from ..tables.gathering import gather
+from ..tables.gathering import gather, release_memory
 from ..tables.opening import match_names
 from ..tables.spelling import FileStyle
 from .dataset import Dataset
@@ -20,6 +20,8 @@ from .identifiers import is_named_as_id, reason_to_leave_out
 from .kinds import as_category, infer_column
 from .side_by_side import refuse_side_by_side
 from .vocabulary import MAX_VALUES, bound, near_duplicates, new_values
+
+_PART_CELLS, _LARGE_CELLS = 2**22, 2**25
 
 
 def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | None, grow: bool) -> Dataset:
@@ -49,7 +51,9 @@ def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | 
     columns = [column for column, _ in encoded]
     notes = stream.notes.take() + [note for pair in encoded for note in _notes_on(*pair)]
     fitted = TableSchema(columns=columns, labels=list(labels), left_out=left_out)
-    values = _stack([values for _, values in encoded])
+    by_column = [values for _, values in encoded]
+    del encoded
+    values = _stack(by_column)
     fitted.check(values, place=style.place)
     if options.ignore and not schema and (blank := np.isnan(values).all(axis=1)).any():
         # Lines that only ignored columns fill, as below the end of the shorter of two tables.
@@ -70,8 +74,10 @@ def _infer_all(
 ) -> tuple[list[tuple[Column, np.ndarray]], list[LeftOut]]:
     encoded, left_out = [], []
     unnamed = set(map(positional_name, range(len(names) + len(style.options.label))))
-    for name in names:
+    rows = max((len(survey.cells) for survey in style.surveys.values()), default=0)
+    for index, name in enumerate(names):
         result = _infer_one(name, style, stream)
+        release_memory(index, rows)
         if not isinstance(result, str):
             encoded.append(result)
         elif result != "empty" or name not in unnamed or not stream.named:
@@ -143,11 +149,12 @@ def read_label(name: str, style: FileStyle) -> np.ndarray:
 
 
 def _summarised(column: Column, values: np.ndarray) -> Column:
-    given = values[np.isfinite(values)]
+    finite = np.isfinite(values)
+    given = values if finite.all() else values[finite]
     if not len(given):
         typical = 0.0
     elif column.values:
-        typical = float(np.bincount(given[given >= 0].astype(np.intp)).argmax())
+        typical = float(np.bincount(given.astype(np.int16)[given >= 0]).argmax())
     elif column.kind == "datetime":
         step = DAY if np.ptp(given) > DAY else 3600
         typical = float(given.mean() // step * step)
@@ -172,10 +179,25 @@ def _notes_on(column: Column, values: np.ndarray) -> list[str]:
 
 
 def _stack(columns: list[np.ndarray]) -> np.ndarray:
+    """(rows, columns). A large table is freed as it is copied, which empties `columns`."""
     pa.default_memory_pool().release_unused()
-    values = np.empty((len(columns[0]), len(columns)))
-    for start in range(0, len(values), 8192):  # In bands, so that the scattered writes stay in cache.
-        np.stack([cells[start : start + 8192] for cells in columns], axis=1, out=values[start : start + 8192])
+    rows, width = len(columns[0]), len(columns)
+    parts: list[list[np.ndarray] | np.ndarray] = [columns]
+    if rows * width > _LARGE_CELLS:  # Only a whole array can be freed, so the rows are regrouped first.
+        step = _PART_CELLS // width + 1
+        parts = [np.empty((width, min(step, rows - start))) for start in range(0, rows, step)]
+        while columns:
+            cells = columns.pop()
+            for at in range(len(parts)):
+                parts[at][len(columns)] = cells[at * step : (at + 1) * step]
+            del cells
+            release_memory(len(columns), rows)
+    values, done = np.empty((rows, width)), 0
+    while parts:
+        part = parts.pop(0)
+        for start in range(0, len(part[0]), 8192):  # In bands, so that the scattered writes stay in cache.
+            band = [cells[start : start + 8192] for cells in part]
+            np.stack(band, axis=1, out=values[done : (done := done + len(band[0]))])
     return values
 
 

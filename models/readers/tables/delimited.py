@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
-from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -30,7 +29,7 @@ from .strays import Grid, keep_data
 SEPARATORS = "\t;|,"
 """In order of preference: a comma also turns up inside numbers and text, where the others do not."""
 _PIECE_CHARS = 4 << 20
-_PIECE_LINES, _PIECE_CELLS = 1 << 18, 1 << 22
+_PIECE_LINES, _ARROW_CELLS, _PYTHON_CELLS = 1 << 18, 1 << 24, 1 << 21
 _HEAD_CHARS, _LEAST_HEAD_ROWS = 1 << 17, 40
 _LINE = re.compile(r".*\n|.+")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
@@ -48,7 +47,7 @@ def read_delimited(
         stream.separator = _find_separator(head[max((options.header_line or 0) - 1, 0) :])
         stream.header = find_header(_split_leniently(head, stream.separator), stream, options, expected)
         stream.header_notes = deepcopy(stream.notes).take()
-    separator, header = stream.separator, stream.header
+    header = stream.header
     if isinstance(source.content, Path) and not options.last_line:
         stream.expected_cells = source.size * len(head) // len(start.encode()) * header.width
 
@@ -58,16 +57,25 @@ def read_delimited(
         breaks = whole.count("\n")
         if breaks * header.width > 10 * len(whole) + BLOCK_CELLS:  # Each line is padded to that.
             raise source.unreadable(f"has {header.width:,} columns but mostly short lines; remove those")
-        for piece, count in _halved(whole, breaks, min(_PIECE_LINES, _PIECE_CELLS // header.width)):
-            grid = _split_regular(
-                piece, range(line, line + count + (piece[-1] != "\n")), separator, header.width
-            )
-            if grid is None:
-                grid = Grid.from_lines(_split_strictly(piece, line, separator, stream), header.width)
+        for grid in _grids(whole, line, breaks, stream):
             yield keep_data(grid, header, stream, options.last_line)
-            line += count
-            if options.last_line and line > options.last_line:
+            if options.last_line and grid.lines[-1] >= options.last_line:
                 return
+        line += breaks
+
+
+def _grids(whole: str, line: int, breaks: int, stream: TableStream) -> Iterator[Grid]:
+    """Lines split into cells: by Arrow if they are regular, and else by Python, fewer at a time."""
+    assert stream.header is not None
+    separator, width = stream.separator, stream.header.width
+    for piece, count in _halved(whole, breaks, min(_PIECE_LINES, _ARROW_CELLS // width)):
+        if grid := _split_regular(piece, range(line, line + count + (piece[-1] != "\n")), separator, width):
+            yield grid
+            line += count
+            continue
+        for part, part_count in _halved(piece, count, _PYTHON_CELLS // width):
+            yield Grid.from_lines(_split_strictly(part, line, separator, stream), width)
+            line += part_count
 
 
 def _head(lines: Iterator[str], above: int) -> Iterator[str]:
@@ -169,12 +177,12 @@ def _trimmed(cells: pa.ChunkedArray) -> pa.Array:
 
 def _split_strictly(piece: str, first_line: int, separator: str, stream: TableStream) -> list[Line]:
     """Split lines of any length. A quote that is never closed would swallow rows, so it is refused."""
-    _refuse_endless_rows(piece.split("\n"), separator)
     if separator == " ":
         piece = re.sub(r"(?m)(?<! ) +$", "", piece)
     else:
         piece = re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', piece)
-    reader = csv.reader(StringIO(piece), delimiter=separator, skipinitialspace=True, strict=True)
+    _refuse_endless_rows(lines := _LINE.findall(piece), separator)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = [], first_line
     try:
         for cells in reader:

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.files.arrow_sizes import LONG_CELL, spelled_size
-from ....api.files.limits import CELLS, HELD_BYTES
+from ....api.files.limits import CELLS, HELD_BYTES, ROWS
 from ...schema.kernels import compacted, is_text, one_array, pc, plain_array
 from .blocks import TableStream
 
-# What else takes memory while a table is encoded, in cells: each row, and each column of each block.
-_ROW_CELLS, _PIECE_CELLS = 3, 64
+_PIECE_CELLS = 64  # Each column of each block takes as much memory as this many cells.
+_RELEASED_CELLS = 2**22
 _SPELLED_BYTES = 2**25  # of long text, up to which it is held like any other
 
 
@@ -24,7 +24,8 @@ def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
         stream.check_cells(cells := max(stream.expected_cells, (rows + length) * width))
         count += len(names)
         if stream.source:
-            stream.source.check(CELLS, cells + cells // max(width, 1) * _ROW_CELLS + count * _PIECE_CELLS)
+            stream.source.check(CELLS, max(cells, count * _PIECE_CELLS))
+            stream.source.check(ROWS, rows + length)
         for name, piece in zip(names, block.table.columns, strict=True):
             if pa.types.is_nested(piece.type):
                 piece = pa.chunked_array([_emptied(piece)])
@@ -37,10 +38,19 @@ def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
             pieces.setdefault(name, [pa.chunked_array([pa.nulls(rows)])] if rows else []).append(piece)
         if stream.source:
             stream.source.check(HELD_BYTES, held)
-        lines.append(block.lines)
+        lines.append(block.lines.astype(np.int32))
         rows += length
-    columns = {name: _joined(pieces.pop(name), repeating.get(name)) for name in list(pieces)}
+    columns = {}
+    for index, name in enumerate(list(pieces)):
+        columns[name] = _joined(pieces.pop(name), repeating.get(name))
+        release_memory(index, rows)
     return columns, np.concatenate(lines)
+
+
+def release_memory(column: int, rows: int) -> None:
+    """Give Arrow's freed memory back to the system, once for every few million cells of a pass by columns."""
+    if (column + 1) * rows // _RELEASED_CELLS > column * rows // _RELEASED_CELLS:
+        pa.default_memory_pool().release_unused()
 
 
 def _emptied(nested: pa.ChunkedArray) -> pa.Array:

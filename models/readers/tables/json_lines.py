@@ -4,6 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import repeat
+from operator import is_not
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -56,7 +59,7 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
     """Blocks that are bounded in cells, in text and in nested values, however the rows are laid out."""
     keys: dict[Any, None] = {}
     rows, lines, chars, containers = [], [], 0, 0
-    most_rows = BLOCK_CELLS // 4
+    most_rows, all_rows, all_chars = BLOCK_CELLS // 4, 0, 0
     for piece in _pieces(source, text, stream):
         for line, row in zip(piece.lines, piece.rows, strict=True):
             if isinstance(row, list):
@@ -77,6 +80,9 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
             if len(rows) >= most_rows:
                 yield _block(rows, lines, keys, stream)
                 rows, lines, chars, containers = [], [], 0, 0
+        all_rows, all_chars = all_rows + len(piece.rows), all_chars + len(piece.text)
+        if all_chars >= _PIECE_CHARS:  # A low estimate, since later rows may be longer.
+            stream.expect(source.size * all_rows // all_chars * len(keys) // 2)
         chars += len(piece.text)
         containers += piece.text.count("[") + piece.text.count("{")
         if rows and (chars > _BLOCK_CHARS or containers > _BLOCK_CONTAINERS):
@@ -91,7 +97,7 @@ def _block(rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None], 
         raise InvalidInput(f"The first {len(rows):,} rows of {stream.name} have no cells; remove them.")
     empty = rows.count({})
     stream.count_lines(len(rows) - empty, empty=empty, others=0)
-    columns = [[row.get(key) for row in rows] for key in keys]
+    columns = [list(map(dict.get, rows, repeat(key))) for key in keys]
     names = distinct_names([key if isinstance(key, str) else "" for key in keys])
     try:
         return Block(pa.table(list(map(_to_arrow, columns)), names=names), np.array(lines), columns)
@@ -101,10 +107,9 @@ def _block(rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None], 
 
 def _to_arrow(cells: list[Any]) -> pa.Array:
     """Nested cells are only marked as such: Arrow would give every row a place for every row's keys."""
-    kinds = set(map(type, cells)) - {type(None)}
-    if kinds.isdisjoint(_NESTED):
-        return python_to_arrow(cells)
-    if kinds <= _NESTED:
+    if type(next(filter(partial(is_not, None), cells), None)) not in _NESTED:
+        return python_to_arrow(cells)  # which makes text of a mixture
+    if set(map(type, cells)) <= {*_NESTED, type(None)}:
         return pa.array([None if cell is None else ["..."] for cell in cells], pa.list_(pa.string()))
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
