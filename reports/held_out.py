@@ -8,7 +8,6 @@ import orjson
 from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, Manifest
 from ..models.schema import Schema
 from ..models.schema.column import UNKNOWN
-from ..models.schema.inputs import inputs_of as inputs_of
 from ..models.store import Store
 
 

@@ -36,7 +36,7 @@ class Run:
     data: Any
     name: str
     store: Store
-    parent: int | None  # the version that is promoted
+    parent: int | None  # the version that it builds on: the promoted one, or else the newest
     progress: Progress
     checkpoint: Checkpoint | None
     backbones: Collection[str] | None

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from ..models.catalogue import check_method
 from ..models.jobs import teacher_job
 from ..models.manifest import Manifest
+from ..models.planning import base_of, plan_training
 from ..models.recipe import Recipe
 from ..models.store import Store
 from .descent.checkpoints import Checkpoint
@@ -61,10 +61,9 @@ def run_training(
 
     A `job` publishes once: a second attempt finds the first one's version, and only gates it. `on_stored` is
     called just before the gate. A deletion, promotion or rollback stands if it comes after the promotion
-    record `since`, by default the present one. With a
-    `checkpoint`, a long fit saves its state there now and then, and goes on from what it finds. If
-    `backbones` are listed, `pretrained` takes no other. Under `torchrun`, the first rank publishes, and
-    every rank returns its outcome.
+    record `since`, by default the present one. With a `checkpoint`, a long fit saves its state there now and
+    then, and goes on from what it finds. If `backbones` are listed, `pretrained` takes no other. Under
+    `torchrun`, the first rank publishes, and every rank returns its outcome.
     """
     store.shelf(name).check_changeable()
     since = store.promotion(name).number if since is None else since
@@ -83,13 +82,13 @@ def run_training(
 
 def _next_version(run: Run, recipe: Recipe, origin: _Origin) -> Manifest | None:
     """None on every rank but the first."""
-    is_first = run.parent is None or recipe.fresh
-    promoted = None if is_first else Stored.of(run.store, f"{run.name}@{run.parent}")
-    if promoted and (teacher := promoted.teacher()):
-        if recipe.method in (None, "distill") and recipe.source in (None, run.name):
-            return _retaught(run, recipe, promoted, teacher, origin)
-        if recipe.method == teacher.manifest.method != "distill":
-            promoted = teacher  # back to the large model, as its drop-in
+    base, teacher = base_of(run.store, run.name, run.parent, recipe)
+    promoted = base and Stored.of(run.store, f"{run.name}@{run.parent}")
+    if promoted and (inside := promoted.teacher()):
+        if teacher:
+            return _retaught(run, recipe, promoted, inside, origin)
+        if base == inside.manifest:
+            promoted = inside
     if (drafted := draft(run, recipe, promoted)) is None:
         return None
     run.progress.update("publish", 1.0, None)  # the last chance to cancel
@@ -98,7 +97,8 @@ def _next_version(run: Run, recipe: Recipe, origin: _Origin) -> Manifest | None:
 
 def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, origin: _Origin) -> Manifest | None:
     """Retrain the teacher whose name `student` took, and distil it again. Options are the student's."""
-    check_method("distill", recipe.options)  # a bad option is refused before either fit
+    # A bad option is refused before either fit.
+    plan_training(recipe, student.manifest, run.store, source=teacher.manifest)
     run.progress.note(f"Retraining the teacher, {teacher.manifest.method}, to distil it again.")
     first, second = (
         recipe.time_limit and share * recipe.time_limit for share in (_TEACHERS_SHARE, 1 - _TEACHERS_SHARE)

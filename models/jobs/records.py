@@ -15,14 +15,14 @@ def now() -> datetime:
 
 
 class JobRequest(Recipe):
-    """What to train. A setting that is left out is inherited from the name's promoted version."""
+    """What to train. A retrain inherits the method, its options and the columns that it does not give."""
 
     model: str = Field(description="The name to train a new version of.")
     dataset: str = Field(description="The id that POST /datasets gave.")
     new: bool = Field(default=False, description="Refuse the job if the name has a version or another job.")
 
     def settings(self) -> dict[str, Any]:
-        """Only the recipe fields that the caller set, since the others are inherited."""
+        """Only the recipe fields that the caller set, since a retrain may inherit the others."""
         return self.model_dump(mode="json", exclude_unset=True, exclude={"model", "dataset", "new"})
 
 

@@ -110,9 +110,14 @@ class Promotions:
 
     def change(self, change: Callable[[Promotion], Promotion]) -> Promotion:
         """Apply `change` to the latest record, again for as long as other writers get in first."""
-        while not self.append(changed := change(self.latest())):
-            pass
-        return changed
+        while True:
+            seen = self.latest()
+            try:
+                if self.append(changed := change(seen)):
+                    return changed
+            except BrokenBundle:  # a removal that came meanwhile explains a missing file
+                if self.latest().number == seen.number:
+                    raise
 
     def _read(self, number: int, files: list[str]) -> Promotion:
         if not number:

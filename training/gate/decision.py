@@ -13,9 +13,10 @@ from ...models.engine import Engine, Fields
 from ...models.manifest import Manifest, Target
 from ...models.runtime import Runtime
 from ...models.schema import Schema
+from ...models.schema.inputs import inputs_of
 from ...models.store import Store
 from ...reports.agreement import cosine
-from ...reports.held_out import held_out_labels, held_out_rows, inputs_of, translated
+from ...reports.held_out import held_out_labels, held_out_rows, translated
 from ..export.answerable import answerable
 from ..stored import Stored
 from .accuracy import Predicted, compare_predictions
