@@ -36,7 +36,7 @@ class Traffic:
         self.visits: set[Visit] = set()
         self.working = 0  # visits that are past reading; slow senders take nobody's place
         self.held_bytes = 0
-        self.holding = threading.Lock()  # readers account for memory from their threads
+        self.holding = threading.RLock()  # readers account for memory from their threads
 
     def check_rows(self, rows: int, width: int) -> None:
         settings = self.settings

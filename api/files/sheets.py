@@ -73,7 +73,9 @@ def _try_loading(source: Source, content: bytes) -> None:
     trial = subprocess.run(command, input=content, capture_output=True, check=False)
     sizes = map(bytes.split, trial.stdout.splitlines())
     _check_ranges(source, [(int(rows), int(width)) for rows, width in sizes])
-    if trial.returncode < 0:  # Out of memory, the loader aborts.
+    if trial.returncode > 0 and b"MemoryError" not in trial.stderr:
+        raise source.unreadable("cannot be read as a workbook; check it, or save it again")
+    if trial.returncode:  # Out of memory, the loader aborts.
         raise TooLarge(
             f"{source.subject} takes over {cap:,} bytes to load, the limit for its {source.size:,} bytes; "
             f"{SHEET_CELLS.fix}. Ctrl+End goes to a sheet's last cell."

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Each row group costs every column a header and a place in the footer, which stays in memory to the end.
 _ROW_GROUP_CELLS = 500_000
+_ROW_GROUP_BYTES = 2**26  # Long kept text ends a group sooner.
 
 
 def write_arrow(results: Iterable[Result]) -> Iterator[bytes]:
@@ -53,16 +54,16 @@ def _write_results(
 
 
 def _gathered(tables: Iterable["pa.Table"], least_rows: int) -> Iterator["pa.Table"]:
-    """The same rows in tables of at least `least_rows`, but for the last."""
+    """The same rows in tables of at least `least_rows`, but for the last and any that is long in bytes."""
     import pyarrow as pa
 
-    run, rows = [], 0
+    run, rows, size = [], 0, 0
     for table in tables:
         run.append(table)
         rows += len(table)
-        if rows >= least_rows:
+        if rows >= least_rows or (size := size + table.get_total_buffer_size()) >= _ROW_GROUP_BYTES:
             yield pa.concat_tables(run) if len(run) > 1 else table
-            run, rows = [], 0
+            run, rows, size = [], 0, 0
     if run:
         yield pa.concat_tables(run)
 

@@ -115,9 +115,8 @@ def check_magnitudes(values: np.ndarray, place: Place, cell: Callable[[int], str
     # NaN spreads through both reductions and fails both comparisons, so a clean batch ends here.
     if np.maximum.reduce(values, None) <= LARGEST and np.minimum.reduce(values, None) >= -LARGEST:
         return False
-    beyond = np.abs(values) > LARGEST
-    if beyond.any():
-        row, column = map(int, np.argwhere(beyond)[0])
+    if np.fmax.reduce(values, None) > LARGEST or np.fmin.reduce(values, None) < -LARGEST:
+        row, column = map(int, np.argwhere(np.abs(values) > LARGEST)[0])
         raise InvalidInput(
             f"{place(row)}, {cell(column)}: {values[row, column]:g} is infinite or too large; "
             f"use a number within ±{LARGEST:.1e}, or null for a gap."

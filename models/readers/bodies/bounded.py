@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 50_000_000
 _SMALL_BYTES = 2**26  # Text that unpacks to more is read as it unpacks, and never held whole.
+_SHORT_BYTES = 2**16
 _ARRAY_BYTES = 512  # what Arrow takes for an array, apart from its cells
 _MAX_ARRAYS = 200_000
 _OBJECT_BYTES = 48  # what Python takes for a cell, apart from its text
@@ -36,7 +37,7 @@ class Budget:
     echoed: int = 0
     """The bytes of the kept and unknown cells so far, which wait in memory for the reply."""
     pixels: PixelCount = field(default_factory=PixelCount)
-    _unpacked: int = 0
+    unpacked: int = 0
     _arrays: int = 0
 
     def check_table(self, rows: int, cells: int) -> None:
@@ -47,8 +48,8 @@ class Budget:
 
     def unpack(self, size: int) -> None:
         """Account for `size` more bytes that the body takes in memory."""
-        self._unpacked += size
-        if self._unpacked > (limit := 16 * self.max_cells):
+        self.unpacked += size
+        if self.unpacked > (limit := 16 * self.max_cells):
             raise TooLarge(f"The body unpacks to over {limit:,} bytes; {_FEWER}.")
         self.hold(size)
 
@@ -133,6 +134,7 @@ def read_binary_table(
 
     from ....api.files.arrow_sizes import spelled_size
     from ....api.files.columnar import ARROW_ERRORS
+    from ...schema.kernels import is_text
 
     def wanted(names: list[str]) -> list[str] | None:
         asked = {*inputs, *keep}
@@ -145,14 +147,19 @@ def read_binary_table(
     with source.blamed(*ARROW_ERRORS):
         read = _read_parquet if source.format == "parquet" else _read_arrow
         table = read(source, budget, wanted, check)
-        varying = [at for at, kind in enumerate(table.schema.types) if not pa.types.is_primitive(kind)]
+        # A short body's ordinary text is short too, and measuring it would take longer than reading it.
+        is_short = budget.unpacked + source.size <= _SHORT_BYTES
+        varying = [
+            at
+            for at, kind in enumerate(table.schema.types)
+            if not pa.types.is_primitive(kind) and not (is_short and is_text(kind))
+        ]
         spelled = sum(spelled_size(table.column(at)) for at in varying)
-        budget.unpack(max(spelled - len(source.read_bytes()), 0))
+        budget.unpack(max(spelled - budget.unpacked - source.size, 0))
         budget.hold(_LINE_BYTES * table.num_rows if lines else 0)
-        kept = (
-            (table.column(at) for at, name in enumerate(table.column_names) if name in keep) if keep else ()
-        )
-        budget.check_echo(0 if lines else sum(spelled_size(cells, _OBJECT_BYTES) for cells in kept))
+        if keep and not lines:
+            kept = (table.column(at) for at, name in enumerate(table.column_names) if name in keep)
+            budget.check_echo(sum(spelled_size(cells, _OBJECT_BYTES) for cells in kept))
         table.validate(full=True)  # Offsets that point outside their buffer would otherwise be followed.
     return table
 
@@ -171,15 +178,16 @@ def _read_parquet(
     names = wanted(parquet.schema.names)
     chunks = [chunk for _, _, chunk in parquet.chunks(names)]
     check(parquet.metadata.num_rows, sum(chunk.num_values for chunk in chunks))
-    declared = sum(chunk.total_uncompressed_size for chunk in chunks)
+    counted = sum(chunk.total_uncompressed_size for chunk in chunks)
     budget.count_arrays(len(chunks))
-    budget.unpack(declared)
-    batches, rows = [], 0
+    budget.unpack(counted)
+    batches, rows, size = [], 0, 0
     for batch in parquet.batches(budget.max_cells, names, dictionaries=True):
         check(rows := rows + len(batch), rows * batch.num_columns)
-        declared -= batch.get_total_buffer_size()
-        budget.unpack(max(-declared, 0))
-        declared = max(declared, 0)
+        size += batch.get_total_buffer_size()
+        if size > counted:  # Encoded values are smaller than Arrow's.
+            budget.unpack(size - counted)
+            counted = size
         batches.append(batch)
     return pa.Table.from_batches(batches) if batches else parquet.schema.empty_table()
 

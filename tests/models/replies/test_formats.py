@@ -121,6 +121,13 @@ def test_a_late_fraction_makes_the_whole_column_fractions():
     assert pa.ipc.open_stream(written(".arrows", *results)).read_all()["count"].to_pylist() == [1, 2.5]
 
 
+def test_long_kept_text_ends_a_parquet_row_group():
+    chunks = [result({"errors": np.zeros(1000, np.float32)}) for _ in range(4)]
+    for chunk in chunks:
+        chunk.rows.kept = {"note": ["a" * 35_000] * 1000}
+    assert parquet.ParquetFile(pa.BufferReader(written(".parquet", *chunks))).num_row_groups == 2
+
+
 def test_short_chunks_share_a_parquet_row_group():
     values = np.arange(250_000, dtype=np.float32)
     chunks = [result({"errors": part}) for part in np.split(values, 250)]
