@@ -1,4 +1,7 @@
-"""python -m benchmarks.stress [WORDS...]: prints a Markdown table, and fails if a case goes wrong."""
+"""python -m benchmarks.stress [WORDS...]: prints a Markdown table, and fails if a case goes wrong.
+
+A case is also wrong if the service and its children come to hold 1 GB.
+"""
 
 import os
 import sys
@@ -8,6 +11,7 @@ from latentry.models import Store
 
 from ..workbench import CORES, MODELS, ensure_model, machine, print_header, print_row
 from .cases import CASES
+from .memory import LIMIT_MEGABYTES, peak_memory
 
 
 def main() -> int:
@@ -17,12 +21,14 @@ def main() -> int:
         for name in MODELS:
             ensure_model(store, name)
         print(f"{machine()}\n")
-        print_header("Case", "What happened", "Right")
+        print_header("Case", "What happened", "Peak MB", "Right")
         os.sched_setaffinity(0, {CORES[1]})
         for name, case in CASES.items():
             if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
-                seen, right = case(store)
-                print_row(name, seen, "yes" if right else "NO")
+                with peak_memory() as peak:
+                    seen, right = case(store)
+                right &= 0 < peak.megabytes < LIMIT_MEGABYTES
+                print_row(name, seen, f"{peak.megabytes:.0f}", "yes" if right else "NO")
                 wrong |= not right
     return int(wrong)
 

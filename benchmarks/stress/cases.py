@@ -1,6 +1,5 @@
 """Each case starts a service, abuses it, and returns what it saw and whether that was right."""
 
-import io
 import socket
 import time
 from collections import Counter
@@ -13,7 +12,6 @@ import grpc
 import httpx
 import numpy as np
 import orjson
-from PIL import Image
 
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.api.stubs.latentry_pb2_grpc import LatentryStub
@@ -22,12 +20,14 @@ from latentry.models import Store
 
 from ..load import Http
 from ..workbench import ENVIRONMENT, KEY, images, mixed_table, npy, numbers, on_core, resident_megabytes
+from . import inputs
 from .bystander import Experience, bystander
 
 Outcome = tuple[str, bool]
 SMALL = Http("/encode?model=M", orjson.dumps({"inputs": images(1).tolist()}))
 _P99_LIMIT = 0.1
 _LEVEL_MEGABYTES = 20
+_QUICK_SECONDS = 20
 
 
 class Target:
@@ -126,19 +126,39 @@ def largest_grpc(count: int, dtype: str, store: Store) -> Outcome:
 
 
 def overload(store: Store) -> Outcome:
-    heavy, peak = Http("/generate?model=M&count=20000", b"", accept="application/x-npy"), 0.0
+    heavy = Http("/generate?model=M&count=20000", b"", accept="application/x-npy")
     with target(store) as server, server.watched() as good, ThreadPoolExecutor(64) as pool:
-        sent = [pool.submit(server.send, heavy) for _ in range(64)]
-        while not all(future.done() for future in sent):
-            peak = max(peak, server.megabytes)
-            time.sleep(0.05)
-        replies = [future.result() for future in sent]
+        replies = list(pool.map(server.send, [heavy] * 64))
     statuses = Counter(reply.status_code for reply in replies)
     told = all(reply.status_code == 200 or "retry-after" in reply.headers for reply in replies)
-    return f"{dict(statuses)}, peak {peak:.0f} MB; {good}", set(statuses) == {
-        200,
-        503,
-    } and told and good.unharmed and peak < 1500
+    return f"{dict(statuses)}; {good}", set(statuses) == {200, 503} and told and good.unharmed
+
+
+def unpacking(
+    path: str, make: Callable[[], bytes], status: int, count: int, store: Store, encoding: str = "identity"
+) -> Outcome:
+    """`count` copies at once of a body that is far more work than its size suggests."""
+    body, headers = make(), {"Content-Type": "application/octet-stream", "Content-Encoding": encoding}
+    with target(store) as server, server.watched() as good, ThreadPoolExecutor(count) as pool:
+        started = time.perf_counter()
+        sent = [pool.submit(server.http.post, path, content=body, headers=headers) for _ in range(count)]
+        statuses = {reply.result().status_code for reply in sent}
+        seconds = time.perf_counter() - started
+    seen = f"{count} of {len(body) / 1e6:.2g} MB got {statuses} in {seconds:.1f} s; {good}"
+    return seen, statuses == {status} and seconds < _QUICK_SECONDS and good.unharmed
+
+
+def abandoned_upload(store: Store) -> Outcome:
+    blank, table = inputs.blank_images(), mixed_table(100).to_csv(index=False)
+    with target(store) as server:
+        with server.begin("/datasets", len(blank), blank):
+            time.sleep(0.3)
+        started = time.perf_counter()
+        statuses = [server.http.post("/datasets", content=body).status_code for body in (table, blank)]
+        server.service.process.terminate()
+        status, seconds = server.service.process.wait(60), time.perf_counter() - started
+    seen = f"a table and the same zip then got {statuses}, and the service stopped, in {seconds:.1f} s"
+    return seen, statuses == [200, 413] and status == 0 and seconds < _QUICK_SECONDS
 
 
 def slow_and_vanished(store: Store) -> Outcome:
@@ -223,8 +243,8 @@ def copy(store: Store, model: str, name: str) -> int:
     return store.publish(manifest.model_copy(update={"name": name}), store.files(manifest)).version
 
 
-def _json(path: str, inputs: object) -> Http:
-    return Http(path, orjson.dumps({"inputs": inputs}, option=orjson.OPT_SERIALIZE_NUMPY))
+def _json(path: str, rows: object) -> Http:
+    return Http(path, orjson.dumps({"inputs": rows}, option=orjson.OPT_SERIALIZE_NUMPY))
 
 
 def _npy(path: str, rows: np.ndarray) -> Http:
@@ -232,8 +252,7 @@ def _npy(path: str, rows: np.ndarray) -> Http:
 
 
 def _png(side: int) -> Http:
-    Image.new("L", (side, side)).save(file := io.BytesIO(), "PNG")
-    return Http(SMALL.path, file.getvalue(), "image/png")
+    return Http(SMALL.path, inputs.blank_png("L", side), "image/png")
 
 
 def _named_rows() -> Http:
@@ -263,11 +282,47 @@ _LARGE: dict[str, tuple[Callable[[], Http], int]] = {
     "Refused image file": (lambda: _png(12_000), 413),
     "Refused count": (lambda: Http("/generate?model=M&count=1000000000", b""), 413),
 }
+_ENCODE = "/encode?model=mixed"
+_UNPACKING: dict[str, tuple[str, Callable[[], bytes], int, int]] = {
+    "Unpacking: gzipped JSON records": (_ENCODE, inputs.gzipped_records, 413, 3),
+    "Unpacking: one long line of csv.gz": (_ENCODE, inputs.one_long_line, 413, 3),
+    "Unpacking: empty lines of csv.gz": (_ENCODE, inputs.empty_lines, 400, 3),
+    "Unpacking: JSON Lines": (_ENCODE, inputs.json_lines, 413, 3),
+    "Unpacking: JSON as octet-stream": (_ENCODE, inputs.json_array, 413, 3),
+    "Unpacking: a repeated note": (_ENCODE, partial(inputs.repeated_note, 100_000), 200, 3),
+    "Unpacking: a repeated note, kept": (
+        f"{_ENCODE}&keep=note",
+        partial(inputs.repeated_note, 100_000),
+        413,
+        3,
+    ),
+    "Unpacking: transparent images": (SMALL.path, partial(inputs.blank_png, "RGBA", 8000), 200, 3),
+    "Unpacking: upload of one long line": ("/datasets", inputs.one_long_line, 413, 1),
+    "Unpacking: upload of gzipped JSON records": ("/datasets", inputs.gzipped_records, 200, 1),
+    "Unpacking: upload with a cell at XFD1048576": (
+        "/datasets",
+        partial(inputs.stray_cell, "XFD1048576"),
+        200,
+        1,
+    ),
+    "Unpacking: upload with a cell at BZ1048576": (
+        "/datasets",
+        partial(inputs.stray_cell, "BZ1048576"),
+        200,
+        1,
+    ),
+    "Unpacking: upload of a repeated note": ("/datasets", partial(inputs.repeated_note, 500_000), 200, 1),
+}
 CASES: dict[str, Callable[[Store], Outcome]] = {
     "Bad requests among good ones": bad_among_good,
     **{name: partial(among_small, *case) for name, case in _LARGE.items()},
     "Largest gRPC message": partial(largest_grpc, 10_600, "float32"),
     "Largest gRPC reply": partial(largest_grpc, 20_000, "uint8"),
+    **{name: partial(unpacking, *case) for name, case in _UNPACKING.items()},
+    "Unpacking: Content-Encoding gzip": partial(
+        unpacking, _ENCODE, inputs.gzipped_request, 413, 3, encoding="gzip"
+    ),
+    "Unpacking: blank images, whose sender hangs up": abandoned_upload,
     "64 of the largest at once": overload,
     "Slow and vanished callers": slow_and_vanished,
     "SIGTERM": sigterm,

@@ -1,0 +1,83 @@
+"""Inputs that are small as they are sent, and vast once unpacked. The tables fit the model `mixed`."""
+
+import gzip
+from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet
+from PIL import Image
+
+from ..workbench import mixed_table
+
+
+def gzipped(head: bytes, unit: bytes, size: int, tail: bytes = b"") -> bytes:
+    """`head`, then `unit` over and over for about `size` bytes, and then `tail`."""
+    step = unit * max(2**20 // len(unit), 1)
+    return gzip.compress(head) + gzip.compress(step) * (size // len(step)) + gzip.compress(tail)
+
+
+def _records() -> list[bytes]:
+    return mixed_table(1000).to_json(orient="records", lines=True).encode().splitlines()
+
+
+def gzipped_records() -> bytes:
+    return gzipped(b"[", b",".join([*_records(), b""]), 215_000_000, _records()[0] + b"]")
+
+
+def one_long_line() -> bytes:
+    return gzipped(b"x,y\n", b"1,", 500_000_000)
+
+
+def empty_lines() -> bytes:
+    return gzipped(mixed_table(10).to_csv(index=False).encode(), b"\n", 500_000_000)
+
+
+def json_lines() -> bytes:
+    lines = b"\n".join([*_records(), b""])
+    return lines * (60_000_000 // len(lines))
+
+
+def json_array() -> bytes:
+    return b"[%b]" % json_lines().strip().replace(b"\n", b",")
+
+
+def gzipped_request() -> bytes:
+    """For `Content-Encoding: gzip`."""
+    return gzipped(b'{"inputs":[', b"[0,0],", 2_000_000_000, b"[0,0]]}")
+
+
+def repeated_note(rows: int) -> bytes:
+    """Parquet with 7 kB of text in every row."""
+    first = np.zeros(rows, np.int32)
+    table = pa.Table.from_pandas(mixed_table(2)).take(np.arange(rows) * 2 // rows)
+    table = table.append_column("note", pa.DictionaryArray.from_arrays(first, ["a long note " * 600]))
+    pyarrow.parquet.write_table(table, file := BytesIO(), store_schema=False, compression="zstd")
+    return file.getvalue()
+
+
+def stray_cell(place: str) -> bytes:
+    """A workbook with a table of 300 rows, and one more cell."""
+    table, book = mixed_table(300), openpyxl.Workbook()
+    sheet = book.worksheets[0]
+    for row in [list(table), *table.astype(object).where(table.notna(), None).to_numpy().tolist()]:
+        sheet.append(row)
+    sheet[place] = "stray"
+    book.save(file := BytesIO())
+    return file.getvalue()
+
+
+def blank_png(mode: str, side: int) -> bytes:
+    Image.new(mode, (side, side)).save(file := BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def blank_images() -> bytes:
+    """A zip of 5,000 blank PNG files of 64,000,000 pixels each."""
+    image = blank_png("L", 8000)
+    with ZipFile(file := BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for at in range(5000):
+            archive.writestr(f"{at}.png", image)
+    return file.getvalue()
