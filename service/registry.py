@@ -239,10 +239,10 @@ class Registry:
             self._conclude(model, load)
             raise broken from error
 
-        # A faulty version never replaces one that answers, and takes no memory until a caller wants it.
+        # A version that cannot answer never replaces one that can, and takes no memory until it is wanted.
         fault, previous = served.engine.fault, self.served.get(model)
         needed = in_demand or model in self._settings.require
-        if not fault or served is previous or (not previous.answers if previous else needed):
+        if served.answers or served is previous or (not previous.answers if previous else needed):
             if served not in self.served.values():
                 about = served.engine.manifest
                 event("model_loaded", f"Loaded {about.reference}.", model=about.name, version=about.version)

@@ -28,6 +28,7 @@ from .settings import Settings
 from .sockets import authority, bind
 
 _STOP_GRACE_SECONDS = 25  # under the 30 that Kubernetes waits before it kills
+_UPLOAD_GRACE_SECONDS = 10  # for reading an upload, which leaves time to store it or to refuse it
 
 
 def serve(settings: Settings, shared_folder: Path | None = None) -> None:
@@ -101,7 +102,12 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
             ssl_keyfile=settings.tls_key,
         )
     )
-    rest.on_shutdown = lambda: asyncio.gather(rpc.stop(_STOP_GRACE_SECONDS), asyncio.to_thread(desk.stop))
+
+    async def stop_the_rest() -> None:
+        desk.uploads.stop(_UPLOAD_GRACE_SECONDS)
+        await asyncio.gather(rpc.stop(_STOP_GRACE_SECONDS), asyncio.to_thread(desk.stop))
+
+    rest.on_shutdown = stop_the_rest
     # uvicorn raises a signal again once it has stopped. Under this handler, the process then ends with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, rest.handle_exit)

@@ -24,7 +24,9 @@ class WorkerSettings(BaseSettings):
     redis: str | None = Field(default=None, repr=False, description="The Redis URL that jobs go through.")
     job_lease: float = Field(default=LEASE, gt=0, description="Seconds of silence before a job starts again.")
     max_job_seconds: float = Field(
-        default=MAX_JOB_SECONDS, gt=0, description="The longest that a job may run, or an upload be read."
+        default=MAX_JOB_SECONDS,
+        gt=0,
+        description="The longest that a job may run. An upload is read for 15 minutes, or a 24th of this.",
     )
     max_job_bytes: int | None = Field(
         default=None,
@@ -81,7 +83,7 @@ class Settings(WorkerSettings):
     max_dataset_bytes: int = Field(default=2048 * MIB, ge=1, description="The largest data set to upload.")
     max_pending_requests: int = Field(default=4096, ge=1, description="Requests at work before more get 503.")
     max_pending_bytes: int = Field(
-        default=1024 * MIB, ge=1, description="The memory that large requests at work may hold."
+        default=512 * MIB, ge=1, description="The memory that large requests at work may hold."
     )
     request_timeout: float = Field(default=60, gt=0, description="Seconds from a request's start to its end.")
     max_model_bytes: int = Field(default=2048 * MIB, ge=1, description="The memory for loaded graphs.")

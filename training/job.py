@@ -12,6 +12,7 @@ from ..models.datasets import Datasets
 from ..models.jobs import Job, Ledger, Progress, Result, name_taken
 from ..models.jobs.checkpoint import JobCheckpoint
 from ..models.jobs.lifeline import Lifeline
+from ..models.planning import check_plan_unchanged
 from ..models.recipe import DeviceChoice, Recipe
 from ..models.store import Store
 from ..models.store.shelf import ModelDeleted
@@ -26,6 +27,7 @@ _STAGES = {
     "publish": (0.99, 0.99),
 }
 _INTERVAL = 0.1  # seconds between reports within a stage
+_FIT_SHARE = 0.75  # of the time limit, at most, for a time_limit; reading and export need the rest
 _PACE_SECONDS = 20.0  # of a fit, from which its length is estimated
 _PACE_MARGIN = 3  # times the time limit that the estimate must reach before the job is failed for it
 
@@ -88,15 +90,21 @@ def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> Result:
 
     def commit() -> None:
         if not job.commit():
-            job.remove_versions()
+            job.tidy()
             raise _Unwanted
 
     spec, since = job.spec, job.start()
+    recipe = Recipe.parse(spec.settings)
     if not job.version():
         if spec.new and store.versions(spec.model):  # it was trained by other means while the job waited
             raise name_taken(spec.model)
+        if spec.planned_on:
+            check_plan_unchanged(store, spec.model, spec.planned_on, recipe)
         Datasets(store).download(spec.dataset, _DATA)
-    recipe = Recipe.parse(spec.settings)
+    reporter = _Reporter(tell, lambda: job.wants(order["attempt"]), order["seconds"])
+    if (recipe.time_limit or 0) > (most := _FIT_SHARE * order["seconds"]):
+        reporter.note(f"The time_limit is cut to {most:,g} seconds, to end within --max-job-seconds.")
+        recipe = recipe.model_copy(update={"time_limit": most})
     if recipe.device == "auto":
         recipe = recipe.model_copy(update={"device": order["device"]})
     outcome = run_training(
@@ -104,7 +112,7 @@ def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> Result:
         spec.model,
         recipe,
         store,
-        progress=_Reporter(tell, lambda: job.wants(order["attempt"]), order["seconds"]),
+        progress=reporter,
         job=job.id,
         since=since,
         on_stored=commit,

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 from ..errors import AmbiguousFile, InvalidOption, TooLarge, quoted, suggest
+from ..names import folded
 from . import sheet_trial
 from .limits import HELD_BYTES, SHEET_CELLS
 from .ods import sheet_ranges
@@ -101,7 +102,8 @@ def _choose_sheet(
         name
         for name in sizes
         if expected
-        and set(expected) <= {cell for cells in sheets[name] for cell in cells[:HEAD_ROWS].to_pylist()}
+        and set(map(folded, expected))
+        <= {folded(cell) for cells in sheets[name] for cell in cells[:HEAD_ROWS].to_pylist()}
     ]
     largest = max(sizes.values())
     tables = fitting or [

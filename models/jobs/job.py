@@ -94,7 +94,7 @@ class Job:
 
     def version(self) -> "Manifest | None":
         """The version that the job has stored, if it has and that still exists."""
-        return self._shelf.find(lambda manifest: manifest.job == self.id)
+        return self._shelf.made_by(self.id)
 
     # Writing
 
@@ -161,12 +161,12 @@ class Job:
         elif result := self.result():
             self._objects.erase(self.checkpoints)
             if result.status != "succeeded" and self._objects.get(self._key("start")) is not None:
-                self.remove_versions()
+                self._remove_versions()
 
-    def remove_versions(self) -> None:
+    def _remove_versions(self) -> None:
         """Remove the job's version and its teacher's, unless an operator has promoted them."""
         for maker in (self.id, teacher_job(self.id)):
-            while stored := self._shelf.find(lambda manifest, maker=maker: manifest.job == maker):
+            while stored := self._shelf.made_by(maker):
                 seen = self._shelf.promotions.latest()
                 if stored.version in seen.history or self._shelf.remove_after(seen, [stored.version]):
                     break

@@ -40,8 +40,8 @@ class Ledger:
         """Record a job. A key that was used before gives the job that it made then, until that is erased."""
         if repeated := self.repeated(request, idempotency_key):
             return repeated
-        digest = _digest(idempotency_key)
-        job = self.job(self._id_for(digest))
+        digest = _hashed(idempotency_key) if idempotency_key else None
+        job = self.job(self._id_for(digest, request.model))
         spec = _spec(request, digest, backbones)
         # The entries come first, so that no crash can leave a job that is not listed or not run.
         entry = _entry(job.id, spec.created)
@@ -60,8 +60,9 @@ class Ledger:
 
     def repeated(self, request: JobRequest, idempotency_key: str | None) -> Job | None:
         """The job that this key has made, which must have been asked for the same."""
-        if not (digest := _digest(idempotency_key)):
+        if not idempotency_key:
             return None
+        digest = _hashed(idempotency_key)
         # In format 1, the key's digest was the job's id.
         job = self.job((self._objects.get(f"idempotency/{digest}") or digest.encode()).decode())
         try:
@@ -107,9 +108,9 @@ class Ledger:
                     jobs.append(job)
         return jobs
 
-    def is_training(self, model: str) -> bool:
-        """Whether a job for that name is waiting or running, or has only just ended."""
-        return any(name == model for _, _, name in self._unfinished())
+    def is_taken(self, model: str) -> bool:
+        """Whether a name has an unfinished job or a version."""
+        return bool(self.unfinished_for(model) or self._store.versions(model))
 
     def due(self) -> list[str]:
         """The jobs that need a worker now, oldest first. Clears away the entries of those that have ended.
@@ -176,12 +177,17 @@ class Ledger:
         if entry:
             self._unlist(entry)
 
-    def _id_for(self, digest: str | None) -> str:
+    def _id_for(self, digest: str | None, model: str) -> str:
         """A new id, as versions keep their job's for good. All who send one key at once get the same."""
-        id = uuid.uuid4().hex[:_ID_LENGTH]
-        while digest and not self._objects.create(key := f"idempotency/{digest}", id.encode()):
-            if (standing := self._objects.get(key)) is not None:
-                return standing.decode() or digest  # a power cut can leave the record empty
+        id, key = uuid.uuid4().hex[:_ID_LENGTH], f"idempotency/{digest}"
+        while digest and not self._objects.create(key, id.encode()):
+            if (standing := self._objects.get(key)) is None:
+                continue
+            id = standing.decode() or digest  # a power cut can leave the record empty
+            # The key has outlived its job, as when damaged records are erased.
+            while self._store.made_by(id, model) and not self.job(id).exists():
+                self._objects.put(key, (id := _hashed(id)).encode())
+            break
         return id
 
     def _list(self, entry: str, job: Job, spec: Spec) -> None:
@@ -219,12 +225,12 @@ def name_taken(model: str) -> Conflict:
 
 
 def _spec(request: JobRequest, digest: str | None = None, backbones: Sequence[str] = ()) -> Spec:
-    asked = request.model_dump(include={"model", "dataset", "new"})
+    asked = request.model_dump(include={"model", "dataset", "new", "planned_on"})
     return Spec(**asked, settings=request.settings(), key=digest, backbones=list(backbones))
 
 
-def _digest(key: str | None) -> str | None:
-    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:_ID_LENGTH] if key else None
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_ID_LENGTH]
 
 
 def _entry(id: str, arrival: datetime) -> str:

@@ -20,10 +20,16 @@ class JobRequest(Recipe):
     model: str = Field(description="The name to train a new version of.")
     dataset: str = Field(description="The id that POST /datasets gave.")
     new: bool = Field(default=False, description="Refuse the job if the name has a version or another job.")
+    planned_on: int | None = Field(
+        default=None,
+        ge=1,
+        description="The version that a preview showed. The job fails if, at its turn, it would inherit "
+        "other settings or columns.",
+    )
 
     def settings(self) -> dict[str, Any]:
         """Only the recipe fields that the caller set, since a retrain may inherit the others."""
-        return self.model_dump(mode="json", exclude_unset=True, exclude={"model", "dataset", "new"})
+        return self.model_dump(mode="json", exclude_unset=True, include={*Recipe.model_fields})
 
 
 class Spec(BaseModel):
@@ -31,6 +37,7 @@ class Spec(BaseModel):
     dataset: str
     settings: dict[str, Any]
     new: bool = False
+    planned_on: int | None = None
     key: str | None = None  # a digest of its idempotency key
     backbones: list[str] = []  # that the service allowed, for an option that the job turns out to inherit
     created: datetime = Field(default_factory=now)

@@ -4,6 +4,6 @@
 the readers, and nothing here needs torch.
 """
 
-from .plan import Plan, base_of, plan_training
+from .plan import Plan, base_of, check_plan_unchanged, plan_training
 
-__all__ = ["Plan", "base_of", "plan_training"]
+__all__ = ["Plan", "base_of", "check_plan_unchanged", "plan_training"]

@@ -1,10 +1,9 @@
 """Finding the table in a new file: its encoding, its sheet, and its first and last lines.
 
-The file is read as if it were the first. Only where that fails, or guesses, is the earlier file's setting
-tried, so a setting for one file never cuts another short.
+The earlier file's sheet and header line are kept where they still lead to the model's columns. Its other
+settings are tried only where reading without them fails or guesses, so none cuts another file short.
 """
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -15,13 +14,13 @@ from ...api.files.text import open_text
 from ...api.names import folded
 from ..readers.options import ReadOptions
 from ..readers.tables.opening import open_table
+from ..readers.tables.strays import SecondTable
 from ..schema import Schema
 
 Loaded = TypeVar("Loaded")
 Layout = dict[str, Any]
 """Some of `encoding`, `sheet`, `header_line` and `last_line`."""
 
-_SECOND_TABLE = re.compile(r"--header-line (\d+) for the second\.$")
 _MOST_READS = 8
 _LINES_UNDER_HEADER = 3  # that are read to check a header
 
@@ -56,17 +55,20 @@ class LayoutSearch:
             return load({})
         if "encoding" in self._earlier and self._is_encoding_guessed():
             with suppress(BadRequest):
-                return self._read(load, {"encoding": self._earlier.pop("encoding")})
-        return self._read(load, {})
+                return self._read(load, self._still_fitting({"encoding": self._earlier.pop("encoding")}))
+        return self._read(load, self._still_fitting({}))
 
     def notes(self, model: str) -> list[str]:
         """What the user should know of the earlier settings, with which `model` was trained."""
         used, notes = self.used, []
+        is_workbook = isinstance(self._data, Source) and self._data.format == "workbook"
         if "encoding" in used:
             notes.append(f"Read as {used['encoding']} text, the --encoding of {model}.")
         if "sheet" in used:
+            notes.append(f"The sheet {quoted(used['sheet'])} is read, as for {model}.")
+        elif "sheet" in self._earlier and is_workbook:
             notes.append(
-                f"The file leaves its sheet open, so {quoted(used['sheet'])} is read, as for {model}."
+                f"No sheet {quoted(self._earlier['sheet'])} holds the table, as one did for {model}."
             )
         if used.get("header_line") == 0:
             notes.append(f"Read with no header, as {model} was with --header-line 0.")
@@ -83,6 +85,19 @@ class LayoutSearch:
         elif "last_line" in self._earlier:
             notes.append(f"The --last-line of {model} was for its own file, and is not applied to this one.")
         return notes
+
+    def _still_fitting(self, layout: Layout) -> Layout:
+        """`layout`, with the earlier sheet and header line if the model's table is still there."""
+        sheet, header = self._earlier.get("sheet"), self._earlier.get("header_line") or 0
+        in_sheet = layout | {"sheet": sheet} if sheet and self._data.format == "workbook" else layout
+        if header > 1 and self._has_header(in_sheet, header):
+            return in_sheet | {"header_line": header}
+        return in_sheet if in_sheet != layout and self._has_known_columns(in_sheet) else layout
+
+    def _has_header(self, layout: Layout, line: int) -> bool:
+        return self._has_known_columns(
+            layout | {"header_line": line, "last_line": line + _LINES_UNDER_HEADER}
+        )
 
     def _read(self, load: Callable[[Layout], Loaded], layout: Layout) -> Loaded:
         self._tried.append(layout)
@@ -108,8 +123,8 @@ class LayoutSearch:
     def _changes(self, error: BadRequest, layout: Layout) -> list[Layout]:
         """The earlier settings that might get past `error`, with the new file's line numbers."""
         earlier, header = self._earlier, self._earlier.get("header_line")
-        if isinstance(error, AmbiguousFile) and (found := _SECOND_TABLE.search(str(error))):
-            line = int(found[1])
+        if isinstance(error, SecondTable):
+            line = error.line
             first: Layout = {"last_line": line - 1}
             if header != line and self._has_known_columns(layout | first):
                 return [first] if "last_line" in earlier else []
@@ -117,9 +132,8 @@ class LayoutSearch:
                 return [{"header_line": line}]
         field = "sheet" if self._data.format == "workbook" else "encoding"
         changes = [{field: earlier[field]}] if field in earlier and field not in layout else []
-        if header is not None and "header_line" not in layout:
-            top = {"header_line": header, "last_line": header + _LINES_UNDER_HEADER}
-            changes += [{"header_line": header}] if self._has_known_columns(layout | top) else []
+        if header is not None and "header_line" not in layout and self._has_header(layout, header):
+            changes.append({"header_line": header})
         return changes
 
     def _names(self, layout: Layout) -> list[str]:

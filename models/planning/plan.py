@@ -1,10 +1,11 @@
 """The plan of one training run."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...api.errors import InvalidOption, NotFound, quoted
+from ...api.errors import Conflict, InvalidOption, NotFound, quoted
 from ..backbones import check_backbone
 from ..catalogue import catalogue, check_method
 from ..manifest import TEACHER, Manifest
@@ -71,6 +72,22 @@ def base_of(store: Store, name: str, version: int | None, asked: Recipe) -> Base
         if asked.method == teacher.method != "distill":
             return Base(teacher)  # back to the large model, as its drop-in
     return Base(manifest)
+
+
+def check_plan_unchanged(store: Store, name: str, planned_on: int, asked: Recipe) -> None:
+    """Refuse a run that was planned on one version, if it would now inherit other settings or columns."""
+
+    def inheritance(version: int | None) -> object:
+        base = base_of(store, name, version, asked).manifest
+        return base and (inherited_settings(asked, base), inputs_of(base.data_schema))
+
+    with suppress(NotFound):
+        if inheritance(planned_on) == inheritance(store.base_version(name)):
+            return
+    raise Conflict(
+        f"The model '{name}' has changed since this job was planned on version {planned_on}, so it would "
+        "inherit other settings or columns; set the job up again."
+    )
 
 
 def plan_training(

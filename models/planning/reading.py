@@ -14,7 +14,7 @@ from ...api.names import folded
 from ..catalogue import catalogue
 from ..manifest import Manifest
 from ..readers import Dataset, ReadOptions, load_dataset
-from ..readers.datasets.table import _summarised
+from ..readers.datasets.table import summarised
 from ..readers.tables.earlier import EarlierSpelling, RetrainOptions
 from ..recipe import Recipe, privileged_columns
 from .inheritance import FILE_SETTINGS, MODEL_SETTINGS, unset_in
@@ -125,7 +125,7 @@ class _Rereading:
         options = RetrainOptions(**settings, spelling=spelling, roles=self.recipe.rating_columns)
         schema = self.kept and self.kept.data_schema
         if schema and schema.kind == "table":
-            labels = [name for name in schema.labels if name not in self.recipe.ignore]
+            labels = [name for name in schema.labels if not match_columns([name], self.recipe.ignore)]
             schema = schema.model_copy(update={"labels": labels})
         dataset = load_dataset(self.data, options, schema, grow=self.source is None)
         labels = {names.get(name, name): cells for name, cells in dataset.labels.items()}
@@ -133,7 +133,7 @@ class _Rereading:
             changes: dict[str, Any] = {"labels": [names.get(name, name) for name in own.labels]}
             if schema:  # the typical values are this file's, as the shares of gaps are
                 changes["columns"] = [
-                    column if column.values or np.isnan(cells).all() else _summarised(column, cells)
+                    column if column.values or np.isnan(cells).all() else summarised(column, cells)
                     for column, cells in zip(own.columns, dataset.values.T, strict=True)
                 ]
             own = own.model_copy(update=changes)

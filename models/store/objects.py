@@ -122,6 +122,11 @@ class Objects:
         with self._writing(content):
             return self._place.create(key, content)
 
+    def raise_format(self) -> None:
+        """Mark the store with this release's format, as any write does that is not empty."""
+        with self._writing(MARKER):
+            pass
+
     def discard(self, *keys: str) -> None:
         self._check_format()
         with self._explained("written"):

@@ -64,6 +64,10 @@ class Shelf:
                     return manifest
         return None
 
+    def made_by(self, job: str) -> "Manifest | None":
+        """The version that a job has stored, if it has and that still exists."""
+        return self.find(lambda manifest: manifest.job == job)
+
     def read(self, manifest: "Manifest", file: str) -> bytes:
         content = self._objects.get(f"{self.bundles}/{manifest.bundle}/{file}")
         if content is None or _checksum(content) != manifest.checksums.get(file):
@@ -164,6 +168,8 @@ class Shelf:
         for bundle in bundles:
             self._objects.erase(f"{self.bundles}/{bundle}")
         self._erase(versions)
+        with suppress(StoreFull):  # an older release must not take an empty record for a damaged one
+            self._objects.raise_format()
 
     def _commit_removal(self, seen: Promotion, changed: Promotion, bundles: Iterable[str]) -> bool:
         """Append `changed`. If the disk has no room even for an empty file, `bundles` go until it has."""

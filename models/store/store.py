@@ -87,7 +87,7 @@ class Store:
 
     def made_by(self, job: str, name: str) -> "Manifest | None":
         """The version that a job published, if it has."""
-        return self.shelf(name).find(lambda manifest: manifest.job == job)
+        return self.shelf(name).made_by(job)
 
     def describe(self, model: str) -> dict[str, Any]:
         """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""

@@ -25,7 +25,7 @@ def admit(request: JobRequest, store: Store, backbones: Collection[str] = ()) ->
     dataset = Datasets(store).describe(request.dataset)
     if request.source:
         store.manifest(request.source)
-    if request.fresh or request.new or not Ledger(store).is_training(name):
+    if request.fresh or request.new or not Ledger(store).unfinished_for(name):
         with suppress(BrokenBundle):  # a damaged version fails the job, unless it is mended by then
             base = base_of(store, name, None if request.new else store.base_version(name), request).manifest
             check_job(request, dataset, base, store, backbones)

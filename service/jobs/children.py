@@ -68,9 +68,9 @@ class Child:
             while not self._killed.wait(_POLL_SECONDS):
                 self._resident = max(self._resident, process.memory_info().rss)
                 if self._resident > memory:
-                    self._overrun = f"passed the memory limit of {memory:,} bytes (--max-job-bytes)"
+                    self._overrun = f"passed the memory limit of {memory:,} bytes (see --max-job-bytes)"
                 elif time.monotonic() - started > seconds:
-                    self._overrun = f"passed the time limit of {seconds:,g} seconds (--max-job-seconds)"
+                    self._overrun = f"passed the time limit of {seconds:,g} seconds (see --max-job-seconds)"
                 if self._overrun or self._abandoned.is_set():
                     self.kill()
 

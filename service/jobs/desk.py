@@ -61,7 +61,7 @@ class JobDesk:
         wanted = JobRequest.parse(request)
         if repeated := self._ledger.repeated(wanted, idempotency_key):  # the store may not admit it now
             return repeated.status()
-        if wanted.new and (self.store.versions(wanted.model) or self._ledger.unfinished_for(wanted.model)):
+        if wanted.new and self._ledger.is_taken(wanted.model):
             raise name_taken(wanted.model)  # before it is found at fault as a retrain
         admit(wanted, self.store, self.backbones)
         status = self._ledger.submit(wanted, idempotency_key, self.backbones).status()

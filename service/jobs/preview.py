@@ -31,15 +31,14 @@ _WITHOUT_METHOD = {"method": None, "options": {}, "source": None}
 def preview(path: Path, request: PlanRequest, store: Store, backbones: Collection[str]) -> JobPlan:
     """The plan of `request` on the file at `path`. What would stop the job is its `problem`."""
     name, shown = request.model or "", JobPlan()
-    asked = Recipe.parse(request.model_dump(exclude_unset=True, exclude={"model", "dataset", "new"}))
+    asked = Recipe.parse(request.model_dump(exclude_unset=True, include={*Recipe.model_fields}))
     version = store.base_version(name) if name else None
-    is_training = bool(name) and Ledger(store).is_training(name)
-    if request.new and (version or is_training):
+    if name and request.new and Ledger(store).is_taken(name):
         shown.problem, version = str(name_taken(name)), None
-    elif is_training and not asked.fresh:
+    elif name and not asked.fresh and Ledger(store).unfinished_for(name):
         shown.notes.append(
             f"Another job for {name} has not ended. If its version is promoted, or is the only one, this "
-            "job inherits from that version instead."
+            "job inherits from that version instead, or fails if the console sent it and its plan changes."
         )
     base, teacher = base_of(store, name, version, asked)
     if base:

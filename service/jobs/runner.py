@@ -114,6 +114,7 @@ class Runner:
                     )
                     break
                 listener.join(min(_HEARTBEAT, self._lease / 4))
+            has_ended = not listener.is_alive()  # and was not killed from here
             child.kill()
             listener.join()
 
@@ -121,7 +122,7 @@ class Runner:
             job.tidy()  # a checkpoint or a version may have been on its way
             return "stopped, as it was cancelled or taken over."
         result = report.result
-        if not (result or report.setback or report.hang) and (overrun := child.overrun()):
+        if has_ended and not (result or report.setback) and (overrun := child.overrun()):
             advice = "ask for less data, a smaller network or fewer epochs, or allow it more"
             result = Result(status="failed", error=f"The training process {overrun}; {advice}.")
         if result:

@@ -14,12 +14,14 @@ from typing import Literal, get_args
 
 Purpose = Literal["upload", "job"]
 
+_SUFFIX = ".scratch"  # tells these folders from any other of a like name
+
 
 @contextmanager
 def scratch_folder(purpose: Purpose) -> Iterator[Path]:
     """A new private folder, which is erased on leaving, or else by the next `erase_abandoned`."""
     while True:
-        folder = Path(tempfile.mkdtemp(prefix=f"latentry-{purpose}-"))
+        folder = Path(tempfile.mkdtemp(_SUFFIX, f"latentry-{purpose}-"))
         try:
             lock = os.open(folder, os.O_RDONLY)
         except FileNotFoundError:  # another process swept it before it was locked
@@ -35,14 +37,14 @@ def scratch_folder(purpose: Purpose) -> Iterator[Path]:
 
 
 def erase_abandoned() -> None:
-    """Erase this user's scratch files whose owner has died."""
+    """Erase this user's scratch folders whose owner has died."""
     for purpose in get_args(Purpose):
-        for path in Path(tempfile.gettempdir()).glob(f"latentry-{purpose}-" + "?" * 8):
+        for path in Path(tempfile.gettempdir()).glob(f"latentry-{purpose}-*{_SUFFIX}"):
             with suppress(OSError):  # it is in use, gone, or a link
-                lock = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+                lock = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
                 try:
                     if os.fstat(lock).st_uid == os.getuid():
                         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        (shutil.rmtree if path.is_dir() else os.unlink)(path)
+                        shutil.rmtree(path)
                 finally:
                     os.close(lock)

@@ -27,7 +27,15 @@ class Uploads:
         seconds = min(limits.seconds, max(_READING_SECONDS, _READING_SHARE * limits.seconds))
         self._limits = Limits(seconds, limits.bytes)
         self._reading = asyncio.Lock()
+        self._stop_at: float | None = None
+        self._deadlines: set[asyncio.Timeout] = set()
         erase_abandoned()
+
+    def stop(self, grace: float) -> None:
+        """Refuse the files that have not been read `grace` seconds from now. Call it on the event loop."""
+        self._stop_at = asyncio.get_running_loop().time() + grace
+        for deadline in self._deadlines:
+            deadline.reschedule(self._stop_at)
 
     async def add(self, path: Path) -> dict[str, Any]:
         """Store a file as a data set, and describe it."""
@@ -42,8 +50,14 @@ class Uploads:
 
     async def _inspect(self, path: Path, /, **order: Any) -> dict[str, Any]:
         order |= {"path": str(path.absolute()), "store": self._store.objects.location}
-        async with self._reading:
-            answer = await ask_async(inspection.__name__, "read the upload", self._limits, **order)
+        self._deadlines.add(deadline := asyncio.timeout_at(self._stop_at))
+        try:
+            async with deadline, self._reading:
+                answer = await ask_async(inspection.__name__, "read the upload", self._limits, **order)
+        except TimeoutError:
+            raise Unavailable("The service is stopping, and has not read the file; send it again.") from None
+        finally:
+            self._deadlines.discard(deadline)
         return inspection.described(answer)
 
 

@@ -5,13 +5,15 @@ import zlib
 
 from starlette.types import Message, Receive
 
-from ...api.errors import BadRequest, UnsupportedMediaType, quoted
+from ...api.errors import BadRequest, TooLarge, UnsupportedMediaType, quoted
 
 _GZIP = 16 + zlib.MAX_WBITS
 _INLINE_BYTES = 2**16  # a body's first bytes are unpacked on the event loop, in about 0.2 ms
 _STEP_BYTES = 2**20  # the most that is unpacked before the route's own limit is checked again
 _SLICE_BYTES = 2**12  # zlib copies the input that it leaves, so it is given little at a time
 _MAX_PADDING_BYTES = 2**20
+# The readers' limits grow with a file's stored size, so a few bytes sent must not be stored as a large file.
+_ANY_RATIO_BYTES, _MAX_RATIO = 2**26, 50
 
 
 def decoded(receive: Receive, encoding: bytes) -> Receive:
@@ -72,4 +74,9 @@ class _Gunzip:
             # Empty blocks or members could go on for ever, and never reach a limit on what is unpacked.
             if self._read > 2 * self._written + _MAX_PADDING_BYTES:
                 raise BadRequest("The gzip body is far longer than its content; compress it again.")
+            if self._written > max(_ANY_RATIO_BYTES, _MAX_RATIO * self._read):
+                raise TooLarge(
+                    f"The gzip body unpacks to over {_ANY_RATIO_BYTES:,} bytes and {_MAX_RATIO} times "
+                    "its size; send the .gz file itself, with no Content-Encoding."
+                )
         return b"".join(parts)

@@ -1,8 +1,8 @@
 """One HTTP request and its reply, directly on ASGI."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from io import BytesIO
 from typing import Any
 
 import orjson
@@ -48,21 +48,20 @@ class Exchange:
         declared = self.headers.get(b"content-length", b"")
         if len(declared) > 5:
             visit.check_body(int(declared))
-        parts, size = [], 0
+        content, size = BytesIO(), 0  # joining a list of parts would hold the body twice
         while True:
             message = await self._receive()
             if (part := message.get("body")) is None:
                 raise RequestTimeout("The caller hung up.")
-            parts.append(part)
             size += len(part)
             visit.check_body(size)
             visit.hold(len(part))
+            if message["more_body"] or content.tell():
+                content.write(part)
             if not message["more_body"]:
                 visit.hang_up = self._receive
                 visit.start_work()
-                return (
-                    b"".join(parts) if size <= 8 * _PIECE_BYTES else await asyncio.to_thread(b"".join, parts)
-                )
+                return content.getvalue() or part
 
     async def reply(self, headers: Headers, body: bytes, status: int = 200) -> None:
         self.status = status

@@ -79,8 +79,7 @@ def models_router(management: Management) -> APIRouter:
     )
     async def rollback(name: str, request: Request) -> dict[str, Any]:
         """With `from_version`, a request that is sent twice goes back once, and the second gets 409."""
-        has_body = int(request.headers.get("content-length", 0)) or "transfer-encoding" in request.headers
-        wanted = await json_as(_RollbackRequest, request) if has_body else _RollbackRequest()
+        wanted = await json_as(_RollbackRequest, request, optional=True)
         return await management.rollback(name, wanted.from_version)
 
     @router.delete("/models/{name}", summary="Erase every version of a model")

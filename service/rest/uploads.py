@@ -25,15 +25,15 @@ async def body_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
         raise RequestTimeout("The connection closed before the body's end; send it again.") from None
 
 
-async def json_object(request: Request) -> dict[str, Any]:
+async def json_object(request: Request, *, optional: bool = False) -> dict[str, Any]:
     """The body's fields, whatever its Content-Type: `curl -d` calls JSON a form."""
     chunks = bounded(body_chunks(request, _MAX_JSON_BYTES), _MAX_JSON_BYTES)
     body = b"".join([chunk async for chunk in chunks])
-    fields = parse_json(body) if body.strip() else None
+    fields = parse_json(body) if body.strip() else {} if optional else None
     if not isinstance(fields, dict):
         raise BadRequest("The body is not a JSON object; send one with the fields that /docs shows.")
     return fields
 
 
-async def json_as(shape: type[Fields], request: Request) -> Fields:
-    return validated(shape, await json_object(request))
+async def json_as(shape: type[Fields], request: Request, *, optional: bool = False) -> Fields:
+    return validated(shape, await json_object(request, optional=optional))

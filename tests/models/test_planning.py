@@ -186,7 +186,67 @@ def test_a_setting_that_is_given_wins(versions):
     np.testing.assert_allclose(dataset.values[:, 0], 1000 * values[:20])
 
 
+def test_a_sheet_that_still_holds_the_table_is_read_even_if_another_fits_better(versions, tmp_path):
+    versions.read(workbook(tmp_path, Archive=numbers(30), Current=numbers(40)), sheet="Current")
+
+    assert (
+        len(versions.read(workbook(tmp_path, Archive=numbers(30), Current=numbers(50, "ABC"))).values) == 50
+    )
+    with pytest.raises(InvalidInput, match="'c'"):
+        versions.read(workbook(tmp_path, Example=numbers(20), Current=numbers(50, "abd")))
+
+
+def cents(thousands, separator):
+    """Few of the amounts are large enough for a mark, so both readings have about the same mean."""
+    values = np.random.default_rng(0).exponential(250, 400).astype(int)
+    cells = [f"{value:,}".replace(",", thousands) for value in values]
+    return csv(pd.DataFrame({"cents": cells, "count": np.arange(400) % 31}), sep=separator), values
+
+
+@pytest.mark.parametrize(
+    ("text", "given"),
+    [
+        (cents(".", ",")[0], {"decimal": ","}),
+        (cents(",", ";")[0], {"decimal": "."}),
+        (weights(".", ",")[0], {"decimal": ","}),
+        (
+            csv(
+                pd.DataFrame(
+                    {"mass": ["3.750", "4.200", "5.150"] * 20, "part": ["1.1", "1.2", "2.1.1"] * 20}
+                ),
+                sep=";",
+            ),
+            {"decimal": ","},
+        ),
+        (dated("%m.%d.%Y", 12)[0], {"date_order": "month-first"}),
+        (tables(numbers(5), numbers(50)), {"header_line": 8}),
+    ],
+)
+def test_the_same_file_is_read_the_same_with_no_flag(versions, text, given):
+    first = versions.read(text, **given).values
+
+    for _ in range(2):
+        np.testing.assert_array_equal(versions.read(text).values, first)
+        assert "own cells show" not in versions.notes
+
+
 # Spellings
+
+
+@pytest.mark.parametrize(("thousands", "separator"), [",,", ".;", ".,"])
+def test_whole_amounts_stay_whole_whichever_mark_groups_their_digits(versions, thousands, separator):
+    versions.read(cents(".", ";")[0], decimal=",")
+    text, values = cents(thousands, separator)
+
+    np.testing.assert_array_equal(versions.read(text).values[:, 0], values)
+
+
+def test_a_label_whose_mark_only_the_separator_speaks_for_is_refused(versions):
+    text = csv(pd.DataFrame({"count": np.arange(40) % 31, "price": [f"3.{600 + at}" for at in range(40)]}))
+    versions.read(text, decimal=",", label=["price"])
+
+    with pytest.raises(AmbiguousFile, match=r"'price'.*--decimal"):
+        versions.read(text)
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
@@ -255,13 +315,14 @@ def test_dates_follow_the_file_and_else_the_last_file_that_told(versions):
         ("%m/%d/%Y", 28, "own cells show --date-order month-first"),
         ("%Y-%m-%d", 12, ""),
         ("%m/%d/%Y", 12, "read with --date-order month-first as for m@4"),
-        ("%d.%m.%Y", 12, ""),
     ]:
         text, seconds = dated(spelling, last_day)
         dataset = versions.read(text)
         np.testing.assert_array_equal(dataset.values[:, 1], seconds)
         assert note in versions.notes and bool(note) == bool(versions.notes)
     assert dataset.schema.columns[1].date_format == "%d/%m/%Y", "callers' dates are written as before"
+    with pytest.raises(AmbiguousFile, match="--date-order"):
+        versions.read(dated("%d.%m.%Y", 12)[0])
 
 
 def test_an_order_that_the_first_file_showed_is_noted_when_it_is_assumed(versions):
@@ -326,7 +387,7 @@ def test_a_column_that_is_given_another_use_loses_its_earlier_one(versions):
     versions.read(frame, label=["region"], ignore=["clock"])
 
     assert "clock" in versions.read(frame, kind={"clock": "number"}).schema.names
-    assert versions.read(frame, ignore=["region", "clokc"]).labels == {}
+    assert versions.read(frame, ignore=["REGION", "clokc"]).labels == {}
     assert "There is no column 'clokc' to ignore" in versions.notes
 
 

@@ -112,7 +112,7 @@ def _infer_one(name: str, style: FileStyle, stream: TableStream) -> tuple[Column
         if column.kind == "integer" and is_named_as_id(name):
             column, values = as_category(column, values)
     column, values = bound(column, values)
-    return _summarised(column, values), values
+    return summarised(column, values), values
 
 
 def _read_trained(column: Column, style: FileStyle, grow: bool) -> tuple[Column, np.ndarray]:
@@ -148,7 +148,7 @@ def read_label(name: str, style: FileStyle) -> np.ndarray:
     return np.array(column.to_cells(values.tolist()), object)
 
 
-def _summarised(column: Column, values: np.ndarray) -> Column:
+def summarised(column: Column, values: np.ndarray) -> Column:
     finite = np.isfinite(values)
     given = values if finite.all() else values[finite]
     if not len(given):

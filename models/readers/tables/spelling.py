@@ -28,7 +28,7 @@ from .earlier import DATE_ORDERS, RetrainOptions
 Choice = TypeVar("Choice")
 _SURVEYED_CELLS = 100_000
 _GLANCED_CELLS = 16
-_LIKE_SIZE = 10  # the factor within which a mean is like the earlier one; the other reading is 1,000 away
+_NEARER = 10  # the factor by which one reading's mean must be nearer to the earlier mean than the other's
 
 
 class Survey:
@@ -149,8 +149,14 @@ class FileStyle:
 
     @cached_property
     def _decimal(self) -> Decimal | None:
-        marks: list[Decimal | None] = [survey.verdict(survey.numbers) for survey in self.surveys.values()]
+        surveys = (survey for name, survey in self.surveys.items() if not self._is_category(name))
+        marks: list[Decimal | None] = [survey.verdict(survey.numbers) for survey in surveys]
         return _agreed(marks)
+
+    def _is_category(self, name: str) -> bool:
+        """Whether a column is known to hold codes, such as section 1.2, which show no decimal mark."""
+        old = self._earlier and self._earlier.column(name)
+        return self.options.kind.get(name, old and old.kind) == "category"
 
     @cached_property
     def _decimal_by_size(self) -> Decimal | None:
@@ -160,10 +166,8 @@ class FileStyle:
         marks: list[Decimal | None] = []
         for name, survey in self.surveys.items():
             old = self._earlier.column(name)
-            is_ambiguous = survey.verdict(survey.numbers) is None and survey.doubt(survey.numbers)
-            if old and old.is_numeric and is_ambiguous:
-                for mark, numbers in survey.numbers.items():
-                    marks.append(mark if _is_like(old, numbers, survey) else None)
+            if old and old.is_numeric and survey.verdict(survey.numbers) is None:
+                marks.append(_likelier_mark(old, survey) if survey.doubt(survey.numbers) else None)
         return _agreed(marks)
 
     @cached_property
@@ -240,9 +244,11 @@ class FileStyle:
         if by_size == earlier or (by_size is None and (is_firm or self._may_follow(earlier, text))):
             self._earlier.record_assumed("decimal", column.name, earlier, text)
             return earlier
+        if by_size is None and self._earlier.is_given("decimal") and usual != earlier:
+            return None  # only the separator speaks against the earlier setting
         # Size alone never makes a mark one of thousands, since the numbers may be in other units.
         mark = by_size if by_size and by_size in text else usual
-        if mark:
+        if mark and mark == by_size:
             self._record_shown("decimal", column, mark)
         return mark
 
@@ -261,10 +267,7 @@ class FileStyle:
         earlier = self._retrains_day_first(column, survey, text) if self._earlier else column.day_first
         if (order := usual if earlier is None else earlier) is not None:
             return order
-        flags = "--date-order day-first or --date-order month-first"
-        raise self._ambiguous(
-            column, survey, survey.doubt(survey.dates) or text, "the day or the month first", flags
-        )
+        raise self._ambiguous_date(column, survey, text)
 
     def _retrains_day_first(self, column: Column, survey: Survey, text: str) -> bool | None:
         """The order of a column whose sample is ambiguous: what its other cells show, or else the earlier."""
@@ -274,14 +277,22 @@ class FileStyle:
             self._record_shown("date_order", column, DATE_ORDERS[own])
             return own
         earlier, old = self._earlier.value("date_order", column.name), self._earlier.column(column.name)
-        if earlier is None or ("." in text[:3] and old and "/" in old.date_format):
-            return None  # dots in place of slashes are another convention, which has the day first
+        if earlier is None:
+            return None
+        if earlier == DATE_ORDERS[False] and "." in text[:3] and old and "/" in old.date_format:
+            raise self._ambiguous_date(column, survey, text)  # dates with dots usually have the day first
         self._earlier.record_assumed("date_order", column.name, earlier, survey.doubt(survey.dates) or text)
         return earlier == DATE_ORDERS[True]
 
     def _record_shown(self, field: str, column: Column, value: str) -> None:
         if self._earlier:
             self._earlier.record_shown(field, column.name, value)
+
+    def _ambiguous_date(self, column: Column, survey: Survey, text: str) -> AmbiguousFile:
+        flags = "--date-order day-first or --date-order month-first"
+        return self._ambiguous(
+            column, survey, survey.doubt(survey.dates) or text, "the day or the month first", flags
+        )
 
     def _ambiguous(
         self, column: Column, survey: Survey, text: str, readings: str, flags: str
@@ -293,14 +304,23 @@ class FileStyle:
         )
 
 
-def _is_like(old: Column, numbers: Mapping[str, float], survey: Survey) -> bool:
-    """Whether `numbers`, one reading of the survey's cells, are of the size that the column `old` had."""
-    values = np.array(list(numbers.values()))
-    if not old.typical or values.min() < 0 < values.max():
-        # The mean says nothing of their size, but one reading has fractions and the other none.
-        return bool((values % 1).any()) == (old.kind == "number")
-    mean = np.average(values, weights=[survey.counts[text] for text in numbers])
-    return bool(1 / _LIKE_SIZE < mean / old.typical < _LIKE_SIZE)
+def _likelier_mark(old: Column, survey: Survey) -> Decimal | None:
+    """The mark under which an ambiguous column is clearly more like the earlier column `old`, if any."""
+    distances: dict[Decimal, float] = {}
+    whole: list[Decimal] = []
+    for mark, numbers in survey.numbers.items():
+        values = np.array(list(numbers.values()))
+        mean = np.average(values, weights=[survey.counts[text] for text in numbers])
+        if old.typical and mean and not values.min() < 0 < values.max():
+            distances[mark] = abs(np.log(abs(mean / old.typical)))
+        if not (values % 1).any():
+            whole.append(mark)
+    if len(distances) == 2 and np.ptp(list(distances.values())) > np.log(_NEARER):
+        return min(distances, key=distances.__getitem__)
+    # Means cannot tell where signs differ, or few cells have a mark. But one reading has no fractions.
+    if len(whole) != 1:
+        return None
+    return next(mark for mark in survey.numbers if (mark in whole) == (old.kind == "integer"))
 
 
 def _agreed(verdicts: Iterable[Choice | None]) -> Choice | None:

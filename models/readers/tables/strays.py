@@ -23,6 +23,14 @@ _FOOTNOTE = re.compile(r"[*†]|.*: ")
 _FOOT_ROWS = 5
 
 
+class SecondTable(AmbiguousFile):
+    """Another table starts on `line`, below the first."""
+
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message)
+        self.line = line
+
+
 @dataclass
 class Grid:
     """Lines of trimmed text, cut or padded to one width."""
@@ -109,10 +117,11 @@ class _Judge:
         ):
             return True
         if self._starts_table(at, given, words, values):
-            raise AmbiguousFile(
+            raise SecondTable(
                 f"{self.stream.place(line)} looks like the header of a second table "
                 f"({quoted(', '.join(given))}); pass --last-line {line - 1} for the first table, "
-                f"or --header-line {line} for the second."
+                f"or --header-line {line} for the second.",
+                line,
             )
         if is_label and shape_of(text) != "gap" and not (is_value(text) and first in header.value_columns):
             half_empty = self.filled[at] * 2 <= header.least_cells

@@ -99,11 +99,9 @@ export async function trainPage(view) {
     if (!(draft.name = draft.name.trim())) throw fault("model name", "Give the model a name.");
     await checkShown();
     draft.save(); // for the way back, if the job fails
-    const job = { ...draft.job(uploaded.id, properties), ...(!parent && { new: true }) };
-    // Named, so that it stays the one shown even if a job that is ahead of this one changes the model.
-    job.method ??= (!draft.fresh && preview.plan?.base?.method) || catalogue.default;
+    const job = { ...draft.job(uploaded.id, properties), ...(parent ? { planned_on: parent.version } : { new: true }) };
     const { id } = await post("jobs", job).catch((error) => {
-      throw error.message.startsWith("There is a model") ? fault("model name", error.message) : error;
+      throw !parent && error.code === "conflict" ? fault("model name", error.message) : error;
     });
     go(link("jobs", id));
   });

@@ -153,7 +153,7 @@ def test_a_sheet_that_was_not_shown_is_not_trained_on(page, queueing):
     expect(page.get_by_text("70 rows · 2 columns")).to_be_visible()
     expect(page.get_by_label("Use of plan")).to_be_visible()
     assert "sheets" not in [job["model"] for job in queueing.http.get("/jobs").json()["jobs"]]
-    assert start(page, queueing)["settings"] == {"sheet": "June", "method": "denoising-ae"}
+    assert start(page, queueing)["settings"] == {"sheet": "June"}
 
 
 def test_a_job_that_failed_is_set_up_again_as_it_was(page, queueing):
@@ -201,7 +201,7 @@ def test_a_form_that_was_opened_before_the_model_changed_is_brought_up_to_date(p
     expect(page.get_by_role("alert")).to_contain_text("The form now follows version 2")
     expect(page.get_by_role("radio", name="pca", exact=True)).to_be_checked()
     expect(cells(page, "clock").last).to_have_text("Ignore")
-    assert start(page, queueing)["settings"] == {"method": "pca"}
+    assert start(page, queueing)["settings"] == {}
 
 
 def test_a_change_of_mind_about_starting_over_keeps_the_method(page, queueing):
@@ -211,7 +211,7 @@ def test_a_change_of_mind_about_starting_over_keeps_the_method(page, queueing):
 
     page.get_by_label("Start over").uncheck()
 
-    assert start(page, queueing)["settings"] == {"method": "pca"}
+    assert start(page, queueing)["settings"] == {}
 
 
 def test_a_model_made_from_another_has_its_columns_and_a_label_of_its_own(page, queueing):

@@ -1,5 +1,6 @@
 """A child process ends at its limits and with its caller, and leaves no data in the temporary folder."""
 
+import asyncio
 import os
 import signal
 import socket
@@ -9,10 +10,11 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from latentry.api.errors import TooLarge
+from latentry.api.errors import TooLarge, Unavailable
 from latentry.service.jobs import children, limits, scratch
 from latentry.service.jobs.limits import Limits
 from latentry.service.jobs.runner import Runner
+from latentry.service.jobs.uploads import Uploads
 from latentry.training import job as training_job
 from support.service import running_service
 
@@ -35,7 +37,7 @@ def test_a_job_that_passes_the_memory_limit_fails_once_and_says_so(site):
 
     status = job.status()
     assert (status.status, status.attempts, site.ledger.due()) == ("failed", 1, [])
-    assert "memory limit of 700,000,000 bytes (--max-job-bytes)" in status.error
+    assert "memory limit of 700,000,000 bytes (see --max-job-bytes)" in status.error
 
 
 def test_a_job_that_passes_the_time_limit_fails_once_and_the_next_gets_its_turn(site):
@@ -45,7 +47,7 @@ def test_a_job_that_passes_the_time_limit_fails_once_and_the_next_gets_its_turn(
 
     status = endless.status()
     assert (status.status, status.attempts, site.ledger.due()) == ("failed", 1, [next_in_line.id])
-    assert "time limit of 1 seconds (--max-job-seconds)" in status.error
+    assert "time limit of 1 seconds (see --max-job-seconds)" in status.error
 
 
 def test_a_job_that_the_system_kills_for_memory_is_not_tried_again(site, monkeypatch):
@@ -102,6 +104,32 @@ def test_an_upload_is_read_no_further_once_its_sender_hangs_up(site):
     site.until(lambda: not list(site.scratch.iterdir()))
 
 
+def test_an_upload_that_is_still_being_read_as_the_service_stops_gets_503(site):
+    uploads = Uploads(site.store, Limits())
+
+    async def stopped_meanwhile():
+        reading = asyncio.create_task(uploads.add(site.table))
+        await asyncio.sleep(0)
+        uploads.stop(grace=0)
+        await reading
+
+    with pytest.raises(Unavailable, match="service is stopping"):
+        asyncio.run(stopped_meanwhile())
+    assert site.store.objects.keys("datasets") == []
+
+
+def test_a_job_is_handed_back_even_if_some_other_process_was_killed_for_memory(site, monkeypatch):
+    job, runner = site.submit(), Runner(site.store)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(runner.run, job.id)
+        os.kill(site.training_process(psutil.Process()), signal.SIGSTOP)
+        site.until(lambda: job.status().stage)
+        monkeypatch.setattr(children, "oom_kills", lambda: limits.oom_kills() + 1)
+        runner.stopping.set()
+
+    assert job.status().status == "queued"
+
+
 def test_what_a_killed_service_had_received_is_erased_at_the_next_start_and_a_live_ones_is_not(site):
     killed, live = site.service(), site.service()
     with upload_begun(killed, 2 * MB, bytes(MB)), upload_begun(live, 2 * MB, bytes(MB)):
@@ -116,10 +144,11 @@ def test_what_a_killed_service_had_received_is_erased_at_the_next_start_and_a_li
 
 def test_only_latentrys_own_scratch_files_are_erased(tmp_path, monkeypatch):
     monkeypatch.setattr(scratch.tempfile, "tempdir", str(tmp_path))
-    (own := tmp_path / "latentry-job-notes").mkdir()
-    (own / "file").touch()
-    (tmp_path / "latentry-job-abcdefgh").symlink_to(own)
-    (left := tmp_path / "latentry-upload-abcdefgh").write_text("rows")
+    own, left = tmp_path / "latentry-job-2027jan2", tmp_path / "latentry-upload-abcdefgh.scratch"
+    for folder in (own, left):
+        folder.mkdir()
+        (folder / "file").touch()
+    (tmp_path / "latentry-job-abcdefgh.scratch").symlink_to(own)
 
     scratch.erase_abandoned()
 

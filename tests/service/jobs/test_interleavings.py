@@ -42,7 +42,7 @@ class World:
         self.ledger, self.processes, self.is_full = Ledger(self.store), [], False
         self.seeds, self.ids, self.keys = itertools.count(1), {}, [None, None, "nightly"]
         self.began, self.overruled, self.deleted, self.cancelled = set(), set(), set(), set()
-        self.versions, self.makers, self.gated = defaultdict(set), {}, set()
+        self.versions, self.makers, self.gated, self.stored = defaultdict(set), {}, set(), set()
         self.served, self.has_crashed, self.crash_rate = None, False, chance.choice([0, 0.3])
         (file := folder / "rows.csv").write_text("rows")
         self.dataset = Datasets(self.store).add(file, {})
@@ -51,7 +51,8 @@ class World:
 
     def submit(self):
         seed, key = next(self.seeds), self.chance.choice(self.keys)
-        request = JobRequest(model=NAME, dataset=self.dataset, seed=seed, promote="always")
+        promote = "never" if seed % 4 == 0 else "always"
+        request = JobRequest(model=NAME, dataset=self.dataset, seed=seed, promote=promote)
         self.ids[seed] = self.ledger.submit(request, key).id
 
     def work(self):
@@ -139,7 +140,11 @@ class World:
     # Invariants
 
     def check(self, writer):
-        for version in self.store.versions(NAME):
+        before, self.stored = self.stored, set(self.store.versions(NAME))
+        if writer.name not in ("delete", "prune"):
+            for seed in map(self.makers.get, before - self.stored):
+                assert seed not in self.succeeded(), "only an operator removes a job's finished work"
+        for version in self.stored:
             if version not in self.makers:
                 self.makers[version] = self.store.manifest(f"{NAME}@{version}").recipe.seed
             seed = self.makers[version]
@@ -171,6 +176,9 @@ class World:
         if not self.has_crashed:
             rows = {path.read_bytes() for path in Path(self.store.objects.location).rglob("held-out.npy")}
             assert not rows & {b"rows %d" % seed for seed in self.deleted}, "deleted rows are erased"
+
+    def succeeded(self):
+        return {status.settings["seed"] for status in self.ledger.page().jobs if status.status == "succeeded"}
 
     def ever_served(self):
         log, folder = self.store.shelf(NAME).promotions, f"models/{NAME}/promotions"

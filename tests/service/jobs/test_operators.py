@@ -21,7 +21,7 @@ from latentry.service.jobs.desk import JobDesk
 from latentry.training import job as training_job
 from latentry.training import train
 from latentry.training.progress import Silence
-from support.stores import contents, republish
+from support.stores import bundle_file, contents, republish
 
 
 def attempt(site, job, *, dies=False):
@@ -70,6 +70,43 @@ def test_a_rollback_stands_when_the_job_that_it_undid_is_retried(site):
 
     assert (status.status, status.version, status.promoted) == ("succeeded", 2, False)
     assert "Version 1 was chosen after" in status.reason and site.store.promotion("table").version == 1
+
+
+def test_a_stalled_attempt_that_wakes_after_the_job_succeeded_leaves_its_version(site, monkeypatch):
+    job, publish = site.submit(promote="never"), Shelf.publish
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        assert attempt(site, job).version == 1
+        return publish(*arguments)
+
+    monkeypatch.setattr(Shelf, "publish", overtaken)
+    attempt(site, job, dies=True)
+
+    assert site.store.versions("table") == [1]
+
+
+def test_a_key_whose_jobs_records_were_erased_by_hand_gives_a_new_job(site):
+    def nightly():
+        return attempt(site, site.ledger.submit(JobRequest.parse(site.request()), "nightly"))
+
+    site.store.objects.erase(f"jobs/{nightly().id}")
+
+    assert [nightly().version, site.ledger.page().jobs[0].version] == [2, 2]
+
+
+def test_a_time_limit_is_kept_within_the_limit_on_jobs(site):
+    assert attempt(site, site.submit(time_limit=10_000)).status == "succeeded"
+    assert site.store.manifest("table").recipe.time_limit == 2700
+
+
+def test_a_rollback_takes_effect_when_only_a_drift_baseline_is_missing(site, stocked):
+    stock(site, stocked, 2)
+    bundle_file(site.store, "table@1", "baseline.json").unlink()
+    http = site.service().http
+
+    assert http.post("/models/table/rollback", content=iter([])).json()["version"] == 1
+    assert http.post("/encode?model=table", json={"inputs": [[1, 2, 3, 4, 5]]}).json()["version"] == 1
 
 
 def test_a_job_that_is_given_up_after_it_stored_its_version_says_which(site):
@@ -131,6 +168,16 @@ def test_a_first_training_fails_if_its_name_is_taken_while_it_waits(site, stocke
 
     assert "There is a model of that name" in attempt(site, job).error
     assert site.store.versions("table") == [1]
+
+
+def test_a_job_fails_if_one_ahead_of_it_changes_what_it_was_planned_to_inherit(site):
+    train(site.table, "table", method="pca", ignore=["c"], store=site.store)
+    same, other = site.submit(promote="always"), site.submit(fresh=True, promote="always")
+
+    assert attempt(site, same).version == 2
+    assert attempt(site, site.submit(planned_on=1)).version == 3
+    assert attempt(site, other).version == 4
+    assert "would inherit other settings or columns" in attempt(site, site.submit(planned_on=1)).error
 
 
 @pytest.mark.parametrize("first", ["model", "data set"])
