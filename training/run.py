@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..models.jobs import teacher_job
@@ -91,7 +92,6 @@ def _next_version(run: Run, recipe: Recipe, origin: _Origin) -> Manifest | None:
             promoted = inside
     if (drafted := draft(run, recipe, promoted)) is None:
         return None
-    run.progress.update("publish", 1.0, None)  # the last chance to cancel
     return _published(run, drafted, origin)
 
 
@@ -110,7 +110,6 @@ def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, origin
     alone = replace(run, checkpoint=None, ranks=ALONE)  # no other rank has the teacher's heads
     learned = draft(alone, recipe.model_copy(update={"time_limit": second}), student, source)
     assert learned is not None
-    run.progress.update("publish", 1.0, None)
     stored = _published(run, taught, origin._replace(job=origin.job and teacher_job(origin.job)))
     run.store.record_verdict(stored, False, "It was retrained to teach the next version.")
     return _published(run, learned._replace(source=Source(Stored(stored, taught.files.__getitem__))), origin)
@@ -123,7 +122,9 @@ def _published(run: Run, drafted: Draft, origin: _Origin) -> Manifest:
         place |= {"source": source.lineage[0].model, "lineage": source.lineage}
         if manifest.method == "distill" and source.stored.manifest.name == run.name:
             files = files | source.stored.as_teachers_files()
-    return run.store.publish(manifest.model_copy(update=place), files, since=origin.since)
+    report = partial(run.progress.update, "publish", 1.0, None)  # which raises if its job has ended
+    report()
+    return run.store.publish(manifest.model_copy(update=place), files, since=origin.since, check=report)
 
 
 def _gated(store: Store, manifest: Manifest, since: int) -> Outcome:

@@ -108,7 +108,12 @@ class Shelf:
         return latest
 
     def publish(
-        self, draft: "Manifest", files: Mapping[str, bytes], same: Wanted | None, since: int
+        self,
+        draft: "Manifest",
+        files: Mapping[str, bytes],
+        same: Wanted | None,
+        since: int,
+        check: Callable[[], None] | None,
     ) -> "Manifest":
         self.check_changeable()
         bundle, key = uuid.uuid4().hex, None
@@ -122,6 +127,8 @@ class Shelf:
                 if same and (earlier := self.find(same, [old for old in written if not seen.is_gone(old)])):
                     self._objects.erase(folder)
                     return earlier
+                if check:
+                    check()
                 retired = _numbers(self._objects.children(f"{self._home}/retired"))
                 version = max([*written, *retired, seen.retired, seen.floor]) + 1
                 manifest = draft.model_copy(update=place | {"version": version})

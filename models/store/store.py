@@ -1,7 +1,7 @@
 """Immutable versions, and the record of which one each name serves."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -121,15 +121,17 @@ class Store:
         same: Wanted | None = None,
         *,
         since: int | None = None,
+        check: Callable[[], None] | None = None,
     ) -> "Manifest":
         """Store `draft` as its name's next version. A failure leaves no part of a version to be seen.
 
         If a version that is the `same`, or by the same job, gets there first, that one is returned. `since`
         is the number of the latest promotion record when the work began: a deletion after it stands.
+        `check` may raise to stop the publication, and is called again if any version is removed meanwhile.
         """
         same = (lambda other: other.job == draft.job) if draft.job else same
         since = self.promotion(draft.name).number if since is None else since
-        return self.shelf(draft.name).publish(draft, files, same, since)
+        return self.shelf(draft.name).publish(draft, files, same, since, check)
 
     def record_verdict(self, manifest: "Manifest", promoted: bool, reason: str) -> None:
         verdict = orjson.dumps({"promoted": promoted, "reason": reason})

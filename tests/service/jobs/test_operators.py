@@ -4,13 +4,13 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import chdir
+from contextlib import chdir, suppress
 
 import grpc
 import pytest
 
 from latentry.api.client import Client
-from latentry.api.errors import Conflict
+from latentry.api.errors import Conflict, NotFound
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.cli.background import COMMAND
 from latentry.cli.main import run
@@ -72,18 +72,23 @@ def test_a_rollback_stands_when_the_job_that_it_undid_is_retried(site):
     assert "Version 1 was chosen after" in status.reason and site.store.promotion("table").version == 1
 
 
-def test_a_stalled_attempt_that_wakes_after_the_job_succeeded_leaves_its_version(site, monkeypatch):
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_stalled_attempt_that_wakes_after_its_job_succeeded_changes_nothing(site, monkeypatch, is_pruned):
     job, publish = site.submit(promote="never"), Shelf.publish
 
     def overtaken(*arguments):
         monkeypatch.undo()
         assert attempt(site, job).version == 1
+        if is_pruned:
+            republish(site.store, "table@1", job=None)
+            prune(site.store, Retention(older_than=0, keep=1))
         return publish(*arguments)
 
     monkeypatch.setattr(Shelf, "publish", overtaken)
-    attempt(site, job, dies=True)
+    with suppress(NotFound):  # the job's records are pruned too
+        attempt(site, job, dies=True)
 
-    assert site.store.versions("table") == [1]
+    assert site.store.versions("table") == [2 if is_pruned else 1]
 
 
 def test_a_key_whose_jobs_records_were_erased_by_hand_gives_a_new_job(site):
