@@ -14,7 +14,7 @@ from .arrow_sizes import LONG_CELL, longest_value
 from .limits import CELLS, HELD_BYTES, STREAMED_BYTES
 from .source import Source
 
-_BATCH_BYTES = 2**26
+_BATCH_BYTES = 2**24
 _LEAST_PROBED_ROWS = 16
 
 

@@ -6,7 +6,7 @@ import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import BufferedIOBase, BytesIO
 from os import SEEK_END, SEEK_SET, PathLike
@@ -16,7 +16,7 @@ from typing import IO, Any, Literal, cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from ..errors import LatentryError, UnreadableFile
-from .limits import HELD_BYTES, STREAMED_BYTES, Limit, refusing_out_of_memory
+from .limits import HELD_BYTES, LOCAL_ALLOWANCE, STREAMED_BYTES, Limit, refusing_out_of_memory
 
 Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", "folder"]
 
@@ -48,20 +48,23 @@ class Source:
     member: str | None = None
     """The one file to read, where the content is a zip archive."""
     max_unpacked: Limit = STREAMED_BYTES
+    allowance: int = 1
+    """How many times each limit it may take."""
+    _open: list[IO[bytes]] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @classmethod
-    def from_path(cls, location: str | PathLike[str]) -> "Source":
+    def from_path(cls, location: str | PathLike[str], allowance: int = LOCAL_ALLOWANCE) -> "Source":
         path = Path(location).expanduser()
         if not path.exists():
             raise UnreadableFile(f"There is no file or folder {str(location)!r}; check the path.")
         if not path.is_file() and not path.is_dir():
-            return cls(path.name, path.read_bytes())  # A pipe can be read only once.
-        source = cls(path.name or str(path), path)
+            return cls(path.name, path.read_bytes(), allowance=allowance)  # A pipe can be read only once.
+        source = cls(path.name or str(path), path, allowance=allowance)
         if path.is_file() and source.format == "folder":
             with source.open() as file:
                 members = visible(ZipFile(file).namelist())
             if len(members) == 1 and PurePosixPath(members[0]).suffix.lower() not in IMAGE_SUFFIXES:
-                return cls(source.name, path, members[0])
+                return replace(source, member=members[0])
         return source
 
     @contextmanager
@@ -76,7 +79,16 @@ class Source:
                 (unpack for magic, unpack in _COMPRESSIONS.items() if start.startswith(magic)), None
             )
             with unpack(file) if unpack else file as plain:
-                yield cast(IO[bytes], _Unpacked(plain, self)) if unpack else plain
+                self._open.append(stored)
+                try:
+                    yield cast(IO[bytes], _Unpacked(plain, self)) if unpack else plain
+                finally:
+                    self._open.remove(stored)
+
+    @property
+    def share_read(self) -> float:
+        """How far the reading of the stored bytes has come, from 0 to 1. It is 1 if none is under way."""
+        return self._open[0].tell() / self.size if self._open and not self._open[0].closed else 1.0
 
     def open_member(self, archive: ZipFile, name: str) -> IO[bytes]:
         """One file of a zip archive that this source holds."""
@@ -92,7 +104,7 @@ class Source:
     def check(self, limit: Limit, amount: int) -> None:
         """Refuse this source if it unpacks to an `amount` that is past `limit`."""
         if amount > limit.base:
-            limit.check(amount, self.subject, self.size)
+            limit.times(self.allowance).check(amount, self.subject, self.size)
 
     @property
     def subject(self) -> str:

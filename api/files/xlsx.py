@@ -18,7 +18,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
-from ..errors import TooLarge
+from ..errors import TooLarge, quoted
 from .limits import HELD_BYTES, SHEET_CELLS
 from .source import Source
 
@@ -31,15 +31,15 @@ _STRING_END = re.compile(rb"</(?:[^\s<>:]+:)?si\s*>|<(?:[^\s<>:]+:)?si(?:\s[^<>]
 _STRING_COUNT = re.compile(rb"uniqueCount\s*=\s*[\"']\+?0*(\d{1,20})")
 _SHARED = re.compile(rb't="s"><v>(\d{1,9})</v>')
 
-# A few cells are strays if they lie so far beyond all the others, in a sheet that they make large.
+# A few cells are strays if they lie so far beyond all the others, in a sheet that they make too large.
 _FAR_ROWS, _FAR_COLUMNS, _MOST_STRAYS = 1000, 50, 20
-_SMALL_SHEET_CELLS = 1_000_000
 
 
 @dataclass
 class _Sheet:
     """A sheet's part of the archive, and the range from A1 that holds its cells."""
 
+    title: str
     member: str
     rows: int = 0
     columns: int = 0
@@ -58,18 +58,23 @@ def measured(source: Source, content: bytes, wanted: str | None, remarks: list[s
     """
     with ZipFile(BytesIO(content)) as archive, source.blamed(expat.ExpatError, ElementTree.ParseError):
         lengths, sheets, unpacked = _string_lengths(source, archive), [], 0
-        for member in _sheet_members(source, archive, wanted):
-            sheets.append(_scan(source, source.open_member(archive, member), member, lengths))
+        for title, member in _sheet_members(source, archive, wanted):
+            sheets.append(_scan(source, source.open_member(archive, member), _Sheet(title, member), lengths))
             unpacked += archive.getinfo(member).file_size + 2 * sheets[-1].shared_bytes
             source.check(HELD_BYTES, unpacked)
+        room = SHEET_CELLS.for_size(source.size) // max(len(sheets), 1)
         for sheet in sheets:
-            if not sheet.is_exact or sheet.rows * sheet.columns > max(_SMALL_SHEET_CELLS, 4 * sheet.cells):
-                _place_cells(sheet, source.open_member(archive, sheet.member))
+            if not sheet.is_exact or sheet.rows * sheet.columns > max(room, 4 * sheet.cells):
+                _place_cells(sheet, source.open_member(archive, sheet.member), room)
         if sheets:
             largest = max(sheets, key=lambda sheet: sheet.rows * sheet.columns)
-            check_range(source, sum(sheet.rows * sheet.columns for sheet in sheets), largest.far_cell)
-        if strays := [name for sheet in sheets for name in sheet.strays]:
-            remarks.append(f"Set aside as not data, far from all other cells: {', '.join(strays[:10])}.")
+            cells = sum(sheet.rows * sheet.columns for sheet in sheets)
+            check_range(source, cells, f"{largest.far_cell} of {quoted(largest.title)}")
+        if strays := [f"{name} of {quoted(sheet.title)}" for sheet in sheets for name in sheet.strays]:
+            more = f", and {len(strays) - 10} more" if len(strays) > 10 else ""
+            remarks.append(
+                f"Set aside as not data, far from all other cells: {', '.join(strays[:10])}{more}."
+            )
             return _without_strays(source, archive, sheets)
     return content
 
@@ -114,8 +119,8 @@ def xml_steps(source: Source, file: IO[bytes], before: bytes = b"<") -> Iterator
     yield rest
 
 
-def _sheet_members(source: Source, archive: ZipFile, wanted: str | None) -> list[str]:
-    """The part of each sheet, or of the one `wanted`. Paths are matched loosely, as the loader does."""
+def _sheet_members(source: Source, archive: ZipFile, wanted: str | None) -> list[tuple[str, str]]:
+    """The title and the part of each sheet, or of the one `wanted`. Paths match loosely, as in the loader."""
     members: dict[str, list[str]] = {}
     for name in archive.namelist():
         members.setdefault(_file_name(name), []).append(name)
@@ -133,7 +138,9 @@ def _sheet_members(source: Source, archive: ZipFile, wanted: str | None) -> list
     if len(sheets) > _MAX_SHEETS:
         raise TooLarge(f"{source.subject} has over {_MAX_SHEETS:,} sheets; pick one with --sheet.")
     return [
-        name for sheet in sheets for name in members.get(_file_name(targets.get(sheet.get("id"), "")), [])
+        (sheet.get("name", ""), name)
+        for sheet in sheets
+        for name in members.get(_file_name(targets.get(sheet.get("id"), "")), [])
     ]
 
 
@@ -158,9 +165,9 @@ def _string_lengths(source: Source, archive: ZipFile) -> np.ndarray:
     return np.array([*lengths, unended])
 
 
-def _scan(source: Source, file: IO[bytes], member: str, lengths: np.ndarray) -> _Sheet:
+def _scan(source: Source, file: IO[bytes], sheet: _Sheet, lengths: np.ndarray) -> _Sheet:
     """A quick bound on a sheet's size. Its range is only right if the cells are written in the usual way."""
-    sheet, longest = _Sheet(member), int(lengths.max())
+    longest = int(lengths.max())
     for text in xml_steps(source, file, b"<c "):
         places = _CELL.findall(text)
         sheet.cells += len(places)
@@ -188,18 +195,18 @@ def _last_place(places: list[bytes]) -> tuple[int, int]:
     return int(rows.max()), max(_column_number(letters.decode()) for letters in columns)
 
 
-def _place_cells(sheet: _Sheet, file: IO[bytes]) -> None:
-    """Find the range of the cells that hold something, less any strays."""
+def _place_cells(sheet: _Sheet, file: IO[bytes], room: int) -> None:
+    """Find the range of the cells that hold something, less any strays if it has over `room` cells."""
     rows, columns, starts, ends = _filled_cells(file).T
     is_stray = _is_far(rows, _FAR_ROWS) | _is_far(columns, _FAR_COLUMNS)
-    if rows.max(initial=0) * columns.max(initial=0) <= _SMALL_SHEET_CELLS:
+    if rows.max(initial=0) * columns.max(initial=0) <= room:
         is_stray[:] = False
     for at in np.flatnonzero(is_stray):
         sheet.strays[cell_name(int(rows[at]), int(columns[at]))] = int(starts[at]), int(ends[at])
     rows, columns = rows[~is_stray], columns[~is_stray]
     sheet.rows, sheet.columns = int(rows.max(initial=0)), int(columns.max(initial=0))
     if len(rows):
-        at = np.argmax(rows / np.median(rows) * columns / np.median(columns))
+        at = np.argmax(np.maximum(rows / np.median(rows), columns / np.median(columns)))
         sheet.far_cell = cell_name(int(rows[at]), int(columns[at]))
 
 

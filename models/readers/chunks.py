@@ -97,7 +97,7 @@ def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str],
     from .folders import PixelReader
 
     with open_images(source) as files:
-        kept, reader = files.columns(keep), PixelReader(files, source.subject)
+        kept, reader = files.columns(keep), PixelReader(files, source)
         for start in range(0, len(files.names), rows):
             part = slice(start, start + rows)
             values = reader.read(schema, files.names[part])

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 from ...api.errors import TooLarge
 from ...api.files.folders import ImageFiles
 from ...api.files.limits import PIXELS
+from ...api.files.source import Source
 from ..runtime import usable_cores
 from ..schema import ImageSchema
 from ..schema.from_images import MAX_PIXELS
@@ -24,18 +25,17 @@ _LARGE_FILE = 32 << 10  # a smaller one is decoded sooner than it is handed to a
 class PixelReader:
     """Decodes a set of image files, within the limit on their pixels."""
 
-    def __init__(self, files: ImageFiles, subject: str) -> None:
-        """`subject` is what messages call the set, at the start of a sentence."""
-        self.files, self._subject = files, subject
+    def __init__(self, files: ImageFiles, source: Source) -> None:
+        self.files, self._subject, self._limit = files, source.subject, PIXELS.times(source.allowance)
         # While no file has more than its share of the limit, the headers need not be read beforehand.
-        self._max_pixels = min(PIXELS.for_size(files.size) // len(files.names), MAX_PIXELS)
+        self._max_pixels = min(self._limit.for_size(files.size) // len(files.names), MAX_PIXELS)
 
     def _headers(self) -> Iterator[tuple[bool, Image.Image]]:
         """Whether each file lies on its side, and its header. Too many pixels in all are refused."""
         pixels = 0
         for name in self.files.names:
             with open_image(self.files.read(name), f"The file {name}", MAX_PIXELS) as image:
-                PIXELS.check(pixels := pixels + decoding_cost(image), self._subject, self.files.size)
+                self._limit.check(pixels := pixels + decoding_cost(image), self._subject, self.files.size)
                 # A PNG has to be decoded to show its EXIF data, and is rarely turned.
                 turn = 1 if image.format == "PNG" else image.getexif().get(ExifTags.Base.Orientation, 1)
             yield turn in range(5, 9), image

@@ -44,7 +44,8 @@ def _read(options: ReadOptions) -> dict[str, Any]:
     from ...models.schema.column import Misfit
 
     try:
-        dataset = load_dataset(_UPLOAD, options)
+        source = Source.from_path(_UPLOAD, allowance=1)
+        dataset = load_dataset(source, options)
     except BadRequest as error:
         # A cell that does not fit its column is kept too, as `na` or `kind` can settle it.
         if isinstance(error, AmbiguousFile) or isinstance(error.__context__, Misfit):
@@ -58,7 +59,7 @@ def _read(options: ReadOptions) -> dict[str, Any]:
         "notes": dataset.notes,
     }
     # An .npz has columns that its schema does not show: its other arrays.
-    if schema.kind == "table" and Source.from_path(_UPLOAD).format != "npz":
+    if schema.kind == "table" and source.format != "npz":
         found["columns"] = [*schema.names, *schema.labels, *(column.name for column in schema.left_out)]
     return found
 

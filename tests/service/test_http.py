@@ -252,9 +252,9 @@ def test_openapi_lists_every_refusal_that_a_route_gives(own):
     )
 
 
-def test_an_upload_in_gzip_cannot_become_a_file_that_is_huge_for_what_was_sent(own):
+def test_an_upload_in_gzip_cannot_become_a_file_that_is_huge_for_what_was_sent(service):
     packed = gzip.compress(b"a,b\n" + b"1,2\n" * 2**25, compresslevel=1)
 
-    reply = own.http.post("/datasets", content=packed, headers={"Content-Encoding": "gzip"})
+    reply = service.http.post("/datasets", content=packed, headers={"Content-Encoding": "gzip"})
 
     assert reply.status_code == 413 and "send the .gz file itself" in reply.json()["error"]

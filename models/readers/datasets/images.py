@@ -25,12 +25,14 @@ def load_image_files(source: Source, options: ReadOptions, schema: ImageSchema |
     with open_images(source) as files:
         labels = {} if (folders := files.labels()) is None else {"labels": folders}
         _check_labels(labels, options)
-        reader, is_inferred = PixelReader(files, source.subject), not (schema or options.image_size)
+        reader, is_inferred = PixelReader(files, source), not (schema or options.image_size)
         schema, notes = (schema, []) if schema else reader.infer_schema(options.image_size)
         cells, dtype = len(files.names) * schema.width, np.uint8 if _fits_bytes(schema) else np.float32
         check_size(source.name, cells, MAX_IMAGE_CELLS, "pass a smaller --image-size")
         if is_inferred:
-            IMAGE_BYTES.check(cells * np.dtype(dtype).itemsize, source.subject, files.size)
+            IMAGE_BYTES.times(source.allowance).check(
+                cells * np.dtype(dtype).itemsize, source.subject, files.size
+            )
         values = reader.read(schema, files.names, dtype)
     return Dataset(schema, values, labels, notes + files.notes())
 

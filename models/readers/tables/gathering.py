@@ -9,6 +9,8 @@ from ...schema.kernels import compacted, is_text, one_array, pc, plain_array
 from .blocks import TableStream
 
 _PIECE_CELLS = 64  # Each column of each block takes as much memory as this many cells.
+_SAMPLE_CELLS = 2**21
+_LEAST_DENSITY = 0.75  # of rows in the rest of a file, relative to the part that has been read
 _RELEASED_CELLS = 2**22
 _SPELLED_BYTES = 2**25  # of long text, up to which it is held like any other
 
@@ -21,11 +23,12 @@ def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
     for block in stream.blocks:
         names, length = block.table.column_names, len(block.lines)
         stream.check_width(width := len(pieces.keys() | names))
-        stream.check_cells(cells := max(stream.expected_cells, (rows + length) * width))
+        expected_rows = _expected_rows(stream, rows + length, width)
+        stream.check_cells(cells := max(stream.expected_cells, expected_rows * width))
         count += len(names)
         if stream.source:
             stream.source.check(CELLS, max(cells, count * _PIECE_CELLS))
-            stream.source.check(ROWS, rows + length)
+            stream.source.check(ROWS, expected_rows)
         for name, piece in zip(names, block.table.columns, strict=True):
             if pa.types.is_nested(piece.type):
                 piece = pa.chunked_array([_emptied(piece)])
@@ -45,6 +48,14 @@ def gather(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
         columns[name] = _joined(pieces.pop(name), repeating.get(name))
         release_memory(index, rows)
     return columns, np.concatenate(lines)
+
+
+def _expected_rows(stream: TableStream, rows: int, width: int) -> int:
+    """A low estimate of all the rows of a text file, compressed or not, from the `rows` so far."""
+    source = stream.source
+    if not source or rows * width < _SAMPLE_CELLS or source.format != "text":
+        return rows
+    return int(rows + _LEAST_DENSITY * rows * (1 / source.share_read - 1))
 
 
 def release_memory(column: int, rows: int) -> None:
@@ -90,5 +101,13 @@ def _joined(pieces: list[pa.ChunkedArray], dictionary: pa.DictionaryType | None)
         return pa.concat_arrays([_encoded(piece, dictionary.value_type) for piece in pieces])
     numeric = types <= {pa.int64(), pa.float64()}
     kind = types.pop() if len(types) == 1 else pa.float64() if numeric else pa.string()
-    arrays = [plain_array(piece.cast(kind, safe=False)) for piece in pieces]
+    arrays = [_as_kind(piece, kind) for piece in pieces]
     return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+
+
+def _as_kind(piece: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
+    if piece.type != kind and piece.null_count == len(piece):  # Arrow cannot cast a list, even of gaps.
+        return plain_array(pa.chunked_array([pa.nulls(len(piece), kind)]))
+    if piece.type == pa.bool_() != kind:  # as a block spells them that mixes them with other values
+        return plain_array(pc.if_else(piece, "True", "False"))
+    return plain_array(piece.cast(kind, safe=False))

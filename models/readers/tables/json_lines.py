@@ -59,7 +59,7 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
     """Blocks that are bounded in cells, in text and in nested values, however the rows are laid out."""
     keys: dict[Any, None] = {}
     rows, lines, chars, containers = [], [], 0, 0
-    most_rows, all_rows, all_chars = BLOCK_CELLS // 4, 0, 0
+    most_rows = BLOCK_CELLS // 4
     for piece in _pieces(source, text, stream):
         for line, row in zip(piece.lines, piece.rows, strict=True):
             if isinstance(row, list):
@@ -80,9 +80,6 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
             if len(rows) >= most_rows:
                 yield _block(rows, lines, keys, stream)
                 rows, lines, chars, containers = [], [], 0, 0
-        all_rows, all_chars = all_rows + len(piece.rows), all_chars + len(piece.text)
-        if all_chars >= _PIECE_CHARS:  # A low estimate, since later rows may be longer.
-            stream.expect(source.size * all_rows // all_chars * len(keys) // 2)
         chars += len(piece.text)
         containers += piece.text.count("[") + piece.text.count("{")
         if rows and (chars > _BLOCK_CHARS or containers > _BLOCK_CONTAINERS):

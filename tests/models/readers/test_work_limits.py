@@ -16,6 +16,8 @@ from PIL import Image
 
 from latentry.api.errors import InvalidInput, TooLarge, UnreadableFile
 from latentry.api.files.arrow_sizes import spelled_size
+from latentry.api.files.limits import LOCAL_ALLOWANCE
+from latentry.api.files.source import Source
 from latentry.api.json_body import read_request_in_pieces
 from latentry.models.readers import load_dataset, read_body, read_chunks
 from latentry.models.readers.bodies.bounded import Budget
@@ -29,6 +31,12 @@ NOTE = "a long note " * 500
 REUSING_FILES = settings(
     suppress_health_check=[HealthCheck.function_scoped_fixture], derandomize=True, deadline=None
 )
+
+
+@pytest.fixture(autouse=True)
+def as_uploads(monkeypatch):
+    """Every path has the limits of a file that was sent to the service."""
+    monkeypatch.setattr(Source.from_path.__func__, "__defaults__", (1,))
 
 
 def gzipped(head, unit, count):
@@ -144,6 +152,39 @@ def test_training_holds_no_more_than_a_file_of_that_size_can_account_for(load):
         load(zipped({"images.npy": npy_header((600_000, 28, 28), "|u1")}))
     with pytest.raises(InvalidInput, match="no rows"):
         load(npy_header((10**13, 0)))
+
+
+def test_a_local_file_may_be_sparser_than_an_upload(saved, monkeypatch):
+    path = saved(gzipped(b"x,y\n", b"0,1\n1,0\n", 2**17))
+    monkeypatch.setattr(gathering, "ROWS", gathering.ROWS._replace(base=100_000))
+    with pytest.raises(TooLarge, match="100,000 rows"):
+        load_dataset(path)
+    assert len(load_dataset(Source.from_path(path, LOCAL_ALLOWANCE)).values) == 2**18
+
+
+def test_compressed_text_is_refused_from_the_density_of_its_start(saved):
+    text = "".join(f"{at % 97},{at % 89}\n" for at in range(2**17)).encode()
+    path = saved(gzip.compress(b"x,y\n") + gzip.compress(text, 1) * 1500)
+
+    def refusal():
+        with pytest.raises(TooLarge, match="at most 250,000,000"):
+            load_dataset(path)
+
+    assert peak_of_arrow(refusal)[1] < 200e6
+
+
+def test_a_list_column_of_only_gaps_is_left_out(load):
+    table = noted(50).drop_columns("note").append_column("tags", pa.nulls(50, pa.list_(pa.string())))
+    assert load(parquet(table)).schema.names == ["x", "y"]
+
+
+def test_json_booleans_have_one_spelling_wherever_a_block_ends(load, monkeypatch):
+    text = "".join(
+        json.dumps({"x": at % 7, "y": at % 2 == 0 if at < 150 else at % 3 + 5}) + "\n" for at in range(300)
+    )
+    whole = load(text).schema
+    monkeypatch.setattr(json_lines, "BLOCK_CELLS", 8)
+    assert load(text).schema == whole
 
 
 def peak_of_arrow(work):
@@ -303,6 +344,15 @@ def test_a_stray_cell_far_from_the_table_is_named_and_set_aside(load, strays, ot
     assert all(cell in dataset.notes[0] for cell in strays or other_sheet[1:])
 
 
+def test_far_cells_stay_where_the_sheet_has_room_for_them(load):
+    assert not any("far from" in note for note in load(workbook(other_sheet=["A600000", "B600000"])).notes)
+
+
+def test_a_refusal_names_a_far_cell_and_not_the_tables_last(load):
+    with pytest.raises(TooLarge, match=r"reaches the cell XFD\d of 'notes'"):
+        load(workbook(other_sheet=[*(f"A{at}" for at in range(1, 3000)), "XFD1", "XFD2", "XFD3"]))
+
+
 def test_rows_far_from_the_table_are_no_strays_and_only_the_chosen_sheet_counts(load):
     far_row = [f"{column}1048576" for column in ("A", "B", "C", "AX")]
     with pytest.raises(TooLarge, match="reaches the cell AX1048576"):
@@ -373,13 +423,13 @@ def blank():
 
 def test_blank_images_are_refused_from_their_headers(saved, blank, monkeypatch):
     monkeypatch.setattr(Image.Image, "resize", None)  # so that decoding one fails
-    path, schema = saved(zipped({f"{at}.png": blank for at in range(100)})), ImageSchema(shape=(8, 8))
+    path, schema = saved(zipped({f"{at}.png": blank for at in range(200)})), ImageSchema(shape=(8, 8))
     for read in (
         load_dataset,
         lambda path: load_dataset(path, schema=schema),
         lambda path: list(read_chunks(path, schema)),
     ):
-        with pytest.raises(TooLarge, match="over 2,000,000,000 pixels"):
+        with pytest.raises(TooLarge, match="over 10,000,000,000 pixels"):
             read(path)
 
 
