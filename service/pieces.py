@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from ..api.errors import InvalidInput
-from ..api.files.limits import refusing_out_of_memory
+from ..api.files.limits import RefusingOutOfMemory
 from ..api.files.source import is_compressed
 from ..api.inputs import is_frame
 from ..api.json_body import Unparsed
@@ -110,7 +110,7 @@ class PieceReader:
             return await self._decode(schema, piece, first_row)
 
         def encode() -> Rows:
-            with refusing_out_of_memory("the rows"):
+            with RefusingOutOfMemory("the rows"):
                 return schema.encode(
                     piece, keep=keep, first_row=first_row, max_pixels=self._limits.max_pixels
                 )

@@ -4,8 +4,6 @@ Each base is what any file that is sent to the service may ask for, and is read 
 above what most real data compresses by. Sparse tables and scans can pass one, so local files get more.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..errors import TooLarge
@@ -53,10 +51,20 @@ WEBP_PIXELS = Limit(32_000_000, 100, "pixels", "scale it down")  # Its decoder t
 IMAGE_BYTES = Limit(2**29, 100, "bytes of pixels", "pass --image-size")
 
 
-@contextmanager
-def refusing_out_of_memory(name: str) -> Iterator[None]:
-    """Report a `MemoryError` as `TooLarge`: the same input would fail again, so a retry is no use."""
-    try:
-        yield
-    except MemoryError:
-        raise TooLarge(f"There is not enough memory to read {name}; use less data at a time.") from None
+class RefusingOutOfMemory:
+    """A block that reports a `MemoryError` as `TooLarge`, since a retry would fail again.
+
+    It is a class, since a generator would cost a short request a microsecond.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, MemoryError):
+            raise TooLarge(
+                f"There is not enough memory to read {self._name}; use less data at a time."
+            ) from None

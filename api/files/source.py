@@ -16,7 +16,7 @@ from typing import IO, Any, Literal, cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from ..errors import LatentryError, UnreadableFile
-from .limits import HELD_BYTES, LOCAL_ALLOWANCE, STREAMED_BYTES, Limit, refusing_out_of_memory
+from .limits import HELD_BYTES, LOCAL_ALLOWANCE, STREAMED_BYTES, Limit, RefusingOutOfMemory
 
 Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", "folder"]
 
@@ -125,7 +125,7 @@ class Source:
     def blamed(self, *errors: type[Exception]) -> Iterator[None]:
         """Report I/O errors, and a library's own `errors`, as damage to this source."""
         try:
-            with refusing_out_of_memory(self.name):
+            with RefusingOutOfMemory(self.name):
                 yield
         except LatentryError:
             raise

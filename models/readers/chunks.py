@@ -9,7 +9,7 @@ import numpy as np
 from ...api.errors import InvalidInput
 from ...api.files.arrays import StoredArray, channels_last, find_arrays, kept_columns, slices_of
 from ...api.files.folders import open_images
-from ...api.files.limits import refusing_out_of_memory
+from ...api.files.limits import RefusingOutOfMemory
 from ...api.files.source import Source
 from ..schema import ImageSchema, Rows, Schema, TableSchema
 from ..schema.rows import no_rows
@@ -32,12 +32,12 @@ def read_chunks(
     """
     data = Source.from_path(source) if isinstance(source, str | PathLike) else source
     name = data.name if isinstance(data, Source) else "the data"
-    with refusing_out_of_memory(name):
+    with RefusingOutOfMemory(name):
         return _within_memory(_chunks(data, schema, options, keep, chunk_rows), name)
 
 
 def _within_memory(chunks: Iterator[Rows], name: str) -> Iterator[Rows]:
-    with refusing_out_of_memory(name):
+    with RefusingOutOfMemory(name):
         yield from chunks
 
 

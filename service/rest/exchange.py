@@ -20,6 +20,7 @@ _USABLE_ID = re.compile(rb"[ -~]{1,128}")
 
 # A long reply goes out in pieces of this size, each once the caller has taken the one before.
 _PIECE_BYTES = 2**20
+_JOINED_BYTES = 2**23  # joining parts is quicker than growing a buffer, but holds the body twice
 
 
 def request_id(headers: Mapping[bytes, bytes]) -> bytes:
@@ -48,7 +49,7 @@ class Exchange:
         declared = self.headers.get(b"content-length", b"")
         if len(declared) > 5:
             visit.check_body(int(declared))
-        content, size = BytesIO(), 0  # joining a list of parts would hold the body twice
+        parts, size, long_body = [], 0, None
         while True:
             message = await self._receive()
             if (part := message.get("body")) is None:
@@ -56,12 +57,15 @@ class Exchange:
             size += len(part)
             visit.check_body(size)
             visit.hold(len(part))
-            if message["more_body"] or content.tell():
-                content.write(part)
+            parts.append(part)
+            if size > _JOINED_BYTES:
+                long_body = long_body or BytesIO()
+                long_body.writelines(parts)
+                parts.clear()
             if not message["more_body"]:
                 visit.hang_up = self._receive
                 visit.start_work()
-                return content.getvalue() or part
+                return long_body.getvalue() if long_body else b"".join(parts)
 
     async def reply(self, headers: Headers, body: bytes, status: int = 200) -> None:
         self.status = status

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ....api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
-from ....api.files.limits import refusing_out_of_memory
+from ....api.files.limits import RefusingOutOfMemory
 from ....api.files.source import ZIP_SIGNATURES, Source, is_compressed
 from ....api.layout import RUN_OF_LINES, TextLayout
 from ...schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
@@ -15,7 +15,7 @@ from ...schema.unknown import MAX_WARNINGS
 from ..clean_text import read_clean
 from ..limits import BLOCK_CELLS
 from ..options import DEFAULTS, ReadOptions
-from .bounded import MAX_CELLS, Budget, expand, read_binary_table
+from .bounded import MAX_CELLS, Budget, expand
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -52,7 +52,7 @@ def read_body(
 
     The service passes the request's `budget`, which then stands for `max_cells` too.
     """
-    with refusing_out_of_memory("the body"):
+    with RefusingOutOfMemory("the body"):
         return _read_body(body, content_type, schema, keep, budget or Budget(max_cells), max_pixels)
 
 
@@ -90,6 +90,9 @@ def _read_body(
         raise source.unreadable(f"is not {media}; send it with its own Content-Type")
     if source.format == "text":
         return _read_text(source, charset, schema, keep, budget)
+
+    from .binary import read_binary_table
+
     if isinstance(schema, RatingsSchema):
         from ...schema.rating_lines import rated_in
 
@@ -126,7 +129,7 @@ def lay_out_text(sample: bytes, schema: Schema, version: int, max_cells: int = M
     from .runs import Reading
 
     budget = Budget(max_cells)
-    with refusing_out_of_memory("the body"):
+    with RefusingOutOfMemory("the body"):
         stream = _open_text(_part_of_file(sample, budget), "utf-8", schema := _table_schema(schema), budget)
         reading = Reading.of_sample(stream, schema).model_dump_json()
     header_lines = stream.header.last_line if stream.header else 0
@@ -150,6 +153,8 @@ def _table_schema(schema: Schema) -> TableSchema:
 
 
 def _part_of_file(body: bytes, budget: Budget, keep: Sequence[str] = ()) -> "Source | pa.Table":
+    from .binary import read_binary_table
+
     source = Source("the body", body)
     if is_compressed(body) or body.startswith(ZIP_SIGNATURES) or source.format not in ("text", "arrow"):
         raise source.unreadable("is not plain text; send lines of CSV or JSON, in UTF-8, or Arrow")

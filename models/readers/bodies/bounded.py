@@ -1,6 +1,6 @@
 """Unpacking a request body without letting a few bytes become a great many."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from typing import TYPE_CHECKING
@@ -12,17 +12,13 @@ from ...schema import Rows
 from ...schema.from_images import PixelCount
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from ..tables.blocks import Block
 
 MAX_CELLS = 50_000_000
 _SMALL_BYTES = 2**26  # Text that unpacks to more is read as it unpacks, and never held whole.
-_SHORT_BYTES = 2**16
 _ARRAY_BYTES = 512  # what Arrow takes for an array, apart from its cells
 _MAX_ARRAYS = 200_000
-_OBJECT_BYTES = 48  # what Python takes for a cell, apart from its text
-_LINE_BYTES = 80  # what sorting a line of ratings takes
+LINE_BYTES = 80  # what sorting a line of ratings takes
 _LEAST_ECHOED_BYTES = 2**26
 _FEWER = "send fewer rows at a time"
 
@@ -85,7 +81,7 @@ class Budget:
             if held:
                 self.count_arrays(table.num_columns)
                 self.unpack(table.nbytes)
-                self.hold(_LINE_BYTES * table.num_rows)
+                self.hold(LINE_BYTES * table.num_rows)
             else:
                 self.hold(0)  # which stops a request that has ended
             yield block
@@ -115,96 +111,3 @@ def expand(body: bytes, budget: Budget) -> Source:
             content.write(piece)
             piece = file.read(_SMALL_BYTES // 16)
     return replace(source, content=content.getvalue())
-
-
-def read_binary_table(
-    source: Source,
-    budget: Budget,
-    inputs: Sequence[str] = (),
-    keep: Sequence[str] = (),
-    *,
-    lines: bool = False,
-) -> "pa.Table":
-    """An Arrow or Parquet body, whose declared size is checked before anything is decompressed.
-
-    If it has every column of `inputs` and `keep`, the others are left out. With `lines`, as in a table of
-    ratings, its rows are not the request's.
-    """
-    import pyarrow as pa
-
-    from ....api.files.arrow_sizes import spelled_size
-    from ....api.files.columnar import ARROW_ERRORS
-    from ...schema.kernels import is_text
-
-    def wanted(names: list[str]) -> list[str] | None:
-        asked = {*inputs, *keep}
-        found = [name for name in names if name in asked]
-        return found if inputs and len(found) == len(set(found)) == len(asked) < len(names) else None
-
-    def check(rows: int, cells: int) -> None:
-        budget.check_table(0 if lines else rows, cells)
-
-    with source.blamed(*ARROW_ERRORS):
-        read = _read_parquet if source.format == "parquet" else _read_arrow
-        table = read(source, budget, wanted, check)
-        # A short body's ordinary text is short too, and measuring it would take longer than reading it.
-        is_short = budget.unpacked + source.size <= _SHORT_BYTES
-        varying = [
-            at
-            for at, kind in enumerate(table.schema.types)
-            if not pa.types.is_primitive(kind) and not (is_short and is_text(kind))
-        ]
-        spelled = sum(spelled_size(table.column(at)) for at in varying)
-        budget.unpack(max(spelled - budget.unpacked - source.size, 0))
-        budget.hold(_LINE_BYTES * table.num_rows if lines else 0)
-        if keep and not lines:
-            kept = (table.column(at) for at, name in enumerate(table.column_names) if name in keep)
-            budget.check_echo(sum(spelled_size(cells, _OBJECT_BYTES) for cells in kept))
-        table.validate(full=True)  # Offsets that point outside their buffer would otherwise be followed.
-    return table
-
-
-_Wanted = Callable[[list[str]], list[str] | None]
-
-
-def _read_parquet(
-    source: Source, budget: Budget, wanted: _Wanted, check: Callable[[int, int], None]
-) -> "pa.Table":
-    import pyarrow as pa
-
-    from ....api.files.parquet import ParquetReader
-
-    parquet = ParquetReader(source, pa.BufferReader(source.read_bytes()))
-    names = wanted(parquet.schema.names)
-    chunks = [chunk for _, _, chunk in parquet.chunks(names)]
-    check(parquet.metadata.num_rows, sum(chunk.num_values for chunk in chunks))
-    counted = sum(chunk.total_uncompressed_size for chunk in chunks)
-    budget.count_arrays(len(chunks))
-    budget.unpack(counted)
-    batches, rows, size = [], 0, 0
-    for batch in parquet.batches(budget.max_cells, names, dictionaries=True):
-        check(rows := rows + len(batch), rows * batch.num_columns)
-        size += batch.get_total_buffer_size()
-        if size > counted:  # Encoded values are smaller than Arrow's.
-            budget.unpack(size - counted)
-            counted = size
-        batches.append(batch)
-    return pa.Table.from_batches(batches) if batches else parquet.schema.empty_table()
-
-
-def _read_arrow(
-    source: Source, budget: Budget, wanted: _Wanted, check: Callable[[int, int], None]
-) -> "pa.Table":
-    import pyarrow as pa
-
-    from ....api.files.arrow_sizes import declared_sizes
-    from ....api.files.columnar import open_arrow
-
-    file, rows, cells = pa.BufferReader(source.read_bytes()), 0, 0
-    for batch in declared_sizes(file):
-        check(rows := rows + batch.rows, cells := cells + batch.cells)
-        budget.count_arrays(max(batch.arrays, 1))
-        budget.unpack(batch.unpacked)
-    schema, batches = open_arrow(file)
-    table = pa.Table.from_batches(batches, schema)
-    return table.select(names) if (names := wanted(schema.names)) else table

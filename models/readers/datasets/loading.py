@@ -7,7 +7,7 @@ import numpy as np
 
 from ....api.errors import InvalidInput
 from ....api.files.arrays import find_arrays
-from ....api.files.limits import refusing_out_of_memory
+from ....api.files.limits import RefusingOutOfMemory
 from ....api.files.source import Source
 from ...schema import ImageSchema, RatingsSchema, Schema, TableSchema
 from ..options import DEFAULTS, ReadOptions
@@ -31,7 +31,7 @@ def load_dataset(
     appended to its vocabularies; without, they count as unknown.
     """
     data = Source.from_path(source) if isinstance(source, str | PathLike) else source
-    with refusing_out_of_memory(data.name if isinstance(data, Source) else "the data"):
+    with RefusingOutOfMemory(data.name if isinstance(data, Source) else "the data"):
         return _load(data, options, schema, grow)
 
 
