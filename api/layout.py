@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 ARROW = "application/vnd.apache.arrow.stream"
+ARROW_STREAM = b"\xff\xff\xff\xff"  # how one starts
 
 RUN_OF_LINES = "application/vnd.latentry.run"
 """The media type of a `TextLayout.reading` on one line, above whole rows of that file: UTF-8 or Arrow."""

@@ -19,12 +19,19 @@ def event(name: str, message: str, level: int = logging.INFO, **facts: Any) -> N
 
 def explained(error: Exception, request_id: str) -> LatentryError:
     """`error` as the caller should see it. One that nobody foresaw is logged under the request's id."""
+    if not isinstance(error, LatentryError):
+        _log.error(
+            "A request failed.", exc_info=error, extra={"facts": {"event": "fault", "request_id": request_id}}
+        )
+    drop_traceback(error)
     if isinstance(error, LatentryError):
         return error
-    _log.error(
-        "A request failed.", exc_info=error, extra={"facts": {"event": "fault", "request_id": request_id}}
-    )
     return LatentryError(f"The service failed; its log has the cause under the request id {request_id}.")
+
+
+def drop_traceback(error: BaseException) -> None:
+    """Free a failed request's data. Its frames hold that, and are often in a cycle of references."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None
 
 
 class _Formatter(logging.Formatter):

@@ -16,6 +16,7 @@ from ..api.inputs import is_frame
 from ..api.json_body import Unparsed
 from ..api.layout import ARROW, MATRIX
 from ..models import readers
+from ..models.readers.bodies.body import read_short_body
 from ..models.readers.bodies.bounded import Budget
 from ..models.schema import ImageSchema, Rows, Schema
 from ..models.schema.from_images import each_image, stack_images
@@ -86,16 +87,22 @@ def _as_file(table: Any) -> File:
 class PieceReader:
     def __init__(self, traffic: Traffic, turns: Turns) -> None:
         self._traffic, self._limits, self._turns = traffic, traffic.settings, turns
+        self._has_arrow = False  # whether a thread has loaded it, which would stall the event loop
 
     async def read(self, schema: Schema, piece: Piece, keep: Sequence[str], first_row: int) -> Rows:
         """Checked rows. `first_row` is how many of the request's rows came before them."""
         if schema.kind == "ratings" and is_frame(piece):  # the limits are on users, whom the readers count
             piece = await self._turns.off_loop(_as_file, piece)
         if isinstance(piece, File):
+            is_arrow = piece.media_type == ARROW
+            if (self._has_arrow or not is_arrow) and (rows := read_short_body(*piece, schema, keep)):
+                return rows  # sooner than a thread could be handed it
             is_heavy = len(piece.content) > _LONG_FILE_BYTES or is_compressed(piece.content)
             for_tables = self._turns.unpacking if is_heavy else self._turns.off_loop
             run = self._turns.decoding if schema.kind == "image" else for_tables
-            return await run(self._read_file, schema, piece, keep, current_visit.get().budget)
+            rows = await run(self._read_file, schema, piece, keep, current_visit.get().budget)
+            self._has_arrow |= is_arrow and schema.kind == "table"
+            return rows
         if isinstance(piece, Uploads):
             return await self._read_uploads(schema, piece, keep)
         if isinstance(piece, Matrix):

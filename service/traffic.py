@@ -125,6 +125,12 @@ class Visit:
                 f"The body is past the limit of {limit:,} bytes; split it, or raise --max-body-bytes."
             )
 
+    def check_rows(self, rows: int, width: int) -> None:
+        """For a reader's thread, which it also stops once the request has ended."""
+        self._traffic.check_rows(rows, width)
+        if self._over:
+            raise RequestTimeout("The request has ended.")
+
     def add_rows(self, rows: int, width: int) -> None:
         self.rows += rows
         self._traffic.check_rows(self.rows, width)

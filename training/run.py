@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..models.jobs import teacher_job
-from ..models.manifest import Manifest
+from ..models.manifest import WEIGHTS, Manifest
 from ..models.planning import base_of, plan_training
 from ..models.recipe import Recipe
 from ..models.store import Store
@@ -104,13 +104,20 @@ def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, origin
         recipe.time_limit and share * recipe.time_limit for share in (_TEACHERS_SHARE, 1 - _TEACHERS_SHARE)
     )
     plain = {"method": None, "options": {}, "source": None, "promote": "never", "time_limit": first}
-    if (taught := draft(run, recipe.model_copy(update=plain), teacher)) is None:
+    teachers_origin = origin._replace(job=origin.job and teacher_job(origin.job))
+    if earlier := teachers_origin.job and run.store.made_by(teachers_origin.job, run.name):
+        taught = Draft(earlier, run.store.files(earlier), None)  # an earlier attempt got this far
+    else:
+        taught = draft(run, recipe.model_copy(update=plain), teacher)
+    if taught is None or not run.ranks.leads:
         return None
     source = Source(Stored(taught.manifest, taught.files.__getitem__))
     alone = replace(run, checkpoint=None, ranks=ALONE)  # no other rank has the teacher's heads
     learned = draft(alone, recipe.model_copy(update={"time_limit": second}), student, source)
     assert learned is not None
-    stored = _published(run, taught, origin._replace(job=origin.job and teacher_job(origin.job)))
+    stored = _published(run, taught, teachers_origin)
+    if run.store.read(stored, WEIGHTS) != taught.files[WEIGHTS]:  # a stalled attempt has stored its own
+        return _retaught(run, recipe, student, teacher, origin)
     run.store.record_verdict(stored, False, "It was retrained to teach the next version.")
     return _published(run, learned._replace(source=Source(Stored(stored, taught.files.__getitem__))), origin)
 

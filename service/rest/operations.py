@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...api.layout import Layout
+from ...api.layout import ARROW_STREAM, Layout
 from ...api.operations import ENCODE, Operation
 from ...models.backbones import affordable
 from ...models.readers.bodies.body import lay_out_text
@@ -17,7 +17,6 @@ from .negotiation import question_in, reply_format
 from .replies import ARRAY_FORMATS, QUICK_FORMATS, headers_about
 
 _PIECE_CELLS = 2**21  # enough to outweigh a request's own cost
-_ARROW_STREAM = b"\xff\xff\xff\xff"
 
 
 async def serve_operation(core: Core, exchange: Exchange, operation: Operation) -> None:
@@ -25,11 +24,7 @@ async def serve_operation(core: Core, exchange: Exchange, operation: Operation) 
         format = reply_format(exchange.headers.get(b"accept"))
         body = await exchange.body(visit)
         pieces, beside = await any_body(core, visit, body, exchange.headers.get(b"content-type", b""))
-        if (
-            format is ANSWERS["frame"]
-            and body.startswith(_ARROW_STREAM)
-            and list(map(type, pieces)) == [File]
-        ):
+        if format is ANSWERS["frame"] and body.startswith(ARROW_STREAM) and list(map(type, pieces)) == [File]:
             format = format._replace(write=partial(write_answer, "frame", arrow=body))
         del body
 

@@ -1,21 +1,20 @@
 """What every gRPC call shares: its key check, its error status and its log line."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import grpc
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
-from ...api.errors import BadRequest, LatentryError, Unavailable
+from ...api.errors import LatentryError, Unavailable
 from ..access import Right
 from ..core import Core
-from ..logs import event, explained
+from ..logs import drop_traceback, event, explained
 from ..traffic import new_request_id
+from .parsing import read_message
 
-LONG_BYTES = 2**20  # protobuf copies a message while it holds the GIL, so a longer one waits its turn
-
-M = TypeVar("M", bound=Message)
 Context = grpc.aio.ServicerContext
 Handler = Callable[[Any, Context], Awaitable[Any]]
 
@@ -29,7 +28,12 @@ def guarded(core: Core, name: str, right: Right | None, handler: Handler) -> Han
             if access.keyed and right:
                 access.check_key(right, _metadata(context, "authorization").encode())
             reply = await handler(request, context)
+        except asyncio.CancelledError as cancelled:
+            del request  # gRPC keeps this frame in a cycle of references
+            drop_traceback(cancelled)
+            raise
         except Exception as failure:
+            del request
             await _abort(context, reported(failure, name, context))
         if access_log:
             event("request", f"{name} OK", request_id=_request_id(context), status="OK", code=None)
@@ -72,21 +76,12 @@ def _metadata(context: Context, key: str) -> str:
     return next((str(value) for name, value in context.invocation_metadata() or () if name == key), "")
 
 
-def parsed(kind: type[M], content: bytes) -> M:
-    try:
-        return kind.FromString(content)
-    except DecodeError:
-        raise BadRequest(
-            f"The message is not a valid {kind.DESCRIPTOR.full_name}; check the client's stubs."
-        ) from None
-
-
 def unary(
     core: Core, name: str, right: Right | None, kind: Any, handler: Callable[[Any], Awaitable[Message]]
 ) -> grpc.RpcMethodHandler:
     """A call that takes a message of `kind` and returns one."""
 
     async def call(content: bytes, _: Context) -> bytes:
-        return (await handler(parsed(kind, content))).SerializeToString()
+        return (await handler(read_message(kind, content))).SerializeToString()
 
     return grpc.unary_unary_rpc_method_handler(guarded(core, name, right, call))

@@ -16,8 +16,9 @@ from ..core import Core, is_light
 from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
 from ..traffic import Visit
 from .bunching import Bunching
-from .calls import LONG_BYTES, Context, guarded, parsed, unary
+from .calls import Context, guarded, unary
 from .framing import field
+from .parsing import LONG_BYTES, read_request
 
 SERVICE = "inference.GRPCInferenceService"
 
@@ -50,16 +51,10 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
         return replies["ModelMetadata"](**model_metadata(served.engine.manifest))
 
     async def model_infer(content: bytes, _: Context) -> bytes:
-        await bunching.join()
         with Visit(core.traffic, "infer") as visit:
-            visit.hold(len(content))
+            request, size = await read_request(core, visit, bunching, requests["ModelInfer"], content)
             visit.start_work()
-            reading = (requests["ModelInfer"], content)
-            if len(content) > LONG_BYTES:
-                request = await core.turns.in_turn(parsed, *reading)
-                inputs = await core.turns.in_turn(_inputs, request)
-            else:
-                inputs = _inputs(request := parsed(*reading))
+            inputs = await core.turns.in_turn(_inputs, request) if size > LONG_BYTES else _inputs(request)
             parameters = {
                 key: getattr(value, kind)
                 for key, value in request.parameters.items()

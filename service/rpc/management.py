@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any
 
 import grpc
@@ -17,8 +18,9 @@ from ..core import Core
 from ..jobs.desk import JobDesk, JobStatus
 from ..jobs.uploads import received
 from ..management import Management
-from .calls import Context, M, guarded, parsed, unary
+from .calls import Context, guarded, unary
 from .messages import plain_fields
+from .parsing import M, read_message
 
 
 def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHandler]:
@@ -48,7 +50,8 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
         return _message(Struct, catalogue())
 
     async def add_dataset(pieces: AsyncIterator[bytes], _: Context) -> bytes:
-        chunks = (parsed(pb.DatasetPiece, piece).data async for piece in pieces)
+        read = partial(read_message, pb.DatasetPiece, limit=core.settings.max_message_bytes)
+        chunks = ((await core.turns.off_loop(read, piece)).data async for piece in pieces)
         async with received(chunks, core.settings.max_dataset_bytes) as path:
             dataset = await desk.uploads.add(path)
         return _message(pb.Dataset, dataset).SerializeToString()

@@ -25,6 +25,7 @@ from .framing import field
 DATA_FIELDS = {"outputs", "predictions"}
 
 _MAX_NESTED = 500_000
+_STEP_ROWS = 1000  # that are read between checks, so that an abandoned call stops soon
 _FORMS = {number: name.removeprefix("FORM_").lower() for name, number in pb.Form.items() if number}
 _KINDS = {float: "number_value", int: "number_value", str: "string_value", bool: "bool_value"}
 _NUMBERS = {each.name: each.number for each in pb.Reply.DESCRIPTOR.fields}
@@ -41,12 +42,15 @@ def read_piece(inputs: pb.Data, form: str, check_rows: Callable[[int, int], None
     if form == "arrow":
         return File(inputs.arrow, ARROW)
     if form == "files":
+        check_rows(len(inputs.files.files), 1)
         return list(inputs.files.files)
     if form == "columns":
         return read_columns(inputs.columns, check_rows)
-    check_rows(len(inputs.rows.rows), 1)
-    nested = count()
-    return [plain_fields(row, nested) for row in inputs.rows.rows]
+    rows, plain, nested = inputs.rows.rows, [], count()
+    for start in range(0, len(rows), _STEP_ROWS):
+        check_rows(len(rows), 1)
+        plain += [plain_fields(row, nested) for row in rows[start : start + _STEP_ROWS]]
+    return plain
 
 
 def plain_fields(struct: Struct, nested: Iterator[int] | None = None) -> dict[str, Any]:

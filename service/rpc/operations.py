@@ -12,14 +12,15 @@ from ...api.operations import OPERATIONS, Operation
 from ...api.stubs import latentry_pb2 as pb
 from ..access import Right
 from ..core import Core, is_light
+from ..logs import drop_traceback
 from ..questions import question_of
 from ..traffic import Visit
 from .bunching import Bunching
-from .calls import LONG_BYTES, Context, guarded, parsed, reported
+from .calls import Context, guarded, reported
 from .messages import DATA_FIELDS, output_form, read_array, read_piece, write_reply
+from .parsing import LONG_BYTES, SHORT_BYTES, read_request, text_field
 
 _NOT_OPTIONS = {"inputs", "id", "form", "codes"}
-_LIGHT_BYTES = 2**14  # row messages up to this size are read on the event loop
 
 # How far a stream is read ahead of its replies. The requests in between are batched together.
 _WINDOW_REQUESTS, _WINDOW_BYTES = 256, 2**24
@@ -42,7 +43,9 @@ class _Calls:
         self._bunching = Bunching()
 
     async def unary(self, content: bytes, _: Context) -> bytes:
-        return await self._answer(await self._parsed(content), len(content))
+        with Visit(self._core.traffic, self._operation.name) as visit:
+            request, size = await read_request(self._core, visit, self._bunching, pb.Request, content)
+            return await self._answer(visit, request, size)
 
     async def stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
         pending: asyncio.Queue[asyncio.Task[bytes] | None] = asyncio.Queue(_WINDOW_REQUESTS)
@@ -50,7 +53,11 @@ class _Calls:
 
         async def answer(content: bytes) -> bytes:
             nonlocal ahead
-            reply = await self._answer_or_explain(content, context)
+            try:
+                reply = await self._answer_or_explain(content, context)
+            except asyncio.CancelledError as cancelled:
+                drop_traceback(cancelled)
+                raise
             ahead += len(reply)
             return reply
 
@@ -77,44 +84,38 @@ class _Calls:
         if self._stopping.is_set():
             raise Unavailable("The service is stopping; send what has had no reply on a new stream.")
 
-    async def _parsed(self, content: bytes) -> pb.Request:
-        if len(content) > LONG_BYTES:
-            return await self._core.turns.in_turn(parsed, pb.Request, content)
-        await self._bunching.join()
-        return parsed(pb.Request, content)
-
     async def _answer_or_explain(self, content: bytes, context: Context) -> bytes:
-        request = pb.Request()
+        request = None
         try:
-            request = await self._parsed(content)
-            return await self._answer(request, len(content))
+            with Visit(self._core.traffic, self._operation.name) as visit:
+                request, size = await read_request(self._core, visit, self._bunching, pb.Request, content)
+                return await self._answer(visit, request, size)
         except Exception as failure:
             error = reported(failure, f"Stream{self._operation.name.capitalize()}", context)
             explanation = pb.Error(message=str(error), code=error.code, status=error.grpc_status)
-            return pb.Reply(id=request.id, error=explanation).SerializeToString()
+            id = text_field(content, pb.Request.ID_FIELD_NUMBER) if request is None else request.id
+            return pb.Reply(id=id, error=explanation).SerializeToString()
 
-    async def _answer(self, request: pb.Request, size: int) -> bytes:
+    async def _answer(self, visit: Visit, request: pb.Request, size: int) -> bytes:
         core = self._core
-        with Visit(core.traffic, self._operation.name) as visit:
-            visit.hold(size)
-            visit.start_work()
-            question = question_of(self._operation, _options(request))
-            inputs, pieces = request.inputs, []
-            if form := inputs.WhichOneof("form"):
-                read = partial(read_piece, inputs, form, core.traffic.check_rows)
-                if form == "columns" or (form == "rows" and size > _LIGHT_BYTES):
-                    pieces.append(await core.turns.off_loop(read))
-                else:
-                    pieces.append(await core.turns.in_turn(read) if size > LONG_BYTES else read())
-            codes = read_array(request.codes) if request.HasField("codes") else None
-            results = await core.answer(visit, question, pieces, codes)
+        visit.start_work()
+        question = question_of(self._operation, _options(request))
+        inputs, pieces = request.inputs, []
+        if form := inputs.WhichOneof("form"):
+            read = partial(read_piece, inputs, form, visit.check_rows)
+            if form == "columns" or (form == "rows" and size > SHORT_BYTES):
+                pieces.append(await core.turns.off_loop(read))
+            else:
+                pieces.append(await core.turns.in_turn(read) if size > LONG_BYTES else read())
+        codes = read_array(request.codes) if request.HasField("codes") else None
+        results = await core.answer(visit, question, pieces, codes)
 
-            form = output_form(request, form, results) if DATA_FIELDS & results[0].fields.keys() else "tensor"
-            # A row message takes some fifty times longer to build than a tensor's row.
-            light = is_light(results, as_arrays=form == "tensor")
-            if light and (form == "tensor" or (form == "rows" and visit.rows <= 16)):
-                return write_reply(results, request.id, form)
-            return await core.turns.off_loop(write_reply, results, request.id, form)
+        form = output_form(request, form, results) if DATA_FIELDS & results[0].fields.keys() else "tensor"
+        # A row message takes some fifty times longer to build than a tensor's row.
+        light = is_light(results, as_arrays=form == "tensor")
+        if light and (form == "tensor" or (form == "rows" and visit.rows <= 16)):
+            return write_reply(results, request.id, form)
+        return await core.turns.off_loop(write_reply, results, request.id, form)
 
 
 def _options(request: pb.Request) -> dict[str, Any]:

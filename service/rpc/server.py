@@ -1,13 +1,16 @@
 """The gRPC server, on the same event loop as REST, so that their requests share batches."""
 
 import asyncio
+from functools import partial
 from importlib.resources import files
+from operator import methodcaller
+from typing import Any
 
 import grpc
 from google.protobuf import empty_pb2, struct_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from ...api import stubs
@@ -20,6 +23,7 @@ from . import inference
 from .calls import Context
 from .management import management_handlers
 from .operations import operation_handlers
+from .parsing import read_message
 
 SERVICE = "latentry.v1.Latentry"
 
@@ -52,6 +56,7 @@ class RpcServer:
         self._server = grpc.aio.server(
             options=[
                 ("grpc.max_receive_message_length", settings.max_message_bytes),
+                ("grpc.per_message_decompression", 0),  # `parsing` does it
                 # On by default, and then a second service on the same port would take half of the calls.
                 ("grpc.so_reuseport", int(settings.workers > 1)),
                 # By default, calls are cancelled at random once 1,000 are waiting to be handed to us.
@@ -69,13 +74,13 @@ class RpcServer:
             SERVICE: operation_handlers(core, self._stopping) | management_handlers(core, desk),
             inference.SERVICE: inference.inference_handlers(core, pool),
         }
+        self._health, self._poll_seconds = _HealthServicer(core.health), settings.poll_seconds
+        reflector = reflection.aio.ReflectionServicer(
+            [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], pool
+        )
+        services |= _standard_handlers(self._health, reflector)
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(name, handlers) for name, handlers in services.items()]
-        )
-        self._health, self._poll_seconds = _HealthServicer(core.health), settings.poll_seconds
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        reflection.enable_server_reflection(
-            [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server, pool
         )
         try:
             if settings.tls_cert and settings.tls_key:
@@ -103,6 +108,23 @@ class RpcServer:
         self._stopping.set()
         await self._health.enter_graceful_shutdown()
         await self._server.stop(grace)
+
+
+def _standard_handlers(checker: Any, reflector: Any) -> dict[str, dict[str, grpc.RpcMethodHandler]]:
+    """Health and reflection. Their own handlers could not read a compressed request."""
+    check = partial(read_message, health_pb2.HealthCheckRequest), methodcaller("SerializeToString")
+    reflect = partial(read_message, reflection_pb2.ServerReflectionRequest), methodcaller("SerializeToString")
+    return {
+        health.SERVICE_NAME: {
+            "Check": grpc.unary_unary_rpc_method_handler(checker.Check, *check),
+            "Watch": grpc.unary_stream_rpc_method_handler(checker.Watch, *check),
+        },
+        reflection.SERVICE_NAME: {
+            "ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(
+                reflector.ServerReflectionInfo, *reflect
+            )
+        },
+    }
 
 
 def _descriptors() -> DescriptorPool:

@@ -10,6 +10,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from latentry.api.stubs import latentry_pb2 as pb
+from latentry.api.stubs.latentry_pb2_grpc import LatentryStub
 from latentry.service.rpc.messages import plain_fields
 from support import samples
 from support.messages import array, columns, fields, request, rows_of, tensor
@@ -44,6 +45,25 @@ def test_columns_get_the_same_answer_as_rows(service, count):
     )
     assert rows_of(by_column.outputs.columns) == fields(by_row)["outputs"]
     assert by_column.kept == by_row.kept and by_column.warnings == by_row.warnings != []
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_every_kind_of_call_may_be_compressed(service, compression):
+    options, padding = [("grpc.enable_http_proxy", 0)], "a" * 500  # a client compresses only if it gains
+    with grpc.insecure_channel(service.grpc_address, options, compression) as channel:
+        stub = LatentryStub(channel)
+        for count in (20, 30_000):
+            asked = request("customers", samples.records(samples.customers(count)), id=padding)
+            assert stub.Encode(asked) == next(stub.StreamEncode(iter([asked]))) == service.grpc.Encode(asked)
+        content = samples.customers(300).to_csv(index=False).encode()
+        pieces = [pb.DatasetPiece(data=content)]
+        assert stub.AddDataset(iter(pieces)).id == service.grpc.AddDataset(iter(pieces)).id
+        with pytest.raises(grpc.RpcError, match="aaaa"):
+            stub.GetModel(pb.ModelRequest(name=padding))
+        with pytest.raises(grpc.RpcError, match="NOT_FOUND"):
+            health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=padding))
+        with pytest.raises(KeyError):
+            ProtoReflectionDescriptorDatabase(channel).FindFileByName(padding)
 
 
 def test_image_files_come_back_as_files_or_in_the_form_asked_for(service, stocked):

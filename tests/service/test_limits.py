@@ -5,6 +5,7 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -19,7 +20,7 @@ from PIL import Image
 
 from latentry.api.stubs import latentry_pb2 as pb
 from support import samples
-from support.messages import request
+from support.messages import nested, request, tensor
 from support.service import eventually, running_service
 from support.wire import begun, metric, reply_on
 
@@ -231,6 +232,64 @@ def test_what_a_body_unpacks_to_counts_as_pending_memory(stocked):
             assert service.http.post("/encode?model=customers", **post).status_code == 503
         eventually(lambda: metric(service, "pending_bytes") == 0)
         assert service.http.post("/encode?model=customers", **post).status_code == 200
+
+
+def compressing(service, method):
+    """What starts a call with a serialised message."""
+    return partial(service.channel.unary_unary(method).future, compression=grpc.Compression.Gzip)
+
+
+MESSAGES = {
+    "rows of one blank cell": ("latentry.v1.Latentry/Encode", (2, 3), b"\n\x02\n\x00"),
+    "blank columns": ("latentry.v1.Latentry/Encode", (2, 5), b"\n\x02\x1a\x00"),
+    "empty files": ("latentry.v1.Latentry/Encode", (2, 4), b"\n\x00"),
+    "kept columns": ("latentry.v1.Latentry/Encode", (), b"*\x00"),
+    "empty tensors": ("inference.GRPCInferenceService/ModelInfer", (), b'*\x02"\x00'),
+    "a job's options": ("latentry.v1.Latentry/SubmitJob", (4,), b"\n\x00"),
+}
+
+
+@pytest.mark.parametrize(("method", "path", "unit"), MESSAGES.values(), ids=MESSAGES)
+def test_messages_that_parse_to_gigabytes_are_refused_even_three_at_once(default, method, path, unit):
+    content = nested(path, unit * (33_000_000 // len(unit)))
+    content = content if "Job" in method else nested((1,), b"customers") + content
+    with under_a_gigabyte(default):
+        sent = [compressing(default, f"/{method}")(content) for _ in range(3)]
+        codes = {reply.code().name for reply in sent}
+    assert "RESOURCE_EXHAUSTED" in codes and codes <= {"RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+    eventually(lambda: metric(default, "pending_bytes") == 0)
+
+
+def test_compressed_messages_wait_for_memory_before_they_are_decompressed(default):
+    content = pb.Request(model="readings", inputs=pb.Data(tensor=tensor(np.zeros((1, 4_000_000)))))
+    with under_a_gigabyte(default):
+        sent = [
+            compressing(default, "/latentry.v1.Latentry/Encode")(content.SerializeToString())
+            for _ in range(40)
+        ]
+        assert {reply.code().name for reply in sent} <= {"INVALID_ARGUMENT", "UNAVAILABLE"}
+
+
+def test_refused_messages_are_freed_at_once(default):
+    content = nested((1,), b"customers") + nested((2, 3), b"\n\x02\n\x00" * 1_000_000)  # 280 MB once parsed
+    with under_a_gigabyte(default):
+        for _ in range(8):
+            assert "100,000 rows" in compressing(default, "/latentry.v1.Latentry/Encode")(content).details()
+
+
+def test_a_stream_names_a_request_that_it_refuses_unparsed_and_goes_on(default):
+    huge = nested((2, 3), b"\n\x02\n\x00" * 5_000_000) + pb.Request(id="huge").SerializeToString()
+    small = request("readings", samples.readings(1), id="small").SerializeToString()
+    call = default.channel.stream_stream("/latentry.v1.Latentry/StreamEncode", None, pb.Reply.FromString)
+    assert [(reply.id, reply.error.code) for reply in call(iter([huge, small]))] == [
+        ("huge", "too_large"),
+        ("small", ""),
+    ]
+
+
+def test_the_limit_on_a_message_counts_what_it_decompresses_to(tight):
+    with pytest.raises(grpc.RpcError, match="limit of 1,000,000 bytes"):
+        tight.grpc.Encode(pb.Request(id="a" * 1_000_000), compression=grpc.Compression.Gzip)
 
 
 def test_nested_values_are_counted_in_row_messages_and_in_bytes_tensors(default):

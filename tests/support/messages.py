@@ -4,10 +4,18 @@ import numpy as np
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from latentry.api.stubs import latentry_pb2 as pb
+from latentry.service.rpc.framing import field
 
 
 def tensor(array):
     return pb.Tensor(dtype=array.dtype.name, shape=array.shape, data=array.tobytes())
+
+
+def nested(path, content):
+    """A serialised message that holds `content` under the field numbers of `path`."""
+    for number in reversed(path):
+        content = b"".join(field(number, [content]))
+    return content
 
 
 def array(message):

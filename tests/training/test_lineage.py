@@ -7,9 +7,13 @@ from latentry.api.errors import InvalidInput, InvalidOption, NotFound
 from latentry.cli.main import run
 from latentry.models import Store
 from latentry.models.copying import copy_version
+from latentry.models.manifest import TEACHER_WEIGHTS, WEIGHTS
+from latentry.models.recipe import Recipe
 from latentry.training import train
 from latentry.training.descent import loop
+from latentry.training.progress import Silence
 from latentry.training.quantize import quantize
+from latentry.training.run import run_training
 from support import samples
 
 pytestmark = pytest.mark.xdist_group("lineage")
@@ -79,6 +83,35 @@ def test_a_student_takes_its_teachers_name_and_a_retrain_teaches_it_again(store,
 
     back = train(LATER, "base", method="simclr", store=other)
     assert back.promoted, back.reason
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_a_job_that_died_after_storing_its_teacher_distils_that_teacher(store, is_overtaken):
+    train(ROWS, "base", source="base", store=store, **STUDENT)
+
+    def attempt(seed, on_publish):
+        class Watching(Silence):
+            def update(self, stage, *_):
+                if stage == "publish":
+                    on_publish()
+
+        return run_training(LATER, "base", Recipe(seed=seed), store, job="job", progress=Watching())
+
+    def die_once_the_teacher_is_stored():
+        if store.versions("base") == [1, 2, 3]:
+            raise KeyboardInterrupt
+
+    def store_another_teacher():
+        if store.versions("base") == [1, 2]:
+            with pytest.raises(KeyboardInterrupt):
+                attempt(1, die_once_the_teacher_is_stored)
+
+    if not is_overtaken:
+        store_another_teacher()
+    assert attempt(2, store_another_teacher).version == 4
+    teacher, student = store.manifest("base@3"), store.manifest("base@4")
+    assert (student.source, teacher.recipe.seed) == ("base@3", 1)
+    assert store.read(student, TEACHER_WEIGHTS) == store.read(teacher, WEIGHTS)
 
 
 def test_a_student_that_has_not_learned_is_not_promoted(store):

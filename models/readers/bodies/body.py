@@ -1,6 +1,7 @@
 """Request bodies: CSV, JSON Lines, Arrow, Parquet and image files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from ....api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
 from ....api.files.limits import RefusingOutOfMemory
 from ....api.files.source import ZIP_SIGNATURES, Source, is_compressed
-from ....api.layout import RUN_OF_LINES, TextLayout
+from ....api.layout import ARROW, ARROW_STREAM, RUN_OF_LINES, TextLayout
 from ...schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
-from ...schema.rows import counting_from
+from ...schema.rows import FEW_ROWS, counting_from
 from ...schema.unknown import MAX_WARNINGS
 from ..clean_text import read_clean
 from ..limits import BLOCK_CELLS
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ..tables.blocks import TableStream
     from .runs import Reading
 
+_SHORT_BYTES, _SHORT_CELLS = 2**14, 1500
 _LEAST_ROWS = 1000  # of a chunk, since each of its columns costs a few Arrow calls
 _TABLE_WORDS = (
     "csv",
@@ -56,6 +58,22 @@ def read_body(
         return _read_body(body, content_type, schema, keep, budget or Budget(max_cells), max_pixels)
 
 
+def read_short_body(body: bytes, content_type: str, schema: Schema, keep: Sequence[str]) -> Rows | None:
+    """A few rows of clean CSV or of Arrow, which take about a millisecond at most. Anything else is None."""
+    if len(body) > _SHORT_BYTES or not isinstance(schema, TableSchema):
+        return None
+    if content_type == ARROW and body.startswith(ARROW_STREAM):
+        with suppress(TooLarge):
+            return read_body(body, ARROW, schema, keep=keep, budget=Budget(_SHORT_CELLS, FEW_ROWS - 1))
+    elif content_type.startswith("text/csv") and sum(map(body.count, b",;\t\r\n")) <= _SHORT_CELLS:
+        return read_clean(body, _charset(content_type), schema, keep, "the body")
+    return None
+
+
+def _charset(content_type: str) -> str | None:
+    return content_type.lower().partition("charset=")[2].partition(";")[0].strip('" ') or None
+
+
 def _read_body(
     body: bytes,
     content_type: str,
@@ -64,7 +82,7 @@ def _read_body(
     budget: Budget,
     max_pixels: int | None,
 ) -> Rows:
-    media, _, parameters = content_type.lower().partition(";")
+    media, charset = content_type.lower().partition(";")[0], _charset(content_type)
     if media.startswith("image/"):
         if not isinstance(schema, ImageSchema):
             raise InvalidInput("The model takes a table, not an image; send its rows as JSON, CSV or Arrow.")
@@ -77,7 +95,6 @@ def _read_body(
             "application/x-npy, application/vnd.apache.arrow.stream, application/vnd.apache.parquet "
             "or an image."
         )
-    charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ') or None
     if ("csv" in media or "json" in media) and isinstance(schema, TableSchema):
         rows = read_clean(body, charset, schema, keep, "the body")
         if rows and rows.values.size <= budget.max_cells:
@@ -118,19 +135,21 @@ def _read_text(
 
     if isinstance(schema, ImageSchema):
         raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
-    stream = _open_text(source, charset, schema, budget)
-    if isinstance(schema, RatingsSchema):
-        return _all_users(read_ratings(stream, DEFAULTS, schema), schema, keep, budget)
-    return _all_rows(stream, schema, keep, budget)
+    with _open_text(source, charset, schema, budget) as stream:
+        if isinstance(schema, RatingsSchema):
+            return _all_users(read_ratings(stream, DEFAULTS, schema), schema, keep, budget)
+        return _all_rows(stream, schema, keep, budget)
 
 
 def lay_out_text(sample: bytes, schema: Schema, version: int, max_cells: int = MAX_CELLS) -> TextLayout:
     """How to read the file whose first lines, and some of the others, are in `sample`, as UTF-8 or Arrow."""
     from .runs import Reading
 
-    budget = Budget(max_cells)
-    with RefusingOutOfMemory("the body"):
-        stream = _open_text(_part_of_file(sample, budget), "utf-8", schema := _table_schema(schema), budget)
+    budget, schema = Budget(max_cells), _table_schema(schema)
+    with (
+        RefusingOutOfMemory("the body"),
+        _open_text(_part_of_file(sample, budget), "utf-8", schema, budget) as stream,
+    ):
         reading = Reading.of_sample(stream, schema).model_dump_json()
     header_lines = stream.header.last_line if stream.header else 0
     return TextLayout(version=version, header_lines=header_lines, notes=stream.header_notes, reading=reading)
@@ -140,8 +159,8 @@ def _read_run(body: bytes, schema: TableSchema, keep: Sequence[str], budget: Bud
     from .runs import Reading
 
     reading, run = Reading.split_from(body)
-    stream = _open_text(_part_of_file(run, budget, keep), "utf-8", schema, budget, reading)
-    return _all_rows(stream, schema, keep, budget, reading.settled(schema))
+    with _open_text(_part_of_file(run, budget, keep), "utf-8", schema, budget, reading) as stream:
+        return _all_rows(stream, schema, keep, budget, reading.settled(schema))
 
 
 def _table_schema(schema: Schema) -> TableSchema:
@@ -161,20 +180,24 @@ def _part_of_file(body: bytes, budget: Budget, keep: Sequence[str] = ()) -> "Sou
     return source if source.format == "text" else read_binary_table(source, budget, keep=keep)
 
 
+@contextmanager
 def _open_text(
     source: "Source | pa.Table",
     charset: str | None,
     schema: Schema,
     budget: Budget,
     reading: "Reading | None" = None,
-) -> "TableStream":
+) -> Iterator["TableStream"]:
     from ..tables.opening import open_table
 
     stream = open_table(source, ReadOptions(encoding=charset), schema if schema.kind == "table" else None)
     if reading:
         reading.impose(stream)
     stream.blocks = budget.limited(stream.blocks, held=schema.kind == "ratings")
-    return stream
+    try:
+        yield stream
+    finally:
+        stream.blocks = ()  # Unfinished, they refer back to the stream, and that cycle would keep the body.
 
 
 def _all_rows(

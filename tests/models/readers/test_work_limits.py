@@ -1,7 +1,10 @@
 """Small files that unpack to a great deal are refused from their sizes, or read cheaply and rightly."""
 
+import gc
 import gzip
 import json
+import sys
+from contextlib import suppress
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -270,6 +273,23 @@ def test_a_body_stops_at_the_limit_on_rows_and_tells_what_it_holds():
         read_body(gzipped(b"[", ROW + b",", 2_000_000), "text/csv", SCHEMA, budget=Budget(max_rows=1000))
     read_body(arrow(noted(90_000).drop_columns("note")), "arrow", SCHEMA, budget=Budget(hold=held.append))
     assert sum(held) >= 90_000 * 12
+
+
+@pytest.mark.parametrize("line", [b"1,2\n", b'{"a": 1, "b": 2}\n'])
+def test_a_refused_body_is_freed_without_a_garbage_collection(line):
+    body, schema = (
+        b"a,b\n" * (b"{" not in line) + line * 400_000,
+        TableSchema(columns=[Column(name="x", kind="number")]),
+    )
+    gc.disable()
+    try:
+        references = sys.getrefcount(body)
+        with suppress(InvalidInput):
+            read_body(body, "text/csv", schema)
+            pytest.fail("It has none of the model's columns.")
+        assert sys.getrefcount(body) == references
+    finally:
+        gc.enable()
 
 
 def test_nesting_counts_as_values_in_a_json_request():
