@@ -46,7 +46,10 @@ class Removal(NamedTuple):
 def prune(store: Store, retention: Retention, *, dry_run: bool = False) -> list[Removal]:
     """Remove what `retention` does not keep, and list it."""
     pruning = _Pruning(store, retention, dry_run)
-    return [*pruning.versions(), *pruning.datasets(), *pruning.jobs()]
+    removals = [*pruning.versions(), *pruning.datasets(), *pruning.jobs()]
+    if not dry_run and (erased := {each.id for each in removals if each.kind == "dataset"}):
+        Ledger(store).forget_unneeded(lambda spec: spec.dataset in erased)
+    return removals
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,11 @@ def _tune_interpreter() -> None:
 async def _tidy(core: Core) -> None:
     while True:
         await asyncio.sleep(1)
-        gc.collect(1)
+        if core.traffic.cancelled_bytes > core.settings.max_pending_bytes // 4:
+            core.traffic.cancelled_bytes = 0
+            gc.collect()  # a cancelled stream leaves its messages in cycles that are too old for the other
+        else:
+            gc.collect(1)
         if core.settings.workers > 1:
             core.metrics.share()
 

@@ -36,6 +36,7 @@ class Traffic:
         self.visits: set[Visit] = set()
         self.working = 0  # visits that are past reading; slow senders take nobody's place
         self.held_bytes = 0
+        self.cancelled_bytes = 0  # that cancelled requests held, since the last full garbage collection
         self.holding = threading.RLock()  # readers account for memory from their threads
 
     def check_rows(self, rows: int, width: int) -> None:
@@ -105,6 +106,7 @@ class Visit:
             )
             return
         cancelled = kind is asyncio.CancelledError
+        traffic.cancelled_bytes += self._held if cancelled else 0
         cause = self._ended_by if cancelled else error
         code = cause.code if isinstance(cause, LatentryError) else "cancelled" if cancelled else "internal"
         traffic.metrics.count((self.model, self.operation, code), perf_counter() - self.started, 0)

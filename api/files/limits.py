@@ -44,6 +44,7 @@ _UNCOMPRESSED = "use less of it, or save it as plain CSV or .npy"
 STREAMED_BYTES = Limit(2**30, 1100, "bytes", _UNCOMPRESSED)  # gzip's best ratio is 1,032
 HELD_BYTES = Limit(2**28, 50, "bytes in memory", _UNCOMPRESSED)
 CELLS = Limit(40_000_000, 100, "cells", _UNCOMPRESSED)
+BLANK_CELLS = Limit(20_000_000, 20, "blank cells outside the table", "delete its empty rows and columns")
 ROWS = Limit(8_000_000, 0.5, "rows", _UNCOMPRESSED)
 SHEET_CELLS = Limit(5_000_000, 10, "cells", "delete what lies outside the table, or save it as CSV")
 PIXELS = Limit(10_000_000_000, 5000, "pixels", "scale the images down, or use fewer")

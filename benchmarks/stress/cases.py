@@ -148,6 +148,23 @@ def unpacking(
     return seen, statuses == {status} and seconds < _QUICK_SECONDS and good.unharmed
 
 
+def unpacking_grpc(count: int, store: Store) -> Outcome:
+    """`count` compressed messages at once, each of which would parse to over 2 GB."""
+    message, options = inputs.blank_rows_message(), [("grpc.enable_http_proxy", 0)]
+    with (
+        target(store) as server,
+        server.watched() as good,
+        grpc.insecure_channel(server.service.grpc_address, options, grpc.Compression.Gzip) as channel,
+    ):
+        started, call = time.perf_counter(), channel.unary_unary("/latentry.v1.Latentry/Encode")
+        sent = [call.future(message, metadata=[("authorization", f"Bearer {KEY}")]) for _ in range(count)]
+        codes, seconds = {reply.code().name for reply in sent}, time.perf_counter() - started
+    seen = f"{count} got {' or '.join(sorted(codes))} in {seconds:.1f} s; {good}"
+    return seen, codes - {"UNAVAILABLE"} == {
+        "RESOURCE_EXHAUSTED"
+    } and seconds < _QUICK_SECONDS and good.unharmed
+
+
 def abandoned_upload(store: Store) -> Outcome:
     blank, table = inputs.blank_images(), mixed_table(100).to_csv(index=False)
     with target(store) as server:
@@ -287,6 +304,7 @@ _UNPACKING: dict[str, tuple[str, Callable[[], bytes], int, int]] = {
     "Unpacking: gzipped JSON records": (_ENCODE, inputs.gzipped_records, 413, 3),
     "Unpacking: one long line of csv.gz": (_ENCODE, inputs.one_long_line, 413, 3),
     "Unpacking: empty lines of csv.gz": (_ENCODE, inputs.empty_lines, 400, 3),
+    "Unpacking: bare separators of csv.gz": (_ENCODE, inputs.bare_separators, 413, 3),
     "Unpacking: JSON Lines": (_ENCODE, inputs.json_lines, 413, 3),
     "Unpacking: JSON as octet-stream": (_ENCODE, inputs.json_array, 413, 3),
     "Unpacking: a repeated note": (_ENCODE, partial(inputs.repeated_note, 100_000), 200, 3),
@@ -322,6 +340,7 @@ CASES: dict[str, Callable[[Store], Outcome]] = {
     "Unpacking: Content-Encoding gzip": partial(
         unpacking, _ENCODE, inputs.gzipped_request, 413, 3, encoding="gzip"
     ),
+    "Unpacking: compressed gRPC messages of blank rows": partial(unpacking_grpc, 20),
     "Unpacking: blank images, whose sender hangs up": abandoned_upload,
     "64 of the largest at once": overload,
     "Slow and vanished callers": slow_and_vanished,

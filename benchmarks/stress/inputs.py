@@ -10,6 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet
 from PIL import Image
 
+from latentry.api.stubs import latentry_pb2 as pb
+from latentry.service.rpc.framing import field
+
 from ..workbench import mixed_table
 
 
@@ -33,6 +36,18 @@ def one_long_line() -> bytes:
 
 def empty_lines() -> bytes:
     return gzipped(mixed_table(10).to_csv(index=False).encode(), b"\n", 500_000_000)
+
+
+def bare_separators() -> bytes:
+    return gzipped(mixed_table(50).to_csv(index=False).encode(), b"," * 19_000 + b"\n", 300_000_000)
+
+
+def blank_rows_message() -> bytes:
+    """A gRPC request whose every row has one nameless cell, at four bytes a row."""
+    rows = field(pb.Data.ROWS_FIELD_NUMBER, [b"\n\x02\n\x00" * 8_000_000])
+    return pb.Request(model="mixed").SerializeToString() + b"".join(
+        field(pb.Request.INPUTS_FIELD_NUMBER, rows)
+    )
 
 
 def json_lines() -> bytes:

@@ -2,7 +2,7 @@
 
 jobs/ID/spec          create-only: what was asked for
 jobs/ID/attempt-N     create-only: the claim, which exactly one worker wins
-jobs/ID/start         create-only: the number of the name's promotion record when training first began
+jobs/ID/start         create-only: the number of the name's promotion record when it was first claimed
 jobs/ID/heartbeat-N   rewritten by that worker: its lease and its progress
 jobs/ID/checkpoints/N rewritten by its training process, and erased when the job ends
 jobs/ID/verdict       create-only: a cancel, or the commit of the stored version, whichever came first
@@ -116,6 +116,7 @@ class Job:
             worker=worker,
             expires=now() + timedelta(seconds=lease),
         )
+        self.start()
         return attempt if self._create(f"attempt-{attempt.number}", attempt) else None
 
     def beat(self, attempt: Attempt, reached: Progress, lease: float, fault: str | None = None) -> None:
@@ -129,7 +130,7 @@ class Job:
         self.beat(attempt.model_copy(update={"deaths": attempt.deaths - 1}), Progress(), lease=0)
 
     def start(self) -> int:
-        """The number of the name's promotion record when training first began.
+        """The number of the name's promotion record when the job was first claimed.
 
         Every attempt gives way to a deletion, a promotion or a rollback that comes after it.
         """
@@ -173,17 +174,32 @@ class Job:
 
     def cancel(self) -> JobStatus:
         """End the job with no version stored. Its worker notices within a heartbeat."""
-        if self.status().finished is None and not self.version():
+        if self.status().finished is None and self._can_withdraw(self.version()):
             self.stop()
         status = self.status()
         if status.status == "failed":
             raise Conflict(f"The job {self.id} has already failed, so there is nothing to cancel.")
         if status.status != "cancelled":
+            stored = self.version()
+            if stored and stored.version == self._shelf.promotions.latest().version:
+                advice = f"roll '{status.model}' back if you do not want it served"
+            elif status.finished:
+                advice = "that is not being served"
+            else:
+                advice = (
+                    "to keep that from being served, promote the version that you want, or delete the model"
+                )
             raise Conflict(
-                f"It is too late to cancel the job {self.id}, which has trained its version; "
-                f"roll '{status.model}' back if you do not want it served."
+                f"It is too late to cancel the job {self.id}, which has trained its version; {advice}."
             )
         return status
+
+    def _can_withdraw(self, stored: "Manifest | None") -> bool:
+        """Whether `tidy` would remove it: it is not promoted, nor of format 1, which has no `start`."""
+        if stored is None:
+            return True
+        has_started = self._objects.get(self._key("start")) is not None
+        return has_started and stored.version not in self._shelf.promotions.latest().history
 
     def stop(self) -> None:
         """Cancel the job, unless its version is committed."""

@@ -4,6 +4,7 @@ The earlier file's sheet and header line are kept where they still lead to the m
 settings are tried only where reading without them fails or guesses, so none cuts another file short.
 """
 
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -127,7 +128,7 @@ class LayoutSearch:
             line = error.line
             first: Layout = {"last_line": line - 1}
             if header != line and self._has_known_columns(layout | first):
-                return [first] if "last_line" in earlier else []
+                return [first] if "last_line" in earlier and self._only_others_follow(error, layout) else []
             if header:
                 return [{"header_line": line}]
         field = "sheet" if self._data.format == "workbook" else "encoding"
@@ -135,6 +136,22 @@ class LayoutSearch:
         if header is not None and "header_line" not in layout and self._has_header(layout, header):
             changes.append({"header_line": header})
         return changes
+
+    def _only_others_follow(self, second: SecondTable, layout: Layout) -> bool:
+        """Whether all that stands from `second` on is plainly other tables, and none of the model's rows."""
+        for _ in range(_MOST_READS):
+            below = layout | {"header_line": second.line}
+            if not second.is_set_apart or self._has_header(layout, second.line):
+                return False
+            try:
+                deque(open_table(self._data, self._options.model_copy(update=below)).blocks, 0)
+            except SecondTable as third:
+                second = third
+            except BadRequest:
+                return False
+            else:
+                return True
+        return False
 
     def _names(self, layout: Layout) -> list[str]:
         return column_names(self._data, self._options.model_copy(update=layout), self._schema)

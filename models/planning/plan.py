@@ -28,12 +28,14 @@ class Plan:
     base: Manifest | None
     source: Manifest | None  # what --from names
     is_source_inside: bool  # the source is the copy that `base` holds of its own source
+    store: Store
 
     def read(self, data: Any) -> "TrainingData":
         """A path, an array or a data frame, read with the columns that the new version will have."""
-        from .reading import read_training_data
+        from .reading import numeric_labels, read_training_data
 
-        return read_training_data(data, self.recipe, self.base, self.source)
+        labels = numeric_labels(self.store, self.base)
+        return read_training_data(data, self.recipe, self.base, self.source, labels)
 
     def is_drop_in(self, schema: Schema) -> bool:
         """Whether a fit on data of `schema` keeps the base's method, code size and inputs."""
@@ -120,7 +122,7 @@ def plan_training(
                 f"The label {quoted(column)} is an input of {source.reference}, so callers would have to "
                 f"send the answer; train that model again with --fresh --label {column}."
             )
-    return Plan(recipe, inherited, base, source, is_inside)
+    return Plan(recipe, inherited, base, source, is_inside, store)
 
 
 def _entry(recipe: Recipe) -> dict[str, Any]:

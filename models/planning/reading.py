@@ -1,22 +1,26 @@
 """A run's data, read with the columns and settings that it inherits."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
-from ...api.errors import BadRequest, InvalidInput, InvalidOption, quoted
+from ...api.errors import BadRequest, BrokenBundle, InvalidInput, InvalidOption, quoted
 from ...api.files.source import Source
 from ...api.names import folded
 from ..catalogue import catalogue
-from ..manifest import Manifest
+from ..manifest import HELD_OUT_LABELS, Manifest
 from ..readers import Dataset, ReadOptions, load_dataset
 from ..readers.datasets.table import summarised
 from ..readers.tables.earlier import EarlierSpelling, RetrainOptions
 from ..recipe import Recipe, privileged_columns
+from ..schema import Column
+from ..store import Store
 from .inheritance import FILE_SETTINGS, MODEL_SETTINGS, unset_in
 from .layout import Layout, LayoutSearch, column_names
 
@@ -32,12 +36,15 @@ class TrainingData(NamedTuple):
 
 
 def read_training_data(
-    data: Any, recipe: Recipe, base: Manifest | None, source: Manifest | None
+    data: Any, recipe: Recipe, base: Manifest | None, source: Manifest | None, labels: Sequence[Column] = ()
 ) -> TrainingData:
-    """`data` with the columns of `source`, or of `base`, or else with its own. `recipe` is a plan's."""
+    """`data` with the columns of `source`, or of `base`, or else with its own.
+
+    `recipe` is a plan's, and `labels` are the `numeric_labels` of `base`.
+    """
     data = Source.from_path(data) if isinstance(data, str | PathLike) else data
     if base or source:
-        read = _Rereading(data, recipe, base, source).read()
+        read = _Rereading(data, recipe, base, source, labels).read()
     else:
         options = recipe.model_copy(update={"label": _non_inputs(recipe)})
         read = TrainingData(load_dataset(data, options), recipe, options)
@@ -67,10 +74,36 @@ def match_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]
     }
 
 
+def numeric_labels(store: Store, base: Manifest | None) -> list[Column]:
+    """The labels of `base` that are numbers, with their held-out means. Its schema has only their names."""
+    held_out: dict[str, list[Any]] = {}
+    if base and HELD_OUT_LABELS in base.checksums:
+        with suppress(BrokenBundle):  # as for the teacher inside a student, whose own bundle may be gone
+            held_out = orjson.loads(store.read(base, HELD_OUT_LABELS))
+    numbers = {
+        name: [cell for cell in cells if type(cell) in (int, float)] for name, cells in held_out.items()
+    }
+    return [
+        Column(
+            name=name, kind="number" if np.mod(cells, 1).any() else "integer", typical=float(np.mean(cells))
+        )
+        for name, cells in numbers.items()
+        if cells
+    ]
+
+
 class _Rereading:
     """The read of a run that builds on a `base`, a `source`, or both. The base's settings come first."""
 
-    def __init__(self, data: Any, recipe: Recipe, base: Manifest | None, source: Manifest | None) -> None:
+    def __init__(
+        self,
+        data: Any,
+        recipe: Recipe,
+        base: Manifest | None,
+        source: Manifest | None,
+        labels: Sequence[Column],
+    ) -> None:
+        self.labels = labels
         earlier = [version for version in (base, source) if version]
         self.data, self.recipe, self.first, self.source = data, recipe, earlier[0], source
         self.kept = kept_version(recipe, base, source)
@@ -121,7 +154,7 @@ class _Rereading:
 
     def _load_as(self, settings: dict[str, Any], names: dict[str, str]) -> tuple[Dataset, EarlierSpelling]:
         """`names` has the model's name for a label that the file spells otherwise."""
-        spelling = EarlierSpelling(self.first.data_schema, *map(self.carried.get, _SPELLING))
+        spelling = EarlierSpelling(self.first.data_schema, self.labels, *map(self.carried.get, _SPELLING))
         options = RetrainOptions(**settings, spelling=spelling, roles=self.recipe.rating_columns)
         schema = self.kept and self.kept.data_schema
         if schema and schema.kind == "table":

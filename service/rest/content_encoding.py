@@ -7,6 +7,19 @@ from starlette.types import Message, Receive
 
 from ...api.errors import BadRequest, TooLarge, UnsupportedMediaType, quoted
 
+_COMPRESSIONS = {
+    "gzip",
+    "x-gzip",
+    "deflate",
+    "br",
+    "zstd",
+    "compress",
+    "x-compress",
+    "snappy",
+    "lz4",
+    "bzip2",
+    "xz",
+}
 _GZIP = 16 + zlib.MAX_WBITS
 _INLINE_BYTES = 2**16  # a body's first bytes are unpacked on the event loop, in about 0.2 ms
 _STEP_BYTES = 2**20  # the most that is unpacked before the route's own limit is checked again
@@ -19,7 +32,7 @@ _ANY_RATIO_BYTES, _MAX_RATIO = 2**26, 50
 def decoded(receive: Receive, encoding: bytes) -> Receive:
     """A `receive` that gives the plain body, so that every route's limits apply to what is unpacked."""
     names = [name.strip() for name in encoding.decode("latin-1").lower().split(",")]
-    names = [name for name in names if name not in ("", "identity")]
+    names = [name for name in names if name in _COMPRESSIONS]  # some callers name a charset there
 
     async def refuse() -> Message:
         raise UnsupportedMediaType(

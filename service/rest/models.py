@@ -77,10 +77,10 @@ def models_router(management: Management) -> APIRouter:
         summary="Serve the version that was served before",
         openapi_extra=_json_body(_RollbackRequest, required=False),
     )
-    async def rollback(name: str, request: Request) -> dict[str, Any]:
+    async def rollback(name: str, request: Request, from_version: int | None = None) -> dict[str, Any]:
         """With `from_version`, a request that is sent twice goes back once, and the second gets 409."""
         wanted = await json_as(_RollbackRequest, request, optional=True)
-        return await management.rollback(name, wanted.from_version)
+        return await management.rollback(name, wanted.from_version or from_version)
 
     @router.delete("/models/{name}", summary="Erase every version of a model")
     async def delete_model(name: str) -> dict[str, str]:

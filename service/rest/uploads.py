@@ -29,7 +29,9 @@ async def json_object(request: Request, *, optional: bool = False) -> dict[str, 
     """The body's fields, whatever its Content-Type: `curl -d` calls JSON a form."""
     chunks = bounded(body_chunks(request, _MAX_JSON_BYTES), _MAX_JSON_BYTES)
     body = b"".join([chunk async for chunk in chunks])
-    fields = parse_json(body) if body.strip() else {} if optional else None
+    fields = parse_json(body) if body.strip() else None
+    if fields is None and optional:
+        return {}
     if not isinstance(fields, dict):
         raise BadRequest("The body is not a JSON object; send one with the fields that /docs shows.")
     return fields

@@ -12,7 +12,6 @@ from ...api.operations import OPERATIONS, Operation
 from ...api.stubs import latentry_pb2 as pb
 from ..access import Right
 from ..core import Core, is_light
-from ..logs import drop_traceback
 from ..questions import question_of
 from ..traffic import Visit
 from .bunching import Bunching
@@ -53,11 +52,7 @@ class _Calls:
 
         async def answer(content: bytes) -> bytes:
             nonlocal ahead
-            try:
-                reply = await self._answer_or_explain(content, context)
-            except asyncio.CancelledError as cancelled:
-                drop_traceback(cancelled)
-                raise
+            reply = await self._answer_or_explain(content, context)
             ahead += len(reply)
             return reply
 

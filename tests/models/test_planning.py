@@ -10,6 +10,7 @@ from latentry.api.errors import AmbiguousFile, InvalidInput, InvalidOption
 from latentry.models import Store
 from latentry.models.planning import plan_training
 from latentry.models.recipe import Recipe
+from latentry.reports.held_out import held_out_labels
 from latentry.training import train
 from support import samples
 
@@ -110,6 +111,23 @@ def test_a_second_table_is_still_refused_if_no_setting_ever_chose(versions):
     versions.read(csv(numbers(60)))
     with pytest.raises(AmbiguousFile, match="--last-line 42"):
         versions.read(tables(numbers(40), numbers(9, "xy")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        csv(numbers(60)) + "pending,unknown,tbd\n" + csv(numbers(540), header=False),
+        tables(numbers(30), numbers(20, "xy"), numbers(570)),
+        tables(numbers(30), numbers(20, "xyz"), numbers(570)),
+        tables(numbers(60), numbers(540, "cab")),
+    ],
+    ids=["a row of words", "after a narrower table", "after another table", "in another order"],
+)
+def test_an_earlier_last_line_never_drops_rows_of_the_models_own(versions, text):
+    versions.read(tables(numbers(60), numbers(9, "xy")), last_line=61)
+
+    with pytest.raises(AmbiguousFile, match="second table"):
+        versions.read(text)
 
 
 def test_a_fault_after_the_earlier_last_line_is_reported_and_not_cut_off(versions):
@@ -239,6 +257,17 @@ def test_whole_amounts_stay_whole_whichever_mark_groups_their_digits(versions, t
     text, values = cents(thousands, separator)
 
     np.testing.assert_array_equal(versions.read(text).values[:, 0], values)
+
+
+def test_a_label_is_read_by_its_earlier_size_as_an_input_is(tmp_path):
+    store = Store(tmp_path / "store")
+    for mark, flags in ((",", {"decimal": ",", "label": "weight", "method": "pca"}), (".", {})):
+        text, values = weights(mark, ";", rows=200)
+        (file := tmp_path / "weights.csv").write_text(text)
+        train(file, "m", store=store, **flags)
+
+    labels = held_out_labels(store, store.manifest("m@2"))["weight"]
+    assert len(labels) and set(labels) <= set(values)
 
 
 def test_a_label_whose_mark_only_the_separator_speaks_for_is_refused(versions):

@@ -147,6 +147,7 @@ def test_a_body_in_gzip_is_answered_as_the_plain_one_and_other_encodings_are_ref
         post(*sent).raise_for_status().json() for sent in ((packed, "GZip"), (body, "identity"))
     )
     assert unpacked | {"created": None} == plain | {"created": None}
+    assert post(body, "UTF-8").status_code == 200
     for encoding in ("br", "deflate", "gzip, gzip"):
         refusal = post(packed, encoding)
         assert refusal.status_code == 415 and encoding in refusal.json()["error"]

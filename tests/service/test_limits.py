@@ -277,6 +277,22 @@ def test_refused_messages_are_freed_at_once(default):
             assert "100,000 rows" in compressing(default, "/latentry.v1.Latentry/Encode")(content).details()
 
 
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_abandoned_calls_are_freed(default, is_stream):
+    rows = pb.Rows(rows=samples.records(samples.customers(1000))).SerializeToString()
+    content = nested((1,), b"customers") + nested((2, 3), rows * 90)
+    call = default.channel.stream_stream if is_stream else default.channel.stream_unary
+    call = call(f"/latentry.v1.Latentry/{'Stream' * is_stream}Denoise")
+    with under_a_gigabyte(default):
+        for _ in range(20):
+            running = (call if is_stream else call.future)(iter([content]))
+            eventually(
+                lambda running=running: running.done() or metric(default, "pending_bytes") > 5 * len(content)
+            )
+            running.cancel()
+            eventually(lambda: metric(default, "pending_bytes") == 0)
+
+
 def test_a_stream_names_a_request_that_it_refuses_unparsed_and_goes_on(default):
     huge = nested((2, 3), b"\n\x02\n\x00" * 5_000_000) + pb.Request(id="huge").SerializeToString()
     small = request("readings", samples.readings(1), id="small").SerializeToString()

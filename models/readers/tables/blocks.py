@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import TooLarge, quoted
+from ....api.files.limits import BLANK_CELLS
 from ....api.files.source import Source
 from ....api.names import tidy
 from ..limits import MAX_COLUMNS, MAX_EMPTY_LINES, MAX_OTHER_LINES, MAX_TABLE_CELLS, check_size
@@ -82,6 +83,7 @@ class TableStream:
     _rows: int = 0
     _empty_lines: int = 0
     _other_lines: int = 0
+    _blank_cells: int = 0
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
@@ -95,6 +97,12 @@ class TableStream:
 
     def check_cells(self, cells: int) -> None:
         check_size(self.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")
+
+    def count_blank_cells(self, cells: int) -> None:
+        """Add up cells that are split only to be dropped, which no limit on a table's size sees."""
+        self._blank_cells += cells
+        if self.source:
+            self.source.check(BLANK_CELLS, self._blank_cells)
 
     def count_lines(self, rows: int, *, empty: int, others: int) -> None:
         """Add up rows, empty lines and other lines, and refuse a file that is nearly all the last two."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ....api.names import folded
 from ...schema import Column, Rows, TableSchema
 from ...schema.from_arrow import encode_table
 from ...schema.kernels import is_text, plain_array
@@ -24,7 +23,6 @@ def table_chunks(
 ) -> Iterator[Rows]:
     """`settled` are those of the columns whose spelling in this file is known already."""
     chunk, stream.is_answered = None, True
-    stream.categories = {folded(column.name): column.values for column in schema.columns}
     for block, _, columns in spelled_blocks(stream, schema, FileStyle(stream, options), settled):
         for start in range(0, len(block.lines), rows):
             if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.

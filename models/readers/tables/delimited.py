@@ -74,7 +74,9 @@ def _grids(whole: str, line: int, breaks: int, stream: TableStream) -> Iterator[
             line += count
             continue
         for part, part_count in _halved(piece, count, _PYTHON_CELLS // width):
-            yield Grid.from_lines(_split_strictly(part, line, separator, stream), width)
+            rows = _split_strictly(part, line, separator, stream)
+            stream.count_blank_cells(sum(len(cells) - width for _, cells in rows if len(cells) > width))
+            yield Grid.from_lines(rows, width)
             line += part_count
 
 

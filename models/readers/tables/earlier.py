@@ -1,5 +1,7 @@
 """How a model's earlier training files spelled numbers and dates, for the file of its retrain."""
 
+from collections.abc import Sequence
+
 from pydantic import ConfigDict, Field
 
 from ....api.errors import quoted
@@ -17,11 +19,14 @@ class EarlierSpelling:
     schema's columns, which stay those of the first version for the sake of its callers.
     """
 
-    def __init__(self, schema: Schema, decimal: str | None, date_order: str | None) -> None:
+    def __init__(
+        self, schema: Schema, labels: Sequence[Column], decimal: str | None, date_order: str | None
+    ) -> None:
         self._settings = {"decimal": decimal, "date_order": date_order}
         self._columns = (
             {folded(column.name): column for column in schema.columns} if schema.kind == "table" else {}
         )
+        self._labels = {folded(label.name): label for label in labels}
         self._shown: dict[str, set[str]] = {"decimal": set(), "date_order": set()}
         self._changed: set[str] = set()
         self._assumed: dict[tuple[str, str], tuple[str, str]] = {}
@@ -29,6 +34,10 @@ class EarlierSpelling:
     def column(self, name: str) -> Column | None:
         """The earlier model's column of that name."""
         return self._columns.get(folded(name))
+
+    def sized(self, name: str) -> Column | None:
+        """The earlier column or numeric label of that name, for the size of its values."""
+        return self.column(name) or self._labels.get(folded(name))
 
     def is_given(self, field: str) -> bool:
         """Whether the earlier run had a setting for `field`, "decimal" or "date_order"."""

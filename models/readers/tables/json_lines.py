@@ -19,6 +19,7 @@ from ....api.files.source import Source
 from ....api.files.text import bounded_lines
 from ....api.frames import python_to_arrow
 from ....api.json_body import has_too_many_values
+from ....api.names import folded
 from ..limits import BLOCK_CELLS
 from .blocks import Block, TableStream, distinct_names
 from .lines import COMMENT_MARKS
@@ -97,16 +98,20 @@ def _block(rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None], 
     columns = [list(map(dict.get, rows, repeat(key))) for key in keys]
     names = distinct_names([key if isinstance(key, str) else "" for key in keys])
     try:
-        return Block(pa.table(list(map(_to_arrow, columns)), names=names), np.array(lines), columns)
+        arrays = [
+            _to_arrow(cells, bool(stream.categories.get(folded(name))))
+            for name, cells in zip(names, columns, strict=True)
+        ]
+        return Block(pa.table(arrays, names=names), np.array(lines), columns)
     except RecursionError:
         raise InvalidInput(f"A cell of {stream.name} is nested too deeply; flatten it.") from None
 
 
-def _to_arrow(cells: list[Any]) -> pa.Array:
+def _to_arrow(cells: list[Any], is_category: bool) -> pa.Array:
     """Nested cells are only marked as such: Arrow would give every row a place for every row's keys."""
     if type(next(filter(partial(is_not, None), cells), None)) not in _NESTED:
         return python_to_arrow(cells)  # which makes text of a mixture
-    if set(map(type, cells)) <= {*_NESTED, type(None)}:
+    if not is_category and set(map(type, cells)) <= {*_NESTED, type(None)}:
         return pa.array([None if cell is None else ["..."] for cell in cells], pa.list_(pa.string()))
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 

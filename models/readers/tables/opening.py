@@ -27,9 +27,9 @@ from .json_lines import is_json, read_json
 
 def open_table(data: Any, options: ReadOptions, schema: TableSchema | None = None) -> TableStream:
     """A `Source`, an array, a frame or a list of rows, as a stream of blocks that each have rows."""
+    columns = schema.columns if schema else []
     if isinstance(data, Source):
         stream = TableStream(data.name, "Line" if data.format in ("text", "workbook") else "Row", source=data)
-        columns = schema.columns if schema else []
         expected = {column.name: column.is_numeric or column.kind == "datetime" for column in columns}
         blocks = _read_file(data, stream, options, expected)
     elif isinstance(data, np.ndarray):
@@ -42,6 +42,7 @@ def open_table(data: Any, options: ReadOptions, schema: TableSchema | None = Non
         raise InvalidInput(
             f"A {type(data).__name__} cannot be read as data; give a path, an array or a frame."
         )
+    stream.categories = {folded(column.name): column.values for column in columns}
     stream.blocks = _with_rows(blocks, stream)
     return stream
 

@@ -165,7 +165,7 @@ class FileStyle:
             return None
         marks: list[Decimal | None] = []
         for name, survey in self.surveys.items():
-            old = self._earlier.column(name)
+            old = self._earlier.sized(name)
             if old and old.is_numeric and survey.verdict(survey.numbers) is None:
                 marks.append(_likelier_mark(old, survey) if survey.doubt(survey.numbers) else None)
         return _agreed(marks)

@@ -21,14 +21,15 @@ from .lines import COMMENT_MARKS, Line, count_filled, is_value, shape_of
 
 _FOOTNOTE = re.compile(r"[*†]|.*: ")
 _FOOT_ROWS = 5
+_EMPTY_LINE_DISCOUNT = 10  # Arrow splits a line of the header's width, far sooner than Python can.
 
 
 class SecondTable(AmbiguousFile):
-    """Another table starts on `line`, below the first."""
+    """Another table starts on `line`. Unless it `is_set_apart` from the first, it may be a row of words."""
 
-    def __init__(self, message: str, line: int = 0) -> None:
+    def __init__(self, message: str, line: int = 0, is_set_apart: bool = False) -> None:
         super().__init__(message)
-        self.line = line
+        self.line, self.is_set_apart = line, is_set_apart
 
 
 @dataclass
@@ -66,7 +67,9 @@ def keep_data(grid: Grid, header: Header, stream: TableStream, last_line: int | 
             if judge.is_stray(at, list(cells)):
                 strays.append((at, cells))
                 keep[at] = False
-    stream.count_lines(int(keep.sum()), empty=int((within & (filled == 0)).sum()), others=len(strays))
+    empty = int((within & (filled == 0)).sum())
+    stream.count_lines(int(keep.sum()), empty=empty, others=len(strays))
+    stream.count_blank_cells(empty * header.width // _EMPTY_LINE_DISCOUNT)
     if stream.is_answered and keep.any():
         strays += [(at, ()) for at in np.flatnonzero(filled[: np.flatnonzero(keep)[-1]] == 0).tolist()]
     for at, cells in sorted(strays):
@@ -122,6 +125,7 @@ class _Judge:
                 f"({quoted(', '.join(given))}); pass --last-line {line - 1} for the first table, "
                 f"or --header-line {line} for the second.",
                 line,
+                is_set_apart=bool(at and self.filled[at - 1] <= 1) or self.filled[at] != header.least_cells,
             )
         if is_label and shape_of(text) != "gap" and not (is_value(text) and first in header.value_columns):
             half_empty = self.filled[at] * 2 <= header.least_cells

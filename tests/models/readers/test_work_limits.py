@@ -176,6 +176,21 @@ def test_compressed_text_is_refused_from_the_density_of_its_start(saved):
     assert peak_of_arrow(refusal)[1] < 200e6
 
 
+@pytest.mark.parametrize("width", [4, 2000])
+def test_lines_of_bare_separators_count_as_work(saved, width):
+    head = (",".join(f"c{at}" for at in range(width)) + "\n" + ("1," * (width - 1) + "2\n") * 50).encode()
+    line = b"," * (19_000 if width == 4 else width - 1) + b"\n"
+    with pytest.raises(TooLarge, match="blank cells outside the table"):
+        load_dataset(saved(gzip.compress(head) + gzip.compress(line * (2**20 // len(line))) * 280))
+
+
+def test_a_model_that_knows_nested_cells_as_categories_reads_them(saved):
+    cells = [["x", 1], {"k": 1}]  # 0.1.0 trained on such a mixture
+    schema = TableSchema(columns=[Column(name="e", kind="category", values=list(map(str, cells)))])
+    file = saved("".join(json.dumps({"e": cell}) + "\n" for cell in cells).encode())
+    assert next(read_chunks(file, schema)).values.tolist() == [[0], [1]]
+
+
 def test_a_list_column_of_only_gaps_is_left_out(load):
     table = noted(50).drop_columns("note").append_column("tags", pa.nulls(50, pa.list_(pa.string())))
     assert load(parquet(table)).schema.names == ["x", "y"]

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from contextlib import chdir, suppress
+from pathlib import Path
 
 import grpc
 import pytest
@@ -14,7 +15,7 @@ from latentry.api.errors import Conflict, NotFound
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.cli.background import COMMAND
 from latentry.cli.main import run
-from latentry.models.jobs import JobRequest
+from latentry.models.jobs import Job, JobRequest
 from latentry.models.prune import Retention, prune
 from latentry.models.store.shelf import Shelf
 from latentry.service.jobs.desk import JobDesk
@@ -132,6 +133,56 @@ def test_a_job_can_be_cancelled_after_a_worker_died_as_it_began_to_publish(site,
     job.claim("the next", lease=3600)
 
     assert job.cancel().status == "cancelled"
+
+
+def test_a_job_that_died_between_storing_and_the_gate_can_be_cancelled(site, stocked, monkeypatch):
+    def die(_):
+        raise KeyboardInterrupt
+
+    stock(site, stocked, 2)
+    monkeypatch.setattr(Job, "commit", die)
+    with pytest.raises(KeyboardInterrupt):
+        attempt(site, job := site.submit(fresh=True))
+    assert site.store.versions("table") == [1, 2, 3]
+
+    assert job.cancel().status == "cancelled"
+    assert (site.store.versions("table"), site.store.promotion("table").version) == ([1, 2], 2)
+
+
+@pytest.mark.parametrize(
+    ("promote", "advice"), [("always", "roll 'table' back"), ("never", "not being served")]
+)
+def test_a_late_cancel_advises_a_rollback_only_of_the_jobs_own_version(site, promote, advice):
+    attempt(site, job := site.submit(promote=promote))
+    with pytest.raises(Conflict, match=advice):
+        job.cancel()
+
+
+def test_a_rollback_stands_from_the_moment_that_a_job_shows_as_running(site, stocked):
+    stock(site, stocked, 2)
+    job = site.submit(fresh=True, promote="always")
+    job.claim("still loading torch", lease=0)
+    site.store.rollback("table")
+
+    assert (attempt(site, job).promoted, site.store.promotion("table").version) == (False, 1)
+
+
+def test_pruning_a_deleted_models_data_set_erases_its_newer_job_records(site):
+    attempt(site, job := site.submit())
+    site.store.delete("table")
+    for file in Path(site.store.objects.location, "datasets").rglob("*"):
+        os.utime(file, (0, 0))
+
+    assert "dataset" in {removal.kind for removal in prune(site.store, Retention())}
+    assert not job.exists()
+
+
+def test_a_rollback_takes_its_expected_version_from_the_query_too(site, stocked):
+    stock(site, stocked, 3)
+    post = site.service().http.post
+
+    assert [post("/models/table/rollback?from_version=3").status_code for _ in range(2)] == [200, 409]
+    assert post("/models/table/rollback", content=b"null").json()["version"] == 1
 
 
 @pytest.mark.parametrize("stage", ["export", "publish"])
