@@ -17,6 +17,8 @@ _WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: p
 
 def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
     """An Arrow table, or a pandas or Polars frame, as an Arrow table. A pandas index is not a column."""
+    if isinstance(frame, pa.Table):  # first, since asking for its `columns` builds every one
+        return frame
     if not hasattr(frame, "columns"):
         if hasattr(frame, "read_all"):
             return frame.read_all()
@@ -24,7 +26,7 @@ def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Tabl
     if _is_polars(frame) and hasattr(frame, "to_arrow") and sys.modules["polars"].String in frame.dtypes:
         return frame.to_arrow()  # Slower for each column, but its text has no views to cast away.
     if not hasattr(frame, "iloc"):
-        return frame if isinstance(frame, pa.Table) else pa.table(frame)
+        return pa.table(frame)
     named = list(zip(map(str, frame.columns.tolist()), _pandas_columns(frame), strict=True))
     if wanted is not None:
         named = [pair for pair in named if pair[0] in wanted or tidy(pair[0]) in wanted] or named

@@ -57,10 +57,10 @@ def encode_table(
 
     `parsed` are the table's first columns as JSON gave them, before each got one type.
     """
-    position = find_columns(table.schema.names, schema.names, keep)
+    position = find_columns(names := table.schema.names, schema.names, keep)
     if not table.num_rows:
         raise no_rows()
-    given = table.select([position[name] for name in schema.names])
+    given = table if names == schema.names else table.select([position[name] for name in schema.names])
     rows = _encode_columns(schema, given, place, columns)
     rows.warnings += schema.percent_warnings(rows.values)
     for name in keep:

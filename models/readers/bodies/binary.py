@@ -34,6 +34,8 @@ def read_binary_table(
     """
 
     def wanted(names: list[str]) -> list[str] | None:
+        if len(names) <= len(inputs):
+            return None
         asked = {*inputs, *keep}
         found = [name for name in names if name in asked]
         return found if inputs and len(found) == len(set(found)) == len(asked) < len(names) else None
@@ -88,7 +90,6 @@ def _read_parquet(
 def _read_arrow(
     source: Source, budget: Budget, wanted: _Wanted, check: Callable[[int, int], None]
 ) -> pa.Table:
-
     file, rows, cells = pa.BufferReader(source.read_bytes()), 0, 0
     for batch in declared_sizes(file):
         check(rows := rows + batch.rows, cells := cells + batch.cells)
