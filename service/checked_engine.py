@@ -47,15 +47,15 @@ class CheckedEngine(Engine):
                 return Fault(Severity.BROKEN, reason)
         return next((Fault(Severity.DEGRADED, reason) for reason in damaged.values()), None)
 
-    def check(self, graphs: Iterable[str]) -> None:
-        """Run `graphs` once, and verify every served file's checksum. It raises if the first graph fails."""
+    def check(self, graphs: Iterable[str], *, all_files: bool) -> None:
+        """Run `graphs` once, and verify `all_files` that are served. It raises if the first graph fails."""
         opened, first = set(self.sessions), self.manifest.operations[0]
         self.warm(first)
         for graph in {*graphs, *self._failing} - {first}:
             with suppress(BrokenBundle):
                 self.warm(graph)
         just_read = {f"{graph}.onnx" for graph in set(self.sessions) - opened}
-        for file in sorted(self.manifest.checksums.keys() - _UNSERVED - just_read):
+        for file in sorted(self.manifest.checksums.keys() - _UNSERVED - just_read) if all_files else ():
             with suppress(BrokenBundle):
                 self.read(file)
 

@@ -221,7 +221,7 @@ class Registry:
     async def _load(self, model: str, in_demand: bool) -> Served:
         load = _Load()
         try:
-            served = await self._open(model, await asyncio.to_thread(self._look_up, model, load), load.stamp)
+            served = await self._open(model, await asyncio.to_thread(self._look_up, model, load), load)
         except Unavailable:
             if model in self._loads:
                 self._loads[model].retry_at = 0  # `_try` finds out whether the store or the model is at fault
@@ -271,7 +271,7 @@ class Registry:
             load.stamp = self._stamp(load.folders)
         return manifest
 
-    async def _open(self, model: str, manifest: Manifest, stamp: object) -> Served:
+    async def _open(self, model: str, manifest: Manifest, load: _Load) -> Served:
         """The version, checked. If it is in memory already, that is repeated only where there is cause."""
         # The graphs that callers were using are ready before the first of them reaches the new version.
         previous = self.served.get(model)
@@ -287,10 +287,15 @@ class Registry:
                 loop.call_soon_threadsafe(self._report_version, manifest)
 
             served = Served(CheckedEngine(self.store, manifest, self.runtime, on_change))
-        elif served.stamp == stamp and not served.engine.fault and graphs <= set(served.engine.sessions):
+        elif served.stamp == load.stamp and not served.engine.fault and graphs <= set(served.engine.sessions):
             return served
-        await asyncio.to_thread(served.engine.check, graphs)
-        served.stamp = stamp
+        # A model that comes back after it was unloaded has been verified, unless its files have changed.
+        last = self._loads.get(model)
+        is_same = last and load.stamp and (last.folders, last.stamp) == (load.folders, load.stamp)
+        await asyncio.to_thread(
+            served.engine.check, graphs, all_files=not is_same or model in self._health.faults
+        )
+        served.stamp = load.stamp
         return served
 
     # Reporting
