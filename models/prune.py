@@ -46,10 +46,8 @@ class Removal(NamedTuple):
 def prune(store: Store, retention: Retention, *, dry_run: bool = False) -> list[Removal]:
     """Remove what `retention` does not keep, and list it."""
     pruning = _Pruning(store, retention, dry_run)
-    removals = [*pruning.versions(), *pruning.datasets(), *pruning.jobs()]
-    if not dry_run and (erased := {each.id for each in removals if each.kind == "dataset"}):
-        Ledger(store).forget_unneeded(lambda spec: spec.dataset in erased)
-    return removals
+    versions, datasets = [*pruning.versions()], [*pruning.datasets()]
+    return [*versions, *datasets, *pruning.jobs({each.id for each in datasets})]
 
 
 @dataclass(frozen=True)
@@ -141,11 +139,15 @@ class _Pruning:
                     Datasets(self._store).erase(id)
                 yield Removal("dataset", id, sum(file.size for file in files.values()))
 
-    def jobs(self) -> Iterator[Removal]:
+    def jobs(self, datasets: set[str]) -> Iterator[Removal]:
+        """The old ones, and those that could quote the removed `datasets` for a model that is gone too."""
         for id, footprint in _ours(self._store, "jobs").items():
             with suppress(BrokenBundle):
                 job = self._ledger.job(id)
-                if footprint.last < self._since and (
+                is_orphan = (
+                    job.exists() and job.spec.dataset in datasets and not self._store.versions(job.spec.model)
+                )
+                if (footprint.last < self._since or is_orphan) and (
                     job.result() if job.exists() else _is_abandoned(footprint)
                 ):
                     if not self._dry_run:

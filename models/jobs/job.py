@@ -116,7 +116,8 @@ class Job:
             worker=worker,
             expires=now() + timedelta(seconds=lease),
         )
-        self.start()
+        with suppress(BrokenBundle):  # the attempt meets it again, and fails with the reason
+            self.start()
         return attempt if self._create(f"attempt-{attempt.number}", attempt) else None
 
     def beat(self, attempt: Attempt, reached: Progress, lease: float, fault: str | None = None) -> None:

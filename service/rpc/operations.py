@@ -17,7 +17,7 @@ from ..traffic import Visit
 from .bunching import Bunching
 from .calls import Context, guarded, reported
 from .messages import DATA_FIELDS, output_form, read_array, read_piece, write_reply
-from .parsing import LONG_BYTES, SHORT_BYTES, read_request, text_field
+from .parsing import LONG_BYTES, SHORT_BYTES, read_request, text_field, weighed
 
 _NOT_OPTIONS = {"inputs", "id", "form", "codes"}
 
@@ -58,10 +58,11 @@ class _Calls:
 
         async def read() -> None:
             nonlocal ahead
-            async for content in requests:
-                if (ahead := ahead + len(content)) > _WINDOW_BYTES:
+            async for received in requests:
+                content, size = await weighed(self._core, pb.Request, received)
+                if (ahead := ahead + size) > _WINDOW_BYTES:
                     await pending.join()
-                    ahead = len(content)
+                    ahead = size
                 await pending.put(group.create_task(answer(content)))
 
         async def read_until_stopped() -> None:

@@ -26,7 +26,7 @@ LONG_BYTES = 2**20  # protobuf copies a message while it holds the GIL, so a lon
 PARSED_BYTES = Limit(640 * 2**20, 20, "bytes", "send fewer rows at a time, or as columns or Arrow")
 
 _GZIP_OR_DEFLATE = (b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
-_WALKED_FIELDS = 50_000
+_WALKED_FIELDS, _WALKED_LEAF_FIELDS = 50_000, 16  # in all, and of a message that has none inside it
 # The most memory that protobuf was measured to take: for a message inside another, and for each byte of
 # a list of integers or of nested messages.
 _MESSAGE_BYTES, _LIST_RATE, _NESTED_RATE = 256, 16, 80
@@ -43,12 +43,8 @@ async def read_request(
     core: Core, visit: Visit, bunching: Bunching, kind: type[M], content: bytes
 ) -> tuple[M, int]:
     """The message of an operation, and its size once decompressed. `visit` holds its memory."""
-    limit = core.settings.max_message_bytes
     if content.startswith(_GZIP_OR_DEFLATE):
-        try:
-            content = decompressed(content, min(SHORT_BYTES, limit))
-        except TooLarge:
-            content = await core.turns.unpacking(decompressed, content, limit, visit.hold)
+        content = await _unpacked(core, content, visit.hold)
     else:
         visit.hold(len(content))
     if len(content) <= LONG_BYTES:
@@ -62,6 +58,24 @@ async def read_request(
         return _parsed(kind, content)
 
     return await core.turns.in_turn(parse) if len(content) > LONG_BYTES else parse(), len(content)
+
+
+async def weighed(core: Core, kind: type[Message], content: bytes) -> tuple[bytes, int]:
+    """A stream's message, decompressed if it can be, and the memory that `read_request` will hold for it."""
+    if content.startswith(_GZIP_OR_DEFLATE):
+        try:
+            content = await _unpacked(core, content, lambda _: None)
+        except BadRequest:  # which its reply will give
+            return content, core.settings.max_message_bytes
+    return content, len(content) + (parsing_overhead(kind, content) if len(content) > SHORT_BYTES else 0)
+
+
+async def _unpacked(core: Core, content: bytes, hold: Callable[[int], object]) -> bytes:
+    limit = core.settings.max_message_bytes
+    try:
+        return decompressed(content, min(SHORT_BYTES, limit))
+    except TooLarge:
+        return await core.turns.unpacking(decompressed, content, limit, hold)
 
 
 def read_message(kind: type[M], content: bytes, limit: int = LONG_BYTES) -> M:
@@ -101,8 +115,10 @@ def parsing_overhead(kind: type[Message], content: bytes) -> int:
                 cost * content.count(tag | top, at, end) for tag, cost in costs.items() for top in (0, 128)
             )
             continue
-        for number, start, at in islice(find_fields(content, at, end), left):  # noqa: B020
-            left -= 1
+        is_nested = any(field.message_type for field in descriptor.fields)
+        most, walked = left if is_nested else min(left, _WALKED_LEAF_FIELDS), 0
+        for number, start, at in islice(find_fields(content, at, end), most):  # noqa: B020
+            walked += 1
             if (field := descriptor.fields_by_number.get(number)) is None:
                 continue
             if field.message_type:
@@ -110,8 +126,8 @@ def parsing_overhead(kind: type[Message], content: bytes) -> int:
                 messages.append((field.message_type, start, at))
             elif field.is_packed and field.type not in _UNEXPANDED:
                 size += _LIST_RATE * (at - start)
-        if at < end and not left:
-            is_nested = any(field.message_type for field in descriptor.fields)
+        left -= walked
+        if at < end and walked == most:
             size += (_NESTED_RATE if is_nested else _LIST_RATE) * (end - at)
     return size
 

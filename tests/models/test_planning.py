@@ -117,11 +117,20 @@ def test_a_second_table_is_still_refused_if_no_setting_ever_chose(versions):
     "text",
     [
         csv(numbers(60)) + "pending,unknown,tbd\n" + csv(numbers(540), header=False),
+        csv(numbers(60)) + "pending,unknown,\n" + csv(numbers(540), header=False),
+        csv(numbers(60)) + "0.5,,\npending,unknown,tbd\n" + csv(numbers(540), header=False),
         tables(numbers(30), numbers(20, "xy"), numbers(570)),
         tables(numbers(30), numbers(20, "xyz"), numbers(570)),
         tables(numbers(60), numbers(540, "cab")),
     ],
-    ids=["a row of words", "after a narrower table", "after another table", "in another order"],
+    ids=[
+        "a row of words",
+        "with a gap",
+        "under a sparse row",
+        "after a narrower table",
+        "after another table",
+        "in another order",
+    ],
 )
 def test_an_earlier_last_line_never_drops_rows_of_the_models_own(versions, text):
     versions.read(tables(numbers(60), numbers(9, "xy")), last_line=61)

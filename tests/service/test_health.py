@@ -209,6 +209,14 @@ def test_an_empty_store_is_ready_and_one_whose_every_model_is_broken_is_not(stor
         eventually(lambda: health(service) == (True, set()))
 
 
+def test_a_file_that_changed_while_its_model_was_unloaded_is_found_when_it_comes_back(store, serve):
+    with serve(store, NEVER, "--max-model-bytes=1") as service:  # `b` has pushed `a` out
+        bundle_file(store, "a", "denoise.onnx").write_bytes(b"damaged")
+        for name in "aba":
+            service.http.post(f"/encode?model={name}", json=ROW).raise_for_status()
+            assert list(service.http.get("/readyz").json()["errors"]) == ["a"]
+
+
 def test_the_version_in_memory_outlasts_a_broken_promotion_and_idleness(store, serve):
     store.delete("b")
     bundle_file(store, republish(store, "a").reference, "denoise.onnx").unlink()

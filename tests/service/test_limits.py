@@ -293,6 +293,13 @@ def test_abandoned_calls_are_freed(default, is_stream):
             eventually(lambda: metric(default, "pending_bytes") == 0)
 
 
+def test_a_compressed_stream_is_slowed_down_and_not_refused(stocked):
+    asked = request("customers", samples.records(samples.customers(1000)))
+    with running_service(stocked.objects.location, "--max-pending-bytes=25000000") as service:
+        replies = service.grpc.StreamEncode(iter([asked] * 150), compression=grpc.Compression.Gzip)
+        assert [reply.error.code for reply in replies] == [""] * 150
+
+
 def test_a_stream_names_a_request_that_it_refuses_unparsed_and_goes_on(default):
     huge = nested((2, 3), b"\n\x02\n\x00" * 5_000_000) + pb.Request(id="huge").SerializeToString()
     small = request("readings", samples.readings(1), id="small").SerializeToString()

@@ -125,7 +125,7 @@ class _Judge:
                 f"({quoted(', '.join(given))}); pass --last-line {line - 1} for the first table, "
                 f"or --header-line {line} for the second.",
                 line,
-                is_set_apart=bool(at and self.filled[at - 1] <= 1) or self.filled[at] != header.least_cells,
+                self._is_set_apart(at),
             )
         if is_label and shape_of(text) != "gap" and not (is_value(text) and first in header.value_columns):
             half_empty = self.filled[at] * 2 <= header.least_cells
@@ -144,6 +144,13 @@ class _Judge:
 
     def _below(self, at: int) -> list[str]:
         return [cells[at + 1].as_py() for cells in self.grid.columns] if at + 1 < len(self.filled) else []
+
+    def _is_set_apart(self, at: int) -> bool:
+        """Whether row `at` is under a blank line or a title, or it and the next have another width."""
+        above = [cell for cell in self._below(at - 2) if cell] if at else None
+        if above is not None and len(above) <= 1 and not any(map(is_value, above)):
+            return True
+        return all(row in self.grid.uneven for row in (at, at + 1))
 
     def _repeats_header(self, cells: list[str]) -> bool:
         return [cell.casefold() for cell in cells] in self.headers

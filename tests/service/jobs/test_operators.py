@@ -11,7 +11,7 @@ import grpc
 import pytest
 
 from latentry.api.client import Client
-from latentry.api.errors import Conflict, NotFound
+from latentry.api.errors import BrokenBundle, Conflict, NotFound
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.cli.background import COMMAND
 from latentry.cli.main import run
@@ -167,13 +167,25 @@ def test_a_rollback_stands_from_the_moment_that_a_job_shows_as_running(site, sto
     assert (attempt(site, job).promoted, site.store.promotion("table").version) == (False, 1)
 
 
+def test_a_job_fails_with_the_reason_if_its_models_promotions_are_damaged(site, stocked):
+    stock(site, stocked, 1)
+    job = site.submit(fresh=True)
+    for record in Path(site.store.objects.location, "models/table/promotions").glob("*.json"):
+        record.write_text("{broken")
+
+    with suppress(BrokenBundle):  # from tidying up
+        attempt(site, job)
+    assert job.status().status == "failed" and "promotions" in job.status().error
+
+
 def test_pruning_a_deleted_models_data_set_erases_its_newer_job_records(site):
     attempt(site, job := site.submit())
     site.store.delete("table")
     for file in Path(site.store.objects.location, "datasets").rglob("*"):
         os.utime(file, (0, 0))
 
-    assert "dataset" in {removal.kind for removal in prune(site.store, Retention())}
+    for dry_run in (True, False):
+        assert [each.kind for each in prune(site.store, Retention(), dry_run=dry_run)] == ["dataset", "job"]
     assert not job.exists()
 
 
