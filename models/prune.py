@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..api.errors import BrokenBundle
+from ..api.errors import BrokenBundle, NotFound
 from ..api.names import Reference
 from .datasets import Datasets
 from .jobs import Ledger
@@ -142,14 +142,12 @@ class _Pruning:
     def jobs(self, datasets: set[str]) -> Iterator[Removal]:
         """The old ones, and those that could quote the removed `datasets` for a model that is gone too."""
         for id, footprint in _ours(self._store, "jobs").items():
-            with suppress(BrokenBundle):
+            with suppress(BrokenBundle, NotFound):
                 job = self._ledger.job(id)
-                is_orphan = (
-                    job.exists() and job.spec.dataset in datasets and not self._store.versions(job.spec.model)
+                is_due = footprint.last < self._since or (
+                    job.spec.dataset in datasets and not self._store.versions(job.spec.model)
                 )
-                if (footprint.last < self._since or is_orphan) and (
-                    job.result() if job.exists() else _is_abandoned(footprint)
-                ):
+                if is_due and (job.result() if job.exists() else _is_abandoned(footprint)):
                     if not self._dry_run:
                         self._ledger.forget(id)
                     yield Removal("job", id, footprint.size)
