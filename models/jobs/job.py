@@ -116,7 +116,7 @@ class Job:
             worker=worker,
             expires=now() + timedelta(seconds=lease),
         )
-        with suppress(BrokenBundle):  # the attempt meets it again, and fails with the reason
+        with suppress(BrokenBundle, Unavailable):  # the attempt meets it again, and reports it
             self.start()
         return attempt if self._create(f"attempt-{attempt.number}", attempt) else None
 
