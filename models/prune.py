@@ -145,7 +145,7 @@ class _Pruning:
             with suppress(BrokenBundle, NotFound):
                 job = self._ledger.job(id)
                 is_due = footprint.last < self._since or (
-                    job.spec.dataset in datasets and not self._store.versions(job.spec.model)
+                    datasets and job.spec.dataset in datasets and not self._store.versions(job.spec.model)
                 )
                 if is_due and (job.result() if job.exists() else _is_abandoned(footprint)):
                     if not self._dry_run:

@@ -130,8 +130,7 @@ class Visit:
     def check_rows(self, rows: int, width: int) -> None:
         """For a reader's thread, which it also stops once the request has ended."""
         self._traffic.check_rows(rows, width)
-        if self._over:
-            raise RequestTimeout("The request has ended.")
+        self.hold(0)
 
     def add_rows(self, rows: int, width: int) -> None:
         self.rows += rows

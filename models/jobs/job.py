@@ -162,7 +162,7 @@ class Job:
             self._objects.erase(f"jobs/{self.id}")
         elif result := self.result():
             self._objects.erase(self.checkpoints)
-            if result.status != "succeeded" and self._objects.get(self._key("start")) is not None:
+            if result.status != "succeeded" and self._has_started():
                 self._remove_versions()
 
     def _remove_versions(self) -> None:
@@ -199,8 +199,7 @@ class Job:
         """Whether `tidy` would remove it: it is not promoted, nor of format 1, which has no `start`."""
         if stored is None:
             return True
-        has_started = self._objects.get(self._key("start")) is not None
-        return has_started and stored.version not in self._shelf.promotions.latest().history
+        return self._has_started() and stored.version not in self._shelf.promotions.latest().history
 
     def stop(self) -> None:
         """Cancel the job, unless its version is committed."""
@@ -211,6 +210,9 @@ class Job:
     @property
     def _shelf(self) -> Shelf:
         return Shelf(self._objects, self.spec.model)
+
+    def _has_started(self) -> bool:
+        return self._objects.get(self._key("start")) is not None
 
     def _decide(self, verdict: bytes) -> bytes | None:
         """Propose a verdict, and return the one that stands."""

@@ -24,7 +24,7 @@ from ..schema.rows import Place
 MOST_BYTES = 2**23
 _MOST_LINES = 2**18
 # Up to here the standard library is quicker, since every Arrow call costs microseconds.
-_FEW_CELLS = 1500
+FEW_CELLS = 1500
 _TOTAL = re.compile(TOTALS)
 
 
@@ -68,7 +68,7 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     count = lines.count("\n") + 1
     if count * len(names) > len(lines) + 1:  # Some lines are short.
         return None
-    few = count * len(names) <= _FEW_CELLS
+    few = count * len(names) <= FEW_CELLS
     only_ours = separator == "," and names == schema.names and not keep
     if not few and only_ours and (numbers := _only_numbers(lines, schema)) is not None:
         rows, first_cells = replace(encode_array(schema, numbers, (), place), form="objects"), []

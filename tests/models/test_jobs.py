@@ -147,7 +147,7 @@ def test_a_checkpoint_passes_to_the_next_attempt_alone_and_ends_with_the_job(led
     assert objects.children(job.checkpoints) == []
 
 
-@pytest.mark.parametrize(("ending", "fix"), [("succeeded", "too late"), ("failed", "already")])
+@pytest.mark.parametrize(("ending", "fix"), [("succeeded", "not being served"), ("failed", "already")])
 def test_a_job_that_has_ended_cannot_be_cancelled(ledger, ending, fix):
     job = submit(ledger)
     job.finish(Result(status=ending))

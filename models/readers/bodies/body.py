@@ -13,7 +13,7 @@ from ....api.layout import ARROW, ARROW_STREAM, RUN_OF_LINES, TextLayout
 from ...schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
 from ...schema.rows import FEW_ROWS, counting_from
 from ...schema.unknown import MAX_WARNINGS
-from ..clean_text import read_clean
+from ..clean_text import FEW_CELLS, read_clean
 from ..limits import BLOCK_CELLS
 from ..options import DEFAULTS, ReadOptions
 from .bounded import MAX_CELLS, Budget, expand
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..tables.blocks import TableStream
     from .runs import Reading
 
-_SHORT_BYTES, _SHORT_CELLS = 2**14, 1500
+_SHORT_BYTES = 2**14
 _LEAST_ROWS = 1000  # of a chunk, since each of its columns costs a few Arrow calls
 _TABLE_WORDS = (
     "csv",
@@ -64,8 +64,8 @@ def read_short_body(body: bytes, content_type: str, schema: Schema, keep: Sequen
         return None
     if content_type == ARROW and body.startswith(ARROW_STREAM):
         with suppress(TooLarge):
-            return read_body(body, ARROW, schema, keep=keep, budget=Budget(_SHORT_CELLS, FEW_ROWS - 1))
-    elif content_type.startswith("text/csv") and sum(map(body.count, b",;\t\r\n")) <= _SHORT_CELLS:
+            return read_body(body, ARROW, schema, keep=keep, budget=Budget(FEW_CELLS, FEW_ROWS - 1))
+    elif content_type.startswith("text/csv") and sum(map(body.count, b",;\t\r\n")) <= FEW_CELLS:
         return read_clean(body, _charset(content_type), schema, keep, "the body")
     return None
 
