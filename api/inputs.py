@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..data.files.source import IMAGE_SUFFIXES, Source
 from .errors import InvalidInput
-from .files.source import IMAGE_SUFFIXES, Source
 
 
 def is_frame(inputs: object) -> bool:

@@ -16,8 +16,8 @@ import numpy as np
 import orjson
 from simdjson import Array, Object, Parser
 
+from ..data.files.limits import MAX_ROW_VALUES
 from .errors import BadRequest, InvalidInput, TooLarge, quoted
-from .files.limits import MAX_ROW_VALUES
 
 # A parser holds the GIL from the first byte to the last, so a long body is parsed in pieces of about this
 # size, and other requests are served between them.

@@ -13,11 +13,11 @@ import numpy as np
 from ..api.answers import apart_from
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
 from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, GenerateOptions, Operation, Options
+from ..data.schema import Form, Rows
 from .backbones import affordable
 from .generation import plan_generation
 from .manifest import Manifest
 from .runtime import Runtime, Session
-from .schema import Form, Rows
 
 if TYPE_CHECKING:
     from .store import Store

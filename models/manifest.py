@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..api.targets import Target
+from ..data.schema import Schema
+from .format import FORMAT, manifest_fields
 from .recipe import Recipe
-from .schema import Schema
-from .store.format import FORMAT, manifest_fields
 
 WEIGHTS = "weights.safetensors"
 HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never served

@@ -9,10 +9,10 @@ from ..api.answers import Answer, OutputForm
 from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
 from ..api.operations import GenerateOptions, Operation, Options
-from . import readers
+from ..data import readers
+from ..data.schema import Rows
+from ..data.writers.answer import answer_of
 from .engine import Engine, Result
-from .replies.as_answer import answer_of
-from .schema import Rows
 
 _IMAGE_CHUNKS = 8
 _NO_VALUES = np.empty(0)

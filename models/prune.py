@@ -11,15 +11,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..api.errors import BrokenBundle, NotFound
 from ..api.names import Reference
+from ..jobs import Ledger
+from ..jobs.records import now
 from .datasets import Datasets
-from .jobs import Ledger
-from .jobs.records import now
+from .format import NewerVersion
 from .manifest import Manifest
 from .store import Store
-from .store.format import NewerVersion
 from .store.objects import Footprint
 from .store.promotions import Promotion
-from .store.shelf import Shelf
+from .store.repository import Shelf
 
 ABANDONED = timedelta(hours=6)
 """Until they are this old, files with no manifest or record are taken for a write in progress."""

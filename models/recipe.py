@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from ..api.errors import validated
+from ..data.readers.options import ReadOptions
 from .catalogue import catalogue
-from .readers.options import ReadOptions
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 

@@ -1,7 +1,7 @@
 """The process that makes a report for the service, which starts it by this module's name."""
 
 from ..api.errors import LatentryError
-from ..models.jobs.lifeline import Lifeline
+from ..jobs.watchdog import Lifeline
 from ..models.store import Store
 from .report import report
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ..data.readers import Dataset
+from ..data.schema import TableSchema
+from ..metrics.agreement import agreement, classes_of, roc_auc, with_classes
+from ..metrics.neighbours import MOST_POINTS, same_class
+from ..metrics.table_space import Space, plain_points, some
 from ..models.engine import Engine
-from ..models.readers import Dataset
-from ..models.schema import TableSchema
-from . import likeness, trials
-from .agreement import agreement, classes_of, roc_auc, with_classes
-from .neighbours import MOST_POINTS, same_class
+from . import sample_quality, trials
 from .predictions import marked
-from .space import Space, plain_points, some
 
 _FEWEST_ROWS = 10
 _MOST_ROWS = 20_000
@@ -74,7 +74,7 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
             "baseline": trials.filling_errors(space, rows, given, trials.plain_guesses(space, rows))
         }
     if "generate" in manifest.operations:
-        samples = likeness.drawn(engine, max(len(rows), 2000), seed=0)
+        samples = sample_quality.drawn(engine, max(len(rows), 2000), seed=0)
         report["samples"] = _samples(schema, space, rows, samples)
         if at is not None and find_spec("sklearn") is None:
             notes.append("Measuring what samples teach needs scikit-learn; install the train extra.")
@@ -119,12 +119,12 @@ def _neighbours(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray])
 
 
 def _samples(schema: TableSchema, space: Space, rows: np.ndarray, samples: np.ndarray) -> dict[str, Any]:
-    gaps = likeness.column_gaps(space, rows, samples)
+    gaps = sample_quality.column_gaps(space, rows, samples)
     return {
         "column_gap": float(gaps.mean()),
         "worst_column": schema.names[gaps.argmax()],
         "worst_column_gap": float(gaps.max()),
-        "correlation_gap": likeness.correlation_gap(space, rows, samples),
+        "correlation_gap": sample_quality.correlation_gap(space, rows, samples),
     }
 
 
@@ -132,8 +132,8 @@ def _lessons(rows: np.ndarray, samples: np.ndarray, target: int) -> dict[str, fl
     """What as many samples and real rows teach, tested on the other real rows."""
     cut = round(_LESSON_SHARE * len(rows))
     return {
-        "auc": likeness.learned_auc(samples[:cut], rows[cut:], target),
-        "real_rows_auc": likeness.learned_auc(rows[:cut], rows[cut:], target),
+        "auc": sample_quality.learned_auc(samples[:cut], rows[cut:], target),
+        "real_rows_auc": sample_quality.learned_auc(rows[:cut], rows[cut:], target),
     }
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..metrics.agreement import UNLABELLED, classes_of
 from ..models.manifest import Manifest, Target
-from .agreement import UNLABELLED, classes_of
 
 
 class Marked(NamedTuple):

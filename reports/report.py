@@ -1,8 +1,8 @@
 """One stored version's report: what it found in the data, and whether to trust it."""
 
+from ..data.readers import Dataset
 from ..models.catalogue import catalogue
 from ..models.engine import Engine
-from ..models.readers import Dataset
 from ..models.store import Store
 from .pacing import SECONDS
 from .page.blocks import doubt

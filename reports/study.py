@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from ..api.operations import GenerateOptions
+from ..data.readers import Dataset
+from ..metrics.clustering import silhouette, silhouette_of_one_cloud
+from ..metrics.neighbours import MOST_POINTS, nearest
+from ..metrics.table_space import Space, plain_points
 from ..models.engine import Engine
-from ..models.readers import Dataset
+from ..models.held_out import held_out_labels, held_out_rows
 from ..models.store import Store
-from .held_out import held_out_labels, held_out_rows
-from .neighbours import MOST_POINTS, nearest
 from .pacing import Pacer
-from .separation import silhouette, silhouette_of_one_cloud
-from .space import Space, plain_points
 
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2**23

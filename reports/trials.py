@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ..metrics.agreement import roc_auc
+from ..metrics.table_space import Space
 from ..models.engine import Engine
-from .agreement import roc_auc
-from .space import Space
 
 HIDDEN_SHARE = 0.15
 _SHIFT = 4  # standard deviations

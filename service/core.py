@@ -15,17 +15,17 @@ from ..models.engine import Result, in_chunks, joined
 from ..models.runtime import Runtime, usable_cores
 from ..models.store import Store
 from .access import Access
+from .batcher import Lane
 from .drift import DriftMonitor
+from .executors import COPIED_CELLS, LIGHT_CELLS, Turns
 from .health import Health
-from .lanes import Lane
 from .metrics import Metrics
 from .pieces import Piece, PieceReader, as_it_is
-from .questions import Question
 from .registry import Registry, Served
+from .request import Question
 from .settings import Settings
 from .steadiness import is_steady
 from .traffic import Traffic, Visit
-from .turns import COPIED_CELLS, LIGHT_CELLS, Turns
 
 _TRIAL_ROWS = 8
 

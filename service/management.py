@@ -7,8 +7,8 @@ from typing import Any
 
 from ..api.errors import BrokenBundle, NotFound
 from ..api.names import checked_name
+from ..jobs import Ledger
 from ..models.drift import Drift
-from ..models.jobs import Ledger
 from .core import Core
 from .logs import event
 from .reports import Reports

@@ -10,19 +10,19 @@ import numpy as np
 import orjson
 
 from ..api.errors import InvalidInput
-from ..api.files.limits import RefusingOutOfMemory
-from ..api.files.source import is_compressed
 from ..api.inputs import is_frame
 from ..api.json_body import Unparsed
 from ..api.layout import ARROW, MATRIX
-from ..models import readers
-from ..models.readers.bodies.body import read_short_body
-from ..models.readers.bodies.bounded import Budget
-from ..models.schema import ImageSchema, Rows, Schema
-from ..models.schema.from_images import each_image, stack_images
-from ..models.schema.rows import counting_from
+from ..data import readers
+from ..data.files.limits import RefusingOutOfMemory
+from ..data.files.source import is_compressed
+from ..data.readers.bodies.body import read_short_body
+from ..data.readers.bodies.bounded import Budget
+from ..data.schema import ImageSchema, Rows, Schema
+from ..data.schema.from_images import each_image, stack_images
+from ..data.schema.rows import counting_from
+from .executors import LIGHT_CELLS, Turns
 from .traffic import Traffic, current_visit
-from .turns import LIGHT_CELLS, Turns
 
 if TYPE_CHECKING:
     import pyarrow as pa

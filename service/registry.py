@@ -15,9 +15,9 @@ from ..models.manifest import Manifest
 from ..models.runtime import Runtime
 from ..models.store import Store
 from ..models.store.promotions import Promotion
+from .batcher import Lane
 from .checked_engine import CheckedEngine, require_store
 from .health import Fault, Health, Severity
-from .lanes import Lane
 from .logs import event
 from .settings import Settings
 

@@ -3,9 +3,8 @@
 import asyncio
 
 from ..api.errors import BrokenBundle, InvalidInput, NotFound, Overloaded, Unavailable
+from ..jobs.processes import Limits, ask_async
 from ..models.store import Store
-from .jobs.children import ask_async
-from .jobs.limits import Limits
 
 _REPORTING = "latentry.reports.child"
 _MOST_WAITING = 8

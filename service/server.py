@@ -15,14 +15,14 @@ import uvicorn
 import uvloop
 
 from ..api.errors import SetupError
+from ..jobs.job_service import JobDesk
 from ..models.store import Store
 from .allocator import keep_memory_warm
 from .core import Core
-from .jobs.desk import JobDesk
 from .logs import configure_logging, event
+from .rest.asgi import Front
 from .rest.connection import Connection, keep_time
-from .rest.express import Express
-from .rest.front import Front
+from .rest.fast_path import Express
 from .rpc.server import RpcServer
 from .settings import Settings
 from .sockets import authority, bind

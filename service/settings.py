@@ -9,9 +9,9 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ..api.errors import validated
 from ..api.names import DEFAULT_STORE, Reference
-from ..models.jobs import LEASE
+from ..jobs import LEASE
+from ..jobs.processes import MAX_JOB_SECONDS, Limits
 from ..models.recipe import DeviceChoice
-from .jobs.limits import MAX_JOB_SECONDS, Limits
 
 MIB = 2**20
 

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from ..api.errors import LatentryError, Overloaded, RequestTimeout, TooLarge
-from ..models.readers.bodies.bounded import Budget, too_many_rows
+from ..data.readers.bodies.bounded import Budget, too_many_rows
 from .metrics import Metrics
 from .settings import Settings
 

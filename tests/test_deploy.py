@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from latentry.cli.background import clean_environment
+from latentry.jobs import Ledger, Result
 from latentry.models import Store
-from latentry.models.jobs import Ledger, Result
 from latentry.service.settings import Settings
 from support import samples
 from support.redis import RedisServer

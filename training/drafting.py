@@ -5,26 +5,26 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..api.errors import InvalidOption
+from ..data.readers import Dataset
+from ..models.held_out import held_out_rows
 from ..models.manifest import Manifest
 from ..models.planning import Plan, plan_training
-from ..models.readers import Dataset
 from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
-from ..reports.held_out import held_out_rows
 from .data.privileged import without_privileged
-from .descent.checkpoints import Checkpoint, Checkpoints
-from .descent.devices import pick_device
-from .descent.ranks import Ranks
 from .export.bundling import bundle
 from .export.weights import source_of
 from .fitting import fit_network
 from .gate.corruption import is_off_the_scale
 from .methods import METHODS, Method
 from .progress import Progress
-from .retraining.anchor import Parent
+from .retrain.reference import Parent
 from .stored import Source, Stored
 from .teacher import Teacher
+from .trainer.checkpoints import Checkpoint, Checkpoints
+from .trainer.devices import pick_device
+from .trainer.distributed import Ranks
 
 _COMPARED_ROWS = 1000
 

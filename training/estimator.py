@@ -15,12 +15,12 @@ from ..api.frames import frame_like, frame_to_arrow, python_to_arrow, without_vi
 from ..api.inputs import is_frame
 from ..api.model import code_names
 from ..api.operations import GENERATE, GenerateOptions
+from ..data.readers.tables.blocks import positional_name
+from ..data.writers.answer import answer_of
 from ..models.catalogue import catalogue
 from ..models.engine import Engine
 from ..models.manifest import Manifest
 from ..models.model import Model
-from ..models.readers.tables.blocks import positional_name
-from ..models.replies.as_answer import answer_of
 from ..models.runtime import Runtime
 from ..models.store import Store
 from . import train

@@ -9,31 +9,31 @@ import numpy as np
 import torch
 
 from ..api.errors import InvalidOption
+from ..data.readers import Dataset
 from ..models.backbones import affordable
 from ..models.manifest import Condition
-from ..models.readers import Dataset
 from ..models.recipe import Recipe
 from .data.examples import Examples
-from .descent.checkpoints import Checkpoints
-from .descent.devices import pick_device, seeded, threads
-from .descent.loop import Trainer
-from .descent.ranks import ALONE, Ranks
+from .evaluation import cost_of, measure, measure_copies, warn_if_idle
 from .heads.fitting import fit_heads
+from .hub.budget import HEADS
 from .hub.encoder import backbone_in
-from .hub.rationing import HEADS
 from .methods import METHODS, Method
 from .methods.base import Setting
 from .methods.lupi import LUPI
 from .methods.neural import NeuralMethod
 from .methods.on_encoder import OnEncoder
-from .metrics import cost_of, measure, measure_copies, warn_if_idle
 from .network import Network
 from .preparing import Prepared, prepare
 from .progress import Progress
-from .retraining.anchor import Anchor, Parent
-from .retraining.inheritance import inherit_scaling, inherit_weights
-from .retraining.tether import Tether
+from .retrain.reference import Anchor, Parent
+from .retrain.stability import Tether
+from .retrain.warm_start import inherit_scaling, inherit_weights
 from .teacher import Teacher
+from .trainer.checkpoints import Checkpoints
+from .trainer.devices import pick_device, seeded, threads
+from .trainer.distributed import ALONE, Ranks
+from .trainer.loop import Trainer
 
 _PARALLEL_CELLS = 2_000_000
 _PARALLEL_WEIGHTS = 100_000

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..api.errors import LatentryError, TooLarge, Unavailable
+from ..jobs import Job, Ledger, Progress, Result, name_taken
+from ..jobs.checkpoint import JobCheckpoint
+from ..jobs.watchdog import Lifeline
 from ..models.datasets import Datasets
-from ..models.jobs import Job, Ledger, Progress, Result, name_taken
-from ..models.jobs.checkpoint import JobCheckpoint
-from ..models.jobs.lifeline import Lifeline
 from ..models.planning import check_plan_unchanged
 from ..models.recipe import DeviceChoice, Recipe
 from ..models.store import Store
-from ..models.store.shelf import ModelDeleted
+from ..models.store.repository import ModelDeleted
 
 _DATA = Path("dataset")  # what messages call the file, in place of a path on the worker
 # Where each stage begins and ends within the whole job.
@@ -155,7 +155,7 @@ def _unexpected(error: Exception) -> str:
 
 
 def _obstacle(device: DeviceChoice) -> str | None:
-    from .descent.devices import pick_device
+    from .trainer.devices import pick_device
 
     try:
         pick_device(device)

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from .data.examples import Examples
-from .export.looping import redone
+from .features import Cells
+from .features.table import Table
 from .heads.anomaly import Anomaly
 from .heads.sampler import Sampler
 from .heads.table import TableHeads
-from .kinds import Cells
-from .kinds.table import Table
+from .layers.onnx_loop import redone
 from .methods import DEFAULT_METHOD, METHODS, Method
 
 Fields = dict[str, Tensor]

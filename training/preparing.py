@@ -8,25 +8,25 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 
+from ..data.readers import Dataset
 from ..models.manifest import Condition
-from ..models.readers import Dataset
 from ..models.recipe import Recipe
 from .data.examples import Examples
 from .data.labels import condition_on
-from .data.lessons import Lessons
 from .data.privileged import privileged_features, without_privileged
-from .descent.ranks import Ranks
+from .data.splits import Lessons
+from .hub.budget import Ration
 from .hub.encoder import backbone_in
 from .hub.fetching import fetch
-from .hub.rationing import Ration
 from .methods import METHODS, Method
 from .methods.base import Setting
 from .methods.few_shot import FewShot
 from .methods.on_encoder import with_sizes
 from .methods.pretrained import Pretrained
 from .progress import Progress
-from .retraining.anchor import Parent
+from .retrain.reference import Parent
 from .teacher import Teacher
+from .trainer.distributed import Ranks
 
 
 class Prepared(NamedTuple):

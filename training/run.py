@@ -6,17 +6,17 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..models.jobs import teacher_job
+from ..jobs import teacher_job
 from ..models.manifest import WEIGHTS, Manifest
 from ..models.planning import base_of, plan_training
 from ..models.recipe import Recipe
 from ..models.store import Store
-from .descent.checkpoints import Checkpoint
-from .descent.ranks import ALONE, join
 from .drafting import Draft, Run, draft
 from .gate.decision import promote_if_fit
 from .progress import Progress, Silence, TerminalProgress
 from .stored import Source, Stored
+from .trainer.checkpoints import Checkpoint
+from .trainer.distributed import ALONE, join
 
 _TEACHERS_SHARE = 0.6  # of a time limit, when a teacher is retrained before its student
 

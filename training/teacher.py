@@ -11,8 +11,8 @@ from ..models.manifest import Condition
 from .data import noise
 from .data.augment import Flips, view
 from .data.examples import UNLABELLED, Examples
-from .kinds import Cells, DataKind
-from .kinds.chains import root_kind, seen_by
+from .features import Cells, DataKind
+from .features.codes import root_kind, seen_by
 
 if TYPE_CHECKING:
     from .network import Network

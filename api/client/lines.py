@@ -11,8 +11,8 @@ from itertools import islice
 from random import Random
 from typing import TextIO
 
-from ..files.source import Source
-from ..files.text import HEAD_ROWS, open_text, with_cell_closed
+from ...data.files.source import Source
+from ...data.files.text import HEAD_ROWS, open_text, with_cell_closed
 from ..layout import RUN_OF_LINES, TextLayout
 from .pieces import Cutter, Piece
 
@@ -30,7 +30,7 @@ def cut_workbook(cutter: Cutter, source: Source, lay_out: LayOut) -> Iterator[Pi
     import pyarrow as pa
     from pyarrow import csv
 
-    from ..files.sheets import read_sheet
+    from ...data.files.sheets import read_sheet
 
     remarks, file = [], BytesIO()
     columns, _ = read_sheet(source, None, cutter.layout.columns, remarks)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ...data.files.arrays import channels_last, find_arrays, kept_columns
+from ...data.files.images import open_images
+from ...data.files.source import Source
 from ..errors import InvalidInput
-from ..files.arrays import channels_last, find_arrays, kept_columns
-from ..files.folders import open_images
-from ..files.source import Source
 from ..names import folded
 from .lines import LayOut, cut_text, cut_workbook
 from .pieces import Cutter, Piece
@@ -62,7 +62,7 @@ def _arrays(cutter: Cutter, source: Source) -> Iterator[Piece]:
 def _columnar(cutter: Cutter, source: Source, lay_out: LayOut) -> Iterator[Piece]:
     import pyarrow as pa
 
-    from ..files.columnar import record_batches
+    from ...data.files.columnar import record_batches
 
     columns = cutter.layout.columns
     cells = max(cutter.rows * (len(columns) or cutter.layout.shape[0]), _LEAST_CELLS)

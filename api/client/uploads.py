@@ -9,9 +9,9 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from ...data.files.images import open_images
+from ...data.files.source import Source
 from ..errors import InvalidInput
-from ..files.folders import open_images
-from ..files.source import Source
 from ..inputs import is_frame, is_path
 from .cells import rows_json
 

@@ -7,7 +7,7 @@ import statistics
 import sys
 from dataclasses import asdict
 
-from latentry.models.jobs import LEASE
+from latentry.jobs import LEASE
 
 from ..workbench import machine, print_header, print_row
 from .health import health_findings

@@ -11,7 +11,7 @@ from functools import partial
 
 import psutil
 
-from latentry.models.jobs import MAX_DEATHS, Job
+from latentry.jobs import MAX_DEATHS, Job
 
 from ..workbench import mixed_table
 from .site import Site, is_gone, running_site, until

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from latentry.models.jobs import LEASE
+from latentry.jobs import LEASE
 
 from ..load import Http, Measure
 from ..workbench import ensure_model, mixed_table, numbers, on_core

@@ -10,7 +10,7 @@ import httpx
 import psutil
 
 from latentry.cli.background import COMMAND
-from latentry.models.jobs import Job, JobStatus
+from latentry.jobs import Job, JobStatus
 
 from ..workbench import ENVIRONMENT, mixed_table
 from .health import Finding

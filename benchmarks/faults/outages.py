@@ -10,7 +10,7 @@ from functools import partial
 
 import httpx
 
-from latentry.models.jobs import LEASE
+from latentry.jobs import LEASE
 
 from ..workbench import ensure_model, mixed_table, numbers
 from .site import is_gone, running_site, until

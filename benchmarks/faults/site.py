@@ -17,8 +17,8 @@ import pandas as pd
 import psutil
 
 from latentry.cli.background import COMMAND, background_service
+from latentry.jobs import Job, Ledger
 from latentry.models import Store
-from latentry.models.jobs import Job, Ledger
 
 from ..workbench import ENVIRONMENT, TOOLS, free_port
 

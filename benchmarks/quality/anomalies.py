@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import NearestNeighbors
 
+from latentry.metrics.agreement import roc_auc
 from latentry.reports import trials
-from latentry.reports.agreement import roc_auc
 
 from ..workbench import ENVIRONMENT, peer_python
 from .figure import Figure, means

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from latentry.reports.agreement import agreement
+from latentry.metrics.agreement import agreement
 
 from .figure import Figure, means
 from .splits import Split, Splits

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from latentry.api.operations import GenerateOptions
-from latentry.reports import likeness
-from latentry.reports.copies import copy_measures
+from latentry.metrics.memorisation import copy_measures
+from latentry.reports import sample_quality
 
 from .figure import Figure, means
 from .splits import Split, Splits
@@ -40,7 +40,7 @@ def samples(splits: Splits) -> Iterator[Figure]:
 
 def _measures(split: Split, target: str) -> dict[str, float]:
     schema, space = split.engine.schema, split.space
-    made = likeness.drawn(split.engine, max(5000, len(split.training)), split.seed)
+    made = sample_quality.drawn(split.engine, max(5000, len(split.training)), split.seed)
     found: dict = copy_measures(schema, split.training, made, split.fresh)
     at = schema.names.index(target)
 
@@ -52,9 +52,11 @@ def _measures(split: Split, target: str) -> dict[str, float]:
         ("", made[: len(split.training)], made),
         ("real ", split.training, split.fresh),
     ):
-        found[f"{prefix}auc"] = likeness.learned_auc(with_classes(lessons), with_classes(split.fresh), at)
-        found[f"{prefix}Worst column's gap"] = likeness.column_gaps(space, split.training, others).max()
-        found[f"{prefix}Correlation gap"] = likeness.correlation_gap(space, split.training, others)
+        found[f"{prefix}auc"] = sample_quality.learned_auc(
+            with_classes(lessons), with_classes(split.fresh), at
+        )
+        found[f"{prefix}Worst column's gap"] = sample_quality.column_gaps(space, split.training, others).max()
+        found[f"{prefix}Correlation gap"] = sample_quality.correlation_gap(space, split.training, others)
         found[f"{prefix}values"] = sum(len(np.unique(own[own >= 0])) for own in space.categories(lessons).T)
         if "capital-gain" in schema.names:
             found[f"{prefix}zeros"] = np.mean(lessons[:, schema.names.index("capital-gain")] == 0)

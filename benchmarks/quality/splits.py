@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from latentry.metrics.table_space import Space
 from latentry.models import Store
 from latentry.models.engine import Engine
-from latentry.reports.space import Space
 from latentry.reports.trials import HIDDEN_SHARE
 from latentry.training import train
 from latentry.training.progress import Silence

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from latentry.data.readers import load_dataset
 from latentry.models.engine import Fields
-from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.data.examples import split
 from latentry.training.fitting import fit_network
 from latentry.training.gate.decision import Version
 from latentry.training.network import Network
 from latentry.training.progress import Silence
-from latentry.training.retraining.anchor import Parent
+from latentry.training.retrain.reference import Parent
 
 from .sources import Rows
 

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from latentry.reports.agreement import cosine
+from latentry.metrics.agreement import cosine
 
 from ..workbench import print_header, print_row
 from .fits import Fitted

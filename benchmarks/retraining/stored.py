@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from latentry.metrics.agreement import cosine
 from latentry.models import Store
-from latentry.reports.agreement import cosine
 from latentry.training import train
 from latentry.training.progress import Silence
 

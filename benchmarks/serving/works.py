@@ -158,7 +158,7 @@ class Works:
         return {"GRAPH": str(self._folder / name / f"{operation}.onnx"), "FIELDS": ",".join(fields)}
 
     def _quantized(self) -> str:
-        from latentry.training.quantize import quantize
+        from latentry.training.export.quantize import quantize
 
         if len(self._store.versions("M")) == 1:
             quantize(self._store, "M", max_error=1)  # M is fitted to noise, where errors mean nothing

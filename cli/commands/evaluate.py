@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ...models.readers import ReadOptions, load_dataset
+from ...data.readers import ReadOptions, load_dataset
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ...reports.evaluation import evaluate

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from ...api.errors import InvalidOption, TrainingFailed
-from ...models.jobs import Job, JobStatus, Ledger
+from ...jobs import Job, JobStatus, Ledger
 from ...models.store import Store
 from ..display import minute, print_json, print_table, warn
 from ..flags import add_json

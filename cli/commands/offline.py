@@ -10,8 +10,8 @@ from ...api.answers import MAX_WARNINGS
 from ...api.errors import validated
 from ...api.operations import OPERATIONS, Operation
 from ...api.tensors import read_npy
+from ...data.readers import ReadOptions
 from ...models.engine import Result
-from ...models.readers import ReadOptions
 from ...models.store import Store
 from ..display import warn
 from ..flags import DATA, FIXED_BY_TRAINING, add_flags, add_model, given_fields

@@ -23,7 +23,7 @@ def configure(_: str, parser: ArgumentParser) -> None:
 
 def _quantize(arguments: Namespace) -> None:
     require_extra("train", "Quantizing")
-    from ...training.quantize import quantize
+    from ...training.export.quantize import quantize
 
     made = quantize(Store(arguments.store), arguments.model, arguments.max_error)
     report = made.metrics["int8"]

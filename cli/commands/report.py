@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from math import inf
 
 from ...api.errors import InvalidOption
-from ...models import readers
-from ...models.readers import ReadOptions
+from ...data import readers
+from ...data.readers import ReadOptions
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ...reports.pacing import SECONDS

@@ -36,7 +36,7 @@ def _serve(arguments: Namespace) -> None:
 
 
 def _work(arguments: Namespace) -> None:
-    from ...service.jobs.worker import run_worker
+    from ...jobs.worker import run_worker
 
     settings = WorkerSettings.parse(given_fields(arguments, WorkerSettings))
     if settings.redis is None:

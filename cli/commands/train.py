@@ -4,11 +4,11 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from ...api.files.source import Source
 from ...api.names import checked_name
+from ...data.files.source import Source
+from ...data.readers import ReadOptions
 from ...models.catalogue import check_method
 from ...models.extras import require_extra
-from ...models.readers import ReadOptions
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ..display import print_json, print_table, scalars

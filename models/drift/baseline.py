@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel
 
+from ...data.schema import Schema
 from ..engine import Engine
-from ..schema import Schema
 
 BASELINE = "baseline.json"
 

@@ -10,13 +10,13 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from ...api.errors import AmbiguousFile, BadRequest, InvalidOption, quoted
-from ...api.files.source import Source
-from ...api.files.text import open_text
 from ...api.names import folded
-from ..readers.options import ReadOptions
-from ..readers.tables.opening import open_table
-from ..readers.tables.strays import SecondTable
-from ..schema import Schema
+from ...data.files.source import Source
+from ...data.files.text import open_text
+from ...data.readers.options import ReadOptions
+from ...data.readers.tables.non_data_lines import SecondTable
+from ...data.readers.tables.opening import open_table
+from ...data.schema import Schema
 
 Loaded = TypeVar("Loaded")
 Layout = dict[str, Any]

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...api.errors import Conflict, InvalidOption, NotFound, quoted
+from ...data.schema import Schema, inputs_of
 from ..backbones import check_backbone
 from ..catalogue import catalogue, check_method
 from ..manifest import TEACHER, Manifest
 from ..recipe import Recipe, privileged_columns
-from ..schema import Schema
-from ..schema.inputs import inputs_of
 from ..store import Store
 from .inheritance import inherited_settings
 

@@ -11,15 +11,15 @@ import numpy as np
 import orjson
 
 from ...api.errors import BadRequest, BrokenBundle, InvalidInput, InvalidOption, quoted
-from ...api.files.source import Source
 from ...api.names import folded
+from ...data.files.source import Source
+from ...data.readers import Dataset, ReadOptions, load_dataset
+from ...data.readers.datasets.table import summarised
+from ...data.readers.tables.inherited_formats import EarlierSpelling, RetrainOptions
+from ...data.schema import Column
 from ..catalogue import catalogue
 from ..manifest import HELD_OUT_LABELS, Manifest
-from ..readers import Dataset, ReadOptions, load_dataset
-from ..readers.datasets.table import summarised
-from ..readers.tables.earlier import EarlierSpelling, RetrainOptions
 from ..recipe import Recipe, privileged_columns
-from ..schema import Column
 from ..store import Store
 from .inheritance import FILE_SETTINGS, MODEL_SETTINGS, unset_in
 from .layout import Layout, LayoutSearch, column_names

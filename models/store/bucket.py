@@ -15,7 +15,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
 from ...api.errors import InvalidOption, SetupError
-from .format import MARKER, MARKER_KEY
+from ..format import MARKER, MARKER_KEY
 
 if TYPE_CHECKING:
     from obstore import GetResult

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from ...api.errors import BrokenBundle, Conflict
-from .format import manifest_fields
+from ..format import manifest_fields
 
 if TYPE_CHECKING:
     from ..manifest import Manifest

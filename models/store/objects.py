@@ -12,9 +12,9 @@ from typing import NamedTuple
 from obstore.exceptions import BaseError
 
 from ...api.errors import InvalidOption, Unavailable, quoted
+from ..format import FORMAT, MARKER, MARKER_KEY, NewerStore, format_in
 from .bucket import Bucket
 from .folder import Folder
-from .format import FORMAT, MARKER, MARKER_KEY, NewerStore, format_in
 
 _RECHECK = 5.0  # seconds for which a reader trusts the store's format; a writer looks every time
 _SLOW_FAILURE = 2.0  # seconds

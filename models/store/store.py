@@ -10,11 +10,11 @@ import orjson
 
 from ...api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, quoted, suggest
 from ...api.names import DEFAULT_STORE, Reference
+from ..format import manifest_fields
 from .export import write_export
-from .format import manifest_fields
 from .objects import Objects
 from .promotions import Promotion
-from .shelf import Shelf, Wanted
+from .repository import Shelf, Wanted
 
 if TYPE_CHECKING:
     from ..manifest import Manifest
@@ -173,7 +173,7 @@ class Store:
 
     def delete(self, name: str) -> None:
         """Erase every version of `name`, held-out rows included, and cancel its jobs."""
-        from ..jobs import Ledger
+        from ...jobs import Ledger
 
         shelf, ledger = self.shelf(name), Ledger(self)
         if not (shelf.written() or self.objects.keys(shelf.bundles) or ledger.unfinished_for(name)):

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import Colormap
 from PIL import Image
 
-from ...models.schema import ImageSchema
+from ...data.schema import ImageSchema
 from .canvas import data_url
 from .colours import CHANGES, ERRORS
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.schema import ImageSchema
+from ...data.schema import ImageSchema
 from .. import trials
 from ..page import charts, colours, pictures
 from ..page.blocks import (

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..agreement import UNLABELLED, with_classes
+from ...metrics.agreement import UNLABELLED, with_classes
+from ..cluster_profiles import Trait, traits
 from ..page import pictures
 from ..page.blocks import Card, Cards, Cell, Finding, Key, Section, doubt, trust
 from ..page.wording import counted, listed, named, percent
 from ..study import Study
-from ..traits import Trait, traits
 from .colouring import cluster_groups
 from .ratings import tastes
 from .rows import Line, columns_of, row_table, spelled

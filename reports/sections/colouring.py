@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..agreement import UNLABELLED, classes_of, is_quantity
+from ...metrics.agreement import UNLABELLED, classes_of, is_quantity
 from ..page import colours
 from ..page.blocks import Key, Scale
 from ..page.wording import clipped, figure

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...api.errors import BrokenBundle, InvalidInput, NotFound
+from ...data.schema import inputs_of
+from ...metrics.agreement import agreement, cosine
+from ...metrics.neighbours import nearest, overlap
 from ...models.engine import Engine
-from ...models.schema.inputs import inputs_of
-from ..agreement import agreement, cosine
-from ..held_out import translated
-from ..neighbours import nearest, overlap
+from ...models.held_out import translated
 from ..page.blocks import Cell, Finding, Table
 from ..page.wording import counted, percent
 from ..study import Study

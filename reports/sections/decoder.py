@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...models.schema import ImageSchema
+from ...data.schema import ImageSchema
 from .. import trials
 from ..page import pictures
 from ..page.blocks import Block, Cell, Section, Strip, Strips, Table, doubt, trust

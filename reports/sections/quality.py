@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..agreement import UNLABELLED, with_classes
-from ..held_out import held_out_labels
+from ...metrics.agreement import UNLABELLED, with_classes
+from ...models.held_out import held_out_labels
 from ..page import charts
 from ..page.blocks import Block, Cell, Chart, Charts, Finding, Section, Table, doubt, number, trust
 from ..page.wording import as_text, counted, figure, named, percent

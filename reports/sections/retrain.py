@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 
 from ...api.errors import BrokenBundle
+from ...data.schema import inputs_of
+from ...models.held_out import held_out_rows, translated
 from ...models.manifest import Manifest
-from ...models.schema.inputs import inputs_of
-from .. import likeness
-from ..held_out import held_out_rows, translated
+from .. import sample_quality
 from ..page.blocks import Cell, Charts, Finding, Section, Table, doubt, trust
 from ..page.wording import as_text, figure, listed, named, percent
 from ..study import Study
@@ -102,7 +102,7 @@ def _add_moved_columns(study: Study, old: Manifest, section: Section) -> None:
     """Between the two versions' training data, for which their held-out rows stand."""
     before = translated(held_out_rows(study.store, old), old.data_schema, study.schema)
     after = held_out_rows(study.store, study.manifest)
-    gaps = likeness.column_gaps(study.space, before, after)
+    gaps = sample_quality.column_gaps(study.space, before, after)
     by_chance = 1.95 * np.sqrt(1 / len(before) + 1 / len(after))  # passed once in a thousand times
     moved = [at for at in np.argsort(-gaps, kind="stable") if gaps[at] > max(by_chance, _LEAST_MOVE)]
     if not moved:

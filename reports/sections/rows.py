@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.schema import Column
+from ...data.schema import Column
 from ..page.blocks import Cell, Table
 from ..page.wording import clipped
 from ..study import Study

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...api.operations import GenerateOptions
-from ...models.schema import ImageSchema
-from .. import likeness
+from ...data.schema import ImageSchema
+from .. import sample_quality
 from ..page import charts, pictures
 from ..page.blocks import Cell, Chart, Charts, Finding, Section, Strip, Strips, Table, doubt, number, trust
 from ..page.charts import Axis
@@ -89,10 +89,10 @@ def _variety(study: Study, made: np.ndarray) -> list[Finding]:
 
 def _add_columns(study: Study, made: np.ndarray, section: Section) -> None:
     columns, real = columns_of(study), study.rows[:_REAL_ROWS]
-    gaps = likeness.column_gaps(study.space, real, made)
+    gaps = sample_quality.column_gaps(study.space, real, made)
     # As few samples as there are real rows differ from the other samples by chance alone.
     few = min(len(real), len(made) // 2)
-    chance = likeness.column_gaps(study.space, made[:few], made[few:]).mean()
+    chance = sample_quality.column_gaps(study.space, made[:few], made[few:]).mean()
     worst = np.argsort(-gaps, kind="stable")
     off = worst[gaps[worst] > max(2.5 * chance, chance + _WIDE_GAP)].tolist()
     evidence = (
@@ -113,7 +113,7 @@ def _add_columns(study: Study, made: np.ndarray, section: Section) -> None:
 
 def _add_pairs(study: Study, made: np.ndarray, section: Section) -> None:
     rows = study.rows[:_REAL_ROWS]
-    found = likeness.correlations(study.space, rows, made)
+    found = sample_quality.correlations(study.space, rows, made)
     blank = np.flatnonzero(np.isnan(rows).all(0))
     # Not two values of one category, and not a column that these rows leave blank.
     usable = (found.columns[:, 0] != found.columns[:, 1]) & ~np.isin(found.columns, blank).any(1)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..agreement import UNLABELLED, with_classes
-from ..neighbours import nearest, overlap, same_class
+from ...metrics.agreement import UNLABELLED, with_classes
+from ...metrics.neighbours import nearest, overlap, same_class
 from ..page import pictures
 from ..page.blocks import Finding, Section, Strip, Strips, doubt, trust
 from ..page.wording import counted, named, percent

@@ -4,8 +4,8 @@ import numpy as np
 import safetensors.numpy
 from matplotlib.colors import to_rgba_array
 
+from ...metrics.neighbours import nearest
 from ...models.manifest import WEIGHTS
-from ..neighbours import nearest
 from ..page import colours, pictures
 from ..page.blocks import Block, Chart, Charts, Finding, Section, doubt, trust
 from ..page.grid import Grid, shaded

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...models.catalogue import catalogue
 from ...models.engine import Engine
-from ..held_out import translated
+from ...models.held_out import translated
 from ..page.blocks import Cell, Finding, Section, Table, doubt, number, trust
 from ..page.wording import counted, figure, percent
 from ..study import Study

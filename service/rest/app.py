@@ -14,9 +14,9 @@ from starlette.types import Scope
 
 from ...api.errors import InvalidOption, MethodNotAllowed, NotFound, Unavailable, quoted, suggest
 from ...api.operations import OPERATIONS
+from ...jobs.job_service import JobDesk
 from ..core import Core
 from ..drift import drift_metrics
-from ..jobs.desk import JobDesk
 from ..management import Management
 from .console import console_router
 from .inference import inference_router

@@ -15,7 +15,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol as Uvicorn
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from .exchange import WHOLE_REPLY, header_lines
-from .express import MAX_BYTES, Express, Ticket
+from .fast_path import MAX_BYTES, Express, Ticket
 from .half_close import HalfClosed
 
 _MAX_HEAD_BYTES = 2**19  # over one read of the socket, which may also hold the end of the last request

@@ -12,8 +12,8 @@ from pydantic import BaseModel, BeforeValidator, StrictInt, ValidationError
 
 from ...api.errors import BadRequest, InvalidInput, Unavailable
 from ...api.json_body import PIECE_BYTES, parse_json, read_request, refuse_unsplittable
-from ...models.replies import warnings_of
-from ...models.replies.as_json import dumps
+from ...data.writers import warnings_of
+from ...data.writers.json import dumps
 from ..core import Core, is_light
 from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
 from ..traffic import Visit

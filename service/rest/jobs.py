@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 
 from ...api.errors import UnsupportedMediaType
 from ...api.names import checked_name
-from ...models.jobs import JobPage, JobRequest, JobStatus
-from ...models.readers import ReadOptions
-from ..jobs.desk import PAGE, JobDesk
-from ..jobs.plans import JobPlan, PlanRequest
-from ..jobs.uploads import received
+from ...data.readers import ReadOptions
+from ...jobs import JobPage, JobRequest, JobStatus
+from ...jobs.job_service import PAGE, JobDesk
+from ...jobs.plans import JobPlan, PlanRequest
+from ...jobs.uploads import received
 from .disconnects import while_connected
 from .uploads import body_chunks, json_as, json_object
 

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl
 
 from ...api.errors import InvalidOption, NotAcceptable, quoted
 from ...api.operations import Operation
-from ...models.replies import ANSWERS, FORMATS, JSON, NPY, Format
-from ..questions import Question, question_of
+from ...data.writers import ANSWERS, FORMATS, JSON, NPY, Format
+from ..request import Question, question_of
 
 _BY_MEDIA_TYPE = {format.media_type: format for format in (*FORMATS, *ANSWERS.values())}
 _BY_MEDIA_TYPE |= {

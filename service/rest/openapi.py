@@ -7,8 +7,8 @@ from typing import Any
 from ...api.errors import LatentryError
 from ...api.layout import ARROW, RUN_OF_LINES, Layout, TextLayout
 from ...api.operations import OPERATIONS, Operation
+from ...data.writers import FORMATS
 from ...models.manifest import Manifest
-from ...models.replies import FORMATS
 from ...models.store import Store
 
 _MAX_EXAMPLES = 10

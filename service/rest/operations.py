@@ -4,10 +4,10 @@ from functools import partial
 
 from ...api.layout import ARROW_STREAM, Layout
 from ...api.operations import ENCODE, Operation
+from ...data.readers.bodies.body import lay_out_text
+from ...data.writers import ANSWERS
+from ...data.writers.answer import write_answer
 from ...models.backbones import affordable
-from ...models.readers.bodies.body import lay_out_text
-from ...models.replies import ANSWERS
-from ...models.replies.as_answer import write_answer
 from ..core import Core, is_light
 from ..pieces import File, matrix_type
 from ..traffic import Visit

@@ -2,9 +2,9 @@
 
 import json
 
+from ...data.writers import ANSWERS, JSON, NPY, Format, warnings_of
+from ...data.writers.json import write_json_shares
 from ...models.engine import Result, in_chunks
-from ...models.replies import ANSWERS, JSON, NPY, Format, warnings_of
-from ...models.replies.as_json import write_json_shares
 from .exchange import JSON_TYPE, Headers
 
 ARRAY_FORMATS = (NPY, ANSWERS["array"])

@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from ...api.errors import BadRequest, RequestTimeout, validated
 from ...api.json_body import parse_json
-from ..jobs.streams import bounded, check_size
+from ...jobs.uploads import bounded, check_size
 
 _MAX_JSON_BYTES = 2**20
 

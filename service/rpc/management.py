@@ -12,11 +12,11 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import Struct
 
 from ...api.stubs import latentry_pb2 as pb
+from ...jobs.job_service import JobDesk, JobStatus
+from ...jobs.uploads import received
 from ...models.catalogue import catalogue
 from ..access import Right
 from ..core import Core
-from ..jobs.desk import JobDesk, JobStatus
-from ..jobs.uploads import received
 from ..management import Management
 from .calls import Context, guarded, unary
 from .messages import plain_fields

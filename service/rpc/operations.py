@@ -12,7 +12,7 @@ from ...api.operations import OPERATIONS, Operation
 from ...api.stubs import latentry_pb2 as pb
 from ..access import Right
 from ..core import Core, is_light
-from ..questions import question_of
+from ..request import question_of
 from ..traffic import Visit
 from .bunching import Bunching
 from .calls import Context, guarded, reported

@@ -13,7 +13,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from ...api.errors import BadRequest, TooLarge
-from ...api.files.limits import Limit
+from ...data.files.limits import Limit
 from ..core import Core
 from ..traffic import Visit
 from .bunching import Bunching

@@ -16,9 +16,9 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from ...api import stubs
 from ...api.errors import SetupError
 from ...api.stubs import latentry_pb2
+from ...jobs.job_service import JobDesk
 from ..core import Core
 from ..health import Health
-from ..jobs.desk import JobDesk
 from . import inference
 from .calls import Context
 from .management import management_handlers

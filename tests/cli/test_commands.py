@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from latentry.cli.background import COMMAND
+from latentry.jobs import JobRequest, Ledger
 from latentry.models import Store
-from latentry.models.jobs import JobRequest, Ledger
 from latentry.models.runtime import Runtime
 from support import samples
 from support.commands import assert_refused, latentry

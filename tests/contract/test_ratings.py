@@ -13,9 +13,9 @@ from latentry.api import Client
 from latentry.api.operations import OPERATIONS
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.cli.main import run
+from latentry.metrics.agreement import cosine
 from latentry.models import Store
 from latentry.models.catalogue import catalogue
-from latentry.reports.agreement import cosine
 from latentry.training import restore, train
 from support import messages
 from support.ratings import by_user, ratings

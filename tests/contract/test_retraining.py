@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentry.reports.agreement import cosine
+from latentry.metrics.agreement import cosine
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 from latentry.training.methods import METHODS, Method

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import AmbiguousFile, InvalidInput, InvalidOption
 from latentry.models import Store
+from latentry.models.held_out import held_out_labels
 from latentry.models.planning import plan_training
 from latentry.models.recipe import Recipe
-from latentry.reports.held_out import held_out_labels
 from latentry.training import train
 from support import samples
 

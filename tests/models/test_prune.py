@@ -7,12 +7,12 @@ import pytest
 
 from latentry.api.errors import BrokenBundle, Conflict, NotFound
 from latentry.cli.main import run
+from latentry.jobs import JobRequest, Ledger
 from latentry.models import Store
 from latentry.models.datasets import Datasets
-from latentry.models.jobs import JobRequest, Ledger
 from latentry.models.manifest import HELD_OUT
 from latentry.models.prune import Retention, prune
-from latentry.models.store.shelf import Shelf
+from latentry.models.store.repository import Shelf
 from support import samples
 from support.service import eventually, running_service
 from support.stores import bundle_file, contents, republish

@@ -13,15 +13,15 @@ import pytest
 import safetensors.numpy
 from pydantic import TypeAdapter
 
+from latentry.data.schema import Schema
+from latentry.jobs import Ledger
 from latentry.models import Store
 from latentry.models.catalogue import check_method
 from latentry.models.copying import copy_version
 from latentry.models.datasets import Datasets
-from latentry.models.jobs import Ledger
+from latentry.models.held_out import held_out_rows
 from latentry.models.manifest import Manifest
 from latentry.models.prune import Retention, prune
-from latentry.models.schema import Schema
-from latentry.reports.held_out import held_out_rows
 from latentry.reports.report import report
 from latentry.training import restore, train
 from latentry.training.export import weights

@@ -21,18 +21,18 @@ import pandas as pd
 import safetensors.numpy
 
 from latentry.cli.background import background_service
+from latentry.data.readers import load_dataset
+from latentry.jobs import JobRequest, Ledger
+from latentry.jobs.job_service import JobDesk
+from latentry.jobs.runner import Runner
 from latentry.models import Store
 from latentry.models.catalogue import catalogue
-from latentry.models.jobs import JobRequest, Ledger
-from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.service.jobs.desk import JobDesk
-from latentry.service.jobs.runner import Runner
 from latentry.training import train
-from latentry.training.descent.checkpoints import metadata_of
 from latentry.training.export import weights
 from latentry.training.fitting import fit_network
 from latentry.training.progress import Silence
+from latentry.training.trainer.checkpoints import metadata_of
 
 HERE = Path(__file__).parent
 SMALL = {"latent": 2, "hidden": "4", "clusters": 2}

@@ -12,12 +12,12 @@ from sklearn.manifold import trustworthiness
 from sklearn.metrics import roc_auc_score, silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
+from latentry.metrics.clustering import silhouette, silhouette_of_one_cloud
+from latentry.metrics.neighbours import nearest
+from latentry.metrics.table_space import Space
+from latentry.reports.cluster_profiles import traits
 from latentry.reports.layout import lay_out
-from latentry.reports.neighbours import nearest
 from latentry.reports.page import colours, wording
-from latentry.reports.separation import silhouette, silhouette_of_one_cloud
-from latentry.reports.space import Space
-from latentry.reports.traits import traits
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 BLINDNESS = {

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from PIL import Image
 
-from latentry.models.readers import load_dataset
+from latentry.data.readers import load_dataset
 from latentry.reports.report import report
 
 _VOID = {"img", "link", "meta"}

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from latentry.models.readers import load_dataset
+from latentry.data.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.data.privileged import privileged_columns
 from latentry.training.fitting import fit_network
 from latentry.training.progress import Silence
-from latentry.training.retraining.anchor import Parent
+from latentry.training.retrain.reference import Parent
 
 
 class Version:

@@ -7,11 +7,11 @@ import torch
 from sklearn.metrics import normalized_mutual_info_score
 
 from latentry.api.errors import InvalidInput, InvalidOption, SetupError, TrainingFailed
-from latentry.reports.agreement import agreement
+from latentry.metrics.agreement import agreement
 from latentry.training.data.examples import split
-from latentry.training.descent import loop
-from latentry.training.descent.devices import pick_device
 from latentry.training.methods import METHODS
+from latentry.training.trainer import loop
+from latentry.training.trainer.devices import pick_device
 
 # lupi needs more columns, and has these tests among its own.
 ON_TABLES = [name for name, method in METHODS.items() if "table" in method.data and name != "lupi"]

@@ -10,10 +10,10 @@ from latentry.models.copying import copy_version
 from latentry.models.manifest import TEACHER_WEIGHTS, WEIGHTS
 from latentry.models.recipe import Recipe
 from latentry.training import train
-from latentry.training.descent import loop
+from latentry.training.export.quantize import quantize
 from latentry.training.progress import Silence
-from latentry.training.quantize import quantize
 from latentry.training.run import run_training
+from latentry.training.trainer import loop
 from support import samples
 
 pytestmark = pytest.mark.xdist_group("lineage")

@@ -9,20 +9,20 @@ import pytest
 import safetensors.numpy
 
 from latentry.api.errors import BrokenBundle, InvalidInput, InvalidOption, NotFound, SetupError
+from latentry.data.readers import load_dataset
 from latentry.models import runtime
 from latentry.models.drift import BASELINE
 from latentry.models.engine import Engine
 from latentry.models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS
 from latentry.models.planning import plan_training
-from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.models.store import Store
 from latentry.training import restore, train
-from latentry.training.descent.checkpoints import metadata_of
+from latentry.training.export.quantize import quantize
 from latentry.training.gate.decision import promote_if_fit
-from latentry.training.quantize import quantize
 from latentry.training.run import run_training
+from latentry.training.trainer.checkpoints import metadata_of
 from support.stores import republish
 
 

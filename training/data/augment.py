@@ -1,4 +1,7 @@
-"""Random views of rows that keep their meaning, made for a whole batch at once."""
+"""Random views of rows that keep their meaning, made for a whole batch at once.
+
+Fresh draws of images that, unlike a view, are as sharp as the images themselves.
+"""
 
 import math
 from typing import Literal
@@ -7,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from ..kinds import Cells, DataKind
+from ..features import Cells, DataKind
 
 Flips = Literal["none", "horizontal", "all"]  # "all" is both mirrors, and quarter turns of a square
 
@@ -94,3 +97,36 @@ def _relit(pixels: Tensor, strength: float) -> Tensor:
     gain = brightness * (_between(pixels, pixels.shape[1]).T * _TINT * strength).exp()[..., None, None]
     grey = pixels.mean((1, 2, 3), keepdim=True)
     return pixels.mul_(gain * contrast).add_(gain * (1 - contrast) * grey).clamp_(0, 1)
+
+
+def shifted(kind: DataKind, cells: Cells, reach: int) -> Cells:
+    """Each image moved by up to `reach` whole pixels each way. Its edge fills the space that it leaves."""
+    assert kind.shape is not None
+    height, width, channels = kind.shape
+    rows, device = len(cells.features), cells.features.device
+
+    def sources(size: int) -> Tensor:
+        moves = torch.randint(-reach, reach + 1, (rows, 1), device=device)
+        return (torch.arange(size, device=device) + moves).clamp(0, size - 1)  # (rows, size)
+
+    along = (sources(width)[..., None] * channels + torch.arange(channels, device=device)).flatten(1)
+    places = (sources(height)[..., None] * width * channels + along[:, None]).flatten(1)
+    black = _black(kind, cells)
+    features = (cells.features - black).gather(1, places).add_(black)
+    if cells.given is None:
+        return Cells(features)
+    given = cells.given.gather(1, places)
+    return Cells(features * given, given)
+
+
+def binarised(kind: DataKind, cells: Cells) -> Cells:
+    """Each pixel white with the probability of its brightness, or else black."""
+    black = _black(kind, cells)
+    white = torch.rand_like(cells.features).add_(black).lt_(cells.features)
+    return Cells(cells.masked(white.add_(black)), cells.given)
+
+
+def _black(kind: DataKind, cells: Cells) -> Tensor:
+    black = kind.zeros(cells.features[:1])
+    assert black is not None
+    return black

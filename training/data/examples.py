@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ...api.errors import InvalidInput
-from ...reports.agreement import UNLABELLED
-from ..kinds import Cells, Codes, DataKind
+from ...metrics.agreement import UNLABELLED
+from ..features import Cells, Codes, DataKind
 
 FEWEST_ROWS = 5
 _HELD_OUT_SHARE = 0.15

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...api.errors import InvalidInput, InvalidOption, quoted
+from ...metrics.agreement import MOST_CLASSES, UNLABELLED, classes_of
 from ...models.manifest import Condition, Target
-from ...reports.agreement import MOST_CLASSES, UNLABELLED, classes_of
 
 _FEW_VALUES = 20  # whole numbers with no more values than this are classes
 _MOST_PREDICTED_CLASSES = 4096

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..kinds import Cells, DataKind
+from ..features import Cells, DataKind
 
 _STRAY_DEVIATION = 3.0
 _STRAY_SHARE = 0.15  # of the strength; with many more, a model would doubt real tails

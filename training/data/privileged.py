@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ...api.errors import InvalidOption, quoted
-from ...models.readers import Dataset, ReadOptions, load_dataset
+from ...data.readers import Dataset, ReadOptions, load_dataset
 from ...models.recipe import Recipe, privileged_columns
-from ..kinds import kind_of
+from ..features import kind_of
 
 
 def without_privileged(dataset: Dataset, recipe: Recipe) -> Dataset:

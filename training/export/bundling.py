@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...data.readers import Dataset
 from ...models.backbones import affordable
 from ...models.drift import BASELINE, Baseline
 from ...models.engine import Engine, Fields
+from ...models.held_out import answerable
 from ...models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, Manifest
-from ...models.readers import Dataset
 from ...models.recipe import Recipe
 from ...models.runtime import Runtime
 from ...models.store import Store
@@ -19,7 +20,6 @@ from ..fitting import Fit
 from ..hub.encoder import HubEncoder, backbone_in
 from ..network import Network
 from . import parity, weights
-from .answerable import answerable
 from .graphs import export
 
 _PARITY_SECONDS = 0.5  # for each graph

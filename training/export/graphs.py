@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from ...models.manifest import Graph
 from ...models.manifest import Tensor as Layout
+from ..layers.onnx_loop import close_loops
 from ..network import Fields, Network
 from .folding import fold_input_scaling
-from .looping import close_loops
 from .tracing import cut, trace
 
 _EXAMPLE_ROWS = 2  # one row would pass for a size that is broadcast

@@ -8,15 +8,15 @@ import torch
 from pydantic import ValidationError
 
 from ...api.errors import BrokenBundle
+from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
-from ...models.schema import Schema
-from ..descent.checkpoints import metadata_of
+from ..features import Codes
+from ..features.table import Table
 from ..heads.table import TableHeads
 from ..hub.encoder import HubEncoder
-from ..kinds import Codes
-from ..kinds.table import Table
 from ..methods import METHODS, Method
 from ..network import Network
+from ..trainer.checkpoints import metadata_of
 
 _BLUEPRINT = "blueprint"
 

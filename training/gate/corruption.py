@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...api.errors import quoted
-from ...models.schema import Schema
+from ...data.schema import Schema
 
 _MOST_ROWS = 1000
 _MORE_BLANKS = 0.4  # of a column's cells

@@ -8,16 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...api.errors import BrokenBundle, InvalidInput, NotFound, quoted
+from ...data.schema import Schema, inputs_of
+from ...metrics.agreement import cosine
 from ...models.backbones import affordable
 from ...models.engine import Engine, Fields
+from ...models.held_out import answerable, held_out_labels, held_out_rows, translated
 from ...models.manifest import Manifest, Target
 from ...models.runtime import Runtime
-from ...models.schema import Schema
-from ...models.schema.inputs import inputs_of
 from ...models.store import Store
-from ...reports.agreement import cosine
-from ...reports.held_out import held_out_labels, held_out_rows, translated
-from ..export.answerable import answerable
 from ..stored import Stored
 from .accuracy import Predicted, compare_predictions
 from .corruption import sign_of_corruption

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from ..kinds import Cells
-from ..nets.prototypes import squared_distances
-from .neighbours import Landmarks
+from ..features import Cells
+from ..layers.prototypes import squared_distances
+from .spectral import Landmarks
 
 
 class Centres(nn.Module):

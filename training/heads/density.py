@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from ..data.examples import UNLABELLED
-from ..kinds import Cells
-from ..kinds.categories import choose, uniform
-from ..nets.prototypes import nearest, plus_plus
+from ..features import Cells
+from ..features.categories import choose, uniform
+from ..layers.prototypes import nearest, plus_plus
 
 _MOST_COMPONENTS = 32
 _MOST_ENTRIES = 2**18  # in all the covariance matrices

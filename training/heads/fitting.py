@@ -6,10 +6,10 @@ from torch import Tensor
 
 from ...api.errors import TrainingFailed
 from ..data.examples import Examples
-from ..descent.devices import threads
-from ..descent.loop import Trainer
 from ..network import Network, Reading, read_all
-from .effort import Effort
+from ..trainer.devices import threads
+from ..trainer.loop import Trainer
+from .budget import Effort
 
 _HEAD_ROWS = 10_000
 _GRAPH_ROWS, _HURRIED = 20_000, 60  # a neighbour graph gains from more, unless the limit is under a minute

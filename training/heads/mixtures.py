@@ -7,8 +7,8 @@ coarse to fine, are averaged, since each alone depends much on where its compone
 import torch
 from torch import Tensor, nn
 
-from ..kinds import Cells
-from ..nets.prototypes import leading_axes, plus_plus, squared_distances
+from ..features import Cells
+from ..layers.prototypes import leading_axes, plus_plus, squared_distances
 
 _MOST_AXES = 48
 _MOST_COMPONENTS = (3, 10, 32)

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
 
-from ..export.looping import repeat
-from ..kinds.categories import choose, uniform
-from ..nets.lookups import looked_up
+from ..features.categories import choose, uniform
+from ..features.indexing import looked_up
+from ..layers.onnx_loop import repeat
 from .bins import KNOTS
 
 NO_SLOT = 0  # pads the columns to one length, and stands for a class that is not known

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy, embedding, embedding_bag
 
-from .effort import Effort, Head
+from .budget import Effort, Head
 from .sampler import NO_SLOT, Odds, Sampler
 
 _BATCH = 256

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from ..data.examples import Examples
-from ..kinds import DataKind
-from ..kinds.categories import choose
+from ..features import DataKind
+from ..features.categories import choose
 from .bins import KNOTS, Bins, category_bins, grain, number_bins
-from .effort import Effort
+from .budget import Effort
 from .sampler import NO_SLOT, Odds, Sampler
 from .sampler_descent import descend
 

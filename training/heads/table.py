@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from ..data.examples import Examples
-from ..kinds.table import Table
-from .effort import Effort
-from .filler import Filler
-from .oddness import Oddness
+from ..features.table import Table
+from .anomaly_detector import Oddness
+from .budget import Effort
+from .imputer import Filler
 from .sampler import Sampler
 from .sampler_fit import fit_sampler
 

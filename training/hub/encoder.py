@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...data.schema import Schema
 from ...models.extras import require_extra
-from ...models.schema import Schema
-from ..kinds import Cells, kind_of
+from ..features import Cells, kind_of
 from .preparation import Geometry, Preparation
 
 _ROWS_AT_ONCE = 16

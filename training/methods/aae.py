@@ -6,14 +6,14 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
-from ..nets.backbones import mlp
-from ..nets.discriminator import Discriminator, Leaky
-from ..nets.prior import ClassPrior
+from ..features import Cells
+from ..layers.backbones import mlp
+from ..layers.discriminator import Discriminator, Leaky
+from ..layers.variational import ClassPrior
+from ..options import DescentOptions
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import Setting
 from .neural import NeuralMethod
-from .options import DescentOptions
 
 _HIDDEN = 128
 _R1 = 0.04

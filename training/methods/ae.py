@@ -7,15 +7,15 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
+from ..data.augment import shifted
 from ..data.examples import Examples
-from ..data.pixels import shifted
-from ..descent.loop import Batch, Trainer
-from ..kinds import Cells
-from ..nets.backbones import Transposed
+from ..features import Cells
+from ..layers.backbones import Transposed
+from ..options import Auto
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Trainer
 from .base import Setting
 from .bottleneck import Bottleneck, BottleneckOptions
-from .options import Auto
 
 _SQUARED_FROM = 0.3  # of the schedule
 _SHIFTED_UNTIL = 0.85  # the rest is spent on images where they really lie

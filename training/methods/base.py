@@ -6,19 +6,19 @@ import torch
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
+from ...data.schema import Schema
 from ...models.manifest import Target
-from ...models.schema import Schema
 from ..data.examples import Examples
-from ..descent.loop import Trainer
+from ..features import Cells, Codes, DataKind, kind_of
 from ..heads.clusters import Centres
 from ..heads.density import Density
-from ..heads.targets import Targets
-from ..kinds import Cells, Codes, DataKind, kind_of
-from ..nets.prototypes import best_count, count_distinct, kmeans
-from ..retraining.anchor import Anchor
-from ..retraining.newcomers import find_newcomers
+from ..layers.prototypes import best_count, count_distinct, kmeans
+from ..layers.targets import Targets
+from ..options import ClusterOptions, MethodOptions
+from ..retrain.novel_clusters import find_newcomers
+from ..retrain.reference import Anchor
 from ..teacher import Teacher
-from .options import ClusterOptions, MethodOptions
+from ..trainer.loop import Trainer
 
 # What a method serves if it has an encoder alone, and if it has a decoder too.
 ENCODING = ("encode", "cluster")

@@ -10,13 +10,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
-from ..nets.backbones import Backbone
-from ..nets.factored import of_low_rank, on_leading_axes
+from ..features import Cells
+from ..layers.backbones import Backbone
+from ..layers.factored import of_low_rank, on_leading_axes
+from ..options import Auto, Count, DescentOptions
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Objective, Trainer
 from .neural import NeuralMethod
-from .options import Auto, Count, DescentOptions
 
 _RESIDUAL_ROWS = 10_000
 _MOST_DENSE_VALUES = 1024  # with fewer rows, dense layers learn larger images by heart

@@ -11,12 +11,12 @@ from torch.nn.functional import cross_entropy
 
 from ...api.errors import InvalidInput
 from ..data.examples import Examples
-from ..descent.loop import Batch, Trainer
-from ..kinds import Cells, DataKind
-from ..nets.backbones import mlp
+from ..features import Cells, DataKind
+from ..layers.backbones import mlp
+from ..options import Auto, BatchSize, Count, LearningRate
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Trainer
 from .base import Setting
-from .options import Auto, BatchSize, Count, LearningRate
 from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
 _TILES = 4  # along each side of a served image

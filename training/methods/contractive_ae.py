@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Batch
-from ..kinds import Cells
-from ..nets.jacobians import contraction_ratio, linearised, random_signs, squared_norms
+from ..features import Cells
+from ..layers.jacobians import contraction_ratio, linearised, random_signs, squared_norms
+from ..options import DescentOptions
 from ..teacher import Teacher
+from ..trainer.loop import Batch
 from .base import Setting
 from .neural import NeuralMethod
-from .options import DescentOptions
 
 _CODE_NOISE = 0.03
 _ON_TABLES = 0.3  # of λ: few of a table's directions lead off the data

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ...api.errors import InvalidOption
-from ..descent.loop import Batch, Trainer
-from ..kinds import Cells
+from ..features import Cells
+from ..trainer.loop import Batch, Trainer
 from .base import ENCODING, Setting
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 

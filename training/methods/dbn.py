@@ -8,13 +8,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..descent.loop import Trainer
-from ..kinds import Cells
-from ..nets.boltzmann import Machine
-from ..nets.units import Bernoulli, Gaussian
-from ..retraining.anchor import Anchor
+from ..features import Cells
+from ..layers.boltzmann import Machine
+from ..layers.boltzmann_units import Bernoulli, Gaussian
+from ..options import LearningRate
+from ..retrain.reference import Anchor
+from ..trainer.loop import Trainer
 from .base import Setting
-from .options import LearningRate
 from .rbm import BoltzmannMethod, BoltzmannOptions, learn
 
 

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from ..data import noise
 from ..data.examples import Examples
-from ..descent.loop import Batch
-from ..kinds import Cells, DataKind
-from ..nets.backbones import mlp
+from ..features import Cells, DataKind
+from ..layers.backbones import mlp
+from ..options import DescentOptions, default_latent
 from ..teacher import Teacher
+from ..trainer.loop import Batch
 from .base import Setting
 from .neural import NeuralMethod
-from .options import DescentOptions, default_latent
 
 _WIDEST_CLEANED = 256  # features: the cleaner's weights grow with their square
 _STRESS = 0.3  # its weight beside the loss

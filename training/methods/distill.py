@@ -11,19 +11,19 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from ...api.errors import InvalidOption
-from ...reports.agreement import cosine
+from ...metrics.agreement import cosine
 from ..data.augment import Flips, view
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..descent.stopping import descend_and_keep_best
+from ..features import Cells
 from ..hub.encoder import backbone_in
-from ..kinds import Cells
-from ..nets.students import Answer, lessons, student_sizes, teachers_rows
+from ..layers.students import Answer, lessons, student_sizes, teachers_rows
+from ..options import Auto, Count, EncoderOptions, LearningRate
 from ..teacher import Teacher
+from ..trainer.early_stopping import descend_and_keep_best
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import DECODING, Setting
 from .neural import NeuralMethod
 from .on_encoder import with_sizes
-from .options import Auto, Count, EncoderOptions, LearningRate
 
 _FEW_FOR_A_DENSITY = 1000  # rows
 _CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk

@@ -8,12 +8,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..data.examples import Examples
-from ..descent.loop import Trainer
-from ..kinds import Cells
-from ..nets.prototypes import squared_distances
+from ..features import Cells
+from ..layers.prototypes import squared_distances
+from ..options import ClusterOptions
+from ..trainer.loop import Trainer
 from .base import ENCODING, Setting
 from .on_encoder import OnEncoder
-from .options import ClusterOptions
 
 _WIDE = 64  # numbers in a code, from which its direction says more than its length
 _MANY = 50  # rows, whose mean is then a better origin than the source's

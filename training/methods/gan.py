@@ -7,14 +7,14 @@ from torch import Tensor
 from ...api.errors import TrainingFailed
 from ..data.examples import Examples
 from ..data.noise import gaussian
-from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
-from ..nets.discriminator import Discriminator, Leaky
-from ..nets.prior import ClassPrior
-from ..retraining.anchor import Anchor
+from ..features import Cells
+from ..layers.discriminator import Discriminator, Leaky
+from ..layers.variational import ClassPrior
+from ..options import BatchSize, DescentOptions
+from ..retrain.reference import Anchor
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import Setting
 from .neural import NeuralMethod
-from .options import BatchSize, DescentOptions
 
 _ENCODER_NOISE = 0.3
 _FEWEST_STEPS = 1500  # a game takes longer to settle than a descent

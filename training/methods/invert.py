@@ -8,14 +8,14 @@ from torch import Tensor
 
 from ..data import noise
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
+from ..features import Cells
 from ..hub.encoder import backbone_in
-from ..kinds import Cells
-from ..retraining.anchor import Anchor
+from ..options import Auto, Count, DescentOptions
+from ..retrain.reference import Anchor
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import Setting
 from .neural import NeuralMethod
 from .on_encoder import OnEncoder
-from .options import Auto, Count, DescentOptions
 
 _NOISY_SHARE = 0.25  # of the steps' rows
 _NOISE = 0.4  # the strongest, as a deviation and as a share of the cells

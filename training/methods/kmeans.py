@@ -8,9 +8,8 @@ from pydantic import Field
 from torch import Tensor
 
 from ..data.examples import Examples
-from ..descent.loop import Trainer
-from ..kinds import Cells
-from ..nets.prototypes import (
+from ..features import Cells
+from ..layers.prototypes import (
     best_count,
     has_settled,
     kmeans,
@@ -20,12 +19,13 @@ from ..nets.prototypes import (
     squared_distances,
     tally,
 )
-from ..nets.sketch import Sketch
-from ..retraining.anchor import Anchor
-from ..retraining.newcomers import find_newcomers
-from ..retraining.trials import STEPS, Trials
+from ..layers.sketch import Sketch
+from ..options import Auto, Count, MethodOptions
+from ..retrain.novel_clusters import find_newcomers
+from ..retrain.reference import Anchor
+from ..retrain.trials import STEPS, Trials
+from ..trainer.loop import Trainer
 from .base import Method, Setting
-from .options import Auto, Count, MethodOptions
 
 _START_ROWS = 4096
 _SKETCH_ROWS, _SKETCH_STEPS = 16_384, 12

@@ -13,11 +13,11 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from ..descent.loop import Trainer
-from ..kinds import Cells
-from ..nets.prototypes import best_count, plus_plus, squared_distances
+from ..features import Cells
+from ..layers.prototypes import best_count, plus_plus, squared_distances
+from ..options import Auto, BatchSize, Epochs, MethodOptions, count_steps
+from ..trainer.loop import Trainer
 from .kmeans import KMeans
-from .options import Auto, BatchSize, Epochs, MethodOptions, count_steps
 
 _START_ROWS = 2048
 _STEPS = 1200

@@ -14,15 +14,15 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..descent.stopping import descend_and_keep_best
-from ..heads.readout import Readout, squared_weights
-from ..kinds import Cells
-from ..nets.backbones import mlp
+from ..features import Cells
+from ..layers.backbones import mlp
+from ..layers.targets import Readout, squared_weights
+from ..options import Auto, EncoderOptions
 from ..teacher import Teacher
+from ..trainer.early_stopping import descend_and_keep_best
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import ENCODING, Setting
 from .neural import NeuralMethod
-from .options import Auto, EncoderOptions
 
 _LABELS_FOR_LAYERS = 10  # for each feature
 _LINEAR_RATE = 12  # times `learning_rate`

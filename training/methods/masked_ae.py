@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from ...api.errors import InvalidOption
 from ..data import noise
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
+from ..features import Cells
+from ..options import Auto, Count, DescentOptions, default_latent
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import Setting
 from .neural import NeuralMethod
-from .options import Auto, Count, DescentOptions, default_latent
 
 _PATCHES_ACROSS = (7, 28, 7, 3)  # of the shorter side, in turn: gaps come in all sizes
 _FILLING_SHARE = 0.75  # of a time limit

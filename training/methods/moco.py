@@ -8,10 +8,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ..descent.loop import Batch, Trainer
-from ..nets.backbones import mlp
+from ..layers.backbones import mlp
+from ..options import LearningRate
+from ..trainer.loop import Batch, Trainer
 from .base import Setting
-from .options import LearningRate
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
-from ..nets.backbones import Backbone
+from ..features import Cells
+from ..layers.backbones import Backbone
+from ..options import DescentOptions, default_latent
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import Method, Setting
-from .options import DescentOptions, default_latent
 
 
 class NeuralMethod(Method):

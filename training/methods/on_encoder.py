@@ -5,9 +5,9 @@ from typing import Any
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ...models.schema import Schema
-from ..kinds import Cells
-from ..kinds.chains import root_kind, seen_by
+from ...data.schema import Schema
+from ..features import Cells
+from ..features.codes import root_kind, seen_by
 from .base import Method, Setting
 
 

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Trainer
-from ..kinds import Cells
-from ..retraining.anchor import Anchor
-from ..retraining.trials import Trials
+from ..features import Cells
+from ..options import Auto, Count, MethodOptions, default_latent
+from ..retrain.reference import Anchor
+from ..retrain.trials import Trials
 from ..teacher import Teacher
+from ..trainer.loop import Trainer
 from .base import Method, Setting
-from .options import Auto, Count, MethodOptions, default_latent
 
 _WIDEST_COVARIANCE = 2048
 _MOST_FOR_A_SHARE = 512  # of the components of wider rows

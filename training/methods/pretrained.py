@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ...data.schema import Schema
 from ...models.backbones import DEFAULT_BACKBONE
-from ...models.schema import Schema
-from ..descent.loop import Trainer
+from ..options import Auto, ClusterOptions
+from ..trainer.loop import Trainer
 from .base import ENCODING, Method, Setting
 from .on_encoder import OnEncoder
-from .options import Auto, ClusterOptions
 
 
 class PretrainedOptions(ClusterOptions):

@@ -9,16 +9,15 @@ from torch import Tensor
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Objective, Trainer
-from ..kinds import Cells
-from ..nets.boltzmann import Machine
-from ..nets.prototypes import leading_axes
-from ..nets.units import Bernoulli, Units
-from ..nets.visible import Sort, usual_copies, visible_units
+from ..features import Cells
+from ..layers.boltzmann import Machine
+from ..layers.boltzmann_units import Bernoulli, Sort, Units, usual_copies, visible_units
+from ..layers.prototypes import leading_axes
+from ..options import Auto, BatchSize, Count, DescentOptions, LearningRate
 from ..teacher import Teacher
+from ..trainer.loop import Objective, Trainer
 from .base import Setting
 from .neural import NeuralMethod
-from .options import Auto, BatchSize, Count, DescentOptions, LearningRate
 
 _USUAL_RATE, _FIELD_STEP = 0.04, 0.6
 _START_AXES = 48

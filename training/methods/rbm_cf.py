@@ -18,15 +18,15 @@ from torch.nn.functional import cross_entropy, embedding
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
-from ..kinds.ratings import Ratings
-from ..nets.backbones import check_size
-from ..nets.prototypes import summed
+from ..features import Cells
+from ..features.ratings import Ratings
+from ..layers.backbones import check_size
+from ..layers.prototypes import summed
+from ..options import Auto, Count, Epochs, LearningRate
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import Setting
 from .neural import NeuralMethod
-from .options import Auto, Count, Epochs, LearningRate
 from .rbm import OneLayerOptions
 
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 250, 3000

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Batch
-from ..kinds import Cells, DataKind
+from ..features import Cells, DataKind
+from ..options import Auto
 from ..teacher import Teacher
+from ..trainer.loop import Batch
 from .ae import AE, AEOptions
-from .options import Auto
 
 _FEWEST_ROWS = 4  # whose products have a variance to speak of
 _MEASURED_ROWS = 1000

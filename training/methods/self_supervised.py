@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from ...api.errors import InvalidOption
 from ..data.augment import Flips, view
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
+from ..features import Cells
+from ..options import Auto, Count, EncoderOptions, Epochs, LearningRate
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import ENCODING, Setting
 from .neural import NeuralMethod
-from .options import Auto, Count, EncoderOptions, Epochs, LearningRate
 
 Temperature = Annotated[float, Field(ge=0.01, le=10, description="τ, which divides the cosines.")]
 

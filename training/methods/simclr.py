@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from ..data.examples import Examples
-from ..descent.loop import Batch
+from ..options import Auto
 from ..teacher import Teacher
+from ..trainer.loop import Batch
 from .base import Setting
-from .options import Auto
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 _BATCH_PIXELS = 2**19  # with more, a step takes gigabytes and a short fit has too few of them

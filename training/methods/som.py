@@ -12,15 +12,15 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Trainer
-from ..kinds import Cells
-from ..nets.prototypes import best_count, leading_axes, squared_distances, tally
-from ..nets.sketch import Sketch
-from ..retraining.anchor import Anchor
-from ..retraining.maps import refit_map
+from ..features import Cells
+from ..layers.prototypes import best_count, leading_axes, squared_distances, tally
+from ..layers.sketch import Sketch
+from ..options import Auto, Count, MethodOptions
+from ..retrain.maps import refit_map
+from ..retrain.reference import Anchor
 from ..teacher import Teacher
+from ..trainer.loop import Trainer
 from .base import Method, Setting
-from .options import Auto, Count, MethodOptions
 
 _STEPS = 40
 _START_AXES = 8

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Batch, Trainer
-from ..kinds import Cells
+from ..features import Cells
+from ..options import Auto, Count, DescentOptions, LearningRate, default_latent
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Trainer
 from .base import Setting
 from .neural import NeuralMethod
-from .options import Auto, Count, DescentOptions, LearningRate, default_latent
 
 _WIDEST = 256
 _DEFAULT_RATE = 0.1

@@ -14,14 +14,14 @@ from torch.nn.functional import normalize
 
 from ...api.errors import TrainingFailed
 from ..data.examples import Examples
-from ..descent.loop import Trainer
-from ..kinds import Cells
-from ..nets.lasso import Lasso
-from ..retraining.anchor import Anchor
-from ..retraining.trials import STEPS, Trials
+from ..features import Cells
+from ..layers.lasso import Lasso
+from ..options import Auto, BatchSize, Count, Epochs, MethodOptions, count_steps
+from ..retrain.reference import Anchor
+from ..retrain.trials import STEPS, Trials
 from ..teacher import Teacher
+from ..trainer.loop import Trainer
 from .base import Method, Setting
-from .options import Auto, BatchSize, Count, Epochs, MethodOptions, count_steps
 
 _ALPHA = 0.07  # of a row's typical length
 _MOST_ATOMS = 256

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..kinds import Cells
-from ..nets.jacobians import squared_norms
+from ..features import Cells
+from ..layers.jacobians import squared_norms
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Objective, Trainer
 from .supervised_ae import SupervisedAE, SupervisedAEOptions
 
 _GREEDY_SHARE = 0.4  # of the time, for all layers, if fine-tuning follows

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from ..data import noise
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..heads.readout import Readout
-from ..kinds import Cells
+from ..features import Cells
+from ..layers.targets import Readout
+from ..options import Auto, DescentOptions, default_latent
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import DECODING, Setting
 from .neural import NeuralMethod
-from .options import Auto, DescentOptions, default_latent
 
 _HEAD_UNITS = 64
 _FEW_LABELS = 50  # a table with more needs less noise

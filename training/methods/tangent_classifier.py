@@ -8,15 +8,15 @@ from torch import Tensor
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
+from ..features import Cells
 from ..hub.encoder import backbone_in
-from ..kinds import Cells
-from ..nets.jacobians import leading_tangents
-from ..retraining.anchor import Anchor
+from ..layers.jacobians import leading_tangents
+from ..options import Auto, Count
+from ..retrain.reference import Anchor
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import Setting
 from .neural import NeuralMethod
-from .options import Auto, Count
 from .transfer import Finetune, Transfer, TransferOptions
 
 _MOST_TANGENTS = 16

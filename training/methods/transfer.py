@@ -14,20 +14,20 @@ from torch import Tensor
 from ...api.errors import InvalidOption
 from ..data.augment import view
 from ..data.examples import Examples
-from ..descent.loop import Batch, Objective, Trainer
-from ..descent.stopping import descend_and_keep_best
-from ..heads.readout import Readout
+from ..features import Cells
+from ..hub.budget import affordable_descent
 from ..hub.encoder import backbone_in
-from ..hub.rationing import affordable_descent
-from ..kinds import Cells
-from ..nets.spreading import spread
-from ..retraining.anchor import Anchor
-from ..retraining.inheritance import inherit_weights
+from ..layers.label_spreading import spread
+from ..layers.targets import Readout
+from ..options import Auto, Count, EncoderOptions
+from ..retrain.reference import Anchor
+from ..retrain.warm_start import inherit_weights
 from ..teacher import Teacher
+from ..trainer.early_stopping import descend_and_keep_best
+from ..trainer.loop import Batch, Objective, Trainer
 from .base import ENCODING, Setting
 from .neural import NeuralMethod
 from .on_encoder import OnEncoder
-from .options import Auto, Count, EncoderOptions
 from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
 Finetune = Annotated[bool, Field(description="Train the source's encoder too, which changes its codes.")]

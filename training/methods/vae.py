@@ -8,13 +8,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
+from ..data.augment import binarised
 from ..data.examples import UNLABELLED, Examples
-from ..data.pixels import binarised
-from ..descent.loop import Batch, Trainer
-from ..kinds import Cells
-from ..nets.posterior import Posterior
-from ..nets.prior import ClassPrior
+from ..features import Cells
+from ..layers.variational import ClassPrior, Posterior
 from ..teacher import Teacher
+from ..trainer.loop import Batch, Trainer
 from .base import Setting
 from .bottleneck import Bottleneck, BottleneckOptions
 from .neural import NeuralMethod

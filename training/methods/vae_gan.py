@@ -6,9 +6,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..descent.loop import Batch, Objective, Trainer
-from ..nets.discriminator import Discriminator, Leaky
-from .options import BatchSize, DescentOptions
+from ..layers.discriminator import Discriminator, Leaky
+from ..options import BatchSize, DescentOptions
+from ..trainer.loop import Batch, Objective, Trainer
 from .vae import Variational
 
 _R1 = 0.01

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
+from latentry.data.readers import load_dataset
 from latentry.models.engine import Engine
 from latentry.models.model import Model
-from latentry.models.readers import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.training import restore

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 
-from latentry.reports.agreement import agreement
+from latentry.metrics.agreement import agreement
 from latentry.training import restore
 
 from ...pictures import data_file, fashion, patches

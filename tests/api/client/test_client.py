@@ -29,9 +29,9 @@ from latentry.api.errors import (
     UnsupportedOperation,
     error_from,
 )
-from latentry.api.files.source import Source
 from latentry.api.layout import RUN_OF_LINES
-from latentry.models.readers import load_dataset
+from latentry.data.files.source import Source
+from latentry.data.readers import load_dataset
 from latentry.training import train
 from support import samples
 from support.stores import republish

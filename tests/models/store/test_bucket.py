@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import InvalidOption, SetupError, Unavailable
+from latentry.jobs import JobRequest, Ledger
 from latentry.models import Store
 from latentry.models.copying import copy_version
 from latentry.models.datasets import Datasets
-from latentry.models.jobs import JobRequest, Ledger
 from latentry.models.prune import Retention, prune
 from latentry.models.store import bucket
 from support import samples

@@ -7,8 +7,8 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
+from latentry.jobs import JobRequest, Ledger, Progress, Result
 from latentry.models import Store
-from latentry.models.jobs import JobRequest, Ledger, Progress, Result
 from support import samples
 from support.browser import watched_page
 from support.console import ADMIN_KEY, NUMBER, choose_file, follow, pick, press, row_of, run, settled, visit

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from latentry.jobs import Ledger, Result
 from latentry.models import Store
-from latentry.models.jobs import Ledger, Result
 from latentry.training import train
 from support import samples
 from support.console import choose_file, follow, pick, press, row_of, visit

@@ -1,0 +1,1 @@
+"""From a file or a request body to rows of numbers, and back: files, readers, the schema and writers."""

@@ -1,0 +1,126 @@
+"""numpy arrays, in memory or in .npy and .npz files, read a slice at a time. Nothing is ever unpickled."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from tokenize import TokenError
+from typing import IO, Any
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.lib import format as npy
+
+from ...api.errors import InvalidOption, TooLarge, quoted, suggest
+from .limits import HELD_BYTES
+from .source import Source
+
+_MAIN_NAMES = ("images", "x", "X", "data", "x_train", "arr_0")
+_MAX_ARRAYS = 1000
+_SLICE_BYTES = 2**25
+
+
+@dataclass
+class StoredArray:
+    source: Source
+    member: str | None
+    """Its name in an .npz file."""
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @classmethod
+    def describe(cls, source: Source, member: str | None, file: IO[bytes]) -> "StoredArray":
+        shape, _, dtype = _read_header(file)
+        if min(shape, default=0) < 0 or not dtype.itemsize:
+            raise source.unreadable(f"has an array of shape {quoted(shape)} and type {dtype}; save it again")
+        return cls(source, member, shape, dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def slice_rows(self) -> int:
+        """How many rows are a modest amount to hold at a time."""
+        return max(_SLICE_BYTES * prod(self.shape[:1]) // max(self.nbytes, 1), 1)
+
+    def slices(self, rows: int) -> Iterator[np.ndarray]:
+        with _open(self.source, self.member) as file:
+            shape, fortran, dtype = _read_header(file)
+            if dtype.hasobject:
+                raise self.source.unreadable(
+                    "holds pickled objects, which are never read; save plain numbers"
+                )
+            at_once = shape[0] if fortran else min(rows, shape[0])
+            self.source.check(HELD_BYTES, at_once * prod(shape[1:]) * dtype.itemsize)
+            if fortran:  # Its rows are scattered through the file.
+                whole = np.frombuffer(file.read(self.nbytes), dtype).reshape(shape, order="F")
+                yield from slices_of(whole, rows)
+                return
+            for start in range(0, shape[0], rows):
+                part = (min(rows, shape[0] - start), *shape[1:])
+                yield np.frombuffer(file.read(prod(part) * dtype.itemsize), dtype).reshape(part)
+
+    def read(self) -> np.ndarray:
+        self.source.check(HELD_BYTES, self.nbytes)
+        whole, start = np.empty(self.shape, self.dtype.newbyteorder("=")), 0
+        for part in self.slices(self.slice_rows):
+            whole[start : start + len(part)] = part
+            start += len(part)
+        return whole
+
+
+def slices_of(array: np.ndarray | StoredArray, rows: int) -> Iterator[np.ndarray]:
+    if isinstance(array, StoredArray):
+        return array.slices(rows)
+    return (array[start : start + rows] for start in range(0, len(array), rows))
+
+
+def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
+    """A file's main array, and those that have one entry for each of its rows."""
+    with _open(source, None) as file:
+        if source.format == "npy":
+            return StoredArray.describe(source, None, file), {}
+        archive = ZipFile(file)
+        if len(members := archive.namelist()) > _MAX_ARRAYS:
+            raise TooLarge(f"{source.subject} has over {_MAX_ARRAYS:,} arrays; stack them into one.")
+        arrays = {
+            name.removesuffix(".npy"): StoredArray.describe(source, name, source.open_member(archive, name))
+            for name in members
+        }
+    matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
+    name = next((name for name in _MAIN_NAMES if name in arrays), matrices[0] if len(matrices) == 1 else None)
+    if name is None:
+        raise source.unreadable(f"has the arrays {', '.join(arrays)}; call the one to learn from 'images'")
+    main = arrays.pop(name)
+    return main, {
+        name: array for name, array in arrays.items() if array.shape in (main.shape[:1], (*main.shape[:1], 1))
+    }
+
+
+def channels_last(images: np.ndarray, shape: Sequence[int] | None) -> np.ndarray:
+    """(rows, channels, height, width), as torch keeps images, in the order that models take.
+
+    `shape` is one image's in the model, if there is one.
+    """
+    first = images.ndim == 4 and images.shape[1] in (1, 3) and images.shape[3] > 4
+    return np.moveaxis(images, 1, 3) if first and images.shape[1:] != tuple(shape or ()) else images
+
+
+def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]:
+    """Those of the columns beside a set of images that `keep` names."""
+    for name in keep:
+        if name not in columns:
+            raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
+    return {name: columns[name] for name in keep}
+
+
+@contextmanager
+def _open(source: Source, member: str | None) -> Iterator[IO[bytes]]:
+    with source.open() as file, source.blamed(ValueError, TokenError):
+        yield source.open_member(ZipFile(file), member) if member else file
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    version = npy.read_magic(file)
+    return npy.read_array_header_1_0(file) if version == (1, 0) else npy.read_array_header_2_0(file)

@@ -1,0 +1,71 @@
+"""Limits on the work that a file may cause, which grow with its stored size.
+
+Each base is what any file that is sent to the service may ask for, and is read in under 1 GB. Each rate is
+above what most real data compresses by. Sparse tables and scans can pass one, so local files get more.
+"""
+
+from typing import NamedTuple
+
+from ...api.errors import TooLarge
+
+MAX_LINE_CHARS = 2**24
+"""The longest line of a text file, or row of a JSON array."""
+MAX_ROW_VALUES = 1_000_000
+"""The most values that are parsed into Python objects in one go."""
+LOCAL_ALLOWANCE = 16
+"""How many times each limit a file may take if it is opened by its path, and was not sent to the service."""
+
+
+class Limit(NamedTuple):
+    """An amount of work: `base`, or `per_byte` for each byte of the file as it is stored if that is more."""
+
+    base: int
+    per_byte: float
+    unit: str
+    fix: str
+
+    def for_size(self, stored: int) -> int:
+        return max(self.base, int(self.per_byte * stored))
+
+    def times(self, factor: int) -> "Limit":
+        return self._replace(base=self.base * factor, per_byte=self.per_byte * factor)
+
+    def check(self, amount: int, subject: str, stored: int) -> None:
+        """Refuse an `amount` past the limit for `stored` bytes. `subject` starts the message."""
+        if amount > (limit := self.for_size(stored)):
+            raise TooLarge(
+                f"{subject} unpacks to over {limit:,} {self.unit}, the limit for its {stored:,} bytes; "
+                f"{self.fix}."
+            )
+
+
+_UNCOMPRESSED = "use less of it, or save it as plain CSV or .npy"
+
+STREAMED_BYTES = Limit(2**30, 1100, "bytes", _UNCOMPRESSED)  # gzip's best ratio is 1,032
+HELD_BYTES = Limit(2**28, 50, "bytes in memory", _UNCOMPRESSED)
+CELLS = Limit(40_000_000, 100, "cells", _UNCOMPRESSED)
+BLANK_CELLS = Limit(20_000_000, 20, "blank cells outside the table", "delete its empty rows and columns")
+ROWS = Limit(8_000_000, 0.5, "rows", _UNCOMPRESSED)
+SHEET_CELLS = Limit(5_000_000, 10, "cells", "delete what lies outside the table, or save it as CSV")
+PIXELS = Limit(10_000_000_000, 5000, "pixels", "scale the images down, or use fewer")
+WEBP_PIXELS = Limit(32_000_000, 100, "pixels", "scale it down")  # Its decoder takes 16 bytes for each.
+IMAGE_BYTES = Limit(2**29, 100, "bytes of pixels", "pass --image-size")
+
+
+class RefusingOutOfMemory:
+    """A block that reports a `MemoryError` as `TooLarge`, since a retry would fail again.
+
+    It is a class, since a generator would cost a short request a microsecond.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, MemoryError):
+            raise TooLarge(
+                f"There is not enough memory to read {self._name}; use less data at a time."
+            ) from None

@@ -1,0 +1,264 @@
+"""How much an xlsx workbook unpacks to, measured from its XML before it is loaded.
+
+The loader lays out every cell from A1 to a sheet's last row and column, and gives each its own copy of a
+shared string. A few bytes can ask it for terabytes, and it ends the process if they are not there.
+"""
+
+import re
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from io import BytesIO
+from string import ascii_uppercase, digits
+from typing import IO
+from xml.etree import ElementTree
+from xml.parsers import expat
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+
+from ...api.errors import TooLarge, quoted
+from .limits import HELD_BYTES, SHEET_CELLS
+from .source import Source
+
+_STEP_BYTES = 2**22
+_MAX_SHEETS = 2000
+_TAGS_PER_CELL = 4
+_CELL = re.compile(rb'<c(?: r="([A-Z]{1,3}\d{1,7})"|[\s>/])')  # with its place, if that is written as usual
+_PREFIXED_CELL = re.compile(rb":c[\s>/]")
+_STRING_END = re.compile(rb"</(?:[^\s<>:]+:)?si\s*>|<(?:[^\s<>:]+:)?si(?:\s[^<>]*)?/>")
+_STRING_COUNT = re.compile(rb"uniqueCount\s*=\s*[\"']\+?0*(\d{1,20})")
+_SHARED = re.compile(rb't="s"><v>(\d{1,9})</v>')
+
+# A few cells are strays if they lie so far beyond all the others, in a sheet that they make too large.
+_FAR_ROWS, _FAR_COLUMNS, _MOST_STRAYS = 1000, 50, 20
+
+
+@dataclass
+class _Sheet:
+    """A sheet's part of the archive, and the range from A1 that holds its cells."""
+
+    title: str
+    member: str
+    rows: int = 0
+    columns: int = 0
+    cells: int = 0
+    shared_bytes: int = 0
+    is_exact: bool = True
+    far_cell: str = ""
+    strays: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Where each stray cell's XML starts and ends."""
+
+
+def measured(source: Source, content: bytes, wanted: str | None, remarks: list[str]) -> bytes:
+    """The workbook without its stray cells, which `remarks` then names. Too large a one is refused.
+
+    Only the sheet `wanted` counts, if one is.
+    """
+    with ZipFile(BytesIO(content)) as archive, source.blamed(expat.ExpatError, ElementTree.ParseError):
+        lengths, sheets, unpacked = _string_lengths(source, archive), [], 0
+        for title, member in _sheet_members(source, archive, wanted):
+            sheets.append(_scan(source, source.open_member(archive, member), _Sheet(title, member), lengths))
+            unpacked += archive.getinfo(member).file_size + 2 * sheets[-1].shared_bytes
+            source.check(HELD_BYTES, unpacked)
+        room = SHEET_CELLS.for_size(source.size) // max(len(sheets), 1)
+        for sheet in sheets:
+            if not sheet.is_exact or sheet.rows * sheet.columns > max(room, 4 * sheet.cells):
+                _place_cells(sheet, source.open_member(archive, sheet.member), room)
+        if sheets:
+            largest = max(sheets, key=lambda sheet: sheet.rows * sheet.columns)
+            cells = sum(sheet.rows * sheet.columns for sheet in sheets)
+            check_range(source, cells, f"{largest.far_cell} of {quoted(largest.title)}")
+        if strays := [f"{name} of {quoted(sheet.title)}" for sheet in sheets for name in sheet.strays]:
+            more = f", and {len(strays) - 10} more" if len(strays) > 10 else ""
+            remarks.append(
+                f"Set aside as not data, far from all other cells: {', '.join(strays[:10])}{more}."
+            )
+            return _without_strays(source, archive, sheets)
+    return content
+
+
+def check_range(source: Source, cells: int, far_cell: str) -> None:
+    """Refuse a workbook whose sheets span too many `cells`, and name the one that lies farthest."""
+    if cells > (limit := SHEET_CELLS.for_size(source.size)):
+        raise TooLarge(
+            f"{source.subject} has a sheet that reaches the cell {far_cell}, and so spans over {limit:,} "
+            f"cells, the limit for its {source.size:,} bytes; {SHEET_CELLS.fix}."
+        )
+
+
+def cell_name(row: int, column: int) -> str:
+    """As a spreadsheet shows it. Both count from 1."""
+    letters = ""
+    while column > 0:
+        column, letter = divmod(column - 1, 26)
+        letters = chr(ord("A") + letter) + letters
+    return f"{letters}{row}"
+
+
+@lru_cache(maxsize=2**14)
+def _column_number(letters: str) -> int:
+    number = 0
+    for letter in letters[:7].upper():
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number
+
+
+def xml_steps(source: Source, file: IO[bytes], before: bytes = b"<") -> Iterator[bytes]:
+    """XML in parts that each end where `before` starts, or else any tag, so that no match is cut in two."""
+    rest, tags = b"", 0
+    while step := file.read(_STEP_BYTES):
+        tags += step.count(b"<")
+        source.check(SHEET_CELLS, tags // _TAGS_PER_CELL)
+        text = rest + step
+        end = max(text.rfind(before), 0) or max(text.rfind(b"<"), 0)
+        yield text[:end]
+        if len(rest := text[end:]) > 4 * _STEP_BYTES:
+            raise TooLarge(f"{source.subject} has a cell of over {4 * _STEP_BYTES:,} bytes; shorten it.")
+    yield rest
+
+
+def _sheet_members(source: Source, archive: ZipFile, wanted: str | None) -> list[tuple[str, str]]:
+    """The title and the part of each sheet, or of the one `wanted`. Paths match loosely, as in the loader."""
+    members: dict[str, list[str]] = {}
+    for name in archive.namelist():
+        members.setdefault(_file_name(name), []).append(name)
+
+    def elements(file_name: str, tag: str) -> Iterator[dict[str, str]]:
+        for name in members.get(file_name, []):
+            root = ElementTree.fromstring(source.open_member(archive, name).read(_STEP_BYTES))
+            for element in root.iterfind(f".//{{*}}{tag}"):
+                yield {key.rpartition("}")[2]: value for key, value in element.items()}
+
+    targets = {
+        link.get("Id"): link.get("Target", "") for link in elements("workbook.xml.rels", "Relationship")
+    }
+    sheets = [sheet for sheet in elements("workbook.xml", "sheet") if wanted in (None, sheet.get("name"))]
+    if len(sheets) > _MAX_SHEETS:
+        raise TooLarge(f"{source.subject} has over {_MAX_SHEETS:,} sheets; pick one with --sheet.")
+    return [
+        (sheet.get("name", ""), name)
+        for sheet in sheets
+        for name in members.get(_file_name(targets.get(sheet.get("id"), "")), [])
+    ]
+
+
+def _file_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1].lower()
+
+
+def _string_lengths(source: Source, archive: ZipFile) -> np.ndarray:
+    """A bound on the bytes of each shared string."""
+    lengths, unended = array("q"), 0
+    for name in archive.namelist():
+        if _file_name(name).startswith("sharedstrings"):
+            source.check(HELD_BYTES, archive.getinfo(name).file_size)
+            for text in xml_steps(source, source.open_member(archive, name), b"<si>"):
+                *ended, last = map(len, _STRING_END.split(text))
+                if ended:
+                    ended[0], unended = ended[0] + unended, 0
+                unended += last
+                lengths.extend(ended)
+                declared = map(int, _STRING_COUNT.findall(text))  # The loader makes room for as many.
+                source.check(SHEET_CELLS, max([len(lengths), *declared]))
+    return np.array([*lengths, unended])
+
+
+def _scan(source: Source, file: IO[bytes], sheet: _Sheet, lengths: np.ndarray) -> _Sheet:
+    """A quick bound on a sheet's size. Its range is only right if the cells are written in the usual way."""
+    longest = int(lengths.max())
+    for text in xml_steps(source, file, b"<c "):
+        places = _CELL.findall(text)
+        sheet.cells += len(places)
+        sheet.is_exact = sheet.is_exact and all(places) and not _PREFIXED_CELL.search(text)
+        if places and sheet.is_exact:
+            rows, columns = _last_place(places)
+            sheet.rows, sheet.columns = max(sheet.rows, rows), max(sheet.columns, columns)
+        count = text.count(b'"s"') + (text.count(b"'s'") if b"'" in text else 0)
+        if count * longest > len(text):  # Otherwise they add no more than the XML's own size.
+            indices = np.array(list(map(int, _SHARED.findall(text))), np.int64)
+            sheet.shared_bytes += (
+                int(lengths.take(indices, mode="clip").sum()) + (count - len(indices)) * longest
+            )
+        else:
+            sheet.shared_bytes += count * longest
+    sheet.far_cell = cell_name(sheet.rows, sheet.columns)
+    return sheet
+
+
+def _last_place(places: list[bytes]) -> tuple[int, int]:
+    """The highest row and the highest column among places such as b"BZ12"."""
+    joined = b" ".join(places)
+    rows = np.fromstring(joined.translate(None, ascii_uppercase.encode()), np.int32, sep=" ")
+    columns = set(joined.translate(None, digits.encode()).split())
+    return int(rows.max()), max(_column_number(letters.decode()) for letters in columns)
+
+
+def _place_cells(sheet: _Sheet, file: IO[bytes], room: int) -> None:
+    """Find the range of the cells that hold something, less any strays if it has over `room` cells."""
+    rows, columns, starts, ends = _filled_cells(file).T
+    is_stray = _is_far(rows, _FAR_ROWS) | _is_far(columns, _FAR_COLUMNS)
+    if rows.max(initial=0) * columns.max(initial=0) <= room:
+        is_stray[:] = False
+    for at in np.flatnonzero(is_stray):
+        sheet.strays[cell_name(int(rows[at]), int(columns[at]))] = int(starts[at]), int(ends[at])
+    rows, columns = rows[~is_stray], columns[~is_stray]
+    sheet.rows, sheet.columns = int(rows.max(initial=0)), int(columns.max(initial=0))
+    if len(rows):
+        at = np.argmax(np.maximum(rows / np.median(rows), columns / np.median(columns)))
+        sheet.far_cell = cell_name(int(rows[at]), int(columns[at]))
+
+
+def _is_far(positions: np.ndarray, gap: int) -> np.ndarray:
+    """Which cells lie beyond a `gap` in rows or in columns, if they are few and no three are in line."""
+    distinct, counts = np.unique(positions, return_counts=True)
+    beyond = np.cumsum(counts[::-1])[::-1]
+    crowded = np.maximum.accumulate(counts[::-1])[::-1] > 2
+    (first,) = np.nonzero((np.diff(distinct, prepend=0) > gap) & (beyond <= _MOST_STRAYS) & ~crowded)
+    return positions >= distinct[first[0]] if len(first) else np.zeros(len(positions), bool)
+
+
+def _filled_cells(file: IO[bytes]) -> np.ndarray:
+    """(cells, 4): each one's row, column, and the bytes from its first child's start to its own end tag."""
+    parser, cells = expat.ParserCreate(), array("q")
+    row = column = cell_row = start = 0
+    in_cell = False
+
+    def opened(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal row, column, cell_row, start, in_cell
+        name = tag.rpartition(":")[2]
+        if in_cell:
+            start = start or parser.CurrentByteIndex
+        elif name == "c":
+            letters = (place := attributes.get("r", "")).rstrip("0123456789")
+            column = _column_number(letters) if letters.isalpha() else column + 1
+            cell_row, start, in_cell = int(place[len(letters) :][-10:] or row), 0, True
+        elif name == "row":
+            row, column = int(number[-10:]) if (number := attributes.get("r", "")).isdecimal() else row + 1, 0
+
+    def closed(tag: str) -> None:
+        nonlocal in_cell
+        if in_cell and tag.rpartition(":")[2] == "c":
+            in_cell = False
+            if start:
+                cells.extend((max(cell_row, 1), max(column, 1), start, parser.CurrentByteIndex))
+
+    parser.StartElementHandler, parser.EndElementHandler = opened, closed
+    while step := file.read(_STEP_BYTES):
+        parser.Parse(step)
+    return np.frombuffer(cells, np.int64).reshape(-1, 4)
+
+
+def _without_strays(source: Source, archive: ZipFile, sheets: list[_Sheet]) -> bytes:
+    """A copy of the workbook in which the stray cells are empty."""
+    spans = {sheet.member: sorted(sheet.strays.values()) for sheet in sheets}
+    with ZipFile(copy := BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as written:
+        for name in archive.namelist():
+            member = source.open_member(archive, name)
+            with written.open(name, "w", force_zip64=True) as file:
+                for start, end in [*spans.get(name, []), (archive.getinfo(name).file_size, 0)]:
+                    while file.write(member.read(min(start - member.tell(), _STEP_BYTES))):
+                        pass
+                    member.seek(end)
+    return copy.getvalue()

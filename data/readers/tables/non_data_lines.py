@@ -1,0 +1,196 @@
+"""Telling rows of data from the other lines below a header: blanks, titles, footnotes, totals, headers.
+
+Arrow picks out the few suspects, and only those are looked at one by one.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ....api.names import folded
+from ...schema.arrow_arrays import pc
+from ...schema.literals import TOTALS
+from .blocks import Block, TableStream
+from .header import Header
+from .lines import COMMENT_MARKS, Line, count_filled, is_value, shape_of
+
+_FOOTNOTE = re.compile(r"[*†]|.*: ")
+_FOOT_ROWS = 5
+_EMPTY_LINE_DISCOUNT = 10  # Arrow splits a line of the header's width, far sooner than Python can.
+
+
+class SecondTable(AmbiguousFile):
+    """Another table starts on `line`. Unless it `is_set_apart` from the first, it may be a row of words."""
+
+    def __init__(self, message: str, line: int = 0, is_set_apart: bool = False) -> None:
+        super().__init__(message)
+        self.line, self.is_set_apart = line, is_set_apart
+
+
+@dataclass
+class Grid:
+    """Lines of trimmed text, cut or padded to one width."""
+
+    columns: list[pa.Array]
+    lines: np.ndarray
+    uneven: dict[int, list[str]] = field(default_factory=dict)
+    """The cells of the rows that had fewer, or more that were filled, by index."""
+
+    @classmethod
+    def from_lines(cls, lines: list[Line], width: int) -> "Grid":
+        rows = [cells for _, cells in lines]
+        uneven = {at: cells for at, cells in enumerate(rows) if len(cells) < width or any(cells[width:])}
+        for at, cells in uneven.items():
+            rows[at] = cells + [""] * (width - len(cells))
+        columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=False)][:width]
+        return cls(columns, np.array([number for number, _ in lines]), uneven)
+
+
+def keep_data(grid: Grid, header: Header, stream: TableStream, last_line: int | None) -> Block:
+    """The rows of data. Other lines are noted, and a ragged row or a second table is refused."""
+    filled = np.zeros(len(grid.lines), np.int32)
+    for cells in grid.columns:
+        filled += pc.binary_length(cells).to_numpy() > 0
+    within = grid.lines <= (last_line or np.inf)
+    keep = (filled > 0) & within
+    suspects = np.flatnonzero(keep & _suspect(grid, header, filled))
+    strays: list[tuple[int, Sequence[str]]] = []
+    if len(suspects):
+        judge = _Judge(grid, header, stream, filled)
+        rows = zip(*(cells.take(suspects).to_pylist() for cells in grid.columns), strict=True)
+        for at, cells in zip(suspects.tolist(), rows, strict=True):
+            if judge.is_stray(at, list(cells)):
+                strays.append((at, cells))
+                keep[at] = False
+    empty = int((within & (filled == 0)).sum())
+    stream.count_lines(int(keep.sum()), empty=empty, others=len(strays))
+    stream.count_blank_cells(empty * header.width // _EMPTY_LINE_DISCOUNT)
+    if stream.is_answered and keep.any():
+        strays += [(at, ()) for at in np.flatnonzero(filled[: np.flatnonzero(keep)[-1]] == 0).tolist()]
+    for at, cells in sorted(strays):
+        stream.notes.set_aside(int(grid.lines[at]), cells)
+    table = pa.table(grid.columns, names=header.names)
+    return Block(table, grid.lines) if keep.all() else Block(table.filter(keep), grid.lines[keep])
+
+
+def _suspect(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray:
+    suspect = filled <= min(2, header.least_cells // 2)
+    suspect[list(grid.uneven)] = True
+    suspect[1:] |= filled[:-1] == 0
+    first = int(np.argmax([bool(cell) for cell in header.rows[-1]])) if header.rows else 0
+    tests = [pc.match_substring_regex(grid.columns[first], TOTALS)]
+    tests += [pc.equal(grid.columns[first], row[first]) for row in header.rows if row[first]]
+    # Any word, but not the "e" of 1e5, the "T" of an ISO time, or the commonest gap markers.
+    for at in header.value_columns[:2]:
+        word = pc.match_substring_regex(grid.columns[at], r"^\pL")
+        tests.append(pc.and_not(word, pc.is_in(grid.columns[at], pa.array(["NA", "NaN", "nan", "null"]))))
+    for test in tests:
+        suspect |= test.to_numpy(zero_copy_only=False)
+    return suspect
+
+
+class _Judge:
+    def __init__(self, grid: Grid, header: Header, stream: TableStream, filled: np.ndarray) -> None:
+        self.grid, self.header, self.stream, self.filled = grid, header, stream, filled
+        self.headers = [[cell.casefold() for cell in row] for row in header.rows]
+        self.counts: dict[int, Counter[str]] = {}
+
+    def is_stray(self, at: int, cells: list[str]) -> bool:
+        header, given, line = self.header, self.grid.uneven.get(at, cells), int(self.grid.lines[at])
+        ragged = len(given) < header.least_cells or len(given) > header.width
+        first, text = next((index, cell) for index, cell in enumerate(cells) if cell)
+        if self._repeats_header(cells) or (ragged and text.startswith(COMMENT_MARKS)):
+            return True
+        if re.match(TOTALS, text) and self._is_total(at, cells, first):
+            return True
+
+        shapes = [shape_of(cells[index]) for index in header.value_columns]
+        words, values = shapes.count("word"), shapes.count("number") + shapes.count("date")
+        is_label = header.least_cells > 1 and not self._is_ordinary(at, first, text)
+        if (
+            is_label
+            and not values
+            and (words or self.filled[at] == 1)
+            and self._repeats_header(self._below(at))
+        ):
+            return True
+        if self._starts_table(at, given, words, values):
+            raise SecondTable(
+                f"{self.stream.place(line)} looks like the header of a second table "
+                f"({quoted(', '.join(given))}); pass --last-line {line - 1} for the first table, "
+                f"or --header-line {line} for the second.",
+                line,
+                self._is_set_apart(at),
+            )
+        if is_label and shape_of(text) != "gap" and not (is_value(text) and first in header.value_columns):
+            half_empty = self.filled[at] * 2 <= header.least_cells
+            # In a table of two columns, one filled cell is as likely a row with a gap.
+            alone = self.filled[at] == 1 and (header.least_cells > 2 or _FOOTNOTE.match(text))
+            if (half_empty and text.endswith(":")) or (
+                not values and (alone or ragged or (half_empty and words))
+            ):
+                return True
+        if ragged:
+            raise InvalidInput(
+                f"{self.stream.place(line)} has {len(given)} cells but the table has {header.least_cells}; "
+                "add or remove separators, and put quotes around a cell that holds one."
+            )
+        return False
+
+    def _below(self, at: int) -> list[str]:
+        return [cells[at + 1].as_py() for cells in self.grid.columns] if at + 1 < len(self.filled) else []
+
+    def _is_set_apart(self, at: int) -> bool:
+        """Whether row `at` is under a blank line or a title, or it and the next have another width."""
+        above = [cell for cell in self._below(at - 2) if cell] if at else None
+        if above is not None and len(above) <= 1 and not any(map(is_value, above)):
+            return True
+        return all(row in self.grid.uneven for row in (at, at + 1))
+
+    def _repeats_header(self, cells: list[str]) -> bool:
+        return [cell.casefold() for cell in cells] in self.headers
+
+    def _starts_table(self, at: int, cells: list[str], words: int, values: int) -> bool:
+        """Whether these are distinct names, with more lines under them."""
+        names = [cell for cell in cells if cell]
+        if len(names) < 2 or len(set(names)) < len(names) or not self.filled[at + 1 : at + 2].any():
+            return False
+        if self.header.rows and set(names) == set(self.header.rows[-1]) - {""}:
+            return True
+        if values or any(
+            self._is_ordinary(at, index, cell) for index, cell in enumerate(cells[: self.header.width])
+        ):
+            return False
+        if at and self.filled[at - 1] <= 1 and all(shape_of(name) == "word" for name in names):
+            below = self._below(at)
+            if count_filled(below) >= len(names) - 1 and any(map(is_value, below)):
+                return bool(words) or len(names) != self.header.least_cells
+        return words > 1 and len(names) * 2 > self.header.least_cells
+
+    def _is_total(self, at: int, cells: list[str], first: int) -> bool:
+        """Whether a row that starts with "Total" sums the others, rather than being one of them."""
+        if cells[first] in self.stream.categories.get(folded(self.header.names[first]), ()):
+            return False
+        others = [
+            cell for index, cell in enumerate(cells) if index not in (first, *self.header.value_columns)
+        ]
+        at_foot = np.count_nonzero(self.filled[at:]) <= _FOOT_ROWS and self._count(first, cells[first]) <= 1
+        blank_labels = len(others) > self.header.width - self.header.least_cells and not any(others)
+        return first in self.header.value_columns or bool(at_foot and at > 1) or blank_labels
+
+    def _is_ordinary(self, at: int, index: int, text: str) -> bool:
+        """Whether this word of row `at` is one of its column's categories, because another row has it."""
+        if not text or index in self.header.value_columns:
+            return False
+        return self._count(index, text) > int(self.filled[at] > 1)
+
+    def _count(self, index: int, text: str) -> int:
+        """How often the text is in its column, among rows that are well filled."""
+        if index not in self.counts:
+            self.counts[index] = Counter(self.grid.columns[index].filter(self.filled > 1).to_pylist())
+        return self.counts[index][text]

@@ -1,0 +1,204 @@
+"""Encoding a table that is given as Arrow columns.
+
+Arrow's own casts take the plain spellings. Anything else goes through the column's rule for a single
+cell, once for each distinct value, so both paths agree by construction.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...api.errors import InvalidInput, quoted
+from ...api.frames import python_cells
+from ...api.names import tidy
+from .arrow_arrays import (
+    as_floats,
+    as_matrix,
+    bytes_at,
+    cells_at,
+    compacted,
+    distinct_cells,
+    is_number,
+    is_text,
+    one_array,
+    pc,
+    plain_array,
+    text_bytes,
+)
+from .column import Column, Misfit
+from .dates import EARLIEST
+from .from_python import encode_cells, read_cells, read_distinct, read_numbers
+from .rows import FEW_ROWS, Place, Rows, absent_column, absent_kept, checked_kept, no_rows
+from .unknown import record_unknown
+
+if TYPE_CHECKING:
+    from .table import TableSchema
+
+COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
+_TENSOR_TYPES = {
+    pa.type_for_alias(name).id for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+}
+
+
+def encode_table(
+    schema: "TableSchema",
+    table: pa.Table,
+    keep: Sequence[str],
+    place: Place,
+    columns: Sequence[Column] | None = None,
+    parsed: Sequence[list[Any]] = (),
+) -> Rows:
+    """Encode the schema's columns, found by name. `columns` are the same as a file of its own spells them.
+
+    `parsed` are the table's first columns as JSON gave them, before each got one type.
+    """
+    position = find_columns(names := table.schema.names, schema.names, keep)
+    if not table.num_rows:
+        raise no_rows()
+    given = table if names == schema.names else table.select([position[name] for name in schema.names])
+    rows = _encode_columns(schema, given, place, columns)
+    rows.warnings += schema.percent_warnings(rows.values)
+    for name in keep:
+        if (at := position[name]) < len(parsed):
+            rows.kept |= checked_kept({name: parsed[at]}, place)
+        else:
+            rows.kept |= checked_kept({name: python_cells(table.column(at))}, place, typed=True)
+    return rows
+
+
+def _encode_columns(
+    schema: "TableSchema", table: pa.Table, place: Place, spelled: Sequence[Column] | None
+) -> Rows:
+    """The table has the schema's columns, in its order."""
+    columns, kinds = spelled or schema.columns, table.schema.types
+    plain = [at for at, kind in enumerate(kinds) if kind.id in _TENSOR_TYPES and columns[at].is_plain]
+    if len(plain) == schema.width:
+        values = as_matrix(table)
+    elif not spelled and (cells := _few_cells(table)):
+        return encode_cells(schema, cells, place)
+    else:
+        values = np.empty((table.num_rows, schema.width))
+        if plain:
+            values[:, plain] = as_matrix(table.select(plain))
+        known = schema.words.read(table, kinds)
+        try:
+            for index in sorted(set(range(schema.width)).difference(plain)):
+                values[:, index] = (
+                    known[index] if index in known else read_array(columns[index], table[index])
+                )
+        except Misfit as misfit:
+            raise misfit.at(place(misfit.index)) from None
+    schema.check(values, place=place)
+    rows = Rows(values, "objects")
+    record_unknown(schema, rows, lambda index, at: cells_at(table[index], at), place)
+    return rows
+
+
+def _few_cells(table: pa.Table) -> list[Any] | None:
+    """A short table's cells, one row after another."""
+    if table.num_rows < FEW_ROWS:
+        with suppress(ValueError, OverflowError, KeyError):  # nanoseconds, or an unknown time zone
+            batches = (batch.to_struct_array().to_pylist() for batch in table.to_batches())
+            return [cell for rows in batches for row in rows for cell in row.values()]
+    return None
+
+
+def find_columns(given: list[str], names: Sequence[str], keep: Sequence[str] = ()) -> dict[str, int]:
+    """Where each given column is. Each of `names` and `keep` must be there once."""
+    wanted = [*names, *keep]
+    positions = dict(zip(given, count()))
+    if len(positions) == len(given) and all(map(positions.__contains__, wanted)):
+        return positions
+    given = given if set(given).issuperset(wanted) else list(map(tidy, given))
+    times = Counter(given)
+    for name in wanted:
+        if not times[name]:
+            raise (
+                absent_column("The table", name, given, names)
+                if name in names
+                else absent_kept("The table", name, given)
+            )
+        if times[name] > 1:
+            raise InvalidInput(f"The table has two columns called {quoted(name)}; rename one.")
+    return dict(zip(given, count()))
+
+
+def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Encode a column of any Arrow type as (rows,) float64, or raise `Misfit`."""
+    cells = one_array(cells)
+    if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary) > len(cells):
+        cells = compacted(cells)
+    if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary):
+        with suppress(Misfit):  # The value may be one that no row has.
+            indices = cells.indices.fill_null(0) if cells.null_count else cells.indices
+            values = read_array(column, cells.dictionary).take(indices.to_numpy())
+            if cells.null_count:
+                values[cells.indices.is_null().to_numpy(zero_copy_only=False)] = np.nan
+            return values
+        if is_text(cells.type.value_type):
+            return _read_distinct_cells(column, cells)
+    cells = plain_array(cells)
+    kind = cells.type
+    if is_number(kind):
+        if not column.is_text:
+            return read_numbers(column, as_floats(cells))
+    elif column.kind == "datetime" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+        return _seconds(cells)
+    elif is_text(kind) and (column.is_numeric or column.kind == "datetime"):
+        with suppress(pa.ArrowInvalid):
+            return _cast_text(column, cells)
+    elif column.kind == "boolean" and pa.types.is_boolean(kind) and not cells.null_count:
+        return read_cells(column, [False, True]).take(cells.to_numpy(zero_copy_only=False))
+    elif pa.types.is_nested(kind):
+        raise Misfit(column, cells[0].as_py())
+    return _read_distinct_cells(column, cells)
+
+
+def _read_distinct_cells(column: Column, cells: pa.Array) -> np.ndarray:
+    distinct, indices = distinct_cells(cells)
+    return read_distinct(column, distinct, lambda at: int(np.argmax(indices == at))).take(indices)
+
+
+def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
+    """Encode plain numbers or ISO dates, or raise `ArrowInvalid`."""
+    if not column.gaps:  # No usual marker of a gap passes a cast, and looking for them costs as much.
+        with suppress(pa.ArrowInvalid):
+            return _cast(column, cells)
+    gaps = pc.is_in(cells, pa.array([*COMMON_GAPS, *column.gaps], cells.type))
+    return _cast(column, pc.if_else(gaps, pa.scalar(None, cells.type), cells))
+
+
+def _cast(column: Column, cells: pa.Array) -> np.ndarray:
+    """Arrow also takes an hour with no minutes, the year 0 and nan(1). Those are left to a cell's rule."""
+    if column.kind == "datetime":
+        seconds = _seconds(_cast_to(pa.timestamp("us", None if column.utc_offset is None else "UTC"), cells))
+        # A clock starts with "T" or a space, where the next cell would start with a digit.
+        bare_hour = (bytes_at(cells, 10) - ord("0") > 9) & (bytes_at(cells, 13) != ord(":"))
+        if (bare_hour | (seconds < EARLIEST)).any():
+            raise pa.ArrowInvalid("not a plain date")
+        return seconds
+    if column.decimal == ",":
+        # A point is a thousands mark here, and must fail the cast.
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+    numbers = as_floats(_cast_to(pa.float64(), cells))
+    if np.count_nonzero(np.isnan(numbers)) > cells.null_count and b"(" in text_bytes(
+        pa.chunked_array([cells])
+    ):
+        raise pa.ArrowInvalid("not a plain number")
+    return read_numbers(column, numbers)
+
+
+def _cast_to(kind: pa.DataType, cells: pa.Array) -> pa.Array:
+    if len(cells) > 200:  # A failing cast words an error for every bad cell, so the first few go ahead.
+        cells[:50].cast(kind)
+    return cells.cast(kind)
+
+
+def _seconds(moments: pa.Array) -> np.ndarray:
+    stamps = moments.to_numpy(zero_copy_only=False).astype("datetime64[us]")
+    return (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s")

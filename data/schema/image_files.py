@@ -1,0 +1,176 @@
+"""Image files to pixels and back. Pillow fits them, and reads every one that is not plain."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from io import BytesIO
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from ...api.errors import InvalidInput, LatentryError, NotAcceptable, TooLarge, UnreadableFile
+from ..files.limits import WEBP_PIXELS
+from .from_images import too_many_pixels
+from .plain_images import decode_plain, encode_png
+
+if TYPE_CHECKING:
+    from .image import ImageSchema
+
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_PREMULTIPLIED = {"LA": "La", "RGBA": "RGBa"}
+_JPEG_DISCOUNT = 16  # A large JPEG is decoded at a fraction of its size.
+_LONGEST_SIDE = 2**18
+_STRIP_PIXELS = 2**22
+_LARGE_PIXELS = 2**24
+_large_image = Lock()  # Each takes hundreds of megabytes, so a process decodes one at a time.
+
+
+@contextmanager
+def open_image(source: Any, place: str, max_pixels: int) -> Iterator[Image.Image]:
+    """Open a file's contents without decoding it. Damage found inside the block is named after `place`."""
+    try:
+        given = isinstance(source, Image.Image)
+        with nullcontext(source) if given else Image.open(BytesIO(source), formats=FORMATS) as image:
+            if max(image.size) > _LONGEST_SIDE:  # Resizing takes memory for each line and column.
+                raise TooLarge(f"{place} is over {_LONGEST_SIDE:,} pixels long; send a smaller image.")
+            if image.width * image.height > max_pixels:
+                raise too_many_pixels(place, max_pixels)
+            if not given and image.format == "WEBP":
+                WEBP_PIXELS.check(image.width * image.height, place, len(source))
+            yield image
+    except LatentryError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise too_many_pixels(place, max_pixels) from None
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError):
+        raise UnreadableFile(
+            f"{place} is damaged or not an image; use a PNG, JPEG, WebP, TIFF, BMP or GIF file."
+        ) from None
+
+
+def decoding_cost(image: Image.Image) -> int:
+    """The pixels that an opened file counts for, in the limit on a set of files."""
+    return image.width * image.height // (_JPEG_DISCOUNT if image.format in ("JPEG", "MPO") else 1)
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether it is greyscale with more than 8 bits, which Pillow's `convert` would clip to white."""
+    return image.mode.startswith(("I", "F"))
+
+
+def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) -> np.ndarray:
+    """An image file as (width,) float32 or uint8: upright, and in the schema's size, channels and range."""
+    if schema.channels not in _MODES:
+        raise InvalidInput(
+            f"{place} is a file, but the model takes {schema.channels} channels; send an array."
+        )
+    levels = _read_levels(source, (schema.image_width, schema.height), schema.channels, place, max_pixels)
+    if schema.pixel_range == (0, 255) and levels.dtype == np.uint8:
+        return levels.ravel()
+    low, high = schema.pixel_range
+    pixels = levels.ravel() * np.float32((high - low) / 255) + np.float32(low)
+    return pixels.round() if schema.whole else pixels
+
+
+def _read_levels(
+    source: Any, size: tuple[int, int], channels: int, place: str, max_pixels: int
+) -> np.ndarray:
+    """Levels from 0 to 255, in (height, width, channel) order."""
+    if type(source) is bytes and (levels := decode_plain(source, max_pixels)) is not None:
+        if levels.shape == (size[1], size[0], channels):
+            return levels
+        source = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
+    with open_image(source, place, max_pixels) as image:
+        whole = image.width * image.height
+        if image is not source:
+            # JPEG decodes far faster at a fraction of its size. Twice the target moves pixels by a level.
+            image.draft(None, (2 * max(size), 2 * max(size)))
+        held = whole if image.info.get("progressive") else image.width * image.height
+        with _large_image if held > _LARGE_PIXELS else nullcontext():
+            try:
+                return _upright_levels(image, size, channels, place, owned=image is not source)
+            finally:
+                if image is not source:
+                    image.close()  # which frees its pixels before the next is decoded
+
+
+def _upright_levels(
+    image: Image.Image, size: tuple[int, int], channels: int, place: str, *, owned: bool
+) -> np.ndarray:
+    if ExifTags.Base.Orientation in image.getexif():
+        image = (
+            ImageOps.exif_transpose(image, in_place=True) if owned else ImageOps.exif_transpose(image)
+        ) or image
+    if is_deep(image):
+        return _deep_levels(image, size, channels, place)
+    mode = _MODES[channels]
+    return np.frombuffer(_resized(image, size, lambda part: _in_mode(part, mode)).tobytes(), np.uint8)
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    """Where the model has no alpha, transparent parts show white, as on a page."""
+    if image.has_transparency_data and not mode.endswith("A"):
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _strips(image: Image.Image) -> Iterator[Image.Image]:
+    """A large image a few lines at a time, and any other whole."""
+    width, height = image.size
+    if (lines := max(_STRIP_PIXELS // width, 1)) >= height:
+        return iter([image])
+    return (image.crop((0, top, width, min(top + lines, height))) for top in range(0, height, lines))
+
+
+def _resized(
+    image: Image.Image, size: tuple[int, int], convert: Callable[[Image.Image], Image.Image]
+) -> Image.Image:
+    """Converted and resized. Pillow resizes lines and then columns, so strips give the same levels."""
+    if image.width * image.height <= _STRIP_PIXELS or image.width <= size[0]:
+        image = convert(image)
+        return image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
+    narrow, mode, top = None, "", 0
+    for strip in map(convert, _strips(image)):
+        mode = strip.mode
+        strip = strip.convert(_PREMULTIPLIED[mode]) if mode in _PREMULTIPLIED else strip
+        narrow = narrow or Image.new(strip.mode, (size[0], image.height))
+        narrow.paste(strip.resize((size[0], strip.height), Image.Resampling.BILINEAR), (0, top))
+        top += strip.height
+    assert narrow is not None
+    return narrow.resize(size, Image.Resampling.BILINEAR).convert(mode)
+
+
+def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int, place: str) -> np.ndarray:
+    """(height, width, channels) levels from 0 to 255, with the fractions that 8 bits would lose."""
+
+    def grey(part: Image.Image) -> np.ndarray:
+        return np.nan_to_num(np.asarray(part, np.float32))
+
+    extremes = np.array([(strip.min(), strip.max()) for strip in map(grey, _strips(image))])
+    low, high = extremes.min(), extremes.max()
+    # Most programs save floats from 0 to 1, and Pillow from 0 to 255. Any other scale would be a guess.
+    white = 65535 if image.mode != "F" else 1 if high < 2 else 255
+    if low < -white / 100 or high > white * 1.01:
+        raise InvalidInput(
+            f"{place} has levels from {low:g} to {high:g}, where its kind of file has 0 to "
+            f"{white}; scale it to that, or give the images as an array."
+        )
+    fitted = _resized(
+        image, size, lambda part: Image.fromarray(grey(part).clip(0, white) / np.float32(white / 255))
+    )
+    levels = np.repeat(np.asarray(fitted)[..., None], channels, axis=2)
+    if _MODES[channels].endswith("A"):
+        levels[..., -1] = 255
+    return levels
+
+
+def write_pngs(schema: "ImageSchema", values: np.ndarray) -> list[bytes]:
+    if schema.channels not in _MODES:
+        raise NotAcceptable(f"A PNG file cannot hold {schema.channels} channels; ask for JSON or npy.")
+    low, high = schema.pixel_range
+    scaled = (values - low) * (255 / (high - low))
+    np.fmax(np.rint(scaled, out=scaled), 0, out=scaled)  # which makes NaN 0
+    levels = scaled.clip(0, 255, out=scaled).astype(np.uint8, order="C")
+    return list(map(encode_png, levels.reshape(-1, schema.height, schema.image_width, schema.channels)))

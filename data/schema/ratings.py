@@ -1,0 +1,159 @@
+"""The schema of ratings. A row is one user's, with a cell for each item, and most of its cells are gaps."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from ...api.errors import InvalidInput, quoted
+from ...api.inputs import is_frame
+from .column import Column, Misfit
+from .frozen import Frozen
+from .literals import as_id
+from .rows import (
+    Form,
+    Place,
+    Rows,
+    Unknown,
+    absent_kept,
+    check_magnitudes,
+    checked_kept,
+    counting_from,
+    no_rows,
+)
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_NAMED_ITEMS = 5  # in a warning, and in the example
+
+
+class RatingsSchema(Frozen):
+    kind: Literal["ratings"] = "ratings"
+    user: str
+    item: str
+    rating: str
+    """What the training file called its three columns."""
+    items: list[str]
+    """The most rated first. A retrain appends to this and to `levels`."""
+    levels: list[float]
+    """The ratings that were given or, if they were many, even steps over their range."""
+
+    dtype: ClassVar[np.dtype] = np.dtype(np.float64)
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.items)
+
+    @property
+    def names(self) -> list[str]:
+        return self.items
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {item: at for at, item in enumerate(self.items)}
+
+    @cached_property
+    def scale(self) -> tuple[float, float]:
+        return min(self.levels), max(self.levels)
+
+    def encode(
+        self, inputs: Any, *, keep: Sequence[str] = (), first_row: int = 0, max_pixels: int | None = None
+    ) -> Rows:
+        """Encode a list of `{item: rating}`, `(rows, width)` numbers, or a frame of lines."""
+        place = counting_from(first_row)
+        if is_frame(inputs):
+            from ...api.frames import frame_to_arrow
+            from .rating_lines import rated_in
+
+            return rated_in(frame_to_arrow(inputs), self, place).rows(self, keep)
+        if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
+            if inputs.ndim != 2 or inputs.shape[1] != self.width or keep:
+                raise InvalidInput(
+                    f"An array needs a column for each of the {self.width:,} items, and has none to keep; "
+                    "send each user as an object of {item: rating}."
+                )
+            return self.checked(Rows(np.ascontiguousarray(inputs, self.dtype), "arrays"), [], place)
+        if not isinstance(inputs, list | tuple):
+            raise InvalidInput(f"The inputs must be a list of users, not {quoted(inputs)}; put them in [ ].")
+        return self._encode_objects(inputs, keep, place)
+
+    def _encode_objects(self, inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
+        if not inputs:
+            raise no_rows()
+        values, unknown = np.full((len(inputs), self.width), np.nan), []
+        places, read = self.places, Column(name=self.rating, kind="number").read
+        for index, (row, cells) in enumerate(zip(inputs, values, strict=True)):
+            if not isinstance(row, Mapping) or (self.item in row and self.rating in row):
+                raise InvalidInput(
+                    f"{place(index)} is {quoted(row)}; make it one user's ratings by item, such as "
+                    f"{quoted(self.example())}."
+                )
+            for name in set(keep).difference(row):
+                raise absent_kept(place(index), name, row)
+            for key, cell in row.items():
+                if (at := places.get(key)) is None and (at := places.get(as_id(key))) is None:
+                    unknown += [] if key == self.user or key in keep else [as_id(key)]
+                    continue
+                try:
+                    cells[at] = read(cell)
+                except Misfit:
+                    raise InvalidInput(
+                        f"{place(index)}, item {quoted(key)}: {quoted(cell)} is not a rating; give a number "
+                        f"from {self.scale[0]:g} to {self.scale[1]:g}, or leave the item out."
+                    ) from None
+        kept = checked_kept({name: [row[name] for row in inputs] for name in keep}, place)
+        return self.checked(Rows(values, "objects", kept=kept), unknown, place)
+
+    def checked(self, rows: Rows, unknown: Sequence[str], place: Place) -> Rows:
+        """`rows` with their warnings. `unknown` are the items that were given and that the model lacks."""
+        values, (low, high) = rows.values, self.scale
+        self.check(values, place=place)
+        if unknown := list(dict.fromkeys(unknown)):
+            more = f" and {len(unknown) - _NAMED_ITEMS:,} more" if len(unknown) > _NAMED_ITEMS else ""
+            named = ", ".join(map(quoted, unknown[:_NAMED_ITEMS]))
+            rows.warnings.append(f"Unknown items are left out: {named}{more}; retrain to learn them.")
+        for row, at in np.argwhere((values < low) | (values > high))[:1].tolist():
+            rows.warnings.append(
+                f"{place(row)}, item {quoted(self.items[at])}: {values[row, at]:g} is off the scale of "
+                f"{low:g} to {high:g}, and counts as its nearer end."
+            )
+        for row in np.flatnonzero(np.isnan(values).all(axis=1))[:1].tolist():
+            rows.warnings.append(f"{place(row)} rates no known item, so it gets the answer for anyone.")
+        return rows
+
+    def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
+        """Refuse infinite and overlarge ratings, and say whether there are gaps."""
+        return check_magnitudes(
+            values, place or counting_from(first_row), lambda at: f"item {quoted(self.items[at])}"
+        )
+
+    def to_json(self, values: np.ndarray, form: Form, unknown: Unknown | None = None) -> Any:
+        if form == "arrays":
+            return np.ascontiguousarray(values)
+        return [dict(zip(self.items, row, strict=True)) for row in values.tolist()]
+
+    def to_array(self, values: np.ndarray, unknown: Unknown | None = None) -> np.ndarray:
+        return values
+
+    def to_arrow(
+        self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
+    ) -> "pa.Table":
+        """A column for each item."""
+        import pyarrow as pa
+
+        return pa.table(list(np.ascontiguousarray(values.T)), names=self.items)
+
+    def example(self) -> dict[str, float]:
+        """A made-up user, for documentation."""
+        return {item: self.scale[at % 3 < 2] for at, item in enumerate(self.items[:_NAMED_ITEMS])}
+
+    def figures(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """What can be compared between sets of users, each `(rows,)`. One item's cells are too few."""
+        counts = (~np.isnan(values)).sum(axis=1)
+        totals = np.nansum(values, axis=1, dtype=np.float64)
+        return {
+            "items rated": counts.astype(np.float64),
+            "mean rating": totals / np.where(counts, counts, np.nan),
+        }

@@ -1,0 +1,45 @@
+"""Results as bytes, in each format that a reply or an output file can have.
+
+A writer takes the results of consecutive chunks and yields the bytes in pieces, so that a long reply is
+never in memory twice.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ...api.answers import MEDIA_TYPES
+from ...api.layout import ARROW
+from ...models.engine import Result
+from .answer import write_answer
+from .arrays import write_npy, write_png
+from .arrow import write_arrow, write_arrow_file, write_parquet
+from .csv import write_csv
+from .json import warnings_of, write_json, write_json_lines
+
+__all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "Format", "warnings_of"]
+
+
+class Format(NamedTuple):
+    media_type: str
+    suffixes: tuple[str, ...]
+    write: Callable[[Iterable[Result]], Iterator[bytes]]
+
+
+JSON = Format("application/json", (".json",), write_json)
+NPY = Format("application/x-npy", (".npy",), write_npy)
+CSV = Format("text/csv", (".csv",), write_csv)
+FORMATS = (
+    JSON,
+    NPY,
+    CSV,
+    Format(ARROW, (".arrows",), write_arrow),
+    Format("application/vnd.apache.arrow.file", (".arrow", ".feather"), write_arrow_file),
+    Format("application/vnd.apache.parquet", (".parquet",), write_parquet),
+    Format("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
+    Format("image/png", (".png",), write_png),
+)
+# The Python client's own, which are never files.
+ANSWERS = {
+    form: Format(media_type, (), partial(write_answer, form)) for form, media_type in MEDIA_TYPES.items()
+}

@@ -1,0 +1,121 @@
+"""A table's outputs in the types of the frame that the caller gave.
+
+Results as one `Answer`: what a Python caller gets, in this process or through the client.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...api.answers import Answer, OutputForm
+from ...models.engine import Result, joined
+from ..schema import Column, TableSchema
+from ..schema.arrow_arrays import is_text
+from ..schema.rows import Unknown
+from ..schema.to_arrow import by_column, choose, decode_column
+from .columns import field_table
+from .json import warnings_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def lines_like(types: pa.Schema | None, lines: pa.Table) -> pa.Table:
+    """Predicted ratings whose ids have the given `types`, so that they can be joined to the caller's own."""
+    for at, name in enumerate(lines.column_names[:-1]):
+        if types is not None and types.names.count(name) == 1:
+            with suppress(pa.ArrowException):
+                lines = lines.set_column(at, name, lines[at].cast(types.field(name).type))
+    return lines
+
+
+def typed_like(types: pa.Schema, schema: TableSchema, values: np.ndarray, unknown: Unknown) -> pa.Table:
+    """Encoded rows as a table whose columns have the given `types`, wherever those can hold them."""
+    given = dict(zip(types.names, types.types, strict=True))
+    kinds = [given.get(name, pa.null()) for name in schema.names]
+    if schema.has_bare_numbers and all(map(pa.float64().equals, kinds)):
+        return schema.to_arrow(values)
+    columns = zip(kinds, by_column(schema, values, unknown), strict=True)
+    return pa.Table.from_arrays([_typed(kind, *each) for kind, each in columns], schema.names)
+
+
+def _typed(kind: pa.DataType, column: Column, values: np.ndarray, unknown: dict[int, Any]) -> pa.Array:
+    if column.kind == "boolean" and pa.types.is_boolean(kind):
+        return pa.array(values == 1)
+    if column.is_text and is_text(kind):
+        if column.kind == "datetime":
+            return decode_column(column, values, unknown, spelled=True)
+        if not unknown:
+            return choose(column.choices, values, kind)
+    natural = decode_column(column, values, unknown, spelled=False)
+    if kind == natural.type or pa.types.is_null(kind):
+        return natural
+    if pa.types.is_dictionary(kind):
+        return natural.dictionary_encode()
+    if column.kind != "number" or pa.types.is_floating(kind):
+        with suppress(pa.ArrowException):
+            return natural.cast(kind)
+    return natural
+
+
+def answer_of(results: Sequence[Result], form: OutputForm, types: "pa.Schema | None" = None) -> Answer:
+    """`types` are those of the frame that was given, which its outputs keep."""
+    manifest, fields = results[0].manifest, joined([result.fields for result in results])
+    schema = manifest.data_schema
+    # Dicts of floats are made by whoever reads the answer, since an array travels ten times as fast.
+    unnamed = form == "rows" and "outputs" in fields and _are_named_floats(results[0])
+    if "outputs" in fields and not unnamed:
+        fields = fields | {"outputs": _outputs(results, fields["outputs"], form, types)}
+    return Answer(
+        model=manifest.name,
+        version=manifest.version,
+        warnings=warnings_of(results),
+        kept={
+            name: [cell for each in results for cell in each.rows.kept[name]] for name in results[0].rows.kept
+        },
+        fields=fields,
+        columns=schema.names if schema.kind != "image" and (unnamed or "column_errors" in fields) else (),
+        targets=manifest.targets if "predictions" in fields else (),
+    )
+
+
+def write_answer(form: OutputForm, results: Iterable[Result], arrow: bytes = b"") -> Iterator[bytes]:
+    """`arrow` is the request's body, if that was an Arrow stream that has been read without fault."""
+    types = None
+    if arrow:
+        import pyarrow as pa
+
+        types = pa.ipc.open_stream(arrow).schema
+    yield from answer_of(list(results), form, types).pack()
+
+
+def _are_named_floats(result: Result) -> bool:
+    schema = result.manifest.data_schema
+    return schema.kind == "table" and schema.kinds == {"number"} and result.rows.form == "objects"
+
+
+def _outputs(
+    results: Sequence[Result], values: np.ndarray, form: OutputForm, types: "pa.Schema | None"
+) -> Any:
+    schema, given = results[0].manifest.data_schema, results[0].rows.form
+    if schema.kind == "image":
+        return values if given == "flat" else schema.to_array(values)
+    unknown, start = {}, 0
+    for result in results:
+        unknown |= {(start + row, column): cell for (row, column), cell in result.rows.unknown.items()}
+        start += len(result)
+    if form == "frame":
+        from ...api.frames import stacked
+
+        if schema.kind == "table" and types is not None:
+            return typed_like(types, schema, values, unknown)
+        if given == "lines":
+            return lines_like(types, stacked([field_table(result, "outputs") for result in results]))
+        return schema.to_arrow(values, unknown)
+    if form == "array":
+        return schema.to_array(values, unknown)
+    rows = schema.to_json(values, given, unknown)
+    return rows.tolist() if isinstance(rows, np.ndarray) else rows

@@ -1,0 +1,72 @@
+"""Results as CSV, with every cell as the training file wrote it, and none that a spreadsheet would run."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from io import BytesIO, StringIO
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...api.json_text import dumps
+from ...models.engine import Result
+from .columns import Part, arrow_table, result_parts
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# A spreadsheet runs a cell that starts like this, unless the whole cell is a number. Some trim spaces first,
+# and East Asian ones take the full-width signs too.
+_FORMULA = re.compile(r"([\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]).", re.DOTALL)
+# The first bytes that it can have: a sign, white space, or a character beyond ASCII.
+_FORMULA_STARTS = np.array([not 32 < byte < 128 or byte in b"=+-@" for byte in range(256)])
+_NUMBER = re.compile(r" *[+\-][$€£¥₹]?[\d.,][\d., \u00a0\u202f\u2009]*([eE][+\-]?\d+)? ?[%$€£¥₹]? *")
+
+
+def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
+    for index, result in enumerate(results):
+        parts, header = result_parts(result, spelled=True), StringIO()
+        if index == 0:
+            names = (_defused(name) for part in parts for name in part.names)
+            csv.writer(header, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(names)
+        matrices = [part.cells for part in parts if isinstance(part.cells, np.ndarray)]
+        lines = _number_lines(matrices) if len(matrices) == len(parts) else _lines(parts)
+        yield header.getvalue().encode() + lines
+
+
+def _number_lines(matrices: list[np.ndarray]) -> bytes:
+    """orjson writes numbers three times as fast as Arrow does, and costs nothing for each column."""
+    # "[[1,2],[3,4]]" becomes the lines "[[1,2" and ",[3,4". One byte is found far faster than "],[".
+    texts = (dumps(np.ascontiguousarray(matrix))[:-1].replace(b"]", b"\n") for matrix in matrices)
+    cells = ([line[2:-1] for line in BytesIO(text)] for text in texts)
+    return b"\n".join([*map(b",".join, zip(*cells, strict=True)), b""])
+
+
+def _lines(parts: list[Part]) -> bytes:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    table, sink = arrow_table(parts), pa.BufferOutputStream()
+    for at, kind in enumerate(table.schema.types):
+        if kind == pa.string() and (safe := _defused_cells(table.column(at))):
+            table = table.set_column(at, table.field(at), safe)
+    csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
+    return sink.getvalue().to_pybytes()
+
+
+def _defused_cells(cells: "pa.ChunkedArray") -> "pa.Array | None":
+    """The cells behind their apostrophes, if any needs one."""
+    import pyarrow as pa
+
+    from ..schema.arrow_arrays import bytes_at
+
+    if not any(_FORMULA_STARTS.take(bytes_at(chunk, 0)).any() for chunk in cells.chunks):
+        return None
+    suspects = filter(_FORMULA.match, filter(None, cells.unique().to_pylist()))
+    changed = {text: safe for text in suspects if (safe := _defused(text)) != text}
+    return pa.array([changed.get(text, text) for text in cells.to_pylist()], pa.string()) if changed else None
+
+
+def _defused(text: str) -> str:
+    """Text that a spreadsheet would run as a formula, behind the apostrophe that keeps it text."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

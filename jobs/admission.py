@@ -1,0 +1,70 @@
+"""Refuses at submission a job that is sure to fail, from what the store already knows."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..api.errors import AmbiguousFile, BrokenBundle, InvalidOption, quoted, suggest
+from ..data.readers import ReadOptions
+from ..models.backbones import check_backbone
+from ..models.catalogue import catalogue, check_method
+from ..models.datasets import Datasets
+from ..models.manifest import Manifest
+from ..models.planning import base_of, plan_training
+from ..models.recipe import Recipe
+from ..models.store import Store
+from . import JobRequest, Ledger
+
+_LAYOUT = {"sheet", "header_line", "encoding"}  # with these, a file may have other columns than it showed
+
+
+def admit(request: JobRequest, store: Store, backbones: Collection[str] = ()) -> None:
+    """Raise the error that the job would end with, where that is known without reading its file."""
+    name = request.model
+    store.shelf(name).check_changeable()
+    dataset = Datasets(store).describe(request.dataset)
+    if request.source:
+        store.manifest(request.source)
+    if request.fresh or request.new or not Ledger(store).unfinished_for(name):
+        with suppress(BrokenBundle):  # a damaged version fails the job, unless it is mended by then
+            base = base_of(store, name, None if request.new else store.base_version(name), request).manifest
+            check_job(request, dataset, base, store, backbones)
+            return
+    # What it inherits is known only when its turn comes.
+    check_method(request.method, request.options)
+    if "backbone" in request.options:
+        check_backbone(request.method, request.options, backbones)
+
+
+def check_job(
+    asked: Recipe, dataset: Mapping[str, Any], base: Manifest | None, store: Store, backbones: Collection[str]
+) -> None:
+    """Plan a job on `base`, and compare a first training with the record of its `dataset`."""
+    is_backbone_asked = base is None or "backbone" in asked.options  # the job checks one that it inherits
+    try:
+        method = plan_training(
+            asked, base, store, backbones=backbones if is_backbone_asked else None
+        ).recipe.method
+    except InvalidOption as error:
+        raise InvalidOption(str(error).replace("one with --from", "one in 'from'")) from error
+    if base is None and asked.source is None:
+        _check_reading(asked, dataset)
+        if catalogue()["methods"][method]["uses_labels"] == "always" and not _may_have_labels(asked, dataset):
+            raise InvalidOption(f"The method '{method}' learns from labels; name their column in 'label'.")
+
+
+def _may_have_labels(request: Recipe, dataset: Mapping[str, Any]) -> bool:
+    return bool(request.label or request.options.get("condition") or dataset["problem"] or dataset["labels"])
+
+
+def _check_reading(request: Recipe, dataset: Mapping[str, Any]) -> None:
+    given = request.model_fields_set & ReadOptions.model_fields.keys()
+    # The upload was read as a plain table, where ids such as 0345 and 034X make a column of faulty numbers.
+    if dataset["problem"] and not given and request.rating_columns is None:
+        raise AmbiguousFile(dataset["problem"])
+    if dataset["columns"] and not given & _LAYOUT:
+        for column in (*request.label, *request.ignore, *request.kind):
+            if column not in dataset["columns"]:
+                raise InvalidOption(
+                    f"The data set has no column {quoted(column)}; {suggest(column, dataset['columns'])}"
+                )

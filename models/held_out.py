@@ -1,0 +1,48 @@
+"""The rows that a version keeps from its training data, and rows in another version's encoding.
+
+Training rows as a model's own graphs can take them.
+"""
+
+import io
+
+import numpy as np
+import orjson
+
+from ..data.schema import Schema
+from ..data.schema.column import UNKNOWN
+from .manifest import HELD_OUT, HELD_OUT_LABELS, Manifest
+from .store import Store
+
+
+def held_out_rows(store: Store, manifest: Manifest) -> np.ndarray:
+    return np.load(io.BytesIO(store.read(manifest, HELD_OUT)), allow_pickle=False)
+
+
+def held_out_labels(store: Store, manifest: Manifest) -> dict[str, np.ndarray]:
+    """`(rows,)` for each label column, with None where a row is unlabelled."""
+    if HELD_OUT_LABELS not in manifest.checksums:
+        return {}
+    columns = orjson.loads(store.read(manifest, HELD_OUT_LABELS))
+    return {column: np.array(cells, object) for column, cells in columns.items()}
+
+
+def translated(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
+    """`rows` as `other` encodes them: it has the same inputs, but perhaps other vocabularies."""
+    if schema.kind == "ratings" and other.kind == "ratings":
+        places = np.array([schema.places.get(item, -1) for item in other.items])
+        return np.where(places >= 0, rows[:, places], np.nan)
+    if schema.kind != "table" or other.kind != "table":
+        return rows
+    rows = rows.copy()
+    for cells, column, target in zip(rows.T, schema.columns, other.columns, strict=True):
+        if column.kind == "category" and column.values != target.values:
+            indices = np.array([target.codes.get(value, UNKNOWN) for value in column.values])
+            cells[cells >= 0] = indices[cells[cells >= 0].astype(np.intp)]
+    return rows
+
+
+def answerable(manifest: Manifest, rows: np.ndarray) -> np.ndarray:
+    """`rows`, with the mean for missing pixels if the model has no way to fill them."""
+    if manifest.data_schema.kind != "image" or "denoise" in manifest.operations or not np.isnan(rows.min()):
+        return rows
+    return np.nan_to_num(rows, nan=float(np.nanmean(rows)))

@@ -1,1 +1,0 @@
-"""Taking jobs in and getting them run. Training itself always happens in a child process."""

@@ -1,0 +1,70 @@
+"""Whole columns of dates against the rules for one cell."""
+
+from math import nan
+
+import numpy as np
+import pytest
+
+from latentry.data.schema import Column, TableSchema
+from latentry.data.schema.date_columns import parse_column
+from latentry.data.schema.dates import to_datetime
+from latentry.data.schema.from_python import read_cells
+
+# From 1969, which is the first year that two digits can mean, to 2065.
+SECONDS = np.random.default_rng(0).uniform(-3e7, 3e9, 200)
+STYLES = [
+    ("%Y-%m-%d", None, 86400, None),
+    ("%Y-%m-%dT%H:%M:%S.%fZ", None, 1e-6, 0),
+    ("%Y-%m-%d %H:%M:%S.%3f-05:30", None, 1e-3, -19800),
+    ("%d/%m/%Y %H:%M", True, 60, None),
+    ("%d.%m.%y", True, 86400, None),
+    ("%-m/%-d/%y %-I:%M %p", False, 60, None),
+    ("%-m/%-d/%Y %-H:%M", False, 3600, None),
+    ("%a, %d %b %Y %H:%M:%S GMT", None, 1, 0),
+    ("%A, %B %-d, %Y", None, 86400, None),
+    ("%b-%Y", None, 86400, None),
+    ("%H:%M", None, 60, None),
+]
+
+
+@pytest.fixture(params=STYLES, ids=[style[0] for style in STYLES])
+def column(request):
+    fields = ("date_format", "day_first", "resolution", "utc_offset")
+    return Column(name="at", kind="datetime", **dict(zip(fields, request.param, strict=True)))
+
+
+def test_a_column_is_written_as_each_cell_alone_would_be(column):
+    values, schema = np.array([*SECONDS, nan, 1e30, -1e30]), TableSchema(columns=[column])
+    assert schema.to_json(values[:, None], "arrays") == [[column.spell(value)] for value in values.tolist()]
+    typed = schema.to_arrow(values[:201, None])["at"].to_pylist()
+    assert typed == [*(to_datetime(value, column.resolution, column.utc_offset) for value in SECONDS), None]
+
+
+def test_a_column_is_read_as_each_cell_alone_would_be(column):
+    texts = list(map(column.spell, SECONDS.tolist()))
+    assert not np.isnan(parse_column(texts, column.day_first)).any()
+    cells = [None, "NA", *texts, "", "2024-02-03", f" {texts[0]}\n"]
+    np.testing.assert_allclose(read_cells(column, cells), list(map(column.read, cells)), 0, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "30/02/2024 10:00",
+        "01/13/2024 10:00",
+        "01/02/2024 24:00",
+        "01/02/999 10:00",
+        "9" * 40,
+        "é\ud800",
+        "1\n2",
+    ],
+    ids=range(7),
+)
+def test_what_only_looks_like_the_other_dates_is_left_unread(text):
+    seconds = parse_column(["03/04/2024 10:00", text, "04/04/2024 10:00"], True)
+    np.testing.assert_array_equal(seconds, [1712138400, nan, 1712224800])
+
+
+def test_a_date_that_marks_a_gap_is_a_gap():
+    column = Column(name="until", kind="datetime", gaps=["2999-12-31"])
+    np.testing.assert_array_equal(read_cells(column, ["2999-12-31", "1970-01-02"] * 20), [nan, 86400] * 20)

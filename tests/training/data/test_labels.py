@@ -1,0 +1,78 @@
+"""How label columns become targets, and which of their rows are held out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from latentry.api.errors import InvalidInput, InvalidOption
+from latentry.api.targets import Target
+from latentry.data.readers import load_dataset
+from latentry.models.recipe import Recipe
+from latentry.training.data.splits import Lessons
+
+
+def lessons(cells, earlier=(), **settings):
+    data = pd.DataFrame({"x": np.random.default_rng(0).normal(size=len(cells)), "y": cells})
+    recipe = Recipe(method="transfer", label=["y"], **settings)
+    dataset = load_dataset(data, recipe)
+    return Lessons.labelled(dataset, recipe, earlier), dataset
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "classes"),
+    [
+        (["b", "a", None] * 10, {}, ("a", "b")),
+        (["yes", "no"] * 15, {}, ("no", "yes")),
+        ([True, False, None] * 10, {}, (False, True)),
+        ([1, 0, None] * 10, {}, (0, 1)),
+        ([10, 30, 20] * 10, {}, (10, 20, 30)),
+        ([10, 30, 20] * 10, {"y": "number"}, ()),
+        (["2024-02-01", "2024-01-01"] * 15, {}, ("2024-01-01", "2024-02-01")),
+        ([0.5, 1.5] * 15, {}, ()),
+        ([0.5, 1.5] * 15, {"y": "category"}, (0.5, 1.5)),
+        (list(range(0, 300, 10)), {}, ()),
+    ],
+)
+def test_a_label_is_a_number_or_has_classes_that_keep_their_spelling(cells, kind, classes):
+    found, _ = lessons(cells, kind=kind)
+    (target,) = found.targets
+    assert [(type(own), own) for own in target.classes] == [(type(own), own) for own in classes]
+    known = [target.classes[int(own)] if classes else own for own in found.labels[:, 0] if own == own]
+    assert known == [cell for cell in cells if cell is not None]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["a", None] * 15, "only the value 'a'"),
+        ([f"2024-01-{day:02}" for day in range(1, 31)], "an identifier or a date"),
+    ],
+)
+def test_a_label_that_cannot_be_predicted_is_refused(cells, message):
+    with pytest.raises(InvalidInput, match=message):
+        lessons(cells)
+
+
+def test_a_retrain_puts_a_new_class_last_and_insists_on_the_old_ones():
+    earlier = [Target(column="y", classes=("b", "c"))]
+    assert lessons(list("abc") * 10, earlier)[0].targets[0].classes == ("b", "c", "a")
+    with pytest.raises(InvalidInput, match="class 'c' of 'y' has no examples"):
+        lessons(list("ab") * 10, earlier)
+
+
+def test_scarce_labels_are_all_learned_from_and_never_score_the_model():
+    found, dataset = lessons(list("ab") * 20 + [None] * 400)
+    assert set(range(40)) <= set(found.kept)
+    assert all(label is None for label in found.held_out_labels(dataset.labels)["y"])
+    found, dataset = lessons(["rare"] * 3 + list("ab") * 200)
+    assert set(range(3)) <= set(found.kept) and not set(found.kept) & set(found.held)
+    assert set(found.held_out_labels(dataset.labels)["y"]) == {"a", "b"}
+
+
+def test_an_image_sets_labels_are_classes_and_its_other_arrays_wait_to_be_named(digits, tmp_path):
+    np.savez(file := tmp_path / "set.npz", images=digits[:60], labels=np.arange(60) * 7, ids=np.arange(60))
+    dataset = load_dataset(file)
+    (target,) = Lessons.labelled(dataset, Recipe(method="transfer")).targets
+    assert (target.column, len(target.classes)) == ("labels", 60)
+    with pytest.raises(InvalidOption, match="name them with --label"):
+        Lessons.labelled(load_dataset(digits[:60]), Recipe(method="transfer"))

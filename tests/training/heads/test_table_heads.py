@@ -1,0 +1,212 @@
+"""What the default table model answers, with no options."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.datasets import load_wine, make_blobs
+from sklearn.ensemble import IsolationForest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import cross_val_score
+
+from latentry.api.errors import TrainingFailed
+from latentry.data.readers import load_dataset
+from latentry.metrics.agreement import roc_auc
+from latentry.metrics.memorisation import copy_measures
+from latentry.models.recipe import Recipe
+from latentry.training.features import Cells
+from latentry.training.fitting import fit_network
+from latentry.training.heads.imputer import Gaussian
+from latentry.training.heads.isolation_forest import Forest
+from latentry.training.heads.margins import Margins
+
+SIZE, WAVE, TWIN, CLOCK, CODE, GAIN, PRICE, SIDE, RARE, CONSTANT = range(10)
+
+
+def shop(count, seed):
+    random = np.random.default_rng(seed)
+    size = random.uniform(-2, 2, count)
+    return pd.DataFrame(
+        {
+            "size": size,
+            "wave": np.sin(2 * size) + 0.05 * random.normal(size=count),
+            "twin": 3 * size + 0.1 * random.normal(size=count),
+            "clock": 1.7e9 + 100 * size + 10 * random.normal(size=count),
+            "code": 10 * random.integers(50, size=count),
+            "gain": np.where(random.random(count) < 0.8, 0, random.integers(100, 9000, count)),
+            "price": random.lognormal(3, 0.3, count).round(2),
+            "side": np.where(size > 0, "right", "left"),
+            "rare": np.where(np.arange(count) % 100 == 0, "rare", "usual"),
+            "constant": 0.1,
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def model(fit):
+    """Trained with 10% of its cells blank."""
+    frame = shop(1500, 0)
+    return fit(frame.mask(np.random.default_rng(1).random(frame.shape) < 0.1), "denoising-ae", clusters=2)
+
+
+@pytest.fixture(scope="module")
+def fresh(model):
+    return model.schema.encode(shop(3000, 2)).values
+
+
+@pytest.fixture(scope="module")
+def samples(model):
+    return model.generate(10_000)
+
+
+def scores(model, rows):
+    return model.run("reconstruct", rows)["anomaly_scores"]
+
+
+def test_samples_have_no_blanks_and_only_values_that_could_be_real(model, samples):
+    assert (samples >= np.nanmin(model.rows, 0)).all() and (samples <= np.nanmax(model.rows, 0)).all()
+    assert set(samples[:, CODE]) == set(range(0, 500, 10))
+    assert (samples[:, GAIN] == samples[:, GAIN].round()).all()
+    assert (samples[:, PRICE] == samples[:, PRICE].round(2)).all()
+    assert (samples[:, CONSTANT] == 0.1).all()
+    assert len(set(samples[:, SIZE])) > 9900
+
+
+def test_samples_keep_the_shares_of_a_spike_and_a_rare_category(model, samples):
+    assert (samples[:, GAIN] == 0).mean() == pytest.approx(0.8, abs=0.03)
+    rare = model.schema.columns[RARE].values.index("rare")
+    assert (samples[:, RARE] == rare).mean() == pytest.approx(0.01, abs=0.005)
+
+
+def test_samples_keep_linear_curved_and_categorical_dependence(model, samples):
+    size, right = samples[:, SIZE], model.schema.columns[SIDE].values.index("right")
+    assert np.corrcoef(size, samples[:, CLOCK])[0, 1] > 0.97
+    assert np.corrcoef(np.sin(2 * size), samples[:, WAVE])[0, 1] > 0.85
+    assert ((size > 0) == (samples[:, SIDE] == right)).mean() > 0.96
+
+
+def test_samples_are_not_copies(fit):
+    frame = shop(1400, 3)
+    small = fit(frame[:400], "denoising-ae", hidden=[8], clusters=2)
+    others = small.schema.encode(frame[400:]).values
+    measures = copy_measures(small.schema, small.rows, small.generate(1000), others)
+    assert measures["distance_ratio"] > 0.9
+    assert measures["exact"] == 0
+    assert 0.003 <= (scores(small, others) > 1).mean() <= 0.03
+
+
+def test_with_no_time_at_all_samples_keep_their_dependence_and_the_user_is_told(progress):
+    random = np.random.default_rng(0)
+    home = random.integers(6, size=1500)
+    frame = pd.DataFrame({"home": home, "team": (home + (random.random(1500) < 0.1)) % 6}).map("c{}".format)
+    recipe = Recipe(method="denoising-ae", options={"clusters": 2}, time_limit=1e-6)
+    dataset = load_dataset(frame, recipe)
+    network = fit_network(dataset, recipe, progress).network
+    made = network.run("generate", {"noise": random.normal(size=(2000, 4))})["outputs"]
+    made = pd.DataFrame(dataset.schema.to_json(made, "objects"))
+    assert (made.home == made.team).mean() == pytest.approx(0.9, abs=0.06)
+    assert any("time limit left the sampler 150 of" in note for note in progress.notes)
+
+
+def test_a_condition_gives_rows_of_that_class(fit):
+    conditional = fit(shop(600, 0), "denoising-ae", condition="side", label=["side"], hidden=[8], clusters=2)
+    left, right, either = (conditional.generate(1000, condition)[:, SIZE] for condition in (0, 1, -1))
+    assert (left < 0).mean() > 0.9 and (right > 0).mean() > 0.9
+    assert (either > 0).mean() == pytest.approx(0.5, abs=0.07)
+
+
+def test_about_one_fresh_row_in_a_hundred_is_odd(model, fresh):
+    assert 0.003 <= (scores(model, fresh) > 1).mean() <= 0.03
+
+
+def test_rows_whose_cells_do_not_belong_together_are_odd(model, fresh):
+    mismatched = np.random.default_rng(0).permuted(fresh, axis=0)
+    assert roc_auc(scores(model, fresh), scores(model, mismatched)) > 0.95
+
+
+def test_a_skewed_column_is_made_normal_and_a_normal_one_is_left_alone():
+    torch.manual_seed(0)
+    normal, margins = torch.randn(1000), Margins()
+    numbers = torch.stack([normal, (0.7 * normal).exp(), -(0.7 * normal).exp()], 1)
+    numbers = (numbers - numbers.mean(0)) / numbers.std(0)
+    margins.fit(numbers)
+    assert (margins(numbers) - normal[:, None] * torch.tensor([1, 1, -1])).std(0).max() < 0.15
+
+
+def test_one_wild_cell_among_forty_is_odd(fit):
+    rows = np.random.default_rng(0).normal(size=(800, 40))
+    wide, fresh = fit(rows[:500], "denoising-ae", epochs=5, clusters=2), rows[500:]
+    fresh[:, 3] = 5.5
+    assert (scores(wide, fresh) > 1).mean() > 0.95
+
+
+def test_the_default_code_keeps_what_a_classifier_needs(fit):
+    rows, cultivars = load_wine(return_X_y=True)
+    codes = fit(rows, "denoising-ae", epochs=150, clusters=2).codes()
+    assert cross_val_score(LogisticRegression(), codes, cultivars).mean() > 0.95
+
+
+def test_a_far_group_is_odd_even_when_the_training_rows_hold_it(fit):
+    random = np.random.default_rng(0)
+    odd = np.arange(1500) % 12 == 0
+    rows = random.normal(size=(1500, 8)) + 4 * odd[:, None]
+    found = scores(fit(rows[:1000], "denoising-ae", epochs=5, clusters=2), rows[1000:])
+    assert roc_auc(found[~odd[1000:]], found[odd[1000:]]) > 0.95
+
+
+def test_the_forest_scores_as_scikit_learns_does():
+    torch.manual_seed(0)
+    rows, forest = torch.randn(1000, 4) ** 3, Forest()
+    forest.fit(rows, torch.ones(4))
+    expected = -IsolationForest(n_estimators=300, random_state=0).fit(rows).score_samples(rows)
+    assert np.abs(forest(rows).numpy() - expected).mean() < 0.015
+
+
+@pytest.mark.parametrize(("column", "shift"), [(WAVE, 4), (TWIN, -15), (CLOCK, 500)])
+def test_explain_names_a_corrupted_cell(model, fresh, column, shift):
+    rows = fresh[:300].copy()
+    rows[:, column] += shift
+    assert (model.run("reconstruct", rows)["column_errors"].argmax(1) == column).mean() > 0.9
+
+
+@pytest.mark.parametrize(("column", "most"), [(TWIN, 0.1), (WAVE, 0.3), (CLOCK, 0.15), (SIDE, 0.35)])
+def test_a_gap_is_filled_from_the_other_columns(model, fresh, column, most):
+    holed = fresh.copy()
+    holed[:, column] = np.nan
+    misses = model.run("denoise", holed)["outputs"][:, column] - fresh[:, column]
+    assert np.sqrt(np.mean(misses**2)) < most * fresh[:, column].std()
+
+
+def test_the_gaussians_solver_finds_the_conditional_mean():
+    torch.manual_seed(0)
+    rows, gaussian = torch.randn(4000, 6) @ torch.randn(6, 6) + torch.randn(4000, 6) + 2, Gaussian()
+    gaussian.fit(Cells(rows, torch.ones_like(rows)))
+    given, covariance, mean = (torch.arange(6) >= 3).float().expand(4000, 6), rows.T.cov(), rows.mean(0)
+    expected = mean[:3] + (rows - mean)[:, 3:] @ torch.linalg.solve(covariance[3:, 3:], covariance[3:, :3])
+    torch.testing.assert_close(gaussian(Cells(rows * given, given))[:, :3], expected, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("count", [3, 7])
+def test_auto_finds_the_number_of_blobs(fit, count):
+    rows, groups = make_blobs(500, 6, centers=count, random_state=count)
+    blobs = fit(rows, "denoising-ae", epochs=25)
+    assert blobs.metrics["clusters"] == count
+    assert adjusted_rand_score(groups, blobs.run("cluster")["clusters"]) > 0.98
+
+
+def test_a_table_too_wide_for_the_sampler_is_drawn_from_its_codes(fit):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(200, 1)) + 0.3 * random.normal(size=(200, 300))
+    made = fit(rows, "denoising-ae", epochs=20, clusters=2).generate(500)
+    assert np.corrcoef(made[:, 0], made[:, -1])[0, 1] > 0.7
+
+
+def test_a_learning_rate_of_one_trains_or_fails_clearly(fit):
+    try:
+        hasty = fit(shop(300, 0), "denoising-ae", learning_rate=1, epochs=10, clusters=2)
+    except TrainingFailed as error:
+        assert "lower learning_rate" in str(error)
+    else:
+        assert all(weights.isfinite().all() for weights in hasty.network.parameters())
+        assert np.isfinite(scores(hasty, hasty.rows)).all()

@@ -1,0 +1,48 @@
+import pytest
+import torch
+from torch import nn
+
+from latentry.training.layers.backbones import mlp
+from latentry.training.layers.jacobians import contraction_ratio, linearised, squared_norms
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def by_autograd(encoder, features):
+    """`(rows, latent, width)`, with its own gradient."""
+    return torch.stack(
+        [torch.autograd.functional.jacobian(encoder, row, create_graph=True) for row in features]
+    )
+
+
+@pytest.mark.parametrize("activation", [nn.Sigmoid, nn.SiLU, nn.ReLU])
+def test_the_closed_form_of_one_layer_and_its_gradient_equal_autograds(activation):
+    encoder, features = nn.Sequential(nn.Linear(6, 9), activation()), 3 * torch.randn(5, 6)
+    norms = squared_norms(encoder, features)[1], by_autograd(encoder, features).square().sum((1, 2))
+    torch.testing.assert_close(*norms)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), encoder[0].weight) for each in norms))
+
+
+@pytest.mark.parametrize("activation", [nn.Sigmoid, nn.SiLU, nn.ReLU, nn.Tanh])
+def test_a_deep_jacobian_and_its_gradient_equal_autograds(activation):
+    encoder, features = mlp([6, 9, 7, 3], activation).append(nn.Sigmoid()), 3 * torch.randn(5, 6)
+    codes, pull_back = linearised(encoder, features)
+    ours = torch.stack([pull_back(unit.expand_as(codes)) for unit in torch.eye(3)], 1)
+    jacobians = ours, by_autograd(encoder, features)
+    torch.testing.assert_close(*jacobians)
+    torch.testing.assert_close(*(torch.autograd.grad(each.norm(), encoder[0].weight) for each in jacobians))
+
+
+def test_a_deep_encoders_norm_is_right_on_average():
+    encoder, row = mlp([6, 9, 4], nn.SiLU), torch.randn(1, 6)
+    estimate = squared_norms(encoder, row.expand(20_000, 6))[1].mean()
+    torch.testing.assert_close(estimate, by_autograd(encoder, row).square().sum(), rtol=0.02, atol=0)
+
+
+def test_the_contraction_ratio_ignores_scale_and_falls_when_idle_directions_are_dropped():
+    features = torch.randn(4000, 8) * torch.tensor([5.0, 5, 0, 0, 0, 0, 0, 0])
+    assert contraction_ratio(lambda rows: rows / 100, features) == pytest.approx(1, abs=0.01)
+    assert contraction_ratio(lambda rows: rows[:, :2] * 100, features) == pytest.approx(0.46, abs=0.03)

@@ -1,0 +1,80 @@
+"""Each method on a device that is not the CPU, and in bfloat16, as a large network trains on a GPU."""
+
+import numpy as np
+import pytest
+import torch
+
+from latentry.training import fitting
+from latentry.training.layers.prototypes import summed
+from latentry.training.methods import METHODS
+from latentry.training.teacher import Teacher
+from latentry.training.trainer import loop
+from support.accelerator import DEVICE, Accelerator
+from support.versions import Version
+
+ON_IMAGES = [name for name, method in METHODS.items() if "image" in method.data and name != "pretrained"]
+OPTIONS = {
+    "context-prediction": {"backbone": "mlp", "latent": 16},
+    "distill": {"generated": 0, "clusters": "auto"},
+    "lupi": {"privileged": "hint"},
+}
+
+
+@pytest.fixture
+def accelerator(monkeypatch):
+    monkeypatch.setattr(fitting, "pick_device", lambda choice: DEVICE)
+    monkeypatch.setattr(loop, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(loop, "_LARGE", 0)
+    return Accelerator()
+
+
+@pytest.fixture(scope="module")
+def images(digits, tmp_path_factory):
+    path = tmp_path_factory.mktemp("devices") / "images.npz"
+    np.savez(path, images=digits[:40], labels=np.arange(40) % 2, hint=np.linspace(0, 1, 40))
+    return path
+
+
+def test_the_stand_in_notes_what_cuda_would_refuse():
+    with Accelerator() as accelerator:
+        here, there = torch.arange(3), torch.arange(3).to(DEVICE)
+        there[here] + here.sum() + here.to(there)
+        there.cpu().numpy()
+        assert not accelerator.faults
+        here[there]
+        here + there
+        (2 * there).numpy()
+    assert len(accelerator.faults) == 3
+
+
+@pytest.mark.parametrize("name", ON_IMAGES)
+def test_a_fit_and_a_retrain_keep_each_tensor_on_its_partners_device(accelerator, images, name):
+    method = METHODS[name]
+    options = {"clusters": 2} | ({"epochs": 1} if "epochs" in method.Options.model_fields else {})
+    options |= OPTIONS.get(name, {})
+
+    def source():
+        if method.uses_source in ("never", "as codes"):
+            return None
+        network = Version(images, "contractive-ae", epochs=1, clusters=2).fit.network
+        return Teacher(network) if method.uses_source == "as teacher" else network.method
+
+    with accelerator:
+        first = Version(images, name, teacher=source(), label=["labels"], **options)
+        if issubclass(method, fitting.NeuralMethod | fitting.OnEncoder):  # the others retrain on the CPU
+            Version(images, name, first, source())
+    assert not accelerator.faults
+
+
+@pytest.mark.parametrize("name", ["kmeans", "masked-ae", "rbm", "simclr", "gan"])
+def test_so_does_a_fit_on_a_table(accelerator, customers, name):
+    condition = {} if name == "simclr" else {"condition": "group"}
+    with accelerator:
+        Version(customers[:60], name, epochs=1, clusters=2, **condition)
+    assert not accelerator.faults
+
+
+def test_sums_of_groups_stay_exact_in_bfloat16():
+    with Accelerator(), torch.autocast("cpu", torch.bfloat16):
+        ones = torch.ones(1001, 1, device=DEVICE)
+        assert summed(ones, ones[:, 0].long(), 2).tolist() == [[0], [1001]]

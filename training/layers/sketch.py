@@ -1,0 +1,39 @@
+"""Wide rows on their leading principal axes, where the early steps of a prototype method are cheap.
+
+A prototype is a mean of many rows, so nearly all of it lies along those axes, and they pick its rows.
+"""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from ..data.examples import Examples
+from ..features import Cells
+
+_AXES = 64
+_AXIS_ROWS = 1024
+_MOST_CELLS = 2**25
+
+
+class Sketch(NamedTuple):
+    cells: Cells  # (rows, axes), in random order
+    axes: Tensor | None  # (width, axes); None where the rows were narrow enough as they are
+
+    @classmethod
+    def of(cls, examples: Examples, most: int) -> Self:
+        """Of at most `most` of the examples."""
+        places = torch.randperm(len(examples))[: min(most, max(256, _MOST_CELLS // examples.kind.width))]
+        if examples.kind.width <= 2 * _AXES or len(examples) < _AXIS_ROWS:
+            return cls(examples.cells(places), None)
+        first, *others = places.split(_AXIS_ROWS)
+        features = examples.cells(first).features
+        axes = torch.svd_lowrank(features, q=_AXES, niter=1)[2]
+        parts = [features @ axes, *(examples.cells(part).features @ axes for part in others)]
+        return cls(Cells(torch.cat(parts)), axes)
+
+    def narrowed(self, points: Tensor) -> Tensor:
+        return points if self.axes is None else points @ self.axes
+
+    def widened(self, points: Tensor) -> Tensor:
+        return points if self.axes is None else points @ self.axes.T
