@@ -16,11 +16,12 @@ import numpy as np
 import orjson
 from simdjson import Array, Object, Parser
 
-from ..data.files.limits import MAX_ROW_VALUES
 from .errors import BadRequest, InvalidInput, TooLarge, quoted
 
 # A parser holds the GIL from the first byte to the last, so a long body is parsed in pieces of about this
 # size, and other requests are served between them.
+MAX_ROW_VALUES = 1_000_000
+"""The most values that are parsed into Python objects in one go."""
 PIECE_BYTES = 2**19
 _LONG_ROW = 20  # cells, from which looking at each row is quicker than looking at each byte
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..api.errors import InvalidOption
 from ..api.tensors import npy_header
+from ..data.result import Result
 from ..data.writers import FORMATS, NPY, Format
 from ..data.writers.arrays import first_array, pictures
-from ..models.engine import Result
 from .drafts import drafted
 
 BY_NAME = {suffix[1:]: format for format in FORMATS for suffix in format.suffixes}

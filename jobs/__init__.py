@@ -3,21 +3,21 @@
 Taking jobs in and getting them run. Training itself always happens in a child process.
 """
 
-from .index import Ledger, name_taken
+from .index import JobIndex, name_taken
 from .job import LEASE, MAX_DEATHS, Job, teacher_job
-from .records import Attempt, JobPage, JobRequest, JobStatus, Progress, Result
+from .records import Attempt, JobPage, JobProgress, JobRequest, JobResult, JobStatus
 
 __all__ = [
     "LEASE",
     "MAX_DEATHS",
     "Attempt",
     "Job",
+    "JobIndex",
     "JobPage",
+    "JobProgress",
     "JobRequest",
+    "JobResult",
     "JobStatus",
-    "Ledger",
-    "Progress",
-    "Result",
     "name_taken",
     "teacher_job",
 ]

@@ -13,7 +13,7 @@ from ..models.manifest import Manifest
 from ..models.planning import base_of, plan_training
 from ..models.recipe import Recipe
 from ..models.store import Store
-from . import JobRequest, Ledger
+from . import JobIndex, JobRequest
 
 _LAYOUT = {"sheet", "header_line", "encoding"}  # with these, a file may have other columns than it showed
 
@@ -21,11 +21,11 @@ _LAYOUT = {"sheet", "header_line", "encoding"}  # with these, a file may have ot
 def admit(request: JobRequest, store: Store, backbones: Collection[str] = ()) -> None:
     """Raise the error that the job would end with, where that is known without reading its file."""
     name = request.model
-    store.shelf(name).check_changeable()
+    store.repository(name).check_changeable()
     dataset = Datasets(store).describe(request.dataset)
     if request.source:
         store.manifest(request.source)
-    if request.fresh or request.new or not Ledger(store).unfinished_for(name):
+    if request.fresh or request.new or not JobIndex(store).unfinished_for(name):
         with suppress(BrokenBundle):  # a damaged version fails the job, unless it is mended by then
             base = base_of(store, name, None if request.new else store.base_version(name), request).manifest
             check_job(request, dataset, base, store, backbones)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from ..api.errors import LatentryError
-from . import Ledger
+from . import JobIndex
 
 log = logging.getLogger("latentry.jobs")
 
@@ -15,8 +15,8 @@ _SWEEP = 1.0  # seconds
 class Dispatcher:
     """A thread that sweeps the ledger. New jobs, dead workers' jobs and jobs that Redis lost are one case."""
 
-    def __init__(self, ledger: Ledger, send: Callable[[list[str]], None]) -> None:
-        self._ledger, self._send = ledger, send
+    def __init__(self, job_index: JobIndex, send: Callable[[list[str]], None]) -> None:
+        self._ledger, self._send = job_index, send
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._sweep, name="latentry-dispatcher", daemon=True)
         self._thread.start()

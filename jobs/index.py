@@ -19,7 +19,7 @@ from datetime import datetime, timedelta
 from ..api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, Unavailable, quoted
 from ..models.store import Store
 from .job import Job
-from .records import JobPage, JobRequest, JobStatus, Result, Spec, now
+from .records import JobPage, JobRequest, JobResult, JobStatus, Spec, now
 
 _NOT_ASKED = {"created", "backbones", "key"}  # by the caller
 _ID_LENGTH = 20
@@ -27,7 +27,7 @@ _SUBMISSION = timedelta(hours=1)  # an entry with no spec after this long is fro
 _SUBMITTING = 5.0  # seconds for which such an entry holds up a first training of its name
 
 
-class Ledger:
+class JobIndex:
     def __init__(self, store: Store) -> None:
         self._store, self._objects = store, store.objects
 
@@ -149,7 +149,7 @@ class Ledger:
         for job in jobs:
             job.stop()
             with suppress(Unavailable):  # one that had committed finds the deletion by itself, too
-                job.finish(Result(status="cancelled"))
+                job.finish(JobResult(status="cancelled"))
         self.forget_unneeded(lambda spec: spec.model == model)
 
     def forget_unneeded(self, among: Callable[[Spec], bool]) -> None:

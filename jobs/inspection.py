@@ -19,7 +19,7 @@ from ..api.errors import (
     UnreadableFile,
 )
 from ..data.readers.options import ReadOptions
-from .watchdog import Lifeline
+from .watchdog import ParentWatchdog
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
 _REFUSALS = {
@@ -77,7 +77,7 @@ def _plan(order: dict[str, Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    parent = Lifeline()
+    parent = ParentWatchdog()
     order = parent.order
     _UPLOAD.symlink_to(order["path"])
     parent.tell(**(_plan(order) if "job" in order else _read(ReadOptions(**order.get("options", {})))))

@@ -18,8 +18,8 @@ from pydantic import BaseModel, ValidationError
 from ..api.errors import BrokenBundle, Conflict, NotFound, Unavailable, quoted
 from ..api.names import checked_name
 from ..models.store.objects import Objects
-from ..models.store.repository import Shelf
-from .records import Attempt, JobStatus, Progress, Result, Spec, now
+from ..models.store.repository import Repository
+from .records import Attempt, JobProgress, JobResult, JobStatus, Spec, now
 
 if TYPE_CHECKING:
     from ..models.manifest import Manifest
@@ -55,10 +55,10 @@ class Job:
     def exists(self) -> bool:
         return self._objects.get(self._key("spec")) is not None
 
-    def result(self) -> Result | None:
-        result = self._read("result", Result)
+    def result(self) -> JobResult | None:
+        result = self._read("result", JobResult)
         if result is None and self._verdict() == _CANCEL:  # the canceller has not written it, or cannot
-            return Result(status="cancelled")
+            return JobResult(status="cancelled")
         return result
 
     def attempt(self) -> Attempt | None:
@@ -120,7 +120,7 @@ class Job:
             self.start()
         return attempt if self._create(f"attempt-{attempt.number}", attempt) else None
 
-    def beat(self, attempt: Attempt, reached: Progress, lease: float, fault: str | None = None) -> None:
+    def beat(self, attempt: Attempt, reached: JobProgress, lease: float, fault: str | None = None) -> None:
         """Hold the job for `lease` more seconds."""
         update = {"reached": reached, "expires": now() + timedelta(seconds=lease), "fault": fault}
         heartbeat = attempt.model_copy(update=update).model_dump_json().encode()
@@ -128,7 +128,7 @@ class Job:
 
     def hand_back(self, attempt: Attempt) -> None:
         """Free the job at once, with no mark against it: its worker is shutting down."""
-        self.beat(attempt.model_copy(update={"deaths": attempt.deaths - 1}), Progress(), lease=0)
+        self.beat(attempt.model_copy(update={"deaths": attempt.deaths - 1}), JobProgress(), lease=0)
 
     def start(self) -> int:
         """The number of the name's promotion record when the job was first claimed.
@@ -142,7 +142,7 @@ class Job:
         """Make the stored version final, unless the job has ended. After a yes, it cannot be cancelled."""
         return self.result() is None and self._decide(_COMMIT) == _COMMIT and self.exists()
 
-    def finish(self, result: Result) -> None:
+    def finish(self, result: JobResult) -> None:
         """End the job. The first result stands, and so does a cancel."""
         self._create("result", self.result() or result)
         self.tidy()
@@ -152,9 +152,11 @@ class Job:
         if (stored := self.version()) and self.commit():
             promoted = self._shelf.promotions.latest().version == stored.version
             reason = f"The version was stored before the job stopped. {error}"
-            self.finish(Result(status="succeeded", version=stored.version, promoted=promoted, reason=reason))
+            self.finish(
+                JobResult(status="succeeded", version=stored.version, promoted=promoted, reason=reason)
+            )
         else:
-            self.finish(Result(status="failed", error=error))
+            self.finish(JobResult(status="failed", error=error))
 
     def tidy(self) -> None:
         """Erase what an ended job has no use for, such as a version that was stored just after a cancel."""
@@ -205,11 +207,11 @@ class Job:
         """Cancel the job, unless its version is committed."""
         if self._decide(_CANCEL) == _CANCEL:
             with suppress(Unavailable):  # the verdict is enough
-                self.finish(Result(status="cancelled"))
+                self.finish(JobResult(status="cancelled"))
 
     @property
-    def _shelf(self) -> Shelf:
-        return Shelf(self._objects, self.spec.model)
+    def _shelf(self) -> Repository:
+        return Repository(self._objects, self.spec.model)
 
     def _has_started(self) -> bool:
         return self._objects.get(self._key("start")) is not None

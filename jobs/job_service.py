@@ -9,14 +9,14 @@ from ..models.datasets import Datasets
 from ..models.extras import has_extra, require_extra
 from ..models.recipe import DeviceChoice
 from ..models.store import Store
-from . import LEASE, JobPage, JobRequest, JobStatus, Ledger, name_taken
+from . import LEASE, JobIndex, JobPage, JobRequest, JobStatus, name_taken
 from .admission import admit
 from .dispatcher import Dispatcher
-from .processes import DEFAULT_LIMITS, Limits
+from .processes import DEFAULT_LIMITS, ProcessLimits
 from .runner import Runner
 from .uploads import Uploads
 
-__all__ = ["JobDesk", "JobStatus"]
+__all__ = ["JobService", "JobStatus"]
 
 PAGE = 100  # jobs
 
@@ -24,7 +24,7 @@ _POLL = 0.25  # seconds between looks at a job that is being followed
 _REPEAT = 60  # looks after which an unchanged status is told again, as proxies drop a silent stream
 
 
-class JobDesk:
+class JobService:
     """Every plain call blocks, and is safe from any thread. Any number of desks may share a store."""
 
     def __init__(
@@ -35,10 +35,10 @@ class JobDesk:
         device: DeviceChoice = "auto",
         lease: float = LEASE,
         backbones: Sequence[str] = (),
-        limits: Limits = DEFAULT_LIMITS,
+        limits: ProcessLimits = DEFAULT_LIMITS,
     ) -> None:
         self.store, self._redis, self.backbones = store, redis, backbones
-        self._ledger, self._datasets = Ledger(store), Datasets(store)
+        self._ledger, self._datasets = JobIndex(store), Datasets(store)
         self._runner = Runner(store, device, lease, limits)
         self.uploads = Uploads(store, limits)
         self._dispatcher: Dispatcher | None = None
@@ -92,9 +92,9 @@ class JobDesk:
     def start(self) -> None:
         """Begin to pass jobs to Redis or, without it, to run them here."""
         if self._redis:
-            from .queue import Tickets
+            from .queue import JobQueue
 
-            self._dispatcher = Dispatcher(self._ledger, Tickets(self._redis).send)
+            self._dispatcher = Dispatcher(self._ledger, JobQueue(self._redis).send)
         elif has_extra("train"):
             self._dispatcher = Dispatcher(self._ledger, lambda due: self._runner.run(due[0]))
 

@@ -20,7 +20,7 @@ from ..models.planning.layout import column_names
 from ..models.planning.reading import kept_version, match_columns
 from ..models.recipe import Recipe
 from ..models.store import Store
-from . import Ledger
+from . import JobIndex
 from .admission import check_job
 from .index import name_taken
 from .plans import BaseVersion, JobPlan, PlannedColumn, PlanRequest
@@ -33,9 +33,9 @@ def preview(path: Path, request: PlanRequest, store: Store, backbones: Collectio
     name, shown = request.model or "", JobPlan()
     asked = Recipe.parse(request.model_dump(exclude_unset=True, include={*Recipe.model_fields}))
     version = store.base_version(name) if name else None
-    if name and request.new and Ledger(store).is_taken(name):
+    if name and request.new and JobIndex(store).is_taken(name):
         shown.problem, version = str(name_taken(name)), None
-    elif name and not asked.fresh and Ledger(store).unfinished_for(name):
+    elif name and not asked.fresh and JobIndex(store).unfinished_for(name):
         shown.notes.append(
             f"Another job for {name} has not ended. If its version is promoted, or is the only one, this "
             "job inherits from that version instead, or fails if the console sent it and its plan changes."

@@ -35,7 +35,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True)
-class Limits:
+class ProcessLimits:
     """Wall-clock seconds, and bytes of resident memory: by default, what the machine can spare."""
 
     seconds: float = MAX_JOB_SECONDS
@@ -46,7 +46,7 @@ class Limits:
         return self.bytes or int(_MEMORY_SHARE * usable_memory()) - psutil.Process().memory_info().rss
 
 
-DEFAULT_LIMITS = Limits()
+DEFAULT_LIMITS = ProcessLimits()
 
 
 def usable_memory() -> int:
@@ -118,7 +118,9 @@ _POLL_SECONDS = 0.025
 class Child:
     """A running child process, which a watchdog thread kills when it passes a limit or is abandoned."""
 
-    def __init__(self, process: subprocess.Popen[bytes], limits: Limits, abandoned: threading.Event) -> None:
+    def __init__(
+        self, process: subprocess.Popen[bytes], limits: ProcessLimits, abandoned: threading.Event
+    ) -> None:
         self._process, self._limits, self._abandoned = process, limits, abandoned
         self._oom_kills, self._resident = oom_kills(), 0
         self._overrun: str | None = None
@@ -167,7 +169,7 @@ class Child:
 
 @contextmanager
 def child_process(
-    module: str, limits: Limits, abandoned: threading.Event | None = None, /, **order: Any
+    module: str, limits: ProcessLimits, abandoned: threading.Event | None = None, /, **order: Any
 ) -> Iterator[Child]:
     """Run `module` at low priority on one order, as `models.jobs.lifeline` describes. Leaving kills it."""
     command = [sys.executable, "-P", "-m", module]
@@ -191,7 +193,7 @@ def child_process(
 
 
 def ask(
-    module: str, task: str, limits: Limits, abandoned: threading.Event | None = None, /, **order: Any
+    module: str, task: str, limits: ProcessLimits, abandoned: threading.Event | None = None, /, **order: Any
 ) -> dict[str, Any]:
     """The one answer of a child. `task` ends the phrase "The process that ..."."""
     with child_process(module, limits, abandoned, **order) as child:
@@ -202,7 +204,7 @@ def ask(
         raise Unavailable(f"The process that {task} {child.cause_of_death()}")
 
 
-async def ask_async(module: str, task: str, limits: Limits, /, **order: Any) -> dict[str, Any]:
+async def ask_async(module: str, task: str, limits: ProcessLimits, /, **order: Any) -> dict[str, Any]:
     """`ask` from the event loop. Cancelling the caller kills the child."""
     abandoned = threading.Event()
     try:

@@ -38,7 +38,7 @@ def unreachable(error: RedisError) -> Unavailable:
     return Unavailable(f"Redis cannot be used ({str(error).rstrip('.')}); check that it runs, and its URL.")
 
 
-class Tickets:
+class JobQueue:
     def __init__(self, url: str) -> None:
         self._queue = Queue(QUEUE, connection=connect(url), serializer=JSONSerializer)
 

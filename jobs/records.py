@@ -43,7 +43,7 @@ class Spec(BaseModel):
     created: datetime = Field(default_factory=now)
 
 
-class Progress(BaseModel):
+class JobProgress(BaseModel):
     progress: float = Field(default=0.0, description="How far the attempt has come, from 0 to 1.")
     stage: str | None = Field(default=None, description="What the attempt is doing.")
     loss: float | None = Field(default=None, description="The fit's latest loss.")
@@ -52,7 +52,7 @@ class Progress(BaseModel):
     )
     notes: list[str] = Field(default=[], description="What training noticed, such as columns left out.")
 
-    def after(self, earlier: "Progress") -> "Progress":
+    def after(self, earlier: "JobProgress") -> "JobProgress":
         """With the curve of the report before, and this one's loss at its end."""
         curve = earlier.curve
         if self.loss is not None and self.loss != earlier.loss:
@@ -72,14 +72,14 @@ class Attempt(BaseModel):
     expires: datetime  # the end of its lease, after which another worker may take the job
     deaths: int = 0  # attempts so far that ended badly, this one included unless it hands the job back
     fault: str | None = None  # why it ended, where its worker lived to tell
-    reached: Progress = Progress()
+    reached: JobProgress = JobProgress()
 
     @property
     def alive(self) -> bool:
         return now() < self.expires
 
 
-class Result(BaseModel):
+class JobResult(BaseModel):
     status: Literal["succeeded", "failed", "cancelled"]
     version: int | None = None
     promoted: bool | None = None
@@ -88,7 +88,7 @@ class Result(BaseModel):
     finished: datetime = Field(default_factory=now)
 
 
-class JobStatus(Progress):
+class JobStatus(JobProgress):
     id: str
     model: str
     dataset: str

@@ -11,8 +11,8 @@ from typing import Any
 from ..api.errors import LatentryError, SetupError
 from ..models.recipe import DeviceChoice
 from ..models.store import Store
-from . import LEASE, Attempt, Job, Ledger, Progress, Result
-from .processes import DEFAULT_LIMITS, Limits, ask, child_process
+from . import LEASE, Attempt, Job, JobIndex, JobProgress, JobResult
+from .processes import DEFAULT_LIMITS, ProcessLimits, ask, child_process
 
 log = logging.getLogger("latentry.jobs")
 
@@ -34,8 +34,8 @@ class _Report:
     """What the training process has told so far."""
 
     def __init__(self) -> None:
-        self.reached = Progress(stage="start")
-        self.result: Result | None = None
+        self.reached = JobProgress(stage="start")
+        self.result: JobResult | None = None
         self.setback: str | None = None  # a failure that may pass, such as a store that is away
         self.hang: str | None = None
         self._told_at = time.monotonic()
@@ -48,9 +48,9 @@ class _Report:
         for message in told:
             self._told_at = time.monotonic()
             if "reached" in message:
-                self.reached = Progress(**message["reached"]).after(self.reached)
+                self.reached = JobProgress(**message["reached"]).after(self.reached)
             else:
-                self.result = Result(**message["result"]) if "result" in message else None
+                self.result = JobResult(**message["result"]) if "result" in message else None
                 self.setback = message.get("setback")
                 return
 
@@ -66,7 +66,7 @@ class Runner:
         store: Store,
         device: DeviceChoice = "auto",
         lease: float = LEASE,
-        limits: Limits = DEFAULT_LIMITS,
+        limits: ProcessLimits = DEFAULT_LIMITS,
         patience: float = _PATIENCE,
     ) -> None:
         self.stopping = threading.Event()
@@ -77,7 +77,7 @@ class Runner:
     def run(self, id: str) -> None:
         """Make one attempt, unless the job has ended or is another worker's. Safe to call twice."""
         try:
-            job = Ledger(self._store).job(id)
+            job = JobIndex(self._store).job(id)
             model, worker = job.spec.model, f"{socket.gethostname()}:{os.getpid()}"
             if self._is_silent(job) and (attempt := job.claim(worker, self._lease)):
                 log.info("Job %s: training '%s', attempt %d.", id, model, attempt.number)
@@ -123,7 +123,7 @@ class Runner:
         result = report.result
         if has_ended and not (result or report.setback) and (overrun := child.overrun()):
             advice = "ask for less data, a smaller network or fewer epochs, or allow it more"
-            result = Result(status="failed", error=f"The training process {overrun}; {advice}.")
+            result = JobResult(status="failed", error=f"The training process {overrun}; {advice}.")
         if result:
             self._renew(job, attempt, report)
             if result.error:

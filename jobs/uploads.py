@@ -13,7 +13,7 @@ from ..api.errors import RequestTimeout, TooLarge, Unavailable
 from ..models.datasets import Datasets
 from ..models.store import Store
 from . import inspection
-from .processes import Limits, ask_async, erase_abandoned, scratch_folder
+from .processes import ProcessLimits, ask_async, erase_abandoned, scratch_folder
 
 _SILENCE = 60.0  # seconds that a sender may stall
 
@@ -42,10 +42,10 @@ _READING_SHARE, _READING_SECONDS = 1 / 24, 900
 class Uploads:
     """Reads one file at a time, which bounds their memory. Cancelling a call stops its reading."""
 
-    def __init__(self, store: Store, limits: Limits) -> None:
+    def __init__(self, store: Store, limits: ProcessLimits) -> None:
         self._store, self._datasets = store, Datasets(store)
         seconds = min(limits.seconds, max(_READING_SECONDS, _READING_SHARE * limits.seconds))
-        self._limits = Limits(seconds, limits.bytes)
+        self._limits = ProcessLimits(seconds, limits.bytes)
         self._reading = asyncio.Lock()
         self._stop_at: float | None = None
         self._deadlines: set[asyncio.Timeout] = set()

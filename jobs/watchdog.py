@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 
-class Lifeline:
+class ParentWatchdog:
     """`order["folder"]` is a scratch folder of the parent's, which becomes the working directory."""
 
     def __init__(self) -> None:

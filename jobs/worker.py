@@ -16,10 +16,10 @@ from rq.serializers import JSONSerializer
 from ..models.extras import require_extra
 from ..models.recipe import DeviceChoice
 from ..models.store import Store
-from . import LEASE, Ledger
+from . import LEASE, JobIndex
 from .dispatcher import Dispatcher
-from .processes import DEFAULT_LIMITS, Limits, erase_abandoned
-from .queue import QUEUE, Tickets, connect, unreachable
+from .processes import DEFAULT_LIMITS, ProcessLimits, erase_abandoned
+from .queue import QUEUE, JobQueue, connect, unreachable
 from .runner import Runner, require_device
 
 log = logging.getLogger("latentry.jobs")
@@ -31,7 +31,7 @@ def run_worker(
     device: DeviceChoice = "auto",
     *,
     lease: float = LEASE,
-    limits: Limits = DEFAULT_LIMITS,
+    limits: ProcessLimits = DEFAULT_LIMITS,
 ) -> None:
     """Work until SIGTERM or SIGINT, which hands a job in progress back. Call it on the main thread."""
     store.objects.refuse_newer()
@@ -46,7 +46,7 @@ def run_worker(
     erase_abandoned()
     runner = Runner(store, device, lease, limits)
     # Workers sweep too, so that they recover each other's jobs while no service is up.
-    dispatcher = Dispatcher(Ledger(store), Tickets(redis_url).send)
+    dispatcher = Dispatcher(JobIndex(store), JobQueue(redis_url).send)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log.info("Waiting for jobs on the store %s.", store.objects.url)
     with suppress(KeyboardInterrupt, StopRequested):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data.schema import TableSchema
-from .table_space import Space, some
+from .table_space import TableSpace, some
 
 SAMPLES = 1000
 _MOST_CELLS = 2**20  # of the training rows that distances are measured to
@@ -15,7 +15,7 @@ def copy_measures(
 ) -> dict[str, float | None]:
     """All three are encoded rows. `fresh` are real rows that the sampler did not learn from."""
     compared = some(training, max(500, _MOST_CELLS // schema.width))
-    space, known = Space.of(schema, compared), _hashes(training)
+    space, known = TableSpace.of(schema, compared), _hashes(training)
     made, real = (float(np.median(space.nearest(some(rows, SAMPLES), compared))) for rows in (samples, fresh))
     return {
         "distance": made,

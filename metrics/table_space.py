@@ -11,13 +11,13 @@ _COMMON_VALUES = 30
 
 
 @dataclass(frozen=True)
-class Space:
+class TableSpace:
     is_number: np.ndarray  # (columns,): the others are categories and booleans
     centre: np.ndarray  # (columns,)
     spread: np.ndarray  # (columns,): standard deviations, and 1 for a constant
 
     @classmethod
-    def of(cls, schema: TableSchema, rows: np.ndarray) -> "Space":
+    def of(cls, schema: TableSchema, rows: np.ndarray) -> "TableSpace":
         is_number = np.array([column.kind not in ("category", "boolean") for column in schema.columns])
         given = np.ma.masked_invalid(rows)
         spread = np.ma.filled(given.std(0), 0)
@@ -52,7 +52,7 @@ def plain_points(schema: Schema, rows: np.ndarray, typical: np.ndarray) -> np.nd
     """
     if schema.kind != "table":
         return np.nan_to_num(rows)
-    space = Space.of(schema, typical)
+    space = TableSpace.of(schema, typical)
     parts, columns = [space.numbers(rows)], zip(rows.T, typical.T, space.centre, strict=True)
     for cells, usual, centre in compress(columns, ~space.is_number):
         counts = np.bincount(usual[usual >= 0].astype(np.intp))

@@ -25,7 +25,7 @@ def copy_version(store: Store, model: str, target: Store, *, promote: bool = Fal
     """
     original = store.manifest(model)
     name, same = original.name, partial(_same, original)
-    copy = found = target.shelf(name).find(same)
+    copy = found = target.repository(name).find(same)
     if copy is None:
         draft = original.model_copy(update=_relinked(original, store, target))
         copy = target.publish(draft, store.files(original), same)
@@ -51,7 +51,7 @@ def _relinked(original: Manifest, store: Store, target: Store) -> dict[str, Any]
         with suppress(BrokenBundle, NotFound):
             if model:
                 linked = store.manifest(model)
-                return target.shelf(linked.name).find(partial(_same, linked))
+                return target.repository(linked.name).find(partial(_same, linked))
         return None
 
     parent = twin(f"{original.name}@{original.parent}" if original.parent else None)

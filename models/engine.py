@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import accumulate
 from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 from ..api.answers import apart_from
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
 from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, GenerateOptions, Operation, Options
+from ..data.result import Fields, Result
 from ..data.schema import Form, Rows
 from .backbones import affordable
 from .generation import plan_generation
@@ -22,30 +22,12 @@ from .runtime import Runtime, Session
 if TYPE_CHECKING:
     from .store import Store
 
-Fields = dict[str, np.ndarray]
-
 # A graph gets at most this much at once, so that its working memory is level however long the input is.
 _CHUNK_CELLS = 2**18
 _CHUNK_ROWS = 1024
 _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 
 _GAPLESS_IMAGE_GRAPHS = ("encode", "cluster", "predict", "vary")
-
-
-@dataclass(slots=True)
-class Result:
-    """An operation's answer. `fields` have one entry a row, and `outputs` is still encoded.
-
-    `rows` holds what the reply repeats from the request: its form, warnings, kept columns, and the
-    unknown cells to put back.
-    """
-
-    manifest: Manifest
-    fields: Fields
-    rows: Rows
-
-    def __len__(self) -> int:
-        return len(next(iter(self.fields.values())))
 
 
 class Draw(NamedTuple):

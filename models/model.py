@@ -10,9 +10,10 @@ from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
 from ..api.operations import GenerateOptions, Operation, Options
 from ..data import readers
+from ..data.result import Result
 from ..data.schema import Rows
 from ..data.writers.answer import answer_of
-from .engine import Engine, Result
+from .engine import Engine
 
 _IMAGE_CHUNKS = 8
 _NO_VALUES = np.empty(0)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..api.errors import BrokenBundle, NotFound
 from ..api.names import Reference
-from ..jobs import Ledger
+from ..jobs import JobIndex
 from ..jobs.records import now
 from .datasets import Datasets
 from .format import NewerVersion
@@ -19,7 +19,7 @@ from .manifest import Manifest
 from .store import Store
 from .store.objects import Footprint
 from .store.promotions import Promotion
-from .store.repository import Shelf
+from .store.repository import Repository
 
 ABANDONED = timedelta(hours=6)
 """Until they are this old, files with no manifest or record are taken for a write in progress."""
@@ -61,20 +61,22 @@ class _Stock:
     bundles: dict[str, Footprint]
 
     @classmethod
-    def read(cls, store: Store, shelf: Shelf) -> "_Stock":
+    def read(cls, store: Store, repository: Repository) -> "_Stock":
         """In this order, a publication that the versions miss shows among the bundles."""
-        promotion, listed = shelf.promotions.latest(), store.objects.footprints(shelf.versions)
-        versions = {version: listed[str(version)] for version in shelf.written() if str(version) in listed}
+        promotion, listed = repository.promotions.latest(), store.objects.footprints(repository.versions)
+        versions = {
+            version: listed[str(version)] for version in repository.written() if str(version) in listed
+        }
         manifests = {}
         for version in versions:
             try:
                 manifests[version] = Manifest.parse(
-                    shelf.manifest_file(version) or b"", f"{shelf.name}@{version}"
+                    repository.manifest_file(version) or b"", f"{repository.name}@{version}"
                 )
             except BrokenBundle as error:
                 if version == promotion.version or isinstance(error, NewerVersion):
                     raise  # what it needs is unknown, so nothing is safe to remove
-        return cls(shelf.name, promotion, versions, manifests, _ours(store, shelf.bundles))
+        return cls(repository.name, promotion, versions, manifests, _ours(store, repository.bundles))
 
     def unclaimed(self) -> dict[str, Footprint]:
         claimed = {manifest.bundle for manifest in self.manifests.values()}
@@ -102,28 +104,28 @@ class _Stock:
 
 class _Pruning:
     def __init__(self, store: Store, retention: Retention, dry_run: bool) -> None:
-        self._store, self._ledger = store, Ledger(store)
+        self._store, self._ledger = store, JobIndex(store)
         self._retention, self._dry_run = retention, dry_run
         self._since = now() - timedelta(days=retention.older_than)
 
     def versions(self) -> Iterator[Removal]:
-        stocks = [_Stock.read(self._store, shelf) for shelf in self._store.shelves()]
+        stocks = [_Stock.read(self._store, repository) for repository in self._store.shelves()]
         needed = self._needed(stocks)
         # Sources go last, so that they are still there if a model made from them is promoted meanwhile.
         sources = {source.name for stock in stocks for source in _sources(*stock.manifests.values())}
         for stock in sorted(stocks, key=lambda stock: stock.name in sources):
-            name, shelf = stock.name, self._store.shelf(stock.name)
+            name, repository = stock.name, self._store.repository(stock.name)
             going = {version for version in stock.manifests if Reference(name, version) not in needed}
             # What an interrupted removal has left.
             going |= {*stock.promotion.leaving, *filter(stock.promotion.is_gone, stock.versions)}
-            if going and not self._dry_run and not shelf.remove_after(stock.promotion, going):
+            if going and not self._dry_run and not repository.remove_after(stock.promotion, going):
                 yield from self.versions()  # a promotion got in first, so all is weighed again
                 return
             for version in sorted(going & stock.manifests.keys()):
                 yield Removal("version", f"{name}@{version}", stock.size(version))
             for bundle, footprint in stock.orphans().items():
                 if not self._dry_run:
-                    self._store.objects.erase(f"{shelf.bundles}/{bundle}")
+                    self._store.objects.erase(f"{repository.bundles}/{bundle}")
                 yield Removal("orphan", f"{name}/{bundle}", footprint.size)
 
     def datasets(self) -> Iterator[Removal]:

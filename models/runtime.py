@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from importlib import metadata
-from math import ceil
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ..api.errors import InvalidOption, SetupError, quoted
+from ..data.cores import usable_cores
 from .recipe import DeviceChoice
 
 # ONNX Runtime reads this as it is imported, and otherwise sends usage events to its maker.
@@ -20,7 +19,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 Session = Callable[[Sequence[str], Mapping[str, np.ndarray]], list[np.ndarray]]
 """Runs a graph: the names of the wanted outputs and the inputs by name, to those outputs."""
 
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _CUDA_OPTIONS = {
@@ -28,15 +26,6 @@ _CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",  # the default searches again for each new batch size
     "arena_extend_strategy": "kSameAsRequested",
 }
-
-
-def usable_cores() -> int:
-    """Within a container's quota, which ONNX Runtime does not see: threads past it only get throttled."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        cores = min(cores, ceil(quota / period))
-    return cores
 
 
 class Runtime:

@@ -1,12 +1,12 @@
 """The process that makes a report for the service, which starts it by this module's name."""
 
 from ..api.errors import LatentryError
-from ..jobs.watchdog import Lifeline
+from ..jobs.watchdog import ParentWatchdog
 from ..models.store import Store
 from .report import report
 
 if __name__ == "__main__":
-    parent = Lifeline()
+    parent = ParentWatchdog()
     try:
         store = Store(parent.order["store"])
         parent.tell(page=report(store, store.load(parent.order["model"], device="cpu").engine))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..metrics.table_space import Space
+from ..metrics.table_space import TableSpace
 
 Sort = Literal["number", "value", "blank"]
 
@@ -27,7 +27,9 @@ class Trait(NamedTuple):
     outside: float
 
 
-def traits(space: Space, rows: np.ndarray, groups: np.ndarray, count: int, most: int) -> list[list[Trait]]:
+def traits(
+    space: TableSpace, rows: np.ndarray, groups: np.ndarray, count: int, most: int
+) -> list[list[Trait]]:
     """For each of `count` groups, up to `most` columns that differ beyond chance, the clearest first.
 
     `groups` is each row's, or `count` for a row that is only among the others.

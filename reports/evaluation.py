@@ -10,7 +10,7 @@ from ..data.readers import Dataset
 from ..data.schema import TableSchema
 from ..metrics.agreement import agreement, classes_of, roc_auc, with_classes
 from ..metrics.neighbours import MOST_POINTS, same_class
-from ..metrics.table_space import Space, plain_points, some
+from ..metrics.table_space import TableSpace, plain_points, some
 from ..models.engine import Engine
 from . import sample_quality, trials
 from .predictions import marked
@@ -63,7 +63,7 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
     if schema.kind != "table":
         return report | {"notes": notes}
 
-    space = Space.of(schema, rows)
+    space = TableSpace.of(schema, rows)
     if "reconstruct" in manifest.operations:
         report["anomalies"]["mismatched_rows_auc"] = trials.mismatched_auc(engine, rows, random)
         if space.is_number.any():
@@ -118,7 +118,7 @@ def _neighbours(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray])
     }
 
 
-def _samples(schema: TableSchema, space: Space, rows: np.ndarray, samples: np.ndarray) -> dict[str, Any]:
+def _samples(schema: TableSchema, space: TableSpace, rows: np.ndarray, samples: np.ndarray) -> dict[str, Any]:
     gaps = sample_quality.column_gaps(space, rows, samples)
     return {
         "column_gap": float(gaps.mean()),

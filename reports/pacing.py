@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..api.operations import GenerateOptions
+from ..data.result import Fields
 from ..models.backbones import affordable
-from ..models.engine import Engine, Fields, joined
+from ..models.engine import Engine, joined
 
 SECONDS = 5.0  # that a report's model may spend on rows, by default
 

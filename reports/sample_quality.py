@@ -6,7 +6,7 @@ import numpy as np
 
 from ..api.operations import GenerateOptions
 from ..metrics.agreement import roc_auc
-from ..metrics.table_space import Space
+from ..metrics.table_space import TableSpace
 from ..models.engine import Engine
 
 _COMMON_VALUES = 8  # of each category, for correlations
@@ -19,7 +19,7 @@ def drawn(engine: Engine, count: int, seed: int) -> np.ndarray:
     return np.concatenate([chunk.fields["outputs"] for chunk in chunks])
 
 
-def column_gaps(space: Space, real: np.ndarray, samples: np.ndarray) -> np.ndarray:
+def column_gaps(space: TableSpace, real: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """`(columns,)`, from 0 to 1: a number's Kolmogorov-Smirnov distance, and a category's total variation."""
     gaps = np.zeros(len(space.is_number))
     for at, is_number in enumerate(space.is_number):
@@ -39,7 +39,7 @@ class Correlations(NamedTuple):
     columns: np.ndarray  # (pairs, 2): where the two terms come from
 
 
-def correlations(space: Space, real: np.ndarray, samples: np.ndarray) -> Correlations:
+def correlations(space: TableSpace, real: np.ndarray, samples: np.ndarray) -> Correlations:
     common = [
         np.argsort(-np.bincount(own[own >= 0]), kind="stable")[:_COMMON_VALUES]
         for own in space.categories(real).T
@@ -57,7 +57,7 @@ def correlations(space: Space, real: np.ndarray, samples: np.ndarray) -> Correla
     return Correlations(of(real), of(samples), columns[np.stack(pairs, 1)])
 
 
-def correlation_gap(space: Space, real: np.ndarray, samples: np.ndarray) -> float:
+def correlation_gap(space: TableSpace, real: np.ndarray, samples: np.ndarray) -> float:
     """The mean difference between the two sets' correlations, among numbers and common categories."""
     found = correlations(space, real, samples)
     return float(np.abs(found.real - found.samples).mean()) if len(found.real) else 0.0

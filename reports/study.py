@@ -8,7 +8,7 @@ from ..api.operations import GenerateOptions
 from ..data.readers import Dataset
 from ..metrics.clustering import silhouette, silhouette_of_one_cloud
 from ..metrics.neighbours import MOST_POINTS, nearest
-from ..metrics.table_space import Space, plain_points
+from ..metrics.table_space import TableSpace, plain_points
 from ..models.engine import Engine
 from ..models.held_out import held_out_labels, held_out_rows
 from ..models.store import Store
@@ -67,9 +67,9 @@ class Study:
         return np.concatenate([chunk.fields["outputs"] for chunk in chunks])
 
     @cached_property
-    def space(self) -> Space:
+    def space(self) -> TableSpace:
         assert self.schema.kind == "table"
-        return Space.of(self.schema, self.rows)
+        return TableSpace.of(self.schema, self.rows)
 
     def features(self, rows: np.ndarray) -> np.ndarray:
         return plain_points(self.schema, rows, self.rows[: self.points])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..metrics.agreement import roc_auc
-from ..metrics.table_space import Space
+from ..metrics.table_space import TableSpace
 from ..models.engine import Engine
 
 HIDDEN_SHARE = 0.15
@@ -23,7 +23,7 @@ def filled(engine: Engine, rows: np.ndarray) -> np.ndarray:
 
 
 def filling_errors(
-    space: Space, rows: np.ndarray, given: np.ndarray, guesses: np.ndarray
+    space: TableSpace, rows: np.ndarray, given: np.ndarray, guesses: np.ndarray
 ) -> dict[str, float]:
     """Over the cells of `rows` that `given` lacks: the numbers' root mean square miss, in standard
     deviations, and the share of categories that are wrong."""
@@ -44,7 +44,7 @@ def rating_errors(engine: Engine, users: np.ndarray, random: np.random.Generator
     return errors | {"ratings": int(asked.sum())}
 
 
-def plain_guesses(space: Space, rows: np.ndarray) -> np.ndarray:
+def plain_guesses(space: TableSpace, rows: np.ndarray) -> np.ndarray:
     """`(columns,)`: each number's mean and each category's commonest value."""
     guesses = space.centre.copy()
     guesses[~space.is_number] = [
@@ -62,7 +62,7 @@ def mismatched_auc(engine: Engine, rows: np.ndarray, random: np.random.Generator
     return roc_auc(scores(engine, rows), scores(engine, mismatched(rows, random)))
 
 
-def faults_named(engine: Engine, space: Space, rows: np.ndarray, random: np.random.Generator) -> float:
+def faults_named(engine: Engine, space: TableSpace, rows: np.ndarray, random: np.random.Generator) -> float:
     """The share of rows, each with one number shifted, in which that column has the largest error."""
     faulty, at = rows.copy(), random.choice(np.flatnonzero(space.is_number), len(rows))
     cells = np.arange(len(rows)), at

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..api.errors import InvalidInput
-from ..models.engine import Engine, Fields, joined
+from ..data.result import Fields
+from ..models.engine import Engine, joined
 from .executors import next_turn
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ class _Batch:
         self.waiting = 0
 
 
-class Lane:
+class Batcher:
     """The way to one graph of one version, for callers that want the same fields."""
 
     def __init__(

@@ -11,13 +11,15 @@ import numpy as np
 
 from ..api.errors import InvalidInput
 from ..api.operations import GenerateOptions
-from ..models.engine import Result, in_chunks, joined
-from ..models.runtime import Runtime, usable_cores
+from ..data.cores import usable_cores
+from ..data.result import Result
+from ..models.engine import in_chunks, joined
+from ..models.runtime import Runtime
 from ..models.store import Store
 from .access import Access
-from .batcher import Lane
+from .batcher import Batcher
 from .drift import DriftMonitor
-from .executors import COPIED_CELLS, LIGHT_CELLS, Turns
+from .executors import COPIED_CELLS, LIGHT_CELLS, Executors
 from .health import Health
 from .metrics import Metrics
 from .pieces import Piece, PieceReader, as_it_is
@@ -42,7 +44,7 @@ class Core:
         self.drift = DriftMonitor(lambda: (snapshot["drift"] for snapshot in self.metrics.others()))
         self.metrics: Metrics = Metrics(self._state, shared_folder)
         self.traffic = Traffic(settings, self.metrics)
-        self.turns = Turns()
+        self.turns = Executors()
         self._reader = PieceReader(self.traffic, self.turns)
         self._graph_threads = ThreadPoolExecutor(4, "graph")  # so that no graph waits behind an upload
 
@@ -139,11 +141,11 @@ class Core:
         run = lane.paced if len(sizes) == 1 else lane.in_thread
         return [await run(size, next, chunks) for size in sizes]
 
-    def _lane(self, served: Served, question: Question, graph: str) -> Lane:
+    def _lane(self, served: Served, question: Question, graph: str) -> Batcher:
         key = question.lane if graph == question.operation.name else graph
         if key not in served.lanes:
             wanted = served.engine.wanted(question.operation, question.options)
-            served.lanes[key] = Lane(
+            served.lanes[key] = Batcher(
                 served.engine, graph, wanted, self._graph_threads, self.drift.observer(served.engine)
             )
         return served.lanes[key]

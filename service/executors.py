@@ -20,7 +20,7 @@ def next_turn() -> Generator[None, None, None]:
     yield
 
 
-class Turns:
+class Executors:
     """Work that is still queued when its request ends is dropped."""
 
     def __init__(self) -> None:

@@ -12,15 +12,14 @@ import numpy as np
 import orjson
 
 from ..api.errors import BadRequest, InvalidInput, InvalidOption, TooLarge, quoted, suggest
-from ..api.json_body import parse_json
+from ..api.json_body import MAX_ROW_VALUES, parse_json
 from ..api.json_text import dumps
 from ..api.operations import ENCODE, OPERATIONS
 from ..api.tensors import check_shape, dtype_named, read_tensor
-from ..data.files.limits import MAX_ROW_VALUES
+from ..data.result import Result
 from ..data.schema import Schema
 from ..data.writers.arrays import field_array, pictures
 from ..data.writers.json import field_entries
-from ..models.engine import Result
 from ..models.manifest import Manifest
 from .core import Core, is_light
 from .pieces import Piece

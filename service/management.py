@@ -7,7 +7,7 @@ from typing import Any
 
 from ..api.errors import BrokenBundle, NotFound
 from ..api.names import checked_name
-from ..jobs import Ledger
+from ..jobs import JobIndex
 from ..models.drift import Drift
 from .core import Core
 from .logs import event
@@ -57,7 +57,7 @@ class Management:
     def _training(self) -> list[dict[str, Any]]:
         """Each name's oldest unfinished job."""
         entries: dict[str, dict[str, Any]] = {}
-        for job in Ledger(self._store).unfinished_for():
+        for job in JobIndex(self._store).unfinished_for():
             with suppress(BrokenBundle, NotFound):
                 if (name := job.spec.model) not in entries:
                     entries[name] = {"name": name, "job": job.id, "status": job.status().status}

@@ -21,7 +21,7 @@ from ..data.readers.bodies.bounded import Budget
 from ..data.schema import ImageSchema, Rows, Schema
 from ..data.schema.from_images import each_image, stack_images
 from ..data.schema.rows import counting_from
-from .executors import LIGHT_CELLS, Turns
+from .executors import LIGHT_CELLS, Executors
 from .traffic import Traffic, current_visit
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _as_file(table: Any) -> File:
 
 
 class PieceReader:
-    def __init__(self, traffic: Traffic, turns: Turns) -> None:
+    def __init__(self, traffic: Traffic, turns: Executors) -> None:
         self._traffic, self._limits, self._turns = traffic, traffic.settings, turns
         self._has_arrow = False  # whether a thread has loaded it, which would stall the event loop
 

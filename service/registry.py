@@ -15,7 +15,7 @@ from ..models.manifest import Manifest
 from ..models.runtime import Runtime
 from ..models.store import Store
 from ..models.store.promotions import Promotion
-from .batcher import Lane
+from .batcher import Batcher
 from .checked_engine import CheckedEngine, require_store
 from .health import Fault, Health, Severity
 from .logs import event
@@ -35,7 +35,7 @@ class Served:
 
     engine: CheckedEngine
     stamp: object = None  # its files' sizes and times when they were last verified
-    lanes: dict[str, Lane] = field(default_factory=dict)
+    lanes: dict[str, Batcher] = field(default_factory=dict)
     used: float = field(default_factory=perf_counter)
     steady: bool | None = None  # whether seeded `generate` requests may share a run, once that is known
 
@@ -135,7 +135,7 @@ class Registry:
 
     async def _scan(self) -> list[str]:
         """The models that are new, were promoted while not in memory, or whose files have changed."""
-        names = await asyncio.to_thread(lambda: {shelf.name for shelf in self.store.shelves()})
+        names = await asyncio.to_thread(lambda: {repository.name for repository in self.store.shelves()})
         required = set(self._settings.require)
         new = await asyncio.to_thread(self._records, names - required - self._loads.keys())
         for name, record in new.items():
@@ -266,8 +266,11 @@ class Registry:
                 f"The manifest of {name}@{record.version} is absent; restore it, or promote another version."
             ) from None
         if not self.store.objects.remote:  # on S3 a loaded version is all in memory, and listings are dear
-            shelf = self.store.shelf(name)
-            load.folders = f"{shelf.versions}/{manifest.version}", f"{shelf.bundles}/{manifest.bundle}"
+            repository = self.store.repository(name)
+            load.folders = (
+                f"{repository.versions}/{manifest.version}",
+                f"{repository.bundles}/{manifest.bundle}",
+            )
             load.stamp = self._stamp(load.folders)
         return manifest
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from ..api.errors import BrokenBundle, InvalidInput, NotFound, Overloaded, Unavailable
-from ..jobs.processes import Limits, ask_async
+from ..jobs.processes import ProcessLimits, ask_async
 from ..models.store import Store
 
 _REPORTING = "latentry.reports.child"
@@ -15,7 +15,7 @@ _FAULTS = {fault.code: fault for fault in (BrokenBundle, InvalidInput, NotFound)
 class Reports:
     """Makes one report at a time, and keeps the latest few. Those who ask for the same one share it."""
 
-    def __init__(self, store: Store, limits: Limits) -> None:
+    def __init__(self, store: Store, limits: ProcessLimits) -> None:
         self._store, self._limits = store, limits
         self._turn = asyncio.Lock()
         self._pages: dict[tuple[str, str, bool], asyncio.Task[bytes]] = {}  # the last asked for comes last

@@ -15,14 +15,14 @@ import uvicorn
 import uvloop
 
 from ..api.errors import SetupError
-from ..jobs.job_service import JobDesk
+from ..jobs.job_service import JobService
 from ..models.store import Store
 from .allocator import keep_memory_warm
 from .core import Core
 from .logs import configure_logging, event
-from .rest.asgi import Front
+from .rest.asgi import App
 from .rest.connection import Connection, keep_time
-from .rest.fast_path import Express
+from .rest.fast_path import FastPath
 from .rpc.server import RpcServer
 from .settings import Settings
 from .sockets import authority, bind
@@ -40,8 +40,8 @@ def serve(settings: Settings, shared_folder: Path | None = None) -> None:
         uvloop.run(_serve(core, listener, alone=shared_folder is None))
 
 
-def job_desk(settings: Settings) -> JobDesk:
-    return JobDesk(
+def job_desk(settings: Settings) -> JobService:
+    return JobService(
         Store(settings.store),
         redis=settings.redis,
         device=settings.device,
@@ -79,14 +79,14 @@ class _Uvicorn(uvicorn.Server):
 
 
 async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
-    settings, desk = core.settings, job_desk(core.settings)
+    settings, job_service = core.settings, job_desk(core.settings)
     check_tls(settings)
     host, port = listener.getsockname()[:2]
-    rpc = RpcServer(core, desk, authority(host, settings.grpc_port))
+    rpc = RpcServer(core, job_service, authority(host, settings.grpc_port))
     rest = _Uvicorn(
         uvicorn.Config(
-            Front(core, desk),
-            http=partial(Connection, Express(core)),  # pyright: ignore[reportArgumentType]
+            App(core, job_service),
+            http=partial(Connection, FastPath(core)),  # pyright: ignore[reportArgumentType]
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -104,8 +104,8 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     )
 
     async def stop_the_rest() -> None:
-        desk.uploads.stop(_UPLOAD_GRACE_SECONDS)
-        await asyncio.gather(rpc.stop(_STOP_GRACE_SECONDS), asyncio.to_thread(desk.stop))
+        job_service.uploads.stop(_UPLOAD_GRACE_SECONDS)
+        await asyncio.gather(rpc.stop(_STOP_GRACE_SECONDS), asyncio.to_thread(job_service.stop))
 
     rest.on_shutdown = stop_the_rest
     # uvicorn raises a signal again once it has stopped. Under this handler, the process then ends with 0.
@@ -115,7 +115,7 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     await rpc.start()
     listener.listen(rest.config.backlog)
     if alone:
-        desk.start()
+        job_service.start()
         announce(settings, port, rpc.port, core.runtime.device)
     else:
         core.metrics.share()  # its file also tells the supervisor that this process listens

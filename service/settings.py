@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from ..api.errors import validated
 from ..api.names import DEFAULT_STORE, Reference
 from ..jobs import LEASE
-from ..jobs.processes import MAX_JOB_SECONDS, Limits
+from ..jobs.processes import MAX_JOB_SECONDS, ProcessLimits
 from ..models.recipe import DeviceChoice
 
 MIB = 2**20
@@ -35,8 +35,8 @@ class WorkerSettings(BaseSettings):
     )
 
     @property
-    def job_limits(self) -> Limits:
-        return Limits(self.max_job_seconds, self.max_job_bytes)
+    def job_limits(self) -> ProcessLimits:
+        return ProcessLimits(self.max_job_seconds, self.max_job_bytes)
 
     @classmethod
     def parse(cls, flags: Mapping[str, Any]) -> Self:

@@ -41,12 +41,12 @@ def supervise(settings: Settings) -> None:
     stopping = threading.Event()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: stopping.set())
-    desk = job_desk(settings)
+    job_service = job_desk(settings)
     with tempfile.TemporaryDirectory(prefix="latentry-metrics-") as folder:
         processes = [_start(settings, folder) for _ in range(settings.workers)]
         try:
             _wait_until_listening(processes, Path(folder), stopping)
-            desk.start()
+            job_service.start()
             announce(settings, settings.port, settings.grpc_port, device)
             while not stopping.wait(_WATCH_SECONDS):
                 for index, process in enumerate(processes):
@@ -61,7 +61,7 @@ def supervise(settings: Settings) -> None:
         finally:
             for process in processes:
                 process.terminate()
-            desk.stop()
+            job_service.stop()
             for process in processes:
                 process.communicate()
 

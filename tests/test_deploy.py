@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from latentry.cli.background import clean_environment
-from latentry.jobs import Ledger, Result
+from latentry.jobs import JobIndex, JobResult
 from latentry.models import Store
 from latentry.service.settings import Settings
 from support import samples
@@ -75,14 +75,14 @@ def test_a_scheduled_retrain_makes_one_job_however_often_it_starts_and_reports_t
         "RUN": f"{promoted}",
     }
     env = clean_environment(settings | {"LATENTRY_ADMIN_KEY": "rule", "no_proxy": "*"})
-    command, ledger = [sys.executable, DEPLOY / "retrain.py"], Ledger(keyed.store)
+    command, job_index = [sys.executable, DEPLOY / "retrain.py"], JobIndex(keyed.store)
 
     with subprocess.Popen(command, env=env) as evicted:
         try:
-            (job,) = eventually(ledger.unfinished)
+            (job,) = eventually(job_index.unfinished)
         finally:
             evicted.kill()
-    job.finish(Result(status="succeeded", version=2, promoted=promoted))
+    job.finish(JobResult(status="succeeded", version=2, promoted=promoted))
     again = subprocess.run(command, env=env, capture_output=True, timeout=120)
 
     assert (json.loads(again.stdout)["id"], again.returncode) == (job.id, 0 if promoted else 1)

@@ -20,7 +20,7 @@ from .gate.corruption import is_off_the_scale
 from .methods import METHODS, Method
 from .progress import Progress
 from .retrain.reference import Parent
-from .stored import Source, Stored
+from .stored import SourceModel, Stored
 from .teacher import Teacher
 from .trainer.checkpoints import Checkpoint, Checkpoints
 from .trainer.devices import pick_device
@@ -46,10 +46,12 @@ class Run:
 class Draft(NamedTuple):
     manifest: Manifest
     files: dict[str, bytes]
-    source: Source | None
+    source: SourceModel | None
 
 
-def draft(run: Run, asked: Recipe, promoted: Stored | None, source: Source | None = None) -> Draft | None:
+def draft(
+    run: Run, asked: Recipe, promoted: Stored | None, source: SourceModel | None = None
+) -> Draft | None:
     """A drop-in for `promoted`, if it can be one. None on every rank but the first."""
     Runtime("cpu")  # the export needs it, and should not find it missing after the whole fit
     asked = asked.model_copy(update={"device": pick_device(asked.device).type})
@@ -63,7 +65,7 @@ def draft(run: Run, asked: Recipe, promoted: Stored | None, source: Source | Non
     made_from = plan.source
     if made_from and source is None:
         stored = promoted if promoted and plan.is_source_inside else Stored.of(run.store, made_from.reference)
-        source = Source(stored, plan.is_source_inside)
+        source = SourceModel(stored, plan.is_source_inside)
 
     dataset, recipe, *_ = plan.read(run.data)
     run.progress.note(dataset.describe())

@@ -14,7 +14,7 @@ from .hub.encoder import backbone_in
 from .layers.costs import count_cost
 from .layers.prototypes import silhouette
 from .methods import Method
-from .network import Fields, Network, Reading, read_all
+from .network import Fields, ForwardPass, Network, read_all
 from .progress import Progress
 
 _CURVE_POINTS = 20
@@ -27,7 +27,7 @@ def measure(
     """`labels` are the held-out rows'. `curve` is the training loss, in the method's own terms."""
     method = network.method
 
-    def parts(rows: Reading) -> Fields:
+    def parts(rows: ForwardPass) -> Fields:
         found = {"codes": rows.codes, "clusters": method.cluster(rows.cells, rows.codes)["clusters"]}
         if "predict" in method.served:
             found["predictions"] = method.targets.fields(method.scores(rows.cells, rows.codes))["predictions"]

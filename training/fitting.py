@@ -19,15 +19,15 @@ from .heads.fitting import fit_heads
 from .hub.budget import HEADS
 from .hub.encoder import backbone_in
 from .methods import METHODS, Method
-from .methods.base import Setting
+from .methods.base import ModelContext
 from .methods.lupi import LUPI
 from .methods.neural import NeuralMethod
 from .methods.on_encoder import OnEncoder
 from .network import Network
 from .preparing import Prepared, prepare
 from .progress import Progress
-from .retrain.reference import Anchor, Parent
-from .retrain.stability import Tether
+from .retrain.reference import Parent, ReferenceSet
+from .retrain.stability import StabilityPenalty
 from .retrain.warm_start import inherit_scaling, inherit_weights
 from .teacher import Teacher
 from .trainer.checkpoints import Checkpoints
@@ -84,7 +84,7 @@ def fit_network(
         # By size and never by load, since the number of threads changes a sum's rounding.
         weights = sum(tensor.numel() for tensor in method.parameters())
         with threads(parallel=dataset.values.size > _PARALLEL_CELLS or weights > _PARALLEL_WEIGHTS):
-            trainer = Trainer(replace(examples, device=device), progress, recipe.time_limit, teacher)
+            trainer = Trainer(replace(examples, device=device), progress, recipe.time_limit)
             trainer.checkpoints, trainer.ranks = checkpoints, ranks
             trainer.started -= ready.seconds
             seconds = _fit_method(method, trainer)
@@ -107,7 +107,7 @@ def fit_network(
 def _built(
     sort: type[Method],
     options: Any,
-    setting: Setting,
+    setting: ModelContext,
     examples: Examples,
     parent: Parent | None,
     teacher: Teacher | None,
@@ -120,6 +120,7 @@ def _built(
         )
     method = sort(options, setting)
     if teacher:
+        method.teacher = teacher
         method.targets.load_state_dict(teacher.network.method.targets.state_dict())
     else:
         method.targets.fit(examples.labels)
@@ -139,7 +140,7 @@ def _built(
             options.clusters == earlier.options.clusters
             and method.clusters_by_graph == earlier.clusters_by_graph
         )
-        method.anchor = Anchor.of(parent, examples, slots, same)
+        method.anchor = ReferenceSet.of(parent, examples, slots, same)
     return method
 
 
@@ -150,7 +151,7 @@ def _fit_method(method: Method, trainer: Trainer) -> float:
     try:
         method.to(device)
         if method.anchor:
-            trainer.tether = Tether(method, method.anchor, device)
+            trainer.stability = StabilityPenalty(method, method.anchor, device).pull_on
             method.refit(trainer, method.anchor)
         else:
             method.fit(trainer)
@@ -170,14 +171,14 @@ def _finish(network: Network, examples: Examples, ready: Prepared, trainer: Trai
         seconds = min(HEADS, 0.2 * (trainer.time_limit or np.inf))
         examples = examples.sample(max(16, affordable(backbone.cost, seconds)))  # its codes are all new
     fit_heads(network, examples, ready.held_out, trainer)
-    if trainer.teacher and method.decodes:  # a table's heads read no codes, so they serve a student too
-        network.table = trainer.teacher.network.table
+    if method.teacher and method.decodes:  # a table's heads read no codes, so they serve a student too
+        network.table = method.teacher.network.table
     if isinstance(method, LUPI):
         method.examine_teacher(ready.held_out)
     return {"rows": rows, **measure(network, ready.held_out, ready.held_out_labels, trainer.curve)}
 
 
-def _tell_of_new_clusters(method: Method, anchor: Anchor, progress: Progress) -> None:
+def _tell_of_new_clusters(method: Method, anchor: ReferenceSet, progress: Progress) -> None:
     added = range(anchor.earlier.cluster_count, method.cluster_count)
     if added and anchor.keeps_clusters:
         progress.note(f"Rows unlike any before have new cluster numbers: {', '.join(map(str, added))}.")

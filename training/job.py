@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..api.errors import LatentryError, TooLarge, Unavailable
-from ..jobs import Job, Ledger, Progress, Result, name_taken
+from ..jobs import Job, JobIndex, JobProgress, JobResult, name_taken
 from ..jobs.checkpoint import JobCheckpoint
-from ..jobs.watchdog import Lifeline
+from ..jobs.watchdog import ParentWatchdog
 from ..models.datasets import Datasets
 from ..models.planning import check_plan_unchanged
 from ..models.recipe import DeviceChoice, Recipe
@@ -39,7 +39,7 @@ class _Reporter:
 
     def __init__(self, tell: Tell, is_wanted: Callable[[], bool], max_seconds: float) -> None:
         self._tell_parent, self._is_wanted, self._max_seconds = tell, is_wanted, max_seconds
-        self._reached, self._told_at = Progress(stage="start"), 0.0
+        self._reached, self._told_at = JobProgress(stage="start"), 0.0
         self._fraction, self._pace_from = 1.0, (0.0, 0.0, 0.0)
 
     def note(self, text: str) -> None:
@@ -85,7 +85,7 @@ class _Unwanted(Exception):
     """The job was cancelled, or another attempt has taken it over."""
 
 
-def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> Result:
+def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> JobResult:
     from .run import run_training  # torch loads for seconds, so the parent must be watched by now
 
     def commit() -> None:
@@ -119,7 +119,7 @@ def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> Result:
         checkpoint=JobCheckpoint(store.objects, job, order["attempt"]),
         backbones=spec.backbones,
     )
-    return Result(
+    return JobResult(
         status="succeeded", version=outcome.version, promoted=outcome.promoted, reason=outcome.reason
     )
 
@@ -128,19 +128,19 @@ def attempt(order: dict[str, Any], tell: Tell) -> None:
     """Make the attempt that a runner has ordered, and `tell` it the progress and then the result."""
     try:
         store = Store(order["store"])
-        result = _train(store, Ledger(store).job(order["job"]), order, tell)
+        result = _train(store, JobIndex(store).job(order["job"]), order, tell)
     except _Unwanted:
         return
     except Unavailable as error:
         tell(setback=str(error))
         return
     except ModelDeleted:
-        result = Result(status="cancelled")
+        result = JobResult(status="cancelled")
     except LatentryError as error:
-        result = Result(status="failed", error=str(error))
+        result = JobResult(status="failed", error=str(error))
     except Exception as error:  # the same data and seed would meet it again, so it is not retried
         traceback.print_exc()
-        result = Result(status="failed", error=_unexpected(error))
+        result = JobResult(status="failed", error=_unexpected(error))
     tell(result=result.model_dump())
 
 
@@ -166,7 +166,7 @@ def _obstacle(device: DeviceChoice) -> str | None:
 
 def main() -> None:
     """An order with no job comes from a worker that is starting, and asks whether its device can be used."""
-    parent = Lifeline()
+    parent = ParentWatchdog()
     if "job" in parent.order:
         attempt(parent.order, parent.tell)
     else:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .data.examples import Examples
 from .features import Cells
 from .features.table import Table
-from .heads.anomaly import Anomaly
+from .heads.anomaly import ReconstructionScore
 from .heads.sampler import Sampler
 from .heads.table import TableHeads
 from .layers.onnx_loop import redone
@@ -19,7 +19,7 @@ from .methods import DEFAULT_METHOD, METHODS, Method
 Fields = dict[str, Tensor]
 
 
-class Reading:
+class ForwardPass:
     """What a method makes of some rows. Each part is worked out once, however many graphs use it."""
 
     def __init__(
@@ -28,9 +28,9 @@ class Reading:
         self.method, self.inputs, self.gaps, self.table = method, inputs, gaps, table
 
     @cached_property
-    def gapless(self) -> "Reading":
+    def gapless(self) -> "ForwardPass":
         """The same rows for the graphs in which an image has no mask."""
-        return self if self.method.kind.encodes_gaps else Reading(self.method, self.inputs, gaps=False)
+        return self if self.method.kind.encodes_gaps else ForwardPass(self.method, self.inputs, gaps=False)
 
     @cached_property
     def cells(self) -> Cells:
@@ -71,10 +71,10 @@ class Reading:
         return torch.stack([self.errors, baseline], 1)
 
 
-def read_all(method: Method, examples: Examples, parts: Callable[[Reading], Fields]) -> Fields:
+def read_all(method: Method, examples: Examples, parts: Callable[[ForwardPass], Fields]) -> Fields:
     """Some parts of the reading of every row, worked out a chunk at a time."""
     chunks = (examples.inputs[span].to(method.kind.dtype) for span in examples.spans())
-    found = [parts(Reading(method, chunk, examples.has_gaps)) for chunk in chunks]
+    found = [parts(ForwardPass(method, chunk, examples.has_gaps)) for chunk in chunks]
     return {name: torch.cat([fields[name] for fields in found]) for name in found[0]}
 
 
@@ -84,7 +84,7 @@ class Network(nn.Module):
     def __init__(self, method: Method) -> None:
         super().__init__()
         self.method = method
-        self.anomaly = Anomaly()
+        self.anomaly = ReconstructionScore()
         is_default = type(method) is METHODS[DEFAULT_METHOD]
         kind = method.kind
         self.table = TableHeads(kind, method.classes) if is_default and isinstance(kind, Table) else None
@@ -93,10 +93,10 @@ class Network(nn.Module):
     def _sampler(self) -> Sampler | None:
         return None if self.table is None else self.table.sampler
 
-    def read(self, feeds: Fields) -> dict[str, Tensor | Reading]:
-        """`feeds` as the graphs take them: the rows as a `Reading`."""
+    def read(self, feeds: Fields) -> dict[str, Tensor | ForwardPass]:
+        """`feeds` as the graphs take them: the rows as a `ForwardPass`."""
         return {
-            name: Reading(self.method, values, table=self.table) if name == "inputs" else values
+            name: ForwardPass(self.method, values, table=self.table) if name == "inputs" else values
             for name, values in feeds.items()
         }
 
@@ -123,10 +123,10 @@ class Network(nn.Module):
     def forward(self, graph: str, feeds: Fields) -> Fields:
         return getattr(self, graph)(**self.read(feeds))
 
-    def encode(self, inputs: Reading) -> Fields:
+    def encode(self, inputs: ForwardPass) -> Fields:
         return {"codes": inputs.gapless.codes}
 
-    def reconstruct(self, inputs: Reading) -> Fields:
+    def reconstruct(self, inputs: ForwardPass) -> Fields:
         return {
             "outputs": self.method.kind.outputs(inputs.prediction),
             "errors": inputs.errors,
@@ -134,13 +134,13 @@ class Network(nn.Module):
             "column_errors": inputs.cell_errors,
         }
 
-    def cluster(self, inputs: Reading) -> Fields:
+    def cluster(self, inputs: ForwardPass) -> Fields:
         return self.method.cluster(inputs.gapless.cells, inputs.gapless.codes)
 
-    def predict(self, inputs: Reading) -> Fields:
+    def predict(self, inputs: ForwardPass) -> Fields:
         return self.method.targets.fields(self.method.scores(inputs.gapless.cells, inputs.gapless.codes))
 
-    def denoise(self, inputs: Reading) -> Fields:
+    def denoise(self, inputs: ForwardPass) -> Fields:
         cleaned = self.method.denoise(inputs.cells, inputs.prediction)
         if self.table is not None:
             cleaned = inputs.guess + inputs.cells.masked(cleaned - inputs.guess)
@@ -151,13 +151,13 @@ class Network(nn.Module):
             return {"outputs": self._sampler(noise, condition)}
         return self._drawn(self.method.sample(noise[:, : self.method.noise_width], condition), noise)
 
-    def vary(self, inputs: Reading, noise: Tensor) -> Fields:
+    def vary(self, inputs: ForwardPass, noise: Tensor) -> Fields:
         return self._drawn(self.method.vary(inputs.gapless.codes, noise[:, : self.method.noise_width]), noise)
 
     def decode(self, codes: Tensor) -> Fields:
         return {"outputs": self.method.kind.outputs(self.method.decode(codes))}
 
-    def _scores(self, rows: Reading) -> Tensor:
+    def _scores(self, rows: ForwardPass) -> Tensor:
         if self.table is None:
             return self.anomaly(rows.signals)
         kind = self.method.kind

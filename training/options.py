@@ -75,5 +75,5 @@ class EncoderOptions(ClusterOptions):
         return self if self.epochs == "auto" else self.changed(epochs=self.epochs * share)
 
 
-class DescentOptions(EncoderOptions, MethodOptions):
+class GeneratorOptions(EncoderOptions, MethodOptions):
     """For a method that descends a loss and generates."""

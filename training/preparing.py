@@ -14,12 +14,12 @@ from ..models.recipe import Recipe
 from .data.examples import Examples
 from .data.labels import condition_on
 from .data.privileged import privileged_features, without_privileged
-from .data.splits import Lessons
-from .hub.budget import Ration
+from .data.splits import Split
+from .hub.budget import ComputeBudget
 from .hub.encoder import backbone_in
 from .hub.fetching import fetch
 from .methods import METHODS, Method
-from .methods.base import Setting
+from .methods.base import ModelContext
 from .methods.few_shot import FewShot
 from .methods.on_encoder import with_sizes
 from .methods.pretrained import Pretrained
@@ -31,9 +31,9 @@ from .trainer.distributed import Ranks
 
 class Prepared(NamedTuple):
     options: Any
-    setting: Setting
+    setting: ModelContext
     condition: Condition | None
-    lessons: Lessons
+    lessons: Split
     examples: Examples  # whose kind may be yet to fit
     held_out: Examples
     held_out_labels: dict[str, np.ndarray]
@@ -63,13 +63,13 @@ def prepare(
     if backbone := source and backbone_in(source.network if isinstance(source, Teacher) else source):
         is_taught = isinstance(source, Teacher) or not lessons.targets
         needs = "a sample" if sort is Pretrained else "all" if is_taught else "the labelled"
-        ration = Ration(backbone, needs, device, recipe.time_limit)
+        ration = ComputeBudget(backbone, needs, device, recipe.time_limit)
         lessons = ration.applied(lessons, dataset.values, progress, ranks)
     seconds = time.perf_counter() - begun
 
     kept, held, condition, classes = lessons.kept, lessons.held, None, None
     if isinstance(source, Teacher):
-        setting = Setting(deepcopy(source.kind))
+        setting = ModelContext(deepcopy(source.kind))
         condition = None if options.decoder is False else source.condition
     else:
         setting = sort.setting(dataset.schema, source)
@@ -102,10 +102,10 @@ def _lessons(
     recipe: Recipe,
     source: Method | Teacher | None,
     parent: Parent | None,
-) -> Lessons:
+) -> Split:
     if isinstance(source, Teacher):
-        return Lessons.taught(dataset, source.network.method.targets.columns)
+        return Split.taught(dataset, source.network.method.targets.columns)
     if not sort.wants_labels(options) and sort.uses_source != "as teacher":  # or else it is a surrogate
-        return Lessons.unlabelled(dataset)
+        return Split.unlabelled(dataset)
     earlier = parent.network.method.targets.columns if parent else ()
-    return Lessons.labelled(dataset, recipe, earlier, few_shot=sort is FewShot)
+    return Split.labelled(dataset, recipe, earlier, few_shot=sort is FewShot)

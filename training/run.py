@@ -14,7 +14,7 @@ from ..models.store import Store
 from .drafting import Draft, Run, draft
 from .gate.decision import promote_if_fit
 from .progress import Progress, Silence, TerminalProgress
-from .stored import Source, Stored
+from .stored import SourceModel, Stored
 from .trainer.checkpoints import Checkpoint
 from .trainer.distributed import ALONE, join
 
@@ -66,9 +66,9 @@ def run_training(
     then, and goes on from what it finds. If `backbones` are listed, `pretrained` takes no other. Under
     `torchrun`, the first rank publishes, and every rank returns its outcome.
     """
-    store.shelf(name).check_changeable()
+    store.repository(name).check_changeable()
     since = store.promotion(name).number if since is None else since
-    store.shelf(name).check_not_deleted(since)
+    store.repository(name).check_not_deleted(since)
     ranks = join()
     manifest = None if job is None else store.made_by(job, name)
     if manifest is None:
@@ -111,7 +111,7 @@ def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, origin
         taught = draft(run, recipe.model_copy(update=plain), teacher)
     if taught is None or not run.ranks.leads:
         return None
-    source = Source(Stored(taught.manifest, taught.files.__getitem__))
+    source = SourceModel(Stored(taught.manifest, taught.files.__getitem__))
     alone = replace(run, checkpoint=None, ranks=ALONE)  # no other rank has the teacher's heads
     learned = draft(alone, recipe.model_copy(update={"time_limit": second}), student, source)
     assert learned is not None
@@ -119,7 +119,9 @@ def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, origin
     if run.store.read(stored, WEIGHTS) != taught.files[WEIGHTS]:  # a stalled attempt has stored its own
         return _retaught(run, recipe, student, teacher, origin)
     run.store.record_verdict(stored, False, "It was retrained to teach the next version.")
-    return _published(run, learned._replace(source=Source(Stored(stored, taught.files.__getitem__))), origin)
+    return _published(
+        run, learned._replace(source=SourceModel(Stored(stored, taught.files.__getitem__))), origin
+    )
 
 
 def _published(run: Run, drafted: Draft, origin: _Origin) -> Manifest:

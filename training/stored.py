@@ -37,7 +37,7 @@ class Stored(NamedTuple):
         return {TEACHER: teacher.manifest.model_dump_json().encode(), TEACHER_WEIGHTS: teacher.read(WEIGHTS)}
 
 
-class Source(NamedTuple):
+class SourceModel(NamedTuple):
     """What --from names."""
 
     stored: Stored

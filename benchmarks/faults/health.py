@@ -68,7 +68,7 @@ def health_findings() -> Iterator[Finding]:
 def _broken_models(store: Store, workers: str) -> Iterator[Finding]:
     manifest = store.manifest("T")
     files = store.files(manifest)
-    graph = Path(store.objects.location, store.shelf("T").bundles, manifest.bundle, "cluster.onnx")
+    graph = Path(store.objects.location, store.repository("T").bundles, manifest.bundle, "cluster.onnx")
 
     def promote_unrunnable(name: str, graph: str) -> None:
         """Its checksums are right, but ONNX Runtime cannot run `graph`."""

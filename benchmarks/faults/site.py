@@ -17,7 +17,7 @@ import pandas as pd
 import psutil
 
 from latentry.cli.background import COMMAND, background_service
-from latentry.jobs import Job, Ledger
+from latentry.jobs import Job, JobIndex
 from latentry.models import Store
 
 from ..workbench import ENVIRONMENT, TOOLS, free_port
@@ -72,11 +72,11 @@ class Site:
 
     def submit(self, key: str | None = None, /, **request: Any) -> Job:
         headers = {"Idempotency-Key": key} if key else {}
-        return Ledger(self.store).job(self._post("/jobs", json=request, headers=headers))
+        return JobIndex(self.store).job(self._post("/jobs", json=request, headers=headers))
 
     def bundles(self, name: str) -> list[str]:
         """The ids of a name's bundles. A new one shows that a job has begun to publish."""
-        return self.store.objects.children(self.store.shelf(name).bundles)
+        return self.store.objects.children(self.store.repository(name).bundles)
 
     def training_process(self) -> psutil.Process | None:
         parent = self.processes.get("worker") or self.processes["service"]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from latentry.metrics.table_space import Space
+from latentry.metrics.table_space import TableSpace
 from latentry.models import Store
 from latentry.models.engine import Engine
 from latentry.reports.trials import HIDDEN_SHARE
@@ -26,8 +26,8 @@ class Split:
     seed: int
 
     @cached_property
-    def space(self) -> Space:
-        return Space.of(self.engine.schema, self.training)
+    def space(self) -> TableSpace:
+        return TableSpace.of(self.engine.schema, self.training)
 
     @property
     def ordinary(self) -> np.ndarray:

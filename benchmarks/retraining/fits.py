@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from latentry.data.readers import load_dataset
-from latentry.models.engine import Fields
+from latentry.data.result import Fields
 from latentry.models.recipe import Recipe
 from latentry.training.data.examples import split
 from latentry.training.fitting import fit_network

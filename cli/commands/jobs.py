@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from ...api.errors import InvalidOption, TrainingFailed
-from ...jobs import Job, JobStatus, Ledger
+from ...jobs import Job, JobIndex, JobStatus
 from ...models.store import Store
 from ..display import minute, print_json, print_table, warn
 from ..flags import add_json
@@ -33,7 +33,7 @@ def _list(arguments: Namespace) -> None:
         raise InvalidOption("Name the job, as in `latentry jobs ID --follow`; `latentry jobs` lists them.")
     if arguments.limit < 0:
         raise InvalidOption(f"The limit cannot be {arguments.limit}; give a number of jobs, or 0 for all.")
-    page = Ledger(Store(arguments.store)).page(arguments.limit or None)
+    page = JobIndex(Store(arguments.store)).page(arguments.limit or None)
     if arguments.json:
         print_json(page.model_dump(mode="json"))
     elif page.jobs:
@@ -45,7 +45,7 @@ def _list(arguments: Namespace) -> None:
 
 
 def _one(arguments: Namespace) -> None:
-    job = Ledger(Store(arguments.store)).job(arguments.id)
+    job = JobIndex(Store(arguments.store)).job(arguments.id)
     status = job.cancel() if arguments.cancel else _followed(job) if arguments.follow else job.status()
     if arguments.json:
         print_json(status.model_dump(mode="json"))

@@ -11,7 +11,7 @@ from ...api.errors import validated
 from ...api.operations import OPERATIONS, Operation
 from ...api.tensors import read_npy
 from ...data.readers import ReadOptions
-from ...models.engine import Result
+from ...data.result import Result
 from ...models.store import Store
 from ..display import warn
 from ..flags import DATA, FIXED_BY_TRAINING, add_flags, add_model, given_fields

@@ -10,8 +10,6 @@ from ...api.errors import TooLarge
 
 MAX_LINE_CHARS = 2**24
 """The longest line of a text file, or row of a JSON array."""
-MAX_ROW_VALUES = 1_000_000
-"""The most values that are parsed into Python objects in one go."""
 LOCAL_ALLOWANCE = 16
 """How many times each limit a file may take if it is opened by its path, and was not sent to the service."""
 

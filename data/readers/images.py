@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ...api.errors import TooLarge
-from ...models.runtime import usable_cores
+from ..cores import usable_cores
 from ..files.images import ImageFiles
 from ..files.limits import PIXELS
 from ..files.source import Source

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...api.answers import MEDIA_TYPES
 from ...api.layout import ARROW
-from ...models.engine import Result
+from ..result import Result
 from .answer import write_answer
 from .arrays import write_npy, write_png
 from .arrow import write_arrow, write_arrow_file, write_parquet

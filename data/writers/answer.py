@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.answers import Answer, OutputForm
-from ...models.engine import Result, joined
+from ...models.engine import joined
+from ..result import Result
 from ..schema import Column, TableSchema
 from ..schema.arrow_arrays import is_text
 from ..schema.rows import Unknown

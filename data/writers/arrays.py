@@ -8,7 +8,7 @@ import numpy as np
 from ...api.errors import NotAcceptable
 from ...api.targets import predicted_array
 from ...api.tensors import npy_header
-from ...models.engine import Result
+from ..result import Result
 from ..schema import ImageSchema
 
 

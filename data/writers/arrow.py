@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from ...models.engine import Result
+from ..result import Result
 from .columns import arrow_table, result_parts
 from .waiting import Waiting
 

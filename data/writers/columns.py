@@ -8,7 +8,7 @@ from uuid import UUID
 import numpy as np
 
 from ...api.targets import class_shares, predicted_columns
-from ...models.engine import Result
+from ..result import Result
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...api.json_text import dumps
-from ...models.engine import Result
+from ..result import Result
 from .columns import Part, arrow_table, result_parts
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import orjson
 from ...api import targets
 from ...api.answers import MAX_WARNINGS
 from ...api.json_text import dumps, json_objects
-from ...models.engine import Result
+from ..result import Result
 from .waiting import Waiting
 
 

@@ -29,7 +29,7 @@ class ModelDeleted(Conflict):
     """A model was deleted while a version of it was being made, which must not bring it back."""
 
 
-class Shelf:
+class Repository:
     def __init__(self, objects: Objects, name: str) -> None:
         self.name, self._objects = checked_name(name), objects
         self._home = f"models/{name}"

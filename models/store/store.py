@@ -14,7 +14,7 @@ from ..format import manifest_fields
 from .export import write_export
 from .objects import Objects
 from .promotions import Promotion
-from .repository import Shelf, Wanted
+from .repository import Repository, Wanted
 
 if TYPE_CHECKING:
     from ..manifest import Manifest
@@ -41,27 +41,27 @@ class Store:
 
         return Model(Engine(self, self.manifest(model), Runtime(device)))
 
-    def shelf(self, name: str) -> Shelf:
-        return Shelf(self.objects, name)
+    def repository(self, name: str) -> Repository:
+        return Repository(self.objects, name)
 
-    def shelves(self) -> Iterator[Shelf]:
+    def shelves(self) -> Iterator[Repository]:
         for name in self.objects.folders("models"):
             with suppress(InvalidOption):  # a stray folder
-                yield self.shelf(name)
+                yield self.repository(name)
 
     # Reading
 
     def names(self) -> list[str]:
         """The names that have a version, sorted."""
-        return [shelf.name for shelf in self.shelves() if shelf.numbers()]
+        return [repository.name for repository in self.shelves() if repository.numbers()]
 
     def versions(self, name: str) -> list[int]:
         """The numbers of a name's versions, oldest first."""
-        return self.shelf(name).numbers()
+        return self.repository(name).numbers()
 
     def promotion(self, name: str, seen: Promotion | None = None) -> Promotion:
         """The latest record. A poller passes the last that it saw, which makes asking cheaper."""
-        return self.shelf(name).promotions.latest(seen)
+        return self.repository(name).promotions.latest(seen)
 
     def base_version(self, name: str) -> int | None:
         """The version whose settings a retrain inherits: the promoted one, or else the newest."""
@@ -74,7 +74,7 @@ class Store:
 
     def read(self, manifest: "Manifest", file: str) -> bytes:
         """One file of a bundle, checked against the manifest."""
-        return self.shelf(manifest.name).read(manifest, file)
+        return self.repository(manifest.name).read(manifest, file)
 
     def files(self, manifest: "Manifest") -> dict[str, bytes]:
         """Every file of a bundle, held-out rows included."""
@@ -82,12 +82,12 @@ class Store:
 
     def verdict(self, manifest: "Manifest") -> dict[str, Any] | None:
         """The gate's `promoted` and `reason`. A version that was copied or quantised has none."""
-        content = self.objects.get(self.shelf(manifest.name).verdict_key(manifest.version))
+        content = self.objects.get(self.repository(manifest.name).verdict_key(manifest.version))
         return orjson.loads(content) if content else None
 
     def made_by(self, job: str, name: str) -> "Manifest | None":
         """The version that a job published, if it has."""
-        return self.shelf(name).made_by(job)
+        return self.repository(name).made_by(job)
 
     def describe(self, model: str) -> dict[str, Any]:
         """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""
@@ -131,22 +131,22 @@ class Store:
         """
         same = (lambda other: other.job == draft.job) if draft.job else same
         since = self.promotion(draft.name).number if since is None else since
-        return self.shelf(draft.name).publish(draft, files, same, since, check)
+        return self.repository(draft.name).publish(draft, files, same, since, check)
 
     def record_verdict(self, manifest: "Manifest", promoted: bool, reason: str) -> None:
         verdict = orjson.dumps({"promoted": promoted, "reason": reason})
-        self.shelf(manifest.name).record_verdict(manifest.version, verdict)
+        self.repository(manifest.name).record_verdict(manifest.version, verdict)
 
     def promote(self, name: str, version: int) -> int:
         """Serve `version` under `name`."""
-        self.shelf(name).promotions.change(
+        self.repository(name).promotions.change(
             lambda seen: self._verified(name, seen.then(version).by_operator())
         )
         return version
 
     def promote_after(self, seen: Promotion, name: str, version: int) -> bool:
         """Promote only if `seen` is still the latest record, so that a gate's verdict is never stale."""
-        return self.shelf(name).promotions.append(self._verified(name, seen.then(version)))
+        return self.repository(name).promotions.append(self._verified(name, seen.then(version)))
 
     def rollback(self, name: str, from_version: int | None = None) -> int:
         """Serve the version that `name` served before. Repeating it goes further back.
@@ -169,18 +169,20 @@ class Store:
                 )
             return self._verified(name, seen.back().by_operator())
 
-        return self.shelf(name).promotions.change(earlier).history[-1]
+        return self.repository(name).promotions.change(earlier).history[-1]
 
     def delete(self, name: str) -> None:
         """Erase every version of `name`, held-out rows included, and cancel its jobs."""
-        from ...jobs import Ledger
+        from ...jobs import JobIndex
 
-        shelf, ledger = self.shelf(name), Ledger(self)
-        if not (shelf.written() or self.objects.keys(shelf.bundles) or ledger.unfinished_for(name)):
+        repository, job_index = self.repository(name), JobIndex(self)
+        if not (
+            repository.written() or self.objects.keys(repository.bundles) or job_index.unfinished_for(name)
+        ):
             raise self._missing(name, None)
-        shelf.check_changeable(*shelf.written())
-        with ledger.cancelling(name):
-            shelf.clear()
+        repository.check_changeable(*repository.written())
+        with job_index.cancelling(name):
+            repository.clear()
 
     def _graphs(self, manifest: "Manifest") -> dict[str, bytes]:
         return {f"{graph}.onnx": self.read(manifest, f"{graph}.onnx") for graph in manifest.graphs}
@@ -190,9 +192,9 @@ class Store:
         name, version = Reference.parse(model)
         if version is None:
             version = self.promotion(name).version
-        elif self.shelf(name).is_gone(version):
+        elif self.repository(name).is_gone(version):
             raise self._missing(name, version)
-        content = None if version is None else self.shelf(name).manifest_file(version)
+        content = None if version is None else self.repository(name).manifest_file(version)
         if content is None:
             raise self._missing(name, version)
         return content, f"{name}@{version}"
@@ -211,7 +213,7 @@ class Store:
         if changed.version in changed.leaving:
             raise NotFound(f"{name}@{changed.version} is being removed; promote another version.")
         manifest = self.manifest(f"{name}@{changed.version}")
-        self.shelf(name).check_changeable()
+        self.repository(name).check_changeable()
         self._graphs(manifest)
         return changed
 

@@ -14,7 +14,7 @@ from starlette.types import Scope
 
 from ...api.errors import InvalidOption, MethodNotAllowed, NotFound, Unavailable, quoted, suggest
 from ...api.operations import OPERATIONS
-from ...jobs.job_service import JobDesk
+from ...jobs.job_service import JobService
 from ..core import Core
 from ..drift import drift_metrics
 from ..management import Management
@@ -25,7 +25,7 @@ from .models import models_router
 from .openapi import describe_api
 
 
-def build_app(core: Core, desk: JobDesk) -> FastAPI:
+def build_app(core: Core, job_service: JobService) -> FastAPI:
     """Its errors are raised to the front, which is the one place that turns them into replies."""
     app = FastAPI(
         title="Latentry",
@@ -36,7 +36,7 @@ def build_app(core: Core, desk: JobDesk) -> FastAPI:
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameter},
     )
     app.include_router(models_router(Management(core)))
-    app.include_router(jobs_router(desk, max_dataset_bytes=core.settings.max_dataset_bytes))
+    app.include_router(jobs_router(job_service, max_dataset_bytes=core.settings.max_dataset_bytes))
     app.include_router(inference_router(core))
     app.include_router(console_router(core))
 

@@ -7,7 +7,7 @@ from time import perf_counter
 from starlette.types import Receive, Scope, Send
 
 from ...api.operations import OPERATIONS
-from ...jobs.job_service import JobDesk
+from ...jobs.job_service import JobService
 from ..access import Right
 from ..core import Core
 from ..logs import event, explained
@@ -22,13 +22,13 @@ _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/v2/health/live", "/v2/health/ready"}
 
 
-class Front:
+class App:
     """FastAPI's routing and middleware cost more than a small model, so inference never enters it."""
 
-    def __init__(self, core: Core, desk: JobDesk) -> None:
+    def __init__(self, core: Core, job_service: JobService) -> None:
         self._core, self._access = core, core.access
         self._access_log = core.settings.access_log
-        self._app = build_app(core, desk)
+        self._app = build_app(core, job_service)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange, path, code = Exchange(scope, receive, send), scope["path"], None

@@ -15,7 +15,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol as Uvicorn
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from .exchange import WHOLE_REPLY, header_lines
-from .fast_path import MAX_BYTES, Express, Ticket
+from .fast_path import MAX_BYTES, FastPath, Ticket
 from .half_close import HalfClosed
 
 _MAX_HEAD_BYTES = 2**19  # over one read of the socket, which may also hold the end of the last request
@@ -24,7 +24,7 @@ _REPLY = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\nx-request-id: %b\r\n\r\n%b
 
 # `Uvicorn.method(self)` stands for `super().method()`, which takes twice as long to call.
 class Connection(Uvicorn):
-    def __init__(self, express: Express, **uvicorns: Any) -> None:
+    def __init__(self, express: FastPath, **uvicorns: Any) -> None:
         Uvicorn.__init__(self, **uvicorns)
         self._express = express
         self._ticket: Ticket | None = None  # from the end of an admitted request's head until its reply

@@ -53,7 +53,7 @@ Ticket = tuple[_Route, bytes]  # and the request's id
 _Party = list[tuple[Caller, bytes, Question, "Piece | None"]]
 
 
-class Express:
+class FastPath:
     def __init__(self, core: Core) -> None:
         self._core, self._check_access = core, core.access.check_http
         # The express logs nothing, so it takes nothing when every request is to be logged.

@@ -11,7 +11,7 @@ from ...api.errors import UnsupportedMediaType
 from ...api.names import checked_name
 from ...data.readers import ReadOptions
 from ...jobs import JobPage, JobRequest, JobStatus
-from ...jobs.job_service import PAGE, JobDesk
+from ...jobs.job_service import PAGE, JobService
 from ...jobs.plans import JobPlan, PlanRequest
 from ...jobs.uploads import received
 from .disconnects import while_connected
@@ -68,7 +68,7 @@ class DatasetInfo(BaseModel):
     problem: str | None = Field(description="Why it has no schema yet, and the setting that a job needs.")
 
 
-def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
+def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter:
     router = APIRouter(tags=["jobs"])
 
     @router.post(
@@ -85,16 +85,16 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
                 "Send the file itself as the body, as `curl --data-binary @FILE` does."
             )
         async with received(body_chunks(request, max_dataset_bytes), max_dataset_bytes) as path:
-            return await while_connected(request, desk.uploads.add(path))
+            return await while_connected(request, job_service.uploads.add(path))
 
     @router.get("/datasets/{id}", summary="Show a data set's inferred schema", response_model=DatasetInfo)
     def show_dataset(id: str) -> dict[str, Any]:
-        return desk.dataset(id)
+        return job_service.dataset(id)
 
     @router.delete("/datasets/{id}", summary="Erase a data set")
     def delete_dataset(id: str) -> dict[str, str]:
         """It is a 409 while a job needs it. Versions that were trained on it keep their held-out rows."""
-        desk.delete_dataset(id)
+        job_service.delete_dataset(id)
         return {"deleted": id}
 
     @router.post(
@@ -106,8 +106,8 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
     async def preview_dataset(id: str, request: Request) -> dict[str, Any]:
         """Reads the file as a first training with these settings would, and stores nothing."""
         options = await json_as(ReadOptions, request)
-        found = await while_connected(request, desk.uploads.read(id, options=options.model_dump()))
-        return await run_in_threadpool(desk.dataset, id) | found
+        found = await while_connected(request, job_service.uploads.read(id, options=options.model_dump()))
+        return await run_in_threadpool(job_service.dataset, id) | found
 
     @router.post(
         "/jobs", summary="Train a version", status_code=202, openapi_extra={"requestBody": _JOB_BODY}
@@ -118,7 +118,7 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
         idempotency_key: Annotated[str | None, Header(description="The same key gives the same job.")] = None,
     ) -> JobStatus:
         """Queues a job and answers at once. Serving goes on while it runs."""
-        status = await run_in_threadpool(desk.submit, await json_object(request), idempotency_key)
+        status = await run_in_threadpool(job_service.submit, await json_object(request), idempotency_key)
         response.headers["Location"] = f"/jobs/{status.id}"
         return status
 
@@ -133,19 +133,22 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
         job = await json_as(PlanRequest, request)
         if job.model is not None:
             checked_name(job.model)
-        order = {"job": job.model_dump(mode="json", exclude_unset=True), "backbones": list(desk.backbones)}
-        return (await while_connected(request, desk.uploads.read(job.dataset, **order)))["plan"]
+        order = {
+            "job": job.model_dump(mode="json", exclude_unset=True),
+            "backbones": list(job_service.backbones),
+        }
+        return (await while_connected(request, job_service.uploads.read(job.dataset, **order)))["plan"]
 
     @router.get("/jobs", summary="List jobs, newest first")
     def list_jobs(
         limit: Annotated[int, Query(ge=1, le=1000, description="The most jobs to list.")] = PAGE,
         before: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
     ) -> JobPage:
-        return desk.page(limit, before)
+        return job_service.page(limit, before)
 
     @router.get("/jobs/{id}", summary="Show a job's status and progress")
     def show_job(id: str) -> JobStatus:
-        return desk.status(id)
+        return job_service.status(id)
 
     @router.get(
         "/jobs/{id}/events",
@@ -156,12 +159,15 @@ def jobs_router(desk: JobDesk, *, max_dataset_bytes: int) -> APIRouter:
     def follow_job(id: str) -> StreamingResponse:
         """Server-sent events: the job's status now, and again at each change, until the job ends."""
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        events = (f"data: {status.model_dump_json()}\n\n" async for status in desk.follow(desk.status(id)))
+        events = (
+            f"data: {status.model_dump_json()}\n\n"
+            async for status in job_service.follow(job_service.status(id))
+        )
         return StreamingResponse(events, 200, headers, "text/event-stream")
 
     @router.delete("/jobs/{id}", summary="Cancel a job")
     def cancel_job(id: str) -> JobStatus:
         """A 200 means that the job publishes nothing. It is a 409 once the job has trained its version."""
-        return desk.cancel(id)
+        return job_service.cancel(id)
 
     return router

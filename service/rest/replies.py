@@ -2,9 +2,10 @@
 
 import json
 
+from ...data.result import Result
 from ...data.writers import ANSWERS, JSON, NPY, Format, warnings_of
 from ...data.writers.json import write_json_shares
-from ...models.engine import Result, in_chunks
+from ...models.engine import in_chunks
 from .exchange import JSON_TYPE, Headers
 
 ARRAY_FORMATS = (NPY, ANSWERS["array"])

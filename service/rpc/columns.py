@@ -9,10 +9,10 @@ import numpy as np
 from ...api.errors import InvalidInput, TooLarge, quoted
 from ...api.stubs import latentry_pb2 as pb
 from ...api.targets import predicted_columns
+from ...data.result import Result
 from ...data.schema.rows import no_rows
 from ...data.schema.to_python import column_cells
 from ...data.writers.columns import field_table
-from ...models.engine import Result
 from .framing import field
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
 from ...api.errors import BadRequest, BrokenBundle, NotFound
+from ...data.result import Result
 from ...data.writers import warnings_of
-from ...models.engine import Result
 from ..access import Right
 from ..core import Core, is_light
 from ..inference import Input, Output, infer, model_metadata, reference, server_metadata

@@ -12,7 +12,7 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import Struct
 
 from ...api.stubs import latentry_pb2 as pb
-from ...jobs.job_service import JobDesk, JobStatus
+from ...jobs.job_service import JobService, JobStatus
 from ...jobs.uploads import received
 from ...models.catalogue import catalogue
 from ..access import Right
@@ -23,7 +23,7 @@ from .messages import plain_fields
 from .parsing import M, read_message
 
 
-def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHandler]:
+def management_handlers(core: Core, job_service: JobService) -> dict[str, grpc.RpcMethodHandler]:
     management = Management(core)
 
     async def list_models(_: Empty) -> pb.Models:
@@ -53,11 +53,11 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
         read = partial(read_message, pb.DatasetPiece, limit=core.settings.max_message_bytes)
         chunks = ((await core.turns.off_loop(read, piece)).data async for piece in pieces)
         async with received(chunks, core.settings.max_dataset_bytes) as path:
-            dataset = await desk.uploads.add(path)
+            dataset = await job_service.uploads.add(path)
         return _message(pb.Dataset, dataset).SerializeToString()
 
     async def get_dataset(request: pb.IdRequest) -> pb.Dataset:
-        return _message(pb.Dataset, await asyncio.to_thread(desk.dataset, request.id))
+        return _message(pb.Dataset, await asyncio.to_thread(job_service.dataset, request.id))
 
     async def submit_job(request: pb.JobRequest) -> pb.Job:
         fields = plain_fields(request.settings) | {"model": request.model, "dataset": request.dataset}
@@ -65,10 +65,10 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
             fields["method"] = request.method
         if request.HasField("options"):
             fields["options"] = plain_fields(request.options)
-        return await _job(desk.submit, fields, request.idempotency_key or None)
+        return await _job(job_service.submit, fields, request.idempotency_key or None)
 
     async def list_jobs(request: pb.JobsRequest) -> pb.Jobs:
-        page = await asyncio.to_thread(desk.page, before=request.before or None)
+        page = await asyncio.to_thread(job_service.page, before=request.before or None)
         return _message(pb.Jobs, page.model_dump())
 
     calls = {
@@ -81,9 +81,9 @@ def management_handlers(core: Core, desk: JobDesk) -> dict[str, grpc.RpcMethodHa
         "ListMethods": (Empty, list_methods),
         "GetDataset": (pb.IdRequest, get_dataset),
         "SubmitJob": (pb.JobRequest, submit_job),
-        "GetJob": (pb.IdRequest, lambda request: _job(desk.status, request.id)),
+        "GetJob": (pb.IdRequest, lambda request: _job(job_service.status, request.id)),
         "ListJobs": (pb.JobsRequest, list_jobs),
-        "CancelJob": (pb.IdRequest, lambda request: _job(desk.cancel, request.id)),
+        "CancelJob": (pb.IdRequest, lambda request: _job(job_service.cancel, request.id)),
     }
     upload = grpc.stream_unary_rpc_method_handler(guarded(core, "AddDataset", Right.MANAGE, add_dataset))
     return {name: unary(core, name, Right.MANAGE, *call) for name, call in calls.items()} | {

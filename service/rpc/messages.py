@@ -13,11 +13,11 @@ from ...api.layout import ARROW
 from ...api.stubs import latentry_pb2 as pb
 from ...api.targets import class_shares, predicted_columns
 from ...api.tensors import dtype_named, read_tensor
+from ...data.result import Result
 from ...data.writers import warnings_of
 from ...data.writers.arrays import field_array, pictures
 from ...data.writers.arrow import write_tables
 from ...data.writers.columns import field_table
-from ...models.engine import Result
 from ..pieces import File, Piece
 from .columns import read_columns, write_columns
 from .framing import field

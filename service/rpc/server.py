@@ -16,7 +16,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from ...api import stubs
 from ...api.errors import SetupError
 from ...api.stubs import latentry_pb2
-from ...jobs.job_service import JobDesk
+from ...jobs.job_service import JobService
 from ..core import Core
 from ..health import Health
 from . import inference
@@ -51,7 +51,7 @@ class _HealthServicer(health.aio.HealthServicer):  # pyright: ignore[reportAttri
 
 
 class RpcServer:
-    def __init__(self, core: Core, desk: JobDesk, address: str) -> None:
+    def __init__(self, core: Core, job_service: JobService, address: str) -> None:
         settings, pool = core.settings, _descriptors()
         self._server = grpc.aio.server(
             options=[
@@ -71,7 +71,7 @@ class RpcServer:
         )
         self._stopping = asyncio.Event()
         services = {
-            SERVICE: operation_handlers(core, self._stopping) | management_handlers(core, desk),
+            SERVICE: operation_handlers(core, self._stopping) | management_handlers(core, job_service),
             inference.SERVICE: inference.inference_handlers(core, pool),
         }
         self._health, self._poll_seconds = _HealthServicer(core.health), settings.poll_seconds

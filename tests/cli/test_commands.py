@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from latentry.cli.background import COMMAND
-from latentry.jobs import JobRequest, Ledger
+from latentry.jobs import JobIndex, JobRequest
 from latentry.models import Store
 from latentry.models.runtime import Runtime
 from support import samples
@@ -157,8 +157,8 @@ def test_methods_lists_each_method_and_its_options(command):
 
 
 def test_jobs_lists_the_newest_and_says_when_there_are_more(command, own_store):
-    ledger = Ledger(own_store)
-    ids = [ledger.submit(JobRequest(model="customers", dataset="rows")).id for _ in range(3)]
+    job_index = JobIndex(own_store)
+    ids = [job_index.submit(JobRequest(model="customers", dataset="rows")).id for _ in range(3)]
     some, every = command("jobs", "--limit=2"), command("jobs", "--limit=0", "--json")
     assert [line.split()[0] for line in some.stdout.splitlines()[1:]] == ids[:0:-1]
     assert "--limit 0" in some.stderr and every.stderr == ""

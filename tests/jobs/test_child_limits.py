@@ -12,7 +12,7 @@ import pytest
 
 from latentry.api.errors import TooLarge, Unavailable
 from latentry.jobs import processes
-from latentry.jobs.processes import Limits
+from latentry.jobs.processes import ProcessLimits
 from latentry.jobs.runner import Runner
 from latentry.jobs.uploads import Uploads
 from latentry.training import job as training_job
@@ -33,20 +33,20 @@ def upload_begun(service, length, body):
 def test_a_job_that_passes_the_memory_limit_fails_once_and_says_so(site):
     job = site.submit(method="ae", options={"hidden": "4096,4096,4096"})
 
-    Runner(site.store, limits=Limits(bytes=700 * MB)).run(job.id)
+    Runner(site.store, limits=ProcessLimits(bytes=700 * MB)).run(job.id)
 
     status = job.status()
-    assert (status.status, status.attempts, site.ledger.due()) == ("failed", 1, [])
+    assert (status.status, status.attempts, site.job_index.due()) == ("failed", 1, [])
     assert "memory limit of 700,000,000 bytes (see --max-job-bytes)" in status.error
 
 
 def test_a_job_that_passes_the_time_limit_fails_once_and_the_next_gets_its_turn(site):
     endless, next_in_line = site.submit(method="ae", options={"epochs": 1e6}), site.submit()
 
-    Runner(site.store, limits=Limits(seconds=1)).run(endless.id)
+    Runner(site.store, limits=ProcessLimits(seconds=1)).run(endless.id)
 
     status = endless.status()
-    assert (status.status, status.attempts, site.ledger.due()) == ("failed", 1, [next_in_line.id])
+    assert (status.status, status.attempts, site.job_index.due()) == ("failed", 1, [next_in_line.id])
     assert "time limit of 1 seconds (see --max-job-seconds)" in status.error
 
 
@@ -105,7 +105,7 @@ def test_an_upload_is_read_no_further_once_its_sender_hangs_up(site):
 
 
 def test_an_upload_that_is_still_being_read_as_the_service_stops_gets_503(site):
-    uploads = Uploads(site.store, Limits())
+    uploads = Uploads(site.store, ProcessLimits())
 
     async def stopped_meanwhile():
         reading = asyncio.create_task(uploads.add(site.table))
@@ -162,4 +162,4 @@ def test_the_default_memory_limit_is_within_a_containers(tmp_path, monkeypatch):
         (tmp_path / file).write_text(f"{3000 * MB}\n")
 
     assert processes.usable_memory() == min(3000 * MB, psutil.virtual_memory().total)
-    assert Limits().memory() < 2700 * MB
+    assert ProcessLimits().memory() < 2700 * MB

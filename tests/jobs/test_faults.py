@@ -14,7 +14,7 @@ import pandas as pd
 import psutil
 
 from latentry.cli.background import COMMAND
-from latentry.jobs import MAX_DEATHS, Progress
+from latentry.jobs import MAX_DEATHS, JobProgress
 from latentry.jobs.runner import Runner
 from latentry.models.copying import copy_version
 from latentry.models.manifest import WEIGHTS
@@ -49,11 +49,11 @@ def test_a_job_that_kills_its_process_every_time_is_given_up(site, runner):
 def test_a_worker_whose_clock_is_behind_keeps_its_job(site):
     job = site.submit()
     attempt = job.claim("an hour behind", lease=3600)
-    job.beat(attempt, Progress(stage="fit"), lease=-3600)
+    job.beat(attempt, JobProgress(stage="fit"), lease=-3600)
 
     with ThreadPoolExecutor(1) as pool:
         rival = pool.submit(Runner(site.store).run, job.id)
-        site.until(lambda: job.beat(attempt, Progress(stage="fit"), lease=-3600) or rival.done())
+        site.until(lambda: job.beat(attempt, JobProgress(stage="fit"), lease=-3600) or rival.done())
 
     assert job.status().attempts == 1
 

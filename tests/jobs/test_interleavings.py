@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import pytest
 
 from latentry.api.errors import Conflict, NotFound, Unavailable
-from latentry.jobs import JobRequest, Ledger, runner
+from latentry.jobs import JobIndex, JobRequest, runner
 from latentry.models import Store
 from latentry.models.datasets import Datasets
 from latentry.models.prune import Retention, prune
@@ -38,7 +38,7 @@ class World:
 
     def __init__(self, folder, template, chance):
         self.store, self.template, self.chance = Store(folder / "store"), template, chance
-        self.ledger, self.processes, self.is_full = Ledger(self.store), [], False
+        self.job_index, self.processes, self.is_full = JobIndex(self.store), [], False
         self.seeds, self.ids, self.keys = itertools.count(1), {}, [None, None, "nightly"]
         self.began, self.overruled, self.deleted, self.cancelled = set(), set(), set(), set()
         self.versions, self.makers, self.gated, self.stored = defaultdict(set), {}, set(), set()
@@ -52,10 +52,10 @@ class World:
         seed, key = next(self.seeds), self.chance.choice(self.keys)
         promote = "never" if seed % 4 == 0 else "always"
         request = JobRequest(model=NAME, dataset=self.dataset, seed=seed, promote=promote)
-        self.ids[seed] = self.ledger.submit(request, key).id
+        self.ids[seed] = self.job_index.submit(request, key).id
 
     def work(self):
-        for id in self.ledger.due():
+        for id in self.job_index.due():
             runner.Runner(self.store, lease=0).run(id)
 
     def promote(self):
@@ -71,7 +71,7 @@ class World:
     def cancel(self):
         if self.ids:
             seed = self.chance.choice(list(self.ids)[-3:])
-            self.ledger.job(self.ids[seed]).cancel()
+            self.job_index.job(self.ids[seed]).cancel()
             self.cancelled.add(seed)
 
     def delete(self):
@@ -92,7 +92,7 @@ class World:
 
     def play_round(self):
         """A worker pauses somewhere in a job, others come and go, and it then goes on or crashes."""
-        if not self.ledger.unfinished():
+        if not self.job_index.unfinished():
             self.advance(self.start("submit"))
         self.advance(worker := self.start("work"), writes=self.chance.randrange(4, 20))
         self.is_full = self.chance.random() < 0.15
@@ -132,9 +132,9 @@ class World:
     def settle(self):
         self.is_full = False
         for _ in range(ALL):
-            if self.processes or (self.ledger.unfinished() and self.start("work")):
+            if self.processes or (self.job_index.unfinished() and self.start("work")):
                 self.advance(self.processes.pop())
-        assert not self.ledger.unfinished(), "every job ends"
+        assert not self.job_index.unfinished(), "every job ends"
 
     # Invariants
 
@@ -164,7 +164,7 @@ class World:
 
     def check_at_rest(self):
         stored = {self.makers[version]: version for version in self.store.versions(NAME)}
-        for status in self.ledger.page().jobs:
+        for status in self.job_index.page().jobs:
             seed = status.settings["seed"]
             if status.status == "succeeded":
                 assert self.versions[seed] == {status.version}, "a job names the version of its own data"
@@ -177,10 +177,12 @@ class World:
             assert not rows & {b"rows %d" % seed for seed in self.deleted}, "deleted rows are erased"
 
     def succeeded(self):
-        return {status.settings["seed"] for status in self.ledger.page().jobs if status.status == "succeeded"}
+        return {
+            status.settings["seed"] for status in self.job_index.page().jobs if status.status == "succeeded"
+        }
 
     def ever_served(self):
-        log, folder = self.store.shelf(NAME).promotions, f"models/{NAME}/promotions"
+        log, folder = self.store.repository(NAME).promotions, f"models/{NAME}/promotions"
         files = self.store.objects.children(folder)
         return {log._read(number, files).version for number in range(log.latest().number + 1)}
 

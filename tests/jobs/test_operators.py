@@ -16,9 +16,9 @@ from latentry.api.stubs import latentry_pb2 as pb
 from latentry.cli.background import COMMAND
 from latentry.cli.main import run
 from latentry.jobs import Job, JobRequest
-from latentry.jobs.job_service import JobDesk
+from latentry.jobs.job_service import JobService
 from latentry.models.prune import Retention, prune
-from latentry.models.store.repository import Shelf
+from latentry.models.store.repository import Repository
 from latentry.training import job as training_job
 from latentry.training import train
 from latentry.training.progress import Silence
@@ -32,7 +32,7 @@ def attempt(site, job, *, dies=False):
     with chdir(site.scratch):
         training_job.attempt(order | {"attempt": job.claim("worker", lease=0).number}, told.update)
     if not dies:
-        job.finish(training_job.Result(**told["result"]))
+        job.finish(training_job.JobResult(**told["result"]))
     return job.status()
 
 
@@ -51,7 +51,9 @@ def without_space(site, *words):
 
 def test_a_key_whose_job_was_pruned_trains_the_new_data(site):
     def nightly():
-        return attempt(site, site.ledger.submit(JobRequest.parse(site.request(promote="always")), "nightly"))
+        return attempt(
+            site, site.job_index.submit(JobRequest.parse(site.request(promote="always")), "nightly")
+        )
 
     first = nightly()
     prune(site.store, Retention(older_than=0))
@@ -75,7 +77,7 @@ def test_a_rollback_stands_when_the_job_that_it_undid_is_retried(site):
 
 @pytest.mark.parametrize("is_pruned", [False, True])
 def test_a_stalled_attempt_that_wakes_after_its_job_succeeded_changes_nothing(site, monkeypatch, is_pruned):
-    job, publish = site.submit(promote="never"), Shelf.publish
+    job, publish = site.submit(promote="never"), Repository.publish
 
     def overtaken(*arguments):
         monkeypatch.undo()
@@ -85,7 +87,7 @@ def test_a_stalled_attempt_that_wakes_after_its_job_succeeded_changes_nothing(si
             prune(site.store, Retention(older_than=0, keep=1))
         return publish(*arguments)
 
-    monkeypatch.setattr(Shelf, "publish", overtaken)
+    monkeypatch.setattr(Repository, "publish", overtaken)
     with suppress(NotFound):  # the job's records are pruned too
         attempt(site, job, dies=True)
 
@@ -94,11 +96,11 @@ def test_a_stalled_attempt_that_wakes_after_its_job_succeeded_changes_nothing(si
 
 def test_a_key_whose_jobs_records_were_erased_by_hand_gives_a_new_job(site):
     def nightly():
-        return attempt(site, site.ledger.submit(JobRequest.parse(site.request()), "nightly"))
+        return attempt(site, site.job_index.submit(JobRequest.parse(site.request()), "nightly"))
 
     site.store.objects.erase(f"jobs/{nightly().id}")
 
-    assert [nightly().version, site.ledger.page().jobs[0].version] == [2, 2]
+    assert [nightly().version, site.job_index.page().jobs[0].version] == [2, 2]
 
 
 def test_a_time_limit_is_kept_within_the_limit_on_jobs(site):
@@ -127,7 +129,7 @@ def test_a_job_can_be_cancelled_after_a_worker_died_as_it_began_to_publish(site,
     def die(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Shelf, "publish", die)
+    monkeypatch.setattr(Repository, "publish", die)
     with pytest.raises(KeyboardInterrupt):
         attempt(site, job := site.submit())
     job.claim("the next", lease=3600)
@@ -251,19 +253,19 @@ def test_a_job_fails_if_one_ahead_of_it_changes_what_it_was_planned_to_inherit(s
 @pytest.mark.parametrize("first", ["model", "data set"])
 def test_no_cell_is_left_in_job_records_once_a_model_and_its_data_set_are_deleted(site, first):
     trained, failed = site.submit(), site.submit()
-    trained.beat(trained.claim("worker", 0), training_job.Progress(notes=["Skipped 'Ada Quill'."]), 0)
+    trained.beat(trained.claim("worker", 0), training_job.JobProgress(notes=["Skipped 'Ada Quill'."]), 0)
     assert attempt(site, trained).version == 1
     failed.fail("'Ada Quill' is not a number.")
     steps = [
         lambda: site.store.delete("table"),
-        lambda: JobDesk(site.store).delete_dataset(failed.spec.dataset),
+        lambda: JobService(site.store).delete_dataset(failed.spec.dataset),
     ]
 
     steps.pop(first == "data set")()
     assert trained.status().status == "succeeded"
     steps.pop()()
 
-    assert site.ledger.page().jobs == []
+    assert site.job_index.page().jobs == []
     assert not any(b"Quill" in (content or b"") for content in contents(site.store).values())
 
 

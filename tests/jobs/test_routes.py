@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import SetupError
-from latentry.jobs.job_service import JobDesk
+from latentry.jobs.job_service import JobService
 from latentry.models.store import Store
 from support.redis import RedisServer
 from support.service import running_service
@@ -189,7 +189,7 @@ def test_a_service_that_can_neither_train_nor_queue_says_what_to_do(tmp_path, mo
     monkeypatch.setitem(sys.modules, "torch", None)
 
     with pytest.raises(SetupError, match="train extra, or pass --redis"):
-        JobDesk(Store(tmp_path)).submit({"model": "customers", "dataset": "abc"})
+        JobService(Store(tmp_path)).submit({"model": "customers", "dataset": "abc"})
 
 
 def test_the_routes_load_nothing_heavy():

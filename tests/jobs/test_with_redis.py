@@ -12,7 +12,7 @@ from rq import Callback, Queue
 from rq.serializers import JSONSerializer
 
 from latentry.api.errors import InvalidOption, SetupError, Unavailable
-from latentry.jobs.queue import QUEUE, Tickets
+from latentry.jobs.queue import QUEUE, JobQueue
 from latentry.jobs.worker import _Worker, run_worker
 from support.redis import PASSWORD
 from support.service import eventually
@@ -78,7 +78,7 @@ def test_a_job_outlives_a_killed_worker_a_stopped_one_and_a_killed_training_proc
 def test_a_doubled_ticket_starts_no_second_attempt_and_idle_workers_stop_cleanly(site, redis):
     job = site.submit()
     job.claim("another worker", lease=3600)
-    Tickets(redis.url).send([job.id])
+    JobQueue(redis.url).send([job.id])
 
     worker = site.worker(redis)
     site.until(lambda: not redis.client.keys("rq:job:*"))
@@ -89,7 +89,7 @@ def test_a_doubled_ticket_starts_no_second_attempt_and_idle_workers_stop_cleanly
 
 def test_a_waiting_job_has_one_ticket_and_it_is_json(redis):
     for _ in range(2):
-        Tickets(redis.url).send(["abc"])
+        JobQueue(redis.url).send(["abc"])
 
     (ticket,) = tickets(redis).job_ids
     assert json.loads(zlib.decompress(redis.client.hget(f"rq:job:{ticket}", "data")))[2] == ["abc"]
@@ -107,7 +107,7 @@ def test_a_worker_calls_no_function_that_a_ticket_names(site, redis, capsys):
 
 
 def test_a_worker_on_a_long_job_goes_on_telling_redis_that_it_is_alive(redis):
-    Tickets(redis.url).send(["abc"])
+    JobQueue(redis.url).send(["abc"])
     (ticket,), beats = tickets(redis).job_ids, set()
 
     def run(_):
@@ -121,7 +121,7 @@ def test_a_worker_on_a_long_job_goes_on_telling_redis_that_it_is_alive(redis):
 
 
 def test_a_ticket_that_redis_evicted_or_refused_is_sent_again_on_a_new_connection(redis):
-    sender = Tickets(redis.url)
+    sender = JobQueue(redis.url)
     sender.send(["abc"])
     redis.client.delete(*redis.client.keys("rq:job:*"))
     assert Queue.dequeue_any([tickets(redis)], None, connection=redis.client) is None
@@ -142,7 +142,7 @@ def test_a_ticket_that_redis_evicted_or_refused_is_sent_again_on_a_new_connectio
 )
 def test_a_url_that_could_be_misread_is_refused_without_being_repeated(url):
     with pytest.raises(InvalidOption, match="percent-encoded") as raised:
-        Tickets(url)
+        JobQueue(url)
 
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
 

@@ -67,7 +67,7 @@ def test_a_store_that_cannot_be_used_leaves_the_job_to_be_tried_again(site):
     status = job.status()
     assert (status.status, status.error) == ("queued", None)
     assert "Attempt 1 ended early. The store" in status.notes[0]
-    site.until(lambda: site.ledger.due() == [job.id])
+    site.until(lambda: site.job_index.due() == [job.id])
 
 
 def test_a_hung_training_process_is_killed_and_the_next_is_given_longer(site):
@@ -79,4 +79,4 @@ def test_a_hung_training_process_is_killed_and_the_next_is_given_longer(site):
             os.kill(training := site.training_process(psutil.Process()), signal.SIGSTOP)
         assert not psutil.pid_exists(training)
         assert f"hung, with no progress for {seconds} seconds" in job.status().notes[0]
-        assert site.ledger.due() == [job.id]
+        assert site.job_index.due() == [job.id]

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from latentry.data.readers import load_dataset
 from latentry.metrics.agreement import roc_auc
 from latentry.metrics.memorisation import copy_measures
-from latentry.metrics.table_space import Space
+from latentry.metrics.table_space import TableSpace
 from latentry.reports import sample_quality, trials
 
 
@@ -19,7 +19,7 @@ def data():
     size = random.normal(size=900)
     frame = {"size": size, "twin": 50 * size + random.normal(size=900), "side": np.where(size > 0, "a", "b")}
     dataset = load_dataset(pd.DataFrame(frame))
-    return dataset.schema, Space.of(dataset.schema, dataset.values), np.split(dataset.values, 3)
+    return dataset.schema, TableSpace.of(dataset.schema, dataset.values), np.split(dataset.values, 3)
 
 
 def test_auc_equals_scikit_learns_with_ties():

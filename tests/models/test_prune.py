@@ -7,12 +7,12 @@ import pytest
 
 from latentry.api.errors import BrokenBundle, Conflict, NotFound
 from latentry.cli.main import run
-from latentry.jobs import JobRequest, Ledger
+from latentry.jobs import JobIndex, JobRequest
 from latentry.models import Store
 from latentry.models.datasets import Datasets
 from latentry.models.manifest import HELD_OUT
 from latentry.models.prune import Retention, prune
-from latentry.models.store.repository import Shelf
+from latentry.models.store.repository import Repository
 from support import samples
 from support.service import eventually, running_service
 from support.stores import bundle_file, contents, republish
@@ -47,7 +47,7 @@ def upload(store, tmp_path, text):
 
 
 def submit(store, model="other", dataset="abc", **settings):
-    return Ledger(store).submit(JobRequest.parse({"model": model, "dataset": dataset, **settings}))
+    return JobIndex(store).submit(JobRequest.parse({"model": model, "dataset": dataset, **settings}))
 
 
 def before_first(monkeypatch, owner, method, intrusion):
@@ -162,7 +162,7 @@ def test_a_slow_publication_is_left_whole_and_gets_no_number_that_was_used(store
 
 
 def test_a_version_that_is_promoted_while_pruning_weighs_it_stays(store, monkeypatch):
-    before_first(monkeypatch, Shelf, "remove_after", lambda: store.promote("readings", 1))
+    before_first(monkeypatch, Repository, "remove_after", lambda: store.promote("readings", 1))
 
     assert "readings@1" not in removed(store)
     assert (store.versions("readings"), store.load("readings").version) == ([1, 4, 10], 1)

@@ -3,6 +3,7 @@ import onnxruntime
 import pytest
 
 from latentry.api.errors import SetupError
+from latentry.data import cores
 from latentry.models import runtime
 from latentry.models.runtime import Runtime, run_bound
 from support import samples
@@ -56,8 +57,8 @@ def test_cuda_gives_the_cpus_numbers(stocked):
 
 
 def test_threads_stay_within_a_containers_quota(monkeypatch, tmp_path):
-    monkeypatch.setattr(runtime, "_CPU_QUOTA", quota := tmp_path / "cpu.max")
-    monkeypatch.setattr(runtime.os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(cores, "_CPU_QUOTA", quota := tmp_path / "cpu.max")
+    monkeypatch.setattr(cores.os, "sched_getaffinity", lambda _: range(64))
     assert Runtime("cpu").threads == 64
     for text, threads in (("max 100000", 64), ("150000 100000", 2), ("9000000 100000", 64)):
         quota.write_text(f"{text}\n")

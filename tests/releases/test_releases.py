@@ -14,7 +14,7 @@ import safetensors.numpy
 from pydantic import TypeAdapter
 
 from latentry.data.schema import Schema
-from latentry.jobs import Ledger
+from latentry.jobs import JobIndex
 from latentry.models import Store
 from latentry.models.catalogue import check_method
 from latentry.models.copying import copy_version
@@ -68,7 +68,7 @@ def test_a_service_gives_the_recorded_replies_and_changes_nothing(release):
 
 def test_every_record_and_file_is_read(release, tmp_path):
     store = release.store
-    (job,) = Ledger(store).page().jobs
+    (job,) = JobIndex(store).page().jobs
     Datasets(store).download(job.dataset, tmp_path / "rows")
 
     assert [f"{name}@{version}" for name in store.names() for version in store.versions(name)] == MODELS
@@ -103,7 +103,7 @@ def test_a_report_is_drawn(release):
 
 def test_a_copy_of_it_is_retrained_from_its_weights_rolled_back_and_copied(release, tmp_path):
     store = Store(shutil.copytree(release.store.objects.location, tmp_path / "store"))
-    Datasets(store).download(Ledger(store).page().jobs[0].dataset, file := tmp_path / "rows")
+    Datasets(store).download(JobIndex(store).page().jobs[0].dataset, file := tmp_path / "rows")
 
     outcome = train(file, "customers", store=store)
 

@@ -22,8 +22,8 @@ import safetensors.numpy
 
 from latentry.cli.background import background_service
 from latentry.data.readers import load_dataset
-from latentry.jobs import JobRequest, Ledger
-from latentry.jobs.job_service import JobDesk
+from latentry.jobs import JobIndex, JobRequest
+from latentry.jobs.job_service import JobService
 from latentry.jobs.runner import Runner
 from latentry.models import Store
 from latentry.models.catalogue import catalogue
@@ -79,12 +79,12 @@ def fill(store, scratch):
     table, quiet = customers(100), {"store": store, "progress": Silence()}
     train(table[:80], "customers", label="region", condition="region", epochs=20, **SMALL, **quiet)
     table.to_csv(file := scratch / "customers.csv", index=False)
-    dataset = asyncio.run(JobDesk(store).uploads.add(file))["id"]
-    job = Ledger(store).submit(JobRequest(model="customers", dataset=dataset, promote="always"))
+    dataset = asyncio.run(JobService(store).uploads.add(file))["id"]
+    job = JobIndex(store).submit(JobRequest(model="customers", dataset=dataset, promote="always"))
     with patch("socket.gethostname", return_value="worker"):
         Runner(store, "cpu").run(job.id)
     assert job.status().version == 2, job.status()
-    Ledger(store).due()  # which clears the job's entry
+    JobIndex(store).due()  # which clears the job's entry
     store.rollback("customers")
 
     train(stripes(60), "stripes", method="pca", latent=2, clusters=2, **quiet)
@@ -100,7 +100,7 @@ def fill(store, scratch):
 
 
 def requests(store, rows):
-    (job,) = Ledger(store).page().jobs
+    (job,) = JobIndex(store).page().jobs
     for path in ("/models", "/jobs", f"/jobs/{job.id}", f"/datasets/{job.dataset}"):
         yield {"method": "GET", "url": path}
     for name, inputs in rows.items():

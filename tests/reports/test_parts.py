@@ -14,7 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from latentry.metrics.clustering import silhouette, silhouette_of_one_cloud
 from latentry.metrics.neighbours import nearest
-from latentry.metrics.table_space import Space
+from latentry.metrics.table_space import TableSpace
 from latentry.reports.cluster_profiles import traits
 from latentry.reports.layout import lay_out
 from latentry.reports.page import colours, wording
@@ -70,7 +70,7 @@ def test_a_trait_is_a_real_difference_on_one_scale_and_never_chance():
     rows = np.stack(
         [random.normal(clusters), random.normal(size=400), mostly_zero, np.where(clusters, np.nan, 0)], 1
     )
-    space = Space(np.array([True, True, True, False]), np.zeros(4), np.ones(4))
+    space = TableSpace(np.array([True, True, True, False]), np.zeros(4), np.ones(4))
     (found,) = traits(space, rows, 1 - clusters, count=1, most=4)
     blank, shifted, skewed = found
     assert (blank.column, blank.sort, blank.inside, blank.outside) == (3, "blank", 1, 0)

@@ -45,7 +45,7 @@ def test_a_retrain_says_what_changed_and_what_the_gate_said(store):
         and "Column “e” number none" in text
     )
 
-    assert store.shelf("m").remove_after(store.promotion("m"), [1])
+    assert store.repository("m").remove_after(store.promotion("m"), [1])
     assert "version 1, is gone" in page_of(store, "m@2").found
 
 

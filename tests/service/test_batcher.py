@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import InvalidInput
-from latentry.service.batcher import Lane
+from latentry.service.batcher import Batcher
 from support import samples
 
 
@@ -25,7 +25,7 @@ def watched(stocked):
     engine.sessions["encode"] = counting
     gate.set()
     with ThreadPoolExecutor(2) as threads:
-        yield Lane(engine, "encode", ["codes"], threads, observe=lambda _: None), batches, gate
+        yield Batcher(engine, "encode", ["codes"], threads, observe=lambda _: None), batches, gate
 
 
 def together(lane, requests):

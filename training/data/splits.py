@@ -15,7 +15,7 @@ from .labels import encoded, scarce_rows, targets_of
 _FEWEST_HELD_OUT = 5
 
 
-class Lessons(NamedTuple):
+class Split(NamedTuple):
     kept: np.ndarray  # the indices of the training rows
     held: np.ndarray
     targets: tuple[Target, ...]

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...data.readers import Dataset
+from ...data.result import Fields
 from ...models.backbones import affordable
 from ...models.drift import BASELINE, Baseline
-from ...models.engine import Engine, Fields
+from ...models.engine import Engine
 from ...models.held_out import answerable
 from ...models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, Manifest
 from ...models.recipe import Recipe

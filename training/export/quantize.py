@@ -9,7 +9,8 @@ import numpy as np
 
 from ...api.errors import Conflict, InvalidOption, TrainingFailed
 from ...api.names import Reference
-from ...models.engine import Engine, Fields
+from ...data.result import Fields
+from ...models.engine import Engine
 from ...models.held_out import answerable, held_out_rows
 from ...models.manifest import Manifest
 from ...models.runtime import Runtime

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...api.errors import BrokenBundle, InvalidInput, NotFound, quoted
+from ...data.result import Fields
 from ...data.schema import Schema, inputs_of
 from ...metrics.agreement import cosine
 from ...models.backbones import affordable
-from ...models.engine import Engine, Fields
+from ...models.engine import Engine
 from ...models.held_out import answerable, held_out_labels, held_out_rows, translated
 from ...models.manifest import Manifest, Target
 from ...models.runtime import Runtime
@@ -56,9 +57,9 @@ def promote_if_fit(store: Store, new: Manifest, since: int | None = None) -> Ver
 
     `since` is the number of the promotion record when training began. An operator's change after it stands.
     """
-    shelf, anyway = store.shelf(new.name), _ANYWAY.format(new.reference)
+    repository, anyway = store.repository(new.name), _ANYWAY.format(new.reference)
     while True:
-        seen = shelf.promotions.latest() if since is None else shelf.check_not_deleted(since)
+        seen = repository.promotions.latest() if since is None else repository.check_not_deleted(since)
         earlier = store.verdict(new)  # of an attempt that died before it could say so
         if seen.version == new.version:
             return Verdict(True, "It is already the promoted version.")
@@ -75,7 +76,7 @@ def promote_if_fit(store: Store, new: Manifest, since: int | None = None) -> Ver
             if not verdict.promoted or store.promote_after(seen, new.name, new.version):
                 return verdict
         except (BrokenBundle, NotFound):  # a removal that came meanwhile explains a missing file
-            if shelf.promotions.latest().number == seen.number:
+            if repository.promotions.latest().number == seen.number:
                 raise
 
 

@@ -15,7 +15,7 @@ _LEAST_SPREAD = 0.2
 _TAIL_ROWS = 15
 
 
-class Anomaly(nn.Module):
+class ReconstructionScore(nn.Module):
     median: Tensor
     spread: Tensor
     threshold: Tensor

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from ..data.examples import Examples
 from ..features.table import Table
 from .anomaly import upper_quantile
-from .budget import Effort
-from .isolation_forest import Forest
+from .budget import TrainingBudget
+from .isolation_forest import IsolationForest
 from .margins import Margins
 from .mixtures import Mixtures, log_kernel
 
@@ -34,7 +34,7 @@ class Signals(nn.Module):
 
     def __init__(self, kind: Table, margins: Margins) -> None:
         super().__init__()
-        self.forest, self.margins, self.mixtures = Forest(), margins, Mixtures()
+        self.forest, self.margins, self.mixtures = IsolationForest(), margins, Mixtures()
         self.numbers = sum(kind.is_number)  # the first features
         for name in Signals.__annotations__:
             self.register_buffer(name, torch.empty(0))
@@ -61,7 +61,7 @@ class Signals(nn.Module):
         return self
 
 
-class Oddness(nn.Module):
+class AnomalyDetector(nn.Module):
     origins: Tensor  # (3,)
     spreads: Tensor  # (3,)
     threshold: Tensor
@@ -70,7 +70,7 @@ class Oddness(nn.Module):
     def __init__(self, kind: Table) -> None:
         super().__init__()
         self.signals = Signals(kind, Margins())
-        for name in Oddness.__annotations__:
+        for name in AnomalyDetector.__annotations__:
             self.register_buffer(name, torch.empty(0))
 
     def forward(self, features: Tensor, excess: Tensor) -> Tensor:
@@ -81,7 +81,7 @@ class Oddness(nn.Module):
     def _level(self, signals: Tensor) -> Tensor:
         return nn.functional.softplus(((signals - self.origins) / self.spreads).amax(1))
 
-    def fit(self, rows: Examples, filled: Tensor, held_out: int, effort: Effort) -> None:
+    def fit(self, rows: Examples, filled: Tensor, held_out: int, effort: TrainingBudget) -> None:
         """`filled` is `rows` with no gaps. The last `held_out` rows are scored and never learned."""
         kind, margins = cast(Table, rows.kind), self.signals.margins
         features = kind.cells(filled).features

@@ -23,7 +23,7 @@ class Head(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Effort:
+class TrainingBudget:
     """The user's bounds on a fit, as they apply to each head."""
 
     progress: Progress
@@ -34,7 +34,7 @@ class Effort:
         """`wanted`, or fewer if `epochs` of that many `batches` are."""
         return math.ceil(wanted if self.epochs is None else min(wanted, self.epochs * batches))
 
-    def descend(
+    def train(
         self, head: Head, loss: Callable[[], Tensor], weights: Iterable[nn.Parameter], steps: int
     ) -> Iterator[float]:
         """Lower `loss`, which draws its own batch. After each step, yields its share of the descent."""

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from ...api.errors import TrainingFailed
 from ..data.examples import Examples
-from ..network import Network, Reading, read_all
+from ..network import ForwardPass, Network, read_all
 from ..trainer.devices import threads
 from ..trainer.loop import Trainer
-from .budget import Effort
+from .budget import TrainingBudget
 
 _HEAD_ROWS = 10_000
 _GRAPH_ROWS, _HURRIED = 20_000, 60  # a neighbour graph gains from more, unless the limit is under a minute
@@ -27,7 +27,7 @@ def fit_heads(network: Network, examples: Examples, held_out: Examples, trainer:
     method.fit_clusters(sample, codes)
     if not method.decodes:
         return
-    few = Reading(method, sample.sample(2000).inputs.to(method.kind.dtype), examples.has_gaps)
+    few = ForwardPass(method, sample.sample(2000).inputs.to(method.kind.dtype), examples.has_gaps)
     loss, baseline = few.signals.mean(0)
     most = baseline * (_DIVERGED_IMAGE if method.kind.shape else _DIVERGED)
     _refuse_if_broken(few.prediction, loss, is_far_off=bool(loss > most))
@@ -40,7 +40,7 @@ def fit_heads(network: Network, examples: Examples, held_out: Examples, trainer:
     epochs = None if method.options.epochs == "auto" else method.options.epochs
     seconds = _TIME_SHARE * (trainer.time_limit or math.inf)
     with threads(parallel=False):  # their steps are too small to share
-        network.table.fit(examples, held_out, Effort(trainer.progress, epochs, seconds))
+        network.table.fit(examples, held_out, TrainingBudget(trainer.progress, epochs, seconds))
 
 
 def _refuse_if_broken(answers: Tensor, *others: Tensor, is_far_off: bool = False) -> None:

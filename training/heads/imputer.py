@@ -14,7 +14,7 @@ from ..features import Cells, DataKind
 from ..layers.backbones import mlp
 from ..layers.onnx_loop import redone, repeat
 from ..layers.prototypes import leading_axes
-from .budget import Effort, Head
+from .budget import Head, TrainingBudget
 
 _MOST_AXES = 96
 _SOLVER_TURNS = 12
@@ -94,7 +94,7 @@ class Gaussian(nn.Module):
         return (axes * variances.sqrt()).T, floor
 
 
-class Filler(nn.Module):
+class Imputer(nn.Module):
     def __init__(self, kind: DataKind) -> None:
         super().__init__()
         self.gaussian = Gaussian()
@@ -117,7 +117,7 @@ class Filler(nn.Module):
         expected = self.gaussian(cells)
         return kind.as_prediction(expected), torch.cat([expected, 1 - cells.given], 1)
 
-    def fit(self, examples: Examples, effort: Effort) -> None:
+    def fit(self, examples: Examples, effort: TrainingBudget) -> None:
         kind = examples.kind
         self.gaussian.fit(examples.sample(_GAUSSIAN_ROWS).cells())
 
@@ -139,5 +139,5 @@ class Filler(nn.Module):
         per_epoch = len(examples) / _BATCH
         epochs = max(_LEAST_EPOCHS, _FEATURE_EPOCHS / max(3, kind.width))
         steps = effort.steps(min(_STEPS, epochs * per_epoch, _WORK / kind.width), per_epoch)
-        for _ in effort.descend(_HEAD, loss, self.network.parameters(), steps):
+        for _ in effort.train(_HEAD, loss, self.network.parameters(), steps):
             pass

@@ -16,14 +16,14 @@ _EULER = 0.5772156649
 _TRIES = 3  # to find a feature that varies within a node
 
 
-class Forest(nn.Module):
+class IsolationForest(nn.Module):
     features: Tensor  # (trees, nodes): which one each node splits on
     thresholds: Tensor  # (trees, nodes)
     depths: Tensor  # (trees, nodes and then leaves): a leaf's, as a share of an ordinary row's
 
     def __init__(self) -> None:
         super().__init__()
-        for name in Forest.__annotations__:
+        for name in IsolationForest.__annotations__:
             self.register_buffer(name, torch.empty(0))
 
     def forward(self, features: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy, embedding, embedding_bag
 
-from .budget import Effort, Head
+from .budget import Head, TrainingBudget
 from .sampler import NO_SLOT, Odds, Sampler
 
 _BATCH = 256
@@ -28,8 +28,13 @@ _CHECKS, _PATIENCE = 20, 3
 _AVERAGING = 15  # the average spans this part of the descent: a fifteenth
 
 
-def descend(
-    sampler: Sampler, slots: Tensor, given: Tensor, count: int, keeps_away: Callable[[], bool], effort: Effort
+def train_sampler(
+    sampler: Sampler,
+    slots: Tensor,
+    given: Tensor,
+    count: int,
+    keeps_away: Callable[[], bool],
+    effort: TrainingBudget,
 ) -> None:
     """Learn from the first `count` rows of `slots`, `(rows, turns)`.
 
@@ -49,7 +54,7 @@ def descend(
         return learner(slots[batch], given[batch])
 
     best, waited, unchecked = average(*checked), 0, 0.0
-    for share in effort.descend(_HEAD, loss, learner.parameters(), steps):
+    for share in effort.train_sampler(_HEAD, loss, learner.parameters(), steps):
         for mean, weights in zip(average.parameters(), learner.parameters(), strict=True):
             mean.lerp_(weights, min(1, _AVERAGING * share))
         if (unchecked := unchecked + share * _CHECKS) < 1 - 1e-6:

@@ -11,9 +11,9 @@ from ..data.examples import Examples
 from ..features import DataKind
 from ..features.categories import choose
 from .bins import KNOTS, Bins, category_bins, grain, number_bins
-from .budget import Effort
+from .budget import TrainingBudget
 from .sampler import NO_SLOT, Odds, Sampler
-from .sampler_descent import descend
+from .sampler_descent import train_sampler
 
 _HIDDEN = 96
 _MATCHED_ROWS = 2000
@@ -23,7 +23,9 @@ _MARGIN = 1.03
 _NEVER = -1e9
 
 
-def fit_sampler(sampler: Sampler, rows: Examples, filled: Tensor, held_out: int, effort: Effort) -> None:
+def fit_sampler(
+    sampler: Sampler, rows: Examples, filled: Tensor, held_out: int, effort: TrainingBudget
+) -> None:
     """`filled` is `rows` with no gaps. The last `held_out` rows only tell when to stop."""
     given, count = ~rows.inputs.isnan() & (rows.kind.excess(rows.inputs) == 0), len(rows) - held_out
     keeps_away = _distance_check(sampler, rows.kind, filled[:count])
@@ -47,7 +49,7 @@ def fit_sampler(sampler: Sampler, rows: Examples, filled: Tensor, held_out: int,
     shares = torch.tensor(np.concatenate([[0], *(cut.counts / cut.counts.sum() for cut in cuts)])).float()
     _regress(odds, slots[:count], shares)
     _match_shares(odds, shares)
-    descend(sampler, slots, given, count, keeps_away, effort)
+    train_sampler(sampler, slots, given, count, keeps_away, effort)
     _match_shares(odds, shares)
 
 

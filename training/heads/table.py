@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from ..data.examples import Examples
 from ..features.table import Table
-from .anomaly_detector import Oddness
-from .budget import Effort
-from .imputer import Filler
+from .anomaly_detector import AnomalyDetector
+from .budget import TrainingBudget
+from .imputer import Imputer
 from .sampler import Sampler
 from .sampler_fit import fit_sampler
 
@@ -19,10 +19,10 @@ _OWN_CHECKS = 0.1
 class TableHeads(nn.Module):
     def __init__(self, kind: Table, classes: int) -> None:
         super().__init__()
-        self.filler, self.oddness = Filler(kind), Oddness(kind)
+        self.filler, self.oddness = Imputer(kind), AnomalyDetector(kind)
         self.sampler = Sampler(kind.is_number, classes) if kind.columns <= _MOST_SAMPLED_COLUMNS else None
 
-    def fit(self, examples: Examples, held_out: Examples, effort: Effort) -> None:
+    def fit(self, examples: Examples, held_out: Examples, effort: TrainingBudget) -> None:
         """The held-out rows set the threshold and stop the sampler. Only the filler learns from them."""
         examples, held_out = examples.sample(_MOST_ROWS), held_out.sample(len(held_out))
         examples = examples.take(torch.randperm(len(examples)))

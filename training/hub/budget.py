@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from ...models.backbones import affordable
-from ..data.splits import Lessons
+from ..data.splits import Split
 from ..progress import Progress
 from ..trainer.distributed import Ranks
 from ..trainer.loop import Trainer
@@ -23,13 +23,13 @@ _GPU = 30  # cores
 _STEP_SECONDS = 2  # of a batch's way forward, whose activations must all be kept
 
 
-class Ration(NamedTuple):
+class ComputeBudget(NamedTuple):
     backbone: HubEncoder
     needs: Literal["a sample", "the labelled", "all"]  # of the rows, to learn from
     device: torch.device
     time_limit: float | None
 
-    def applied(self, lessons: Lessons, values: np.ndarray, progress: Progress, ranks: Ranks) -> Lessons:
+    def applied(self, lessons: Split, values: np.ndarray, progress: Progress, ranks: Ranks) -> Split:
         """`lessons` with the rows that there is time for, whose codes the backbone then knows."""
         kept, held = (_labelled_first(lessons, rows) for rows in (lessons.kept, lessons.held))
         needed = {"a sample": 0, "the labelled": lessons.is_labelled[kept].sum(), "all": len(kept)}[
@@ -79,7 +79,7 @@ def affordable_descent(method: nn.Module, options: Any, steps: int, trainer: Tra
     return options.model_copy(update={"batch_size": size}), min(steps, most)
 
 
-def _labelled_first(lessons: Lessons, rows: np.ndarray) -> np.ndarray:
+def _labelled_first(lessons: Split, rows: np.ndarray) -> np.ndarray:
     """`rows` in a random order, but for an example of each class first, and the unlabelled ones last."""
     rows = rows[torch.randperm(len(rows)).numpy()]
     rank = np.where(lessons.is_labelled[rows], 1, 2)
@@ -89,7 +89,7 @@ def _labelled_first(lessons: Lessons, rows: np.ndarray) -> np.ndarray:
     return rows[rank.argsort(kind="stable")]
 
 
-def _class_columns(lessons: Lessons) -> Iterable[np.ndarray]:
+def _class_columns(lessons: Split) -> Iterable[np.ndarray]:
     return (
         column for target, column in zip(lessons.targets, lessons.labels.T, strict=True) if target.classes
     )

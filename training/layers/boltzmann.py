@@ -15,7 +15,7 @@ _FILLING_SWEEPS = 2
 _MULTIPLIER, _MODULUS = 48271, 2**31 - 1
 
 
-class Machine(nn.Module):
+class BoltzmannMachine(nn.Module):
     """E(v, h) = -b·v - c·h - h·Wv, where v and h are the layers' signals; less their log bases."""
 
     def __init__(self, visible: Units, hidden: Units) -> None:

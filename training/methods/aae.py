@@ -10,9 +10,9 @@ from ..features import Cells
 from ..layers.backbones import mlp
 from ..layers.discriminator import Discriminator, Leaky
 from ..layers.variational import ClassPrior
-from ..options import DescentOptions
+from ..options import GeneratorOptions
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 
 _HIDDEN = 128
@@ -21,7 +21,7 @@ _IN_A_RETRAIN = 0.2  # of the adversarial weight
 _MEASURED_ROWS = 1000
 
 
-class AAEOptions(DescentOptions):
+class AAEOptions(GeneratorOptions):
     adversarial_weight: float = Field(
         default=0.3,
         gt=0,
@@ -35,7 +35,7 @@ class AAE(NeuralMethod):
 
     Options = AAEOptions
 
-    def __init__(self, options: AAEOptions, setting: Setting) -> None:
+    def __init__(self, options: AAEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.encoder = self.backbone.encoder(self.code_size)
         self.decoder = self.backbone.decoder(self.code_size)
@@ -63,7 +63,7 @@ class AAE(NeuralMethod):
             drawn = self.prior(batch.classes) + torch.randn_like(codes)
             return discriminator.loss(drawn, codes, batch.classes)
 
-        trainer.descend(
+        trainer.train(
             self.options,
             Objective(self.parameters(), autoencoder_loss, momentum=0.7),
             Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),

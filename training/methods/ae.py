@@ -14,7 +14,7 @@ from ..layers.backbones import Transposed
 from ..options import Auto
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Trainer
-from .base import Setting
+from .base import ModelContext
 from .bottleneck import Bottleneck, BottleneckOptions
 
 _SQUARED_FROM = 0.3  # of the schedule
@@ -37,7 +37,7 @@ class AE(Bottleneck):
 
     Options = AEOptions
 
-    def __init__(self, options: AEOptions, setting: Setting) -> None:
+    def __init__(self, options: AEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         if options.linear:
             self.backbone = replace(self.backbone, hidden=())

@@ -16,7 +16,7 @@ from ..layers.prototypes import best_count, count_distinct, kmeans
 from ..layers.targets import Targets
 from ..options import ClusterOptions, MethodOptions
 from ..retrain.novel_clusters import find_newcomers
-from ..retrain.reference import Anchor
+from ..retrain.reference import ReferenceSet
 from ..teacher import Teacher
 from ..trainer.loop import Trainer
 
@@ -25,7 +25,7 @@ ENCODING = ("encode", "cluster")
 DECODING = ("encode", "reconstruct", "cluster", "generate", "denoise")
 
 
-class Setting(NamedTuple):
+class ModelContext(NamedTuple):
     """What a method is built around, beside its options."""
 
     kind: DataKind
@@ -48,9 +48,10 @@ class Method(nn.Module):
     needs_source: ClassVar[bool] = False
     uses_labels: ClassVar[Literal["never", "optional", "always"]] = "never"
     scatters: ClassVar[bool] = True  # whether a decoded row is a mean, to which a sample adds noise
-    anchor: Anchor | None = None  # while it is retrained: the promoted version's answers
+    teacher: Teacher | None = None  # while a student is fitted
+    anchor: ReferenceSet | None = None  # while it is retrained: the promoted version's answers
 
-    def __init__(self, options: Any, setting: Setting) -> None:
+    def __init__(self, options: Any, setting: ModelContext) -> None:
         super().__init__()
         self.options, self.kind, self.classes = options, setting.kind, setting.classes
         self.source = setting.source
@@ -59,13 +60,13 @@ class Method(nn.Module):
         self.density = Density()
 
     @classmethod
-    def setting(cls, schema: Schema, source: "Method | None") -> Setting:
+    def setting(cls, schema: Schema, source: "Method | None") -> ModelContext:
         """Its kind of data is the schema's, its source's, or in a chain the source's codes."""
         if source is None:
-            return Setting(kind_of(schema))
+            return ModelContext(kind_of(schema))
         if cls.uses_source == "as codes":
-            return Setting(Codes(source))
-        return Setting(source.kind, source=source.requires_grad_(False))
+            return ModelContext(Codes(source))
+        return ModelContext(source.kind, source=source.requires_grad_(False))
 
     @classmethod
     def wants_labels(cls, options: Any) -> bool:
@@ -114,10 +115,10 @@ class Method(nn.Module):
     def fit(self, trainer: Trainer) -> None:
         raise NotImplementedError
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         """Fit as a drop-in for `anchor.earlier`, whose parameters this method starts with.
 
-        `trainer.descend` sees to that by itself. A method that does not descend says here how it is held.
+        `trainer.train` sees to that by itself. A method that does not descend says here how it is held.
         """
         self.fit(trainer)
 

@@ -13,7 +13,7 @@ from ..data.examples import Examples
 from ..features import Cells
 from ..layers.backbones import Backbone
 from ..layers.factored import of_low_rank, on_leading_axes
-from ..options import Auto, Count, DescentOptions
+from ..options import Auto, Count, GeneratorOptions
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
 from .neural import NeuralMethod
@@ -29,7 +29,7 @@ _BRIEF_STEPS, _FEW_PASSES, _FEW_CODES = 500, 1.5, 32  # past any of these, whole
 _LOW_RANK_HASTE = 2
 
 
-class BottleneckOptions(DescentOptions):
+class BottleneckOptions(GeneratorOptions):
     backbone: Literal["auto", "mlp", "conv", "residual"] = Field(
         default="auto", description="The sort of network; auto goes by the size and the number of images."
     )
@@ -84,7 +84,7 @@ class Bottleneck(NeuralMethod):
             objective = Objective(self.parameters(), loss, whitens=True)
             if is_residual:
                 objective = objective._replace(weight_decay=_RESIDUAL_DECAY)
-            trainer.descend(options.with_auto(learning_rate=_RATE * haste), objective, steps=steps)
+            trainer.train(options.with_auto(learning_rate=_RATE * haste), objective, steps=steps)
 
     def _gains_by_factoring(self, steps: int, passes: float) -> bool:
         """Whether this is a brief first fit of wide, plain layers on images."""

@@ -16,7 +16,7 @@ from ..layers.backbones import mlp
 from ..options import Auto, BatchSize, Count, LearningRate
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Trainer
-from .base import Setting
+from .base import ModelContext
 from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
 _TILES = 4  # along each side of a served image
@@ -44,7 +44,7 @@ class ContextPrediction(SelfSupervised):
     Options = ContextPredictionOptions
     data = ("image",)
 
-    def __init__(self, options: ContextPredictionOptions, setting: Setting) -> None:
+    def __init__(self, options: ContextPredictionOptions, setting: ModelContext) -> None:
         assert setting.kind.shape is not None
         self.shape = setting.kind.shape
         self.patch = [self.seen_side(side) for side in self.shape[:2]]

@@ -11,10 +11,10 @@ from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
 from ..layers.jacobians import contraction_ratio, linearised, random_signs, squared_norms
-from ..options import DescentOptions
+from ..options import GeneratorOptions
 from ..teacher import Teacher
 from ..trainer.loop import Batch
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 
 _CODE_NOISE = 0.03
@@ -22,7 +22,7 @@ _ON_TABLES = 0.3  # of λ: few of a table's directions lead off the data
 _NEIGHBOUR = 0.5  # the deviation of ε, as a share of a feature's
 
 
-class ContractiveAEOptions(DescentOptions):
+class ContractiveAEOptions(GeneratorOptions):
     contraction: float = Field(
         default=1.0, gt=0, le=1e4, description="The weight λ of ‖J‖², scaled to the rows' variance."
     )
@@ -41,7 +41,7 @@ class ContractiveAE(NeuralMethod):
 
     Options = ContractiveAEOptions
 
-    def __init__(self, options: ContractiveAEOptions, setting: Setting) -> None:
+    def __init__(self, options: ContractiveAEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         if options.shallow:
             if options.hidden != "auto" or options.backbone == "conv":

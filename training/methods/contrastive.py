@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from ...api.errors import InvalidOption
 from ..features import Cells
 from ..trainer.loop import Batch, Trainer
-from .base import ENCODING, Setting
+from .base import ENCODING, ModelContext
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 
@@ -26,7 +26,7 @@ class Contrastive(SelfSupervised):
     operations = (*ENCODING, "predict")
     uses_labels = "always"
 
-    def __init__(self, options: ContrastiveOptions, setting: Setting) -> None:
+    def __init__(self, options: ContrastiveOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         for target in setting.targets:
             if not target.classes:

@@ -9,12 +9,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ..features import Cells
-from ..layers.boltzmann import Machine
+from ..layers.boltzmann import BoltzmannMachine
 from ..layers.boltzmann_units import Bernoulli, Gaussian
 from ..options import LearningRate
-from ..retrain.reference import Anchor
+from ..retrain.reference import ReferenceSet
 from ..trainer.loop import Trainer
-from .base import Setting
+from .base import ModelContext
 from .rbm import BoltzmannMethod, BoltzmannOptions, learn
 
 
@@ -30,19 +30,19 @@ class DBN(BoltzmannMethod):
 
     Options = DBNOptions
 
-    def __init__(self, options: DBNOptions, setting: Setting) -> None:
+    def __init__(self, options: DBNOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.rising, self.falling = self._stack(), self._stack()  # the encoder, and the decoder
         self.machines = nn.ModuleList([*self.rising, *self.falling])
 
-    def _stack(self) -> list[Machine]:
+    def _stack(self) -> list[BoltzmannMachine]:
         """Each machine's hidden layer is the next one's visible layer. The code's units are linear."""
         layers = [
             self.visible_units(),
             *(Bernoulli(torch.full((width,), 0.5)) for width in self.backbone.hidden),
             Gaussian(self.code_size, fixed=True),
         ]
-        return [Machine(*pair) for pair in pairwise(layers)]
+        return [BoltzmannMachine(*pair) for pair in pairwise(layers)]
 
     def encode(self, cells: Cells) -> Tensor:
         return self._raised(cells, len(self.rising)).features
@@ -74,6 +74,6 @@ class DBN(BoltzmannMethod):
             steps = math.ceil(length * self.steps(trainer))
             learn(machine, trainer, options, steps, share, partial(self._raised, depth=depth))
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         """Fine-tuning alone, since a new stack would have other codes."""
         super().fit(trainer)

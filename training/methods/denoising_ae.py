@@ -12,10 +12,10 @@ from ..data import noise
 from ..data.examples import Examples
 from ..features import Cells, DataKind
 from ..layers.backbones import mlp
-from ..options import DescentOptions, default_latent
+from ..options import GeneratorOptions, default_latent
 from ..teacher import Teacher
 from ..trainer.loop import Batch
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 
 _WIDEST_CLEANED = 256  # features: the cleaner's weights grow with their square
@@ -34,7 +34,7 @@ _NOISES = {
 }
 
 
-class DenoisingAEOptions(DescentOptions):
+class DenoisingAEOptions(GeneratorOptions):
     noise: Literal["mixed", "gaussian", "masking", "salt-and-pepper"] = Field(
         default="mixed", description="The corruption; mixed takes the three in turn, and gaps."
     )
@@ -51,7 +51,7 @@ class DenoisingAE(NeuralMethod):
 
     Options = DenoisingAEOptions
 
-    def __init__(self, options: DenoisingAEOptions, setting: Setting) -> None:
+    def __init__(self, options: DenoisingAEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.noises = cycle(_NOISES[options.noise])
         self.is_table = self.kind.shape is None

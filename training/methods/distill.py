@@ -19,9 +19,9 @@ from ..hub.encoder import backbone_in
 from ..layers.students import Answer, lessons, student_sizes, teachers_rows
 from ..options import Auto, Count, EncoderOptions, LearningRate
 from ..teacher import Teacher
-from ..trainer.early_stopping import descend_and_keep_best
+from ..trainer.early_stopping import train_with_early_stopping
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import DECODING, Setting
+from .base import DECODING, ModelContext
 from .neural import NeuralMethod
 from .on_encoder import with_sizes
 
@@ -62,9 +62,8 @@ class Distill(NeuralMethod):
     distance_scale: Tensor  # empty in a surrogate, whose clusters are found as any encoder's are
     last_node: Tensor  # a map's last row and column; empty if the teacher is no map
 
-    def __init__(self, options: DistillOptions, setting: Setting) -> None:
+    def __init__(self, options: DistillOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
-        self.teacher: Teacher | None = None  # during training only
         # A table's answers are smooth in its numbers, and its network is too small to gain from ReLU.
         activation = nn.ReLU if self.kind.shape else nn.SiLU
         *layers, self.to_codes = self.backbone.encoder(self.code_size, activation)
@@ -128,7 +127,7 @@ class Distill(NeuralMethod):
         return hidden, self.to_codes(hidden)
 
     def fit(self, trainer: Trainer) -> None:
-        self.teacher = teacher = trainer.teacher
+        teacher = self.teacher
         if teacher is None:
             self._fit_outputs(trainer)
             return
@@ -146,7 +145,7 @@ class Distill(NeuralMethod):
             return self._loss(cells, {name: values[batch.places] for name, values in taught.items()})
 
         objective = Objective(self.parameters(), loss, matrices=self._matrices())
-        trainer.descend(self.options, objective, steps=self.steps(trainer), examples=examples)
+        trainer.train(self.options, objective, steps=self.steps(trainer), examples=examples)
 
     def _loss(self, cells: Cells, taught: dict[str, Tensor]) -> Tensor:
         hidden, codes = self._read(cells)
@@ -180,7 +179,9 @@ class Distill(NeuralMethod):
         labelled, steps = trainer.examples.labelled(), self.steps(trainer)
         steps = steps if self.kind.shape else max(steps, min(_SURROGATE_STEPS, 3 * len(labelled)))
         objective = Objective(self.parameters(), loss, matrices=self._matrices())
-        descend_and_keep_best(trainer, self.options, objective, labelled, self.targets, scores, steps=steps)
+        train_with_early_stopping(
+            trainer, self.options, objective, labelled, self.targets, scores, steps=steps
+        )
 
     def _matrices(self) -> list[nn.Parameter]:
         return [weights for weights in self.trunk.parameters() if weights.ndim > 1][1:]

@@ -12,7 +12,7 @@ from ..features import Cells
 from ..layers.prototypes import squared_distances
 from ..options import ClusterOptions
 from ..trainer.loop import Trainer
-from .base import ENCODING, Setting
+from .base import ENCODING, ModelContext
 from .on_encoder import OnEncoder
 
 _WIDE = 64  # numbers in a code, from which its direction says more than its length
@@ -40,7 +40,7 @@ class FewShot(OnEncoder):
     prototypes: Tensor  # (classes of each target in turn, code_size)
     sharpness: Tensor
 
-    def __init__(self, options: FewShotOptions, setting: Setting) -> None:
+    def __init__(self, options: FewShotOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         if options.metric == "auto":
             self.fix(metric="cosine" if self.code_size >= _WIDE else "euclidean")

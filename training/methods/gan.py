@@ -10,10 +10,10 @@ from ..data.noise import gaussian
 from ..features import Cells
 from ..layers.discriminator import Discriminator, Leaky
 from ..layers.variational import ClassPrior
-from ..options import BatchSize, DescentOptions
-from ..retrain.reference import Anchor
+from ..options import BatchSize, GeneratorOptions
+from ..retrain.reference import ReferenceSet
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 
 _ENCODER_NOISE = 0.3
@@ -24,7 +24,7 @@ _COLLAPSED = 0.02  # of the real rows' variance
 _SPREADING_STEPS = 100  # a generator starts from the mean row, and may need so many to leave it
 
 
-class GANOptions(DescentOptions):
+class GANOptions(GeneratorOptions):
     batch_size: BatchSize = 64
     r1: float = Field(
         default=0.05,
@@ -40,7 +40,7 @@ class GAN(NeuralMethod):
     Options = GANOptions
     scatters = False
 
-    def __init__(self, options: GANOptions, setting: Setting) -> None:
+    def __init__(self, options: GANOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.prior = ClassPrior(self.classes, self.code_size).requires_grad_(False)
         self.generator = self.backbone.decoder(self.code_size, Leaky)
@@ -79,7 +79,7 @@ class GAN(NeuralMethod):
             return discriminator.loss(batch.cells.features, forged, batch.classes)
 
         steps = max(_FEWEST_STEPS, self.steps(trainer) * (2 if self.kind.shape else 1))
-        trainer.descend(
+        trainer.train(
             self.options,
             Objective(self.generator.parameters(), generator_loss, momentum=0.5),
             Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
@@ -88,7 +88,7 @@ class GAN(NeuralMethod):
         )
         self._refuse_if_collapsed(trainer)
         inversion = Objective(self.encoder.parameters(), self.loss)
-        trainer.descend(self.options.part(_INVERSION_SHARE), inversion, steps=round(steps * _INVERSION_SHARE))
+        trainer.train(self.options.part(_INVERSION_SHARE), inversion, steps=round(steps * _INVERSION_SHARE))
 
     def _refuse_if_collapsed(self, trainer: Trainer) -> None:
         batch, rows = next(trainer.examples.batches(256)), len(trainer.examples)
@@ -106,11 +106,11 @@ class GAN(NeuralMethod):
             "Warning: the generator had too few steps to make rows that differ; give it more epochs or time."
         )
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         """The old rows fill the old prior, and must keep their codes. So the prior moves to the new rows."""
         if anchor.has_news:  # the game seldom finds a new mode, so it is given a place first
             both = Objective([*self.encoder.parameters(), *self.generator.parameters()], super().loss)
-            trainer.descend(self.options, both, steps=self.steps(trainer) // 2, share=_INVERSION_SHARE)
+            trainer.train(self.options, both, steps=self.steps(trainer) // 2, share=_INVERSION_SHARE)
         self.cpu()
         super().fit_density(anchor.sample, self.codes_of(anchor.sample))
         self.to(trainer.examples.device).fit(trainer)

@@ -10,10 +10,10 @@ from ..data import noise
 from ..data.examples import Examples
 from ..features import Cells
 from ..hub.encoder import backbone_in
-from ..options import Auto, Count, DescentOptions
-from ..retrain.reference import Anchor
+from ..options import Auto, Count, GeneratorOptions
+from ..retrain.reference import ReferenceSet
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 from .on_encoder import OnEncoder
 
@@ -21,7 +21,7 @@ _NOISY_SHARE = 0.25  # of the steps' rows
 _NOISE = 0.4  # the strongest, as a deviation and as a share of the cells
 
 
-class InvertOptions(DescentOptions):
+class InvertOptions(GeneratorOptions):
     latent: Count | Auto = Field(default="auto", description="The code size, which must be the source's.")
     backbone: Literal["auto", "mlp", "conv"] = Field(
         default="auto", description="The sort of decoder; auto is conv for images of over 4,096 values."
@@ -36,7 +36,7 @@ class Invert(OnEncoder, NeuralMethod):
     code_mean: Tensor
     code_scale: Tensor
 
-    def __init__(self, options: InvertOptions, setting: Setting) -> None:
+    def __init__(self, options: InvertOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.decoder = self.backbone.decoder(self.code_size)
         self.backbone.strengthen(self.decoder)
@@ -59,14 +59,14 @@ class Invert(OnEncoder, NeuralMethod):
             return self.kind.loss(self.decode(own), batch.cells).mean()
 
         objective = Objective(self.decoder.parameters(), loss, whitens=True)
-        trainer.descend(self.options, objective, steps=self.steps(trainer))
+        trainer.train(self.options, objective, steps=self.steps(trainer))
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         """The source holds the codes in place, so the decoder is free."""
         assert isinstance(anchor.earlier, Invert)
         self.code_mean = anchor.earlier.code_mean.to(self.code_mean)
         self.code_scale = anchor.earlier.code_scale.to(self.code_scale)
-        trainer.tether = None
+        trainer.stability = None
         self.fit(trainer)
 
     def _spoiled_codes(self, examples: Examples) -> Tensor:

@@ -22,10 +22,10 @@ from ..layers.prototypes import (
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, MethodOptions
 from ..retrain.novel_clusters import find_newcomers
-from ..retrain.reference import Anchor
+from ..retrain.reference import ReferenceSet
 from ..retrain.trials import STEPS, Trials
 from ..trainer.loop import Trainer
-from .base import Method, Setting
+from .base import Method, ModelContext
 
 _START_ROWS = 4096
 _SKETCH_ROWS, _SKETCH_STEPS = 16_384, 12
@@ -48,7 +48,7 @@ class KMeans(Method):
     typical_codes: Tensor  # (clusters, code_size); empty until a retrain adds a centre
     sample_axes: Tensor  # (axes, width); empty for a table
 
-    def __init__(self, options: KMeansOptions, setting: Setting) -> None:
+    def __init__(self, options: KMeansOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.register_buffer("typical_codes", torch.empty(0))
         self.register_buffer("sample_axes", torch.empty(0))
@@ -73,7 +73,7 @@ class KMeans(Method):
                 break
         self.centres.place(centres, trainer.examples.sample(_START_ROWS).cells())
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         """A new group gets new centres. The old ones go as far along Lloyd's steps as their rows allow."""
         centres = self.centres
         centres.inherit(anchor.earlier.centres)

@@ -19,9 +19,9 @@ from ..layers.backbones import mlp
 from ..layers.targets import Readout, squared_weights
 from ..options import Auto, EncoderOptions
 from ..teacher import Teacher
-from ..trainer.early_stopping import descend_and_keep_best
+from ..trainer.early_stopping import train_with_early_stopping
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import ENCODING, Setting
+from .base import ENCODING, ModelContext
 from .neural import NeuralMethod
 
 _LABELS_FOR_LAYERS = 10  # for each feature
@@ -58,7 +58,7 @@ class LUPI(NeuralMethod):
     operations = (*ENCODING, "predict")
     uses_labels = "always"
 
-    def __init__(self, options: LUPIOptions, setting: Setting) -> None:
+    def __init__(self, options: LUPIOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         if options.linear:
             self.backbone = replace(self.backbone, hidden=(), conv=False)
@@ -135,13 +135,13 @@ class LUPI(NeuralMethod):
         options = self.options
         steps = self.backbone.steps(len(examples), options.batch_size, bool(trainer.time_limit))
         if not options.linear:
-            descend_and_keep_best(
+            train_with_early_stopping(
                 trainer, options, objective, examples, self.targets, scores, steps=steps, share=share
             )
             return
         options = options.changed(learning_rate=_LINEAR_RATE * options.learning_rate)
         steps = min(steps, max(_LINEAR_STEPS, 20 * len(examples) // options.batch_size))
-        trainer.descend(
+        trainer.train(
             options, objective._replace(weight_decay=0), steps=steps, share=share, examples=examples
         )
 

@@ -12,10 +12,10 @@ from ...api.errors import InvalidOption
 from ..data import noise
 from ..data.examples import Examples
 from ..features import Cells
-from ..options import Auto, Count, DescentOptions, default_latent
+from ..options import Auto, Count, GeneratorOptions, default_latent
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 
 _PATCHES_ACROSS = (7, 28, 7, 3)  # of the shorter side, in turn: gaps come in all sizes
@@ -24,7 +24,7 @@ _DECODER_STEPS = 0.5  # times the filler's
 _DOUBT = 0.1  # where only this share of a gap's square is given, its miss counts for half
 
 
-class MaskedAEOptions(DescentOptions):
+class MaskedAEOptions(GeneratorOptions):
     latent: Count | Auto = Field(default="auto", description="The code size; auto is twice that of ae.")
     mask_ratio: float = Field(
         default=0.6, gt=0, lt=1, description="The largest share that is hidden. Each row draws up to it."
@@ -39,7 +39,7 @@ class MaskedAE(NeuralMethod):
 
     Options = MaskedAEOptions
 
-    def __init__(self, options: MaskedAEOptions, setting: Setting) -> None:
+    def __init__(self, options: MaskedAEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.encoder = self.backbone.encoder(self.code_size, extra=noise.flag_width(self.kind))
         self.filler = self.backbone.decoder(self.code_size)  # the paper's decoder
@@ -86,12 +86,12 @@ class MaskedAE(NeuralMethod):
     def fit(self, trainer: Trainer) -> None:
         steps = self.steps(trainer)
         filling = Objective([*self.encoder.parameters(), *self.filler.parameters()], self.loss, whitens=True)
-        trainer.descend(self.options, filling, steps=steps, share=_FILLING_SHARE)
+        trainer.train(self.options, filling, steps=steps, share=_FILLING_SHARE)
         if self.anchor is None:
             self.decoder.load_state_dict(self.filler.state_dict())
         rebuilding = Objective(self.decoder.parameters(), self._decoder_loss, whitens=True)
         options = self.options.part(_DECODER_STEPS)
-        trainer.descend(options, rebuilding, steps=math.ceil(steps * _DECODER_STEPS))
+        trainer.train(options, rebuilding, steps=math.ceil(steps * _DECODER_STEPS))
 
     def loss(self, batch: Batch) -> Tensor:
         whole = batch.cells

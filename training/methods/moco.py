@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, normalize
 from ..layers.backbones import mlp
 from ..options import LearningRate
 from ..trainer.loop import Batch, Trainer
-from .base import Setting
+from .base import ModelContext
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 
@@ -30,7 +30,7 @@ class MoCo(SelfSupervised):
 
     Options = MoCoOptions
 
-    def __init__(self, options: MoCoOptions, setting: Setting) -> None:
+    def __init__(self, options: MoCoOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         # It has no batch norm, by whose mark a query could tell its own batch's keys from the queue's.
         self.projector = nn.Sequential(nn.ReLU(), mlp([self.code_size, 256, 64]))
@@ -44,7 +44,7 @@ class MoCo(SelfSupervised):
             keys, places = dictionary.extended(self.view(batch.cells).features, batch.places)
             return info_nce(queries, keys, places, self.options.temperature)
 
-        self.descend(trainer, loss)
+        self.train(trainer, loss)
 
 
 class Dictionary:

@@ -7,21 +7,21 @@ from torch import Tensor, nn
 from ..data.examples import Examples
 from ..features import Cells
 from ..layers.backbones import Backbone
-from ..options import DescentOptions, default_latent
+from ..options import GeneratorOptions, default_latent
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import Method, Setting
+from .base import Method, ModelContext
 
 
 class NeuralMethod(Method):
     """A subclass builds its networks from `self.backbone`, and says where it differs from an autoencoder."""
 
-    Options = DescentOptions
+    Options = GeneratorOptions
     small: ClassVar[bool] = False  # whether its layers have half the usual widths
     encoder: nn.Sequential
     decoder: nn.Sequential
 
-    def __init__(self, options: Any, setting: Setting) -> None:
+    def __init__(self, options: Any, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.backbone = Backbone.choose(self.kind, options.backbone, options.hidden, self.small)
 
@@ -43,4 +43,4 @@ class NeuralMethod(Method):
         return self.backbone.steps(len(trainer.examples), self.options.batch_size, bool(trainer.time_limit))
 
     def fit(self, trainer: Trainer) -> None:
-        trainer.descend(self.options, Objective(self.parameters(), self.loss), steps=self.steps(trainer))
+        trainer.train(self.options, Objective(self.parameters(), self.loss), steps=self.steps(trainer))

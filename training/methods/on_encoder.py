@@ -8,7 +8,7 @@ from ...api.errors import InvalidOption
 from ...data.schema import Schema
 from ..features import Cells
 from ..features.codes import root_kind, seen_by
-from .base import Method, Setting
+from .base import Method, ModelContext
 
 
 class OnEncoder(Method):
@@ -17,7 +17,7 @@ class OnEncoder(Method):
     uses_source = "as encoder"
 
     @classmethod
-    def setting(cls, schema: Schema, source: Method | None) -> Setting:
+    def setting(cls, schema: Schema, source: Method | None) -> ModelContext:
         setting = super().setting(schema, source)
         return setting._replace(kind=root_kind(setting.kind))
 

@@ -10,11 +10,11 @@ from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
 from ..options import Auto, Count, MethodOptions, default_latent
-from ..retrain.reference import Anchor
+from ..retrain.reference import ReferenceSet
 from ..retrain.trials import Trials
 from ..teacher import Teacher
 from ..trainer.loop import Trainer
-from .base import Method, Setting
+from .base import Method, ModelContext
 
 _WIDEST_COVARIANCE = 2048
 _MOST_FOR_A_SHARE = 512  # of the components of wider rows
@@ -41,7 +41,7 @@ class PCA(Method):
     axes: Tensor  # (latent, width), orthonormal
     beside: Tensor  # (width,): what the axes miss of the mean row, once a retrain has moved that
 
-    def __init__(self, options: PCAOptions, setting: Setting) -> None:
+    def __init__(self, options: PCAOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.register_buffer("axes", torch.empty(0))
         self.register_buffer("beside", torch.zeros(self.kind.width))
@@ -71,7 +71,7 @@ class PCA(Method):
                 )
         self.axes = axes[: self.code_size]
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         """The leading axes of the new rows, leaning to the old ones, and turned to give the old codes."""
         assert isinstance(anchor.earlier, PCA)
         old, examples = anchor.widened(anchor.earlier.axes), trainer.examples

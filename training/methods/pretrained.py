@@ -8,7 +8,7 @@ from ...data.schema import Schema
 from ...models.backbones import DEFAULT_BACKBONE
 from ..options import Auto, ClusterOptions
 from ..trainer.loop import Trainer
-from .base import ENCODING, Method, Setting
+from .base import ENCODING, Method, ModelContext
 from .on_encoder import OnEncoder
 
 
@@ -36,9 +36,9 @@ class Pretrained(OnEncoder):
     uses_source = "never"  # no stored model: its source is the `HubEncoder` that its options name
 
     @classmethod
-    def setting(cls, schema: Schema, source: Method | None) -> Setting:
+    def setting(cls, schema: Schema, source: Method | None) -> ModelContext:
         assert source is not None
-        return Setting(source.kind, source=source.requires_grad_(False))
+        return ModelContext(source.kind, source=source.requires_grad_(False))
 
     def fit(self, trainer: Trainer) -> None:
         """Only the shared heads learn from the images."""

@@ -10,13 +10,13 @@ from torch import Tensor
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
-from ..layers.boltzmann import Machine
+from ..layers.boltzmann import BoltzmannMachine
 from ..layers.boltzmann_units import Bernoulli, Sort, Units, usual_copies, visible_units
 from ..layers.prototypes import leading_axes
-from ..options import Auto, BatchSize, Count, DescentOptions, LearningRate
+from ..options import Auto, BatchSize, Count, GeneratorOptions, LearningRate
 from ..teacher import Teacher
 from ..trainer.loop import Objective, Trainer
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 
 _USUAL_RATE, _FIELD_STEP = 0.04, 0.6
@@ -24,7 +24,7 @@ _START_AXES = 48
 _ENUMERABLE = 2**26  # hidden states times visible units
 
 
-class DenseOptions(DescentOptions):
+class DenseOptions(GeneratorOptions):
     backbone: Literal["mlp"] = Field(  # pyright: ignore[reportIncompatibleVariableOverride]
         default="mlp", description="A Boltzmann machine is always dense."
     )
@@ -93,10 +93,10 @@ class RBM(BoltzmannMethod):
     start_mean: Tensor
     start_axes: Tensor  # (latent, axes)
 
-    def __init__(self, options: RBMOptions, setting: Setting) -> None:
+    def __init__(self, options: RBMOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.hidden = Bernoulli(torch.full((self.code_size,), 0.5))
-        self.machine = Machine(self.visible_units(), self.hidden)
+        self.machine = BoltzmannMachine(self.visible_units(), self.hidden)
         self.register_buffer("start_mean", torch.empty(0))
         self.register_buffer("start_axes", torch.empty(0))
 
@@ -146,7 +146,7 @@ class RBM(BoltzmannMethod):
 
 
 def learn(
-    machine: Machine,
+    machine: BoltzmannMachine,
     trainer: Trainer,
     options: BoltzmannOptions,
     steps: int,
@@ -168,4 +168,4 @@ def learn(
     divergence = machine.contrastive_divergence(options.k, options.restarts if options.persistent else 1)
     # With Adam's usual momentum, the weights and the chains circle one another.
     objective = Objective(machine.parameters(), lambda batch: divergence(states(batch.cells)), momentum=0.5)
-    trainer.descend(options, objective, steps=steps, share=share)
+    trainer.train(options, objective, steps=steps, share=share)

@@ -25,7 +25,7 @@ from ..layers.prototypes import summed
 from ..options import Auto, Count, Epochs, LearningRate
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 from .rbm import OneLayerOptions
 
@@ -72,7 +72,7 @@ class RBMCF(NeuralMethod):
     kind: Ratings
     prior: Tensor  # (2 * units,)
 
-    def __init__(self, options: RBMCFOptions, setting: Setting) -> None:
+    def __init__(self, options: RBMCFOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         items, levels, units = self.kind.width, len(self.kind.levels), self.code_size - 1
         check_size(2 * items * units)
@@ -164,7 +164,7 @@ class RBMCF(NeuralMethod):
 
         steps = max(_FEWEST_STEPS, _EPOCHS * users // self.options.batch_size)
         steps = steps if trainer.time_limit else min(steps, _MOST_STEPS)
-        trainer.descend(self.options, Objective(self.parameters(), loss, weight_decay=0), steps=steps)
+        trainer.train(self.options, Objective(self.parameters(), loss, weight_decay=0), steps=steps)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         """The error, in the ratings' units, of telling each of a held-out user's from their others."""

@@ -15,7 +15,7 @@ from ..features import Cells
 from ..options import Auto, Count, EncoderOptions, Epochs, LearningRate
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import ENCODING, Setting
+from .base import ENCODING, ModelContext
 from .neural import NeuralMethod
 
 Temperature = Annotated[float, Field(ge=0.01, le=10, description="τ, which divides the cosines.")]
@@ -57,7 +57,7 @@ class SelfSupervised(NeuralMethod):
 
     operations = ENCODING
 
-    def __init__(self, options: Any, setting: Setting) -> None:
+    def __init__(self, options: Any, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.encoder = self.new_encoder()
         # PyTorch's own first weights shrink a signal at each ReLU, until all rows look alike.
@@ -96,10 +96,10 @@ class SelfSupervised(NeuralMethod):
         return min(steps, max(_FEWEST_STEPS, _PIXELS_SEEN // pixels))
 
     def fit(self, trainer: Trainer) -> None:
-        self.descend(trainer, self.loss)
+        self.train(trainer, self.loss)
 
-    def descend(self, trainer: Trainer, loss: Callable[[Batch], Tensor]) -> None:
+    def train(self, trainer: Trainer, loss: Callable[[Batch], Tensor]) -> None:
         """Muon moves the encoder's layers after the first. Under Adam, the codes keep few dimensions."""
         matrices = [weights for weights in self.encoder.parameters() if weights.ndim > 1][1:]
         objective = Objective(self.parameters(), loss, weight_decay=_WEIGHT_DECAY, matrices=matrices)
-        trainer.descend(self.options, objective, steps=self.steps(trainer))
+        trainer.train(self.options, objective, steps=self.steps(trainer))

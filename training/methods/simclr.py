@@ -12,7 +12,7 @@ from ..data.examples import Examples
 from ..options import Auto
 from ..teacher import Teacher
 from ..trainer.loop import Batch
-from .base import Setting
+from .base import ModelContext
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 _BATCH_PIXELS = 2**19  # with more, a step takes gigabytes and a short fit has too few of them
@@ -30,7 +30,7 @@ class SimCLR(SelfSupervised):
 
     Options = SimCLROptions
 
-    def __init__(self, options: SimCLROptions, setting: Setting) -> None:
+    def __init__(self, options: SimCLROptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         # The loss discards more than a code should, so it reads a projection. That is never served, and
         # its batch norms keep no statistics.

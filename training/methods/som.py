@@ -17,10 +17,10 @@ from ..layers.prototypes import best_count, leading_axes, squared_distances, tal
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, MethodOptions
 from ..retrain.maps import refit_map
-from ..retrain.reference import Anchor
+from ..retrain.reference import ReferenceSet
 from ..teacher import Teacher
 from ..trainer.loop import Trainer
-from .base import Method, Setting
+from .base import Method, ModelContext
 
 _STEPS = 40
 _START_AXES = 8
@@ -54,7 +54,7 @@ class SOM(Method):
     prototypes: Tensor  # (nodes, width)
     members: Tensor  # (clusters, most): each cluster's nodes, padded with one past the last node
 
-    def __init__(self, options: SOMOptions, setting: Setting) -> None:
+    def __init__(self, options: SOMOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         rows, columns = (torch.arange(float(side)) for side in options.grid)
         self.register_buffer("nodes", torch.cartesian_prod(rows, columns))
@@ -92,7 +92,7 @@ class SOM(Method):
         radii = (max(last, max(self.options.grid) / 4), last)
         self.prototypes = self.organised(trainer, trainer.examples, start, self.grid_distances(), radii)
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         refit_map(self, trainer, anchor)
 
     def organised(

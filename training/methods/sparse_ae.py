@@ -10,10 +10,10 @@ from torch import Tensor
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
-from ..options import Auto, Count, DescentOptions, LearningRate, default_latent
+from ..options import Auto, Count, GeneratorOptions, LearningRate, default_latent
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Trainer
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 
 _WIDEST = 256
@@ -29,7 +29,7 @@ _L1_CODES, _KL, _L1_WEIGHTS, _L2_WEIGHTS = 1.0, 10.0, 0.02, 0.05
 _OWNERS = {"topk": ["topk"], "rate": ["kl"], "norm": ["weights"], "strength": ["l1", "kl", "weights"]}
 
 
-class SparseAEOptions(DescentOptions):
+class SparseAEOptions(GeneratorOptions):
     latent: Count | Auto = Field(
         default="auto",
         description="The code size, which may pass the input's; auto is 4 times that, up to 256.",
@@ -63,7 +63,7 @@ class SparseAE(NeuralMethod):
     Options = SparseAEOptions
     dead_units = 0.0  # their share, on the training rows
 
-    def __init__(self, options: SparseAEOptions, setting: Setting) -> None:
+    def __init__(self, options: SparseAEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         if options.hidden == "auto" and not self.backbone.conv:
             self.backbone = replace(self.backbone, hidden=())

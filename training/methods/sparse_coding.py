@@ -17,11 +17,11 @@ from ..data.examples import Examples
 from ..features import Cells
 from ..layers.lasso import Lasso
 from ..options import Auto, BatchSize, Count, Epochs, MethodOptions, count_steps
-from ..retrain.reference import Anchor
+from ..retrain.reference import ReferenceSet
 from ..retrain.trials import STEPS, Trials
 from ..teacher import Teacher
 from ..trainer.loop import Trainer
-from .base import Method, Setting
+from .base import Method, ModelContext
 
 _ALPHA = 0.07  # of a row's typical length
 _MOST_ATOMS = 256
@@ -50,7 +50,7 @@ class SparseCoding(Method):
 
     Options = SparseCodingOptions
 
-    def __init__(self, options: SparseCodingOptions, setting: Setting) -> None:
+    def __init__(self, options: SparseCodingOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.lasso = Lasso()
 
@@ -114,7 +114,7 @@ class SparseCoding(Method):
                 "train again with a lower alpha."
             )
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         """The atoms go as far as the old rows' codes allow. The least used may be handed to a new group."""
         assert isinstance(anchor.earlier, SparseCoding)
         old = anchor.widened(anchor.earlier.atoms)
@@ -129,7 +129,7 @@ class SparseCoding(Method):
             trials.consider()
         trials.keep_best()
 
-    def _with_room(self, trainer: Trainer, anchor: Anchor, old: Tensor) -> Iterator[Tensor]:
+    def _with_room(self, trainer: Trainer, anchor: ReferenceSet, old: Tensor) -> Iterator[Tensor]:
         """Dictionaries whose least used atoms serve the novel rows."""
         by_use, novel = anchor.steady.codes.square().sum(0).argsort(), anchor.novel.cells()
         # What the old atoms miss of those rows is a direction that the old rows have little use for.

@@ -69,7 +69,7 @@ class StackedAE(SupervisedAE):
             super().fit(trainer)
         elif options.finetune == "reconstruction":
             objective = Objective(self.parameters(), self.loss, whitens=True)
-            trainer.descend(options, objective, steps=self.steps(trainer))
+            trainer.train(options, objective, steps=self.steps(trainer))
         self._note("final", sample)
 
     def _stack(self, trainer: Trainer, sample: Cells, share: float) -> None:
@@ -85,7 +85,7 @@ class StackedAE(SupervisedAE):
             loss = partial(self._layer_loss, below, up, down)
             objective = Objective([*up.parameters(), *down.parameters()], loss, whitens=True)
             own = share / (len(ups) - share * depth)  # of what is left, so that each layer gets as much
-            trainer.descend(options, objective, steps=steps, share=own)
+            trainer.train(options, objective, steps=steps, share=own)
 
     def _layer_loss(
         self, below: nn.Sequential, up: nn.Sequential, down: nn.Sequential, batch: Batch

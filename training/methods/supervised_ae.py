@@ -10,10 +10,10 @@ from ..data import noise
 from ..data.examples import Examples
 from ..features import Cells
 from ..layers.targets import Readout
-from ..options import Auto, DescentOptions, default_latent
+from ..options import Auto, GeneratorOptions, default_latent
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import DECODING, Setting
+from .base import DECODING, ModelContext
 from .neural import NeuralMethod
 
 _HEAD_UNITS = 64
@@ -21,7 +21,7 @@ _FEW_LABELS = 50  # a table with more needs less noise
 _HIDDEN = 0.4  # the share of cells that are hidden beside noise of one deviation
 
 
-class SupervisedAEOptions(DescentOptions):
+class SupervisedAEOptions(GeneratorOptions):
     label_weight: float = Field(
         default=1.0,
         gt=0,
@@ -48,7 +48,7 @@ class SupervisedAE(NeuralMethod):
     uses_labels = "always"
     activation: ClassVar[type[nn.Module]] = nn.SiLU  # the decoder's
 
-    def __init__(self, options: SupervisedAEOptions, setting: Setting) -> None:
+    def __init__(self, options: SupervisedAEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.encoder = self.backbone.encoder(self.code_size)
         self.decoder = self.backbone.decoder(self.code_size, self.activation)
@@ -84,7 +84,7 @@ class SupervisedAE(NeuralMethod):
             return rebuilding + options.label_weight * share**0.5 * cells.variance * predicting
 
         objective = Objective(self.parameters(), loss, whitens=True)
-        trainer.descend(options, objective, steps=self.steps(trainer))
+        trainer.train(options, objective, steps=self.steps(trainer))
 
     def _noisy_scores(self, cells: Cells, level: float) -> Tensor:
         strength = level * torch.rand_like(cells.features[:, :1])  # (rows, 1)

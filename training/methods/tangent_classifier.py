@@ -12,10 +12,10 @@ from ..features import Cells
 from ..hub.encoder import backbone_in
 from ..layers.jacobians import leading_tangents
 from ..options import Auto, Count
-from ..retrain.reference import Anchor
+from ..retrain.reference import ReferenceSet
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import Setting
+from .base import ModelContext
 from .neural import NeuralMethod
 from .transfer import Finetune, Transfer, TransferOptions
 
@@ -48,7 +48,7 @@ class TangentClassifier(Transfer):
     needs_source = True
     atlas: tuple[Examples, Tensor] | None = None  # in a fit: rows, and tangents `(rows, tangents, width)`
 
-    def __init__(self, options: TangentClassifierOptions, setting: Setting) -> None:
+    def __init__(self, options: TangentClassifierOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         if not isinstance(self.source, NeuralMethod) or backbone_in(self):
             raise InvalidOption(
@@ -76,7 +76,7 @@ class TangentClassifier(Transfer):
             )
         return settled
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         self._chart(trainer)  # before the encoder takes the earlier version's fine-tuned weights
         super().refit(trainer, anchor)
 
@@ -86,7 +86,7 @@ class TangentClassifier(Transfer):
         if self.is_frozen:
             labelled, objective = trainer.examples.labelled(), Objective(self.head.parameters(), self.loss)
             steps = self.backbone.steps(len(labelled), self.options.batch_size)
-            trainer.descend(self.options, objective, steps=steps, examples=labelled)
+            trainer.train(self.options, objective, steps=steps, examples=labelled)
         else:
             self.fit_whole(trainer)
         self.atlas = None

@@ -20,12 +20,12 @@ from ..hub.encoder import backbone_in
 from ..layers.label_spreading import spread
 from ..layers.targets import Readout
 from ..options import Auto, Count, EncoderOptions
-from ..retrain.reference import Anchor
+from ..retrain.reference import ReferenceSet
 from ..retrain.warm_start import inherit_weights
 from ..teacher import Teacher
-from ..trainer.early_stopping import descend_and_keep_best
+from ..trainer.early_stopping import train_with_early_stopping
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import ENCODING, Setting
+from .base import ENCODING, ModelContext
 from .neural import NeuralMethod
 from .on_encoder import OnEncoder
 from .self_supervised import SelfSupervised, SelfSupervisedOptions
@@ -70,7 +70,7 @@ class Transfer(OnEncoder, NeuralMethod):
     operations = (*ENCODING, "predict")
     uses_labels = "always"
 
-    def __init__(self, options: Any, setting: Setting) -> None:
+    def __init__(self, options: Any, setting: ModelContext) -> None:
         super().__init__(options, setting)
         if self.source is None:
             self.encoder = self.backbone.encoder(self.code_size)
@@ -106,7 +106,7 @@ class Transfer(OnEncoder, NeuralMethod):
         if not self.is_frozen:
             self.fit_whole(trainer)
 
-    def refit(self, trainer: Trainer, anchor: Anchor) -> None:
+    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
         """An encoder that learns goes on from what it had learned."""
         earlier = anchor.earlier
         assert isinstance(earlier, Transfer)
@@ -115,7 +115,9 @@ class Transfer(OnEncoder, NeuralMethod):
             inherit_weights(self.source, earlier.source, anchor.slots, self.kind.width)
             if backbone := backbone_in(self):
                 backbone.forget()
-                trainer.tether = None  # its rows would be most of the work, and the low rate holds the codes
+                trainer.stability = (
+                    None  # its rows would be most of the work, and the low rate holds the codes
+                )
         self.fit(trainer)
 
     def fit_head(self, trainer: Trainer, share: float = 1.0) -> None:
@@ -132,7 +134,7 @@ class Transfer(OnEncoder, NeuralMethod):
         options = self.options.changed(learning_rate=_HEAD_RATE * self.options.learning_rate)
         objective = Objective(self.head.parameters(), loss, weight_decay=0)
         steps = min(3000, max(300, 50 * len(labelled) // options.batch_size))
-        trainer.descend(options, objective, steps=steps, share=share, examples=labelled)
+        trainer.train(options, objective, steps=steps, share=share, examples=labelled)
 
     def fit_whole(self, trainer: Trainer, share: float = 1.0) -> None:
         """Descend `loss` with the encoder and the head together."""
@@ -143,7 +145,7 @@ class Transfer(OnEncoder, NeuralMethod):
             rate = options.learning_rate * (_BACKBONE_RATE if backbone_in(self) else _TUNING_RATE)
             options, steps = affordable_descent(self, options, steps, trainer)
             options = options.changed(learning_rate=rate)
-        descend_and_keep_best(
+        train_with_early_stopping(
             trainer,
             options,
             Objective(self.parameters(), self.loss),

@@ -14,7 +14,7 @@ from ..features import Cells
 from ..layers.variational import ClassPrior, Posterior
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Trainer
-from .base import Setting
+from .base import ModelContext
 from .bottleneck import Bottleneck, BottleneckOptions
 from .neural import NeuralMethod
 
@@ -39,7 +39,7 @@ class VAEOptions(BottleneckOptions):
 class Variational(NeuralMethod):
     """The networks of q(z|x), p(x|z) and p(z)."""
 
-    def __init__(self, options: Any, setting: Setting) -> None:
+    def __init__(self, options: Any, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.trunk, hidden = self.backbone.trunk()
         self.mean = nn.Linear(hidden, self.code_size)
@@ -61,7 +61,7 @@ class VAE(Variational, Bottleneck):
     Options = VAEOptions
     blurs = True
 
-    def __init__(self, options: VAEOptions, setting: Setting) -> None:
+    def __init__(self, options: VAEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
         self.backbone.strengthen(self.trunk, self.decoder)
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from ..layers.discriminator import Discriminator, Leaky
-from ..options import BatchSize, DescentOptions
+from ..options import BatchSize, GeneratorOptions
 from ..trainer.loop import Batch, Objective, Trainer
 from .vae import Variational
 
@@ -15,7 +15,7 @@ _R1 = 0.01
 _KL_WARM_UP = 0.2  # of the schedule
 
 
-class VAEGANOptions(DescentOptions):
+class VAEGANOptions(GeneratorOptions):
     batch_size: BatchSize = 64
     similarity_weight: float = Field(
         default=1.0,
@@ -65,7 +65,7 @@ class VAEGAN(Variational):
         def discriminator_loss(batch: Batch) -> Tensor:
             return discriminator.loss(batch.cells.features, forged, batch.classes)
 
-        trainer.descend(
+        trainer.train(
             options,
             Objective(self.parameters(), vae_loss, momentum=0.7),
             Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),

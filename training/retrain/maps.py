@@ -12,7 +12,7 @@ from ..features import Cells
 from ..layers.prototypes import squared_distances
 from ..trainer.loop import Trainer
 from .novel_clusters import find_newcomers
-from .reference import Anchor
+from .reference import ReferenceSet
 from .trials import STEPS, Trials
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _NEAREST = 8  # of a row's nodes, among which it looks for one outside a patch
 _DISPLACED = 0.2  # what it costs that a row changes node, where a change of cluster costs 1
 
 
-def refit_map(som: "SOM", trainer: Trainer, anchor: Anchor) -> None:
+def refit_map(som: "SOM", trainer: Trainer, anchor: ReferenceSet) -> None:
     earlier = cast("SOM", anchor.earlier)
     old, groups = anchor.widened(earlier.prototypes), earlier.groups()
     som.centres.inherit(earlier.centres)
@@ -49,7 +49,9 @@ def refit_map(som: "SOM", trainer: Trainer, anchor: Anchor) -> None:
     trials.keep_best()
 
 
-def _maps(som: "SOM", trainer: Trainer, anchor: Anchor, old: Tensor, groups: Tensor) -> Iterator[Tensor]:
+def _maps(
+    som: "SOM", trainer: Trainer, anchor: ReferenceSet, old: Tensor, groups: Tensor
+) -> Iterator[Tensor]:
     """The prototypes to try, from the old ones on."""
     apart, radius = som.grid_distances(), som.options.radius
     settled = som.organised(trainer, trainer.examples, old, apart, (radius, radius))
@@ -70,7 +72,7 @@ def _maps(som: "SOM", trainer: Trainer, anchor: Anchor, old: Tensor, groups: Ten
         )
 
 
-def _cheapest_patch(anchor: Anchor, old: Tensor, groups: Tensor, apart: Tensor, size: int) -> Tensor:
+def _cheapest_patch(anchor: ReferenceSet, old: Tensor, groups: Tensor, apart: Tensor, size: int) -> Tensor:
     """The `size` neighbouring nodes that the old rows will miss least."""
     squares = squared_distances(anchor.steady.examples.cells(), old)
     choices = squares.topk(min(_NEAREST, len(old)), largest=False).indices  # (rows, nearest)

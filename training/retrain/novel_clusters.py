@@ -11,7 +11,7 @@ from ..features import Cells
 from ..heads.clusters import Centres
 from ..layers.prototypes import kmeans, squared_distances
 from .novelty import least_group
-from .reference import Anchor
+from .reference import ReferenceSet
 
 _LOOSER = 1.25  # a new cluster may be this much looser than the old ones before it is split
 _MOST_TAKEN = 0.02  # of the old clusters' rows, by all new centres together
@@ -20,7 +20,7 @@ _LEAST_GAIN = 0.15  # of its rows' squared distances
 
 
 def find_newcomers(
-    anchor: Anchor, centres: Centres, place: Callable[[Examples], Cells] = Examples.cells
+    anchor: ReferenceSet, centres: Centres, place: Callable[[Examples], Cells] = Examples.cells
 ) -> tuple[Tensor, Tensor]:
     """The points `(new clusters, width)` and handicaps of the centres to add, which are often none.
 
@@ -58,7 +58,7 @@ def _fewest_centres(novel: Cells, now: Tensor, tight: Tensor, most: float) -> Te
     return points
 
 
-def _has_only_moved(anchor: Anchor, centres: Centres, points: Tensor, shares: Tensor) -> Tensor:
+def _has_only_moved(anchor: ReferenceSet, centres: Centres, points: Tensor, shares: Tensor) -> Tensor:
     """Whether each of `points` is an old cluster that has shifted: near one that lost as many rows."""
     count, known = len(centres.points), len(anchor.familiar.clusters)
     squares, nearest = centres.squared_distances(Cells(points)).min(1)

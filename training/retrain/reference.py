@@ -56,7 +56,7 @@ class Answers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Anchor:
+class ReferenceSet:
     earlier: "Method"
     slots: Tensor  # (earlier width,): where each of its features now lies
     keeps_clusters: bool  # unless another number of them was asked for
@@ -68,7 +68,7 @@ class Anchor:
     recalled: Answers  # `familiar`, and rows that the old model generates, which speak for vanished groups
 
     @classmethod
-    def of(cls, parent: Parent, examples: Examples, slots: Tensor, keeps_clusters: bool) -> "Anchor":
+    def of(cls, parent: Parent, examples: Examples, slots: Tensor, keeps_clusters: bool) -> "ReferenceSet":
         """`examples` are the new training rows, in the inherited scaling."""
         earlier, sample = parent.network.method, examples.sample(_MOST_ROWS)
         witnesses = _unlabelled(examples, torch.from_numpy(parent.held_out)).sample(_MOST_WITNESSES)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from ..network import Reading
-from .reference import Anchor
+from ..network import ForwardPass
+from .reference import ReferenceSet
 
 if TYPE_CHECKING:
     from ..methods import Method
@@ -21,8 +21,8 @@ _LOOSEST = 0.35
 _ROWS = 128
 
 
-class Tether:
-    def __init__(self, method: "Method", anchor: Anchor, device: torch.device) -> None:
+class StabilityPenalty:
+    def __init__(self, method: "Method", anchor: ReferenceSet, device: torch.device) -> None:
         self._method = method
         self._examples = replace(anchor.recalled.examples, device=device)
         self._codes = anchor.recalled.codes.to(device)
@@ -58,10 +58,10 @@ class Tether:
         return self._weight * misses / old[index].var(0).sum().clamp(min=1e-12)
 
 
-def _looseness(anchor: Anchor) -> float:
+def _looseness(anchor: ReferenceSet) -> float:
     """Under 1 where the old model rebuilds most of the rows' variance, which then overstates its loss."""
     kind, rows = anchor.earlier.kind, anchor.familiar.examples.sample(4 * _ROWS).inputs
-    loss, baseline = Reading(anchor.earlier, rows[:, : kind.columns].to(kind.dtype)).signals.mean(0)
+    loss, baseline = ForwardPass(anchor.earlier, rows[:, : kind.columns].to(kind.dtype)).signals.mean(0)
     return float((2 * (loss / (baseline + 1e-12)).sqrt()).clamp(_LOOSEST, 1))
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from torch import Tensor
 
 from ...metrics.agreement import cosine
-from .reference import Anchor, Answers
+from .reference import Answers, ReferenceSet
 
 if TYPE_CHECKING:
     from ..methods import Method
@@ -26,7 +26,7 @@ _USUAL, _WITH_NEWS = _Terms(4, 0.025, 0.99), _Terms(1, 0.06, 0.85)  # both well 
 class Trials:
     """Put the method in each state, the most cautious first, and `consider` it."""
 
-    def __init__(self, method: "Method", anchor: Anchor, least_cosine: float = 0) -> None:
+    def __init__(self, method: "Method", anchor: ReferenceSet, least_cosine: float = 0) -> None:
         """`least_cosine` is for a method that can make room for a new group without moving the codes."""
         self._method, self._anchor, self._least_cosine = method, anchor, least_cosine
         self._best: dict[str, Tensor] = {}

@@ -20,7 +20,7 @@ _FEWEST, _MOST = 10, 2000  # rows to hold back
 _SPACING = 1.12  # between the steps that are checked: a small table can be overfitted within twenty
 
 
-def descend_and_keep_best(
+def train_with_early_stopping(
     trainer: Trainer,
     options: "EncoderOptions",
     objective: Objective,
@@ -31,13 +31,13 @@ def descend_and_keep_best(
     steps: int,
     share: float = 1.0,
 ) -> None:
-    """As `trainer.descend` on `examples`. Images are all learned from: their views keep a fit in bounds."""
+    """As `trainer.train` on `examples`. Images are all learned from: their views keep a fit in bounds."""
     is_scarce = torch.from_numpy(scarce_rows(targets.columns, examples.labels.numpy()))
     spare = ~examples.labels.isnan().all(1) & ~is_scarce
     places = spare.nonzero()[:, 0]
     count = min(_MOST, round(_SHARE * len(places)))
     if examples.kind.shape or count < _FEWEST:
-        trainer.descend(options, objective, steps=steps, share=share, examples=examples)
+        trainer.train(options, objective, steps=steps, share=share, examples=examples)
         return
 
     held = places[torch.randperm(len(places))[:count]]
@@ -46,7 +46,7 @@ def descend_and_keep_best(
     checks = examples.batch(held)
     keeper = _Keeper(objective, lambda: targets.loss(scores(checks), checks.labels))
     watched = objective._replace(loss=keeper.loss)
-    trainer.descend(options, watched, steps=steps, share=share, examples=rest, state=keeper.state)
+    trainer.train(options, watched, steps=steps, share=share, examples=rest, state=keeper.state)
     keeper.check()
     for at, weights in enumerate(objective.parameters):
         weights.copy_(keeper.state.get(f"best.{at}", weights))

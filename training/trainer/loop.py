@@ -4,29 +4,28 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ...api.errors import TrainingFailed
 from ..data.examples import Batch, Examples
+from ..options import EncoderOptions
 from ..progress import Progress
-from ..teacher import Teacher
 from .checkpoints import Checkpoints, Place
 from .devices import has_bfloat16
 from .distributed import ALONE, Ranks
 from .optimiser import Optimiser, rate_at
 from .whitening import Whitener
 
-if TYPE_CHECKING:
-    from ..options import EncoderOptions
-    from ..retrain.stability import Tether
-
 _REPORT_EVERY = 0.02  # of the schedule
 _WARM_RATE = 0.5  # of the learning rate, when the weights are an earlier version's
 _UPDATE_SECONDS = 0.2
 _LARGE = 200_000  # parameters; on fewer, bfloat16's casts and whitening cost more than they save
+
+Penalty = Callable[[Sequence[nn.Parameter]], Callable[[], Tensor] | None]
+"""Given the parameters of an optimiser, returns the term to add to its loss, if there is one."""
 
 
 class Objective(NamedTuple):
@@ -64,10 +63,9 @@ class Trainer:
     examples: Examples
     progress: Progress
     time_limit: float | None = None
-    teacher: Teacher | None = None
     curve: list[float] = field(default_factory=list)  # the training loss along the way
     started: float = field(default_factory=time.perf_counter)
-    tether: "Tether | None" = None  # in a retrain, it holds the codes in place
+    stability: Penalty | None = None  # in a retrain, it holds the codes in place
     checkpoints: Checkpoints | None = None
     ranks: Ranks = ALONE
     passes: float = 0  # over the rows, that the present descent will have made if it keeps its pace
@@ -87,9 +85,9 @@ class Trainer:
             raise TrainingFailed("The loss is no longer finite; train again with a lower learning_rate.")
         self.curve.append(float(loss))
 
-    def descend(
+    def train(
         self,
-        options: "EncoderOptions",
+        options: EncoderOptions,
         *objectives: Objective,
         steps: int,
         share: float = 1.0,
@@ -111,7 +109,7 @@ class Trainer:
             self.ranks.follow(weights for mover in movers for weights in mover.group)
             torch.manual_seed(int(torch.randint(2**62, ())) + self.ranks.own)  # its own rows and noise
         narrow = has_bfloat16(device) and movers[0].is_large
-        peak = options.learning_rate * (_WARM_RATE if self.tether else 1)
+        peak = options.learning_rate * (_WARM_RATE if self.stability else 1)
         batches = examples.shuffled(math.ceil(size / self.ranks.count))
         recent: list[Tensor] = []
         reported = start
@@ -157,7 +155,7 @@ class _Mover:
             self.whiteners = [Whitener(weights) for weights in self.group if Whitener.suits(weights)]
             # Whitened steps are long, and in a short fit the gradient of ten steps ago is out of date.
             self.optimiser.momentum = min(objective.momentum, max(0.5, 1 - 3 / math.sqrt(steps)))
-        self.pull = trainer.tether and trainer.tether.pull_on(self.group)
+        self.pull = trainer.stability and trainer.stability(self.group)
 
     def step(self, batch: Batch, rate: float, narrow: bool) -> Tensor:
         """Take one step, in bfloat16 if `narrow`, and return the objective's loss before it."""

@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ....api.errors import TooLarge, UnreadableFile
-from ...files.limits import MAX_LINE_CHARS, MAX_ROW_VALUES
+from ....api.json_body import MAX_ROW_VALUES
+from ...files.limits import MAX_LINE_CHARS
 from ...files.source import UNKNOWN_FORMAT, Source
 from ...files.text import HEAD_ROWS, bounded_lines, with_cell_closed
 from ...schema.arrow_arrays import one_array, pc, text_bytes

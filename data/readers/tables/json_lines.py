@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from ....api.errors import InvalidInput, TooLarge, UnreadableFile, quoted
 from ....api.frames import python_to_arrow
-from ....api.json_body import has_too_many_values
+from ....api.json_body import MAX_ROW_VALUES, has_too_many_values
 from ....api.names import folded
-from ...files.limits import MAX_LINE_CHARS, MAX_ROW_VALUES
+from ...files.limits import MAX_LINE_CHARS
 from ...files.source import Source
 from ...files.text import bounded_lines
 from ..limits import BLOCK_CELLS

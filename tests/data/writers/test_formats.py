@@ -13,10 +13,10 @@ import pytest
 from pyarrow import parquet
 
 from latentry.data.readers import load_dataset
+from latentry.data.result import Result
 from latentry.data.schema import Column, Rows, TableSchema
 from latentry.data.writers import FORMATS
 from latentry.data.writers.json import write_json, write_json_shares
-from latentry.models.engine import Result
 from support import samples
 
 NAMES = ['a,"b"', "100%b", "line\nbreak"]

@@ -9,9 +9,9 @@ import pytest
 
 from latentry.api.targets import Target
 from latentry.data.readers import read_body
+from latentry.data.result import Result
 from latentry.data.schema import Column, Rows, TableSchema
 from latentry.data.writers import CSV
-from latentry.models.engine import Result
 
 FORMULAS = [
     "=1+1",

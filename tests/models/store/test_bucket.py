@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import InvalidOption, SetupError, Unavailable
-from latentry.jobs import JobRequest, Ledger
+from latentry.jobs import JobIndex, JobRequest
 from latentry.models import Store
 from latentry.models.copying import copy_version
 from latentry.models.datasets import Datasets
@@ -117,9 +117,9 @@ def test_a_create_whose_reply_was_lost_counts_as_won_and_only_for_its_writer(sto
     assert republish(stocked, "readings", into=store).version == 1
     assert store.promote_after(seen := store.promotion("readings"), "readings", 1)
     assert not store.promote_after(seen, "readings", 1)
-    job = Ledger(store).submit(JobRequest(model="readings", dataset="abc"))
+    job = JobIndex(store).submit(JobRequest(model="readings", dataset="abc"))
     assert job.claim("worker", lease=60).number == 1
-    assert (store.versions("readings"), [job.id for job in Ledger(store).unfinished()]) == ([1], [job.id])
+    assert (store.versions("readings"), [job.id for job in JobIndex(store).unfinished()]) == ([1], [job.id])
 
 
 def test_a_manifest_that_may_have_landed_keeps_its_files(stocked, store, altered):

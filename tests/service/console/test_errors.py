@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from latentry.jobs import JobRequest, Ledger, Progress, Result
+from latentry.jobs import JobIndex, JobProgress, JobRequest, JobResult
 from latentry.models import Store
 from support import samples
 from support.browser import watched_page
@@ -136,9 +136,9 @@ def test_a_damaged_version_can_be_rolled_back_from(browser, keyed):
 
 def test_a_job_is_followed_across_a_restart_of_the_service(browser, tmp_path):
     # This test stands in for the worker, so that the job moves only when it is told to.
-    job = Ledger(Store(tmp_path)).submit(JobRequest(model="shop", dataset="any"))
+    job = JobIndex(Store(tmp_path)).submit(JobRequest(model="shop", dataset="any"))
     attempt, port = job.claim("the test", lease=3600), free_port()
-    job.beat(attempt, Progress(stage="fit", curve=[(0.1, 4.0), (0.2, 3.0)]), lease=3600)
+    job.beat(attempt, JobProgress(stage="fit", curve=[(0.1, 4.0), (0.2, 3.0)]), lease=3600)
     with watched_page(browser, allowed=["net::ERR_"]) as page:
         lost, other = page.get_by_text("The connection to the service is lost"), page.context.new_page()
         with running_service(tmp_path, "--port", port) as service:
@@ -152,6 +152,6 @@ def test_a_job_is_followed_across_a_restart_of_the_service(browser, tmp_path):
         with running_service(tmp_path, "--port", port):
             expect(lost).to_be_hidden()
             expect(row_of(other, "shop")).to_contain_text("Running")
-            job.finish(Result(status="failed", error="Line 2: '<i>' is wrong."))
+            job.finish(JobResult(status="failed", error="Line 2: '<i>' is wrong."))
             expect(page.get_by_role("alert")).to_have_text("Line 2: '<i>' is wrong.")
             expect(row_of(other, "shop")).to_contain_text("Line 2: '<i>' is wrong.")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from latentry.jobs import Ledger, Result
+from latentry.jobs import JobIndex, JobResult
 from latentry.models import Store
 from latentry.training import train
 from support import samples
@@ -176,7 +176,7 @@ def test_a_job_that_failed_is_set_up_again_as_it_was(page, queueing):
         page.get_by_text(fold, exact=True).click()
         page.get_by_label(label).fill(value)
     first = start(page, queueing)
-    Ledger(queueing.store).job(first["id"]).finish(Result(status="failed", error="It diverged."))
+    JobIndex(queueing.store).job(first["id"]).finish(JobResult(status="failed", error="It diverged."))
 
     follow(page, "Set it up again")
 

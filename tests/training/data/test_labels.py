@@ -8,14 +8,14 @@ from latentry.api.errors import InvalidInput, InvalidOption
 from latentry.api.targets import Target
 from latentry.data.readers import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.training.data.splits import Lessons
+from latentry.training.data.splits import Split
 
 
 def lessons(cells, earlier=(), **settings):
     data = pd.DataFrame({"x": np.random.default_rng(0).normal(size=len(cells)), "y": cells})
     recipe = Recipe(method="transfer", label=["y"], **settings)
     dataset = load_dataset(data, recipe)
-    return Lessons.labelled(dataset, recipe, earlier), dataset
+    return Split.labelled(dataset, recipe, earlier), dataset
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_scarce_labels_are_all_learned_from_and_never_score_the_model():
 def test_an_image_sets_labels_are_classes_and_its_other_arrays_wait_to_be_named(digits, tmp_path):
     np.savez(file := tmp_path / "set.npz", images=digits[:60], labels=np.arange(60) * 7, ids=np.arange(60))
     dataset = load_dataset(file)
-    (target,) = Lessons.labelled(dataset, Recipe(method="transfer")).targets
+    (target,) = Split.labelled(dataset, Recipe(method="transfer")).targets
     assert (target.column, len(target.classes)) == ("labels", 60)
     with pytest.raises(InvalidOption, match="name them with --label"):
-        Lessons.labelled(load_dataset(digits[:60]), Recipe(method="transfer"))
+        Split.labelled(load_dataset(digits[:60]), Recipe(method="transfer"))

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn import ensemble
 from sklearn.datasets import load_wine, make_blobs
-from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
@@ -18,7 +18,7 @@ from latentry.models.recipe import Recipe
 from latentry.training.features import Cells
 from latentry.training.fitting import fit_network
 from latentry.training.heads.imputer import Gaussian
-from latentry.training.heads.isolation_forest import Forest
+from latentry.training.heads.isolation_forest import IsolationForest
 from latentry.training.heads.margins import Margins
 
 SIZE, WAVE, TWIN, CLOCK, CODE, GAIN, PRICE, SIDE, RARE, CONSTANT = range(10)
@@ -157,9 +157,9 @@ def test_a_far_group_is_odd_even_when_the_training_rows_hold_it(fit):
 
 def test_the_forest_scores_as_scikit_learns_does():
     torch.manual_seed(0)
-    rows, forest = torch.randn(1000, 4) ** 3, Forest()
+    rows, forest = torch.randn(1000, 4) ** 3, IsolationForest()
     forest.fit(rows, torch.ones(4))
-    expected = -IsolationForest(n_estimators=300, random_state=0).fit(rows).score_samples(rows)
+    expected = -ensemble.IsolationForest(n_estimators=300, random_state=0).fit(rows).score_samples(rows)
     assert np.abs(forest(rows).numpy() - expected).mean() < 0.015
 
 

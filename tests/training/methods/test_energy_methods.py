@@ -19,7 +19,7 @@ from latentry.api.errors import InvalidOption
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 from latentry.training.features.categories import Categories
-from latentry.training.layers.boltzmann import Machine
+from latentry.training.layers.boltzmann import BoltzmannMachine
 from latentry.training.layers.boltzmann_units import Bernoulli, Gaussian, SideBySide, Softmax
 from support.ratings import ratings
 
@@ -30,7 +30,7 @@ def bits(count):
 
 def random_machine(visible, hidden=3):
     generator = torch.Generator().manual_seed(0)
-    machine = Machine(visible, Bernoulli(torch.full((hidden,), 0.5))).requires_grad_(False)
+    machine = BoltzmannMachine(visible, Bernoulli(torch.full((hidden,), 0.5))).requires_grad_(False)
     for weights in machine.parameters():
         weights.normal_(0, 0.8, generator=generator)
     return machine

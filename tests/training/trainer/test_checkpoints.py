@@ -41,43 +41,43 @@ def saving_at_every_step(monkeypatch):
 
 @pytest.fixture
 def attempt(customers, progress):
-    def attempt(method, shelf, run="run"):
+    def attempt(method, repository, run="run"):
         recipe = Recipe(
             method=method, options={"epochs": 20, "batch_size": 128, "clusters": 3, "hidden": [32]}
         )
-        saved = checkpoints.Checkpoints(shelf, run)
+        saved = checkpoints.Checkpoints(repository, run)
         return fit_network(load_dataset(customers), recipe, progress, checkpoints=saved)
 
     return attempt
 
 
 def left_by(attempt, method, saves):
-    shelf = Shelf(dies_at=saves)
+    repository = Shelf(dies_at=saves)
     with pytest.raises(Killed):
-        attempt(method, shelf)
-    return Shelf(shelf.content)
+        attempt(method, repository)
+    return Shelf(repository.content)
 
 
 @pytest.mark.parametrize(("method", "steps", "left"), [("ae", STEPS, 20), ("gan", STEPS + STEPS // 4, 5)])
 def test_a_second_attempt_takes_only_the_steps_that_are_left(attempt, progress, method, steps, left):
     """The GAN is cut short in its second descent, so its first must come back whole."""
-    shelf = left_by(attempt, method, steps - left + 1)
-    resumed, unbroken = attempt(method, shelf), attempt(method, Shelf())
-    assert shelf.saves == left
+    repository = left_by(attempt, method, steps - left + 1)
+    resumed, unbroken = attempt(method, repository), attempt(method, Shelf())
+    assert repository.saves == left
     assert "Resuming from a checkpoint, 75% of the way through." in progress.notes
     assert resumed.metrics["loss"] == pytest.approx(unbroken.metrics["loss"], rel=0.05)
     assert resumed.metrics["curve"][0] == unbroken.metrics["curve"][0]
 
 
 def test_the_optimiser_goes_on_where_it_was(attempt, monkeypatch):
-    shelf, counts, step = left_by(attempt, "ae", 31), [], loop._Mover.step
+    repository, counts, step = left_by(attempt, "ae", 31), [], loop._Mover.step
 
     def counting(mover, *arguments):
         counts.append(int(mover.optimiser.states[-1]["step"]))
         return step(mover, *arguments)
 
     monkeypatch.setattr(loop._Mover, "step", counting)
-    attempt("ae", shelf)
+    attempt("ae", repository)
     assert counts == list(range(30, STEPS))
 
 
@@ -100,8 +100,8 @@ def test_a_resumed_fit_keeps_early_stoppings_best_weights_and_its_validation_row
         early_stopping._Keeper, "__init__", lambda own, *rest: keepers.append(own) or begin(own, *rest)
     )
 
-    def fit(shelf):
-        fit_network(dataset, recipe, progress, checkpoints=checkpoints.Checkpoints(shelf, "run"))
+    def fit(repository):
+        fit_network(dataset, recipe, progress, checkpoints=checkpoints.Checkpoints(repository, "run"))
         return keepers[-1]
 
     unbroken = fit(whole := Shelf())
@@ -115,15 +115,23 @@ def test_a_resumed_fit_keeps_early_stoppings_best_weights_and_its_validation_row
 
 def test_a_damaged_checkpoint_or_another_runs_is_ignored(attempt):
     content = left_by(attempt, "ae", 40).content
-    for shelf, run in ((Shelf(content), "another run"), (Shelf(content[:-100]), "run"), (Shelf(b"?"), "run")):
-        attempt("ae", shelf, run)
-        assert shelf.saves == STEPS
+    for repository, run in (
+        (Shelf(content), "another run"),
+        (Shelf(content[:-100]), "run"),
+        (Shelf(b"?"), "run"),
+    ):
+        attempt("ae", repository, run)
+        assert repository.saves == STEPS
 
 
 def test_a_run_resumes_and_publishes_one_version(customers, progress, tmp_path):
-    store, recipe, shelf = Store(tmp_path), Recipe(method="ae", options={"epochs": 20}), Shelf(dies_at=41)
+    store, recipe, repository = (
+        Store(tmp_path),
+        Recipe(method="ae", options={"epochs": 20}),
+        Shelf(dies_at=41),
+    )
     with pytest.raises(Killed):
-        run_training(customers, "shop", recipe, store, progress=progress, checkpoint=shelf)
-    outcome = run_training(customers, "shop", recipe, store, progress=progress, checkpoint=shelf)
-    assert (outcome.version, shelf.saves) == (1, 41 + 40)
+        run_training(customers, "shop", recipe, store, progress=progress, checkpoint=repository)
+    outcome = run_training(customers, "shop", recipe, store, progress=progress, checkpoint=repository)
+    assert (outcome.version, repository.saves) == (1, 41 + 40)
     assert outcome.metrics["loss"] < 0.2 * outcome.metrics["baseline_loss"]

@@ -1,0 +1,40 @@
+"""The result of an operation on some rows, before a writer puts it in a reply's format."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..api.targets import Target
+from .schema import Rows, Schema
+
+Fields = dict[str, np.ndarray]
+
+
+class ModelInfo(Protocol):
+    """What a writer needs to know of the model that answered. A version's manifest is one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def version(self) -> int: ...
+    @property
+    def data_schema(self) -> Schema: ...
+    @property
+    def targets(self) -> tuple[Target, ...]: ...
+
+
+@dataclass(slots=True)
+class Result:
+    """An operation's answer. `fields` have one entry a row, and `outputs` is still encoded.
+
+    `rows` holds what the reply repeats from the request: its form, warnings, kept columns, and the
+    unknown cells to put back.
+    """
+
+    manifest: ModelInfo
+    fields: Fields
+    rows: Rows
+
+    def __len__(self) -> int:
+        return len(next(iter(self.fields.values())))
