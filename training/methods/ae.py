@@ -66,10 +66,6 @@ class AE(Bottleneck):
                 raise InvalidOption(f"A shift would move images out of their {side} pixels; lower shift.")
         return super().settle(options, examples, teacher)
 
-    @property
-    def reader(self) -> nn.Sequential | None:
-        return None if self.options.linear or self.options.tied else self.encoder
-
     def decode(self, codes: Tensor) -> Tensor:
         rebuilt = self.decoder(codes)
         return self.kind.as_prediction(rebuilt) if self.options.linear else rebuilt

@@ -3,16 +3,14 @@
 # pyright: reportIncompatibleVariableOverride=false
 
 import math
-from contextlib import ExitStack
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..data.examples import Examples
 from ..features import Cells
 from ..layers.backbones import Backbone
-from ..layers.factored import of_low_rank, on_leading_axes
 from ..options import Auto, Count, GeneratorOptions
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
@@ -24,9 +22,6 @@ _RESIDUAL_DECAY = 0.1
 _RATE = 4e-3
 _AMPLE_STEPS = 700  # a fit on images that has fewer takes longer ones
 _MOST_HASTE = 2.5
-_WIDE_ROW, _WIDE_LAYER = 512, 256
-_BRIEF_STEPS, _FEW_PASSES, _FEW_CODES = 500, 1.5, 32  # past any of these, whole layers learn more
-_LOW_RANK_HASTE = 2
 
 
 class BottleneckOptions(GeneratorOptions):
@@ -41,7 +36,7 @@ class BottleneckOptions(GeneratorOptions):
     )
     learning_rate: Annotated[float, Field(gt=0, le=10)] | Auto = Field(
         default="auto",
-        description="Adam's peak rate; auto is 0.004, and up to 0.02 in a short fit on images.",
+        description="Adam's peak rate; auto is 0.004, and up to 0.01 in a short fit on images.",
     )
     cluster_by: Literal["centres", "graph"] = Field(
         default="centres", description="k-means on the codes, or a cut of their neighbour graph."
@@ -49,8 +44,6 @@ class BottleneckOptions(GeneratorOptions):
 
 
 class Bottleneck(NeuralMethod):
-    blurs: ClassVar[bool] = False  # whether its codes are noisy, so that its decoder learns no fine detail
-
     @classmethod
     def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
         """The backbone is recorded, so that a retrain on more rows or on fewer keeps it."""
@@ -62,11 +55,6 @@ class Bottleneck(NeuralMethod):
         """The rows that a step learns from."""
         raise NotImplementedError
 
-    @property
-    def reader(self) -> nn.Sequential | None:
-        """The network that reads the rows, unless its layers must stay whole."""
-        raise NotImplementedError
-
     def fit(self, trainer: Trainer) -> None:
         def loss(batch: Batch) -> Tensor:
             return self.loss(batch._replace(cells=self.varied(batch, trainer)))
@@ -75,23 +63,10 @@ class Bottleneck(NeuralMethod):
         options = self.options.with_auto(batch_size=256 if is_residual else 128)
         steps = options.steps(self.backbone.steps(rows, options.batch_size, bool(trainer.time_limit)), rows)
         haste = min(_MOST_HASTE, max(1, math.sqrt(_AMPLE_STEPS / steps))) if self.kind.shape else 1
-        with ExitStack() as stack:
-            if self.reader and self._gains_by_factoring(steps, steps * options.batch_size / rows):
-                stack.enter_context(on_leading_axes(self.reader, trainer.examples))
-                if self.blurs:
-                    stack.enter_context(of_low_rank(self.decoder))
-                    haste *= _LOW_RANK_HASTE
-            objective = Objective(self.parameters(), loss, whitens=True)
-            if is_residual:
-                objective = objective._replace(weight_decay=_RESIDUAL_DECAY)
-            trainer.train(options.with_auto(learning_rate=_RATE * haste), objective, steps=steps)
-
-    def _gains_by_factoring(self, steps: int, passes: float) -> bool:
-        """Whether this is a brief first fit of wide, plain layers on images."""
-        is_plain = self.options.backbone == "mlp" and self.kind.shape is not None and not self.anchor
-        is_wide = self.kind.width >= _WIDE_ROW and self.backbone.hidden[0] >= _WIDE_LAYER
-        is_brief = steps <= _BRIEF_STEPS and passes <= _FEW_PASSES
-        return is_plain and is_wide and is_brief and self.code_size <= _FEW_CODES
+        objective = Objective(self.parameters(), loss, whitens=True)
+        if is_residual:
+            objective = objective._replace(weight_decay=_RESIDUAL_DECAY)
+        trainer.train(options.with_auto(learning_rate=_RATE * haste), objective, steps=steps)
 
 
 def _suited(examples: Examples, hidden: list[int] | str) -> str:

@@ -59,7 +59,6 @@ class VAE(Variational, Bottleneck):
     """A variational autoencoder. A code is the posterior's mean."""
 
     Options = VAEOptions
-    blurs = True
 
     def __init__(self, options: VAEOptions, setting: ModelContext) -> None:
         super().__init__(options, setting)
@@ -70,10 +69,6 @@ class VAE(Variational, Bottleneck):
         if options.binarise and examples.kind.shape is None:
             raise InvalidOption("Only images can be binarised; leave out the option binarise.")
         return super().settle(options, examples, teacher)
-
-    @property
-    def reader(self) -> nn.Sequential:
-        return self.trunk
 
     def varied(self, batch: Batch, trainer: Trainer) -> Cells:
         return binarised(self.kind, batch.cells) if self.options.binarise else batch.cells

@@ -76,16 +76,6 @@ def test_whitening_lowers_the_loss_of_a_short_fit(fit, digits, monkeypatch):
     assert loss() < 0.9 * plain
 
 
-@pytest.mark.parametrize(("method", "ranks"), [("ae", [96, 256]), ("vae", [96, 128])])
-def test_a_brief_fit_of_wide_layers_learns_them_factored_and_stores_them_whole(fit, digits, method, ranks):
-    images = digits.repeat(3, 1).repeat(3, 2)
-    model = fit(images, method, hidden=[256], latent=8, epochs=1, batch_size=32, clusters=2)
-    layers = model.method.reader[0], model.method.decoder[-2]
-    assert [layer.weight.shape for layer in layers] == [(256, 576), (576, 256)]
-    assert [torch.linalg.matrix_rank(layer.weight) for layer in layers] == ranks
-    assert model.metrics["loss"] < 0.5 * model.metrics["baseline_loss"]
-
-
 @pytest.mark.parametrize("method", ["ae", "vae"])
 def test_a_residual_network_learns_and_exports(fit, digits, method):
     model = fit(digits, method, backbone="residual", hidden=[32, 48], latent=8, epochs=30, clusters=2)
