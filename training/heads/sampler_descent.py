@@ -54,7 +54,7 @@ def train_sampler(
         return learner(slots[batch], given[batch])
 
     best, waited, unchecked = average(*checked), 0, 0.0
-    for share in effort.train_sampler(_HEAD, loss, learner.parameters(), steps):
+    for share in effort.train(_HEAD, loss, learner.parameters(), steps):
         for mean, weights in zip(average.parameters(), learner.parameters(), strict=True):
             mean.lerp_(weights, min(1, _AVERAGING * share))
         if (unchecked := unchecked + share * _CHECKS) < 1 - 1e-6:
