@@ -61,7 +61,8 @@ class Examples:
         if not isinstance(self.kind, Codes):
             self.kind.fit(self.inputs)
             return self
-        codes = self.kind.source.codes_of(replace(self, kind=self.kind.source.kind))
+        source = self.kind.source
+        codes = torch.cat([source.encode(cells) for cells in replace(self, kind=source.kind).chunks()])
         self.kind.fit(codes)
         return replace(self, source_codes=codes)
 
@@ -74,7 +75,7 @@ class Examples:
 
     def cells(self, index: Tensor | slice = slice(None)) -> Cells:
         if self.source_codes is not None and isinstance(self.kind, Codes):
-            return self.kind.centred(self.source_codes[index].to(self.device))
+            return self.kind.centre_codes(self.source_codes[index].to(self.device))
         return self.kind.cells(self.inputs[index].to(self.device), self.has_gaps)
 
     def batch(self, index: Tensor, fraction: float = 0.0) -> Batch:

@@ -1,17 +1,35 @@
-"""Another model's codes, for `--from` chains. Its encoder and decoder go into the new graphs.
+"""Another model's codes as data, for `--from` chains. Its encoder and decoder go into the new graphs."""
 
-Rows on their way through a chain of models, each of which reads the codes of the one before.
-"""
-
-from typing import TYPE_CHECKING
+from typing import Protocol, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .base import Cells, DataKind
 
-if TYPE_CHECKING:
-    from ..methods.base import Method
+
+class CodeSource(Protocol):
+    """The part of a fitted method that the next model in a chain uses."""
+
+    kind: DataKind
+
+    @property
+    def code_size(self) -> int: ...
+
+    @property
+    def decodes(self) -> bool: ...
+
+    def encode(self, cells: Cells) -> Tensor:
+        """Codes, `(rows, code_size)`."""
+        ...
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """A prediction, `(rows, kind.width)`."""
+        ...
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze the weights."""
+        ...
 
 
 class Codes(DataKind):
@@ -20,26 +38,25 @@ class Codes(DataKind):
     If the source has no decoder, a prediction is of the features, and is only ever scored.
     """
 
-    mean: Tensor
-
-    def __init__(self, source: "Method") -> None:
+    def __init__(self, source: CodeSource) -> None:
         super().__init__()
         self.source = source.requires_grad_(False)
         self.width = source.code_size
         self.columns, self.dtype = source.kind.columns, source.kind.dtype
         self.encodes_gaps, self.noise_width = source.kind.encodes_gaps, source.kind.noise_width
         self.decodes = source.decodes
-        self.register_buffer("mean", torch.zeros(self.width))
+        self.mean = nn.Buffer(torch.zeros(self.width))
 
     def fit(self, inputs: Tensor) -> None:
         """Unlike other kinds, it takes the source's codes of the rows, which `Examples` keeps."""
         self.mean = inputs.mean(0)
 
-    def centred(self, codes: Tensor) -> Cells:
+    def centre_codes(self, codes: Tensor) -> Cells:
+        """The source's `codes` as this kind's features."""
         return Cells(codes - self.mean)
 
     def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
-        return self.centred(self.source.encode(self.source.kind.cells(inputs, gaps)))
+        return self.centre_codes(self.source.encode(self.source.kind.cells(inputs, gaps)))
 
     def as_prediction(self, features: Tensor) -> Tensor:
         return self.source.decode(features + self.mean) if self.decodes else features
@@ -63,12 +80,12 @@ class Codes(DataKind):
 
 
 def root_kind(kind: DataKind) -> DataKind:
-    """The kind of the rows themselves."""
+    """The kind of the user's rows, at the start of a chain."""
     return root_kind(kind.source.kind) if isinstance(kind, Codes) else kind
 
 
 def seen_by(kind: DataKind, cells: Cells) -> Cells:
-    """The `cells` of the root kind as cells of `kind`."""
+    """Pass `cells` of the root kind through each encoder of the chain that ends in `kind`."""
     if not isinstance(kind, Codes):
         return cells
-    return kind.centred(kind.source.encode(seen_by(kind.source.kind, cells)))
+    return kind.centre_codes(kind.source.encode(seen_by(kind.source.kind, cells)))
