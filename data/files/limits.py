@@ -2,6 +2,8 @@
 
 Each base is what any file that is sent to the service may ask for, and is read in under 1 GB. Each rate is
 above what most real data compresses by. Sparse tables and scans can pass one, so local files get more.
+
+How much is read at a time, and at most.
 """
 
 from typing import NamedTuple
@@ -50,7 +52,7 @@ WEBP_PIXELS = Limit(32_000_000, 100, "pixels", "scale it down")  # Its decoder t
 IMAGE_BYTES = Limit(2**29, 100, "bytes of pixels", "pass --image-size")
 
 
-class RefusingOutOfMemory:
+class OutOfMemoryGuard:
     """A block that reports a `MemoryError` as `TooLarge`, since a retry would fail again.
 
     It is a class, since a generator would cost a short request a microsecond.
@@ -67,3 +69,24 @@ class RefusingOutOfMemory:
             raise TooLarge(
                 f"There is not enough memory to read {self._name}; use less data at a time."
             ) from None
+
+
+BLOCK_CELLS = 1_000_000
+"""About how many cells are in memory at a time while a file streams."""
+MAX_COLUMNS = 20_000
+MAX_EMPTY_LINES = 2_000_000
+"""Beyond three for each row. A spreadsheet may save all its 1,048,576 lines."""
+MAX_OTHER_LINES = 100_000
+"""Titles, notes and totals, beyond three for each row."""
+MAX_TABLE_CELLS = 250_000_000
+MAX_IMAGE_CELLS = 2_000_000_000
+
+
+def check_size(name: str, cells: int, limit: int, fix: str) -> None:
+    if cells > limit:
+        raise TooLarge(
+            f"There are about {cells:,} cells in {name}, and training takes at most {limit:,}; {fix}."
+        )
+
+
+RefusingOutOfMemory = OutOfMemoryGuard

@@ -16,12 +16,11 @@ import pyarrow.compute
 
 from ...api.errors import AmbiguousFile, InvalidOption, TooLarge, quoted, suggest
 from ...api.names import folded
-from . import sheet_trial
+from . import workbook_probe
 from .limits import HELD_BYTES, SHEET_CELLS
-from .ods import sheet_ranges
 from .source import ZIP_SIGNATURES, Source
 from .text import HEAD_ROWS
-from .xlsx import cell_name, check_range, measured, xml_steps
+from .workbook_sizes import cell_name, check_range, measured, sheet_ranges, xml_steps
 
 pc: Any = pyarrow.compute  # its functions are generated on import, so a type checker cannot see them
 
@@ -70,7 +69,7 @@ def _within_limits(source: Source, content: bytes, wanted: str | None, remarks: 
 
 def _try_loading(source: Source, content: bytes) -> None:
     cap = HELD_BYTES.for_size(source.size)
-    command = [sys.executable, "-P", sheet_trial.__file__, str(cap)]
+    command = [sys.executable, "-P", workbook_probe.__file__, str(cap)]
     trial = subprocess.run(command, input=content, capture_output=True, check=False)
     sizes = map(bytes.split, trial.stdout.splitlines())
     _check_ranges(source, [(int(rows), int(width)) for rows, width in sizes])

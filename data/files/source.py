@@ -16,7 +16,7 @@ from typing import IO, Any, Literal, cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from ...api.errors import LatentryError, UnreadableFile
-from .limits import HELD_BYTES, LOCAL_ALLOWANCE, STREAMED_BYTES, Limit, RefusingOutOfMemory
+from .limits import HELD_BYTES, LOCAL_ALLOWANCE, STREAMED_BYTES, Limit, OutOfMemoryGuard
 
 Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", "folder"]
 
@@ -125,7 +125,7 @@ class Source:
     def blamed(self, *errors: type[Exception]) -> Iterator[None]:
         """Report I/O errors, and a library's own `errors`, as damage to this source."""
         try:
-            with RefusingOutOfMemory(self.name):
+            with OutOfMemoryGuard(self.name):
                 yield
         except LatentryError:
             raise

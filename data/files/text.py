@@ -56,7 +56,7 @@ def bounded_lines(source: Source, text: TextIO) -> Iterator[str]:
         yield line
 
 
-def with_cell_closed(lines: str, text: Iterator[str]) -> str:
+def complete_quoted_cell(lines: str, text: Iterator[str]) -> str:
     """Whole `lines`, and as many more from `text` as it takes not to end inside a quoted cell."""
     quotes, rest = lines.count('"') if '"' in lines else 0, []  # `in` is many times faster
     room = MAX_LINE_CHARS
@@ -99,3 +99,6 @@ def _likeliest(source: Source, sample: bytes, remarks: list[str]) -> str:
         words = quoted(sample.decode(encoding, "replace").strip(), 40)
         remarks.append(f"Read as {encoding} text; if {words} looks wrong, pass --encoding.")
     return encoding
+
+
+with_cell_closed = complete_quoted_cell

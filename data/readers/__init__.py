@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 from .options import ReadOptions
 
 if TYPE_CHECKING:
-    from .bodies.body import read_body
-    from .chunks import read_chunks
-    from .datasets.dataset import Dataset
-    from .datasets.loading import load_dataset
+    from .body import read_body
+    from .dataset import Dataset
+    from .file import read_chunks
+    from .training_set import load_dataset
 
 __all__ = ["Dataset", "ReadOptions", "load_dataset", "read_body", "read_chunks"]
 
 _HOMES = {
-    "Dataset": "datasets.dataset",
-    "load_dataset": "datasets.loading",
-    "read_body": "bodies.body",
-    "read_chunks": "chunks",
+    "Dataset": "dataset",
+    "load_dataset": "training_set",
+    "read_body": "body",
+    "read_chunks": "file",
 }
 
 

@@ -4,6 +4,7 @@
 the readers, and nothing here needs torch.
 """
 
-from .plan import Plan, base_of, check_plan_unchanged, plan_training
+from .plan import Plan, check_plan_unchanged, find_base, plan_training
 
-__all__ = ["Plan", "base_of", "check_plan_unchanged", "plan_training"]
+__all__ = ["Plan", "check_plan_unchanged", "find_base", "plan_training"]
+base_of = find_base

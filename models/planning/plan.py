@@ -61,7 +61,7 @@ class Base(NamedTuple):
     teacher: Manifest | None = None  # the teacher to retrain first, if the run distils it again
 
 
-def base_of(store: Store, name: str, version: int | None, asked: Recipe) -> Base:
+def find_base(store: Store, name: str, version: int | None, asked: Recipe) -> Base:
     """What a run on `name` builds on, given that name's `Store.base_version`."""
     if version is None or asked.fresh:
         return Base()
@@ -79,7 +79,7 @@ def check_plan_unchanged(store: Store, name: str, planned_on: int, asked: Recipe
     """Refuse a run that was planned on one version, if it would now inherit other settings or columns."""
 
     def inheritance(version: int | None) -> object:
-        base = base_of(store, name, version, asked).manifest
+        base = find_base(store, name, version, asked).manifest
         return base and (inherited_settings(asked, base), inputs_of(base.data_schema))
 
     with suppress(NotFound):

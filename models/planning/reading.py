@@ -13,9 +13,11 @@ import orjson
 from ...api.errors import BadRequest, BrokenBundle, InvalidInput, InvalidOption, quoted
 from ...api.names import folded
 from ...data.files.source import Source
-from ...data.readers import Dataset, ReadOptions, load_dataset
-from ...data.readers.datasets.table import summarised
+from ...data.readers.dataset import Dataset
+from ...data.readers.options import ReadOptions
+from ...data.readers.tables.infer_table import summarised
 from ...data.readers.tables.inherited_formats import EarlierSpelling, RetrainOptions
+from ...data.readers.training_set import load_dataset
 from ...data.schema import Column
 from ..catalogue import catalogue
 from ..manifest import HELD_OUT_LABELS, Manifest
@@ -58,7 +60,7 @@ def read_training_data(
     return read
 
 
-def kept_version(recipe: Recipe, base: Manifest | None, source: Manifest | None) -> Manifest | None:
+def schema_version(recipe: Recipe, base: Manifest | None, source: Manifest | None) -> Manifest | None:
     """The version whose columns a run keeps. None if they are inferred from its data."""
     return source or (base if base and not _changes_columns(recipe, base) else None)
 
@@ -106,7 +108,7 @@ class _Rereading:
         self.labels = labels
         earlier = [version for version in (base, source) if version]
         self.data, self.recipe, self.first, self.source = data, recipe, earlier[0], source
-        self.kept = kept_version(recipe, base, source)
+        self.kept = schema_version(recipe, base, source)
         self.carried: dict[str, Any] = {}
         for version in reversed(earlier):
             self.carried |= unset_in(recipe, version.recipe.model_dump(include={*FILE_SETTINGS}))
@@ -231,3 +233,6 @@ def _check_labels(dataset: Dataset, recipe: Recipe, base: Manifest | None) -> No
                 raise InvalidOption(
                     f"The data lacks the label {quoted(name)}, which the model predicts; add it."
                 )
+
+
+kept_version = schema_version

@@ -1,1 +1,0 @@
-"""Request bodies, whose senders are not trusted with the service's memory. Start at `body.py`."""

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from ....api.errors import TooLarge, quoted
 from ....api.names import tidy
-from ...files.limits import BLANK_CELLS
+from ...files.limits import (
+    BLANK_CELLS,
+    MAX_COLUMNS,
+    MAX_EMPTY_LINES,
+    MAX_OTHER_LINES,
+    MAX_TABLE_CELLS,
+    check_size,
+)
 from ...files.source import Source
-from ..limits import MAX_COLUMNS, MAX_EMPTY_LINES, MAX_OTHER_LINES, MAX_TABLE_CELLS, check_size
-
-if TYPE_CHECKING:
-    from .header import Header
 
 _LISTED_LINES = 10
 
@@ -57,6 +60,23 @@ class Notes:
 
 
 @dataclass
+class Header:
+    names: list[str]
+    """One for each position, whether or not the file names it."""
+    rows: list[list[str]]
+    """The one or two lines that give the names; none if the file has no header."""
+    last_line: int
+    value_columns: list[int]
+    """The positions that hold numbers or dates, where a word is out of place."""
+    least_cells: int
+    """A row of data has at least this many cells. Any further ones are unnamed."""
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+
+@dataclass
 class TableStream:
     """A table on its way in. The fields after `blocks` are final once the first block has arrived."""
 
@@ -66,7 +86,7 @@ class TableStream:
     notes: Notes = field(default_factory=Notes)
     separator: str = ""
     """Between the cells of a text file, where it hints at the decimal mark."""
-    header: "Header | None" = None
+    header: Header | None = None
     """A delimited file's. If it is given beforehand, with the separator, neither is looked for."""
     header_notes: list[str] = field(default_factory=list)
     """Those of the notes that finding the header gave rise to."""

@@ -16,15 +16,13 @@ import pyarrow.csv
 
 from ....api.errors import TooLarge, UnreadableFile
 from ....api.json_body import MAX_ROW_VALUES
-from ...files.limits import MAX_LINE_CHARS
+from ...files.limits import BLOCK_CELLS, MAX_COLUMNS, MAX_LINE_CHARS
 from ...files.source import UNKNOWN_FORMAT, Source
-from ...files.text import HEAD_ROWS, bounded_lines, with_cell_closed
+from ...files.text import HEAD_ROWS, bounded_lines, complete_quoted_cell
 from ...schema.arrow_arrays import one_array, pc, text_bytes
-from ..limits import BLOCK_CELLS, MAX_COLUMNS
 from ..options import ReadOptions
 from .blocks import Block, TableStream
-from .header import Expected, find_header
-from .lines import Line, shape_of
+from .header import Expected, Line, find_header, shape_of
 from .non_data_lines import Grid, keep_data
 
 SEPARATORS = "\t;|,"
@@ -131,14 +129,14 @@ def _pieces(start: str, text: TextIO, lines: Iterator[str], size: int) -> Iterat
     """About `size` characters of whole rows at a time. `lines` reads from `text` too."""
     while piece := start + text.read(size) + next(lines, ""):
         start = ""
-        yield with_cell_closed(piece, lines)
+        yield complete_quoted_cell(piece, lines)
 
 
 def _halved(piece: str, breaks: int, most: int) -> Iterator[tuple[str, int]]:
     """Parts of about `most` lines or fewer, each with its number of line breaks."""
     if breaks > most:
         middle = piece.rfind("\n", 0, len(piece) // 2) + 1 or piece.find("\n") + 1
-        first = with_cell_closed(piece[:middle], (line[0] for line in _LINE.finditer(piece, middle)))
+        first = complete_quoted_cell(piece[:middle], (line[0] for line in _LINE.finditer(piece, middle)))
         if len(first) < len(piece):
             count = first.count("\n")
             yield from _halved(first, count, most)

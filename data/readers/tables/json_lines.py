@@ -17,12 +17,11 @@ from ....api.errors import InvalidInput, TooLarge, UnreadableFile, quoted
 from ....api.frames import python_to_arrow
 from ....api.json_body import MAX_ROW_VALUES, has_too_many_values
 from ....api.names import folded
-from ...files.limits import MAX_LINE_CHARS
+from ...files.limits import BLOCK_CELLS, MAX_LINE_CHARS
 from ...files.source import Source
 from ...files.text import bounded_lines
-from ..limits import BLOCK_CELLS
 from .blocks import Block, TableStream, distinct_names
-from .lines import COMMENT_MARKS
+from .header import COMMENT_MARKS
 
 _PIECE_CHARS = 1 << 17
 _BLOCK_CHARS = 1 << 23

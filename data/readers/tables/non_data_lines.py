@@ -15,9 +15,8 @@ from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ....api.names import folded
 from ...schema.arrow_arrays import pc
 from ...schema.literals import TOTALS
-from .blocks import Block, TableStream
-from .header import Header
-from .lines import COMMENT_MARKS, Line, count_filled, is_value, shape_of
+from .blocks import Block, Header, TableStream
+from .header import COMMENT_MARKS, Line, count_filled, is_value, shape_of
 
 _FOOTNOTE = re.compile(r"[*†]|.*: ")
 _FOOT_ROWS = 5

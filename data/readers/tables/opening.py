@@ -1,4 +1,7 @@
-"""Opening a table in any format, and finding a model's columns in it."""
+"""Opening a table in any format, and finding a model's columns in it.
+
+Spreadsheets: xlsx, and the xls and ods files that the same library reads.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -13,16 +16,19 @@ from ....api.inputs import is_frame
 from ....api.names import folded
 from ...files.arrays import StoredArray, find_arrays, slices_of
 from ...files.columnar import record_batches
+from ...files.limits import BLOCK_CELLS
 from ...files.source import Source
-from ...files.text import open_text
+from ...files.text import HEAD_ROWS, open_text
 from ...schema import TableSchema
+from ...schema.arrow_arrays import pc
+from ...schema.literals import GAPS
 from ...schema.rows import absent_column
-from ..limits import BLOCK_CELLS
 from ..options import ReadOptions
 from .blocks import Block, TableStream, numbered
 from .delimited import read_delimited
-from .header import Expected
+from .header import Expected, Line, find_header
 from .json_lines import is_json, read_json
+from .non_data_lines import Grid, keep_data
 
 
 def open_table(data: Any, options: ReadOptions, schema: TableSchema | None = None) -> TableStream:
@@ -70,8 +76,6 @@ def _read_file(
                 else:
                     yield from read_delimited(source, text, stream, options, expected)
         case "workbook":
-            from .workbook import read_workbook
-
             yield from read_workbook(source, stream, options, expected)
         case "parquet" | "arrow":
             yield from numbered(record_batches(source, BLOCK_CELLS, stream.expect))
@@ -126,3 +130,34 @@ def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) 
                 raise absent_column(f"The header of {stream.name}", name, given, schema.names)
             names[alike[0]] = name
     return names
+
+
+def read_workbook(
+    source: Source, stream: TableStream, options: ReadOptions, expected: Expected
+) -> Iterator[Block]:
+    from ...files.sheets import read_sheet
+
+    text, numbers = read_sheet(source, options.sheet, expected, stream.notes.remarks)
+    head_rows = min(HEAD_ROWS + (options.header_line or 0), options.last_line or len(text[0]))
+    head = zip(*(cells[:head_rows].to_pylist() for cells in text), strict=True)
+    header = find_header(
+        [Line(at + 1, list(cells)) for at, cells in enumerate(head)], stream, options, expected
+    )
+    grid = Grid([cells[header.last_line :] for cells in text], np.arange(header.last_line, len(text[0])) + 1)
+    block = keep_data(grid, header, stream, options.last_line)
+    columns = [
+        _typed(cells.combine_chunks(), exact.take(block.lines - 1))
+        for cells, exact in zip(block.table.columns, numbers, strict=True)
+    ]
+    yield Block(pa.table(columns, names=header.names), block.lines)
+
+
+def _typed(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    """A column that the sheet stores as numbers, which no decimal mark in its other text may alter."""
+    others = pc.utf8_lower(text.filter(numbers.is_null())).unique().to_pylist()
+    if numbers.null_count == len(numbers) or not GAPS.issuperset(others):
+        return text
+    try:
+        return numbers.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return numbers

@@ -1,6 +1,7 @@
 import pytest
 
-from latentry.data.readers import ReadOptions, load_dataset
+from latentry.data.readers.options import ReadOptions
+from latentry.data.readers.training_set import load_dataset
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentry.api.errors import LatentryError
-from latentry.data.readers import load_dataset, read_body
-from latentry.data.readers.clean_text import read_clean
+from latentry.data.readers.body import read_body
+from latentry.data.readers.fast_text import read_clean
+from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema import Column, TableSchema
 from support import samples
 

@@ -5,7 +5,10 @@ import pytest
 from PIL import Image
 
 from latentry.api.errors import InvalidInput, InvalidOption, UnreadableFile
-from latentry.data.readers import ReadOptions, load_dataset, read_body, read_chunks
+from latentry.data.readers.body import read_body
+from latentry.data.readers.file import read_chunks
+from latentry.data.readers.options import ReadOptions
+from latentry.data.readers.training_set import load_dataset
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 6, 8), np.uint8)
 

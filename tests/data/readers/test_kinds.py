@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from latentry.api.errors import AmbiguousFile, InvalidInput, InvalidOption, TooLarge
-from latentry.data.readers import ReadOptions, load_dataset
+from latentry.data.readers.options import ReadOptions
+from latentry.data.readers.training_set import load_dataset
 
 
 def table(separator=",", **columns):

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latentry.api.errors import InvalidInput, InvalidOption, TooLarge
-from latentry.data.readers import load_dataset, read_body, read_chunks
+from latentry.data.readers.body import read_body
+from latentry.data.readers.file import read_chunks
+from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
 from support.ratings import by_user, ratings
 

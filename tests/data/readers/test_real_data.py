@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from latentry.data.readers import ReadOptions, load_dataset
+from latentry.data.readers.options import ReadOptions
+from latentry.data.readers.training_set import load_dataset
 
 DATA = Path(os.environ.get("LATENTRY_DATA", ""))
 pytestmark = pytest.mark.skipif(not (DATA / "penguins.csv").exists(), reason="LATENTRY_DATA is not set")

@@ -20,7 +20,9 @@ from hypothesis import strategies as st
 from latentry.api.errors import AmbiguousFile, InvalidOption, LatentryError, TooLarge, UnreadableFile
 from latentry.data.files.source import Source
 from latentry.data.files.text import open_text
-from latentry.data.readers import load_dataset, read_body, read_chunks
+from latentry.data.readers.body import read_body
+from latentry.data.readers.file import read_chunks
+from latentry.data.readers.training_set import load_dataset
 
 NAMES = ["city", "temp °C", "visits", "open", "day"]
 ROWS = [

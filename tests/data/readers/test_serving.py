@@ -10,7 +10,8 @@ import pyarrow.parquet
 import pytest
 
 from latentry.api.errors import AmbiguousFile, BadRequest, InvalidInput, TooLarge, UnsupportedMediaType
-from latentry.data.readers import read_body, read_chunks
+from latentry.data.readers.body import read_body
+from latentry.data.readers.file import read_chunks
 from latentry.data.readers.tables import delimited
 from latentry.data.schema import Column, TableSchema
 
@@ -40,7 +41,7 @@ def parquet(table):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(delimited, "_PIECE_CHARS", 1)
-    monkeypatch.setattr("latentry.data.readers.chunks.MOST_BYTES", 0)
+    monkeypatch.setattr("latentry.data.readers.file.MOST_BYTES", 0)
 
 
 def test_chunks_keep_their_order_and_their_ids_across_pieces(saved, small_pieces):

@@ -22,10 +22,12 @@ from latentry.api.json_body import read_request_in_pieces
 from latentry.data.files.arrow_sizes import spelled_size
 from latentry.data.files.limits import LOCAL_ALLOWANCE
 from latentry.data.files.source import Source
-from latentry.data.readers import load_dataset, read_body, read_chunks
-from latentry.data.readers.bodies.bounded import Budget
-from latentry.data.readers.datasets import table as table_dataset
-from latentry.data.readers.tables import delimited, gathering, json_lines
+from latentry.data.readers.body import read_body
+from latentry.data.readers.budget import RequestBudget
+from latentry.data.readers.file import read_chunks
+from latentry.data.readers.tables import collect, delimited, json_lines
+from latentry.data.readers.tables import infer_table as table_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema import Column, ImageSchema, TableSchema, image_files
 
 SCHEMA = TableSchema(columns=[Column(name="x", kind="number"), Column(name="y", kind="number")])
@@ -159,7 +161,7 @@ def test_training_holds_no_more_than_a_file_of_that_size_can_account_for(load):
 
 def test_a_local_file_may_be_sparser_than_an_upload(saved, monkeypatch):
     path = saved(gzipped(b"x,y\n", b"0,1\n1,0\n", 2**17))
-    monkeypatch.setattr(gathering, "ROWS", gathering.ROWS._replace(base=100_000))
+    monkeypatch.setattr(collect, "ROWS", collect.ROWS._replace(base=100_000))
     with pytest.raises(TooLarge, match="100,000 rows"):
         load_dataset(path)
     assert len(load_dataset(Source.from_path(path, LOCAL_ALLOWANCE)).values) == 2**18
@@ -234,7 +236,7 @@ def test_repeated_text_gives_the_same_data_set_whether_or_not_it_is_held_once(lo
     text = "x,note,padded\n" + "".join(rows)
     padded = parquet(noted(200, [f"{at:<999}" for at in (1.5, 2.5)]))
     spelled = [load(text), load(padded)]
-    monkeypatch.setattr(gathering, "_SPELLED_BYTES", 0)
+    monkeypatch.setattr(collect, "_SPELLED_BYTES", 0)
     monkeypatch.setattr(delimited, "_PIECE_LINES", 30)
     for expected, dataset in zip(spelled, [load(text), load(padded)], strict=True):
         assert dataset.schema == expected.schema and dataset.fingerprint == expected.fingerprint
@@ -285,8 +287,12 @@ def test_kept_cells_are_limited_by_the_memory_that_they_take(row):
 def test_a_body_stops_at_the_limit_on_rows_and_tells_what_it_holds():
     held = []
     with pytest.raises(TooLarge, match="1,000 rows"):
-        read_body(gzipped(b"[", ROW + b",", 2_000_000), "text/csv", SCHEMA, budget=Budget(max_rows=1000))
-    read_body(arrow(noted(90_000).drop_columns("note")), "arrow", SCHEMA, budget=Budget(hold=held.append))
+        read_body(
+            gzipped(b"[", ROW + b",", 2_000_000), "text/csv", SCHEMA, budget=RequestBudget(max_rows=1000)
+        )
+    read_body(
+        arrow(noted(90_000).drop_columns("note")), "arrow", SCHEMA, budget=RequestBudget(hold=held.append)
+    )
     assert sum(held) >= 90_000 * 12
 
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from ...api.errors import InvalidInput
 from ..files.arrays import StoredArray, channels_last, find_arrays, kept_columns, slices_of
-from ..files.images import open_images
-from ..files.limits import RefusingOutOfMemory
+from ..files.image_folders import open_images
+from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
 from ..files.source import Source
 from ..schema import ImageSchema, Rows, Schema, TableSchema
 from ..schema.rows import no_rows
-from .clean_text import MOST_BYTES, read_clean
-from .limits import BLOCK_CELLS
+from .fast_text import MOST_BYTES, read_clean
 from .options import DEFAULTS, ReadOptions
 
 
@@ -32,12 +31,12 @@ def read_chunks(
     """
     data = Source.from_path(source) if isinstance(source, str | PathLike) else source
     name = data.name if isinstance(data, Source) else "the data"
-    with RefusingOutOfMemory(name):
+    with OutOfMemoryGuard(name):
         return _within_memory(_chunks(data, schema, options, keep, chunk_rows), name)
 
 
 def _within_memory(chunks: Iterator[Rows], name: str) -> Iterator[Rows]:
-    with RefusingOutOfMemory(name):
+    with OutOfMemoryGuard(name):
         yield from chunks
 
 
@@ -54,10 +53,10 @@ def _chunks(
     from .tables.opening import open_table
 
     if schema.kind == "table":
-        from .tables.chunks import table_chunks
+        from .tables.encode import table_chunks
 
         return table_chunks(open_table(data, options, schema), schema, options, keep, rows)
-    from .tables.ratings import read_ratings
+    from .ratings import read_ratings
 
     rated = read_ratings(open_table(data, options), options, schema)
     return (rated.rows(schema, keep, slice(start, start + rows)) for start in range(0, len(rated), rows))

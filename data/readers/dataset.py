@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import numpy as np
 
-from ...schema import Column, Schema
+from ..schema import Column, Schema
 
 _LISTED_COLUMNS = 60
 _PART_CELLS = 2**20

@@ -1,19 +1,49 @@
-"""A whole table of ratings as a data set, with a row for each user."""
+"""A table of ratings, for a model or for training. A user's lines may be anywhere, so it is read whole.
+
+A whole table of ratings as a data set, with a row for each user.
+"""
 
 from collections.abc import Mapping
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from ....api.errors import InvalidInput, TooLarge
-from ...schema import RatingsSchema
-from ...schema.literals import as_id
-from ...schema.rating_lines import ROLES, Rated, find_roles, from_lines
-from ..options import ReadOptions
-from ..tables.blocks import TableStream
-from ..tables.ratings import RatingsFile
+from ...api.errors import InvalidInput, TooLarge
+from ..schema import Column, RatingsSchema
+from ..schema.literals import as_id
+from ..schema.rating_lines import ROLES, Rated, find_roles, from_lines, rated_in
 from .dataset import Dataset
-from .table import check_names, read_label
+from .options import ReadOptions
+from .tables.blocks import TableStream
+from .tables.collect import gather
+from .tables.infer_table import check_names, read_label
+from .tables.locale_formats import FileStyle
+
+
+class RatingsFile(NamedTuple):
+    table: pa.Table
+    style: FileStyle
+
+    @classmethod
+    def of(cls, stream: TableStream, options: ReadOptions) -> "RatingsFile":
+        cells, lines = gather(stream)
+        style = FileStyle(stream, options)
+        style.survey(cells, lambda row: stream.place(int(lines[row])))
+        return cls(pa.table(cells), style)
+
+    def spelling(self, name: str) -> Column:
+        column = self.style.with_gaps(Column(name=name, kind="number"))
+        return self.style.adapt(column, self.style.surveys[name], trained=False)
+
+
+def read_ratings(stream: TableStream, options: ReadOptions, schema: RatingsSchema) -> Rated:
+    file = RatingsFile.of(stream, options)
+    rated = rated_in(file.table, schema, file.style.place, file.spelling)
+    rated.notes += stream.notes.take()
+    return rated
+
 
 MAX_ITEMS = 100_000
 MAX_BYTES = 2_000_000_000  # of a cell for each user and item

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ....api.errors import InvalidInput
-from ...files.arrays import find_arrays
-from ...files.limits import RefusingOutOfMemory
-from ...files.source import Source
-from ...schema import ImageSchema, RatingsSchema, Schema, TableSchema
-from ..options import DEFAULTS, ReadOptions
-from ..tables.opening import open_table
+from ...api.errors import InvalidInput
+from ..files.arrays import find_arrays
+from ..files.limits import OutOfMemoryGuard
+from ..files.source import Source
+from ..schema import ImageSchema, RatingsSchema, Schema, TableSchema
 from .dataset import Dataset
 from .images import add_labels, load_image_array, load_image_files
+from .options import DEFAULTS, ReadOptions
 from .ratings import load_ratings
-from .table import load_table
+from .tables.infer_table import load_table
+from .tables.opening import open_table
 
 
 def load_dataset(
@@ -31,7 +31,7 @@ def load_dataset(
     appended to its vocabularies; without, they count as unknown.
     """
     data = Source.from_path(source) if isinstance(source, str | PathLike) else source
-    with RefusingOutOfMemory(data.name if isinstance(data, Source) else "the data"):
+    with OutOfMemoryGuard(data.name if isinstance(data, Source) else "the data"):
         return _load(data, options, schema, grow)
 
 

@@ -1,25 +1,36 @@
-"""A whole table as a data set: under a schema inferred from it, or under a model's."""
+"""A whole table as a data set: under a schema inferred from it, or under a model's.
 
-from collections.abc import Iterable
+Two tables beside each other on one sheet, whose rows have nothing to do with one another.
+"""
+
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 
-from ....api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ....api.errors import AmbiguousFile, InvalidInput, InvalidOption, quoted, suggest
 from ...schema import Column, LeftOut, TableSchema
+from ...schema.arrow_arrays import is_text, pc
 from ...schema.column import UNKNOWN, Misfit
 from ...schema.dates import DAY
 from ...schema.from_arrow import read_array
+from ..dataset import Dataset
 from ..options import ReadOptions
-from ..tables.blocks import TableStream, positional_name
-from ..tables.gathering import gather, release_memory
-from ..tables.locale_formats import FileStyle
-from ..tables.opening import match_names
-from .dataset import Dataset
-from .identifiers import is_named_as_id, reason_to_leave_out
-from .kinds import as_category, infer_column
-from .side_by_side import refuse_side_by_side
-from .vocabulary import MAX_VALUES, bound, near_duplicates, new_values
+from .blocks import TableStream, positional_name
+from .collect import gather, release_memory
+from .infer_column import (
+    MAX_VALUES,
+    as_category,
+    bound,
+    infer_column,
+    is_named_as_id,
+    near_duplicates,
+    new_values,
+    reason_to_leave_out,
+)
+from .locale_formats import FileStyle
+from .opening import match_names
 
 _PART_CELLS, _LARGE_CELLS = 2**22, 2**25
 
@@ -207,3 +218,39 @@ def _refuse_constant(schema: TableSchema, values: np.ndarray, name: str) -> None
         raise InvalidInput(
             f"There is nothing to learn from {name}: every column is constant{others}; give rows that differ."
         )
+
+
+def refuse_side_by_side(cells: Mapping[str, pa.Array], options: ReadOptions, name: str) -> None:
+    """An empty, unnamed column is only a margin, unless the columns on one side end well before the others.
+
+    Ignoring a side, or giving the kind of a column on the shorter one, settles it.
+    """
+    margins = {
+        column
+        for at, column in enumerate(cells)
+        if column == positional_name(at) and not _filled(cells[column]).any()
+    }
+    if not margins:
+        return
+    sides = [
+        kept
+        for is_margin, side in groupby(cells, margins.__contains__)
+        if not is_margin and len(kept := [column for column in side if column not in options.ignore]) > 1
+    ]
+    lengths = [max(len(np.trim_zeros(_filled(cells[column]), "b")) for column in side) for side in sides]
+    for side, length in zip(sides, lengths, strict=True):
+        if 0 < length < min(max(lengths) - 1, 0.95 * max(lengths)) and not options.kind.keys() & side:
+            raise AmbiguousFile(
+                f"There seem to be two tables side by side in {name}, as the columns {quoted(side[0])} to "
+                f"{quoted(side[-1])} end after {length} of {max(lengths)} rows; pass --ignore for each "
+                "column of the one to leave out, or --kind for one of these if it is all one table."
+            )
+
+
+def _filled(cells: pa.Array) -> np.ndarray:
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if is_text(kind) and isinstance(cells, pa.DictionaryArray):
+        filled = pc.not_equal(cells.dictionary, "").take(cells.indices).fill_null(False)
+    else:
+        filled = pc.not_equal(cells, "").fill_null(False) if is_text(kind) else cells.is_valid()
+    return filled.to_numpy(zero_copy_only=False)
