@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+JSON = "application/json"
+NPY = "application/x-npy"
 ARROW = "application/vnd.apache.arrow.stream"
 ARROW_STREAM = b"\xff\xff\xff\xff"  # how one starts
 

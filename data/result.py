@@ -1,5 +1,6 @@
 """The result of an operation on some rows, before a writer puts it in a reply's format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -38,3 +39,10 @@ class Result:
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))
+
+
+def concat_fields(parts: Sequence[Fields]) -> Fields:
+    """Concatenate the fields of consecutive chunks."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -10,13 +10,11 @@ import numpy as np
 
 from ..inputs import is_frame, is_numeric_array
 from ..json_text import dumps
-from ..layout import ARROW, RUN_OF_LINES, Layout
+from ..layout import ARROW, JSON, NPY, RUN_OF_LINES, Layout
 from ..names import tidy
 from ..tensors import npy_header
 from .cells import image_json, rows_json
 from .matrices import rows_matrix
-
-JSON, NPY = "application/json", "application/x-npy"
 
 _PIECE_FILES = 256  # decoding may take far longer than the model
 _PIECE_CODES = 2**19  # numbers; the service parses them in one go

@@ -12,6 +12,11 @@ from ...api.frames import python_cells
 # Its functions are generated on import, so a type checker cannot see them.
 pc: Any = pyarrow.compute
 
+NUMERIC_TYPE_IDS = frozenset(
+    pa.type_for_alias(name).id for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+)
+"""The integers and the 32- and 64-bit floats. Looking up a type's id is quicker than `pyarrow.types`."""
+
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)

@@ -17,6 +17,7 @@ from ...api.errors import InvalidInput, quoted
 from ...api.frames import python_cells
 from ...api.names import tidy
 from .arrow_arrays import (
+    NUMERIC_TYPE_IDS,
     as_floats,
     as_matrix,
     bytes_at,
@@ -40,9 +41,6 @@ if TYPE_CHECKING:
     from .table import TableSchema
 
 COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
-_TENSOR_TYPES = {
-    pa.type_for_alias(name).id for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
-}
 
 
 def encode_table(
@@ -76,7 +74,7 @@ def _encode_columns(
 ) -> Rows:
     """The table has the schema's columns, in its order."""
     columns, kinds = spelled or schema.columns, table.schema.types
-    plain = [at for at, kind in enumerate(kinds) if kind.id in _TENSOR_TYPES and columns[at].is_plain]
+    plain = [at for at, kind in enumerate(kinds) if kind.id in NUMERIC_TYPE_IDS and columns[at].is_plain]
     if len(plain) == schema.width:
         values = as_matrix(table)
     elif not spelled and (cells := _few_cells(table)):

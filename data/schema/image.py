@@ -15,6 +15,8 @@ from .rows import Form, Place, Rows, Unknown, check_magnitudes, counting_from
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from .image_files import ImageCodec
+
 # Noise may carry a pixel this many widths of the range outside it; 0-255 sent for 0-16 goes further.
 _NOISE_MARGIN = 5
 # From this top of the range up, an image that stays within ±1 may have been scaled by mistake.
@@ -49,6 +51,13 @@ class ImageSchema(Frozen):
     def width(self) -> int:
         """The number of cells in a row."""
         return self.height * self.image_width * self.channels
+
+    @cached_property
+    def codec(self) -> "ImageCodec":
+        """Converts between image files and rows of this schema. Its first use loads Pillow."""
+        from .image_files import ImageCodec
+
+        return ImageCodec((self.image_width, self.height), self.channels, self.pixel_range, self.whole)
 
     def encode(
         self, inputs: Any, *, keep: Sequence[str] = (), first_row: int = 0, max_pixels: int | None = None
@@ -117,9 +126,7 @@ class ImageSchema(Frozen):
 
     def to_pngs(self, values: np.ndarray) -> list[bytes]:
         """(rows, width) pixels as an 8-bit PNG file for each row."""
-        from .image_files import write_pngs
-
-        return write_pngs(self, values)
+        return self.codec.to_pngs(values)
 
     def example(self) -> list[Any]:
         """A valid image for documentation: a ramp across the pixel range."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from io import BytesIO
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -60,18 +61,37 @@ def is_deep(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
-def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) -> np.ndarray:
-    """An image file as (width,) float32 or uint8: upright, and in the schema's size, channels and range."""
-    if schema.channels not in _MODES:
-        raise InvalidInput(
-            f"{place} is a file, but the model takes {schema.channels} channels; send an array."
-        )
-    levels = _read_levels(source, (schema.image_width, schema.height), schema.channels, place, max_pixels)
-    if schema.pixel_range == (0, 255) and levels.dtype == np.uint8:
-        return levels.ravel()
-    low, high = schema.pixel_range
-    pixels = levels.ravel() * np.float32((high - low) / 255) + np.float32(low)
-    return pixels.round() if schema.whole else pixels
+@dataclass(frozen=True)
+class ImageCodec:
+    """Converts between image files and flat rows of pixels of one size, channel count and range."""
+
+    size: tuple[int, int]  # (width, height), as in Pillow
+    channels: int
+    pixel_range: tuple[float, float]
+    whole: bool
+
+    def decode(self, source: Any, place: str, max_pixels: int) -> np.ndarray:
+        """A file's bytes or a Pillow image as a flat float32 or uint8 row: upright, resized and rescaled."""
+        if self.channels not in _MODES:
+            raise InvalidInput(
+                f"{place} is a file, but the model takes {self.channels} channels; send an array."
+            )
+        levels = _read_levels(source, self.size, self.channels, place, max_pixels)
+        if self.pixel_range == (0, 255) and levels.dtype == np.uint8:
+            return levels.ravel()
+        low, high = self.pixel_range
+        pixels = levels.ravel() * np.float32((high - low) / 255) + np.float32(low)
+        return pixels.round() if self.whole else pixels
+
+    def to_pngs(self, values: np.ndarray) -> list[bytes]:
+        """An 8-bit PNG file for each flat row of pixels."""
+        if self.channels not in _MODES:
+            raise NotAcceptable(f"A PNG file cannot hold {self.channels} channels; ask for JSON or npy.")
+        (low, high), (width, height) = self.pixel_range, self.size
+        scaled = (values - low) * (255 / (high - low))
+        np.fmax(np.rint(scaled, out=scaled), 0, out=scaled)  # fmax turns NaN into 0
+        levels = scaled.clip(0, 255, out=scaled).astype(np.uint8, order="C")
+        return list(map(encode_png, levels.reshape(-1, height, width, self.channels)))
 
 
 def _read_levels(
@@ -166,11 +186,5 @@ def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int, place
     return levels
 
 
-def write_pngs(schema: "ImageSchema", values: np.ndarray) -> list[bytes]:
-    if schema.channels not in _MODES:
-        raise NotAcceptable(f"A PNG file cannot hold {schema.channels} channels; ask for JSON or npy.")
-    low, high = schema.pixel_range
-    scaled = (values - low) * (255 / (high - low))
-    np.fmax(np.rint(scaled, out=scaled), 0, out=scaled)  # which makes NaN 0
-    levels = scaled.clip(0, 255, out=scaled).astype(np.uint8, order="C")
-    return list(map(encode_png, levels.reshape(-1, schema.height, schema.image_width, schema.channels)))
+def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) -> np.ndarray:
+    return schema.codec.decode(source, place, max_pixels)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
-from .arrow_arrays import cells_at, distinct_cells, is_text, one_array, pc, plain_array
+from .arrow_arrays import cells_at, distinct_cells, is_text, one_array, plain_array
 from .column import Column, Misfit
 from .from_arrow import find_columns, read_array
 from .literals import as_id
@@ -190,20 +190,6 @@ def from_lines(table: pa.Table, roles: Mapping[str, str], place: Place, speller:
     if repeated := len(whole) - len(lines):
         notes.append(f"Where a user rates an item again, the last line counts: {repeated:,} are passed over.")
     return Rated(table, roles, firsts[users >= 0], items, by[lines], of[lines], ratings[lines], notes)
-
-
-def to_lines(
-    schema: "RatingsSchema", kept: Mapping[str, pa.Array], fields: Mapping[str, np.ndarray]
-) -> pa.Table:
-    """A line for each user and item. A field is `(users, width)`, or like a `kept` column, `(users,)`."""
-    items = pa.array(schema.items)
-    if pc.all(pc.match_substring_regex(items, _WHOLE_NUMBER)).as_py():
-        items = items.cast(pa.int64())
-    users, at = np.divmod(np.arange(fields[schema.rating].size), schema.width)
-    columns = {name: cells.take(users) for name, cells in kept.items()} | {schema.item: items.take(at)}
-    return pa.table(
-        columns | {name: cells[users] if cells.ndim == 1 else cells.ravel() for name, cells in fields.items()}
-    )
 
 
 def _ratings(table: pa.Table, at: int, place: Place, speller: Speller | None) -> np.ndarray:

@@ -26,6 +26,8 @@ from .rows import (
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from .rating_triples import ColumnLookup, RatingTriples
+
 _NAMED_ITEMS = 5  # in a warning, and in the example
 
 
@@ -65,9 +67,8 @@ class RatingsSchema(Frozen):
         place = counting_from(first_row)
         if is_frame(inputs):
             from ...api.frames import frame_to_arrow
-            from .rating_lines import rated_in
 
-            return rated_in(frame_to_arrow(inputs), self, place).rows(self, keep)
+            return self.encode_triples(self.read_table(frame_to_arrow(inputs), place), keep)
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
             if inputs.ndim != 2 or inputs.shape[1] != self.width or keep:
                 raise InvalidInput(
@@ -78,6 +79,37 @@ class RatingsSchema(Frozen):
         if not isinstance(inputs, list | tuple):
             raise InvalidInput(f"The inputs must be a list of users, not {quoted(inputs)}; put them in [ ].")
         return self._encode_objects(inputs, keep, place)
+
+    def read_table(
+        self, table: "pa.Table", place: Place, column_for: "ColumnLookup | None" = None
+    ) -> "RatingTriples":
+        """Parse a long table or, if its columns are this model's items, one with a row for each user."""
+        from .rating_triples import ROLES, find_roles, read_triples, read_wide
+
+        if not table.num_rows:
+            raise no_rows()
+        if self.rating in table.column_names or self.places.keys().isdisjoint(table.column_names):
+            roles = find_roles(table, {}, {role: getattr(self, role) for role in ROLES})
+            return read_triples(table, roles, place, column_for)
+        return read_wide(table, self.places, place, column_for)
+
+    def encode_triples(
+        self, triples: "RatingTriples", keep: Sequence[str], users: slice = slice(None)
+    ) -> Rows:
+        """A row for each of these `users`. Warnings about the whole table go with its first user."""
+        kept, start, unknown = triples.kept_columns(keep, users), users.start or 0, []
+        values = triples.to_matrix(self.places, users, self.dtype)
+        rows = Rows(values, "lines" if triples.roles else "objects", kept=kept)
+        if not start:
+            rows.warnings += triples.notes
+            ignored = {self.user, *keep}
+            unknown = [item for item in triples.items if item not in self.places and item not in ignored]
+
+        def place(row: int) -> str:
+            user = triples.roles.get("user")
+            return f"User {quoted(kept[user][row])}" if user else f"Row {start + row}"
+
+        return self.checked(rows, unknown, place)
 
     def _encode_objects(self, inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
         if not inputs:

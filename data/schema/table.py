@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from hashlib import sha256
 from math import nan
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
+import orjson
 from pydantic import Field
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from ...api.inputs import is_frame
+from ...api.layout import MATRIX
 from .column import Column, Kind
 from .dates import beyond_steps
 from .from_python import encode_array, encode_list
@@ -65,6 +68,13 @@ class TableSchema(Frozen):
     @cached_property
     def percentages(self) -> list[int]:
         return [at for at, column in enumerate(self.columns) if column.unit == "%"]
+
+    @cached_property
+    def matrix_type(self) -> str | None:
+        """The media type for these columns as one array, if they are plain numbers. It hashes their names."""
+        if not self.plain or self.percentages:
+            return None
+        return f"{MATRIX}; columns={sha256(orjson.dumps(self.names)).hexdigest()[:16]}"
 
     @cached_property
     def has_decimal_comma(self) -> bool:

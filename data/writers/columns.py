@@ -99,12 +99,12 @@ def _table_part(table: "pa.Table") -> Part:
 
 def _lines(result: Result, spelled: bool) -> "pa.Table":
     """Ratings that came as lines go back as lines: one for each user and item, with any other fields."""
-    from ..schema.rating_lines import to_lines
+    from ..schema.rating_triples import to_long_table
 
     schema, fields = result.manifest.data_schema, dict(result.fields)
     assert schema.kind == "ratings"
     kept = {name: _kept_column(cells, spelled) for name, cells in result.rows.kept.items()}
-    return to_lines(schema, kept, {schema.rating: fields.pop("outputs"), **fields})
+    return to_long_table(schema.item, schema.items, kept, {schema.rating: fields.pop("outputs"), **fields})
 
 
 def _kept_column(cells: list[Any], spelled: bool) -> "pa.Array":
