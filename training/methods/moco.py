@@ -44,7 +44,7 @@ class MoCo(SelfSupervised):
             keys, places = dictionary.extended(self.view(batch.cells).features, batch.places)
             return info_nce(queries, keys, places, self.options.temperature)
 
-        self.train(trainer, loss)
+        self.train_encoder(trainer, loss)
 
 
 class Dictionary:

@@ -96,9 +96,9 @@ class SelfSupervised(NeuralMethod):
         return min(steps, max(_FEWEST_STEPS, _PIXELS_SEEN // pixels))
 
     def fit(self, trainer: Trainer) -> None:
-        self.train(trainer, self.loss)
+        self.train_encoder(trainer, self.loss)
 
-    def train(self, trainer: Trainer, loss: Callable[[Batch], Tensor]) -> None:
+    def train_encoder(self, trainer: Trainer, loss: Callable[[Batch], Tensor]) -> None:
         """Muon moves the encoder's layers after the first. Under Adam, the codes keep few dimensions."""
         matrices = [weights for weights in self.encoder.parameters() if weights.ndim > 1][1:]
         objective = Objective(self.parameters(), loss, weight_decay=_WEIGHT_DECAY, matrices=matrices)
