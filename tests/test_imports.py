@@ -1,54 +1,75 @@
-import ast
+"""What the source imports, and when. import-linter checks the layers, as pyproject.toml sets them."""
+
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import grimp
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-ROOT = Path(__file__).parents[1]
-PACKAGES = ["api", "data", "metrics", "models", "jobs", "training", "reports", "service", "cli"]
+SETTINGS = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+PACKAGES = list(SETTINGS["tool"]["setuptools"]["package-dir"])
 ONLY_IN = {
-    "torch": "training",
-    "onnx": "training",
-    "fastapi": "service",
-    "uvicorn": "service",
-    "rq": "jobs",
+    "torch": "latentry.training",
+    "onnx": "latentry.training",
+    "fastapi": "latentry.service",
+    "uvicorn": "latentry.service",
+    "rq": "latentry.jobs",
 }
 
 
-def imports_of(package):
-    """Each import in a package's source, with the file, as a dotted name from the root."""
-    for file in (ROOT / package).rglob("*.py"):
-        folders = file.relative_to(ROOT).parts[:-1]
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((file, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                base = ["latentry", *folders][: len(folders) + 2 - node.level] if node.level else []
-                stem = [*base, *filter(None, [node.module])]
-                yield from ((file, ".".join([*stem, alias.name])) for alias in node.names)
+@pytest.fixture(scope="module")
+def graph():
+    """Every import in the source, lazy and type-only ones included."""
+    return grimp.build_graph(*PACKAGES, include_external_packages=True, cache_dir=None)
 
 
-@pytest.mark.parametrize("package", PACKAGES)
-def test_heavy_libraries_stay_in_their_rooms_and_nothing_pickles(package):
-    for file, name in imports_of(package):
-        library = name.partition(".")[0]
-        assert ONLY_IN.get(library, package) == package, file
-        assert library != "pickle", file
+def libraries_in(modules):
+    """The third-party libraries among some top-level names and modules."""
+    return {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - {"latentry"}
 
 
-def test_every_library_that_is_imported_is_declared():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needs = [project["dependencies"], *project["optional-dependencies"].values()]
-    declared = {canonicalize_name(Requirement(line).name) for lines in needs for line in lines}
-    libraries = {name.partition(".")[0] for package in PACKAGES for _, name in imports_of(package)}
+def undeclared(libraries, requirements):
+    """Those of `libraries` that none of `requirements` provides."""
+    declared = {canonicalize_name(Requirement(line).name) for line in requirements}
     providers = packages_distributions()
-    for library in libraries - sys.stdlib_module_names - {"latentry"}:
-        assert declared.intersection(map(canonicalize_name, providers[library])), library
+    return {name for name in libraries if declared.isdisjoint(map(canonicalize_name, providers[name]))}
+
+
+def test_import_linter_checks_every_package():
+    assert sorted(SETTINGS["tool"]["importlinter"]["root_packages"]) == sorted(PACKAGES)
+
+
+def test_no_files_import_each_other_in_a_cycle(graph):
+    # import-linter compares siblings, so it would miss a cycle through a package's `__init__.py`.
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert set(TopologicalSorter(imports).static_order()) == graph.modules
+
+
+@pytest.mark.parametrize(("library", "package"), ONLY_IN.items())
+def test_a_heavy_library_stays_in_one_package(graph, library, package):
+    importers = graph.find_modules_that_directly_import(library)
+    assert {".".join(module.split(".")[:2]) for module in importers} == {package}
+
+
+def test_nothing_pickles(graph):
+    assert "pickle" not in graph.modules
+
+
+def test_every_library_that_is_imported_is_declared(graph):
+    project = SETTINGS["project"]
+    extras = [line for lines in project["optional-dependencies"].values() for line in lines]
+    assert undeclared(libraries_in(graph.modules), project["dependencies"] + extras) == set()
+
+
+def test_the_client_needs_no_extra(graph):
+    reached = graph.find_upstream_modules("latentry.api.client", as_package=True)
+    assert undeclared(libraries_in(reached), SETTINGS["project"]["dependencies"]) == set()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The wheel, as the serving image installs it: from the Docker context, with no torch. And the sdist."""
 
+import json
 import os
 import re
 import shutil
@@ -42,6 +43,7 @@ def context(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(context):
+    """The path of a wheel that is built from `context`."""
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", context], check=True)
     (wheel,) = (context / "dist").glob("*.whl")
     return wheel
@@ -52,40 +54,43 @@ def needed(distribution, extras, found):
     for need in map(Requirement, distribution.requires or []):
         key = (canonicalize_name(need.name), frozenset(need.extras))
         applies = not need.marker or any(need.marker.evaluate({"extra": extra}) for extra in ("", *extras))
-        if applies and key not in found:
+        if applies and key[0] == "latentry":  # an extra that includes another
+            needed(distribution, need.extras, found)
+        elif applies and key not in found:
             found[key] = metadata.distribution(need.name)
             needed(found[key], need.extras, found)
     return found
 
 
 def declared(wheel, *extras):
+    """Every installed distribution that the wheel needs with these extras."""
     (info,) = (entry for entry in zipfile.Path(wheel).iterdir() if entry.name.endswith(".dist-info"))
     return needed(metadata.PathDistribution(info), extras, {})
 
 
-def install_alone(wheel, folder):
+def install_alone(wheel, folder, extra=None):
     """A new environment with the wheel and only what it declares, linked from this one to save a download."""
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
-    for distribution in declared(wheel, RUNTIME).values():
+    for distribution in declared(wheel, extra or "").values():
         for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
             if not (packages / top).exists():
                 (packages / top).symlink_to(distribution.locate_file(top))
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
-    subprocess.run([*pip, "install", "--no-index", f"{wheel}[{RUNTIME}]"], check=True)
+    subprocess.run([*pip, "install", "--no-index", f"{wheel}[{extra}]" if extra else wheel], check=True)
     return folder / "bin"
 
 
 def test_the_wheel_holds_every_source_file_under_one_name(context, wheel):
-    rooms = [marker.parent.name for marker in ROOT.glob("*/py.typed")]
-    sources = {path.relative_to(context) for room in rooms for path in (context / room).rglob("*.*")}
+    packages = [marker.parent.name for marker in ROOT.glob("*/py.typed")]
+    sources = {path.relative_to(context) for name in packages for path in (context / name).rglob("*.*")}
 
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
 
     assert shipped == {f"latentry/{path.as_posix()}" for path in sources}
     assert {"latentry/models/catalogue.json", "latentry/api/stubs/latentry_pb2.py"} <= shipped
-    assert {f"latentry/{room}/py.typed" for room in rooms} <= shipped
+    assert {f"latentry/{name}/py.typed" for name in packages} <= shipped
 
 
 def test_the_source_archive_holds_what_its_readme_links_to(tmp_path):
@@ -111,7 +116,7 @@ def test_every_dependency_is_pinned(wheel):
 def test_the_wheel_serves_a_model_with_no_torch(wheel, tmp_path):
     rows = np.random.default_rng(0).normal(size=(60, 3))
     train(rows, name="points", method="pca", store=tmp_path / "latentry-store")
-    programs = install_alone(wheel, tmp_path / "environment")
+    programs = install_alone(wheel, tmp_path / "environment", RUNTIME)
     port = free_port()
     outside = {"cwd": tmp_path, "env": {"PATH": os.environ["PATH"]}}
     no_torch = subprocess.run([programs / "python", "-c", "import torch"], capture_output=True, **outside)
@@ -134,3 +139,23 @@ def test_the_wheel_serves_a_model_with_no_torch(wheel, tmp_path):
     np.testing.assert_allclose(codes, expected, rtol=1e-4, atol=1e-5)
     assert dataset["rows"] == 3
     assert "train extra" in refusal["error"]
+
+
+def test_the_wheel_with_no_extras_is_a_client(wheel, service, stocked, tmp_path):
+    programs = install_alone(wheel, tmp_path / "environment")
+    outside = {"cwd": tmp_path, "env": {"PATH": os.environ["PATH"]}, "text": True, "capture_output": True}
+    (tmp_path / "rows.csv").write_text("age,plan,spend,active,joined,clock\n41,pro,20.5,yes,2024-01-31,1\n")
+    call = (
+        "import latentry.api.stubs.latentry_pb2_grpc; from latentry.api import Client;"
+        f"print(Client({service.url!r}).model('customers').encode('rows.csv').tolist())"
+    )
+
+    codes = subprocess.run([programs / "python", "-c", call], check=True, **outside).stdout
+    version = subprocess.run([programs / "latentry", "--version"], **outside)
+    refusal = subprocess.run([programs / "latentry", "serve"], **outside)
+
+    expected = stocked.load("customers").encode(tmp_path / "rows.csv")
+    np.testing.assert_allclose(json.loads(codes), expected, rtol=1e-4, atol=1e-5)
+    assert version.returncode == 0
+    assert "cpu extra" in refusal.stderr
+    assert "Traceback" not in refusal.stderr
