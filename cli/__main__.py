@@ -1,3 +1,5 @@
+"""`python -m latentry.cli`."""
+
 from .main import main
 
 main()

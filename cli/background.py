@@ -17,17 +17,20 @@ from urllib.parse import urlsplit
 from ..api.errors import SetupError
 
 COMMAND = (sys.executable, "-P", "-m", "latentry.cli")  # -P: a folder called `latentry` must not shadow ours
-_PATIENCE_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 
 
 @dataclass
 class Background:
+    """A running service: its process, log file and addresses."""
+
     process: "subprocess.Popen[bytes]"
     log: Path
     url: str
     grpc_address: str
 
     def connect(self) -> http.client.HTTPConnection:
+        """Open a connection to its REST port."""
         address = urlsplit(self.url)
         if address.scheme == "https":  # our own child, whose certificate need not name the loopback address
             return http.client.HTTPSConnection(address.netloc, context=ssl._create_unverified_context())
@@ -55,13 +58,13 @@ def background_service(
         finally:
             process.terminate()
             try:
-                process.wait(_PATIENCE_SECONDS)
+                process.wait(_TIMEOUT_SECONDS)
             finally:
                 process.kill()
 
 
 def _wait_until_ready(process: "subprocess.Popen[bytes]", log: Path) -> Background:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         with suppress(StopIteration, OSError, ValueError):
             started = json.loads(next(line for line in log.read_text().splitlines() if '"started"' in line))

@@ -1,4 +1,4 @@
-"""Text for a terminal."""
+"""Formats and prints tables, JSON and warnings for a terminal."""
 
 import shlex
 import sys
@@ -9,48 +9,49 @@ from .flags import default_store
 
 
 def print_json(document: Any) -> None:
+    """Print a document as indented JSON."""
     import orjson
 
     print(orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY).decode())
 
 
 def print_table(rows: Iterable[Sequence[Any]], indent: str = "") -> None:
-    lines = [[shown(cell) for cell in row] for row in rows]
+    """Print rows in aligned columns."""
+    lines = [[format_value(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print(
-            indent + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
-        )
+        print(indent + "  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def warn(text: str) -> None:
+    """Print one line to stderr."""
     print(f"latentry: {text}", file=sys.stderr)
 
 
-def shown(value: Any) -> str:
-    """A value on one line. Control characters in a user's text are spelled out, never obeyed."""
+def format_value(value: Any) -> str:
+    """Format a value on one line, with any control characters escaped."""
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
     if isinstance(value, list | tuple):
-        return ", ".join(map(shown, value))
+        return ", ".join(map(format_value, value))
     text = "-" if value is None else str(value)
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def minute(time: str) -> str:
-    """A time in UTC, from its ISO form."""
+def format_time(time: str) -> str:
+    """Format an ISO 8601 time in UTC, to the minute."""
     return f"{time[:10]} {time[11:16]} UTC"
 
 
 def command_line(*words: str, store: str) -> str:
-    """A command to suggest, which can be pasted as it is."""
+    """A `latentry` command to suggest, quoted for a shell and with --store where it is needed."""
     return shlex.join(["latentry", *words, *(["--store", store] if store != default_store() else [])])
 
 
-def scalars(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested metrics as flat pairs, without the curves and other lists."""
+def flatten_metrics(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Flatten nested metrics into (name, value) pairs, without the curves and other lists."""
     for name, value in metrics.items():
         if isinstance(value, Mapping):
-            yield from scalars(value, f"{prefix}{name} ")
+            yield from flatten_metrics(value, f"{prefix}{name} ")
         elif not isinstance(value, list):
             yield f"{prefix}{name}".replace("_", " "), value

@@ -11,12 +11,12 @@ from ..api.names import DEFAULT_STORE
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-DATA = "A table, an array, an image, or a folder or zip of images; - for standard input."
+DATA_HELP = "A table, an array, an image, or a folder or zip of images; - for standard input."
 FIXED_BY_TRAINING = ("ignore", "kind", "image_size")
 
-_FLAGS = {"options": "set", "source": "from"}
-# By the last word of a field's name.
-_PLACEHOLDERS = {
+_FLAGS = {"options": "set", "source": "from"}  # the flags that are not named after their fields
+# A flag's metavar, by the last word of its field's name.
+_METAVARS = {
     **dict.fromkeys(("label", "ignore", "keep"), "COL"),
     **dict.fromkeys(("limit", "lease", "timeout", "seconds"), "SECONDS"),
     **dict.fromkeys(("cert", "key"), "FILE"),
@@ -32,41 +32,47 @@ _PLACEHOLDERS = {
 
 
 def default_store() -> str:
+    """The store to use when --store is not given."""
     return os.environ.get("LATENTRY_STORE") or DEFAULT_STORE
 
 
 def add_store(parser: ArgumentParser) -> None:
-    about = f"A folder or an s3:// URL. (default: LATENTRY_STORE, or {DEFAULT_STORE})"
-    parser.add_argument("--store", default=default_store(), help=about)
+    """Add --store."""
+    help_text = f"A folder or an s3:// URL. (default: LATENTRY_STORE, or {DEFAULT_STORE})"
+    parser.add_argument("--store", default=default_store(), help=help_text)
 
 
 def add_model(parser: ArgumentParser) -> None:
+    """Add the positional MODEL."""
     parser.add_argument("model", metavar="MODEL", help="NAME for its promoted version, or NAME@VERSION.")
 
 
 def add_json(parser: ArgumentParser) -> None:
+    """Add --json."""
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
 
 
 def add_flags(
     parser: ArgumentParser, model: "type[BaseModel]", title: str, without: Collection[str] = ()
 ) -> None:
-    """A flag for each field. The values stay text, for the model to check."""
+    """Add a flag for each field of a pydantic model. The values stay text, for that model to validate."""
     group = parser.add_argument_group(title)
     for name, field in model.model_fields.items():
         if name in without:
             continue
-        kind, about = get_origin(field.annotation) or field.annotation, field.description or ""
-        how: dict[str, Any] = {"metavar": _placeholder(name, field.annotation)}
+        kind, help_text = get_origin(field.annotation) or field.annotation, field.description or ""
+        settings: dict[str, Any] = {"metavar": _metavar(name, field.annotation)}
         if kind is bool:
-            how = {"action": "store_true"}
+            settings = {"action": "store_true"}
         elif kind in (list, tuple, dict):
-            how |= {"action": "append", "type": partial(_pair, name) if kind is dict else str}
-            about += " Repeatable."
+            settings |= {"action": "append", "type": partial(_parse_pair, name) if kind is dict else str}
+            help_text += " Repeatable."
         elif field.default is not None:
-            about += f" (default: {field.default})"
+            help_text += f" (default: {field.default})"
         flag = _FLAGS.get(name, name).replace("_", "-")
-        group.add_argument(f"--{flag}", dest=name, default=SUPPRESS, help=about.replace("%", "%%"), **how)
+        group.add_argument(
+            f"--{flag}", dest=name, default=SUPPRESS, help=help_text.replace("%", "%%"), **settings
+        )
 
 
 def given_fields(arguments: Namespace, model: "type[BaseModel]") -> dict[str, Any]:
@@ -78,15 +84,15 @@ def given_fields(arguments: Namespace, model: "type[BaseModel]") -> dict[str, An
     }
 
 
-def _placeholder(name: str, annotation: Any) -> str:
+def _metavar(name: str, annotation: Any) -> str:
     parts, word = (annotation, *get_args(annotation)), name.split("_")[-1]
     if choices := [choice for part in parts if get_origin(part) is Literal for choice in get_args(part)]:
         return "|".join(choices)
-    return "N" if annotation in (int, int | None) else _PLACEHOLDERS.get(word, word.upper())
+    return "N" if annotation in (int, int | None) else _METAVARS.get(word, word.upper())
 
 
-def _pair(field: str, text: str) -> tuple[str, str]:
-    # The user's own text may hold one too: an option's value, or the column that is given a kind.
+def _parse_pair(field: str, text: str) -> tuple[str, str]:
+    # The user's own text may contain '=' too: the value in KEY=VALUE, or the column in COL=KIND.
     key, equals, value = text.partition("=") if field == "options" else text.rpartition("=")
     if not equals:
         raise ArgumentTypeError(f"{text!r} has no '='")

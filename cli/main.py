@@ -3,20 +3,25 @@
 import gc
 import os
 import select
+import shutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, NoReturn
 
-from ..api.errors import LatentryError
+from ..api.errors import InvalidOption, LatentryError
 from .display import warn
 from .parser import COMMANDS, parse
-from .pipes import as_file
 
 
 class _WithoutPandas:
-    """Wherever pandas is installed, pyarrow imports it to look for its types, which a file never holds.
-    That would be a third of a small file's whole command."""
+    """An import hook that hides pandas.
+
+    Where pandas is installed, pyarrow imports it to look for its types, which a file never holds. That would
+    be a third of the time of a command on a small file.
+    """
 
     def find_spec(self, name: str, *_: Any) -> None:
         if name == "pandas":
@@ -24,6 +29,7 @@ class _WithoutPandas:
 
 
 def main() -> NoReturn:
+    """The entry point of the `latentry` command."""
     # Importing torch and tracing a graph make millions of objects that live on. At Python's default pace the
     # collector walks them again and again, and once more at exit: seconds of a small training run.
     gc.set_threshold(200_000, 20, 20)
@@ -43,7 +49,7 @@ def run(words: Sequence[str], alone: bool = False) -> int:
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
     except BrokenPipeError:
-        return _cut_off()
+        return _broken_pipe_status()
     except OSError as error:
         return _fail(
             f"{error.filename or 'The output'}: {error.strerror or error}; check the path, rights and space."
@@ -58,16 +64,37 @@ def run(words: Sequence[str], alone: bool = False) -> int:
 def _run(words: Sequence[str], alone: bool) -> None:
     try:
         arguments = parse(words)
-        if alone and COMMANDS[arguments.command].module in ("offline", "report"):
+        if alone and (arguments.command == "report" or COMMANDS[arguments.command].module == "operations"):
             sys.meta_path.insert(0, _WithoutPandas())
-        with as_file(getattr(arguments, "data", None)) as arguments.data:
+        with _as_seekable_file(getattr(arguments, "data", None)) as arguments.data:
             arguments.run(arguments)
     finally:
         sys.stdout.flush()
 
 
-def _cut_off() -> int:
-    """A pipe has closed. `| head` has all that it wanted, but a failed message may have stopped the work."""
+@contextmanager
+def _as_seekable_file(data: str | None) -> Iterator[str | None]:
+    """Yield `data` or, for `-` or a pipe, the path of a temporary copy in which readers can seek."""
+    if data is None or not (data == "-" or Path(data).is_fifo()):
+        yield data
+        return
+    if data == "-" and sys.stdin.isatty():
+        raise InvalidOption("DATA is '-', but nothing is piped in; pipe a file to the command, or name one.")
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="latentry-") as folder:
+        copy = Path(folder, "stdin" if data == "-" else Path(data).name)
+        pipe = nullcontext(sys.stdin.buffer) if data == "-" else Path(data).open("rb")  # noqa: SIM115
+        with pipe as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        yield str(copy)
+
+
+def _broken_pipe_status() -> int:
+    """The exit status after a broken pipe: 0 for stdout, as with `| head`, but a failure for stderr.
+
+    A warning that could not be printed may have stopped the work half way.
+    """
     messages = select.poll()
     messages.register(sys.stderr, select.POLLERR)
     status = 128 + signal.SIGPIPE if messages.poll(0) else 0

@@ -1,4 +1,4 @@
-"""The commands, and a command line as a namespace. Only the command that is named is imported."""
+"""The table of commands, and the parsing of a command line. Only the named command's module is imported."""
 
 from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ from .flags import add_store
 
 
 class Command(NamedTuple):
+    """A command's entry in the help, and where its code is."""
+
     module: str  # in `commands`
     summary: str
     example: str  # what follows the command's name
@@ -19,64 +21,70 @@ GROUPS = {
     "Train and serve": {
         "demo": Command("demo", "train on real data, serve it, and call every operation", ""),
         "train": Command("train", "train a model, or the next version of one", "wine.csv --name wine"),
-        "methods": Command("methods", "list the methods, or one method's options", "vae"),
+        "methods": Command("train", "list the methods, or one method's options", "vae"),
         "serve": Command("serve", "serve the store's models over REST and gRPC", "--port 8000"),
         "worker": Command("serve", "run retraining jobs from Redis", "--redis redis://localhost:6379"),
         "jobs": Command("jobs", "list, follow or cancel retraining jobs", "--limit 10"),
     },
     "Run a model on a file": {
-        "encode": Command("offline", "turn a file's rows into codes", "wine wine.csv -o codes.npy"),
+        "encode": Command("operations", "turn a file's rows into codes", "wine wine.csv -o codes.npy"),
         "reconstruct": Command(
-            "offline", "rebuild a file's rows, and score how odd they are", "wine wine.csv --explain"
+            "operations", "rebuild a file's rows, and score how odd they are", "wine wine.csv --explain"
         ),
-        "cluster": Command("offline", "assign a file's rows to clusters", "wine wine.csv --keep id"),
+        "cluster": Command("operations", "assign a file's rows to clusters", "wine wine.csv --keep id"),
         "denoise": Command(
-            "offline", "clean a file's rows and fill their gaps", "wine wine.csv --only-missing -o filled.csv"
+            "operations",
+            "clean a file's rows and fill their gaps",
+            "wine wine.csv --only-missing -o filled.csv",
         ),
-        "predict": Command("offline", "predict the labels of a file's rows", "grader wine.csv --keep id"),
-        "generate": Command("offline", "make new rows", "digits --count 64 --seed 1 -o sheet.png"),
-        "evaluate": Command("evaluate", "measure how well a model answers on a file's rows", "wine new.csv"),
+        "predict": Command("operations", "predict the labels of a file's rows", "grader wine.csv --keep id"),
+        "generate": Command("operations", "make new rows", "digits --count 64 --seed 1 -o sheet.png"),
+        "evaluate": Command("report", "measure how well a model answers on a file's rows", "wine new.csv"),
         "report": Command("report", "draw what a model found, as one HTML file", "wine -o wine.html"),
     },
     "Manage the store": {
-        "models": Command("models", "list the stored models", "--json"),
-        "show": Command("show", "show a model's versions, columns and metrics", "wine@2"),
-        "promote": Command("promote", "serve a version under its name", "wine@2"),
-        "rollback": Command("promote", "go back to the version that was served before", "wine"),
-        "copy": Command("copy", "copy a version to another store", "wine --to s3://models/live"),
-        "delete": Command("delete", "erase every version of a model, and cancel its jobs", "wine"),
-        "prune": Command("prune", "remove old versions, data sets and job records", "--keep 3 --dry-run"),
-        "export": Command("export", "write a model's graphs, for any ONNX runtime", "wine graphs/"),
-        "quantize": Command("quantize", "store a faster, slightly less exact int8 version", "digits"),
+        "models": Command("store", "list the stored models", "--json"),
+        "show": Command("store", "show a model's versions, columns and metrics", "wine@2"),
+        "promote": Command("store", "serve a version under its name", "wine@2"),
+        "rollback": Command("store", "go back to the version that was served before", "wine"),
+        "copy": Command("store", "copy a version to another store", "wine --to s3://models/live"),
+        "delete": Command("store", "erase every version of a model, and cancel its jobs", "wine"),
+        "prune": Command("store", "remove old versions, data sets and job records", "--keep 3 --dry-run"),
+        "export": Command("store", "write a model's graphs, for any ONNX runtime", "wine graphs/"),
+        "quantize": Command("store", "store a faster, slightly less exact int8 version", "digits"),
     },
 }
 COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
 
 
 class _Parser(ArgumentParser):
+    """A parser whose errors take one line."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"latentry: {message}; see `{self.prog} --help`.\n")
 
 
 def build_parser(name: str | None = None) -> ArgumentParser:
-    """A command's parser or, with no name, the one that lists them."""
+    """Build a command's parser or, with no name, the top-level one that lists the commands."""
     if name is None:
-        return _outer_parser()
-    module, summary, example = COMMANDS[name]
+        return _top_level_parser()
+    module_name, summary, example = COMMANDS[name]
     parser = _Parser(
         prog=f"latentry {name}",
         description=f"{summary[0].upper()}{summary[1:]}.",
         epilog=f"Example: latentry {name} {example}" if example else None,
         allow_abbrev=False,
     )
-    import_module(f".commands.{module}", __package__).configure(name, parser)
-    add_store(parser)
     parser.set_defaults(command=name)
+    module = import_module(f".commands.{module_name}", __package__)
+    configure = getattr(module, f"configure_{name}", None) or module.configure
+    configure(parser)
+    add_store(parser)
     return parser
 
 
 def parse(words: Sequence[str]) -> Namespace:
-    """The arguments, with `command` and its `run`. Help, the version and a slip end in `SystemExit`."""
+    """The arguments, with `command` and its `run`. Help, --version and usage errors raise `SystemExit`."""
     parser = build_parser()
     outer = parser.parse_args(words)
     if outer.version:
@@ -93,7 +101,7 @@ def parse(words: Sequence[str]) -> Namespace:
     return build_parser(name).parse_intermixed_args([*store, *rest])
 
 
-def _outer_parser() -> ArgumentParser:
+def _top_level_parser() -> ArgumentParser:
     lines = ["Turn a raw table or a set of images, with no labels, into a served model."]
     for title, group in GROUPS.items():
         lines += [f"\n{title}:", *(f"  {name:<14}{command.summary}" for name, command in group.items())]

@@ -20,20 +20,21 @@ from ..display import command_line, print_table
 from .train import print_outcome, train
 
 _NAME = "demo-wine"
-_SHOWN = ("alcohol", "flavanoids", "color_intensity", "hue", "proline")
+_SHOWN_COLUMNS = ("alcohol", "flavanoids", "color_intensity", "hue", "proline")
 
 Row = dict[str, Any]
 
 
-def configure(_: str, parser: ArgumentParser) -> None:
+def configure(parser: ArgumentParser) -> None:
+    """Set up `latentry demo`."""
     parser.set_defaults(run=_demo)
 
 
 def _demo(arguments: Namespace) -> None:
     require_extra("train", "The demo")
-    wines = _wines()
+    wines = _load_wines()
     print(f"{len(wines)} Italian wines and their chemistry (the UCI Wine data, by Forina and others).")
-    _heading(f"latentry train wine.csv --name {_NAME} --label cultivar")
+    _print_heading(f"latentry train wine.csv --name {_NAME} --label cultivar")
     with TemporaryDirectory() as folder:
         path = Path(folder, "wine.csv")
         with path.open("w", newline="") as file:
@@ -43,20 +44,20 @@ def _demo(arguments: Namespace) -> None:
         recipe = Recipe(label=["cultivar"], fresh=True, promote="always")
         print_outcome(train(str(path), _NAME, recipe, Store(arguments.store)))
 
-    _heading("latentry serve")
+    _print_heading("latentry serve")
     with (
         background_service(arguments.store, env=clean_environment()) as service,
         closing(service.connect()) as connection,
     ):
         print(f"  REST at {service.url}, gRPC at {service.grpc_address}")
-        _tour(connection, wines)
+        _call_every_operation(connection, wines)
 
     print(f"\nThe service has stopped; the model stays in {arguments.store}. To go on:")
     print(f"  {command_line('serve', store=arguments.store)}")
     print(f"  curl 'localhost:8000/generate?model={_NAME}' --json '{{\"count\": 2}}'")
 
 
-def _wines() -> list[Row]:
+def _load_wines() -> list[Row]:
     from sklearn.datasets import load_wine
 
     wine: Any = load_wine()
@@ -66,7 +67,7 @@ def _wines() -> list[Row]:
     ]
 
 
-def _tour(connection: HTTPConnection, wines: list[Row]) -> None:
+def _call_every_operation(connection: HTTPConnection, wines: list[Row]) -> None:
     post, wine = partial(_post, connection), wines[0]
 
     print_table(post("encode", "three wines as codes", inputs=wines[:3])["codes"], indent="  ")
@@ -85,16 +86,18 @@ def _tour(connection: HTTPConnection, wines: list[Row]) -> None:
     lines = zip((wine["alcohol"], typo["alcohol"]), reply["anomaly_scores"], worst, strict=True)
     print_table([("alcohol", "anomaly score", "worst cell"), *lines], indent="  ")
 
-    holed = wine | {"flavanoids": None, "proline": None}
-    filled = post("denoise", "two cells hidden, and filled", inputs=[holed], only_missing=True)["outputs"][0]
-    _print_wines({"sent": holed, "filled": filled, "true": wine})
+    with_gaps = wine | {"flavanoids": None, "proline": None}
+    filled = post("denoise", "two cells hidden, and filled", inputs=[with_gaps], only_missing=True)[
+        "outputs"
+    ][0]
+    _print_wines({"sent": with_gaps, "filled": filled, "true": wine})
 
-    made = post("generate", "wines that do not exist", count=3, seed=1)["outputs"]
-    _print_wines({f"new {number}": row for number, row in enumerate(made, 1)})
+    generated = post("generate", "wines that do not exist", count=3, seed=1)["outputs"]
+    _print_wines({f"new {number}": row for number, row in enumerate(generated, 1)})
 
 
 def _post(connection: HTTPConnection, operation: str, what: str, **body: Any) -> Any:
-    _heading(f"POST /{operation}: {what}")
+    _print_heading(f"POST /{operation}: {what}")
     connection.request(
         "POST", f"/{operation}?model={_NAME}", json.dumps(body), {"Content-Type": "application/json"}
     )
@@ -105,9 +108,9 @@ def _post(connection: HTTPConnection, operation: str, what: str, **body: Any) ->
 
 
 def _print_wines(rows: dict[str, Row]) -> None:
-    lines = [(title, *(row[column] for column in _SHOWN)) for title, row in rows.items()]
-    print_table([("", *_SHOWN), *lines], indent="  ")
+    lines = [(title, *(row[column] for column in _SHOWN_COLUMNS)) for title, row in rows.items()]
+    print_table([("", *_SHOWN_COLUMNS), *lines], indent="  ")
 
 
-def _heading(text: str) -> None:
+def _print_heading(text: str) -> None:
     print(f"\n> {text}", flush=True)

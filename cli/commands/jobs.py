@@ -7,14 +7,15 @@ from typing import Any
 from ...api.errors import InvalidOption, TrainingFailed
 from ...jobs import Job, JobIndex, JobStatus
 from ...models.store import Store
-from ..display import minute, print_json, print_table, warn
+from ..display import format_time, print_json, print_table, warn
 from ..flags import add_json
 
 _HEADER = ("ID", "MODEL", "STATUS", "PROGRESS", "VERSION", "SUBMITTED", "OUTCOME")
 _POLL_SECONDS = 0.25
 
 
-def configure(_: str, parser: ArgumentParser) -> None:
+def configure(parser: ArgumentParser) -> None:
+    """Set up `latentry jobs`."""
     parser.add_argument("id", metavar="ID", nargs="?", help="One job. Without it, the newest are listed.")
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--cancel", action="store_true", help="Cancel the job.")
@@ -25,7 +26,7 @@ def configure(_: str, parser: ArgumentParser) -> None:
         "--limit", metavar="N", type=int, default=50, help="How many to list; 0 for all. (default: 50)"
     )
     add_json(parser)
-    parser.set_defaults(run=lambda arguments: _list(arguments) if arguments.id is None else _one(arguments))
+    parser.set_defaults(run=lambda arguments: _list(arguments) if arguments.id is None else _show(arguments))
 
 
 def _list(arguments: Namespace) -> None:
@@ -37,25 +38,25 @@ def _list(arguments: Namespace) -> None:
     if arguments.json:
         print_json(page.model_dump(mode="json"))
     elif page.jobs:
-        print_table([_HEADER, *map(_line, page.jobs)])
+        print_table([_HEADER, *map(_job_row, page.jobs)])
     else:
         print(f"There are no jobs in {arguments.store}.")
     if page.next:
         warn(f"These are the newest {len(page.jobs):,}; pass --limit 0 for all.")
 
 
-def _one(arguments: Namespace) -> None:
+def _show(arguments: Namespace) -> None:
     job = JobIndex(Store(arguments.store)).job(arguments.id)
-    status = job.cancel() if arguments.cancel else _followed(job) if arguments.follow else job.status()
+    status = job.cancel() if arguments.cancel else _follow(job) if arguments.follow else job.status()
     if arguments.json:
         print_json(status.model_dump(mode="json"))
     else:
-        print_table([_HEADER, _line(status)])
+        print_table([_HEADER, _job_row(status)])
     if arguments.follow and status.status != "succeeded":
         raise TrainingFailed(status.error or "The job was cancelled.")
 
 
-def _followed(job: Job) -> JobStatus:
+def _follow(job: Job) -> JobStatus:
     from tqdm import tqdm
 
     with tqdm(
@@ -68,13 +69,13 @@ def _followed(job: Job) -> JobStatus:
     return status
 
 
-def _line(job: JobStatus) -> tuple[Any, ...]:
+def _job_row(job: JobStatus) -> tuple[Any, ...]:
     return (
         job.id,
         job.model,
         job.status,
         f"{job.progress:.0%}",
         job.version,
-        minute(job.created.isoformat()),
+        format_time(job.created.isoformat()),
         job.error or job.reason or job.stage,
     )

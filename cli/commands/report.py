@@ -1,20 +1,55 @@
-"""`latentry report`."""
+"""`latentry evaluate` and `latentry report`: how well a stored model does, as figures or as a page."""
 
 import sys
 from argparse import ArgumentParser, Namespace
 from math import inf
 
 from ...api.errors import InvalidOption
-from ...data import readers
-from ...data.readers import ReadOptions
+from ...data.readers.options import ReadOptions
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ...reports.pacing import SECONDS
-from ..drafts import drafted
-from ..flags import FIXED_BY_TRAINING, add_flags, add_model, given_fields
+from ..display import flatten_metrics, format_value, print_json, print_table
+from ..flags import FIXED_BY_TRAINING, add_flags, add_json, add_model, given_fields
+from ..output import atomic_output
 
 
-def configure(_: str, parser: ArgumentParser) -> None:
+def configure_evaluate(parser: ArgumentParser) -> None:
+    """Set up `latentry evaluate`."""
+    add_model(parser)
+    parser.add_argument("data", metavar="DATA", help="Rows to measure on, at best ones that it never saw.")
+    parser.add_argument(
+        "--target",
+        metavar="COL",
+        help="The column to learn from samples. (default: the last one with a few classes)",
+    )
+    add_json(parser)
+    add_flags(parser, ReadOptions, "reading", without=FIXED_BY_TRAINING)
+    parser.set_defaults(run=_evaluate)
+
+
+def _evaluate(arguments: Namespace) -> None:
+    from ...data.readers.training_set import load_dataset
+    from ...reports.evaluation import evaluate
+
+    reading = Recipe.parse(given_fields(arguments, ReadOptions))
+    engine = Store(arguments.store).load(arguments.model).engine
+    dataset = load_dataset(arguments.data, reading, engine.schema)
+    report = evaluate(engine, dataset, arguments.target)
+    if arguments.json:
+        print_json(report)
+        return
+    print(f"{engine.manifest.reference} on {report['rows']:,} rows")
+    for subject, measures in report.items():
+        if isinstance(measures, dict):
+            print(f"\n{subject.capitalize()}")
+            print_table(flatten_metrics(measures), indent="  ")
+    for note in report["notes"]:
+        print(f"\n{format_value(note)}")
+
+
+def configure_report(parser: ArgumentParser) -> None:
+    """Set up `latentry report`."""
     add_model(parser)
     parser.add_argument(
         "data", metavar="DATA", nargs="?", help="Rows to show it on. (default: those held out in training)"
@@ -45,17 +80,20 @@ def _report(arguments: Namespace) -> None:
     store = Store(arguments.store)
     engine = store.load(arguments.model).engine
     output = arguments.output or f"{engine.name}-report.html"
-    # So that a slip of the arguments' order cannot write a page over the data.
+    # Checking the suffix keeps swapped arguments from overwriting the data with a page.
     if output != "-" and not output.lower().endswith((".html", ".htm")):
         raise InvalidOption(f"A report is a web page, and {output} is not named as one; end it in .html.")
     from ...reports.report import report  # matplotlib loads only once the request is known to be good
 
-    data = arguments.data
-    dataset = None if data is None else readers.load_dataset(data, Recipe.parse(given), engine.schema)
+    dataset = None
+    if arguments.data is not None:
+        from ...data.readers.training_set import load_dataset
+
+        dataset = load_dataset(arguments.data, Recipe.parse(given), engine.schema)
     page = report(store, engine, dataset, arguments.time_limit).encode()
     if output == "-":
         sys.stdout.buffer.write(page)
         return
-    with drafted(output) as draft:
-        draft.write_bytes(page)
+    with atomic_output(output) as temporary:
+        temporary.write_bytes(page)
     print(output)

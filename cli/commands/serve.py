@@ -10,11 +10,13 @@ from ...service.settings import Settings, WorkerSettings
 from ..flags import add_flags, given_fields
 
 
-def configure(name: str, parser: ArgumentParser) -> None:
+def configure(parser: ArgumentParser) -> None:
+    """Set up `latentry serve` or `latentry worker`."""
+    is_service = parser.get_default("command") == "serve"
     parser.description = f"{parser.description} Each flag is also a variable: --device is LATENTRY_DEVICE."
-    if name == "serve":
+    if is_service:
         parser.description += " The keys are variables only: LATENTRY_API_KEY and LATENTRY_ADMIN_KEY."
-    settings, run = (Settings, _serve) if name == "serve" else (WorkerSettings, _work)
+    settings, run = (Settings, _serve) if is_service else (WorkerSettings, _worker)
     add_flags(parser, settings, "settings", without=("store", "api_key", "admin_key"))
     parser.set_defaults(run=run)
 
@@ -35,7 +37,7 @@ def _serve(arguments: Namespace) -> None:
         serve(settings)
 
 
-def _work(arguments: Namespace) -> None:
+def _worker(arguments: Namespace) -> None:
     from ...jobs.worker import run_worker
 
     settings = WorkerSettings.parse(given_fields(arguments, WorkerSettings))

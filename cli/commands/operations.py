@@ -10,19 +10,20 @@ from ...api.answers import MAX_WARNINGS
 from ...api.errors import validated
 from ...api.operations import OPERATIONS, Operation
 from ...api.tensors import read_npy
-from ...data.readers import ReadOptions
+from ...data.readers.options import ReadOptions
 from ...data.result import Result
 from ...models.store import Store
 from ..display import warn
-from ..flags import DATA, FIXED_BY_TRAINING, add_flags, add_model, given_fields
-from ..output import BY_NAME, save
+from ..flags import DATA_HELP, FIXED_BY_TRAINING, add_flags, add_model, given_fields
+from ..output import FORMATS_BY_SUFFIX, save
 
 
-def configure(name: str, parser: ArgumentParser) -> None:
-    operation = OPERATIONS[name]
+def configure(parser: ArgumentParser) -> None:
+    """Set up the command of one operation, with flags made from its options."""
+    operation = OPERATIONS[parser.get_default("command")]
     add_model(parser)
     if operation.needs_inputs:
-        parser.add_argument("data", metavar="DATA", help=DATA)
+        parser.add_argument("data", metavar="DATA", help=DATA_HELP)
     else:
         parser.add_argument("--inputs", dest="data", metavar="DATA", help="Make rows like these.")
         parser.add_argument("--codes", metavar="FILE", help="Decode the codes in this .npy file.")
@@ -36,13 +37,13 @@ def configure(name: str, parser: ArgumentParser) -> None:
     parser.add_argument(
         "--format",
         metavar="FORMAT",
-        choices=BY_NAME,
-        help=f"One of {', '.join(BY_NAME)}. (default: the file's suffix, or csv when printing)",
+        choices=FORMATS_BY_SUFFIX,
+        help=f"One of {', '.join(FORMATS_BY_SUFFIX)}. (default: the file's suffix, or csv when printing)",
     )
     parser.add_argument(
         "--device", metavar="auto|cpu|cuda", default="auto", help="Where to run. (default: auto)"
     )
-    add_flags(parser, operation.options, name)
+    add_flags(parser, operation.options, operation.name)
     add_flags(parser, ReadOptions, "reading", without=("label", *FIXED_BY_TRAINING))
     parser.set_defaults(run=partial(_run, operation), codes=None)
 
@@ -54,12 +55,12 @@ def _run(operation: Operation, arguments: Namespace) -> None:
     model = Store(arguments.store).load(arguments.model, device=arguments.device)
     results = model.stream(operation, arguments.data, options, codes=codes, reading=reading)
     if arguments.output != "-" and sys.stderr.isatty():
-        results = _counted(results)
-    save(_warning(results), arguments.output, arguments.format, arguments.data, arguments.codes)
+        results = _with_progress(results)
+    save(_with_warnings(results), arguments.output, arguments.format, arguments.data, arguments.codes)
 
 
-def _counted(results: Iterable[Result]) -> Iterator[Result]:
-    """Pass `results` on, with a count of their rows."""
+def _with_progress(results: Iterable[Result]) -> Iterator[Result]:
+    """Yield `results`, and show a running count of their rows."""
     from tqdm import tqdm
 
     with tqdm(unit=" rows", unit_scale=True, delay=1, leave=False) as bar:
@@ -70,8 +71,8 @@ def _counted(results: Iterable[Result]) -> Iterator[Result]:
             yield result
 
 
-def _warning(results: Iterable[Result]) -> Iterator[Result]:
-    """Pass `results` on, printing each of their warnings once."""
+def _with_warnings(results: Iterable[Result]) -> Iterator[Result]:
+    """Yield `results`, and print each distinct warning once."""
     warned: set[str] = set()
     for result in results:
         for warning in result.rows.warnings:
