@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..api.errors import InvalidOption, LatentryError
+from ..api.extras import require_extra
 from .display import warn
 from .parser import COMMANDS, parse
 
@@ -68,6 +69,9 @@ def _run(words: Sequence[str], alone: bool) -> None:
             sys.meta_path.insert(0, _WithoutPandas())
         with _as_seekable_file(getattr(arguments, "data", None)) as arguments.data:
             arguments.run(arguments)
+    except ModuleNotFoundError:  # an installation with no extras has only the client's dependencies
+        require_extra("cpu", "This command", ", or the gpu extra")
+        raise
     finally:
         sys.stdout.flush()
 

@@ -1,23 +1,28 @@
-"""Retraining jobs as the store holds them. These records are the truth; a queue only wakes a worker.
+"""Takes in data sets and jobs, and runs the jobs. Their records are the store's: see `models/store/job.py`.
 
-Taking jobs in and getting them run. Training itself always happens in a child process.
+`job_service` is the entry for REST and gRPC. It checks a job with `admission`, and reads a file through
+`uploads`, in a child process. A `dispatcher` finds the jobs that are due, and passes them to a `runner`, in
+the service or in a Redis `worker`. The runner trains in a child process, `training/job.py`.
 """
 
-from .index import JobIndex, name_taken
-from .job import LEASE, MAX_DEATHS, Job, teacher_job
-from .records import Attempt, JobPage, JobProgress, JobRequest, JobResult, JobStatus
+from ..models.store import Store
+from ..models.store.job import LEASE, MAX_DEATHS, Job, JobProgress, JobResult, JobStatus, teacher_job
+from ..models.store.job_index import JobIndex as _JobIndex
+from ..models.store.job_index import JobPage, JobRequest
 
 __all__ = [
     "LEASE",
     "MAX_DEATHS",
-    "Attempt",
     "Job",
-    "JobIndex",
     "JobPage",
     "JobProgress",
     "JobRequest",
     "JobResult",
     "JobStatus",
-    "name_taken",
     "teacher_job",
 ]
+
+
+def JobIndex(store: Store) -> _JobIndex:
+    """`store.jobs`."""
+    return store.jobs

@@ -1,4 +1,4 @@
-"""Refuses at submission a job that is sure to fail, from what the store already knows."""
+"""Admission: refuses a job that is sure to fail when it is submitted, without reading its file."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -6,31 +6,30 @@ from typing import Any
 
 from ..api.errors import AmbiguousFile, BrokenBundle, InvalidOption, quoted, suggest
 from ..data.readers import ReadOptions
-from ..models.backbones import check_backbone
-from ..models.catalogue import catalogue, check_method
+from ..models.catalogue import catalogue, check_backbone, check_method
 from ..models.datasets import Datasets
 from ..models.manifest import Manifest
 from ..models.planning import base_of, plan_training
 from ..models.recipe import Recipe
 from ..models.store import Store
-from . import JobIndex, JobRequest
+from ..models.store.job_index import JobRequest
 
-_LAYOUT = {"sheet", "header_line", "encoding"}  # with these, a file may have other columns than it showed
+_LAYOUT_OPTIONS = {"sheet", "header_line", "encoding"}  # these can change which columns a file has
 
 
 def admit(request: JobRequest, store: Store, backbones: Collection[str] = ()) -> None:
-    """Raise the error that the job would end with, where that is known without reading its file."""
+    """Raise the error that the job would end with, if the store's records are enough to tell."""
     name = request.model
     store.repository(name).check_changeable()
     dataset = Datasets(store).describe(request.dataset)
     if request.source:
         store.manifest(request.source)
-    if request.fresh or request.new or not JobIndex(store).unfinished_for(name):
-        with suppress(BrokenBundle):  # a damaged version fails the job, unless it is mended by then
+    if request.fresh or request.new or not store.jobs.unfinished_for(name):
+        with suppress(BrokenBundle):  # a damaged version fails the job, unless it is restored by then
             base = base_of(store, name, None if request.new else store.base_version(name), request).manifest
             check_job(request, dataset, base, store, backbones)
             return
-    # What it inherits is known only when its turn comes.
+    # What it inherits is not known until it starts, so only its own settings are checked.
     check_method(request.method, request.options)
     if "backbone" in request.options:
         check_backbone(request.method, request.options, backbones)
@@ -39,7 +38,7 @@ def admit(request: JobRequest, store: Store, backbones: Collection[str] = ()) ->
 def check_job(
     asked: Recipe, dataset: Mapping[str, Any], base: Manifest | None, store: Store, backbones: Collection[str]
 ) -> None:
-    """Plan a job on `base`, and compare a first training with the record of its `dataset`."""
+    """Check a job's plan on `base`, and a first training's settings against its `dataset` record."""
     is_backbone_asked = base is None or "backbone" in asked.options  # the job checks one that it inherits
     try:
         method = plan_training(
@@ -53,17 +52,17 @@ def check_job(
             raise InvalidOption(f"The method '{method}' learns from labels; name their column in 'label'.")
 
 
-def _may_have_labels(request: Recipe, dataset: Mapping[str, Any]) -> bool:
-    return bool(request.label or request.options.get("condition") or dataset["problem"] or dataset["labels"])
+def _may_have_labels(asked: Recipe, dataset: Mapping[str, Any]) -> bool:
+    return bool(asked.label or asked.options.get("condition") or dataset["problem"] or dataset["labels"])
 
 
-def _check_reading(request: Recipe, dataset: Mapping[str, Any]) -> None:
-    given = request.model_fields_set & ReadOptions.model_fields.keys()
+def _check_reading(asked: Recipe, dataset: Mapping[str, Any]) -> None:
+    given = asked.model_fields_set & ReadOptions.model_fields.keys()
     # The upload was read as a plain table, where ids such as 0345 and 034X make a column of faulty numbers.
-    if dataset["problem"] and not given and request.rating_columns is None:
+    if dataset["problem"] and not given and asked.rating_columns is None:
         raise AmbiguousFile(dataset["problem"])
-    if dataset["columns"] and not given & _LAYOUT:
-        for column in (*request.label, *request.ignore, *request.kind):
+    if dataset["columns"] and not given & _LAYOUT_OPTIONS:
+        for column in (*asked.label, *asked.ignore, *asked.kind):
             if column not in dataset["columns"]:
                 raise InvalidOption(
                     f"The data set has no column {quoted(column)}; {suggest(column, dataset['columns'])}"

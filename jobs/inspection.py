@@ -1,58 +1,34 @@
-"""Reads an upload to see what it holds, or to plan a job on it.
+"""The child process that reads an upload, to describe it or to preview a job on it.
 
-That takes the file's size in memory, so a child does it.
+Reading takes the file's size in memory, which is why the service does not do it. `uploads` starts it.
 """
 
 from pathlib import Path
 from typing import Any
 
-from ..api.errors import (
-    AmbiguousFile,
-    BadRequest,
-    BrokenBundle,
-    InvalidInput,
-    InvalidOption,
-    LatentryError,
-    NotFound,
-    TooLarge,
-    Unavailable,
-    UnreadableFile,
-)
+from ..api.errors import AmbiguousFile, BadRequest, LatentryError
+from ..data.files.source import Source
 from ..data.readers.options import ReadOptions
+from ..data.readers.training_set import load_dataset
+from ..data.schema.column import Misfit
 from .watchdog import ParentWatchdog
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
-_REFUSALS = {
-    refusal.code: refusal
-    for refusal in (InvalidInput, InvalidOption, TooLarge, Unavailable, BrokenBundle, NotFound)
-}
 
 
-def described(answer: dict[str, Any]) -> dict[str, Any]:
-    """Its `rows`, `columns`, `labels`, `schema` and `notes`, or a `problem` that a setting could solve.
-
-    An order with a `job` is answered with that job's `plan`.
-    """
-    if "refusal" in answer:
-        raise _REFUSALS.get(answer["code"], UnreadableFile)(answer["refusal"])
-    return {**dict.fromkeys(("rows", "columns", "schema", "problem")), "labels": [], "notes": [], **answer}
-
-
-def _read(options: ReadOptions) -> dict[str, Any]:
-    from ..data.files.source import Source
-    from ..data.readers import load_dataset
-    from ..data.schema.column import Misfit
-
+def _describe(options: ReadOptions) -> dict[str, Any]:
+    """The file's `rows`, `columns`, `labels`, `schema` and `notes`, or a `problem` that a setting solves."""
+    empty = {"rows": None, "columns": None, "schema": None, "problem": None, "labels": [], "notes": []}
     try:
         source = Source.from_path(_UPLOAD, allowance=1)
         dataset = load_dataset(source, options)
     except BadRequest as error:
-        # A cell that does not fit its column is kept too, as `na` or `kind` can settle it.
+        # A file with a cell that does not fit its column is kept too, as `na` or `kind` can settle that.
         if isinstance(error, AmbiguousFile) or isinstance(error.__context__, Misfit):
-            return {"problem": str(error)}
-        return {"refusal": str(error), "code": error.code}
+            return empty | {"problem": str(error)}
+        return error.as_dict()
     schema = dataset.schema
-    found = {
+    description = empty | {
         "rows": len(dataset.values),
         "labels": list(dataset.labels),
         "schema": schema.model_dump(mode="json"),
@@ -60,11 +36,12 @@ def _read(options: ReadOptions) -> dict[str, Any]:
     }
     # An .npz has columns that its schema does not show: its other arrays.
     if schema.kind == "table" and source.format != "npz":
-        found["columns"] = [*schema.names, *schema.labels, *(column.name for column in schema.left_out)]
-    return found
+        description["columns"] = [*schema.names, *schema.labels, *(column.name for column in schema.left_out)]
+    return description
 
 
 def _plan(order: dict[str, Any]) -> dict[str, Any]:
+    """The `plan` of the job in `order`. Its imports are late, as describing a file needs none of them."""
     from ..models.store import Store
     from .plans import PlanRequest
     from .preview import preview
@@ -72,7 +49,7 @@ def _plan(order: dict[str, Any]) -> dict[str, Any]:
     try:
         plan = preview(_UPLOAD, PlanRequest.parse(order["job"]), Store(order["store"]), order["backbones"])
     except LatentryError as error:
-        return {"refusal": str(error), "code": error.code}
+        return error.as_dict()
     return {"plan": plan.model_dump(mode="json", by_alias=True)}
 
 
@@ -80,4 +57,4 @@ if __name__ == "__main__":
     parent = ParentWatchdog()
     order = parent.order
     _UPLOAD.symlink_to(order["path"])
-    parent.tell(**(_plan(order) if "job" in order else _read(ReadOptions(**order.get("options", {})))))
+    parent.tell(**(_plan(order) if "job" in order else _describe(ReadOptions(**order.get("options", {})))))

@@ -1,4 +1,4 @@
-"""The body and the reply of `POST /jobs/preview`."""
+"""The body and the reply of `POST /jobs/preview`. The service imports these, and not `preview`."""
 
 from datetime import datetime
 from typing import Any, Literal

@@ -1,10 +1,6 @@
-"""The limits on a child process's time and memory, and what the system says about memory.
+"""ChildProcess processes for heavy work, so that its memory, CPU time and crashes are not the service's.
 
-Temporary folders that do not outlive a killed process for long, since they hold users' data.
-
-The owner holds a file lock on its folder, which the system releases however the owner dies.
-
-Child processes for heavy work, whose memory, CPU time and crashes are not the service's.
+Each child has limits on its time and memory, and a scratch folder. `watchdog` is the child's side.
 """
 
 import asyncio
@@ -32,11 +28,18 @@ MAX_JOB_SECONDS = 6 * 3600
 
 _MEMORY_SHARE = 0.9  # of the machine's, for the parent and one child together
 _CGROUPS = Path("/sys/fs/cgroup")
+_SCRATCH_SUFFIX = ".scratch"  # tells our folders from any other of a like name
+_NICENESS = 10
+# Memory is polled, because an rlimit would count reserved addresses, of which CUDA and Arrow take gigabytes
+# that they never use. A process fills about 50 MB in this time.
+_POLL_SECONDS = 0.025
+
+Purpose = Literal["upload", "job"]
 
 
 @dataclass(frozen=True)
 class ProcessLimits:
-    """Wall-clock seconds, and bytes of resident memory: by default, what the machine can spare."""
+    """A child's limits: wall-clock seconds, and resident bytes or None for what the machine can spare."""
 
     seconds: float = MAX_JOB_SECONDS
     bytes: int | None = None
@@ -71,19 +74,18 @@ def oom_kills() -> int:
     return 0
 
 
-Purpose = Literal["upload", "job"]
-
-_SUFFIX = ".scratch"  # tells these folders from any other of a like name
-
-
 @contextmanager
 def scratch_folder(purpose: Purpose) -> Iterator[Path]:
-    """A new private folder, which is erased on leaving, or else by the next `erase_abandoned`."""
+    """Yield a private temporary folder, which is erased on leaving or else by the next `erase_abandoned`.
+
+    It holds users' data, so it must not outlive a killed process for long. Its owner holds a file lock on it,
+    which the system releases however the owner dies.
+    """
     while True:
-        folder = Path(tempfile.mkdtemp(_SUFFIX, f"latentry-{purpose}-"))
+        folder = Path(tempfile.mkdtemp(_SCRATCH_SUFFIX, f"latentry-{purpose}-"))
         try:
             lock = os.open(folder, os.O_RDONLY)
-        except FileNotFoundError:  # another process swept it before it was locked
+        except FileNotFoundError:  # another process erased it before it was locked
             continue
         try:
             fcntl.flock(lock, fcntl.LOCK_SH)
@@ -98,7 +100,7 @@ def scratch_folder(purpose: Purpose) -> Iterator[Path]:
 def erase_abandoned() -> None:
     """Erase this user's scratch folders whose owner has died."""
     for purpose in get_args(Purpose):
-        for path in Path(tempfile.gettempdir()).glob(f"latentry-{purpose}-*{_SUFFIX}"):
+        for path in Path(tempfile.gettempdir()).glob(f"latentry-{purpose}-*{_SCRATCH_SUFFIX}"):
             with suppress(OSError):  # it is in use, gone, or a link
                 lock = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
                 try:
@@ -109,26 +111,20 @@ def erase_abandoned() -> None:
                     os.close(lock)
 
 
-_NICENESS = 10
-# A process fills about 50 MB in this time. A resource limit would count reserved addresses, of which
-# CUDA and Arrow take gigabytes that they never use.
-_POLL_SECONDS = 0.025
-
-
-class Child:
-    """A running child process, which a watchdog thread kills when it passes a limit or is abandoned."""
+class ChildProcess:
+    """A running child process, which a watchdog thread kills when it passes a limit or is cancelled."""
 
     def __init__(
-        self, process: subprocess.Popen[bytes], limits: ProcessLimits, abandoned: threading.Event
+        self, process: subprocess.Popen[bytes], limits: ProcessLimits, cancelled: threading.Event
     ) -> None:
-        self._process, self._limits, self._abandoned = process, limits, abandoned
-        self._oom_kills, self._resident = oom_kills(), 0
-        self._overrun: str | None = None
+        self._process, self._limits, self._cancelled = process, limits, cancelled
+        self._oom_kills, self._peak_bytes = oom_kills(), 0
+        self._exceeded: str | None = None
         self._killed = threading.Event()
         threading.Thread(target=self._watch, name="latentry-watchdog", daemon=True).start()
 
     def messages(self) -> Iterator[dict[str, Any]]:
-        """What the child tells, until it ends. A kill can cut the last line short."""
+        """Yield the child's messages until it ends. A kill can cut the last line short."""
         assert self._process.stdout is not None
         return (orjson.loads(line) for line in self._process.stdout if line.endswith(b"\n"))
 
@@ -139,13 +135,13 @@ class Child:
             with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group
                 os.killpg(self._process.pid, signal.SIGKILL)
 
-    def overrun(self) -> str | None:
+    def exceeded_limit(self) -> str | None:
         """The limit that ended the child, if one did, in words that follow "The process"."""
-        if not self._overrun and self._process.wait() == -signal.SIGKILL and oom_kills() > self._oom_kills:
-            return f"was killed by the system for lack of memory, at {self._resident:,} bytes"
-        return self._overrun
+        if not self._exceeded and self._process.wait() == -signal.SIGKILL and oom_kills() > self._oom_kills:
+            return f"was killed by the system for lack of memory, at {self._peak_bytes:,} bytes"
+        return self._exceeded
 
-    def cause_of_death(self) -> str:
+    def exit_reason(self) -> str:
         """The end of a sentence about a child that ended without an answer, within its limits."""
         status = self._process.wait()
         if status == -signal.SIGKILL:
@@ -158,20 +154,20 @@ class Child:
         with suppress(psutil.Error):  # it has ended
             process = psutil.Process(self._process.pid)
             while not self._killed.wait(_POLL_SECONDS):
-                self._resident = max(self._resident, process.memory_info().rss)
-                if self._resident > memory:
-                    self._overrun = f"passed the memory limit of {memory:,} bytes (see --max-job-bytes)"
+                self._peak_bytes = max(self._peak_bytes, process.memory_info().rss)
+                if self._peak_bytes > memory:
+                    self._exceeded = f"passed the memory limit of {memory:,} bytes (see --max-job-bytes)"
                 elif time.monotonic() - started > seconds:
-                    self._overrun = f"passed the time limit of {seconds:,g} seconds (see --max-job-seconds)"
-                if self._overrun or self._abandoned.is_set():
+                    self._exceeded = f"passed the time limit of {seconds:,g} seconds (see --max-job-seconds)"
+                if self._exceeded or self._cancelled.is_set():
                     self.kill()
 
 
 @contextmanager
 def child_process(
-    module: str, limits: ProcessLimits, abandoned: threading.Event | None = None, /, **order: Any
-) -> Iterator[Child]:
-    """Run `module` at low priority on one order, as `models.jobs.lifeline` describes. Leaving kills it."""
+    module: str, limits: ProcessLimits, cancelled: threading.Event | None = None, /, **order: Any
+) -> Iterator[ChildProcess]:
+    """Run `module` at low priority on `order`, as `watchdog` describes. Leaving the block kills it."""
     command = [sys.executable, "-P", "-m", module]
     with (
         scratch_folder("job") as folder,
@@ -179,7 +175,7 @@ def child_process(
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0) as process,
     ):
         assert process.stdin is not None
-        child = Child(process, limits, abandoned or threading.Event())
+        child = ChildProcess(process, limits, cancelled or threading.Event())
         try:
             with suppress(OSError):  # when memory runs out, Linux is to kill the child and not the service
                 Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
@@ -193,21 +189,21 @@ def child_process(
 
 
 def ask(
-    module: str, task: str, limits: ProcessLimits, abandoned: threading.Event | None = None, /, **order: Any
+    module: str, task: str, limits: ProcessLimits, cancelled: threading.Event | None = None, /, **order: Any
 ) -> dict[str, Any]:
-    """The one answer of a child. `task` ends the phrase "The process that ..."."""
-    with child_process(module, limits, abandoned, **order) as child:
+    """Run a child, and return its one message. In an error, `task` ends the phrase "The process that ..."."""
+    with child_process(module, limits, cancelled, **order) as child:
         if (answer := next(child.messages(), None)) is not None:
             return answer
-        if overrun := child.overrun():
-            raise TooLarge(f"The process that {task} {overrun}; use less data, or allow it more.")
-        raise Unavailable(f"The process that {task} {child.cause_of_death()}")
+        if exceeded := child.exceeded_limit():
+            raise TooLarge(f"The process that {task} {exceeded}; use less data, or allow it more.")
+        raise Unavailable(f"The process that {task} {child.exit_reason()}")
 
 
 async def ask_async(module: str, task: str, limits: ProcessLimits, /, **order: Any) -> dict[str, Any]:
     """`ask` from the event loop. Cancelling the caller kills the child."""
-    abandoned = threading.Event()
+    cancelled = threading.Event()
     try:
-        return await asyncio.to_thread(ask, module, task, limits, abandoned, **order)
+        return await asyncio.to_thread(ask, module, task, limits, cancelled, **order)
     finally:
-        abandoned.set()
+        cancelled.set()

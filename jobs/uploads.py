@@ -1,7 +1,4 @@
-"""Bodies that arrive in chunks, over REST or gRPC.
-
-Uploaded data sets: received to the disk, and read by a child process.
-"""
+"""Uploaded data sets: received in chunks to a temporary file, and read by a child process."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -9,25 +6,40 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..api.errors import RequestTimeout, TooLarge, Unavailable
+from ..api.errors import (
+    BrokenBundle,
+    InvalidInput,
+    InvalidOption,
+    NotFound,
+    RequestTimeout,
+    TooLarge,
+    Unavailable,
+    UnreadableFile,
+)
 from ..models.datasets import Datasets
 from ..models.store import Store
-from . import inspection
 from .processes import ProcessLimits, ask_async, erase_abandoned, scratch_folder
 
-_SILENCE = 60.0  # seconds that a sender may stall
+_INSPECTION = "latentry.jobs.inspection"
+_ERRORS = {
+    kind.code: kind for kind in (InvalidInput, InvalidOption, TooLarge, Unavailable, BrokenBundle, NotFound)
+}
+_STALL_SECONDS = 60.0  # how long a sender may pause
+# Other uploads wait for a read, so it gets only this share of a job's time, or these seconds if that is more.
+_READING_SHARE, _READING_SECONDS = 1 / 24, 900
 
 
 def check_size(size: int, limit: int) -> None:
+    """Raise `TooLarge` if a body of `size` bytes is past `limit`."""
     if size > limit:
         raise TooLarge(f"The upload is past the limit of {limit:,} bytes; compress it, or send less.")
 
 
 async def bounded(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
-    """`chunks`, for as long as they keep coming and stay within `limit` bytes."""
+    """Yield `chunks`, and raise if they stall or pass `limit` bytes in all."""
     size = 0
     try:
-        while (chunk := await asyncio.wait_for(anext(chunks, None), _SILENCE)) is not None:
+        while (chunk := await asyncio.wait_for(anext(chunks, None), _STALL_SECONDS)) is not None:
             size += len(chunk)
             check_size(size, limit)
             yield chunk
@@ -35,12 +47,8 @@ async def bounded(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[byt
         raise RequestTimeout(f"The upload stalled after {size:,} bytes; send it again.") from None
 
 
-# Other uploads wait for a read, so it gets only this share of a job's time, or these seconds if that is more.
-_READING_SHARE, _READING_SECONDS = 1 / 24, 900
-
-
 class Uploads:
-    """Reads one file at a time, which bounds their memory. Cancelling a call stops its reading."""
+    """Stores and inspects uploads, one at a time to bound memory. Cancelling a call kills its child."""
 
     def __init__(self, store: Store, limits: ProcessLimits) -> None:
         self._store, self._datasets = store, Datasets(store)
@@ -63,7 +71,7 @@ class Uploads:
         return await asyncio.to_thread(self._datasets.describe, id)
 
     async def read(self, id: str, /, **order: Any) -> dict[str, Any]:
-        """What `inspection` finds in a stored data set, given `order`."""
+        """Describe a stored data set as read with `options`, or give the `plan` of a `job` on it."""
         with _scratch_file() as path:
             await asyncio.to_thread(self._datasets.download, id, path)
             return await self._inspect(path, **order)
@@ -73,17 +81,19 @@ class Uploads:
         self._deadlines.add(deadline := asyncio.timeout_at(self._stop_at))
         try:
             async with deadline, self._reading:
-                answer = await ask_async(inspection.__name__, "read the upload", self._limits, **order)
+                answer = await ask_async(_INSPECTION, "read the upload", self._limits, **order)
         except TimeoutError:
             raise Unavailable("The service is stopping, and has not read the file; send it again.") from None
         finally:
             self._deadlines.discard(deadline)
-        return inspection.described(answer)
+        if "error" in answer:
+            raise _ERRORS.get(answer["code"], UnreadableFile)(answer["error"])
+        return answer
 
 
 @asynccontextmanager
 async def received(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[Path]:
-    """A temporary file with a body that arrives in chunks, of up to `limit` bytes in all."""
+    """Write a body of up to `limit` bytes to a temporary file, and yield its path."""
     with _scratch_file() as path:
         with path.open("wb") as file:
             async for chunk in bounded(chunks, limit):

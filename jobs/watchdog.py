@@ -1,7 +1,7 @@
 """A child process's end of the pipes to the service or the worker that started it.
 
-The parent writes one line of JSON, the order, and keeps the pipe open; the child answers in lines of JSON.
-The system closes that pipe however the parent dies, which is how no orphan works on.
+The parent writes the child's arguments as one line of JSON, and keeps the pipe open. The child answers in
+lines of JSON. The system closes the pipe however the parent dies, and the child then kills itself.
 """
 
 import os
@@ -15,7 +15,10 @@ import orjson
 
 
 class ParentWatchdog:
-    """`order["folder"]` is a scratch folder of the parent's, which becomes the working directory."""
+    """Reads the parent's arguments, sends it messages, and ends this process when the parent dies.
+
+    The argument `folder` is a scratch folder, which becomes the working directory.
+    """
 
     def __init__(self) -> None:
         self.order: dict[str, Any] = orjson.loads(sys.stdin.buffer.readline())
@@ -25,6 +28,7 @@ class ParentWatchdog:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def tell(self, **message: Any) -> None:
+        """Send the parent one message."""
         try:
             self._answers.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
             self._answers.flush()

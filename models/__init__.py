@@ -1,4 +1,4 @@
-"""What is stored and how it runs: schema, readers, store and ONNX Runtime. No torch and no web."""
+"""Stored models and running them: the manifest, the store, ONNX Runtime and the engine. No torch, no web."""
 
 from .store import Store
 

@@ -3,22 +3,23 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..api.errors import InvalidOption, quoted, suggest
+from ..api.errors import Forbidden, InvalidOption, quoted, suggest
 
 PATH = Path(__file__).with_name("catalogue.json")
+DEFAULT_BACKBONE = "facebook/dinov2-small"
 
-_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
+_KEYWORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
 
 
 @cache
 def catalogue() -> dict[str, Any]:
-    """`{"default": name, "methods": {name: entry}}`.
+    """The catalogue of methods: `{"default": name, "methods": {name: entry}}`.
 
     An entry has `summary`, `family`, `data`, `operations` (the most that a model of it serves),
     `uses_source`, `needs_source`, `uses_labels`, and `options` as a JSON Schema. The result is shared, so
@@ -28,34 +29,36 @@ def catalogue() -> dict[str, Any]:
 
 
 def methods_serving(operation: str, data_kind: str) -> list[str]:
-    """The methods that serve `operation` on "table" or "image" data, those that ask the least first."""
+    """The methods that serve `operation` on "table" or "image" data, the least demanding first."""
     methods = catalogue()["methods"]
-    able = [
+    capable = [
         name
         for name, entry in methods.items()
         if operation in entry["operations"] and data_kind in entry["data"]
     ]
 
-    def effort(name: str) -> tuple[bool, ...]:
+    def preference(name: str) -> tuple[bool, ...]:
         entry = methods[name]
         return name != catalogue()["default"], entry["needs_source"], entry["uses_labels"] == "optional"
 
-    return sorted(able, key=effort)
+    return sorted(capable, key=preference)
 
 
 def check_method(method: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    """`options` with text such as "16", "512,256" or "20x20" as typed values, or else `InvalidOption`.
+    """Validate a method's `options`, and return them typed: "16", "512,256" and "20x20" become numbers.
 
     With no `method`, a retrain may inherit any, so options pass if some method takes them.
     """
     methods = catalogue()["methods"]
     if method is None:
-        able = [name for name in methods if options.keys() <= methods[name]["options"]["properties"].keys()]
-        for name in able:
+        capable = [
+            name for name in methods if options.keys() <= methods[name]["options"]["properties"].keys()
+        ]
+        for name in capable:
             with suppress(InvalidOption):
                 return check_method(name, options)
         default = str(catalogue()["default"])
-        method = default if default in able or not able else str(able[0])
+        method = default if default in capable or not capable else str(capable[0])
     if method not in methods:
         raise InvalidOption(f"There is no method {quoted(method)}; {suggest(method, methods)}")
     known = methods[method]["options"]["properties"]
@@ -64,7 +67,18 @@ def check_method(method: str | None, options: Mapping[str, Any]) -> dict[str, An
             raise InvalidOption(
                 f"The method '{method}' has no option {quoted(option)}; {suggest(option, known)}"
             )
-    return {option: _typed(option, value, known[option]) for option, value in options.items()}
+    return {option: _parse_option(option, value, known[option]) for option, value in options.items()}
+
+
+def check_backbone(method: str | None, options: Mapping[str, Any], allowed: Collection[str]) -> None:
+    """Refuse a job that would download, or read from the worker's disk, what the operator has not listed."""
+    backbone = options.get("backbone", DEFAULT_BACKBONE)
+    if method == "pretrained" and backbone not in list(allowed):
+        choices = f"name {' or '.join(allowed)}, or " if allowed else ""
+        raise Forbidden(
+            f"This service does not allow the backbone {quoted(backbone)}; {choices}ask its operator to "
+            "add it to --backbones."
+        )
 
 
 def describe_values(schema: Mapping[str, Any]) -> str:
@@ -97,41 +111,41 @@ def describe_values(schema: Mapping[str, Any]) -> str:
     )
 
 
-def _typed(option: str, value: Any, schema: Mapping[str, Any]) -> Any:
+def _parse_option(option: str, value: Any, schema: Mapping[str, Any]) -> Any:
     from jsonschema import Draft202012Validator
 
     validator = Draft202012Validator(schema)
     takes_fractions = any(part.get("type") == "number" for part in schema.get("anyOf", ()))
     if str(value) == "1.0" and takes_fractions and validator.is_valid(1.0):
-        return 1.0  # where a share may stand for a count, this is all and not one
-    for reading in _readings(value):
-        if validator.is_valid(reading):
-            return reading
+        return 1.0  # where a share may stand for a count, "1.0" means all, and not one
+    for candidate in _interpretations(value):
+        if validator.is_valid(candidate):
+            return candidate
     raise InvalidOption(f"The option '{option}' cannot be {quoted(value)}; give {describe_values(schema)}.")
 
 
-def _readings(value: Any) -> Iterator[Any]:
+def _interpretations(value: Any) -> Iterator[Any]:
     """What `value` may mean, the most literal first. The option's schema picks among them."""
     if hasattr(value, "tolist"):  # numpy's numbers and arrays
         value = value.tolist()
     if isinstance(value, str):
         yield value
-        yield _scalar(value)
-        yield [_scalar(part) for part in re.split("[,x]", value.strip("[]() ").lower())]
+        yield _parse_scalar(value)
+        yield [_parse_scalar(part) for part in re.split("[,x]", value.strip("[]() ").lower())]
     elif isinstance(value, list | tuple):
-        yield [_scalar(part) for part in value]
+        yield [_parse_scalar(part) for part in value]
     else:
-        yield _scalar(value)
-        yield [_scalar(value)]
+        yield _parse_scalar(value)
+        yield [_parse_scalar(value)]
 
 
-def _scalar(value: Any) -> Any:
+def _parse_scalar(value: Any) -> Any:
     if isinstance(value, str):
         word = value.strip().lower()
         try:
             value = float(word)
         except ValueError:
-            return _WORDS.get(word, word)
+            return _KEYWORDS.get(word, word)
     if isinstance(value, float):
         # NaN passes every bound, so it is made something that fits no option.
         return int(value) if value.is_integer() else value if math.isfinite(value) else {}

@@ -1,4 +1,4 @@
-"""A version's passage from one store to another."""
+"""Copies a version from one store to another."""
 
 from contextlib import suppress
 from functools import partial
@@ -11,6 +11,8 @@ from .store import Store
 
 
 class Copy(NamedTuple):
+    """What `copy_version` did."""
+
     name: str
     version: int  # in the target store
     original: str  # as NAME@VERSION, in its own store
@@ -24,12 +26,12 @@ def copy_version(store: Store, model: str, target: Store, *, promote: bool = Fal
     It is promoted on request, or if it is the name's only version there and none is being served.
     """
     original = store.manifest(model)
-    name, same = original.name, partial(_same, original)
+    name, same = original.name, partial(_is_same_version, original)
     copy = found = target.repository(name).find(same)
     if copy is None:
-        draft = original.model_copy(update=_relinked(original, store, target))
+        draft = original.model_copy(update=_links_in_target(original, store, target))
         copy = target.publish(draft, store.files(original), same)
-    target.files(copy)  # which checks them
+    target.files(copy)  # reading the files back verifies their checksums
 
     seen = target.promotion(name)
     if promote and seen.version != copy.version:
@@ -40,24 +42,24 @@ def copy_version(store: Store, model: str, target: Store, *, promote: bool = Fal
     return Copy(name, copy.version, original.reference, found is None, promoted)
 
 
-def _same(one: Manifest, other: Manifest) -> bool:
+def _is_same_version(one: Manifest, other: Manifest) -> bool:
     return (one.created, one.checksums) == (other.created, other.checksums)
 
 
-def _relinked(original: Manifest, store: Store, target: Store) -> dict[str, Any]:
-    """The fields that name other versions, whose numbers mean something else in `target`."""
+def _links_in_target(original: Manifest, store: Store, target: Store) -> dict[str, Any]:
+    """The manifest's fields that name other versions, renumbered for `target`."""
 
-    def twin(model: str | None) -> Manifest | None:
+    def find_copy(model: str | None) -> Manifest | None:
         with suppress(BrokenBundle, NotFound):
             if model:
                 linked = store.manifest(model)
-                return target.repository(linked.name).find(partial(_same, linked))
+                return target.repository(linked.name).find(partial(_is_same_version, linked))
         return None
 
-    parent = twin(f"{original.name}@{original.parent}" if original.parent else None)
-    source, recipe = twin(original.source), original.recipe
+    parent = find_copy(f"{original.name}@{original.parent}" if original.parent else None)
+    source, recipe = find_copy(original.source), original.recipe
     if recipe.source and (asked := Reference.parse(recipe.source)).version:
-        pinned = twin(recipe.source)
+        pinned = find_copy(recipe.source)
         recipe = recipe.model_copy(update={"source": pinned.reference if pinned else asked.name})
     return {
         "parent": parent and parent.version,

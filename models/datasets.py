@@ -1,7 +1,7 @@
 """Uploaded data sets, kept as they came. An id is a digest of the content, so a file is stored once.
 
 datasets/ID/data          the file; written first
-datasets/ID/record.json   what reading it showed; written last, so a data set appears whole
+datasets/ID/record.json   what reading it showed; written last, so a data set appears atomically
 """
 
 import hashlib
@@ -18,38 +18,43 @@ from .store import Store
 
 
 class Datasets:
+    """The data sets of a store."""
+
     def __init__(self, store: Store) -> None:
         self._objects = store.objects
 
-    def add(self, path: Path, findings: Mapping[str, Any]) -> str:
-        """Store a file beside what reading it showed. Adding a damaged one again mends it."""
-        id = _identify(path)
-        record = {"id": id, "bytes": path.stat().st_size, "created": datetime.now(UTC), **findings}
+    def add(self, path: Path, description: Mapping[str, Any]) -> str:
+        """Store a file with its description, and return its id. Adding it again repairs a damaged copy."""
+        id = _content_id(path)
+        record = {"id": id, "bytes": path.stat().st_size, "created": datetime.now(UTC), **description}
         self._objects.put(_key(id, "data"), path)
         self._objects.put(_key(id, "record.json"), orjson.dumps(record))
         return id
 
     def describe(self, id: str) -> dict[str, Any]:
+        """A data set's record: its id, size and time, and what reading it showed."""
         content = self._objects.get(_key(id, "record.json"))
         if content is None:
-            raise _missing(id)
+            raise _not_found(id)
         try:
             return orjson.loads(content)
         except orjson.JSONDecodeError as error:
             raise _damaged(id) from error
 
     def download(self, id: str, target: Path) -> None:
+        """Copy a data set to a file, and verify its digest."""
         if not self._objects.download(_key(id, "data"), target):
-            raise _missing(id)
-        if _identify(target) != id:
+            raise _not_found(id)
+        if _content_id(target) != id:
             raise _damaged(id)
 
     def erase(self, id: str) -> None:
+        """Delete a data set's record, and then its file."""
         self._objects.discard(_key(id, "record.json"))  # from here on, no job is accepted for it
         self._objects.erase(f"datasets/{id}")
 
 
-def _identify(path: Path) -> str:
+def _content_id(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
@@ -58,7 +63,7 @@ def _key(id: str, file: str) -> str:
     return f"datasets/{checked_name(id, 'data set id')}/{file}"
 
 
-def _missing(id: str) -> NotFound:
+def _not_found(id: str) -> NotFound:
     return NotFound(f"There is no data set {quoted(id)}; send the file to POST /datasets and use its id.")
 
 

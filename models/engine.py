@@ -1,11 +1,11 @@
-"""One stored version at work: encoded rows in, reply fields out. Every interface ends up here."""
+"""Runs one stored version's graphs: encoded rows in, reply fields out. Every interface ends up here."""
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from math import isfinite
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,19 +15,25 @@ from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, Generat
 from ..data.result import Fields, Result
 from ..data.schema import Form, Rows
 from .backbones import affordable
+from .catalogue import methods_serving
 from .generation import plan_generation
 from .manifest import Manifest
 from .runtime import Runtime, Session
 
-if TYPE_CHECKING:
-    from .store import Store
-
-# A graph gets at most this much at once, so that its working memory is level however long the input is.
+# A graph gets at most this much at once, so that its working memory is constant however long the input is.
 _CHUNK_CELLS = 2**18
 _CHUNK_ROWS = 1024
 _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 
-_GAPLESS_IMAGE_GRAPHS = ("encode", "cluster", "predict", "vary")
+_IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
+
+
+class BundleReader(Protocol):
+    """Where an engine gets a version's files. `Store` is one."""
+
+    def read(self, manifest: Manifest, file: str) -> bytes:
+        """One file of the version's bundle."""
+        ...
 
 
 class Draw(NamedTuple):
@@ -44,12 +50,12 @@ class Engine:
 
     def __init__(
         self,
-        store: "Store | None",
+        store: BundleReader | None,
         manifest: Manifest,
         runtime: Runtime,
         files: Mapping[str, bytes] | None = None,
     ) -> None:
-        """`files` are some of the bundle's, already in memory. With all that are needed, no store is."""
+        """`files` are bundle files that are already in memory. If none is missing, `store` may be None."""
         self.manifest = manifest
         self.schema = manifest.data_schema
         self.name, self.width = manifest.name, self.schema.width
@@ -62,14 +68,14 @@ class Engine:
         self._opening = threading.Lock()
 
     def read(self, file: str) -> bytes:
+        """One file of the bundle."""
         if self._store is None:
             return self._files[file]
         return self._files.get(file) or self._store.read(self.manifest, file)
 
     def require(self, operation: Operation) -> None:
+        """Raise `UnsupportedOperation` unless this model serves `operation`."""
         if operation.name not in self.manifest.operations:
-            from .catalogue import methods_serving
-
             others = methods_serving(operation.name, self.schema.kind)
             example = f", such as --method {others[0]}" if others else ""
             labels = ", and name what to predict with --label" if operation is PREDICT else ""
@@ -79,18 +85,18 @@ class Engine:
             )
 
     def wanted(self, operation: Operation, options: Options) -> list[str]:
-        """The fields of this model's reply."""
+        """The names of the reply's fields: those that `options` ask for and this model has."""
         self.require(operation)
         served = {tensor.name for tensor in self.manifest.graphs[operation.name].outputs}
         return [name for name in operation.field_names(options) if name in served]
 
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
-        """Any operation but `generate`, on rows that have passed the schema's checks."""
+        """Run any operation but `generate`, on rows that have passed the schema's checks."""
         fields = self.infer(operation.name, self.wanted(operation, options), rows.values)
         return self.finish(fields, rows, options)
 
     def finish(self, fields: Fields, rows: Rows, options: Options) -> Result:
-        """Apply what is one caller's own to the graph's outputs for that caller's rows."""
+        """Make one caller's result from the graph's outputs for its rows, by applying its `options`."""
         if type(options) is DenoiseOptions and options.only_missing:
             given = rows.values.astype(self.schema.dtype, copy=False)
             fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
@@ -105,7 +111,7 @@ class Engine:
     def generate(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
     ) -> Iterator[Result]:
-        """New rows, a chunk at a time. The chunks are the same over every interface, and so are the rows."""
+        """Yield new rows in chunks. The chunks are the same over every interface, and so are the rows."""
         for draw in self.draws(options, like, codes):
             yield self.drawn(draw, self.run(draw.graph, ["outputs"], draw.feeds))
 
@@ -118,18 +124,19 @@ class Engine:
         if form == "lines":  # made-up users have no ids
             form = "objects"
         warnings = [warning for rows in like or () for warning in rows.warnings]
-        values = self._closed("vary", _first_rows(like, options.count)) if like else None
+        values = self._impute_pixels("vary", _first_rows(like, options.count)) if like else None
         for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
             yield Draw(graph, feeds, form, warnings)
             warnings = []
 
     def drawn(self, draw: Draw, fields: Fields) -> Result:
+        """The result of one chunk of `generate`, from its graph's outputs."""
         return Result(self.manifest, fields, Rows(fields["outputs"], draw.form, draw.warnings))
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, gaps: bool = True) -> Fields:
-        """Run a graph on encoded rows `(rows, width)`. `gaps=False` vouches that none is NaN."""
+        """Run a graph on encoded rows `(rows, width)`. `gaps=False` promises that there is no NaN."""
         if gaps:
-            values = self._closed(graph, values)
+            values = self._impute_pixels(graph, values)
         step = self.chunk_rows
         if len(values) <= step:
             return self.run(graph, wanted, {"inputs": values})
@@ -144,27 +151,31 @@ class Engine:
     def warm(self, graph: str) -> None:
         """Open a graph and run it on a row of zeros, so that the first caller waits for neither."""
         layout, session = self.manifest.graphs[graph], self.sessions.get(graph) or self.open(graph)
-        with self._blaming(graph, "run"):
+        with self._as_broken_bundle(graph, "run"):
             feeds = {tensor.name: np.zeros((1, *tensor.shape), tensor.dtype) for tensor in layout.inputs}
             session([tensor.name for tensor in layout.outputs], feeds)
 
-    def _closed(self, graph: str, values: np.ndarray) -> np.ndarray:
-        """`values` with their gaps filled, where the graph takes none."""
-        if self.schema.kind != "image" or graph not in _GAPLESS_IMAGE_GRAPHS or not np.isnan(values.min()):
+    def _impute_pixels(self, graph: str, values: np.ndarray) -> np.ndarray:
+        """`values` with missing pixels imputed, if the graph is one that takes no NaN."""
+        if (
+            self.schema.kind != "image"
+            or graph not in _IMAGE_GRAPHS_WITHOUT_NAN
+            or not np.isnan(values.min())
+        ):
             return values
         gaps = np.isnan(values)
-        holed = np.flatnonzero(gaps.any(axis=1))
+        incomplete = np.flatnonzero(gaps.any(axis=1))
         if DENOISE.name not in self.manifest.operations:
             raise InvalidInput(
-                f"Row {holed[0]} has missing pixels, which this model cannot fill; give them all."
+                f"Row {incomplete[0]} has missing pixels, which this model cannot fill; give them all."
             )
-        filled = self.infer(DENOISE.name, ["outputs"], values[holed])["outputs"]
+        filled = self.infer(DENOISE.name, ["outputs"], values[incomplete])["outputs"]
         values = values.copy()
-        values[holed] = np.where(gaps[holed], filled, values[holed])
+        values[incomplete] = np.where(gaps[incomplete], filled, values[incomplete])
         return values
 
     def run(self, graph: str, wanted: Sequence[str], feeds: Mapping[str, np.ndarray]) -> Fields:
-        """One run of a graph, whose results must be finite."""
+        """Run a graph once, and check that its results are finite."""
         session = self.sessions.get(graph) or self.open(graph)
         try:
             fields = dict(zip(wanted, session(wanted, feeds), strict=True))
@@ -186,13 +197,13 @@ class Engine:
             if session := self.sessions.get(graph):
                 return session
             content = self.read(f"{graph}.onnx")
-            with self._blaming(graph, "open"):
+            with self._as_broken_bundle(graph, "open"):
                 session = self.runtime.open(content)
             self.sessions[graph], self.sizes[graph] = session, len(content)
             return session
 
     @contextmanager
-    def _blaming(self, graph: str, verb: str) -> Iterator[None]:
+    def _as_broken_bundle(self, graph: str, verb: str) -> Iterator[None]:
         try:
             yield
         except LatentryError:
@@ -205,7 +216,7 @@ class Engine:
 
 
 def _first_rows(parts: Sequence[Rows], count: int | None) -> np.ndarray:
-    """No more than will be used, so that the work is in step with `count`, by which a service judges it."""
+    """The first `count` rows only, so that the work matches `count`, by which a service limits it."""
     *starts, total = accumulate((len(rows.values) for rows in parts), initial=0)
     count, placed = count or total, zip(parts, starts, strict=True)
     return np.concatenate([rows.values[: count - start] for rows, start in placed if start < count])

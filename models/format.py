@@ -18,15 +18,15 @@ MARKER = orjson.dumps({"format": FORMAT})
 
 
 class NewerStore(Unavailable):
-    """To a running service it is a store that is away: what is loaded goes on serving, and jobs wait."""
+    """The store is in a newer format. As in an outage, loaded models go on serving, and jobs wait."""
 
 
 class NewerVersion(BrokenBundle):
-    """Unlike a damaged version, it may not be removed or replaced."""
+    """A version is in a newer format. Unlike a damaged one, it may not be removed or replaced."""
 
 
-def format_in(content: bytes, url: str) -> int:
-    """The format that a store's marker gives, which must be one that this program knows."""
+def parse_marker(content: bytes, url: str) -> int:
+    """The format that a store's marker gives, or `NewerStore` if this program does not know it."""
     try:
         if (number := orjson.loads(content)["format"]) > FORMAT:
             raise NewerStore(_too_new(f"The store {url}", number))
@@ -39,7 +39,7 @@ def format_in(content: bytes, url: str) -> int:
 
 @contextmanager
 def manifest_fields(content: bytes, reference: str) -> Iterator[dict[str, Any]]:
-    """A manifest as plain JSON. A field that the block finds absent or wrong is reported as damage."""
+    """Yield a manifest as plain JSON. A missing or wrong field in the block raises `BrokenBundle`."""
     try:
         fields = orjson.loads(content)
         if fields["format"] > FORMAT:

@@ -43,9 +43,9 @@ def plan_generation(
 
 
 def _noise(seed: int | None, first: int, size: int, shape: tuple[int, ...], block_rows: int) -> np.ndarray:
-    """The seed's rows from `first` on. Each block of them has its own stream, so a far one costs no more."""
+    """`size` rows of a seed's noise, from `first`. Each block has its own stream, so skipping is free."""
     if seed is None:
-        return _unseeded(os.getpid()).standard_normal((size, *shape), dtype=np.float32)
+        return _unseeded_generator(os.getpid()).standard_normal((size, *shape), dtype=np.float32)
     parts = []
     for start in range(first - first % block_rows, first + size, block_rows):
         random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(start,) if start else ()))
@@ -55,8 +55,8 @@ def _noise(seed: int | None, first: int, size: int, shape: tuple[int, ...], bloc
 
 
 @cache
-def _unseeded(process: int) -> np.random.Generator:
-    """Making one takes longer than a row does. A forked process must not repeat its parent's."""
+def _unseeded_generator(process: int) -> np.random.Generator:
+    """One generator a process: making one takes longer than a row does, and a fork must not share it."""
     return np.random.default_rng()
 
 
@@ -68,16 +68,16 @@ def _class_index(manifest: Manifest, wanted: object) -> int:
             f"The model {manifest.reference} is not conditional; train it with --set condition=COLUMN."
         )
     # A query string carries only text, so "3" must find the class 3, and "true" the class True.
-    spelled = [_spelling(value) for value in manifest.condition.values]
-    if _spelling(wanted) not in spelled:
+    classes = [_class_text(value) for value in manifest.condition.values]
+    if _class_text(wanted) not in classes:
         raise InvalidOption(
             f"The column {quoted(manifest.condition.column)} has no class {quoted(wanted)}; "
-            f"{suggest(str(wanted), spelled)}"
+            f"{suggest(str(wanted), classes)}"
         )
-    return spelled.index(_spelling(wanted))
+    return classes.index(_class_text(wanted))
 
 
-def _spelling(value: object) -> str:
+def _class_text(value: object) -> str:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     return text.lower() if text.lower() in ("true", "false") else text
 
@@ -92,7 +92,7 @@ def _checked_codes(given: Any, width: int) -> np.ndarray:
         raise InvalidInput(f"'codes' holds something that is not a number; {fix}.")
     if codes.ndim != 2 or codes.shape[1] != width or not len(codes):
         raise InvalidInput(f"'codes' has the shape {codes.shape}; {fix}.")
-    if not (sound := np.abs(codes) < _LARGEST_CODE).all():
-        row, column = np.argwhere(~sound)[0]
+    if not (valid := np.abs(codes) < _LARGEST_CODE).all():
+        row, column = np.argwhere(~valid)[0]
         raise InvalidInput(f"Row {row}, column {column} of 'codes' is {codes[row, column]}; {fix}.")
     return np.ascontiguousarray(codes, dtype=np.float32)

@@ -18,6 +18,8 @@ TEACHER, TEACHER_WEIGHTS = "teacher.json", "teacher.safetensors"
 
 
 class _Record(BaseModel):
+    """The frozen base of a manifest and its parts. Their fields' names are stored."""
+
     model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
 
 
@@ -69,6 +71,8 @@ class Ancestor(_Record):
 
 
 class Manifest(_Record):
+    """One version: its files, how it was trained, its schema, its graphs and its metrics."""
+
     format: int = FORMAT
     name: str
     version: int = 0  # `Store.publish` fills in this, `bundle` and `checksums`
@@ -96,6 +100,7 @@ class Manifest(_Record):
 
     @property
     def reference(self) -> str:
+        """NAME@VERSION."""
         return f"{self.name}@{self.version}"
 
     @property
@@ -109,6 +114,7 @@ class Manifest(_Record):
 
     @classmethod
     def parse(cls, content: bytes, reference: str) -> "Manifest":
+        """Read `manifest.json`. `reference` names the model in an error."""
         with manifest_fields(content, reference) as fields:
             return cls.model_validate(fields)
 

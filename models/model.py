@@ -9,7 +9,8 @@ from ..api.answers import Answer, OutputForm
 from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
 from ..api.operations import GenerateOptions, Operation, Options
-from ..data import readers
+from ..data.readers.file import read_chunks
+from ..data.readers.options import ReadOptions
 from ..data.result import Result
 from ..data.schema import Rows
 from ..data.writers.answer import answer_of
@@ -20,6 +21,8 @@ _NO_VALUES = np.empty(0)
 
 
 class Model(Operations):
+    """Runs one version's operations in this process, on files, arrays, frames or lists of rows."""
+
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.manifest = engine.manifest
@@ -37,9 +40,9 @@ class Model(Operations):
         options: Options,
         *,
         codes: Any = None,
-        reading: readers.ReadOptions | None = None,
+        reading: ReadOptions | None = None,
     ) -> Iterator[Result]:
-        """Answer a chunk at a time, in order. A file of any length is read in level memory."""
+        """Answer a chunk at a time, in order. A file of any length is read in constant memory."""
         self.engine.require(operation)
         chunks = None if inputs is None else self._read(inputs, getattr(options, "keep", ()), reading)
         if isinstance(options, GenerateOptions):
@@ -64,11 +67,9 @@ class Model(Operations):
             results.append(result)
         return answer_of(results, form, types)
 
-    def _read(
-        self, inputs: Any, keep: tuple[str, ...], reading: readers.ReadOptions | None
-    ) -> Iterable[Rows]:
+    def _read(self, inputs: Any, keep: tuple[str, ...], reading: ReadOptions | None) -> Iterable[Rows]:
         if is_path(inputs):
-            return readers.read_chunks(inputs, self.schema, reading or readers.ReadOptions(), keep=keep)
+            return read_chunks(inputs, self.schema, reading or ReadOptions(), keep=keep)
         if self.schema.kind == "image" and is_numeric_array(inputs) and inputs.ndim > 1 and len(inputs):
             # Bytes become floats of four times their size, so a few chunks at a time.
             step = _IMAGE_CHUNKS * self.engine.chunk_rows

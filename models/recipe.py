@@ -13,6 +13,8 @@ DeviceChoice = Literal["auto", "cpu", "cuda"]
 
 
 class Recipe(ReadOptions):
+    """A training run's settings, with those for reading its file."""
+
     model_config = ConfigDict(extra="forbid", populate_by_name=True, serialize_by_alias=True)
 
     method: str | None = Field(
@@ -40,8 +42,8 @@ class Recipe(ReadOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _spelled_one_way(cls, given: Any) -> Any:
-        """A backbone is an option, however it was named, so `source` is only ever a stored model."""
+    def _normalise(cls, given: Any) -> Any:
+        """Join a list of privileged columns, and move a backbone from `source` to the options."""
         if not isinstance(given, Mapping) or not isinstance(options := given.get("options", {}), Mapping):
             return given
         if isinstance(columns := options.get("privileged"), list | tuple):
@@ -64,6 +66,7 @@ class Recipe(ReadOptions):
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
+        """Validate settings, or raise `InvalidOption`."""
         return validated(cls, given)
 
 

@@ -1,6 +1,8 @@
 """ONNX Runtime on the GPU or the CPU. The only module that imports it."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from importlib import metadata
@@ -26,6 +28,7 @@ _CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",  # the default searches again for each new batch size
     "arena_extend_strategy": "kSameAsRequested",
 }
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 class Runtime:
@@ -36,15 +39,16 @@ class Runtime:
             raise InvalidOption(f"There is no device {quoted(device)}; choose from auto, cpu, cuda.")
         self.threads = threads or usable_cores()
         _onnxruntime()
-        # glibc hands a run's working memory back to the kernel, and the next run pays a page fault for each
-        # 4 kB, until it has once seen a larger block freed. This one is never touched, so it costs nothing.
+        # The mild form of `tune_allocator`, for a process that is not ours: glibc raises its own thresholds
+        # once it has seen a large block freed. This one is never touched, so it costs nothing.
         np.empty(2**23, np.uint8)
-        obstacle = None if device == "cpu" else _cuda_obstacle()
-        if device == "cuda" and obstacle:
-            raise SetupError(f"CUDA was asked for, but {obstacle}, or pass --device cpu.")
-        self.device: Literal["cpu", "cuda"] = "cpu" if device == "cpu" or obstacle else "cuda"
+        cuda_error = None if device == "cpu" else _cuda_error()
+        if device == "cuda" and cuda_error:
+            raise SetupError(f"CUDA was asked for, but {cuda_error}, or pass --device cpu.")
+        self.device: Literal["cpu", "cuda"] = "cpu" if device == "cpu" or cuda_error else "cuda"
 
     def open(self, graph: bytes) -> Session:
+        """Open a serialised ONNX graph."""
         session = _session(graph, self.device, self.threads)
         if self.device == "cpu":
             # `session.run` first checks, in Python, what the engine already knows: a tenth of a one-row call.
@@ -53,6 +57,19 @@ class Runtime:
         if session.get_providers()[0] != _CUDA:
             raise SetupError("ONNX Runtime lost the GPU; check the driver and its free memory.")
         return partial(run_bound, session, self.device)
+
+
+def tune_allocator() -> None:
+    """Have glibc keep freed memory for reuse, throughout this process. The service calls it.
+
+    By default, a run's or a request's buffers go back to the kernel, and the next one pays a page fault for
+    each 4 kB. Buffers of over 8 MiB, and any spare memory past 32 MiB, still go back.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 8 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
+        mallopt(_M_ARENA_MAX, 2)  # or each thread keeps that much for itself
 
 
 def run_bound(
@@ -103,9 +120,12 @@ def _installed(distribution: str) -> bool:
 
 
 @cache
-def _cuda_obstacle() -> str | None:
-    """Why CUDA cannot be used and what to do, or None. Only opening a graph tells: the list of available
-    providers names CUDA on a machine with no GPU, and a session then falls back without a word."""
+def _cuda_error() -> str | None:
+    """Why CUDA cannot be used and what to do, or None.
+
+    Only opening a graph tells: the list of available providers names CUDA on a machine with no GPU, and a
+    session then falls back silently.
+    """
     ort = _onnxruntime()
     if _CUDA not in ort.get_available_providers():
         return "this build of ONNX Runtime has none; install Latentry with the gpu extra instead of cpu"

@@ -3,18 +3,21 @@
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ..api.errors import LatentryError, TooLarge, Unavailable
-from ..jobs import Job, JobIndex, JobProgress, JobResult, name_taken
-from ..jobs.checkpoint import JobCheckpoint
 from ..jobs.watchdog import ParentWatchdog
 from ..models.datasets import Datasets
 from ..models.planning import check_plan_unchanged
 from ..models.recipe import DeviceChoice, Recipe
 from ..models.store import Store
+from ..models.store.job import Job, JobProgress, JobResult
+from ..models.store.job_index import name_taken
+from ..models.store.objects import Objects
 from ..models.store.repository import ModelDeleted
 
 _DATA = Path("dataset")  # what messages call the file, in place of a path on the worker
@@ -26,39 +29,41 @@ _STAGES = {
     "export": (0.9, 0.99),
     "publish": (0.99, 0.99),
 }
-_INTERVAL = 0.1  # seconds between reports within a stage
+_REPORT_SECONDS = 0.1  # between reports within a stage
 _FIT_SHARE = 0.75  # of the time limit, at most, for a time_limit; reading and export need the rest
 _PACE_SECONDS = 20.0  # of a fit, from which its length is estimated
 _PACE_MARGIN = 3  # times the time limit that the estimate must reach before the job is failed for it
 
-Tell = Callable[..., None]
+Send = Callable[..., None]
 
 
 class _Reporter:
-    """Passes training's progress to the parent, and stops a job that is unwanted or cannot end in time."""
+    """Passes training's progress to the parent, and stops a job that is cancelled or cannot end in time."""
 
-    def __init__(self, tell: Tell, is_wanted: Callable[[], bool], max_seconds: float) -> None:
-        self._tell_parent, self._is_wanted, self._max_seconds = tell, is_wanted, max_seconds
-        self._reached, self._told_at = JobProgress(stage="start"), 0.0
+    def __init__(self, send: Send, should_continue: Callable[[], bool], max_seconds: float) -> None:
+        self._send, self._should_continue, self._max_seconds = send, should_continue, max_seconds
+        self._progress, self._sent_at = JobProgress(stage="start"), 0.0
         self._fraction, self._pace_from = 1.0, (0.0, 0.0, 0.0)
 
     def note(self, text: str) -> None:
-        self._reached.notes.append(text)
-        self._tell()
+        """Add a note to the job's status."""
+        self._progress.notes.append(text)
+        self._send_progress()
 
     def update(self, stage: str, fraction: float, loss: float | None = None) -> None:
-        if stage == "publish" and not self._is_wanted():
-            raise _Unwanted
+        """Report that `fraction` of `stage` is done."""
+        if stage == "publish" and not self._should_continue():
+            raise _Stopped
         if stage == "fit":
             self._check_pace(fraction)
-        reached = self._reached
-        is_news = stage != reached.stage or time.monotonic() - self._told_at > _INTERVAL
+        reached = self._progress
+        is_due = stage != reached.stage or time.monotonic() - self._sent_at > _REPORT_SECONDS
         begin, end = _STAGES.get(stage, (0, 0))
         reached.stage = stage
         reached.progress = max(reached.progress, round(begin + fraction * (end - begin), 4))
         reached.loss = reached.loss if loss is None else loss
-        if is_news:
-            self._tell()
+        if is_due:
+            self._send_progress()
 
     def _check_pace(self, fraction: float) -> None:
         """Fail now, and not hours later, a fit that is sure to pass the time limit."""
@@ -76,22 +81,49 @@ class _Reporter:
                     "time_limit."
                 )
 
-    def _tell(self) -> None:
-        self._tell_parent(reached=self._reached.model_dump())
-        self._told_at = time.monotonic()
+    def _send_progress(self) -> None:
+        self._send(reached=self._progress.model_dump())
+        self._sent_at = time.monotonic()
 
 
-class _Unwanted(Exception):
+class JobCheckpoint:
+    """Keeps a fit's state in the store, so that the job's next attempt need not start over.
+
+    Each attempt writes only its own object, so one that was taken over cannot harm its successor's.
+    """
+
+    def __init__(self, objects: Objects, job: Job, attempt: int) -> None:
+        self._objects, self._job, self._attempt = objects, job, attempt
+
+    def load(self) -> bytes | None:
+        """The newest checkpoint of this attempt or an earlier one, if any."""
+        contents = (self._objects.get(self._key(attempt)) for attempt in range(self._attempt, 0, -1))
+        return next(filter(None, contents), None)
+
+    def save(self, content: bytes) -> None:
+        """Store this attempt's checkpoint and erase earlier ones, unless the attempt should stop."""
+        with suppress(Unavailable):  # no reason to drop the fit: the store may be back before it ends
+            if not self._job.should_continue(self._attempt):
+                return
+            self._objects.put(self._key(self._attempt), content)
+            self._objects.discard(*map(self._key, range(1, self._attempt)))
+
+    def _key(self, attempt: int) -> str:
+        """The key includes the release, as only the code that saved a fit's state can read it."""
+        return f"{self._job.checkpoints}/{attempt}-{version('latentry')}"
+
+
+class _Stopped(Exception):
     """The job was cancelled, or another attempt has taken it over."""
 
 
-def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> JobResult:
+def _train(store: Store, job: Job, order: dict[str, Any], send: Send) -> JobResult:
     from .run import run_training  # torch loads for seconds, so the parent must be watched by now
 
     def commit() -> None:
         if not job.commit():
-            job.tidy()
-            raise _Unwanted
+            job.clean_up()
+            raise _Stopped
 
     spec, since = job.spec, job.start()
     recipe = Recipe.parse(spec.settings)
@@ -101,7 +133,7 @@ def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> JobResu
         if spec.planned_on:
             check_plan_unchanged(store, spec.model, spec.planned_on, recipe)
         Datasets(store).download(spec.dataset, _DATA)
-    reporter = _Reporter(tell, lambda: job.wants(order["attempt"]), order["seconds"])
+    reporter = _Reporter(send, lambda: job.should_continue(order["attempt"]), order["seconds"])
     if (recipe.time_limit or 0) > (most := _FIT_SHARE * order["seconds"]):
         reporter.note(f"The time_limit is cut to {most:,g} seconds, to end within --max-job-seconds.")
         recipe = recipe.model_copy(update={"time_limit": most})
@@ -124,15 +156,15 @@ def _train(store: Store, job: Job, order: dict[str, Any], tell: Tell) -> JobResu
     )
 
 
-def attempt(order: dict[str, Any], tell: Tell) -> None:
-    """Make the attempt that a runner has ordered, and `tell` it the progress and then the result."""
+def run_attempt(order: dict[str, Any], send: Send) -> None:
+    """Make one attempt at a job, and send the runner its progress and then its result."""
     try:
         store = Store(order["store"])
-        result = _train(store, JobIndex(store).job(order["job"]), order, tell)
-    except _Unwanted:
+        result = _train(store, store.jobs.job(order["job"]), order, send)
+    except _Stopped:
         return
     except Unavailable as error:
-        tell(setback=str(error))
+        send(transient_error=str(error))
         return
     except ModelDeleted:
         result = JobResult(status="cancelled")
@@ -140,11 +172,11 @@ def attempt(order: dict[str, Any], tell: Tell) -> None:
         result = JobResult(status="failed", error=str(error))
     except Exception as error:  # the same data and seed would meet it again, so it is not retried
         traceback.print_exc()
-        result = JobResult(status="failed", error=_unexpected(error))
-    tell(result=result.model_dump())
+        result = JobResult(status="failed", error=_describe_unexpected(error))
+    send(result=result.model_dump())
 
 
-def _unexpected(error: Exception) -> str:
+def _describe_unexpected(error: Exception) -> str:
     # torch has no class of its own for a failed allocation on the CPU.
     if isinstance(error, MemoryError) or any(
         words in str(error) for words in ("allocate memory", "out of memory")
@@ -154,7 +186,7 @@ def _unexpected(error: Exception) -> str:
     return f"Training stopped on {cause}; the worker's log has more."
 
 
-def _obstacle(device: DeviceChoice) -> str | None:
+def _device_error(device: DeviceChoice) -> str | None:
     from .trainer.devices import pick_device
 
     try:
@@ -165,12 +197,12 @@ def _obstacle(device: DeviceChoice) -> str | None:
 
 
 def main() -> None:
-    """An order with no job comes from a worker that is starting, and asks whether its device can be used."""
+    """Run an attempt or, for a starting worker that names no job, check that its device can be used."""
     parent = ParentWatchdog()
     if "job" in parent.order:
-        attempt(parent.order, parent.tell)
+        run_attempt(parent.order, parent.tell)
     else:
-        parent.tell(obstacle=_obstacle(parent.order["device"]))
+        parent.tell(error=_device_error(parent.order["device"]))
 
 
 if __name__ == "__main__":

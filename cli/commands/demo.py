@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...api.errors import LatentryError
-from ...models.extras import require_extra
+from ...api.extras import require_extra
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ..background import background_service, clean_environment

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from ...api.errors import InvalidOption, TrainingFailed
-from ...jobs import Job, JobIndex, JobStatus
 from ...models.store import Store
+from ...models.store.job import Job, JobStatus
 from ..display import format_time, print_json, print_table, warn
 from ..flags import add_json
 
@@ -34,7 +34,7 @@ def _list(arguments: Namespace) -> None:
         raise InvalidOption("Name the job, as in `latentry jobs ID --follow`; `latentry jobs` lists them.")
     if arguments.limit < 0:
         raise InvalidOption(f"The limit cannot be {arguments.limit}; give a number of jobs, or 0 for all.")
-    page = JobIndex(Store(arguments.store)).page(arguments.limit or None)
+    page = Store(arguments.store).jobs.page(arguments.limit or None)
     if arguments.json:
         print_json(page.model_dump(mode="json"))
     elif page.jobs:
@@ -46,7 +46,7 @@ def _list(arguments: Namespace) -> None:
 
 
 def _show(arguments: Namespace) -> None:
-    job = JobIndex(Store(arguments.store)).job(arguments.id)
+    job = Store(arguments.store).jobs.job(arguments.id)
     status = job.cancel() if arguments.cancel else _follow(job) if arguments.follow else job.status()
     if arguments.json:
         print_json(status.model_dump(mode="json"))

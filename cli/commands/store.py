@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from ...api.errors import InvalidOption, validated
+from ...api.extras import require_extra
 from ...api.names import Reference
-from ...models.extras import require_extra
 from ...models.store import Store
 from ..display import command_line, flatten_metrics, format_time, print_json, print_table
 from ..flags import add_flags, add_json, add_model, given_fields

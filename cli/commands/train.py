@@ -7,9 +7,9 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from ...api.extras import require_extra
 from ...api.names import checked_name
 from ...models.catalogue import catalogue, check_method, describe_values
-from ...models.extras import require_extra
 from ...models.store import Store
 from ..display import flatten_metrics, format_value, print_json, print_table
 from ..flags import DATA_HELP, add_flags, add_json, given_fields

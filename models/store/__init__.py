@@ -1,4 +1,7 @@
-"""Where versions are kept: a `Store` has a `Shelf` for each name, over `Objects` in a folder or a bucket."""
+"""Where versions and job records are kept.
+
+A `Store` has a `Repository` for each model's name and a `JobIndex`, over `Objects` in a folder or a bucket.
+"""
 
 from .store import Store
 

@@ -1,4 +1,4 @@
-"""Objects in an S3 bucket: clients that give up soon, and words for failures that hold no credential."""
+"""Objects in an S3 bucket, with short timeouts, and with error messages that hold no credential."""
 
 import os
 import re
@@ -20,14 +20,14 @@ from ..format import MARKER, MARKER_KEY
 if TYPE_CHECKING:
     from obstore import GetResult
 
-RECORD_PATIENCE = timedelta(seconds=2.5)
+RECORD_TIMEOUT = timedelta(seconds=2.5)
 """How long the server may be silent. By its own defaults, obstore would hold a caller for three minutes."""
 
-FILE_PATIENCE = timedelta(minutes=2)
+FILE_TIMEOUT = timedelta(minutes=2)
 """The same for a file or a part of one, which must all arrive before the server answers."""
 
 _RECORD_BYTES = 2**15  # anything larger is sent as a file
-_PART_BYTES, _MOST_PARTS = 5 * 2**20, 10_000  # S3's limits on an upload in parts
+_PART_BYTES, _MAX_PARTS = 5 * 2**20, 10_000  # S3's limits on an upload in parts
 _CONFLICT_PAUSES = (0.05, 0.2, 0.8, 2.0)  # seconds
 
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
@@ -40,15 +40,18 @@ _HINTS = {
 
 
 class Bucket:
+    """The S3 backend of `Objects`. `Folder` has the same methods."""
+
     def __init__(self, url: str) -> None:
         self.location = url
-        self.client = _connect(url, RECORD_PATIENCE)
-        self._is_proven = False
+        self.client = _connect(url, RECORD_TIMEOUT)
+        self._is_verified = False
 
     def get(self, key: str) -> "GetResult":
+        """Begin to read an object. `FileNotFoundError` if it is absent."""
         reply = self.client.get(key)
-        # obstore resumes a broken download only within its patience, counted from the first request.
-        return reply if reply.meta["size"] <= _PART_BYTES else self._patient.get(key)
+        # obstore resumes a broken download only within its timeout, counted from the first request.
+        return reply if reply.meta["size"] <= _PART_BYTES else self._file_client.get(key)
 
     def walk(self, prefix: str) -> Iterator[tuple[str, int, datetime]]:
         """Each object's key, size and time."""
@@ -56,8 +59,8 @@ class Bucket:
             yield from ((entry["path"], entry["size"], entry["last_modified"]) for entry in page)
 
     def prepare(self) -> None:
-        """Some servers take a create-only write for a plain one, and two writers would erase each other."""
-        if not self._is_proven:
+        """Check once that the server honours create-only writes. If not, writers would erase each other."""
+        if not self._is_verified:
             with suppress(AlreadyExistsError):
                 for _ in range(2):
                     self.client.put(MARKER_KEY, MARKER, mode="create")
@@ -65,19 +68,20 @@ class Bucket:
                     f"The server of {self.location} ignores If-None-Match, so one writer could overwrite "
                     "another's version; upgrade it, or use a folder."
                 )
-            self._is_proven = True
+            self._is_verified = True
 
     def put(self, key: str, content: bytes | Path) -> None:
+        """Write an object, in parts if it is large."""
         size = content.stat().st_size if isinstance(content, Path) else len(content)
-        part = max(_PART_BYTES, size // _MOST_PARTS + 1)
-        self._sender(size).put(key, content, chunk_size=part, max_concurrency=4)
+        part = max(_PART_BYTES, size // _MAX_PARTS + 1)
+        self._client_for(size).put(key, content, chunk_size=part, max_concurrency=4)
 
     def create(self, key: str, content: bytes) -> bool:
-        """After any refusal, what stands under the key tells what became of the write."""
+        """Write only if the key is free. After an error, the stored content shows whether it was written."""
         pauses = iter(_CONFLICT_PAUSES)
         while True:
             try:
-                self._sender(len(content)).put(key, content, mode="create")
+                self._client_for(len(content)).put(key, content, mode="create")
                 return True
             except BaseError as error:
                 with suppress(FileNotFoundError):  # it is our own if only the reply was lost
@@ -87,11 +91,11 @@ class Bucket:
                     raise
             time.sleep(pause)
 
-    def sweep(self, prefix: str) -> None:
-        """What a killed writer had begun is for the bucket's lifecycle rule to remove."""
+    def remove_partial(self, prefix: str) -> None:
+        """Do nothing: the bucket's lifecycle rule removes incomplete uploads."""
 
     def cause_of(self, error: Exception) -> str:
-        """A few words on a failure. S3's own reply is never quoted, as it can echo the key and the token."""
+        """A failure's cause in a few words. S3's reply is never quoted, as it can echo the credentials."""
         text = str(error)
         if getattr(error, "errno", None):  # a local file's
             return text
@@ -106,18 +110,18 @@ class Bucket:
         return "the server could not be reached" if "HTTP error" in text else "its reply made no sense"
 
     def is_full(self, error: Exception) -> bool:
-        """A bucket has no size of its own, and servers share no word for a quota."""
+        """Always False: a bucket has no size, and servers share no error code for a quota."""
         return False
 
     @cached_property
-    def _patient(self) -> S3Store:
-        return _connect(self.location, FILE_PATIENCE)
+    def _file_client(self) -> S3Store:
+        return _connect(self.location, FILE_TIMEOUT)
 
-    def _sender(self, size: int) -> S3Store:
-        return self.client if size <= _RECORD_BYTES else self._patient
+    def _client_for(self, size: int) -> S3Store:
+        return self.client if size <= _RECORD_BYTES else self._file_client
 
 
-def _connect(url: str, patience: timedelta) -> S3Store:
+def _connect(url: str, timeout: timedelta) -> S3Store:
     """A client that takes its endpoint, region and keys from the `AWS_*` variables."""
     if not _URL.fullmatch(url):
         raise InvalidOption(
@@ -132,11 +136,11 @@ def _connect(url: str, patience: timedelta) -> S3Store:
         disable_bulk_delete=True,  # one key goes at a time, and not every server has the call for several
         client_options={
             "allow_http": _endpoint_is_plain_http(),
-            "connect_timeout": RECORD_PATIENCE,
-            "read_timeout": patience,
+            "connect_timeout": RECORD_TIMEOUT,
+            "read_timeout": timeout,
             "timeout": timedelta(hours=1),  # a long download may go on for as long as it moves
         },
-        retry_config={"max_retries": 3, "retry_timeout": 1.2 * patience},
+        retry_config={"max_retries": 3, "retry_timeout": 1.2 * timeout},
     )
 
 

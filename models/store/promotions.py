@@ -21,7 +21,7 @@ _COUNTERS = ("chosen_at", "deleted_at", "reserved", "retired", "floor")  # a rec
 
 @dataclass(frozen=True)
 class Promotion:
-    """One record of the log, which holds the whole state of the name."""
+    """One record of the log. It holds the name's whole state, and its fields' names are stored."""
 
     number: int = 0
     history: tuple[int, ...] = ()  # ends with the version being served
@@ -35,6 +35,7 @@ class Promotion:
 
     @property
     def version(self) -> int | None:
+        """The version being served, if any."""
         return self.history[-1] if self.history else None
 
     def is_gone(self, version: int) -> bool:
@@ -42,45 +43,49 @@ class Promotion:
         return version <= self.floor or version in self.leaving
 
     def then(self, version: int) -> "Promotion":
+        """The next state, with `version` promoted."""
         if version == self.version:
             return self
         return replace(self, history=(*self.history, version)[-ROLLBACK_DEPTH:])
 
-    def back(self) -> "Promotion":
+    def rolled_back(self) -> "Promotion":
+        """The next state, with the latest promotion undone."""
         return replace(self, history=self.history[:-1])
 
-    def by_operator(self) -> "Promotion":
-        """As a person's choice, which no training run that is under way may undo."""
+    def as_operator_choice(self) -> "Promotion":
+        """This state marked as an operator's choice, which no training run that is under way may undo."""
         return replace(self, chosen_at=self.number + 1)
 
     def reserving(self, version: int) -> "Promotion":
+        """The next state, with `version` reserved for a publication."""
         return replace(self, reserved=max(self.reserved, version))
 
     def without(self, versions: Collection[int]) -> "Promotion":
-        """With `versions` leaving. Rollbacks end short of the first of them, and never skip one."""
+        """The next state, with `versions` leaving. The history is cut there, so no rollback skips one."""
         start = max((at + 1 for at, version in enumerate(self.history) if version in versions), default=0)
         retired = max([self.retired, *versions])
         return replace(
             self, history=self.history[start:], leaving=self.leaving.union(versions), retired=retired
         )
 
-    def rid_of(self, versions: Collection[int]) -> "Promotion":
+    def erased(self, versions: Collection[int]) -> "Promotion":
+        """The next state, once the files of the leaving `versions` are erased."""
         return replace(self, leaving=self.leaving.difference(versions))
 
     def deleting(self, newest: int) -> "Promotion":
-        """With every version deleted: those up to `newest`, and any that is about to be stored."""
+        """The next state, with every version deleted: those up to `newest`, and any that is reserved."""
         floor = max(newest, self.reserved, self.retired, self.floor)
         return replace(self, history=(), leaving=frozenset(), floor=floor, deleted_at=self.number + 1)
 
 
 class Promotions:
-    """One name's log."""
+    """One name's log of promotion records."""
 
     def __init__(self, objects: Objects, folder: str) -> None:
         self._objects, self._folder = objects, folder
 
     def latest(self, seen: Promotion | None = None) -> Promotion:
-        """`seen` is an earlier answer. On S3 it saves a listing, which costs as much as twelve reads."""
+        """The latest record. On S3, an earlier one, `seen`, saves a listing: the price of twelve reads."""
         if seen and self._objects.remote and self._objects.get(self._key(seen.number + 1)) is None:
             return seen
         files = self._objects.children(self._folder)
@@ -88,7 +93,7 @@ class Promotions:
         return self._read(max((int(stem) for stem in stems if stem.isdecimal()), default=0), files)
 
     def append(self, changed: Promotion) -> bool:
-        """Record a change to the record `changed.number`, unless that is no longer the latest."""
+        """Write `changed` as the record after `changed.number`. False if another writer got there first."""
         record = {"history": changed.history, "leaving": sorted(changed.leaving), "time": datetime.now(UTC)}
         record |= {counter: getattr(changed, counter) for counter in _COUNTERS}
         return self._objects.create(self._key(changed.number + 1), orjson.dumps(record))
@@ -96,20 +101,20 @@ class Promotions:
     def append_removal(self, changed: Promotion) -> bool:
         """`append` for a change that only removes versions, which must work on a full disk.
 
-        An empty file takes no space. So there the record is empty, and the names of files beside it say
-        what it removes.
+        An empty file takes no space. So on a full disk the record is empty, and the names of marker files
+        beside it say what it removes.
         """
         try:
             return self.append(changed)
         except StoreFull:
             number = changed.number + 1
-            marks = [f"leaving-{version}" for version in changed.leaving]
-            for mark in [f"deleted-{changed.floor}"] if changed.deleted_at == number else marks:
-                self._objects.put(f"{self._folder}/{number}.{mark}", b"")
+            markers = [f"leaving-{version}" for version in changed.leaving]
+            for marker in [f"deleted-{changed.floor}"] if changed.deleted_at == number else markers:
+                self._objects.put(f"{self._folder}/{number}.{marker}", b"")
             return self._objects.create(self._key(number), b"")
 
     def change(self, change: Callable[[Promotion], Promotion]) -> Promotion:
-        """Apply `change` to the latest record, again for as long as other writers get in first."""
+        """Apply `change` to the latest record and append the result, retrying if another writer is first."""
         while True:
             seen = self.latest()
             try:
@@ -129,9 +134,9 @@ class Promotions:
                 history, leaving = tuple(record["history"]), frozenset(record.get("leaving", ()))
                 counters = {counter: int(record.get(counter, 0)) for counter in _COUNTERS}
                 return Promotion(number, history, record["time"], leaving, **counters)
-            floors, going = (_marked(files, f"{number}.{kind}-") for kind in ("deleted", "leaving"))
-            if floors or going:
-                before = self._read(number - 1, files).without(going)
+            floors, removed = (_marker_numbers(files, f"{number}.{kind}-") for kind in ("deleted", "leaving"))
+            if floors or removed:
+                before = self._read(number - 1, files).without(removed)
                 return replace(before.deleting(max(floors)) if floors else before, number=number)
         raise BrokenBundle(f"The record {self._key(number)} is damaged; restore it or delete it.")
 
@@ -139,5 +144,5 @@ class Promotions:
         return f"{self._folder}/{number}.json"
 
 
-def _marked(files: list[str], prefix: str) -> list[int]:
+def _marker_numbers(files: list[str], prefix: str) -> list[int]:
     return [int(file.removeprefix(prefix)) for file in files if file.startswith(prefix)]

@@ -1,4 +1,4 @@
-"""What is stored under one name, and the order of writing that makes a version appear and go whole.
+"""What is stored under one name, and the order of writes by which versions come and go atomically.
 
 models/NAME/bundles/ID/FILE           graphs, weights and held-out rows; written first
 models/NAME/versions/N/manifest.json  create-only and written last
@@ -22,7 +22,7 @@ from .promotions import Promotion, Promotions
 if TYPE_CHECKING:
     from ..manifest import Manifest
 
-Wanted = Callable[["Manifest"], bool]
+ManifestFilter = Callable[["Manifest"], bool]
 
 
 class ModelDeleted(Conflict):
@@ -30,11 +30,13 @@ class ModelDeleted(Conflict):
 
 
 class Repository:
+    """The versions, bundles and promotion log of one model's name."""
+
     def __init__(self, objects: Objects, name: str) -> None:
         self.name, self._objects = checked_name(name), objects
-        self._home = f"models/{name}"
-        self.bundles, self.versions = f"{self._home}/bundles", f"{self._home}/versions"
-        self.promotions = Promotions(objects, f"{self._home}/promotions")
+        self._prefix = f"models/{name}"
+        self.bundles, self.versions = f"{self._prefix}/bundles", f"{self._prefix}/versions"
+        self.promotions = Promotions(objects, f"{self._prefix}/promotions")
 
     # Reading
 
@@ -44,31 +46,34 @@ class Repository:
         return self._existing(written) if written else []
 
     def written(self) -> list[int]:
-        """The versions that have a manifest, with those that are gone but not erased yet."""
+        """The versions that have a manifest, including those that are removed but not erased yet."""
         keys = self._objects.keys(self.versions)
         return sorted(int(key.split("/")[-2]) for key in keys if key.endswith("/manifest.json"))
 
     def manifest_file(self, version: int) -> bytes | None:
+        """The bytes of a version's manifest, or None if there is none."""
         return self._objects.get(self._manifest_key(version))
 
     def is_gone(self, version: int) -> bool:
+        """Whether a version has been removed, even if some of it is not erased yet."""
         return not self._existing([version])
 
-    def find(self, wanted: Wanted, among: list[int] | None = None) -> "Manifest | None":
-        """The newest readable version that is `wanted`."""
+    def find(self, matches: ManifestFilter, among: list[int] | None = None) -> "Manifest | None":
+        """The newest readable version that `matches`."""
         from ..manifest import Manifest
 
         for version in reversed(self.numbers() if among is None else among):
             with suppress(BrokenBundle):
-                if wanted(manifest := Manifest.parse(self.manifest_file(version) or b"", self.name)):
+                if matches(manifest := Manifest.parse(self.manifest_file(version) or b"", self.name)):
                     return manifest
         return None
 
     def made_by(self, job: str) -> "Manifest | None":
-        """The version that a job has stored, if it has and that still exists."""
+        """The version that a job has stored, if any and unless it has been removed."""
         return self.find(lambda manifest: manifest.job == job)
 
     def read(self, manifest: "Manifest", file: str) -> bytes:
+        """One file of a version's bundle, verified against the manifest's checksum."""
         content = self._objects.get(f"{self.bundles}/{manifest.bundle}/{file}")
         if content is None or _checksum(content) != manifest.checksums.get(file):
             raise BrokenBundle(
@@ -78,18 +83,23 @@ class Repository:
         return content
 
     def verdict_key(self, version: int) -> str:
+        """The key of the gate's decision on a version."""
         return f"{self.versions}/{version}/verdict.json"
 
     # Writing
 
     def check_changeable(self, *versions: int) -> None:
-        """Refuse if one of `versions`, the newest or the promoted one is in a newer format."""
+        """Raise unless this name may be written to.
+
+        It may not if it differs only in case from another, or if its newest version, its promoted one or any
+        of `versions` is in a newer format.
+        """
         # Where a file system ignores case, the two names would share a folder.
         names = self._objects.children("models")
-        twins = [name for name in names if name.lower() == self.name.lower()]
-        if twins and self.name not in twins:
+        same_name = [name for name in names if name.lower() == self.name.lower()]
+        if same_name and self.name not in same_name:
             raise Conflict(
-                f"The name '{self.name}' differs only in case from '{twins[0]}'; spell it so, or use another."
+                f"The name '{self.name}' differs only in case from '{same_name[0]}'; spell it so, or use another."
             )
         for version in {*versions, *self.written()[-1:], *self.promotions.latest().history[-1:]}:
             try:
@@ -100,7 +110,7 @@ class Repository:
                     raise
 
     def check_not_deleted(self, since: int) -> Promotion:
-        """The latest record, unless the name has been deleted after the record `since`."""
+        """The latest promotion record, or `ModelDeleted` if the name was deleted after the record `since`."""
         if (latest := self.promotions.latest()).deleted_at > since:
             raise ModelDeleted(
                 f"The model '{self.name}' was deleted while this version was being made, so nothing is kept."
@@ -111,14 +121,18 @@ class Repository:
         self,
         draft: "Manifest",
         files: Mapping[str, bytes],
-        same: Wanted | None,
+        same: ManifestFilter | None,
         since: int,
         check: Callable[[], None] | None,
     ) -> "Manifest":
+        """Write the bundle, reserve a number, and create the manifest. `Store.publish` has the contract."""
         self.check_changeable()
         bundle, key = uuid.uuid4().hex, None
         folder = f"{self.bundles}/{bundle}"
-        place = {"bundle": bundle, "checksums": {file: _checksum(content) for file, content in files.items()}}
+        bundle_fields = {
+            "bundle": bundle,
+            "checksums": {file: _checksum(content) for file, content in files.items()},
+        }
         try:
             for file, content in files.items():
                 self._objects.put(f"{folder}/{file}", content)
@@ -129,16 +143,16 @@ class Repository:
                     return earlier
                 if check:
                     check()
-                retired = _numbers(self._objects.children(f"{self._home}/retired"))
+                retired = _numbers(self._objects.children(f"{self._prefix}/retired"))
                 version = max([*written, *retired, seen.retired, seen.floor]) + 1
-                manifest = draft.model_copy(update=place | {"version": version})
+                manifest = draft.model_copy(update=bundle_fields | {"version": version})
                 # A deletion that comes after this record covers the version, however late it is written.
                 if self.promotions.append(seen.reserving(version)):
                     key = self._manifest_key(version)
                     if self._objects.create(key, manifest.model_dump_json(indent=1).encode()):
                         break
         except BaseException:
-            # The manifest may have just landed, and on S3 it may yet. Then the version needs its files.
+            # Keep the files if the manifest was written after all or, on S3, may still arrive.
             with suppress(Unavailable):
                 if key is None or not (
                     self._objects.remote or bundle.encode() in (self._objects.get(key) or b"")
@@ -150,6 +164,7 @@ class Repository:
         return manifest
 
     def record_verdict(self, version: int, verdict: bytes) -> None:
+        """Store the gate's decision on a version."""
         self._objects.create(self.verdict_key(version), verdict)
         self._erase_if_gone(version)
 
@@ -160,11 +175,11 @@ class Repository:
             return False
         self._erase(versions)
         with suppress(StoreFull):  # they are gone all the same, and the next pruning tries again
-            self.promotions.change(lambda latest: latest.rid_of(versions))
+            self.promotions.change(lambda latest: latest.erased(versions))
         return True
 
     def clear(self) -> None:
-        """Delete every version in one record, and then erase them and any files that none claims."""
+        """Delete every version in one record, and then erase them and any bundle that has no manifest."""
         while True:
             # Listed before the record is written, these cannot be of a run that begins after it.
             seen, bundles = self.promotions.latest(), self._objects.children(self.bundles)
@@ -176,18 +191,18 @@ class Repository:
             self._objects.erase(f"{self.bundles}/{bundle}")
         self._erase(versions)
         with suppress(StoreFull):  # an older release must not take an empty record for a damaged one
-            self._objects.raise_format()
+            self._objects.upgrade_format()
 
     def _commit_removal(self, seen: Promotion, changed: Promotion, bundles: Iterable[str]) -> bool:
-        """Append `changed`. If the disk has no room even for an empty file, `bundles` go until it has."""
-        spare = iter(bundles)
+        """Append `changed`. While the disk has no room even for an empty file, erase one of `bundles`."""
+        remaining = iter(bundles)
         while True:
             try:
                 return self.promotions.append_removal(changed)
             except StoreFull:
                 if self.promotions.latest().number != seen.number:
                     return False
-                if (bundle := next(spare, None)) is None:
+                if (bundle := next(remaining, None)) is None:
                     raise
                 self._objects.erase(f"{self.bundles}/{bundle}")
 
@@ -196,14 +211,14 @@ class Repository:
         return (checked_name(manifest.bundle, "bundle id") for manifest in manifests if manifest)
 
     def _erase(self, versions: Collection[int]) -> None:
-        """The manifests go last, so that the files of an interrupted removal can be found again."""
+        """Erase the manifests last, so that the files of an interrupted removal can be found again."""
         for bundle in self._bundles_of(versions):
             self._objects.erase(f"{self.bundles}/{bundle}")
         for version in versions:
             self._objects.erase(f"{self.versions}/{version}")
 
     def _erase_if_gone(self, version: int) -> None:
-        """For a writer whom a removal may have overtaken."""
+        """Erase what was just written to a version, if that version was removed meanwhile."""
         if self.is_gone(version):
             self._erase([version])
 

@@ -1,4 +1,7 @@
-"""Immutable versions, and the record of which one each name serves."""
+"""`Store`: the public interface to stored models, their promotions and their jobs.
+
+What needs numpy or pydantic is imported late, so that `latentry models` starts without them.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -11,17 +14,18 @@ import orjson
 from ...api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, quoted, suggest
 from ...api.names import DEFAULT_STORE, Reference
 from ..format import manifest_fields
-from .export import write_export
 from .objects import Objects
 from .promotions import Promotion
-from .repository import Repository, Wanted
+from .repository import ManifestFilter, Repository
 
 if TYPE_CHECKING:
     from ..manifest import Manifest
     from ..model import Model
     from ..recipe import DeviceChoice
+    from .job_index import JobIndex
 
-_LISTED = ("name", "version", "method", "operations", "created")
+_OVERVIEW_FIELDS = ("name", "version", "method", "operations", "created")
+_EXPORT_MANIFEST = "manifest.json"
 
 
 class Store:
@@ -41,10 +45,19 @@ class Store:
 
         return Model(Engine(self, self.manifest(model), Runtime(device)))
 
+    @property
+    def jobs(self) -> "JobIndex":
+        """The records of the store's jobs."""
+        from .job_index import JobIndex
+
+        return JobIndex(self.objects)
+
     def repository(self, name: str) -> Repository:
+        """All that is stored under one model's name, which need not exist."""
         return Repository(self.objects, name)
 
     def shelves(self) -> Iterator[Repository]:
+        """The repository of every name that has a folder, even if it has no version left."""
         for name in self.objects.folders("models"):
             with suppress(InvalidOption):  # a stray folder
                 yield self.repository(name)
@@ -60,7 +73,7 @@ class Store:
         return self.repository(name).numbers()
 
     def promotion(self, name: str, seen: Promotion | None = None) -> Promotion:
-        """The latest record. A poller passes the last that it saw, which makes asking cheaper."""
+        """A name's latest promotion record. Passing the last one that was `seen` makes polling cheaper."""
         return self.repository(name).promotions.latest(seen)
 
     def base_version(self, name: str) -> int | None:
@@ -68,12 +81,13 @@ class Store:
         return self.promotion(name).version or max(self.versions(name), default=None)
 
     def manifest(self, model: str) -> "Manifest":
+        """The manifest of `name@3`, or of the promoted version of `name`."""
         from ..manifest import Manifest
 
         return Manifest.parse(*self._manifest_file(model))
 
     def read(self, manifest: "Manifest", file: str) -> bytes:
-        """One file of a bundle, checked against the manifest."""
+        """One file of a version's bundle, verified against the manifest's checksum."""
         return self.repository(manifest.name).read(manifest, file)
 
     def files(self, manifest: "Manifest") -> dict[str, bytes]:
@@ -86,23 +100,23 @@ class Store:
         return orjson.loads(content) if content else None
 
     def made_by(self, job: str, name: str) -> "Manifest | None":
-        """The version that a job published, if it has."""
+        """The version of `name` that a job has stored, if any."""
         return self.repository(name).made_by(job)
 
     def describe(self, model: str) -> dict[str, Any]:
         """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""
-        shown, standing = self._standing(model)
-        return self.manifest(shown).summary() | standing
+        reference, state = self._resolve(model)
+        return self.manifest(reference).summary() | state
 
     def overview(self) -> list[dict[str, Any]]:
-        """One short entry for each name. A broken one carries its `error` and hides no other."""
+        """One short entry for each name. The entry of a broken model has an `error`."""
         entries: list[dict[str, Any]] = []
         for name in self.names():
             try:
-                shown, standing = self._standing(name)
-                with manifest_fields(*self._manifest_file(shown)) as fields:  # loads no pydantic or numpy
-                    brief = {key: fields[key] for key in _LISTED}
-                    entries.append(brief | standing | {"data": fields["schema"]["kind"]})
+                reference, state = self._resolve(name)
+                with manifest_fields(*self._manifest_file(reference)) as fields:  # loads no pydantic or numpy
+                    brief = {key: fields[key] for key in _OVERVIEW_FIELDS}
+                    entries.append(brief | state | {"data": fields["schema"]["kind"]})
             except (BrokenBundle, NotFound) as error:
                 entries.append({"name": name, "versions": self.versions(name), "error": str(error)})
         return entries
@@ -110,7 +124,8 @@ class Store:
     def export(self, model: str, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the graphs and a manifest that lays out their inputs, for any ONNX runtime."""
         manifest = self.manifest(model)
-        return write_export(manifest, self._graphs(manifest), Path(folder))
+        summary = orjson.dumps({"format": manifest.format, **manifest.summary()}, option=orjson.OPT_INDENT_2)
+        return _replace_export(Path(folder), {**self._graphs(manifest), _EXPORT_MANIFEST: summary})
 
     # Writing
 
@@ -118,15 +133,15 @@ class Store:
         self,
         draft: "Manifest",
         files: Mapping[str, bytes],
-        same: Wanted | None = None,
+        same: ManifestFilter | None = None,
         *,
         since: int | None = None,
         check: Callable[[], None] | None = None,
     ) -> "Manifest":
-        """Store `draft` as its name's next version. A failure leaves no part of a version to be seen.
+        """Store `draft` as its name's next version. A failure leaves no visible part of a version.
 
-        If a version that is the `same`, or by the same job, gets there first, that one is returned. `since`
-        is the number of the latest promotion record when the work began: a deletion after it stands.
+        If a version exists that is the `same`, or is by the same job, that one is returned. `since` is the
+        number of the latest promotion record when the work began; a later deletion raises `ModelDeleted`.
         `check` may raise to stop the publication, and is called again if any version is removed meanwhile.
         """
         same = (lambda other: other.job == draft.job) if draft.job else same
@@ -134,13 +149,14 @@ class Store:
         return self.repository(draft.name).publish(draft, files, same, since, check)
 
     def record_verdict(self, manifest: "Manifest", promoted: bool, reason: str) -> None:
+        """Store the gate's decision on a version. The first one written is kept."""
         verdict = orjson.dumps({"promoted": promoted, "reason": reason})
         self.repository(manifest.name).record_verdict(manifest.version, verdict)
 
     def promote(self, name: str, version: int) -> int:
         """Serve `version` under `name`."""
         self.repository(name).promotions.change(
-            lambda seen: self._verified(name, seen.then(version).by_operator())
+            lambda seen: self._verified(name, seen.then(version).as_operator_choice())
         )
         return version
 
@@ -156,7 +172,7 @@ class Store:
 
         def earlier(seen: Promotion) -> Promotion:
             if seen.version is None:
-                raise self._missing(name, None)
+                raise self._not_found(name, None)
             if from_version not in (None, seen.version):
                 raise Conflict(
                     f"The model '{name}' serves version {seen.version} and not {from_version}, so nothing "
@@ -167,49 +183,45 @@ class Store:
                     f"The model '{name}' has nothing before version {seen.version} to go back to; "
                     "promote a version by its number instead."
                 )
-            return self._verified(name, seen.back().by_operator())
+            return self._verified(name, seen.rolled_back().as_operator_choice())
 
         return self.repository(name).promotions.change(earlier).history[-1]
 
     def delete(self, name: str) -> None:
         """Erase every version of `name`, held-out rows included, and cancel its jobs."""
-        from ...jobs import JobIndex
-
-        repository, job_index = self.repository(name), JobIndex(self)
-        if not (
-            repository.written() or self.objects.keys(repository.bundles) or job_index.unfinished_for(name)
-        ):
-            raise self._missing(name, None)
+        repository, jobs = self.repository(name), self.jobs
+        if not (repository.written() or self.objects.keys(repository.bundles) or jobs.unfinished_for(name)):
+            raise self._not_found(name, None)
         repository.check_changeable(*repository.written())
-        with job_index.cancelling(name):
+        with jobs.cancelling(name):
             repository.clear()
 
     def _graphs(self, manifest: "Manifest") -> dict[str, bytes]:
         return {f"{graph}.onnx": self.read(manifest, f"{graph}.onnx") for graph in manifest.graphs}
 
     def _manifest_file(self, model: str) -> tuple[bytes, str]:
-        """Its content, and the model as NAME@VERSION."""
+        """The bytes of a model's manifest, and the model as NAME@VERSION."""
         name, version = Reference.parse(model)
         if version is None:
             version = self.promotion(name).version
         elif self.repository(name).is_gone(version):
-            raise self._missing(name, version)
+            raise self._not_found(name, version)
         content = None if version is None else self.repository(name).manifest_file(version)
         if content is None:
-            raise self._missing(name, version)
+            raise self._not_found(name, version)
         return content, f"{name}@{version}"
 
-    def _standing(self, model: str) -> tuple[str, dict[str, Any]]:
+    def _resolve(self, model: str) -> tuple[str, dict[str, Any]]:
         """The version to show as NAME@VERSION, whether it is `promoted`, and its name's `versions`."""
         name, version = Reference.parse(model)
         versions, promoted = self.versions(name), self.promotion(name).version
         if not versions:
-            raise self._missing(name, version)
+            raise self._not_found(name, version)
         shown = version if version is not None else promoted or versions[-1]
         return f"{name}@{shown}", {"promoted": shown == promoted, "versions": versions}
 
     def _verified(self, name: str, changed: Promotion) -> Promotion:
-        """Refuse to point callers at a version that could not answer them."""
+        """`changed`, after checking that the version that it promotes exists and has intact graphs."""
         if changed.version in changed.leaving:
             raise NotFound(f"{name}@{changed.version} is being removed; promote another version.")
         manifest = self.manifest(f"{name}@{changed.version}")
@@ -217,7 +229,7 @@ class Store:
         self._graphs(manifest)
         return changed
 
-    def _missing(self, name: str, version: int | None) -> NotFound:
+    def _not_found(self, name: str, version: int | None) -> NotFound:
         versions = self.versions(name)
         if not versions:
             names = self.names()
@@ -230,3 +242,27 @@ class Store:
             )
         latest = ", ".join(map(str, versions[-10:]))
         return NotFound(f"The model '{name}' has no version {version}; choose from {latest}.")
+
+
+def _replace_export(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
+    """Write `files`. An earlier export is removed first, so that no other model's graph is left there."""
+    earlier = _exported_files(folder)
+    for path in (folder / file for file in files):
+        if path.exists() and path not in earlier:
+            raise Conflict(f"{path} is not from an earlier export; move it, or export to another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in earlier:
+        path.unlink()
+    # The manifest goes first, so that the files of an interrupted export are recognised as an export's.
+    for file, content in reversed(files.items()):
+        (folder / file).write_bytes(content)
+    return [folder / file for file in files]
+
+
+def _exported_files(folder: Path) -> list[Path]:
+    with suppress(FileNotFoundError, BrokenBundle):
+        with manifest_fields((folder / _EXPORT_MANIFEST).read_bytes(), "the export") as fields:
+            graphs = [path for path in folder.glob("*.onnx") if path.stem in fields["graphs"]]
+        if "bundle" not in fields:  # a store's own manifest has that field, and is never replaced
+            return [*graphs, folder / _EXPORT_MANIFEST]
+    return []

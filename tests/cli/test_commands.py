@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from latentry.cli.background import COMMAND
-from latentry.jobs import JobIndex, JobRequest
+from latentry.jobs import JobRequest
 from latentry.models import Store
 from latentry.models.runtime import Runtime
 from support import samples
@@ -157,7 +157,7 @@ def test_methods_lists_each_method_and_its_options(command):
 
 
 def test_jobs_lists_the_newest_and_says_when_there_are_more(command, own_store):
-    job_index = JobIndex(own_store)
+    job_index = own_store.jobs
     ids = [job_index.submit(JobRequest(model="customers", dataset="rows")).id for _ in range(3)]
     some, every = command("jobs", "--limit=2"), command("jobs", "--limit=0", "--json")
     assert [line.split()[0] for line in some.stdout.splitlines()[1:]] == ids[:0:-1]

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from latentry.cli.background import COMMAND, clean_environment
-from latentry.jobs import JobIndex, JobRequest
+from latentry.jobs import JobRequest
 from latentry.models.datasets import Datasets
 from latentry.models.store import Store
 from support.redis import RedisServer
@@ -26,7 +26,7 @@ class Site:
     def __init__(self, folder, cleanup, store=None):
         self.folder, self._cleanup = folder, cleanup
         self.store = store or Store(folder / "store")
-        self.job_index = JobIndex(self.store)
+        self.job_index = self.store.jobs
         self.table = folder / "table.csv"
         rows = np.random.default_rng(0).normal(size=(60, 3)).round(3)
         self.table.write_text("a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))

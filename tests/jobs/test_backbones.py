@@ -5,7 +5,6 @@ import pytest
 from google.protobuf.json_format import ParseDict
 
 from latentry.api.stubs import latentry_pb2 as pb
-from latentry.jobs import JobIndex
 from latentry.models.datasets import Datasets
 from latentry.models.store import Store
 from latentry.service.settings import Settings
@@ -55,5 +54,5 @@ def test_any_other_is_refused_over_rest_and_grpc(site, named):
 def test_a_listed_one_is_accepted_and_its_job_carries_the_list(site):
     service, store, request = site
     reply = service.http.post("/jobs", json=request | {"model": "accepted", "from": ALLOWED[0]})
-    spec = JobIndex(store).job(reply.raise_for_status().json()["id"]).spec
+    spec = store.jobs.job(reply.raise_for_status().json()["id"]).spec
     assert (spec.settings["options"], spec.backbones) == ({"backbone": ALLOWED[0]}, ALLOWED)

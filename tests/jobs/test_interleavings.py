@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import pytest
 
 from latentry.api.errors import Conflict, NotFound, Unavailable
-from latentry.jobs import JobIndex, JobRequest, runner
+from latentry.jobs import JobRequest, runner
 from latentry.models import Store
 from latentry.models.datasets import Datasets
 from latentry.models.prune import Retention, prune
@@ -38,7 +38,7 @@ class World:
 
     def __init__(self, folder, template, chance):
         self.store, self.template, self.chance = Store(folder / "store"), template, chance
-        self.job_index, self.processes, self.is_full = JobIndex(self.store), [], False
+        self.job_index, self.processes, self.is_full = self.store.jobs, [], False
         self.seeds, self.ids, self.keys = itertools.count(1), {}, [None, None, "nightly"]
         self.began, self.overruled, self.deleted, self.cancelled = set(), set(), set(), set()
         self.versions, self.makers, self.gated, self.stored = defaultdict(set), {}, set(), set()
@@ -194,8 +194,8 @@ def world(seed, stocked, tmp_path, monkeypatch):
     @contextmanager
     def in_this_process(*_, **order):
         told = []
-        training_job.attempt(order, lambda **message: told.append(message))
-        ended = {"kill": lambda: None, "overrun": lambda: None, "cause_of_death": lambda: "gave up."}
+        training_job.run_attempt(order, lambda **message: told.append(message))
+        ended = {"kill": lambda: None, "exceeded_limit": lambda: None, "exit_reason": lambda: "gave up."}
         yield SimpleNamespace(messages=lambda: told, **ended)
 
     def unless_full(write):

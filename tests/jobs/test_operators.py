@@ -30,7 +30,7 @@ def attempt(site, job, *, dies=False):
     order = {"store": site.store.objects.location, "job": job.id, "device": "cpu", "seconds": 3600}
     told = {}
     with chdir(site.scratch):
-        training_job.attempt(order | {"attempt": job.claim("worker", lease=0).number}, told.update)
+        training_job.run_attempt(order | {"attempt": job.claim("worker", lease=0).number}, told.update)
     if not dies:
         job.finish(training_job.JobResult(**told["result"]))
     return job.status()

@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import BrokenBundle, Conflict, InvalidOption, NotFound
-from latentry.jobs import MAX_DEATHS, JobIndex, JobProgress, JobRequest, JobResult
-from latentry.jobs.checkpoint import JobCheckpoint
-from latentry.jobs.records import Spec
+from latentry.jobs import MAX_DEATHS, JobProgress, JobRequest, JobResult
 from latentry.models.recipe import Recipe
 from latentry.models.store import Store
+from latentry.models.store.job import JobSpec
+from latentry.training.job import JobCheckpoint
 
 HOUR = 3600
 
 
 @pytest.fixture
 def job_index(tmp_path):
-    return JobIndex(Store(tmp_path / "store"))
+    return Store(tmp_path / "store").jobs
 
 
 def submit(job_index, model="customers", key=None, **settings):
@@ -71,8 +71,8 @@ def test_a_lapsed_attempt_is_taken_over_and_is_no_longer_wanted(job_index):
     job.beat(lapsed, JobProgress(progress=0.9), HOUR)
 
     assert (job.status().attempts, job.status().progress) == (2, 0)
-    assert not job.wants(lapsed.number)
-    assert job.wants(second.number)
+    assert not job.should_continue(lapsed.number)
+    assert job.should_continue(second.number)
 
 
 def test_a_job_whose_attempts_keep_dying_fails_with_the_last_cause(job_index):
@@ -88,7 +88,7 @@ def test_a_job_whose_attempts_keep_dying_fails_with_the_last_cause(job_index):
 def test_handing_a_job_back_does_not_count_against_it(job_index):
     job = submit(job_index)
     for _ in range(2 * MAX_DEATHS):
-        job.hand_back(job.claim("worker", HOUR))
+        job.release(job.claim("worker", HOUR))
 
     assert job.claim("worker", HOUR).number == 2 * MAX_DEATHS + 1
 
@@ -99,7 +99,7 @@ def test_a_cancelled_job_is_neither_claimed_nor_published(job_index):
 
     assert [job.cancel().status for job in (queued, running, running)] == ["cancelled"] * 3
     assert queued.claim("worker", HOUR) is None
-    assert not running.wants(attempt.number) and not running.commit()
+    assert not running.should_continue(attempt.number) and not running.commit()
     assert job_index.due() == []
 
 
@@ -171,7 +171,7 @@ def test_one_idempotency_key_makes_one_job(job_index):
 def test_a_key_gives_a_new_job_once_its_old_one_is_erased(job_index, tmp_path):
     old = submit(job_index, key="nightly")
     old.cancel()
-    job_index.forget(old.id)
+    job_index.erase(old.id)
     assert not (tmp_path / "store/idempotency").exists()
 
     assert submit(job_index, key="nightly", seed=1).id != old.id
@@ -179,7 +179,7 @@ def test_a_key_gives_a_new_job_once_its_old_one_is_erased(job_index, tmp_path):
 
 def test_a_key_of_format_1_still_gives_its_job(job_index):
     old = job_index.job(hashlib.sha256(b"nightly").hexdigest()[:20])
-    old.create(Spec(model="customers", dataset="abc", settings={}))
+    old.create(JobSpec(model="customers", dataset="abc", settings={}))
 
     assert submit(job_index, key="nightly").id == old.id
 
@@ -250,7 +250,7 @@ def test_an_unknown_or_unsafe_id_is_refused_and_writes_nothing(job_index, tmp_pa
 def reported(points):
     reached = JobProgress()
     for progress, loss in points:
-        reached = JobProgress(progress=progress, loss=loss).after(reached)
+        reached = JobProgress(progress=progress, loss=loss).extend_curve(reached)
     return reached.curve
 
 

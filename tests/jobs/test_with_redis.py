@@ -12,8 +12,7 @@ from rq import Callback, Queue
 from rq.serializers import JSONSerializer
 
 from latentry.api.errors import InvalidOption, SetupError, Unavailable
-from latentry.jobs.queue import QUEUE, JobQueue
-from latentry.jobs.worker import _Worker, run_worker
+from latentry.jobs.worker import QUEUE, JobQueue, _Worker, run_worker
 from support.redis import PASSWORD
 from support.service import eventually
 

@@ -71,7 +71,7 @@ def test_a_store_that_cannot_be_used_leaves_the_job_to_be_tried_again(site):
 
 
 def test_a_hung_training_process_is_killed_and_the_next_is_given_longer(site):
-    job, runner = site.submit(), Runner(site.store, lease=site.lease, patience=1)
+    job, runner = site.submit(), Runner(site.store, lease=site.lease, hang_seconds=1)
 
     for seconds in (1, 2):
         with ThreadPoolExecutor(1) as pool:

@@ -7,7 +7,7 @@ import pytest
 
 from latentry.api.errors import BrokenBundle, Conflict, NotFound
 from latentry.cli.main import run
-from latentry.jobs import JobIndex, JobRequest
+from latentry.jobs import JobRequest
 from latentry.models import Store
 from latentry.models.datasets import Datasets
 from latentry.models.manifest import HELD_OUT
@@ -47,7 +47,7 @@ def upload(store, tmp_path, text):
 
 
 def submit(store, model="other", dataset="abc", **settings):
-    return JobIndex(store).submit(JobRequest.parse({"model": model, "dataset": dataset, **settings}))
+    return store.jobs.submit(JobRequest.parse({"model": model, "dataset": dataset, **settings}))
 
 
 def before_first(monkeypatch, owner, method, intrusion):

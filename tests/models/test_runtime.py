@@ -13,7 +13,7 @@ from support.stores import bundle_file
 @pytest.fixture
 def fresh_probes():
     """The probes are cached for the process, so they are run again before and after."""
-    probes = (runtime._cuda_obstacle, runtime._onnxruntime)
+    probes = (runtime._cuda_error, runtime._onnxruntime)
     for probe in probes:
         probe.cache_clear()
     yield

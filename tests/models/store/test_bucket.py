@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import InvalidOption, SetupError, Unavailable
-from latentry.jobs import JobIndex, JobRequest
+from latentry.jobs import JobRequest
 from latentry.models import Store
 from latentry.models.copying import copy_version
 from latentry.models.datasets import Datasets
@@ -73,7 +73,7 @@ def test_a_data_set_of_several_parts_comes_back_whole(store, tmp_path):
 
 
 def test_the_parts_of_an_upload_grow_so_that_there_are_never_too_many(store, server, monkeypatch):
-    monkeypatch.setattr(bucket, "_MOST_PARTS", 2)
+    monkeypatch.setattr(bucket, "_MAX_PARTS", 2)
     before = len(server.requests())
 
     store.objects.put("large", bytes(11 * 2**20))
@@ -87,7 +87,7 @@ def test_a_long_download_outlasts_a_stall_that_would_fail_a_record(store, altere
         return reply
 
     store.objects.put("large", content := bytes(6 * 2**20))
-    monkeypatch.setattr(bucket, "RECORD_PATIENCE", timedelta(seconds=1))
+    monkeypatch.setattr(bucket, "RECORD_TIMEOUT", timedelta(seconds=1))
 
     assert altered(stall).objects.get("large") == content
 
@@ -117,9 +117,9 @@ def test_a_create_whose_reply_was_lost_counts_as_won_and_only_for_its_writer(sto
     assert republish(stocked, "readings", into=store).version == 1
     assert store.promote_after(seen := store.promotion("readings"), "readings", 1)
     assert not store.promote_after(seen, "readings", 1)
-    job = JobIndex(store).submit(JobRequest(model="readings", dataset="abc"))
+    job = store.jobs.submit(JobRequest(model="readings", dataset="abc"))
     assert job.claim("worker", lease=60).number == 1
-    assert (store.versions("readings"), [job.id for job in JobIndex(store).unfinished()]) == ([1], [job.id])
+    assert (store.versions("readings"), [job.id for job in store.jobs.unfinished()]) == ([1], [job.id])
 
 
 def test_a_manifest_that_may_have_landed_keeps_its_files(stocked, store, altered):
@@ -139,7 +139,7 @@ def test_a_rollback_whose_reply_never_comes_is_reported_as_made(stocked, store, 
 
     for _ in range(2):
         store.promote("readings", republish(stocked, "readings", into=store).version)
-    monkeypatch.setattr(bucket, "RECORD_PATIENCE", timedelta(seconds=1))
+    monkeypatch.setattr(bucket, "RECORD_TIMEOUT", timedelta(seconds=1))
 
     assert altered(stall).rollback("readings") == 1
 

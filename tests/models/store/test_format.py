@@ -8,7 +8,7 @@ import pytest
 
 from latentry.api.errors import BrokenBundle, Unavailable
 from latentry.cli.main import COMMANDS, run
-from latentry.jobs import JobIndex, JobRequest
+from latentry.jobs import JobRequest
 from latentry.jobs.runner import Runner
 from latentry.models import Store
 from latentry.models.datasets import Datasets
@@ -45,7 +45,7 @@ def store(own_store, tmp_path, monkeypatch):
     pd.DataFrame(samples.readings(60), columns=names).to_csv("rows.csv", index=False)
     own_store.promote("readings", 2)
     own_store.dataset = Datasets(own_store).add(Path("rows.csv"), {"problem": None, "columns": None})
-    own_store.job = JobIndex(own_store).submit(JobRequest(model="other", dataset=own_store.dataset))
+    own_store.job = own_store.jobs.submit(JobRequest(model="other", dataset=own_store.dataset))
     return own_store
 
 
