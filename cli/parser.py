@@ -76,7 +76,7 @@ def build_parser(name: str | None = None) -> ArgumentParser:
         allow_abbrev=False,
     )
     parser.set_defaults(command=name)
-    module = import_module(f".commands.{module_name}", __package__)
+    module = import_module(f"latentry.cli.commands.{module_name}")
     configure = getattr(module, f"configure_{name}", None) or module.configure
     configure(parser)
     add_store(parser)

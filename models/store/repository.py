@@ -96,10 +96,10 @@ class Repository:
         """
         # Where a file system ignores case, the two names would share a folder.
         names = self._objects.children("models")
-        same_name = [name for name in names if name.lower() == self.name.lower()]
-        if same_name and self.name not in same_name:
+        alike = [name for name in names if name.lower() == self.name.lower()]
+        if alike and self.name not in alike:
             raise Conflict(
-                f"The name '{self.name}' differs only in case from '{same_name[0]}'; spell it so, or use another."
+                f"The name '{self.name}' differs only in case from '{alike[0]}'; spell it so, or use another."
             )
         for version in {*versions, *self.written()[-1:], *self.promotions.latest().history[-1:]}:
             try:

@@ -244,7 +244,7 @@ class Store:
         return NotFound(f"The model '{name}' has no version {version}; choose from {latest}.")
 
 
-def _replace_export(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
+def _replace_export(folder: Path, files: dict[str, bytes]) -> list[Path]:
     """Write `files`. An earlier export is removed first, so that no other model's graph is left there."""
     earlier = _exported_files(folder)
     for path in (folder / file for file in files):

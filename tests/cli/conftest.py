@@ -1,3 +1,5 @@
+"""Fixtures for running commands in this process."""
+
 import subprocess
 
 import pytest
@@ -8,6 +10,7 @@ from support import samples
 
 @pytest.fixture
 def table(tmp_path):
+    """A CSV file of 2,500 customers."""
     samples.customers(2500, seed=1).to_csv(tmp_path / "customers.csv", index=False)
     return tmp_path / "customers.csv"
 

@@ -1,3 +1,5 @@
+"""What each command prints, writes and refuses."""
+
 import csv
 import io
 import json

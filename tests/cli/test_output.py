@@ -1,3 +1,5 @@
+"""An output file is replaced atomically, and is never one of the inputs."""
+
 import os
 import subprocess
 
@@ -15,12 +17,12 @@ def test_a_failure_keeps_the_file_that_was_there(command, table, tmp_path):
     assert (tmp_path / "out.csv").read_text() == "precious" and not list(tmp_path.glob(".latentry*"))
 
 
-def test_a_terminated_command_keeps_it_too_and_leaves_no_draft(stocked, tmp_path):
+def test_a_terminated_command_keeps_it_too_and_leaves_no_temporary_file(stocked, tmp_path):
     (output := tmp_path / "out.csv").write_text("precious")
     line = ["generate", "digits", "--count=99999999", "-o", output, "--store", stocked.objects.location]
     with subprocess.Popen([*COMMAND, *line], stderr=subprocess.DEVNULL) as process:
         try:
-            eventually(lambda: any(draft.stat().st_size for draft in tmp_path.glob(".latentry*/*")))
+            eventually(lambda: any(file.stat().st_size for file in tmp_path.glob(".latentry*/*")))
         finally:  # or it would fill the disk
             process.terminate()
     assert process.returncode == 130

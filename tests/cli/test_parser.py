@@ -1,3 +1,5 @@
+"""Parsing a command line: help, examples, --store and usage errors."""
+
 import shlex
 
 import pytest

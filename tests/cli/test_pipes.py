@@ -1,3 +1,5 @@
+"""Commands that read from and write to pipes and open files."""
+
 import io
 import json
 import os

@@ -94,12 +94,14 @@ class Site:
 
 @pytest.fixture
 def site(tmp_path):
+    """A `Site` on a folder."""
     with ExitStack() as cleanup:
         yield Site(tmp_path, cleanup)
 
 
 @pytest.fixture
 def s3_site(tmp_path, monkeypatch):
+    """A `Site` on a bucket of a local S3 server."""
     with ExitStack() as cleanup:
         server = cleanup.enter_context(S3Server(tmp_path))
         site = Site(tmp_path, cleanup, server.store(monkeypatch))
@@ -118,5 +120,6 @@ def runner(request, site):
 
 @pytest.fixture
 def redis(tmp_path):
+    """A real Redis server."""
     with RedisServer(tmp_path) as server:
         yield server

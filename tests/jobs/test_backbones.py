@@ -18,6 +18,7 @@ ALLOWED = ["microsoft/resnet-50", "/srv/backbones/own"]
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    """A service that allows two backbones and has no worker, with a data set to name."""
     folder = tmp_path_factory.mktemp("backbones")
     store, file = Store(folder / "store"), folder / "images"
     file.write_bytes(b"never read")

@@ -22,6 +22,7 @@ MB = 10**6
 
 
 def upload_begun(service, length, body):
+    """An open socket that has sent `body`, the start of an upload of `length` bytes."""
     address = urlsplit(service.url)
     sender = socket.create_connection((address.hostname, address.port))
     sender.sendall(

@@ -189,6 +189,7 @@ class World:
 
 @pytest.fixture
 def world(seed, stocked, tmp_path, monkeypatch):
+    """A `World` with one promoted version, whose workers train in this process."""
     world = World(tmp_path, stocked.manifest("readings"), random.Random(seed))
 
     @contextmanager

@@ -36,7 +36,7 @@ def attempt(site, job, *, dies=False):
     return job.status()
 
 
-def stock(site, stocked, versions):
+def store_versions(site, stocked, versions):
     """That many versions of `table`, each promoted in its turn."""
     for _ in range(versions):
         site.store.promote("table", republish(stocked, "readings", into=site.store, name="table").version)
@@ -109,7 +109,7 @@ def test_a_time_limit_is_kept_within_the_limit_on_jobs(site):
 
 
 def test_a_rollback_takes_effect_when_only_a_drift_baseline_is_missing(site, stocked):
-    stock(site, stocked, 2)
+    store_versions(site, stocked, 2)
     bundle_file(site.store, "table@1", "baseline.json").unlink()
     http = site.service().http
 
@@ -141,7 +141,7 @@ def test_a_job_that_died_between_storing_and_the_gate_can_be_cancelled(site, sto
     def die(_):
         raise KeyboardInterrupt
 
-    stock(site, stocked, 2)
+    store_versions(site, stocked, 2)
     monkeypatch.setattr(Job, "commit", die)
     with pytest.raises(KeyboardInterrupt):
         attempt(site, job := site.submit(fresh=True))
@@ -161,7 +161,7 @@ def test_a_late_cancel_advises_a_rollback_only_of_the_jobs_own_version(site, pro
 
 
 def test_a_rollback_stands_from_the_moment_that_a_job_shows_as_running(site, stocked):
-    stock(site, stocked, 2)
+    store_versions(site, stocked, 2)
     job = site.submit(fresh=True, promote="always")
     job.claim("still loading torch", lease=0)
     site.store.rollback("table")
@@ -170,7 +170,7 @@ def test_a_rollback_stands_from_the_moment_that_a_job_shows_as_running(site, sto
 
 
 def test_a_job_fails_with_the_reason_if_its_models_promotions_are_damaged(site, stocked):
-    stock(site, stocked, 1)
+    store_versions(site, stocked, 1)
     job = site.submit(fresh=True)
     for record in Path(site.store.objects.location, "models/table/promotions").glob("*.json"):
         record.write_text("{broken")
@@ -192,7 +192,7 @@ def test_pruning_a_deleted_models_data_set_erases_its_newer_job_records(site):
 
 
 def test_a_rollback_takes_its_expected_version_from_the_query_too(site, stocked):
-    stock(site, stocked, 3)
+    store_versions(site, stocked, 3)
     post = site.service().http.post
 
     assert [post("/models/table/rollback?from_version=3").status_code for _ in range(2)] == [200, 409]
@@ -234,7 +234,7 @@ def test_deleting_a_model_cancels_its_jobs_and_a_name_is_first_trained_once(site
 
 def test_a_first_training_fails_if_its_name_is_taken_while_it_waits(site, stocked):
     job = site.submit(new=True, promote="always")
-    stock(site, stocked, 1)
+    store_versions(site, stocked, 1)
 
     assert "There is a model of that name" in attempt(site, job).error
     assert site.store.versions("table") == [1]
@@ -270,7 +270,7 @@ def test_no_cell_is_left_in_job_records_once_a_model_and_its_data_set_are_delete
 
 
 def test_space_can_be_freed_on_a_full_disk(site, stocked):
-    stock(site, stocked, 4)
+    store_versions(site, stocked, 4)
     republish(stocked, "readings", into=site.store)
     job = site.submit()
     (site.folder / "store/latentry.json").write_text('{"format":1}')
@@ -286,7 +286,7 @@ def test_space_can_be_freed_on_a_full_disk(site, stocked):
 
 
 def test_a_rollback_that_names_the_version_it_leaves_happens_once(site, stocked, capsys):
-    stock(site, stocked, 5)
+    store_versions(site, stocked, 5)
     service, command = site.service(), ["rollback", "table", "--store", site.store.objects.url]
 
     replies = [service.http.post("/models/table/rollback", json={"from_version": 5}) for _ in range(2)]
@@ -303,7 +303,7 @@ def test_a_rollback_that_names_the_version_it_leaves_happens_once(site, stocked,
 
 
 def test_the_delete_command_takes_no_version(site, stocked, capsys):
-    stock(site, stocked, 2)
+    store_versions(site, stocked, 2)
 
     assert run(["delete", "table@1", "--store", site.store.objects.url]) == 1
     assert "Nothing was deleted" in capsys.readouterr().err and site.store.versions("table") == [1, 2]

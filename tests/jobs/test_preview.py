@@ -14,20 +14,24 @@ pytestmark = pytest.mark.xdist_group("job previews")
 
 @pytest.fixture(scope="module")
 def service(stocked, tmp_path_factory):
+    """A service with the sample models, whose jobs stay queued."""
     with queueing_service(stocked, tmp_path_factory.mktemp("previews")) as running:
         yield running
 
 
 def uploaded(service, content):
+    """Upload a file, and return its id."""
     return service.http.post("/datasets", content=content).json()["id"]
 
 
 @pytest.fixture(scope="module")
 def dataset(service):
+    """The id of an uploaded table of customers."""
     return uploaded(service, samples.customers(90, seed=1).to_csv(index=False))
 
 
 def preview(service, **job):
+    """The plan of a job with these fields."""
     return service.http.post("/jobs/preview", json=job).raise_for_status().json()
 
 

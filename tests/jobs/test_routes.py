@@ -24,6 +24,7 @@ pytestmark = pytest.mark.xdist_group("job routes")
 
 @pytest.fixture(scope="module")
 def http(tmp_path_factory):
+    """A client of a service whose jobs stay queued."""
     folder = tmp_path_factory.mktemp("routes")
     with RedisServer(folder) as redis:
         env = {"LATENTRY_REDIS": redis.url, "LATENTRY_MAX_DATASET_BYTES": str(LIMIT)}
@@ -33,6 +34,7 @@ def http(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def dataset(http):
+    """The id of an uploaded, compressed table."""
     return http.post("/datasets", content=gzip.compress(TABLE)).json()["id"]
 
 

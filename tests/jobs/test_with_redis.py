@@ -17,11 +17,12 @@ from support.redis import PASSWORD
 from support.service import eventually
 
 
-def tickets(redis):
+def queue_of(redis):
+    """The RQ queue that workers read."""
     return Queue(QUEUE, connection=redis.client, serializer=JSONSerializer)
 
 
-def take_a_ticket(redis, run):
+def take_a_message(redis, run):
     """A worker in this process, with `run` in place of training."""
     worker = _Worker(SimpleNamespace(run=run), redis.client)
     worker.job_monitoring_interval = 1
@@ -36,9 +37,9 @@ def test_an_accepted_job_survives_a_redis_that_is_away_then_flushed_then_restart
     assert service.http.get("/readyz").status_code == 200
 
     redis.start()
-    site.until(lambda: tickets(redis).count == 1)
+    site.until(lambda: queue_of(redis).count == 1)
     redis.client.flushall()
-    site.until(lambda: tickets(redis).count == 1)
+    site.until(lambda: queue_of(redis).count == 1)
 
     worker = site.worker(redis)
     training = site.training_process(worker)
@@ -74,7 +75,7 @@ def test_a_job_outlives_a_killed_worker_a_stopped_one_and_a_killed_training_proc
     assert (status.status, status.attempts, site.store.versions("table")) == ("succeeded", 4, [1])
 
 
-def test_a_doubled_ticket_starts_no_second_attempt_and_idle_workers_stop_cleanly(site, redis):
+def test_a_doubled_message_starts_no_second_attempt_and_idle_workers_stop_cleanly(site, redis):
     job = site.submit()
     job.claim("another worker", lease=3600)
     JobQueue(redis.url).send([job.id])
@@ -86,44 +87,44 @@ def test_a_doubled_ticket_starts_no_second_attempt_and_idle_workers_stop_cleanly
     assert (worker.wait(60), job.status().attempts) == (0, 1)
 
 
-def test_a_waiting_job_has_one_ticket_and_it_is_json(redis):
+def test_a_waiting_job_has_one_message_and_it_is_json(redis):
     for _ in range(2):
         JobQueue(redis.url).send(["abc"])
 
-    (ticket,) = tickets(redis).job_ids
-    assert json.loads(zlib.decompress(redis.client.hget(f"rq:job:{ticket}", "data")))[2] == ["abc"]
+    (message,) = queue_of(redis).job_ids
+    assert json.loads(zlib.decompress(redis.client.hget(f"rq:job:{message}", "data")))[2] == ["abc"]
 
 
-def test_a_worker_calls_no_function_that_a_ticket_names(site, redis, capsys):
-    tickets(redis).enqueue_call(
+def test_a_worker_calls_no_function_that_a_message_names(site, redis, capsys):
+    queue_of(redis).enqueue_call(
         "os.mkdir", args=[str(made := site.folder / "made")], on_success=Callback("builtins.print")
     )
     ran = []
 
-    take_a_ticket(redis, ran.append)
+    take_a_message(redis, ran.append)
 
     assert (ran, made.exists(), capsys.readouterr().out) == ([str(made)], False, "")
 
 
 def test_a_worker_on_a_long_job_goes_on_telling_redis_that_it_is_alive(redis):
     JobQueue(redis.url).send(["abc"])
-    (ticket,), beats = tickets(redis).job_ids, set()
+    (message,), beats = queue_of(redis).job_ids, set()
 
     def run(_):
         eventually(
-            lambda: beats.add(redis.client.hget(f"rq:job:{ticket}", "last_heartbeat")) or len(beats) > 1
+            lambda: beats.add(redis.client.hget(f"rq:job:{message}", "last_heartbeat")) or len(beats) > 1
         )
 
-    take_a_ticket(redis, run)
+    take_a_message(redis, run)
 
     assert len(beats) > 1
 
 
-def test_a_ticket_that_redis_evicted_or_refused_is_sent_again_on_a_new_connection(redis):
+def test_a_message_that_redis_evicted_or_refused_is_sent_again_on_a_new_connection(redis):
     sender = JobQueue(redis.url)
     sender.send(["abc"])
     redis.client.delete(*redis.client.keys("rq:job:*"))
-    assert Queue.dequeue_any([tickets(redis)], None, connection=redis.client) is None
+    assert Queue.dequeue_any([queue_of(redis)], None, connection=redis.client) is None
 
     redis.client.config_set("maxmemory", 1)
     with pytest.raises(Unavailable, match="maxmemory"):
@@ -132,7 +133,7 @@ def test_a_ticket_that_redis_evicted_or_refused_is_sent_again_on_a_new_connectio
     redis.client.config_set("maxmemory", 0)
     sender.send(["abc"])
 
-    assert [ticket.args for ticket in tickets(redis).jobs] == [["abc"]]
+    assert [message.args for message in queue_of(redis).jobs] == [["abc"]]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Copying a version to another store."""
+
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +17,7 @@ from support.stores import bundle_file, contents, republish
 
 @pytest.fixture
 def target(tmp_path):
+    """An empty store to copy to."""
     return Store(tmp_path / "production")
 
 

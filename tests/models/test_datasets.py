@@ -1,3 +1,5 @@
+"""Storing, reading and erasing uploaded data sets."""
+
 import pytest
 
 from latentry.api.errors import BrokenBundle, InvalidOption, NotFound
@@ -9,11 +11,13 @@ CONTENT = b"age,plan\n41,pro\n"
 
 @pytest.fixture
 def datasets(tmp_path):
+    """The data sets of an empty store."""
     return Datasets(Store(tmp_path / "store"))
 
 
 @pytest.fixture
 def file(tmp_path):
+    """A small file to store."""
     (tmp_path / "customers.csv").write_bytes(CONTENT)
     return tmp_path / "customers.csv"
 

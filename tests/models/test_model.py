@@ -1,3 +1,5 @@
+"""Running a stored model in this process."""
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,6 +13,7 @@ from support.stores import republish
 
 @pytest.fixture(scope="module")
 def customers(stocked):
+    """The loaded sample model of customers."""
     return stocked.load("customers")
 
 

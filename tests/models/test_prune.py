@@ -1,3 +1,5 @@
+"""What pruning removes and keeps, also while others write."""
+
 import json
 import os
 import time
@@ -38,15 +40,18 @@ def age(store, days):
 
 
 def removed(store, retention=LEAST, kind="version"):
+    """Prune, and return the ids of what was removed of one kind."""
     return [removal.id for removal in prune(store, retention) if removal.kind == kind]
 
 
 def upload(store, tmp_path, text):
+    """Store `text` as a data set, and return its id."""
     (tmp_path / "upload").write_text(text)
     return Datasets(store).add(tmp_path / "upload", {})
 
 
 def submit(store, model="other", dataset="abc", **settings):
+    """Submit a job that no worker runs."""
     return store.jobs.submit(JobRequest.parse({"model": model, "dataset": dataset, **settings}))
 
 

@@ -1,3 +1,5 @@
+"""Choosing a device and a number of threads, and running a graph on them."""
+
 import numpy as np
 import onnxruntime
 import pytest

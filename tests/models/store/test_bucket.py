@@ -28,12 +28,14 @@ pytestmark = pytest.mark.xdist_group("s3")
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
+    """A local S3 server."""
     with S3Server(tmp_path_factory.mktemp("s3")) as server:
         yield server
 
 
 @pytest.fixture
 def store(server, monkeypatch):
+    """An empty store on that server."""
     return server.store(monkeypatch)
 
 

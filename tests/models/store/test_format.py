@@ -50,6 +50,7 @@ def store(own_store, tmp_path, monkeypatch):
 
 
 def raise_format(store, file):
+    """Give a file of the store a newer format's number, and return the store's contents."""
     path = Path(store.objects.location, file)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": FORMAT + 1}))
     return contents(store)

@@ -1,3 +1,5 @@
+"""Publishing, promoting, rolling back, exporting and deleting versions in a folder."""
+
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor

@@ -1,3 +1,5 @@
+"""A job's records and the job index: claims, leases, cancels, idempotency keys and listings."""
+
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,14 +20,17 @@ HOUR = 3600
 
 @pytest.fixture
 def job_index(tmp_path):
+    """The jobs of an empty store."""
     return Store(tmp_path / "store").jobs
 
 
 def submit(job_index, model="customers", key=None, **settings):
+    """Submit a job on a data set that need not exist."""
     return job_index.submit(JobRequest.parse({"model": model, "dataset": "abc", **settings}), key)
 
 
 def at_once(*calls):
+    """Run the calls in parallel threads, and return their results."""
     with ThreadPoolExecutor(len(calls)) as pool:
         return list(pool.map(lambda call: call(), calls))
 
@@ -248,6 +253,7 @@ def test_an_unknown_or_unsafe_id_is_refused_and_writes_nothing(job_index, tmp_pa
 
 
 def reported(points):
+    """The loss curve after a report of each (progress, loss)."""
     reached = JobProgress()
     for progress, loss in points:
         reached = JobProgress(progress=progress, loss=loss).extend_curve(reached)
