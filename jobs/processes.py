@@ -1,4 +1,4 @@
-"""ChildProcess processes for heavy work, so that its memory, CPU time and crashes are not the service's.
+"""Child processes for heavy work, whose memory, CPU time and crashes are not the service's.
 
 Each child has limits on its time and memory, and a scratch folder. `watchdog` is the child's side.
 """

@@ -60,6 +60,7 @@ class Recipe(ReadOptions):
 
     @property
     def rating_columns(self) -> dict[str, str] | None:
+        """For a ratings method, the columns that the options name by role. Otherwise None."""
         if catalogue()["methods"].get(self.method, {}).get("data") != ["ratings"]:
             return None
         return {role: name for role in ("user", "item", "rating") if (name := self.options.get(role))}

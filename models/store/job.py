@@ -13,15 +13,17 @@ jobs/ID/result        create-only: how the job ended
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from ...api.errors import BrokenBundle, Conflict, NotFound, Unavailable, quoted
 from ...api.names import checked_name
-from ..manifest import Manifest
 from .objects import Objects
 from .repository import Repository
+
+if TYPE_CHECKING:
+    from ..manifest import Manifest  # it loads numpy, which `latentry jobs` does without
 
 LEASE = 20.0
 """Seconds without a heartbeat after which an attempt counts as dead."""
@@ -185,7 +187,7 @@ class Job:
         is_taken_over = self._objects.get(self._key(f"attempt-{number + 1}")) is not None
         return not is_taken_over and self.result() is None and self.exists()
 
-    def version(self) -> Manifest | None:
+    def version(self) -> "Manifest | None":
         """The version that the job has stored, if any and unless it has been removed."""
         return self._repository.made_by(self.id)
 
@@ -291,7 +293,7 @@ class Job:
             )
         return status
 
-    def _can_withdraw(self, stored: Manifest | None) -> bool:
+    def _can_withdraw(self, stored: "Manifest | None") -> bool:
         """Whether `clean_up` would remove it: it is not promoted, nor of format 1, which has no `start`."""
         if stored is None:
             return True

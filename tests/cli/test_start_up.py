@@ -22,6 +22,7 @@ SLOW = {"torch", "pandas", "matplotlib", "fastapi", "grpc", "httpx", "tqdm", "js
     [
         ("--help", 0, {"numpy", "pydantic", "obstore"}),
         ("models", 0, {"numpy", "pydantic"}),
+        ("jobs", 0, {"numpy", "psutil", "redis", "rq"}),
         ("methods som", 0, {"numpy", "pydantic"}),
         ("train absent.csv --name new", 1, {"numpy"}),
         ("encode customers rows.parquet", 0, {"PIL"}),
