@@ -12,7 +12,7 @@ import pytest
 
 from latentry.api.errors import TooLarge, Unavailable
 from latentry.jobs import processes
-from latentry.jobs.processes import ProcessLimits
+from latentry.jobs.processes import ProcessLimits, oom_kills
 from latentry.jobs.runner import Runner
 from latentry.jobs.uploads import Uploads
 from latentry.training import job as training_job
@@ -57,7 +57,7 @@ def test_a_job_that_the_system_kills_for_memory_is_not_tried_again(site, monkeyp
         pool.submit(Runner(site.store).run, job.id)
         training = site.training_process(psutil.Process())
         site.until(lambda: job.status().stage)
-        monkeypatch.setattr(processes, "oom_kills", lambda: processes.oom_kills() + 1)
+        monkeypatch.setattr(processes, "oom_kills", lambda: oom_kills() + 1)
         os.kill(training, signal.SIGKILL)
 
     assert job.status().status == "failed" and "killed by the system for lack of memory" in job.status().error
@@ -125,7 +125,7 @@ def test_a_job_is_handed_back_even_if_some_other_process_was_killed_for_memory(s
         pool.submit(runner.run, job.id)
         os.kill(site.training_process(psutil.Process()), signal.SIGSTOP)
         site.until(lambda: job.status().stage)
-        monkeypatch.setattr(processes, "oom_kills", lambda: processes.oom_kills() + 1)
+        monkeypatch.setattr(processes, "oom_kills", lambda: oom_kills() + 1)
         runner.stopping.set()
 
     assert job.status().status == "queued"
