@@ -1,1 +1,1 @@
-"""Files as they are saved, opened with no schema. The readers and the client both start from these."""
+"""File formats, opened with no schema and within limits. Both the readers and the client build on these."""

@@ -22,6 +22,8 @@ _SLICE_BYTES = 2**25
 
 @dataclass
 class StoredArray:
+    """An array in an .npy or .npz file, of which only the header has been read."""
+
     source: Source
     member: str | None
     """Its name in an .npz file."""
@@ -29,7 +31,8 @@ class StoredArray:
     dtype: np.dtype
 
     @classmethod
-    def describe(cls, source: Source, member: str | None, file: IO[bytes]) -> "StoredArray":
+    def from_file(cls, source: Source, member: str | None, file: IO[bytes]) -> "StoredArray":
+        """Read the header at the start of `file`."""
         shape, _, dtype = _read_header(file)
         if min(shape, default=0) < 0 or not dtype.itemsize:
             raise source.unreadable(f"has an array of shape {quoted(shape)} and type {dtype}; save it again")
@@ -41,10 +44,11 @@ class StoredArray:
 
     @property
     def slice_rows(self) -> int:
-        """How many rows are a modest amount to hold at a time."""
+        """How many rows take about `_SLICE_BYTES`."""
         return max(_SLICE_BYTES * prod(self.shape[:1]) // max(self.nbytes, 1), 1)
 
     def slices(self, rows: int) -> Iterator[np.ndarray]:
+        """Read the array, `rows` rows at a time."""
         with _open(self.source, self.member) as file:
             shape, fortran, dtype = _read_header(file)
             if dtype.hasobject:
@@ -62,6 +66,7 @@ class StoredArray:
                 yield np.frombuffer(file.read(prod(part) * dtype.itemsize), dtype).reshape(part)
 
     def read(self) -> np.ndarray:
+        """Read the whole array, in native byte order."""
         self.source.check(HELD_BYTES, self.nbytes)
         whole, start = np.empty(self.shape, self.dtype.newbyteorder("=")), 0
         for part in self.slices(self.slice_rows):
@@ -71,21 +76,22 @@ class StoredArray:
 
 
 def slices_of(array: np.ndarray | StoredArray, rows: int) -> Iterator[np.ndarray]:
+    """An array in memory or in a file, `rows` rows at a time."""
     if isinstance(array, StoredArray):
         return array.slices(rows)
     return (array[start : start + rows] for start in range(0, len(array), rows))
 
 
 def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
-    """A file's main array, and those that have one entry for each of its rows."""
+    """A file's main array, and by name the others that have one entry for each of its rows."""
     with _open(source, None) as file:
         if source.format == "npy":
-            return StoredArray.describe(source, None, file), {}
+            return StoredArray.from_file(source, None, file), {}
         archive = ZipFile(file)
         if len(members := archive.namelist()) > _MAX_ARRAYS:
             raise TooLarge(f"{source.subject} has over {_MAX_ARRAYS:,} arrays; stack them into one.")
         arrays = {
-            name.removesuffix(".npy"): StoredArray.describe(source, name, source.open_member(archive, name))
+            name.removesuffix(".npy"): StoredArray.from_file(source, name, source.open_member(archive, name))
             for name in members
         }
     matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
@@ -99,16 +105,16 @@ def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
 
 
 def channels_last(images: np.ndarray, shape: Sequence[int] | None) -> np.ndarray:
-    """(rows, channels, height, width), as torch keeps images, in the order that models take.
+    """Move the channels of (rows, channels, height, width) images last. Others are returned as they are.
 
-    `shape` is one image's in the model, if there is one.
+    `shape` is the model's image shape, if there is a model. Images that have it already are never moved.
     """
     first = images.ndim == 4 and images.shape[1] in (1, 3) and images.shape[3] > 4
     return np.moveaxis(images, 1, 3) if first and images.shape[1:] != tuple(shape or ()) else images
 
 
 def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]:
-    """Those of the columns beside a set of images that `keep` names."""
+    """Select the columns that `keep` names, of those that come with a set of images."""
     for name in keep:
         if name not in columns:
             raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
@@ -117,7 +123,7 @@ def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]
 
 @contextmanager
 def _open(source: Source, member: str | None) -> Iterator[IO[bytes]]:
-    with source.open() as file, source.blamed(ValueError, TokenError):
+    with source.open() as file, source.translate_errors(ValueError, TokenError):
         yield source.open_member(ZipFile(file), member) if member else file
 
 

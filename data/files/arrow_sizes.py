@@ -1,4 +1,4 @@
-"""How large Arrow data is once it is unpacked, which pyarrow tells only by unpacking it.
+"""Measuring Arrow data before it is decompressed or copied, for which pyarrow has no call.
 
 A file's sizes are in FlatBuffers metadata. The field numbers are those of Arrow's Message.fbs and File.fbs.
 """
@@ -11,17 +11,17 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-ARROW_FILE = b"ARROW1"
 LONG_CELL = 64
 """Bytes. No number or date is so long."""
 
+_FILE_MAGIC = b"ARROW1"
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
 _VIEWS = pa.StringViewArray | pa.BinaryViewArray
 _TEXTS = pa.StringArray | pa.BinaryArray | pa.LargeStringArray | pa.LargeBinaryArray | _VIEWS
 
 
-class Declared(NamedTuple):
-    """What the header of a batch says. A dictionary's batch has no rows or cells."""
+class BatchSize(NamedTuple):
+    """The sizes that a batch's header declares. A dictionary batch has no rows or cells."""
 
     rows: int
     cells: int
@@ -30,53 +30,53 @@ class Declared(NamedTuple):
     """The bytes that its compressed buffers expand to."""
 
 
-def spelled_size(cells: pa.Array | pa.ChunkedArray, overhead: int = 0) -> int:
-    """About the bytes of an array once each row has its own copy of what the rows share.
+def expanded_size(cells: pa.Array | pa.ChunkedArray, overhead: int = 0) -> int:
+    """About the bytes of an array once each row has its own copy of shared values, such as a dictionary's.
 
     `overhead` is added for every value, at any depth.
     """
     if isinstance(cells, pa.ChunkedArray):
-        return sum(spelled_size(chunk, overhead) for chunk in cells.chunks)
+        return sum(expanded_size(chunk, overhead) for chunk in cells.chunks)
     if isinstance(cells, pa.ExtensionArray):
-        return spelled_size(cells.storage, overhead)
+        return expanded_size(cells.storage, overhead)
     own = overhead * len(cells)
     if isinstance(cells, _VIEWS):
-        return own + int(_lengths(cells).sum())
+        return own + int(_text_lengths(cells).sum())
     if isinstance(cells, pa.DictionaryArray) and isinstance(cells.dictionary, _TEXTS):
-        return own + int(_lengths(cells.dictionary, cells.indices.drop_null().to_numpy()).sum())
+        return own + int(_text_lengths(cells.dictionary, cells.indices.drop_null().to_numpy()).sum())
     if isinstance(cells, pa.ListArray | pa.LargeListArray) and len(cells):  # A map is a list too.
         start, end = cells.offsets[0].as_py(), cells.offsets[-1].as_py()
-        return own + 4 * len(cells) + spelled_size(cells.values[start:end], overhead)
+        return own + 4 * len(cells) + expanded_size(cells.values[start:end], overhead)
     if isinstance(cells, pa.FixedSizeListArray):
         size = cells.type.list_size
-        return own + spelled_size(cells.values.slice(cells.offset * size, len(cells) * size), overhead)
+        return own + expanded_size(cells.values.slice(cells.offset * size, len(cells) * size), overhead)
     if isinstance(cells, pa.StructArray):
-        return own + sum(spelled_size(cells.field(at), overhead) for at in range(cells.type.num_fields))
+        return own + sum(expanded_size(cells.field(at), overhead) for at in range(cells.type.num_fields))
     if isinstance(cells, pa.UnionArray):
         return own + len(cells) * sum(
-            _largest(cells.field(at), overhead) for at in range(cells.type.num_fields)
+            _largest_value_size(cells.field(at), overhead) for at in range(cells.type.num_fields)
         )
     if isinstance(cells, pa.DictionaryArray):
-        return own + len(cells) * _largest(cells.dictionary, overhead)
+        return own + len(cells) * _largest_value_size(cells.dictionary, overhead)
     if isinstance(cells, pa.RunEndEncodedArray):
-        return own + len(cells) * _largest(cells.values, overhead)
+        return own + len(cells) * _largest_value_size(cells.values, overhead)
     if isinstance(cells, pa.ListViewArray | pa.LargeListViewArray):
-        return own + int(cells.sizes.to_numpy().sum()) * _largest(cells.values, overhead)
+        return own + int(cells.sizes.to_numpy().sum()) * _largest_value_size(cells.values, overhead)
     return own + cells.nbytes
 
 
-def _largest(cells: pa.Array, overhead: int) -> int:
+def _largest_value_size(cells: pa.Array, overhead: int) -> int:
     """A bound on the size of any one value."""
     if isinstance(cells, _TEXTS):
         return overhead + longest_value(cells)
-    size = spelled_size(cells, overhead)
+    size = expanded_size(cells, overhead)
     return size if cells.type.num_fields or pa.types.is_dictionary(cells.type) else size // max(len(cells), 1)
 
 
 def longest_value(cells: pa.Array) -> int:
     """The bytes of the longest text anywhere in an array, or in its dictionary."""
     if isinstance(cells, _TEXTS):
-        return int(_lengths(cells).max(initial=0))
+        return int(_text_lengths(cells).max(initial=0))
     if isinstance(cells, pa.StructArray):
         return max(map(longest_value, cells.flatten()), default=0)
     inner = next(
@@ -85,7 +85,7 @@ def longest_value(cells: pa.Array) -> int:
     return 0 if inner is None else longest_value(inner)
 
 
-def _lengths(text: pa.Array, at: np.ndarray | slice = slice(None)) -> np.ndarray:
+def _text_lengths(text: pa.Array, at: np.ndarray | slice = slice(None)) -> np.ndarray:
     """The bytes in each cell of text, or in those `at`."""
     buffer, end = text.buffers()[1], text.offset + len(text)
     if not len(text):
@@ -97,8 +97,8 @@ def _lengths(text: pa.Array, at: np.ndarray | slice = slice(None)) -> np.ndarray
     return offsets[1:][at] - offsets[:-1][at]
 
 
-def declared_sizes(file: IO[bytes] | pa.NativeFile) -> Iterator[Declared]:
-    """The sizes of each batch of an Arrow IPC file or stream."""
+def declared_sizes(file: IO[bytes] | pa.NativeFile) -> Iterator[BatchSize]:
+    """Yield the sizes of each batch of an Arrow IPC file or stream, from its metadata alone."""
     for message in _messages(file):
         data = message.metadata.to_pybytes()
         root = _follow(data, 0)
@@ -114,19 +114,25 @@ def declared_sizes(file: IO[bytes] | pa.NativeFile) -> Iterator[Declared]:
             starts = (start for start, length in _structs(data, _field(data, batch, 2), "<qq") if length)
             size = sum(max(struct.unpack_from("<q", message.body, start)[0], 0) for start in starts)
         if kind == _DICTIONARY_BATCH:
-            yield Declared(0, 0, len(lengths), max(size, sum(lengths)))  # Nulls take no buffer.
+            yield BatchSize(0, 0, len(lengths), max(size, sum(lengths)))  # Nulls take no buffer.
         else:
             rows = struct.unpack_from("<q", data, at)[0] if (at := _field(data, batch, 0)) else 0
-            yield Declared(max(rows, 0), max(sum(lengths), rows), len(lengths), size)
+            yield BatchSize(max(rows, 0), max(sum(lengths), rows), len(lengths), size)
+
+
+def is_ipc_file(file: IO[bytes] | pa.NativeFile) -> bool:
+    """Whether Arrow data is in the IPC file format, and not a stream. `file` is left at its start."""
+    file.seek(0)
+    magic = file.read(len(_FILE_MAGIC))
+    file.seek(0)
+    return magic == _FILE_MAGIC
 
 
 def _messages(file: IO[bytes] | pa.NativeFile) -> Iterator[pa.ipc.Message]:
-    is_file = file.read(len(ARROW_FILE)) == ARROW_FILE
-    file.seek(0)
-    if not is_file:
+    if not is_ipc_file(file):
         yield from pa.ipc.MessageReader.open_stream(file)
         return
-    file.seek(end := file.seek(0, SEEK_END) - len(ARROW_FILE) - 4)
+    file.seek(end := file.seek(0, SEEK_END) - len(_FILE_MAGIC) - 4)
     file.seek(end - (length := struct.unpack("<I", file.read(4))[0]))
     footer = file.read(length)
     for dictionaries_or_batches in (2, 3):
@@ -137,11 +143,12 @@ def _messages(file: IO[bytes] | pa.NativeFile) -> Iterator[pa.ipc.Message]:
 
 
 def _follow(data: bytes, at: int) -> int:
+    """The position that the FlatBuffers offset at `at` points to."""
     return at + struct.unpack_from("<I", data, at)[0]
 
 
 def _field(data: bytes, table: int, number: int) -> int:
-    """Where a table's field is, or 0 if it is absent."""
+    """The position of a FlatBuffers table's field, or 0 if it is absent."""
     layout = table - struct.unpack_from("<i", data, table)[0]
     if 4 + 2 * number >= struct.unpack_from("<H", data, layout)[0]:
         return 0
@@ -150,6 +157,7 @@ def _field(data: bytes, table: int, number: int) -> int:
 
 
 def _structs(data: bytes, field: int, layout: str) -> Iterator[tuple[int, ...]]:
+    """The items of a FlatBuffers vector of structs, each unpacked by the `struct` format `layout`."""
     if not field:
         return iter(())
     start = _follow(data, field) + 4

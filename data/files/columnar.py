@@ -1,7 +1,4 @@
-"""Parquet and Arrow IPC files, a batch of rows at a time. Sizes are checked before anything is unpacked.
-
-Parquet files, in batches of bounded size however much their rows share.
-"""
+"""Parquet and Arrow IPC files, a batch of rows at a time. Sizes are checked before anything is unpacked."""
 
 import struct
 from collections import Counter
@@ -16,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from .arrow_sizes import ARROW_FILE, LONG_CELL, declared_sizes, longest_value, spelled_size
+from .arrow_sizes import LONG_CELL, declared_sizes, expanded_size, is_ipc_file, longest_value
 from .limits import CELLS, HELD_BYTES, STREAMED_BYTES
 from .source import Source
 
@@ -25,48 +22,46 @@ if TYPE_CHECKING:
 
 ARROW_ERRORS = (pa.ArrowException, struct.error, ValueError, IndexError)
 _BATCH_BYTES, _BATCH_ROWS = 2**25, 2**20
+_PARQUET_BYTES = 2**24  # of a batch that is read from Parquet
+_MIN_PROBED_ROWS = 16
 _ARRAY_CELLS = 1000  # Each column of each batch takes as long to read as this many cells.
 _DICTIONARY_DISCOUNT = 16  # Text that stays in its dictionary costs far less than text that is copied out.
 
 
 def record_batches(
-    source: Source, cells: int, tell_size: Callable[[int], object] = lambda _: None
+    source: Source, cells: int, on_size: Callable[[int], object] = lambda _: None
 ) -> Iterator[pa.RecordBatch]:
-    """Parquet comes in batches of about `cells`, and Arrow in its own. Long text makes either shorter.
+    """Yield the batches of a Parquet or Arrow file, after calling `on_size` with its number of cells.
 
-    `tell_size` is first given the number of cells.
+    Parquet comes in batches of about `cells`, and Arrow in its own. Long text makes either shorter.
     """
-    with source.open() as file, source.blamed(*ARROW_ERRORS):
+    with source.open() as file, source.translate_errors(*ARROW_ERRORS):
         if source.format == "parquet":
             parquet = ParquetReader(source, file)
             schema, rows, batches = parquet.schema, parquet.metadata.num_rows, parquet.batches(cells)
         else:
             rows = _measure_arrow(source, file)
             schema, batches = open_arrow(file)
-        columns = _data_columns(schema)
-        tell_size(rows * len(columns))
+        # pandas saves a frame's nameless index as a column.
+        columns = [at for at, name in enumerate(schema.names) if not name.startswith("__index_level_")]
+        on_size(rows * len(columns))
         varying = [at for at, kind in enumerate(schema.types) if not pa.types.is_primitive(kind)]
         unpacked = 0
         for batch in batches:
             long = []
             for at in varying:
-                if (size := spelled_size(column := batch.column(at))) > LONG_CELL * len(batch):
+                if (size := expanded_size(column := batch.column(at))) > LONG_CELL * len(batch):
                     long.append(at)
-                    unpacked += (
-                        size // _DICTIONARY_DISCOUNT if isinstance(column, pa.DictionaryArray) else size
-                    )
+                    unpacked += size // (_DICTIONARY_DISCOUNT if pa.types.is_dictionary(column.type) else 1)
             source.check(STREAMED_BYTES, unpacked)
             # Arrow trusts a file's offsets, so a damaged one would crash the process.
             batch.validate(full=True)
-            yield from (part.select(columns) for part in _halved(source, batch, long))
+            yield from (part.select(columns) for part in _split_batch(source, batch, long))
 
 
 def open_arrow(file: IO[bytes] | pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     """The schema and the batches of an Arrow IPC file or stream."""
-    file.seek(0)
-    is_file = file.read(len(ARROW_FILE)) == ARROW_FILE
-    file.seek(0)
-    if not is_file:
+    if not is_ipc_file(file):
         return (stream := pa.ipc.open_stream(file)).schema, stream
     reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
     return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
@@ -87,29 +82,20 @@ def _measure_arrow(source: Source, file: IO[bytes]) -> int:
     return rows
 
 
-def _halved(source: Source, batch: pa.RecordBatch, long: list[int]) -> Iterator[pa.RecordBatch]:
-    """Parts that are small even once the text of the columns `long` is copied to each row."""
-    size = sum(spelled_size(batch.column(at)) for at in long)
+def _split_batch(source: Source, batch: pa.RecordBatch, long: list[int]) -> Iterator[pa.RecordBatch]:
+    """Halve a batch until its parts stay small once the text of the columns `long` is copied to each row."""
+    size = sum(expanded_size(batch.column(at)) for at in long)
     if len(batch) > _BATCH_ROWS or (size > _BATCH_BYTES and len(batch) > 1):
-        yield from _halved(source, batch[: len(batch) // 2], long)
-        yield from _halved(source, batch[len(batch) // 2 :], long)
+        yield from _split_batch(source, batch[: len(batch) // 2], long)
+        yield from _split_batch(source, batch[len(batch) // 2 :], long)
     else:
         source.check(HELD_BYTES, 2 * size)
         yield batch
 
 
-def _data_columns(schema: pa.Schema) -> list[int]:
-    """Every column but the nameless index that pandas saves with a frame."""
-    return [at for at, name in enumerate(schema.names) if not name.startswith("__index_level_")]
-
-
-_PARQUET_BYTES = 2**24
-_LEAST_PROBED_ROWS = 16
-
-
 @dataclass
-class _Leaf:
-    """What a column's chunks add up to. A nested column has several leaves."""
+class _LeafSize:
+    """The size of a Parquet leaf column, over all row groups. A nested column has several leaves."""
 
     is_indexed: bool = True
     """Whether it is text that can be read as a dictionary array."""
@@ -137,7 +123,7 @@ class ParquetReader:
     def batches(
         self, cells: int, names: list[str] | None = None, *, dictionaries: bool = False
     ) -> Iterator[pa.RecordBatch]:
-        """At most about `cells` at a time, of the columns `names` or of all.
+        """Read at most about `cells` at a time, of the columns `names` or of all.
 
         Long text that repeats comes as dictionary arrays. With `dictionaries`, all text does that can.
         """
@@ -152,14 +138,15 @@ class ParquetReader:
         width = sum(leaf.row_bytes for at, leaf in leaves.items() if at not in indexed)
         self._source.check(HELD_BYTES, width)
         rows = min(cells // max(len(names or self.schema), 1), _PARQUET_BYTES // max(width, 1))
-        return self._opened(indexed).iter_batches(max(rows, 1), columns=names, use_threads=False)
+        return self._with_dictionaries(indexed).iter_batches(max(rows, 1), columns=names, use_threads=False)
 
-    def _measure(self, names: list[str] | None, dictionaries: bool) -> dict[int, _Leaf]:
+    def _measure(self, names: list[str] | None, dictionaries: bool) -> dict[int, _LeafSize]:
+        """Measure each leaf of the columns `names`, and refuse a file that would unpack to too much."""
         source, metadata = self._source, self.metadata
-        leaves: dict[int, _Leaf] = {}
+        leaves: dict[int, _LeafSize] = {}
         chunks, pages, listed = list(self.chunks(names)), Counter[int](), Counter[int]()
         for group, at, chunk in chunks:
-            leaf, size = leaves.setdefault(at, _Leaf()), chunk.total_uncompressed_size
+            leaf, size = leaves.setdefault(at, _LeafSize()), chunk.total_uncompressed_size
             is_text = chunk.physical_type == "BYTE_ARRAY"
             leaf.size += size
             leaf.is_indexed &= is_text and not any(name.startswith("DELTA") for name in chunk.encodings)
@@ -189,20 +176,24 @@ class ParquetReader:
             return 0
         if "DELTA_BYTE_ARRAY" in chunk.encodings:  # Only reading tells, so it is read in short steps.
             longest = total = 0
-            for part in _column(self._plain, group, leaf, max(_PARQUET_BYTES // size, _LEAST_PROBED_ROWS)):
+            for part in _leaf_batches(
+                self._plain, group, leaf, max(_PARQUET_BYTES // size, _MIN_PROBED_ROWS)
+            ):
                 longest, total = max(longest, longest_value(part)), total + part.nbytes
                 self._source.check(STREAMED_BYTES, total * self.metadata.num_row_groups)
             return longest
         if not any("DICTIONARY" in name for name in chunk.encodings):
             return 0
-        first_row = islice(_column(self._dictionaries, group, leaf, 1), 1)  # It has the whole dictionary.
+        first_row = islice(
+            _leaf_batches(self._dictionaries, group, leaf, 1), 1
+        )  # It has the whole dictionary.
         return max(map(longest_value, first_row), default=0)
 
     @cached_property
     def _dictionaries(self) -> "ParquetFile":
-        return self._opened(range(self.metadata.num_columns))
+        return self._with_dictionaries(range(self.metadata.num_columns))
 
-    def _opened(self, indexed: Collection[int]) -> "ParquetFile":
+    def _with_dictionaries(self, indexed: Collection[int]) -> "ParquetFile":
         """The file, with the text of the leaves `indexed` read as dictionary arrays."""
         if not indexed:
             return self._plain
@@ -215,6 +206,6 @@ def _open_parquet(file: IO[bytes] | pa.NativeFile, **options: Any) -> "ParquetFi
     return ParquetFile(file, pre_buffer=False, buffer_size=1 << 16, **options)
 
 
-def _column(parquet: "ParquetFile", group: int, leaf: int, rows: int) -> Iterator[pa.Array]:
+def _leaf_batches(parquet: "ParquetFile", group: int, leaf: int, rows: int) -> Iterator[pa.Array]:
     batches = parquet.reader.iter_batches(rows, [group], column_indices=[leaf], use_threads=False)
     return (batch.column(0) for batch in batches)

@@ -1,4 +1,4 @@
-"""Image files: a folder of them, a zip of such a folder, or a single one."""
+"""Listing and reading the image files of a folder or a zip archive. One image counts as a folder of one."""
 
 import os
 from collections import Counter
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -14,25 +15,27 @@ import numpy as np
 from ...api.errors import TooLarge, UnreadableFile
 from .arrays import kept_columns
 from .limits import HELD_BYTES, STREAMED_BYTES
-from .source import IMAGE_SUFFIXES, Source, visible
+from .source import IMAGE_SUFFIXES, Source, visible_files
 
-_LARGEST_FILE = 512 << 20
+_MAX_FILE_BYTES = 512 << 20
 _FORMATS = "PNG, JPEG, WebP, TIFF, BMP or GIF"
 
 
 @dataclass
 class ImageFiles:
+    """A set of image files, which `read` gives by name, undecoded."""
+
     names: list[str]
     """Relative paths, sorted."""
     read: Callable[[str], bytes]
     size: int
     """The bytes that they take as they are stored."""
-    passed_over: Sequence[str] = ()
+    skipped: Sequence[str] = ()
     """The other files' paths, sorted."""
 
     def notes(self) -> list[str]:
-        """What was passed over, by kind: a phone's .heic files are photographs to their owner."""
-        kinds = Counter(PurePosixPath(name).suffix.lower() or "with no suffix" for name in self.passed_over)
+        """A note that counts the skipped files by suffix, since some, such as .heic, may be photographs."""
+        kinds = Counter(PurePosixPath(name).suffix.lower() or "with no suffix" for name in self.skipped)
         listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(5))
         more = ", ..." if len(kinds) > 5 else "."
         return [f"Passed over the files that are not {_FORMATS}: {listed}{more}"] if kinds else []
@@ -54,14 +57,13 @@ class ImageFiles:
 
 @contextmanager
 def open_images(source: Source) -> Iterator[ImageFiles]:
+    """List a source's image files, which can be read until the block ends."""
     root = source.content
     if isinstance(root, Path) and root.is_dir():
-        walk = os.walk(root, followlinks=True)
-        names = [
-            Path(folder, file).relative_to(root).as_posix() for folder, _, files in walk for file in files
-        ]
-        with source.blamed():
-            images, others = _listed(source, names)
+        paths = (Path(folder, file) for folder, _, files in os.walk(root, followlinks=True) for file in files)
+        names = [path.relative_to(root).as_posix() for path in paths]
+        with source.translate_errors():
+            images, others = _split_images(source, names)
             size = sum((root / name).stat().st_size for name in images)
             yield ImageFiles(images, lambda name: (root / name).read_bytes(), size, others)
         return
@@ -71,23 +73,39 @@ def open_images(source: Source) -> Iterator[ImageFiles]:
             yield ImageFiles([source.name], lambda _: content, source.size)
             return
         archive = ZipFile(file)
-        images, others = _listed(source, archive.namelist())
+        images, others = _split_images(source, archive.namelist())
         sizes = [archive.getinfo(name).file_size for name in images]
         source.check(STREAMED_BYTES, sum(sizes))
-        source.check(HELD_BYTES, 4 * min(max(sizes), _LARGEST_FILE))  # several are decoded at a time
+        source.check(HELD_BYTES, 4 * min(max(sizes), _MAX_FILE_BYTES))  # several are decoded at a time
 
         def read(name: str) -> bytes:
-            if (size := archive.getinfo(name).file_size) > _LARGEST_FILE:
-                raise TooLarge(f"The file {name} is over {_LARGEST_FILE >> 20} MB; use a smaller image.")
-            with source.blamed(RuntimeError), archive.open(name) as member:  # Raised for a password.
+            if (size := archive.getinfo(name).file_size) > _MAX_FILE_BYTES:
+                raise TooLarge(f"The file {name} is over {_MAX_FILE_BYTES >> 20} MB; use a smaller image.")
+            with (
+                source.translate_errors(RuntimeError),
+                archive.open(name) as member,
+            ):  # Raised for a password.
                 return member.read(size + 1)  # With no size, it would unpack past the declared one.
 
         yield ImageFiles(images, read, source.size, others)
 
 
-def _listed(source: Source, names: list[str]) -> tuple[list[str], list[str]]:
+def read_image_paths(inputs: Any) -> Any:
+    """A list of paths of image files as a list of the files' bytes. Other inputs are returned as they are."""
+    if isinstance(inputs, list | tuple) and inputs and _is_image_path(inputs[0]):
+        return [Source.from_path(each).read_bytes() if _is_image_path(each) else each for each in inputs]
+    return inputs
+
+
+def _is_image_path(row: Any) -> bool:
+    if isinstance(row, str):  # Base64 has no full stop, so text with a suffix is a path.
+        return Path(row[-8:]).suffix.lower() in IMAGE_SUFFIXES
+    return isinstance(row, os.PathLike)
+
+
+def _split_images(source: Source, names: list[str]) -> tuple[list[str], list[str]]:
     """The images among the visible files, and the others."""
-    files = visible(names)
+    files = visible_files(names)
     images = sorted(name for name in files if PurePosixPath(name).suffix.lower() in IMAGE_SUFFIXES)
     if not images:
         raise UnreadableFile(

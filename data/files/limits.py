@@ -1,23 +1,25 @@
-"""Limits on the work that a file may cause, which grow with its stored size.
-
-Each base is what any file that is sent to the service may ask for, and is read in under 1 GB. Each rate is
-above what most real data compresses by. Sparse tables and scans can pass one, so local files get more.
-
-How much is read at a time, and at most.
-"""
+"""Limits on how much is read: fixed ones, and those that grow with a file's stored size."""
 
 from typing import NamedTuple
 
 from ...api.errors import TooLarge
 
+BLOCK_CELLS = 1_000_000
+"""About how many cells are in memory at a time while a file streams."""
+MAX_COLUMNS = 20_000
+MAX_TABLE_CELLS, MAX_IMAGE_CELLS = 250_000_000, 2_000_000_000  # of a training set
+MAX_EMPTY_LINES = 2_000_000
+"""Beyond three for each row. A spreadsheet may save all its 1,048,576 lines."""
+MAX_OTHER_LINES = 100_000
+"""Titles, notes and totals, beyond three for each row."""
 MAX_LINE_CHARS = 2**24
 """The longest line of a text file, or row of a JSON array."""
 LOCAL_ALLOWANCE = 16
-"""How many times each limit a file may take if it is opened by its path, and was not sent to the service."""
+"""The factor on each `Limit` for a file that is opened by its path, and was not sent to the service."""
 
 
 class Limit(NamedTuple):
-    """An amount of work: `base`, or `per_byte` for each byte of the file as it is stored if that is more."""
+    """A limit on what a file unpacks to: `base`, or `per_byte` for each stored byte if that is more."""
 
     base: int
     per_byte: float
@@ -25,9 +27,11 @@ class Limit(NamedTuple):
     fix: str
 
     def for_size(self, stored: int) -> int:
+        """The limit for a file of `stored` bytes."""
         return max(self.base, int(self.per_byte * stored))
 
     def times(self, factor: int) -> "Limit":
+        """This limit, `factor` times as high."""
         return self._replace(base=self.base * factor, per_byte=self.per_byte * factor)
 
     def check(self, amount: int, subject: str, stored: int) -> None:
@@ -41,6 +45,8 @@ class Limit(NamedTuple):
 
 _UNCOMPRESSED = "use less of it, or save it as plain CSV or .npy"
 
+# A file within the bases is read in under 1 GB. Each rate is above what most real data compresses by, but
+# sparse tables and scans can pass one, which is why local files get `LOCAL_ALLOWANCE`.
 STREAMED_BYTES = Limit(2**30, 1100, "bytes", _UNCOMPRESSED)  # gzip's best ratio is 1,032
 HELD_BYTES = Limit(2**28, 50, "bytes in memory", _UNCOMPRESSED)
 CELLS = Limit(40_000_000, 100, "cells", _UNCOMPRESSED)
@@ -53,9 +59,9 @@ IMAGE_BYTES = Limit(2**29, 100, "bytes of pixels", "pass --image-size")
 
 
 class OutOfMemoryGuard:
-    """A block that reports a `MemoryError` as `TooLarge`, since a retry would fail again.
+    """A context manager that reports a `MemoryError` as `TooLarge`, since a retry would fail again.
 
-    It is a class, since a generator would cost a short request a microsecond.
+    It is a class, since `contextmanager` would cost a short request a microsecond.
     """
 
     def __init__(self, name: str) -> None:
@@ -71,18 +77,8 @@ class OutOfMemoryGuard:
             ) from None
 
 
-BLOCK_CELLS = 1_000_000
-"""About how many cells are in memory at a time while a file streams."""
-MAX_COLUMNS = 20_000
-MAX_EMPTY_LINES = 2_000_000
-"""Beyond three for each row. A spreadsheet may save all its 1,048,576 lines."""
-MAX_OTHER_LINES = 100_000
-"""Titles, notes and totals, beyond three for each row."""
-MAX_TABLE_CELLS = 250_000_000
-MAX_IMAGE_CELLS = 2_000_000_000
-
-
-def check_size(name: str, cells: int, limit: int, fix: str) -> None:
+def check_training_size(name: str, cells: int, limit: int, fix: str) -> None:
+    """Refuse a training set of over `limit` cells. `fix` ends the message."""
     if cells > limit:
         raise TooLarge(
             f"There are about {cells:,} cells in {name}, and training takes at most {limit:,}; {fix}."

@@ -1,46 +1,36 @@
-"""The cells of a spreadsheet: xlsx, and the xls and ods files that the same library reads."""
+"""Reading the sheet that holds a workbook's table: xlsx, xls, xlsb or ods."""
 
-import subprocess
-import sys
 from collections.abc import Collection
-from io import BytesIO
-from math import prod
 from typing import Any
-from xml.parsers.expat import ExpatError
-from zipfile import ZipFile
 
 import fastexcel
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
-from ...api.errors import AmbiguousFile, InvalidOption, TooLarge, quoted, suggest
+from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
 from ...api.names import folded
-from . import workbook_probe
-from .limits import HELD_BYTES, SHEET_CELLS
-from .source import ZIP_SIGNATURES, Source
+from .source import Source
 from .text import HEAD_ROWS
-from .workbook_sizes import cell_name, check_range, measured, sheet_ranges, xml_steps
+from .workbook_sizes import check_workbook
 
 pc: Any = pyarrow.compute  # its functions are generated on import, so a type checker cannot see them
 
-MAX_UNPACKED_BYTES = 2_000_000_000
-
 
 def read_sheet(
-    source: Source, wanted: str | None, expected: Collection[str], remarks: list[str]
+    source: Source, wanted: str | None, expected: Collection[str], notes: list[str]
 ) -> tuple[list[pa.Array], list[pa.Array]]:
-    """Each column as text, and as the numbers that the sheet stores, of the sheet that holds the table.
+    """Read each column twice: as text, and as the numbers that the sheet stores, null in other cells.
 
-    `expected` names a model's columns. The choice of a sheet is added to `remarks`.
+    With no sheet `wanted`, the one with the `expected` columns or the table is chosen, and named in `notes`.
     """
-    with source.open() as file, source.blamed(fastexcel.FastExcelError):
-        book = fastexcel.read_excel(_within_limits(source, file.read(), wanted, remarks))
+    with source.open() as file, source.translate_errors(fastexcel.FastExcelError):
+        book = fastexcel.read_excel(check_workbook(source, file.read(), wanted, notes))
         sheet, text = _choose_sheet(source, book, wanted, expected)
         # As text, a number is rounded. Only numbers load as booleans, which tells them from look-alike text.
         numbers, native = _load(book, sheet, "float"), _load(book, sheet, "boolean")
     if len(book.sheet_names) > 1:
-        remarks.append(f"Read the sheet {quoted(sheet)}; --sheet picks another.")
+        notes.append(f"Read the sheet {quoted(sheet)}; --sheet picks another.")
 
     numbers = [
         pc.if_else(pc.and_(flags.is_valid(), pc.match_substring_regex(cells, r"\d$")), floats, None)
@@ -48,43 +38,6 @@ def read_sheet(
     ]
     text = [pc.coalesce(exact.cast(pa.string()), cells) for exact, cells in zip(numbers, text, strict=True)]
     return text, numbers
-
-
-def _within_limits(source: Source, content: bytes, wanted: str | None, remarks: list[str]) -> bytes:
-    """A sheet is read whole, so its size is checked while it is still packed."""
-    if content.startswith(ZIP_SIGNATURES):
-        with ZipFile(BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise TooLarge(f"{source.name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes; save it as CSV.")
-            if "xl/workbook.xml" in archive.namelist():
-                return measured(source, content, wanted, remarks)
-            if "content.xml" in archive.namelist():
-                with source.blamed(ExpatError):
-                    _check_ranges(
-                        source, sheet_ranges(xml_steps(source, source.open_member(archive, "content.xml")))
-                    )
-    _try_loading(source, content)
-    return content
-
-
-def _try_loading(source: Source, content: bytes) -> None:
-    cap = HELD_BYTES.for_size(source.size)
-    command = [sys.executable, "-P", workbook_probe.__file__, str(cap)]
-    trial = subprocess.run(command, input=content, capture_output=True, check=False)
-    sizes = map(bytes.split, trial.stdout.splitlines())
-    _check_ranges(source, [(int(rows), int(width)) for rows, width in sizes])
-    if trial.returncode > 0 and b"MemoryError" not in trial.stderr:
-        raise source.unreadable("cannot be read as a workbook; check it, or save it again")
-    if trial.returncode:  # Out of memory, the loader aborts.
-        raise TooLarge(
-            f"{source.subject} takes over {cap:,} bytes to load, the limit for its {source.size:,} bytes; "
-            f"{SHEET_CELLS.fix}. Ctrl+End goes to a sheet's last cell."
-        )
-
-
-def _check_ranges(source: Source, ranges: list[tuple[int, int]]) -> None:
-    if ranges:
-        check_range(source, sum(map(prod, ranges)), cell_name(*max(ranges, key=prod)))
 
 
 def _choose_sheet(
@@ -97,15 +50,9 @@ def _choose_sheet(
     sizes = {name: _table_size(columns) for name, columns in sheets.items() if columns}
     if not sizes:
         raise source.unreadable("has no cells; give a table with a header and rows")
-    fitting = [
-        name
-        for name in sizes
-        if expected
-        and set(map(folded, expected))
-        <= {folded(cell) for cells in sheets[name] for cell in cells[:HEAD_ROWS].to_pylist()}
-    ]
     largest = max(sizes.values())
-    tables = fitting or [
+    tables = [name for name in sizes if expected and _has_columns(sheets[name], expected)]
+    tables = tables or [
         name for name, size in sizes.items() if size == largest or size > min(largest / 4, 60)
     ]
     if len(tables) > 1:
@@ -114,8 +61,13 @@ def _choose_sheet(
     return tables[0], sheets[tables[0]]
 
 
+def _has_columns(columns: list[pa.Array], names: Collection[str]) -> bool:
+    head = {folded(cell) for cells in columns for cell in cells[:HEAD_ROWS].to_pylist()}
+    return head.issuperset(map(folded, names))
+
+
 def _table_size(columns: list[pa.Array]) -> float:
-    """Filled cells. Those alone on their row, as notes are, count for little."""
+    """The number of filled cells. One alone on its row, as a note is, counts for a tenth."""
     filled = np.sum([pc.binary_length(cells).to_numpy() > 0 for cells in columns], axis=0)
     return float(np.where(filled > 1, filled, filled / 10).sum())
 

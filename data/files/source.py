@@ -1,4 +1,4 @@
-"""Where bytes come from, and which format they are in. Only the content decides: uploads have no name."""
+"""A file or a request body, decompressed. Its content alone decides its format, as uploads have no name."""
 
 import bz2
 import gzip
@@ -34,6 +34,7 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
+_IO_ERRORS = (OSError, EOFError, BadZipFile, NotImplementedError, zlib.error, lzma.LZMAError)
 _STEP_BYTES = 2**20
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 
@@ -49,11 +50,12 @@ class Source:
     """The one file to read, where the content is a zip archive."""
     max_unpacked: Limit = STREAMED_BYTES
     allowance: int = 1
-    """How many times each limit it may take."""
-    _open: list[IO[bytes]] = field(default_factory=list, init=False, compare=False, repr=False)
+    """The factor by which each limit is raised for it."""
+    _open_files: list[IO[bytes]] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @classmethod
     def from_path(cls, location: str | PathLike[str], allowance: int = LOCAL_ALLOWANCE) -> "Source":
+        """The source at a path. A zip archive of one table stands for that table."""
         path = Path(location).expanduser()
         if not path.exists():
             raise UnreadableFile(f"There is no file or folder {str(location)!r}; check the path.")
@@ -62,42 +64,44 @@ class Source:
         source = cls(path.name or str(path), path, allowance=allowance)
         if path.is_file() and source.format == "folder":
             with source.open() as file:
-                members = visible(ZipFile(file).namelist())
+                members = visible_files(ZipFile(file).namelist())
             if len(members) == 1 and PurePosixPath(members[0]).suffix.lower() not in IMAGE_SUFFIXES:
                 return replace(source, member=members[0])
         return source
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The decompressed bytes. Damage met inside the block is reported as this source's."""
+        """Open the decompressed bytes. I/O errors inside the block are reported as `UnreadableFile`."""
         content = self.content
-        with self.blamed(), BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stored:
+        with (
+            self.translate_errors(),
+            BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stored,
+        ):
             file = stored if self.member is None else self.open_member(ZipFile(stored), self.member)
             start = file.read(8)
             file.seek(0)
-            unpack = next(
-                (unpack for magic, unpack in _COMPRESSIONS.items() if start.startswith(magic)), None
-            )
+            unpack = next((_COMPRESSIONS[magic] for magic in _COMPRESSIONS if start.startswith(magic)), None)
             with unpack(file) if unpack else file as plain:
-                self._open.append(stored)
+                self._open_files.append(stored)
                 try:
-                    yield cast(IO[bytes], _Unpacked(plain, self)) if unpack else plain
+                    yield cast(IO[bytes], _LimitedReader(plain, self)) if unpack else plain
                 finally:
-                    self._open.remove(stored)
+                    self._open_files.remove(stored)
 
     @property
-    def share_read(self) -> float:
+    def fraction_read(self) -> float:
         """How far the reading of the stored bytes has come, from 0 to 1. It is 1 if none is under way."""
-        return self._open[0].tell() / self.size if self._open and not self._open[0].closed else 1.0
+        files = self._open_files
+        return files[0].tell() / self.size if files and not files[0].closed else 1.0
 
     def open_member(self, archive: ZipFile, name: str) -> IO[bytes]:
-        """One file of a zip archive that this source holds."""
+        """Open one file of a zip archive that this source holds."""
         member = archive.getinfo(name)
         # Python unpacks the other methods, bzip2 and LZMA, with no bound on what one read gives.
         streams = member.compress_type in (ZIP_STORED, ZIP_DEFLATED)
         self.check(self.max_unpacked if streams else HELD_BYTES, member.file_size)
         try:
-            return cast(IO[bytes], _Unpacked(archive.open(member), self))
+            return cast(IO[bytes], _LimitedReader(archive.open(member), self))
         except RuntimeError as error:  # It has a password.
             raise BadZipFile(error) from None
 
@@ -109,8 +113,12 @@ class Source:
     @property
     def subject(self) -> str:
         """What messages call it, at the start of a sentence."""
-        kind = "folder" if isinstance(self.content, Path) and self.content.is_dir() else "file"
+        kind = "folder" if self.is_directory else "file"
         return "The body" if self.name == "the body" else f"The {kind} {self.name}"
+
+    @property
+    def is_directory(self) -> bool:
+        return isinstance(self.content, Path) and self.content.is_dir()
 
     @property
     def size(self) -> int:
@@ -122,31 +130,25 @@ class Source:
         return self.content if isinstance(self.content, bytes) else self.content.read_bytes()
 
     @contextmanager
-    def blamed(self, *errors: type[Exception]) -> Iterator[None]:
-        """Report I/O errors, and a library's own `errors`, as damage to this source."""
+    def translate_errors(self, *errors: type[Exception]) -> Iterator[None]:
+        """Report I/O errors, and a library's own `errors`, as an `UnreadableFile` that names this source."""
         try:
             with OutOfMemoryGuard(self.name):
                 yield
         except LatentryError:
             raise
-        except (
-            OSError,
-            EOFError,
-            BadZipFile,
-            NotImplementedError,
-            zlib.error,
-            lzma.LZMAError,
-            *errors,
-        ) as error:
+        except (*_IO_ERRORS, *errors) as error:
             cause = (str(error) or type(error).__name__).splitlines()[0][:100].rstrip(". ")
             raise self.unreadable(f"cannot be read ({cause}); check it, or save it again") from None
 
     def unreadable(self, problem: str, kind: type[UnreadableFile] = UnreadableFile) -> UnreadableFile:
+        """An error to raise, whose message is this source's name and then `problem`."""
         return kind(f"{self.subject} {problem}.")
 
     @cached_property
     def format(self) -> Format:
-        if isinstance(self.content, Path) and self.content.is_dir():
+        """The format that its first bytes show. A zip archive of no known kind is a "folder"."""
+        if self.is_directory:
             return "folder"
         if isinstance(self.content, bytes) and not is_compressed(self.content):
             start = self.content[:16]
@@ -164,7 +166,7 @@ class Source:
         return "text"
 
 
-class _Unpacked(BufferedIOBase):
+class _LimitedReader(BufferedIOBase):
     """A decompressing file that stops at its source's limits, on the whole and on any one read."""
 
     def __init__(self, file: IO[bytes], source: Source) -> None:
@@ -208,7 +210,18 @@ class _Unpacked(BufferedIOBase):
         return content
 
 
+def resolve_path(data: Any) -> Any:
+    """A path as a `Source`. Other data, such as an array or a frame, is returned as it is."""
+    return Source.from_path(data) if isinstance(data, str | PathLike) else data
+
+
+def data_name(data: Any) -> str:
+    """What messages call a `Source`, or data in memory."""
+    return data.name if isinstance(data, Source) else "the data"
+
+
 def is_compressed(content: bytes | bytearray) -> bool:
+    """Whether it starts as gzip, bzip2 or xz does."""
     return content.startswith(tuple(_COMPRESSIONS))
 
 
@@ -218,7 +231,7 @@ def _archive_format(members: list[str]) -> Format:
     return "npz" if members and all(name.endswith(".npy") for name in members) else "folder"
 
 
-def visible(names: list[str]) -> list[str]:
+def visible_files(names: list[str]) -> list[str]:
     """The relative paths that are neither folders nor hidden, nor inside a hidden folder."""
     return [
         name

@@ -1,8 +1,6 @@
-"""A trial load of an xls, xlsb or ods workbook, in a process whose memory is capped.
+"""A script that measures an xls, xlsb or ods workbook by loading it with capped memory.
 
-Only the loader can tell how large their sheets are, and it ends its process when memory runs out. This file
-is run as a script: it takes the cap in bytes, reads the workbook from its input, and prints a line for each
-sheet with its numbers of rows and columns.
+Only the loader can tell how large their sheets are, and it ends its process when memory runs out.
 """
 
 import resource
@@ -10,6 +8,7 @@ import sys
 
 
 def main() -> None:
+    """Load the workbook on stdin under a cap of `argv[1]` bytes, and print each sheet's rows and columns."""
     content = sys.stdin.buffer.read()
     sys.modules["pyarrow"] = None  # pyright: ignore[reportArgumentType]  # It would reserve much memory.
     import fastexcel

@@ -1,17 +1,19 @@
-"""How much an xlsx workbook unpacks to, measured from its XML before it is loaded.
+"""Checking how much a workbook unpacks to, before it is loaded.
 
 The loader lays out every cell from A1 to a sheet's last row and column, and gives each its own copy of a
-shared string. A few bytes can ask it for terabytes, and it ends the process if they are not there.
-
-The range of each sheet of an ods workbook, in which one element may stand for a million rows.
+shared string. A few bytes can ask it for terabytes, and it ends the process if they are not there. So xlsx
+and ods are measured from their XML, and every format but xlsx is first loaded in a child process.
 """
 
 import re
+import subprocess
+import sys
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from io import BytesIO
+from math import prod
 from string import ascii_uppercase, digits
 from typing import IO
 from xml.etree import ElementTree
@@ -21,24 +23,26 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 
 from ...api.errors import TooLarge, quoted
+from . import workbook_probe
 from .limits import HELD_BYTES, SHEET_CELLS
-from .source import Source
+from .source import ZIP_SIGNATURES, Source
 
+MAX_UNPACKED_BYTES = 2_000_000_000
 _STEP_BYTES = 2**22
 _MAX_SHEETS = 2000
 _TAGS_PER_CELL = 4
-_CELL = re.compile(rb'<c(?: r="([A-Z]{1,3}\d{1,7})"|[\s>/])')  # with its place, if that is written as usual
+_CELL = re.compile(rb'<c(?: r="([A-Z]{1,3}\d{1,7})"|[\s>/])')  # with its reference, if written as usual
 _PREFIXED_CELL = re.compile(rb":c[\s>/]")
 _STRING_END = re.compile(rb"</(?:[^\s<>:]+:)?si\s*>|<(?:[^\s<>:]+:)?si(?:\s[^<>]*)?/>")
 _STRING_COUNT = re.compile(rb"uniqueCount\s*=\s*[\"']\+?0*(\d{1,20})")
 _SHARED = re.compile(rb't="s"><v>(\d{1,9})</v>')
 
-# A few cells are strays if they lie so far beyond all the others, in a sheet that they make too large.
-_FAR_ROWS, _FAR_COLUMNS, _MOST_STRAYS = 1000, 50, 20
+# A few cells are outliers if they lie this far beyond all the others, in a sheet that they make too large.
+_FAR_ROWS, _FAR_COLUMNS, _MAX_OUTLIERS = 1000, 50, 20
 
 
 @dataclass
-class _Sheet:
+class _SheetSize:
     """A sheet's part of the archive, and the range from A1 that holds its cells."""
 
     title: str
@@ -46,42 +50,78 @@ class _Sheet:
     rows: int = 0
     columns: int = 0
     cells: int = 0
-    shared_bytes: int = 0
-    is_exact: bool = True
+    shared_bytes: int = 0  # of the cells' copies of shared strings
+    is_exact: bool = True  # whether `rows` and `columns` can be trusted
     far_cell: str = ""
-    strays: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """Where each stray cell's XML starts and ends."""
+    outliers: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Where each outlying cell's XML starts and ends, by the cell's name."""
 
 
-def measured(source: Source, content: bytes, wanted: str | None, remarks: list[str]) -> bytes:
-    """The workbook without its stray cells, which `remarks` then names. Too large a one is refused.
+def check_workbook(source: Source, content: bytes, wanted: str | None, notes: list[str]) -> bytes:
+    """Refuse a workbook that is too large, or return the bytes to load.
 
-    Only the sheet `wanted` counts, if one is.
+    A few cells far outside an xlsx sheet's table are emptied, and named in `notes`.
     """
-    with ZipFile(BytesIO(content)) as archive, source.blamed(expat.ExpatError, ElementTree.ParseError):
-        lengths, sheets, unpacked = _string_lengths(source, archive), [], 0
-        for title, member in _sheet_members(source, archive, wanted):
-            sheets.append(_scan(source, source.open_member(archive, member), _Sheet(title, member), lengths))
-            unpacked += archive.getinfo(member).file_size + 2 * sheets[-1].shared_bytes
-            source.check(HELD_BYTES, unpacked)
-        room = SHEET_CELLS.for_size(source.size) // max(len(sheets), 1)
-        for sheet in sheets:
-            if not sheet.is_exact or sheet.rows * sheet.columns > max(room, 4 * sheet.cells):
-                _place_cells(sheet, source.open_member(archive, sheet.member), room)
-        if sheets:
-            largest = max(sheets, key=lambda sheet: sheet.rows * sheet.columns)
-            cells = sum(sheet.rows * sheet.columns for sheet in sheets)
-            check_range(source, cells, f"{largest.far_cell} of {quoted(largest.title)}")
-        if strays := [f"{name} of {quoted(sheet.title)}" for sheet in sheets for name in sheet.strays]:
-            more = f", and {len(strays) - 10} more" if len(strays) > 10 else ""
-            remarks.append(
-                f"Set aside as not data, far from all other cells: {', '.join(strays[:10])}{more}."
-            )
-            return _without_strays(source, archive, sheets)
+    if content.startswith(ZIP_SIGNATURES):
+        with ZipFile(BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise TooLarge(f"{source.name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes; save it as CSV.")
+            if "xl/workbook.xml" in archive.namelist():
+                with source.translate_errors(expat.ExpatError, ElementTree.ParseError):
+                    return _check_xlsx(source, archive, wanted, notes) or content
+            if "content.xml" in archive.namelist():
+                with source.translate_errors(expat.ExpatError):
+                    _check_ranges(source, _ods_ranges(source, source.open_member(archive, "content.xml")))
+    _probe(source, content)
     return content
 
 
-def check_range(source: Source, cells: int, far_cell: str) -> None:
+def _probe(source: Source, content: bytes) -> None:
+    """Load the workbook in a child process with capped memory, and check the ranges that it prints."""
+    cap = HELD_BYTES.for_size(source.size)
+    command = [sys.executable, "-P", workbook_probe.__file__, str(cap)]
+    child = subprocess.run(command, input=content, capture_output=True, check=False)
+    sizes = map(bytes.split, child.stdout.splitlines())
+    _check_ranges(source, [(int(rows), int(width)) for rows, width in sizes])
+    if child.returncode > 0 and b"MemoryError" not in child.stderr:
+        raise source.unreadable("cannot be read as a workbook; check it, or save it again")
+    if child.returncode:  # Out of memory, the loader aborts.
+        raise TooLarge(
+            f"{source.subject} takes over {cap:,} bytes to load, the limit for its {source.size:,} bytes; "
+            f"{SHEET_CELLS.fix}. Ctrl+End goes to a sheet's last cell."
+        )
+
+
+def _check_xlsx(source: Source, archive: ZipFile, wanted: str | None, notes: list[str]) -> bytes | None:
+    """Check the sheet `wanted`, or all. If they have outlying cells, return a copy without those."""
+    lengths, sheets, unpacked = _string_lengths(source, archive), [], 0
+    for title, member in _sheet_members(source, archive, wanted):
+        sheets.append(sheet := _SheetSize(title, member))
+        _estimate_size(source, source.open_member(archive, member), sheet, lengths)
+        unpacked += archive.getinfo(member).file_size + 2 * sheet.shared_bytes
+        source.check(HELD_BYTES, unpacked)
+    if not sheets:
+        return None
+    max_cells = SHEET_CELLS.for_size(source.size) // len(sheets)
+    for sheet in sheets:
+        if not sheet.is_exact or sheet.rows * sheet.columns > max(max_cells, 4 * sheet.cells):
+            _measure_exactly(sheet, source.open_member(archive, sheet.member), max_cells)
+    largest = max(sheets, key=lambda sheet: sheet.rows * sheet.columns)
+    cells = sum(sheet.rows * sheet.columns for sheet in sheets)
+    _check_range(source, cells, f"{largest.far_cell} of {quoted(largest.title)}")
+    if not (outliers := [f"{name} of {quoted(sheet.title)}" for sheet in sheets for name in sheet.outliers]):
+        return None
+    more = f", and {len(outliers) - 10} more" if len(outliers) > 10 else ""
+    notes.append(f"Set aside as not data, far from all other cells: {', '.join(outliers[:10])}{more}.")
+    return _without_outliers(source, archive, sheets)
+
+
+def _check_ranges(source: Source, ranges: list[tuple[int, int]]) -> None:
+    if ranges:
+        _check_range(source, sum(map(prod, ranges)), _cell_name(*max(ranges, key=prod)))
+
+
+def _check_range(source: Source, cells: int, far_cell: str) -> None:
     """Refuse a workbook whose sheets span too many `cells`, and name the one that lies farthest."""
     if cells > (limit := SHEET_CELLS.for_size(source.size)):
         raise TooLarge(
@@ -90,8 +130,8 @@ def check_range(source: Source, cells: int, far_cell: str) -> None:
         )
 
 
-def cell_name(row: int, column: int) -> str:
-    """As a spreadsheet shows it. Both count from 1."""
+def _cell_name(row: int, column: int) -> str:
+    """A cell's name, such as "BZ12". Rows and columns count from 1."""
     letters = ""
     while column > 0:
         column, letter = divmod(column - 1, 26)
@@ -107,8 +147,8 @@ def _column_number(letters: str) -> int:
     return number
 
 
-def xml_steps(source: Source, file: IO[bytes], before: bytes = b"<") -> Iterator[bytes]:
-    """XML in parts that each end where `before` starts, or else any tag, so that no match is cut in two."""
+def _xml_chunks(source: Source, file: IO[bytes], before: bytes = b"<") -> Iterator[bytes]:
+    """Read XML in chunks that end before `before`, or else before any tag, so that no match is cut in two."""
     rest, tags = b"", 0
     while step := file.read(_STEP_BYTES):
         tags += step.count(b"<")
@@ -133,9 +173,8 @@ def _sheet_members(source: Source, archive: ZipFile, wanted: str | None) -> list
             for element in root.iterfind(f".//{{*}}{tag}"):
                 yield {key.rpartition("}")[2]: value for key, value in element.items()}
 
-    targets = {
-        link.get("Id"): link.get("Target", "") for link in elements("workbook.xml.rels", "Relationship")
-    }
+    links = elements("workbook.xml.rels", "Relationship")
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
     sheets = [sheet for sheet in elements("workbook.xml", "sheet") if wanted in (None, sheet.get("name"))]
     if len(sheets) > _MAX_SHEETS:
         raise TooLarge(f"{source.subject} has over {_MAX_SHEETS:,} sheets; pick one with --sheet.")
@@ -156,7 +195,7 @@ def _string_lengths(source: Source, archive: ZipFile) -> np.ndarray:
     for name in archive.namelist():
         if _file_name(name).startswith("sharedstrings"):
             source.check(HELD_BYTES, archive.getinfo(name).file_size)
-            for text in xml_steps(source, source.open_member(archive, name), b"<si>"):
+            for text in _xml_chunks(source, source.open_member(archive, name), b"<si>"):
                 *ended, last = map(len, _STRING_END.split(text))
                 if ended:
                     ended[0], unended = ended[0] + unended, 0
@@ -167,49 +206,46 @@ def _string_lengths(source: Source, archive: ZipFile) -> np.ndarray:
     return np.array([*lengths, unended])
 
 
-def _scan(source: Source, file: IO[bytes], sheet: _Sheet, lengths: np.ndarray) -> _Sheet:
-    """A quick bound on a sheet's size. Its range is only right if the cells are written in the usual way."""
+def _estimate_size(source: Source, file: IO[bytes], sheet: _SheetSize, lengths: np.ndarray) -> None:
+    """Bound a sheet's size by pattern matching, which is exact if its cells are written in the usual way."""
     longest = int(lengths.max())
-    for text in xml_steps(source, file, b"<c "):
-        places = _CELL.findall(text)
-        sheet.cells += len(places)
-        sheet.is_exact = sheet.is_exact and all(places) and not _PREFIXED_CELL.search(text)
-        if places and sheet.is_exact:
-            rows, columns = _last_place(places)
+    for text in _xml_chunks(source, file, b"<c "):
+        references = _CELL.findall(text)
+        sheet.cells += len(references)
+        sheet.is_exact = sheet.is_exact and all(references) and not _PREFIXED_CELL.search(text)
+        if references and sheet.is_exact:
+            rows, columns = _last_row_and_column(references)
             sheet.rows, sheet.columns = max(sheet.rows, rows), max(sheet.columns, columns)
         count = text.count(b'"s"') + (text.count(b"'s'") if b"'" in text else 0)
         if count * longest > len(text):  # Otherwise they add no more than the XML's own size.
             indices = np.array(list(map(int, _SHARED.findall(text))), np.int64)
-            sheet.shared_bytes += (
-                int(lengths.take(indices, mode="clip").sum()) + (count - len(indices)) * longest
-            )
-        else:
-            sheet.shared_bytes += count * longest
-    sheet.far_cell = cell_name(sheet.rows, sheet.columns)
-    return sheet
+            sheet.shared_bytes += int(lengths.take(indices, mode="clip").sum())
+            count -= len(indices)
+        sheet.shared_bytes += count * longest
+    sheet.far_cell = _cell_name(sheet.rows, sheet.columns)
 
 
-def _last_place(places: list[bytes]) -> tuple[int, int]:
-    """The highest row and the highest column among places such as b"BZ12"."""
-    joined = b" ".join(places)
+def _last_row_and_column(references: list[bytes]) -> tuple[int, int]:
+    """The highest row and the highest column among references such as b"BZ12"."""
+    joined = b" ".join(references)
     rows = np.fromstring(joined.translate(None, ascii_uppercase.encode()), np.int32, sep=" ")
     columns = set(joined.translate(None, digits.encode()).split())
     return int(rows.max()), max(_column_number(letters.decode()) for letters in columns)
 
 
-def _place_cells(sheet: _Sheet, file: IO[bytes], room: int) -> None:
-    """Find the range of the cells that hold something, less any strays if it has over `room` cells."""
+def _measure_exactly(sheet: _SheetSize, file: IO[bytes], max_cells: int) -> None:
+    """Parse a sheet for the range of its filled cells, less any outliers if that has over `max_cells`."""
     rows, columns, starts, ends = _filled_cells(file).T
-    is_stray = _is_far(rows, _FAR_ROWS) | _is_far(columns, _FAR_COLUMNS)
-    if rows.max(initial=0) * columns.max(initial=0) <= room:
-        is_stray[:] = False
-    for at in np.flatnonzero(is_stray):
-        sheet.strays[cell_name(int(rows[at]), int(columns[at]))] = int(starts[at]), int(ends[at])
-    rows, columns = rows[~is_stray], columns[~is_stray]
+    is_outlier = _is_far(rows, _FAR_ROWS) | _is_far(columns, _FAR_COLUMNS)
+    if rows.max(initial=0) * columns.max(initial=0) <= max_cells:
+        is_outlier[:] = False
+    for at in np.flatnonzero(is_outlier):
+        sheet.outliers[_cell_name(int(rows[at]), int(columns[at]))] = int(starts[at]), int(ends[at])
+    rows, columns = rows[~is_outlier], columns[~is_outlier]
     sheet.rows, sheet.columns = int(rows.max(initial=0)), int(columns.max(initial=0))
     if len(rows):
         at = np.argmax(np.maximum(rows / np.median(rows), columns / np.median(columns)))
-        sheet.far_cell = cell_name(int(rows[at]), int(columns[at]))
+        sheet.far_cell = _cell_name(int(rows[at]), int(columns[at]))
 
 
 def _is_far(positions: np.ndarray, gap: int) -> np.ndarray:
@@ -217,7 +253,7 @@ def _is_far(positions: np.ndarray, gap: int) -> np.ndarray:
     distinct, counts = np.unique(positions, return_counts=True)
     beyond = np.cumsum(counts[::-1])[::-1]
     crowded = np.maximum.accumulate(counts[::-1])[::-1] > 2
-    (first,) = np.nonzero((np.diff(distinct, prepend=0) > gap) & (beyond <= _MOST_STRAYS) & ~crowded)
+    (first,) = np.nonzero((np.diff(distinct, prepend=0) > gap) & (beyond <= _MAX_OUTLIERS) & ~crowded)
     return positions >= distinct[first[0]] if len(first) else np.zeros(len(positions), bool)
 
 
@@ -227,34 +263,34 @@ def _filled_cells(file: IO[bytes]) -> np.ndarray:
     row = column = cell_row = start = 0
     in_cell = False
 
-    def opened(tag: str, attributes: dict[str, str]) -> None:
+    def on_start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal row, column, cell_row, start, in_cell
         name = tag.rpartition(":")[2]
         if in_cell:
             start = start or parser.CurrentByteIndex
         elif name == "c":
-            letters = (place := attributes.get("r", "")).rstrip("0123456789")
+            letters = (reference := attributes.get("r", "")).rstrip("0123456789")
             column = _column_number(letters) if letters.isalpha() else column + 1
-            cell_row, start, in_cell = int(place[len(letters) :][-10:] or row), 0, True
+            cell_row, start, in_cell = int(reference[len(letters) :][-10:] or row), 0, True
         elif name == "row":
             row, column = int(number[-10:]) if (number := attributes.get("r", "")).isdecimal() else row + 1, 0
 
-    def closed(tag: str) -> None:
+    def on_end(tag: str) -> None:
         nonlocal in_cell
         if in_cell and tag.rpartition(":")[2] == "c":
             in_cell = False
             if start:
                 cells.extend((max(cell_row, 1), max(column, 1), start, parser.CurrentByteIndex))
 
-    parser.StartElementHandler, parser.EndElementHandler = opened, closed
+    parser.StartElementHandler, parser.EndElementHandler = on_start, on_end
     while step := file.read(_STEP_BYTES):
         parser.Parse(step)
     return np.frombuffer(cells, np.int64).reshape(-1, 4)
 
 
-def _without_strays(source: Source, archive: ZipFile, sheets: list[_Sheet]) -> bytes:
-    """A copy of the workbook in which the stray cells are empty."""
-    spans = {sheet.member: sorted(sheet.strays.values()) for sheet in sheets}
+def _without_outliers(source: Source, archive: ZipFile, sheets: list[_SheetSize]) -> bytes:
+    """A copy of the workbook in which the outlying cells are empty."""
+    spans = {sheet.member: sorted(sheet.outliers.values()) for sheet in sheets}
     with ZipFile(copy := BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as written:
         for name in archive.namelist():
             member = source.open_member(archive, name)
@@ -266,17 +302,14 @@ def _without_strays(source: Source, archive: ZipFile, sheets: list[_Sheet]) -> b
     return copy.getvalue()
 
 
-_CELLS = ("table:table-cell", "table:covered-table-cell")
-
-
-def sheet_ranges(content: Iterable[bytes]) -> list[tuple[int, int]]:
-    """Each sheet's last row and last column that hold a value, from the parts of content.xml."""
+def _ods_ranges(source: Source, content: IO[bytes]) -> list[tuple[int, int]]:
+    """Each sheet's last filled row and column. In ods, one element may stand for a million rows."""
     ranges: list[tuple[int, int]] = [(0, 0)]
     row = column = 0
 
-    def opened(tag: str, attributes: dict[str, str]) -> None:
+    def on_start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal row, column
-        if tag in _CELLS:
+        if tag in ("table:table-cell", "table:covered-table-cell"):
             column += _repeats(attributes.get("table:number-columns-repeated", ""))
             if "office:value-type" in attributes:
                 ranges[-1] = row, max(column, ranges[-1][1])
@@ -286,9 +319,9 @@ def sheet_ranges(content: Iterable[bytes]) -> list[tuple[int, int]]:
             ranges.append((row := 0, 0))
 
     parser = expat.ParserCreate()
-    parser.StartElementHandler = opened
-    for step in content:
-        parser.Parse(step)
+    parser.StartElementHandler = on_start
+    for chunk in _xml_chunks(source, content):
+        parser.Parse(chunk)
     return ranges
 
 

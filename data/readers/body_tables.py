@@ -1,103 +1,214 @@
-"""Arrow and Parquet request bodies, read within a request's budget.
+"""The general reader for a table in a request body: text, Arrow or Parquet, within the request's budget."""
 
-A long text file that comes as several bodies, each a run of its lines.
-
-A run alone may not show its header, or whether 03/04/2024 is in March. So a sample of the whole file settles
-those first, and each run brings that reading with it.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Self
+from io import BytesIO
 
+import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ...api.errors import BadRequest
-from ...api.json_body import refuse_unsplittable
-from ..files.arrow_sizes import declared_sizes, spelled_size
-from ..files.columnar import ARROW_ERRORS, open_arrow
-from ..files.limits import MAX_COLUMNS
-from ..files.source import Source
-from ..schema import Column, TableSchema
-from ..schema.literals import Decimal
-from .budget import LINE_BYTES, RequestBudget
-from .options import DEFAULTS
-from .tables.blocks import Block, Header, TableStream
-from .tables.encode import spelled_blocks
-from .tables.locale_formats import FileStyle
+from ...api.errors import InvalidInput, TooLarge
+from ..files.arrow_sizes import declared_sizes, expanded_size
+from ..files.columnar import ARROW_ERRORS, ParquetReader, open_arrow
+from ..files.limits import BLOCK_CELLS, Limit
+from ..files.source import ZIP_SIGNATURES, Source, is_compressed
+from ..schema import RatingsSchema, Rows, Schema, TableSchema
+from ..schema.arrow_arrays import NUMERIC_TYPE_IDS
+from ..schema.rating_triples import RatingTriples
+from ..schema.rows import counting_from
+from ..schema.unknown import MAX_WARNINGS
+from .budget import FEWER_ROWS, RequestBudget
+from .options import ReadOptions
+from .ratings import read_ratings
+from .tables.blocks import Block, TableStream
+from .tables.encode import encode_blocks
+from .tables.opening import open_table
 
-_SHORT_BYTES = 2**23
+_HELD_TEXT_BYTES = 2**26  # Text that unpacks to more is read as it unpacks, and never held whole.
+_UNMEASURED_BYTES = 2**23
+_MIN_CHUNK_ROWS = 1000  # Each column of each chunk costs a few Arrow calls.
+_RATING_BYTES = 80  # what sorting a line of ratings takes
 _OBJECT_BYTES = 48  # what Python takes for a cell, apart from its text
-# Arrow numbers its types, and looking a number up is quicker than asking `pyarrow.types`.
-_NUMBERS = [f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64)]
-_PRIMITIVE = {
-    pa.type_for_alias(name).id for name in (*_NUMBERS, "int8", "uint8", "bool", "date32", "timestamp[s]")
+_FIXED_WIDTH = NUMERIC_TYPE_IDS | {
+    kind.id for kind in (pa.float16(), pa.bool_(), pa.date32(), pa.timestamp("s"))
 }
-_PRIMITIVE_OR_TEXT = {*_PRIMITIVE, pa.string().id, pa.large_string().id}
+_FIXED_WIDTH_OR_TEXT = _FIXED_WIDTH | {pa.string().id, pa.large_string().id}
 
 
-def read_binary_table(
+def read_table_body(
+    body: bytes,
+    media: str,
+    charset: str | None,
+    schema: Schema,
+    keep: Sequence[str],
+    budget: RequestBudget,
+    max_pixels: int | None,
+) -> Rows:
+    """Decompress, parse and encode a body that was sent with the media type `media`."""
+    source = _decompress(body, budget)
+    is_zip = source.read_bytes().startswith(ZIP_SIGNATURES)  # Listing its files could take seconds.
+    if is_zip or source.format not in ("text", "arrow", "parquet"):
+        raise source.unreadable(f"is not {media}; send it with its own Content-Type")
+
+    if source.format == "text":
+        if schema.kind == "image":
+            raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
+        with open_within_budget(source, charset, schema, budget) as stream:
+            if schema.kind == "ratings":
+                return _encode_ratings(read_ratings(stream, schema), schema, keep, budget)
+            return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), keep, budget)
+
+    if schema.kind == "ratings":
+        table = read_columnar(source, budget, is_ratings=True)
+        return _encode_ratings(schema.read_table(table, counting_from(0)), schema, keep, budget)
+    table = read_columnar(source, budget, schema.names if schema.kind == "table" else (), keep)
+    budget.check_table(table.num_rows, cells := table.num_rows * schema.width)
+    if schema.kind == "table" and cells > BLOCK_CELLS and "category" in schema.kinds:
+        step = chunk_rows(schema)  # In chunks, so that the budget sees unknown categories as they come.
+        starts = range(0, table.num_rows, step)
+        chunks = (schema.encode(table.slice(at, step), keep=keep, first_row=at) for at in starts)
+        return join_chunks(chunks, keep, budget)
+    rows = schema.encode(table, keep=keep, max_pixels=max_pixels)
+    budget.echo(rows)
+    return rows
+
+
+def _decompress(body: bytes, budget: RequestBudget) -> Source:
+    """The body with its compression, if any, taken off. Long text keeps it, and is unpacked as it is read."""
+    source = Source("the body", body, max_unpacked=Limit(32 * budget.max_cells, 0, "bytes", FEWER_ROWS))
+    if not is_compressed(body):
+        return source
+    with source.open() as file:
+        start = file.read(_HELD_TEXT_BYTES)
+        if is_compressed(start):
+            raise source.unreadable("is compressed twice; compress it once")
+        if len(start) < _HELD_TEXT_BYTES or start.startswith(ZIP_SIGNATURES):  # The caller refuses a zip.
+            budget.hold(len(start))
+            return replace(source, content=start)
+        if source.format not in ("arrow", "parquet"):
+            return source
+        content, piece = BytesIO(), start
+        while piece:
+            budget.unpack(len(piece))
+            content.write(piece)
+            piece = file.read(_HELD_TEXT_BYTES // 16)
+    return replace(source, content=content.getvalue())
+
+
+@contextmanager
+def open_within_budget(
+    data: Source | pa.Table,
+    charset: str | None,
+    schema: Schema,
+    budget: RequestBudget,
+    names: Sequence[str] = (),
+) -> Iterator[TableStream]:
+    """Open a table as a stream that stops when it has too many rows or cells.
+
+    Any of `names` that a block lacks is added to it as a column of missing values, and counts too.
+    """
+    stream = open_table(data, ReadOptions(encoding=charset), schema)
+    blocks = (block.with_columns(names) for block in stream.blocks) if names else stream.blocks
+    stream.blocks = _within_budget(blocks, budget, schema.kind == "ratings")
+    try:
+        yield stream
+    finally:
+        stream.blocks = ()  # Unfinished, they refer back to the stream, and that cycle would keep the body.
+
+
+def _within_budget(blocks: Iterable[Block], budget: RequestBudget, is_ratings: bool) -> Iterator[Block]:
+    rows = cells = 0
+    for block in blocks:
+        table = block.table
+        rows, cells = rows + table.num_rows, cells + table.num_rows * table.num_columns
+        budget.check_table(0 if is_ratings else rows, cells)
+        if is_ratings:  # The row limit is on users, and every line stays in memory until they are known.
+            budget.count_arrays(table.num_columns)
+            budget.unpack(table.nbytes)
+            budget.hold(_RATING_BYTES * table.num_rows)
+        else:
+            budget.hold(0)  # which stops a request that has ended
+        yield block
+
+
+def chunk_rows(schema: TableSchema) -> int:
+    """How many rows of a body are encoded at a time."""
+    return max(BLOCK_CELLS // schema.width, _MIN_CHUNK_ROWS)
+
+
+def join_chunks(chunks: Iterable[Rows], keep: Sequence[str], budget: RequestBudget) -> Rows:
+    """Concatenate encoded chunks, and charge the cells that each has to echo to `budget`."""
+    whole, parts, count = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], 0
+    for chunk in chunks:
+        budget.echo(chunk)
+        whole.form = chunk.form
+        whole.warnings = (whole.warnings + chunk.warnings)[: 2 * MAX_WARNINGS]
+        whole.unknown |= {(count + row, column): cell for (row, column), cell in chunk.unknown.items()}
+        for name, cells in chunk.kept.items():
+            whole.kept[name] += cells
+        parts.append(chunk.values)
+        count += len(chunk.values)
+    whole.values = np.concatenate(parts)
+    return whole
+
+
+def _encode_ratings(
+    triples: RatingTriples, schema: RatingsSchema, keep: Sequence[str], budget: RequestBudget
+) -> Rows:
+    """One short line makes a row with a cell for every item, so the users are counted first."""
+    if len(triples) * schema.width > (max_cells := budget.max_cells):
+        raise TooLarge(
+            f"The body holds {len(triples):,} users, and with {schema.width:,} items the limit of "
+            f"{max_cells:,} cells is {max_cells // schema.width:,} users; send fewer at a time."
+        )
+    rows = schema.encode_triples(triples, keep)
+    budget.echo(rows)
+    return rows
+
+
+def read_columnar(
     source: Source,
     budget: RequestBudget,
     inputs: Sequence[str] = (),
     keep: Sequence[str] = (),
     *,
-    lines: bool = False,
+    is_ratings: bool = False,
 ) -> pa.Table:
-    """An Arrow or Parquet body, whose declared size is checked before anything is decompressed.
+    """Read an Arrow or Parquet body, checking its declared size before anything is decompressed.
 
-    If it has every column of `inputs` and `keep`, the others are left out. With `lines`, as in a table of
-    ratings, its rows are not the request's.
+    If it has every column of `inputs` and `keep`, the others are left out.
     """
-
-    def wanted(names: list[str]) -> list[str] | None:
-        if len(names) <= len(inputs):
-            return None
-        asked = {*inputs, *keep}
-        found = [name for name in names if name in asked]
-        return found if inputs and len(found) == len(set(found)) == len(asked) < len(names) else None
-
-    def check(rows: int, cells: int) -> None:
-        budget.check_table(0 if lines else rows, cells)
-
-    with source.blamed(*ARROW_ERRORS):
+    with source.translate_errors(*ARROW_ERRORS):
         read = _read_parquet if source.format == "parquet" else _read_arrow
-        table = read(source, budget, wanted, check)
+        table = read(source, budget, [*inputs, *keep] if inputs else [], is_ratings)
         # Plain text is at most the body's size in each column, and measuring takes longer than reading it.
-        is_short = (budget.unpacked + source.size) * table.num_columns <= _SHORT_BYTES
-        plain = _PRIMITIVE_OR_TEXT if is_short else _PRIMITIVE
-        if varying := [at for at, kind in enumerate(table.schema.types) if kind.id not in plain]:
-            spelled = sum(spelled_size(table.column(at)) for at in varying)
-            budget.unpack(max(spelled - budget.unpacked - source.size, 0))
-        if lines:
-            budget.hold(LINE_BYTES * table.num_rows)
-        if keep and not lines:
+        is_short = (budget.unpacked + source.size) * table.num_columns <= _UNMEASURED_BYTES
+        unmeasured = _FIXED_WIDTH_OR_TEXT if is_short else _FIXED_WIDTH
+        if measured := [at for at, kind in enumerate(table.schema.types) if kind.id not in unmeasured]:
+            size = sum(expanded_size(table.column(at)) for at in measured)
+            budget.unpack(max(size - budget.unpacked - source.size, 0))
+        if is_ratings:
+            budget.hold(_RATING_BYTES * table.num_rows)
+        if keep:
             kept = (table.column(at) for at, name in enumerate(table.column_names) if name in keep)
-            budget.check_echo(sum(spelled_size(cells, _OBJECT_BYTES) for cells in kept))
+            budget.check_echo(sum(expanded_size(cells, _OBJECT_BYTES) for cells in kept))
         table.validate(full=True)  # Offsets that point outside their buffer would otherwise be followed.
     return table
 
 
-_Wanted = Callable[[list[str]], list[str] | None]
-
-
-def _read_parquet(
-    source: Source, budget: RequestBudget, wanted: _Wanted, check: Callable[[int, int], None]
-) -> pa.Table:
-    from ..files.columnar import ParquetReader
-
+def _read_parquet(source: Source, budget: RequestBudget, wanted: list[str], is_ratings: bool) -> pa.Table:
     parquet = ParquetReader(source, pa.BufferReader(source.read_bytes()))
-    names = wanted(parquet.schema.names)
+    names = _columns_to_read(parquet.schema.names, wanted)
     chunks = [chunk for _, _, chunk in parquet.chunks(names)]
-    check(parquet.metadata.num_rows, sum(chunk.num_values for chunk in chunks))
+    budget.check_table(0 if is_ratings else parquet.metadata.num_rows, sum(c.num_values for c in chunks))
     counted = sum(chunk.total_uncompressed_size for chunk in chunks)
     budget.count_arrays(len(chunks))
     budget.unpack(counted)
     batches, rows, size = [], 0, 0
     for batch in parquet.batches(budget.max_cells, names, dictionaries=True):
-        check(rows := rows + len(batch), rows * batch.num_columns)
-        size += batch.get_total_buffer_size()
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        budget.check_table(0 if is_ratings else rows, rows * batch.num_columns)
         if size > counted:  # Encoded values are smaller than Arrow's.
             budget.unpack(size - counted)
             counted = size
@@ -105,88 +216,22 @@ def _read_parquet(
     return pa.Table.from_batches(batches) if batches else parquet.schema.empty_table()
 
 
-def _read_arrow(
-    source: Source, budget: RequestBudget, wanted: _Wanted, check: Callable[[int, int], None]
-) -> pa.Table:
+def _read_arrow(source: Source, budget: RequestBudget, wanted: list[str], is_ratings: bool) -> pa.Table:
     file, rows, cells = pa.BufferReader(source.read_bytes()), 0, 0
     for batch in declared_sizes(file):
-        check(rows := rows + batch.rows, cells := cells + batch.cells)
+        rows, cells = rows + batch.rows, cells + batch.cells
+        budget.check_table(0 if is_ratings else rows, cells)
         budget.count_arrays(max(batch.arrays, 1))
         budget.unpack(batch.unpacked)
     schema, batches = open_arrow(file)
     table = pa.Table.from_batches(batches, schema)
-    return table.select(names) if (names := wanted(schema.names)) else table
+    return table.select(names) if (names := _columns_to_read(schema.names, wanted)) else table
 
 
-class _Spelling(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
-    decimal: Decimal
-    unit: str
-    day_first: bool | None
-
-
-class Reading(BaseModel):
-    """How every run of one file is read."""
-
-    names: list[str] = Field(max_length=MAX_COLUMNS)
-    named: bool
-    separator: str = Field(pattern=r"^[\x01-\x09\x0e-\x21\x23-\x7f]?$")  # ASCII, but no quote or line break
-    header: Header | None  # None for JSON Lines
-    spellings: dict[str, _Spelling]
-
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        if (header := self.header) and not (
-            self.separator
-            and header.names == self.names
-            and 0 < len(set(header.names)) == header.width
-            and header.last_line == 0
-            and [len(row) for row in header.rows] in ([], [header.width], [header.width] * 2)
-            and set(header.value_columns) <= set(range(header.width))
-        ):
-            raise ValueError("its header does not fit its names")
-        return self
-
-    @classmethod
-    def of_sample(cls, stream: TableStream, schema: TableSchema) -> Self:
-        style, names, columns = FileStyle(stream, DEFAULTS), [], []
-        for _, given, spelled in spelled_blocks(stream, schema, style):
-            names, columns = given, spelled
-        return cls(
-            names=names,
-            named=stream.named,
-            separator=stream.separator,
-            header=stream.header and replace(stream.header, last_line=0),
-            spellings={c.name: _Spelling.model_validate(c) for c in columns if c.name in style.surveys},
-        )
-
-    @classmethod
-    def split_from(cls, body: bytes) -> tuple[Self, bytes]:
-        """The reading on a body's first line, and the run below it."""
-        first, _, run = body.partition(b"\n")
-        refuse_unsplittable(first)
-        try:
-            return cls.model_validate_json(first), run
-        except ValidationError:
-            raise BadRequest(
-                "The body does not start with a reading; put the one from POST /layout on its first line."
-            ) from None
-
-    def impose(self, stream: TableStream) -> None:
-        """For a stream whose first block has not been read."""
-        stream.header, stream.separator, stream.named = self.header, self.separator, self.named
-        stream.blocks = self._with_every_key(stream.blocks)
-
-    def settled(self, schema: TableSchema) -> list[Column]:
-        """The columns whose spelling the sample showed."""
-        shown = (column for column in schema.columns if column.name in self.spellings)
-        return [column.model_copy(update=dict(self.spellings[column.name])) for column in shown]
-
-    def _with_every_key(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        """A key that no row of this run has is a gap, as it is in the whole file."""
-        for block in blocks:
-            table = block.table
-            absent = sorted(set(self.names).difference(table.column_names))
-            gaps = [pa.nulls(len(table))] * len(absent)
-            yield replace(block, table=pa.table(table.columns + gaps, table.column_names + absent))
+def _columns_to_read(names: list[str], wanted: list[str]) -> list[str] | None:
+    """Those of `names` that are `wanted`, if each is there once and there are others. None stands for all."""
+    if names == wanted:
+        return None
+    asked = set(wanted)
+    found = [name for name in names if name in asked]
+    return found if 0 < len(found) == len(set(found)) == len(asked) < len(names) else None

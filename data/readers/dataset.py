@@ -1,4 +1,4 @@
-"""A whole data set, encoded and ready to learn from."""
+"""`Dataset`: a whole training set in memory, and its description for the user."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ _PART_CELLS = 2**20
 
 @dataclass
 class Dataset:
+    """Encoded rows and their labels, with their schema and notes on how they were read."""
+
     schema: Schema
     values: np.ndarray
     """(rows, width), encoded. Too rare a category is -1. Images may be uint8, and ratings float16."""
@@ -35,9 +37,8 @@ class Dataset:
         digest = sha256(repr(layout).encode())
         for part in self._parts():
             # NaN and zero each have more than one bit pattern.
-            digest.update(
-                (np.where(np.isnan(part), np.nan, part + 0.0) if part.dtype.kind == "f" else part).data
-            )
+            canonical = np.where(np.isnan(part), np.nan, part + 0.0) if part.dtype.kind == "f" else part
+            digest.update(canonical.data)
         return digest.hexdigest()
 
     def _parts(self) -> Iterator[np.ndarray]:
@@ -49,19 +50,19 @@ class Dataset:
         schema, rows = self.schema, len(self.values)
         if schema.kind == "image":
             low, high = schema.pixel_range
-            size = f"{schema.height}x{schema.image_width}, {_counted(schema.channels, 'channel')}"
-            lines = [f"{_counted(rows, 'image')} of {size}, with pixels from {low:g} to {high:g}"]
+            size = f"{schema.height}x{schema.image_width}, {_plural(schema.channels, 'channel')}"
+            lines = [f"{_plural(rows, 'image')} of {size}, with pixels from {low:g} to {high:g}"]
         elif schema.kind == "ratings":
             count, (low, high) = sum(np.count_nonzero(part == part) for part in self._parts()), schema.scale
             lines = [
-                f"{_counted(int(count), 'rating')} from {low:g} to {high:g} (column {schema.rating}), by "
-                f"{_counted(rows, 'user')} ({schema.user}) "
-                f"of {_counted(schema.width, 'item')} ({schema.item})"
+                f"{_plural(int(count), 'rating')} from {low:g} to {high:g} (column {schema.rating}), by "
+                f"{_plural(rows, 'user')} ({schema.user}) "
+                f"of {_plural(schema.width, 'item')} ({schema.item})"
             ]
         else:
             listed = schema.columns[:_LISTED_COLUMNS]
             pad = max(len(column.name) for column in listed)
-            lines = [f"{_counted(rows, 'row')}, {_counted(schema.width, 'column')}"]
+            lines = [f"{_plural(rows, 'row')}, {_plural(schema.width, 'column')}"]
             lines += [f"  {c.name:{pad}}  {c.kind:8}  {_details(c, rows)}".rstrip() for c in listed]
             if schema.width > len(listed):
                 lines.append(f"  and {schema.width - len(listed):,} more")
@@ -79,9 +80,9 @@ def _details(column: Column, rows: int) -> str:
     elif column.kind == "datetime" or column.unit or column.decimal == ",":
         details.append(f"written like {column.sample_text}")
     if column.missing:
-        details.append(f"{_counted(round(column.missing * rows), 'gap')} ({column.missing:.1%})")
+        details.append(f"{_plural(round(column.missing * rows), 'gap')} ({column.missing:.1%})")
     return "; ".join(details)
 
 
-def _counted(count: int, noun: str) -> str:
+def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

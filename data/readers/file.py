@@ -1,19 +1,20 @@
-"""Any data, a chunk at a time and in order, as a model takes it. pyarrow and Pillow load where needed."""
+"""Reading a file, an array or a data frame for a model, a chunk at a time.
+
+pyarrow and Pillow are imported only for data that needs them.
+"""
 
 from collections.abc import Iterator, Sequence
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from ...api.errors import InvalidInput
 from ..files.arrays import StoredArray, channels_last, find_arrays, kept_columns, slices_of
-from ..files.image_folders import open_images
 from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
-from ..files.source import Source
+from ..files.source import Source, data_name, resolve_path
 from ..schema import ImageSchema, Rows, Schema, TableSchema
 from ..schema.rows import no_rows
-from .fast_text import MOST_BYTES, read_clean
+from .fast_text import MAX_BYTES, read_clean_text
 from .options import DEFAULTS, ReadOptions
 
 
@@ -25,49 +26,38 @@ def read_chunks(
     keep: Sequence[str] = (),
     chunk_rows: int | None = None,
 ) -> Iterator[Rows]:
-    """Read a path, an array or a data frame in level memory, at most `chunk_rows` rows at a time.
+    """Encode a path, an array or a data frame in constant memory, at most `chunk_rows` rows at a time.
 
     Lines that are set aside are named in a chunk's `warnings`. For image files, `keep` may name "file".
     """
-    data = Source.from_path(source) if isinstance(source, str | PathLike) else source
-    name = data.name if isinstance(data, Source) else "the data"
-    with OutOfMemoryGuard(name):
-        return _within_memory(_chunks(data, schema, options, keep, chunk_rows), name)
-
-
-def _within_memory(chunks: Iterator[Rows], name: str) -> Iterator[Rows]:
-    with OutOfMemoryGuard(name):
-        yield from chunks
-
-
-def _chunks(
-    data: Any, schema: Schema, options: ReadOptions, keep: Sequence[str], chunk_rows: int | None
-) -> Iterator[Rows]:
+    data = resolve_path(source)
     rows = chunk_rows or max(BLOCK_CELLS // schema.width, 1)
-    if schema.kind == "image":
-        return _image_chunks(data, schema, keep, rows)
-    as_it_is = isinstance(data, Source) and options == DEFAULTS and not chunk_rows
-    if as_it_is and schema.kind == "table" and (chunks := _ready_chunks(data, schema, keep, rows)):
-        return chunks
+    is_plain_file = isinstance(data, Source) and options == DEFAULTS and not chunk_rows
+    with OutOfMemoryGuard(data_name(data)):
+        if schema.kind == "image":
+            yield from _image_chunks(data, schema, keep, rows)
+        elif is_plain_file and schema.kind == "table" and (chunks := _fast_chunks(data, schema, keep, rows)):
+            yield from chunks
+        else:
+            from .ratings import read_ratings
+            from .tables.encode import encode_blocks
+            from .tables.opening import open_table
 
-    from .tables.opening import open_table
-
-    if schema.kind == "table":
-        from .tables.encode import table_chunks
-
-        return table_chunks(open_table(data, options, schema), schema, options, keep, rows)
-    from .ratings import read_ratings
-
-    rated = read_ratings(open_table(data, options), options, schema)
-    return (rated.rows(schema, keep, slice(start, start + rows)) for start in range(0, len(rated), rows))
+            stream = open_table(data, options, schema)
+            if schema.kind == "table":
+                yield from encode_blocks(stream, schema, keep, rows)
+            else:
+                triples = read_ratings(stream, schema)
+                for start in range(0, len(triples), rows):
+                    yield schema.encode_triples(triples, keep, slice(start, start + rows))
 
 
-def _ready_chunks(
+def _fast_chunks(
     source: Source, schema: TableSchema, keep: Sequence[str], rows: int
 ) -> Iterator[Rows] | None:
-    """The chunks of a file with nothing to work out: short and clean text, or the model's own numbers."""
-    if source.format == "text" and source.size <= MOST_BYTES:
-        clean = read_clean(source.read_bytes(), None, schema, keep, source.name)
+    """The chunks of a file that needs no general reader: short clean text, or the model's own numbers."""
+    if source.format == "text" and source.size <= MAX_BYTES:
+        clean = read_clean_text(source.read_bytes(), None, schema, keep, source.name)
         return clean and iter([clean])
     if source.format == "npy" and schema.plain and not keep:
         array = find_arrays(source)[0]
@@ -82,7 +72,9 @@ def _image_chunks(data: Any, schema: ImageSchema, keep: Sequence[str], rows: int
     if not isinstance(data, Source):
         return iter([schema.encode(data, keep=keep)])
     if data.format in ("folder", "image"):
-        return _image_file_chunks(data, schema, keep, rows)
+        from .images import image_file_chunks
+
+        return image_file_chunks(data, schema, keep, rows)
     if data.format not in ("npy", "npz"):
         raise InvalidInput(
             f"The model takes images, but {data.name} is a table; give image files or an array."
@@ -92,19 +84,6 @@ def _image_chunks(data: Any, schema: ImageSchema, keep: Sequence[str], rows: int
     return _array_chunks(array, schema, kept, rows)
 
 
-def _image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:
-    from .images import PixelReader
-
-    with open_images(source) as files:
-        kept, reader = files.columns(keep), PixelReader(files, source)
-        for start in range(0, len(files.names), rows):
-            part = slice(start, start + rows)
-            values = reader.read(schema, files.names[part])
-            chunk = Rows(values, "files", kept={name: kept[name][part].tolist() for name in keep})
-            chunk.warnings = [] if start else files.notes()
-            yield chunk
-
-
 def _array_chunks(
     array: np.ndarray | StoredArray, schema: ImageSchema | TableSchema, kept: dict[str, np.ndarray], rows: int
 ) -> Iterator[Rows]:
@@ -112,8 +91,7 @@ def _array_chunks(
         raise no_rows()
     for index, part in enumerate(slices_of(array, rows)):
         start = index * rows
-        chunk = schema.encode(
-            channels_last(part, schema.shape) if schema.kind == "image" else part, first_row=start
-        )
+        values = channels_last(part, schema.shape) if schema.kind == "image" else part
+        chunk = schema.encode(values, first_row=start)
         chunk.kept = {name: cells[start : start + rows].tolist() for name, cells in kept.items()}
         yield chunk

@@ -1,10 +1,7 @@
-"""Image files as pixels, and the schema that suits them.
-
-A whole set of images as a data set.
-"""
+"""Reading image files for a model, and image files or arrays as a training set."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
 
@@ -15,22 +12,24 @@ from ...api.errors import InvalidInput, InvalidOption, TooLarge, quoted, suggest
 from ..cores import usable_cores
 from ..files.arrays import StoredArray, channels_last
 from ..files.image_folders import ImageFiles, open_images
-from ..files.limits import HELD_BYTES, IMAGE_BYTES, MAX_IMAGE_CELLS, PIXELS, check_size
+from ..files.limits import HELD_BYTES, IMAGE_BYTES, MAX_IMAGE_CELLS, PIXELS, check_training_size
 from ..files.source import Source
-from ..schema import ImageSchema
+from ..schema import ImageSchema, Rows
 from ..schema.from_images import MAX_PIXELS
-from ..schema.image_files import decoding_cost, is_deep, open_image, read_image
+from ..schema.image_files import decoding_cost, is_deep, open_image
 from ..schema.rows import check_magnitudes, counting_from
 from .dataset import Dataset
 from .options import ReadOptions
 
-_LARGEST_KEPT_SIDE, _FITTED_SIDE = 128, 64
-_MOST_THREADS = 8  # each holds a whole decoded image
-_RUN = 256  # files that are judged by the first of them
+_MAX_KEPT_SIDE, _FITTED_SIDE = 128, 64
+_MAX_THREADS = 8  # each holds a whole decoded image
+_GROUP_FILES = 256  # the size of a group's first file decides whether the group goes to threads
 _LARGE_FILE = 32 << 10  # a smaller one is decoded sooner than it is handed to a thread
+# The usual ranges, narrowest first. Pixels that fit none keep their own.
+_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), (0.0, 255.0))
 
 
-class PixelReader:
+class _ImageDecoder:
     """Decodes a set of image files, within the limit on their pixels."""
 
     def __init__(self, files: ImageFiles, source: Source) -> None:
@@ -39,21 +38,23 @@ class PixelReader:
         self._max_pixels = min(self._limit.for_size(files.size) // len(files.names), MAX_PIXELS)
 
     def _headers(self) -> Iterator[tuple[bool, Image.Image]]:
-        """Whether each file lies on its side, and its header. Too many pixels in all are refused."""
+        """Yield whether each file lies on its side, and its header. Too many pixels in all are refused."""
         pixels = 0
         for name in self.files.names:
             with open_image(self.files.read(name), f"The file {name}", MAX_PIXELS) as image:
                 self._limit.check(pixels := pixels + decoding_cost(image), self._subject, self.files.size)
-                # A PNG has to be decoded to show its EXIF data, and is rarely turned.
-                turn = 1 if image.format == "PNG" else image.getexif().get(ExifTags.Base.Orientation, 1)
-            yield turn in range(5, 9), image
+                # A PNG has to be decoded to show its EXIF data, and is rarely rotated.
+                orientation = (
+                    1 if image.format == "PNG" else image.getexif().get(ExifTags.Base.Orientation, 1)
+                )
+            yield orientation in range(5, 9), image
         self._max_pixels = MAX_PIXELS
 
     def read(self, schema: ImageSchema, names: list[str], dtype: type = np.float32) -> np.ndarray:
-        """(names, width) pixels. Large files are decoded side by side, and the first damaged one is named."""
+        """Decode files as (names, width) pixels, large ones in threads. The first damaged one is named."""
         try:
             return self._read(schema, names, dtype)
-        except TooLarge:
+        except TooLarge:  # One file has more than its share, so the total is checked.
             if self._max_pixels == MAX_PIXELS:
                 raise
         deque(self._headers(), maxlen=0)
@@ -64,21 +65,21 @@ class PixelReader:
 
         def read(row: int) -> int:
             content = self.files.read(names[row])
-            values[row] = read_image(schema, content, f"The file {names[row]}", self._max_pixels)
+            values[row] = schema.codec.decode(content, f"The file {names[row]}", self._max_pixels)
             return len(content)
 
-        with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
-            for start in range(0, len(names), _RUN):
-                spread = pool.map if read(start) >= _LARGE_FILE else map
-                list(spread(read, range(start + 1, min(start + _RUN, len(names)))))
+        with ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS)) as pool:
+            for start in range(0, len(names), _GROUP_FILES):
+                map_files = pool.map if read(start) >= _LARGE_FILE else map
+                list(map_files(read, range(start + 1, min(start + _GROUP_FILES, len(names)))))
         return values
 
     def infer_schema(self, size: str | None) -> tuple[ImageSchema, list[str]]:
         """The size and channels that suit the files, by their headers, and a note if any is resized."""
         sizes: Counter[tuple[int, int]] = Counter()
         colour = deep = False
-        for turned, image in self._headers():
-            sizes[image.size if turned else (image.height, image.width)] += 1
+        for is_rotated, image in self._headers():
+            sizes[image.size if is_rotated else (image.height, image.width)] += 1
             deep |= is_deep(image)
             colour |= not is_deep(image) and image.mode not in ("1", "L", "LA")
         height, width = _choose_size(sizes, size)
@@ -95,41 +96,48 @@ def _choose_size(sizes: Counter[tuple[int, int]], asked: str | None) -> tuple[in
     (height, width), count = sizes.most_common(1)[0]
     if count * 2 <= sizes.total():
         height, width = (int(side) for side in np.median(list(sizes.elements()), axis=0))
-    if max(height, width) <= _LARGEST_KEPT_SIDE:
+    if max(height, width) <= _MAX_KEPT_SIDE:
         return height, width
     scale = _FITTED_SIDE / max(height, width)
     return max(round(height * scale / 4), 1) * 4, max(round(width * scale / 4), 1) * 4
 
 
-# The usual ranges, narrowest first. Pixels that fit none keep their own.
-_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), (0.0, 255.0))
+def image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str], rows: int) -> Iterator[Rows]:
+    """Decode a folder, a zip or one image file for a model, `rows` images at a time."""
+    with open_images(source) as files:
+        kept, decoder = files.columns(keep), _ImageDecoder(files, source)
+        for start in range(0, len(files.names), rows):
+            part = slice(start, start + rows)
+            values, warnings = decoder.read(schema, files.names[part]), [] if start else files.notes()
+            yield Rows(values, "files", warnings, kept={name: kept[name][part].tolist() for name in keep})
 
 
 def load_image_files(source: Source, options: ReadOptions, schema: ImageSchema | None) -> Dataset:
+    """Decode a folder, a zip or one image file as a training set. Subfolders are its labels."""
     with open_images(source) as files:
         labels = {} if (folders := files.labels()) is None else {"labels": folders}
         _check_labels(labels, options)
-        reader, is_inferred = PixelReader(files, source), not (schema or options.image_size)
-        schema, notes = (schema, []) if schema else reader.infer_schema(options.image_size)
+        decoder, is_inferred = _ImageDecoder(files, source), not (schema or options.image_size)
+        schema, notes = (schema, []) if schema else decoder.infer_schema(options.image_size)
         cells, dtype = len(files.names) * schema.width, np.uint8 if _fits_bytes(schema) else np.float32
-        check_size(source.name, cells, MAX_IMAGE_CELLS, "pass a smaller --image-size")
+        check_training_size(source.name, cells, MAX_IMAGE_CELLS, "pass a smaller --image-size")
         if is_inferred:
-            IMAGE_BYTES.times(source.allowance).check(
-                cells * np.dtype(dtype).itemsize, source.subject, files.size
-            )
-        values = reader.read(schema, files.names, dtype)
+            limit = IMAGE_BYTES.times(source.allowance)
+            limit.check(cells * np.dtype(dtype).itemsize, source.subject, files.size)
+        values = decoder.read(schema, files.names, dtype)
     return Dataset(schema, values, labels, notes + files.notes())
 
 
 def load_image_array(
     array: np.ndarray | StoredArray, name: str, options: ReadOptions, schema: ImageSchema | None
 ) -> Dataset:
+    """Read an array of (rows, height, width[, channels]) as a training set."""
     if array.dtype.kind not in "biuf" or len(array.shape) > 4 or not prod(array.shape):
         raise InvalidInput(
             f"The data in {name} has shape {array.shape} and type {array.dtype}; "
             "give at least one image, as numbers of shape (rows, height, width[, channels])."
         )
-    check_size(name, prod(array.shape), MAX_IMAGE_CELLS, "train on fewer or smaller images")
+    check_training_size(name, prod(array.shape), MAX_IMAGE_CELLS, "train on fewer or smaller images")
     given = array.read() if isinstance(array, StoredArray) else array
     images, notes = channels_last(given, schema and schema.shape), []
     if images is not given:
@@ -139,7 +147,7 @@ def load_image_array(
     flat = images.reshape(len(images), -1)
     if schema is None:
         check_magnitudes(flat, counting_from(0), "pixel {}".format)
-        schema = _infer_schema(flat, images.shape[1:], name)
+        schema = _infer_array_schema(flat, images.shape[1:], name)
     else:
         for start in range(0, len(images), 1024):
             schema.encode(images[start : start + 1024], first_row=start)
@@ -147,7 +155,7 @@ def load_image_array(
     return Dataset(schema, np.ascontiguousarray(flat, np.uint8 if keep_bytes else np.float32), notes=notes)
 
 
-def add_labels(dataset: Dataset, columns: dict[str, StoredArray], options: ReadOptions) -> None:
+def add_array_labels(dataset: Dataset, columns: dict[str, StoredArray], options: ReadOptions) -> None:
     """Give a data set the other arrays of its .npz file, where -1 and NaN are unlabelled."""
     held = 0
     for name, stored in columns.items():
@@ -175,7 +183,7 @@ def _fits_bytes(schema: ImageSchema) -> bool:
     return schema.whole and schema.pixel_range[0] >= 0 and schema.pixel_range[1] <= 255
 
 
-def _infer_schema(flat: np.ndarray, shape: tuple[int, ...], name: str) -> ImageSchema:
+def _infer_array_schema(flat: np.ndarray, shape: tuple[int, ...], name: str) -> ImageSchema:
     low, high = float(np.fmin.reduce(flat, None)), float(np.fmax.reduce(flat, None))
     if not low < high:
         raise InvalidInput(

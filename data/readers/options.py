@@ -1,9 +1,10 @@
 """The settings for reading a file. The CLI's flags and a job's fields are generated from them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+_NOT_GIVEN = (None, [], {})  # how a CLI flag or a job's field says that it was left out
 _SYNONYMS = {"date": "datetime", "time": "datetime", "bool": "boolean", "int": "integer", "float": "number"}
 
 Kind = Annotated[
@@ -46,5 +47,15 @@ class ReadOptions(BaseModel):
         """If the lines are ratings: any columns that are named as user, item or rating."""
         return None
 
+    def filter_unset(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Those of `settings` that have a value, and that these options do not give."""
+        given = {name: value for name, value in settings.items() if value not in _NOT_GIVEN}
+        return {name: value for name, value in given.items() if getattr(self, name) in _NOT_GIVEN}
+
 
 DEFAULTS = ReadOptions()
+
+MODEL_SETTINGS = ("label", "ignore", "kind", "na", "image_size")
+"""The options that describe a model's columns. A retrain inherits them."""
+FILE_SETTINGS = ("encoding", "sheet", "header_line", "last_line", "decimal", "date_order")
+"""Those that describe one file. For the next file they only settle what it leaves open."""

@@ -1,6 +1,6 @@
-"""Finding the table in a new file: its encoding, its sheet, and its first and last lines.
+"""Finding the table in a retrain's file: its encoding, its sheet, and its first and last lines.
 
-The earlier file's sheet and header line are kept where they still lead to the model's columns. Its other
+The base version's sheet and header line are kept where they still lead to the model's columns. Its other
 settings are tried only where reading without them fails or guesses, so none cuts another file short.
 """
 
@@ -19,18 +19,18 @@ from ...data.readers.tables.opening import open_table
 from ...data.schema import Schema
 
 Loaded = TypeVar("Loaded")
-Layout = dict[str, Any]
+FileLayout = dict[str, Any]
 """Some of `encoding`, `sheet`, `header_line` and `last_line`."""
 
-_MOST_READS = 8
-_LINES_UNDER_HEADER = 3  # that are read to check a header
+_MAX_READS = 8
+_CHECKED_LINES = 3  # that are read under a header to check it
 
 
 def column_names(data: Any, options: ReadOptions, schema: Schema | None) -> list[str]:
-    """A table's columns as the file spells them. Images, and a table that cannot be read, have none."""
+    """A table's columns as the file names them. Images, and a table that cannot be read, have none."""
     names: dict[str, None] = {}
     with suppress(BadRequest):
-        stream = open_table(data, options, schema if schema and schema.kind == "table" else None)
+        stream = open_table(data, options, schema)
         for block in stream.blocks:
             names |= dict.fromkeys(block.table.column_names)
             if stream.separator or not isinstance(data, Source) or data.format != "text":
@@ -39,38 +39,37 @@ def column_names(data: Any, options: ReadOptions, schema: Schema | None) -> list
 
 
 class LayoutSearch:
-    """Reads a file with `options`, and with as few of the `earlier` file's settings as it needs.
+    """Reads a file with `options`, and with as few `inherited` settings as it needs.
 
-    `earlier` has only settings that `options` lacks, and `schema` is that of the model which they trained.
+    `inherited` has only settings that `options` lacks, and `schema` is that of the model which they trained.
     """
 
-    def __init__(self, data: Any, options: ReadOptions, earlier: Layout, schema: Schema | None) -> None:
-        self._data, self._options, self._earlier, self._schema = data, options, dict(earlier), schema
-        self._tried: list[Layout] = []
-        self.used: Layout = {}
+    def __init__(self, data: Any, options: ReadOptions, inherited: FileLayout, schema: Schema) -> None:
+        self._data, self._options, self._inherited, self._schema = data, options, dict(inherited), schema
+        self._format: str | None = None
+        self._tried: list[FileLayout] = []
+        self.used: FileLayout = {}
         """The layout of the read that succeeded, or else of the one whose error was raised."""
 
-    def read(self, load: Callable[[Layout], Loaded]) -> Loaded:
-        """What `load` makes of the file under the first layout that fits it."""
-        if not isinstance(self._data, Source) or self._data.format not in ("text", "workbook"):
+    def read(self, load: Callable[[FileLayout], Loaded]) -> Loaded:
+        """Call `load` with one layout after another, and return its result for the first that fits."""
+        self._format = self._data.format if isinstance(self._data, Source) else None
+        if self._format not in ("text", "workbook"):
             return load({})
-        if "encoding" in self._earlier and self._is_encoding_guessed():
+        if "encoding" in self._inherited and self._is_encoding_guessed():
             with suppress(BadRequest):
-                return self._read(load, self._still_fitting({"encoding": self._earlier.pop("encoding")}))
-        return self._read(load, self._still_fitting({}))
+                return self._read(load, self._with_inherited({"encoding": self._inherited.pop("encoding")}))
+        return self._read(load, self._with_inherited({}))
 
     def notes(self, model: str) -> list[str]:
-        """What the user should know of the earlier settings, with which `model` was trained."""
+        """What the user should know of the inherited settings, with which `model` was trained."""
         used, notes = self.used, []
-        is_workbook = isinstance(self._data, Source) and self._data.format == "workbook"
         if "encoding" in used:
             notes.append(f"Read as {used['encoding']} text, the --encoding of {model}.")
         if "sheet" in used:
             notes.append(f"The sheet {quoted(used['sheet'])} is read, as for {model}.")
-        elif "sheet" in self._earlier and is_workbook:
-            notes.append(
-                f"No sheet {quoted(self._earlier['sheet'])} holds the table, as one did for {model}."
-            )
+        elif self._format == "workbook" and (sheet := self._inherited.get("sheet")) is not None:
+            notes.append(f"No sheet {quoted(sheet)} holds the table, as one did for {model}.")
         if used.get("header_line") == 0:
             notes.append(f"Read with no header, as {model} was with --header-line 0.")
         elif "header_line" in used:
@@ -83,63 +82,63 @@ class LayoutSearch:
                 f"Read up to line {used['last_line']} and left out the second table that follows, as for "
                 f"{model}; --last-line sets another end."
             )
-        elif "last_line" in self._earlier:
+        elif "last_line" in self._inherited:
             notes.append(f"The --last-line of {model} was for its own file, and is not applied to this one.")
         return notes
 
-    def _still_fitting(self, layout: Layout) -> Layout:
-        """`layout`, with the earlier sheet and header line if the model's table is still there."""
-        sheet, header = self._earlier.get("sheet"), self._earlier.get("header_line") or 0
-        in_sheet = layout | {"sheet": sheet} if sheet and self._data.format == "workbook" else layout
+    def _with_inherited(self, layout: FileLayout) -> FileLayout:
+        """`layout`, with the inherited sheet and header line if the model's table is still there."""
+        sheet, header = self._inherited.get("sheet"), self._inherited.get("header_line") or 0
+        in_sheet = layout | {"sheet": sheet} if sheet and self._format == "workbook" else layout
         if header > 1 and self._has_header(in_sheet, header):
             return in_sheet | {"header_line": header}
         return in_sheet if in_sheet != layout and self._has_known_columns(in_sheet) else layout
 
-    def _has_header(self, layout: Layout, line: int) -> bool:
-        return self._has_known_columns(
-            layout | {"header_line": line, "last_line": line + _LINES_UNDER_HEADER}
-        )
+    def _has_header(self, layout: FileLayout, line: int) -> bool:
+        """Whether `line` is a header with most of the base version's columns."""
+        return self._has_known_columns(layout | {"header_line": line, "last_line": line + _CHECKED_LINES})
 
-    def _read(self, load: Callable[[Layout], Loaded], layout: Layout) -> Loaded:
+    def _read(self, load: Callable[[FileLayout], Loaded], layout: FileLayout) -> Loaded:
+        """Try `layout`, and after an error each layout that might remedy it, depth first."""
         self._tried.append(layout)
         self.used = layout
         try:
             return load(layout)
         except BadRequest as error:
-            failure, blamed = error.with_traceback(None), layout  # a traceback would keep the cells in memory
-        changes = self._changes(failure, layout)
-        is_table_open = bool(changes) and isinstance(failure, AmbiguousFile) and not self._names(layout)
+            failure = error.with_traceback(None)  # a traceback would keep the cells in memory
+        changes, failed_layout = self._remedies(failure, layout), layout
+        is_table_unfound = bool(changes) and isinstance(failure, AmbiguousFile) and not self._names(layout)
         for change in changes:
-            if layout | change in self._tried or len(self._tried) >= _MOST_READS:
+            if layout | change in self._tried or len(self._tried) >= _MAX_READS:
                 continue
             try:
                 return self._read(load, layout | change)
             except BadRequest as error:
                 # Once a setting has found the table, a fault inside it is the one to report.
-                if is_table_open and (self._names(self.used) or not isinstance(error, InvalidOption)):
-                    failure, blamed, is_table_open = error.with_traceback(None), self.used, False
-        self.used = blamed
+                if is_table_unfound and (self._names(self.used) or not isinstance(error, InvalidOption)):
+                    failure, failed_layout, is_table_unfound = error.with_traceback(None), self.used, False
+        self.used = failed_layout
         raise failure
 
-    def _changes(self, error: BadRequest, layout: Layout) -> list[Layout]:
-        """The earlier settings that might get past `error`, with the new file's line numbers."""
-        earlier, header = self._earlier, self._earlier.get("header_line")
+    def _remedies(self, error: BadRequest, layout: FileLayout) -> list[FileLayout]:
+        """The inherited settings that might get past `error`, with the new file's line numbers."""
+        inherited, header = self._inherited, self._inherited.get("header_line")
         if isinstance(error, SecondTable):
             line = error.line
-            first: Layout = {"last_line": line - 1}
+            first: FileLayout = {"last_line": line - 1}
             if header != line and self._has_known_columns(layout | first):
-                return [first] if "last_line" in earlier and self._only_others_follow(error, layout) else []
+                return [first] if "last_line" in inherited and self._only_others_follow(error, layout) else []
             if header:
                 return [{"header_line": line}]
-        field = "sheet" if self._data.format == "workbook" else "encoding"
-        changes = [{field: earlier[field]}] if field in earlier and field not in layout else []
+        field = "sheet" if self._format == "workbook" else "encoding"
+        changes = [{field: inherited[field]}] if field in inherited and field not in layout else []
         if header is not None and "header_line" not in layout and self._has_header(layout, header):
             changes.append({"header_line": header})
         return changes
 
-    def _only_others_follow(self, second: SecondTable, layout: Layout) -> bool:
+    def _only_others_follow(self, second: SecondTable, layout: FileLayout) -> bool:
         """Whether all that stands from `second` on is plainly other tables, and none of the model's rows."""
-        for _ in range(_MOST_READS):
+        for _ in range(_MAX_READS):
             below = layout | {"header_line": second.line}
             if not second.is_set_apart or self._has_header(layout, second.line):
                 return False
@@ -153,20 +152,20 @@ class LayoutSearch:
                 return True
         return False
 
-    def _names(self, layout: Layout) -> list[str]:
+    def _names(self, layout: FileLayout) -> list[str]:
         return column_names(self._data, self._options.model_copy(update=layout), self._schema)
 
-    def _has_known_columns(self, layout: Layout) -> bool:
-        """Whether the table that `layout` leads to has most of the earlier model's columns."""
+    def _has_known_columns(self, layout: FileLayout) -> bool:
+        """Whether the table that `layout` leads to has most of the base version's columns."""
         schema = self._schema
-        if schema is None or schema.kind == "image":
+        if schema.kind == "image":
             return False
         known = schema.names if schema.kind == "table" else [schema.user, schema.item, schema.rating]
         return 2 * len({*map(folded, known)}.intersection(map(folded, self._names(layout)))) > len(known)
 
     def _is_encoding_guessed(self) -> bool:
-        remarks: list[str] = []
-        if self._data.format == "text":
-            with suppress(BadRequest), open_text(self._data, None, remarks):
+        notes: list[str] = []
+        if self._format == "text":
+            with suppress(BadRequest), open_text(self._data, None, notes):
                 pass
-        return bool(remarks)
+        return bool(notes)

@@ -1,4 +1,4 @@
-"""The plan of one training run."""
+"""The plan of one training run: its settings, completed from the version before it, and its source model."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -6,16 +6,25 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...api.errors import Conflict, InvalidOption, NotFound, quoted
+from ...api.names import folded
+from ...data.readers.options import MODEL_SETTINGS
 from ...data.schema import Schema, inputs_of
 from ..backbones import check_backbone
 from ..catalogue import catalogue, check_method
 from ..manifest import TEACHER, Manifest
 from ..recipe import Recipe, privileged_columns
 from ..store import Store
-from .inheritance import inherited_settings
 
 if TYPE_CHECKING:
     from .reading import TrainingData
+
+_SIZE_OPTIONS = (
+    "latent",
+    "grid",
+    "clusters",
+)  # the options that a first fit may decide, and callers then rely on
+# Those that a source decides each time: a teacher may have gained a cluster.
+_SET_BY_SOURCE = {"as teacher": ("latent", "clusters"), "as encoder": ("latent",)}
 
 
 @dataclass(frozen=True)
@@ -30,11 +39,10 @@ class Plan:
     store: Store
 
     def read(self, data: Any) -> "TrainingData":
-        """A path, an array or a data frame, read with the columns that the new version will have."""
-        from .reading import numeric_labels, read_training_data
+        """Read a path, an array or a data frame with the columns that the new version will have."""
+        from .reading import read_training_data  # which loads pyarrow
 
-        labels = numeric_labels(self.store, self.base)
-        return read_training_data(data, self.recipe, self.base, self.source, labels)
+        return read_training_data(data, self.recipe, self.base, self.source, self.store)
 
     def is_drop_in(self, schema: Schema) -> bool:
         """Whether a fit on data of `schema` keeps the base's method, code size and inputs."""
@@ -54,25 +62,25 @@ class Plan:
         )
 
 
-class Base(NamedTuple):
+class BaseModels(NamedTuple):
     """The models of its own name that a run builds on."""
 
     manifest: Manifest | None = None  # what it inherits from: a version, or the teacher inside one
     teacher: Manifest | None = None  # the teacher to retrain first, if the run distils it again
 
 
-def find_base(store: Store, name: str, version: int | None, asked: Recipe) -> Base:
+def find_base(store: Store, name: str, version: int | None, asked: Recipe) -> BaseModels:
     """What a run on `name` builds on, given that name's `Store.base_version`."""
     if version is None or asked.fresh:
-        return Base()
+        return BaseModels()
     manifest = store.manifest(f"{name}@{version}")
-    if TEACHER in manifest.checksums:  # a student that took its teacher's name
+    if TEACHER in manifest.checksums:  # a student that is stored under its teacher's name
         teacher = Manifest.parse(store.read(manifest, TEACHER), f"the teacher of {manifest.reference}")
         if asked.method in (None, "distill") and asked.source in (None, name):
-            return Base(manifest, teacher)
+            return BaseModels(manifest, teacher)
         if asked.method == teacher.method != "distill":
-            return Base(teacher)  # back to the large model, as its drop-in
-    return Base(manifest)
+            return BaseModels(teacher)  # back to the large model, as its drop-in
+    return BaseModels(manifest)
 
 
 def check_plan_unchanged(store: Store, name: str, planned_on: int, asked: Recipe) -> None:
@@ -98,24 +106,25 @@ def plan_training(
     *,
     source: Manifest | None = None,
     backbones: Collection[str] | None = None,
+    source_hint: str = "with --from",
 ) -> Plan:
     """Complete `asked` from `base`, and refuse settings that cannot work on any data.
 
     `source` stands in for the stored model that --from names. If `backbones` are listed, `pretrained` takes
-    no other.
+    no other. `source_hint` is how a message tells the user to name a source.
     """
     base = None if asked.fresh else base
     inherited = inherited_settings(asked, base)
     method = asked.method or inherited.get("method") or catalogue()["default"]
     options = check_method(method, asked.options | inherited.get("options", {}))
     recipe = asked.model_copy(update=inherited | {"method": method, "options": options})
-    _check(recipe)
+    _check_recipe(recipe, source_hint)
     if backbones is not None:
         check_backbone(method, options, backbones)
     is_inside = False
     if source is None and recipe.source is not None:
         source, is_inside = _find_source(store, recipe, base if "source" in inherited else None)
-    if source and source.data_schema.kind == "table" and _entry(recipe)["uses_labels"] == "always":
+    if source and source.data_schema.kind == "table" and _catalogue_entry(recipe)["uses_labels"] == "always":
         for column in set(recipe.label) & set(source.data_schema.names):
             raise InvalidOption(
                 f"The label {quoted(column)} is an input of {source.reference}, so callers would have to "
@@ -124,18 +133,57 @@ def plan_training(
     return Plan(recipe, inherited, base, source, is_inside, store)
 
 
-def _entry(recipe: Recipe) -> dict[str, Any]:
+def inherited_settings(asked: Recipe, base: Manifest | None) -> dict[str, Any]:
+    """The fields that `asked` leaves to `base`, with their values. `options` has only those inherited."""
+    if base is None:
+        return {}
+    settings = {"method": base.method, **_column_settings(asked, base.recipe)}
+    if asked.method not in (None, base.method):
+        return asked.filter_unset(settings)
+    settings["source"] = base.recipe.source
+    return asked.filter_unset(settings) | {"options": _inherited_options(asked, base)}
+
+
+def _column_settings(asked: Recipe, base: Recipe) -> dict[str, Any]:
+    """The base's settings for columns, less those for a column that `asked` gives another use."""
+    used, ignored = set(map(folded, [*asked.label, *asked.kind])), set(map(folded, asked.ignore))
+    return {field: getattr(base, field) for field in MODEL_SETTINGS} | {
+        "label": [name for name in base.label if folded(name) not in ignored],
+        "ignore": [name for name in base.ignore if folded(name) not in used],
+    }
+
+
+def _inherited_options(asked: Recipe, base: Manifest) -> dict[str, Any]:
+    """The base's options that `asked` does not give. A size that the first fit decided beats an "auto"."""
+    given = check_method(base.method, asked.options)
+    uses_source = catalogue()["methods"][base.method]["uses_source"]
+    set_by_source = _SET_BY_SOURCE.get(uses_source, ()) if asked.source or base.recipe.source else ()
+
+    def is_kept(option: str) -> bool:
+        is_open = option in _SIZE_OPTIONS and (
+            given.get(option) == "auto" or isinstance(given.get(option), float)
+        )
+        return option not in given or (is_open and option not in set_by_source)
+
+    return {
+        option: "auto" if option in set_by_source else value
+        for option, value in base.options.items()
+        if is_kept(option)
+    }
+
+
+def _catalogue_entry(recipe: Recipe) -> dict[str, Any]:
     return catalogue()["methods"][recipe.method]
 
 
-def _check(recipe: Recipe) -> None:
-    method, entry = recipe.method, _entry(recipe)
+def _check_recipe(recipe: Recipe, source_hint: str) -> None:
+    method, entry = recipe.method, _catalogue_entry(recipe)
+    name_a_source = f"The method '{method}' learns from a stored model; name one {source_hint}."
     if recipe.source is None and entry["needs_source"]:
-        raise InvalidOption(f"The method '{method}' learns from a stored model; name one with --from.")
+        raise InvalidOption(name_a_source)
     if recipe.source is None and entry["uses_source"] == "as teacher" and not recipe.label:
         raise InvalidOption(
-            f"The method '{method}' learns from a stored model; name one with --from. For a surrogate of a "
-            "table's outputs, name their columns with --label."
+            f"{name_a_source} For a surrogate of a table's outputs, name their columns with --label."
         )
     if "privileged" in entry["options"]["properties"]:
         _check_privileged(recipe)
@@ -168,9 +216,9 @@ def _find_source(store: Store, recipe: Recipe, inherited_from: Manifest | None) 
             f"{quoted(name)} is not a stored model; first store it with --method pretrained, "
             "and then give the name that you chose."
         )
-    holder = None if _entry(recipe)["uses_source"] == "as teacher" else inherited_from
+    holder = None if _catalogue_entry(recipe)["uses_source"] == "as teacher" else inherited_from
     if holder and name == holder.name:
-        return holder, True  # it must not now be made from itself
+        return holder, True  # a model must not be made from itself
     try:
         return store.manifest(name), False
     except NotFound as error:
@@ -183,8 +231,8 @@ def _find_source(store: Store, recipe: Recipe, inherited_from: Manifest | None) 
         ) from error
 
 
-def _keeps_categories(schema: Schema, earlier: Schema) -> bool:
-    if schema.kind != "table" or earlier.kind != "table":
+def _keeps_categories(schema: Schema, base: Schema) -> bool:
+    if schema.kind != "table" or base.kind != "table":
         return True
-    pairs = zip(schema.columns, earlier.columns, strict=True)
+    pairs = zip(schema.columns, base.columns, strict=True)
     return all(own.values[: len(old.values)] == old.values for own, old in pairs)

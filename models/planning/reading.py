@@ -1,32 +1,30 @@
-"""A run's data, read with the columns and settings that it inherits."""
+"""Reading a run's data with the columns and settings that it inherits."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
 from ...api.errors import BadRequest, BrokenBundle, InvalidInput, InvalidOption, quoted
 from ...api.names import folded
-from ...data.files.source import Source
+from ...data.files.source import resolve_path
 from ...data.readers.dataset import Dataset
-from ...data.readers.options import ReadOptions
-from ...data.readers.tables.infer_table import summarised
-from ...data.readers.tables.inherited_formats import EarlierSpelling, RetrainOptions
+from ...data.readers.options import FILE_SETTINGS, MODEL_SETTINGS, ReadOptions
+from ...data.readers.tables.infer_column import with_statistics
+from ...data.readers.tables.inherited_formats import InheritedFormats, RetrainOptions
 from ...data.readers.training_set import load_dataset
 from ...data.schema import Column
 from ..catalogue import catalogue
-from ..manifest import HELD_OUT_LABELS, Manifest
+from ..held_out import held_out_labels
+from ..manifest import Manifest
 from ..recipe import Recipe, privileged_columns
 from ..store import Store
-from .inheritance import FILE_SETTINGS, MODEL_SETTINGS, unset_in
-from .layout import Layout, LayoutSearch, column_names
+from .layout import FileLayout, LayoutSearch, column_names
 
-_SPELLING = ("decimal", "date_order")
+_FORMAT_SETTINGS = ("decimal", "date_order")
 
 
 class TrainingData(NamedTuple):
@@ -38,17 +36,18 @@ class TrainingData(NamedTuple):
 
 
 def read_training_data(
-    data: Any, recipe: Recipe, base: Manifest | None, source: Manifest | None, labels: Sequence[Column] = ()
+    data: Any, recipe: Recipe, base: Manifest | None, source: Manifest | None, store: Store | None = None
 ) -> TrainingData:
-    """`data` with the columns of `source`, or of `base`, or else with its own.
+    """Read `data` with the columns of `source`, or of `base`, or else with its own.
 
-    `recipe` is a plan's, and `labels` are the `numeric_labels` of `base`.
+    `recipe` is a plan's. `store` has the held-out labels of `base`, whose sizes can settle a decimal mark.
     """
-    data = Source.from_path(data) if isinstance(data, str | PathLike) else data
+    data = resolve_path(data)
     if base or source:
-        read = _Rereading(data, recipe, base, source, labels).read()
+        labels = _numeric_labels(store, base) if store and base else []
+        read = _InheritingReader(data, recipe, base, source, labels).read()
     else:
-        options = recipe.model_copy(update={"label": _non_inputs(recipe)})
+        options = recipe.model_copy(update={"label": _label_columns(recipe)})
         read = TrainingData(load_dataset(data, options), recipe, options)
     takes, kind = catalogue()["methods"][recipe.method]["data"], read.dataset.schema.kind
     if kind not in takes:
@@ -66,7 +65,7 @@ def schema_version(recipe: Recipe, base: Manifest | None, source: Manifest | Non
 
 
 def match_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
-    """Each of `wanted` that is among `names`, whatever its case and word breaks, with its spelling there."""
+    """Each of `wanted` that is among `names`, whatever its case and word breaks, with its name there."""
     alike: defaultdict[str, set[str]] = defaultdict(set)
     for name in names:
         alike[folded(name)].add(name)
@@ -76,75 +75,63 @@ def match_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]
     }
 
 
-def numeric_labels(store: Store, base: Manifest | None) -> list[Column]:
+def _numeric_labels(store: Store, base: Manifest) -> list[Column]:
     """The labels of `base` that are numbers, with their held-out means. Its schema has only their names."""
-    held_out: dict[str, list[Any]] = {}
-    if base and HELD_OUT_LABELS in base.checksums:
-        with suppress(BrokenBundle):  # as for the teacher inside a student, whose own bundle may be gone
-            held_out = orjson.loads(store.read(base, HELD_OUT_LABELS))
-    numbers = {
-        name: [cell for cell in cells if type(cell) in (int, float)] for name, cells in held_out.items()
-    }
-    return [
-        Column(
-            name=name, kind="number" if np.mod(cells, 1).any() else "integer", typical=float(np.mean(cells))
-        )
-        for name, cells in numbers.items()
-        if cells
-    ]
+    columns = []
+    with suppress(BrokenBundle):  # as for the teacher inside a student, whose own bundle may be gone
+        for name, cells in held_out_labels(store, base).items():
+            if numbers := [cell for cell in cells if type(cell) in (int, float)]:
+                kind = "number" if np.mod(numbers, 1).any() else "integer"
+                columns.append(Column(name=name, kind=kind, typical=float(np.mean(numbers))))
+    return columns
 
 
-class _Rereading:
-    """The read of a run that builds on a `base`, a `source`, or both. The base's settings come first."""
+class _InheritingReader:
+    """Reads the data of a run that builds on a `base`, a `source` or both. The base's settings come first."""
 
     def __init__(
-        self,
-        data: Any,
-        recipe: Recipe,
-        base: Manifest | None,
-        source: Manifest | None,
-        labels: Sequence[Column],
+        self, data: Any, recipe: Recipe, base: Manifest | None, source: Manifest | None, labels: list[Column]
     ) -> None:
-        self.labels = labels
-        earlier = [version for version in (base, source) if version]
-        self.data, self.recipe, self.first, self.source = data, recipe, earlier[0], source
-        self.kept = schema_version(recipe, base, source)
-        self.carried: dict[str, Any] = {}
-        for version in reversed(earlier):
-            self.carried |= unset_in(recipe, version.recipe.model_dump(include={*FILE_SETTINGS}))
+        self.data, self.recipe, self.source, self.labels = data, recipe, source, labels
+        versions = [version for version in (base, source) if version]
+        self.nearest, self.columns_of = versions[0], schema_version(recipe, base, source)
+        self.file_settings: dict[str, Any] = {}
+        for version in reversed(versions):
+            self.file_settings |= recipe.filter_unset(version.recipe.model_dump(include={*FILE_SETTINGS}))
         # A derived model's file is read as its source's was, but need not have its labels.
         of_source = source.recipe.model_dump(include={*MODEL_SETTINGS} - {"label"}) if source else {}
         self.settings: dict[str, Any] = (
             recipe.model_dump(include={*ReadOptions.model_fields})
-            | unset_in(recipe, of_source)
-            | {"label": _non_inputs(recipe)}
+            | recipe.filter_unset(of_source)
+            | {"label": _label_columns(recipe)}
         )
         # The columns that were named for an earlier file need not be in this one.
-        named = (
-            name for own in earlier for name in (*own.recipe.label, *own.recipe.ignore, *own.recipe.kind)
-        )
-        self.optional = set(named) - {recipe.options.get("condition"), *privileged_columns(recipe.options)}
+        recipes = (version.recipe for version in versions)
+        named = {name for own in recipes for name in (*own.label, *own.ignore, *own.kind)}
+        self.optional = named - {recipe.options.get("condition"), *privileged_columns(recipe.options)}
 
     def read(self) -> TrainingData:
-        layout = {field: value for field, value in self.carried.items() if field not in _SPELLING}
-        search = LayoutSearch(self.data, ReadOptions(**self.settings), layout, self.first.data_schema)
+        """Find the table, read it, and note what was inherited."""
+        model = self.nearest.reference
+        layout = {name: value for name, value in self.file_settings.items() if name not in _FORMAT_SETTINGS}
+        search = LayoutSearch(self.data, ReadOptions(**self.settings), layout, self.nearest.data_schema)
         try:
-            dataset, spelling = search.read(self._load)
+            dataset, formats = search.read(self._load)
         except BadRequest as error:
-            raise self._explained(error, search.notes(self.first.reference)) from error
+            raise self._with_context(error, search.notes(model)) from error
         options = ReadOptions(**self.settings | search.used)
-        model = self.first.reference
-        dataset.notes += [*search.notes(model), *spelling.notes(model), *self._column_notes(dataset, options)]
+        dataset.notes += [*search.notes(model), *formats.notes(model), *self._column_notes(dataset, options)]
         # A table's last line is of no use for the next file, unless this one too had a second table.
-        stored = self.carried | {"last_line": self.recipe.last_line} | search.used | spelling.changes()
+        stored = self.file_settings | {"last_line": self.recipe.last_line} | search.used | formats.changes()
         return TrainingData(dataset, self.recipe.model_copy(update=stored), options)
 
-    def _load(self, layout: Layout) -> tuple[Dataset, EarlierSpelling]:
+    def _load(self, layout: FileLayout) -> tuple[Dataset, InheritedFormats]:
+        """Read the file under one layout, matching the settings' column names loosely if need be."""
         settings = self.settings | layout
         try:
             return self._load_as(settings, {})
-        except InvalidOption:  # a named column may be spelled otherwise, or absent
-            names = column_names(self.data, ReadOptions(**settings), self.first.data_schema)
+        except InvalidOption:  # a named column may be written otherwise, or absent
+            names = column_names(self.data, ReadOptions(**settings), self.nearest.data_schema)
         named = [*settings["label"], *settings["ignore"], *settings["kind"]]
         in_file = {name: name for name in named if name not in self.optional} | match_columns(named, names)
         renamed = {
@@ -152,13 +139,14 @@ class _Rereading:
             "ignore": [in_file[name] for name in settings["ignore"] if name in in_file],
             "kind": {in_file[name]: kind for name, kind in settings["kind"].items() if name in in_file},
         }
-        return self._load_as(settings | renamed, {spelled: name for name, spelled in in_file.items()})
+        return self._load_as(settings | renamed, {own: name for name, own in in_file.items()})
 
-    def _load_as(self, settings: dict[str, Any], names: dict[str, str]) -> tuple[Dataset, EarlierSpelling]:
-        """`names` has the model's name for a label that the file spells otherwise."""
-        spelling = EarlierSpelling(self.first.data_schema, self.labels, *map(self.carried.get, _SPELLING))
-        options = RetrainOptions(**settings, spelling=spelling, roles=self.recipe.rating_columns)
-        schema = self.kept and self.kept.data_schema
+    def _load_as(self, settings: dict[str, Any], names: dict[str, str]) -> tuple[Dataset, InheritedFormats]:
+        """`names` has the model's name for a label that the file names otherwise."""
+        inherited = {field: self.file_settings.get(field) for field in _FORMAT_SETTINGS}
+        formats = InheritedFormats(self.nearest.data_schema, self.labels, inherited)
+        options = RetrainOptions(**settings, inherited=formats, roles=self.recipe.rating_columns)
+        schema = self.columns_of and self.columns_of.data_schema
         if schema and schema.kind == "table":
             labels = [name for name in schema.labels if not match_columns([name], self.recipe.ignore)]
             schema = schema.model_copy(update={"labels": labels})
@@ -166,41 +154,41 @@ class _Rereading:
         labels = {names.get(name, name): cells for name, cells in dataset.labels.items()}
         if (own := dataset.schema).kind == "table":
             changes: dict[str, Any] = {"labels": [names.get(name, name) for name in own.labels]}
-            if schema:  # the typical values are this file's, as the shares of gaps are
+            if schema:  # the typical values are this file's, as the shares of missing values are
                 changes["columns"] = [
-                    column if column.values or np.isnan(cells).all() else summarised(column, cells)
+                    column if column.values or np.isnan(cells).all() else with_statistics(column, cells)
                     for column, cells in zip(own.columns, dataset.values.T, strict=True)
                 ]
             own = own.model_copy(update=changes)
-        return replace(dataset, schema=own, labels=labels), spelling
+        return replace(dataset, schema=own, labels=labels), formats
 
-    def _explained(self, error: BadRequest, notes: list[str]) -> BadRequest:
+    def _with_context(self, error: BadRequest, notes: list[str]) -> BadRequest:
         """`error`, with the version whose columns the data had to fit, and the settings that were taken."""
         message = str(error)
         if isinstance(error, InvalidInput) and self.source:
             message = f"The data does not fit {self.source.reference}, the model of --from. {message}"
-        elif isinstance(error, InvalidInput) and self.kept:
-            fix = f"or pass --fresh if the data is not meant to fit {self.kept.reference}"
+        elif isinstance(error, InvalidInput) and self.columns_of:
+            fix = f"or pass --fresh if the data is not meant to fit {self.columns_of.reference}"
             message = f"{message.rstrip('.?')}; {fix}."
         return type(error)(" ".join([message, *notes]))
 
     def _column_notes(self, dataset: Dataset, options: ReadOptions) -> list[str]:
-        model = self.first.reference
+        model = self.nearest.reference
         notes = [
             f"The label {quoted(name)} of {model} is not in this file."
             for name in self.recipe.label
             if name not in dataset.labels
         ]
-        if options.na and options.na == self.first.recipe.na:
+        if options.na and options.na == self.nearest.recipe.na:
             notes.append(f"Read {', '.join(map(quoted, options.na))} as a gap, as for {model}.")
-        if self.kept and (added := [name for name in self.recipe.ignore if name not in self.optional]):
-            found = match_columns(added, column_names(self.data, options, self.kept.data_schema))
+        if self.columns_of and (added := [name for name in self.recipe.ignore if name not in self.optional]):
+            found = match_columns(added, column_names(self.data, options, self.columns_of.data_schema))
             notes += [f"There is no column {quoted(name)} to ignore." for name in added if name not in found]
         return notes
 
 
-def _non_inputs(recipe: Recipe) -> list[str]:
-    """A generator's condition and privileged columns are read as labels are, since they are no inputs."""
+def _label_columns(recipe: Recipe) -> list[str]:
+    """The labels, a generator's condition and the privileged columns: all that is read but is no input."""
     others = [recipe.options.get("condition"), *privileged_columns(recipe.options)]
     return list(dict.fromkeys([*recipe.label, *filter(None, others)]))
 
@@ -214,7 +202,7 @@ def _changes_columns(recipe: Recipe, base: Manifest) -> bool:
         return recipe.image_size != base.recipe.image_size
     kinds = {column.name: column.kind for column in schema.columns}
     others = {*schema.labels, *(column.name for column in schema.left_out)}
-    removed = (name for name in (*_non_inputs(recipe), *recipe.ignore) if name not in others)
+    removed = (name for name in (*_label_columns(recipe), *recipe.ignore) if name not in others)
     changed = {name: kind for name, kind in recipe.kind.items() if base.recipe.kind.get(name) != kind}
     inputs = match_columns(changed, kinds)
     return bool(match_columns(removed, kinds)) or any(
@@ -223,7 +211,7 @@ def _changes_columns(recipe: Recipe, base: Manifest) -> bool:
 
 
 def _check_labels(dataset: Dataset, recipe: Recipe, base: Manifest | None) -> None:
-    """An inherited label that only scores need not be in the data, but one that is to be predicted must."""
+    """Refuse data without a label that is to be predicted. One that only scores may be absent."""
     entry = catalogue()["methods"][recipe.method]
     is_surrogate = entry["uses_source"] == "as teacher" and recipe.source is None
     predicted = base and base.targets and not recipe.source and base.options == recipe.options

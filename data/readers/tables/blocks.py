@@ -1,29 +1,28 @@
 """What every table format is read into: a stream of Arrow tables whose rows know where they came from."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 
 from ....api.errors import TooLarge, quoted
-from ....api.names import tidy
-from ...files.limits import (
-    BLANK_CELLS,
-    MAX_COLUMNS,
-    MAX_EMPTY_LINES,
-    MAX_OTHER_LINES,
-    MAX_TABLE_CELLS,
-    check_size,
-)
+from ....api.names import folded, tidy
+from ...files.limits import BLANK_CELLS, MAX_COLUMNS, MAX_EMPTY_LINES, MAX_OTHER_LINES, Limit
 from ...files.source import Source
+from ...schema import Column
+from ...schema.rows import Place
+from ..options import ReadOptions
 
 _LISTED_LINES = 10
 
 
 @dataclass
 class Block:
+    """Consecutive rows of a table."""
+
     table: pa.Table
     lines: np.ndarray
     """Each row's line in a file of lines, counted from 1, or else its index."""
@@ -31,36 +30,46 @@ class Block:
     """For JSON, each column's own cells, which may be of several types."""
 
     def slice(self, start: int, count: int) -> "Block":
+        """Up to `count` rows, from the index `start`."""
         rows = slice(start, start + count)
         return Block(self.table.slice(start, count), self.lines[rows], [cells[rows] for cells in self.parsed])
+
+    def with_columns(self, names: Sequence[str]) -> Self:
+        """This block, with a column of missing values for each of `names` that it lacks."""
+        absent = sorted(set(names).difference(self.table.column_names))
+        columns = self.table.columns + [pa.nulls(len(self.table))] * len(absent)
+        return replace(self, table=pa.table(columns, self.table.column_names + absent))
 
 
 @dataclass
 class Notes:
     """What the user should know about how a file was read."""
 
-    remarks: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
     _lines: list[str] = field(default_factory=list)
     _count: int = 0
 
     def set_aside(self, line: int, cells: Sequence[str]) -> None:
+        """Record a line that is not data."""
         self._count += 1
         if self._count <= _LISTED_LINES:
             shown = quoted(" ".join(filter(None, cells)), 40) if any(cells) else "empty"
             self._lines.append(f"line {line} ({shown})")
 
     def take(self) -> list[str]:
-        """The notes since the last call."""
-        notes = self.remarks
+        """Return and clear the notes so far."""
+        notes = self.messages
         if self._count:
             more = f" and {self._count - _LISTED_LINES} more" if self._count > _LISTED_LINES else ""
             notes.append(f"Set aside as not data: {', '.join(self._lines)}{more}.")
-        self.remarks, self._lines, self._count = [], [], 0
+        self.messages, self._lines, self._count = [], [], 0
         return notes
 
 
 @dataclass
 class Header:
+    """The header of a text file or a sheet. It is part of a `ChunkFormat`, so its field names are fixed."""
+
     names: list[str]
     """One for each position, whether or not the file names it."""
     rows: list[list[str]]
@@ -78,51 +87,64 @@ class Header:
 
 @dataclass
 class TableStream:
-    """A table on its way in. The fields after `blocks` are final once the first block has arrived."""
+    """A table that is being read: its blocks, and what is known about it.
+
+    The fields after `blocks` are final once the first block has arrived.
+    """
 
     name: str
+    options: ReadOptions
+    model_columns: Sequence[Column]
+    """The columns of the model that it is read for, if there is one."""
+    source: Source | None = None
     unit: Literal["Line", "Row"] = "Row"
-    blocks: Iterable[Block] = ()
+    notes_empty_rows: bool = False
+    """Whether empty rows are noted, since they shift the output rows that follow."""
     notes: Notes = field(default_factory=Notes)
+    blocks: Iterable[Block] = ()
     separator: str = ""
-    """Between the cells of a text file, where it hints at the decimal mark."""
     header: Header | None = None
-    """A delimited file's. If it is given beforehand, with the separator, neither is looked for."""
+    """If it is given beforehand, with the separator, neither is looked for."""
     header_notes: list[str] = field(default_factory=list)
-    """Those of the notes that finding the header gave rise to."""
     named: bool = True
     """False where columns have only their positions."""
-    is_answered: bool = False
-    """Whether each row gets a row of output, so that a caller must hear of an empty one."""
-    categories: dict[str, Sequence[object]] = field(default_factory=dict)
-    """What a model knows each column to hold, by folded name. Its "Average" is no row of totals."""
     expected_cells: int = 0
     """The size of the whole table, where it can be told before reading it."""
-    source: Source | None = None
-    """The file or body that it comes from, whose size sets limits on it."""
     _rows: int = 0
     _empty_lines: int = 0
     _other_lines: int = 0
     _blank_cells: int = 0
 
+    @cached_property
+    def _categories(self) -> dict[str, Sequence[object]]:
+        return {folded(column.name): column.values for column in self.model_columns}
+
+    def categories_of(self, name: str) -> Sequence[object]:
+        """The values that the model knows for a column, if any."""
+        return self._categories.get(folded(name), ())
+
     def place(self, line: int) -> str:
+        """What messages call a line, such as "Line 5 of a.csv"."""
         return f"{self.unit} {line} of {self.name}"
 
-    def expect(self, cells: int) -> None:
-        self.expected_cells = cells
+    def place_of(self, lines: np.ndarray) -> Place:
+        """A function that names rows by their index in `lines`."""
+        return lambda index: self.place(int(lines[index]))
+
+    def check(self, limit: Limit, amount: int) -> None:
+        """Apply a limit that grows with a file's size. Data that is already in memory has none."""
+        if self.source:
+            self.source.check(limit, amount)
 
     def check_width(self, columns: int) -> None:
+        """Refuse too many columns."""
         if columns > MAX_COLUMNS:
             raise TooLarge(f"There are over {MAX_COLUMNS:,} columns in {self.name}; leave some out.")
-
-    def check_cells(self, cells: int) -> None:
-        check_size(self.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")
 
     def count_blank_cells(self, cells: int) -> None:
         """Add up cells that are split only to be dropped, which no limit on a table's size sees."""
         self._blank_cells += cells
-        if self.source:
-            self.source.check(BLANK_CELLS, self._blank_cells)
+        self.check(BLANK_CELLS, self._blank_cells)
 
     def count_lines(self, rows: int, *, empty: int, others: int) -> None:
         """Add up rows, empty lines and other lines, and refuse a file that is nearly all the last two."""
@@ -137,22 +159,13 @@ class TableStream:
                 raise TooLarge(f"There are over {limit:,} {what} in {self.name}; remove them.")
 
 
-def numbered(tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[Block]:
-    """Blocks of a format that has rows but no lines."""
-    start = 0
-    for table in tables:
-        whole = table if isinstance(table, pa.Table) else pa.Table.from_batches([table])
-        named = whole.rename_columns(distinct_names(table.schema.names))
-        yield Block(named, np.arange(start, start + table.num_rows))
-        start += table.num_rows
-
-
 def positional_name(index: int) -> str:
+    """The name of a column that its file does not name."""
     return f"column_{index + 1}"
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """Tidy names. A blank one is called after its position, and a repeat gets a number."""
+    """Normalise column names. A blank one is called after its position, and a repeat gets a number."""
     given = [tidy(name) or positional_name(index) for index, name in enumerate(names)]
     reserved, distinct, counts = set(given), {}, {}
     for name in given:

@@ -1,4 +1,4 @@
-"""CSV and its relatives, split into cells of text."""
+"""Splitting CSV and other delimited text into cells of text."""
 
 import csv
 import re
@@ -20,31 +20,30 @@ from ...files.limits import BLOCK_CELLS, MAX_COLUMNS, MAX_LINE_CHARS
 from ...files.source import UNKNOWN_FORMAT, Source
 from ...files.text import HEAD_ROWS, bounded_lines, complete_quoted_cell
 from ...schema.arrow_arrays import one_array, pc, text_bytes
-from ..options import ReadOptions
 from .blocks import Block, TableStream
-from .header import Expected, Line, find_header, shape_of
-from .non_data_lines import Grid, keep_data
+from .header import Line, cell_type, find_header
+from .non_data_lines import Grid, drop_non_data
 
-SEPARATORS = "\t;|,"
+_SEPARATORS = "\t;|,"
 """In order of preference: a comma also turns up inside numbers and text, where the others do not."""
 _PIECE_CHARS = 4 << 20
 _PIECE_LINES, _ARROW_CELLS, _PYTHON_CELLS = 1 << 18, 1 << 24, 1 << 21
-_HEAD_CHARS, _LEAST_HEAD_ROWS = 1 << 17, 40
+_HEAD_CHARS, _MIN_HEAD_ROWS = 1 << 17, 40
 _LINE = re.compile(r".*\n|.+")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
-def read_delimited(
-    source: Source, text: TextIO, stream: TableStream, options: ReadOptions, expected: Expected
-) -> Iterator[Block]:
+def read_delimited(source: Source, text: TextIO, stream: TableStream) -> Iterator[Block]:
+    """Find the separator and the header, and then yield the rows of data, a few megabytes at a time."""
+    options = stream.options
     lines = bounded_lines(source, text)
-    head = list(islice(_head(lines, options.header_line or 0), options.last_line))
+    head = list(islice(_read_head(lines, options.header_line or 0), options.last_line))
     start = "".join(head)
     if len(_CONTROL.findall(start[:2000])) > len(start[:2000]) / 50:
         raise source.unreadable(UNKNOWN_FORMAT)
     if stream.header is None:
         stream.separator = _find_separator(head[max((options.header_line or 0) - 1, 0) :])
-        stream.header = find_header(_split_leniently(head, stream.separator), stream, options, expected)
+        stream.header = find_header(_split_head(head, stream.separator), stream)
         stream.header_notes = deepcopy(stream.notes).take()
     header = stream.header
     if isinstance(source.content, Path) and not options.last_line:
@@ -52,65 +51,67 @@ def read_delimited(
 
     # Each column of each piece costs a few Arrow calls, so a wide table gets larger pieces.
     line, size = header.last_line + 1, max(_PIECE_CHARS, 8000 * min(header.width, 4000))
-    for whole in _pieces("".join(head[header.last_line :]), text, lines, size):
+    for whole in _read_pieces("".join(head[header.last_line :]), text, lines, size):
         breaks = whole.count("\n")
         if breaks * header.width > 10 * len(whole) + BLOCK_CELLS:  # Each line is padded to that.
             raise source.unreadable(f"has {header.width:,} columns but mostly short lines; remove those")
-        for grid in _grids(whole, line, breaks, stream):
-            yield keep_data(grid, header, stream, options.last_line)
+        for grid in _split_piece(whole, line, breaks, stream):
+            yield drop_non_data(grid, header, stream)
             if options.last_line and grid.lines[-1] >= options.last_line:
                 return
         line += breaks
 
 
-def _grids(whole: str, line: int, breaks: int, stream: TableStream) -> Iterator[Grid]:
-    """Lines split into cells: by Arrow if they are regular, and else by Python, fewer at a time."""
+def _split_piece(whole: str, line: int, breaks: int, stream: TableStream) -> Iterator[Grid]:
+    """Split lines into cells: with Arrow if they are regular, and else with `csv`, fewer at a time."""
     assert stream.header is not None
     separator, width = stream.separator, stream.header.width
-    for piece, count in _halved(whole, breaks, min(_PIECE_LINES, _ARROW_CELLS // width)):
-        if grid := _split_regular(piece, range(line, line + count + (piece[-1] != "\n")), separator, width):
+    for piece, count in _halve(whole, breaks, min(_PIECE_LINES, _ARROW_CELLS // width)):
+        if grid := _split_with_arrow(
+            piece, range(line, line + count + (piece[-1] != "\n")), separator, width
+        ):
             yield grid
             line += count
             continue
-        for part, part_count in _halved(piece, count, _PYTHON_CELLS // width):
-            rows = _split_strictly(part, line, separator, stream)
+        for part, part_count in _halve(piece, count, _PYTHON_CELLS // width):
+            rows = _split_with_csv(part, line, separator, stream)
             stream.count_blank_cells(sum(len(cells) - width for _, cells in rows if len(cells) > width))
             yield Grid.from_lines(rows, width)
             line += part_count
 
 
-def _head(lines: Iterator[str], above: int) -> Iterator[str]:
-    """`above` lines, and those that decide the header and the separator. Of very long lines, fewer do."""
+def _read_head(lines: Iterator[str], above: int) -> Iterator[str]:
+    """Yield `above` lines, and then those that decide the header and separator: fewer if they are long."""
     length = total = 0
     for count, line in enumerate(islice(lines, above + HEAD_ROWS), 1 - above):
         yield line
         total += len(line)
         length += len(line) if count > 0 else 0
-        if total > MAX_LINE_CHARS or (length > _HEAD_CHARS and count >= _LEAST_HEAD_ROWS):
+        if total > MAX_LINE_CHARS or (length > _HEAD_CHARS and count >= _MIN_HEAD_ROWS):
             return
 
 
 def _find_separator(head: list[str]) -> str:
     """The separator that splits the most lines into the same number of cells."""
-    if head and (told := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
-        return told[1]
+    if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
+        return declared[1]
 
     def regularity(separator: str) -> float:
-        rows = [cells for _, cells in _split_leniently(head, separator) if any(cells)]
+        rows = [cells for _, cells in _split_head(head, separator) if any(cells)]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         if not widths:
             return 0
         # A lone column of decimal commas splits evenly too, but for its header.
         if len(rows[0]) == 1 and max(widths) == 2 and separator == ",":
             pairs = [",".join(cells) for cells in rows[1:]]
-            if all(shape_of(pair) in ("number", "gap") for pair in pairs):
+            if all(cell_type(pair) in ("number", "missing") for pair in pairs):
                 return 0
         width, count = widths.most_common(1)[0]
         # Notes above a table do not count against it, once it has a few lines.
         above = list(map(len, rows)).index(width) if count > 2 else 0
         return count / (len(rows) - above + min(above, 1))
 
-    scores = {separator: regularity(separator) for separator in SEPARATORS if separator in "".join(head)}
+    scores = {separator: regularity(separator) for separator in _SEPARATORS if separator in "".join(head)}
     best = max(scores.values(), default=0)
     if best > 0.3:
         # Lines that only the comma splits, as a header above cells like "a|b", count against the others.
@@ -118,40 +119,40 @@ def _find_separator(head: list[str]) -> str:
         first = next((line for line in head if any(separator in line for separator in close)), "")
         return next((mark for mark in close if mark in first or scores[mark] == best), close[0])
     numbers = [line.split(maxsplit=MAX_COLUMNS) for line in head[1:] if line.strip()]
-    if numbers and all(len(row) > 1 and shape_of(" ".join(row)) == "word" for row in numbers):
-        with_numbers = sum(shape_of(cell) == "number" for cell in numbers[-1])
+    if numbers and all(len(row) > 1 and cell_type(" ".join(row)) == "word" for row in numbers):
+        with_numbers = sum(cell_type(cell) == "number" for cell in numbers[-1])
         if with_numbers > 1 and len(set(map(len, numbers))) == 1:
             return " "
     return "\t"
 
 
-def _pieces(start: str, text: TextIO, lines: Iterator[str], size: int) -> Iterator[str]:
+def _read_pieces(start: str, text: TextIO, lines: Iterator[str], size: int) -> Iterator[str]:
     """About `size` characters of whole rows at a time. `lines` reads from `text` too."""
     while piece := start + text.read(size) + next(lines, ""):
         start = ""
         yield complete_quoted_cell(piece, lines)
 
 
-def _halved(piece: str, breaks: int, most: int) -> Iterator[tuple[str, int]]:
-    """Parts of about `most` lines or fewer, each with its number of line breaks."""
-    if breaks > most:
+def _halve(piece: str, breaks: int, max_lines: int) -> Iterator[tuple[str, int]]:
+    """Halve text between rows, down to about `max_lines`. Each part comes with its number of line breaks."""
+    if breaks > max_lines:
         middle = piece.rfind("\n", 0, len(piece) // 2) + 1 or piece.find("\n") + 1
         first = complete_quoted_cell(piece[:middle], (line[0] for line in _LINE.finditer(piece, middle)))
         if len(first) < len(piece):
             count = first.count("\n")
-            yield from _halved(first, count, most)
-            yield from _halved(piece[len(first) :], breaks - count, most)
+            yield from _halve(first, count, max_lines)
+            yield from _halve(piece[len(first) :], breaks - count, max_lines)
             return
     yield piece, breaks
 
 
-def _refuse_endless_rows(lines: list[str], separator: str) -> None:
+def _check_cell_counts(lines: list[str], separator: str) -> None:
     """A line is split into Python objects all at once, so its separators are counted first."""
     if any(len(line) > MAX_ROW_VALUES and line.count(separator) > MAX_ROW_VALUES for line in lines):
         raise TooLarge(f"A line has over {MAX_ROW_VALUES:,} cells; put each row on a line of its own.")
 
 
-def _split_regular(piece: str, lines: range, separator: str, width: int) -> Grid | None:
+def _split_with_arrow(piece: str, lines: range, separator: str, width: int) -> Grid | None:
     """Split with Arrow, if each line is one row of `width` cells."""
     if separator == " " or (" " in piece and '"' in piece and f'{separator} "' in piece):
         return None
@@ -167,22 +168,22 @@ def _split_regular(piece: str, lines: range, separator: str, width: int) -> Grid
         return None
     if table.num_rows != len(lines):
         return None
-    return Grid(list(map(_trimmed, table.columns)), np.arange(lines.start, lines.stop))
+    return Grid(list(map(_trim, table.columns)), np.arange(lines.start, lines.stop))
 
 
-def _trimmed(cells: pa.ChunkedArray) -> pa.Array:
+def _trim(cells: pa.ChunkedArray) -> pa.Array:
     text = text_bytes(cells)
     bare = text.isascii() and b" " not in text and b"\t" not in text
     return one_array(cells) if bare else pc.utf8_trim_whitespace(one_array(cells))
 
 
-def _split_strictly(piece: str, first_line: int, separator: str, stream: TableStream) -> list[Line]:
+def _split_with_csv(piece: str, first_line: int, separator: str, stream: TableStream) -> list[Line]:
     """Split lines of any length. A quote that is never closed would swallow rows, so it is refused."""
     if separator == " ":
         piece = re.sub(r"(?m)(?<! ) +$", "", piece)
     else:
         piece = re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', piece)
-    _refuse_endless_rows(lines := _LINE.findall(piece), separator)
+    _check_cell_counts(lines := _LINE.findall(piece), separator)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = [], first_line
     try:
@@ -199,9 +200,9 @@ def _split_strictly(piece: str, first_line: int, separator: str, stream: TableSt
     return rows
 
 
-def _split_leniently(head: list[str], separator: str) -> list[Line]:
+def _split_head(head: list[str], separator: str) -> list[Line]:
     """Split the first lines, whose last cell may be cut short. Each row has the line that it ends on."""
-    _refuse_endless_rows(head, separator)
+    _check_cell_counts(head, separator)
     lines = [line.strip() for line in head] if separator == " " else head
     reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
     with suppress(csv.Error):

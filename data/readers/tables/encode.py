@@ -1,4 +1,4 @@
-"""A table in any format and any spelling, a chunk at a time, as a model takes it."""
+"""Encoding a stream of blocks for a model, a chunk at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,29 +6,22 @@ from dataclasses import replace
 from ...schema import Column, Rows, TableSchema
 from ...schema.arrow_arrays import is_text, plain_array
 from ...schema.from_arrow import encode_table
-from ...schema.rows import Place
-from ..options import ReadOptions
 from .blocks import Block, TableStream
-from .locale_formats import FileStyle, spelling_matters
+from .locale_formats import FileLocale, depends_on_locale
 from .opening import match_names
 
 
-def table_chunks(
-    stream: TableStream,
-    schema: TableSchema,
-    options: ReadOptions,
-    keep: Sequence[str],
-    rows: int,
-    settled: Sequence[Column] = (),
+def encode_blocks(
+    stream: TableStream, schema: TableSchema, keep: Sequence[str], rows: int, settled: Sequence[Column] = ()
 ) -> Iterator[Rows]:
-    """`settled` are those of the columns whose spelling in this file is known already."""
-    chunk, stream.is_answered = None, True
-    for block, _, columns in spelled_blocks(stream, schema, FileStyle(stream, options), settled):
+    """Yield chunks of at most `rows` rows. `settled` are the columns whose format is known already."""
+    chunk, stream.notes_empty_rows = None, True
+    for block, _, columns in match_blocks(stream, schema, FileLocale(stream), settled):
         for start in range(0, len(block.lines), rows):
             if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.
                 yield chunk
             part = block.slice(start, rows)
-            chunk = encode_table(schema, part.table, keep, _place(stream, part), columns, part.parsed)
+            chunk = encode_table(schema, part.table, keep, stream.place_of(part.lines), columns, part.parsed)
             chunk.form = "objects" if stream.named else "arrays"
             chunk.warnings += stream.notes.take()
     if chunk:
@@ -36,32 +29,28 @@ def table_chunks(
         yield chunk
 
 
-def _place(stream: TableStream, block: Block) -> Place:
-    return lambda index: stream.place(int(block.lines[index]))
-
-
-def spelled_blocks(
-    stream: TableStream, schema: TableSchema, style: FileStyle, settled: Sequence[Column] = ()
+def match_blocks(
+    stream: TableStream, schema: TableSchema, locale: FileLocale, settled: Sequence[Column] = ()
 ) -> Iterator[tuple[Block, list[str], list[Column]]]:
-    """Each block under the model's names, with the names that it had and the columns as the file spells them.
+    """Yield each block under the model's names, its own names, and the model's columns in its formats.
 
-    The first block that depends on a column's spelling settles it. Rows have gone out by then, so a later
-    block that disagrees is an error and not a change of mind.
+    The first block that depends on a column's format settles it. Rows have gone out by then, so a later
+    block that disagrees is an error.
     """
     known = {column.name: column for column in settled}
-    columns = [style.with_gaps(known.get(column.name, column)) for column in schema.columns]
-    for whole in stream.blocks:
-        given = whole.table.schema.names
-        block = replace(whole, table=whole.table.rename_columns(match_names(stream, given, schema)))
-        typed = zip(block.table.schema.names, block.table.schema.types, strict=True)
-        unsettled = {name for name, kind in typed if is_text(kind)}.difference(style.surveys, known)
+    columns = [locale.with_missing_tokens(known.get(column.name, column)) for column in schema.columns]
+    for block in stream.blocks:
+        given = block.table.schema.names
+        table = block.table.rename_columns(match_names(stream, given, schema))
+        typed = zip(table.schema.names, table.schema.types, strict=True)
+        unsettled = {name for name, kind in typed if is_text(kind)}.difference(locale.samples, known)
         cells = {
-            c.name: plain_array(block.table[c.name])
-            for c in columns
-            if c.name in unsettled and spelling_matters(c, block.table[c.name])
+            column.name: plain_array(table[column.name])
+            for column in columns
+            if column.name in unsettled and depends_on_locale(column, table[column.name])
         }
-        style.survey(cells, _place(stream, block), kinds_known=True)
+        locale.sample(cells, stream.place_of(block.lines), kinds_known=True)
         columns = [
-            style.adapt(c, style.surveys[c.name], trained=True) if c.name in cells else c for c in columns
+            locale.adapt(c, locale.samples[c.name], trained=True) if c.name in cells else c for c in columns
         ]
-        yield block, given, columns
+        yield replace(block, table=table), given, columns

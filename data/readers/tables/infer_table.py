@@ -1,71 +1,59 @@
-"""A whole table as a data set: under a schema inferred from it, or under a model's.
+"""Encoding a whole table as a training set, under a schema that is inferred from it or under a model's."""
 
-Two tables beside each other on one sheet, whose rows have nothing to do with one another.
-"""
-
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import groupby
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 
-from ....api.errors import AmbiguousFile, InvalidInput, InvalidOption, quoted, suggest
+from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema import Column, LeftOut, TableSchema
 from ...schema.arrow_arrays import is_text, pc
 from ...schema.column import UNKNOWN, Misfit
-from ...schema.dates import DAY
 from ...schema.from_arrow import read_array
 from ..dataset import Dataset
 from ..options import ReadOptions
 from .blocks import TableStream, positional_name
-from .collect import gather, release_memory
-from .infer_column import (
-    MAX_VALUES,
-    as_category,
-    bound,
-    infer_column,
-    is_named_as_id,
-    near_duplicates,
-    new_values,
-    reason_to_leave_out,
-)
-from .locale_formats import FileStyle
-from .opening import match_names
+from .collect import collect_columns, release_memory
+from .infer_column import MAX_VALUES, infer_input, new_categories, read_label
+from .locale_formats import FileLocale
+from .opening import check_names, match_names
 
 _PART_CELLS, _LARGE_CELLS = 2**22, 2**25
 
 
-def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | None, grow: bool) -> Dataset:
-    cells, lines = gather(stream)
+def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> Dataset:
+    """Read and encode the whole table. With no `schema`, one is inferred."""
+    options = stream.options
+    cells, place = collect_columns(stream)
     if schema:
         cells = dict(zip(match_names(stream, list(cells), schema), cells.values(), strict=True))
     check_names(cells, options.label if schema else [*options.label, *options.ignore, *options.kind])
     if not schema and stream.unit == "Line":
-        refuse_side_by_side(cells, options, stream.name)
-    label_names = list(dict.fromkeys(options.label or (schema.labels if schema else [])))
-    wanted = (
-        {*schema.names, *label_names} if schema else set(cells).difference(options.ignore) | {*label_names}
-    )
+        _refuse_side_by_side(cells, options, stream.name)
 
-    names = list(cells)
-    style = FileStyle(stream, options)
-    style.survey(
-        {name: cells[name] for name in names if name in wanted}, lambda row: stream.place(int(lines[row]))
-    )
+    names, label_names = list(cells), dict.fromkeys(options.label or (schema.labels if schema else []))
+    wanted = set(schema.names if schema else cells.keys() - options.ignore).union(label_names)
+    locale = FileLocale(stream)
+    locale.sample({name: cells[name] for name in names if name in wanted}, place)
     del cells  # From here each column's text is freed as soon as it is encoded.
-    labels = {name: read_label(name, style) for name in label_names if name in names}
+    labels = {name: read_label(name, locale) for name in label_names if name in names}
     if schema:
-        encoded, left_out = [_read_trained(column, style, grow) for column in schema.columns], schema.left_out
+        encoded, left_out = (
+            [_encode_trained(column, locale, grow) for column in schema.columns],
+            schema.left_out,
+        )
     else:
-        encoded, left_out = _infer_all([name for name in names if name not in labels], style, stream)
+        encoded, left_out = _infer_columns([name for name in names if name not in labels], locale, stream)
 
     columns = [column for column, _ in encoded]
-    notes = stream.notes.take() + [note for pair in encoded for note in _notes_on(*pair)]
+    notes = stream.notes.take() + [note for pair in encoded for note in _category_notes(*pair)]
     fitted = TableSchema(columns=columns, labels=list(labels), left_out=left_out)
     by_column = [values for _, values in encoded]
     del encoded
     values = _stack(by_column)
-    fitted.check(values, place=style.place)
+    fitted.check(values, place=place)
     if options.ignore and not schema and (blank := np.isnan(values).all(axis=1)).any():
         # Lines that only ignored columns fill, as below the end of the shorter of two tables.
         values, labels = values[~blank], {name: cells[~blank] for name, cells in labels.items()}
@@ -74,111 +62,49 @@ def load_table(stream: TableStream, options: ReadOptions, schema: TableSchema | 
     return Dataset(fitted, values, labels, notes)
 
 
-def check_names(given: Iterable[str], asked: Iterable[str]) -> None:
-    for name in asked:
-        if name not in given:
-            raise InvalidOption(f"The data has no column {quoted(name)}; {suggest(name, given)}")
-
-
-def _infer_all(
-    names: list[str], style: FileStyle, stream: TableStream
+def _infer_columns(
+    names: list[str], locale: FileLocale, stream: TableStream
 ) -> tuple[list[tuple[Column, np.ndarray]], list[LeftOut]]:
     encoded, left_out = [], []
-    unnamed = set(map(positional_name, range(len(names) + len(style.options.label))))
-    rows = max((len(survey.cells) for survey in style.surveys.values()), default=0)
+    unnamed = set(map(positional_name, range(len(names) + len(locale.options.label))))
+    rows = max((len(sample.cells) for sample in locale.samples.values()), default=0)
     for index, name in enumerate(names):
-        result = _infer_one(name, style, stream)
+        # Callers send an array's rows at their full width, so its numbers all stay.
+        result = infer_input(name, locale, may_be_id=stream.named or bool(stream.separator))
         release_memory(index, rows)
         if not isinstance(result, str):
             encoded.append(result)
         elif result != "empty" or name not in unnamed or not stream.named:
             left_out.append(LeftOut(name=name, reason=result))
     if not encoded:
-        reasons = (
-            "; ".join(f"{column.name} is {column.reason}" for column in left_out[:5]) or "all are labels"
-        )
+        reasons = "; ".join(f"{column.name} is {column.reason}" for column in left_out[:5])
         raise InvalidInput(
-            f"No column of {stream.name} can be learned from ({reasons}); "
+            f"No column of {stream.name} can be learned from ({reasons or 'all are labels'}); "
             "add measurements or categories, or keep a column with --kind."
         )
     return encoded, left_out
 
 
-def _infer_one(name: str, style: FileStyle, stream: TableStream) -> tuple[Column, np.ndarray] | str:
-    """The column with its values, or the reason to leave it out."""
-    if name in style.options.ignore:
-        return "ignored as asked"
-    survey = style.surveys[name]
-    if pa.types.is_nested(survey.cells.type):
-        return "made of lists or objects"
-    asked = style.options.kind.get(name)
-    column, values = infer_column(name, style, asked)
-    survey.release()
-    if np.isnan(values).all():
-        return "empty"
-    # Callers send an array's rows at their full width, so its numbers all stay.
-    if not asked and (stream.named or stream.separator or column.kind == "category"):
-        if reason := reason_to_leave_out(column, values):
-            return reason
-        if column.kind == "integer" and is_named_as_id(name):
-            column, values = as_category(column, values)
-    column, values = bound(column, values)
-    return summarised(column, values), values
-
-
-def _read_trained(column: Column, style: FileStyle, grow: bool) -> tuple[Column, np.ndarray]:
-    survey = style.surveys[column.name]
-    spelled = style.adapt(style.with_gaps(column), survey, trained=True)
+def _encode_trained(column: Column, locale: FileLocale, grow: bool) -> tuple[Column, np.ndarray]:
+    """A model's column, with new categories if it may `grow`, and its (rows,) encoded values."""
+    sample = locale.samples[column.name]
+    in_file = locale.adapt(locale.with_missing_tokens(column), sample, trained=True)
     try:
-        values = read_array(spelled, survey.cells)
+        values = read_array(in_file, sample.cells)
         if grow and column.kind == "category" and (unknown := values == UNKNOWN).any():
-            grown = {"values": [*column.values, *new_values(spelled, survey.cells.filter(unknown))]}
-            column, values = (
-                column.model_copy(update=grown),
-                read_array(spelled.model_copy(update=grown), survey.cells),
-            )
-    except Misfit as misfit:
-        raise misfit.at(style.place(misfit.index)) from None
-    survey.release()
-    return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": spelled.gaps}), values
+            grown = {"values": [*column.values, *new_categories(in_file, sample.cells.filter(unknown))]}
+            column = column.model_copy(update=grown)
+            values = read_array(in_file.model_copy(update=grown), sample.cells)
+    except Misfit as error:
+        raise error.at(locale.place(error.index)) from None
+    sample.release()
+    return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": in_file.gaps}), values
 
 
-def read_label(name: str, style: FileStyle) -> np.ndarray:
-    """A label's own values: numbers where they are numbers, and otherwise objects."""
-    asked = style.options.kind.get(name)
-    try:
-        column, values = infer_column(name, style, asked)
-    except InvalidInput:
-        if asked:
-            raise
-        column, values = infer_column(name, style, "category")
-    if column.kind == "number":
-        return values
-    if column.kind == "integer" or (column.kind == "boolean" and column.values == [0, 1]):
-        return values.astype(np.int64) if np.isfinite(values).all() else values
-    return np.array(column.to_cells(values.tolist()), object)
-
-
-def summarised(column: Column, values: np.ndarray) -> Column:
-    finite = np.isfinite(values)
-    given = values if finite.all() else values[finite]
-    if not len(given):
-        typical = 0.0
-    elif column.values:
-        typical = float(np.bincount(given.astype(np.int16)[given >= 0]).argmax())
-    elif column.kind == "datetime":
-        step = DAY if np.ptp(given) > DAY else 3600
-        typical = float(given.mean() // step * step)
-    else:
-        typical = float(f"{given.mean():.3g}")
-        typical = float(round(typical)) if column.kind == "integer" else typical
-    return column.model_copy(update={"missing": float(np.isnan(values).mean()), "typical": typical})
-
-
-def _notes_on(column: Column, values: np.ndarray) -> list[str]:
+def _category_notes(column: Column, values: np.ndarray) -> list[str]:
     if column.kind != "category":
         return []
-    notes = [note] if (note := near_duplicates(column)) else []
+    notes = [note] if (note := _near_duplicates(column)) else []
     if unknown := int((values == UNKNOWN).sum()):
         which = (
             f"its {MAX_VALUES} commonest values" if len(column.values) >= MAX_VALUES else "the model's values"
@@ -189,8 +115,22 @@ def _notes_on(column: Column, values: np.ndarray) -> list[str]:
     return notes
 
 
+def _near_duplicates(column: Column) -> str | None:
+    """A note on the first two values that differ only in letter case, letter width or a final full stop."""
+    seen: dict[str, str] = {}
+    for word in column.values:
+        if isinstance(word, str) and len(word) > 2:
+            other = seen.setdefault(normalize("NFKC", word).casefold().rstrip("."), word)
+            if other != word:
+                return (
+                    f"Column {quoted(column.name)} has both {quoted(other)} and {quoted(word)}, "
+                    "which count as two categories."
+                )
+    return None
+
+
 def _stack(columns: list[np.ndarray]) -> np.ndarray:
-    """(rows, columns). A large table is freed as it is copied, which empties `columns`."""
+    """Stack columns as (rows, columns). A large table is freed as it is copied, which empties `columns`."""
     pa.default_memory_pool().release_unused()
     rows, width = len(columns[0]), len(columns)
     parts: list[list[np.ndarray] | np.ndarray] = [columns]
@@ -220,16 +160,13 @@ def _refuse_constant(schema: TableSchema, values: np.ndarray, name: str) -> None
         )
 
 
-def refuse_side_by_side(cells: Mapping[str, pa.Array], options: ReadOptions, name: str) -> None:
-    """An empty, unnamed column is only a margin, unless the columns on one side end well before the others.
+def _refuse_side_by_side(cells: Mapping[str, pa.Array], options: ReadOptions, name: str) -> None:
+    """Refuse two tables side by side: an empty unnamed column parts them, and one ends well before the other.
 
     Ignoring a side, or giving the kind of a column on the shorter one, settles it.
     """
-    margins = {
-        column
-        for at, column in enumerate(cells)
-        if column == positional_name(at) and not _filled(cells[column]).any()
-    }
+    unnamed = (column for at, column in enumerate(cells) if column == positional_name(at))
+    margins = {column for column in unnamed if not _filled(cells[column]).any()}
     if not margins:
         return
     sides = [

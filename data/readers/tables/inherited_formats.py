@@ -1,8 +1,8 @@
-"""How a model's earlier training files spelled numbers and dates, for the file of its retrain."""
+"""The number and date formats that a retrain inherits from its base version."""
 
 from collections.abc import Sequence
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from ....api.errors import quoted
 from ....api.names import folded
@@ -12,64 +12,56 @@ from ..options import ReadOptions
 DATE_ORDERS = {True: "day-first", False: "month-first"}
 
 
-class EarlierSpelling:
-    """What settles a cell that a new file leaves ambiguous, and a record of what reading that file found.
+class InheritedFormats:
+    """The base version's formats, which settle ambiguous cells, and a record of what the new file showed.
 
-    `decimal` and `date_order` are the earlier run's settings. They come before the spellings of the
-    schema's columns, which stay those of the first version for the sake of its callers.
+    A `field` is "decimal" or "date_order". The base run's `settings` for those come before the formats of
+    the schema's columns, which stay those of the first version for the sake of its callers.
     """
 
-    def __init__(
-        self, schema: Schema, labels: Sequence[Column], decimal: str | None, date_order: str | None
-    ) -> None:
-        self._settings = {"decimal": decimal, "date_order": date_order}
-        self._columns = (
-            {folded(column.name): column for column in schema.columns} if schema.kind == "table" else {}
-        )
+    def __init__(self, schema: Schema, labels: Sequence[Column], settings: dict[str, str | None]) -> None:
+        self.settings = settings
+        columns = schema.columns if schema.kind == "table" else []
+        self._columns = {folded(column.name): column for column in columns}
         self._labels = {folded(label.name): label for label in labels}
-        self._shown: dict[str, set[str]] = {"decimal": set(), "date_order": set()}
+        self._shown: dict[str, set[str]] = {field: set() for field in settings}
         self._changed: set[str] = set()
         self._assumed: dict[tuple[str, str], tuple[str, str]] = {}
 
     def column(self, name: str) -> Column | None:
-        """The earlier model's column of that name."""
+        """The base version's column of that name."""
         return self._columns.get(folded(name))
 
-    def sized(self, name: str) -> Column | None:
-        """The earlier column or numeric label of that name, for the size of its values."""
+    def column_or_label(self, name: str) -> Column | None:
+        """The base version's column or numeric label of that name."""
         return self.column(name) or self._labels.get(folded(name))
 
-    def is_given(self, field: str) -> bool:
-        """Whether the earlier run had a setting for `field`, "decimal" or "date_order"."""
-        return self._settings[field] is not None
-
     def value(self, field: str, name: str) -> str | None:
-        """The earlier value of `field` for the column `name`."""
-        if (column := self.column(name)) is None or self.is_given(field):
-            return self._settings[field]
+        """The inherited value of `field` for the column `name`."""
+        if (column := self.column(name)) is None or self.settings[field]:
+            return self.settings[field]
         if field == "decimal":
             return column.decimal
         return None if column.day_first is None else DATE_ORDERS[column.day_first]
 
     def record_shown(self, field: str, name: str, value: str) -> None:
-        """The file itself shows that the column `name` has this spelling."""
+        """Record that the cells of the column `name` show this format."""
         self._shown[field].add(value)
-        earlier = self.value(field, name)
-        if value != earlier and (earlier or self.column(name)):
+        inherited = self.value(field, name)
+        if value != inherited and (inherited or self.column(name)):
             self._changed.add(field)
 
     def record_assumed(self, field: str, name: str, value: str, cell: str) -> None:
-        """`cell` has two readings, and the earlier `value` chose."""
+        """Record that `cell` is ambiguous, and was read with the inherited `value`."""
         self._assumed.setdefault((field, value), (name, cell))
 
     def changes(self) -> dict[str, str]:
-        """The settings in which the whole file differs from the earlier ones, for the next retrain."""
-        return {
-            field: min(self._shown[field]) for field in sorted(self._changed) if len(self._shown[field]) == 1
-        }
+        """The settings in which the whole file differs from the inherited ones, for the next retrain."""
+        shown = self._shown
+        return {field: min(shown[field]) for field in sorted(self._changed) if len(shown[field]) == 1}
 
     def notes(self, model: str) -> list[str]:
-        """Each spelling that was assumed or has changed. `model` is the earlier version."""
+        """A note on each format that was assumed or has changed. `model` names the base version."""
         assumed = [
             f"Column {quoted(name)} has {quoted(cell)}, which can be read in two ways; it is read with "
             f"{_flag(field, value)} as for {model}."
@@ -82,12 +74,10 @@ class EarlierSpelling:
         ]
 
 
-class RetrainOptions(ReadOptions):
+class RetrainOptions(ReadOptions, arbitrary_types_allowed=True):
     """The options for one read of a retrain's file. They are never stored."""
 
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
-    spelling: EarlierSpelling = Field(exclude=True)
+    inherited: InheritedFormats = Field(exclude=True)
     roles: dict[str, str] | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array of rows. A key that a row lacks is a gap."""
+"""Parsing JSON Lines, or one JSON array of rows. A key that a row lacks is a missing value."""
 
 import json
 import re
@@ -16,7 +16,6 @@ import pyarrow as pa
 from ....api.errors import InvalidInput, TooLarge, UnreadableFile, quoted
 from ....api.frames import python_to_arrow
 from ....api.json_body import MAX_ROW_VALUES, has_too_many_values
-from ....api.names import folded
 from ...files.limits import BLOCK_CELLS, MAX_LINE_CHARS
 from ...files.source import Source
 from ...files.text import bounded_lines
@@ -26,14 +25,14 @@ from .header import COMMENT_MARKS
 _PIECE_CHARS = 1 << 17
 _BLOCK_CHARS = 1 << 23
 _BLOCK_CONTAINERS = 500_000
-_LEAST_BLOCK_ROWS = 100  # Each column of each block costs a few Arrow calls.
+_MIN_BLOCK_ROWS = 100  # Each column of each block costs a few Arrow calls.
 _NESTED = {list, dict}
 _SPACE = re.compile(r"[ \t\n]*")
-# Slower than orjson, but it takes the NaN that Python writes for a gap, and says where a value ends.
+# Slower than orjson, but it takes the NaN that Python writes, and says where a value ends.
 _LENIENT = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
 
 
-class _Piece(NamedTuple):
+class _ParsedRows(NamedTuple):
     """Parsed rows, the line or index of each, and the text that they came from."""
 
     rows: list[Any]
@@ -56,11 +55,11 @@ def _is_array(line: str) -> bool:
 
 
 def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Block]:
-    """Blocks that are bounded in cells, in text and in nested values, however the rows are laid out."""
+    """Yield blocks that are bounded in cells, in text and in nested values, however the rows are laid out."""
     keys: dict[Any, None] = {}
     rows, lines, chars, containers = [], [], 0, 0
-    most_rows = BLOCK_CELLS // 4
-    for piece in _pieces(source, text, stream):
+    max_rows = BLOCK_CELLS // 4
+    for piece in _read_pieces(source, text, stream):
         for line, row in zip(piece.lines, piece.rows, strict=True):
             if isinstance(row, list):
                 if rows and len(row) != len(rows[0]):
@@ -76,20 +75,22 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
                 stream.check_width(len(row))
                 keys.update(dict.fromkeys(row))
                 stream.check_width(len(keys))
-                most_rows = max(-(-BLOCK_CELLS // 4 // len(keys)), _LEAST_BLOCK_ROWS)
-            if len(rows) >= most_rows:
-                yield _block(rows, lines, keys, stream)
+                max_rows = max(-(-BLOCK_CELLS // 4 // len(keys)), _MIN_BLOCK_ROWS)
+            if len(rows) >= max_rows:
+                yield _to_block(rows, lines, keys, stream)
                 rows, lines, chars, containers = [], [], 0, 0
         chars += len(piece.text)
         containers += piece.text.count("[") + piece.text.count("{")
         if rows and (chars > _BLOCK_CHARS or containers > _BLOCK_CONTAINERS):
-            yield _block(rows, lines, keys, stream)
+            yield _to_block(rows, lines, keys, stream)
             rows, lines, chars, containers = [], [], 0, 0
     if rows and keys:
-        yield _block(rows, lines, keys, stream)
+        yield _to_block(rows, lines, keys, stream)
 
 
-def _block(rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None], stream: TableStream) -> Block:
+def _to_block(
+    rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None], stream: TableStream
+) -> Block:
     if not keys:
         raise InvalidInput(f"The first {len(rows):,} rows of {stream.name} have no cells; remove them.")
     empty = rows.count({})
@@ -98,7 +99,7 @@ def _block(rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None], 
     names = distinct_names([key if isinstance(key, str) else "" for key in keys])
     try:
         arrays = [
-            _to_arrow(cells, bool(stream.categories.get(folded(name))))
+            _to_arrow(cells, bool(stream.categories_of(name)))
             for name, cells in zip(names, columns, strict=True)
         ]
         return Block(pa.table(arrays, names=names), np.array(lines), columns)
@@ -107,7 +108,7 @@ def _block(rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None], 
 
 
 def _to_arrow(cells: list[Any], is_category: bool) -> pa.Array:
-    """Nested cells are only marked as such: Arrow would give every row a place for every row's keys."""
+    """Convert a column. A nested cell becomes a placeholder, or Arrow would give each row all rows' keys."""
     if type(next(filter(partial(is_not, None), cells), None)) not in _NESTED:
         return python_to_arrow(cells)  # which makes text of a mixture
     if not is_category and set(map(type, cells)) <= {*_NESTED, type(None)}:
@@ -115,12 +116,13 @@ def _to_arrow(cells: list[Any], is_category: bool) -> pa.Array:
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
-def _pieces(source: Source, text: TextIO, stream: TableStream) -> Iterator[_Piece]:
+def _read_pieces(source: Source, text: TextIO, stream: TableStream) -> Iterator[_ParsedRows]:
+    """Parse the text a piece at a time. Its start shows whether it is one array or JSON Lines."""
     lines, number = bounded_lines(source, text), 1
     while start := text.readline(_PIECE_CHARS):  # An array may be all on one line.
         bare = start.strip()
         if bare == "[" or "".join(bare[:20].split()).startswith(("[{", "[[", "[]")):
-            yield from _array_pieces(bare[1:] + start[len(start.rstrip()) :], text, number, stream)
+            yield from _read_array(bare[1:] + start[len(start.rstrip()) :], text, number, stream)
             return
         if bare == "{":
             raise UnreadableFile(f"{stream.place(number)} opens one JSON object; give an array of rows.")
@@ -134,13 +136,13 @@ def _pieces(source: Source, text: TextIO, stream: TableStream) -> Iterator[_Piec
         number += part.count("\n")
 
 
-def _parse_lines(text: str, first: int, stream: TableStream) -> _Piece:
-    """Whole lines of JSON Lines, from the line `first` on."""
+def _parse_lines(text: str, first: int, stream: TableStream) -> _ParsedRows:
+    """Parse whole lines of JSON Lines, from the line `first` on."""
     lines = text.removesuffix("\n").split("\n")
     if has_too_many_values(lines[-1]):  # The others are short.
-        raise _too_long(stream.place(first + len(lines) - 1))
+        raise _too_long_error(stream.place(first + len(lines) - 1))
     with suppress(ValueError):
-        return _Piece(list(map(orjson.loads, lines)), range(first, first + len(lines)), text)
+        return _ParsedRows(list(map(orjson.loads, lines)), range(first, first + len(lines)), text)
     rows, numbers, comments = [], [], 0
     for number, bare in enumerate(map(str.strip, lines), first):
         if bare.startswith(COMMENT_MARKS):
@@ -150,35 +152,33 @@ def _parse_lines(text: str, first: int, stream: TableStream) -> _Piece:
             rows.append(_parse(bare.removesuffix(","), number, stream))
             numbers.append(number)
     stream.count_lines(0, empty=len(lines) - len(rows) - comments, others=comments)
-    return _Piece(rows, numbers, text)
+    return _ParsedRows(rows, numbers, text)
 
 
-def _array_pieces(start: str, text: TextIO, line: int, stream: TableStream) -> Iterator[_Piece]:
-    """The rows of an array whose text, after its opening bracket, is `start` and then the rest of `text`."""
-    waiting, count, has_more = start, 0, True
+def _read_array(start: str, text: TextIO, line: int, stream: TableStream) -> Iterator[_ParsedRows]:
+    """Parse an array whose text, after its opening bracket, is `start` and then the rest of `text`."""
+    buffer, count, has_more = start, 0, True
     while has_more:
-        # Reading in proportion to what is waiting keeps the tries at one long row few.
-        has_more = bool(more := text.read(max(_PIECE_CHARS, len(waiting) // 2)))
-        waiting += more
-        if len(waiting) > MAX_LINE_CHARS or has_too_many_values(waiting):
-            _refuse_if_invalid(waiting[:_PIECE_CHARS], line, stream)
-            raise _too_long(f"Row {count} of {stream.name}")
-        stream.unit = "Line"  # for a fault in the text
-        if not has_more:  # A row before the rest shows a comma that no row follows.
-            rows, end = (
-                _parse(f"[{'0,' if count else ''}{waiting}", line, stream)[bool(count) :],
-                len(waiting),
-            )
+        # Reading in proportion to the buffer bounds how often one long row is parsed in vain.
+        has_more = bool(more := text.read(max(_PIECE_CHARS, len(buffer) // 2)))
+        buffer += more
+        if len(buffer) > MAX_LINE_CHARS or has_too_many_values(buffer):
+            _refuse_if_invalid(buffer[:_PIECE_CHARS], line, stream)
+            raise _too_long_error(f"Row {count} of {stream.name}")
+        stream.unit = "Line"  # for a syntax error
+        if not has_more:  # A dummy first row makes a trailing comma a syntax error.
+            rows = _parse(f"[0,{buffer}", line, stream)[1:] if count else _parse(f"[{buffer}", line, stream)
+            end = len(buffer)
         else:
-            rows, end = _whole_rows(waiting)
+            rows, end = _parse_complete_rows(buffer)
         stream.unit = "Row"
-        yield _Piece(rows, range(count, count + len(rows)), waiting[:end])
-        waiting, line, count = waiting[end:], line + waiting.count("\n", 0, end), count + len(rows)
+        yield _ParsedRows(rows, range(count, count + len(rows)), buffer[:end])
+        buffer, line, count = buffer[end:], line + buffer.count("\n", 0, end), count + len(rows)
 
 
-def _whole_rows(text: str) -> tuple[list[Any], int]:
+def _parse_complete_rows(text: str) -> tuple[list[Any], int]:
     """The rows that `text` starts with and that a comma follows, and where the last of those commas ends."""
-    # The last gap between two rows is guessed at. Text that parses once it is closed ended at one.
+    # Guess at the last boundary between two rows. If the text before it parses, the guess was right.
     if cut := text.rfind("]," if text.lstrip().startswith("[") else "},") + 1:
         with suppress(ValueError):
             return orjson.loads(f"[{text[:cut]}]"), cut + 1
@@ -198,14 +198,14 @@ def _skip_space(text: str, at: int) -> int:
 
 
 def _refuse_if_invalid(start: str, line: int, stream: TableStream) -> None:
-    """No row could be cut from text that starts like this. The reason may be a fault, and not its length."""
+    """Raise the syntax error, if that and not its length is why no row could be parsed from `start`."""
     try:
         _LENIENT.decode(f"[{start}")
     except (ValueError, RecursionError) as error:
         cut_short = getattr(error, "pos", 0) > len(start) - 10 or "Unterminated string" in str(error)
         if not cut_short:
             stream.unit = "Line"
-            raise _invalid(error, line, stream) from None
+            raise _syntax_error(error, line, stream) from None
 
 
 def _parse(text: str, line: int, stream: TableStream) -> Any:
@@ -214,15 +214,15 @@ def _parse(text: str, line: int, stream: TableStream) -> Any:
     try:
         return _LENIENT.decode(text)
     except (ValueError, RecursionError) as error:
-        raise _invalid(error, line, stream) from None
+        raise _syntax_error(error, line, stream) from None
 
 
-def _invalid(error: Exception, line: int, stream: TableStream) -> UnreadableFile:
+def _syntax_error(error: Exception, line: int, stream: TableStream) -> UnreadableFile:
     place = stream.place(line + getattr(error, "lineno", 1) - 1)
     return UnreadableFile(f"{place} is not valid JSON ({getattr(error, 'msg', 'too deep')}); fix it.")
 
 
-def _too_long(place: str) -> TooLarge:
+def _too_long_error(place: str) -> TooLarge:
     return TooLarge(
         f"{place} has over {MAX_ROW_VALUES:,} values or {MAX_LINE_CHARS:,} characters; "
         "give an array of short rows, or put each row on a line of its own."

@@ -1,4 +1,4 @@
-"""Telling rows of data from the other lines below a header: blanks, titles, footnotes, totals, headers.
+"""Dropping the lines below a header that are not data: blanks, titles, footnotes, totals, more headers.
 
 Arrow picks out the few suspects, and only those are looked at one by one.
 """
@@ -12,11 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
-from ....api.names import folded
 from ...schema.arrow_arrays import pc
 from ...schema.literals import TOTALS
 from .blocks import Block, Header, TableStream
-from .header import COMMENT_MARKS, Line, count_filled, is_value, shape_of
+from .header import COMMENT_MARKS, Line, cell_type, count_filled, is_value
 
 _FOOTNOTE = re.compile(r"[*†]|.*: ")
 _FOOT_ROWS = 5
@@ -24,7 +23,10 @@ _EMPTY_LINE_DISCOUNT = 10  # Arrow splits a line of the header's width, far soon
 
 
 class SecondTable(AmbiguousFile):
-    """Another table starts on `line`. Unless it `is_set_apart` from the first, it may be a row of words."""
+    """Another table starts on `line`. Unless it `is_set_apart` from the first, it may be a row of words.
+
+    It is internal, for a retrain's search for its table. Callers see it as an `AmbiguousFile`.
+    """
 
     def __init__(self, message: str, line: int = 0, is_set_apart: bool = False) -> None:
         super().__init__(message)
@@ -42,6 +44,7 @@ class Grid:
 
     @classmethod
     def from_lines(cls, lines: list[Line], width: int) -> "Grid":
+        """Transpose lines of any length into `width` columns."""
         rows = [cells for _, cells in lines]
         uneven = {at: cells for at, cells in enumerate(rows) if len(cells) < width or any(cells[width:])}
         for at, cells in uneven.items():
@@ -50,41 +53,42 @@ class Grid:
         return cls(columns, np.array([number for number, _ in lines]), uneven)
 
 
-def keep_data(grid: Grid, header: Header, stream: TableStream, last_line: int | None) -> Block:
-    """The rows of data. Other lines are noted, and a ragged row or a second table is refused."""
+def drop_non_data(grid: Grid, header: Header, stream: TableStream) -> Block:
+    """Return the rows of data. Other lines are noted, and a ragged row or a second table is refused."""
     filled = np.zeros(len(grid.lines), np.int32)
     for cells in grid.columns:
         filled += pc.binary_length(cells).to_numpy() > 0
-    within = grid.lines <= (last_line or np.inf)
+    within = grid.lines <= (stream.options.last_line or np.inf)
     keep = (filled > 0) & within
-    suspects = np.flatnonzero(keep & _suspect(grid, header, filled))
-    strays: list[tuple[int, Sequence[str]]] = []
+    suspects = np.flatnonzero(keep & _find_suspects(grid, header, filled))
+    non_data: list[tuple[int, Sequence[str]]] = []
     if len(suspects):
-        judge = _Judge(grid, header, stream, filled)
+        classifier = _LineClassifier(grid, header, stream, filled)
         rows = zip(*(cells.take(suspects).to_pylist() for cells in grid.columns), strict=True)
         for at, cells in zip(suspects.tolist(), rows, strict=True):
-            if judge.is_stray(at, list(cells)):
-                strays.append((at, cells))
+            if classifier.is_non_data(at, list(cells)):
+                non_data.append((at, cells))
                 keep[at] = False
     empty = int((within & (filled == 0)).sum())
-    stream.count_lines(int(keep.sum()), empty=empty, others=len(strays))
+    stream.count_lines(int(keep.sum()), empty=empty, others=len(non_data))
     stream.count_blank_cells(empty * header.width // _EMPTY_LINE_DISCOUNT)
-    if stream.is_answered and keep.any():
-        strays += [(at, ()) for at in np.flatnonzero(filled[: np.flatnonzero(keep)[-1]] == 0).tolist()]
-    for at, cells in sorted(strays):
+    if stream.notes_empty_rows and keep.any():
+        non_data += [(at, ()) for at in np.flatnonzero(filled[: np.flatnonzero(keep)[-1]] == 0).tolist()]
+    for at, cells in sorted(non_data):
         stream.notes.set_aside(int(grid.lines[at]), cells)
     table = pa.table(grid.columns, names=header.names)
     return Block(table, grid.lines) if keep.all() else Block(table.filter(keep), grid.lines[keep])
 
 
-def _suspect(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray:
+def _find_suspects(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray:
+    """(lines,) bool: those that are sparse, uneven, under a blank line, or have a word out of place."""
     suspect = filled <= min(2, header.least_cells // 2)
     suspect[list(grid.uneven)] = True
     suspect[1:] |= filled[:-1] == 0
     first = int(np.argmax([bool(cell) for cell in header.rows[-1]])) if header.rows else 0
     tests = [pc.match_substring_regex(grid.columns[first], TOTALS)]
     tests += [pc.equal(grid.columns[first], row[first]) for row in header.rows if row[first]]
-    # Any word, but not the "e" of 1e5, the "T" of an ISO time, or the commonest gap markers.
+    # Any word, but not the "e" of 1e5, the "T" of an ISO time, or the commonest tokens for a missing value.
     for at in header.value_columns[:2]:
         word = pc.match_substring_regex(grid.columns[at], r"^\pL")
         tests.append(pc.and_not(word, pc.is_in(grid.columns[at], pa.array(["NA", "NaN", "nan", "null"]))))
@@ -93,13 +97,16 @@ def _suspect(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray:
     return suspect
 
 
-class _Judge:
+class _LineClassifier:
+    """Decides what a suspect line of a grid is. `filled` counts each line's filled cells."""
+
     def __init__(self, grid: Grid, header: Header, stream: TableStream, filled: np.ndarray) -> None:
         self.grid, self.header, self.stream, self.filled = grid, header, stream, filled
         self.headers = [[cell.casefold() for cell in row] for row in header.rows]
         self.counts: dict[int, Counter[str]] = {}
 
-    def is_stray(self, at: int, cells: list[str]) -> bool:
+    def is_non_data(self, at: int, cells: list[str]) -> bool:
+        """Whether the line at index `at` is to be dropped. A ragged row or a second table raises."""
         header, given, line = self.header, self.grid.uneven.get(at, cells), int(self.grid.lines[at])
         ragged = len(given) < header.least_cells or len(given) > header.width
         first, text = next((index, cell) for index, cell in enumerate(cells) if cell)
@@ -108,15 +115,11 @@ class _Judge:
         if re.match(TOTALS, text) and self._is_total(at, cells, first):
             return True
 
-        shapes = [shape_of(cells[index]) for index in header.value_columns]
-        words, values = shapes.count("word"), shapes.count("number") + shapes.count("date")
-        is_label = header.least_cells > 1 and not self._is_ordinary(at, first, text)
-        if (
-            is_label
-            and not values
-            and (words or self.filled[at] == 1)
-            and self._repeats_header(self._below(at))
-        ):
+        types = [cell_type(cells[index]) for index in header.value_columns]
+        words, values = types.count("word"), types.count("number") + types.count("date")
+        is_label = header.least_cells > 1 and not self._is_category(at, first, text)
+        may_be_title = is_label and not values and (words or self.filled[at] == 1)
+        if may_be_title and self._repeats_header(self._below(at)):
             return True
         if self._starts_table(at, given, words, values):
             raise SecondTable(
@@ -126,13 +129,16 @@ class _Judge:
                 line,
                 self._is_set_apart(at),
             )
-        if is_label and shape_of(text) != "gap" and not (is_value(text) and first in header.value_columns):
+        if (
+            is_label
+            and cell_type(text) != "missing"
+            and not (is_value(text) and first in header.value_columns)
+        ):
             half_empty = self.filled[at] * 2 <= header.least_cells
-            # In a table of two columns, one filled cell is as likely a row with a gap.
+            # In a table of two columns, one filled cell is as likely a row with a missing value.
             alone = self.filled[at] == 1 and (header.least_cells > 2 or _FOOTNOTE.match(text))
-            if (half_empty and text.endswith(":")) or (
-                not values and (alone or ragged or (half_empty and words))
-            ):
+            is_note = not values and (alone or ragged or (half_empty and words))
+            if is_note or (half_empty and text.endswith(":")):
                 return True
         if ragged:
             raise InvalidInput(
@@ -161,11 +167,10 @@ class _Judge:
             return False
         if self.header.rows and set(names) == set(self.header.rows[-1]) - {""}:
             return True
-        if values or any(
-            self._is_ordinary(at, index, cell) for index, cell in enumerate(cells[: self.header.width])
-        ):
+        within_width = enumerate(cells[: self.header.width])
+        if values or any(self._is_category(at, index, cell) for index, cell in within_width):
             return False
-        if at and self.filled[at - 1] <= 1 and all(shape_of(name) == "word" for name in names):
+        if at and self.filled[at - 1] <= 1 and all(cell_type(name) == "word" for name in names):
             below = self._below(at)
             if count_filled(below) >= len(names) - 1 and any(map(is_value, below)):
                 return bool(words) or len(names) != self.header.least_cells
@@ -173,23 +178,22 @@ class _Judge:
 
     def _is_total(self, at: int, cells: list[str], first: int) -> bool:
         """Whether a row that starts with "Total" sums the others, rather than being one of them."""
-        if cells[first] in self.stream.categories.get(folded(self.header.names[first]), ()):
+        if cells[first] in self.stream.categories_of(self.header.names[first]):
             return False
-        others = [
-            cell for index, cell in enumerate(cells) if index not in (first, *self.header.value_columns)
-        ]
+        skipped = (first, *self.header.value_columns)
+        others = [cell for index, cell in enumerate(cells) if index not in skipped]
         at_foot = np.count_nonzero(self.filled[at:]) <= _FOOT_ROWS and self._count(first, cells[first]) <= 1
         blank_labels = len(others) > self.header.width - self.header.least_cells and not any(others)
         return first in self.header.value_columns or bool(at_foot and at > 1) or blank_labels
 
-    def _is_ordinary(self, at: int, index: int, text: str) -> bool:
+    def _is_category(self, at: int, index: int, text: str) -> bool:
         """Whether this word of row `at` is one of its column's categories, because another row has it."""
         if not text or index in self.header.value_columns:
             return False
         return self._count(index, text) > int(self.filled[at] > 1)
 
     def _count(self, index: int, text: str) -> int:
-        """How often the text is in its column, among rows that are well filled."""
+        """How often the text is in its column, among rows with at least two filled cells."""
         if index not in self.counts:
             self.counts[index] = Counter(self.grid.columns[index].filter(self.filled > 1).to_pylist())
         return self.counts[index][text]

@@ -1,16 +1,14 @@
-"""Opening a table in any format, and finding a model's columns in it.
+"""Opening a table in any format as a stream of blocks, and finding a model's columns in it."""
 
-Spreadsheets: xlsx, and the xls and ods files that the same library reads.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ....api.errors import InvalidInput
+from ....api.errors import InvalidInput, InvalidOption, quoted, suggest
 from ....api.frames import frame_to_arrow, python_to_arrow
 from ....api.inputs import is_frame
 from ....api.names import folded
@@ -19,70 +17,94 @@ from ...files.columnar import record_batches
 from ...files.limits import BLOCK_CELLS
 from ...files.source import Source
 from ...files.text import HEAD_ROWS, open_text
-from ...schema import TableSchema
+from ...schema import Schema, TableSchema
 from ...schema.arrow_arrays import pc
 from ...schema.literals import GAPS
 from ...schema.rows import absent_column
 from ..options import ReadOptions
-from .blocks import Block, TableStream, numbered
+from .blocks import Block, TableStream, distinct_names
 from .delimited import read_delimited
-from .header import Expected, Line, find_header
+from .header import Line, find_header
 from .json_lines import is_json, read_json
-from .non_data_lines import Grid, keep_data
+from .non_data_lines import Grid, drop_non_data
 
 
-def open_table(data: Any, options: ReadOptions, schema: TableSchema | None = None) -> TableStream:
-    """A `Source`, an array, a frame or a list of rows, as a stream of blocks that each have rows."""
-    columns = schema.columns if schema else []
+def open_table(data: Any, options: ReadOptions, schema: Schema | None = None) -> TableStream:
+    """Open a `Source`, an array or a frame as a stream of blocks, none of them empty.
+
+    A table model's `schema` helps to tell the sheet, the header and the lines that are not data.
+    """
+    columns = schema.columns if schema and schema.kind == "table" else []
     if isinstance(data, Source):
-        stream = TableStream(data.name, "Line" if data.format in ("text", "workbook") else "Row", source=data)
-        expected = {column.name: column.is_numeric or column.kind == "datetime" for column in columns}
-        blocks = _read_file(data, stream, options, expected)
+        unit = "Line" if data.format in ("text", "workbook") else "Row"
+        blocks = _read_file(data, stream := TableStream(data.name, options, columns, data, unit))
     elif isinstance(data, np.ndarray):
-        stream = TableStream("the array")
-        blocks = _read_array(data, stream)
+        blocks = _read_array(data, stream := TableStream("the array", options, columns))
     elif is_frame(data):
-        stream = TableStream("the table")
-        blocks = numbered([frame_to_arrow(data)])
+        blocks, stream = _number_rows([frame_to_arrow(data)]), TableStream("the table", options, columns)
     else:
         raise InvalidInput(
             f"A {type(data).__name__} cannot be read as data; give a path, an array or a frame."
         )
-    stream.categories = {folded(column.name): column.values for column in columns}
-    stream.blocks = _with_rows(blocks, stream)
+    stream.blocks = _non_empty(blocks, stream.name)
     return stream
 
 
-def _with_rows(blocks: Iterator[Block], stream: TableStream) -> Iterator[Block]:
+def _non_empty(blocks: Iterator[Block], name: str) -> Iterator[Block]:
     empty = True
     for block in blocks:
         if block.table.num_rows:
             empty = False
             yield block
     if empty:
-        raise InvalidInput(f"There are no rows of data in {stream.name}; give at least one below the header.")
+        raise InvalidInput(f"There are no rows of data in {name}; give at least one below the header.")
 
 
-def _read_file(
-    source: Source, stream: TableStream, options: ReadOptions, expected: Expected
-) -> Iterator[Block]:
+def _read_file(source: Source, stream: TableStream) -> Iterator[Block]:
     match source.format:
         case "text":
-            with open_text(source, options.encoding, stream.notes.remarks) as text:
+            with open_text(source, stream.options.encoding, stream.notes.messages) as text:
                 start = text.read(1 << 16)
                 text.seek(0)
-                if stream.header is None and is_json(start):
-                    yield from read_json(source, text, stream)
-                else:
-                    yield from read_delimited(source, text, stream, options, expected)
+                read = read_json if stream.header is None and is_json(start) else read_delimited
+                yield from read(source, text, stream)
         case "workbook":
-            yield from read_workbook(source, stream, options, expected)
+            yield _read_workbook(source, stream)
         case "parquet" | "arrow":
-            yield from numbered(record_batches(source, BLOCK_CELLS, stream.expect))
+            batches = record_batches(source, BLOCK_CELLS, partial(setattr, stream, "expected_cells"))
+            yield from _number_rows(pa.Table.from_batches([batch]) for batch in batches)
         case "npy" | "npz":
             yield from _read_array(find_arrays(source)[0], stream)
         case _:
             raise InvalidInput(f"The model takes a table, not images as in {source.name}; give a table.")
+
+
+def _read_workbook(source: Source, stream: TableStream) -> Block:
+    from ...files.sheets import read_sheet  # which loads fastexcel
+
+    options, expected = stream.options, [column.name for column in stream.model_columns]
+    text, numbers = read_sheet(source, options.sheet, expected, stream.notes.messages)
+    head_rows = min(HEAD_ROWS + (options.header_line or 0), options.last_line or len(text[0]))
+    head = zip(*(cells[:head_rows].to_pylist() for cells in text), strict=True)
+    header = find_header([Line(number, list(cells)) for number, cells in enumerate(head, 1)], stream)
+    grid = Grid([cells[header.last_line :] for cells in text], np.arange(header.last_line, len(text[0])) + 1)
+    block = drop_non_data(grid, header, stream)
+    columns = [
+        _prefer_numbers(cells.combine_chunks(), stored.take(block.lines - 1))
+        for cells, stored in zip(block.table.columns, numbers, strict=True)
+    ]
+    return Block(pa.table(columns, names=header.names), block.lines)
+
+
+def _prefer_numbers(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    """A column as the numbers that its sheet stores, which no decimal mark may alter, unless it has text."""
+    others = pc.utf8_lower(text.filter(numbers.is_null())).unique().to_pylist()
+    if numbers.null_count == len(numbers) or not GAPS.issuperset(others):
+        return text
+    try:
+        return numbers.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return numbers
 
 
 def _read_array(array: np.ndarray | StoredArray, stream: TableStream) -> Iterator[Block]:
@@ -99,13 +121,21 @@ def _read_array(array: np.ndarray | StoredArray, stream: TableStream) -> Iterato
         rows = min(rows, array.slice_rows)
 
     def to_table(part: np.ndarray) -> pa.Table:
-        part = part.astype(
-            np.float32 if part.dtype == np.float16 else part.dtype.newbyteorder("="), copy=False
-        )
+        dtype = np.float32 if part.dtype == np.float16 else part.dtype.newbyteorder("=")
+        part = part.astype(dtype, copy=False)
         columns = [part[name] for name in fields] if fields else part.T
         return pa.table(list(map(python_to_arrow, columns)), names=names)
 
-    return numbered(map(to_table, slices_of(array, rows) if width else ()))
+    return _number_rows(map(to_table, slices_of(array, rows) if width else ()))
+
+
+def _number_rows(tables: Iterable[pa.Table]) -> Iterator[Block]:
+    """The blocks of a format that has rows but no lines."""
+    start = 0
+    for table in tables:
+        named = table.rename_columns(distinct_names(table.schema.names))
+        yield Block(named, np.arange(start, start + table.num_rows))
+        start += table.num_rows
 
 
 def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) -> list[str]:
@@ -132,32 +162,8 @@ def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) 
     return names
 
 
-def read_workbook(
-    source: Source, stream: TableStream, options: ReadOptions, expected: Expected
-) -> Iterator[Block]:
-    from ...files.sheets import read_sheet
-
-    text, numbers = read_sheet(source, options.sheet, expected, stream.notes.remarks)
-    head_rows = min(HEAD_ROWS + (options.header_line or 0), options.last_line or len(text[0]))
-    head = zip(*(cells[:head_rows].to_pylist() for cells in text), strict=True)
-    header = find_header(
-        [Line(at + 1, list(cells)) for at, cells in enumerate(head)], stream, options, expected
-    )
-    grid = Grid([cells[header.last_line :] for cells in text], np.arange(header.last_line, len(text[0])) + 1)
-    block = keep_data(grid, header, stream, options.last_line)
-    columns = [
-        _typed(cells.combine_chunks(), exact.take(block.lines - 1))
-        for cells, exact in zip(block.table.columns, numbers, strict=True)
-    ]
-    yield Block(pa.table(columns, names=header.names), block.lines)
-
-
-def _typed(text: pa.Array, numbers: pa.Array) -> pa.Array:
-    """A column that the sheet stores as numbers, which no decimal mark in its other text may alter."""
-    others = pc.utf8_lower(text.filter(numbers.is_null())).unique().to_pylist()
-    if numbers.null_count == len(numbers) or not GAPS.issuperset(others):
-        return text
-    try:
-        return numbers.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return numbers
+def check_names(given: Collection[str], asked: Iterable[str]) -> None:
+    """Refuse an option that names a column which the table lacks."""
+    for name in asked:
+        if name not in given:
+            raise InvalidOption(f"The data has no column {quoted(name)}; {suggest(name, given)}")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import LatentryError
 from latentry.data.readers.body import read_body
-from latentry.data.readers.fast_text import read_clean
+from latentry.data.readers.fast_text import read_clean_text
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema import Column, TableSchema
 from support import samples
@@ -21,7 +21,7 @@ DAMAGE = ["", "?", " 7 ", "NA", "inf", '"', '"1,5"', "1e3", "0x10", "Total", "1_
 
 @pytest.mark.parametrize("count", [1, 20, 400])
 def test_a_clean_body_takes_the_short_way(count):
-    rows = read_clean(FRAME[:count].to_csv(index=False).encode(), None, SCHEMA, ["id"], "the body")
+    rows = read_clean_text(FRAME[:count].to_csv(index=False).encode(), None, SCHEMA, ["id"], "the body")
     np.testing.assert_array_equal(rows.values, SCHEMA.encode(FRAME[:count]).values)
     assert rows.kept == {"id": list(FRAME.id[:count])}
 
@@ -36,7 +36,7 @@ def test_whatever_it_takes_the_general_reader_reads_alike(count, damage):
     for row, column, text in damage:
         lines[-row][column] = text
     body = "\n".join(map(",".join, lines)).encode()
-    if short := read_clean(body, None, SCHEMA, ["id"], "the body"):
+    if short := read_clean_text(body, None, SCHEMA, ["id"], "the body"):
         general = read_body(body, "text/plain", SCHEMA, keep=["id"])
         np.testing.assert_array_equal(short.values, general.values)
         assert short.kept == general.kept
@@ -73,7 +73,7 @@ def test_a_row_of_totals_is_set_aside_whatever_the_bodys_size(count):
 def test_clean_json_lines_take_the_short_way_to_the_same_rows(count):
     body = FRAME[:count].assign(plan="gold").to_json(orient="records", lines=True).encode()
     short, general = (
-        read_clean(body, None, SCHEMA, ["id"], "the body"),
+        read_clean_text(body, None, SCHEMA, ["id"], "the body"),
         read_body(body, "text/plain", SCHEMA, keep=["id"]),
     )
     np.testing.assert_array_equal(short.values, general.values)

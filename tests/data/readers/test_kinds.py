@@ -200,7 +200,7 @@ def test_a_frame_keeps_the_meaning_of_its_types():
 
 
 def test_a_table_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr("latentry.data.readers.tables.blocks.MAX_TABLE_CELLS", 50)
+    monkeypatch.setattr("latentry.data.readers.tables.collect.MAX_TABLE_CELLS", 50)
     with pytest.raises(TooLarge, match="at most 50; train on a sample"):
         load(table(x=range(100)))
 

@@ -278,6 +278,6 @@ def test_a_damaged_arrow_file_is_refused_before_its_offsets_are_followed(load):
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     pd.DataFrame({"x": range(5000), "y": 1.5}).to_excel(tmp_path / "long.xlsx")
-    monkeypatch.setattr("latentry.data.files.sheets.MAX_UNPACKED_BYTES", 100_000)
+    monkeypatch.setattr("latentry.data.files.workbook_sizes.MAX_UNPACKED_BYTES", 100_000)
     with pytest.raises(TooLarge, match="save it as CSV"):
         load_dataset(tmp_path / "long.xlsx")

@@ -11,6 +11,7 @@ import pytest
 
 from latentry.api.errors import AmbiguousFile, BadRequest, InvalidInput, TooLarge, UnsupportedMediaType
 from latentry.data.readers.body import read_body
+from latentry.data.readers.budget import RequestBudget
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.tables import delimited
 from latentry.data.schema import Column, TableSchema
@@ -41,7 +42,7 @@ def parquet(table):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(delimited, "_PIECE_CHARS", 1)
-    monkeypatch.setattr("latentry.data.readers.file.MOST_BYTES", 0)
+    monkeypatch.setattr("latentry.data.readers.file.MAX_BYTES", 0)
 
 
 def test_chunks_keep_their_order_and_their_ids_across_pieces(saved, small_pieces):
@@ -130,13 +131,13 @@ def test_binary_bodies_are_read_by_name(write, count):
 )
 def test_a_small_body_cannot_unpack_without_bound(write, columns):
     with pytest.raises(TooLarge, match="unpacks to over"):
-        read_body(write(pa.table(columns)), ARROW, SCHEMA, max_cells=1000)
+        read_body(write(pa.table(columns)), ARROW, SCHEMA, budget=RequestBudget(1000))
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_csv_body_has_a_limit_too(pack):
     with pytest.raises(TooLarge):
-        read_body(pack(b"x,plan\n" + b"1,pro\n" * 10_000), "text/csv", SCHEMA, max_cells=1000)
+        read_body(pack(b"x,plan\n" + b"1,pro\n" * 10_000), "text/csv", SCHEMA, budget=RequestBudget(1000))
 
 
 @pytest.mark.parametrize("write", [arrow, arrow_file, parquet])

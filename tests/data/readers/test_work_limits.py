@@ -19,14 +19,13 @@ from PIL import Image
 
 from latentry.api.errors import InvalidInput, TooLarge, UnreadableFile
 from latentry.api.json_body import read_request_in_pieces
-from latentry.data.files.arrow_sizes import spelled_size
+from latentry.data.files.arrow_sizes import expanded_size
 from latentry.data.files.limits import LOCAL_ALLOWANCE
 from latentry.data.files.source import Source
 from latentry.data.readers.body import read_body
 from latentry.data.readers.budget import RequestBudget
 from latentry.data.readers.file import read_chunks
-from latentry.data.readers.tables import collect, delimited, json_lines
-from latentry.data.readers.tables import infer_table as table_dataset
+from latentry.data.readers.tables import collect, delimited, infer_table, json_lines
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema import Column, ImageSchema, TableSchema, image_files
 
@@ -236,7 +235,7 @@ def test_repeated_text_gives_the_same_data_set_whether_or_not_it_is_held_once(lo
     text = "x,note,padded\n" + "".join(rows)
     padded = parquet(noted(200, [f"{at:<999}" for at in (1.5, 2.5)]))
     spelled = [load(text), load(padded)]
-    monkeypatch.setattr(collect, "_SPELLED_BYTES", 0)
+    monkeypatch.setattr(collect, "_LONG_TEXT_BYTES", 0)
     monkeypatch.setattr(delimited, "_PIECE_LINES", 30)
     for expected, dataset in zip(spelled, [load(text), load(padded)], strict=True):
         assert dataset.schema == expected.schema and dataset.fingerprint == expected.fingerprint
@@ -245,8 +244,8 @@ def test_repeated_text_gives_the_same_data_set_whether_or_not_it_is_held_once(lo
 
 def test_a_large_table_is_stacked_as_a_small_one_is(load, monkeypatch):
     expected = load(content := parquet(noted(1000)))
-    monkeypatch.setattr(table_dataset, "_LARGE_CELLS", 0)
-    monkeypatch.setattr(table_dataset, "_PART_CELLS", 700)
+    monkeypatch.setattr(infer_table, "_LARGE_CELLS", 0)
+    monkeypatch.setattr(infer_table, "_PART_CELLS", 700)
     np.testing.assert_array_equal(load(content).values, expected.values)
 
 
@@ -263,15 +262,15 @@ def test_shared_values_are_counted_at_any_depth():
     lists = pa.ListArray.from_arrays([0, 40, 100], words)
     ends = pa.RunEndEncodedArray.from_arrays([100], pa.array(["a" * 1000]))
     for cells in (words, lists, pa.StructArray.from_arrays([lists], ["words"]), ends):
-        assert 100_000 <= spelled_size(cells) < 101_000
-    assert 60_000 <= spelled_size(lists[1:]) < 61_000
+        assert 100_000 <= expanded_size(cells) < 101_000
+    assert 60_000 <= expanded_size(lists[1:]) < 61_000
 
 
 def test_a_body_is_charged_only_for_the_columns_that_are_read_or_kept():
     body = parquet(noted(90_000, [NOTE]))
-    assert read_body(body, "parquet", SCHEMA, max_cells=16_000_000).values.shape == (90_000, 2)
+    assert read_body(body, "parquet", SCHEMA, budget=RequestBudget(16_000_000)).values.shape == (90_000, 2)
     with pytest.raises(TooLarge, match="over 256,000,000 bytes"):
-        read_body(body, "parquet", SCHEMA, keep=["note"], max_cells=16_000_000)
+        read_body(body, "parquet", SCHEMA, keep=["note"], budget=RequestBudget(16_000_000))
 
 
 @pytest.mark.parametrize(
@@ -281,7 +280,13 @@ def test_a_body_is_charged_only_for_the_columns_that_are_read_or_kept():
 )
 def test_kept_cells_are_limited_by_the_memory_that_they_take(row):
     with pytest.raises(TooLarge, match="keep fewer columns"):
-        read_body(gzipped(b"", row.encode(), 20_000), "text/csv", SCHEMA, keep=["note"], max_cells=8_000_000)
+        read_body(
+            gzipped(b"", row.encode(), 20_000),
+            "text/csv",
+            SCHEMA,
+            keep=["note"],
+            budget=RequestBudget(8_000_000),
+        )
 
 
 def test_a_body_stops_at_the_limit_on_rows_and_tells_what_it_holds():
@@ -511,7 +516,7 @@ def test_an_image_fitted_in_strips_has_the_levels_of_one_fitted_whole(monkeypatc
 
 
 def test_running_out_of_memory_is_too_large(saved, monkeypatch):
-    monkeypatch.setattr(delimited, "keep_data", lambda *_: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(delimited, "drop_non_data", lambda *_: np.empty(2**60, np.uint8))
     path = saved(content := b"title\n\nx,y\n1,2\n3,4\n")
     for read in (
         load_dataset,
