@@ -1,1 +1,1 @@
-"""Benchmarks. Each is one command, run from the repository root; docs/benchmarks.md has the figures."""
+"""Benchmarks. Each is one command, run from the repository root; docs/benchmarks.md has the results."""

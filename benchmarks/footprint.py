@@ -1,10 +1,9 @@
-"""python -m benchmarks.footprint [WORDS...]: whole commands' time and peak memory, beside their limits.
+"""python -m benchmarks.footprint [WORDS...]: the time and peak memory of whole commands, against limits.
 
-The rows on Adult need LATENTRY_DATA. Those on scale write a few gigabytes to the temporary folder.
+The Adult case needs LATENTRY_DATA. The scale cases write a few gigabytes to the temporary folder.
 """
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -15,140 +14,101 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import csv
 
-from latentry.cli.background import COMMAND, background_service
+from latentry.models import Store
 
-from .workbench import ENVIRONMENT, machine, mixed_table, print_header, print_row, resident_megabytes
-
-_BLOCK_ROWS = 100_000
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
+from .datasets import data_file
+from .memory import resident_megabytes
+from .processes import Run, run_latentry, serve
+from .results import Targets, describe_machine, print_header, print_row
+from .synthetic import mixed_table, write_long_table
 
 
-def command(folder: Path, *arguments: object) -> Cost:
-    started = time.perf_counter()
-    line = [*COMMAND, *map(str, arguments), f"--store={folder / 'store'}"]
-    with (folder / "log").open("w+") as log:
-        process = subprocess.Popen(line, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=log)
-        peak = 0.0
-        while process.poll() is None:  # the kernel's own mark; `wait4` would count this process's pages too
-            status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()
-            peak = max(peak, float(status[0]) * 1024 / 1e6 if status else 0)
-            time.sleep(0.02)
-        if process.returncode:
-            sys.exit((folder / "log").read_text())
-    return Cost(time.perf_counter() - started, peak)
+class Case(NamedTuple):
+    """A command to measure, and its limits."""
+
+    name: str
+    run: Callable[[], Run]
+    max_seconds: float | None = None
+    max_megabytes: float | None = None
 
 
-@cache
-def trained(folder: Path, name: str, table: Callable[[], Path]) -> Cost:
-    return command(folder, "train", table(), f"--name={name}")
+def _write_small_table(path: Path, rows: int) -> None:
+    mixed_table(rows).to_csv(path, index=False)
 
 
-def served(folder: Path) -> Cost:
-    started = time.perf_counter()
-    with background_service(folder / "store", env=ENVIRONMENT) as service:
-        return Cost(time.perf_counter() - started, resident_megabytes(service.process.pid))
-
-
-def long_table(path: Path, rows: int) -> Path:
-    """50 mixed columns. Blocks repeat past a million rows, which changes no cost."""
-    if not path.exists():
-        blocks = [
-            _fifty_columns(min(rows, _BLOCK_ROWS), seed) for seed in range(min(10, -(-rows // _BLOCK_ROWS)))
-        ]
-        with csv.CSVWriter(path, blocks[0].schema) as writer:
-            for block in range(-(-rows // _BLOCK_ROWS)):
-                writer.write_table(blocks[block % len(blocks)])
-    return path
-
-
-def _fifty_columns(rows: int, seed: int) -> pa.Table:
-    parts = [mixed_table(rows, 4 * seed + part).add_suffix(f"_{part}") for part in range(4)]
-    return pa.Table.from_pandas(pd.concat(parts, axis=1).iloc[:, :50], preserve_index=False)
-
-
-def wide_table(path: Path, columns: int) -> Path:
+def _write_wide_table(path: Path, columns: int) -> None:
     random = np.random.default_rng(0)
     cells = random.standard_normal((5000, 10)) @ random.standard_normal((10, columns))
     cells += random.standard_normal(cells.shape)
-    return saved(pd.DataFrame(cells.round(3)).add_prefix("x"), path)
+    pd.DataFrame(cells.round(3)).add_prefix("x").to_csv(path, index=False)
 
 
-def many_values(path: Path, distinct: int) -> Path:
+def _write_high_cardinality_table(path: Path, distinct: int) -> None:
     frame = mixed_table(4 * distinct)
-    return saved(frame.assign(shop=[f"shop-{at % distinct}" for at in range(len(frame))]), path)
+    frame.assign(shop=[f"shop-{at % distinct}" for at in range(len(frame))]).to_csv(path, index=False)
 
 
-def saved(frame: pd.DataFrame, path: Path) -> Path:
-    frame.to_csv(path, index=False)
-    return path
+def _cases(folder: Path) -> Iterator[Case]:
+    @cache  # later cases use the models of earlier ones
+    def train(name: str, write_table: Callable[[Path, int], object], size: int) -> Run:
+        write_table(table := folder / f"{name}.csv", size)
+        return run_latentry(folder, "train", table, f"--name={name}")
 
+    train_small = partial(train, "small", _write_small_table, 1000)
+    train_long = partial(train, "long-100000", write_long_table, 100_000)
 
-def works(folder: Path) -> Iterator[tuple[str, Callable[[], Cost], Cost | None]]:
-    """Each work's name, how to run it, and its limits."""
-    unlimited = float("inf")
+    def start_service() -> Run:
+        train_small()
+        started = time.perf_counter()
+        with serve(Store(folder / "store")) as service:
+            return Run(time.perf_counter() - started, resident_megabytes(service.process.pid))
 
-    def training(name: str, table: Callable[..., Path], size: object) -> Callable[[], Cost]:
-        return partial(trained, folder, name, partial(table, folder / f"{name}.csv", size))
+    def encode() -> Run:
+        train_small()
+        return run_latentry(folder, "encode", "small", folder / "small.csv")
 
-    def after(first: Callable[[], Cost], second: Callable[[], Cost]) -> Callable[[], Cost]:
-        return lambda: first() and second()
+    def cluster(rows: int) -> Run:
+        train_long()
+        table = write_long_table(folder / f"long-{rows}.csv", rows)
+        return run_latentry(folder, "cluster", "long-100000", table, "-o", folder / "clusters.csv")
 
-    small = training("small", lambda path, rows: saved(mixed_table(rows), path), 1000)
-    yield "train, 1,000 mixed rows", small, Cost(20, unlimited)
-    yield "serve that model, until ready", after(small, partial(served, folder)), Cost(3, 250)
-    yield (
-        "encode those rows offline",
-        after(small, partial(command, folder, "encode", "small", folder / "small.csv")),
-        None,
-    )
-    if data := os.environ.get("LATENTRY_DATA"):
-        yield (
-            "train, Adult",
-            partial(trained, folder, "adult", partial(Path, data, "adult.csv.gz")),
-            Cost(60, 2000),
-        )
-    tenth = training("long-100000", long_table, 100_000)
-    yield "scale: train, 100,000 x 50", tenth, None
-    yield "scale: train, 1,000,000 x 50", training("long-1000000", long_table, 1_000_000), Cost(180, 4000)
+    yield Case("train, 1,000 mixed rows", train_small, 20)
+    yield Case("serve that model, until ready", start_service, 3, 250)
+    yield Case("encode those rows offline", encode)
+    if os.environ.get("LATENTRY_DATA"):
+        train_adult = partial(run_latentry, folder, "train", data_file("adult.csv.gz"), "--name=adult")
+        yield Case("train, Adult", train_adult, 60, 2000)
+    yield Case("scale: train, 100,000 x 50", train_long)
+    train_million = partial(train, "long-1000000", write_long_table, 1_000_000)
+    yield Case("scale: train, 1,000,000 x 50", train_million, 180, 4000)
     for rows in (1_000_000, 10_000_000):
-
-        def stream(rows: int = rows) -> Cost:
-            table = long_table(folder / f"long-{rows}.csv", rows)
-            return command(folder, "cluster", "long-100000", table, "-o", folder / "clusters.csv")
-
-        yield f"scale: cluster offline, {rows:,} x 50", after(tenth, stream), None
+        yield Case(f"scale: cluster offline, {rows:,} x 50", partial(cluster, rows))
     for columns in (200, 2000):
-        yield f"scale: train, 5,000 x {columns:,}", training(f"wide-{columns}", wide_table, columns), None
+        name = f"scale: train, 5,000 x {columns:,}"
+        yield Case(name, partial(train, f"wide-{columns}", _write_wide_table, columns))
     for distinct in (5000, 50_000):
         name = f"scale: train, {4 * distinct:,} rows, one column with {distinct:,} values"
-        yield name, training(f"values-{distinct}", many_values, distinct), None
+        yield Case(name, partial(train, f"values-{distinct}", _write_high_cardinality_table, distinct))
 
 
 def main() -> int:
-    missed = False
-    print(f"{machine()}; one run each\n")
-    print_header("Command", "Seconds", "Peak MB", "Limit")
+    """Run the cases whose names contain one of the words, or all of them."""
+    targets, words = Targets(), sys.argv[1:]
+    print(f"{describe_machine()}; one run each\n")
+    print_header("Command | Seconds | Peak MB | Limit")
     with TemporaryDirectory() as folder:
-        for name, run, limit in works(Path(folder)):
-            if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
-                cost = run()
-                over = limit is not None and (
-                    cost.seconds > limit.seconds or cost.megabytes > limit.megabytes
+        for case in _cases(Path(folder)):
+            if not words or any(word in case.name for word in words):
+                run = case.run()
+                limits = {"s": case.max_seconds, "MB": case.max_megabytes}
+                print_row(
+                    case.name,
+                    targets.at_most(run.seconds, case.max_seconds or np.inf, ".1f"),
+                    targets.at_most(run.megabytes, case.max_megabytes or np.inf, ".0f"),
+                    ", ".join(f"{limit} {unit}" for unit, limit in limits.items() if limit),
                 )
-                limits = [f"{most:g} {unit}" for most, unit in zip(limit or (), ("s", "MB"), strict=False)]
-                verdict = ", ".join(text for text in limits if "inf" not in text) + (
-                    " MISSED" if over else ""
-                )
-                print_row(name, f"{cost.seconds:.1f}", f"{cost.megabytes:.0f}", verdict)
-                missed |= over
-    return int(missed)
+    return targets.finish()
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""What faults do to jobs, and what jobs do to serving."""
+"""Fault injection: what kills and outages do to jobs and serving, and what a job does to latency."""

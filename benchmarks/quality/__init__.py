@@ -1,1 +1,1 @@
-"""The default table model beside the specialist tools, on the same splits."""
+"""Model quality: the default table model against specialist tools, and each method against its control."""

@@ -1,6 +1,6 @@
-"""Run in PyOD's own environment: scores rows with its AutoEncoder, at its defaults.
+"""Scores rows with PyOD's AutoEncoder at its defaults. It runs in PyOD's own environment.
 
-Takes an .npz of `training0`, `rows0`, `training1`, ..., and writes the scores over it, in order.
+Takes an .npz of `training0`, `rows0`, `training1`, ..., and overwrites it with the scores, in order.
 """
 
 import sys

@@ -1,1 +1,1 @@
-"""How well a retrain keeps its callers' answers, and how well the gate tells good retrains from bad."""
+"""How stable codes and clusters are over a retrain, and how well the gate tells good retrains from bad."""

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.retraining [WORDS]`: Markdown tables, and a non-zero exit if a target is missed."""
+"""python -m benchmarks.retraining [WORDS...]: prints Markdown tables, and fails if a target is missed."""
 
 import argparse
 import sys
@@ -6,11 +6,9 @@ from collections.abc import Container
 
 from latentry.models.catalogue import catalogue
 
-from ..workbench import machine
-from .gating import gate
-from .stability import new_group, same_source, ten_in_a_row
-from .stored import end_to_end
-from .targets import Targets
+from ..results import Targets, describe_machine
+from .gate import gate
+from .stability import end_to_end, new_group, same_source, ten_in_a_row
 
 METHODS = [catalogue()["default"], "vae", "kmeans", "pca", "som"]
 # Each part, with its data and its number of seeds.
@@ -24,28 +22,28 @@ PARTS = {
 DATA = ["planted", "satellite", "adult", "penguins", "wine", "cardio", "thyroid", "mnist"]
 
 
-def main() -> None:
+def main() -> int:
+    """Run the chosen parts on the chosen data and methods."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.retraining", description=__doc__)
     known = [*PARTS, *DATA, *catalogue()["methods"]]
     parser.add_argument("words", nargs="*", help=f"Parts, data and methods to run, of: {', '.join(known)}.")
     parser.add_argument("--seeds", type=int, help="How many seeds, in place of each part's own number.")
-    parser.add_argument("--first-seed", type=int, default=100, help="The thresholds were chosen under 100.")
-    given = parser.parse_args()
-    if unknown := set(given.words).difference(known):
+    parser.add_argument("--first-seed", type=int, default=100, help="Seeds under 100 tuned the gate.")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.words).difference(known):
         parser.error(f"nothing is called {unknown.pop()}; choose from {', '.join(known)}")
 
     def chosen(choices: Container[str]) -> list[str]:
-        return [word for word in given.words if word in choices]
+        return [word for word in arguments.words if word in choices]
 
-    print(machine())
+    print(describe_machine())
     targets = Targets()
     for part in chosen(PARTS) or PARTS:
         run, data, count = PARTS[part]
-        seeds = range(given.first_seed, given.first_seed + (given.seeds or count))
+        seeds = range(arguments.first_seed, arguments.first_seed + (arguments.seeds or count))
         run(chosen(DATA) or data, chosen(catalogue()["methods"]) or METHODS, seeds, targets)
-    if targets.missed:
-        sys.exit("\n".join(["\nMissed:", *targets.missed]))
+    return targets.finish()
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,1 +1,1 @@
-"""Latentry beside other model servers, on the same graph, in one run."""
+"""Latentry against other model servers, called its peers, on the same graph and in the same run."""

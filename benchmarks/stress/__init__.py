@@ -1,1 +1,1 @@
-"""The service under abuse and load, on loopback. Every case is bounded in time and in count."""
+"""The service under oversized, malformed and heavy requests, on loopback. Every case is bounded in time."""

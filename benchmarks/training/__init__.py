@@ -1,1 +1,1 @@
-"""Training speed beside each method's specialist library. A module's `RACES` yield `Race`s."""
+"""Training speed against each method's specialist library, which is called its peer."""

@@ -1,42 +1,36 @@
 """python -m benchmarks.training [WORDS...]: prints a Markdown table, and fails if a target is missed."""
 
 import argparse
-import pkgutil
 import sys
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..workbench import machine, print_header, print_row
-from .race import Race, Track
+from ..results import Targets, describe_machine, print_header, print_row
+from . import networks, prototypes
+from .race import HEADER, Runner
 
-RACES = {
-    race.__name__: race
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)])
-    if module.name != "__main__"
-    for race in getattr(import_module(f".{module.name}", __package__), "RACES", ())
-}
+RACES = {race.__name__: race for race in (*prototypes.RACES, *networks.RACES)}
 
 
 def main() -> int:
+    """Run the chosen races. If the processor has bfloat16, run them again without it, with no targets."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.training", description=__doc__)
     parser.add_argument("words", nargs="*", help=f"Run only these races, of: {', '.join(RACES)}.")
     parser.add_argument("--repeats", type=int, default=1, help="Each side's best of so many runs counts.")
-    given = parser.parse_args()
-    if unknown := set(given.words).difference(RACES):
+    arguments = parser.parse_args()
+    if unknown := set(arguments.words).difference(RACES):
         parser.error(f"no race is called {unknown.pop()}; choose from {', '.join(RACES)}")
 
-    missed = 0
-    for bfloat16 in (True, False) if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else (None,):
-        print(f"\n{machine()}; bf16: {'absent' if bfloat16 is None else 'on' if bfloat16 else 'off'}\n")
-        print_header(*Race.TITLES)
+    targets = Targets()
+    for bfloat16 in ("on", "off") if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else ("absent",):
+        print(f"\n{describe_machine()}; bf16: {bfloat16}\n")
+        print_header(HEADER)
         with TemporaryDirectory() as folder:
-            for word in given.words or RACES:
-                for race in RACES[word](Track(Path(folder), bfloat16 is not False, given.repeats)):
-                    print_row(*race.cells())
-                    missed += not race.is_met and bfloat16 is not False
-    print(f"\nTargets missed: {missed}")
-    return bool(missed)
+            runner = Runner(Path(folder), arguments.repeats, allow_bfloat16=bfloat16 != "off")
+            for word in arguments.words or RACES:
+                for result in RACES[word](runner):
+                    print_row(*result.cells(targets if runner.allow_bfloat16 else Targets()))
+    return targets.finish()
 
 
 if __name__ == "__main__":

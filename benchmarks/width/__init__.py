@@ -1,1 +1,1 @@
-"""Every method's training, and every operation through every interface, beside its floor."""
+"""The whole breadth of the product: every method's training, and every operation through every interface."""

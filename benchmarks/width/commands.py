@@ -1,6 +1,5 @@
 """The command line: operations from a file to a file, and whole commands with their start-up."""
 
-import subprocess
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,32 +7,31 @@ from pathlib import Path
 import numpy as np
 from pyarrow import csv, parquet
 
-from latentry.cli.background import COMMAND
 from latentry.cli.main import run
 
-from .. import footprint
-from ..workbench import ENVIRONMENT
-from . import libraries
-from .meter import Call, Meter
+from ..processes import run_latentry
+from . import baselines
+from .profiler import Call, Profiler
 from .samples import SAMPLES
-from .work import SEED, Step, Trial, Work
+from .workload import SEED, Alternatives, Case, Workload
 
 _READERS = {"csv": csv.read_csv, "parquet": parquet.read_table, "npy": np.load}
 _SMALL_ROWS = 200
 
 
-def _saved(folder: Path, data: str, rows: int, suffix: str) -> Path:
-    path, given = folder / f"{data}-{rows}.{suffix}", SAMPLES[data](rows, SEED)[0]
+def _write_input(folder: Path, data: str, rows: int, suffix: str) -> Path:
+    path, inputs = folder / f"{data}-{rows}.{suffix}", SAMPLES[data](rows, SEED)[0]
     if suffix == "npy":
-        np.save(path, np.ascontiguousarray(given))
+        np.save(path, np.ascontiguousarray(inputs))
     else:
-        getattr(given, f"to_{suffix}")(path, index=False)
+        getattr(inputs, f"to_{suffix}")(path, index=False)
     return path
 
 
-def _command(work: Work, source: Path, output: Path, rows: int) -> Call:
-    given = [f"--count={rows}", f"--seed={SEED}"] if work.generates else [str(source)]
-    line = [work.operation.name, work.data, *given, f"--output={output}", f"--store={work.site.folder}/store"]
+def _command(workload: Workload, source: Path, output: Path, rows: int) -> Call:
+    inputs = [f"--count={rows}", f"--seed={SEED}"] if workload.generates else [str(source)]
+    store = workload.clients.folder / "store"
+    line = [workload.operation.name, workload.data, *inputs, f"--output={output}", f"--store={store}"]
 
     def command() -> None:
         if run(line):
@@ -42,37 +40,29 @@ def _command(work: Work, source: Path, output: Path, rows: int) -> Call:
     return command
 
 
-def offline(suffix: str, work: Work) -> Trial:
-    """In this process, so with everything imported."""
-    folder = work.site.folder
-    source, alone = (_saved(folder, work.data, rows, suffix) for rows in (work.rows, 1))
+def offline(suffix: str, workload: Workload) -> Case:
+    """An operation from a file to a file. It runs in this process, so imports cost nothing."""
+    folder = workload.clients.folder
+    source, one_row = (_write_input(folder, workload.data, rows, suffix) for rows in (workload.rows, 1))
     output = folder / f"out.{suffix}"
 
-    def coding(_: None) -> list[Step]:
+    def codec_steps(_: None) -> list[Alternatives]:
         if suffix == "csv":
-            steps = [libraries.csv_parse(source.read_bytes()), libraries.csv_write(output.read_bytes())]
+            steps = [baselines.csv_parse(source.read_bytes()), baselines.csv_write(output.read_bytes())]
         elif suffix == "parquet":
             table = parquet.read_table(output)
-            steps = [libraries.parquet_parse(source.read_bytes()), libraries.parquet_write(table)]
+            steps = [baselines.parquet_parse(source.read_bytes()), baselines.parquet_write(table)]
         else:
             return []
-        return steps[1:] if work.generates else steps
+        return steps[1:] if workload.generates else steps
 
-    command, start_up = (
-        _command(work, source, output, work.rows),
-        _command(work, alone, folder / f"one.{suffix}", 1),
-    )
-    return Trial(
-        command,
-        lambda _: _READERS[suffix](output),
-        coding,
-        suffix == "csv",
-        start_up if work.rows > 1 else None,
-    )
+    command = _command(workload, source, output, workload.rows)
+    start_up = _command(workload, one_row, folder / f"one.{suffix}", 1) if workload.rows > 1 else None
+    return Case(command, lambda _: _READERS[suffix](output), codec_steps, suffix == "csv", start_up)
 
 
 def whole_commands(folder: Path) -> Iterator[tuple[str, list[object], float, float]]:
-    """Each one's name and arguments, and its Must and Goal in seconds."""
+    """Each short command's name and arguments, and its Must and Goal in seconds."""
     yield "--help", ["--help"], 0.4, 0.15
     yield "models", ["models"], 0.4, 0.15
     for operation, data, suffix in (
@@ -82,18 +72,13 @@ def whole_commands(folder: Path) -> Iterator[tuple[str, list[object], float, flo
         ("cluster", "mixed", "parquet"),
         ("denoise", "images", "npy"),
     ):
-        arguments = [
-            operation,
-            data,
-            _saved(folder, data, _SMALL_ROWS, suffix),
-            "-o",
-            folder / f"out.{suffix}",
-        ]
+        source = _write_input(folder, data, _SMALL_ROWS, suffix)
+        arguments = [operation, data, source, "-o", folder / f"out.{suffix}"]
         yield f"{operation} {data} {suffix}", arguments, 1.5, 0.7
 
 
-def whole(meter: Meter, folder: Path, arguments: list[object]) -> footprint.Cost:
-    megabytes = footprint.command(folder, *arguments).megabytes  # it polls, so its time is too coarse
-    line = [*COMMAND, *map(str, arguments), f"--store={folder / 'store'}"]
-    command = partial(subprocess.run, line, env=ENVIRONMENT, check=True, capture_output=True)
-    return footprint.Cost(meter.seconds(command, least_calls=3), megabytes)
+def measure_whole(profiler: Profiler, folder: Path, arguments: list[object]) -> tuple[float, float]:
+    """The seconds and peak megabytes of a command in its own process."""
+    command = partial(run_latentry, folder, *arguments)
+    megabytes = command().megabytes
+    return profiler.seconds(command, min_calls=3), megabytes

@@ -7,33 +7,38 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from latentry.api.frames import write_stream
 from latentry.api.stubs import latentry_pb2 as pb
 
-from . import libraries
-from .work import Step, Trial, Work
+from ..load import arrow_stream
+from . import baselines
+from .workload import Alternatives, Case, Workload
 
 
-def _trial(
-    work: Work, form: Any, inputs: pb.Data, coding: Callable[[Any], list[Step]] = lambda _: []
-) -> Trial:
-    """`coding` is given the reply's first field."""
+def _case(
+    workload: Workload,
+    form: Any,
+    inputs: pb.Data,
+    codec_steps: Callable[[Any], list[Alternatives]] = lambda _: [],
+) -> Case:
+    """The case for a request in one form. `codec_steps` is given the reply's first field."""
 
     def read(reply: bytes) -> Any:
-        return _plain(getattr(pb.Reply.FromString(reply), work.field))
+        return _from_message(getattr(pb.Reply.FromString(reply), workload.field))
 
-    request = pb.Request(model=work.data, **work.options)
-    request.MergeFrom(pb.Request(form=form) if work.generates else pb.Request(inputs=inputs))
-    call = work.site.channel.unary_unary(f"/latentry.v1.Latentry/{work.operation.name.capitalize()}")
-    return Trial(partial(call, request.SerializeToString()), read, lambda reply: coding(read(reply)))
+    request = pb.Request(model=workload.data, **workload.options)
+    request.MergeFrom(pb.Request(form=form) if workload.generates else pb.Request(inputs=inputs))
+    call = workload.clients.channel.unary_unary(
+        f"/latentry.v1.Latentry/{workload.operation.name.capitalize()}"
+    )
+    return Case(partial(call, request.SerializeToString()), read, lambda reply: codec_steps(read(reply)))
 
 
-def _plain(message: Any) -> Any:
+def _from_message(message: Any) -> Any:
     if isinstance(message, pb.Tensor):
         return np.frombuffer(message.data, message.dtype).reshape(message.shape)
     match message.WhichOneof("form"):
         case "tensor":
-            return _plain(message.tensor)
+            return _from_message(message.tensor)
         case "arrow":
             return pa.ipc.open_stream(message.arrow).read_all()
         case "columns":
@@ -44,38 +49,46 @@ def _plain(message: Any) -> Any:
     return [dict(row.items()) for row in message.rows.rows]
 
 
-def tensor(work: Work) -> Trial:
-    cells = pb.Tensor(dtype=work.array.dtype.name, shape=work.array.shape, data=work.array.tobytes())
-    return _trial(work, pb.FORM_TENSOR, pb.Data(tensor=cells))
+def tensor(workload: Workload) -> Case:
+    """A raw tensor."""
+    cells = pb.Tensor(
+        dtype=workload.array.dtype.name, shape=workload.array.shape, data=workload.array.tobytes()
+    )
+    return _case(workload, pb.FORM_TENSOR, pb.Data(tensor=cells))
 
 
-def arrow(work: Work) -> Trial:
-    return _trial(work, pb.FORM_ARROW, pb.Data(arrow=bytes(write_stream(work.table))))
+def arrow(workload: Workload) -> Case:
+    """An Arrow stream."""
+    return _case(workload, pb.FORM_ARROW, pb.Data(arrow=arrow_stream(workload.table)))
 
 
-def columns(work: Work) -> Trial:
+def columns(workload: Workload) -> Case:
+    """A message for each column."""
     lists = {"O": "texts", "b": "booleans"}
     cells = (
         pb.Cells(name=name, **{lists.get(cells.dtype.kind, "numbers"): cells.tolist()})
-        for name, cells in work.given.items()
+        for name, cells in workload.sample.items()
     )
-    return _trial(work, pb.FORM_COLUMNS, pb.Data(columns=pb.Columns(columns=cells)))
+    return _case(workload, pb.FORM_COLUMNS, pb.Data(columns=pb.Columns(columns=cells)))
 
 
-def rows(work: Work) -> Trial:
-    inputs = pb.Data(rows=pb.Rows(rows=[] if work.generates else work.objects))
+def rows(workload: Workload) -> Case:
+    """A message for each row."""
+    inputs = pb.Data(rows=pb.Rows(rows=[] if workload.generates else workload.records))
 
-    def coding(first: Any) -> list[Step]:
+    def codec_steps(first: Any) -> list[Alternatives]:
         """Protobuf's own parse and write of the messages, with no cell taken out or put in."""
         parse = [partial(pb.Data.FromString, inputs.SerializeToString())]
         return [parse, [pb.Rows(rows=first).SerializeToString]] if isinstance(first, list) else [parse]
 
-    return _trial(work, pb.FORM_ROWS, inputs, coding)
+    return _case(workload, pb.FORM_ROWS, inputs, codec_steps)
 
 
-def image_files(work: Work) -> Trial:
-    def coding(first: Any) -> list[Step]:
-        parse = [] if work.generates else [libraries.png_parse(work.files)]
-        return [*parse, libraries.png_write(first)] if work.field == "outputs" else parse
+def image_files(workload: Workload) -> Case:
+    """PNG files."""
 
-    return _trial(work, pb.FORM_FILES, pb.Data(files=pb.Files(files=work.files)), coding)
+    def codec_steps(first: Any) -> list[Alternatives]:
+        parse = [] if workload.generates else [baselines.png_parse(workload.files)]
+        return [*parse, baselines.png_write(first)] if workload.field == "outputs" else parse
+
+    return _case(workload, pb.FORM_FILES, pb.Data(files=pb.Files(files=workload.files)), codec_steps)

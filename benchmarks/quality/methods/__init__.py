@@ -1,1 +1,1 @@
-"""Each method on real data, beside its control. A module's `WORKS` take a `Shelf` and yield `Figure`s."""
+"""Each method against its control. A module's `CHECKS` take a `ModelCache` and yield `Metric`s."""

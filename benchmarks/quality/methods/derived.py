@@ -1,4 +1,4 @@
-"""Models that are made from image encoders, each beside its control."""
+"""Models that are derived from image encoders, each against its control."""
 
 import io
 import time
@@ -18,67 +18,66 @@ from latentry.training import restore
 from latentry.training.fitting import fit_network
 from latentry.training.progress import Silence
 
-from ...pictures import Pictures, eurosat, mnist
-from ..figure import Figure, means
-from ..shelf import Shelf, probe
-from .encoders import encoder, pictures_of
+from ...datasets import ImageSet, eurosat, mnist
+from ..metric import Metric, mean_of_runs
+from ..models import ModelCache
+from ..scores import accuracy, linear_probe
+from .encoders import encoder, encoder_splits
 
 _SEEDS = range(100, 103)  # the defaults were chosen on seeds under 100, and on rows of the training sets
 _EPISODES = range(100, 120)
 _BATCH = 256
 _DINO_SIDE = 98  # seven patches each way: six times as fast as at 224 pixels
 _STUDENTS = {"student": {}, "dense-student": {"backbone": "mlp", "hidden": [192, 128], "epochs": 20}}
-_DINOS_STUDENT = {"flips": "all", "epochs": 80, "batch_size": 64}
+_DINO_STUDENT = {"flips": "all", "epochs": 80, "batch_size": 64}
 
 
-def pretrained(shelf: Shelf) -> Iterator[Figure]:
-    """The served codes, beside what transformers computes with the model's own processor."""
+def pretrained(models: ModelCache) -> Iterator[Metric]:
+    """The served codes equal what transformers computes with the model's own processor."""
     import torch
     from transformers import AutoImageProcessor, AutoModel
 
     images = eurosat()[1].images[:8]
     for backbone in ("facebook/dinov2-small", "microsoft/resnet-50"):
-        codes = shelf.model(backbone.partition("/")[2], images, "pretrained", source=backbone).encode(images)
+        codes = models.train(backbone.partition("/")[2], images, "pretrained", source=backbone).encode(images)
         pixels = AutoImageProcessor.from_pretrained(backbone)(
             list(map(Image.fromarray, images)), return_tensors="pt"
         )
         with torch.no_grad():
             theirs = AutoModel.from_pretrained(backbone)(**pixels).pooler_output.flatten(1).numpy()
         error = float(np.linalg.norm(codes - theirs) / np.linalg.norm(theirs))
-        yield Figure(f"pretrained: relative error of {backbone}", "eurosat", error, most=0.005, style=".1e")
+        yield Metric(f"pretrained: relative error of {backbone}", "eurosat", error, max=0.005, spec=".1e")
 
 
-def transfer(shelf: Shelf, sets: tuple[str, ...] = ("mnist", "eurosat")) -> Iterator[Figure]:
-    """Ten labels a class. From scratch, `transfer` builds the very net that `simclr` does."""
-    for data in sets:
-        found = means(_transferred(shelf, data, seed) for seed in _SEEDS)
-        beside = {"from scratch": found["scratch"]}
-        yield Figure(
-            "transfer: accuracy, 100 labelled among the rest",
-            data,
-            found["among"],
-            beside,
-            found["scratch"] + 0.05,
-        )
-        yield Figure("transfer: accuracy, the 100 images alone", data, found["frozen"], beside)
+def transfer(models: ModelCache) -> Iterator[Metric]:
+    """With ten labels a class, a `simclr` encoder beats the same network trained from scratch."""
+    for data in ("mnist", "eurosat"):
+        scores = mean_of_runs(_transfer_accuracies(models, data, seed) for seed in _SEEDS)
+        baselines = {"from scratch": scores["scratch"]}
+        title = "transfer: accuracy, 100 labelled among the rest"
+        yield Metric(title, data, scores["among"], baselines, min=scores["scratch"] + 0.05)
+        yield Metric("transfer: accuracy, the 100 images alone", data, scores["frozen"], baselines)
 
 
-def _transferred(shelf: Shelf, data: str, seed: int) -> dict[str, float]:
-    (training, test), source = pictures_of(data), encoder(shelf, data).manifest.reference
-    chosen = _few(training, 10, seed)
-    few = Pictures(*(part[chosen] for part in training))
-    among = training._replace(
-        labels=np.where(np.isin(np.arange(len(training.labels)), chosen), training.labels, -1)
-    )
+def _transfer_accuracies(models: ModelCache, data: str, seed: int) -> dict[str, float]:
+    (training, test), source = encoder_splits(data), encoder(models, data).manifest.reference
+    chosen = _sample_per_class(training, 10, seed)
+    few = training.take(chosen)
+    labels = np.where(np.isin(np.arange(len(training.labels)), chosen), training.labels, -1)
+    ways = {
+        "among": (ImageSet(training.images, labels), source),
+        "frozen": (few, source),
+        "scratch": (few, None),
+    }
     return {
-        way: _accuracy(shelf.model(f"{data}-{way}-{seed}", pictures, "transfer", source=own), test)
-        for way, pictures, own in (("among", among, source), ("frozen", few, source), ("scratch", few, None))
+        way: accuracy(models.train(f"{data}-{way}-{seed}", image_set, "transfer", source=start), test)
+        for way, (image_set, start) in ways.items()
     }
 
 
-def multitask(shelf: Shelf) -> Iterator[Figure]:
-    """Of 6,000 images, 100 have their digit. All tell if it is odd, if over 4, and its remainder by 3."""
-    (training, test), found = (mnist()[0].first(6000), mnist()[1]), {}
+def multitask(models: ModelCache) -> Iterator[Metric]:
+    """Auxiliary labels help: of 6,000 images 100 have their digit, and all have three facts about it."""
+    (training, test), scores = (mnist()[0].first(6000), mnist()[1]), {}
     digits = training.labels
     others = {"odd": digits % 2, "high": digits // 5, "rest": digits % 3}
     with TemporaryDirectory() as folder:
@@ -86,21 +85,23 @@ def multitask(shelf: Shelf) -> Iterator[Figure]:
         np.savez(file := Path(folder, "tasks.npz"), images=training.images, labels=labels, **others)
         for way, tasks in (("together", list(others)), ("alone", [])):
             sizes = {"hidden": [16, 32], "latent": 64, "epochs": 15 if tasks else 600}
-            model = shelf.model(f"mnist-{way}", file, "multitask", label=["labels", *tasks], **sizes)
-            found[way] = _accuracy(model, test)
-    yield Figure("multitask: accuracy with 100 labels", "mnist", found.pop("together"), found, found["alone"])
+            model = models.train(f"mnist-{way}", file, "multitask", label=["labels", *tasks], **sizes)
+            scores[way] = accuracy(model, test)
+    yield Metric(
+        "multitask: accuracy with 100 labels", "mnist", scores.pop("together"), scores, scores["alone"]
+    )
 
 
-def few_shot(shelf: Shelf) -> Iterator[Figure]:
-    """An encoder of the digits 0 to 4 tells the digits 5 to 9 apart. Episodes are fitted and not exported."""
+def few_shot(models: ModelCache) -> Iterator[Metric]:
+    """An encoder of the digits 0 to 4 tells 5 to 9 apart. Episodes are fitted but not exported."""
     training, test = mnist()
-    shelf.model("low-digits", training.images[training.labels < 5][:4000], "simclr", epochs=6)
-    source = restore(shelf.store, "low-digits").method
-    training, test = (Pictures(*(part[own.labels >= 5] for part in own)) for own in (training, test))
+    models.train("low-digits", training.images[training.labels < 5][:4000], "simclr", epochs=6)
+    source = restore(models.store, "low-digits").method
+    training, test = (each.take(each.labels >= 5) for each in (training, test))
     test = test.first(1000)
 
     def episode(shots: int, seed: int) -> dict[str, float]:
-        few = Pictures(*(part[_few(training, shots, seed)] for part in training))
+        few = training.take(_sample_per_class(training, shots, seed))
         dataset = load_dataset(few.images)
         dataset.labels["labels"] = few.labels
         network = fit_network(dataset, Recipe(method="few-shot"), Silence(), source).network
@@ -110,109 +111,102 @@ def few_shot(shelf: Shelf) -> Iterator[Figure]:
         return {"ours": np.mean(ours + 5 == test.labels), "pixels": np.mean(nearest + 5 == test.labels)}
 
     for shots in (1, 5):
-        found = means(episode(shots, seed) for seed in _EPISODES)
-        yield Figure(
-            f"few-shot: accuracy, {shots}-shot", "mnist 5 to 9", found.pop("ours"), found, found["pixels"]
+        scores = mean_of_runs(episode(shots, seed) for seed in _EPISODES)
+        yield Metric(
+            f"few-shot: accuracy, {shots}-shot", "mnist 5 to 9", scores.pop("ours"), scores, scores["pixels"]
         )
 
 
-def invert(shelf: Shelf) -> Iterator[Figure]:
-    (training, test), source = pictures_of("mnist"), encoder(shelf, "mnist")
-    model = shelf.model("mnist-inverted", training.images, "invert", source="mnist-simclr", epochs=20)
+def invert(models: ModelCache) -> Iterator[Metric]:
+    """A decoder learns to invert a frozen encoder, whose codes do not change."""
+    (training, test), source = encoder_splits("mnist"), encoder(models, "mnist")
+    model = models.train("mnist-inverted", training.images, "invert", source="mnist-simclr", epochs=20)
     test = test.first(2000)
-    rebuilt = model.reconstruct(test.images).outputs.reshape(test.pixels.shape) / 255
+    outputs = model.reconstruct(test.images).outputs.reshape(test.pixels.shape) / 255
     mean = float(np.square(test.pixels - training.pixels.mean(0)).mean())
-    beside = {"the mean image": mean, "fit seconds": model.manifest.metrics["fit_seconds"]}
-    error = float(np.square(rebuilt - test.pixels).mean())
-    yield Figure("invert: squared error of a pixel", "mnist", error, beside, most=mean, style=".4f")
+    baselines = {"the mean image": mean, "fit seconds": model.manifest.metrics["fit_seconds"]}
+    error = float(np.square(outputs - test.pixels).mean())
+    yield Metric("invert: squared error of a pixel", "mnist", error, baselines, max=mean, spec=".4f")
     change = float(np.abs(model.encode(test.images) - source.encode(test.images)).max())
-    yield Figure("invert: largest change in a code", "mnist", change, most=1e-5, style=".1e")
+    yield Metric("invert: largest change in a code", "mnist", change, max=1e-5, spec=".1e")
 
 
-def distill(shelf: Shelf) -> Iterator[Figure]:
-    """Of a convolutional encoder: the default student, and a dense one."""
+def distill(models: ModelCache) -> Iterator[Metric]:
+    """The default student and a dense one are faster than a convolutional teacher, and nearly as good."""
     data = "mnist"
-    (training, test), teacher = pictures_of(data), encoder(shelf, data)
-    clusters, theirs = teacher.cluster(test.images).clusters, _probed(shelf, teacher, training, test)
-    for sort, options in _STUDENTS.items():
-        student = _student(shelf, teacher, training, sort, **options)
-        work, ours = f"distill, {sort}", _probed(shelf, student, training, test)
+    (training, test), teacher = encoder_splits(data), encoder(models, data)
+    clusters, theirs = teacher.cluster(test.images).clusters, _probe_accuracy(models, teacher, training, test)
+    for variant, options in _STUDENTS.items():
+        student = _student(models, teacher, training, variant, **options)
+        title, ours = f"distill, {variant}", _probe_accuracy(models, student, training, test)
         same = float(np.mean(student.cluster(test.images).clusters == clusters))
-        yield from _speed(shelf, work, data, student, teacher, test, 3)
-        yield Figure(f"{work}: probe", data, ours, {"teacher": theirs}, theirs - 0.03)
-        yield Figure(f"{work}: rows in the teacher's cluster", data, same, least=0.85)
+        yield _speed_metric(models, title, data, student, teacher, test, 3)
+        yield Metric(f"{title}: probe", data, ours, {"teacher": theirs}, theirs - 0.03)
+        yield Metric(f"{title}: rows in the teacher's cluster", data, same, min=0.85)
 
 
-def distill_dino(shelf: Shelf) -> Iterator[Figure]:
-    """The student has the net that `simclr` trains by default."""
-    training, test = pictures_of("eurosat")
-    teacher = shelf.model(
-        "eurosat-dinov2",
-        training.images[:300],
-        "pretrained",
-        side=_DINO_SIDE,
-        clusters=10,
-        cluster_by="centres",
-    )
-    student = _student(shelf, teacher, training, **_DINOS_STUDENT)
-    control = encoder(shelf, "eurosat")
+def distill_dino(models: ModelCache) -> Iterator[Metric]:
+    """A student of DINOv2 beats `simclr` with the same network."""
+    training, test = encoder_splits("eurosat")
+    options = {"side": _DINO_SIDE, "clusters": 10, "cluster_by": "centres"}
+    teacher = models.train("eurosat-dinov2", training.images[:300], "pretrained", **options)
+    student = _student(models, teacher, training, **_DINO_STUDENT)
+    control = encoder(models, "eurosat")
     assert student.manifest.options["hidden"] == control.manifest.options["hidden"]
-    ours, theirs, simclrs = (_probed(shelf, model, training, test) for model in (student, teacher, control))
-    yield Figure("distill DINOv2: probe", "eurosat", ours, {"simclr": simclrs, "teacher": theirs}, simclrs)
-    yield from _speed(shelf, "distill DINOv2", "eurosat", student, teacher, test, 20)
+    ours, theirs, simclrs = (
+        _probe_accuracy(models, model, training, test) for model in (student, teacher, control)
+    )
+    yield Metric("distill DINOv2: probe", "eurosat", ours, {"simclr": simclrs, "teacher": theirs}, simclrs)
+    yield _speed_metric(models, "distill DINOv2", "eurosat", student, teacher, test, 20)
 
 
 def _student(
-    shelf: Shelf, teacher: Model, training: Pictures, sort: str = "student", **options: object
+    models: ModelCache, teacher: Model, training: ImageSet, variant: str = "student", **options: object
 ) -> Model:
-    name = f"{teacher.manifest.name}-{sort}"
-    return shelf.model(name, training.images, "distill", source=teacher.manifest.reference, **options)
+    name = f"{teacher.manifest.name}-{variant}"
+    return models.train(name, training.images, "distill", source=teacher.manifest.reference, **options)
 
 
-def _speed(
-    shelf: Shelf, work: str, data: str, student: Model, teacher: Model, test: Pictures, least: float
-) -> Iterator[Figure]:
-    """Through the served graphs, on one thread, in turns, by CPU time."""
+def _speed_metric(
+    models: ModelCache, title: str, data: str, student: Model, teacher: Model, test: ImageSet, minimum: float
+) -> Metric:
+    """The student's speed over the teacher's: served graphs, one thread, alternating, by CPU time."""
     batch = test.images[:_BATCH].reshape(_BATCH, -1).astype(np.float32)
     runtime, seconds = Runtime("cpu", threads=1), {}
-    engines = [Engine(shelf.store, own.manifest, runtime) for own in (student, teacher)]
+    engines = [Engine(models.store, each.manifest, runtime) for each in (student, teacher)]
     for engine in engines:
         engine.warm("encode")
-    begun = time.process_time()
-    while time.process_time() - begun < 2:
+    started = time.process_time()
+    while time.process_time() - started < 2:
         for engine in engines:
             for _ in range(1 if engine is engines[1] else 5):
                 start = time.process_time()
                 engine.infer("encode", ["codes"], batch)
                 seconds.setdefault(engine, []).append(time.process_time() - start)
     ours, theirs = (_BATCH / float(np.median(seconds[engine])) for engine in engines)
-    beside = {"student": ours, "teacher": theirs}
-    yield Figure(f"{work}: times the rows a second", data, ours / theirs, beside, least, style=",.1f")
+    baselines = {"student": ours, "teacher": theirs}
+    return Metric(f"{title}: times the rows a second", data, ours / theirs, baselines, minimum, spec=",.1f")
 
 
-def _probed(shelf: Shelf, model: Model, training: Pictures, test: Pictures) -> float:
-    codes = [_codes(shelf, model, own) for own in (training, test)]
-    return probe(codes[0], training.labels, codes[1], test.labels)
+def _probe_accuracy(models: ModelCache, model: Model, training: ImageSet, test: ImageSet) -> float:
+    codes = [_codes(models, model, each) for each in (training, test)]
+    return linear_probe(codes[0], training.labels, codes[1], test.labels)
 
 
-def _codes(shelf: Shelf, model: Model, pictures: Pictures) -> np.ndarray:
-    """Kept on the shelf, since a backbone takes minutes over them."""
-    key = f"codes/{model.manifest.bundle}/{len(pictures.images)}.npy"
-    if (content := shelf.store.objects.get(key)) is None:
-        np.save(file := io.BytesIO(), model.encode(pictures.images))
-        shelf.store.objects.put(key, content := file.getvalue())
+def _codes(models: ModelCache, model: Model, image_set: ImageSet) -> np.ndarray:
+    """The model's codes, cached in the store because a backbone takes minutes over them."""
+    key = f"codes/{model.manifest.bundle}/{len(image_set.images)}.npy"
+    if (content := models.store.objects.get(key)) is None:
+        np.save(file := io.BytesIO(), model.encode(image_set.images))
+        models.store.objects.put(key, content := file.getvalue())
     return np.load(io.BytesIO(content))
 
 
-def _few(pictures: Pictures, count: int, seed: int) -> np.ndarray:
-    """The places of `count` of each class in turn."""
+def _sample_per_class(image_set: ImageSet, count: int, seed: int) -> np.ndarray:
+    """The indices of `count` random images of each class, class by class."""
     random = np.random.default_rng(seed)
-    places = [np.flatnonzero(pictures.labels == own) for own in np.unique(pictures.labels)]
-    return np.concatenate([random.choice(own, count, replace=False) for own in places])
+    indices = [np.flatnonzero(image_set.labels == each) for each in np.unique(image_set.labels)]
+    return np.concatenate([random.choice(each, count, replace=False) for each in indices])
 
 
-def _accuracy(model: Model, test: Pictures) -> float:
-    return float(np.mean([row["labels"] for row in model.predict(test.images).predictions] == test.labels))
-
-
-WORKS = (pretrained, transfer, multitask, few_shot, invert, distill, distill_dino)
+CHECKS = (pretrained, transfer, multitask, few_shot, invert, distill, distill_dino)

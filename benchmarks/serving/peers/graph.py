@@ -9,6 +9,8 @@ import onnxruntime
 
 
 class Graph:
+    """An ONNX Runtime session on the file in GRAPH, which computes the outputs listed in FIELDS."""
+
     def __init__(self) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -18,4 +20,5 @@ class Graph:
         self.dtype = np.float64 if "double" in self.input.type else np.float32
 
     def run(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Compute each field for `rows`."""
         return dict(zip(self.fields, self.session.run(self.fields, {self.input.name: rows}), strict=True))

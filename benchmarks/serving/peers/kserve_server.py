@@ -9,12 +9,15 @@ from graph import Graph
 
 
 class Model(kserve.Model):
+    """The encoder as a KServe model."""
+
     def __init__(self) -> None:
         super().__init__("M")
         self.graph = Graph()
         self.ready = True
 
     async def predict(self, payload: kserve.InferRequest, headers: Any = None) -> kserve.InferResponse:
+        """Encode the request's tensor."""
         codes = self.graph.run(payload.inputs[0].as_numpy())["codes"]
         output = kserve.InferOutput("codes", list(codes.shape), "FP32")
         output.set_data_from_numpy(codes, binary_data=True)
@@ -22,7 +25,7 @@ class Model(kserve.Model):
 
 
 def stay_on_loopback() -> None:
-    """KServe has no setting for its address, and would listen on every interface."""
+    """Patch KServe, which has no setting for its address and would listen on every interface."""
     configure, listen = uvicorn.Config.__init__, grpc.aio._server.Server.add_insecure_port
     uvicorn.Config.__init__ = lambda self, *given, **named: configure(
         self, *given, **named | {"host": "127.0.0.1"}

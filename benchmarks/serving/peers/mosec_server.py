@@ -12,11 +12,14 @@ BATCH = int(os.environ["BATCH"])
 
 
 class Inference(Worker):
+    """A worker that takes and returns JSON."""
+
     def __init__(self) -> None:
         super().__init__()
         self.graph = Graph()
 
     def deserialize(self, data: bytes) -> np.ndarray:
+        """The request's rows, or for `generate` the noise to decode."""
         request = orjson.loads(data)
         if "count" in request:
             random = np.random.default_rng(request["seed"])
@@ -24,9 +27,11 @@ class Inference(Worker):
         return np.asarray(request["inputs"], self.graph.dtype)
 
     def serialize(self, data: Any) -> bytes:
+        """The fields as JSON."""
         return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
 
     def forward(self, data: Any) -> Any:
+        """Run one request, or with batching a list of them."""
         if BATCH == 1:
             return self.graph.run(data)
         fields, replies, start = self.graph.run(np.concatenate(data)), [], 0
@@ -37,7 +42,7 @@ class Inference(Worker):
 
 
 class BinaryInference(Inference):
-    """Bare float32 in and out, which is less work than a `.npy` header."""
+    """A worker that takes and returns bare float32, which is less work than a `.npy` header."""
 
     def deserialize(self, data: bytes) -> np.ndarray:
         return np.frombuffer(data, np.float32).reshape(-1, self.graph.input.shape[1])

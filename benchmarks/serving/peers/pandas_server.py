@@ -1,4 +1,4 @@
-"""The usual glue for a mixed table: pandas, scikit-learn and ONNX Runtime behind FastAPI.
+"""The usual server for a mixed table: pandas, scikit-learn and ONNX Runtime behind FastAPI.
 
 Its network has the layers of Latentry's encoder, and takes the features that scikit-learn makes.
 """
@@ -25,6 +25,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 
 def network(*widths: int) -> onnxruntime.InferenceSession:
+    """An MLP with random weights and these layer widths, on one thread."""
     nodes, weights, last = [], [], "features"
     for layer, shape in enumerate(pairwise(widths)):
         weights.append(
@@ -59,6 +60,7 @@ app = FastAPI()
 
 @app.post("/encode")
 async def encode(request: Request) -> Response:
+    """Parse, preprocess and encode the rows."""
     frame = READERS[request.headers["content-type"]](await request.body())
     (codes,) = session.run(None, {"features": features.transform(frame).astype(np.float32)})
     return Response(

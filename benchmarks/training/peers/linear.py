@@ -1,4 +1,4 @@
-"""python linear.py WORK DATA.npz RESULT.npy [ALPHA]: a specialist library's prototypes, axes or atoms."""
+"""python linear.py ALGORITHM DATA.npz RESULT.npy [ALPHA]: a peer's prototypes, axes or atoms."""
 
 import json
 import sys
@@ -11,27 +11,30 @@ Fit = Callable[[np.ndarray], np.ndarray]
 
 
 def minibatch_kmeans() -> Fit:
+    """scikit-learn's 64 centres."""
     from sklearn.cluster import MiniBatchKMeans
 
     # Its quickest settings that keep its default's loss.
-    means = MiniBatchKMeans(
+    kmeans = MiniBatchKMeans(
         64, max_no_improvement=5, reassignment_ratio=0, compute_labels=False, random_state=0
     )
-    return lambda rows: means.fit(rows).cluster_centers_
+    return lambda rows: kmeans.fit(rows).cluster_centers_
 
 
 def faiss_kmeans() -> Fit:
+    """faiss's 64 centres, at its defaults."""
     import faiss
 
     def fit(rows: np.ndarray) -> np.ndarray:
-        means = faiss.Kmeans(rows.shape[1], 64)
-        means.train(rows)
-        return means.centroids
+        kmeans = faiss.Kmeans(rows.shape[1], 64)
+        kmeans.train(rows)
+        return kmeans.centroids
 
     return fit
 
 
 def xpysom() -> Fit:
+    """XPySom's 20x20 prototypes, after 10 epochs."""
     from xpysom import XPySom
 
     def fit(rows: np.ndarray) -> np.ndarray:
@@ -43,12 +46,14 @@ def xpysom() -> Fit:
 
 
 def pca() -> Fit:
+    """scikit-learn's 32 principal axes, by its exact solver."""
     from sklearn.decomposition import PCA
 
     return lambda rows: PCA(32, svd_solver="covariance_eigh").fit(rows).components_
 
 
 def dictionary() -> Fit:
+    """scikit-learn's 128 atoms."""
     from sklearn.decomposition import MiniBatchDictionaryLearning
 
     learner = MiniBatchDictionaryLearning(128, alpha=float(sys.argv[4]), fit_algorithm="cd", random_state=0)
@@ -56,12 +61,13 @@ def dictionary() -> Fit:
 
 
 if __name__ == "__main__":
-    work, data, result = sys.argv[1:4]
+    algorithm, data, result = sys.argv[1:4]
     images = np.load(data)["images"]
-    fit, pixels = globals()[work](), images.reshape(len(images), -1).astype(np.float32) / 255
-    if work != "dictionary":  # on a few rows that is no quicker
+    fit, pixels = globals()[algorithm](), images.reshape(len(images), -1).astype(np.float32) / 255
+    warm_up = time.perf_counter()
+    if algorithm != "dictionary":  # whose fit takes as long on a few rows
         fit(pixels[:4000])  # starts its threads and loads its libraries, off the clock
-    begun = time.perf_counter()
-    found = fit(pixels)
-    print(json.dumps({"seconds": time.perf_counter() - begun}))
-    np.save(result, found)
+    started = time.perf_counter()
+    matrix = fit(pixels)
+    print(json.dumps({"fit_seconds": time.perf_counter() - started, "extra_seconds": started - warm_up}))
+    np.save(result, matrix)

@@ -20,6 +20,8 @@ BATCH = 256
 
 
 class Views(Dataset):
+    """Two random augmentations of each image."""
+
     def __init__(self, images: np.ndarray) -> None:
         self.images = images
 
@@ -28,21 +30,25 @@ class Views(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         image = Image.fromarray(self.images[index])
-        return view(image), view(image)
+        return augment(image), augment(image)
 
 
-def view(image: Image.Image) -> Tensor:
+def augment(image: Image.Image) -> Tensor:
+    """A random crop, rotation, brightness and contrast, `(1, 28, 28)`."""
     area, ratio = 28 * 28 * random.uniform(0.4, 1), (4 / 3) ** random.uniform(-1, 1)
-    wide, tall = (min(28, round(math.sqrt(area * own))) for own in (ratio, 1 / ratio))
-    left, top = random.randint(0, 28 - wide), random.randint(0, 28 - tall)
-    image = image.crop((left, top, left + wide, top + tall)).resize((28, 28), Image.Resampling.BILINEAR)
+    crop_width, crop_height = (min(28, round(math.sqrt(area * aspect))) for aspect in (ratio, 1 / ratio))
+    left, top = random.randint(0, 28 - crop_width), random.randint(0, 28 - crop_height)
+    image = image.crop((left, top, left + crop_width, top + crop_height)).resize(
+        (28, 28), Image.Resampling.BILINEAR
+    )
     image = image.rotate(random.uniform(-15, 15), Image.Resampling.BILINEAR)
     for change in (ImageEnhance.Brightness, ImageEnhance.Contrast):
         image = change(image).enhance(math.exp(random.uniform(-0.2, 0.2)))
-    return scaled(np.array(image))
+    return standardise(np.array(image))
 
 
-def scaled(pixels: np.ndarray) -> Tensor:
+def standardise(pixels: np.ndarray) -> Tensor:
+    """Add a channel axis, and scale bytes by Fashion-MNIST's mean and deviation."""
     return (torch.from_numpy(pixels).unsqueeze(-3) / 255 - 0.29) / 0.35
 
 
@@ -60,12 +66,13 @@ if __name__ == "__main__":
     optimiser, views = torch.optim.AdamW(net.parameters(), 1e-3), Views(images)
     partners = torch.arange(2 * BATCH).roll(BATCH)
 
-    begun = time.perf_counter()
+    started = time.perf_counter()
     for pair in DataLoader(views, BATCH, sampler=RandomSampler(views, num_samples=steps * BATCH)):
         points = normalize(net(torch.cat(pair)))
         optimiser.zero_grad()
         cross_entropy((points @ points.T / 0.2).fill_diagonal_(-math.inf), partners).backward()
         optimiser.step()
-    print(json.dumps({"seconds": time.perf_counter() - begun}))
+    ended = time.perf_counter()
     with torch.no_grad():
-        np.save(sys.argv[3], torch.cat([encoder(chunk) for chunk in scaled(images).split(BATCH)]))
+        np.save(sys.argv[3], torch.cat([encoder(chunk) for chunk in standardise(images).split(BATCH)]))
+    print(json.dumps({"fit_seconds": ended - started, "extra_seconds": time.perf_counter() - ended}))

@@ -1,15 +1,14 @@
-"""A service on a store of its own, with or without Redis and a worker, whose processes may be killed."""
+"""A service on its own store, with Redis, a worker or S3 as needed, whose processes can be killed."""
 
 import os
 import socket
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -20,27 +19,22 @@ from latentry.cli.background import COMMAND, background_service
 from latentry.jobs import Job, JobIndex
 from latentry.models import Store
 
-from ..workbench import ENVIRONMENT, TOOLS, free_port
+from ..processes import ENVIRONMENT, TOOLS, free_port, wait_until
 
-T = TypeVar("T")
+CaseResult = tuple[str, str, bool]  # the case, what was measured, and whether it passed
 
-_PATIENCE = 600.0  # seconds
+_TIMEOUT_SECONDS = 600
 _DUMMY_KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
 
 
-def until(condition: Callable[[], T], patience: float = _PATIENCE, step: float = 0.05) -> T:
-    """The first true value of `condition()`, or its last if there is none in time."""
-    deadline = time.monotonic() + patience
-    while not (value := condition()) and time.monotonic() < deadline:
-        time.sleep(step)
-    return value
+class Deployment:
+    """The processes of one deployment, by role, and ways to give it jobs."""
 
-
-class Site:
     def __init__(
         self, folder: Path, cleanup: ExitStack, lease: float, prefix: Sequence[str], env: Mapping[str, str]
     ) -> None:
         self.store = Store(folder / "store")
+        self.http = cleanup.enter_context(httpx.Client(timeout=_TIMEOUT_SECONDS, trust_env=False))
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.folder, self._cleanup, self._prefix = folder, cleanup, prefix
         self._env = ENVIRONMENT | {
@@ -52,7 +46,7 @@ class Site:
         }
 
     def start(self, role: str) -> None:
-        """Start the "s3", the "redis", the "service" or the "worker", anew if it was killed."""
+        """Start or restart the process of a role: "s3", "redis", "service" or "worker"."""
         if role == "service":
             running = background_service(self.store.objects.location, env=self._env, prefix=self._prefix)
             service = self._cleanup.enter_context(running)
@@ -63,14 +57,21 @@ class Site:
             url = self._env.setdefault("LATENTRY_REDIS", f"redis://127.0.0.1:{free_port()}")
             port = urlsplit(url).port
             self.processes[role] = self._spawn(*f"redis-server --bind 127.0.0.1 --port {port}".split())
-            until(lambda: _listens(port))
+            wait_until(lambda: _listens(port))
         else:
             self._start_s3()
 
+    def kill(self, role: str) -> None:
+        """Send SIGKILL to the process of a role, and wait for it to end."""
+        self.processes[role].kill()
+        self.processes[role].wait()
+
     def upload(self, table: pd.DataFrame) -> str:
+        """Upload a table, and return its data set id."""
         return self._post("/datasets", content=table.to_csv(index=False))
 
     def submit(self, key: str | None = None, /, **request: Any) -> Job:
+        """Submit a job over REST, with an optional idempotency `key`."""
         headers = {"Idempotency-Key": key} if key else {}
         return JobIndex(self.store).job(self._post("/jobs", json=request, headers=headers))
 
@@ -79,6 +80,7 @@ class Site:
         return self.store.objects.children(self.store.repository(name).bundles)
 
     def training_process(self) -> psutil.Process | None:
+        """The child process of the job that is running, if any."""
         parent = self.processes.get("worker") or self.processes["service"]
         with suppress(psutil.Error):
             children = psutil.Process(parent.pid).children()
@@ -86,23 +88,19 @@ class Site:
         return None
 
     def _start_s3(self) -> None:
-        """moto's server takes the folder's place, for this process too."""
+        """Start moto's S3 server, and move the store into it for this process and its children."""
         port = free_port()
         for env in (os.environ, self._env):
             for name in [name for name in env if name.startswith("AWS_")]:
                 del env[name]
             env.update(_DUMMY_KEYS, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
         self.processes["s3"] = self._spawn(sys.executable, "-m", "moto.server", "-H127.0.0.1", f"-p{port}")
-        until(lambda: _listens(port))
-        httpx.put(f"http://127.0.0.1:{port}/bucket", trust_env=False).raise_for_status()
+        wait_until(lambda: _listens(port))
+        self.http.put(f"http://127.0.0.1:{port}/bucket").raise_for_status()
         self.store = Store("s3://bucket")
 
     def _post(self, path: str, **body: Any) -> str:
-        return (
-            httpx.post(self.url + path, **body, timeout=_PATIENCE, trust_env=False)
-            .raise_for_status()
-            .json()["id"]
-        )
+        return self.http.post(self.url + path, **body).raise_for_status().json()["id"]
 
     def _spawn(self, *command: str) -> subprocess.Popen[bytes]:
         quiet = subprocess.DEVNULL
@@ -113,17 +111,19 @@ class Site:
 
 
 @contextmanager
-def running_site(
+def running_deployment(
     roles: Sequence[str], lease: float, prefix: Sequence[str] = (), env: Mapping[str, str] | None = None
-) -> Iterator[Site]:
+) -> Iterator[Deployment]:
+    """Run the processes of `roles`, in order, in a temporary folder. `lease` is in seconds."""
     with TemporaryDirectory() as folder, ExitStack() as cleanup:
-        site = Site(Path(folder), cleanup, lease, prefix, env or {})
+        deployment = Deployment(Path(folder), cleanup, lease, prefix, env or {})
         for role in roles:
-            site.start(role)
-        yield site
+            deployment.start(role)
+        yield deployment
 
 
-def is_gone(process: psutil.Process) -> bool:
+def has_exited(process: psutil.Process) -> bool:
+    """Whether a process has ended, even if it has not been reaped."""
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True

@@ -1,4 +1,4 @@
-"""What is measured: each work, its contenders and its target."""
+"""The serving workloads, with their contenders and their targets."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -12,45 +12,46 @@ import orjson
 import pyarrow as pa
 from tritonclient.grpc import service_pb2 as oip
 
-from latentry.api.client.pieces import ARROW, NPY
 from latentry.api.operations import OPERATIONS
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.models import Store
 
-from ..load import Grpc, Http, Measure
-from ..workbench import ensure_model, images, mixed_table, npy, numbers
+from ..load import ARROW, JSON, NPY, GrpcRequest, HttpRequest, LoadResult, arrow_stream, npy
+from ..synthetic import ensure_model, images, mixed_table, numbers
 from . import servers
 
 
 @dataclass(frozen=True)
 class Contender:
-    """`read` turns a reply into numbers, so that what is timed is first seen to be right."""
+    """A server, and the request with which it is loaded."""
 
     name: str
     start: Callable[[], AbstractContextManager[servers.Server]]
-    request: Http | Grpc
-    read: Callable[[bytes], np.ndarray]
-    same_graph: bool = True
+    request: HttpRequest | GrpcRequest
+    read: Callable[[bytes], np.ndarray]  # parses a reply, so that it can be checked before it is timed
+    same_graph: bool = True  # if not, only the shape of its answer is checked
 
 
 @dataclass(frozen=True)
-class Work:
-    """Latentry is the first contender, and its ratio is to the best of the others, or else to `floor`."""
+class Workload:
+    """One row of the table. Latentry is the first contender, and is compared with the best other one."""
 
     rows: int
     connections: int
     expected: np.ndarray
     contenders: list[Contender] = field(default_factory=list)
-    floor: Callable[[int], Measure] | None = None
-    by_latency: bool = False
+    bare_graph: Callable[[int], LoadResult] | None = None  # times the graph alone, for so many seconds
+    by_latency: bool = False  # compare median latencies instead of rates
 
 
-class Works:
+class Workloads:
+    """Builds each workload, training and exporting its model on first use."""
+
     def __init__(self, store: Store, folder: Path) -> None:
         self._store, self._folder = store, folder
 
-    def all(self) -> Iterator[tuple[str, float | None, Callable[[], Work]]]:
-        """Each work's name, the ratio that it must reach, and how to set it up."""
+    def all(self) -> Iterator[tuple[str, float | None, Callable[[], Workload]]]:
+        """Each workload's name, the ratio that it must reach, and a function that builds it."""
         yield "M, 1 row JSON, 64 connections", 1.2, partial(self.json, "M", "encode", 1, 64)
         yield "M, 1 row JSON, 1 connection, latency", 1.3, partial(self.json, "M", "encode", 1, 1)
         yield "M, 256 rows JSON", 1.8, partial(self.json, "M", "encode", 256, 4)
@@ -67,7 +68,8 @@ class Works:
             yield f"M {name}, 1 row JSON", None, partial(self.json, "M", name, 1, 64)
             yield f"M {name}, 256 rows JSON", None, partial(self.json, "M", name, 256, 4)
 
-    def json(self, name: str, operation: str, count: int, connections: int) -> Work:
+    def json(self, name: str, operation: str, count: int, connections: int) -> Workload:
+        """JSON requests of `count` rows, against Mosec."""
         graph, model = self._graph(name, operation), self._store.load(name)
         if operation == "generate":
             request = {"count": count, "seed": 1}
@@ -77,80 +79,76 @@ class Works:
             request, reply = {"inputs": rows.tolist()}, model.call(OPERATIONS[operation], rows)
         body, first = orjson.dumps(request), OPERATIONS[operation].fields[0].name
         read = partial(_json_field, first)
-        contenders = [self._ours(Http(f"/{operation}?model={name}", body), read)]
+        contenders = [self._ours(HttpRequest(f"/{operation}?model={name}", body), read)]
         for batch in (32, 1) if connections > 1 else (1,):
-            start = partial(servers.mosec, graph, batch)
-            contenders.append(Contender(f"Mosec, batch {batch}", start, Http("/inference", body), read))
-        return Work(count, connections, reply[first], contenders, by_latency=connections == 1)
+            start, posted = partial(servers.mosec, graph, batch), HttpRequest("/inference", body)
+            contenders.append(Contender(f"Mosec, batch {batch}", start, posted, read))
+        return Workload(count, connections, reply[first], contenders, by_latency=connections == 1)
 
-    def workers(self) -> Work:
-        alone = self.json("M", "encode", 256, 16)
-        one = replace(alone.contenders[0], name="Latentry, 1 worker")
+    def workers(self) -> Workload:
+        """Two serving processes against one."""
+        single = self.json("M", "encode", 256, 16)
+        one = replace(single.contenders[0], name="Latentry, 1 worker")
         two = replace(one, name="Latentry", start=partial(servers.latentry, self._store, 2))
-        return replace(alone, contenders=[two, one])
+        return replace(single, contenders=[two, one])
 
-    def binary(self, name: str) -> Work:
+    def binary(self, name: str) -> Workload:
+        """`.npy` requests: M against the bare graph, or its int8 version against Mosec's float32."""
         graph, rows = self._graph("M", "encode"), images(256, seed=1)
         if name != "M":
             name = self._quantized()
-        request = Http(f"/encode?model={name}", npy(rows), NPY, NPY)
+        request = HttpRequest(f"/encode?model={name}", npy(rows), NPY, NPY)
         ours = self._ours(request, lambda reply: np.load(io.BytesIO(reply)))
         expected = self._store.load(name).encode(rows)
         if name == "M":
-            return Work(256, 4, expected, [ours], floor=partial(servers.bare, graph, rows))
-        start, raw = partial(servers.mosec, graph, 1, "binary"), Http("/inference", rows.tobytes(), NPY)
-        return Work(
-            256, 4, expected, [ours, Contender("Mosec, float32", start, raw, _floats, same_graph=False)]
-        )
+            return Workload(256, 4, expected, [ours], bare_graph=partial(servers.bare_graph, graph, rows))
+        raw = HttpRequest("/inference", rows.tobytes(), NPY)
+        start = partial(servers.mosec, graph, 1, "binary")
+        mosec = Contender("Mosec, float32", start, raw, _floats, same_graph=False)
+        return Workload(256, 4, expected, [ours, mosec])
 
-    def grpc(self, streaming: bool) -> Work:
+    def grpc(self, streaming: bool) -> Workload:
+        """One-row gRPC requests: unary against KServe, or streamed against our own unary calls."""
         graph, row = self._graph("M", "encode"), images(1, seed=1)
         expected = self._store.load("M").encode(row)
         tensor = pb.Tensor(dtype="float32", shape=row.shape, data=row.tobytes())
         message = pb.Request(model="M", inputs=pb.Data(tensor=tensor)).SerializeToString()
-        unary = self._ours(Grpc("/latentry.v1.Latentry/Encode", message), _reply_codes, "Latentry, unary")
+        unary = self._ours(
+            GrpcRequest("/latentry.v1.Latentry/Encode", message), _reply_codes, "Latentry, unary"
+        )
         if streaming:
-            stream = Grpc("/latentry.v1.Latentry/StreamEncode", message, per_call=100)
-            return Work(1, 64, expected, [self._ours(stream, _reply_codes), unary])
+            stream = GrpcRequest("/latentry.v1.Latentry/StreamEncode", message, per_call=100)
+            return Workload(1, 64, expected, [self._ours(stream, _reply_codes), unary])
         infer = oip.ModelInferRequest(model_name="M", raw_input_contents=[row.tobytes()])
         infer.inputs.add(name="inputs", datatype="FP32", shape=row.shape)
-        request = Grpc("/inference.GRPCInferenceService/ModelInfer", infer.SerializeToString())
-        return Work(
-            1,
-            64,
-            expected,
-            [unary, Contender("KServe", partial(servers.kserve, graph), request, _infer_codes)],
-        )
+        request = GrpcRequest("/inference.GRPCInferenceService/ModelInfer", infer.SerializeToString())
+        kserve = Contender("KServe", partial(servers.kserve, graph), request, _infer_codes)
+        return Workload(1, 64, expected, [unary, kserve])
 
-    def mixed(self, form: str, count: int, connections: int) -> Work:
+    def mixed(self, form: str, count: int, connections: int) -> Workload:
+        """A mixed table as JSON, CSV or Arrow, against pandas behind FastAPI."""
         ensure_model(self._store, "mixed")
-        frame, arrow = mixed_table(count, seed=1), io.BytesIO()
+        frame = mixed_table(count, seed=1)
         table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-        with pa.ipc.new_stream(arrow, table.schema) as writer:
-            writer.write_table(table)
         body = {
-            "JSON": (orjson.dumps({"inputs": table.to_pylist()}), "application/json"),
+            "JSON": (orjson.dumps({"inputs": table.to_pylist()}), JSON),
             "CSV": (frame.to_csv(index=False).encode(), "text/csv"),
-            "Arrow": (arrow.getvalue(), ARROW),
+            "Arrow": (arrow_stream(table), ARROW),
         }[form]
-        request, read = Http("/encode?model=mixed", *body), partial(_json_field, "codes")
-        glue = Contender(
+        request, read = HttpRequest("/encode?model=mixed", *body), partial(_json_field, "codes")
+        pandas_peer = Contender(
             "pandas, scikit-learn, FastAPI", servers.pandas_and_fastapi, request, read, same_graph=False
         )
-        return Work(
-            count,
-            connections,
-            self._store.load("mixed").encode(frame).to_numpy(),
-            [self._ours(request, read), glue],
-        )
+        expected = self._store.load("mixed").encode(frame).to_numpy()
+        return Workload(count, connections, expected, [self._ours(request, read), pandas_peer])
 
     def _ours(
-        self, request: Http | Grpc, read: Callable[[bytes], np.ndarray], name: str = "Latentry"
+        self, request: HttpRequest | GrpcRequest, read: Callable[[bytes], np.ndarray], name: str = "Latentry"
     ) -> Contender:
         return Contender(name, partial(servers.latentry, self._store), request, read)
 
     def _graph(self, name: str, operation: str) -> dict[str, str]:
-        """The exported graph and its default fields, as a peer's environment names them."""
+        """Export a model, and return the variables that tell a peer an operation's graph and fields."""
         ensure_model(self._store, name)
         self._store.export(name, self._folder / name)
         described = OPERATIONS[operation]

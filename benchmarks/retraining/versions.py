@@ -1,4 +1,4 @@
-"""Versions that are fitted, aligned and gated by the product's own functions, but never exported."""
+"""Versions that the product's own functions fit, align and gate, but that are never exported."""
 
 from functools import cached_property
 from typing import Any
@@ -18,11 +18,16 @@ from latentry.training.retrain.reference import Parent
 from .sources import Rows
 
 
-class Fitted:
-    """It is fitted when it is first asked, which the gate never does if it refuses the data."""
+class FittedVersion:
+    """A version in memory. It is fitted on first use, so one whose data the gate refuses never is."""
 
     def __init__(
-        self, rows: Rows, method: str, options: dict[str, Any], seed: int, parent: "Fitted | None" = None
+        self,
+        rows: Rows,
+        method: str,
+        options: dict[str, Any],
+        seed: int,
+        parent: "FittedVersion | None" = None,
     ) -> None:
         self.recipe, self.parent = Recipe(method=method, options=options, seed=seed), parent
         self.dataset = load_dataset(rows, self.recipe, parent and parent.dataset.schema, grow=True)
@@ -31,25 +36,33 @@ class Fitted:
 
     @cached_property
     def network(self) -> Network:
+        """The fitted network."""
         parent = self.parent and Parent(self.parent.network, self.parent.version.held_out)
         return fit_network(self.dataset, self.recipe, Silence(), parent=parent).network
 
-    def retrained(self, rows: Rows, seed: int) -> "Fitted":
-        return Fitted(rows, self.recipe.method or "", self.network.method.options.model_dump(), seed, self)
+    def retrain(self, rows: Rows, seed: int) -> "FittedVersion":
+        """The next version, fitted on `rows` from this one."""
+        return FittedVersion(
+            rows, self.recipe.method or "", self.network.method.options.model_dump(), seed, self
+        )
 
-    def afresh(self, rows: Rows, seed: int) -> "Fitted":
-        """With the same options and sizes, and nothing else."""
-        return Fitted(rows, self.recipe.method or "", self.network.method.options.model_dump(), seed)
+    def refit(self, rows: Rows, seed: int) -> "FittedVersion":
+        """An independent fit on `rows`, with the same options and sizes."""
+        return FittedVersion(rows, self.recipe.method or "", self.network.method.options.model_dump(), seed)
 
     def run(self, graph: str, values: np.ndarray) -> Fields:
+        """Compute a graph on encoded rows."""
         return self.network.run(graph, {"inputs": values})
 
-    def ask(self, graph: str, field: str, rows: Rows) -> np.ndarray:
+    def infer(self, graph: str, field: str, rows: Rows) -> np.ndarray:
+        """One field of a graph, for rows as the user has them."""
         return self.run(graph, self.dataset.schema.encode(rows).values)[field]
 
-    def losses(self, rows: Rows, units_of: "Fitted") -> np.ndarray:
-        """Each row's mean error. A retrain keeps its first scaling, so numbers are put in another fit's."""
-        return (self.ask("reconstruct", "column_errors", rows) * (units_of._gains / self._gains) ** 2).mean(1)
+    def losses(self, rows: Rows, scaled_as: "FittedVersion") -> np.ndarray:
+        """Each row's mean error in the scaling of `scaled_as`, since a retrain keeps its first version's."""
+        return (
+            self.infer("reconstruct", "column_errors", rows) * (scaled_as._gains / self._gains) ** 2
+        ).mean(1)
 
     @property
     def _gains(self) -> np.ndarray:

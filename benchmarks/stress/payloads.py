@@ -1,4 +1,4 @@
-"""Inputs that are small as they are sent, and vast once unpacked. The tables fit the model `mixed`."""
+"""Request bodies that are small as sent and huge once unpacked. The tables fit the model `mixed`."""
 
 import gzip
 from io import BytesIO
@@ -13,11 +13,11 @@ from PIL import Image
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.service.rpc.framing import field
 
-from ..workbench import mixed_table
+from ..synthetic import mixed_table
 
 
 def gzipped(head: bytes, unit: bytes, size: int, tail: bytes = b"") -> bytes:
-    """`head`, then `unit` over and over for about `size` bytes, and then `tail`."""
+    """A gzip stream of `head`, `unit` repeated for about `size` bytes, and `tail`."""
     step = unit * max(2**20 // len(unit), 1)
     return gzip.compress(head) + gzip.compress(step) * (size // len(step)) + gzip.compress(tail)
 
@@ -27,18 +27,22 @@ def _records() -> list[bytes]:
 
 
 def gzipped_records() -> bytes:
+    """A gzipped JSON array of 215 MB."""
     return gzipped(b"[", b",".join([*_records(), b""]), 215_000_000, _records()[0] + b"]")
 
 
 def one_long_line() -> bytes:
+    """A gzipped CSV file with one line of 500 MB."""
     return gzipped(b"x,y\n", b"1,", 500_000_000)
 
 
 def empty_lines() -> bytes:
+    """A gzipped CSV file of ten rows and 500 MB of newlines."""
     return gzipped(mixed_table(10).to_csv(index=False).encode(), b"\n", 500_000_000)
 
 
 def bare_separators() -> bytes:
+    """A gzipped CSV file of 50 rows and 300 MB of commas."""
     return gzipped(mixed_table(50).to_csv(index=False).encode(), b"," * 19_000 + b"\n", 300_000_000)
 
 
@@ -51,16 +55,18 @@ def blank_rows_message() -> bytes:
 
 
 def json_lines() -> bytes:
+    """60 MB of JSON Lines."""
     lines = b"\n".join([*_records(), b""])
     return lines * (60_000_000 // len(lines))
 
 
 def json_array() -> bytes:
+    """The same rows as one JSON array."""
     return b"[%b]" % json_lines().strip().replace(b"\n", b",")
 
 
 def gzipped_request() -> bytes:
-    """For `Content-Encoding: gzip`."""
+    """A JSON request of 2 GB, for `Content-Encoding: gzip`."""
     return gzipped(b'{"inputs":[', b"[0,0],", 2_000_000_000, b"[0,0]]}")
 
 
@@ -74,7 +80,7 @@ def repeated_note(rows: int) -> bytes:
 
 
 def stray_cell(place: str) -> bytes:
-    """A workbook with a table of 300 rows, and one more cell."""
+    """A workbook with a table of 300 rows, and one more cell at `place`."""
     table, book = mixed_table(300), openpyxl.Workbook()
     sheet = book.worksheets[0]
     for row in [list(table), *table.astype(object).where(table.notna(), None).to_numpy().tolist()]:
@@ -85,6 +91,7 @@ def stray_cell(place: str) -> bytes:
 
 
 def blank_png(mode: str, side: int) -> bytes:
+    """A black square in a Pillow `mode`."""
     Image.new(mode, (side, side)).save(file := BytesIO(), "PNG")
     return file.getvalue()
 

@@ -1,4 +1,4 @@
-"""A well-behaved caller, in a process of its own, who must not notice what the others do."""
+"""A probe: a client in its own process, whose small requests must be unaffected by whatever else is sent."""
 
 import http.client
 import multiprocessing
@@ -15,18 +15,21 @@ import orjson
 
 _INTERVAL = 0.005
 _CONNECTIONS = 4
-_MOST_REQUESTS = 60_000
+_MAX_REQUESTS = 60_000
 
 
 @dataclass
-class Experience:
+class ProbeResult:
+    """What the probe saw."""
+
     requests: int = 0
     failed: int = 0
-    changed: int = 0
+    changed: int = 0  # answers that differ from the first
     p99: float = 0.0  # seconds
 
     @property
-    def unharmed(self) -> bool:
+    def is_unaffected(self) -> bool:
+        """Whether every request got the same answer as the first."""
         return self.requests > 0 and not self.failed and not self.changed
 
     def __str__(self) -> str:
@@ -35,25 +38,25 @@ class Experience:
 
 
 @contextmanager
-def bystander(address: str, path: str, body: bytes, headers: dict[str, str]) -> Iterator[Experience]:
-    """Sends 200 requests a second while the block runs. The yielded record is filled in when it ends."""
+def run_probe(address: str, path: str, body: bytes, headers: dict[str, str]) -> Iterator[ProbeResult]:
+    """Send 200 requests a second while the block runs. The result is filled in when the block ends."""
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(
-        target=_call, args=(theirs, address, path, body, headers)
+        target=_send_requests, args=(theirs, address, path, body, headers)
     )
     process.start()
-    experience = Experience()
+    result = ProbeResult()
     try:
         ours.recv_bytes()
-        yield experience
+        yield result
         ours.send_bytes(b"stop")
-        vars(experience).update(orjson.loads(ours.recv_bytes()))
+        vars(result).update(orjson.loads(ours.recv_bytes()))
     finally:
         process.kill()
         process.join()
 
 
-def _call(pipe: Connection, address: str, path: str, body: bytes, headers: dict[str, str]) -> None:
+def _send_requests(pipe: Connection, address: str, path: str, body: bytes, headers: dict[str, str]) -> None:
     def codes(connection: http.client.HTTPConnection) -> list[list[float]] | None:
         try:
             connection.request("POST", path, body, headers)
@@ -64,8 +67,8 @@ def _call(pipe: Connection, address: str, path: str, body: bytes, headers: dict[
 
     def keep_calling(first: int) -> list[tuple[float, list[list[float]] | None]]:
         connection, calls = http.client.HTTPConnection(address, timeout=60), []
-        for index in range(first, _MOST_REQUESTS, _CONNECTIONS):
-            # A wait is counted from when the request was due, so that one stall counts for all it held up.
+        for index in range(first, _MAX_REQUESTS, _CONNECTIONS):
+            # Latency runs from when the request was due, so a stall counts for every request that it delays.
             due = start + index * _INTERVAL
             time.sleep(max(0, due - time.perf_counter()))
             answer = codes(connection)
@@ -79,5 +82,5 @@ def _call(pipe: Connection, address: str, path: str, body: bytes, headers: dict[
     with ThreadPoolExecutor(_CONNECTIONS) as pool:
         waits, answers = zip(*chain(*pool.map(keep_calling, range(_CONNECTIONS))), strict=True)
     changed = sum(answer is not None and not np.allclose(answer, expected, atol=1e-4) for answer in answers)
-    experience = Experience(len(waits), answers.count(None), int(changed), float(np.percentile(waits, 99)))
-    pipe.send_bytes(orjson.dumps(vars(experience)))
+    result = ProbeResult(len(waits), answers.count(None), int(changed), float(np.percentile(waits, 99)))
+    pipe.send_bytes(orjson.dumps(vars(result)))
