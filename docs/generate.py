@@ -47,7 +47,7 @@ Tables = Iterator[tuple[str, str]]  # each marker's name, and its Markdown
 
 
 def generate() -> dict[Path, str]:
-    """What each file should hold."""
+    """The text that each generated file should have."""
     methods = (catalogue := build())["methods"]
     pages = {path: path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("docs/**/*.md"))}
     homes = _place_methods(methods, pages)
@@ -60,25 +60,26 @@ def generate() -> dict[Path, str]:
 
 
 def _place_methods(methods: dict[str, Any], pages: dict[Path, str]) -> dict[str, Path]:
-    """Each method's page. One that has no section yet gets one, on a page of its family."""
+    """Find each method's page. A method with no section yet gets one in `pages`, on its family's page."""
     homes = {name: path for path in pages for name in re.findall(r"<!-- options of (\S+) -->", pages[path])}
     for name in [name for name in methods if name not in homes]:
         family = methods[name]["family"]
-        homes[name] = next(homes[kin] for kin in homes if methods[kin]["family"] == family)
-        about = inspect.getdoc(inspect.getmodule(METHODS[name]))
+        homes[name] = next(homes[other] for other in homes if methods[other]["family"] == family)
+        description = inspect.getdoc(inspect.getmodule(METHODS[name]))
         before, end, after = pages[homes[name]].rpartition("<!-- end -->\n")  # of the page's last method
-        section = f"\n## {name}\n\n{about}\n\n<!-- options of {name} -->\n{end}"
+        section = f"\n## {name}\n\n{description}\n\n<!-- options of {name} -->\n{end}"
         pages[homes[name]] = before + end + section + after
     return homes
 
 
 def _methods(methods: dict[str, Any], homes: dict[str, Path]) -> Tables:
+    """Each method's options, and the index of methods by family."""
     families: dict[str, list[tuple[str, ...]]] = {}
     for name, entry in methods.items():
         options = entry["options"]["properties"].items()
         rows = [
-            (_code(key), _default(of["default"]), describe_values(of), of["description"])
-            for key, of in options
+            (_code(key), _default(option["default"]), describe_values(option), option["description"])
+            for key, option in options
         ]
         yield f"options of {name}", _table("Option | Default | Values | Meaning", rows)
         link = f"[`{name}`](methods/{homes[name].name}#{name})"
@@ -94,11 +95,12 @@ def _methods(methods: dict[str, Any], homes: dict[str, Path]) -> Tables:
 
 
 def _operations() -> Tables:
+    """Each operation's options and reply fields."""
     for name, operation in OPERATIONS.items():
         options = [(_code(key), field.description) for key, field in operation.options.model_fields.items()]
         fields = [
-            (_code(key), f"With `{flag}`. {about}" if flag else about)
-            for key, about, flag in operation.fields
+            (_code(key), f"With `{flag}`. {description}" if flag else description)
+            for key, description, flag in operation.fields
         ]
         parts = (
             f"{operation.summary}.",
@@ -109,6 +111,8 @@ def _operations() -> Tables:
 
 
 def _commands() -> Tables:
+    """Each command's usage and flags."""
+
     def flags(actions: Iterable[Action]) -> str:
         rows = [(_code(_usage(action)), (action.help or "") % vars(action)) for action in actions]
         return _table("Argument | Meaning", rows) if rows else ""
@@ -141,14 +145,18 @@ def _usage(action: Action) -> str:
 
 
 def _python() -> Tables:
-    def calls(*things: Any) -> str:
+    """The signatures of the Python API."""
+
+    def calls(*functions: Any) -> str:
         rows = []
-        for thing in things:
-            given = inspect.signature(thing).parameters.values()
+        for function in functions:
+            given = inspect.signature(function).parameters.values()
             plain = inspect.Signature(
                 [each.replace(annotation=each.empty) for each in given if each.name != "self"]
             )
-            rows.append((_code(f"{thing.__name__}{plain}"), (inspect.getdoc(thing) or "").split("\n\n")[0]))
+            rows.append(
+                (_code(f"{function.__name__}{plain}"), (inspect.getdoc(function) or "").split("\n\n")[0])
+            )
         return _table("Call | Does or returns", rows)
 
     public = [method for name, method in vars(Client).items() if not name.startswith("_")]
@@ -160,6 +168,7 @@ def _python() -> Tables:
 
 
 def _errors() -> Tables:
+    """The error codes and their statuses."""
     kinds = [
         kind
         for kind in vars(errors).values()
@@ -177,23 +186,24 @@ def _errors() -> Tables:
 
 
 def _grpc() -> Tables:
+    """The calls and messages of the .proto file, with its comments."""
     with TemporaryDirectory() as folder:  # the stubs' own descriptors have no comments
         out = Path(folder, "descriptors")
         paths = [f"-I{ROOT / 'proto'}", f"-I{files('grpc_tools') / '_proto'}"]
         protoc.main(["protoc", *paths, "--include_source_info", f"-o{out}", "latentry.proto"])
         (file,) = FileDescriptorSet.FromString(out.read_bytes()).file
     # A comment's place is a path of field numbers and indexes in descriptor.proto.
-    notes = {
+    comments = {
         tuple(at.path): at.leading_comments + at.trailing_comments for at in file.source_code_info.location
     }
 
-    def named(name: str, stream: bool = False) -> str:
+    def type_name(name: str, stream: bool = False) -> str:
         return "stream " * stream + name.rpartition(".")[2]
 
-    def typed(field: Any, maps: dict[str, Any]) -> str:
-        name = named(field.type_name) or FieldDescriptorProto.Type.Name(field.type)[5:].lower()
+    def field_type(field: Any, maps: dict[str, Any]) -> str:
+        name = type_name(field.type_name) or FieldDescriptorProto.Type.Name(field.type)[5:].lower()
         if name in maps:
-            return f"map<{', '.join(typed(part, {}) for part in maps[name].field)}>"
+            return f"map<{', '.join(field_type(part, {}) for part in maps[name].field)}>"
         return (
             "repeated " * (field.label == field.LABEL_REPEATED) + "optional " * field.proto3_optional + name
         )
@@ -201,9 +211,9 @@ def _grpc() -> Tables:
     calls = [
         (
             _code(call.name),
-            named(call.input_type, call.client_streaming),
-            named(call.output_type, call.server_streaming),
-            notes[6, 0, 2, at],
+            type_name(call.input_type, call.client_streaming),
+            type_name(call.output_type, call.server_streaming),
+            comments[6, 0, 2, at],
         )
         for at, call in enumerate(file.service[0].method)
     ]
@@ -212,21 +222,22 @@ def _grpc() -> Tables:
     rows = []
     for at, message in enumerate(file.message_type):
         maps = {entry.name: entry for entry in message.nested_type}
-        rows.append((f"**{message.name}**", "", notes[4, at]))
+        rows.append((f"**{message.name}**", "", comments[4, at]))
         rows += [
-            (_code(field.name), _code(typed(field, maps)), notes[4, at, 2, place])
+            (_code(field.name), _code(field_type(field, maps)), comments[4, at, 2, place])
             for place, field in enumerate(message.field)
         ]
     for at, enum in enumerate(file.enum_type):
-        rows.append((f"**{enum.name}**", "enum", notes[5, at]))
+        rows.append((f"**{enum.name}**", "enum", comments[5, at]))
         rows += [
-            (_code(value.name), value.number, notes[5, at, 2, place])
+            (_code(value.name), value.number, comments[5, at, 2, place])
             for place, value in enumerate(enum.value)
         ]
     yield "grpc messages", _table("Message and its fields | Type | Notes", rows)
 
 
 def _service() -> Tables:
+    """The service's settings, routes and metrics."""
     flags = {action.dest: action.option_strings[-1] for action in build_parser("serve")._actions}
     settings = [
         (
@@ -249,8 +260,10 @@ def _service() -> Tables:
         routes = []
         for path, verbs in http.get("/openapi.json").json()["paths"].items():
             for verb, route in verbs.items():
-                bare, keyed = (http.request(verb, path, headers=each).status_code for each in ({}, bearer))
-                key = "None" if bare != 401 else "Admin" if keyed == 403 else "API"
+                without_key, with_key = (
+                    http.request(verb, path, headers=each).status_code for each in ({}, bearer)
+                )
+                key = "None" if without_key != 401 else "Admin" if with_key == 403 else "API"
                 routes.append((_code(f"{verb.upper()} {path}"), key, route["summary"]))
         text = http.get("/metrics", headers=bearer).text
     yield "routes", _table("Route | Key | Does", routes)
@@ -262,6 +275,7 @@ def _service() -> Tables:
 
 
 def _table(heading: str, rows: Iterable[Iterable[Any]]) -> str:
+    """A Markdown table. The titles in `heading` are separated by `|`."""
     lines = [" | ".join(" ".join(str(cell).split()).replace("|", r"\|") for cell in row) for row in rows]
     return "\n".join(
         [f"| {heading} |", "|---" * (heading.count("|") + 1) + "|", *(f"| {line} |" for line in lines)]

@@ -1,8 +1,12 @@
+"""Fixtures and settings that every test shares."""
+
 import os
 import shutil
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# `make tools` puts there the programs that the system lacks.
+os.environ["PATH"] += f"{os.pathsep}{Path(__file__).parents[1] / '.tools' / 'bin'}"
 
 import pytest
 from hypothesis import settings
@@ -18,6 +22,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def real_data():
+    """The folder of real data sets. Tests that need it are skipped without it."""
     if "LATENTRY_DATA" not in os.environ:
         pytest.skip("LATENTRY_DATA does not name the folder of real data")
     return Path(os.environ["LATENTRY_DATA"]).absolute()
@@ -28,16 +33,8 @@ def stocked(tmp_path_factory):
     """A store that no test changes: a mixed table, images, and a numeric table in two versions."""
     store = Store(tmp_path_factory.mktemp("stocked"))
     train(samples.customers(), "customers", store=store, label="region", condition="region", epochs=30)
-    train(
-        samples.digits(),
-        "digits",
-        store=store,
-        method="ae",
-        backbone="mlp",
-        hidden="384",
-        latent=8,
-        epochs=20,
-    )
+    sizes = {"backbone": "mlp", "hidden": "384", "latent": 8}
+    train(samples.digits(), "digits", store=store, method="ae", epochs=20, **sizes)
     train(samples.readings(), "readings", store=store, method="pca", latent=2)
     train(samples.readings(), "readings", store=store, method="pca", latent=3, promote="never")
     return store
@@ -45,12 +42,12 @@ def stocked(tmp_path_factory):
 
 @pytest.fixture
 def own_store(stocked, tmp_path):
-    """A copy of `stocked` to change."""
+    """A copy of the shared store that the test may change."""
     return Store(shutil.copytree(stocked.objects.location, tmp_path / "store"))
 
 
 @pytest.fixture(scope="session")
 def service(stocked):
-    """A service with its defaults, on `stocked`."""
+    """A running service with its defaults, on the shared store."""
     with running_service(stocked.objects.location) as running:
         yield running

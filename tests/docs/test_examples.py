@@ -15,38 +15,43 @@ from latentry.cli.background import clean_environment
 from latentry.cli.parser import parse
 from latentry.models import Store
 from support import samples
-from support.manual import PAGES, Block, blocks, shows
+from support.manual import PAGES, Block, blocks, output_matches
 from support.service import eventually, running_service
 
 TUTORIALS = ["docs/tutorials/table.md", "docs/tutorials/images.md"]
 
 
 class Reader:
-    """Someone who works through pages in one folder, and leaves the service running."""
+    """A reader who runs the examples of pages in one folder, and leaves the service running."""
 
     def __init__(self, folder, stack):
         self.folder, self.stack, self.service, self.followed = folder, stack, None, set()
 
     def follow(self, page):
+        """Run a page's examples in order, once, and check their output."""
         if page in self.followed:
             return
         self.followed.add(page)
-        names = {}
+        namespace = {}
         for block in blocks(page):
             if block.runs:
                 code = self._on_our_ports(block.text)
-                printed = self._python(code, names) if block.language == "python" else self._shell(code)
-                assert not block.output or shows(block.output, printed), f"{page}:\n{code}\n{printed}"
+                printed = self._python(code, namespace) if block.language == "python" else self._shell(code)
+                assert not block.output or output_matches(block.output, printed), (
+                    f"{page}:\n{code}\n{printed}"
+                )
                 # Over HTTP a refusal is no failure of curl's, so it must not pass unseen.
                 assert block.output or '{"error":' not in printed, f"{page}:\n{code}\n{printed}"
                 eventually(self._service_has_caught_up)
 
-    def _python(self, code, names):
+    def _python(self, code, namespace):
+        """Run Python code, and return what it printed."""
         with chdir(self.folder), redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
-            exec(code, names)
+            exec(code, namespace)
         return printed.getvalue()
 
     def _shell(self, code):
+        """Run shell code, and return what it printed. A final `latentry serve` starts in the background."""
         code, serves = re.subn(r"^latentry serve\n\Z", "", code, flags=re.MULTILINE)
         # A reply that is saved with -o is never printed, so there its status has to tell.
         curl = 'curl() { command curl --silent --show-error $([[ " $* " = *" -o "* ]] && echo --fail) "$@"; }'
@@ -66,6 +71,7 @@ class Reader:
         return finished.stdout
 
     def _on_our_ports(self, code):
+        """`code` with the manual's default ports replaced by those of the running service."""
         assert not re.search(r"://(?!localhost:800[01])\w", code), f"Mark this block as not run:\n{code}"
         if not self.service:
             assert "localhost" not in code, "No service has been started yet."
@@ -74,7 +80,7 @@ class Reader:
         return code.replace("localhost:8000", rest).replace("localhost:8001", self.service.grpc_address)
 
     def _service_has_caught_up(self):
-        """A person takes longer to type than the service takes to see a promotion."""
+        """Whether the service has seen every promotion, as it would have before a person typed again."""
         return not self.service or all(
             self.service.http.get("/layout", params={"model": model["name"]}).json()["version"]
             == model["version"]
@@ -84,10 +90,10 @@ class Reader:
 
 @pytest.fixture(scope="module")
 def reader(tmp_path_factory):
+    """One reader for all pages, since later pages use the models of the tutorials."""
     folder = tmp_path_factory.mktemp("reader")
-    samples.customers(100)[["age", "plan", "spend"]].to_csv(
-        folder / "customers.csv", index=False
-    )  # the README's
+    table = samples.customers(100)[["age", "plan", "spend"]]
+    table.to_csv(folder / "customers.csv", index=False)  # the file that the README trains on
     with ExitStack() as stack:
         yield Reader(folder, stack)
 
@@ -113,7 +119,7 @@ def test_examples_that_are_not_run_still_parse(page):
 
 
 @pytest.mark.parametrize(
-    ("comment", "shown", "printed", "true"),
+    ("comment", "shown", "printed", "matches"),
     [
         ("", '{"version": 1, "codes": [0.5, ...]}', '{"version":1,"codes":[-2e-05,7]}', True),
         ("", "version 1", "version 2", False),
@@ -126,5 +132,5 @@ def test_examples_that_are_not_run_still_parse(page):
         ("numbers within 10% or 1", "0.1", "0.9", True),
     ],
 )
-def test_an_output_is_compared_as_its_comment_says(comment, shown, printed, true):
-    assert shows(Block(comment, "text", shown, None), printed) == true
+def test_an_output_is_compared_as_its_comment_says(comment, shown, printed, matches):
+    assert output_matches(Block(comment, "text", shown, None), printed) == matches

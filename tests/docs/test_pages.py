@@ -1,4 +1,4 @@
-"""The manual's tables are current, and what it points at exists."""
+"""The manual's generated tables are current, and its links and file names are real."""
 
 import re
 import runpy
@@ -9,6 +9,7 @@ from support.manual import FENCED, PAGES, ROOT, read
 
 
 def prose(page):
+    """A page's text without its code blocks."""
     return FENCED.sub("", read(page))
 
 
@@ -21,6 +22,7 @@ def links(page):
 
 
 def anchors(page):
+    """The anchors of a page's headings, as GitHub makes them."""
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 

@@ -1,4 +1,4 @@
-"""What was stored with a release opens whole in every later one. `write.py` made each folder here."""
+"""A store that a release wrote still works in every later one. `write.py` made each folder here."""
 
 import json
 import re
@@ -36,6 +36,7 @@ MODELS = ["customers@1", "customers@2", "films@1", "regions@1", "stripes@1"]
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
 def release(request, tmp_path_factory):
+    """A release's unpacked `store`, with its recorded `answers` and `methods`."""
     folder = tmp_path_factory.mktemp("release")
     with tarfile.open(request.param / "store.tar.xz") as archive:
         archive.extractall(folder, filter="data")
@@ -43,16 +44,18 @@ def release(request, tmp_path_factory):
     return SimpleNamespace(store=Store(folder / "store"), **recorded)
 
 
-def assert_holds(now, then, place):
-    """A reply may gain fields, and another processor may round its numbers otherwise."""
-    if isinstance(then, dict):
-        for key, value in then.items():
-            assert_holds(now[key], value, f"{place} {key}")
-    elif isinstance(then, list):
-        for pair in zip(now, then, strict=True):
-            assert_holds(*pair, place)
+def assert_matches(actual, expected, place):
+    """Assert that a reply contains the recorded one. It may have new fields, and floats may round apart."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_matches(actual[key], value, f"{place} {key}")
+    elif isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            assert_matches(*pair, place)
     else:
-        assert now == (pytest.approx(then, rel=1e-3, abs=1e-3) if isinstance(then, float) else then), place
+        assert actual == (
+            pytest.approx(expected, rel=1e-3, abs=1e-3) if isinstance(expected, float) else expected
+        ), place
 
 
 def test_a_service_gives_the_recorded_replies_and_changes_nothing(release):
@@ -60,7 +63,7 @@ def test_a_service_gives_the_recorded_replies_and_changes_nothing(release):
     with running_service(release.store.objects.location) as service:
         for recorded in release.answers:
             reply = service.http.request(**recorded["request"]).raise_for_status().json()
-            assert_holds(reply, recorded["reply"], recorded["request"]["url"])
+            assert_matches(reply, recorded["reply"], recorded["request"]["url"])
         for model in MODELS:
             service.http.get(f"/models/{model}/drift").raise_for_status()
     assert contents(release.store) == before

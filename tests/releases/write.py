@@ -1,4 +1,4 @@
-"""`python tests/releases/write.py`: a tiny store by this release, from generated data, and what it answers.
+"""`python tests/releases/write.py`: records a tiny store of this release, and its replies.
 
 RELEASE/store.tar.xz  the store, whose graphs share most of their bytes
 RELEASE/answers.json  requests to a service on it, and the replies
@@ -47,6 +47,7 @@ random = np.random.default_rng(0)
 
 
 def customers(count):
+    """A table with every kind of column, in two clusters."""
     group = random.integers(2, size=count)
     spend = (200 + 900 * group + random.normal(0, 60, count)).round(2)
     joined = pd.Timestamp("2020-01-01") + pd.to_timedelta(400 * group + random.integers(200, size=count), "D")
@@ -63,19 +64,21 @@ def customers(count):
 
 
 def stripes(count, side=4):
+    """Noisy images of horizontal or vertical stripes."""
     bar = np.tile(np.arange(side) % 2, (side, 1))
     images = np.stack([bar, bar.T])[random.integers(2, size=count)]
     return (200 * images + random.integers(56, size=images.shape)).astype(np.uint8)
 
 
 def ratings(users):
+    """Ratings of eight items by two kinds of user."""
     user, item = np.nonzero(random.random((users, 8)) < 0.7)
     stars = 1 + 3 * (user % 2 == item % 2) + random.integers(2, size=len(user))
     return pd.DataFrame({"user": user, "item": item, "rating": stars})
 
 
-def fill(store, scratch):
-    """Returns rows to ask each name about."""
+def fill_store(store, scratch):
+    """Train the models, one of them by a job. Returns rows to send to each."""
     table, quiet = customers(100), {"store": store, "progress": Silence()}
     train(table[:80], "customers", label="region", condition="region", epochs=20, **SMALL, **quiet)
     table.to_csv(file := scratch / "customers.csv", index=False)
@@ -100,23 +103,25 @@ def fill(store, scratch):
 
 
 def requests(store, rows):
+    """The requests to record: the listings, and every operation of every version."""
     (job,) = JobIndex(store).page().jobs
     for path in ("/models", "/jobs", f"/jobs/{job.id}", f"/datasets/{job.dataset}"):
         yield {"method": "GET", "url": path}
     for name, inputs in rows.items():
         for model in (f"{name}@{version}" for version in store.versions(name)):
             manifest = store.manifest(model)
-            asked = [(operation, {"inputs": inputs, **options}) for operation, options in ON_ROWS.items()]
-            asked += [("generate", {"seed": 1, **given}) for given in ({"count": 2}, {"inputs": inputs})]
-            asked += [("generate", {"codes": [[0.5, -0.5]]})]
+            calls = [(operation, {"inputs": inputs, **options}) for operation, options in ON_ROWS.items()]
+            calls += [("generate", {"seed": 1, **given}) for given in ({"count": 2}, {"inputs": inputs})]
+            calls += [("generate", {"codes": [[0.5, -0.5]]})]
             if manifest.condition:
-                asked += [("generate", {"seed": 1, "count": 2, "condition": manifest.condition.values[0]})]
-            for operation, body in asked:
+                calls += [("generate", {"seed": 1, "count": 2, "condition": manifest.condition.values[0]})]
+            for operation, body in calls:
                 if operation in manifest.operations:
                     yield {"method": "POST", "url": f"/{operation}?model={model}", "json": body}
 
 
 def answers(store, rows):
+    """Each request, with a running service's reply."""
     with (
         background_service(store.objects.location) as service,
         httpx.Client(base_url=service.url, timeout=120, trust_env=False) as http,
@@ -128,12 +133,12 @@ def answers(store, rows):
 
 
 def methods(scratch):
-    """Real weights of all methods would take megabytes, so only what ties them to the code is kept."""
+    """Every method's stored options and weight names. The weights themselves would take megabytes."""
     table = customers(80)
     np.savez(images := scratch / "images.npz", images=stripes(80, 12))
     data = {"table": table.assign(hint=table.region.str.upper()), "image": images, "ratings": ratings(60)}
     cases = [(name, entry["data"][0]) for name, entry in catalogue()["methods"].items()] + [("ae", "image")]
-    schemas, fitted, found = {}, {}, []
+    schemas, fitted, records = {}, {}, []
     for name, kind in cases:
         if name == "pretrained":  # its weights are a backbone's own
             continue
@@ -150,22 +155,24 @@ def methods(scratch):
         fitted[name], content = network.method, weights.save(network)
         schemas[kind] = dataset.schema.model_dump(mode="json")
         names = " ".join(sorted(safetensors.numpy.load(content)))
-        found.append({"method": name, "data": kind, "metadata": metadata_of(content), "tensors": names})
-    return {"schemas": schemas, "methods": found}
+        records.append({"method": name, "data": kind, "metadata": metadata_of(content), "tensors": names})
+    return {"schemas": schemas, "methods": records}
 
 
-def anonymous(member):
+def without_owner(member):
+    """A tar member without the user and group that wrote it."""
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def main():
+    """Write the folder of the version in pyproject.toml."""
     folder = HERE / tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text())["project"]["version"]
     folder.mkdir(exist_ok=True)
     with TemporaryDirectory() as scratch:
         store = Store(Path(scratch, "store"))
-        (folder / "answers.json").write_text(json.dumps(answers(store, fill(store, Path(scratch)))))
+        (folder / "answers.json").write_text(json.dumps(answers(store, fill_store(store, Path(scratch)))))
         with tarfile.open(folder / "store.tar.xz", "w:xz", preset=9) as archive:
-            archive.add(store.objects.location, "store", filter=anonymous)
+            archive.add(store.objects.location, "store", filter=without_owner)
         (folder / "methods.json").write_text(json.dumps(methods(Path(scratch))))
     size = sum(path.stat().st_size for path in folder.iterdir())
     print(f"Wrote {size:,} bytes to {folder}.")

@@ -1,9 +1,10 @@
-"""A tiny backbone with random weights, saved as the hub's are."""
+"""A stand-in for a pretrained backbone, which needs no download."""
 
 import torch
 
 
 def tiny_backbone(folder):
+    """Save a tiny DINOv2 with random weights in the hub's format, and return its folder."""
     from transformers import BitImageProcessorPil, Dinov2Config, Dinov2Model
 
     config = Dinov2Config(

@@ -1,4 +1,4 @@
-"""A real headless Chromium, and pages that fail their test if they log an error or reach elsewhere."""
+"""A real headless Chromium, and pages that fail their test if they log an error or request another host."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 240_000  # milliseconds: it catches a hang, not slowness
+_TIMEOUT = 240_000  # milliseconds: it catches a hang, not slowness
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _FLAGS = [
@@ -25,13 +25,13 @@ _LOCAL = re.compile(r"(about|blob|data|file):|http://(127\.0\.0\.1|localhost)[:/
 
 @contextmanager
 def chromium():
-    """Keep it for a module at most: while it is open, Playwright's event loop bars `asyncio.run`."""
+    """Run a browser. Keep it for one module at most, since Playwright's event loop blocks `asyncio.run`."""
     program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if program is None:
-        pytest.fail("There is no chromium on the PATH; `make chromium` says how to install it.")
-    expect.set_options(timeout=PATIENCE)
+        pytest.fail("There is no chromium on the PATH; run `make tools`.")
+    expect.set_options(timeout=_TIMEOUT)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_FLAGS, timeout=PATIENCE)
+        browser = playwright.chromium.launch(executable_path=program, args=_FLAGS, timeout=_TIMEOUT)
         yield browser
         browser.close()
 
@@ -43,25 +43,25 @@ def watched_page(browser, *, allowed=(), **options):
     On leaving, there must have been no console error, uncaught exception, dialog or request to another
     machine. Chromium logs each refused request as an error, so `allowed` lists texts that excuse one.
     """
-    faults = []
+    problems = []
 
-    def logged(message):
+    def on_console(message):
         if message.type == "error" and not any(text in message.text for text in allowed):
-            faults.append(f"Logged: {message.text} ({message.location['url']})")
+            problems.append(f"Logged: {message.text} ({message.location['url']})")
 
-    def requested(request):
+    def on_request(request):
         if not _LOCAL.match(request.url):
-            faults.append(f"Requested: {request.url}")
+            problems.append(f"Requested: {request.url}")
 
-    def asked(dialog):
-        faults.append(f"Opened a dialog: {dialog.message}")
+    def on_dialog(dialog):
+        problems.append(f"Opened a dialog: {dialog.message}")
         dialog.dismiss()
 
     with browser.new_context(**options) as context:
-        context.set_default_timeout(PATIENCE)
-        context.on("console", logged)
-        context.on("request", requested)
-        context.on("dialog", asked)
-        context.on("weberror", lambda thrown: faults.append(f"Threw: {thrown.error}"))
+        context.set_default_timeout(_TIMEOUT)
+        context.on("console", on_console)
+        context.on("request", on_request)
+        context.on("dialog", on_dialog)
+        context.on("weberror", lambda thrown: problems.append(f"Threw: {thrown.error}"))
         yield context.new_page()
-    assert not faults, faults
+    assert not problems, problems

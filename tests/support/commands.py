@@ -1,4 +1,4 @@
-"""Runs `latentry`."""
+"""Running the `latentry` command, and checking its errors."""
 
 import subprocess
 
@@ -6,7 +6,7 @@ from latentry.cli.background import COMMAND, clean_environment
 
 
 def latentry(*arguments, cwd=None, env=None):
-    """The command as a real process."""
+    """Run the command in a real process, and return the `CompletedProcess`."""
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(
         command, capture_output=True, text=True, cwd=cwd, env=clean_environment(env), timeout=900
@@ -14,7 +14,7 @@ def latentry(*arguments, cwd=None, env=None):
 
 
 def assert_refused(finished, *words):
-    """A non-zero exit, and a last line that is one sentence with `words` in it."""
+    """Assert a non-zero exit with no traceback, and an error message that contains all of `words`."""
     assert finished.returncode != 0
     assert "Traceback" not in finished.stderr
     assert finished.stdout == ""

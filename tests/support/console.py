@@ -1,4 +1,4 @@
-"""Works the console as its user does, and data whose every name is markup."""
+"""Driving the web console as a user does, and data whose names are all markup."""
 
 from urllib.parse import urlencode
 
@@ -8,7 +8,7 @@ from . import samples
 
 API_KEY, ADMIN_KEY = "operate-5521", "ädmin-8834"
 
-# Each would add an <i> to the page, or run a command, if it were ever taken for more than text.
+# Each would add an <i> to the page, or run a command, if it were ever left unescaped.
 FILE = """<i>it's "mine" & $(exit 1).csv"""
 NUMBER = "<i class=x>age</i>"
 CATEGORY = """plan's "name" `false` \\n"""
@@ -17,7 +17,7 @@ PLANS = {"free": "<i><img src=x onerror=alert(1)>", "pro": "it's $HOME \\ größ
 
 
 def marked_up(count=200, seed=0):
-    """`samples.customers`. Two more columns have names that mean something to a form or an object."""
+    """`samples.customers` with markup for names and values, and two names that are special in JavaScript."""
     frame = samples.customers(count, seed)
     frame["plan"], frame["region"] = frame["plan"].map(PLANS), "<i>" + frame["region"]
     names = {
@@ -31,7 +31,7 @@ def marked_up(count=200, seed=0):
 
 
 def visit(page, service, *parts, key=None, **query):
-    """Load a page afresh, and give `key` when it is asked for."""
+    """Load a console page afresh, and enter `key` when it is asked for."""
     page.goto("about:blank")
     page.goto(f"{service.url}/#/{'/'.join(parts)}?{urlencode(query)}")
     if key:
@@ -41,22 +41,24 @@ def visit(page, service, *parts, key=None, **query):
 
 
 def give_key(page, key):
+    """Type a key into the prompt, and submit it."""
     page.get_by_label("Key", exact=True).fill(key)
     page.keyboard.press("Enter")
 
 
 def settled(page):
-    """Wait for the page to be drawn, and check that no user's text became an element."""
+    """Wait for the page to be drawn, and assert that no user's text became an element."""
     expect(page.locator("main")).not_to_have_attribute("aria-busy", "true")
     assert page.locator("i, main script").count() == 0
 
 
 def press(page, name):
+    """Click the button with this name."""
     page.get_by_role("button", name=name, exact=True).click()
 
 
 def follow(page, name):
-    """Open a link, and wait until the page that it leads to has replaced this one."""
+    """Click a link, and wait until its page has replaced this one."""
     title = page.locator("h1").element_handle()
     page.get_by_role("link", name=name, exact=True).click()
     title.wait_for_element_state("hidden")
@@ -64,16 +66,18 @@ def follow(page, name):
 
 
 def pick(page, name):
+    """Select the radio button with this name."""
     page.get_by_role("radio", name=name, exact=True).check()
 
 
 def choose_file(page, name, content, media_type=""):
+    """Put a file into the page's file input."""
     file = {"name": name, "mimeType": media_type, "buffer": content}
     page.locator("input[type=file]").set_input_files(file)
 
 
 def run(page, operation):
-    """Try an operation. Gives the part of the page that shows its result, and the service's reply."""
+    """Run an operation. Returns the part of the page that shows its result, and the service's reply."""
     pick(page, operation)
     with page.expect_response(f"**/{operation.lower()}?*") as answered:
         press(page, "Run")
@@ -84,4 +88,5 @@ def run(page, operation):
 
 
 def row_of(page, text):
+    """The table row that has a cell with exactly this text."""
     return page.get_by_role("row").filter(has=page.get_by_text(text, exact=True))

@@ -13,7 +13,7 @@ class Crash(BaseException):
 
 
 class Process(threading.Thread):
-    """A thread that stops before each call to the store, until `step` lets it go on."""
+    """A thread that stands for a process, and pauses before each call to the store until `step`."""
 
     def __init__(self, name, work):
         super().__init__(name=name, daemon=True)
@@ -24,6 +24,7 @@ class Process(threading.Thread):
         self._stopped.acquire()
 
     def run(self):
+        """Do the work, and keep any error for `step` to raise."""
         try:
             self.work()
         except Crash:
@@ -34,16 +35,19 @@ class Process(threading.Thread):
         self._stopped.release()
 
     def step(self):
+        """Let the thread run until its next call to the store, or its end."""
         self._go.release()
         assert self._stopped.acquire(timeout=60), f"{self.name} waits for a paused process"
         if self.error:
             raise self.error
 
     def crash(self):
+        """Make the pending call to the store, and every later one, raise `Crash`."""
         self.crashed = True
         self.step()
 
     def pause(self, call):
+        """Block this thread before `call` until the test steps or crashes it."""
         if not self.crashed:
             self.next_call = call
             self._stopped.release()
@@ -53,6 +57,8 @@ class Process(threading.Thread):
 
 
 def pause_at_store_calls(monkeypatch):
+    """Patch the store so that a stepped thread pauses before each read and write."""
+
     def pausing(name, method):
         def call(objects, *arguments):
             if isinstance(process := threading.current_thread(), Process):

@@ -1,4 +1,4 @@
-"""gRPC messages as a caller would make and read them."""
+"""Building gRPC requests and reading replies, as a caller would."""
 
 import numpy as np
 from google.protobuf.json_format import MessageToDict, ParseDict
@@ -8,6 +8,7 @@ from latentry.service.rpc.framing import field
 
 
 def tensor(array):
+    """An array as a `Tensor` message."""
     return pb.Tensor(dtype=array.dtype.name, shape=array.shape, data=array.tobytes())
 
 
@@ -19,10 +20,12 @@ def nested(path, content):
 
 
 def array(message):
+    """A `Tensor` message as an array."""
     return np.frombuffer(message.data, message.dtype).reshape(message.shape)
 
 
 def columns(**cells):
+    """A `Data` message of columns, each given as a list."""
     lists = {str: "texts", bool: "booleans"}
     named = (
         pb.Cells(name=name, **{lists.get(type(each[0]), "numbers"): each}) for name, each in cells.items()
@@ -37,7 +40,7 @@ def rows_of(message):
 
 
 def request(model, inputs=None, **options):
-    """`inputs` is an array or a list of named rows."""
+    """A `Request` message. `inputs` is an array, a list of named rows, or a `Data` message."""
     if isinstance(inputs, np.ndarray):
         inputs = pb.Data(tensor=tensor(inputs))
     elif isinstance(inputs, list):
@@ -46,7 +49,7 @@ def request(model, inputs=None, **options):
 
 
 def fields(reply):
-    """A reply's tensors as arrays, `outputs` as an array or named rows, and what is predicted as rows."""
+    """A reply's fields in the shapes that REST gives them: arrays, or lists of named rows."""
     found = {field.name: array(value) for field, value in reply.ListFields() if isinstance(value, pb.Tensor)}
     for name, data in (("outputs", reply.outputs), ("predictions", reply.predictions)):
         if form := data.WhichOneof("form"):
@@ -55,11 +58,12 @@ def fields(reply):
         found["predictions"] = _named(
             [target.column for target in reply.targets], found["predictions"].tolist()
         )
-    if classed := {target.column: list(target.classes) for target in reply.targets if target.classes}:
-        shares = (_named(names, array(reply.probabilities[column])) for column, names in classed.items())
-        found["probabilities"] = _named(classed, zip(*shares, strict=True))
+    if classes := {target.column: list(target.classes) for target in reply.targets if target.classes}:
+        shares = (_named(names, array(reply.probabilities[column])) for column, names in classes.items())
+        found["probabilities"] = _named(classes, zip(*shares, strict=True))
     return found
 
 
 def _named(names, rows):
+    """Each row as a dict with these keys."""
     return [dict(zip(names, row, strict=True)) for row in rows]

@@ -13,14 +13,14 @@ PRICE = Target(column="@price")
 
 
 def rule(cells, target):
-    """What is predicted from each row's first cell: double it, or the class that it is nearest to."""
+    """What is predicted from these first cells: double the cell, or the class with the nearest centre."""
     if not target.classes:
         return (2 * np.asarray(cells, float)).tolist()
     return [target.classes[at] for at in np.abs(np.subtract.outer(cells, _centres(target))).argmin(1)]
 
 
 def with_predictions(store, model, name, targets):
-    """Store and promote a copy of `model` that encodes, clusters and predicts by `rule`."""
+    """Store and promote a copy of `model` as `name`, with a `predict` graph for `targets`."""
     manifest = store.manifest(model)
     inputs = manifest.graphs["encode"].inputs[0]
     classes = sum(len(target.classes) for target in targets)
@@ -36,10 +36,12 @@ def with_predictions(store, model, name, targets):
 
 
 def _centres(target):
+    """The first cell that each class of `target` stands for."""
     return 30.25 + 15 * np.arange(len(target.classes))
 
 
 def _graph(inputs, targets):
+    """The ONNX graph that predicts `targets` from each row's first cell."""
     steps = [
         "wide = Cast <to = 11> (inputs)",
         "first = Constant <value_ints = [0]> ()",

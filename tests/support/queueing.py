@@ -11,7 +11,7 @@ from .service import running_service
 
 @contextmanager
 def queueing_service(stocked, folder):
-    """On a copy of the store `stocked`, which is its `store`."""
+    """Run such a service on a copy of the given store. The copy is its `store` attribute."""
     store = Store(shutil.copytree(stocked.objects.location, folder / "store"))
     with RedisServer(folder) as redis, running_service(folder / "store", "--redis", redis.url) as service:
         service.store = store

@@ -1,14 +1,18 @@
-"""Made-up ratings."""
+"""Synthetic ratings."""
 
 import numpy as np
 import pandas as pd
 
 
 def ratings(users=range(240), items=range(60), share=0.4):
-    """Lines of whole stars, in MovieLens' columns. A pair has the same rating, or none, in every call."""
+    """Whole-star ratings in MovieLens' columns. A pair has the same rating, or none, in every call."""
     random = np.random.default_rng(0)
-    tastes, traits = random.normal(size=(500, 3)), random.normal(size=(100, 3))
-    stars = 3.2 + 0.4 * (tastes[:, :1] + traits[:, 0]) + 0.6 * tastes[:, 1:] @ traits[:, 1:].T
+    user_factors, item_factors = random.normal(size=(500, 3)), random.normal(size=(100, 3))
+    stars = (
+        3.2
+        + 0.4 * (user_factors[:, :1] + item_factors[:, 0])
+        + 0.6 * user_factors[:, 1:] @ item_factors[:, 1:].T
+    )
     stars = (stars + 0.4 * random.normal(size=stars.shape)).round().clip(1, 5)
     user, item = np.nonzero(random.random(stars.shape) < share)
     lines = pd.DataFrame(
@@ -20,4 +24,4 @@ def ratings(users=range(240), items=range(60), share=0.4):
 def by_user(lines):
     """Each user's `{item: rating}`, in order of appearance."""
     users = lines.groupby("userId", sort=False)
-    return [dict(zip(own.movieId.astype(str), own.rating, strict=True)) for _, own in users]
+    return [dict(zip(rated.movieId.astype(str), rated.rating, strict=True)) for _, rated in users]

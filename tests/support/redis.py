@@ -1,9 +1,7 @@
 """A real Redis on a free port, which a test can stop and start again."""
 
-import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import redis
@@ -12,11 +10,9 @@ from support.service import eventually, free_port
 
 PASSWORD = "sesame-4471"
 
-_TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
-
 
 class RedisServer:
-    """It keeps nothing on disk, so a restart loses all its data."""
+    """A Redis process. It keeps nothing on disk, so a restart loses all its data."""
 
     def __init__(self, folder):
         self.port = free_port()
@@ -32,19 +28,22 @@ class RedisServer:
         self.stop()
 
     def start(self):
-        program = shutil.which("redis-server", path=f"{os.environ['PATH']}{os.pathsep}{_TOOLS}")
+        """Start the server, and wait until it answers."""
+        program = shutil.which("redis-server")
         if program is None:
-            pytest.fail("There is no redis-server; run `make redis-server`.")
+            pytest.fail("There is no redis-server on the PATH; run `make tools`.")
         settings = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--requirepass", PASSWORD]
         self._process = subprocess.Popen([program, *settings], cwd=self._folder, stdout=subprocess.DEVNULL)
-        eventually(self._answers)
+        eventually(self._is_up)
 
     def stop(self):
+        """Kill the server."""
         self.client.close()
         self._process.kill()
         self._process.wait()
 
-    def _answers(self):
+    def _is_up(self):
+        """Whether the server answers a ping."""
         try:
             return self.client.ping()
         except redis.ConnectionError:

@@ -1,4 +1,4 @@
-"""Reads a report as its reader would, and checks what must hold of any."""
+"""Parsing a report's HTML, and the checks that every report must pass."""
 
 import re
 from base64 import b64decode
@@ -12,7 +12,7 @@ from latentry.data.readers import load_dataset
 from latentry.reports.report import report
 
 _VOID = {"img", "link", "meta"}
-# The section that each graph earns.
+# The sections that a report has for each graph of the model.
 _SECTIONS = {
     "encode": {"map", "neighbours"},
     "cluster": {"clusters"},
@@ -23,10 +23,13 @@ _SECTIONS = {
 
 
 class Element:
+    """An HTML element, whose children are elements and strings."""
+
     def __init__(self, tag, attributes=()):
         self.tag, self.attributes, self.children = tag, dict(attributes), []
 
     def all(self, tag=None, with_class=None):
+        """The descendants with this tag and this class; None matches any."""
         found = []
         for child in self.children:
             if isinstance(child, Element):
@@ -38,12 +41,15 @@ class Element:
 
     @property
     def text(self):
+        """All the text inside, with white space collapsed."""
         return " ".join(" ".join(getattr(child, "text", child) for child in self.children).split())
 
     def texts(self, tag=None, with_class=None):
+        """The text of each descendant that `all` finds."""
         return [element.text for element in self.all(tag, with_class)]
 
     def block(self, title):
+        """The one block with this title."""
         (block,) = (each for each in self.all("div", "block") if each.texts("h3") == [title])
         return block
 
@@ -64,6 +70,8 @@ class Element:
 
 
 class Page(HTMLParser):
+    """A parsed report, with its sections by id and its summary's text by tone."""
+
     def __init__(self, html):
         super().__init__()
         self.html, self._open = html, [Element("")]
@@ -77,19 +85,22 @@ class Page(HTMLParser):
         )
 
     def handle_starttag(self, tag, attrs):
+        """Open an element."""
         self._open[-1].children.append(element := Element(tag, attrs))
         if tag not in _VOID:
             self._open.append(element)
 
     def handle_endtag(self, tag):
+        """Close the innermost element, which must have this tag."""
         assert self._open.pop().tag == tag
 
     def handle_data(self, data):
+        """Add text to the innermost element."""
         self._open[-1].children.append(data)
 
 
 def page_of(store, model, data=None, **settings):
-    """The report, once it has been found whole, inert, and free of numbers that are none."""
+    """Make and parse a report, asserting that it has no script, outside link, broken image or NaN."""
     engine = store.load(model).engine
     dataset = None if data is None else load_dataset(data, schema=engine.schema)
     page = Page(report(store, engine, dataset, **settings))
@@ -103,7 +114,7 @@ def page_of(store, model, data=None, **settings):
 
 
 def check_report(store, model):
-    """A sound report, with a section for all that the model does."""
+    """Assert that the model's report is sound, and has a section for each thing that the model does."""
     page, manifest = page_of(store, model), store.manifest(model)
     sections = set().union(*(_SECTIONS.get(graph, ()) for graph in manifest.graphs))
     if manifest.data_schema.kind == "ratings":

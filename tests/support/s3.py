@@ -1,4 +1,4 @@
-"""An S3 server on a free loopback port, and a go-between that misbehaves on cue."""
+"""An S3 server on a free loopback port, and a proxy that injects faults."""
 
 import os
 import re
@@ -31,7 +31,7 @@ def use_endpoint(monkeypatch, endpoint):
 
 
 class S3Server:
-    """moto's, in a process of its own, so that a test can freeze it or kill it."""
+    """moto's S3 server, in its own process, so that a test can freeze it or kill it."""
 
     def __init__(self, folder):
         self._port, self._log = free_port(), folder / "s3.log"
@@ -62,13 +62,16 @@ class S3Server:
 
 @contextmanager
 def go_between(server, alter):
-    """Yield an endpoint that passes requests on. `alter(request, reply)` gives the reply to send back.
+    """Yield the endpoint of a proxy to `server`. `alter(request, reply)` returns the reply to send back.
 
     Half-way through its body, a reply pauses for as many seconds as its extension `stall` says.
     """
 
     class Handler(BaseHTTPRequestHandler):
+        """Forwards every request."""
+
         def relay(self):
+            """Forward the request, and send back the altered reply."""
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             request = httpx.Request(
                 self.command, server.endpoint + self.path, headers=self.headers.items(), content=body

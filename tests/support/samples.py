@@ -1,4 +1,4 @@
-"""Small seeded data sets."""
+"""Small seeded data sets, and conversions to and from request bodies."""
 
 import io
 import json
@@ -13,7 +13,7 @@ CUSTOMER = {"age": 41, "plan": "pro", "spend": None, "active": "yes", "joined": 
 
 
 def customers(count=400, seed=0):
-    """Every column kind, with gaps, an identifier and a label. Three groups drive all the columns."""
+    """A table with every kind of column, missing values, an identifier and a label, in three clusters."""
     random = np.random.default_rng(seed)
     group = random.integers(3, size=count)
     days = pd.to_timedelta(400 * group + random.integers(200, size=count), "D")
@@ -33,7 +33,7 @@ def customers(count=400, seed=0):
 
 
 def readings(count=300, seed=0):
-    """Five numeric columns that two causes drive."""
+    """An array of five numeric columns, driven by two latent factors."""
     random = np.random.default_rng(seed)
     mixing = np.random.default_rng(9).standard_normal((2, 5))
     return 50 + 10 * random.standard_normal((count, 2)) @ mixing + random.standard_normal((count, 5))
@@ -45,21 +45,24 @@ def digits(count=500):
 
 
 def records(frame):
-    """A frame as JSON rows, with null for a gap."""
+    """A frame as JSON rows, with null for a missing value."""
     return json.loads(frame.to_json(orient="records", double_precision=15))
 
 
 def npy(array):
+    """An array as the bytes of an `.npy` file."""
     file = io.BytesIO()
     np.save(file, array)
     return file.getvalue()
 
 
 def png(pixels):
+    """An image as the bytes of a PNG file."""
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "PNG")
     return file.getvalue()
 
 
 def pixels_of(content):
+    """The pixels of an image file, given its bytes."""
     return np.asarray(Image.open(io.BytesIO(content)))

@@ -14,17 +14,20 @@ from latentry.cli.background import background_service, clean_environment
 
 
 def free_port():
+    """A loopback port that nothing listens on."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
 def listens(port):
+    """Whether anything listens on a loopback port."""
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
 def running_service(store, *flags, env=None):
+    """Run a service for a block, with the clients `http`, `grpc` and `channel`, and its log `events()`."""
     channel_options = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
     with (
         background_service(store, *map(str, flags), env=clean_environment(env)) as service,
@@ -41,7 +44,7 @@ def running_service(store, *flags, env=None):
 
 
 def eventually(condition, patience=60):
-    """The first true value of `condition()`."""
+    """Poll `condition` and return its first true value. The test fails if there is none in time."""
     deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."

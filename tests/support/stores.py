@@ -1,4 +1,4 @@
-"""Ways to look into a store in a folder, and to fill one without training."""
+"""Inspecting a store in a folder, and filling one without training."""
 
 from pathlib import Path
 
@@ -10,10 +10,11 @@ def republish(store, model, into=None, **changes):
 
 
 def bundle_file(store, model, file):
+    """The path of one of a version's files."""
     manifest = store.manifest(model)
     return Path(store.objects.location, "models", manifest.name, "bundles", manifest.bundle, file)
 
 
 def contents(store):
-    """Every file's bytes, and every folder."""
+    """A snapshot for comparison: each file's bytes, and False for each folder."""
     return {path: path.is_file() and path.read_bytes() for path in Path(store.objects.location).rglob("*")}

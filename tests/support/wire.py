@@ -1,4 +1,4 @@
-"""A caller on a bare socket, which can stop in the middle of a request, and the service's metrics."""
+"""HTTP on a raw socket, which can stop in the middle of a request, and the service's metrics."""
 
 import json
 import signal
@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 @contextmanager
 def begun(service, path, length, start=b"", headers=""):
-    """A connection on which a POST has begun."""
+    """Yield a socket that has sent the headers of a POST and only the `start` of its body."""
     address = urlsplit(service.url)
     with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n{headers}\r\n"
@@ -21,6 +21,7 @@ def begun(service, path, length, start=b"", headers=""):
 
 
 def reply_on(connection, read=json.load):
+    """Read a response from a socket, and return its status and its body as parsed by `read`."""
     with HTTPResponse(connection) as response:
         response.begin()
         return response.status, read(response)
@@ -36,7 +37,7 @@ def metric(service, name, **labels):
 
 
 def at_once(service, path, bodies, headers="", read=json.load):
-    """Each body's status and reply. The service is held still meanwhile, so it finds them together."""
+    """POST the bodies to a stopped service, so it finds them together. Returns each status and reply."""
     with ExitStack() as stack:
         connections = [stack.enter_context(begun(service, path, len(body), b"", headers)) for body in bodies]
         service.process.send_signal(signal.SIGSTOP)
