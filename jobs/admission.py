@@ -40,12 +40,8 @@ def check_job(
 ) -> None:
     """Check a job's plan on `base`, and a first training's settings against its `dataset` record."""
     is_backbone_asked = base is None or "backbone" in asked.options  # the job checks one that it inherits
-    try:
-        method = plan_training(
-            asked, base, store, backbones=backbones if is_backbone_asked else None
-        ).recipe.method
-    except InvalidOption as error:
-        raise InvalidOption(str(error).replace("one with --from", "one in 'from'")) from error
+    allowed = backbones if is_backbone_asked else None
+    method = plan_training(asked, base, store, backbones=allowed, source_hint="in 'from'").recipe.method
     if base is None and asked.source is None:
         _check_reading(asked, dataset)
         if catalogue()["methods"][method]["uses_labels"] == "always" and not _may_have_labels(asked, dataset):

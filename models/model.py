@@ -1,4 +1,4 @@
-"""A stored model in this process: what `Store.load` returns and the offline commands run."""
+"""A stored model in this process: what `Store.load` returns and the command line runs."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,6 +9,7 @@ from ..api.answers import Answer, OutputForm
 from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
 from ..api.operations import GenerateOptions, Operation, Options
+from ..data.files.image_folders import read_image_paths
 from ..data.readers.file import read_chunks
 from ..data.readers.options import ReadOptions
 from ..data.result import Result
@@ -53,7 +54,7 @@ class Model(Operations):
     def _answer(
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
     ) -> Answer:
-        types = None
+        inputs, types = read_image_paths(inputs), None
         if is_frame(inputs) and self.schema.kind != "image" and operation.fields[0].name == "outputs":
             from ..api.frames import frame_to_arrow, without_views
 

@@ -135,7 +135,7 @@ def test_a_killed_fit_goes_on_from_its_checkpoint_which_ends_with_the_job(site, 
 def test_kills_at_random_moments_lose_no_job_and_double_none():
     command = [sys.executable, "-m", "benchmarks.faults", "kills", "--count=4", "--lease=3", "--json"]
 
-    report = subprocess.run(command, cwd=Path(__file__).parents[3], stdout=subprocess.PIPE, check=True).stdout
+    report = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, check=True).stdout
 
     for tally in json.loads(report).values():
         assert (len(tally["kills"]), tally["lost"], tally["doubled"], tally["orphans"]) == (2, 0, 0, 0)
