@@ -1,1 +1,1 @@
-"""The rows and labels that a fit learns from, and ways to vary them."""
+"""The training data: examples and their batches, labels, splits and augmentation."""

@@ -1,4 +1,4 @@
-"""The rows of a fit. They stay as they were read, and become features a batch at a time."""
+"""The training examples, their batches, and the split that holds some rows out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,24 +15,28 @@ from ..features import Cells, Codes, DataKind
 
 FEWEST_ROWS = 5
 _HELD_OUT_SHARE = 0.15
-_MOST_HELD_OUT = 5000
-_SPLIT_SEED = 0x1A7E_7127  # not 0: made-up data drawn with the same seed would be split by its values
+_MAX_HELD_OUT = 5000
+_SPLIT_SEED = 0x1A7E_7127  # not 0: synthetic data drawn with the same seed would be split by its values
 _CHUNK_CELLS = 2**20
 _SAMPLE_CELLS = 2**24
-_BY_ROW = ("inputs", "classes", "labels", "source_codes", "privileged")
+_ROW_FIELDS = ("inputs", "classes", "labels", "source_codes", "privileged")
 
 
 class Batch(NamedTuple):
+    """The rows of one training step, on the training device."""
+
     cells: Cells
     classes: Tensor  # (rows,)
     labels: Tensor  # (rows, targets)
-    places: Tensor  # (rows,), among the examples
+    places: Tensor  # (rows,): their indices among the examples
     fraction: float  # how much of the schedule has passed
     privileged: Tensor | None = None
 
 
 @dataclass(frozen=True)
 class Examples:
+    """A data set of encoded rows with their labels. Rows become features a batch at a time."""
+
     kind: DataKind
     inputs: Tensor  # (rows, columns), on the CPU; pixels may still be bytes
     classes: Tensor  # (rows,), an index into the condition's values, or UNLABELLED
@@ -50,12 +54,13 @@ class Examples:
         classes: np.ndarray | Tensor | None = None,
         labels: np.ndarray | None = None,
     ) -> "Examples":
+        """Examples that share memory with `values`. Classes and labels default to none."""
         classes = np.full(len(values), UNLABELLED) if classes is None else classes
         labels = np.empty((len(values), 0)) if labels is None else labels
         return cls(kind, torch.as_tensor(values), torch.as_tensor(classes), torch.as_tensor(labels))
 
     def with_fitted_kind(self) -> "Examples":
-        """These rows, once their kind has learned its scaling from them."""
+        """Fit the kind's scaling to these rows, unless it is another model's, and return them."""
         if self.is_borrowed:
             return self
         if not isinstance(self.kind, Codes):
@@ -71,14 +76,17 @@ class Examples:
 
     @cached_property
     def has_gaps(self) -> bool:
+        """Whether any value is missing."""
         return self.inputs.is_floating_point() and bool(self.inputs.isnan().any())
 
     def cells(self, index: Tensor | slice = slice(None)) -> Cells:
+        """The features of the rows at `index`, on the device."""
         if self.source_codes is not None and isinstance(self.kind, Codes):
             return self.kind.centre_codes(self.source_codes[index].to(self.device))
         return self.kind.cells(self.inputs[index].to(self.device), self.has_gaps)
 
     def batch(self, index: Tensor, fraction: float = 0.0) -> Batch:
+        """The rows at `index`, with their labels, on the device."""
         classes, labels = self.classes[index].to(self.device), self.labels[index].to(self.device)
         privileged = None if self.privileged is None else self.privileged[index].to(self.device)
         return Batch(self.cells(index), classes, labels, index, fraction, privileged)
@@ -93,10 +101,12 @@ class Examples:
         return [slice(start, start + step) for start in range(0, len(self), step)]
 
     def chunks(self) -> Iterator[Cells]:
+        """The features of all rows, a chunk at a time."""
         return map(self.cells, self.spans())
 
     def take(self, index: Tensor) -> "Examples":
-        rows = {name: values[index] for name in _BY_ROW if (values := getattr(self, name)) is not None}
+        """The examples at `index`."""
+        rows = {name: values[index] for name in _ROW_FIELDS if (values := getattr(self, name)) is not None}
         return replace(self, **rows)
 
     def labelled(self) -> "Examples":
@@ -114,19 +124,20 @@ class Examples:
             yield from torch.randperm(len(self))[: len(self) // size * size].split(size)
 
 
-def split(rows: int, columns: int, lots: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def split(rows: int, columns: int, keys: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the training rows and of the held-out ones.
 
     The split ignores the seed and survives appended rows, so that when the gate compares two versions
-    on one's held-out rows, the other has seldom trained on them.
+    on one's held-out rows, the other has seldom trained on them. The rows with the lowest `keys` are held
+    out; ratings give a key for each user.
     """
     if rows < FEWEST_ROWS:
         raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {FEWEST_ROWS}.")
-    most = min(_MOST_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
-    if lots is None:
-        lots = np.random.default_rng(_SPLIT_SEED).random(rows)
+    most = min(_MAX_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
+    if keys is None:
+        keys = np.random.default_rng(_SPLIT_SEED).random(rows)
     else:  # users, each of whom may be one of the few that rated an item, so few can be spared
         most = min(most, max(24, rows // 30))
     held = min(most, max(1, round(rows * _HELD_OUT_SHARE)))
-    order = lots.argsort()
+    order = keys.argsort()
     return np.sort(order[held:]), order[:held]

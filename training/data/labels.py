@@ -1,4 +1,4 @@
-"""Label columns as a generator's classes, and as what a model predicts. A label is never an input."""
+"""Turns label columns into a generator's classes or a predictor's targets. A label is never an input."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,8 +9,8 @@ from ...metrics.agreement import MOST_CLASSES, UNLABELLED, classes_of
 from ...models.manifest import Condition, Target
 
 _FEW_VALUES = 20  # whole numbers with no more values than this are classes
-_MOST_PREDICTED_CLASSES = 4096
-_FEWEST_REPEATS = 1.5  # rows for each class, on average
+_MAX_PREDICTED_CLASSES = 4096
+_MIN_ROWS_PER_CLASS = 1.5  # on average
 _RARE_CLASS = 10  # rows
 _FEW_LABELS = 200
 
@@ -23,7 +23,7 @@ def condition_on(column: str, labels: np.ndarray, earlier: Sequence = ()) -> tup
             f"The column {quoted(column)} has {len(values)} distinct values in the training rows; "
             f"condition on one with 2 to {MOST_CLASSES} classes."
         )
-    ordered, classes = _after([value for value in earlier if value in values], values, classes)
+    ordered, classes = _reorder_classes([value for value in earlier if value in values], values, classes)
     return Condition(column=column, values=ordered), classes
 
 
@@ -36,7 +36,7 @@ def targets_of(
 ) -> tuple[tuple[Target, ...], np.ndarray]:
     """What to predict, and the rows' labels `(rows, targets)` as `Targets` takes them.
 
-    `kinds` are those that the user gave. An `earlier` version's targets keep their sort and their order.
+    `kinds` are those that the user gave. An `earlier` version's targets keep their type and class order.
     """
     before = {target.column: target for target in earlier}
     targets = []
@@ -49,10 +49,10 @@ def targets_of(
                 "of at least two classes or numbers."
             )
         old = before.get(column)
-        kind = kinds.get(column) or (old and _kind_of(old))
+        kind = kinds.get(column) or (old and ("category" if old.classes else "number"))
         if only_classes and kind is None and not any(type(value) is float for value in values):
             kind = "category"
-        if not _has_classes(column, values, classes, kind):
+        if not _is_classification(column, values, classes, kind):
             if only_classes:
                 raise InvalidInput(
                     f"The label {quoted(column)} is a number, and prototypes are of classes; use --method "
@@ -65,7 +65,9 @@ def targets_of(
                 f"The class {quoted(lost[0])} of {quoted(column)} has no examples, and callers expect its "
                 "probability; add some, or pass --fresh."
             )
-        targets.append(Target(column=column, classes=_after(old.classes if old else (), values, classes)[0]))
+        targets.append(
+            Target(column=column, classes=_reorder_classes(old.classes if old else (), values, classes)[0])
+        )
     return tuple(targets), np.stack([encoded(target, labels[target.column]) for target in targets], 1)
 
 
@@ -73,8 +75,8 @@ def encoded(target: Target, labels: np.ndarray) -> np.ndarray:
     """A column's labels as `Targets` takes them. One that `target` could never predict counts as none."""
     values, rows = classes_of(labels)
     if target.classes:
-        places = {value: at for at, value in enumerate(target.classes)}
-        numbers = [places.get(value, np.nan) for value in values]
+        indices = {value: at for at, value in enumerate(target.classes)}
+        numbers = [indices.get(value, np.nan) for value in values]
     else:
         numbers = [np.nan if isinstance(value, str) else value for value in values]
     return np.array([*numbers, np.nan], float)[rows]
@@ -99,11 +101,8 @@ def as_json(labels: np.ndarray) -> list:
     return np.array([*values, None], object)[classes].tolist()
 
 
-def _kind_of(target: Target) -> str:
-    return "category" if target.classes else "number"
-
-
-def _has_classes(column: str, values: list, classes: np.ndarray, kind: str | None) -> bool:
+def _is_classification(column: str, values: list, classes: np.ndarray, kind: str | None) -> bool:
+    """Whether a label column holds classes and not numbers. Raises if it can be neither."""
     is_numeric = all(type(value) in (int, float) for value in values)
     if kind in ("number", "integer") and not is_numeric:
         raise InvalidInput(f"The label {quoted(column)} holds text, so it is no {kind}; leave out its kind.")
@@ -114,22 +113,22 @@ def _has_classes(column: str, values: list, classes: np.ndarray, kind: str | Non
         has_classes = len(values) <= _FEW_VALUES and (values[-1] - values[0] <= _FEW_VALUES or repeats >= 3)
     else:
         has_classes = not is_numeric
-        if has_classes and len(values) > _FEW_VALUES and repeats < _FEWEST_REPEATS:
+        if has_classes and len(values) > _FEW_VALUES and repeats < _MIN_ROWS_PER_CLASS:
             raise InvalidInput(
                 f"Most rows have a {quoted(column)} of their own, as of an identifier or a date; predict a "
                 f"number or a coarser label, or pass --kind {column}=category if each is a class."
             )
     if not has_classes and not np.isfinite(np.array(values, float)).all():
         raise InvalidInput(f"The label {quoted(column)} holds an infinite number; blank it or mend it.")
-    if has_classes and len(values) > _MOST_PREDICTED_CLASSES:
+    if has_classes and len(values) > _MAX_PREDICTED_CLASSES:
         raise InvalidInput(
             f"The label {quoted(column)} has {len(values):,} classes, past the limit of "
-            f"{_MOST_PREDICTED_CLASSES:,}; check that it is not an identifier."
+            f"{_MAX_PREDICTED_CLASSES:,}; check that it is not an identifier."
         )
     return has_classes
 
 
-def _after(earlier: Sequence, values: list, classes: np.ndarray) -> tuple[tuple, np.ndarray]:
+def _reorder_classes(earlier: Sequence, values: list, classes: np.ndarray) -> tuple[tuple, np.ndarray]:
     """The same classes, with the `earlier` ones first, so that each keeps its index."""
     ordered = (*earlier, *(value for value in values if value not in earlier))
     return ordered, np.array([*map(ordered.index, values), UNLABELLED])[classes]

@@ -1,48 +1,51 @@
-"""Ways to corrupt rows. `strength` is `(rows, 1)`: a deviation, or the share of cells that are hit."""
+"""Corruption."""
 
 import torch
 from torch import Tensor
 
 from ..features import Cells, DataKind
 
-_STRAY_DEVIATION = 3.0
-_STRAY_SHARE = 0.15  # of the strength; with many more, a model would doubt real tails
+# Corruptions. `strength` is `(rows, 1)`: a standard deviation, or the share of cells that are changed.
+
+_OUTLIER_STD = 3.0
+_OUTLIER_SHARE = 0.15  # of the strength; with many more outliers, a model would doubt real tails
 
 
 def gaussian(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
-    return Cells(cells.masked(kind.jittered(cells.features, strength)), cells.given)
+    """Add Gaussian noise to numbers and pixels."""
+    return Cells(cells.masked(kind.add_noise(cells.features, strength)), cells.given)
 
 
 def hidden(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
-    """Cells become gaps."""
-    return _without(cells, _hit(kind, strength))
+    """Make random cells missing."""
+    return _hide(cells, _random_mask(kind, strength))
 
 
 def patches_hidden(kind: DataKind, cells: Cells, strength: Tensor, side: int) -> Cells:
-    """Squares of `side` pixels become gaps, in all channels. Their grid starts anywhere."""
+    """Make random squares of `side` pixels missing, in all channels. Their grid has a random offset."""
     assert kind.shape is not None
     height, width, channels = kind.shape
     down, across = ((torch.arange(size) + torch.randint(side, ())) // side for size in (height, width))
     patch = (down[:, None] * (across[-1] + 1) + across).flatten().repeat_interleave(channels)  # (width,)
     draws = torch.rand(len(strength), int(patch[-1]) + 1, device=strength.device)
-    return _without(cells, (draws < strength).float().index_select(1, patch.to(strength.device)))
+    return _hide(cells, (draws < strength).float().index_select(1, patch.to(strength.device)))
 
 
 def masking(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
-    """Pixels turn black, and a table's cells become gaps."""
-    zeros = kind.zeros(cells.features)
-    return hidden(kind, cells, strength) if zeros is None else _replaced(kind, cells, strength, zeros)
+    """Make random pixels black, or random cells of a table missing."""
+    black = kind.zeros(cells.features)
+    return hidden(kind, cells, strength) if black is None else _replace(kind, cells, strength, black)
 
 
 def salt_and_pepper(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
-    """Cells go to their least or greatest value, or to any category. Half as many are hit: it is harsher."""
-    return _replaced(kind, cells, strength / 2, kind.extremes(cells.features))
+    """Set random cells to an extreme, or to any category. It is harsh, so half as many are changed."""
+    return _replace(kind, cells, strength / 2, kind.random_extremes(cells.features))
 
 
 def strays(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
-    """A few cells of a table go far wrong, so that a model learns to tell which."""
-    wild = kind.jittered(kind.extremes(cells.features), torch.full_like(strength, _STRAY_DEVIATION))
-    return _replaced(kind, cells, strength * _STRAY_SHARE, wild)
+    """Turn a few cells of a table into outliers, so that a model learns to tell which."""
+    outliers = kind.add_noise(kind.random_extremes(cells.features), torch.full_like(strength, _OUTLIER_STD))
+    return _replace(kind, cells, strength * _OUTLIER_SHARE, outliers)
 
 
 def flag_width(kind: DataKind) -> int:
@@ -51,21 +54,21 @@ def flag_width(kind: DataKind) -> int:
 
 
 def flagged(kind: DataKind, cells: Cells) -> Tensor:
-    """A table's features, then which of them are gaps: a gap is not the same as the mean."""
+    """A table's features, then which of them are missing: a missing value is not the same as the mean."""
     if not flag_width(kind) or cells.given is None:
         return cells.features
     return torch.cat([cells.features, 1 - cells.given], 1)
 
 
-def _without(cells: Cells, hit: Tensor) -> Cells:
-    kept = 1 - hit
+def _hide(cells: Cells, mask: Tensor) -> Cells:
+    kept = 1 - mask
     return Cells(cells.features * kept, cells.masked(kept))
 
 
-def _replaced(kind: DataKind, cells: Cells, strength: Tensor, others: Tensor) -> Cells:
-    return Cells(cells.masked(torch.lerp(cells.features, others, _hit(kind, strength))), cells.given)
+def _replace(kind: DataKind, cells: Cells, strength: Tensor, others: Tensor) -> Cells:
+    return Cells(cells.masked(torch.lerp(cells.features, others, _random_mask(kind, strength))), cells.given)
 
 
-def _hit(kind: DataKind, strength: Tensor) -> Tensor:
+def _random_mask(kind: DataKind, strength: Tensor) -> Tensor:
     draws = torch.rand(len(strength), kind.columns, device=strength.device)
-    return kind.spread((draws < strength).float())
+    return kind.expand_columns((draws < strength).float())

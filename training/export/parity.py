@@ -1,4 +1,4 @@
-"""The check that each exported graph gives torch's numbers, before anything is stored."""
+"""The parity check: each exported graph must give torch's numbers, before anything is stored."""
 
 import numpy as np
 
@@ -15,19 +15,18 @@ _NEAR_TIES = 0.1  # the share of rows in which a rounding or a nearest centre ma
 
 
 def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], inputs: np.ndarray) -> None:
-    """Run every graph on `inputs`, `(rows, columns)`, as one batch and as smaller ones."""
+    """Compare every graph with torch on `inputs`, `(rows, columns)`, as one batch and as smaller ones."""
     runtime, random = Runtime("cpu", threads=1), np.random.default_rng(0)
-    filled = (
-        inputs if network.method.kind.encodes_gaps else np.nan_to_num(inputs, nan=float(np.nanmean(inputs)))
-    )
+    kind = network.method.kind
+    complete = inputs if kind.encodes_gaps else np.nan_to_num(inputs, nan=float(np.nanmean(inputs)))
     for name, (layout, content) in graphs.items():
         feeds = {}
         for tensor in layout.inputs:
             match tensor.name:
                 case "inputs":
-                    values = inputs if name in ("reconstruct", "denoise") else filled
+                    values = inputs if name in ("reconstruct", "denoise") else complete
                 case "codes":
-                    values = network.run("encode", {"inputs": filled})["codes"]
+                    values = network.run("encode", {"inputs": complete})["codes"]
                 case "condition":
                     values = random.integers(-1, network.method.classes, len(inputs))
                 case _:
@@ -38,10 +37,10 @@ def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], input
         wanted = list(expected)
         for cuts in ((), _SMALL_BATCHES):
             batches = [rows for rows in np.split(np.arange(len(inputs)), cuts) if len(rows)]
-            answers = [
+            results = [
                 session(wanted, {key: values[rows] for key, values in feeds.items()}) for rows in batches
             ]
-            actual = joined([dict(zip(wanted, answer, strict=True)) for answer in answers])
+            actual = joined([dict(zip(wanted, result, strict=True)) for result in results])
             for field in wanted:
                 if not _agree(expected[field], actual[field]):
                     raise TrainingFailed(

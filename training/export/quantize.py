@@ -1,11 +1,23 @@
-"""An int8 version of a stored model, measured against the original on its held-out rows."""
+"""Int8 quantisation of a stored model, measured against the original on its held-out rows.
+
+Large dense layers are rewritten in 8-bit integers, with a scale for each row.
+ONNX Runtime's own dynamic quantisation takes one scale for the whole batch, so one caller's large row
+would blur every other caller's. Here, for a row x with least value `low`,
+
+    x ≈ low + step * q            q in 0..127, step = (max(x) - low) / 127
+    W ≈ V * scale                 V in -127..127, one scale for each output
+    x W + b ≈ step * (q V * scale) + low * sum(W) + b
+
+q has 7 bits because processors without VNNI add two products in 16 bits, and 2 * 255 * 127 overflows.
+"""
 
 import timeit
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 from ...api.errors import Conflict, InvalidOption, TrainingFailed
 from ...api.names import Reference
@@ -15,8 +27,9 @@ from ...models.held_out import answerable, held_out_rows
 from ...models.manifest import Manifest
 from ...models.runtime import Runtime
 from ...models.store import Store
-from .int8 import to_int8
 
+_LEVELS = 127
+_MIN_WEIGHTS = 16_384  # below this, finding the scales costs more than the integers save
 _TIMED_ROWS = 256
 
 
@@ -34,7 +47,7 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     files = store.files(original)
     layers = 0
     for graph in original.graphs:
-        files[f"{graph}.onnx"], changed = to_int8(files[f"{graph}.onnx"])
+        files[f"{graph}.onnx"], changed = _to_int8(files[f"{graph}.onnx"])
         layers += changed
     if not layers:
         raise Conflict(
@@ -45,10 +58,10 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     before, after = Engine(store, original, runtime), Engine(store, original, runtime, files)
     rows = answerable(original, held_out_rows(store, original).astype(original.data_schema.dtype))
     errors = {
-        f"{graph}_{field}": _error(field, exact, rounded[field])
+        f"{graph}_{field}": _relative_error(field, exact, quantised[field])
         for graph in ("encode", "reconstruct", "cluster", "denoise", "predict")
-        if graph in original.graphs and (rounded := _fields(after, graph, rows))
-        for field, exact in _fields(before, graph, rows).items()
+        if graph in original.graphs and (quantised := _compared_fields(after, graph, rows))
+        for field, exact in _compared_fields(before, graph, rows).items()
     }
     worst = max(errors, key=errors.__getitem__)
     if errors[worst] > max_error:
@@ -58,20 +71,18 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
             "serve it as it is, or raise --max-error."
         )
     report = {"errors": errors, "speedup": _speedup(before, after, rows)}
-    facts = {
+    changes = {
         "source": original.reference,
         "lineage": original.descent,
         "job": None,
         "created": datetime.now(UTC),
+        "metrics": original.metrics | {"int8": report},
     }
-    return store.publish(
-        original.model_copy(update=facts | {"metrics": original.metrics | {"int8": report}}),
-        files,
-        since=since,
-    )
+    return store.publish(original.model_copy(update=changes), files, since=since)
 
 
-def _fields(engine: Engine, graph: str, rows: np.ndarray) -> Fields:
+def _compared_fields(engine: Engine, graph: str, rows: np.ndarray) -> Fields:
+    """The outputs of `graph` on `rows` that quantisation is judged by."""
     served = [tensor.name for tensor in engine.manifest.graphs[graph].outputs]
     compared = [name for name in served if name in ("codes", "outputs", "anomaly_scores", "clusters")]
     if graph != "predict":
@@ -83,22 +94,102 @@ def _fields(engine: Engine, graph: str, rows: np.ndarray) -> Fields:
     return {name: values for name, values in parts.items() if values.size}
 
 
-def _error(field: str, exact: np.ndarray, rounded: np.ndarray) -> float:
+def _relative_error(field: str, exact: np.ndarray, quantised: np.ndarray) -> float:
     """The root mean square difference, as a share of how much the field varies from row to row."""
     if field in ("clusters", "classes"):
-        return float(np.mean(exact != rounded))
-    wrong, spread = np.mean(np.square(exact - rounded), axis=0), np.var(exact, axis=0)
+        return float(np.mean(exact != quantised))
+    wrong, spread = np.mean(np.square(exact - quantised), axis=0), np.var(exact, axis=0)
     if field == "anomaly_scores":  # their scale is set by the threshold of 1
-        return float(np.sqrt(np.mean(np.square((exact - rounded) / np.maximum(exact, 1)))))
+        return float(np.sqrt(np.mean(np.square((exact - quantised) / np.maximum(exact, 1)))))
     if exact.dtype == np.float64:  # a table, each column in its own units
         return float(np.sqrt(np.mean(wrong / np.where(spread > 0, spread, 1))))
     return float(np.sqrt(wrong.sum() / max(spread.sum(), 1e-20)))
 
 
 def _speedup(before: Engine, after: Engine, rows: np.ndarray) -> float:
+    """How many times faster `after` encodes a batch, by the best of ten runs each."""
     batch = np.resize(rows, (min(_TIMED_ROWS, before.chunk_rows), rows.shape[1]))
-    seconds: Mapping[Engine, list[float]] = {before: [], after: []}
+    seconds: dict[Engine, list[float]] = {before: [], after: []}
     for _ in range(10):
         for engine, times in seconds.items():
             times.append(timeit.timeit(partial(engine.infer, "encode", ["codes"], batch), number=1))
     return round(min(seconds[before]) / min(seconds[after]), 2)
+
+
+def _to_int8(content: bytes) -> tuple[bytes, int]:
+    """The graph in int8, and how many layers that changed."""
+    model = onnx.load_model_from_string(content)
+    graph = model.graph
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    never_negative = {node.output[0] for node in graph.node if node.op_type == "Relu"}
+    nodes, changed = [], 0
+    for node in graph.node:
+        if layer := _dense_weights(node, constants):
+            nodes += _Int8Layer(node, constants).nodes(*layer, never_negative=node.input[0] in never_negative)
+            changed += 1
+        else:
+            nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    initializers = [
+        numpy_helper.from_array(values, name) for name, values in constants.items() if name in used
+    ]
+    rewritten = helper.make_graph(nodes, graph.name, graph.input, graph.output, initializers)
+    graph.CopyFrom(rewritten)
+    return model.SerializeToString(), changed
+
+
+def _dense_weights(
+    node: onnx.NodeProto, constants: dict[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The weights `(inputs, outputs)` and the bias of a layer that is worth rewriting."""
+    if node.op_type != "Gemm" or not all(name in constants for name in node.input[1:]):
+        return None
+    settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    weights = constants[node.input[1]]
+    if settings.get("transA") or weights.dtype != np.float32 or weights.size < _MIN_WEIGHTS:
+        return None
+    weights = settings.get("alpha", 1.0) * (weights.T if settings.get("transB") else weights)
+    bias = settings.get("beta", 1.0) * constants[node.input[2]] if len(node.input) > 2 else 0.0
+    return weights, np.zeros(weights.shape[1], np.float32) + bias
+
+
+class _Int8Layer:
+    """The nodes that take one dense layer's place."""
+
+    def __init__(self, node: onnx.NodeProto, constants: dict[str, np.ndarray]) -> None:
+        self._rows, self._result, self._constants = node.input[0], node.output[0], constants
+        self._nodes: list[onnx.NodeProto] = []
+
+    def nodes(self, weights: np.ndarray, bias: np.ndarray, *, never_negative: bool) -> list[onnx.NodeProto]:
+        """The nodes for `weights` and `bias`. Inputs that are `never_negative` need no `low`."""
+        add, constant, rows = self._add, self._constant, self._rows
+        across = constant(np.array([1]))
+        low = None if never_negative else add("ReduceMin", rows, across)
+        above = add("Sub", rows, low) if low else rows
+        span = add("Max", add("ReduceMax", above, across), constant(np.float32(1e-20)))
+        step = add("Div", span, constant(np.float32(_LEVELS)))
+        levels = add("QuantizeLinear", above, add("Squeeze", step, across), axis=0)
+
+        scale = np.maximum(np.abs(weights).max(axis=0), 1e-20) / _LEVELS
+        product = add("MatMulInteger", levels, constant(np.round(weights / scale).astype(np.int8)))
+        # ONNX Runtime fuses the product, the cast and this multiplication into one kernel.
+        scaled = add("Mul", add("Cast", product, to=TensorProto.FLOAT), constant(scale.astype(np.float32)))
+        scaled = add("Mul", scaled, step)
+        if low:
+            ends = add("Concat", low, add("Div", span, span), axis=1)  # (low, 1)
+            terms = np.stack([weights.sum(axis=0), bias.ravel()]).astype(np.float32)
+            add("Gemm", ends, constant(terms), scaled)
+        else:
+            add("Add", scaled, constant(bias.astype(np.float32)))
+        self._nodes[-1].output[0] = self._result
+        return self._nodes
+
+    def _add(self, kind: str, *inputs: str, **attributes: int) -> str:
+        name = f"{self._result}/int8/{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, inputs, [name], name, None, None, None, **attributes))
+        return name
+
+    def _constant(self, values: np.ndarray | np.generic) -> str:
+        name = f"{self._result}/int8/constant{len(self._constants)}"
+        self._constants[name] = np.asarray(values)
+        return name

@@ -11,6 +11,7 @@ __all__ = ["Cells", "Codes", "DataKind", "kind_of"]
 
 
 def kind_of(schema: Schema) -> DataKind:
+    """An unfitted `DataKind` for the rows of `schema`."""
     if schema.kind == "ratings":
         return Ratings(schema)
     return Table(schema) if schema.kind == "table" else Image(schema)

@@ -1,7 +1,7 @@
-"""What a method may know about its data. Scaling, masks, one-hots and per-kind losses stay behind it.
+"""`DataKind`, the interface between methods and data. Scaling, masks, one-hots and losses stay behind it.
 
-inputs      (rows, columns)  the schema's encoded rows: the user's units, NaN for a gap
-features    (rows, width)    what a network reads: float32, centred, 0 for a gap
+inputs      (rows, columns)  the schema's encoded rows: the user's units, NaN for a missing value
+features    (rows, width)    what a network reads: float32, centred, 0 for a missing value
 prediction  (rows, width)    what a decoder writes: a standardised number, or a logit
 outputs     (rows, columns)  encoded rows again
 """
@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 
 class Cells(NamedTuple):
-    """Rows as a network reads them."""
+    """Rows as a network reads them: their features, and the mask of those that are observed."""
 
     features: Tensor  # (rows, width)
-    given: Tensor | None = None  # (rows, width), 1 or 0; None where no cell can be a gap
+    given: Tensor | None = None  # (rows, width), 1 or 0; None where no value can be missing
 
     @property
     def variance(self) -> Tensor:
@@ -25,26 +25,30 @@ class Cells(NamedTuple):
 
     @property
     def is_holed(self) -> Tensor:
-        """`(rows,)`: whether each has a gap. Only for a kind that has a mask."""
+        """`(rows,)`: whether each has a missing value. Only for a kind that has a mask."""
         assert self.given is not None
         return self.given.amin(1) < 1
 
     def masked(self, values: Tensor) -> Tensor:
-        """`values`, `(rows, width)`, with 0 at the gaps."""
+        """`values`, `(rows, width)`, with 0 where these cells are missing."""
         return values if self.given is None else values * self.given
 
     def take(self, index: Tensor | slice) -> "Cells":
+        """The rows at `index`."""
         return Cells(self.features[index], None if self.given is None else self.given[index])
 
 
 class DataKind(nn.Module):
-    """Built from a schema alone; `fit` then fills its buffers. It is exported with the model."""
+    """Turns one kind of rows into features and back. Built from a schema, fitted, and exported in the graphs.
+
+    The names of a subclass's buffers are keys of the stored weights, so they cannot change.
+    """
 
     columns: int
     width: int
     dtype = torch.float64  # of inputs and outputs
     shape: tuple[int, int, int] | None = None  # an image's height, width and channels
-    encodes_gaps = True  # if not, only `reconstruct` and `denoise` take them, and other graphs have no mask
+    encodes_gaps = True  # if not, only `reconstruct` and `denoise` take NaN, and other graphs have no mask
     decodes = True  # if not, as for the codes of an encoder alone, nothing leads back to rows
     noise_width = 0  # how many standard normal draws `plausible` uses for a row
 
@@ -53,13 +57,13 @@ class DataKind(nn.Module):
         raise NotImplementedError
 
     def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
-        """`gaps=False` lets a kind skip its mask where that is what the graph contract promises."""
+        """The features of `inputs`. `gaps=False` promises no missing values, so a kind may skip its mask."""
         raise NotImplementedError
 
     # Between features and predictions
 
     def as_prediction(self, features: Tensor) -> Tensor:
-        """The prediction whose expected features are these: for centres and linear decoders."""
+        """The prediction whose expected features are these: for cluster centres and linear decoders."""
         raise NotImplementedError
 
     def as_features(self, prediction: Tensor) -> Tensor:
@@ -77,21 +81,21 @@ class DataKind(nn.Module):
     # Losses
 
     def loss(self, prediction: Tensor, target: Cells) -> Tensor:
-        """The training loss `(rows,)`, summed over the given cells."""
+        """The training loss `(rows,)`, summed over the observed cells."""
         raise NotImplementedError
 
     def surprise(self, prediction: Tensor, target: Cells) -> Tensor:
-        """The negative log-likelihood `(rows,)` of the given cells, in nats."""
+        """The negative log-likelihood `(rows,)` of the observed cells, in nats."""
         return self.loss(prediction, target)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
-        """The reported loss of each cell, `(rows, columns)`: unbounded, and 0 for a gap."""
+        """The reported loss of each cell, `(rows, columns)`: unbounded, and 0 for a missing value."""
         raise NotImplementedError
 
     def excess(self, inputs: Tensor) -> Tensor:
-        """How odd each cell of a table is in ways that its features do not show, `(rows, columns)`.
+        """How far each cell of a table lies beyond what its features can show, `(rows, columns)`.
 
-        It is 0 but for an unknown category and for a number so far out that it is clamped.
+        It is 0 except for an unknown category and for a number so far out that it is clamped.
         """
         raise NotImplementedError
 
@@ -102,7 +106,7 @@ class DataKind(nn.Module):
         raise NotImplementedError
 
     def filled(self, inputs: Tensor, prediction: Tensor) -> Tensor:
-        """`inputs` with the likeliest value in each gap."""
+        """`inputs` with the likeliest value for each missing one."""
         return torch.where(inputs.isnan(), self.outputs(prediction), inputs)
 
     def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
@@ -110,26 +114,26 @@ class DataKind(nn.Module):
         return self.outputs(prediction)
 
     def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
-        """Learn how far real rows lie from their predictions, so that drawn rows do too."""
+        """Learn how far real rows lie from their predictions, so that sampled rows do too."""
 
-    # Corruption
+    # For augmentation and corruption
 
-    def spread(self, values: Tensor) -> Tensor:
-        """One value a cell, `(rows, columns)`, repeated for each of the cell's features."""
+    def expand_columns(self, values: Tensor) -> Tensor:
+        """Repeat `values`, `(rows, columns)`, for each of a column's features: `(rows, width)`."""
         return values
 
     def feature_columns(self) -> Tensor:
         """`(width,)`: the column that each feature comes from."""
-        return self.spread(torch.arange(self.columns)[None])[0]
+        return self.expand_columns(torch.arange(self.columns)[None])[0]
 
-    def jittered(self, features: Tensor, deviation: Tensor) -> Tensor:
-        """With Gaussian noise of `deviation`, `(rows, 1)`, on every cell that is a quantity."""
-        return features + deviation * torch.randn_like(features)
+    def add_noise(self, features: Tensor, std: Tensor) -> Tensor:
+        """`features` with Gaussian noise of `std`, `(rows, 1)`, on all but the categories."""
+        return features + std * torch.randn_like(features)
 
     def zeros(self, features: Tensor) -> Tensor | None:
-        """The features of blacked-out cells, or None where to zero a cell is to make it a gap."""
+        """The features of black images, in the shape of `features`. None for any other kind."""
         return None
 
-    def extremes(self, features: Tensor) -> Tensor:
-        """Features of the same shape with each cell at a random extreme."""
+    def random_extremes(self, features: Tensor) -> Tensor:
+        """Features of the same shape, with each cell at its least or greatest value, or any category."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Images: pixels as shares of their range, less the mean image, with a Bernoulli loss."""
+"""The features of images, with a Bernoulli loss."""
 
 import torch
 from torch import Tensor, nn
@@ -6,16 +6,16 @@ from torch import Tensor, nn
 from ...data.schema import ImageSchema
 from .base import Cells, DataKind
 
-_LEAST_SHARE = 1e-6  # keeps a logit finite
-_LEAST_TYPICAL = 1e-3  # a pixel that starts further out than this is too slow to come back
+_EPSILON = 1e-6  # keeps a logit finite
+_MIN_MEAN = 1e-3  # a decoder's output that starts nearer to 0 or 1 than this learns too slowly
 _CHUNK_CELLS = 2**22
 
 
 class Image(DataKind):
+    """Pixels are scaled to lie from 0 to 1, and centred on the mean image. A prediction is a logit."""
+
     dtype = torch.float32
     encodes_gaps = False
-    mean: Tensor
-    offset: Tensor
 
     def __init__(self, schema: ImageSchema) -> None:
         super().__init__()
@@ -23,8 +23,8 @@ class Image(DataKind):
         self.shape = (schema.height, schema.image_width, schema.channels)
         self.low, self.high = map(float, schema.pixel_range)
         self.span = self.high - self.low or 1.0
-        self.register_buffer("mean", torch.zeros(self.width))  # as a share of the range
-        self.register_buffer("offset", torch.zeros(self.width))
+        self.mean = nn.Buffer(torch.zeros(self.width))  # of the scaled pixels
+        self.offset = nn.Buffer(torch.zeros(self.width))
 
     def fit(self, inputs: Tensor) -> None:
         total, count = torch.zeros(2, self.width, dtype=torch.float64)
@@ -43,37 +43,37 @@ class Image(DataKind):
         return Cells(features.masked_fill(missing, 0), (~missing).float())
 
     def as_prediction(self, features: Tensor) -> Tensor:
-        shares = (features + self.mean).clamp(_LEAST_SHARE, 1 - _LEAST_SHARE)
-        return (shares / (1 - shares)).log()
+        pixels = (features + self.mean).clamp(_EPSILON, 1 - _EPSILON)
+        return (pixels / (1 - pixels)).log()
 
     def as_features(self, prediction: Tensor) -> Tensor:
         return prediction.sigmoid() - self.mean
 
     def typical(self) -> Tensor:
-        return self.as_prediction(self.mean.clamp(_LEAST_TYPICAL, 1 - _LEAST_TYPICAL) - self.mean)[None]
+        return self.as_prediction(self.mean.clamp(_MIN_MEAN, 1 - _MIN_MEAN) - self.mean)[None]
 
     def loss(self, prediction: Tensor, target: Cells) -> Tensor:
-        shares = (target.features + self.mean).clamp(0, 1)
-        nats = nn.functional.binary_cross_entropy_with_logits(prediction, shares, reduction="none")
+        pixels = (target.features + self.mean).clamp(0, 1)
+        nats = nn.functional.binary_cross_entropy_with_logits(prediction, pixels, reduction="none")
         return target.masked(nats).sum(1)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
         """Squared error, with the pixel range as 1."""
         target = self.cells(inputs)
-        misses = self.as_features(prediction) - target.features
-        return target.masked(misses * misses)
+        residuals = self.as_features(prediction) - target.features
+        return target.masked(residuals * residuals)
 
     def outputs(self, prediction: Tensor) -> Tensor:
         return (prediction.sigmoid() * self.span + self.low).clamp(self.low, self.high)
 
-    def jittered(self, features: Tensor, deviation: Tensor) -> Tensor:
-        noisy = super().jittered(features, deviation)
+    def add_noise(self, features: Tensor, std: Tensor) -> Tensor:
+        noisy = super().add_noise(features, std)
         # A noisy file is clipped to the pixel range and a noisy array may not be, so both are learned.
         clipped = (noisy + self.mean).clamp(0, 1) - self.mean
-        return torch.lerp(noisy, clipped, torch.rand_like(deviation).round())
+        return torch.lerp(noisy, clipped, torch.rand_like(std).round())
 
     def zeros(self, features: Tensor) -> Tensor:
         return -self.mean.expand_as(features)
 
-    def extremes(self, features: Tensor) -> Tensor:
+    def random_extremes(self, features: Tensor) -> Tensor:
         return torch.rand_like(features).round() - self.mean

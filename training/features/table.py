@@ -1,6 +1,6 @@
-"""A table: its numbers and its categories, side by side."""
+"""The features of a table: those of its numbers, then those of its categories."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,7 +13,7 @@ from .numbers import Numbers
 
 
 class _Part(NamedTuple):
-    """The columns of one sort, and where they lie once the table is sorted that way."""
+    """The numbers or the categories, and where they lie once the columns are sorted by type."""
 
     kind: DataKind
     columns: slice
@@ -21,20 +21,18 @@ class _Part(NamedTuple):
 
 
 class Table(DataKind):
-    sorting: Tensor
-    unsorting: Tensor
+    """Splits each tensor between the numbers and the categories, and joins their results."""
 
     def __init__(self, schema: TableSchema) -> None:
         super().__init__()
-        whole, sizes = {}, {}
+        is_integer, sizes = {}, {}
         for at, column in enumerate(schema.columns):
             if column.kind in ("category", "boolean"):
                 sizes[at] = 2 if column.kind == "boolean" else max(1, len(column.values))
             else:
-                whole[at] = column.kind == "integer"
-        kinds = [
-            sort(list(found.values())) for sort, found in ((Numbers, whole), (Categories, sizes)) if found
-        ]
+                is_integer[at] = column.kind == "integer"
+        kinds: list[DataKind] = [Numbers(list(is_integer.values()))] if is_integer else []
+        kinds += [Categories(list(sizes.values()))] if sizes else []
         self.kinds = nn.ModuleList(kinds)
         self.parts: list[_Part] = []
         self.columns = self.width = 0
@@ -43,86 +41,78 @@ class Table(DataKind):
             self.parts.append(_Part(kind, slice(self.columns, columns), slice(self.width, width)))
             self.columns, self.width = columns, width
         self.noise_width = self.columns
-        self.is_number = [at in whole for at in range(self.columns)]
-        self.mixed = len(kinds) > 1  # otherwise the graph needs no op to sort, split or join
-        self.register_buffer("sorting", torch.tensor([*whole, *sizes]))
-        self.register_buffer("unsorting", self.sorting.argsort())
+        self.is_number = [at in is_integer for at in range(self.columns)]
+        self.is_mixed = len(kinds) > 1  # otherwise the graph needs no op to sort, split or join
+        self.sorting = nn.Buffer(torch.tensor([*is_integer, *sizes]))
+        self.unsorting = nn.Buffer(self.sorting.argsort())
 
-    def _columns(self, values: Tensor, part: _Part) -> Tensor:
-        return values.index_select(1, self.sorting[part.columns]) if self.mixed else values
+    def _split(
+        self, by_feature: Sequence[Tensor] = (), by_column: Sequence[Tensor] = ()
+    ) -> Iterator[tuple[DataKind, list[Tensor]]]:
+        """Each part's kind, with its share of some `(rows, width)` and some `(rows, columns)` tensors."""
+        for kind, columns, features in self.parts:
+            if self.is_mixed:
+                pieces = [values[:, features] for values in by_feature]
+                yield kind, pieces + [values.index_select(1, self.sorting[columns]) for values in by_column]
+            else:
+                yield kind, [*by_feature, *by_column]
 
-    def _features(self, values: Tensor, part: _Part) -> Tensor:
-        return values[:, part.features] if self.mixed else values
+    def _split_target(self, prediction: Tensor, target: Cells) -> Iterator[tuple[DataKind, Tensor, Cells]]:
+        for kind, (own, *cells) in self._split([prediction, *(each for each in target if each is not None)]):
+            yield kind, own, Cells(*cells)
 
-    def _joined(self, pieces: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(pieces), 1) if self.mixed else pieces[0]
+    def _join_features(self, pieces: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(pieces), 1) if self.is_mixed else pieces[0]
 
-    def _by_column(self, pieces: Sequence[Tensor]) -> Tensor:
-        return self._joined(pieces).index_select(1, self.unsorting) if self.mixed else pieces[0]
-
-    def _each(self, values: Tensor, change: Callable[[DataKind, Tensor], Tensor]) -> list[Tensor]:
-        return [change(part.kind, self._features(values, part)) for part in self.parts]
-
-    def _paired(self, prediction: Tensor, inputs: Tensor) -> Iterator[tuple[DataKind, Tensor, Tensor]]:
-        for part in self.parts:
-            yield part.kind, self._features(prediction, part), self._columns(inputs, part)
-
-    def _targeted(self, prediction: Tensor, target: Cells) -> Iterator[tuple[DataKind, Tensor, Cells]]:
-        for part in self.parts:
-            given = None if target.given is None else self._features(target.given, part)
-            yield (
-                part.kind,
-                self._features(prediction, part),
-                Cells(self._features(target.features, part), given),
-            )
+    def _join_columns(self, pieces: Sequence[Tensor]) -> Tensor:
+        return self._join_features(pieces).index_select(1, self.unsorting) if self.is_mixed else pieces[0]
 
     def fit(self, inputs: Tensor) -> None:
-        for part in self.parts:
-            part.kind.fit(self._columns(inputs, part))
+        for kind, own in self._split(by_column=[inputs]):
+            kind.fit(*own)
 
     def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
-        features, given = zip(
-            *(part.kind.cells(self._columns(inputs, part)) for part in self.parts), strict=True
-        )
-        return Cells(self._joined(features), self._joined(given))
+        pieces = [kind.cells(own) for kind, (own,) in self._split(by_column=[inputs])]
+        return Cells(*map(self._join_features, zip(*pieces, strict=True)))
 
     def as_prediction(self, features: Tensor) -> Tensor:
-        return self._joined(self._each(features, lambda kind, own: kind.as_prediction(own)))
+        return self._join_features([kind.as_prediction(*own) for kind, own in self._split([features])])
 
     def as_features(self, prediction: Tensor) -> Tensor:
-        return self._joined(self._each(prediction, lambda kind, own: kind.as_features(own)))
+        return self._join_features([kind.as_features(*own) for kind, own in self._split([prediction])])
 
     def loss(self, prediction: Tensor, target: Cells) -> Tensor:
-        parts = self._targeted(prediction, target)
+        parts = self._split_target(prediction, target)
         return torch.stack([kind.loss(own, cells) for kind, own, cells in parts]).sum(0)
 
     def surprise(self, prediction: Tensor, target: Cells) -> Tensor:
-        parts = self._targeted(prediction, target)
+        parts = self._split_target(prediction, target)
         return torch.stack([kind.surprise(own, cells) for kind, own, cells in parts]).sum(0)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
-        return self._by_column([kind.errors(*own) for kind, *own in self._paired(prediction, inputs)])
+        return self._join_columns([kind.errors(*own) for kind, own in self._split([prediction], [inputs])])
 
     def excess(self, inputs: Tensor) -> Tensor:
-        return self._by_column([part.kind.excess(self._columns(inputs, part)) for part in self.parts])
+        return self._join_columns([kind.excess(*own) for kind, own in self._split(by_column=[inputs])])
 
     def outputs(self, prediction: Tensor) -> Tensor:
-        return self._by_column(self._each(prediction, lambda kind, own: kind.outputs(own)))
+        return self._join_columns([kind.outputs(*own) for kind, own in self._split([prediction])])
 
     def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
-        if noise is None:
-            return self._by_column(self._each(prediction, lambda kind, own: kind.plausible(own)))
-        return self._by_column([kind.plausible(*own) for kind, *own in self._paired(prediction, noise)])
+        parts = self._split([prediction], [] if noise is None else [noise])
+        return self._join_columns([kind.plausible(*own) for kind, own in parts])
 
     def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
-        for kind, *own in self._paired(prediction, inputs):
+        for kind, own in self._split([prediction], [inputs]):
             kind.fit_scatter(*own)
 
-    def spread(self, values: Tensor) -> Tensor:
-        return self._joined([part.kind.spread(self._columns(values, part)) for part in self.parts])
+    def expand_columns(self, values: Tensor) -> Tensor:
+        return self._join_features(
+            [kind.expand_columns(*own) for kind, own in self._split(by_column=[values])]
+        )
 
-    def jittered(self, features: Tensor, deviation: Tensor) -> Tensor:
-        return self._joined(self._each(features, lambda kind, own: kind.jittered(own, deviation)))
+    def add_noise(self, features: Tensor, std: Tensor) -> Tensor:
+        return self._join_features([kind.add_noise(own, std) for kind, (own,) in self._split([features])])
 
-    def extremes(self, features: Tensor) -> Tensor:
-        return self._joined(self._each(features, lambda kind, own: kind.extremes(own)))
+    def random_extremes(self, features: Tensor) -> Tensor:
+        return self._join_features([kind.random_extremes(*own) for kind, own in self._split([features])])

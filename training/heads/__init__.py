@@ -1,1 +1,1 @@
-"""What is fitted to a method's codes and errors afterwards, so that it serves every operation."""
+"""Heads: the small models that are fitted after a method, so that it serves every operation."""

@@ -1,6 +1,6 @@
-"""The filling head of tables: what a Gaussian expects in the gaps, and a network that corrects it.
+"""The imputer of tables: a Gaussian's conditional mean at the missing cells, and a network that corrects it.
 
-The Gaussian is exact where columns go together linearly, which a network needs many rows to learn.
+The Gaussian is exact where columns are related linearly, which a network needs many rows to learn.
 """
 
 from collections.abc import Iterator
@@ -11,133 +11,130 @@ from torch import Tensor, nn
 from ..data.examples import Examples
 from ..data.noise import hidden
 from ..features import Cells, DataKind
+from ..layers import FittedModule
 from ..layers.backbones import mlp
 from ..layers.onnx_loop import redone, repeat
 from ..layers.prototypes import leading_axes
-from .budget import Head, TrainingBudget
+from ..trainer.loop import Objective
+from .budget import WEIGHT_DECAY, TrainingBudget
 
-_MOST_AXES = 96
-_SOLVER_TURNS = 12
-_SOLVED = 1e-18
+_MAX_AXES = 96
+_SOLVER_ITERATIONS = 12
 _GAUSSIAN_ROWS = 5000
 _EM_STEPS = 8
-_HIDDEN = 128
-_BATCH = 128
-_BATCHES_AT_ONCE = 16
-_STEPS = 2500
-_FEATURE_EPOCHS = 3000  # epochs times features: with more features, a network learns rows by heart sooner
-_LEAST_EPOCHS = 60
-_WORK = 3e5  # steps times features
-_HEAD = Head("filler of gaps", rate=6e-3)
 _RIDGE = 0.3
+_HIDDEN = 128
+_LEARNING_RATE = 6e-3
+_BATCH_SIZE = 128
+_BATCHES_AT_ONCE = 16  # that the Gaussian solves for in one call
+_MAX_STEPS = 2500
+_FEATURE_EPOCHS = 3000  # epochs times features: with more features, a network memorises rows sooner
+_MIN_EPOCHS = 60
+_COMPUTE_BUDGET = 3e5  # steps times features
 
 
-class Gaussian(nn.Module):
-    """Probabilistic PCA. Its precision matrix is `I - axes @ axes.T`, up to a factor."""
+class ProbabilisticPCA(FittedModule):
+    """A Gaussian whose precision matrix is `I - axes @ axes.T`, up to a factor."""
 
     mean: Tensor  # (width,)
     axes: Tensor  # (width, axes)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.empty(0))
-        self.register_buffer("axes", torch.empty(0))
-
     def forward(self, cells: Cells) -> Tensor:
-        """The features with each gap at its conditional mean, found by conjugate gradients."""
+        """The features with each missing one at its conditional mean, found by conjugate gradients."""
         assert cells.given is not None
-        gaps, (width, count) = 1 - cells.given, self.axes.shape
+        missing, (width, count) = 1 - cells.given, self.axes.shape
         # On all but a wide table, one square matrix is less work than two thin ones.
         square = torch.eye(int(width)) - self.axes @ self.axes.T if width <= 2 * count else None
 
-        def pushed(values: Tensor) -> Tensor:
-            """`values` times the precision matrix, at the gaps."""
-            return (values - values @ self.axes @ self.axes.T if square is None else values @ square) * gaps
+        def times_precision(values: Tensor) -> Tensor:
+            product = values - values @ self.axes @ self.axes.T if square is None else values @ square
+            return product * missing
 
         def dot(left: Tensor, right: Tensor) -> Tensor:
-            return (left * right).sum(1, keepdim=True) + _SOLVED
+            return (left * right).sum(1, keepdim=True) + 1e-18  # so that a solved row divides safely
 
-        def turn(
-            _: Tensor, filled: Tensor, rest: Tensor, heading: Tensor, size: Tensor
-        ) -> tuple[Tensor, ...]:
-            change = pushed(heading)
-            length = size / dot(heading, change)
-            rest = rest - length * change
-            left = dot(rest, rest)
-            return filled + length * heading, rest, rest + left / size * heading, left
+        def iterate(_: Tensor, guess: Tensor, residual: Tensor, direction: Tensor, error: Tensor) -> list:
+            change = times_precision(direction)
+            length = error / dot(direction, change)
+            residual = residual - length * change
+            new_error = dot(residual, residual)
+            return [guess + length * direction, residual, residual + new_error / error * direction, new_error]
 
-        start = cells.features + gaps * self.mean
-        rest = pushed(self.mean - start)
-        return repeat(turn, torch.tensor(_SOLVER_TURNS), start, rest, rest, dot(rest, rest))[0]
+        start = cells.features + missing * self.mean
+        first = times_precision(self.mean - start)
+        return repeat(iterate, torch.tensor(_SOLVER_ITERATIONS), start, first, first, dot(first, first))[0]
 
     def fit(self, cells: Cells) -> None:
-        """With gaps, by stochastic EM: each step learns from rows whose gaps were drawn from the last."""
+        """Fit by stochastic EM: each step learns from rows whose missing cells were drawn from the last."""
         assert cells.given is not None
         rows, width = cells.features.shape
         ridge = 1e-3 + _RIDGE * min(width, rows) / rows
-        spread, floor = self._place(cells.features, ridge)
+        loadings, noise_variance = self._maximise(cells.features, ridge)
         if cells.given.all():
             return
         cells = cells.take(torch.arange(rows).repeat(max(1, min(8, 2**16 // (rows * width)))))
-        for _ in range(_EM_STEPS if width <= 4 * _MOST_AXES else 1):
-            # Matheron's rule: a free draw, moved to agree with the given cells, is a conditional draw.
-            free = torch.randn(len(cells.features), len(spread)) @ spread
-            free += floor**0.5 * torch.randn_like(free)
-            drawn = free + self(Cells(cells.masked(cells.features - free), cells.given))
-            spread, floor = self._place(drawn, ridge)
+        for _ in range(_EM_STEPS if width <= 4 * _MAX_AXES else 1):
+            # Matheron's rule: a free draw, moved to agree with the observed cells, is a conditional draw.
+            free = torch.randn(len(cells.features), len(loadings)) @ loadings
+            free += noise_variance**0.5 * torch.randn_like(free)
+            conditional = free + self(Cells(cells.masked(cells.features - free), cells.given))
+            loadings, noise_variance = self._maximise(conditional, ridge)
 
-    def _place(self, features: Tensor, ridge: float) -> tuple[Tensor, float]:
-        """Returns the axes `(axes, width)`, each as long as its deviation, and the variance off them."""
+    def _maximise(self, features: Tensor, ridge: float) -> tuple[Tensor, float]:
+        """Fit to complete `features`. Returns the loadings `(axes, width)` and the variance off the axes."""
         self.mean = features.mean(0)
-        axes, variances, floor = leading_axes(features - self.mean, _MOST_AXES)
-        self.axes = axes * (variances / (variances + floor + ridge)).sqrt()
-        return (axes * variances.sqrt()).T, floor
+        axes, variances, noise_variance = leading_axes(features - self.mean, _MAX_AXES)
+        self.axes = axes * (variances / (variances + noise_variance + ridge)).sqrt()
+        return (axes * variances.sqrt()).T, noise_variance
 
 
 class Imputer(nn.Module):
+    """Predicts a row's missing cells from its observed ones."""
+
     def __init__(self, kind: DataKind) -> None:
         super().__init__()
-        self.gaussian = Gaussian()
+        self.gaussian = ProbabilisticPCA()
         self.network = mlp([2 * kind.width, _HIDDEN, _HIDDEN, kind.width], nn.SiLU)
         for weights in self.network[-1].parameters():
             nn.init.zeros_(weights)
 
     def forward(self, kind: DataKind, cells: Cells) -> Tensor:
-        """A prediction `(rows, width)`, which holds only at the gaps."""
+        """A prediction `(rows, width)`, which is valid only at the missing cells."""
 
-        def guess(rows: Tensor) -> Tensor:
-            start, read = self._started(kind, cells.take(rows))
-            return start + self.network(read)
+        def predict(rows: Tensor) -> Tensor:
+            linear, inputs = self._linear_guess(kind, cells.take(rows))
+            return linear + self.network(inputs)
 
-        return redone(cells.features, cells.is_holed, guess)
+        return redone(cells.features, cells.is_holed, predict)
 
-    def _started(self, kind: DataKind, cells: Cells) -> tuple[Tensor, Tensor]:
-        """The Gaussian's prediction, and what the network reads."""
+    def _linear_guess(self, kind: DataKind, cells: Cells) -> tuple[Tensor, Tensor]:
+        """The Gaussian's prediction, and the network's inputs."""
         assert cells.given is not None
         expected = self.gaussian(cells)
         return kind.as_prediction(expected), torch.cat([expected, 1 - cells.given], 1)
 
-    def fit(self, examples: Examples, effort: TrainingBudget) -> None:
+    def fit(self, examples: Examples, budget: TrainingBudget) -> None:
+        """Fit the Gaussian, then train the network to predict cells that are hidden at random."""
         kind = examples.kind
         self.gaussian.fit(examples.sample(_GAUSSIAN_ROWS).cells())
 
-        def batches() -> Iterator[tuple[Tensor, ...]]:
+        def make_batches() -> Iterator[tuple[Tensor, ...]]:
             while True:
-                clean = examples.cells(torch.randint(len(examples), (_BATCH * _BATCHES_AT_ONCE,)))
-                holed = hidden(kind, clean, 0.05 + 0.35 * torch.rand(len(clean.features), 1))
-                with torch.no_grad():
-                    start, read = self._started(kind, holed)
-                parts = start, read, clean.features, clean.masked(1 - holed.masked(torch.ones(())))
-                yield from zip(*(part.split(_BATCH) for part in parts), strict=True)
+                clean = examples.cells(torch.randint(len(examples), (_BATCH_SIZE * _BATCHES_AT_ONCE,)))
+                shown = hidden(kind, clean, 0.05 + 0.35 * torch.rand(len(clean.features), 1))
+                is_hidden = clean.masked(1 - shown.masked(torch.ones(())))
+                parts = *self._linear_guess(kind, shown), clean.features, is_hidden
+                yield from zip(*(part.split(_BATCH_SIZE) for part in parts), strict=True)
 
-        stream = batches()
+        def loss(batch: tuple[Tensor, ...]) -> Tensor:
+            linear, inputs, features, is_hidden = batch
+            return kind.loss(linear + self.network(inputs), Cells(features, is_hidden)).mean()
 
-        def loss() -> Tensor:
-            start, read, features, asked = next(stream)
-            return kind.loss(start + self.network(read), Cells(features, asked)).mean()
-
-        per_epoch = len(examples) / _BATCH
-        epochs = max(_LEAST_EPOCHS, _FEATURE_EPOCHS / max(3, kind.width))
-        steps = effort.steps(min(_STEPS, epochs * per_epoch, _WORK / kind.width), per_epoch)
-        for _ in effort.train(_HEAD, loss, self.network.parameters(), steps):
-            pass
+        batches, per_epoch = make_batches(), len(examples) / _BATCH_SIZE
+        epochs = max(_MIN_EPOCHS, _FEATURE_EPOCHS / max(3, kind.width))
+        steps = budget.steps(min(_MAX_STEPS, epochs * per_epoch, _COMPUTE_BUDGET / kind.width), per_epoch)
+        objective = Objective(self.network.parameters(), loss, weight_decay=WEIGHT_DECAY)
+        taken = budget.trainer(examples).optimise(
+            [objective], lambda _: next(batches), steps=steps, learning_rate=_LEARNING_RATE
+        )
+        budget.warn_if_cut_short("imputer", taken, steps)

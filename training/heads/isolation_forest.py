@@ -1,4 +1,4 @@
-"""An isolation forest (Liu, Ting and Zhou, 2008): odd rows are cut off from the rest by few random splits.
+"""An isolation forest (Liu, Ting and Zhou, 2008): few random splits isolate an outlier.
 
 All trees grow together, a level at a time. A tree's root is its node 1, and the children of node n are
 2n and 2n + 1. A node that cannot be split sends every row to its first child.
@@ -9,22 +9,21 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ..layers import FittedModule
+
 _TREES = 128
-_ROWS = 256
+_ROWS_PER_TREE = 256
 _DEPTH = 8
 _EULER = 0.5772156649
 _TRIES = 3  # to find a feature that varies within a node
 
 
-class IsolationForest(nn.Module):
+class IsolationForest(FittedModule):
+    """A forest of complete trees, in tensors."""
+
     features: Tensor  # (trees, nodes): which one each node splits on
     thresholds: Tensor  # (trees, nodes)
     depths: Tensor  # (trees, nodes and then leaves): a leaf's, as a share of an ordinary row's
-
-    def __init__(self) -> None:
-        super().__init__()
-        for name in IsolationForest.__annotations__:
-            self.register_buffer(name, torch.empty(0))
 
     def forward(self, features: Tensor) -> Tensor:
         """The paper's score `(rows,)`, from 0 to 1."""
@@ -37,9 +36,9 @@ class IsolationForest(nn.Module):
             nodes = nodes + nodes + (values > self.thresholds.gather(1, nodes)).long()
         return (self.depths.gather(1, nodes).mean(0) * -math.log(2)).exp()
 
-    def fit(self, features: Tensor, odds: Tensor) -> None:
-        """`odds`, `(width,)`, is how often to try each feature."""
-        size = min(_ROWS, len(features))
+    def fit(self, features: Tensor, weights: Tensor) -> None:
+        """Grow the trees. `weights`, `(width,)`, is how often to try a split on each feature."""
+        size = min(_ROWS_PER_TREE, len(features))
         rows = torch.stack([torch.randperm(len(features))[:size] for _ in range(_TREES)]) * features.shape[1]
         nodes = torch.zeros_like(rows)  # (trees, size): each row's, counted from the first of its level
         self.features = torch.zeros(_TREES, 2**_DEPTH, dtype=torch.int64)
@@ -48,7 +47,7 @@ class IsolationForest(nn.Module):
         for count in (2**level for level in range(_DEPTH)):
             chosen, thresholds = self.features[:, count : 2 * count], self.thresholds[:, count : 2 * count]
             for _ in range(_TRIES):
-                tried = odds.multinomial(_TREES * count, replacement=True).view(_TREES, count)
+                tried = weights.multinomial(_TREES * count, replacement=True).view(_TREES, count)
                 values = features.take(rows + tried.gather(1, nodes))
                 low = torch.full_like(thresholds, math.inf).scatter_reduce_(1, nodes, values, "amin")
                 high = torch.full_like(thresholds, -math.inf).scatter_reduce_(1, nodes, values, "amax")
@@ -63,6 +62,6 @@ class IsolationForest(nn.Module):
 
 
 def _mean_depth(rows: Tensor) -> Tensor:
-    """Of a row in a full random tree of that many `rows`."""
+    """The mean depth of a row in a full random tree of that many `rows`."""
     rows = rows.float().clamp(min=1)
     return 2 * (rows.digamma() + _EULER) - 2 * (rows - 1) / rows

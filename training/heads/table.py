@@ -1,45 +1,42 @@
-"""The heads of the default table model: for each job the model that suits it. None reads the codes."""
+"""The heads of the default table model: an imputer, an anomaly detector and a sampler. None reads codes."""
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..data.examples import Examples
 from ..features.table import Table
-from .anomaly_detector import AnomalyDetector
+from .anomaly import AnomalyDetector
 from .budget import TrainingBudget
 from .imputer import Imputer
 from .sampler import Sampler
 from .sampler_fit import fit_sampler
 
-_MOST_SAMPLED_COLUMNS = 256  # drawing takes a turn for each, so wider tables are drawn from their codes
-_MOST_ROWS = 60_000
-_OWN_CHECKS = 0.1
+_MAX_SAMPLED_COLUMNS = 256  # the sampler draws a column at a time, so wider tables are drawn from their codes
+_MAX_ROWS = 60_000
+_VALIDATION_SHARE = 0.1
 
 
 class TableHeads(nn.Module):
+    """`filler` is the imputer and `oddness` the anomaly detector: the names are keys of stored weights."""
+
     def __init__(self, kind: Table, classes: int) -> None:
         super().__init__()
         self.filler, self.oddness = Imputer(kind), AnomalyDetector(kind)
-        self.sampler = Sampler(kind.is_number, classes) if kind.columns <= _MOST_SAMPLED_COLUMNS else None
+        self.sampler = Sampler(kind.is_number, classes) if kind.columns <= _MAX_SAMPLED_COLUMNS else None
 
-    def fit(self, examples: Examples, held_out: Examples, effort: TrainingBudget) -> None:
-        """The held-out rows set the threshold and stop the sampler. Only the filler learns from them."""
-        examples, held_out = examples.sample(_MOST_ROWS), held_out.sample(len(held_out))
+    def fit(self, examples: Examples, held_out: Examples, budget: TrainingBudget) -> None:
+        """Fit each head. `held_out` rows set the threshold and stop the sampler; the imputer learns them."""
+        kind, examples, held_out = examples.kind, examples.sample(_MAX_ROWS), held_out.sample(len(held_out))
         examples = examples.take(torch.randperm(len(examples)))
-        rows = Examples.of(
-            examples.kind,
-            torch.cat([examples.inputs, held_out.inputs]),
-            torch.cat([examples.classes, held_out.classes]),
+        inputs = torch.cat([examples.inputs, held_out.inputs])
+        rows = Examples.of(kind, inputs, torch.cat([examples.classes, held_out.classes]))
+        self.filler.fit(rows, budget)
+        imputed = torch.cat(
+            [kind.filled(inputs[at], self.filler(kind, rows.cells(at))) for at in rows.spans()]
         )
-        self.filler.fit(rows, effort)
-        filled = torch.cat([self._filled(rows, span) for span in rows.spans()])
-        self.oddness.fit(rows, filled, len(held_out), effort)
+        self.oddness.fit(rows, imputed, len(held_out), budget)
         if self.sampler is not None and self.sampler.classes:  # held-out rows come without their classes
-            checks = max(1, round(_OWN_CHECKS * len(examples)))
-            fit_sampler(self.sampler, examples, filled[: len(examples)], checks, effort)
+            validation_rows = max(1, round(_VALIDATION_SHARE * len(examples)))
+            fit_sampler(self.sampler, examples, imputed[: len(examples)], validation_rows, budget)
         elif self.sampler is not None:
-            fit_sampler(self.sampler, rows, filled, len(held_out), effort)
-
-    def _filled(self, rows: Examples, span: slice) -> Tensor:
-        kind, inputs = rows.kind, rows.inputs[span]
-        return kind.filled(inputs, self.filler(kind, rows.cells(span)))
+            fit_sampler(self.sampler, rows, imputed, len(held_out), budget)

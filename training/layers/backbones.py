@@ -17,12 +17,12 @@ from ..features import DataKind
 
 Activation = Callable[[], nn.Module]
 
-_LARGEST_DENSE_IMAGE = 4096  # pixels times channels
-_LARGEST_MAP = 8  # the side of the last feature map
-_BLOCKS = (256, 256, 256)
-_FIRST_SAY = 0.1  # of a block's usual first weights, so that the network starts nearly linear
-_FULL_STEPS = 3000
-_MOST_WEIGHTS = 100_000_000  # so that a model's networks fit in ONNX's 2 GB
+_MAX_DENSE_IMAGE = 4096  # pixels times channels
+_MAX_FEATURE_MAP = 8  # the side of the last feature map
+_RESIDUAL_WIDTHS = (256, 256, 256)
+_BLOCK_INIT_SCALE = 0.1  # of a block's usual initial weights, so that the network starts nearly linear
+_MAX_STEPS = 3000
+_MAX_WEIGHTS = 100_000_000  # so that a model's networks fit in ONNX's 2 GB
 
 
 def mlp(widths: Sequence[int], activation: Activation = nn.ReLU) -> nn.Sequential:
@@ -33,18 +33,20 @@ def mlp(widths: Sequence[int], activation: Activation = nn.ReLU) -> nn.Sequentia
 
 
 def check_size(weights: int) -> None:
-    if weights > _MOST_WEIGHTS:
+    """Refuse a network of so many `weights` that it could not be exported."""
+    if weights > _MAX_WEIGHTS:
         raise InvalidOption(
             f"A network would have {weights / 1e6:,.0f} million weights, past the limit of "
-            f"{_MOST_WEIGHTS / 1e6:.0f} million; ask for a smaller hidden or latent, or smaller images."
+            f"{_MAX_WEIGHTS / 1e6:.0f} million; ask for a smaller hidden or latent, or smaller images."
         )
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """`hidden` is the widths of dense layers or, with `conv`, the channels of stride-2 convolutions.
+    """An architecture, from which a method builds its encoder and its decoder.
 
-    With `residual` it is the widths of gated blocks, which add to a stream that is as wide as the first.
+    `hidden` is the widths of dense layers or, with `conv`, the channels of stride-2 convolutions. With
+    `residual` it is the widths of gated blocks, which add to a stream that is as wide as the first.
     """
 
     kind: DataKind
@@ -56,18 +58,16 @@ class Backbone:
     def choose(
         cls, kind: DataKind, name: str, hidden: Sequence[int] | str, small: bool = False
     ) -> "Backbone":
-        """From the options `backbone` and `hidden`, either of which may be "auto"."""
+        """The architecture for the options `backbone` and `hidden`, either of which may be "auto"."""
         if kind.shape is None and name == "conv":
             raise InvalidOption("The option backbone=conv needs images; use backbone=mlp for a table.")
-        conv = name == "conv" or (
-            name == "auto" and kind.shape is not None and kind.width > _LARGEST_DENSE_IMAGE
-        )
+        conv = name == "conv" or (name == "auto" and kind.shape is not None and kind.width > _MAX_DENSE_IMAGE)
         if name == "residual":
-            return cls(kind, _BLOCKS if isinstance(hidden, str) else tuple(hidden), residual=True)
+            return cls(kind, _RESIDUAL_WIDTHS if isinstance(hidden, str) else tuple(hidden), residual=True)
         if not isinstance(hidden, str):
             return cls(kind, tuple(hidden), conv)
         if kind.shape and conv:
-            stages = max(2, math.ceil(math.log2(max(kind.shape[:2]) / _LARGEST_MAP)))
+            stages = max(2, math.ceil(math.log2(max(kind.shape[:2]) / _MAX_FEATURE_MAP)))
             widths = [min(128, (32 if stages == 2 else 16) * 2**stage) for stage in range(stages)]
         else:
             widths = [128, 128] if kind.width <= 256 else [512, 256] if kind.shape else [192, 128]
@@ -76,14 +76,14 @@ class Backbone:
     def steps(self, rows: int, batch_size: int, timed: bool = False) -> int:
         """The default length of a fit: 100 epochs, within bounds that fall as each step costs more.
 
-        A fit that is `timed` has the user's bound, and needs no other.
+        A fit that is `timed` has the user's time limit, and needs no upper bound.
         """
         cost = self.kind.width / 784 * (3 if self.residual else 2 if self.conv else 1)
-        most = math.inf if timed else max(400, _FULL_STEPS / max(1, cost))
+        most = math.inf if timed else max(400, _MAX_STEPS / max(1, cost))
         return round(min(most, max(600, 100 * rows / batch_size)))
 
     def encoder(self, latent: int, activation: Activation = nn.ReLU, extra: int = 0) -> nn.Sequential:
-        """A dense encoder reads `extra` inputs after the features. The last layer is always linear."""
+        """A new encoder, whose last layer is linear. A dense one reads `extra` inputs after the features."""
         if not self.conv:
             return self._dense(self.kind.width + extra, self.hidden, latent, activation)
         shape, last_map = self._shapes()
@@ -100,20 +100,20 @@ class Backbone:
         return nn.Sequential(*layers), last.in_features
 
     def decoder(self, latent: int, activation: Activation = nn.SiLU) -> nn.Sequential:
-        """The encoder's mirror. It starts from the mean row, and so learns only what differs."""
+        """A new decoder, the encoder's mirror. It starts from the mean row, and learns what differs."""
         if not self.conv:
             dense = self._dense(latent, self.hidden[::-1], self.kind.width, activation)
-            return dense.append(Typical(self.kind))
+            return dense.append(_MeanRowBias(self.kind))
         shape, last_map = self._shapes()
         layers: list[nn.Module] = [nn.Linear(latent, math.prod(last_map)), _Unflatten(last_map)]
         for before, after in pairwise([*reversed(self.hidden), shape[2]]):
             layers += [activation(), nn.ConvTranspose2d(before, after, 4, stride=2, padding=1)]
-        return nn.Sequential(*layers, _Flatten(shape), Typical(self.kind))
+        return nn.Sequential(*layers, _Flatten(shape), _MeanRowBias(self.kind))
 
     def strengthen(self, *networks: nn.Sequential) -> None:
-        """Give the inner layers of `networks`, which run in turn on images, He et al.'s (2015) first weights.
+        """Rescale the inner layers of image `networks`, which run in turn, to He initialisation (2015).
 
-        PyTorch's shrink a signal at each layer, and much of a short fit is spent growing it back.
+        PyTorch's default shrinks a signal at each layer, and much of a short fit is spent growing it back.
         """
         if self.kind.shape and not self.residual:
             layers = [layer for network in networks for layer in network if hasattr(layer, "weight")]
@@ -137,21 +137,19 @@ class Backbone:
         return self.kind.shape, (height, width, self.hidden[-1])
 
 
-class Typical(nn.Module):
+class _MeanRowBias(nn.Module):
     """Adds the prediction of the mean row."""
-
-    bias: Tensor
 
     def __init__(self, kind: DataKind) -> None:
         super().__init__()
-        self.register_buffer("bias", kind.typical()[0])
+        self.bias = nn.Buffer(kind.typical()[0])
 
     def forward(self, prediction: Tensor) -> Tensor:
         return prediction.float() + self.bias
 
 
 class Transposed(nn.Module):
-    """A dense layer that uses another's weights backwards."""
+    """A dense layer that is tied to another: it uses that one's weights, transposed."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
@@ -170,7 +168,7 @@ class _GatedBlock(nn.Module):
         self.norm = nn.LayerNorm(stream)
         self.gate, self.value = nn.Linear(stream, width), nn.Linear(stream, width)
         self.out = nn.Linear(width, stream)
-        self.out.weight.data *= _FIRST_SAY
+        self.out.weight.data *= _BLOCK_INIT_SCALE
 
     def forward(self, stream: Tensor) -> Tensor:
         normed = self.norm(stream)
@@ -189,7 +187,7 @@ class _Unflatten(nn.Module):
 
 
 class _Flatten(_Unflatten):
-    """The reverse. It first crops what doubling has added to an odd side."""
+    """The inverse of `_Unflatten`. It first crops what doubling has added to an odd side."""
 
     def forward(self, rows: Tensor) -> Tensor:
         height, width, _ = self.shape

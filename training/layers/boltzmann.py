@@ -1,4 +1,4 @@
-"""A restricted Boltzmann machine: two layers of units, joined each to each, and its Gibbs chains."""
+"""A restricted Boltzmann machine: its Gibbs chains and its types of units."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,13 +10,13 @@ from .backbones import mlp
 from .boltzmann_units import Units
 from .onnx_loop import repeat
 
-_FILLING_SWEEPS = 2
+_MEAN_FIELD_STEPS = 2
 # Park and Miller's generator, whose products fit in int64 and so are the same in PyTorch and ONNX.
 _MULTIPLIER, _MODULUS = 48271, 2**31 - 1
 
 
 class BoltzmannMachine(nn.Module):
-    """E(v, h) = -b·v - c·h - h·Wv, where v and h are the layers' signals; less their log bases."""
+    """An RBM with the energy -b·v - c·h - h·Wv on the layers' sufficient statistics, less `log_base`."""
 
     def __init__(self, visible: Units, hidden: Units) -> None:
         super().__init__()
@@ -25,8 +25,8 @@ class BoltzmannMachine(nn.Module):
         assert isinstance(layer, nn.Linear)
         gains = visible.signal(torch.ones(1, visible.width))
         self.weight = nn.Parameter(layer.weight.detach() / gains.detach())  # W, (hidden, visible)
-        self.visible_bias = nn.Parameter(visible.resting_field())  # b
-        self.hidden_bias = nn.Parameter(hidden.resting_field())  # c
+        self.visible_bias = nn.Parameter(visible.initial_bias())  # b
+        self.hidden_bias = nn.Parameter(hidden.initial_bias())  # c
 
     def up(self, visible: Tensor) -> Tensor:
         """The field of p(h|v)."""
@@ -41,26 +41,27 @@ class BoltzmannMachine(nn.Module):
         own = (self.visible.signal(visible) * self.visible_bias).sum(1) + self.visible.log_base(visible)
         return -own - self.hidden.log_partition(field)
 
-    def gibbs_step(self, field: Tensor, shares: Tensor) -> Tensor:
-        """From the hidden `field`, draw h and then v. `shares` is `(rows, hidden + visible)`."""
-        hidden = self.hidden.drawn(field, shares[:, : self.hidden.width])
-        return self.visible.drawn(self.down(hidden), shares[:, self.hidden.width :])
+    def gibbs_step(self, field: Tensor, uniform: Tensor) -> Tensor:
+        """From the hidden `field`, draw h and then v. `uniform` is `(rows, hidden + visible)`."""
+        hidden = self.hidden.drawn(field, uniform[:, : self.hidden.width])
+        return self.visible.drawn(self.down(hidden), uniform[:, self.hidden.width :])
 
     @property
     def units(self) -> int:
+        """How many units both layers have."""
         return self.hidden.width + self.visible.width
 
     def completed(self, cells: Cells) -> Tensor:
-        """The visible state of some rows, with a mean-field guess in each gap."""
+        """The visible state of some rows, with a mean-field estimate for each missing value."""
         state = known = self.visible.state_of(cells.features)
         if cells.given is not None:
-            for _ in range(_FILLING_SWEEPS):
+            for _ in range(_MEAN_FIELD_STEPS):
                 guess = self.visible.mean(self.down(self.hidden.mean(self.up(state))))
                 state = known + guess * (1 - cells.given)
         return state
 
     def contrastive_divergence(self, steps: int, restarts: float) -> Callable[[Tensor], Tensor]:
-        """A loss on a batch's visible states, whose slope estimates that of -log p(v).
+        """A loss on a batch's visible states, whose gradient estimates that of -log p(v).
 
         A negative row ends a chain of `steps` Gibbs steps. The share `restarts` of chains start from the
         batch, as in CD (Hinton, 2002). The others go on from where they were, as in PCD (Tieleman, 2008).

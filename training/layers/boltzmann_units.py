@@ -1,13 +1,8 @@
-"""The layers of a Boltzmann machine: Bernoulli or Gaussian units, or several sorts side by side.
+"""Shapes:
 
-state   (rows, width)  the units' values less a fixed centre, which eases learning (Melchior et al., 2016)
-field   (rows, width)  what sets their distribution: a logit, or a Gaussian's mean
-shares  (rows, width)  a uniform draw for each unit
-
-Every sort has log p(state | field) = field · signal(state) + log_base(state) - log_partition(field), which
-is all that a machine knows of it.
-
-The visible units that stand for each kind of data in a Boltzmann machine.
+state    (rows, width)  the units' values less a fixed centre, which eases learning (Melchior et al., 2016)
+field    (rows, width)  the parameter of their distribution: a logit, or a Gaussian's mean
+uniform  (rows, width)  a uniform draw for each unit
 """
 
 import math
@@ -24,66 +19,76 @@ from ..features.image import Image
 from ..features.numbers import Numbers
 from ..features.table import Table
 
-_LEAST_DEVIATION = 0.1  # of the data's; narrower units stop a chain from moving
-_FIRST_DEVIATION = 0.5
+Sort = Literal["auto", "bernoulli", "gaussian"]
+
+_MIN_STD = 0.1  # of the data's; narrower units stop a chain from moving
+_INITIAL_STD = 0.5
+_COPIES_FOR_GREYNESS, _MAX_COPIES = 10, 32
+_MAX_UNITS = 4096  # the evidence of more would pin every hidden unit to the overall brightness
 
 
 class Units(nn.Module):
+    """A layer of units from an exponential family, of which a machine knows only this:
+
+    log p(state | field) = field · signal(state) + log_base(state) - log_partition(field)
+    """
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.width = width
 
     def mean(self, field: Tensor) -> Tensor:
+        """The expected state."""
         raise NotImplementedError
 
-    def drawn(self, field: Tensor, shares: Tensor) -> Tensor:
+    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
+        """A random state."""
         raise NotImplementedError
 
     def log_partition(self, field: Tensor) -> Tensor:
-        """`(rows,)`."""
+        """The log normaliser, `(rows,)`."""
         raise NotImplementedError
 
     def signal(self, state: Tensor) -> Tensor:
-        """What the other layer receives."""
+        """The sufficient statistic, which the other layer receives."""
         return state
 
     def log_base(self, state: Tensor) -> Tensor | float:
+        """The log base measure, `(rows,)`."""
         return 0.0
 
-    # Visible units also stand between a machine and its kind of data.
-
-    def state_of(self, features: Tensor) -> Tensor:
-        return features
-
-    def prediction(self, field: Tensor) -> Tensor:
-        return field
-
-    def resting_field(self) -> Tensor:
+    def initial_bias(self) -> Tensor:
         """The field `(width,)` whose mean state is 0."""
         return torch.zeros(self.width)
 
+    def state_of(self, features: Tensor) -> Tensor:
+        """The state of visible units for a `DataKind`'s features."""
+        return features
+
+    def prediction(self, field: Tensor) -> Tensor:
+        """A `DataKind`'s prediction from the field of visible units."""
+        return field
+
 
 class Bernoulli(Units):
-    """With several `copies` that share their weights, a state is the share that is on (Teh and Hinton, 2001).
+    """Binary units. With several `copies` of each, a state is the share that is on (Teh and Hinton, 2001).
 
-    One copy reads a grey value as a coin's odds, and its draws are far noisier than the data.
+    One copy reads a grey value as a probability, and its draws are far noisier than the data.
     """
-
-    centre: Tensor
 
     def __init__(self, centre: Tensor, copies: int = 1) -> None:
         super().__init__(len(centre))
         self.copies = copies
-        self.register_buffer("centre", centre.clone())
+        self.centre: Tensor = nn.Buffer(centre.clone())
 
     def mean(self, field: Tensor) -> Tensor:
         return field.sigmoid() - self.centre
 
-    def drawn(self, field: Tensor, shares: Tensor) -> Tensor:
-        chance = field.sigmoid()
-        is_on = (shares < chance).float()
+    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
+        probability = field.sigmoid()
+        is_on = (uniform < probability).float()
         if self.copies > 1:  # one draw, shrunk to the mean and variance of them all
-            is_on = chance + (is_on - chance) / math.sqrt(self.copies)
+            is_on = probability + (is_on - probability) / math.sqrt(self.copies)
         return is_on - self.centre
 
     def log_partition(self, field: Tensor) -> Tensor:
@@ -92,28 +97,28 @@ class Bernoulli(Units):
     def signal(self, state: Tensor) -> Tensor:
         return state * self.copies if self.copies > 1 else state
 
-    def resting_field(self) -> Tensor:
+    def initial_bias(self) -> Tensor:
         return self.centre.logit(1e-3)
 
 
 class Gaussian(Units):
-    """Each has its own deviation, which is learned as by Cho et al. (2011) unless it is `fixed` at 1."""
+    """Real-valued units. Each learns its standard deviation (Cho et al., 2011), unless `fixed` at 1."""
 
     def __init__(self, width: int, fixed: bool = False) -> None:
         super().__init__(width)
-        first = math.log((1 if fixed else _FIRST_DEVIATION) - _LEAST_DEVIATION)
+        first = math.log((1 if fixed else _INITIAL_STD) - _MIN_STD)
         self.log_excess = nn.Parameter(torch.full((width,), first), requires_grad=not fixed)
 
     @property
     def deviation(self) -> Tensor:
-        return self.log_excess.exp() + _LEAST_DEVIATION
+        return self.log_excess.exp() + _MIN_STD
 
     def mean(self, field: Tensor) -> Tensor:
         return field
 
-    def drawn(self, field: Tensor, shares: Tensor) -> Tensor:
+    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
         # ONNX has no inverse of erf. Tukey's lambda curve is within 1% of it out to three deviations.
-        return field + 4.91 * self.deviation * (shares**0.14 - (1 - shares) ** 0.14)
+        return field + 4.91 * self.deviation * (uniform**0.14 - (1 - uniform) ** 0.14)
 
     def log_partition(self, field: Tensor) -> Tensor:
         return (self.signal(field) * field / 2 + (self.deviation * math.sqrt(2 * math.pi)).log()).sum(1)
@@ -126,44 +131,40 @@ class Gaussian(Units):
 
 
 class SideBySide(Units):
+    """Several types of units in one layer."""
+
     def __init__(self, parts: Sequence[Units]) -> None:
         self.widths = [part.width for part in parts]
         super().__init__(sum(self.widths))
         self.parts = nn.ModuleList(parts)
 
-    def _each(self, call: str, *values: Tensor) -> list[Tensor]:
+    def _call_parts(self, call: str, *values: Tensor) -> list[Tensor]:
         pieces = zip(self.parts, *(whole.split(self.widths, 1) for whole in values), strict=True)
         return [getattr(part, call)(*own) for part, *own in pieces]
 
     def mean(self, field: Tensor) -> Tensor:
-        return torch.cat(self._each("mean", field), 1)
+        return torch.cat(self._call_parts("mean", field), 1)
 
-    def drawn(self, field: Tensor, shares: Tensor) -> Tensor:
-        return torch.cat(self._each("drawn", field, shares), 1)
+    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
+        return torch.cat(self._call_parts("drawn", field, uniform), 1)
 
     def log_partition(self, field: Tensor) -> Tensor:
-        return torch.stack(self._each("log_partition", field)).sum(0)
+        return torch.stack(self._call_parts("log_partition", field)).sum(0)
 
     def signal(self, state: Tensor) -> Tensor:
-        return torch.cat(self._each("signal", state), 1)
+        return torch.cat(self._call_parts("signal", state), 1)
 
     def log_base(self, state: Tensor) -> Tensor | float:
-        return sum(self._each("log_base", state))
+        return sum(self._call_parts("log_base", state))
 
     def state_of(self, features: Tensor) -> Tensor:
-        return torch.cat(self._each("state_of", features), 1)
+        return torch.cat(self._call_parts("state_of", features), 1)
 
     def prediction(self, field: Tensor) -> Tensor:
-        return torch.cat(self._each("prediction", field), 1)
+        return torch.cat(self._call_parts("prediction", field), 1)
 
-    def resting_field(self) -> Tensor:
-        return torch.cat(self._each("resting_field"))
-
-
-Sort = Literal["auto", "bernoulli", "gaussian"]
-
-_COPIES_FOR_GREYNESS, _MOST_COPIES = 10, 32
-_MOST_UNITS = 4096  # the evidence of more would pin every hidden unit to the overall brightness
+    def initial_bias(self) -> Tensor:
+        return torch.cat(self._call_parts("initial_bias"))
 
 
 class Softmax(Units):
@@ -174,20 +175,21 @@ class Softmax(Units):
         self.kind = kind
 
     def mean(self, field: Tensor) -> Tensor:
-        return self.kind.slots(self.kind.padded(field).softmax(2)) - self.kind.shares
+        return self.kind.unpad(self.kind.pad(field).softmax(2)) - self.kind.shares
 
-    def drawn(self, field: Tensor, shares: Tensor) -> Tensor:
-        chosen = self.kind.chosen(field, shares[:, : self.kind.columns])
-        return self.kind.one_hot(self.kind.spread(chosen.float())) - self.kind.shares
+    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
+        return self.kind.features_of(self.kind.sample(field, uniform[:, : self.kind.columns]))
 
     def log_partition(self, field: Tensor) -> Tensor:
-        return self.kind.padded(field).logsumexp(2).sum(1) - field @ self.kind.shares
+        return self.kind.pad(field).logsumexp(2).sum(1) - field @ self.kind.shares
 
-    def resting_field(self) -> Tensor:
+    def initial_bias(self) -> Tensor:
         return self.kind.typical()[0]
 
 
-class GaussianPixels(Gaussian):
+class _GaussianPixels(Gaussian):
+    """Gaussian visible units for images."""
+
     _GAIN = 4.0  # brings a typical pixel's deviation near 1
 
     def __init__(self, kind: Image) -> None:
@@ -201,8 +203,8 @@ class GaussianPixels(Gaussian):
         return self.kind.as_prediction(field / self._GAIN)
 
 
-class BernoulliNumbers(Bernoulli):
-    """A number is the chance that its unit is on: 0 at the column's least value, and 1 at its greatest."""
+class _BernoulliNumbers(Bernoulli):
+    """A number is the probability that its unit is on: 0 at the column's minimum, and 1 at its maximum."""
 
     def __init__(self, kind: Numbers, copies: int) -> None:
         low, high = kind.cells(torch.stack([kind.low, kind.high])).features
@@ -219,25 +221,25 @@ class BernoulliNumbers(Bernoulli):
         return self.mean(field) * self.span
 
 
-def visible_units(kind: DataKind, sort: Sort, copies: int) -> Units:
-    """The units for a kind's features. `sort` is that of pixels and numbers; categories are softmax."""
+def visible_units(kind: DataKind, unit_type: Sort, copies: int) -> Units:
+    """The units for a kind's features. `unit_type` is for pixels and numbers; categories are softmax."""
     match kind:
         case Image():
-            return GaussianPixels(kind) if sort == "gaussian" else Bernoulli(kind.mean, copies)
+            return _GaussianPixels(kind) if unit_type == "gaussian" else Bernoulli(kind.mean, copies)
         case Numbers():
-            return BernoulliNumbers(kind, copies) if sort == "bernoulli" else Gaussian(kind.width)
+            return _BernoulliNumbers(kind, copies) if unit_type == "bernoulli" else Gaussian(kind.width)
         case Categories():
             return Softmax(kind)
     assert isinstance(kind, Table)
-    parts = [visible_units(part.kind, sort, copies) for part in kind.parts]
-    return SideBySide(parts) if kind.mixed else parts[0]
+    parts = [visible_units(part.kind, unit_type, copies) for part in kind.parts]
+    return SideBySide(parts) if kind.is_mixed else parts[0]
 
 
 def usual_copies(kind: DataKind, features: Tensor) -> int:
     """How many Bernoulli units a value gets: one if all pixels are black or white, and more the greyer."""
-    most = min(_MOST_COPIES, math.ceil(_MOST_UNITS / kind.width))
+    most = min(_MAX_COPIES, math.ceil(_MAX_UNITS / kind.width))
     if not isinstance(kind, Image):
         return most
-    shares = features + kind.mean
-    greyness = (shares * (1 - shares)).sum() / features.square().sum().clamp(min=1e-9)
+    pixels = features + kind.mean
+    greyness = (pixels * (1 - pixels)).sum() / features.square().sum().clamp(min=1e-9)
     return min(most, round(1 + _COPIES_FOR_GREYNESS * max(0, float(greyness))))

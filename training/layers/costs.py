@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 @contextmanager
 def count_cost(network: nn.Module) -> Iterator[list[int]]:
-    """Lists the cost of each dense layer and convolution of `network` that runs meanwhile."""
+    """List the multiply-adds of each dense layer and convolution of `network` that runs in the block."""
     costs: list[int] = []
 
     def count(layer: nn.Module, _: object, output: Tensor) -> None:

@@ -8,39 +8,39 @@ from torch import Tensor, nn
 
 from ..features import Cells
 
-Map = Callable[[Tensor], Tensor]
+TensorFunction = Callable[[Tensor], Tensor]
 
-_MOST_PASSES = 64
+_MAX_BACKWARD_PASSES = 64
 
 # Each activation's derivative, from its input and its output.
-_SLOPES: dict[type[nn.Module], Callable[[Tensor, Tensor], Tensor]] = {
+_DERIVATIVES: dict[type[nn.Module], Callable[[Tensor, Tensor], Tensor]] = {
     nn.Sigmoid: lambda _, after: after * (1 - after),
     nn.SiLU: lambda before, after: after + before.sigmoid() * (1 - after),
     nn.ReLU: lambda _, after: (after > 0).to(after.dtype),
 }
 
 
-def linearised(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, Map]:
-    """The codes, and the differentiable map from each row's direction v `(rows, latent)` to vᵀJ.
+def linearised(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, TensorFunction]:
+    """The codes, and the differentiable vector-Jacobian product: from v `(rows, latent)` to vᵀJ.
 
     Through dense layers it is the closed form vᵀ diag(s'ₙ) Wₙ ⋯ diag(s'₁) W₁, and otherwise autograd's.
     """
-    if not all(isinstance(layer, (nn.Linear, *_SLOPES)) for layer in encoder):
+    if not all(isinstance(layer, (nn.Linear, *_DERIVATIVES)) for layer in encoder):
         codes = encoder(features := features.detach().requires_grad_())
         return codes, lambda along: torch.autograd.grad(codes, features, along, create_graph=True)[0]
     values = [features]
     for layer in encoder:
         values.append(layer(values[-1]))
 
-    def pull_back(directions: Tensor) -> Tensor:
+    def vjp(directions: Tensor) -> Tensor:
         for layer, (before, after) in reversed(list(zip(encoder, pairwise(values), strict=True))):
             if isinstance(layer, nn.Linear):
                 directions = directions @ layer.weight
             else:
-                directions = directions * _SLOPES[type(layer)](before, after)
+                directions = directions * _DERIVATIVES[type(layer)](before, after)
         return directions
 
-    return values[-1], pull_back
+    return values[-1], vjp
 
 
 def squared_norms(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,18 +50,21 @@ def squared_norms(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, Ten
     code, so this is ‖vᵀJ‖² for random signs v, whose mean is ‖J‖² (Hutchinson, 1990).
     """
     match list(encoder):
-        case [nn.Linear() as dense, activation] if type(activation) in _SLOPES:
+        case [nn.Linear() as dense, activation] if type(activation) in _DERIVATIVES:
             codes = activation(before := dense(features))
-            return codes, _SLOPES[type(activation)](before, codes).square() @ dense.weight.square().sum(1)
-    codes, pull_back = linearised(encoder, features)
-    return codes, pull_back(random_signs(codes)).float().square().flatten(1).sum(1)
+            return codes, _DERIVATIVES[type(activation)](before, codes).square() @ dense.weight.square().sum(
+                1
+            )
+    codes, vjp = linearised(encoder, features)
+    return codes, vjp(random_signs(codes)).float().square().flatten(1).sum(1)
 
 
 def random_signs(like: Tensor) -> Tensor:
+    """Rademacher noise: -1 or 1 for each value of `like`."""
     return 2 * torch.randint_like(like, 2) - 1
 
 
-def contraction_ratio(encode: Map, features: Tensor) -> Tensor:
+def contraction_ratio(encode: TensorFunction, features: Tensor) -> Tensor:
     """How far a small random step moves a row's code, for each unit of its length.
 
     Codes and features are each measured against their own spread, so that shrinking the codes gains nothing.
@@ -77,13 +80,13 @@ def leading_tangents(encode: Callable[[Cells], Tensor], cells: Cells, count: int
     features = cells.features.detach().requires_grad_()
     with torch.enable_grad():
         codes = encode(Cells(features, cells.given))
-    latent, most = codes.shape[1], max(_MOST_PASSES, 2 * count)
+    latent, most = codes.shape[1], max(_MAX_BACKWARD_PASSES, 2 * count)
     # Each row of J costs a pass. Random mixtures of many rows have about the same leading vectors.
     mixtures = torch.eye(latent) if latent <= most else torch.randn(most, latent)
-    slopes = [
+    gradients = [
         torch.autograd.grad(codes, features, mixture.expand_as(codes), retain_graph=True)[0]
         for mixture in mixtures.to(codes)
     ]
-    jacobians = torch.stack(slopes, 1)
+    jacobians = torch.stack(gradients, 1)
     left = torch.linalg.eigh(jacobians @ jacobians.mT).eigenvectors[:, :, -count:]  # far quicker than an SVD
     return nn.functional.normalize(left.mT @ jacobians, dim=2)

@@ -1,8 +1,4 @@
-"""A loop that is traced once and exported as ONNX's Loop, so a graph's size does not grow with its turns.
-
-PyTorch's own loop operators compile their body, which takes longer than a small fit. Here a turn is
-traced between two marker nodes, and `close_loops` then moves what lies between them into a Loop.
-"""
+"""Loops."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -14,47 +10,49 @@ from torch import Tensor
 from torch.jit import is_tracing  # pyright: ignore[reportPrivateImportUsage]
 
 _DOMAIN = "latentry"
-_ELEMENTS = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
+_ELEMENT_TYPES = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
 
 
-def repeat(turn: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor) -> Sequence[Tensor]:
-    """`state = turn(at, *state)` for `at` from 0 to under `count`, which are both int64 scalars.
+def repeat(body: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor) -> Sequence[Tensor]:
+    """Run `state = body(at, *state)` for `at` from 0 to under `count`, both int64 scalars, as an ONNX Loop.
 
-    While it is traced it takes one turn, so what follows must not fail on an unfinished state.
+    PyTorch's own loop operators compile their body, which takes longer than a small fit. Here the body is
+    traced between two marker nodes, which `close_loops` then turns into a Loop. A trace runs the body only
+    once, so what follows must not fail on an unfinished state.
     """
     if not is_tracing():
         for at in torch.arange(int(count)):
-            state = tuple(turn(at, *state))
+            state = tuple(body(at, *state))
         return state
-    at, *entered = _marked("Begin", count, *state)
-    return _marked("End", at, *turn(at, *entered))[1:]
+    at, *entered = _mark("Begin", count, *state)
+    return _mark("End", at, *body(at, *entered))[1:]
 
 
 def redone(values: Tensor, chosen: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
     """`values` with `compute(rows)` at the indices of the `chosen` rows. With none chosen, it never runs."""
 
-    def turn(at: Tensor, values: Tensor) -> list[Tensor]:
+    def body(at: Tensor, values: Tensor) -> list[Tensor]:
         rows = chosen.nonzero()[:, 0] + at  # `at` is 0, and only what depends on it stays in the loop
         return [values.index_put((rows,), compute(rows))]
 
-    return repeat(turn, chosen.long().amax(0), values)[0]
+    return repeat(body, chosen.long().amax(0), values)[0]
 
 
-def _marked(marker: str, *values: Tensor) -> Sequence[Tensor]:
-    return cast(Sequence[Tensor], _Marker.apply(marker, *values))
+def _mark(marker: str, *values: Tensor) -> Sequence[Tensor]:
+    return cast(Sequence[Tensor], _LoopMarker.apply(marker, *values))
 
 
-class _Marker(torch.autograd.Function):
+class _LoopMarker(torch.autograd.Function):
     """Passes its values on, and leaves a node in the trace."""
 
     @staticmethod
     def forward(ctx: Any, marker: str, *values: Tensor) -> tuple[Tensor, ...]:
-        # The count goes in, and `at` comes out: the turn that is traced is the first.
+        # The count goes in, and `at` comes out: the iteration that is traced is the first.
         return torch.zeros_like(values[0]), *(value.clone() for value in values[1:])
 
     @staticmethod
     def symbolic(graph: Any, marker: str, *values: Any) -> Any:
-        elements = [_ELEMENTS[value.type().dtype()] for value in values]
+        elements = [_ELEMENT_TYPES[value.type().dtype()] for value in values]
         results = graph.op(f"{_DOMAIN}::{marker}", *values, elements_i=elements, outputs=len(values))
         for result, value in zip(results, values, strict=True):
             result.setType(value.type())
@@ -72,7 +70,7 @@ def close_loops(model: onnx.ModelProto) -> None:
             scopes.append(scope := ([], set()))
         else:
             begin, *body = scopes.pop()[0]
-            node, scope = _loop(begin, body, node), scopes[-1]
+            node, scope = _make_loop(begin, body, node), scopes[-1]
         scope[0].append(node)
         scope[1].update(node.output)
     ((outer, _),) = scopes
@@ -84,32 +82,34 @@ def close_loops(model: onnx.ModelProto) -> None:
 
 
 def _move_constants(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
-    """A constant that only a loop reads goes inside it, where no later rewrite can take it for unused."""
+    """Drop unused constants. One that only a loop reads goes inside it, where no rewrite can drop it."""
     outside = {name for node in nodes for name in node.input}
     for body in (node.attribute[0].g for node in nodes if node.op_type == "Loop"):
-        inside = _read_by(body) - outside
+        inside = _values_read_by(body) - outside
         body.initializer.extend(tensor for tensor in graph.initializer if tensor.name in inside)
     for at in reversed(range(len(graph.initializer))):
         if graph.initializer[at].name not in outside:
             del graph.initializer[at]
 
 
-def _read_by(graph: onnx.GraphProto) -> set[str]:
-    inner = (_read_by(node.attribute[0].g) for node in graph.node if node.op_type == "Loop")
+def _values_read_by(graph: onnx.GraphProto) -> set[str]:
+    inner = (_values_read_by(node.attribute[0].g) for node in graph.node if node.op_type == "Loop")
     return {name for node in graph.node for name in node.input}.union(*inner)
 
 
-def _loop(begin: onnx.NodeProto, nodes: list[onnx.NodeProto], end: onnx.NodeProto) -> onnx.NodeProto:
+def _make_loop(begin: onnx.NodeProto, nodes: list[onnx.NodeProto], end: onnx.NodeProto) -> onnx.NodeProto:
     at, elements = begin.output[0], begin.attribute[0].ints[1:]
-    going, goes_on = (helper.make_tensor_value_info(f"{at}.{name}", TensorProto.BOOL, []) for name in "ab")
+    condition, next_condition = (
+        helper.make_tensor_value_info(f"{at}.{name}", TensorProto.BOOL, []) for name in "ab"
+    )
 
     def typed(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
         return [helper.make_tensor_value_info(*pair, None) for pair in zip(names, elements, strict=True)]
 
-    body = helper.make_graph(
-        [*nodes, helper.make_node("Identity", [going.name], [goes_on.name])],
-        "turn",
-        [helper.make_tensor_value_info(at, TensorProto.INT64, []), going, *typed(begin.output[1:])],
-        [goes_on, *typed(end.input[1:])],
+    graph = helper.make_graph(
+        [*nodes, helper.make_node("Identity", [condition.name], [next_condition.name])],
+        "iteration",
+        [helper.make_tensor_value_info(at, TensorProto.INT64, []), condition, *typed(begin.output[1:])],
+        [next_condition, *typed(end.input[1:])],
     )
-    return helper.make_node("Loop", [begin.input[0], "", *begin.input[1:]], end.output[1:], body=body)
+    return helper.make_node("Loop", [begin.input[0], "", *begin.input[1:]], end.output[1:], body=graph)

@@ -1,9 +1,7 @@
-"""The label columns that a model predicts: the losses on a network's scores, and their way back.
+"""Supervised targets, with their losses and metrics, and the readout layer that predicts them.
 
 labels  (rows, targets)  float64: a class's index, or a number in the user's units; NaN where there is none
 scores  (rows, width)    a logit for each class, or one standardised number, of each target in turn
-
-A small network from codes to the scores of each target.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,18 +14,19 @@ from torch.nn.functional import cross_entropy
 from ...models.manifest import Target
 from .backbones import mlp
 
+_CODE_NORM = 6.0  # of a standardised code, so that one rate and one penalty suit codes of any size
+
 
 class Targets(nn.Module):
-    centres: Tensor  # (targets,), float64
-    scales: Tensor  # the same
+    """The label columns that a model predicts, and the scaling of those that are numbers."""
 
     def __init__(self, columns: Sequence[Target]) -> None:
         super().__init__()
         self.columns = tuple(columns)
         self.widths = [len(target.classes) or 1 for target in columns]
         self.width = sum(self.widths)
-        self.register_buffer("centres", torch.zeros(len(columns), dtype=torch.float64))
-        self.register_buffer("scales", torch.ones(len(columns), dtype=torch.float64))
+        self.centres = nn.Buffer(torch.zeros(len(columns), dtype=torch.float64))
+        self.scales = nn.Buffer(torch.ones(len(columns), dtype=torch.float64))
 
     def fit(self, labels: Tensor) -> None:
         """Learn each number's scale. Of classes, the centre is the commonest."""
@@ -44,7 +43,7 @@ class Targets(nn.Module):
                 self.centres[at], self.scales[at] = earlier.centres[old], earlier.scales[old]
 
     def parts(self, scores: Tensor) -> Iterator[tuple[int, Target, Tensor]]:
-        """Each target's place, and its own columns of `scores`."""
+        """Each target's index, the target, and its columns of `scores`."""
         start = 0
         for at, (target, width) in enumerate(zip(self.columns, self.widths, strict=True)):
             yield at, target, scores if width == self.width else scores[:, start : start + width]
@@ -65,14 +64,14 @@ class Targets(nn.Module):
         """The sum over the targets of each one's mean loss, on the rows that have its label."""
         return (self.row_losses(scores, labels).sum(0) / (~labels.isnan()).sum(0).clamp(min=1)).sum()
 
-    def imitation(self, scores: Tensor, taught: Tensor, temperature: float = 1.0) -> Tensor:
-        """The loss against another network's scores. Both sides' logits are softened by `temperature`."""
+    def imitation(self, scores: Tensor, teacher_scores: Tensor, temperature: float = 1.0) -> Tensor:
+        """The loss against a teacher's scores. Both sides' logits are softened by `temperature`."""
         losses = [
             temperature**2 * cross_entropy(own / temperature, (theirs / temperature).softmax(1))
             if target.classes
             else (own - theirs).square().mean()
             for (_, target, own), (_, _, theirs) in zip(
-                self.parts(scores.float()), self.parts(taught.float()), strict=True
+                self.parts(scores.float()), self.parts(teacher_scores.float()), strict=True
             )
         ]
         return torch.stack(losses).sum()
@@ -98,10 +97,8 @@ class Targets(nn.Module):
             if not len(truth):
                 continue
             if target.classes:
-                own = {
-                    "accuracy": (guess == truth).double().mean(),
-                    "baseline": (truth == centre).double().mean(),
-                }
+                accuracy, baseline = ((values == truth).double().mean() for values in (guess, centre))
+                own = {"accuracy": accuracy, "baseline": baseline}
             else:
                 rmse, baseline = ((values - truth).square().mean().sqrt() for values in (guess, centre))
                 own = {"rmse": rmse, "r2": 1 - rmse**2 / truth.var(correction=0), "baseline": baseline}
@@ -109,33 +106,27 @@ class Targets(nn.Module):
         return measures
 
 
-_LENGTH = 6.0  # of a standardised code, so that one rate and one penalty suit codes of any size
-
-
 class Readout(nn.Module):
-    """For each target a linear map, and beside it a layer of `hidden` units if that is not 0."""
-
-    mean: Tensor
-    gain: Tensor
+    """Scores from codes: for each target a linear map, plus an MLP of `hidden` units unless that is 0."""
 
     def __init__(self, latent: int, widths: Sequence[int], hidden: int = 0) -> None:
         super().__init__()
         self.linear = nn.ModuleList(nn.Linear(latent, width) for width in widths)
+        # The MLPs. The name is a key of the stored weights.
         self.bent = nn.ModuleList(mlp([latent, hidden, width]) for width in widths if hidden)
-        self.register_buffer("mean", torch.zeros(latent))
-        self.register_buffer("gain", torch.ones(latent))
+        self.mean, self.gain = nn.Buffer(torch.zeros(latent)), nn.Buffer(torch.ones(latent))
 
     def restart(self, codes: Tensor) -> None:
-        """Take the scale of `codes`, `(rows, latent)`, and forget the linear maps."""
+        """Fit the standardisation to `codes`, `(rows, latent)`, and zero the linear maps."""
         self.mean, variances = codes.mean(0), codes.var(0, correction=0)
         # Half of the way to equal variances: a unit that hardly varies is often only noise.
         gain = (variances + variances.mean()).clamp(min=1e-12).rsqrt()
-        self.gain = gain * _LENGTH / (variances * gain**2).sum().sqrt().clamp(min=1e-6)
+        self.gain = gain * _CODE_NORM / (variances * gain**2).sum().sqrt().clamp(min=1e-6)
         for weights in self.linear.parameters():
             weights.zero_()
 
     def forward(self, codes: Tensor) -> Tensor:
-        """`(rows, sum(widths))`."""
+        """Scores, `(rows, sum(widths))`."""
         standardised = (codes - self.mean) * self.gain
         scores = [layer(standardised) for layer in self.linear]
         for at, layers in enumerate(self.bent):
@@ -143,10 +134,11 @@ class Readout(nn.Module):
         return torch.cat(scores, 1)
 
     def squared_weights(self) -> Tensor:
-        """`(targets,)`."""
+        """The L2 penalty of each target's layers, `(targets,)`."""
         heads = zip(self.linear, self.bent, strict=True) if self.bent else zip(self.linear)
         return torch.stack([squared_weights(nn.ModuleList(head)) for head in heads])
 
 
 def squared_weights(layers: nn.Module) -> Tensor:
+    """The L2 penalty of `layers`, without their biases."""
     return torch.stack([own.square().sum() for own in layers.parameters() if own.ndim > 1]).sum()

@@ -1,7 +1,4 @@
-"""A variational encoder's q(z|x): a Gaussian for each row, whose codes are independent.
-
-A prior p(z) on codes, which gives each class of `condition` a place of its own.
-"""
+"""Distributions over codes: a variational encoder's posterior, and a class-conditional prior."""
 
 import math
 from typing import NamedTuple, Self
@@ -9,18 +6,22 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+_CLASS_DISTANCE = 4  # of a class's prior mean from the origin, in standard deviations
+
 
 class Posterior(NamedTuple):
+    """q(z|x): a diagonal Gaussian for each row."""
+
     mean: Tensor  # (rows, latent)
     log_variance: Tensor  # the same
 
     @classmethod
     def of(cls, mean: Tensor, log_variance: Tensor) -> Self:
-        """From a network's outputs, which may be in bfloat16, and far out."""
+        """The posterior for a network's outputs, which may be in bfloat16, and extreme."""
         return cls(mean.float(), log_variance.float().clamp(-12, 6))
 
     def drawn(self) -> Tensor:
-        """A code for each row, by the reparametrisation."""
+        """A code for each row, by the reparametrisation trick."""
         return self.mean + (self.log_variance / 2).exp() * torch.randn_like(self.mean)
 
     def kl(self, prior_mean: Tensor) -> Tensor:
@@ -29,11 +30,8 @@ class Posterior(NamedTuple):
         return ((mean - prior_mean).square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
 
 
-_CLASS_DISTANCE = 4  # of a class's prior mean from the origin, in standard deviations
-
-
 class ClassPrior(nn.Module):
-    """A prior on codes of N(μ_class, I). Labels are never an input, so a class is a place among the codes."""
+    """A prior on codes of N(μ_class, I). Labels are never an input, so each class has a region of codes."""
 
     def __init__(self, classes: int, latent: int) -> None:
         super().__init__()

@@ -1,1 +1,1 @@
-"""Gradient descent: the loop, its optimisers, its checkpoints, and where it runs."""
+"""The training loop, with its optimisers, checkpoints, early stopping, devices and data parallelism."""

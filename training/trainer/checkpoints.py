@@ -1,4 +1,4 @@
-"""A long fit's weights, optimisers and place in its schedule, saved so that another attempt can go on."""
+"""Checkpoints of a long fit, as safetensors, from which another attempt can resume."""
 
 import time
 from collections.abc import Sequence
@@ -18,95 +18,85 @@ INTERVAL = 30.0  # seconds between saves
 class Checkpoint(Protocol):
     """Where a run keeps its latest checkpoint."""
 
-    def load(self) -> bytes | None: ...
+    def load(self) -> bytes | None:
+        """The latest checkpoint, if there is one."""
 
-    def save(self, content: bytes) -> None: ...
+    def save(self, content: bytes) -> None:
+        """Replace the latest checkpoint."""
 
 
-class Place(NamedTuple):
-    fraction: float  # of the descent's schedule
+class Position(NamedTuple):
+    """How far a fit had come at a checkpoint."""
+
+    fraction: float  # of the current stage's schedule
     seconds: float  # since the fit began
     curve: list[float]
 
 
 class Checkpoints:
-    """A fit is one descent or several in turn. All that leads up to them follows from the seed."""
+    """Saves and restores a fit's stages, each a call of `Trainer.optimise`. The rest follows from the seed.
 
-    def __init__(self, checkpoint: Checkpoint, run: str) -> None:
-        """`run` identifies the data, the recipe and the parent. Another run's checkpoint is ignored."""
-        self._checkpoint, self._run = checkpoint, run
-        self._descents: list[Sequence[Optimiser]] = []
-        self._extras: list[dict[str, Tensor]] = []  # for each descent, its state beside the optimisers'
-        self._saved_at = time.monotonic()
-        self._tensors: dict[str, Tensor] = {}
-        self._reached, self._place = -1, None
-        if content := checkpoint.load():
-            self._read(content)
+    `run` identifies the data, the recipe and the parent. A checkpoint of another run is ignored, as is a
+    damaged one or one in another format: that costs only the time that it would have saved.
+    """
 
-    def _read(self, content: bytes) -> None:
+    def __init__(self, storage: Checkpoint, run: str) -> None:
+        self._storage, self._run, self._saved_at = storage, run, time.monotonic()
+        self._weights: list[list[Tensor]] = []  # for each stage so far, its optimisers' tensors
+        self._states: list[dict[str, Tensor]] = []  # and its other state
+        self._loaded: dict[str, Tensor] = {}
+        self._loaded_stage, self._loaded_position = -1, None
+        content = storage.load() or b""
         try:
-            tensors, facts = safetensors.torch.load(content), metadata_of(content)
+            tensors, metadata = safetensors.torch.load(content), metadata_of(content)
         except SafetensorError:
-            return  # a damaged checkpoint costs only the time that it would have saved
-        if facts.get("run") == self._run:
-            self._tensors, self._reached = tensors, int(facts["descent"])
-            self._place = Place(*orjson.loads(facts["place"]))
+            return
+        if metadata.get("run_id") == run:
+            self._loaded, self._loaded_stage = tensors, int(metadata["stage"])
+            self._loaded_position = Position(*orjson.loads(metadata["position"]))
 
-    def resume(self, optimisers: Sequence[Optimiser], extra: dict[str, Tensor]) -> Place | None:
-        """Begin the next descent, with its saved state if it has any. A finished one's fraction is 1.
-
-        `extra` is any other state that the descent keeps up to date. It is filled from the checkpoint.
-        """
-        descent = len(self._descents)
-        self._descents.append(optimisers)
-        self._extras.append(extra)
-        if self._place is None or descent > self._reached:
+    def begin_stage(self, optimisers: Sequence[Optimiser], state: dict[str, Tensor]) -> Position | None:
+        """Track the next stage, and restore it if the checkpoint has it. A finished stage's fraction is 1."""
+        stage = len(self._weights)
+        self._weights.append([tensor for optimiser in optimisers for tensor in optimiser.tensors()])
+        self._states.append(state)
+        if self._loaded_position is None or stage > self._loaded_stage:
             return None
-        for at, optimiser in enumerate(optimisers):
-            for index, weights in enumerate(optimiser.group):
-                saved = self._saved(f"{descent}.{at}.{index}.")
-                state = {name: tensor.to(weights.device, copy=True) for name, tensor in saved.items()}
-                weights.data.copy_(state.pop("weights"))
-                optimiser.states[index] = state
-        extra |= self._saved(f"{descent}.extra.")
-        if descent == self._reached:
-            return self._place
-        torch.set_rng_state(extra.get("random", torch.get_rng_state()))
-        return self._place._replace(fraction=1.0)
+        for at, tensor in enumerate(self._weights[stage]):
+            tensor.data.copy_(self._loaded[f"{stage}.weights.{at}"])
+        prefix = f"{stage}.state."
+        state |= {
+            key.removeprefix(prefix): own for key, own in self._loaded.items() if key.startswith(prefix)
+        }
+        if stage == self._loaded_stage:
+            return self._loaded_position
+        torch.set_rng_state(state["random"])
+        return self._loaded_position._replace(fraction=1.0)
 
-    def finish(self) -> None:
-        """End a descent. An attempt that skips it must draw what follows alike, such as validation rows."""
-        self._extras[-1] = {"random": torch.get_rng_state()}
+    def finish_stage(self) -> None:
+        """Keep the generator's state, so that an attempt that skips this stage draws what follows alike."""
+        self._states[-1] = {"random": torch.get_rng_state()}
 
     def is_due(self) -> bool:
+        """Whether it is time for the next save."""
         return time.monotonic() - self._saved_at >= INTERVAL
 
-    def save(self, place: Place) -> None:
-        tensors = {
-            f"{descent}.{at}.{index}.{name}": tensor
-            for descent, optimisers in enumerate(self._descents)
-            for at, optimiser in enumerate(optimisers)
-            for index, weights in enumerate(optimiser.group)
-            for name, tensor in {"weights": weights, **optimiser.states[index]}.items()
+    def save(self, position: Position) -> None:
+        """Save every stage so far."""
+        tensors: dict[str, Tensor] = {}
+        for stage, (weights, state) in enumerate(zip(self._weights, self._states, strict=True)):
+            tensors |= {f"{stage}.weights.{at}": tensor for at, tensor in enumerate(weights)}
+            tensors |= {f"{stage}.state.{name}": tensor for name, tensor in state.items()}
+        copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+        metadata = {
+            "run_id": self._run,
+            "stage": str(len(self._weights) - 1),
+            "position": orjson.dumps(list(position)).decode(),
         }
-        for descent, extra in enumerate(self._extras):
-            tensors |= {f"{descent}.extra.{name}": tensor for name, tensor in extra.items()}
-        tensors = {
-            name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
-        }
-        facts = {
-            "run": self._run,
-            "descent": str(len(self._descents) - 1),
-            "place": orjson.dumps(list(place)).decode(),
-        }
-        self._checkpoint.save(safetensors.torch.save(tensors, facts))
+        self._storage.save(safetensors.torch.save(copies, metadata))
         self._saved_at = time.monotonic()
-
-    def _saved(self, prefix: str) -> dict[str, Tensor]:
-        names = (name for name in self._tensors if name.startswith(prefix))
-        return {name.removeprefix(prefix): self._tensors[name] for name in names}
 
 
 def metadata_of(content: bytes) -> dict[str, str]:
-    """The text in a safetensors file's header, which the library reads only from a path."""
+    """The metadata in a safetensors file's header, which the library reads only from a path."""
     return orjson.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__", {})

@@ -1,4 +1,4 @@
-"""Where a fit runs, and how it stays repeatable there."""
+"""The device, the number of threads and the random seed of a fit."""
 
 import os
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from ...models.recipe import DeviceChoice
 
 
 def pick_device(choice: DeviceChoice) -> torch.device:
+    """A GPU if there is one and `choice` allows it, and otherwise the CPU."""
     if choice != "cpu" and torch.cuda.is_available():
         if "LOCAL_RANK" in os.environ:  # under torchrun, a GPU for each process
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
@@ -34,7 +35,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def threads(parallel: bool) -> Iterator[None]:
-    """One thread, unless the work is large enough to repay waking the others."""
+    """Use one thread unless `parallel`: small work does not repay waking the others."""
     before = torch.get_num_threads()
     torch.set_num_threads(before if parallel else 1)
     try:
@@ -45,7 +46,7 @@ def threads(parallel: bool) -> Iterator[None]:
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Make torch's random numbers follow from `seed`, then give the caller's generators back."""
+    """Seed torch's generators, and restore the caller's afterwards."""
     on_gpu = device.type == "cuda"
     with (
         torch.random.fork_rng(devices=[device] if on_gpu else []),

@@ -1,4 +1,4 @@
-"""The processes of one `torchrun`. Each descends on its share of a batch, and the first does the rest."""
+"""Data parallelism under `torchrun`. Each rank trains on its share of a batch; the leader does the rest."""
 
 import atexit
 import os
@@ -14,13 +14,14 @@ from ...api.errors import SetupError, Unavailable
 
 @dataclass(frozen=True)
 class Ranks:
-    """With a `count` of 1, each method leaves its argument as it is."""
+    """This process's place in a run, and the collective operations. With one rank, those do nothing."""
 
     own: int = 0
     count: int = 1
 
     @property
     def leads(self) -> bool:
+        """Whether this is rank 0, which alone fits the heads and stores the version."""
         return self.own == 0
 
     def average(self, tensors: list[Tensor]) -> None:
@@ -28,37 +29,39 @@ class Ranks:
         if self.count == 1:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
-        with _connected():
+        with _reporting_lost_peers():
             distributed.all_reduce(flat)
         for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
             tensor.copy_(total.view(tensor.shape) / self.count)
 
-    def follow(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
         """Replace each tensor by the leader's."""
         for tensor in tensors if self.count > 1 else ():
-            with _connected():
+            with _reporting_lost_peers():
                 distributed.broadcast(tensor.detach(), 0)
 
     def leaders_number(self, number: float) -> float:
-        box = torch.tensor(number, dtype=torch.float64)
-        self.follow([box])
-        return box.item()
+        """The leader's `number`."""
+        tensor = torch.tensor(number, dtype=torch.float64)
+        self.broadcast([tensor])
+        return tensor.item()
 
     def leaders_text(self, text: str) -> str:
+        """The leader's `text`."""
         if self.count == 1:
             return text
         content = text.encode()
         size = int(self.leaders_number(len(content)))
-        box = torch.tensor(list(content[:size].ljust(size)), dtype=torch.uint8)
-        self.follow([box])
-        return bytes(box.tolist()).decode()
+        tensor = torch.tensor(list(content[:size].ljust(size)), dtype=torch.uint8)
+        self.broadcast([tensor])
+        return bytes(tensor.tolist()).decode()
 
 
 ALONE = Ranks()
 
 
 def join() -> Ranks:
-    """The ranks that `torchrun` started, or this process alone."""
+    """Join the process group that `torchrun` started, if there is one."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ:
         return ALONE
     if not distributed.is_initialized():  # the group outlives a run, since a script may train many models
@@ -75,7 +78,7 @@ def join() -> Ranks:
 
 
 @contextmanager
-def _connected() -> Iterator[None]:
+def _reporting_lost_peers() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

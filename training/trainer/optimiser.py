@@ -1,6 +1,7 @@
-"""AdamW (Loshchilov and Hutter, 2019), Muon (Jordan et al., 2024), and the schedule of their rate.
+"""PyTorch's AdamW (Loshchilov and Hutter, 2019) and Muon (Jordan et al., 2024) behind one `step`.
 
-It calls PyTorch's function and not its class, whose first use imports the compiler: seconds of a small run.
+It calls their functional forms, because building any `torch.optim` class imports the compiler, which would
+add 0.7 s to every command.
 """
 
 from collections.abc import Iterable
@@ -8,45 +9,53 @@ from functools import reduce
 
 import torch
 from torch import Tensor, nn
+from torch.optim._muon import muon
 from torch.optim.adamw import adamw
 
-_WARM_UP = 0.05
-_ADAM_SIZE = 0.2  # the root mean square of AdamW's steps, which Muon's are given so that one rate suits both
+from .devices import has_bfloat16
+
+_ADAMW_RMS = 0.2  # the root mean square of AdamW's steps, which Muon's are given so that one rate suits both
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
-_ROUNDS = 4
+_ITERATIONS = 4  # one fewer than PyTorch's, since `orthogonalise` starts from a tighter bound
 
 
 class Optimiser:
+    """Updates `muon_parameters` by Muon, and the rest of `parameters` by AdamW."""
+
     def __init__(
         self,
         parameters: Iterable[nn.Parameter],
         momentum: float,
         weight_decay: float,
-        matrices: Iterable[nn.Parameter] = (),
+        muon_parameters: Iterable[nn.Parameter] = (),
     ) -> None:
-        """Muon moves those of `parameters` that are among `matrices`, and AdamW the rest."""
-        self.group = [weights for weights in parameters if weights.requires_grad]
-        self.momentum, self.weight_decay, self.matrices = momentum, weight_decay, set(matrices)
-        self.states: list[dict[str, Tensor]] = [
-            {"mean": torch.zeros_like(own), "square": torch.zeros_like(own), "step": own.new_zeros(())}
-            for own in self.group
-        ]
+        self.parameters = [weights for weights in parameters if weights.requires_grad]
+        self.momentum, self.weight_decay, self.muon_parameters = momentum, weight_decay, set(muon_parameters)
+        self.exp_avgs = [torch.zeros_like(weights) for weights in self.parameters]
+        self.exp_avg_sqs = [torch.zeros_like(weights) for weights in self.parameters]
+        self.steps = [weights.new_zeros(()) for weights in self.parameters]
+
+    def tensors(self) -> list[Tensor]:
+        """The parameters and the optimiser's state, for a checkpoint to save or to overwrite."""
+        return [*self.parameters, *self.exp_avgs, *self.exp_avg_sqs, *self.steps]
 
     def step(self, rate: float) -> None:
-        """Move each parameter that has a gradient, and clear that."""
-        moved = []
-        for own, state in zip(self.group, self.states, strict=True):
-            if own.grad is not None and own in self.matrices:
-                self._muon(own.data, own.grad, state["mean"], rate)
-            elif own.grad is not None:
-                moved.append((own, state))
+        """Update each parameter that has a gradient, and clear the gradient."""
+        by_adamw: dict[int, Tensor] = {}
+        for at, weights in enumerate(self.parameters):
+            gradient, weights.grad = weights.grad, None
+            if gradient is not None and weights in self.muon_parameters:
+                matrices = [own.view(len(own), -1) for own in (weights.data, gradient, self.exp_avgs[at])]
+                (self._muon if has_bfloat16(weights.device) else self._float32_muon)(*matrices, rate=rate)
+            elif gradient is not None:
+                by_adamw[at] = gradient
         adamw(
-            [own for own, _ in moved],
-            [own.grad for own, _ in moved if own.grad is not None],
-            [state["mean"] for _, state in moved],
-            [state["square"] for _, state in moved],
+            [self.parameters[at] for at in by_adamw],
+            list(by_adamw.values()),
+            [self.exp_avgs[at] for at in by_adamw],
+            [self.exp_avg_sqs[at] for at in by_adamw],
             [],
-            [state["step"] for _, state in moved],
+            [self.steps[at] for at in by_adamw],
             fused=True,
             amsgrad=False,
             beta1=self.momentum,
@@ -56,34 +65,48 @@ class Optimiser:
             eps=1e-8,
             maximize=False,
         )
-        for own in self.group:
-            own.grad = None
 
-    def _muon(self, weights: Tensor, slope: Tensor, mean: Tensor, rate: float) -> None:
-        ahead = slope.lerp_(mean.lerp_(slope, 1 - self.momentum), self.momentum).flatten(1)  # Nesterov's
-        size = rate * _ADAM_SIZE * max(ahead.shape) ** 0.5
-        weights.mul_(1 - rate * self.weight_decay).sub_(orthogonalised(ahead).view(weights.shape), alpha=size)
+    def _muon(self, weights: Tensor, gradient: Tensor, exp_avg: Tensor, rate: float) -> None:
+        muon(
+            [weights],
+            [gradient],
+            [exp_avg],
+            lr=rate,
+            weight_decay=self.weight_decay,
+            momentum=self.momentum,
+            nesterov=True,
+            ns_coefficients=_NEWTON_SCHULZ,
+            ns_steps=5,
+            eps=1e-7,
+            adjust_lr_fn="match_rms_adamw",
+            has_complex=False,
+        )
+
+    def _float32_muon(self, weights: Tensor, gradient: Tensor, exp_avg: Tensor, rate: float) -> None:
+        """The same step for a processor without bfloat16, in which PyTorch's Muon always computes.
+
+        On one core that is limited to AVX2, PyTorch's takes 200 to 340 ms a step for an image encoder, and
+        this takes 4 to 6 ms.
+        """
+        nesterov = gradient.lerp_(exp_avg.lerp_(gradient, 1 - self.momentum), self.momentum)
+        size = rate * _ADAMW_RMS * max(weights.shape) ** 0.5
+        weights.mul_(1 - rate * self.weight_decay).sub_(orthogonalise(nesterov), alpha=size)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """`matrix` with its singular values brought near 1, but for those that are tiny beside the largest.
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """`matrix` with its singular values brought near 1, except those that are tiny beside the largest.
 
-    Each round of Newton-Schulz multiplies X by a polynomial in XXᵀ. Here the rounds run on that small
-    square alone, so X itself is multiplied twice in all and not twice a round. That needs float32.
+    Each Newton-Schulz iteration multiplies X by a polynomial in XXᵀ. Here the iterations run on that small
+    square alone, so X itself is multiplied twice in all and not twice an iteration. That needs float32.
     """
     if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+        return orthogonalise(matrix.T).T
     gram = matrix @ matrix.T
     bound = gram.norm().clamp(min=1e-30)  # on the largest eigenvalue, and tighter than the trace
     gram, factors = gram / bound, []
-    for _ in range(_ROUNDS):
+    for _ in range(_ITERATIONS):
         if factors:
             gram = factors[-1] @ gram @ factors[-1]
         factors.append(torch.addmm(gram, gram, gram, beta=_NEWTON_SCHULZ[1], alpha=_NEWTON_SCHULZ[2]))
         factors[-1].diagonal().add_(_NEWTON_SCHULZ[0])
     return (reduce(torch.mm, factors) * bound.rsqrt()) @ matrix
-
-
-def rate_at(fraction: float, steps: int) -> float:
-    """The share of the peak rate, `fraction` of the way through `steps`: a warm-up, then a linear decay."""
-    return min((fraction + 1 / steps) / _WARM_UP, 1 - fraction)

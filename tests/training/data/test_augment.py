@@ -1,3 +1,5 @@
+"""Random views of images and tables."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from latentry.training.features import kind_of
 
 
 def read(data):
+    """The fitted kind of `data`, and its features."""
     torch.manual_seed(0)
     dataset = load_dataset(data, Recipe())
     examples = Examples.of(kind_of(dataset.schema), dataset.values).with_fitted_kind()
@@ -20,6 +23,7 @@ def read(data):
 
 
 def pixels(kind, cells):
+    """The images of `cells`, from 0 to 1."""
     return (cells.features + kind.mean).view(-1, *kind.shape)
 
 
@@ -36,7 +40,7 @@ def test_views_of_any_shape_stay_in_range_and_leave_their_rows_alone(height, wid
 
 
 @pytest.mark.parametrize(("flips", "poses"), [("none", 1), ("horizontal", 2), ("all", 8)])
-def test_only_the_option_mirrors_or_turns_an_image_over(flips, poses):
+def test_only_the_option_mirrors_or_transposes_an_image(flips, poses):
     images = np.zeros((400, 16, 16), np.uint8)
     images[:, 2:6, 5:7] = 255  # left of the middle, and farther above it
     kind, cells = read(images)
@@ -50,19 +54,19 @@ def test_each_row_gets_a_view_of_its_own(digits):
     assert len(view(kind, cells.take(torch.zeros(50, dtype=torch.long))).features.unique(dim=0)) == 50
 
 
-def test_an_images_gaps_move_with_it(digits):
+def test_an_images_missing_pixels_move_with_it(digits):
     kind, cells = read(np.where(np.arange(8) < 4, np.nan, digits[:50]).astype(np.float32))
     seen = view(kind, cells)
     assert 0.3 < seen.given.mean() < 0.7 and not torch.equal(seen.given, cells.given)
     assert not seen.features[seen.given == 0].any()
 
 
-def test_a_table_swaps_whole_cells_and_a_gap_stays_a_gap():
+def test_a_table_swaps_whole_cells_and_a_missing_one_stays_missing():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"size": random.normal(size=2000), "plan": random.choice(list("abcde"), 2000)})
     kind, cells = read(frame.mask(random.random((2000, 2)) < 0.2))
     seen = swapped(kind, cells, 0.5)
-    for slots in (slice(0, 1), slice(1, None)):
-        before, after = (torch.cat([part[:, slots] for part in rows], 1) for rows in (cells, seen))
+    for columns in (slice(0, 1), slice(1, None)):
+        before, after = (torch.cat([part[:, columns] for part in rows], 1) for rows in (cells, seen))
         assert set(map(tuple, after.tolist())) <= set(map(tuple, before.tolist()))
     assert (seen.features[:, 0] != cells.features[:, 0]).float().mean() == pytest.approx(0.48, abs=0.04)

@@ -11,7 +11,8 @@ from latentry.models.recipe import Recipe
 from latentry.training.data.splits import Split
 
 
-def lessons(cells, earlier=(), **settings):
+def labelled_split(cells, earlier=(), **settings):
+    """The split of a table whose label column holds `cells`, and its data set."""
     data = pd.DataFrame({"x": np.random.default_rng(0).normal(size=len(cells)), "y": cells})
     recipe = Recipe(method="transfer", label=["y"], **settings)
     dataset = load_dataset(data, recipe)
@@ -34,7 +35,7 @@ def lessons(cells, earlier=(), **settings):
     ],
 )
 def test_a_label_is_a_number_or_has_classes_that_keep_their_spelling(cells, kind, classes):
-    found, _ = lessons(cells, kind=kind)
+    found, _ = labelled_split(cells, kind=kind)
     (target,) = found.targets
     assert [(type(own), own) for own in target.classes] == [(type(own), own) for own in classes]
     known = [target.classes[int(own)] if classes else own for own in found.labels[:, 0] if own == own]
@@ -50,21 +51,21 @@ def test_a_label_is_a_number_or_has_classes_that_keep_their_spelling(cells, kind
 )
 def test_a_label_that_cannot_be_predicted_is_refused(cells, message):
     with pytest.raises(InvalidInput, match=message):
-        lessons(cells)
+        labelled_split(cells)
 
 
 def test_a_retrain_puts_a_new_class_last_and_insists_on_the_old_ones():
     earlier = [Target(column="y", classes=("b", "c"))]
-    assert lessons(list("abc") * 10, earlier)[0].targets[0].classes == ("b", "c", "a")
+    assert labelled_split(list("abc") * 10, earlier)[0].targets[0].classes == ("b", "c", "a")
     with pytest.raises(InvalidInput, match="class 'c' of 'y' has no examples"):
-        lessons(list("ab") * 10, earlier)
+        labelled_split(list("ab") * 10, earlier)
 
 
 def test_scarce_labels_are_all_learned_from_and_never_score_the_model():
-    found, dataset = lessons(list("ab") * 20 + [None] * 400)
+    found, dataset = labelled_split(list("ab") * 20 + [None] * 400)
     assert set(range(40)) <= set(found.kept)
     assert all(label is None for label in found.held_out_labels(dataset.labels)["y"])
-    found, dataset = lessons(["rare"] * 3 + list("ab") * 200)
+    found, dataset = labelled_split(["rare"] * 3 + list("ab") * 200)
     assert set(range(3)) <= set(found.kept) and not set(found.kept) & set(found.held)
     assert set(found.held_out_labels(dataset.labels)["y"]) == {"a", "b"}
 

@@ -14,16 +14,19 @@ from latentry.training.export.parity import check_parity
 
 
 def operators(graphs, name):
+    """The types of the nodes of one graph, in order."""
     return [node.op_type for node in onnx.load_from_string(graphs[name][1]).graph.node]
 
 
 @pytest.fixture(scope="module")
 def model(fit, digits):
+    """A small autoencoder of digits."""
     return fit(digits[:200], "ae", hidden=[32, 16], latent=4, epochs=10, clusters=3)
 
 
 @pytest.fixture(scope="module")
 def graphs(model):
+    """Its exported graphs."""
     return export(model.network)
 
 
@@ -38,13 +41,13 @@ def test_a_tables_prelude_is_six_ops_however_many_columns(fit):
     assert operators(export(model.network), "encode").index("Gemm") == 6
 
 
-def test_the_default_table_model_answers_a_row_alike_among_whole_rows_and_among_gaps(fit, customers):
+def test_the_default_table_model_answers_a_row_alike_among_complete_and_incomplete_rows(fit, customers):
     model = fit(customers, "denoising-ae", hidden=[8], epochs=1, clusters=2)
-    graphs, holed = export(model.network), np.isnan(model.rows).any(1)
+    graphs, incomplete = export(model.network), np.isnan(model.rows).any(1)
     for graph, field in (("reconstruct", "anomaly_scores"), ("denoise", "outputs")):
         onnx.checker.check_model(graphs[graph][1], full_check=True)
         session, expected = Runtime("cpu").open(graphs[graph][1]), model.run(graph)[field]
-        for rows in (holed, ~holed, slice(None)):
+        for rows in (incomplete, ~incomplete, slice(None)):
             np.testing.assert_allclose(
                 session([field], {"inputs": model.rows[rows]})[0], expected[rows], 1e-3
             )

@@ -1,3 +1,5 @@
+"""An int8 version is smaller and close to the original, or is not stored."""
+
 import json
 
 import numpy as np

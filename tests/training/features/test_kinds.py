@@ -7,6 +7,7 @@ import pytest
 
 @pytest.fixture(scope="module")
 def awkward():
+    """A table of huge, tiny, constant, coded and rare values."""
     random = np.random.default_rng(0)
     return pd.DataFrame(
         {
@@ -22,6 +23,7 @@ def awkward():
 
 @pytest.fixture(scope="module")
 def model(fit, customers):
+    """The default model of the customers."""
     return fit(customers, "denoising-ae", label=["group"], epochs=30, clusters=3)
 
 
@@ -72,22 +74,22 @@ def test_an_unknown_category_raises_the_anomaly_score(model, index):
     assert (scores > 1).all()
 
 
-def test_gaps_have_no_error_and_a_row_of_gaps_is_answered(model):
+def test_missing_values_have_no_error_and_a_row_of_them_is_answered(model):
     rows = np.vstack([model.held_out[:20], np.full(5, np.nan)])
     rows[:, 3] = np.nan
     answer = model.run("reconstruct", rows)
     assert (answer["column_errors"][np.isnan(rows)] == 0).all()
-    given = np.maximum(1, (~np.isnan(rows)).sum(1))
-    assert answer["errors"] == pytest.approx(answer["column_errors"].sum(1) / given)
+    counts = np.maximum(1, (~np.isnan(rows)).sum(1))
+    assert answer["errors"] == pytest.approx(answer["column_errors"].sum(1) / counts)
     assert np.isfinite(answer["outputs"]).all()
 
 
-def test_gaps_do_not_pull_a_column_towards_its_mean(fit):
+def test_missing_values_do_not_pull_a_column_towards_its_mean(fit):
     random = np.random.default_rng(0)
     rows = random.normal(size=(1000, 1)) + 0.01 * random.normal(size=(1000, 3))
-    holed = rows.copy()
-    holed[random.random(1000) < 0.6, 2] = np.nan
-    filled = fit(holed, "ae", latent=1, clusters=2).run("denoise")["outputs"]
+    incomplete = rows.copy()
+    incomplete[random.random(1000) < 0.6, 2] = np.nan
+    filled = fit(incomplete, "ae", latent=1, clusters=2).run("denoise")["outputs"]
     assert np.polyfit(rows[:, 2], filled[:, 2], 1)[0] == pytest.approx(1, abs=0.05)
 
 

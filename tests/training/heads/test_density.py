@@ -1,3 +1,5 @@
+"""The Gaussian mixture on codes."""
+
 import torch
 
 from latentry.training.data.examples import UNLABELLED

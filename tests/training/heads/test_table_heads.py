@@ -17,14 +17,15 @@ from latentry.metrics.memorisation import copy_measures
 from latentry.models.recipe import Recipe
 from latentry.training.features import Cells
 from latentry.training.fitting import fit_network
-from latentry.training.heads.imputer import Gaussian
+from latentry.training.heads.imputer import ProbabilisticPCA
 from latentry.training.heads.isolation_forest import IsolationForest
-from latentry.training.heads.margins import Margins
+from latentry.training.heads.student_t import ArcsinhTransform
 
 SIZE, WAVE, TWIN, CLOCK, CODE, GAIN, PRICE, SIDE, RARE, CONSTANT = range(10)
 
 
 def shop(count, seed):
+    """A table with linear, curved and categorical dependence, and awkward columns."""
     random = np.random.default_rng(seed)
     size = random.uniform(-2, 2, count)
     return pd.DataFrame(
@@ -52,15 +53,18 @@ def model(fit):
 
 @pytest.fixture(scope="module")
 def fresh(model):
+    """Encoded rows that the model has not seen."""
     return model.schema.encode(shop(3000, 2)).values
 
 
 @pytest.fixture(scope="module")
 def samples(model):
+    """Rows that the model generates."""
     return model.generate(10_000)
 
 
 def scores(model, rows):
+    """The anomaly scores of `rows`."""
     return model.run("reconstruct", rows)["anomaly_scores"]
 
 
@@ -116,25 +120,25 @@ def test_a_condition_gives_rows_of_that_class(fit):
     assert (either > 0).mean() == pytest.approx(0.5, abs=0.07)
 
 
-def test_about_one_fresh_row_in_a_hundred_is_odd(model, fresh):
+def test_about_one_fresh_row_in_a_hundred_is_an_anomaly(model, fresh):
     assert 0.003 <= (scores(model, fresh) > 1).mean() <= 0.03
 
 
-def test_rows_whose_cells_do_not_belong_together_are_odd(model, fresh):
+def test_rows_whose_cells_do_not_belong_together_are_anomalies(model, fresh):
     mismatched = np.random.default_rng(0).permuted(fresh, axis=0)
     assert roc_auc(scores(model, fresh), scores(model, mismatched)) > 0.95
 
 
 def test_a_skewed_column_is_made_normal_and_a_normal_one_is_left_alone():
     torch.manual_seed(0)
-    normal, margins = torch.randn(1000), Margins()
+    normal, transform = torch.randn(1000), ArcsinhTransform()
     numbers = torch.stack([normal, (0.7 * normal).exp(), -(0.7 * normal).exp()], 1)
     numbers = (numbers - numbers.mean(0)) / numbers.std(0)
-    margins.fit(numbers)
-    assert (margins(numbers) - normal[:, None] * torch.tensor([1, 1, -1])).std(0).max() < 0.15
+    transform.fit(numbers)
+    assert (transform(numbers) - normal[:, None] * torch.tensor([1, 1, -1])).std(0).max() < 0.15
 
 
-def test_one_wild_cell_among_forty_is_odd(fit):
+def test_one_extreme_cell_among_forty_is_an_anomaly(fit):
     rows = np.random.default_rng(0).normal(size=(800, 40))
     wide, fresh = fit(rows[:500], "denoising-ae", epochs=5, clusters=2), rows[500:]
     fresh[:, 3] = 5.5
@@ -147,12 +151,12 @@ def test_the_default_code_keeps_what_a_classifier_needs(fit):
     assert cross_val_score(LogisticRegression(), codes, cultivars).mean() > 0.95
 
 
-def test_a_far_group_is_odd_even_when_the_training_rows_hold_it(fit):
+def test_a_far_group_is_anomalous_even_when_the_training_rows_hold_it(fit):
     random = np.random.default_rng(0)
-    odd = np.arange(1500) % 12 == 0
-    rows = random.normal(size=(1500, 8)) + 4 * odd[:, None]
+    is_outlier = np.arange(1500) % 12 == 0
+    rows = random.normal(size=(1500, 8)) + 4 * is_outlier[:, None]
     found = scores(fit(rows[:1000], "denoising-ae", epochs=5, clusters=2), rows[1000:])
-    assert roc_auc(found[~odd[1000:]], found[odd[1000:]]) > 0.95
+    assert roc_auc(found[~is_outlier[1000:]], found[is_outlier[1000:]]) > 0.95
 
 
 def test_the_forest_scores_as_scikit_learns_does():
@@ -171,16 +175,16 @@ def test_explain_names_a_corrupted_cell(model, fresh, column, shift):
 
 
 @pytest.mark.parametrize(("column", "most"), [(TWIN, 0.1), (WAVE, 0.3), (CLOCK, 0.15), (SIDE, 0.35)])
-def test_a_gap_is_filled_from_the_other_columns(model, fresh, column, most):
-    holed = fresh.copy()
-    holed[:, column] = np.nan
-    misses = model.run("denoise", holed)["outputs"][:, column] - fresh[:, column]
-    assert np.sqrt(np.mean(misses**2)) < most * fresh[:, column].std()
+def test_a_missing_value_is_imputed_from_the_other_columns(model, fresh, column, most):
+    incomplete = fresh.copy()
+    incomplete[:, column] = np.nan
+    errors = model.run("denoise", incomplete)["outputs"][:, column] - fresh[:, column]
+    assert np.sqrt(np.mean(errors**2)) < most * fresh[:, column].std()
 
 
 def test_the_gaussians_solver_finds_the_conditional_mean():
     torch.manual_seed(0)
-    rows, gaussian = torch.randn(4000, 6) @ torch.randn(6, 6) + torch.randn(4000, 6) + 2, Gaussian()
+    rows, gaussian = torch.randn(4000, 6) @ torch.randn(6, 6) + torch.randn(4000, 6) + 2, ProbabilisticPCA()
     gaussian.fit(Cells(rows, torch.ones_like(rows)))
     given, covariance, mean = (torch.arange(6) >= 3).float().expand(4000, 6), rows.T.cov(), rows.mean(0)
     expected = mean[:3] + (rows - mean)[:, 3:] @ torch.linalg.solve(covariance[3:, 3:], covariance[3:, :3])
@@ -204,9 +208,9 @@ def test_a_table_too_wide_for_the_sampler_is_drawn_from_its_codes(fit):
 
 def test_a_learning_rate_of_one_trains_or_fails_clearly(fit):
     try:
-        hasty = fit(shop(300, 0), "denoising-ae", learning_rate=1, epochs=10, clusters=2)
+        model = fit(shop(300, 0), "denoising-ae", learning_rate=1, epochs=10, clusters=2)
     except TrainingFailed as error:
         assert "lower learning_rate" in str(error)
     else:
-        assert all(weights.isfinite().all() for weights in hasty.network.parameters())
-        assert np.isfinite(scores(hasty, hasty.rows)).all()
+        assert all(weights.isfinite().all() for weights in model.network.parameters())
+        assert np.isfinite(scores(model, model.rows)).all()

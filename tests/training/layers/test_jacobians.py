@@ -1,3 +1,5 @@
+"""The closed-form Jacobians of encoders, against autograd."""
+
 import pytest
 import torch
 from torch import nn
@@ -8,11 +10,12 @@ from latentry.training.layers.jacobians import contraction_ratio, linearised, sq
 
 @pytest.fixture(autouse=True)
 def seeded():
+    """Seed torch for each test."""
     torch.manual_seed(0)
 
 
 def by_autograd(encoder, features):
-    """`(rows, latent, width)`, with its own gradient."""
+    """The differentiable Jacobian at each row, `(rows, latent, width)`."""
     return torch.stack(
         [torch.autograd.functional.jacobian(encoder, row, create_graph=True) for row in features]
     )
@@ -29,8 +32,8 @@ def test_the_closed_form_of_one_layer_and_its_gradient_equal_autograds(activatio
 @pytest.mark.parametrize("activation", [nn.Sigmoid, nn.SiLU, nn.ReLU, nn.Tanh])
 def test_a_deep_jacobian_and_its_gradient_equal_autograds(activation):
     encoder, features = mlp([6, 9, 7, 3], activation).append(nn.Sigmoid()), 3 * torch.randn(5, 6)
-    codes, pull_back = linearised(encoder, features)
-    ours = torch.stack([pull_back(unit.expand_as(codes)) for unit in torch.eye(3)], 1)
+    codes, vjp = linearised(encoder, features)
+    ours = torch.stack([vjp(unit.expand_as(codes)) for unit in torch.eye(3)], 1)
     jacobians = ours, by_autograd(encoder, features)
     torch.testing.assert_close(*jacobians)
     torch.testing.assert_close(*(torch.autograd.grad(each.norm(), encoder[0].weight) for each in jacobians))

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
 import torch
 
 from latentry.data.readers import load_dataset
@@ -16,10 +17,10 @@ STEPS = 80  # 20 epochs of 510 rows, 128 at a time
 
 
 class Killed(Exception):
-    pass
+    """Ends a run, as a lost worker would."""
 
 
-class Shelf:
+class Storage:
     """Keeps the latest checkpoint, and can end the run at a given save."""
 
     def __init__(self, content=None, dies_at=None):
@@ -36,48 +37,52 @@ class Shelf:
 
 @pytest.fixture(autouse=True)
 def saving_at_every_step(monkeypatch):
+    """Make a checkpoint due at every step."""
     monkeypatch.setattr(checkpoints, "INTERVAL", 0)
 
 
 @pytest.fixture
 def attempt(customers, progress):
-    def attempt(method, repository, run="run"):
+    """A function that fits a method once, with checkpoints in the given storage."""
+
+    def attempt(method, storage, run="run"):
         recipe = Recipe(
             method=method, options={"epochs": 20, "batch_size": 128, "clusters": 3, "hidden": [32]}
         )
-        saved = checkpoints.Checkpoints(repository, run)
+        saved = checkpoints.Checkpoints(storage, run)
         return fit_network(load_dataset(customers), recipe, progress, checkpoints=saved)
 
     return attempt
 
 
-def left_by(attempt, method, saves):
-    repository = Shelf(dies_at=saves)
+def checkpoint_left_by(attempt, method, saves):
+    """A storage with the checkpoint of an attempt that was killed at its `saves`th save."""
+    storage = Storage(dies_at=saves)
     with pytest.raises(Killed):
-        attempt(method, repository)
-    return Shelf(repository.content)
+        attempt(method, storage)
+    return Storage(storage.content)
 
 
 @pytest.mark.parametrize(("method", "steps", "left"), [("ae", STEPS, 20), ("gan", STEPS + STEPS // 4, 5)])
 def test_a_second_attempt_takes_only_the_steps_that_are_left(attempt, progress, method, steps, left):
-    """The GAN is cut short in its second descent, so its first must come back whole."""
-    repository = left_by(attempt, method, steps - left + 1)
-    resumed, unbroken = attempt(method, repository), attempt(method, Shelf())
-    assert repository.saves == left
+    """The GAN is cut short in its second stage, so its first must come back whole."""
+    storage = checkpoint_left_by(attempt, method, steps - left + 1)
+    resumed, unbroken = attempt(method, storage), attempt(method, Storage())
+    assert storage.saves == left
     assert "Resuming from a checkpoint, 75% of the way through." in progress.notes
     assert resumed.metrics["loss"] == pytest.approx(unbroken.metrics["loss"], rel=0.05)
     assert resumed.metrics["curve"][0] == unbroken.metrics["curve"][0]
 
 
 def test_the_optimiser_goes_on_where_it_was(attempt, monkeypatch):
-    repository, counts, step = left_by(attempt, "ae", 31), [], loop._Mover.step
+    storage, counts, step = checkpoint_left_by(attempt, "ae", 31), [], loop._OptimiserStep.__call__
 
-    def counting(mover, *arguments):
-        counts.append(int(mover.optimiser.states[-1]["step"]))
-        return step(mover, *arguments)
+    def counting(update, *arguments):
+        counts.append(int(update.optimiser.steps[-1]))
+        return step(update, *arguments)
 
-    monkeypatch.setattr(loop._Mover, "step", counting)
-    attempt("ae", repository)
+    monkeypatch.setattr(loop._OptimiserStep, "__call__", counting)
+    attempt("ae", storage)
     assert counts == list(range(30, STEPS))
 
 
@@ -95,43 +100,46 @@ def test_a_resumed_fit_keeps_early_stoppings_best_weights_and_its_validation_row
     dataset = load_dataset(
         table, recipe.model_copy(update={"label": ["y", "e"] if method == "lupi" else ["y"]})
     )
-    keepers, begin = [], early_stopping._Keeper.__init__
+    trackers, begin = [], early_stopping._BestWeights.__init__
     monkeypatch.setattr(
-        early_stopping._Keeper, "__init__", lambda own, *rest: keepers.append(own) or begin(own, *rest)
+        early_stopping._BestWeights, "__init__", lambda own, *rest: trackers.append(own) or begin(own, *rest)
     )
 
-    def fit(repository):
-        fit_network(dataset, recipe, progress, checkpoints=checkpoints.Checkpoints(repository, "run"))
-        return keepers[-1]
+    def fit(storage):
+        fit_network(dataset, recipe, progress, checkpoints=checkpoints.Checkpoints(storage, "run"))
+        return trackers[-1]
 
-    unbroken = fit(whole := Shelf())
+    unbroken = fit(whole := Storage())
     with pytest.raises(Killed):
-        fit(cut_short := Shelf(dies_at=whole.saves))
-    resumed = fit(Shelf(cut_short.content))
+        fit(cut_short := Storage(dies_at=whole.saves))
+    resumed = fit(Storage(cut_short.content))
 
-    assert resumed._judge() == unbroken._judge()
-    assert all(map(torch.equal, resumed._objective.parameters, unbroken._objective.parameters))
+    assert resumed.validation_loss() == unbroken.validation_loss()
+    assert all(map(torch.equal, resumed.objective.parameters, unbroken.objective.parameters))
 
 
-def test_a_damaged_checkpoint_or_another_runs_is_ignored(attempt):
-    content = left_by(attempt, "ae", 40).content
-    for repository, run in (
-        (Shelf(content), "another run"),
-        (Shelf(content[:-100]), "run"),
-        (Shelf(b"?"), "run"),
+def test_a_checkpoint_that_is_damaged_or_of_another_run_or_format_is_ignored(attempt):
+    content = checkpoint_left_by(attempt, "ae", 40).content
+    metadata = {"run": "run", "descent": "0", "place": "[0.5, 1.0, [2.0]]"}  # as release 0.1.0 wrote it
+    old_format = safetensors.torch.save({"0.0.0.weights": torch.zeros(2)}, metadata)
+    for storage, run in (
+        (Storage(old_format), "run"),
+        (Storage(content), "another run"),
+        (Storage(content[:-100]), "run"),
+        (Storage(b"?"), "run"),
     ):
-        attempt("ae", repository, run)
-        assert repository.saves == STEPS
+        attempt("ae", storage, run)
+        assert storage.saves == STEPS
 
 
 def test_a_run_resumes_and_publishes_one_version(customers, progress, tmp_path):
-    store, recipe, repository = (
+    store, recipe, storage = (
         Store(tmp_path),
         Recipe(method="ae", options={"epochs": 20}),
-        Shelf(dies_at=41),
+        Storage(dies_at=41),
     )
     with pytest.raises(Killed):
-        run_training(customers, "shop", recipe, store, progress=progress, checkpoint=repository)
-    outcome = run_training(customers, "shop", recipe, store, progress=progress, checkpoint=repository)
-    assert (outcome.version, repository.saves) == (1, 41 + 40)
+        run_training(customers, "shop", recipe, store, progress=progress, checkpoint=storage)
+    outcome = run_training(customers, "shop", recipe, store, progress=progress, checkpoint=storage)
+    assert (outcome.version, storage.saves) == (1, 41 + 40)
     assert outcome.metrics["loss"] < 0.2 * outcome.metrics["baseline_loss"]

@@ -22,6 +22,7 @@ OPTIONS = {
 
 @pytest.fixture
 def accelerator(monkeypatch):
+    """A simulated GPU, on which every network counts as large and trains in bfloat16."""
     monkeypatch.setattr(fitting, "pick_device", lambda choice: DEVICE)
     monkeypatch.setattr(loop, "has_bfloat16", lambda device: True)
     monkeypatch.setattr(loop, "_LARGE", 0)
@@ -30,6 +31,7 @@ def accelerator(monkeypatch):
 
 @pytest.fixture(scope="module")
 def images(digits, tmp_path_factory):
+    """A file of 40 digits with labels and a privileged column."""
     path = tmp_path_factory.mktemp("devices") / "images.npz"
     np.savez(path, images=digits[:40], labels=np.arange(40) % 2, hint=np.linspace(0, 1, 40))
     return path

@@ -34,6 +34,7 @@ open(f"rank-{ranks.own}.json", "w").write(str([total, len(seen), seen[0]]))
 
 
 def torchrun(folder, *arguments):
+    """Run `arguments` on two ranks that meet on loopback."""
     meeting = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     finished = subprocess.run(
         [sys.executable, "-m", "torch.distributed.run", *meeting, *map(str, arguments)],
