@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,25 +13,6 @@ from latentry.models import Store
 from support.service import free_port
 
 OPTIONS = {"epochs": 30, "latent": 8, "clusters": 4}
-
-# Each rank fits, and says what its weights add up to.
-BOTH_RANKS = """
-import numpy as np
-from latentry.models.readers import load_dataset
-from latentry.models.recipe import Recipe
-from latentry.training.fitting import fit_network
-from latentry.training.methods.ae import AE
-from latentry.training.descent.ranks import join
-from latentry.training.progress import Silence
-
-ranks, loss, seen = join(), AE.loss, []
-AE.loss = lambda method, batch: seen.append(batch.places.tolist()) or loss(method, batch)
-recipe = Recipe(method="ae", options={"epochs": 1e5, "clusters": 2}, time_limit=1)
-dataset = load_dataset(np.random.default_rng(0).normal(size=(400, 5)))
-method = fit_network(dataset, recipe, Silence(), ranks=ranks).network.method
-total = sum(float(weights.detach().sum()) for weights in method.encoder.parameters())
-open(f"rank-{ranks.own}.json", "w").write(str([total, len(seen), seen[0]]))
-"""
 
 
 def torchrun(folder, *arguments):
@@ -65,8 +47,7 @@ def test_two_ranks_publish_one_version_as_good_as_one_ranks(fit, digits, tmp_pat
 
 
 def test_ranks_share_each_batch_and_end_with_the_same_weights_under_a_time_limit(tmp_path):
-    (tmp_path / "fit.py").write_text(BOTH_RANKS)
-    torchrun(tmp_path, "fit.py")
+    torchrun(tmp_path, Path(__file__).with_name("fit_on_each_rank.py"))
     first, second = (json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in (0, 1))
     assert first[:2] == second[:2]
     assert len(first[2]) == len(second[2]) == 64

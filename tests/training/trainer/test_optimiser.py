@@ -29,7 +29,7 @@ def test_muon_steps_in_every_direction_where_adam_follows_the_loudest(monkeypatc
     by_muon, by_adam = nn.Parameter(torch.zeros(8, 2, 4, 4)), nn.Parameter(torch.zeros(8, 2, 4, 4))
     gradient = (torch.randn(8, 1) * torch.randn(32) + 0.05 * torch.randn(8, 32)).view(8, 2, 4, 4)
     by_muon.grad, by_adam.grad = gradient.clone(), gradient.clone()
-    Optimiser([by_muon, by_adam], 0.9, 0, matrices=[by_muon]).step(0.1)
+    Optimiser([by_muon, by_adam], 0.9, 0, muon_parameters=[by_muon]).step(0.1)
     spreads = [torch.linalg.cond(weights.detach().flatten(1)) for weights in (by_muon, by_adam)]
     assert spreads[0] < 2 < 5 < spreads[1]
     assert (by_muon * gradient).sum() < 0 and by_muon.grad is None
