@@ -29,6 +29,8 @@ ENVIRONMENT = clean_environment() | {
     "DO_NOT_TRACK": "1",
     "PYTHONWARNINGS": "ignore::RuntimeWarning",  # Mosec warns of each large body
 }
+# Importing `latentry.training` sets this. Our commands set it again, and a peer keeps OpenMP's default.
+ENVIRONMENT.pop("OMP_WAIT_POLICY", None)
 
 
 class Run(NamedTuple):

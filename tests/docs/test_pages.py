@@ -45,7 +45,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_source_files_that_a_page_names_exist(page):
-    folders = "api|benchmarks|cli|deploy|docs|models|proto|reports|service|tests|training"
+    folders = "api|benchmarks|cli|data|deploy|docs|jobs|metrics|models|proto|reports|service|tests|training"
     paths = re.findall(rf"`((?:{folders})/[a-z_./]*)`", prose(page))
     assert not [path for path in paths if not (ROOT / path).exists()]
 
