@@ -1,7 +1,4 @@
-"""The rows that a version keeps from its training data, and rows in another version's encoding.
-
-Training rows as a model's own graphs can take them.
-"""
+"""Reads the held-out rows and labels that a version stores, and adapts rows to a version's graphs."""
 
 import io
 
@@ -15,22 +12,23 @@ from .store import Store
 
 
 def held_out_rows(store: Store, manifest: Manifest) -> np.ndarray:
+    """Read the encoded rows `(rows, width)` that training held out."""
     return np.load(io.BytesIO(store.read(manifest, HELD_OUT)), allow_pickle=False)
 
 
 def held_out_labels(store: Store, manifest: Manifest) -> dict[str, np.ndarray]:
-    """`(rows,)` for each label column, with None where a row is unlabelled."""
+    """Read their labels: `(rows,)` for each label column, with None where a row is unlabelled."""
     if HELD_OUT_LABELS not in manifest.checksums:
         return {}
     columns = orjson.loads(store.read(manifest, HELD_OUT_LABELS))
     return {column: np.array(cells, object) for column, cells in columns.items()}
 
 
-def translated(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
-    """`rows` as `other` encodes them: it has the same inputs, but perhaps other vocabularies."""
+def reencode_rows(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
+    """Convert encoded rows to the schema `other`, which has the same inputs but its own vocabularies."""
     if schema.kind == "ratings" and other.kind == "ratings":
-        places = np.array([schema.places.get(item, -1) for item in other.items])
-        return np.where(places >= 0, rows[:, places], np.nan)
+        indices = np.array([schema.places.get(item, -1) for item in other.items])
+        return np.where(indices >= 0, rows[:, indices], np.nan)
     if schema.kind != "table" or other.kind != "table":
         return rows
     rows = rows.copy()
@@ -41,8 +39,13 @@ def translated(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
     return rows
 
 
-def answerable(manifest: Manifest, rows: np.ndarray) -> np.ndarray:
-    """`rows`, with the mean for missing pixels if the model has no way to fill them."""
+def fill_missing_pixels(manifest: Manifest, rows: np.ndarray) -> np.ndarray:
+    """Replace missing pixels by the mean, if the model cannot impute them itself."""
     if manifest.data_schema.kind != "image" or "denoise" in manifest.operations or not np.isnan(rows.min()):
         return rows
     return np.nan_to_num(rows, nan=float(np.nanmean(rows)))
+
+
+# Old names, until their importers move.
+answerable = fill_missing_pixels
+translated = reencode_rows

@@ -1,1 +1,1 @@
-"""How well a stored model answers, measured through its graphs, and its report. No torch."""
+"""Evaluates a stored model through its graphs, and draws its HTML report. No torch."""

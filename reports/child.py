@@ -1,4 +1,4 @@
-"""The process that makes a report for the service, which starts it by this module's name."""
+"""The child process that makes a report for the service, which starts it by this module's name."""
 
 from ..api.errors import LatentryError
 from ..jobs.watchdog import ParentWatchdog

@@ -1,4 +1,4 @@
-"""Every measure of one model on one data set: what `latentry evaluate` prints."""
+"""Measures a stored model on a data set, for `latentry evaluate`."""
 
 from importlib.util import find_spec
 from typing import Any
@@ -8,33 +8,33 @@ import numpy as np
 from ..api.errors import InvalidInput, InvalidOption, quoted, suggest
 from ..data.readers import Dataset
 from ..data.schema import TableSchema
-from ..metrics.agreement import agreement, classes_of, roc_auc, with_classes
-from ..metrics.neighbours import MOST_POINTS, same_class
-from ..metrics.table_space import TableSpace, plain_points, some
+from ..metrics.clustering import nmi_and_purity
+from ..metrics.embeddings import MAX_POINTS, nearest_neighbour_accuracy
+from ..metrics.labels import categorical_labels, encode_labels
+from ..metrics.predictions import match_labels, roc_auc
+from ..metrics.samples import column_distances, correlation_distance, downstream_auc
+from ..metrics.tables import TableScaler, imputation_errors, means_and_modes, raw_features, subsample
 from ..models.engine import Engine
-from . import sample_quality, trials
-from .predictions import marked
+from . import checks
 
-_FEWEST_ROWS = 10
-_MOST_ROWS = 20_000
-_MOST_CELLS = 2**22
-_MOST_TARGET_CLASSES = 20
-_LESSON_SHARE = 0.7
+_MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 10, 20_000, 2**22
+_MAX_TARGET_CLASSES = 20
+_TRAIN_SHARE = 0.7  # of the rows, for the downstream classifier
 
 
 def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dict[str, Any]:
-    """Measures by subject, as plain JSON, and `notes`. `dataset` was read with the model's schema.
+    """Return the measures by subject, and `notes`, as JSON. `dataset` was read with the model's schema.
 
-    `target` is the column that samples should teach; by default, the last one that has a few classes.
+    `target` is the column that a classifier learns from samples; by default, the last with a few classes.
     """
     manifest, schema, count = engine.manifest, engine.schema, len(dataset.values)
-    if count < _FEWEST_ROWS:
-        raise InvalidInput(f"The data has {count} rows, too few to measure; give at least {_FEWEST_ROWS}.")
+    if count < _MIN_ROWS:
+        raise InvalidInput(f"The data has {count} rows, too few to measure; give at least {_MIN_ROWS}.")
     random = np.random.default_rng(0)
-    chosen = random.permutation(some(np.arange(count), min(_MOST_ROWS, _MOST_CELLS // schema.width + 64)))
+    chosen = random.permutation(subsample(np.arange(count), min(_MAX_ROWS, _MAX_CELLS // schema.width + 64)))
     rows = dataset.values[chosen].astype(schema.dtype)
     labels = {column: values[chosen] for column, values in dataset.labels.items()}
-    at = _target(schema, rows, target) if schema.kind == "table" else None
+    at = _target_column(schema, rows, target) if schema.kind == "table" else None
     if target is not None and at is None:
         raise InvalidOption(
             "The model takes no table, so its samples have no column to learn; leave out --target."
@@ -45,115 +45,103 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
     if dataset.fingerprint == manifest.fingerprint:
         notes.append("The model was trained on these rows, so it looks better than it will on fresh ones.")
     if "reconstruct" in manifest.operations:
-        report["anomalies"] = _anomalies(engine, rows, labels)
+        report["anomalies"] = _anomaly_metrics(engine, rows, labels)
     if "cluster" in manifest.operations:
-        report["clusters"] = _clusters(engine, rows, labels)
-    if neighbours := _neighbours(engine, rows, labels):
+        report["clusters"] = _cluster_metrics(engine, rows, labels)
+    if neighbours := _neighbour_metrics(engine, rows, labels):
         report["neighbours"] = neighbours
     if "predict" in manifest.operations:
         predictions = engine.infer("predict", ["predictions"], rows)["predictions"]
-        scores = {each.target.column: each.scores() for each in marked(manifest, predictions, labels)}
-        report |= {"predictions": scores} if scores else {}
-        if absent := [quoted(target.column) for target in manifest.targets if target.column not in scores]:
-            notes.append(
-                f"The data has no labels for {', '.join(absent)}, so those predictions are not scored."
-            )
+        if matched := match_labels(manifest.targets, predictions, labels):
+            report["predictions"] = {column: each.scores() for column, each in matched.items()}
+        if absent := ", ".join(quoted(own.column) for own in manifest.targets if own.column not in matched):
+            notes.append(f"The data has no labels for {absent}, so those predictions are not scored.")
     if schema.kind == "ratings" and "denoise" in manifest.operations:
-        report["filling"] = trials.rating_errors(engine, rows, random)
+        report["filling"] = checks.rating_errors(engine, rows, random)
     if schema.kind != "table":
         return report | {"notes": notes}
 
-    space = TableSpace.of(schema, rows)
+    scaler = TableScaler.of(schema, rows)
     if "reconstruct" in manifest.operations:
-        report["anomalies"]["mismatched_rows_auc"] = trials.mismatched_auc(engine, rows, random)
-        if space.is_number.any():
-            report["anomalies"]["faults_named"] = trials.faults_named(engine, space, rows, random)
+        report["anomalies"]["mismatched_rows_auc"] = checks.shuffled_rows_auc(engine, rows, random)
+        if scaler.is_number.any():
+            report["anomalies"]["faults_named"] = checks.fault_accuracy(engine, scaler, rows, random)
     if "denoise" in manifest.operations:
-        given = trials.holed(rows, random)
-        report["filling"] = trials.filling_errors(space, rows, given, trials.filled(engine, given)) | {
-            "baseline": trials.filling_errors(space, rows, given, trials.plain_guesses(space, rows))
-        }
+        masked = checks.mask_cells(rows, random)
+        errors = imputation_errors(scaler, rows, masked, checks.denoise(engine, masked))
+        baseline = imputation_errors(scaler, rows, masked, means_and_modes(scaler, rows))
+        report["filling"] = errors | {"baseline": baseline}
     if "generate" in manifest.operations:
-        samples = sample_quality.drawn(engine, max(len(rows), 2000), seed=0)
-        report["samples"] = _samples(schema, space, rows, samples)
+        samples = checks.generate(engine, count=max(len(rows), 2000), seed=0)
+        distances = column_distances(scaler, rows, samples)
+        report["samples"] = {
+            "column_gap": float(distances.mean()),
+            "worst_column": schema.names[distances.argmax()],
+            "worst_column_gap": float(distances.max()),
+            "correlation_gap": correlation_distance(scaler, rows, samples),
+        }
         if at is not None and find_spec("sklearn") is None:
             notes.append("Measuring what samples teach needs scikit-learn; install the train extra.")
-        elif at is not None:
-            report["samples"] |= {"target": schema.names[at], **_lessons(rows, samples, at)}
+        elif at is not None:  # as many samples as real rows to train on, and the other real rows to test on
+            cut = round(_TRAIN_SHARE * len(rows))
+            auc, real_auc = (downstream_auc(train[:cut], rows[cut:], at) for train in (samples, rows))
+            report["samples"] |= {"target": schema.names[at], "auc": auc, "real_rows_auc": real_auc}
     if "copies" in manifest.metrics:
         report["copies"] = manifest.metrics["copies"]
         notes.append("The copies were measured in training. They are no proof of privacy.")
     return report | {"notes": notes}
 
 
-def _anomalies(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:
+def _anomaly_metrics(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:
     """A label with two classes is taken to mark anomalies by its rarer one."""
-    scores = trials.scores(engine, rows)
-    found: dict[str, Any] = {"share_over_1": float(np.mean(scores > 1))}
+    scores = checks.anomaly_scores(engine, rows)
+    metrics: dict[str, Any] = {"share_over_1": float(np.mean(scores > 1))}
     for column, cells in labels.items():
-        values, classes = classes_of(cells)
+        values, classes = encode_labels(cells)
         if len(values) == 2:
-            odd, ordinary = sorted((scores[classes == 1], scores[classes == 0]), key=len)
-            found.setdefault("labels", {})[column] = {"auc": roc_auc(ordinary, odd)}
-    return found
+            anomalous, normal = sorted((scores[classes == 1], scores[classes == 0]), key=len)
+            metrics.setdefault("labels", {})[column] = {"auc": roc_auc(normal, anomalous)}
+    return metrics
 
 
-def _clusters(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:
+def _cluster_metrics(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:
     clusters = engine.infer("cluster", ["clusters"], rows)["clusters"]
     shares = np.bincount(clusters) / len(rows)
-    scores = {column: score for column, cells in labels.items() if (score := agreement(cells, clusters))}
-    found = {"used": int(np.count_nonzero(shares)), "largest_share": float(shares.max())}
-    return found | ({"labels": scores} if scores else {})
+    scores = {column: score for column, cells in labels.items() if (score := nmi_and_purity(cells, clusters))}
+    metrics = {"used": int(np.count_nonzero(shares)), "largest_share": float(shares.max())}
+    return metrics | ({"labels": scores} if scores else {})
 
 
-def _neighbours(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:
-    """For each label, how often the nearest row by its code has the same, and the nearest with no model."""
-    rows, labels = rows[:MOST_POINTS], {column: cells[:MOST_POINTS] for column, cells in labels.items()}
-    if not (found := list(with_classes(labels))):
+def _neighbour_metrics(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Each label's 1-NN accuracy on the codes, and on the raw features."""
+    rows, labels = rows[:MAX_POINTS], {column: cells[:MAX_POINTS] for column, cells in labels.items()}
+    if not (usable := list(categorical_labels(labels))):
         return {}
-    codes, plain = engine.infer("encode", ["codes"], rows)["codes"], plain_points(engine.schema, rows, rows)
+    codes = engine.infer("encode", ["codes"], rows)["codes"]
+    points = {"same_label": codes, "baseline": raw_features(engine.schema, rows, rows)}
     return {
-        column: {"same_label": same_class(codes, classes), "baseline": same_class(plain, classes)}
-        for column, _, classes in found
+        column: {name: nearest_neighbour_accuracy(own, classes) for name, own in points.items()}
+        for column, _, classes in usable
     }
 
 
-def _samples(schema: TableSchema, space: TableSpace, rows: np.ndarray, samples: np.ndarray) -> dict[str, Any]:
-    gaps = sample_quality.column_gaps(space, rows, samples)
-    return {
-        "column_gap": float(gaps.mean()),
-        "worst_column": schema.names[gaps.argmax()],
-        "worst_column_gap": float(gaps.max()),
-        "correlation_gap": sample_quality.correlation_gap(space, rows, samples),
-    }
-
-
-def _lessons(rows: np.ndarray, samples: np.ndarray, target: int) -> dict[str, float]:
-    """What as many samples and real rows teach, tested on the other real rows."""
-    cut = round(_LESSON_SHARE * len(rows))
-    return {
-        "auc": sample_quality.learned_auc(samples[:cut], rows[cut:], target),
-        "real_rows_auc": sample_quality.learned_auc(rows[:cut], rows[cut:], target),
-    }
-
-
-def _target(schema: TableSchema, rows: np.ndarray, name: str | None) -> int | None:
-    few = [
+def _target_column(schema: TableSchema, rows: np.ndarray, name: str | None) -> int | None:
+    """The index of the column `name`, or by default of the last one that could be a class."""
+    usable = [
         at
         for at, cells in enumerate(rows.T)
-        if 2 <= len(np.unique(cells[~np.isnan(cells)])) <= _MOST_TARGET_CLASSES
+        if 2 <= len(np.unique(cells[~np.isnan(cells)])) <= _MAX_TARGET_CLASSES
         and schema.columns[at].kind in ("category", "boolean", "integer")
         and schema.width > 1
     ]
     if name is None:
-        return max(few, key=lambda at: (schema.columns[at].kind != "integer", at), default=None)
+        return max(usable, key=lambda at: (schema.columns[at].kind != "integer", at), default=None)
     if name not in schema.names:
-        raise InvalidOption(
-            f"The model's samples have no column {quoted(name)}; {suggest(name, schema.names)}"
-        )
-    if schema.names.index(name) not in few:
+        hint = suggest(name, schema.names)
+        raise InvalidOption(f"The model's samples have no column {quoted(name)}; {hint}")
+    if schema.names.index(name) not in usable:
         raise InvalidOption(
             f"The column {quoted(name)} is no class that other columns could teach; give --target a "
-            f"category, boolean or integer with 2 to {_MOST_TARGET_CLASSES} values."
+            f"category, boolean or integer with 2 to {_MAX_TARGET_CLASSES} values."
         )
     return schema.names.index(name)

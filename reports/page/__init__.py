@@ -1,1 +1,1 @@
-"""What a report is made of, and how that becomes one HTML file. Nothing here knows a model."""
+"""The parts of a report's page, and how they are drawn as one HTML file. Nothing here knows a model."""

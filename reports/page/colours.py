@@ -3,7 +3,7 @@
 from matplotlib import colormaps
 from matplotlib.colors import Colormap, LinearSegmentedColormap, to_hex
 
-from .blocks import Key, Scale
+from .blocks import ColourBar, LegendKey
 
 # Petroff (2021), "Accessible Color Sequences for Data Visualization": the sequence of ten.
 PALETTE = (
@@ -18,14 +18,15 @@ DISTANCES = LinearSegmentedColormap.from_list("distances", ["#f1f3f6", "#8d98a7"
 DENSITIES = LinearSegmentedColormap.from_list("densities", ["#eaf4fc", "#7db4e6", "#174f87"])
 
 MARKERS = {"●": "o", "▲": "^"}  # matplotlib's names; the second ten groups differ from the first in shape
-MOST_GROUPS = len(PALETTE) * len(MARKERS)
+MAX_GROUPS = len(PALETTE) * len(MARKERS)
 
 
-def key(text: str, index: int) -> Key:
-    """For one of the first `MOST_GROUPS` groups."""
-    lap, place = divmod(index, len(PALETTE))
-    return Key(text, PALETTE[place], list(MARKERS)[lap])
+def legend_key(text: str, index: int) -> LegendKey:
+    """Give one of the first `MAX_GROUPS` groups its colour and marker."""
+    marker, colour = divmod(index, len(PALETTE))
+    return LegendKey(text, PALETTE[colour], list(MARKERS)[marker])
 
 
-def scale(colour_map: Colormap, low: str, high: str) -> Scale:
-    return Scale([to_hex(colour_map(step / 8)) for step in range(9)], low, high)
+def colour_bar(colour_map: Colormap, low: str, high: str) -> ColourBar:
+    """Make the legend of a colour map."""
+    return ColourBar([to_hex(colour_map(step / 8)) for step in range(9)], low, high)

@@ -1,4 +1,4 @@
-"""A function for each section of a report. It gives None where the model has nothing for it.
+"""A report's sections. Each is a function that yields findings and blocks, or nothing if it does not apply.
 
-What a model has is read from its manifest's graphs and metrics, so a new method needs no line here.
+That is decided by the manifest's graphs and metrics, so a new method needs no code here.
 """

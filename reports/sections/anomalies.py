@@ -1,148 +1,118 @@
-"""The anomaly scores' distribution, and the oddest rows with the cell at fault."""
-
-from typing import NamedTuple
+"""The Anomalies section: the scores' distribution, and the most anomalous rows with the cell at fault."""
 
 import numpy as np
 
-from ...data.schema import ImageSchema
-from .. import trials
-from ..page import charts, colours, pictures
-from ..page.blocks import (
-    Cell,
-    Chart,
-    Charts,
-    Finding,
-    Key,
-    Section,
-    Strip,
-    Strips,
-    Table,
-    doubt,
-    number,
-    trust,
-)
-from ..page.wording import clipped, counted, named, percent
-from ..study import Study
-from .rows import Line, columns_of, row_table, spelled
+from ...metrics.labels import top_indices
+from .. import checks
+from ..context import ReportContext
+from ..page import charts, images
+from ..page.blocks import Cell, Chart, Charts, Content, Finding, Strip, Strips, Table, doubt, number, trust
+from ..page.formatting import percent, plural, quote, truncate
+from .tables import ShownRow, row_table
 
-_ODDEST = 10
+_SHOWN_ROWS = 10
 _THRESHOLDS = (0.5, 0.8, 1, 1.2, 1.5, 2)
-_TRIED_ROWS, _FEWEST_TRIED = 2000, 20
-_TOO_MANY = 0.05  # of the rows, where 1% is the aim
-_FEEBLE_AUC = 0.6
-_REBUILT = 0.25  # a cell's loss: for a number, a miss of half a standard deviation
+_MIN_CHECK_ROWS, _MAX_CHECK_ROWS = 20, 2000
+_MAX_ANOMALY_RATE = 0.05  # where 1% is the aim
+_MIN_AUC = 0.6
+_SMALL_ERROR = 0.25  # a cell's loss: for a number, a residual of half a standard deviation
 
 
-class _Odd(NamedTuple):
-    place: int  # among all the rows
-    score: float
-    row: np.ndarray
-    expected: np.ndarray
-    errors: np.ndarray  # of each cell
+def anomalies_section(context: ReportContext) -> Content:
+    """Score as many of all the rows as there is time for, and show the highest."""
+    if not context.serves("reconstruct"):
+        return
+    wanted, rows = {"reconstruct": ["anomaly_scores"]}, context.all_rows
+    fields, *_ = context.budget.infer(context.engine, wanted, rows, context.seconds, context.order)
+    scores = fields["anomaly_scores"]
+    yield from _anomaly_rate(context, scores)
+    yield from _score_distribution(scores, context.noun)
+    if context.columns:
+        yield from _check_shuffled_rows(context)
+    if context.schema.kind != "ratings":
+        yield from _highest_rows(context, scores)
 
 
-def anomalies(study: Study) -> Section | None:
-    if not study.serves("reconstruct"):
-        return None
-    engine, noun = study.engine, study.noun
-    scored = study.pacer.answers(
-        engine, {"reconstruct": ["anomaly_scores"]}, study.every_row, study.order, study.seconds
-    )
-    scores = scored.fields["anomaly_scores"]
-    highest = np.argsort(-scores, kind="stable")[:_ODDEST]
-    rows = study.every_row[places := study.order[highest]].astype(study.schema.dtype)
-    rebuilt = engine.infer("reconstruct", ["outputs", "column_errors"], rows)
-    oddest = list(map(_Odd, places, scores[highest], rows, *rebuilt.values()))
-
-    over, among = int((scores > 1).sum()), counted(len(scores), noun)
-    among = f"a random {among}" if len(scores) < len(study.every_row) else f"all {among}"
-    found = f"Of {among}, {over:,} ({percent(over / len(scores))}) {'is' if over == 1 else 'are'} odd."
+def _anomaly_rate(context: ReportContext, scores: np.ndarray) -> Content:
+    noun, dataset, over = context.noun, context.dataset, int((scores > 1).sum())
+    among = f"{'a random' if len(scores) < len(context.all_rows) else 'all'} {plural(len(scores), noun)}"
+    rate = percent(over / len(scores))
+    flagged = f"{over:,} ({rate}) {'is' if over == 1 else 'are'}" if over else "none is"
     rule = f"Odd means a score over 1, which about 1% of fresh {noun}s like the training data get."
-    section = Section("Anomalies", [Finding(found if over else f"Of {among}, none is odd.", rule)])
-    if over >= max(5, _TOO_MANY * len(scores)):
-        evidence = f"{percent(over / len(scores))} of them are odd, where about 1% should be."
-        is_fresh = study.dataset and study.dataset.fingerprint != study.manifest.fingerprint
-        text = (
-            f"These {noun}s are unlike the training data."
-            if is_fresh
-            else f"It flags too many ordinary {noun}s."
-        )
-        section.findings.append(doubt(text, evidence))
-
-    keys = [Key("ordinary", colours.BLUE), Key("odd", colours.RED)]
-    counts = [(limit, int((scores > limit).sum())) for limit in _THRESHOLDS]
-    lines = [
-        [f"{limit:g}", number(f"{count:,}"), number(percent(count / len(scores)))] for limit, count in counts
-    ]
-    section.blocks += [
-        Charts(
-            [Chart("", charts.scores(scores), keys)], title=f"How many {noun}s have each score", half=True
-        ),
-        Table(["A score over", "Flags", "Share"], lines, title="What a threshold would flag", half=True),
-    ]
-    counting = f" {noun.capitalize()}s are counted from 0, in the order read." if study.dataset else ""
-    if study.schema.kind == "image":
-        section.blocks.append(_images(study.schema, oddest, counting))
-    elif study.schema.kind == "table":
-        section.blocks.append(_table(study, oddest, counting))
-        section.findings += _trial(study)
-        if over:
-            at, fault = _fault(study, oddest[0])
-            section.highlights.append(
-                Finding(f"In the oddest, {named(columns_of(study)[at].name)} is {fault}.")
-            )
-    return section
+    yield Finding(f"Of {among}, {flagged} odd.", rule)
+    if over >= max(5, _MAX_ANOMALY_RATE * len(scores)):
+        evidence = f"{rate} of them are odd, where about 1% should be."
+        if dataset and dataset.fingerprint != context.manifest.fingerprint:
+            yield doubt(f"These {noun}s are unlike the training data.", evidence)
+        else:
+            yield doubt(f"It flags too many ordinary {noun}s.", evidence)
 
 
-def _fault(study: Study, odd: _Odd) -> tuple[int, str]:
-    """The column that fits its row least, and what is wrong with its cell.
-
-    A row that is rebuilt well is odd for lying far out, so there it is the furthest number.
-    """
-    space, at = study.space, int(odd.errors.argmax())
-    reach = np.abs(space.numbers(odd.row[None])[0])
-    if odd.errors[at] < _REBUILT and reach.any():
-        at = int(np.flatnonzero(space.is_number)[reach.argmax()])
-        usual = spelled(study, at, columns_of(study)[at].typical)
-        return at, f"{spelled(study, at, odd.row[at], exact=True)}, where {usual} is typical"
-    given, expected = spelled(study, at, odd.row[at], exact=True), spelled(study, at, odd.expected[at])
-    is_likeliest = expected == spelled(study, at, odd.row[at])
-    if not space.is_number[at]:
-        given, expected = named(given) if odd.row[at] >= 0 else given, named(expected)
-    return at, given if is_likeliest else f"{given}; it expected {expected}"
+def _score_distribution(scores: np.ndarray, noun: str) -> Content:
+    histogram = Chart("", charts.score_histogram(scores), charts.SCORE_KEYS)
+    yield Charts([histogram], title=f"How many {noun}s have each score", half=True)
+    counts = {f"{threshold:g}": int((scores > threshold).sum()) for threshold in _THRESHOLDS}
+    rows = [[name, number(f"{n:,}"), number(percent(n / len(scores)))] for name, n in counts.items()]
+    yield Table(["A score over", "Flags", "Share"], rows, title="What a threshold would flag", half=True)
 
 
-def _table(study: Study, oddest: list[_Odd], counting: str) -> Table:
-    groups = []
-    for odd in oddest:
-        at, fault = _fault(study, odd)
-        # Beside the score too, since in a wide table the cell itself is out of sight.
-        lead = [number(f"{odd.score:.2f}"), Cell(clipped(columns_of(study)[at].name, 40), fault)]
-        groups.append(
-            [Line([Cell(str(odd.place), style="faint"), *lead] if counting else lead, odd.row, [at])]
-        )
-    leads = ["Row", "Score", "At fault"] if counting else ["Score", "At fault"]
-    caption = f"The cell that fits its row least is marked.{counting}"
-    return row_table(study, leads, groups, "The oddest rows", caption)
-
-
-def _images(schema: ImageSchema, oddest: list[_Odd], counting: str) -> Strips:
-    places, scores, rows, expected, errors = map(np.array, zip(*oddest, strict=True))
-    strips = [
-        Strip("Image", pictures.pictures(schema, rows), [str(place) for place in places] if counting else ()),
-        Strip("Expected", pictures.pictures(schema, expected)),
-        Strip("Fault and score", pictures.errors(schema, errors), [f"{score:.2f}" for score in scores]),
-    ]
-    return Strips(strips, title="The oddest images", caption=f"Bright pixels are those at fault.{counting}")
-
-
-def _trial(study: Study) -> list[Finding]:
-    """With no labels, anomalies are made: rows whose cells are each ordinary, but come from other rows."""
-    rows = study.affordable(_TRIED_ROWS)
-    if study.schema.width < 2 or len(rows) < _FEWEST_TRIED:
-        return []
-    auc = trials.mismatched_auc(study.engine, rows, np.random.default_rng(0))
+def _check_shuffled_rows(context: ReportContext) -> Content:
+    rows = context.rows_for_check(_MAX_CHECK_ROWS)
+    if context.schema.width < 2 or len(rows) < _MIN_CHECK_ROWS:
+        return
+    auc = checks.shuffled_rows_auc(context.engine, rows, np.random.default_rng(0))
     evidence = f"A row of shuffled cells outscores a real one {percent(auc)} of the time; chance is 50%."
-    if auc < _FEEBLE_AUC:
-        return [doubt("It barely notices cells that do not belong together.", evidence)]
-    return [trust("It notices cells that do not belong together.", evidence)]
+    if auc < _MIN_AUC:
+        yield doubt("It barely notices cells that do not belong together.", evidence)
+    else:
+        yield trust("It notices cells that do not belong together.", evidence)
+
+
+def _highest_rows(context: ReportContext, scores: np.ndarray) -> Content:
+    schema, highest = context.schema, top_indices(scores, _SHOWN_ROWS)
+    indices, texts = context.order[highest], [f"{score:.2f}" for score in scores[highest]]
+    rows = context.all_rows[indices].astype(schema.dtype)
+    expected, errors = context.engine.infer("reconstruct", ["outputs", "column_errors"], rows).values()
+    numbering = ""
+    if context.dataset:  # held-out rows have no numbers that the user knows
+        numbering = f" {context.noun.capitalize()}s are counted from 0, in the order read."
+    if schema.kind == "image":
+        strips = [
+            Strip("Image", images.thumbnails(schema, rows), list(map(str, indices)) if numbering else ()),
+            Strip("Expected", images.thumbnails(schema, expected)),
+            Strip("Fault and score", images.error_maps(schema, errors), texts),
+        ]
+        caption = f"Bright pixels are those at fault.{numbering}"
+        yield Strips(strips, title="The oddest images", caption=caption)
+        return
+    faults, groups = [_find_fault(context, *each) for each in zip(rows, expected, errors, strict=True)], []
+    for index, score, row, (at, fault) in zip(indices, texts, rows, faults, strict=True):
+        # The fault is also named beside the score, since in a wide table the cell itself is out of sight.
+        lead = [number(score), Cell(truncate(context.columns[at].name, 40), fault)]
+        groups.append([ShownRow([Cell(str(index), style="faint"), *lead] if numbering else lead, row, [at])])
+    leads = ["Row", "Score", "At fault"] if numbering else ["Score", "At fault"]
+    caption = f"The cell that fits its row least is marked.{numbering}"
+    yield row_table(context, leads, groups, "The oddest rows", caption)
+    if scores.max() > 1:
+        at, fault = faults[0]
+        yield Finding(f"In the oddest, {quote(context.columns[at].name)} is {fault}.", summary_only=True)
+
+
+def _find_fault(
+    context: ReportContext, row: np.ndarray, expected: np.ndarray, errors: np.ndarray
+) -> tuple[int, str]:
+    """The column that fits the row least, and what is wrong with its cell.
+
+    A row that is reconstructed well is anomalous for being an outlier, so there it is the furthest number.
+    """
+    scaler, text, at = context.scaler, context.cell_text, int(errors.argmax())
+    z_scores = np.abs(scaler.numbers(row[None])[0])
+    if errors[at] < _SMALL_ERROR and z_scores.any():
+        at = int(np.flatnonzero(scaler.is_number)[z_scores.argmax()])
+        typical = text(at, context.columns[at].typical)
+        return at, f"{text(at, row[at], exact=True)}, where {typical} is typical"
+    given, wanted = text(at, row[at], exact=True), text(at, expected[at])
+    is_as_expected = wanted == text(at, row[at])
+    if not scaler.is_number[at]:
+        given, wanted = quote(given) if row[at] >= 0 else given, quote(wanted)
+    return at, given if is_as_expected else f"{given}; it expected {wanted}"

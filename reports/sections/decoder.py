@@ -1,171 +1,158 @@
-"""What a decoder makes: rows rebuilt and mended, a walk between two codes, and what each unit stands for."""
+"""The Decoder section: reconstructions, denoising, interpolation between codes, and each unit's effect."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...data.schema import ImageSchema
-from .. import trials
-from ..page import pictures
-from ..page.blocks import Block, Cell, Section, Strip, Strips, Table, doubt, trust
-from ..page.wording import counted, figure, percent
-from ..study import Study
-from .rows import columns_of, line, row_table, spelled
-from .som import grid_of
+from ...metrics.labels import top_indices
+from ...metrics.predictions import root_mean_squared_error
+from ...metrics.tables import imputation_errors, means_and_modes
+from .. import checks
+from ..context import ReportContext
+from ..page import images
+from ..page.blocks import Cell, Content, PageBlock, Strip, Strips, Table, doubt, trust
+from ..page.formatting import figure, percent, plural
+from .tables import named_row, row_table
 
-_ACROSS = 10  # images in a strip
-_ROWS = 3
-_TRIED_ROWS, _TRIED_IMAGES = 2000, 64
-_BETTER = 0.95  # of a plain guess's error
+_SHOWN_IMAGES, _SHOWN_ROWS = 10, 3
+_MAX_CHECK_IMAGES, _MAX_CHECK_ROWS = 64, 2000
+_MAX_ERROR_RATIO = 0.95  # to the baseline imputation's error
 _PIXEL_NOISE = 0.2  # of the range
 _NUMBER_NOISE = 0.3  # standard deviations
-_MOST_UNITS = 40
-_BACKGROUNDS = 8
-_TABLE_STEPS = 6
-_LEAST_MOVE = 0.1  # standard deviations
+_INTERPOLATED_ROWS = 6
+_MAX_IMAGE_UNITS, _MAX_TABLE_UNITS = 40, 10
+_BASE_IMAGES = 8
+_MIN_UNIT_EFFECT = 0.1  # standard deviations
 _UNIT_HEADER = ("Unit", "Changes most", "Second", "Third")
-_FILLING = {
+_IMPUTATION_EVIDENCE = {
     "number_error": "It misses a number by {:.2f} standard deviations, and the mean by {:.2f}.",
     "wrong_categories": "It gets {:.0%} of categories wrong, and the commonest value {:.0%}.",
 }
 
 
-def decoder(study: Study) -> Section | None:
-    schema, section = study.schema, Section("Decoder")
-    if study.serves("reconstruct") and schema.kind in ("table", "image"):
-        rows = study.rows[:_ACROSS]
-        outputs = study.engine.infer("reconstruct", ["outputs"], rows)["outputs"]
-        caption = f"Random {study.noun}s, and what the model makes of their codes."
-        section.blocks.append(
-            _beside(study, {"Input": rows, "Output": outputs}, "Input beside output", caption)
-        )
-    if study.serves("denoise") and schema.kind == "image":
-        _denoise_images(study, schema, section)
-    elif study.serves("denoise") and schema.kind == "table":
-        _denoise_rows(study, section)
-    if study.serves("decode") and schema.kind in ("table", "image") and np.ptp(study.codes, axis=0).any():
-        section.blocks.append(_walk(study))
-        if not grid_of(study):
-            section.blocks += _units(study)
-    return section if section.blocks else None
+def decoder_section(context: ReportContext) -> Content:
+    """Show whatever the model can decode, and check its denoising."""
+    if (schema := context.schema).kind == "ratings":
+        return
+    if context.serves("reconstruct"):
+        rows = context.rows[:_SHOWN_IMAGES]
+        outputs = context.engine.infer("reconstruct", ["outputs"], rows)["outputs"]
+        caption = f"Random {context.noun}s, and what the model makes of their codes."
+        yield _side_by_side(context, {"Input": rows, "Output": outputs}, "Input beside output", caption)
+    if context.serves("denoise"):
+        yield from _denoise_images(context, schema) if schema.kind == "image" else _denoise_rows(context)
+    if context.serves("decode") and np.ptp(context.codes, axis=0).any():
+        yield _interpolation(context)
+        if not context.has_grid:
+            yield _latent_traversals(context)
 
 
-def _beside(
-    study: Study, sets: dict[str, np.ndarray], title: str, caption: str, marked: np.ndarray | None = None
-) -> Block:
-    """The same rows in several states. In a table, `marked` cells are marked in all but the first."""
-    if (schema := study.schema).kind == "image":
-        strips = [Strip(name, pictures.pictures(schema, rows[:_ACROSS])) for name, rows in sets.items()]
+def _side_by_side(
+    context: ReportContext, sets: dict[str, np.ndarray], title: str, caption: str, hidden: Sequence = ()
+) -> PageBlock:
+    """The same rows in several states. In a table, `hidden` cells are marked in all but the first."""
+    if (schema := context.schema).kind == "image":
+        strips = [Strip(name, images.thumbnails(schema, rows[:_SHOWN_IMAGES])) for name, rows in sets.items()]
         return Strips(strips, title=title, caption=caption)
-    groups = [
-        [
-            line(name, rows[at], marked[at] if state and marked is not None else None)
-            for state, (name, rows) in enumerate(sets.items())
-        ]
-        for at in range(min(_ROWS, len(study.rows)))
-    ]
-    return row_table(study, [""], groups, title, caption)
+    groups = []
+    for at in range(min(_SHOWN_ROWS, len(context.rows))):
+        marks = np.flatnonzero(hidden[at]).tolist() if hidden else []
+        first, *others = (named_row(name, rows[at], marks) for name, rows in sets.items())
+        groups.append([first._replace(marks=()), *others])
+    return row_table(context, [""], groups, title, caption)
 
 
-def _denoise_images(study: Study, schema: ImageSchema, section: Section) -> None:
+def _denoise_images(context: ReportContext, schema: ImageSchema) -> Content:
     low, high = schema.pixel_range
-    clean = study.affordable(_TRIED_IMAGES)
+    clean = context.rows_for_check(_MAX_CHECK_IMAGES)
     noise = np.random.default_rng(0).standard_normal(clean.shape, np.float32) * _PIXEL_NOISE * (high - low)
     noisy = (clean + noise).clip(low, high)
-    sets = {"Noisy": noisy, "Denoised": trials.filled(study.engine, noisy)}
+    sets = {"Noisy": noisy, "Denoised": checks.denoise(context.engine, noisy)}
     caption = f"The noise is Gaussian, with a deviation of {percent(_PIXEL_NOISE)} of the pixel range."
-    section.blocks.append(_beside(study, sets, "Noisy beside denoised", caption))
+    yield _side_by_side(context, sets, "Noisy beside denoised", caption)
 
-    before, after = (np.sqrt(np.nanmean(np.square(images - clean))) for images in sets.values())
+    before, after = (root_mean_squared_error(clean, rows) for rows in sets.values())
     evidence = f"A pixel is off by {figure(after)} after it and {figure(before)} before (root mean square)."
     if after < before:
-        section.findings.append(trust("Denoising brings noisy images nearer to the clean ones.", evidence))
+        yield trust("Denoising brings noisy images nearer to the clean ones.", evidence)
     else:
-        section.findings.append(doubt("Denoising loses more detail than it removes noise.", evidence))
+        yield doubt("Denoising loses more detail than it removes noise.", evidence)
 
 
-def _denoise_rows(study: Study, section: Section) -> None:
-    space, rows, random = study.space, study.affordable(_TRIED_ROWS), np.random.default_rng(0)
-    given = trials.holed(rows, random)
-    noisy = given + random.normal(0, _NUMBER_NOISE, given.shape) * space.spread * space.is_number
-    noisy = np.where([column.kind == "integer" for column in columns_of(study)], noisy.round(), noisy)
-    noisy = noisy[:_ROWS].clip(np.fmin.reduce(rows), np.fmax.reduce(rows))
-    sets = {"Real": rows, "Noisy": noisy, "Denoised": trials.filled(study.engine, noisy)}
-    caption = (
-        f"The marked cells were hidden{', and numbers shaken a little' if space.is_number.any() else ''}."
-    )
-    hidden = np.isnan(given) & ~np.isnan(rows)
-    section.blocks.append(_beside(study, sets, "Noisy beside denoised", caption, hidden))
+def _denoise_rows(context: ReportContext) -> Content:
+    scaler, rows, random = context.scaler, context.rows_for_check(_MAX_CHECK_ROWS), np.random.default_rng(0)
+    masked = checks.mask_cells(rows, random)
+    noisy = masked + random.normal(0, _NUMBER_NOISE, masked.shape) * scaler.spread * scaler.is_number
+    noisy = np.where([column.kind == "integer" for column in context.columns], noisy.round(), noisy)
+    noisy = noisy[:_SHOWN_ROWS].clip(np.fmin.reduce(rows), np.fmax.reduce(rows))
+    sets = {"Real": rows, "Noisy": noisy, "Denoised": checks.denoise(context.engine, noisy)}
+    shaken = ", and numbers shaken a little" if scaler.is_number.any() else ""
+    caption = f"The marked cells were hidden{shaken}."
+    hidden = list(np.isnan(masked) & ~np.isnan(rows))
+    yield _side_by_side(context, sets, "Noisy beside denoised", caption, hidden)
 
-    own = trials.filling_errors(space, rows, given, trials.filled(study.engine, given))
-    plain = trials.filling_errors(space, rows, given, trials.plain_guesses(space, study.rows))
-    if not own:
+    if not (errors := imputation_errors(scaler, rows, masked, checks.denoise(context.engine, masked))):
         return
-    evidence = " ".join(_FILLING[name].format(own[name], plain[name]) for name in own)
-    if np.mean([(own[name] + 1e-6) / (plain[name] + 1e-6) for name in own]) < _BETTER:
-        section.findings.append(trust("It fills gaps better than a plain guess does.", evidence))
+    baseline = imputation_errors(scaler, rows, masked, means_and_modes(scaler, context.rows))
+    evidence = " ".join(_IMPUTATION_EVIDENCE[name].format(errors[name], baseline[name]) for name in errors)
+    if np.mean([(errors[name] + 1e-6) / (baseline[name] + 1e-6) for name in errors]) < _MAX_ERROR_RATIO:
+        yield trust("It fills gaps better than a plain guess does.", evidence)
     else:
-        section.findings.append(doubt("It fills gaps no better than a plain guess does.", evidence))
+        yield doubt("It fills gaps no better than a plain guess does.", evidence)
 
 
-def _walk(study: Study) -> Block:
-    """From a row to one whose code is far from it, though not the very furthest."""
-    codes, schema = study.codes[: study.points], study.schema
-    shares = np.linspace(0, 1, _ACROSS if schema.kind == "image" else _TABLE_STEPS)[:, None]
+def _interpolation(context: ReportContext) -> PageBlock:
+    """Decoded steps from a row's code to a distant one: the 90th percentile, to avoid outliers."""
+    codes, schema = context.codes[: context.point_count], context.schema
+    shares = np.linspace(0, 1, _SHOWN_IMAGES if schema.kind == "image" else _INTERPOLATED_ROWS)[:, None]
 
     def steps(start: int) -> np.ndarray:
         end = np.square(codes - codes[start]).sum(1).argsort()[int(0.9 * len(codes))]
-        return study.decoded(codes[start] + shares * (codes[end] - codes[start]))
+        return checks.generate(context.engine, codes[start] + shares * (codes[end] - codes[start]))
 
-    title, caption = (
-        "A walk between two codes",
-        f"Even steps from one {study.noun}'s code to another's, decoded.",
-    )
+    title = "A walk between two codes"
+    caption = f"Even steps from one {context.noun}'s code to another's, decoded."
     if schema.kind == "image":
-        strips = [Strip(f"Walk {start + 1}", pictures.pictures(schema, steps(start))) for start in range(2)]
+        strips = [Strip(f"Walk {start + 1}", images.thumbnails(schema, steps(start))) for start in range(2)]
         return Strips(strips, title=title, caption=caption)
-    lines = [line(percent(share), row) for share, row in zip(shares[:, 0], steps(0), strict=True)]
-    return row_table(study, ["Along"], [lines], title, caption)
+    lines = [named_row(percent(share), row) for share, row in zip(shares[:, 0], steps(0), strict=True)]
+    return row_table(context, ["Along"], [lines], title, caption)
 
 
-def _units(study: Study) -> list[Block]:
-    """A unit's filter or atom: the change in the output as it goes from its least to its greatest."""
-    codes, schema = study.codes, study.schema
-    spreads = codes.std(0)
-    most = _MOST_UNITS if schema.kind == "image" else _MOST_UNITS // 4
-    units = np.sort(np.argsort(-spreads, kind="stable")[: min(most, np.count_nonzero(spreads))])
+def _latent_traversals(context: ReportContext) -> PageBlock:
+    """Each unit's filter or atom: the change in the output as it goes from its least to its greatest."""
+    codes, schema, spreads = context.codes, context.schema, context.codes.std(0)
+    limit = _MAX_IMAGE_UNITS if schema.kind == "image" else _MAX_TABLE_UNITS
+    units = np.sort(top_indices(spreads, limit)[: np.count_nonzero(spreads)])
 
-    def ends(others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        both = np.tile(others, (2, len(units), 1))
-        both[:, range(len(units)), units] = codes[:, units].min(0), codes[:, units].max(0)
-        return study.decoded(both[0]), study.decoded(both[1])
+    def decode_ends(base: np.ndarray) -> list[np.ndarray]:
+        ends = np.tile(base, (2, len(units), 1))
+        ends[:, range(len(units)), units] = codes[:, units].min(0), codes[:, units].max(0)
+        return [checks.generate(context.engine, end) for end in ends]
 
     title = "What each unit of the code stands for"
     caption = "The change as one unit goes from its least to its greatest, while the others stay."
-    if len(units) < study.code_size:
-        caption += f" These vary most of the {counted(study.code_size, 'unit')}."
+    if len(units) < context.code_size:
+        caption += f" These vary most of the {plural(context.code_size, 'unit')}."
     if schema.kind == "image":
         caption += " Grey is no change." if schema.channels == 3 else " Red is brighter and blue is darker."
-        # Over several images, since a pixel that is quite black in one cannot show a change.
-        change = np.sum([high - low for low, high in map(ends, codes[:_BACKGROUNDS])], 0)
-        strip = Strip("Filters", pictures.changes(schema, change), [str(unit) for unit in units])
-        return [Strips([strip], title=title, caption=caption)]
+        # Summed over several images, since a pixel that is fully black in one cannot show a change.
+        change = np.sum([high - low for low, high in map(decode_ends, codes[:_BASE_IMAGES])], 0)
+        strip = Strip("Filters", images.difference_maps(schema, change), list(map(str, units)))
+        return Strips([strip], title=title, caption=caption)
+    ends = zip(units, *decode_ends(np.median(codes, 0)), strict=True)
+    rows = [[Cell(str(unit), style="faint"), *_largest_changes(context, *pair)] for unit, *pair in ends]
+    return Table(_UNIT_HEADER, rows, title=title, caption=caption)
 
-    moves = _moves(study, units, *ends(np.median(codes, 0)))
-    return [Table(_UNIT_HEADER, moves, title=title, caption=caption)]
 
-
-def _moves(study: Study, units: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[list[Cell]]:
-    """For each unit, the columns that differ most between its two decoded rows."""
-    sizes = np.where(study.space.is_number, np.abs(high - low) / study.space.spread, 2.0 * (high != low))
-    rows, count = [], len(_UNIT_HEADER) - 1
-    for unit, before, after, size in zip(units, low, high, sizes, strict=True):
-        cells = [
-            Cell(
-                columns_of(study)[at].name,
-                " → ".join(spelled(study, at, row[at]) for row in (before, after)),
-                "prose",
-            )
-            for at in np.argsort(-size, kind="stable")[:count]
-            if size[at] > _LEAST_MOVE
-        ] or [Cell("nothing by itself", style="faint")]
-        rows.append([Cell(str(unit), style="faint"), *cells, *[Cell("")] * (count - len(cells))])
-    return rows
+def _largest_changes(context: ReportContext, low: np.ndarray, high: np.ndarray) -> list[Cell]:
+    """The columns that differ most between two rows, padded to fill a line of the table."""
+    scaler, text, count = context.scaler, context.cell_text, len(_UNIT_HEADER) - 1
+    effects = np.where(scaler.is_number, np.abs(high - low) / scaler.spread, 2.0 * (high != low))
+    cells = [
+        Cell(context.columns[at].name, f"{text(at, low[at])} → {text(at, high[at])}", "prose")
+        for at in top_indices(effects, count).tolist()
+        if effects[at] > _MIN_UNIT_EFFECT
+    ] or [Cell("nothing by itself", style="faint")]
+    return cells + [Cell("")] * (count - len(cells))

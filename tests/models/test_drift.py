@@ -1,23 +1,26 @@
+"""Drift detection, on rows with and without a known shift."""
+
 import numpy as np
 import pytest
 
 from latentry.models import Store
-from latentry.models.drift import BASELINE, Baseline, judge
+from latentry.models.drift import BASELINE, Baseline, detect_drift
 from latentry.training import train
 from support import samples
 
 
-def verdict(store, name, rows):
+def drift_of(store, name, rows):
+    """Compare rows with a stored model's baseline."""
     engine = store.load(name).engine
     baseline = Baseline.model_validate_json(engine.read(BASELINE))
-    return judge(name, 1, baseline, baseline.count(engine, engine.schema.encode(rows).values))
+    return detect_drift(name, 1, baseline, baseline.count(engine, engine.schema.encode(rows).values))
 
 
 @pytest.mark.parametrize("count", [100, 500, 5000])
 def test_fresh_rows_from_the_same_source_raise_no_alarm(stocked, count):
     for seed in range(1, 16):
-        assert verdict(stocked, "customers", samples.customers(count, seed)).status == "stable"
-        assert verdict(stocked, "readings", samples.readings(count, seed)).status == "stable"
+        assert drift_of(stocked, "customers", samples.customers(count, seed)).status == "stable"
+        assert drift_of(stocked, "readings", samples.readings(count, seed)).status == "stable"
 
 
 @pytest.mark.parametrize(
@@ -32,33 +35,33 @@ def test_fresh_rows_from_the_same_source_raise_no_alarm(stocked, count):
 )
 def test_a_shifted_column_is_named_and_no_other(stocked, column, change):
     frame = samples.customers(1000, seed=1)
-    drift = verdict(stocked, "customers", frame.assign(**{column: change(frame[column])}))
+    drift = drift_of(stocked, "customers", frame.assign(**{column: change(frame[column])}))
     assert (drift.status, drift.drifted_columns) == ("drifted", [column])
 
 
 def test_a_new_mix_shows_in_the_clusters_and_not_in_the_anomalies(stocked):
-    drift = verdict(stocked, "customers", samples.customers(3000, seed=1).query("plan == 'pro'"))
+    drift = drift_of(stocked, "customers", samples.customers(3000, seed=1).query("plan == 'pro'"))
     assert drift.clusters.drifted and max(drift.clusters.shares) > 0.95 and not drift.anomalies.drifted
 
 
 def test_columns_that_no_longer_go_together_show_in_the_anomalies_alone(stocked):
     shuffled = np.random.default_rng(0).permuted(samples.readings(1000, seed=1), axis=0)
-    drift = verdict(stocked, "readings", shuffled)
+    drift = drift_of(stocked, "readings", shuffled)
     assert drift.anomalies.drifted and drift.drifted_columns == []
 
 
 def test_darker_images_are_noticed(stocked):
-    assert "brightness" in verdict(stocked, "digits", samples.digits() // 2).drifted_columns
+    assert "brightness" in drift_of(stocked, "digits", samples.digits() // 2).drifted_columns
 
 
 def test_a_handful_of_rows_is_no_evidence(stocked):
-    assert verdict(stocked, "readings", samples.readings(20) * 5).status == "too few rows"
+    assert drift_of(stocked, "readings", samples.readings(20) * 5).status == "too few rows"
 
 
 def test_images_with_a_gap_are_judged_by_their_given_pixels(stocked):
     images = samples.digits().astype(float)
     images[:, 0, 0] = np.nan
-    assert verdict(stocked, "digits", images).drifted_columns == []
+    assert drift_of(stocked, "digits", images).drifted_columns == []
 
 
 def test_a_shift_among_many_categories_is_named(tmp_path):
@@ -67,11 +70,11 @@ def test_a_shift_among_many_categories_is_named(tmp_path):
         return samples.customers(count, seed=step)[["age", "spend"]].assign(city=cities)
 
     train(shops(3000, 1), "shops", method="pca", store=tmp_path)
-    assert verdict(Store(tmp_path), "shops", shops(1000, 3)).drifted_columns == ["city"]
+    assert drift_of(Store(tmp_path), "shops", shops(1000, 3)).drifted_columns == ["city"]
 
 
 def test_a_model_that_scores_no_anomalies_has_no_rate_of_them(tmp_path):
     train(
         samples.readings(), "views", method="simclr", epochs=1, clusters=2, store=(store := Store(tmp_path))
     )
-    assert verdict(store, "views", samples.readings(200, seed=1)).anomalies.rate is None
+    assert drift_of(store, "views", samples.readings(200, seed=1)).anomalies.rate is None

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of reports."""
+
 import pytest
 
 from latentry.models import Store
@@ -5,4 +7,5 @@ from latentry.models import Store
 
 @pytest.fixture
 def store(tmp_path):
+    """An empty store."""
     return Store(tmp_path / "store")

@@ -16,11 +16,13 @@ from support.reports import check_report, page_of
 
 @pytest.fixture(scope="module")
 def customers(stocked):
+    """The table model's report."""
     return page_of(stocked, "customers")
 
 
 @pytest.fixture(scope="module")
 def digits(stocked):
+    """The image model's report."""
     return page_of(stocked, "digits")
 
 
@@ -87,7 +89,7 @@ def test_clusters_are_told_apart_in_the_users_words_and_units(store):
     assert "rows that it was trained on" in page.doubts
 
 
-def test_the_oddest_rows_are_numbered_and_their_faulty_cells_marked(stocked):
+def test_the_most_anomalous_rows_are_numbered_and_their_faulty_cells_marked(stocked):
     rows = samples.customers(300, seed=1)
     rows.loc[17, "age"], rows.loc[230, "plan"] = 400, "platinum"
     table = page_of(stocked, "customers", rows).sections["anomalies"].block("The oddest rows").table()
@@ -102,10 +104,10 @@ def test_a_row_that_is_far_out_but_rebuilt_well_is_blamed_on_its_furthest_cell(s
     rows, model = samples.readings(60), stocked.load("readings")
     (far,) = model.generate(codes=[[0, 8 * model.encode(rows)[:, 1].std()]]).outputs
     rows[7] = list(far.values())
-    oddest = page_of(stocked, "readings", rows).sections["anomalies"].block("The oddest rows").table()[0]
+    highest = page_of(stocked, "readings", rows).sections["anomalies"].block("The oddest rows").table()[0]
     furthest = np.abs((rows[7] - rows.mean(0)) / rows.std(0)).argmax()
-    assert oddest["Row"].text == "7" and oddest["At fault"].text.endswith("is typical")
-    assert oddest[model.schema.names[furthest]].all("mark")
+    assert highest["Row"].text == "7" and highest["At fault"].text.endswith("is typical")
+    assert highest[model.schema.names[furthest]].all("mark")
 
 
 def test_rows_unlike_the_training_data_are_a_doubt(stocked):
@@ -175,8 +177,8 @@ def test_a_neighbour_is_the_nearest_by_its_code(stocked):
     images = samples.digits(200)
     first, second = page_of(stocked, "digits", images).sections["neighbours"].pictures()[:2]
     model = stocked.load("digits")
-    apart = np.square(model.encode(images) - model.encode(np.asarray(first)[None, ..., 0])).sum(1)
-    assert (np.asarray(second)[..., 0] == images[apart.argsort()[1]]).all()
+    distances = np.square(model.encode(images) - model.encode(np.asarray(first)[None, ..., 0])).sum(1)
+    assert (np.asarray(second)[..., 0] == images[distances.argsort()[1]]).all()
 
 
 def test_it_says_where_it_sampled(stocked):

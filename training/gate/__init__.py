@@ -1,1 +1,1 @@
-"""Whether a new version takes over its name's callers."""
+"""The promotion gate, which decides whether a new version replaces the one being served."""

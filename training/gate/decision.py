@@ -1,8 +1,7 @@
-"""Whether a new version takes over its name's callers, and why, in plain words."""
+"""The gate's decision: whether a new version is a safe replacement for the promoted one, and why."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,165 +9,167 @@ import numpy as np
 from ...api.errors import BrokenBundle, InvalidInput, NotFound, quoted
 from ...data.result import Fields
 from ...data.schema import Schema, inputs_of
-from ...metrics.agreement import cosine
+from ...metrics.embeddings import mean_cosine_similarity
+from ...metrics.predictions import accuracy_score
 from ...models.backbones import affordable
 from ...models.engine import Engine
-from ...models.held_out import answerable, held_out_labels, held_out_rows, translated
+from ...models.held_out import fill_missing_pixels, held_out_labels, held_out_rows, reencode_rows
 from ...models.manifest import Manifest, Target
 from ...models.runtime import Runtime
 from ...models.store import Store
+from ..data.labels import encoded
 from ..stored import Stored
-from .accuracy import Predicted, compare_predictions
-from .corruption import sign_of_corruption
+from .corruption import detect_corruption
+from .predictions import PairedPredictions, compare_predictions
 
-_ALLOWED_RISE = 0.10  # of the loss, beyond two standard errors
-_LEAST_KEPT = 0.90  # of the old held-out rows, in their clusters
-_LEAST_COSINE = 0.75  # independent fits give about 0
-_STUDENTS_RISE = 0.10  # of the mean row's loss: what a student may lose besides
-_SECONDS = 10  # for each question to a slow model
-_ANYWAY = "To serve it anyway, run `latentry promote {}`."
+_MAX_LOSS_RISE = 0.10  # of the loss, beyond two standard errors
+_STUDENT_LOSS_RISE = 0.10  # a student's further allowance, as a share of the baseline loss
+_MIN_SAME_CLUSTER = 0.90  # of the old held-out rows
+_MIN_COSINE = 0.75  # independent fits give about 0
+_SECONDS_PER_PASS = 10  # limits the rows that a slow model is run on
+_OVERRIDE_HINT = "To serve it anyway, run `latentry promote {}`."
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
+    """Whether a version is promoted, and the reason that the user is shown."""
+
     promoted: bool
     reason: str
 
 
-class Version(NamedTuple):
-    """What the gate needs of a model, stored or not."""
+class Contender(NamedTuple):
+    """The old or the new version in a comparison. It need not be stored."""
 
     title: str
     schema: Schema
     held_out: np.ndarray  # encoded rows, (rows, columns)
     run: Callable[[str, np.ndarray], Fields]  # a graph's outputs for encoded rows
-    rebuilds: bool = True
+    reconstructs: bool = True
     targets: tuple[Target, ...] = ()
-    labels: Mapping[str, np.ndarray] = {}  # of the held-out rows; None for one that it lacks or has learned
-    most_rows: int | None = None  # that it can be asked about at once
+    labels: Mapping[str, np.ndarray] = {}  # of the held-out rows; None if missing or used in training
+    max_rows: int | None = None  # of the held-out ones, that either version is run on
 
-    def answer(self, graph: str, field: str, holder: "Version") -> np.ndarray:
-        """One field for each of `holder`'s held-out rows."""
-        rows = translated(holder.held_out[: holder.most_rows], holder.schema, self.schema)
+    def infer(self, graph: str, field: str, owner: "Contender") -> np.ndarray:
+        """Return one output of a graph for `owner`'s held-out rows."""
+        rows = reencode_rows(owner.held_out[: owner.max_rows], owner.schema, self.schema)
         return self.run(graph, rows.astype(self.schema.dtype))[field]
 
 
-def promote_if_fit(store: Store, new: Manifest, since: int | None = None) -> Verdict:
-    """Judge `new` against the promoted version, and again whenever another writer changes that meanwhile.
+def run_gate(store: Store, new: Manifest, since: int | None = None) -> Decision:
+    """Promote `new` if it passes. It is compared again whenever another writer changes what is promoted.
 
     `since` is the number of the promotion record when training began. An operator's change after it stands.
     """
-    repository, anyway = store.repository(new.name), _ANYWAY.format(new.reference)
+    repository, hint = store.repository(new.name), _OVERRIDE_HINT.format(new.reference)
     while True:
         seen = repository.promotions.latest() if since is None else repository.check_not_deleted(since)
-        earlier = store.verdict(new)  # of an attempt that died before it could say so
+        earlier = store.verdict(new)  # left by an attempt that died before it could report it
         if seen.version == new.version:
-            return Verdict(True, "It is already the promoted version.")
+            return Decision(True, "It is already the promoted version.")
         if earlier and not earlier["promoted"]:
-            return Verdict(**earlier)
+            return Decision(**earlier)
         if new.recipe.promote != "never" and seen.version is not None:
             if earlier or (since is not None and seen.chosen_at > since):
                 chosen = f"Version {seen.version} was chosen after this training began, and that stands."
-                return Verdict(False, f"{chosen} {anyway}")
+                return Decision(False, f"{chosen} {hint}")
             if seen.version > new.version:
-                return Verdict(False, f"The newer version {seen.version} is being served. {anyway}")
+                return Decision(False, f"The newer version {seen.version} is being served. {hint}")
         try:
-            verdict = _judge(store, new, seen.version)
-            if not verdict.promoted or store.promote_after(seen, new.name, new.version):
-                return verdict
+            decision = _decide(store, new, seen.version)
+            if not decision.promoted or store.promote_after(seen, new.name, new.version):
+                return decision
         except (BrokenBundle, NotFound):  # a removal that came meanwhile explains a missing file
             if repository.promotions.latest().number == seen.number:
                 raise
 
 
-def compare(old: Version, new: Version, *, slack: float | None = None, mimics: bool = False) -> Verdict:
-    """Judge two versions that take the same columns, by their data and their answers.
+def compare_versions(
+    old: Contender, new: Contender, *, slack: float | None = None, mimics: bool = False
+) -> Decision:
+    """Compare two versions that take the same columns: their data, losses, predictions, clusters and codes.
 
     A student's loss may rise by a further `slack`. One that `mimics` the old version must predict as it does.
     """
-    if sign := sign_of_corruption(new.schema, translated(old.held_out, old.schema, new.schema), new.held_out):
+    old_rows = reencode_rows(old.held_out, old.schema, new.schema)
+    if fault := detect_corruption(new.schema, old_rows, new.held_out):
         fix = "Mend the export, or pass --fresh if the change is meant."
-        return Verdict(False, f"Its data does not look like {old.title}'s: {sign}. {fix}")
+        return Decision(False, f"Its data does not look like {old.title}'s: {fault}. {fix}")
 
     findings = []
-    if old.rebuilds and new.rebuilds:
-        holder = new
-        if new.schema.kind == "ratings":  # the old version's loss passes over new items, so both must
-            holder = new._replace(
-                schema=old.schema, held_out=translated(new.held_out, new.schema, old.schema)
-            )
-        before, after = (
-            model.answer("reconstruct", "errors", holder).astype(np.float64) for model in (old, new)
-        )
+    if old.reconstructs and new.reconstructs:
+        owner = new
+        if new.schema.kind == "ratings":  # the old version's loss ignores new items, so both must
+            rows = reencode_rows(new.held_out, new.schema, old.schema)
+            owner = new._replace(schema=old.schema, held_out=rows)
+        before, after = (model.infer("reconstruct", "errors", owner).astype(float) for model in (old, new))
         noise = 2 * np.std(after - before) / math.sqrt(len(after))
         losses = f"Its loss on held-out rows is {after.mean():.4g} against {old.title}'s {before.mean():.4g}"
-        if after.mean() > before.mean() * (1 + _ALLOWED_RISE) + noise + (slack or 1e-9):
-            return Verdict(False, f"{losses}, which is clearly worse.")
+        if after.mean() > before.mean() * (1 + _MAX_LOSS_RISE) + noise + (slack or 1e-9):
+            return Decision(False, f"{losses}, which is clearly worse.")
         findings.append(losses)
     if old.targets:
-        on_old, on_new = (_predicted(old, new, holder) for holder in (old, new))
+        on_old, on_new = (_pair_predictions(old, new, owner) for owner in (old, new))
         for before, after in zip(on_old, on_new, strict=True):
-            is_fit, finding = compare_predictions(old.title, before, after, slack is not None, mimics)
-            if not is_fit:
-                return Verdict(False, f"{finding}.")
+            passes, finding = compare_predictions(old.title, before, after, slack is not None, mimics)
+            if not passes:
+                return Decision(False, f"{finding}.")
             findings.append(finding)
 
-    kept = np.equal(*(model.answer("cluster", "clusters", old) for model in (old, new))).mean()
+    kept = accuracy_score(*(model.infer("cluster", "clusters", old) for model in (old, new)))
     clusters = f"{kept:.1%} of {old.title}'s held-out rows keep their cluster"
-    if kept < _LEAST_KEPT:
-        return Verdict(False, f"Only {clusters}, and callers count on {_LEAST_KEPT:.0%}.")
-    likeness = cosine(*(model.answer("encode", "codes", old) for model in (old, new)))
-    if likeness < _LEAST_COSINE:
-        return Verdict(False, f"Its codes have left {old.title}'s space (their cosine is {likeness:.2f}).")
-    kept = f"{clusters}, their codes have a cosine of {likeness:.3f} with the old ones"
-    return Verdict(
-        True, ". ".join([*findings, f"{kept}, and it keeps that version's columns and operations."])
-    )
+    if kept < _MIN_SAME_CLUSTER:
+        return Decision(False, f"Only {clusters}, and callers count on {_MIN_SAME_CLUSTER:.0%}.")
+    cosine = mean_cosine_similarity(*(model.infer("encode", "codes", old) for model in (old, new)))
+    if cosine < _MIN_COSINE:
+        return Decision(False, f"Its codes have left {old.title}'s space (their cosine is {cosine:.2f}).")
+    stable = f"{clusters}, their codes have a cosine of {cosine:.3f} with the old ones"
+    findings.append(f"{stable}, and it keeps that version's columns and operations.")
+    return Decision(True, ". ".join(findings))
 
 
-def _predicted(old: Version, new: Version, holder: Version) -> list[Predicted]:
-    """Both versions' answers for each of the old one's targets, on `holder`'s rows."""
-    before, after = (model.answer("predict", "predictions", holder) for model in (old, new))
-    places = {target.column: at for at, target in enumerate(new.targets)}
-    return [
-        Predicted.of(
-            (target, before[:, at]),
-            (new.targets[places[target.column]], after[:, places[target.column]]),
-            holder.labels.get(target.column),
-        )
-        for at, target in enumerate(old.targets)
-    ]
+def _pair_predictions(old: Contender, new: Contender, owner: Contender) -> Iterator[PairedPredictions]:
+    """Yield both versions' predictions of each of the old one's targets, on `owner`'s held-out rows."""
+    old_columns, new_columns = (model.infer("predict", "predictions", owner).T for model in (old, new))
+    by_name = {target.column: (target, cells) for target, cells in zip(new.targets, new_columns, strict=True)}
+    for earlier, before in zip(old.targets, old_columns, strict=True):
+        target, after = by_name[earlier.column]
+        if target.classes:
+            before = encoded(target, np.array(earlier.classes, object))[before.astype(np.intp)]
+        labels = owner.labels.get(target.column, np.full(len(after), None))[: len(after)]
+        yield PairedPredictions(target, before, after, encoded(target, labels))
 
 
-def _judge(store: Store, new: Manifest, promoted: int | None) -> Verdict:
+def _decide(store: Store, new: Manifest, promoted: int | None) -> Decision:
+    """Decide on `new`, given the number of the version that is promoted."""
     if new.recipe.promote == "never":
-        return Verdict(False, "It was trained with --promote never.")
+        return Decision(False, "It was trained with --promote never.")
     if promoted is None:
-        return Verdict(True, "No version of this name was being served.")
+        return Decision(True, "No version of this name was being served.")
     if new.recipe.promote == "always":
-        return Verdict(True, "It was trained with --promote always.")
+        return Decision(True, "It was trained with --promote always.")
     try:
         stored = Stored.of(store, f"{new.name}@{promoted}")
         old, teacher = stored.manifest, stored.teacher()
         is_student = new.method == "distill" and new.source is not None
         may_differ = is_student or (teacher is not None and teacher.manifest.method == new.method)
         if change := _breaking_change(old, new, may_differ):
-            verdict = Verdict(False, f"{change}, which would break the callers of version {promoted}.")
+            decision = Decision(False, f"{change}, which would break the callers of version {promoted}.")
         else:
-            most = affordable(max(old.cost, new.cost), _SECONDS)
-            verdict = compare(
-                *(_opened(store, manifest, most) for manifest in (old, new)),
-                slack=_STUDENTS_RISE * (new.metrics.get("baseline_loss") or 0) if is_student else None,
+            max_rows = affordable(max(old.cost, new.cost), _SECONDS_PER_PASS)
+            decision = compare_versions(
+                *(_load_contender(store, manifest, max_rows) for manifest in (old, new)),
+                slack=_STUDENT_LOSS_RISE * (new.metrics.get("baseline_loss") or 0) if is_student else None,
                 mimics=is_student and new.source == old.reference,
             )
     except (BrokenBundle, InvalidInput) as error:
-        verdict = Verdict(False, f"It could not be compared with version {promoted}: {error}")
-    if verdict.promoted:
-        return verdict
-    return Verdict(False, f"{verdict.reason} {_ANYWAY.format(new.reference)}")
+        decision = Decision(False, f"It could not be compared with version {promoted}: {error}")
+    if decision.promoted:
+        return decision
+    return Decision(False, f"{decision.reason} {_OVERRIDE_HINT.format(new.reference)}")
 
 
 def _breaking_change(old: Manifest, new: Manifest, may_differ: bool) -> str | None:
-    """A student and its teacher `may_differ` in their method, since they are judged by their answers."""
+    """Say what would break callers, if anything. A student and its teacher `may_differ` in method."""
     if new.recipe.fresh:
         return "It was trained afresh, with new codes and cluster numbers"
     if new.method != old.method and not may_differ:
@@ -181,28 +182,25 @@ def _breaking_change(old: Manifest, new: Manifest, may_differ: bool) -> str | No
         return f"It cannot generate every class of '{old.condition.column}'"
     if new.options.get("grid") != old.options.get("grid") and not may_differ:
         return "Its map has another grid"
-    if lost := next(filter(None, map(partial(_lost_from, new), old.targets)), None):
-        return lost
+    targets = {target.column: target for target in new.targets}
+    for target in old.targets:
+        own = targets.get(target.column)
+        if own is None or bool(own.classes) != bool(target.classes):
+            return f"It does not predict '{target.column}' as {'a class' if target.classes else 'a number'}"
+        if lost := [value for value in target.classes if value not in own.classes]:
+            return f"It has no class {quoted(lost[0])} of '{target.column}'"
     (before,), (after,) = (manifest.graphs["encode"].outputs[0].shape for manifest in (old, new))
     return None if before == after else f"Its codes have {after} numbers and not {before}"
 
 
-def _lost_from(new: Manifest, target: Target) -> str | None:
-    own = next((other for other in new.targets if other.column == target.column), None)
-    if own is None or bool(own.classes) != bool(target.classes):
-        return f"It does not predict '{target.column}' as {'a class' if target.classes else 'a number'}"
-    lost = [value for value in target.classes if value not in own.classes]
-    return f"It has no class {quoted(lost[0])} of '{target.column}'" if lost else None
-
-
-def _opened(store: Store, manifest: Manifest, most_rows: int) -> Version:
+def _load_contender(store: Store, manifest: Manifest, max_rows: int) -> Contender:
     engine = Engine(store, manifest, Runtime("cpu"))
 
     def run(graph: str, rows: np.ndarray) -> Fields:
         outputs = [tensor.name for tensor in manifest.graphs[graph].outputs]
-        return engine.infer(graph, outputs, answerable(manifest, rows))
+        return engine.infer(graph, outputs, fill_missing_pixels(manifest, rows))
 
-    return Version(
+    return Contender(
         f"version {manifest.version}",
         manifest.data_schema,
         held_out_rows(store, manifest),
@@ -210,5 +208,11 @@ def _opened(store: Store, manifest: Manifest, most_rows: int) -> Version:
         "reconstruct" in manifest.graphs,
         manifest.targets,
         held_out_labels(store, manifest),
-        most_rows,
+        max_rows,
     )
+
+
+# Old names, until their importers move.
+Version = Contender
+compare = compare_versions
+promote_if_fit = run_gate

@@ -1,24 +1,26 @@
-"""The cluster head: the nearest of some centres, or the votes of a neighbour graph, and soft memberships."""
+"""The cluster head, which assigns a code to its nearest centre or by spectral clustering."""
 
 import torch
 from torch import Tensor, nn
 
 from ..features import Cells
 from ..layers.prototypes import squared_distances
-from .spectral import Landmarks
+from .spectral import SpectralClusters
 
 
 class Centres(nn.Module):
+    """Cluster centres, and soft memberships from them. The attributes' names are those of stored weights."""
+
     points: Tensor  # (clusters, width), float64
-    softness: Tensor
-    handicaps: Tensor  # (clusters,), added to squared distances; empty until a retrain adds a cluster
+    softness: Tensor  # the temperature of the memberships' softmax
+    handicaps: Tensor  # (clusters,): offsets to squared distances; empty until a retrain adds a cluster
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("points", torch.empty(0))
         self.register_buffer("handicaps", torch.empty(0, dtype=torch.float64))
         self.register_buffer("softness", torch.ones((), dtype=torch.float64))
-        self.landmarks = Landmarks()
+        self.landmarks = SpectralClusters()
 
     def place(self, points: Tensor, cells: Cells) -> None:
         """Take `points` as the centres of `cells`, numbered from the largest cluster down."""
@@ -26,47 +28,51 @@ class Centres(nn.Module):
         sizes = winners.bincount(minlength=len(points))
         self.points = points[sizes.argsort(descending=True, stable=True)].double()
         self.handicaps = self.points.new_empty(0)
-        self.softness = _softness(distances)
+        self.softness = _temperature(distances)
 
     def place_by_graph(self, codes: Tensor, count: int | None) -> bool:
-        """Cut the neighbour graph of `codes`, if they are enough for one. Centres are its clusters' means."""
-        if (landmarks := Landmarks.fitted(codes, count)) is None:
+        """Cluster `codes` spectrally, with the clusters' means as centres. False if they are too few."""
+        if (landmarks := SpectralClusters.fit(codes, count)) is None:
             return False
         votes, self.landmarks = landmarks(codes), landmarks
         self.points = (nn.functional.normalize(votes.T, p=1) @ codes).double()
-        self.softness = _softness(self.squared_distances(Cells(codes)).amin(1))
+        self.softness = _temperature(self.squared_distances(Cells(codes)).amin(1))
         return True
 
     def inherit(self, earlier: "Centres") -> None:
+        """Keep an earlier version's clusters."""
         self.landmarks = earlier.landmarks
         self.points, self.softness, self.handicaps = earlier.points, earlier.softness, earlier.handicaps
 
     def add(self, points: Tensor, handicaps: Tensor) -> None:
-        """Give `points` the next numbers. Their `handicaps` keep them from taking the old clusters' rows."""
+        """Append clusters at `points`. Their `handicaps` keep them from taking the old clusters' rows."""
         if len(points):
             before = self.handicapped(self.points.new_zeros(len(self.points)))
             self.points = torch.cat([self.points, points.double()])
             self.handicaps = torch.cat([before, handicaps.double()])
 
     def handicapped(self, squares: Tensor) -> Tensor:
+        """Add each cluster's offset to squared distances `(rows, clusters)`."""
         return squares + self.handicaps if len(self.handicaps) else squares
 
     def squared_distances(self, cells: Cells) -> Tensor:
+        """Return each row's squared distance to each centre, `(rows, clusters)`."""
         return squared_distances(cells, self.points)
 
     def forward(self, codes: Tensor) -> dict[str, Tensor]:
-        """The fields of `cluster`."""
+        """Return the fields of the `cluster` operation."""
         squares = self.squared_distances(Cells(codes))
         if not len(self.landmarks.points):
             return self.assign(squares)
-        # The graph shares out its own clusters' rows. One that a retrain added still competes by distance.
+        # Votes decide among the spectral clusters. One that a retrain added still competes by distance.
         costs, votes = self.handicapped(squares), self.landmarks(codes)
-        count, doubts = self.landmarks.homes.shape[1], (votes.amax(1, keepdim=True) / (votes + 1e-30)).log()
-        voted = costs[:, :count].amin(1, keepdim=True) + self.softness * doubts.double()
+        count = self.landmarks.homes.shape[1]
+        log_ratios = (votes.amax(1, keepdim=True) / (votes + 1e-30)).log()
+        voted = costs[:, :count].amin(1, keepdim=True) + self.softness * log_ratios.double()
         return self.assign(squares, torch.cat([voted, costs[:, count:]], 1) if len(self.handicaps) else voted)
 
     def assign(self, squares: Tensor, costs: Tensor | None = None) -> dict[str, Tensor]:
-        """The same, from each row's squared distance to each cluster. It joins the one of least cost."""
+        """Return those fields from squared distances `(rows, clusters)`. A row joins its cheapest cluster."""
         costs = self.handicapped(squares) if costs is None else costs
         clusters, least = costs.argmin(1), costs.amin(1, keepdim=True)
         own = least if costs is squares else squares.gather(1, clusters[:, None])
@@ -77,6 +83,6 @@ class Centres(nn.Module):
         }
 
 
-def _softness(squares: Tensor) -> Tensor:
-    """From each row's squared distance to its nearest centre."""
+def _temperature(squares: Tensor) -> Tensor:
+    """Half the rows' mean squared distance to their nearest centre."""
     return (squares.mean().double() / 2).clamp(min=1e-6)

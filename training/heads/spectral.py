@@ -5,33 +5,43 @@ of several codes, which makes the eigenproblem small. A new row is placed by the
 neither the size of the head nor the cost of a row grows with the data, and no row's own code is kept.
 """
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
+from ...metrics.clustering import silhouette_score
 from ..features import Cells
-from ..layers.prototypes import kmeans, leading_axes, nearest, silhouette, squared_distances, tally
+from ..layers.prototypes import (
+    MAX_AUTO_CLUSTERS,
+    cluster_sums,
+    kmeans,
+    nearest_prototype,
+    principal_axes,
+    squared_distances,
+)
 
-_COUNTS = range(2, 13)
 _NEIGHBOURS = 20
-_LANDMARKS = 1024
-_ROWS_EACH, _FEWEST_EACH = 8, 3  # of a landmark: on average, and at the least
-_FEWEST_LANDMARKS = 24
-_STEPS = 3
-_AXES = 256
+_MIN_LANDMARKS, _MAX_LANDMARKS = 24, 1024
+_MIN_ROWS_EACH, _MEAN_ROWS_EACH = 3, 8  # of a landmark
+_LLOYD_STEPS = 3
+_MAX_AXES = 256
 _WHITENING = 0.7  # 1 would give every axis the same variance
-_WIDE = 16  # from this many numbers, a code's direction says more than its length
-_ONE_SIDED = 0.1  # the weight of an edge to a row that has nearer ones: hubs would join the groups
-_REACH = 0.12  # of a vote, as a share of the mean squared distance from a code to its landmark
-_FAINT = 1e-3  # the weight of the links that join the graph's separate pieces, the nearer the more
+_COSINE_FROM = 16  # from this code size, a code's direction says more than its length
+_ONE_WAY_WEIGHT = 0.1  # of an edge between rows that are not mutual neighbours, or hubs would join clusters
+_BANDWIDTH = 0.12  # of the voting kernel, as a share of the mean squared distance from a code to its landmark
+_BRIDGE_WEIGHT = 1e-3  # of the weak edges that connect the graph's components
 
 
-class Landmarks(nn.Module):
+class SpectralClusters(nn.Module):
+    """Landmarks among the codes, each with a cluster. The buffers' names are those of stored weights."""
+
     mean: Tensor  # (code_size,)
-    lens: Tensor  # (code_size, axes)
+    lens: Tensor  # (code_size, axes): the whitening projection
     points: Tensor  # (landmarks, axes); empty where there is no graph
-    homes: Tensor  # (landmarks, clusters), one-hot
-    reach: Tensor
+    homes: Tensor  # (landmarks, clusters): each landmark's cluster, one-hot
+    reach: Tensor  # the voting kernel's bandwidth
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,72 +49,71 @@ class Landmarks(nn.Module):
             self.register_buffer(name, torch.empty(0))
 
     @classmethod
-    def fitted(cls, codes: Tensor, count: int | None) -> "Landmarks | None":
-        """For `count` clusters, or the best number. None if too few of `codes` differ to make a graph."""
-        own, fewest = cls(), max(_FEWEST_LANDMARKS, 2 * (count or 0))
-        if (most := min(_LANDMARKS, len(codes) // _ROWS_EACH)) < fewest:
+    def fit(cls, codes: Tensor, count: int | None) -> Self | None:
+        """Find `count` clusters, or the best number. None if too few of `codes` differ to make a graph."""
+        head, needed = cls(), max(_MIN_LANDMARKS, 2 * (count or 0))
+        if (limit := min(_MAX_LANDMARKS, len(codes) // _MEAN_ROWS_EACH)) < needed:
             return None
-        own._focus(codes)
-        seen = own._seen(codes)
-        own.points = own._spread(seen, most)
-        if len(own.points) < fewest:
+        head._fit_projection(codes)
+        rows = head._project(codes)
+        head.points = head._find_landmarks(rows, limit)
+        if len(head.points) < needed:
             return None
-        squares, owners = nearest(seen, own.points)
-        own.reach = (_REACH * squares.mean()).clamp(min=1e-4 * seen.features.var(0).sum())
-        vectors = _eigenvectors(_links(seen, owners, own.points))
+        squares, owners = nearest_prototype(rows, head.points)
+        head.reach = (_BANDWIDTH * squares.mean()).clamp(min=1e-4 * rows.features.var(0).sum())
+        eigenvectors = _spectral_embedding(_affinities(rows.features, owners, head.points))
 
-        def groups(count: int) -> Tensor:
-            places = Cells(normalize(vectors[:, :count]))
-            return nearest(places, kmeans(places, count))[1]
+        def cut(count: int) -> Tensor:
+            embedded = Cells(normalize(eigenvectors[:, :count]))
+            return nearest_prototype(embedded, kmeans(embedded, count))[1]
 
         if count is None:
-            apart = torch.cdist(own.points, own.points)
-            count = max(_COUNTS, key=lambda count: silhouette(apart, groups(count)))
-        homes = one_hot(groups(count), count).float()
-        own.homes = homes[:, homes[owners].sum(0).argsort(descending=True, stable=True)]
-        return own
+            distances, counts = torch.cdist(head.points, head.points).numpy(), range(2, MAX_AUTO_CLUSTERS + 1)
+            count = max(counts, key=lambda count: silhouette_score(distances, cut(count).numpy()))
+        members = one_hot(cut(count), count).float()
+        head.homes = members[:, members[owners].sum(0).argsort(descending=True, stable=True)]
+        return head
 
     def forward(self, codes: Tensor) -> Tensor:
-        """Each cluster's share of the nearby landmarks' votes, `(rows, clusters)`."""
-        return (squared_distances(self._seen(codes), self.points) / -self.reach).softmax(1) @ self.homes
+        """Return each cluster's share of the nearby landmarks' votes, `(rows, clusters)`."""
+        return (squared_distances(self._project(codes), self.points) / -self.reach).softmax(1) @ self.homes
 
-    def _focus(self, codes: Tensor) -> None:
-        """Wide codes are mostly whitened, so that their few loudest axes do not pick the neighbours."""
+    def _fit_projection(self, codes: Tensor) -> None:
+        """Partly whiten wide codes, so that a few axes of high variance do not decide the neighbours."""
         self.mean = codes.mean(0)
-        axes, variances, _ = leading_axes(codes - self.mean, _AXES)
+        axes, variances, _ = principal_axes(codes - self.mean, _MAX_AXES)
         gains = (variances + 1e-3 * variances.mean()) ** (-_WHITENING / 2)
-        self.lens = axes * gains if len(axes) >= _WIDE else axes
+        self.lens = axes * gains if len(axes) >= _COSINE_FROM else axes
 
-    def _seen(self, codes: Tensor) -> Cells:
-        return Cells(self._scaled((codes - self.mean) @ self.lens))
+    def _project(self, codes: Tensor) -> Cells:
+        return Cells(self._normalise((codes - self.mean) @ self.lens))
 
-    def _scaled(self, points: Tensor) -> Tensor:
-        return normalize(points) if len(self.lens) >= _WIDE else points
+    def _normalise(self, points: Tensor) -> Tensor:
+        return normalize(points) if len(self.lens) >= _COSINE_FROM else points
 
-    def _spread(self, seen: Cells, most: int) -> Tensor:
+    def _find_landmarks(self, rows: Cells, limit: int) -> Tensor:
         """Means of neighbouring rows. They start at random rows, and so stand for about as many each."""
-        points = seen.features[torch.randperm(len(seen.features))[:most]].unique(dim=0)
-        for _ in range(_STEPS):
-            points = self._scaled(tally([seen], points).means(points))
-        won = tally([seen], points)
-        return self._scaled(won.means(points))[won.counts[:, 0] >= _FEWEST_EACH]
+        points = rows.features[torch.randperm(len(rows.features))[:limit]].unique(dim=0)
+        for _ in range(_LLOYD_STEPS):
+            points = self._normalise(cluster_sums([rows], points).means(points))
+        totals = cluster_sums([rows], points)
+        return self._normalise(totals.means(points))[totals.counts[:, 0] >= _MIN_ROWS_EACH]
 
 
-def _links(seen: Cells, owners: Tensor, points: Tensor) -> Tensor:
-    """The weight of the rows' neighbour graph between each two landmarks, `(landmarks, landmarks)`."""
-    rows, count = seen.features, len(points)
-    lengths = rows.square().sum(1)
-    costs = (torch.addmm(lengths, chunk, rows.T, alpha=-2) for chunk in rows.split(256))
+def _affinities(rows: Tensor, owners: Tensor, landmarks: Tensor) -> Tensor:
+    """The weight of the rows' k-NN graph between each two landmarks. `owners` is each row's landmark."""
+    count, norms = len(landmarks), rows.square().sum(1)
+    costs = (torch.addmm(norms, chunk, rows.T, alpha=-2) for chunk in rows.split(256))
     neighbours = torch.cat([chunk.topk(_NEIGHBOURS + 1, largest=False).indices[:, 1:] for chunk in costs])
     is_mutual = (neighbours[neighbours] == torch.arange(len(rows))[:, None, None]).any(2)
-    weights = torch.where(is_mutual, 1, _ONE_SIDED) / (2 + torch.arange(_NEIGHBOURS))  # less with each rank
+    weights = torch.where(is_mutual, 1, _ONE_WAY_WEIGHT) / (2 + torch.arange(_NEIGHBOURS))  # less by rank
     pairs = owners[:, None] * count + owners[neighbours]
-    edges = pairs.flatten().bincount(weights.flatten(), minlength=count**2)
-    links, apart = edges.view(count, count).double(), squared_distances(Cells(points), points.double())
-    return links + links.T + _FAINT * links.mean() * (-apart / apart.mean() * 4).exp()
+    edges = pairs.flatten().bincount(weights.flatten(), minlength=count**2).view(count, count).double()
+    squares = squared_distances(Cells(landmarks), landmarks.double())
+    return edges + edges.T + _BRIDGE_WEIGHT * edges.mean() * (-squares / squares.mean() * 4).exp()
 
 
-def _eigenvectors(links: Tensor) -> Tensor:
-    """Of the normalised graph, as columns, the smoothest first."""
-    scale = links.sum(1).rsqrt()
-    return torch.linalg.eigh(scale[:, None] * links * scale)[1].flip(1).float()
+def _spectral_embedding(affinities: Tensor) -> Tensor:
+    """The normalised graph's eigenvectors as columns, the smoothest first."""
+    scale = affinities.sum(1).rsqrt()
+    return torch.linalg.eigh(scale[:, None] * affinities * scale)[1].flip(1).float()

@@ -1,4 +1,4 @@
-"""The gate's comparison of two versions, and its eye for a corrupted export."""
+"""The gate's comparison of two versions, and its detection of corrupted data."""
 
 import numpy as np
 import pandas as pd
@@ -6,13 +6,13 @@ import pytest
 
 from latentry.api.targets import Target
 from latentry.data.readers import load_dataset
-from latentry.models.held_out import translated
 from latentry.training.data.examples import split
-from latentry.training.gate.corruption import sign_of_corruption
-from latentry.training.gate.decision import Version, compare
+from latentry.training.gate.corruption import detect_corruption
+from latentry.training.gate.decision import Contender, compare_versions
 
 
 def patients(seed, groups=(0, 1, 2), count=300):
+    """A table of correlated columns of every kind, with rows from the given groups."""
     random = np.random.default_rng(seed)
     group, build = random.choice(groups, count), random.normal(size=count)
     return pd.DataFrame(
@@ -31,10 +31,11 @@ def patients(seed, groups=(0, 1, 2), count=300):
     )
 
 
-def sign(before, after):
+def corruption(before, after):
+    """What the gate finds wrong with the data `after`, if anything."""
     old = load_dataset(before)
     new = load_dataset(after, schema=old.schema, grow=True)
-    return sign_of_corruption(new.schema, old.values, new.values)
+    return detect_corruption(new.schema, old.values, new.values)
 
 
 @pytest.mark.parametrize(
@@ -53,44 +54,39 @@ def sign(before, after):
     ],
 )
 def test_a_corrupted_column_is_named(change, words):
-    assert words in sign(patients(0), change(patients(1)))
+    assert words in corruption(patients(0), change(patients(1)))
 
 
 def test_a_column_in_other_units_is_not_taken_for_a_swap_of_two_others(real_data):
     wines = pd.read_csv(real_data / "winequality-red.csv", sep=";")
     wines = wines.iloc[split(*wines.shape)[1]]  # the rows that the gate would see
-    assert "'alcohol' has moved" in sign(wines, wines.assign(alcohol=10 * wines.alcohol))
+    assert "'alcohol' has moved" in corruption(wines, wines.assign(alcohol=10 * wines.alcohol))
 
 
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_ordinary_drift_and_later_dates_pass(seed):
     old, new = patients(0), patients(seed)
-    assert sign(old, new) is None
-    assert sign(old, new.assign(weight=new.weight + 0.7 * new.weight.std(), dose=new.dose * 1.2)) is None
-    assert sign(old, new.assign(pulse=new.pulse.mask(new.index < 45))) is None
+    assert corruption(old, new) is None
+    assert (
+        corruption(old, new.assign(weight=new.weight + 0.7 * new.weight.std(), dose=new.dose * 1.2)) is None
+    )
+    assert corruption(old, new.assign(pulse=new.pulse.mask(new.index < 45))) is None
     for groups in ((0, 0, 0, 0, 1, 2), (0, 1), (0, 1, 2, 3)):
-        assert sign(old, patients(seed, groups)) is None
+        assert corruption(old, patients(seed, groups)) is None
 
 
 def test_corrupted_images_are_noticed(digits):
     old, new = digits[:300], digits[300:600]
-    assert sign(old, new) is None
-    assert "has moved" in sign(old, 255 - new)
-    assert "contrast has moved" in sign(old, new // 8)
-    assert "blank" in sign(old, np.where(np.arange(8) < 6, np.nan, new))
+    assert corruption(old, new) is None
+    assert "has moved" in corruption(old, 255 - new)
+    assert "contrast has moved" in corruption(old, new // 8)
+    assert "blank" in corruption(old, np.where(np.arange(8) < 6, np.nan, new))
     tinted = [np.stack([images, images // 2, images // 4], -1) for images in (old, new)]
-    assert "channel 0 and the brightness of channel 2" in sign(tinted[0], tinted[1][..., ::-1])
-
-
-def test_rows_are_translated_between_vocabularies():
-    ours, theirs = (
-        load_dataset(pd.DataFrame({"x": [1.5, 2, 3], "word": list(words)})) for words in ("abc", "cdb")
-    )
-    assert translated(ours.values, ours.schema, theirs.schema).tolist() == [[1.5, -1], [2, 0], [3, 1]]
+    assert "channel 0 and the brightness of channel 2" in corruption(tinted[0], tinted[1][..., ::-1])
 
 
 def version(seed, *, loss=1.0, moved=0.0, turned=False):
-    """A model whose codes are two of the columns, and which differs from its like as asked."""
+    """A model whose codes are two of the columns, with its loss, clusters or codes changed as asked."""
     dataset = load_dataset(patients(seed))
 
     def run(graph, rows):
@@ -100,7 +96,7 @@ def version(seed, *, loss=1.0, moved=0.0, turned=False):
             "codes": rows[:, 2:4] * ([-1, 1] if turned else 1),
         }
 
-    return Version("version 1", dataset.schema, dataset.values, run)
+    return Contender("version 1", dataset.schema, dataset.values, run)
 
 
 @pytest.mark.parametrize(
@@ -113,9 +109,9 @@ def version(seed, *, loss=1.0, moved=0.0, turned=False):
     ],
 )
 def test_a_version_is_judged_by_its_answers(differences, promoted, reason):
-    verdict = compare(version(0), version(1, **differences))
-    assert verdict.promoted == promoted
-    assert reason in verdict.reason
+    decision = compare_versions(version(0), version(1, **differences))
+    assert decision.promoted == promoted
+    assert reason in decision.reason
 
 
 WARD = Target(column="ward", classes=("east", "north", "west"))
@@ -123,8 +119,8 @@ WARD = Target(column="ward", classes=("east", "north", "west"))
 
 def predictor(seed, *, wrong=0.0, classes=WARD.classes, exchanged=False, labelled=True):
     """A model with no decoder that predicts the ward, which it can read, but errs on a share of the rows."""
-    like, names = version(seed), np.array(WARD.classes)
-    wards = np.array(like.schema.columns[6].values)
+    base, names = version(seed), np.array(WARD.classes)
+    wards = np.array(base.schema.columns[6].values)
 
     def truth(rows):
         places = np.searchsorted(names, wards[rows[:, 6].astype(int)])
@@ -132,13 +128,13 @@ def predictor(seed, *, wrong=0.0, classes=WARD.classes, exchanged=False, labelle
 
     def run(graph, rows):
         places = (truth(rows) + (np.arange(len(rows)) < wrong * len(rows))) % 3
-        return like.run(graph, rows) | {
+        return base.run(graph, rows) | {
             "predictions": np.array([[classes.index(own)] for own in names[places]])
         }
 
-    labels = {"ward": names[truth(like.held_out)].astype(object)} if labelled else {}
+    labels = {"ward": names[truth(base.held_out)].astype(object)} if labelled else {}
     targets = (Target(column="ward", classes=classes),)
-    return like._replace(run=run, rebuilds=False, targets=targets, labels=labels)
+    return base._replace(run=run, reconstructs=False, targets=targets, labels=labels)
 
 
 @pytest.mark.parametrize(
@@ -153,20 +149,20 @@ def predictor(seed, *, wrong=0.0, classes=WARD.classes, exchanged=False, labelle
     ],
 )
 def test_a_predictor_is_judged_on_held_out_labels(differences, student, promoted, reason):
-    verdict = compare(predictor(0), predictor(1, **differences), **student)
-    assert verdict.promoted == promoted
-    assert reason in verdict.reason
+    decision = compare_versions(predictor(0), predictor(1, **differences), **student)
+    assert decision.promoted == promoted
+    assert reason in decision.reason
 
 
 def test_with_no_labels_held_out_a_predictor_must_resemble_the_old_one():
     old = predictor(0, labelled=False)
-    assert compare(old, predictor(1, wrong=0.3, labelled=False)).promoted
-    assert "little to do with" in compare(old, predictor(1, exchanged=True, labelled=False)).reason
+    assert compare_versions(old, predictor(1, wrong=0.3, labelled=False)).promoted
+    assert "little to do with" in compare_versions(old, predictor(1, exchanged=True, labelled=False)).reason
 
 
 def test_an_encoder_alone_is_judged_by_its_codes_and_clusters():
-    old, new = (version(seed, loss=1 + 9 * seed)._replace(rebuilds=False) for seed in (0, 1))
-    verdict = compare(old, new)
-    assert verdict.promoted and verdict.reason.startswith(
+    old, new = (version(seed, loss=1 + 9 * seed)._replace(reconstructs=False) for seed in (0, 1))
+    decision = compare_versions(old, new)
+    assert decision.promoted and decision.reason.startswith(
         "100.0% of version 1's held-out rows keep their cluster"
     )

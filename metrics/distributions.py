@@ -1,0 +1,45 @@
+"""Distances between two samples of one column: Kolmogorov-Smirnov, total variation and PSI."""
+
+from math import sqrt
+
+import numpy as np
+
+_PSI_SIGMAS = 4.3  # one false alarm in 100,000 tests
+
+
+def ks_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the Kolmogorov-Smirnov statistic: the largest gap between two samples' empirical CDFs."""
+    return float(np.abs(_share_differences(first, second).cumsum()).max())
+
+
+def ks_noise(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the scale of the `ks_distance` between samples of these sizes from one source."""
+    return sqrt(1 / len(first) + 1 / len(second))
+
+
+def total_variation_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the share of one sample of a category that would have to change to match the other."""
+    return float(np.abs(_share_differences(first, second)).sum() / 2)
+
+
+def _share_differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each distinct value in ascending order, its share of `first` less its share of `second`."""
+    _, indices = np.unique(np.concatenate([first, second]), return_inverse=True)
+    return np.bincount(indices, np.repeat([1 / len(first), -1 / len(second)], [len(first), len(second)]))
+
+
+def population_stability_index(before: np.ndarray, after: np.ndarray) -> tuple[float, bool]:
+    """Return the PSI of two histograms, less its mean under no change, and whether it is significant."""
+    used = before + after > 0
+    freedom = int(used.sum()) - 1
+    if freedom < 1:
+        return 0.0, False
+    before, after = before[used], after[used]
+    # Each bin gets half a row of the smaller sample more, so that an empty one has a logarithm.
+    floor = 0.5 / min(before.sum(), after.sum())
+    old, new = (counts / counts.sum() + floor for counts in (before, after))
+    psi = float(((new - old) * np.log(new / old)).sum())
+    # Between samples of one source, the index is chi-squared times `unit`. Wilson and Hilferty give its tail.
+    unit, variance = 1 / before.sum() + 1 / after.sum(), 2 / (9 * freedom)
+    critical = unit * freedom * (1 - variance + _PSI_SIGMAS * sqrt(variance)) ** 3
+    return max(0.0, psi - unit * freedom), bool(psi > critical)

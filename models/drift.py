@@ -1,0 +1,196 @@
+"""Drift detection: how far recent rows are from the training data, by column, cluster and anomaly rate."""
+
+from math import sqrt
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ..data.schema import Schema
+from ..metrics.distributions import population_stability_index
+from ..metrics.labels import top_indices, value_counts
+from .engine import Engine
+
+BASELINE = "baseline.json"
+
+_BINS = 24  # for each column; the last is for missing cells
+_QUANTILES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99)
+_MAX_TRAINING_ROWS, _MAX_TRAINING_CELLS = 20_000, 4_000_000
+_MIN_ROWS = 100
+_MAX_PSI = 0.1  # the usual line between a small shift and a moderate one
+_MAX_ANOMALY_RATE = 0.05
+
+
+class _Histograms(NamedTuple):
+    """The parts of a vector of counts. The counts are one vector so that they can be summed and decayed."""
+
+    rows: float
+    anomalies: float
+    columns: np.ndarray  # (columns, bins)
+    clusters: np.ndarray
+
+
+class Baseline(BaseModel):
+    """The bins, and the training rows' counts in them. It is stored with the version, and never exported."""
+
+    names: list[str]
+    edges: list[list[float]]
+    commonest: dict[str, list[int]]  # each category's values that have bins; unknown and the rest have two
+    clusters: int
+    has_scores: bool  # whether the model scores anomalies
+    counts: list[float] = []
+
+    @classmethod
+    def of(cls, engine: Engine, values: np.ndarray) -> Self:
+        """Fit the bins to a sample of the encoded training rows `(rows, width)`, and count it."""
+        limit = min(_MAX_TRAINING_ROWS, max(1000, _MAX_TRAINING_CELLS // engine.width))
+        sample = values[np.random.default_rng(0).permutation(len(values))[:limit]].astype(engine.schema.dtype)
+        features = _monitored_features(engine.schema, sample)
+        shapes = {out.name: out.shape for graph in engine.manifest.graphs.values() for out in graph.outputs}
+        columns = engine.schema.columns if engine.schema.kind == "table" else []
+        counts = {each.name: value_counts(features[each.name]) for each in columns if each.kind == "category"}
+        baseline = cls(
+            names=list(features),
+            edges=[_bin_edges(cells) for cells in features.values()],
+            commonest={name: top_indices(own, _BINS - 3).tolist() for name, own in counts.items()},
+            clusters=shapes.get("memberships", [0])[0],
+            has_scores="reconstruct" in engine.manifest.operations,
+        )
+        baseline.counts = baseline.count(engine, sample, scored=False).tolist()
+        return baseline
+
+    def count(self, engine: Engine, values: np.ndarray, scored: bool = True) -> np.ndarray:
+        """Count encoded rows into one vector. Anomalies are counted only if they are to be `scored`."""
+        counts = np.zeros(2 + len(self.names) * _BINS + self.clusters)
+        counts[0] = len(values)
+        if scored and self.has_scores:
+            counts[1] = (engine.infer("reconstruct", ["anomaly_scores"], values)["anomaly_scores"] > 1).sum()
+        histograms = self.histograms(counts)
+        for at, (name, cells) in enumerate(_monitored_features(engine.schema, values).items()):
+            if (commonest := self.commonest.get(name)) is None:
+                bins = np.searchsorted(self.edges[at], cells)
+            else:
+                matches = cells[:, None] == [-1, *commonest]
+                bins = np.where(matches.any(axis=1), matches.argmax(axis=1), _BINS - 2)
+            histograms.columns[at] = np.bincount(np.where(np.isnan(cells), _BINS - 1, bins), minlength=_BINS)
+        if self.clusters:
+            clusters = engine.infer("cluster", ["clusters"], values)["clusters"]
+            histograms.clusters[:] = np.bincount(clusters, minlength=self.clusters)
+        return counts
+
+    def histograms(self, counts: np.ndarray) -> _Histograms:
+        """Split a vector of counts into views of its parts."""
+        end = 2 + len(self.names) * _BINS
+        return _Histograms(counts[0], counts[1], counts[2:end].reshape(-1, _BINS), counts[end:])
+
+
+def _monitored_features(schema: Schema, values: np.ndarray) -> dict[str, np.ndarray]:
+    """A table's columns. One pixel or one rated item says little, so those rows get two summary figures."""
+    if schema.kind == "ratings":
+        return schema.figures(values)
+    if schema.kind == "table":
+        return dict(zip(schema.names, values.T, strict=True))
+    given = np.ma.masked_invalid(values, copy=False) if np.isnan(values.min()) else values
+    return {
+        "brightness": np.ma.filled(given.mean(axis=1), np.nan),
+        "contrast": np.ma.filled(given.std(axis=1), np.nan),
+    }
+
+
+def _bin_edges(cells: np.ndarray) -> list[float]:
+    """The upper end of each bin. A column with few values has a bin for each."""
+    given = cells[~np.isnan(cells)].astype(np.float64)
+    edges = np.unique(given)
+    if len(edges) > _BINS - 3:
+        edges = np.unique(np.quantile(given, _QUANTILES))
+    # The first bin is for values below the training minimum.
+    return [float(np.nextafter(given.min(), -np.inf)), *edges.tolist()] if len(given) else []
+
+
+class Shift(BaseModel):
+    """How far a distribution has moved since training."""
+
+    drifted: bool
+    psi: float = Field(description="The population stability index, less what chance alone would give.")
+
+
+class ColumnShift(Shift):
+    """The drift of one column, and its share of missing values."""
+
+    name: str
+    missing: float
+    training_missing: float
+
+
+class ClusterShift(Shift):
+    """The drift in the clusters' shares of the rows."""
+
+    shares: list[float]
+    training_shares: list[float]
+
+
+class AnomalyShift(BaseModel):
+    """Whether too many rows are anomalies."""
+
+    drifted: bool
+    rate: float | None = Field(
+        description="The share of rows that score over 1, if the model scores them. About 0.01 is ordinary."
+    )
+
+
+class Drift(BaseModel):
+    """A version's recent traffic, compared with its training data."""
+
+    model: str
+    version: int
+    status: Literal["too few rows", "stable", "drifted"]
+    drifted: bool
+    rows: int = Field(description="How many sampled rows the figures rest on.")
+    drifted_columns: list[str] = Field(description="The furthest first.")
+    columns: list[ColumnShift]
+    clusters: ClusterShift
+    anomalies: AnomalyShift
+
+
+def detect_drift(model: str, version: int, baseline: Baseline, counts: np.ndarray) -> Drift:
+    """Compare recent rows' `Baseline.count` with the baseline. A drift is both significant and large."""
+    then, now = baseline.histograms(np.array(baseline.counts)), baseline.histograms(counts)
+    rows, enough = max(now.rows, 1), now.rows >= _MIN_ROWS
+
+    def shift(before: np.ndarray, after: np.ndarray) -> dict:
+        psi, is_significant = population_stability_index(before, after) if enough else (0.0, False)
+        return {"psi": round(psi, 4), "drifted": is_significant and psi > _MAX_PSI}
+
+    columns = [
+        ColumnShift(
+            name=name, missing=new[-1] / rows, training_missing=old[-1] / then.rows, **shift(old, new)
+        )
+        for name, old, new in zip(baseline.names, then.columns, now.columns, strict=True)
+    ]
+    clusters = ClusterShift(
+        shares=(now.clusters / rows).tolist(),
+        training_shares=(then.clusters / then.rows).tolist(),
+        **shift(then.clusters, now.clusters),
+    )
+    rate, limit = now.anomalies / rows, _MAX_ANOMALY_RATE
+    anomalies = AnomalyShift(
+        rate=rate if baseline.has_scores else None,
+        drifted=bool(enough and rate > limit + 2 * sqrt(limit * (1 - limit) / rows)),
+    )
+    shifted = [column.name for column in sorted(columns, key=lambda column: -column.psi) if column.drifted]
+    drifted = bool(shifted) or clusters.drifted or anomalies.drifted
+    return Drift(
+        model=model,
+        version=version,
+        status="drifted" if drifted else "stable" if enough else "too few rows",
+        drifted=drifted,
+        rows=round(now.rows),
+        drifted_columns=shifted,
+        columns=columns,
+        clusters=clusters,
+        anomalies=anomalies,
+    )
+
+
+# Old names, until their importers move.
+judge = detect_drift
