@@ -1,4 +1,4 @@
-"""What `models/catalogue.json` holds, read from the method files. `python docs/generate.py` writes it."""
+"""The catalogue of methods and their options, which `make docs` writes to `models/catalogue.json`."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from .methods import DEFAULT_METHOD, FAMILIES, METHODS
 
 
 def build() -> dict[str, Any]:
+    """Read each registered method's summary, declarations and options."""
     methods = {}
     for name, method in METHODS.items():
         properties = method.Options.model_json_schema()["properties"]

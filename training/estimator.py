@@ -1,4 +1,4 @@
-"""Any method as a scikit-learn transformer."""
+"""`Encoder`: any method as a scikit-learn transformer."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +23,7 @@ from ..models.manifest import Manifest
 from ..models.model import Model
 from ..models.runtime import Runtime
 from ..models.store import Store
-from . import train
+from .api import train
 from .progress import Silence
 
 _NAME = "encoder"
@@ -55,6 +55,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Train in a temporary store, and keep the model's graphs."""
         sizes = {"latent": self.latent, "epochs": self.epochs}
         settings = {name: size for name, size in sizes.items() if size is not None}
         settings |= {"seed": self._seed()} | (self.options or {})
@@ -70,8 +71,8 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 settings["kind"] = numbers | settings.get("kind", {})
 
         with TemporaryDirectory(prefix="latentry-") as folder:
-            if self._catalogued("uses_labels") == "always" and y is not None:
-                rows, settings["label"] = _labelled(rows, column_or_1d(y), Path(folder)), _LABEL
+            if self._catalogue_field("uses_labels") == "always" and y is not None:
+                rows, settings["label"] = _with_labels(rows, column_or_1d(y), Path(folder)), _LABEL
             store, progress = Store(Path(folder, "store")), None if self.verbose else Silence()
             train(rows, _NAME, method=self.method, store=store, progress=progress, **settings)
             manifest = store.manifest(_NAME)
@@ -96,7 +97,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             X = pa.table(list(map(python_to_arrow, cells.T)), self._types.names)
         return np.column_stack(self.model_.encode(frame_to_arrow(X)).columns)
 
-    @available_if(lambda self: GENERATE.name in self._catalogued("operations"))
+    @available_if(lambda self: GENERATE.name in self._catalogue_field("operations"))
     def inverse_transform(self, X: Any) -> Any:
         """The rows that codes stand for: an array, or after a fit on a frame, the columns that it used."""
         check_is_fitted(self)
@@ -107,12 +108,13 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return frame_like(X if is_frame(X) else self._empty_frame, outputs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the codes' columns."""
         return np.array(code_names(len(super().get_feature_names_out(input_features))), object)
 
     def __sklearn_tags__(self) -> Tags:
         tags: Any = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.target_tags.required = self._catalogued("uses_labels") == "always"
+        tags.target_tags.required = self._catalogue_field("uses_labels") == "always"
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
@@ -134,13 +136,13 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _catalogued(self, fact: str) -> Any:
-        """Nothing for an unknown method, which `fit` refuses."""
-        return catalogue()["methods"].get(self.method or catalogue()["default"], {}).get(fact, ())
+    def _catalogue_field(self, field: str) -> Any:
+        """A field of the method's catalogue entry; empty for an unknown method, which `fit` refuses."""
+        return catalogue()["methods"].get(self.method or catalogue()["default"], {}).get(field, ())
 
 
-def _labelled(rows: Any, labels: np.ndarray, folder: Path) -> Any:
-    """`rows` with their labels, in a form that `train` reads. An array has room for them only in a file."""
+def _with_labels(rows: Any, labels: np.ndarray, folder: Path) -> Any:
+    """`rows` with their labels, in a form that `train` reads. For an array that must be an .npz file."""
     if is_frame(rows):
         return rows.append_column(_LABEL, python_to_arrow(labels))
     if labels.dtype.hasobject:

@@ -1,5 +1,6 @@
-"""From a data set to a fitted network and its held-out metrics. Nothing here touches a store."""
+"""The fit step of a run: from a data set to a fitted network and its held-out metrics. It uses no store."""
 
+import math
 import time
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -7,26 +8,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ..api.errors import InvalidOption
+from ..api.errors import InvalidOption, TrainingFailed
 from ..data.readers import Dataset
-from ..models.backbones import affordable
 from ..models.manifest import Condition
 from ..models.recipe import Recipe
 from .data.examples import Examples
+from .data.labels import condition_on
+from .data.splits import Split, privileged_features, without_privileged
 from .evaluation import cost_of, measure, measure_copies, warn_if_idle
-from .heads.fitting import fit_heads
-from .hub.budget import HEADS
+from .heads.budget import TrainingBudget
+from .hub.budget import ComputeBudget, sample_for_heads
 from .hub.encoder import backbone_in
+from .latent_model import LatentModel, ModelContext
 from .methods import METHODS, Method
-from .methods.base import ModelContext
-from .methods.lupi import LUPI
-from .methods.neural import NeuralMethod
-from .methods.on_encoder import OnEncoder
-from .network import Network
-from .preparing import Prepared, prepare
+from .network import ForwardPass, Network, read_all
 from .progress import Progress
-from .retrain.reference import Parent, ReferenceSet
+from .retrain.reference import Parent
 from .retrain.stability import StabilityPenalty
 from .retrain.warm_start import inherit_scaling, inherit_weights
 from .teacher import Teacher
@@ -35,20 +34,25 @@ from .trainer.devices import pick_device, seeded, threads
 from .trainer.distributed import ALONE, Ranks
 from .trainer.loop import Trainer
 
-_PARALLEL_CELLS = 2_000_000
-_PARALLEL_WEIGHTS = 100_000
-_ANCHOR_SECONDS = 8  # for a retrain's questions to the earlier version's own backbone
+_PARALLEL_CELLS, _PARALLEL_WEIGHTS = 2_000_000, 100_000  # past either, a fit uses several threads
+_HEAD_ROWS, _GRAPH_ROWS = 10_000, 20_000  # a neighbour graph gains from more rows than the other heads
+_SHORT_LIMIT = 60  # seconds; under such a time limit a neighbour graph gets no extra rows
+_TABLE_HEAD_SHARE = 0.1  # of the time limit, for each table head
+_DIVERGED, _DIVERGED_IMAGE = 5, 3  # times the baseline's loss; a pixel's error is bounded
+_COLLAPSED = 1e-6  # the standard deviation under which outputs count as constant
 
 
 @dataclass(frozen=True)
 class Fit:
+    """A fitted network, with what its manifest and its bundle record."""
+
     network: Network  # on the CPU
     condition: Condition | None
-    kept: np.ndarray  # the indices of the training rows
+    train_indices: np.ndarray
     held_out: np.ndarray  # encoded rows, (rows, columns)
     held_out_labels: dict[str, np.ndarray]
     metrics: dict[str, Any]
-    seconds: float  # the method's own fit
+    seconds: float  # of the method's own fit
     device: str
     cost: int = 0  # multiply-adds to encode a row
 
@@ -57,102 +61,154 @@ def fit_network(
     dataset: Dataset,
     recipe: Recipe,
     progress: Progress,
-    source: Method | Teacher | None = None,
+    source: LatentModel | Teacher | None = None,
     *,
     parent: Parent | None = None,
     checkpoints: Checkpoints | None = None,
     ranks: Ranks = ALONE,
 ) -> Fit:
-    """`recipe` names its method and has checked options. `source` is the model that it is made from.
+    """Split the rows, build the method, fit it and its heads, and measure it on the held-out rows.
 
-    With a `parent`, the network is a drop-in for that one. Only the leading rank's has heads and metrics.
+    `recipe` names the method and has checked options. `source` is the model that --from names. With a
+    `parent`, the result is a drop-in for that version. Only the first rank's network has heads and metrics.
     """
-    sort, device = METHODS[recipe.method or ""], pick_device(recipe.device)
-    teacher = source if isinstance(source, Teacher) else None
-    if parent and not issubclass(sort, NeuralMethod | OnEncoder):
-        device = torch.device("cpu")  # such a retrain is a few small trials
+    method_type, device = METHODS[recipe.method or ""], pick_device(recipe.device)
+    if parent and method_type.retrains_on_cpu:
+        device = torch.device("cpu")
     progress.note(f"Training {recipe.method} on {device.type}.")
+    options: Any = method_type.Options.model_validate(recipe.options)
+    teacher, source = (source, None) if isinstance(source, Teacher) else (None, source)
+    # Threads go by size and never by load, since their number changes how sums round.
+    is_large = dataset.values.size > _PARALLEL_CELLS
 
     with seeded(recipe.seed, device), torch.no_grad():
-        ready = prepare(dataset, recipe, source, parent, device, progress, ranks)
-        with threads(parallel=dataset.values.size > _PARALLEL_CELLS):
-            examples = ready.examples.with_fitted_kind()
-            options = sort.settle(ready.options, examples, teacher)
-            method = _built(sort, options, ready.setting, examples, parent, teacher)
-            network = Network(method)
+        privileged, dataset = privileged_features(dataset, recipe), without_privileged(dataset, recipe)
+        split = _split(method_type, options, dataset, recipe, teacher, parent)
+        source = source or method_type.load_source(options, dataset, parent and parent.network.method)
 
-        # By size and never by load, since the number of threads changes a sum's rounding.
+        started = time.perf_counter()
+        if backbone := backbone_in(teacher.network if teacher else source):
+            needs = "labelled" if split.targets and not teacher else "all"
+            budget = ComputeBudget(backbone, device, recipe.time_limit)
+            split = budget.encode(
+                split, needs if method_type.needs_all_rows else "sample", dataset.values, progress, ranks
+            )
+        encoding_seconds = time.perf_counter() - started
+
+        if teacher:
+            context = ModelContext(deepcopy(teacher.kind))
+        else:
+            context = method_type.make_context(dataset.schema, source)
+        if context.source:
+            options = options.with_sizes_of("source", latent=context.source.code_size)
+        condition, classes = _condition(options, dataset, split, teacher, parent)
+        context = context._replace(classes=len(condition.values) if condition else 0, targets=split.targets)
+        is_borrowed = bool(context.source or teacher)
+        examples, held_out = split.examples(context.kind, dataset.values, classes, privileged, is_borrowed)
+        if split.targets and not teacher and held_out.labels.isnan().all():
+            progress.note(
+                "The labels are too few to hold any out, so there is no figure for the predictions."
+            )
+        labels = split.held_out_labels(dataset.labels)
+
+        with threads(parallel=is_large):
+            examples = examples.with_fitted_kind()
+            method = _build_method(method_type, options, context, examples, teacher, parent)
+            network = Network(method, table_heads=method.has_table_heads)
+
         weights = sum(tensor.numel() for tensor in method.parameters())
-        with threads(parallel=dataset.values.size > _PARALLEL_CELLS or weights > _PARALLEL_WEIGHTS):
+        with threads(parallel=is_large or weights > _PARALLEL_WEIGHTS):
             trainer = Trainer(replace(examples, device=device), progress, recipe.time_limit)
             trainer.checkpoints, trainer.ranks = checkpoints, ranks
-            trainer.started -= ready.seconds
+            trainer.started -= encoding_seconds
             seconds = _fit_method(method, trainer)
-            kept, held_out = ready.lessons.kept, dataset.values[ready.lessons.held]
-            fit = Fit(
-                network, ready.condition, kept, held_out, ready.held_out_labels, {}, seconds, device.type
-            )
+            rows = dataset.values[split.held_out]
+            fit = Fit(network, condition, split.train, rows, labels, {}, seconds, device.type)
             if not ranks.leads:
                 return fit
-            metrics = _finish(network, examples, ready, trainer)
-            metrics |= measure_copies(network, dataset.schema, examples, ready.held_out)
+            _fit_heads(network.eval(), method, examples, held_out, trainer)
+            method.on_fit_end(held_out)
+            metrics = {"rows": len(examples), **measure(network, held_out, labels, trainer.curve)}
+            metrics |= measure_copies(network, dataset.schema, examples, held_out)
             cost = cost_of(method, examples)
-    if method.anchor:
-        _tell_of_new_clusters(method, method.anchor, progress)
-        method.anchor = None
+
+    if reference := method.reference:
+        added = range(reference.earlier.cluster_count, method.cluster_count)
+        if added and reference.keeps_clusters:
+            progress.note(f"Rows unlike any before have new cluster numbers: {', '.join(map(str, added))}.")
+        method.reference = None
     warn_if_idle(metrics, progress)
     return replace(fit, metrics=metrics, cost=cost)
 
 
-def _built(
-    sort: type[Method],
+def _split(
+    method_type: type[Method],
     options: Any,
-    setting: ModelContext,
-    examples: Examples,
-    parent: Parent | None,
+    dataset: Dataset,
+    recipe: Recipe,
     teacher: Teacher | None,
+    parent: Parent | None,
+) -> Split:
+    if teacher:
+        return Split.for_student(dataset, teacher.network.method.targets.columns)
+    # A student with no teacher is a surrogate, which learns the label columns.
+    if not method_type.wants_labels(options) and method_type.uses_source != "as teacher":
+        return Split.unlabelled(dataset)
+    earlier = parent.network.method.targets.columns if parent else ()
+    return Split.labelled(dataset, recipe, earlier, few_shot=method_type.is_few_shot)
+
+
+def _condition(
+    options: Any, dataset: Dataset, split: Split, teacher: Teacher | None, parent: Parent | None
+) -> tuple[Condition | None, np.ndarray | None]:
+    """The classes that `generate` can be asked for, and each training row's, if they are known."""
+    if teacher:
+        return None if options.decoder is False else teacher.condition, None
+    if (column := getattr(options, "condition", None)) is None:
+        return None, None
+    return condition_on(column, dataset.labels[column][split.train], parent.classes if parent else ())
+
+
+def _build_method(
+    method_type: type[Method],
+    options: Any,
+    context: ModelContext,
+    examples: Examples,
+    teacher: Teacher | None,
+    parent: Parent | None,
 ) -> Method:
-    """The method before its fit: new, or as `parent` left it."""
-    slots = torch.arange(setting.kind.width)
-    if parent:
-        slots = inherit_scaling(
-            deepcopy(setting.kind) if examples.is_borrowed else setting.kind, parent.network.method.kind
-        )
-    method = sort(options, setting)
+    """The method before its fit: with new weights, or with those of `parent`."""
+    if teacher:
+        options = method_type.resolve_student_options(options, examples, teacher)
+    else:
+        options = method_type.resolve_options(options, examples)
+    positions = torch.arange(context.kind.width)
+    if parent:  # a borrowed kind must keep its scaling, so a copy gives the positions
+        kind = deepcopy(context.kind) if examples.is_borrowed else context.kind
+        positions = inherit_scaling(kind, parent.network.method.kind)
+    method = method_type(options, context)
     if teacher:
         method.teacher = teacher
         method.targets.load_state_dict(teacher.network.method.targets.state_dict())
     else:
         method.targets.fit(examples.labels)
-    if parent is None:
-        return method
-    earlier = parent.network.method
-    inherit_weights(method, earlier, slots, examples.kind.width)
-    if teacher is None:  # a teacher holds the codes in place, and must be free to move them
-        method.targets.inherit(earlier.targets)
-        if backbone := backbone_in(earlier):
-            most = max(32, affordable(backbone.cost, _ANCHOR_SECONDS))
-            examples, parent = (
-                examples.sample(most),
-                parent._replace(most_recalled=min(most, parent.most_recalled)),
-            )
-        same = (
-            options.clusters == earlier.options.clusters
-            and method.clusters_by_graph == earlier.clusters_by_graph
-        )
-        method.anchor = ReferenceSet.of(parent, examples, slots, same)
+    if parent:
+        inherit_weights(method, parent.network.method, positions, examples.kind.width)
+    if parent and not teacher:  # a teacher sets the codes itself, and must be free to move them
+        method.targets.inherit(parent.network.method.targets)
+        method.reference = parent.reference_set(method, examples, positions)
     return method
 
 
 def _fit_method(method: Method, trainer: Trainer) -> float:
-    """Fit on the trainer's device, come back to the CPU, and return the seconds that it took."""
+    """Fit on the trainer's device, move back to the CPU, and return the seconds that it took."""
     trainer.progress.update("fit", 0.0, None)
     device = trainer.examples.device
     try:
         method.to(device)
-        if method.anchor:
-            trainer.stability = StabilityPenalty(method, method.anchor, device).pull_on
-            method.refit(trainer, method.anchor)
+        if method.reference:
+            trainer.stability = StabilityPenalty(method, method.reference, device).for_parameters
+            method.refit(trainer, method.reference)
         else:
             method.fit(trainer)
     except torch.OutOfMemoryError:
@@ -163,22 +219,49 @@ def _fit_method(method: Method, trainer: Trainer) -> float:
     return seconds
 
 
-def _finish(network: Network, examples: Examples, ready: Prepared, trainer: Trainer) -> dict[str, Any]:
-    """Fit the heads, and return the metrics."""
-    method, rows = network.method, len(examples)
+def _fit_heads(
+    network: Network, method: Method, examples: Examples, held_out: Examples, trainer: Trainer
+) -> None:
+    """Fit the clusters, the density and the anomaly score or table heads. `held_out` rows calibrate them."""
     trainer.progress.update("heads", 0.0, None)
-    if isinstance(method, OnEncoder) and not method.is_frozen and (backbone := backbone_in(method)):
-        seconds = min(HEADS, 0.2 * (trainer.time_limit or np.inf))
-        examples = examples.sample(max(16, affordable(backbone.cost, seconds)))  # its codes are all new
-    fit_heads(network, examples, ready.held_out, trainer)
-    if method.teacher and method.decodes:  # a table's heads read no codes, so they serve a student too
+    limit = trainer.time_limit or math.inf
+    if not method.is_frozen and (backbone := backbone_in(method)):
+        examples = sample_for_heads(backbone, examples, limit)
+    sample = examples.sample(
+        _GRAPH_ROWS if method.clusters_by_graph and limit >= _SHORT_LIMIT else _HEAD_ROWS
+    )
+    codes = method.codes_of(sample)
+    _check_fit(codes, *method.parameters())
+    method.fit_clusters(sample, codes)
+    if not method.decodes:
+        return
+
+    few = ForwardPass(method, sample.sample(2000).inputs.to(method.kind.dtype), examples.has_gaps)
+    loss, baseline = few.signals.mean(0)
+    max_loss = baseline * (_DIVERGED_IMAGE if method.kind.shape else _DIVERGED)
+    _check_fit(few.prediction, loss, has_diverged=bool(loss > max_loss))
+    method.fit_density(sample, codes)
+    if method.decodes_means:
+        method.kind.fit_scatter(few.prediction, few.inputs)
+    if network.table is None:
+        network.anomaly.fit(read_all(method, held_out, lambda rows: {"signals": rows.signals})["signals"])
+    else:
+        epochs = None if method.options.epochs == "auto" else method.options.epochs
+        budget = TrainingBudget(trainer.progress, epochs, _TABLE_HEAD_SHARE * limit)
+        with threads(parallel=False):  # their steps are too small to gain from threads
+            network.table.fit(examples, held_out, budget)
+    if method.teacher:  # table heads read no codes, so a teacher's also serve its student
         network.table = method.teacher.network.table
-    if isinstance(method, LUPI):
-        method.examine_teacher(ready.held_out)
-    return {"rows": rows, **measure(network, ready.held_out, ready.held_out_labels, trainer.curve)}
 
 
-def _tell_of_new_clusters(method: Method, anchor: ReferenceSet, progress: Progress) -> None:
-    added = range(anchor.earlier.cluster_count, method.cluster_count)
-    if added and anchor.keeps_clusters:
-        progress.note(f"Rows unlike any before have new cluster numbers: {', '.join(map(str, added))}.")
+def _check_fit(outputs: Tensor, *others: Tensor, has_diverged: bool = False) -> None:
+    """Refuse a fit with any value that is not finite, or whose `outputs` are the same for every row."""
+    if has_diverged or not all(values.isfinite().all() for values in (outputs, *others)):
+        raise TrainingFailed(
+            "The fit diverged, so nothing was stored; train again with a lower learning_rate."
+        )
+    if outputs.std(0).max() < _COLLAPSED:
+        raise TrainingFailed(
+            "The fit collapsed and gives every row the same answer, so nothing was stored; "
+            "train again with a lower learning_rate, or on rows that differ more."
+        )

@@ -1,4 +1,4 @@
-"""A method and its heads as the graphs of a bundle. `models.manifest.Graph` states their contract."""
+"""A model and its heads as the graphs of a bundle. `models.manifest.Graph` states their contract."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -13,23 +13,23 @@ from .features.table import Table
 from .heads.anomaly import ReconstructionScore
 from .heads.sampler import Sampler
 from .heads.table import TableHeads
+from .latent_model import LatentModel
 from .layers.onnx_loop import redone
-from .methods import DEFAULT_METHOD, METHODS, Method
 
 Fields = dict[str, Tensor]
 
 
 class ForwardPass:
-    """What a method makes of some rows. Each part is worked out once, however many graphs use it."""
+    """A model's intermediate results for some rows. Each is computed once, however many graphs use it."""
 
     def __init__(
-        self, method: Method, inputs: Tensor, gaps: bool = True, table: TableHeads | None = None
+        self, method: LatentModel, inputs: Tensor, gaps: bool = True, table: TableHeads | None = None
     ) -> None:
         self.method, self.inputs, self.gaps, self.table = method, inputs, gaps, table
 
     @cached_property
     def gapless(self) -> "ForwardPass":
-        """The same rows for the graphs in which an image has no mask."""
+        """The same rows, for the graphs in which an image has no mask of missing pixels."""
         return self if self.method.kind.encodes_gaps else ForwardPass(self.method, self.inputs, gaps=False)
 
     @cached_property
@@ -42,11 +42,11 @@ class ForwardPass:
 
     @cached_property
     def prediction(self) -> Tensor:
-        return self.method.rebuild(self.cells, self.codes)
+        return self.method.reconstruct(self.cells, self.codes)
 
     @cached_property
-    def guess(self) -> Tensor:
-        """The filling head's prediction, which holds at the gaps."""
+    def imputed(self) -> Tensor:
+        """The imputer's prediction, which is valid only for the missing cells."""
         assert self.table is not None
         return self.table.filler(self.method.kind, self.cells)
 
@@ -65,36 +65,35 @@ class ForwardPass:
 
     @cached_property
     def signals(self) -> Tensor:
-        """`(rows, 2)`: `errors`, and the same had the mean row been predicted."""
+        """`(rows, 2)`: `errors`, and the baseline's errors, which are those of predicting the mean row."""
         kind = self.method.kind
         baseline = kind.errors(kind.typical(), self.inputs).sum(1) / self.given_count
         return torch.stack([self.errors, baseline], 1)
 
 
-def read_all(method: Method, examples: Examples, parts: Callable[[ForwardPass], Fields]) -> Fields:
-    """Some parts of the reading of every row, worked out a chunk at a time."""
+def read_all(method: LatentModel, examples: Examples, parts: Callable[[ForwardPass], Fields]) -> Fields:
+    """Run all of `examples` forward in chunks, and concatenate the results that `parts` selects."""
     chunks = (examples.inputs[span].to(method.kind.dtype) for span in examples.spans())
     found = [parts(ForwardPass(method, chunk, examples.has_gaps)) for chunk in chunks]
     return {name: torch.cat([fields[name] for fields in found]) for name in found[0]}
 
 
 class Network(nn.Module):
-    """Each graph is a method of this class, whose arguments are named as the graph's inputs."""
+    """All that is stored and exported. Each graph is a method here, with arguments named as its inputs."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: LatentModel, table_heads: bool = False) -> None:
         super().__init__()
         self.method = method
         self.anomaly = ReconstructionScore()
-        is_default = type(method) is METHODS[DEFAULT_METHOD]
         kind = method.kind
-        self.table = TableHeads(kind, method.classes) if is_default and isinstance(kind, Table) else None
+        self.table = TableHeads(kind, method.classes) if table_heads and isinstance(kind, Table) else None
 
     @property
     def _sampler(self) -> Sampler | None:
         return None if self.table is None else self.table.sampler
 
     def read(self, feeds: Fields) -> dict[str, Tensor | ForwardPass]:
-        """`feeds` as the graphs take them: the rows as a `ForwardPass`."""
+        """Turn `feeds` into a graph's arguments, by wrapping the rows in a `ForwardPass`."""
         return {
             name: ForwardPass(self.method, values, table=self.table) if name == "inputs" else values
             for name, values in feeds.items()
@@ -115,59 +114,72 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def run(self, graph: str, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """What `<graph>.onnx` computes, by torch."""
+        """Compute with torch what `<graph>.onnx` computes."""
         layout = self.layouts()[graph]
         given = {name: torch.tensor(feeds[name], dtype=dtype) for name, (dtype, _) in layout.items()}
         return {name: values.numpy() for name, values in self(graph, given).items()}
+
+    def draw_rows(self, classes: Tensor) -> Tensor:
+        """Generate an encoded row for each of `classes`, `(rows,)`, with fresh noise."""
+        noise = torch.randn(len(classes), *self.layouts()["generate"]["noise"][1])
+        return self.generate(noise, classes if self.method.classes else None)["outputs"]
 
     def forward(self, graph: str, feeds: Fields) -> Fields:
         return getattr(self, graph)(**self.read(feeds))
 
     def encode(self, inputs: ForwardPass) -> Fields:
+        """The rows' codes."""
         return {"codes": inputs.gapless.codes}
 
     def reconstruct(self, inputs: ForwardPass) -> Fields:
+        """The reconstructed rows, their errors and their anomaly scores."""
         return {
             "outputs": self.method.kind.outputs(inputs.prediction),
             "errors": inputs.errors,
-            "anomaly_scores": self._scores(inputs),
+            "anomaly_scores": self._anomaly_scores(inputs),
             "column_errors": inputs.cell_errors,
         }
 
     def cluster(self, inputs: ForwardPass) -> Fields:
+        """The rows' clusters, distances and soft memberships."""
         return self.method.cluster(inputs.gapless.cells, inputs.gapless.codes)
 
     def predict(self, inputs: ForwardPass) -> Fields:
+        """The predicted labels, and the probabilities of classes."""
         return self.method.targets.fields(self.method.scores(inputs.gapless.cells, inputs.gapless.codes))
 
     def denoise(self, inputs: ForwardPass) -> Fields:
+        """The rows with noise removed and missing cells imputed."""
         cleaned = self.method.denoise(inputs.cells, inputs.prediction)
         if self.table is not None:
-            cleaned = inputs.guess + inputs.cells.masked(cleaned - inputs.guess)
+            cleaned = inputs.imputed + inputs.cells.masked(cleaned - inputs.imputed)
         return {"outputs": self.method.kind.plausible(cleaned)}
 
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> Fields:
+        """New rows, made from standard normal `noise`."""
         if self._sampler:
             return {"outputs": self._sampler(noise, condition)}
-        return self._drawn(self.method.sample(noise[:, : self.method.noise_width], condition), noise)
+        return self._draw(self.method.sample(noise[:, : self.method.noise_width], condition), noise)
 
     def vary(self, inputs: ForwardPass, noise: Tensor) -> Fields:
-        return self._drawn(self.method.vary(inputs.gapless.codes, noise[:, : self.method.noise_width]), noise)
+        """New rows that are similar to the given ones."""
+        return self._draw(self.method.vary(inputs.gapless.codes, noise[:, : self.method.noise_width]), noise)
 
     def decode(self, codes: Tensor) -> Fields:
+        """The rows that `codes` stand for."""
         return {"outputs": self.method.kind.outputs(self.method.decode(codes))}
 
-    def _scores(self, rows: ForwardPass) -> Tensor:
+    def _anomaly_scores(self, rows: ForwardPass) -> Tensor:
         if self.table is None:
             return self.anomaly(rows.signals)
         kind = self.method.kind
 
         def filled(at: Tensor) -> Tensor:
-            return kind.cells(kind.filled(rows.inputs[at], rows.guess[at])).features
+            return kind.cells(kind.filled(rows.inputs[at], rows.imputed[at])).features
 
         features = redone(rows.cells.features, rows.cells.is_holed, filled)
         return self.table.oddness(features, kind.excess(rows.inputs))
 
-    def _drawn(self, prediction: Tensor, noise: Tensor) -> Fields:
-        """The noise's first columns made `prediction`; the rest draw each cell."""
+    def _draw(self, prediction: Tensor, noise: Tensor) -> Fields:
+        """Draw each cell around `prediction`, with the columns of `noise` that the method has not used."""
         return {"outputs": self.method.kind.plausible(prediction, noise[:, self.method.noise_width :])}

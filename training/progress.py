@@ -1,4 +1,4 @@
-"""How a training run tells of itself. Nothing here writes to standard output."""
+"""Progress reporting for a training run. Nothing here writes to standard output."""
 
 import sys
 from typing import Protocol
@@ -7,17 +7,17 @@ from tqdm import tqdm
 
 
 class Progress(Protocol):
-    """Either method may raise to cancel the run, which then stores nothing."""
+    """Receives a run's notes and progress. Either method may raise to cancel it, and nothing is stored."""
 
     def note(self, text: str) -> None:
-        """Something that was understood or decided, or a warning."""
+        """Report something that was detected or decided, or a warning."""
 
     def update(self, stage: str, fraction: float, loss: float | None = None) -> None:
-        """`stage` is `fraction` done, from 0 to 1."""
+        """Report that `stage` is `fraction` done, from 0 to 1."""
 
 
 class Silence:
-    """Progress that tells no one."""
+    """Progress that is discarded."""
 
     def note(self, text: str) -> None: ...
 
@@ -49,6 +49,7 @@ class TerminalProgress:
             self.close()
 
     def close(self) -> None:
+        """Remove the present bar."""
         if self._bar is not None:
             self._bar.close()
         self._bar = None

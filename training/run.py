@@ -1,28 +1,44 @@
-"""One training run, from data to a stored version: draft it, publish it, and ask the gate."""
+"""A training run, from data to a stored version: plan, read, fit, export, check, store and gate."""
 
 import json
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..api.errors import InvalidOption
+from ..data.readers import Dataset
 from ..jobs import teacher_job
+from ..models.held_out import held_out_rows
 from ..models.manifest import WEIGHTS, Manifest
-from ..models.planning import base_of, plan_training
+from ..models.planning import Plan, base_of, plan_training
 from ..models.recipe import Recipe
+from ..models.runtime import Runtime
 from ..models.store import Store
-from .drafting import Draft, Run, draft
+from .export.bundling import check_graphs, make_bundle
+from .export.graphs import export
+from .export.weights import source_of
+from .fitting import Fit, fit_network
+from .gate.corruption import is_off_the_scale
 from .gate.decision import promote_if_fit
+from .latent_model import LatentModel
+from .methods import METHODS
 from .progress import Progress, Silence, TerminalProgress
+from .retrain.reference import Parent
 from .stored import SourceModel, Stored
-from .trainer.checkpoints import Checkpoint
-from .trainer.distributed import ALONE, join
+from .teacher import Teacher
+from .trainer.checkpoints import Checkpoint, Checkpoints
+from .trainer.devices import pick_device
+from .trainer.distributed import ALONE, Ranks, join
 
-_TEACHERS_SHARE = 0.6  # of a time limit, when a teacher is retrained before its student
+_TEACHER_SHARE = 0.6  # of a time limit, when a teacher is retrained before its student
+_SCALE_CHECK_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The version that a run stored, and the gate's verdict on it."""
+
     name: str
     version: int
     promoted: bool
@@ -35,14 +51,37 @@ class Outcome:
     columns: list[dict[str, str]]
 
     def as_dict(self) -> dict[str, Any]:
+        """The fields that `latentry train --json` prints."""
         return asdict(self)
 
 
-class _Origin(NamedTuple):
-    """The job that a run belongs to, if any, and the number of the promotion record when it began."""
+class _Run(NamedTuple):
+    """What all the steps of a run share."""
 
+    name: str
+    store: Store
+    base_version: int | None  # the version that it builds on: the promoted one, or else the newest
+    progress: Progress
     job: str | None
-    since: int
+    since: int  # the number of the promotion record when the run began
+    backbones: Collection[str] | None
+
+
+class _Stage(NamedTuple):
+    """One model for a run to train."""
+
+    recipe: Recipe
+    earlier: Stored | None  # the model that it should be a drop-in for
+    ranks: Ranks
+    checkpoint: Checkpoint | None
+
+
+class _Bundle(NamedTuple):
+    """A version that is whole and checked, and ready to be stored."""
+
+    manifest: Manifest
+    files: dict[str, bytes]
+    source: SourceModel | None = None
 
 
 def run_training(
@@ -63,82 +102,170 @@ def run_training(
     A `job` publishes once: a second attempt finds the first one's version, and only gates it. `on_stored` is
     called just before the gate. A deletion, promotion or rollback stands if it comes after the promotion
     record `since`, by default the present one. With a `checkpoint`, a long fit saves its state there now and
-    then, and goes on from what it finds. If `backbones` are listed, `pretrained` takes no other. Under
-    `torchrun`, the first rank publishes, and every rank returns its outcome.
+    then, and resumes from what it finds. If `backbones` are listed, no other pretrained backbone is allowed.
+    Under `torchrun`, the first rank publishes, and every rank returns its outcome.
     """
     store.repository(name).check_changeable()
     since = store.promotion(name).number if since is None else since
     store.repository(name).check_not_deleted(since)
     ranks = join()
+    progress = progress or (TerminalProgress() if ranks.leads else Silence())
     manifest = None if job is None else store.made_by(job, name)
-    if manifest is None:
-        progress = progress or (TerminalProgress() if ranks.leads else Silence())
-        run = Run(data, name, store, store.base_version(name), progress, checkpoint, backbones, ranks)
-        manifest = _next_version(run, recipe, _Origin(job, since))
+    run = _Run(name, store, None if manifest else store.base_version(name), progress, job, since, backbones)
+
+    while manifest is None:  # a second round is rare: see `_store`
+        stages, bundles = _list_stages(run, recipe, ranks, checkpoint)
+        for stage in stages:  # one, or else a teacher and then its student
+            plan, source = _plan(run, stage, teacher=bundles[0] if bundles else None)
+            dataset, full_recipe = _read(run, plan, data)
+            fit = _fit(run, stage, plan, source, dataset, full_recipe)
+            if ranks.leads:
+                progress.update("export", 0.0, None)
+                graphs = export(fit.network)
+                check_graphs(fit, graphs, dataset)
+                draft, files = make_bundle(name, full_recipe, dataset, fit, graphs, store)
+                bundles.append(_Bundle(draft, files, source))
+        if not ranks.leads:
+            break
+        manifest = _store(run, bundles)
+
     if on_stored:
         on_stored()
-    outcome = _gated(store, manifest, since).as_dict() if manifest and ranks.leads else None
+    outcome = _gate(run, manifest).as_dict() if manifest and ranks.leads else None
     return Outcome(**json.loads(ranks.leaders_text(json.dumps(outcome))))
 
 
-def _next_version(run: Run, recipe: Recipe, origin: _Origin) -> Manifest | None:
-    """None on every rank but the first."""
-    base, teacher = base_of(run.store, run.name, run.parent, recipe)
-    promoted = base and Stored.of(run.store, f"{run.name}@{run.parent}")
-    if promoted and (inside := promoted.teacher()):
-        if teacher:
-            return _retaught(run, recipe, promoted, inside, origin)
-        if base == inside.manifest:
-            promoted = inside
-    if (drafted := draft(run, recipe, promoted)) is None:
-        return None
-    return _published(run, drafted, origin)
+def _list_stages(
+    run: _Run, recipe: Recipe, ranks: Ranks, checkpoint: Checkpoint | None
+) -> tuple[list[_Stage], list[_Bundle]]:
+    """The models that this rank must train, and the teacher's bundle if an earlier attempt has stored it.
 
+    A run trains one model, unless a student has taken its teacher's name. Then it retrains the teacher and
+    distils it again, and the options are the student's.
+    """
+    base, retrains_teacher = base_of(run.store, run.name, run.base_version, recipe)
+    earlier = base and Stored.of(run.store, f"{run.name}@{run.base_version}")
+    teacher = earlier and earlier.teacher()
+    if not (earlier and teacher and retrains_teacher):
+        replaces_teacher = teacher and base == teacher.manifest
+        return [_Stage(recipe, teacher if replaces_teacher else earlier, ranks, checkpoint)], []
 
-def _retaught(run: Run, recipe: Recipe, student: Stored, teacher: Stored, origin: _Origin) -> Manifest | None:
-    """Retrain the teacher whose name `student` took, and distil it again. Options are the student's."""
-    # A bad option is refused before either fit.
-    plan_training(recipe, student.manifest, run.store, source=teacher.manifest)
+    plan_training(recipe, earlier.manifest, run.store, source=teacher.manifest)  # refuses bad options early
     run.progress.note(f"Retraining the teacher, {teacher.manifest.method}, to distil it again.")
-    first, second = (
-        recipe.time_limit and share * recipe.time_limit for share in (_TEACHERS_SHARE, 1 - _TEACHERS_SHARE)
+    limit = recipe.time_limit
+    student_recipe = recipe.model_copy(update={"time_limit": limit and limit * (1 - _TEACHER_SHARE)})
+    # The first rank distils alone, since no other has the teacher's heads.
+    student_stages = [_Stage(student_recipe, earlier, ALONE, None)] if ranks.leads else []
+    if stored := run.job and run.store.made_by(teacher_job(run.job), run.name):
+        return student_stages, [_Bundle(stored, run.store.files(stored))]
+    inherited = {"method": None, "options": {}, "source": None, "promote": "never"}
+    teacher_recipe = recipe.model_copy(update=inherited | {"time_limit": limit and limit * _TEACHER_SHARE})
+    return [_Stage(teacher_recipe, teacher, ranks, checkpoint), *student_stages], []
+
+
+def _plan(run: _Run, stage: _Stage, teacher: _Bundle | None) -> tuple[Plan, SourceModel | None]:
+    """Complete the recipe from the earlier version, and find the source: `teacher`, or what --from names."""
+    Runtime("cpu")  # the export needs ONNX Runtime, and should not find it missing after the whole fit
+    recipe, earlier = stage.recipe, stage.earlier
+    plan = plan_training(
+        recipe.model_copy(update={"device": pick_device(recipe.device).type}),
+        earlier and earlier.manifest,
+        run.store,
+        source=teacher and teacher.manifest,
+        backbones=run.backbones,
     )
-    plain = {"method": None, "options": {}, "source": None, "promote": "never", "time_limit": first}
-    teachers_origin = origin._replace(job=origin.job and teacher_job(origin.job))
-    if earlier := teachers_origin.job and run.store.made_by(teachers_origin.job, run.name):
-        taught = Draft(earlier, run.store.files(earlier), None)  # an earlier attempt got this far
-    else:
-        taught = draft(run, recipe.model_copy(update=plain), teacher)
-    if taught is None or not run.ranks.leads:
+    if teacher:
+        return plan, SourceModel(Stored(teacher.manifest, teacher.files.__getitem__))
+    if earlier and plan.is_source_inside:
+        return plan, SourceModel(earlier, is_inside=True)
+    return plan, plan.source and SourceModel(Stored.of(run.store, plan.source.reference))
+
+
+def _read(run: _Run, plan: Plan, data: Any) -> tuple[Dataset, Recipe]:
+    """Read the data. The recipe that is returned also has the file settings that were found."""
+    dataset, recipe, *_ = plan.read(data)
+    run.progress.note(dataset.describe())
+    return dataset, recipe
+
+
+def _fit(
+    run: _Run, stage: _Stage, plan: Plan, source: SourceModel | None, dataset: Dataset, recipe: Recipe
+) -> Fit:
+    """Fit the network, as a drop-in for the earlier model if it can be one."""
+    facts = dataset.fingerprint, run.base_version, plan.source and plan.source.reference
+    identity = " ".join(map(str, (*facts, recipe.model_dump_json())))
+    ranks = stage.ranks
+    if ranks.leaders_text(identity) != identity:
+        raise InvalidOption(
+            f"Rank {ranks.own} has other data, settings or stored versions than rank 0; "
+            "give every machine the same file, flags and store."
+        )
+
+    model = source.load(METHODS[recipe.method or ""]) if source else None
+    parent = stage.earlier and _compatible_parent(run, stage.earlier, plan, dataset, model)
+    takes_teachers_name = isinstance(model, Teacher) and plan.source and plan.source.name == run.name
+    if run.base_version is not None:
+        run.progress.note(
+            f"Starting from version {run.base_version}, whose codes and cluster numbers will be kept."
+            if parent or takes_teachers_name
+            else f"Starting over: callers of version {run.base_version} would see other codes and clusters."
+        )
+    saved = None if stage.checkpoint is None else Checkpoints(stage.checkpoint, identity)
+    return fit_network(dataset, recipe, run.progress, model, parent=parent, checkpoints=saved, ranks=ranks)
+
+
+def _compatible_parent(
+    run: _Run, earlier: Stored, plan: Plan, dataset: Dataset, source: LatentModel | Teacher | None
+) -> Parent | None:
+    """`earlier` as a parent, unless the new model's inputs, code size or scale rule out a drop-in."""
+    if not plan.is_drop_in(dataset.schema):
         return None
-    source = SourceModel(Stored(taught.manifest, taught.files.__getitem__))
-    alone = replace(run, checkpoint=None, ranks=ALONE)  # no other rank has the teacher's heads
-    learned = draft(alone, recipe.model_copy(update={"time_limit": second}), student, source)
-    assert learned is not None
-    stored = _published(run, taught, teachers_origin)
-    if run.store.read(stored, WEIGHTS) != taught.files[WEIGHTS]:  # a stalled attempt has stored its own
-        return _retaught(run, recipe, student, teacher, origin)
+    network, condition = earlier.network(), earlier.manifest.condition
+    if isinstance(source, Teacher):
+        if source.network.method.code_size != network.method.code_size:
+            return None
+    elif source and source.code_size != (source_of(network.method) or source).code_size:
+        return None
+    # Read by number, since a student's held-out rows stand in for those of the teacher inside it.
+    held_out = held_out_rows(run.store, run.store.manifest(f"{run.name}@{run.base_version}"))
+    values = dataset.values
+    if is_off_the_scale(dataset.schema, held_out, values[:: 1 + len(values) // _SCALE_CHECK_ROWS]):
+        return None  # the gate will say why; meanwhile the version should be sound in its own units
+    return Parent(network, held_out, condition.values if condition else ())
+
+
+def _store(run: _Run, bundles: list[_Bundle]) -> Manifest | None:
+    """Publish the new version, after its teacher if the run retrained one.
+
+    Returns None if a stalled attempt at the same job stored another teacher first: that must be distilled.
+    """
+    if len(bundles) == 1:
+        return _publish(run, bundles[0], run.job)
+    teacher, student = bundles
+    stored = _publish(run, teacher, run.job and teacher_job(run.job))
+    if run.store.read(stored, WEIGHTS) != teacher.files[WEIGHTS]:
+        return None
     run.store.record_verdict(stored, False, "It was retrained to teach the next version.")
-    return _published(
-        run, learned._replace(source=SourceModel(Stored(stored, taught.files.__getitem__))), origin
-    )
+    source = SourceModel(Stored(stored, teacher.files.__getitem__))  # it now has its version number
+    return _publish(run, student._replace(source=source), run.job)
 
 
-def _published(run: Run, drafted: Draft, origin: _Origin) -> Manifest:
-    manifest, files, source = drafted
-    place: dict[str, Any] = {"parent": run.parent, "job": origin.job}
+def _publish(run: _Run, bundle: _Bundle, job: str | None) -> Manifest:
+    manifest, files, source = bundle
+    origin: dict[str, Any] = {"parent": run.base_version, "job": job}
     if source:
-        place |= {"source": source.lineage[0].model, "lineage": source.lineage}
-        if manifest.method == "distill" and source.stored.manifest.name == run.name:
-            files = files | source.stored.as_teachers_files()
-    report = partial(run.progress.update, "publish", 1.0, None)  # which raises if its job has ended
+        origin |= {"source": source.lineage[0].model, "lineage": source.lineage}
+        if METHODS[manifest.method].uses_source == "as teacher" and source.stored.manifest.name == run.name:
+            files = files | source.stored.as_teacher_files()
+    report = partial(run.progress.update, "publish", 1.0, None)  # raises if the job has ended
     report()
-    return run.store.publish(manifest.model_copy(update=place), files, since=origin.since, check=report)
+    return run.store.publish(manifest.model_copy(update=origin), files, since=run.since, check=report)
 
 
-def _gated(store: Store, manifest: Manifest, since: int) -> Outcome:
-    promoted, reason = promote_if_fit(store, manifest, since)
-    store.record_verdict(manifest, promoted, reason)
+def _gate(run: _Run, manifest: Manifest) -> Outcome:
+    """Promote the stored version if the gate passes it, and record the verdict."""
+    promoted, reason = promote_if_fit(run.store, manifest, run.since)
+    run.store.record_verdict(manifest, promoted, reason)
     return Outcome(
         name=manifest.name,
         version=manifest.version,

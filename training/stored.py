@@ -1,4 +1,4 @@
-"""Trained versions that a run builds on: its parent, its source, and the teacher inside a student."""
+"""Stored versions that a run builds on: its parent, its source, and the teacher inside a student."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,49 +7,56 @@ from typing import NamedTuple, Self
 from ..models.manifest import TEACHER, TEACHER_WEIGHTS, WEIGHTS, Ancestor, Manifest
 from ..models.store import Store
 from .export import weights
+from .latent_model import LatentModel
 from .methods import Method
 from .network import Network
 from .teacher import Teacher
 
 
 class Stored(NamedTuple):
+    """A version's manifest, and a way to read its files."""
+
     manifest: Manifest
-    read: Callable[[str], bytes]  # a file of its bundle
+    read: Callable[[str], bytes]
 
     @classmethod
     def of(cls, store: Store, model: str) -> Self:
+        """Open `name` or `name@3`."""
         manifest = store.manifest(model)
         return cls(manifest, partial(store.read, manifest))
 
     def network(self) -> Network:
+        """Load its weights into a new network."""
         return weights.restore(self.read(WEIGHTS), self.manifest)
 
     def teacher(self) -> "Stored | None":
-        """The model whose name this student took."""
+        """The teacher that it holds, if it is a student that took its teacher's name."""
         if TEACHER not in self.manifest.checksums:
             return None
         manifest = Manifest.parse(self.read(TEACHER), f"the teacher of {self.manifest.reference}")
         return Stored(manifest, lambda file: self.read(TEACHER_WEIGHTS if file == WEIGHTS else file))
 
-    def as_teachers_files(self) -> dict[str, bytes]:
-        """What a student that takes this name holds, so that it is never parted from its teacher."""
+    def as_teacher_files(self) -> dict[str, bytes]:
+        """The files that a student adds to its own when it takes this name, so that it keeps its teacher."""
         teacher = self.teacher() or self
         return {TEACHER: teacher.manifest.model_dump_json().encode(), TEACHER_WEIGHTS: teacher.read(WEIGHTS)}
 
 
 class SourceModel(NamedTuple):
-    """What --from names."""
+    """The model that --from names."""
 
     stored: Stored
-    is_inside: bool = False  # it is the copy that `stored`, the promoted version, holds of its own source
+    is_inside: bool = False  # it is not `stored`, but the copy that `stored` holds of its own source
 
     @property
     def lineage(self) -> tuple[Ancestor, ...]:
+        """The source, and then the models that it was made from."""
         manifest = self.stored.manifest
         return manifest.lineage[int("int8" in manifest.metrics) :] if self.is_inside else manifest.descent
 
-    def opened(self, method: type[Method]) -> Method | Teacher | None:
+    def load(self, method_type: type[Method]) -> LatentModel | Teacher | None:
+        """Load it in the form in which `method_type` uses a source."""
         network, manifest = self.stored.network(), self.stored.manifest
-        if method.uses_source == "as teacher":
+        if method_type.uses_source == "as teacher":
             return Teacher(network, manifest.condition, manifest.cost)
         return weights.source_of(network.method) if self.is_inside else network.method

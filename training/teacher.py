@@ -1,30 +1,37 @@
-"""A trained model as a source of lessons. Only its answers are used, so any method can teach."""
+"""The teacher in distillation. Only its outputs are used, so a model of any method can teach."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..models.backbones import affordable
 from ..models.manifest import Condition
 from .data import noise
 from .data.augment import Flips, view
 from .data.examples import UNLABELLED, Examples
 from .features import Cells, DataKind
 from .features.codes import root_kind, seen_by
+from .hub.encoder import backbone_in
+from .network import Fields, Network
+from .trainer.loop import Trainer
 
-if TYPE_CHECKING:
-    from .network import Network
-
-_MOST_BYTES = 2**27  # of the rows that are made
-_ROWS_AT_ONCE, _CELLS_AT_ONCE = 512, 2**20
-_NOISE = 0.4  # the strongest, as a deviation or a share of cells
+_MIN_ROWS, _ENOUGH_ROWS, _MAX_ROWS = 4000, 40_000, 60_000  # of a transfer set
+_SYNTHETIC_PER_ROW = 25  # the most rows that are made for each given one
+_MAX_SYNTHETIC_BYTES = 2**27
+_QUERY_SECONDS, _QUERY_SHARE = 15, 0.25  # to compute the teacher's outputs; or that share of a time limit
+_CELL_COST = 2000  # of making and copying a cell, in multiply-adds
+_CHUNK_ROWS, _CHUNK_CELLS = 512, 2**20
+_MAX_NOISE = 0.4  # a standard deviation, or a share of the cells
 
 
 @dataclass(frozen=True)
 class Teacher:
-    network: "Network"  # on the CPU
+    """A trained network that a student learns to imitate."""
+
+    network: Network  # on the CPU
     condition: Condition | None = None
     cost: int = 0  # multiply-adds to encode a row
 
@@ -32,66 +39,86 @@ class Teacher:
     def kind(self) -> DataKind:
         return root_kind(self.network.method.kind)
 
-    def sizes(self) -> dict[str, int]:
-        """The options that a drop-in must share with it."""
-        return {"latent": self.network.method.code_size, "clusters": self.network.method.cluster_count}
+    @property
+    def is_slow(self) -> bool:
+        """Whether it runs a pretrained backbone, and so has time for the given rows only."""
+        return backbone_in(self.network) is not None
 
-    def answers(self, cells: Cells, decoded: bool = False) -> dict[str, Tensor]:
-        """The `codes`, the fields of `cluster`, and any `scores`. `decoded` adds two sorts of rows."""
+    def outputs(self, cells: Cells, with_decoder: bool = False) -> Fields:
+        """The `codes`, the fields of `cluster` and any `scores`; and if asked, the decoder's rows."""
         method = self.network.method
         cells = seen_by(method.kind, cells)
         codes = method.encode(cells)
         fields = {"codes": codes, **method.cluster(cells, codes)}
         if method.targets.columns:
             fields["scores"] = method.scores(cells, codes)
-        if decoded:
-            rebuilt = method.rebuild(cells, codes)
-            fields["rebuilt"] = method.kind.outputs(rebuilt)
+        if with_decoder:
+            reconstruction = method.reconstruct(cells, codes)
+            fields["reconstructed"] = method.kind.outputs(reconstruction)
             if self.kind.shape is None:
-                fields["cleaned"] = method.kind.outputs(method.denoise(cells, rebuilt))
+                fields["denoised"] = method.kind.outputs(method.denoise(cells, reconstruction))
         return fields
 
-    def generated(self, classes: Tensor) -> Tensor:
-        """A row of each of `classes`, `(rows,)`."""
-        shape = self.network.layouts()["generate"]["noise"][1]
-        batches = (
-            self.network.generate(torch.randn(len(own), *shape), own if self.condition else None)
-            for own in classes.split(min(_ROWS_AT_ONCE, max(1, _CELLS_AT_ONCE // self.kind.width)))
-        )
-        return torch.cat([fields["outputs"] for fields in batches])
+    def generate(self, classes: Tensor) -> Tensor:
+        """Generate an encoded row for each of `classes`, `(rows,)`."""
+        size = min(_CHUNK_ROWS, max(1, _CHUNK_CELLS // self.kind.width))
+        return torch.cat([self.network.draw_rows(chunk) for chunk in classes.split(size)])
 
-    def extended(self, examples: Examples, count: int, flips: Flips) -> Examples:
-        """`examples` and `count` more: changed copies, and if the teacher decodes, spoiled and new rows."""
-        count = min(count, _MOST_BYTES // examples.inputs[:1].nbytes)
-        rows, made, sorts = [examples.inputs], 0, self._made(examples, flips)
+    def transfer_set(self, options: Any, trainer: Trainer) -> tuple[Examples, Fields]:
+        """The given and synthetic rows that a student learns from, and the teacher's outputs for them."""
+        given_count, synthetic_count = self._row_counts(options, trainer)
+        given = trainer.examples.take(torch.randperm(len(trainer.examples))[:given_count])
+        examples = self._with_synthetic_rows(given, synthetic_count, options.flips)
+        on_cpu = replace(examples, kind=self.kind, device=torch.device("cpu"))
+        chunks = [self.outputs(cells, options.decoder) for cells in on_cpu.chunks()]
+        outputs = {name: torch.cat([own[name] for own in chunks]).to(examples.device) for name in chunks[0]}
+        return examples, outputs
+
+    def _row_counts(self, options: Any, trainer: Trainer) -> tuple[int, int]:
+        """How many of the given rows to use, and how many synthetic ones to add.
+
+        For a slow teacher, the compute budget has already chosen and encoded the given rows.
+        """
+        limit, given = trainer.time_limit, min(len(trainer.examples), _MAX_ROWS)
+        cost = self.cost + _CELL_COST * trainer.examples.kind.width
+        most = max(256, affordable(cost, _QUERY_SHARE * limit if limit else _QUERY_SECONDS))
+        given = min(given, most) if limit and not self.is_slow else given
+        if options.generated != "auto":
+            return given, options.generated
+        wanted = min(_ENOUGH_ROWS, most, given + max(_MIN_ROWS, _SYNTHETIC_PER_ROW * given))
+        return given, 0 if self.is_slow else max(0, wanted - given)
+
+    def _with_synthetic_rows(self, examples: Examples, count: int, flips: Flips) -> Examples:
+        count = min(count, _MAX_SYNTHETIC_BYTES // examples.inputs[:1].nbytes)
+        rows, made, chunks = [examples.inputs], 0, self._synthetic_chunks(examples, flips)
         while made < count:
-            more = next(sorts)[: count - made]
+            more = next(chunks)[: count - made]
             rows.append((more if examples.inputs.is_floating_point() else more.round()).to(rows[0].dtype))
             made += len(more)
         return replace(Examples.of(examples.kind, torch.cat(rows)), device=examples.device)
 
-    def _made(self, examples: Examples, flips: Flips) -> Iterator[Tensor]:
-        """Encoded rows without end, of each sort in turn."""
+    def _synthetic_chunks(self, examples: Examples, flips: Flips) -> Iterator[Tensor]:
+        """Endless chunks of encoded rows: augmented, corrupted and generated ones in turn."""
         kind, decodes = self.kind, self.network.method.decodes
-        size = min(_ROWS_AT_ONCE, examples.spans()[0].stop)
+        size = min(_CHUNK_ROWS, examples.spans()[0].stop)
 
-        def drawn() -> Cells:
+        def random_cells() -> Cells:
             return kind.cells(examples.inputs[torch.randint(len(examples), (size,))], examples.has_gaps)
 
-        def written(cells: Cells) -> Tensor:
+        def to_rows(cells: Cells) -> Tensor:
             rows = kind.outputs(kind.as_prediction(cells.features))
             if kind.shape or cells.given is None:
                 return rows
-            # Each column's gaps are those of any one of its features.
+            # A column's features are all missing or all present, so any one of them gives its mask.
             columns = kind.feature_columns()
             gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.given == 0)
             return rows.masked_fill(gaps, torch.nan)
 
         while True:
-            strength = _NOISE * torch.rand(size, 1)
-            yield from (written(view(kind, drawn(), own, flips)) for own in (0.3, 0.6))
+            strength = _MAX_NOISE * torch.rand(size, 1)
+            yield from (to_rows(view(kind, random_cells(), own, flips)) for own in (0.3, 0.6))
             if decodes or not kind.shape:
-                yield written(noise.gaussian(kind, drawn(), strength))
-                yield written(noise.masking(kind, drawn(), strength))
+                yield to_rows(noise.gaussian(kind, random_cells(), strength))
+                yield to_rows(noise.masking(kind, random_cells(), strength))
             if decodes:
-                yield self.generated(torch.full((size,), UNLABELLED))
+                yield self.generate(torch.full((size,), UNLABELLED))

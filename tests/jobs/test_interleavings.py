@@ -24,7 +24,6 @@ from latentry.models.prune import Retention, prune
 from latentry.models.store.folder import Folder
 from latentry.training import job as training_job
 from latentry.training import run
-from latentry.training.drafting import Draft
 from support.interleaving import WRITES, Process, pause_at_store_calls
 
 NAME = "model"
@@ -82,11 +81,11 @@ class World:
     def prune(self):
         prune(self.store, Retention(older_than=0, keep=1, rollbacks=1))
 
-    def draft(self, _, recipe, *__):
+    def fake_bundle(self, _, recipe, *__):
         self.began.add(recipe.seed)
         graphs = {"encode": self.template.graphs["encode"]}
         manifest = self.template.model_copy(update={"name": NAME, "recipe": recipe, "graphs": graphs})
-        return Draft(manifest, {"encode.onnx": b"graph", "held-out.npy": b"rows %d" % recipe.seed}, None)
+        return manifest, {"encode.onnx": b"graph", "held-out.npy": b"rows %d" % recipe.seed}
 
     # Moves
 
@@ -209,7 +208,11 @@ def world(seed, stocked, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "fsync", lambda _: None)
-    monkeypatch.setattr(run, "draft", world.draft)
+    monkeypatch.setattr(run, "_plan", lambda _, stage, teacher: (stage.recipe, None))
+    monkeypatch.setattr(run, "_read", lambda _, recipe, data: (None, recipe))
+    for step in ("_fit", "export", "check_graphs"):
+        monkeypatch.setattr(run, step, lambda *_: SimpleNamespace(network=None))
+    monkeypatch.setattr(run, "make_bundle", world.fake_bundle)
     monkeypatch.setattr(runner, "child_process", in_this_process)
     monkeypatch.setattr(runner, "threading", SimpleNamespace(Event=threading.Event, Thread=Inline))
     for write in ("put", "create"):

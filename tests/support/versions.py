@@ -3,8 +3,7 @@
 import pandas as pd
 
 from latentry.data.readers import load_dataset
-from latentry.models.recipe import Recipe
-from latentry.training.data.privileged import privileged_columns
+from latentry.models.recipe import Recipe, privileged_columns
 from latentry.training.fitting import fit_network
 from latentry.training.progress import Silence
 from latentry.training.retrain.reference import Parent

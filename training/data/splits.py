@@ -1,52 +1,61 @@
-"""Which rows a method learns from, and the labels that it is to predict."""
+"""The split into training and held-out rows, with their labels and any privileged columns."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
 
 from ...api.errors import InvalidOption, quoted
-from ...data.readers import Dataset
+from ...data.readers import Dataset, ReadOptions, load_dataset
 from ...models.manifest import Target
-from ...models.recipe import Recipe
-from .examples import FEWEST_ROWS, split
+from ...models.recipe import Recipe, privileged_columns
+from ..features import DataKind, kind_of
+from .examples import FEWEST_ROWS, Examples, split
 from .labels import encoded, scarce_rows, targets_of
 
-_FEWEST_HELD_OUT = 5
+_MIN_HELD_OUT = 5
 
 
 class Split(NamedTuple):
-    kept: np.ndarray  # the indices of the training rows
-    held: np.ndarray
+    """The indices of the training and the held-out rows, and the labels that a model is to predict."""
+
+    train: np.ndarray
+    held_out: np.ndarray
     targets: tuple[Target, ...]
     labels: np.ndarray  # (rows, targets), as `Targets` takes them
 
     @classmethod
     def unlabelled(cls, dataset: Dataset) -> Self:
+        """The split for a method that predicts nothing."""
         rows, columns = dataset.values.shape
-        return cls(*split(rows, columns, dataset.lots), (), np.empty((len(dataset.values), 0)))
+        return cls(*split(rows, columns, dataset.lots), (), np.empty((rows, 0)))
 
     @classmethod
     def labelled(
         cls, dataset: Dataset, recipe: Recipe, earlier: Sequence[Target] = (), *, few_shot: bool = False
     ) -> Self:
-        """A scarce label is always learned from, even if its row must be held out as well.
+        """The split for a predictor, whose classes begin with those of the `earlier` version's targets.
 
-        For `few_shot` learning, every label is a class, and two rows are enough.
+        A row with a scarce label is always trained on, even if it must be held out as well. For `few_shot`
+        learning, every label is a class, and two rows are enough.
         """
-        given = _columns(dataset, recipe)
+        given = _label_columns(dataset, recipe)
         kinds = _image_kinds(dataset) | recipe.kind
         targets, labels = targets_of(given, kinds, earlier, only_classes=few_shot)
         if few_shot and len(labels) < FEWEST_ROWS:
             return cls(np.arange(len(labels)), np.arange(len(labels)), targets, labels)
-        kept, held = split(*dataset.values.shape)
-        scarce = scarce_rows(targets, labels)[held]
-        spared = held[~scarce] if (~scarce).sum() >= _FEWEST_HELD_OUT else held
-        return cls(np.union1d(kept, held[scarce]), spared, targets, labels)
+        train, held_out = split(*dataset.values.shape)
+        scarce = scarce_rows(targets, labels)[held_out]
+        tested = held_out[~scarce] if (~scarce).sum() >= _MIN_HELD_OUT else held_out
+        return cls(np.union1d(train, held_out[scarce]), tested, targets, labels)
 
     @classmethod
-    def taught(cls, dataset: Dataset, targets: Sequence[Target]) -> Self:
-        """A student's. Labels only score it, and not the scarce ones, which its teacher has learned."""
+    def for_student(cls, dataset: Dataset, targets: Sequence[Target]) -> Self:
+        """The split for a student. Labels only score it, apart from scarce ones, which its teacher saw."""
         labels = np.full((len(dataset.values), len(targets)), np.nan)
         for column, target in zip(labels.T, targets, strict=True):
             if target.column in dataset.labels:
@@ -56,31 +65,76 @@ class Split(NamedTuple):
 
     @property
     def is_labelled(self) -> np.ndarray:
+        """`(rows,)`: whether each row has any label."""
         return np.isfinite(self.labels).sum(1) > 0
 
     @property
     def unseen_labels(self) -> np.ndarray:
-        """The held-out rows', less any that were learned from too."""
-        return np.where(np.isin(self.held, self.kept)[:, None], np.nan, self.labels[self.held])
+        """The held-out rows' labels, with NaN for any row that is trained on too."""
+        return np.where(np.isin(self.held_out, self.train)[:, None], np.nan, self.labels[self.held_out])
 
     def held_out_labels(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The held-out rows' cells of every label column. A prediction can be scored against any of them."""
-        held = {column: cells[self.held] for column, cells in columns.items()}
+        held = {column: cells[self.held_out] for column, cells in columns.items()}
         for target, unseen in zip(self.targets, self.unseen_labels.T, strict=True):
             if target.column in held:
                 held[target.column] = np.where(np.isnan(unseen), np.array(None), held[target.column])
         return held
 
+    def examples(
+        self,
+        kind: DataKind,
+        values: np.ndarray,
+        classes: np.ndarray | None,
+        privileged: Tensor | None,
+        is_borrowed: bool,
+    ) -> tuple[Examples, Examples]:
+        """The training and the held-out examples. `classes` are the training rows' alone."""
 
-def _columns(dataset: Dataset, recipe: Recipe) -> dict[str, np.ndarray]:
-    """Those that were named; or else an image set's `labels`; or else all that the data has."""
+        def part(rows: np.ndarray, classes: np.ndarray | None, labels: np.ndarray) -> Examples:
+            extra = None if privileged is None else privileged[rows]
+            return replace(
+                Examples.of(kind, values[rows], classes, labels), is_borrowed=is_borrowed, privileged=extra
+            )
+
+        return part(self.train, classes, self.labels[self.train]), part(
+            self.held_out, None, self.unseen_labels
+        )
+
+
+def without_privileged(dataset: Dataset, recipe: Recipe) -> Dataset:
+    """`dataset` without its privileged columns, which are read as labels and are known only in training."""
+    names, schema = privileged_columns(recipe.options), dataset.schema
+    if names and schema.kind == "table":
+        schema = schema.model_copy(update={"labels": [name for name in schema.labels if name not in names]})
+    labels = {name: cells for name, cells in dataset.labels.items() if name not in names}
+    return replace(dataset, schema=schema, labels=labels) if names else dataset
+
+
+def privileged_features(dataset: Dataset, recipe: Recipe) -> Tensor | None:
+    """The privileged columns as a table's features, `(rows, width)`, or None if there are none."""
+    if not (names := privileged_columns(recipe.options)):
+        return None
+    cells = pa.table({name: pa.array(dataset.labels[name], from_pandas=True) for name in names})
+    kinds: dict[str, Any] = {name: kind for name, kind in recipe.kind.items() if name in names}
+    table = load_dataset(cells, ReadOptions(kind=kinds))
+    assert table.schema.kind == "table"
+    for column in table.schema.left_out:
+        raise InvalidOption(
+            f"The privileged column {quoted(column.name)} is {column.reason}; drop it, or give its --kind."
+        )
+    kind, values = kind_of(table.schema), torch.from_numpy(table.values)
+    kind.fit(values)
+    features, given = kind.cells(values)
+    return features if given is None or given.all() else torch.cat([features, 1 - given], 1)
+
+
+def _label_columns(dataset: Dataset, recipe: Recipe) -> dict[str, np.ndarray]:
+    """The label columns that were named; or else an image set's `labels`; or else all that the data has."""
     names = recipe.label or (["labels"] if "labels" in dataset.labels else list(dataset.labels))
     if not names:
-        where = (
-            "in subfolders, or as an array of an .npz file"
-            if dataset.schema.kind == "image"
-            else "in a column"
-        )
+        is_image = dataset.schema.kind == "image"
+        where = "in subfolders, or as an array of an .npz file" if is_image else "in a column"
         raise InvalidOption(
             f"The method '{recipe.method}' learns from labels; give them {where}, and name them with --label."
         )
@@ -93,10 +147,6 @@ def _columns(dataset: Dataset, recipe: Recipe) -> dict[str, np.ndarray]:
 def _image_kinds(dataset: Dataset) -> dict[str, str]:
     """The whole numbers of an image set's `labels` are classes, however many there are."""
     labels = dataset.labels.get("labels")
-    if (
-        dataset.schema.kind != "image"
-        or labels is None
-        or (labels.dtype.kind == "f" and (labels % 1 > 0).any())
-    ):
+    if dataset.schema.kind != "image" or labels is None:
         return {}
-    return {"labels": "category"}
+    return {} if labels.dtype.kind == "f" and (labels % 1 > 0).any() else {"labels": "category"}

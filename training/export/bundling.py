@@ -1,4 +1,4 @@
-"""A fitted network as the files of a bundle, checked."""
+"""The check and bundle steps of a run: from a fitted network's graphs to a manifest and its files."""
 
 import io
 import json
@@ -12,37 +12,43 @@ from ...models.backbones import affordable
 from ...models.drift import BASELINE, Baseline
 from ...models.engine import Engine
 from ...models.held_out import answerable
-from ...models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, Manifest
+from ...models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, Graph, Manifest
 from ...models.recipe import Recipe
 from ...models.runtime import Runtime
 from ...models.store import Store
 from ..data.labels import as_json
+from ..data.splits import without_privileged
 from ..fitting import Fit
 from ..hub.encoder import HubEncoder, backbone_in
 from ..network import Network
 from . import parity, weights
-from .graphs import export
 
 _PARITY_SECONDS = 0.5  # for each graph
-_FEWEST_PARITY_ROWS = 4
-_TUNED_SECONDS = 10
+_MIN_PARITY_ROWS = 4
+_BASELINE_SECONDS = 10  # to encode the drift baseline's rows with a fine-tuned backbone
 
 
-def bundle(
-    name: str, recipe: Recipe, dataset: Dataset, fit: Fit, store: Store
+def check_graphs(fit: Fit, graphs: dict[str, tuple[Graph, bytes]], dataset: Dataset) -> None:
+    """Check that each graph gives torch's numbers on some held-out and training rows."""
+    count = parity.ROWS
+    if backbone_in(fit.network):
+        count = min(count, max(_MIN_PARITY_ROWS, affordable(fit.cost, _PARITY_SECONDS)))
+    rows = np.concatenate([fit.held_out[:count], dataset.values[fit.train_indices[:count]]])[:count]
+    parity.check_parity(fit.network, graphs, rows.astype(dataset.schema.dtype))
+
+
+def make_bundle(
+    name: str,
+    recipe: Recipe,
+    dataset: Dataset,
+    fit: Fit,
+    graphs: dict[str, tuple[Graph, bytes]],
+    store: Store,
 ) -> tuple[Manifest, dict[str, bytes]]:
-    """The draft of a manifest, but for its place among the versions, and the files."""
-    network, method = fit.network, fit.network.method
-    graphs, rows = export(network), parity.ROWS
-    if backbone := backbone_in(method):
-        rows = min(rows, max(_FEWEST_PARITY_ROWS, affordable(fit.cost, _PARITY_SECONDS)))
-    probe = np.concatenate([fit.held_out[:rows], dataset.values[fit.kept[:rows]]])[:rows]
-    parity.check_parity(network, graphs, probe.astype(dataset.schema.dtype))
-
-    held_out = io.BytesIO()
-    np.save(held_out, fit.held_out, allow_pickle=False)
+    """The version's files, and its manifest, which still lacks its number, parent and source."""
+    network, method, dataset = fit.network, fit.network.method, without_privileged(dataset, recipe)
     files = {f"{graph}.onnx": content for graph, (_, content) in graphs.items()}
-    draft = Manifest(
+    manifest = Manifest(
         name=name,
         method=recipe.method or "",
         options=method.options.model_dump(),
@@ -59,23 +65,24 @@ def bundle(
     )
     if isinstance(hub := method.source, HubEncoder):
         origin = Ancestor(model=hub.description["name"], fingerprint=hub.description["revision"])
-        draft = draft.model_copy(update={"lineage": (origin,)})
+        manifest = manifest.model_copy(update={"lineage": (origin,)})
 
-    if backbone:
-        kept = np.random.default_rng(0).permutation(fit.kept)
-        kept = kept if getattr(method, "is_frozen", True) else kept[: affordable(fit.cost, _TUNED_SECONDS)]
-        engine, values = _Recalling(store, draft, network), dataset.values[kept]
+    if backbone_in(method):
+        rows = np.random.default_rng(0).permutation(fit.train_indices)
+        rows = rows if method.is_frozen else rows[: affordable(fit.cost, _BASELINE_SECONDS)]
+        engine, values = _TorchEngine(store, manifest, network), dataset.values[rows]
     else:
-        engine, values = Engine(store, draft, Runtime("cpu"), files), dataset.values
-    files[BASELINE] = Baseline.of(engine, answerable(draft, values)).model_dump_json().encode()
+        engine, values = Engine(store, manifest, Runtime("cpu"), files), dataset.values
+    files[BASELINE] = Baseline.of(engine, answerable(manifest, values)).model_dump_json().encode()
     if fit.held_out_labels:
-        spelled = {column: as_json(cells) for column, cells in fit.held_out_labels.items()}
-        files[HELD_OUT_LABELS] = json.dumps(spelled).encode()
-    return draft, {**files, WEIGHTS: weights.save(network), HELD_OUT: held_out.getvalue()}
+        labels = {column: as_json(cells) for column, cells in fit.held_out_labels.items()}
+        files[HELD_OUT_LABELS] = json.dumps(labels).encode()
+    np.save(held_out := io.BytesIO(), fit.held_out, allow_pickle=False)
+    return manifest, {**files, WEIGHTS: weights.save(network), HELD_OUT: held_out.getvalue()}
 
 
-class _Recalling(Engine):
-    """Answers by torch, where a backbone still knows the training rows' codes."""
+class _TorchEngine(Engine):
+    """An engine that runs the torch network, whose backbone has the training rows' codes cached."""
 
     def __init__(self, store: Store, manifest: Manifest, network: Network) -> None:
         super().__init__(store, manifest, Runtime("cpu"))

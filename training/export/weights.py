@@ -1,4 +1,4 @@
-"""A network as safetensors, and back. With the manifest's schema, the file is all that is needed."""
+"""Saving a network as safetensors, and restoring it from that file and the manifest's schema."""
 
 from typing import Any, cast
 
@@ -11,10 +11,9 @@ from ...api.errors import BrokenBundle
 from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
 from ..features import Codes
-from ..features.table import Table
-from ..heads.table import TableHeads
 from ..hub.encoder import HubEncoder
-from ..methods import METHODS, Method
+from ..latent_model import LatentModel
+from ..methods import METHODS
 from ..network import Network
 from ..trainer.checkpoints import metadata_of
 
@@ -22,6 +21,7 @@ _BLUEPRINT = "blueprint"
 
 
 def save(network: Network) -> bytes:
+    """The network's tensors, with a blueprint in the metadata from which `restore` builds it."""
     # Cloned, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.clone().contiguous() for name, tensor in network.state_dict().items()}
     blueprint = _blueprint(network.method) | {"table_heads": network.table is not None}
@@ -29,38 +29,36 @@ def save(network: Network) -> bytes:
 
 
 def restore(content: bytes, manifest: Manifest) -> Network:
-    """The network of `manifest`, from the `content` of its weights."""
+    """Build the network of `manifest`, and load the `content` of its weights file into it."""
     blueprint, tensors = orjson.loads(metadata_of(content)[_BLUEPRINT]), safetensors.torch.load(content)
-    misfit = BrokenBundle(
+    mismatch = BrokenBundle(
         f"The weights of {manifest.reference} do not fit this release's network; train it with --fresh."
     )
     try:
-        with torch.random.fork_rng(devices=[]):  # building draws first weights
-            network = Network(method := _build(blueprint, manifest.data_schema))
-            if blueprint["table_heads"] and network.table is None and isinstance(method.kind, Table):
-                network.table = TableHeads(method.kind, method.classes)  # a student has its teacher's
+        with torch.random.fork_rng(devices=[]):  # building draws initial weights
+            network = Network(_build(blueprint, manifest.data_schema), blueprint["table_heads"])
     except (KeyError, ValidationError) as error:
-        raise misfit from error
+        raise mismatch from error
     own = network.state_dict(keep_vars=True)
     if own.keys() != tensors.keys():
-        raise misfit
+        raise mismatch
     for name, tensor in tensors.items():
-        own[name].data = tensor  # not a copy into place: a buffer takes its shape and type from the fit
+        own[name].data = tensor  # not copied in place, since a buffer takes its shape and type from the fit
     return network.eval()
 
 
-def source_of(method: Method) -> Method | None:
+def source_of(method: LatentModel) -> LatentModel | None:
     """The copy that `method` holds of the model that it was made from."""
-    return method.source or (method.kind.source if isinstance(method.kind, Codes) else None)
+    return cast(LatentModel, method.kind.source) if isinstance(method.kind, Codes) else method.source
 
 
-def _blueprint(method: Method) -> dict[str, Any]:
-    """What builds `method` again, and before it the models of its chain."""
+def _blueprint(method: LatentModel) -> dict[str, Any]:
+    """The class, options and sizes of `method`, and the same of its source."""
     if isinstance(method, HubEncoder):
         return {"hub": method.description}
     source = source_of(method)
     return {
-        "method": next(name for name, sort in METHODS.items() if type(method) is sort),
+        "method": next(name for name, known in METHODS.items() if type(method) is known),
         "options": method.options.model_dump(),
         "classes": method.classes,
         "targets": [target.model_dump() for target in method.targets.columns],
@@ -68,11 +66,11 @@ def _blueprint(method: Method) -> dict[str, Any]:
     }
 
 
-def _build(blueprint: dict[str, Any], schema: Schema) -> Method:
+def _build(blueprint: dict[str, Any], schema: Schema) -> LatentModel:
     if "hub" in blueprint:
-        return cast(Method, HubEncoder(blueprint["hub"], schema))
-    sort = METHODS[blueprint["method"]]
+        return cast(LatentModel, HubEncoder(blueprint["hub"], schema))
+    method_type = METHODS[blueprint["method"]]
     source = blueprint["source"] and _build(blueprint["source"], schema)
     targets = tuple(map(Target.model_validate, blueprint["targets"]))
-    setting = sort.setting(schema, source)._replace(classes=blueprint["classes"], targets=targets)
-    return sort(sort.Options.model_validate(blueprint["options"]), setting)
+    context = method_type.make_context(schema, source)._replace(classes=blueprint["classes"], targets=targets)
+    return method_type(method_type.Options.model_validate(blueprint["options"]), context)

@@ -1,4 +1,4 @@
-"""A pretrained backbone as an encoder. It remembers its codes, as each may take a tenth of a second."""
+"""A pretrained backbone as an encoder. It caches its codes, as each may take a tenth of a second."""
 
 import inspect
 from hashlib import blake2b
@@ -10,16 +10,16 @@ from torch import Tensor, nn
 from ...data.schema import Schema
 from ...models.extras import require_extra
 from ..features import Cells, kind_of
-from .preparation import Geometry, Preparation
+from .preprocessing import Geometry, Preprocessor
 
-_ROWS_AT_ONCE = 16
+_BATCH_ROWS = 16
 
 
 class HubEncoder(nn.Module):
-    """The source of a `pretrained` model, with as much of a `Method` as a source needs.
+    """A Hugging Face network with its preprocessing, and as much of a `LatentModel` as a source needs.
 
-    With its weights, `description` is all that builds it again. The heads, the metrics and a retrain's anchor
-    each ask for codes of the same rows, and need not know what they cost.
+    `description` and the weights are enough to build it again. The heads, the metrics and a retrain all
+    encode the same rows, and the cache spares them from knowing what that costs.
     """
 
     def __init__(self, description: dict[str, Any], schema: Schema, network: nn.Module | None = None) -> None:
@@ -27,12 +27,13 @@ class HubEncoder(nn.Module):
         self.kind = kind_of(schema)
         assert self.kind.shape is not None
         self.description = description
-        self.preparation = Preparation(Geometry(*description["geometry"]), *self.kind.shape[:2])
+        # Its name is part of the stored weights' keys.
+        self.preparation = Preprocessor(Geometry(*description["geometry"]), *self.kind.shape[:2])
         self.network = network or _untrained(description["config"])
         # Some transformers must be told that an image has another size than they were trained on.
-        takes = inspect.signature(self.network.forward).parameters
-        self._extras = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
-        self._known: dict[bytes, Tensor] = {}
+        parameters = inspect.signature(self.network.forward).parameters
+        self._extras = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in parameters else {}
+        self._cache: dict[bytes, Tensor] = {}
         self.eval()
 
     @property
@@ -48,24 +49,25 @@ class HubEncoder(nn.Module):
         """Even while it is fine-tuned, its batch norms keep their statistics."""
         return super().train(False)
 
-    def forget(self) -> None:
-        """To be called when the weights have changed."""
-        self._known.clear()
+    def clear_cache(self) -> None:
+        """Forget the cached codes. Call it when the weights have changed."""
+        self._cache.clear()
 
     def encode(self, cells: Cells) -> Tensor:
+        """The images' codes, from the cache unless it is being fine-tuned or traced."""
         features = cells.features
         if torch.is_grad_enabled() and next(self.network.parameters()).requires_grad:
-            self.forget()
+            self.clear_cache()
             return self.compute(features)
         if torch.jit.is_tracing():  # pyright: ignore[reportPrivateImportUsage]
             return self.compute(features)
         keys = [blake2b(row, digest_size=16).digest() for row in features.detach().cpu().contiguous().numpy()]
-        new = list({key: at for at, key in enumerate(keys) if key not in self._known}.values())
-        for start in range(0, len(new), _ROWS_AT_ONCE):
-            places = new[start : start + _ROWS_AT_ONCE]
-            codes = self.compute(features[places]).detach().float().cpu()
-            self._known.update(zip((keys[at] for at in places), codes, strict=True))
-        return torch.stack([self._known[key] for key in keys]).to(features.device)
+        new = list({key: at for at, key in enumerate(keys) if key not in self._cache}.values())
+        for start in range(0, len(new), _BATCH_ROWS):
+            batch = new[start : start + _BATCH_ROWS]
+            codes = self.compute(features[batch]).detach().float().cpu()
+            self._cache.update(zip((keys[at] for at in batch), codes, strict=True))
+        return torch.stack([self._cache[key] for key in keys]).to(features.device)
 
     def compute(self, features: Tensor) -> Tensor:
         """The backbone's pooled output, or where it has none its first token or its map's mean."""
@@ -74,19 +76,20 @@ class HubEncoder(nn.Module):
         pixels = ((features - black) * 255).reshape(-1, *shape).permute(0, 3, 1, 2)
         # As Pillow makes colour images: grey is repeated, and a channel of opacity is dropped.
         prepared = self.preparation(pixels[:, : 3 if shape[2] >= 3 else 1])
-        answer = self.network(pixel_values=prepared, **self._extras)
-        if self.description["pooled"] and getattr(answer, "pooler_output", None) is not None:
-            return answer.pooler_output.flatten(1)
-        states = answer.last_hidden_state
+        output = self.network(pixel_values=prepared, **self._extras)
+        if self.description["pooled"] and getattr(output, "pooler_output", None) is not None:
+            return output.pooler_output.flatten(1)
+        states = output.last_hidden_state
         return states[:, 0] if states.ndim == 3 else states.mean((2, 3))
 
 
-def backbone_in(method: nn.Module) -> HubEncoder | None:
-    """The pretrained backbone, if any, that the codes of `method` come through."""
-    return next((part for part in method.modules() if isinstance(part, HubEncoder)), None)
+def backbone_in(model: nn.Module | None) -> HubEncoder | None:
+    """The pretrained backbone, if any, that the codes of `model` come through."""
+    return model and next((part for part in model.modules() if isinstance(part, HubEncoder)), None)
 
 
 def require_transformers() -> None:
+    """Raise an error that names the extra to install, unless transformers is there."""
     require_extra("hub", "A pretrained backbone")
 
 

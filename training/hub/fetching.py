@@ -1,4 +1,4 @@
-"""A backbone from the hub or from a folder. Only its settings and its safetensors are read, and no code."""
+"""Loading a backbone from the hub or a folder. Only its settings and safetensors are read, and no code."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from ...api.errors import InvalidInput, InvalidOption, NotFound, quoted
 from ...data.readers import Dataset
 from ..layers.costs import count_cost
 from .encoder import HubEncoder, require_transformers
-from .preparation import Geometry, Preparation
+from .preprocessing import Geometry, Preprocessor
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SETTINGS = ("config.json", "preprocessor_config.json")
@@ -23,7 +23,7 @@ _TOLERANCE = 1.0  # levels of 255, on average, between the processor's pixels an
 
 
 def fetch(backbone: str, side: int | None, dataset: Dataset) -> HubEncoder:
-    """`backbone`, ready for the images of `dataset`."""
+    """Load `backbone` as an encoder of the images of `dataset`, and check that it runs on them."""
     schema = dataset.schema
     assert schema.kind == "image"
     if schema.channels > 4:
@@ -31,9 +31,9 @@ def fetch(backbone: str, side: int | None, dataset: Dataset) -> HubEncoder:
             f"A backbone takes grey or colour images, and these have {schema.channels} channels."
         )
     require_transformers()
-    folder, revision = _folder(backbone)
-    network, processor, is_pooled = _loaded(backbone, folder)
-    _check_preparation(backbone, processor)
+    folder, revision = _download(backbone)
+    network, processor, is_pooled = _load(backbone, folder)
+    _check_processor(backbone, processor)
     config = json.loads(network.config.to_json_string(use_diff=False))
     description = {
         "name": backbone,
@@ -57,8 +57,8 @@ def fetch(backbone: str, side: int | None, dataset: Dataset) -> HubEncoder:
     return encoder
 
 
-def _folder(backbone: str) -> tuple[Path, str | None]:
-    """Where its files are, and for a model of the hub which commit they come from."""
+def _download(backbone: str) -> tuple[Path, str | None]:
+    """The backbone's folder, downloaded if need be, and for a model of the hub its commit."""
     if (folder := Path(backbone).expanduser()).is_dir():
         return folder, None
     if not _HUB_NAME.fullmatch(backbone):
@@ -77,7 +77,7 @@ def _folder(backbone: str) -> tuple[Path, str | None]:
     return folder, folder.name
 
 
-def _loaded(backbone: str, folder: Path) -> tuple[Any, Any, bool]:
+def _load(backbone: str, folder: Path) -> tuple[Any, Any, bool]:
     """The network, its processor, and whether the weights include the network's pooling layer."""
     absent = [file for file in _SETTINGS if not (folder / file).is_file()]
     if absent or not any(any(folder.glob(pattern)) for pattern in _WEIGHTS):
@@ -88,18 +88,18 @@ def _loaded(backbone: str, folder: Path) -> tuple[Any, Any, bool]:
     from transformers import AutoImageProcessor, AutoModel
     from transformers.utils import logging
 
-    safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+    safe_options: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # it lists the weights of a classifier that an encoder has no use for
     try:
-        processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **safely)
+        processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **safe_options)
         network, report = AutoModel.from_pretrained(
             folder,
             use_safetensors=True,
             dtype=torch.float32,
             attn_implementation="eager",  # the settings could name a kernel to download
             output_loading_info=True,
-            **safely,
+            **safe_options,
         )
     except Exception as error:  # a damaged file or an unknown architecture can raise anything
         raise InvalidOption(
@@ -119,16 +119,14 @@ def _settings(processor: Any) -> dict[str, Any]:
     return json.loads(processor.to_json_string())
 
 
-def _check_preparation(backbone: str, processor: Any) -> None:
-    """Refuse a processor with a step that `Preparation` lacks, since the codes would be quietly wrong."""
+def _check_processor(backbone: str, processor: Any) -> None:
+    """Refuse a processor with a step that `Preprocessor` lacks, since the codes would be quietly wrong."""
     image = np.random.default_rng(0).integers(256, size=(37, 50, 3), dtype=np.uint8)
     theirs = processor(Image.fromarray(image), return_tensors="pt")["pixel_values"]
     try:
-        preparation = Preparation(Geometry.of(_settings(processor), *image.shape[:2]), *image.shape[:2])
-        ours = preparation(torch.from_numpy(image).permute(2, 0, 1)[None].float())
-        is_same = (
-            ours.shape == theirs.shape and ((ours - theirs) / preparation.gain).abs().mean() < _TOLERANCE
-        )
+        own = Preprocessor(Geometry.of(_settings(processor), *image.shape[:2]), *image.shape[:2])
+        ours = own(torch.from_numpy(image).permute(2, 0, 1)[None].float())
+        is_same = ours.shape == theirs.shape and ((ours - theirs) / own.gain).abs().mean() < _TOLERANCE
     except (KeyError, ValueError):
         is_same = False
     if not is_same:

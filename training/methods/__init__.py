@@ -1,4 +1,4 @@
-"""The registry. A method's catalogue entry, options, docs table and contract tests follow from its line."""
+"""The registry of methods. A method's catalogue entry, docs table and contract tests follow from its line."""
 
 from pkgutil import resolve_name
 
@@ -50,9 +50,7 @@ FAMILIES = {
 }
 
 METHODS: dict[str, type[Method]] = {
-    name: resolve_name(f"{__name__}.{place}")
-    for family in FAMILIES.values()
-    for name, place in family.items()
+    name: resolve_name(f"{__name__}.{path}") for family in FAMILIES.values() for name, path in family.items()
 }
 
 DEFAULT_METHOD = "denoising-ae"

@@ -1,67 +1,60 @@
-"""What a method is. Its file gives options, networks and a loss; the rest has a default here."""
+"""The base classes of methods: what a method declares, and the hooks through which it is trained.
 
-from typing import Any, ClassVar, Literal, NamedTuple
+What a trained method computes (`encode`, `decode`, `cluster` and so on) is in `training/latent_model.py`.
+"""
 
-import torch
+from typing import Any, ClassVar, Literal
+
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
+from ...data.readers import Dataset
 from ...data.schema import Schema
-from ...models.manifest import Target
 from ..data.examples import Examples
-from ..features import Cells, Codes, DataKind, kind_of
-from ..heads.clusters import Centres
-from ..heads.density import Density
+from ..features import Cells, Codes, kind_of
+from ..features.codes import root_kind, seen_by
+from ..latent_model import LatentModel, ModelContext
+from ..layers.backbones import Activation, Backbone
 from ..layers.prototypes import best_count, count_distinct, kmeans
-from ..layers.targets import Targets
-from ..options import ClusterOptions, MethodOptions
-from ..retrain.novel_clusters import find_newcomers
+from ..options import EncoderDecoderOptions, GenerativeOptions, MethodOptions, default_latent
+from ..retrain.novel_clusters import find_novel_clusters
 from ..retrain.reference import ReferenceSet
 from ..teacher import Teacher
-from ..trainer.loop import Trainer
-
-# What a method serves if it has an encoder alone, and if it has a decoder too.
-ENCODING = ("encode", "cluster")
-DECODING = ("encode", "reconstruct", "cluster", "generate", "denoise")
+from ..trainer.loop import Batch, Objective, Trainer
 
 
-class ModelContext(NamedTuple):
-    """What a method is built around, beside its options."""
+class Method(LatentModel):
+    """A way to train a model. The first line of a subclass's docstring is its summary in the catalogue.
 
-    kind: DataKind
-    classes: int = 0  # of the option `condition`
-    targets: tuple[Target, ...] = ()
-    source: "Method | None" = None  # with `uses_source = "as encoder"`: its own copy, frozen at first
-
-
-class Method(nn.Module):
-    """The first line of a subclass's docstring is its summary in the catalogue.
-
-    It must be possible to build one from its settled options and its setting, since stored weights are loaded
-    into that. A buffer may still take its shape from the fit.
+    `fitting.fit_network` reads the declarations, and calls the hooks in the order in which they stand here.
     """
 
-    Options: ClassVar[type[ClusterOptions]] = MethodOptions
+    Options: ClassVar[type[MethodOptions]] = GenerativeOptions
     data: ClassVar[tuple[str, ...]] = ("table", "image")
-    operations: ClassVar[tuple[str, ...]] = DECODING  # at most; see `served`
     uses_source: ClassVar[Literal["never", "as codes", "as encoder", "as teacher"]] = "never"
     needs_source: ClassVar[bool] = False
     uses_labels: ClassVar[Literal["never", "optional", "always"]] = "never"
-    scatters: ClassVar[bool] = True  # whether a decoded row is a mean, to which a sample adds noise
-    teacher: Teacher | None = None  # while a student is fitted
-    anchor: ReferenceSet | None = None  # while it is retrained: the promoted version's answers
-
-    def __init__(self, options: Any, setting: ModelContext) -> None:
-        super().__init__()
-        self.options, self.kind, self.classes = options, setting.kind, setting.classes
-        self.source = setting.source
-        self.targets = Targets(setting.targets)
-        self.centres = Centres()
-        self.density = Density()
+    is_few_shot: ClassVar[bool] = False  # every label is a class, and two rows are enough
+    needs_all_rows: ClassVar[bool] = True  # if not, a pretrained backbone encodes only a sample for the heads
+    has_table_heads: ClassVar[bool] = False  # a table gets its own imputer, anomaly detector and sampler
+    decodes_means: ClassVar[bool] = True  # a decoded row is a mean, so `generate` adds noise to its cells
+    retrains_on_cpu: ClassVar[bool] = True  # a retrain compares a few small candidates, and needs no GPU
+    teacher: Teacher | None = None  # set while a student is fitted
+    reference: ReferenceSet | None = None  # set while it is retrained
 
     @classmethod
-    def setting(cls, schema: Schema, source: "Method | None") -> ModelContext:
-        """Its kind of data is the schema's, its source's, or in a chain the source's codes."""
+    def wants_labels(cls, options: Any) -> bool:
+        """Whether it learns from labels with these options. Override it if `uses_labels` is "optional"."""
+        return cls.uses_labels == "always"
+
+    @classmethod
+    def load_source(cls, options: Any, dataset: Dataset, earlier: LatentModel | None) -> LatentModel | None:
+        """The model to build on if --from names none. `earlier` is the version that a retrain starts from."""
+        return None
+
+    @classmethod
+    def make_context(cls, schema: Schema, source: LatentModel | None) -> ModelContext:
+        """Choose its kind of data: the schema's, its source's, or in a chain the source's codes."""
         if source is None:
             return ModelContext(kind_of(schema))
         if cls.uses_source == "as codes":
@@ -69,16 +62,11 @@ class Method(nn.Module):
         return ModelContext(source.kind, source=source.requires_grad_(False))
 
     @classmethod
-    def wants_labels(cls, options: Any) -> bool:
-        """A method whose labels are "optional" says here which options ask for them."""
-        return cls.uses_labels == "always"
-
-    @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        """Before any training: refuse what is impossible, and decide the sizes that were left to auto."""
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
+        """Refuse options that are impossible for these rows, and choose values for those left to auto."""
         if options.clusters != "auto":
             distinct = count_distinct(examples.sample(2 * options.clusters).cells().features)
-            if options.clusters > distinct:  # only then is it worth a closer look
+            if options.clusters > distinct:  # only then is a larger sample worth its time
                 distinct = count_distinct(examples.sample(20_000).cells().features)
             if options.clusters > distinct:
                 raise InvalidOption(
@@ -87,104 +75,120 @@ class Method(nn.Module):
                 )
         return options
 
-    def fix(self, **decided: Any) -> None:
-        """Record what the fit decided for an option, for the manifest and for a retrain."""
-        self.options = self.options.changed(**decided)
-
-    @property
-    def decodes(self) -> bool:
-        return "reconstruct" in self.operations and self.kind.decodes
-
-    @property
-    def served(self) -> tuple[str, ...]:
-        """Those of `operations` that this very model has, with its options, labels and source."""
-        able = (*(DECODING if self.decodes else ENCODING), *(["predict"] if self.targets.columns else []))
-        return tuple(operation for operation in self.operations if operation in able)
-
-    # The method itself
-
-    @property
-    def code_size(self) -> int:
-        return self.options.latent
-
-    @property
-    def cluster_count(self) -> int:
-        """The first fit's `clusters`, and any that retrains have added."""
-        return len(self.centres.points) or self.options.clusters
-
-    def fit(self, trainer: Trainer) -> None:
+    @classmethod
+    def resolve_student_options(cls, options: Any, examples: Examples, teacher: Teacher) -> Any:
+        """Called in place of `resolve_options` when the source is a teacher."""
         raise NotImplementedError
 
-    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
-        """Fit as a drop-in for `anchor.earlier`, whose parameters this method starts with.
+    def fit(self, trainer: Trainer) -> None:
+        """Learn from `trainer.examples`."""
+        raise NotImplementedError
 
-        `trainer.train` sees to that by itself. A method that does not descend says here how it is held.
+    def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
+        """Called in place of `fit` in a retrain, starting from the parameters of `reference.earlier`.
+
+        `trainer.train` keeps the codes stable by a penalty. A method that does not use it overrides this.
         """
         self.fit(trainer)
 
-    def encode(self, cells: Cells) -> Tensor:
-        """Codes, `(rows, code_size)`."""
-        raise NotImplementedError
-
-    def decode(self, codes: Tensor) -> Tensor:
-        """A prediction, `(rows, width)`."""
-        raise NotImplementedError
-
-    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
-        """What `predict` is read from, `(rows, targets.width)`."""
-        raise NotImplementedError
-
-    def codes_of(self, examples: Examples) -> Tensor:
-        return torch.cat([self.encode(cells) for cells in examples.chunks()])
-
-    def rebuild(self, cells: Cells, codes: Tensor) -> Tensor:
-        """The prediction for rows whose codes are known."""
-        return self.decode(codes)
-
-    def measure(self, held_out: Cells) -> dict[str, Any]:
-        """The metrics that are this method's own."""
-        return {}
-
-    # Shared heads, which a method replaces where it knows better
-
-    def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
-        """The prediction of the clean row. `rebuilt` is `decode(encode(cells))`."""
-        return rebuilt
-
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
-        if not (self.anchor and self.anchor.keeps_clusters):
+        """Fit the cluster head to a sample of the training rows and its codes."""
+        if not (self.reference and self.reference.keeps_clusters):
             self.place_centres(Cells(codes))
             return
-        # The old centres stay: k-means on the very same codes would move a tenth of the rows.
-        self.centres.inherit(self.anchor.earlier.centres)
-        self.centres.add(*find_newcomers(self.anchor, self.centres, lambda rows: Cells(self.codes_of(rows))))
+        # The old centres stay: running k-means again, even on the same codes, would move a tenth of the rows.
+        self.centres.inherit(self.reference.earlier.centres)
+        added = find_novel_clusters(self.reference, self.centres, lambda rows: Cells(self.codes_of(rows)))
+        self.centres.add(*added)
 
-    @property
-    def clusters_by_graph(self) -> bool:
-        return getattr(self.options, "cluster_by", None) == "graph"
+    def fit_density(self, sample: Examples, codes: Tensor) -> None:
+        """Fit the density that `sample` and `vary` draw codes from."""
+        self.density.fit(codes, sample.classes, self.classes)
+
+    def on_fit_end(self, held_out: Examples) -> None:
+        """Called just before `measure`, with the held-out rows' labels and privileged columns."""
+
+    # For subclasses to call
+
+    def record_options(self, **chosen: Any) -> None:
+        """Record values that the fit chose for options, so that the manifest and a retrain have them."""
+        self.options = self.options.updated(**chosen)
 
     def place_centres(self, cells: Cells) -> None:
-        """k-means on `cells`, or a cut of their neighbour graph."""
+        """Cluster `cells` by k-means, or by a cut of their neighbour graph."""
         count = None if self.options.clusters == "auto" else int(self.options.clusters)
         if not (self.clusters_by_graph and self.centres.place_by_graph(cells.features, count)):
             self.centres.place(kmeans(cells, count or best_count(cells)), cells)
-        self.fix(clusters=len(self.centres.points))
+        self.record_options(clusters=len(self.centres.points))
 
-    def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
-        return self.centres(codes)
 
-    def fit_density(self, sample: Examples, codes: Tensor) -> None:
-        self.density.fit(codes, sample.classes, self.classes)
+class NeuralMethod(Method):
+    """A method whose networks come from `self.backbone` and learn by gradient descent.
+
+    The defaults are a plain autoencoder's, so a subclass overrides only what differs.
+    """
+
+    Options = EncoderDecoderOptions
+    retrains_on_cpu = False
+    small: ClassVar[bool] = False  # its layers have half the usual widths
+    encoder: nn.Sequential
+    decoder: nn.Sequential
+
+    def __init__(self, options: Any, context: ModelContext) -> None:
+        super().__init__(options, context)
+        self.backbone = Backbone.choose(self.kind, options.backbone, options.hidden, self.small)
+
+    def build_autoencoder(self, decoder_activation: Activation = nn.SiLU) -> None:
+        """Make `encoder` and `decoder` the backbone's plain pair."""
+        self.encoder = self.backbone.encoder(self.code_size)
+        self.decoder = self.backbone.decoder(self.code_size, decoder_activation)
+
+    @classmethod
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
+        return super().resolve_options(options.with_auto(latent=default_latent(examples.kind)), examples)
+
+    def encode(self, cells: Cells) -> Tensor:
+        return self.encoder(cells.features)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.decoder(codes)
+
+    def reconstruction_loss(self, codes: Tensor, cells: Cells) -> Tensor:
+        """The mean loss of decoding `codes` to `cells`."""
+        return self.kind.loss(self.decode(codes), cells).mean()
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The scalar that `fit` minimises."""
+        return self.reconstruction_loss(self.encode(batch.cells), batch.cells)
+
+    def steps(self, trainer: Trainer) -> int:
+        """The length of a fit whose `epochs` is auto."""
+        return self.backbone.steps(len(trainer.examples), self.options.batch_size, bool(trainer.time_limit))
+
+    def fit(self, trainer: Trainer) -> None:
+        trainer.train(self.options, Objective(self.parameters(), self.loss), steps=self.steps(trainer))
+
+
+class SourceEncoderMethod(Method):
+    """A method whose encoder is a copy of its source. It reads rows, even if that source is a chain."""
+
+    uses_source = "as encoder"
+    retrains_on_cpu = False
+
+    @classmethod
+    def make_context(cls, schema: Schema, source: LatentModel | None) -> ModelContext:
+        context = super().make_context(schema, source)
+        return context._replace(kind=root_kind(context.kind))
 
     @property
-    def noise_width(self) -> int:
-        """How many standard normal draws `sample` and `vary` use for a row."""
-        return 1 + self.code_size
+    def code_size(self) -> int:
+        return self.options.latent if self.source is None else self.source.code_size
 
-    def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
-        """The prediction of a new row, of the class `condition` `(rows,)` if the model has classes."""
-        return self.decode(self.density.draw(noise, condition))
+    def encode(self, cells: Cells) -> Tensor:
+        assert self.source is not None
+        return self.source.encode(seen_by(self.source.kind, cells))
 
-    def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
-        """The prediction of a row like the one that has these codes."""
-        return self.decode(self.density.near(codes, noise))
+
+def hidden_matrices(network: nn.Module) -> list[nn.Parameter]:
+    """The weights of each layer after the first, which are those that Muon should update."""
+    return [weights for weights in network.parameters() if weights.ndim > 1][1:]

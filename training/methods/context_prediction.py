@@ -5,37 +5,33 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ...api.errors import InvalidInput
 from ..data.examples import Examples
 from ..features import Cells, DataKind
+from ..latent_model import ModelContext
 from ..layers.backbones import mlp
-from ..options import Auto, BatchSize, Count, LearningRate
-from ..teacher import Teacher
+from ..options import Auto, BatchSize, Count, LearningRate, option
 from ..trainer.loop import Batch, Trainer
-from .base import ModelContext
 from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
 _TILES = 4  # along each side of a served image
 _SMALLEST_SIDE = 2
-_NEAR_CHANCE = 0.95  # of a guess's loss
-# A block of 2x2 patches, numbered as one reads, holds a pair for each place: up and left, up, and so on.
+_NEAR_CHANCE = 0.95  # of the loss of a random guess
+# A block of 2x2 patches, in reading order, holds a pair for each position: up and left, up, and so on.
 _FIRST, _SECOND = [3, 2, 2, 1, 2, 1, 1, 0], [0, 0, 1, 0, 3, 2, 3, 3]
 
 
 class ContextPredictionOptions(SelfSupervisedOptions):
-    latent: Count | Auto = Field(
-        default="auto", description="The code size, shared among 16 patches; auto is 256."
-    )
+    """The options of `context-prediction`."""
+
+    latent: Count | Auto = option("auto", "The code size, shared among 16 patches; auto is 256.")
     batch_size: BatchSize = 64
     learning_rate: LearningRate = 4e-3
-    gap: float = Field(default=0.25, ge=0, le=0.5, description="The mean space between patches, in patches.")
-    jitter: float = Field(
-        default=0.12, ge=0, le=0.25, description="How far each patch may stray, in patches."
-    )
+    gap: float = option(0.25, "The mean space between patches, in patches.", ge=0, le=0.5)
+    jitter: float = option(0.12, "How far each patch may stray, in patches.", ge=0, le=0.25)
 
 
 class ContextPrediction(SelfSupervised):
@@ -44,27 +40,27 @@ class ContextPrediction(SelfSupervised):
     Options = ContextPredictionOptions
     data = ("image",)
 
-    def __init__(self, options: ContextPredictionOptions, setting: ModelContext) -> None:
-        assert setting.kind.shape is not None
-        self.shape = setting.kind.shape
-        self.patch = [self.seen_side(side) for side in self.shape[:2]]
+    def __init__(self, options: ContextPredictionOptions, context: ModelContext) -> None:
+        assert context.kind.shape is not None
+        self.shape = context.kind.shape
+        self.patch = [self.input_side(side) for side in self.shape[:2]]
         self.patch_code_size = math.ceil(int(options.latent) / _TILES**2)
-        super().__init__(options, setting)
+        super().__init__(options, context)
         self.classifier = mlp([2 * self.patch_code_size, 256, len(_FIRST)])
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         if examples.kind.shape and min(examples.kind.shape[:2]) < _SMALLEST_SIDE:
             raise InvalidInput(
                 "Images that are one pixel high or wide have no 8 places; use --method simclr."
             )
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
     @staticmethod
-    def seen_side(side: int) -> int:
+    def input_side(side: int) -> int:
         return max(1, side // 3)
 
-    def new_encoder(self) -> nn.Sequential:
+    def build_encoder(self) -> nn.Sequential:
         patches = DataKind()
         patches.shape = (self.patch[0], self.patch[1], self.shape[2])
         patches.width = math.prod(patches.shape)
@@ -91,14 +87,14 @@ class ContextPrediction(SelfSupervised):
             )
 
     def loss(self, batch: Batch) -> Tensor:
-        return cross_entropy(*self._guesses(batch.cells))
+        return cross_entropy(*self._position_logits(batch.cells))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
-        logits, places = self._guesses(held_out.take(slice(1000)))
-        return {"position_accuracy": (logits.argmax(1) == places).float().mean()}
+        logits, positions = self._position_logits(held_out.take(slice(1000)))
+        return {"position_accuracy": (logits.argmax(1) == positions).float().mean()}
 
-    def _guesses(self, cells: Cells) -> tuple[Tensor, Tensor]:
-        """The logits `(8 * rows, 8)` of 8 pairs from each image, and their true places."""
+    def _position_logits(self, cells: Cells) -> tuple[Tensor, Tensor]:
+        """The logits `(8 * rows, 8)` of 8 pairs from each image, and their true positions."""
         rows, device = len(cells.features), cells.features.device
         tops, lefts = (self._starts(rows, axis).to(device) for axis in (0, 1))
         windows = self._images(cells).unfold(1, self.patch[0], 1).unfold(2, self.patch[1], 1)
@@ -108,7 +104,7 @@ class ContextPrediction(SelfSupervised):
         return logits.flatten(0, 1), torch.arange(len(_FIRST), device=device).repeat(rows)
 
     def _starts(self, rows: int, axis: int) -> Tensor:
-        """Where a block's patches begin, `(rows, 4)`. Gap and jitter keep lines from giving a pair away."""
+        """Where a block's patches begin, `(rows, 4)`. Gap and jitter stop edges from revealing the answer."""
         side, patch = self.shape[axis], self.patch[axis]
         gap, jitter = int(self.options.gap * patch), round(self.options.jitter * patch)
         block = torch.randint(side - 2 * patch - gap - jitter + 1, (rows, 1))
@@ -116,7 +112,7 @@ class ContextPrediction(SelfSupervised):
         return block + is_far * (patch + gap) + torch.randint(jitter + 1, (rows, 4))
 
     def _images(self, cells: Cells) -> Tensor:
-        """`(rows, H, W, C)`, with the mean image put back: its imprint would tell where a patch was cut."""
+        """`(rows, H, W, C)`, with the mean image put back: its trace would reveal a patch's position."""
         black = self.kind.zeros(cells.features[:1])
         assert black is not None
         return (cells.features - (black - black.mean())).view(-1, *self.shape)

@@ -1,39 +1,34 @@
-"""Rifai et al. (2011): an autoencoder that pays for its encoder's Jacobian, and for that one's changes."""
+"""Rifai et al. (2011): an autoencoder with a penalty on its encoder's Jacobian, and on its curvature."""
 
 from dataclasses import replace
 from typing import Any
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
+from ..latent_model import ModelContext
 from ..layers.jacobians import contraction_ratio, linearised, random_signs, squared_norms
-from ..options import GeneratorOptions
-from ..teacher import Teacher
+from ..options import EncoderDecoderOptions, option
 from ..trainer.loop import Batch
-from .base import ModelContext
-from .neural import NeuralMethod
+from .base import NeuralMethod
 
 _CODE_NOISE = 0.03
-_ON_TABLES = 0.3  # of λ: few of a table's directions lead off the data
+_TABLE_FACTOR = 0.3  # multiplies λ, since few of a table's directions lead off the data
 _NEIGHBOUR = 0.5  # the deviation of ε, as a share of a feature's
 
 
-class ContractiveAEOptions(GeneratorOptions):
-    contraction: float = Field(
-        default=1.0, gt=0, le=1e4, description="The weight λ of ‖J‖², scaled to the rows' variance."
+class ContractiveAEOptions(EncoderDecoderOptions):
+    """The options of `contractive-ae`."""
+
+    contraction: float = option(1.0, "The weight λ of ‖J‖², scaled to the rows' variance.", gt=0, le=1e4)
+    order: int = option(1, "With 2, the Jacobian's changes are penalised too.", ge=1, le=2)
+    curvature: float = option(
+        1.0, "With order=2, the weight of those changes, as a multiple of λ.", gt=0, le=1e4
     )
-    order: int = Field(default=1, ge=1, le=2, description="With 2, the Jacobian's changes are penalised too.")
-    curvature: float = Field(
-        default=1.0,
-        gt=0,
-        le=1e4,
-        description="With order=2, the weight of those changes, as a multiple of λ.",
-    )
-    shallow: bool = Field(default=False, description="No hidden layers: a code is sigmoid(Wx + b).")
+    shallow: bool = option(False, "No hidden layers: a code is sigmoid(Wx + b).")
 
 
 class ContractiveAE(NeuralMethod):
@@ -41,8 +36,8 @@ class ContractiveAE(NeuralMethod):
 
     Options = ContractiveAEOptions
 
-    def __init__(self, options: ContractiveAEOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: ContractiveAEOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         if options.shallow:
             if options.hidden != "auto" or options.backbone == "conv":
                 raise InvalidOption("A shallow encoder is one dense layer; leave out hidden and backbone.")
@@ -54,15 +49,15 @@ class ContractiveAE(NeuralMethod):
             self.backbone.strengthen(self.encoder, self.decoder)
 
     @classmethod
-    def settle(cls, options: ContractiveAEOptions, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: ContractiveAEOptions, examples: Examples) -> Any:
         if options.batch_size < 2:
             raise InvalidOption("The penalty needs the variance of a batch; give a batch_size of at least 2.")
         if options.order == 1 and options.curvature != 1:
             raise InvalidOption("The option curvature needs order=2; set that, or curvature=1.")
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(4 * codes - 2)  # about the sigmoid's input, which is centred and learns sooner
+        return self.decoder(4 * codes - 2)  # roughly undoes the sigmoid: centred inputs learn sooner
 
     def loss(self, batch: Batch) -> Tensor:
         cells, options = batch.cells, self.options
@@ -76,11 +71,10 @@ class ContractiveAE(NeuralMethod):
             here, there = at_row(directions).float(), at_nearby(directions).float()  # (rows, width)
             penalty = (here.square() + options.curvature * (here - there).square()).sum(1)
         # Shrinking the codes would lower ‖J‖ for free, which the paper prevents by tying weights. So that any
-        # backbone will do, it is measured against their variance, and noise drowns what hides under that.
+        # backbone will do, it is measured against their variance, and noise masks smaller differences.
         ratio = penalty.mean() * feature_variance / codes.float().var(0, correction=0).sum().clamp(min=1e-4)
-        rebuilt = self.decode(codes + _CODE_NOISE * torch.randn_like(codes))
-        weight = options.contraction * cells.variance * (1 if self.kind.shape else _ON_TABLES)
-        return self.kind.loss(rebuilt, cells).mean() + weight * ratio
+        weight = options.contraction * cells.variance * (1 if self.kind.shape else _TABLE_FACTOR)
+        return self.reconstruction_loss(codes + _CODE_NOISE * torch.randn_like(codes), cells) + weight * ratio
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         return {"contraction_ratio": contraction_ratio(self.encoder, held_out.features)}

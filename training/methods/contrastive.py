@@ -1,21 +1,21 @@
 """Supervised contrast: a row's code is a query, which must pick out the learned key of its label."""
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ...api.errors import InvalidOption
 from ..features import Cells
+from ..latent_model import ENCODING, ModelContext
+from ..options import option
 from ..trainer.loop import Batch, Trainer
-from .base import ENCODING, ModelContext
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 
 class ContrastiveOptions(ViewOptions):
-    augment: float = Field(
-        default=0.7, ge=0, le=3, description="How much rows are changed at first; it fades to nothing."
-    )
+    """The options of `contrastive`."""
+
+    augment: float = option(0.7, "How much rows are changed at first; it fades to nothing.", ge=0, le=3)
     temperature: Temperature = 0.1
 
 
@@ -26,9 +26,9 @@ class Contrastive(SelfSupervised):
     operations = (*ENCODING, "predict")
     uses_labels = "always"
 
-    def __init__(self, options: ContrastiveOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
-        for target in setting.targets:
+    def __init__(self, options: ContrastiveOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
+        for target in context.targets:
             if not target.classes:
                 raise InvalidOption(
                     f"The label '{target.column}' holds numbers, and contrastive needs classes; pass "

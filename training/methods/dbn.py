@@ -5,24 +5,23 @@ from functools import partial
 from itertools import pairwise
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from ..features import Cells
+from ..latent_model import ModelContext
 from ..layers.boltzmann import BoltzmannMachine
 from ..layers.boltzmann_units import Bernoulli, Gaussian
-from ..options import LearningRate
+from ..options import LearningRate, option
 from ..retrain.reference import ReferenceSet
 from ..trainer.loop import Trainer
-from .base import ModelContext
-from .rbm import BoltzmannMethod, BoltzmannOptions, learn
+from .rbm import BoltzmannMethod, BoltzmannOptions, train_rbm
 
 
 class DBNOptions(BoltzmannOptions):
-    learning_rate: LearningRate = Field(default=0.02, description="Adam's peak rate in fine-tuning.")
-    pretraining: float = Field(
-        default=0.25, ge=0, le=100, description="Each RBM's steps, as a multiple of the fine-tuning's."
-    )
+    """The options of `dbn`."""
+
+    learning_rate: LearningRate = option(0.02, "Adam's peak rate in fine-tuning.")
+    pretraining: float = option(0.25, "Each RBM's steps, as a multiple of the fine-tuning's.", ge=0, le=100)
 
 
 class DBN(BoltzmannMethod):
@@ -30,10 +29,10 @@ class DBN(BoltzmannMethod):
 
     Options = DBNOptions
 
-    def __init__(self, options: DBNOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
-        self.rising, self.falling = self._stack(), self._stack()  # the encoder, and the decoder
-        self.machines = nn.ModuleList([*self.rising, *self.falling])
+    def __init__(self, options: DBNOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
+        self.encoder_rbms, self.decoder_rbms = self._stack(), self._stack()
+        self.machines = nn.ModuleList([*self.encoder_rbms, *self.decoder_rbms])
 
     def _stack(self) -> list[BoltzmannMachine]:
         """Each machine's hidden layer is the next one's visible layer. The code's units are linear."""
@@ -45,16 +44,16 @@ class DBN(BoltzmannMethod):
         return [BoltzmannMachine(*pair) for pair in pairwise(layers)]
 
     def encode(self, cells: Cells) -> Tensor:
-        return self._raised(cells, len(self.rising)).features
+        return self._layer_state(cells, len(self.encoder_rbms)).features
 
-    def _raised(self, cells: Cells, depth: int) -> Cells:
+    def _layer_state(self, cells: Cells, depth: int) -> Cells:
         """The mean state of the layer that lies `depth` machines up."""
-        for machine in self.rising[:depth]:
+        for machine in self.encoder_rbms[:depth]:
             cells = Cells(machine.hidden.mean(machine.up(machine.visible.state_of(cells.features))))
         return cells
 
     def decode(self, codes: Tensor) -> Tensor:
-        lowest, *upper = self.falling
+        lowest, *upper = self.decoder_rbms
         for machine in reversed(upper):
             codes = machine.visible.mean(machine.down(codes))
         return lowest.visible.prediction(lowest.down(codes))
@@ -62,18 +61,18 @@ class DBN(BoltzmannMethod):
     def fit(self, trainer: Trainer) -> None:
         if self.options.pretraining:
             self._pretrain(trainer)
-        for rising, falling in zip(self.rising, self.falling, strict=True):
-            falling.load_state_dict(rising.state_dict())  # unrolled; from here the two part ways
+        for up, down in zip(self.encoder_rbms, self.decoder_rbms, strict=True):
+            down.load_state_dict(up.state_dict())  # unrolled; from here their weights are untied
         super().fit(trainer)
 
     def _pretrain(self, trainer: Trainer) -> None:
         length = self.options.pretraining
-        options = self.options.part(length).changed(learning_rate="auto")
-        for depth, machine in enumerate(self.rising):
-            share = length / (length * (len(self.rising) - depth) + 1)  # of the time that is left
+        options = self.options.scale_epochs(length).updated(learning_rate="auto")
+        for depth, machine in enumerate(self.encoder_rbms):
+            share = length / (length * (len(self.encoder_rbms) - depth) + 1)  # of the time that is left
             steps = math.ceil(length * self.steps(trainer))
-            learn(machine, trainer, options, steps, share, partial(self._raised, depth=depth))
+            train_rbm(machine, trainer, options, steps, share, partial(self._layer_state, depth=depth))
 
-    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
+    def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
         """Fine-tuning alone, since a new stack would have other codes."""
         super().fit(trainer)

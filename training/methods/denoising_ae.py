@@ -5,21 +5,19 @@ from itertools import cycle
 from typing import Any, Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from ..data import noise
 from ..data.examples import Examples
 from ..features import Cells, DataKind
+from ..latent_model import ModelContext
 from ..layers.backbones import mlp
-from ..options import GeneratorOptions, default_latent
-from ..teacher import Teacher
+from ..options import EncoderDecoderOptions, default_latent, option
 from ..trainer.loop import Batch
-from .base import ModelContext
-from .neural import NeuralMethod
+from .base import NeuralMethod
 
-_WIDEST_CLEANED = 256  # features: the cleaner's weights grow with their square
-_STRESS = 0.3  # its weight beside the loss
+_MAX_CLEANER_WIDTH = 256  # features: the cleaner's weights grow with their square
+_STRESS_WEIGHT = 0.3
 
 
 def _wrong_cells(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
@@ -34,15 +32,14 @@ _NOISES = {
 }
 
 
-class DenoisingAEOptions(GeneratorOptions):
-    noise: Literal["mixed", "gaussian", "masking", "salt-and-pepper"] = Field(
-        default="mixed", description="The corruption; mixed takes the three in turn, and gaps."
+class DenoisingAEOptions(EncoderDecoderOptions):
+    """The options of `denoising-ae`."""
+
+    noise: Literal["mixed", "gaussian", "masking", "salt-and-pepper"] = option(
+        "mixed", "The corruption; mixed takes the three in turn, and gaps."
     )
-    noise_level: float = Field(
-        default=0.5,
-        gt=0,
-        le=1,
-        description="The strongest noise, as a deviation or a share of cells. Each row draws up to it.",
+    noise_level: float = option(
+        0.5, "The strongest noise, as a deviation or a share of cells. Each row draws up to it.", gt=0, le=1
     )
 
 
@@ -50,31 +47,36 @@ class DenoisingAE(NeuralMethod):
     """An autoencoder trained on corrupted rows, fresh at each step. It fills gaps and cleans noise best."""
 
     Options = DenoisingAEOptions
+    has_table_heads = True
 
-    def __init__(self, options: DenoisingAEOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: DenoisingAEOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.noises = cycle(_NOISES[options.noise])
         self.is_table = self.kind.shape is None
         self.encoder = self.backbone.encoder(self.code_size, extra=noise.flag_width(self.kind))
         self.decoder = self.backbone.decoder(self.code_size)
-        cleans = self.is_table and self.kind.width <= _WIDEST_CLEANED
+        cleans = self.is_table and self.kind.width <= _MAX_CLEANER_WIDTH
         self.cleaner = Cleaner(self.kind.width, self.backbone.hidden) if cleans else None
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         """A table's code may be wide enough for a model downstream, since the noise prevents copying."""
         kind = examples.kind
         if kind.shape is None:
             columns = min(kind.columns, kind.width)
             wide = min(32, columns - 1, math.ceil(2 * math.sqrt(columns)))
             options = options.with_auto(latent=max(wide, default_latent(kind)))
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
     def encode(self, cells: Cells) -> Tensor:
         return self.encoder(noise.flagged(self.kind, cells))
 
-    def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
-        return rebuilt if self.cleaner is None else rebuilt + self.cleaner(noise.flagged(self.kind, cells))
+    def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
+        return (
+            reconstruction
+            if self.cleaner is None
+            else reconstruction + self.cleaner(noise.flagged(self.kind, cells))
+        )
 
     def loss(self, batch: Batch) -> Tensor:
         clean = batch.cells
@@ -82,17 +84,17 @@ class DenoisingAE(NeuralMethod):
         strength = self.options.noise_level * torch.rand_like(clean.features[:, :1])  # (rows, 1)
         corrupted = next(self.noises)(self.kind, clean, strength)
         codes = self.encode(corrupted)
-        rebuilt = self.decode(codes)  # (rows, width)
-        loss = self.kind.loss(rebuilt, clean)
+        reconstruction = self.decode(codes)  # (rows, width)
+        loss = self.kind.loss(reconstruction, clean)
         if self.cleaner is not None:
-            loss = loss + self.kind.loss(self.denoise(corrupted, rebuilt.detach()), clean)
+            loss = loss + self.kind.loss(self.denoise(corrupted, reconstruction.detach()), clean)
         if self.is_table:
-            loss = loss + _STRESS * _stress(codes.float(), clean.features)
+            loss = loss + _STRESS_WEIGHT * _stress(codes.float(), clean.features)
         return loss.mean()
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
-        """A table's groups are found among its rows, which no bottleneck has bent, then placed as codes."""
-        if not self.is_table or self.clusters_by_graph or (self.anchor and self.anchor.keeps_clusters):
+        """Cluster a table by its features, which the bottleneck has not distorted, and average the codes."""
+        if not self.is_table or self.clusters_by_graph or (self.reference and self.reference.keeps_clusters):
             super().fit_clusters(sample, codes)
             return
         cells = sample.cells()
@@ -103,13 +105,13 @@ class DenoisingAE(NeuralMethod):
 
 
 def _stress(codes: Tensor, features: Tensor) -> Tensor:
-    """Kruskal's, between each row and the next: it keeps codes as far apart as their rows."""
-    apart = [(values - values.roll(1, 0)).norm(dim=1) for values in (codes, features)]
-    return (apart[0] - apart[1]).square()
+    """Kruskal's stress between each row and the next, which keeps codes as far distances as their rows."""
+    distances = [(values - values.roll(1, 0)).norm(dim=1) for values in (codes, features)]
+    return (distances[0] - distances[1]).square()
 
 
 class Cleaner(nn.Module):
-    """A correction that goes around the bottleneck, which loses detail that a clean row should keep."""
+    """A residual correction that bypasses the bottleneck, and so keeps detail that the codes lose."""
 
     def __init__(self, width: int, hidden: tuple[int, ...]) -> None:
         super().__init__()
@@ -117,5 +119,5 @@ class Cleaner(nn.Module):
         self.skip = nn.Linear(2 * width, width, bias=False)
         nn.init.zeros_(self.skip.weight)
 
-    def forward(self, read: Tensor) -> Tensor:
-        return self.deep(read) + self.skip(read)
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.deep(inputs) + self.skip(inputs)

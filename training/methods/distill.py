@@ -3,7 +3,9 @@
 The teacher a is a stored model or, for a surrogate, whatever filled in a table's label columns.
 """
 
-from typing import Annotated, Any, Literal
+import math
+from itertools import pairwise
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -13,40 +15,42 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 from ...api.errors import InvalidOption
 from ...metrics.agreement import cosine
 from ..data.augment import Flips, view
-from ..data.examples import Examples
+from ..data.examples import UNLABELLED, Examples
 from ..features import Cells
-from ..hub.encoder import backbone_in
-from ..layers.students import Answer, lessons, student_sizes, teachers_rows
-from ..options import Auto, Count, EncoderOptions, LearningRate
+from ..latent_model import DECODING, ModelContext
+from ..layers.backbones import mlp
+from ..options import Auto, BackboneName, Count, EncoderOptions, LearningRate, option
 from ..teacher import Teacher
 from ..trainer.early_stopping import train_with_early_stopping
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import DECODING, ModelContext
-from .neural import NeuralMethod
-from .on_encoder import with_sizes
+from .base import NeuralMethod, hidden_matrices
 
-_FEW_FOR_A_DENSITY = 1000  # rows
+_COST_SHARE = 0.15  # of the teacher's multiply-adds, for a convolutional student
+_FIRST_CHANNELS, _MAX_CHANNELS, _LAST_MAP_SIDE = (32, 24, 16, 8), 128, 4
+_MIN_DENSITY_ROWS = 1000  # with fewer, the density is fitted to rows that the teacher generates
+_DENSITY_ROWS, _DENSITY_CELLS = 4000, 2**24
 _CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk
-_SURROGATE_STEPS = 3000
+_SURROGATE_WIDTHS, _SURROGATE_STEPS = [128, 128, 128], 3000
 _SCORE_WEIGHT = 2
-_SLOW_VIEW = 0.3  # the strength of the views that get their image's own answers
+_SLOW_VIEW = 0.3  # the strength of augmentation under a slow teacher
 
 
 class DistillOptions(EncoderOptions):
-    latent: Count | Auto = Field(default="auto", description="The code size, which must be the teacher's.")
-    clusters: Count | Auto = Field(default="auto", description="How many, which must be the teacher's.")
-    backbone: Literal["auto", "mlp", "conv"] = Field(
-        default="auto",
-        description="The sort of student; auto takes one of about a tenth of the teacher's work.",
+    """The options of `distill`."""
+
+    latent: Count | Auto = option("auto", "The code size, which must be the teacher's.")
+    clusters: Count | Auto = option("auto", "How many, which must be the teacher's.")
+    backbone: BackboneName = option(
+        "auto", "The sort of student; auto takes one of about a tenth of the teacher's work."
     )
     learning_rate: LearningRate = 1e-2
-    decoder: bool | Auto = Field(
-        default="auto", description="Whether it reconstructs, denoises and generates; auto is as the teacher."
+    decoder: bool | Auto = option(
+        "auto", "Whether it reconstructs, denoises and generates; auto is as the teacher."
     )
-    generated: Annotated[int, Field(ge=0, le=1_000_000)] | Auto = Field(
-        default="auto", description="Rows to make and add to the given ones; auto pads to 40,000 at most."
+    generated: Annotated[int, Field(ge=0, le=1_000_000)] | Auto = option(
+        "auto", "Rows to make and add to the given ones; auto pads to 40,000 at most."
     )
-    flips: Flips = Field(default="none", description="Learn from mirror images too; all adds quarter turns.")
+    flips: Flips = option("none", "Learn from mirror images too; all adds quarter turns.")
 
 
 class Distill(NeuralMethod):
@@ -62,16 +66,18 @@ class Distill(NeuralMethod):
     distance_scale: Tensor  # empty in a surrogate, whose clusters are found as any encoder's are
     last_node: Tensor  # a map's last row and column; empty if the teacher is no map
 
-    def __init__(self, options: DistillOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
-        # A table's answers are smooth in its numbers, and its network is too small to gain from ReLU.
+    def __init__(self, options: DistillOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
+        # A table's outputs are smooth in its numbers, and its network is too small to gain from ReLU.
         activation = nn.ReLU if self.kind.shape else nn.SiLU
         *layers, self.to_codes = self.backbone.encoder(self.code_size, activation)
         self.backbone.strengthen(nn.Sequential(*layers, self.to_codes))
         self.trunk, hidden = nn.Sequential(*layers), self.to_codes.get_parameter("weight").shape[1]
         count = 0 if options.clusters == "auto" else options.clusters
-        self.to_clusters = Answer(hidden, self.code_size, count + 1)  # logits, then a distance
-        self.to_scores = Answer(hidden, self.code_size, self.targets.width) if self.targets.width else None
+        self.to_clusters = _OutputHead(hidden, self.code_size, count + 1)  # logits, then a distance
+        self.to_scores = (
+            _OutputHead(hidden, self.code_size, self.targets.width) if self.targets.width else None
+        )
         if options.decoder:
             self.decoder = self.backbone.decoder(self.code_size)
         cleans = options.decoder and not self.kind.shape
@@ -82,18 +88,32 @@ class Distill(NeuralMethod):
         self.register_buffer("last_node", torch.empty(0))
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        decodes = teacher is not None and teacher.network.method.decodes
-        if options.decoder is True and not decodes:
-            raise InvalidOption("There is no teacher's decoder to learn from; leave out the option decoder.")
-        if options.flips != "none" and not (teacher and examples.kind.shape):
-            raise InvalidOption("Only the images that a teacher is shown can be flipped; leave out flips.")
-        if teacher is None and options.generated not in ("auto", 0):
-            raise InvalidOption("A surrogate has no teacher to answer for made rows; leave out generated.")
-        options = options.with_auto(decoder=decodes, **student_sizes(options, examples.kind, teacher))
-        if teacher is None:
-            return super().settle(options, examples, teacher)
-        return with_sizes(options, "teacher", **teacher.sizes())
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
+        """For a surrogate, which has no teacher."""
+        _check_options(options, can_decode=False, can_flip=False)
+        if options.generated not in ("auto", 0):
+            raise InvalidOption("A surrogate has no teacher to output for made rows; leave out generated.")
+        hidden = "auto" if examples.kind.shape else _SURROGATE_WIDTHS
+        return super().resolve_options(options.with_auto(decoder=False, hidden=hidden), examples)
+
+    @classmethod
+    def resolve_student_options(cls, options: Any, examples: Examples, teacher: Teacher) -> Any:
+        """A student of images is convolutional if that costs little enough. Any other is a narrow MLP."""
+        model, shape = teacher.network.method, examples.kind.shape
+        _check_options(options, can_decode=model.decodes, can_flip=bool(shape))
+        if shape and options.hidden == "auto" and options.backbone != "mlp":
+            stages = max(2, math.ceil(math.log2(max(shape[:2]) / _LAST_MAP_SIDE)))
+            choices = [
+                [min(_MAX_CHANNELS, first * 2**at) for at in range(stages)] for first in _FIRST_CHANNELS
+            ]
+            budget = _COST_SHARE * teacher.cost
+            cheap = [
+                channels for channels in choices if _conv_cost(shape, channels, model.code_size) <= budget
+            ]
+            if cheap or options.backbone == "conv":
+                options = options.updated(backbone="conv", hidden=(cheap or choices[-1:])[0])
+        options = options.with_auto(decoder=model.decodes)
+        return options.with_sizes_of("teacher", latent=model.code_size, clusters=model.cluster_count)
 
     @property
     def decodes(self) -> bool:
@@ -106,22 +126,26 @@ class Distill(NeuralMethod):
     def decode(self, codes: Tensor) -> Tensor:
         return self.decoder((codes - self.code_mean) / self.code_scale)
 
-    def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
-        return rebuilt if self.to_cleaning is None else rebuilt + self.to_cleaning(self.trunk(cells.features))
+    def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
+        return (
+            reconstruction
+            if self.to_cleaning is None
+            else reconstruction + self.to_cleaning(self.trunk(cells.features))
+        )
 
     def scores(self, cells: Cells, codes: Tensor) -> Tensor:
         assert self.to_scores is not None
-        return self.to_scores(*self._read(cells))
+        return self.to_scores(*self._run_trunk(cells))
 
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
         if not len(self.distance_scale):
             return super().cluster(cells, codes)
-        answer = self.to_clusters(*self._read(cells))
-        logits, distances = answer[:, :-1], answer[:, -1].abs() * self.distance_scale
+        output = self.to_clusters(*self._run_trunk(cells))
+        logits, distances = output[:, :-1], output[:, -1].abs() * self.distance_scale
         fields = {"clusters": logits.argmax(1), "distances": distances, "memberships": logits.softmax(1)}
         return {**fields, "nodes": codes.long()} if len(self.last_node) else fields
 
-    def _read(self, cells: Cells) -> tuple[Tensor, Tensor]:
+    def _run_trunk(self, cells: Cells) -> tuple[Tensor, Tensor]:
         """The trunk's output, and the standardised codes."""
         hidden = self.trunk(cells.features)
         return hidden, self.to_codes(hidden)
@@ -129,47 +153,48 @@ class Distill(NeuralMethod):
     def fit(self, trainer: Trainer) -> None:
         teacher = self.teacher
         if teacher is None:
-            self._fit_outputs(trainer)
+            self._fit_surrogate(trainer)
             return
-        # A backbone is too slow to answer for changed images, and hardly sees the change anyway.
-        is_slow = backbone_in(teacher.network) is not None
-        examples, taught = lessons(self.options, trainer, teacher, is_slow)
-        self.code_mean = taught["codes"].mean(0)
-        self.code_scale = taught["codes"].var(0).mean().sqrt().clamp(min=1e-6)
-        self.distance_scale = taught["distances"].mean(0, keepdim=True).clamp(min=1e-6)
-        if "nodes" in taught:
-            self.last_node = taught["nodes"].amax(0).float()
+        examples, wanted = teacher.transfer_set(self.options, trainer)
+        self.code_mean = wanted["codes"].mean(0)
+        self.code_scale = wanted["codes"].var(0).mean().sqrt().clamp(min=1e-6)
+        self.distance_scale = wanted["distances"].mean(0, keepdim=True).clamp(min=1e-6)
+        if "nodes" in wanted:
+            self.last_node = wanted["nodes"].amax(0).float()
+
+        # A backbone is too slow to encode augmented images, and hardly sees the change anyway.
+        is_slow = teacher.is_slow
 
         def loss(batch: Batch) -> Tensor:
             cells = view(self.kind, batch.cells, _SLOW_VIEW, self.options.flips) if is_slow else batch.cells
-            return self._loss(cells, {name: values[batch.places] for name, values in taught.items()})
+            return self._loss(cells, {name: values[batch.places] for name, values in wanted.items()})
 
-        objective = Objective(self.parameters(), loss, matrices=self._matrices())
+        objective = Objective(self.parameters(), loss, matrices=hidden_matrices(self.trunk))
         trainer.train(self.options, objective, steps=self.steps(trainer), examples=examples)
 
-    def _loss(self, cells: Cells, taught: dict[str, Tensor]) -> Tensor:
-        hidden, codes = self._read(cells)
-        answer = self.to_clusters(hidden, codes).float()  # (rows, clusters + 1)
-        standardised = (taught["codes"] - self.code_mean) / self.code_scale
+    def _loss(self, cells: Cells, wanted: dict[str, Tensor]) -> Tensor:
+        hidden, codes = self._run_trunk(cells)
+        output = self.to_clusters(hidden, codes).float()  # (rows, clusters + 1)
+        standardised = (wanted["codes"] - self.code_mean) / self.code_scale
         loss = (
             _CODE_WEIGHT * smooth_l1_loss(codes.float(), standardised, beta=0.5)
-            + cross_entropy(answer[:, :-1], taught["memberships"])
-            + smooth_l1_loss(answer[:, -1], taught["distances"] / self.distance_scale, beta=0.1)
+            + cross_entropy(output[:, :-1], wanted["memberships"])
+            + smooth_l1_loss(output[:, -1], wanted["distances"] / self.distance_scale, beta=0.1)
         )
         if self.to_scores is not None:
             scores = self.to_scores(hidden, codes)
-            loss = loss + _SCORE_WEIGHT * self.targets.imitation(scores, taught["scores"])
+            loss = loss + _SCORE_WEIGHT * self.targets.imitation(scores, wanted["scores"])
         if self.decodes:
-            rebuilt = self.decode(taught["codes"])
-            loss = loss + self.kind.loss(rebuilt, self.kind.cells(taught["rebuilt"], False)).mean()
+            reconstruction = self.decode(wanted["codes"])
+            loss = (
+                loss + self.kind.loss(reconstruction, self.kind.cells(wanted["reconstructed"], False)).mean()
+            )
             if self.to_cleaning is not None:
-                cleaned = rebuilt.detach() + self.to_cleaning(hidden)
-                loss = loss + self.kind.loss(cleaned, self.kind.cells(taught["cleaned"])).mean()
+                cleaned = reconstruction.detach() + self.to_cleaning(hidden)
+                loss = loss + self.kind.loss(cleaned, self.kind.cells(wanted["denoised"])).mean()
         return loss
 
-    def _fit_outputs(self, trainer: Trainer) -> None:
-        """As a surrogate."""
-
+    def _fit_surrogate(self, trainer: Trainer) -> None:
         def scores(batch: Batch) -> Tensor:
             return self.scores(batch.cells, batch.places)
 
@@ -178,24 +203,23 @@ class Distill(NeuralMethod):
 
         labelled, steps = trainer.examples.labelled(), self.steps(trainer)
         steps = steps if self.kind.shape else max(steps, min(_SURROGATE_STEPS, 3 * len(labelled)))
-        objective = Objective(self.parameters(), loss, matrices=self._matrices())
+        objective = Objective(self.parameters(), loss, matrices=hidden_matrices(self.trunk))
         train_with_early_stopping(
             trainer, self.options, objective, labelled, self.targets, scores, steps=steps
         )
 
-    def _matrices(self) -> list[nn.Parameter]:
-        return [weights for weights in self.trunk.parameters() if weights.ndim > 1][1:]
-
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
-        """A student has learned its teacher's."""
+        """A student has learned its teacher's clusters, so only a surrogate fits any."""
         if self.teacher is None:
             super().fit_clusters(sample, codes)
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
-        """Where the given rows are few, or lack the classes, the teacher makes some."""
+        """If the given rows are few, or classes are needed, use rows that the teacher generates."""
         assert self.teacher is not None
-        if self.classes or len(sample) < _FEW_FOR_A_DENSITY:
-            sample = teachers_rows(self.teacher, self.kind, self.classes)
+        if self.classes or len(sample) < _MIN_DENSITY_ROWS:
+            count = max(min(_DENSITY_ROWS, max(64, _DENSITY_CELLS // self.kind.width)), 50 * self.classes)
+            classes = torch.arange(count) % self.classes if self.classes else torch.full((count,), UNLABELLED)
+            sample = Examples.of(self.kind, self.teacher.generate(classes), classes)
             codes = self.codes_of(sample)
         super().fit_density(sample, codes)
 
@@ -203,7 +227,34 @@ class Distill(NeuralMethod):
         """How well it agrees with its teacher."""
         if self.teacher is None:
             return {}
-        codes, taught = self.encode(held_out), self.teacher.answers(held_out)
-        same = self.cluster(held_out, codes)["clusters"] == taught["clusters"]
-        likeness = cosine(taught["codes"].numpy(), codes.numpy())
-        return {"teacher": {"same_cluster": same.double().mean(), "cosine": likeness}}
+        codes, wanted = self.encode(held_out), self.teacher.outputs(held_out)
+        same = self.cluster(held_out, codes)["clusters"] == wanted["clusters"]
+        similarity = cosine(wanted["codes"].numpy(), codes.numpy())
+        return {"teacher": {"same_cluster": same.double().mean(), "cosine": similarity}}
+
+
+class _OutputHead(nn.Module):
+    """A linear map of the trunk's output plus a small network of the codes, which a teacher's heads read."""
+
+    def __init__(self, hidden: int, latent: int, width: int) -> None:
+        super().__init__()
+        self.direct, self.from_codes = nn.Linear(hidden, width), mlp([latent, 64, width], nn.SiLU)
+
+    def forward(self, hidden: Tensor, codes: Tensor) -> Tensor:
+        return self.direct(hidden) + self.from_codes(codes)
+
+
+def _check_options(options: DistillOptions, can_decode: bool, can_flip: bool) -> None:
+    if options.decoder is True and not can_decode:
+        raise InvalidOption("There is no teacher's decoder to learn from; leave out the option decoder.")
+    if options.flips != "none" and not can_flip:
+        raise InvalidOption("Only the images that a teacher is shown can be flipped; leave out flips.")
+
+
+def _conv_cost(shape: tuple[int, int, int], channels: list[int], latent: int) -> int:
+    """The multiply-adds of 3x3 convolutions with a stride of 2, and then a dense layer."""
+    height, width, cost = *shape[:2], 0
+    for before, after in pairwise([shape[2], *channels]):
+        height, width = math.ceil(height / 2), math.ceil(width / 2)
+        cost += height * width * 9 * before * after
+    return cost + height * width * channels[-1] * latent

@@ -3,47 +3,49 @@
 from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..data.examples import Examples
 from ..features import Cells
+from ..latent_model import ENCODING, ModelContext
 from ..layers.prototypes import squared_distances
-from ..options import ClusterOptions
+from ..options import MethodOptions, option
 from ..trainer.loop import Trainer
-from .base import ENCODING, ModelContext
-from .on_encoder import OnEncoder
+from .base import SourceEncoderMethod
 
-_WIDE = 64  # numbers in a code, from which its direction says more than its length
-_MANY = 50  # rows, whose mean is then a better origin than the source's
-_MOST_ROWS = 5000
+_COSINE_SIZE = 64  # from this code size, a code's direction says more than its length
+_MANY_ROWS = 50  # rows, whose mean is then a better origin than the source's
+_MAX_ROWS = 5000
 
 
-class FewShotOptions(ClusterOptions):
-    metric: Literal["auto", "cosine", "euclidean"] = Field(
-        default="auto", description="How codes are compared; auto is cosine for codes of 64 numbers or more."
+class FewShotOptions(MethodOptions):
+    """The options of `few-shot`."""
+
+    metric: Literal["auto", "cosine", "euclidean"] = option(
+        "auto", "How codes are compared; auto is cosine for codes of 64 numbers or more."
     )
-    temperature: float = Field(
-        default=0.1, ge=1e-3, le=100, description="Of the probabilities, in the prototypes' squared distance."
+    temperature: float = option(
+        0.1, "Of the probabilities, in the prototypes' squared distance.", ge=1e-3, le=100
     )
 
 
-class FewShot(OnEncoder):
+class FewShot(SourceEncoderMethod):
     """The class of the nearest prototype, which is the mean code of as few as one example."""
 
     Options = FewShotOptions
     operations = (*ENCODING, "predict")
     needs_source = True
     uses_labels = "always"
+    is_few_shot = True
     origin: Tensor  # (code_size,)
     prototypes: Tensor  # (classes of each target in turn, code_size)
-    sharpness: Tensor
+    sharpness: Tensor  # the inverse temperature
 
-    def __init__(self, options: FewShotOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: FewShotOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         if options.metric == "auto":
-            self.fix(metric="cosine" if self.code_size >= _WIDE else "euclidean")
+            self.record_options(metric="cosine" if self.code_size >= _COSINE_SIZE else "euclidean")
         for name in ("origin", "prototypes", "sharpness"):
             self.register_buffer(name, torch.empty(0))
 
@@ -51,29 +53,29 @@ class FewShot(OnEncoder):
         assert self.source is not None
         # A handful of rows says little of where codes lie, and the source's clusters say more.
         known = self.source.centres.points.float()
-        if len(trainer.examples) >= _MANY or known.shape[1:] != (self.code_size,):
-            known = self.codes_of(trainer.examples.sample(_MOST_ROWS))
+        if len(trainer.examples) >= _MANY_ROWS or known.shape[1:] != (self.code_size,):
+            known = self.codes_of(trainer.examples.sample(_MAX_ROWS))
         self.origin = known.mean(0)
 
         labelled = trainer.examples.labelled()
-        means = self._class_means(labelled, self._placed(self.codes_of(labelled)))
+        means = self._class_means(labelled, self._embed(self.codes_of(labelled)))
         self.prototypes = normalize(means) if self.options.metric == "cosine" else means
-        apart = 2 * self.prototypes.var(0).sum()  # the mean squared distance between two of them
-        self.sharpness = 1 / (self.options.temperature * apart.clamp(min=1e-12))
+        spread = 2 * self.prototypes.var(0).sum()  # the mean squared distance between two of them
+        self.sharpness = 1 / (self.options.temperature * spread.clamp(min=1e-12))
 
     def scores(self, cells: Cells, codes: Tensor) -> Tensor:
-        squares = squared_distances(Cells(self._placed(codes)), self.prototypes.double())
+        squares = squared_distances(Cells(self._embed(codes)), self.prototypes.double())
         return ((squares.amin(1, keepdim=True) - squares) * self.sharpness).float()
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
         """Unless a number of clusters is asked for, there is one for each class of the first label."""
-        if self.options.clusters != "auto" or len(sample) >= _MANY:
+        if self.options.clusters != "auto" or len(sample) >= _MANY_ROWS:
             super().fit_clusters(sample, codes)
             return
-        self.fix(clusters=self.targets.widths[0])
+        self.record_options(clusters=self.targets.widths[0])
         self.centres.place(self._class_means(sample, codes)[: self.options.clusters], Cells(codes))
 
-    def _placed(self, codes: Tensor) -> Tensor:
+    def _embed(self, codes: Tensor) -> Tensor:
         return normalize(codes - self.origin) if self.options.metric == "cosine" else codes - self.origin
 
     def _class_means(self, examples: Examples, points: Tensor) -> Tensor:

@@ -1,47 +1,43 @@
 """Goodfellow et al. (2014) with the R1 penalty of Mescheder et al. (2018), then an inverse encoder."""
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import TrainingFailed
 from ..data.examples import Examples
 from ..data.noise import gaussian
 from ..features import Cells
+from ..latent_model import ModelContext
 from ..layers.discriminator import Discriminator, Leaky
 from ..layers.variational import ClassPrior
-from ..options import BatchSize, GeneratorOptions
+from ..options import BatchSize, EncoderDecoderOptions, option
 from ..retrain.reference import ReferenceSet
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import ModelContext
-from .neural import NeuralMethod
+from .base import NeuralMethod
 
 _ENCODER_NOISE = 0.3
-_FEWEST_STEPS = 1500  # a game takes longer to settle than a descent
-_INVERSION_SHARE = 0.25  # of the steps
-_PLAINNESS = 0.5
+_MIN_STEPS = 1500  # adversarial training converges more slowly than a plain loss
+_INVERSION_SHARE = 0.25  # of the steps, to train the encoder
+_CLASS_WEIGHT = 0.5  # of the loss for generating an image of the wrong class
 _COLLAPSED = 0.02  # of the real rows' variance
 _SPREADING_STEPS = 100  # a generator starts from the mean row, and may need so many to leave it
 
 
-class GANOptions(GeneratorOptions):
+class GANOptions(EncoderDecoderOptions):
+    """The options of `gan`."""
+
     batch_size: BatchSize = 64
-    r1: float = Field(
-        default=0.05,
-        ge=0,
-        le=1000,
-        description="The gradient penalty's weight, in units of the rows' variance.",
-    )
+    r1: float = option(0.05, "The gradient penalty's weight, in units of the rows' variance.", ge=0, le=1000)
 
 
 class GAN(NeuralMethod):
     """A generative adversarial network, with an inverse encoder so that it also encodes."""
 
     Options = GANOptions
-    scatters = False
+    decodes_means = False
 
-    def __init__(self, options: GANOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: GANOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.prior = ClassPrior(self.classes, self.code_size).requires_grad_(False)
         self.generator = self.backbone.decoder(self.code_size, Leaky)
         self.encoder = self.backbone.encoder(self.code_size)
@@ -49,10 +45,10 @@ class GAN(NeuralMethod):
     def decode(self, codes: Tensor) -> Tensor:
         return self.generator(codes)
 
-    def forge(self, batch: Batch) -> tuple[Tensor, Cells]:
-        """Codes and generated rows with the batch's classes, and its gaps, which must give nothing away."""
+    def generate_like(self, batch: Batch) -> tuple[Tensor, Cells]:
+        """Codes and generated rows with the batch's classes and missing cells, so neither gives them away."""
         mean = self.prior(batch.classes)
-        if self.anchor:
+        if self.reference:
             noise = torch.randn(len(mean), 1 + self.code_size, device=mean.device)
             codes = self.density.draw(noise, batch.classes if self.classes else None).float()
         else:
@@ -63,22 +59,22 @@ class GAN(NeuralMethod):
     def fit(self, trainer: Trainer) -> None:
         network = self.backbone.encoder(Discriminator.outputs(self.classes), Leaky)
         discriminator = Discriminator(network, self.options.r1).to(trainer.examples.device)
-        forged = torch.empty(0)
+        fake = torch.empty(0)
 
         def generator_loss(batch: Batch) -> Tensor:
-            nonlocal forged
-            forged = self.forge(batch)[1].features  # (rows, width)
-            hidden = discriminator.body(forged)
-            doubt = discriminator.doubt(hidden, batch.classes)  # -log D(G(z))
-            # A picture should be plainly of its class. A table's classes overlap, and must be left to.
+            nonlocal fake
+            fake = self.generate_like(batch)[1].features  # (rows, width)
+            hidden = discriminator.body(fake)
+            adversarial = discriminator.doubt(hidden, batch.classes)  # -log D(G(z))
+            # An image should be clearly of its class. A table's classes overlap, so they get no such term.
             if self.classes and self.kind.shape:
-                return doubt + _PLAINNESS * discriminator.misreading(hidden, batch.classes)
-            return doubt
+                return adversarial + _CLASS_WEIGHT * discriminator.misreading(hidden, batch.classes)
+            return adversarial
 
         def discriminator_loss(batch: Batch) -> Tensor:
-            return discriminator.loss(batch.cells.features, forged, batch.classes)
+            return discriminator.loss(batch.cells.features, fake, batch.classes)
 
-        steps = max(_FEWEST_STEPS, self.steps(trainer) * (2 if self.kind.shape else 1))
+        steps = max(_MIN_STEPS, self.steps(trainer) * (2 if self.kind.shape else 1))
         trainer.train(
             self.options,
             Objective(self.generator.parameters(), generator_loss, momentum=0.5),
@@ -88,16 +84,18 @@ class GAN(NeuralMethod):
         )
         self._refuse_if_collapsed(trainer)
         inversion = Objective(self.encoder.parameters(), self.loss)
-        trainer.train(self.options.part(_INVERSION_SHARE), inversion, steps=round(steps * _INVERSION_SHARE))
+        trainer.train(
+            self.options.scale_epochs(_INVERSION_SHARE), inversion, steps=round(steps * _INVERSION_SHARE)
+        )
 
     def _refuse_if_collapsed(self, trainer: Trainer) -> None:
         batch, rows = next(trainer.examples.batches(256)), len(trainer.examples)
-        forged = self.kind.expected(self.generator(self.forge(batch)[0]))
+        fake = self.kind.expected(self.generator(self.generate_like(batch)[0]))
         real = batch.cells.features.var(0).sum()
-        if forged.var(0).sum() >= _COLLAPSED * real:
+        if fake.var(0).sum() >= _COLLAPSED * real:
             return
-        is_brief = 0 < trainer.passes * rows / min(self.options.batch_size, rows) < _SPREADING_STEPS
-        if not (is_brief and Cells(forged).variance < real):  # it has run off, or has had its chance
+        is_short = 0 < trainer.passes * rows / min(self.options.batch_size, rows) < _SPREADING_STEPS
+        if not (is_short and Cells(fake).variance < real):  # it has diverged, or has had enough steps
             raise TrainingFailed(
                 "The generator collapsed and makes nearly the same row each time, so nothing was stored; "
                 "train again for more epochs, with a lower learning_rate, or with a higher r1."
@@ -106,28 +104,28 @@ class GAN(NeuralMethod):
             "Warning: the generator had too few steps to make rows that differ; give it more epochs or time."
         )
 
-    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
+    def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
         """The old rows fill the old prior, and must keep their codes. So the prior moves to the new rows."""
-        if anchor.has_news:  # the game seldom finds a new mode, so it is given a place first
+        if reference.has_novel_group:  # a GAN seldom finds a new mode, so an autoencoder loss learns it first
             both = Objective([*self.encoder.parameters(), *self.generator.parameters()], super().loss)
             trainer.train(self.options, both, steps=self.steps(trainer) // 2, share=_INVERSION_SHARE)
         self.cpu()
-        super().fit_density(anchor.sample, self.codes_of(anchor.sample))
+        super().fit_density(reference.sample, self.codes_of(reference.sample))
         self.to(trainer.examples.device).fit(trainer)
 
     def loss(self, batch: Batch) -> Tensor:
-        """The encoder's: find the codes of generated rows, and codes that rebuild real ones."""
+        """The encoder's loss: recover the codes of generated rows, and reconstruct real ones."""
         with torch.no_grad():
-            codes, fake = self.forge(batch)
-        found = (self.encode(fake) - codes).square().sum(1) / 2
-        # Without noise, its weights on cells that never vary stay random, and a noisy row lands nowhere.
+            codes, fake = self.generate_like(batch)
+        code_error = (self.encode(fake) - codes).square().sum(1) / 2
+        # Without noise, its weights on cells that never vary stay random, and noisy rows encode badly.
         strength = _ENCODER_NOISE * torch.rand_like(codes[:, :1]).square()
-        rebuilt = self.decode(self.encode(gaussian(self.kind, batch.cells, strength)))
-        return (found + self.kind.loss(rebuilt, batch.cells)).mean()
+        reconstruction = self.decode(self.encode(gaussian(self.kind, batch.cells, strength)))
+        return (code_error + self.kind.loss(reconstruction, batch.cells)).mean()
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         """Samples come from the prior that the generator was trained on."""
-        if self.anchor:
+        if self.reference:
             return
         means = self.prior.means if self.classes else torch.zeros(1, self.code_size)
         covariances = torch.eye(self.code_size).expand(len(means), -1, -1)

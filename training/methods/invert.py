@@ -1,34 +1,32 @@
 """Dosovitskiy and Brox (2016): a decoder g for a frozen encoder f, by Σᵢ L(g(f(xᵢ), β), xᵢ)."""
 
-from typing import Literal
-
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from ..data import noise
 from ..data.examples import Examples
 from ..features import Cells
 from ..hub.encoder import backbone_in
-from ..options import Auto, Count, GeneratorOptions
+from ..latent_model import ModelContext
+from ..options import Auto, BackboneName, Count, EncoderDecoderOptions, option
 from ..retrain.reference import ReferenceSet
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import ModelContext
-from .neural import NeuralMethod
-from .on_encoder import OnEncoder
+from .base import NeuralMethod, SourceEncoderMethod
 
-_NOISY_SHARE = 0.25  # of the steps' rows
+_NOISY_SHARE = 0.25  # of each batch's rows
 _NOISE = 0.4  # the strongest, as a deviation and as a share of the cells
 
 
-class InvertOptions(GeneratorOptions):
-    latent: Count | Auto = Field(default="auto", description="The code size, which must be the source's.")
-    backbone: Literal["auto", "mlp", "conv"] = Field(
-        default="auto", description="The sort of decoder; auto is conv for images of over 4,096 values."
+class InvertOptions(EncoderDecoderOptions):
+    """The options of `invert`."""
+
+    latent: Count | Auto = option("auto", "The code size, which must be the source's.")
+    backbone: BackboneName = option(
+        "auto", "The sort of decoder; auto is conv for images of over 4,096 values."
     )
 
 
-class Invert(OnEncoder, NeuralMethod):
+class Invert(SourceEncoderMethod, NeuralMethod):
     """A decoder for another model's frozen encoder, which can then reconstruct, denoise and generate."""
 
     Options = InvertOptions
@@ -36,8 +34,8 @@ class Invert(OnEncoder, NeuralMethod):
     code_mean: Tensor
     code_scale: Tensor
 
-    def __init__(self, options: InvertOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: InvertOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.decoder = self.backbone.decoder(self.code_size)
         self.backbone.strengthen(self.decoder)
         self.register_buffer("code_mean", torch.empty(0))
@@ -47,31 +45,31 @@ class Invert(OnEncoder, NeuralMethod):
         return self.decoder((codes - self.code_mean) / self.code_scale)
 
     def fit(self, trainer: Trainer) -> None:
-        codes = self.codes_of(trainer.examples)  # (rows, latent), worked out once
-        # The codes of spoiled rows lead back to the clean ones, where a second pass can be afforded.
-        spoiled = codes if backbone_in(self) else self._spoiled_codes(trainer.examples)
+        codes = self.codes_of(trainer.examples)  # (rows, latent), computed once
+        # Codes of corrupted rows decode to the clean ones too, unless a second pass costs too much.
+        noisy_codes = codes if backbone_in(self) else self._encode_corrupted(trainer.examples)
         if not len(self.code_mean):
             self.code_mean, self.code_scale = codes.mean(0), codes.var(0).mean().sqrt().clamp(min=1e-6)
 
         def loss(batch: Batch) -> Tensor:
             own = codes[batch.places]
-            own = own.where(torch.rand_like(own[:, :1]) > _NOISY_SHARE, spoiled[batch.places])
-            return self.kind.loss(self.decode(own), batch.cells).mean()
+            own = own.where(torch.rand_like(own[:, :1]) > _NOISY_SHARE, noisy_codes[batch.places])
+            return self.reconstruction_loss(own, batch.cells)
 
         objective = Objective(self.decoder.parameters(), loss, whitens=True)
         trainer.train(self.options, objective, steps=self.steps(trainer))
 
-    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
-        """The source holds the codes in place, so the decoder is free."""
-        assert isinstance(anchor.earlier, Invert)
-        self.code_mean = anchor.earlier.code_mean.to(self.code_mean)
-        self.code_scale = anchor.earlier.code_scale.to(self.code_scale)
+    def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
+        """The frozen source keeps the codes stable, so the decoder needs no penalty."""
+        assert isinstance(reference.earlier, Invert)
+        self.code_mean = reference.earlier.code_mean.to(self.code_mean)
+        self.code_scale = reference.earlier.code_scale.to(self.code_scale)
         trainer.stability = None
         self.fit(trainer)
 
-    def _spoiled_codes(self, examples: Examples) -> Tensor:
-        def spoiled(cells: Cells) -> Cells:
-            blurring, hiding = _NOISE * torch.rand(2, len(cells.features), 1, device=examples.device)
-            return noise.hidden(self.kind, noise.gaussian(self.kind, cells, blurring), hiding)
+    def _encode_corrupted(self, examples: Examples) -> Tensor:
+        def corrupt(cells: Cells) -> Cells:
+            deviation, share = _NOISE * torch.rand(2, len(cells.features), 1, device=examples.device)
+            return noise.hidden(self.kind, noise.gaussian(self.kind, cells, deviation), share)
 
-        return torch.cat([self.encode(spoiled(cells)) for cells in examples.chunks()])
+        return torch.cat([self.encode(corrupt(cells)) for cells in examples.chunks()])

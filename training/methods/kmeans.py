@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from ..data.examples import Examples
 from ..features import Cells
+from ..latent_model import ModelContext
 from ..layers.prototypes import (
     best_count,
     has_settled,
@@ -20,23 +20,25 @@ from ..layers.prototypes import (
     tally,
 )
 from ..layers.sketch import Sketch
-from ..options import Auto, Count, MethodOptions
-from ..retrain.novel_clusters import find_newcomers
+from ..options import Auto, Count, GenerativeOptions, option
+from ..retrain.novel_clusters import find_novel_clusters
 from ..retrain.reference import ReferenceSet
-from ..retrain.trials import STEPS, Trials
+from ..retrain.stability import INTERPOLATIONS, CandidateSearch
 from ..trainer.loop import Trainer
-from .base import Method, ModelContext
+from .base import Method
 
 _START_ROWS = 4096
 _SKETCH_ROWS, _SKETCH_STEPS = 16_384, 12
 _REFIT_STEPS = 5
-_FEWEST_TO_FOLLOW = 8  # rows
+_MIN_REFIT_ROWS = 8  # in a retrain, a centre with fewer rows does not move
 _SAMPLE_AXES = 32
 
 
-class KMeansOptions(MethodOptions):
-    epochs: Count | Auto = Field(
-        default="auto", description="The most Lloyd steps on all rows; auto is 30. It stops once settled."
+class KMeansOptions(GenerativeOptions):
+    """The options of `kmeans`."""
+
+    epochs: Count | Auto = option(
+        "auto", "The most Lloyd steps on all rows; auto is 30. It stops once converged."
     )
 
 
@@ -48,8 +50,8 @@ class KMeans(Method):
     typical_codes: Tensor  # (clusters, code_size); empty until a retrain adds a centre
     sample_axes: Tensor  # (axes, width); empty for a table
 
-    def __init__(self, options: KMeansOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: KMeansOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.register_buffer("typical_codes", torch.empty(0))
         self.register_buffer("sample_axes", torch.empty(0))
 
@@ -58,11 +60,11 @@ class KMeans(Method):
         return self.options.clusters
 
     def fit(self, trainer: Trainer) -> None:
-        # Most of the way is made on a sketch, where a step is cheap: first on a few rows, then on more.
+        # Most steps run on a low-dimensional sketch, where they are cheap: first on a few rows, then on more.
         sketch = Sketch.of(trainer.examples, _SKETCH_ROWS)
         few = sketch.cells.take(slice(_START_ROWS))
         if self.options.clusters == "auto":
-            self.fix(clusters=best_count(few))
+            self.record_options(clusters=best_count(few))
         sketched, _ = lloyd(sketch.cells, kmeans(few, self.code_size), _SKETCH_STEPS)
         centres, loss = sketch.widened(sketched), math.inf
         for _ in trainer.schedule(30 if self.options.epochs == "auto" else self.options.epochs):
@@ -73,32 +75,32 @@ class KMeans(Method):
                 break
         self.centres.place(centres, trainer.examples.sample(_START_ROWS).cells())
 
-    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
+    def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
         """A new group gets new centres. The old ones go as far along Lloyd's steps as their rows allow."""
         centres = self.centres
-        centres.inherit(anchor.earlier.centres)
-        old = centres.points = anchor.widened(centres.points)
-        centres.add(*find_newcomers(anchor, centres))
-        added, settled = centres.points[len(old) :], centres.points.float()
+        centres.inherit(reference.earlier.centres)
+        old = centres.points = reference.expand(centres.points)
+        centres.add(*find_novel_clusters(reference, centres))
+        added, converged = centres.points[len(old) :], centres.points.float()
         for _ in range(_REFIT_STEPS):
-            won = tally(trainer.examples.chunks(), settled)
-            # A vanished group's centre does not follow a few strays, so its number goes to no other group.
-            settled = won._replace(counts=won.counts * (won.counts >= _FEWEST_TO_FOLLOW)).means(settled)
-            settled[len(old) :] = added
+            won = tally(trainer.examples.chunks(), converged)
+            # A vanished group's centre does not follow a few outliers, so no other group gets its number.
+            converged = won._replace(counts=won.counts * (won.counts >= _MIN_REFIT_ROWS)).means(converged)
+            converged[len(old) :] = added
             trainer.record(won.loss)
-        trials = Trials(self, anchor)
-        for step in STEPS:
-            centres.points = torch.cat([old.lerp(settled[: len(old)].double(), step), added])
-            trials.consider()
-        trials.keep_best()
+        search = CandidateSearch(self, reference)
+        for step in INTERPOLATIONS:
+            centres.points = torch.cat([old.lerp(converged[: len(old)].double(), step), added])
+            search.consider()
+        search.restore_best()
         if self._has_grown:
-            spread = centres.squared_distances(anchor.familiar.examples.cells()).amin(1).mean()
-            apart = centres.squared_distances(Cells(centres.points))[:, : self.code_size]
-            self.typical_codes = (apart + spread).sqrt().float()
+            spread = centres.squared_distances(reference.known.examples.cells()).amin(1).mean()
+            squares = centres.squared_distances(Cells(centres.points))[:, : self.code_size]
+            self.typical_codes = (squares + spread).sqrt().float()
 
     @property
     def _has_grown(self) -> bool:
-        """Callers store codes, so a centre that a retrain adds has a cluster number but no place in them."""
+        """Callers store codes, so a centre that a retrain adds gets a cluster number but no code column."""
         return len(self.centres.points) > self.code_size
 
     def encode(self, cells: Cells) -> Tensor:
@@ -111,11 +113,11 @@ class KMeans(Method):
         """The centre that each code is nearest, `(rows, width)`."""
         clusters = codes.argmin(1)
         if self._has_grown:
-            likest = squared_distances(Cells(codes), self.typical_codes.double()).argmin(1)
-            clusters = torch.where(likest >= self.code_size, likest, clusters)
+            nearest = squared_distances(Cells(codes), self.typical_codes.double()).argmin(1)
+            clusters = torch.where(nearest >= self.code_size, nearest, clusters)
         return self.centres.points.float().index_select(0, clusters)
 
-    def rebuild(self, cells: Cells, codes: Tensor) -> Tensor:
+    def reconstruct(self, cells: Cells, codes: Tensor) -> Tensor:
         if not self._has_grown:
             return self.decode(codes)
         clusters = self.centres.squared_distances(cells).argmin(1)

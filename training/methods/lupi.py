@@ -15,39 +15,40 @@ from torch import Tensor, nn
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
+from ..latent_model import ENCODING, ModelContext
 from ..layers.backbones import mlp
 from ..layers.targets import Readout, squared_weights
-from ..options import Auto, EncoderOptions
-from ..teacher import Teacher
+from ..options import Auto, EncoderOptions, option
 from ..trainer.early_stopping import train_with_early_stopping
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import ENCODING, ModelContext
-from .neural import NeuralMethod
+from .base import NeuralMethod
 
-_LABELS_FOR_LAYERS = 10  # for each feature
+_LABELS_FOR_LAYERS = 10  # with fewer labels for each feature, the model is linear
 _LINEAR_RATE = 12  # times `learning_rate`
 _LINEAR_STEPS = 300
-_SUMMARY = 16  # numbers in which a teacher with layers sums up the ordinary inputs
+_SUMMARY_SIZE = 16  # the size to which a teacher with hidden layers encodes the ordinary inputs
 # The weights of ‖w‖² beside the summed loss: the teacher's two sorts of input, and the student's.
-_RIDGE, _ORDINARY_RIDGE, _STUDENTS_RIDGE = 1.5, 40.0, 0.7
+_RIDGE, _ORDINARY_RIDGE, _STUDENT_RIDGE = 1.5, 40.0, 0.7
 
 
 class LUPIOptions(EncoderOptions):
-    privileged: str | None = Field(
-        default=None, description="The columns that only the teacher sees, with commas between. Required."
+    """The options of `lupi`."""
+
+    privileged: str | None = option(
+        None, "The columns that only the teacher sees, with commas between. Required."
     )
-    training: Literal["teacher-first", "joint", "separate"] = Field(
-        default="teacher-first", description="When the two learn; a separate student is not taught."
+    training: Literal["teacher-first", "joint", "separate"] = option(
+        "teacher-first", "When the two learn; a separate student is not taught."
     )
-    teacher_inputs: Literal["all", "privileged"] = Field(
-        default="all", description="Whether the teacher also sees what the student does."
+    teacher_inputs: Literal["all", "privileged"] = option(
+        "all", "Whether the teacher also sees what the student does."
     )
-    imitation: Annotated[float, Field(ge=0, le=1)] = Field(
-        default=0.8, description="λ: the weight of the teacher's answers, against the labels'."
+    imitation: Annotated[float, Field(ge=0, le=1)] = option(
+        0.8, "λ: the weight of the teacher's answers, against the labels'."
     )
-    temperature: float = Field(default=1.0, ge=0.1, le=100, description="T, which softens those answers.")
-    linear: bool | Auto = Field(
-        default="auto", description="No hidden layers; auto is for a table with under 10 labels a feature."
+    temperature: float = option(1.0, "T, which softens those answers.", ge=0.1, le=100)
+    linear: bool | Auto = option(
+        "auto", "No hidden layers; auto is for a table with under 10 labels a feature."
     )
 
 
@@ -58,78 +59,80 @@ class LUPI(NeuralMethod):
     operations = (*ENCODING, "predict")
     uses_labels = "always"
 
-    def __init__(self, options: LUPIOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: LUPIOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         if options.linear:
             self.backbone = replace(self.backbone, hidden=(), conv=False)
         self.encoder = self.backbone.encoder(self.code_size)
         self.head = Readout(self.code_size, self.targets.widths)
-        self._teachers: list[_Teacher] = []  # in a list, so that it is neither stored nor served
-        self._figures: dict[str, Any] = {}
+        self._teachers: list[_PrivilegedTeacher] = []  # in a list, so that it is neither stored nor served
+        self._teacher_metrics: dict[str, Any] = {}
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         is_sized = options.hidden != "auto" or options.backbone == "conv"
         if options.linear is True and is_sized:
             raise InvalidOption("A linear model has no hidden layers; leave out hidden and backbone=conv.")
-        is_short = len(examples.labelled()) < _LABELS_FOR_LAYERS * examples.kind.width
-        options = options.with_auto(linear=is_short and not is_sized and not examples.kind.shape)
-        return super().settle(options, examples, teacher)
+        has_few_labels = len(examples.labelled()) < _LABELS_FOR_LAYERS * examples.kind.width
+        options = options.with_auto(linear=has_few_labels and not is_sized and not examples.kind.shape)
+        return super().resolve_options(options, examples)
 
     def scores(self, cells: Cells, codes: Tensor) -> Tensor:
         return self.head(codes)
 
     def fit(self, trainer: Trainer) -> None:
         options, examples = self.options, trainer.examples
-        teacher = _Teacher(self, examples).to(examples.device)
+        teacher = _PrivilegedTeacher(self, examples).to(examples.device)
         self._teachers = [teacher]
         labelled = examples.labelled()
-        # Labels may be rare among the rows, all of which the teacher answers for.
+        # Labels may be rare among the rows, so the hard loss draws batches of its own.
         known = None if len(labelled) == len(examples) else labelled.batches(options.batch_size)
 
         def student(batch: Batch) -> Tensor:
             return self.head(self.encode(batch.cells))
 
-        def alone(batch: Batch) -> Tensor:
+        def untaught_loss(batch: Batch) -> Tensor:
             return self.targets.loss(student(batch), batch.labels) + self._penalty() / len(labelled)
 
-        def teaching(batch: Batch) -> Tensor:
+        def teacher_loss(batch: Batch) -> Tensor:
             return self.targets.loss(teacher(batch), batch.labels) + teacher.penalty() / len(labelled)
 
-        def taught(batch: Batch) -> Tensor:
+        def student_loss(batch: Batch) -> Tensor:
             scores, own = student(batch), batch if known is None else next(known)
             hard = self.targets.loss(scores if known is None else student(own), own.labels)
             soft = self.targets.imitation(scores, teacher(batch), options.temperature)
             loss = (1 - options.imitation) * hard + options.imitation * soft + self._penalty() / len(examples)
-            return loss + teaching(own) if options.training == "joint" else loss
+            return loss + teacher_loss(own) if options.training == "joint" else loss
 
         if options.training != "joint":
-            self._descend(trainer, Objective(teacher.parameters(), teaching), labelled, teacher, 0.4)
+            self._train(trainer, Objective(teacher.parameters(), teacher_loss), labelled, teacher, 0.4)
             teacher.requires_grad_(False)
         if options.training == "separate":
-            self._descend(trainer, Objective(self.parameters(), alone), labelled, student)
+            self._train(trainer, Objective(self.parameters(), untaught_loss), labelled, student)
         else:
             both = [*self.parameters(), *teacher.parameters()]
-            self._descend(trainer, Objective(both, taught), examples, student)
+            self._train(trainer, Objective(both, student_loss), examples, student)
         teacher.cpu()
 
     def _penalty(self) -> Tensor | float:
-        """A linear student's, on the one matrix that its encoder and its head amount to."""
+        """A linear student's ridge penalty, on the one matrix that its encoder and its head amount to."""
         if not self.options.linear:
             return 0.0
         head = torch.cat([layer.get_parameter("weight") for layer in self.head.linear])
-        return _STUDENTS_RIDGE * (head @ self.encoder[0].get_parameter("weight")).square().sum()
+        return _STUDENT_RIDGE * (head @ self.encoder[0].get_parameter("weight")).square().sum()
 
-    def examine_teacher(self, held_out: Examples) -> None:
-        """Work out the teacher's own figures, on rows that still have their privileged columns."""
-        places = torch.arange(len(held_out))
-        scores = torch.cat([self._teachers[0](held_out.batch(places[span])) for span in held_out.spans()])
-        self._figures = self.targets.measure(self.targets.fields(scores)["predictions"], held_out.labels)
+    def on_fit_end(self, held_out: Examples) -> None:
+        """Measure the teacher, on rows that still have their privileged columns."""
+        index = torch.arange(len(held_out))
+        scores = torch.cat([self._teachers[0](held_out.batch(index[span])) for span in held_out.spans()])
+        self._teacher_metrics = self.targets.measure(
+            self.targets.fields(scores)["predictions"], held_out.labels
+        )
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
-        return {"teacher": self._figures}
+        return {"teacher": self._teacher_metrics}
 
-    def _descend(
+    def _train(
         self, trainer: Trainer, objective: Objective, examples: Examples, scores: Any, share: float = 1.0
     ) -> None:
         options = self.options
@@ -139,25 +142,27 @@ class LUPI(NeuralMethod):
                 trainer, options, objective, examples, self.targets, scores, steps=steps, share=share
             )
             return
-        options = options.changed(learning_rate=_LINEAR_RATE * options.learning_rate)
+        options = options.updated(learning_rate=_LINEAR_RATE * options.learning_rate)
         steps = min(steps, max(_LINEAR_STEPS, 20 * len(examples) // options.batch_size))
         trainer.train(
             options, objective._replace(weight_decay=0), steps=steps, share=share, examples=examples
         )
 
 
-class _Teacher(nn.Module):
+class _PrivilegedTeacher(nn.Module):
+    """A predictor that reads the privileged columns, and perhaps the ordinary ones."""
+
     def __init__(self, student: LUPI, examples: Examples) -> None:
         super().__init__()
         assert examples.privileged is not None
-        options, width, seen = student.options, student.targets.width, examples.privileged.shape[1]
+        options, width, inputs = student.options, student.targets.width, examples.privileged.shape[1]
         self.ordinary = None
         if options.teacher_inputs == "all":
-            summary = width if options.linear else _SUMMARY
+            summary = width if options.linear else _SUMMARY_SIZE
             self.ordinary = student.backbone.encoder(summary)
-            seen += 0 if options.linear else summary
+            inputs += 0 if options.linear else summary
         self.is_linear = options.linear
-        self.top = mlp([seen, *(() if options.linear else (64, 64)), width])
+        self.top = mlp([inputs, *(() if options.linear else (64, 64)), width])
 
     def forward(self, batch: Batch) -> Tensor:
         """Scores, `(rows, targets.width)`."""
@@ -170,7 +175,7 @@ class _Teacher(nn.Module):
         return self.top(torch.cat([batch.privileged, ordinary], 1))
 
     def penalty(self) -> Tensor | float:
-        """A linear teacher's, mostly on the ordinary inputs. One that is sure of every label adds nothing."""
+        """A linear teacher's ridge penalty. One that overfits and is sure of every label teaches nothing."""
         if not self.is_linear:
             return 0.0
         parts = ((_RIDGE, self.top), (_ORDINARY_RIDGE, self.ordinary))

@@ -5,6 +5,8 @@ from .transfer import Finetune, Transfer, TransferOptions
 
 
 class MultitaskOptions(TransferOptions):
+    """The options of `multitask`."""
+
     finetune: Finetune = True
 
 
@@ -18,5 +20,5 @@ class Multitask(Transfer):
             if self.source is not None:
                 self.fit_head(trainer, share=0.1)
             self.fit_whole(trainer, share=0.85)
-        # A task with few labels had little say in the shared codes, and now gets the best head for them.
+        # A task with few labels had little effect on the shared codes, so its head is fitted to them last.
         self.fit_head(trainer)

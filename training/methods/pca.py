@@ -9,27 +9,28 @@ from torch import Tensor, nn
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
-from ..options import Auto, Count, MethodOptions, default_latent
+from ..latent_model import ModelContext
+from ..options import Auto, Count, GenerativeOptions, default_latent, option
 from ..retrain.reference import ReferenceSet
-from ..retrain.trials import Trials
-from ..teacher import Teacher
+from ..retrain.stability import CandidateSearch
 from ..trainer.loop import Trainer
-from .base import Method, ModelContext
+from .base import Method
 
 _WIDEST_COVARIANCE = 2048
-_MOST_FOR_A_SHARE = 512  # of the components of wider rows
+_MAX_FOR_A_SHARE = 512  # the most components that wider rows get, if latent is a share
 _ROUNDING = 1e-6  # of a sum of shares in float32
-_SPARE_AXES = 32
-_PANEL = 112
+_SPARE_AXES = 32  # beyond `latent`, among which a retrain chooses
+_PANEL = 112  # columns of the covariance matrix that are summed at once
 _PASSES = 3  # over all rows, where they are too many for one SVD
-# What the old subspace is favoured by, in units of the variance along the weakest axis that is kept.
-_LOYALTIES = (1e6, 10, 3, 1, 0.3, 0.1, 0)
+# The bonuses that a retrain tries for the old subspace, as multiples of the weakest kept axis's variance.
+_OLD_SUBSPACE_BONUSES = (1e6, 10, 3, 1, 0.3, 0.1, 0)
 
 
-class PCAOptions(MethodOptions):
-    latent: Count | Annotated[float, Field(gt=0, le=1)] | Auto = Field(
-        default="auto",
-        description="How many components, or the share of variance to keep, such as 0.95; 1.0 is all.",
+class PCAOptions(GenerativeOptions):
+    """The options of `pca`."""
+
+    latent: Count | Annotated[float, Field(gt=0, le=1)] | Auto = option(
+        "auto", "How many components, or the share of variance to keep, such as 0.95; 1.0 is all."
     )
 
 
@@ -39,15 +40,15 @@ class PCA(Method):
     Options = PCAOptions
     uses_source = "as codes"
     axes: Tensor  # (latent, width), orthonormal
-    beside: Tensor  # (width,): what the axes miss of the mean row, once a retrain has moved that
+    beside: Tensor  # (width,): the part of the mean row outside the axes, once a retrain has moved that mean
 
-    def __init__(self, options: PCAOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: PCAOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.register_buffer("axes", torch.empty(0))
         self.register_buffer("beside", torch.zeros(self.kind.width))
 
     @classmethod
-    def settle(cls, options: PCAOptions, examples: Examples, teacher: Teacher | None) -> PCAOptions:
+    def resolve_options(cls, options: PCAOptions, examples: Examples) -> PCAOptions:
         most = min(examples.kind.width, len(examples))
         options = options.with_auto(latent=min(most, default_latent(examples.kind)))
         if float(options.latent) > most:
@@ -55,15 +56,15 @@ class PCA(Method):
                 f"The option latent={options.latent} is more components than {len(examples)} training rows "
                 f"of {examples.kind.width} values have; ask for at most {most}."
             )
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
     def fit(self, trainer: Trainer) -> None:
         latent = self.options.latent
         is_share = isinstance(latent, float)
-        axes, shares = principal_axes(trainer.examples, _MOST_FOR_A_SHARE if is_share else latent)
+        axes, shares = principal_axes(trainer.examples, _MAX_FOR_A_SHARE if is_share else latent)
         if is_share:
             wanted = int((shares.cumsum(0) < latent - _ROUNDING).sum()) + 1
-            self.fix(latent=min(len(axes), wanted))
+            self.record_options(latent=min(len(axes), wanted))
             if shares.sum() < latent - 100 * _ROUNDING:
                 trainer.progress.note(
                     f"Warning: rows this wide get at most {len(axes)} components for a share, which keep "
@@ -71,10 +72,10 @@ class PCA(Method):
                 )
         self.axes = axes[: self.code_size]
 
-    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
-        """The leading axes of the new rows, leaning to the old ones, and turned to give the old codes."""
-        assert isinstance(anchor.earlier, PCA)
-        old, examples = anchor.widened(anchor.earlier.axes), trainer.examples
+    def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
+        """Find the new rows' leading axes, biased towards the old ones, and rotate them to the old codes."""
+        assert isinstance(reference.earlier, PCA)
+        old, examples = reference.expand(reference.earlier.axes), trainer.examples
         mean = torch.stack([cells.features.sum(0) for cells in examples.chunks()]).sum(0) / len(examples)
         leading = principal_axes(examples, self.code_size + _SPARE_AXES)[0][: self.code_size + _SPARE_AXES]
         basis = torch.linalg.qr(torch.cat([old, leading, mean[None]]).T).Q  # (width, few): all that matters
@@ -82,17 +83,17 @@ class PCA(Method):
         scatter = sum((part.T @ part).double() for part in parts)
         inside = (old @ basis).double()
         weakest = torch.linalg.eigvalsh(scatter)[-self.code_size].clamp(min=1e-6)
-        rows = anchor.steady.examples.cells().features
-        self.centres.inherit(anchor.earlier.centres)
-        trials = Trials(self, anchor)
-        for loyalty in _LOYALTIES:
-            vectors = torch.linalg.eigh(scatter + loyalty * weakest * inside.T @ inside)[1]
+        rows = reference.validation.examples.cells().features
+        self.centres.inherit(reference.earlier.centres)
+        search = CandidateSearch(self, reference)
+        for bonus in _OLD_SUBSPACE_BONUSES:
+            vectors = torch.linalg.eigh(scatter + bonus * weakest * inside.T @ inside)[1]
             axes = (basis @ vectors[:, -self.code_size :].float()).T
-            left, _, right = torch.linalg.svd(anchor.steady.codes.T @ (rows @ axes.T))  # Procrustes
+            left, _, right = torch.linalg.svd(reference.validation.codes.T @ (rows @ axes.T))  # Procrustes
             self.axes = left @ right @ axes
             self.beside = mean - mean @ self.axes.T @ self.axes
-            trials.consider()
-        trials.keep_best()
+            search.consider()
+        search.restore_best()
 
     def encode(self, cells: Cells) -> Tensor:
         return nn.functional.linear(cells.features, self.axes)
@@ -100,12 +101,12 @@ class PCA(Method):
     def decode(self, codes: Tensor) -> Tensor:
         return self.kind.as_prediction(torch.addmm(self.beside, codes, self.axes))
 
-    def denoise(self, cells: Cells, rebuilt: Tensor) -> Tensor:
-        """A gap is read as its column's mean, which draws its guess there. So that guess is read again."""
+    def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
+        """A missing cell is read as its column's mean, which biases its estimate, so it is read twice."""
         if cells.given is None:
-            return rebuilt
-        guess = torch.addmm(self.beside, self.encode(cells), self.axes)
-        return self.decode(self.encode(Cells(guess + cells.masked(cells.features - guess))))
+            return reconstruction
+        estimate = torch.addmm(self.beside, self.encode(cells), self.axes)
+        return self.decode(self.encode(Cells(estimate + cells.masked(cells.features - estimate))))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         return {"explained_variance": self.encode(held_out).square().sum() / held_out.features.square().sum()}
@@ -125,22 +126,24 @@ def principal_axes(examples: Examples, count: int) -> tuple[Tensor, Tensor]:
         variances, vectors = torch.linalg.eigh(scatter.float())
         variances, axes, total = variances.flip(0), vectors.flip(1).T.float(), scatter.trace()
     else:
-        axes, variances, total = _iterated(examples, min(count + 16, len(examples), examples.kind.width))
+        axes, variances, total = _randomised_svd(
+            examples, min(count + 16, len(examples), examples.kind.width)
+        )
     # An axis has two signs. Taking the one whose largest entry is positive makes refits agree.
     return axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign(), variances / total
 
 
-def _iterated(examples: Examples, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """`count` axes, the rows' scatter along each, and all of it: from a sample, and then from every row."""
+def _randomised_svd(examples: Examples, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`count` axes, the sum of squares along each, and its total: from a sample, then from every row."""
     features = examples.sample(len(examples)).cells().features
     _, singular, basis = torch.svd_lowrank(features, q=min(count, len(features)), niter=4)
-    scatters, total = singular.square(), features.square().sum()
+    sums, total = singular.square(), features.square().sum()
     if len(features) < len(examples):
         basis = torch.cat([basis, basis.new_empty(len(basis), count - len(singular)).normal_()], 1)
         for _ in range(_PASSES):  # subspace iteration, which never forms the covariance
-            stretched, total = torch.zeros_like(basis), total.new_zeros(())
+            product, total = torch.zeros_like(basis), total.new_zeros(())
             for chunk, _ in examples.chunks():
-                stretched.addmm_(chunk.T, chunk @ basis)
+                product.addmm_(chunk.T, chunk @ basis)
                 total += chunk.square().sum()
-            basis, scatters, _ = torch.linalg.svd(stretched, full_matrices=False)
-    return basis.T, scatters, total
+            basis, sums, _ = torch.linalg.svd(product, full_matrices=False)
+    return basis.T, sums, total

@@ -10,30 +10,41 @@ from torch import Tensor
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
+from ..latent_model import ModelContext
 from ..layers.boltzmann import BoltzmannMachine
 from ..layers.boltzmann_units import Bernoulli, Sort, Units, usual_copies, visible_units
 from ..layers.prototypes import leading_axes
-from ..options import Auto, BatchSize, Count, GeneratorOptions, LearningRate
-from ..teacher import Teacher
+from ..options import (
+    Auto,
+    BatchSize,
+    Count,
+    EncoderDecoderOptions,
+    LearningRate,
+    option,
+)
 from ..trainer.loop import Objective, Trainer
-from .base import ModelContext
-from .neural import NeuralMethod
+from .base import NeuralMethod
 
-_USUAL_RATE, _FIELD_STEP = 0.04, 0.6
+_MAX_RATE = 0.04
+_MAX_FIELD_STEP = 0.6  # how far one step may move a hidden unit's input
 _START_AXES = 48
-_ENUMERABLE = 2**26  # hidden states times visible units
+_MAX_ENUMERATED = 2**26  # hidden states times visible units, up to which the likelihood is computed exactly
 
 
-class DenseOptions(GeneratorOptions):
-    backbone: Literal["mlp"] = Field(  # pyright: ignore[reportIncompatibleVariableOverride]
-        default="mlp", description="A Boltzmann machine is always dense."
+class DenseOptions(EncoderDecoderOptions):
+    """The options of a method whose layers are always dense."""
+
+    backbone: Literal["mlp"] = option(  # pyright: ignore[reportIncompatibleVariableOverride]
+        "mlp", "A Boltzmann machine is always dense."
     )
     batch_size: BatchSize = 64
 
 
 class OneLayerOptions(DenseOptions):
-    hidden: Annotated[list[Count], Field(min_length=1, max_length=1)] | Auto = Field(
-        default="auto", description="Another name for latent, since the hidden units are the code."
+    """The options of a method with one layer of hidden units, which are its code."""
+
+    hidden: Annotated[list[Count], Field(min_length=1, max_length=1)] | Auto = option(
+        "auto", "Another name for latent, since the hidden units are the code."
     )
 
     def with_units(self, usual: int) -> Self:
@@ -44,45 +55,49 @@ class OneLayerOptions(DenseOptions):
                 f"An RBM's hidden units are its codes, so hidden={units} contradicts latent={self.latent}, "
                 f"which a retrain inherits; give only latent={units}."
             )
-        return self.changed(latent=usual if units == "auto" else units, hidden="auto")
+        return self.updated(latent=usual if units == "auto" else units, hidden="auto")
 
 
 class BoltzmannOptions(DenseOptions):
-    visible: Sort = Field(
-        default="auto",
-        description="The visible units; auto is Gaussian for numbers and Bernoulli for pixels.",
+    """The options of contrastive divergence."""
+
+    visible: Sort = option(
+        "auto", "The visible units; auto is Gaussian for numbers and Bernoulli for pixels."
     )
-    copies: Annotated[int, Field(ge=1, le=256)] | Auto = Field(
-        default="auto", description="Bernoulli units for each value; auto is 1 for black and white images."
+    copies: Annotated[int, Field(ge=1, le=256)] | Auto = option(
+        "auto", "Bernoulli units for each value; auto is 1 for black and white images."
     )
-    k: int = Field(default=1, ge=1, le=1000, description="Gibbs steps for each update: the k of CD-k.")
-    persistent: bool = Field(default=True, description="Chains go on from one update to the next (PCD).")
-    restarts: float = Field(
-        default=0.2, ge=0, le=1, description="The share of persistent chains that each update starts afresh."
+    k: int = option(1, "Gibbs steps for each update: the k of CD-k.", ge=1, le=1000)
+    persistent: bool = option(True, "Chains go on from one update to the next (PCD).")
+    restarts: float = option(
+        0.2, "The share of persistent chains that each update starts afresh.", ge=0, le=1
     )
 
 
 class RBMOptions(OneLayerOptions, BoltzmannOptions):
-    latent: Count | Auto = Field(
-        default="auto", description="How many hidden units; auto grows with the inputs, from 32 to 256."
+    """The options of `rbm`."""
+
+    latent: Count | Auto = option(
+        "auto", "How many hidden units; auto grows with the inputs, from 32 to 256."
     )
-    learning_rate: LearningRate | Auto = Field(  # pyright: ignore[reportIncompatibleVariableOverride]
-        default="auto", description="Adam's peak rate; auto is 0.04, and less for wide rows."
+    learning_rate: LearningRate | Auto = option(  # pyright: ignore[reportIncompatibleVariableOverride]
+        "auto", "Adam's peak rate; auto is 0.04, and less for wide rows."
     )
-    sample_steps: int = Field(default=3, ge=1, le=200, description="Gibbs steps for each generated row.")
+    sample_steps: int = option(3, "Gibbs steps for each generated row.", ge=1, le=200)
 
 
 class BoltzmannMethod(NeuralMethod):
-    """A method that is made of RBMs."""
+    """The base of `rbm` and `dbn`, which are made of RBMs."""
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         if options.copies == "auto":
             copies = usual_copies(examples.kind, examples.sample(1000).cells().features)
-            options = options.changed(copies=copies)
-        return super().settle(options, examples, teacher)
+            options = options.updated(copies=copies)
+        return super().resolve_options(options, examples)
 
     def visible_units(self) -> Units:
+        """A new visible layer that suits the data and the options."""
         return visible_units(self.kind, self.options.visible, self.options.copies)
 
 
@@ -93,17 +108,17 @@ class RBM(BoltzmannMethod):
     start_mean: Tensor
     start_axes: Tensor  # (latent, axes)
 
-    def __init__(self, options: RBMOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: RBMOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.hidden = Bernoulli(torch.full((self.code_size,), 0.5))
         self.machine = BoltzmannMachine(self.visible_units(), self.hidden)
         self.register_buffer("start_mean", torch.empty(0))
         self.register_buffer("start_axes", torch.empty(0))
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         usual = min(256, max(32, 2 * examples.kind.width))
-        return super().settle(options.with_units(usual), examples, teacher)
+        return super().resolve_options(options.with_units(usual), examples)
 
     def encode(self, cells: Cells) -> Tensor:
         return self.machine.up(self.machine.completed(cells)).sigmoid()  # p(h = 1 | v)
@@ -112,11 +127,11 @@ class RBM(BoltzmannMethod):
         return self.machine.visible.prediction(self.machine.down(codes - self.hidden.centre))
 
     def fit(self, trainer: Trainer) -> None:
-        learn(self.machine, trainer, self.options, self.steps(trainer))
+        train_rbm(self.machine, trainer, self.options, self.steps(trainer))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         is_copied = any(part.copies > 1 for part in self.machine.modules() if isinstance(part, Bernoulli))
-        if is_copied or 2**self.code_size * self.kind.width > _ENUMERABLE:
+        if is_copied or 2**self.code_size * self.kind.width > _MAX_ENUMERATED:
             return {}
         return {"log_likelihood": self.machine.log_likelihood(self.machine.completed(held_out)).mean()}
 
@@ -134,18 +149,22 @@ class RBM(BoltzmannMethod):
 
     def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
         rough = self.density.draw(noise[:, self.machine.units :], condition)
-        return self._walked(rough @ self.start_axes.T + self.start_mean, noise, self.options.sample_steps)
+        return self._gibbs_sample(
+            rough @ self.start_axes.T + self.start_mean, noise, self.options.sample_steps
+        )
 
     def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
-        return self._walked(codes, noise, 1)
+        return self._gibbs_sample(codes, noise, 1)
 
-    def _walked(self, codes: Tensor, noise: Tensor, steps: int) -> Tensor:
-        chances = codes.clamp(1e-6, 1 - 1e-6)
-        field = self.machine.walk((chances / (1 - chances)).log(), noise[:, : self.machine.units], steps)
+    def _gibbs_sample(self, codes: Tensor, noise: Tensor, steps: int) -> Tensor:
+        probabilities = codes.clamp(1e-6, 1 - 1e-6)
+        field = self.machine.walk(
+            (probabilities / (1 - probabilities)).log(), noise[:, : self.machine.units], steps
+        )
         return self.decode(field.sigmoid())
 
 
-def learn(
+def train_rbm(
     machine: BoltzmannMachine,
     trainer: Trainer,
     options: BoltzmannOptions,
@@ -153,7 +172,7 @@ def learn(
     share: float = 1.0,
     below: Callable[[Cells], Cells] | None = None,
 ) -> None:
-    """Raise the likelihood of the trainer's rows, or of what the layers `below` make of them."""
+    """Train `machine` by contrastive divergence, on the rows or on what the layers `below` make of them."""
 
     def states(cells: Cells) -> Tensor:
         with torch.no_grad():
@@ -163,9 +182,9 @@ def learn(
     if options.learning_rate == "auto":
         # Adam moves every weight about as far, so a hidden field moves with the size of all its inputs.
         size = machine.visible.signal(states(trainer.examples.sample(256).cells())).norm(dim=1).mean()
-        rate = float((_FIELD_STEP / size).clamp(max=_USUAL_RATE))
-        options = options.changed(learning_rate=rate)
+        rate = float((_MAX_FIELD_STEP / size).clamp(max=_MAX_RATE))
+        options = options.updated(learning_rate=rate)
     divergence = machine.contrastive_divergence(options.k, options.restarts if options.persistent else 1)
-    # With Adam's usual momentum, the weights and the chains circle one another.
+    # With Adam's usual momentum, the weights and the chains oscillate.
     objective = Objective(machine.parameters(), lambda batch: divergence(states(batch.cells)), momentum=0.5)
     trainer.train(options, objective, steps=steps, share=share)

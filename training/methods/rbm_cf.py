@@ -12,7 +12,6 @@ import math
 from typing import Any, NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding
 
@@ -20,39 +19,38 @@ from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
 from ..features.ratings import Ratings
+from ..latent_model import ModelContext
 from ..layers.backbones import check_size
 from ..layers.prototypes import summed
-from ..options import Auto, Count, Epochs, LearningRate
-from ..teacher import Teacher
+from ..options import Auto, Count, Epochs, LearningRate, option
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import ModelContext
-from .neural import NeuralMethod
+from .base import NeuralMethod
 from .rbm import OneLayerOptions
 
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 250, 3000
+_EPOCHS, _MIN_STEPS, _MAX_STEPS = 30, 250, 3000
 _PRIORS = (0.55, 0.38)  # the deviations of w and d, times the fourth root of their length
 _BIAS_PRECISION = 5.0
 _GAIN = 2.0
-_FEW_FOR_A_MOOD, _FEW_FOR_A_TASTE = 5, 20  # ratings; a user with fewer is taken as nearer the average
-_SLOPE = 0.6  # of an expected rating, against the logits' tilt
+_BIAS_SHRINKAGE, _UNIT_SHRINKAGE = 5, 20  # pseudo-counts, which pull a user with few ratings to the average
+_SLOPE = 0.6  # of an expected rating, against the item's term in the logits
 
 
 class RBMCFOptions(OneLayerOptions):
-    latent: Count | Auto = Field(default="auto", description="How many hidden units; auto is 48.")
-    epochs: Epochs | Auto = Field(
-        default="auto", description="Passes over the users; auto is 30, within 250 to 3,000 steps."
-    )
+    """The options of `rbm-cf`."""
+
+    latent: Count | Auto = option("auto", "How many hidden units; auto is 48.")
+    epochs: Epochs | Auto = option("auto", "Passes over the users; auto is 30, within 250 to 3,000 steps.")
     learning_rate: LearningRate = 0.035
-    shrinkage: float = Field(
-        default=0.65, gt=0, le=100, description="The weight of the prior on items' weights; 1 is Bayes' own."
+    shrinkage: float = option(
+        0.65, "The weight of the prior on items' weights; 1 is Bayes' own.", gt=0, le=100
     )
-    user: str | None = Field(default=None, description="The column of users, if the guess is wrong.")
-    item: str | None = Field(default=None, description="The column of items.")
-    rating: str | None = Field(default=None, description="The column of ratings.")
+    user: str | None = option(None, "The column of users, if the guess is wrong.")
+    item: str | None = option(None, "The column of items.")
+    rating: str | None = option(None, "The column of ratings.")
 
 
 class _Totals(NamedTuple):
-    """All that the hidden units need of some ratings: sums over them, each with a row for a machine."""
+    """The sums over a user's ratings that the hidden units need."""
 
     rated: Tensor  # (rows, 1): how many
     excess: Tensor  # (rows, 1): of each rating, over its item's usual one
@@ -63,8 +61,8 @@ class _Totals(NamedTuple):
 class RBMCF(NeuralMethod):
     """An RBM for collaborative filtering. A row is one user's ratings, and denoise predicts the others.
 
-    A code's first number is a linear unit, the user's mood: how far above the usual they rate. The others are
-    the chances of the binary units.
+    A code's first number is a linear unit, the user's bias: how far above the usual they rate. The others are
+    the probabilities of the binary units.
     """
 
     Options = RBMCFOptions
@@ -72,8 +70,8 @@ class RBMCF(NeuralMethod):
     kind: Ratings
     prior: Tensor  # (2 * units,)
 
-    def __init__(self, options: RBMCFOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: RBMCFOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         items, levels, units = self.kind.width, len(self.kind.levels), self.code_size - 1
         check_size(2 * items * units)
         # Each item's w and d have a Gaussian posterior (Blundell et al., 2015), in units of their prior.
@@ -86,14 +84,14 @@ class RBMCF(NeuralMethod):
         self.bias_slope = nn.Parameter(torch.zeros(1))
         self.hidden_bias = nn.Parameter(torch.zeros(units))
         self.level_bias = nn.Parameter(torch.zeros(levels))
-        self.mood_weights = nn.Parameter(torch.tensor([1.5, 0, 0]))
+        self.mood_weights = nn.Parameter(torch.tensor([1.5, 0, 0]))  # of the user's bias; a stored name
         self.register_buffer("prior", torch.tensor(_PRIORS).repeat_interleave(units) / units**0.25)
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         if (options := options.with_units(48)).latent < 2:
             raise InvalidOption("One hidden unit is taken by the user's mean rating; give latent=2 or more.")
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
     def _items(self, drawn: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """w, d and b: the posterior means of every item's, or a fresh draw for each index in `drawn`."""
@@ -110,33 +108,30 @@ class RBMCF(NeuralMethod):
         return both[:, :units], both[:, units:], bias + popularity * self.bias_slope
 
     def _codes(self, totals: _Totals) -> Tensor:
-        mood = totals.excess / (totals.rated + _FEW_FOR_A_MOOD)
-        field = (totals.evidence - mood * totals.weights) / (totals.rated + _FEW_FOR_A_TASTE).sqrt()
-        return torch.cat([mood, (self.hidden_bias + _GAIN * field).sigmoid()], 1).float()
+        user_bias = totals.excess / (totals.rated + _BIAS_SHRINKAGE)
+        field = (totals.evidence - user_bias * totals.weights) / (totals.rated + _UNIT_SHRINKAGE).sqrt()
+        return torch.cat([user_bias, (self.hidden_bias + _GAIN * field).sigmoid()], 1).float()
 
-    def _logits(self, mood: Tensor, tilt: Tensor) -> Tensor:
-        """`(..., levels)`, from `(..., 1)` of each. The mood also widens or narrows a user's ratings."""
-        (lift, bend, bow), levels = self.mood_weights, self.kind.level_features
-        usual = self.kind.log_shares + self.level_bias + mood * levels * (lift + levels * (bend + bow * mood))
-        return usual + tilt * levels
+    def _logits(self, user_bias: Tensor, affinity: Tensor) -> Tensor:
+        """Logits `(..., levels)` from two terms `(..., 1)`. A user's bias also changes their spread."""
+        (shift, square, cross), levels = self.mood_weights, self.kind.level_features
+        user_term = user_bias * levels * (shift + levels * (square + cross * user_bias))
+        return self.kind.log_shares + self.level_bias + user_term + affinity * levels
 
     def encode(self, cells: Cells) -> Tensor:
         assert cells.given is not None
         w, d, b = self._items()
         given, excess = cells.given, cells.masked(cells.features - _SLOPE * b.T)
-        return self._codes(
-            _Totals(
-                given.sum(1, keepdim=True), excess.sum(1, keepdim=True), excess @ w + given @ d, given @ w
-            )
-        )
+        rated, total = given.sum(1, keepdim=True), excess.sum(1, keepdim=True)
+        return self._codes(_Totals(rated, total, excess @ w + given @ d, given @ w))
 
     def decode(self, codes: Tensor) -> Tensor:
         """Every item's expected rating, by one mean-field step, as in the paper."""
         w, _, b = self._items()
-        tilt = b.T + _GAIN * (codes[:, 1:] - 0.5) @ w.T  # (rows, items)
-        return self._logits(codes[:, :1, None], tilt[:, :, None]).softmax(2) @ self.kind.level_features
+        affinity = b.T + _GAIN * (codes[:, 1:] - 0.5) @ w.T  # (rows, items)
+        return self._logits(codes[:, :1, None], affinity[:, :, None]).softmax(2) @ self.kind.level_features
 
-    def _left_out(self, cells: Cells, draws: bool) -> tuple[Tensor, Tensor]:
+    def _leave_one_out(self, cells: Cells, draws: bool) -> tuple[Tensor, Tensor]:
         """The given ratings `(ratings,)`, and the logits for each from the same user's other ratings."""
         assert cells.given is not None
         users, items = cells.given.nonzero().T
@@ -144,30 +139,29 @@ class RBMCF(NeuralMethod):
         w, d, b = self._items(items) if draws else (part[items] for part in self._items())
         excess = ratings[:, None] - _SLOPE * b
         parts = torch.ones_like(excess), excess, excess * w + d, w
-        codes = self._codes(
-            _Totals(*(embedding(users, summed(own, users, len(cells.given))) - own for own in parts))
-        )
-        tilt = b + _GAIN * ((codes[:, 1:] - 0.5) * w).sum(1, keepdim=True)
-        return ratings, self._logits(codes[:, :1], tilt)
+        others = (embedding(users, summed(own, users, len(cells.given))) - own for own in parts)
+        codes = self._codes(_Totals(*others))
+        affinity = b + _GAIN * ((codes[:, 1:] - 0.5) * w).sum(1, keepdim=True)
+        return ratings, self._logits(codes[:, :1], affinity)
 
     def fit(self, trainer: Trainer) -> None:
         users, shrinkage = len(trainer.examples), self.options.shrinkage
 
         def loss(batch: Batch) -> Tensor:
             """The pseudo-likelihood, which scores what is served, and the weights' KL from their prior."""
-            ratings, logits = self._left_out(batch.cells, draws=True)
-            surprise = cross_entropy(logits, self.kind.nearest_level(ratings), reduction="sum")
+            ratings, logits = self._leave_one_out(batch.cells, draws=True)
+            nll = cross_entropy(logits, self.kind.nearest_level(ratings), reduction="sum")
             spread = ((2 * self.log_deviations).exp() - 1) / 2 - self.log_deviations
             kl = self.means.square().sum() / 2 + (self.code_size - 1) * spread.sum()
             penalty = shrinkage * kl + _BIAS_PRECISION * self.item_bias.square().sum() / 2
-            return surprise / len(batch.places) + penalty / users
+            return nll / len(batch.places) + penalty / users
 
-        steps = max(_FEWEST_STEPS, _EPOCHS * users // self.options.batch_size)
-        steps = steps if trainer.time_limit else min(steps, _MOST_STEPS)
+        steps = max(_MIN_STEPS, _EPOCHS * users // self.options.batch_size)
+        steps = steps if trainer.time_limit else min(steps, _MAX_STEPS)
         trainer.train(self.options, Objective(self.parameters(), loss, weight_decay=0), steps=steps)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
-        """The error, in the ratings' units, of telling each of a held-out user's from their others."""
-        ratings, logits = self._left_out(held_out, draws=False)
-        misses = logits.softmax(1) @ self.kind.level_features - ratings
-        return {"rmse": misses.square().mean().sqrt() * self.kind.scale[0]}
+        """The error, in the ratings' units, of predicting each held-out rating from its user's others."""
+        ratings, logits = self._leave_one_out(held_out, draws=False)
+        errors = logits.softmax(1) @ self.kind.level_features - ratings
+        return {"rmse": errors.square().mean().sqrt() * self.kind.scale[0]}

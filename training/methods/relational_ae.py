@@ -9,21 +9,22 @@ from torch import Tensor
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells, DataKind
-from ..options import Auto
-from ..teacher import Teacher
+from ..options import Auto, option
 from ..trainer.loop import Batch
 from .ae import AE, AEOptions
 
-_FEWEST_ROWS = 4  # whose products have a variance to speak of
+_MIN_ROWS = 4  # in a batch, so that their dot products have a variance
 _MEASURED_ROWS = 1000
 
 
 class RelationalAEOptions(AEOptions):
-    relation_weight: float = Field(
-        default=6.0, gt=0, le=1e4, description="The weight λ of the relations, scaled to the rows' variance."
+    """The options of `relational-ae`."""
+
+    relation_weight: float = option(
+        6.0, "The weight λ of the relations, scaled to the rows' variance.", gt=0, le=1e4
     )
-    threshold: Annotated[float, Field(ge=-1e9, le=1e9)] | Auto = Field(
-        default="auto", description="The dot product s₀ under which rows are unrelated; auto is the median."
+    threshold: Annotated[float, Field(ge=-1e9, le=1e9)] | Auto = option(
+        "auto", "The dot product s₀ under which rows are unrelated; auto is the median."
     )
 
 
@@ -33,45 +34,47 @@ class RelationalAE(AE):
     Options = RelationalAEOptions
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
-        if options.batch_size != "auto" and options.batch_size < _FEWEST_ROWS:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
+        if options.batch_size != "auto" and options.batch_size < _MIN_ROWS:
             raise InvalidOption(
-                f"Relations are between the rows of a batch; give a batch_size of at least {_FEWEST_ROWS}."
+                f"Relations are between the rows of a batch; give a batch_size of at least {_MIN_ROWS}."
             )
-        products = _products(examples.kind, examples.sample(_MEASURED_ROWS).cells().features)
+        products = _dot_products(examples.kind, examples.sample(_MEASURED_ROWS).cells().features)
         if options.threshold == "auto":
-            options = options.changed(threshold=float(f"{products.median():.4g}"))
+            options = options.updated(threshold=float(f"{products.median():.4g}"))
         elif options.threshold >= products.max():
             raise InvalidOption(
                 f"The option threshold={options.threshold:g} leaves no two rows related; "
                 f"give less than {products.max():.4g}, or auto."
             )
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
-    def miss(self, rebuilt: Tensor, batch: Batch) -> Tensor:
-        # The relations' loss is steep in a few directions, so it comes in as the learning rate falls.
+    def output_loss(self, reconstruction: Tensor, batch: Batch) -> Tensor:
+        # The relations' loss is steep in a few directions, so its weight rises as the learning rate falls.
         weight = self.options.relation_weight * batch.cells.variance * batch.fraction
-        return super().miss(rebuilt, batch) + weight * self._relation_error(rebuilt, batch.cells)
+        return super().output_loss(reconstruction, batch) + weight * self._relation_error(
+            reconstruction, batch.cells
+        )
 
-    def _relation_error(self, rebuilt: Tensor, cells: Cells) -> Tensor:
+    def _relation_error(self, reconstruction: Tensor, cells: Cells) -> Tensor:
         """The mean over pairs of (σ(x̂ᵢ·x̂ⱼ) - σ(xᵢ·xⱼ))², with σ(s) = (s - s₀)₊, in variances of xᵢ·xⱼ."""
-        true = _products(self.kind, cells.features)
-        features = rebuilt if self.options.linear else self.kind.expected(rebuilt)
-        kept = _products(self.kind, cells.masked(features))
-        misses = (kept - self.options.threshold).relu() - (true - self.options.threshold).relu()
-        return misses.square().mean() / true.var(correction=0).clamp(min=1e-6)
+        true = _dot_products(self.kind, cells.features)
+        features = reconstruction if self.options.linear else self.kind.expected(reconstruction)
+        predicted = _dot_products(self.kind, cells.masked(features))
+        errors = (predicted - self.options.threshold).relu() - (true - self.options.threshold).relu()
+        return errors.square().mean() / true.var(correction=0).clamp(min=1e-6)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         cells = held_out.take(slice(_MEASURED_ROWS))
-        if len(cells.features) < _FEWEST_ROWS:
+        if len(cells.features) < _MIN_ROWS:
             return {}
         return {"relation_error": self._relation_error(self.decoder(self.encode(cells)), cells)}
 
 
-def _products(kind: DataKind, features: Tensor) -> Tensor:
+def _dot_products(kind: DataKind, features: Tensor) -> Tensor:
     """xᵢ·xⱼ for each i < j, of a table's standardised rows or of pixels from 0 to 1."""
     black = kind.zeros(features)
     rows = features if black is None else features - black
     first, second = torch.triu_indices(len(rows), len(rows), 1, device=rows.device)
-    with torch.autocast(rows.device.type, enabled=False):  # bfloat16 would round off more than the misses
+    with torch.autocast(rows.device.type, enabled=False):  # bfloat16 would round off more than the errors
         return (rows.float() @ rows.float().T).flatten().index_select(0, first * len(rows) + second)

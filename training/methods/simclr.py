@@ -9,18 +9,19 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from ..data.examples import Examples
-from ..options import Auto
-from ..teacher import Teacher
+from ..latent_model import ModelContext
+from ..options import Auto, option
 from ..trainer.loop import Batch
-from .base import ModelContext
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 _BATCH_PIXELS = 2**19  # with more, a step takes gigabytes and a short fit has too few of them
 
 
 class SimCLROptions(ViewOptions):
-    batch_size: Annotated[int, Field(ge=2, le=8192)] | Auto = Field(  # pyright: ignore[reportIncompatibleVariableOverride]
-        default="auto", description="Rows in each step; auto is 256, and down to 32 for large images."
+    """The options of `simclr`."""
+
+    batch_size: Annotated[int, Field(ge=2, le=8192)] | Auto = option(  # pyright: ignore[reportIncompatibleVariableOverride]
+        "auto", "Rows in each step; auto is 256, and down to 32 for large images."
     )
     temperature: Temperature = 0.2
 
@@ -30,10 +31,10 @@ class SimCLR(SelfSupervised):
 
     Options = SimCLROptions
 
-    def __init__(self, options: SimCLROptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
-        # The loss discards more than a code should, so it reads a projection. That is never served, and
-        # its batch norms keep no statistics.
+    def __init__(self, options: SimCLROptions, context: ModelContext) -> None:
+        super().__init__(options, context)
+        # The loss discards information that a code should keep, so it reads a projection. That is
+        # never served, and its batch norms keep no statistics.
         self.projector = nn.Sequential(
             nn.BatchNorm1d(self.code_size, track_running_stats=False),
             nn.ReLU(),
@@ -44,10 +45,10 @@ class SimCLR(SelfSupervised):
         )
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         pixels = math.prod((examples.kind.shape or ())[:2])
         options = options.with_auto(batch_size=min(256, max(32, _BATCH_PIXELS // pixels)))
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
     def loss(self, batch: Batch) -> Tensor:
         rows = torch.arange(len(batch.places), device=batch.cells.features.device)

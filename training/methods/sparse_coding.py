@@ -15,33 +15,41 @@ from torch.nn.functional import normalize
 from ...api.errors import TrainingFailed
 from ..data.examples import Examples
 from ..features import Cells
+from ..latent_model import ModelContext
 from ..layers.lasso import Lasso
-from ..options import Auto, BatchSize, Count, Epochs, MethodOptions, count_steps
+from ..options import (
+    Auto,
+    BatchSize,
+    Count,
+    Epochs,
+    GenerativeOptions,
+    count_steps,
+    option,
+)
 from ..retrain.reference import ReferenceSet
-from ..retrain.trials import STEPS, Trials
-from ..teacher import Teacher
+from ..retrain.stability import INTERPOLATIONS, CandidateSearch
 from ..trainer.loop import Trainer
-from .base import Method, ModelContext
+from .base import Method
 
 _ALPHA = 0.07  # of a row's typical length
-_MOST_ATOMS = 256
+_MAX_ATOMS = 256
 _STEPS = 150
-_MEMORY = 0.7  # of the earlier batches' statistics, at each step
-_ROUGH_PENALTY, _ROUGH_TURNS = 0.6, 10  # while the atoms move, codes need not be exact
-_ATOM_TURNS = 6
+_MEMORY = 0.7  # the share of the earlier batches' statistics that each step keeps
+_ROUGH_PENALTY, _ROUGH_ITERATIONS = 0.6, 10  # while the atoms move, codes need not be exact
+_ATOM_ITERATIONS = 6
 _TUNING_ROWS = 128
-_HANDED_OVER = (0.05, 0.1, 0.2)  # shares of the atoms, for a new group
-_LEAST_COSINE = 0.975
+_REASSIGNED_SHARES = (0.05, 0.1, 0.2)  # shares of the atoms that a retrain tries giving to a novel group
+_MIN_COSINE = 0.975
 
 
-class SparseCodingOptions(MethodOptions):
-    latent: Count | Auto = Field(
-        default="auto", description="How many atoms; auto is twice the values, up to 256."
+class SparseCodingOptions(GenerativeOptions):
+    """The options of `sparse-coding`."""
+
+    latent: Count | Auto = option("auto", "How many atoms; auto is twice the values, up to 256.")
+    alpha: Annotated[float, Field(gt=0, le=1e4)] | Auto = option(
+        "auto", "The weight of the L1 term; auto is 7% of a centred row's typical length."
     )
-    alpha: Annotated[float, Field(gt=0, le=1e4)] | Auto = Field(
-        default="auto", description="The weight of the L1 term; auto is 7% of a centred row's typical length."
-    )
-    epochs: Epochs | Auto = Field(default="auto", description="Passes over the data; auto is 150 steps.")
+    epochs: Epochs | Auto = option("auto", "Passes over the data; auto is 150 steps.")
     batch_size: BatchSize = 512
 
 
@@ -50,15 +58,15 @@ class SparseCoding(Method):
 
     Options = SparseCodingOptions
 
-    def __init__(self, options: SparseCodingOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: SparseCodingOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.lasso = Lasso()
 
     @classmethod
-    def settle(cls, options: SparseCodingOptions, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: SparseCodingOptions, examples: Examples) -> Any:
         length = float(examples.sample(2000).cells().variance.sqrt())
-        atoms, alpha = min(_MOST_ATOMS, 2 * examples.kind.width), float(f"{_ALPHA * length:.2g}")
-        return super().settle(options.with_auto(latent=atoms, alpha=alpha), examples, teacher)
+        atoms, alpha = min(_MAX_ATOMS, 2 * examples.kind.width), float(f"{_ALPHA * length:.2g}")
+        return super().resolve_options(options.with_auto(latent=atoms, alpha=alpha), examples)
 
     @property
     def atoms(self) -> Tensor:
@@ -71,10 +79,10 @@ class SparseCoding(Method):
         return self.kind.as_prediction(codes @ self.atoms)
 
     def fit(self, trainer: Trainer) -> None:
-        start = self._drawn(trainer.examples, self.code_size)
-        self._take(self._learned(trainer, trainer.examples, start), trainer)
+        start = self._random_atoms(trainer.examples, self.code_size)
+        self._set_atoms(self._learn_atoms(trainer, trainer.examples, start), trainer)
 
-    def _learned(
+    def _learn_atoms(
         self, trainer: Trainer, examples: Examples, atoms: Tensor, free: Tensor | None = None
     ) -> Tensor:
         """`atoms` after online steps, in each of which the codes are solved and then the atoms moved."""
@@ -84,28 +92,29 @@ class SparseCoding(Method):
         moves = 1 if free is None else free[:, None].float()
         for fraction, index in zip(trainer.schedule(steps, share=0.8), examples.shuffled(size), strict=False):
             cells = examples.cells(index)
-            codes = self.lasso.prepare(atoms, options.alpha, _ROUGH_PENALTY, _ROUGH_TURNS)(cells)
+            codes = self.lasso.prepare(atoms, options.alpha, _ROUGH_PENALTY, _ROUGH_ITERATIONS)(cells)
             trainer.record(self.lasso.objective(cells, codes, options.alpha))
-            rebuilt = codes @ atoms
-            misses = cells.masked(cells.features - rebuilt)
+            reconstruction = codes @ atoms
+            residuals = cells.masked(cells.features - reconstruction)
             memory = _MEMORY + (1 - _MEMORY) * 0.9 * fraction  # it ends on a mean over many batches
             usage = torch.addmm(usage, codes.T, codes, beta=memory)
-            wanted = torch.addmm(wanted, codes.T, rebuilt + misses, beta=memory)
-            # All atoms move at once, each by a step that bounds the others' pull.
+            wanted = torch.addmm(wanted, codes.T, reconstruction + residuals, beta=memory)
+            # All atoms move at once, each by a step that bounds the effect of the others.
             rates = moves / (usage.abs().sum(1, keepdim=True) + 1e-12)
-            for _ in range(_ATOM_TURNS):
+            for _ in range(_ATOM_ITERATIONS):
                 atoms = normalize(atoms + rates * (wanted - usage @ atoms))
             if fraction < 0.7 and len(idle := ((usage.diagonal()[:, None] == 0) * moves).nonzero()[:size, 0]):
-                worst = misses[misses.square().sum(1).topk(len(idle)).indices]
+                worst = residuals[residuals.square().sum(1).topk(len(idle)).indices]
                 atoms[idle] = normalize(worst + 1e-3 * atoms[idle])
         return atoms
 
-    def _drawn(self, examples: Examples, count: int) -> Tensor:
-        """Atoms like random rows. The noise parts those of rows that are the same."""
+    def _random_atoms(self, examples: Examples, count: int) -> Tensor:
+        """Initial atoms from random rows, with noise that separates those of equal rows."""
         rows = normalize(examples.cells(torch.randint(len(examples), (count,))).features)
         return normalize(rows + 0.3 * normalize(torch.randn_like(rows)))
 
-    def _take(self, atoms: Tensor, trainer: Trainer) -> None:
+    def _set_atoms(self, atoms: Tensor, trainer: Trainer) -> None:
+        """Make `atoms` the dictionary, and tune the solver for them."""
         cells = trainer.examples.sample(_TUNING_ROWS).cells()
         self.lasso.tune(atoms, self.options.alpha, cells)
         if not self.encode(cells).any():
@@ -114,32 +123,34 @@ class SparseCoding(Method):
                 "train again with a lower alpha."
             )
 
-    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
-        """The atoms go as far as the old rows' codes allow. The least used may be handed to a new group."""
-        assert isinstance(anchor.earlier, SparseCoding)
-        old = anchor.widened(anchor.earlier.atoms)
-        settled = self._learned(trainer, trainer.examples, old)
-        tried = [normalize(old.lerp(settled, step)) for step in STEPS]
-        if anchor.has_news:
-            tried += self._with_room(trainer, anchor, old)
-        self.centres.inherit(anchor.earlier.centres)
-        trials = Trials(self, anchor, _LEAST_COSINE)
-        for atoms in tried:
-            self._take(atoms, trainer)
-            trials.consider()
-        trials.keep_best()
+    def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
+        """Move the atoms as far as the old rows' codes allow. The least used may go to a novel group."""
+        assert isinstance(reference.earlier, SparseCoding)
+        old = reference.expand(reference.earlier.atoms)
+        converged = self._learn_atoms(trainer, trainer.examples, old)
+        candidates = [normalize(old.lerp(converged, step)) for step in INTERPOLATIONS]
+        if reference.has_novel_group:
+            candidates += self._reassign_atoms(trainer, reference, old)
+        self.centres.inherit(reference.earlier.centres)
+        search = CandidateSearch(self, reference, _MIN_COSINE)
+        for atoms in candidates:
+            self._set_atoms(atoms, trainer)
+            search.consider()
+        search.restore_best()
 
-    def _with_room(self, trainer: Trainer, anchor: ReferenceSet, old: Tensor) -> Iterator[Tensor]:
+    def _reassign_atoms(self, trainer: Trainer, reference: ReferenceSet, old: Tensor) -> Iterator[Tensor]:
         """Dictionaries whose least used atoms serve the novel rows."""
-        by_use, novel = anchor.steady.codes.square().sum(0).argsort(), anchor.novel.cells()
+        by_use, novel = reference.validation.codes.square().sum(0).argsort(), reference.novel.cells()
         # What the old atoms miss of those rows is a direction that the old rows have little use for.
-        self._take(old, trainer)
+        self._set_atoms(old, trainer)
         missed = novel.masked(novel.features - self.encode(novel) @ old).mean(0, keepdim=True)
         yield old.index_copy(0, by_use[:1], normalize(missed))
-        for share in _HANDED_OVER:
+        for share in _REASSIGNED_SHARES:
             spare = by_use[: math.ceil(share * len(old))]
-            start = old.index_copy(0, spare, self._drawn(anchor.novel, len(spare)))
-            yield self._learned(trainer, anchor.novel, start, torch.zeros(len(old)).index_fill(0, spare, 1))
+            start = old.index_copy(0, spare, self._random_atoms(reference.novel, len(spare)))
+            yield self._learn_atoms(
+                trainer, reference.novel, start, torch.zeros(len(old)).index_fill(0, spare, 1)
+            )
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         codes = self.encode(cells := held_out.take(slice(1000)))

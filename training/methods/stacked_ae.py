@@ -6,14 +6,13 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
 from ..layers.jacobians import squared_norms
-from ..teacher import Teacher
+from ..options import option
 from ..trainer.loop import Batch, Objective, Trainer
 from .supervised_ae import SupervisedAE, SupervisedAEOptions
 
@@ -23,18 +22,16 @@ _MEASURED_ROWS = 1000
 
 
 class StackedAEOptions(SupervisedAEOptions):
-    layers: Literal["plain", "denoising", "contractive"] = Field(
-        default="denoising", description="The sort of autoencoder that each layer is trained as."
+    """The options of `stacked-ae`."""
+
+    layers: Literal["plain", "denoising", "contractive"] = option(
+        "denoising", "The sort of autoencoder that each layer is trained as."
     )
-    noise_level: float = Field(
-        default=0.2,
-        gt=0,
-        lt=1,
-        description="The share of its inputs that a denoising layer loses, or a contractive one's √λ.",
+    noise_level: float = option(
+        0.2, "The share of its inputs that a denoising layer loses, or a contractive one's √λ.", gt=0, lt=1
     )
-    finetune: Literal["reconstruction", "labels", "none"] = Field(
-        default="reconstruction",
-        description="What the whole stack then learns; with labels, it predicts them.",
+    finetune: Literal["reconstruction", "labels", "none"] = option(
+        "reconstruction", "What the whole stack then learns; with labels, it predicts them."
     )
 
 
@@ -43,43 +40,46 @@ class StackedAE(SupervisedAE):
 
     Options = StackedAEOptions
     uses_labels = "optional"
-    activation = nn.ReLU  # as the encoder's, so that each layer of the decoder reads what its mirror wrote
-    stages: dict[str, float]  # the training rows' loss along the way
+    activation = nn.ReLU  # as the encoder's, so each decoder layer mirrors an encoder layer
+    stages: dict[str, float]  # the training rows' loss after each stage
 
     @classmethod
     def wants_labels(cls, options: StackedAEOptions) -> bool:
         return options.finetune == "labels"
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         for name in ("label_weight", "label_noise", "consistency"):
             usual = StackedAEOptions.model_fields[name].default
             if options.finetune != "labels" and getattr(options, name) != usual:
                 raise InvalidOption(f"The option {name} needs finetune=labels; set that, or {name}={usual}.")
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
     def fit(self, trainer: Trainer) -> None:
         options, sample = self.options, trainer.examples.sample(_MEASURED_ROWS)
         self.stages = {}
-        if options.finetune == "none" or self.anchor is None:  # a retrain starts from better than a stack
-            self._note("untrained", sample)
-            self._stack(trainer, sample.cells(), 1.0 if options.finetune == "none" else _GREEDY_SHARE)
-            self._note("stacked", sample)
+        if options.finetune == "none" or self.reference is None:  # a retrain skips the greedy stage
+            self._record_loss("untrained", sample)
+            self._train_layers(trainer, sample.cells(), 1.0 if options.finetune == "none" else _GREEDY_SHARE)
+            self._record_loss("stacked", sample)
         if options.finetune == "labels":
             super().fit(trainer)
         elif options.finetune == "reconstruction":
             objective = Objective(self.parameters(), self.loss, whitens=True)
             trainer.train(options, objective, steps=self.steps(trainer))
-        self._note("final", sample)
+        self._record_loss("final", sample)
 
-    def _stack(self, trainer: Trainer, sample: Cells, share: float) -> None:
+    def _train_layers(self, trainer: Trainer, sample: Cells, share: float) -> None:
         """Train each layer with its mirror in the decoder, from the first up, in `share` of the time."""
-        ups, downs = _layers(self.encoder, 0), _layers(self.decoder, 1)[::-1]
-        options, steps = self.options.part(_LAYER_STEPS), math.ceil(self.steps(trainer) * _LAYER_STEPS)
-        options = options.changed(learning_rate=_LAYER_RATE * options.learning_rate)
+        ups, downs = _split_layers(self.encoder, 0), _split_layers(self.decoder, 1)[::-1]
+        options, steps = (
+            self.options.scale_epochs(_LAYER_STEPS),
+            math.ceil(self.steps(trainer) * _LAYER_STEPS),
+        )
+        options = options.updated(learning_rate=_LAYER_RATE * options.learning_rate)
         for depth, (up, down) in enumerate(zip(ups, downs, strict=True)):
             below = nn.Sequential(*ups[:depth])
-            if depth and self.anchor is None:  # it starts from the mean, or units would be spent on that
+            if depth and self.reference is None:  # it starts from the mean, so no unit has to learn that
                 means = below(sample.features).transpose(0, 1).flatten(1).mean(1)  # of each unit or channel
                 down[-1].get_parameter("bias").copy_(means)
             loss = partial(self._layer_loss, below, up, down)
@@ -102,21 +102,23 @@ class StackedAE(SupervisedAE):
             outputs = up(nn.functional.dropout(inputs, level))
         else:
             outputs = up(inputs)
-        rebuilt = down(outputs).float()
+        reconstruction = down(outputs).float()
         if len(below):
-            misses = rebuilt[*map(slice, inputs.shape)] - inputs  # a map with an odd side comes back longer
+            errors = (
+                reconstruction[*map(slice, inputs.shape)] - inputs
+            )  # a map with an odd side comes back longer
         else:  # cross-entropy's large logits would make a category outweigh all else in the layers above
-            misses = batch.cells.masked(self.kind.expected(rebuilt) - inputs)
-        return (misses.square().flatten(1).sum(1) + penalty).mean()
+            errors = batch.cells.masked(self.kind.expected(reconstruction) - inputs)
+        return (errors.square().flatten(1).sum(1) + penalty).mean()
 
-    def _note(self, stage: str, sample: Examples) -> None:
+    def _record_loss(self, stage: str, sample: Examples) -> None:
         self.stages[stage] = float(self.loss(sample.batch(torch.arange(len(sample)))))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         return {"stages": self.stages}
 
 
-def _layers(network: nn.Sequential, shift: Literal[0, 1]) -> list[nn.Sequential]:
+def _split_layers(network: nn.Sequential, shift: Literal[0, 1]) -> list[nn.Sequential]:
     """`network` cut just before each module that has weights, or with `shift` just after."""
     parts = list(network)
     weighted = [at + shift for at, part in enumerate(parts) if list(part.parameters())]

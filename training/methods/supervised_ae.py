@@ -9,34 +9,28 @@ from torch import Tensor, nn
 from ..data import noise
 from ..data.examples import Examples
 from ..features import Cells
+from ..latent_model import DECODING, ModelContext
 from ..layers.targets import Readout
-from ..options import Auto, GeneratorOptions, default_latent
-from ..teacher import Teacher
+from ..options import Auto, EncoderDecoderOptions, default_latent, option
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import DECODING, ModelContext
-from .neural import NeuralMethod
+from .base import NeuralMethod
 
 _HEAD_UNITS = 64
 _FEW_LABELS = 50  # a table with more needs less noise
-_HIDDEN = 0.4  # the share of cells that are hidden beside noise of one deviation
+_HIDDEN_SHARE = 0.4  # the share of cells that are hidden, at a noise of one standard deviation
 
 
-class SupervisedAEOptions(GeneratorOptions):
-    label_weight: float = Field(
-        default=1.0,
-        gt=0,
-        le=1e4,
-        description="The weight λ of the labels' loss, scaled to the rows' variance.",
+class SupervisedAEOptions(EncoderDecoderOptions):
+    """The options of `supervised-ae`."""
+
+    label_weight: float = option(
+        1.0, "The weight λ of the labels' loss, scaled to the rows' variance.", gt=0, le=1e4
     )
-    label_noise: Annotated[float, Field(ge=0, le=2)] | Auto = Field(
-        default="auto",
-        description="The most noise on rows whose labels are learned, in deviations; auto is up to 1.",
+    label_noise: Annotated[float, Field(ge=0, le=2)] | Auto = option(
+        "auto", "The most noise on rows whose labels are learned, in deviations; auto is up to 1."
     )
-    consistency: float = Field(
-        default=3.0,
-        ge=0,
-        le=1e4,
-        description="How firmly an unlabelled row keeps its prediction under that noise.",
+    consistency: float = option(
+        3.0, "How firmly an unlabelled row keeps its prediction under that noise.", ge=0, le=1e4
     )
 
 
@@ -48,17 +42,16 @@ class SupervisedAE(NeuralMethod):
     uses_labels = "always"
     activation: ClassVar[type[nn.Module]] = nn.SiLU  # the decoder's
 
-    def __init__(self, options: SupervisedAEOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
-        self.encoder = self.backbone.encoder(self.code_size)
-        self.decoder = self.backbone.decoder(self.code_size, self.activation)
+    def __init__(self, options: SupervisedAEOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
+        self.build_autoencoder(self.activation)
         self.head = Readout(self.code_size, self.targets.widths, _HEAD_UNITS)
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         if examples.kind.shape is None:  # a label may need a unit of its own
             options = options.with_auto(latent=default_latent(examples.kind) + examples.labels.shape[1])
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
     def scores(self, cells: Cells, codes: Tensor) -> Tensor:
         return self.head(codes)
@@ -74,14 +67,14 @@ class SupervisedAE(NeuralMethod):
         def loss(batch: Batch) -> Tensor:
             cells, known = batch.cells, next(labelled)
             codes = self.encode(cells)
-            rebuilding = self.kind.loss(self.decode(codes), cells).mean()
-            predicting = self.targets.loss(self._noisy_scores(known.cells, level), known.labels)
+            error = self.reconstruction_loss(codes, cells)
+            label_loss = self.targets.loss(self._noisy_scores(known.cells, level), known.labels)
             if share < 1 and options.consistency and level:  # Laine and Aila (2017)
                 drift = self.targets.imitation(self._noisy_scores(cells, level), self.head(codes).detach())
-                trust = min(1, 2 * batch.fraction)  # early guesses count little
-                predicting = predicting + options.consistency * (1 - share) * trust * drift
-            # Few labels get less say, or the codes would learn them by heart.
-            return rebuilding + options.label_weight * share**0.5 * cells.variance * predicting
+                ramp = min(1, 2 * batch.fraction)  # early predictions count little
+                label_loss = label_loss + options.consistency * (1 - share) * ramp * drift
+            # Few labels get less weight, or the codes would overfit them.
+            return error + options.label_weight * share**0.5 * cells.variance * label_loss
 
         objective = Objective(self.parameters(), loss, whitens=True)
         trainer.train(options, objective, steps=self.steps(trainer))
@@ -89,4 +82,4 @@ class SupervisedAE(NeuralMethod):
     def _noisy_scores(self, cells: Cells, level: float) -> Tensor:
         strength = level * torch.rand_like(cells.features[:, :1])  # (rows, 1)
         jittered = noise.gaussian(self.kind, cells, strength * (cells.variance / self.kind.width).sqrt())
-        return self.head(self.encode(noise.hidden(self.kind, jittered, _HIDDEN * strength)))
+        return self.head(self.encode(noise.hidden(self.kind, jittered, _HIDDEN_SHARE * strength)))

@@ -10,34 +10,33 @@ from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
 from ..hub.encoder import backbone_in
+from ..latent_model import ModelContext
 from ..layers.jacobians import leading_tangents
-from ..options import Auto, Count
+from ..options import Auto, Count, option
 from ..retrain.reference import ReferenceSet
-from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
-from .base import ModelContext
-from .neural import NeuralMethod
+from .base import NeuralMethod
 from .transfer import Finetune, Transfer, TransferOptions
 
-_MOST_TANGENTS = 16
+_MAX_TANGENTS = 16
 _IMAGE_STEP, _TABLE_STEP = 0.4, 0.15  # a table's leading tangents often cross from one class to the next
-_ATLAS_ROWS, _ATLAS_VALUES = 5000, 2**26
+_ATLAS_ROWS, _ATLAS_VALUES = 5000, 2**26  # the atlas is the paper's name for the rows' tangents
 _CHUNK_VALUES = 2**17  # features; a chunk's Jacobians are up to 64 times that
 _ATLAS_SHARE = 0.25  # of a time limit
 
 
 class TangentClassifierOptions(TransferOptions):
+    """The options of `tangent-classifier`."""
+
     finetune: Finetune = True
-    tangents: Count | Auto = Field(
-        default="auto",
-        description="The singular vectors at each row; auto is half of the code size, up to 16.",
+    tangents: Count | Auto = option(
+        "auto", "The singular vectors at each row; auto is half of the code size, up to 16."
     )
-    tangent_weight: float = Field(
-        default=1.0, ge=0, le=1e4, description="The weight β of a prediction's change along the tangents."
+    tangent_weight: float = option(
+        1.0, "The weight β of a prediction's change along the tangents.", ge=0, le=1e4
     )
-    tangent_step: Annotated[float, Field(gt=0, le=10)] | Auto = Field(
-        default="auto",
-        description="The step along them, as a share of a row's length; auto is 0.4, or 0.15 for a table.",
+    tangent_step: Annotated[float, Field(gt=0, le=10)] | Auto = option(
+        "auto", "The step along them, as a share of a row's length; auto is 0.4, or 0.15 for a table."
     )
 
 
@@ -48,8 +47,8 @@ class TangentClassifier(Transfer):
     needs_source = True
     atlas: tuple[Examples, Tensor] | None = None  # in a fit: rows, and tangents `(rows, tangents, width)`
 
-    def __init__(self, options: TangentClassifierOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: TangentClassifierOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         if not isinstance(self.source, NeuralMethod) or backbone_in(self):
             raise InvalidOption(
                 "The model of --from gives no tangents, which are the slopes of a small trained network; "
@@ -62,26 +61,26 @@ class TangentClassifier(Transfer):
             )
 
     @classmethod
-    def settle(cls, options: TangentClassifierOptions, examples: Examples, teacher: Teacher | None) -> Any:
-        settled = super().settle(options, examples, teacher)
-        rank = min(settled.latent, examples.kind.width)
-        settled = settled.with_auto(
-            tangents=max(1, min(_MOST_TANGENTS, rank // 2)),
+    def resolve_options(cls, options: TangentClassifierOptions, examples: Examples) -> Any:
+        resolved = super().resolve_options(options, examples)
+        rank = min(resolved.latent, examples.kind.width)
+        resolved = resolved.with_auto(
+            tangents=max(1, min(_MAX_TANGENTS, rank // 2)),
             tangent_step=_IMAGE_STEP if examples.kind.shape else _TABLE_STEP,
         )
-        if settled.tangents > rank:
+        if resolved.tangents > rank:
             raise InvalidOption(
                 f"The option tangents={options.tangents} is more than the {rank} that the model of --from "
                 "has; ask for fewer."
             )
-        return settled
+        return resolved
 
-    def refit(self, trainer: Trainer, anchor: ReferenceSet) -> None:
-        self._chart(trainer)  # before the encoder takes the earlier version's fine-tuned weights
-        super().refit(trainer, anchor)
+    def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
+        self._build_atlas(trainer)  # before the encoder takes the earlier version's fine-tuned weights
+        super().refit(trainer, reference)
 
     def fit(self, trainer: Trainer) -> None:
-        self._chart(trainer)
+        self._build_atlas(trainer)
         self.fit_head(trainer, share=0.15)
         if self.is_frozen:
             labelled, objective = trainer.examples.labelled(), Objective(self.head.parameters(), self.loss)
@@ -91,15 +90,15 @@ class TangentClassifier(Transfer):
             self.fit_whole(trainer)
         self.atlas = None
 
-    def _chart(self, trainer: Trainer) -> None:
-        """Find the tangents of as many rows, labelled or not, as there is room and time for."""
+    def _build_atlas(self, trainer: Trainer) -> None:
+        """Find the tangents of as many rows, labelled or not, as moved is room and time for."""
         if self.atlas or not self.options.tangent_weight:
             return
         count, width, examples = self.options.tangents, self.kind.width, trainer.examples
-        places = torch.randperm(len(examples))[: max(1, min(_ATLAS_ROWS, _ATLAS_VALUES // (count * width)))]
-        chunks = places.split(max(1, _CHUNK_VALUES // max(width, 256)))
+        rows = torch.randperm(len(examples))[: max(1, min(_ATLAS_ROWS, _ATLAS_VALUES // (count * width)))]
+        chunks = rows.split(max(1, _CHUNK_VALUES // max(width, 256)))
         in_time = zip(trainer.schedule(len(chunks), _ATLAS_SHARE), chunks, strict=False)
-        tangents = [leading_tangents(self.encode, examples.cells(rows), count).half() for _, rows in in_time]
+        tangents = [leading_tangents(self.encode, examples.cells(at), count).half() for _, at in in_time]
         self.atlas = examples.take(torch.cat(chunks[: len(tangents)])), torch.cat(tangents)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -109,9 +108,9 @@ class TangentClassifier(Transfer):
         index = torch.randint(len(examples), (options.batch_size,))
         cells, basis = examples.cells(index), tangents[index].float()  # (rows, tangents, width)
         # Σᵤ ‖∂o/∂x · u‖², as a finite difference along a random mixture of the tangents u.
-        reach = options.tangent_step * (cells.variance / options.tangents).sqrt()
-        step = (reach * torch.randn_like(basis[:, :, :1]) * basis).sum(1)
-        there = self.head(self.encode(Cells(cells.masked(cells.features + step), cells.given)))
+        length = options.tangent_step * (cells.variance / options.tangents).sqrt()
+        step = (length * torch.randn_like(basis[:, :, :1]) * basis).sum(1)
+        moved = self.head(self.encode(Cells(cells.masked(cells.features + step), cells.given)))
         with torch.no_grad():
-            here = self.head(self.encode(cells))
-        return super().loss(batch) + options.tangent_weight * self.targets.imitation(there, here)
+            unmoved = self.head(self.encode(cells))
+        return super().loss(batch) + options.tangent_weight * self.targets.imitation(moved, unmoved)

@@ -4,43 +4,40 @@ import math
 from typing import Any
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.augment import binarised
 from ..data.examples import UNLABELLED, Examples
 from ..features import Cells
+from ..latent_model import ModelContext
 from ..layers.variational import ClassPrior, Posterior
-from ..teacher import Teacher
+from ..options import option
 from ..trainer.loop import Batch, Trainer
-from .base import ModelContext
-from .bottleneck import Bottleneck, BottleneckOptions
-from .neural import NeuralMethod
+from .autoencoder import Autoencoder, AutoencoderOptions
+from .base import NeuralMethod
 
-# Of the schedule. With the KL at full weight from the start, units switch off before they are of use.
+# Shares of the schedule. With the KL at full weight from the start, units switch off before they are of use.
 _KL_WARM_UP, _KL_WARM_UP_ON_IMAGES = 0.3, 0.1
-_WEIGHTED_FROM = 0.9  # of the schedule
+_WEIGHTED_FROM = 0.9  # the share of the schedule after which the loss is importance-weighted
 _MEASURED_SAMPLES = 50
 _MEASURED_CELLS = 2**19
-_ACTIVE_VARIANCE = 0.01
+_ACTIVE_VARIANCE = 0.01  # a unit whose mean varies more than this among the rows counts as active
 
 
-class VAEOptions(BottleneckOptions):
-    beta: float = Field(default=1.0, gt=0, le=1000, description="The weight of the KL term; 1 is the ELBO.")
-    binarise: bool = Field(
-        default=False, description="Learn from black and white draws of the images, fresh at each step."
-    )
-    importance_samples: int = Field(
-        default=1, ge=1, le=64, description="Draws of each row's code in the last tenth of the fit."
-    )
+class VAEOptions(AutoencoderOptions):
+    """The options of `vae`."""
+
+    beta: float = option(1.0, "The weight of the KL term; 1 is the ELBO.", gt=0, le=1000)
+    binarise: bool = option(False, "Learn from black and white draws of the images, fresh at each step.")
+    importance_samples: int = option(1, "Draws of each row's code in the last tenth of the fit.", ge=1, le=64)
 
 
-class Variational(NeuralMethod):
-    """The networks of q(z|x), p(x|z) and p(z)."""
+class VariationalMethod(NeuralMethod):
+    """The base of `vae` and `vae-gan`: the networks of q(z|x), p(x|z) and p(z)."""
 
-    def __init__(self, options: Any, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: Any, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.trunk, hidden = self.backbone.trunk()
         self.mean = nn.Linear(hidden, self.code_size)
         self.log_variance = nn.Linear(hidden, self.code_size)
@@ -51,26 +48,27 @@ class Variational(NeuralMethod):
         return self.mean(self.trunk(cells.features))
 
     def posterior(self, cells: Cells) -> Posterior:
+        """q(z|x) for each row."""
         hidden = self.trunk(cells.features)
         return Posterior.of(self.mean(hidden), self.log_variance(hidden))
 
 
-class VAE(Variational, Bottleneck):
+class VAE(VariationalMethod, Autoencoder):
     """A variational autoencoder. A code is the posterior's mean."""
 
     Options = VAEOptions
 
-    def __init__(self, options: VAEOptions, setting: ModelContext) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: VAEOptions, context: ModelContext) -> None:
+        super().__init__(options, context)
         self.backbone.strengthen(self.trunk, self.decoder)
 
     @classmethod
-    def settle(cls, options: Any, examples: Examples, teacher: Teacher | None) -> Any:
+    def resolve_options(cls, options: Any, examples: Examples) -> Any:
         if options.binarise and examples.kind.shape is None:
             raise InvalidOption("Only images can be binarised; leave out the option binarise.")
-        return super().settle(options, examples, teacher)
+        return super().resolve_options(options, examples)
 
-    def varied(self, batch: Batch, trainer: Trainer) -> Cells:
+    def augment(self, batch: Batch, trainer: Trainer) -> Cells:
         return binarised(self.kind, batch.cells) if self.options.binarise else batch.cells
 
     def loss(self, batch: Batch) -> Tensor:
@@ -81,8 +79,8 @@ class VAE(Variational, Bottleneck):
         if (count := self.options.importance_samples) > 1 and batch.fraction >= _WEIGHTED_FROM:
             weights = self._log_weights(batch.cells, posterior, prior_mean[:, None], count, beta)
             return -_log_mean_exp(weights).mean()
-        surprise = self.kind.surprise(self.decode(posterior.drawn()), batch.cells)  # -log p(x|z), (rows,)
-        return (surprise + beta * posterior.kl(prior_mean)).mean()
+        nll = self.kind.surprise(self.decode(posterior.drawn()), batch.cells)  # -log p(x|z), (rows,)
+        return (nll + beta * posterior.kl(prior_mean)).mean()
 
     def bounds(self, cells: Cells, samples: int) -> tuple[Tensor, Tensor]:
         """Two lower bounds on each row's log p(x), in nats: the ELBO, and the importance-sampled one.

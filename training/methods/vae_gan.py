@@ -1,69 +1,63 @@
-"""Larsen et al. (2016): a VAE whose decoder is a GAN's generator, and whose rows are compared as its
-discriminator sees them.
-"""
+"""Larsen et al. (2016): a VAE whose decoder is a GAN's generator, with a loss on discriminator features."""
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from ..layers.discriminator import Discriminator, Leaky
-from ..options import BatchSize, GeneratorOptions
+from ..options import BatchSize, EncoderDecoderOptions, option
 from ..trainer.loop import Batch, Objective, Trainer
-from .vae import Variational
+from .vae import VariationalMethod
 
-_R1 = 0.01
+_R1 = 0.01  # the weight of the discriminator's gradient penalty
 _KL_WARM_UP = 0.2  # of the schedule
 
 
-class VAEGANOptions(GeneratorOptions):
+class VAEGANOptions(EncoderDecoderOptions):
+    """The options of `vae-gan`."""
+
     batch_size: BatchSize = 64
-    similarity_weight: float = Field(
-        default=1.0,
-        ge=0,
-        le=100,
-        description="The learned similarity's weight, in units of the rows' variance.",
+    similarity_weight: float = option(
+        1.0, "The learned similarity's weight, in units of the rows' variance.", ge=0, le=100
     )
-    adversarial_weight: float = Field(
-        default=0.2, ge=0, le=100, description="The GAN loss's weight, likewise."
-    )
-    cell_weight: float = Field(
-        default=0.5, ge=0, le=100, description="The weight of the plain likelihood; the paper's is 0."
-    )
+    adversarial_weight: float = option(0.2, "The GAN loss's weight, likewise.", ge=0, le=100)
+    cell_weight: float = option(0.5, "The weight of the plain likelihood; the paper's is 0.", ge=0, le=100)
 
 
-class VAEGAN(Variational):
+class VAEGAN(VariationalMethod):
     """A variational autoencoder with a learned similarity, for sharper rows than `vae` makes."""
 
     Options = VAEGANOptions
-    scatters = False
+    decodes_means = False
 
     def fit(self, trainer: Trainer) -> None:
         options, network = self.options, self.backbone.encoder(Discriminator.outputs(self.classes), Leaky)
         discriminator = Discriminator(network, _R1).to(trainer.examples.device)
-        forged = torch.empty(0)
+        fake = torch.empty(0)
 
         def vae_loss(batch: Batch) -> Tensor:
-            nonlocal forged
+            nonlocal fake
             cells, posterior, centre = batch.cells, self.posterior(batch.cells), self.prior(batch.classes)
             kl = posterior.kl(centre).mean()
-            rebuilt = self.decode(posterior.drawn())
+            reconstruction = self.decode(posterior.drawn())
             sampled = self.decode(centre.detach() + torch.randn_like(posterior.mean))
-            forged = torch.cat([cells.masked(self.kind.as_features(rows)) for rows in (rebuilt, sampled)])
+            fake = torch.cat(
+                [cells.masked(self.kind.as_features(rows)) for rows in (reconstruction, sampled)]
+            )
 
-            seen, real = discriminator.body(forged), discriminator.body(cells.features).detach().float()
-            # A Gaussian on the discriminator's last hidden layer, whose scale is forever changing.
+            hidden, real = discriminator.body(fake), discriminator.body(cells.features).detach().float()
+            # A Gaussian on the discriminator's last hidden layer, whose scale changes during the fit.
             scale = real.var(0, correction=0).mean().clamp(min=1e-8)
-            similarity = (seen[: len(real)] - real).square().mean() / scale
-            doubt = discriminator.doubt(seen, batch.classes.repeat(2))
-            learned = options.similarity_weight * similarity + options.adversarial_weight * doubt
+            similarity = (hidden[: len(real)] - real).square().mean() / scale
+            adversarial = discriminator.doubt(hidden, batch.classes.repeat(2))
+            learned = options.similarity_weight * similarity + options.adversarial_weight * adversarial
             return (
                 min(1, batch.fraction / _KL_WARM_UP) * kl
-                + options.cell_weight * self.kind.surprise(rebuilt, cells).mean()
+                + options.cell_weight * self.kind.surprise(reconstruction, cells).mean()
                 + cells.variance * learned
             )
 
         def discriminator_loss(batch: Batch) -> Tensor:
-            return discriminator.loss(batch.cells.features, forged, batch.classes)
+            return discriminator.loss(batch.cells.features, fake, batch.classes)
 
         trainer.train(
             options,

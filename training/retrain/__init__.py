@@ -1,10 +1,8 @@
-"""What makes a new version a drop-in for the promoted one.
+"""Retraining: making a new version a drop-in for the promoted one, with the same codes and cluster numbers.
 
-inheritance  the old scaling and weights, stretched over any new categories
-novelty      which of the new rows are unlike the old ones
-anchor       the rows that must keep their answers, and those answers
-tether       holds a descending method to them
-trials       holds a method that does not descend
-maps         the trials of a Kohonen map
-newcomers    centres for a group that is really new
+warm_start      starts from the old scaling and weights, extended to any new categories
+novelty         finds the new rows that are unlike the old ones
+reference       records the old model's outputs for the other rows
+stability       keeps the new model close to those outputs
+novel_clusters  adds centres for a group that is really new
 """

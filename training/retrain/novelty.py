@@ -1,6 +1,6 @@
-"""Which new rows lie where the old data had none, and whether they are a group or only strays.
+"""Novelty detection: which new rows lie where the old data had none, and whether they form a group.
 
-An anomaly score misses most of a group that the old model happens to rebuild well, such as an eleventh
+An anomaly score misses most of a group that the old model happens to reconstruct well, such as an eleventh
 digit. But such a row has many new neighbours before its first old ones, and that can be counted.
 """
 
@@ -9,49 +9,49 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_REFERENCE_ROWS = 3000
-_DIMENSIONS = 32
-_VOTERS = 10
-_OLD_NEIGHBOURS = 2  # not 1, so that a stray old row does not vouch for a whole group
-# How many old rows chance would have put in a place that has none: around one row, and in all such places.
-_SURPRISING, _CONVINCING = 6, 12
-_LEAST_GROUP = 0.03  # of the new rows
-_FEWEST_IN_A_GROUP = 8
-_EVERYTHING = 0.8  # when more of the rows than this are novel, all the data has moved, as dates do
+_MAX_NEIGHBOUR_ROWS = 3000
+_DIMENSIONS = 32  # wider rows are first projected on principal axes
+_VOTERS = 10  # the nearest new rows, which decide together whether a row is novel
+_OLD_NEIGHBOURS = 2  # not 1, so that one old outlier cannot hide a whole new group
+# How many old rows a region that has none would be expected to hold: around one row, and in all such regions.
+_EXPECTED_NEARBY, _EXPECTED_IN_ALL = 6, 12
+_MIN_GROUP_SHARE, _MIN_GROUP_ROWS = 0.03, 8  # fewer novel rows are outliers and not a group
+_MAX_NOVEL_SHARE = 0.8  # past this, all the data has shifted, as dates do
 
 
 class Novelty(NamedTuple):
+    """Which new rows are unlike any old one."""
+
     rows: Tensor  # (rows,), boolean
-    is_news: bool  # whether they hold a group
+    has_group: bool  # whether they form a group, and are not only outliers
 
 
-def least_group(rows: int) -> float:
-    """Fewer than this, among so many `rows`, are strays."""
-    return max(_FEWEST_IN_A_GROUP, _LEAST_GROUP * rows)
+def min_group_size(rows: int) -> float:
+    """The fewest of so many `rows` that count as a group."""
+    return max(_MIN_GROUP_ROWS, _MIN_GROUP_SHARE * rows)
 
 
-def find_novelty(new: Tensor, old: Tensor, odd: Tensor) -> Novelty:
-    """From the rows' features, `(rows, width)`, and whether the old model finds each new row `odd`."""
-    nothing = Novelty(torch.zeros_like(odd), False)
+def find_novelty(new: Tensor, old: Tensor, is_anomaly: Tensor) -> Novelty:
+    """Compare the features of `new` and `old` rows. `is_anomaly` is the old model's view of each new one."""
+    nothing = Novelty(torch.zeros_like(is_anomaly), False)
     if len(new) <= _VOTERS or len(old) < _OLD_NEIGHBOURS:
         return nothing
-    chosen = torch.randperm(len(new))[:_REFERENCE_ROWS]
+    chosen = torch.randperm(len(new))[:_MAX_NEIGHBOUR_ROWS]
     if min(new.shape[1], len(chosen)) > _DIMENSIONS:
         axes = torch.pca_lowrank(new[chosen], q=_DIMENSIONS)[2]
         new, old = new @ axes, old @ axes
-    reference = new[chosen]
-    reach = torch.cdist(reference, old).kthvalue(_OLD_NEIGHBOURS, keepdim=True).values
+    sample = new[chosen]
+    radius = torch.cdist(sample, old).kthvalue(_OLD_NEIGHBOURS, keepdim=True).values
     # The margin leaves out rows that tie, as rows of categories do.
-    nearer = (torch.cdist(reference, reference) < 0.999 * reach - 0.01).sum(1)
-    expected = nearer * (len(old) / len(reference))
+    new_neighbours = (torch.cdist(sample, sample) < 0.999 * radius - 0.01).sum(1)
+    expected_old = new_neighbours * (len(old) / len(sample))
 
-    voters = torch.cat(
-        [torch.cdist(rows, reference).topk(_VOTERS, largest=False).indices for rows in new.split(2048)]
-    )
-    apart = expected[voters].median(1).values > _SURPRISING
-    among_odd = odd & (odd[chosen][voters].float().mean(1) > 0.7)
-    rows, least = apart | odd, least_group(len(new))
-    if rows.float().mean() > _EVERYTHING:
+    voters = [torch.cdist(rows, sample).topk(_VOTERS, largest=False).indices for rows in new.split(2048)]
+    voters = torch.cat(voters)
+    is_isolated = expected_old[voters].median(1).values > _EXPECTED_NEARBY
+    among_anomalies = is_anomaly & (is_anomaly[chosen][voters].float().mean(1) > 0.7)
+    is_novel, least = is_isolated | is_anomaly, min_group_size(len(new))
+    if is_novel.float().mean() > _MAX_NOVEL_SHARE:
         return nothing
-    is_news = among_odd.sum() >= least or apart.sum() >= max(least, _CONVINCING * len(new) / len(old))
-    return Novelty(rows, bool(is_news))
+    least_isolated = max(least, _EXPECTED_IN_ALL * len(new) / len(old))
+    return Novelty(is_novel, bool(among_anomalies.sum() >= least or is_isolated.sum() >= least_isolated))

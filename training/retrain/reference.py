@@ -1,112 +1,113 @@
-"""The rows whose answers a retrain must keep, and the promoted version's answers for them."""
+"""The reference set: the rows whose codes and clusters a retrain must keep, and the old model's outputs."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.examples import Examples
+from ...models.backbones import affordable
+from ..data.examples import UNLABELLED, Examples
 from ..features.ratings import Ratings
+from ..hub.encoder import backbone_in
+from ..latent_model import LatentModel
+from ..network import Network
 from .novelty import find_novelty
 
-if TYPE_CHECKING:
-    from ..methods import Method
-    from ..network import Network
-
-_MOST_ROWS = 20_000
-_MOST_WITNESSES = 2000
-_RECALLED_ROWS = 5000
+_MAX_NEW_ROWS, _MAX_OLD_ROWS, _MAX_GENERATED_ROWS = 20_000, 2000, 5000
+_BACKBONE_SECONDS = 8  # for running the old model's pretrained backbone, if it has one
 
 
-class Parent(NamedTuple):
-    """The version that a retrain starts from. Each of its vocabularies begins the new one."""
-
-    network: "Network"
-    held_out: np.ndarray  # encoded rows, (rows, columns)
-    classes: tuple[str | bool | int | float, ...] = ()
-    most_recalled: int = _RECALLED_ROWS  # rows for it to generate
-
-
-class Answers(NamedTuple):
-    """Rows, and what one model makes of them."""
+class EncodedRows(NamedTuple):
+    """Rows, with the codes and clusters that one model gives them."""
 
     examples: Examples
     codes: Tensor  # (rows, code_size)
     clusters: Tensor  # (rows,)
 
     @classmethod
-    def of(cls, method: "Method", examples: Examples) -> "Answers":
-        codes, clusters, known = [], [], examples.inputs[:, : method.kind.columns]
-        if known.shape != examples.inputs.shape:  # ratings of new items are free to move a user's code
-            examples = _unlabelled(examples, known)
+    def of(cls, model: LatentModel, examples: Examples) -> Self:
+        """Encode and cluster `examples`."""
+        codes, clusters, inputs = [], [], examples.inputs[:, : model.kind.columns]
+        if inputs.shape != examples.inputs.shape:  # ratings of new items are free to move a user's code
+            examples = _examples_like(examples, inputs)
         for span in examples.spans():
-            cells = method.kind.cells(known[span], examples.has_gaps)
-            codes.append(method.encode(cells))
-            clusters.append(method.cluster(cells, codes[-1])["clusters"])
+            cells = model.kind.cells(inputs[span], examples.has_gaps)
+            codes.append(model.encode(cells))
+            clusters.append(model.cluster(cells, codes[-1])["clusters"])
         return cls(examples, torch.cat(codes), torch.cat(clusters))
 
-    def joined(self, other: "Answers") -> "Answers":
+    def concat(self, other: "EncodedRows") -> "EncodedRows":
+        """These rows followed by those of `other`."""
         rows = [part.examples.inputs.to(self.examples.kind.dtype) for part in (self, other)]
-        examples = _unlabelled(self.examples, torch.cat(rows))
-        return Answers(
-            examples, torch.cat([self.codes, other.codes]), torch.cat([self.clusters, other.clusters])
-        )
+        codes, clusters = torch.cat([self.codes, other.codes]), torch.cat([self.clusters, other.clusters])
+        return EncodedRows(_examples_like(self.examples, torch.cat(rows)), codes, clusters)
 
 
 @dataclass(frozen=True)
 class ReferenceSet:
-    earlier: "Method"
-    slots: Tensor  # (earlier width,): where each of its features now lies
-    keeps_clusters: bool  # unless another number of them was asked for
+    """What a retrain knows of the earlier model, and of how the new rows differ from the old."""
+
+    earlier: LatentModel
+    positions: Tensor  # (earlier width,): the index of each old feature among the new features
+    keeps_clusters: bool  # false if another number or sort of clusters was asked for
     sample: Examples  # of the new training rows
-    novel: Examples  # those unlike any old row, whose answers are free to change
-    has_news: bool  # whether they hold a group, and not only strays
-    familiar: Answers  # the rest of the sample
-    steady: Answers  # `familiar`, then the old held-out rows: for choosing, never for descending
-    recalled: Answers  # `familiar`, and rows that the old model generates, which speak for vanished groups
+    novel: Examples  # those of `sample` that are unlike any old row, whose outputs are free to change
+    has_novel_group: bool  # whether they form a group, and are not only outliers
+    known: EncodedRows  # the rest of `sample`
+    validation: EncodedRows  # `known`, then the old held-out rows: to choose among fits, never to train on
+    replay: EncodedRows  # `known`, then rows from the old model's generator, which cover vanished groups
 
-    @classmethod
-    def of(cls, parent: Parent, examples: Examples, slots: Tensor, keeps_clusters: bool) -> "ReferenceSet":
-        """`examples` are the new training rows, in the inherited scaling."""
-        earlier, sample = parent.network.method, examples.sample(_MOST_ROWS)
-        witnesses = _unlabelled(examples, torch.from_numpy(parent.held_out)).sample(_MOST_WITNESSES)
-        novel, has_news = find_novelty(
-            sample.cells().features, witnesses.cells().features, _is_odd(parent, sample)
-        )
-        familiar = recalled = Answers.of(earlier, sample.take(~novel))
-        if earlier.decodes and not isinstance(earlier.kind, Ratings):  # no real user rates every item
-            made = _generated(parent.network, parent.most_recalled)
-            recalled = familiar.joined(Answers.of(earlier, _unlabelled(examples, made)))
-        steady = familiar.joined(Answers.of(earlier, witnesses))
-        return cls(
-            earlier, slots, keeps_clusters, sample, sample.take(novel), has_news, familiar, steady, recalled
-        )
-
-    def widened(self, points: Tensor) -> Tensor:
+    def expand(self, points: Tensor) -> Tensor:
         """Old features `(points, earlier width)` as new ones, with 0 for each new category."""
-        return points.new_zeros(len(points), self.sample.kind.width).index_copy(1, self.slots, points)
+        return points.new_zeros(len(points), self.sample.kind.width).index_copy(1, self.positions, points)
 
 
-def _unlabelled(like: Examples, inputs: Tensor) -> Examples:
-    """Old rows have gaps for any items that a model of ratings has gained."""
+class Parent(NamedTuple):
+    """The version that a retrain starts from. Each of its vocabularies is a prefix of the new one."""
+
+    network: Network
+    held_out: np.ndarray  # encoded rows, (rows, columns)
+    classes: tuple[str | bool | int | float, ...] = ()  # of its condition
+
+    def reference_set(self, model: LatentModel, examples: Examples, positions: Tensor) -> ReferenceSet:
+        """Build the reference set for the new `model`, from its training rows in the inherited scaling."""
+        earlier = self.network.method
+        generated_count = min(_MAX_GENERATED_ROWS, max(256, 2**22 // earlier.kind.width))
+        if backbone := backbone_in(earlier):
+            most = max(32, affordable(backbone.cost, _BACKBONE_SECONDS))
+            examples, generated_count = examples.sample(most), min(most, generated_count)
+        sample = examples.sample(_MAX_NEW_ROWS)
+        old = _examples_like(examples, torch.from_numpy(self.held_out)).sample(_MAX_OLD_ROWS)
+        novelty = find_novelty(sample.cells().features, old.cells().features, self._is_anomaly(sample))
+        known = replay = EncodedRows.of(earlier, sample.take(~novelty.rows))
+        if earlier.decodes and not isinstance(earlier.kind, Ratings):  # no real user rates every item
+            generated = self.network.draw_rows(torch.full((generated_count,), UNLABELLED))
+            replay = known.concat(EncodedRows.of(earlier, _examples_like(examples, generated)))
+        same_count = model.options.clusters == earlier.options.clusters
+        return ReferenceSet(
+            earlier=earlier,
+            positions=positions,
+            keeps_clusters=same_count and model.clusters_by_graph == earlier.clusters_by_graph,
+            sample=sample,
+            novel=sample.take(novelty.rows),
+            has_novel_group=novelty.has_group,
+            known=known,
+            validation=known.concat(EncodedRows.of(earlier, old)),
+            replay=replay,
+        )
+
+    def _is_anomaly(self, sample: Examples) -> Tensor:
+        if not self.network.method.decodes:
+            return torch.zeros(len(sample), dtype=torch.bool)
+        inputs = sample.inputs[:, : self.network.method.kind.columns]
+        chunks = (self.network.run("reconstruct", {"inputs": inputs[at].numpy()}) for at in sample.spans())
+        return torch.cat([torch.from_numpy(fields["anomaly_scores"]) for fields in chunks]) > 1
+
+
+def _examples_like(like: Examples, inputs: Tensor) -> Examples:
+    """`inputs` as unlabelled examples. Items that a model of ratings has gained are missing in old rows."""
     if gained := like.kind.columns - inputs.shape[1]:
         inputs = torch.nn.functional.pad(inputs, (0, gained), value=torch.nan)
     return Examples.of(like.kind, inputs)
-
-
-def _is_odd(parent: Parent, sample: Examples) -> Tensor:
-    if not parent.network.method.decodes:
-        return torch.zeros(len(sample), dtype=torch.bool)
-    known = sample.inputs[:, : parent.network.method.kind.columns]
-    answers = (parent.network.run("reconstruct", {"inputs": known[at].numpy()}) for at in sample.spans())
-    return torch.cat([torch.from_numpy(fields["anomaly_scores"]) for fields in answers]) > 1
-
-
-def _generated(network: "Network", most: int) -> Tensor:
-    count = min(most, max(256, 2**22 // network.method.kind.width))
-    noise = torch.randn(count, *network.layouts()["generate"]["noise"][1]).numpy()
-    return torch.from_numpy(
-        network.run("generate", {"noise": noise, "condition": np.full(count, -1)})["outputs"]
-    )

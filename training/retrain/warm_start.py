@@ -1,4 +1,4 @@
-"""The promoted version's scaling and weights, in a model whose vocabularies may have grown."""
+"""Warm start: copy the promoted version's scaling and weights into a model that may have more categories."""
 
 import torch
 from torch import Tensor, nn
@@ -13,50 +13,50 @@ from ..features.table import Table
 def inherit_scaling(kind: DataKind, earlier: DataKind) -> Tensor:
     """Make the fitted `kind` give an old row its old features. Ranges stay those of the new rows.
 
-    Returns the slots, `(earlier.width,)`, at which those features now lie.
+    Returns the index of each old feature among the new features, `(earlier.width,)`.
     """
-    slots = torch.arange(earlier.width)
+    positions = torch.arange(earlier.width)
     match kind, earlier:
         case Table(), Table():
             parts = zip(kind.parts, earlier.parts, strict=True)
             return torch.cat([own.features.start + inherit_scaling(own.kind, old.kind) for own, old in parts])
         case Numbers(), Numbers():
-            varied = earlier.scale > 0  # a column that was constant has no scale to keep
-            kind.centre = earlier.centre.where(varied | (kind.scale > 0), kind.centre)
+            has_scale = earlier.scale > 0  # a column that was constant has no scale to keep
+            kind.centre = earlier.centre.where(has_scale | (kind.scale > 0), kind.centre)
             kind.scale, kind.gain = (
-                earlier.scale.where(varied, kind.scale),
-                earlier.gain.where(varied, kind.gain),
+                earlier.scale.where(has_scale, kind.scale),
+                earlier.gain.where(has_scale, kind.gain),
             )
             kind.limit = kind.limit.maximum(2 * kind._bounds().abs().max())
         case Categories(), Categories():
-            slots = (kind.slot_value < earlier.sizes[kind.slot_column]).nonzero()[:, 0]
-            kind.shares[slots] = earlier.shares
+            positions = (kind.slot_value < earlier.sizes[kind.slot_column]).nonzero()[:, 0]
+            kind.shares[positions] = earlier.shares
         case Image(), Image():
             kind.mean, kind.offset = earlier.mean, earlier.offset
         case Codes(), Codes():
             kind.mean = earlier.mean
-    return slots
+    return positions
 
 
-def inherit_weights(method: nn.Module, earlier: nn.Module, slots: Tensor, width: int) -> None:
-    """Copy each parameter. A new category's weights start at 0, so that old rows get their old answers."""
+def inherit_weights(model: nn.Module, earlier: nn.Module, positions: Tensor, width: int) -> None:
+    """Copy each parameter. A new category's weights start at 0, so old rows keep their outputs."""
     before = dict(earlier.named_parameters())
-    for name, weights in method.named_parameters():
+    for name, weights in model.named_parameters():
         old = before.get(name)
         if old is None or old.ndim != weights.ndim or name.startswith(("kind.source.", "source.")):
-            continue  # a model has its source's own weights
+            continue  # a source keeps its own weights
         for axis, size in enumerate(weights.shape):
-            old = _spread(old, axis, size, slots, width)
+            old = _expand(old, axis, size, positions, width)
         if old.shape == weights.shape:
             weights.copy_(old)
         elif old.shape[1:] == weights.shape[1:] and len(old) < len(weights):
             weights[: len(old)] = old  # further rows are a new class's
 
 
-def _spread(old: Tensor, axis: int, size: int, slots: Tensor, width: int) -> Tensor:
-    """`old` with `size` entries along `axis`, if that axis runs over the features, once or several times."""
+def _expand(old: Tensor, axis: int, size: int, positions: Tensor, width: int) -> Tensor:
+    """Pad `old` to `size` along `axis`, if that axis runs over the features, once or several times."""
     copies = size // width
-    if size == old.shape[axis] or (size, old.shape[axis]) != (copies * width, copies * len(slots)):
+    if size == old.shape[axis] or (size, old.shape[axis]) != (copies * width, copies * len(positions)):
         return old
-    places = torch.cat([slots + copy * width for copy in range(copies)])
-    return old.new_zeros(*old.shape[:axis], size, *old.shape[axis + 1 :]).index_copy(axis, places, old)
+    index = torch.cat([positions + copy * width for copy in range(copies)])
+    return old.new_zeros(*old.shape[:axis], size, *old.shape[axis + 1 :]).index_copy(axis, index, old)

@@ -63,10 +63,10 @@ def test_a_retrain_puts_a_new_class_last_and_insists_on_the_old_ones():
 
 def test_scarce_labels_are_all_learned_from_and_never_score_the_model():
     found, dataset = labelled_split(list("ab") * 20 + [None] * 400)
-    assert set(range(40)) <= set(found.kept)
+    assert set(range(40)) <= set(found.train)
     assert all(label is None for label in found.held_out_labels(dataset.labels)["y"])
     found, dataset = labelled_split(["rare"] * 3 + list("ab") * 200)
-    assert set(range(3)) <= set(found.kept) and not set(found.kept) & set(found.held)
+    assert set(range(3)) <= set(found.train) and not set(found.train) & set(found.held_out)
     assert set(found.held_out_labels(dataset.labels)["y"]) == {"a", "b"}
 
 

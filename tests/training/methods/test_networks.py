@@ -11,7 +11,7 @@ from latentry.training.data.augment import binarised, shifted
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 from latentry.training.features import Cells
-from latentry.training.methods import ae, bottleneck
+from latentry.training.methods import ae, autoencoder
 from latentry.training.trainer import loop
 from latentry.training.trainer.whitening import Whitener
 
@@ -90,7 +90,7 @@ def test_a_residual_network_learns_and_exports(fit, digits, method):
 def test_ample_images_get_a_residual_network_and_the_choice_is_recorded(
     fit, digits, monkeypatch, rows, options, backbone
 ):
-    monkeypatch.setattr(bottleneck, "_RESIDUAL_ROWS", 100)
+    monkeypatch.setattr(autoencoder, "_RESIDUAL_ROWS", 100)
     assert fit(digits[:rows], "ae", **BRIEF, **options).method.options.backbone == backbone
 
 

@@ -64,14 +64,14 @@ def test_mocos_loss_is_the_papers_sum_without_a_rows_own_old_keys():
 
 def test_mocos_keys_come_from_a_moving_average_and_leave_the_queue_oldest_first():
     net = nn.Linear(2, 2).requires_grad_(False)
-    dictionary, rows = moco.Dictionary(net, momentum=0.9, length=3), torch.eye(2)
+    dictionary, rows = moco.KeyQueue(net, momentum=0.9, length=3), torch.eye(2)
     start = net.weight.add_(5).clone()  # as when a fit resumes from a checkpoint
-    first, _ = dictionary.extended(rows, torch.tensor([0, 1]))
+    first, _ = dictionary.enqueue(rows, torch.tensor([0, 1]))
     net.weight.add_(1)
-    keys, _ = dictionary.extended(rows, torch.tensor([2, 3]))
+    keys, _ = dictionary.enqueue(rows, torch.tensor([2, 3]))
     torch.testing.assert_close(dictionary.key_encoder.weight, start + 0.1)
     assert torch.equal(keys[2:], first) and not torch.equal(keys[:2], first)
-    assert dictionary.extended(rows, torch.tensor([4, 5]))[1].tolist() == [4, 5, 2, 3, 0]
+    assert dictionary.enqueue(rows, torch.tensor([4, 5]))[1].tolist() == [4, 5, 2, 3, 0]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_a_fit_and_a_retrain_keep_each_tensor_on_its_partners_device(accelerator
 
     with accelerator:
         first = Version(images, name, teacher=source(), label=["labels"], **options)
-        if issubclass(method, fitting.NeuralMethod | fitting.OnEncoder):  # the others retrain on the CPU
+        if not method.retrains_on_cpu:
             Version(images, name, first, source())
     assert not accelerator.faults
 
