@@ -105,7 +105,7 @@ class DenoisingAE(NeuralMethod):
 
 
 def _stress(codes: Tensor, features: Tensor) -> Tensor:
-    """Kruskal's stress between each row and the next, which keeps codes as far distances as their rows."""
+    """Kruskal's stress between each row and the next, which keeps codes as far apart as their rows."""
     distances = [(values - values.roll(1, 0)).norm(dim=1) for values in (codes, features)]
     return (distances[0] - distances[1]).square()
 

@@ -92,7 +92,7 @@ class Distill(NeuralMethod):
         """For a surrogate, which has no teacher."""
         _check_options(options, can_decode=False, can_flip=False)
         if options.generated not in ("auto", 0):
-            raise InvalidOption("A surrogate has no teacher to output for made rows; leave out generated.")
+            raise InvalidOption("A surrogate has no teacher to answer for made rows; leave out generated.")
         hidden = "auto" if examples.kind.shape else _SURROGATE_WIDTHS
         return super().resolve_options(options.with_auto(decoder=False, hidden=hidden), examples)
 

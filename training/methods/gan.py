@@ -89,12 +89,12 @@ class GAN(NeuralMethod):
         )
 
     def _refuse_if_collapsed(self, trainer: Trainer) -> None:
-        batch, rows = next(trainer.examples.batches(256)), len(trainer.examples)
+        batch = next(trainer.examples.batches(256))
         fake = self.kind.expected(self.generator(self.generate_like(batch)[0]))
         real = batch.cells.features.var(0).sum()
         if fake.var(0).sum() >= _COLLAPSED * real:
             return
-        is_short = 0 < trainer.passes * rows / min(self.options.batch_size, rows) < _SPREADING_STEPS
+        is_short = 0 < trainer.expected_steps < _SPREADING_STEPS
         if not (is_short and Cells(fake).variance < real):  # it has diverged, or has had enough steps
             raise TrainingFailed(
                 "The generator collapsed and makes nearly the same row each time, so nothing was stored; "

@@ -1,24 +1,17 @@
 """Lloyd (1982), from the k-means++ start of Arthur and Vassilvitskii (2007)."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ...metrics.kmeans import has_converged, lloyd
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import ModelContext
-from ..layers.prototypes import (
-    best_count,
-    has_settled,
-    kmeans,
-    leading_axes,
-    lloyd,
-    lloyd_step,
-    squared_distances,
-    tally,
-)
+from ..layers.prototypes import best_count, cluster_sums, kmeans, leading_axes, squared_distances
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, GenerativeOptions, option
 from ..retrain.novel_clusters import find_novel_clusters
@@ -38,7 +31,7 @@ class KMeansOptions(GenerativeOptions):
     """The options of `kmeans`."""
 
     epochs: Count | Auto = option(
-        "auto", "The most Lloyd steps on all rows; auto is 30. It stops once converged."
+        "auto", "The most Lloyd steps on all rows; auto is 30. It stops once settled."
     )
 
 
@@ -65,13 +58,13 @@ class KMeans(Method):
         few = sketch.cells.take(slice(_START_ROWS))
         if self.options.clusters == "auto":
             self.record_options(clusters=best_count(few))
-        sketched, _ = lloyd(sketch.cells, kmeans(few, self.code_size), _SKETCH_STEPS)
+        sketched, _ = lloyd(partial(cluster_sums, [sketch.cells]), kmeans(few, self.code_size), _SKETCH_STEPS)
         centres, loss = sketch.widened(sketched), math.inf
         for _ in trainer.schedule(30 if self.options.epochs == "auto" else self.options.epochs):
-            before = loss
-            centres, loss = lloyd_step(trainer.examples.chunks(), centres)
+            totals, before = cluster_sums(trainer.examples.chunks(), centres), loss
+            centres, loss = totals.next_centres(centres), totals.loss
             trainer.record(loss)
-            if has_settled(before, loss):
+            if has_converged(before, loss):
                 break
         self.centres.place(centres, trainer.examples.sample(_START_ROWS).cells())
 
@@ -83,7 +76,7 @@ class KMeans(Method):
         centres.add(*find_novel_clusters(reference, centres))
         added, converged = centres.points[len(old) :], centres.points.float()
         for _ in range(_REFIT_STEPS):
-            won = tally(trainer.examples.chunks(), converged)
+            won = cluster_sums(trainer.examples.chunks(), converged)
             # A vanished group's centre does not follow a few outliers, so no other group gets its number.
             converged = won._replace(counts=won.counts * (won.counts >= _MIN_REFIT_ROWS)).means(converged)
             converged[len(old) :] = added

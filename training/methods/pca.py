@@ -61,7 +61,7 @@ class PCA(Method):
     def fit(self, trainer: Trainer) -> None:
         latent = self.options.latent
         is_share = isinstance(latent, float)
-        axes, shares = principal_axes(trainer.examples, _MAX_FOR_A_SHARE if is_share else latent)
+        axes, shares = _fit_axes(trainer.examples, _MAX_FOR_A_SHARE if is_share else latent)
         if is_share:
             wanted = int((shares.cumsum(0) < latent - _ROUNDING).sum()) + 1
             self.record_options(latent=min(len(axes), wanted))
@@ -77,7 +77,7 @@ class PCA(Method):
         assert isinstance(reference.earlier, PCA)
         old, examples = reference.expand(reference.earlier.axes), trainer.examples
         mean = torch.stack([cells.features.sum(0) for cells in examples.chunks()]).sum(0) / len(examples)
-        leading = principal_axes(examples, self.code_size + _SPARE_AXES)[0][: self.code_size + _SPARE_AXES]
+        leading = _fit_axes(examples, self.code_size + _SPARE_AXES)[0][: self.code_size + _SPARE_AXES]
         basis = torch.linalg.qr(torch.cat([old, leading, mean[None]]).T).Q  # (width, few): all that matters
         parts = ((cells.features - mean) @ basis for cells in examples.chunks())
         scatter = sum((part.T @ part).double() for part in parts)
@@ -112,7 +112,7 @@ class PCA(Method):
         return {"explained_variance": self.encode(held_out).square().sum() / held_out.features.square().sum()}
 
 
-def principal_axes(examples: Examples, count: int) -> tuple[Tensor, Tensor]:
+def _fit_axes(examples: Examples, count: int) -> tuple[Tensor, Tensor]:
     """At least the leading `count` axes `(axes, width)` that exist, and each one's share of the variance.
 
     Features are already centred. Rows too wide for a covariance matrix get a randomised SVD.

@@ -87,7 +87,7 @@ class SOM(Method):
         return 2
 
     def grid_distances(self) -> Tensor:
-        """Euclidean distances on the map, `(nodes, nodes)`. The nearest neighbours are 1 distances."""
+        """Euclidean distances on the map, `(nodes, nodes)`. The nearest neighbours are 1 apart."""
         row, column = self.nodes.T
         if self.options.topology == "hexagonal":
             row, column = row * math.sqrt(3) / 2, column + row % 2 / 2

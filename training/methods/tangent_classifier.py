@@ -91,7 +91,7 @@ class TangentClassifier(Transfer):
         self.atlas = None
 
     def _build_atlas(self, trainer: Trainer) -> None:
-        """Find the tangents of as many rows, labelled or not, as moved is room and time for."""
+        """Find the tangents of as many rows, labelled or not, as there is room and time for."""
         if self.atlas or not self.options.tangent_weight:
             return
         count, width, examples = self.options.tangents, self.kind.width, trainer.examples

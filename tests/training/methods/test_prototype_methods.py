@@ -10,12 +10,11 @@ from scipy.linalg import subspace_angles
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import PCA, sparse_encode
-from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 from latentry.api.errors import TrainingFailed
 from latentry.training.data.examples import Examples, split
-from latentry.training.layers.prototypes import silhouette
 from support import samples
 
 
@@ -130,14 +129,6 @@ def test_sparse_coding_fills_a_gap_from_the_other_cells(fit):
 def test_an_alpha_that_zeroes_every_code_is_a_failure_with_a_fix(fit, digits):
     with pytest.raises(TrainingFailed, match="lower alpha"):
         fit(digits, "sparse-coding", alpha=100, epochs=1)
-
-
-def test_silhouette_equals_scikit_learns():
-    rows, groups = make_blobs(80, centers=3, cluster_std=3, random_state=0)
-    groups[0] = 7  # a cluster of one
-    points = torch.tensor(rows)
-    ours = silhouette(torch.cdist(points, points), torch.tensor(groups))
-    assert ours == pytest.approx(silhouette_score(rows, groups))
 
 
 def test_pca_spans_scikit_learns_subspace(fit, digits):
