@@ -12,9 +12,8 @@ from typing import Any, Literal
 import numpy as np
 import orjson
 
-from .json_text import dumps
+from .serialisation import dtype_named, dumps, read_tensor
 from .targets import Target
-from .tensors import dtype_named, read_tensor
 
 OutputForm = Literal["rows", "array", "frame"]
 """Whether a table's `outputs` are Python rows, an array of numbers or an Arrow table."""
@@ -82,7 +81,7 @@ class Answer:
         )
 
 
-def apart_from(fields: Collection[str], kept: dict[str, list[Any]]) -> dict[str, list[Any]]:
+def prefix_clashing_names(fields: Collection[str], kept: dict[str, list[Any]]) -> dict[str, list[Any]]:
     """Kept columns under names that none of a reply's own has."""
     taken = {*fields, "model", "version", "warnings"}
     return {f"kept_{name}" if name in taken else name: cells for name, cells in kept.items()}
@@ -113,6 +112,6 @@ def _joined(parts: list[Any]) -> Any:
         return np.concatenate(parts)
     if isinstance(parts[0], list):
         return list(chain.from_iterable(parts))
-    from .frames import stacked
+    from .frames import concat_tables
 
-    return stacked(parts)
+    return concat_tables(parts)

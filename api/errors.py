@@ -165,7 +165,7 @@ def error_from(message: str, http_status: int, code: str | None = None) -> Laten
     return (fitting or kinds)[0](message)
 
 
-def validated(shape: type[Shape], given: Mapping[str, Any], also_known: Iterable[str] = ()) -> Shape:
+def validate_options(shape: type[Shape], given: Mapping[str, Any], also_known: Iterable[str] = ()) -> Shape:
     """`given` as a `shape`, or an `InvalidOption` that says pydantic's first finding in one sentence.
 
     A misspelt name is compared with the shape's fields, and with `also_known`.

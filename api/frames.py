@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from .errors import InvalidInput, quoted
-from .names import tidy
+from .names import normalise_text
 
 _WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
@@ -29,7 +29,7 @@ def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Tabl
         return pa.table(frame)
     named = list(zip(map(str, frame.columns.tolist()), _pandas_columns(frame), strict=True))
     if wanted is not None:
-        named = [pair for pair in named if pair[0] in wanted or tidy(pair[0]) in wanted] or named
+        named = [pair for pair in named if pair[0] in wanted or normalise_text(pair[0]) in wanted] or named
     return pa.Table.from_arrays([python_to_arrow(cells) for _, cells in named], [name for name, _ in named])
 
 
@@ -61,7 +61,7 @@ def matrix_columns(matrix: np.ndarray, *, gaps: bool = False) -> list[pa.Array]:
     return [cells.slice(at * rows, rows) for at in range(width)]
 
 
-def python_cells(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
+def arrow_to_python(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
     """The cells as Python objects or, where Python has none for them, such as nanoseconds, as text."""
     kind = cells.type
     with suppress(ValueError, OverflowError, KeyError):  # pyarrow 21 raises the last for an unknown zone
@@ -137,7 +137,7 @@ def without_views(table: pa.Table) -> pa.Table:
     return pa.Table.from_arrays(columns, table.schema.names)
 
 
-def stacked(tables: Sequence[pa.Table]) -> pa.Table:
+def concat_tables(tables: Sequence[pa.Table]) -> pa.Table:
     """Consecutive tables as one. Where a column's types differ, it gets one that holds them all."""
     if all(table.schema == tables[0].schema for table in tables):
         return pa.concat_tables(tables)

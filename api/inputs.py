@@ -17,7 +17,7 @@ def is_frame(inputs: object) -> bool:
     return hasattr(inputs, "__arrow_c_stream__")
 
 
-def is_picture(image: object) -> bool:
+def is_pillow_image(image: object) -> bool:
     """Whether this is one of Pillow's images, judged without importing it."""
     return hasattr(image, "getexif")
 
@@ -37,7 +37,7 @@ def as_rows(inputs: Any) -> Any:
     if isinstance(inputs, Mapping):
         is_columns = inputs and all(isinstance(cells, list | tuple | np.ndarray) for cells in inputs.values())
         return _transposed(inputs) if is_columns else [dict(inputs)]
-    if isinstance(inputs, bytes) or (not is_frame(inputs) and is_picture(inputs)):
+    if isinstance(inputs, bytes) or (not is_frame(inputs) and is_pillow_image(inputs)):
         return [inputs]
     if isinstance(inputs, list | tuple) and inputs and _names_image(inputs[0]):
         return [Source.from_path(each).read_bytes() if _names_image(each) else each for each in inputs]
@@ -47,10 +47,10 @@ def as_rows(inputs: Any) -> Any:
 def _transposed(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     if len(set(map(len, columns.values()))) > 1:
         raise InvalidInput("The columns differ in length; give each a cell for every row.")
-    return dicts_of(list(columns), list(columns.values()))
+    return columns_to_dicts(list(columns), list(columns.values()))
 
 
-def dicts_of(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
+def columns_to_dicts(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
     """A dict for each row. Filling copies of one, a column at a time, is twice as quick as `dict(zip())`."""
     rows = list(map(dict.copy, repeat(dict.fromkeys(names), len(columns[0]))))
     for name, cells in zip(names, columns, strict=True):

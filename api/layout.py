@@ -5,9 +5,9 @@ from pydantic import BaseModel, Field
 JSON = "application/json"
 NPY = "application/x-npy"
 ARROW = "application/vnd.apache.arrow.stream"
-ARROW_STREAM = b"\xff\xff\xff\xff"  # how one starts
+ARROW_MAGIC = b"\xff\xff\xff\xff"  # how one starts
 
-RUN_OF_LINES = "application/vnd.latentry.run"
+FILE_CHUNK = "application/vnd.latentry.run"
 """The media type of a `TextLayout.reading` on one line, above whole rows of that file: UTF-8 or Arrow."""
 
 MATRIX = "application/vnd.latentry.matrix"

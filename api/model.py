@@ -10,7 +10,7 @@ import numpy as np
 
 from .answers import Answer, OutputForm
 from .errors import InvalidInput, InvalidOption, quoted, suggest
-from .inputs import as_rows, dicts_of, is_frame, is_numeric_array
+from .inputs import as_rows, columns_to_dicts, is_frame, is_numeric_array
 from .operations import (
     CLUSTER,
     DENOISE,
@@ -22,7 +22,7 @@ from .operations import (
     Operation,
     Options,
 )
-from .targets import FIELDS, class_shares, predicted_columns, python_rows
+from .targets import FIELDS, class_probabilities, predicted_columns, python_rows
 
 Form = Literal["rows", "array", "pandas", "polars", "arrow"]
 
@@ -122,7 +122,7 @@ def _as_rows(answer: Answer, form: OutputForm) -> dict[str, Any]:
     names = answer.fields.keys() & FIELDS
     rows = {name: python_rows(answer.targets, name, answer.fields[name]) for name in names}
     if form == "rows" and answer.columns and isinstance(outputs := answer.fields.get("outputs"), np.ndarray):
-        rows["outputs"] = dicts_of(answer.columns, outputs.T.tolist())
+        rows["outputs"] = columns_to_dicts(answer.columns, outputs.T.tolist())
     return rows
 
 
@@ -141,7 +141,7 @@ def _as_frames(answer: Answer, given: Any) -> dict[str, Any]:
         elif name == "predictions":
             frames[name] = frame_like(given, predicted_columns(answer.targets, values))
         elif name == "probabilities":
-            shares = class_shares(answer.targets, values).items()
+            shares = class_probabilities(answer.targets, values).items()
             frames[name] = {each.column: matrix_like(given, part, each.class_names) for each, part in shares}
     return frames
 

@@ -13,7 +13,7 @@ _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_-]|\.(?!\.)){0,99}")
 _VERSION = re.compile(r"[0-9]{1,9}")
 
 
-def checked_name(name: str, noun: str = "model name") -> str:
+def validate_name(name: str, noun: str = "model name") -> str:
     """`name`, if it is safe to use as one segment of a path in the store."""
     if not _NAME.fullmatch(name):
         raise InvalidOption(
@@ -34,17 +34,17 @@ class Reference(NamedTuple):
         name, at, version = text.partition("@")
         if at and not _VERSION.fullmatch(version):
             raise InvalidOption(f"{quoted(text)} has no version number after '@'; write NAME or NAME@3.")
-        return cls(checked_name(name), int(version) if at else None)
+        return cls(validate_name(name), int(version) if at else None)
 
     def __str__(self) -> str:
         return self.name if self.version is None else f"{self.name}@{self.version}"
 
 
-def tidy(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Text without the differences that nobody sees: kinds and runs of spaces, how accents are stored."""
     return normalize("NFC", " ".join(text.replace("\0", "").split()))
 
 
-def folded(column: str) -> str:
+def column_key(column: str) -> str:
     """A file's column name without its case and word breaks, which need not be the model's."""
     return re.sub(r"[\s_]+", " ", column.casefold().removeprefix("'"))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
 
-from .errors import InvalidOption, validated
+from .errors import InvalidOption, validate_options
 
 
 def _listed(value: Any) -> Any:
@@ -92,7 +92,7 @@ class Operation:
         rows = ["inputs"] if self.needs_inputs else ["inputs", "codes"]
         if misplaced := given.keys() & rows:
             raise InvalidOption(f"'{misplaced.pop()}' is not an option; send it in a JSON body.")
-        return validated(self.options, given, also_known=["model", *rows])
+        return validate_options(self.options, given, also_known=["model", *rows])
 
     def field_names(self, options: Options) -> list[str]:
         """The fields that `options` ask for."""

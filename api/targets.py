@@ -12,8 +12,8 @@ import orjson
 from pydantic import BaseModel, ConfigDict
 
 from .errors import NotAcceptable, quoted
-from .inputs import dicts_of
-from .json_text import CELL, dumps, laid_out
+from .inputs import columns_to_dicts
+from .serialisation import CELL, dumps, laid_out
 
 FIELDS = ("predictions", "probabilities")
 
@@ -45,7 +45,7 @@ def predicted_columns(targets: Sequence[Target], predictions: np.ndarray) -> dic
     return columns
 
 
-def class_shares(targets: Sequence[Target], probabilities: np.ndarray) -> dict[Target, np.ndarray]:
+def class_probabilities(targets: Sequence[Target], probabilities: np.ndarray) -> dict[Target, np.ndarray]:
     """`(rows, classes)` for each target that has classes."""
     ends = np.cumsum([len(target.classes) for target in targets])
     parts = zip(targets, np.split(probabilities, ends[:-1], axis=1), strict=True)
@@ -72,9 +72,11 @@ def python_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> li
     if field == "predictions":
         columns = {name: cells.tolist() for name, cells in predicted_columns(targets, values).items()}
     else:
-        parts = class_shares(targets, values).items()
-        columns = {each.column: dicts_of(each.class_names, shares.T.tolist()) for each, shares in parts}
-    return dicts_of(list(columns), list(columns.values()))
+        parts = class_probabilities(targets, values).items()
+        columns = {
+            each.column: columns_to_dicts(each.class_names, shares.T.tolist()) for each, shares in parts
+        }
+    return columns_to_dicts(list(columns), list(columns.values()))
 
 
 def json_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> list[Any]:
@@ -83,7 +85,7 @@ def json_rows(targets: Sequence[Target], field: str, values: np.ndarray) -> list
         layout = {each.column: dict.fromkeys(each.class_names, CELL) for each in targets if each.classes}
         return laid_out(dumps(layout), values)
     columns = [_json_cells(target, cells) for target, cells in zip(targets, values.T, strict=True)]
-    return dicts_of([target.column for target in targets], columns)
+    return columns_to_dicts([target.column for target in targets], columns)
 
 
 def _json_cells(target: Target, predictions: np.ndarray) -> list[Any]:

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from latentry.cli.background import COMMAND, Background, background_service, clean_environment
+from latentry.cli.background import COMMAND, BackgroundService, background_service, clean_environment
 from latentry.models import Store
 
 from .memory import peak_megabytes, track_peak
@@ -64,7 +64,7 @@ def run_latentry(folder: Path, *arguments: object) -> Run:
 
 def serve(
     store: Store, *flags: str, env: Mapping[str, str] | None = None, pinned: bool = False
-) -> AbstractContextManager[Background]:
+) -> AbstractContextManager[BackgroundService]:
     """Run `latentry serve` for a block, with `env` added to its environment. `pinned` keeps it to core 0."""
     prefix = on_core(0) if pinned else ()
     return background_service(

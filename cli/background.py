@@ -21,7 +21,7 @@ _TIMEOUT_SECONDS = 90
 
 
 @dataclass
-class Background:
+class BackgroundService:
     """A running service: its process, log file and addresses."""
 
     process: "subprocess.Popen[bytes]"
@@ -46,7 +46,7 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
 @contextmanager
 def background_service(
     store: str | Path, *flags: str, env: Mapping[str, str] | None = None, prefix: Sequence[str] = ()
-) -> Iterator[Background]:
+) -> Iterator[BackgroundService]:
     """Yield a service that is ready, and stop it afterwards. `prefix` is a wrapper such as `taskset`."""
     command = [*prefix, *COMMAND, "serve", "--store", str(store), "--port", "0", "--grpc-port", "0", *flags]
     with (
@@ -63,12 +63,12 @@ def background_service(
                 process.kill()
 
 
-def _wait_until_ready(process: "subprocess.Popen[bytes]", log: Path) -> Background:
+def _wait_until_ready(process: "subprocess.Popen[bytes]", log: Path) -> BackgroundService:
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         with suppress(StopIteration, OSError, ValueError):
             started = json.loads(next(line for line in log.read_text().splitlines() if '"started"' in line))
-            service = Background(process, log, started["url"], started["grpc"])
+            service = BackgroundService(process, log, started["url"], started["grpc"])
             with closing(service.connect()) as connection:
                 connection.request("GET", "/readyz")
                 if connection.getresponse().status == 200:

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 from ..api.errors import InvalidOption, LatentryError
 from ..api.extras import require_extra
+from .commands import COMMANDS, parse
 from .display import warn
-from .parser import COMMANDS, parse
 
 
 class _WithoutPandas:

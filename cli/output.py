@@ -12,10 +12,10 @@ from typing import BinaryIO
 import numpy as np
 
 from ..api.errors import InvalidOption
-from ..api.tensors import npy_header
+from ..api.serialisation import npy_header
 from ..data.result import Result
-from ..data.writers import FORMATS, NPY, Format
-from ..data.writers.arrays import first_array, pictures
+from ..data.writers import FORMATS, NPY, ReplyFormat
+from ..data.writers.arrays import first_array, png_files
 
 FORMATS_BY_SUFFIX = {suffix[1:]: format for format in FORMATS for suffix in format.suffixes}
 
@@ -56,7 +56,7 @@ def _descriptor(path: Path) -> int | None:
     return None
 
 
-def _write_stream(results: Iterable[Result], format: Format, stream: BinaryIO) -> None:
+def _write_stream(results: Iterable[Result], format: ReplyFormat, stream: BinaryIO) -> None:
     """Write to a stream that may not be seekable, in constant memory."""
     if format is not NPY:
         stream.writelines(format.write(results))
@@ -80,7 +80,7 @@ def _write_npy(results: Iterable[Result], file: BinaryIO) -> None:
 
 def _save_images(results: Iterable[Result], folder: Path) -> None:
     folder.mkdir()
-    images = (image for result in results for image in pictures(result))
+    images = (image for result in results for image in png_files(result))
     for number, image in enumerate(images):
         (folder / f"{number:06}.png").write_bytes(image)
 

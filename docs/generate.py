@@ -26,9 +26,9 @@ from latentry.api import Client, errors
 from latentry.api.model import Operations
 from latentry.api.operations import OPERATIONS
 from latentry.cli.background import background_service, clean_environment
-from latentry.cli.parser import GROUPS, build_parser
+from latentry.cli.commands import GROUPS, build_parser
 from latentry.models import Store
-from latentry.models.catalogue import PATH, describe_values
+from latentry.models.catalogue import CATALOGUE_PATH, describe_values
 from latentry.service.settings import Settings
 from latentry.training.catalogue import build
 from latentry.training.methods import METHODS
@@ -53,7 +53,7 @@ def generate() -> dict[Path, str]:
     homes = _place_methods(methods, pages)
     parts = (_methods(methods, homes), _operations(), _commands(), _python(), _errors(), _grpc(), _service())
     tables = {name: text for part in parts for name, text in part}
-    return {PATH.resolve(): json.dumps(catalogue, indent=1) + "\n"} | {
+    return {CATALOGUE_PATH.resolve(): json.dumps(catalogue, indent=1) + "\n"} | {
         path: _MARKED.sub(lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", text)
         for path, text in pages.items()
     }

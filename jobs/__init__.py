@@ -6,20 +6,28 @@ the service or in a Redis `worker`. The runner trains in a child process, `train
 """
 
 from ..models.store import Store
-from ..models.store.job import LEASE, MAX_DEATHS, Job, JobProgress, JobResult, JobStatus, teacher_job
+from ..models.store.job import (
+    LEASE_SECONDS,
+    MAX_FAILED_ATTEMPTS,
+    Job,
+    JobProgress,
+    JobResult,
+    JobStatus,
+    teacher_job_id,
+)
 from ..models.store.job_index import JobIndex as _JobIndex
 from ..models.store.job_index import JobPage, JobRequest
 
 __all__ = [
-    "LEASE",
-    "MAX_DEATHS",
+    "LEASE_SECONDS",
+    "MAX_FAILED_ATTEMPTS",
     "Job",
     "JobPage",
     "JobProgress",
     "JobRequest",
     "JobResult",
     "JobStatus",
-    "teacher_job",
+    "teacher_job_id",
 ]
 
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 from ..api.errors import AmbiguousFile, BrokenBundle, InvalidOption, quoted, suggest
-from ..data.readers import ReadOptions
+from ..data.readers.options import ReadOptions
 from ..models.catalogue import catalogue, check_backbone, check_method
 from ..models.datasets import Datasets
 from ..models.manifest import Manifest
-from ..models.planning import base_of, plan_training
+from ..models.planning import find_base, plan_training
 from ..models.recipe import Recipe
 from ..models.store import Store
 from ..models.store.job_index import JobRequest
@@ -26,7 +26,7 @@ def admit(request: JobRequest, store: Store, backbones: Collection[str] = ()) ->
         store.manifest(request.source)
     if request.fresh or request.new or not store.jobs.unfinished_for(name):
         with suppress(BrokenBundle):  # a damaged version fails the job, unless it is restored by then
-            base = base_of(store, name, None if request.new else store.base_version(name), request).manifest
+            base = find_base(store, name, None if request.new else store.base_version(name), request).manifest
             check_job(request, dataset, base, store, backbones)
             return
     # What it inherits is not known until it starts, so only its own settings are checked.

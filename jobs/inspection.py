@@ -10,7 +10,7 @@ from ..api.errors import AmbiguousFile, BadRequest, LatentryError
 from ..data.files.source import Source
 from ..data.readers.options import ReadOptions
 from ..data.readers.training_set import load_dataset
-from ..data.schema.column import Misfit
+from ..data.schema.column import CellError
 from .watchdog import ParentWatchdog
 
 _UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
@@ -24,7 +24,7 @@ def _describe(options: ReadOptions) -> dict[str, Any]:
         dataset = load_dataset(source, options)
     except BadRequest as error:
         # A file with a cell that does not fit its column is kept too, as `na` or `kind` can settle that.
-        if isinstance(error, AmbiguousFile) or isinstance(error.__context__, Misfit):
+        if isinstance(error, AmbiguousFile) or isinstance(error.__context__, CellError):
             return empty | {"problem": str(error)}
         return error.as_dict()
     schema = dataset.schema
@@ -40,14 +40,16 @@ def _describe(options: ReadOptions) -> dict[str, Any]:
     return description
 
 
-def _plan(order: dict[str, Any]) -> dict[str, Any]:
-    """The `plan` of the job in `order`. Its imports are late, as describing a file needs none of them."""
+def _plan(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The `plan` of the job in `arguments`. Its imports are late, as describing a file needs none of them."""
     from ..models.store import Store
     from .plans import PlanRequest
     from .preview import preview
 
     try:
-        plan = preview(_UPLOAD, PlanRequest.parse(order["job"]), Store(order["store"]), order["backbones"])
+        plan = preview(
+            _UPLOAD, PlanRequest.parse(arguments["job"]), Store(arguments["store"]), arguments["backbones"]
+        )
     except LatentryError as error:
         return error.as_dict()
     return {"plan": plan.model_dump(mode="json", by_alias=True)}
@@ -55,6 +57,8 @@ def _plan(order: dict[str, Any]) -> dict[str, Any]:
 
 if __name__ == "__main__":
     parent = ParentWatchdog()
-    order = parent.order
-    _UPLOAD.symlink_to(order["path"])
-    parent.tell(**(_plan(order) if "job" in order else _describe(ReadOptions(**order.get("options", {})))))
+    arguments = parent.arguments
+    _UPLOAD.symlink_to(arguments["path"])
+    parent.send(
+        **(_plan(arguments) if "job" in arguments else _describe(ReadOptions(**arguments.get("options", {}))))
+    )

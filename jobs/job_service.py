@@ -9,7 +9,7 @@ from ..api.extras import has_extra, require_extra
 from ..models.datasets import Datasets
 from ..models.recipe import DeviceChoice
 from ..models.store import Store
-from ..models.store.job import LEASE, JobStatus
+from ..models.store.job import LEASE_SECONDS, JobStatus
 from ..models.store.job_index import JobPage, JobRequest, name_taken
 from .admission import admit
 from .dispatcher import Dispatcher
@@ -17,7 +17,7 @@ from .processes import DEFAULT_LIMITS, ProcessLimits
 from .runner import Runner
 from .uploads import Uploads
 
-PAGE = 100  # jobs in a listing, by default
+PAGE_SIZE = 100  # jobs in a listing, by default
 
 _POLL_SECONDS = 0.25  # between reads of a job that is being followed
 _KEEPALIVE_POLLS = 60  # an unchanged status is sent again this often, as proxies drop a silent stream
@@ -35,7 +35,7 @@ class JobService:
         *,
         redis: str | None = None,
         device: DeviceChoice = "auto",
-        lease: float = LEASE,
+        lease: float = LEASE_SECONDS,
         backbones: Sequence[str] = (),
         limits: ProcessLimits = DEFAULT_LIMITS,
     ) -> None:
@@ -88,7 +88,7 @@ class JobService:
             if unchanged % _KEEPALIVE_POLLS == 0:
                 yield status
 
-    def page(self, limit: int = PAGE, before: str | None = None) -> JobPage:
+    def page(self, limit: int = PAGE_SIZE, before: str | None = None) -> JobPage:
         """Up to `limit` jobs, newest first."""
         return self._jobs.page(limit, before)
 

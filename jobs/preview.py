@@ -9,15 +9,17 @@ import numpy as np
 
 from ..api.errors import BadRequest, LatentryError, Unavailable
 from ..data.files.source import Source
-from ..data.readers import Dataset, ReadOptions, load_dataset
+from ..data.readers.dataset import Dataset
+from ..data.readers.options import ReadOptions
+from ..data.readers.training_set import load_dataset
 from ..data.schema import Column, TableSchema
 from ..models.catalogue import catalogue
 from ..models.datasets import Datasets
 from ..models.manifest import Manifest
-from ..models.planning import Plan, base_of, plan_training
-from ..models.planning.inheritance import inherited_settings
+from ..models.planning import Plan, find_base, plan_training
 from ..models.planning.layout import column_names
-from ..models.planning.reading import kept_version, match_columns
+from ..models.planning.plan import inherited_settings
+from ..models.planning.reading import match_columns, schema_version
 from ..models.recipe import Recipe
 from ..models.store import Store
 from ..models.store.job_index import name_taken
@@ -39,7 +41,7 @@ def preview(path: Path, request: PlanRequest, store: Store, backbones: Collectio
             f"Another job for {name} has not ended. If its version is promoted, or is the only one, this "
             "job inherits from that version instead, or fails if the console sent it and its plan changes."
         )
-    base, teacher = base_of(store, name, version, asked)
+    base, teacher = find_base(store, name, version, asked)
     if base:
         _describe_base(reply, store, store.manifest(f"{name}@{version}"))
     try:
@@ -75,7 +77,7 @@ def _describe_base(reply: JobPlan, store: Store, base: Manifest) -> None:
         method=base.method,
         promote=base.recipe.promote,
     )
-    teacher = base_of(store, base.name, base.version, Recipe()).teacher
+    teacher = find_base(store, base.name, base.version, Recipe()).teacher
     for own in filter(None, (teacher, base)):
         inherited = inherited_settings(Recipe(method=own.method), own)
         reply.inherited_by_method[own.method] = {
@@ -96,7 +98,7 @@ def _nearest_plan(asked: Recipe, base: Manifest | None, store: Store) -> Plan:
 
 def _describe_data(reply: JobPlan, plan: Plan, file: Source) -> Dataset | None:
     """Fill in the rows, columns and notes. None if the job could not read the file."""
-    kept = kept_version(plan.recipe, plan.base, plan.source)
+    kept = schema_version(plan.recipe, plan.base, plan.source)
     reply.columns_of = kept and kept.reference
     earlier = kept.data_schema if kept and kept.data_schema.kind == "table" else None
     try:

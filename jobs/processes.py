@@ -165,9 +165,9 @@ class ChildProcess:
 
 @contextmanager
 def child_process(
-    module: str, limits: ProcessLimits, cancelled: threading.Event | None = None, /, **order: Any
+    module: str, limits: ProcessLimits, cancelled: threading.Event | None = None, /, **arguments: Any
 ) -> Iterator[ChildProcess]:
-    """Run `module` at low priority on `order`, as `watchdog` describes. Leaving the block kills it."""
+    """Run `module` at low priority on `arguments`, as `watchdog` describes. Leaving the block kills it."""
     command = [sys.executable, "-P", "-m", module]
     with (
         scratch_folder("job") as folder,
@@ -182,17 +182,22 @@ def child_process(
             with suppress(ProcessLookupError, BrokenPipeError):  # an early death shows in the exit status
                 niceness = max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0))
                 os.setpriority(os.PRIO_PROCESS, process.pid, niceness)
-                os.write(process.stdin.fileno(), orjson.dumps({**order, "folder": str(folder)}) + b"\n")
+                os.write(process.stdin.fileno(), orjson.dumps({**arguments, "folder": str(folder)}) + b"\n")
             yield child
         finally:
             child.kill()
 
 
-def ask(
-    module: str, task: str, limits: ProcessLimits, cancelled: threading.Event | None = None, /, **order: Any
+def run_child(
+    module: str,
+    task: str,
+    limits: ProcessLimits,
+    cancelled: threading.Event | None = None,
+    /,
+    **arguments: Any,
 ) -> dict[str, Any]:
     """Run a child, and return its one message. In an error, `task` ends the phrase "The process that ..."."""
-    with child_process(module, limits, cancelled, **order) as child:
+    with child_process(module, limits, cancelled, **arguments) as child:
         if (answer := next(child.messages(), None)) is not None:
             return answer
         if exceeded := child.exceeded_limit():
@@ -200,10 +205,12 @@ def ask(
         raise Unavailable(f"The process that {task} {child.exit_reason()}")
 
 
-async def ask_async(module: str, task: str, limits: ProcessLimits, /, **order: Any) -> dict[str, Any]:
-    """`ask` from the event loop. Cancelling the caller kills the child."""
+async def run_child_async(
+    module: str, task: str, limits: ProcessLimits, /, **arguments: Any
+) -> dict[str, Any]:
+    """`run_child` from the event loop. Cancelling the caller kills the child."""
     cancelled = threading.Event()
     try:
-        return await asyncio.to_thread(ask, module, task, limits, cancelled, **order)
+        return await asyncio.to_thread(run_child, module, task, limits, cancelled, **arguments)
     finally:
         cancelled.set()

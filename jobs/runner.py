@@ -11,8 +11,8 @@ from typing import Any
 from ..api.errors import LatentryError, SetupError
 from ..models.recipe import DeviceChoice
 from ..models.store import Store
-from ..models.store.job import LEASE, Attempt, Job, JobProgress, JobResult
-from .processes import DEFAULT_LIMITS, ProcessLimits, ask, child_process
+from ..models.store.job import LEASE_SECONDS, Attempt, Job, JobProgress, JobResult
+from .processes import DEFAULT_LIMITS, ProcessLimits, child_process, run_child
 
 log = logging.getLogger("latentry.jobs")
 
@@ -25,7 +25,7 @@ _HANG_SECONDS = 300.0  # a training process that sends nothing for this long cou
 def require_device(device: DeviceChoice) -> None:
     """Raise `SetupError` if cuda is asked for and unusable. A child checks, as only torch can tell."""
     if device == "cuda" and (
-        error := ask(_TRAINING, "looked for a GPU", DEFAULT_LIMITS, device=device)["error"]
+        error := run_child(_TRAINING, "looked for a GPU", DEFAULT_LIMITS, device=device)["error"]
     ):
         raise SetupError(error)
 
@@ -66,7 +66,7 @@ class Runner:
         self,
         store: Store,
         device: DeviceChoice = "auto",
-        lease: float = LEASE,
+        lease: float = LEASE_SECONDS,
         limits: ProcessLimits = DEFAULT_LIMITS,
         hang_seconds: float = _HANG_SECONDS,
     ) -> None:
@@ -96,14 +96,14 @@ class Runner:
     def _run_attempt(self, job: Job, attempt: Attempt) -> str:
         """Train in a child process, record the outcome, and return a line for the log."""
         state = _ChildState()
-        order = {
+        arguments = {
             "store": self._store.objects.location,
             "device": self._device,
             "seconds": self._limits.seconds,
         }
         # A stage that is only very slow gets through in the end, as each attempt is given twice as long.
         hang_seconds = self._hang_seconds * 2 ** (attempt.deaths - 1)
-        with child_process(_TRAINING, self._limits, job=job.id, attempt=attempt.number, **order) as child:
+        with child_process(_TRAINING, self._limits, job=job.id, attempt=attempt.number, **arguments) as child:
             listener = threading.Thread(target=state.follow, args=[child.messages()], daemon=True)
             listener.start()
             while listener.is_alive() and not self.stopping.is_set() and self._renew(job, attempt, state):
@@ -137,7 +137,7 @@ class Runner:
             return "handed back, for the next worker."
         # A transient error gets one lease to pass. A crash is retried at once.
         fault = state.transient_error or state.hang or f"The training process {child.exit_reason()}"
-        job.beat(attempt, state.reached, self._lease if state.transient_error else 0, fault)
+        job.heartbeat(attempt, state.reached, self._lease if state.transient_error else 0, fault)
         return fault
 
     def _renew(self, job: Job, attempt: Attempt, state: _ChildState) -> bool:
@@ -145,7 +145,7 @@ class Runner:
         try:
             if not job.should_continue(attempt.number):
                 return False
-            job.beat(attempt, state.reached, self._lease)
+            job.heartbeat(attempt, state.reached, self._lease)
         except LatentryError as error:  # no reason to drop the fit: the child asks again before it publishes
             log.warning("Job %s: %s", job.id, error)
         return True

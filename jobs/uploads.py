@@ -18,7 +18,7 @@ from ..api.errors import (
 )
 from ..models.datasets import Datasets
 from ..models.store import Store
-from .processes import ProcessLimits, ask_async, erase_abandoned, scratch_folder
+from .processes import ProcessLimits, erase_abandoned, run_child_async, scratch_folder
 
 _INSPECTION = "latentry.jobs.inspection"
 _ERRORS = {
@@ -35,7 +35,7 @@ def check_size(size: int, limit: int) -> None:
         raise TooLarge(f"The upload is past the limit of {limit:,} bytes; compress it, or send less.")
 
 
-async def bounded(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
+async def limit_stream(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
     """Yield `chunks`, and raise if they stall or pass `limit` bytes in all."""
     size = 0
     try:
@@ -70,18 +70,18 @@ class Uploads:
         id = await asyncio.to_thread(self._datasets.add, path, await self._inspect(path))
         return await asyncio.to_thread(self._datasets.describe, id)
 
-    async def read(self, id: str, /, **order: Any) -> dict[str, Any]:
+    async def read(self, id: str, /, **arguments: Any) -> dict[str, Any]:
         """Describe a stored data set as read with `options`, or give the `plan` of a `job` on it."""
         with _scratch_file() as path:
             await asyncio.to_thread(self._datasets.download, id, path)
-            return await self._inspect(path, **order)
+            return await self._inspect(path, **arguments)
 
-    async def _inspect(self, path: Path, /, **order: Any) -> dict[str, Any]:
-        order |= {"path": str(path.absolute()), "store": self._store.objects.location}
+    async def _inspect(self, path: Path, /, **arguments: Any) -> dict[str, Any]:
+        arguments |= {"path": str(path.absolute()), "store": self._store.objects.location}
         self._deadlines.add(deadline := asyncio.timeout_at(self._stop_at))
         try:
             async with deadline, self._reading:
-                answer = await ask_async(_INSPECTION, "read the upload", self._limits, **order)
+                answer = await run_child_async(_INSPECTION, "read the upload", self._limits, **arguments)
         except TimeoutError:
             raise Unavailable("The service is stopping, and has not read the file; send it again.") from None
         finally:
@@ -92,11 +92,11 @@ class Uploads:
 
 
 @asynccontextmanager
-async def received(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[Path]:
+async def receive_to_file(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[Path]:
     """Write a body of up to `limit` bytes to a temporary file, and yield its path."""
     with _scratch_file() as path:
         with path.open("wb") as file:
-            async for chunk in bounded(chunks, limit):
+            async for chunk in limit_stream(chunks, limit):
                 await asyncio.to_thread(file.write, chunk)
         yield path
 

@@ -21,13 +21,13 @@ class ParentWatchdog:
     """
 
     def __init__(self) -> None:
-        self.order: dict[str, Any] = orjson.loads(sys.stdin.buffer.readline())
+        self.arguments: dict[str, Any] = orjson.loads(sys.stdin.buffer.readline())
         self._answers = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # whatever a library prints must not be taken for an answer
-        os.chdir(self.order["folder"])
+        os.chdir(self.arguments["folder"])
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def tell(self, **message: Any) -> None:
+    def send(self, **message: Any) -> None:
         """Send the parent one message."""
         try:
             self._answers.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
@@ -40,5 +40,5 @@ class ParentWatchdog:
         self._die()
 
     def _die(self) -> None:
-        shutil.rmtree(self.order["folder"], ignore_errors=True)
+        shutil.rmtree(self.arguments["folder"], ignore_errors=True)
         os.kill(-os.getpid() if os.getpgrp() == os.getpid() else os.getpid(), signal.SIGKILL)

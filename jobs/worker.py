@@ -24,7 +24,7 @@ from ..api.errors import InvalidOption, Unavailable
 from ..api.extras import require_extra
 from ..models.recipe import DeviceChoice
 from ..models.store import Store
-from ..models.store.job import LEASE
+from ..models.store.job import LEASE_SECONDS
 from .dispatcher import Dispatcher
 from .processes import DEFAULT_LIMITS, ProcessLimits, erase_abandoned
 from .runner import Runner, require_device
@@ -67,7 +67,7 @@ def run_worker(
     redis_url: str,
     device: DeviceChoice = "auto",
     *,
-    lease: float = LEASE,
+    lease: float = LEASE_SECONDS,
     limits: ProcessLimits = DEFAULT_LIMITS,
 ) -> None:
     """Work until SIGTERM or SIGINT, which releases a running job. Call it on the main thread."""

@@ -2,9 +2,9 @@
 
 from . import clustering, embeddings, labels, predictions
 
-MOST_CLASSES = labels.MAX_CLASSES
+MAX_CLASSES = labels.MAX_CLASSES
 UNLABELLED = labels.UNLABELLED
-classes_of = labels.encode_labels
-agreement = clustering.nmi_and_purity
-cosine = embeddings.mean_cosine_similarity
+encode_labels = labels.encode_labels
+nmi_and_purity = clustering.nmi_and_purity
+mean_cosine_similarity = embeddings.mean_cosine_similarity
 roc_auc = predictions.roc_auc

@@ -2,4 +2,4 @@
 
 from . import samples
 
-copy_measures = samples.memorisation_scores
+memorisation_scores = samples.memorisation_scores

@@ -2,4 +2,4 @@
 
 from . import tables
 
-TableSpace = tables.TableScaler
+TableScaler = tables.TableScaler

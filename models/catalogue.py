@@ -11,7 +11,7 @@ from typing import Any
 
 from ..api.errors import Forbidden, InvalidOption, quoted, suggest
 
-PATH = Path(__file__).with_name("catalogue.json")
+CATALOGUE_PATH = Path(__file__).with_name("catalogue.json")
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 _KEYWORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
@@ -25,7 +25,7 @@ def catalogue() -> dict[str, Any]:
     `uses_source`, `needs_source`, `uses_labels`, and `options` as a JSON Schema. The result is shared, so
     leave it unchanged.
     """
-    return json.loads(PATH.read_text(encoding="utf-8"))
+    return json.loads(CATALOGUE_PATH.read_text(encoding="utf-8"))
 
 
 def methods_serving(operation: str, data_kind: str) -> list[str]:

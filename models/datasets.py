@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from ..api.errors import BrokenBundle, NotFound, quoted
-from ..api.names import checked_name
+from ..api.names import validate_name
 from .store import Store
 
 
@@ -60,7 +60,7 @@ def _content_id(path: Path) -> str:
 
 
 def _key(id: str, file: str) -> str:
-    return f"datasets/{checked_name(id, 'data set id')}/{file}"
+    return f"datasets/{validate_name(id, 'data set id')}/{file}"
 
 
 def _not_found(id: str) -> NotFound:

@@ -193,4 +193,4 @@ def detect_drift(model: str, version: int, baseline: Baseline, counts: np.ndarra
 
 
 # Old names, until their importers move.
-judge = detect_drift
+detect_drift = detect_drift

@@ -1,24 +1,35 @@
-"""Runs one stored version's graphs: encoded rows in, reply fields out. Every interface ends up here."""
+"""Runs one stored version's graphs: encoded rows in, reply fields out. Every interface ends up here.
 
+Turns a `generate` request into graph inputs. Randomness is drawn here, never inside a graph.
+"""
+
+import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import accumulate
 from math import isfinite
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..api.answers import apart_from
-from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
+from ..api.answers import prefix_clashing_names
+from ..api.errors import (
+    BrokenBundle,
+    InvalidInput,
+    InvalidOption,
+    LatentryError,
+    UnsupportedOperation,
+    quoted,
+    suggest,
+)
 from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, GenerateOptions, Operation, Options
 from ..data.result import Fields, Result
-from ..data.schema import Form, Rows
-from .backbones import affordable
+from ..data.schema import RowForm, Rows
 from .catalogue import methods_serving
-from .generation import plan_generation
 from .manifest import Manifest
-from .runtime import Runtime, Session
+from .runtime import Runtime, Session, affordable_rows
 
 # A graph gets at most this much at once, so that its working memory is constant however long the input is.
 _CHUNK_CELLS = 2**18
@@ -36,12 +47,12 @@ class BundleReader(Protocol):
         ...
 
 
-class Draw(NamedTuple):
+class GenerationChunk(NamedTuple):
     """A chunk of `generate`: a graph, its inputs, and how the new rows go into the reply."""
 
     graph: str
     feeds: Fields
-    form: Form
+    form: RowForm
     warnings: list[str]
 
 
@@ -60,7 +71,9 @@ class Engine:
         self.schema = manifest.data_schema
         self.name, self.width = manifest.name, self.schema.width
         self.runtime = runtime
-        rows = min(_CHUNK_ROWS, _CHUNK_CELLS // self.schema.width, affordable(manifest.cost, _CHUNK_SECONDS))
+        rows = min(
+            _CHUNK_ROWS, _CHUNK_CELLS // self.schema.width, affordable_rows(manifest.cost, _CHUNK_SECONDS)
+        )
         self.chunk_rows = max(1, rows)
         self.sessions: dict[str, Session] = {}
         self.sizes: dict[str, int] = {}  # bytes of each open graph
@@ -84,7 +97,7 @@ class Engine:
                 f"train one with a method that can{example}{labels}."
             )
 
-    def wanted(self, operation: Operation, options: Options) -> list[str]:
+    def reply_fields(self, operation: Operation, options: Options) -> list[str]:
         """The names of the reply's fields: those that `options` ask for and this model has."""
         self.require(operation)
         served = {tensor.name for tensor in self.manifest.graphs[operation.name].outputs}
@@ -92,7 +105,7 @@ class Engine:
 
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
         """Run any operation but `generate`, on rows that have passed the schema's checks."""
-        fields = self.infer(operation.name, self.wanted(operation, options), rows.values)
+        fields = self.infer(operation.name, self.reply_fields(operation, options), rows.values)
         return self.finish(fields, rows, options)
 
     def finish(self, fields: Fields, rows: Rows, options: Options) -> Result:
@@ -105,19 +118,19 @@ class Engine:
         elif rows.unknown:
             rows.unknown = {}
         if rows.kept:
-            rows.kept = apart_from(fields, rows.kept)
+            rows.kept = prefix_clashing_names(fields, rows.kept)
         return Result(self.manifest, fields, rows)
 
     def generate(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
     ) -> Iterator[Result]:
         """Yield new rows in chunks. The chunks are the same over every interface, and so are the rows."""
-        for draw in self.draws(options, like, codes):
-            yield self.drawn(draw, self.run(draw.graph, ["outputs"], draw.feeds))
+        for draw in self.generation_chunks(options, like, codes):
+            yield self.generation_result(draw, self.run(draw.graph, ["outputs"], draw.feeds))
 
-    def draws(
+    def generation_chunks(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
-    ) -> Iterator[Draw]:
+    ) -> Iterator[GenerationChunk]:
         """The chunks of `generate` before they are run, for a caller that runs several as one."""
         self.require(GENERATE)
         form = like[0].form if like else "nested" if self.schema.kind == "image" else "objects"
@@ -126,10 +139,10 @@ class Engine:
         warnings = [warning for rows in like or () for warning in rows.warnings]
         values = self._impute_pixels("vary", _first_rows(like, options.count)) if like else None
         for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
-            yield Draw(graph, feeds, form, warnings)
+            yield GenerationChunk(graph, feeds, form, warnings)
             warnings = []
 
-    def drawn(self, draw: Draw, fields: Fields) -> Result:
+    def generation_result(self, draw: GenerationChunk, fields: Fields) -> Result:
         """The result of one chunk of `generate`, from its graph's outputs."""
         return Result(self.manifest, fields, Rows(fields["outputs"], draw.form, draw.warnings))
 
@@ -222,14 +235,7 @@ def _first_rows(parts: Sequence[Rows], count: int | None) -> np.ndarray:
     return np.concatenate([rows.values[: count - start] for rows, start in placed if start < count])
 
 
-def joined(parts: Sequence[Fields]) -> Fields:
-    """The fields of consecutive chunks, as one."""
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def in_chunks(rows: Rows, size: int) -> list[Rows]:
+def split_rows(rows: Rows, size: int) -> list[Rows]:
     """`rows` as consecutive views of at most `size` rows. The first carries the warnings."""
     if len(rows.values) <= size:
         return [rows]
@@ -245,3 +251,90 @@ def in_chunks(rows: Rows, size: int) -> list[Rows]:
     for (row, column), cell in rows.unknown.items():
         chunks[row // size].unknown[row % size, column] = cell
     return chunks
+
+
+_ANY_CLASS = -1
+_LARGEST_CODE = 1e9
+
+
+def plan_generation(
+    manifest: Manifest, options: GenerateOptions, like: np.ndarray | None, codes: Any, chunk_rows: int
+) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+    """Yield a graph's name and its inputs for each chunk. `like` is encoded rows, `(rows, width)`."""
+    options.check_sources(inputs=like is not None, codes=codes is not None)
+    if codes is not None:
+        codes = _checked_codes(codes, manifest.graphs["decode"].inputs[0].shape[0])
+        if options.count not in (None, len(codes)):
+            raise InvalidOption("Each code gives one row; give 'codes' without 'count'.")
+        for start in range(0, len(codes), chunk_rows):
+            yield "decode", {"codes": codes[start : start + chunk_rows]}
+        return
+
+    graph = "generate" if like is None else "vary"
+    shapes = {tensor.name: tensor.shape for tensor in manifest.graphs[graph].inputs}
+    condition = _class_index(manifest, options.condition)
+    count = options.count or (1 if like is None else len(like))
+    for start in range(0, count, chunk_rows):
+        size = min(chunk_rows, count - start)
+        feeds = {"noise": _noise(options.seed, options.skip + start, size, shapes["noise"], chunk_rows)}
+        if like is not None:
+            feeds["inputs"] = like[np.arange(start, start + size) % len(like)]
+        if "condition" in shapes:
+            feeds["condition"] = np.full(size, condition, dtype=np.int64)
+        yield graph, feeds
+
+
+def _noise(seed: int | None, first: int, size: int, shape: tuple[int, ...], block_rows: int) -> np.ndarray:
+    """`size` rows of a seed's noise, from `first`. Each block has its own stream, so skipping is free."""
+    if seed is None:
+        return _unseeded_generator(os.getpid()).standard_normal((size, *shape), dtype=np.float32)
+    parts = []
+    for start in range(first - first % block_rows, first + size, block_rows):
+        random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(start,) if start else ()))
+        block = random.standard_normal((min(block_rows, first + size - start), *shape), dtype=np.float32)
+        parts.append(block[max(first - start, 0) :])
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+@cache
+def _unseeded_generator(process: int) -> np.random.Generator:
+    """One generator a process: making one takes longer than a row does, and a fork must not share it."""
+    return np.random.default_rng()
+
+
+def _class_index(manifest: Manifest, wanted: object) -> int:
+    if wanted is None:
+        return _ANY_CLASS
+    if manifest.condition is None:
+        raise InvalidOption(
+            f"The model {manifest.reference} is not conditional; train it with --set condition=COLUMN."
+        )
+    # A query string carries only text, so "3" must find the class 3, and "true" the class True.
+    classes = [_class_text(value) for value in manifest.condition.values]
+    if _class_text(wanted) not in classes:
+        raise InvalidOption(
+            f"The column {quoted(manifest.condition.column)} has no class {quoted(wanted)}; "
+            f"{suggest(str(wanted), classes)}"
+        )
+    return classes.index(_class_text(wanted))
+
+
+def _class_text(value: object) -> str:
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _checked_codes(given: Any, width: int) -> np.ndarray:
+    fix = f"give 'codes' as rows of {width} numbers, as encode returns them"
+    try:
+        codes = np.asarray(given)
+    except ValueError:
+        raise InvalidInput(f"The rows of 'codes' differ in length; {fix}.") from None
+    if codes.dtype.kind not in "iuf":
+        raise InvalidInput(f"'codes' holds something that is not a number; {fix}.")
+    if codes.ndim != 2 or codes.shape[1] != width or not len(codes):
+        raise InvalidInput(f"'codes' has the shape {codes.shape}; {fix}.")
+    if not (valid := np.abs(codes) < _LARGEST_CODE).all():
+        row, column = np.argwhere(~valid)[0]
+        raise InvalidInput(f"Row {row}, column {column} of 'codes' is {codes[row, column]}; {fix}.")
+    return np.ascontiguousarray(codes, dtype=np.float32)

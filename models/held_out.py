@@ -47,5 +47,5 @@ def fill_missing_pixels(manifest: Manifest, rows: np.ndarray) -> np.ndarray:
 
 
 # Old names, until their importers move.
-answerable = fill_missing_pixels
-translated = reencode_rows
+fill_missing_pixels = fill_missing_pixels
+reencode_rows = reencode_rows

@@ -23,7 +23,7 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
 
 
-class Tensor(_Record):
+class TensorSpec(_Record):
     """An input or output of a graph. `shape` is one row's, so the tensor is `(rows, *shape)`."""
 
     name: str
@@ -31,7 +31,7 @@ class Tensor(_Record):
     shape: tuple[int, ...]
 
 
-class Graph(_Record):
+class GraphSpec(_Record):
     """The layout of one ONNX file. Each is named after its operation, apart from two more for `generate`.
 
     encode       inputs -> codes
@@ -50,8 +50,8 @@ class Graph(_Record):
     `classes`. `probabilities` has a column for each class of each target in turn.
     """
 
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
 
 
 class Condition(_Record):
@@ -92,7 +92,7 @@ class Manifest(_Record):
 
     data_schema: Schema = Field(alias="schema")
     operations: tuple[str, ...]
-    graphs: dict[str, Graph]
+    graphs: dict[str, GraphSpec]
     condition: Condition | None = None
     targets: tuple[Target, ...] = ()
     cost: int = 0  # multiply-adds in dense layers and convolutions, to encode a row
@@ -104,7 +104,7 @@ class Manifest(_Record):
         return f"{self.name}@{self.version}"
 
     @property
-    def descent(self) -> tuple[Ancestor, ...]:
+    def child_lineage(self) -> tuple[Ancestor, ...]:
         """The lineage of a model that is made from this one."""
         method = "int8" if "int8" in self.metrics else self.method
         own = Ancestor(

@@ -14,7 +14,7 @@ from ..data.readers.file import read_chunks
 from ..data.readers.options import ReadOptions
 from ..data.result import Result
 from ..data.schema import Rows
-from ..data.writers.answer import answer_of
+from ..data.writers.answer import build_answer
 from .engine import Engine
 
 _IMAGE_CHUNKS = 8
@@ -66,7 +66,7 @@ class Model(Operations):
         for result in self.stream(operation, inputs, options, codes=codes):
             result.rows.values = _NO_VALUES  # or the whole of a long input would pile up beside its codes
             results.append(result)
-        return answer_of(results, form, types)
+        return build_answer(results, form, types)
 
     def _read(self, inputs: Any, keep: tuple[str, ...], reading: ReadOptions | None) -> Iterable[Rows]:
         if is_path(inputs):

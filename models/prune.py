@@ -120,7 +120,7 @@ class _Pruner:
 
     def versions(self) -> Iterator[Removal]:
         """Remove unneeded versions and orphaned bundles."""
-        snapshots = [_Snapshot.read(self._store, repository) for repository in self._store.shelves()]
+        snapshots = [_Snapshot.read(self._store, repository) for repository in self._store.repositories()]
         needed = self._needed(snapshots)
         # Sources go last, so that they are still there if a model made from them is promoted meanwhile.
         sources = {source.name for snapshot in snapshots for source in _sources(*snapshot.manifests.values())}

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ..api.errors import validated
+from ..api.errors import validate_options
 from ..data.readers.options import ReadOptions
 from .catalogue import catalogue
 
@@ -68,7 +68,7 @@ class Recipe(ReadOptions):
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         """Validate settings, or raise `InvalidOption`."""
-        return validated(cls, given)
+        return validate_options(cls, given)
 
 
 def privileged_columns(options: Mapping[str, Any]) -> list[str]:

@@ -1,4 +1,7 @@
-"""ONNX Runtime on the GPU or the CPU. The only module that imports it."""
+"""ONNX Runtime on the GPU or the CPU. The only module that imports it.
+
+What a row costs to run.
+"""
 
 import ctypes
 import os
@@ -13,6 +16,7 @@ import numpy as np
 
 from ..api.errors import InvalidOption, SetupError, quoted
 from ..data.cores import usable_cores
+from .catalogue import DEFAULT_BACKBONE, check_backbone  # noqa: F401
 from .recipe import DeviceChoice
 
 # ONNX Runtime reads this as it is imported, and otherwise sends usage events to its maker.
@@ -139,3 +143,14 @@ def _cuda_error() -> str | None:
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         return f"ONNX Runtime could not start it ({str(error).splitlines()[0][-200:]}); {fix}"
     return None if session.get_providers()[0] == _CUDA else f"ONNX Runtime found no usable GPU; {fix}"
+
+
+_RATE = 3e10  # multiply-adds that one core does in a second
+
+
+def affordable_rows(cost: float, seconds: float) -> int:
+    """How many rows of `cost` multiply-adds a core runs in about `seconds`, and at least one.
+
+    It is estimated and not timed, so that a seed gives the same model under any load.
+    """
+    return max(1, int(seconds * _RATE / max(cost, 1)))

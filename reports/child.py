@@ -3,12 +3,12 @@
 from ..api.errors import LatentryError
 from ..jobs.watchdog import ParentWatchdog
 from ..models.store import Store
-from .report import report
+from .report import make_report
 
 if __name__ == "__main__":
     parent = ParentWatchdog()
     try:
-        store = Store(parent.order["store"])
-        parent.tell(page=report(store, store.load(parent.order["model"], device="cpu").engine))
+        store = Store(parent.arguments["store"])
+        parent.send(page=make_report(store, store.load(parent.arguments["model"], device="cpu").engine))
     except LatentryError as error:
-        parent.tell(**error.as_dict())
+        parent.send(**error.as_dict())

@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from ..api.operations import GenerateOptions
-from ..data.readers import Dataset
-from ..data.result import Fields
+from ..data.readers.dataset import Dataset
+from ..data.result import Fields, concat_fields
 from ..metrics.clustering import euclidean_distances, null_silhouette, silhouette_score
 from ..metrics.embeddings import MAX_POINTS, nearest_neighbours
 from ..metrics.tables import TableScaler, raw_features
-from ..models.backbones import affordable
-from ..models.engine import Engine, joined
+from ..models.engine import Engine
 from ..models.held_out import held_out_labels, held_out_rows
+from ..models.runtime import affordable_rows
 from ..models.store import Store
 from .page.formatting import truncate
 
@@ -48,7 +48,7 @@ class TimeBudget:
     def affords(self, engine: Engine, graphs: int, seconds: float) -> bool:
         """Estimate, without loading a graph, whether a pass through `graphs` would reach enough rows."""
         core_seconds = max(seconds, self.spare_seconds) * engine.runtime.threads
-        return affordable(graphs * engine.manifest.cost, core_seconds) >= _MIN_ROWS
+        return affordable_rows(graphs * engine.manifest.cost, core_seconds) >= _MIN_ROWS
 
     def infer(
         self,
@@ -75,7 +75,7 @@ class TimeBudget:
             row_seconds = elapsed() / done
             reach = int(max(seconds / row_seconds, min(_MIN_ROWS, done + self.spare_seconds / row_seconds)))
             size = min(2 * size, 4 * engine.chunk_rows, min(reach, len(order)) - done)
-        return joined(parts), done, elapsed() / done
+        return concat_fields(parts), done, elapsed() / done
 
     def generate(self, engine: Engine, count: int, seconds: float) -> np.ndarray:
         """Return `count` encoded samples, or as many chunks of them as are drawn in about `seconds`."""
@@ -86,7 +86,7 @@ class TimeBudget:
             has_enough = len(parts) * engine.chunk_rows >= _MIN_ROWS
             if elapsed() > seconds and (has_enough or not self.spare_seconds):
                 break
-        return joined(parts)["outputs"]
+        return concat_fields(parts)["outputs"]
 
 
 def _stopwatch() -> Callable[[], float]:

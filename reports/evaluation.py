@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..api.errors import InvalidInput, InvalidOption, quoted, suggest
-from ..data.readers import Dataset
+from ..data.readers.dataset import Dataset
 from ..data.schema import TableSchema
 from ..metrics.clustering import nmi_and_purity
 from ..metrics.embeddings import MAX_POINTS, nearest_neighbour_accuracy

@@ -2,4 +2,4 @@
 
 from . import context
 
-SECONDS = context.DEFAULT_SECONDS
+DEFAULT_SECONDS = context.DEFAULT_SECONDS

@@ -1,6 +1,6 @@
 """Makes a stored version's HTML report: what the model found in the data, and whether to trust it."""
 
-from ..data.readers import Dataset
+from ..data.readers.dataset import Dataset
 from ..models.catalogue import catalogue
 from ..models.engine import Engine
 from ..models.store import Store
@@ -13,7 +13,7 @@ from .sections import anomalies, clusters, codes, comparison, decoder, predictio
 _MIN_ROWS = 3
 
 
-def report(
+def make_report(
     store: Store, engine: Engine, dataset: Dataset | None = None, seconds: float = DEFAULT_SECONDS
 ) -> str:
     """Return a self-contained HTML page. Only one thread of a process may make one at a time.

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..api.errors import InvalidInput
-from ..data.result import Fields
-from ..models.engine import Engine, joined
+from ..data.result import Fields, concat_fields
+from ..models.engine import Engine
 from .executors import next_turn
 
 T = TypeVar("T")
@@ -120,7 +120,7 @@ class Batcher:
 
     def _settle(self, batch: _Batch) -> None:
         try:
-            batch.outcome = self.run(joined(batch.parts))
+            batch.outcome = self.run(concat_fields(batch.parts))
         except Exception as error:
             batch.outcome = error
 

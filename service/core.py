@@ -12,8 +12,8 @@ import numpy as np
 from ..api.errors import InvalidInput
 from ..api.operations import GenerateOptions
 from ..data.cores import usable_cores
-from ..data.result import Result
-from ..models.engine import in_chunks, joined
+from ..data.result import Result, concat_fields
+from ..models.engine import split_rows
 from ..models.runtime import Runtime
 from ..models.store import Store
 from .access import Access
@@ -70,7 +70,7 @@ class Core:
             schema, keep = engine.schema, question.keep
             rows = as_it_is(schema, piece, keep) or await self._reader.read(schema, piece, keep, first_row)
             visit.add_rows(*rows.values.shape)
-            for chunk in in_chunks(rows, engine.chunk_rows):
+            for chunk in split_rows(rows, engine.chunk_rows):
                 fields = await lane.infer({"inputs": chunk.values}, first_row)
                 results.append(engine.finish(fields, chunk, options))
                 first_row += len(chunk.values)
@@ -99,8 +99,12 @@ class Core:
         if type(options) is GenerateOptions:
             if options.seed is not None and not served.steady:
                 return None
-            draws = [draw for one in questions for draw in engine.draws(cast(GenerateOptions, one.options))]
-            return engine.drawn(draws[0], lane.run(joined([draw.feeds for draw in draws])))
+            draws = [
+                draw
+                for one in questions
+                for draw in engine.generation_chunks(cast(GenerateOptions, one.options))
+            ]
+            return engine.generation_result(draws[0], lane.run(concat_fields([draw.feeds for draw in draws])))
         if type(piece) is np.ndarray and schema.kind != "ratings":
             piece = np.concatenate(pieces) if len(pieces) > 1 else piece
         elif schema.kind == "table":
@@ -132,8 +136,8 @@ class Core:
                 served.steady = False
                 served.steady = await self.turns.off_loop(is_steady, engine)
             if options.seed is None or served.steady:
-                draw = next(engine.draws(options))
-                return [engine.drawn(draw, await lane.infer(draw.feeds, 0))]
+                draw = next(engine.generation_chunks(options))
+                return [engine.generation_result(draw, await lane.infer(draw.feeds, 0))]
         chunks = engine.generate(options, like, codes)
         sizes = [
             min(engine.chunk_rows, visit.rows - done) for done in range(0, visit.rows, engine.chunk_rows)
@@ -144,7 +148,7 @@ class Core:
     def _lane(self, served: Served, question: Question, graph: str) -> Batcher:
         key = question.lane if graph == question.operation.name else graph
         if key not in served.lanes:
-            wanted = served.engine.wanted(question.operation, question.options)
+            wanted = served.engine.reply_fields(question.operation, question.options)
             served.lanes[key] = Batcher(
                 served.engine, graph, wanted, self._graph_threads, self.drift.observer(served.engine)
             )

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..api.errors import LatentryError
-from ..models.drift import BASELINE, Baseline, Drift, judge
+from ..models.drift import BASELINE, Baseline, Drift, detect_drift
 from ..models.engine import Engine
 
 _PROCESSOR_SHARE = 0.005
@@ -143,7 +143,7 @@ class DriftMonitor:
         manifest, baseline = engine.manifest, watch.baseline(engine)
         parts = [watch.counts, *(shared.get(manifest.bundle) for shared in others)]
         counts = sum((np.asarray(part) for part in parts if part is not None), np.zeros(len(baseline.counts)))
-        return judge(manifest.name, manifest.version, baseline, counts)
+        return detect_drift(manifest.name, manifest.version, baseline, counts)
 
 
 def _count_all(watches: list[tuple[Engine, _Watch]]) -> None:

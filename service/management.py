@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..api.errors import BrokenBundle, NotFound
-from ..api.names import checked_name
-from ..jobs import JobIndex
+from ..api.names import validate_name
 from ..models.drift import Drift
 from .core import Core
 from .logs import event
@@ -44,7 +43,7 @@ class Management:
         return await self._switched(name, await asyncio.to_thread(self._store.rollback, name, from_version))
 
     async def delete(self, name: str) -> None:
-        await asyncio.to_thread(self._store.delete, checked_name(name))
+        await asyncio.to_thread(self._store.delete, validate_name(name))
         self._reports.forget(name)
         await self._registry.refresh(name)
         event("model_deleted", f"Deleted {name}.", model=name)
@@ -57,7 +56,7 @@ class Management:
     def _training(self) -> list[dict[str, Any]]:
         """Each name's oldest unfinished job."""
         entries: dict[str, dict[str, Any]] = {}
-        for job in JobIndex(self._store).unfinished_for():
+        for job in self._store.jobs.unfinished_for():
             with suppress(BrokenBundle, NotFound):
                 if (name := job.spec.model) not in entries:
                     entries[name] = {"name": name, "job": job.id, "status": job.status().status}

@@ -11,16 +11,16 @@ import orjson
 
 from ..api.errors import InvalidInput
 from ..api.inputs import is_frame
-from ..api.json_body import Unparsed
 from ..api.layout import ARROW, MATRIX
 from ..data import readers
-from ..data.files.limits import RefusingOutOfMemory
+from ..data.files.limits import OutOfMemoryGuard
 from ..data.files.source import is_compressed
-from ..data.readers.bodies.body import read_short_body
-from ..data.readers.bodies.bounded import Budget
+from ..data.readers.body import read_short_body
+from ..data.readers.budget import RequestBudget
+from ..data.readers.json_body import UnparsedRows
 from ..data.schema import ImageSchema, Rows, Schema
-from ..data.schema.from_images import each_image, stack_images
-from ..data.schema.rows import counting_from
+from ..data.schema.image import decode_images, stack_images
+from ..data.schema.rows import place_by_row
 from .executors import LIGHT_CELLS, Executors
 from .traffic import Traffic, current_visit
 
@@ -54,7 +54,7 @@ class Uploads(NamedTuple):
     contents: list[bytes]
 
 
-Piece: TypeAlias = "np.ndarray | list[Any] | pa.Table | Unparsed | File | Matrix | Uploads"
+Piece: TypeAlias = "np.ndarray | list[Any] | pa.Table | UnparsedRows | File | Matrix | Uploads"
 
 
 def matrix_type(schema: Schema) -> str | None:
@@ -109,15 +109,15 @@ class PieceReader:
             if piece.media_type != matrix_type(schema):
                 raise InvalidInput("The matrix was made for other columns; fetch the model's layout again.")
             return replace(await self.read(schema, piece.values, keep, first_row), form="objects")
-        count = piece.rows if isinstance(piece, Unparsed) else len(piece)
+        count = piece.rows if isinstance(piece, UnparsedRows) else len(piece)
         self._traffic.check_rows(first_row + count, schema.width)
-        if isinstance(piece, Unparsed):
+        if isinstance(piece, UnparsedRows):
             piece = await self._turns.in_turn(piece.parse)
         if schema.kind == "image" and isinstance(piece, list) and piece and not keep:
             return await self._decode(schema, piece, first_row)
 
         def encode() -> Rows:
-            with RefusingOutOfMemory("the rows"):
+            with OutOfMemoryGuard("the rows"):
                 return schema.encode(
                     piece, keep=keep, first_row=first_row, max_pixels=self._limits.max_pixels
                 )
@@ -131,7 +131,7 @@ class PieceReader:
             current_visit.get().budget.echo(rows)
         return rows
 
-    def _read_file(self, schema: Schema, file: File, keep: Sequence[str], budget: Budget) -> Rows:
+    def _read_file(self, schema: Schema, file: File, keep: Sequence[str], budget: RequestBudget) -> Rows:
         return readers.read_body(*file, schema, keep=keep, budget=budget, max_pixels=self._limits.max_pixels)
 
     async def _read_uploads(self, schema: Schema, uploads: Uploads, keep: Sequence[str]) -> Rows:
@@ -146,8 +146,8 @@ class PieceReader:
 
     async def _decode(self, schema: ImageSchema, images: list[Any], first_row: int) -> Rows:
         """A few images at a time, so that other requests get their turn and an abandoned one stops."""
-        place, decoded = counting_from(first_row), []
-        waiting = each_image(
+        place, decoded = place_by_row(first_row), []
+        waiting = decode_images(
             schema, images, place, self._limits.max_pixels, current_visit.get().budget.pixels
         )
 

@@ -135,7 +135,7 @@ class Registry:
 
     async def _scan(self) -> list[str]:
         """The models that are new, were promoted while not in memory, or whose files have changed."""
-        names = await asyncio.to_thread(lambda: {repository.name for repository in self.store.shelves()})
+        names = await asyncio.to_thread(lambda: {repository.name for repository in self.store.repositories()})
         required = set(self._settings.require)
         new = await asyncio.to_thread(self._records, names - required - self._loads.keys())
         for name, record in new.items():

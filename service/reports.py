@@ -3,7 +3,7 @@
 import asyncio
 
 from ..api.errors import BrokenBundle, InvalidInput, NotFound, Overloaded, Unavailable
-from ..jobs.processes import ProcessLimits, ask_async
+from ..jobs.processes import ProcessLimits, run_child_async
 from ..models.store import Store
 
 _REPORTING = "latentry.reports.child"
@@ -45,7 +45,7 @@ class Reports:
     async def _made(self, reference: str) -> bytes:
         order = {"store": self._store.objects.location, "model": reference}
         async with self._turn:
-            answer = await ask_async(_REPORTING, "made the report", self._limits, **order)
+            answer = await run_child_async(_REPORTING, "made the report", self._limits, **order)
         if "error" in answer:
             raise _FAULTS.get(answer["code"], Unavailable)(answer["error"])
         return answer["page"].encode()

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from ..api.errors import validated
+from ..api.errors import validate_options
 from ..api.names import DEFAULT_STORE, Reference
-from ..jobs import LEASE
 from ..jobs.processes import MAX_JOB_SECONDS, ProcessLimits
 from ..models.recipe import DeviceChoice
+from ..models.store.job import LEASE_SECONDS
 
 MIB = 2**20
 
@@ -22,7 +22,9 @@ class WorkerSettings(BaseSettings):
     store: str = Field(default=DEFAULT_STORE, description="A folder or an s3:// URL.")
     device: DeviceChoice = Field(default="auto", description="Where to run; auto takes CUDA if it works.")
     redis: str | None = Field(default=None, repr=False, description="The Redis URL that jobs go through.")
-    job_lease: float = Field(default=LEASE, gt=0, description="Seconds of silence before a job starts again.")
+    job_lease: float = Field(
+        default=LEASE_SECONDS, gt=0, description="Seconds of silence before a job starts again."
+    )
     max_job_seconds: float = Field(
         default=MAX_JOB_SECONDS,
         gt=0,
@@ -41,7 +43,7 @@ class WorkerSettings(BaseSettings):
     @classmethod
     def parse(cls, flags: Mapping[str, Any]) -> Self:
         """`flags` over the environment over the defaults."""
-        return validated(cls, flags)
+        return validate_options(cls, flags)
 
 
 class Settings(WorkerSettings):

@@ -16,7 +16,7 @@ def is_steady(engine: Engine) -> bool:
 
     That depends on the graph, the device and the kernels that ONNX Runtime picks, so it is tried.
     """
-    graph, feeds, *_ = next(engine.draws(GenerateOptions(count=engine.chunk_rows, seed=0)))
+    graph, feeds, *_ = next(engine.generation_chunks(GenerateOptions(count=engine.chunk_rows, seed=0)))
 
     def outputs(start: int, stop: int) -> np.ndarray:
         part = {name: values[start:stop] for name, values in feeds.items()}

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from ..api.errors import LatentryError, Overloaded, RequestTimeout, TooLarge
-from ..data.readers.bodies.bounded import Budget, too_many_rows
+from ..data.readers.budget import RequestBudget, too_many_rows
 from .metrics import Metrics
 from .settings import Settings
 
@@ -73,7 +73,7 @@ class Visit:
     _held = 0
     _working = False
     _over = False
-    _budget: Budget | None = None
+    _budget: RequestBudget | None = None
     _ended_by: LatentryError | None = None
     _watcher: "asyncio.Future[Any] | None" = None
 
@@ -138,11 +138,11 @@ class Visit:
         self.hold(rows * width * _BYTES_PER_CELL)
 
     @property
-    def budget(self) -> Budget:
+    def budget(self) -> RequestBudget:
         """The limits within which the readers unpack this request's rows."""
         if self._budget is None:
             settings = self._traffic.settings
-            self._budget = Budget(settings.max_cells, settings.max_rows, self.hold)
+            self._budget = RequestBudget(settings.max_cells, settings.max_rows, self.hold)
         return self._budget
 
     def hold(self, size: int) -> None:

@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from latentry.cli.background import clean_environment
-from latentry.jobs import JobIndex, JobResult
 from latentry.models import Store
+from latentry.models.store.job import JobResult
 from latentry.service.settings import Settings
 from support import samples
 from support.redis import RedisServer
@@ -76,7 +76,7 @@ def test_a_scheduled_retrain_makes_one_job_however_often_it_starts_and_reports_t
         "RUN": f"{promoted}",
     }
     env = clean_environment(settings | {"LATENTRY_ADMIN_KEY": "rule", "no_proxy": "*"})
-    command, job_index = [sys.executable, DEPLOY / "retrain.py"], JobIndex(secured.store)
+    command, job_index = [sys.executable, DEPLOY / "retrain.py"], secured.store.jobs
 
     with subprocess.Popen(command, env=env) as evicted:
         try:

@@ -30,7 +30,7 @@ def train(
 
         train("customers.csv", name="customers", method="vae", latent=8, ignore="id")
     """
-    from ..models.extras import require_extra
+    from ..api.extras import require_extra
     from ..models.recipe import Recipe
 
     require_extra("train", "Training")

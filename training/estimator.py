@@ -16,7 +16,7 @@ from ..api.inputs import is_frame
 from ..api.model import code_names
 from ..api.operations import GENERATE, GenerateOptions
 from ..data.readers.tables.blocks import positional_name
-from ..data.writers.answer import answer_of
+from ..data.writers.answer import build_answer
 from ..models.catalogue import catalogue
 from ..models.engine import Engine
 from ..models.manifest import Manifest
@@ -103,8 +103,8 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         results = list(self.model_.stream(GENERATE, None, GenerateOptions(), codes=check_array(X)))
         if self._types is None:
-            return answer_of(results, "array").fields["outputs"]
-        outputs = answer_of(results, "frame", self._types).fields["outputs"]
+            return build_answer(results, "array").fields["outputs"]
+        outputs = build_answer(results, "frame", self._types).fields["outputs"]
         return frame_like(X if is_frame(X) else self._empty_frame, outputs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

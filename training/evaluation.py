@@ -12,7 +12,7 @@ from ..metrics.labels import UNLABELLED
 from ..metrics.samples import MEMORISATION_ROWS, memorisation_scores
 from .data.examples import Examples
 from .hub.encoder import backbone_in
-from .layers.costs import count_cost
+from .layers.backbones import count_cost
 from .methods import Method
 from .network import Fields, ForwardPass, Network, read_all
 from .progress import Progress
@@ -21,7 +21,7 @@ _CURVE_POINTS = 20
 _SILHOUETTE_ROWS = 1000
 
 
-def measure(
+def held_out_metrics(
     network: Network, held_out: Examples, labels: dict[str, np.ndarray], curve: list[float]
 ) -> dict[str, Any]:
     """Return the held-out metrics as JSON. `labels` are the held-out rows'; `curve` is the training loss."""
@@ -51,7 +51,7 @@ def measure(
     return _to_json(metrics)
 
 
-def measure_copies(
+def memorisation_metrics(
     network: Network, schema: Schema, training: Examples, held_out: Examples
 ) -> dict[str, Any]:
     """Measure how near a table model's samples lie to its training rows. Empty for any other model."""
@@ -67,7 +67,7 @@ def measure_copies(
     return {"copies": _to_json(scores)}
 
 
-def cost_of(method: Method, examples: Examples) -> int:
+def encoding_cost(method: Method, examples: Examples) -> int:
     """Count the multiply-adds that encode one row."""
     if backbone := backbone_in(method):
         return backbone.cost
@@ -76,7 +76,7 @@ def cost_of(method: Method, examples: Examples) -> int:
     return sum(costs)
 
 
-def warn_if_idle(metrics: dict[str, Any], progress: Progress) -> None:
+def warn_if_no_gain(metrics: dict[str, Any], progress: Progress) -> None:
     """Warn if the model does no better than a constant baseline."""
     if "loss" in metrics and metrics["loss"] >= metrics["baseline_loss"]:
         progress.note("Warning: the model rebuilds held-out rows no better than each column's mean does.")

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from ..api.errors import InvalidOption, TrainingFailed
-from ..data.readers import Dataset
+from ..data.readers.dataset import Dataset
 from ..models.manifest import Condition
 from ..models.recipe import Recipe
 from .data.examples import Examples
 from .data.labels import condition_on
 from .data.splits import Split, privileged_features, without_privileged
-from .evaluation import cost_of, measure, measure_copies, warn_if_idle
+from .evaluation import encoding_cost, held_out_metrics, memorisation_metrics, warn_if_no_gain
 from .heads.budget import TrainingBudget
 from .hub.budget import ComputeBudget, sample_for_heads
 from .hub.encoder import backbone_in
@@ -29,9 +29,9 @@ from .retrain.reference import Parent
 from .retrain.stability import StabilityPenalty
 from .retrain.warm_start import inherit_scaling, inherit_weights
 from .teacher import Teacher
-from .trainer.checkpoints import Checkpoints
+from .trainer.checkpoints import Checkpointer
 from .trainer.devices import pick_device, seeded, threads
-from .trainer.distributed import ALONE, Ranks
+from .trainer.distributed import SINGLE_PROCESS, Ranks
 from .trainer.loop import Trainer
 
 _PARALLEL_CELLS, _PARALLEL_WEIGHTS = 2_000_000, 100_000  # past either, a fit uses several threads
@@ -64,8 +64,8 @@ def fit_network(
     source: LatentModel | Teacher | None = None,
     *,
     parent: Parent | None = None,
-    checkpoints: Checkpoints | None = None,
-    ranks: Ranks = ALONE,
+    checkpoints: Checkpointer | None = None,
+    ranks: Ranks = SINGLE_PROCESS,
 ) -> Fit:
     """Split the rows, build the method, fit it and its heads, and measure it on the held-out rows.
 
@@ -128,16 +128,16 @@ def fit_network(
                 return fit
             _fit_heads(network.eval(), method, examples, held_out, trainer)
             method.on_fit_end(held_out)
-            metrics = {"rows": len(examples), **measure(network, held_out, labels, trainer.curve)}
-            metrics |= measure_copies(network, dataset.schema, examples, held_out)
-            cost = cost_of(method, examples)
+            metrics = {"rows": len(examples), **held_out_metrics(network, held_out, labels, trainer.curve)}
+            metrics |= memorisation_metrics(network, dataset.schema, examples, held_out)
+            cost = encoding_cost(method, examples)
 
     if reference := method.reference:
         added = range(reference.earlier.cluster_count, method.cluster_count)
         if added and reference.keeps_clusters:
             progress.note(f"Rows unlike any before have new cluster numbers: {', '.join(map(str, added))}.")
         method.reference = None
-    warn_if_idle(metrics, progress)
+    warn_if_no_gain(metrics, progress)
     return replace(fit, metrics=metrics, cost=cost)
 
 

@@ -17,7 +17,7 @@ from ..models.recipe import DeviceChoice, Recipe
 from ..models.store import Store
 from ..models.store.job import Job, JobProgress, JobResult
 from ..models.store.job_index import name_taken
-from ..models.store.objects import Objects
+from ..models.store.objects import ObjectStore
 from ..models.store.repository import ModelDeleted
 
 _DATA = Path("dataset")  # what messages call the file, in place of a path on the worker
@@ -92,7 +92,7 @@ class JobCheckpoint:
     Each attempt writes only its own object, so one that was taken over cannot harm its successor's.
     """
 
-    def __init__(self, objects: Objects, job: Job, attempt: int) -> None:
+    def __init__(self, objects: ObjectStore, job: Job, attempt: int) -> None:
         self._objects, self._job, self._attempt = objects, job, attempt
 
     def load(self) -> bytes | None:
@@ -117,7 +117,7 @@ class _Stopped(Exception):
     """The job was cancelled, or another attempt has taken it over."""
 
 
-def _train(store: Store, job: Job, order: dict[str, Any], send: Send) -> JobResult:
+def _train(store: Store, job: Job, arguments: dict[str, Any], send: Send) -> JobResult:
     from .run import run_training  # torch loads for seconds, so the parent must be watched by now
 
     def commit() -> None:
@@ -133,12 +133,12 @@ def _train(store: Store, job: Job, order: dict[str, Any], send: Send) -> JobResu
         if spec.planned_on:
             check_plan_unchanged(store, spec.model, spec.planned_on, recipe)
         Datasets(store).download(spec.dataset, _DATA)
-    reporter = _Reporter(send, lambda: job.should_continue(order["attempt"]), order["seconds"])
-    if (recipe.time_limit or 0) > (most := _FIT_SHARE * order["seconds"]):
+    reporter = _Reporter(send, lambda: job.should_continue(arguments["attempt"]), arguments["seconds"])
+    if (recipe.time_limit or 0) > (most := _FIT_SHARE * arguments["seconds"]):
         reporter.note(f"The time_limit is cut to {most:,g} seconds, to end within --max-job-seconds.")
         recipe = recipe.model_copy(update={"time_limit": most})
     if recipe.device == "auto":
-        recipe = recipe.model_copy(update={"device": order["device"]})
+        recipe = recipe.model_copy(update={"device": arguments["device"]})
     outcome = run_training(
         _DATA,
         spec.model,
@@ -148,7 +148,7 @@ def _train(store: Store, job: Job, order: dict[str, Any], send: Send) -> JobResu
         job=job.id,
         since=since,
         on_stored=commit,
-        checkpoint=JobCheckpoint(store.objects, job, order["attempt"]),
+        checkpoint=JobCheckpoint(store.objects, job, arguments["attempt"]),
         backbones=spec.backbones,
     )
     return JobResult(
@@ -156,11 +156,11 @@ def _train(store: Store, job: Job, order: dict[str, Any], send: Send) -> JobResu
     )
 
 
-def run_attempt(order: dict[str, Any], send: Send) -> None:
+def run_attempt(arguments: dict[str, Any], send: Send) -> None:
     """Make one attempt at a job, and send the runner its progress and then its result."""
     try:
-        store = Store(order["store"])
-        result = _train(store, store.jobs.job(order["job"]), order, send)
+        store = Store(arguments["store"])
+        result = _train(store, store.jobs.job(arguments["job"]), arguments, send)
     except _Stopped:
         return
     except Unavailable as error:
@@ -199,10 +199,10 @@ def _device_error(device: DeviceChoice) -> str | None:
 def main() -> None:
     """Run an attempt or, for a starting worker that names no job, check that its device can be used."""
     parent = ParentWatchdog()
-    if "job" in parent.order:
-        run_attempt(parent.order, parent.tell)
+    if "job" in parent.arguments:
+        run_attempt(parent.arguments, parent.send)
     else:
-        parent.tell(error=_device_error(parent.order["device"]))
+        parent.send(error=_device_error(parent.arguments["device"]))
 
 
 if __name__ == "__main__":

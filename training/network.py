@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from .data.examples import Examples
 from .features import Cells
-from .features.table import Table
+from .features.table import TableKind
 from .heads.anomaly import ReconstructionScore
 from .heads.sampler import Sampler
 from .heads.table import TableHeads
 from .latent_model import LatentModel
-from .layers.onnx_loop import redone
+from .onnx_ops import recompute_rows
 
 Fields = dict[str, Tensor]
 
@@ -86,7 +86,7 @@ class Network(nn.Module):
         self.method = method
         self.anomaly = ReconstructionScore()
         kind = method.kind
-        self.table = TableHeads(kind, method.classes) if table_heads and isinstance(kind, Table) else None
+        self.table = TableHeads(kind, method.classes) if table_heads and isinstance(kind, TableKind) else None
 
     @property
     def _sampler(self) -> Sampler | None:
@@ -177,7 +177,7 @@ class Network(nn.Module):
         def filled(at: Tensor) -> Tensor:
             return kind.cells(kind.filled(rows.inputs[at], rows.imputed[at])).features
 
-        features = redone(rows.cells.features, rows.cells.is_holed, filled)
+        features = recompute_rows(rows.cells.features, rows.cells.is_holed, filled)
         return self.table.oddness(features, kind.excess(rows.inputs))
 
     def _draw(self, prediction: Tensor, noise: Tensor) -> Fields:

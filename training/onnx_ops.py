@@ -1,8 +1,15 @@
-"""Look-ups and random draws, in the forms that export as fast ONNX."""
+"""Look-ups and random draws, in the forms that export as fast ONNX.
+
+Loops.
+"""
 
 import math
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
+import onnx
 import torch
+from onnx import TensorProto, helper
 from torch import Tensor
 from torch.jit import is_tracing  # pyright: ignore[reportPrivateImportUsage]
 from torch.nn.functional import embedding
@@ -38,3 +45,109 @@ def search_sorted(edges: Tensor, values: Tensor) -> Tensor:
     probability short of 1, so the caller bounds the result.
     """
     return (edges <= values).float().sum(-1).long()  # ONNX Runtime adds floats far faster than integers
+
+
+_DOMAIN = "latentry"
+_ELEMENT_TYPES = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
+
+
+def repeat(body: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor) -> Sequence[Tensor]:
+    """Run `state = body(at, *state)` for `at` from 0 to under `count`, both int64 scalars, as an ONNX Loop.
+
+    PyTorch's own loop operators compile their body, which takes longer than a small fit. Here the body is
+    traced between two marker nodes, which `close_loops` then turns into a Loop. A trace runs the body only
+    once, so what follows must not fail on an unfinished state.
+    """
+    if not is_tracing():
+        for at in torch.arange(int(count)):
+            state = tuple(body(at, *state))
+        return state
+    at, *entered = _mark("Begin", count, *state)
+    return _mark("End", at, *body(at, *entered))[1:]
+
+
+def recompute_rows(values: Tensor, chosen: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    """`values` with `compute(rows)` at the indices of the `chosen` rows. With none chosen, it never runs."""
+
+    def body(at: Tensor, values: Tensor) -> list[Tensor]:
+        rows = chosen.nonzero()[:, 0] + at  # `at` is 0, and only what depends on it stays in the loop
+        return [values.index_put((rows,), compute(rows))]
+
+    return repeat(body, chosen.long().amax(0), values)[0]
+
+
+def _mark(marker: str, *values: Tensor) -> Sequence[Tensor]:
+    return cast(Sequence[Tensor], _LoopMarker.apply(marker, *values))
+
+
+class _LoopMarker(torch.autograd.Function):
+    """Passes its values on, and leaves a node in the trace."""
+
+    @staticmethod
+    def forward(ctx: Any, marker: str, *values: Tensor) -> tuple[Tensor, ...]:
+        # The count goes in, and `at` comes out: the iteration that is traced is the first.
+        return torch.zeros_like(values[0]), *(value.clone() for value in values[1:])
+
+    @staticmethod
+    def symbolic(graph: Any, marker: str, *values: Any) -> Any:
+        elements = [_ELEMENT_TYPES[value.type().dtype()] for value in values]
+        results = graph.op(f"{_DOMAIN}::{marker}", *values, elements_i=elements, outputs=len(values))
+        for result, value in zip(results, values, strict=True):
+            result.setType(value.type())
+        return results
+
+
+def close_loops(model: onnx.ModelProto) -> None:
+    """Replace each pair of markers, and the nodes that depend on the first, with a Loop."""
+    # The graph itself and then each open loop: its nodes, and the values that they make.
+    scopes: list[tuple[list[onnx.NodeProto], set[str]]] = [([], set())]
+    for node in model.graph.node:
+        if node.domain != _DOMAIN:
+            scope = next((own for own in reversed(scopes) if own[1].intersection(node.input)), scopes[0])
+        elif node.op_type == "Begin":
+            scopes.append(scope := ([], set()))
+        else:
+            begin, *body = scopes.pop()[0]
+            node, scope = _make_loop(begin, body, node), scopes[-1]
+        scope[0].append(node)
+        scope[1].update(node.output)
+    ((outer, _),) = scopes
+    _move_constants(model.graph, outer)
+    model.graph.ClearField("node")
+    model.graph.node.extend(outer)
+    for opset in [opset for opset in model.opset_import if opset.domain == _DOMAIN]:
+        model.opset_import.remove(opset)
+
+
+def _move_constants(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
+    """Drop unused constants. One that only a loop reads goes inside it, where no rewrite can drop it."""
+    outside = {name for node in nodes for name in node.input}
+    for body in (node.attribute[0].g for node in nodes if node.op_type == "Loop"):
+        inside = _values_read_by(body) - outside
+        body.initializer.extend(tensor for tensor in graph.initializer if tensor.name in inside)
+    for at in reversed(range(len(graph.initializer))):
+        if graph.initializer[at].name not in outside:
+            del graph.initializer[at]
+
+
+def _values_read_by(graph: onnx.GraphProto) -> set[str]:
+    inner = (_values_read_by(node.attribute[0].g) for node in graph.node if node.op_type == "Loop")
+    return {name for node in graph.node for name in node.input}.union(*inner)
+
+
+def _make_loop(begin: onnx.NodeProto, nodes: list[onnx.NodeProto], end: onnx.NodeProto) -> onnx.NodeProto:
+    at, elements = begin.output[0], begin.attribute[0].ints[1:]
+    condition, next_condition = (
+        helper.make_tensor_value_info(f"{at}.{name}", TensorProto.BOOL, []) for name in "ab"
+    )
+
+    def typed(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
+        return [helper.make_tensor_value_info(*pair, None) for pair in zip(names, elements, strict=True)]
+
+    graph = helper.make_graph(
+        [*nodes, helper.make_node("Identity", [condition.name], [next_condition.name])],
+        "iteration",
+        [helper.make_tensor_value_info(at, TensorProto.INT64, []), condition, *typed(begin.output[1:])],
+        [next_condition, *typed(end.input[1:])],
+    )
+    return helper.make_node("Loop", [begin.input[0], "", *begin.input[1:]], end.output[1:], body=graph)

@@ -7,29 +7,29 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..api.errors import InvalidOption
-from ..data.readers import Dataset
-from ..jobs import teacher_job
+from ..data.readers.dataset import Dataset
 from ..models.held_out import held_out_rows
 from ..models.manifest import WEIGHTS, Manifest
-from ..models.planning import Plan, base_of, plan_training
+from ..models.planning import Plan, find_base, plan_training
 from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
+from ..models.store.job import teacher_job_id
 from .export.bundling import check_graphs, make_bundle
 from .export.graphs import export
 from .export.weights import source_of
 from .fitting import Fit, fit_network
-from .gate.corruption import is_off_the_scale
-from .gate.decision import promote_if_fit
+from .gate.corruption import is_out_of_scale
+from .gate.decision import run_gate
 from .latent_model import LatentModel
 from .methods import METHODS
 from .progress import Progress, Silence, TerminalProgress
 from .retrain.reference import Parent
 from .stored import SourceModel, Stored
 from .teacher import Teacher
-from .trainer.checkpoints import Checkpoint, Checkpoints
+from .trainer.checkpoints import Checkpointer, CheckpointStorage
 from .trainer.devices import pick_device
-from .trainer.distributed import ALONE, Ranks, join
+from .trainer.distributed import SINGLE_PROCESS, Ranks, join_ranks
 
 _TEACHER_SHARE = 0.6  # of a time limit, when a teacher is retrained before its student
 _SCALE_CHECK_ROWS = 1000
@@ -73,7 +73,7 @@ class _Stage(NamedTuple):
     recipe: Recipe
     earlier: Stored | None  # the model that it should be a drop-in for
     ranks: Ranks
-    checkpoint: Checkpoint | None
+    checkpoint: CheckpointStorage | None
 
 
 class _Bundle(NamedTuple):
@@ -94,7 +94,7 @@ def run_training(
     job: str | None = None,
     since: int | None = None,
     on_stored: Callable[[], None] | None = None,
-    checkpoint: Checkpoint | None = None,
+    checkpoint: CheckpointStorage | None = None,
     backbones: Collection[str] | None = None,
 ) -> Outcome:
     """Train the next version of `name`. Until it is whole and checked, the store is only read.
@@ -108,9 +108,9 @@ def run_training(
     store.repository(name).check_changeable()
     since = store.promotion(name).number if since is None else since
     store.repository(name).check_not_deleted(since)
-    ranks = join()
+    ranks = join_ranks()
     progress = progress or (TerminalProgress() if ranks.leads else Silence())
-    manifest = None if job is None else store.made_by(job, name)
+    manifest = None if job is None else store.find_by_job(job, name)
     run = _Run(name, store, None if manifest else store.base_version(name), progress, job, since, backbones)
 
     while manifest is None:  # a second round is rare: see `_store`
@@ -136,14 +136,14 @@ def run_training(
 
 
 def _list_stages(
-    run: _Run, recipe: Recipe, ranks: Ranks, checkpoint: Checkpoint | None
+    run: _Run, recipe: Recipe, ranks: Ranks, checkpoint: CheckpointStorage | None
 ) -> tuple[list[_Stage], list[_Bundle]]:
     """The models that this rank must train, and the teacher's bundle if an earlier attempt has stored it.
 
     A run trains one model, unless a student has taken its teacher's name. Then it retrains the teacher and
     distils it again, and the options are the student's.
     """
-    base, retrains_teacher = base_of(run.store, run.name, run.base_version, recipe)
+    base, retrains_teacher = find_base(run.store, run.name, run.base_version, recipe)
     earlier = base and Stored.of(run.store, f"{run.name}@{run.base_version}")
     teacher = earlier and earlier.teacher()
     if not (earlier and teacher and retrains_teacher):
@@ -155,8 +155,8 @@ def _list_stages(
     limit = recipe.time_limit
     student_recipe = recipe.model_copy(update={"time_limit": limit and limit * (1 - _TEACHER_SHARE)})
     # The first rank distils alone, since no other has the teacher's heads.
-    student_stages = [_Stage(student_recipe, earlier, ALONE, None)] if ranks.leads else []
-    if stored := run.job and run.store.made_by(teacher_job(run.job), run.name):
+    student_stages = [_Stage(student_recipe, earlier, SINGLE_PROCESS, None)] if ranks.leads else []
+    if stored := run.job and run.store.find_by_job(teacher_job_id(run.job), run.name):
         return student_stages, [_Bundle(stored, run.store.files(stored))]
     inherited = {"method": None, "options": {}, "source": None, "promote": "never"}
     teacher_recipe = recipe.model_copy(update=inherited | {"time_limit": limit and limit * _TEACHER_SHARE})
@@ -210,7 +210,7 @@ def _fit(
             if parent or takes_teachers_name
             else f"Starting over: callers of version {run.base_version} would see other codes and clusters."
         )
-    saved = None if stage.checkpoint is None else Checkpoints(stage.checkpoint, identity)
+    saved = None if stage.checkpoint is None else Checkpointer(stage.checkpoint, identity)
     return fit_network(dataset, recipe, run.progress, model, parent=parent, checkpoints=saved, ranks=ranks)
 
 
@@ -229,7 +229,7 @@ def _compatible_parent(
     # Read by number, since a student's held-out rows stand in for those of the teacher inside it.
     held_out = held_out_rows(run.store, run.store.manifest(f"{run.name}@{run.base_version}"))
     values = dataset.values
-    if is_off_the_scale(dataset.schema, held_out, values[:: 1 + len(values) // _SCALE_CHECK_ROWS]):
+    if is_out_of_scale(dataset.schema, held_out, values[:: 1 + len(values) // _SCALE_CHECK_ROWS]):
         return None  # the gate will say why; meanwhile the version should be sound in its own units
     return Parent(network, held_out, condition.values if condition else ())
 
@@ -242,7 +242,7 @@ def _store(run: _Run, bundles: list[_Bundle]) -> Manifest | None:
     if len(bundles) == 1:
         return _publish(run, bundles[0], run.job)
     teacher, student = bundles
-    stored = _publish(run, teacher, run.job and teacher_job(run.job))
+    stored = _publish(run, teacher, run.job and teacher_job_id(run.job))
     if run.store.read(stored, WEIGHTS) != teacher.files[WEIGHTS]:
         return None
     run.store.record_verdict(stored, False, "It was retrained to teach the next version.")
@@ -264,7 +264,7 @@ def _publish(run: _Run, bundle: _Bundle, job: str | None) -> Manifest:
 
 def _gate(run: _Run, manifest: Manifest) -> Outcome:
     """Promote the stored version if the gate passes it, and record the verdict."""
-    promoted, reason = promote_if_fit(run.store, manifest, run.since)
+    promoted, reason = run_gate(run.store, manifest, run.since)
     run.store.record_verdict(manifest, promoted, reason)
     return Outcome(
         name=manifest.name,

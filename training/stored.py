@@ -52,7 +52,9 @@ class SourceModel(NamedTuple):
     def lineage(self) -> tuple[Ancestor, ...]:
         """The source, and then the models that it was made from."""
         manifest = self.stored.manifest
-        return manifest.lineage[int("int8" in manifest.metrics) :] if self.is_inside else manifest.descent
+        return (
+            manifest.lineage[int("int8" in manifest.metrics) :] if self.is_inside else manifest.child_lineage
+        )
 
     def load(self, method_type: type[Method]) -> LatentModel | Teacher | None:
         """Load it in the form in which `method_type` uses a source."""

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..models.backbones import affordable
 from ..models.manifest import Condition
-from .data import noise
-from .data.augment import Flips, view
+from ..models.runtime import affordable_rows
+from .data import augment
+from .data.augment import Flips, random_view
 from .data.examples import UNLABELLED, Examples
 from .features import Cells, DataKind
-from .features.codes import root_kind, seen_by
+from .features.codes import encode_along_chain, root_kind
 from .hub.encoder import backbone_in
 from .network import Fields, Network
 from .trainer.loop import Trainer
@@ -47,7 +47,7 @@ class Teacher:
     def outputs(self, cells: Cells, with_decoder: bool = False) -> Fields:
         """The `codes`, the fields of `cluster` and any `scores`; and if asked, the decoder's rows."""
         method = self.network.method
-        cells = seen_by(method.kind, cells)
+        cells = encode_along_chain(method.kind, cells)
         codes = method.encode(cells)
         fields = {"codes": codes, **method.cluster(cells, codes)}
         if method.targets.columns:
@@ -81,7 +81,7 @@ class Teacher:
         """
         limit, given = trainer.time_limit, min(len(trainer.examples), _MAX_ROWS)
         cost = self.cost + _CELL_COST * trainer.examples.kind.width
-        most = max(256, affordable(cost, _QUERY_SHARE * limit if limit else _QUERY_SECONDS))
+        most = max(256, affordable_rows(cost, _QUERY_SHARE * limit if limit else _QUERY_SECONDS))
         given = min(given, most) if limit and not self.is_slow else given
         if options.generated != "auto":
             return given, options.generated
@@ -116,9 +116,9 @@ class Teacher:
 
         while True:
             strength = _MAX_NOISE * torch.rand(size, 1)
-            yield from (to_rows(view(kind, random_cells(), own, flips)) for own in (0.3, 0.6))
+            yield from (to_rows(random_view(kind, random_cells(), own, flips)) for own in (0.3, 0.6))
             if decodes or not kind.shape:
-                yield to_rows(noise.gaussian(kind, random_cells(), strength))
-                yield to_rows(noise.masking(kind, random_cells(), strength))
+                yield to_rows(augment.gaussian_noise(kind, random_cells(), strength))
+                yield to_rows(augment.masking_noise(kind, random_cells(), strength))
             if decodes:
                 yield self.generate(torch.full((size,), UNLABELLED))

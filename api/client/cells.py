@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from ..inputs import is_picture
+from ..inputs import is_pillow_image
 
 _PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA"}
 
@@ -29,7 +29,7 @@ def rows_json(rows: Any) -> bytes:
 
 def image_json(image: Any) -> bytes:
     """An image file, one of Pillow's images, or pixels."""
-    if is_picture(image):
+    if is_pillow_image(image):
         image = _lossless(image)
     return (
         b'"%b"' % b64encode(image) if isinstance(image, bytes | bytearray | memoryview) else rows_json(image)

@@ -9,9 +9,9 @@ from math import inf
 from typing import IO, Any, Self
 
 from ..errors import TrainingFailed
-from ..json_text import dumps
 from ..model import Reply
-from ..names import Reference, checked_name
+from ..names import Reference, validate_name
+from ..serialisation import dumps
 from .connection import Connection
 from .progress import progress_bar
 from .remote import RemoteModel
@@ -79,17 +79,17 @@ class Client:
 
     def promote(self, name: str, version: int) -> Reply:
         """Serve `version` under `name`."""
-        path = f"models/{checked_name(name)}/promote"
+        path = f"models/{validate_name(name)}/promote"
         return self._json("POST", path, body=lambda: dumps({"version": version}), repeatable=False)
 
     def rollback(self, name: str, from_version: int | None = None) -> Reply:
         """Go back to the version that was promoted before; with `from_version`, only from that one."""
-        path, fields = f"models/{checked_name(name)}/rollback", {"from_version": from_version}
+        path, fields = f"models/{validate_name(name)}/rollback", {"from_version": from_version}
         return self._json("POST", path, body=lambda: dumps(fields), repeatable=False)
 
     def delete(self, name: str) -> None:
         """Erase every version, and cancel the name's jobs."""
-        self._json("DELETE", f"models/{checked_name(name)}", repeatable=False)
+        self._json("DELETE", f"models/{validate_name(name)}", repeatable=False)
 
     def drift(self, model: str) -> Reply:
         """Compare recent traffic with the training data."""
@@ -168,7 +168,7 @@ def _model_path(model: str) -> str:
 
 
 def _id(record: Record, noun: str) -> str:
-    return checked_name(record if isinstance(record, str) else record["id"], f"{noun} id")
+    return validate_name(record if isinstance(record, str) else record["id"], f"{noun} id")
 
 
 def _rewound(file: IO[bytes]) -> IO[bytes]:

@@ -12,8 +12,8 @@ from random import Random
 from typing import TextIO
 
 from ...data.files.source import Source
-from ...data.files.text import HEAD_ROWS, open_text, with_cell_closed
-from ..layout import RUN_OF_LINES, TextLayout
+from ...data.files.text import HEAD_ROWS, complete_quoted_cell, open_text
+from ..layout import FILE_CHUNK, TextLayout
 from .pieces import Cutter, Piece
 
 LayOut = Callable[[Piece], TextLayout]
@@ -73,14 +73,14 @@ def _pieces(
     before = sum(1 for _ in islice(text, layout.header_lines))
     for run in runs():
         body = f"{layout.reading}\n{run}".encode()
-        yield Piece(RUN_OF_LINES, [body], partial(about, _below(before)), remarks=remarks)
+        yield Piece(FILE_CHUNK, [body], partial(about, _below(before)), remarks=remarks)
         before += run.count("\n")
 
 
 def _batches(lines: Iterator[str], step: int) -> Iterator[str]:
     """`step` lines at a time, and more to close a quoted cell."""
     while batch := "".join(islice(lines, step)):
-        yield with_cell_closed(batch, lines)
+        yield complete_quoted_cell(batch, lines)
 
 
 def _runs(lines: Iterator[str], size: int, most_lines: int, step: int) -> Iterator[str]:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...data.files.arrays import channels_last, find_arrays, kept_columns
-from ...data.files.images import open_images
+from ...data.files.image_folders import open_images
 from ...data.files.source import Source
 from ..errors import InvalidInput
-from ..names import folded
+from ..names import column_key
 from .lines import LayOut, cut_text, cut_workbook
 from .pieces import Cutter, Piece
 
@@ -71,8 +71,10 @@ def _columnar(cutter: Cutter, source: Source, lay_out: LayOut) -> Iterator[Piece
         batches = [pa.Table.from_batches(batches)]
     start, reading = 0, ""
     for batch in batches:
-        absent = {folded(name): name for name in set(columns).difference(batch.column_names)}
-        names = [name if name in columns else absent.get(folded(name), name) for name in batch.column_names]
+        absent = {column_key(name): name for name in set(columns).difference(batch.column_names)}
+        names = [
+            name if name in columns else absent.get(column_key(name), name) for name in batch.column_names
+        ]
         table = pa.table(batch.columns, names=names)
         if not start and cutter.layout.data == "table":
             reading = _reading(cutter, source, table, lay_out)

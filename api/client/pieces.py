@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..inputs import is_frame, is_numeric_array
-from ..json_text import dumps
-from ..layout import ARROW, JSON, NPY, RUN_OF_LINES, Layout
-from ..names import tidy
-from ..tensors import npy_header
+from ..layout import ARROW, FILE_CHUNK, JSON, NPY, Layout
+from ..names import normalise_text
+from ..serialisation import dumps, npy_header
 from .cells import image_json, rows_json
 from .matrices import rows_matrix
 
@@ -85,19 +84,19 @@ class Cutter:
 
         `reading` is the service's word on how the file that the table is from spells numbers and dates.
         """
-        from ..frames import python_cells, without_views, write_stream
+        from ..frames import arrow_to_python, without_views, write_stream
 
         if self.layout.data == "ratings":
             return self._users(without_views(table))
         names, taken, kept = table.column_names, set(self.layout.columns), None
         if all(names.count(name) == 1 for name in self.keep):
-            kept = {name: python_cells(table[name]) for name in self.keep}
+            kept = {name: arrow_to_python(table[name]) for name in self.keep}
         if not taken:
             table = table.drop_columns(list(kept or ()))
-        elif kept is not None and taken != set(names) and taken <= set(map(tidy, names)):
-            table = table.select([at for at, name in enumerate(names) if tidy(name) in taken])
+        elif kept is not None and taken != set(names) and taken <= set(map(normalise_text, names)):
+            table = table.select([at for at, name in enumerate(names) if normalise_text(name) in taken])
         rows = self._whole_chunks(min(self.rows, self._most_rows(table)))
-        media_type, head = (RUN_OF_LINES, [f"{reading}\n".encode()]) if reading else (ARROW, [])
+        media_type, head = (FILE_CHUNK, [f"{reading}\n".encode()]) if reading else (ARROW, [])
         table = without_views(table)
         return self._slices(table, media_type, lambda part: [*head, write_stream(part)], kept, place, rows)
 

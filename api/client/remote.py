@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..answers import MEDIA_TYPES, Answer, OutputForm, apart_from
+from ..answers import MEDIA_TYPES, Answer, OutputForm, prefix_clashing_names
 from ..errors import BadRequest, LatentryError
 from ..inputs import is_frame, is_numeric_array, is_path
 from ..layout import Layout, TextLayout
@@ -155,7 +155,7 @@ class _Call:
         answer = Answer.unpack(self._post(self._operation.name, piece, options))
         answer.warnings = [*piece.remarks, *map(piece.retell, answer.warnings)]
         if piece.kept:
-            answer.kept = apart_from(answer.fields, piece.kept)
+            answer.kept = prefix_clashing_names(answer.fields, piece.kept)
         self._model = Reference(answer.model, answer.version)
         return answer
 

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from ...data.files.images import open_images
+from ...data.files.image_folders import open_images
 from ...data.files.source import Source
 from ..errors import InvalidInput
 from ..inputs import is_frame, is_path

@@ -7,7 +7,7 @@ import statistics
 import sys
 from dataclasses import asdict
 
-from latentry.jobs import LEASE
+from latentry.models.store.job import LEASE_SECONDS
 
 from ..results import Targets, describe_machine, print_header, print_row
 from .health import health_cases
@@ -27,7 +27,7 @@ def main() -> int:
         "part", nargs="?", choices=["kills", *_CASES, "outages", "latency"], help="By default, all."
     )
     parser.add_argument("--count", type=int, default=50, help="Kills, half under each dispatcher.")
-    parser.add_argument("--lease", type=float, default=LEASE, help="The jobs' lease, in seconds.")
+    parser.add_argument("--lease", type=float, default=LEASE_SECONDS, help="The jobs' lease, in seconds.")
     parser.add_argument("--method", default="pca", help="What the killed jobs train, on 200 rows.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=int, default=10, help="The length of each latency measurement.")

@@ -16,8 +16,8 @@ import pandas as pd
 import psutil
 
 from latentry.cli.background import COMMAND, background_service
-from latentry.jobs import Job, JobIndex
 from latentry.models import Store
+from latentry.models.store.job import Job
 
 from ..processes import ENVIRONMENT, TOOLS, free_port, wait_until
 
@@ -73,7 +73,7 @@ class Deployment:
     def submit(self, key: str | None = None, /, **request: Any) -> Job:
         """Submit a job over REST, with an optional idempotency `key`."""
         headers = {"Idempotency-Key": key} if key else {}
-        return JobIndex(self.store).job(self._post("/jobs", json=request, headers=headers))
+        return self.store.jobs.job(self._post("/jobs", json=request, headers=headers))
 
     def bundles(self, name: str) -> list[str]:
         """The ids of a name's bundles. A new one shows that a job has begun to publish."""

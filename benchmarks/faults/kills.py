@@ -11,7 +11,7 @@ from functools import partial
 
 import psutil
 
-from latentry.jobs import MAX_DEATHS, Job
+from latentry.models.store.job import MAX_FAILED_ATTEMPTS, Job
 
 from ..processes import wait_until
 from ..synthetic import mixed_table
@@ -55,7 +55,7 @@ def run_kills(roles: Sequence[str], count: int, lease: float, method: str, seed:
         duration = (status.finished - status.started).total_seconds()
         while len(report.kills) < count and len(jobs) <= 3 * count:
             jobs.append(job := deployment.submit(**request))
-            for _ in range(min(MAX_DEATHS - 2, count - len(report.kills))):
+            for _ in range(min(MAX_FAILED_ATTEMPTS - 2, count - len(report.kills))):
                 is_publishing = partial(_is_publishing, deployment, job, deployment.bundles("table"))
                 if training := _await_moment(deployment, job, duration, rng, is_publishing):
                     victim, publishing = next(victims), is_publishing()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from latentry.jobs import LEASE
+from latentry.models.store.job import LEASE_SECONDS
 
 from ..load import HttpRequest, LoadResult
 from ..processes import on_core, wait_until
@@ -17,7 +17,7 @@ _CONNECTIONS = (1, 16)
 def latencies(seconds: int) -> Iterator[tuple[str, int, LoadResult]]:
     """Load the service with one-row requests. Yields the job's state, the connections and the result."""
     request = HttpRequest("/encode?model=T", json.dumps({"inputs": numbers(1).tolist()}).encode())
-    with running_deployment(["service"], LEASE, prefix=on_core(0)) as deployment:
+    with running_deployment(["service"], LEASE_SECONDS, prefix=on_core(0)) as deployment:
         ensure_model(deployment.store, "T")
         address, dataset = urlsplit(deployment.url).netloc, deployment.upload(mixed_table(4096))
         request.load(address, 1, 1)

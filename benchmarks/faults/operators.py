@@ -11,7 +11,7 @@ import httpx
 import psutil
 
 from latentry.cli.background import COMMAND
-from latentry.jobs import Job, JobStatus
+from latentry.models.store.job import Job, JobStatus
 
 from ..memory import resident_megabytes, track_peak
 from ..processes import ENVIRONMENT, wait_until

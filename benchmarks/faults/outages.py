@@ -10,7 +10,7 @@ from functools import partial
 
 import httpx
 
-from latentry.jobs import LEASE
+from latentry.models.store.job import LEASE_SECONDS
 
 from ..processes import wait_until
 from ..synthetic import copy_model, ensure_model, mixed_table, numbers
@@ -24,7 +24,7 @@ _ROW = {"inputs": numbers(1).tolist()}
 
 def without_the_store() -> Iterator[Measurement]:
     """Time promotions, then freeze S3. It is not killed, since silence is slower to notice than a refusal."""
-    with running_deployment(["s3", "service"], LEASE) as deployment:
+    with running_deployment(["s3", "service"], LEASE_SECONDS) as deployment:
         store, http, replicas = deployment.store, deployment.http, [deployment.url]
         ensure_model(store, "T")
         copy_model(store, "T", "T")
@@ -61,7 +61,7 @@ def without_the_store() -> Iterator[Measurement]:
 
 def without_redis() -> Iterator[Measurement]:
     """Time a cancellation, then kill Redis for a minute while a job is submitted."""
-    with running_deployment(["redis", "service", "worker"], LEASE) as deployment:
+    with running_deployment(["redis", "service", "worker"], LEASE_SECONDS) as deployment:
         ensure_model(deployment.store, "T")
         request = {"model": "table", "dataset": deployment.upload(mixed_table(200))}
         job = deployment.submit(**request, method="ae", options={"epochs": 10_000})

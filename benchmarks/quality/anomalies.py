@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import NearestNeighbors
 
-from latentry.metrics.agreement import roc_auc
+from latentry.metrics.predictions import roc_auc
 from latentry.reports import trials
 
 from ..processes import peer_python, run_command

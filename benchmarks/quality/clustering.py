@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from latentry.metrics.agreement import agreement
+from latentry.metrics.clustering import nmi_and_purity
 
 from .metric import Metric, mean_of_runs
 from .splits import Split, Splits
@@ -30,4 +30,4 @@ def _scores(split: Split) -> dict[str, float]:
         fits = [KMeans(count, n_init=10, random_state=split.seed).fit(rows) for count in range(2, 13)]
         best = np.argmax([silhouette_score(rows, fit.labels_) for fit in fits])
         assigned[name] = fits[best].predict(test[:, :width])
-    return {name: agreement(split.truth, labels)["nmi"] for name, labels in assigned.items()}
+    return {name: nmi_and_purity(split.truth, labels)["nmi"] for name, labels in assigned.items()}

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from latentry.api.operations import GenerateOptions
-from latentry.metrics.memorisation import copy_measures
+from latentry.metrics.samples import memorisation_scores
 from latentry.reports import sample_quality
 
 from .metric import Metric, mean_of_runs
@@ -42,7 +42,7 @@ def _measures(split: Split, target: str) -> dict[str, float]:
     """Each measure of the synthetic rows, and with the prefix "real " the same of real rows."""
     schema, space = split.engine.schema, split.space
     generated = sample_quality.drawn(split.engine, max(5000, len(split.training)), split.seed)
-    scores: dict = copy_measures(schema, split.training, generated, split.test)
+    scores: dict = memorisation_scores(schema, split.training, generated, split.test)
     at = schema.names.index(target)
 
     def with_classes(rows: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer, load_diabetes, make_blobs
 
-from latentry.metrics.table_space import TableSpace
+from latentry.metrics.tables import TableScaler
 from latentry.models import Store
 from latentry.models.engine import Engine
 from latentry.reports.trials import HIDDEN_SHARE
@@ -75,9 +75,9 @@ class Split:
     seed: int
 
     @cached_property
-    def space(self) -> TableSpace:
+    def space(self) -> TableScaler:
         """The scaling of the training rows, in which distances and errors are measured."""
-        return TableSpace.of(self.engine.schema, self.training)
+        return TableScaler.of(self.engine.schema, self.training)
 
     @property
     def normal(self) -> np.ndarray:

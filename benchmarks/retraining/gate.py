@@ -9,7 +9,7 @@ from itertools import cycle, product
 import numpy as np
 import pandas as pd
 
-from latentry.training.gate.decision import compare
+from latentry.training.gate.decision import compare_versions
 
 from ..results import Targets, print_header, print_row
 from .sources import Source, load_source
@@ -134,7 +134,7 @@ def _verdicts(name: str, method: str, seed: int) -> Iterator[tuple[str, str, boo
     for category, changes in CHANGES.items():
         for title, change in changes.items():
             old = lacking if title == NEW_GROUP else whole
-            verdict = compare(old.version, old.retrain(change(pair), seed + 1).version)
+            verdict = compare_versions(old.version, old.retrain(change(pair), seed + 1).version)
             yield category, title, not verdict.promoted, verdict.reason
 
 

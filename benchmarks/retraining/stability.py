@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from latentry.metrics.agreement import cosine
+from latentry.metrics.embeddings import mean_cosine_similarity
 from latentry.models import Store
 from latentry.training import train
 from latentry.training.progress import Silence
@@ -87,7 +87,7 @@ def end_to_end(names: Sequence[str], methods: Sequence[str], seeds: range, targe
             outcome = train(after, name, store=store, progress=Silence(), seed=1)
             models = [store.load(f"{name}@{version}", device="cpu") for version in (1, 2)]
             kept = np.equal(*(np.asarray(model.cluster(test).clusters) for model in models)).mean()
-            similarity = cosine(*(np.asarray(model.encode(test)) for model in models))
+            similarity = mean_cosine_similarity(*(np.asarray(model.encode(test)) for model in models))
         promoted = targets.check("yes" if outcome.promoted else outcome.reason, outcome.promoted)
         print_row(name, method, *_stability_cells(kept, similarity, targets), promoted)
 
@@ -132,7 +132,7 @@ def _new_group_run(data: Source, method: str, seed: int) -> list[float]:
 def _stability(old: FittedVersion, new: FittedVersion, rows: Rows) -> tuple[float, float]:
     """The share of `rows` that keep their cluster number, and the cosine similarity of their codes."""
     kept = np.equal(*(fit.infer("cluster", "clusters", rows) for fit in (old, new))).mean()
-    return kept, cosine(*(fit.infer("encode", "codes", rows) for fit in (old, new)))
+    return kept, mean_cosine_similarity(*(fit.infer("encode", "codes", rows) for fit in (old, new)))
 
 
 def _stability_cells(kept: float, similarity: float, targets: Targets) -> tuple[str, str]:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.data.result import Fields
 from latentry.models.recipe import Recipe
-from latentry.training.data.examples import split
+from latentry.training.data.examples import holdout_split
 from latentry.training.fitting import fit_network
-from latentry.training.gate.decision import Version
+from latentry.training.gate.decision import Contender
 from latentry.training.network import Network
 from latentry.training.progress import Silence
 from latentry.training.retrain.reference import Parent
@@ -31,8 +31,8 @@ class FittedVersion:
     ) -> None:
         self.recipe, self.parent = Recipe(method=method, options=options, seed=seed), parent
         self.dataset = load_dataset(rows, self.recipe, parent and parent.dataset.schema, grow=True)
-        held_out = self.dataset.values[split(*self.dataset.values.shape)[1]]
-        self.version = Version("the old version", self.dataset.schema, held_out, self.run)
+        held_out = self.dataset.values[holdout_split(*self.dataset.values.shape)[1]]
+        self.version = Contender("the old version", self.dataset.schema, held_out, self.run)
 
     @cached_property
     def network(self) -> Network:

@@ -13,7 +13,7 @@ from sklearn.decomposition import sparse_encode
 from sklearn.metrics import euclidean_distances
 
 from latentry.models.model import Model
-from latentry.training.data.examples import split
+from latentry.training.data.examples import holdout_split
 
 from ..datasets import ImageSet, fashion, patches
 from ..processes import peer_python
@@ -69,7 +69,7 @@ def kmeans(runner: Runner) -> Iterator[Result]:
 def pca(runner: Runner) -> Iterator[Result]:
     """Time exact PCA. The peer gets the rows that we do not hold out, so the subspaces can be the same."""
     images = fashion()[0].images
-    theirs, axes = _fit_peer(runner, "pca", runner.save("kept", images[split(len(images), 784)[0]]))
+    theirs, axes = _fit_peer(runner, "pca", runner.save("kept", images[holdout_split(len(images), 784)[0]]))
     ours, model = runner.fit_ours(runner.save("training", images), "pca", latent=32)
     angle = np.degrees(subspace_angles(runner.torch_method(model).axes.numpy().T, axes.T).max())
     quality = f"widest angle {angle:.3f}°"

@@ -11,7 +11,7 @@ import orjson
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message_factory import GetMessages
 
-from latentry.service.inference import DTYPES
+from latentry.service.open_inference import DTYPES
 
 from ..load import post
 from . import baselines

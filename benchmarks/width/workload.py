@@ -15,9 +15,9 @@ from PIL import Image
 
 from latentry.api import Client
 from latentry.api.operations import GENERATE, Operation
-from latentry.cli.background import Background
+from latentry.cli.background import BackgroundService
 from latentry.models import Store
-from latentry.models.generation import plan_generation
+from latentry.models.engine import plan_generation
 
 from .profiler import Call
 from .samples import LABEL, SAMPLES
@@ -33,7 +33,7 @@ class Clients:
 
     folder: Path
     store: Store
-    service: Background
+    service: BackgroundService
     client: Client
     http: HTTPConnection
     channel: grpc.Channel
@@ -95,7 +95,7 @@ class Workload:
         settings.intra_op_num_threads = engine.runtime.threads
         graph = engine.read(f"{self.operation.name}.onnx")
         session = onnxruntime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
-        run = partial(session.run, engine.wanted(self.operation, options))
+        run = partial(session.run, engine.reply_fields(self.operation, options))
         step = engine.chunk_rows
         if self.generates:
             chunks = [feeds for _, feeds in plan_generation(engine.manifest, options, None, None, step)]

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from ...api.answers import MAX_WARNINGS
-from ...api.errors import validated
+from ...api.errors import validate_options
 from ...api.operations import OPERATIONS, Operation
-from ...api.tensors import read_npy
+from ...api.serialisation import read_npy
 from ...data.readers.options import ReadOptions
 from ...data.result import Result
 from ...models.store import Store
@@ -50,7 +50,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def _run(operation: Operation, arguments: Namespace) -> None:
     options = operation.parse_options(given_fields(arguments, operation.options))
-    reading = validated(ReadOptions, given_fields(arguments, ReadOptions))
+    reading = validate_options(ReadOptions, given_fields(arguments, ReadOptions))
     codes = None if arguments.codes is None else read_npy(Path(arguments.codes).read_bytes())
     model = Store(arguments.store).load(arguments.model, device=arguments.device)
     results = model.stream(operation, arguments.data, options, codes=codes, reading=reading)

@@ -8,7 +8,7 @@ from ...api.errors import InvalidOption
 from ...data.readers.options import ReadOptions
 from ...models.recipe import Recipe
 from ...models.store import Store
-from ...reports.pacing import SECONDS
+from ...reports.context import DEFAULT_SECONDS
 from ..display import flatten_metrics, format_value, print_json, print_table
 from ..flags import FIXED_BY_TRAINING, add_flags, add_json, add_model, given_fields
 from ..output import atomic_output
@@ -61,8 +61,9 @@ def configure_report(parser: ArgumentParser) -> None:
         "--time-limit",
         metavar="SECONDS",
         type=float,
-        default=SECONDS,
-        help=f"How long the model may run on rows, which sets the size of a sample. (default: {SECONDS:g})",
+        default=DEFAULT_SECONDS,
+        help="How long the model may run on rows, which sets the size of a sample. "
+        f"(default: {DEFAULT_SECONDS:g})",
     )
     add_flags(parser, ReadOptions, "reading", without=FIXED_BY_TRAINING)
     parser.set_defaults(run=_report)
@@ -83,14 +84,14 @@ def _report(arguments: Namespace) -> None:
     # Checking the suffix keeps swapped arguments from overwriting the data with a page.
     if output != "-" and not output.lower().endswith((".html", ".htm")):
         raise InvalidOption(f"A report is a web page, and {output} is not named as one; end it in .html.")
-    from ...reports.report import report  # matplotlib loads only once the request is known to be good
+    from ...reports.report import make_report  # matplotlib loads only once the request is known to be good
 
     dataset = None
     if arguments.data is not None:
         from ...data.readers.training_set import load_dataset
 
         dataset = load_dataset(arguments.data, Recipe.parse(given), engine.schema)
-    page = report(store, engine, dataset, arguments.time_limit).encode()
+    page = make_report(store, engine, dataset, arguments.time_limit).encode()
     if output == "-":
         sys.stdout.buffer.write(page)
         return

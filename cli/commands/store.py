@@ -6,7 +6,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from ...api.errors import InvalidOption, validated
+from ...api.errors import InvalidOption, validate_options
 from ...api.extras import require_extra
 from ...api.names import Reference
 from ...models.store import Store
@@ -185,7 +185,7 @@ def _prune(arguments: Namespace) -> None:
 
     from ...models.prune import Retention, prune
 
-    retention = validated(Retention, given_fields(arguments, Retention))
+    retention = validate_options(Retention, given_fields(arguments, Retention))
     removed = prune(Store(arguments.store), retention, dry_run=arguments.dry_run)
     freed = sum(removal.bytes for removal in removed)
     if arguments.json:

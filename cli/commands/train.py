@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from ...api.extras import require_extra
-from ...api.names import checked_name
+from ...api.names import validate_name
 from ...models.catalogue import catalogue, check_method, describe_values
 from ...models.store import Store
 from ..display import flatten_metrics, format_value, print_json, print_table
@@ -49,7 +49,7 @@ def train(data: str, name: str, recipe: "Recipe", store: Store) -> "Outcome":
     """Run training, after the checks that can fail before torch takes its seconds to import."""
     from ...data.files.source import Source
 
-    checked_name(name)
+    validate_name(name)
     check_method(recipe.method, recipe.options)
     Source.from_path(data)
     require_extra("train", "Training")

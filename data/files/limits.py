@@ -85,4 +85,4 @@ def check_training_size(name: str, cells: int, limit: int, fix: str) -> None:
         )
 
 
-RefusingOutOfMemory = OutOfMemoryGuard
+OutOfMemoryGuard = OutOfMemoryGuard

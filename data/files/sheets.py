@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
-from ...api.names import folded
+from ...api.names import column_key
 from .source import Source
 from .text import HEAD_ROWS
 from .workbook_sizes import check_workbook
@@ -62,8 +62,8 @@ def _choose_sheet(
 
 
 def _has_columns(columns: list[pa.Array], names: Collection[str]) -> bool:
-    head = {folded(cell) for cells in columns for cell in cells[:HEAD_ROWS].to_pylist()}
-    return head.issuperset(map(folded, names))
+    head = {column_key(cell) for cells in columns for cell in cells[:HEAD_ROWS].to_pylist()}
+    return head.issuperset(map(column_key, names))
 
 
 def _table_size(columns: list[pa.Array]) -> float:

@@ -97,4 +97,4 @@ def complete_quoted_cell(lines: str, text: Iterator[str]) -> str:
     return "".join([lines, *rest])
 
 
-with_cell_closed = complete_quoted_cell
+complete_quoted_cell = complete_quoted_cell

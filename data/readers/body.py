@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
-from ...api.layout import ARROW, ARROW_STREAM, RUN_OF_LINES, TextLayout
+from ...api.layout import ARROW, ARROW_MAGIC, FILE_CHUNK, TextLayout
 from ..files.limits import OutOfMemoryGuard
 from ..schema import Rows, Schema
 from ..schema.rows import FEW_ROWS
@@ -33,7 +33,7 @@ def read_body(
     media, _, parameters = content_type.lower().partition(";")
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ') or None
     if quick and len(body) <= _QUICK_BYTES and schema.kind == "table":
-        if content_type == ARROW and body.startswith(ARROW_STREAM):
+        if content_type == ARROW and body.startswith(ARROW_MAGIC):
             return read_body(body, ARROW, schema, keep=keep, budget=RequestBudget(FEW_CELLS, FEW_ROWS - 1))
         has_few_cells = media == "text/csv" and sum(map(body.count, b",;\t\r\n")) <= FEW_CELLS
         if has_few_cells and (rows := read_clean_text(body, charset, schema, keep, "the body")):
@@ -49,7 +49,7 @@ def read_body(
                     "The model takes a table, not an image; send its rows as JSON, CSV or Arrow."
                 )
             return schema.encode([body], keep=keep, max_pixels=max_pixels)
-        if media == RUN_OF_LINES:
+        if media == FILE_CHUNK:
             from .body_chunks import read_file_chunk
 
             return read_file_chunk(body, schema, keep, budget)

@@ -12,14 +12,14 @@ import pyarrow as pa
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from ...api.errors import BadRequest, InvalidInput
-from ...api.json_body import refuse_unsplittable
 from ...api.layout import TextLayout
 from ..files.limits import MAX_COLUMNS
 from ..files.source import ZIP_SIGNATURES, Source, is_compressed
 from ..schema import Rows, Schema, TableSchema
-from ..schema.literals import Decimal
+from ..schema.literals import DecimalMark
 from .body_tables import chunk_rows, join_chunks, open_within_budget, read_columnar
 from .budget import RequestBudget
+from .json_body import check_value_count
 from .tables.blocks import Header
 from .tables.encode import encode_blocks, match_blocks
 from .tables.locale_formats import FileLocale
@@ -28,7 +28,7 @@ from .tables.locale_formats import FileLocale
 class _CellFormat(BaseModel, from_attributes=True):
     """The fields of a `Column` that say how a file writes its numbers and dates."""
 
-    decimal: Decimal
+    decimal: DecimalMark
     unit: str
     day_first: bool | None
 
@@ -82,7 +82,7 @@ def read_file_chunk(body: bytes, schema: Schema, keep: Sequence[str], budget: Re
     """Encode a body that holds a `ChunkFormat` on its first line, and a chunk of the file below it."""
     schema = _require_table(schema)
     first_line, _, chunk = body.partition(b"\n")
-    refuse_unsplittable(first_line)
+    check_value_count(first_line)
     try:
         given = ChunkFormat.model_validate_json(first_line)
     except ValidationError:

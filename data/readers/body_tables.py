@@ -15,9 +15,9 @@ from ..files.limits import BLOCK_CELLS, Limit
 from ..files.source import ZIP_SIGNATURES, Source, is_compressed
 from ..schema import RatingsSchema, Rows, Schema, TableSchema
 from ..schema.arrow_arrays import NUMERIC_TYPE_IDS
+from ..schema.column import MAX_UNKNOWN_WARNINGS
 from ..schema.rating_triples import RatingTriples
-from ..schema.rows import counting_from
-from ..schema.unknown import MAX_WARNINGS
+from ..schema.rows import place_by_row
 from .budget import FEWER_ROWS, RequestBudget
 from .options import ReadOptions
 from .ratings import read_ratings
@@ -61,7 +61,7 @@ def read_table_body(
 
     if schema.kind == "ratings":
         table = read_columnar(source, budget, is_ratings=True)
-        return _encode_ratings(schema.read_table(table, counting_from(0)), schema, keep, budget)
+        return _encode_ratings(schema.read_table(table, place_by_row(0)), schema, keep, budget)
     table = read_columnar(source, budget, schema.names if schema.kind == "table" else (), keep)
     budget.check_table(table.num_rows, cells := table.num_rows * schema.width)
     if schema.kind == "table" and cells > BLOCK_CELLS and "category" in schema.kinds:
@@ -143,7 +143,7 @@ def join_chunks(chunks: Iterable[Rows], keep: Sequence[str], budget: RequestBudg
     for chunk in chunks:
         budget.echo(chunk)
         whole.form = chunk.form
-        whole.warnings = (whole.warnings + chunk.warnings)[: 2 * MAX_WARNINGS]
+        whole.warnings = (whole.warnings + chunk.warnings)[: 2 * MAX_UNKNOWN_WARNINGS]
         whole.unknown |= {(count + row, column): cell for (row, column), cell in chunk.unknown.items()}
         for name, cells in chunk.kept.items():
             whole.kept[name] += cells

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ...api.errors import TooLarge
 from ..schema import Rows
-from ..schema.from_images import PixelCount
+from ..schema.image import PixelBudget
 
 FEWER_ROWS = "send fewer rows at a time"
 _ARRAY_BYTES = 512  # what Arrow takes for an array, apart from its cells
@@ -21,7 +21,7 @@ class RequestBudget:
     max_rows: int | None = None
     hold: Callable[[int], object] = lambda _: None
     """Called with a number of bytes before they are allocated. It may raise to stop the request."""
-    pixels: PixelCount = field(default_factory=PixelCount)
+    pixels: PixelBudget = field(default_factory=PixelBudget)
     unpacked: int = 0
     _echoed: int = 0
     _arrays: int = 0

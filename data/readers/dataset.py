@@ -23,7 +23,7 @@ class Dataset:
     labels: dict[str, np.ndarray] = field(default_factory=dict)
     """(rows,) for each label: numbers with NaN, or objects with None, where a row is unlabelled."""
     notes: list[str] = field(default_factory=list)
-    lots: np.ndarray | None = None
+    user_hashes: np.ndarray | None = None
     """For ratings, (rows,) hashes of the users' ids, by which the same users are held out of any file."""
 
     @cached_property

@@ -10,17 +10,17 @@ import numpy as np
 import orjson
 
 from ...api.errors import LatentryError
-from ...api.json_body import read_request_in_pieces
 from ..schema import Rows, TableSchema
 from ..schema.from_python import encode_array, encode_cells, encode_list
-from ..schema.literals import TOTALS
+from ..schema.literals import TOTAL_ROW_LABEL
 from ..schema.rows import Place
+from .json_body import read_request_in_chunks
 
 MAX_BYTES = 2**23
 FEW_CELLS = 1500
 """Up to here the standard library parses sooner than Arrow, whose every call costs microseconds."""
 _MAX_LINES = 2**18
-_TOTAL = re.compile(TOTALS)
+_TOTAL = re.compile(TOTAL_ROW_LABEL)
 
 
 def read_clean_text(
@@ -114,7 +114,7 @@ def _parse_as_json(lines: str, schema: TableSchema, place: Place) -> Rows | None
         return None
     try:
         body = b'{"inputs":[[%b]]}' % content.replace(b"\n", b"],[")
-        parts = [piece["inputs"] for piece in read_request_in_pieces(body)]
+        parts = [piece["inputs"] for piece in read_request_in_chunks(body)]
     except LatentryError:
         return None
     if not all(isinstance(part, np.ndarray) and part.shape[1] == schema.width for part in parts):
@@ -131,7 +131,7 @@ def _parse_with_arrow(
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    from ..schema.from_arrow import COMMON_GAPS, encode_table
+    from ..schema.from_arrow import COMMON_MISSING_TOKENS, encode_table
 
     floats = {column.name for column in schema.columns if column.is_numeric and column.decimal == "."}
     floats.difference_update(keep)
@@ -141,7 +141,7 @@ def _parse_with_arrow(
         arrow_csv.ParseOptions(delimiter=separator),
         arrow_csv.ConvertOptions(
             column_types={name: pa.float64() if name in floats else pa.string() for name in names},
-            null_values=COMMON_GAPS,
+            null_values=COMMON_MISSING_TOKENS,
             check_utf8=False,
         ),
     )

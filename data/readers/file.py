@@ -13,7 +13,7 @@ from ..files.arrays import StoredArray, channels_last, find_arrays, kept_columns
 from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
 from ..files.source import Source, data_name, resolve_path
 from ..schema import ImageSchema, Rows, Schema, TableSchema
-from ..schema.rows import no_rows
+from ..schema.rows import no_rows_error
 from .fast_text import MAX_BYTES, read_clean_text
 from .options import DEFAULTS, ReadOptions
 
@@ -88,7 +88,7 @@ def _array_chunks(
     array: np.ndarray | StoredArray, schema: ImageSchema | TableSchema, kept: dict[str, np.ndarray], rows: int
 ) -> Iterator[Rows]:
     if not array.shape or not array.shape[0]:
-        raise no_rows()
+        raise no_rows_error()
     for index, part in enumerate(slices_of(array, rows)):
         start = index * rows
         values = channels_last(part, schema.shape) if schema.kind == "image" else part

@@ -15,9 +15,9 @@ from ..files.image_folders import ImageFiles, open_images
 from ..files.limits import HELD_BYTES, IMAGE_BYTES, MAX_IMAGE_CELLS, PIXELS, check_training_size
 from ..files.source import Source
 from ..schema import ImageSchema, Rows
-from ..schema.from_images import MAX_PIXELS
-from ..schema.image_files import decoding_cost, is_deep, open_image
-from ..schema.rows import check_magnitudes, counting_from
+from ..schema.image import MAX_PIXELS
+from ..schema.image_files import decoding_cost, is_high_bit_depth, open_image
+from ..schema.rows import check_magnitudes, place_by_row
 from .dataset import Dataset
 from .options import ReadOptions
 
@@ -80,8 +80,8 @@ class _ImageDecoder:
         colour = deep = False
         for is_rotated, image in self._headers():
             sizes[image.size if is_rotated else (image.height, image.width)] += 1
-            deep |= is_deep(image)
-            colour |= not is_deep(image) and image.mode not in ("1", "L", "LA")
+            deep |= is_high_bit_depth(image)
+            colour |= not is_high_bit_depth(image) and image.mode not in ("1", "L", "LA")
         height, width = _choose_size(sizes, size)
         resized = len(self.files.names) - sizes[height, width]
         notes = [f"Resized {resized:,} of the images to {height}x{width}; --image-size sets another size."]
@@ -146,7 +146,7 @@ def load_image_array(
         notes.append("An array keeps its own size; --image-size is for image files.")
     flat = images.reshape(len(images), -1)
     if schema is None:
-        check_magnitudes(flat, counting_from(0), "pixel {}".format)
+        check_magnitudes(flat, place_by_row(0), "pixel {}".format)
         schema = _infer_array_schema(flat, images.shape[1:], name)
     else:
         for start in range(0, len(images), 1024):

@@ -12,15 +12,15 @@ from pydantic import Field
 from .column import Column
 from .image import ImageSchema
 from .ratings import RatingsSchema
-from .rows import Form, Rows
+from .rows import RowForm, Rows
 from .table import LeftOut, TableSchema
 
 Schema = Annotated[TableSchema | ImageSchema | RatingsSchema, Field(discriminator="kind")]
 
-__all__ = ["Column", "Form", "ImageSchema", "LeftOut", "RatingsSchema", "Rows", "Schema", "TableSchema"]
+__all__ = ["Column", "ImageSchema", "LeftOut", "RatingsSchema", "RowForm", "Rows", "Schema", "TableSchema"]
 
 
-def inputs_of(schema: Schema) -> object:
+def input_signature(schema: Schema) -> object:
     """What callers must send."""
     if schema.kind == "table":
         return [(column.name, column.kind) for column in schema.columns]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
-from ...api.frames import python_cells
+from ...api.frames import arrow_to_python
 
 # Its functions are generated on import, so a type checker cannot see them.
 pc: Any = pyarrow.compute
@@ -30,7 +30,7 @@ def is_number(kind: pa.DataType) -> bool:
     )
 
 
-def one_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+def single_chunk(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(cells, pa.ChunkedArray):
         return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     return cells
@@ -38,7 +38,7 @@ def one_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def plain_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One contiguous array, with dictionaries, views and bytes turned into ordinary values."""
-    cells = one_array(cells)
+    cells = single_chunk(cells)
     if isinstance(cells, pa.UuidArray):
         return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())
     if isinstance(cells, pa.ExtensionArray):
@@ -85,10 +85,10 @@ def distinct_cells(cells: pa.Array) -> tuple[list[Any], np.ndarray]:
         distinct, indices = distinct_cells(plain_array(cells.dictionary).take(used.dictionary))
         return distinct, indices[used.indices.to_numpy()]
     encoded = cells.dictionary_encode(null_encoding="encode")
-    return python_cells(encoded.dictionary), encoded.indices.to_numpy()
+    return arrow_to_python(encoded.dictionary), encoded.indices.to_numpy()
 
 
-def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
+def compact_dictionary(cells: pa.DictionaryArray) -> pa.DictionaryArray:
     """With only the values that its rows have, and 32-bit indices."""
     used = cells.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(used.indices, plain_array(cells.dictionary).take(used.dictionary))
@@ -96,8 +96,8 @@ def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
 
 def cells_at(cells: pa.Array | pa.ChunkedArray, rows: Sequence[int] | np.ndarray) -> list[Any]:
     """These rows' cells as Python objects. Rows that share a dictionary's value share one object."""
-    cells = one_array(cells)
+    cells = single_chunk(cells)
     if isinstance(cells, pa.DictionaryArray) and not pa.types.is_nested(cells.type.value_type):
         distinct, indices = distinct_cells(cells.take(rows))
         return [distinct[at] for at in indices.tolist()]
-    return python_cells(plain_array(cells).take(rows))
+    return arrow_to_python(plain_array(cells).take(rows))

@@ -1,4 +1,7 @@
-"""One column of a table: what it holds, how its cells are spelled, and the rules for a single cell."""
+"""One column of a table: what it holds, how its cells are spelled, and the rules for a single cell.
+
+Telling the caller about categories that training never saw.
+"""
 
 from collections.abc import Callable
 from datetime import date, time, timedelta
@@ -6,23 +9,35 @@ from decimal import Decimal as Exact
 from functools import cached_property
 from math import inf, nan
 from numbers import Real
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from uuid import UUID
 
 import numpy as np
 from pydantic import Field
 
-from ...api.errors import InvalidInput, quoted
-from ...api.names import tidy
-from .dates import DAY, parse_moment, spell_moment, to_datetime, to_seconds
+from ...api.errors import InvalidInput, quoted, suggest
+from ...api.names import normalise_text
+from .dates import DAY, format_date, parse_date, to_datetime, to_seconds
 from .frozen import Frozen
-from .literals import GAPS, TRUTH, Decimal, as_word, narrowed, parse_number, spell_number
+from .literals import (
+    MISSING_TOKENS,
+    TRUTH,
+    DecimalMark,
+    category_text,
+    format_number,
+    int_if_whole,
+    parse_number,
+)
+from .rows import Place, Rows
+
+if TYPE_CHECKING:
+    from .table import TableSchema
 
 Kind = Literal["number", "integer", "category", "boolean", "datetime"]
 UNKNOWN = -1.0
 
 
-class Misfit(Exception):
+class CellError(Exception):
     """A cell that its column cannot read. The caller knows the row, and words the error."""
 
     def __init__(self, column: "Column", cell: Any, index: int = 0) -> None:
@@ -56,7 +71,7 @@ class Column(Frozen):
     """An ordinary encoded value, rounded so that it tells nothing about any one row."""
     gaps: list[str] = Field(default=[])
     """Text that stands for a gap, beside the usual markers."""
-    decimal: Decimal = "."
+    decimal: DecimalMark = "."
     unit: str = ""
     """A currency or percent sign that the numbers carry."""
     date_format: str = "%Y-%m-%dT%H:%M:%S"
@@ -90,7 +105,7 @@ class Column(Frozen):
 
     @cached_property
     def read(self) -> Callable[[Any], float]:
-        """Encodes one cell, or raises `Misfit`."""
+        """Encodes one cell, or raises `CellError`."""
         # A closure, because looking up attributes of a pydantic model costs more than reading a cell.
         codes, parse = self.codes, self._parse
         pythonic = self.decimal == "." and not self.unit
@@ -120,18 +135,22 @@ class Column(Frozen):
         )
 
     def as_number(self, cell: Any) -> float | None:
-        return parse_number(tidy(cell), self.decimal, self.unit) if isinstance(cell, str) else float(cell)
+        return (
+            parse_number(normalise_text(cell), self.decimal, self.unit)
+            if isinstance(cell, str)
+            else float(cell)
+        )
 
     def is_gap(self, text: str) -> bool:
-        return text in self.gaps or text.lower() in GAPS
+        return text in self.gaps or text.lower() in MISSING_TOKENS
 
     def _parse(self, cell: Any) -> float:
         if isinstance(cell, str):
-            value = self._parse_text(tidy(cell))
+            value = self._parse_text(normalise_text(cell))
         elif cell is None:
             value = nan
         elif isinstance(cell, bool):
-            value = self._parse_text(as_word(cell))
+            value = self._parse_text(category_text(cell))
         elif isinstance(cell, Real | Exact):
             value = self._parse_number(cell)
         elif isinstance(cell, timedelta):
@@ -139,11 +158,11 @@ class Column(Frozen):
         elif isinstance(cell, date | time) and self.kind == "datetime":
             value = to_seconds(cell) if cell == cell else nan
         elif isinstance(cell, date | time | bytes | UUID | np.bool_ | np.datetime64):
-            value = self._parse_text(as_word(cell))
+            value = self._parse_text(category_text(cell))
         else:
             value = None
         if value is None:
-            raise Misfit(self, cell)
+            raise CellError(self, cell)
         return value
 
     def _parse_text(self, text: str) -> float | None:
@@ -152,7 +171,7 @@ class Column(Frozen):
         if self.is_gap(text):
             return nan
         if self.kind == "datetime":
-            moment = parse_moment(text, self.day_first)
+            moment = parse_date(text, self.day_first)
             return moment and moment.seconds
         if self.kind == "boolean" and text.lower() in self._truth:
             return self._truth[text.lower()]
@@ -173,7 +192,7 @@ class Column(Frozen):
         if self.is_numeric:
             return number
         if self.is_text:
-            return self._parse_text(as_word(cell))
+            return self._parse_text(category_text(cell))
         return self.codes.get(number, UNKNOWN if self.kind == "category" and abs(number) != inf else None)
 
     @cached_property
@@ -206,7 +225,7 @@ class Column(Frozen):
             case "number":
                 return [value if value == value else None for value in values]
             case "integer":
-                return [narrowed(value) if value == value else None for value in values]
+                return [int_if_whole(value) if value == value else None for value in values]
             case "datetime":
                 return [self.spell(value) for value in values]
             case _:
@@ -217,8 +236,35 @@ class Column(Frozen):
         if value != value:
             return None
         if self.kind == "datetime":
-            return spell_moment(to_datetime(value, self.resolution, self.utc_offset), self.date_format)
+            return format_date(to_datetime(value, self.resolution, self.utc_offset), self.date_format)
         if not self.is_numeric and value < 0:
             return None
         cell = value if self.is_numeric else self.values[round(value)]
-        return cell if isinstance(cell, str) else spell_number(float(cell), self.decimal, self.unit)
+        return cell if isinstance(cell, str) else format_number(float(cell), self.decimal, self.unit)
+
+
+MAX_UNKNOWN_WARNINGS = 10
+
+
+def record_unknown(
+    schema: "TableSchema", rows: Rows, given: Callable[[int, list[int]], list[Any]], place: Place
+) -> None:
+    """Fill in `rows.unknown` and `rows.warnings`. `given(column, rows)` fetches the caller's own cells."""
+    if "category" not in schema.kinds or not (flagged := rows.values == UNKNOWN).any():
+        return
+    first_rows: dict[tuple[int, Any], int] = {}
+    for index in np.flatnonzero(flagged.any(axis=0)).tolist():
+        if schema.columns[index].kind == "category":
+            at = np.flatnonzero(flagged[:, index]).tolist()
+            for row, cell in zip(at, given(index, at), strict=True):
+                rows.unknown[row, index] = cell
+                first_rows.setdefault((index, cell), row)
+
+    for (index, cell), row in list(first_rows.items())[:MAX_UNKNOWN_WARNINGS]:
+        column = schema.columns[index]
+        rows.warnings.append(
+            f"{place(row)}, column {quoted(column.name)}: {quoted(cell)} is treated as an unknown category; "
+            f"{suggest(str(cell), map(str, column.values))}"
+        )
+    if len(first_rows) > MAX_UNKNOWN_WARNINGS:
+        rows.warnings.append(f"There are {len(first_rows) - MAX_UNKNOWN_WARNINGS} more unknown categories.")

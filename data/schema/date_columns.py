@@ -14,7 +14,7 @@ from operator import ne
 
 import numpy as np
 
-from .dates import EARLIEST, LATEST, Moment, parse_moment
+from .dates import EARLIEST, LATEST, ParsedDate, parse_date
 
 _DIRECTIVE = re.compile(r"(%-?[36]?[A-Za-z])")
 _NAMES = {
@@ -37,7 +37,7 @@ def to_stamps(seconds: np.ndarray, resolution: float, utc_offset: int | None) ->
     return steps.astype("timedelta64[us]") * round(resolution * 1e6) + np.datetime64(0, "us")
 
 
-def spell_stamps(stamps: np.ndarray, spelling: str) -> list[str]:
+def format_dates(stamps: np.ndarray, spelling: str) -> list[str]:
     """`spell_moment` for (rows,) datetime64[us], none of them NaT."""
     days, months = stamps.astype("datetime64[D]"), stamps.astype("datetime64[M]")
     micro = (stamps - days).view(np.int64)
@@ -75,18 +75,18 @@ def _words(directive: str) -> np.ndarray:
     return np.array([b"%0*d" % (1 if "-" in directive else digits, value) for value in range(10**digits)])
 
 
-def parse_column(texts: list[str], day_first: bool | None) -> np.ndarray:
-    """(rows,) seconds, with NaN for each cell that is left to `parse_moment`."""
+def parse_dates(texts: list[str], day_first: bool | None) -> np.ndarray:
+    """(rows,) seconds, with NaN for each cell that is left to `parse_date`."""
     if (seconds := _read_iso(texts)) is not None:
         return seconds
     seconds, left = np.full(len(texts), np.nan), np.arange(len(texts))
     for _ in range(_FORMATS_TRIED):
-        model = next(filter(None, (parse_moment(text, day_first) for text in texts[:10])), None)
+        model = next(filter(None, (parse_date(text, day_first) for text in texts[:10])), None)
         if model is None:
             break
         stamps = _read_loosely(texts, model)
         seconds[left] = stamps.view(np.int64) / 1e6 - (model.utc_offset or 0)
-        if (spelled := spell_stamps(stamps, model.format)) == texts:
+        if (spelled := format_dates(stamps, model.format)) == texts:
             break
         differ = list(map(ne, texts, spelled))
         left, texts = left[np.array(differ)], list(compress(texts, differ))
@@ -111,7 +111,7 @@ def _read_iso(texts: list[str]) -> np.ndarray | None:
     return None
 
 
-def _read_loosely(texts: list[str], model: Moment) -> np.ndarray:
+def _read_loosely(texts: list[str], model: ParsedDate) -> np.ndarray:
     """Take each cell's numbers for the fields of the model's format. Any cell gives some datetime64[us]."""
     directives = [part for part in _DIRECTIVE.findall(model.format) if part not in ("%a", "%A")]
     text = "\n".join(["", *texts])

@@ -38,7 +38,7 @@ _BY_ORDER = {
 }
 
 
-class Moment(NamedTuple):
+class ParsedDate(NamedTuple):
     seconds: float
     format: str
     """The `strftime` format that writes it back; `%3f` stands for milliseconds."""
@@ -46,24 +46,24 @@ class Moment(NamedTuple):
     """In seconds, where the text names a zone."""
 
 
-def parse_moment(text: str, day_first: bool | None) -> Moment | None:
+def parse_date(text: str, day_first: bool | None) -> ParsedDate | None:
     """The moment that trimmed text spells, or None. 03/04/2024 is read only if `day_first` is given."""
     if len(text) > 60:
         return None
     clock = _CLOCK.search(text)
     if clock is None:
         return _parse_day(text, day_first)
-    day = _parse_day(text[: clock.start()], day_first) if clock.start() else Moment(0, "", None)
+    day = _parse_day(text[: clock.start()], day_first) if clock.start() else ParsedDate(0, "", None)
     since_midnight = _read_clock(clock)
     if day is None or since_midnight is None:
         return None
-    return Moment(
+    return ParsedDate(
         day.seconds + since_midnight.seconds, day.format + since_midnight.format, since_midnight.utc_offset
     )
 
 
 @lru_cache(maxsize=65536)
-def _parse_day(text: str, day_first: bool | None) -> Moment | None:
+def _parse_day(text: str, day_first: bool | None) -> ParsedDate | None:
     compact = len(text) == 8 and text.isdigit()
     for spelling in ["%Y%m%d"] if compact else _formats_by_outline(day_first).get(_outline(text), ()):
         if spelling.endswith(".%y") and len(text) < 8:  # More likely a version, such as 1.2.10.
@@ -74,7 +74,7 @@ def _parse_day(text: str, day_first: bool | None) -> Moment | None:
             continue
         if day.strftime(spelling).lower() != text.lower():
             spelling = spelling.replace("%d", "%-d").replace("%m", "%-m")
-        return Moment(to_seconds(day), spelling, None)
+        return ParsedDate(to_seconds(day), spelling, None)
     return None
 
 
@@ -91,7 +91,7 @@ def _formats_by_outline(day_first: bool | None) -> dict[str, list[str]]:
     return formats
 
 
-def _read_clock(clock: re.Match[str]) -> Moment | None:
+def _read_clock(clock: re.Match[str]) -> ParsedDate | None:
     hour, half, fraction = int(clock["hour"]), clock["half"] or "", clock["fraction"] or ""
     if hour > (12 if half else 23):
         return None
@@ -111,7 +111,7 @@ def _read_clock(clock: re.Match[str]) -> Moment | None:
         half and half[:-2] + "%p",
         clock["zone"] or "",
     ]
-    return Moment(seconds - (offset or 0), "".join(spelling), offset)
+    return ParsedDate(seconds - (offset or 0), "".join(spelling), offset)
 
 
 def to_seconds(moment: date | time) -> float:
@@ -139,5 +139,5 @@ def beyond_steps(seconds: np.ndarray, resolution: float, utc_offset: int | None)
         yield at, f"{text}Z" if utc_offset is not None and "T" in text else str(text)
 
 
-def spell_moment(moment: datetime, spelling: str) -> str:
+def format_date(moment: datetime, spelling: str) -> str:
     return moment.strftime(spelling.replace("%3f", f"{moment.microsecond // 1000:03}"))

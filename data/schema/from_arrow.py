@@ -14,33 +14,32 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, quoted
-from ...api.frames import python_cells
-from ...api.names import tidy
+from ...api.frames import arrow_to_python
+from ...api.names import normalise_text
 from .arrow_arrays import (
     NUMERIC_TYPE_IDS,
     as_floats,
     as_matrix,
     bytes_at,
     cells_at,
-    compacted,
+    compact_dictionary,
     distinct_cells,
     is_number,
     is_text,
-    one_array,
     pc,
     plain_array,
+    single_chunk,
     text_bytes,
 )
-from .column import Column, Misfit
+from .column import CellError, Column, record_unknown
 from .dates import EARLIEST
-from .from_python import encode_cells, read_cells, read_distinct, read_numbers
-from .rows import FEW_ROWS, Place, Rows, absent_column, absent_kept, checked_kept, no_rows
-from .unknown import record_unknown
+from .from_python import encode_cells, encode_column, encode_numbers, read_distinct
+from .rows import FEW_ROWS, Place, Rows, checked_kept, missing_column_error, missing_kept_error, no_rows_error
 
 if TYPE_CHECKING:
     from .table import TableSchema
 
-COMMON_GAPS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
+COMMON_MISSING_TOKENS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
 
 
 def encode_table(
@@ -57,7 +56,7 @@ def encode_table(
     """
     position = find_columns(names := table.schema.names, schema.names, keep)
     if not table.num_rows:
-        raise no_rows()
+        raise no_rows_error()
     given = table if names == schema.names else table.select([position[name] for name in schema.names])
     rows = _encode_columns(schema, given, place, columns)
     rows.warnings += schema.percent_warnings(rows.values)
@@ -65,7 +64,7 @@ def encode_table(
         if (at := position[name]) < len(parsed):
             rows.kept |= checked_kept({name: parsed[at]}, place)
         else:
-            rows.kept |= checked_kept({name: python_cells(table.column(at))}, place, typed=True)
+            rows.kept |= checked_kept({name: arrow_to_python(table.column(at))}, place, typed=True)
     return rows
 
 
@@ -87,9 +86,9 @@ def _encode_columns(
         try:
             for index in sorted(set(range(schema.width)).difference(plain)):
                 values[:, index] = (
-                    known[index] if index in known else read_array(columns[index], table[index])
+                    known[index] if index in known else encode_arrow_column(columns[index], table[index])
                 )
-        except Misfit as misfit:
+        except CellError as misfit:
             raise misfit.at(place(misfit.index)) from None
     schema.check(values, place=place)
     rows = Rows(values, "objects")
@@ -112,29 +111,29 @@ def find_columns(given: list[str], names: Sequence[str], keep: Sequence[str] = (
     positions = dict(zip(given, count()))
     if len(positions) == len(given) and all(map(positions.__contains__, wanted)):
         return positions
-    given = given if set(given).issuperset(wanted) else list(map(tidy, given))
+    given = given if set(given).issuperset(wanted) else list(map(normalise_text, given))
     times = Counter(given)
     for name in wanted:
         if not times[name]:
             raise (
-                absent_column("The table", name, given, names)
+                missing_column_error("The table", name, given, names)
                 if name in names
-                else absent_kept("The table", name, given)
+                else missing_kept_error("The table", name, given)
             )
         if times[name] > 1:
             raise InvalidInput(f"The table has two columns called {quoted(name)}; rename one.")
     return dict(zip(given, count()))
 
 
-def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Encode a column of any Arrow type as (rows,) float64, or raise `Misfit`."""
-    cells = one_array(cells)
+def encode_arrow_column(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Encode a column of any Arrow type as (rows,) float64, or raise `CellError`."""
+    cells = single_chunk(cells)
     if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary) > len(cells):
-        cells = compacted(cells)
+        cells = compact_dictionary(cells)
     if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary):
-        with suppress(Misfit):  # The value may be one that no row has.
+        with suppress(CellError):  # The value may be one that no row has.
             indices = cells.indices.fill_null(0) if cells.null_count else cells.indices
-            values = read_array(column, cells.dictionary).take(indices.to_numpy())
+            values = encode_arrow_column(column, cells.dictionary).take(indices.to_numpy())
             if cells.null_count:
                 values[cells.indices.is_null().to_numpy(zero_copy_only=False)] = np.nan
             return values
@@ -144,16 +143,16 @@ def read_array(column: Column, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
     kind = cells.type
     if is_number(kind):
         if not column.is_text:
-            return read_numbers(column, as_floats(cells))
+            return encode_numbers(column, as_floats(cells))
     elif column.kind == "datetime" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
         return _seconds(cells)
     elif is_text(kind) and (column.is_numeric or column.kind == "datetime"):
         with suppress(pa.ArrowInvalid):
             return _cast_text(column, cells)
     elif column.kind == "boolean" and pa.types.is_boolean(kind) and not cells.null_count:
-        return read_cells(column, [False, True]).take(cells.to_numpy(zero_copy_only=False))
+        return encode_column(column, [False, True]).take(cells.to_numpy(zero_copy_only=False))
     elif pa.types.is_nested(kind):
-        raise Misfit(column, cells[0].as_py())
+        raise CellError(column, cells[0].as_py())
     return _read_distinct_cells(column, cells)
 
 
@@ -167,7 +166,7 @@ def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
     if not column.gaps:  # No usual marker of a gap passes a cast, and looking for them costs as much.
         with suppress(pa.ArrowInvalid):
             return _cast(column, cells)
-    gaps = pc.is_in(cells, pa.array([*COMMON_GAPS, *column.gaps], cells.type))
+    gaps = pc.is_in(cells, pa.array([*COMMON_MISSING_TOKENS, *column.gaps], cells.type))
     return _cast(column, pc.if_else(gaps, pa.scalar(None, cells.type), cells))
 
 
@@ -188,7 +187,7 @@ def _cast(column: Column, cells: pa.Array) -> np.ndarray:
         pa.chunked_array([cells])
     ):
         raise pa.ArrowInvalid("not a plain number")
-    return read_numbers(column, numbers)
+    return encode_numbers(column, numbers)
 
 
 def _cast_to(kind: pa.DataType, cells: pa.Array) -> pa.Array:

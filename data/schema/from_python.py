@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
-from .column import UNKNOWN, Column, Misfit
-from .date_columns import parse_column
-from .rows import FEW_ROWS, Place, Rows, absent_column, absent_kept, checked_kept, no_rows
-from .unknown import record_unknown
+from .column import UNKNOWN, CellError, Column, record_unknown
+from .date_columns import parse_dates
+from .rows import FEW_ROWS, Place, Rows, checked_kept, missing_column_error, missing_kept_error, no_rows_error
 
 if TYPE_CHECKING:
     from .table import TableSchema
@@ -26,7 +25,7 @@ _TEXT_TYPES = {str, type(None)}
 def encode_list(schema: "TableSchema", inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
     """Encode rows that are all objects keyed by column name, or all arrays in column order."""
     if not inputs:
-        raise no_rows()
+        raise no_rows_error()
     if isinstance(inputs[0], dict):
         rows = encode_cells(schema, _cells_by_name(schema, inputs, schema.names, place), place)
         if keep:
@@ -53,8 +52,8 @@ def encode_cells(schema: "TableSchema", cells: list[Any], place: Place) -> Rows:
         else:
             values, maybe_unknown = np.empty((count, width)), True
             for index, column in enumerate(schema.columns):
-                values[:, index] = read_cells(column, cells[index::width])
-    except Misfit as misfit:
+                values[:, index] = encode_column(column, cells[index::width])
+    except CellError as misfit:
         given = cells[schema.names.index(misfit.column.name) :: width]
         raise misfit.at(place(next(at for at, cell in enumerate(given) if cell is misfit.cell))) from None
     schema.check(values, place=place)
@@ -84,22 +83,22 @@ def encode_array(schema: "TableSchema", array: np.ndarray, keep: Sequence[str], 
 def read_distinct(column: Column, distinct: list[Any], first_index: Callable[[int], int]) -> np.ndarray:
     """Encode a column's distinct cells. `first_index` finds the first row that holds one of them."""
     try:
-        return read_cells(column, distinct)
-    except Misfit as misfit:
+        return encode_column(column, distinct)
+    except CellError as misfit:
         misfit.index = first_index(next(at for at, cell in enumerate(distinct) if cell is misfit.cell))
         raise
 
 
-def read_cells(column: Column, cells: list[Any]) -> np.ndarray:
+def encode_column(column: Column, cells: list[Any]) -> np.ndarray:
     """Encode one column's cells, without a Python call for each where they need no parsing."""
     if column.values:
         with suppress(KeyError, TypeError):
             return _packed(itemgetter(None, *cells)(column.codes))[1:]  # One key alone would give no tuple.
     elif column.is_numeric and (numbers := _as_floats(cells)) is not None:
-        return read_numbers(column, numbers)
+        return encode_numbers(column, numbers)
     if column.kind == "datetime" and len(cells) >= FEW_ROWS and _TEXT_TYPES.issuperset(map(type, cells)):
         gaps = {None, *column.gaps}
-        seconds = parse_column(["" if cell in gaps else cell for cell in cells], column.day_first)
+        seconds = parse_dates(["" if cell in gaps else cell for cell in cells], column.day_first)
         left = np.flatnonzero(np.isnan(seconds))
         seconds[left] = [column.read(cells[at]) for at in left.tolist()]
         return seconds
@@ -128,7 +127,7 @@ def _packed(numbers: Sequence[Any]) -> np.ndarray:
     return np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
 
 
-def read_numbers(column: Column, numbers: np.ndarray) -> np.ndarray:
+def encode_numbers(column: Column, numbers: np.ndarray) -> np.ndarray:
     """Encode a column that is given as (rows,) float64."""
     if column.is_numeric:
         gaps = column.numeric_gaps
@@ -146,8 +145,8 @@ def _map_numbers(schema: "TableSchema", numbers: np.ndarray, place: Place) -> np
                 "which a numeric array cannot carry; send the rows as JSON, CSV or Arrow."
             )
         try:
-            values[:, index] = read_numbers(column, numbers[:, index])
-        except Misfit as misfit:
+            values[:, index] = encode_numbers(column, numbers[:, index])
+        except CellError as misfit:
             raise misfit.at(place(misfit.index)) from None
     return values
 
@@ -179,9 +178,9 @@ def _cells_by_name(
                 raise _wrong_form(place(index), row, "an object like the first row") from None
             for name in names:
                 if name not in row and name not in schema.names:
-                    raise absent_kept(place(index), name, row) from None
+                    raise missing_kept_error(place(index), name, row) from None
                 if name not in row:
-                    raise absent_column(place(index), name, row, schema.names) from None
+                    raise missing_column_error(place(index), name, row, schema.names) from None
         raise
 
 

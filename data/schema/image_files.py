@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from ...api.errors import InvalidInput, LatentryError, NotAcceptable, TooLarge, UnreadableFile
 from ..files.limits import WEBP_PIXELS
-from .from_images import too_many_pixels
+from .image import too_many_pixels
 from .plain_images import decode_plain, encode_png
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def decoding_cost(image: Image.Image) -> int:
     return image.width * image.height // (_JPEG_DISCOUNT if image.format in ("JPEG", "MPO") else 1)
 
 
-def is_deep(image: Image.Image) -> bool:
+def is_high_bit_depth(image: Image.Image) -> bool:
     """Whether it is greyscale with more than 8 bits, which Pillow's `convert` would clip to white."""
     return image.mode.startswith(("I", "F"))
 
@@ -123,7 +123,7 @@ def _upright_levels(
         image = (
             ImageOps.exif_transpose(image, in_place=True) if owned else ImageOps.exif_transpose(image)
         ) or image
-    if is_deep(image):
+    if is_high_bit_depth(image):
         return _deep_levels(image, size, channels, place)
     mode = _MODES[channels]
     return np.frombuffer(_resized(image, size, lambda part: _in_mode(part, mode)).tobytes(), np.uint8)

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...api.names import tidy
+from ...api.names import normalise_text
 
-Decimal = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 
 UNIT = re.compile(r"[$€£¥₹%]")
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
@@ -32,7 +32,7 @@ def _grammar(decimal: str, other: str) -> tuple[re.Pattern[str], dict[int, str |
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
-def parse_number(text: str, decimal: Decimal, unit: str = "") -> float | None:
+def parse_number(text: str, decimal: DecimalMark, unit: str = "") -> float | None:
     """The number that trimmed text spells, with or without its unit, or None."""
     if unit:
         text = "".join(part.strip() for part in text.split(unit, 1))
@@ -42,20 +42,20 @@ def parse_number(text: str, decimal: Decimal, unit: str = "") -> float | None:
     return -float(text[:-1].translate(plain)) if text[-1] == "-" else float(text.translate(plain))
 
 
-def spell_number(number: float, decimal: Decimal, unit: str = "") -> str:
+def format_number(number: float, decimal: DecimalMark, unit: str = "") -> str:
     """The shortest text that reads back as `number`. Thousands marks are not written."""
     text = np.format_float_positional(number, trim="-") if 1e-7 < abs(number) < 1e21 else repr(number)
     text = text.removesuffix(".0").replace(".", decimal)
     return text + unit if unit == "%" or decimal == "," else unit + text
 
 
-def narrowed(number: float) -> int | float:
+def int_if_whole(number: float) -> int | float:
     """A whole number as an int, so that it is written with no decimal mark."""
     return int(number) if number.is_integer() and -9e18 < number < 9e18 else number
 
 
 # These and the booleans are compared in lower case.
-GAPS = frozenset(
+MISSING_TOKENS = frozenset(
     {"", "?", "??", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)"}
     | {"\\n", "none", "nil", "missing", "n.d.", ".", "..", "...", "…", "-", "--", "---", "\u2013", "—", ":"}
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!", "#error!"}
@@ -65,7 +65,7 @@ GAPS = frozenset(
     | {"#waarde!", "#verw!", "#getal!", "#naam?"}
 )
 
-TOTALS = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"
+TOTAL_ROW_LABEL = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"
 """How a row that sums the others starts."""
 
 _POINT_ZERO = re.compile(r"^(\d+)\.0+$")
@@ -76,13 +76,15 @@ TRUTH = {word: float(truth) for pair in BOOLEAN_PAIRS for truth, word in enumera
 
 def as_id(cell: Any) -> str:
     """A user's or an item's id as text. A column of whole numbers with a gap is often saved as 7.0."""
-    return "" if cell != cell else _POINT_ZERO.sub(r"\1", as_word(cell))
+    return "" if cell != cell else _POINT_ZERO.sub(r"\1", category_text(cell))
 
 
-def as_word(cell: Any) -> str:
+def category_text(cell: Any) -> str:
     """A cell of any type as the text that a category would list. A gap is empty."""
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
     if isinstance(cell, bool):
         return str(cell).lower()
-    return "" if cell is None else tidy(str(narrowed(cell) if isinstance(cell, float) else cell))
+    return (
+        "" if cell is None else normalise_text(str(int_if_whole(cell) if isinstance(cell, float) else cell))
+    )

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
-from .arrow_arrays import cells_at, distinct_cells, is_text, one_array, plain_array
-from .column import Column, Misfit
-from .from_arrow import find_columns, read_array
+from .arrow_arrays import cells_at, distinct_cells, is_text, plain_array, single_chunk
+from .column import CellError, Column
+from .from_arrow import encode_arrow_column, find_columns
 from .literals import as_id
-from .rows import Place, Rows, check_magnitudes, no_rows
+from .rows import Place, Rows, check_magnitudes, no_rows_error
 
 if TYPE_CHECKING:
     from .ratings import RatingsSchema
@@ -86,8 +86,8 @@ def _numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
     """Some of a column's numbers, from all over it, if it holds only numbers."""
     sample = plain_array(cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE + 1)))
     for decimal in (".", ","):
-        with suppress(Misfit):
-            values = read_array(Column(name="", kind="number", decimal=decimal), sample)
+        with suppress(CellError):
+            values = encode_arrow_column(Column(name="", kind="number", decimal=decimal), sample)
             return given if len(given := values[~np.isnan(values)]) else None
     return None
 
@@ -162,7 +162,7 @@ class Rated:
 def rated_in(table: pa.Table, schema: "RatingsSchema", place: Place, speller: Speller | None = None) -> Rated:
     """What is given to a model: lines or, if its columns are items, a row for each user."""
     if not table.num_rows:
-        raise no_rows()
+        raise no_rows_error()
     names, known = table.column_names, {role: getattr(schema, role) for role in ROLES}
     if schema.rating in names or schema.places.keys().isdisjoint(names):
         return from_lines(table, find_roles(table, {}, known), place, speller)
@@ -196,8 +196,8 @@ def _ratings(table: pa.Table, at: int, place: Place, speller: Speller | None) ->
     name = table.column_names[at]
     try:
         column = speller(name) if speller else Column(name=name, kind="number")
-        values = read_array(column, table[at])
-    except Misfit as misfit:
+        values = encode_arrow_column(column, table[at])
+    except CellError as misfit:
         raise misfit.at(place(misfit.index)) from None
     check_magnitudes(values[:, None], place, lambda _: f"column {quoted(name)}")
     return values
@@ -205,7 +205,7 @@ def _ratings(table: pa.Table, at: int, place: Place, speller: Speller | None) ->
 
 def _ids(table: pa.Table, at: int) -> tuple[list[str], np.ndarray]:
     """A column's distinct ids in order of appearance, and each line's index among them: -1 for a blank."""
-    cells = one_array(table[at])
+    cells = single_chunk(table[at])
     if not (pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type)):
         cells = plain_array(cells)
     if pa.types.is_nested(cells.type):

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
-from .arrow_arrays import cells_at, distinct_cells, is_text, one_array, pc, plain_array
-from .column import Column, Misfit
-from .from_arrow import find_columns, read_array
+from .arrow_arrays import cells_at, distinct_cells, is_text, pc, plain_array, single_chunk
+from .column import CellError, Column
+from .from_arrow import encode_arrow_column, find_columns
 from .literals import as_id
 from .rows import Place, check_magnitudes
 
@@ -123,8 +123,10 @@ def to_long_table(
 def _parse_ratings(table: pa.Table, at: int, place: Place, column_for: ColumnLookup | None) -> np.ndarray:
     name = table.column_names[at]
     try:
-        values = read_array(column_for(name) if column_for else Column(name=name, kind="number"), table[at])
-    except Misfit as error:
+        values = encode_arrow_column(
+            column_for(name) if column_for else Column(name=name, kind="number"), table[at]
+        )
+    except CellError as error:
         raise error.at(place(error.index)) from None
     check_magnitudes(values[:, None], place, lambda _: f"column {quoted(name)}")
     return values
@@ -132,7 +134,7 @@ def _parse_ratings(table: pa.Table, at: int, place: Place, column_for: ColumnLoo
 
 def _factorise_ids(table: pa.Table, at: int) -> tuple[list[str], np.ndarray]:
     """A column's distinct ids in order of appearance, and each line's index among them: -1 for a blank."""
-    cells = one_array(table[at])
+    cells = single_chunk(table[at])
     if not (pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type)):
         cells = plain_array(cells)
     if pa.types.is_nested(cells.type):
@@ -192,8 +194,8 @@ def _sample_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
     """An evenly spaced sample of a column, or None if it is not all numbers."""
     sample = plain_array(cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_ROWS + 1)))
     for decimal in (".", ","):
-        with suppress(Misfit):
-            values = read_array(Column(name="", kind="number", decimal=decimal), sample)
+        with suppress(CellError):
+            values = encode_arrow_column(Column(name="", kind="number", decimal=decimal), sample)
             return given if len(given := values[~np.isnan(values)]) else None
     return None
 

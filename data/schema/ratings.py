@@ -8,19 +8,19 @@ import numpy as np
 
 from ...api.errors import InvalidInput, quoted
 from ...api.inputs import is_frame
-from .column import Column, Misfit
+from .column import CellError, Column
 from .frozen import Frozen
 from .literals import as_id
 from .rows import (
-    Form,
     Place,
+    RowForm,
     Rows,
     Unknown,
-    absent_kept,
     check_magnitudes,
     checked_kept,
-    counting_from,
-    no_rows,
+    missing_kept_error,
+    no_rows_error,
+    place_by_row,
 )
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class RatingsSchema(Frozen):
         self, inputs: Any, *, keep: Sequence[str] = (), first_row: int = 0, max_pixels: int | None = None
     ) -> Rows:
         """Encode a list of `{item: rating}`, `(rows, width)` numbers, or a frame of lines."""
-        place = counting_from(first_row)
+        place = place_by_row(first_row)
         if is_frame(inputs):
             from ...api.frames import frame_to_arrow
 
@@ -87,7 +87,7 @@ class RatingsSchema(Frozen):
         from .rating_triples import ROLES, find_roles, read_triples, read_wide
 
         if not table.num_rows:
-            raise no_rows()
+            raise no_rows_error()
         if self.rating in table.column_names or self.places.keys().isdisjoint(table.column_names):
             roles = find_roles(table, {}, {role: getattr(self, role) for role in ROLES})
             return read_triples(table, roles, place, column_for)
@@ -113,7 +113,7 @@ class RatingsSchema(Frozen):
 
     def _encode_objects(self, inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
         if not inputs:
-            raise no_rows()
+            raise no_rows_error()
         values, unknown = np.full((len(inputs), self.width), np.nan), []
         places, read = self.places, Column(name=self.rating, kind="number").read
         for index, (row, cells) in enumerate(zip(inputs, values, strict=True)):
@@ -123,14 +123,14 @@ class RatingsSchema(Frozen):
                     f"{quoted(self.example())}."
                 )
             for name in set(keep).difference(row):
-                raise absent_kept(place(index), name, row)
+                raise missing_kept_error(place(index), name, row)
             for key, cell in row.items():
                 if (at := places.get(key)) is None and (at := places.get(as_id(key))) is None:
                     unknown += [] if key == self.user or key in keep else [as_id(key)]
                     continue
                 try:
                     cells[at] = read(cell)
-                except Misfit:
+                except CellError:
                     raise InvalidInput(
                         f"{place(index)}, item {quoted(key)}: {quoted(cell)} is not a rating; give a number "
                         f"from {self.scale[0]:g} to {self.scale[1]:g}, or leave the item out."
@@ -158,10 +158,10 @@ class RatingsSchema(Frozen):
     def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
         """Refuse infinite and overlarge ratings, and say whether there are gaps."""
         return check_magnitudes(
-            values, place or counting_from(first_row), lambda at: f"item {quoted(self.items[at])}"
+            values, place or place_by_row(first_row), lambda at: f"item {quoted(self.items[at])}"
         )
 
-    def to_json(self, values: np.ndarray, form: Form, unknown: Unknown | None = None) -> Any:
+    def to_json(self, values: np.ndarray, form: RowForm, unknown: Unknown | None = None) -> Any:
         if form == "arrays":
             return np.ascontiguousarray(values)
         return [dict(zip(self.items, row, strict=True)) for row in values.tolist()]

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
-from ...api.names import folded
+from ...api.names import column_key
 
-Form = Literal["objects", "arrays", "flat", "nested", "files", "lines"]
+RowForm = Literal["objects", "arrays", "flat", "nested", "files", "lines"]
 Unknown = dict[tuple[int, int], Any]
 Place = Callable[[int], str]
 """Names a row of a batch, by its index, at the start of a message: "Row 3" or "Line 5 of a.csv"."""
@@ -31,7 +31,7 @@ class Rows:
 
     values: np.ndarray
     """(rows, width). A gap is NaN, a category its index, an unknown category -1."""
-    form: Form
+    form: RowForm
     """How the caller gave the rows."""
     warnings: list[str] = field(default_factory=list)
     unknown: Unknown = field(default_factory=dict)
@@ -59,22 +59,22 @@ def _object_bytes(cells: Collection[Any]) -> int:
     return size
 
 
-def counting_from(first_row: int) -> Place:
+def place_by_row(first_row: int) -> Place:
     return lambda index: f"Row {first_row + index}"
 
 
-def no_rows() -> InvalidInput:
+def no_rows_error() -> InvalidInput:
     return InvalidInput("There are no rows in the input; send at least one.")
 
 
-def absent_column(subject: str, name: str, given: Iterable[Any], known: Iterable[str]) -> InvalidInput:
+def missing_column_error(subject: str, name: str, given: Iterable[Any], known: Iterable[str]) -> InvalidInput:
     """The error for a column that `subject` lacks. A given name that is not `known` may misspell it."""
     present, known = {str(key) for key in given}, list(known)
     spare = sorted(present.difference(known))
     hint = suggest(name, spare)
     if hint.startswith("did you mean"):
         return InvalidInput(f"{subject} has no column {quoted(name)}; {hint} If so, rename it.")
-    if present and set(map(folded, present)).isdisjoint(map(folded, known)):
+    if present and set(map(column_key, present)).isdisjoint(map(column_key, known)):
         return InvalidInput(
             f"{subject} has no column {quoted(name)}, nor any other that the model takes; "
             "check that the data and the model belong together."
@@ -82,7 +82,7 @@ def absent_column(subject: str, name: str, given: Iterable[Any], known: Iterable
     return InvalidInput(f"{subject} has no column {quoted(name)}; add it, with null or a blank for a gap.")
 
 
-def absent_kept(subject: str, name: str, given: Iterable[Any]) -> InvalidInput:
+def missing_kept_error(subject: str, name: str, given: Iterable[Any]) -> InvalidInput:
     return InvalidInput(f"{subject} has no column {quoted(name)} to keep; {suggest(name, map(str, given))}")
 
 
@@ -111,7 +111,7 @@ def _is_deeper(cell: Any, depth: int) -> bool:
 def check_magnitudes(values: np.ndarray, place: Place, cell: Callable[[int], str]) -> bool:
     """Refuse what float32 cannot hold in (rows, width) values, and say whether any is NaN."""
     if not values.size:
-        raise no_rows()
+        raise no_rows_error()
     # NaN spreads through both reductions and fails both comparisons, so a clean batch ends here.
     if np.maximum.reduce(values, None) <= LARGEST and np.minimum.reduce(values, None) >= -LARGEST:
         return False

@@ -17,8 +17,8 @@ from .column import Column, Kind
 from .dates import beyond_steps
 from .from_python import encode_array, encode_list
 from .frozen import Frozen
-from .rows import Form, Place, Rows, Unknown, check_magnitudes, counting_from
-from .to_python import column_cells, decode_rows
+from .rows import Place, RowForm, Rows, Unknown, check_magnitudes, place_by_row
+from .to_python import decode_cells, decode_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -98,7 +98,7 @@ class TableSchema(Frozen):
         `keep` names columns to echo, and messages count rows from `first_row`. `max_pixels` is here only
         so that both kinds of schema are called alike.
         """
-        place = counting_from(first_row)
+        place = place_by_row(first_row)
         if isinstance(inputs, list | tuple):
             return encode_list(self, inputs, keep, place)
         if isinstance(inputs, np.ndarray):
@@ -112,7 +112,7 @@ class TableSchema(Frozen):
 
     def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
         """Refuse infinite and overlarge cells of a (rows, width) matrix, and say whether it has gaps."""
-        return check_magnitudes(values, place or counting_from(first_row), self._name_column)
+        return check_magnitudes(values, place or place_by_row(first_row), self._name_column)
 
     def _name_column(self, index: int) -> str:
         return f"column {quoted(self.names[index])}"
@@ -126,7 +126,7 @@ class TableSchema(Frozen):
                     "no cell here is over 1; if 0.45 stands for 45%, multiply the column by 100."
                 )
 
-    def to_json(self, values: np.ndarray, form: Form, unknown: Unknown | None = None) -> Any:
+    def to_json(self, values: np.ndarray, form: RowForm, unknown: Unknown | None = None) -> Any:
         """(rows, width) encoded values as objects or arrays, for orjson with `OPT_SERIALIZE_NUMPY`."""
         as_arrays = form in ("arrays", "flat")
         if as_arrays and self.kinds == {"number"}:
@@ -153,7 +153,7 @@ class TableSchema(Frozen):
                     "ask for JSON, CSV or Arrow."
                 )
             if column.values and not isinstance(column.values[0], str):
-                numbers[:, index] = column_cells(column, values[:, index])
+                numbers[:, index] = decode_cells(column, values[:, index])
         for cell_at, cell in (unknown or {}).items():
             numbers[cell_at] = nan if isinstance(cell, str) else cell
         return numbers

@@ -13,7 +13,7 @@ from .arrow_arrays import is_text, pc
 from .column import Column
 from .date_columns import to_stamps
 from .rows import Unknown
-from .to_python import as_whole, column_cells
+from .to_python import as_whole, decode_cells
 
 if TYPE_CHECKING:
     from .table import TableSchema
@@ -62,7 +62,7 @@ def _spelled(column: Column, values: np.ndarray) -> pa.Array:
     if column.kind in ("category", "boolean"):
         return choose(column.spellings, values)
     if column.kind == "datetime":
-        return pa.array(column_cells(column, values), pa.string())
+        return pa.array(decode_cells(column, values), pa.string())
     if column.unit:
         return pa.array(map(column.spell, values.tolist()), pa.string())
     numbers = _natural(column, values)

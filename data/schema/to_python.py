@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...api.inputs import dicts_of
+from ...api.inputs import columns_to_dicts
 from .column import Column
-from .date_columns import spell_stamps, to_stamps
+from .date_columns import format_dates, to_stamps
 from .rows import FEW_ROWS, Unknown
 
 if TYPE_CHECKING:
@@ -18,23 +18,23 @@ def decode_rows(schema: "TableSchema", values: np.ndarray, unknown: Unknown, nam
     if len(values) < FEW_ROWS:
         cells = list(map(Column.to_cells, schema.columns, values.T.tolist()))
     else:
-        cells = list(map(column_cells, schema.columns, np.ascontiguousarray(values.T)))
+        cells = list(map(decode_cells, schema.columns, np.ascontiguousarray(values.T)))
     for (row, index), cell in unknown.items():
         cells[index][row] = cell
     if named and len(values) >= FEW_ROWS:
-        return dicts_of(schema.names, cells)
+        return columns_to_dicts(schema.names, cells)
     rows = zip(*cells, strict=True)
     return [dict(zip(schema.names, row, strict=True)) for row in rows] if named else list(map(list, rows))
 
 
-def column_cells(column: Column, values: np.ndarray) -> list[Any]:
+def decode_cells(column: Column, values: np.ndarray) -> list[Any]:
     """`column.to_cells` for (rows,) values, with no Python call for each unless there are gaps."""
     if column.kind == "datetime":
         stamps = to_stamps(values, column.resolution, column.utc_offset)
         if (given := ~np.isnat(stamps)).all():
-            return spell_stamps(stamps, column.date_format)
+            return format_dates(stamps, column.date_format)
         cells = np.empty(len(values), object)
-        cells[given] = spell_stamps(stamps[given], column.date_format)
+        cells[given] = format_dates(stamps[given], column.date_format)
         return cells.tolist()
     if not column.is_numeric:
         return np.array([*column.choices, None], object).take(np.fmax(values, -1).astype(np.intp)).tolist()

@@ -15,31 +15,31 @@ from .answer import write_answer
 from .arrays import write_npy, write_png
 from .arrow import write_arrow, write_arrow_file, write_parquet
 from .csv import write_csv
-from .json import warnings_of, write_json, write_json_lines
+from .json import collect_warnings, write_json, write_json_lines
 
-__all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "Format", "warnings_of"]
+__all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "ReplyFormat", "collect_warnings"]
 
 
-class Format(NamedTuple):
+class ReplyFormat(NamedTuple):
     media_type: str
     suffixes: tuple[str, ...]
     write: Callable[[Iterable[Result]], Iterator[bytes]]
 
 
-JSON = Format("application/json", (".json",), write_json)
-NPY = Format("application/x-npy", (".npy",), write_npy)
-CSV = Format("text/csv", (".csv",), write_csv)
+JSON = ReplyFormat("application/json", (".json",), write_json)
+NPY = ReplyFormat("application/x-npy", (".npy",), write_npy)
+CSV = ReplyFormat("text/csv", (".csv",), write_csv)
 FORMATS = (
     JSON,
     NPY,
     CSV,
-    Format(ARROW, (".arrows",), write_arrow),
-    Format("application/vnd.apache.arrow.file", (".arrow", ".feather"), write_arrow_file),
-    Format("application/vnd.apache.parquet", (".parquet",), write_parquet),
-    Format("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
-    Format("image/png", (".png",), write_png),
+    ReplyFormat(ARROW, (".arrows",), write_arrow),
+    ReplyFormat("application/vnd.apache.arrow.file", (".arrow", ".feather"), write_arrow_file),
+    ReplyFormat("application/vnd.apache.parquet", (".parquet",), write_parquet),
+    ReplyFormat("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
+    ReplyFormat("image/png", (".png",), write_png),
 )
 # The Python client's own, which are never files.
 ANSWERS = {
-    form: Format(media_type, (), partial(write_answer, form)) for form, media_type in MEDIA_TYPES.items()
+    form: ReplyFormat(media_type, (), partial(write_answer, form)) for form, media_type in MEDIA_TYPES.items()
 }

@@ -8,13 +8,13 @@ import numpy as np
 from ...api.answers import Answer, OutputForm
 from ..result import Result, concat_fields
 from .columns import field_table
-from .json import warnings_of
+from .json import collect_warnings
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def answer_of(results: Sequence[Result], form: OutputForm, types: "pa.Schema | None" = None) -> Answer:
+def build_answer(results: Sequence[Result], form: OutputForm, types: "pa.Schema | None" = None) -> Answer:
     """`types` are those of the frame that was given, which its outputs keep."""
     manifest, fields = results[0].manifest, concat_fields([result.fields for result in results])
     schema = manifest.data_schema
@@ -25,7 +25,7 @@ def answer_of(results: Sequence[Result], form: OutputForm, types: "pa.Schema | N
     return Answer(
         model=manifest.name,
         version=manifest.version,
-        warnings=warnings_of(results),
+        warnings=collect_warnings(results),
         kept={
             name: [cell for each in results for cell in each.rows.kept[name]] for name in results[0].rows.kept
         },
@@ -42,7 +42,7 @@ def write_answer(form: OutputForm, results: Iterable[Result], arrow: bytes = b""
         import pyarrow as pa
 
         types = pa.ipc.open_stream(arrow).schema
-    yield from answer_of(list(results), form, types).pack()
+    yield from build_answer(list(results), form, types).pack()
 
 
 def _are_named_floats(result: Result) -> bool:
@@ -61,13 +61,13 @@ def _outputs(
         unknown |= {(start + row, column): cell for (row, column), cell in result.rows.unknown.items()}
         start += len(result)
     if form == "frame":
-        from ...api.frames import stacked
+        from ...api.frames import concat_tables
         from ..schema.to_arrow import lines_like, typed_like
 
         if schema.kind == "table" and types is not None:
             return typed_like(types, schema, values, unknown)
         if given == "lines":
-            return lines_like(types, stacked([field_table(result, "outputs") for result in results]))
+            return lines_like(types, concat_tables([field_table(result, "outputs") for result in results]))
         return schema.to_arrow(values, unknown)
     if form == "array":
         return schema.to_array(values, unknown)

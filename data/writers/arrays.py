@@ -6,8 +6,8 @@ from math import ceil, sqrt
 import numpy as np
 
 from ...api.errors import NotAcceptable
+from ...api.serialisation import npy_header
 from ...api.targets import predicted_array
-from ...api.tensors import npy_header
 from ..result import Result
 from ..schema import ImageSchema
 
@@ -55,7 +55,7 @@ def write_png(results: Iterable[Result]) -> Iterator[bytes]:
     yield from ImageSchema(shape=shape, pixel_range=schema.pixel_range).to_pngs(sheet.reshape(1, -1))
 
 
-def pictures(result: Result) -> list[bytes]:
+def png_files(result: Result) -> list[bytes]:
     """A PNG file for each row of `outputs`."""
     return _image_schema(result).to_pngs(result.fields["outputs"])
 

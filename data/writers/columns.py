@@ -7,7 +7,7 @@ from uuid import UUID
 
 import numpy as np
 
-from ...api.targets import class_shares, predicted_columns
+from ...api.targets import class_probabilities, predicted_columns
 from ..result import Result
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _owned_parts(result: Result, spelled: bool) -> Iterator[tuple[str, Part]]:
         elif field in ("outputs", "predictions"):
             yield field, _table_part(field_table(result, field, spelled))
         elif field == "probabilities":
-            for target, shares in class_shares(result.manifest.targets, values).items():
+            for target, shares in class_probabilities(result.manifest.targets, values).items():
                 yield (
                     "reply",
                     Part([f"{field}_{target.column}_{name}" for name in target.class_names], shares),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...api.json_text import dumps
+from ...api.serialisation import dumps
 from ..result import Result
 from .columns import Part, arrow_table, result_parts
 

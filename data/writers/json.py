@@ -10,12 +10,12 @@ import orjson
 
 from ...api import targets
 from ...api.answers import MAX_WARNINGS
-from ...api.json_text import dumps, json_objects
+from ...api.serialisation import dumps, json_objects
 from ..result import Result
 from .waiting import Waiting
 
 
-def warnings_of(results: Sequence[Result]) -> list[str]:
+def collect_warnings(results: Sequence[Result]) -> list[str]:
     distinct = dict.fromkeys(warning for result in results for warning in result.rows.warnings)
     return list(distinct)[:MAX_WARNINGS]
 
@@ -51,7 +51,7 @@ def _continued(result: Result, name: str) -> bytes:
     return b"," + memoryview(dumps(field_entries(result, name)))[1:-1]
 
 
-def write_json_shares(result: Result, rows: int) -> list[bytes]:
+def write_json_per_request(result: Result, rows: int) -> list[bytes]:
     """What `write_json` would give each of the requests, of `rows` rows, that made up `result`."""
     if len(result) == rows:
         return [dumps(_entries(result, _about(result)))]

@@ -7,4 +7,4 @@ the readers, and nothing here needs torch.
 from .plan import Plan, check_plan_unchanged, find_base, plan_training
 
 __all__ = ["Plan", "check_plan_unchanged", "find_base", "plan_training"]
-base_of = find_base
+find_base = find_base

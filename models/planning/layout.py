@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from ...api.errors import AmbiguousFile, BadRequest, InvalidOption, quoted
-from ...api.names import folded
+from ...api.names import column_key
 from ...data.files.source import Source
 from ...data.files.text import open_text
 from ...data.readers.options import ReadOptions
@@ -161,7 +161,9 @@ class LayoutSearch:
         if schema.kind == "image":
             return False
         known = schema.names if schema.kind == "table" else [schema.user, schema.item, schema.rating]
-        return 2 * len({*map(folded, known)}.intersection(map(folded, self._names(layout)))) > len(known)
+        return 2 * len({*map(column_key, known)}.intersection(map(column_key, self._names(layout)))) > len(
+            known
+        )
 
     def _is_encoding_guessed(self) -> bool:
         notes: list[str] = []

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...api.errors import Conflict, InvalidOption, NotFound, quoted
-from ...api.names import folded
+from ...api.names import column_key
 from ...data.readers.options import MODEL_SETTINGS
-from ...data.schema import Schema, inputs_of
-from ..backbones import check_backbone
-from ..catalogue import catalogue, check_method
+from ...data.schema import Schema, input_signature
+from ..catalogue import catalogue, check_backbone, check_method
 from ..manifest import TEACHER, Manifest
 from ..recipe import Recipe, privileged_columns
 from ..store import Store
@@ -57,7 +56,7 @@ class Plan:
             and all(recipe.options.get(option) == base.options[option] for option in encoder)
             and (recipe.source is None) == (base.recipe.source is None)
             and all(recipe.options.get(size) in (base.options.get(size), "auto") for size in sizes)
-            and inputs_of(schema) == inputs_of(base.data_schema)
+            and input_signature(schema) == input_signature(base.data_schema)
             and _keeps_categories(schema, base.data_schema)
         )
 
@@ -88,7 +87,7 @@ def check_plan_unchanged(store: Store, name: str, planned_on: int, asked: Recipe
 
     def inheritance(version: int | None) -> object:
         base = find_base(store, name, version, asked).manifest
-        return base and (inherited_settings(asked, base), inputs_of(base.data_schema))
+        return base and (inherited_settings(asked, base), input_signature(base.data_schema))
 
     with suppress(NotFound):
         if inheritance(planned_on) == inheritance(store.base_version(name)):
@@ -146,10 +145,10 @@ def inherited_settings(asked: Recipe, base: Manifest | None) -> dict[str, Any]:
 
 def _column_settings(asked: Recipe, base: Recipe) -> dict[str, Any]:
     """The base's settings for columns, less those for a column that `asked` gives another use."""
-    used, ignored = set(map(folded, [*asked.label, *asked.kind])), set(map(folded, asked.ignore))
+    used, ignored = set(map(column_key, [*asked.label, *asked.kind])), set(map(column_key, asked.ignore))
     return {field: getattr(base, field) for field in MODEL_SETTINGS} | {
-        "label": [name for name in base.label if folded(name) not in ignored],
-        "ignore": [name for name in base.ignore if folded(name) not in used],
+        "label": [name for name in base.label if column_key(name) not in ignored],
+        "ignore": [name for name in base.ignore if column_key(name) not in used],
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...api.errors import BadRequest, BrokenBundle, InvalidInput, InvalidOption, quoted
-from ...api.names import folded
+from ...api.names import column_key
 from ...data.files.source import resolve_path
 from ...data.readers.dataset import Dataset
 from ...data.readers.options import FILE_SETTINGS, MODEL_SETTINGS, ReadOptions
@@ -68,8 +68,8 @@ def match_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]
     """Each of `wanted` that is among `names`, whatever its case and word breaks, with its name there."""
     alike: defaultdict[str, set[str]] = defaultdict(set)
     for name in names:
-        alike[folded(name)].add(name)
-    found = ((name, alike[folded(name)]) for name in wanted)
+        alike[column_key(name)].add(name)
+    found = ((name, alike[column_key(name)]) for name in wanted)
     return {
         name: name if name in same else min(same) for name, same in found if name in same or len(same) == 1
     }
@@ -223,4 +223,4 @@ def _check_labels(dataset: Dataset, recipe: Recipe, base: Manifest | None) -> No
                 )
 
 
-kept_version = schema_version
+schema_version = schema_version

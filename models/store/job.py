@@ -18,17 +18,17 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from ...api.errors import BrokenBundle, Conflict, NotFound, Unavailable, quoted
-from ...api.names import checked_name
-from .objects import Objects
+from ...api.names import validate_name
+from .objects import ObjectStore
 from .repository import Repository
 
 if TYPE_CHECKING:
     from ..manifest import Manifest  # it loads numpy, which `latentry jobs` does without
 
-LEASE = 20.0
+LEASE_SECONDS = 20.0
 """Seconds without a heartbeat after which an attempt counts as dead."""
 
-MAX_DEATHS = 5
+MAX_FAILED_ATTEMPTS = 5
 
 _CURVE_POINTS = 100
 _CANCEL = b""  # an empty file can be made on a full disk
@@ -127,8 +127,8 @@ class JobStatus(JobProgress):
 class Job:
     """Reads and writes one job's records. Any number of processes may do so at once."""
 
-    def __init__(self, objects: Objects, id: str) -> None:
-        self.id = checked_name(id, "job id")
+    def __init__(self, objects: ObjectStore, id: str) -> None:
+        self.id = validate_name(id, "job id")
         self.checkpoints = self._key("checkpoints")
         self._objects = objects
         self._spec: JobSpec | None = None
@@ -189,7 +189,7 @@ class Job:
 
     def version(self) -> "Manifest | None":
         """The version that the job has stored, if any and unless it has been removed."""
-        return self._repository.made_by(self.id)
+        return self._repository.find_by_job(self.id)
 
     # Writing
 
@@ -202,7 +202,7 @@ class Job:
         last = self.attempt()
         if self.result() or (last and last.alive) or not self.exists():
             return None
-        if last and last.deaths >= MAX_DEATHS:
+        if last and last.deaths >= MAX_FAILED_ATTEMPTS:
             fault = last.fault or f"Its worker, {last.worker}, vanished; check that machine's memory."
             self.fail(f"The job was given up after {last.number} attempts. {fault}")
             return None
@@ -216,7 +216,9 @@ class Job:
             self.start()
         return attempt if self._create(f"attempt-{attempt.number}", attempt) else None
 
-    def beat(self, attempt: Attempt, reached: JobProgress, lease: float, fault: str | None = None) -> None:
+    def heartbeat(
+        self, attempt: Attempt, reached: JobProgress, lease: float, fault: str | None = None
+    ) -> None:
         """Record the attempt's progress, and extend its lease to `lease` seconds from now."""
         update = {"reached": reached, "expires": now() + timedelta(seconds=lease), "fault": fault}
         content = attempt.model_copy(update=update).model_dump_json().encode()
@@ -224,7 +226,7 @@ class Job:
 
     def release(self, attempt: Attempt) -> None:
         """End the lease at once, for a worker that is shutting down. It counts as no failed attempt."""
-        self.beat(attempt.model_copy(update={"deaths": attempt.deaths - 1}), JobProgress(), lease=0)
+        self.heartbeat(attempt.model_copy(update={"deaths": attempt.deaths - 1}), JobProgress(), lease=0)
 
     def start(self) -> int:
         """Record, once, the number of the model's latest promotion record, and return that number.
@@ -265,8 +267,8 @@ class Job:
 
     def _remove_versions(self) -> None:
         """Remove the job's version and its teacher's, unless an operator has promoted them."""
-        for job_id in (self.id, teacher_job(self.id)):
-            while stored := self._repository.made_by(job_id):
+        for job_id in (self.id, teacher_job_id(self.id)):
+            while stored := self._repository.find_by_job(job_id):
                 seen = self._repository.promotions.latest()
                 if stored.version in seen.history or self._repository.remove_after(seen, [stored.version]):
                     break
@@ -341,6 +343,6 @@ class Job:
         return f"jobs/{self.id}/{name}"
 
 
-def teacher_job(id: str) -> str:
+def teacher_job_id(id: str) -> str:
     """The `job` in the manifest of a teacher that the job `id` retrained for its student."""
     return f"{id}-teacher"

@@ -21,7 +21,7 @@ from pydantic import BaseModel, Field
 from ...api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, Unavailable, quoted
 from ..recipe import Recipe
 from .job import Job, JobResult, JobSpec, JobStatus, now
-from .objects import Objects
+from .objects import ObjectStore
 from .repository import Repository
 
 _SET_BY_SERVICE = {"created", "backbones", "key"}  # the fields of a spec that are not the caller's
@@ -54,7 +54,7 @@ class JobPage(BaseModel):
 class JobIndex:
     """All the jobs of a store. `Store.jobs` gives it."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: ObjectStore) -> None:
         self._objects = objects
 
     def job(self, id: str) -> Job:
@@ -213,7 +213,7 @@ class JobIndex:
                 continue
             id = stored.decode() or digest  # a power cut can leave the record empty
             # The key has outlived its job, as when damaged records are erased.
-            while Repository(self._objects, model).made_by(id) and not self.job(id).exists():
+            while Repository(self._objects, model).find_by_job(id) and not self.job(id).exists():
                 self._objects.put(key, (id := _digest(id)).encode())
             break
         return id

@@ -32,7 +32,7 @@ class Footprint(NamedTuple):
     last: datetime
 
 
-class Objects:
+class ObjectStore:
     """An object store whose writes are atomic. If it is in a newer format, every call raises `NewerStore`."""
 
     def __init__(self, url: str) -> None:

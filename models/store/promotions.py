@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 import orjson
 
 from ...api.errors import BrokenBundle
-from .objects import Objects, StoreFull
+from .objects import ObjectStore, StoreFull
 
 ROLLBACK_DEPTH = 100
 
@@ -78,10 +78,10 @@ class Promotion:
         return replace(self, history=(), leaving=frozenset(), floor=floor, deleted_at=self.number + 1)
 
 
-class Promotions:
+class PromotionLog:
     """One name's log of promotion records."""
 
-    def __init__(self, objects: Objects, folder: str) -> None:
+    def __init__(self, objects: ObjectStore, folder: str) -> None:
         self._objects, self._folder = objects, folder
 
     def latest(self, seen: Promotion | None = None) -> Promotion:

@@ -14,10 +14,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...api.errors import BrokenBundle, Conflict, Unavailable
-from ...api.names import checked_name
+from ...api.names import validate_name
 from ..format import NewerVersion, manifest_fields
-from .objects import Objects, StoreFull
-from .promotions import Promotion, Promotions
+from .objects import ObjectStore, StoreFull
+from .promotions import Promotion, PromotionLog
 
 if TYPE_CHECKING:
     from ..manifest import Manifest
@@ -32,11 +32,11 @@ class ModelDeleted(Conflict):
 class Repository:
     """The versions, bundles and promotion log of one model's name."""
 
-    def __init__(self, objects: Objects, name: str) -> None:
-        self.name, self._objects = checked_name(name), objects
+    def __init__(self, objects: ObjectStore, name: str) -> None:
+        self.name, self._objects = validate_name(name), objects
         self._prefix = f"models/{name}"
         self.bundles, self.versions = f"{self._prefix}/bundles", f"{self._prefix}/versions"
-        self.promotions = Promotions(objects, f"{self._prefix}/promotions")
+        self.promotions = PromotionLog(objects, f"{self._prefix}/promotions")
 
     # Reading
 
@@ -68,7 +68,7 @@ class Repository:
                     return manifest
         return None
 
-    def made_by(self, job: str) -> "Manifest | None":
+    def find_by_job(self, job: str) -> "Manifest | None":
         """The version that a job has stored, if any and unless it has been removed."""
         return self.find(lambda manifest: manifest.job == job)
 
@@ -208,7 +208,7 @@ class Repository:
 
     def _bundles_of(self, versions: Collection[int]) -> Iterable[str]:
         manifests = (self.find(lambda _: True, [version]) for version in versions)
-        return (checked_name(manifest.bundle, "bundle id") for manifest in manifests if manifest)
+        return (validate_name(manifest.bundle, "bundle id") for manifest in manifests if manifest)
 
     def _erase(self, versions: Collection[int]) -> None:
         """Erase the manifests last, so that the files of an interrupted removal can be found again."""

@@ -14,7 +14,7 @@ import orjson
 from ...api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, quoted, suggest
 from ...api.names import DEFAULT_STORE, Reference
 from ..format import manifest_fields
-from .objects import Objects
+from .objects import ObjectStore
 from .promotions import Promotion
 from .repository import ManifestFilter, Repository
 
@@ -32,7 +32,7 @@ class Store:
     """A folder or an `s3://` URL that holds models. Any number of processes may share it."""
 
     def __init__(self, url: str | os.PathLike[str] = DEFAULT_STORE) -> None:
-        self.objects = Objects(os.fspath(url))
+        self.objects = ObjectStore(os.fspath(url))
 
     def __repr__(self) -> str:
         return f"Store({self.objects.url!r})"
@@ -56,7 +56,7 @@ class Store:
         """All that is stored under one model's name, which need not exist."""
         return Repository(self.objects, name)
 
-    def shelves(self) -> Iterator[Repository]:
+    def repositories(self) -> Iterator[Repository]:
         """The repository of every name that has a folder, even if it has no version left."""
         for name in self.objects.folders("models"):
             with suppress(InvalidOption):  # a stray folder
@@ -66,7 +66,7 @@ class Store:
 
     def names(self) -> list[str]:
         """The names that have a version, sorted."""
-        return [repository.name for repository in self.shelves() if repository.numbers()]
+        return [repository.name for repository in self.repositories() if repository.numbers()]
 
     def versions(self, name: str) -> list[int]:
         """The numbers of a name's versions, oldest first."""
@@ -99,9 +99,9 @@ class Store:
         content = self.objects.get(self.repository(manifest.name).verdict_key(manifest.version))
         return orjson.loads(content) if content else None
 
-    def made_by(self, job: str, name: str) -> "Manifest | None":
+    def find_by_job(self, job: str, name: str) -> "Manifest | None":
         """The version of `name` that a job has stored, if any."""
-        return self.repository(name).made_by(job)
+        return self.repository(name).find_by_job(job)
 
     def describe(self, model: str) -> dict[str, Any]:
         """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...api.errors import BrokenBundle, InvalidInput, NotFound
-from ...data.schema import inputs_of
+from ...data.schema import input_signature
 from ...metrics.clustering import nmi_and_purity
 from ...metrics.distributions import ks_noise
 from ...metrics.embeddings import mean_cosine_similarity, nearest_neighbours, neighbour_overlap
@@ -63,7 +63,7 @@ def retrain_section(context: ReportContext) -> Content:
         yield agreement.table
     else:
         yield Finding(f"Version {old.version}, its parent, cannot take these {noun}s.")
-    if context.columns and inputs_of(old.data_schema) == inputs_of(context.schema):
+    if context.columns and input_signature(old.data_schema) == input_signature(context.schema):
         with suppress(BrokenBundle):
             yield from _shifted_columns(context, old)
 
@@ -193,7 +193,7 @@ class _Agreement(NamedTuple):
 
 def _measure_agreement(context: ReportContext, other: Engine, is_drop_in: bool) -> _Agreement | None:
     """None if the other cannot take these rows. Only a drop-in should give equal codes and clusters."""
-    if inputs_of(other.schema) != inputs_of(context.schema):
+    if input_signature(other.schema) != input_signature(context.schema):
         return None
     rows = reencode_rows(context.rows[: context.point_count], context.schema, other.schema)
     wanted, targets = {"encode": ["codes"], "cluster": ["clusters"]}, context.manifest.targets

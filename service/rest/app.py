@@ -20,7 +20,7 @@ from ..drift import drift_metrics
 from ..management import Management
 from .console import console_router
 from .inference import inference_router
-from .jobs import jobs_router
+from .management import jobs_router
 from .models import models_router
 from .openapi import describe_api
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
-from ...api.json_body import PIECE_BYTES, Unparsed, read_request, read_request_in_pieces
-from ...api.layout import ARROW, MATRIX, RUN_OF_LINES
-from ...api.tensors import read_npy
+from ...api.layout import ARROW, FILE_CHUNK, MATRIX
+from ...api.serialisation import read_npy
+from ...data.readers.json_body import JSON_CHUNK_BYTES, UnparsedRows, read_request, read_request_in_chunks
 from ..core import Core
 from ..pieces import File, Matrix, Piece, Uploads
 from ..traffic import Traffic, Visit
@@ -26,7 +26,7 @@ _TABLE_TYPES = (
     "application/vnd.apache.arrow.file",
     "application/vnd.apache.parquet",
     "application/x-ndjson",
-    RUN_OF_LINES,
+    FILE_CHUNK,
 )
 _MAX_FIELDS = 100
 
@@ -60,7 +60,7 @@ def _short_json(body: bytes) -> Body:
 async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -> Body:
     media_type = _media_type(content_type)
     if media_type in _JSON_TYPES:
-        return _short_json(body) if len(body) <= PIECE_BYTES else await _long_json(core, visit, body)
+        return _short_json(body) if len(body) <= JSON_CHUNK_BYTES else await _long_json(core, visit, body)
     unnamed = media_type == "application/octet-stream"
     if media_type in _NPY_TYPES or (unnamed and body.startswith(np.lib.format.MAGIC_PREFIX)):
         return npy_body(body)
@@ -83,18 +83,18 @@ async def _long_json(core: Core, visit: Visit, body: bytes) -> Body:
     _check_opening(body)
     pieces: list[Piece] = []
     options: dict[str, Any] = {}
-    rows, documents = 0, read_request_in_pieces(body)
+    rows, documents = 0, read_request_in_chunks(body)
     while (fields := await core.turns.in_turn(lambda: next(documents, None))) is not None:
         inputs = fields.pop("inputs", None)
         options |= fields
         if inputs is None:
             continue
-        if not isinstance(inputs, np.ndarray | list | Unparsed):
+        if not isinstance(inputs, np.ndarray | list | UnparsedRows):
             raise _not_a_list(inputs)
         pieces.append(inputs)
-        rows += inputs.rows if isinstance(inputs, Unparsed) else len(inputs)
+        rows += inputs.rows if isinstance(inputs, UnparsedRows) else len(inputs)
         core.traffic.check_rows(rows, inputs[0].size if isinstance(inputs, np.ndarray) else 1)
-        visit.hold(inputs.nbytes if isinstance(inputs, np.ndarray) else PIECE_BYTES)
+        visit.hold(inputs.nbytes if isinstance(inputs, np.ndarray) else JSON_CHUNK_BYTES)
     return pieces, options
 
 

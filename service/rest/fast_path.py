@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ...api.errors import LatentryError
 from ...api.operations import Operation
-from ...data.writers import Format
+from ...data.writers import ReplyFormat
 from ..access import Right
 from ..core import Core
 from ..pieces import Piece
@@ -45,7 +45,7 @@ class _Route(NamedTuple):
     operation: Operation
     query: bytes
     read: Callable[[bytes], Body]
-    format: Format
+    format: ReplyFormat
     max_bytes: int
 
 
@@ -97,7 +97,7 @@ class FastPath:
         for (format, _), party in parties.items():
             self._answer(party, format)
 
-    def _answer(self, party: _Party, format: Format) -> None:
+    def _answer(self, party: _Party, format: ReplyFormat) -> None:
         callers, ids, questions, pieces = zip(*party, strict=True)
         try:
             result = self._core.answer_at_once(questions, pieces, as_arrays=format in ARRAY_FORMATS)

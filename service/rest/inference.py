@@ -11,11 +11,11 @@ from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, StrictInt, ValidationError
 
 from ...api.errors import BadRequest, InvalidInput, Unavailable
-from ...api.json_body import PIECE_BYTES, parse_json, read_request, refuse_unsplittable
-from ...data.writers import warnings_of
-from ...data.writers.json import dumps
+from ...api.serialisation import dumps
+from ...data.readers.json_body import JSON_CHUNK_BYTES, check_value_count, parse_json, read_request
+from ...data.writers import collect_warnings
 from ..core import Core, is_light
-from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
+from ..open_inference import Input, Output, infer, model_metadata, reference, server_metadata
 from ..traffic import Visit
 from .exchange import JSON_TYPE, Exchange, Headers
 
@@ -51,7 +51,9 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
         if not declared.isdigit() or len(declared) > 10 or (length := int(declared)) > len(body):
             raise BadRequest("Inference-Header-Content-Length is not a length within the body; correct it.")
         request, inputs = (
-            _parse(body, length) if length <= PIECE_BYTES else await core.turns.off_loop(_parse, body, length)
+            _parse(body, length)
+            if length <= JSON_CHUNK_BYTES
+            else await core.turns.off_loop(_parse, body, length)
         )
 
         parameters, asked = (
@@ -64,7 +66,7 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
         about: dict[str, Any] = {"model_name": manifest.name, "model_version": str(manifest.version)}
         if request.id is not None:
             about["id"] = request.id
-        if warnings := warnings_of(results):
+        if warnings := collect_warnings(results):
             about["parameters"] = {"warnings": "\n".join(warnings)}
         binary = {
             output.name for output in outputs if asked.get(output.name, {}).get("binary_data", by_default)
@@ -78,7 +80,7 @@ async def serve_inference(core: Core, exchange: Exchange, name: str, version: st
 
 def _parse(body: bytes, length: int) -> tuple[_InferRequest, list[Input]]:
     header, tensors = body[:length], memoryview(body)[length:]
-    refuse_unsplittable(header)
+    check_value_count(header)
     try:
         request = _InferRequest.model_validate(_document(header))
     except ValidationError as error:

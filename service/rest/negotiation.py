@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from ...api.errors import InvalidOption, NotAcceptable, quoted
 from ...api.operations import Operation
-from ...data.writers import ANSWERS, FORMATS, JSON, NPY, Format
+from ...data.writers import ANSWERS, FORMATS, JSON, NPY, ReplyFormat
 from ..request import Question, question_of
 
 _BY_MEDIA_TYPE = {format.media_type: format for format in (*FORMATS, *ANSWERS.values())}
@@ -40,7 +40,7 @@ def _question_in(operation: Operation, query: bytes) -> Question:
 
 
 @lru_cache(maxsize=256)
-def reply_format(accept: bytes | None) -> Format:
+def reply_format(accept: bytes | None) -> ReplyFormat:
     if not accept:
         return JSON
     offers = []

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...api.errors import LatentryError
-from ...api.layout import ARROW, RUN_OF_LINES, Layout, TextLayout
+from ...api.layout import ARROW, FILE_CHUNK, Layout, TextLayout
 from ...api.operations import OPERATIONS, Operation
 from ...data.writers import FORMATS
 from ...models.manifest import Manifest
@@ -75,7 +75,7 @@ _LAYOUT = {
 _TEXT_LAYOUT = _LAYOUT | {
     "operationId": "text_layout",
     "summary": "Settle how one long text file is read, from a sample of its lines",
-    "description": f"Each run of its rows then goes to an operation as {RUN_OF_LINES}, below the `reading`.",
+    "description": f"Each run of its rows then goes to an operation as {FILE_CHUNK}, below the `reading`.",
     "requestBody": {"required": True, "content": {"text/csv": {"schema": {"type": "string"}}}},
     "responses": {
         "200": {

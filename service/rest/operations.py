@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from ...api.layout import ARROW_STREAM, Layout
+from ...api.layout import ARROW_MAGIC, Layout
 from ...api.operations import ENCODE, Operation
-from ...data.readers.bodies.body import lay_out_text
+from ...data.readers.body import infer_text_layout
 from ...data.writers import ANSWERS
 from ...data.writers.answer import write_answer
-from ...models.backbones import affordable
+from ...models.runtime import affordable_rows
 from ..core import Core, is_light
 from ..pieces import File, matrix_type
 from ..traffic import Visit
@@ -24,7 +24,7 @@ async def serve_operation(core: Core, exchange: Exchange, operation: Operation) 
         format = reply_format(exchange.headers.get(b"accept"))
         body = await exchange.body(visit)
         pieces, beside = await any_body(core, visit, body, exchange.headers.get(b"content-type", b""))
-        if format is ANSWERS["frame"] and body.startswith(ARROW_STREAM) and list(map(type, pieces)) == [File]:
+        if format is ANSWERS["frame"] and body.startswith(ARROW_MAGIC) and list(map(type, pieces)) == [File]:
             format = format._replace(write=partial(write_answer, "frame", arrow=body))
         del body
 
@@ -43,7 +43,7 @@ async def serve_layout(core: Core, exchange: Exchange) -> None:
     model = question_in(ENCODE, exchange.scope["query_string"]).model
     engine, limits = (await core.registry.get(model)).engine, core.settings
     schema, max_rows = engine.schema, min(limits.max_rows, limits.max_cells // engine.width)
-    in_time = affordable(engine.manifest.cost, limits.request_timeout / 10)
+    in_time = affordable_rows(engine.manifest.cost, limits.request_timeout / 10)
     layout = Layout(
         model=engine.name,
         version=engine.manifest.version,
@@ -68,6 +68,6 @@ async def serve_text_layout(core: Core, exchange: Exchange) -> None:
         engine = (await core.registry.get(question_in(ENCODE, exchange.scope["query_string"]).model)).engine
         visit.model = engine.name
         layout = await core.turns.off_loop(
-            lay_out_text, sample, engine.schema, engine.manifest.version, core.settings.max_cells
+            infer_text_layout, sample, engine.schema, engine.manifest.version, core.settings.max_cells
         )
         await exchange.reply([JSON_TYPE], layout.model_dump_json().encode())

@@ -3,9 +3,9 @@
 import json
 
 from ...data.result import Result
-from ...data.writers import ANSWERS, JSON, NPY, Format, warnings_of
-from ...data.writers.json import write_json_shares
-from ...models.engine import in_chunks
+from ...data.writers import ANSWERS, JSON, NPY, ReplyFormat, collect_warnings
+from ...data.writers.json import write_json_per_request
+from ...models.engine import split_rows
 from .exchange import JSON_TYPE, Headers
 
 ARRAY_FORMATS = (NPY, ANSWERS["array"])
@@ -13,7 +13,7 @@ QUICK_FORMATS = (JSON, ANSWERS["rows"], *ARRAY_FORMATS)  # the others may have t
 _MAX_HEADER_BYTES = 4000
 
 
-def headers_about(results: list[Result], format: Format) -> Headers:
+def headers_about(results: list[Result], format: ReplyFormat) -> Headers:
     """The type, and what a JSON reply says in its body."""
     if format is JSON:
         return [JSON_TYPE]
@@ -24,7 +24,7 @@ def headers_about(results: list[Result], format: Format) -> Headers:
         (b"latentry-model", manifest.name.encode()),
         (b"latentry-version", b"%d" % manifest.version),
     ]
-    if warnings := warnings_of(results):
+    if warnings := collect_warnings(results):
         # Escaped to ASCII, so that no cell can break out of the header; cut to what proxies let through.
         while len(text := json.dumps(warnings).replace("\x7f", "\\u007f")) > _MAX_HEADER_BYTES:
             warnings.pop()
@@ -32,13 +32,13 @@ def headers_about(results: list[Result], format: Format) -> Headers:
     return headers
 
 
-def write_shares(result: Result, requests: int, format: Format) -> list[bytes]:
+def write_shares(result: Result, requests: int, format: ReplyFormat) -> list[bytes]:
     """A body for each of so many requests, of equal length, whose rows made up `result`."""
     size = len(result) // requests
     if format is JSON:
-        return write_json_shares(result, size)
+        return write_json_per_request(result, size)
     shares = (
         Result(result.manifest, {name: field[at : at + size] for name, field in result.fields.items()}, rows)
-        for at, rows in zip(range(0, len(result), size), in_chunks(result.rows, size), strict=True)
+        for at, rows in zip(range(0, len(result), size), split_rows(result.rows, size), strict=True)
     )
     return [b"".join(format.write([share])) for share in shares]

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 
-from ...api.errors import BadRequest, RequestTimeout, validated
-from ...api.json_body import parse_json
-from ...jobs.uploads import bounded, check_size
+from ...api.errors import BadRequest, RequestTimeout, validate_options
+from ...data.readers.json_body import parse_json
+from ...jobs.uploads import check_size, limit_stream
 
 _MAX_JSON_BYTES = 2**20
 
@@ -27,7 +27,7 @@ async def body_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 async def json_object(request: Request, *, optional: bool = False) -> dict[str, Any]:
     """The body's fields, whatever its Content-Type: `curl -d` calls JSON a form."""
-    chunks = bounded(body_chunks(request, _MAX_JSON_BYTES), _MAX_JSON_BYTES)
+    chunks = limit_stream(body_chunks(request, _MAX_JSON_BYTES), _MAX_JSON_BYTES)
     body = b"".join([chunk async for chunk in chunks])
     fields = parse_json(body) if body.strip() else None
     if fields is None and optional:
@@ -38,4 +38,4 @@ async def json_object(request: Request, *, optional: bool = False) -> dict[str, 
 
 
 async def json_as(shape: type[Fields], request: Request, *, optional: bool = False) -> Fields:
-    return validated(shape, await json_object(request, optional=optional))
+    return validate_options(shape, await json_object(request, optional=optional))

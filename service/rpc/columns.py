@@ -10,8 +10,8 @@ from ...api.errors import InvalidInput, TooLarge, quoted
 from ...api.stubs import latentry_pb2 as pb
 from ...api.targets import predicted_columns
 from ...data.result import Result
-from ...data.schema.rows import no_rows
-from ...data.schema.to_python import column_cells
+from ...data.schema.rows import no_rows_error
+from ...data.schema.to_python import decode_cells
 from ...data.writers.columns import field_table
 from .framing import field
 
@@ -29,7 +29,7 @@ def read_columns(message: pb.Columns, check_rows: Callable[[int, int], None]) ->
     if len(message.columns) > _MAX_COLUMNS:
         raise TooLarge(f"The request has over {_MAX_COLUMNS:,} columns; send fewer, or a tensor.")
     if not (columns := message.columns[:]):
-        raise no_rows()
+        raise no_rows_error()
     first = columns[0]
     rows = len(first.numbers or first.texts or first.booleans)
     check_rows(rows, len(columns))
@@ -64,7 +64,7 @@ def _named_columns(result: Result, name: str) -> Iterator[tuple[str, _Cells]]:
     if schema.kind != "table":
         return iter(field_table(result, name).to_pydict().items())
     cells = [
-        numbers if column.is_numeric else column_cells(column, numbers)
+        numbers if column.is_numeric else decode_cells(column, numbers)
         for column, numbers in zip(schema.columns, np.ascontiguousarray(values.T), strict=True)
     ]
     for (row, index), cell in result.rows.unknown.items():

@@ -10,10 +10,10 @@ from google.protobuf.message_factory import GetMessageClass
 
 from ...api.errors import BadRequest, BrokenBundle, NotFound
 from ...data.result import Result
-from ...data.writers import warnings_of
+from ...data.writers import collect_warnings
 from ..access import Right
 from ..core import Core, is_light
-from ..inference import Input, Output, infer, model_metadata, reference, server_metadata
+from ..open_inference import Input, Output, infer, model_metadata, reference, server_metadata
 from ..traffic import Visit
 from .bunching import Bunching
 from .calls import Context, guarded, unary
@@ -99,7 +99,7 @@ def _typed(contents: Any) -> np.ndarray | list[bytes]:
 def _write(reply: Any, results: Sequence[Result], outputs: Sequence[Output]) -> bytes:
     manifest = results[0].manifest
     reply.model_name, reply.model_version = manifest.name, str(manifest.version)
-    if warnings := warnings_of(results):
+    if warnings := collect_warnings(results):
         reply.parameters["warnings"].string_param = "\n".join(warnings)
     for output in outputs:
         reply.outputs.add(name=output.name, datatype=output.datatype, shape=output.shape)

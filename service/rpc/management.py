@@ -12,9 +12,10 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import Struct
 
 from ...api.stubs import latentry_pb2 as pb
-from ...jobs.job_service import JobService, JobStatus
-from ...jobs.uploads import received
+from ...jobs.job_service import JobService
+from ...jobs.uploads import receive_to_file
 from ...models.catalogue import catalogue
+from ...models.store.job import JobStatus
 from ..access import Right
 from ..core import Core
 from ..management import Management
@@ -52,7 +53,7 @@ def management_handlers(core: Core, job_service: JobService) -> dict[str, grpc.R
     async def add_dataset(pieces: AsyncIterator[bytes], _: Context) -> bytes:
         read = partial(read_message, pb.DatasetPiece, limit=core.settings.max_message_bytes)
         chunks = ((await core.turns.off_loop(read, piece)).data async for piece in pieces)
-        async with received(chunks, core.settings.max_dataset_bytes) as path:
+        async with receive_to_file(chunks, core.settings.max_dataset_bytes) as path:
             dataset = await job_service.uploads.add(path)
         return _message(pb.Dataset, dataset).SerializeToString()
 

@@ -10,12 +10,12 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 from ...api.errors import InvalidInput, NotAcceptable, TooLarge, quoted
 from ...api.layout import ARROW
+from ...api.serialisation import dtype_named, read_tensor
 from ...api.stubs import latentry_pb2 as pb
-from ...api.targets import class_shares, predicted_columns
-from ...api.tensors import dtype_named, read_tensor
+from ...api.targets import class_probabilities, predicted_columns
 from ...data.result import Result
-from ...data.writers import warnings_of
-from ...data.writers.arrays import field_array, pictures
+from ...data.writers import collect_warnings
+from ...data.writers.arrays import field_array, png_files
 from ...data.writers.arrow import write_tables
 from ...data.writers.columns import field_table
 from ..pieces import File, Piece
@@ -100,7 +100,7 @@ def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
     first = results[0]
     reply = pb.Reply(model=first.manifest.name, version=first.manifest.version, id=id)
     if first.rows.warnings or len(results) > 1:
-        reply.warnings.extend(warnings_of(results))
+        reply.warnings.extend(collect_warnings(results))
     for column in first.rows.kept:
         reply.kept[column].extend(_scalars(cell for result in results for cell in result.rows.kept[column]))
     for target in first.manifest.targets if "predictions" in first.fields else ():
@@ -129,7 +129,7 @@ def _layout(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
 
 def _set_probabilities(reply: pb.Reply, results: Sequence[Result]) -> None:
     probabilities = np.concatenate([result.fields["probabilities"] for result in results])
-    for target, shares in class_shares(results[0].manifest.targets, probabilities).items():
+    for target, shares in class_probabilities(results[0].manifest.targets, probabilities).items():
         tensor = pb.Tensor(dtype=shares.dtype.name, shape=shares.shape, data=shares.tobytes())
         reply.probabilities[target.column].CopyFrom(tensor)
 
@@ -144,7 +144,7 @@ def _data(results: Sequence[Result], name: str, form: str) -> list[bytes]:
         tables = (field_table(result, name) for result in results)
         return field(pb.Data.ARROW_FIELD_NUMBER, list(write_tables(tables, pa.ipc.new_stream)))
     if form == "files":
-        lists = (pb.Files(files=pictures(result)) for result in results)
+        lists = (pb.Files(files=png_files(result)) for result in results)
         return field(pb.Data.FILES_FIELD_NUMBER, [each.SerializeToString() for each in lists])
     if name == "outputs" and results[0].manifest.data_schema.kind == "image":
         raise NotAcceptable("Images are not rows of named cells; ask for a tensor or for files.")

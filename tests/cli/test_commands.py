@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from latentry.cli.background import COMMAND
-from latentry.jobs import JobRequest
 from latentry.models import Store
 from latentry.models.runtime import Runtime
+from latentry.models.store.job_index import JobRequest
 from support import samples
 from support.commands import assert_refused, latentry
 from support.stores import contents

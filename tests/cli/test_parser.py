@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from latentry.cli.parser import COMMANDS, parse
+from latentry.cli.commands import COMMANDS, parse
 from support.commands import assert_refused
 
 

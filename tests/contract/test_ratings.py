@@ -13,7 +13,7 @@ from latentry.api import Client
 from latentry.api.operations import OPERATIONS
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.cli.main import run
-from latentry.metrics.agreement import cosine
+from latentry.metrics.embeddings import mean_cosine_similarity
 from latentry.models import Store
 from latentry.models.catalogue import catalogue
 from latentry.training import restore, train
@@ -196,7 +196,7 @@ def test_a_retrain_with_new_users_and_items_is_a_drop_in(case):
     assert outcome.promoted, outcome.reason
     old, new, rows = case.model, case.store.load("films"), by_user(ratings(range(400, 500)))
     assert np.mean(old.cluster(rows).clusters == new.cluster(rows).clusters) >= 0.95
-    assert cosine(old.encode(rows), new.encode(rows)) >= 0.95
+    assert mean_cosine_similarity(old.encode(rows), new.encode(rows)) >= 0.95
     truth = ratings(range(400, 500), range(60, 75))
     told = truth.merge(new.denoise(ratings(range(400, 500))).outputs, on=PAIR)
     assert len(told) == len(truth)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentry.metrics.agreement import cosine
+from latentry.metrics.embeddings import mean_cosine_similarity
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 from latentry.training.methods import METHODS, Method
@@ -88,7 +88,7 @@ def need_a_decoder(versions):
 def test_old_rows_keep_their_clusters_and_codes(versions):
     (old, new), rows = versions, table([0, 1, 2], 500, 3)
     assert np.mean(old.clusters(rows) == new.clusters(rows)) >= 0.98
-    assert cosine(old.codes(rows), new.codes(rows)) >= 0.95
+    assert mean_cosine_similarity(old.codes(rows), new.codes(rows)) >= 0.95
 
 
 def test_a_new_group_gets_a_new_number(versions):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from latentry.cli.background import clean_environment
-from latentry.cli.parser import parse
+from latentry.cli.commands import parse
 from latentry.models import Store
 from support import samples
 from support.manual import PAGES, Block, blocks, output_matches

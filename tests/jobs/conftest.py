@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from latentry.cli.background import COMMAND, clean_environment
-from latentry.jobs import JobRequest
 from latentry.models.datasets import Datasets
 from latentry.models.store import Store
+from latentry.models.store.job_index import JobRequest
 from support.redis import RedisServer
 from support.s3 import S3Server
 from support.service import eventually, running_service

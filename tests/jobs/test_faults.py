@@ -14,10 +14,10 @@ import pandas as pd
 import psutil
 
 from latentry.cli.background import COMMAND
-from latentry.jobs import MAX_DEATHS, JobProgress
 from latentry.jobs.runner import Runner
 from latentry.models.copying import copy_version
 from latentry.models.manifest import WEIGHTS
+from latentry.models.store.job import MAX_FAILED_ATTEMPTS, JobProgress
 from latentry.training import train
 from support import samples
 from support.stores import bundle_file
@@ -37,23 +37,23 @@ def test_a_job_twice_its_lease_is_not_taken_over_and_the_next_for_its_name_waits
 def test_a_job_that_kills_its_process_every_time_is_given_up(site, runner):
     job, parent = site.submit(), runner()
 
-    for _ in range(MAX_DEATHS):
+    for _ in range(MAX_FAILED_ATTEMPTS):
         os.kill(training := site.training_process(parent), signal.SIGKILL)
         site.gone(training)
     status = site.ended(job.id)
 
-    assert (status.status, status.attempts) == ("failed", MAX_DEATHS)
+    assert (status.status, status.attempts) == ("failed", MAX_FAILED_ATTEMPTS)
     assert "lack of memory" in status.error
 
 
 def test_a_worker_whose_clock_is_behind_keeps_its_job(site):
     job = site.submit()
     attempt = job.claim("an hour behind", lease=3600)
-    job.beat(attempt, JobProgress(stage="fit"), lease=-3600)
+    job.heartbeat(attempt, JobProgress(stage="fit"), lease=-3600)
 
     with ThreadPoolExecutor(1) as pool:
         rival = pool.submit(Runner(site.store).run, job.id)
-        site.until(lambda: job.beat(attempt, JobProgress(stage="fit"), lease=-3600) or rival.done())
+        site.until(lambda: job.heartbeat(attempt, JobProgress(stage="fit"), lease=-3600) or rival.done())
 
     assert job.status().attempts == 1
 

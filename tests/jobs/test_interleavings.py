@@ -17,11 +17,12 @@ from types import SimpleNamespace
 import pytest
 
 from latentry.api.errors import Conflict, NotFound, Unavailable
-from latentry.jobs import JobRequest, runner
+from latentry.jobs import runner
 from latentry.models import Store
 from latentry.models.datasets import Datasets
 from latentry.models.prune import Retention, prune
 from latentry.models.store.folder import Folder
+from latentry.models.store.job_index import JobRequest
 from latentry.training import job as training_job
 from latentry.training import run
 from support.interleaving import WRITES, Process, pause_at_store_calls
@@ -192,9 +193,9 @@ def world(seed, stocked, tmp_path, monkeypatch):
     world = World(tmp_path, stocked.manifest("readings"), random.Random(seed))
 
     @contextmanager
-    def in_this_process(*_, **order):
+    def in_this_process(*_, **arguments):
         told = []
-        training_job.run_attempt(order, lambda **message: told.append(message))
+        training_job.run_attempt(arguments, lambda **message: told.append(message))
         ended = {"kill": lambda: None, "exceeded_limit": lambda: None, "exit_reason": lambda: "gave up."}
         yield SimpleNamespace(messages=lambda: told, **ended)
 

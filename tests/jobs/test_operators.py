@@ -15,9 +15,10 @@ from latentry.api.errors import BrokenBundle, Conflict, NotFound
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.cli.background import COMMAND
 from latentry.cli.main import run
-from latentry.jobs import Job, JobRequest
 from latentry.jobs.job_service import JobService
 from latentry.models.prune import Retention, prune
+from latentry.models.store.job import Job
+from latentry.models.store.job_index import JobRequest
 from latentry.models.store.repository import Repository
 from latentry.training import job as training_job
 from latentry.training import train
@@ -253,7 +254,7 @@ def test_a_job_fails_if_one_ahead_of_it_changes_what_it_was_planned_to_inherit(s
 @pytest.mark.parametrize("first", ["model", "data set"])
 def test_no_cell_is_left_in_job_records_once_a_model_and_its_data_set_are_deleted(site, first):
     trained, failed = site.submit(), site.submit()
-    trained.beat(trained.claim("worker", 0), training_job.JobProgress(notes=["Skipped 'Ada Quill'."]), 0)
+    trained.heartbeat(trained.claim("worker", 0), training_job.JobProgress(notes=["Skipped 'Ada Quill'."]), 0)
     assert attempt(site, trained).version == 1
     failed.fail("'Ada Quill' is not a number.")
     steps = [

@@ -195,7 +195,7 @@ def test_a_service_that_can_neither_train_nor_queue_says_what_to_do(tmp_path, mo
 
 
 def test_the_routes_load_nothing_heavy():
-    script = "import sys, latentry.service.rest.jobs; print(*sys.modules)"
+    script = "import sys, latentry.service.rest.management; print(*sys.modules)"
 
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.models.held_out import reencode_rows
 
 

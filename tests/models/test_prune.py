@@ -9,11 +9,11 @@ import pytest
 
 from latentry.api.errors import BrokenBundle, Conflict, NotFound
 from latentry.cli.main import run
-from latentry.jobs import JobRequest
 from latentry.models import Store
 from latentry.models.datasets import Datasets
 from latentry.models.manifest import HELD_OUT
 from latentry.models.prune import Retention, prune
+from latentry.models.store.job_index import JobRequest
 from latentry.models.store.repository import Repository
 from support import samples
 from support.service import eventually, running_service

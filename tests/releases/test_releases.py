@@ -14,7 +14,6 @@ import safetensors.numpy
 from pydantic import TypeAdapter
 
 from latentry.data.schema import Schema
-from latentry.jobs import JobIndex
 from latentry.models import Store
 from latentry.models.catalogue import check_method
 from latentry.models.copying import copy_version
@@ -22,7 +21,7 @@ from latentry.models.datasets import Datasets
 from latentry.models.held_out import held_out_rows
 from latentry.models.manifest import Manifest
 from latentry.models.prune import Retention, prune
-from latentry.reports.report import report
+from latentry.reports.report import make_report
 from latentry.training import restore, train
 from latentry.training.export import weights
 from support.service import running_service
@@ -71,12 +70,12 @@ def test_a_service_gives_the_recorded_replies_and_changes_nothing(release):
 
 def test_every_record_and_file_is_read(release, tmp_path):
     store = release.store
-    (job,) = JobIndex(store).page().jobs
+    (job,) = store.jobs.page().jobs
     Datasets(store).download(job.dataset, tmp_path / "rows")
 
     assert [f"{name}@{version}" for name in store.names() for version in store.versions(name)] == MODELS
     assert (store.promotion("customers").number, store.promotion("customers").history) == (3, (1,))
-    assert store.made_by(job.id, "customers").parent == 1
+    assert store.find_by_job(job.id, "customers").parent == 1
     for manifest in map(store.manifest, MODELS):
         assert store.files(manifest) and store.verdict(manifest)["promoted"]
         assert held_out_rows(store, manifest).shape[1] == manifest.data_schema.width
@@ -101,12 +100,12 @@ def test_the_weights_compute_what_the_graphs_do(release, model):
 
 
 def test_a_report_is_drawn(release):
-    assert "customers@2" in report(release.store, release.store.load("customers@2").engine)
+    assert "customers@2" in make_report(release.store, release.store.load("customers@2").engine)
 
 
 def test_a_copy_of_it_is_retrained_from_its_weights_rolled_back_and_copied(release, tmp_path):
     store = Store(shutil.copytree(release.store.objects.location, tmp_path / "store"))
-    Datasets(store).download(JobIndex(store).page().jobs[0].dataset, file := tmp_path / "rows")
+    Datasets(store).download(store.jobs.page().jobs[0].dataset, file := tmp_path / "rows")
 
     outcome = train(file, "customers", store=store)
 

@@ -21,18 +21,18 @@ import pandas as pd
 import safetensors.numpy
 
 from latentry.cli.background import background_service
-from latentry.data.readers import load_dataset
-from latentry.jobs import JobIndex, JobRequest
+from latentry.data.readers.training_set import load_dataset
 from latentry.jobs.job_service import JobService
 from latentry.jobs.runner import Runner
 from latentry.models import Store
 from latentry.models.catalogue import catalogue
 from latentry.models.recipe import Recipe
+from latentry.models.store.job_index import JobRequest
 from latentry.training import train
 from latentry.training.export import weights
 from latentry.training.fitting import fit_network
 from latentry.training.progress import Silence
-from latentry.training.trainer.checkpoints import metadata_of
+from latentry.training.trainer.checkpoints import safetensors_metadata
 
 HERE = Path(__file__).parent
 SMALL = {"latent": 2, "hidden": "4", "clusters": 2}
@@ -83,11 +83,11 @@ def fill_store(store, scratch):
     train(table[:80], "customers", label="region", condition="region", epochs=20, **SMALL, **quiet)
     table.to_csv(file := scratch / "customers.csv", index=False)
     dataset = asyncio.run(JobService(store).uploads.add(file))["id"]
-    job = JobIndex(store).submit(JobRequest(model="customers", dataset=dataset, promote="always"))
+    job = store.jobs.submit(JobRequest(model="customers", dataset=dataset, promote="always"))
     with patch("socket.gethostname", return_value="worker"):
         Runner(store, "cpu").run(job.id)
     assert job.status().version == 2, job.status()
-    JobIndex(store).due()  # which clears the job's entry
+    store.jobs.due()  # which clears the job's entry
     store.rollback("customers")
 
     train(stripes(60), "stripes", method="pca", latent=2, clusters=2, **quiet)
@@ -104,7 +104,7 @@ def fill_store(store, scratch):
 
 def requests(store, rows):
     """The requests to record: the listings, and every operation of every version."""
-    (job,) = JobIndex(store).page().jobs
+    (job,) = store.jobs.page().jobs
     for path in ("/models", "/jobs", f"/jobs/{job.id}", f"/datasets/{job.dataset}"):
         yield {"method": "GET", "url": path}
     for name, inputs in rows.items():
@@ -155,7 +155,9 @@ def methods(scratch):
         fitted[name], content = network.method, weights.save(network)
         schemas[kind] = dataset.schema.model_dump(mode="json")
         names = " ".join(sorted(safetensors.numpy.load(content)))
-        records.append({"method": name, "data": kind, "metadata": metadata_of(content), "tensors": names})
+        records.append(
+            {"method": name, "data": kind, "metadata": safetensors_metadata(content), "tensors": names}
+        )
     return {"schemas": schemas, "methods": records}
 
 

@@ -2,7 +2,7 @@
 
 import threading
 
-from latentry.models.store.objects import Objects
+from latentry.models.store.objects import ObjectStore
 
 READS = ("get", "download", "children", "keys", "footprints")
 WRITES = ("put", "create", "discard")
@@ -68,4 +68,4 @@ def pause_at_store_calls(monkeypatch):
         return call
 
     for name in (*READS, *WRITES):
-        monkeypatch.setattr(Objects, name, pausing(name, getattr(Objects, name)))
+        monkeypatch.setattr(ObjectStore, name, pausing(name, getattr(ObjectStore, name)))

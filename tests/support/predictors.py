@@ -4,7 +4,7 @@ import numpy as np
 from onnx import helper, numpy_helper, parser
 
 from latentry.api.targets import Target
-from latentry.models.manifest import Graph, Tensor
+from latentry.models.manifest import GraphSpec, TensorSpec
 
 TIER = Target(column="tier", classes=("=gold", 'say "100%b"', "größer"))
 STARS = Target(column="stars", classes=(1, 3, 5))
@@ -24,12 +24,12 @@ def with_predictions(store, model, name, targets):
     manifest = store.manifest(model)
     inputs = manifest.graphs["encode"].inputs[0]
     classes = sum(len(target.classes) for target in targets)
-    outputs = [Tensor(name="predictions", dtype="float64", shape=(len(targets),))]
-    outputs += [Tensor(name="probabilities", dtype="float32", shape=(classes,))] if classes else []
+    outputs = [TensorSpec(name="predictions", dtype="float64", shape=(len(targets),))]
+    outputs += [TensorSpec(name="probabilities", dtype="float32", shape=(classes,))] if classes else []
     graphs = {graph: manifest.graphs[graph] for graph in ("encode", "cluster")}
     files = {file: store.read(manifest, file) for file in ("encode.onnx", "cluster.onnx", "baseline.json")}
     files["baseline.json"] = files["baseline.json"].replace(b'"has_scores":true', b'"has_scores":false')
-    graphs["predict"] = Graph(inputs=(inputs,), outputs=tuple(outputs))
+    graphs["predict"] = GraphSpec(inputs=(inputs,), outputs=tuple(outputs))
     files["predict.onnx"] = _graph(inputs, targets).SerializeToString()
     changes = {"name": name, "operations": tuple(graphs), "graphs": graphs, "targets": tuple(targets)}
     store.promote(name, store.publish(manifest.model_copy(update=changes), files).version)

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 from PIL import Image
 
-from latentry.data.readers import load_dataset
-from latentry.reports.report import report
+from latentry.data.readers.training_set import load_dataset
+from latentry.reports.report import make_report
 
 _VOID = {"img", "link", "meta"}
 # The sections that a report has for each graph of the model.
@@ -103,7 +103,7 @@ def page_of(store, model, data=None, **settings):
     """Make and parse a report, asserting that it has no script, outside link, broken image or NaN."""
     engine = store.load(model).engine
     dataset = None if data is None else load_dataset(data, schema=engine.schema)
-    page = Page(report(store, engine, dataset, **settings))
+    page = Page(make_report(store, engine, dataset, **settings))
     for element in page.root.all():
         assert element.tag not in ("script", "iframe", "object", "embed", "form", "base")
         assert not any(name.startswith("on") for name in element.attributes)

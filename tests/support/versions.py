@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe, privileged_columns
 from latentry.training.fitting import fit_network
 from latentry.training.progress import Silence

@@ -7,8 +7,8 @@ import torch
 from sklearn.metrics import normalized_mutual_info_score
 
 from latentry.api.errors import InvalidInput, InvalidOption, SetupError, TrainingFailed
-from latentry.metrics.agreement import agreement
-from latentry.training.data.examples import split
+from latentry.metrics.clustering import nmi_and_purity
+from latentry.training.data.examples import holdout_split
 from latentry.training.methods import METHODS
 from latentry.training.trainer import loop
 from latentry.training.trainer.devices import pick_device
@@ -74,7 +74,7 @@ def test_nmi_equals_scikit_learns_on_the_labelled_rows():
     clusters = (labels.astype(int) + random.integers(2, size=200)) % 3
     labels[:20] = np.nan
     expected = normalized_mutual_info_score(labels[20:], clusters[20:])
-    assert agreement(labels, clusters)["nmi"] == pytest.approx(expected)
+    assert nmi_and_purity(labels, clusters)["nmi"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("rows", [5, 129, 152])
@@ -135,7 +135,7 @@ def test_a_time_limit_shortens_the_schedule_and_still_ends_it(progress, monkeypa
 
 
 def test_appended_rows_leave_most_held_out_rows_held_out():
-    before, after = set(split(1000, 5)[1]), set(split(1200, 5)[1])
+    before, after = set(holdout_split(1000, 5)[1]), set(holdout_split(1200, 5)[1])
     assert len(before & after) > 0.9 * len(before)
 
 

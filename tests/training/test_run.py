@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 from latentry.api.errors import BrokenBundle, InvalidInput, InvalidOption, NotFound, SetupError
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.models import runtime
 from latentry.models.drift import BASELINE
 from latentry.models.engine import Engine
@@ -20,9 +20,9 @@ from latentry.models.runtime import Runtime
 from latentry.models.store import Store
 from latentry.training import restore, train
 from latentry.training.export.quantize import quantize
-from latentry.training.gate.decision import promote_if_fit
+from latentry.training.gate.decision import run_gate
 from latentry.training.run import run_training
-from latentry.training.trainer.checkpoints import metadata_of
+from latentry.training.trainer.checkpoints import safetensors_metadata
 from support.stores import republish
 
 
@@ -93,7 +93,9 @@ def test_weights_that_lack_a_tensor_are_refused(store):
     files = store.files(manifest)
     tensors = safetensors.numpy.load(files[WEIGHTS])
     del tensors["method.encoder.0.bias"]
-    store.publish(manifest, files | {WEIGHTS: safetensors.numpy.save(tensors, metadata_of(files[WEIGHTS]))})
+    store.publish(
+        manifest, files | {WEIGHTS: safetensors.numpy.save(tensors, safetensors_metadata(files[WEIGHTS]))}
+    )
     with pytest.raises(BrokenBundle, match=r"shop@2 do not fit.*--fresh"):
         restore(store, "shop@2")
 
@@ -180,7 +182,7 @@ def test_a_retrain_may_leave_out_a_column(store, customers):
     ],
 )
 def test_the_gate_protects_callers(store, recipe, changes, promoted, reason):
-    verdict = promote_if_fit(store, republished(store, recipe, **changes))
+    verdict = run_gate(store, republished(store, recipe, **changes))
     assert verdict.promoted == promoted
     assert reason in verdict.reason
     assert store.promotion("shop").version == (2 if promoted else 1)
@@ -189,10 +191,10 @@ def test_the_gate_protects_callers(store, recipe, changes, promoted, reason):
 def test_the_gate_refuses_other_columns_and_another_code_size(store):
     manifest = store.manifest("shop")
     schema = manifest.data_schema.model_copy(update={"columns": manifest.data_schema.columns[::-1]})
-    assert "other columns" in promote_if_fit(store, republished(store, data_schema=schema)).reason
+    assert "other columns" in run_gate(store, republished(store, data_schema=schema)).reason
     encode = manifest.graphs["encode"]
     wider = encode.model_copy(update={"outputs": (encode.outputs[0].model_copy(update={"shape": (9,)}),)})
-    assert "9 numbers and not 3" in promote_if_fit(store, republished(store, graphs={"encode": wider})).reason
+    assert "9 numbers and not 3" in run_gate(store, republished(store, graphs={"encode": wider})).reason
 
 
 def test_the_gate_judges_again_when_another_promotion_comes_first(store, monkeypatch):
@@ -203,7 +205,7 @@ def test_the_gate_judges_again_when_another_promotion_comes_first(store, monkeyp
         return real(*args)
 
     monkeypatch.setattr(store, "promote_after", overtaken)
-    assert "ae and not vae" in promote_if_fit(store, ours).reason
+    assert "ae and not vae" in run_gate(store, ours).reason
     assert store.promotion("shop").version == rival.version
 
 

@@ -1,4 +1,7 @@
-"""Augmentation and corruption: random changes to a whole batch of rows at once."""
+"""Augmentation and corruption: random changes to a whole batch of rows at once.
+
+Corruption.
+"""
 
 import math
 from typing import Literal
@@ -21,10 +24,10 @@ _LIGHT = 0.2  # the most that brightness and contrast change, as a logarithm
 _TINT = 0.03  # the same for each channel alone
 
 
-def view(kind: DataKind, cells: Cells, strength: float = 1.0, flips: Flips = "none") -> Cells:
+def random_view(kind: DataKind, cells: Cells, strength: float = 1.0, flips: Flips = "none") -> Cells:
     """A random view of each row: an image is cropped, rotated and recoloured; a table's cells are swapped."""
     if kind.shape is None:
-        return swapped(kind, cells, 1 - (1 - _SWAPPED) ** strength)
+        return swap_cells(kind, cells, 1 - (1 - _SWAPPED) ** strength)
     shape, black = kind.shape, _black_image(kind, cells)
     grid = _random_crop_grid(cells.features, shape, strength, flips)
 
@@ -41,7 +44,7 @@ def view(kind: DataKind, cells: Cells, strength: float = 1.0, flips: Flips = "no
     return Cells(features * given, given)
 
 
-def swapped(kind: DataKind, cells: Cells, share: float) -> Cells:
+def swap_cells(kind: DataKind, cells: Cells, share: float) -> Cells:
     """Take a `share` of the cells, missing ones too, from other rows of the batch (Bahri et al., 2022)."""
     rows, device = len(cells.features), cells.features.device
     others = torch.randint(rows, (rows, kind.columns), device=device)
@@ -91,7 +94,7 @@ def _jitter_colours(pixels: Tensor, strength: float) -> Tensor:
     return pixels.mul_(gain * contrast).add_(gain * (1 - contrast) * grey).clamp_(0, 1)
 
 
-def shifted(kind: DataKind, cells: Cells, max_shift: int) -> Cells:
+def random_shift(kind: DataKind, cells: Cells, max_shift: int) -> Cells:
     """Shift each image by up to `max_shift` whole pixels each way, repeating its edge in the space left."""
     assert kind.shape is not None
     height, width, channels = kind.shape
@@ -111,7 +114,7 @@ def shifted(kind: DataKind, cells: Cells, max_shift: int) -> Cells:
     return Cells(features * given, given)
 
 
-def binarised(kind: DataKind, cells: Cells) -> Cells:
+def random_binarisation(kind: DataKind, cells: Cells) -> Cells:
     """Dynamic binarisation: each pixel turns white with the probability of its brightness, or else black."""
     black = _black_image(kind, cells)
     white = torch.rand_like(cells.features).add_(black).lt_(cells.features)
@@ -122,3 +125,72 @@ def _black_image(kind: DataKind, cells: Cells) -> Tensor:
     black = kind.zeros(cells.features[:1])
     assert black is not None
     return black
+
+
+# Corruptions. `strength` is `(rows, 1)`: a standard deviation, or the share of cells that are changed.
+
+_OUTLIER_STD = 3.0
+_OUTLIER_SHARE = 0.15  # of the strength; with many more outliers, a model would doubt real tails
+
+
+def gaussian_noise(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
+    """Add Gaussian noise to numbers and pixels."""
+    return Cells(cells.masked(kind.add_noise(cells.features, strength)), cells.given)
+
+
+def hide_cells(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
+    """Make random cells missing."""
+    return _hide(cells, _random_mask(kind, strength))
+
+
+def hide_patches(kind: DataKind, cells: Cells, strength: Tensor, side: int) -> Cells:
+    """Make random squares of `side` pixels missing, in all channels. Their grid has a random offset."""
+    assert kind.shape is not None
+    height, width, channels = kind.shape
+    down, across = ((torch.arange(size) + torch.randint(side, ())) // side for size in (height, width))
+    patch = (down[:, None] * (across[-1] + 1) + across).flatten().repeat_interleave(channels)  # (width,)
+    draws = torch.rand(len(strength), int(patch[-1]) + 1, device=strength.device)
+    return _hide(cells, (draws < strength).float().index_select(1, patch.to(strength.device)))
+
+
+def masking_noise(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
+    """Make random pixels black, or random cells of a table missing."""
+    black = kind.zeros(cells.features)
+    return hide_cells(kind, cells, strength) if black is None else _replace(kind, cells, strength, black)
+
+
+def salt_and_pepper(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
+    """Set random cells to an extreme, or to any category. It is harsh, so half as many are changed."""
+    return _replace(kind, cells, strength / 2, kind.random_extremes(cells.features))
+
+
+def outlier_noise(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
+    """Turn a few cells of a table into outliers, so that a model learns to tell which."""
+    outliers = kind.add_noise(kind.random_extremes(cells.features), torch.full_like(strength, _OUTLIER_STD))
+    return _replace(kind, cells, strength * _OUTLIER_SHARE, outliers)
+
+
+def missing_flag_width(kind: DataKind) -> int:
+    """How many inputs `with_missing_flags` adds. An image's `encode` graph has no mask, so it gets none."""
+    return kind.width if kind.encodes_gaps else 0
+
+
+def with_missing_flags(kind: DataKind, cells: Cells) -> Tensor:
+    """A table's features, then which of them are missing: a missing value is not the same as the mean."""
+    if not missing_flag_width(kind) or cells.given is None:
+        return cells.features
+    return torch.cat([cells.features, 1 - cells.given], 1)
+
+
+def _hide(cells: Cells, mask: Tensor) -> Cells:
+    kept = 1 - mask
+    return Cells(cells.features * kept, cells.masked(kept))
+
+
+def _replace(kind: DataKind, cells: Cells, strength: Tensor, others: Tensor) -> Cells:
+    return Cells(cells.masked(torch.lerp(cells.features, others, _random_mask(kind, strength))), cells.given)
+
+
+def _random_mask(kind: DataKind, strength: Tensor) -> Tensor:
+    draws = torch.rand(len(strength), kind.columns, device=strength.device)
+    return kind.expand_columns((draws < strength).float())

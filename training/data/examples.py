@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from ...api.errors import InvalidInput
-from ...metrics.agreement import UNLABELLED
-from ..features import Cells, Codes, DataKind
+from ...metrics.labels import UNLABELLED
+from ..features import Cells, CodesKind, DataKind
 
-FEWEST_ROWS = 5
+MIN_ROWS = 5
 _HELD_OUT_SHARE = 0.15
 _MAX_HELD_OUT = 5000
 _SPLIT_SEED = 0x1A7E_7127  # not 0: synthetic data drawn with the same seed would be split by its values
@@ -63,7 +63,7 @@ class Examples:
         """Fit the kind's scaling to these rows, unless it is another model's, and return them."""
         if self.is_borrowed:
             return self
-        if not isinstance(self.kind, Codes):
+        if not isinstance(self.kind, CodesKind):
             self.kind.fit(self.inputs)
             return self
         source = self.kind.source
@@ -81,7 +81,7 @@ class Examples:
 
     def cells(self, index: Tensor | slice = slice(None)) -> Cells:
         """The features of the rows at `index`, on the device."""
-        if self.source_codes is not None and isinstance(self.kind, Codes):
+        if self.source_codes is not None and isinstance(self.kind, CodesKind):
             return self.kind.centre_codes(self.source_codes[index].to(self.device))
         return self.kind.cells(self.inputs[index].to(self.device), self.has_gaps)
 
@@ -124,15 +124,15 @@ class Examples:
             yield from torch.randperm(len(self))[: len(self) // size * size].split(size)
 
 
-def split(rows: int, columns: int, keys: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def holdout_split(rows: int, columns: int, keys: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the training rows and of the held-out ones.
 
     The split ignores the seed and survives appended rows, so that when the gate compares two versions
     on one's held-out rows, the other has seldom trained on them. The rows with the lowest `keys` are held
     out; ratings give a key for each user.
     """
-    if rows < FEWEST_ROWS:
-        raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {FEWEST_ROWS}.")
+    if rows < MIN_ROWS:
+        raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {MIN_ROWS}.")
     most = min(_MAX_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
     if keys is None:
         keys = np.random.default_rng(_SPLIT_SEED).random(rows)

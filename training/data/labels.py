@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...api.errors import InvalidInput, InvalidOption, quoted
-from ...metrics.agreement import MOST_CLASSES, UNLABELLED, classes_of
+from ...metrics.labels import MAX_CLASSES, UNLABELLED, encode_labels
 from ...models.manifest import Condition, Target
 
 _FEW_VALUES = 20  # whole numbers with no more values than this are classes
@@ -17,17 +17,17 @@ _FEW_LABELS = 200
 
 def condition_on(column: str, labels: np.ndarray, earlier: Sequence = ()) -> tuple[Condition, np.ndarray]:
     """The classes that a generator can be asked for, and each row's. The `earlier` ones come first."""
-    values, classes = classes_of(labels)
-    if not 2 <= len(values) <= MOST_CLASSES:
+    values, classes = encode_labels(labels)
+    if not 2 <= len(values) <= MAX_CLASSES:
         raise InvalidOption(
             f"The column {quoted(column)} has {len(values)} distinct values in the training rows; "
-            f"condition on one with 2 to {MOST_CLASSES} classes."
+            f"condition on one with 2 to {MAX_CLASSES} classes."
         )
     ordered, classes = _reorder_classes([value for value in earlier if value in values], values, classes)
     return Condition(column=column, values=ordered), classes
 
 
-def targets_of(
+def infer_targets(
     labels: Mapping[str, np.ndarray],
     kinds: Mapping[str, str],
     earlier: Sequence[Target] = (),
@@ -41,7 +41,7 @@ def targets_of(
     before = {target.column: target for target in earlier}
     targets = []
     for column, cells in labels.items():
-        values, classes = classes_of(cells)
+        values, classes = encode_labels(cells)
         if len(values) < 2:
             found = f"only the value {quoted(values[0])}" if values else "no values"
             raise InvalidInput(
@@ -68,12 +68,12 @@ def targets_of(
         targets.append(
             Target(column=column, classes=_reorder_classes(old.classes if old else (), values, classes)[0])
         )
-    return tuple(targets), np.stack([encoded(target, labels[target.column]) for target in targets], 1)
+    return tuple(targets), np.stack([encode_target(target, labels[target.column]) for target in targets], 1)
 
 
-def encoded(target: Target, labels: np.ndarray) -> np.ndarray:
+def encode_target(target: Target, labels: np.ndarray) -> np.ndarray:
     """A column's labels as `Targets` takes them. One that `target` could never predict counts as none."""
-    values, rows = classes_of(labels)
+    values, rows = encode_labels(labels)
     if target.classes:
         indices = {value: at for at, value in enumerate(target.classes)}
         numbers = [indices.get(value, np.nan) for value in values]
@@ -95,9 +95,9 @@ def scarce_rows(targets: Sequence[Target], labels: np.ndarray) -> np.ndarray:
     return scarce
 
 
-def as_json(labels: np.ndarray) -> list:
+def labels_to_json(labels: np.ndarray) -> list:
     """A column's labels, with None for a row that has none."""
-    values, classes = classes_of(labels)
+    values, classes = encode_labels(labels)
     return np.array([*values, None], object)[classes].tolist()
 
 

@@ -10,12 +10,14 @@ import torch
 from torch import Tensor
 
 from ...api.errors import InvalidOption, quoted
-from ...data.readers import Dataset, ReadOptions, load_dataset
+from ...data.readers.dataset import Dataset
+from ...data.readers.options import ReadOptions
+from ...data.readers.training_set import load_dataset
 from ...models.manifest import Target
 from ...models.recipe import Recipe, privileged_columns
 from ..features import DataKind, kind_of
-from .examples import FEWEST_ROWS, Examples, split
-from .labels import encoded, scarce_rows, targets_of
+from .examples import MIN_ROWS, Examples, holdout_split
+from .labels import encode_target, infer_targets, scarce_rows
 
 _MIN_HELD_OUT = 5
 
@@ -32,7 +34,7 @@ class Split(NamedTuple):
     def unlabelled(cls, dataset: Dataset) -> Self:
         """The split for a method that predicts nothing."""
         rows, columns = dataset.values.shape
-        return cls(*split(rows, columns, dataset.lots), (), np.empty((rows, 0)))
+        return cls(*holdout_split(rows, columns, dataset.user_hashes), (), np.empty((rows, 0)))
 
     @classmethod
     def labelled(
@@ -45,10 +47,10 @@ class Split(NamedTuple):
         """
         given = _label_columns(dataset, recipe)
         kinds = _image_kinds(dataset) | recipe.kind
-        targets, labels = targets_of(given, kinds, earlier, only_classes=few_shot)
-        if few_shot and len(labels) < FEWEST_ROWS:
+        targets, labels = infer_targets(given, kinds, earlier, only_classes=few_shot)
+        if few_shot and len(labels) < MIN_ROWS:
             return cls(np.arange(len(labels)), np.arange(len(labels)), targets, labels)
-        train, held_out = split(*dataset.values.shape)
+        train, held_out = holdout_split(*dataset.values.shape)
         scarce = scarce_rows(targets, labels)[held_out]
         tested = held_out[~scarce] if (~scarce).sum() >= _MIN_HELD_OUT else held_out
         return cls(np.union1d(train, held_out[scarce]), tested, targets, labels)
@@ -59,9 +61,9 @@ class Split(NamedTuple):
         labels = np.full((len(dataset.values), len(targets)), np.nan)
         for column, target in zip(labels.T, targets, strict=True):
             if target.column in dataset.labels:
-                column[:] = encoded(target, dataset.labels[target.column])
+                column[:] = encode_target(target, dataset.labels[target.column])
         labels[scarce_rows(targets, labels)] = np.nan
-        return cls(*split(*dataset.values.shape), tuple(targets), labels)
+        return cls(*holdout_split(*dataset.values.shape), tuple(targets), labels)
 
     @property
     def is_labelled(self) -> np.ndarray:

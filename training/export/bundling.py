@@ -6,17 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...data.readers import Dataset
+from ...data.readers.dataset import Dataset
 from ...data.result import Fields
-from ...models.backbones import affordable
 from ...models.drift import BASELINE, Baseline
 from ...models.engine import Engine
-from ...models.held_out import answerable
-from ...models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, Graph, Manifest
+from ...models.held_out import fill_missing_pixels
+from ...models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, GraphSpec, Manifest
 from ...models.recipe import Recipe
-from ...models.runtime import Runtime
+from ...models.runtime import Runtime, affordable_rows
 from ...models.store import Store
-from ..data.labels import as_json
+from ..data.labels import labels_to_json
 from ..data.splits import without_privileged
 from ..fitting import Fit
 from ..hub.encoder import HubEncoder, backbone_in
@@ -28,11 +27,11 @@ _MIN_PARITY_ROWS = 4
 _BASELINE_SECONDS = 10  # to encode the drift baseline's rows with a fine-tuned backbone
 
 
-def check_graphs(fit: Fit, graphs: dict[str, tuple[Graph, bytes]], dataset: Dataset) -> None:
+def check_graphs(fit: Fit, graphs: dict[str, tuple[GraphSpec, bytes]], dataset: Dataset) -> None:
     """Check that each graph gives torch's numbers on some held-out and training rows."""
     count = parity.ROWS
     if backbone_in(fit.network):
-        count = min(count, max(_MIN_PARITY_ROWS, affordable(fit.cost, _PARITY_SECONDS)))
+        count = min(count, max(_MIN_PARITY_ROWS, affordable_rows(fit.cost, _PARITY_SECONDS)))
     rows = np.concatenate([fit.held_out[:count], dataset.values[fit.train_indices[:count]]])[:count]
     parity.check_parity(fit.network, graphs, rows.astype(dataset.schema.dtype))
 
@@ -42,7 +41,7 @@ def make_bundle(
     recipe: Recipe,
     dataset: Dataset,
     fit: Fit,
-    graphs: dict[str, tuple[Graph, bytes]],
+    graphs: dict[str, tuple[GraphSpec, bytes]],
     store: Store,
 ) -> tuple[Manifest, dict[str, bytes]]:
     """The version's files, and its manifest, which still lacks its number, parent and source."""
@@ -69,13 +68,13 @@ def make_bundle(
 
     if backbone_in(method):
         rows = np.random.default_rng(0).permutation(fit.train_indices)
-        rows = rows if method.is_frozen else rows[: affordable(fit.cost, _BASELINE_SECONDS)]
+        rows = rows if method.is_frozen else rows[: affordable_rows(fit.cost, _BASELINE_SECONDS)]
         engine, values = _TorchEngine(store, manifest, network), dataset.values[rows]
     else:
         engine, values = Engine(store, manifest, Runtime("cpu"), files), dataset.values
-    files[BASELINE] = Baseline.of(engine, answerable(manifest, values)).model_dump_json().encode()
+    files[BASELINE] = Baseline.of(engine, fill_missing_pixels(manifest, values)).model_dump_json().encode()
     if fit.held_out_labels:
-        labels = {column: as_json(cells) for column, cells in fit.held_out_labels.items()}
+        labels = {column: labels_to_json(cells) for column, cells in fit.held_out_labels.items()}
         files[HELD_OUT_LABELS] = json.dumps(labels).encode()
     np.save(held_out := io.BytesIO(), fit.held_out, allow_pickle=False)
     return manifest, {**files, WEIGHTS: weights.save(network), HELD_OUT: held_out.getvalue()}

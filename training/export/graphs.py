@@ -16,23 +16,23 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from ...models.manifest import Graph
-from ...models.manifest import Tensor as Layout
-from ..layers.onnx_loop import close_loops
+from ...models.manifest import GraphSpec
+from ...models.manifest import TensorSpec as Layout
 from ..network import Fields, Network
+from ..onnx_ops import close_loops
 
 _EXAMPLE_ROWS = 2  # one row would pass for a size that is broadcast
 _OPSET = 20
 
 
-def export(network: Network) -> dict[str, tuple[Graph, bytes]]:
+def export(network: Network) -> dict[str, tuple[GraphSpec, bytes]]:
     """Each graph's layout and its ONNX file."""
     all_graphs = _AllGraphs(network)
     whole = _trace(all_graphs, all_graphs.examples)
     results = iter(whole.graph.output)
     graphs = {}
     for graph, feeds in all_graphs.feeds.items():
-        layout = Graph(inputs=_layouts(feeds), outputs=_layouts(all_graphs.outputs[graph]))
+        layout = GraphSpec(inputs=_layouts(feeds), outputs=_layouts(all_graphs.outputs[graph]))
         names = {_traced_name(graph, name): name for name in feeds}
         model = _extract_subgraph(
             whole, names, {tensor.name: next(results).name for tensor in layout.outputs}

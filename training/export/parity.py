@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...api.errors import TrainingFailed
-from ...models.engine import joined
-from ...models.manifest import Graph
+from ...data.result import concat_fields
+from ...models.manifest import GraphSpec
 from ...models.runtime import Runtime
 from ..network import Network
 
@@ -14,7 +14,7 @@ _TOLERANCE = 2e-3  # of an output's spread
 _NEAR_TIES = 0.1  # the share of rows in which a rounding or a nearest centre may fall the other way
 
 
-def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], inputs: np.ndarray) -> None:
+def check_parity(network: Network, graphs: dict[str, tuple[GraphSpec, bytes]], inputs: np.ndarray) -> None:
     """Compare every graph with torch on `inputs`, `(rows, columns)`, as one batch and as smaller ones."""
     runtime, random = Runtime("cpu", threads=1), np.random.default_rng(0)
     kind = network.method.kind
@@ -40,7 +40,7 @@ def check_parity(network: Network, graphs: dict[str, tuple[Graph, bytes]], input
             results = [
                 session(wanted, {key: values[rows] for key, values in feeds.items()}) for rows in batches
             ]
-            actual = joined([dict(zip(wanted, result, strict=True)) for result in results])
+            actual = concat_fields([dict(zip(wanted, result, strict=True)) for result in results])
             for field in wanted:
                 if not _agree(expected[field], actual[field]):
                     raise TrainingFailed(

@@ -23,7 +23,7 @@ from ...api.errors import Conflict, InvalidOption, TrainingFailed
 from ...api.names import Reference
 from ...data.result import Fields
 from ...models.engine import Engine
-from ...models.held_out import answerable, held_out_rows
+from ...models.held_out import fill_missing_pixels, held_out_rows
 from ...models.manifest import Manifest
 from ...models.runtime import Runtime
 from ...models.store import Store
@@ -56,7 +56,7 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
 
     runtime = Runtime("cpu", threads=1)
     before, after = Engine(store, original, runtime), Engine(store, original, runtime, files)
-    rows = answerable(original, held_out_rows(store, original).astype(original.data_schema.dtype))
+    rows = fill_missing_pixels(original, held_out_rows(store, original).astype(original.data_schema.dtype))
     errors = {
         f"{graph}_{field}": _relative_error(field, exact, quantised[field])
         for graph in ("encode", "reconstruct", "cluster", "denoise", "predict")
@@ -73,7 +73,7 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     report = {"errors": errors, "speedup": _speedup(before, after, rows)}
     changes = {
         "source": original.reference,
-        "lineage": original.descent,
+        "lineage": original.child_lineage,
         "job": None,
         "created": datetime.now(UTC),
         "metrics": original.metrics | {"int8": report},

@@ -10,12 +10,12 @@ from pydantic import ValidationError
 from ...api.errors import BrokenBundle
 from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
-from ..features import Codes
+from ..features import CodesKind
 from ..hub.encoder import HubEncoder
 from ..latent_model import LatentModel
 from ..methods import METHODS
 from ..network import Network
-from ..trainer.checkpoints import metadata_of
+from ..trainer.checkpoints import safetensors_metadata
 
 _BLUEPRINT = "blueprint"
 
@@ -30,7 +30,10 @@ def save(network: Network) -> bytes:
 
 def restore(content: bytes, manifest: Manifest) -> Network:
     """Build the network of `manifest`, and load the `content` of its weights file into it."""
-    blueprint, tensors = orjson.loads(metadata_of(content)[_BLUEPRINT]), safetensors.torch.load(content)
+    blueprint, tensors = (
+        orjson.loads(safetensors_metadata(content)[_BLUEPRINT]),
+        safetensors.torch.load(content),
+    )
     mismatch = BrokenBundle(
         f"The weights of {manifest.reference} do not fit this release's network; train it with --fresh."
     )
@@ -49,7 +52,7 @@ def restore(content: bytes, manifest: Manifest) -> Network:
 
 def source_of(method: LatentModel) -> LatentModel | None:
     """The copy that `method` holds of the model that it was made from."""
-    return cast(LatentModel, method.kind.source) if isinstance(method.kind, Codes) else method.source
+    return cast(LatentModel, method.kind.source) if isinstance(method.kind, CodesKind) else method.source
 
 
 def _blueprint(method: LatentModel) -> dict[str, Any]:

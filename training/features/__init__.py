@@ -2,16 +2,16 @@
 
 from ...data.schema import Schema
 from .base import Cells, DataKind
-from .codes import Codes
-from .image import Image
-from .ratings import Ratings
-from .table import Table
+from .codes import CodesKind
+from .image import ImageKind
+from .ratings import RatingsKind
+from .table import TableKind
 
-__all__ = ["Cells", "Codes", "DataKind", "kind_of"]
+__all__ = ["Cells", "CodesKind", "DataKind", "kind_of"]
 
 
 def kind_of(schema: Schema) -> DataKind:
     """An unfitted `DataKind` for the rows of `schema`."""
     if schema.kind == "ratings":
-        return Ratings(schema)
-    return Table(schema) if schema.kind == "table" else Image(schema)
+        return RatingsKind(schema)
+    return TableKind(schema) if schema.kind == "table" else ImageKind(schema)

@@ -14,7 +14,7 @@ _UNKNOWN_ERROR = 20.0  # higher, so that an unknown value is more anomalous than
 _PADDING = -1e30
 
 
-class Categories(DataKind):
+class CategoriesKind(DataKind):
     """Each value of each column has one feature, which the buffers' names call a slot.
 
     Softmax and argmax need the columns apart, so they work on a padded `(rows, columns, max_size)`: one op

@@ -32,7 +32,7 @@ class CodeSource(Protocol):
         ...
 
 
-class Codes(DataKind):
+class CodesKind(DataKind):
     """Features are the source's centred codes. Predictions and outputs are the source's own.
 
     If the source has no decoder, a prediction is of the features, and is only ever scored.
@@ -81,11 +81,11 @@ class Codes(DataKind):
 
 def root_kind(kind: DataKind) -> DataKind:
     """The kind of the user's rows, at the start of a chain."""
-    return root_kind(kind.source.kind) if isinstance(kind, Codes) else kind
+    return root_kind(kind.source.kind) if isinstance(kind, CodesKind) else kind
 
 
-def seen_by(kind: DataKind, cells: Cells) -> Cells:
+def encode_along_chain(kind: DataKind, cells: Cells) -> Cells:
     """Pass `cells` of the root kind through each encoder of the chain that ends in `kind`."""
-    if not isinstance(kind, Codes):
+    if not isinstance(kind, CodesKind):
         return cells
-    return kind.centre_codes(kind.source.encode(seen_by(kind.source.kind, cells)))
+    return kind.centre_codes(kind.source.encode(encode_along_chain(kind.source.kind, cells)))

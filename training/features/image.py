@@ -11,7 +11,7 @@ _MIN_MEAN = 1e-3  # a decoder's output that starts nearer to 0 or 1 than this le
 _CHUNK_CELLS = 2**22
 
 
-class Image(DataKind):
+class ImageKind(DataKind):
     """Pixels are scaled to lie from 0 to 1, and centred on the mean image. A prediction is a logit."""
 
     dtype = torch.float32

@@ -14,7 +14,7 @@ _MIN_LIMIT = 10.0  # standard deviations
 _MIN_STD = 0.05  # of the likelihood, so that no one column can dominate the loss
 
 
-class Numbers(DataKind):
+class NumbersKind(DataKind):
     """Each column has one feature. Unless it says otherwise, a buffer has a value for each column."""
 
     centre: Tensor
@@ -32,7 +32,7 @@ class Numbers(DataKind):
         super().__init__()
         self.columns = self.width = self.noise_width = len(is_integer)
         self.has_integers, self.whole = any(is_integer), nn.Buffer(torch.tensor(is_integer))
-        for name in Numbers.__annotations__:
+        for name in NumbersKind.__annotations__:
             self.register_buffer(name, torch.zeros(self.width))
         self.log_deviation = nn.Parameter(torch.full((self.width,), -1.0))
 

@@ -6,12 +6,12 @@ from torch import Tensor, nn
 from ...data.schema import RatingsSchema
 from ..onnx_ops import look_up
 from .base import Cells
-from .numbers import Numbers
+from .numbers import NumbersKind
 
 _CHUNK_CELLS = 2**22
 
 
-class Ratings(Numbers):
+class RatingsKind(NumbersKind):
     """Numbers that share one centre, scale and range. A prediction is a standardised expected rating."""
 
     def __init__(self, schema: RatingsSchema) -> None:

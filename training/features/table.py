@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from ...data.schema import TableSchema
 from .base import Cells, DataKind
-from .categories import Categories
-from .numbers import Numbers
+from .categories import CategoriesKind
+from .numbers import NumbersKind
 
 
 class _Part(NamedTuple):
@@ -20,7 +20,7 @@ class _Part(NamedTuple):
     features: slice
 
 
-class Table(DataKind):
+class TableKind(DataKind):
     """Splits each tensor between the numbers and the categories, and joins their results."""
 
     def __init__(self, schema: TableSchema) -> None:
@@ -31,8 +31,8 @@ class Table(DataKind):
                 sizes[at] = 2 if column.kind == "boolean" else max(1, len(column.values))
             else:
                 is_integer[at] = column.kind == "integer"
-        kinds: list[DataKind] = [Numbers(list(is_integer.values()))] if is_integer else []
-        kinds += [Categories(list(sizes.values()))] if sizes else []
+        kinds: list[DataKind] = [NumbersKind(list(is_integer.values()))] if is_integer else []
+        kinds += [CategoriesKind(list(sizes.values()))] if sizes else []
         self.kinds = nn.ModuleList(kinds)
         self.parts: list[_Part] = []
         self.columns = self.width = 0

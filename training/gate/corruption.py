@@ -178,4 +178,4 @@ def _swap_votes(rows: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> tu
 
 
 # Old names, until their importers move.
-is_off_the_scale = is_out_of_scale
+is_out_of_scale = is_out_of_scale

@@ -8,16 +8,15 @@ import numpy as np
 
 from ...api.errors import BrokenBundle, InvalidInput, NotFound, quoted
 from ...data.result import Fields
-from ...data.schema import Schema, inputs_of
+from ...data.schema import Schema, input_signature
 from ...metrics.embeddings import mean_cosine_similarity
 from ...metrics.predictions import accuracy_score
-from ...models.backbones import affordable
 from ...models.engine import Engine
 from ...models.held_out import fill_missing_pixels, held_out_labels, held_out_rows, reencode_rows
 from ...models.manifest import Manifest, Target
-from ...models.runtime import Runtime
+from ...models.runtime import Runtime, affordable_rows
 from ...models.store import Store
-from ..data.labels import encoded
+from ..data.labels import encode_target
 from ..stored import Stored
 from .corruption import detect_corruption
 from .predictions import PairedPredictions, compare_predictions
@@ -134,9 +133,9 @@ def _pair_predictions(old: Contender, new: Contender, owner: Contender) -> Itera
     for earlier, before in zip(old.targets, old_columns, strict=True):
         target, after = by_name[earlier.column]
         if target.classes:
-            before = encoded(target, np.array(earlier.classes, object))[before.astype(np.intp)]
+            before = encode_target(target, np.array(earlier.classes, object))[before.astype(np.intp)]
         labels = owner.labels.get(target.column, np.full(len(after), None))[: len(after)]
-        yield PairedPredictions(target, before, after, encoded(target, labels))
+        yield PairedPredictions(target, before, after, encode_target(target, labels))
 
 
 def _decide(store: Store, new: Manifest, promoted: int | None) -> Decision:
@@ -155,7 +154,7 @@ def _decide(store: Store, new: Manifest, promoted: int | None) -> Decision:
         if change := _breaking_change(old, new, may_differ):
             decision = Decision(False, f"{change}, which would break the callers of version {promoted}.")
         else:
-            max_rows = affordable(max(old.cost, new.cost), _SECONDS_PER_PASS)
+            max_rows = affordable_rows(max(old.cost, new.cost), _SECONDS_PER_PASS)
             decision = compare_versions(
                 *(_load_contender(store, manifest, max_rows) for manifest in (old, new)),
                 slack=_STUDENT_LOSS_RISE * (new.metrics.get("baseline_loss") or 0) if is_student else None,
@@ -174,7 +173,7 @@ def _breaking_change(old: Manifest, new: Manifest, may_differ: bool) -> str | No
         return "It was trained afresh, with new codes and cluster numbers"
     if new.method != old.method and not may_differ:
         return f"Its method is {new.method} and not {old.method}"
-    if inputs_of(new.data_schema) != inputs_of(old.data_schema):
+    if input_signature(new.data_schema) != input_signature(old.data_schema):
         return "It takes other columns, kinds of column or images"
     if lost := [operation for operation in old.operations if operation not in new.operations]:
         return f"It cannot {' or '.join(lost)}"
@@ -213,6 +212,6 @@ def _load_contender(store: Store, manifest: Manifest, max_rows: int) -> Contende
 
 
 # Old names, until their importers move.
-Version = Contender
-compare = compare_versions
-promote_if_fit = run_gate
+Contender = Contender
+compare_versions = compare_versions
+run_gate = run_gate

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.examples import Examples
-from ..features.table import Table
+from ..features.table import TableKind
 from ..layers import FittedModule
 from .budget import TrainingBudget
 from .isolation_forest import IsolationForest
@@ -69,7 +69,7 @@ class DetectorEnsemble(FittedModule):
     lows: Tensor  # (width,)
     highs: Tensor
 
-    def __init__(self, kind: Table, transform: ArcsinhTransform) -> None:
+    def __init__(self, kind: TableKind, transform: ArcsinhTransform) -> None:
         super().__init__()
         self.forest, self.mixtures = IsolationForest(), StudentTMixtures()
         self.margins = transform  # the name is a key of the stored weights
@@ -110,7 +110,7 @@ class AnomalyDetector(FittedModule):
     threshold: Tensor
     strictness: Tensor  # (columns,): the weight of each column's `DataKind.excess`
 
-    def __init__(self, kind: Table) -> None:
+    def __init__(self, kind: TableKind) -> None:
         super().__init__()
         self.signals = DetectorEnsemble(kind, ArcsinhTransform())  # the name is a key of the stored weights
 
@@ -124,7 +124,7 @@ class AnomalyDetector(FittedModule):
 
     def fit(self, rows: Examples, imputed: Tensor, held_out: int, budget: TrainingBudget) -> None:
         """Fit on `imputed`, which is `rows` with no missing values. The last `held_out` only calibrate."""
-        kind, transform = cast(Table, rows.kind), self.signals.margins
+        kind, transform = cast(TableKind, rows.kind), self.signals.margins
         features = kind.cells(imputed).features
         training = features[:-held_out][:_FIT_ROWS]
         if self.signals.numbers:

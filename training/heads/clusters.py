@@ -47,11 +47,11 @@ class Centres(nn.Module):
     def add(self, points: Tensor, handicaps: Tensor) -> None:
         """Append clusters at `points`. Their `handicaps` keep them from taking the old clusters' rows."""
         if len(points):
-            before = self.handicapped(self.points.new_zeros(len(self.points)))
+            before = self.add_handicaps(self.points.new_zeros(len(self.points)))
             self.points = torch.cat([self.points, points.double()])
             self.handicaps = torch.cat([before, handicaps.double()])
 
-    def handicapped(self, squares: Tensor) -> Tensor:
+    def add_handicaps(self, squares: Tensor) -> Tensor:
         """Add each cluster's offset to squared distances `(rows, clusters)`."""
         return squares + self.handicaps if len(self.handicaps) else squares
 
@@ -65,7 +65,7 @@ class Centres(nn.Module):
         if not len(self.landmarks.points):
             return self.assign(squares)
         # Votes decide among the spectral clusters. One that a retrain added still competes by distance.
-        costs, votes = self.handicapped(squares), self.landmarks(codes)
+        costs, votes = self.add_handicaps(squares), self.landmarks(codes)
         count = self.landmarks.homes.shape[1]
         log_ratios = (votes.amax(1, keepdim=True) / (votes + 1e-30)).log()
         voted = costs[:, :count].amin(1, keepdim=True) + self.softness * log_ratios.double()
@@ -73,7 +73,7 @@ class Centres(nn.Module):
 
     def assign(self, squares: Tensor, costs: Tensor | None = None) -> dict[str, Tensor]:
         """Return those fields from squared distances `(rows, clusters)`. A row joins its cheapest cluster."""
-        costs = self.handicapped(squares) if costs is None else costs
+        costs = self.add_handicaps(squares) if costs is None else costs
         clusters, least = costs.argmin(1), costs.amin(1, keepdim=True)
         own = least if costs is squares else squares.gather(1, clusters[:, None])
         return {

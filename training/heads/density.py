@@ -6,7 +6,7 @@ from torch import Tensor
 from ..data.examples import UNLABELLED
 from ..features import Cells
 from ..layers import FittedModule
-from ..layers.prototypes import nearest, plus_plus
+from ..layers.prototypes import kmeans_plusplus, nearest_prototype
 from ..onnx_ops import normal_cdf, search_sorted
 
 _MAX_COMPONENTS = 32
@@ -70,7 +70,7 @@ def _fit_mixture(codes: Tensor, count: int, ridge: Tensor) -> tuple[Tensor, Tens
     """
     centre = codes.mean(0)
     points = (codes - centre).float()
-    mixture = _maximise(points, nearest(Cells(points), plus_plus(points, count))[1], ridge)
+    mixture = _maximise(points, nearest_prototype(Cells(points), kmeans_plusplus(points, count))[1], ridge)
     for _ in range(_EM_STEPS if count > 1 else 0):
         mixture = _maximise(points, _sample_components(points, *mixture), ridge)
     shares, means, covariances = mixture

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+from ..data.augment import hide_cells
 from ..data.examples import Examples
-from ..data.noise import hidden
 from ..features import Cells, DataKind
 from ..layers import FittedModule
 from ..layers.backbones import mlp
-from ..layers.onnx_loop import redone, repeat
-from ..layers.prototypes import leading_axes
+from ..layers.prototypes import principal_axes
+from ..onnx_ops import recompute_rows, repeat
 from ..trainer.loop import Objective
 from .budget import WEIGHT_DECAY, TrainingBudget
 
@@ -83,7 +83,7 @@ class ProbabilisticPCA(FittedModule):
     def _maximise(self, features: Tensor, ridge: float) -> tuple[Tensor, float]:
         """Fit to complete `features`. Returns the loadings `(axes, width)` and the variance off the axes."""
         self.mean = features.mean(0)
-        axes, variances, noise_variance = leading_axes(features - self.mean, _MAX_AXES)
+        axes, variances, noise_variance = principal_axes(features - self.mean, _MAX_AXES)
         self.axes = axes * (variances / (variances + noise_variance + ridge)).sqrt()
         return (axes * variances.sqrt()).T, noise_variance
 
@@ -105,7 +105,7 @@ class Imputer(nn.Module):
             linear, inputs = self._linear_guess(kind, cells.take(rows))
             return linear + self.network(inputs)
 
-        return redone(cells.features, cells.is_holed, predict)
+        return recompute_rows(cells.features, cells.is_holed, predict)
 
     def _linear_guess(self, kind: DataKind, cells: Cells) -> tuple[Tensor, Tensor]:
         """The Gaussian's prediction, and the network's inputs."""
@@ -121,7 +121,7 @@ class Imputer(nn.Module):
         def make_batches() -> Iterator[tuple[Tensor, ...]]:
             while True:
                 clean = examples.cells(torch.randint(len(examples), (_BATCH_SIZE * _BATCHES_AT_ONCE,)))
-                shown = hidden(kind, clean, 0.05 + 0.35 * torch.rand(len(clean.features), 1))
+                shown = hide_cells(kind, clean, 0.05 + 0.35 * torch.rand(len(clean.features), 1))
                 is_hidden = clean.masked(1 - shown.masked(torch.ones(())))
                 parts = *self._linear_guess(kind, shown), clean.features, is_hidden
                 yield from zip(*(part.split(_BATCH_SIZE) for part in parts), strict=True)

@@ -17,8 +17,7 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from ..layers import FittedModule
-from ..layers.onnx_loop import repeat
-from ..onnx_ops import look_up, normal_cdf, search_sorted
+from ..onnx_ops import look_up, normal_cdf, repeat, search_sorted
 
 NO_BIN = 0  # pads the columns to one length, and stands for a class that is not known
 _KNOTS = 16  # quantiles within each bin

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..features import Cells
 from ..layers import FittedModule
-from ..layers.prototypes import leading_axes, plus_plus, squared_distances
+from ..layers.prototypes import kmeans_plusplus, principal_axes, squared_distances
 
 _TRANSFORM_ROWS = 400
 _CENTRES = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)  # quantiles
@@ -91,7 +91,7 @@ class StudentTMixtures(FittedModule):
         """Fit each mixture to `features`, `(rows, width)`."""
         self.mean = features.mean(0)
         if features.shape[1] > _MAX_AXES:
-            self.axes = leading_axes(features - self.mean, min(_MAX_AXES, len(features) // 4 + 1))[0]
+            self.axes = principal_axes(features - self.mean, min(_MAX_AXES, len(features) // 4 + 1))[0]
         points = self._project(features)
         counts = [max(1, min(most, len(points) // _MIN_COMPONENT_ROWS)) for most in _MAX_COMPONENTS]
         means, whiteners, log_weights = zip(*(_fit_mixture(points, count) for count in counts), strict=True)
@@ -109,7 +109,7 @@ def log_kernel(squares: Tensor, size: int) -> Tensor:
 def _fit_mixture(points: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """By EM: each component's mean, its whitening matrix, and the logarithm of its share over its volume."""
     rows, size = points.shape
-    start = squared_distances(Cells(points), plus_plus(points, count)).argmin(1)
+    start = squared_distances(Cells(points), kmeans_plusplus(points, count)).argmin(1)
     members = weights = nn.functional.one_hot(start, count).T.float()  # (components, rows)
     prior, eye = _POOLING * (size + 2), torch.eye(size, dtype=torch.float64)
     means = whiteners = log_weights = torch.empty(0)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from ..data.examples import Examples
-from ..features.table import Table
+from ..features.table import TableKind
 from .anomaly import AnomalyDetector
 from .budget import TrainingBudget
 from .imputer import Imputer
@@ -19,7 +19,7 @@ _VALIDATION_SHARE = 0.1
 class TableHeads(nn.Module):
     """`filler` is the imputer and `oddness` the anomaly detector: the names are keys of stored weights."""
 
-    def __init__(self, kind: Table, classes: int) -> None:
+    def __init__(self, kind: TableKind, classes: int) -> None:
         super().__init__()
         self.filler, self.oddness = Imputer(kind), AnomalyDetector(kind)
         self.sampler = Sampler(kind.is_number, classes) if kind.columns <= _MAX_SAMPLED_COLUMNS else None

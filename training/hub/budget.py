@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from ...models.backbones import affordable
+from ...models.runtime import affordable_rows
 from ..data.examples import Examples
 from ..data.splits import Split
 from ..progress import Progress
@@ -60,7 +60,7 @@ class ComputeBudget(NamedTuple):
         return split._replace(train=np.sort(train), held_out=held_out)
 
     def _rows_in(self, seconds: float) -> int:
-        return affordable(self.backbone.cost, seconds * (1 if self.device.type == "cpu" else _GPU_CORES))
+        return affordable_rows(self.backbone.cost, seconds * (1 if self.device.type == "cpu" else _GPU_CORES))
 
     def _encode_in_time(self, values: np.ndarray, rows: np.ndarray, fewest: int, progress: Progress) -> int:
         """Encode `rows` in order until the time is up, and return how many that was."""
@@ -77,17 +77,17 @@ class ComputeBudget(NamedTuple):
 
 def limit_finetuning(backbone: HubEncoder, options: Any, steps: int, trainer: Trainer) -> tuple[Any, int]:
     """Lower the options' batch size, and the default `steps`, to what fine-tuning `backbone` can afford."""
-    size = min(options.batch_size, max(4, affordable(backbone.cost, _STEP_SECONDS)))
+    size = min(options.batch_size, max(4, affordable_rows(backbone.cost, _STEP_SECONDS)))
     if not trainer.time_limit:
         cores = 1 if trainer.examples.device.type == "cpu" else _GPU_CORES
-        steps = min(steps, max(10, affordable(3 * backbone.cost, _FINETUNE_SECONDS * cores) // size))
+        steps = min(steps, max(10, affordable_rows(3 * backbone.cost, _FINETUNE_SECONDS * cores) // size))
     return options.updated(batch_size=size), steps
 
 
 def sample_for_heads(backbone: HubEncoder, examples: Examples, time_limit: float) -> Examples:
     """As many of `examples` as a fine-tuned backbone, whose cache is empty, has time to encode again."""
     seconds = min(_HEAD_SECONDS, _HEAD_SHARE * time_limit)
-    return examples.sample(max(_MIN_ROWS, affordable(backbone.cost, seconds)))
+    return examples.sample(max(_MIN_ROWS, affordable_rows(backbone.cost, seconds)))
 
 
 def _labelled_first(split: Split, rows: np.ndarray) -> np.ndarray:

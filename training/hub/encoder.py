@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...api.extras import require_extra
 from ...data.schema import Schema
-from ...models.extras import require_extra
 from ..features import Cells, kind_of
 from .preprocessing import Geometry, Preprocessor
 

@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 from ...api.errors import InvalidInput, InvalidOption, NotFound, quoted
-from ...data.readers import Dataset
-from ..layers.costs import count_cost
+from ...data.readers.dataset import Dataset
+from ..layers.backbones import count_cost
 from .encoder import HubEncoder, require_transformers
 from .preprocessing import Geometry, Preprocessor
 

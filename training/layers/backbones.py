@@ -2,10 +2,13 @@
 
 No layer mixes rows, so a row's result never depends on its batch. Encoders use ReLU, which ONNX
 Runtime fuses into the layer before it.
+
+What a network costs to run, in multiply-adds.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -148,7 +151,7 @@ class _MeanRowBias(nn.Module):
         return prediction.float() + self.bias
 
 
-class Transposed(nn.Module):
+class TiedLinear(nn.Module):
     """A dense layer that is tied to another: it uses that one's weights, transposed."""
 
     def __init__(self, layer: nn.Linear) -> None:
@@ -192,3 +195,20 @@ class _Flatten(_Unflatten):
     def forward(self, rows: Tensor) -> Tensor:
         height, width, _ = self.shape
         return rows[:, :, :height, :width].permute(0, 2, 3, 1).contiguous().view(-1, math.prod(self.shape))
+
+
+@contextmanager
+def count_cost(network: nn.Module) -> Iterator[list[int]]:
+    """List the multiply-adds of each dense layer and convolution of `network` that runs in the block."""
+    costs: list[int] = []
+
+    def count(layer: nn.Module, _: object, output: Tensor) -> None:
+        costs.append(output.numel() * layer.get_parameter("weight")[0].numel())
+
+    layers = (layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+    hooks = [layer.register_forward_hook(count) for layer in layers]
+    try:
+        yield costs
+    finally:
+        for hook in hooks:
+            hook.remove()

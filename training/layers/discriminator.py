@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, softplus
 
 from ..features import Cells
 
-Leaky = partial(nn.LeakyReLU, 0.2)
+LeakyReLU = partial(nn.LeakyReLU, 0.2)
 
 # R1 costs a second backward pass, so wide rows get it only every few steps (Karras et al., 2020).
 _WIDE, _R1_EVERY = 256, 4

@@ -20,7 +20,7 @@ _DERIVATIVES: dict[type[nn.Module], Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def linearised(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, TensorFunction]:
+def encode_with_vjp(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, TensorFunction]:
     """The codes, and the differentiable vector-Jacobian product: from v `(rows, latent)` to vᵀJ.
 
     Through dense layers it is the closed form vᵀ diag(s'ₙ) Wₙ ⋯ diag(s'₁) W₁, and otherwise autograd's.
@@ -43,7 +43,7 @@ def linearised(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, Tensor
     return values[-1], vjp
 
 
-def squared_norms(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, Tensor]:
+def squared_jacobian_norms(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, Tensor]:
     """The codes, and ‖J‖² `(rows,)`.
 
     For one dense layer it is exactly Σⱼ s'ⱼ² ‖Wⱼ‖². A deeper J would cost a pass for each unit of the
@@ -55,7 +55,7 @@ def squared_norms(encoder: nn.Sequential, features: Tensor) -> tuple[Tensor, Ten
             return codes, _DERIVATIVES[type(activation)](before, codes).square() @ dense.weight.square().sum(
                 1
             )
-    codes, vjp = linearised(encoder, features)
+    codes, vjp = encode_with_vjp(encoder, features)
     return codes, vjp(random_signs(codes)).float().square().flatten(1).sum(1)
 
 

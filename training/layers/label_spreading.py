@@ -12,7 +12,7 @@ _MIN_UNLABELLED, _MAX_CLASSES = 200, 100
 _RIDGE = 0.05  # of the codes' mean squared length
 
 
-def spread(codes: Tensor, labels: Tensor, count: int) -> Tensor:
+def spread_labels(codes: Tensor, labels: Tensor, count: int) -> Tensor:
     """`labels`, `(rows,)` of `count` classes, with a pseudo-label for each row that the graph reaches.
 
     Classes need not follow the codes' clusters. So no label is added unless, in cross-validation, the graph

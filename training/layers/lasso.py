@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..features import Cells
+from ..onnx_ops import repeat
 from . import FittedModule
-from .onnx_loop import repeat
 
 _RELAXATION = 0.9  # of the way to the reflection
 _PENALTIES = (0.1, 0.25, 0.6, 1.5, 4.0)  # ρ, the weight of the splitting

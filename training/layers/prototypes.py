@@ -126,12 +126,12 @@ def principal_axes(features: Tensor, limit: int) -> tuple[Tensor, Tensor, float]
 
 
 # Old names, until their importers move.
-best_count = choose_cluster_count
-leading_axes = principal_axes
-nearest = nearest_prototype
-plus_plus = kmeans_plusplus
-summed = segment_sum
-tally = cluster_sums
+choose_cluster_count = choose_cluster_count
+principal_axes = principal_axes
+nearest_prototype = nearest_prototype
+kmeans_plusplus = kmeans_plusplus
+segment_sum = segment_sum
+cluster_sums = cluster_sums
 has_settled = has_converged
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..features import Cells
 from ..latent_model import ModelContext
 from ..layers.backbones import mlp
-from ..layers.discriminator import Discriminator, Leaky
+from ..layers.discriminator import Discriminator, LeakyReLU
 from ..layers.variational import ClassPrior
 from ..options import EncoderDecoderOptions, option
 from ..trainer.loop import Batch, Objective, Trainer
@@ -39,7 +39,7 @@ class AAE(NeuralMethod):
         self.prior = ClassPrior(self.classes, self.code_size).requires_grad_(False)
 
     def fit(self, trainer: Trainer) -> None:
-        network = mlp([self.code_size, _HIDDEN, _HIDDEN, Discriminator.outputs(self.classes)], Leaky)
+        network = mlp([self.code_size, _HIDDEN, _HIDDEN, Discriminator.outputs(self.classes)], LeakyReLU)
         discriminator = Discriminator(network, _R1).to(trainer.examples.device)
         weight, codes = self.options.adversarial_weight, torch.empty(0)
         # The old rows fill the prior and must keep their codes, so a new group lies beside it.

@@ -7,11 +7,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data.augment import shifted
+from ..data.augment import random_shift
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import ModelContext
-from ..layers.backbones import Transposed
+from ..layers.backbones import TiedLinear
 from ..options import Auto, option
 from ..trainer.loop import Batch, Trainer
 from .autoencoder import Autoencoder, AutoencoderOptions
@@ -48,7 +48,7 @@ class AE(Autoencoder):
         if options.tied:
             dense = [layer for layer in self.encoder if isinstance(layer, nn.Linear)]
             for depth, layer in enumerate(reversed(dense)):
-                self.decoder[2 * depth] = Transposed(layer)
+                self.decoder[2 * depth] = TiedLinear(layer)
 
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:
@@ -88,7 +88,7 @@ class AE(Autoencoder):
             is_large = min(self.code_size, *(self.kind.shape or (0, 0))[:2]) >= _SHIFT_SIZE
             pixels = int(self.backbone.residual and is_large and trainer.passes >= _SHIFT_PASSES)
         is_shifted = pixels and batch.fraction < _SHIFTED_UNTIL
-        return shifted(self.kind, batch.cells, pixels) if is_shifted else batch.cells
+        return random_shift(self.kind, batch.cells, pixels) if is_shifted else batch.cells
 
 
 def _squared_error(features: Tensor, cells: Cells) -> Tensor:

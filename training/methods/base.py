@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Literal
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ...data.readers import Dataset
+from ...data.readers.dataset import Dataset
 from ...data.schema import Schema
 from ..data.examples import Examples
-from ..features import Cells, Codes, kind_of
-from ..features.codes import root_kind, seen_by
+from ..features import Cells, CodesKind, kind_of
+from ..features.codes import encode_along_chain, root_kind
 from ..latent_model import LatentModel, ModelContext
 from ..layers.backbones import Activation, Backbone
-from ..layers.prototypes import best_count, count_distinct, kmeans
+from ..layers.prototypes import choose_cluster_count, count_distinct, kmeans
 from ..options import EncoderDecoderOptions, GenerativeOptions, MethodOptions, default_latent
 from ..retrain.novel_clusters import find_novel_clusters
 from ..retrain.reference import ReferenceSet
@@ -58,7 +58,7 @@ class Method(LatentModel):
         if source is None:
             return ModelContext(kind_of(schema))
         if cls.uses_source == "as codes":
-            return ModelContext(Codes(source))
+            return ModelContext(CodesKind(source))
         return ModelContext(source.kind, source=source.requires_grad_(False))
 
     @classmethod
@@ -118,7 +118,7 @@ class Method(LatentModel):
         """Cluster `cells` by k-means, or by a cut of their neighbour graph."""
         count = None if self.options.clusters == "auto" else int(self.options.clusters)
         if not (self.clusters_by_graph and self.centres.place_by_graph(cells.features, count)):
-            self.centres.place(kmeans(cells, count or best_count(cells)), cells)
+            self.centres.place(kmeans(cells, count or choose_cluster_count(cells)), cells)
         self.record_options(clusters=len(self.centres.points))
 
 
@@ -186,7 +186,7 @@ class SourceEncoderMethod(Method):
 
     def encode(self, cells: Cells) -> Tensor:
         assert self.source is not None
-        return self.source.encode(seen_by(self.source.kind, cells))
+        return self.source.encode(encode_along_chain(self.source.kind, cells))
 
 
 def hidden_matrices(network: nn.Module) -> list[nn.Parameter]:

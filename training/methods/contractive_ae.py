@@ -10,7 +10,7 @@ from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import ModelContext
-from ..layers.jacobians import contraction_ratio, linearised, random_signs, squared_norms
+from ..layers.jacobians import contraction_ratio, encode_with_vjp, random_signs, squared_jacobian_norms
 from ..options import EncoderDecoderOptions, option
 from ..trainer.loop import Batch
 from .base import NeuralMethod
@@ -63,10 +63,10 @@ class ContractiveAE(NeuralMethod):
         cells, options = batch.cells, self.options
         features, feature_variance = cells.features, cells.variance / self.kind.width
         if options.order == 1:
-            codes, penalty = squared_norms(self.encoder, features)  # ‖J(x)‖², (rows,)
+            codes, penalty = squared_jacobian_norms(self.encoder, features)  # ‖J(x)‖², (rows,)
         else:  # ‖J(x)‖² + γ ‖J(x) - J(x + ε)‖², both seen along one random direction
             nearby = features + _NEIGHBOUR * feature_variance.sqrt() * torch.randn_like(features)
-            (codes, at_row), (_, at_nearby) = (linearised(self.encoder, at) for at in (features, nearby))
+            (codes, at_row), (_, at_nearby) = (encode_with_vjp(self.encoder, at) for at in (features, nearby))
             directions = random_signs(codes)
             here, there = at_row(directions).float(), at_nearby(directions).float()  # (rows, width)
             penalty = (here.square() + options.curvature * (here - there).square()).sum(1)

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from ..features import Cells
 from ..latent_model import ModelContext
-from ..layers.boltzmann import BoltzmannMachine
-from ..layers.boltzmann_units import Bernoulli, Gaussian
+from ..layers.boltzmann import BernoulliUnits, BoltzmannMachine, GaussianUnits
 from ..options import LearningRate, option
 from ..retrain.reference import ReferenceSet
 from ..trainer.loop import Trainer
@@ -38,8 +37,8 @@ class DBN(BoltzmannMethod):
         """Each machine's hidden layer is the next one's visible layer. The code's units are linear."""
         layers = [
             self.visible_units(),
-            *(Bernoulli(torch.full((width,), 0.5)) for width in self.backbone.hidden),
-            Gaussian(self.code_size, fixed=True),
+            *(BernoulliUnits(torch.full((width,), 0.5)) for width in self.backbone.hidden),
+            GaussianUnits(self.code_size, fixed=True),
         ]
         return [BoltzmannMachine(*pair) for pair in pairwise(layers)]
 

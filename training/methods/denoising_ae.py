@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from ..data import noise
+from ..data import augment
 from ..data.examples import Examples
 from ..features import Cells, DataKind
 from ..latent_model import ModelContext
@@ -21,14 +21,14 @@ _STRESS_WEIGHT = 0.3
 
 
 def _wrong_cells(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
-    return (noise.salt_and_pepper if kind.shape else noise.strays)(kind, cells, strength)
+    return (augment.salt_and_pepper if kind.shape else augment.outlier_noise)(kind, cells, strength)
 
 
 _NOISES = {
-    "gaussian": [noise.gaussian],
-    "masking": [noise.masking],
-    "salt-and-pepper": [noise.salt_and_pepper],
-    "mixed": [noise.gaussian, noise.masking, _wrong_cells, noise.hidden],
+    "gaussian": [augment.gaussian_noise],
+    "masking": [augment.masking_noise],
+    "salt-and-pepper": [augment.salt_and_pepper],
+    "mixed": [augment.gaussian_noise, augment.masking_noise, _wrong_cells, augment.hide_cells],
 }
 
 
@@ -53,7 +53,7 @@ class DenoisingAE(NeuralMethod):
         super().__init__(options, context)
         self.noises = cycle(_NOISES[options.noise])
         self.is_table = self.kind.shape is None
-        self.encoder = self.backbone.encoder(self.code_size, extra=noise.flag_width(self.kind))
+        self.encoder = self.backbone.encoder(self.code_size, extra=augment.missing_flag_width(self.kind))
         self.decoder = self.backbone.decoder(self.code_size)
         cleans = self.is_table and self.kind.width <= _MAX_CLEANER_WIDTH
         self.cleaner = Cleaner(self.kind.width, self.backbone.hidden) if cleans else None
@@ -69,13 +69,13 @@ class DenoisingAE(NeuralMethod):
         return super().resolve_options(options, examples)
 
     def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(noise.flagged(self.kind, cells))
+        return self.encoder(augment.with_missing_flags(self.kind, cells))
 
     def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
         return (
             reconstruction
             if self.cleaner is None
-            else reconstruction + self.cleaner(noise.flagged(self.kind, cells))
+            else reconstruction + self.cleaner(augment.with_missing_flags(self.kind, cells))
         )
 
     def loss(self, batch: Batch) -> Tensor:

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from ...api.errors import InvalidOption
-from ...metrics.agreement import cosine
-from ..data.augment import Flips, view
+from ...metrics.embeddings import mean_cosine_similarity
+from ..data.augment import Flips, random_view
 from ..data.examples import UNLABELLED, Examples
 from ..features import Cells
 from ..latent_model import DECODING, ModelContext
@@ -166,7 +166,11 @@ class Distill(NeuralMethod):
         is_slow = teacher.is_slow
 
         def loss(batch: Batch) -> Tensor:
-            cells = view(self.kind, batch.cells, _SLOW_VIEW, self.options.flips) if is_slow else batch.cells
+            cells = (
+                random_view(self.kind, batch.cells, _SLOW_VIEW, self.options.flips)
+                if is_slow
+                else batch.cells
+            )
             return self._loss(cells, {name: values[batch.places] for name, values in wanted.items()})
 
         objective = Objective(self.parameters(), loss, matrices=hidden_matrices(self.trunk))
@@ -229,7 +233,7 @@ class Distill(NeuralMethod):
             return {}
         codes, wanted = self.encode(held_out), self.teacher.outputs(held_out)
         same = self.cluster(held_out, codes)["clusters"] == wanted["clusters"]
-        similarity = cosine(wanted["codes"].numpy(), codes.numpy())
+        similarity = mean_cosine_similarity(wanted["codes"].numpy(), codes.numpy())
         return {"teacher": {"same_cluster": same.double().mean(), "cosine": similarity}}
 
 

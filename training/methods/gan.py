@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from ...api.errors import TrainingFailed
+from ..data.augment import gaussian_noise
 from ..data.examples import Examples
-from ..data.noise import gaussian
 from ..features import Cells
 from ..latent_model import ModelContext
-from ..layers.discriminator import Discriminator, Leaky
+from ..layers.discriminator import Discriminator, LeakyReLU
 from ..layers.variational import ClassPrior
 from ..options import BatchSize, EncoderDecoderOptions, option
 from ..retrain.reference import ReferenceSet
@@ -39,7 +39,7 @@ class GAN(NeuralMethod):
     def __init__(self, options: GANOptions, context: ModelContext) -> None:
         super().__init__(options, context)
         self.prior = ClassPrior(self.classes, self.code_size).requires_grad_(False)
-        self.generator = self.backbone.decoder(self.code_size, Leaky)
+        self.generator = self.backbone.decoder(self.code_size, LeakyReLU)
         self.encoder = self.backbone.encoder(self.code_size)
 
     def decode(self, codes: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ class GAN(NeuralMethod):
         return codes, batch.cells._replace(features=features)
 
     def fit(self, trainer: Trainer) -> None:
-        network = self.backbone.encoder(Discriminator.outputs(self.classes), Leaky)
+        network = self.backbone.encoder(Discriminator.outputs(self.classes), LeakyReLU)
         discriminator = Discriminator(network, self.options.r1).to(trainer.examples.device)
         fake = torch.empty(0)
 
@@ -120,7 +120,7 @@ class GAN(NeuralMethod):
         code_error = (self.encode(fake) - codes).square().sum(1) / 2
         # Without noise, its weights on cells that never vary stay random, and noisy rows encode badly.
         strength = _ENCODER_NOISE * torch.rand_like(codes[:, :1]).square()
-        reconstruction = self.decode(self.encode(gaussian(self.kind, batch.cells, strength)))
+        reconstruction = self.decode(self.encode(gaussian_noise(self.kind, batch.cells, strength)))
         return (code_error + self.kind.loss(reconstruction, batch.cells)).mean()
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..data import noise
+from ..data import augment
 from ..data.examples import Examples
 from ..features import Cells
 from ..hub.encoder import backbone_in
@@ -70,6 +70,6 @@ class Invert(SourceEncoderMethod, NeuralMethod):
     def _encode_corrupted(self, examples: Examples) -> Tensor:
         def corrupt(cells: Cells) -> Cells:
             deviation, share = _NOISE * torch.rand(2, len(cells.features), 1, device=examples.device)
-            return noise.hidden(self.kind, noise.gaussian(self.kind, cells, deviation), share)
+            return augment.hide_cells(self.kind, augment.gaussian_noise(self.kind, cells, deviation), share)
 
         return torch.cat([self.encode(corrupt(cells)) for cells in examples.chunks()])

@@ -11,7 +11,7 @@ from ...metrics.kmeans import has_converged, lloyd
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import ModelContext
-from ..layers.prototypes import best_count, cluster_sums, kmeans, leading_axes, squared_distances
+from ..layers.prototypes import choose_cluster_count, cluster_sums, kmeans, principal_axes, squared_distances
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, GenerativeOptions, option
 from ..retrain.novel_clusters import find_novel_clusters
@@ -57,7 +57,7 @@ class KMeans(Method):
         sketch = Sketch.of(trainer.examples, _SKETCH_ROWS)
         few = sketch.cells.take(slice(_START_ROWS))
         if self.options.clusters == "auto":
-            self.record_options(clusters=best_count(few))
+            self.record_options(clusters=choose_cluster_count(few))
         sketched, _ = lloyd(partial(cluster_sums, [sketch.cells]), kmeans(few, self.code_size), _SKETCH_STEPS)
         centres, loss = sketch.widened(sketched), math.inf
         for _ in trainer.schedule(30 if self.options.epochs == "auto" else self.options.epochs):
@@ -132,7 +132,7 @@ class KMeans(Method):
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         if not self.kind.noise_width:
             features = sample.cells().features
-            self.sample_axes = leading_axes(features, _SAMPLE_AXES)[0].T
+            self.sample_axes = principal_axes(features, _SAMPLE_AXES)[0].T
             codes = features @ self.sample_axes.T
         super().fit_density(sample, codes)
 

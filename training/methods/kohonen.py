@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from ..features import Cells
-from ..layers.prototypes import best_count, plus_plus, squared_distances
+from ..layers.prototypes import choose_cluster_count, kmeans_plusplus, squared_distances
 from ..options import Auto, BatchSize, Epochs, GenerativeOptions, count_steps, option
 from ..trainer.loop import Trainer
 from .kmeans import KMeans
@@ -55,8 +55,8 @@ class Kohonen(KMeans):
         options, examples = self.options, trainer.examples
         sample = examples.sample(_START_ROWS).cells()
         if options.clusters == "auto":
-            self.record_options(clusters=best_count(sample))
-        centres = plus_plus(sample.features, self.code_size)  # (clusters, width)
+            self.record_options(clusters=choose_cluster_count(sample))
+        centres = kmeans_plusplus(sample.features, self.code_size)  # (clusters, width)
         if options.start == "random":
             centres = 3 * sample.features.std() * torch.randn_like(centres)
         size = min(options.batch_size, len(examples))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data import noise
+from ..data import augment
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import ModelContext
@@ -39,7 +39,7 @@ class MaskedAE(NeuralMethod):
 
     def __init__(self, options: MaskedAEOptions, context: ModelContext) -> None:
         super().__init__(options, context)
-        self.encoder = self.backbone.encoder(self.code_size, extra=noise.flag_width(self.kind))
+        self.encoder = self.backbone.encoder(self.code_size, extra=augment.missing_flag_width(self.kind))
         self.filler = self.backbone.decoder(self.code_size)  # the paper's decoder; a stored name
         # Nothing teaches the filler to repeat the cells that it was shown, so whole rows have their own.
         self.decoder = self.backbone.decoder(self.code_size)
@@ -64,7 +64,7 @@ class MaskedAE(NeuralMethod):
         return super().resolve_options(options, examples)
 
     def encode(self, cells: Cells) -> Tensor:
-        return self.encoder(noise.flagged(self.kind, cells))
+        return self.encoder(augment.with_missing_flags(self.kind, cells))
 
     def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
         filled = self.filler(self.encode(cells))
@@ -96,9 +96,9 @@ class MaskedAE(NeuralMethod):
         # Shares down to 0, since the rows that it will serve have nothing hidden.
         share = self.options.mask_ratio * torch.rand_like(whole.features[:, :1])  # (rows, 1)
         if self.kind.shape:
-            visible = noise.patches_hidden(self.kind, whole, share, next(self.patches))
+            visible = augment.hide_patches(self.kind, whole, share, next(self.patches))
         else:
-            visible = noise.hidden(self.kind, whole, share)
+            visible = augment.hide_cells(self.kind, whole, share)
         assert visible.given is not None
         hidden = whole.masked(1 - visible.given)  # M, (rows, width)
         errors = self.kind.loss(self.filler(self.encode(visible)), Cells(whole.features, hidden))

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field
 
-from ...data.readers import Dataset
-from ...models.backbones import DEFAULT_BACKBONE
+from ...data.readers.dataset import Dataset
+from ...models.catalogue import DEFAULT_BACKBONE
 from ..hub.fetching import fetch
 from ..latent_model import ENCODING, LatentModel
 from ..options import Auto, MethodOptions, option

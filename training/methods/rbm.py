@@ -11,9 +11,15 @@ from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import ModelContext
-from ..layers.boltzmann import BoltzmannMachine
-from ..layers.boltzmann_units import Bernoulli, Sort, Units, usual_copies, visible_units
-from ..layers.prototypes import leading_axes
+from ..layers.boltzmann import (
+    BernoulliUnits,
+    BoltzmannMachine,
+    Units,
+    UnitType,
+    default_copies,
+    visible_units,
+)
+from ..layers.prototypes import principal_axes
 from ..options import (
     Auto,
     BatchSize,
@@ -61,7 +67,7 @@ class OneLayerOptions(DenseOptions):
 class BoltzmannOptions(DenseOptions):
     """The options of contrastive divergence."""
 
-    visible: Sort = option(
+    visible: UnitType = option(
         "auto", "The visible units; auto is Gaussian for numbers and Bernoulli for pixels."
     )
     copies: Annotated[int, Field(ge=1, le=256)] | Auto = option(
@@ -92,7 +98,7 @@ class BoltzmannMethod(NeuralMethod):
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:
         if options.copies == "auto":
-            copies = usual_copies(examples.kind, examples.sample(1000).cells().features)
+            copies = default_copies(examples.kind, examples.sample(1000).cells().features)
             options = options.updated(copies=copies)
         return super().resolve_options(options, examples)
 
@@ -110,7 +116,7 @@ class RBM(BoltzmannMethod):
 
     def __init__(self, options: RBMOptions, context: ModelContext) -> None:
         super().__init__(options, context)
-        self.hidden = Bernoulli(torch.full((self.code_size,), 0.5))
+        self.hidden = BernoulliUnits(torch.full((self.code_size,), 0.5))
         self.machine = BoltzmannMachine(self.visible_units(), self.hidden)
         self.register_buffer("start_mean", torch.empty(0))
         self.register_buffer("start_axes", torch.empty(0))
@@ -130,7 +136,9 @@ class RBM(BoltzmannMethod):
         train_rbm(self.machine, trainer, self.options, self.steps(trainer))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
-        is_copied = any(part.copies > 1 for part in self.machine.modules() if isinstance(part, Bernoulli))
+        is_copied = any(
+            part.copies > 1 for part in self.machine.modules() if isinstance(part, BernoulliUnits)
+        )
         if is_copied or 2**self.code_size * self.kind.width > _MAX_ENUMERATED:
             return {}
         return {"log_likelihood": self.machine.log_likelihood(self.machine.completed(held_out)).mean()}
@@ -140,7 +148,7 @@ class RBM(BoltzmannMethod):
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         self.start_mean = codes.mean(0)
-        self.start_axes = leading_axes(codes - self.start_mean, _START_AXES)[0]
+        self.start_axes = principal_axes(codes - self.start_mean, _START_AXES)[0]
         super().fit_density(sample, (codes - self.start_mean) @ self.start_axes)
 
     @property

@@ -18,10 +18,10 @@ from torch.nn.functional import cross_entropy, embedding
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
-from ..features.ratings import Ratings
+from ..features.ratings import RatingsKind
 from ..latent_model import ModelContext
 from ..layers.backbones import check_size
-from ..layers.prototypes import summed
+from ..layers.prototypes import segment_sum
 from ..options import Auto, Count, Epochs, LearningRate, option
 from ..trainer.loop import Batch, Objective, Trainer
 from .base import NeuralMethod
@@ -67,7 +67,7 @@ class RBMCF(NeuralMethod):
 
     Options = RBMCFOptions
     data = ("ratings",)
-    kind: Ratings
+    kind: RatingsKind
     prior: Tensor  # (2 * units,)
 
     def __init__(self, options: RBMCFOptions, context: ModelContext) -> None:
@@ -139,7 +139,7 @@ class RBMCF(NeuralMethod):
         w, d, b = self._items(items) if draws else (part[items] for part in self._items())
         excess = ratings[:, None] - _SLOPE * b
         parts = torch.ones_like(excess), excess, excess * w + d, w
-        others = (embedding(users, summed(own, users, len(cells.given))) - own for own in parts)
+        others = (embedding(users, segment_sum(own, users, len(cells.given))) - own for own in parts)
         codes = self._codes(_Totals(*others))
         affinity = b + _GAIN * ((codes[:, 1:] - 0.5) * w).sum(1, keepdim=True)
         return ratings, self._logits(codes[:, :1], affinity)

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data.augment import Flips, view
+from ..data.augment import Flips, random_view
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import ENCODING, ModelContext
@@ -85,7 +85,7 @@ class SelfSupervised(NeuralMethod):
 
     def view(self, cells: Cells, share: float = 1.0) -> Cells:
         """A random view of each row, at a `share` of the strength that the options give."""
-        return view(self.kind, cells, share * self.options.augment, self.options.flips)
+        return random_view(self.kind, cells, share * self.options.augment, self.options.flips)
 
     def steps(self, trainer: Trainer) -> int:
         steps = super().steps(trainer)

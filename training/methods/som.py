@@ -14,7 +14,7 @@ from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import ModelContext
-from ..layers.prototypes import best_count, leading_axes, squared_distances, tally
+from ..layers.prototypes import choose_cluster_count, cluster_sums, principal_axes, squared_distances
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, GenerativeOptions, option
 from ..retrain.novel_clusters import find_novel_clusters
@@ -111,7 +111,7 @@ class SOM(Method):
         (first, last), squares = radii, distances.square()
 
         def step(chunks: Iterable[Cells], prototypes: Tensor, radius: float) -> tuple[Tensor, float]:
-            won = tally(chunks, prototypes)
+            won = cluster_sums(chunks, prototypes)
             kernel = (-squares / (2 * radius**2)).clamp(min=-40).exp()  # below that are slow denormals
             smoothed = won._replace(sums=kernel @ won.sums, counts=kernel @ won.counts)
             return smoothed.means(prototypes), won.loss
@@ -132,7 +132,7 @@ class SOM(Method):
 
     def _initial_prototypes(self, sample: Examples) -> Tensor:
         """Untwisted initial prototypes: the grid on two principal axes, its longer side along the first."""
-        axes, variances, _ = leading_axes(sample.cells().features, _START_AXES)
+        axes, variances, _ = principal_axes(sample.cells().features, _START_AXES)
         spreads, order = variances.sqrt().topk(min(2, len(variances)))
         axes = axes.T[order]
         points = 2 * (self.nodes + 0.5) / (self.nodes[-1] + 1) - 1  # (nodes, 2), within ±1
@@ -166,7 +166,7 @@ class SOM(Method):
         if self.reference and self.reference.keeps_clusters:
             return  # `refit` has grouped the nodes
         if self.options.clusters == "auto":  # judged on rows: repeated points make any split look clean
-            self.record_options(clusters=best_count(sample.sample(_FIRST_ROWS).cells()))
+            self.record_options(clusters=choose_cluster_count(sample.sample(_FIRST_ROWS).cells()))
         winners = self._node_indices(codes)
         self.place_centres(Cells(self.prototypes[winners[torch.randperm(len(winners))[:_FIRST_ROWS]]]))
         self.set_groups(self.centres.squared_distances(Cells(self.prototypes)).argmin(1))

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
 from ..features import Cells
-from ..layers.jacobians import squared_norms
+from ..layers.jacobians import squared_jacobian_norms
 from ..options import option
 from ..trainer.loop import Batch, Objective, Trainer
 from .supervised_ae import SupervisedAE, SupervisedAEOptions
@@ -96,7 +96,7 @@ class StackedAE(SupervisedAE):
         if self.options.layers == "contractive":
             # With noise as strong on its outputs, a layer cannot lower the penalty by shrinking them.
             deviation = level * inputs.std(correction=0)
-            outputs, norms = squared_norms(up, inputs)
+            outputs, norms = squared_jacobian_norms(up, inputs)
             outputs, penalty = outputs + deviation * torch.randn_like(outputs), deviation.square() * norms
         elif self.options.layers == "denoising":
             outputs = up(nn.functional.dropout(inputs, level))

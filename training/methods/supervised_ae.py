@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..data import noise
+from ..data import augment
 from ..data.examples import Examples
 from ..features import Cells
 from ..latent_model import DECODING, ModelContext
@@ -81,5 +81,7 @@ class SupervisedAE(NeuralMethod):
 
     def _noisy_scores(self, cells: Cells, level: float) -> Tensor:
         strength = level * torch.rand_like(cells.features[:, :1])  # (rows, 1)
-        jittered = noise.gaussian(self.kind, cells, strength * (cells.variance / self.kind.width).sqrt())
-        return self.head(self.encode(noise.hidden(self.kind, jittered, _HIDDEN_SHARE * strength)))
+        jittered = augment.gaussian_noise(
+            self.kind, cells, strength * (cells.variance / self.kind.width).sqrt()
+        )
+        return self.head(self.encode(augment.hide_cells(self.kind, jittered, _HIDDEN_SHARE * strength)))

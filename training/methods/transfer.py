@@ -12,13 +12,13 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..data.augment import view
+from ..data.augment import random_view
 from ..data.examples import Examples
 from ..features import Cells
 from ..hub.budget import limit_finetuning
 from ..hub.encoder import backbone_in
 from ..latent_model import ENCODING, ModelContext
-from ..layers.label_spreading import spread
+from ..layers.label_spreading import spread_labels
 from ..layers.targets import Readout
 from ..options import Auto, BackboneName, Count, EncoderOptions, option
 from ..retrain.reference import ReferenceSet
@@ -155,7 +155,7 @@ class Transfer(SourceEncoderMethod, NeuralMethod):
         """Each label in the batch counts the same, whatever its target."""
         cells = batch.cells
         if self.kind.shape and self.options.augment:
-            cells = view(self.kind, cells, self.options.augment)
+            cells = random_view(self.kind, cells, self.options.augment)
         return self.targets.row_losses(self.head(self.encode(cells)), batch.labels).sum(1).mean()
 
     def _with_pseudo_labels(self, examples: Examples) -> Examples:
@@ -166,7 +166,7 @@ class Transfer(SourceEncoderMethod, NeuralMethod):
         examples = examples.take((torch.rand(len(examples)) - is_labelled.float()).argsort()[:_SPREAD_ROWS])
         codes = self.codes_of(examples).cpu()
         columns = [
-            spread(codes, labels, len(target.classes)) if target.classes else labels
+            spread_labels(codes, labels, len(target.classes)) if target.classes else labels
             for target, labels in zip(self.targets.columns, examples.labels.T, strict=True)
         ]
         return replace(examples, labels=torch.stack(columns, 1))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data.augment import binarised
+from ..data.augment import random_binarisation
 from ..data.examples import UNLABELLED, Examples
 from ..features import Cells
 from ..latent_model import ModelContext
@@ -69,7 +69,7 @@ class VAE(VariationalMethod, Autoencoder):
         return super().resolve_options(options, examples)
 
     def augment(self, batch: Batch, trainer: Trainer) -> Cells:
-        return binarised(self.kind, batch.cells) if self.options.binarise else batch.cells
+        return random_binarisation(self.kind, batch.cells) if self.options.binarise else batch.cells
 
     def loss(self, batch: Batch) -> Tensor:
         posterior = self.posterior(batch.cells)
@@ -88,7 +88,7 @@ class VAE(VariationalMethod, Autoencoder):
         Bernoulli pixels give a grey no probability, so an image is scored on one black and white draw of it.
         All classes are equally likely.
         """
-        scored = binarised(self.kind, cells) if self.kind.shape else cells
+        scored = random_binarisation(self.kind, cells) if self.kind.shape else cells
         posterior = self.posterior(scored if self.options.binarise else cells)  # any q gives a bound
         prior_means = self.prior.means if self.classes else self.prior(torch.tensor([UNLABELLED]))
         weights = self._log_weights(scored, posterior, prior_means[None], samples)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..layers.discriminator import Discriminator, Leaky
+from ..layers.discriminator import Discriminator, LeakyReLU
 from ..options import BatchSize, EncoderDecoderOptions, option
 from ..trainer.loop import Batch, Objective, Trainer
 from .vae import VariationalMethod
@@ -30,7 +30,7 @@ class VAEGAN(VariationalMethod):
     decodes_means = False
 
     def fit(self, trainer: Trainer) -> None:
-        options, network = self.options, self.backbone.encoder(Discriminator.outputs(self.classes), Leaky)
+        options, network = self.options, self.backbone.encoder(Discriminator.outputs(self.classes), LeakyReLU)
         discriminator = Discriminator(network, _R1).to(trainer.examples.device)
         fake = torch.empty(0)
 

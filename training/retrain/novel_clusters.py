@@ -30,7 +30,7 @@ def find_novel_clusters(
         return centres.points[:0], torch.empty(0)
     novel, old = embed(reference.novel), embed(reference.validation.examples)
     novel_costs, old_costs = (
-        centres.handicapped(centres.squared_distances(cells)).amin(1) for cells in (novel, old)
+        centres.add_handicaps(centres.squared_distances(cells)).amin(1) for cells in (novel, old)
     )
     least = min_group_size(len(reference.sample))
     # One more than the novel rows' fair share of the centres.

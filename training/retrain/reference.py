@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...models.backbones import affordable
+from ...models.runtime import affordable_rows
 from ..data.examples import UNLABELLED, Examples
-from ..features.ratings import Ratings
+from ..features.ratings import RatingsKind
 from ..hub.encoder import backbone_in
 from ..latent_model import LatentModel
 from ..network import Network
@@ -76,13 +76,13 @@ class Parent(NamedTuple):
         earlier = self.network.method
         generated_count = min(_MAX_GENERATED_ROWS, max(256, 2**22 // earlier.kind.width))
         if backbone := backbone_in(earlier):
-            most = max(32, affordable(backbone.cost, _BACKBONE_SECONDS))
+            most = max(32, affordable_rows(backbone.cost, _BACKBONE_SECONDS))
             examples, generated_count = examples.sample(most), min(most, generated_count)
         sample = examples.sample(_MAX_NEW_ROWS)
         old = _examples_like(examples, torch.from_numpy(self.held_out)).sample(_MAX_OLD_ROWS)
         novelty = find_novelty(sample.cells().features, old.cells().features, self._is_anomaly(sample))
         known = replay = EncodedRows.of(earlier, sample.take(~novelty.rows))
-        if earlier.decodes and not isinstance(earlier.kind, Ratings):  # no real user rates every item
+        if earlier.decodes and not isinstance(earlier.kind, RatingsKind):  # no real user rates every item
             generated = self.network.draw_rows(torch.full((generated_count,), UNLABELLED))
             replay = known.concat(EncodedRows.of(earlier, _examples_like(examples, generated)))
         same_count = model.options.clusters == earlier.options.clusters

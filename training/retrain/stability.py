@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...metrics.agreement import cosine
+from ...metrics.embeddings import mean_cosine_similarity
 from ..latent_model import LatentModel
 from ..network import ForwardPass
 from .reference import EncodedRows, ReferenceSet
@@ -112,7 +112,7 @@ class CandidateSearch:
         moved = (
             float((now.clusters != before.clusters).float().mean()) if self._reference.keeps_clusters else 0
         )
-        similarity = cosine(before.codes.numpy(), now.codes.numpy())
+        similarity = mean_cosine_similarity(before.codes.numpy(), now.codes.numpy())
         if self._best and (moved > self._tolerance.max_moved or similarity < self._min_cosine):
             return
         cost = math.log(self._loss() + 1e-9) + self._tolerance.price * (moved + 1 - similarity)

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from ..features import Codes, DataKind
-from ..features.categories import Categories
-from ..features.image import Image
-from ..features.numbers import Numbers
-from ..features.table import Table
+from ..features import CodesKind, DataKind
+from ..features.categories import CategoriesKind
+from ..features.image import ImageKind
+from ..features.numbers import NumbersKind
+from ..features.table import TableKind
 
 
 def inherit_scaling(kind: DataKind, earlier: DataKind) -> Tensor:
@@ -17,10 +17,10 @@ def inherit_scaling(kind: DataKind, earlier: DataKind) -> Tensor:
     """
     positions = torch.arange(earlier.width)
     match kind, earlier:
-        case Table(), Table():
+        case TableKind(), TableKind():
             parts = zip(kind.parts, earlier.parts, strict=True)
             return torch.cat([own.features.start + inherit_scaling(own.kind, old.kind) for own, old in parts])
-        case Numbers(), Numbers():
+        case NumbersKind(), NumbersKind():
             has_scale = earlier.scale > 0  # a column that was constant has no scale to keep
             kind.centre = earlier.centre.where(has_scale | (kind.scale > 0), kind.centre)
             kind.scale, kind.gain = (
@@ -28,12 +28,12 @@ def inherit_scaling(kind: DataKind, earlier: DataKind) -> Tensor:
                 earlier.gain.where(has_scale, kind.gain),
             )
             kind.limit = kind.limit.maximum(2 * kind._bounds().abs().max())
-        case Categories(), Categories():
+        case CategoriesKind(), CategoriesKind():
             positions = (kind.slot_value < earlier.sizes[kind.slot_column]).nonzero()[:, 0]
             kind.shares[positions] = earlier.shares
-        case Image(), Image():
+        case ImageKind(), ImageKind():
             kind.mean, kind.offset = earlier.mean, earlier.offset
-        case Codes(), Codes():
+        case CodesKind(), CodesKind():
             kind.mean = earlier.mean
     return positions
 

@@ -15,7 +15,7 @@ from .optimiser import Optimiser
 INTERVAL = 30.0  # seconds between saves
 
 
-class Checkpoint(Protocol):
+class CheckpointStorage(Protocol):
     """Where a run keeps its latest checkpoint."""
 
     def load(self) -> bytes | None:
@@ -33,14 +33,14 @@ class Position(NamedTuple):
     curve: list[float]
 
 
-class Checkpoints:
+class Checkpointer:
     """Saves and restores a fit's stages, each a call of `Trainer.optimise`. The rest follows from the seed.
 
     `run` identifies the data, the recipe and the parent. A checkpoint of another run is ignored, as is a
     damaged one or one in another format: that costs only the time that it would have saved.
     """
 
-    def __init__(self, storage: Checkpoint, run: str) -> None:
+    def __init__(self, storage: CheckpointStorage, run: str) -> None:
         self._storage, self._run, self._saved_at = storage, run, time.monotonic()
         self._weights: list[list[Tensor]] = []  # for each stage so far, its optimisers' tensors
         self._states: list[dict[str, Tensor]] = []  # and its other state
@@ -48,7 +48,7 @@ class Checkpoints:
         self._loaded_stage, self._loaded_position = -1, None
         content = storage.load() or b""
         try:
-            tensors, metadata = safetensors.torch.load(content), metadata_of(content)
+            tensors, metadata = safetensors.torch.load(content), safetensors_metadata(content)
         except SafetensorError:
             return
         if metadata.get("run_id") == run:
@@ -97,6 +97,6 @@ class Checkpoints:
         self._saved_at = time.monotonic()
 
 
-def metadata_of(content: bytes) -> dict[str, str]:
+def safetensors_metadata(content: bytes) -> dict[str, str]:
     """The metadata in a safetensors file's header, which the library reads only from a path."""
     return orjson.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__", {})

@@ -57,13 +57,13 @@ class Ranks:
         return bytes(tensor.tolist()).decode()
 
 
-ALONE = Ranks()
+SINGLE_PROCESS = Ranks()
 
 
-def join() -> Ranks:
+def join_ranks() -> Ranks:
     """Join the process group that `torchrun` started, if there is one."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ:
-        return ALONE
+        return SINGLE_PROCESS
     if not distributed.is_initialized():  # the group outlives a run, since a script may train many models
         nccl = torch.cuda.is_available() and distributed.is_nccl_available()
         try:

@@ -13,11 +13,10 @@ from ...api.errors import TrainingFailed
 from ..data.examples import Batch, Examples
 from ..options import EncoderOptions
 from ..progress import Progress
-from .checkpoints import Checkpoints, Position
+from .checkpoints import Checkpointer, Position
 from .devices import has_bfloat16
-from .distributed import ALONE, Ranks
-from .optimiser import Optimiser
-from .whitening import Whitener
+from .distributed import SINGLE_PROCESS, Ranks
+from .optimiser import Optimiser, Whitener
 
 _WARM_UP = 0.05  # share of the schedule over which the learning rate rises
 _RECORD_EVERY = 0.02  # share of the schedule between points of the loss curve
@@ -52,8 +51,8 @@ class Trainer:
     curve: list[float] = field(default_factory=list)  # the training loss along the way
     started: float = field(default_factory=time.perf_counter)
     stability: Penalty | None = None  # in a retrain, it holds the codes in place
-    checkpoints: Checkpoints | None = None
-    ranks: Ranks = ALONE
+    checkpoints: Checkpointer | None = None
+    ranks: Ranks = SINGLE_PROCESS
     phase: Literal["fit", "heads"] = "fit"  # as progress names it; heads stay in float32 and have no curve
     expected_steps: int = 0  # that the current stage will have taken if it keeps its pace
     passes: float = 0  # the same, in epochs

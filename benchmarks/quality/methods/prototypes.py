@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 
-from latentry.metrics.agreement import agreement
+from latentry.metrics.clustering import nmi_and_purity
 from latentry.training import restore
 
 from ...datasets import fashion, patches, read_table
@@ -87,7 +87,7 @@ def chain(models: ModelCache) -> Iterator[Metric]:
     scores = []
     for name, source in (("fashion-chain", "fashion-chain-start"), ("fashion-unchained", None)):
         model = models.train(name, training, "kmeans", clusters=10, source=source)
-        scores.append(agreement(test.labels, model.cluster(test.images).clusters)["nmi"])
+        scores.append(nmi_and_purity(test.labels, model.cluster(test.images).clusters)["nmi"])
     yield Metric("`kmeans` on an `ae`'s codes, NMI", "Fashion-MNIST", scores[0], {"on pixels": scores[1]})
 
 

@@ -1,4 +1,4 @@
 from ..budget import RequestBudget, too_many_rows
 
-Budget = RequestBudget
+RequestBudget = RequestBudget
 __all__ = ["too_many_rows"]

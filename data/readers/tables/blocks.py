@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import TooLarge, quoted
-from ....api.names import folded, tidy
+from ....api.names import column_key, normalise_text
 from ...files.limits import BLANK_CELLS, MAX_COLUMNS, MAX_EMPTY_LINES, MAX_OTHER_LINES, Limit
 from ...files.source import Source
 from ...schema import Column
@@ -117,11 +117,11 @@ class TableStream:
 
     @cached_property
     def _categories(self) -> dict[str, Sequence[object]]:
-        return {folded(column.name): column.values for column in self.model_columns}
+        return {column_key(column.name): column.values for column in self.model_columns}
 
     def categories_of(self, name: str) -> Sequence[object]:
         """The values that the model knows for a column, if any."""
-        return self._categories.get(folded(name), ())
+        return self._categories.get(column_key(name), ())
 
     def place(self, line: int) -> str:
         """What messages call a line, such as "Line 5 of a.csv"."""
@@ -166,7 +166,7 @@ def positional_name(index: int) -> str:
 
 def distinct_names(names: Sequence[str]) -> list[str]:
     """Normalise column names. A blank one is called after its position, and a repeat gets a number."""
-    given = [tidy(name) or positional_name(index) for index, name in enumerate(names)]
+    given = [normalise_text(name) or positional_name(index) for index, name in enumerate(names)]
     reserved, distinct, counts = set(given), {}, {}
     for name in given:
         candidate, count = name, counts.get(name, 1)

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from ...files.arrow_sizes import LONG_CELL, expanded_size
 from ...files.limits import CELLS, HELD_BYTES, MAX_TABLE_CELLS, ROWS, check_training_size
-from ...schema.arrow_arrays import compacted, is_text, one_array, pc, plain_array
+from ...schema.arrow_arrays import compact_dictionary, is_text, pc, plain_array, single_chunk
 from ...schema.rows import Place
 from .blocks import TableStream
 
@@ -66,7 +66,7 @@ def release_memory(column: int, rows: int) -> None:
 def _empty_lists(nested: pa.ChunkedArray) -> pa.Array:
     """An empty list for each filled cell. Such a column is left out, so its values need not be held."""
     offsets = np.zeros(len(nested) + 1, np.int32)
-    return pa.ListArray.from_arrays(offsets, pa.nulls(0), mask=one_array(nested.is_null()))
+    return pa.ListArray.from_arrays(offsets, pa.nulls(0), mask=single_chunk(nested.is_null()))
 
 
 def _encode_if_repetitive(piece: pa.ChunkedArray) -> pa.DictionaryArray | None:
@@ -85,9 +85,9 @@ def _encode_if_repetitive(piece: pa.ChunkedArray) -> pa.DictionaryArray | None:
 
 def _to_dictionary(piece: pa.ChunkedArray, kind: pa.DataType) -> pa.DictionaryArray:
     """As a dictionary array with values of this `kind`."""
-    cells = one_array(piece)
+    cells = single_chunk(piece)
     is_encoded = isinstance(cells, pa.DictionaryArray)
-    cells = compacted(cells) if is_encoded else cells.cast(kind).dictionary_encode()
+    cells = compact_dictionary(cells) if is_encoded else cells.cast(kind).dictionary_encode()
     return pa.DictionaryArray.from_arrays(cells.indices, cells.dictionary.cast(kind))
 
 

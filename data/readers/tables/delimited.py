@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ....api.errors import TooLarge, UnreadableFile
-from ....api.json_body import MAX_ROW_VALUES
 from ...files.limits import BLOCK_CELLS, MAX_COLUMNS, MAX_LINE_CHARS
 from ...files.source import UNKNOWN_FORMAT, Source
 from ...files.text import HEAD_ROWS, bounded_lines, complete_quoted_cell
-from ...schema.arrow_arrays import one_array, pc, text_bytes
+from ...schema.arrow_arrays import pc, single_chunk, text_bytes
+from ..json_body import MAX_ROW_VALUES
 from .blocks import Block, TableStream
 from .header import Line, cell_type, find_header
 from .non_data_lines import Grid, drop_non_data
@@ -174,7 +174,7 @@ def _split_with_arrow(piece: str, lines: range, separator: str, width: int) -> G
 def _trim(cells: pa.ChunkedArray) -> pa.Array:
     text = text_bytes(cells)
     bare = text.isascii() and b" " not in text and b"\t" not in text
-    return one_array(cells) if bare else pc.utf8_trim_whitespace(one_array(cells))
+    return single_chunk(cells) if bare else pc.utf8_trim_whitespace(single_chunk(cells))
 
 
 def _split_with_csv(piece: str, first_line: int, separator: str, stream: TableStream) -> list[Line]:

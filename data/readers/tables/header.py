@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise, takewhile
 from typing import Literal, NamedTuple
 
 from ....api.errors import InvalidOption, UnreadableFile
-from ...schema.dates import parse_moment
-from ...schema.literals import GAPS, UNIT, parse_number
+from ...schema.dates import parse_date
+from ...schema.literals import MISSING_TOKENS, UNIT, parse_number
 from .blocks import Header, TableStream, distinct_names
 
 CellType = Literal["missing", "number", "date", "word"]
@@ -32,12 +32,12 @@ class Line(NamedTuple):
 @lru_cache(maxsize=4096)
 def cell_type(cell: str) -> CellType:
     """What a cell looks like, in any locale."""
-    if cell.lower() in GAPS:
+    if cell.lower() in MISSING_TOKENS:
         return "missing"
     bare = UNIT.sub("", cell).strip()
     if parse_number(bare, ".") is not None or parse_number(bare, ",") is not None:
         return "number"
-    return "date" if parse_moment(cell, True) or parse_moment(cell, False) else "word"
+    return "date" if parse_date(cell, True) or parse_date(cell, False) else "word"
 
 
 def is_value(cell: str) -> bool:

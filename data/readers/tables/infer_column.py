@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema.arrow_arrays import distinct_cells, is_number, is_text
-from ...schema.column import UNKNOWN, Column, Kind, Misfit
+from ...schema.column import UNKNOWN, CellError, Column, Kind
 from ...schema.dates import DAY
-from ...schema.from_arrow import read_array
-from ...schema.from_python import read_numbers
-from ...schema.literals import BOOLEAN_PAIRS, as_word, narrowed
+from ...schema.from_arrow import encode_arrow_column
+from ...schema.from_python import encode_numbers
+from ...schema.literals import BOOLEAN_PAIRS, category_text, int_if_whole
 from .locale_formats import ColumnSample, FileLocale
 
 MAX_VALUES = 500
@@ -90,11 +90,11 @@ def with_statistics(column: Column, values: np.ndarray) -> Column:
 def _infer_column(name: str, locale: FileLocale, asked: Kind | None) -> tuple[Column, np.ndarray]:
     """A column's description and its (rows,) encoded values. A category has every value that it holds."""
     sample = locale.samples[name]
-    with suppress(Misfit, AmbiguousFile):
+    with suppress(CellError, AmbiguousFile):
         return _read_as(name, sample, locale, asked)
     try:  # The sample missed something, so infer from every cell.
         return _read_as(name, ColumnSample(sample.cells, locale.options.na), locale, asked)
-    except Misfit as error:
+    except CellError as error:
         wanted = {"datetime": "a date", "boolean": "one of two values"}.get(error.column.kind, "a number")
         raise InvalidInput(
             f"{locale.place(error.index)}, column {quoted(name)}: {quoted(error.cell)} is not {wanted} "
@@ -110,16 +110,16 @@ def _read_as(
     blank = Column(name=name, kind="category", gaps=locale.options.na)
     if asked == "datetime" or (found == "datetime" and not asked):
         column = locale.adapt(blank.model_copy(update={"kind": "datetime"}), sample, trained=False)
-        values = read_array(column, cells)
+        values = encode_arrow_column(column, cells)
         return _with_date_format(column, sample, values), values
 
     all_numbers = found == "number" and _numbers_in(sample) == sample.counts.keys()
     if asked in ("number", "integer") or (all_numbers if asked else found == "number"):
         column = locale.adapt(blank.model_copy(update={"kind": "number"}), sample, trained=False)
-        column, values = _refine_numeric_kind(column, read_array(column, cells), asked)
+        column, values = _refine_numeric_kind(column, encode_arrow_column(column, cells), asked)
     elif found == "boolean" and asked != "category":
         column = blank.model_copy(update={"kind": "boolean", "values": _boolean_words(sample)})
-        values = read_array(column, cells)
+        values = encode_arrow_column(column, cells)
     else:
         column, values = _as_text_category(blank, cells)
     if asked == "boolean" and column.kind != "boolean":
@@ -194,9 +194,9 @@ def _refine_numeric_kind(column: Column, values: np.ndarray, asked: Kind | None)
 
 
 def _as_numeric_category(column: Column, numbers: np.ndarray) -> tuple[Column, np.ndarray]:
-    levels = list(map(narrowed, np.unique(numbers[np.isfinite(numbers)]).tolist()))
+    levels = list(map(int_if_whole, np.unique(numbers[np.isfinite(numbers)]).tolist()))
     column = column.model_copy(update={"kind": "category", "values": levels})
-    return column, read_numbers(column, numbers)
+    return column, encode_numbers(column, numbers)
 
 
 def _with_date_format(column: Column, sample: ColumnSample, seconds: np.ndarray) -> Column:
@@ -223,7 +223,7 @@ def _with_date_format(column: Column, sample: ColumnSample, seconds: np.ndarray)
 def _as_text_category(column: Column, cells: pa.Array) -> tuple[Column, np.ndarray]:
     """The column as a category of every word in it, in sorted order, and its (rows,) indices."""
     distinct, indices = distinct_cells(cells)
-    words = [as_word(cell) for cell in distinct]
+    words = [category_text(cell) for cell in distinct]
     literal = _literal_tokens(set(words)).difference(column.gaps)
     values = sorted({word for word in words if word in literal or not column.is_gap(word)})
     codes = {word: at for at, word in enumerate(values)}
@@ -260,9 +260,11 @@ def new_categories(column: Column, unknown: pa.Array) -> list[Any]:
     distinct, indices = distinct_cells(unknown)
     ranked = [distinct[at] for at in np.argsort(-np.bincount(indices), kind="stable")[: 4 * MAX_VALUES]]
     if column.is_text:
-        values: Iterable[Any] = map(as_word, ranked)
+        values: Iterable[Any] = map(category_text, ranked)
     else:
-        values = (narrowed(float(number)) for number in map(column.as_number, ranked) if number is not None)
+        values = (
+            int_if_whole(float(number)) for number in map(column.as_number, ranked) if number is not None
+        )
     return sorted(list(dict.fromkeys(values))[: max(MAX_VALUES - len(column.values), 0)])
 
 

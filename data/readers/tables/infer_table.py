@@ -10,8 +10,8 @@ import pyarrow as pa
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema import Column, LeftOut, TableSchema
 from ...schema.arrow_arrays import is_text, pc
-from ...schema.column import UNKNOWN, Misfit
-from ...schema.from_arrow import read_array
+from ...schema.column import UNKNOWN, CellError
+from ...schema.from_arrow import encode_arrow_column
 from ..dataset import Dataset
 from ..options import ReadOptions
 from .blocks import TableStream, positional_name
@@ -90,12 +90,12 @@ def _encode_trained(column: Column, locale: FileLocale, grow: bool) -> tuple[Col
     sample = locale.samples[column.name]
     in_file = locale.adapt(locale.with_missing_tokens(column), sample, trained=True)
     try:
-        values = read_array(in_file, sample.cells)
+        values = encode_arrow_column(in_file, sample.cells)
         if grow and column.kind == "category" and (unknown := values == UNKNOWN).any():
             grown = {"values": [*column.values, *new_categories(in_file, sample.cells.filter(unknown))]}
             column = column.model_copy(update=grown)
-            values = read_array(in_file.model_copy(update=grown), sample.cells)
-    except Misfit as error:
+            values = encode_arrow_column(in_file.model_copy(update=grown), sample.cells)
+    except CellError as error:
         raise error.at(locale.place(error.index)) from None
     sample.release()
     return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": in_file.gaps}), values

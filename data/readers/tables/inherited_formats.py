@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from ....api.errors import quoted
-from ....api.names import folded
+from ....api.names import column_key
 from ...schema import Column, Schema
 from ..options import ReadOptions
 
@@ -22,19 +22,19 @@ class InheritedFormats:
     def __init__(self, schema: Schema, labels: Sequence[Column], settings: dict[str, str | None]) -> None:
         self.settings = settings
         columns = schema.columns if schema.kind == "table" else []
-        self._columns = {folded(column.name): column for column in columns}
-        self._labels = {folded(label.name): label for label in labels}
+        self._columns = {column_key(column.name): column for column in columns}
+        self._labels = {column_key(label.name): label for label in labels}
         self._shown: dict[str, set[str]] = {field: set() for field in settings}
         self._changed: set[str] = set()
         self._assumed: dict[tuple[str, str], tuple[str, str]] = {}
 
     def column(self, name: str) -> Column | None:
         """The base version's column of that name."""
-        return self._columns.get(folded(name))
+        return self._columns.get(column_key(name))
 
     def column_or_label(self, name: str) -> Column | None:
         """The base version's column or numeric label of that name."""
-        return self.column(name) or self._labels.get(folded(name))
+        return self.column(name) or self._labels.get(column_key(name))
 
     def value(self, field: str, name: str) -> str | None:
         """The inherited value of `field` for the column `name`."""

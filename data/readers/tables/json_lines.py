@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from ....api.errors import InvalidInput, TooLarge, UnreadableFile, quoted
 from ....api.frames import python_to_arrow
-from ....api.json_body import MAX_ROW_VALUES, has_too_many_values
 from ...files.limits import BLOCK_CELLS, MAX_LINE_CHARS
 from ...files.source import Source
 from ...files.text import bounded_lines
+from ..json_body import MAX_ROW_VALUES, has_too_many_values
 from .blocks import Block, TableStream, distinct_names
 from .header import COMMENT_MARKS
 

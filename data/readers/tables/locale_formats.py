@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, quoted
-from ....api.names import tidy
+from ....api.names import normalise_text
 from ...schema import Column
 from ...schema.arrow_arrays import is_text, pc, text_bytes
-from ...schema.dates import Moment, parse_moment
-from ...schema.literals import GAPS, UNIT, Decimal, parse_number
-from ...schema.rows import Place, counting_from
+from ...schema.dates import ParsedDate, parse_date
+from ...schema.literals import MISSING_TOKENS, UNIT, DecimalMark, parse_number
+from ...schema.rows import Place, place_by_row
 from .blocks import TableStream
 from .inherited_formats import DATE_ORDERS, InheritedFormats, RetrainOptions
 
@@ -53,8 +53,8 @@ class ColumnSample:
 
     def _count(self, cells: pa.Array, missing_tokens: list[str]) -> None:
         texts, counts = (part.to_pylist() for part in cells.drop_null().value_counts().flatten())
-        for text, count in zip(map(tidy, texts), counts, strict=True):
-            if text.lower() not in GAPS and text not in missing_tokens:
+        for text, count in zip(map(normalise_text, texts), counts, strict=True):
+            if text.lower() not in MISSING_TOKENS and text not in missing_tokens:
                 self.counts[text] += count
 
     @cached_property
@@ -64,19 +64,19 @@ class ColumnSample:
         return next((sign for sign, count in signs.most_common(1) if count * 2 >= len(self.counts)), "")
 
     @cached_property
-    def numbers(self) -> dict[Decimal, dict[str, float]]:
+    def numbers(self) -> dict[DecimalMark, dict[str, float]]:
         """For each decimal mark, the texts that are numbers with it."""
         return {mark: self._parse(parse_number, mark, self.unit) for mark in (".", ",")}
 
     @cached_property
-    def dates(self) -> dict[bool, dict[str, Moment]]:
+    def dates(self) -> dict[bool, dict[str, ParsedDate]]:
         """With the day first (True) and the month first, the texts that are dates."""
         if self.share(self.numbers["."]) == 1:
             return {True: {}, False: {}}
-        return {day_first: self._parse(parse_moment, day_first) for day_first in (True, False)}
+        return {day_first: self._parse(parse_date, day_first) for day_first in (True, False)}
 
     @cached_property
-    def decimal(self) -> Decimal | None:
+    def decimal(self) -> DecimalMark | None:
         """The decimal mark that the cells show, if they do."""
         return self._best(self.numbers)
 
@@ -113,7 +113,7 @@ def _ambiguous_cell(readings: Mapping[Choice, Mapping[str, object]]) -> str | No
     """A text to which the two readings give different values."""
 
     def value(parsed: object) -> object:
-        return parsed.seconds if isinstance(parsed, Moment) else parsed
+        return parsed.seconds if isinstance(parsed, ParsedDate) else parsed
 
     one, other = readings.values()
     return next((text for text in one if text in other and value(other[text]) != value(one[text])), None)
@@ -137,7 +137,7 @@ class FileLocale:
         self.options, self._stream = stream.options, stream
         self._inherited = self.options.inherited if isinstance(self.options, RetrainOptions) else None
         self.samples: dict[str, ColumnSample] = {}
-        self.place = counting_from(0)
+        self.place = place_by_row(0)
 
     def sample(self, columns: Mapping[str, pa.Array], place: Place, *, kinds_known: bool = False) -> None:
         """Take these columns into account. `place` names their rows.
@@ -178,9 +178,9 @@ class FileLocale:
         return column.model_copy(update=update)
 
     @cached_property
-    def _decimal(self) -> Decimal | None:
+    def _decimal(self) -> DecimalMark | None:
         """The mark that the columns agree on. Categories, such as section 1.2, have no say."""
-        marks: list[Decimal | None] = []
+        marks: list[DecimalMark | None] = []
         for name, sample in self.samples.items():
             base = self._inherited and self._inherited.column(name)
             if self.options.kind.get(name, base and base.kind) != "category":
@@ -188,9 +188,9 @@ class FileLocale:
         return _agreed(marks)
 
     @cached_property
-    def _decimal_by_size(self) -> Decimal | None:
+    def _decimal_by_size(self) -> DecimalMark | None:
         """The mark under which the ambiguous columns have about the sizes that the base version saw."""
-        marks: list[Decimal | None] = []
+        marks: list[DecimalMark | None] = []
         for name, sample in self.samples.items():
             base = self._inherited and self._inherited.column_or_label(name)
             if base and base.is_numeric and sample.decimal is None and _ambiguous_cell(sample.numbers):
@@ -202,7 +202,9 @@ class FileLocale:
         """The date order that the columns agree on."""
         return _agreed(sample.day_first for sample in self.samples.values())
 
-    def _choose_decimal(self, column: Column, sample: ColumnSample, trained: Decimal | None) -> Decimal:
+    def _choose_decimal(
+        self, column: Column, sample: ColumnSample, trained: DecimalMark | None
+    ) -> DecimalMark:
         if self.options.decimal:
             return self.options.decimal
         if sample.decimal:
@@ -216,7 +218,9 @@ class FileLocale:
         if text is None:
             return trained or "."
         # Commas between cells go with decimal points, and semicolons often with decimal commas.
-        usual: Decimal | None = "." if separator == "," or (separator != ";" and "," not in text) else None
+        usual: DecimalMark | None = (
+            "." if separator == "," or (separator != ";" and "," not in text) else None
+        )
         if self._inherited:
             mark = self._inherit_decimal(self._inherited, column, sample, text, usual)
         else:
@@ -225,7 +229,7 @@ class FileLocale:
             raise self._ambiguous("decimal", column, sample, text)
         return mark
 
-    def _separator_allows(self, trained: Decimal, text: str) -> bool:
+    def _separator_allows(self, trained: DecimalMark, text: str) -> bool:
         """Whether the training file's mark may settle `text`, or this file's separator speaks against it."""
         if self._stream.separator == ",":
             return "," in text
@@ -237,10 +241,10 @@ class FileLocale:
         column: Column,
         sample: ColumnSample,
         text: str,
-        usual: Decimal | None,
-    ) -> Decimal | None:
+        usual: DecimalMark | None,
+    ) -> DecimalMark | None:
         """A retrain's mark for a column whose sample is ambiguous. `usual` is a first training's choice."""
-        base = cast(Decimal | None, inherited.value("decimal", column.name))
+        base = cast(DecimalMark | None, inherited.value("decimal", column.name))
         if base is None or (base == usual and "," not in text):
             return usual
         if shown := ColumnSample(sample.cells, self.options.na).decimal:
@@ -265,7 +269,7 @@ class FileLocale:
         if sample.day_first is not None:
             self._record_shown("date_order", column, DATE_ORDERS[sample.day_first])
             return sample.day_first
-        text = next((text for text in sample.dates[True] if parse_moment(text, None) is None), None)
+        text = next((text for text in sample.dates[True] if parse_date(text, None) is None), None)
         if text is None:
             return column.day_first
         if self._day_first is not None:
@@ -305,10 +309,10 @@ class FileLocale:
         )
 
 
-def _likelier_mark(base: Column, sample: ColumnSample) -> Decimal | None:
+def _likelier_mark(base: Column, sample: ColumnSample) -> DecimalMark | None:
     """The mark under which an ambiguous column is clearly more like the base version's, if any."""
-    distances: dict[Decimal, float] = {}
-    whole: list[Decimal] = []
+    distances: dict[DecimalMark, float] = {}
+    whole: list[DecimalMark] = []
     for mark, numbers in sample.numbers.items():
         values = np.array(list(numbers.values()))
         mean = np.average(values, weights=[sample.counts[text] for text in numbers])

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema.arrow_arrays import pc
-from ...schema.literals import TOTALS
+from ...schema.literals import TOTAL_ROW_LABEL
 from .blocks import Block, Header, TableStream
 from .header import COMMENT_MARKS, Line, cell_type, count_filled, is_value
 
@@ -86,7 +86,7 @@ def _find_suspects(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray
     suspect[list(grid.uneven)] = True
     suspect[1:] |= filled[:-1] == 0
     first = int(np.argmax([bool(cell) for cell in header.rows[-1]])) if header.rows else 0
-    tests = [pc.match_substring_regex(grid.columns[first], TOTALS)]
+    tests = [pc.match_substring_regex(grid.columns[first], TOTAL_ROW_LABEL)]
     tests += [pc.equal(grid.columns[first], row[first]) for row in header.rows if row[first]]
     # Any word, but not the "e" of 1e5, the "T" of an ISO time, or the commonest tokens for a missing value.
     for at in header.value_columns[:2]:
@@ -112,7 +112,7 @@ class _LineClassifier:
         first, text = next((index, cell) for index, cell in enumerate(cells) if cell)
         if self._repeats_header(cells) or (ragged and text.startswith(COMMENT_MARKS)):
             return True
-        if re.match(TOTALS, text) and self._is_total(at, cells, first):
+        if re.match(TOTAL_ROW_LABEL, text) and self._is_total(at, cells, first):
             return True
 
         types = [cell_type(cells[index]) for index in header.value_columns]

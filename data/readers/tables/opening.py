@@ -11,7 +11,7 @@ import pyarrow as pa
 from ....api.errors import InvalidInput, InvalidOption, quoted, suggest
 from ....api.frames import frame_to_arrow, python_to_arrow
 from ....api.inputs import is_frame
-from ....api.names import folded
+from ....api.names import column_key
 from ...files.arrays import StoredArray, find_arrays, slices_of
 from ...files.columnar import record_batches
 from ...files.limits import BLOCK_CELLS
@@ -19,8 +19,8 @@ from ...files.source import Source
 from ...files.text import HEAD_ROWS, open_text
 from ...schema import Schema, TableSchema
 from ...schema.arrow_arrays import pc
-from ...schema.literals import GAPS
-from ...schema.rows import absent_column
+from ...schema.literals import MISSING_TOKENS
+from ...schema.rows import missing_column_error
 from ..options import ReadOptions
 from .blocks import Block, TableStream, distinct_names
 from .delimited import read_delimited
@@ -99,7 +99,7 @@ def _read_workbook(source: Source, stream: TableStream) -> Block:
 def _prefer_numbers(text: pa.Array, numbers: pa.Array) -> pa.Array:
     """A column as the numbers that its sheet stores, which no decimal mark may alter, unless it has text."""
     others = pc.utf8_lower(text.filter(numbers.is_null())).unique().to_pylist()
-    if numbers.null_count == len(numbers) or not GAPS.issuperset(others):
+    if numbers.null_count == len(numbers) or not MISSING_TOKENS.issuperset(others):
         return text
     try:
         return numbers.cast(pa.int64())
@@ -152,12 +152,12 @@ def match_names(stream: TableStream, given: Sequence[str], schema: TableSchema) 
     spare: dict[str, list[int]] = {}
     for at, name in enumerate(given):
         if name not in wanted:
-            spare.setdefault(folded(name), []).append(at)
+            spare.setdefault(column_key(name), []).append(at)
     for name in schema.names:
         if name not in present:
-            alike = spare.pop(folded(name), [])
+            alike = spare.pop(column_key(name), [])
             if len(alike) != 1:
-                raise absent_column(f"The header of {stream.name}", name, given, schema.names)
+                raise missing_column_error(f"The header of {stream.name}", name, given, schema.names)
             names[alike[0]] = name
     return names
 

@@ -29,9 +29,9 @@ from latentry.api.errors import (
     UnsupportedOperation,
     error_from,
 )
-from latentry.api.layout import RUN_OF_LINES
+from latentry.api.layout import FILE_CHUNK
 from latentry.data.files.source import Source
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.training import train
 from support import samples
 from support.stores import republish
@@ -105,7 +105,7 @@ def test_a_run_of_lines_needs_a_reading_that_fits_together(service):
     reading = json.loads(layout["reading"])
 
     def status(reading, run="1,5,2,8,3", model="readings"):
-        headers, body = key | {"content-type": RUN_OF_LINES}, f"{json.dumps(reading)}\n{run}"
+        headers, body = key | {"content-type": FILE_CHUNK}, f"{json.dumps(reading)}\n{run}"
         return service.http.post(f"/encode?model={model}", content=body, headers=headers).status_code
 
     assert status(reading) == 200

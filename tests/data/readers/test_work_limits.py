@@ -18,13 +18,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from latentry.api.errors import InvalidInput, TooLarge, UnreadableFile
-from latentry.api.json_body import read_request_in_pieces
 from latentry.data.files.arrow_sizes import expanded_size
 from latentry.data.files.limits import LOCAL_ALLOWANCE
 from latentry.data.files.source import Source
 from latentry.data.readers.body import read_body
 from latentry.data.readers.budget import RequestBudget
 from latentry.data.readers.file import read_chunks
+from latentry.data.readers.json_body import read_request_in_chunks
 from latentry.data.readers.tables import collect, delimited, infer_table, json_lines
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema import Column, ImageSchema, TableSchema, image_files
@@ -320,7 +320,7 @@ def test_a_refused_body_is_freed_without_a_garbage_collection(line):
 
 def test_nesting_counts_as_values_in_a_json_request():
     with pytest.raises(TooLarge, match="1,000,000 values"):
-        list(read_request_in_pieces(b'{"inputs": [[%b], [1]]}' % b",".join([b"[" * 500 + b"]" * 500] * 4000)))
+        list(read_request_in_chunks(b'{"inputs": [[%b], [1]]}' % b",".join([b"[" * 500 + b"]" * 500] * 4000)))
 
 
 CELLS = st.recursive(
@@ -488,7 +488,7 @@ def test_one_large_image_among_many_small_ones_is_read(saved):
 
 
 def test_a_request_has_a_limit_on_blank_pixels(blank, monkeypatch):
-    monkeypatch.setattr("latentry.data.schema.from_images._MAX_EXTRA_PIXELS", 100_000_000)
+    monkeypatch.setattr("latentry.data.schema.image._MAX_EXTRA_PIXELS", 100_000_000)
     with pytest.raises(TooLarge, match="Row 1 takes the images past"):
         ImageSchema(shape=(8, 8)).encode([blank] * 50, max_pixels=64_000_000)
 

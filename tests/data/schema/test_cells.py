@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentry.data.schema.column import Column, Misfit
-from latentry.data.schema.dates import parse_moment, spell_moment, to_datetime
-from latentry.data.schema.from_arrow import read_array
-from latentry.data.schema.literals import parse_number, spell_number
+from latentry.data.schema.column import CellError, Column
+from latentry.data.schema.dates import format_date, parse_date, to_datetime
+from latentry.data.schema.from_arrow import encode_arrow_column
+from latentry.data.schema.literals import format_number, parse_number
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
@@ -42,7 +42,7 @@ def test_numbers_are_read_as_people_write_them(text, decimal, number):
     st.floats(allow_nan=False, allow_infinity=False), st.sampled_from(".,"), st.sampled_from(["", "$", "%"])
 )
 def test_a_written_number_reads_back_exactly(number, decimal, unit):
-    assert parse_number(spell_number(number, decimal, unit), decimal, unit) == number
+    assert parse_number(format_number(number, decimal, unit), decimal, unit) == number
 
 
 @pytest.mark.parametrize(
@@ -63,14 +63,14 @@ def test_a_written_number_reads_back_exactly(number, decimal, unit):
     ],
 )
 def test_a_date_is_read_and_written_back_as_it_came(text, day_first, moment):
-    seconds, spelling, offset = parse_moment(text, day_first)
+    seconds, spelling, offset = parse_date(text, day_first)
     assert seconds == datetime(*moment, tzinfo=UTC).timestamp()
-    assert spell_moment(to_datetime(seconds, 1e-3, offset), spelling) == text
+    assert format_date(to_datetime(seconds, 1e-3, offset), spelling) == text
 
 
 @pytest.mark.parametrize("text", ["03/04/2024", "2024-02-30", "2024-01-01 25:00", "12", "AB-12", "May"])
 def test_other_text_is_not_taken_for_a_date(text):
-    assert parse_moment(text, None) is None
+    assert parse_date(text, None) is None
 
 
 def test_an_absurd_model_output_still_makes_a_date():
@@ -85,17 +85,19 @@ def test_a_column_of_text_is_read_as_each_cell_alone_would_be(text, decimal):
     def outcome(read):
         try:
             return repr(float(read()))
-        except Misfit:
+        except CellError:
             return "refused"
 
-    assert outcome(lambda: read_array(column, pa.array([text]))[0]) == outcome(lambda: column.read(text))
+    assert outcome(lambda: encode_arrow_column(column, pa.array([text]))[0]) == outcome(
+        lambda: column.read(text)
+    )
 
 
 @seeded
 @given(st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1)))
 def test_iso_dates_are_read_alike_as_text_and_as_timestamps(moment):
     column = Column(name="when", kind="datetime")
-    ways = [column.read(moment.isoformat()), read_array(column, pa.array([str(moment)]))[0]]
+    ways = [column.read(moment.isoformat()), encode_arrow_column(column, pa.array([str(moment)]))[0]]
     np.testing.assert_allclose(
-        [*ways, read_array(column, pa.array([moment]))[0]], column.read(moment), 0, 2e-6
+        [*ways, encode_arrow_column(column, pa.array([moment]))[0]], column.read(moment), 0, 2e-6
     )

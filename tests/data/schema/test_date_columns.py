@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from latentry.data.schema import Column, TableSchema
-from latentry.data.schema.date_columns import parse_column
+from latentry.data.schema.date_columns import parse_dates
 from latentry.data.schema.dates import to_datetime
-from latentry.data.schema.from_python import read_cells
+from latentry.data.schema.from_python import encode_column
 
 # From 1969, which is the first year that two digits can mean, to 2065.
 SECONDS = np.random.default_rng(0).uniform(-3e7, 3e9, 200)
@@ -42,9 +42,9 @@ def test_a_column_is_written_as_each_cell_alone_would_be(column):
 
 def test_a_column_is_read_as_each_cell_alone_would_be(column):
     texts = list(map(column.spell, SECONDS.tolist()))
-    assert not np.isnan(parse_column(texts, column.day_first)).any()
+    assert not np.isnan(parse_dates(texts, column.day_first)).any()
     cells = [None, "NA", *texts, "", "2024-02-03", f" {texts[0]}\n"]
-    np.testing.assert_allclose(read_cells(column, cells), list(map(column.read, cells)), 0, 1e-6)
+    np.testing.assert_allclose(encode_column(column, cells), list(map(column.read, cells)), 0, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -61,10 +61,10 @@ def test_a_column_is_read_as_each_cell_alone_would_be(column):
     ids=range(7),
 )
 def test_what_only_looks_like_the_other_dates_is_left_unread(text):
-    seconds = parse_column(["03/04/2024 10:00", text, "04/04/2024 10:00"], True)
+    seconds = parse_dates(["03/04/2024 10:00", text, "04/04/2024 10:00"], True)
     np.testing.assert_array_equal(seconds, [1712138400, nan, 1712224800])
 
 
 def test_a_date_that_marks_a_gap_is_a_gap():
     column = Column(name="until", kind="datetime", gaps=["2999-12-31"])
-    np.testing.assert_array_equal(read_cells(column, ["2999-12-31", "1970-01-02"] * 20), [nan, 86400] * 20)
+    np.testing.assert_array_equal(encode_column(column, ["2999-12-31", "1970-01-02"] * 20), [nan, 86400] * 20)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from latentry.api.errors import InvalidInput
-from latentry.data.readers import read_body
+from latentry.data.readers.body import read_body
 from latentry.data.schema import Column, TableSchema
 
 ROWS = 40

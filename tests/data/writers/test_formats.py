@@ -12,11 +12,11 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.data.result import Result
 from latentry.data.schema import Column, Rows, TableSchema
 from latentry.data.writers import FORMATS
-from latentry.data.writers.json import write_json, write_json_shares
+from latentry.data.writers.json import write_json, write_json_per_request
 from support import samples
 
 NAMES = ['a,"b"', "100%b", "line\nbreak"]
@@ -80,7 +80,9 @@ def test_a_share_of_a_reply_is_what_its_rows_alone_would_get():
         result({name: cells[at : at + 1] for name, cells in FIELDS.items()}, kept={'5%"': [at]})
         for at in (0, 1)
     ]
-    assert write_json_shares(result(kept={'5%"': [0, 1]}), 1) == [next(write_json([each])) for each in alone]
+    assert write_json_per_request(result(kept={'5%"': [0, 1]}), 1) == [
+        next(write_json([each])) for each in alone
+    ]
 
 
 @pytest.mark.parametrize("kept", [{}, {"errors": [7, 8]}])

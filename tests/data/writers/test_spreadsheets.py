@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from latentry.api.targets import Target
-from latentry.data.readers import read_body
+from latentry.data.readers.body import read_body
 from latentry.data.result import Result
 from latentry.data.schema import Column, Rows, TableSchema
 from latentry.data.writers import CSV

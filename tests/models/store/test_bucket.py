@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import InvalidOption, SetupError, Unavailable
-from latentry.jobs import JobRequest
 from latentry.models import Store
 from latentry.models.copying import copy_version
 from latentry.models.datasets import Datasets
 from latentry.models.prune import Retention, prune
 from latentry.models.store import bucket
+from latentry.models.store.job_index import JobRequest
 from support import samples
 from support.s3 import KEYS, S3Server, go_between, use_endpoint
 from support.stores import republish

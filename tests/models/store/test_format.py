@@ -8,11 +8,11 @@ import pytest
 
 from latentry.api.errors import BrokenBundle, Unavailable
 from latentry.cli.main import COMMANDS, run
-from latentry.jobs import JobRequest
 from latentry.jobs.runner import Runner
 from latentry.models import Store
 from latentry.models.datasets import Datasets
 from latentry.models.format import FORMAT
+from latentry.models.store.job_index import JobRequest
 from support import samples
 from support.commands import assert_refused, latentry
 from support.service import eventually, running_service

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import BrokenBundle, Conflict, InvalidOption, NotFound
-from latentry.jobs import MAX_DEATHS, JobProgress, JobRequest, JobResult
 from latentry.models.recipe import Recipe
 from latentry.models.store import Store
-from latentry.models.store.job import JobSpec
+from latentry.models.store.job import MAX_FAILED_ATTEMPTS, JobProgress, JobResult, JobSpec
+from latentry.models.store.job_index import JobRequest
 from latentry.training.job import JobCheckpoint
 
 HOUR = 3600
@@ -39,7 +39,7 @@ def test_a_job_goes_from_queued_through_running_to_succeeded(job_index):
     job = submit(job_index)
     assert (job.status().status, job.status().progress, job_index.due()) == ("queued", 0, [job.id])
 
-    job.beat(job.claim("worker", HOUR), JobProgress(progress=0.4, stage="fit", loss=1.5), HOUR)
+    job.heartbeat(job.claim("worker", HOUR), JobProgress(progress=0.4, stage="fit", loss=1.5), HOUR)
     status = job_index.job(job.id).status()
     assert (status.status, status.progress, status.stage, status.loss) == ("running", 0.4, "fit", 1.5)
     assert job_index.due() == []
@@ -73,7 +73,7 @@ def test_a_lapsed_attempt_is_taken_over_and_is_no_longer_wanted(job_index):
     assert job_index.due() == [job.id]
 
     second = job.claim("second", HOUR)
-    job.beat(lapsed, JobProgress(progress=0.9), HOUR)
+    job.heartbeat(lapsed, JobProgress(progress=0.9), HOUR)
 
     assert (job.status().attempts, job.status().progress) == (2, 0)
     assert not job.should_continue(lapsed.number)
@@ -82,8 +82,8 @@ def test_a_lapsed_attempt_is_taken_over_and_is_no_longer_wanted(job_index):
 
 def test_a_job_whose_attempts_keep_dying_fails_with_the_last_cause(job_index):
     job = submit(job_index)
-    for _ in range(MAX_DEATHS):
-        job.beat(job.claim("worker", HOUR), JobProgress(), lease=0, fault="The disk is full.")
+    for _ in range(MAX_FAILED_ATTEMPTS):
+        job.heartbeat(job.claim("worker", HOUR), JobProgress(), lease=0, fault="The disk is full.")
 
     assert job.claim("worker", HOUR) is None
     assert job.status().status == "failed"
@@ -92,10 +92,10 @@ def test_a_job_whose_attempts_keep_dying_fails_with_the_last_cause(job_index):
 
 def test_handing_a_job_back_does_not_count_against_it(job_index):
     job = submit(job_index)
-    for _ in range(2 * MAX_DEATHS):
+    for _ in range(2 * MAX_FAILED_ATTEMPTS):
         job.release(job.claim("worker", HOUR))
 
-    assert job.claim("worker", HOUR).number == 2 * MAX_DEATHS + 1
+    assert job.claim("worker", HOUR).number == 2 * MAX_FAILED_ATTEMPTS + 1
 
 
 def test_a_cancelled_job_is_neither_claimed_nor_published(job_index):

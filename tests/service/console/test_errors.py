@@ -7,8 +7,9 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from latentry.jobs import JobIndex, JobProgress, JobRequest, JobResult
 from latentry.models import Store
+from latentry.models.store.job import JobProgress, JobResult
+from latentry.models.store.job_index import JobRequest
 from support import samples
 from support.browser import watched_page
 from support.console import ADMIN_KEY, NUMBER, choose_file, follow, pick, press, row_of, run, settled, visit
@@ -136,9 +137,9 @@ def test_a_damaged_version_can_be_rolled_back_from(browser, keyed):
 
 def test_a_job_is_followed_across_a_restart_of_the_service(browser, tmp_path):
     # This test stands in for the worker, so that the job moves only when it is told to.
-    job = JobIndex(Store(tmp_path)).submit(JobRequest(model="shop", dataset="any"))
+    job = Store(tmp_path).jobs.submit(JobRequest(model="shop", dataset="any"))
     attempt, port = job.claim("the test", lease=3600), free_port()
-    job.beat(attempt, JobProgress(stage="fit", curve=[(0.1, 4.0), (0.2, 3.0)]), lease=3600)
+    job.heartbeat(attempt, JobProgress(stage="fit", curve=[(0.1, 4.0), (0.2, 3.0)]), lease=3600)
     with watched_page(browser, allowed=["net::ERR_"]) as page:
         lost, other = page.get_by_text("The connection to the service is lost"), page.context.new_page()
         with running_service(tmp_path, "--port", port) as service:

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from latentry.jobs import JobIndex, JobResult
 from latentry.models import Store
+from latentry.models.store.job import JobResult
 from latentry.training import train
 from support import samples
 from support.console import choose_file, follow, pick, press, row_of, visit
@@ -176,7 +176,7 @@ def test_a_job_that_failed_is_set_up_again_as_it_was(page, queueing):
         page.get_by_text(fold, exact=True).click()
         page.get_by_label(label).fill(value)
     first = start(page, queueing)
-    JobIndex(queueing.store).job(first["id"]).finish(JobResult(status="failed", error="It diverged."))
+    queueing.store.jobs.job(first["id"]).finish(JobResult(status="failed", error="It diverged."))
 
     follow(page, "Set it up again")
 

@@ -7,9 +7,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.training.data.augment import swapped, view
+from latentry.training.data.augment import random_view, swap_cells
 from latentry.training.data.examples import Examples
 from latentry.training.features import kind_of
 
@@ -33,9 +33,9 @@ def test_views_of_any_shape_stay_in_range_and_leave_their_rows_alone(height, wid
     images = np.random.default_rng(0).integers(256, size=(8, height, width, channels), dtype=np.uint8)
     kind, cells = read(images)
     before = cells.features.clone()
-    seen = pixels(kind, view(kind, cells, 3, flips))
+    seen = pixels(kind, random_view(kind, cells, 3, flips))
     assert seen.min() > -1e-5 and seen.max() < 1 + 1e-5
-    torch.testing.assert_close(view(kind, cells, 0).features, before)
+    torch.testing.assert_close(random_view(kind, cells, 0).features, before)
     assert torch.equal(cells.features, before)
 
 
@@ -44,19 +44,19 @@ def test_only_the_option_mirrors_or_transposes_an_image(flips, poses):
     images = np.zeros((400, 16, 16), np.uint8)
     images[:, 2:6, 5:7] = 255  # left of the middle, and farther above it
     kind, cells = read(images)
-    seen, steps = pixels(kind, view(kind, cells, 0.2, flips))[..., 0], torch.arange(16) - 7.5
+    seen, steps = pixels(kind, random_view(kind, cells, 0.2, flips))[..., 0], torch.arange(16) - 7.5
     down, across = ((seen - seen.amin((1, 2), keepdim=True)).sum(axis) @ steps for axis in (2, 1))
     assert len(torch.stack([down > 0, across > 0, down.abs() > across.abs()], 1).unique(dim=0)) == poses
 
 
 def test_each_row_gets_a_view_of_its_own(digits):
     kind, cells = read(digits[:50])
-    assert len(view(kind, cells.take(torch.zeros(50, dtype=torch.long))).features.unique(dim=0)) == 50
+    assert len(random_view(kind, cells.take(torch.zeros(50, dtype=torch.long))).features.unique(dim=0)) == 50
 
 
 def test_an_images_missing_pixels_move_with_it(digits):
     kind, cells = read(np.where(np.arange(8) < 4, np.nan, digits[:50]).astype(np.float32))
-    seen = view(kind, cells)
+    seen = random_view(kind, cells)
     assert 0.3 < seen.given.mean() < 0.7 and not torch.equal(seen.given, cells.given)
     assert not seen.features[seen.given == 0].any()
 
@@ -65,7 +65,7 @@ def test_a_table_swaps_whole_cells_and_a_missing_one_stays_missing():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"size": random.normal(size=2000), "plan": random.choice(list("abcde"), 2000)})
     kind, cells = read(frame.mask(random.random((2000, 2)) < 0.2))
-    seen = swapped(kind, cells, 0.5)
+    seen = swap_cells(kind, cells, 0.5)
     for columns in (slice(0, 1), slice(1, None)):
         before, after = (torch.cat([part[:, columns] for part in rows], 1) for rows in (cells, seen))
         assert set(map(tuple, after.tolist())) <= set(map(tuple, before.tolist()))

@@ -6,7 +6,7 @@ import pytest
 
 from latentry.api.errors import InvalidInput, InvalidOption
 from latentry.api.targets import Target
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.data.splits import Split
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from latentry.api.targets import Target
-from latentry.data.readers import load_dataset
-from latentry.training.data.examples import split
+from latentry.data.readers.training_set import load_dataset
+from latentry.training.data.examples import holdout_split
 from latentry.training.gate.corruption import detect_corruption
 from latentry.training.gate.decision import Contender, compare_versions
 
@@ -59,7 +59,7 @@ def test_a_corrupted_column_is_named(change, words):
 
 def test_a_column_in_other_units_is_not_taken_for_a_swap_of_two_others(real_data):
     wines = pd.read_csv(real_data / "winequality-red.csv", sep=";")
-    wines = wines.iloc[split(*wines.shape)[1]]  # the rows that the gate would see
+    wines = wines.iloc[holdout_split(*wines.shape)[1]]  # the rows that the gate would see
     assert "'alcohol' has moved" in corruption(wines, wines.assign(alcohol=10 * wines.alcohol))
 
 

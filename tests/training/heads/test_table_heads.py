@@ -11,9 +11,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 
 from latentry.api.errors import TrainingFailed
-from latentry.data.readers import load_dataset
-from latentry.metrics.agreement import roc_auc
-from latentry.metrics.memorisation import copy_measures
+from latentry.data.readers.training_set import load_dataset
+from latentry.metrics.predictions import roc_auc
+from latentry.metrics.samples import memorisation_scores
 from latentry.models.recipe import Recipe
 from latentry.training.features import Cells
 from latentry.training.fitting import fit_network
@@ -94,7 +94,7 @@ def test_samples_are_not_copies(fit):
     frame = shop(1400, 3)
     small = fit(frame[:400], "denoising-ae", hidden=[8], clusters=2)
     others = small.schema.encode(frame[400:]).values
-    measures = copy_measures(small.schema, small.rows, small.generate(1000), others)
+    measures = memorisation_scores(small.schema, small.rows, small.generate(1000), others)
     assert measures["distance_ratio"] > 0.9
     assert measures["exact"] == 0
     assert 0.003 <= (scores(small, others) > 1).mean() <= 0.03

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from latentry.training.layers.backbones import mlp
-from latentry.training.layers.jacobians import contraction_ratio, linearised, squared_norms
+from latentry.training.layers.jacobians import contraction_ratio, encode_with_vjp, squared_jacobian_norms
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def by_autograd(encoder, features):
 @pytest.mark.parametrize("activation", [nn.Sigmoid, nn.SiLU, nn.ReLU])
 def test_the_closed_form_of_one_layer_and_its_gradient_equal_autograds(activation):
     encoder, features = nn.Sequential(nn.Linear(6, 9), activation()), 3 * torch.randn(5, 6)
-    norms = squared_norms(encoder, features)[1], by_autograd(encoder, features).square().sum((1, 2))
+    norms = squared_jacobian_norms(encoder, features)[1], by_autograd(encoder, features).square().sum((1, 2))
     torch.testing.assert_close(*norms)
     torch.testing.assert_close(*(torch.autograd.grad(each.sum(), encoder[0].weight) for each in norms))
 
@@ -32,7 +32,7 @@ def test_the_closed_form_of_one_layer_and_its_gradient_equal_autograds(activatio
 @pytest.mark.parametrize("activation", [nn.Sigmoid, nn.SiLU, nn.ReLU, nn.Tanh])
 def test_a_deep_jacobian_and_its_gradient_equal_autograds(activation):
     encoder, features = mlp([6, 9, 7, 3], activation).append(nn.Sigmoid()), 3 * torch.randn(5, 6)
-    codes, vjp = linearised(encoder, features)
+    codes, vjp = encode_with_vjp(encoder, features)
     ours = torch.stack([vjp(unit.expand_as(codes)) for unit in torch.eye(3)], 1)
     jacobians = ours, by_autograd(encoder, features)
     torch.testing.assert_close(*jacobians)
@@ -41,7 +41,7 @@ def test_a_deep_jacobian_and_its_gradient_equal_autograds(activation):
 
 def test_a_deep_encoders_norm_is_right_on_average():
     encoder, row = mlp([6, 9, 4], nn.SiLU), torch.randn(1, 6)
-    estimate = squared_norms(encoder, row.expand(20_000, 6))[1].mean()
+    estimate = squared_jacobian_norms(encoder, row.expand(20_000, 6))[1].mean()
     torch.testing.assert_close(estimate, by_autograd(encoder, row).square().sum(), rtol=0.02, atol=0)
 
 

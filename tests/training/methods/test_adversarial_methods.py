@@ -6,7 +6,7 @@ import torch
 from scipy.linalg import eigvals
 
 from latentry.api.errors import TrainingFailed
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.fitting import fit_network
 from latentry.training.methods.aae import normal_mmd

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from latentry.api.errors import InvalidOption
-from latentry.training.data import noise
+from latentry.training.data import augment
 from latentry.training.features import Cells
 from latentry.training.layers.jacobians import contraction_ratio
 
@@ -64,7 +64,7 @@ def test_patches_are_whole_squares_in_every_channel(fit):
     images = np.random.default_rng(0).integers(256, size=(40, 7, 11, 3), dtype=np.uint8)
     kind = fit(images, "pca", latent=2, clusters=2).method.kind
     torch.manual_seed(0)
-    shown = noise.patches_hidden(kind, Cells(torch.ones(500, 231)), torch.full((500, 1), 0.4), 3)
+    shown = augment.hide_patches(kind, Cells(torch.ones(500, 231)), torch.full((500, 1), 0.4), 3)
     given = shown.given.view(500, 7, 11, 3)
     assert torch.equal(shown.features, shown.given) and (given == given[..., :1]).all()
     assert given.mean() == pytest.approx(0.6, abs=0.03)

@@ -9,7 +9,7 @@ import torch
 from sklearn.metrics import r2_score
 
 from latentry.api.errors import InvalidInput, InvalidOption
-from latentry.training.layers.label_spreading import spread
+from latentry.training.layers.label_spreading import spread_labels
 from latentry.training.teacher import Teacher
 from support.versions import Version
 
@@ -61,14 +61,14 @@ def test_labels_spread_along_clumps_of_codes_and_not_across_one():
     random = np.random.default_rng(0)
     side, turn = np.arange(600) % 2, random.uniform(0, 2 * np.pi, 600)
     rings = (1 + 2 * side[:, None]) * np.c_[np.cos(turn), np.sin(turn)] + 0.1 * random.normal(size=(600, 2))
-    guessed = spread(
+    guessed = spread_labels(
         torch.tensor(rings).float(), torch.tensor(np.where(np.arange(600) < 20, side, np.nan)), 2
     )
     assert np.mean(guessed.numpy() == side) > 0.98
 
     cloud = random.normal(size=(600, 10))
     labels = torch.tensor(np.where(np.arange(600) < 100, cloud.sum(1) > 0, np.nan))
-    assert spread(torch.tensor(cloud).float(), labels, 2)[100:].isnan().all()
+    assert spread_labels(torch.tensor(cloud).float(), labels, 2)[100:].isnan().all()
 
 
 def test_fine_tuning_learns_what_the_frozen_codes_have_lost(encoder):

@@ -18,9 +18,14 @@ from sklearn.svm import SVC
 from latentry.api.errors import InvalidOption
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
-from latentry.training.features.categories import Categories
-from latentry.training.layers.boltzmann import BoltzmannMachine
-from latentry.training.layers.boltzmann_units import Bernoulli, Gaussian, SideBySide, Softmax
+from latentry.training.features.categories import CategoriesKind
+from latentry.training.layers.boltzmann import (
+    BernoulliUnits,
+    BoltzmannMachine,
+    GaussianUnits,
+    MixedUnits,
+    SoftmaxUnits,
+)
 from support.ratings import ratings
 
 
@@ -30,7 +35,7 @@ def bits(count):
 
 def random_machine(visible, hidden=3):
     generator = torch.Generator().manual_seed(0)
-    machine = BoltzmannMachine(visible, Bernoulli(torch.full((hidden,), 0.5))).requires_grad_(False)
+    machine = BoltzmannMachine(visible, BernoulliUnits(torch.full((hidden,), 0.5))).requires_grad_(False)
     for weights in machine.parameters():
         weights.normal_(0, 0.8, generator=generator)
     return machine
@@ -69,16 +74,16 @@ def test_the_exact_likelihood_rises(fit, bars, chains):
 
 
 def test_the_density_of_a_number_and_a_category_sums_to_one():
-    categories = Categories([3])
+    categories = CategoriesKind([3])
     categories.fit(torch.tensor([[0.0], [1], [1], [2]]))
-    machine = random_machine(SideBySide([Gaussian(1), Softmax(categories)]))
+    machine = random_machine(MixedUnits([GaussianUnits(1), SoftmaxUnits(categories)]))
     numbers = torch.arange(-20, 20, 0.01).repeat_interleave(3)[:, None]
     states = torch.cat([numbers, torch.eye(3).repeat(4000, 1) - categories.shares], 1)
     assert 0.01 * float(machine.log_likelihood(states).exp().sum()) == pytest.approx(1, abs=1e-3)
 
 
 def test_chains_from_given_noise_reach_the_machines_own_distribution():
-    machine, count = random_machine(Bernoulli(torch.full((4,), 0.3))), 20_000
+    machine, count = random_machine(BernoulliUnits(torch.full((4,), 0.3))), 20_000
     states = torch.tensor(bits(4)) - 0.3
     noise = torch.randn(count, machine.units, generator=torch.Generator().manual_seed(1))
     reached = torch.cdist(machine.walk(torch.full((count, 3), 9.0), noise, 30), machine.up(states)).argmin(1)
@@ -87,7 +92,7 @@ def test_chains_from_given_noise_reach_the_machines_own_distribution():
 
 
 def test_gaussian_units_draw_from_their_gaussian():
-    units, shares = Gaussian(1).requires_grad_(False), torch.linspace(0, 1, 5001)[:, None]
+    units, shares = GaussianUnits(1).requires_grad_(False), torch.linspace(0, 1, 5001)[:, None]
     drawn = units.drawn(torch.full_like(shares, 3), shares)
     assert kstest(((drawn - 3) / units.deviation)[:, 0], "norm").statistic < 0.005
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from latentry.api.errors import InvalidOption
-from latentry.training.data.augment import binarised, shifted
+from latentry.training.data.augment import random_binarisation, random_shift
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 from latentry.training.features import Cells
 from latentry.training.methods import ae, autoencoder
 from latentry.training.trainer import loop
-from latentry.training.trainer.whitening import Whitener
+from latentry.training.trainer.optimiser import Whitener
 
 BRIEF = {"epochs": 1, "clusters": 2}
 
@@ -35,7 +35,7 @@ def test_a_shift_moves_whole_pixels_with_their_colours_and_gaps(colours):
     kind, cells = colours
     torch.manual_seed(0)
     padded = np.pad(pixels_of(kind, cells), ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
-    moved = pixels_of(kind, shifted(kind, cells, 1))
+    moved = pixels_of(kind, random_shift(kind, cells, 1))
     matches = np.array(
         [
             np.isclose(padded[:, down : down + 7, across : across + 9], moved, atol=1e-6, equal_nan=True)
@@ -50,7 +50,7 @@ def test_a_binarised_pixel_is_white_as_often_as_it_is_bright(colours):
     kind, cells = colours
     torch.manual_seed(0)
     first = cells.take(torch.zeros(2000, dtype=torch.long))
-    drawn = pixels_of(kind, binarised(kind, first))
+    drawn = pixels_of(kind, random_binarisation(kind, first))
     assert np.nanmax(abs(drawn - drawn.round())) < 1e-6
     np.testing.assert_allclose(drawn.mean(0), pixels_of(kind, first)[0], atol=0.05)
 
@@ -102,7 +102,7 @@ def test_a_few_colour_images_get_convolutions(fit):
 @pytest.mark.parametrize(("epochs", "latent", "shifts"), [(20, 16, 17), (19, 16, 0), (20, 8, 0)])
 def test_only_a_long_fit_with_room_in_its_codes_shifts_by_default(fit, monkeypatch, epochs, latent, shifts):
     reaches = []
-    monkeypatch.setattr(ae, "shifted", lambda _, cells, reach: reaches.append(reach) or cells)
+    monkeypatch.setattr(ae, "random_shift", lambda _, cells, reach: reaches.append(reach) or cells)
     images = np.random.default_rng(0).integers(256, size=(40, 16, 16), dtype=np.uint8)
     fit(images, "ae", backbone="residual", hidden=[16], latent=latent, epochs=epochs, clusters=2)
     assert reaches == [1] * shifts

@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 from latentry.api.errors import Forbidden, InvalidOption, NotFound
-from latentry.data.readers import load_dataset
-from latentry.models import Store, backbones
+from latentry.data.readers.training_set import load_dataset
+from latentry.models import Store, runtime
 from latentry.models.recipe import Recipe
 from latentry.training import train
 from latentry.training.hub.encoder import HubEncoder
@@ -80,7 +80,7 @@ def test_a_slow_backbone_sees_few_images_and_each_once(folder, digits, tmp_path,
     monkeypatch.setattr(
         HubEncoder, "compute", lambda self, rows: seen.append(len(rows)) or compute(self, rows)
     )
-    monkeypatch.setattr(backbones, "_RATE", 5e5)  # two images a second
+    monkeypatch.setattr(runtime, "_RATE", 5e5)  # two images a second
     copy = shutil.copytree(folder, tmp_path / "copy")
     store, labels = Store(tmp_path / "store"), np.arange(len(digits)) % 2
 

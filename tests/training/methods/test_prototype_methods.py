@@ -14,12 +14,12 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 from latentry.api.errors import TrainingFailed
-from latentry.training.data.examples import Examples, split
+from latentry.training.data.examples import Examples, holdout_split
 from support import samples
 
 
 def training_pixels(model):
-    return model.rows[split(*model.rows.shape)[0]] / 255
+    return model.rows[holdout_split(*model.rows.shape)[0]] / 255
 
 
 def test_kmeans_fills_every_cluster_and_matches_scikit_learns_loss(fit, digits):
@@ -209,7 +209,7 @@ def test_som_separates_the_parties_of_the_house(fit, real_data):
     right = []
     for seed in range(8):  # one split holds out too few members to tell 88% from 92%
         model = fit(votes.sample(frac=1, random_state=seed), "som", label=["party"], clusters=2)
-        kept, held = split(*model.rows.shape)
+        kept, held = holdout_split(*model.rows.shape)
         nodes, democrat = model.codes(), model.labels["party"] == "democrat"
         apart = np.linalg.norm(nodes[held, None] - nodes[kept], axis=2)
         neighbours = apart == apart.min(1, keepdims=True)  # the same node, or the nearest that won a row

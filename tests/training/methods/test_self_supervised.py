@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn.functional import cosine_similarity, normalize
 
 from latentry.api.errors import InvalidInput, InvalidOption
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
 from latentry.training.fitting import fit_network
 from latentry.training.methods import moco, simclr

@@ -6,7 +6,7 @@ import pytest
 import torch
 from sklearn.decomposition import PCA
 
-from latentry.metrics.agreement import cosine
+from latentry.metrics.embeddings import mean_cosine_similarity
 from latentry.training.retrain.novelty import find_novelty
 from support.versions import Version
 
@@ -70,7 +70,10 @@ def test_a_retrained_pca_is_the_new_rows_principal_subspace_with_the_old_codes()
     axes, best = new.method.axes.numpy(), PCA(3).fit(features).components_
     np.testing.assert_allclose(axes @ axes.T, np.eye(3), atol=1e-5)
     assert np.linalg.svd(axes @ best.T)[1].min() > 0.99
-    assert cosine(old.codes(blobs([0, 1, 2], seed=2)), new.codes(blobs([0, 1, 2], seed=2))) > 0.95
+    assert (
+        mean_cosine_similarity(old.codes(blobs([0, 1, 2], seed=2)), new.codes(blobs([0, 1, 2], seed=2)))
+        > 0.95
+    )
 
 
 def test_images_keep_their_codes_and_a_map_its_orientation(digits):
@@ -78,7 +81,7 @@ def test_images_keep_their_codes_and_a_map_its_orientation(digits):
         old = Version(digits[0::3], method, clusters=8, **options)
         new, rows = old.then(digits[1::3]), digits[2::3]
         assert np.mean(old.clusters(rows) == new.clusters(rows)) >= 0.95
-        assert cosine(old.codes(rows), new.codes(rows)) >= 0.98
+        assert mean_cosine_similarity(old.codes(rows), new.codes(rows)) >= 0.98
 
 
 def test_an_encoder_of_large_images_has_room_to_learn_a_new_kind(digits):
@@ -86,8 +89,10 @@ def test_an_encoder_of_large_images_has_room_to_learn_a_new_kind(digits):
     old = Version(images[:500], "simclr", backbone="mlp", hidden=[32], epochs=5, clusters=4)
     unseen, familiar = 255 - images[500:800], images[1300:]
     new = old.then(np.concatenate([images[800:1300], unseen]), epochs=10)
-    assert cosine(old.codes(unseen), new.codes(unseen)) < 0.95
-    assert 0.98 < cosine(old.codes(familiar), new.codes(familiar)) < 0.997, "held, but not frozen"
+    assert mean_cosine_similarity(old.codes(unseen), new.codes(unseen)) < 0.95
+    assert 0.98 < mean_cosine_similarity(old.codes(familiar), new.codes(familiar)) < 0.997, (
+        "held, but not frozen"
+    )
 
 
 def test_a_new_category_moves_no_old_code_before_the_first_step(customers):
@@ -125,7 +130,7 @@ def test_another_number_of_clusters_is_drawn_anew_on_the_old_codes():
     old, rows = Version(blobs([0, 1, 2]), "pca", clusters=2), blobs([0, 1, 2], seed=1)
     new = old.then(rows, clusters=3)
     assert len(set(new.clusters(rows))) == 3
-    assert cosine(old.codes(rows), new.codes(rows)) > 0.98
+    assert mean_cosine_similarity(old.codes(rows), new.codes(rows)) > 0.98
 
 
 @pytest.mark.parametrize("method", ["kmeans", "pca", "som", "ae"])

@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from latentry.data.readers import load_dataset
+from latentry.data.readers.training_set import load_dataset
 from latentry.models import Store
 from latentry.models.recipe import Recipe
 from latentry.training.fitting import fit_network
@@ -49,7 +49,7 @@ def attempt(customers, progress):
         recipe = Recipe(
             method=method, options={"epochs": 20, "batch_size": 128, "clusters": 3, "hidden": [32]}
         )
-        saved = checkpoints.Checkpoints(storage, run)
+        saved = checkpoints.Checkpointer(storage, run)
         return fit_network(load_dataset(customers), recipe, progress, checkpoints=saved)
 
     return attempt
@@ -106,7 +106,7 @@ def test_a_resumed_fit_keeps_early_stoppings_best_weights_and_its_validation_row
     )
 
     def fit(storage):
-        fit_network(dataset, recipe, progress, checkpoints=checkpoints.Checkpoints(storage, "run"))
+        fit_network(dataset, recipe, progress, checkpoints=checkpoints.Checkpointer(storage, "run"))
         return trackers[-1]
 
     unbroken = fit(whole := Storage())

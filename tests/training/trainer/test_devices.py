@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from latentry.training import fitting
-from latentry.training.layers.prototypes import summed
+from latentry.training.layers.prototypes import segment_sum
 from latentry.training.methods import METHODS
 from latentry.training.teacher import Teacher
 from latentry.training.trainer import loop
@@ -79,4 +79,4 @@ def test_so_does_a_fit_on_a_table(accelerator, customers, name):
 def test_sums_of_groups_stay_exact_in_bfloat16():
     with Accelerator(), torch.autocast("cpu", torch.bfloat16):
         ones = torch.ones(1001, 1, device=DEVICE)
-        assert summed(ones, ones[:, 0].long(), 2).tolist() == [[0], [1001]]
+        assert segment_sum(ones, ones[:, 0].long(), 2).tolist() == [[0], [1001]]

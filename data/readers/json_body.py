@@ -16,13 +16,13 @@ import numpy as np
 import orjson
 from simdjson import Array, Object, Parser
 
-from .errors import BadRequest, InvalidInput, TooLarge, quoted
+from ...api.errors import BadRequest, InvalidInput, TooLarge, quoted
 
 # A parser holds the GIL from the first byte to the last, so a long body is parsed in pieces of about this
 # size, and other requests are served between them.
 MAX_ROW_VALUES = 1_000_000
 """The most values that are parsed into Python objects in one go."""
-PIECE_BYTES = 2**19
+JSON_CHUNK_BYTES = 2**19
 _LONG_ROW = 20  # cells, from which looking at each row is quicker than looking at each byte
 
 _OPENING = re.compile(rb'"inputs"\s*:\s*\[([\s\[{"]{0,400})')
@@ -46,7 +46,7 @@ class _CutShort(BadRequest):
     """The fault is at the very end of the text."""
 
 
-class Unparsed(NamedTuple):
+class UnparsedRows(NamedTuple):
     """A piece known to be valid. Its rows stay text until their turn, being far larger as objects."""
 
     text: bytes
@@ -59,7 +59,7 @@ class Unparsed(NamedTuple):
 def read_request(body: bytes) -> dict[str, Any]:
     """The body's fields. `inputs` is a float64 array if it is a regular block of numbers."""
     scanned = None if _opens_with_words(body) else _scan(body)  # or it would only be parsed twice
-    if scanned is None or isinstance(scanned.get("inputs"), Unparsed):
+    if scanned is None or isinstance(scanned.get("inputs"), UnparsedRows):
         return _as_object(parse_json(body))
     return scanned
 
@@ -70,27 +70,29 @@ def _opens_with_words(text: bytes) -> bool:
     return ord('"') in text[start : start + 1024].partition(b"]")[0]
 
 
-def read_request_in_pieces(body: bytes) -> Iterator[dict[str, Any]]:
+def read_request_in_chunks(body: bytes) -> Iterator[dict[str, Any]]:
     """A long body as several short ones: each has some rows as its `inputs`, in order.
 
     A cut is guessed at text that looks like the gap between two rows, such as `],[`. If the piece up to it
     parses once it is closed, the guess was right. If not, a piece twice as long is tried.
     """
-    opening = _OPENING.search(body, 0, PIECE_BYTES)
+    opening = _OPENING.search(body, 0, JSON_CHUNK_BYTES)
     gap = opening and _gap_between_rows(opening[1])
-    view, start, head, reach = memoryview(body), 0, b"", PIECE_BYTES
-    while gap and reach <= 8 * PIECE_BYTES and (cut := gap.search(body, start + reach, start + 16 * reach)):
+    view, start, head, reach = memoryview(body), 0, b"", JSON_CHUNK_BYTES
+    while (
+        gap and reach <= 8 * JSON_CHUNK_BYTES and (cut := gap.search(body, start + reach, start + 16 * reach))
+    ):
         piece = b"".join((head, view[start : cut.start(1)], b"]}"))
         if len(piece) > reach + 2 * MAX_ROW_VALUES:  # its last row alone may be too long
-            refuse_unsplittable(piece, start - len(head))
+            check_value_count(piece, start - len(head))
         fields = _scan(piece)
         if fields and list(fields)[-1] == "inputs":  # or else the list that was closed is a later field's
             yield fields
-            start, head, reach = cut.end(1), _REOPENED, PIECE_BYTES
+            start, head, reach = cut.end(1), _REOPENED, JSON_CHUNK_BYTES
         else:
             reach *= 2
     rest, offset = b"".join((head, view[start:])), start - len(head)
-    refuse_unsplittable(rest, offset)
+    check_value_count(rest, offset)
     yield _scan(rest) or _as_object(parse_json(rest, offset))
 
 
@@ -102,7 +104,7 @@ def has_too_many_values(text: bytes | str) -> bool:
     return max(content.count(b","), content.count(b"[") + content.count(b"{")) > MAX_ROW_VALUES
 
 
-def refuse_unsplittable(text: bytes, offset: int = 0) -> None:
+def check_value_count(text: bytes, offset: int = 0) -> None:
     """Refuse a text with so many values that parsing it in one go would stall every other request."""
     if has_too_many_values(text):
         with suppress(_CutShort):
@@ -126,7 +128,7 @@ def parse_json(text: bytes, offset: int = 0) -> Any:
         if number := _NOT_FINITE.match(
             error.doc, max(error.pos - (error.doc[error.pos - 1 :][:1] == "-"), 0)
         ):
-            place = (not offset and len(text) <= PIECE_BYTES and _first_not_finite(text)) or f"At {at}"
+            place = (not offset and len(text) <= JSON_CHUNK_BYTES and _first_not_finite(text)) or f"At {at}"
             raise InvalidInput(
                 f"{place}: {number[0][:30]} is not a finite number; send one that is, or null for a gap."
             ) from None
@@ -152,13 +154,13 @@ def _gap_between_rows(opening: bytes) -> re.Pattern[bytes] | None:
 
 def _scan(text: bytes) -> dict[str, Any] | None:
     """The fields of a JSON object with a list of `inputs`, or None to leave it to the general parser."""
-    parser = Parser() if len(text) > 4 * PIECE_BYTES else _local.parser  # its buffers never shrink
+    parser = Parser() if len(text) > 4 * JSON_CHUNK_BYTES else _local.parser  # its buffers never shrink
     try:
         document = parser.parse(text)
         if type(document) is not Object or type(rows := document["inputs"]) is not Array:
             return None
         if (inputs := _numbers(rows, text)) is None:
-            inputs = Unparsed(text, len(rows))
+            inputs = UnparsedRows(text, len(rows))
         if len(document) == 1:
             return {"inputs": inputs}
         fields = {key: inputs if key == "inputs" else _plain(document[key]) for key in document}

@@ -12,13 +12,12 @@ import numpy as np
 import orjson
 
 from ..api.errors import BadRequest, InvalidInput, InvalidOption, TooLarge, quoted, suggest
-from ..api.json_body import MAX_ROW_VALUES, parse_json
-from ..api.json_text import dumps
 from ..api.operations import ENCODE, OPERATIONS
-from ..api.tensors import check_shape, dtype_named, read_tensor
-from ..data.result import Result
+from ..api.serialisation import check_shape, dtype_named, dumps, read_tensor
+from ..data.readers.json_body import MAX_ROW_VALUES, parse_json
+from ..data.result import ModelInfo, Result
 from ..data.schema import Schema
-from ..data.writers.arrays import field_array, pictures
+from ..data.writers.arrays import field_array, png_files
 from ..data.writers.json import field_entries
 from ..models.manifest import Manifest
 from .core import Core, is_light
@@ -215,7 +214,7 @@ def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:
     first = results[0]
     schema, form = first.manifest.data_schema, first.rows.form
     if name == "outputs" and schema.kind == "image" and form == "files":
-        elements = [image for result in results for image in pictures(result)]
+        elements = [image for result in results for image in png_files(result)]
     elif name not in first.fields or _travels_as_json(first.manifest, name, as_text):
         elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
     else:
@@ -226,7 +225,7 @@ def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:
     return Output(name, "BYTES", (len(elements),), elements)
 
 
-def _travels_as_json(manifest: Manifest, field: str, as_text: bool) -> bool:
+def _travels_as_json(manifest: ModelInfo, field: str, as_text: bool) -> bool:
     if field == "outputs":
         return as_text or _holds_text(manifest.data_schema)
     if field == "predictions":

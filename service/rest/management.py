@@ -8,12 +8,13 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from ...api.errors import UnsupportedMediaType
-from ...api.names import checked_name
-from ...data.readers import ReadOptions
-from ...jobs import JobPage, JobRequest, JobStatus
-from ...jobs.job_service import PAGE, JobService
+from ...api.names import validate_name
+from ...data.readers.options import ReadOptions
+from ...jobs.job_service import PAGE_SIZE, JobService
 from ...jobs.plans import JobPlan, PlanRequest
-from ...jobs.uploads import received
+from ...jobs.uploads import receive_to_file
+from ...models.store.job import JobStatus
+from ...models.store.job_index import JobPage, JobRequest
 from .disconnects import while_connected
 from .uploads import body_chunks, json_as, json_object
 
@@ -84,7 +85,7 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
             raise UnsupportedMediaType(
                 "Send the file itself as the body, as `curl --data-binary @FILE` does."
             )
-        async with received(body_chunks(request, max_dataset_bytes), max_dataset_bytes) as path:
+        async with receive_to_file(body_chunks(request, max_dataset_bytes), max_dataset_bytes) as path:
             return await while_connected(request, job_service.uploads.add(path))
 
     @router.get("/datasets/{id}", summary="Show a data set's inferred schema", response_model=DatasetInfo)
@@ -132,7 +133,7 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
         """Takes the body of POST /jobs, and reads the file as that job would. It stores nothing."""
         job = await json_as(PlanRequest, request)
         if job.model is not None:
-            checked_name(job.model)
+            validate_name(job.model)
         order = {
             "job": job.model_dump(mode="json", exclude_unset=True),
             "backbones": list(job_service.backbones),
@@ -141,7 +142,7 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
 
     @router.get("/jobs", summary="List jobs, newest first")
     def list_jobs(
-        limit: Annotated[int, Query(ge=1, le=1000, description="The most jobs to list.")] = PAGE,
+        limit: Annotated[int, Query(ge=1, le=1000, description="The most jobs to list.")] = PAGE_SIZE,
         before: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
     ) -> JobPage:
         return job_service.page(limit, before)

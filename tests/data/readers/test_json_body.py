@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentry.api import json_body
 from latentry.api.errors import BadRequest, InvalidInput, TooLarge
-from latentry.api.json_body import Unparsed, read_request, read_request_in_pieces
+from latentry.data.readers import json_body
+from latentry.data.readers.json_body import UnparsedRows, read_request, read_request_in_chunks
 
 numbers = st.integers(-(2**40), 2**40) | st.floats(allow_nan=False, allow_infinity=False)
 awkward_text = st.text('[]{},"\\: a', max_size=8)
@@ -31,7 +31,7 @@ def blocks(draw):
 def as_rows(inputs):
     return (
         inputs.parse()
-        if isinstance(inputs, Unparsed)
+        if isinstance(inputs, UnparsedRows)
         else inputs.tolist()
         if isinstance(inputs, np.ndarray)
         else inputs
@@ -82,8 +82,8 @@ def test_rows_that_only_flatten_to_a_block_stay_as_they_came(rows):
 def test_pieces_add_up_to_the_whole_body(rows, beside, options_first, indent):
     document = {**beside, "inputs": rows} if options_first else {"inputs": rows, **beside}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_body, "PIECE_BYTES", 32)
-        pieces = list(read_request_in_pieces(json.dumps(document, indent=indent).encode()))
+        patch.setattr(json_body, "JSON_CHUNK_BYTES", 32)
+        pieces = list(read_request_in_chunks(json.dumps(document, indent=indent).encode()))
     assert same([row for piece in pieces for row in as_rows(piece.pop("inputs"))], rows)
     assert {key: value for piece in pieces for key, value in piece.items()} == beside
 
@@ -91,7 +91,7 @@ def test_pieces_add_up_to_the_whole_body(rows, beside, options_first, indent):
 @pytest.mark.parametrize("row", [[0.5] * 50, [[1] * 7] * 7, {"a": "},{", "b": 1}, "QUJD" * 20])
 def test_a_long_body_is_cut_into_short_pieces(row):
     body = json.dumps({"inputs": [row] * (6_000_000 // len(json.dumps(row)))}).encode()
-    assert len(list(read_request_in_pieces(body))) >= 3
+    assert len(list(read_request_in_chunks(body))) >= 3
 
 
 @given(st.data())
@@ -106,9 +106,9 @@ def test_a_cut_or_damaged_body_is_read_as_the_reference_reads_it(data):
     except ValueError:
         expected = None
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_body, "PIECE_BYTES", 16)
+        patch.setattr(json_body, "JSON_CHUNK_BYTES", 16)
         try:
-            pieces = list(read_request_in_pieces(bytes(body)))
+            pieces = list(read_request_in_chunks(bytes(body)))
         except BadRequest:
             assert expected is None
         else:
@@ -128,12 +128,12 @@ def test_a_fault_deep_in_a_long_body_is_named_by_its_place_in_the_whole():
         b'{"inputs": [' + b"[1, 2, 3]," * 300_000 + b"[1, x, 3]," + b"[1, 2, 3]," * 900_000 + b"[1, 2, 3]]}"
     )
     with pytest.raises(BadRequest, match=f"character {body.index(b'x') + 1},"):
-        list(read_request_in_pieces(body))
+        list(read_request_in_chunks(body))
 
 
 def test_one_endless_row_is_refused_unparsed():
     with pytest.raises(TooLarge):
-        list(read_request_in_pieces(b'{"inputs": [[' + b"0," * 3_000_000 + b"0]]}"))
+        list(read_request_in_chunks(b'{"inputs": [[' + b"0," * 3_000_000 + b"0]]}"))
 
 
 def test_a_byte_order_mark_and_a_huge_integer_are_read():

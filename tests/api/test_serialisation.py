@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from latentry.api.errors import BadRequest
-from latentry.api.tensors import npy_header, read_npy
+from latentry.api.serialisation import npy_header, read_npy
 from support.samples import npy
 
 real_dtypes = arrays.floating_dtypes() | arrays.integer_dtypes() | arrays.unsigned_integer_dtypes()
