@@ -1,4 +1,4 @@
-"""The Python client's rows a second on large inputs, beside raw binary posts in the same run.
+"""The Python client's rows a second on large inputs, against raw binary posts in the same run.
 
 python -m benchmarks.client [--seconds S] [--store FOLDER]
 

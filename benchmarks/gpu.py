@@ -1,4 +1,4 @@
-"""python -m benchmarks.gpu: the CUDA paths beside the CPU's, for speed and for agreement.
+"""python -m benchmarks.gpu: the CUDA paths against the CPU's, for speed and for agreement.
 
 It needs the gpu extra and a GPU. `--device cpu` runs the same steps with the CPU on both sides.
 """
@@ -46,6 +46,13 @@ def _difference(left: dict[str, np.ndarray], right: dict[str, np.ndarray]) -> fl
     )
 
 
+def _speed(models: list[Model], operation: Operation, rows: np.ndarray) -> str:
+    """The first model's speed over the second's, and its rows a second."""
+    calls = (partial(_run_operation, model, operation, rows) for model in models)
+    on_device, on_cpu = (min(timeit.repeat(call, number=1, repeat=3)) for call in calls)
+    return f"{on_cpu / on_device:.2f}x, {len(rows) / on_device:,.0f} rows/s"
+
+
 def main() -> int:
     """Train on the device, and compare each operation's results and speed with the CPU's."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -66,18 +73,9 @@ def main() -> int:
         for name, (*_, make_rows) in _CASES.items():
             models = [store.load(name, device=each) for each in (device, "cpu")]
             for operation in map(OPERATIONS.__getitem__, models[0].manifest.operations):
-                difference = _difference(
-                    *(_run_operation(model, operation, make_rows(2000, seed=1)) for model in models)
-                )
-                speeds = []
-                for rows in map(make_rows, _BATCHES):
-                    ours, cpus = (
-                        min(
-                            timeit.repeat(partial(_run_operation, model, operation, rows), number=1, repeat=3)
-                        )
-                        for model in models
-                    )
-                    speeds.append(f"{cpus / ours:.2f}x, {len(rows) / ours:,.0f} rows/s")
+                rows = make_rows(2000, seed=1)
+                difference = _difference(*(_run_operation(model, operation, rows) for model in models))
+                speeds = (_speed(models, operation, make_rows(size)) for size in _BATCHES)
                 print_row(name, operation.name, targets.at_most(difference, TOLERANCE, ".1e"), *speeds)
 
         request = HttpRequest("/encode?model=conv", orjson.dumps({"inputs": images(1).tolist()}))

@@ -19,7 +19,8 @@ from .processes import on_core, require_program
 
 API_KEY = "benchmark-key"
 JSON, NPY, ARROW = "application/json", "application/x-npy", "application/vnd.apache.arrow.stream"
-GRPC_METADATA = [("authorization", f"Bearer {API_KEY}")]
+_BEARER = f"Bearer {API_KEY}"
+GRPC_METADATA = [("authorization", _BEARER)]
 
 _WRK_SCRIPT = """
 wrk.method = "POST"
@@ -35,7 +36,7 @@ end
 
 @dataclass(frozen=True)
 class LoadResult:
-    """The throughput and latency of one spell of load."""
+    """The throughput and latency of one run of load."""
 
     rate: float  # requests a second
     p50: float  # seconds
@@ -54,11 +55,7 @@ class HttpRequest:
     @property
     def headers(self) -> dict[str, str]:
         """The request's media types, and the benchmarks' key."""
-        return {
-            "Content-Type": self.content_type,
-            "Accept": self.accept,
-            "Authorization": f"Bearer {API_KEY}",
-        }
+        return {"Content-Type": self.content_type, "Accept": self.accept, "Authorization": _BEARER}
 
     def send(self, address: str) -> bytes:
         """Send the request once, and return the reply's body."""
@@ -75,9 +72,8 @@ class HttpRequest:
             script.write_text(_WRK_SCRIPT % body)
             flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"--script={script}"]
             flags += [f"--header={name}: {value}" for name, value in self.headers.items()]
-            report = json.loads(
-                _run_on_load_core("wrk", *flags, f"http://{address}{self.path}").splitlines()[-1]
-            )
+            output = _run_on_load_core("wrk", *flags, f"http://{address}{self.path}")
+        report = json.loads(output.splitlines()[-1])
         if report["failed"] or not report["count"]:
             raise RuntimeError(f"Requests to {self.path} failed: {report}")
         return LoadResult(report["count"] / report["us"] * 1e6, report["p50"] / 1e6, report["p99"] / 1e6)
@@ -106,11 +102,7 @@ class GrpcRequest:
             body, log = Path(folder, "body"), Path(folder, "log")
             body.write_bytes((struct.pack(">BI", 0, len(self.message)) + self.message) * self.per_call)
             flags = ["-c1", f"-m{connections}", f"-D{seconds}", f"--data={body}", f"--log-file={log}"]
-            for header in (
-                "content-type: application/grpc",
-                "te: trailers",
-                f"authorization: Bearer {API_KEY}",
-            ):
+            for header in ("content-type: application/grpc", "te: trailers", f"authorization: {_BEARER}"):
                 flags.append(f"--header={header}")
             report = _run_on_load_core("h2load", *flags, f"http://{address}{self.path}")
             latencies = np.loadtxt(log, usecols=2, ndmin=1) / 1e6
@@ -118,9 +110,8 @@ class GrpcRequest:
         received = int(re.findall(r"\((\d+)\) data", report)[0])
         if received < len(latencies) * reply_bytes:
             raise RuntimeError(f"Calls to {self.path} failed:\n{report}")
-        return LoadResult(
-            received / reply_bytes * self.per_call / seconds, *np.percentile(latencies, [50, 99])
-        )
+        rate = received / reply_bytes * self.per_call / seconds
+        return LoadResult(rate, *np.percentile(latencies, [50, 99]))
 
 
 def post(

@@ -34,7 +34,7 @@ class Deployment:
         self, folder: Path, cleanup: ExitStack, lease: float, prefix: Sequence[str], env: Mapping[str, str]
     ) -> None:
         self.store = Store(folder / "store")
-        self.http = cleanup.enter_context(httpx.Client(timeout=_TIMEOUT_SECONDS, trust_env=False))
+        self.http = cleanup.enter_context(httpx.Client(timeout=120, trust_env=False))
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.folder, self._cleanup, self._prefix = folder, cleanup, prefix
         self._env = ENVIRONMENT | {
@@ -100,7 +100,8 @@ class Deployment:
         self.store = Store("s3://bucket")
 
     def _post(self, path: str, **body: Any) -> str:
-        return self.http.post(self.url + path, **body).raise_for_status().json()["id"]
+        reply = httpx.post(self.url + path, **body, timeout=_TIMEOUT_SECONDS, trust_env=False)
+        return reply.raise_for_status().json()["id"]
 
     def _spawn(self, *command: str) -> subprocess.Popen[bytes]:
         quiet = subprocess.DEVNULL

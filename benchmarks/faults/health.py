@@ -46,11 +46,8 @@ class _Service:
         seconds = time.monotonic() - began
         state = f"{'ready' if ready else 'not ready'}, {broken} broken"
         measured = f"{state}, after {seconds:.1f} s" if agreed else f"never {state}"
-        return (
-            case,
-            measured,
-            agreed and seconds <= _TARGET_SECONDS and (not answers or self.answers(*answers)),
-        )
+        passed = agreed and seconds <= _TARGET_SECONDS and (not answers or self.answers(*answers))
+        return case, measured, passed
 
     def _all_report(self, ready: bool, broken: int) -> bool:
         get = self._http.get

@@ -9,7 +9,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import NearestNeighbors
 
 from latentry.metrics.predictions import roc_auc
-from latentry.reports import trials
+from latentry.reports import checks
 
 from ..processes import peer_python, run_command
 from .metric import Metric, mean_of_runs
@@ -42,7 +42,7 @@ def rate(splits: Splits) -> Iterator[Metric]:
     """The share of test rows that score over the threshold of 1.0."""
     for name in ("mixed", "diabetes", "breast cancer", "wine", "adult"):
         runs = list(splits.of(name, rows=300 if name == "mixed" else None))
-        shares = [np.mean(trials.scores(split.engine, split.test) > 1) for split in runs]
+        shares = [np.mean(checks.anomaly_scores(split.engine, split.test) > 1) for split in runs]
         baselines = {"least": min(shares), "most": max(shares)}
         title = f"{name}, {len(runs[0].training):,} rows"
         yield Metric("Fresh rows over 1.0", title, float(np.mean(shares)), baselines, 0.003, 0.03, ".1%")
@@ -52,14 +52,14 @@ def explain(splits: Splits) -> Iterator[Metric]:
     """How often a corrupted column has the largest of `column_errors`."""
     for name in ("penguins", "wine", "satellite"):
         shares = [
-            trials.faults_named(run.engine, run.space, run.normal, run.random()) for run in splits.of(name)
+            checks.fault_accuracy(run.engine, run.space, run.normal, run.random()) for run in splits.of(name)
         ]
         yield Metric("Faulty column named", name, float(np.mean(shares)), min=0.9, spec=".1%")
 
 
 def _planted_case(split: Split) -> Case:
     """The normal test rows, followed by a copy with each column shuffled."""
-    rows = np.vstack([split.normal, trials.mismatched(split.normal, split.random())])
+    rows = np.vstack([split.normal, split.random().permuted(split.normal, axis=0)])
     return split, rows, np.arange(len(rows)) >= len(split.normal)
 
 
@@ -68,7 +68,7 @@ def _aucs(cases: list[Case]) -> dict[str, float]:
     for (split, rows, is_anomaly), pyod in zip(cases, _pyod_scores(cases), strict=True):
         training, scored = split.peer_features(split.training), split.peer_features(rows)
         scores = {
-            "ours": trials.scores(split.engine, rows),
+            "ours": checks.anomaly_scores(split.engine, rows),
             FOREST: -IsolationForest(random_state=split.seed).fit(training).score_samples(scored),
             "5-NN": NearestNeighbors(n_neighbors=5).fit(training).kneighbors(scored)[0][:, -1],
             "PyOD AutoEncoder": pyod,

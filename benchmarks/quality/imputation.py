@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
-from latentry.reports import trials
+from latentry.metrics.tables import imputation_errors
+from latentry.reports import checks
 
 from .metric import Metric, mean_of_runs
 from .splits import Split, Splits
@@ -27,8 +28,8 @@ def filling(splits: Splits) -> Iterator[Metric]:
 
 def _errors(split: Split) -> dict[str, float]:
     space, rows = split.space, np.resize(split.test, (_ROWS, split.test.shape[1]))
-    masked, numbers = trials.holed(rows, split.random()), space.is_number
-    imputations = {"ours": trials.filled(split.engine, masked)}
+    masked, numbers = checks.mask_cells(rows, split.random()), space.is_number
+    imputations = {"ours": checks.denoise(split.engine, masked)}
     for peer in (KNNImputer(), IterativeImputer(random_state=split.seed)):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             peer.fit(split.peer_features(split.training, gaps=True))
@@ -36,6 +37,6 @@ def _errors(split: Split) -> dict[str, float]:
         imputations[type(peer).__name__] = imputed = masked.copy()
         imputed[:, numbers] = standardised * space.spread[numbers] + space.centre[numbers]
     return {
-        name: trials.filling_errors(space, rows, masked, imputed)["number_error"]
+        name: imputation_errors(space, rows, masked, imputed)["number_error"]
         for name, imputed in imputations.items()
     }

@@ -6,8 +6,13 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from latentry.api.operations import GenerateOptions
-from latentry.metrics.samples import memorisation_scores
-from latentry.reports import sample_quality
+from latentry.metrics.samples import (
+    column_distances,
+    correlation_distance,
+    downstream_auc,
+    memorisation_scores,
+)
+from latentry.reports import checks
 
 from .metric import Metric, mean_of_runs
 from .splits import Split, Splits, load_table
@@ -41,7 +46,7 @@ def samples(splits: Splits) -> Iterator[Metric]:
 def _measures(split: Split, target: str) -> dict[str, float]:
     """Each measure of the synthetic rows, and with the prefix "real " the same of real rows."""
     schema, space = split.engine.schema, split.space
-    generated = sample_quality.drawn(split.engine, max(5000, len(split.training)), split.seed)
+    generated = checks.generate(split.engine, count=max(5000, len(split.training)), seed=split.seed)
     scores: dict = memorisation_scores(schema, split.training, generated, split.test)
     at = schema.names.index(target)
 
@@ -54,9 +59,9 @@ def _measures(split: Split, target: str) -> dict[str, float]:
         ("real ", split.training, split.test),
     ):
         measures = {
-            "auc": sample_quality.learned_auc(with_classes(training), with_classes(split.test), at),
-            "Worst column's gap": sample_quality.column_gaps(space, split.training, compared).max(),
-            "Correlation gap": sample_quality.correlation_gap(space, split.training, compared),
+            "auc": downstream_auc(with_classes(training), with_classes(split.test), at),
+            "Worst column's gap": column_distances(space, split.training, compared).max(),
+            "Correlation gap": correlation_distance(space, split.training, compared),
             "values": sum(len(np.unique(codes[codes >= 0])) for codes in space.categories(training).T),
         }
         if "capital-gain" in schema.names:

@@ -12,7 +12,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, make_blobs
 from latentry.metrics.tables import TableScaler
 from latentry.models import Store
 from latentry.models.engine import Engine
-from latentry.reports.trials import HIDDEN_SHARE
+from latentry.reports.checks import MASKED_SHARE
 from latentry.training import train
 from latentry.training.progress import Silence
 
@@ -112,7 +112,7 @@ class Splits:
             cut = rows or round(0.7 * len(frame))
             training = frame[:cut]
             if gaps:
-                training = training.mask(np.random.default_rng(seed).random(training.shape) < HIDDEN_SHARE)
+                training = training.mask(np.random.default_rng(seed).random(training.shape) < MASKED_SHARE)
             model = "-".join(map(str, [*name.split(), cut, gaps, *options.values(), seed])).lower()
             if not self.store.versions(model):
                 train(training, model, store=self.store, seed=seed, progress=Silence(), **options)

@@ -36,9 +36,11 @@ def som(runner: Runner) -> Iterator[Result]:
     theirs, their_prototypes = _fit_peer(runner, "xpysom", data, python=python)
     ours, model = runner.fit_ours(data, "som", grid="20x20")
     our_prototypes = model.generate(codes=_NODES).outputs.reshape(len(_NODES), -1) / 255
-    own, other = errors(our_prototypes), errors(their_prototypes)
-    quality = f"quantisation {own[0]:.3f} / {other[0]:.3f}, topographic {own[1]:.3f} / {other[1]:.3f}"
-    matches = own[0] <= 1.01 * other[0] and own[1] <= other[1] + 0.02
+    our_error, our_topographic = errors(our_prototypes)
+    their_error, their_topographic = errors(their_prototypes)
+    quality = f"quantisation {our_error:.3f} / {their_error:.3f}"
+    quality += f", topographic {our_topographic:.3f} / {their_topographic:.3f}"
+    matches = our_error <= 1.01 * their_error and our_topographic <= their_topographic + 0.02
     yield Result("`som`", "XPySom, 10 epochs", ours, theirs, quality, matches, min_ratio=8)
 
 
@@ -101,8 +103,9 @@ def sparse_coding(runner: Runner) -> Iterator[Result]:
         return objective(rows, lasso(rows, atoms, iterations), atoms)
 
     theirs, their_atoms = _fit_peer(runner, "dictionary", data, alpha)
-    own, other = objective(test_rows, model.encode(test), atoms), lasso_objective(test_rows, their_atoms)
-    quality, matches = f"objective {own:.4f} / {other:.4f}", own <= 1.01 * other
+    our_score = objective(test_rows, model.encode(test), atoms)
+    their_score = lasso_objective(test_rows, their_atoms)
+    quality, matches = f"objective {our_score:.4f} / {their_score:.4f}", our_score <= 1.01 * their_score
     yield Result("`sparse-coding`, fit", "scikit-learn", ours, theirs, quality, matches, 2, training.size)
 
     # The peer gets our atoms, and the fewest iterations that come within 1% of its own best.
@@ -110,8 +113,9 @@ def sparse_coding(runner: Runner) -> Iterator[Result]:
     iterations = stopping_point(their_curve, _LASSO_ITERATIONS, goal=1.01 * their_curve())
     encoders = partial(model.encode, test), partial(lasso, test_rows, atoms, iterations)
     ours, theirs = (Cost(min(timeit.repeat(encode, number=1, repeat=3))) for encode in encoders)
-    quality = f"objective {own:.4f} / {lasso_objective(test_rows, atoms, iterations):.4f}"
-    peer, matches = f"scikit-learn, {iterations} iterations", own <= 1.01 * lasso_objective(test_rows, atoms)
+    quality = f"objective {our_score:.4f} / {lasso_objective(test_rows, atoms, iterations):.4f}"
+    peer = f"scikit-learn, {iterations} iterations"
+    matches = our_score <= 1.01 * lasso_objective(test_rows, atoms)
     yield Result("`sparse-coding`, encode 10,000", peer, ours, theirs, quality, matches, min_ratio=5)
 
 
