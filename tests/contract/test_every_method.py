@@ -47,6 +47,7 @@ BRIEF, ON_IMAGES = {"epochs": 20, "batch_size": 128}, {"clusters": 8}
 
 
 def data_of(kind):
+    """Training rows of this kind, and 12 fresh ones."""
     if kind == "table":
         return samples.customers().drop(columns="region"), samples.customers(12, seed=1)[
             samples.CUSTOMER_COLUMNS
@@ -57,6 +58,7 @@ def data_of(kind):
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
+    """A store, and a service on it."""
     store = Store(tmp_path_factory.mktemp("contract") / "store")
     with running_service(store.objects.location) as service:
         yield store, service
@@ -76,6 +78,7 @@ def labelled(kind, folder):
 
 
 def trained(store, method, kind):
+    """Train `method` on this kind of data unless that is done, and return the model's name."""
     name, entry = f"{method}-{kind}", METHODS[method]
     if not store.versions(name):
         wanted = BRIEF | (ON_IMAGES if kind == "image" else {})
@@ -89,7 +92,7 @@ def trained(store, method, kind):
             options["source"] = tiny_backbone(Path(store.objects.location).with_name("backbone"))
         if method == "distill":
             options |= {"generated": 2000, "epochs": 10, "clusters": "auto"}
-        if method == "gan":  # a game takes longer to settle
+        if method == "gan":  # adversarial training converges more slowly
             options["epochs"] = 40
         if method == "lupi":
             options["privileged"] = "hint"
@@ -100,6 +103,7 @@ def trained(store, method, kind):
 
 @pytest.fixture(scope="module", params=CASES)
 def case(request, shop, tmp_path_factory):
+    """One method's model on one kind of data, with fresh rows and the service."""
     (method, kind), (store, service) = request.param, shop
     name, (training, fresh) = trained(store, method, kind), data_of(kind)
     if kind == "table":
@@ -114,6 +118,7 @@ def case(request, shop, tmp_path_factory):
 
 
 def over_rest(case, operation, rows, options):
+    """The operation's reply over REST."""
     body = (
         options if rows is None else {"inputs": rows if isinstance(rows, list) else rows.tolist(), **options}
     )
@@ -121,12 +126,14 @@ def over_rest(case, operation, rows, options):
 
 
 def over_grpc(case, operation, rows, options):
+    """The operation's reply over gRPC."""
     return messages.fields(
         getattr(case.service.grpc, operation.capitalize())(messages.request(case.name, rows, **options))
     )
 
 
 def over_cli(case, operation, rows, options):
+    """The operation's reply from the command line."""
     output = case.file.with_name("reply.json")
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
     data = [] if rows is None else [str(case.file)]
@@ -150,6 +157,7 @@ def numbers(case, field, entries):
 
 
 def flattened(field, entries, targets):
+    """A predictor's JSON entries as an array: class indices or probabilities."""
     (target,) = targets
     cells = [entry[target.column] for entry in entries]
     if field == "predictions":
@@ -158,11 +166,13 @@ def flattened(field, entries, targets):
 
 
 def need(case, operation):
+    """Skip the test unless the model has this operation."""
     if operation not in case.model.manifest.operations:
         pytest.skip(f"it does not {operation}")
 
 
 def assert_same(case, actual, expected, tolerance):
+    """Assert that two replies have the same fields, with close values."""
     fields = expected.keys() - {"model", "version", "warnings"}
     assert fields and fields == actual.keys() - {"model", "version", "warnings"}
     for field in fields:

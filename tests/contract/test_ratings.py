@@ -52,26 +52,31 @@ def case(request, tmp_path_factory):
 
 
 def post(case, operation, **request):
+    """POST an operation to the ratings model."""
     return case.service.http.post(f"/{operation}?model=films@1", **request)
 
 
 def over_rest(case, operation, options):
+    """The operation's reply over REST."""
     rows = {} if operation == "generate" else {"inputs": ROWS}
     return post(case, operation, json=rows | options).raise_for_status().json()
 
 
 def over_grpc(case, operation, options):
+    """The operation's reply over gRPC."""
     request = messages.request("films@1", None if operation == "generate" else ROWS, **options)
     return messages.fields(getattr(case.service.grpc, operation.capitalize())(request))
 
 
 def over_client(case, operation, options):
+    """The operation's reply through the Python client."""
     with Client(case.service.url) as client:
         inputs = None if operation == "generate" else case.file
         return client.model("films@1").call(OPERATIONS[operation], inputs, **options)
 
 
 def over_cli(case, operation, options, output="reply.json"):
+    """The operation's reply from the command line."""
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
     data, output = [] if operation == "generate" else [str(case.file)], case.file.with_name(output)
     assert (
@@ -82,12 +87,14 @@ def over_cli(case, operation, options, output="reply.json"):
 
 
 def numbers(case, entries):
+    """A reply field as an array, with a column for each item if its entries are objects."""
     if isinstance(entries[0], dict):
         return pd.DataFrame(entries)[case.model.schema.items].to_numpy(float)
     return np.asarray(entries, float)
 
 
 def assert_same(case, actual, expected, rows=slice(None)):
+    """Assert that a reply has the fields of `expected`, and the values of its `rows`."""
     fields = expected.keys() - {"model", "version", "warnings"}
     assert fields and fields == actual.keys() - {"model", "version", "warnings", "userId"}
     for field in fields:

@@ -20,6 +20,7 @@ KINDS = np.array(["b", "c", "d", "a"])  # the late one sorts first, and must sti
 
 
 def table(groups, count, seed):
+    """Rows from these `groups`, each of which has its own place and category."""
     random = np.random.default_rng(seed)
     group = random.choice(groups, count)
     frame = pd.DataFrame(PLACES[group] + random.normal(size=(count, 6))).add_prefix("x")
@@ -81,6 +82,7 @@ def versions(request):
 
 
 def need_a_decoder(versions):
+    """Skip the test unless the method decodes."""
     if not versions[0].method.decodes:
         pytest.skip("it has no decoder")
 

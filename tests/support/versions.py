@@ -10,6 +10,8 @@ from latentry.training.retrain.reference import Parent
 
 
 class Version:
+    """A fitted network, optionally retrained from `old` or made from the model given as `teacher`."""
+
     def __init__(self, data, method, old=None, teacher=None, label=(), **options):
         options = (old.method.options.model_dump() if old else {}) | options
         self.label = label = (
@@ -24,19 +26,25 @@ class Version:
         self.name, self.schema, self.method = method, dataset.schema, self.fit.network.method
 
     def then(self, data, **options):
+        """Retrain on `data`."""
         return Version(data, self.name, self, **options)
 
     def ask(self, graph, field, rows):
+        """One output of a graph, for rows in the user's form."""
         return self.fit.network.run(graph, {"inputs": self.schema.encode(rows).values})[field]
 
     def clusters(self, rows):
+        """The rows' cluster numbers."""
         return self.ask("cluster", "clusters", rows)
 
     def codes(self, rows):
+        """The rows' codes."""
         return self.ask("encode", "codes", rows)
 
     def decode(self, codes):
+        """The encoded rows that `codes` stand for."""
         return self.fit.network.run("decode", {"codes": codes})["outputs"]
 
     def frame(self, outputs):
+        """Encoded rows as a data frame."""
         return pd.DataFrame(self.schema.to_json(outputs, "objects"))

@@ -11,6 +11,8 @@ from latentry.training.fitting import fit_network
 
 
 class Recorder:
+    """Progress that keeps its notes and updates."""
+
     def __init__(self):
         self.notes, self.updates = [], []
 
@@ -30,12 +32,15 @@ class Fitted:
         self.held_out, self.metrics = fit.held_out, fit.metrics
 
     def run(self, graph, rows=None):
+        """A graph's outputs for `rows`, by default all the data."""
         return self.network.run(graph, {"inputs": self.rows if rows is None else rows})
 
     def codes(self, rows=None):
+        """The codes of `rows`, by default all the data."""
         return self.run("encode", rows)["codes"]
 
     def generate(self, count, condition=-1):
+        """Seeded samples, of the class `condition` if one is given."""
         shape = self.network.layouts()["generate"]["noise"][1]
         noise = np.random.default_rng(0).standard_normal((count, *shape))
         return self.network.run("generate", {"noise": noise, "condition": np.full(count, condition)})[
@@ -45,11 +50,14 @@ class Fitted:
 
 @pytest.fixture
 def progress():
+    """A new `Recorder`."""
     return Recorder()
 
 
 @pytest.fixture(scope="session")
 def fit():
+    """A function that fits a method on data, and returns a `Fitted`."""
+
     def fit(data, method, *, seed=0, label=(), source=None, time_limit=None, **options):
         recipe = Recipe(method=method, options=options, seed=seed, label=list(label), time_limit=time_limit)
         dataset = load_dataset(data, recipe)

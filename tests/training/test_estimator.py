@@ -1,3 +1,5 @@
+"""`Encoder` as a scikit-learn transformer."""
+
 import pickle
 
 import numpy as np
@@ -36,6 +38,7 @@ def test_scikit_learns_checks_of_names_and_frames(check):
 
 @pytest.fixture(scope="module")
 def frame():
+    """200 customers, with an index that does not start at 0."""
     return samples.customers(200).set_axis(range(900, 1100))
 
 

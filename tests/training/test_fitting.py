@@ -1,4 +1,4 @@
-"""The loop's promises, which hold for every method."""
+"""What `fit_network` promises for every method: seeds, awkward data, and refusals."""
 
 import numpy as np
 import pandas as pd

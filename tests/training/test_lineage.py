@@ -25,6 +25,7 @@ STUDENT = {"method": "distill", "generated": 700, "epochs": 30, "learning_rate":
 
 @pytest.fixture
 def store(tmp_path, base):
+    """A store of its own, with a copy of the model `base`."""
     store = Store(tmp_path / "store")
     copy_version(base, "base", store)
     return store
@@ -32,6 +33,7 @@ def store(tmp_path, base):
 
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
+    """A store with a small simclr model named `base`."""
     store = Store(tmp_path_factory.mktemp("base"))
     train(
         ROWS,
@@ -91,6 +93,8 @@ def test_a_job_that_died_after_storing_its_teacher_distils_that_teacher(store, i
 
     def attempt(seed, on_publish):
         class Watching(Silence):
+            """Progress that calls `on_publish` before each publication."""
+
             def update(self, stage, *_):
                 if stage == "publish":
                     on_publish()

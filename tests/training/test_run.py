@@ -28,6 +28,7 @@ from support.stores import republish
 
 @pytest.fixture(scope="module")
 def first(customers, tmp_path_factory):
+    """A store's folder with the autoencoder shop@1 in it, and the outcome of its training."""
     folder = tmp_path_factory.mktemp("store")
     options = {"latent": 3, "epochs": 40, "condition": "group"}
     return folder, train(customers, name="shop", method="ae", store=folder, label="group", **options)
@@ -46,12 +47,14 @@ def republished(store, recipe=None, **changes):
 
 
 def infer(store, model, graph, rows):
+    """All the outputs of a stored model's graph."""
     engine = Engine(store, store.manifest(model), Runtime("cpu"))
     return engine.infer(graph, [tensor.name for tensor in engine.manifest.graphs[graph].outputs], rows)
 
 
 @pytest.fixture
 def rows(store, customers):
+    """The customers, encoded by the schema of shop@1."""
     manifest = store.manifest("shop@1")
     return load_dataset(customers, schema=manifest.data_schema).values
 

@@ -52,19 +52,14 @@ class Geometry(NamedTuple):
 class Preprocessor(nn.Module):
     """Applies a `Geometry` to images of one size, and gives the same pixels as Pillow."""
 
-    down: Tensor  # (cropped height, height)
-    across: Tensor  # (width, cropped width)
-    gain: Tensor
-    offset: Tensor
-
     def __init__(self, geometry: Geometry, height: int, width: int) -> None:
         super().__init__()
         sides = zip((height, width), geometry.resized, geometry.cropped, strict=True)
         down, across = (_resampling_matrix(*lengths, geometry.resample) for lengths in sides)
-        self.register_buffer("down", down)
-        self.register_buffer("across", across.T.contiguous())
-        self.register_buffer("gain", torch.tensor(geometry.gain)[:, None, None])
-        self.register_buffer("offset", torch.tensor(geometry.offset)[:, None, None])
+        self.down = nn.Buffer(down)  # (cropped height, height)
+        self.across = nn.Buffer(across.T.contiguous())  # (width, cropped width)
+        self.gain = nn.Buffer(torch.tensor(geometry.gain)[:, None, None])
+        self.offset = nn.Buffer(torch.tensor(geometry.offset)[:, None, None])
 
     def forward(self, pixels: Tensor) -> Tensor:
         """`(rows, 1 or 3, H, W)` from 0 to 255, to `(rows, 3, *cropped)`."""

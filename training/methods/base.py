@@ -16,6 +16,7 @@ from ..features.codes import encode_along_chain, root_kind
 from ..latent_model import LatentModel, ModelContext
 from ..layers.backbones import Activation, Backbone
 from ..layers.prototypes import choose_cluster_count, count_distinct, kmeans
+from ..layers.targets import Readout
 from ..options import EncoderDecoderOptions, GenerativeOptions, MethodOptions, default_latent
 from ..retrain.novel_clusters import find_novel_clusters
 from ..retrain.reference import ReferenceSet
@@ -133,6 +134,7 @@ class NeuralMethod(Method):
     small: ClassVar[bool] = False  # its layers have half the usual widths
     encoder: nn.Sequential
     decoder: nn.Sequential
+    head: Readout  # from codes to scores, in a method that predicts labels
 
     def __init__(self, options: Any, context: ModelContext) -> None:
         super().__init__(options, context)
@@ -152,6 +154,9 @@ class NeuralMethod(Method):
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.decoder(codes)
+
+    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
+        return self.head(codes)
 
     def reconstruction_loss(self, codes: Tensor, cells: Cells) -> Tensor:
         """The mean loss of decoding `codes` to `cells`."""

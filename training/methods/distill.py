@@ -61,10 +61,6 @@ class Distill(NeuralMethod):
     uses_source = "as teacher"
     uses_labels = "optional"
     small = True
-    code_mean: Tensor
-    code_scale: Tensor
-    distance_scale: Tensor  # empty in a surrogate, whose clusters are found as any encoder's are
-    last_node: Tensor  # a map's last row and column; empty if the teacher is no map
 
     def __init__(self, options: DistillOptions, context: ModelContext) -> None:
         super().__init__(options, context)
@@ -82,10 +78,12 @@ class Distill(NeuralMethod):
             self.decoder = self.backbone.decoder(self.code_size)
         cleans = options.decoder and not self.kind.shape
         self.to_cleaning = nn.Linear(hidden, self.kind.width) if cleans else None
-        self.register_buffer("code_mean", torch.zeros(()))
-        self.register_buffer("code_scale", torch.ones(()))
-        self.register_buffer("distance_scale", torch.empty(0))
-        self.register_buffer("last_node", torch.empty(0))
+        self.code_mean = nn.Buffer(torch.zeros(()))
+        self.code_scale = nn.Buffer(torch.ones(()))
+        # Empty in a surrogate, whose clusters are found as any encoder's are.
+        self.distance_scale = nn.Buffer(torch.empty(0))
+        # A map's last row and column; empty if the teacher is no map.
+        self.last_node = nn.Buffer(torch.empty(0))
 
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ..data.examples import Examples
@@ -38,16 +38,14 @@ class FewShot(SourceEncoderMethod):
     needs_source = True
     uses_labels = "always"
     is_few_shot = True
-    origin: Tensor  # (code_size,)
-    prototypes: Tensor  # (classes of each target in turn, code_size)
-    sharpness: Tensor  # the inverse temperature
 
     def __init__(self, options: FewShotOptions, context: ModelContext) -> None:
         super().__init__(options, context)
         if options.metric == "auto":
             self.record_options(metric="cosine" if self.code_size >= _COSINE_SIZE else "euclidean")
-        for name in ("origin", "prototypes", "sharpness"):
-            self.register_buffer(name, torch.empty(0))
+        self.origin = nn.Buffer(torch.empty(0))  # (code_size,)
+        self.prototypes = nn.Buffer(torch.empty(0))  # (classes of each target in turn, code_size)
+        self.sharpness = nn.Buffer(torch.empty(0))  # the inverse temperature
 
     def fit(self, trainer: Trainer) -> None:
         assert self.source is not None

@@ -1,7 +1,7 @@
 """Dosovitskiy and Brox (2016): a decoder g for a frozen encoder f, by Σᵢ L(g(f(xᵢ), β), xᵢ)."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..data import augment
 from ..data.examples import Examples
@@ -31,15 +31,13 @@ class Invert(SourceEncoderMethod, NeuralMethod):
 
     Options = InvertOptions
     needs_source = True
-    code_mean: Tensor
-    code_scale: Tensor
 
     def __init__(self, options: InvertOptions, context: ModelContext) -> None:
         super().__init__(options, context)
         self.decoder = self.backbone.decoder(self.code_size)
         self.backbone.strengthen(self.decoder)
-        self.register_buffer("code_mean", torch.empty(0))
-        self.register_buffer("code_scale", torch.empty(0))
+        self.code_mean = nn.Buffer(torch.empty(0))
+        self.code_scale = nn.Buffer(torch.empty(0))
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.decoder((codes - self.code_mean) / self.code_scale)

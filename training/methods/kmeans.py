@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...metrics.kmeans import has_converged, lloyd
 from ..data.examples import Examples
@@ -40,13 +40,12 @@ class KMeans(Method):
 
     Options = KMeansOptions
     uses_source = "as codes"
-    typical_codes: Tensor  # (clusters, code_size); empty until a retrain adds a centre
-    sample_axes: Tensor  # (axes, width); empty for a table
 
     def __init__(self, options: KMeansOptions, context: ModelContext) -> None:
         super().__init__(options, context)
-        self.register_buffer("typical_codes", torch.empty(0))
-        self.register_buffer("sample_axes", torch.empty(0))
+        # (clusters, code_size); empty until a retrain adds a centre.
+        self.typical_codes = nn.Buffer(torch.empty(0))
+        self.sample_axes = nn.Buffer(torch.empty(0))  # (axes, width); empty for a table
 
     @property
     def code_size(self) -> int:

@@ -77,9 +77,6 @@ class LUPI(NeuralMethod):
         options = options.with_auto(linear=has_few_labels and not is_sized and not examples.kind.shape)
         return super().resolve_options(options, examples)
 
-    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
-        return self.head(codes)
-
     def fit(self, trainer: Trainer) -> None:
         options, examples = self.options, trainer.examples
         teacher = _PrivilegedTeacher(self, examples).to(examples.device)

@@ -41,7 +41,7 @@ class MaskedAE(NeuralMethod):
         super().__init__(options, context)
         self.encoder = self.backbone.encoder(self.code_size, extra=augment.missing_flag_width(self.kind))
         self.filler = self.backbone.decoder(self.code_size)  # the paper's decoder; a stored name
-        # Nothing teaches the filler to repeat the cells that it was shown, so whole rows have their own.
+        # Its loss covers only hidden cells, so visible ones need a decoder of their own.
         self.decoder = self.backbone.decoder(self.code_size)
         side = min(self.kind.shape[:2]) if self.kind.shape else 1
         sides = [math.ceil(side / across) for across in _PATCHES_ACROSS]

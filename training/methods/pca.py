@@ -39,13 +39,12 @@ class PCA(Method):
 
     Options = PCAOptions
     uses_source = "as codes"
-    axes: Tensor  # (latent, width), orthonormal
-    beside: Tensor  # (width,): the part of the mean row outside the axes, once a retrain has moved that mean
 
     def __init__(self, options: PCAOptions, context: ModelContext) -> None:
         super().__init__(options, context)
-        self.register_buffer("axes", torch.empty(0))
-        self.register_buffer("beside", torch.zeros(self.kind.width))
+        self.axes = nn.Buffer(torch.empty(0))  # (latent, width), orthonormal
+        # (width,): the part of the mean row outside the axes, once a retrain has moved that mean.
+        self.beside = nn.Buffer(torch.zeros(self.kind.width))
 
     @classmethod
     def resolve_options(cls, options: PCAOptions, examples: Examples) -> PCAOptions:

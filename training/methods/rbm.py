@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.examples import Examples
@@ -111,15 +111,13 @@ class RBM(BoltzmannMethod):
     """A restricted Boltzmann machine. A code is the chance that each hidden unit is on."""
 
     Options = RBMOptions
-    start_mean: Tensor
-    start_axes: Tensor  # (latent, axes)
 
     def __init__(self, options: RBMOptions, context: ModelContext) -> None:
         super().__init__(options, context)
         self.hidden = BernoulliUnits(torch.full((self.code_size,), 0.5))
         self.machine = BoltzmannMachine(self.visible_units(), self.hidden)
-        self.register_buffer("start_mean", torch.empty(0))
-        self.register_buffer("start_axes", torch.empty(0))
+        self.start_mean = nn.Buffer(torch.empty(0))
+        self.start_axes = nn.Buffer(torch.empty(0))  # (latent, axes)
 
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:

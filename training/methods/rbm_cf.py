@@ -68,7 +68,6 @@ class RBMCF(NeuralMethod):
     Options = RBMCFOptions
     data = ("ratings",)
     kind: RatingsKind
-    prior: Tensor  # (2 * units,)
 
     def __init__(self, options: RBMCFOptions, context: ModelContext) -> None:
         super().__init__(options, context)
@@ -85,7 +84,7 @@ class RBMCF(NeuralMethod):
         self.hidden_bias = nn.Parameter(torch.zeros(units))
         self.level_bias = nn.Parameter(torch.zeros(levels))
         self.mood_weights = nn.Parameter(torch.tensor([1.5, 0, 0]))  # of the user's bias; a stored name
-        self.register_buffer("prior", torch.tensor(_PRIORS).repeat_interleave(units) / units**0.25)
+        self.prior = nn.Buffer(torch.tensor(_PRIORS).repeat_interleave(units) / units**0.25)  # (2 * units,)
 
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:

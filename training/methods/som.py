@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import one_hot, pad
 from torch.nn.utils.rnn import pad_sequence
 
@@ -57,16 +57,14 @@ class SOM(Method):
 
     Options = SOMOptions
     uses_source = "as codes"
-    nodes: Tensor  # (nodes, 2): row and column
-    prototypes: Tensor  # (nodes, width)
-    members: Tensor  # (clusters, most): each cluster's nodes, padded with one past the last node
 
     def __init__(self, options: SOMOptions, context: ModelContext) -> None:
         super().__init__(options, context)
         rows, columns = (torch.arange(float(side)) for side in options.grid)
-        self.register_buffer("nodes", torch.cartesian_prod(rows, columns))
-        self.register_buffer("prototypes", torch.empty(0))
-        self.register_buffer("members", torch.empty(0))
+        self.nodes = nn.Buffer(torch.cartesian_prod(rows, columns))  # (nodes, 2): row and column
+        self.prototypes = nn.Buffer(torch.empty(0))  # (nodes, width)
+        # (clusters, most): each cluster's nodes, padded with one past the last node.
+        self.members = nn.Buffer(torch.empty(0))
 
     @classmethod
     def resolve_options(cls, options: SOMOptions, examples: Examples) -> SOMOptions:

@@ -102,13 +102,11 @@ class StackedAE(SupervisedAE):
             outputs = up(nn.functional.dropout(inputs, level))
         else:
             outputs = up(inputs)
-        reconstruction = down(outputs).float()
+        decoded = down(outputs).float()
         if len(below):
-            errors = (
-                reconstruction[*map(slice, inputs.shape)] - inputs
-            )  # a map with an odd side comes back longer
+            errors = decoded[*map(slice, inputs.shape)] - inputs  # a map with an odd side comes back longer
         else:  # cross-entropy's large logits would make a category outweigh all else in the layers above
-            errors = batch.cells.masked(self.kind.expected(reconstruction) - inputs)
+            errors = batch.cells.masked(self.kind.expected(decoded) - inputs)
         return (errors.square().flatten(1).sum(1) + penalty).mean()
 
     def _record_loss(self, stage: str, sample: Examples) -> None:

@@ -53,9 +53,6 @@ class SupervisedAE(NeuralMethod):
             options = options.with_auto(latent=default_latent(examples.kind) + examples.labels.shape[1])
         return super().resolve_options(options, examples)
 
-    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
-        return self.head(codes)
-
     def fit(self, trainer: Trainer) -> None:
         options, examples = self.options, trainer.examples.labelled()
         share, level = len(examples) / len(trainer.examples), options.label_noise

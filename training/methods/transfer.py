@@ -94,9 +94,6 @@ class Transfer(SourceEncoderMethod, NeuralMethod):
     def encode(self, cells: Cells) -> Tensor:
         return self.encoder(cells.features) if self.source is None else super().encode(cells)
 
-    def scores(self, cells: Cells, codes: Tensor) -> Tensor:
-        return self.head(codes)
-
     def fit(self, trainer: Trainer) -> None:
         if self.source is not None:
             self.fit_head(trainer, share=1.0 if self.is_frozen else 0.15)

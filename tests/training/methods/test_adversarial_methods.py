@@ -1,4 +1,4 @@
-"""`aae` and `vae-gan` against the methods that they add a discriminator to, and a game that fails."""
+"""`aae` and `vae-gan` against the methods that they add a discriminator to, and a GAN that collapses."""
 
 import numpy as np
 import pytest
@@ -51,7 +51,7 @@ def test_a_generator_that_makes_one_row_is_a_failure_with_a_fix(fit, digits, epo
         fit(digits, "gan", epochs=epochs, learning_rate=rate, clusters=2)
 
 
-def test_a_game_too_short_to_spread_the_generator_gets_a_warning(digits, progress):
+def test_a_fit_too_short_to_spread_the_generator_gets_a_warning(digits, progress):
     recipe = Recipe(method="gan", options={"epochs": 1, "clusters": 2})
     fit_network(load_dataset(digits[:100], recipe), recipe, progress)
     assert any("too few steps" in note for note in progress.notes)

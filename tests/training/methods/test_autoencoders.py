@@ -14,10 +14,12 @@ SMALL = {"clusters": 2, "hidden": [64], "latent": 8, "epochs": 30}
 
 @pytest.fixture(scope="module")
 def plain(fit, digits):
+    """A plain autoencoder of the digits, as the control."""
     return fit(digits, "ae", **SMALL)
 
 
 def held_out_cells(model):
+    """The features of the model's held-out rows."""
     return model.method.kind.cells(torch.tensor(model.held_out), gaps=False)
 
 

@@ -29,11 +29,13 @@ def things(count, seed, classes=range(12)):
 
 
 def predicted(version, rows, at=0):
+    """The predictions of the target at index `at`, as classes or numbers."""
     target, values = version.method.targets.columns[at], version.ask("predict", "predictions", rows)[:, at]
     return np.array(target.classes)[values.astype(int)] if target.classes else values
 
 
 def accuracy(version, rows, at=0):
+    """The share of `rows` whose target at index `at` is predicted correctly."""
     return np.mean(predicted(version, rows, at) == rows[version.method.targets.columns[at].column])
 
 
@@ -46,6 +48,7 @@ def encoder():
 
 
 def made_from(encoder, rows, method, label=("sort",), **options):
+    """Fit `method` with a copy of `encoder` as its source."""
     return Version(rows, method, teacher=deepcopy(encoder.method), label=label, **options)
 
 

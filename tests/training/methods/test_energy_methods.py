@@ -30,10 +30,12 @@ from support.ratings import ratings
 
 
 def bits(count):
+    """Every binary vector of length `count`."""
     return np.array(list(itertools.product([0, 1], repeat=count)), np.float32)
 
 
 def random_machine(visible, hidden=3):
+    """An RBM with these visible units and seeded random weights."""
     generator = torch.Generator().manual_seed(0)
     machine = BoltzmannMachine(visible, BernoulliUnits(torch.full((hidden,), 0.5))).requires_grad_(False)
     for weights in machine.parameters():

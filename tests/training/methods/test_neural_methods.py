@@ -14,16 +14,19 @@ SMALL = {"clusters": 2, "hidden": [128]}
 
 @pytest.fixture(scope="module")
 def plain_ae(fit, digits):
+    """A plain autoencoder of the digits, as the control."""
     return fit(digits, "ae", latent=16, epochs=35, **SMALL)
 
 
 @pytest.fixture(scope="module")
 def classifier(digits):
+    """A classifier of digits, to judge generated ones."""
     return SVC().fit(digits.reshape(-1, 64), load_digits().target)
 
 
 @pytest.fixture(scope="module")
 def labelled_digits(digits, tmp_path_factory):
+    """An .npz file of the digits and their labels."""
     path = tmp_path_factory.mktemp("digits") / "digits.npz"
     np.savez(path, images=digits, labels=load_digits().target)
     return path

@@ -19,6 +19,7 @@ from support import samples
 
 
 def training_pixels(model):
+    """The model's training images, scaled from 0 to 1."""
     return model.rows[holdout_split(*model.rows.shape)[0]] / 255
 
 

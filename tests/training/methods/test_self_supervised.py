@@ -26,7 +26,7 @@ UNTRAINED = {"epochs": 1e-6, "learning_rate": 1e-12}
 
 
 @pytest.fixture(scope="module")
-def strays(digits):
+def off_centre(digits):
     """12x12 digits that are not centred, so that their pixels say little."""
     moves = np.random.default_rng(0).integers(-1, 2, (len(digits), 2))
     padded = np.pad(digits, ((0, 0), (2, 2), (2, 2)))
@@ -34,6 +34,7 @@ def strays(digits):
 
 
 def accuracy(codes, classifier=None):
+    """The accuracy of a probe that is fitted on half of the digits' codes and tested on the rest."""
     classifier = classifier or make_pipeline(StandardScaler(), RidgeClassifier())
     return classifier.fit(codes[::2], LABELS[::2]).score(codes[1::2], LABELS[1::2])
 
@@ -78,8 +79,8 @@ def test_mocos_keys_come_from_a_moving_average_and_leave_the_queue_oldest_first(
     ("method", "options"),
     [("simclr", {"batch_size": 128, "epochs": 15}), ("moco", {"batch_size": 16, "epochs": 5})],
 )
-def test_a_probe_beats_the_same_net_untrained(fit, strays, method, options):
-    trained, untrained = (fit(strays, method, **SMALL, **own).codes() for own in (options, UNTRAINED))
+def test_a_probe_beats_the_same_net_untrained(fit, off_centre, method, options):
+    trained, untrained = (fit(off_centre, method, **SMALL, **own).codes() for own in (options, UNTRAINED))
     assert accuracy(trained) > accuracy(untrained) + 0.08
 
 
@@ -94,15 +95,15 @@ def test_on_a_table_simclr_keeps_what_columns_share_and_drops_their_noise(fit):
     assert accuracy(trained) > accuracy(untrained) + 0.2
 
 
-def test_labels_give_contrastive_truer_neighbours_than_simclr_has(fit, strays, tmp_path):
+def test_labels_give_contrastive_truer_neighbours_than_simclr_has(fit, off_centre, tmp_path):
     known = np.where(np.arange(len(LABELS)) % 2, -1, LABELS)  # not those that `accuracy` tests on
-    np.savez(file := tmp_path / "digits.npz", images=strays, labels=known)
+    np.savez(file := tmp_path / "digits.npz", images=off_centre, labels=known)
     taught = fit(file, "contrastive", epochs=25, **SMALL)
     alone = fit(file, "simclr", epochs=10, batch_size=128, **SMALL)
     own, other = (accuracy(model.codes(), KNeighborsClassifier()) for model in (taught, alone))
     assert own > other + 0.05
-    likest = (taught.codes() @ normalize(taught.method.keys).detach().numpy().T).argmax(1)
-    np.testing.assert_array_equal(taught.run("predict")["predictions"][:, 0], likest)
+    nearest = (taught.codes() @ normalize(taught.method.keys).detach().numpy().T).argmax(1)
+    np.testing.assert_array_equal(taught.run("predict")["predictions"][:, 0], nearest)
 
 
 def test_context_prediction_tells_the_8_places_apart_and_its_codes_gain(fit, digits):

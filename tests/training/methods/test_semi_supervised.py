@@ -27,6 +27,7 @@ def files(digits, tmp_path_factory):
 
 
 def accuracy(model, digits):
+    """The share of all the digits that the model predicts correctly."""
     return np.mean(model.run("predict", digits.reshape(-1, 64))["predictions"][:, 0] == TRUTH)
 
 
@@ -54,6 +55,7 @@ def test_a_stack_without_labels_does_not_predict(fit, customers):
 
 @pytest.fixture(scope="module")
 def contractive(fit, digits):
+    """A contractive autoencoder of the digits, as a source of tangents."""
     return fit(digits, "contractive-ae", epochs=40, **SMALL).method
 
 

@@ -14,6 +14,7 @@ PLACES = np.random.default_rng(0).normal(0, 6, (5, 6))
 
 
 def blobs(groups, count=900, seed=0):
+    """Rows from Gaussian blobs at the places of these `groups`."""
     random = np.random.default_rng(seed)
     return PLACES[random.choice(groups, count)] + random.normal(size=(count, 6))
 
@@ -22,10 +23,12 @@ def test_only_rows_with_no_old_neighbours_are_novel():
     old, new = blobs([0, 1], 300), np.concatenate([blobs([0, 0, 0, 1], seed=1), blobs([2], 150, seed=2)])
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        old, new, odd = torch.tensor(old), torch.tensor(new), torch.arange(1050) % 20 == 0
-        novel, is_news = find_novelty(new, old, torch.zeros_like(odd))
-        assert is_news
-        assert not find_novelty(new[:900], old, odd[:900]).is_news, "a new mix and scattered odd rows"
+        old, new, anomalies = torch.tensor(old), torch.tensor(new), torch.arange(1050) % 20 == 0
+        novel, has_group = find_novelty(new, old, torch.zeros_like(anomalies))
+        assert has_group
+        assert not find_novelty(new[:900], old, anomalies[:900]).has_group, (
+            "a new mix and scattered anomalies"
+        )
     assert novel[900:].all()
     assert novel[:900].float().mean() < 0.03
 
@@ -87,12 +90,10 @@ def test_images_keep_their_codes_and_a_map_its_orientation(digits):
 def test_an_encoder_of_large_images_has_room_to_learn_a_new_kind(digits):
     images = digits.repeat(3, 1).repeat(3, 2)
     old = Version(images[:500], "simclr", backbone="mlp", hidden=[32], epochs=5, clusters=4)
-    unseen, familiar = 255 - images[500:800], images[1300:]
+    unseen, known = 255 - images[500:800], images[1300:]
     new = old.then(np.concatenate([images[800:1300], unseen]), epochs=10)
     assert mean_cosine_similarity(old.codes(unseen), new.codes(unseen)) < 0.95
-    assert 0.98 < mean_cosine_similarity(old.codes(familiar), new.codes(familiar)) < 0.997, (
-        "held, but not frozen"
-    )
+    assert 0.98 < mean_cosine_similarity(old.codes(known), new.codes(known)) < 0.997, "held, but not frozen"
 
 
 def test_a_new_category_moves_no_old_code_before_the_first_step(customers):

@@ -28,6 +28,7 @@ def colours(fit):
 
 
 def pixels_of(kind, cells):
+    """Features as images from 0 to 1, with NaN for a missing pixel."""
     return (cells.features + kind.mean).masked_fill(cells.given == 0, torch.nan).view(-1, *kind.shape).numpy()
 
 

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.xdist_group("contract-image")  # which imports transfor
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
+    """The folder of a tiny, untrained backbone."""
     return tiny_backbone(tmp_path_factory.mktemp("backbone"))
 
 
@@ -39,6 +40,7 @@ def own_codes(backbone, images, **sizes):
 
 
 def assert_close(codes, expected):
+    """Assert that no code differs by more than 2% of the codes' standard deviation."""
     assert np.abs(codes - expected).max() < 0.02 * expected.std()
 
 
@@ -116,16 +118,19 @@ def test_fine_tuning_changes_the_codes_that_are_remembered(fit, folder, digits, 
 
 
 def pickled(folder):
+    """Leave the folder with only a pickle's file name for its weights."""
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
 
 
 def with_code(folder):
+    """Make the folder's config ask for its own code, which leaves a file if it is run."""
     (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')\n")
     classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
     (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
 
 
 def deeper(folder):
+    """Make the folder's config ask for more layers than its weights have."""
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(
         json.dumps(config | {"num_hidden_layers": 2, "out_features": None, "out_indices": None})
@@ -133,7 +138,7 @@ def deeper(folder):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "error", "message"),
+    ("damage", "error", "message"),
     [
         (pickled, InvalidOption, "Pickled weights are never read"),
         (with_code, InvalidOption, "own code is never run"),
@@ -152,9 +157,9 @@ def deeper(folder):
     ],
 )
 def test_a_folder_that_is_not_a_whole_safe_backbone_is_refused(
-    folder, digits, tmp_path, spoil, error, message
+    folder, digits, tmp_path, damage, error, message
 ):
-    spoil(copy := Path(shutil.copytree(folder, tmp_path / "copy")))
+    damage(copy := Path(shutil.copytree(folder, tmp_path / "copy")))
     with pytest.raises(error, match=message):
         train(digits[:20], "m", method="pretrained", backbone=copy, store=tmp_path / "store")
     assert not (copy / "ran").exists()
