@@ -1,7 +1,7 @@
-"""An operation's whole answer, short of the caller's own frame. It is the same here and from a service.
+"""`Answer`, the result of a whole Python call, and its binary format between the service and the client.
 
-On the wire it is four bytes that give a JSON head's length, that head, and then each field: an array as its
-bytes, a table as Arrow IPC, and rows as JSON. So no field loses a bit or its type on the way.
+The format is four bytes that give the length of a JSON header, that header, and then each field: an array as
+its bytes, a table as Arrow IPC, and rows as JSON. So every field keeps its type and its precision.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -28,14 +28,16 @@ MAX_WARNINGS = 20
 
 @dataclass
 class Answer:
+    """An operation's result for all rows, before it is converted to the caller's kind of frame."""
+
     model: str
     version: int
     warnings: list[str]
     kept: dict[str, list[Any]]
     fields: dict[str, Any]
-    """`outputs` are in the user's terms, but dicts of floats are an array. The others are the graph's own."""
+    """The graph's outputs. Only `outputs` is decoded; rows of named floats stay an array, for speed."""
     columns: Sequence[str]
-    """A table's, which name the `column_errors`, and `outputs` that are an array."""
+    """A table's column names, for `column_errors` and for `outputs` that are an array."""
     targets: Sequence[Target]
 
     def __len__(self) -> int:
@@ -48,7 +50,8 @@ class Answer:
         return replace(self, kept=kept, fields=fields)
 
     def pack(self) -> Iterator[bytes]:
-        packed = {name: _packed(values) for name, values in self.fields.items()}
+        """Serialise the answer, as the parts of a reply's body."""
+        packed = {name: _pack_field(values) for name, values in self.fields.items()}
         fields = {name: [layout, len(content)] for name, (layout, content) in packed.items()}
         head = dumps(vars(self) | {"fields": fields, "targets": [each.model_dump() for each in self.targets]})
         yield len(head).to_bytes(4, "little") + head
@@ -56,38 +59,38 @@ class Answer:
 
     @classmethod
     def unpack(cls, body: bytes) -> "Answer":
-        """Its arrays are read-only views of `body`."""
+        """Parse what `pack` wrote. The arrays are read-only views of `body`."""
         start = 4 + int.from_bytes(body[:4], "little")
         head, fields = orjson.loads(body[4:start]), {}
         for name, (layout, size) in head["fields"].items():
-            fields[name] = _unpacked(layout, memoryview(body)[start : start + size])
+            fields[name] = _unpack_field(layout, memoryview(body)[start : start + size])
             start += size
         targets = list(map(Target.model_validate, head["targets"]))
         return cls(**head | {"fields": fields, "targets": targets})
 
     @classmethod
-    def joined(cls, parts: Sequence["Answer"]) -> "Answer":
-        """The answers for consecutive rows, as one that shares no memory with their bodies."""
+    def concat(cls, parts: Sequence["Answer"]) -> "Answer":
+        """Concatenate the answers for consecutive rows. Arrays are copied, so they are writable."""
         first = parts[0]
-        # A warning that differs only in the row that it starts with has been given already.
+        # A warning that differs only in the row that it starts with counts as a repeat.
         warnings: dict[str, str] = {}
         for warning in chain.from_iterable(part.warnings for part in parts):
             warnings.setdefault(warning.partition(", column ")[2] or warning, warning)
         return replace(
             first,
             warnings=list(warnings.values())[:MAX_WARNINGS],
-            kept={name: _joined([part.kept[name] for part in parts]) for name in first.kept},
-            fields={name: _joined([part.fields[name] for part in parts]) for name in first.fields},
+            kept={name: _concat_field([part.kept[name] for part in parts]) for name in first.kept},
+            fields={name: _concat_field([part.fields[name] for part in parts]) for name in first.fields},
         )
 
 
 def prefix_clashing_names(fields: Collection[str], kept: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    """Kept columns under names that none of a reply's own has."""
+    """Put `kept_` before the name of each kept column that a field of the reply also has."""
     taken = {*fields, "model", "version", "warnings"}
     return {f"kept_{name}" if name in taken else name: cells for name, cells in kept.items()}
 
 
-def _packed(values: Any) -> tuple[Any, Any]:
+def _pack_field(values: Any) -> tuple[Any, Any]:
     if isinstance(values, np.ndarray):
         return [values.dtype.name, values.shape], np.ascontiguousarray(values).data.cast("B")
     if isinstance(values, list):
@@ -97,7 +100,7 @@ def _packed(values: Any) -> tuple[Any, Any]:
     return "arrow", write_stream(values)
 
 
-def _unpacked(layout: Any, content: memoryview) -> Any:
+def _unpack_field(layout: Any, content: memoryview) -> Any:
     if layout == "json":
         return orjson.loads(content)
     if layout == "arrow":
@@ -107,7 +110,7 @@ def _unpacked(layout: Any, content: memoryview) -> Any:
     return read_tensor(content, dtype_named(layout[0]), layout[1])
 
 
-def _joined(parts: list[Any]) -> Any:
+def _concat_field(parts: list[Any]) -> Any:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     if isinstance(parts[0], list):

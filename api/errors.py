@@ -1,4 +1,6 @@
-"""The one exception tree. REST, gRPC and the CLI each translate it in one place.
+"""The public exceptions, each with its code and statuses, and helpers for wording their messages.
+
+REST, gRPC and the CLI each translate them in one place. A subclass defined elsewhere inherits its code.
 
 A message is one sentence that names the place and the fix. Rows are counted from 0 in a request or
 an array ("row 0"), and lines from 1 in a file ("line 2").
@@ -12,10 +14,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-Shape = TypeVar("Shape", bound="BaseModel")
+ModelT = TypeVar("ModelT", bound="BaseModel")
 
-_BRIEF = Repr()  # looks at only the start of a list, which may hold millions of cells
-_BRIEF.maxstring = _BRIEF.maxother = 60
+_SHORT_REPR = Repr()  # looks at only the start of a list, which may hold millions of cells
+_SHORT_REPR.maxstring = _SHORT_REPR.maxother = 60
 
 
 class LatentryError(Exception):
@@ -26,6 +28,7 @@ class LatentryError(Exception):
     grpc_status: ClassVar[str] = "INTERNAL"
 
     def as_dict(self) -> dict[str, str]:
+        """The body of an error reply."""
         return {"error": str(self), "code": self.code}
 
 
@@ -155,52 +158,51 @@ class TrainingFailed(LatentryError):
 
 
 def error_from(message: str, http_status: int, code: str | None = None) -> LatentryError:
-    """The exception that a reply stands for. With no known `code`, it is the broadest of that status."""
+    """The exception for an error reply. With no known `code`, it is the broadest class of that status."""
     kinds = [LatentryError]
     for kind in kinds:
         kinds += kind.__subclasses__()
-    fitting = [kind for kind in kinds if kind.code == code] or [
-        kind for kind in kinds if kind.http_status == http_status
-    ]
-    return (fitting or kinds)[0](message)
+    by_code = [kind for kind in kinds if kind.code == code]
+    by_status = [kind for kind in kinds if kind.http_status == http_status]
+    return (by_code or by_status or kinds)[0](message)
 
 
-def validate_options(shape: type[Shape], given: Mapping[str, Any], also_known: Iterable[str] = ()) -> Shape:
-    """`given` as a `shape`, or an `InvalidOption` that says pydantic's first finding in one sentence.
+def validate_options(model: type[ModelT], given: Mapping[str, Any], also_known: Iterable[str] = ()) -> ModelT:
+    """Build a pydantic `model` from `given`, or raise its first error as an `InvalidOption`.
 
-    A misspelt name is compared with the shape's fields, and with `also_known`.
+    For a misspelt name, the nearest of the model's fields and of `also_known` is suggested.
     """
     from pydantic import ValidationError
 
     try:
-        return shape(**given)
+        return model(**given)
     except ValidationError as error:
-        finding = error.errors()[0]
-    name = str(finding["loc"][0]) if finding["loc"] else ""
-    problem = finding["msg"].removeprefix("Value error, ").rstrip(".")
+        first = error.errors()[0]
+    name = str(first["loc"][0]) if first["loc"] else ""
+    problem = first["msg"].removeprefix("Value error, ").rstrip(".")
     if not name:
         raise InvalidOption(f"{problem}.")
-    if finding["type"] == "extra_forbidden":
-        known = [*also_known, *(field.alias or name for name, field in shape.model_fields.items())]
+    if first["type"] == "extra_forbidden":
+        known = [*also_known, *(field.alias or name for name, field in model.model_fields.items())]
         raise InvalidOption(f"There is no option {quoted(name)}; {suggest(name, known)}")
-    if finding["type"] == "missing":
+    if first["type"] == "missing":
         raise InvalidOption(f"The field '{name}' is required; add it.")
     problem = problem[0].lower() + problem[1:]
-    raise InvalidOption(f"The option '{name}' cannot be {quoted(finding['input'])}: {problem}.")
+    raise InvalidOption(f"The option '{name}' cannot be {quoted(first['input'])}: {problem}.")
 
 
 def quoted(value: object, limit: int = 60) -> str:
     """A caller's value as it appears in a message: on one line, and short."""
-    text = repr(value[:limit]) if isinstance(value, str | bytes) else _BRIEF.repr(value)
+    text = repr(value[:limit]) if isinstance(value, str | bytes) else _SHORT_REPR.repr(value)
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown word: the nearest known one, or else the choices."""
     choices = list(known)
-    folded = {choice.casefold(): choice for choice in choices}
-    if close := get_close_matches(word[:100].casefold(), folded, n=1):
-        return f"did you mean {quoted(folded[close[0]])}?"
+    by_casefold = {choice.casefold(): choice for choice in choices}
+    if close := get_close_matches(word[:100].casefold(), by_casefold, n=1):
+        return f"did you mean {quoted(by_casefold[close[0]])}?"
     if not choices:
         return "there are none to choose from."
     return f"choose from {', '.join(choices[:12])}{', ...' if len(choices) > 12 else '.'}"

@@ -1,4 +1,4 @@
-"""Data frames as Arrow tables, and results as the kind of frame that the caller gave."""
+"""Converts between Arrow tables and pandas or Polars frames, numpy arrays and Python lists."""
 
 import sys
 from collections.abc import Collection, Iterable, Sequence
@@ -12,11 +12,11 @@ import pyarrow as pa
 from .errors import InvalidInput, quoted
 from .names import normalise_text
 
-_WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+_VIEW_REPLACEMENTS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
-    """An Arrow table, or a pandas or Polars frame, as an Arrow table. A pandas index is not a column."""
+    """Any data frame as an Arrow table. Of a pandas frame, only the `wanted` columns, and no index."""
     if isinstance(frame, pa.Table):  # first, since asking for its `columns` builds every one
         return frame
     if not hasattr(frame, "columns"):
@@ -24,7 +24,7 @@ def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Tabl
             return frame.read_all()
         raise InvalidInput(f"A {type(frame).__name__} is not a table; pass a data frame.")
     if _is_polars(frame) and hasattr(frame, "to_arrow") and sys.modules["polars"].String in frame.dtypes:
-        return frame.to_arrow()  # Slower for each column, but its text has no views to cast away.
+        return frame.to_arrow()  # slower for each column, but it gives no string views to cast
     if not hasattr(frame, "iloc"):
         return pa.table(frame)
     named = list(zip(map(str, frame.columns.tolist()), _pandas_columns(frame), strict=True))
@@ -38,7 +38,7 @@ def _is_polars(frame: Any) -> bool:
 
 
 def _pandas_columns(frame: Any) -> Iterable[Any]:
-    """Bare arrays while pandas has a way to them: a Series takes 30 µs to make and unwrap."""
+    """The columns as bare arrays, if this pandas offers them: a Series takes 30 µs to make and unwrap."""
     if hasattr(frame, "_iter_column_arrays"):
         return frame._iter_column_arrays()
     return (cells for _, cells in frame.items())
@@ -49,15 +49,20 @@ def python_to_arrow(cells: Any) -> pa.Array:
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
-        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+        return text_array(cells)
 
 
-def matrix_columns(matrix: np.ndarray, *, gaps: bool = False) -> list[pa.Array]:
-    """(rows, columns) numbers as an array for each column. With `gaps`, NaN is null.
+def text_array(cells: Iterable[Any]) -> pa.Array:
+    """Cells of any types as an Arrow array of strings. None stays null."""
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def matrix_columns(matrix: np.ndarray, *, nan_as_null: bool = False) -> list[pa.Array]:
+    """(rows, columns) numbers as an array for each column. With `nan_as_null`, NaN is null.
 
     They are slices of one array, since a slice costs a tenth of what a new array does.
     """
-    cells, (rows, width) = pa.array(matrix.T.ravel(), from_pandas=gaps), matrix.shape
+    cells, (rows, width) = pa.array(matrix.T.ravel(), from_pandas=nan_as_null), matrix.shape
     return [cells.slice(at * rows, rows) for at in range(width)]
 
 
@@ -82,36 +87,35 @@ def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:
     if not hasattr(given, "iloc"):
         table = columns if isinstance(columns, pa.Table) else pa.table(columns)
         return sys.modules["polars"].from_arrow(table) if _is_polars(given) else table
-    # Arrow's way to pandas takes half a millisecond, however short the table, so plain arrays go around it.
+    # `to_pandas` takes half a millisecond, however short the table, so plain arrays bypass it.
     if isinstance(columns, dict):
         if len(columns) == 1:
             return matrix_like(given, next(iter(columns.values()))[:, None], list(columns))
-        return _indexed_like(given, sys.modules["pandas"].DataFrame(columns, copy=False))
+        return _with_index_of(given, sys.modules["pandas"].DataFrame(columns, copy=False))
     if len(columns) and all(map(pa.float64().equals, columns.schema.types)):
         (batch,) = columns.combine_chunks().to_batches()
         matrix = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         return matrix_like(given, matrix, columns.schema.names)
-    return _indexed_like(given, columns.to_pandas(use_threads=False))
+    return _with_index_of(given, columns.to_pandas(use_threads=False))
 
 
 def matrix_like(given: Any, matrix: np.ndarray, names: Sequence[str]) -> Any:
     """`frame_like` for `(rows, names)` numbers, which pandas can take as they are."""
     if not hasattr(given, "iloc"):
         return frame_like(given, pa.Table.from_arrays(matrix_columns(matrix), names))
-    return _indexed_like(
-        given, sys.modules["pandas"].DataFrame(matrix, None, _headings(*names).copy(), copy=False)
-    )
+    frame = sys.modules["pandas"].DataFrame(matrix, None, _pandas_header(*names).copy(), copy=False)
+    return _with_index_of(given, frame)
 
 
-def _indexed_like(given: Any, frame: Any) -> Any:
+def _with_index_of(given: Any, frame: Any) -> Any:
     if len(frame) == len(given):
         frame.index = given.index
     return frame
 
 
 @lru_cache(maxsize=64)
-def _headings(*names: str) -> Any:
-    """pandas takes longer to make these than a frame around them."""
+def _pandas_header(*names: str) -> Any:
+    """The column names as a pandas `Index`, cached because it takes longer to make than the frame."""
     return sys.modules["pandas"].Index(names)
 
 
@@ -129,8 +133,11 @@ def write_stream(table: pa.Table) -> memoryview:
 
 
 def without_views(table: pa.Table) -> pa.Table:
-    """Polars' text as ordinary text. A slice of a view holds on to every row's bytes, and casts to little."""
-    plain = [_WITHOUT_VIEWS.get(kind.id) for kind in table.schema.types]
+    """Cast Polars' string views to ordinary strings.
+
+    A slice of a view keeps every row's bytes alive, and Arrow has few casts from views.
+    """
+    plain = [_VIEW_REPLACEMENTS.get(kind.id) for kind in table.schema.types]
     if not any(plain):
         return table
     columns = [cells.cast(kind) if kind else cells for cells, kind in zip(table.columns, plain, strict=True)]
@@ -138,7 +145,7 @@ def without_views(table: pa.Table) -> pa.Table:
 
 
 def concat_tables(tables: Sequence[pa.Table]) -> pa.Table:
-    """Consecutive tables as one. Where a column's types differ, it gets one that holds them all."""
+    """Concatenate tables. A column whose types differ is promoted to a common type, or else to text."""
     if all(table.schema == tables[0].schema for table in tables):
         return pa.concat_tables(tables)
     columns = {}
@@ -147,7 +154,6 @@ def concat_tables(tables: Sequence[pa.Table]) -> pa.Table:
         try:
             columns[name] = pa.concat_tables(parts, promote_options="permissive")[name]
         except pa.ArrowException:
-            columns[name] = pa.concat_tables(part.cast(pa.schema({name: pa.string()})) for part in parts)[
-                name
-            ]
+            as_text = pa.schema({name: pa.string()})
+            columns[name] = pa.concat_tables(part.cast(as_text) for part in parts)[name]
     return pa.table(columns)

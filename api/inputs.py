@@ -1,14 +1,12 @@
-"""What a Python caller may pass as rows."""
+"""Recognises and normalises the kinds of input that a Python caller may pass as rows."""
 
 import os
 from collections.abc import Mapping, Sequence
 from itertools import repeat
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..data.files.source import IMAGE_SUFFIXES, Source
 from .errors import InvalidInput
 
 
@@ -23,31 +21,27 @@ def is_pillow_image(image: object) -> bool:
 
 
 def is_path(inputs: object) -> bool:
+    """Whether this names a file or a folder."""
     return isinstance(inputs, str | os.PathLike)
 
 
 def is_numeric_array(inputs: object) -> bool:
+    """Whether this is a numpy array of booleans, integers or floats."""
     return isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf"
 
 
 def as_rows(inputs: Any) -> Any:
-    """Python's shorthands, written out: one row or image alone, a dict of columns, and a list of paths."""
+    """Expand the shorthands for rows: one row or image alone, a dict of columns, or an Arrow stream."""
     if hasattr(type(inputs), "read_all"):  # a stream of Arrow batches can be read only once
         return inputs.read_all()
-    if isinstance(inputs, Mapping):
-        is_columns = inputs and all(isinstance(cells, list | tuple | np.ndarray) for cells in inputs.values())
-        return _transposed(inputs) if is_columns else [dict(inputs)]
-    if isinstance(inputs, bytes) or (not is_frame(inputs) and is_pillow_image(inputs)):
-        return [inputs]
-    if isinstance(inputs, list | tuple) and inputs and _names_image(inputs[0]):
-        return [Source.from_path(each).read_bytes() if _names_image(each) else each for each in inputs]
-    return inputs
-
-
-def _transposed(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
-    if len(set(map(len, columns.values()))) > 1:
+    if not isinstance(inputs, Mapping):
+        is_one_image = isinstance(inputs, bytes) or (not is_frame(inputs) and is_pillow_image(inputs))
+        return [inputs] if is_one_image else inputs
+    if not inputs or not all(isinstance(cells, list | tuple | np.ndarray) for cells in inputs.values()):
+        return [dict(inputs)]
+    if len(set(map(len, inputs.values()))) > 1:
         raise InvalidInput("The columns differ in length; give each a cell for every row.")
-    return columns_to_dicts(list(columns), list(columns.values()))
+    return columns_to_dicts(list(inputs), list(inputs.values()))
 
 
 def columns_to_dicts(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
@@ -57,10 +51,3 @@ def columns_to_dicts(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> 
         for row, cell in zip(rows, cells, strict=True):
             row[name] = cell
     return rows
-
-
-def _names_image(row: Any) -> bool:
-    """Base64 has no full stop, so text with a suffix is a path."""
-    if isinstance(row, str):
-        return Path(row[-8:]).suffix.lower() in IMAGE_SUFFIXES
-    return isinstance(row, os.PathLike)

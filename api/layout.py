@@ -1,20 +1,22 @@
-"""`/layout`: what a caller must know to cut its rows into requests."""
+"""Media types, and the replies of `/layout`: what a client needs to split its rows into requests."""
 
 from pydantic import BaseModel, Field
 
 JSON = "application/json"
 NPY = "application/x-npy"
 ARROW = "application/vnd.apache.arrow.stream"
-ARROW_MAGIC = b"\xff\xff\xff\xff"  # how one starts
+ARROW_MAGIC = b"\xff\xff\xff\xff"  # the first bytes of an Arrow IPC stream
 
 FILE_CHUNK = "application/vnd.latentry.run"
-"""The media type of a `TextLayout.reading` on one line, above whole rows of that file: UTF-8 or Arrow."""
+"""A chunk of a long file: its `TextLayout.reading` on the first line, then whole rows as UTF-8 or Arrow."""
 
 MATRIX = "application/vnd.latentry.matrix"
-"""The start of a `Layout.matrix_type`."""
+"""The prefix of every `Layout.matrix_type`."""
 
 
 class Layout(BaseModel):
+    """`GET /layout`: a model's input columns or shape, and the service's limits on one request."""
+
     model: str
     version: int
     operations: list[str]
@@ -34,9 +36,11 @@ class Layout(BaseModel):
 
 
 class TextLayout(BaseModel):
-    """`POST /layout`: how to send one long text file, judged by a sample of its lines."""
+    """`POST /layout`: how to send one long text file, inferred from a sample of its lines."""
 
     version: int
-    header_lines: int = Field(description="How many lines come before the rows. No run holds them.")
+    header_lines: int = Field(description="How many lines come before the rows. No chunk includes them.")
     notes: list[str] = Field(description="What the user should know about those lines.")
-    reading: str = Field(description="Its header, and how it spells numbers and dates. It heads each run.")
+    reading: str = Field(
+        description="The file's header and its number and date formats. It starts each chunk."
+    )

@@ -22,9 +22,9 @@ from .operations import (
     Operation,
     Options,
 )
-from .targets import FIELDS, class_probabilities, predicted_columns, python_rows
+from .targets import PREDICTION_FIELDS, class_probabilities, predicted_columns, python_rows
 
-Form = Literal["rows", "array", "pandas", "polars", "arrow"]
+OutputType = Literal["rows", "array", "pandas", "polars", "arrow"]
 
 
 class Reply(dict[str, Any]):
@@ -38,8 +38,9 @@ class Reply(dict[str, Any]):
 
 
 class Operations(ABC):
-    """`inputs` is a data frame, an array, rows or images, a dict of columns, or a file's or folder's path.
+    """The base of the local model and the client's remote one, with a method for each operation.
 
+    `inputs` is a data frame, an array, rows or images, a dict of columns, or a file's or folder's path.
     `outputs` come back in the form that the inputs had. Other fields are numpy arrays, unless a method says
     otherwise.
     """
@@ -47,24 +48,28 @@ class Operations(ABC):
     @abstractmethod
     def _answer(
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
-    ) -> Answer: ...
+    ) -> Answer:
+        """Run the operation, locally or in a service."""
 
-    def call(self, operation: Operation, inputs: Any = None, form: Form | None = None, **given: Any) -> Reply:
+    def call(
+        self, operation: Operation, inputs: Any = None, form: OutputType | None = None, **given: Any
+    ) -> Reply:
+        """Run any operation. `given` are its options, and `codes` for `generate`."""
         codes, inputs = given.pop("codes", None), as_rows(inputs)
         options = operation.parse_options(given)
         if isinstance(options, GenerateOptions):
             options.check_sources(inputs=inputs is not None, codes=codes is not None)
         elif inputs is None:
             raise InvalidInput(f"There are no rows to {operation.name}; pass them as the first argument.")
-        like = inputs if form is None else _example_of(form)
+        like = inputs if form is None else _empty_of_type(form)
         kind = "frame" if is_frame(like) else "array" if is_numeric_array(like) else "rows"
         answer = self._answer(operation, inputs, options, codes, kind)
         if operation is ENCODE:  # `encode` returns the codes alone, so these would go unseen
             for warning in answer.warnings:
                 warnings.warn(warning, stacklevel=3)
         about = {"model": answer.model, "version": answer.version, "warnings": answer.warnings}
-        shaped = _as_frames(answer, like) if kind == "frame" else _as_rows(answer, kind)
-        return Reply(about | answer.kept | answer.fields | shaped)
+        converted = _fields_as_frames(answer, like) if kind == "frame" else _fields_as_dicts(answer, kind)
+        return Reply(about | answer.kept | answer.fields | converted)
 
     def encode(self, inputs: Any) -> Any:
         """The codes, `(rows, latent)`: an array, or a frame for a frame."""
@@ -79,7 +84,7 @@ class Operations(ABC):
         return self.call(CLUSTER, inputs, soft=soft, keep=keep)
 
     def denoise(self, inputs: Any, *, only_missing: bool = False, keep: str | Sequence[str] = ()) -> Reply:
-        """`outputs`, with no gaps. With `only_missing`, given cells come back untouched."""
+        """`outputs`, with missing values imputed. With `only_missing`, given cells come back untouched."""
         return self.call(DENOISE, inputs, only_missing=only_missing, keep=keep)
 
     def predict(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Reply:
@@ -99,7 +104,7 @@ class Operations(ABC):
         condition: str | float | None = None,
         inputs: Any = None,
         codes: Any = None,
-        form: Form | None = None,
+        form: OutputType | None = None,
     ) -> Reply:
         """`outputs`: new rows, rows like `inputs`, or the rows that `codes` stand for.
 
@@ -109,24 +114,24 @@ class Operations(ABC):
         return self.call(GENERATE, inputs, form, codes=codes, **options)
 
 
-def _example_of(form: Form) -> Any:
-    if form not in get_args(Form):
-        raise InvalidOption(f"There is no form {quoted(form)}; {suggest(str(form), get_args(Form))}")
+def _empty_of_type(form: OutputType) -> Any:
+    if form not in get_args(OutputType):
+        raise InvalidOption(f"There is no form {quoted(form)}; {suggest(str(form), get_args(OutputType))}")
     if form in ("rows", "array"):
         return [] if form == "rows" else np.empty(0)
     return import_module("pyarrow").table({}) if form == "arrow" else import_module(form).DataFrame()
 
 
-def _as_rows(answer: Answer, form: OutputForm) -> dict[str, Any]:
+def _fields_as_dicts(answer: Answer, form: OutputForm) -> dict[str, Any]:
     """The fields that have a dict for each row, as in a JSON reply."""
-    names = answer.fields.keys() & FIELDS
+    names = answer.fields.keys() & PREDICTION_FIELDS
     rows = {name: python_rows(answer.targets, name, answer.fields[name]) for name in names}
     if form == "rows" and answer.columns and isinstance(outputs := answer.fields.get("outputs"), np.ndarray):
         rows["outputs"] = columns_to_dicts(answer.columns, outputs.T.tolist())
     return rows
 
 
-def _as_frames(answer: Answer, given: Any) -> dict[str, Any]:
+def _fields_as_frames(answer: Answer, given: Any) -> dict[str, Any]:
     """The fields that have named columns, as frames like `given`."""
     from .frames import frame_like, matrix_like
 
@@ -141,10 +146,13 @@ def _as_frames(answer: Answer, given: Any) -> dict[str, Any]:
         elif name == "predictions":
             frames[name] = frame_like(given, predicted_columns(answer.targets, values))
         elif name == "probabilities":
-            shares = class_probabilities(answer.targets, values).items()
-            frames[name] = {each.column: matrix_like(given, part, each.class_names) for each, part in shares}
+            by_target = class_probabilities(answer.targets, values).items()
+            frames[name] = {
+                each.column: matrix_like(given, part, each.class_names) for each, part in by_target
+            }
     return frames
 
 
 def code_names(size: int) -> list[str]:
+    """The column names of a frame of codes."""
     return [f"codes_{at}" for at in range(size)]

@@ -14,7 +14,7 @@ _VERSION = re.compile(r"[0-9]{1,9}")
 
 
 def validate_name(name: str, noun: str = "model name") -> str:
-    """`name`, if it is safe to use as one segment of a path in the store."""
+    """Return `name` if it is safe as one segment of a path in the store, or raise `InvalidOption`."""
     if not _NAME.fullmatch(name):
         raise InvalidOption(
             f"{quoted(name)} is not a valid {noun}; use up to 100 ASCII letters, digits, '-', '_' and '.', "
@@ -31,6 +31,7 @@ class Reference(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Reference":
+        """Parse `name` or `name@3`."""
         name, at, version = text.partition("@")
         if at and not _VERSION.fullmatch(version):
             raise InvalidOption(f"{quoted(text)} has no version number after '@'; write NAME or NAME@3.")
@@ -41,10 +42,10 @@ class Reference(NamedTuple):
 
 
 def normalise_text(text: str) -> str:
-    """Text without the differences that nobody sees: kinds and runs of spaces, how accents are stored."""
+    """Collapse white space, drop NUL characters and compose accents (NFC)."""
     return normalize("NFC", " ".join(text.replace("\0", "").split()))
 
 
 def column_key(column: str) -> str:
-    """A file's column name without its case and word breaks, which need not be the model's."""
+    """A column's name for loose matching, which ignores case, `_` against space, and a leading `'`."""
     return re.sub(r"[\s_]+", " ", column.casefold().removeprefix("'"))

@@ -9,51 +9,63 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
 from .errors import InvalidOption, validate_options
 
 
-def _listed(value: Any) -> Any:
+def _wrap_string(value: Any) -> Any:
     return (value,) if isinstance(value, str) else value
 
 
-def _not_boolean(value: Any) -> Any:
+def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("input should be a whole number")
     return value
 
 
 class Options(BaseModel):
-    """What a caller may set beside the rows."""
+    """The base of the options that a caller may send with an operation's rows."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class RowOptions(Options):
-    keep: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+    """The options of every operation that answers each input row."""
+
+    keep: Annotated[tuple[str, ...], BeforeValidator(_wrap_string)] = Field(
         default=(), max_length=100, description="An input column to echo in the reply, such as an id."
     )
 
 
 class ReconstructOptions(RowOptions):
+    """The options of `reconstruct`."""
+
     explain: bool = Field(default=False, description="Add each cell's error.")
 
 
 class ClusterOptions(RowOptions):
+    """The options of `cluster`."""
+
     soft: bool = Field(default=False, description="Add each row's membership of every cluster.")
 
 
 class DenoiseOptions(RowOptions):
-    only_missing: bool = Field(default=False, description="Fill the gaps and leave given cells untouched.")
+    """The options of `denoise`."""
+
+    only_missing: bool = Field(
+        default=False, description="Impute missing values and leave given cells untouched."
+    )
 
 
 class GenerateOptions(Options):
-    count: Annotated[int | None, BeforeValidator(_not_boolean)] = Field(
+    """The options of `generate`."""
+
+    count: Annotated[int | None, BeforeValidator(_refuse_boolean)] = Field(
         default=None, ge=1, description="How many rows to make. The default is one, or one for each input."
     )
-    seed: Annotated[int | None, BeforeValidator(_not_boolean)] = Field(
+    seed: Annotated[int | None, BeforeValidator(_refuse_boolean)] = Field(
         default=None, ge=0, lt=2**63, description="The same seed gives the same rows."
     )
     condition: str | StrictBool | int | float | None = Field(
         default=None, description="The class to draw from, for a model trained with the option `condition`."
     )
-    skip: Annotated[int, BeforeValidator(_not_boolean)] = Field(
+    skip: Annotated[int, BeforeValidator(_refuse_boolean)] = Field(
         default=0,
         ge=0,
         lt=2**62,
@@ -61,7 +73,7 @@ class GenerateOptions(Options):
     )
 
     def check_sources(self, *, inputs: bool, codes: bool) -> None:
-        """Refuse a request that draws its rows from two places. The flags say what came with the options."""
+        """Refuse a conflicting mix of `inputs`, `codes` and `condition`. A flag says that one was given."""
         if codes and (inputs or self.condition is not None):
             raise InvalidOption(
                 "Codes are decoded as they are; give 'codes' without 'inputs' or 'condition'."
@@ -82,6 +94,8 @@ class ReplyField(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Operation:
+    """Something that a model can do with rows: its name, its options and the fields of its reply."""
+
     name: str
     summary: str
     options: type[Options]
@@ -89,6 +103,7 @@ class Operation:
     needs_inputs: bool = True
 
     def parse_options(self, given: Mapping[str, Any]) -> Options:
+        """Validate a caller's options, or raise `InvalidOption`."""
         rows = ["inputs"] if self.needs_inputs else ["inputs", "codes"]
         if misplaced := given.keys() & rows:
             raise InvalidOption(f"'{misplaced.pop()}' is not an option; send it in a JSON body.")
@@ -107,13 +122,13 @@ ENCODE = Operation(
 )
 RECONSTRUCT = Operation(
     "reconstruct",
-    "Rebuild rows from their codes, and score how odd they are",
+    "Rebuild rows from their codes, and score them as anomalies",
     ReconstructOptions,
     (
         ReplyField("outputs", "The rebuilt row, in your units."),
         ReplyField("errors", "The mean loss over the row's given cells."),
-        ReplyField("anomaly_scores", "Grows with oddness. About 1% of ordinary rows score over 1."),
-        ReplyField("column_errors", "The loss of each cell; 0 for a gap.", only_with="explain"),
+        ReplyField("anomaly_scores", "Higher is more anomalous. About 1% of ordinary rows score over 1."),
+        ReplyField("column_errors", "The loss of each cell; 0 for a missing value.", only_with="explain"),
     ),
 )
 CLUSTER = Operation(
@@ -136,9 +151,9 @@ GENERATE = Operation(
 )
 DENOISE = Operation(
     "denoise",
-    "Clean rows and fill their gaps",
+    "Clean rows and impute their missing values",
     DenoiseOptions,
-    (ReplyField("outputs", "The cleaned row, in your units, with no gaps."),),
+    (ReplyField("outputs", "The cleaned row, in your units, with no missing values."),),
 )
 PREDICT = Operation(
     "predict",

@@ -1,53 +1,16 @@
-"""Writes JSON, for the service and for the client.
-
-Arrays as bytes: bare tensors and the `.npy` format. Reading copies nothing and trusts no header.
-"""
+"""Writes JSON, and reads and writes raw tensors and `.npy`. Reading copies nothing and checks every size."""
 
 import io
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 from numpy.lib import format as npy
 
 from .errors import BadRequest, InvalidInput, quoted
-
-CELL = orjson.Fragment(b"\n")
-"""Stands for a number in a layout. JSON has no line break of its own."""
-
-
-def _spelled(cell: Any) -> Any:
-    """What orjson cannot write: a strided array, some numpy scalars, or a kept cell such as a decimal."""
-    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
-
-
-def dumps(value: Any) -> bytes:
-    return orjson.dumps(value, _spelled, orjson.OPT_SERIALIZE_NUMPY)
-
-
-def json_objects(names: Sequence[str], numbers: np.ndarray) -> list[orjson.Fragment]:
-    """(rows, names) numbers as an object for each row, for `dumps`."""
-    return laid_out(_flat_layout(*names), numbers)
-
-
-def laid_out(layout: bytes, numbers: np.ndarray) -> list[orjson.Fragment]:
-    """Each row of (rows, cells) numbers in `layout`, which is JSON with a `CELL` for each.
-
-    The numbers are written as one list, whose commas then give way to the keys: twice as fast as dicts.
-    """
-    opening, *between, closing = layout.split(b"\n")
-    holes = dumps(numbers.ravel())[1:-1].replace(b",", b"%b")
-    text = b"%%b%b%%b" % holes % (opening, *(*between, closing + b"\n" + opening) * len(numbers))
-    return list(map(orjson.Fragment, text.split(b"\n")[:-1]))
-
-
-@lru_cache(maxsize=32)
-def _flat_layout(*names: str) -> bytes:
-    return dumps(dict.fromkeys(names, CELL))
-
 
 _MAX_DIMENSIONS = 4  # rows of images with channels
 _DTYPES = {name: np.dtype(name).newbyteorder("<") for name in (
@@ -56,13 +19,25 @@ _DTYPES = {name: np.dtype(name).newbyteorder("<") for name in (
 )}  # fmt: skip
 
 
+def _json_default(cell: Any) -> Any:
+    """Convert what orjson cannot write: a strided array, some numpy scalars, or a decimal."""
+    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
+
+
+def dumps(value: Any) -> bytes:
+    """Serialise a value as JSON. It may hold numpy arrays."""
+    return orjson.dumps(value, _json_default, orjson.OPT_SERIALIZE_NUMPY)
+
+
 def dtype_named(name: str) -> np.dtype:
+    """The little-endian dtype of a name such as `float32`, or `InvalidInput`."""
     if name not in _DTYPES:
         raise InvalidInput(f"The tensor's dtype {quoted(name)} is unknown; use one of {', '.join(_DTYPES)}.")
     return _DTYPES[name]
 
 
 def check_shape(shape: Sequence[int]) -> None:
+    """Refuse a shape that is empty or has too many dimensions."""
     if not 0 < len(shape) <= _MAX_DIMENSIONS or min(shape) < 1:
         raise InvalidInput(f"The array's shape {quoted(tuple(shape))} holds no rows; send (rows, columns).")
 
@@ -80,24 +55,17 @@ def read_tensor(
     return np.ndarray(shape, dtype, content, order="F" if order == "F" else "C")
 
 
-class _Header(NamedTuple):
-    dtype: np.dtype
-    shape: tuple[int, ...]
-    order: str
-
-
 def read_npy(body: bytes) -> np.ndarray:
-    end = 10 + int.from_bytes(body[8:10], "little") if body[6:7] == b"\x01" else 12 + _long_length(body)
+    """A read-only view of the array in a `.npy` file."""
+    if body[6:7] == b"\x01":  # the format's version
+        end = 10 + int.from_bytes(body[8:10], "little")
+    else:  # Capped, since the header becomes a cache key. numpy refuses a longer one anyway.
+        end = 12 + min(int.from_bytes(body[8:12], "little"), 10_000)
     return read_tensor(memoryview(body)[end:], *_parse_header(body[:end]))
 
 
-def _long_length(body: bytes) -> int:
-    # Capped, since the header becomes a cache key. numpy refuses a longer one anyway.
-    return min(int.from_bytes(body[8:12], "little"), 10_000)
-
-
 @lru_cache(maxsize=256)  # a caller repeats its header, and parsing it costs more than a small model
-def _parse_header(header: bytes) -> _Header:
+def _parse_header(header: bytes) -> tuple[np.dtype, tuple[int, ...], str]:
     file = io.BytesIO(header)
     try:
         read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
@@ -108,14 +76,12 @@ def _parse_header(header: bytes) -> _Header:
         raise InvalidInput(
             f"The array holds {quoted(str(dtype))}, not numbers; send text as JSON, CSV or Arrow."
         )
-    return _Header(dtype, tuple(map(int, shape)), "F" if fortran else "C")
+    return dtype, tuple(map(int, shape)), "F" if fortran else "C"
 
 
 @lru_cache(maxsize=256)
 def npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
     """The header of a C-ordered array. Its length is the same for any number of rows."""
-    file = io.BytesIO()
-    npy.write_array_header_1_0(
-        file, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    )
+    header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    npy.write_array_header_1_0(file := io.BytesIO(), header)
     return file.getvalue()

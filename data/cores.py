@@ -9,7 +9,10 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def usable_cores() -> int:
-    """Within a container's quota, which ONNX Runtime does not see: threads past it only get throttled."""
+    """The cores in the affinity mask and the container's quota, which ONNX Runtime does not see itself.
+
+    Threads past the quota only get throttled.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # there is no such file, or it says "max"
         quota, period = map(int, _CPU_QUOTA.read_text().split())

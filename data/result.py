@@ -10,6 +10,7 @@ from ..api.targets import Target
 from .schema import Rows, Schema
 
 Fields = dict[str, np.ndarray]
+"""A graph's inputs or outputs by name, each with the rows on its first axis."""
 
 
 class ModelInfo(Protocol):

@@ -1,4 +1,4 @@
-"""A service's models, data sets and jobs."""
+"""`Client`: a service's models, data sets and jobs, over REST."""
 
 import json
 import os
@@ -13,9 +13,8 @@ from ..model import Reply
 from ..names import Reference, validate_name
 from ..serialisation import dumps
 from .connection import Connection
-from .progress import progress_bar
-from .remote import RemoteModel
-from .uploads import as_file
+from .payloads import as_file
+from .remote import RemoteModel, progress_bar
 
 Record = str | Mapping[str, Any]
 """A data set or a job: its id, or what an earlier call returned for it."""
@@ -27,9 +26,9 @@ class Client:
     """`Client(url).model(name)` stands in for `Store(url).load(name)`. Safe to share between threads.
 
     With neither key, they come from LATENTRY_API_KEY and LATENTRY_ADMIN_KEY. `timeout` is in seconds, for
-    each request. `max_request_bytes` bounds a piece of a large input, as the service's own limit does; lower
+    each request. `max_request_bytes` bounds a chunk of a large input, as the service's own limit does; lower
     it for a stricter proxy. `headers` go with every request. Without `trust_env`, the environment's proxies
-    are passed over. Other keywords, such as `ca_certs` and `cert_file`, go to `urllib3.PoolManager`.
+    are ignored. Other keywords, such as `ca_certs` and `cert_file`, go to `urllib3.PoolManager`.
     """
 
     def __init__(
@@ -71,29 +70,29 @@ class Client:
 
     def models(self) -> list[Reply]:
         """List the models."""
-        return list(map(Reply, self._json("GET", "models").models))
+        return list(map(Reply, self._request("GET", "models").models))
 
     def describe(self, model: str) -> Reply:
         """A version's schema, options and metrics, and its name's `versions`."""
-        return self._json("GET", _model_path(model))
+        return self._request("GET", _model_path(model))
 
     def promote(self, name: str, version: int) -> Reply:
         """Serve `version` under `name`."""
         path = f"models/{validate_name(name)}/promote"
-        return self._json("POST", path, body=lambda: dumps({"version": version}), repeatable=False)
+        return self._request("POST", path, body=lambda: dumps({"version": version}), idempotent=False)
 
     def rollback(self, name: str, from_version: int | None = None) -> Reply:
         """Go back to the version that was promoted before; with `from_version`, only from that one."""
         path, fields = f"models/{validate_name(name)}/rollback", {"from_version": from_version}
-        return self._json("POST", path, body=lambda: dumps(fields), repeatable=False)
+        return self._request("POST", path, body=lambda: dumps(fields), idempotent=False)
 
     def delete(self, name: str) -> None:
         """Erase every version, and cancel the name's jobs."""
-        self._json("DELETE", f"models/{validate_name(name)}", repeatable=False)
+        self._request("DELETE", f"models/{validate_name(name)}", idempotent=False)
 
     def drift(self, model: str) -> Reply:
         """Compare recent traffic with the training data."""
-        return self._json("GET", f"{_model_path(model)}/drift")
+        return self._request("GET", f"{_model_path(model)}/drift")
 
     def report(self, model: str) -> str:
         """One self-contained HTML page."""
@@ -101,7 +100,7 @@ class Client:
 
     def methods(self) -> Reply:
         """List the methods, with their options as JSON Schema."""
-        return self._json("GET", "methods")
+        return self._request("GET", "methods")
 
     # Data sets and jobs
 
@@ -110,7 +109,7 @@ class Client:
         with as_file(data) as file:
             size = {"content-length": str(file.seek(0, os.SEEK_END))}
             # It may be repeated, since its id is its digest.
-            return self._json("POST", "datasets", headers=size, body=lambda: _rewound(file))
+            return self._request("POST", "datasets", headers=size, body=lambda: _rewind(file))
 
     def submit(
         self, name: str, dataset: Record, *, idempotency_key: str | None = None, **settings: Any
@@ -119,20 +118,20 @@ class Client:
 
         For example: client.submit("customers", client.upload(frame), method="vae", options={"latent": 8})
         """
-        job = dumps({"model": name, "dataset": _id(dataset, "data set"), **settings})
+        job = dumps({"model": name, "dataset": _record_id(dataset, "data set"), **settings})
         headers = {"idempotency-key": idempotency_key or uuid.uuid4().hex}
-        return self._json("POST", "jobs", body=lambda: job, headers=headers)
+        return self._request("POST", "jobs", body=lambda: job, headers=headers)
 
     def job(self, job: Record) -> Reply:
         """A job's present `status` and `progress`, and its outcome once it has one."""
-        return self._json("GET", f"jobs/{_id(job, 'job')}")
+        return self._request("GET", f"jobs/{_record_id(job, 'job')}")
 
     def jobs(self) -> Iterator[Reply]:
         """Newest first, fetched a page at a time."""
-        page = self._json("GET", "jobs")
+        page = self._request("GET", "jobs")
         yield from map(Reply, page.jobs)
         while page.next:
-            page = self._json("GET", "jobs", params={"before": page.next})
+            page = self._request("GET", "jobs", params={"before": page.next})
             yield from map(Reply, page.jobs)
 
     def wait(self, job: Record, timeout: float | None = None) -> Reply:
@@ -157,9 +156,9 @@ class Client:
 
     def cancel(self, job: Record) -> Reply:
         """Stop a job that is queued or running."""
-        return self._json("DELETE", f"jobs/{_id(job, 'job')}")
+        return self._request("DELETE", f"jobs/{_record_id(job, 'job')}")
 
-    def _json(self, method: str, path: str, **request: Any) -> Reply:
+    def _request(self, method: str, path: str, **request: Any) -> Reply:
         return Reply(json.loads(self._connection.send(method, path, **request)))
 
 
@@ -167,10 +166,10 @@ def _model_path(model: str) -> str:
     return f"models/{Reference.parse(model)}"
 
 
-def _id(record: Record, noun: str) -> str:
+def _record_id(record: Record, noun: str) -> str:
     return validate_name(record if isinstance(record, str) else record["id"], f"{noun} id")
 
 
-def _rewound(file: IO[bytes]) -> IO[bytes]:
+def _rewind(file: IO[bytes]) -> IO[bytes]:
     file.seek(0)
     return file

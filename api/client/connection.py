@@ -1,11 +1,10 @@
-"""Requests to one service: with the right key, tried again where that is safe, and raising our errors."""
+"""The client's HTTP transport: keys, proxies, retries, and error replies as exceptions."""
 
 import os
 import random
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from itertools import count
 from typing import Any
 from urllib.parse import unquote, urlencode
 from urllib.request import getproxies, proxy_bypass
@@ -18,16 +17,18 @@ from urllib3.util import Url, make_headers, parse_url
 from ..errors import InvalidOption, LatentryError, RequestTimeout, Unavailable, error_from, quoted
 
 SLICE_BYTES = 2**19
-"""The most of a body to hand over at a time, so that a slow line is not taken for a dead one."""
+"""The most of a body to write at a time. Each write has a timeout, which a slow link must not reach."""
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # seconds
 _STALL_SECONDS = 20  # to connect, and to send each slice: urllib3 has one limit for both
-_KEPT_CONNECTIONS = 100
+_POOL_SIZE = 100
 _NEVER_SENT = (ConnectTimeoutError, ProxyError)  # the first includes a refused connection
-_LASTING = (ReadTimeoutError, ClosedPoolError)
+_NOT_TRANSIENT = (ReadTimeoutError, ClosedPoolError)
 
 
 class Connection:
+    """A pool of connections to one service. `Client` documents the arguments."""
+
     def __init__(
         self,
         url: str,
@@ -39,20 +40,22 @@ class Connection:
         trust_env: bool,
         **options: Any,
     ) -> None:
-        address = _address(url)
+        address = _parse_address(url)
         if key is None and admin_key is None:
             key, admin_key = os.environ.get("LATENTRY_API_KEY"), os.environ.get("LATENTRY_ADMIN_KEY")
-        always = make_headers(basic_auth=_login(address)) | {name.lower(): headers[name] for name in headers}
-        self._operating = _bearer(key or admin_key) | always
-        self._managing = _bearer(admin_key or key) | always
+        always = make_headers(basic_auth=_credentials(address)) | {
+            name.lower(): headers[name] for name in headers
+        }
+        self._operation_headers = _bearer(key or admin_key) | always
+        self._admin_headers = _bearer(admin_key or key) | always
         self._retries = retries
         path = (address.path or "").rstrip("/")
         self.url = Url(address.scheme, None, address.host, address.port, path).url
 
         timeouts = urllib3.Timeout(connect=min(timeout, _STALL_SECONDS), read=timeout)
-        options = {"timeout": timeouts, "maxsize": _KEPT_CONNECTIONS, "blocksize": SLICE_BYTES} | options
+        options = {"timeout": timeouts, "maxsize": _POOL_SIZE, "blocksize": SLICE_BYTES} | options
         if proxy := trust_env and _proxy_for(address):
-            login = make_headers(proxy_basic_auth=_login(proxy))
+            login = make_headers(proxy_basic_auth=_credentials(proxy))
             manager = urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options)
         else:
             manager = urllib3.PoolManager(**options)
@@ -65,19 +68,21 @@ class Connection:
         method: str,
         path: str,
         *,
-        manages: bool = True,
-        repeatable: bool = True,
+        admin: bool = True,
+        idempotent: bool = True,
         params: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         body: Callable[[], Any] = lambda: None,
     ) -> bytes:
-        """The body of a successful response. `body` gives the content afresh for each attempt.
+        """Send a request, with retries, and return the body of its successful response.
 
-        A request that is not `repeatable` is tried again only if it never left this machine.
+        `body` gives the content afresh for each attempt, and `admin` picks the key. A request that is not
+        `idempotent` is retried only if it never left this machine.
         """
-        headers = {**(self._managing if manages else self._operating), **(headers or {})}
+        headers = {**(self._admin_headers if admin else self._operation_headers), **(headers or {})}
         target = f"{self._root}/{path}" + (f"?{urlencode(params, doseq=True)}" if params else "")
-        for attempt in count():
+        attempt = 0
+        while True:
             pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.75, 1.25)
             try:
                 response = self.pool.urlopen(
@@ -88,22 +93,21 @@ class Connection:
                     f"No answer came from {self.url} ({failure.__cause__ or failure}); "
                     "check the address, and that the service runs."
                 )
-                may_pass = isinstance(failure, _NEVER_SENT) or (
-                    repeatable and not isinstance(failure, _LASTING)
-                )
+                is_transient = not isinstance(failure, _NOT_TRANSIENT)
+                retryable = isinstance(failure, _NEVER_SENT) or (idempotent and is_transient)
             else:
                 if 200 <= response.status < 300:
                     return response.data
-                error = self._refusal(response)
-                may_pass = repeatable and isinstance(error, Unavailable | RequestTimeout)
+                error = self._error_for(response)
+                retryable = idempotent and isinstance(error, Unavailable | RequestTimeout)
                 with suppress(KeyError, ValueError):
                     pause = max(pause, int(response.headers["retry-after"]))
-            if not may_pass or attempt >= self._retries:
+            if not retryable or attempt >= self._retries:
                 raise error
             time.sleep(min(pause, _LONGEST_PAUSE))
-        raise AssertionError("count() has no end")
+            attempt += 1
 
-    def _refusal(self, response: urllib3.BaseHTTPResponse) -> LatentryError:
+    def _error_for(self, response: urllib3.BaseHTTPResponse) -> LatentryError:
         status = response.status
         with suppress(ValueError, KeyError, TypeError):
             reply = orjson.loads(response.data)
@@ -115,7 +119,7 @@ class Connection:
         )
 
 
-def _address(url: str) -> Url:
+def _parse_address(url: str) -> Url:
     with suppress(ValueError):
         if (address := parse_url(url)).scheme in ("http", "https") and address.host:
             return address
@@ -123,16 +127,15 @@ def _address(url: str) -> Url:
 
 
 def _proxy_for(address: Url) -> Url | None:
-    """The one that HTTP_PROXY, HTTPS_PROXY or ALL_PROXY names, unless NO_PROXY has the host."""
+    """The proxy that HTTP_PROXY, HTTPS_PROXY or ALL_PROXY names, unless NO_PROXY has the host."""
     proxies = getproxies()
-    if (proxy := proxies.get(str(address.scheme), proxies.get("all"))) and not proxy_bypass(
-        str(address.netloc)
-    ):
-        return _address(proxy if "://" in proxy else f"http://{proxy}")
+    proxy = proxies.get(str(address.scheme), proxies.get("all"))
+    if proxy and not proxy_bypass(str(address.netloc)):
+        return _parse_address(proxy if "://" in proxy else f"http://{proxy}")
     return None
 
 
-def _login(address: Url) -> str | None:
+def _credentials(address: Url) -> str | None:
     return address.auth and unquote(address.auth)
 
 

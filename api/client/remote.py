@@ -1,5 +1,6 @@
-"""A served model, with the methods of a local one."""
+"""A model in a service, with the methods of a local one."""
 
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,9 @@ from operator import length_hint
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
+from ...data.files.image_folders import read_image_paths
 from ..answers import MEDIA_TYPES, Answer, OutputForm, prefix_clashing_names
 from ..errors import BadRequest, LatentryError
 from ..inputs import is_frame, is_numeric_array, is_path
@@ -19,18 +22,16 @@ from ..layout import Layout, TextLayout
 from ..model import Operations
 from ..names import Reference
 from ..operations import GenerateOptions, Operation, Options
-from .cells import rows_json
+from .chunks import Chunk, Chunker
 from .connection import SLICE_BYTES, Connection
-from .matrices import frame_matrix
-from .paths import cut_path
-from .pieces import Cutter, Piece
-from .progress import progress_bar
+from .files import FileChunker
+from .payloads import frame_matrix, rows_json
 
-_IN_FLIGHT = 2  # so the service works on one piece while the next is on its way
+_IN_FLIGHT = 2  # so the service works on one chunk while the next is on its way
 
 
 class RemoteModel(Operations):
-    """`name` follows the promotions, and `name@3` stays. One call is always answered by one version."""
+    """A model in a service. `name` follows promotions and `name@3` does not; one call uses one version."""
 
     def __init__(self, connection: Connection, model: str, max_bytes: int) -> None:
         self._connection, self._reference, self._max_bytes = connection, Reference.parse(model), max_bytes
@@ -47,38 +48,39 @@ class RemoteModel(Operations):
     def _answer(
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
     ) -> Answer:
+        inputs = read_image_paths(inputs)
         call = partial(_Call, self._connection, self._reference, operation, options)
         keep, has_outputs = getattr(options, "keep", ()), "outputs" in operation.field_names(options)
 
-        def ask(layout: Layout) -> Answer:
-            # Arrow costs both sides something for every column, and one array does not.
+        def send_all(layout: Layout) -> Answer:
+            # Arrow has a cost per column on both sides, which one array avoids.
             if layout.matrix_type and form == "frame" and not keep and is_frame(inputs):
                 matrix = frame_matrix(inputs, layout.columns, same_types=has_outputs)
                 if matrix is not None:
-                    cutter = Cutter(layout, keep, self._max_bytes, layout.matrix_type)
-                    return replace(call("array").answer(cutter, matrix, codes), columns=layout.columns)
-            return call(form).answer(Cutter(layout, keep, self._max_bytes), inputs, codes)
+                    chunker = Chunker(layout, keep, self._max_bytes, layout.matrix_type)
+                    return replace(call("array").answer(chunker, matrix, codes), columns=layout.columns)
+            return call(form).answer(Chunker(layout, keep, self._max_bytes), inputs, codes)
 
         layout = self.layout
         try:
-            answer = ask(layout)
+            answer = send_all(layout)
         except BadRequest:
-            # The rows were cut to suit the version last seen, and a newer one may take other columns.
+            # The rows were split to suit the version last seen, and a newer one may take other columns.
             self.layout = self._fetch_layout(self._reference)
             if self.layout == layout:
                 raise
-            answer = ask(self.layout)
+            answer = send_all(self.layout)
         if answer.version != self.layout.version:
             self.layout = self._fetch_layout(Reference(self.name, answer.version))
         return answer
 
     def _fetch_layout(self, model: Reference) -> Layout:
-        layout = self._connection.send("GET", "layout", manages=False, params={"model": str(model)})
+        layout = self._connection.send("GET", "layout", admin=False, params={"model": str(model)})
         return Layout.model_validate_json(layout)
 
 
 class _Call:
-    """One call's requests. The first one settles the version for the others."""
+    """Sends the requests of one call. The first reply pins the version for the others."""
 
     def __init__(
         self,
@@ -91,107 +93,121 @@ class _Call:
         self._connection, self._model, self._operation = connection, model, operation
         self._options, self._accept = options, MEDIA_TYPES[form]
 
-    def answer(self, cutter: Cutter, inputs: Any, codes: Any) -> Answer:
+    def answer(self, chunker: Chunker, inputs: Any, codes: Any) -> Answer:
+        """Split the inputs, send the chunks, and concatenate their answers."""
         options, total = self._options, None if is_path(inputs) else length_hint(inputs) or None
         if not isinstance(options, GenerateOptions):
-            answers = self._side_by_side(self._cut(cutter, inputs))
+            answers = self._send_pipelined(self._split(chunker, inputs))
         elif codes is not None:
-            answers = self._side_by_side(_cut_codes(cutter, codes, options.count))
+            answers = self._send_pipelined(_split_codes(chunker, codes, options.count))
         elif inputs is None:
             total = options.count or 1
-            answers = self._side_by_side(_counted(Piece(), options.skip, total, cutter.rows))
+            answers = self._send_pipelined(_split_count(Chunk(), options.skip, total, chunker.rows))
         else:
             total = options.count or total
-            answers = self._like(cutter, list(self._cut(cutter, inputs)), options)
+            answers = self._generate_like(chunker, list(self._split(chunker, inputs)), options)
         parts = []
         with progress_bar(total=total, unit=" rows", unit_scale=True) as bar:
             for part in answers:
                 parts.append(part)
                 bar.update(len(part))
-        return Answer.joined(parts)
+        return Answer.concat(parts)
 
-    def _cut(self, cutter: Cutter, inputs: Any) -> Iterator[Piece]:
-        return cut_path(cutter, inputs, self._lay_out) if is_path(inputs) else cutter.cut(inputs)
+    def _split(self, chunker: Chunker, inputs: Any) -> Iterator[Chunk]:
+        if is_path(inputs):
+            return FileChunker(inputs, chunker, self._infer_layout).split()
+        return chunker.split(inputs)
 
-    def _lay_out(self, sample: Piece) -> TextLayout:
+    def _infer_layout(self, sample: Chunk) -> TextLayout:
         layout = TextLayout.model_validate_json(self._post("layout", sample, {}))
         self._model = Reference(self._model.name, layout.version)
         return layout
 
-    def _side_by_side(self, pieces: Iterator[Piece]) -> Iterator[Answer]:
-        yield self._ask(next(pieces))
+    def _send_pipelined(self, chunks: Iterator[Chunk]) -> Iterator[Answer]:
+        """Yield the answers in order. The first chunk goes alone, and the rest `_IN_FLIGHT` at a time."""
+        yield self._send(next(chunks))
         pool, pending = ThreadPoolExecutor(_IN_FLIGHT, "latentry"), deque[Future[Answer]]()
         try:
-            for piece in pieces:
-                pending.append(pool.submit(self._ask, piece))
+            for chunk in chunks:
+                pending.append(pool.submit(self._send, chunk))
                 if len(pending) > _IN_FLIGHT:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _like(self, cutter: Cutter, pieces: list[Piece], options: GenerateOptions) -> Iterator[Answer]:
-        """New rows that cycle through the inputs. How many rows a piece holds shows only in its answer."""
-        if len(pieces) == 1 and (options.count or 0) <= cutter.layout.max_rows:
-            yield self._ask(pieces[0])
+    def _generate_like(
+        self, chunker: Chunker, chunks: list[Chunk], options: GenerateOptions
+    ) -> Iterator[Answer]:
+        """Generate rows like the inputs, cycling through them. Only a chunk's answer shows its row count."""
+        if len(chunks) == 1 and (options.count or 0) <= chunker.layout.max_rows:
+            yield self._send(chunks[0])
             return
         done = 0
-        for piece in cycle(pieces) if options.count else pieces:
+        for chunk in cycle(chunks) if options.count else chunks:
             skip = options.skip + done
-            answer = self._ask(replace(piece, options={"count": None, "skip": skip}))
+            answer = self._send(replace(chunk, options={"count": None, "skip": skip}))
             yield answer[: options.count - done] if options.count else answer
             done += len(answer)
             if options.count and done >= options.count:
                 return
-            if options.count and len(pieces) == 1:
-                rounds = max(cutter.rows // done, 1)
-                yield from map(self._ask, _counted(piece, skip + done, options.count - done, rounds * done))
+            if options.count and len(chunks) == 1:
+                rounds = max(chunker.rows // done, 1)
+                yield from map(
+                    self._send, _split_count(chunk, skip + done, options.count - done, rounds * done)
+                )
                 return
 
-    def _ask(self, piece: Piece) -> Answer:
-        options = self._options.model_dump(exclude_defaults=True) | piece.options
-        if piece.kept is not None:
+    def _send(self, chunk: Chunk) -> Answer:
+        options = self._options.model_dump(exclude_defaults=True) | chunk.options
+        if chunk.kept is not None:
             options.pop("keep", None)
-        answer = Answer.unpack(self._post(self._operation.name, piece, options))
-        answer.warnings = [*piece.remarks, *map(piece.retell, answer.warnings)]
-        if piece.kept:
-            answer.kept = prefix_clashing_names(answer.fields, piece.kept)
+        answer = Answer.unpack(self._post(self._operation.name, chunk, options))
+        answer.warnings = [*chunk.notes, *map(chunk.relocate, answer.warnings)]
+        if chunk.kept:
+            answer.kept = prefix_clashing_names(answer.fields, chunk.kept)
         self._model = Reference(answer.model, answer.version)
         return answer
 
-    def _post(self, path: str, piece: Piece, options: dict[str, Any]) -> bytes:
-        size = sum(map(len, piece.body))
+    def _post(self, path: str, chunk: Chunk, options: dict[str, Any]) -> bytes:
+        size = sum(map(len, chunk.body))
         try:
             return self._connection.send(
                 "POST",
                 path,
-                manages=False,
+                admin=False,
                 params={"model": str(self._model)} | {k: v for k, v in options.items() if v is not None},
                 headers={
-                    "content-type": piece.media_type,
+                    "content-type": chunk.media_type,
                     "accept": self._accept,
                     "content-length": str(size),
                 },
-                body=lambda: _in_slices(piece.body) if size > SLICE_BYTES else b"".join(piece.body),
+                body=lambda: _slice_body(chunk.body) if size > SLICE_BYTES else b"".join(chunk.body),
             )
         except LatentryError as error:
-            raise type(error)(piece.retell(str(error))) from None
+            raise type(error)(chunk.relocate(str(error))) from None
 
 
-def _cut_codes(cutter: Cutter, codes: Any, count: int | None) -> Iterator[Piece]:
+def _split_codes(chunker: Chunker, codes: Any, count: int | None) -> Iterator[Chunk]:
     with suppress(ValueError):  # they differ in length
         codes = np.asarray(codes)
     if is_numeric_array(codes) and codes.ndim == 2 and codes.size and count in (None, len(codes)):
-        return (replace(piece, options={"count": None}) for piece in cutter.codes(codes))
-    return iter([Piece(body=[rows_json({"codes": codes})])])  # for the service to say what is wrong
+        return (replace(chunk, options={"count": None}) for chunk in chunker.split_codes(codes))
+    return iter([Chunk(body=[rows_json({"codes": codes})])])  # for the service to say what is wrong
 
 
-def _counted(piece: Piece, skip: int, count: int, step: int) -> Iterator[Piece]:
+def _split_count(chunk: Chunk, skip: int, count: int, step: int) -> Iterator[Chunk]:
     """Requests for `count` of a seed's rows, `step` at a time."""
     for done in range(0, count, step):
-        yield replace(piece, options={"count": min(step, count - done), "skip": skip + done})
+        yield replace(chunk, options={"count": min(step, count - done), "skip": skip + done})
 
 
-def _in_slices(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
+def _slice_body(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
     for part in map(memoryview, parts):
         yield from (part[start : start + SLICE_BYTES] for start in range(0, len(part), SLICE_BYTES))
+
+
+def progress_bar(**style: Any) -> "tqdm[Any]":
+    """A progress bar that shows only on a terminal or in a notebook, and only after a second."""
+    in_notebook = "ipykernel" in sys.modules  # whose output is not a terminal, but is watched
+    return tqdm(delay=1, leave=False, disable=False if in_notebook else None, **style)

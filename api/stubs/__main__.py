@@ -12,6 +12,7 @@ _HOME = "latentry/api/stubs"  # protoc derives the Python import path from the f
 
 
 def compile_stubs(protos: Path, out: Path) -> None:
+    """Compile the `.proto` files in `protos`, and write the stubs and the descriptor set to `out`."""
     with tempfile.TemporaryDirectory() as scratch:
         ours = [f"--{kind}_out={scratch}" for kind in ("python", "pyi", "grpc_python")]
         standard = [f"--descriptor_set_out={out / 'inference.binpb'}"]

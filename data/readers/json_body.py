@@ -1,7 +1,7 @@
 """Reads a JSON request: `{"inputs": [row, ...], "option": value, ...}`.
 
 Rows of plain numbers go from the text straight into an array, with no Python object for any cell.
-Every other body, and every fault, takes the general parser.
+Every other body, and every error, is left to orjson.
 """
 
 import json
@@ -18,10 +18,10 @@ from simdjson import Array, Object, Parser
 
 from ...api.errors import BadRequest, InvalidInput, TooLarge, quoted
 
-# A parser holds the GIL from the first byte to the last, so a long body is parsed in pieces of about this
-# size, and other requests are served between them.
 MAX_ROW_VALUES = 1_000_000
 """The most values that are parsed into Python objects in one go."""
+# A parser holds the GIL from the first byte to the last, so a long body is parsed in chunks of about this
+# size, and other requests are served between them.
 JSON_CHUNK_BYTES = 2**19
 _LONG_ROW = 20  # cells, from which looking at each row is quicker than looking at each byte
 
@@ -32,68 +32,71 @@ _REOPENED = b'{"inputs":['
 _NOT_FINITE = re.compile(r"-?(NaN|Infinity|\d[\d.]*[eE]\+?\d{3})")
 
 
-class _Local(threading.local):
-    """Each thread reuses a parser, for its warm buffers."""
+class _ThreadState(threading.local):
+    """A simdjson parser for each thread, reused so that its buffers stay allocated."""
 
     def __init__(self) -> None:
         self.parser = Parser()
 
 
-_local = _Local()
+_thread = _ThreadState()
 
 
-class _CutShort(BadRequest):
-    """The fault is at the very end of the text."""
+class _Truncated(BadRequest):
+    """A syntax error at the very end of the text, as when the text was cut short."""
 
 
 class UnparsedRows(NamedTuple):
-    """A piece known to be valid. Its rows stay text until their turn, being far larger as objects."""
+    """A valid chunk whose rows stay text until they are needed, since objects take far more memory."""
 
     text: bytes
     rows: int
 
     def parse(self) -> list[Any]:
+        """The rows as Python objects."""
         return parse_json(self.text)["inputs"]
 
 
 def read_request(body: bytes) -> dict[str, Any]:
     """The body's fields. `inputs` is a float64 array if it is a regular block of numbers."""
-    scanned = None if _opens_with_words(body) else _scan(body)  # or it would only be parsed twice
-    if scanned is None or isinstance(scanned.get("inputs"), UnparsedRows):
+    fields = None if _first_row_has_text(body) else _parse_fast(body)  # or it is parsed twice
+    if fields is None or isinstance(fields.get("inputs"), UnparsedRows):
         return _as_object(parse_json(body))
-    return scanned
+    return fields
 
 
-def _opens_with_words(text: bytes) -> bool:
-    """Whether the first row shows a name or a word, and so is not plain numbers."""
+def _first_row_has_text(text: bytes) -> bool:
+    """Whether the first row has a key or a string, and so is not plain numbers."""
     start = text.find(b'"inputs"') + 8
     return ord('"') in text[start : start + 1024].partition(b"]")[0]
 
 
 def read_request_in_chunks(body: bytes) -> Iterator[dict[str, Any]]:
-    """A long body as several short ones: each has some rows as its `inputs`, in order.
+    """Parse a long body as several short ones, each with consecutive rows as its `inputs`.
 
-    A cut is guessed at text that looks like the gap between two rows, such as `],[`. If the piece up to it
-    parses once it is closed, the guess was right. If not, a piece twice as long is tried.
+    A cut is guessed at text that looks like the separator of two rows, such as `],[`. If the chunk up to it
+    parses once it is closed, the guess was right. If not, a chunk twice as long is tried.
     """
     opening = _OPENING.search(body, 0, JSON_CHUNK_BYTES)
-    gap = opening and _gap_between_rows(opening[1])
-    view, start, head, reach = memoryview(body), 0, b"", JSON_CHUNK_BYTES
+    separator = opening and _row_separator(opening[1])
+    view, start, head, length = memoryview(body), 0, b"", JSON_CHUNK_BYTES
     while (
-        gap and reach <= 8 * JSON_CHUNK_BYTES and (cut := gap.search(body, start + reach, start + 16 * reach))
+        separator
+        and length <= 8 * JSON_CHUNK_BYTES
+        and (cut := separator.search(body, start + length, start + 16 * length))
     ):
-        piece = b"".join((head, view[start : cut.start(1)], b"]}"))
-        if len(piece) > reach + 2 * MAX_ROW_VALUES:  # its last row alone may be too long
-            check_value_count(piece, start - len(head))
-        fields = _scan(piece)
+        chunk = b"".join((head, view[start : cut.start(1)], b"]}"))
+        if len(chunk) > length + 2 * MAX_ROW_VALUES:  # its last row alone may be too long
+            check_value_count(chunk, start - len(head))
+        fields = _parse_fast(chunk)
         if fields and list(fields)[-1] == "inputs":  # or else the list that was closed is a later field's
             yield fields
-            start, head, reach = cut.end(1), _REOPENED, JSON_CHUNK_BYTES
+            start, head, length = cut.end(1), _REOPENED, JSON_CHUNK_BYTES
         else:
-            reach *= 2
+            length *= 2
     rest, offset = b"".join((head, view[start:])), start - len(head)
     check_value_count(rest, offset)
-    yield _scan(rest) or _as_object(parse_json(rest, offset))
+    yield _parse_fast(rest) or _as_object(parse_json(rest, offset))
 
 
 def has_too_many_values(text: bytes | str) -> bool:
@@ -107,8 +110,8 @@ def has_too_many_values(text: bytes | str) -> bool:
 def check_value_count(text: bytes, offset: int = 0) -> None:
     """Refuse a text with so many values that parsing it in one go would stall every other request."""
     if has_too_many_values(text):
-        with suppress(_CutShort):
-            parse_json(text[:MAX_ROW_VALUES], offset)  # a fault near its start is why it could not be split
+        with suppress(_Truncated):
+            parse_json(text[:MAX_ROW_VALUES], offset)  # a syntax error may be why it could not be split
         raise TooLarge(
             f"Apart from its list of rows, a JSON body may hold {MAX_ROW_VALUES:,} values in one place; "
             "send several requests, or a binary body."
@@ -125,15 +128,14 @@ def parse_json(text: bytes, offset: int = 0) -> Any:
         if not error.doc:
             raise BadRequest("The body is not UTF-8, which JSON must be; encode it so.") from None
         at = f"character {offset + error.pos + 1}"
-        if number := _NOT_FINITE.match(
-            error.doc, max(error.pos - (error.doc[error.pos - 1 :][:1] == "-"), 0)
-        ):
+        start = max(error.pos - (error.doc[error.pos - 1 :][:1] == "-"), 0)  # with any minus sign
+        if number := _NOT_FINITE.match(error.doc, start):
             place = (not offset and len(text) <= JSON_CHUNK_BYTES and _first_not_finite(text)) or f"At {at}"
             raise InvalidInput(
                 f"{place}: {number[0][:30]} is not a finite number; send one that is, or null for a gap."
             ) from None
         near = quoted(error.doc[max(error.pos - 10, 0) : error.pos + 10])
-        kind = _CutShort if error.pos > len(error.doc) - 1000 else BadRequest
+        kind = _Truncated if error.pos > len(error.doc) - 1000 else BadRequest
         raise kind(f"The body is not valid JSON at {at}, near {near} ({error.msg}); mend it there.") from None
 
 
@@ -143,7 +145,7 @@ def _as_object(document: Any) -> dict[str, Any]:
     return document
 
 
-def _gap_between_rows(opening: bytes) -> re.Pattern[bytes] | None:
+def _row_separator(opening: bytes) -> re.Pattern[bytes] | None:
     """For rows that open with `[[`, the pattern of `]],[[`, with its comma as group 1."""
     nesting = re.match(rb'\[+|\{|"', b"".join(opening.split()))
     if not nesting:
@@ -152,38 +154,38 @@ def _gap_between_rows(opening: bytes) -> re.Pattern[bytes] | None:
     return re.compile(closers + rb"\s{0,200}(,)")
 
 
-def _scan(text: bytes) -> dict[str, Any] | None:
-    """The fields of a JSON object with a list of `inputs`, or None to leave it to the general parser."""
-    parser = Parser() if len(text) > 4 * JSON_CHUNK_BYTES else _local.parser  # its buffers never shrink
+def _parse_fast(text: bytes) -> dict[str, Any] | None:
+    """The fields of a JSON object with a list of `inputs`, by simdjson, or None to leave it to orjson."""
+    parser = Parser() if len(text) > 4 * JSON_CHUNK_BYTES else _thread.parser  # its buffers never shrink
     try:
         document = parser.parse(text)
         if type(document) is not Object or type(rows := document["inputs"]) is not Array:
             return None
-        if (inputs := _numbers(rows, text)) is None:
+        if (inputs := _as_array(rows, text)) is None:
             inputs = UnparsedRows(text, len(rows))
         if len(document) == 1:
             return {"inputs": inputs}
-        fields = {key: inputs if key == "inputs" else _plain(document[key]) for key in document}
+        fields = {key: inputs if key == "inputs" else _to_python(document[key]) for key in document}
         # The two parsers settle a repeated key differently.
         return fields if len(fields) == len(document) else None
     except (KeyError, ValueError, RuntimeError):
         return None
 
 
-def _plain(value: Any) -> Any:
+def _to_python(value: Any) -> Any:
     return value.as_list() if type(value) is Array else value.as_dict() if type(value) is Object else value
 
 
-def _numbers(rows: Array, text: bytes) -> np.ndarray | None:
+def _as_array(rows: Array, text: bytes) -> np.ndarray | None:
     """`rows` as a float64 array, if they are numbers nested alike.
 
-    `as_buffer` flattens any nesting without a word, so the shape is checked first.
+    `as_buffer` silently flattens any nesting, so the shape is checked first.
     """
     if len(rows) == 1 and text.rfind(b"[") == text.find(b"[") + 1 and type(row := rows[0]) is Array:
         # One flat row, the commonest case: the text's only `[` are two side by side.
         shape = (1, len(row))
     else:
-        shape = () if _opens_with_words(text) else _regular_shape(rows, text)
+        shape = () if _first_row_has_text(text) else _regular_shape(rows, text)
     if not shape or not shape[-1]:
         return None
     try:

@@ -1,8 +1,7 @@
 """What a model's rows look like, and the only code that turns them into numbers and back.
 
+`table`, `image` and `ratings` each define one kind of schema; the other modules are their converters.
 Importing this package loads numpy and pydantic. pyarrow and Pillow load on first use.
-
-The part of a schema that a model's callers depend on.
 """
 
 from typing import Annotated
@@ -21,7 +20,7 @@ __all__ = ["Column", "ImageSchema", "LeftOut", "RatingsSchema", "RowForm", "Rows
 
 
 def input_signature(schema: Schema) -> object:
-    """What callers must send."""
+    """The part of a schema that callers depend on. Two models take the same inputs if it is equal."""
     if schema.kind == "table":
         return [(column.name, column.kind) for column in schema.columns]
     return (schema.shape, schema.pixel_range) if schema.kind == "image" else "ratings of any items"

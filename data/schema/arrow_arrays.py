@@ -1,6 +1,6 @@
-"""The few shapes of Arrow array that the rest of the code has to know, and the way to them."""
+"""Operations on Arrow arrays that know nothing of a schema: type tests, normalising, and fast conversions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ NUMERIC_TYPE_IDS = frozenset(
     pa.type_for_alias(name).id for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 )
 """The integers and the 32- and 64-bit floats. Looking up a type's id is quicker than `pyarrow.types`."""
+_MAX_LOOKUP_CODES = 2**18
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether it is `string` or `large_string`."""
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
@@ -31,6 +33,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def single_chunk(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The cells as one array, copied only if they are in several chunks."""
     if isinstance(cells, pa.ChunkedArray):
         return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     return cells
@@ -89,7 +92,7 @@ def distinct_cells(cells: pa.Array) -> tuple[list[Any], np.ndarray]:
 
 
 def compact_dictionary(cells: pa.DictionaryArray) -> pa.DictionaryArray:
-    """With only the values that its rows have, and 32-bit indices."""
+    """The same cells, with unused dictionary values dropped and 32-bit indices."""
     used = cells.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(used.indices, plain_array(cells.dictionary).take(used.dictionary))
 
@@ -101,3 +104,35 @@ def cells_at(cells: pa.Array | pa.ChunkedArray, rows: Sequence[int] | np.ndarray
         distinct, indices = distinct_cells(cells.take(rows))
         return [distinct[at] for at in indices.tolist()]
     return arrow_to_python(plain_array(cells).take(rows))
+
+
+class CategoryLookup:
+    """Encodes all of a table's text categories at once, since an Arrow call costs as much as 2,000 cells."""
+
+    def __init__(self, codes: Mapping[int, Mapping[Any, float]]) -> None:
+        """`codes` has each category's code, and None's, by the position of the column."""
+        if len(codes) * sum(map(len, codes.values())) > _MAX_LOOKUP_CODES:
+            codes = {}
+        texts = [None, *{text: None for column in codes.values() for text in column if type(text) is str}]
+        self._vocabularies = [pa.array(texts, kind) for kind in (pa.string(), pa.large_string())]
+        # Infinity marks another column's category and, at the end, text that no column has.
+        self._codes = {
+            at: np.array([*(column.get(text, np.inf) for text in texts), np.inf])
+            for at, column in codes.items()
+        }
+
+    def encode(self, table: pa.Table, kinds: Sequence[pa.DataType]) -> dict[int, np.ndarray]:
+        """(rows,) codes, by position, for each column of text that has only known categories and nulls."""
+        encoded = {}
+        for vocabulary in self._vocabularies:
+            kind = vocabulary.type
+            positions = [at for at in self._codes if kinds[at] == kind]
+            if len(vocabulary) > len(positions) * table.num_rows:  # Each call hashes the whole vocabulary.
+                continue
+            cells = pa.chunked_array([chunk for at in positions for chunk in table.column(at).chunks])
+            found = pc.index_in(cells, vocabulary)
+            indices = (found.fill_null(len(vocabulary)) if found.null_count else found).to_numpy()
+            for at, own in zip(positions, indices.reshape(len(positions), -1), strict=True):
+                if not np.isinf(codes := self._codes[at].take(own)).any():
+                    encoded[at] = codes
+        return encoded

@@ -1,11 +1,8 @@
-"""One column of a table: what it holds, how its cells are spelled, and the rules for a single cell.
+"""A table's columns: `Column` has the rules for one cell, and `ColumnSet` what follows from all columns."""
 
-Telling the caller about categories that training never saw.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date, time, timedelta
-from decimal import Decimal as Exact
+from decimal import Decimal
 from functools import cached_property
 from math import inf, nan
 from numbers import Real
@@ -18,7 +15,6 @@ from pydantic import Field
 from ...api.errors import InvalidInput, quoted, suggest
 from ...api.names import normalise_text
 from .dates import DAY, format_date, parse_date, to_datetime, to_seconds
-from .frozen import Frozen
 from .literals import (
     MISSING_TOKENS,
     TRUTH,
@@ -28,22 +24,24 @@ from .literals import (
     int_if_whole,
     parse_number,
 )
-from .rows import Place, Rows
+from .rows import Frozen, Place, Rows, check_magnitudes, place_by_row
 
 if TYPE_CHECKING:
-    from .table import TableSchema
+    from .arrow_arrays import CategoryLookup
 
 Kind = Literal["number", "integer", "category", "boolean", "datetime"]
-UNKNOWN = -1.0
+UNKNOWN = -1.0  # the code of a category that training never saw
+MAX_UNKNOWN_WARNINGS = 10
 
 
 class CellError(Exception):
-    """A cell that its column cannot read. The caller knows the row, and words the error."""
+    """A cell that its column cannot encode. `index` is its row in the batch, where that is known."""
 
     def __init__(self, column: "Column", cell: Any, index: int = 0) -> None:
         self.column, self.cell, self.index = column, cell, index
 
     def at(self, place: str) -> InvalidInput:
+        """The error to show to the user, for the row that `place` names."""
         column = self.column
         match column.kind:
             case "category":
@@ -61,16 +59,22 @@ class CellError(Exception):
 
 
 class Column(Frozen):
+    """One input column: its kind, its vocabulary, and the format of its cells in the training file.
+
+    A cell is encoded as one float: a number as itself, a category or a boolean as its index in `values`, a
+    date as seconds since 1970, and a missing value as NaN.
+    """
+
     name: str
     kind: Kind
     values: list[str] | list[int | float] = Field(default=[])
-    """A category's vocabulary, or a boolean's spellings of false and true."""
+    """A category's vocabulary, or a boolean's text for false and for true."""
     missing: float = 0.0
-    """The share of gaps in the training rows."""
+    """The share of missing values in the training rows."""
     typical: float = 0.0
     """An ordinary encoded value, rounded so that it tells nothing about any one row."""
     gaps: list[str] = Field(default=[])
-    """Text that stands for a gap, beside the usual markers."""
+    """Text that stands for a missing value, beside the usual `MISSING_TOKENS`."""
     decimal: DecimalMark = "."
     unit: str = ""
     """A currency or percent sign that the numbers carry."""
@@ -89,13 +93,13 @@ class Column(Frozen):
     @cached_property
     def is_plain(self) -> bool:
         """Whether a number is encoded as itself."""
-        return self.is_numeric and not self.numeric_gaps
+        return self.is_numeric and not self.missing_numbers
 
     @cached_property
     def is_text(self) -> bool:
-        """Whether its cells have no spelling as numbers."""
-        words = self.kind == "category" and any(isinstance(value, str) for value in self.values[:1])
-        return words or self.kind == "datetime"
+        """Whether its cells cannot be given as numbers: dates, and categories of text."""
+        has_text = self.kind == "category" and any(isinstance(value, str) for value in self.values[:1])
+        return has_text or self.kind == "datetime"
 
     @cached_property
     def codes(self) -> dict[Any, float]:
@@ -105,36 +109,36 @@ class Column(Frozen):
 
     @cached_property
     def read(self) -> Callable[[Any], float]:
-        """Encodes one cell, or raises `CellError`."""
+        """A function that encodes one cell, or raises `CellError`."""
         # A closure, because looking up attributes of a pydantic model costs more than reading a cell.
         codes, parse = self.codes, self._parse
-        pythonic = self.decimal == "." and not self.unit
+        python_syntax = self.decimal == "." and not self.unit
 
-        def number(cell: Any) -> float:
+        def read_number(cell: Any) -> float:
             kind = type(cell)
-            if kind is float or kind is int or (kind is str and pythonic and "_" not in cell):
+            if kind is float or kind is int or (kind is str and python_syntax and "_" not in cell):
                 try:
                     return float(cell)
                 except (ValueError, OverflowError):
                     pass
             return parse(cell)
 
-        def word(cell: Any) -> float:
+        def look_up(cell: Any) -> float:
             try:
                 return codes[cell]
             except (KeyError, TypeError):
                 return parse(cell)
 
-        return word if not self.is_numeric else parse if self.numeric_gaps else number
+        return look_up if not self.is_numeric else parse if self.missing_numbers else read_number
 
     @property
     def sample_text(self) -> str | None:
         """A made-up date or number that shows how the column is written."""
-        return self.spell(
-            1706704200.0 - 45000 * (self.resolution >= DAY) if self.kind == "datetime" else 12.5
-        )
+        seconds = 1706704200.0 - 45000 * (self.resolution >= DAY)  # 2024-01-31, at 12:30 or at midnight
+        return self.spell(seconds if self.kind == "datetime" else 12.5)
 
     def as_number(self, cell: Any) -> float | None:
+        """Parse a cell as a number in this column's format, or return None."""
         return (
             parse_number(normalise_text(cell), self.decimal, self.unit)
             if isinstance(cell, str)
@@ -142,6 +146,7 @@ class Column(Frozen):
         )
 
     def is_gap(self, text: str) -> bool:
+        """Whether this trimmed text stands for a missing value."""
         return text in self.gaps or text.lower() in MISSING_TOKENS
 
     def _parse(self, cell: Any) -> float:
@@ -151,7 +156,7 @@ class Column(Frozen):
             value = nan
         elif isinstance(cell, bool):
             value = self._parse_text(category_text(cell))
-        elif isinstance(cell, Real | Exact):
+        elif isinstance(cell, Real | Decimal):
             value = self._parse_number(cell)
         elif isinstance(cell, timedelta):
             value = self._parse_number(cell.total_seconds())
@@ -171,8 +176,8 @@ class Column(Frozen):
         if self.is_gap(text):
             return nan
         if self.kind == "datetime":
-            moment = parse_date(text, self.day_first)
-            return moment and moment.seconds
+            parsed = parse_date(text, self.day_first)
+            return parsed and parsed.seconds
         if self.kind == "boolean" and text.lower() in self._truth:
             return self._truth[text.lower()]
         if self.is_text:  # A CSV file may guard a cell that starts like a formula with an apostrophe.
@@ -187,7 +192,7 @@ class Column(Frozen):
             number = float(cell)
         except OverflowError:
             number = inf
-        if number != number or number in self.numeric_gaps:
+        if number != number or number in self.missing_numbers:
             return nan
         if self.is_numeric:
             return number
@@ -197,21 +202,21 @@ class Column(Frozen):
 
     @cached_property
     def _truth(self) -> dict[str, float]:
-        return TRUTH | {str(word).lower(): float(truth) for truth, word in enumerate(self.values)}
+        return TRUTH | {str(text).lower(): float(truth) for truth, text in enumerate(self.values)}
 
     @cached_property
-    def numeric_gaps(self) -> list[float]:
-        """The gap markers that are numbers, such as -999."""
+    def missing_numbers(self) -> list[float]:
+        """The numbers that stand for a missing value, such as -999."""
         return [number for gap in self.gaps if (number := parse_number(gap, self.decimal)) is not None]
 
     @cached_property
     def choices(self) -> list[Any]:
         """`values` as JSON has them, where the words true and false are booleans."""
-        words = self.kind == "boolean" and str(self.values[1]).lower() == "true"
-        return [False, True] if words else self.values
+        is_true_false = self.kind == "boolean" and str(self.values[1]).lower() == "true"
+        return [False, True] if is_true_false else self.values
 
     @cached_property
-    def spellings(self) -> list[str | None]:
+    def formatted_values(self) -> list[str | None]:
         """`values` as the training file wrote them."""
         return [self.spell(index) for index in range(len(self.values))]
 
@@ -220,7 +225,7 @@ class Column(Frozen):
         return {float(index): choice for index, choice in enumerate(self.choices)}
 
     def to_cells(self, values: list[float]) -> list[Any]:
-        """Encoded values as JSON cells. A gap and an unknown category are None."""
+        """Decode values as JSON cells. A missing value and an unknown category are None."""
         match self.kind:
             case "number":
                 return [value if value == value else None for value in values]
@@ -232,7 +237,7 @@ class Column(Frozen):
                 return list(map(self._choice_at.get, values))
 
     def spell(self, value: float) -> str | None:
-        """An encoded value as the training file would have written it."""
+        """Format an encoded value as the training file would have written it."""
         if value != value:
             return None
         if self.kind == "datetime":
@@ -243,28 +248,84 @@ class Column(Frozen):
         return cell if isinstance(cell, str) else format_number(float(cell), self.decimal, self.unit)
 
 
-MAX_UNKNOWN_WARNINGS = 10
+class ColumnSet(Frozen):
+    """A table's columns, and what follows from them. The converters take this; `TableSchema` extends it."""
 
+    kind: Literal["table"] = "table"  # here, so that it comes first in the stored JSON
+    columns: list[Column]
 
-def record_unknown(
-    schema: "TableSchema", rows: Rows, given: Callable[[int, list[int]], list[Any]], place: Place
-) -> None:
-    """Fill in `rows.unknown` and `rows.warnings`. `given(column, rows)` fetches the caller's own cells."""
-    if "category" not in schema.kinds or not (flagged := rows.values == UNKNOWN).any():
-        return
-    first_rows: dict[tuple[int, Any], int] = {}
-    for index in np.flatnonzero(flagged.any(axis=0)).tolist():
-        if schema.columns[index].kind == "category":
-            at = np.flatnonzero(flagged[:, index]).tolist()
-            for row, cell in zip(at, given(index, at), strict=True):
-                rows.unknown[row, index] = cell
-                first_rows.setdefault((index, cell), row)
+    @cached_property
+    def width(self) -> int:
+        return len(self.columns)
 
-    for (index, cell), row in list(first_rows.items())[:MAX_UNKNOWN_WARNINGS]:
-        column = schema.columns[index]
-        rows.warnings.append(
-            f"{place(row)}, column {quoted(column.name)}: {quoted(cell)} is treated as an unknown category; "
-            f"{suggest(str(cell), map(str, column.values))}"
-        )
-    if len(first_rows) > MAX_UNKNOWN_WARNINGS:
-        rows.warnings.append(f"There are {len(first_rows) - MAX_UNKNOWN_WARNINGS} more unknown categories.")
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether a matrix of the user's numbers is already the encoded matrix."""
+        return all(column.is_plain for column in self.columns)
+
+    @cached_property
+    def kinds(self) -> set[Kind]:
+        return {column.kind for column in self.columns}
+
+    @cached_property
+    def has_bare_numbers(self) -> bool:
+        """Whether every column holds floats, written with a decimal point and no unit."""
+        return self.kinds <= {"number"} and not any(each.unit or each.decimal == "," for each in self.columns)
+
+    @cached_property
+    def percentages(self) -> list[int]:
+        """The positions of the columns that were written with a percent sign."""
+        return [at for at, column in enumerate(self.columns) if column.unit == "%"]
+
+    @cached_property
+    def cell_readers(self) -> list[Callable[[Any], float]]:
+        return [column.read for column in self.columns]
+
+    @cached_property
+    def category_lookup(self) -> "CategoryLookup":
+        """The encoder for all Arrow columns of text categories. Its first use loads pyarrow."""
+        from .arrow_arrays import CategoryLookup
+
+        columns = enumerate(self.columns)
+        return CategoryLookup({at: each.codes for at, each in columns if str in map(type, each.values[:1])})
+
+    def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
+        """Refuse infinite and overlarge cells of (rows, width) values, and return whether any is missing."""
+        return check_magnitudes(values, place or place_by_row(first_row), self._name_column)
+
+    def _name_column(self, index: int) -> str:
+        return f"column {quoted(self.names[index])}"
+
+    def percent_warnings(self, values: np.ndarray) -> Iterator[str]:
+        """Warn of fractions in a column of percentages. A workbook stores 45% as 0.45, and text as 45."""
+        for at in self.percentages:
+            if (column := self.columns[at]).typical > 2 and 0 < np.fmax.reduce(np.abs(values[:, at])) <= 1:
+                yield (
+                    f"Column {quoted(column.name)} was trained on percentages around {column.typical:g}, and "
+                    "no cell here is over 1; if 0.45 stands for 45%, multiply the column by 100."
+                )
+
+    def record_unknown(self, rows: Rows, given: Callable[[int, list[int]], list[Any]], place: Place) -> None:
+        """Record the unknown categories in `rows`, and warn. `given(column, rows)` fetches the raw cells."""
+        if "category" not in self.kinds or not (flagged := rows.values == UNKNOWN).any():
+            return
+        first_rows: dict[tuple[int, Any], int] = {}
+        for index in np.flatnonzero(flagged.any(axis=0)).tolist():
+            if self.columns[index].kind == "category":
+                at = np.flatnonzero(flagged[:, index]).tolist()
+                for row, cell in zip(at, given(index, at), strict=True):
+                    rows.unknown[row, index] = cell
+                    first_rows.setdefault((index, cell), row)
+
+        for (index, cell), row in list(first_rows.items())[:MAX_UNKNOWN_WARNINGS]:
+            column = self.columns[index]
+            rows.warnings.append(
+                f"{place(row)}, column {quoted(column.name)}: {quoted(cell)} is treated as an unknown "
+                f"category; {suggest(str(cell), map(str, column.values))}"
+            )
+        if (more := len(first_rows) - MAX_UNKNOWN_WARNINGS) > 0:
+            rows.warnings.append(f"There are {more} more unknown categories.")

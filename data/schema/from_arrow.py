@@ -1,14 +1,14 @@
-"""Encoding a table that is given as Arrow columns.
+"""Encodes a table that is given as Arrow columns.
 
-Arrow's own casts take the plain spellings. Anything else goes through the column's rule for a single
-cell, once for each distinct value, so both paths agree by construction.
+Arrow's casts parse the plain formats. Anything else goes through the column's rule for a single cell, once
+for each distinct value, so that Arrow and Python rows are encoded alike.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,28 +31,34 @@ from .arrow_arrays import (
     single_chunk,
     text_bytes,
 )
-from .column import CellError, Column, record_unknown
-from .dates import EARLIEST
-from .from_python import encode_cells, encode_column, encode_numbers, read_distinct
-from .rows import FEW_ROWS, Place, Rows, checked_kept, missing_column_error, missing_kept_error, no_rows_error
-
-if TYPE_CHECKING:
-    from .table import TableSchema
+from .column import CellError, Column, ColumnSet
+from .dates import EARLIEST, epoch_seconds
+from .from_python import encode_cells, encode_column, encode_distinct, encode_numbers
+from .rows import (
+    FEW_ROWS,
+    Place,
+    Rows,
+    missing_column_error,
+    missing_kept_error,
+    no_rows_error,
+    validate_kept,
+)
 
 COMMON_MISSING_TOKENS = ("", "?", "NA", "N/A", "n/a", "NULL", "null", "None", ".", "..", "-")
 
 
 def encode_table(
-    schema: "TableSchema",
+    schema: ColumnSet,
     table: pa.Table,
     keep: Sequence[str],
     place: Place,
     columns: Sequence[Column] | None = None,
     parsed: Sequence[list[Any]] = (),
 ) -> Rows:
-    """Encode the schema's columns, found by name. `columns` are the same as a file of its own spells them.
+    """Encode the schema's columns, found by name.
 
-    `parsed` are the table's first columns as JSON gave them, before each got one type.
+    `columns` replace the schema's, for a file that has its own number and date formats. `parsed` are the
+    table's first columns as JSON gave them, before each got one type; kept cells come from there.
     """
     position = find_columns(names := table.schema.names, schema.names, keep)
     if not table.num_rows:
@@ -62,42 +68,43 @@ def encode_table(
     rows.warnings += schema.percent_warnings(rows.values)
     for name in keep:
         if (at := position[name]) < len(parsed):
-            rows.kept |= checked_kept({name: parsed[at]}, place)
+            rows.kept |= validate_kept({name: parsed[at]}, place)
         else:
-            rows.kept |= checked_kept({name: arrow_to_python(table.column(at))}, place, typed=True)
+            rows.kept |= validate_kept({name: arrow_to_python(table.column(at))}, place, typed=True)
     return rows
 
 
 def _encode_columns(
-    schema: "TableSchema", table: pa.Table, place: Place, spelled: Sequence[Column] | None
+    schema: ColumnSet, table: pa.Table, place: Place, overrides: Sequence[Column] | None
 ) -> Rows:
-    """The table has the schema's columns, in its order."""
-    columns, kinds = spelled or schema.columns, table.schema.types
+    """Encode a table that has exactly the schema's columns, in its order."""
+    columns, kinds = overrides or schema.columns, table.schema.types
     plain = [at for at, kind in enumerate(kinds) if kind.id in NUMERIC_TYPE_IDS and columns[at].is_plain]
     if len(plain) == schema.width:
         values = as_matrix(table)
-    elif not spelled and (cells := _few_cells(table)):
+    elif not overrides and (cells := _cells_if_short(table)):
         return encode_cells(schema, cells, place)
     else:
         values = np.empty((table.num_rows, schema.width))
         if plain:
             values[:, plain] = as_matrix(table.select(plain))
-        known = schema.words.read(table, kinds)
+        known = schema.category_lookup.encode(table, kinds)
         try:
             for index in sorted(set(range(schema.width)).difference(plain)):
-                values[:, index] = (
-                    known[index] if index in known else encode_arrow_column(columns[index], table[index])
-                )
-        except CellError as misfit:
-            raise misfit.at(place(misfit.index)) from None
+                if index in known:
+                    values[:, index] = known[index]
+                else:
+                    values[:, index] = encode_arrow_column(columns[index], table[index])
+        except CellError as error:
+            raise error.at(place(error.index)) from None
     schema.check(values, place=place)
     rows = Rows(values, "objects")
-    record_unknown(schema, rows, lambda index, at: cells_at(table[index], at), place)
+    schema.record_unknown(rows, lambda index, at: cells_at(table[index], at), place)
     return rows
 
 
-def _few_cells(table: pa.Table) -> list[Any] | None:
-    """A short table's cells, one row after another."""
+def _cells_if_short(table: pa.Table) -> list[Any] | None:
+    """A short table's cells in row-major order, or None for a long one."""
     if table.num_rows < FEW_ROWS:
         with suppress(ValueError, OverflowError, KeyError):  # nanoseconds, or an unknown time zone
             batches = (batch.to_struct_array().to_pylist() for batch in table.to_batches())
@@ -106,21 +113,19 @@ def _few_cells(table: pa.Table) -> list[Any] | None:
 
 
 def find_columns(given: list[str], names: Sequence[str], keep: Sequence[str] = ()) -> dict[str, int]:
-    """Where each given column is. Each of `names` and `keep` must be there once."""
+    """The position of each given column, by name. Each of `names` and `keep` must be there once."""
     wanted = [*names, *keep]
     positions = dict(zip(given, count()))
     if len(positions) == len(given) and all(map(positions.__contains__, wanted)):
         return positions
     given = given if set(given).issuperset(wanted) else list(map(normalise_text, given))
-    times = Counter(given)
+    occurrences = Counter(given)
     for name in wanted:
-        if not times[name]:
-            raise (
-                missing_column_error("The table", name, given, names)
-                if name in names
-                else missing_kept_error("The table", name, given)
-            )
-        if times[name] > 1:
+        if not occurrences[name] and name in names:
+            raise missing_column_error("The table", name, given, names)
+        if not occurrences[name]:
+            raise missing_kept_error("The table", name, given)
+        if occurrences[name] > 1:
             raise InvalidInput(f"The table has two columns called {quoted(name)}; rename one.")
     return dict(zip(given, count()))
 
@@ -138,14 +143,14 @@ def encode_arrow_column(column: Column, cells: pa.Array | pa.ChunkedArray) -> np
                 values[cells.indices.is_null().to_numpy(zero_copy_only=False)] = np.nan
             return values
         if is_text(cells.type.value_type):
-            return _read_distinct_cells(column, cells)
+            return _encode_by_value(column, cells)
     cells = plain_array(cells)
     kind = cells.type
     if is_number(kind):
         if not column.is_text:
             return encode_numbers(column, as_floats(cells))
     elif column.kind == "datetime" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
-        return _seconds(cells)
+        return _to_seconds(cells)
     elif is_text(kind) and (column.is_numeric or column.kind == "datetime"):
         with suppress(pa.ArrowInvalid):
             return _cast_text(column, cells)
@@ -153,27 +158,28 @@ def encode_arrow_column(column: Column, cells: pa.Array | pa.ChunkedArray) -> np
         return encode_column(column, [False, True]).take(cells.to_numpy(zero_copy_only=False))
     elif pa.types.is_nested(kind):
         raise CellError(column, cells[0].as_py())
-    return _read_distinct_cells(column, cells)
+    return _encode_by_value(column, cells)
 
 
-def _read_distinct_cells(column: Column, cells: pa.Array) -> np.ndarray:
+def _encode_by_value(column: Column, cells: pa.Array) -> np.ndarray:
     distinct, indices = distinct_cells(cells)
-    return read_distinct(column, distinct, lambda at: int(np.argmax(indices == at))).take(indices)
+    return encode_distinct(column, distinct, lambda at: int(np.argmax(indices == at))).take(indices)
 
 
 def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
     """Encode plain numbers or ISO dates, or raise `ArrowInvalid`."""
-    if not column.gaps:  # No usual marker of a gap passes a cast, and looking for them costs as much.
+    if not column.gaps:  # Try without the search for missing tokens: the usual ones all fail the cast.
         with suppress(pa.ArrowInvalid):
-            return _cast(column, cells)
-    gaps = pc.is_in(cells, pa.array([*COMMON_MISSING_TOKENS, *column.gaps], cells.type))
-    return _cast(column, pc.if_else(gaps, pa.scalar(None, cells.type), cells))
+            return _cast_plain(column, cells)
+    missing = pc.is_in(cells, pa.array([*COMMON_MISSING_TOKENS, *column.gaps], cells.type))
+    return _cast_plain(column, pc.if_else(missing, pa.scalar(None, cells.type), cells))
 
 
-def _cast(column: Column, cells: pa.Array) -> np.ndarray:
-    """Arrow also takes an hour with no minutes, the year 0 and nan(1). Those are left to a cell's rule."""
+def _cast_plain(column: Column, cells: pa.Array) -> np.ndarray:
+    """Cast text with no missing tokens. Refuse what only Arrow takes: a bare hour, the year 0 and nan(1)."""
     if column.kind == "datetime":
-        seconds = _seconds(_cast_to(pa.timestamp("us", None if column.utc_offset is None else "UTC"), cells))
+        zone = None if column.utc_offset is None else "UTC"
+        seconds = _to_seconds(_cast_to(pa.timestamp("us", zone), cells))
         # A clock starts with "T" or a space, where the next cell would start with a digit.
         bare_hour = (bytes_at(cells, 10) - ord("0") > 9) & (bytes_at(cells, 13) != ord(":"))
         if (bare_hour | (seconds < EARLIEST)).any():
@@ -183,19 +189,17 @@ def _cast(column: Column, cells: pa.Array) -> np.ndarray:
         # A point is a thousands mark here, and must fail the cast.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
     numbers = as_floats(_cast_to(pa.float64(), cells))
-    if np.count_nonzero(np.isnan(numbers)) > cells.null_count and b"(" in text_bytes(
-        pa.chunked_array([cells])
-    ):
+    parsed_nan = np.count_nonzero(np.isnan(numbers)) > cells.null_count
+    if parsed_nan and b"(" in text_bytes(pa.chunked_array([cells])):
         raise pa.ArrowInvalid("not a plain number")
     return encode_numbers(column, numbers)
 
 
 def _cast_to(kind: pa.DataType, cells: pa.Array) -> pa.Array:
-    if len(cells) > 200:  # A failing cast words an error for every bad cell, so the first few go ahead.
+    if len(cells) > 200:  # A failing cast formats an error for every bad cell, so try a few first.
         cells[:50].cast(kind)
     return cells.cast(kind)
 
 
-def _seconds(moments: pa.Array) -> np.ndarray:
-    stamps = moments.to_numpy(zero_copy_only=False).astype("datetime64[us]")
-    return (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+def _to_seconds(dates: pa.Array) -> np.ndarray:
+    return epoch_seconds(dates.to_numpy(zero_copy_only=False).astype("datetime64[us]"))

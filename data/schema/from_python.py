@@ -1,4 +1,4 @@
-"""Encoding a table that is given as Python rows or as a numpy array."""
+"""Encodes a table that is given as Python rows or as a numpy array."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -6,23 +6,28 @@ from contextlib import suppress
 from functools import reduce
 from math import nan
 from operator import iadd, itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
-from .column import UNKNOWN, CellError, Column, record_unknown
-from .date_columns import parse_dates
-from .rows import FEW_ROWS, Place, Rows, checked_kept, missing_column_error, missing_kept_error, no_rows_error
-
-if TYPE_CHECKING:
-    from .table import TableSchema
+from .column import UNKNOWN, CellError, Column, ColumnSet
+from .dates import parse_dates
+from .rows import (
+    FEW_ROWS,
+    Place,
+    Rows,
+    missing_column_error,
+    missing_kept_error,
+    no_rows_error,
+    validate_kept,
+)
 
 _PLAIN_TYPES = {int, float, type(None)}
 _TEXT_TYPES = {str, type(None)}
 
 
-def encode_list(schema: "TableSchema", inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
+def encode_list(schema: ColumnSet, inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
     """Encode rows that are all objects keyed by column name, or all arrays in column order."""
     if not inputs:
         raise no_rows_error()
@@ -35,13 +40,13 @@ def encode_list(schema: "TableSchema", inputs: Sequence[Any], keep: Sequence[str
         cells = _cells_in_order(schema, inputs, place)
         rows = encode_cells(schema, cells, place)
         rows.form = "arrays"
-        rows.kept = {name: cells[at :: schema.width] for name, at in _positions(schema, keep).items()}
-    checked_kept(rows.kept, place)
+        rows.kept = {name: cells[at :: schema.width] for name, at in _kept_positions(schema, keep).items()}
+    validate_kept(rows.kept, place)
     return rows
 
 
-def encode_cells(schema: "TableSchema", cells: list[Any], place: Place) -> Rows:
-    """Encode the cells of one row after another, each in column order."""
+def encode_cells(schema: ColumnSet, cells: list[Any], place: Place) -> Rows:
+    """Encode a flat list of cells, in row-major order."""
     width, count = schema.width, len(cells) // schema.width
     try:
         if count < FEW_ROWS:
@@ -53,39 +58,39 @@ def encode_cells(schema: "TableSchema", cells: list[Any], place: Place) -> Rows:
             values, maybe_unknown = np.empty((count, width)), True
             for index, column in enumerate(schema.columns):
                 values[:, index] = encode_column(column, cells[index::width])
-    except CellError as misfit:
-        given = cells[schema.names.index(misfit.column.name) :: width]
-        raise misfit.at(place(next(at for at, cell in enumerate(given) if cell is misfit.cell))) from None
+    except CellError as error:
+        given = cells[schema.names.index(error.column.name) :: width]
+        raise error.at(place(next(at for at, cell in enumerate(given) if cell is error.cell))) from None
     schema.check(values, place=place)
     rows = Rows(values, "objects")
     if maybe_unknown:
-        record_unknown(schema, rows, lambda index, at: [cells[row * width + index] for row in at], place)
+        schema.record_unknown(rows, lambda index, at: [cells[row * width + index] for row in at], place)
     return rows
 
 
-def encode_array(schema: "TableSchema", array: np.ndarray, keep: Sequence[str], place: Place) -> Rows:
+def encode_array(schema: ColumnSet, array: np.ndarray, keep: Sequence[str], place: Place) -> Rows:
     """Encode a (rows, width) array. A float64 array for a plain schema is not copied."""
     if array.ndim != 2:
         raise InvalidInput(f"The array has shape {array.shape}; send one of shape (rows, {schema.width}).")
     if array.dtype.kind not in "biuf":
         return encode_list(schema, array.tolist(), keep, place)
     if array.shape[1] != schema.width:
-        raise _wrong_width(schema, place(0), array.shape[1])
+        raise _row_width_error(schema, place(0), array.shape[1])
     rows = Rows(np.ascontiguousarray(array, np.float64), "arrays")
     schema.check(rows.values, place=place)
     if not schema.plain:
-        rows.values = _map_numbers(schema, rows.values, place)
-        record_unknown(schema, rows, lambda index, at: array[at, index].tolist(), place)
-    rows.kept = {name: array[:, index].tolist() for name, index in _positions(schema, keep).items()}
+        rows.values = _encode_numeric_columns(schema, rows.values, place)
+        schema.record_unknown(rows, lambda index, at: array[at, index].tolist(), place)
+    rows.kept = {name: array[:, index].tolist() for name, index in _kept_positions(schema, keep).items()}
     return rows
 
 
-def read_distinct(column: Column, distinct: list[Any], first_index: Callable[[int], int]) -> np.ndarray:
+def encode_distinct(column: Column, distinct: list[Any], first_index: Callable[[int], int]) -> np.ndarray:
     """Encode a column's distinct cells. `first_index` finds the first row that holds one of them."""
     try:
         return encode_column(column, distinct)
-    except CellError as misfit:
-        misfit.index = first_index(next(at for at, cell in enumerate(distinct) if cell is misfit.cell))
+    except CellError as error:
+        error.index = first_index(next(at for at, cell in enumerate(distinct) if cell is error.cell))
         raise
 
 
@@ -93,12 +98,14 @@ def encode_column(column: Column, cells: list[Any]) -> np.ndarray:
     """Encode one column's cells, without a Python call for each where they need no parsing."""
     if column.values:
         with suppress(KeyError, TypeError):
-            return _packed(itemgetter(None, *cells)(column.codes))[1:]  # One key alone would give no tuple.
+            return _pack_floats(itemgetter(None, *cells)(column.codes))[
+                1:
+            ]  # One key alone would give no tuple.
     elif column.is_numeric and (numbers := _as_floats(cells)) is not None:
         return encode_numbers(column, numbers)
     if column.kind == "datetime" and len(cells) >= FEW_ROWS and _TEXT_TYPES.issuperset(map(type, cells)):
-        gaps = {None, *column.gaps}
-        seconds = parse_dates(["" if cell in gaps else cell for cell in cells], column.day_first)
+        missing = {None, *column.gaps}
+        seconds = parse_dates(["" if cell in missing else cell for cell in cells], column.day_first)
         left = np.flatnonzero(np.isnan(seconds))
         seconds[left] = [column.read(cells[at]) for at in left.tolist()]
         return seconds
@@ -111,32 +118,32 @@ def _as_floats(cells: list[Any]) -> np.ndarray | None:
         return None
     try:
         try:
-            numbers = _packed(cells)
+            numbers = _pack_floats(cells)
         except struct.error:
-            numbers = _packed([nan if cell is None else cell for cell in cells])
+            numbers = _pack_floats([nan if cell is None else cell for cell in cells])
     except (struct.error, OverflowError):
         return None
     # `struct` refuses text, but takes a boolean for 0 or 1.
-    (doubtful,) = ((numbers == 0) | (numbers == 1)).nonzero()
-    suspects = cells if 3 * len(doubtful) > len(cells) else map(cells.__getitem__, doubtful.tolist())
+    (zero_or_one,) = ((numbers == 0) | (numbers == 1)).nonzero()
+    suspects = cells if 3 * len(zero_or_one) > len(cells) else map(cells.__getitem__, zero_or_one.tolist())
     return numbers if _PLAIN_TYPES.issuperset(map(type, suspects)) else None
 
 
-def _packed(numbers: Sequence[Any]) -> np.ndarray:
-    """`struct` is faster than numpy, which would also parse text."""
+def _pack_floats(numbers: Sequence[Any]) -> np.ndarray:
+    """Numbers as a float64 array. `struct` is faster than numpy, which would also parse text."""
     return np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
 
 
 def encode_numbers(column: Column, numbers: np.ndarray) -> np.ndarray:
     """Encode a column that is given as (rows,) float64."""
     if column.is_numeric:
-        gaps = column.numeric_gaps
-        return np.where(np.isin(numbers, gaps), np.nan, numbers) if gaps else numbers
+        missing = column.missing_numbers
+        return np.where(np.isin(numbers, missing), np.nan, numbers) if missing else numbers
     distinct, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
-    return read_distinct(column, distinct.tolist(), lambda at: int(first[at]))[inverse]
+    return encode_distinct(column, distinct.tolist(), lambda at: int(first[at]))[inverse]
 
 
-def _map_numbers(schema: "TableSchema", numbers: np.ndarray, place: Place) -> np.ndarray:
+def _encode_numeric_columns(schema: ColumnSet, numbers: np.ndarray, place: Place) -> np.ndarray:
     values = np.empty_like(numbers)
     for index, column in enumerate(schema.columns):
         if column.is_text:
@@ -146,25 +153,25 @@ def _map_numbers(schema: "TableSchema", numbers: np.ndarray, place: Place) -> np
             )
         try:
             values[:, index] = encode_numbers(column, numbers[:, index])
-        except CellError as misfit:
-            raise misfit.at(place(misfit.index)) from None
+        except CellError as error:
+            raise error.at(place(error.index)) from None
     return values
 
 
-def _cells_in_order(schema: "TableSchema", inputs: Sequence[Any], place: Place) -> list[Any]:
+def _cells_in_order(schema: ColumnSet, inputs: Sequence[Any], place: Place) -> list[Any]:
+    """The cells of rows that are arrays, in row-major order."""
     if {list, tuple}.issuperset(map(type, inputs)) and set(map(len, inputs)) == {schema.width}:
         return reduce(iadd, inputs, [])
     for index, row in enumerate(inputs):
         if not isinstance(row, list | tuple | np.ndarray):
-            raise _wrong_form(place(index), row, "an array like the first row" if index else None)
+            raise _row_form_error(place(index), row, "an array like the first row" if index else None)
         if len(row) != schema.width:
-            raise _wrong_width(schema, place(index), len(row))
+            raise _row_width_error(schema, place(index), len(row))
     return [cell for row in inputs for cell in row]
 
 
-def _cells_by_name(
-    schema: "TableSchema", inputs: Sequence[Any], names: Sequence[str], place: Place
-) -> list[Any]:
+def _cells_by_name(schema: ColumnSet, inputs: Sequence[Any], names: Sequence[str], place: Place) -> list[Any]:
+    """The cells under `names` of rows that are objects, in row-major order."""
     keys = names
     if len(inputs) >= FEW_ROWS:  # Parsed rows share their keys, which are found twice as fast by identity.
         own = {key: key for key in inputs[0]}
@@ -175,7 +182,7 @@ def _cells_by_name(
     except (KeyError, TypeError, IndexError):
         for index, row in enumerate(inputs):
             if not isinstance(row, dict):
-                raise _wrong_form(place(index), row, "an object like the first row") from None
+                raise _row_form_error(place(index), row, "an object like the first row") from None
             for name in names:
                 if name not in row and name not in schema.names:
                     raise missing_kept_error(place(index), name, row) from None
@@ -184,7 +191,7 @@ def _cells_by_name(
         raise
 
 
-def _positions(schema: "TableSchema", keep: Sequence[str]) -> dict[str, int]:
+def _kept_positions(schema: ColumnSet, keep: Sequence[str]) -> dict[str, int]:
     for name in keep:
         if name not in schema.names:
             raise InvalidInput(
@@ -194,11 +201,11 @@ def _positions(schema: "TableSchema", keep: Sequence[str]) -> dict[str, int]:
     return {name: schema.names.index(name) for name in keep}
 
 
-def _wrong_form(place: str, row: Any, wanted: str | None) -> InvalidInput:
+def _row_form_error(place: str, row: Any, wanted: str | None) -> InvalidInput:
     wanted = wanted or "an object or an array of cells, inside a list of rows"
     return InvalidInput(f"{place} is {quoted(row)}; make it {wanted}.")
 
 
-def _wrong_width(schema: "TableSchema", place: str, width: int) -> InvalidInput:
+def _row_width_error(schema: ColumnSet, place: str, width: int) -> InvalidInput:
     names = ", ".join(schema.names[:8]) + (", ..." if schema.width > 8 else "")
     return InvalidInput(f"{place} has {width} cells but the model takes {schema.width}; send {names}.")

@@ -1,11 +1,7 @@
-"""The schema of a set of images.
+"""The schema of images, and the encoding of images in any form: arrays, nested lists, files or frames."""
 
-Encoding images, however they are given.
-"""
-
-import binascii
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +13,8 @@ import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, quoted
 from ...api.inputs import is_frame, is_pillow_image
-from .frozen import Frozen
 from .rows import (
+    Frozen,
     Place,
     RowForm,
     Rows,
@@ -34,11 +30,16 @@ if TYPE_CHECKING:
 
     from .image_files import ImageCodec
 
-
-# Noise may carry a pixel this many widths of the range outside it; 0-255 sent for 0-16 goes further.
+# How far noise may put a pixel outside the range, in widths of the range. 0-255 sent for 0-16 goes further.
 _NOISE_MARGIN = 5
-# From this top of the range up, an image that stays within ±1 may have been scaled by mistake.
+# If the range reaches this high, an image that stays within ±1 was probably scaled by mistake.
 _WIDE_RANGE = 8
+
+MAX_PIXELS = 64_000_000
+"""The largest image file that is decoded, unless the caller sets another limit."""
+_PIXELS_PER_BYTE, _FEW_PIXELS = 100, 2**16  # a file within either costs a `PixelBudget` nothing
+_MAX_EXTRA_PIXELS = 500_000_000
+_FILE_CONTENTS = (bytes, bytearray, memoryview)
 
 
 class ImageSchema(Frozen):
@@ -80,17 +81,38 @@ class ImageSchema(Frozen):
     def encode(
         self, inputs: Any, *, keep: Sequence[str] = (), first_row: int = 0, max_pixels: int | None = None
     ) -> Rows:
-        """Encode an array, or a list of nested or flat arrays, base64 text, file contents or PIL images.
+        """Encode an array, a frame, or a list of arrays, base64 text, files' bytes or Pillow images.
 
-        Files are fitted to the trained size, channels and range; one of over `max_pixels` is not decoded.
+        Files are fitted to the trained size, channels and range. One of over `max_pixels` is refused, and
+        giving `max_pixels` also applies a `PixelBudget` to all of them.
         """
-        return encode_images(self, inputs, keep, place_by_row(first_row), max_pixels)
+        place, kept = place_by_row(first_row), {}
+        if is_frame(inputs):
+            inputs, kept = _unpack_frame(inputs, keep)
+        elif keep:
+            raise InvalidInput(f"Images have no column {quoted(keep[0])} to keep; leave `keep` out.")
+
+        if isinstance(inputs, np.ndarray) and inputs.ndim:
+            if inputs.dtype.kind in "biuf":
+                form = _form_of(self, inputs.shape[1:], place(0))
+                values = _checked_float32(self, inputs.reshape(len(inputs), self.width), place)
+                return Rows(values, form, kept=kept)
+            inputs = inputs.tolist()
+        if not isinstance(inputs, list | tuple):
+            raise InvalidInput(f"The inputs must be a list of images, not {quoted(inputs)}; put them in [ ].")
+        if not inputs:
+            raise no_rows_error()
+
+        budget = PixelBudget() if max_pixels else None
+        rows = stack_images(self, decode_images(self, inputs, place, max_pixels or MAX_PIXELS, budget), place)
+        rows.kept = kept
+        return rows
 
     def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
-        """Refuse images of (rows, width) that are infinite or on another scale; say if any has gaps."""
+        """Refuse (rows, width) images that are infinite or on another scale. Return whether any has NaN."""
         # Read as unsigned integers, floats keep their order from 0 up, and NaN and negative ones come last.
-        # So where no pixel is negative, one pass finds each image's peak and shows that there is no gap.
-        if bounds := self._ordinary_peaks.get(values.dtype):
+        # So where no pixel is negative, one pass finds each image's peak and shows that none is NaN.
+        if bounds := self._safe_peaks.get(values.dtype):
             bits, least, most = bounds
             peaks = np.maximum.reduce(values.view(bits), 1).tolist()
             if peaks and least <= min(peaks) and max(peaks) <= most:
@@ -99,7 +121,7 @@ class ImageSchema(Frozen):
         low, high = self.pixel_range
         margin = _NOISE_MARGIN * (high - low)
         place = place or place_by_row(first_row)
-        has_gaps = check_magnitudes(values, place, "pixel {}".format)
+        has_missing = check_magnitudes(values, place, "pixel {}".format)
         floors, peaks = np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)
         wrong = (floors < low - margin) | (peaks > high + margin)
         if high >= _WIDE_RANGE:
@@ -112,22 +134,22 @@ class ImageSchema(Frozen):
                 f"{place(row)} has pixels from {floors[row]:.3g} to {peaks[row]:.3g}, but the model was "
                 f"trained on the range {low:g} to {high:g}; scale the image to that range."
             )
-        return has_gaps
+        return has_missing
 
     @cached_property
-    def _ordinary_peaks(self) -> dict[np.dtype, tuple[np.dtype, int, int]]:
-        """For each float type: its unsigned twin, and as those, the peaks that need no closer look."""
+    def _safe_peaks(self) -> dict[np.dtype, tuple[np.dtype, int, int]]:
+        """By float type: its unsigned type, and as those bits, the image maxima that need no more checks."""
         low, high = self.pixel_range
         margin = _NOISE_MARGIN * (high - low)
         peaks = [1.001 if high >= _WIDE_RANGE else 0, high + margin]
-        twins = {np.dtype(np.float32): np.dtype(np.uint32), np.dtype(np.float64): np.dtype(np.uint64)}
-        usable = twins.items() if low <= margin and high > 0 else ()
+        unsigned = {np.dtype(np.float32): np.dtype(np.uint32), np.dtype(np.float64): np.dtype(np.uint64)}
+        usable = unsigned.items() if low <= margin and high > 0 else ()
         return {dtype: (bits, *np.array(peaks, dtype).view(bits).tolist()) for dtype, bits in usable}
 
     def to_json(self, values: np.ndarray, form: RowForm, unknown: Unknown | None = None) -> Any:
         """(rows, width) pixels as flat or nested arrays or as base64 PNG files, for orjson."""
         if form == "files":
-            return [b64encode(file).decode() for file in self.to_pngs(values)]
+            return [b64encode(file).decode() for file in self.codec.to_pngs(values)]
         return np.ascontiguousarray(values if form == "flat" else self.to_array(values))
 
     def to_arrow(
@@ -142,108 +164,61 @@ class ImageSchema(Frozen):
         """(rows, width) pixels as (rows, *shape)."""
         return values.reshape(len(values), *self.shape)
 
-    def to_pngs(self, values: np.ndarray) -> list[bytes]:
-        """(rows, width) pixels as an 8-bit PNG file for each row."""
-        return self.codec.to_pngs(values)
-
     def example(self) -> list[Any]:
         """A valid image for documentation: a ramp across the pixel range."""
         ramp = np.linspace(*self.pixel_range, self.width).reshape(self.shape)
         return (ramp.round().astype(int) if self.whole else ramp.round(2)).tolist()
 
 
-MAX_PIXELS = 64_000_000
-"""The largest image file that is decoded, unless the caller sets another limit."""
-_PIXELS_PER_BYTE, _FEW_PIXELS, _MAX_EXTRA_PIXELS = 100, 2**16, 500_000_000
-_FILE_CONTENTS = (bytes, bytearray, memoryview)
-
-
 @dataclass
 class PixelBudget:
-    """The pixels of a request's image files that are tiny for their size, such as blank ones."""
+    """Limits a request's decompression bombs: files with many pixels for their bytes, such as blank ones."""
 
     total: int = 0
 
-    def read(
-        self,
-        schema: "ImageSchema",
-        content: Any,
-        place: str,
-        max_pixels: int,
-        read_image: Callable[..., np.ndarray],
-    ) -> np.ndarray:
-        """Decode a file with `read_image`, unless it takes the request past its limit."""
-        if (usual := max(_PIXELS_PER_BYTE * len(content), _FEW_PIXELS)) < max_pixels:
-            with suppress(TooLarge):  # Only then is its header read twice.
-                return read_image(schema, content, place, usual)
+    def decode(self, codec: "ImageCodec", content: Any, place: str, max_pixels: int) -> np.ndarray:
+        """Decode a file, unless it takes the request past the limit."""
+        if (free := max(_PIXELS_PER_BYTE * len(content), _FEW_PIXELS)) < max_pixels:
+            with suppress(TooLarge):  # Only a file past its free pixels has its header read twice.
+                return codec.decode(content, place, free)
             from .image_files import decoding_cost, open_image
 
             with open_image(content, place, max_pixels) as image:
-                self.total += max(decoding_cost(image) - usual, 0)
+                self.total += max(decoding_cost(image) - free, 0)
             if self.total > _MAX_EXTRA_PIXELS:
                 raise TooLarge(
                     f"{place} takes the images past {_MAX_EXTRA_PIXELS:,} pixels, beyond {_PIXELS_PER_BYTE} "
                     "for each of their bytes; scale them down, or send fewer at a time."
                 )
-        return read_image(schema, content, place, max_pixels)
-
-
-def encode_images(
-    schema: "ImageSchema", inputs: Any, keep: Sequence[str], place: Place, max_pixels: int | None
-) -> Rows:
-    """A caller that sets `max_pixels` also gets the limit on the pixels of all its files."""
-    kept: dict[str, list] = {}
-    if is_frame(inputs):
-        inputs, kept = _unpack_frame(inputs, keep)
-    elif keep:
-        raise InvalidInput(f"Images have no column {quoted(keep[0])} to keep; leave `keep` out.")
-
-    if isinstance(inputs, np.ndarray) and inputs.ndim:
-        if inputs.dtype.kind in "biuf":
-            form = _form_of(schema, inputs.shape[1:], place(0))
-            return Rows(_narrow(schema, inputs.reshape(len(inputs), schema.width), place), form, kept=kept)
-        inputs = inputs.tolist()
-    if not isinstance(inputs, list | tuple):
-        raise InvalidInput(f"The inputs must be a list of images, not {quoted(inputs)}; put them in [ ].")
-    if not inputs:
-        raise no_rows_error()
-
-    count = PixelBudget() if max_pixels else None
-    rows = stack_images(schema, decode_images(schema, inputs, place, max_pixels or MAX_PIXELS, count), place)
-    rows.kept = kept
-    return rows
+        return codec.decode(content, place, max_pixels)
 
 
 def decode_images(
-    schema: "ImageSchema", images: Iterable[Any], place: Place, max_pixels: int, count: PixelBudget | None
+    schema: ImageSchema, images: Iterable[Any], place: Place, max_pixels: int, budget: PixelBudget | None
 ) -> Iterator[tuple[np.ndarray, RowForm]]:
-    """Each image's (width,) pixels and the form that it came in, for a caller that may pause between them."""
-    read_image = None
+    """Yield each image's (width,) pixels and its form, so that a caller can pause between images."""
     for index, image in enumerate(images):
         if isinstance(image, str):
             image = _decode_base64(image, place(index))
-        if isinstance(image, _FILE_CONTENTS) or is_pillow_image(image):
-            if read_image is None:  # Arrays need no decoder, and an import costs a fifth of a small file.
-                from .image_files import read_image
-            if count and isinstance(image, _FILE_CONTENTS):
-                yield count.read(schema, image, place(index), max_pixels, read_image), "files"
-            else:
-                yield read_image(schema, image, place(index), max_pixels), "files"
+        if budget and isinstance(image, _FILE_CONTENTS):
+            yield budget.decode(schema.codec, image, place(index), max_pixels), "files"
+        elif isinstance(image, _FILE_CONTENTS) or is_pillow_image(image):
+            yield schema.codec.decode(image, place(index), max_pixels), "files"
         else:
             yield _read_pixels(schema, image, place(index))
 
 
-def stack_images(schema: "ImageSchema", images: Iterable[tuple[np.ndarray, RowForm]], place: Place) -> Rows:
-    """Checked rows from what `decode_images` gives."""
+def stack_images(schema: ImageSchema, images: Iterable[tuple[np.ndarray, RowForm]], place: Place) -> Rows:
+    """Stack and check what `decode_images` yields."""
     # Rows are gathered before they are stacked, so that a long list of bad ones reserves no memory.
     pixels, forms = zip(*images, strict=True)
     values = np.concatenate(pixels).reshape(len(pixels), schema.width)
     if set(forms) == {"files"}:  # Already on the trained scale, however dark.
         return Rows(values.astype(np.float32, copy=False), "files")
-    return Rows(_narrow(schema, values, place), forms[0])
+    return Rows(_checked_float32(schema, values, place), forms[0])
 
 
-def _narrow(schema: "ImageSchema", pixels: np.ndarray, place: Place) -> np.ndarray:
+def _checked_float32(schema: ImageSchema, pixels: np.ndarray, place: Place) -> np.ndarray:
     """(rows, width) pixels of any real type as checked float32."""
     if pixels.dtype.kind == "f" and pixels.dtype.itemsize > 4:
         check_magnitudes(pixels, place, "pixel {}".format)
@@ -252,7 +227,7 @@ def _narrow(schema: "ImageSchema", pixels: np.ndarray, place: Place) -> np.ndarr
     return values
 
 
-def _read_pixels(schema: "ImageSchema", image: Any, place: str) -> tuple[np.ndarray, RowForm]:
+def _read_pixels(schema: ImageSchema, image: Any, place: str) -> tuple[np.ndarray, RowForm]:
     if isinstance(image, np.ndarray) and image.dtype.kind in "biuf":
         return image.ravel(), _form_of(schema, image.shape, place)
     if isinstance(image, list | tuple):
@@ -260,8 +235,8 @@ def _read_pixels(schema: "ImageSchema", image: Any, place: str) -> tuple[np.ndar
     raise InvalidInput(f"{place} is {quoted(image)}; send an array of pixels or a base64 image file.")
 
 
-def _read_lists(schema: "ImageSchema", image: Sequence[Any], place: str) -> tuple[np.ndarray, RowForm]:
-    """Flatten nested lists level by level. numpy would take "1" and true for numbers without a word."""
+def _read_lists(schema: ImageSchema, image: Sequence[Any], place: str) -> tuple[np.ndarray, RowForm]:
+    """Flatten nested lists level by level. numpy would silently take "1" and true for numbers."""
     shape, cells = [len(image)], image
     while (types := set(map(type, cells))) and types <= {list, tuple, np.ndarray}:
         lengths = set(map(len, cells))
@@ -269,8 +244,8 @@ def _read_lists(schema: "ImageSchema", image: Sequence[Any], place: str) -> tupl
             raise InvalidInput(f"{place} is ragged; send each image with shape {schema.shape}, or flat.")
         shape.append(lengths.pop())
         cells = list(chain.from_iterable(cells))
-    if odd := {kind for kind in types - {int, float, type(None)} if not issubclass(kind, np.number)}:
-        index, cell = next((index, cell) for index, cell in enumerate(cells) if type(cell) in odd)
+    if wrong_types := {kind for kind in types - {int, float, type(None)} if not issubclass(kind, np.number)}:
+        index, cell = next((index, cell) for index, cell in enumerate(cells) if type(cell) in wrong_types)
         raise InvalidInput(f"{place}, pixel {index}: {quoted(cell)} is not a number; use null for a gap.")
     form = _form_of(schema, tuple(shape), place)
     try:
@@ -279,7 +254,7 @@ def _read_lists(schema: "ImageSchema", image: Sequence[Any], place: str) -> tupl
         raise InvalidInput(f"{place} has a pixel that is too large; scale the image down.") from None
 
 
-def _form_of(schema: "ImageSchema", shape: tuple[int, ...], place: str) -> RowForm:
+def _form_of(schema: ImageSchema, shape: tuple[int, ...], place: str) -> RowForm:
     if shape == (schema.width,):
         return "flat"
     plane = (schema.height, schema.image_width)
@@ -295,7 +270,7 @@ def _decode_base64(text: str, place: str) -> bytes:
     try:
         payload = text.partition(",")[2] if text.startswith("data:") else text
         return b64decode("".join(payload.split()), altchars=b"-_" if "_" in payload else None, validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise InvalidInput(
             f"{place} is text but not base64; send a base64 image file or an array of pixels."
         ) from None
@@ -313,14 +288,14 @@ def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]
     kept = {name: arrow_to_python(table[name]) for name in keep}
     table = table.drop_columns(list(kept))
     if "image" in table.column_names or table.num_columns == 1:
-        return _images_in(single_chunk(table["image" if "image" in table.column_names else 0])), kept
+        return _images_from_arrow(single_chunk(table["image" if "image" in table.column_names else 0])), kept
     if not table.num_columns:
         raise no_rows_error()
     return np.column_stack([cells.to_numpy() for cells in table.columns]), kept
 
 
-def _images_in(cells: "pa.Array") -> np.ndarray | list[Any]:
-    """Lists of numbers that are nested alike become an array, with no Python object for any pixel."""
+def _images_from_arrow(cells: "pa.Array") -> np.ndarray | list[Any]:
+    """A column's images. Regular lists of numbers become one array, with no Python object for any pixel."""
     from ...api.frames import arrow_to_python
     from .arrow_arrays import is_number, pc
 
@@ -332,7 +307,3 @@ def _images_in(cells: "pa.Array") -> np.ndarray | list[Any]:
     if len(shape) > 1 and len(pixels) == prod(shape) > 0 and is_number(pixels.type):
         return pixels.to_numpy(zero_copy_only=False).reshape(shape)
     return arrow_to_python(cells)
-
-
-def too_many_pixels(place: str, max_pixels: int) -> TooLarge:
-    return TooLarge(f"{place} has more than {max_pixels:,} pixels; send a smaller image.")

@@ -1,64 +1,39 @@
-"""Image files to pixels and back. Pillow fits them, and reads every one that is not plain."""
+"""Decodes image files to pixels, and encodes PNG files.
+
+Pillow decodes and resizes. kornia-rs decodes the small, plain files, and writes PNG.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from io import BytesIO
+from struct import Struct
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import kornia_rs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from ...api.errors import InvalidInput, LatentryError, NotAcceptable, TooLarge, UnreadableFile
 from ..files.limits import WEBP_PIXELS
-from .image import too_many_pixels
-from .plain_images import decode_plain, encode_png
 
-if TYPE_CHECKING:
-    from .image import ImageSchema
-
-FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
+_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _PREMULTIPLIED = {"LA": "La", "RGBA": "RGBa"}
 _JPEG_DISCOUNT = 16  # A large JPEG is decoded at a fraction of its size.
 _LONGEST_SIDE = 2**18
 _STRIP_PIXELS = 2**22
 _LARGE_PIXELS = 2**24
-_large_image = Lock()  # Each takes hundreds of megabytes, so a process decodes one at a time.
+_large_image_lock = Lock()  # Each takes hundreds of megabytes, so a process decodes one at a time.
 
-
-@contextmanager
-def open_image(source: Any, place: str, max_pixels: int) -> Iterator[Image.Image]:
-    """Open a file's contents without decoding it. Damage found inside the block is named after `place`."""
-    try:
-        given = isinstance(source, Image.Image)
-        with nullcontext(source) if given else Image.open(BytesIO(source), formats=FORMATS) as image:
-            if max(image.size) > _LONGEST_SIDE:  # Resizing takes memory for each line and column.
-                raise TooLarge(f"{place} is over {_LONGEST_SIDE:,} pixels long; send a smaller image.")
-            if image.width * image.height > max_pixels:
-                raise too_many_pixels(place, max_pixels)
-            if not given and image.format == "WEBP":
-                WEBP_PIXELS.check(image.width * image.height, place, len(source))
-            yield image
-    except LatentryError:
-        raise
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise too_many_pixels(place, max_pixels) from None
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError):
-        raise UnreadableFile(
-            f"{place} is damaged or not an image; use a PNG, JPEG, WebP, TIFF, BMP or GIF file."
-        ) from None
-
-
-def decoding_cost(image: Image.Image) -> int:
-    """The pixels that an opened file counts for, in the limit on a set of files."""
-    return image.width * image.height // (_JPEG_DISCOUNT if image.format in ("JPEG", "MPO") else 1)
-
-
-def is_high_bit_depth(image: Image.Image) -> bool:
-    """Whether it is greyscale with more than 8 bits, which Pillow's `convert` would clip to white."""
-    return image.mode.startswith(("I", "F"))
+# kornia-rs holds the GIL while it decodes, for under a millisecond at this size. Pillow releases it.
+_SMALL_PIXELS = 256 * 256
+_PNG_SIGNATURE, _JPEG_SIGNATURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"\xff\xd8\xff"
+_PNG_HEADER = Struct(">16xII5s4x")  # width, height and kind: depth, colour type, two methods and interlacing
+_PNG_CHUNK = Struct(">I4s")  # length and name
+_PNG_MODES = {b"\x08\0\0\0\0": "mono", b"\x08\x02\0\0\0": "rgb", b"\x08\x06\0\0\0": "rgba"}
+_PLAIN_CHUNKS = {b"IDAT", b"bKGD", b"cHRM", b"gAMA", b"pHYs", b"sBIT", b"sRGB", b"tIME"}
 
 
 @dataclass(frozen=True)
@@ -91,24 +66,61 @@ class ImageCodec:
         scaled = (values - low) * (255 / (high - low))
         np.fmax(np.rint(scaled, out=scaled), 0, out=scaled)  # fmax turns NaN into 0
         levels = scaled.clip(0, 255, out=scaled).astype(np.uint8, order="C")
-        return list(map(encode_png, levels.reshape(-1, height, width, self.channels)))
+        return list(map(_encode_png, levels.reshape(-1, height, width, self.channels)))
+
+
+@contextmanager
+def open_image(source: Any, place: str, max_pixels: int) -> Iterator[Image.Image]:
+    """Open a file's bytes without decoding them. Damage met inside the block is raised as `place`'s."""
+    try:
+        given = isinstance(source, Image.Image)
+        with nullcontext(source) if given else Image.open(BytesIO(source), formats=_FORMATS) as image:
+            if max(image.size) > _LONGEST_SIDE:  # Resizing takes memory for each line and column.
+                raise TooLarge(f"{place} is over {_LONGEST_SIDE:,} pixels long; send a smaller image.")
+            if image.width * image.height > max_pixels:
+                raise _too_many_pixels(place, max_pixels)
+            if not given and image.format == "WEBP":
+                WEBP_PIXELS.check(image.width * image.height, place, len(source))
+            yield image
+    except LatentryError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise _too_many_pixels(place, max_pixels) from None
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError):
+        raise UnreadableFile(
+            f"{place} is damaged or not an image; use a PNG, JPEG, WebP, TIFF, BMP or GIF file."
+        ) from None
+
+
+def _too_many_pixels(place: str, max_pixels: int) -> TooLarge:
+    return TooLarge(f"{place} has more than {max_pixels:,} pixels; send a smaller image.")
+
+
+def decoding_cost(image: Image.Image) -> int:
+    """The pixels that an opened file counts for, in the limit on a set of files."""
+    return image.width * image.height // (_JPEG_DISCOUNT if image.format in ("JPEG", "MPO") else 1)
+
+
+def is_high_bit_depth(image: Image.Image) -> bool:
+    """Whether it is greyscale with more than 8 bits, which Pillow's `convert` would clip to white."""
+    return image.mode.startswith(("I", "F"))
 
 
 def _read_levels(
     source: Any, size: tuple[int, int], channels: int, place: str, max_pixels: int
 ) -> np.ndarray:
-    """Levels from 0 to 255, in (height, width, channel) order."""
-    if type(source) is bytes and (levels := decode_plain(source, max_pixels)) is not None:
+    """Decode and resize an image to levels from 0 to 255, in (height, width, channel) order."""
+    if type(source) is bytes and (levels := _decode_small(source, max_pixels)) is not None:
         if levels.shape == (size[1], size[0], channels):
             return levels
         source = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
     with open_image(source, place, max_pixels) as image:
         whole = image.width * image.height
         if image is not source:
-            # JPEG decodes far faster at a fraction of its size. Twice the target moves pixels by a level.
+            # JPEG decodes far faster at a fraction of its size. Twice the target keeps levels within 1.
             image.draft(None, (2 * max(size), 2 * max(size)))
         held = whole if image.info.get("progressive") else image.width * image.height
-        with _large_image if held > _LARGE_PIXELS else nullcontext():
+        with _large_image_lock if held > _LARGE_PIXELS else nullcontext():
             try:
                 return _upright_levels(image, size, channels, place, owned=image is not source)
             finally:
@@ -119,18 +131,19 @@ def _read_levels(
 def _upright_levels(
     image: Image.Image, size: tuple[int, int], channels: int, place: str, *, owned: bool
 ) -> np.ndarray:
+    """Apply the EXIF orientation, then convert and resize. An `owned` image may be changed in place."""
     if ExifTags.Base.Orientation in image.getexif():
-        image = (
-            ImageOps.exif_transpose(image, in_place=True) if owned else ImageOps.exif_transpose(image)
-        ) or image
+        image = ImageOps.exif_transpose(image, in_place=owned) or image
     if is_high_bit_depth(image):
-        return _deep_levels(image, size, channels, place)
+        return _high_depth_levels(image, size, channels, place)
     mode = _MODES[channels]
-    return np.frombuffer(_resized(image, size, lambda part: _in_mode(part, mode)).tobytes(), np.uint8)
+    return np.frombuffer(
+        _convert_and_resize(image, size, lambda part: _convert_mode(part, mode)).tobytes(), np.uint8
+    )
 
 
-def _in_mode(image: Image.Image, mode: str) -> Image.Image:
-    """Where the model has no alpha, transparent parts show white, as on a page."""
+def _convert_mode(image: Image.Image, mode: str) -> Image.Image:
+    """Convert to `mode`. If that has no alpha, transparent parts become white, as on a page."""
     if image.has_transparency_data and not mode.endswith("A"):
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == mode else image.convert(mode)
@@ -144,10 +157,10 @@ def _strips(image: Image.Image) -> Iterator[Image.Image]:
     return (image.crop((0, top, width, min(top + lines, height))) for top in range(0, height, lines))
 
 
-def _resized(
+def _convert_and_resize(
     image: Image.Image, size: tuple[int, int], convert: Callable[[Image.Image], Image.Image]
 ) -> Image.Image:
-    """Converted and resized. Pillow resizes lines and then columns, so strips give the same levels."""
+    """Convert and resize, in strips if large. Pillow resizes across and then down, so no level differs."""
     if image.width * image.height <= _STRIP_PIXELS or image.width <= size[0]:
         image = convert(image)
         return image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
@@ -162,7 +175,7 @@ def _resized(
     return narrow.resize(size, Image.Resampling.BILINEAR).convert(mode)
 
 
-def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int, place: str) -> np.ndarray:
+def _high_depth_levels(image: Image.Image, size: tuple[int, int], channels: int, place: str) -> np.ndarray:
     """(height, width, channels) levels from 0 to 255, with the fractions that 8 bits would lose."""
 
     def grey(part: Image.Image) -> np.ndarray:
@@ -177,7 +190,7 @@ def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int, place
             f"{place} has levels from {low:g} to {high:g}, where its kind of file has 0 to "
             f"{white}; scale it to that, or give the images as an array."
         )
-    fitted = _resized(
+    fitted = _convert_and_resize(
         image, size, lambda part: Image.fromarray(grey(part).clip(0, white) / np.float32(white / 255))
     )
     levels = np.repeat(np.asarray(fitted)[..., None], channels, axis=2)
@@ -186,5 +199,51 @@ def _deep_levels(image: Image.Image, size: tuple[int, int], channels: int, place
     return levels
 
 
-def read_image(schema: "ImageSchema", source: Any, place: str, max_pixels: int) -> np.ndarray:
-    return schema.codec.decode(source, place, max_pixels)
+def _decode_small(content: bytes, max_pixels: int) -> np.ndarray | None:
+    """Decode a small, plain PNG or JPEG as (height, width, channels) uint8, or return None for Pillow to try.
+
+    A file is plain if it has 8-bit levels and no orientation, palette or transparent colour; kornia-rs then
+    gives the same levels as Pillow. It is used because most of Pillow's time on a small file is Python: a
+    request to encode 256 JPEGs of 32x32 takes 6 ms, and at least 14 ms with Pillow.
+    """
+    try:
+        if content.startswith(_PNG_SIGNATURE):
+            return _decode_png(content, min(max_pixels, _SMALL_PIXELS))
+        if content.startswith(_JPEG_SIGNATURE):
+            return _decode_jpeg(content, min(max_pixels, _SMALL_PIXELS))
+    except Exception:  # kornia-rs raises nothing narrower
+        pass
+    return None
+
+
+def _decode_png(content: bytes, max_pixels: int) -> np.ndarray | None:
+    width, height, kind = _PNG_HEADER.unpack_from(content)
+    if kind not in _PNG_MODES or width * height > max_pixels:
+        return None
+    at = _PNG_HEADER.size
+    while (chunk := _PNG_CHUNK.unpack_from(content, at))[1] in _PLAIN_CHUNKS:
+        at += chunk[0] + 12  # with its length, name and checksum
+    if chunk[1] != b"IEND":
+        return None
+    return kornia_rs.io.decode_image_png_u8(content, (height, width), _PNG_MODES[kind])
+
+
+def _decode_jpeg(content: bytes, max_pixels: int) -> np.ndarray | None:
+    decoder = kornia_rs.io.ImageDecoder()
+    size = decoder.read_header(content)
+    if size.width * size.height > max_pixels or b"Exif\0" in content or b"tiff:Orientation" in content:
+        return None
+    return decoder.decode(content)
+
+
+def _encode_png(levels: np.ndarray) -> bytes:
+    """Encode (height, width, channels) uint8. Grey with alpha is written as RGBA.
+
+    A request to reconstruct 256 files of 28x28 takes 9 ms with kornia-rs, and at least 20 ms with Pillow.
+    """
+    if levels.shape[2] == 2:
+        levels = levels.take([0, 0, 0, 1], axis=2)
+    height, width, channels = levels.shape
+    # From bytes, the image is made in a fifth of the time that it takes to share the array.
+    image = kornia_rs.image.Image.frombytes(levels.tobytes(), width, height, channels)
+    return image.encode("png", compress_level=1)

@@ -1,7 +1,4 @@
-"""Numbers as people write them: either decimal mark, thousands marks, and a currency or percent sign.
-
-Words: the form in which they are compared, and those that stand for a gap, for true and for false.
-"""
+"""Parses and formats single cells: numbers in any locale, missing values, booleans, categories and ids."""
 
 import re
 from typing import Any, Literal
@@ -18,7 +15,7 @@ _MINUS = "\u2212"
 
 
 def _grammar(decimal: str, other: str) -> tuple[re.Pattern[str], dict[int, str | None]]:
-    """What a number looks like with this decimal mark, and the table that turns it into Python's spelling."""
+    """The pattern of a number with this decimal mark, and a `str.translate` table to Python's syntax."""
     marks = other + _SPACERS
     # Inner groups of two digits are the Indian style, as in 12,34,567.
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{marks}]\d{{2,3}})*[{marks}]\d{{3}})"
@@ -33,13 +30,13 @@ _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
 def parse_number(text: str, decimal: DecimalMark, unit: str = "") -> float | None:
-    """The number that trimmed text spells, with or without its unit, or None."""
+    """Parse trimmed text as a number, or return None. It may have thousands marks and its `unit`."""
     if unit:
         text = "".join(part.strip() for part in text.split(unit, 1))
-    pattern, plain = _GRAMMARS[decimal]
+    pattern, translation = _GRAMMARS[decimal]
     if not pattern.fullmatch(text):
         return None
-    return -float(text[:-1].translate(plain)) if text[-1] == "-" else float(text.translate(plain))
+    return -float(text[:-1].translate(translation)) if text[-1] == "-" else float(text.translate(translation))
 
 
 def format_number(number: float, decimal: DecimalMark, unit: str = "") -> str:
@@ -54,7 +51,7 @@ def int_if_whole(number: float) -> int | float:
     return int(number) if number.is_integer() and -9e18 < number < 9e18 else number
 
 
-# These and the booleans are compared in lower case.
+# Text that stands for a missing value. These and the booleans are compared in lower case.
 MISSING_TOKENS = frozenset(
     {"", "?", "??", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)"}
     | {"\\n", "none", "nil", "missing", "n.d.", ".", "..", "...", "…", "-", "--", "---", "\u2013", "—", ":"}
@@ -66,7 +63,7 @@ MISSING_TOKENS = frozenset(
 )
 
 TOTAL_ROW_LABEL = r"(?i)^((grand |sub-?)?totals?|totaal|totale|sum|summe|gesamt|average|mean):?$"
-"""How a row that sums the others starts."""
+"""Matches the first cell of a row of totals."""
 
 _POINT_ZERO = re.compile(r"^(\d+)\.0+$")
 
@@ -75,12 +72,12 @@ TRUTH = {word: float(truth) for pair in BOOLEAN_PAIRS for truth, word in enumera
 
 
 def as_id(cell: Any) -> str:
-    """A user's or an item's id as text. A column of whole numbers with a gap is often saved as 7.0."""
+    """A user's or an item's id as text. Integers in a column with missing values are often saved as 7.0."""
     return "" if cell != cell else _POINT_ZERO.sub(r"\1", category_text(cell))
 
 
 def category_text(cell: Any) -> str:
-    """A cell of any type as the text that a category would list. A gap is empty."""
+    """A cell of any type as a category's text. None is the empty string."""
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
     if isinstance(cell, bool):

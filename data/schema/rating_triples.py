@@ -120,6 +120,15 @@ def to_long_table(
     return pa.table(columns)
 
 
+def cast_id_columns(types: pa.Schema | None, lines: pa.Table) -> pa.Table:
+    """Cast the ids of a long table to the `types` of the caller's own, so that the two can be joined."""
+    for at, name in enumerate(lines.column_names[:-1]):
+        if types is not None and types.names.count(name) == 1:
+            with suppress(pa.ArrowException):
+                lines = lines.set_column(at, name, lines[at].cast(types.field(name).type))
+    return lines
+
+
 def _parse_ratings(table: pa.Table, at: int, place: Place, column_for: ColumnLookup | None) -> np.ndarray:
     name = table.column_names[at]
     try:

@@ -1,4 +1,4 @@
-"""The schema of ratings. A row is one user's, with a cell for each item, and most of its cells are gaps."""
+"""The schema of ratings, for collaborative filtering."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -9,18 +9,18 @@ import numpy as np
 from ...api.errors import InvalidInput, quoted
 from ...api.inputs import is_frame
 from .column import CellError, Column
-from .frozen import Frozen
 from .literals import as_id
 from .rows import (
+    Frozen,
     Place,
     RowForm,
     Rows,
     Unknown,
     check_magnitudes,
-    checked_kept,
     missing_kept_error,
     no_rows_error,
     place_by_row,
+    validate_kept,
 )
 
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ _NAMED_ITEMS = 5  # in a warning, and in the example
 
 
 class RatingsSchema(Frozen):
+    """Encodes one user's ratings as a row with a cell for each item. Most cells are missing: NaN."""
+
     kind: Literal["ratings"] = "ratings"
     user: str
     item: str
@@ -54,10 +56,12 @@ class RatingsSchema(Frozen):
 
     @cached_property
     def places(self) -> dict[str, int]:
+        """Each item's column in an encoded row."""
         return {item: at for at, item in enumerate(self.items)}
 
     @cached_property
     def scale(self) -> tuple[float, float]:
+        """The lowest and the highest rating."""
         return min(self.levels), max(self.levels)
 
     def encode(
@@ -75,7 +79,7 @@ class RatingsSchema(Frozen):
                     f"An array needs a column for each of the {self.width:,} items, and has none to keep; "
                     "send each user as an object of {item: rating}."
                 )
-            return self.checked(Rows(np.ascontiguousarray(inputs, self.dtype), "arrays"), [], place)
+            return self._check_and_warn(Rows(np.ascontiguousarray(inputs, self.dtype), "arrays"), [], place)
         if not isinstance(inputs, list | tuple):
             raise InvalidInput(f"The inputs must be a list of users, not {quoted(inputs)}; put them in [ ].")
         return self._encode_objects(inputs, keep, place)
@@ -109,7 +113,7 @@ class RatingsSchema(Frozen):
             user = triples.roles.get("user")
             return f"User {quoted(kept[user][row])}" if user else f"Row {start + row}"
 
-        return self.checked(rows, unknown, place)
+        return self._check_and_warn(rows, unknown, place)
 
     def _encode_objects(self, inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
         if not inputs:
@@ -135,11 +139,11 @@ class RatingsSchema(Frozen):
                         f"{place(index)}, item {quoted(key)}: {quoted(cell)} is not a rating; give a number "
                         f"from {self.scale[0]:g} to {self.scale[1]:g}, or leave the item out."
                     ) from None
-        kept = checked_kept({name: [row[name] for row in inputs] for name in keep}, place)
-        return self.checked(Rows(values, "objects", kept=kept), unknown, place)
+        kept = validate_kept({name: [row[name] for row in inputs] for name in keep}, place)
+        return self._check_and_warn(Rows(values, "objects", kept=kept), unknown, place)
 
-    def checked(self, rows: Rows, unknown: Sequence[str], place: Place) -> Rows:
-        """`rows` with their warnings. `unknown` are the items that were given and that the model lacks."""
+    def _check_and_warn(self, rows: Rows, unknown: Sequence[str], place: Place) -> Rows:
+        """Check `rows` and add their warnings. `unknown` are the given items that the model lacks."""
         values, (low, high) = rows.values, self.scale
         self.check(values, place=place)
         if unknown := list(dict.fromkeys(unknown)):
@@ -156,23 +160,24 @@ class RatingsSchema(Frozen):
         return rows
 
     def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
-        """Refuse infinite and overlarge ratings, and say whether there are gaps."""
-        return check_magnitudes(
-            values, place or place_by_row(first_row), lambda at: f"item {quoted(self.items[at])}"
-        )
+        """Refuse infinite and overlarge ratings, and return whether any is missing."""
+        place = place or place_by_row(first_row)
+        return check_magnitudes(values, place, lambda at: f"item {quoted(self.items[at])}")
 
     def to_json(self, values: np.ndarray, form: RowForm, unknown: Unknown | None = None) -> Any:
+        """(rows, width) ratings as arrays, or as `{item: rating}` for each user."""
         if form == "arrays":
             return np.ascontiguousarray(values)
         return [dict(zip(self.items, row, strict=True)) for row in values.tolist()]
 
     def to_array(self, values: np.ndarray, unknown: Unknown | None = None) -> np.ndarray:
+        """(rows, width) ratings, which need no decoding."""
         return values
 
     def to_arrow(
         self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
     ) -> "pa.Table":
-        """A column for each item."""
+        """(rows, width) ratings as a table with a column for each item."""
         import pyarrow as pa
 
         return pa.table(list(np.ascontiguousarray(values.T)), names=self.items)
@@ -182,7 +187,10 @@ class RatingsSchema(Frozen):
         return {item: self.scale[at % 3 < 2] for at, item in enumerate(self.items[:_NAMED_ITEMS])}
 
     def figures(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        """What can be compared between sets of users, each `(rows,)`. One item's cells are too few."""
+        """Each user's count and mean of ratings, `(rows,)`.
+
+        Sets of users are compared by these, since one item has too few ratings.
+        """
         counts = (~np.isnan(values)).sum(axis=1)
         totals = np.nansum(values, axis=1, dtype=np.float64)
         return {

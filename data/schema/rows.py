@@ -1,36 +1,49 @@
-"""Encoded rows, and the checks that hold for every kind of data."""
+"""What every kind of schema shares: the `Rows` that it encodes to, their checks, and its base class."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from math import inf
 from sys import getsizeof
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 
 from ...api.errors import InvalidInput, quoted, suggest
 from ...api.names import column_key
 
 RowForm = Literal["objects", "arrays", "flat", "nested", "files", "lines"]
+"""How rows were given. `flat`, `nested` and `files` are images, and `lines` are ratings in long format."""
 Unknown = dict[tuple[int, int], Any]
+"""Cells to hand back as they were given, by (row, column)."""
 Place = Callable[[int], str]
 """Names a row of a batch, by its index, at the start of a message: "Row 3" or "Line 5 of a.csv"."""
 
-LARGEST = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 FEW_ROWS = 24
 """Below this many, a numpy call for each column costs more than a Python call for each cell."""
 _ECHOED_TYPES = {str, int, bool, type(None)}
 _FIXED_TYPES, _NESTED = {int, float, bool, type(None)}, (list, tuple, dict)
-_NUMBER_BYTES, _UNKNOWN_BYTES = 32, 150  # with its place in a list, and with its key in a dict
-_KEPT_DEPTH = 100  # orjson reads 1,024 levels, but writes only 254
+_NUMBER_BYTES, _UNKNOWN_BYTES = 32, 150  # including a list's pointer, and a dict's key
+_MAX_KEPT_DEPTH = 100  # orjson reads 1,024 levels, but writes only 254
+
+
+class Frozen(BaseModel):
+    """The base of each stored part of a schema: immutable, so it may cache derived values."""
+
+    model_config = ConfigDict(frozen=True)
+
+    # `model_copy(update=...)` goes through here, and must not carry stale cached properties along.
+    def __copy__(self) -> Self:
+        return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
 
 
 @dataclass(slots=True)
 class Rows:
-    """A batch as the graphs take it, with what is needed to answer in the caller's terms."""
+    """A batch encoded for the graphs, with what is needed to decode the reply as the caller gave the rows."""
 
     values: np.ndarray
-    """(rows, width). A gap is NaN, a category its index, an unknown category -1."""
+    """(rows, width). A missing value is NaN, a category its index, and an unknown category -1."""
     form: RowForm
     """How the caller gave the rows."""
     warnings: list[str] = field(default_factory=list)
@@ -60,18 +73,20 @@ def _object_bytes(cells: Collection[Any]) -> int:
 
 
 def place_by_row(first_row: int) -> Place:
+    """A `Place` that says "Row N", counting from `first_row`."""
     return lambda index: f"Row {first_row + index}"
 
 
 def no_rows_error() -> InvalidInput:
+    """The error for an empty input."""
     return InvalidInput("There are no rows in the input; send at least one.")
 
 
 def missing_column_error(subject: str, name: str, given: Iterable[Any], known: Iterable[str]) -> InvalidInput:
     """The error for a column that `subject` lacks. A given name that is not `known` may misspell it."""
     present, known = {str(key) for key in given}, list(known)
-    spare = sorted(present.difference(known))
-    hint = suggest(name, spare)
+    unused = sorted(present.difference(known))
+    hint = suggest(name, unused)
     if hint.startswith("did you mean"):
         return InvalidInput(f"{subject} has no column {quoted(name)}; {hint} If so, rename it.")
     if present and set(map(column_key, present)).isdisjoint(map(column_key, known)):
@@ -83,17 +98,18 @@ def missing_column_error(subject: str, name: str, given: Iterable[Any], known: I
 
 
 def missing_kept_error(subject: str, name: str, given: Iterable[Any]) -> InvalidInput:
+    """The error for a column in `keep` that `subject` lacks."""
     return InvalidInput(f"{subject} has no column {quoted(name)} to keep; {suggest(name, map(str, given))}")
 
 
-def checked_kept(kept: dict[str, list], place: Place, *, typed: bool = False) -> dict[str, list]:
-    """Refuse cells that could not come back as they were sent. A `typed` float was sent as a float."""
+def validate_kept(kept: dict[str, list], place: Place, *, typed: bool = False) -> dict[str, list]:
+    """Return `kept`, or refuse a cell that cannot be echoed exactly. `typed` cells did not come as JSON."""
     for name, cells in kept.items():
         for index, cell in enumerate(() if _ECHOED_TYPES.issuperset(map(type, cells)) else cells):
             # JSON parsers take a whole number past 64 bits for a float.
             if type(cell) is float and not typed and 2**63 <= abs(cell) < inf:
                 problem = f"{cell:g} has too many digits"
-            elif isinstance(cell, list | dict) and _is_deeper(cell, _KEPT_DEPTH):
+            elif isinstance(cell, list | dict) and _is_deeper(cell, _MAX_KEPT_DEPTH):
                 problem = "the cell is nested too deeply"
             else:
                 continue
@@ -109,16 +125,19 @@ def _is_deeper(cell: Any, depth: int) -> bool:
 
 
 def check_magnitudes(values: np.ndarray, place: Place, cell: Callable[[int], str]) -> bool:
-    """Refuse what float32 cannot hold in (rows, width) values, and say whether any is NaN."""
+    """Refuse (rows, width) values that float32 cannot hold, and return whether any is NaN.
+
+    `cell` names a column by its index, for the message.
+    """
     if not values.size:
         raise no_rows_error()
     # NaN spreads through both reductions and fails both comparisons, so a clean batch ends here.
-    if np.maximum.reduce(values, None) <= LARGEST and np.minimum.reduce(values, None) >= -LARGEST:
+    if np.maximum.reduce(values, None) <= FLOAT32_MAX and np.minimum.reduce(values, None) >= -FLOAT32_MAX:
         return False
-    if np.fmax.reduce(values, None) > LARGEST or np.fmin.reduce(values, None) < -LARGEST:
-        row, column = map(int, np.argwhere(np.abs(values) > LARGEST)[0])
+    if np.fmax.reduce(values, None) > FLOAT32_MAX or np.fmin.reduce(values, None) < -FLOAT32_MAX:
+        row, column = map(int, np.argwhere(np.abs(values) > FLOAT32_MAX)[0])
         raise InvalidInput(
             f"{place(row)}, {cell(column)}: {values[row, column]:g} is infinite or too large; "
-            f"use a number within ±{LARGEST:.1e}, or null for a gap."
+            f"use a number within ±{FLOAT32_MAX:.1e}, or null for a gap."
         )
     return True

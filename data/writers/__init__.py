@@ -1,6 +1,6 @@
 """Results as bytes, in each format that a reply or an output file can have.
 
-A writer takes the results of consecutive chunks and yields the bytes in pieces, so that a long reply is
+A writer takes the results of consecutive chunks and yields the bytes in parts, so that a long reply is
 never in memory twice.
 """
 
@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from ...api import layout
 from ...api.answers import MEDIA_TYPES
-from ...api.layout import ARROW
 from ..result import Result
 from .answer import write_answer
 from .arrays import write_npy, write_png
@@ -21,25 +21,27 @@ __all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "ReplyFormat", "collect_w
 
 
 class ReplyFormat(NamedTuple):
+    """A format of replies and output files: its media type, its file suffixes and its writer."""
+
     media_type: str
     suffixes: tuple[str, ...]
     write: Callable[[Iterable[Result]], Iterator[bytes]]
 
 
-JSON = ReplyFormat("application/json", (".json",), write_json)
-NPY = ReplyFormat("application/x-npy", (".npy",), write_npy)
+JSON = ReplyFormat(layout.JSON, (".json",), write_json)
+NPY = ReplyFormat(layout.NPY, (".npy",), write_npy)
 CSV = ReplyFormat("text/csv", (".csv",), write_csv)
 FORMATS = (
     JSON,
     NPY,
     CSV,
-    ReplyFormat(ARROW, (".arrows",), write_arrow),
+    ReplyFormat(layout.ARROW, (".arrows",), write_arrow),
     ReplyFormat("application/vnd.apache.arrow.file", (".arrow", ".feather"), write_arrow_file),
     ReplyFormat("application/vnd.apache.parquet", (".parquet",), write_parquet),
     ReplyFormat("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
     ReplyFormat("image/png", (".png",), write_png),
 )
-# The Python client's own, which are never files.
+# The Python client's own formats, which have no file suffix.
 ANSWERS = {
     form: ReplyFormat(media_type, (), partial(write_answer, form)) for form, media_type in MEDIA_TYPES.items()
 }

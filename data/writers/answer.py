@@ -15,28 +15,27 @@ if TYPE_CHECKING:
 
 
 def build_answer(results: Sequence[Result], form: OutputForm, types: "pa.Schema | None" = None) -> Answer:
-    """`types` are those of the frame that was given, which its outputs keep."""
+    """Join the results of one call. `types` are those of the frame that was given, which `outputs` keep."""
     manifest, fields = results[0].manifest, concat_fields([result.fields for result in results])
     schema = manifest.data_schema
-    # Dicts of floats are made by whoever reads the answer, since an array travels ten times as fast.
-    unnamed = form == "rows" and "outputs" in fields and _are_named_floats(results[0])
-    if "outputs" in fields and not unnamed:
-        fields = fields | {"outputs": _outputs(results, fields["outputs"], form, types)}
+    # The reader of the answer makes the dicts of floats, since an array is sent ten times as fast.
+    stay_array = form == "rows" and "outputs" in fields and _are_named_floats(results[0])
+    if "outputs" in fields and not stay_array:
+        fields = fields | {"outputs": _decode_outputs(results, fields["outputs"], form, types)}
+    chunks = [result.rows.kept for result in results]
     return Answer(
         model=manifest.name,
         version=manifest.version,
         warnings=collect_warnings(results),
-        kept={
-            name: [cell for each in results for cell in each.rows.kept[name]] for name in results[0].rows.kept
-        },
+        kept={name: [cell for kept in chunks for cell in kept[name]] for name in chunks[0]},
         fields=fields,
-        columns=schema.names if schema.kind != "image" and (unnamed or "column_errors" in fields) else (),
+        columns=schema.names if schema.kind != "image" and (stay_array or "column_errors" in fields) else (),
         targets=manifest.targets if "predictions" in fields else (),
     )
 
 
 def write_answer(form: OutputForm, results: Iterable[Result], arrow: bytes = b"") -> Iterator[bytes]:
-    """`arrow` is the request's body, if that was an Arrow stream that has been read without fault."""
+    """Write a packed `Answer`. `arrow` is the request's body, if that was a valid Arrow stream."""
     types = None
     if arrow:
         import pyarrow as pa
@@ -50,7 +49,7 @@ def _are_named_floats(result: Result) -> bool:
     return schema.kind == "table" and schema.kinds == {"number"} and result.rows.form == "objects"
 
 
-def _outputs(
+def _decode_outputs(
     results: Sequence[Result], values: np.ndarray, form: OutputForm, types: "pa.Schema | None"
 ) -> Any:
     schema, given = results[0].manifest.data_schema, results[0].rows.form
@@ -62,12 +61,15 @@ def _outputs(
         start += len(result)
     if form == "frame":
         from ...api.frames import concat_tables
-        from ..schema.to_arrow import lines_like, typed_like
+        from ..schema.rating_triples import cast_id_columns
+        from ..schema.to_arrow import decode_to_types
 
         if schema.kind == "table" and types is not None:
-            return typed_like(types, schema, values, unknown)
+            return decode_to_types(types, schema, values, unknown)
         if given == "lines":
-            return lines_like(types, concat_tables([field_table(result, "outputs") for result in results]))
+            return cast_id_columns(
+                types, concat_tables([field_table(result, "outputs") for result in results])
+            )
         return schema.to_arrow(values, unknown)
     if form == "array":
         return schema.to_array(values, unknown)

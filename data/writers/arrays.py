@@ -1,13 +1,13 @@
-"""Results as one array, which is the reply's first field: a `.npy` file, or a picture."""
+"""Writes a reply's first field as one array: a `.npy` file, or a PNG image."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil, sqrt
 
 import numpy as np
 
-from ...api.errors import NotAcceptable
+from ...api.errors import NotAcceptable, quoted
 from ...api.serialisation import npy_header
-from ...api.targets import predicted_array
+from ...api.targets import Target, predicted_columns
 from ..result import Result
 from ..schema import ImageSchema
 
@@ -19,14 +19,30 @@ def field_array(result: Result, name: str, *, text: bool = False) -> np.ndarray:
     """
     values, schema = result.fields[name], result.manifest.data_schema
     if name == "predictions":
-        return predicted_array(result.manifest.targets, values, text=text)
+        return _predictions_array(result.manifest.targets, values, text=text)
     if schema.kind == "image":
         nested = name in ("outputs", "column_errors") and result.rows.form != "flat"
         return schema.to_array(values) if nested else values
     return schema.to_array(values, result.rows.unknown) if name == "outputs" else values
 
 
+def _predictions_array(targets: Sequence[Target], predictions: np.ndarray, *, text: bool) -> np.ndarray:
+    """`(rows, targets)` of the user's numbers. With `text`, it may be all text instead."""
+    columns = list(predicted_columns(targets, predictions).values())
+    with_text = [target for target in targets if target.is_text]
+    if not with_text:
+        return np.stack(columns, axis=1)
+    if not text or len(with_text) < len(targets):
+        raise NotAcceptable(
+            f"The classes of {quoted(with_text[0].column)} are text, so the predictions do not fit in an "
+            "array of numbers; ask for named rows or Arrow."
+        )
+    longest = max(len(name) for target in targets for name in target.class_names)
+    return np.stack(columns, axis=1).astype(f"U{longest}")  # so that every chunk has the same dtype
+
+
 def first_array(result: Result) -> np.ndarray:
+    """The first field, for a format that holds nothing else. Kept columns are refused."""
     if result.rows.kept:
         raise NotAcceptable(
             "An array has no room for kept columns; drop 'keep', or ask for JSON, CSV or Arrow."
@@ -35,6 +51,7 @@ def first_array(result: Result) -> np.ndarray:
 
 
 def write_npy(results: Iterable[Result]) -> Iterator[bytes]:
+    """Write the first field as a `.npy` file."""
     first, *others = arrays = [first_array(result) for result in results]
     yield npy_header(first.dtype, (sum(map(len, arrays)), *first.shape[1:])) + first.tobytes()
     for array in others:
@@ -42,7 +59,7 @@ def write_npy(results: Iterable[Result]) -> Iterator[bytes]:
 
 
 def write_png(results: Iterable[Result]) -> Iterator[bytes]:
-    """One image as it is, and several as a sheet, left to right and then down."""
+    """Write one image as it is, and several as a grid, left to right and then down."""
     results = list(results)
     schema = _image_schema(results[0])
     images = np.concatenate([result.fields["outputs"] for result in results])
@@ -52,12 +69,12 @@ def write_png(results: Iterable[Result]) -> Iterator[bytes]:
     tiles[: len(images)] = images
     sheet = tiles.reshape(down, across, schema.height, -1).swapaxes(1, 2)
     shape = (down * schema.height, across * schema.image_width, *schema.shape[2:])
-    yield from ImageSchema(shape=shape, pixel_range=schema.pixel_range).to_pngs(sheet.reshape(1, -1))
+    yield from ImageSchema(shape=shape, pixel_range=schema.pixel_range).codec.to_pngs(sheet.reshape(1, -1))
 
 
 def png_files(result: Result) -> list[bytes]:
     """A PNG file for each row of `outputs`."""
-    return _image_schema(result).to_pngs(result.fields["outputs"])
+    return _image_schema(result).codec.to_pngs(result.fields["outputs"])
 
 
 def _image_schema(result: Result) -> ImageSchema:

@@ -1,4 +1,4 @@
-"""Results as one typed table: Arrow IPC or Parquet. pyarrow loads on first use."""
+"""Writes results as one typed table: Arrow IPC or Parquet. pyarrow loads on first use."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
@@ -6,30 +6,33 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from ..result import Result
-from .columns import arrow_table, result_parts
-from .waiting import Waiting
+from .columns import arrow_table, column_groups
+from .spool import Spool
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# Each row group costs every column a header and a place in the footer, which stays in memory to the end.
+# A Parquet row group costs each column a header and an entry in the footer, which stays in memory to the end.
 _ROW_GROUP_CELLS = 500_000
 _ROW_GROUP_BYTES = 2**26  # Long kept text ends a group sooner.
 
 
 def write_arrow(results: Iterable[Result]) -> Iterator[bytes]:
+    """Write an Arrow IPC stream."""
     import pyarrow as pa
 
     return _write_results(results, pa.ipc.new_stream)
 
 
 def write_arrow_file(results: Iterable[Result]) -> Iterator[bytes]:
+    """Write an Arrow IPC file, which is also Feather."""
     import pyarrow as pa
 
     return _write_results(results, pa.ipc.new_file)
 
 
 def write_parquet(results: Iterable[Result]) -> Iterator[bytes]:
+    """Write a Parquet file."""
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -42,26 +45,26 @@ def write_parquet(results: Iterable[Result]) -> Iterator[bytes]:
 
 
 def _write_results(
-    results: Iterable[Result], open_writer: Callable[..., Any], least_cells: int = 0
+    results: Iterable[Result], open_writer: Callable[..., Any], min_cells: int = 0
 ) -> Iterator[bytes]:
     first = next(results := iter(results))
-    tables = (arrow_table(result_parts(result)) for result in chain([first], results))
+    tables = (arrow_table(column_groups(result)) for result in chain([first], results))
     schema = first.manifest.data_schema
     # Only a caller's own cells can change a column's type: kept ones, and those that are handed back.
     handed_back = "outputs" in first.fields and schema.kind == "table" and schema.kinds != {"number"}
-    alike = _typed_alike(tables) if first.rows.kept or handed_back else tables
-    yield from _write_alike(_gathered(alike, least_cells // schema.width), open_writer)
+    uniform = _unify_types(tables) if first.rows.kept or handed_back else tables
+    yield from _write_uniform(_coalesce(uniform, min_cells // schema.width), open_writer)
 
 
-def _gathered(tables: Iterable["pa.Table"], least_rows: int) -> Iterator["pa.Table"]:
-    """The same rows in tables of at least `least_rows`, but for the last and any that is long in bytes."""
+def _coalesce(tables: Iterable["pa.Table"], min_rows: int) -> Iterator["pa.Table"]:
+    """Join tables until they have `min_rows` rows or `_ROW_GROUP_BYTES` bytes. The last may have less."""
     import pyarrow as pa
 
     run, rows, size = [], 0, 0
     for table in tables:
         run.append(table)
         rows += len(table)
-        if rows >= least_rows or (size := size + table.get_total_buffer_size()) >= _ROW_GROUP_BYTES:
+        if rows >= min_rows or (size := size + table.get_total_buffer_size()) >= _ROW_GROUP_BYTES:
             yield pa.concat_tables(run) if len(run) > 1 else table
             run, rows, size = [], 0, 0
     if run:
@@ -69,11 +72,11 @@ def _gathered(tables: Iterable["pa.Table"], least_rows: int) -> Iterator["pa.Tab
 
 
 def write_tables(tables: Iterable["pa.Table"], open_writer: Callable[..., Any]) -> Iterator[bytes]:
-    """Consecutive tables as one typed file."""
-    return _write_alike(_typed_alike(tables), open_writer)
+    """Write consecutive tables as one file, with a common type for each column."""
+    return _write_uniform(_unify_types(tables), open_writer)
 
 
-def _write_alike(tables: Iterable["pa.Table"], open_writer: Callable[..., Any]) -> Iterator[bytes]:
+def _write_uniform(tables: Iterable["pa.Table"], open_writer: Callable[..., Any]) -> Iterator[bytes]:
     sink, writer = io.BytesIO(), None
     for table in tables:
         if writer is None:
@@ -88,8 +91,8 @@ def _write_alike(tables: Iterable["pa.Table"], open_writer: Callable[..., Any]) 
     yield sink.getvalue()
 
 
-def _typed_alike(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
-    """The last row may be the one that makes a column fractions or text, so every table waits for it."""
+def _unify_types(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
+    """Cast the tables to one schema. The last row may widen a column's type, so all are spooled first."""
     import pyarrow as pa
 
     from ...api.frames import write_stream
@@ -100,13 +103,13 @@ def _typed_alike(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
         yield first
         return
     kinds: list[set[pa.DataType]] = [set() for _ in first.columns]
-    with Waiting() as waiting:
+    with Spool() as spool:
         for table in chain([first, second], tables):
             for seen, cells in zip(kinds, table.columns, strict=True):
                 seen |= {cells.type} if cells.null_count < len(cells) else set()
-            waiting.add(write_stream(table))
+            spool.add(write_stream(table))
         schema = pa.schema(zip(first.column_names, map(_common_type, kinds), strict=True))
-        for stream in waiting:
+        for stream in spool:
             table = pa.ipc.open_stream(stream).read_all()
             yield table if table.schema == schema else table.cast(schema, safe=False)
 

@@ -1,4 +1,4 @@
-"""Results as CSV, with every cell as the training file wrote it, and none that a spreadsheet would run."""
+"""Writes results as CSV in the training file's formats, escaped against formula injection."""
 
 import csv
 import re
@@ -10,7 +10,7 @@ import numpy as np
 
 from ...api.serialisation import dumps
 from ..result import Result
-from .columns import Part, arrow_table, result_parts
+from .columns import ColumnGroup, arrow_table, column_groups
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,38 +24,39 @@ _NUMBER = re.compile(r" *[+\-][$€£¥₹]?[\d.,][\d., \u00a0\u202f\u2009]*([eE
 
 
 def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
+    """Write a header and a line for each row."""
     for index, result in enumerate(results):
-        parts, header = result_parts(result, spelled=True), StringIO()
+        groups, header = column_groups(result, spelled=True), StringIO()
         if index == 0:
-            names = (_defused(name) for part in parts for name in part.names)
+            names = (_escape_formula(name) for group in groups for name in group.names)
             csv.writer(header, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(names)
-        matrices = [part.cells for part in parts if isinstance(part.cells, np.ndarray)]
-        lines = _number_lines(matrices) if len(matrices) == len(parts) else _lines(parts)
+        matrices = [group.cells for group in groups if isinstance(group.cells, np.ndarray)]
+        lines = _number_lines(matrices) if len(matrices) == len(groups) else _arrow_lines(groups)
         yield header.getvalue().encode() + lines
 
 
 def _number_lines(matrices: list[np.ndarray]) -> bytes:
-    """orjson writes numbers three times as fast as Arrow does, and costs nothing for each column."""
+    """Lines of numbers alone. orjson writes them three times as fast as Arrow, with no cost per column."""
     # "[[1,2],[3,4]]" becomes the lines "[[1,2" and ",[3,4". One byte is found far faster than "],[".
     texts = (dumps(np.ascontiguousarray(matrix))[:-1].replace(b"]", b"\n") for matrix in matrices)
     cells = ([line[2:-1] for line in BytesIO(text)] for text in texts)
     return b"\n".join([*map(b",".join, zip(*cells, strict=True)), b""])
 
 
-def _lines(parts: list[Part]) -> bytes:
+def _arrow_lines(groups: list[ColumnGroup]) -> bytes:
     import pyarrow as pa
     from pyarrow import csv
 
-    table, sink = arrow_table(parts), pa.BufferOutputStream()
+    table, sink = arrow_table(groups), pa.BufferOutputStream()
     for at, kind in enumerate(table.schema.types):
-        if kind == pa.string() and (safe := _defused_cells(table.column(at))):
+        if kind == pa.string() and (safe := _escape_formulas(table.column(at))):
             table = table.set_column(at, table.field(at), safe)
     csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
     return sink.getvalue().to_pybytes()
 
 
-def _defused_cells(cells: "pa.ChunkedArray") -> "pa.Array | None":
-    """The cells behind their apostrophes, if any needs one."""
+def _escape_formulas(cells: "pa.ChunkedArray") -> "pa.Array | None":
+    """The cells with formulas escaped, or None if there is no formula among them."""
     import pyarrow as pa
 
     from ..schema.arrow_arrays import bytes_at
@@ -63,10 +64,10 @@ def _defused_cells(cells: "pa.ChunkedArray") -> "pa.Array | None":
     if not any(_FORMULA_STARTS.take(bytes_at(chunk, 0)).any() for chunk in cells.chunks):
         return None
     suspects = filter(_FORMULA.match, filter(None, cells.unique().to_pylist()))
-    changed = {text: safe for text in suspects if (safe := _defused(text)) != text}
+    changed = {text: safe for text in suspects if (safe := _escape_formula(text)) != text}
     return pa.array([changed.get(text, text) for text in cells.to_pylist()], pa.string()) if changed else None
 
 
-def _defused(text: str) -> str:
-    """Text that a spreadsheet would run as a formula, behind the apostrophe that keeps it text."""
+def _escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -1,67 +1,74 @@
-"""Results as JSON: one object of fields, or one line for each row."""
+"""Writes results as JSON, which is one object of fields, or as JSON Lines."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import orjson
 
-from ...api import targets
 from ...api.answers import MAX_WARNINGS
-from ...api.serialisation import dumps, json_objects
+from ...api.inputs import columns_to_dicts
+from ...api.serialisation import dumps
+from ...api.targets import PREDICTION_FIELDS, Target
 from ..result import Result
-from .waiting import Waiting
+from .spool import Spool
+
+_NUMBER = orjson.Fragment(b"\n")
+"""The placeholder for a number in a template. Compact JSON has no line break of its own."""
 
 
 def collect_warnings(results: Sequence[Result]) -> list[str]:
+    """The first `MAX_WARNINGS` distinct warnings of the results."""
     distinct = dict.fromkeys(warning for result in results for warning in result.rows.warnings)
     return list(distinct)[:MAX_WARNINGS]
 
 
 def write_json(results: Iterable[Result]) -> Iterator[bytes]:
+    """Write one object: the model, its version, the warnings, and a list for each field and kept column."""
     first = next(results := iter(results))
     if (second := next(results, None)) is None:
-        yield dumps(_entries(first, _about(first)))
+        yield dumps(_add_entries(first, _metadata(first)))
     else:
-        yield from _write_in_pieces(first, chain([second], results))
+        yield from _write_streamed(first, chain([second], results))
 
 
-def _write_in_pieces(first: Result, later: Iterable[Result]) -> Iterator[bytes]:
-    """The first field goes out as it comes. The others, and the warnings, wait for its end."""
+def _write_streamed(first: Result, later: Iterable[Result]) -> Iterator[bytes]:
+    """Write the first field as its chunks come. The other fields and the warnings are held until its end."""
     leading, *others = *first.fields, *first.rows.kept
     warnings = dict.fromkeys(first.rows.warnings)
-    about = {"model": first.manifest.name, "version": first.manifest.version}
-    yield dumps(about | {leading: field_entries(first, leading)})[:-2]
+    metadata = {"model": first.manifest.name, "version": first.manifest.version}
+    yield dumps(metadata | {leading: field_entries(first, leading)})[:-2]
     with ExitStack() as stack:
-        waiting = {name: stack.enter_context(Waiting()) for name in others}
-        for name, pieces in waiting.items():
-            pieces.add(b"],%b:%b" % (dumps(name), dumps(field_entries(first, name))[:-1]))
+        spools = {name: stack.enter_context(Spool()) for name in others}
+        for name, spool in spools.items():
+            spool.add(b"],%b:%b" % (dumps(name), dumps(field_entries(first, name))[:-1]))
         for result in later:
-            yield _continued(result, leading)
-            for name, pieces in waiting.items():
-                pieces.add(_continued(result, name))
+            yield _continuation(result, leading)
+            for name, spool in spools.items():
+                spool.add(_continuation(result, name))
             warnings |= dict.fromkeys(result.rows.warnings if len(warnings) < MAX_WARNINGS else ())
-        yield from chain.from_iterable(waiting.values())
+        yield from chain.from_iterable(spools.values())
     yield b'],"warnings":%b}' % dumps(list(warnings)[:MAX_WARNINGS])
 
 
-def _continued(result: Result, name: str) -> bytes:
+def _continuation(result: Result, name: str) -> bytes:
     return b"," + memoryview(dumps(field_entries(result, name)))[1:-1]
 
 
 def write_json_per_request(result: Result, rows: int) -> list[bytes]:
-    """What `write_json` would give each of the requests, of `rows` rows, that made up `result`."""
+    """Split a batched result into a `write_json` body for each request, where each had `rows` rows."""
     if len(result) == rows:
-        return [dumps(_entries(result, _about(result)))]
-    about, document, starts = _about(result), _entries(result, {}), range(0, len(result), rows)
-    template = b"%b,%b}" % (dumps(about)[:-1], _holes(document))
+        return [dumps(_add_entries(result, _metadata(result)))]
+    metadata, document, starts = _metadata(result), _add_entries(result, {}), range(0, len(result), rows)
+    template = b"%b,%b}" % (dumps(metadata)[:-1], _member_template(document))
     fields = ([dumps(entries[start : start + rows]) for start in starts] for entries in document.values())
-    return [template % share for share in zip(*fields, strict=True)]
+    return [template % own for own in zip(*fields, strict=True)]
 
 
-def _about(result: Result) -> dict[str, Any]:
+def _metadata(result: Result) -> dict[str, Any]:
     return {
         "model": result.manifest.name,
         "version": result.manifest.version,
@@ -70,20 +77,20 @@ def _about(result: Result) -> dict[str, Any]:
 
 
 def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
-    """A line for each row. Named outputs that stand alone are the line itself, so the file is a table."""
+    """Write a line for each row. Named `outputs` alone are not nested, so that the file is a table."""
     for result in results:
-        entries = _entries(result, {})
+        entries = _add_entries(result, {})
         bare = list(entries) == ["outputs"] and result.rows.form == "objects"
-        line = b"%b\n" if bare else b"{%b}\n" % _holes(entries)
-        yield b"".join(map(line.__mod__, zip(*map(json_by_row, entries.values()), strict=True)))
+        line = b"%b\n" if bare else b"{%b}\n" % _member_template(entries)
+        yield b"".join(map(line.__mod__, zip(*map(_json_by_row, entries.values()), strict=True)))
 
 
-def _holes(names: Iterable[str]) -> bytes:
+def _member_template(names: Iterable[str]) -> bytes:
     """The members of an object, with `%b` for each value."""
     return b",".join(orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in names)
 
 
-def json_by_row(entries: Any) -> list[bytes]:
+def _json_by_row(entries: Any) -> list[bytes]:
     """The JSON of each row's entry."""
     if not isinstance(entries, np.ndarray):
         return list(map(dumps, entries))
@@ -91,7 +98,7 @@ def json_by_row(entries: Any) -> list[bytes]:
     return dumps(entries)[1:-1].replace(closing + b"," + opening, closing + b"\n" + opening).split(b"\n")
 
 
-def _entries(result: Result, document: dict[str, Any]) -> dict[str, Any]:
+def _add_entries(result: Result, document: dict[str, Any]) -> dict[str, Any]:
     """Add the kept columns and the fields to `document`."""
     if result.rows.kept:
         document |= result.rows.kept
@@ -105,8 +112,8 @@ def field_entries(result: Result, name: str) -> Any:
     values, rows = result.fields.get(name), result.rows
     if values is None:
         return rows.kept[name]
-    if name in targets.FIELDS:
-        return targets.json_rows(result.manifest.targets, name, values)
+    if name in PREDICTION_FIELDS:
+        return _prediction_objects(result.manifest.targets, name, values)
     if name not in ("outputs", "column_errors"):
         return values
     schema = result.manifest.data_schema
@@ -114,4 +121,36 @@ def field_entries(result: Result, name: str) -> Any:
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
     if name == "outputs" and schema.kind == "table" and schema.kinds != {"number"}:
         return schema.to_json(values, "arrays" if rows.form == "arrays" else "objects", rows.unknown)
-    return np.ascontiguousarray(values) if rows.form == "arrays" else json_objects(schema.names, values)
+    if rows.form == "arrays":
+        return np.ascontiguousarray(values)
+    return _fill_template(_object_template(*schema.names), values)
+
+
+def _prediction_objects(targets: Sequence[Target], field: str, values: np.ndarray) -> list[Any]:
+    """`python_rows`, but with the numbers already JSON: a Python float would show a float32's noise."""
+    if field == "probabilities":
+        row = {each.column: dict.fromkeys(each.class_names, _NUMBER) for each in targets if each.classes}
+        return _fill_template(dumps(row), values)
+    columns = [
+        np.array(target.classes, object)[cells.astype(np.intp)].tolist()
+        if target.classes
+        else _fill_template(dumps(_NUMBER), cells[:, None])
+        for target, cells in zip(targets, values.T, strict=True)
+    ]
+    return columns_to_dicts([target.column for target in targets], columns)
+
+
+@lru_cache(maxsize=32)
+def _object_template(*names: str) -> bytes:
+    return dumps(dict.fromkeys(names, _NUMBER))
+
+
+def _fill_template(template: bytes, numbers: np.ndarray) -> list[orjson.Fragment]:
+    """Write each row of (rows, cells) numbers into `template`, which is JSON with a `_NUMBER` for each cell.
+
+    The numbers are written as one list, whose commas are then replaced by the keys: twice as fast as dicts.
+    """
+    opening, *between, closing = template.split(b"\n")
+    holes = dumps(numbers.ravel())[1:-1].replace(b",", b"%b")
+    text = b"%%b%b%%b" % holes % (opening, *(*between, closing + b"\n" + opening) * len(numbers))
+    return list(map(orjson.Fragment, text.split(b"\n")[:-1]))

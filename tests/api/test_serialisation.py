@@ -1,3 +1,5 @@
+"""The `.npy` reader against numpy's own, on valid and on damaged files."""
+
 import io
 
 import numpy as np
@@ -23,7 +25,7 @@ def test_it_reads_what_numpy_writes(array, fortran, version):
 
 
 @given(st.integers(0, 175), st.binary(max_size=3), st.integers(0, 200))
-@pytest.mark.filterwarnings("ignore")  # numpy's own, about headers of old
+@pytest.mark.filterwarnings("ignore")  # numpy's own, about old headers
 def test_a_damaged_file_is_refused_or_read_as_numpy_reads_it(at, junk, dropped):
     body = npy(np.arange(6.0).reshape(2, 3))
     body = body[:at] + junk + body[at + dropped :]

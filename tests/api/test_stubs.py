@@ -1,3 +1,5 @@
+"""The gRPC stubs match the `.proto` files and the operations."""
+
 from pathlib import Path
 
 from latentry.api import stubs

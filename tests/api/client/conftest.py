@@ -1,3 +1,5 @@
+"""A running service with small limits, and clients for it."""
+
 import shutil
 
 import pytest
@@ -10,6 +12,7 @@ from support.service import running_service
 
 @pytest.fixture(scope="package")
 def store(stocked, tmp_path_factory):
+    """A copy of the stocked store, with two more models that predict."""
     store = Store(shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("client") / "store"))
     with_predictions(store, "customers", "mixed", [TIER, PRICE, STARS, PAID])
     with_predictions(store, "digits", "tiered", [TIER])
@@ -18,7 +21,7 @@ def store(stocked, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def service(store):
-    """Its limits are so low that a few dozen rows must be cut into pieces."""
+    """A service with limits so low that a few dozen rows must be split into chunks."""
     keys = {"LATENTRY_API_KEY": "operator", "LATENTRY_ADMIN_KEY": "admin"}
     with running_service(
         store.objects.location, "--max-rows=40", "--max-body-bytes=20000", env=keys
@@ -28,11 +31,13 @@ def service(store):
 
 @pytest.fixture(scope="package")
 def client(service):
+    """A client with the operation key."""
     with Client(service.url, "operator") as client:
         yield client
 
 
 @pytest.fixture(scope="package")
 def admin(service):
+    """A client with the admin key."""
     with Client(service.url, admin_key="admin") as client:
         yield client

@@ -4,6 +4,8 @@ import gc
 import io
 import json
 import socket
+import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,8 +17,8 @@ import pytest
 from PIL import Image
 
 from latentry.api import Client
-from latentry.api.client.progress import progress_bar
-from latentry.api.client.uploads import as_file
+from latentry.api.client.payloads import as_file
+from latentry.api.client.remote import progress_bar
 from latentry.api.errors import (
     BrokenBundle,
     Forbidden,
@@ -41,11 +43,14 @@ ROWS = samples.readings(130)
 
 @pytest.fixture
 def proxy(service):
-    """It passes each request on, under /prefix. Then the next of `faults`, if any, spoils the reply."""
+    """A proxy that relays requests under /prefix. The next of its `faults`, if any, replaces the reply."""
     state = SimpleNamespace(seen=[], faults=[], after=lambda: None)
 
     class Handler(BaseHTTPRequestHandler):
+        """Records and relays one request."""
+
         def relay(self):
+            """Handle a request of any method."""
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             path = self.path.removeprefix("/prefix")
             state.seen.append(
@@ -74,7 +79,7 @@ def proxy(service):
 
 
 @pytest.fixture
-def twins(store, request):
+def two_versions(store, request):
     """The name of a model whose first version has codes of 2, and whose second has codes of 3."""
     name = request.node.name[-60:].lstrip("_")
     for version in (1, 2):
@@ -83,29 +88,30 @@ def twins(store, request):
     return name
 
 
-def test_a_call_keeps_its_version_through_a_promotion_and_the_next_call_follows(proxy, admin, twins):
-    model = proxy.client.model(twins)
-    proxy.after = lambda: len(proxy.seen) == 2 and admin.promote(twins, 2)
+def test_a_call_keeps_its_version_through_a_promotion_and_the_next_call_follows(proxy, admin, two_versions):
+    model = proxy.client.model(two_versions)
+    proxy.after = lambda: len(proxy.seen) == 2 and admin.promote(two_versions, 2)
     assert model.encode(ROWS).shape == (130, 2)
     assert (model.encode(ROWS).shape, model.version) == ((130, 3), 2)
-    assert proxy.client.model(f"{twins}@1").encode(ROWS).shape == (130, 2)
+    assert proxy.client.model(f"{two_versions}@1").encode(ROWS).shape == (130, 2)
 
 
-def test_a_text_file_is_answered_by_the_version_that_judged_its_sample(proxy, admin, twins, tmp_path):
+def test_a_text_file_is_answered_by_the_version_that_read_its_sample(proxy, admin, two_versions, tmp_path):
     np.savetxt(tmp_path / "a.csv", ROWS, delimiter=",")
-    model = proxy.client.model(twins)
-    proxy.after = lambda: len(proxy.seen) == 2 and admin.promote(twins, 2)
+    model = proxy.client.model(two_versions)
+    proxy.after = lambda: len(proxy.seen) == 2 and admin.promote(two_versions, 2)
     with pytest.warns(UserWarning, match="go by position"):
         assert model.encode(tmp_path / "a.csv").shape == (130, 2)
 
 
-def test_a_run_of_lines_needs_a_reading_that_fits_together(service):
+def test_a_file_chunk_needs_a_reading_that_fits_together(service):
     key = {"authorization": "Bearer operator"}
     layout = service.http.post("/layout?model=readings", content="1,5,2,8,3\n2,6,1,9,4", headers=key).json()
     reading = json.loads(layout["reading"])
 
-    def status(reading, run="1,5,2,8,3", model="readings"):
-        headers, body = key | {"content-type": FILE_CHUNK}, f"{json.dumps(reading)}\n{run}"
+    def status(reading, lines="1,5,2,8,3", model="readings"):
+        """The HTTP status for a chunk with this reading."""
+        headers, body = key | {"content-type": FILE_CHUNK}, f"{json.dumps(reading)}\n{lines}"
         return service.http.post(f"/encode?model={model}", content=body, headers=headers).status_code
 
     assert status(reading) == 200
@@ -115,22 +121,26 @@ def test_a_run_of_lines_needs_a_reading_that_fits_together(service):
     assert status(reading | {"separator": '"'}) == 400
 
 
-def test_a_new_version_that_takes_other_columns_is_noticed(client, admin, store, twins):
-    model = client.model(twins)
-    admin.promote(twins, republish(store, "customers", name=twins).version)
+def test_a_new_version_that_takes_other_columns_is_noticed(client, admin, store, two_versions):
+    model = client.model(two_versions)
+    admin.promote(two_versions, republish(store, "customers", name=two_versions).version)
     assert model.cluster(samples.customers(100).assign(**dict.fromkeys(model.layout.columns, 0))).version == 3
 
 
-def test_a_frame_of_numbers_is_not_read_in_the_order_of_a_version_that_is_gone(proxy, admin, store, twins):
+def test_a_frame_of_numbers_is_not_read_in_the_order_of_a_version_that_is_gone(
+    proxy, admin, store, two_versions
+):
     frame = pd.DataFrame(ROWS[:40], columns=range(1, 6)).add_prefix("column_")
-    model = proxy.client.model(twins)
-    newer = train(frame.iloc[:, ::-1], name=twins, method="pca", store=store, fresh=True, promote="never")
-    admin.promote(twins, newer.version)
-    pd.testing.assert_frame_equal(model.encode(frame), store.load(twins).encode(frame), atol=1e-4)
+    model = proxy.client.model(two_versions)
+    newer = train(
+        frame.iloc[:, ::-1], name=two_versions, method="pca", store=store, fresh=True, promote="never"
+    )
+    admin.promote(two_versions, newer.version)
+    pd.testing.assert_frame_equal(model.encode(frame), store.load(two_versions).encode(frame), atol=1e-4)
     assert proxy.seen[-1].headers["content-type"] == model.layout.matrix_type
 
 
-def test_only_the_models_columns_travel_and_in_pieces_of_the_size_asked_for(proxy):
+def test_only_the_models_columns_travel_and_in_chunks_of_the_size_asked_for(proxy):
     with Client(proxy.url, "operator", max_request_bytes=2000) as client:
         frame = samples.customers(60)
         assert client.model("customers").cluster(frame, keep="id").id == list(frame.id)
@@ -152,20 +162,20 @@ def test_an_operation_is_tried_again_after_the_pause_that_is_asked_for(proxy, st
         ((404, {}, b"[]"), NotFound, 1),
     ],
 )
-def test_only_what_may_pass_is_tried_again_and_not_for_ever(proxy, fault, error, attempts):
+def test_only_transient_failures_are_retried_and_not_for_ever(proxy, fault, error, attempts):
     proxy.faults += [fault] * 9
     with pytest.raises(error):
         proxy.client.models()
     assert len(proxy.seen) == attempts
 
 
-def test_a_rollback_whose_reply_is_lost_is_not_repeated(proxy, admin, store, twins):
-    admin.promote(twins, 2)
-    admin.promote(twins, republish(store, f"{twins}@2").version)
+def test_a_rollback_whose_reply_is_lost_is_not_repeated(proxy, admin, store, two_versions):
+    admin.promote(two_versions, 2)
+    admin.promote(two_versions, republish(store, f"{two_versions}@2").version)
     proxy.faults.append("hang up")
     with pytest.raises(Unavailable):
-        proxy.client.rollback(twins)
-    assert admin.describe(twins).version == 2
+        proxy.client.rollback(two_versions)
+    assert admin.describe(two_versions).version == 2
 
 
 def test_a_service_that_is_away_is_named():
@@ -223,14 +233,14 @@ def test_keys_come_from_the_arguments_or_else_the_environment(service, monkeypat
     assert "ret" not in str(refusal.value)
 
 
-def test_models_are_listed_switched_watched_and_deleted(admin, twins):
-    assert twins in [model.name for model in admin.models()] and "pca" in admin.methods().methods
-    assert (admin.promote(twins, 2).version, admin.rollback(twins).version) == (2, 1)
-    admin.model(twins).encode(ROWS)
-    assert admin.drift(twins).rows == 130
-    admin.delete(twins)
+def test_models_are_listed_switched_watched_and_deleted(admin, two_versions):
+    assert two_versions in [model.name for model in admin.models()] and "pca" in admin.methods().methods
+    assert (admin.promote(two_versions, 2).version, admin.rollback(two_versions).version) == (2, 1)
+    admin.model(two_versions).encode(ROWS)
+    assert admin.drift(two_versions).rows == 130
+    admin.delete(two_versions)
     with pytest.raises(NotFound):
-        admin.describe(twins)
+        admin.describe(two_versions)
 
 
 def test_a_report_is_a_page(admin):
@@ -277,3 +287,48 @@ def test_the_bar_shows_only_on_a_terminal_and_after_a_wait(terminal, seconds, sh
         bar._time = lambda: time.time() + seconds
         bar.update()
     assert ("50%" in screen.getvalue()) == shown
+
+
+ONLY_THE_CLIENTS_PACKAGES = """
+import sys
+
+NEEDED = {"latentry", "numpy", "orjson", "tqdm", "urllib3", "pyarrow", "fastexcel", "chardet", "PIL"}
+NEEDED |= {"pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"}
+
+
+class Uninstalled:
+    def find_spec(self, name, path, target=None):
+        is_private = name.startswith("_") or name.endswith("__mypyc")
+        if path is None and not is_private and name not in NEEDED | sys.stdlib_module_names:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+sys.meta_path.insert(0, Uninstalled())
+
+from pathlib import Path
+
+from PIL import Image
+from pyarrow import parquet
+
+from latentry.api import Client
+
+folder = Path(sys.argv[2])
+table = parquet.read_table(folder / "a.parquet")
+with Client(sys.argv[1], admin_key="admin") as client:
+    for inputs in (table, table.to_pylist(), *folder.glob("a.*")):
+        assert len(client.model("customers").reconstruct(inputs).errors) == len(table)
+    for inputs in (folder / "album", [folder / "album/0.png"], Image.open(folder / "album/0.png")):
+        assert len(client.model("digits").encode(inputs)) == 1
+    assert len(client.model("readings").generate(3, form="arrow").outputs) == 3
+    assert client.upload(table).rows == len(table) and client.describe("digits").version == 1
+"""
+
+
+def test_the_client_needs_none_of_the_servers_packages(service, tmp_path):
+    frame = samples.customers(50)
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    frame.assign(note="déjà vu").to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
+    (tmp_path / "album").mkdir()
+    Image.fromarray(samples.digits(1)[0]).save(tmp_path / "album/0.png")
+    subprocess.run([sys.executable, "-P", "-c", ONLY_THE_CLIENTS_PACKAGES, service.url, tmp_path], check=True)

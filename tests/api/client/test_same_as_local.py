@@ -26,7 +26,7 @@ RECORDS, READINGS, DIGITS = samples.records(CUSTOMERS), samples.readings(ROWS), 
 
 
 def assert_same(remote, local):
-    """A graph's sums may round differently in a batch of another size."""
+    """Assert equal types and close values: a graph may round differently in a batch of another size."""
     assert type(remote) is type(local)
     if isinstance(local, dict):
         assert list(remote) == list(local)
@@ -48,6 +48,7 @@ def assert_same(remote, local):
 
 
 def assert_every_operation(client, store, names, inputs, keep=()):
+    """Compare each operation once, on the first of these models that has it. Return those that were run."""
     done = set()
     for name in names:
         local, remote = store.load(name), client.model(name)
@@ -59,6 +60,7 @@ def assert_every_operation(client, store, names, inputs, keep=()):
 
 
 def typed(frame):
+    """The customers with narrow, categorical, boolean and zoned column types."""
     return frame.assign(
         age=frame.age.astype("int16"),
         plan=frame.plan.astype("category"),
@@ -68,6 +70,7 @@ def typed(frame):
 
 
 def pythonic(row):
+    """A row with cells that JSON has no type for."""
     return row | {
         "age": np.int32(row["age"]),
         "spend": decimal.Decimal(str(row["spend"])) if row["spend"] else float("nan"),
@@ -89,7 +92,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize("kind", TABLES)
-def test_named_rows(client, store, kind):
+def test_named_rows_match_the_local_model(client, store, kind):
     done = assert_every_operation(client, store, ["customers", "mixed"], TABLES[kind], keep=["id", "joined"])
     assert done == set(OPERATIONS)
 
@@ -129,16 +132,16 @@ def test_a_frame_of_numbers_goes_by_name_and_keeps_its_types(client, store, kind
     ],
     ids=["float64", "float32 by column", "integers", "lists", "arrays"],
 )
-def test_numbers(client, store, rows):
+def test_numbers_match_the_local_model(client, store, rows):
     assert_every_operation(client, store, ["readings"], rows, keep="column_2")
 
 
-def test_mixed_rows_with_no_names(client, store):
+def test_mixed_rows_with_no_names_match_the_local_model(client, store):
     assert_every_operation(client, store, ["customers"], CUSTOMERS[samples.CUSTOMER_COLUMNS].to_numpy())
 
 
 def write_report(frame, path):
-    """Titles, a Western code page, other spellings of the header, a cell of two lines, and a footnote."""
+    """Titles, a Western code page, a header in another case, a cell of two lines, and a footnote."""
     table = frame.assign(id=frame.id + "\né").rename(columns={"age": "Age"}).to_csv(index=False, sep="\t")
     path.write_text(f"Customers\n\n{table}\nSource: our books\n", "cp1252")
 
@@ -156,7 +159,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_table_files(client, store, tmp_path, name):
+def test_table_files_match_the_local_model(client, store, tmp_path, name):
     FILES[name](CUSTOMERS, tmp_path / name)
     for model, operation in (("customers", "reconstruct"), ("mixed", "predict")):
         remote, local = (
@@ -166,7 +169,7 @@ def test_table_files(client, store, tmp_path, name):
         assert_same(remote, local)
 
 
-def test_files_of_numbers(client, store, tmp_path):
+def test_files_of_numbers_match_the_local_model(client, store, tmp_path):
     np.save(tmp_path / "a.npy", READINGS)
     assert_every_operation(client, store, ["readings"], str(tmp_path / "a.npy"))
     np.savetxt(tmp_path / "bare.csv", READINGS, delimiter=",")
@@ -185,7 +188,7 @@ def dated(store, tmp_path_factory):
     return "dated"
 
 
-def test_a_spelling_that_only_one_piece_shows_holds_for_all(client, store, dated, tmp_path):
+def test_a_format_that_only_one_chunk_shows_holds_for_all(client, store, dated, tmp_path):
     lines = ["age\tspend\tjoined", *["40\t1,250\t03/04/2021"] * ROWS]
     lines[60] = "40\t12,5\t03/25/2021"
     (tmp_path / "a.tsv").write_text("\n".join(lines))
@@ -197,9 +200,11 @@ def test_a_spelling_that_only_one_piece_shows_holds_for_all(client, store, dated
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
-def test_text_in_a_typed_file_may_be_spelled_otherwise_than_in_training(client, store, dated, tmp_path, name):
+def test_text_in_a_typed_file_may_be_formatted_otherwise_than_in_training(
+    client, store, dated, tmp_path, name
+):
     frame = pd.DataFrame({"age": 40, "spend": "12,5", "joined": ["03/25/2021"] * ROWS})
-    frame.loc[:45, "joined"] = "03/04/2021"  # more than a piece, and no date in it shows the order
+    frame.loc[:45, "joined"] = "03/04/2021"  # more than a chunk, and no date in it shows the order
     (frame.to_parquet if name == "a.parquet" else frame.to_feather)(tmp_path / name)
     remote, local = (
         each(dated).denoise(tmp_path / name, only_missing=True) for each in (client.model, store.load)
@@ -208,13 +213,13 @@ def test_text_in_a_typed_file_may_be_spelled_otherwise_than_in_training(client, 
     assert remote.outputs[0] == {"age": 40, "spend": 12.5, "joined": "04/03/2021"}
 
 
-def test_a_header_of_two_lines_holds_for_every_piece(client, store, dated, tmp_path):
+def test_a_header_of_two_lines_holds_for_every_chunk(client, store, dated, tmp_path):
     rows = [f"{age},{age}.5,2021-03-04,{-age}" for age in range(ROWS)]
     (tmp_path / "a.csv").write_text("\n".join(["Our customers", "", "age,,joined,", ",spend,,id", *rows]))
     assert_same(*(each(dated).cluster(tmp_path / "a.csv") for each in (client.model, store.load)))
 
 
-def test_a_piece_of_a_file_with_no_header_loses_no_row(client, store, tmp_path):
+def test_a_chunk_of_a_file_with_no_header_loses_no_row(client, store, tmp_path):
     """Alone, a line of even steps would be taken for a header."""
     rows = READINGS.round(1)
     rows[10::10] = [1, 2, 3, 4, 5]
@@ -222,7 +227,7 @@ def test_a_piece_of_a_file_with_no_header_loses_no_row(client, store, tmp_path):
     assert_same(*(each("readings").cluster(tmp_path / "bare.csv") for each in (client.model, store.load)))
 
 
-def test_a_key_that_a_whole_piece_lacks_is_a_gap(client, store, tmp_path):
+def test_a_key_that_a_whole_chunk_lacks_is_a_missing_value(client, store, tmp_path):
     rows = [
         {key: cell for key, cell in row.items() if at < 5 or key != "spend"} for at, row in enumerate(RECORDS)
     ]
@@ -230,7 +235,8 @@ def test_a_key_that_a_whole_piece_lacks_is_a_gap(client, store, tmp_path):
     assert_same(*(each("customers").cluster(tmp_path / "a.jsonl") for each in (client.model, store.load)))
 
 
-def turned(pixels):
+def rotated(pixels):
+    """An image with an EXIF orientation."""
     image = Image.fromarray(pixels)
     image.getexif()[0x0112] = 6
     return image
@@ -245,7 +251,7 @@ IMAGES = {
     "pictures": PICTURES,
     "other modes": [
         *(PICTURES[0].convert(mode) for mode in ("1", "P", "RGBA", "CMYK", "YCbCr", "F", "I", "I;16")),
-        turned(DIGITS[1]),
+        rotated(DIGITS[1]),
     ],
     "one picture": PICTURES[0],
     "files": list(map(samples.png, DIGITS)),
@@ -254,7 +260,7 @@ IMAGES = {
 
 
 @pytest.mark.parametrize("kind", IMAGES)
-def test_images(client, store, kind):
+def test_images_match_the_local_model(client, store, kind):
     assert_every_operation(
         client, store, ["digits"] if kind == "gaps" else ["digits", "tiered"], IMAGES[kind]
     )
@@ -262,13 +268,14 @@ def test_images(client, store, kind):
 
 @pytest.fixture
 def album(tmp_path):
+    """A folder of PNG and JPEG files, in three subfolders."""
     for at, picture in enumerate(PICTURES):
         (tmp_path / "album" / str(at % 3)).mkdir(parents=True, exist_ok=True)
         picture.save(tmp_path / "album" / str(at % 3) / f"{at:02}.{'jpg' if at % 2 else 'png'}")
     return tmp_path / "album"
 
 
-def test_image_files(client, store, album, tmp_path):
+def test_image_files_match_the_local_model(client, store, album, tmp_path):
     np.savez(tmp_path / "a.npz", images=DIGITS[:, None], labels=np.arange(ROWS))
     for inputs, keep in (
         (album, ["file", "labels"]),
@@ -289,7 +296,7 @@ def test_a_seed_gives_the_same_rows_past_the_limit_of_a_request(client, store, c
     )
 
 
-def test_generating_from_nothing_a_class_and_codes(client, store):
+def test_generating_from_nothing_a_class_or_codes_matches_the_local_model(client, store):
     codes = store.load("customers").encode(CUSTOMERS)
     for name, options in (
         ("digits", {"count": 1100, "seed": 0}),
@@ -302,7 +309,7 @@ def test_generating_from_nothing_a_class_and_codes(client, store):
     assert len(np.unique(client.model("digits").generate(80).outputs, axis=0)) == 80
 
 
-def test_a_late_piece_may_widen_a_column_and_its_warning_counts_from_the_start(client, store):
+def test_a_late_chunk_may_widen_a_column_and_its_warning_counts_from_the_start(client, store):
     frame = CUSTOMERS.assign(plan=[*CUSTOMERS.plan[:50], *["porr"] * 50], age=[*[41.0] * 99, 41.5])
     remote, local = (
         each("customers").denoise(frame, only_missing=True) for each in (client.model, store.load)

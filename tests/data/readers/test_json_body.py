@@ -23,12 +23,14 @@ options = st.dictionaries(st.sampled_from(["model", "keep", "soft"]), anything, 
 
 @st.composite
 def blocks(draw):
+    """Regularly nested lists of numbers."""
     shape = draw(st.lists(st.integers(1, 3), min_size=1, max_size=3))
     size = draw(st.integers(1, 12)) * int(np.prod(shape))
     return np.reshape(draw(st.lists(numbers, min_size=size, max_size=size)), (-1, *shape)).tolist()
 
 
 def as_rows(inputs):
+    """Parsed `inputs` of any type as Python lists."""
     return (
         inputs.parse()
         if isinstance(inputs, UnparsedRows)
@@ -79,17 +81,17 @@ def test_rows_that_only_flatten_to_a_block_stay_as_they_came(rows):
 
 
 @given(blocks() | st.lists(anything, max_size=20), options, st.booleans(), st.sampled_from([None, 1]))
-def test_pieces_add_up_to_the_whole_body(rows, beside, options_first, indent):
+def test_chunks_add_up_to_the_whole_body(rows, beside, options_first, indent):
     document = {**beside, "inputs": rows} if options_first else {"inputs": rows, **beside}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_body, "JSON_CHUNK_BYTES", 32)
-        pieces = list(read_request_in_chunks(json.dumps(document, indent=indent).encode()))
-    assert same([row for piece in pieces for row in as_rows(piece.pop("inputs"))], rows)
-    assert {key: value for piece in pieces for key, value in piece.items()} == beside
+        chunks = list(read_request_in_chunks(json.dumps(document, indent=indent).encode()))
+    assert same([row for chunk in chunks for row in as_rows(chunk.pop("inputs"))], rows)
+    assert {key: value for chunk in chunks for key, value in chunk.items()} == beside
 
 
 @pytest.mark.parametrize("row", [[0.5] * 50, [[1] * 7] * 7, {"a": "},{", "b": 1}, "QUJD" * 20])
-def test_a_long_body_is_cut_into_short_pieces(row):
+def test_a_long_body_is_cut_into_short_chunks(row):
     body = json.dumps({"inputs": [row] * (6_000_000 // len(json.dumps(row)))}).encode()
     assert len(list(read_request_in_chunks(body))) >= 3
 
@@ -108,22 +110,22 @@ def test_a_cut_or_damaged_body_is_read_as_the_reference_reads_it(data):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_body, "JSON_CHUNK_BYTES", 16)
         try:
-            pieces = list(read_request_in_chunks(bytes(body)))
+            chunks = list(read_request_in_chunks(bytes(body)))
         except BadRequest:
             assert expected is None
         else:
-            assert [row for piece in pieces for row in as_rows(piece.get("inputs", []))] == expected.get(
+            assert [row for chunk in chunks for row in as_rows(chunk.get("inputs", []))] == expected.get(
                 "inputs", []
             )
 
 
-@pytest.mark.parametrize("spelling", ["NaN", "Infinity", "-Infinity", "1e999"])
-def test_a_number_that_is_not_finite_is_named_by_its_row_and_column(spelling):
-    with pytest.raises(InvalidInput, match=f"Row 1, column 'b': {spelling} is not"):
-        read_request(b'{"inputs": [{"a": 1, "b": 2}, {"a": 1, "b": %b}]}' % spelling.encode())
+@pytest.mark.parametrize("literal", ["NaN", "Infinity", "-Infinity", "1e999"])
+def test_a_number_that_is_not_finite_is_named_by_its_row_and_column(literal):
+    with pytest.raises(InvalidInput, match=f"Row 1, column 'b': {literal} is not"):
+        read_request(b'{"inputs": [{"a": 1, "b": 2}, {"a": 1, "b": %b}]}' % literal.encode())
 
 
-def test_a_fault_deep_in_a_long_body_is_named_by_its_place_in_the_whole():
+def test_a_syntax_error_deep_in_a_long_body_is_named_by_its_place_in_the_whole():
     body = (
         b'{"inputs": [' + b"[1, 2, 3]," * 300_000 + b"[1, x, 3]," + b"[1, 2, 3]," * 900_000 + b"[1, 2, 3]]}"
     )

@@ -1,3 +1,5 @@
+"""`ImageSchema`: every form of image, fitting files to the model, and the errors."""
+
 from base64 import b64encode
 from io import BytesIO
 
@@ -16,6 +18,7 @@ PIXELS = np.array([[0, 51, 102], [153, 204, 255]], np.uint8)
 
 
 def saved(image, format="PNG", **options):
+    """The bytes of a Pillow image saved as a file."""
     file = BytesIO()
     image.save(file, format, **options)
     return file.getvalue()
@@ -126,7 +129,7 @@ def test_the_example_is_a_valid_image(schema):
     assert schema.encode([schema.example()]).values.shape == (1, schema.width)
 
 
-def test_arrow_lists_may_be_nested_and_hold_gaps_but_not_be_ragged():
+def test_arrow_lists_may_be_nested_and_hold_nulls_but_not_be_ragged():
     images = pa.array([PIXELS.tolist(), [[0, 1, 2], [3, 4, None]], [[0, 1], [2, 3, 4, 5]]])
     rows = GREY.encode(pa.table({"image": images[1:2]}))
     np.testing.assert_array_equal(rows.values, [[0, 1, 2, 3, 4, np.nan]])
@@ -135,7 +138,7 @@ def test_arrow_lists_may_be_nested_and_hold_gaps_but_not_be_ragged():
         GREY.encode(pa.table({"image": images}))
 
 
-def test_deep_levels_are_scaled_or_refused_but_never_clipped():
+def test_levels_of_over_8_bits_are_scaled_or_refused_but_never_clipped():
     floats = [Image.fromarray(PIXELS / np.float32(white)) for white in (1, 255)]
     np.testing.assert_allclose(GREY.encode(floats).values, [PIXELS.ravel()] * 2)
     for levels in (PIXELS / np.float32(200), PIXELS - np.float32(100), PIXELS.astype(np.int32) * 1000):

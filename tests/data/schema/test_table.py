@@ -1,3 +1,5 @@
+"""`TableSchema`: encoding rows in every form, decoding them, and the errors."""
+
 import subprocess
 import sys
 from datetime import datetime
@@ -44,7 +46,7 @@ def test_objects_are_matched_by_name_in_any_order_with_extras(count):
 
 @batch_sizes
 @pytest.mark.parametrize("row", [ROW, list(ROW.values())])
-def test_rows_come_back_in_their_form_and_as_training_spelled_them(row, count):
+def test_rows_come_back_in_their_form_and_as_training_formatted_them(row, count):
     rows = SCHEMA.encode([row] * count)
     assert orjson.dumps(SCHEMA.to_json(rows.values, rows.form)) == orjson.dumps([row] * count)
 
@@ -65,14 +67,14 @@ def test_text_cells_are_read_as_training_cells_were(count):
 
 @batch_sizes
 @pytest.mark.parametrize("gap", [None, "", " ", "?", "NA", nan])
-def test_a_gap_is_nan_in_every_kind_of_column_and_comes_back_as_null(gap, count):
+def test_a_missing_value_is_nan_in_every_kind_of_column_and_comes_back_as_null(gap, count):
     rows = SCHEMA.encode([dict.fromkeys(ROW, gap)] * count)
     assert np.isnan(rows.values).all()
     assert SCHEMA.to_json(rows.values, "arrays")[0] == [None] * 5
 
 
 @batch_sizes
-def test_a_number_that_marks_a_gap_is_a_gap_in_every_form(count):
+def test_a_number_that_marks_a_missing_value_is_missing_in_every_form(count):
     schema = TableSchema(columns=[Column(name="x", kind="number", gaps=["-999"])])
     for inputs in ([[-999]] * count, [["-999.0"]] * count, np.full((count, 1), -999)):
         assert np.isnan(schema.encode(inputs).values).all()
@@ -178,7 +180,7 @@ def test_the_words_true_and_false_come_back_as_booleans_but_csv_keeps_their_case
     assert schema.to_arrow(values, spelled=True)["on"].to_pylist() == ["TRUE", "FALSE", "TRUE"]
 
 
-def test_arrow_has_natural_types_or_the_training_spellings():
+def test_arrow_has_natural_types_or_the_training_formats():
     values = np.array([[*ENCODED[:4], ENCODED[4] - 3000.0]])
     assert SCHEMA.to_arrow(values).to_pylist() == [ROW | {"joined": datetime(2024, 4, 3)}]
     assert SCHEMA.to_arrow(values).schema.types[0] == pa.int64()
@@ -200,9 +202,9 @@ def test_a_changed_copy_forgets_what_the_original_had_cached():
 def test_json_rows_need_neither_arrow_nor_pillow():
     script = """
 import sys
-from latentry.models.readers import ReadOptions
+from latentry.data.readers import ReadOptions
 assert "numpy" not in sys.modules
-from latentry.models.schema import Column, TableSchema
+from latentry.data.schema import Column, TableSchema
 TableSchema(columns=[Column(name="x", kind="datetime")]).encode([["2024-01-01"]])
 assert not {"pyarrow", "PIL"} & set(sys.modules)
 """

@@ -1,4 +1,4 @@
-"""The ways that take many cells in one call must agree with the rule for a single cell."""
+"""The vectorised encoders agree with the rule for a single cell."""
 
 import random
 from decimal import Decimal
@@ -23,17 +23,37 @@ TEXTS = TableSchema(
         Column(name="moment", kind="datetime"),
     ]
 )
-ODD_NUMBERS = [None, 0, 1, 1.0, True, False, "2", "x", Decimal("1.5"), 10**400, 1e39, np.True_, [1]]
-ODD_TEXTS = [None, "", "Oslo", " small", "none", "Rome", "yes", "today", "NaT", "1900-01-01", "2023-02-29"]
-ODD_TEXTS += ["0000-01-01", "0999-01-01", "2024-01-01\n", "2024-01-01 24:00:00", "2024T01-01", "x2024-01-01"]
-ODD_TEXTS += ["2024-01-05T14", "2024-01-05 14:30"]
+AWKWARD_NUMBERS = [None, 0, 1, 1.0, True, False, "2", "x", Decimal("1.5"), 10**400, 1e39, np.True_, [1]]
+AWKWARD_TEXTS = [
+    None,
+    "",
+    "Oslo",
+    " small",
+    "none",
+    "Rome",
+    "yes",
+    "today",
+    "NaT",
+    "1900-01-01",
+    "2023-02-29",
+]
+AWKWARD_TEXTS += [
+    "0000-01-01",
+    "0999-01-01",
+    "2024-01-01\n",
+    "2024-01-01 24:00:00",
+    "2024T01-01",
+    "x2024-01-01",
+]
+AWKWARD_TEXTS += ["2024-01-05T14", "2024-01-05 14:30"]
 
 
-def sample(schema, odd, seed):
-    """Ordinary rows, in which up to two cells are odd ones."""
+def sample(schema, awkward, seed):
+    """Ordinary rows, in which up to two cells are drawn from `awkward`."""
     draw = random.Random(seed)
 
     def cell(column):
+        """A random valid cell."""
         if column.kind == "datetime":
             return column.spell(draw.randrange(-(10**9), 4 * 10**9))
         return draw.choice(column.values) if column.values else draw.uniform(-5, 5)
@@ -41,15 +61,17 @@ def sample(schema, odd, seed):
     rows = [{column.name: cell(column) for column in schema.columns} for _ in range(ROWS)]
     name = draw.choice(schema.names)
     for _ in range(seed % 3):
-        draw.choice(rows)[name] = draw.choice(odd)
+        draw.choice(rows)[name] = draw.choice(awkward)
     return rows
 
 
 def as_text(rows):
+    """The rows as an Arrow table of strings."""
     return pa.table({name: [row[name] and str(row[name]) for row in rows] for name in rows[0]})
 
 
 def outcome(encode):
+    """The values and the unknown cells that `encode` gives, or that it refused."""
     try:
         parts = encode()
     except InvalidInput:
@@ -59,17 +81,17 @@ def outcome(encode):
 
 
 @pytest.mark.parametrize(
-    ("schema", "odd", "form"),
+    ("schema", "awkward", "form"),
     [
-        (NUMBERS, ODD_NUMBERS, list),
-        (TEXTS, ODD_TEXTS, list),
+        (NUMBERS, AWKWARD_NUMBERS, list),
+        (TEXTS, AWKWARD_TEXTS, list),
         (NUMBERS, ["nan(1)", "-NaN()", "nan", "", "(3)", None], as_text),
-        (TEXTS, ODD_TEXTS, pa.Table.from_pylist),
+        (TEXTS, AWKWARD_TEXTS, pa.Table.from_pylist),
     ],
 )
-def test_many_rows_are_read_as_each_alone_is(schema, odd, form):
+def test_many_rows_are_read_as_each_alone_is(schema, awkward, form):
     for seed in range(120):
-        rows = sample(schema, odd, seed)
+        rows = sample(schema, awkward, seed)
         alone = outcome(lambda rows=rows: [schema.encode([row]) for row in rows])
         assert outcome(lambda rows=rows: [schema.encode(form(rows))]) == alone, seed
 
@@ -83,7 +105,7 @@ def test_a_date_that_only_arrow_would_take_is_refused_among_many(text, at):
         TableSchema(columns=[Column(name="day", kind="datetime")]).encode(pa.table({"day": cells}))
 
 
-def test_a_gap_that_only_arrow_would_take_is_refused_in_a_long_csv_body():
+def test_a_missing_value_that_only_arrow_would_take_is_refused_in_a_long_csv_body():
     with pytest.raises(InvalidInput, match="is not a number"):
         read_body(b"a,b,c\n" + b"1,2,3\n" * 300 + b"1,nan(1),3\n" + b"1,2,3\n" * 300, "text/csv", NUMBERS)
 

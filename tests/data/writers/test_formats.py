@@ -38,11 +38,13 @@ ROWS = [
 
 
 def result(fields=FIELDS, schema=NUMBERS, form="objects", **rows):
+    """A `Result` of a stand-in model. `rows` are fields of its `Rows`."""
     manifest = SimpleNamespace(data_schema=schema, name="m", version=1)
     return Result(manifest, fields, Rows(np.empty(0), form, **rows))
 
 
 def written(suffix, *results):
+    """The results in the format of this file suffix."""
     (format,) = (format for format in FORMATS if suffix in format.suffixes)
     return b"".join(format.write(results))
 
@@ -75,7 +77,7 @@ def test_json_lines_hold_arrays_and_kept_cells():
     ]
 
 
-def test_a_share_of_a_reply_is_what_its_rows_alone_would_get():
+def test_one_requests_part_of_a_batch_is_what_its_rows_alone_would_get():
     alone = [
         result({name: cells[at : at + 1] for name, cells in FIELDS.items()}, kept={'5%"': [at]})
         for at in (0, 1)
@@ -103,10 +105,10 @@ def test_an_arrow_file_of_several_chunks_can_be_opened_from_its_end():
 
 def test_long_json_goes_out_as_it_comes_and_keeps_late_warnings():
     results = iter([result(kept={"id": [at, at]}, warnings=[f"w{at // 3}"]) for at in range(4)])
-    pieces = write_json(results)
-    start = next(pieces) + next(pieces)
+    parts = write_json(results)
+    start = next(parts) + next(parts)
     assert length_hint(results) == 2
-    reply = json.loads(start + b"".join(pieces))
+    reply = json.loads(start + b"".join(parts))
     assert (reply["id"], reply["warnings"]) == ([0, 0, 1, 1, 2, 2, 3, 3], ["w0", "w1"])
 
 

@@ -30,12 +30,14 @@ HARMLESS = ["-5", "-1.5e-3", "+44", "-12,5", "-12,5 €", "-$3", "-7%", "-1 234"
 
 
 def written(columns, fields, kept=None, targets=()):
+    """A CSV reply of two equal chunks."""
     manifest = SimpleNamespace(data_schema=TableSchema(columns=columns), targets=targets)
     result = Result(manifest, fields, Rows(np.empty(0), "objects", kept=kept or {}))
     return b"".join(CSV.write([result, result]))
 
 
 def cells(content):
+    """The cells of a CSV file, by line."""
     return list(csv.reader(io.StringIO(content.decode(), newline="")))
 
 
@@ -53,7 +55,7 @@ def test_text_that_would_run_gets_an_apostrophe_wherever_it_stands(text):
 
 
 @pytest.mark.parametrize(
-    ("spelling", "text"),
+    ("number_format", "text"),
     [
         ({}, "-12.5"),
         ({"decimal": ","}, "-12,5"),
@@ -61,8 +63,8 @@ def test_text_that_would_run_gets_an_apostrophe_wherever_it_stands(text):
         ({"unit": "€", "decimal": ","}, "-12,5€"),
     ],
 )
-def test_negative_numbers_stay_numbers_and_read_back(spelling, text):
-    columns = [Column(name="-change", kind="number", **spelling), Column(name="b", kind="number")]
+def test_negative_numbers_stay_numbers_and_read_back(number_format, text):
+    columns = [Column(name="-change", kind="number", **number_format), Column(name="b", kind="number")]
     content = written(columns, {"outputs": np.array([[-12.5, -1]])}, {"id": [-3]})
     assert cells(content)[1] == ["-3", text, "-1"]
     assert read_body(content, "text/csv", TableSchema(columns=columns)).values.tolist() == [[-12.5, -1]] * 2

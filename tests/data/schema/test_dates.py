@@ -1,13 +1,13 @@
-"""Whole columns of dates against the rules for one cell."""
+"""Parsing and formatting dates: one cell, and whole columns against the rules for one cell."""
 
+from datetime import UTC, datetime
 from math import nan
 
 import numpy as np
 import pytest
 
 from latentry.data.schema import Column, TableSchema
-from latentry.data.schema.date_columns import parse_dates
-from latentry.data.schema.dates import to_datetime
+from latentry.data.schema.dates import format_date, parse_date, parse_dates, to_datetime
 from latentry.data.schema.from_python import encode_column
 
 # From 1969, which is the first year that two digits can mean, to 2065.
@@ -29,8 +29,37 @@ STYLES = [
 
 @pytest.fixture(params=STYLES, ids=[style[0] for style in STYLES])
 def column(request):
+    """A column of dates in each of `STYLES`."""
     fields = ("date_format", "day_first", "resolution", "utc_offset")
     return Column(name="at", kind="datetime", **dict(zip(fields, request.param, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("text", "day_first", "moment"),
+    [
+        ("2024-04-03", None, (2024, 4, 3)),
+        ("2024/04/03", None, (2024, 4, 3)),
+        ("03/04/2024", True, (2024, 4, 3)),
+        ("4/3/2024 2:05 PM", False, (2024, 4, 3, 14, 5)),
+        ("4/3/24 12:05:09 AM", False, (2024, 4, 3, 0, 5, 9)),
+        ("03.04.2024 14:05", True, (2024, 4, 3, 14, 5)),
+        ("3 Apr 2024", None, (2024, 4, 3)),
+        ("April 3, 2024", None, (2024, 4, 3)),
+        ("2024-04", None, (2024, 4, 1)),
+        ("2024-04-03T14:05:09.250Z", None, (2024, 4, 3, 14, 5, 9, 250000)),
+        ("2024-04-03 00:30:00-05:30", None, (2024, 4, 3, 6)),
+        ("14:05", None, (1970, 1, 1, 14, 5)),
+    ],
+)
+def test_a_date_is_read_and_written_back_as_it_came(text, day_first, moment):
+    seconds, spelling, offset = parse_date(text, day_first)
+    assert seconds == datetime(*moment, tzinfo=UTC).timestamp()
+    assert format_date(to_datetime(seconds, 1e-3, offset), spelling) == text
+
+
+@pytest.mark.parametrize("text", ["03/04/2024", "2024-02-30", "2024-01-01 25:00", "12", "AB-12", "May"])
+def test_other_text_is_not_taken_for_a_date(text):
+    assert parse_date(text, None) is None
 
 
 def test_a_column_is_written_as_each_cell_alone_would_be(column):
@@ -65,6 +94,6 @@ def test_what_only_looks_like_the_other_dates_is_left_unread(text):
     np.testing.assert_array_equal(seconds, [1712138400, nan, 1712224800])
 
 
-def test_a_date_that_marks_a_gap_is_a_gap():
+def test_a_date_that_marks_a_missing_value_is_missing():
     column = Column(name="until", kind="datetime", gaps=["2999-12-31"])
     np.testing.assert_array_equal(encode_column(column, ["2999-12-31", "1970-01-02"] * 20), [nan, 86400] * 20)

@@ -1,4 +1,6 @@
-from datetime import UTC, datetime
+"""The rules for one cell: parsing and formatting numbers, and their agreement with Arrow's casts."""
+
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -7,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentry.data.schema.column import CellError, Column
-from latentry.data.schema.dates import format_date, parse_date, to_datetime
 from latentry.data.schema.from_arrow import encode_arrow_column
 from latentry.data.schema.literals import format_number, parse_number
 
@@ -45,34 +46,6 @@ def test_a_written_number_reads_back_exactly(number, decimal, unit):
     assert parse_number(format_number(number, decimal, unit), decimal, unit) == number
 
 
-@pytest.mark.parametrize(
-    ("text", "day_first", "moment"),
-    [
-        ("2024-04-03", None, (2024, 4, 3)),
-        ("2024/04/03", None, (2024, 4, 3)),
-        ("03/04/2024", True, (2024, 4, 3)),
-        ("4/3/2024 2:05 PM", False, (2024, 4, 3, 14, 5)),
-        ("4/3/24 12:05:09 AM", False, (2024, 4, 3, 0, 5, 9)),
-        ("03.04.2024 14:05", True, (2024, 4, 3, 14, 5)),
-        ("3 Apr 2024", None, (2024, 4, 3)),
-        ("April 3, 2024", None, (2024, 4, 3)),
-        ("2024-04", None, (2024, 4, 1)),
-        ("2024-04-03T14:05:09.250Z", None, (2024, 4, 3, 14, 5, 9, 250000)),
-        ("2024-04-03 00:30:00-05:30", None, (2024, 4, 3, 6)),
-        ("14:05", None, (1970, 1, 1, 14, 5)),
-    ],
-)
-def test_a_date_is_read_and_written_back_as_it_came(text, day_first, moment):
-    seconds, spelling, offset = parse_date(text, day_first)
-    assert seconds == datetime(*moment, tzinfo=UTC).timestamp()
-    assert format_date(to_datetime(seconds, 1e-3, offset), spelling) == text
-
-
-@pytest.mark.parametrize("text", ["03/04/2024", "2024-02-30", "2024-01-01 25:00", "12", "AB-12", "May"])
-def test_other_text_is_not_taken_for_a_date(text):
-    assert parse_date(text, None) is None
-
-
 def test_an_absurd_model_output_still_makes_a_date():
     assert Column(name="day", kind="datetime").spell(1e30).startswith("9999-")
 
@@ -83,6 +56,7 @@ def test_a_column_of_text_is_read_as_each_cell_alone_would_be(text, decimal):
     column = Column(name="x", kind="number", decimal=decimal)
 
     def outcome(read):
+        """The encoded value, or that the cell was refused."""
         try:
             return repr(float(read()))
         except CellError:
