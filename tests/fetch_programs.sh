@@ -25,8 +25,14 @@ from_apt() {
     dpkg-deb --extract "$package" "$root" || return
   done
   # Chromium lays out no text without a font, and finds fonts only through such a file.
-  echo '<fontconfig><dir prefix="relative">usr/share/fonts</dir><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>' \
-    >"$root/fonts.conf"
+  cat >"$root/fonts.conf" <<END
+<fontconfig>
+  <dir prefix="relative">usr/share/fonts</dir>
+  <cachedir prefix="xdg">fontconfig</cachedir>
+  <alias><family>monospace</family><prefer><family>Liberation Mono</family></prefer></alias>
+  <match><edit name="family" mode="append_last"><string>Liberation Sans</string></edit></match>
+</fontconfig>
+END
   rm -f "$tools/bin/$program"
   cat >"$tools/bin/$program" <<END
 #!/bin/sh
