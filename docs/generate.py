@@ -30,7 +30,7 @@ from latentry.cli.commands import GROUPS, build_parser
 from latentry.models import Store
 from latentry.models.catalogue import CATALOGUE_PATH, describe_values
 from latentry.service.settings import Settings
-from latentry.training.catalogue import build
+from latentry.training.catalogue import build_catalogue
 from latentry.training.methods import METHODS
 
 ROOT = Path(__file__).parents[1]
@@ -48,7 +48,7 @@ Tables = Iterator[tuple[str, str]]  # each marker's name, and its Markdown
 
 def generate() -> dict[Path, str]:
     """The text that each generated file should have."""
-    methods = (catalogue := build())["methods"]
+    methods = (catalogue := build_catalogue())["methods"]
     pages = {path: path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("docs/**/*.md"))}
     homes = _place_methods(methods, pages)
     parts = (_methods(methods, homes), _operations(), _commands(), _python(), _errors(), _grpc(), _service())

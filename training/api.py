@@ -44,9 +44,9 @@ def train(
 
 def restore(store: "Store | str | os.PathLike[str]", model: str) -> "Network":
     """`name` or `name@3` as a torch module. Its `run(graph, feeds)` computes what that ONNX graph does."""
-    from .stored import Stored
+    from .stored import StoredVersion
 
-    return Stored.of(_open_store(store), model).network()
+    return StoredVersion.of(_open_store(store), model).network()
 
 
 def _open_store(store: "Store | str | os.PathLike[str]") -> "Store":

@@ -5,7 +5,7 @@ from typing import Any
 from .methods import DEFAULT_METHOD, FAMILIES, METHODS
 
 
-def build() -> dict[str, Any]:
+def build_catalogue() -> dict[str, Any]:
     """Read each registered method's summary, declarations and options."""
     methods = {}
     for name, method in METHODS.items():

@@ -24,7 +24,7 @@ from ..models.model import Model
 from ..models.runtime import Runtime
 from ..models.store import Store
 from .api import train
-from .progress import Silence
+from .progress import SilentProgress
 
 _NAME = "encoder"
 _LABEL = "__target__"
@@ -73,7 +73,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         with TemporaryDirectory(prefix="latentry-") as folder:
             if self._catalogue_field("uses_labels") == "always" and y is not None:
                 rows, settings["label"] = _with_labels(rows, column_or_1d(y), Path(folder)), _LABEL
-            store, progress = Store(Path(folder, "store")), None if self.verbose else Silence()
+            store, progress = Store(Path(folder, "store")), None if self.verbose else SilentProgress()
             train(rows, _NAME, method=self.method, store=store, progress=progress, **settings)
             manifest = store.manifest(_NAME)
             # The graphs alone: the bundle's held-out rows would put the user's data into their pickle.

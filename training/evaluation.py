@@ -14,7 +14,7 @@ from .data.examples import Examples
 from .hub.encoder import backbone_in
 from .layers.backbones import count_cost
 from .methods import Method
-from .network import Fields, ForwardPass, Network, read_all
+from .network import ForwardPass, NamedTensors, Network, forward_in_chunks
 from .progress import Progress
 
 _CURVE_POINTS = 20
@@ -27,13 +27,13 @@ def held_out_metrics(
     """Return the held-out metrics as JSON. `labels` are the held-out rows'; `curve` is the training loss."""
     method = network.method
 
-    def fields(rows: ForwardPass) -> Fields:
+    def fields(rows: ForwardPass) -> NamedTensors:
         found = {"codes": rows.codes, "clusters": method.cluster(rows.cells, rows.codes)["clusters"]}
         if "predict" in method.served:
             found["predictions"] = method.targets.fields(method.scores(rows.cells, rows.codes))["predictions"]
-        return found | {"signals": rows.signals} if method.decodes else found
+        return found | {"signals": rows.errors_and_baseline} if method.decodes else found
 
-    outputs = read_all(method, held_out, fields)
+    outputs = forward_in_chunks(method, held_out, fields)
     codes, clusters = outputs["codes"][:_SILHOUETTE_ROWS], outputs["clusters"].numpy()
     scores = {column: nmi_and_purity(values, clusters) for column, values in labels.items()}
     metrics: dict[str, Any] = {"held_out_rows": len(held_out)}

@@ -23,7 +23,7 @@ from .hub.budget import ComputeBudget, sample_for_heads
 from .hub.encoder import backbone_in
 from .latent_model import LatentModel, ModelContext
 from .methods import METHODS, Method
-from .network import ForwardPass, Network, read_all
+from .network import ForwardPass, Network, forward_in_chunks
 from .progress import Progress
 from .retrain.reference import Parent
 from .retrain.stability import StabilityPenalty
@@ -43,7 +43,7 @@ _COLLAPSED = 1e-6  # the standard deviation under which outputs count as constan
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitResult:
     """A fitted network, with what its manifest and its bundle record."""
 
     network: Network  # on the CPU
@@ -66,7 +66,7 @@ def fit_network(
     parent: Parent | None = None,
     checkpoints: Checkpointer | None = None,
     ranks: Ranks = SINGLE_PROCESS,
-) -> Fit:
+) -> FitResult:
     """Split the rows, build the method, fit it and its heads, and measure it on the held-out rows.
 
     `recipe` names the method and has checked options. `source` is the model that --from names. With a
@@ -123,7 +123,7 @@ def fit_network(
             trainer.started -= encoding_seconds
             seconds = _fit_method(method, trainer)
             rows = dataset.values[split.held_out]
-            fit = Fit(network, condition, split.train, rows, labels, {}, seconds, device.type)
+            fit = FitResult(network, condition, split.train, rows, labels, {}, seconds, device.type)
             if not ranks.leads:
                 return fit
             _fit_heads(network.eval(), method, examples, held_out, trainer)
@@ -237,14 +237,16 @@ def _fit_heads(
         return
 
     few = ForwardPass(method, sample.sample(2000).inputs.to(method.kind.dtype), examples.has_gaps)
-    loss, baseline = few.signals.mean(0)
+    loss, baseline = few.errors_and_baseline.mean(0)
     max_loss = baseline * (_DIVERGED_IMAGE if method.kind.shape else _DIVERGED)
     _check_fit(few.prediction, loss, has_diverged=bool(loss > max_loss))
     method.fit_density(sample, codes)
     if method.decodes_means:
         method.kind.fit_scatter(few.prediction, few.inputs)
     if network.table is None:
-        network.anomaly.fit(read_all(method, held_out, lambda rows: {"signals": rows.signals})["signals"])
+        network.anomaly.fit(
+            forward_in_chunks(method, held_out, lambda rows: {"signals": rows.errors_and_baseline})["signals"]
+        )
     else:
         epochs = None if method.options.epochs == "auto" else method.options.epochs
         budget = TrainingBudget(trainer.progress, epochs, _TABLE_HEAD_SHARE * limit)

@@ -16,7 +16,7 @@ from .heads.table import TableHeads
 from .latent_model import LatentModel
 from .onnx_ops import recompute_rows
 
-Fields = dict[str, Tensor]
+NamedTensors = dict[str, Tensor]
 
 
 class ForwardPass:
@@ -64,14 +64,16 @@ class ForwardPass:
         return self.cell_errors.sum(1) / self.given_count
 
     @cached_property
-    def signals(self) -> Tensor:
+    def errors_and_baseline(self) -> Tensor:
         """`(rows, 2)`: `errors`, and the baseline's errors, which are those of predicting the mean row."""
         kind = self.method.kind
         baseline = kind.errors(kind.typical(), self.inputs).sum(1) / self.given_count
         return torch.stack([self.errors, baseline], 1)
 
 
-def read_all(method: LatentModel, examples: Examples, parts: Callable[[ForwardPass], Fields]) -> Fields:
+def forward_in_chunks(
+    method: LatentModel, examples: Examples, parts: Callable[[ForwardPass], NamedTensors]
+) -> NamedTensors:
     """Run all of `examples` forward in chunks, and concatenate the results that `parts` selects."""
     chunks = (examples.inputs[span].to(method.kind.dtype) for span in examples.spans())
     found = [parts(ForwardPass(method, chunk, examples.has_gaps)) for chunk in chunks]
@@ -92,7 +94,7 @@ class Network(nn.Module):
     def _sampler(self) -> Sampler | None:
         return None if self.table is None else self.table.sampler
 
-    def read(self, feeds: Fields) -> dict[str, Tensor | ForwardPass]:
+    def wrap_inputs(self, feeds: NamedTensors) -> dict[str, Tensor | ForwardPass]:
         """Turn `feeds` into a graph's arguments, by wrapping the rows in a `ForwardPass`."""
         return {
             name: ForwardPass(self.method, values, table=self.table) if name == "inputs" else values
@@ -124,14 +126,14 @@ class Network(nn.Module):
         noise = torch.randn(len(classes), *self.layouts()["generate"]["noise"][1])
         return self.generate(noise, classes if self.method.classes else None)["outputs"]
 
-    def forward(self, graph: str, feeds: Fields) -> Fields:
-        return getattr(self, graph)(**self.read(feeds))
+    def forward(self, graph: str, feeds: NamedTensors) -> NamedTensors:
+        return getattr(self, graph)(**self.wrap_inputs(feeds))
 
-    def encode(self, inputs: ForwardPass) -> Fields:
+    def encode(self, inputs: ForwardPass) -> NamedTensors:
         """The rows' codes."""
         return {"codes": inputs.gapless.codes}
 
-    def reconstruct(self, inputs: ForwardPass) -> Fields:
+    def reconstruct(self, inputs: ForwardPass) -> NamedTensors:
         """The reconstructed rows, their errors and their anomaly scores."""
         return {
             "outputs": self.method.kind.outputs(inputs.prediction),
@@ -140,38 +142,38 @@ class Network(nn.Module):
             "column_errors": inputs.cell_errors,
         }
 
-    def cluster(self, inputs: ForwardPass) -> Fields:
+    def cluster(self, inputs: ForwardPass) -> NamedTensors:
         """The rows' clusters, distances and soft memberships."""
         return self.method.cluster(inputs.gapless.cells, inputs.gapless.codes)
 
-    def predict(self, inputs: ForwardPass) -> Fields:
+    def predict(self, inputs: ForwardPass) -> NamedTensors:
         """The predicted labels, and the probabilities of classes."""
         return self.method.targets.fields(self.method.scores(inputs.gapless.cells, inputs.gapless.codes))
 
-    def denoise(self, inputs: ForwardPass) -> Fields:
+    def denoise(self, inputs: ForwardPass) -> NamedTensors:
         """The rows with noise removed and missing cells imputed."""
         cleaned = self.method.denoise(inputs.cells, inputs.prediction)
         if self.table is not None:
             cleaned = inputs.imputed + inputs.cells.masked(cleaned - inputs.imputed)
         return {"outputs": self.method.kind.plausible(cleaned)}
 
-    def generate(self, noise: Tensor, condition: Tensor | None = None) -> Fields:
+    def generate(self, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
         """New rows, made from standard normal `noise`."""
         if self._sampler:
             return {"outputs": self._sampler(noise, condition)}
         return self._draw(self.method.sample(noise[:, : self.method.noise_width], condition), noise)
 
-    def vary(self, inputs: ForwardPass, noise: Tensor) -> Fields:
+    def vary(self, inputs: ForwardPass, noise: Tensor) -> NamedTensors:
         """New rows that are similar to the given ones."""
         return self._draw(self.method.vary(inputs.gapless.codes, noise[:, : self.method.noise_width]), noise)
 
-    def decode(self, codes: Tensor) -> Fields:
+    def decode(self, codes: Tensor) -> NamedTensors:
         """The rows that `codes` stand for."""
         return {"outputs": self.method.kind.outputs(self.method.decode(codes))}
 
     def _anomaly_scores(self, rows: ForwardPass) -> Tensor:
         if self.table is None:
-            return self.anomaly(rows.signals)
+            return self.anomaly(rows.errors_and_baseline)
         kind = self.method.kind
 
         def filled(at: Tensor) -> Tensor:
@@ -180,6 +182,6 @@ class Network(nn.Module):
         features = recompute_rows(rows.cells.features, rows.cells.is_holed, filled)
         return self.table.oddness(features, kind.excess(rows.inputs))
 
-    def _draw(self, prediction: Tensor, noise: Tensor) -> Fields:
+    def _draw(self, prediction: Tensor, noise: Tensor) -> NamedTensors:
         """Draw each cell around `prediction`, with the columns of `noise` that the method has not used."""
         return {"outputs": self.method.kind.plausible(prediction, noise[:, self.method.noise_width :])}

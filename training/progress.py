@@ -16,7 +16,7 @@ class Progress(Protocol):
         """Report that `stage` is `fraction` done, from 0 to 1."""
 
 
-class Silence:
+class SilentProgress:
     """Progress that is discarded."""
 
     def note(self, text: str) -> None: ...

@@ -18,14 +18,14 @@ from ..models.store.job import teacher_job_id
 from .export.bundling import check_graphs, make_bundle
 from .export.graphs import export
 from .export.weights import source_of
-from .fitting import Fit, fit_network
+from .fitting import FitResult, fit_network
 from .gate.corruption import is_out_of_scale
 from .gate.decision import run_gate
 from .latent_model import LatentModel
 from .methods import METHODS
-from .progress import Progress, Silence, TerminalProgress
+from .progress import Progress, SilentProgress, TerminalProgress
 from .retrain.reference import Parent
-from .stored import SourceModel, Stored
+from .stored import SourceModel, StoredVersion
 from .teacher import Teacher
 from .trainer.checkpoints import Checkpointer, CheckpointStorage
 from .trainer.devices import pick_device
@@ -71,7 +71,7 @@ class _Stage(NamedTuple):
     """One model for a run to train."""
 
     recipe: Recipe
-    earlier: Stored | None  # the model that it should be a drop-in for
+    earlier: StoredVersion | None  # the model that it should be a drop-in for
     ranks: Ranks
     checkpoint: CheckpointStorage | None
 
@@ -109,7 +109,7 @@ def run_training(
     since = store.promotion(name).number if since is None else since
     store.repository(name).check_not_deleted(since)
     ranks = join_ranks()
-    progress = progress or (TerminalProgress() if ranks.leads else Silence())
+    progress = progress or (TerminalProgress() if ranks.leads else SilentProgress())
     manifest = None if job is None else store.find_by_job(job, name)
     run = _Run(name, store, None if manifest else store.base_version(name), progress, job, since, backbones)
 
@@ -144,7 +144,7 @@ def _list_stages(
     distils it again, and the options are the student's.
     """
     base, retrains_teacher = find_base(run.store, run.name, run.base_version, recipe)
-    earlier = base and Stored.of(run.store, f"{run.name}@{run.base_version}")
+    earlier = base and StoredVersion.of(run.store, f"{run.name}@{run.base_version}")
     teacher = earlier and earlier.teacher()
     if not (earlier and teacher and retrains_teacher):
         replaces_teacher = teacher and base == teacher.manifest
@@ -175,10 +175,10 @@ def _plan(run: _Run, stage: _Stage, teacher: _Bundle | None) -> tuple[Plan, Sour
         backbones=run.backbones,
     )
     if teacher:
-        return plan, SourceModel(Stored(teacher.manifest, teacher.files.__getitem__))
+        return plan, SourceModel(StoredVersion(teacher.manifest, teacher.files.__getitem__))
     if earlier and plan.is_source_inside:
         return plan, SourceModel(earlier, is_inside=True)
-    return plan, plan.source and SourceModel(Stored.of(run.store, plan.source.reference))
+    return plan, plan.source and SourceModel(StoredVersion.of(run.store, plan.source.reference))
 
 
 def _read(run: _Run, plan: Plan, data: Any) -> tuple[Dataset, Recipe]:
@@ -190,7 +190,7 @@ def _read(run: _Run, plan: Plan, data: Any) -> tuple[Dataset, Recipe]:
 
 def _fit(
     run: _Run, stage: _Stage, plan: Plan, source: SourceModel | None, dataset: Dataset, recipe: Recipe
-) -> Fit:
+) -> FitResult:
     """Fit the network, as a drop-in for the earlier model if it can be one."""
     facts = dataset.fingerprint, run.base_version, plan.source and plan.source.reference
     identity = " ".join(map(str, (*facts, recipe.model_dump_json())))
@@ -215,7 +215,7 @@ def _fit(
 
 
 def _compatible_parent(
-    run: _Run, earlier: Stored, plan: Plan, dataset: Dataset, source: LatentModel | Teacher | None
+    run: _Run, earlier: StoredVersion, plan: Plan, dataset: Dataset, source: LatentModel | Teacher | None
 ) -> Parent | None:
     """`earlier` as a parent, unless the new model's inputs, code size or scale rule out a drop-in."""
     if not plan.is_drop_in(dataset.schema):
@@ -246,7 +246,7 @@ def _store(run: _Run, bundles: list[_Bundle]) -> Manifest | None:
     if run.store.read(stored, WEIGHTS) != teacher.files[WEIGHTS]:
         return None
     run.store.record_verdict(stored, False, "It was retrained to teach the next version.")
-    source = SourceModel(Stored(stored, teacher.files.__getitem__))  # it now has its version number
+    source = SourceModel(StoredVersion(stored, teacher.files.__getitem__))  # it now has its version number
     return _publish(run, student._replace(source=source), run.job)
 
 

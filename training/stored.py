@@ -13,7 +13,7 @@ from .network import Network
 from .teacher import Teacher
 
 
-class Stored(NamedTuple):
+class StoredVersion(NamedTuple):
     """A version's manifest, and a way to read its files."""
 
     manifest: Manifest
@@ -29,12 +29,12 @@ class Stored(NamedTuple):
         """Load its weights into a new network."""
         return weights.restore(self.read(WEIGHTS), self.manifest)
 
-    def teacher(self) -> "Stored | None":
+    def teacher(self) -> "StoredVersion | None":
         """The teacher that it holds, if it is a student that took its teacher's name."""
         if TEACHER not in self.manifest.checksums:
             return None
         manifest = Manifest.parse(self.read(TEACHER), f"the teacher of {self.manifest.reference}")
-        return Stored(manifest, lambda file: self.read(TEACHER_WEIGHTS if file == WEIGHTS else file))
+        return StoredVersion(manifest, lambda file: self.read(TEACHER_WEIGHTS if file == WEIGHTS else file))
 
     def as_teacher_files(self) -> dict[str, bytes]:
         """The files that a student adds to its own when it takes this name, so that it keeps its teacher."""
@@ -45,7 +45,7 @@ class Stored(NamedTuple):
 class SourceModel(NamedTuple):
     """The model that --from names."""
 
-    stored: Stored
+    stored: StoredVersion
     is_inside: bool = False  # it is not `stored`, but the copy that `stored` holds of its own source
 
     @property

@@ -15,7 +15,7 @@ from .data.examples import UNLABELLED, Examples
 from .features import Cells, DataKind
 from .features.codes import encode_along_chain, root_kind
 from .hub.encoder import backbone_in
-from .network import Fields, Network
+from .network import NamedTensors, Network
 from .trainer.loop import Trainer
 
 _MIN_ROWS, _ENOUGH_ROWS, _MAX_ROWS = 4000, 40_000, 60_000  # of a transfer set
@@ -44,7 +44,7 @@ class Teacher:
         """Whether it runs a pretrained backbone, and so has time for the given rows only."""
         return backbone_in(self.network) is not None
 
-    def outputs(self, cells: Cells, with_decoder: bool = False) -> Fields:
+    def outputs(self, cells: Cells, with_decoder: bool = False) -> NamedTensors:
         """The `codes`, the fields of `cluster` and any `scores`; and if asked, the decoder's rows."""
         method = self.network.method
         cells = encode_along_chain(method.kind, cells)
@@ -64,7 +64,7 @@ class Teacher:
         size = min(_CHUNK_ROWS, max(1, _CHUNK_CELLS // self.kind.width))
         return torch.cat([self.network.draw_rows(chunk) for chunk in classes.split(size)])
 
-    def transfer_set(self, options: Any, trainer: Trainer) -> tuple[Examples, Fields]:
+    def transfer_set(self, options: Any, trainer: Trainer) -> tuple[Examples, NamedTensors]:
         """The given and synthetic rows that a student learns from, and the teacher's outputs for them."""
         given_count, synthetic_count = self._row_counts(options, trainer)
         given = trainer.examples.take(torch.randperm(len(trainer.examples))[:given_count])

@@ -12,7 +12,7 @@ import numpy as np
 from latentry.models import Store
 from latentry.models.model import Model
 from latentry.training import train
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 
 from ..datasets import ImageSet
 
@@ -31,6 +31,6 @@ class ModelCache:
                     np.savez(file := Path(folder, "pictures.npz"), **data._asdict())
                     data = file
                 started = time.process_time()
-                train(data, name, method=method, store=self.store, progress=Silence(), **settings)
+                train(data, name, method=method, store=self.store, progress=SilentProgress(), **settings)
             print(f"{name}: trained in {time.process_time() - started:.1f} CPU seconds", file=sys.stderr)
         return self.store.load(name)

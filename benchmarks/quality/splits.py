@@ -14,7 +14,7 @@ from latentry.models import Store
 from latentry.models.engine import Engine
 from latentry.reports.checks import MASKED_SHARE
 from latentry.training import train
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 
 from ..datasets import read_table
 from ..processes import peer_python
@@ -115,7 +115,7 @@ class Splits:
                 training = training.mask(np.random.default_rng(seed).random(training.shape) < MASKED_SHARE)
             model = "-".join(map(str, [*name.split(), cut, gaps, *options.values(), seed])).lower()
             if not self.store.versions(model):
-                train(training, model, store=self.store, seed=seed, progress=Silence(), **options)
+                train(training, model, store=self.store, seed=seed, progress=SilentProgress(), **options)
             engine = self.store.load(model, device="cpu").engine
             encoded = (
                 engine.schema.encode(part[engine.schema.names]).values for part in (training, frame[cut:])

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from latentry.metrics.embeddings import mean_cosine_similarity
 from latentry.models import Store
 from latentry.training import train
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 
 from ..results import Targets, print_header, print_row
 from .sources import Rows, Source, load_source
@@ -83,8 +83,8 @@ def end_to_end(names: Sequence[str], methods: Sequence[str], seeds: range, targe
         before, after, test = map(data.take, data.parts(3, 1000, seeds[0]))
         with TemporaryDirectory() as folder:
             store = Store(folder)
-            train(before, name, method=method, store=store, progress=Silence(), **data.options)
-            outcome = train(after, name, store=store, progress=Silence(), seed=1)
+            train(before, name, method=method, store=store, progress=SilentProgress(), **data.options)
+            outcome = train(after, name, store=store, progress=SilentProgress(), seed=1)
             models = [store.load(f"{name}@{version}", device="cpu") for version in (1, 2)]
             kept = np.equal(*(np.asarray(model.cluster(test).clusters) for model in models)).mean()
             similarity = mean_cosine_similarity(*(np.asarray(model.encode(test)) for model in models))

@@ -12,7 +12,7 @@ from latentry.training.data.examples import holdout_split
 from latentry.training.fitting import fit_network
 from latentry.training.gate.decision import Contender
 from latentry.training.network import Network
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 from latentry.training.retrain.reference import Parent
 
 from .sources import Rows
@@ -38,7 +38,7 @@ class FittedVersion:
     def network(self) -> Network:
         """The fitted network."""
         parent = self.parent and Parent(self.parent.network, self.parent.version.held_out)
-        return fit_network(self.dataset, self.recipe, Silence(), parent=parent).network
+        return fit_network(self.dataset, self.recipe, SilentProgress(), parent=parent).network
 
     def retrain(self, rows: Rows, seed: int) -> "FittedVersion":
         """The next version, fitted on `rows` from this one."""

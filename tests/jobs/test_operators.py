@@ -22,7 +22,7 @@ from latentry.models.store.job_index import JobRequest
 from latentry.models.store.repository import Repository
 from latentry.training import job as training_job
 from latentry.training import train
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 from support.stores import bundle_file, contents, republish
 
 
@@ -202,7 +202,7 @@ def test_a_rollback_takes_its_expected_version_from_the_query_too(site, stocked)
 
 @pytest.mark.parametrize("stage", ["export", "publish"])
 def test_a_model_that_is_deleted_while_it_is_trained_by_hand_stays_deleted(site, stage):
-    class Deleting(Silence):
+    class Deleting(SilentProgress):
         def update(self, now, *_):
             if now == stage and site.store.names():
                 site.store.delete("table")

@@ -31,7 +31,7 @@ from latentry.models.store.job_index import JobRequest
 from latentry.training import train
 from latentry.training.export import weights
 from latentry.training.fitting import fit_network
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 from latentry.training.trainer.checkpoints import safetensors_metadata
 
 HERE = Path(__file__).parent
@@ -79,7 +79,7 @@ def ratings(users):
 
 def fill_store(store, scratch):
     """Train the models, one of them by a job. Returns rows to send to each."""
-    table, quiet = customers(100), {"store": store, "progress": Silence()}
+    table, quiet = customers(100), {"store": store, "progress": SilentProgress()}
     train(table[:80], "customers", label="region", condition="region", epochs=20, **SMALL, **quiet)
     table.to_csv(file := scratch / "customers.csv", index=False)
     dataset = asyncio.run(JobService(store).uploads.add(file))["id"]
@@ -151,7 +151,7 @@ def methods(scratch):
         if kind == "table":
             recipe = recipe.model_copy(update={"label": ["region"]})
         source = fitted["contractive-ae"] if catalogue()["methods"][name]["needs_source"] else None
-        network = fit_network(dataset, recipe, Silence(), source).network
+        network = fit_network(dataset, recipe, SilentProgress(), source).network
         fitted[name], content = network.method, weights.save(network)
         schemas[kind] = dataset.schema.model_dump(mode="json")
         names = " ".join(sorted(safetensors.numpy.load(content)))

@@ -5,7 +5,7 @@ import pandas as pd
 from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe, privileged_columns
 from latentry.training.fitting import fit_network
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 from latentry.training.retrain.reference import Parent
 
 
@@ -22,7 +22,7 @@ class Version:
         dataset = load_dataset(data, read_as, old and old.schema, grow=True)
         classes = old.fit.condition.values if old and old.fit.condition else ()
         parent = old and Parent(old.fit.network, old.fit.held_out, classes)
-        self.fit = fit_network(dataset, recipe, Silence(), teacher, parent=parent)
+        self.fit = fit_network(dataset, recipe, SilentProgress(), teacher, parent=parent)
         self.name, self.schema, self.method = method, dataset.schema, self.fit.network.method
 
     def then(self, data, **options):

@@ -11,7 +11,7 @@ from latentry.models.manifest import TEACHER_WEIGHTS, WEIGHTS
 from latentry.models.recipe import Recipe
 from latentry.training import train
 from latentry.training.export.quantize import quantize
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 from latentry.training.run import run_training
 from latentry.training.trainer import loop
 from support import samples
@@ -92,7 +92,7 @@ def test_a_job_that_died_after_storing_its_teacher_distils_that_teacher(store, i
     train(ROWS, "base", source="base", store=store, **STUDENT)
 
     def attempt(seed, on_publish):
-        class Watching(Silence):
+        class Watching(SilentProgress):
             """Progress that calls `on_publish` before each publication."""
 
             def update(self, stage, *_):

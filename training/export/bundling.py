@@ -17,7 +17,7 @@ from ...models.runtime import Runtime, affordable_rows
 from ...models.store import Store
 from ..data.labels import labels_to_json
 from ..data.splits import without_privileged
-from ..fitting import Fit
+from ..fitting import FitResult
 from ..hub.encoder import HubEncoder, backbone_in
 from ..network import Network
 from . import parity, weights
@@ -27,7 +27,7 @@ _MIN_PARITY_ROWS = 4
 _BASELINE_SECONDS = 10  # to encode the drift baseline's rows with a fine-tuned backbone
 
 
-def check_graphs(fit: Fit, graphs: dict[str, tuple[GraphSpec, bytes]], dataset: Dataset) -> None:
+def check_graphs(fit: FitResult, graphs: dict[str, tuple[GraphSpec, bytes]], dataset: Dataset) -> None:
     """Check that each graph gives torch's numbers on some held-out and training rows."""
     count = parity.ROWS
     if backbone_in(fit.network):
@@ -40,7 +40,7 @@ def make_bundle(
     name: str,
     recipe: Recipe,
     dataset: Dataset,
-    fit: Fit,
+    fit: FitResult,
     graphs: dict[str, tuple[GraphSpec, bytes]],
     store: Store,
 ) -> tuple[Manifest, dict[str, bytes]]:

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from ...models.manifest import GraphSpec
 from ...models.manifest import TensorSpec as Layout
-from ..network import Fields, Network
+from ..network import NamedTensors, Network
 from ..onnx_ops import close_loops
 
 _EXAMPLE_ROWS = 2  # one row would pass for a size that is broadcast
@@ -65,10 +65,10 @@ class _AllGraphs(nn.Module):
         }
         if network.table is not None:  # its imputer runs only on rows with missing values
             self.examples["inputs"].fill_(torch.nan)
-        self.outputs: dict[str, Fields] = {}
+        self.outputs: dict[str, NamedTensors] = {}
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        arguments = self.network.read(dict(zip(self.examples, tensors, strict=True)))
+        arguments = self.network.wrap_inputs(dict(zip(self.examples, tensors, strict=True)))
         for graph, feeds in self.feeds.items():
             own = [arguments[_traced_name(graph, name)] for name in feeds]
             self.outputs[graph] = getattr(self.network, graph)(*own)
@@ -80,7 +80,7 @@ def _traced_name(graph: str, name: str) -> str:
     return name if name == "inputs" else f"{graph}/{name}"
 
 
-def _layouts(examples: Fields) -> tuple[Layout, ...]:
+def _layouts(examples: NamedTensors) -> tuple[Layout, ...]:
     return tuple(
         Layout(name=name, dtype=values.numpy().dtype.name, shape=tuple(values.shape[1:]))
         for name, values in examples.items()

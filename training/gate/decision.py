@@ -17,7 +17,7 @@ from ...models.manifest import Manifest, Target
 from ...models.runtime import Runtime, affordable_rows
 from ...models.store import Store
 from ..data.labels import encode_target
-from ..stored import Stored
+from ..stored import StoredVersion
 from .corruption import detect_corruption
 from .predictions import PairedPredictions, compare_predictions
 
@@ -147,7 +147,7 @@ def _decide(store: Store, new: Manifest, promoted: int | None) -> Decision:
     if new.recipe.promote == "always":
         return Decision(True, "It was trained with --promote always.")
     try:
-        stored = Stored.of(store, f"{new.name}@{promoted}")
+        stored = StoredVersion.of(store, f"{new.name}@{promoted}")
         old, teacher = stored.manifest, stored.teacher()
         is_student = new.method == "distill" and new.source is not None
         may_differ = is_student or (teacher is not None and teacher.manifest.method == new.method)

@@ -65,7 +65,9 @@ class StabilityPenalty:
 def _weight_factor(reference: ReferenceSet) -> float:
     """Under 1 if the old model explains most of the variance, which then overstates the size of its loss."""
     kind, rows = reference.earlier.kind, reference.known.examples.sample(4 * _PENALTY_ROWS).inputs
-    loss, baseline = ForwardPass(reference.earlier, rows[:, : kind.columns].to(kind.dtype)).signals.mean(0)
+    loss, baseline = ForwardPass(
+        reference.earlier, rows[:, : kind.columns].to(kind.dtype)
+    ).errors_and_baseline.mean(0)
     return float((2 * (loss / (baseline + 1e-12)).sqrt()).clamp(_MIN_WEIGHT_FACTOR, 1))
 
 

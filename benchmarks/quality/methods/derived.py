@@ -16,7 +16,7 @@ from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.training import restore
 from latentry.training.fitting import fit_network
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 
 from ...datasets import ImageSet, eurosat, mnist
 from ..metric import Metric, mean_of_runs
@@ -104,7 +104,7 @@ def few_shot(models: ModelCache) -> Iterator[Metric]:
         few = training.take(_sample_per_class(training, shots, seed))
         dataset = load_dataset(few.images)
         dataset.labels["labels"] = few.labels
-        network = fit_network(dataset, Recipe(method="few-shot"), Silence(), source).network
+        network = fit_network(dataset, Recipe(method="few-shot"), SilentProgress(), source).network
         ours = network.run("predict", {"inputs": test.images.reshape(1000, -1)})["predictions"][:, 0]
         centres = few.pixels.reshape(5, shots, -1).mean(1)
         nearest = np.square(test.pixels[:, None] - centres).sum(2).argmin(1)

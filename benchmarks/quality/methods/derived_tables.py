@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score
 from latentry.models.planning.reading import read_training_data
 from latentry.models.recipe import Recipe
 from latentry.training.fitting import fit_network
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 
 from ..metric import Metric, mean_of_runs
 from ..models import ModelCache
@@ -130,7 +130,7 @@ def _accuracies(
     dataset = read_training_data(training, recipes["taught"], None, None).dataset
     inputs = dataset.schema.encode(test).values
     for role, recipe in recipes.items():
-        fit = fit_network(dataset, recipe, Silence())
+        fit = fit_network(dataset, recipe, SilentProgress())
         if label in fit.metrics["teacher"]:
             scores.setdefault("teacher", fit.metrics["teacher"][label]["accuracy"])
         chosen = fit.network.run("predict", {"inputs": inputs})["predictions"][:, 0].astype(int)

@@ -16,7 +16,7 @@ from latentry.models.recipe import Recipe
 from latentry.training import train
 from latentry.training.hub.encoder import HubEncoder
 from latentry.training.hub.fetching import fetch
-from latentry.training.progress import Silence
+from latentry.training.progress import SilentProgress
 from latentry.training.run import run_training
 from support.backbones import tiny_backbone
 
@@ -99,7 +99,9 @@ def test_a_slow_backbone_sees_few_images_and_each_once(folder, digits, tmp_path,
     assert any("had time for" in note for note in progress.notes)
 
     with pytest.raises(Forbidden, match="does not allow the backbone"):
-        run_training(digits, "slow", Recipe(), store, progress=Silence(), backbones=["facebook/dinov2-small"])
+        run_training(
+            digits, "slow", Recipe(), store, progress=SilentProgress(), backbones=["facebook/dinov2-small"]
+        )
 
 
 def test_fine_tuning_changes_the_codes_that_are_remembered(fit, folder, digits, tmp_path):
