@@ -190,7 +190,3 @@ def detect_drift(model: str, version: int, baseline: Baseline, counts: np.ndarra
         clusters=clusters,
         anomalies=anomalies,
     )
-
-
-# Old names, until their importers move.
-detect_drift = detect_drift

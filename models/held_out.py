@@ -44,8 +44,3 @@ def fill_missing_pixels(manifest: Manifest, rows: np.ndarray) -> np.ndarray:
     if manifest.data_schema.kind != "image" or "denoise" in manifest.operations or not np.isnan(rows.min()):
         return rows
     return np.nan_to_num(rows, nan=float(np.nanmean(rows)))
-
-
-# Old names, until their importers move.
-fill_missing_pixels = fill_missing_pixels
-reencode_rows = reencode_rows

@@ -175,7 +175,3 @@ def _swap_votes(rows: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> tu
         changes = 2 * steps * (gradients[:, at, None] - gradients) + steps**2 * curvature
         better[at], voters[at] = (changes < 0).sum(0), (np.abs(steps) > 0).sum(0)
     return better / np.maximum(voters, 1), voters
-
-
-# Old names, until their importers move.
-is_out_of_scale = is_out_of_scale

@@ -209,9 +209,3 @@ def _load_contender(store: Store, manifest: Manifest, max_rows: int) -> Contende
         held_out_labels(store, manifest),
         max_rows,
     )
-
-
-# Old names, until their importers move.
-Contender = Contender
-compare_versions = compare_versions
-run_gate = run_gate

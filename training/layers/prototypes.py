@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from ...metrics.clustering import silhouette_score
-from ...metrics.kmeans import ClusterSums, has_converged
-from ...metrics.kmeans import lloyd as run_lloyd
+from ...metrics.kmeans import ClusterSums, lloyd
 from ..features import Cells
 
 MAX_AUTO_CLUSTERS = 12
@@ -90,7 +89,7 @@ def kmeans(cells: Cells, count: int, restarts: int = 10) -> Tensor:
     """Return centres `(count, width)` for rows that fit in memory. Larger problems get fewer restarts."""
     restarts = max(1, min(restarts, int(_MAX_RESTART_WORK / count / cells.features.numel())))
     assign = partial(cluster_sums, [cells])
-    fits = [run_lloyd(assign, kmeans_plusplus(cells.features, count), _MAX_STEPS) for _ in range(restarts)]
+    fits = [lloyd(assign, kmeans_plusplus(cells.features, count), _MAX_STEPS) for _ in range(restarts)]
     return min(fits, key=lambda fit: fit[1])[0]
 
 
@@ -123,26 +122,3 @@ def principal_axes(features: Tensor, limit: int) -> tuple[Tensor, Tensor, float]
     variances = singular.square() / rows
     rest = float(features.square().sum() / rows - variances.sum())
     return axes, variances, max(0.0, rest) / (width - len(variances))
-
-
-# Old names, until their importers move.
-choose_cluster_count = choose_cluster_count
-principal_axes = principal_axes
-nearest_prototype = nearest_prototype
-kmeans_plusplus = kmeans_plusplus
-segment_sum = segment_sum
-cluster_sums = cluster_sums
-has_settled = has_converged
-
-
-def lloyd(cells: Cells, centres: Tensor, steps: int) -> tuple[Tensor, float]:
-    return run_lloyd(partial(cluster_sums, [cells]), centres, steps)
-
-
-def lloyd_step(chunks: Iterable[Cells], centres: Tensor) -> tuple[Tensor, float]:
-    totals = cluster_sums(chunks, centres)
-    return totals.next_centres(centres), totals.loss
-
-
-def silhouette(distances: Tensor, clusters: Tensor) -> float:
-    return silhouette_score(distances.numpy(), clusters.numpy())

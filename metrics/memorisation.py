@@ -1,5 +1,0 @@
-"""Old names, until their importers move."""
-
-from . import samples
-
-memorisation_scores = samples.memorisation_scores

@@ -1,5 +1,0 @@
-"""Old names, until their importers move."""
-
-from . import tables
-
-TableScaler = tables.TableScaler

@@ -1,5 +1,0 @@
-"""Old names, until their importers move."""
-
-from . import context
-
-DEFAULT_SECONDS = context.DEFAULT_SECONDS
