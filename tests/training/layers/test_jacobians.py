@@ -1,4 +1,4 @@
-"""The closed-form Jacobians of encoders, against autograd."""
+"""Encoders' Jacobians and their norms, against the full Jacobian by autograd."""
 
 import pytest
 import torch
