@@ -1,7 +1,4 @@
-"""Look-ups and random draws, in the forms that export as fast ONNX.
-
-Loops.
-"""
+"""Look-ups, random draws and loops, in the forms that export as small, fast ONNX."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,6 +12,8 @@ from torch.jit import is_tracing  # pyright: ignore[reportPrivateImportUsage]
 from torch.nn.functional import embedding
 
 _FEW_COLUMNS = 128
+_DOMAIN = "latentry"
+_ELEMENT_TYPES = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
 
 
 def look_up(table: Tensor, indices: Tensor) -> Tensor:
@@ -45,10 +44,6 @@ def search_sorted(edges: Tensor, values: Tensor) -> Tensor:
     probability short of 1, so the caller bounds the result.
     """
     return (edges <= values).float().sum(-1).long()  # ONNX Runtime adds floats far faster than integers
-
-
-_DOMAIN = "latentry"
-_ELEMENT_TYPES = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
 
 
 def repeat(body: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor) -> Sequence[Tensor]:

@@ -1,6 +1,6 @@
 """Augmentation and corruption: random changes to a whole batch of rows at once.
 
-Corruption.
+A corruption's `strength` is `(rows, 1)`: a standard deviation, or the share of cells that are changed.
 """
 
 import math
@@ -22,6 +22,9 @@ _MAX_ANGLE = math.radians(15)
 _OVERHANG = 0.04  # share of a side by which a crop may pass the edge
 _LIGHT = 0.2  # the most that brightness and contrast change, as a logarithm
 _TINT = 0.03  # the same for each channel alone
+
+_OUTLIER_STD = 3.0
+_OUTLIER_SHARE = 0.15  # of the strength; with many more outliers, a model would doubt real tails
 
 
 def random_view(kind: DataKind, cells: Cells, strength: float = 1.0, flips: Flips = "none") -> Cells:
@@ -125,12 +128,6 @@ def _black_image(kind: DataKind, cells: Cells) -> Tensor:
     black = kind.zeros(cells.features[:1])
     assert black is not None
     return black
-
-
-# Corruptions. `strength` is `(rows, 1)`: a standard deviation, or the share of cells that are changed.
-
-_OUTLIER_STD = 3.0
-_OUTLIER_SHARE = 0.15  # of the strength; with many more outliers, a model would doubt real tails
 
 
 def gaussian_noise(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:

@@ -2,8 +2,6 @@
 
 No layer mixes rows, so a row's result never depends on its batch. Encoders use ReLU, which ONNX
 Runtime fuses into the layer before it.
-
-What a network costs to run, in multiply-adds.
 """
 
 import math

@@ -1,10 +1,8 @@
-"""Shapes:
+"""A restricted Boltzmann machine, its Gibbs chains and its types of units.
 
 state    (rows, width)  the units' values less a fixed centre, which eases learning (Melchior et al., 2016)
 field    (rows, width)  the parameter of their distribution: a logit, or a Gaussian's mean
 uniform  (rows, width)  a uniform draw for each unit
-
-A restricted Boltzmann machine: its Gibbs chains and its types of units.
 """
 
 import math
@@ -29,6 +27,9 @@ _MIN_STD = 0.1  # of the data's; narrower units stop a chain from moving
 _INITIAL_STD = 0.5
 _COPIES_FOR_GREYNESS, _MAX_COPIES = 10, 32
 _MAX_UNITS = 4096  # the evidence of more would pin every hidden unit to the overall brightness
+_MEAN_FIELD_STEPS = 2
+# Park and Miller's generator, whose products fit in int64 and so are the same in PyTorch and ONNX.
+_MULTIPLIER, _MODULUS = 48271, 2**31 - 1
 
 
 class Units(nn.Module):
@@ -247,11 +248,6 @@ def default_copies(kind: DataKind, features: Tensor) -> int:
     pixels = features + kind.mean
     greyness = (pixels * (1 - pixels)).sum() / features.square().sum().clamp(min=1e-9)
     return min(most, round(1 + _COPIES_FOR_GREYNESS * max(0, float(greyness))))
-
-
-_MEAN_FIELD_STEPS = 2
-# Park and Miller's generator, whose products fit in int64 and so are the same in PyTorch and ONNX.
-_MULTIPLIER, _MODULUS = 48271, 2**31 - 1
 
 
 class BoltzmannMachine(nn.Module):

@@ -1,9 +1,7 @@
-"""PyTorch's AdamW (Loshchilov and Hutter, 2019) and Muon (Jordan et al., 2024) behind one `step`.
+"""PyTorch's AdamW (Loshchilov and Hutter, 2019) and Muon (Jordan et al., 2024), and gradient whitening.
 
 It calls their functional forms, because building any `torch.optim` class imports the compiler, which would
 add 0.7 s to every command.
-
-Gradient whitening.
 """
 
 from collections.abc import Iterable
@@ -19,6 +17,12 @@ from .devices import has_bfloat16
 _ADAMW_RMS = 0.2  # the root mean square of AdamW's steps, which Muon's are given so that one rate suits both
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _ITERATIONS = 4  # one fewer than PyTorch's, since `orthogonalise` starts from a tighter bound
+
+_WHITENED_DIRECTIONS = 24
+_FIRST_ESTIMATES = 4  # the directions are estimated at each of the first steps, and then at intervals
+_ESTIMATE_EVERY = 8
+_ESTIMATE_WEIGHT = 0.25  # of a new estimate in the moving average
+_EIGENVALUE_FLOOR = 1e-4  # of the largest, so that no direction is stopped altogether
 
 
 class Optimiser:
@@ -112,13 +116,6 @@ def orthogonalise(matrix: Tensor) -> Tensor:
         factors.append(torch.addmm(gram, gram, gram, beta=_NEWTON_SCHULZ[1], alpha=_NEWTON_SCHULZ[2]))
         factors[-1].diagonal().add_(_NEWTON_SCHULZ[0])
     return (reduce(torch.mm, factors) * bound.rsqrt()) @ matrix
-
-
-_WHITENED_DIRECTIONS = 24
-_FIRST_ESTIMATES = 4  # the directions are estimated at each of the first steps, and then at intervals
-_ESTIMATE_EVERY = 8
-_ESTIMATE_WEIGHT = 0.25  # of a new estimate in the moving average
-_EIGENVALUE_FLOOR = 1e-4  # of the largest, so that no direction is stopped altogether
 
 
 class Whitener:
