@@ -1,1 +1,1 @@
-"""REST, gRPC, batching and job dispatch. Never imports torch: training starts by module name."""
+"""The server: REST, gRPC and the console over one pipeline. It trains only in child processes."""

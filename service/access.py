@@ -1,4 +1,4 @@
-"""Who may do what. REST, gRPC and the Open Inference routes all ask here."""
+"""Authentication and authorisation for every transport: the keys, and the checks on browsers."""
 
 import ipaddress
 from collections.abc import Mapping
@@ -9,12 +9,16 @@ from ..api.errors import Forbidden, InvalidOption, Unauthenticated, quoted
 from .settings import Settings
 
 
-class Right(Enum):
+class Permission(Enum):
+    """What a key may do: run the operations, or also manage models and jobs."""
+
     OPERATE = "operate"
     MANAGE = "manage"
 
 
 class Access:
+    """Checks requests against the keys. With none set, it refuses to listen beyond this machine."""
+
     def __init__(self, settings: Settings) -> None:
         self._api_key = (settings.api_key or "").strip().encode()
         self._admin_key = (settings.admin_key or "").strip().encode()
@@ -26,44 +30,46 @@ class Access:
                 "LATENTRY_API_KEY or LATENTRY_ADMIN_KEY, or pass --allow-no-keys."
             )
 
-    def check_http(self, right: Right, headers: Mapping[bytes, bytes], *, post: bool = False) -> None:
-        """A browser sends `Origin` with every POST, so with `post` its absence shows that none is calling."""
+    def check(self, permission: Permission, headers: Mapping[bytes, bytes], *, post: bool = False) -> None:
+        """Refuse a request that lacks `permission`. A `post` with no `Origin` cannot be a browser's."""
         if self.keyed:
-            self.check_key(right, headers.get(b"authorization"))
+            self._check_key(permission, headers.get(b"authorization"))
         elif not post or b"origin" in headers:
             self._check_browser(headers.get(b"origin"), headers.get(b"host"))
 
     def may_manage(self, headers: Mapping[bytes, bytes]) -> bool:
+        """Whether a request with these headers may manage."""
         try:
-            self.check_http(Right.MANAGE, headers)
+            self.check(Permission.MANAGE, headers)
         except (Forbidden, Unauthenticated):
             return False
         return True
 
-    def check_key(self, right: Right, authorization: bytes | None) -> None:
-        """For a service with keys. `authorization` is the header as it came: `Bearer KEY`."""
+    def _check_key(self, permission: Permission, authorization: bytes | None) -> None:
         scheme, _, key = (authorization or b"").partition(b" ")
         key = key.strip() if scheme.lower() == b"bearer" else b""
-        operator = key and compare_digest(key, self._api_key)
-        if (operator and right is Right.OPERATE) or (key and compare_digest(key, self._admin_key)):
+        is_api_key = key and compare_digest(key, self._api_key)
+        if is_api_key and permission is Permission.OPERATE:
             return
-        if not operator:
+        if key and compare_digest(key, self._admin_key):
+            return
+        if not is_api_key:
             raise Unauthenticated("The key is absent or wrong; send the header 'Authorization: Bearer KEY'.")
         if not self._admin_key:
             raise Forbidden("Management is off; start the service with LATENTRY_ADMIN_KEY to turn it on.")
         raise Forbidden("The operation key cannot manage; send the admin key.")
 
     def _check_browser(self, origin: bytes | None, host: bytes | None) -> None:
-        """For a service with no keys, which any web page that its user opens can send requests to.
+        """Guard a service with no keys, which any web page that its user opens can send requests to.
 
         Another site's page shows in `Origin`. A site whose name was pointed at 127.0.0.1 shows in `Host`.
         """
-        asked = (host or b"localhost").decode("latin-1")
-        if origin is not None and origin.decode("latin-1").partition("://")[2] != asked:
+        authority = (host or b"localhost").decode("latin-1")
+        if origin is not None and origin.decode("latin-1").partition("://")[2] != authority:
             raise Forbidden("A page from another origin cannot call a service that has no keys; set keys.")
-        if self._local_only and _could_be_a_site(asked):
+        if self._local_only and _could_be_a_site(authority):
             raise Forbidden(
-                f"With no keys this service answers to localhost, not {quoted(asked)}; set keys, or pass "
+                f"With no keys this service answers to localhost, not {quoted(authority)}; set keys, or pass "
                 "--allow-no-keys."
             )
 

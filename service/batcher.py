@@ -1,138 +1,220 @@
-"""Zero-wait batching: run whatever has gathered, and never sleep for more."""
+"""Dynamic batching with no timer: the requests that are waiting share one run of a graph."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import chain
 from math import inf
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from ..api.errors import InvalidInput
-from ..data.result import Fields, concat_fields
+from ..api.errors import BrokenBundle, InvalidInput, Unavailable
+from ..api.operations import GenerateOptions, Options
+from ..data.result import Fields, Result, concat_fields
+from ..data.schema import Rows
 from ..models.engine import Engine
-from .executors import next_turn
+from .executors import ThreadPool, yield_to_loop
+from .inputs import view_as_rows
 
 T = TypeVar("T")
 
 # A thread costs about as much as a small batch, so work that should end this soon stays on the event loop.
 _INLINE_SECONDS = 0.005
+_MAX_LINGERING = 32  # entries, after which a batch stops waiting for more
+
+# For the test of batch invariance. Odd sizes leave a kernel a remainder, and the larger ones are split among
+# threads. A graph may change as few as one row in a hundred, so each size is tried on many.
+_TEST_SIZES, _TEST_ROWS = (1, 2, 3, 5, 9, 17, 23, 37, 65), 256
 
 
-class _Batch:
-    __slots__ = ("outcome", "parts", "rows", "task", "waiting")
+class Entry(ABC):
+    """One request's rows in a batch. Entries with equal `group` keys are encoded and delivered as one."""
 
-    def __init__(self) -> None:
-        self.parts: list[Fields] = []
-        self.rows = 0
-        self.outcome: Fields | Exception | None = None
-        self.task: asyncio.Task[None] | None = None
-        self.waiting = 0
+    __slots__ = ("group", "inputs", "options", "size")
+
+    options: Options
+    inputs: Any  # encoded `Rows`, a short array or list that the batch encodes, or None to generate
+    size: int  # rows
+    group: Hashable
+    first_row = 0  # where these rows start in their request, for error messages
+
+    @abstractmethod
+    def deliver(self, group: list[Any], outcome: Result | Exception) -> None:
+        """Hand over the result for `group`, which starts with this entry. An error is for this one alone."""
+
+
+class _AwaitedEntry(Entry):
+    """An entry whose request has a task, and so can wait for a thread."""
+
+    __slots__ = ("first_row", "future")
+
+    def __init__(self, options: Options, rows: Rows | None, size: int, first_row: int) -> None:
+        self.options, self.inputs, self.size, self.first_row = options, rows, size, first_row
+        self.group = self.future = asyncio.get_running_loop().create_future()  # a key that no other has
+
+    def deliver(self, group: list[Self], outcome: Result | Exception) -> None:
+        if self.future.cancelled():
+            return
+        if isinstance(outcome, Exception):
+            self.future.set_exception(outcome)
+        else:
+            self.future.set_result(outcome)
+
+
+_Outcomes = list[tuple[list[Entry], Result | Exception]]  # each group, with what it gets
 
 
 class Batcher:
-    """The way to one graph of one version, for callers that want the same fields."""
+    """Batches the requests for one graph of one version that want the same output fields.
+
+    The entries that arrive in one iteration of the event loop are a batch, which runs on the loop if it is
+    quick. Otherwise they queue for a thread, and the queue grows while the batch before it runs.
+    """
 
     def __init__(
         self,
         engine: Engine,
         graph: str,
-        wanted: Sequence[str],
-        threads: Executor,
+        fields: Sequence[str],
+        threads: ThreadPool,
         observe: Callable[[np.ndarray], None],
     ) -> None:
-        """`observe` is shown every row that is answered."""
+        """`observe` is shown every encoded row that is answered."""
         self.engine, self.graph = engine, graph
-        self._wanted, self._threads, self._observe = wanted, threads, observe
-        self._check, self._dtype = engine.schema.check, engine.schema.dtype
-        self._forming: _Batch | None = None
-        self._turn = asyncio.Lock()
-        self._seconds_per_row = inf  # so the first run, which opens the graph, is off the loop
+        self.is_invariant: bool | None = None  # what `is_batch_invariant` found, once it has been asked
+        self._fields, self._threads, self._observe = fields, threads, observe
+        self._arrived: list[Entry] = []
+        self._arrived_rows = self._linger = 0
+        self._flush_is_due = False
+        self._queue: deque[_AwaitedEntry] = deque()
+        self._worker: asyncio.Task[None] | None = None
+        self._seconds_per_row = inf  # so the first run, which opens the graph, is in a thread
 
-    async def infer(self, feeds: Fields, first_row: int) -> Fields:
-        """The fields for the graph's `feeds`, run with other callers'. Rows are checked here."""
-        batch, rows = self._forming, _rows_in(feeds)
+    async def run(
+        self, options: Options, rows: Rows | None, size: int, first_row: int = 0, linger: int = 0
+    ) -> Result:
+        """The result for one chunk of `size` rows, or for so many generated ones. Values are checked here."""
+        entry = _AwaitedEntry(options, rows, size, first_row)
         if first_row >= self.engine.chunk_rows:  # a long request, whose chunks would keep the loop busy
-            return await self.in_thread(rows, self._checked_run, feeds, first_row)
-        if batch is None or batch.rows + rows > self.engine.chunk_rows:
-            batch = self._forming = _Batch()
-        start = batch.rows
-        batch.rows += rows
-        batch.parts.append(feeds)
+            return (await self.run_alone(size, self._compute, [[entry]], in_thread=True))[0]
+        self.submit(entry, linger)
+        return await entry.future
 
-        # Every request that is already in reaches this line before the first of them goes on.
-        await next_turn()
-        if batch.outcome is None:
-            if batch.task is None and self.is_quick(batch.rows):
-                self._close(batch)
-                self._settle(batch)
+    async def run_alone(self, rows: int, work: Callable[..., T], *arguments: Any, in_thread: bool) -> T:
+        """Do work on this graph that joins no batch. Unless `in_thread`, quick work stays on the loop."""
+        if not in_thread and self.is_quick(rows):
+            await yield_to_loop()
+            return self._timed(rows, work, *arguments)
+        return await self._threads.run(self._timed, rows, work, *arguments)
+
+    def submit(self, entry: Entry, linger: int = 0) -> None:
+        """Add `entry` to the open batch, which then waits `linger` iterations of the loop for another."""
+        if self._arrived_rows + entry.size > self.engine.chunk_rows:
+            self.flush()
+        self._arrived.append(entry)
+        self._arrived_rows += entry.size
+        self._linger = linger
+        if not self._flush_is_due:
+            self._flush_is_due = True
+            loop = asyncio.get_running_loop()
+            loop.call_soon(self._flush_when_quiet, loop)  # after every request that has already come in
+
+    def flush(self) -> None:
+        """Close the open batch, and run it now or queue it. An entry with no task cannot be queued."""
+        batch, rows = self._arrived, self._arrived_rows
+        self._arrived, self._arrived_rows = [], 0
+        if batch and self.is_quick(rows):
+            _deliver(self._run_batch(batch))
+            return
+        for entry in batch:
+            if isinstance(entry, _AwaitedEntry):
+                self._queue.append(entry)
             else:
-                await self._wait_for_thread(batch)
-
-        outcome = batch.outcome
-        if isinstance(outcome, dict):
-            return {name: field[start : start + rows] for name, field in outcome.items()}
-        if isinstance(outcome, InvalidInput):
-            # Someone's row is at fault. Alone, each caller gets its own answer or its own error.
-            return await self.paced(rows, self._checked_run, feeds, first_row)
-        raise outcome or RuntimeError("A batch ended with no outcome.")
+                entry.deliver([entry], BlockingIOError("The batch needs a thread."))
+        if self._queue and not self._worker:
+            self._worker = asyncio.create_task(self._work_off_queue())
 
     def is_quick(self, rows: int) -> bool:
         """Whether so many rows may be run on the event loop."""
         return rows * self._seconds_per_row < _INLINE_SECONDS
 
-    def run(self, feeds: Fields) -> Fields:
-        """Check and run a batch, here and now."""
-        return self._timed(_rows_in(feeds), self._checked_run, feeds, 0)
+    def _flush_when_quiet(self, loop: asyncio.AbstractEventLoop) -> None:
+        if self._linger and 0 < len(self._arrived) < _MAX_LINGERING:
+            self._linger -= 1
+            loop.call_soon(self._flush_when_quiet, loop)
+        else:
+            self._flush_is_due = False
+            self.flush()
 
-    async def paced(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
-        """Do work on this graph that joins no batch, on the loop if it is short."""
-        await next_turn()
-        if self.is_quick(rows):
-            return self._timed(rows, work, *arguments)
-        return await self.in_thread(rows, work, *arguments)
-
-    async def in_thread(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._threads, self._timed, rows, work, *arguments
-        )
-
-    async def _wait_for_thread(self, batch: _Batch) -> None:
-        if batch.task is None:
-            batch.task = asyncio.create_task(self._settle_in_thread(batch))
-        batch.waiting += 1
+    async def _work_off_queue(self) -> None:
         try:
-            await asyncio.shield(batch.task)
+            while batch := list(self._dequeue()):
+                _deliver(await self._threads.run(self._run_batch, batch))
         finally:
-            batch.waiting -= 1
+            self._worker = None
 
-    async def _settle_in_thread(self, batch: _Batch) -> None:
-        async with self._turn:  # the batch goes on growing while the one before it runs
-            self._close(batch)
-            await next_turn()  # the latest to join are still on their way to `waiting`
-            if batch.waiting:  # or else every caller has gone or run out of time
-                await asyncio.get_running_loop().run_in_executor(self._threads, self._settle, batch)
+    def _dequeue(self) -> Iterator[Entry]:
+        """Up to a chunk of rows from the queue, without the requests that have gone or run out of time."""
+        room = self.engine.chunk_rows
+        while self._queue and self._queue[0].size <= room:
+            if not (entry := self._queue.popleft()).future.cancelled():
+                room -= entry.size
+                yield entry
 
-    def _close(self, batch: _Batch) -> None:
-        if self._forming is batch:
-            self._forming = None
-
-    def _settle(self, batch: _Batch) -> None:
+    def _run_batch(self, batch: list[Entry]) -> _Outcomes:
+        """Run `batch`. If it fails, its halves are run apart, until each error has only its own request."""
+        groups: dict[Hashable, list[Entry]] = {}
+        rows = 0
+        for entry in batch:
+            groups.setdefault(entry.group, []).append(entry)
+            rows += entry.size
         try:
-            batch.outcome = self.run(concat_fields(batch.parts))
+            results = self._timed(rows, self._compute, list(groups.values()))
+            return list(zip(groups.values(), results, strict=True))
         except Exception as error:
-            batch.outcome = error
+            if len(batch) == 1 or isinstance(error, BrokenBundle | Unavailable):  # the model's own fault
+                return [([entry], error) for entry in batch]
+        half = len(batch) // 2
+        return self._run_batch(batch[:half]) + self._run_batch(batch[half:])
 
-    def _checked_run(self, feeds: Fields, first_row: int) -> Fields:
-        if (values := feeds.get("inputs")) is None:  # noise, for `generate`
-            return self.engine.run(self.graph, self._wanted, feeds)
+    def _compute(self, groups: list[list[Entry]]) -> list[Result]:
+        """Each group's result, from one run of the graph."""
+        engine = self.engine
+        if self.graph == "generate":
+            draws = [
+                next(engine.generation_chunks(cast(GenerateOptions, entry.options)))
+                for entry in chain(*groups)
+            ]
+            fields = engine.run(self.graph, self._fields, concat_fields([draw.feeds for draw in draws]))
+            return [engine.generation_result(draws[0], share) for share in _split(fields, groups)]
+        encoded = [self._encode(group) for group in groups]
+        values = encoded[0].values if len(encoded) == 1 else np.concatenate([rows.values for rows in encoded])
         # Checking here, once a batch, costs each request next to nothing.
-        gaps = self._check(values, first_row)
-        values = np.ascontiguousarray(values, self._dtype)
-        fields = self.engine.infer(self.graph, self._wanted, values, gaps)
+        has_missing = engine.schema.check(values, groups[0][0].first_row)
+        values = np.ascontiguousarray(values, engine.schema.dtype)
+        fields = engine.infer(self.graph, self._fields, values, has_missing)
         self._observe(values)
-        return fields
+        return [
+            engine.finish(share, rows, group[0].options)
+            for share, rows, group in zip(_split(fields, groups), encoded, groups, strict=True)
+        ]
+
+    def _encode(self, group: list[Entry]) -> Rows:
+        """A group's rows, encoded in one call, which takes little longer than a call for one row."""
+        inputs, schema = group[0].inputs, self.engine.schema
+        if type(inputs) is Rows:
+            return inputs
+        if len(group) > 1:
+            parts = [entry.inputs for entry in group]
+            inputs = np.concatenate(parts) if type(inputs) is np.ndarray else list(chain(*parts))
+        keep = getattr(group[0].options, "keep", ())
+        rows = view_as_rows(schema, inputs, keep) or schema.encode(inputs, keep=keep)
+        if rows.warnings and len(group) > 1:
+            raise InvalidInput("A warning may quote one request's cell, so this group must be split.")
+        return rows
 
     def _timed(self, rows: int, work: Callable[..., T], *arguments: Any) -> T:
         started = perf_counter()
@@ -142,5 +224,34 @@ class Batcher:
         return outcome
 
 
-def _rows_in(feeds: Fields) -> int:
-    return len(next(iter(feeds.values())))
+def _split(fields: Fields, groups: list[list[Entry]]) -> Iterator[Fields]:
+    """Each group's rows of a batch's output fields. A group's entries are of one size."""
+    stop = 0
+    for group in groups:
+        start, stop = stop, stop + len(group) * group[0].size
+        yield {name: values[start:stop] for name, values in fields.items()}
+
+
+def _deliver(outcomes: _Outcomes) -> None:
+    for group, outcome in outcomes:
+        group[0].deliver(group, outcome)
+
+
+def is_batch_invariant(engine: Engine) -> bool:
+    """Whether `generate` gives a row the same last bit in a batch of any size, and at any place in it.
+
+    A seed's rows must not change under load, so only then may they share a batch. It depends on the graph,
+    the device and the kernels that ONNX Runtime picks, so it is tested.
+    """
+    graph, feeds, *_ = next(engine.generation_chunks(GenerateOptions(count=engine.chunk_rows, seed=0)))
+
+    def outputs(start: int, stop: int) -> np.ndarray:
+        part = {name: values[start:stop] for name, values in feeds.items()}
+        return engine.run(graph, ["outputs"], part)["outputs"]
+
+    whole = outputs(0, engine.chunk_rows)
+    return all(
+        np.array_equal(outputs(start, start + size), whole[start : start + size])
+        for size in reversed(_TEST_SIZES)
+        for start in range(0, min(_TEST_ROWS, len(whole)), size)
+    )

@@ -1,7 +1,7 @@
 """Watches each loaded version's traffic for drift, at a small fixed share of the processor.
 
-A lane offers every batch to a random sample of bounded size. Every few seconds the sample is turned into
-counts and thrown away. Only the counts are kept, and older ones fade.
+A batcher offers every batch to a random sample of bounded size. Every few seconds the sample is turned into
+counts and thrown away. Only the counts are kept, and older ones decay.
 """
 
 import asyncio
@@ -22,17 +22,18 @@ from ..models.engine import Engine
 _PROCESSOR_SHARE = 0.005
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 2**18
 # A count's weight falls to 1/e after this many more sampled rows, or this much time.
-_FADE_ROWS, _FADE_SECONDS = 2000, 6 * 3600
+_DECAY_ROWS, _DECAY_SECONDS = 2000, 6 * 3600
 
 
-class Sample:
-    """A uniform sample of the rows on offer. When it is full, half goes, and the chance of entry halves."""
+class RowSample:
+    """A uniform sample of a stream of rows. When it is full, half is dropped and the rate halves."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._lock, self._random = capacity, threading.Lock(), np.random.default_rng()
-        self._start_again()
+        self._reset()
 
     def offer(self, values: np.ndarray) -> None:
+        """Sample from more rows, `(rows, width)`."""
         self._skip -= len(values)
         if self._skip >= 0:  # all that most batches pay
             return
@@ -41,118 +42,122 @@ class Sample:
             self._add(values[first : first + 1].copy())
             rest = values[first + 1 :]
             # Room is made first, so that no row is copied only to be dropped.
-            while self._rows + len(rest) * self._chance > self._capacity:
-                kept = self._some(np.concatenate(self._blocks), 0.5)
-                self._blocks, self._rows, self._chance = [kept], len(kept), self._chance / 2
+            while self._rows + len(rest) * self._probability > self._capacity:
+                kept = self._subsample(np.concatenate(self._blocks), 0.5)
+                self._blocks, self._rows, self._probability = [kept], len(kept), self._probability / 2
             if len(rest):
-                self._add(self._some(rest, self._chance)[: self._capacity - self._rows])
-            self._skip = self._random.geometric(self._chance) - 1
+                self._add(self._subsample(rest, self._probability)[: self._capacity - self._rows])
+            self._skip = self._random.geometric(self._probability) - 1
 
     def take(self) -> np.ndarray | None:
+        """Return the sample, if it has any row, and start a new one."""
         with self._lock:
             blocks, rows = self._blocks, self._rows
-            self._start_again()
+            self._reset()
         return np.concatenate(blocks) if rows else None
 
     def _add(self, block: np.ndarray) -> None:
         self._blocks.append(block)
         self._rows += len(block)
 
-    def _some(self, values: np.ndarray, chance: float) -> np.ndarray:
-        return values.compress(self._random.random(len(values)) < chance, axis=0)
+    def _subsample(self, values: np.ndarray, probability: float) -> np.ndarray:
+        return values.compress(self._random.random(len(values)) < probability, axis=0)
 
-    def _start_again(self) -> None:
+    def _reset(self) -> None:
         self._blocks: list[np.ndarray] = []
-        self._rows, self._chance = 0, 1.0
+        self._rows, self._probability = 0, 1.0
         self._skip = 0  # rows to pass over before the next one that enters
 
 
-class _Watch:
+class _VersionCounts:
+    """One version's current sample, and the decayed counts of its earlier ones."""
+
     def __init__(self, width: int) -> None:
-        self.sample = Sample(max(16, min(_SAMPLE_ROWS, _SAMPLE_CELLS // width)))
+        self.sample = RowSample(max(16, min(_SAMPLE_ROWS, _SAMPLE_CELLS // width)))
         self.counts: np.ndarray | None = None
         self._baseline: Baseline | None = None
         self._counted_at, self._counting = time.monotonic(), threading.Lock()
 
     def baseline(self, engine: Engine) -> Baseline:
+        """The counts of the training data, read on first use."""
         self._baseline = self._baseline or Baseline.model_validate_json(engine.read(BASELINE))
         return self._baseline
 
     def count(self, engine: Engine) -> None:
+        """Decay the counts, and add the sample to them."""
         with self._counting:
             values, now = self.sample.take(), time.monotonic()
-            fading, self._counted_at = (now - self._counted_at) / _FADE_SECONDS, now
+            decay, self._counted_at = (now - self._counted_at) / _DECAY_SECONDS, now
             if values is not None:
-                new = self.baseline(engine).count(engine, values)
-                self.counts = (
-                    new
-                    if self.counts is None
-                    else new + self.counts * exp(-fading - len(values) / _FADE_ROWS)
-                )
+                earlier = 0 if self.counts is None else self.counts * exp(-decay - len(values) / _DECAY_ROWS)
+                self.counts = earlier + self.baseline(engine).count(engine, values)
             elif self.counts is not None:
-                self.counts = self.counts * exp(-fading)
+                self.counts = self.counts * exp(-decay)
 
 
 class DriftMonitor:
-    """`others` gives what `shared` returns in each of the other serving processes."""
+    """Measures the drift of every loaded version. `others` gives the other processes' snapshots."""
 
     def __init__(self, others: Callable[[], Iterable[dict[str, list[float]]]]) -> None:
         self._others = others
-        self._watches: WeakKeyDictionary[Engine, _Watch] = WeakKeyDictionary()
+        self._versions: WeakKeyDictionary[Engine, _VersionCounts] = WeakKeyDictionary()
 
     def observer(self, engine: Engine) -> Callable[[np.ndarray], None]:
-        """Takes encoded rows that were answered."""
-        return self._watch(engine).sample.offer
+        """The function to call with the encoded rows that `engine` has answered."""
+        return self._counts_of(engine).sample.offer
 
-    async def keep_counting(self) -> None:
+    async def count_forever(self) -> None:
+        """Count the samples, as often as the share of the processor allows."""
         while True:
             started = time.perf_counter()
-            await asyncio.to_thread(_count_all, list(self._watches.items()))
+            await asyncio.to_thread(_count_all, list(self._versions.items()))
             await asyncio.sleep(min(60, max(2, (time.perf_counter() - started) / _PROCESSOR_SHARE)))
 
     async def report(self, engine: Engine) -> Drift:
-        """This process's traffic up to this moment, and the others' as they last counted it."""
-        watch = self._watch(engine)
-        await asyncio.to_thread(watch.count, engine)
-        return await asyncio.to_thread(self._judge, engine, watch, list(self._others()))
+        """A version's drift: over this process's rows up to now, and the others' as last counted."""
+        version = self._counts_of(engine)
+        await asyncio.to_thread(version.count, engine)
+        return await asyncio.to_thread(self._judge, engine, version, list(self._others()))
 
     async def reports(self, engines: Iterable[Engine]) -> list[Drift]:
-        """For those of `engines` that have had traffic, as last counted."""
+        """The drift of those of `engines` that have had requests, as last counted."""
         others, reports = list(self._others()), []
         for engine in engines:
-            watch = self._watch(engine)
-            if watch.counts is not None or any(engine.manifest.bundle in shared for shared in others):
+            version = self._counts_of(engine)
+            if version.counts is not None or any(engine.manifest.bundle in shared for shared in others):
                 with suppress(LatentryError):
-                    reports.append(await asyncio.to_thread(self._judge, engine, watch, others))
+                    reports.append(await asyncio.to_thread(self._judge, engine, version, others))
         return reports
 
-    def shared(self) -> dict[str, list[float]]:
-        counted = ((engine, watch.counts) for engine, watch in self._watches.items())
+    def snapshot(self) -> dict[str, list[float]]:
+        """The counts of each bundle, for the other processes."""
+        counted = ((engine, version.counts) for engine, version in self._versions.items())
         return {
             engine.manifest.bundle: counts.round(2).tolist()
             for engine, counts in counted
             if counts is not None
         }
 
-    def _watch(self, engine: Engine) -> _Watch:
-        if engine not in self._watches:
-            self._watches[engine] = _Watch(engine.width)
-        return self._watches[engine]
+    def _counts_of(self, engine: Engine) -> _VersionCounts:
+        if engine not in self._versions:
+            self._versions[engine] = _VersionCounts(engine.width)
+        return self._versions[engine]
 
-    def _judge(self, engine: Engine, watch: _Watch, others: list[dict[str, list[float]]]) -> Drift:
-        manifest, baseline = engine.manifest, watch.baseline(engine)
-        parts = [watch.counts, *(shared.get(manifest.bundle) for shared in others)]
+    def _judge(self, engine: Engine, version: _VersionCounts, others: list[dict[str, list[float]]]) -> Drift:
+        manifest, baseline = engine.manifest, version.baseline(engine)
+        parts = [version.counts, *(shared.get(manifest.bundle) for shared in others)]
         counts = sum((np.asarray(part) for part in parts if part is not None), np.zeros(len(baseline.counts)))
         return detect_drift(manifest.name, manifest.version, baseline, counts)
 
 
-def _count_all(watches: list[tuple[Engine, _Watch]]) -> None:
-    for engine, watch in watches:
-        with suppress(LatentryError):  # the store is away or the bundle damaged, and `report` says so
-            watch.count(engine)
+def _count_all(versions: list[tuple[Engine, _VersionCounts]]) -> None:
+    for engine, version in versions:
+        with suppress(LatentryError):  # the store is unavailable or the bundle damaged, and `report` says so
+            version.count(engine)
 
 
 def drift_metrics(reports: list[Drift]) -> Iterator[Any]:
+    """The reports as Prometheus gauges."""
     from prometheus_client.core import GaugeMetricFamily
 
     def gauge(name: str, meaning: str, *more_labels: str) -> Any:

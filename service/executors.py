@@ -1,51 +1,62 @@
-"""Where reading and writing happen when they are too long to do at once on the event loop."""
+"""Where work runs when it is too long to do at once on the event loop."""
 
 import asyncio
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import coroutine
 from typing import Any, TypeVar
 
+from ..data.result import Result
+
 T = TypeVar("T")
 
 # Reading or writing up to this many cells takes about a millisecond, which the event loop can spare.
-LIGHT_CELLS = 10_000
-COPIED_CELLS = 2**17  # the same, where they stay numbers
-_TURNS_BETWEEN_STEPS = 4  # enough for a small request to be read, run and answered
+INLINE_CELLS = 10_000
+_INLINE_ARRAY_CELLS = 2**17  # the same for arrays, which are only copied
+_YIELDS_BETWEEN_STEPS = 4  # enough for a small request to be read, run and answered
 
 
 @coroutine
-def next_turn() -> Generator[None, None, None]:
+def yield_to_loop() -> Generator[None, None, None]:
     """Go to the back of the event loop's queue. Far cheaper than a future."""
     yield
 
 
+def can_write_inline(results: Sequence[Result], *, as_arrays: bool) -> bool:
+    """Whether writing `results` is short enough for the event loop."""
+    cells, first = 0, results[0].rows
+    for result in results:
+        for values in result.fields.values():
+            cells += values.size
+    limit = _INLINE_ARRAY_CELLS if as_arrays and not first.kept else INLINE_CELLS
+    return cells <= limit and first.form != "files"
+
+
+class ThreadPool(ThreadPoolExecutor):
+    """A thread pool whose work is awaited. Work that is still queued when its request ends is dropped."""
+
+    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work` in one of the threads."""
+        return await asyncio.get_running_loop().run_in_executor(self, work, *arguments)
+
+
 class Executors:
-    """Work that is still queued when its request ends is dropped."""
+    """A thread pool for each kind of slow work, so that no kind waits behind another."""
 
     def __init__(self) -> None:
+        self.bulk = ThreadPool(4, "bulk")  # reads and writes large bodies
+        self.graphs = ThreadPool(4, "graph")
+        # These two are small, since even a small image or compressed table can take much memory.
+        self.images = ThreadPool(2, "image")
+        self.unpacking = ThreadPool(2, "unpack")
         self._step = asyncio.Lock()
-        self._threads = ThreadPoolExecutor(4, "bulk")
-        self._image_threads = ThreadPoolExecutor(2, "image")
-        self._unpacking_threads = ThreadPoolExecutor(2, "unpack")
 
-    async def in_turn(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Do a few milliseconds of work that holds the GIL anyway, so that a thread would only add cost.
+    async def interleave(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Do a few milliseconds of work on the loop, where it holds the GIL and a thread would only add cost.
 
         Such steps run one at a time, however many requests have some, and small requests go between them.
         """
         async with self._step:
-            for _ in range(_TURNS_BETWEEN_STEPS):
-                await next_turn()
+            for _ in range(_YIELDS_BETWEEN_STEPS):
+                await yield_to_loop()
             return work(*arguments)
-
-    async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
-
-    async def unpacking(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Read a long or compressed table. Few are read at a time, since each may take much memory."""
-        return await asyncio.get_running_loop().run_in_executor(self._unpacking_threads, work, *arguments)
-
-    async def decoding(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Decode image files. A small one can take a second and much memory, so they have threads apart."""
-        return await asyncio.get_running_loop().run_in_executor(self._image_threads, work, *arguments)

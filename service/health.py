@@ -14,7 +14,7 @@ from .settings import Settings
 
 
 class Severity(IntEnum):
-    """How much a fault takes from a model's callers."""
+    """How badly a fault affects a model's requests."""
 
     DEGRADED = 1  # every operation still answers, as when an earlier version serves from memory
     BROKEN = 2  # at least one operation fails
@@ -52,7 +52,7 @@ class Health:
         return model in self._models
 
     def record(self, model: str, fault: Fault | None) -> None:
-        """Note the latest finding about `model`, and log it if it is news."""
+        """Note the latest finding about `model`, and log it if it has changed."""
         before = self.faults.pop(model, None)
         if fault and fault.severity is Severity.ABSENT:
             self._models.discard(model)
@@ -86,7 +86,7 @@ class Health:
                 self._shared = content
 
     def status(self) -> Status:
-        """A model has the worst fault that any process has found, since a request may reach any of them."""
+        """The service's health. A model has the worst fault of any process, as a request may reach any."""
         faults, others = dict(self.faults), self._others()
         for model, (severity, reason) in (entry for other in others for entry in other["faults"].items()):
             if model not in faults or faults[model].severity < severity:
@@ -108,11 +108,11 @@ class Health:
             unready = "The service is still loading its models; ask again shortly."
         elif unmet:
             unready = "A required model cannot answer; the log says why."
-        elif broken and all(model in failing for model in self._offered(broken)):
+        elif broken and all(model in failing for model in self._advertised(broken)):
             unready = "Every model is broken; the log says why."
         return Status(unready, broken, failing, unmet)
 
-    def _offered(self, broken: dict[str, str]) -> list[str]:
+    def _advertised(self, broken: dict[str, str]) -> list[str]:
         """The promoted and the required models. A version that some caller once named does not count."""
         return [*broken, *self._required, *(model for model in self._models if "@" not in model)]
 

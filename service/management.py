@@ -1,59 +1,72 @@
-"""Managing models, for REST and gRPC alike. A change is in force in this process when its call returns."""
+"""Model management for REST and gRPC: listing, promotion, deletion, drift and reports."""
 
 import asyncio
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..api.errors import BrokenBundle, NotFound
+from ..api.errors import BrokenBundle, InvalidInput, NotFound, Overloaded, Unavailable
 from ..api.names import validate_name
+from ..jobs.processes import ProcessLimits, run_child_async
 from ..models.drift import Drift
+from ..models.store import Store
 from .core import Core
 from .logs import event
-from .reports import Reports
+
+_REPORT_MODULE = "latentry.reports.child"
+_MAX_WAITING_REPORTS = 8
+_MAX_CACHED_REPORTS = 16  # of at most 10 MB each
+_REPORT_ERRORS = {error.code: error for error in (BrokenBundle, InvalidInput, NotFound)}
 
 
 class Management:
+    """The management calls on models. A change is in force in this process when its call returns."""
+
     def __init__(self, core: Core) -> None:
         self._registry, self._store, self._drift = core.registry, core.store, core.drift
-        self._reports = Reports(core.store, core.settings.job_limits)
+        self._health = core.health
+        self._reports = _ReportCache(core.store, core.settings.job_limits)
 
     async def models(self) -> dict[str, list[dict[str, Any]]]:
         """The stored `models`, and the names whose first version is in `training`."""
         # The jobs come first, so that a name whose job ends meanwhile is in one of the lists.
-        training = await asyncio.to_thread(self._training)
-        entries, broken = await asyncio.to_thread(self._store.overview), self._registry.broken
-        models = [_with_fault(entry, broken) for entry in entries]
+        training = await asyncio.to_thread(self._first_jobs)
+        models = self._with_faults(await asyncio.to_thread(self._store.overview))
         stored = {entry["name"] for entry in models}
         return {"models": models, "training": [entry for entry in training if entry["name"] not in stored]}
 
     async def model(self, model: str) -> dict[str, Any]:
-        return _with_fault(await asyncio.to_thread(self._store.describe, model), self._registry.broken)
+        """Describe NAME or NAME@VERSION."""
+        return self._with_faults([await asyncio.to_thread(self._store.describe, model)])[0]
 
     async def drift(self, model: str) -> Drift:
+        """Compare a version's recent requests with its training data."""
         return await self._drift.report((await self._registry.get(model)).engine)
 
     async def report(self, model: str) -> bytes:
+        """A version's report, as HTML."""
         return await self._reports.page(model)
 
     async def promote(self, name: str, version: int) -> dict[str, Any]:
-        return await self._switched(name, await asyncio.to_thread(self._store.promote, name, version))
+        """Serve `version`, and describe it."""
+        return await self._switch_to(name, await asyncio.to_thread(self._store.promote, name, version))
 
     async def rollback(self, name: str, from_version: int | None) -> dict[str, Any]:
-        return await self._switched(name, await asyncio.to_thread(self._store.rollback, name, from_version))
+        """Serve the version that was served before, and describe it."""
+        return await self._switch_to(name, await asyncio.to_thread(self._store.rollback, name, from_version))
 
     async def delete(self, name: str) -> None:
+        """Erase every version of a model."""
         await asyncio.to_thread(self._store.delete, validate_name(name))
         self._reports.forget(name)
         await self._registry.refresh(name)
         event("model_deleted", f"Deleted {name}.", model=name)
 
-    async def _switched(self, name: str, version: int) -> dict[str, Any]:
+    async def _switch_to(self, name: str, version: int) -> dict[str, Any]:
         await self._registry.refresh(name)
         event("model_promoted", f"{name} now serves version {version}.", model=name, version=version)
         return await self.model(f"{name}@{version}")
 
-    def _training(self) -> list[dict[str, Any]]:
+    def _first_jobs(self) -> list[dict[str, Any]]:
         """Each name's oldest unfinished job."""
         entries: dict[str, dict[str, Any]] = {}
         for job in self._store.jobs.unfinished_for():
@@ -62,7 +75,53 @@ class Management:
                     entries[name] = {"name": name, "job": job.id, "status": job.status().status}
         return list(entries.values())
 
+    def _with_faults(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """`entries`, with an `error` on each promoted one that has a fault."""
+        broken = self._health.status().broken
+        for entry in entries:
+            if entry["name"] in broken and entry.get("promoted"):
+                entry["error"] = broken[entry["name"]]
+        return entries
 
-def _with_fault(entry: dict[str, Any], broken: Mapping[str, str]) -> dict[str, Any]:
-    fault = broken.get(entry["name"])
-    return entry | {"error": fault} if fault and entry.get("promoted") else entry
+
+class _ReportCache:
+    """Renders one report at a time, in a child process since matplotlib holds the GIL, and keeps a few."""
+
+    def __init__(self, store: Store, limits: ProcessLimits) -> None:
+        self._store, self._limits = store, limits
+        self._rendering = asyncio.Lock()
+        self._pages: dict[tuple[str, str, bool], asyncio.Task[bytes]] = {}  # least recently used first
+
+    async def page(self, model: str) -> bytes:
+        """The report. Requests for the same one share its rendering."""
+        manifest = await asyncio.to_thread(self._store.manifest, model)
+        # A version never changes, but for the gate's verdict, which comes a moment after it.
+        has_verdict = await asyncio.to_thread(self._store.verdict, manifest) is not None
+        key = manifest.name, manifest.bundle, has_verdict
+        task = self._pages.pop(key, None)
+        if task is None or (task.done() and task.exception()):
+            self._make_room()
+            task = asyncio.create_task(self._render(manifest.reference))
+        self._pages[key] = task
+        return await asyncio.shield(task)
+
+    def forget(self, name: str) -> None:
+        """Drop the reports of a deleted model."""
+        self._pages = {key: task for key, task in self._pages.items() if key[0] != name}
+
+    def _make_room(self) -> None:
+        made = [key for key, task in self._pages.items() if task.done()]
+        if len(self._pages) - len(made) >= _MAX_WAITING_REPORTS:
+            raise Overloaded(
+                f"{_MAX_WAITING_REPORTS} other reports are waiting to be made; ask again in a minute."
+            )
+        if len(self._pages) >= _MAX_CACHED_REPORTS:
+            del self._pages[made[0]]
+
+    async def _render(self, reference: str) -> bytes:
+        arguments = {"store": self._store.objects.location, "model": reference}
+        async with self._rendering:
+            answer = await run_child_async(_REPORT_MODULE, "made the report", self._limits, **arguments)
+        if "error" in answer:
+            raise _REPORT_ERRORS.get(answer["code"], Unavailable)(answer["error"])
+        return answer["page"].encode()

@@ -35,7 +35,7 @@ Labels = tuple[str, str, str]  # model, operation, code
 
 
 class Metrics:
-    """With a `folder`, each process leaves its counts there, and any of them reports the sum."""
+    """Request counters. With a `folder`, each process writes its own there, and any one reports the sum."""
 
     def __init__(self, state: Callable[[], dict[str, Any]], folder: Path | None = None) -> None:
         """`state` gives the `gauges`, and whatever else the other processes need of this one."""
@@ -43,7 +43,7 @@ class Metrics:
         self._state, self._folder = state, folder
 
     def count(self, labels: Labels, seconds: float, rows: int, requests: int = 1) -> None:
-        """`requests` that took `seconds` each, and had `rows` in all.
+        """Count `requests` that took `seconds` each, and had `rows` in all.
 
         Only the name of a model that exists may be a label, so callers cannot invent series.
         """
@@ -57,7 +57,7 @@ class Metrics:
         series[_ROWS] += rows
 
     def share(self) -> dict[str, Any]:
-        """This process's counts, also left for the others."""
+        """Take a snapshot of this process's counts, and write it for the other processes."""
         snapshot = {
             "time": time.time(),
             "pid": os.getpid(),
@@ -76,7 +76,7 @@ class Metrics:
         return [each for each in self._snapshots() if each["pid"] != os.getpid() and _is_fresh(each)]
 
     def exposition(self, more: Iterable[Any] = ()) -> bytes:
-        """Prometheus's text, with `more` families of metrics."""
+        """The metrics in Prometheus's text format, with `more` families."""
         from prometheus_client import generate_latest
 
         families: Any = SimpleNamespace(collect=lambda: [*self._families(), *more])
@@ -123,7 +123,7 @@ def _is_fresh(snapshot: dict[str, Any]) -> bool:
 
 
 def _resident_bytes() -> int:
-    """0 where there is no /proc, as on macOS."""
+    """This process's resident memory, or 0 where there is no /proc, as on macOS."""
     from prometheus_client import PROCESS_COLLECTOR
 
     samples = {family.name: family.samples[0].value for family in PROCESS_COLLECTOR.collect()}

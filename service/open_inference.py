@@ -1,12 +1,12 @@
-"""The Open Inference Protocol, apart from its two wire forms: one tensor in, a tensor for each field out."""
+"""The Open Inference Protocol, apart from its wire formats: one tensor in, a tensor for each field out."""
 
 import io
 import struct
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import orjson
@@ -20,10 +20,13 @@ from ..data.schema import Schema
 from ..data.writers.arrays import field_array, png_files
 from ..data.writers.json import field_entries
 from ..models.manifest import Manifest
-from .core import Core, is_light
-from .pieces import Piece
-from .request import question_of
-from .traffic import Visit
+from .core import Core
+from .executors import can_write_inline
+from .inputs import RawInput
+from .pipeline import Call, ParsedRequest, Reply
+from .request import RequestContext, parse_spec
+
+T = TypeVar("T")
 
 DTYPES = {
     datatype: dtype_named(datatype.lower().replace("fp", "float"))
@@ -31,14 +34,15 @@ DTYPES = {
 }
 _DATATYPES = {dtype: datatype for datatype, dtype in DTYPES.items()}
 _MAX_PARSED_VALUES = 6_000_000
+_INLINE_ELEMENTS = 1000  # a longer list is read in a thread
 _LENGTH = struct.Struct("<I")  # before each element of a BYTES tensor
 # Parameters that clients of the protocol add by themselves.
 _PROTOCOL_PARAMETERS = {"binary_data_output", "priority", "timeout", "content_type"}
-# Parameters of an output with which a client would misread the reply, if they were passed over.
-_UNSERVED_EXTENSIONS = ("classification", "shared_memory_region")
+# Parameters of an output with which a client would misread the reply, if they were ignored.
+_UNSUPPORTED_EXTENSIONS = ("classification", "shared_memory_region")
 
 
-class Input(NamedTuple):
+class InputTensor(NamedTuple):
     """A request's tensor. `data` is its raw bytes, or else its elements."""
 
     name: str
@@ -47,30 +51,34 @@ class Input(NamedTuple):
     data: bytes | memoryview | np.ndarray | Sequence[Any]
 
 
-class Output(NamedTuple):
+class OutputTensor(NamedTuple):
+    """A reply's tensor."""
+
     name: str
     datatype: str
     shape: tuple[int, ...]
     parts: list[np.ndarray] | list[bytes]  # chunks of rows, or for BYTES, the elements
 
     def raw(self) -> list[bytes]:
-        """Pieces of the binary form."""
+        """The binary form, in parts."""
         return [
             _LENGTH.pack(len(part)) + part if isinstance(part, bytes) else part.tobytes()
             for part in self.parts
         ]
 
 
-def reference(name: str, version: str | None) -> str:
+def model_reference(name: str, version: str | None) -> str:
+    """The protocol's name and version as NAME or NAME@VERSION."""
     return f"{name}@{version}" if version else name
 
 
 def server_metadata() -> dict[str, Any]:
+    """The reply to the server metadata call."""
     return {"name": "latentry", "version": version("latentry"), "extensions": ["binary_tensor_data"]}
 
 
 def model_metadata(manifest: Manifest) -> dict[str, Any]:
-    """The tensors of the default operation."""
+    """The reply to the model metadata call, which describes the tensors of the default operation."""
     schema = manifest.data_schema
     if _holds_text(schema):
         given = {"datatype": "BYTES", "shape": [-1]}
@@ -84,61 +92,82 @@ def model_metadata(manifest: Manifest) -> dict[str, Any]:
     return about | {"inputs": [{"name": "inputs", **given}], "outputs": outputs}
 
 
-async def infer(
-    core: Core,
-    visit: Visit,
-    model: str,
-    parameters: Mapping[str, Any],
-    inputs: Sequence[Input],
-    asked: Mapping[str, Container[str]],
-) -> tuple[list[Result], list[Output]]:
-    """Answer one request. `asked` has the outputs to return, with their parameters; none means all."""
-    for output, wishes in asked.items():
-        if unserved := [wish for wish in _UNSERVED_EXTENSIONS if wish in wishes]:
-            raise InvalidOption(f"The output {quoted(output)} asks for '{unserved[0]}'; leave that out.")
-    options = {key: value for key, value in parameters.items() if key not in _PROTOCOL_PARAMETERS}
-    name = options.pop("operation", ENCODE.name)
-    if not isinstance(name, str) or name not in OPERATIONS:
-        raise InvalidOption(f"There is no operation {quoted(name)}; {suggest(str(name), OPERATIONS)}")
-    operation, visit.operation = OPERATIONS[name], name
-    # Asking for a field by name is as good as setting the option that adds it.
-    options |= {
-        field.only_with: True for field in operation.fields if field.only_with and field.name in asked
-    }
-    question = question_of(operation, options | {"model": model})
+class InferCall(Call[Reply]):
+    """The part of an `infer` request that HTTP and gRPC share. Each adds its own wire format."""
 
-    if len(inputs) > 1 or any(tensor.name not in ("inputs", "codes") for tensor in inputs):
-        names = quoted([tensor.name for tensor in inputs])
-        raise InvalidInput(f"The request has the tensors {names}; send one, called 'inputs'.")
-    given: dict[str, Piece] = {}
-    for tensor in inputs:
+    operation = "infer"  # until the request names one
+
+    def __init__(self, core: Core, headers: Mapping[bytes, bytes]) -> None:
+        self.core, self.headers = core, headers
+
+    async def parse_tensors(
+        self,
+        context: RequestContext,
+        model: str,
+        parameters: Mapping[str, Any],
+        inputs: Sequence[InputTensor],
+        outputs: Mapping[str, Container[str]],
+    ) -> ParsedRequest:
+        """Interpret a decoded request. `outputs` has those to return, with their parameters, if any."""
+        for output, extensions in outputs.items():
+            if unsupported := [name for name in _UNSUPPORTED_EXTENSIONS if name in extensions]:
+                raise InvalidOption(
+                    f"The output {quoted(output)} asks for '{unsupported[0]}'; leave that out."
+                )
+        options = {key: value for key, value in parameters.items() if key not in _PROTOCOL_PARAMETERS}
+        name = options.pop("operation", ENCODE.name)
+        if not isinstance(name, str) or name not in OPERATIONS:
+            raise InvalidOption(f"There is no operation {quoted(name)}; {suggest(str(name), OPERATIONS)}")
+        self.operation = context.operation = name
+        for field in OPERATIONS[name].fields:
+            if field.only_with and field.name in outputs:  # asking for a field sets the option that adds it
+                options[field.only_with] = True
+        spec = parse_spec(OPERATIONS[name], options | {"model": model})
+        self._requested, self._as_text = list(outputs), any(tensor.datatype == "BYTES" for tensor in inputs)
+
+        if not inputs:
+            return ParsedRequest(spec, [])
+        tensor = inputs[0]
+        if len(inputs) > 1 or tensor.name not in ("inputs", "codes"):
+            names = quoted([tensor.name for tensor in inputs])
+            raise InvalidInput(f"The request has the tensors {names}; send one, called 'inputs'.")
         check_shape(tensor.shape)
-        core.traffic.check_rows(tensor.shape[0], 1)
-        viewed = tensor.datatype != "BYTES" and isinstance(tensor.data, bytes | memoryview | np.ndarray)
-        light = viewed or len(tensor.data) <= 1000
-        given[tensor.name] = _piece(tensor) if light else await core.turns.off_loop(_piece, tensor)
-    results = await core.answer(
-        visit, question, [given["inputs"]] if "inputs" in given else [], given.get("codes")
-    )
+        context.check_rows(tensor.shape[0], 1)
+        is_view = not self._as_text and isinstance(tensor.data, bytes | memoryview | np.ndarray)
+        if is_view or len(tensor.data) <= _INLINE_ELEMENTS:
+            given = _read_tensor(tensor)
+        else:
+            given = await self.core.executors.bulk.run(_read_tensor, tensor)
+        return ParsedRequest(spec, [given]) if tensor.name == "inputs" else ParsedRequest(spec, [], given)
 
-    served = [*results[0].rows.kept, *results[0].fields]
-    for output in asked:
-        if output not in served:
-            raise InvalidOption(f"{operation.name} has no output {quoted(output)}; {suggest(output, served)}")
+    async def write_tensors(
+        self,
+        results: list[Result],
+        serialise: Callable[[list[Result], list[OutputTensor]], T],
+        *,
+        binary: bool,
+    ) -> T:
+        """Serialise the outputs that were asked for. `binary` says that none is written as JSON numbers."""
+        first = results[0]
+        available = [*first.rows.kept, *first.fields]
+        names = self._requested or available
+        for name in names:
+            if name not in available:
+                raise InvalidOption(
+                    f"{self.operation} has no output {quoted(name)}; {suggest(name, available)}"
+                )
 
-    as_text, names = any(tensor.datatype == "BYTES" for tensor in inputs), list(asked or served)
+        def write() -> T:
+            return serialise(results, [_output_tensor(results, name, self._as_text) for name in names])
 
-    def outputs() -> list[Output]:
-        return [_output(results, name, as_text) for name in names]
-
-    as_arrays = not any(_travels_as_json(results[0].manifest, name, as_text) for name in names)
-    light = is_light(results, as_arrays=as_arrays)
-    return results, outputs() if light else await core.turns.off_loop(outputs)
+        as_arrays = binary and not any(_is_json_field(first.manifest, name, self._as_text) for name in names)
+        inline = can_write_inline(results, as_arrays=as_arrays)
+        return write() if inline else await self.core.executors.bulk.run(write)
 
 
-def _piece(tensor: Input) -> Piece:
+def _read_tensor(tensor: InputTensor) -> RawInput:
     if tensor.datatype == "BYTES":
-        return _rows(tensor)
+        return _read_bytes_tensor(tensor)
     if tensor.datatype not in DTYPES:
         raise InvalidInput(
             f"There is no datatype {quoted(tensor.datatype)}; {suggest(tensor.datatype, DTYPES)}"
@@ -163,16 +192,16 @@ def _piece(tensor: Input) -> Piece:
     return cells.astype(np.float64).reshape(tensor.shape)
 
 
-def _rows(tensor: Input) -> list[Any]:
+def _read_bytes_tensor(tensor: InputTensor) -> list[Any]:
     """A BYTES tensor's elements: a JSON row, an image file, or an image file in base64."""
     count, data = tensor.shape[0], tensor.data
-    elements = _elements(data, count + 1) if isinstance(data, bytes | memoryview) else list(data)
+    elements = _split_elements(data, count + 1) if isinstance(data, bytes | memoryview) else list(data)
     if len(elements) != count or any(length != 1 for length in tensor.shape[1:]):
         raise InvalidInput(
             f"The BYTES tensor does not match its shape {list(tensor.shape)}; send one element a row."
         )
     _refuse_too_many_values(elements)
-    with suppress(orjson.JSONDecodeError):  # all JSON, and sound
+    with suppress(orjson.JSONDecodeError):  # the usual case: every element is valid JSON
         if set(map(type, rows := [orjson.loads(element) for element in elements])) <= {dict, list}:
             return rows
     rows = []
@@ -190,7 +219,7 @@ def _rows(tensor: Input) -> list[Any]:
 
 
 def _refuse_too_many_values(elements: list[Any]) -> None:
-    """The rows are all parsed before any is encoded, so their values are counted first."""
+    """Count the rows' JSON values first, since all rows are parsed before any is encoded."""
     texts = [each.encode() if type(each) is str else each for each in elements if type(each) in (str, bytes)]
     if sum(map(len, texts)) > MAX_ROW_VALUES:
         content = b"".join(text for text in texts if text[:100].lstrip()[:1] in (b"{", b"[", b""))
@@ -201,31 +230,31 @@ def _refuse_too_many_values(elements: list[Any]) -> None:
             )
 
 
-def _elements(raw: bytes | memoryview, most: int) -> list[bytes]:
+def _split_elements(raw: bytes | memoryview, limit: int) -> list[bytes]:
     read, elements = io.BytesIO(raw).read, []
-    while len(elements) < most and (head := read(_LENGTH.size)):
+    while len(elements) < limit and (head := read(_LENGTH.size)):
         elements.append(element := read(length := int.from_bytes(head, "little")))
         if len(head) < _LENGTH.size or len(element) < length:
             raise BadRequest("An element of the BYTES tensor is longer than the data; send it whole.")
     return elements
 
 
-def _output(results: Sequence[Result], name: str, as_text: bool) -> Output:
+def _output_tensor(results: Sequence[Result], name: str, as_text: bool) -> OutputTensor:
     first = results[0]
     schema, form = first.manifest.data_schema, first.rows.form
     if name == "outputs" and schema.kind == "image" and form == "files":
         elements = [image for result in results for image in png_files(result)]
-    elif name not in first.fields or _travels_as_json(first.manifest, name, as_text):
+    elif name not in first.fields or _is_json_field(first.manifest, name, as_text):
         elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
     else:
         arrays = [field_array(result, name) for result in results]
-        return Output(
+        return OutputTensor(
             name, _DATATYPES[arrays[0].dtype], (sum(map(len, arrays)), *arrays[0].shape[1:]), arrays
         )
-    return Output(name, "BYTES", (len(elements),), elements)
+    return OutputTensor(name, "BYTES", (len(elements),), elements)
 
 
-def _travels_as_json(manifest: ModelInfo, field: str, as_text: bool) -> bool:
+def _is_json_field(manifest: ModelInfo, field: str, as_text: bool) -> bool:
     if field == "outputs":
         return as_text or _holds_text(manifest.data_schema)
     if field == "predictions":

@@ -1,4 +1,4 @@
-"""The versions in memory, kept in step with the store. What each load finds goes to `Health`."""
+"""The model versions in memory, kept in step with the store. Each load's outcome goes to `Health`."""
 
 import asyncio
 import logging
@@ -16,9 +16,9 @@ from ..models.runtime import Runtime
 from ..models.store import Store
 from ..models.store.promotions import Promotion
 from .batcher import Batcher
-from .checked_engine import CheckedEngine, require_store
 from .health import Fault, Health, Severity
 from .logs import event
+from .monitored_engine import MonitoredEngine, require_store
 from .settings import Settings
 
 # ONNX Runtime keeps a graph's weights, a packed copy of them, and its own structures.
@@ -30,29 +30,29 @@ _REPEAT_POLLS, _REPEAT_SHARE, _MAX_REPEAT_SECONDS = 5, 0.02, 60
 
 
 @dataclass(eq=False)
-class Served:
+class LoadedModel:
     """A version in memory. A request holds on to it, so a swap or an unloading fails none."""
 
-    engine: CheckedEngine
+    engine: MonitoredEngine
     stamp: object = None  # its files' sizes and times when they were last verified
-    lanes: dict[str, Batcher] = field(default_factory=dict)
-    used: float = field(default_factory=perf_counter)
-    steady: bool | None = None  # whether seeded `generate` requests may share a run, once that is known
+    batchers: dict[str, Batcher] = field(default_factory=dict)
+    last_used: float = field(default_factory=perf_counter)
 
     @property
     def size(self) -> int:
-        return self.engine.fetched_bytes + sum(
+        """The estimated memory, in bytes."""
+        return self.engine.cached_bytes + sum(
             _BYTES_PER_FILE_BYTE * size + _BYTES_PER_GRAPH for size in list(self.engine.sizes.values())
         )
 
     @property
-    def answers(self) -> bool:
+    def is_ready(self) -> bool:
         """Whether every operation works, as far as is known."""
         return not (fault := self.engine.fault) or fault.severity is Severity.DEGRADED
 
 
 @dataclass
-class _Load:
+class _LoadAttempt:
     """What the latest load of a model saw. It is repeated when that changes, or at `retry_at`."""
 
     record: Promotion | None = None  # None if it could not be read
@@ -69,39 +69,42 @@ class Registry:
 
     def __init__(self, store: Store, runtime: Runtime, settings: Settings, health: Health) -> None:
         self.store, self.runtime, self._settings, self._health = store, runtime, settings, health
-        self.served: dict[str, Served] = {}
-        self._loads: dict[str, _Load] = {}  # for every name in the store, and each version in use or required
-        self._loading: dict[str, asyncio.Task[Served]] = {}
-        self._held_up: set[str] = set()  # the duties that last found the store away
+        self.loaded: dict[str, LoadedModel] = {}
+        self._loads: dict[str, _LoadAttempt] = {}  # each stored name, and each version in use or required
+        self._loading: dict[str, asyncio.Task[LoadedModel]] = {}
+        self._blocked_tasks: set[str] = set()  # the background tasks that last found the store unavailable
 
-    @property
-    def broken(self) -> dict[str, str]:
-        """The reason for each promoted model that has a fault, by name."""
-        return self._health.status().broken
+    async def get(self, model: str) -> LoadedModel:
+        """The version that `model` names, loaded if need be."""
+        return self.loaded.get(model) or await self._load_once(model, in_demand=True)
 
-    async def get(self, model: str) -> Served:
-        return self.served.get(model) or await self._load_once(model, in_demand=True)
+    def versions(self) -> set[LoadedModel]:
+        """The versions in memory, each once, however many names it has."""
+        return set(self.loaded.values())
 
-    def distinct(self) -> set[Served]:
-        return set(self.served.values())
-
-    async def require_answering(self, model: str) -> None:
+    async def require_ready(self, model: str) -> None:
         """Load `model` if need be, and raise unless all of its operations can answer."""
-        served, failing = await self.get(model), self._health.status().failing
+        loaded, failing = await self.get(model), self._health.status().failing
         name = Reference.parse(model).name
-        if reason := failing.get(model) or (self.served.get(name) is served and failing.get(name)):
+        if reason := failing.get(model) or (self.loaded.get(name) is loaded and failing.get(name)):
             raise BrokenBundle(reason)
 
-    async def follow(self) -> None:
-        """Follow the promotions of the models in use, and retry faulty ones, while the service runs."""
-        while True:
-            await asyncio.sleep(self._settings.poll_seconds)
-            self._health.share()
-            with self._store_guard("poll"):
-                await self._poll()
+    async def poll(self) -> None:
+        """Follow the promotions of the models in use, retry faulty ones, and unload idle ones."""
+        self._health.share()
+        now = perf_counter()
+        loads = {
+            model: load for model, load in self._loads.items() if model in self.loaded or load.retry_at < inf
+        }
+        with self._store_guard("poll"):
+            changed = await asyncio.to_thread(self._changed_promotions, loads)
+            due = [model for model in loads.keys() - changed if loads[model].retry_at <= now]
+            for model in [*changed, *due]:
+                await self._reload(model)
+            self._unload(idle_before=perf_counter() - self._settings.idle_seconds)
 
-    async def keep_scanning(self) -> None:
-        """Load each promoted or required model, and then look for the changes that `follow` does not see."""
+    async def scan_forever(self) -> None:
+        """Load each promoted or required model, and then look for the changes that `poll` does not see."""
         pause = 0.0
         while True:
             with self._store_guard("scan"):
@@ -109,7 +112,7 @@ class Registry:
                 changed = await self._scan()
                 pause = self._pause_after(began, pause)
                 for model in changed:
-                    await self._try(model)
+                    await self._reload(model)
                 self._health.preloaded = True
                 self._health.share()
             await asyncio.sleep(pause if self._health.preloaded else self._settings.poll_seconds)
@@ -119,40 +122,28 @@ class Registry:
         if pending := [task for model, task in self._loading.items() if Reference.parse(model).name == name]:
             await asyncio.wait(pending)  # they may have read the store before the change
         for model in [name, *(model for model in self._loads if model.startswith(f"{name}@"))]:
-            await self._try(model)
+            await self._reload(model)
 
     # Finding what has changed
-
-    async def _poll(self) -> None:
-        now = perf_counter()
-        loads = {
-            model: load for model, load in self._loads.items() if model in self.served or load.retry_at < inf
-        }
-        changed = await asyncio.to_thread(self._changed_records, loads)
-        for model in [*changed, *(model for model in loads.keys() - changed if loads[model].retry_at <= now)]:
-            await self._try(model)
-        self._unload(idle_before=perf_counter() - self._settings.idle_seconds)
 
     async def _scan(self) -> list[str]:
         """The models that are new, were promoted while not in memory, or whose files have changed."""
         names = await asyncio.to_thread(lambda: {repository.name for repository in self.store.repositories()})
         required = set(self._settings.require)
-        new = await asyncio.to_thread(self._records, names - required - self._loads.keys())
+        unseen = names - required - self._loads.keys()
+        new = await asyncio.to_thread(lambda: {name: self._promotion(name, None) for name in unseen})
         for name, record in new.items():
             if record and record.version is None:  # deleted or never promoted, so there is nothing to load
-                self._loads.setdefault(name, _Load(record))
+                self._loads.setdefault(name, _LoadAttempt(record))
 
         loads = dict(self._loads)
-        unloaded = {model: load for model, load in loads.items() if model not in self.served}
+        unloaded = {model: load for model, load in loads.items() if model not in self.loaded}
         changed = await asyncio.to_thread(
-            lambda: self._changed_records(unloaded) | self._changed_files(loads)
+            lambda: self._changed_promotions(unloaded) | self._changed_files(loads)
         )
         return sorted(changed | ((new.keys() | required) - loads.keys()))
 
-    def _records(self, names: Iterable[str]) -> dict[str, Promotion | None]:
-        return {name: self._record(name, None) for name in names}
-
-    def _record(self, name: str, seen: Promotion | None) -> Promotion | None:
+    def _promotion(self, name: str, seen: Promotion | None) -> Promotion | None:
         """The latest promotion record, or None if this name's cannot be read."""
         try:
             return self.store.promotion(name, seen)
@@ -162,15 +153,15 @@ class Registry:
             pass
         return None
 
-    def _changed_records(self, loads: dict[str, _Load]) -> set[str]:
-        latest = cache(self._record)  # a name is asked about once, however many of its versions are loaded
+    def _changed_promotions(self, loads: dict[str, _LoadAttempt]) -> set[str]:
+        latest = cache(self._promotion)  # a name is asked about once, however many of its versions are loaded
         return {
             model
             for model, load in loads.items()
             if latest(Reference.parse(model).name, load.record) != load.record
         }
 
-    def _changed_files(self, loads: dict[str, _Load]) -> set[str]:
+    def _changed_files(self, loads: dict[str, _LoadAttempt]) -> set[str]:
         return {
             model for model, load in loads.items() if load.folders and self._stamp(load.folders) != load.stamp
         }
@@ -186,30 +177,31 @@ class Registry:
         return max(_REPEAT_POLLS * self._settings.poll_seconds, slow)
 
     @contextmanager
-    def _store_guard(self, duty: str) -> Iterator[None]:
-        """Logs an outage once, however many duties meet it, and however often."""
+    def _store_guard(self, task: str) -> Iterator[None]:
+        """Log an outage of the store once, however many background tasks meet it, and however often."""
         try:
             yield
-            self._held_up.discard(duty)
+            self._blocked_tasks.discard(task)
         except Unavailable as error:
-            if not self._held_up:
+            if not self._blocked_tasks:
                 event("store_away", f"{error} Loaded models go on serving.", logging.WARNING)
-            self._held_up.add(duty)
+            self._blocked_tasks.add(task)
 
     # Loading
 
-    async def _try(self, model: str) -> None:
-        """Load `model` for no caller. It raises only if the store is away."""
+    async def _reload(self, model: str) -> None:
+        """Load `model` in the background. This raises only if the store is unavailable."""
         try:
             await self._load_once(model, in_demand=False)
         except Unavailable as error:
             await asyncio.to_thread(require_store, self.store)
-            self._conclude(model, _Load(fault=Fault(Severity.BROKEN, f"{model} cannot be loaded: {error}")))
+            fault = Fault(Severity.BROKEN, f"{model} cannot be loaded: {error}")
+            self._record_attempt(model, _LoadAttempt(fault=fault))
         except LatentryError:
             pass
 
-    async def _load_once(self, model: str, *, in_demand: bool) -> Served:
-        """Callers that ask at the same time share one load."""
+    async def _load_once(self, model: str, *, in_demand: bool) -> LoadedModel:
+        """Load `model`. Requests that need it at the same time share one load."""
         if (task := self._loading.get(model)) is None:
             Reference.parse(model)
             task = self._loading[model] = asyncio.create_task(self._load(model, in_demand))
@@ -218,42 +210,44 @@ class Registry:
             )
         return await asyncio.shield(task)
 
-    async def _load(self, model: str, in_demand: bool) -> Served:
-        load = _Load()
+    async def _load(self, model: str, in_demand: bool) -> LoadedModel:
+        load = _LoadAttempt()
         try:
-            served = await self._open(model, await asyncio.to_thread(self._look_up, model, load), load)
+            loaded = await self._open(model, await asyncio.to_thread(self._look_up, model, load), load)
         except Unavailable:
             if model in self._loads:
-                self._loads[model].retry_at = 0  # `_try` finds out whether the store or the model is at fault
+                self._loads[
+                    model
+                ].retry_at = 0  # `_reload` finds out whether the store or the model is at fault
             raise
         except NotFound as error:
             if self._health.exists(model):
                 await asyncio.to_thread(require_store, self.store)
-            self.served.pop(model, None)
+            self.loaded.pop(model, None)
             load.fault = Fault(Severity.ABSENT, str(error))
-            self._conclude(model, load)
+            self._record_attempt(model, load)
             raise
         except Exception as error:
             broken = _as_broken(model, error)
             load.fault = Fault(Severity.BROKEN, str(broken))
-            self._conclude(model, load)
+            self._record_attempt(model, load)
             raise broken from error
 
         # A version that cannot answer never replaces one that can, and takes no memory until it is wanted.
-        fault, previous = served.engine.fault, self.served.get(model)
+        fault, previous = loaded.engine.fault, self.loaded.get(model)
         needed = in_demand or model in self._settings.require
-        if served.answers or served is previous or (not previous.answers if previous else needed):
-            if served not in self.served.values():
-                about = served.engine.manifest
+        if loaded.is_ready or loaded is previous or (not previous.is_ready if previous else needed):
+            if loaded not in self.loaded.values():
+                about = loaded.engine.manifest
                 event("model_loaded", f"Loaded {about.reference}.", model=about.name, version=about.version)
-            self.served[model] = served
+            self.loaded[model] = loaded
         else:
             load.fault = fault
-        self._conclude(model, load)
-        self._unload(spare=served)
-        return served
+        self._record_attempt(model, load)
+        self._unload(spare=loaded)
+        return loaded
 
-    def _look_up(self, model: str, load: _Load) -> Manifest:
+    def _look_up(self, model: str, load: _LoadAttempt) -> Manifest:
         """The manifest that `model` names. What was seen on the way is left in `load`."""
         name = Reference.parse(model).name
         record = load.record = self.store.promotion(name)
@@ -265,7 +259,7 @@ class Registry:
             raise BrokenBundle(
                 f"The manifest of {name}@{record.version} is absent; restore it, or promote another version."
             ) from None
-        if not self.store.objects.remote:  # on S3 a loaded version is all in memory, and listings are dear
+        if not self.store.objects.remote:  # on S3 a loaded version is all in memory, and listings are slow
             repository = self.store.repository(name)
             load.folders = (
                 f"{repository.versions}/{manifest.version}",
@@ -274,38 +268,41 @@ class Registry:
             load.stamp = self._stamp(load.folders)
         return manifest
 
-    async def _open(self, model: str, manifest: Manifest, load: _Load) -> Served:
-        """The version, checked. If it is in memory already, that is repeated only where there is cause."""
+    async def _open(self, model: str, manifest: Manifest, load: _LoadAttempt) -> LoadedModel:
+        """Open and check a version. One in memory is checked again only after a change or a fault."""
         # The graphs that callers were using are ready before the first of them reaches the new version.
-        previous = self.served.get(model)
+        previous = self.loaded.get(model)
         graphs = manifest.graphs.keys() & list(previous.engine.sessions if previous else ())
         # A fault may lie in any graph, so it is over only when all of them have run.
         if model in self._settings.require or model in self._health.faults:
             graphs = set(manifest.graphs)
-        served = next((held for held in self.served.values() if _same(held.engine.manifest, manifest)), None)
-        if served is None:
+        loaded = next(
+            (each for each in self.loaded.values() if _is_same_version(each.engine.manifest, manifest)), None
+        )
+        if loaded is None:
             loop = asyncio.get_running_loop()
 
             def on_change() -> None:
                 loop.call_soon_threadsafe(self._report_version, manifest)
 
-            served = Served(CheckedEngine(self.store, manifest, self.runtime, on_change))
-        elif served.stamp == load.stamp and not served.engine.fault and graphs <= set(served.engine.sessions):
-            return served
+            loaded = LoadedModel(MonitoredEngine(self.store, manifest, self.runtime, on_change))
+        elif loaded.stamp == load.stamp and not loaded.engine.fault and graphs <= set(loaded.engine.sessions):
+            return loaded
         # A model that comes back after it was unloaded has been verified, unless its files have changed.
         last = self._loads.get(model)
         is_same = last and load.stamp and (last.folders, last.stamp) == (load.folders, load.stamp)
         await asyncio.to_thread(
-            served.engine.check, graphs, all_files=not is_same or model in self._health.faults
+            loaded.engine.check, graphs, all_files=not is_same or model in self._health.faults
         )
-        served.stamp = load.stamp
-        return served
+        loaded.stamp = load.stamp
+        return loaded
 
     # Reporting
 
-    def _conclude(self, model: str, load: _Load) -> None:
+    def _record_attempt(self, model: str, load: _LoadAttempt) -> None:
+        """Keep track of `model` from here on, unless it is absent, or is a version that nothing uses."""
         absent = load.fault and load.fault.severity is Severity.ABSENT
-        if model in self.served or model in self._settings.require or not (absent or "@" in model):
+        if model in self.loaded or model in self._settings.require or not (absent or "@" in model):
             load.pause = self._loads.get(model, load).pause
             self._loads[model] = load
             self._report(model, load.began)
@@ -314,48 +311,50 @@ class Registry:
         self._loads.pop(model, None)
 
     def _report_version(self, manifest: Manifest) -> None:
-        for model, served in self.served.items():
-            if served.engine.manifest is manifest:
+        for model, loaded in self.loaded.items():
+            if loaded.engine.manifest is manifest:
                 self._report(model, perf_counter())
 
     def _report(self, model: str, began: float) -> None:
         """Tell `Health` what callers of `model` get now, and plan a retry if it has a fault."""
-        load, served = self._loads[model], self.served.get(model)
+        load, loaded = self._loads[model], self.loaded.get(model)
         fault = load.fault
-        if served:
-            fault = fault or served.engine.fault
-            fault = fault and Fault(Severity.DEGRADED if served.answers else Severity.BROKEN, fault.reason)
+        if loaded:
+            fault = fault or loaded.engine.fault
+            fault = fault and Fault(Severity.DEGRADED if loaded.is_ready else Severity.BROKEN, fault.reason)
         load.pause = self._pause_after(began, load.pause) if fault else 0
         load.retry_at = perf_counter() + load.pause if fault else inf
         self._health.record(model, fault)
 
-    def _unload(self, *, idle_before: float = 0, spare: Served | None = None) -> None:
+    def _unload(self, *, idle_before: float = 0, spare: LoadedModel | None = None) -> None:
         """Drop idle versions, and the least recently used for as long as memory is past its limit.
 
         A required one stays. One that could not be loaded again is never idle, and is the last to go.
         """
-        required = {self.served.get(model) for model in self._settings.require}
+        required = {self.loaded.get(model) for model in self._settings.require}
         last_copies = {
-            self.served.get(model)
+            self.loaded.get(model)
             for model, fault in self._health.faults.items()
             if fault.severity is Severity.DEGRADED
         }
-        by_age = sorted(self.distinct(), key=lambda held: (held is spare, held in last_copies, held.used))
-        excess = sum(served.size for served in by_age) - self._settings.max_model_bytes
-        for served in by_age:
-            idle = served.used < idle_before and served not in last_copies
-            if served not in required and (idle or (excess > 0 and served is not by_age[-1])):
-                excess -= served.size
-                for model in [model for model, held in self.served.items() if held is served]:
-                    del self.served[model]
+        by_age = sorted(
+            self.versions(), key=lambda each: (each is spare, each in last_copies, each.last_used)
+        )
+        excess = sum(loaded.size for loaded in by_age) - self._settings.max_model_bytes
+        for loaded in by_age:
+            idle = loaded.last_used < idle_before and loaded not in last_copies
+            if loaded not in required and (idle or (excess > 0 and loaded is not by_age[-1])):
+                excess -= loaded.size
+                for model in [model for model, each in self.loaded.items() if each is loaded]:
+                    del self.loaded[model]
                     fault, load = self._health.faults.get(model), self._loads[model]
                     load.fault, load.began = fault and Fault(Severity.BROKEN, fault.reason), perf_counter()
-                    self._conclude(model, load)
+                    self._record_attempt(model, load)
 
 
-def _same(held: Manifest, read: Manifest) -> bool:
-    """A manifest is compared whole, since one that was damaged and then restored names the same bundle."""
-    return held.bundle == read.bundle and held.model_dump_json() == read.model_dump_json()
+def _is_same_version(one: Manifest, other: Manifest) -> bool:
+    """Compare whole manifests, since one that was damaged and then restored names the same bundle."""
+    return one.bundle == other.bundle and one.model_dump_json() == other.model_dump_json()
 
 
 def _as_broken(model: str, error: Exception) -> BrokenBundle:

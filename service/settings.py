@@ -17,6 +17,8 @@ MIB = 2**20
 
 
 class WorkerSettings(BaseSettings):
+    """The settings of `latentry worker`, which the service has too."""
+
     model_config = SettingsConfigDict(env_prefix="LATENTRY_", env_ignore_empty=True, frozen=True)
 
     store: str = Field(default=DEFAULT_STORE, description="A folder or an s3:// URL.")
@@ -42,11 +44,13 @@ class WorkerSettings(BaseSettings):
 
     @classmethod
     def parse(cls, flags: Mapping[str, Any]) -> Self:
-        """`flags` over the environment over the defaults."""
+        """Read the settings from `flags`, then the environment, then the defaults."""
         return validate_options(cls, flags)
 
 
 class Settings(WorkerSettings):
+    """The settings of `latentry serve`."""
+
     host: str = Field(default="127.0.0.1", description="The address to listen on.")
     port: int = Field(default=8000, ge=0, le=65535, description="The REST port; 0 takes a free one.")
     grpc_port: int = Field(default=8001, ge=0, le=65535, description="The gRPC port; 0 takes a free one.")
@@ -93,17 +97,17 @@ class Settings(WorkerSettings):
 
     @field_validator("backbones", "require", mode="before")
     @classmethod
-    def _listed(cls, given: str | list[str]) -> list[str]:
+    def _split_names(cls, given: str | list[str]) -> list[str]:
         names = ",".join([given] if isinstance(given, str) else given).split(",")
         return [name.strip() for name in names if name.strip()]
 
     @field_validator("require")
     @classmethod
-    def _references(cls, models: list[str]) -> list[str]:
+    def _normalise_references(cls, models: list[str]) -> list[str]:
         return [str(Reference.parse(model)) for model in models]
 
     @model_validator(mode="after")
-    def _whole_tls(self) -> Self:
+    def _require_tls_pair(self) -> Self:
         if (self.tls_cert is None) != (self.tls_key is None):
             raise ValueError("TLS needs a certificate and its key; pass both --tls-cert and --tls-key")
         return self

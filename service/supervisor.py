@@ -18,14 +18,14 @@ from ..models.runtime import Runtime
 from .access import Access
 from .health import health_file
 from .logs import configure_logging, event
-from .server import announce, check_tls, job_desk, serve
+from .server import announce, bind, build_job_service, check_tls, serve
 from .settings import Settings
-from .sockets import bind
 
 _WATCH_SECONDS = 0.5
 
 
 def supervise(settings: Settings) -> None:
+    """Start the serving processes, replace any that ends, and stop them on SIGTERM or Ctrl-C."""
     configure_logging()
     # What would stop every process is refused here, once.
     Access(settings)
@@ -41,7 +41,7 @@ def supervise(settings: Settings) -> None:
     stopping = threading.Event()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: stopping.set())
-    job_service = job_desk(settings)
+    job_service = build_job_service(settings)
     with tempfile.TemporaryDirectory(prefix="latentry-metrics-") as folder:
         processes = [_start(settings, folder) for _ in range(settings.workers)]
         try:
@@ -51,13 +51,7 @@ def supervise(settings: Settings) -> None:
             while not stopping.wait(_WATCH_SECONDS):
                 for index, process in enumerate(processes):
                     if process.poll() is not None:
-                        message = (
-                            f"A serving process ended with status {process.returncode}; starting another."
-                        )
-                        event("process_ended", message, logging.WARNING)
-                        process.communicate()
-                        health_file(Path(folder), process.pid).unlink(missing_ok=True)
-                        processes[index] = _start(settings, folder)
+                        processes[index] = _replace(process, settings, folder)
         finally:
             for process in processes:
                 process.terminate()
@@ -81,6 +75,14 @@ def _start(settings: Settings, folder: str) -> "subprocess.Popen[bytes]":
     assert process.stdin is not None
     process.stdin.write(settings.model_dump_json().encode() + b"\n")
     return process
+
+
+def _replace(ended: "subprocess.Popen[bytes]", settings: Settings, folder: str) -> "subprocess.Popen[bytes]":
+    message = f"A serving process ended with status {ended.returncode}; starting another."
+    event("process_ended", message, logging.WARNING)
+    ended.communicate()
+    health_file(Path(folder), ended.pid).unlink(missing_ok=True)
+    return _start(settings, folder)
 
 
 def _stop_with_supervisor() -> None:

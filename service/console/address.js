@@ -1,4 +1,4 @@
-// Where the user is. All of it lies after the "#", so a reload or a shared link opens the same view.
+// Routing. The whole route is in the URL's fragment, so a reload or a shared link opens the same view.
 
 /** `path("models", "a@2", {b: 1})` is "models/a@2?b=1". Empty parts and values are left out. */
 export function path(...parts) {
@@ -18,13 +18,13 @@ export function here() {
   return { parts, query: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-/** Opens a view, or draws the present one again. */
+/** Opens a view, or redraws the current one. */
 export function go(address = location.hash) {
   if (address === location.hash) dispatchEvent(new HashChangeEvent("hashchange"));
   else location.hash = address;
 }
 
-/** Notes a choice in the address without leaving the view. */
+/** Saves a choice in the URL without leaving the view. */
 export function remember(changes) {
   const { parts, query } = here();
   history.replaceState(null, "", link(...parts, { ...query, ...changes }));

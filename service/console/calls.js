@@ -1,4 +1,4 @@
-// A request as text to run elsewhere. The key is only ever named by its variable.
+// A request as a curl command or as Python. The key appears only as its environment variable.
 
 import { oneLine } from "./json.js";
 import { root } from "./service.js";

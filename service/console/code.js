@@ -10,17 +10,17 @@ export function codeBlock(title, text = "") {
   return h("pre", { tabindex: 0, role: "group", "aria-label": title }, shown);
 }
 
-/** `writers` gives each language's text, or throws why there is none yet. Call `update` when that changes. */
+/** `writers` gives each language's text, or throws if there is none yet. Call `update` when that changes. */
 export function snippet(writers) {
   const languages = Object.keys(writers);
   let language = languages[0];
   const code = codeBlock("The call");
-  const said = h("span.quiet", { role: "status" });
+  const copyStatus = h("span.quiet", { role: "status" });
   const button = h("button", { type: "button", onclick: copy }, "Copy");
 
   function update(chosen = language) {
     language = chosen;
-    fill(said);
+    fill(copyStatus);
     try {
       fill(code, writers[language]());
       button.disabled = false;
@@ -33,11 +33,11 @@ export function snippet(writers) {
   async function copy() {
     try {
       await navigator.clipboard.writeText(code.textContent);
-      fill(said, "Copied");
+      fill(copyStatus, "Copied");
     } catch {
-      // Browsers keep the clipboard from a page that came over plain HTTP from another machine.
+      // Browsers deny the clipboard to a page that came over plain HTTP from another machine.
       getSelection().selectAllChildren(code);
-      fill(said, "Selected; now copy it");
+      fill(copyStatus, "Selected; now copy it");
     }
   }
 
@@ -51,5 +51,5 @@ export function snippet(writers) {
           update,
         )
       : h("h3", language);
-  return { update, element: h("div.stack", h("div.toolbar", picker, h("div.actions", said, button)), code) };
+  return { update, element: h("div.stack", h("div.toolbar", picker, h("div.actions", copyStatus, button)), code) };
 }

@@ -1,9 +1,9 @@
-// A fit's loss as a line.
+// The training loss as a line chart.
 
 import { h, svg } from "./dom.js";
 import { number } from "./format.js";
 
-/** `points` are two or more of [how far the fit had come, loss]. `end` names the last one. */
+/** `points` are two or more of [progress, loss]. `end` labels the last one. */
 export function curve(points, end = "End") {
   const losses = points.map(([, loss]) => loss);
   const ticks = roundTicks(Math.min(...losses), Math.max(...losses));

@@ -30,7 +30,7 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** For when the focused element has gone, so that the keyboard and a screen reader go on from here. */
+/** Moves the focus here when the focused element has gone, for the keyboard and screen readers. */
 export function focusOn(element, options) {
   element.tabIndex = -1;
   element.focus(options);

@@ -1,4 +1,4 @@
-// Takes a file, by a drop, a click or the keyboard.
+// A file picker that works by drag and drop, by a click or by keyboard.
 
 import { go, link } from "./address.js";
 import { fill, h, svg } from "./dom.js";

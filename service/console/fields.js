@@ -4,7 +4,7 @@ import { fill, h, newId } from "./dom.js";
 import { titled } from "./format.js";
 import { failure, select } from "./widgets.js";
 
-/** A labelled control. `hint` stands under it, and a screen reader reads it out. */
+/** A labelled control. `hint` is shown under it, and a screen reader reads it out. */
 export function field(label, control, hint) {
   const [id, hintId] = [newId(), newId()];
   control.id = id;
@@ -62,7 +62,7 @@ function control(schema, value, fallback, keep) {
 const alternatives = (schema) => (schema.anyOf ?? [schema]).filter((part) => part.type !== "null");
 const isList = (schema) => schema.type === "array" && schema.items.type === "string";
 
-/** `values` as JSON: lines as a list or an object, and numbers as numbers where nothing else will do. */
+/** `values` as JSON: lines as a list or an object, and numbers as numbers where the schema takes no text. */
 export function typed(properties, values) {
   const read = (schema, value) => {
     const lines = String(value)
@@ -87,14 +87,14 @@ export function numeric(text) {
   return isNumber ? Number(text) : text;
 }
 
-/** An error of the console's own about the control with this `data-subject`. */
+/** A client-side validation error for the control with this `data-subject`. */
 export const fault = (subject, message) => Object.assign(new Error(message), { subject });
 
 /**
  * For `action`: shows an error at its field of `form`, or else in `place`. A control's `data-subject` is what
  * the service's messages call it. It is not its `name`, with which a column could hide a form's own methods.
  */
-export function faultsOf(form, place) {
+export function formErrors(form, place) {
   return (error) => {
     for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
     for (const shown of [place, ...form.querySelectorAll(".fault")]) fill(shown);

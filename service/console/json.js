@@ -10,12 +10,12 @@ export function leaves(value, keys = []) {
   return Object.entries(value).flatMap(([key, part]) => leaves(part, [...keys, key]));
 }
 
-/** With a space after each comma and colon. `spell` writes what is neither a list nor an object. */
+/** JSON on one line, with a space after each comma and colon. `spell` writes each scalar. */
 export function oneLine(value, spell = JSON.stringify) {
   return isPlain(value) ? spell(value) : enclosed(value, (part) => oneLine(part, spell), "", ", ", "");
 }
 
-/** With a line for each field, but with a list of plain values on one line. */
+/** JSON with a line for each field, but with a list of scalars on one line. */
 export function prettyJson(value, indent = "\n") {
   if (isPlain(value) || (Array.isArray(value) && value.every(isPlain)) || !Object.keys(value).length)
     return oneLine(value);

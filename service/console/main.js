@@ -1,4 +1,4 @@
-// Draws the page that the address names. A page is a function from a `view` to its elements.
+// Draws the page that the URL names. A page is a function from a `view` to its elements.
 
 import { go, here, link } from "./address.js";
 import { fill, focusOn, h } from "./dom.js";

@@ -1,11 +1,11 @@
-// A list that keeps itself fresh while something in it is unfinished.
+// A list that polls the service while something in it is unfinished.
 
 import { fill } from "./dom.js";
-import { get, mayPass, pause } from "./service.js";
+import { get, isTransient, pause } from "./service.js";
 import { failure } from "./widgets.js";
 
 /** Fills `list` with `draw(reply)`, and again with each new reply of `route` while `isUnfinished(reply)`. */
-export function keepFresh(list, first, { route, draw, isUnfinished, signal }) {
+export function poll(list, first, { route, draw, isUnfinished, signal }) {
   function show(reply) {
     const focused = list.querySelector("a:focus")?.href;
     fill(list, draw(reply));
@@ -17,7 +17,7 @@ export function keepFresh(list, first, { route, draw, isUnfinished, signal }) {
     pause(signal)
       .then(() => get(route, signal))
       .then(show)
-      .catch((error) => (mayPass(error) ? refreshSoon() : list.prepend(failure(error))));
+      .catch((error) => (isTransient(error) ? refreshSoon() : list.prepend(failure(error))));
   }
 
   show(first);

@@ -3,7 +3,7 @@
 /** The service's address, with whatever prefix a proxy gives it. */
 export const root = new URL("..", import.meta.url).href;
 
-/** Tells "lost" when the service cannot be reached, and "back" when it answers again. */
+/** Emits "lost" when the service cannot be reached, and "back" when it answers again. */
 export const connection = new EventTarget();
 
 const KEY = `latentry-key ${root}`;
@@ -15,7 +15,7 @@ export class Disconnected extends Error {
 }
 
 /** Whether the same request may work later. */
-export const mayPass = (error) =>
+export const isTransient = (error) =>
   error instanceof Disconnected || ["unavailable", "overloaded"].includes(error.code);
 
 export const storedKey = () => sessionStorage.getItem(KEY);
@@ -40,7 +40,7 @@ export async function exchange({ method = "GET", path, json, file, headers, key 
   }
 }
 
-/** The response if it is a success. Otherwise the service's own sentence is thrown. */
+/** The response if it is a success. Otherwise the service's error message is thrown. */
 export async function send(request) {
   const response = await exchange(request);
   if (!response.ok) throw refusal(response.status, await response.text());
@@ -53,7 +53,7 @@ export const post = (path, fields = {}, signal) =>
   ask({ method: "POST", path, json: JSON.stringify(fields), signal });
 export const remove = (path) => ask({ method: "DELETE", path });
 
-/** Only XMLHttpRequest tells how much of a body has gone. */
+/** Uploads a file. Only XMLHttpRequest reports the progress of an upload. */
 export async function upload(path, file, onProgress, signal) {
   await checkReadable(file);
   return new Promise((resolve, reject) => {
@@ -85,7 +85,7 @@ export async function* events(path, signal) {
       }
     } catch (error) {
       // A stream that is cut throws a TypeError.
-      if (!(mayPass(error) || error instanceof TypeError)) throw error;
+      if (!(isTransient(error) || error instanceof TypeError)) throw error;
     }
     await pause(signal);
   }

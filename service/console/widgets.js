@@ -39,7 +39,7 @@ function terms(selector, entries) {
   return h(selector, entries.filter(([, value]) => value !== null && value !== undefined).map(term));
 }
 
-/** A bar of a `share` from 0 to 1. The figure that it shows must stand beside it. */
+/** A bar of a `share` from 0 to 1. It is decorative, so the number must be shown beside it. */
 export const meter = (share, tone = "plain") =>
   h(`span.meter.${tone}`, { style: { "--share": Math.min(share, 1) || 0 } });
 
@@ -89,7 +89,7 @@ export function choices(title, options, value, onChange, name = newId()) {
 }
 
 /**
- * A listener that runs `task`, one at a time, and shows what it throws in `place`, or gives it to `place`.
+ * A listener that runs `task`, one at a time. `place`, an element or a function, gets its error.
  * Its button is not disabled meanwhile, as that would lose the keyboard's focus.
  */
 export function action(place, task) {

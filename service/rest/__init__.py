@@ -1,1 +1,1 @@
-"""REST. The operations are plain ASGI, ahead of FastAPI, which has the management routes and the docs."""
+"""REST. Inference is plain ASGI, ahead of FastAPI, which has the management routes and the docs."""

@@ -19,14 +19,13 @@ from ..core import Core
 from ..drift import drift_metrics
 from ..management import Management
 from .console import console_router
-from .inference import inference_router
-from .management import jobs_router
-from .models import models_router
+from .management import jobs_router, models_router
+from .open_inference import inference_router
 from .openapi import describe_api
 
 
-def build_app(core: Core, job_service: JobService) -> FastAPI:
-    """Its errors are raised to the front, which is the one place that turns them into replies."""
+def build_app(core: Core, management: Management, job_service: JobService) -> FastAPI:
+    """Build the FastAPI app. It raises its errors to `asgi.App`, which turns them into replies."""
     app = FastAPI(
         title="Latentry",
         version=version("latentry"),
@@ -35,7 +34,7 @@ def build_app(core: Core, job_service: JobService) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameter},
     )
-    app.include_router(models_router(Management(core)))
+    app.include_router(models_router(management))
     app.include_router(jobs_router(job_service, max_dataset_bytes=core.settings.max_dataset_bytes))
     app.include_router(inference_router(core))
     app.include_router(console_router(core))
@@ -59,10 +58,9 @@ def build_app(core: Core, job_service: JobService) -> FastAPI:
 
     @app.get("/metrics", tags=["probes"], summary="Prometheus metrics", response_class=Response)
     async def metrics() -> Response:
-        reports = await core.drift.reports(served.engine for served in core.registry.distinct())
-        return Response(
-            core.metrics.exposition(drift_metrics(reports)), media_type="text/plain; version=0.0.4"
-        )
+        reports = await core.drift.reports(model.engine for model in core.registry.versions())
+        text = core.metrics.exposition(drift_metrics(reports))
+        return Response(text, media_type="text/plain; version=0.0.4")
 
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi(request: Request) -> dict[str, Any]:
@@ -70,7 +68,7 @@ def build_app(core: Core, job_service: JobService) -> FastAPI:
         trusted = core.access.may_manage(dict(request.scope["headers"]))
         return await asyncio.to_thread(describe_api, app.openapi(), core.store if trusted else None)
 
-    # Starlette's outermost layer would answer a raised error with a bare 500 before the front saw it.
+    # Starlette's outermost layer would answer a raised error with a bare 500 before `asgi.App` saw it.
     app.middleware_stack = app.build_middleware_stack().app  # pyright: ignore[reportFunctionMemberAccess, reportAttributeAccessIssue]
     return app
 
@@ -99,5 +97,5 @@ def _is_routed(app: FastAPI, method: str, path: str) -> bool:
 
 
 async def _bad_parameter(_: Request, error: RequestValidationError) -> Response:
-    finding = error.errors()[0]
-    raise InvalidOption(f"The parameter {quoted(finding['loc'][-1])} is wrong: {finding['msg']}.")
+    problem = error.errors()[0]
+    raise InvalidOption(f"The parameter {quoted(problem['loc'][-1])} is wrong: {problem['msg']}.")

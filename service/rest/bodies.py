@@ -1,4 +1,4 @@
-"""A request's body as pieces of rows, and the options that came beside them."""
+"""Parses an HTTP body, by its content type, into raw inputs and the options beside them."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,12 +9,12 @@ from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
 from ...api.layout import ARROW, FILE_CHUNK, MATRIX
 from ...api.serialisation import read_npy
 from ...data.readers.json_body import JSON_CHUNK_BYTES, UnparsedRows, read_request, read_request_in_chunks
-from ..core import Core
-from ..pieces import File, Matrix, Piece, Uploads
-from ..traffic import Traffic, Visit
-from .negotiation import options_from
+from ..executors import Executors
+from ..inputs import File, Matrix, RawInput, UntypedFiles
+from ..request import RequestContext
+from .negotiation import options_from_pairs
 
-Body = tuple[list[Piece], dict[str, Any]]
+Body = tuple[list[RawInput], dict[str, Any]]  # consecutive parts of the rows, and the other fields
 
 # `curl -d` calls everything a form, and some clients say nothing.
 _JSON_TYPES = {"application/json", "", "application/x-www-form-urlencoded", "text/plain"}
@@ -31,21 +31,22 @@ _TABLE_TYPES = (
 _MAX_FIELDS = 100
 
 
-def short_reader(content_type: bytes) -> Callable[[bytes], Body] | None:
-    """What reads a short body of this type at once, if anything does."""
+def short_body_parser(content_type: bytes) -> Callable[[bytes], Body] | None:
+    """The function that parses a short body of this type without waiting, if there is one."""
     media_type = _media_type(content_type)
-    return _short_json if media_type in _JSON_TYPES else npy_body if media_type in _NPY_TYPES else None
+    return _parse_short_json if media_type in _JSON_TYPES else parse_npy if media_type in _NPY_TYPES else None
 
 
 def _media_type(content_type: bytes) -> str:
     return content_type.partition(b";")[0].strip().lower().decode("latin-1")
 
 
-def npy_body(body: bytes) -> Body:
+def parse_npy(body: bytes) -> Body:
+    """View an `.npy` file as an array."""
     return [read_npy(body)], {}
 
 
-def _short_json(body: bytes) -> Body:
+def _parse_short_json(body: bytes) -> Body:
     if body[:1] != b"{":
         _check_opening(body)
     fields = read_request(body) if body else {}
@@ -57,19 +58,21 @@ def _short_json(body: bytes) -> Body:
     return [inputs], fields
 
 
-async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -> Body:
+async def parse_body(executors: Executors, context: RequestContext, body: bytes, content_type: bytes) -> Body:
+    """Parse a body of any supported type. Files are left for the readers."""
     media_type = _media_type(content_type)
     if media_type in _JSON_TYPES:
-        return _short_json(body) if len(body) <= JSON_CHUNK_BYTES else await _long_json(core, visit, body)
-    unnamed = media_type == "application/octet-stream"
-    if media_type in _NPY_TYPES or (unnamed and body.startswith(np.lib.format.MAGIC_PREFIX)):
-        return npy_body(body)
+        is_short = len(body) <= JSON_CHUNK_BYTES
+        return _parse_short_json(body) if is_short else await _parse_long_json(executors, context, body)
+    is_untyped = media_type == "application/octet-stream"
+    if media_type in _NPY_TYPES or (is_untyped and body.startswith(np.lib.format.MAGIC_PREFIX)):
+        return parse_npy(body)
     if media_type == MATRIX:
         return [Matrix(read_npy(body), content_type.decode("latin-1"))], {}
-    if unnamed:
-        return [Uploads([""], [body])], {}
+    if is_untyped:
+        return [UntypedFiles([""], [body])], {}
     if media_type == "multipart/form-data":
-        return await core.turns.off_loop(_multipart, core.traffic, body, content_type)
+        return await executors.bulk.run(_parse_multipart, context, body, content_type)
     if media_type.startswith(("image/", *_TABLE_TYPES)):
         return [File(body, content_type.decode("latin-1"))], {}
     raise UnsupportedMediaType(
@@ -78,28 +81,28 @@ async def any_body(core: Core, visit: Visit, body: bytes, content_type: bytes) -
     )
 
 
-async def _long_json(core: Core, visit: Visit, body: bytes) -> Body:
-    """Parse a piece at a time. Other requests go between the pieces, and a limit stops it early."""
+async def _parse_long_json(executors: Executors, context: RequestContext, body: bytes) -> Body:
+    """Parse a part at a time. Other requests go between the parts, and a limit stops it early."""
     _check_opening(body)
-    pieces: list[Piece] = []
+    parts: list[RawInput] = []
     options: dict[str, Any] = {}
     rows, documents = 0, read_request_in_chunks(body)
-    while (fields := await core.turns.in_turn(lambda: next(documents, None))) is not None:
+    while (fields := await executors.interleave(lambda: next(documents, None))) is not None:
         inputs = fields.pop("inputs", None)
         options |= fields
         if inputs is None:
             continue
         if not isinstance(inputs, np.ndarray | list | UnparsedRows):
             raise _not_a_list(inputs)
-        pieces.append(inputs)
+        parts.append(inputs)
         rows += inputs.rows if isinstance(inputs, UnparsedRows) else len(inputs)
-        core.traffic.check_rows(rows, inputs[0].size if isinstance(inputs, np.ndarray) else 1)
-        visit.hold(inputs.nbytes if isinstance(inputs, np.ndarray) else JSON_CHUNK_BYTES)
-    return pieces, options
+        context.check_rows(rows, inputs[0].size if isinstance(inputs, np.ndarray) else 1)
+        context.hold(inputs.nbytes if isinstance(inputs, np.ndarray) else JSON_CHUNK_BYTES)
+    return parts, options
 
 
 def _check_opening(body: bytes) -> None:
-    """A file sent with no Content-Type arrives as JSON, and its sender needs to hear that."""
+    """Refuse what is plainly not JSON, such as a file that was sent with no Content-Type."""
     if body[:100].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"{", b"[", b""):
         raise BadRequest(
             "The body is not a JSON object; send one, or name its Content-Type, such as text/csv."
@@ -112,22 +115,22 @@ def _not_a_list(inputs: Any) -> InvalidInput:
     )
 
 
-def _multipart(traffic: Traffic, body: bytes, content_type: bytes) -> Body:
-    """Files are one table, or an image each. Plain fields are options."""
-    uploads, fields = Uploads([], []), []
-    for part, content in _parts(body, content_type):
+def _parse_multipart(context: RequestContext, body: bytes, content_type: bytes) -> Body:
+    """Parse a form. Its files are one table, or an image each, and its plain fields are options."""
+    files, fields = UntypedFiles([], []), []
+    for part, content in _multipart_parts(body, content_type):
         if part.filename is None:
-            fields.append((_text(part.name), content.decode(errors="replace")))
+            fields.append((_header_text(part.name), content.decode(errors="replace")))
             if len(fields) > _MAX_FIELDS:
                 raise BadRequest(f"The form has over {_MAX_FIELDS} fields; give each file a filename.")
         else:
-            uploads.names.append(_text(part.filename))
-            uploads.contents.append(content)
-            traffic.check_rows(len(uploads.names), 1)
-    return [uploads] if uploads.names else [], options_from(fields)
+            files.names.append(_header_text(part.filename))
+            files.contents.append(content)
+            context.check_rows(len(files.names), 1)
+    return [files] if files.names else [], options_from_pairs(fields)
 
 
-def _parts(body: bytes, content_type: bytes) -> Iterator[tuple[Any, bytes]]:
+def _multipart_parts(body: bytes, content_type: bytes) -> Iterator[tuple[Any, bytes]]:
     from multipart import MultipartError, PushMultipartParser, parse_options_header
 
     boundary = parse_options_header(content_type.decode("latin-1"))[1].get("boundary", "")
@@ -147,6 +150,6 @@ def _parts(body: bytes, content_type: bytes) -> Iterator[tuple[Any, bytes]]:
         ) from None
 
 
-def _text(header: str) -> str:
-    """Names are UTF-8, but one that is not is no reason to refuse its file."""
+def _header_text(header: str) -> str:
+    """Decode a name as UTF-8. An invalid one is no reason to refuse its file."""
     return header.encode("latin-1").decode(errors="replace")

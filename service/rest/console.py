@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.exceptions import HTTPException
 
 from ...api.errors import Forbidden, Unauthenticated
-from ..access import Right
+from ..access import Permission
 from ..core import Core
 
 _FOLDER = Path(__file__).parents[1] / "console"
@@ -28,6 +28,7 @@ _FRAME_POLICY = (
 
 
 def console_router(core: Core) -> APIRouter:
+    """The routes of the console's pages and files."""
     router = APIRouter(include_in_schema=False)
     files = {
         path.relative_to(_FOLDER).as_posix(): path.read_bytes()
@@ -40,12 +41,12 @@ def console_router(core: Core) -> APIRouter:
         """What the caller's key may do, so that the console need not find out by being refused."""
         response.headers["Cache-Control"] = "no-store"
         granted: dict[str, Any] = {"keyed": core.access.keyed, "operate": False, "manage": False}
-        for right in (Right.OPERATE, Right.MANAGE):
+        for permission in (Permission.OPERATE, Permission.MANAGE):
             try:
-                core.access.check_http(right, dict(request.scope["headers"]))
-            except (Forbidden, Unauthenticated) as refusal:
-                return granted | {"refusal": str(refusal)}
-            granted[right.value] = True
+                core.access.check(permission, dict(request.scope["headers"]))
+            except (Forbidden, Unauthenticated) as error:
+                return granted | {"refusal": str(error)}
+            granted[permission.value] = True
         return granted | {"max_dataset_bytes": core.settings.max_dataset_bytes}
 
     @router.api_route("/", methods=["GET", "HEAD"])

@@ -1,129 +1,153 @@
-"""Short requests that come together and ask alike are answered as one, within a turn of the event loop.
+"""The fast path: short JSON and `.npy` requests go from the socket to the batcher, with no ASGI task.
 
-A request is only parsed and queued. Encoding, checking, running, counting and writing happen once for its
-whole party, through the same functions as on the general way.
-
-The express refuses nothing and waits for nothing. A request that is wrong, or that needs a load or a thread,
-is given back, and the front serves it.
+Requests that are alike form one group in their batch, so they are also encoded, counted and written as one.
+The fast path refuses nothing and waits for nothing: a request that is wrong, or that needs a model to be
+loaded or a thread, falls back to the ASGI app, which gives the same reply or the error.
 """
 
-import asyncio
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from time import perf_counter
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol, Self
+
+import numpy as np
 
 from ...api.errors import LatentryError
 from ...api.operations import Operation
-from ...data.writers import ReplyFormat
-from ..access import Right
+from ...data.result import Result
+from ...data.writers import JSON, ReplyFormat
+from ...data.writers.json import write_json_per_request
+from ...models.engine import split_rows
+from ..access import Permission
+from ..batcher import Batcher, Entry
 from ..core import Core
-from ..pieces import Piece
-from ..request import Question
-from .asgi import OPERATION_PATHS
-from .bodies import Body, npy_body, short_reader
-from .exchange import header_lines, request_id
-from .negotiation import question_in, reply_format
-from .replies import ARRAY_FORMATS, QUICK_FORMATS, headers_about, write_shares
+from ..logs import drop_traceback
+from ..pipeline import submit_short
+from .bodies import Body, parse_npy, short_body_parser
+from .http_request import header_lines, request_id
+from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
+from .operations import OPERATION_PATHS
 
 MAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16
-_SHARING_BYTES = 2**18  # a longer array loses more by being copied into a party than it gains there
-_UNUSUAL = {b"expect", b"transfer-encoding", b"content-encoding"}
-_OPERATE = Right.OPERATE
+_MAX_BATCHED_BYTES = 2**18  # a longer array loses more by being copied into a batch than it gains there
+_UNSUPPORTED_HEADERS = {b"expect", b"transfer-encoding", b"content-encoding"}
+_OPERATE = Permission.OPERATE  # looking up an enum's member is slow
 
 
-class Caller(Protocol):
-    def reply(self, headers: bytes, request_id: bytes, body: bytes) -> None: ...
+class Responder(Protocol):
+    """The connection that a request came on."""
 
-    def give_back(self) -> None: ...
+    def reply(self, headers: bytes, request_id: bytes, body: bytes) -> None:
+        """Answer the request with a 200. `headers` are whole lines."""
+
+    def fall_back(self) -> None:
+        """Pass the request to the ASGI app, as far as it has arrived."""
 
 
-class _Route(NamedTuple):
-    """What a request's line and headers say."""
+@dataclass(frozen=True, slots=True, eq=False)
+class _Route:
+    """What a request's URL and media types say."""
 
     operation: Operation
     query: bytes
-    read: Callable[[bytes], Body]
+    parse: Callable[[bytes], Body]
     format: ReplyFormat
+    as_arrays: bool
     max_bytes: int
 
 
-Ticket = tuple[_Route, bytes]  # and the request's id
-_Party = list[tuple[Caller, bytes, Question, "Piece | None"]]
+class FastRequest(Entry):
+    """A request on the fast path, from the end of its headers until its reply."""
+
+    __slots__ = ("_connection", "_core", "_id", "_route", "_started", "batcher")
+
+    def __init__(self, core: Core, connection: Responder, route: _Route, id: bytes) -> None:
+        self._core, self._connection, self._route, self._id = core, connection, route, id
+        self.batcher: Batcher | None = None  # once it has been submitted
+
+    def submit(self, body: bytes) -> None:
+        """Parse the body and join a batch, or else fall back."""
+        route, self._started = self._route, perf_counter()
+        try:
+            parts, fields = route.parse(body)
+            spec = request_spec(route.operation, route.query, fields)
+            self.options, self.inputs = spec.options, parts[0] if parts else None
+            if not parts:
+                self.size = getattr(spec.options, "count", 0) or 1
+                self.group = (route, self.size)  # each request's noise is drawn from its own options
+            elif type(inputs := self.inputs) is np.ndarray:
+                self.size, self.group = len(inputs), (route, spec, inputs.shape, inputs.dtype)
+            else:
+                self.size, self.group = len(inputs), (route, spec, len(inputs))
+            if self.size:
+                self.batcher = submit_short(self._core, spec, self, as_arrays=route.as_arrays)
+        except Exception:  # the ASGI app meets the same error, and reports it
+            pass
+        if not self.batcher:
+            self._connection.fall_back()
+        elif len(body) > _MAX_BATCHED_BYTES:
+            self.batcher.flush()
+
+    def deliver(self, group: list[Self], outcome: Result | Exception) -> None:
+        route = self._route
+        try:
+            if isinstance(outcome, Exception):
+                raise outcome
+            bodies = _write_each(outcome, self.size, route.format)
+        except Exception as error:
+            drop_traceback(error)
+            for request in group:
+                request._connection.fall_back()
+            return
+        labels = (outcome.manifest.name, route.operation.name, "ok")
+        self._core.metrics.count(labels, perf_counter() - self._started, self.size * len(group), len(group))
+        headers = header_lines(reply_headers([outcome], route.format))
+        for request, body in zip(group, bodies, strict=True):
+            request._connection.reply(headers, request._id, body)
 
 
 class FastPath:
-    def __init__(self, core: Core) -> None:
-        self._core, self._check_access = core, core.access.check_http
-        # The express logs nothing, so it takes nothing when every request is to be logged.
-        self._max_bytes = -1 if core.settings.access_log else min(MAX_BYTES, core.settings.max_body_bytes)
-        self._parties: dict[tuple[Any, ...], _Party] = {}
-        self._loop, self._started = asyncio.get_running_loop(), 0.0
+    """Decides from a request's headers whether it takes the fast path."""
 
-    def admit(self, url: bytes, headers: Mapping[bytes, bytes]) -> Ticket | None:
-        """A ticket, if this POST is short, allowed, and for an operation."""
+    def __init__(self, core: Core) -> None:
+        self._core, self._authorise = core, core.access.check
+        # The fast path logs nothing, so it takes nothing when every request is to be logged.
+        self._max_bytes = -1 if core.settings.access_log else min(MAX_BYTES, core.settings.max_body_bytes)
+
+    def accept(self, connection: Responder, url: bytes, headers: Mapping[bytes, bytes]) -> FastRequest | None:
+        """Take a POST if it is short, authorised, and for an operation."""
         length = int(headers.get(b"content-length", 0))
-        if length > self._max_bytes or not _UNUSUAL.isdisjoint(headers):
+        if length > self._max_bytes or not _UNSUPPORTED_HEADERS.isdisjoint(headers):
             return None
         try:
-            self._check_access(_OPERATE, headers, post=True)
+            self._authorise(_OPERATE, headers, post=True)
             route = _route(url, headers.get(b"content-type", b""), headers.get(b"accept"))
         except LatentryError:
             return None
-        return (route, request_id(headers)) if route and length <= route.max_bytes else None
-
-    def take(self, caller: Caller, ticket: Ticket, body: bytes) -> None:
-        (operation, query, read, format, _), id = ticket
-        try:
-            pieces, beside = read(body)
-            question = question_in(operation, query, beside)
-        except Exception:
-            return caller.give_back()
-        piece = pieces[0] if pieces else None
-        likeness = question.likeness(piece)
-        if likeness is None:
-            return caller.give_back()
-        if not self._parties:
-            self._started = perf_counter()
-            self._loop.call_soon(self.answer_all)  # after every request that is already in
-        member = (caller, id, question, piece)
-        if len(body) > _SHARING_BYTES:
-            return self._answer([member], format)
-        return self._parties.setdefault((format, likeness), []).append(member)
-
-    def answer_all(self) -> None:
-        parties, self._parties = self._parties, {}
-        for (format, _), party in parties.items():
-            self._answer(party, format)
-
-    def _answer(self, party: _Party, format: ReplyFormat) -> None:
-        callers, ids, questions, pieces = zip(*party, strict=True)
-        try:
-            result = self._core.answer_at_once(questions, pieces, as_arrays=format in ARRAY_FORMATS)
-            replies = [] if result is None else write_shares(result, len(party), format)
-        except Exception:
-            if half := len(party) // 2:  # someone's rows are at fault, or have a warning of their own
-                self._answer(party[:half], format)
-                return self._answer(party[half:], format)
-            result, replies = None, []
-        if result is None:
-            for caller in callers:
-                caller.give_back()
+        if not route or length > route.max_bytes:
             return None
-        labels = (result.manifest.name, questions[0].operation.name, "ok")
-        self._core.metrics.count(labels, perf_counter() - self._started, len(result), len(party))
-        headers = header_lines(headers_about([result], format))
-        for caller, id, reply in zip(callers, ids, replies, strict=True):
-            caller.reply(headers, id, reply)
-        return None
+        return FastRequest(self._core, connection, route, request_id(headers))
 
 
 @lru_cache(maxsize=256)
 def _route(url: bytes, content_type: bytes, accept: bytes | None) -> _Route | None:
     path, _, query = url.partition(b"#")[0].partition(b"?")
-    operation, read = OPERATION_PATHS.get(path.decode("latin-1")), short_reader(content_type)
-    if operation and read and (format := reply_format(accept)) in QUICK_FORMATS:
-        only_copied = read is npy_body and format in ARRAY_FORMATS
-        return _Route(operation, query, read, format, MAX_BYTES if only_copied else _MAX_TEXT_BYTES)
-    return None
+    operation, parse = OPERATION_PATHS.get(path.decode("latin-1")), short_body_parser(content_type)
+    if not operation or not parse or (format := reply_format(accept)) not in INLINE_FORMATS:
+        return None
+    as_arrays = format in ARRAY_FORMATS
+    max_bytes = MAX_BYTES if as_arrays and parse is parse_npy else _MAX_TEXT_BYTES
+    return _Route(operation, query, parse, format, as_arrays, max_bytes)
+
+
+def _write_each(result: Result, size: int, format: ReplyFormat) -> list[bytes]:
+    """A body for each of the requests, of `size` rows, that made up `result`."""
+    if format is JSON:
+        return write_json_per_request(result, size)
+    shares = (
+        Result(result.manifest, {name: field[at : at + size] for name, field in result.fields.items()}, rows)
+        for at, rows in zip(range(0, len(result), size), split_rows(result.rows, size), strict=True)
+    )
+    return [b"".join(format.write([share])) for share in shares]

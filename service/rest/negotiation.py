@@ -1,5 +1,6 @@
-"""What a request's query string and headers ask for."""
+"""Options from the query string, the reply's format from `Accept`, and the reply's headers."""
 
+import json
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -7,9 +8,14 @@ from urllib.parse import parse_qsl
 
 from ...api.errors import InvalidOption, NotAcceptable, quoted
 from ...api.operations import Operation
-from ...data.writers import ANSWERS, FORMATS, JSON, NPY, ReplyFormat
-from ..request import Question, question_of
+from ...data.result import Result
+from ...data.writers import ANSWERS, FORMATS, JSON, NPY, ReplyFormat, collect_warnings
+from ..request import RequestSpec, parse_spec
+from .http_request import JSON_TYPE, Headers
 
+ARRAY_FORMATS = (NPY, ANSWERS["array"])
+INLINE_FORMATS = (JSON, ANSWERS["rows"], *ARRAY_FORMATS)  # the others may have to import pyarrow
+_MAX_HEADER_BYTES = 4000
 _BY_MEDIA_TYPE = {format.media_type: format for format in (*FORMATS, *ANSWERS.values())}
 _BY_MEDIA_TYPE |= {
     "*/*": JSON,
@@ -20,27 +26,28 @@ _BY_MEDIA_TYPE |= {
 }
 
 
-def question_in(operation: Operation, query: bytes, beside: Mapping[str, Any] | None = None) -> Question:
-    """The question that the query string and the fields beside the inputs ask together."""
-    if not beside:
-        return _question_in(operation, query)
-    options = _options_in(query)
-    for key in options.keys() & beside.keys():
-        if str(options[key]).lower() != str(beside[key]).lower():
+def request_spec(operation: Operation, query: bytes, fields: Mapping[str, Any] | None = None) -> RequestSpec:
+    """The model and options that the query string and the body's other `fields` give together."""
+    if not fields:
+        return _query_spec(operation, query)
+    options = _query_options(query)
+    for key in options.keys() & fields.keys():
+        if str(options[key]).lower() != str(fields[key]).lower():
             raise InvalidOption(
                 f"{quoted(key)} has one value in the query and another in the body; give it once."
             )
-    return question_of(operation, {**options, **beside})
+    return parse_spec(operation, {**options, **fields})
 
 
-# A caller repeats these word for word, so each is worked out once.
+# Clients repeat their query strings and headers, so each is parsed once.
 @lru_cache(maxsize=256)
-def _question_in(operation: Operation, query: bytes) -> Question:
-    return question_of(operation, _options_in(query))
+def _query_spec(operation: Operation, query: bytes) -> RequestSpec:
+    return parse_spec(operation, _query_options(query))
 
 
 @lru_cache(maxsize=256)
 def reply_format(accept: bytes | None) -> ReplyFormat:
+    """The format that the `Accept` header prefers."""
     if not accept:
         return JSON
     offers = []
@@ -59,12 +66,12 @@ def reply_format(accept: bytes | None) -> ReplyFormat:
 
 
 @lru_cache(maxsize=256)
-def _options_in(query: bytes) -> Mapping[str, Any]:
-    return options_from(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+def _query_options(query: bytes) -> Mapping[str, Any]:
+    return options_from_pairs(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
 
 
-def options_from(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    """A bare flag, as in `?soft`, is true. A repeated key gives a list."""
+def options_from_pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Options from a query or a form. A bare flag, as in `?soft`, is true, and a repeated key is a list."""
     options: dict[str, Any] = {}
     for key, text in pairs:
         value = True if text == "" and key not in ("model", "keep", "condition") else text
@@ -73,3 +80,22 @@ def options_from(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
             value if earlier is None else [*(earlier if isinstance(earlier, list) else [earlier]), value]
         )
     return options
+
+
+def reply_headers(results: list[Result], format: ReplyFormat) -> Headers:
+    """The content type and, unless the body is JSON and holds them, the model, version and warnings."""
+    if format is JSON:
+        return [JSON_TYPE]
+    manifest = results[0].manifest
+    charset = "; charset=utf-8" if format.media_type.startswith("text/") else ""
+    headers = [
+        (b"content-type", f"{format.media_type}{charset}".encode()),
+        (b"latentry-model", manifest.name.encode()),
+        (b"latentry-version", b"%d" % manifest.version),
+    ]
+    if warnings := collect_warnings(results):
+        # Escaped to ASCII, so that no cell can break out of the header; cut to what proxies let through.
+        while len(text := json.dumps(warnings).replace("\x7f", "\\u007f")) > _MAX_HEADER_BYTES:
+            warnings.pop()
+        headers.append((b"latentry-warnings", text.encode()))
+    return headers

@@ -14,13 +14,7 @@ from ...models.store import Store
 _MAX_EXAMPLES = 10
 _MAX_EXAMPLE_CELLS = 4096
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
-_OTHER_BODIES = (
-    "application/x-npy",
-    "text/csv",
-    ARROW,
-    "image/png",
-    "image/jpeg",
-)
+_OTHER_BODIES = ("application/x-npy", "text/csv", ARROW, "image/png", "image/jpeg")
 _MODEL = {"type": "string", "description": "NAME for the promoted version, or NAME@VERSION."}
 _INPUTS = {
     "type": "array",
@@ -28,11 +22,8 @@ _INPUTS = {
     "description": "Rows. A table's is an object keyed by column, or an array in the model's column order, "
     "with null for a gap. An image is a nested or flat array of pixels, or a base64 file.",
 }
-_CODES = {
-    "type": "array",
-    "items": {"type": "array", "items": {"type": "number"}},
-    "description": "Codes to decode.",
-}
+_NUMBERS = {"type": "array", "items": {"type": "number"}}
+_CODES = {"type": "array", "items": _NUMBERS, "description": "Codes to decode."}
 _ERROR = {
     "type": "object",
     "required": ["error", "code"],
@@ -41,7 +32,7 @@ _ERROR = {
         "code": {"type": "string", "description": "A stable name for the kind of error."},
     },
 }
-_REFUSALS = {
+_ERROR_REPLIES = {
     "400": "The body or the file cannot be parsed, or the model does not serve that operation.",
     "404": "There is no such model, version, data set or job.",
     "406": "The reply cannot be written in the format that was asked for.",
@@ -52,38 +43,6 @@ _REFUSALS = {
     "503": "The service is not ready or is overloaded, the store is away, or the model is broken.",
     "4XX": "The request is at fault in another way, such as its key.",
 }
-_LAYOUT = {
-    "tags": ["layout"],
-    "operationId": "layout",
-    "summary": "Show the rows that a model takes, and how many fit in a request",
-    "parameters": [
-        {
-            "name": "model",
-            "in": "query",
-            "required": True,
-            "description": _MODEL["description"],
-            "schema": _MODEL,
-        }
-    ],
-    "responses": {
-        "200": {
-            "description": "The layout.",
-            "content": {"application/json": {"schema": Layout.model_json_schema()}},
-        }
-    },
-}
-_TEXT_LAYOUT = _LAYOUT | {
-    "operationId": "text_layout",
-    "summary": "Settle how one long text file is read, from a sample of its lines",
-    "description": f"Each run of its rows then goes to an operation as {FILE_CHUNK}, below the `reading`.",
-    "requestBody": {"required": True, "content": {"text/csv": {"schema": {"type": "string"}}}},
-    "responses": {
-        "200": {
-            "description": "How to send it.",
-            "content": {"application/json": {"schema": TextLayout.model_json_schema()}},
-        }
-    },
-}
 _INFER_PATHS = ("/v2/models/{name}/infer", "/v2/models/{name}/versions/{version}/infer")
 
 
@@ -93,15 +52,17 @@ def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any
     for name in store.names()[:_MAX_EXAMPLES] if store else ():
         with suppress(LatentryError):
             manifests.append(store.manifest(name))  # pyright: ignore[reportOptionalMemberAccess]
-    paths = {f"/{name}": {"post": _route(operation, manifests)} for name, operation in OPERATIONS.items()}
-    paths["/layout"] = {"get": _LAYOUT, "post": _TEXT_LAYOUT}
+    paths = {
+        f"/{name}": {"post": _operation_route(operation, manifests)} for name, operation in OPERATIONS.items()
+    }
+    paths["/layout"] = _layout_routes()
     inference = {path: {"post": _infer_route(path)} for path in _INFER_PATHS}
     # FastAPI describes its own body for a 422, which this service never sends.
     schemas = document["components"]["schemas"]
     schemas = {name: schema for name, schema in schemas.items() if not name.endswith("ValidationError")}
     return document | {
         "paths": {
-            path: {method: _with_refusals(path, method, route) for method, route in routes.items()}
+            path: {method: _with_errors(path, method, route) for method, route in routes.items()}
             for path, routes in (paths | document["paths"] | inference).items()
         },
         "components": {
@@ -112,11 +73,16 @@ def describe_api(document: dict[str, Any], store: Store | None) -> dict[str, Any
     }
 
 
-def _with_refusals(path: str, method: str, route: dict[str, Any]) -> dict[str, Any]:
+def json_content(schema: dict[str, Any], examples: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The `content` of a JSON body or reply."""
+    return {"application/json": {"schema": schema} | ({"examples": examples} if examples else {})}
+
+
+def _with_errors(path: str, method: str, route: dict[str, Any]) -> dict[str, Any]:
     """`route` with its error replies, which follow from what it takes and whether it changes the store."""
     has_body, managing = "requestBody" in route, not {"models", "jobs"}.isdisjoint(route["tags"])
     names_something = "{" in path or (path != "/datasets" and (has_body or path == "/layout"))
-    gives = {
+    can_give = {
         "400": has_body,
         "404": names_something,
         "406": "operations" in route["tags"],
@@ -127,16 +93,16 @@ def _with_refusals(path: str, method: str, route: dict[str, Any]) -> dict[str, A
         "503": path not in ("/healthz", "/metrics", "/methods", "/v2", "/v2/health/live"),
         "4XX": True,
     }
-    content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
-    refusals = {
+    content = json_content({"$ref": "#/components/schemas/Error"})
+    errors = {
         status: {"description": meaning, "content": content}
-        for status, meaning in _REFUSALS.items()
-        if gives[status]
+        for status, meaning in _ERROR_REPLIES.items()
+        if can_give[status]
     }
-    return route | {"responses": route["responses"] | refusals}
+    return route | {"responses": route["responses"] | errors}
 
 
-def _route(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]:
+def _operation_route(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]:
     options = {"model": _MODEL, **operation.options.model_json_schema()["properties"]}
     rows = {"inputs": _INPUTS} if operation.needs_inputs else {"inputs": _INPUTS, "codes": _CODES}
     request = {"type": "object", "properties": rows | options, "additionalProperties": False}
@@ -146,30 +112,46 @@ def _route(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]:
         "warnings": {"type": "array", "items": {"type": "string"}},
         **{name: {"type": "array", "items": {}, "description": about} for name, about, _ in operation.fields},
     }
-    replies: dict[str, Any] = {format.media_type: _BINARY for format in FORMATS}
-    replies["application/json"] = {"schema": {"type": "object", "properties": reply}}
+    bodies = json_content(request, _examples(operation, manifests)) | dict.fromkeys(_OTHER_BODIES, _BINARY)
+    replies = {format.media_type: _BINARY for format in FORMATS}
+    replies |= json_content({"type": "object", "properties": reply})
     return {
         "tags": ["operations"],
         "operationId": operation.name,
         "summary": operation.summary,
         "description": "`model` and the options go in the query string, or beside `inputs` in a JSON body.",
-        "parameters": [
-            {"name": name, "in": "query", "description": schema["description"], "schema": schema}
-            for name, schema in options.items()
-        ],
-        "requestBody": {
-            "required": operation.needs_inputs,
-            "content": {
-                "application/json": {"schema": request, "examples": _examples(operation, manifests)},
-                **dict.fromkeys(_OTHER_BODIES, _BINARY),
-            },
-        },
+        "parameters": [_query_parameter(name, schema) for name, schema in options.items()],
+        "requestBody": {"required": operation.needs_inputs, "content": bodies},
         "responses": {"200": {"description": "Each field has one entry for each row.", "content": replies}},
     }
 
 
+def _query_parameter(name: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+
+
+def _layout_routes() -> dict[str, Any]:
+    shared = {"tags": ["layout"], "parameters": [_query_parameter("model", _MODEL) | {"required": True}]}
+    layout, text_layout = (json_content(reply.model_json_schema()) for reply in (Layout, TextLayout))
+    get = {
+        "operationId": "layout",
+        "summary": "Show the rows that a model takes, and how many fit in a request",
+        "responses": {"200": {"description": "The layout.", "content": layout}},
+    }
+    post = {
+        "operationId": "text_layout",
+        "summary": "Settle how one long text file is read, from a sample of its lines",
+        "description": f"Each run of its rows then goes to an operation as {FILE_CHUNK}, "
+        "below the `reading`.",
+        "requestBody": {"required": True, "content": {"text/csv": {"schema": {"type": "string"}}}},
+        "responses": {"200": {"description": "How to send it.", "content": text_layout}},
+    }
+    return {"get": shared | get, "post": shared | post}
+
+
 def _infer_route(path: str) -> dict[str, Any]:
     names = re.findall(r"{(\w+)}", path)
+    bodies = json_content({"type": "object"}) | {"application/octet-stream": _BINARY}
     return {
         "tags": ["open inference"],
         "operationId": "_".join(["infer", *names[1:]]),
@@ -178,13 +160,7 @@ def _infer_route(path: str) -> dict[str, Any]:
         "parameters": [
             {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names
         ],
-        "requestBody": {
-            "required": True,
-            "content": {
-                "application/json": {"schema": {"type": "object"}},
-                "application/octet-stream": _BINARY,
-            },
-        },
+        "requestBody": {"required": True, "content": bodies},
         "responses": {"200": {"description": "A tensor for each of the operation's reply fields."}},
     }
 
@@ -195,12 +171,6 @@ def _examples(operation: Operation, manifests: list[Manifest]) -> dict[str, Any]
         for manifest in manifests
         if operation.name in manifest.operations and manifest.data_schema.width <= _MAX_EXAMPLE_CELLS
     } or {"customers": {"age": 41, "plan": "pro", "spend": None}}
-    return {
-        name: {
-            "value": {
-                "model": name,
-                **({"inputs": [row]} if operation.needs_inputs else {"count": 3, "seed": 0}),
-            }
-        }
-        for name, row in rows.items()
-    }
+    if not operation.needs_inputs:
+        return {name: {"value": {"model": name, "count": 3, "seed": 0}} for name in rows}
+    return {name: {"value": {"model": name, "inputs": [row]}} for name, row in rows.items()}

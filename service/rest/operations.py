@@ -1,46 +1,56 @@
-"""`POST /encode` and the other operations, and the layout of their inputs."""
+"""`POST /encode` and the other operations, and `/layout`, which describes their inputs."""
 
 from functools import partial
 
 from ...api.layout import ARROW_MAGIC, Layout
-from ...api.operations import ENCODE, Operation
+from ...api.operations import ENCODE, OPERATIONS, Operation
 from ...data.readers.body import infer_text_layout
+from ...data.result import Result
 from ...data.writers import ANSWERS
 from ...data.writers.answer import write_answer
 from ...models.runtime import affordable_rows
-from ..core import Core, is_light
-from ..pieces import File, matrix_type
-from ..traffic import Visit
-from .bodies import any_body
-from .exchange import JSON_TYPE, Exchange
-from .negotiation import question_in, reply_format
-from .replies import ARRAY_FORMATS, QUICK_FORMATS, headers_about
+from ..core import Core
+from ..executors import can_write_inline
+from ..inputs import File
+from ..pipeline import Call, ParsedRequest
+from ..request import RequestContext
+from .bodies import parse_body
+from .http_request import JSON_TYPE, HttpRequest
+from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
 
-_PIECE_CELLS = 2**21  # enough to outweigh a request's own cost
+OPERATION_PATHS = {f"/{name}": operation for name, operation in OPERATIONS.items()}
+_SUGGESTED_CELLS = 2**21  # in one request of a long input: enough to outweigh the request's own cost
 
 
-async def serve_operation(core: Core, exchange: Exchange, operation: Operation) -> None:
-    with Visit(core.traffic, operation.name) as visit:
-        format = reply_format(exchange.headers.get(b"accept"))
-        body = await exchange.body(visit)
-        pieces, beside = await any_body(core, visit, body, exchange.headers.get(b"content-type", b""))
-        if format is ANSWERS["frame"] and body.startswith(ARROW_MAGIC) and list(map(type, pieces)) == [File]:
-            format = format._replace(write=partial(write_answer, "frame", arrow=body))
-        del body
+class HttpOperationCall(Call[None]):
+    """One request for an operation. A long reply is sent as a thread writes it."""
 
-        codes = beside.pop("codes", None)
-        question = question_in(operation, exchange.scope["query_string"], beside)
-        results = await core.answer(visit, question, pieces, codes)
+    def __init__(self, core: Core, request: HttpRequest, operation: Operation) -> None:
+        self.operation, self.headers = operation.name, request.headers
+        self._executors, self._request, self._operation = core.executors, request, operation
 
-        headers = headers_about(results, format)
-        if format in QUICK_FORMATS and is_light(results, as_arrays=format in ARRAY_FORMATS):
-            await exchange.reply(headers, b"".join(format.write(results)))
+    async def parse(self, context: RequestContext) -> ParsedRequest:
+        self._format = reply_format(self.headers.get(b"accept"))
+        body, content_type = await self._request.body(context), self.headers.get(b"content-type", b"")
+        inputs, fields = await parse_body(self._executors, context, body, content_type)
+        wants_frame = self._format is ANSWERS["frame"]
+        if wants_frame and body.startswith(ARROW_MAGIC) and list(map(type, inputs)) == [File]:
+            self._format = self._format._replace(write=partial(write_answer, "frame", arrow=body))
+        codes = fields.pop("codes", None)
+        spec = request_spec(self._operation, self._request.scope["query_string"], fields)
+        return ParsedRequest(spec, inputs, codes)
+
+    async def write(self, results: list[Result]) -> None:
+        format, headers = self._format, reply_headers(results, self._format)
+        if format in INLINE_FORMATS and can_write_inline(results, as_arrays=format in ARRAY_FORMATS):
+            await self._request.reply(headers, b"".join(format.write(results)))
         else:
-            await exchange.reply_in_pieces(headers, format.write(results), core.turns.off_loop)
+            await self._request.stream_reply(headers, format.write(results), self._executors.bulk)
 
 
-async def serve_layout(core: Core, exchange: Exchange) -> None:
-    model = question_in(ENCODE, exchange.scope["query_string"]).model
+async def serve_layout(core: Core, request: HttpRequest) -> None:
+    """`GET /layout`: the rows that a model takes, and how many fit in a request."""
+    model = request_spec(ENCODE, request.scope["query_string"]).model
     engine, limits = (await core.registry.get(model)).engine, core.settings
     schema, max_rows = engine.schema, min(limits.max_rows, limits.max_cells // engine.width)
     in_time = affordable_rows(engine.manifest.cost, limits.request_timeout / 10)
@@ -52,22 +62,23 @@ async def serve_layout(core: Core, exchange: Exchange) -> None:
         columns=schema.names if schema.kind == "table" else [],
         user=schema.user if schema.kind == "ratings" else None,
         shape=schema.shape if schema.kind == "image" else (engine.width,),
-        matrix_type=matrix_type(schema),
+        matrix_type=schema.matrix_type if schema.kind == "table" else None,
         chunk_rows=engine.chunk_rows,
-        piece_rows=max(min(max_rows, in_time, _PIECE_CELLS // engine.width), 1),
+        piece_rows=max(min(max_rows, in_time, _SUGGESTED_CELLS // engine.width), 1),
         max_rows=max_rows,
         max_cells=limits.max_cells,
         max_body_bytes=limits.max_body_bytes,
     )
-    await exchange.reply([JSON_TYPE], layout.model_dump_json().encode())
+    await request.reply([JSON_TYPE], layout.model_dump_json().encode())
 
 
-async def serve_text_layout(core: Core, exchange: Exchange) -> None:
-    with Visit(core.traffic, "layout") as visit:
-        sample = await exchange.body(visit)
-        engine = (await core.registry.get(question_in(ENCODE, exchange.scope["query_string"]).model)).engine
-        visit.model = engine.name
-        layout = await core.turns.off_loop(
+async def serve_text_layout(core: Core, request: HttpRequest) -> None:
+    """`POST /layout`: how to read one long text file, from a sample of its lines."""
+    with RequestContext(core.requests, "layout") as context:
+        sample = await request.body(context)
+        engine = (await core.registry.get(request_spec(ENCODE, request.scope["query_string"]).model)).engine
+        context.model = engine.name
+        layout = await core.executors.bulk.run(
             infer_text_layout, sample, engine.schema, engine.manifest.version, core.settings.max_cells
         )
-        await exchange.reply([JSON_TYPE], layout.model_dump_json().encode())
+        await request.reply([JSON_TYPE], layout.model_dump_json().encode())

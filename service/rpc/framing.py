@@ -12,7 +12,7 @@ _FIXED_BYTES = {1: 8, 5: 4}  # by wire type
 
 
 def field(number: int, content: Sequence[bytes]) -> list[bytes]:
-    """The pieces of a field of bytes, or of a message, whose value is `content` joined."""
+    """A serialised field of bytes, or of a message, whose value is `content` joined. It is left in parts."""
     return [_varint(number << 3 | _LENGTH_DELIMITED), _varint(sum(map(len, content))), *content]
 
 
@@ -42,7 +42,7 @@ def _read_varint(content: bytes, at: int, end: int) -> tuple[int, int]:
 
 
 def _varint(number: int) -> bytes:
-    """Seven bits a byte, the lowest first; the top bit says that more follow."""
+    """Encode a varint: seven bits a byte, the lowest first, with the top bit set if more follow."""
     digits = []
     while number > 0x7F:
         digits.append(number & 0x7F | 0x80)

@@ -1,7 +1,7 @@
-"""The calls for models, data sets and jobs."""
+"""The gRPC calls for models, methods, data sets and jobs."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
+from asyncio import to_thread
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -9,93 +9,73 @@ import grpc
 import orjson
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.json_format import ParseDict
+from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct
+from pydantic import BaseModel
 
 from ...api.stubs import latentry_pb2 as pb
 from ...jobs.job_service import JobService
 from ...jobs.uploads import receive_to_file
 from ...models.catalogue import catalogue
 from ...models.store.job import JobStatus
-from ..access import Right
+from ..access import Permission
 from ..core import Core
 from ..management import Management
-from .calls import Context, guarded, unary
-from .messages import plain_fields
-from .parsing import M, read_message
+from .handlers import Context, guarded, unary
+from .messages import struct_to_dict
+from .parsing import parse_message
 
 
-def management_handlers(core: Core, job_service: JobService) -> dict[str, grpc.RpcMethodHandler]:
-    management = Management(core)
+def management_handlers(
+    core: Core, management: Management, job_service: JobService
+) -> dict[str, grpc.RpcMethodHandler]:
+    """The handlers, by the name of their call."""
 
-    async def list_models(_: Empty) -> pb.Models:
-        return _message(pb.Models, await management.models())
-
-    async def get_model(request: pb.ModelRequest) -> pb.Model:
-        return _message(pb.Model, await management.model(request.name))
-
-    async def get_drift(request: pb.ModelRequest) -> Struct:
-        return _message(Struct, (await management.drift(request.name)).model_dump())
-
-    async def promote(request: pb.PromoteRequest) -> pb.Model:
-        return _message(pb.Model, await management.promote(request.name, request.version))
-
-    async def rollback(request: pb.ModelRequest) -> pb.Model:
+    async def rollback(request: pb.ModelRequest) -> dict[str, Any]:
         from_version = request.from_version if request.HasField("from_version") else None
-        return _message(pb.Model, await management.rollback(request.name, from_version))
+        return await management.rollback(request.name, from_version)
 
-    async def delete_model(request: pb.ModelRequest) -> Empty:
-        await management.delete(request.name)
-        return Empty()
-
-    async def list_methods(_: Empty) -> Struct:
-        return _message(Struct, catalogue())
-
-    async def add_dataset(pieces: AsyncIterator[bytes], _: Context) -> bytes:
-        read = partial(read_message, pb.DatasetPiece, limit=core.settings.max_message_bytes)
-        chunks = ((await core.turns.off_loop(read, piece)).data async for piece in pieces)
-        async with receive_to_file(chunks, core.settings.max_dataset_bytes) as path:
-            dataset = await job_service.uploads.add(path)
-        return _message(pb.Dataset, dataset).SerializeToString()
-
-    async def get_dataset(request: pb.IdRequest) -> pb.Dataset:
-        return _message(pb.Dataset, await asyncio.to_thread(job_service.dataset, request.id))
-
-    async def submit_job(request: pb.JobRequest) -> pb.Job:
-        fields = plain_fields(request.settings) | {"model": request.model, "dataset": request.dataset}
+    def submit_job(request: pb.JobRequest) -> JobStatus:
+        fields = struct_to_dict(request.settings) | {"model": request.model, "dataset": request.dataset}
         if request.HasField("method"):
             fields["method"] = request.method
         if request.HasField("options"):
-            fields["options"] = plain_fields(request.options)
-        return await _job(job_service.submit, fields, request.idempotency_key or None)
+            fields["options"] = struct_to_dict(request.options)
+        return job_service.submit(fields, request.idempotency_key or None)
 
-    async def list_jobs(request: pb.JobsRequest) -> pb.Jobs:
-        page = await asyncio.to_thread(job_service.page, before=request.before or None)
-        return _message(pb.Jobs, page.model_dump())
+    async def list_jobs(request: pb.JobsRequest) -> BaseModel:
+        return await to_thread(job_service.page, before=request.before or None)
 
-    calls = {
-        "ListModels": (Empty, list_models),
-        "GetModel": (pb.ModelRequest, get_model),
-        "GetDrift": (pb.ModelRequest, get_drift),
-        "Promote": (pb.PromoteRequest, promote),
-        "Rollback": (pb.ModelRequest, rollback),
-        "DeleteModel": (pb.ModelRequest, delete_model),
-        "ListMethods": (Empty, list_methods),
-        "GetDataset": (pb.IdRequest, get_dataset),
-        "SubmitJob": (pb.JobRequest, submit_job),
-        "GetJob": (pb.IdRequest, lambda request: _job(job_service.status, request.id)),
-        "ListJobs": (pb.JobsRequest, list_jobs),
-        "CancelJob": (pb.IdRequest, lambda request: _job(job_service.cancel, request.id)),
-    }
-    upload = grpc.stream_unary_rpc_method_handler(guarded(core, "AddDataset", Right.MANAGE, add_dataset))
-    return {name: unary(core, name, Right.MANAGE, *call) for name, call in calls.items()} | {
-        "AddDataset": upload
-    }
+    async def add_dataset(messages: AsyncIterator[bytes], _: Context) -> bytes:
+        parse = partial(parse_message, pb.DatasetPiece, limit=core.settings.max_message_bytes)
+        chunks = ((await core.executors.bulk.run(parse, message)).data async for message in messages)
+        async with receive_to_file(chunks, core.settings.max_dataset_bytes) as path:
+            return _to_message(pb.Dataset, await job_service.uploads.add(path)).SerializeToString()
+
+    def route(name: str, request_kind: Any, reply_kind: Any, call: Callable[[Any], Awaitable[Any]]) -> None:
+        async def handler(request: Any) -> Message:
+            return _to_message(reply_kind, await call(request))
+
+        handlers[name] = unary(core, name, Permission.MANAGE, request_kind, handler)
+
+    upload = grpc.stream_unary_rpc_method_handler(guarded(core, "AddDataset", Permission.MANAGE, add_dataset))
+    handlers = {"AddDataset": upload}
+    route("ListModels", Empty, pb.Models, lambda _: management.models())
+    route("GetModel", pb.ModelRequest, pb.Model, lambda request: management.model(request.name))
+    route("GetDrift", pb.ModelRequest, Struct, lambda request: management.drift(request.name))
+    route("Promote", pb.PromoteRequest, pb.Model, lambda to: management.promote(to.name, to.version))
+    route("Rollback", pb.ModelRequest, pb.Model, rollback)
+    route("DeleteModel", pb.ModelRequest, Empty, lambda request: management.delete(request.name))
+    route("ListMethods", Empty, Struct, lambda _: to_thread(catalogue))
+    route("GetDataset", pb.IdRequest, pb.Dataset, lambda request: to_thread(job_service.dataset, request.id))
+    route("SubmitJob", pb.JobRequest, pb.Job, lambda request: to_thread(submit_job, request))
+    route("GetJob", pb.IdRequest, pb.Job, lambda request: to_thread(job_service.status, request.id))
+    route("ListJobs", pb.JobsRequest, pb.Jobs, list_jobs)
+    route("CancelJob", pb.IdRequest, pb.Job, lambda request: to_thread(job_service.cancel, request.id))
+    return handlers
 
 
-async def _job(call: Callable[..., JobStatus], *arguments: Any) -> pb.Job:
-    return _message(pb.Job, (await asyncio.to_thread(call, *arguments)).model_dump())
-
-
-def _message(kind: type[M], document: dict[str, Any]) -> M:
+def _to_message(kind: type[Message], reply: BaseModel | dict[str, Any] | None) -> Message:
     """The part of a REST reply that `kind` has fields for."""
+    document = reply.model_dump() if isinstance(reply, BaseModel) else reply or {}
     return ParseDict(orjson.loads(orjson.dumps(document)), kind(), ignore_unknown_fields=True)

@@ -15,19 +15,18 @@ from google.protobuf.message import DecodeError, Message
 from ...api.errors import BadRequest, TooLarge
 from ...data.files.limits import Limit
 from ..core import Core
-from ..traffic import Visit
-from .bunching import Bunching
+from ..request import RequestContext
 from .framing import find_fields
 
 M = TypeVar("M", bound=Message)
 
 SHORT_BYTES = 2**14  # a message up to this size is parsed and read at once
-LONG_BYTES = 2**20  # protobuf copies a message while it holds the GIL, so a longer one waits its turn
+LONG_BYTES = 2**20  # protobuf copies a message while it holds the GIL, so longer ones are interleaved
 PARSED_BYTES = Limit(640 * 2**20, 20, "bytes", "send fewer rows at a time, or as columns or Arrow")
 
 _GZIP_OR_DEFLATE = (b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 _WALKED_FIELDS, _WALKED_LEAF_FIELDS = 50_000, 16  # in all, and of a message that has none inside it
-# The most memory that protobuf was measured to take: for a message inside another, and for each byte of
+# The limit memory that protobuf was measured to take: for a message inside another, and for each byte of
 # a list of integers or of nested messages.
 _MESSAGE_BYTES, _LIST_RATE, _NESTED_RATE = 256, 16, 80
 _UNEXPANDED = {FieldDescriptor.TYPE_DOUBLE, FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_BOOL}
@@ -39,52 +38,53 @@ _BYTES_PER_TAG = {
 }
 
 
-async def read_request(
-    core: Core, visit: Visit, bunching: Bunching, kind: type[M], content: bytes
+async def parse_request(
+    core: Core, context: RequestContext, kind: type[M], content: bytes, overhead: int = 0
 ) -> tuple[M, int]:
-    """The message of an operation, and its size once decompressed. `visit` holds its memory."""
+    """Parse a message that carries rows, and give its size once decompressed. `context` holds its memory.
+
+    `overhead` is the message's `parsing_overhead`, if that has been computed.
+    """
     if content.startswith(_GZIP_OR_DEFLATE):
-        content = await _unpacked(core, content, visit.hold)
+        content, overhead = await _decompress_request(core, content, context.hold), 0
     else:
-        visit.hold(len(content))
-    if len(content) <= LONG_BYTES:
-        await bunching.join()
+        context.hold(len(content))
     if len(content) <= SHORT_BYTES:
-        return _parsed(kind, content), len(content)
+        return _deserialise(kind, content), len(content)
 
     def parse() -> M:
-        PARSED_BYTES.check(size := parsing_overhead(kind, content), "The message", len(content))
-        visit.hold(size)
-        return _parsed(kind, content)
+        PARSED_BYTES.check(size := overhead or parsing_overhead(kind, content), "The message", len(content))
+        context.hold(size)
+        return _deserialise(kind, content)
 
-    return await core.turns.in_turn(parse) if len(content) > LONG_BYTES else parse(), len(content)
+    return await core.executors.interleave(parse) if len(content) > LONG_BYTES else parse(), len(content)
 
 
-async def weighed(core: Core, kind: type[Message], content: bytes) -> tuple[bytes, int]:
-    """A stream's message, decompressed if it can be, and the memory that `read_request` will hold for it."""
+async def measure_message(core: Core, kind: type[Message], content: bytes) -> tuple[bytes, int]:
+    """A stream's message, decompressed if it can be, and its `parsing_overhead`."""
     if content.startswith(_GZIP_OR_DEFLATE):
         try:
-            content = await _unpacked(core, content, lambda _: None)
-        except BadRequest:  # which its reply will give
+            content = await _decompress_request(core, content, lambda _: None)
+        except BadRequest:  # `parse_request` meets it again, and the reply reports it
             return content, core.settings.max_message_bytes
-    return content, len(content) + (parsing_overhead(kind, content) if len(content) > SHORT_BYTES else 0)
+    return content, parsing_overhead(kind, content) if len(content) > SHORT_BYTES else 0
 
 
-async def _unpacked(core: Core, content: bytes, hold: Callable[[int], object]) -> bytes:
+async def _decompress_request(core: Core, content: bytes, hold: Callable[[int], object]) -> bytes:
     limit = core.settings.max_message_bytes
     try:
-        return decompressed(content, min(SHORT_BYTES, limit))
+        return decompress(content, min(SHORT_BYTES, limit))
     except TooLarge:
-        return await core.turns.unpacking(decompressed, content, limit, hold)
+        return await core.executors.unpacking.run(decompress, content, limit, hold)
 
 
-def read_message(kind: type[M], content: bytes, limit: int = LONG_BYTES) -> M:
-    """A message that carries no rows, and may be `limit` bytes long."""
-    return _parsed(kind, decompressed(content, limit))
+def parse_message(kind: type[M], content: bytes, limit: int = LONG_BYTES) -> M:
+    """Parse a message that carries no rows, and may be `limit` bytes long."""
+    return _deserialise(kind, decompress(content, limit))
 
 
-def decompressed(content: bytes, limit: int, hold: Callable[[int], object] = lambda _: None) -> bytes:
-    """A message as it was serialised, of up to `limit` bytes. `hold` is told of each part that unpacks."""
+def decompress(content: bytes, limit: int, hold: Callable[[int], object] = lambda _: None) -> bytes:
+    """Decompress a message, if it is compressed, to at most `limit` bytes. `hold` is told of each part."""
     parts, size = [content], len(content)
     if content.startswith(_GZIP_OR_DEFLATE):
         stream, parts, size = zlib.decompressobj(32 + zlib.MAX_WBITS), [], 0
@@ -95,7 +95,7 @@ def decompressed(content: bytes, limit: int, hold: Callable[[int], object] = lam
                 parts.append(part)
                 content, size = stream.unconsumed_tail, size + len(part)
         except zlib.error as error:
-            raise BadRequest(f"The message cannot be decompressed ({error}); send it again.") from None
+            raise BadRequest(f"The message cannot be decompress ({error}); send it again.") from None
         if size <= limit and not stream.eof:
             raise BadRequest("The compressed message is cut short; send it whole.")
     if size > limit:
@@ -105,10 +105,12 @@ def decompressed(content: bytes, limit: int, hold: Callable[[int], object] = lam
 
 def parsing_overhead(kind: type[Message], content: bytes) -> int:
     """A bound on the memory that a message takes once parsed, beyond a copy of its bytes."""
-    size, left = 0, _WALKED_FIELDS
+    size, remaining = 0, _WALKED_FIELDS
     messages: deque[tuple[Any, int, int]] = deque([(kind.DESCRIPTOR, 0, len(content))])
     while messages:
-        descriptor, at, end = messages.popleft()  # breadth first, so that only long lists are left unwalked
+        descriptor, at, end = (
+            messages.popleft()
+        )  # breadth first, so that only long lists are remaining unwalked
         if costs := _BYTES_PER_TAG.get(descriptor.full_name):
             # A tag may be padded to several bytes, and then its first has the top bit set.
             size += sum(
@@ -116,8 +118,8 @@ def parsing_overhead(kind: type[Message], content: bytes) -> int:
             )
             continue
         is_nested = any(field.message_type for field in descriptor.fields)
-        most, walked = left if is_nested else min(left, _WALKED_LEAF_FIELDS), 0
-        for number, start, at in islice(find_fields(content, at, end), most):  # noqa: B020
+        limit, walked = remaining if is_nested else min(remaining, _WALKED_LEAF_FIELDS), 0
+        for number, start, at in islice(find_fields(content, at, end), limit):  # noqa: B020
             walked += 1
             if (field := descriptor.fields_by_number.get(number)) is None:
                 continue
@@ -126,8 +128,8 @@ def parsing_overhead(kind: type[Message], content: bytes) -> int:
                 messages.append((field.message_type, start, at))
             elif field.is_packed and field.type not in _UNEXPANDED:
                 size += _LIST_RATE * (at - start)
-        left -= walked
-        if at < end and walked == most:
+        remaining -= walked
+        if at < end and walked == limit:
             size += (_NESTED_RATE if is_nested else _LIST_RATE) * (end - at)
     return size
 
@@ -139,7 +141,7 @@ def text_field(content: bytes, number: int) -> str:
     return "" if content.startswith(_GZIP_OR_DEFLATE) else next(found, b"").decode(errors="replace")
 
 
-def _parsed(kind: type[M], content: bytes) -> M:
+def _deserialise(kind: type[M], content: bytes) -> M:
     try:
         return kind.FromString(content)
     except DecodeError:

@@ -19,11 +19,12 @@ from ...api.stubs import latentry_pb2
 from ...jobs.job_service import JobService
 from ..core import Core
 from ..health import Health
-from . import inference
-from .calls import Context
+from ..management import Management
+from . import open_inference
+from .handlers import Context
 from .management import management_handlers
 from .operations import operation_handlers
-from .parsing import read_message
+from .parsing import parse_message
 
 SERVICE = "latentry.v1.Latentry"
 
@@ -36,9 +37,10 @@ class _HealthServicer(health.aio.HealthServicer):  # pyright: ignore[reportAttri
         self._source = source
 
     async def update(self) -> None:
+        """Set every service's status from the current health."""
         statuses = health_pb2.HealthCheckResponse
         status = statuses.NOT_SERVING if self._source.status().unready else statuses.SERVING
-        for service in ("", SERVICE, inference.SERVICE):
+        for service in ("", SERVICE, open_inference.SERVICE):
             await self.set(service, status)
 
     async def Check(self, request: health_pb2.HealthCheckRequest, context: Context) -> object:
@@ -51,7 +53,9 @@ class _HealthServicer(health.aio.HealthServicer):  # pyright: ignore[reportAttri
 
 
 class RpcServer:
-    def __init__(self, core: Core, job_service: JobService, address: str) -> None:
+    """Serves Latentry's own calls, the Open Inference Protocol, health and reflection on one port."""
+
+    def __init__(self, core: Core, management: Management, job_service: JobService, address: str) -> None:
         settings, pool = core.settings, _descriptors()
         self._server = grpc.aio.server(
             options=[
@@ -71,14 +75,15 @@ class RpcServer:
         )
         self._stopping = asyncio.Event()
         services = {
-            SERVICE: operation_handlers(core, self._stopping) | management_handlers(core, job_service),
-            inference.SERVICE: inference.inference_handlers(core, pool),
+            SERVICE: operation_handlers(core, self._stopping)
+            | management_handlers(core, management, job_service),
+            open_inference.SERVICE: open_inference.inference_handlers(core, pool),
         }
-        self._health, self._poll_seconds = _HealthServicer(core.health), settings.poll_seconds
+        self.health = _HealthServicer(core.health)
         reflector = reflection.aio.ReflectionServicer(
             [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], pool
         )
-        services |= _standard_handlers(self._health, reflector)
+        services |= _standard_handlers(self.health, reflector)
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(name, handlers) for name, handlers in services.items()]
         )
@@ -89,31 +94,28 @@ class RpcServer:
             else:
                 self.port = self._server.add_insecure_port(address)
         except RuntimeError:
-            raise SetupError(
-                f"gRPC cannot listen on {address}; free it, or pass another --grpc-port."
-            ) from None
+            message = f"gRPC cannot listen on {address}; free it, or pass another --grpc-port."
+            raise SetupError(message) from None
 
     async def start(self) -> None:
-        await self._health.update()
+        """Begin to take calls."""
+        await self.health.update()
         await self._server.start()
-
-    async def keep_reporting(self) -> None:
-        """Keep the health service's `Watch` streams up to date."""
-        while True:
-            await asyncio.sleep(self._poll_seconds)
-            await self._health.update()
 
     async def stop(self, grace: float) -> None:
         """Take no new call, and give those in flight `grace` seconds."""
         self._stopping.set()
-        await self._health.enter_graceful_shutdown()
+        await self.health.enter_graceful_shutdown()
         await self._server.stop(grace)
 
 
 def _standard_handlers(checker: Any, reflector: Any) -> dict[str, dict[str, grpc.RpcMethodHandler]]:
-    """Health and reflection. Their own handlers could not read a compressed request."""
-    check = partial(read_message, health_pb2.HealthCheckRequest), methodcaller("SerializeToString")
-    reflect = partial(read_message, reflection_pb2.ServerReflectionRequest), methodcaller("SerializeToString")
+    """Handlers for health and reflection. The stock ones could not read a compressed request."""
+    check = partial(parse_message, health_pb2.HealthCheckRequest), methodcaller("SerializeToString")
+    reflect = (
+        partial(parse_message, reflection_pb2.ServerReflectionRequest),
+        methodcaller("SerializeToString"),
+    )
     return {
         health.SERVICE_NAME: {
             "Check": grpc.unary_unary_rpc_method_handler(checker.Check, *check),

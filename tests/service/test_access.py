@@ -1,3 +1,5 @@
+"""Keys, the checks on browsers, and TLS, over REST and gRPC."""
+
 import ssl
 import subprocess
 
@@ -11,7 +13,7 @@ from latentry.api import Client
 from latentry.api.errors import Forbidden, InvalidOption, Unavailable
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.api.stubs.latentry_pb2_grpc import LatentryStub
-from latentry.service.access import Access, Right
+from latentry.service.access import Access, Permission
 from latentry.service.settings import Settings
 from support.messages import request
 from support.service import running_service
@@ -22,6 +24,7 @@ OPEN = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
 
 @pytest.fixture(scope="module")
 def keyed(stocked):
+    """A service with both keys."""
     with running_service(
         stocked.objects.location, env={"LATENTRY_API_KEY": "use", "LATENTRY_ADMIN_KEY": "rule"}
     ) as running:
@@ -63,6 +66,7 @@ def test_every_grpc_call_needs_its_key(keyed):
 
 
 def _drained(replies):
+    """The status with which a stream of replies ends."""
     try:
         list(replies)
     except grpc.RpcError as error:
@@ -72,7 +76,7 @@ def _drained(replies):
 
 def test_with_no_admin_key_management_is_off():
     with pytest.raises(Forbidden, match="LATENTRY_ADMIN_KEY"):
-        Access(Settings(api_key="use")).check_key(Right.MANAGE, b"Bearer use")
+        Access(Settings(api_key="use")).check(Permission.MANAGE, {b"authorization": b"Bearer use"})
 
 
 def test_another_address_needs_keys_or_a_waiver():

@@ -1,8 +1,10 @@
+"""The drift monitor's sample, and what a running service reports."""
+
 import numpy as np
 import pytest
 
 from latentry.api.stubs import latentry_pb2 as pb
-from latentry.service.drift import Sample
+from latentry.service.drift import RowSample
 from support import samples
 from support.messages import request
 from support.service import eventually, running_service
@@ -11,7 +13,7 @@ from support.wire import metric
 
 @pytest.mark.parametrize("batch", [1, 7, 1024])
 def test_the_sample_is_bounded_and_even_over_all_that_was_offered(batch):
-    sample, rows = Sample(2000), np.arange(100_000.0)[:, None]
+    sample, rows = RowSample(2000), np.arange(100_000.0)[:, None]
     for start in range(0, len(rows), batch):
         sample.offer(rows[start : start + batch])
     taken = sample.take()

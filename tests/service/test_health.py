@@ -54,6 +54,7 @@ def started(store, log, *flags, env=None):
 
 @pytest.fixture
 def serve(tmp_path):
+    """A function that starts a service on a store."""
     return lambda store, *flags, env=None: started(store, tmp_path / "log", *flags, env=env)
 
 
@@ -74,6 +75,7 @@ def publish_unrunnable(store, model, graph):
 
 @contextmanager
 def damaged(path, how="overwritten"):
+    """A context in which a file is overwritten, absent or unreadable."""
     whole = path.read_bytes()
     if how == "overwritten":
         path.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
@@ -87,10 +89,12 @@ def damaged(path, how="overwritten"):
 
 
 def home(store, name):
+    """A model's folder in the store."""
     return Path(store.objects.location, "models", name)
 
 
 def call(service, operation, model):
+    """Send one row to an operation."""
     return service.http.post(f"/{operation}?model={model}", json=ROW)
 
 
@@ -116,6 +120,7 @@ def health(service):
 
 
 def is_model_ready(service, name, version=""):
+    """Whether the Open Inference Protocol calls a model ready. REST and gRPC must agree."""
     path = f"/v2/models/{name}{'/versions/' * bool(version)}{version}/ready"
     asking = service_pb2.ModelReadyRequest(name=name, version=version)
     over_grpc = service_pb2_grpc.GRPCInferenceServiceStub(service.channel).ModelReady(asking).ready

@@ -1,3 +1,5 @@
+"""A running service under change: promotions, unloading, store outages, workers and shutdown."""
+
 import json
 import queue
 import threading
@@ -21,6 +23,7 @@ BODY = {"inputs": ROWS.tolist()}
 
 
 def encode(service, model="readings"):
+    """Send `BODY` to a model's `encode`."""
     return service.http.post(f"/encode?model={model}", json=BODY)
 
 

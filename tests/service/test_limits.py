@@ -1,3 +1,5 @@
+"""The limits on a request's size, memory, place in the queue and time, over REST and gRPC."""
+
 import base64
 import gzip
 import json
@@ -32,6 +34,7 @@ LONG_REPLY = "/generate?model=digits&count=100000"
 
 @pytest.fixture(scope="module")
 def tight(stocked):
+    """A service with low limits."""
     limits = {
         "body-bytes": 1_000_000,
         "message-bytes": 1_000_000,
@@ -90,7 +93,7 @@ def test_large_requests_wait_for_memory_while_small_ones_are_served(tight):
     assert tight.http.post("/encode?model=readings", content=large).status_code == 200
 
 
-def test_a_full_queue_refuses_at_once_and_a_vanished_caller_frees_its_place(stocked):
+def test_a_full_queue_refuses_at_once_and_a_vanished_client_frees_its_place(stocked):
     with running_service(stocked.objects.location, "--max-pending-requests=1") as service:
         with begun(service, LONG_REPLY, 0) as connection:
             connection.recv(1)
@@ -106,7 +109,7 @@ def test_a_full_queue_refuses_at_once_and_a_vanished_caller_frees_its_place(stoc
         assert service.http.post("/encode?model=readings", json=ROW).status_code == 200
 
 
-def test_callers_that_stop_sending_or_reading_are_dropped_at_the_deadline(stocked):
+def test_clients_that_stop_sending_or_reading_are_dropped_at_the_deadline(stocked):
     with (
         running_service(stocked.objects.location, "--request-timeout=1") as service,
         begun(service, "/encode?model=readings", 100, b'{"inputs"') as sender,
@@ -136,7 +139,7 @@ def test_tables_are_answered_while_images_decode_and_abandoned_decoding_stops(st
 
 @contextmanager
 def under_a_gigabyte(service):
-    """Kills the service, and fails, if it and its children come to hold more."""
+    """Kill the service, and fail, if it and its children come to hold more."""
     root, peak, is_over = psutil.Process(service.process.pid), 0, False
 
     def watch():
@@ -160,10 +163,12 @@ def under_a_gigabyte(service):
 
 
 def gzipped(head, unit, size):
+    """A gzip file that unpacks to `head` and about `size` bytes of `unit`."""
     return gzip.compress(head) + gzip.compress(unit * (2**20 // len(unit))) * (size // 2**20)
 
 
 def repeated_note(rows):
+    """A small Parquet file whose every row holds the same long text."""
     at = np.arange(rows, dtype=np.int32)
     note = pa.DictionaryArray.from_arrays(at * 0, ["a long note " * 600])
     table = pa.table({"x": at % 7 / 2, "y": at % 5, "note": note})
@@ -173,6 +178,7 @@ def repeated_note(rows):
 
 @pytest.fixture(scope="module")
 def default(tmp_path_factory, stocked):
+    """A service with the default limits, and a store of its own."""
     store = shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("limits") / "store")
     with running_service(store) as running:
         yield running
@@ -235,7 +241,7 @@ def test_what_a_body_unpacks_to_counts_as_pending_memory(stocked):
 
 
 def compressing(service, method):
-    """What starts a call with a serialised message."""
+    """A function that starts a compressed call with a serialised message."""
     return partial(service.channel.unary_unary(method).future, compression=grpc.Compression.Gzip)
 
 

@@ -26,6 +26,7 @@ ARROW = "application/vnd.apache.arrow.stream"
 
 @pytest.fixture(scope="module")
 def store(stocked, tmp_path_factory):
+    """A copy of `stocked`, with models that predict each kind of label."""
     store = Store(shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("predict") / "store"))
     with_predictions(store, "customers", "mixed", MIXED)
     with_predictions(store, "readings", "rated", [STARS, PRICE])
@@ -36,6 +37,7 @@ def store(stocked, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def service(store):
+    """A service on that store."""
     with running_service(store.objects.location) as running:
         yield running
 
@@ -47,6 +49,7 @@ def frame():
 
 
 def expected(cells, targets):
+    """The predictions that the models' rule gives for these cells."""
     return pd.DataFrame({target.column: rule(np.asarray(cells), target) for target in targets})
 
 
@@ -70,7 +73,7 @@ def test_a_model_with_no_classes_gives_no_probabilities(service):
     assert reply == {"model": "priced", "version": 1, "warnings": [], "predictions": [{"@price": 3.4e9}]}
 
 
-def test_callers_that_share_a_run_each_get_their_own_rows(service):
+def test_clients_that_share_a_run_each_get_their_own_rows(service):
     bodies = [json.dumps({"inputs": [[cell, 0, 0, 0, 0]] * 2}).encode() for cell in (30, 45, 60)]
     for _ in range(3):  # the express takes over once the graph is known to be quick
         replies = [reply for _, reply in at_once(service, "/predict?model=rated", bodies)]

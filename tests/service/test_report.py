@@ -18,21 +18,24 @@ ADMIN, OPERATOR = ({"Authorization": f"Bearer {key}"} for key in ("admin-key", "
 
 @pytest.fixture(scope="module")
 def store(stocked, tmp_path_factory):
+    """A copy of `stocked`."""
     return Store(shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("reported") / "store"))
 
 
 @pytest.fixture(scope="module")
 def keyed(store):
+    """A service with both keys."""
     keys = {"LATENTRY_ADMIN_KEY": "admin-key", "LATENTRY_API_KEY": "api-key"}
     with running_service(store.objects.location, env=keys) as service:
         yield service
 
 
 def report(service, model, headers=ADMIN):
+    """Ask for a model's report."""
     return service.http.get(f"/models/{model}/report", headers=headers, timeout=600)
 
 
-def drawers(service):
+def report_processes(service):
     """The processes that are making a report."""
     found = []
     for child in psutil.Process(service.process.pid).children(recursive=True):
@@ -51,12 +54,12 @@ def test_one_process_at_low_priority_draws_it_for_all_who_ask_while_others_are_s
     store.promote("passing", version)
     with ThreadPoolExecutor(3) as callers:
         asked = [callers.submit(report, keyed, model) for model in ("passing", "passing", "passing@1")]
-        (drawer,) = eventually(lambda: drawers(keyed))
+        (drawer,) = eventually(lambda: report_processes(keyed))
         eventually(lambda: drawer.nice() >= 10)
         drawer.suspend()
         body = {"inputs": samples.readings(2).tolist()}
         assert keyed.http.post("/encode?model=readings", json=body, headers=OPERATOR).status_code == 200
-        assert drawers(keyed) == [drawer]
+        assert report_processes(keyed) == [drawer]
         drawer.resume()
         first, *others = (each.result().raise_for_status() for each in asked)
 
@@ -76,20 +79,20 @@ def test_a_failure_is_explained_and_not_kept(keyed, store):
     bundle_file(store, "damaged@1", HELD_OUT).write_bytes(b"")
     with ThreadPoolExecutor(1) as caller:
         asked = caller.submit(report, keyed, "damaged@1")
-        eventually(lambda: drawers(keyed))[0].kill()
+        eventually(lambda: report_processes(keyed))[0].kill()
         assert "was killed" in asked.result().json()["error"]
     reply = report(keyed, "damaged@1")
     assert (reply.status_code, reply.json()["code"]) == (503, "broken_bundle")
     assert HELD_OUT in reply.json()["error"]
 
 
-def test_past_eight_waiting_reports_it_asks_the_caller_to_come_back(store):
+def test_past_eight_waiting_reports_it_asks_the_client_to_come_back(store):
     versions = [republish(store, "readings", name="many").version for _ in range(9)]
     with ThreadPoolExecutor(9) as callers, running_service(store.objects.location) as service:
         asked = [callers.submit(report, service, f"many@{version}", {}) for version in versions]
         refused = next(as_completed(asked)).result()
         assert (refused.status_code, refused.json()["code"]) == (503, "overloaded")
-        assert len(eventually(lambda: drawers(service))) == 1
+        assert len(eventually(lambda: report_processes(service))) == 1
         service.process.kill()
 
 

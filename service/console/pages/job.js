@@ -23,32 +23,32 @@ export const timeTaken = ({ started, finished }) =>
 export async function jobPage({ parts: [, id], signal }) {
   const first = await get(path("jobs", id), signal);
   const [faults, chart, remarks] = [h("div"), h("div"), h("div")];
-  const standing = h("div.stack", { role: "status" });
+  const statusLine = h("div.stack", { role: "status" });
   const bar = h("progress", { "aria-label": "Progress" });
   const cancel = h(
     "button",
     { onclick: action(faults, async () => show(await remove(path("jobs", id)))) },
     "Cancel the job",
   );
-  let said, noted;
+  let shownState, shownNotes;
 
   function show(job) {
-    if (said === "finished") return; // a cancel's reply can overtake the stream
-    const news = job.finished ? "finished" : `${job.status} ${job.stage} ${job.attempts}`;
-    if (news !== said)
+    if (shownState === "finished") return; // a cancel's reply can overtake the stream
+    const state = job.finished ? "finished" : `${job.status} ${job.stage} ${job.attempts}`;
+    if (state !== shownState)
       fill(
-        standing,
-        h("div.actions", statusBadge(job), h("span.quiet", doing(job))),
-        job.finished && ending(job),
+        statusLine,
+        h("div.actions", statusBadge(job), h("span.quiet", stageText(job))),
+        job.finished && resultNotice(job),
       );
-    said = news;
+    shownState = state;
     bar.value = job.progress;
     fill(chart, lossCard(job));
-    // Only when they change, or a selection in them would be lost twice a second.
-    if (job.notes.join() !== noted) fill(remarks, job.notes.length > 0 && card("Notes", notes(job.notes)));
-    noted = job.notes.join();
+    // Redraw them only when they change, or a selection in them would be lost twice a second.
+    if (job.notes.join() !== shownNotes) fill(remarks, job.notes.length > 0 && card("Notes", notes(job.notes)));
+    shownNotes = job.notes.join();
     if (job.finished) {
-      if (document.activeElement === cancel) focusOn(standing);
+      if (document.activeElement === cancel) focusOn(statusLine);
       for (const part of [bar, cancel]) part.remove();
     }
   }
@@ -63,7 +63,7 @@ export async function jobPage({ parts: [, id], signal }) {
   const page = [
     heading(`Training ${first.model}`, `Submitted ${moment(first.created)}`, cancel),
     faults,
-    card(null, standing, bar),
+    card(null, statusLine, bar),
     chart,
     remarks,
   ];
@@ -72,7 +72,7 @@ export async function jobPage({ parts: [, id], signal }) {
   return page;
 }
 
-function doing(job) {
+function stageText(job) {
   if (job.finished) return job.started && `after ${timeTaken(job)}`;
   if (job.status === "queued") return "Waiting for its turn";
   return (
@@ -80,7 +80,7 @@ function doing(job) {
   );
 }
 
-function ending({ id, status, model, dataset, new: isNew, version, promoted, reason, error }) {
+function resultNotice({ id, status, model, dataset, new: isNew, version, promoted, reason, error }) {
   if (status !== "succeeded") {
     const href = link("train", { model, dataset, job: id, new: isNew || null });
     const again = h("a.button", { href }, "Set it up again");

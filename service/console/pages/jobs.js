@@ -1,9 +1,9 @@
-// The list of jobs, which keeps itself fresh while any is unfinished.
+// The list of jobs, which is refreshed while any is unfinished.
 
 import { link, path } from "../address.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { keepFresh } from "../polling.js";
+import { poll } from "../polling.js";
 import { get } from "../service.js";
 import { card, empty, heading, table } from "../widgets.js";
 import { statusBadge, timeTaken } from "./job.js";
@@ -20,7 +20,7 @@ const COLUMNS = [
 export async function jobsPage({ query, signal }) {
   const route = path("jobs", { limit: PAGE, before: query.before });
   const isUnfinished = ({ jobs }) => jobs.some(({ finished }) => !finished);
-  const list = keepFresh(h("div.stack"), await get(route, signal), { route, draw, isUnfinished, signal });
+  const list = poll(h("div.stack"), await get(route, signal), { route, draw, isUnfinished, signal });
   return [heading("Jobs"), list];
 }
 

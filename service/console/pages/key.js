@@ -1,4 +1,4 @@
-// Asks for a key. It stands in for whichever page needs one, so that page opens once the key is given.
+// Asks for a key. It is shown in place of any page that needs one, and that page opens once the key is given.
 
 import { go, link } from "../address.js";
 import { h } from "../dom.js";
@@ -40,7 +40,7 @@ export function keyPage({ parts, access }) {
   const form = h(
     "form.stack",
     { onsubmit: submit },
-    standing(access),
+    keyStatus(access),
     field("Key", input, hint),
     faults,
     buttons,
@@ -52,7 +52,7 @@ export function keyPage({ parts, access }) {
   );
 }
 
-function standing({ operate, manage, refusal }) {
+function keyStatus({ operate, manage, refusal }) {
   if (manage) return notice("good", "You are using the admin key.");
   if (operate) return notice("warning", refusal);
   return storedKey() && notice("warning", "The service no longer accepts the key that this tab had.");

@@ -1,4 +1,4 @@
-// One model: its heading and its tabs. The address has NAME for the promoted version, or NAME@VERSION.
+// One model: its heading and its tabs. The URL has NAME for the promoted version, or NAME@VERSION.
 
 import { link, path } from "../address.js";
 import { fill, h } from "../dom.js";
@@ -51,8 +51,8 @@ export async function modelPage(view) {
 }
 
 function summary({ version, promoted, method, created }) {
-  const standing = promoted
+  const servedState = promoted
     ? badge("good", `Serving version ${version}`)
     : badge("plain", `Version ${version}, not served`);
-  return [standing, ` ${method}, trained ${moment(created)}`];
+  return [servedState, ` ${method}, trained ${moment(created)}`];
 }

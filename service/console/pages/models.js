@@ -4,7 +4,7 @@ import { link } from "../address.js";
 import { h } from "../dom.js";
 import { datasetDropzone } from "../dropzone.js";
 import { moment } from "../format.js";
-import { keepFresh } from "../polling.js";
+import { poll } from "../polling.js";
 import { get } from "../service.js";
 import { badge, card, heading, table } from "../widgets.js";
 
@@ -17,7 +17,7 @@ const STEPS = [
 // A name whose first training has not ended has only its `job` and that job's `status`.
 const COLUMNS = [
   ["Name", ({ name, job }) => h("a.name", { href: job ? link("jobs", job) : link("models", name) }, name)],
-  ["Status", standing],
+  ["Status", statusCell],
   ["Method", ({ method }) => method],
   ["Data", ({ data }) => data, "wide"],
   ["Versions", ({ versions }) => versions?.length, "number wide"],
@@ -36,11 +36,11 @@ export async function modelsPage(view) {
     return h("div.welcome.stack", heading("Train your first model", summary), datasetDropzone(view), steps);
   }
   let wasTraining = false;
-  const list = keepFresh(h("div"), listing, {
+  const list = poll(h("div"), listing, {
     route: "models",
     draw: ({ models, training }) => table(COLUMNS, [...training, ...models]),
     isUnfinished({ training }) {
-      // Once more after a job's version appears, since it is promoted a moment later.
+      // Refresh once more after a job's version appears, since it is promoted a moment later.
       const isUnfinished = wasTraining || training.length > 0;
       wasTraining = training.length > 0;
       return isUnfinished;
@@ -50,7 +50,7 @@ export async function modelsPage(view) {
   return [heading("Models"), card(null, list), card("Train a new model", datasetDropzone(view))];
 }
 
-function standing({ error, job, status, promoted, version }) {
+function statusCell({ error, job, status, promoted, version }) {
   if (job) return status === "queued" ? badge("plain", "Waiting to train") : badge("busy", "Training");
   if (error) return [badge("bad", "Broken"), h("p.hint", error)];
   return promoted ? badge("good", `Serving version ${version}`) : badge("plain", "Not served");

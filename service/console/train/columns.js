@@ -13,7 +13,7 @@ const unread = () => card("Columns", h("p.quiet", "They appear once the file can
 /** Whether the columns follow from another version, and are not the user's to choose. */
 const isPlanned = (plan) => plan?.base || (plan?.columns_of && plan.columns.length > 0);
 
-/** What `columnsStep` draws from. */
+/** The state that `columnsStep` shows. */
 export function columnsShown({ schema, labels }, plan) {
   return isPlanned(plan)
     ? [plan.base, plan.columns_of, plan.columns, plan.schema, plan.labels]

@@ -2,17 +2,17 @@
 
 import { link } from "../address.js";
 import { fill, h } from "../dom.js";
-import { bodyProperties, faultsOf, schemaFields, without } from "../fields.js";
+import { bodyProperties, formErrors, schemaFields, without } from "../fields.js";
 import { bytes, counted } from "../format.js";
 import { action, card, folded, notes, notice } from "../widgets.js";
 
 const ROWS = { table: "row", image: "image", ratings: "user" };
 
-/** `update` plans the job again. The step shows the `preview` when it is told to. */
+/** `update` plans the job again. The step shows the `preview` when its `show` is called. */
 export function dataStep({ query }, { api, draft, uploaded, preview, update }) {
   const properties = bodyProperties(api.paths["/datasets/{id}/preview"].post);
   const [summary, form, faults] = [h("div.stack", { role: "status" }), h("form.stack"), h("div")];
-  const showFault = faultsOf(form, faults);
+  const showError = formErrors(form, faults);
   const name = fileName(uploaded.id, query.file);
   let reads = 0;
 
@@ -39,7 +39,7 @@ export function dataStep({ query }, { api, draft, uploaded, preview, update }) {
       notes(remarks),
     );
     settings.open ||= hasFlags;
-    showFault(null);
+    showError(null);
   }
 
   /** Marks what is shown as out of date until `reading` ends. */
@@ -51,12 +51,12 @@ export function dataStep({ query }, { api, draft, uploaded, preview, update }) {
   function fail(error) {
     if (error.name === "AbortError") return;
     settings.open = true;
-    showFault(error);
+    showError(error);
   }
 
   // The next step has these for each column, but only once the file can be read.
   const fields = without(properties, uploaded.problem ? ["label"] : ["label", "ignore", "kind"]);
-  form.onsubmit = action(showFault, update);
+  form.onsubmit = action(showError, update);
   fill(form, schemaFields(fields, draft.reading), faults, h("div.actions", h("button", "Read it again")));
   const settings = folded("How the file is read", form);
   settings.open = Object.keys(draft.reading).length > 0;

@@ -1,4 +1,4 @@
-// What the user has chosen for a job so far. It is kept in the address, so that a reload loses nothing.
+// What the user has chosen for a job so far. It is kept in the URL, so that a reload loses nothing.
 
 import { remember } from "../address.js";
 import { typed } from "../fields.js";
@@ -32,7 +32,7 @@ export class Draft {
       na: na.join("\n"),
     });
     if (uploaded.problem) {
-      // They may be what makes the file readable.
+      // The file may be unreadable without these settings.
       const kinds = Object.entries(kind).map((entry) => entry.join("="));
       Object.assign(draft.reading, given({ ignore: ignore.join("\n"), kind: kinds.join("\n") }));
     } else {

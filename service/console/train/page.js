@@ -1,4 +1,4 @@
-// From an uploaded file to a job: its data, its columns, the method and the name.
+// The training form: a job's data, its columns, the method and the name.
 
 import { go, link, path } from "../address.js";
 import { fill, h } from "../dom.js";
@@ -7,7 +7,7 @@ import {
   bodyProperties,
   checkbox,
   fault,
-  faultsOf,
+  formErrors,
   field,
   only,
   schemaFields,
@@ -68,7 +68,7 @@ export async function trainPage(view) {
     fill(outlook, h("p", promotion(draft, parent, plan)), problem && notice("warning", problem));
   }
 
-  /** Plans the job as it now stands, and shows that. */
+  /** Previews the job with the current choices, and redraws the form. */
   async function update() {
     do {
       await data.whileReading(preview.update());
@@ -95,10 +95,10 @@ export async function trainPage(view) {
   }
 
   const [form, faults] = [h("form.stack", { novalidate: true }), h("div")];
-  form.onsubmit = action(faultsOf(form, faults), async () => {
+  form.onsubmit = action(formErrors(form, faults), async () => {
     if (!(draft.name = draft.name.trim())) throw fault("model name", "Give the model a name.");
     await checkShown();
-    draft.save(); // for the way back, if the job fails
+    draft.save(); // so that going back restores the form if the job fails
     const job = { ...draft.job(uploaded.id, properties), ...(parent ? { planned_on: parent.version } : { new: true }) };
     const { id } = await post("jobs", job).catch((error) => {
       throw !parent && error.code === "conflict" ? fault("model name", error.message) : error;
@@ -130,7 +130,7 @@ export async function trainPage(view) {
   return [top, h("div.stack.numbered", { onchange }, data.element, form)];
 }
 
-/** A function that fills `place` anew only if what it shows has changed, and keeps the focus. */
+/** A function that redraws `place` only if what it shows has changed, and keeps the focus. */
 function whenChanged(place) {
   let drawn;
   return (shown, content) => {
@@ -145,13 +145,13 @@ function whenChanged(place) {
 function title(parent) {
   if (!parent) return heading("Train a model");
   const { name, version, promoted } = parent;
-  const standing = promoted
+  const subtitle = promoted
     ? `Version ${version} goes on answering meanwhile.`
     : `No version is served. A retrain follows the newest, version ${version}.`;
-  return heading(`Retrain ${name}`, standing);
+  return heading(`Retrain ${name}`, subtitle);
 }
 
-/** What will become of the new version. */
+/** Says whether the new version will be promoted. */
 function promotion({ settings: { promote }, fresh }, parent, plan) {
   if (promote === "never") return "The new version will be stored, and not served until you say so.";
   if (promote === "always" || !parent?.promoted) return "The new version will be served once it is trained.";

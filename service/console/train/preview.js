@@ -1,4 +1,4 @@
-// What the service says that the form's job would do. The console works out none of it by itself.
+// The service's preview of the form's job. The console computes none of it by itself.
 
 import { path } from "../address.js";
 import { bodyProperties, typed, without } from "../fields.js";
@@ -11,7 +11,7 @@ export class Preview {
   #form;
   #asked = {}; // the latest request: its body as `key`, its `controller`, and `done`
   #readWith = { plan: "{}", dataset: "{}" }; // the reading settings, as JSON, of `plan` and of `dataset`
-  #refusal = null; // of the reading settings that the form was opened with
+  #refusal = null; // the error for the reading settings that the form was opened with
 
   /** `model` is the name to retrain, if any. */
   constructor({ api, draft, uploaded, model, signal }) {
@@ -19,7 +19,7 @@ export class Preview {
     this.dataset = uploaded;
   }
 
-  /** Gets enough to draw the form. The upload's own description does for a plain first training. */
+  /** Loads what the form needs. For a plain first training, the upload's own description is enough. */
   async start() {
     if (!this.#form.model && this.isRead) return;
     await this.update().catch((error) => {

@@ -1,5 +1,5 @@
-// What a call is tried on: a row in a form, an image, JSON or a file. Each way has an `element`, and a `read`
-// that gives its `rows` or its `file`, or throws what is lacking.
+// The inputs of a call: a row in a form, an image, JSON or a file. Each has an `element`, and a `read`
+// that gives its `rows` or its `file`, or throws if something is missing.
 
 import { path } from "../address.js";
 import { fill, h } from "../dom.js";
@@ -20,7 +20,7 @@ const JSON_ROWS = {
   ratings: "A list of users, each an object of ratings keyed by item.",
 };
 
-/** `onChange` is called for a change that is no event of a form control. */
+/** `onChange` is called for a change that fires no event on a form control. */
 export async function inputs(reference, model, onChange, signal) {
   const schema = model?.schema;
   const sampler = model?.operations.includes("generate") && {

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 
-const SMALL = 128; // pixels across, up to which each is shown as a square
+const SMALL = 128; // the width up to which an image is scaled without smoothing
 
 export function dataUrl(blob) {
   return new Promise((resolve, reject) => {
@@ -22,7 +22,7 @@ export function picture(src, alt) {
 /** Whether an entry of a reply is an image, for when there is no schema to say so. */
 export const looksLikeImage = (entry) => typeof entry === "string" || Array.isArray(entry?.[0]);
 
-/** With no `shape` the nesting gives it, and with no `pixel_range` the pixels do. */
+/** Draws an array of pixels. A missing `shape` or `pixel_range` is inferred from them. */
 export function image(entry, alt, { shape, pixel_range } = {}) {
   if (typeof entry === "string") return picture(`data:image/png;base64,${entry}`, alt);
   const pixels = entry.flat(2);

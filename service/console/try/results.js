@@ -114,7 +114,7 @@ function cellTable(sent, outputs, errors, schema) {
   return table(columns.filter(Boolean), keysOf(outputs, schema));
 }
 
-/** A table's columns in the model's order, which an object with numbers for keys loses; items best first. */
+/** A table's columns in the model's order, which an object with numeric keys loses, or items by rating. */
 function keysOf(row, schema) {
   if (isRecord(row) && schema?.kind === "table") return schema.columns.map(({ name }) => name);
   const keys = Object.keys(row);

@@ -4,7 +4,7 @@ import { path, remember } from "../address.js";
 import { asCurl, asPython } from "../calls.js";
 import { snippet } from "../code.js";
 import { fill, h } from "../dom.js";
-import { bodyProperties, checkbox, faultsOf, field, schemaFields, typed, without } from "../fields.js";
+import { bodyProperties, checkbox, formErrors, field, schemaFields, typed, without } from "../fields.js";
 import { titled } from "../format.js";
 import { oneLine } from "../json.js";
 import { ask, get } from "../service.js";
@@ -56,10 +56,10 @@ export async function tryTab({ query, access, signal }, asked, model) {
     fill(about, needsInputs ? `${route.summary}.` : "Make new rows, from nothing or like a given one.");
     fill(settings, like, schemaFields(properties, values));
     fill(answer, placeholder);
-    showFault(null);
+    showError(null);
   }
 
-  const showFault = faultsOf(form, faults);
+  const showError = formErrors(form, faults);
   choose(served.includes(query.operation) ? query.operation : served[0]);
   const keyVariable = access.keyed && "LATENTRY_API_KEY";
   const code = snippet({
@@ -67,7 +67,7 @@ export async function tryTab({ query, access, signal }, asked, model) {
     Python: () => asPython(call(), keyVariable),
   });
   form.oninput = form.onchange = () => code.update();
-  form.onsubmit = action(showFault, async () => {
+  form.onsubmit = action(showError, async () => {
     fill(answer, placeholder);
     const sent = call();
     const reply = await ask({ ...requestOf(sent), signal });

@@ -1,3 +1,5 @@
+"""Fixtures for the console's tests: a browser, its pages, and a service with keys."""
+
 import shutil
 
 import pytest
@@ -11,12 +13,14 @@ from support.service import running_service
 
 @pytest.fixture(scope="module")
 def browser():
+    """One Chromium for all of the tests."""
     with chromium() as launched:
         yield launched
 
 
 @pytest.fixture
 def page(browser):
+    """A new page that may use the clipboard, and fails its test if the browser logs an error."""
     with watched_page(browser, permissions=["clipboard-read", "clipboard-write"]) as opened:
         yield opened
 

@@ -34,6 +34,7 @@ def print(reply): json.dump(reply, sys.stdout, default=lambda array: array.tolis
 
 
 def copied(page, language):
+    """The call that the Copy button gives in `language`."""
     pick(page, language)
     press(page, "Copy")
     expect(page.get_by_text("Copied")).to_be_visible()
@@ -43,6 +44,7 @@ def copied(page, language):
 
 
 def output_of(command, text, folder=None):
+    """The JSON that `command` prints when it is given `text` as its script."""
     env = clean_environment({"LATENTRY_API_KEY": API_KEY, "no_proxy": "*"})
     finished = subprocess.run(
         command, input=text.encode(), capture_output=True, cwd=folder, env=env, timeout=240
@@ -52,10 +54,12 @@ def output_of(command, text, folder=None):
 
 
 def by_curl(page, folder=None):
+    """The reply to the page's call, copied and run with curl."""
     return output_of(["sh"], copied(page, "curl"), folder)
 
 
 def by_python(page, folder=None):
+    """The reply to the page's call, copied and run with Python."""
     return output_of([sys.executable, "-P", "-"], _PRINT_JSON + copied(page, "Python"), folder)
 
 

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.xdist_group("console")
 
 
 def assert_faulted(control, words):
+    """Check that `control` is focused and marked invalid, with an error that holds `words`."""
     expect(control).to_have_accessible_description(re.compile(words))
     expect(control).to_have_attribute("aria-invalid", "true")
     expect(control).to_be_focused()

@@ -21,15 +21,18 @@ pytestmark = pytest.mark.xdist_group("console-retrain")
 
 @pytest.fixture(scope="module")
 def queueing(stocked, tmp_path_factory):
+    """A service whose jobs stay queued."""
     with queueing_service(stocked, tmp_path_factory.mktemp("queueing")) as running:
         yield running
 
 
 def csv(frame):
+    """A frame as the bytes of a CSV file."""
     return frame.to_csv(index=False).encode()
 
 
 def open_form(page, service, content, file="data.csv", **query):
+    """Upload a file, and wait for its training form."""
     visit(page, service, "train", **query)
     choose_file(page, file, content)
     expect(page.get_by_role("button", name="Start training")).to_be_visible()
@@ -43,6 +46,7 @@ def start(page, service):
 
 
 def cells(page, column):
+    """The cells of a column's row in the form."""
     return row_of(page, column).get_by_role("cell")
 
 

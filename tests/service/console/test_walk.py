@@ -52,6 +52,7 @@ def test_a_newcomer_goes_from_a_file_to_a_served_model_and_its_retrain(browser, 
 
 
 def set_up_a_job(page):
+    """Drop a file on the first page, and fill in the training form."""
     transfer = page.evaluate_handle(_DROP, [FILE, marked_up().to_csv(index=False)])
     page.locator(".dropzone").dispatch_event("drop", {"dataTransfer": transfer})
     expect(page.get_by_text(FILE)).to_be_visible()
@@ -80,6 +81,7 @@ def set_up_a_job(page):
 
 
 def watch_and_cancel_a_long_job(page, service):
+    """Start the job, see its loss curve move, and cancel it."""
     press(page, "Start training")
     line = page.locator(".curve polyline")
     expect(line).not_to_have_attribute("points", line.get_attribute("points"))
@@ -96,6 +98,7 @@ def watch_and_cancel_a_long_job(page, service):
 
 
 def train_a_short_one(page, store):
+    """Go back to the form, train a short job, and check the stored version."""
     page.go_back()
     page.get_by_label("Epochs").fill("30")
     press(page, "Start training")
@@ -109,6 +112,7 @@ def train_a_short_one(page, store):
 
 
 def read_the_report(page):
+    """Open the report in its sandboxed frame."""
     follow(page, "Open the report")
     frame = page.frame_locator("iframe")
     report = frame.frame_locator("iframe")
@@ -128,6 +132,7 @@ def read_the_report(page):
 
 
 def try_each_operation(page):
+    """Run each operation from the form."""
     follow(page, "Try it")
     page.get_by_label(NUMBER).fill("56")
     page.get_by_label(CATEGORY).select_option(label=PLANS["=team"])
@@ -162,6 +167,7 @@ def try_each_operation(page):
 
 
 def see_drift(page, service):
+    """Send shifted rows, and see the drift page name their column."""
     follow(page, "Drift")
     expect(page.get_by_text("Too little traffic to tell")).to_be_visible()
     rows = marked_up(400, seed=1)
@@ -173,6 +179,8 @@ def see_drift(page, service):
 
 
 def retrain_promote_and_roll_back(page, service):
+    """Retrain on a newer file, promote that version, and roll back."""
+
     def served():
         return service.http.get("/models/shop").json()["version"]
 
@@ -200,6 +208,7 @@ def retrain_promote_and_roll_back(page, service):
 
 
 def delete_the_model(page, service):
+    """Delete the model, which needs its name as confirmation."""
     visit(page, service, "models", "shop", "versions")
     page.get_by_text("Delete this model").click()
     press(page, "Delete for good")

@@ -1,3 +1,5 @@
+"""Short requests that arrive together get what each would get through ASGI."""
+
 import io
 import json
 
@@ -12,15 +14,17 @@ NPY = "Content-Type: application/x-npy\r\nAccept: application/x-npy\r\n"
 
 
 def dumped(**fields):
+    """A JSON body with these fields."""
     return json.dumps(fields).encode()
 
 
 def alone(service, path, body):
-    """A body of unstated length goes the general way."""
+    """The reply through ASGI, which a body of unstated length always takes."""
     return service.http.post(path, content=iter([body])).json()
 
 
 def pairs(rows):
+    """A body for each two rows."""
     return [dumped(inputs=rows[at : at + 2]) for at in range(0, len(rows), 2)]
 
 
@@ -35,7 +39,7 @@ def pairs(rows):
         ("customers&keep=region", samples.records(samples.customers(26))),
     ],
 )
-def test_each_caller_gets_what_the_general_way_gives(service, path, model, rows):
+def test_each_client_gets_what_the_asgi_app_gives(service, path, model, rows):
     url, bodies = f"/{path}model={model}", pairs(rows)
     expected = [alone(service, url, body) for body in bodies]
     for (_, reply), right in zip(at_once(service, url, bodies), expected, strict=True):
@@ -74,7 +78,7 @@ def test_one_bad_request_among_fifteen_good_ones_is_one_error(service):
     assert metric(service, "requests_total", model="readings", operation="encode", code="ok") == before + 15
 
 
-def test_a_warning_reaches_only_the_caller_whose_cell_it_quotes(service):
+def test_a_warning_reaches_only_the_client_whose_cell_it_quotes(service):
     bodies = [dumped(model="customers", inputs=[samples.CUSTOMER])] * 7
     bodies[2] = dumped(model="customers", inputs=[samples.CUSTOMER | {"plan": "secret"}])
     expected = alone(service, "/encode", bodies[2])["warnings"]
@@ -84,7 +88,7 @@ def test_a_warning_reaches_only_the_caller_whose_cell_it_quotes(service):
 
 
 @pytest.mark.parametrize("model", ["customers", "digits"])
-def test_a_seed_gives_the_same_rows_to_the_last_bit_in_any_company(service, stocked, model):
+def test_a_seed_gives_the_same_rows_to_the_last_bit_in_any_batch(service, stocked, model):
     path, seeds = f"/generate?model={model}", [*range(9), None, None]
     bodies = [dumped(count=2, seed=seed) for seed in seeds]
     expected = [alone(service, path, body)["outputs"] for body in bodies[:9]]

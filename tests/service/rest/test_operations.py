@@ -1,3 +1,5 @@
+"""The operations over REST, in every body and reply format."""
+
 import base64
 import io
 import json
@@ -15,10 +17,12 @@ ARROW = "application/vnd.apache.arrow.stream"
 
 
 def post(service, path, **request):
+    """The reply to a POST that must succeed."""
     return service.http.post(path, **request).raise_for_status()
 
 
 def arrow(frame):
+    """A frame as an Arrow stream."""
     table, sink = pa.Table.from_pandas(frame), io.BytesIO()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)

@@ -1,3 +1,5 @@
+"""HTTP on a bare socket: pipelining, HTTP/1.0, upgrade offers and endless headers."""
+
 import asyncio
 import json
 import socket
@@ -17,16 +19,19 @@ PATH = "/encode?model=readings"
 
 
 def rows(count):
+    """A JSON body of `count` rows."""
     return json.dumps({"inputs": samples.readings(count).tolist()}).encode()
 
 
 def posted(body, headers="", path=PATH, version="1.1"):
+    """A whole POST, as it goes on the wire."""
     head = f"POST {path} HTTP/{version}\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n{headers}\r\n"
     return head.encode() + body
 
 
 @pytest.fixture
 def connection(service):
+    """A socket to a service whose fast path is ready for `PATH`."""
     for _ in range(2):  # until the graph is known to be quick
         service.http.post(PATH, content=rows(1))
     address = urlsplit(service.url)
@@ -35,11 +40,12 @@ def connection(service):
 
 
 def replies_until_closed(connection):
+    """Each reply on the connection, from its status code on."""
     with connection.makefile("rb") as stream:
         return stream.read().split(b"HTTP/1.1 ")[1:]
 
 
-def test_pipelined_requests_are_answered_in_order_whichever_way_each_goes(connection):
+def test_pipelined_requests_are_answered_in_order_on_or_off_the_fast_path(connection):
     requests = [
         posted(rows(1)),
         posted(rows(2), "X-Request-Id: mine\r\n"),
@@ -54,7 +60,7 @@ def test_pipelined_requests_are_answered_in_order_whichever_way_each_goes(connec
     assert b"x-request-id: mine\r\n" in replies[1]
 
 
-def test_an_http_1_0_caller_gets_its_reply_and_then_the_end(connection):
+def test_an_http_1_0_client_gets_its_reply_and_then_the_end(connection):
     connection.sendall(posted(rows(1), "Connection: keep-alive\r\n", version="1.0"))
     (reply,) = replies_until_closed(connection)
     assert reply.startswith(b"200") and b"connection: close\r\n" in reply
@@ -68,7 +74,7 @@ def test_a_request_that_offers_http_2_keeps_its_body(connection):
         assert len(reply_on(connection)[1]["outputs"]) == count
 
 
-def test_a_caller_that_expects_to_be_asked_for_its_body_is(service):
+def test_a_client_that_expects_to_be_asked_for_its_body_is(service):
     with begun(service, PATH, len(rows(1)), headers="Expect: 100-continue\r\n") as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 100")
         connection.sendall(rows(1))
@@ -83,7 +89,7 @@ def test_headers_without_end_are_cut_off(connection):
         assert response.status == 400
 
 
-def test_a_caller_that_never_ends_its_headers_is_cut_off_however_often_it_sends():
+def test_a_client_that_never_ends_its_headers_is_cut_off_however_often_it_sends():
     async def seconds_until_closed():
         config = uvicorn.Config(None, timeout_keep_alive=3, log_config=None, ws="none", interface="asgi3")
         served = Connection(None, config=config, server_state=ServerState(), app_state={})

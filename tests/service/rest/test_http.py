@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import BadRequest
 from latentry.models import Store
-from latentry.service.rest.content_encoding import decoded
+from latentry.service.rest.content_encoding import decode_body
 from support import samples
 from support.service import eventually, running_service
 from support.stores import republish
@@ -44,12 +44,14 @@ def own(stocked, tmp_path_factory):
 
 
 def message(line, body=b"", headers="", version="1.1"):
+    """A whole request, as it goes on the wire."""
     head = f"{line} HTTP/{version}\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n{headers}\r\n"
     return head.encode() + body
 
 
 @contextmanager
 def half_closed(service, sent):
+    """A connection whose client has sent `sent`, and shut down its sending side."""
     address = urlsplit(service.url)
     with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
         connection.sendall(sent)
@@ -58,6 +60,7 @@ def half_closed(service, sent):
 
 
 def all_sent_back(service, sent):
+    """Everything that the service sends on a half-closed connection."""
     with half_closed(service, sent) as connection, connection.makefile("rb") as stream:
         return stream.read()
 
@@ -86,13 +89,13 @@ def held_reader(service):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_half_closed_caller_gets_its_reply(own, line, body, headers, status, version):
+def test_a_half_closed_client_gets_its_reply(own, line, body, headers, status, version):
     with half_closed(own, message(line, body, headers, version)) as connection:
         seen, reply = reply_on(connection)
     assert seen == status and reply
 
 
-def test_a_half_closed_caller_gets_every_pipelined_reply_and_then_the_end(own):
+def test_a_half_closed_client_gets_every_pipelined_reply_and_then_the_end(own):
     whole = message(f"POST {PATH}", ROW) + message("GET /models") + message(f"POST {PATH}", ROW)
     for rest in (b"", b"GET /heal", message(f"POST {PATH}", ROW)[:-5]):
         assert all_sent_back(own, whole + rest).count(b"HTTP/1.1 200 OK\r\n") == 3
@@ -100,7 +103,7 @@ def test_a_half_closed_caller_gets_every_pipelined_reply_and_then_the_end(own):
 
 
 @pytest.mark.parametrize(("body", "status"), [(TABLE, b"200"), (b"\0" * 99, b"400")], ids=["table", "junk"])
-def test_a_slow_reply_reaches_a_half_closed_caller_unchanged(own, body, status):
+def test_a_slow_reply_reaches_a_half_closed_client_unchanged(own, body, status):
     with half_closed(own, message("POST /datasets", body)) as connection, connection.makefile("rb") as stream:
         reader = held_reader(own)
         start = stream.read(2)
@@ -196,7 +199,7 @@ def test_gzip_is_unpacked_in_bounded_steps_however_it_is_split(members, piece, c
         return {"type": "http.request", "body": pieces.pop(0), "more_body": bool(pieces)}
 
     async def unpack():
-        plain = decoded(receive, b"gzip")
+        plain = decode_body(receive, b"gzip")
         messages = [await plain()]
         while messages[-1]["more_body"]:
             messages.append(await plain())
@@ -211,6 +214,7 @@ def test_gzip_is_unpacked_in_bounded_steps_however_it_is_split(members, piece, c
 
 
 def routes(service):
+    """Each path of the OpenAPI document, with its routes by method."""
     for template, methods in service.http.get("/openapi.json").json()["paths"].items():
         yield template, {method.upper(): route for method, route in methods.items()}
 

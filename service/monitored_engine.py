@@ -10,7 +10,7 @@ from ..models.runtime import Runtime, Session
 from ..models.store import Store
 from .health import Fault, Severity
 
-_UNSERVED = {WEIGHTS, HELD_OUT, HELD_OUT_LABELS, TEACHER, TEACHER_WEIGHTS}
+_TRAINING_FILES = {WEIGHTS, HELD_OUT, HELD_OUT_LABELS, TEACHER, TEACHER_WEIGHTS}
 
 
 def require_store(store: Store) -> None:
@@ -19,8 +19,8 @@ def require_store(store: Store) -> None:
         raise Unavailable(f"The store {store.objects.url} has become empty; check that it is mounted.")
 
 
-class CheckedEngine(Engine):
-    """An `Engine` that notes each fault that it meets, in `check` or in a request, and each recovery."""
+class MonitoredEngine(Engine):
+    """An `Engine` that records each fault that it meets, in `check` or in a request, and each recovery."""
 
     def __init__(
         self, store: Store, manifest: Manifest, runtime: Runtime, on_change: Callable[[], object]
@@ -28,14 +28,14 @@ class CheckedEngine(Engine):
         """`on_change` is called, from any thread, when `fault` may have changed."""
         super().__init__(store, manifest, runtime)
         self._source, self._on_change = store, on_change
-        self._fetched: dict[str, bytes] = {}  # on S3 files are kept, so that no call depends on the network
+        self._cache: dict[str, bytes] = {}  # on S3 files are kept, so that no call depends on the network
         self._damaged: dict[str, str] = {}  # why a file cannot be read
         self._failing: dict[str, str] = {}  # why a graph cannot be opened or run
 
     @property
-    def fetched_bytes(self) -> int:
+    def cached_bytes(self) -> int:
         """The size of the files that are kept in memory."""
-        return sum(map(len, list(self._fetched.values())))
+        return sum(map(len, list(self._cache.values())))
 
     @property
     def fault(self) -> Fault | None:
@@ -48,21 +48,21 @@ class CheckedEngine(Engine):
         return next((Fault(Severity.DEGRADED, reason) for reason in damaged.values()), None)
 
     def check(self, graphs: Iterable[str], *, all_files: bool) -> None:
-        """Run `graphs` once, and verify `all_files` that are served. It raises if the first graph fails."""
+        """Run `graphs` once, and with `all_files` verify the files. Raise only if the first graph fails."""
         opened, first = set(self.sessions), self.manifest.operations[0]
         self.warm(first)
         for graph in {*graphs, *self._failing} - {first}:
             with suppress(BrokenBundle):
                 self.warm(graph)
         just_read = {f"{graph}.onnx" for graph in set(self.sessions) - opened}
-        for file in sorted(self.manifest.checksums.keys() - _UNSERVED - just_read) if all_files else ():
+        for file in sorted(self.manifest.checksums.keys() - _TRAINING_FILES - just_read) if all_files else ():
             with suppress(BrokenBundle):
                 self.read(file)
 
     def read(self, file: str) -> bytes:
-        if content := self._fetched.get(file):
+        if content := self._cache.get(file):
             return content
-        with self._noting(self._damaged, file):
+        with self._recording(self._damaged, file):
             try:
                 content = super().read(file)
             except (BrokenBundle, Unavailable) as error:
@@ -71,19 +71,19 @@ class CheckedEngine(Engine):
                     raise
                 raise BrokenBundle(f"The file {file} of {self.manifest.reference}: {error}") from error
         if self._source.objects.remote:
-            self._fetched[file] = content
+            self._cache[file] = content
         return content
 
     def open(self, graph: str) -> Session:
-        with self._noting(self._failing, graph):
+        with self._recording(self._failing, graph):
             return super().open(graph)
 
     def warm(self, graph: str) -> None:
-        with self._noting(self._failing, graph):
+        with self._recording(self._failing, graph):
             super().warm(graph)
 
     @contextmanager
-    def _noting(self, faults: dict[str, str], key: str) -> Iterator[None]:
+    def _recording(self, faults: dict[str, str], key: str) -> Iterator[None]:
         try:
             yield
         except Unavailable:

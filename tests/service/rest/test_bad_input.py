@@ -1,3 +1,5 @@
+"""A wrong REST request gets a 4xx that names the place and the fix."""
+
 import json
 
 import numpy as np
@@ -13,6 +15,7 @@ DIGIT = samples.digits(1)
 
 
 def assert_error(reply, status, *words):
+    """Check that `reply` is a one-line error with this status and these words."""
     assert reply.status_code == status, reply.text
     assert reply.json().keys() == {"error", "code"} and "\n" not in reply.json()["error"]
     for word in words:

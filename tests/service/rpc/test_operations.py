@@ -1,3 +1,5 @@
+"""Latentry's own gRPC service: every form of rows, streams, errors and management."""
+
 import signal
 
 import grpc
@@ -11,7 +13,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 
 from latentry.api.stubs import latentry_pb2 as pb
 from latentry.api.stubs.latentry_pb2_grpc import LatentryStub
-from latentry.service.rpc.messages import plain_fields
+from latentry.service.rpc.messages import struct_to_dict
 from support import samples
 from support.messages import array, columns, fields, request, rows_of, tensor
 from support.samples import CUSTOMER
@@ -116,7 +118,7 @@ def test_a_burst_of_calls_on_one_channel_waits_and_is_not_cancelled(service):
 
 def test_a_row_message_keeps_zeros_blanks_and_gaps_apart():
     row = {"zero": 0, "blank": "", "no": False, "gap": None, "half": 0.5, "list": [1, {"a": "b"}]}
-    read = plain_fields(pb.Rows(rows=[row]).rows[0])
+    read = struct_to_dict(pb.Rows(rows=[row]).rows[0])
     assert read == row and all(type(read[name]) is type(cell) for name, cell in row.items())
 
 
@@ -162,7 +164,7 @@ def test_bad_input_gets_the_matching_status(service, message, status, words):
     assert "latentry-code" in dict(failure.value.trailing_metadata())
 
 
-def test_a_damaged_message_is_the_callers_fault(service):
+def test_a_damaged_message_is_the_clients_fault(service):
     with pytest.raises(grpc.RpcError) as failure:
         service.channel.unary_unary("/latentry.v1.Latentry/Encode")(b"\xff\xff\xff")
     assert failure.value.code() == grpc.StatusCode.INVALID_ARGUMENT

@@ -11,7 +11,7 @@ import pytest
 
 from latentry.api.errors import BadRequest, TooLarge
 from latentry.api.stubs import latentry_pb2 as pb
-from latentry.service.rpc.parsing import PARSED_BYTES, decompressed, parsing_overhead, text_field
+from latentry.service.rpc.parsing import PARSED_BYTES, decompress, parsing_overhead, text_field
 from support import samples
 from support.messages import columns, nested, request
 
@@ -73,8 +73,8 @@ def test_damaged_messages_are_measured_and_searched_without_an_error():
 def test_a_message_is_decompressed_whole_up_to_its_limit(compress, size):
     for content in (bytes(size), random.Random(0).randbytes(size)):
         held, packed = [], compress(content)
-        assert decompressed(packed, size, held.append) == content and sum(held) == size
+        assert decompress(packed, size, held.append) == content and sum(held) == size
         with pytest.raises(TooLarge):
-            decompressed(compress(content + b"!"), size)
+            decompress(compress(content + b"!"), size)
         with pytest.raises(BadRequest, match="cut short"):
-            decompressed(packed[:-1], size)
+            decompress(packed[:-1], size)

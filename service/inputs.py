@@ -1,0 +1,172 @@
+"""A request's rows as a transport finds them, and their encoding, on the event loop or in a thread."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..api.errors import InvalidInput, TooLarge
+from ..api.inputs import is_frame
+from ..api.layout import ARROW
+from ..data.files.limits import OutOfMemoryGuard
+from ..data.files.source import is_compressed
+from ..data.readers.body import read_body
+from ..data.readers.json_body import UnparsedRows
+from ..data.schema import ImageSchema, Rows, Schema
+from ..data.schema.image import decode_images, stack_images
+from ..data.schema.rows import place_by_row
+from .executors import INLINE_CELLS, Executors
+from .request import RequestContext
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_INTERLEAVED_CELLS = 50_000  # more are encoded in a thread
+_LARGE_FILE_BYTES = 2**23
+_DECODING_SECONDS = 0.02  # for which one request's images keep a thread, before another's get it
+_FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
+
+
+class File(NamedTuple):
+    """Rows in a format that the readers know: CSV, Arrow, Parquet or an image."""
+
+    content: bytes
+    media_type: str
+
+
+class Matrix(NamedTuple):
+    """A table's columns as bare numbers. Its media type holds a digest of their names."""
+
+    values: np.ndarray
+    media_type: str
+
+
+class UntypedFiles(NamedTuple):
+    """Files that are read as a table or as images, whichever the model takes."""
+
+    names: list[str]
+    contents: list[bytes]
+
+
+RawInput: TypeAlias = "np.ndarray | list[Any] | pa.Table | UnparsedRows | File | Matrix | UntypedFiles"
+
+
+def view_as_rows(schema: Schema, given: RawInput, keep: Sequence[str]) -> Rows | None:
+    """`given` as it is, if it is floats in the model's own layout. The batcher checks their values."""
+    if type(given) is not np.ndarray or keep or given.dtype not in _FLOATS:
+        return None
+    shape = given.shape[1:]
+    if schema.kind == "table":
+        return Rows(given, "arrays") if schema.plain and shape == (schema.width,) else None
+    if schema.kind == "ratings":
+        return None
+    if shape == (schema.width,):
+        return Rows(given, "flat")
+    return Rows(given.reshape(len(given), -1), "nested") if shape == schema.shape else None
+
+
+class InputReader:
+    """Encodes raw inputs with a model's schema, choosing by their size where that work runs."""
+
+    def __init__(self, executors: Executors, max_pixels: int) -> None:
+        self._executors, self._max_pixels = executors, max_pixels
+        self._has_arrow = False  # whether a thread has imported it, which would stall the event loop
+
+    async def read(
+        self, context: RequestContext, schema: Schema, given: RawInput, keep: Sequence[str]
+    ) -> Rows:
+        """Encode the next part of a request's rows, and count them against its limits."""
+        rows = view_as_rows(schema, given, keep) or await self._encode(context, schema, given, keep)
+        context.add_rows(*rows.values.shape)
+        return rows
+
+    async def _encode(
+        self, context: RequestContext, schema: Schema, given: RawInput, keep: Sequence[str]
+    ) -> Rows:
+        executors, first_row = self._executors, context.rows
+        if schema.kind == "ratings" and is_frame(given):  # the limits are on users, whom the readers count
+            given = await executors.bulk.run(_as_arrow_file, given)
+        if isinstance(given, File):
+            return await self._read_file(context, schema, given, keep)
+        if isinstance(given, UntypedFiles):
+            return await self._read_untyped(context, schema, given, keep)
+        if isinstance(given, Matrix):
+            if schema.kind != "table" or given.media_type != schema.matrix_type:
+                raise InvalidInput("The matrix was made for other columns; fetch the model's layout again.")
+            return replace(await self._encode(context, schema, given.values, keep), form="objects")
+        count = given.rows if isinstance(given, UnparsedRows) else len(given)
+        context.check_rows(first_row + count, schema.width)
+        if isinstance(given, UnparsedRows):
+            given = await executors.interleave(given.parse)
+        if schema.kind == "image" and isinstance(given, list) and given and not keep:
+            return await self._decode_images(context, schema, given)
+
+        def encode() -> Rows:
+            with OutOfMemoryGuard("the rows"):
+                return schema.encode(given, keep=keep, first_row=first_row, max_pixels=self._max_pixels)
+
+        # A frame may have any number of other columns, and the first one loads Arrow's kernels.
+        if (cells := count * schema.width) > _INTERLEAVED_CELLS or is_frame(given):
+            rows = await executors.bulk.run(encode)
+        else:
+            rows = encode() if cells <= INLINE_CELLS else await executors.interleave(encode)
+        if rows.kept or rows.unknown:
+            context.budget.echo(rows)
+        return rows
+
+    async def _read_file(
+        self, context: RequestContext, schema: Schema, file: File, keep: Sequence[str]
+    ) -> Rows:
+        is_arrow = file.media_type == ARROW
+        if self._has_arrow or not is_arrow:
+            with suppress(TooLarge):  # a few rows are read sooner than a thread could be handed them
+                return read_body(*file, schema, keep=keep, quick=True)
+        if schema.kind == "image":
+            threads = self._executors.images
+        else:
+            is_large = len(file.content) > _LARGE_FILE_BYTES or is_compressed(file.content)
+            threads = self._executors.unpacking if is_large else self._executors.bulk
+        rows = await threads.run(
+            partial(read_body, *file, schema, keep=keep, budget=context.budget, max_pixels=self._max_pixels)
+        )
+        self._has_arrow |= is_arrow and schema.kind == "table"
+        return rows
+
+    async def _read_untyped(
+        self, context: RequestContext, schema: Schema, files: UntypedFiles, keep: Sequence[str]
+    ) -> Rows:
+        if schema.kind != "image":
+            if len(files.names) > 1:
+                raise InvalidInput(f"The request has {len(files.names)} files; send one table at a time.")
+            # The readers tell a table's format by its content.
+            return await self._read_file(context, schema, File(files.contents[0], "text/csv"), keep)
+        rows = await self._encode(context, schema, files.contents, [name for name in keep if name != "file"])
+        rows.kept = {"file": files.names} if keep else {}
+        return rows
+
+    async def _decode_images(self, context: RequestContext, schema: ImageSchema, images: list[Any]) -> Rows:
+        """Decode a few images at a time, so that other requests get a thread and an abandoned one stops."""
+        place, decoded = place_by_row(context.rows), []
+        remaining = decode_images(schema, images, place, self._max_pixels, context.budget.pixels)
+
+        def decode_some() -> Rows | None:
+            until = perf_counter() + _DECODING_SECONDS
+            for image in remaining:
+                decoded.append(image)
+                if perf_counter() > until:
+                    return None
+            return stack_images(schema, decoded, place)
+
+        while (rows := await self._executors.images.run(decode_some)) is None:
+            pass
+        return rows
+
+
+def _as_arrow_file(table: Any) -> File:
+    from ..api.frames import write_stream
+
+    return File(bytes(write_stream(table)), ARROW)

@@ -1,0 +1,151 @@
+"""An inference request from start to end. `handle` is the one function that every transport calls."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..api.errors import InvalidInput
+from ..api.operations import GenerateOptions
+from ..data.result import Result
+from ..data.schema import Rows
+from ..models.engine import split_rows
+from .access import Permission
+from .batcher import Batcher, Entry, is_batch_invariant
+from .core import Core
+from .executors import INLINE_CELLS
+from .inputs import RawInput, view_as_rows
+from .registry import LoadedModel
+from .request import RequestContext, RequestSpec
+
+Reply = TypeVar("Reply")
+
+# Only a graph that is quick on so many rows gains much from batching, and has a short test of invariance.
+_QUICK_GRAPH_ROWS = 8
+
+
+class ParsedRequest(NamedTuple):
+    """What a transport found in a request."""
+
+    spec: RequestSpec
+    inputs: list[RawInput]  # consecutive parts of the rows
+    codes: Any = None  # for `generate` to decode
+
+
+class Call(ABC, Generic[Reply]):
+    """A transport's side of one request: how to parse it, and how to write its reply."""
+
+    operation: str  # its label in the metrics
+    headers: Mapping[bytes, bytes]
+    linger = 0  # iterations of the event loop for which its batch waits for the transport's next request
+
+    @abstractmethod
+    async def parse(self, context: RequestContext) -> ParsedRequest:
+        """Receive the request and parse it, within the limits of `context`."""
+
+    @abstractmethod
+    async def write(self, results: list[Result]) -> Reply:
+        """Write the reply from the results of consecutive chunks of rows."""
+
+
+async def handle(core: Core, call: Call[Reply]) -> Reply:
+    """Answer one request, all from one version of its model."""
+    # 1. Authorise.
+    core.access.check(Permission.OPERATE, call.headers, post=True)
+
+    with RequestContext(core.requests, call.operation) as context:
+        # 2. Parse the transport's format.
+        spec, inputs, codes = await call.parse(context)
+
+        # 3. Find the model, and the batcher of the graph to run.
+        model = core.registry.loaded.get(spec.model) or await core.registry.get(spec.model)
+        model.last_used, context.model = context.started, model.engine.name
+        batcher = _batcher(core, model, spec, _graph_name(spec, inputs, codes))
+
+        # 4. Read the rows.
+        parts = [await core.reader.read(context, model.engine.schema, part, spec.keep) for part in inputs]
+
+        # 5. Batch and run.
+        if type(spec.options) is GenerateOptions:
+            results = await _generate(core, context, batcher, spec.options, parts, codes, call.linger)
+        else:
+            results, first_row = [], 0
+            for rows in parts:
+                for chunk in split_rows(rows, model.engine.chunk_rows):
+                    size = len(chunk.values)
+                    results.append(await batcher.run(spec.options, chunk, size, first_row, call.linger))
+                    first_row += size
+
+        # 6. Write the reply.
+        return await call.write(results)
+
+
+def submit_short(core: Core, spec: RequestSpec, entry: Entry, *, as_arrays: bool) -> Batcher | None:
+    """Take a parsed request that has no task straight to step 5, where its batch also encodes its rows.
+
+    Returns its batcher, or None if the request needs `handle`, to load the model or to use a thread.
+    """
+    model = core.registry.loaded.get(spec.model)
+    if not model or not (batcher := model.batchers.get(spec.batch_key)):
+        return None
+    engine, options, inputs, size = model.engine, spec.options, entry.inputs, entry.size
+    if type(options) is GenerateOptions:
+        fits = inputs is None and size <= engine.chunk_rows and (options.seed is None or batcher.is_invariant)
+    else:  # image files are decoded in threads, and one user's ratings may span rows
+        kind = engine.schema.kind
+        fits = inputs is not None if kind == "table" else kind == "image" and type(inputs) is np.ndarray
+    if size * engine.width > INLINE_CELLS:  # short enough only if the numbers are copied in and out
+        fits = fits and as_arrays and view_as_rows(engine.schema, inputs, spec.keep)
+    if not fits:
+        return None
+    core.requests.check_rows(size, engine.width)
+    model.last_used = perf_counter()
+    batcher.submit(entry)
+    return batcher
+
+
+def _graph_name(spec: RequestSpec, inputs: list[RawInput], codes: Any) -> str:
+    if type(spec.options) is GenerateOptions:
+        return "decode" if codes is not None else "vary" if inputs else "generate"
+    if codes is not None or not inputs:
+        found = "no inputs" if codes is None else "codes"
+        raise InvalidInput(f"The request has {found}; send rows as 'inputs'.")
+    return spec.operation.name
+
+
+def _batcher(core: Core, model: LoadedModel, spec: RequestSpec, graph: str) -> Batcher:
+    """The model's batcher for `graph` and the fields that `spec` asks for, made on first use."""
+    key, engine = spec.batch_key if graph == spec.operation.name else graph, model.engine
+    if key not in model.batchers:
+        fields = engine.reply_fields(spec.operation, spec.options)
+        model.batchers[key] = Batcher(
+            engine, graph, fields, core.executors.graphs, core.drift.observer(engine)
+        )
+    return model.batchers[key]
+
+
+async def _generate(
+    core: Core,
+    context: RequestContext,
+    batcher: Batcher,
+    options: GenerateOptions,
+    examples: list[Rows],
+    codes: Any,
+    linger: int,
+) -> list[Result]:
+    """New rows from noise, from `examples` or from `codes`. Only a few rows from noise join a batch."""
+    engine = batcher.engine
+    count = (len(codes) if isinstance(codes, list | np.ndarray) else options.count or context.rows) or 1
+    context.rows = 0  # from here on it counts the rows that are made
+    context.add_rows(count, engine.width)
+    if batcher.graph == "generate" and count <= min(engine.chunk_rows, INLINE_CELLS // engine.width):
+        if options.seed is not None and batcher.is_invariant is None and batcher.is_quick(_QUICK_GRAPH_ROWS):
+            batcher.is_invariant = False  # for the requests that come during the test
+            batcher.is_invariant = await core.executors.bulk.run(is_batch_invariant, engine)
+        if options.seed is None or batcher.is_invariant:
+            return [await batcher.run(options, None, count, linger=linger)]
+    chunks = engine.generate(options, examples, codes)
+    sizes = [min(engine.chunk_rows, count - done) for done in range(0, count, engine.chunk_rows)]
+    return [await batcher.run_alone(size, next, chunks, in_thread=len(sizes) > 1) for size in sizes]
