@@ -83,6 +83,3 @@ def check_training_size(name: str, cells: int, limit: int, fix: str) -> None:
         raise TooLarge(
             f"There are about {cells:,} cells in {name}, and training takes at most {limit:,}; {fix}."
         )
-
-
-OutOfMemoryGuard = OutOfMemoryGuard

@@ -95,6 +95,3 @@ def complete_quoted_cell(lines: str, text: Iterator[str]) -> str:
         quotes += line.count('"')
         rest.append(line)
     return "".join([lines, *rest])
-
-
-complete_quoted_cell = complete_quoted_cell

@@ -76,10 +76,3 @@ def infer_text_layout(sample: bytes, schema: Schema, version: int, max_cells: in
 
     with OutOfMemoryGuard("the body"):
         return infer_layout(sample, schema, version, RequestBudget(max_cells))
-
-
-def read_short_body(body: bytes, content_type: str, schema: Schema, keep: Sequence[str]) -> Rows | None:
-    try:
-        return read_body(body, content_type, schema, keep=keep, quick=True)
-    except TooLarge:
-        return None

@@ -7,4 +7,3 @@ the readers, and nothing here needs torch.
 from .plan import Plan, check_plan_unchanged, find_base, plan_training
 
 __all__ = ["Plan", "check_plan_unchanged", "find_base", "plan_training"]
-find_base = find_base

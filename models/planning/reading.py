@@ -221,6 +221,3 @@ def _check_labels(dataset: Dataset, recipe: Recipe, base: Manifest | None) -> No
                 raise InvalidOption(
                     f"The data lacks the label {quoted(name)}, which the model predicts; add it."
                 )
-
-
-schema_version = schema_version

@@ -1,3 +1,0 @@
-from .image_folders import open_images
-
-__all__ = ["open_images"]

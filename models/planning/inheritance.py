@@ -1,3 +1,0 @@
-from .plan import inherited_settings
-
-__all__ = ["inherited_settings"]
