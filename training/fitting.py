@@ -78,21 +78,27 @@ def fit_network(
     progress.note(f"Training {recipe.method} on {device.type}.")
     options: Any = method_type.Options.model_validate(recipe.options)
     teacher, source = (source, None) if isinstance(source, Teacher) else (None, source)
+    earlier = parent.network.method if parent else None
     # Threads go by size and never by load, since their number changes how sums round.
     is_large = dataset.values.size > _PARALLEL_CELLS
 
     with seeded(recipe.seed, device), torch.no_grad():
         privileged, dataset = privileged_features(dataset, recipe), without_privileged(dataset, recipe)
-        split = _split(method_type, options, dataset, recipe, teacher, parent)
-        source = source or method_type.load_source(options, dataset, parent and parent.network.method)
+        if teacher:
+            split = Split.for_student(dataset, teacher.network.method.targets.columns)
+        elif method_type.wants_labels(options):
+            targets = earlier.targets.columns if earlier else ()
+            split = Split.labelled(dataset, recipe, targets, few_shot=method_type.is_few_shot)
+        else:
+            split = Split.unlabelled(dataset)
+        source = source or method_type.load_source(options, dataset, earlier)
 
         started = time.perf_counter()
         if backbone := backbone_in(teacher.network if teacher else source):
             needs = "labelled" if split.targets and not teacher else "all"
-            budget = ComputeBudget(backbone, device, recipe.time_limit)
-            split = budget.encode(
-                split, needs if method_type.needs_all_rows else "sample", dataset.values, progress, ranks
-            )
+            needs = needs if method_type.needs_all_rows else "sample"
+            budget = ComputeBudget(backbone, device, recipe.time_limit, progress, ranks)
+            split = budget.encode(split, needs, dataset.values)
         encoding_seconds = time.perf_counter() - started
 
         if teacher:
@@ -139,23 +145,6 @@ def fit_network(
         method.reference = None
     warn_if_no_gain(metrics, progress)
     return replace(fit, metrics=metrics, cost=cost)
-
-
-def _split(
-    method_type: type[Method],
-    options: Any,
-    dataset: Dataset,
-    recipe: Recipe,
-    teacher: Teacher | None,
-    parent: Parent | None,
-) -> Split:
-    if teacher:
-        return Split.for_student(dataset, teacher.network.method.targets.columns)
-    # A student with no teacher is a surrogate, which learns the label columns.
-    if not method_type.wants_labels(options) and method_type.uses_source != "as teacher":
-        return Split.unlabelled(dataset)
-    earlier = parent.network.method.targets.columns if parent else ()
-    return Split.labelled(dataset, recipe, earlier, few_shot=method_type.is_few_shot)
 
 
 def _condition(
@@ -227,9 +216,8 @@ def _fit_heads(
     limit = trainer.time_limit or math.inf
     if not method.is_frozen and (backbone := backbone_in(method)):
         examples = sample_for_heads(backbone, examples, limit)
-    sample = examples.sample(
-        _GRAPH_ROWS if method.clusters_by_graph and limit >= _SHORT_LIMIT else _HEAD_ROWS
-    )
+    has_time_for_graph = method.clusters_by_graph and limit >= _SHORT_LIMIT
+    sample = examples.sample(_GRAPH_ROWS if has_time_for_graph else _HEAD_ROWS)
     codes = method.codes_of(sample)
     _check_fit(codes, *method.parameters())
     method.fit_clusters(sample, codes)
@@ -244,9 +232,8 @@ def _fit_heads(
     if method.decodes_means:
         method.kind.fit_scatter(few.prediction, few.inputs)
     if network.table is None:
-        network.anomaly.fit(
-            forward_in_chunks(method, held_out, lambda rows: {"signals": rows.errors_and_baseline})["signals"]
-        )
+        outputs = forward_in_chunks(method, held_out, lambda rows: {"errors": rows.errors_and_baseline})
+        network.anomaly.fit(outputs["errors"])
     else:
         epochs = None if method.options.epochs == "auto" else method.options.epochs
         budget = TrainingBudget(trainer.progress, epochs, _TABLE_HEAD_SHARE * limit)

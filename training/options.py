@@ -13,6 +13,7 @@ Count = Annotated[int, Field(ge=1, le=4096)]
 Widths = Annotated[list[Count], Field(min_length=1, max_length=8)]
 BackboneName = Literal["auto", "mlp", "conv"]
 Epochs = Annotated[float, Field(gt=0, le=1e6)]
+Weight = Annotated[float, Field(gt=0, le=1e4)]  # of a term of a loss
 BatchSize = Annotated[int, Field(ge=1, le=65536, description="Rows in each step.")]
 LearningRate = Annotated[float, Field(gt=0, le=10, description="Adam's peak rate.")]
 
@@ -20,6 +21,11 @@ LearningRate = Annotated[float, Field(gt=0, le=10, description="Adam's peak rate
 def option(default: Any, description: str, **bounds: Any) -> Any:
     """Declare an option. The description is published in the catalogue; `bounds` are `Field`'s."""
     return Field(default=default, description=description, **bounds)
+
+
+def auto(description: str) -> Any:
+    """Declare an option whose value the method chooses unless it is given."""
+    return option("auto", description)
 
 
 def count_steps(epochs: float | Auto, batch_size: int, default: int, rows: int) -> int:
@@ -39,8 +45,8 @@ class MethodOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    clusters: Annotated[int, Field(ge=2, le=1024)] | Auto = option(
-        "auto", "How many clusters; auto takes the best silhouette from 2 to 12."
+    clusters: Annotated[int, Field(ge=2, le=1024)] | Auto = auto(
+        "How many clusters; auto takes the best silhouette from 2 to 12."
     )
 
     def updated(self, **values: Any) -> Self:
@@ -69,16 +75,10 @@ class GenerativeOptions(MethodOptions):
 class EncoderOptions(MethodOptions):
     """The options of a method that trains an encoder by gradient descent."""
 
-    latent: Count | Auto = option(
-        "auto", "The code size; auto is 32 for images and grows with a table's columns."
-    )
-    backbone: BackboneName = option(
-        "auto", "The sort of network; auto is conv for images of over 4,096 values."
-    )
-    hidden: Widths | Auto = option(
-        "auto", "The encoder's layer widths, or its channels for conv, such as 512,256."
-    )
-    epochs: Epochs | Auto = option("auto", "Passes over the data; auto is 100, within 400 to 3,000 steps.")
+    latent: Count | Auto = auto("The code size; auto is 32 for images and grows with a table's columns.")
+    backbone: BackboneName = auto("The sort of network; auto is conv for images of over 4,096 values.")
+    hidden: Widths | Auto = auto("The encoder's layer widths, or its channels for conv, such as 512,256.")
+    epochs: Epochs | Auto = auto("Passes over the data; auto is 100, within 400 to 3,000 steps.")
     batch_size: BatchSize = 128
     learning_rate: LearningRate = 4e-3
 
@@ -91,5 +91,5 @@ class EncoderOptions(MethodOptions):
         return self if self.epochs == "auto" else self.updated(epochs=self.epochs * factor)
 
 
-class EncoderDecoderOptions(EncoderOptions, GenerativeOptions):
+class NeuralOptions(EncoderOptions, GenerativeOptions):
     """The options of a method that trains an encoder and a decoder by gradient descent."""

@@ -117,7 +117,8 @@ def run_training(
         stages, bundles = _list_stages(run, recipe, ranks, checkpoint)
         for stage in stages:  # one, or else a teacher and then its student
             plan, source = _plan(run, stage, teacher=bundles[0] if bundles else None)
-            dataset, full_recipe = _read(run, plan, data)
+            dataset, full_recipe, *_ = plan.read(data)  # which adds the file's settings to the recipe
+            progress.note(dataset.describe())
             fit = _fit(run, stage, plan, source, dataset, full_recipe)
             if ranks.leads:
                 progress.update("export", 0.0, None)
@@ -179,13 +180,6 @@ def _plan(run: _Run, stage: _Stage, teacher: _Bundle | None) -> tuple[Plan, Sour
     if earlier and plan.is_source_inside:
         return plan, SourceModel(earlier, is_inside=True)
     return plan, plan.source and SourceModel(StoredVersion.of(run.store, plan.source.reference))
-
-
-def _read(run: _Run, plan: Plan, data: Any) -> tuple[Dataset, Recipe]:
-    """Read the data. The recipe that is returned also has the file settings that were found."""
-    dataset, recipe, *_ = plan.read(data)
-    run.progress.note(dataset.describe())
-    return dataset, recipe
 
 
 def _fit(

@@ -52,9 +52,11 @@ class SourceModel(NamedTuple):
     def lineage(self) -> tuple[Ancestor, ...]:
         """The source, and then the models that it was made from."""
         manifest = self.stored.manifest
-        return (
-            manifest.lineage[int("int8" in manifest.metrics) :] if self.is_inside else manifest.child_lineage
-        )
+        if not self.is_inside:
+            return manifest.child_lineage
+        return manifest.lineage[
+            int("int8" in manifest.metrics) :
+        ]  # an int8 version lists its float one first
 
     def load(self, method_type: type[Method]) -> LatentModel | Teacher | None:
         """Load it in the form in which `method_type` uses a source."""

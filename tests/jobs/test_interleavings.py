@@ -209,8 +209,7 @@ def world(seed, stocked, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "fsync", lambda _: None)
-    monkeypatch.setattr(run, "_plan", lambda _, stage, teacher: (stage.recipe, None))
-    monkeypatch.setattr(run, "_read", lambda _, recipe, data: (None, recipe))
+    monkeypatch.setattr(run, "_plan", fake_plan)
     for step in ("_fit", "export", "check_graphs"):
         monkeypatch.setattr(run, step, lambda *_: SimpleNamespace(network=None))
     monkeypatch.setattr(run, "make_bundle", world.fake_bundle)
@@ -223,6 +222,12 @@ def world(seed, stocked, tmp_path, monkeypatch):
         world.advance(world.start(action))
     assert world.served == 1
     return world
+
+
+def fake_plan(_, stage, teacher):
+    """A plan that reads no data and leaves the recipe as it is, and no source."""
+    dataset = SimpleNamespace(describe=lambda: "No rows.")
+    return SimpleNamespace(read=lambda _: (dataset, stage.recipe)), None
 
 
 class Inline:

@@ -26,8 +26,10 @@ _PARITY_SECONDS = 0.5  # for each graph
 _MIN_PARITY_ROWS = 4
 _BASELINE_SECONDS = 10  # to encode the drift baseline's rows with a fine-tuned backbone
 
+Graphs = dict[str, tuple[GraphSpec, bytes]]  # each graph's layout and its ONNX file
 
-def check_graphs(fit: FitResult, graphs: dict[str, tuple[GraphSpec, bytes]], dataset: Dataset) -> None:
+
+def check_graphs(fit: FitResult, graphs: Graphs, dataset: Dataset) -> None:
     """Check that each graph gives torch's numbers on some held-out and training rows."""
     count = parity.ROWS
     if backbone_in(fit.network):
@@ -37,12 +39,7 @@ def check_graphs(fit: FitResult, graphs: dict[str, tuple[GraphSpec, bytes]], dat
 
 
 def make_bundle(
-    name: str,
-    recipe: Recipe,
-    dataset: Dataset,
-    fit: FitResult,
-    graphs: dict[str, tuple[GraphSpec, bytes]],
-    store: Store,
+    name: str, recipe: Recipe, dataset: Dataset, fit: FitResult, graphs: Graphs, store: Store
 ) -> tuple[Manifest, dict[str, bytes]]:
     """The version's files, and its manifest, which still lacks its number, parent and source."""
     network, method, dataset = fit.network, fit.network.method, without_privileged(dataset, recipe)

@@ -30,10 +30,8 @@ def save(network: Network) -> bytes:
 
 def restore(content: bytes, manifest: Manifest) -> Network:
     """Build the network of `manifest`, and load the `content` of its weights file into it."""
-    blueprint, tensors = (
-        orjson.loads(safetensors_metadata(content)[_BLUEPRINT]),
-        safetensors.torch.load(content),
-    )
+    blueprint = orjson.loads(safetensors_metadata(content)[_BLUEPRINT])
+    tensors = safetensors.torch.load(content)
     mismatch = BrokenBundle(
         f"The weights of {manifest.reference} do not fit this release's network; train it with --fresh."
     )

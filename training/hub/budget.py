@@ -29,15 +29,10 @@ class ComputeBudget(NamedTuple):
     backbone: HubEncoder
     device: torch.device
     time_limit: float | None
+    progress: Progress
+    ranks: Ranks
 
-    def encode(
-        self,
-        split: Split,
-        needs: Literal["sample", "labelled", "all"],
-        values: np.ndarray,
-        progress: Progress,
-        ranks: Ranks,
-    ) -> Split:
+    def encode(self, split: Split, needs: Literal["sample", "labelled", "all"], values: np.ndarray) -> Split:
         """Cache the codes of as many rows as the method `needs` and time allows, and return their split."""
         train, held_out = (_labelled_first(split, rows) for rows in (split.train, split.held_out))
         needed = {"sample": 0, "labelled": split.is_labelled[train].sum(), "all": len(train)}[needs]
@@ -48,12 +43,12 @@ class ComputeBudget(NamedTuple):
         train = train[: max(fewest, wanted, self._rows_in(_HEAD_SECONDS))]
 
         self.backbone.to(self.device)
-        train = train[: int(ranks.leaders_number(self._encode_in_time(values, train, fewest, progress)))]
+        train = train[: int(self.ranks.leaders_number(self._encode_in_time(values, train, fewest)))]
         if self.device.type != "cpu":  # the metrics are computed on the CPU
-            self._encode_in_time(values, held_out, len(held_out), progress)
+            self._encode_in_time(values, held_out, len(held_out))
         self.backbone.cpu()
         if len(train) < needed:
-            progress.note(
+            self.progress.note(
                 f"The backbone had time for {len(train):,} of the {needed:,} images to learn from; for more, "
                 "pass a longer --time-limit, or store the backbone with a smaller side."
             )
@@ -62,14 +57,14 @@ class ComputeBudget(NamedTuple):
     def _rows_in(self, seconds: float) -> int:
         return affordable_rows(self.backbone.cost, seconds * (1 if self.device.type == "cpu" else _GPU_CORES))
 
-    def _encode_in_time(self, values: np.ndarray, rows: np.ndarray, fewest: int, progress: Progress) -> int:
+    def _encode_in_time(self, values: np.ndarray, rows: np.ndarray, fewest: int) -> int:
         """Encode `rows` in order until the time is up, and return how many that was."""
         end = time.perf_counter() + _TRAIN_SHARE * (self.time_limit or math.inf)
         step = min(256, max(4, self._rows_in(0.5)))
         for start in range(0, len(rows), step):
             if start >= fewest and time.perf_counter() > end:
                 return start
-            progress.update("encode", start / len(rows), None)
+            self.progress.update("encode", start / len(rows), None)
             inputs = torch.as_tensor(values[rows[start : start + step]], device=self.device)
             self.backbone.encode(self.backbone.kind.cells(inputs))
         return len(rows)

@@ -12,8 +12,7 @@ from PIL import Image
 from ...api.errors import InvalidInput, InvalidOption, NotFound, quoted
 from ...data.readers.dataset import Dataset
 from ..layers.backbones import count_cost
-from .encoder import HubEncoder, require_transformers
-from .preprocessing import Geometry, Preprocessor
+from .encoder import Geometry, HubEncoder, Preprocessor, require_transformers
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SETTINGS = ("config.json", "preprocessor_config.json")

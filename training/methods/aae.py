@@ -5,14 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.backbones import mlp
 from ..layers.discriminator import Discriminator, LeakyReLU
 from ..layers.variational import ClassPrior
-from ..options import EncoderDecoderOptions, option
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod
+from ..options import NeuralOptions, option
+from .base import Batch, Cells, ModelContext, NeuralMethod, Objective, Trainer
 
 _HIDDEN = 128
 _R1 = 0.04  # the weight of the discriminator's gradient penalty
@@ -20,7 +17,7 @@ _RETRAIN_FACTOR = 0.2  # multiplies the adversarial weight
 _MEASURED_ROWS = 1000
 
 
-class AAEOptions(EncoderDecoderOptions):
+class AAEOptions(NeuralOptions):
     """The options of `aae`."""
 
     adversarial_weight: float = option(
@@ -60,12 +57,9 @@ class AAE(NeuralMethod):
             from_prior = self.prior(batch.classes) + torch.randn_like(codes)
             return discriminator.loss(from_prior, codes, batch.classes)
 
-        trainer.train(
-            self.options,
-            Objective(self.parameters(), autoencoder_loss, momentum=0.7),
-            Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
-            steps=self.steps(trainer),
-        )
+        autoencoder = Objective(self.parameters(), autoencoder_loss, momentum=0.7)
+        adversary = Objective(discriminator.parameters(), discriminator_loss, momentum=0.5)
+        trainer.train(self.options, autoencoder, adversary, steps=self.steps(trainer))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         """The codes' distance from the prior, unless that needs classes, which held-out rows lack."""

@@ -8,13 +8,10 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.augment import random_shift
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.backbones import TiedLinear
-from ..options import Auto, option
-from ..trainer.loop import Batch, Trainer
+from ..options import Auto, auto, option
 from .autoencoder import Autoencoder, AutoencoderOptions
+from .base import Batch, Cells, Examples, ModelContext, Trainer
 
 _SQUARED_FROM = 0.3  # the share of the schedule after which images use squared error
 _SHIFTED_UNTIL = 0.85  # the rest of the schedule trains on unshifted images
@@ -27,8 +24,8 @@ class AEOptions(AutoencoderOptions):
 
     linear: bool = option(False, "No hidden layers and a squared loss, as in PCA.")
     tied: bool = option(False, "The decoder uses the encoder's weights, transposed.")
-    shift: Annotated[int, Field(ge=0, le=64)] | Auto = option(
-        "auto", "Move each image by up to so many pixels; auto is 1 in a residual network's long fit."
+    shift: Annotated[int, Field(ge=0, le=64)] | Auto = auto(
+        "Move each image by up to so many pixels; auto is 1 in a residual network's long fit."
     )
 
 
@@ -66,21 +63,21 @@ class AE(Autoencoder):
         return super().resolve_options(options, examples)
 
     def decode(self, codes: Tensor) -> Tensor:
-        reconstruction = self.decoder(codes)
-        return self.kind.as_prediction(reconstruction) if self.options.linear else reconstruction
+        decoded = self.decoder(codes)
+        return self.kind.as_prediction(decoded) if self.options.linear else decoded
 
     def loss(self, batch: Batch) -> Tensor:
         return self.output_loss(self.decoder(self.encode(batch.cells)), batch)
 
-    def output_loss(self, reconstruction: Tensor, batch: Batch) -> Tensor:
+    def output_loss(self, decoded: Tensor, batch: Batch) -> Tensor:
         """The mean loss of the decoder's output, `(rows, width)`."""
         cells = batch.cells
         if self.options.linear:
-            return _squared_error(reconstruction, cells)
+            return _squared_error(decoded, cells)
         if self.kind.shape and batch.fraction > _SQUARED_FROM:
             # Cross-entropy starts faster, but squared error is what is served. Doubled, it is about as steep.
-            return 2 * _squared_error(self.kind.expected(reconstruction), cells)
-        return self.kind.loss(reconstruction, cells).mean()
+            return 2 * _squared_error(self.kind.expected(decoded), cells)
+        return self.kind.loss(decoded, cells).mean()
 
     def augment(self, batch: Batch, trainer: Trainer) -> Cells:
         pixels = self.options.shift

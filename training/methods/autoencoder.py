@@ -8,12 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from torch import Tensor
 
-from ..data.examples import Examples
-from ..features import Cells
 from ..layers.backbones import Backbone
-from ..options import Auto, EncoderDecoderOptions, Widths, option
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod
+from ..options import Auto, NeuralOptions, Widths, auto, option
+from .base import Batch, Cells, Examples, NeuralMethod, Objective, Trainer
 
 _RESIDUAL_ROWS = 10_000  # from this many images, auto is the residual backbone
 _MAX_DENSE_VALUES = 1024  # with fewer rows, dense layers overfit larger images
@@ -22,20 +19,18 @@ _RATE = 4e-3
 _AMPLE_STEPS, _MAX_RATE_FACTOR = 700, 2.5  # a fit on images that has fewer steps gets a higher rate
 
 
-class AutoencoderOptions(EncoderDecoderOptions):
+class AutoencoderOptions(NeuralOptions):
     """The options that `ae` and `vae` share."""
 
-    backbone: Literal["auto", "mlp", "conv", "residual"] = option(
-        "auto", "The sort of network; auto goes by the size and the number of images."
+    backbone: Literal["auto", "mlp", "conv", "residual"] = auto(
+        "The sort of network; auto goes by the size and the number of images."
     )
-    hidden: Widths | Auto = option(
-        "auto", "The widths of the encoder's layers or blocks, or its channels for conv."
+    hidden: Widths | Auto = auto("The widths of the encoder's layers or blocks, or its channels for conv.")
+    batch_size: Annotated[int, Field(ge=1, le=65536)] | Auto = auto(
+        "Rows in each step; auto is 128, or 256 for residual."
     )
-    batch_size: Annotated[int, Field(ge=1, le=65536)] | Auto = option(
-        "auto", "Rows in each step; auto is 128, or 256 for residual."
-    )
-    learning_rate: Annotated[float, Field(gt=0, le=10)] | Auto = option(
-        "auto", "Adam's peak rate; auto is 0.004, and up to 0.01 in a short fit on images."
+    learning_rate: Annotated[float, Field(gt=0, le=10)] | Auto = auto(
+        "Adam's peak rate; auto is 0.004, and up to 0.01 in a short fit on images."
     )
     cluster_by: Literal["centres", "graph"] = option(
         "centres", "k-means on the codes, or a cut of their neighbour graph."

@@ -1,6 +1,7 @@
 """The base classes of methods: what a method declares, and the hooks through which it is trained.
 
 What a trained method computes (`encode`, `decode`, `cluster` and so on) is in `training/latent_model.py`.
+A method's file imports the types in the hooks' signatures from here, along with its base class.
 """
 
 from typing import Any, ClassVar, Literal
@@ -17,7 +18,7 @@ from ..latent_model import LatentModel, ModelContext
 from ..layers.backbones import Activation, Backbone
 from ..layers.prototypes import choose_cluster_count, count_distinct, kmeans
 from ..layers.targets import Readout
-from ..options import EncoderDecoderOptions, GenerativeOptions, MethodOptions, default_latent
+from ..options import GenerativeOptions, MethodOptions, NeuralOptions, default_latent
 from ..retrain.novel_clusters import find_novel_clusters
 from ..retrain.reference import ReferenceSet
 from ..teacher import Teacher
@@ -129,7 +130,7 @@ class NeuralMethod(Method):
     The defaults are a plain autoencoder's, so a subclass overrides only what differs.
     """
 
-    Options = EncoderDecoderOptions
+    Options = NeuralOptions
     retrains_on_cpu = False
     small: ClassVar[bool] = False  # its layers have half the usual widths
     encoder: nn.Sequential
@@ -174,8 +175,8 @@ class NeuralMethod(Method):
         trainer.train(self.options, Objective(self.parameters(), self.loss), steps=self.steps(trainer))
 
 
-class SourceEncoderMethod(Method):
-    """A method whose encoder is a copy of its source. It reads rows, even if that source is a chain."""
+class DerivedMethod(Method):
+    """A method whose encoder is a copy of its source model. It reads rows, even if that source is a chain."""
 
     uses_source = "as encoder"
     retrains_on_cpu = False

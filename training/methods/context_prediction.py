@@ -9,12 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ...api.errors import InvalidInput
-from ..data.examples import Examples
-from ..features import Cells, DataKind
-from ..latent_model import ModelContext
+from ..features import DataKind
 from ..layers.backbones import mlp
-from ..options import Auto, BatchSize, Count, LearningRate, option
-from ..trainer.loop import Batch, Trainer
+from ..options import Auto, BatchSize, Count, LearningRate, auto, option
+from .base import Batch, Cells, Examples, ModelContext, Trainer
 from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
 _TILES = 4  # along each side of a served image
@@ -27,7 +25,7 @@ _FIRST, _SECOND = [3, 2, 2, 1, 2, 1, 1, 0], [0, 0, 1, 0, 3, 2, 3, 3]
 class ContextPredictionOptions(SelfSupervisedOptions):
     """The options of `context-prediction`."""
 
-    latent: Count | Auto = option("auto", "The code size, shared among 16 patches; auto is 256.")
+    latent: Count | Auto = auto("The code size, shared among 16 patches; auto is 256.")
     batch_size: BatchSize = 64
     learning_rate: LearningRate = 4e-3
     gap: float = option(0.25, "The mean space between patches, in patches.", ge=0, le=0.5)

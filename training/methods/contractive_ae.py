@@ -7,27 +7,21 @@ import torch
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.jacobians import contraction_ratio, encode_with_vjp, random_signs, squared_jacobian_norms
-from ..options import EncoderDecoderOptions, option
-from ..trainer.loop import Batch
-from .base import NeuralMethod
+from ..options import NeuralOptions, Weight, option
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod
 
 _CODE_NOISE = 0.03
 _TABLE_FACTOR = 0.3  # multiplies λ, since few of a table's directions lead off the data
 _NEIGHBOUR = 0.5  # the deviation of ε, as a share of a feature's
 
 
-class ContractiveAEOptions(EncoderDecoderOptions):
+class ContractiveAEOptions(NeuralOptions):
     """The options of `contractive-ae`."""
 
-    contraction: float = option(1.0, "The weight λ of ‖J‖², scaled to the rows' variance.", gt=0, le=1e4)
+    contraction: Weight = option(1.0, "The weight λ of ‖J‖², scaled to the rows' variance.")
     order: int = option(1, "With 2, the Jacobian's changes are penalised too.", ge=1, le=2)
-    curvature: float = option(
-        1.0, "With order=2, the weight of those changes, as a multiple of λ.", gt=0, le=1e4
-    )
+    curvature: Weight = option(1.0, "With order=2, the weight of those changes, as a multiple of λ.")
     shallow: bool = option(False, "No hidden layers: a code is sigmoid(Wx + b).")
 
 

@@ -5,10 +5,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ...api.errors import InvalidOption
-from ..features import Cells
-from ..latent_model import ENCODING, ModelContext
+from ..latent_model import ENCODING
 from ..options import option
-from ..trainer.loop import Batch, Trainer
+from .base import Batch, Cells, ModelContext, Trainer
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 

@@ -7,12 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.boltzmann import BernoulliUnits, BoltzmannMachine, GaussianUnits
 from ..options import LearningRate, option
-from ..retrain.reference import ReferenceSet
-from ..trainer.loop import Trainer
+from .base import Cells, ModelContext, ReferenceSet, Trainer
 from .rbm import BoltzmannMethod, BoltzmannOptions, train_rbm
 
 

@@ -8,13 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from ..data import augment
-from ..data.examples import Examples
-from ..features import Cells, DataKind
-from ..latent_model import ModelContext
+from ..features import DataKind
 from ..layers.backbones import mlp
-from ..options import EncoderDecoderOptions, default_latent, option
-from ..trainer.loop import Batch
-from .base import NeuralMethod
+from ..options import NeuralOptions, default_latent, option
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod
 
 _MAX_CLEANER_WIDTH = 256  # features: the cleaner's weights grow with their square
 _STRESS_WEIGHT = 0.3
@@ -32,7 +29,7 @@ _NOISES = {
 }
 
 
-class DenoisingAEOptions(EncoderDecoderOptions):
+class DenoisingAEOptions(NeuralOptions):
     """The options of `denoising-ae`."""
 
     noise: Literal["mixed", "gaussian", "masking", "salt-and-pepper"] = option(
@@ -72,11 +69,9 @@ class DenoisingAE(NeuralMethod):
         return self.encoder(augment.with_missing_flags(self.kind, cells))
 
     def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
-        return (
-            reconstruction
-            if self.cleaner is None
-            else reconstruction + self.cleaner(augment.with_missing_flags(self.kind, cells))
-        )
+        if self.cleaner is None:
+            return reconstruction
+        return reconstruction + self.cleaner(augment.with_missing_flags(self.kind, cells))
 
     def loss(self, batch: Batch) -> Tensor:
         clean = batch.cells

@@ -15,18 +15,16 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 from ...api.errors import InvalidOption
 from ...metrics.embeddings import mean_cosine_similarity
 from ..data.augment import Flips, random_view
-from ..data.examples import UNLABELLED, Examples
-from ..features import Cells
-from ..latent_model import DECODING, ModelContext
+from ..data.examples import UNLABELLED
+from ..latent_model import DECODING
 from ..layers.backbones import mlp
-from ..options import Auto, BackboneName, Count, EncoderOptions, LearningRate, option
+from ..options import Auto, BackboneName, Count, EncoderOptions, LearningRate, auto, option
 from ..teacher import Teacher
 from ..trainer.early_stopping import train_with_early_stopping
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod, hidden_matrices
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer, hidden_matrices
 
 _COST_SHARE = 0.15  # of the teacher's multiply-adds, for a convolutional student
-_FIRST_CHANNELS, _MAX_CHANNELS, _LAST_MAP_SIDE = (32, 24, 16, 8), 128, 4
+_FIRST_WIDTHS, _MAX_WIDTH, _LAST_MAP_SIDE = (32, 24, 16, 8), 128, 4
 _MIN_DENSITY_ROWS = 1000  # with fewer, the density is fitted to rows that the teacher generates
 _DENSITY_ROWS, _DENSITY_CELLS = 4000, 2**24
 _CODE_WEIGHT = 10  # codes are what callers store, so they come first in the shared trunk
@@ -38,17 +36,15 @@ _SLOW_VIEW = 0.3  # the strength of augmentation under a slow teacher
 class DistillOptions(EncoderOptions):
     """The options of `distill`."""
 
-    latent: Count | Auto = option("auto", "The code size, which must be the teacher's.")
-    clusters: Count | Auto = option("auto", "How many, which must be the teacher's.")
-    backbone: BackboneName = option(
-        "auto", "The sort of student; auto takes one of about a tenth of the teacher's work."
+    latent: Count | Auto = auto("The code size, which must be the teacher's.")
+    clusters: Count | Auto = auto("How many, which must be the teacher's.")
+    backbone: BackboneName = auto(
+        "The sort of student; auto takes one of about a tenth of the teacher's work."
     )
     learning_rate: LearningRate = 1e-2
-    decoder: bool | Auto = option(
-        "auto", "Whether it reconstructs, denoises and generates; auto is as the teacher."
-    )
-    generated: Annotated[int, Field(ge=0, le=1_000_000)] | Auto = option(
-        "auto", "Rows to make and add to the given ones; auto pads to 40,000 at most."
+    decoder: bool | Auto = auto("Whether it reconstructs, denoises and generates; auto is as the teacher.")
+    generated: Annotated[int, Field(ge=0, le=1_000_000)] | Auto = auto(
+        "Rows to make and add to the given ones; auto pads to 40,000 at most."
     )
     flips: Flips = option("none", "Learn from mirror images too; all adds quarter turns.")
 
@@ -70,10 +66,8 @@ class Distill(NeuralMethod):
         self.backbone.strengthen(nn.Sequential(*layers, self.to_codes))
         self.trunk, hidden = nn.Sequential(*layers), self.to_codes.get_parameter("weight").shape[1]
         count = 0 if options.clusters == "auto" else options.clusters
-        self.to_clusters = _OutputHead(hidden, self.code_size, count + 1)  # logits, then a distance
-        self.to_scores = (
-            _OutputHead(hidden, self.code_size, self.targets.width) if self.targets.width else None
-        )
+        self.to_clusters = _Head(hidden, self.code_size, count + 1)  # logits, then a distance
+        self.to_scores = _Head(hidden, self.code_size, self.targets.width) if self.targets.width else None
         if options.decoder:
             self.decoder = self.backbone.decoder(self.code_size)
         cleans = options.decoder and not self.kind.shape
@@ -84,6 +78,11 @@ class Distill(NeuralMethod):
         self.distance_scale = nn.Buffer(torch.empty(0))
         # A map's last row and column; empty if the teacher is no map.
         self.last_node = nn.Buffer(torch.empty(0))
+
+    @classmethod
+    def wants_labels(cls, options: Any) -> bool:
+        """Asked only if there is no teacher: a surrogate learns the label columns."""
+        return True
 
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:
@@ -101,13 +100,9 @@ class Distill(NeuralMethod):
         _check_options(options, can_decode=model.decodes, can_flip=bool(shape))
         if shape and options.hidden == "auto" and options.backbone != "mlp":
             stages = max(2, math.ceil(math.log2(max(shape[:2]) / _LAST_MAP_SIDE)))
-            choices = [
-                [min(_MAX_CHANNELS, first * 2**at) for at in range(stages)] for first in _FIRST_CHANNELS
-            ]
+            choices = [[min(_MAX_WIDTH, first * 2**at) for at in range(stages)] for first in _FIRST_WIDTHS]
             budget = _COST_SHARE * teacher.cost
-            cheap = [
-                channels for channels in choices if _conv_cost(shape, channels, model.code_size) <= budget
-            ]
+            cheap = [widths for widths in choices if _conv_cost(shape, widths, model.code_size) <= budget]
             if cheap or options.backbone == "conv":
                 options = options.updated(backbone="conv", hidden=(cheap or choices[-1:])[0])
         options = options.with_auto(decoder=model.decodes)
@@ -125,11 +120,9 @@ class Distill(NeuralMethod):
         return self.decoder((codes - self.code_mean) / self.code_scale)
 
     def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
-        return (
-            reconstruction
-            if self.to_cleaning is None
-            else reconstruction + self.to_cleaning(self.trunk(cells.features))
-        )
+        if self.to_cleaning is None:
+            return reconstruction
+        return reconstruction + self.to_cleaning(self.trunk(cells.features))
 
     def scores(self, cells: Cells, codes: Tensor) -> Tensor:
         assert self.to_scores is not None
@@ -161,14 +154,10 @@ class Distill(NeuralMethod):
             self.last_node = wanted["nodes"].amax(0).float()
 
         # A backbone is too slow to encode augmented images, and hardly sees the change anyway.
-        is_slow = teacher.is_slow
+        is_slow, flips = teacher.is_slow, self.options.flips
 
         def loss(batch: Batch) -> Tensor:
-            cells = (
-                random_view(self.kind, batch.cells, _SLOW_VIEW, self.options.flips)
-                if is_slow
-                else batch.cells
-            )
+            cells = random_view(self.kind, batch.cells, _SLOW_VIEW, flips) if is_slow else batch.cells
             return self._loss(cells, {name: values[batch.places] for name, values in wanted.items()})
 
         objective = Objective(self.parameters(), loss, matrices=hidden_matrices(self.trunk))
@@ -187,12 +176,10 @@ class Distill(NeuralMethod):
             scores = self.to_scores(hidden, codes)
             loss = loss + _SCORE_WEIGHT * self.targets.imitation(scores, wanted["scores"])
         if self.decodes:
-            reconstruction = self.decode(wanted["codes"])
-            loss = (
-                loss + self.kind.loss(reconstruction, self.kind.cells(wanted["reconstructed"], False)).mean()
-            )
+            decoded = self.decode(wanted["codes"])
+            loss = loss + self.kind.loss(decoded, self.kind.cells(wanted["reconstructed"], False)).mean()
             if self.to_cleaning is not None:
-                cleaned = reconstruction.detach() + self.to_cleaning(hidden)
+                cleaned = decoded.detach() + self.to_cleaning(hidden)
                 loss = loss + self.kind.loss(cleaned, self.kind.cells(wanted["denoised"])).mean()
         return loss
 
@@ -203,12 +190,10 @@ class Distill(NeuralMethod):
         def loss(batch: Batch) -> Tensor:
             return self.targets.loss(scores(batch), batch.labels)
 
-        labelled, steps = trainer.examples.labelled(), self.steps(trainer)
-        steps = steps if self.kind.shape else max(steps, min(_SURROGATE_STEPS, 3 * len(labelled)))
+        rows, steps = trainer.examples.labelled(), self.steps(trainer)
+        steps = steps if self.kind.shape else max(steps, min(_SURROGATE_STEPS, 3 * len(rows)))
         objective = Objective(self.parameters(), loss, matrices=hidden_matrices(self.trunk))
-        train_with_early_stopping(
-            trainer, self.options, objective, labelled, self.targets, scores, steps=steps
-        )
+        train_with_early_stopping(trainer, self.options, objective, rows, self.targets, scores, steps=steps)
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
         """A student has learned its teacher's clusters, so only a surrogate fits any."""
@@ -235,7 +220,7 @@ class Distill(NeuralMethod):
         return {"teacher": {"same_cluster": same.double().mean(), "cosine": similarity}}
 
 
-class _OutputHead(nn.Module):
+class _Head(nn.Module):
     """A linear map of the trunk's output plus a small network of the codes, which a teacher's heads read."""
 
     def __init__(self, hidden: int, latent: int, width: int) -> None:

@@ -6,13 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ENCODING, ModelContext
+from ..latent_model import ENCODING
 from ..layers.prototypes import squared_distances
-from ..options import MethodOptions, option
-from ..trainer.loop import Trainer
-from .base import SourceEncoderMethod
+from ..options import MethodOptions, auto, option
+from .base import Cells, DerivedMethod, Examples, ModelContext, Trainer
 
 _COSINE_SIZE = 64  # from this code size, a code's direction says more than its length
 _MANY_ROWS = 50  # rows, whose mean is then a better origin than the source's
@@ -22,15 +19,15 @@ _MAX_ROWS = 5000
 class FewShotOptions(MethodOptions):
     """The options of `few-shot`."""
 
-    metric: Literal["auto", "cosine", "euclidean"] = option(
-        "auto", "How codes are compared; auto is cosine for codes of 64 numbers or more."
+    metric: Literal["auto", "cosine", "euclidean"] = auto(
+        "How codes are compared; auto is cosine for codes of 64 numbers or more."
     )
     temperature: float = option(
         0.1, "Of the probabilities, in the prototypes' squared distance.", ge=1e-3, le=100
     )
 
 
-class FewShot(SourceEncoderMethod):
+class FewShot(DerivedMethod):
     """The class of the nearest prototype, which is the mean code of as few as one example."""
 
     Options = FewShotOptions

@@ -5,25 +5,20 @@ from torch import Tensor
 
 from ...api.errors import TrainingFailed
 from ..data.augment import gaussian_noise
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.discriminator import Discriminator, LeakyReLU
 from ..layers.variational import ClassPrior
-from ..options import BatchSize, EncoderDecoderOptions, option
-from ..retrain.reference import ReferenceSet
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod
+from ..options import BatchSize, NeuralOptions, option
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, ReferenceSet, Trainer
 
 _ENCODER_NOISE = 0.3
 _MIN_STEPS = 1500  # adversarial training converges more slowly than a plain loss
-_INVERSION_SHARE = 0.25  # of the steps, to train the encoder
+_ENCODER_SHARE = 0.25  # of the steps, to train the encoder
 _CLASS_WEIGHT = 0.5  # of the loss for generating an image of the wrong class
 _COLLAPSED = 0.02  # of the real rows' variance
 _SPREADING_STEPS = 100  # a generator starts from the mean row, and may need so many to leave it
 
 
-class GANOptions(EncoderDecoderOptions):
+class GANOptions(NeuralOptions):
     """The options of `gan`."""
 
     batch_size: BatchSize = 64
@@ -75,18 +70,12 @@ class GAN(NeuralMethod):
             return discriminator.loss(batch.cells.features, fake, batch.classes)
 
         steps = max(_MIN_STEPS, self.steps(trainer) * (2 if self.kind.shape else 1))
-        trainer.train(
-            self.options,
-            Objective(self.generator.parameters(), generator_loss, momentum=0.5),
-            Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
-            steps=steps,
-            share=1 - _INVERSION_SHARE,
-        )
+        generator = Objective(self.generator.parameters(), generator_loss, momentum=0.5)
+        adversary = Objective(discriminator.parameters(), discriminator_loss, momentum=0.5)
+        trainer.train(self.options, generator, adversary, steps=steps, share=1 - _ENCODER_SHARE)
         self._refuse_if_collapsed(trainer)
-        inversion = Objective(self.encoder.parameters(), self.loss)
-        trainer.train(
-            self.options.scale_epochs(_INVERSION_SHARE), inversion, steps=round(steps * _INVERSION_SHARE)
-        )
+        encoder = Objective(self.encoder.parameters(), self.loss)
+        trainer.train(self.options.scale_epochs(_ENCODER_SHARE), encoder, steps=round(steps * _ENCODER_SHARE))
 
     def _refuse_if_collapsed(self, trainer: Trainer) -> None:
         batch = next(trainer.examples.batches(256))
@@ -108,7 +97,7 @@ class GAN(NeuralMethod):
         """The old rows fill the old prior, and must keep their codes. So the prior moves to the new rows."""
         if reference.has_novel_group:  # a GAN seldom finds a new mode, so an autoencoder loss learns it first
             both = Objective([*self.encoder.parameters(), *self.generator.parameters()], super().loss)
-            trainer.train(self.options, both, steps=self.steps(trainer) // 2, share=_INVERSION_SHARE)
+            trainer.train(self.options, both, steps=self.steps(trainer) // 2, share=_ENCODER_SHARE)
         self.cpu()
         super().fit_density(reference.sample, self.codes_of(reference.sample))
         self.to(trainer.examples.device).fit(trainer)

@@ -4,29 +4,32 @@ import torch
 from torch import Tensor, nn
 
 from ..data import augment
-from ..data.examples import Examples
-from ..features import Cells
 from ..hub.encoder import backbone_in
-from ..latent_model import ModelContext
-from ..options import Auto, BackboneName, Count, EncoderDecoderOptions, option
-from ..retrain.reference import ReferenceSet
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod, SourceEncoderMethod
+from ..options import Auto, BackboneName, Count, NeuralOptions, auto
+from .base import (
+    Batch,
+    Cells,
+    DerivedMethod,
+    Examples,
+    ModelContext,
+    NeuralMethod,
+    Objective,
+    ReferenceSet,
+    Trainer,
+)
 
 _NOISY_SHARE = 0.25  # of each batch's rows
 _NOISE = 0.4  # the strongest, as a deviation and as a share of the cells
 
 
-class InvertOptions(EncoderDecoderOptions):
+class InvertOptions(NeuralOptions):
     """The options of `invert`."""
 
-    latent: Count | Auto = option("auto", "The code size, which must be the source's.")
-    backbone: BackboneName = option(
-        "auto", "The sort of decoder; auto is conv for images of over 4,096 values."
-    )
+    latent: Count | Auto = auto("The code size, which must be the source's.")
+    backbone: BackboneName = auto("The sort of decoder; auto is conv for images of over 4,096 values.")
 
 
-class Invert(SourceEncoderMethod, NeuralMethod):
+class Invert(DerivedMethod, NeuralMethod):
     """A decoder for another model's frozen encoder, which can then reconstruct, denoise and generate."""
 
     Options = InvertOptions

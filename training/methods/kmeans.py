@@ -8,17 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from ...metrics.kmeans import has_converged, lloyd
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.prototypes import choose_cluster_count, cluster_sums, kmeans, principal_axes, squared_distances
 from ..layers.sketch import Sketch
-from ..options import Auto, Count, GenerativeOptions, option
+from ..options import Auto, Count, GenerativeOptions, auto
 from ..retrain.novel_clusters import find_novel_clusters
-from ..retrain.reference import ReferenceSet
 from ..retrain.stability import INTERPOLATIONS, CandidateSearch
-from ..trainer.loop import Trainer
-from .base import Method
+from .base import Cells, Examples, Method, ModelContext, ReferenceSet, Trainer
 
 _START_ROWS = 4096
 _SKETCH_ROWS, _SKETCH_STEPS = 16_384, 12
@@ -30,9 +25,7 @@ _SAMPLE_AXES = 32
 class KMeansOptions(GenerativeOptions):
     """The options of `kmeans`."""
 
-    epochs: Count | Auto = option(
-        "auto", "The most Lloyd steps on all rows; auto is 30. It stops once settled."
-    )
+    epochs: Count | Auto = auto("The most Lloyd steps on all rows; auto is 30. It stops once settled.")
 
 
 class KMeans(Method):

@@ -12,10 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from ..features import Cells
 from ..layers.prototypes import choose_cluster_count, kmeans_plusplus, squared_distances
-from ..options import Auto, BatchSize, Epochs, GenerativeOptions, count_steps, option
-from ..trainer.loop import Trainer
+from ..options import Auto, BatchSize, Epochs, GenerativeOptions, auto, count_steps, option
+from .base import Cells, Trainer
 from .kmeans import KMeans
 
 _START_ROWS = 2048
@@ -39,9 +38,7 @@ class KohonenOptions(GenerativeOptions):
     start: Literal["k-means++", "random"] = option(
         "k-means++", "The first centres: rows that lie apart, or random weights."
     )
-    epochs: Epochs | Auto = option(
-        "auto", "The most passes; auto is 1,200 steps. It stops once the loss has settled."
-    )
+    epochs: Epochs | Auto = auto("The most passes; auto is 1,200 steps. It stops once the loss has settled.")
     batch_size: BatchSize = 128
     learning_rate: float = option(0.5, "The first rate η, which then falls.", gt=0, le=1)
 

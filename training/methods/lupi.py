@@ -6,22 +6,18 @@ A teacher a* reads columns x* that callers will not have. The student a, which i
 """
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ENCODING, ModelContext
+from ..latent_model import ENCODING
 from ..layers.backbones import mlp
 from ..layers.targets import Readout, squared_weights
-from ..options import Auto, EncoderOptions, option
+from ..options import Auto, EncoderOptions, auto, option
 from ..trainer.early_stopping import train_with_early_stopping
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer
 
 _LABELS_FOR_LAYERS = 10  # with fewer labels for each feature, the model is linear
 _LINEAR_RATE = 12  # times `learning_rate`
@@ -43,13 +39,9 @@ class LUPIOptions(EncoderOptions):
     teacher_inputs: Literal["all", "privileged"] = option(
         "all", "Whether the teacher also sees what the student does."
     )
-    imitation: Annotated[float, Field(ge=0, le=1)] = option(
-        0.8, "λ: the weight of the teacher's answers, against the labels'."
-    )
+    imitation: float = option(0.8, "λ: the weight of the teacher's answers, against the labels'.", ge=0, le=1)
     temperature: float = option(1.0, "T, which softens those answers.", ge=0.1, le=100)
-    linear: bool | Auto = option(
-        "auto", "No hidden layers; auto is for a table with under 10 labels a feature."
-    )
+    linear: bool | Auto = auto("No hidden layers; auto is for a table with under 10 labels a feature.")
 
 
 class LUPI(NeuralMethod):
@@ -66,7 +58,7 @@ class LUPI(NeuralMethod):
         self.encoder = self.backbone.encoder(self.code_size)
         self.head = Readout(self.code_size, self.targets.widths)
         self._teachers: list[_PrivilegedTeacher] = []  # in a list, so that it is neither stored nor served
-        self._teacher_metrics: dict[str, Any] = {}
+        self._metrics: dict[str, Any] = {}
 
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:
@@ -122,12 +114,10 @@ class LUPI(NeuralMethod):
         """Measure the teacher, on rows that still have their privileged columns."""
         index = torch.arange(len(held_out))
         scores = torch.cat([self._teachers[0](held_out.batch(index[span])) for span in held_out.spans()])
-        self._teacher_metrics = self.targets.measure(
-            self.targets.fields(scores)["predictions"], held_out.labels
-        )
+        self._metrics = self.targets.measure(self.targets.fields(scores)["predictions"], held_out.labels)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
-        return {"teacher": self._teacher_metrics}
+        return {"teacher": self._metrics}
 
     def _train(
         self, trainer: Trainer, objective: Objective, examples: Examples, scores: Any, share: float = 1.0
@@ -141,9 +131,8 @@ class LUPI(NeuralMethod):
             return
         options = options.updated(learning_rate=_LINEAR_RATE * options.learning_rate)
         steps = min(steps, max(_LINEAR_STEPS, 20 * len(examples) // options.batch_size))
-        trainer.train(
-            options, objective._replace(weight_decay=0), steps=steps, share=share, examples=examples
-        )
+        objective = objective._replace(weight_decay=0)
+        trainer.train(options, objective, steps=steps, share=share, examples=examples)
 
 
 class _PrivilegedTeacher(nn.Module):

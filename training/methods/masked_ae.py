@@ -9,12 +9,8 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data import augment
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
-from ..options import Auto, Count, EncoderDecoderOptions, default_latent, option
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod
+from ..options import Auto, Count, NeuralOptions, auto, default_latent, option
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer
 
 _PATCHES_ACROSS = (7, 28, 7, 3)  # of the shorter side, in turn: gaps come in all sizes
 _MASKED_SHARE = 0.75  # of a time limit
@@ -22,14 +18,12 @@ _DECODER_STEPS = 0.5  # times the steps of the masked stage
 _SHRINKAGE = 0.1  # a gap with only this share of its 3x3 square observed gets half of the correction
 
 
-class MaskedAEOptions(EncoderDecoderOptions):
+class MaskedAEOptions(NeuralOptions):
     """The options of `masked-ae`."""
 
-    latent: Count | Auto = option("auto", "The code size; auto is twice that of ae.")
+    latent: Count | Auto = auto("The code size; auto is twice that of ae.")
     mask_ratio: float = option(0.6, "The largest share that is hidden. Each row draws up to it.", gt=0, lt=1)
-    patch: Count | Auto = option(
-        "auto", "For images: a patch's side in pixels; auto takes several sizes in turn."
-    )
+    patch: Count | Auto = auto("For images: a patch's side in pixels; auto takes several sizes in turn.")
 
 
 class MaskedAE(NeuralMethod):

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ..latent_model import ModelContext
 from ..layers.backbones import mlp
 from ..options import LearningRate, option
-from ..trainer.loop import Batch, Trainer
+from .base import Batch, ModelContext, Trainer
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 

@@ -1,6 +1,6 @@
 """Multi-task learning (Caruana, 1997): Σₜ Σᵢ L(gₜ(f(xᵢ, α), βₜ), yₜᵢ), over the labels that there are."""
 
-from ..trainer.loop import Trainer
+from .base import Trainer
 from .transfer import Finetune, Transfer, TransferOptions
 
 

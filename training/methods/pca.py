@@ -7,14 +7,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
-from ..options import Auto, Count, GenerativeOptions, default_latent, option
-from ..retrain.reference import ReferenceSet
+from ..options import Auto, Count, GenerativeOptions, auto, default_latent
 from ..retrain.stability import CandidateSearch
-from ..trainer.loop import Trainer
-from .base import Method
+from .base import Cells, Examples, Method, ModelContext, ReferenceSet, Trainer
 
 _WIDEST_COVARIANCE = 2048
 _MAX_FOR_A_SHARE = 512  # the most components that wider rows get, if latent is a share
@@ -29,8 +24,8 @@ _OLD_SUBSPACE_BONUSES = (1e6, 10, 3, 1, 0.3, 0.1, 0)
 class PCAOptions(GenerativeOptions):
     """The options of `pca`."""
 
-    latent: Count | Annotated[float, Field(gt=0, le=1)] | Auto = option(
-        "auto", "How many components, or the share of variance to keep, such as 0.95; 1.0 is all."
+    latent: Count | Annotated[float, Field(gt=0, le=1)] | Auto = auto(
+        "How many components, or the share of variance to keep, such as 0.95; 1.0 is all."
     )
 
 
@@ -116,8 +111,7 @@ def _fit_axes(examples: Examples, count: int) -> tuple[Tensor, Tensor]:
 
     Features are already centred. Rows too wide for a covariance matrix get a randomised SVD.
     """
-    if examples.kind.width <= _WIDEST_COVARIANCE:
-        width = examples.kind.width
+    if (width := examples.kind.width) <= _WIDEST_COVARIANCE:
         scatter = torch.zeros(width, width, dtype=torch.float64, device=examples.device)
         for features, _ in examples.chunks():
             for at in range(0, width, _PANEL):  # only the lower triangle, which is all that eigh reads
@@ -125,9 +119,7 @@ def _fit_axes(examples: Examples, count: int) -> tuple[Tensor, Tensor]:
         variances, vectors = torch.linalg.eigh(scatter.float())
         variances, axes, total = variances.flip(0), vectors.flip(1).T.float(), scatter.trace()
     else:
-        axes, variances, total = _randomised_svd(
-            examples, min(count + 16, len(examples), examples.kind.width)
-        )
+        axes, variances, total = _randomised_svd(examples, min(count + 16, len(examples), width))
     # An axis has two signs. Taking the one whose largest entry is positive makes refits agree.
     return axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign(), variances / total
 

@@ -7,10 +7,9 @@ from pydantic import Field
 from ...data.readers.dataset import Dataset
 from ...models.catalogue import DEFAULT_BACKBONE
 from ..hub.fetching import fetch
-from ..latent_model import ENCODING, LatentModel
-from ..options import Auto, MethodOptions, option
-from ..trainer.loop import Trainer
-from .base import SourceEncoderMethod
+from ..latent_model import ENCODING
+from ..options import Auto, MethodOptions, auto, option
+from .base import DerivedMethod, LatentModel, Trainer
 
 
 class PretrainedOptions(MethodOptions):
@@ -23,12 +22,12 @@ class PretrainedOptions(MethodOptions):
     cluster_by: Literal["centres", "graph"] = option(
         "graph", "k-means, or a cut of the codes' neighbour graph where the images are enough."
     )
-    side: Annotated[int, Field(ge=16, le=1024)] | Auto = option(
-        "auto", "The side in pixels at which it sees an image; auto is its own, often 224."
+    side: Annotated[int, Field(ge=16, le=1024)] | Auto = auto(
+        "The side in pixels at which it sees an image; auto is its own, often 224."
     )
 
 
-class Pretrained(SourceEncoderMethod):
+class Pretrained(DerivedMethod):
     """A Hugging Face backbone as an encoder, with its resizing and normalising in the graph."""
 
     Options = PretrainedOptions
@@ -42,9 +41,8 @@ class Pretrained(SourceEncoderMethod):
         """Fetch the backbone. A retrain keeps the one it has, whatever the hub or the folder now holds."""
         if earlier:
             return earlier.source
-        return cast(
-            LatentModel, fetch(options.backbone, None if options.side == "auto" else options.side, dataset)
-        )
+        side = None if options.side == "auto" else options.side
+        return cast(LatentModel, fetch(options.backbone, side, dataset))
 
     def fit(self, trainer: Trainer) -> None:
         """Only the shared heads learn from the images."""

@@ -8,9 +8,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.boltzmann import (
     BernoulliUnits,
     BoltzmannMachine,
@@ -20,16 +17,8 @@ from ..layers.boltzmann import (
     visible_units,
 )
 from ..layers.prototypes import principal_axes
-from ..options import (
-    Auto,
-    BatchSize,
-    Count,
-    EncoderDecoderOptions,
-    LearningRate,
-    option,
-)
-from ..trainer.loop import Objective, Trainer
-from .base import NeuralMethod
+from ..options import Auto, BatchSize, Count, LearningRate, NeuralOptions, auto, option
+from .base import Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer
 
 _MAX_RATE = 0.04
 _MAX_FIELD_STEP = 0.6  # how far one step may move a hidden unit's input
@@ -37,7 +26,7 @@ _START_AXES = 48
 _MAX_ENUMERATED = 2**26  # hidden states times visible units, up to which the likelihood is computed exactly
 
 
-class DenseOptions(EncoderDecoderOptions):
+class DenseOptions(NeuralOptions):
     """The options of a method whose layers are always dense."""
 
     backbone: Literal["mlp"] = option(  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -49,8 +38,8 @@ class DenseOptions(EncoderDecoderOptions):
 class OneLayerOptions(DenseOptions):
     """The options of a method with one layer of hidden units, which are its code."""
 
-    hidden: Annotated[list[Count], Field(min_length=1, max_length=1)] | Auto = option(
-        "auto", "Another name for latent, since the hidden units are the code."
+    hidden: Annotated[list[Count], Field(min_length=1, max_length=1)] | Auto = auto(
+        "Another name for latent, since the hidden units are the code."
     )
 
     def with_units(self, usual: int) -> Self:
@@ -67,11 +56,9 @@ class OneLayerOptions(DenseOptions):
 class BoltzmannOptions(DenseOptions):
     """The options of contrastive divergence."""
 
-    visible: UnitType = option(
-        "auto", "The visible units; auto is Gaussian for numbers and Bernoulli for pixels."
-    )
-    copies: Annotated[int, Field(ge=1, le=256)] | Auto = option(
-        "auto", "Bernoulli units for each value; auto is 1 for black and white images."
+    visible: UnitType = auto("The visible units; auto is Gaussian for numbers and Bernoulli for pixels.")
+    copies: Annotated[int, Field(ge=1, le=256)] | Auto = auto(
+        "Bernoulli units for each value; auto is 1 for black and white images."
     )
     k: int = option(1, "Gibbs steps for each update: the k of CD-k.", ge=1, le=1000)
     persistent: bool = option(True, "Chains go on from one update to the next (PCD).")
@@ -83,11 +70,9 @@ class BoltzmannOptions(DenseOptions):
 class RBMOptions(OneLayerOptions, BoltzmannOptions):
     """The options of `rbm`."""
 
-    latent: Count | Auto = option(
-        "auto", "How many hidden units; auto grows with the inputs, from 32 to 256."
-    )
-    learning_rate: LearningRate | Auto = option(  # pyright: ignore[reportIncompatibleVariableOverride]
-        "auto", "Adam's peak rate; auto is 0.04, and less for wide rows."
+    latent: Count | Auto = auto("How many hidden units; auto grows with the inputs, from 32 to 256.")
+    learning_rate: LearningRate | Auto = auto(  # pyright: ignore[reportIncompatibleVariableOverride]
+        "Adam's peak rate; auto is 0.04, and less for wide rows."
     )
     sample_steps: int = option(3, "Gibbs steps for each generated row.", ge=1, le=200)
 
@@ -134,9 +119,7 @@ class RBM(BoltzmannMethod):
         train_rbm(self.machine, trainer, self.options, self.steps(trainer))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
-        is_copied = any(
-            part.copies > 1 for part in self.machine.modules() if isinstance(part, BernoulliUnits)
-        )
+        is_copied = any(own.copies > 1 for own in self.machine.modules() if isinstance(own, BernoulliUnits))
         if is_copied or 2**self.code_size * self.kind.width > _MAX_ENUMERATED:
             return {}
         return {"log_likelihood": self.machine.log_likelihood(self.machine.completed(held_out)).mean()}
@@ -154,19 +137,17 @@ class RBM(BoltzmannMethod):
         return self.machine.units + 1 + int(self.start_axes.shape[1])
 
     def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
-        rough = self.density.draw(noise[:, self.machine.units :], condition)
-        return self._gibbs_sample(
-            rough @ self.start_axes.T + self.start_mean, noise, self.options.sample_steps
-        )
+        codes = self.density.draw(noise[:, self.machine.units :], condition) @ self.start_axes.T
+        codes = codes + self.start_mean
+        return self._gibbs_sample(codes, noise, self.options.sample_steps)
 
     def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
         return self._gibbs_sample(codes, noise, 1)
 
     def _gibbs_sample(self, codes: Tensor, noise: Tensor, steps: int) -> Tensor:
         probabilities = codes.clamp(1e-6, 1 - 1e-6)
-        field = self.machine.walk(
-            (probabilities / (1 - probabilities)).log(), noise[:, : self.machine.units], steps
-        )
+        logits = (probabilities / (1 - probabilities)).log()
+        field = self.machine.walk(logits, noise[:, : self.machine.units], steps)
         return self.decode(field.sigmoid())
 
 

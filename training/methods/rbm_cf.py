@@ -16,15 +16,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
 from ..features.ratings import RatingsKind
-from ..latent_model import ModelContext
 from ..layers.backbones import check_size
 from ..layers.prototypes import segment_sum
-from ..options import Auto, Count, Epochs, LearningRate, option
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod
+from ..options import Auto, Count, Epochs, LearningRate, auto, option
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer
 from .rbm import OneLayerOptions
 
 _EPOCHS, _MIN_STEPS, _MAX_STEPS = 30, 250, 3000
@@ -38,8 +34,8 @@ _SLOPE = 0.6  # of an expected rating, against the item's term in the logits
 class RBMCFOptions(OneLayerOptions):
     """The options of `rbm-cf`."""
 
-    latent: Count | Auto = option("auto", "How many hidden units; auto is 48.")
-    epochs: Epochs | Auto = option("auto", "Passes over the users; auto is 30, within 250 to 3,000 steps.")
+    latent: Count | Auto = auto("How many hidden units; auto is 48.")
+    epochs: Epochs | Auto = auto("Passes over the users; auto is 30, within 250 to 3,000 steps.")
     learning_rate: LearningRate = 0.035
     shrinkage: float = option(
         0.65, "The weight of the prior on items' weights; 1 is Bayes' own.", gt=0, le=100

@@ -7,11 +7,10 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells, DataKind
-from ..options import Auto, option
-from ..trainer.loop import Batch
+from ..features import DataKind
+from ..options import Auto, Weight, auto, option
 from .ae import AE, AEOptions
+from .base import Batch, Cells, Examples
 
 _MIN_ROWS = 4  # in a batch, so that their dot products have a variance
 _MEASURED_ROWS = 1000
@@ -20,11 +19,9 @@ _MEASURED_ROWS = 1000
 class RelationalAEOptions(AEOptions):
     """The options of `relational-ae`."""
 
-    relation_weight: float = option(
-        6.0, "The weight λ of the relations, scaled to the rows' variance.", gt=0, le=1e4
-    )
-    threshold: Annotated[float, Field(ge=-1e9, le=1e9)] | Auto = option(
-        "auto", "The dot product s₀ under which rows are unrelated; auto is the median."
+    relation_weight: Weight = option(6.0, "The weight λ of the relations, scaled to the rows' variance.")
+    threshold: Annotated[float, Field(ge=-1e9, le=1e9)] | Auto = auto(
+        "The dot product s₀ under which rows are unrelated; auto is the median."
     )
 
 
@@ -49,17 +46,15 @@ class RelationalAE(AE):
             )
         return super().resolve_options(options, examples)
 
-    def output_loss(self, reconstruction: Tensor, batch: Batch) -> Tensor:
+    def output_loss(self, decoded: Tensor, batch: Batch) -> Tensor:
         # The relations' loss is steep in a few directions, so its weight rises as the learning rate falls.
         weight = self.options.relation_weight * batch.cells.variance * batch.fraction
-        return super().output_loss(reconstruction, batch) + weight * self._relation_error(
-            reconstruction, batch.cells
-        )
+        return super().output_loss(decoded, batch) + weight * self._relation_error(decoded, batch.cells)
 
-    def _relation_error(self, reconstruction: Tensor, cells: Cells) -> Tensor:
+    def _relation_error(self, decoded: Tensor, cells: Cells) -> Tensor:
         """The mean over pairs of (σ(x̂ᵢ·x̂ⱼ) - σ(xᵢ·xⱼ))², with σ(s) = (s - s₀)₊, in variances of xᵢ·xⱼ."""
         true = _dot_products(self.kind, cells.features)
-        features = reconstruction if self.options.linear else self.kind.expected(reconstruction)
+        features = decoded if self.options.linear else self.kind.expected(decoded)
         predicted = _dot_products(self.kind, cells.masked(features))
         errors = (predicted - self.options.threshold).relu() - (true - self.options.threshold).relu()
         return errors.square().mean() / true.var(correction=0).clamp(min=1e-6)

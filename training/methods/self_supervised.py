@@ -10,12 +10,9 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.augment import Flips, random_view
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ENCODING, ModelContext
-from ..options import Auto, BackboneName, Count, EncoderOptions, Epochs, LearningRate, option
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod, hidden_matrices
+from ..latent_model import ENCODING
+from ..options import Auto, BackboneName, Count, EncoderOptions, Epochs, LearningRate, auto, option
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer, hidden_matrices
 
 Temperature = Annotated[float, Field(ge=0.01, le=10, description="τ, which divides the cosines.")]
 
@@ -30,14 +27,12 @@ _WEIGHT_DECAY = 0.05
 class SelfSupervisedOptions(EncoderOptions):
     """The options of every self-supervised encoder."""
 
-    latent: Count | Auto = option("auto", "The code size; auto is 256, or 64 for a table.")
-    backbone: BackboneName = option("auto", "The sort of network; auto is conv for images.")
-    epochs: Epochs | Auto = option(
-        "auto", "Passes over the data; auto is 100, within about two minutes' work."
-    )
+    latent: Count | Auto = auto("The code size; auto is 256, or 64 for a table.")
+    backbone: BackboneName = auto("The sort of network; auto is conv for images.")
+    epochs: Epochs | Auto = auto("Passes over the data; auto is 100, within about two minutes' work.")
     learning_rate: LearningRate = 1e-2
-    cluster_by: Literal["auto", "centres", "graph"] = option(
-        "auto", "k-means, or a cut of the codes' neighbour graph; auto is graph for images."
+    cluster_by: Literal["auto", "centres", "graph"] = auto(
+        "k-means, or a cut of the codes' neighbour graph; auto is graph for images."
     )
 
 

@@ -8,10 +8,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ..data.examples import Examples
-from ..latent_model import ModelContext
-from ..options import Auto, option
-from ..trainer.loop import Batch
+from ..options import Auto, auto
+from .base import Batch, Examples, ModelContext
 from .self_supervised import SelfSupervised, Temperature, ViewOptions
 
 _BATCH_PIXELS = 2**19  # with more, a step takes gigabytes and a short fit has too few of them
@@ -20,8 +18,8 @@ _BATCH_PIXELS = 2**19  # with more, a step takes gigabytes and a short fit has t
 class SimCLROptions(ViewOptions):
     """The options of `simclr`."""
 
-    batch_size: Annotated[int, Field(ge=2, le=8192)] | Auto = option(  # pyright: ignore[reportIncompatibleVariableOverride]
-        "auto", "Rows in each step; auto is 256, and down to 32 for large images."
+    batch_size: Annotated[int, Field(ge=2, le=8192)] | Auto = auto(  # pyright: ignore[reportIncompatibleVariableOverride]
+        "Rows in each step; auto is 256, and down to 32 for large images."
     )
     temperature: Temperature = 0.2
 

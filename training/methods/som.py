@@ -11,17 +11,13 @@ from torch.nn.functional import one_hot, pad
 from torch.nn.utils.rnn import pad_sequence
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.prototypes import choose_cluster_count, cluster_sums, principal_axes, squared_distances
 from ..layers.sketch import Sketch
-from ..options import Auto, Count, GenerativeOptions, option
+from ..options import Auto, Count, GenerativeOptions, auto, option
 from ..retrain.novel_clusters import find_novel_clusters
-from ..retrain.reference import ReferenceSet
+from ..retrain.reference import EncodedRows
 from ..retrain.stability import INTERPOLATIONS, CandidateSearch
-from ..trainer.loop import Trainer
-from .base import Method
+from .base import Cells, Examples, Method, ModelContext, ReferenceSet, Trainer
 
 _STEPS = 40
 _START_AXES = 8
@@ -40,15 +36,15 @@ _Side = Annotated[int, Field(ge=1, le=64)]
 class SOMOptions(GenerativeOptions):
     """The options of `som`."""
 
-    grid: Annotated[list[_Side], Field(min_length=2, max_length=2)] | Auto = option(
-        "auto", "Rows and columns of nodes, such as 20x20; auto grows with the data."
+    grid: Annotated[list[_Side], Field(min_length=2, max_length=2)] | Auto = auto(
+        "Rows and columns of nodes, such as 20x20; auto grows with the data."
     )
     topology: Literal["rectangular", "hexagonal"] = option(
         "rectangular", "How the nodes lie; hexagonal shifts odd rows by half a node."
     )
     radius: float = option(0.75, "The kernel's final width, in nodes.", gt=0, le=64)
-    epochs: Count | Auto = option(
-        "auto", "Batch steps on all rows, once the map is ordered; auto is one, on 16,384 rows."
+    epochs: Count | Auto = auto(
+        "Batch steps on all rows, once the map is ordered; auto is one, on 16,384 rows."
     )
 
 
@@ -234,25 +230,23 @@ class SOM(Method):
         yield self._organise(trainer, trainer.examples, old, distances, radii)
         # Giving it a patch of nodes leaves all the others where they were.
         for share in _PATCH_SHARES:
-            patch = _cheapest_patch(reference, old, groups, distances, math.ceil(share * len(old)))
-            start = novel.cells(torch.randint(len(novel), (len(patch),))).features
-            radii = (math.sqrt(len(patch)) / 2, _PATCH_RADIUS)
-            yield old.index_copy(
-                0, patch, self._organise(trainer, novel, start, distances[patch][:, patch], radii)
-            )
+            size = math.ceil(share * len(old))
+            patch = _cheapest_patch(reference.validation, old, groups, distances, size)
+            start = novel.cells(torch.randint(len(novel), (size,))).features
+            radii = (math.sqrt(size) / 2, _PATCH_RADIUS)
+            trained = self._organise(trainer, novel, start, distances[patch][:, patch], radii)
+            yield old.index_copy(0, patch, trained)
 
 
-def _cheapest_patch(
-    reference: ReferenceSet, old: Tensor, groups: Tensor, distances: Tensor, size: int
-) -> Tensor:
+def _cheapest_patch(rows: EncodedRows, old: Tensor, groups: Tensor, distances: Tensor, size: int) -> Tensor:
     """The `size` neighbouring nodes whose loss changes the old rows' nodes and clusters least."""
-    squares = squared_distances(reference.validation.examples.cells(), old)
+    squares = squared_distances(rows.examples.cells(), old)
     choices = squares.topk(min(_FALLBACK_NODES, len(old)), largest=False).indices  # (rows, nearest)
 
     def cost(patch: Tensor) -> float:
         taken = torch.zeros(len(old)).index_fill(0, patch, 1)[choices]
         winners = choices.gather(1, taken.argmin(1, keepdim=True))[:, 0]
-        lost = (groups[winners] != reference.validation.clusters) | taken.bool().all(1)
+        lost = (groups[winners] != rows.clusters) | taken.bool().all(1)
         return float(lost.sum() + _NODE_CHANGE_COST * taken[:, 0].sum())
 
     return min(distances.topk(size, largest=False).indices, key=cost)

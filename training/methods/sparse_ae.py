@@ -8,20 +8,8 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
-from ..options import (
-    Auto,
-    Count,
-    EncoderDecoderOptions,
-    LearningRate,
-    Widths,
-    default_latent,
-    option,
-)
-from ..trainer.loop import Batch, Trainer
-from .base import NeuralMethod
+from ..options import Auto, Count, LearningRate, NeuralOptions, Weight, Widths, auto, default_latent
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Trainer
 
 _MAX_LATENT = 256
 _DEFAULT_RATE = 0.1
@@ -36,29 +24,25 @@ _L1_CODES, _KL, _L1_WEIGHTS, _L2_WEIGHTS = 1.0, 10.0, 0.02, 0.05
 _PENALTIES_OF = {"topk": ["topk"], "rate": ["kl"], "norm": ["weights"], "strength": ["l1", "kl", "weights"]}
 
 
-class SparseAEOptions(EncoderDecoderOptions):
+class SparseAEOptions(NeuralOptions):
     """The options of `sparse-ae`."""
 
-    latent: Count | Auto = option(
-        "auto", "The code size, which may pass the input's; auto is 4 times that, up to 256."
-    )
-    hidden: Widths | Auto = option(
-        "auto", "The encoder's layer widths, or its channels for conv; auto is no dense ones."
+    latent: Count | Auto = auto("The code size, which may pass the input's; auto is 4 times that, up to 256.")
+    hidden: Widths | Auto = auto(
+        "The encoder's layer widths, or its channels for conv; auto is no dense ones."
     )
     learning_rate: LearningRate = 1e-2
-    penalty: Literal["auto", "weights", "l1", "kl", "topk"] = option(
-        "auto", "What is made sparse, and how; auto is topk, or follows the options below."
+    penalty: Literal["auto", "weights", "l1", "kl", "topk"] = auto(
+        "What is made sparse, and how; auto is topk, or follows the options below."
     )
-    topk: Count | Auto = option("auto", "For topk: the non-zero units of each code; auto is up to 32.")
-    rate: Annotated[float, Field(gt=0, lt=1)] | Auto = option(
-        "auto", "For kl: the share of rows on which each unit should fire; auto is 0.1."
+    topk: Count | Auto = auto("For topk: the non-zero units of each code; auto is up to 32.")
+    rate: Annotated[float, Field(gt=0, lt=1)] | Auto = auto(
+        "For kl: the share of rows on which each unit should fire; auto is 0.1."
     )
-    norm: Literal["auto", "l1", "l2", "both"] = option(
-        "auto", "For weights: their norm; auto is l1, which leaves many at exactly 0."
+    norm: Literal["auto", "l1", "l2", "both"] = auto(
+        "For weights: their norm; auto is l1, which leaves many at exactly 0."
     )
-    strength: Annotated[float, Field(gt=0, le=1e4)] | Auto = option(
-        "auto", "For l1, kl and weights: λ, scaled to the rows' variance; auto is 1."
-    )
+    strength: Weight | Auto = auto("For l1, kl and weights: λ, scaled to the rows' variance; auto is 1.")
 
 
 class SparseAE(NeuralMethod):

@@ -5,31 +5,17 @@ min over D and z of  ½|x - zD|² + α|z|₁,  with each atom of D of length 1
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
 import torch
-from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from ...api.errors import TrainingFailed
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import ModelContext
 from ..layers.lasso import Lasso
-from ..options import (
-    Auto,
-    BatchSize,
-    Count,
-    Epochs,
-    GenerativeOptions,
-    count_steps,
-    option,
-)
-from ..retrain.reference import ReferenceSet
+from ..options import Auto, BatchSize, Count, Epochs, GenerativeOptions, Weight, auto, count_steps
 from ..retrain.stability import INTERPOLATIONS, CandidateSearch
-from ..trainer.loop import Trainer
-from .base import Method
+from .base import Cells, Examples, Method, ModelContext, ReferenceSet, Trainer
 
 _ALPHA = 0.07  # of a row's typical length
 _MAX_ATOMS = 256
@@ -45,11 +31,9 @@ _MIN_COSINE = 0.975
 class SparseCodingOptions(GenerativeOptions):
     """The options of `sparse-coding`."""
 
-    latent: Count | Auto = option("auto", "How many atoms; auto is twice the values, up to 256.")
-    alpha: Annotated[float, Field(gt=0, le=1e4)] | Auto = option(
-        "auto", "The weight of the L1 term; auto is 7% of a centred row's typical length."
-    )
-    epochs: Epochs | Auto = option("auto", "Passes over the data; auto is 150 steps.")
+    latent: Count | Auto = auto("How many atoms; auto is twice the values, up to 256.")
+    alpha: Weight | Auto = auto("The weight of the L1 term; auto is 7% of a centred row's typical length.")
+    epochs: Epochs | Auto = auto("Passes over the data; auto is 150 steps.")
     batch_size: BatchSize = 512
 
 
@@ -148,9 +132,8 @@ class SparseCoding(Method):
         for share in _REASSIGNED_SHARES:
             spare = by_use[: math.ceil(share * len(old))]
             start = old.index_copy(0, spare, self._random_atoms(reference.novel, len(spare)))
-            yield self._learn_atoms(
-                trainer, reference.novel, start, torch.zeros(len(old)).index_fill(0, spare, 1)
-            )
+            is_free = torch.zeros(len(old)).index_fill(0, spare, 1)
+            yield self._learn_atoms(trainer, reference.novel, start, is_free)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         codes = self.encode(cells := held_out.take(slice(1000)))

@@ -9,11 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
 from ..layers.jacobians import squared_jacobian_norms
 from ..options import option
-from ..trainer.loop import Batch, Objective, Trainer
+from .base import Batch, Cells, Examples, Objective, Trainer
 from .supervised_ae import SupervisedAE, SupervisedAEOptions
 
 _GREEDY_SHARE = 0.4  # of the time, for all layers, if fine-tuning follows
@@ -72,10 +70,8 @@ class StackedAE(SupervisedAE):
     def _train_layers(self, trainer: Trainer, sample: Cells, share: float) -> None:
         """Train each layer with its mirror in the decoder, from the first up, in `share` of the time."""
         ups, downs = _split_layers(self.encoder, 0), _split_layers(self.decoder, 1)[::-1]
-        options, steps = (
-            self.options.scale_epochs(_LAYER_STEPS),
-            math.ceil(self.steps(trainer) * _LAYER_STEPS),
-        )
+        options = self.options.scale_epochs(_LAYER_STEPS)
+        steps = math.ceil(self.steps(trainer) * _LAYER_STEPS)
         options = options.updated(learning_rate=_LAYER_RATE * options.learning_rate)
         for depth, (up, down) in enumerate(zip(ups, downs, strict=True)):
             below = nn.Sequential(*ups[:depth])

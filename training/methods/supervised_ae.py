@@ -7,27 +7,22 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ..data import augment
-from ..data.examples import Examples
-from ..features import Cells
-from ..latent_model import DECODING, ModelContext
+from ..latent_model import DECODING
 from ..layers.targets import Readout
-from ..options import Auto, EncoderDecoderOptions, default_latent, option
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod
+from ..options import Auto, NeuralOptions, Weight, auto, default_latent, option
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer
 
 _HEAD_UNITS = 64
 _FEW_LABELS = 50  # a table with more needs less noise
 _HIDDEN_SHARE = 0.4  # the share of cells that are hidden, at a noise of one standard deviation
 
 
-class SupervisedAEOptions(EncoderDecoderOptions):
+class SupervisedAEOptions(NeuralOptions):
     """The options of `supervised-ae`."""
 
-    label_weight: float = option(
-        1.0, "The weight λ of the labels' loss, scaled to the rows' variance.", gt=0, le=1e4
-    )
-    label_noise: Annotated[float, Field(ge=0, le=2)] | Auto = option(
-        "auto", "The most noise on rows whose labels are learned, in deviations; auto is up to 1."
+    label_weight: Weight = option(1.0, "The weight λ of the labels' loss, scaled to the rows' variance.")
+    label_noise: Annotated[float, Field(ge=0, le=2)] | Auto = auto(
+        "The most noise on rows whose labels are learned, in deviations; auto is up to 1."
     )
     consistency: float = option(
         3.0, "How firmly an unlabelled row keeps its prediction under that noise.", ge=0, le=1e4
@@ -78,7 +73,6 @@ class SupervisedAE(NeuralMethod):
 
     def _noisy_scores(self, cells: Cells, level: float) -> Tensor:
         strength = level * torch.rand_like(cells.features[:, :1])  # (rows, 1)
-        jittered = augment.gaussian_noise(
-            self.kind, cells, strength * (cells.variance / self.kind.width).sqrt()
-        )
+        deviation = strength * (cells.variance / self.kind.width).sqrt()
+        jittered = augment.gaussian_noise(self.kind, cells, deviation)
         return self.head(self.encode(augment.hide_cells(self.kind, jittered, _HIDDEN_SHARE * strength)))

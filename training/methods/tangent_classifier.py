@@ -7,15 +7,10 @@ from pydantic import Field
 from torch import Tensor
 
 from ...api.errors import InvalidOption
-from ..data.examples import Examples
-from ..features import Cells
 from ..hub.encoder import backbone_in
-from ..latent_model import ModelContext
 from ..layers.jacobians import leading_tangents
-from ..options import Auto, Count, option
-from ..retrain.reference import ReferenceSet
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod
+from ..options import Auto, Count, auto, option
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, ReferenceSet, Trainer
 from .transfer import Finetune, Transfer, TransferOptions
 
 _MAX_TANGENTS = 16
@@ -29,14 +24,14 @@ class TangentClassifierOptions(TransferOptions):
     """The options of `tangent-classifier`."""
 
     finetune: Finetune = True
-    tangents: Count | Auto = option(
-        "auto", "The singular vectors at each row; auto is half of the code size, up to 16."
+    tangents: Count | Auto = auto(
+        "The singular vectors at each row; auto is half of the code size, up to 16."
     )
     tangent_weight: float = option(
         1.0, "The weight β of a prediction's change along the tangents.", ge=0, le=1e4
     )
-    tangent_step: Annotated[float, Field(gt=0, le=10)] | Auto = option(
-        "auto", "The step along them, as a share of a row's length; auto is 0.4, or 0.15 for a table."
+    tangent_step: Annotated[float, Field(gt=0, le=10)] | Auto = auto(
+        "The step along them, as a share of a row's length; auto is 0.4, or 0.15 for a table."
     )
 
 
@@ -64,10 +59,8 @@ class TangentClassifier(Transfer):
     def resolve_options(cls, options: TangentClassifierOptions, examples: Examples) -> Any:
         resolved = super().resolve_options(options, examples)
         rank = min(resolved.latent, examples.kind.width)
-        resolved = resolved.with_auto(
-            tangents=max(1, min(_MAX_TANGENTS, rank // 2)),
-            tangent_step=_IMAGE_STEP if examples.kind.shape else _TABLE_STEP,
-        )
+        step = _IMAGE_STEP if examples.kind.shape else _TABLE_STEP
+        resolved = resolved.with_auto(tangents=max(1, min(_MAX_TANGENTS, rank // 2)), tangent_step=step)
         if resolved.tangents > rank:
             raise InvalidOption(
                 f"The option tangents={options.tangents} is more than the {rank} that the model of --from "

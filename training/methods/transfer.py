@@ -13,19 +13,25 @@ from torch import Tensor
 
 from ...api.errors import InvalidOption
 from ..data.augment import random_view
-from ..data.examples import Examples
-from ..features import Cells
 from ..hub.budget import limit_finetuning
 from ..hub.encoder import backbone_in
-from ..latent_model import ENCODING, ModelContext
+from ..latent_model import ENCODING
 from ..layers.label_spreading import spread_labels
 from ..layers.targets import Readout
-from ..options import Auto, BackboneName, Count, EncoderOptions, option
-from ..retrain.reference import ReferenceSet
+from ..options import Auto, BackboneName, Count, EncoderOptions, auto, option
 from ..retrain.warm_start import inherit_weights
 from ..trainer.early_stopping import train_with_early_stopping
-from ..trainer.loop import Batch, Objective, Trainer
-from .base import NeuralMethod, SourceEncoderMethod
+from .base import (
+    Batch,
+    Cells,
+    DerivedMethod,
+    Examples,
+    ModelContext,
+    NeuralMethod,
+    Objective,
+    ReferenceSet,
+    Trainer,
+)
 from .self_supervised import SelfSupervised, SelfSupervisedOptions
 
 Finetune = Annotated[bool, Field(description="Train the source's encoder too, which changes its codes.")]
@@ -41,15 +47,11 @@ _SCALE_ROWS, _SPREAD_ROWS = 2000, 8000
 class TransferOptions(EncoderOptions):
     """The options of `transfer`."""
 
-    latent: Count | Auto = option(
-        "auto", "The code size; auto is the source's, or else 256, or 64 for a table."
-    )
-    backbone: BackboneName = option(
-        "auto", "The sort of encoder, if there is no source; auto is conv for images."
-    )
+    latent: Count | Auto = auto("The code size; auto is the source's, or else 256, or 64 for a table.")
+    backbone: BackboneName = auto("The sort of encoder, if there is no source; auto is conv for images.")
     finetune: Finetune = False
-    head: Literal["auto", "linear", "mlp"] = option(
-        "auto", "auto is mlp on a frozen encoder with 8 labels for each number of a code."
+    head: Literal["auto", "linear", "mlp"] = auto(
+        "auto is mlp on a frozen encoder with 8 labels for each number of a code."
     )
     ridge: float = option(1.0, "The weight of a head's ½‖β‖², beside its labels' summed loss.", ge=0, le=1e6)
     spread: bool = option(
@@ -58,7 +60,7 @@ class TransferOptions(EncoderOptions):
     augment: float = option(0.5, "How much an image is changed each time an encoder learns it.", ge=0, le=3)
 
 
-class Transfer(SourceEncoderMethod, NeuralMethod):
+class Transfer(DerivedMethod, NeuralMethod):
     """A head that predicts labels, on another model's encoder, frozen or fine-tuned, or on a new one."""
 
     Options = TransferOptions
@@ -82,10 +84,8 @@ class Transfer(SourceEncoderMethod, NeuralMethod):
         elif options.backbone != "auto" or options.hidden != "auto":
             raise InvalidOption("With --from, the encoder is that model's; leave out backbone and hidden.")
         is_frozen = examples.is_borrowed and not options.finetune
-        has_many_labels = is_frozen and len(examples.labelled()) >= _LABELS_FOR_MLP * options.latent
-        return super().resolve_options(
-            options.with_auto(head="mlp" if has_many_labels else "linear"), examples
-        )
+        suits_mlp = is_frozen and len(examples.labelled()) >= _LABELS_FOR_MLP * options.latent
+        return super().resolve_options(options.with_auto(head="mlp" if suits_mlp else "linear"), examples)
 
     @property
     def is_frozen(self) -> bool:

@@ -8,14 +8,11 @@ from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ..data.augment import random_binarisation
-from ..data.examples import UNLABELLED, Examples
-from ..features import Cells
-from ..latent_model import ModelContext
+from ..data.examples import UNLABELLED
 from ..layers.variational import ClassPrior, Posterior
 from ..options import option
-from ..trainer.loop import Batch, Trainer
 from .autoencoder import Autoencoder, AutoencoderOptions
-from .base import NeuralMethod
+from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Trainer
 
 # Shares of the schedule. With the KL at full weight from the start, units switch off before they are of use.
 _KL_WARM_UP, _KL_WARM_UP_ON_IMAGES = 0.3, 0.1

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor
 
 from ..layers.discriminator import Discriminator, LeakyReLU
-from ..options import BatchSize, EncoderDecoderOptions, option
-from ..trainer.loop import Batch, Objective, Trainer
+from ..options import BatchSize, NeuralOptions, option
+from .base import Batch, Objective, Trainer
 from .vae import VariationalMethod
 
 _R1 = 0.01  # the weight of the discriminator's gradient penalty
 _KL_WARM_UP = 0.2  # of the schedule
 
 
-class VAEGANOptions(EncoderDecoderOptions):
+class VAEGANOptions(NeuralOptions):
     """The options of `vae-gan`."""
 
     batch_size: BatchSize = 64
@@ -38,11 +38,9 @@ class VAEGAN(VariationalMethod):
             nonlocal fake
             cells, posterior, centre = batch.cells, self.posterior(batch.cells), self.prior(batch.classes)
             kl = posterior.kl(centre).mean()
-            reconstruction = self.decode(posterior.drawn())
+            decoded = self.decode(posterior.drawn())
             sampled = self.decode(centre.detach() + torch.randn_like(posterior.mean))
-            fake = torch.cat(
-                [cells.masked(self.kind.as_features(rows)) for rows in (reconstruction, sampled)]
-            )
+            fake = torch.cat([cells.masked(self.kind.as_features(rows)) for rows in (decoded, sampled)])
 
             hidden, real = discriminator.body(fake), discriminator.body(cells.features).detach().float()
             # A Gaussian on the discriminator's last hidden layer, whose scale changes during the fit.
@@ -50,18 +48,16 @@ class VAEGAN(VariationalMethod):
             similarity = (hidden[: len(real)] - real).square().mean() / scale
             adversarial = discriminator.doubt(hidden, batch.classes.repeat(2))
             learned = options.similarity_weight * similarity + options.adversarial_weight * adversarial
+            nll = self.kind.surprise(decoded, cells).mean()
             return (
                 min(1, batch.fraction / _KL_WARM_UP) * kl
-                + options.cell_weight * self.kind.surprise(reconstruction, cells).mean()
+                + options.cell_weight * nll
                 + cells.variance * learned
             )
 
         def discriminator_loss(batch: Batch) -> Tensor:
             return discriminator.loss(batch.cells.features, fake, batch.classes)
 
-        trainer.train(
-            options,
-            Objective(self.parameters(), vae_loss, momentum=0.7),
-            Objective(discriminator.parameters(), discriminator_loss, momentum=0.5),
-            steps=self.steps(trainer),
-        )
+        vae = Objective(self.parameters(), vae_loss, momentum=0.7)
+        adversary = Objective(discriminator.parameters(), discriminator_loss, momentum=0.5)
+        trainer.train(options, vae, adversary, steps=self.steps(trainer))

@@ -65,9 +65,8 @@ class StabilityPenalty:
 def _weight_factor(reference: ReferenceSet) -> float:
     """Under 1 if the old model explains most of the variance, which then overstates the size of its loss."""
     kind, rows = reference.earlier.kind, reference.known.examples.sample(4 * _PENALTY_ROWS).inputs
-    loss, baseline = ForwardPass(
-        reference.earlier, rows[:, : kind.columns].to(kind.dtype)
-    ).errors_and_baseline.mean(0)
+    inputs = rows[:, : kind.columns].to(kind.dtype)
+    loss, baseline = ForwardPass(reference.earlier, inputs).errors_and_baseline.mean(0)
     return float((2 * (loss / (baseline + 1e-12)).sqrt()).clamp(_MIN_WEIGHT_FACTOR, 1))
 
 
@@ -83,9 +82,7 @@ def _depends_on(compute: Callable[[], Tensor], parameters: Sequence[nn.Parameter
 class _Tolerance(NamedTuple):
     """How much change a candidate may cause."""
 
-    price: (
-        float  # each 1% of rows that change cluster, or of cosine lost, must save this many percent of loss
-    )
+    price: float  # the % of loss that must be saved for each 1% of rows moved, or of cosine lost
     max_moved: float  # the share of rows that may change cluster
     min_cosine: float  # between the old codes and the new
 
@@ -109,11 +106,9 @@ class CandidateSearch:
 
     def consider(self) -> None:
         """Score the model's present state, and remember it if it is the best so far."""
-        before = self._reference.validation
+        reference, before = self._reference, self._reference.validation
         now = EncodedRows.of(self._model, before.examples)
-        moved = (
-            float((now.clusters != before.clusters).float().mean()) if self._reference.keeps_clusters else 0
-        )
+        moved = float((now.clusters != before.clusters).float().mean()) if reference.keeps_clusters else 0
         similarity = mean_cosine_similarity(before.codes.numpy(), now.codes.numpy())
         if self._best and (moved > self._tolerance.max_moved or similarity < self._min_cosine):
             return

@@ -23,10 +23,8 @@ def inherit_scaling(kind: DataKind, earlier: DataKind) -> Tensor:
         case NumbersKind(), NumbersKind():
             has_scale = earlier.scale > 0  # a column that was constant has no scale to keep
             kind.centre = earlier.centre.where(has_scale | (kind.scale > 0), kind.centre)
-            kind.scale, kind.gain = (
-                earlier.scale.where(has_scale, kind.scale),
-                earlier.gain.where(has_scale, kind.gain),
-            )
+            kind.scale = earlier.scale.where(has_scale, kind.scale)
+            kind.gain = earlier.gain.where(has_scale, kind.gain)
             kind.limit = kind.limit.maximum(2 * kind._bounds().abs().max())
         case CategoriesKind(), CategoriesKind():
             positions = (kind.slot_value < earlier.sizes[kind.slot_column]).nonzero()[:, 0]
