@@ -95,7 +95,7 @@ def decompress(content: bytes, limit: int, hold: Callable[[int], object] = lambd
                 parts.append(part)
                 content, size = stream.unconsumed_tail, size + len(part)
         except zlib.error as error:
-            raise BadRequest(f"The message cannot be decompress ({error}); send it again.") from None
+            raise BadRequest(f"The message cannot be decompressed ({error}); send it again.") from None
         if size <= limit and not stream.eof:
             raise BadRequest("The compressed message is cut short; send it whole.")
     if size > limit:
