@@ -31,14 +31,14 @@ def held_out_metrics(
         found = {"codes": rows.codes, "clusters": method.cluster(rows.cells, rows.codes)["clusters"]}
         if "predict" in method.served:
             found["predictions"] = method.targets.fields(method.scores(rows.cells, rows.codes))["predictions"]
-        return found | {"signals": rows.errors_and_baseline} if method.decodes else found
+        return found | {"losses": rows.errors_and_baseline} if method.decodes else found
 
     outputs = forward_in_chunks(method, held_out, fields)
     codes, clusters = outputs["codes"][:_SILHOUETTE_ROWS], outputs["clusters"].numpy()
     scores = {column: nmi_and_purity(values, clusters) for column, values in labels.items()}
     metrics: dict[str, Any] = {"held_out_rows": len(held_out)}
-    if "signals" in outputs:
-        metrics["loss"], metrics["baseline_loss"] = outputs["signals"].mean(0)
+    if "losses" in outputs:
+        metrics["loss"], metrics["baseline_loss"] = outputs["losses"].mean(0)
     if "predictions" in outputs:
         metrics["predictions"] = method.targets.measure(outputs["predictions"], held_out.labels)
     metrics |= {

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from io import BytesIO
 from typing import NamedTuple
 
@@ -11,8 +10,6 @@ import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Polygon
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from .blocks import LegendKey
@@ -146,14 +143,15 @@ def shaded_scatter(points: np.ndarray, shades: np.ndarray) -> str:
 
 def two_histograms(first: np.ndarray, second: np.ndarray, edges: np.ndarray, axis: Axis) -> str:
     """Plot two samples of a number: the first as an area, and the second as an outline."""
-    axes, area, outline = _histogram_figure()
-    steps = edges.repeat(2)
+    axes, steps = canvas(2.4, 1.7, 0.12, 0.28, 0.12), edges.repeat(2)
     before, after = (
         np.pad(np.histogram(cells.clip(edges[0], edges[-1]), edges)[0].repeat(2) / max(1, len(cells)), 1)
         for cells in (first, second)
     )
-    area.set_xy(np.stack([steps, before], 1))
-    outline.set_data(steps, after)
+    axes.fill(steps, before, color=BLUE, alpha=0.75, linewidth=0)
+    axes.plot(steps, after, color=ORANGE, linewidth=1.8)
+    axes.yaxis.set_visible(False)
+    axes.spines.left.set_visible(False)
     margin, top = 0.05 * np.ptp(edges), max(before.max(), after.max(), 1e-9)
     axes.set_xticks(list(axis.ticks), list(axis.ticks.values()))
     axes.set(xlim=(edges[0] - margin, edges[-1] + margin), ylim=(0, 1.05 * top))
@@ -202,17 +200,6 @@ def parity_plot(points: np.ndarray, x_axis: Axis, y_name: str) -> str:
         axis.set_label_text(truncate(name, 36))
     axes.set(xlim=x_axis.limits, ylim=x_axis.limits)
     return save(axes)
-
-
-@cache
-def _histogram_figure() -> tuple[Axes, Polygon, Line2D]:
-    """One figure for every column: making its axes and ticks takes longer than drawing them."""
-    axes = canvas(2.4, 1.7, 0.12, 0.28, 0.12)
-    axes.yaxis.set_visible(False)
-    axes.spines.left.set_visible(False)
-    (area,) = axes.fill([0], [0], color=BLUE, alpha=0.75, linewidth=0)
-    (outline,) = axes.plot([], color=ORANGE, linewidth=1.8)
-    return axes, area, outline
 
 
 def _bare_axes() -> Axes:

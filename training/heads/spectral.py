@@ -61,7 +61,9 @@ class SpectralClusters(nn.Module):
             return None
         squares, owners = nearest_prototype(rows, head.points)
         head.reach = (_BANDWIDTH * squares.mean()).clamp(min=1e-4 * rows.features.var(0).sum())
-        eigenvectors = _spectral_embedding(_affinities(rows.features, owners, head.points))
+        affinities = _affinities(rows.features, owners, head.points)
+        scale = affinities.sum(1).rsqrt()
+        eigenvectors = torch.linalg.eigh(scale[:, None] * affinities * scale)[1].flip(1).float()  # top first
 
         def cut(count: int) -> Tensor:
             embedded = Cells(normalize(eigenvectors[:, :count]))
@@ -111,9 +113,3 @@ def _affinities(rows: Tensor, owners: Tensor, landmarks: Tensor) -> Tensor:
     edges = pairs.flatten().bincount(weights.flatten(), minlength=count**2).view(count, count).double()
     squares = squared_distances(Cells(landmarks), landmarks.double())
     return edges + edges.T + _BRIDGE_WEIGHT * edges.mean() * (-squares / squares.mean() * 4).exp()
-
-
-def _spectral_embedding(affinities: Tensor) -> Tensor:
-    """The normalised graph's eigenvectors as columns, the smoothest first."""
-    scale = affinities.sum(1).rsqrt()
-    return torch.linalg.eigh(scale[:, None] * affinities * scale)[1].flip(1).float()

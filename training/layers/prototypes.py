@@ -65,9 +65,7 @@ def segment_sum(values: Tensor, groups: Tensor, count: int) -> Tensor:
     if values.is_cuda:  # there index_add sums in any order, so a seed would not repeat
         with torch.autocast(values.device.type, enabled=False):  # bfloat16 cannot count past 256
             return torch.nn.functional.one_hot(groups, count).T.to(values.dtype) @ values
-    # index_add makes a call for each row; this adds a group's rows in one.
-    order, sizes = groups.argsort(stable=True), groups.bincount(minlength=count)
-    return torch.nn.functional.embedding_bag(order, values, sizes.cumsum(0) - sizes, mode="sum")
+    return values.new_zeros(count, values.shape[1]).index_add_(0, groups, values)
 
 
 def kmeans_plusplus(points: Tensor, count: int) -> Tensor:
