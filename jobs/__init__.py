@@ -4,33 +4,3 @@
 `uploads`, in a child process. A `dispatcher` finds the jobs that are due, and passes them to a `runner`, in
 the service or in a Redis `worker`. The runner trains in a child process, `training/job.py`.
 """
-
-from ..models.store import Store
-from ..models.store.job import (
-    LEASE_SECONDS,
-    MAX_FAILED_ATTEMPTS,
-    Job,
-    JobProgress,
-    JobResult,
-    JobStatus,
-    teacher_job_id,
-)
-from ..models.store.job_index import JobIndex as _JobIndex
-from ..models.store.job_index import JobPage, JobRequest
-
-__all__ = [
-    "LEASE_SECONDS",
-    "MAX_FAILED_ATTEMPTS",
-    "Job",
-    "JobPage",
-    "JobProgress",
-    "JobRequest",
-    "JobResult",
-    "JobStatus",
-    "teacher_job_id",
-]
-
-
-def JobIndex(store: Store) -> _JobIndex:
-    """`store.jobs`."""
-    return store.jobs

@@ -13,7 +13,6 @@ from ..data.readers.dataset import Dataset
 from ..data.readers.options import ReadOptions
 from ..data.readers.training_set import load_dataset
 from ..data.schema import Column, TableSchema
-from ..models.catalogue import catalogue
 from ..models.datasets import Datasets
 from ..models.manifest import Manifest
 from ..models.planning import Plan, find_base, plan_training
@@ -91,9 +90,7 @@ def _nearest_plan(asked: Recipe, base: Manifest | None, store: Store) -> Plan:
     for without in ({}, {"options": {}}, _WITHOUT_METHOD):
         with suppress(LatentryError):
             return plan_training(asked.model_copy(update=without), base, store)
-    return plan_training(
-        asked.model_copy(update=_WITHOUT_METHOD | {"method": catalogue()["default"]}), None, store
-    )
+    return plan_training(asked.model_copy(update=_WITHOUT_METHOD), None, store)  # the default method
 
 
 def _describe_data(reply: JobPlan, plan: Plan, file: Source) -> Dataset | None:
@@ -126,9 +123,8 @@ def _describe_data(reply: JobPlan, plan: Plan, file: Source) -> Dataset | None:
 
 def _mismatched_columns(file: Source, recipe: Recipe, earlier: TableSchema) -> list[PlannedColumn]:
     """For a file that does not fit the `earlier` version: its columns, beside what the file holds."""
-    options = ReadOptions(
-        **recipe.model_dump(include={*ReadOptions.model_fields} - {"label", "ignore", "kind"})
-    )
+    format_fields = {*ReadOptions.model_fields} - {"label", "ignore", "kind"}
+    options = ReadOptions(**recipe.model_dump(include=format_fields))
     if not (names := column_names(file, options, earlier)):
         return []
     observed: dict[str, Any] = {}

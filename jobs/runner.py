@@ -22,14 +22,6 @@ _WATCH_SECONDS = 2.0  # how long an expired attempt is watched for a heartbeat
 _HANG_SECONDS = 300.0  # a training process that sends nothing for this long counts as hung
 
 
-def require_device(device: DeviceChoice) -> None:
-    """Raise `SetupError` if cuda is asked for and unusable. A child checks, as only torch can tell."""
-    if device == "cuda" and (
-        error := run_child(_TRAINING, "looked for a GPU", DEFAULT_LIMITS, device=device)["error"]
-    ):
-        raise SetupError(error)
-
-
 class _ChildState:
     """What the training process has reported so far."""
 
@@ -72,13 +64,20 @@ class Runner:
     ) -> None:
         self.stopping = threading.Event()
         """Set it to release the running job, and take no other."""
-        self._store, self._device, self._lease, self._hang_seconds = store, device, lease, hang_seconds
+        self.store, self._device, self._lease, self._hang_seconds = store, device, lease, hang_seconds
         self._limits = limits
+
+    def require_device(self) -> None:
+        """Raise `SetupError` if cuda is asked for and unusable. A child checks, as only torch can tell."""
+        if self._device == "cuda" and (
+            error := run_child(_TRAINING, "looked for a GPU", DEFAULT_LIMITS, device="cuda")["error"]
+        ):
+            raise SetupError(error)
 
     def run(self, id: str) -> None:
         """Make one attempt, unless the job has ended or is another worker's. Safe to call twice."""
         try:
-            job = self._store.jobs.job(id)
+            job = self.store.jobs.job(id)
             model, worker = job.spec.model, f"{socket.gethostname()}:{os.getpid()}"
             if self._is_silent(job) and (attempt := job.claim(worker, self._lease)):
                 log.info("Job %s: training '%s', attempt %d.", id, model, attempt.number)
@@ -97,7 +96,7 @@ class Runner:
         """Train in a child process, record the outcome, and return a line for the log."""
         state = _ChildState()
         arguments = {
-            "store": self._store.objects.location,
+            "store": self.store.objects.location,
             "device": self._device,
             "seconds": self._limits.seconds,
         }

@@ -22,12 +22,9 @@ from rq.serializers import JSONSerializer
 
 from ..api.errors import InvalidOption, Unavailable
 from ..api.extras import require_extra
-from ..models.recipe import DeviceChoice
-from ..models.store import Store
-from ..models.store.job import LEASE_SECONDS
 from .dispatcher import Dispatcher
-from .processes import DEFAULT_LIMITS, ProcessLimits, erase_abandoned
-from .runner import Runner, require_device
+from .processes import erase_abandoned
+from .runner import Runner
 
 log = logging.getLogger("latentry.jobs")
 
@@ -62,18 +59,12 @@ class JobQueue:
             raise _unavailable(error) from None
 
 
-def run_worker(
-    store: Store,
-    redis_url: str,
-    device: DeviceChoice = "auto",
-    *,
-    lease: float = LEASE_SECONDS,
-    limits: ProcessLimits = DEFAULT_LIMITS,
-) -> None:
+def run_worker(runner: Runner, redis_url: str) -> None:
     """Work until SIGTERM or SIGINT, which releases a running job. Call it on the main thread."""
+    store = runner.store
     store.objects.refuse_newer()
     require_extra("train", "A worker")
-    require_device(device)
+    runner.require_device()
     connection = _connect(redis_url)
     try:
         _connect(redis_url).ping()  # on a client of its own: RQ lengthens the timeout of new connections only
@@ -81,7 +72,6 @@ def run_worker(
         raise _unavailable(error) from None
 
     erase_abandoned()
-    runner = Runner(store, device, lease, limits)
     # Workers dispatch too, so that they recover each other's jobs while no service is up.
     dispatcher = Dispatcher(store.jobs, JobQueue(redis_url).send)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -15,6 +15,13 @@ CATALOGUE_PATH = Path(__file__).with_name("catalogue.json")
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 _KEYWORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
+_TYPES = {"integer": "a whole number", "number": "a number", "boolean": "true or false", "string": "a name"}
+_BOUNDS = {
+    "minimum": "from",
+    "exclusiveMinimum": "above",
+    "maximum": "up to",
+    "exclusiveMaximum": "and below",
+}
 
 
 @cache
@@ -91,24 +98,8 @@ def describe_values(schema: Mapping[str, Any]) -> str:
         fewest, most = schema["minItems"], schema["maxItems"]
         count = most if fewest == most else f"{fewest} to {most}"
         return f"{count} values, each {describe_values(schema['items'])}"
-    nouns = {
-        "integer": "a whole number",
-        "number": "a number",
-        "boolean": "true or false",
-        "string": "a name",
-    }
-    bounds = {
-        "minimum": "from",
-        "exclusiveMinimum": "above",
-        "maximum": "up to",
-        "exclusiveMaximum": "and below",
-    }
-    return " ".join(
-        [
-            nouns[schema["type"]],
-            *(f"{word} {schema[key]:,.10g}" for key, word in bounds.items() if key in schema),
-        ]
-    )
+    bounds = (f"{word} {schema[key]:,.10g}" for key, word in _BOUNDS.items() if key in schema)
+    return " ".join([_TYPES[schema["type"]], *bounds])
 
 
 def _parse_option(option: str, value: Any, schema: Mapping[str, Any]) -> Any:

@@ -1,6 +1,6 @@
 """Runs one stored version's graphs: encoded rows in, reply fields out. Every interface ends up here.
 
-Turns a `generate` request into graph inputs. Randomness is drawn here, never inside a graph.
+The randomness of `generate` is drawn here and passed to the graph as an input.
 """
 
 import os
@@ -37,6 +37,8 @@ _CHUNK_ROWS = 1024
 _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 
 _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
+_ANY_CLASS = -1
+_LARGEST_CODE = 1e9
 
 
 class BundleReader(Protocol):
@@ -71,9 +73,7 @@ class Engine:
         self.schema = manifest.data_schema
         self.name, self.width = manifest.name, self.schema.width
         self.runtime = runtime
-        rows = min(
-            _CHUNK_ROWS, _CHUNK_CELLS // self.schema.width, affordable_rows(manifest.cost, _CHUNK_SECONDS)
-        )
+        rows = min(_CHUNK_ROWS, _CHUNK_CELLS // self.width, affordable_rows(manifest.cost, _CHUNK_SECONDS))
         self.chunk_rows = max(1, rows)
         self.sessions: dict[str, Session] = {}
         self.sizes: dict[str, int] = {}  # bytes of each open graph
@@ -125,8 +125,8 @@ class Engine:
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
     ) -> Iterator[Result]:
         """Yield new rows in chunks. The chunks are the same over every interface, and so are the rows."""
-        for draw in self.generation_chunks(options, like, codes):
-            yield self.generation_result(draw, self.run(draw.graph, ["outputs"], draw.feeds))
+        for chunk in self.generation_chunks(options, like, codes):
+            yield self.generation_result(chunk, self.run(chunk.graph, ["outputs"], chunk.feeds))
 
     def generation_chunks(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
@@ -142,9 +142,9 @@ class Engine:
             yield GenerationChunk(graph, feeds, form, warnings)
             warnings = []
 
-    def generation_result(self, draw: GenerationChunk, fields: Fields) -> Result:
+    def generation_result(self, chunk: GenerationChunk, fields: Fields) -> Result:
         """The result of one chunk of `generate`, from its graph's outputs."""
-        return Result(self.manifest, fields, Rows(fields["outputs"], draw.form, draw.warnings))
+        return Result(self.manifest, fields, Rows(fields["outputs"], chunk.form, chunk.warnings))
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, gaps: bool = True) -> Fields:
         """Run a graph on encoded rows `(rows, width)`. `gaps=False` promises that there is no NaN."""
@@ -170,11 +170,8 @@ class Engine:
 
     def _impute_pixels(self, graph: str, values: np.ndarray) -> np.ndarray:
         """`values` with missing pixels imputed, if the graph is one that takes no NaN."""
-        if (
-            self.schema.kind != "image"
-            or graph not in _IMAGE_GRAPHS_WITHOUT_NAN
-            or not np.isnan(values.min())
-        ):
+        takes_nan = self.schema.kind != "image" or graph not in _IMAGE_GRAPHS_WITHOUT_NAN
+        if takes_nan or not np.isnan(values.min()):
             return values
         gaps = np.isnan(values)
         incomplete = np.flatnonzero(gaps.any(axis=1))
@@ -197,11 +194,11 @@ class Engine:
             raise
         for values in fields.values():
             # On a few cells, Python's own sum is quicker than starting one of numpy's loops.
-            if not (
-                isfinite(sum(values.ravel().tolist())) if values.size <= 64 else np.isfinite(values).all()
-            ):
-                raise InvalidInput("The input is too far outside the training data to give finite results; "
-                                   "check its units.")  # fmt: skip
+            is_small = values.size <= 64
+            if not (isfinite(sum(values.ravel().tolist())) if is_small else np.isfinite(values).all()):
+                raise InvalidInput(
+                    "The input is too far outside the training data to give finite results; check its units."
+                )
         return fields
 
     def open(self, graph: str) -> Session:
@@ -251,10 +248,6 @@ def split_rows(rows: Rows, size: int) -> list[Rows]:
     for (row, column), cell in rows.unknown.items():
         chunks[row // size].unknown[row % size, column] = cell
     return chunks
-
-
-_ANY_CLASS = -1
-_LARGEST_CODE = 1e9
 
 
 def plan_generation(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -17,7 +16,6 @@ from .manifest import Manifest
 from .store import Store
 from .store.job import now
 from .store.objects import Footprint
-from .store.promotions import Promotion
 from .store.repository import Repository
 
 ABANDONED = timedelta(hours=6)
@@ -51,35 +49,23 @@ def prune(store: Store, retention: Retention, *, dry_run: bool = False) -> list[
     return [*versions, *datasets, *pruner.jobs({each.id for each in datasets})]
 
 
-@dataclass(frozen=True)
 class _Snapshot:
     """What the store holds under one name, at one moment."""
 
-    name: str
-    promotion: Promotion
-    versions: dict[int, Footprint]
-    manifests: dict[int, Manifest]  # of the versions that can be read
-    bundles: dict[str, Footprint]
-
-    @classmethod
-    def read(cls, store: Store, repository: Repository) -> "_Snapshot":
-        """List the versions before the bundles, so that a publication under way shows as a bundle."""
-        promotion, listed = repository.promotions.latest(), store.objects.footprints(repository.versions)
-        versions = {
-            version: listed[str(version)] for version in repository.written() if str(version) in listed
-        }
-        manifests = {}
-        for version in versions:
+    def __init__(self, store: Store, repository: Repository) -> None:
+        self.name, self.promotion = repository.name, repository.promotions.latest()
+        listed = store.objects.footprints(repository.versions)
+        self.versions = {each: listed[str(each)] for each in repository.written() if str(each) in listed}
+        self.manifests: dict[int, Manifest] = {}  # of the versions that can be read
+        for version in self.versions:
             try:
-                manifests[version] = Manifest.parse(
-                    repository.manifest_file(version) or b"", f"{repository.name}@{version}"
-                )
+                content = repository.manifest_file(version) or b""
+                self.manifests[version] = Manifest.parse(content, f"{self.name}@{version}")
             except BrokenBundle as error:
-                if version == promotion.version or isinstance(error, NewerVersion):
+                if version == self.promotion.version or isinstance(error, NewerVersion):
                     raise  # what it needs is unknown, so nothing is safe to remove
-        return cls(
-            repository.name, promotion, versions, manifests, _footprints_by_id(store, repository.bundles)
-        )
+        # Listed last, so that a publication which the versions miss shows as a bundle.
+        self.bundles = _footprints_by_id(store, repository.bundles)
 
     def unreferenced(self) -> dict[str, Footprint]:
         """The bundles that no readable manifest names."""
@@ -95,9 +81,8 @@ class _Snapshot:
     def kept(self, retention: Retention, cutoff: datetime) -> set[int]:
         """The versions that `retention` keeps, whether or not anything else needs them."""
         # A slow publication may have picked a number that another has taken since. That must stay taken.
-        cutoff = min(
-            [cutoff, *(seen.first for seen in self.unreferenced().values() if not _is_abandoned(seen))]
-        )
+        under_way = (seen.first for seen in self.unreferenced().values() if not _is_abandoned(seen))
+        cutoff = min([cutoff, *under_way])
         return {
             *self.promotion.history[-1 - retention.rollbacks :],
             *[version for version in self.versions if not self.promotion.is_gone(version)][-retention.keep :],
@@ -120,7 +105,7 @@ class _Pruner:
 
     def versions(self) -> Iterator[Removal]:
         """Remove unneeded versions and orphaned bundles."""
-        snapshots = [_Snapshot.read(self._store, repository) for repository in self._store.repositories()]
+        snapshots = [_Snapshot(self._store, repository) for repository in self._store.repositories()]
         needed = self._needed(snapshots)
         # Sources go last, so that they are still there if a model made from them is promoted meanwhile.
         sources = {source.name for snapshot in snapshots for source in _sources(*snapshot.manifests.values())}
@@ -174,13 +159,10 @@ class _Pruner:
             if job.attempt():  # it may have read any version that was promoted, and stored one of its own
                 busy.update([job.spec.model, *(model.name for model in source)])
         for snapshot in snapshots:
-            kept = (
-                snapshot.versions if snapshot.name in busy else snapshot.kept(self._retention, self._cutoff)
-            )
-            needed.update(Reference(snapshot.name, version) for version in kept)
-            needed.update(
-                _sources(*(snapshot.manifests[version] for version in snapshot.manifests.keys() & kept))
-            )
+            name, manifests = snapshot.name, snapshot.manifests
+            kept = snapshot.versions if name in busy else snapshot.kept(self._retention, self._cutoff)
+            needed.update(Reference(name, version) for version in kept)
+            needed.update(_sources(*(manifests[version] for version in manifests.keys() & kept)))
         return needed
 
 

@@ -1,7 +1,4 @@
-"""ONNX Runtime on the GPU or the CPU. The only module that imports it.
-
-What a row costs to run.
-"""
+"""ONNX Runtime on the GPU or the CPU. The only module that imports it."""
 
 import ctypes
 import os
@@ -16,7 +13,6 @@ import numpy as np
 
 from ..api.errors import InvalidOption, SetupError, quoted
 from ..data.cores import usable_cores
-from .catalogue import DEFAULT_BACKBONE, check_backbone  # noqa: F401
 from .recipe import DeviceChoice
 
 # ONNX Runtime reads this as it is imported, and otherwise sends usage events to its maker.
@@ -25,6 +21,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 Session = Callable[[Sequence[str], Mapping[str, np.ndarray]], list[np.ndarray]]
 """Runs a graph: the names of the wanted outputs and the inputs by name, to those outputs."""
 
+_RATE = 3e10  # multiply-adds that one core does in a second
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _CUDA_OPTIONS = {
@@ -105,7 +102,7 @@ def _session(graph: bytes, device: str, threads: int) -> Any:
 
 @cache
 def _onnxruntime() -> Any:
-    if _installed("onnxruntime") and _installed("onnxruntime-gpu"):
+    if all(any(metadata.distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
         raise SetupError(
             "onnxruntime and onnxruntime-gpu are both installed and overwrite each other's files; "
             "uninstall both, then install Latentry with either the cpu or the gpu extra."
@@ -117,10 +114,6 @@ def _onnxruntime() -> Any:
             "ONNX Runtime is not installed; install Latentry with the cpu or the gpu extra."
         ) from None
     return onnxruntime
-
-
-def _installed(distribution: str) -> bool:
-    return any(metadata.distributions(name=distribution))
 
 
 @cache
@@ -143,9 +136,6 @@ def _cuda_error() -> str | None:
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         return f"ONNX Runtime could not start it ({str(error).splitlines()[0][-200:]}); {fix}"
     return None if session.get_providers()[0] == _CUDA else f"ONNX Runtime found no usable GPU; {fix}"
-
-
-_RATE = 3e10  # multiply-adds that one core does in a second
 
 
 def affordable_rows(cost: float, seconds: float) -> int:

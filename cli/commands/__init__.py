@@ -1,9 +1,7 @@
-"""The commands, grouped by subject and listed in `cli/commands/__init__.py`.
+"""The table of commands, and the parsing of a command line. Only the named command's module is imported.
 
 A module's `configure_NAME(parser)` adds the flags of the command NAME and sets its `run` function. A plain
 `configure(parser)` does so for all of a module's commands.
-
-The table of commands, and the parsing of a command line. Only the named command's module is imported.
 """
 
 from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -18,7 +16,7 @@ from ..flags import add_store
 class Command(NamedTuple):
     """A command's entry in the help, and where its code is."""
 
-    module: str  # in `commands`
+    module: str  # in this folder
     summary: str
     example: str  # what follows the command's name
 
@@ -82,7 +80,7 @@ def build_parser(name: str | None = None) -> ArgumentParser:
         allow_abbrev=False,
     )
     parser.set_defaults(command=name)
-    module = import_module(f"latentry.cli.commands.{module_name}")
+    module = import_module(f".{module_name}", __package__)
     configure = getattr(module, f"configure_{name}", None) or module.configure
     configure(parser)
     add_store(parser)

@@ -38,16 +38,12 @@ def _serve(arguments: Namespace) -> None:
 
 
 def _worker(arguments: Namespace) -> None:
+    from ...jobs.runner import Runner
     from ...jobs.worker import run_worker
 
     settings = WorkerSettings.parse(given_fields(arguments, WorkerSettings))
     if settings.redis is None:
         raise InvalidOption("A worker takes its jobs from Redis; pass --redis URL, or set LATENTRY_REDIS.")
     configure_logging()
-    run_worker(
-        Store(settings.store),
-        settings.redis,
-        settings.device,
-        lease=settings.job_lease,
-        limits=settings.job_limits,
-    )
+    runner = Runner(Store(settings.store), settings.device, settings.job_lease, settings.job_limits)
+    run_worker(runner, settings.redis)

@@ -12,6 +12,7 @@ from rq import Callback, Queue
 from rq.serializers import JSONSerializer
 
 from latentry.api.errors import InvalidOption, SetupError, Unavailable
+from latentry.jobs.runner import Runner
 from latentry.jobs.worker import QUEUE, JobQueue, _Worker, run_worker
 from support.redis import PASSWORD
 from support.service import eventually
@@ -149,7 +150,7 @@ def test_a_url_that_could_be_misread_is_refused_without_being_repeated(url):
 
 def test_a_worker_that_cannot_use_redis_says_so_without_the_password(site, redis):
     with pytest.raises(Unavailable, match="Redis cannot be used") as wrong:
-        run_worker(site.store, redis.url.replace(PASSWORD, "hunter2"))
+        run_worker(Runner(site.store), redis.url.replace(PASSWORD, "hunter2"))
 
     assert "hunter2" not in str(wrong.value)
 
@@ -158,4 +159,4 @@ def test_a_worker_told_to_use_a_gpu_that_is_not_there_refuses_to_start(site, red
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
     with pytest.raises(SetupError, match="CUDA"):
-        run_worker(site.store, redis.url, "cuda")
+        run_worker(Runner(site.store, "cuda"), redis.url)
