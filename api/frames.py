@@ -121,15 +121,9 @@ def _pandas_header(*names: str) -> Any:
 
 def write_stream(table: pa.Table) -> memoryview:
     """`table` as an Arrow IPC stream."""
-
-    def write(sink: Any) -> None:
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-
-    # A sink that grows copies its bytes again and again, and measuring them first copies none.
-    write(measured := pa.MockOutputStream())
-    write(pa.FixedSizeBufferWriter(stream := pa.allocate_buffer(measured.size())))
-    return memoryview(stream).cast("B")
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return memoryview(sink.getvalue()).cast("B")
 
 
 def without_views(table: pa.Table) -> pa.Table:

@@ -9,10 +9,7 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def usable_cores() -> int:
-    """The cores in the affinity mask and the container's quota, which ONNX Runtime does not see itself.
-
-    Threads past the quota only get throttled.
-    """
+    """The cores within a container's quota. ONNX Runtime does not see it, and extra threads are throttled."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # there is no such file, or it says "max"
         quota, period = map(int, _CPU_QUOTA.read_text().split())

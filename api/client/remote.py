@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 from operator import length_hint
@@ -79,23 +79,19 @@ class RemoteModel(Operations):
         return Layout.model_validate_json(layout)
 
 
+@dataclass
 class _Call:
     """Sends the requests of one call. The first reply pins the version for the others."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        model: Reference,
-        operation: Operation,
-        options: Options,
-        form: OutputForm,
-    ) -> None:
-        self._connection, self._model, self._operation = connection, model, operation
-        self._options, self._accept = options, MEDIA_TYPES[form]
+    connection: Connection
+    model: Reference
+    operation: Operation
+    options: Options
+    form: OutputForm
 
     def answer(self, chunker: Chunker, inputs: Any, codes: Any) -> Answer:
         """Split the inputs, send the chunks, and concatenate their answers."""
-        options, total = self._options, None if is_path(inputs) else length_hint(inputs) or None
+        options, total = self.options, None if is_path(inputs) else length_hint(inputs) or None
         if not isinstance(options, GenerateOptions):
             answers = self._send_pipelined(self._split(chunker, inputs))
         elif codes is not None:
@@ -120,7 +116,7 @@ class _Call:
 
     def _infer_layout(self, sample: Chunk) -> TextLayout:
         layout = TextLayout.model_validate_json(self._post("layout", sample, {}))
-        self._model = Reference(self._model.name, layout.version)
+        self.model = Reference(self.model.name, layout.version)
         return layout
 
     def _send_pipelined(self, chunks: Iterator[Chunk]) -> Iterator[Answer]:
@@ -159,31 +155,23 @@ class _Call:
                 return
 
     def _send(self, chunk: Chunk) -> Answer:
-        options = self._options.model_dump(exclude_defaults=True) | chunk.options
+        options = self.options.model_dump(exclude_defaults=True) | chunk.options
         if chunk.kept is not None:
             options.pop("keep", None)
-        answer = Answer.unpack(self._post(self._operation.name, chunk, options))
+        answer = Answer.unpack(self._post(self.operation.name, chunk, options))
         answer.warnings = [*chunk.notes, *map(chunk.relocate, answer.warnings)]
         if chunk.kept:
             answer.kept = prefix_clashing_names(answer.fields, chunk.kept)
-        self._model = Reference(answer.model, answer.version)
+        self.model = Reference(answer.model, answer.version)
         return answer
 
     def _post(self, path: str, chunk: Chunk, options: dict[str, Any]) -> bytes:
-        size = sum(map(len, chunk.body))
+        size, accept = sum(map(len, chunk.body)), MEDIA_TYPES[self.form]
+        params = {"model": str(self.model)} | {k: v for k, v in options.items() if v is not None}
+        headers = {"content-type": chunk.media_type, "accept": accept, "content-length": str(size)}
+        body = partial(_slice_body if size > SLICE_BYTES else b"".join, chunk.body)
         try:
-            return self._connection.send(
-                "POST",
-                path,
-                admin=False,
-                params={"model": str(self._model)} | {k: v for k, v in options.items() if v is not None},
-                headers={
-                    "content-type": chunk.media_type,
-                    "accept": self._accept,
-                    "content-length": str(size),
-                },
-                body=lambda: _slice_body(chunk.body) if size > SLICE_BYTES else b"".join(chunk.body),
-            )
+            return self.connection.send("POST", path, admin=False, params=params, headers=headers, body=body)
         except LatentryError as error:
             raise type(error)(chunk.relocate(str(error))) from None
 

@@ -74,7 +74,7 @@ class Column(Frozen):
     typical: float = 0.0
     """An ordinary encoded value, rounded so that it tells nothing about any one row."""
     gaps: list[str] = Field(default=[])
-    """Text that stands for a missing value, beside the usual `MISSING_TOKENS`."""
+    """Text that stands for a missing value, beside `MISSING_TOKENS`. The stored format fixes the name."""
     decimal: DecimalMark = "."
     unit: str = ""
     """A currency or percent sign that the numbers carry."""

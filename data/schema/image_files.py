@@ -4,8 +4,9 @@ Pillow decodes and resizes. kornia-rs decodes the small, plain files, and writes
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
 from struct import Struct
 from threading import Lock
@@ -51,7 +52,7 @@ class ImageCodec:
             raise InvalidInput(
                 f"{place} is a file, but the model takes {self.channels} channels; send an array."
             )
-        levels = _read_levels(source, self.size, self.channels, place, max_pixels)
+        levels = self._read_levels(source, place, max_pixels)
         if self.pixel_range == (0, 255) and levels.dtype == np.uint8:
             return levels.ravel()
         low, high = self.pixel_range
@@ -67,6 +68,54 @@ class ImageCodec:
         np.fmax(np.rint(scaled, out=scaled), 0, out=scaled)  # fmax turns NaN into 0
         levels = scaled.clip(0, 255, out=scaled).astype(np.uint8, order="C")
         return list(map(_encode_png, levels.reshape(-1, height, width, self.channels)))
+
+    def _read_levels(self, source: Any, place: str, max_pixels: int) -> np.ndarray:
+        """Decode and resize an image to levels from 0 to 255, in (height, width, channel) order."""
+        if type(source) is bytes and (levels := _decode_small(source, max_pixels)) is not None:
+            if levels.shape == (self.size[1], self.size[0], self.channels):
+                return levels
+            source = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
+        with open_image(source, place, max_pixels) as image:
+            owned, full_pixels = image is not source, image.width * image.height
+            if owned:
+                # JPEG decodes far faster at a fraction of its size. Twice the target keeps levels within 1.
+                image.draft(None, (2 * max(self.size), 2 * max(self.size)))
+            held = full_pixels if image.info.get("progressive") else image.width * image.height
+            lock = _large_image_lock if held > _LARGE_PIXELS else nullcontext()
+            with lock, closing(image) if owned else nullcontext():  # frees its pixels before the next starts
+                return self._upright_levels(image, place, in_place=owned)
+
+    def _upright_levels(self, image: Image.Image, place: str, *, in_place: bool) -> np.ndarray:
+        if ExifTags.Base.Orientation in image.getexif():
+            image = ImageOps.exif_transpose(image, in_place=in_place) or image
+        if is_high_bit_depth(image):
+            return self._high_depth_levels(image, place)
+        resized = _convert_and_resize(image, self.size, partial(_convert_mode, mode=_MODES[self.channels]))
+        return np.frombuffer(resized.tobytes(), np.uint8)
+
+    def _high_depth_levels(self, image: Image.Image, place: str) -> np.ndarray:
+        """(height, width, channels) levels from 0 to 255, with the fractions that 8 bits would lose."""
+
+        def grey(part: Image.Image) -> np.ndarray:
+            return np.nan_to_num(np.asarray(part, np.float32))
+
+        extremes = np.array([(strip.min(), strip.max()) for strip in map(grey, _strips(image))])
+        low, high = extremes.min(), extremes.max()
+        # Most programs save floats from 0 to 1, and Pillow from 0 to 255. Any other scale would be a guess.
+        white = 65535 if image.mode != "F" else 1 if high < 2 else 255
+        if low < -white / 100 or high > white * 1.01:
+            raise InvalidInput(
+                f"{place} has levels from {low:g} to {high:g}, where its kind of file has 0 to "
+                f"{white}; scale it to that, or give the images as an array."
+            )
+        step = np.float32(white / 255)
+        resized = _convert_and_resize(
+            image, self.size, lambda part: Image.fromarray(grey(part).clip(0, white) / step)
+        )
+        levels = np.repeat(np.asarray(resized)[..., None], self.channels, axis=2)
+        if _MODES[self.channels].endswith("A"):
+            levels[..., -1] = 255
+        return levels
 
 
 @contextmanager
@@ -106,42 +155,6 @@ def is_high_bit_depth(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
-def _read_levels(
-    source: Any, size: tuple[int, int], channels: int, place: str, max_pixels: int
-) -> np.ndarray:
-    """Decode and resize an image to levels from 0 to 255, in (height, width, channel) order."""
-    if type(source) is bytes and (levels := _decode_small(source, max_pixels)) is not None:
-        if levels.shape == (size[1], size[0], channels):
-            return levels
-        source = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
-    with open_image(source, place, max_pixels) as image:
-        whole = image.width * image.height
-        if image is not source:
-            # JPEG decodes far faster at a fraction of its size. Twice the target keeps levels within 1.
-            image.draft(None, (2 * max(size), 2 * max(size)))
-        held = whole if image.info.get("progressive") else image.width * image.height
-        with _large_image_lock if held > _LARGE_PIXELS else nullcontext():
-            try:
-                return _upright_levels(image, size, channels, place, owned=image is not source)
-            finally:
-                if image is not source:
-                    image.close()  # which frees its pixels before the next is decoded
-
-
-def _upright_levels(
-    image: Image.Image, size: tuple[int, int], channels: int, place: str, *, owned: bool
-) -> np.ndarray:
-    """Apply the EXIF orientation, then convert and resize. An `owned` image may be changed in place."""
-    if ExifTags.Base.Orientation in image.getexif():
-        image = ImageOps.exif_transpose(image, in_place=owned) or image
-    if is_high_bit_depth(image):
-        return _high_depth_levels(image, size, channels, place)
-    mode = _MODES[channels]
-    return np.frombuffer(
-        _convert_and_resize(image, size, lambda part: _convert_mode(part, mode)).tobytes(), np.uint8
-    )
-
-
 def _convert_mode(image: Image.Image, mode: str) -> Image.Image:
     """Convert to `mode`. If that has no alpha, transparent parts become white, as on a page."""
     if image.has_transparency_data and not mode.endswith("A"):
@@ -173,30 +186,6 @@ def _convert_and_resize(
         top += strip.height
     assert narrow is not None
     return narrow.resize(size, Image.Resampling.BILINEAR).convert(mode)
-
-
-def _high_depth_levels(image: Image.Image, size: tuple[int, int], channels: int, place: str) -> np.ndarray:
-    """(height, width, channels) levels from 0 to 255, with the fractions that 8 bits would lose."""
-
-    def grey(part: Image.Image) -> np.ndarray:
-        return np.nan_to_num(np.asarray(part, np.float32))
-
-    extremes = np.array([(strip.min(), strip.max()) for strip in map(grey, _strips(image))])
-    low, high = extremes.min(), extremes.max()
-    # Most programs save floats from 0 to 1, and Pillow from 0 to 255. Any other scale would be a guess.
-    white = 65535 if image.mode != "F" else 1 if high < 2 else 255
-    if low < -white / 100 or high > white * 1.01:
-        raise InvalidInput(
-            f"{place} has levels from {low:g} to {high:g}, where its kind of file has 0 to "
-            f"{white}; scale it to that, or give the images as an array."
-        )
-    fitted = _convert_and_resize(
-        image, size, lambda part: Image.fromarray(grey(part).clip(0, white) / np.float32(white / 255))
-    )
-    levels = np.repeat(np.asarray(fitted)[..., None], channels, axis=2)
-    if _MODES[channels].endswith("A"):
-        levels[..., -1] = 255
-    return levels
 
 
 def _decode_small(content: bytes, max_pixels: int) -> np.ndarray | None:

@@ -13,7 +13,7 @@ from ...api.answers import MEDIA_TYPES
 from ..result import Result
 from .answer import write_answer
 from .arrays import write_npy, write_png
-from .arrow import write_arrow, write_arrow_file, write_parquet
+from .arrow import write_arrow
 from .csv import write_csv
 from .json import collect_warnings, write_json, write_json_lines
 
@@ -35,9 +35,9 @@ FORMATS = (
     JSON,
     NPY,
     CSV,
-    ReplyFormat(layout.ARROW, (".arrows",), write_arrow),
-    ReplyFormat("application/vnd.apache.arrow.file", (".arrow", ".feather"), write_arrow_file),
-    ReplyFormat("application/vnd.apache.parquet", (".parquet",), write_parquet),
+    ReplyFormat(layout.ARROW, (".arrows",), partial(write_arrow, "stream")),
+    ReplyFormat("application/vnd.apache.arrow.file", (".arrow", ".feather"), partial(write_arrow, "file")),
+    ReplyFormat("application/vnd.apache.parquet", (".parquet",), partial(write_arrow, "parquet")),
     ReplyFormat("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
     ReplyFormat("image/png", (".png",), write_png),
 )

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..result import Result
 from .columns import arrow_table, column_groups
@@ -12,51 +12,39 @@ from .spool import Spool
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Container = Literal["stream", "file", "parquet"]
+
 # A Parquet row group costs each column a header and an entry in the footer, which stays in memory to the end.
 _ROW_GROUP_CELLS = 500_000
 _ROW_GROUP_BYTES = 2**26  # Long kept text ends a group sooner.
 
 
-def write_arrow(results: Iterable[Result]) -> Iterator[bytes]:
-    """Write an Arrow IPC stream."""
+def write_arrow(container: Container, results: Iterable[Result]) -> Iterator[bytes]:
+    """Write an Arrow IPC stream, an Arrow IPC file (Feather) or a Parquet file."""
     import pyarrow as pa
 
-    return _write_results(results, pa.ipc.new_stream)
-
-
-def write_arrow_file(results: Iterable[Result]) -> Iterator[bytes]:
-    """Write an Arrow IPC file, which is also Feather."""
-    import pyarrow as pa
-
-    return _write_results(results, pa.ipc.new_file)
-
-
-def write_parquet(results: Iterable[Result]) -> Iterator[bytes]:
-    """Write a Parquet file."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    def open_writer(sink: Any, schema: pa.Schema) -> Any:
-        # Trying a dictionary on numbers that never repeat is most of the time, and makes the file larger.
-        texts: Any = [column.name for column in schema if pa.types.is_string(column.type)]
-        return parquet.ParquetWriter(sink, schema, use_dictionary=texts, write_batch_size=1 << 14)
-
-    return _write_results(results, open_writer, _ROW_GROUP_CELLS)
-
-
-def _write_results(
-    results: Iterable[Result], open_writer: Callable[..., Any], min_cells: int = 0
-) -> Iterator[bytes]:
     first = next(results := iter(results))
     tables = (arrow_table(column_groups(result)) for result in chain([first], results))
     schema = first.manifest.data_schema
     # Only a caller's own cells can change a column's type: kept ones, and those that are handed back.
     handed_back = "outputs" in first.fields and schema.kind == "table" and schema.kinds != {"number"}
-    uniform = _unify_types(tables) if first.rows.kept or handed_back else tables
-    yield from _write_uniform(_coalesce(uniform, min_cells // schema.width), open_writer)
+    if first.rows.kept or handed_back:
+        tables = _unify_types(tables)
+    if container == "parquet":
+        yield from _write_uniform(_row_groups(tables, _ROW_GROUP_CELLS // schema.width), _open_parquet)
+    else:
+        yield from _write_uniform(tables, pa.ipc.new_stream if container == "stream" else pa.ipc.new_file)
 
 
-def _coalesce(tables: Iterable["pa.Table"], min_rows: int) -> Iterator["pa.Table"]:
+def _open_parquet(sink: Any, schema: "pa.Schema") -> Any:
+    from pyarrow import parquet, types
+
+    # Trying a dictionary on numbers that never repeat is most of the time, and makes the file larger.
+    texts: Any = [column.name for column in schema if types.is_string(column.type)]
+    return parquet.ParquetWriter(sink, schema, use_dictionary=texts, write_batch_size=1 << 14)
+
+
+def _row_groups(tables: Iterable["pa.Table"], min_rows: int) -> Iterator["pa.Table"]:
     """Join tables until they have `min_rows` rows or `_ROW_GROUP_BYTES` bytes. The last may have less."""
     import pyarrow as pa
 
@@ -65,7 +53,7 @@ def _coalesce(tables: Iterable["pa.Table"], min_rows: int) -> Iterator["pa.Table
         run.append(table)
         rows += len(table)
         if rows >= min_rows or (size := size + table.get_total_buffer_size()) >= _ROW_GROUP_BYTES:
-            yield pa.concat_tables(run) if len(run) > 1 else table
+            yield pa.concat_tables(run)
             run, rows, size = [], 0, 0
     if run:
         yield pa.concat_tables(run)

@@ -69,11 +69,8 @@ def write_json_per_request(result: Result, rows: int) -> list[bytes]:
 
 
 def _metadata(result: Result) -> dict[str, Any]:
-    return {
-        "model": result.manifest.name,
-        "version": result.manifest.version,
-        "warnings": result.rows.warnings,
-    }
+    manifest = result.manifest
+    return {"model": manifest.name, "version": manifest.version, "warnings": result.rows.warnings}
 
 
 def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
