@@ -38,9 +38,9 @@ def format_value(value: Any) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def format_time(time: str) -> str:
-    """Format an ISO 8601 time in UTC, to the minute."""
-    return f"{time[:10]} {time[11:16]} UTC"
+def format_time(time: str | None) -> str:
+    """Format an ISO 8601 time in UTC, to the minute. None gives an empty text."""
+    return f"{time[:10]} {time[11:16]} UTC" if time else ""
 
 
 def command_line(*words: str, store: str) -> str:

@@ -58,11 +58,7 @@ def _show(arguments: Namespace) -> None:
             ("trained", format_time(summary["created"])),
         ],
         "Made from": [
-            (
-                link["model"],
-                link["method"] or "backbone",
-                format_time(link["created"]) if link["created"] else "",
-            )
+            (link["model"], link["method"] or "backbone", format_time(link["created"]))
             for link in summary["lineage"]
         ],
         "Options": list(summary["options"].items()),
@@ -231,19 +227,11 @@ def _quantize(arguments: Namespace) -> None:
     quantized = quantize(Store(arguments.store), arguments.model, arguments.max_error)
     report = quantized.metrics["int8"]
     if arguments.json:
-        print_json(
-            {
-                "name": quantized.name,
-                "version": quantized.version,
-                "promoted": False,
-                "source": quantized.source,
-                **report,
-            }
-        )
+        stored = {"name": quantized.name, "version": quantized.version, "promoted": False}
+        print_json(stored | {"source": quantized.source, **report})
         return
     print(f"Stored {quantized.reference}: {quantized.source} in int8. On held-out rows, it is off by")
-    print_table(
-        [(*name.split("_", 1), f"{error:.2%}") for name, error in report["errors"].items()], indent="  "
-    )
+    errors = [(*name.split("_", 1), f"{error:.2%}") for name, error in report["errors"].items()]
+    print_table(errors, indent="  ")
     print(f"It encodes a batch at {report['speedup']:.2f} times the speed, on one core of this machine.")
     print(f"To serve it: {command_line('promote', quantized.reference, store=arguments.store)}")
