@@ -202,7 +202,7 @@ def test_a_changed_copy_forgets_what_the_original_had_cached():
 def test_json_rows_need_neither_arrow_nor_pillow():
     script = """
 import sys
-from latentry.data.readers import ReadOptions
+from latentry.data.readers.options import ReadOptions
 assert "numpy" not in sys.modules
 from latentry.data.schema import Column, TableSchema
 TableSchema(columns=[Column(name="x", kind="datetime")]).encode([["2024-01-01"]])
