@@ -1,7 +1,6 @@
 """numpy arrays, in memory or in .npy and .npz files, read a slice at a time. Nothing is ever unpickled."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from tokenize import TokenError
@@ -25,18 +24,15 @@ class StoredArray:
     """An array in an .npy or .npz file, of which only the header has been read."""
 
     source: Source
-    member: str | None
-    """Its name in an .npz file."""
+    member: str | None  # its name in an .npz file
     shape: tuple[int, ...]
+    is_fortran: bool
     dtype: np.dtype
 
-    @classmethod
-    def from_file(cls, source: Source, member: str | None, file: IO[bytes]) -> "StoredArray":
-        """Read the header at the start of `file`."""
-        shape, _, dtype = _read_header(file)
-        if min(shape, default=0) < 0 or not dtype.itemsize:
-            raise source.unreadable(f"has an array of shape {quoted(shape)} and type {dtype}; save it again")
-        return cls(source, member, shape, dtype)
+    def __post_init__(self) -> None:
+        if min(self.shape, default=0) < 0 or not self.dtype.itemsize:
+            problem = f"has an array of shape {quoted(self.shape)} and type {self.dtype}; save it again"
+            raise self.source.unreadable(problem)
 
     @property
     def nbytes(self) -> int:
@@ -49,15 +45,14 @@ class StoredArray:
 
     def slices(self, rows: int) -> Iterator[np.ndarray]:
         """Read the array, `rows` rows at a time."""
-        with _open(self.source, self.member) as file:
-            shape, fortran, dtype = _read_header(file)
-            if dtype.hasobject:
-                raise self.source.unreadable(
-                    "holds pickled objects, which are never read; save plain numbers"
-                )
-            at_once = shape[0] if fortran else min(rows, shape[0])
-            self.source.check(HELD_BYTES, at_once * prod(shape[1:]) * dtype.itemsize)
-            if fortran:  # Its rows are scattered through the file.
+        source, shape, dtype = self.source, self.shape, self.dtype
+        if dtype.hasobject:
+            raise source.unreadable("holds pickled objects, which are never read; save plain numbers")
+        at_once = shape[0] if self.is_fortran else min(rows, shape[0])
+        source.check(HELD_BYTES, at_once * prod(shape[1:]) * dtype.itemsize)
+        with source.open() as stored, source.translate_errors(ValueError):
+            _read_header(file := source.open_member(ZipFile(stored), self.member) if self.member else stored)
+            if self.is_fortran:  # Its rows are scattered through the file.
                 whole = np.frombuffer(file.read(self.nbytes), dtype).reshape(shape, order="F")
                 yield from slices_of(whole, rows)
                 return
@@ -84,24 +79,23 @@ def slices_of(array: np.ndarray | StoredArray, rows: int) -> Iterator[np.ndarray
 
 def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
     """A file's main array, and by name the others that have one entry for each of its rows."""
-    with _open(source, None) as file:
+    with source.open() as file, source.translate_errors(ValueError, TokenError):
         if source.format == "npy":
-            return StoredArray.from_file(source, None, file), {}
+            return StoredArray(source, None, *_read_header(file)), {}
         archive = ZipFile(file)
         if len(members := archive.namelist()) > _MAX_ARRAYS:
             raise TooLarge(f"{source.subject} has over {_MAX_ARRAYS:,} arrays; stack them into one.")
-        arrays = {
-            name.removesuffix(".npy"): StoredArray.from_file(source, name, source.open_member(archive, name))
-            for name in members
-        }
+        arrays = {}
+        for member in members:
+            header = _read_header(source.open_member(archive, member))
+            arrays[member.removesuffix(".npy")] = StoredArray(source, member, *header)
     matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
     name = next((name for name in _MAIN_NAMES if name in arrays), matrices[0] if len(matrices) == 1 else None)
     if name is None:
         raise source.unreadable(f"has the arrays {', '.join(arrays)}; call the one to learn from 'images'")
     main = arrays.pop(name)
-    return main, {
-        name: array for name, array in arrays.items() if array.shape in (main.shape[:1], (*main.shape[:1], 1))
-    }
+    one_per_row = (main.shape[:1], (*main.shape[:1], 1))
+    return main, {name: array for name, array in arrays.items() if array.shape in one_per_row}
 
 
 def channels_last(images: np.ndarray, shape: Sequence[int] | None) -> np.ndarray:
@@ -119,12 +113,6 @@ def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]
         if name not in columns:
             raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
     return {name: columns[name] for name in keep}
-
-
-@contextmanager
-def _open(source: Source, member: str | None) -> Iterator[IO[bytes]]:
-    with source.open() as file, source.translate_errors(ValueError, TokenError):
-        yield source.open_member(ZipFile(file), member) if member else file
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -11,9 +11,7 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-LONG_CELL = 64
-"""Bytes. No number or date is so long."""
-
+LONG_CELL = 64  # bytes; no number or date is so long
 _FILE_MAGIC = b"ARROW1"
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
 _VIEWS = pa.StringViewArray | pa.BinaryViewArray
@@ -26,8 +24,7 @@ class BatchSize(NamedTuple):
     rows: int
     cells: int
     arrays: int
-    unpacked: int
-    """The bytes that its compressed buffers expand to."""
+    unpacked: int  # the bytes that its compressed buffers expand to
 
 
 def expanded_size(cells: pa.Array | pa.ChunkedArray, overhead: int = 0) -> int:
@@ -53,9 +50,8 @@ def expanded_size(cells: pa.Array | pa.ChunkedArray, overhead: int = 0) -> int:
     if isinstance(cells, pa.StructArray):
         return own + sum(expanded_size(cells.field(at), overhead) for at in range(cells.type.num_fields))
     if isinstance(cells, pa.UnionArray):
-        return own + len(cells) * sum(
-            _largest_value_size(cells.field(at), overhead) for at in range(cells.type.num_fields)
-        )
+        fields = map(cells.field, range(cells.type.num_fields))
+        return own + len(cells) * sum(_largest_value_size(field, overhead) for field in fields)
     if isinstance(cells, pa.DictionaryArray):
         return own + len(cells) * _largest_value_size(cells.dictionary, overhead)
     if isinstance(cells, pa.RunEndEncodedArray):
@@ -79,10 +75,8 @@ def longest_value(cells: pa.Array) -> int:
         return int(_text_lengths(cells).max(initial=0))
     if isinstance(cells, pa.StructArray):
         return max(map(longest_value, cells.flatten()), default=0)
-    inner = next(
-        (getattr(cells, name) for name in ("storage", "dictionary", "values") if hasattr(cells, name)), None
-    )
-    return 0 if inner is None else longest_value(inner)
+    inner = [getattr(cells, name) for name in ("storage", "dictionary", "values") if hasattr(cells, name)]
+    return longest_value(inner[0]) if inner else 0
 
 
 def _text_lengths(text: pa.Array, at: np.ndarray | slice = slice(None)) -> np.ndarray:

@@ -2,23 +2,20 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from io import BufferedReader
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import pyarrow as pa
 
 from .arrow_sizes import LONG_CELL, declared_sizes, expanded_size, is_ipc_file, longest_value
 from .limits import CELLS, HELD_BYTES, STREAMED_BYTES
 from .source import Source
-
-if TYPE_CHECKING:
-    from pyarrow.parquet import ParquetFile
 
 ARROW_ERRORS = (pa.ArrowException, struct.error, ValueError, IndexError)
 _BATCH_BYTES, _BATCH_ROWS = 2**25, 2**20
@@ -97,19 +94,19 @@ def _split_batch(source: Source, batch: pa.RecordBatch, long: list[int]) -> Iter
 class _LeafSize:
     """The size of a Parquet leaf column, over all row groups. A nested column has several leaves."""
 
-    is_indexed: bool = True
-    """Whether it is text that can be read as a dictionary array."""
+    is_indexed: bool = True  # whether it is text that can be read as a dictionary array
     size: int = 0
-    row_bytes: int = 0
-    """What one row may unpack to."""
+    row_bytes: int = 0  # what one row may unpack to
 
 
 class ParquetReader:
     """The columns of a Parquet file, with their sizes checked from its metadata before they are read."""
 
     def __init__(self, source: Source, file: IO[bytes] | pa.NativeFile) -> None:
-        self._source, self._file = source, file
-        self._plain = _open_parquet(file)
+        from pyarrow.parquet import ParquetFile  # The import takes 40 ms, which other formats need not pay.
+
+        self._open = partial(ParquetFile, file, pre_buffer=False, buffer_size=1 << 16)
+        self._source, self._plain = source, self._open()
         self.metadata, self.schema = self._plain.metadata, self._plain.schema_arrow
 
     def chunks(self, names: list[str] | None = None) -> Iterator[tuple[int, int, Any]]:
@@ -128,17 +125,18 @@ class ParquetReader:
         Long text that repeats comes as dictionary arrays. With `dictionaries`, all text does that can.
         """
         leaves, count = self._measure(names, dictionaries), self.metadata.num_rows
-        indexed = {
+        indexed = [
             at
             for at, leaf in leaves.items()
             # Arrow adds each new value to the dictionary of every later batch, which is slow for free text.
             if leaf.is_indexed
             and (dictionaries or (leaf.row_bytes > 4 * LONG_CELL and leaf.size < count * leaf.row_bytes / 64))
-        }
-        width = sum(leaf.row_bytes for at, leaf in leaves.items() if at not in indexed)
+        ]
+        width = sum(leaves[at].row_bytes for at in leaves.keys() - indexed)
         self._source.check(HELD_BYTES, width)
         rows = min(cells // max(len(names or self.schema), 1), _PARQUET_BYTES // max(width, 1))
-        return self._with_dictionaries(indexed).iter_batches(max(rows, 1), columns=names, use_threads=False)
+        parquet = self._open(metadata=self.metadata, read_dictionary=indexed) if indexed else self._plain
+        return parquet.iter_batches(max(rows, 1), columns=names, use_threads=False)
 
     def _measure(self, names: list[str] | None, dictionaries: bool) -> dict[int, _LeafSize]:
         """Measure each leaf of the columns `names`, and refuse a file that would unpack to too much."""
@@ -168,44 +166,25 @@ class ParquetReader:
 
     def _longest_shared(self, group: int, leaf: int, chunk: Any) -> int:
         """The bytes of the longest value that rows may share, whole or as a prefix, if that can matter."""
-        size = chunk.total_uncompressed_size
-        if (
-            size * chunk.num_values * self.metadata.num_row_groups * self.metadata.num_columns
-            <= _PARQUET_BYTES
-        ):
+        size, groups = chunk.total_uncompressed_size, self.metadata.num_row_groups
+        if size * chunk.num_values * groups * self.metadata.num_columns <= _PARQUET_BYTES:
             return 0
+
+        def read(parquet: Any, rows: int) -> Iterator[pa.Array]:
+            batches = parquet.reader.iter_batches(rows, [group], column_indices=[leaf], use_threads=False)
+            return (batch.column(0) for batch in batches)
+
         if "DELTA_BYTE_ARRAY" in chunk.encodings:  # Only reading tells, so it is read in short steps.
             longest = total = 0
-            for part in _leaf_batches(
-                self._plain, group, leaf, max(_PARQUET_BYTES // size, _MIN_PROBED_ROWS)
-            ):
+            for part in read(self._plain, max(_PARQUET_BYTES // size, _MIN_PROBED_ROWS)):
                 longest, total = max(longest, longest_value(part)), total + part.nbytes
-                self._source.check(STREAMED_BYTES, total * self.metadata.num_row_groups)
+                self._source.check(STREAMED_BYTES, total * groups)
             return longest
         if not any("DICTIONARY" in name for name in chunk.encodings):
             return 0
-        first_row = islice(
-            _leaf_batches(self._dictionaries, group, leaf, 1), 1
-        )  # It has the whole dictionary.
-        return max(map(longest_value, first_row), default=0)
+        # The first row comes with the whole dictionary.
+        return max(map(longest_value, islice(read(self._all_indexed, 1), 1)), default=0)
 
     @cached_property
-    def _dictionaries(self) -> "ParquetFile":
-        return self._with_dictionaries(range(self.metadata.num_columns))
-
-    def _with_dictionaries(self, indexed: Collection[int]) -> "ParquetFile":
-        """The file, with the text of the leaves `indexed` read as dictionary arrays."""
-        if not indexed:
-            return self._plain
-        return _open_parquet(self._file, metadata=self.metadata, read_dictionary=list(indexed))
-
-
-def _open_parquet(file: IO[bytes] | pa.NativeFile, **options: Any) -> "ParquetFile":
-    from pyarrow.parquet import ParquetFile  # The import takes 40 ms, which other formats need not pay.
-
-    return ParquetFile(file, pre_buffer=False, buffer_size=1 << 16, **options)
-
-
-def _leaf_batches(parquet: "ParquetFile", group: int, leaf: int, rows: int) -> Iterator[pa.Array]:
-    batches = parquet.reader.iter_batches(rows, [group], column_indices=[leaf], use_threads=False)
-    return (batch.column(0) for batch in batches)
+    def _all_indexed(self) -> Any:
+        return self._open(metadata=self.metadata, read_dictionary=list(range(self.metadata.num_columns)))

@@ -25,13 +25,10 @@ _FORMATS = "PNG, JPEG, WebP, TIFF, BMP or GIF"
 class ImageFiles:
     """A set of image files, which `read` gives by name, undecoded."""
 
-    names: list[str]
-    """Relative paths, sorted."""
+    names: list[str]  # relative paths, sorted
     read: Callable[[str], bytes]
-    size: int
-    """The bytes that they take as they are stored."""
-    skipped: Sequence[str] = ()
-    """The other files' paths, sorted."""
+    size: int  # the bytes that they take as they are stored
+    skipped: Sequence[str] = ()  # the other files' paths, sorted
 
     def notes(self) -> list[str]:
         """A note that counts the skipped files by suffix, since some, such as .heic, may be photographs."""
@@ -59,7 +56,7 @@ class ImageFiles:
 def open_images(source: Source) -> Iterator[ImageFiles]:
     """List a source's image files, which can be read until the block ends."""
     root = source.content
-    if isinstance(root, Path) and root.is_dir():
+    if isinstance(root, Path) and source.is_directory:
         paths = (Path(folder, file) for folder, _, files in os.walk(root, followlinks=True) for file in files)
         names = [path.relative_to(root).as_posix() for path in paths]
         with source.translate_errors():
@@ -81,10 +78,8 @@ def open_images(source: Source) -> Iterator[ImageFiles]:
         def read(name: str) -> bytes:
             if (size := archive.getinfo(name).file_size) > _MAX_FILE_BYTES:
                 raise TooLarge(f"The file {name} is over {_MAX_FILE_BYTES >> 20} MB; use a smaller image.")
-            with (
-                source.translate_errors(RuntimeError),
-                archive.open(name) as member,
-            ):  # Raised for a password.
+            # `ZipFile` raises RuntimeError for a password.
+            with source.translate_errors(RuntimeError), archive.open(name) as member:
                 return member.read(size + 1)  # With no size, it would unpack past the declared one.
 
         yield ImageFiles(images, read, source.size, others)

@@ -52,9 +52,8 @@ def _choose_sheet(
         raise source.unreadable("has no cells; give a table with a header and rows")
     largest = max(sizes.values())
     tables = [name for name in sizes if expected and _has_columns(sheets[name], expected)]
-    tables = tables or [
-        name for name, size in sizes.items() if size == largest or size > min(largest / 4, 60)
-    ]
+    if not tables:
+        tables = [name for name, size in sizes.items() if size == largest or size > min(largest / 4, 60)]
     if len(tables) > 1:
         listed = ", ".join(map(quoted, tables))
         raise source.unreadable(f"has tables on the sheets {listed}; pick one with --sheet", AmbiguousFile)

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,6 @@ from functools import cached_property
 from io import BufferedIOBase, BytesIO
 from os import SEEK_END, SEEK_SET, PathLike
 from pathlib import Path, PurePosixPath
-from re import DOTALL, match
 from typing import IO, Any, Literal, cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
@@ -35,6 +35,7 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _IO_ERRORS = (OSError, EOFError, BadZipFile, NotImplementedError, zlib.error, lzma.LZMAError)
+_HIDDEN = re.compile(r"(^|/)(\.|__MACOSX)")
 _STEP_BYTES = 2**20
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 
@@ -43,14 +44,11 @@ ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 class Source:
     """A file or a request body that can be read any number of times."""
 
-    name: str
-    """What messages call it, in the middle of a sentence."""
+    name: str  # what messages call it, in the middle of a sentence
     content: Path | bytes
-    member: str | None = None
-    """The one file to read, where the content is a zip archive."""
+    member: str | None = None  # the one file to read, where the content is a zip archive
     max_unpacked: Limit = STREAMED_BYTES
-    allowance: int = 1
-    """The factor by which each limit is raised for it."""
+    allowance: int = 1  # the factor by which each limit is raised for it
     _open_files: list[IO[bytes]] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @classmethod
@@ -161,7 +159,7 @@ class Source:
             with self.open() as file:
                 return _archive_format(ZipFile(file).namelist())
         for name, magic in _SIGNATURES.items():
-            if match(magic, start, DOTALL):
+            if re.match(magic, start, re.DOTALL):
                 return name
         return "text"
 
@@ -233,8 +231,4 @@ def _archive_format(members: list[str]) -> Format:
 
 def visible_files(names: list[str]) -> list[str]:
     """The relative paths that are neither folders nor hidden, nor inside a hidden folder."""
-    return [
-        name
-        for name in names
-        if not name.endswith("/") and not any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
-    ]
+    return [name for name in names if not name.endswith("/") and not _HIDDEN.search(name)]

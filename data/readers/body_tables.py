@@ -30,9 +30,7 @@ _UNMEASURED_BYTES = 2**23
 _MIN_CHUNK_ROWS = 1000  # Each column of each chunk costs a few Arrow calls.
 _RATING_BYTES = 80  # what sorting a line of ratings takes
 _OBJECT_BYTES = 48  # what Python takes for a cell, apart from its text
-_FIXED_WIDTH = NUMERIC_TYPE_IDS | {
-    kind.id for kind in (pa.float16(), pa.bool_(), pa.date32(), pa.timestamp("s"))
-}
+_FIXED_WIDTH = NUMERIC_TYPE_IDS | {pa.float16().id, pa.bool_().id, pa.date32().id, pa.timestamp("s").id}
 _FIXED_WIDTH_OR_TEXT = _FIXED_WIDTH | {pa.string().id, pa.large_string().id}
 
 

@@ -69,14 +69,10 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     if count * len(names) > len(lines) + 1:  # Some lines are short.
         return None
 
+    is_matrix = separator == "," and names == schema.names and not keep
     if count * len(names) <= FEW_CELLS:
         rows, first_cells = _parse_with_csv(lines, names, separator, schema, keep, place)
-    elif (
-        separator == ","
-        and names == schema.names
-        and not keep
-        and (rows := _parse_as_json(lines, schema, place))
-    ):
+    elif is_matrix and (rows := _parse_as_json(lines, schema, place)):
         first_cells = []
     else:
         rows, first_cells = _parse_with_arrow(lines, names, separator, schema, keep, place)

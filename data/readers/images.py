@@ -34,7 +34,8 @@ class _ImageDecoder:
 
     def __init__(self, files: ImageFiles, source: Source) -> None:
         self.files, self._subject, self._limit = files, source.subject, PIXELS.times(source.allowance)
-        # While no file has more than its share of the limit, the headers need not be read beforehand.
+        # While no file has more than its share of the limit, the headers need not be read beforehand,
+        # which would double the time for small images.
         self._max_pixels = min(self._limit.for_size(files.size) // len(files.names), MAX_PIXELS)
 
     def _headers(self) -> Iterator[tuple[bool, Image.Image]]:
@@ -44,10 +45,9 @@ class _ImageDecoder:
             with open_image(self.files.read(name), f"The file {name}", MAX_PIXELS) as image:
                 self._limit.check(pixels := pixels + decoding_cost(image), self._subject, self.files.size)
                 # A PNG has to be decoded to show its EXIF data, and is rarely rotated.
-                orientation = (
-                    1 if image.format == "PNG" else image.getexif().get(ExifTags.Base.Orientation, 1)
-                )
-            yield orientation in range(5, 9), image
+                exif = {} if image.format == "PNG" else image.getexif()
+                is_rotated = exif.get(ExifTags.Base.Orientation) in range(5, 9)
+            yield is_rotated, image
         self._max_pixels = MAX_PIXELS
 
     def read(self, schema: ImageSchema, names: list[str], dtype: type = np.float32) -> np.ndarray:

@@ -161,9 +161,8 @@ class LayoutSearch:
         if schema.kind == "image":
             return False
         known = schema.names if schema.kind == "table" else [schema.user, schema.item, schema.rating]
-        return 2 * len({*map(column_key, known)}.intersection(map(column_key, self._names(layout)))) > len(
-            known
-        )
+        found = set(map(column_key, known)).intersection(map(column_key, self._names(layout)))
+        return 2 * len(found) > len(known)
 
     def _is_encoding_guessed(self) -> bool:
         notes: list[str] = []

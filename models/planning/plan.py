@@ -17,11 +17,7 @@ from ..store import Store
 if TYPE_CHECKING:
     from .reading import TrainingData
 
-_SIZE_OPTIONS = (
-    "latent",
-    "grid",
-    "clusters",
-)  # the options that a first fit may decide, and callers then rely on
+_SIZE_OPTIONS = ("latent", "grid", "clusters")  # which a first fit may decide, and callers then rely on
 # Those that a source decides each time: a teacher may have gained a cluster.
 _SET_BY_SOURCE = {"as teacher": ("latent", "clusters"), "as encoder": ("latent",)}
 
@@ -156,19 +152,16 @@ def _inherited_options(asked: Recipe, base: Manifest) -> dict[str, Any]:
     """The base's options that `asked` does not give. A size that the first fit decided beats an "auto"."""
     given = check_method(base.method, asked.options)
     uses_source = catalogue()["methods"][base.method]["uses_source"]
-    set_by_source = _SET_BY_SOURCE.get(uses_source, ()) if asked.source or base.recipe.source else ()
+    from_source = _SET_BY_SOURCE.get(uses_source, ()) if asked.source or base.recipe.source else ()
 
     def is_kept(option: str) -> bool:
-        is_open = option in _SIZE_OPTIONS and (
-            given.get(option) == "auto" or isinstance(given.get(option), float)
+        is_left_to_fit = given.get(option) == "auto" or isinstance(given.get(option), float)
+        return option not in given or (
+            is_left_to_fit and option in _SIZE_OPTIONS and option not in from_source
         )
-        return option not in given or (is_open and option not in set_by_source)
 
-    return {
-        option: "auto" if option in set_by_source else value
-        for option, value in base.options.items()
-        if is_kept(option)
-    }
+    kept = filter(is_kept, base.options)
+    return {option: "auto" if option in from_source else base.options[option] for option in kept}
 
 
 def _catalogue_entry(recipe: Recipe) -> dict[str, Any]:
@@ -188,9 +181,8 @@ def _check_recipe(recipe: Recipe, source_hint: str) -> None:
         _check_privileged(recipe)
     if recipe.source is not None and entry["uses_source"] == "never":
         able = [name for name, other in catalogue()["methods"].items() if other["uses_source"] != "never"]
-        fix = (
-            "pass --method pretrained" if "/" in recipe.source else f"leave it out, or use {', '.join(able)}"
-        )
+        is_backbone = "/" in recipe.source
+        fix = "pass --method pretrained" if is_backbone else f"leave it out, or use {', '.join(able)}"
         raise InvalidOption(f"The method '{method}' takes no --from; {fix}.")
 
 

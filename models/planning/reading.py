@@ -69,10 +69,8 @@ def match_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]
     alike: defaultdict[str, set[str]] = defaultdict(set)
     for name in names:
         alike[column_key(name)].add(name)
-    found = ((name, alike[column_key(name)]) for name in wanted)
-    return {
-        name: name if name in same else min(same) for name, same in found if name in same or len(same) == 1
-    }
+    found = {name: {name} & alike[column_key(name)] or alike[column_key(name)] for name in wanted}
+    return {name: min(same) for name, same in found.items() if len(same) == 1}
 
 
 def _numeric_labels(store: Store, base: Manifest) -> list[Column]:
@@ -174,11 +172,8 @@ class _InheritingReader:
 
     def _column_notes(self, dataset: Dataset, options: ReadOptions) -> list[str]:
         model = self.nearest.reference
-        notes = [
-            f"The label {quoted(name)} of {model} is not in this file."
-            for name in self.recipe.label
-            if name not in dataset.labels
-        ]
+        absent = [name for name in self.recipe.label if name not in dataset.labels]
+        notes = [f"The label {quoted(name)} of {model} is not in this file." for name in absent]
         if options.na and options.na == self.nearest.recipe.na:
             notes.append(f"Read {', '.join(map(quoted, options.na))} as a gap, as for {model}.")
         if self.columns_of and (added := [name for name in self.recipe.ignore if name not in self.optional]):
@@ -205,9 +200,8 @@ def _changes_columns(recipe: Recipe, base: Manifest) -> bool:
     removed = (name for name in (*_label_columns(recipe), *recipe.ignore) if name not in others)
     changed = {name: kind for name, kind in recipe.kind.items() if base.recipe.kind.get(name) != kind}
     inputs = match_columns(changed, kinds)
-    return bool(match_columns(removed, kinds)) or any(
-        kinds.get(inputs.get(name, name)) != kind for name, kind in changed.items()
-    )
+    has_new_kind = any(kinds.get(inputs.get(name, name)) != kind for name, kind in changed.items())
+    return has_new_kind or bool(match_columns(removed, kinds))
 
 
 def _check_labels(dataset: Dataset, recipe: Recipe, base: Manifest | None) -> None:
@@ -215,9 +209,8 @@ def _check_labels(dataset: Dataset, recipe: Recipe, base: Manifest | None) -> No
     entry = catalogue()["methods"][recipe.method]
     is_surrogate = entry["uses_source"] == "as teacher" and recipe.source is None
     predicted = base and base.targets and not recipe.source and base.options == recipe.options
-    if entry["uses_labels"] == "always" or is_surrogate or predicted:
-        for name in recipe.label:
-            if name not in dataset.labels:
-                raise InvalidOption(
-                    f"The data lacks the label {quoted(name)}, which the model predicts; add it."
-                )
+    absent = [name for name in recipe.label if name not in dataset.labels]
+    if absent and (entry["uses_labels"] == "always" or is_surrogate or predicted):
+        raise InvalidOption(
+            f"The data lacks the label {quoted(absent[0])}, which the model predicts; add it."
+        )

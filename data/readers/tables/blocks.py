@@ -24,10 +24,8 @@ class Block:
     """Consecutive rows of a table."""
 
     table: pa.Table
-    lines: np.ndarray
-    """Each row's line in a file of lines, counted from 1, or else its index."""
-    parsed: Sequence[list[Any]] = ()
-    """For JSON, each column's own cells, which may be of several types."""
+    lines: np.ndarray  # each row's line in a file of lines, counted from 1, or else its index
+    parsed: Sequence[list[Any]] = ()  # for JSON, each column's own cells, which may be of several types
 
     def slice(self, start: int, count: int) -> "Block":
         """Up to `count` rows, from the index `start`."""
@@ -70,13 +68,10 @@ class Notes:
 class Header:
     """The header of a text file or a sheet. It is part of a `ChunkFormat`, so its field names are fixed."""
 
-    names: list[str]
-    """One for each position, whether or not the file names it."""
-    rows: list[list[str]]
-    """The one or two lines that give the names; none if the file has no header."""
+    names: list[str]  # one for each position, whether or not the file names it
+    rows: list[list[str]]  # the one or two lines that give the names; none if the file has no header
     last_line: int
-    value_columns: list[int]
-    """The positions that hold numbers or dates, where a word is out of place."""
+    value_columns: list[int]  # the positions that hold numbers or dates, where a word is out of place
     least_cells: int
     """A row of data has at least this many cells. Any further ones are unnamed."""
 
@@ -94,8 +89,7 @@ class TableStream:
 
     name: str
     options: ReadOptions
-    model_columns: Sequence[Column]
-    """The columns of the model that it is read for, if there is one."""
+    model_columns: Sequence[Column]  # the columns of the model that it is read for, if there is one
     source: Source | None = None
     unit: Literal["Line", "Row"] = "Row"
     notes_empty_rows: bool = False
@@ -103,13 +97,10 @@ class TableStream:
     notes: Notes = field(default_factory=Notes)
     blocks: Iterable[Block] = ()
     separator: str = ""
-    header: Header | None = None
-    """If it is given beforehand, with the separator, neither is looked for."""
+    header: Header | None = None  # if it is given beforehand, with the separator, neither is looked for
     header_notes: list[str] = field(default_factory=list)
-    named: bool = True
-    """False where columns have only their positions."""
-    expected_cells: int = 0
-    """The size of the whole table, where it can be told before reading it."""
+    named: bool = True  # false where columns have only their positions
+    expected_cells: int = 0  # the size of the whole table, where it can be told before reading it
     _rows: int = 0
     _empty_lines: int = 0
     _other_lines: int = 0

@@ -51,7 +51,9 @@ def read_delimited(source: Source, text: TextIO, stream: TableStream) -> Iterato
 
     # Each column of each piece costs a few Arrow calls, so a wide table gets larger pieces.
     line, size = header.last_line + 1, max(_PIECE_CHARS, 8000 * min(header.width, 4000))
-    for whole in _read_pieces("".join(head[header.last_line :]), text, lines, size):
+    pending = "".join(head[header.last_line :])
+    while whole := pending + text.read(size) + next(lines, ""):  # `lines` reads from `text` too
+        whole, pending = complete_quoted_cell(whole, lines), ""
         breaks = whole.count("\n")
         if breaks * header.width > 10 * len(whole) + BLOCK_CELLS:  # Each line is padded to that.
             raise source.unreadable(f"has {header.width:,} columns but mostly short lines; remove those")
@@ -67,9 +69,8 @@ def _split_piece(whole: str, line: int, breaks: int, stream: TableStream) -> Ite
     assert stream.header is not None
     separator, width = stream.separator, stream.header.width
     for piece, count in _halve(whole, breaks, min(_PIECE_LINES, _ARROW_CELLS // width)):
-        if grid := _split_with_arrow(
-            piece, range(line, line + count + (piece[-1] != "\n")), separator, width
-        ):
+        numbers = range(line, line + count + (piece[-1] != "\n"))
+        if grid := _split_with_arrow(piece, numbers, separator, width):
             yield grid
             line += count
             continue
@@ -126,13 +127,6 @@ def _find_separator(head: list[str]) -> str:
     return "\t"
 
 
-def _read_pieces(start: str, text: TextIO, lines: Iterator[str], size: int) -> Iterator[str]:
-    """About `size` characters of whole rows at a time. `lines` reads from `text` too."""
-    while piece := start + text.read(size) + next(lines, ""):
-        start = ""
-        yield complete_quoted_cell(piece, lines)
-
-
 def _halve(piece: str, breaks: int, max_lines: int) -> Iterator[tuple[str, int]]:
     """Halve text between rows, down to about `max_lines`. Each part comes with its number of line breaks."""
     if breaks > max_lines:
@@ -172,7 +166,7 @@ def _split_with_arrow(piece: str, lines: range, separator: str, width: int) -> G
 
 
 def _trim(cells: pa.ChunkedArray) -> pa.Array:
-    text = text_bytes(cells)
+    text = text_bytes(cells)  # Not trimming where there is no need saves a tenth of a file's time.
     bare = text.isascii() and b" " not in text and b"\t" not in text
     return single_chunk(cells) if bare else pc.utf8_trim_whitespace(single_chunk(cells))
 

@@ -202,12 +202,11 @@ def _as_numeric_category(column: Column, numbers: np.ndarray) -> tuple[Column, n
 def _with_date_format(column: Column, sample: ColumnSample, seconds: np.ndarray) -> Column:
     """The column with the format, zone and step that write its dates back as they came."""
     dates = sample.dates[column.day_first is not False]
-    formats = Counter((moment.format, moment.utc_offset) for moment in dates.values())
+    formats = Counter((date.format, date.utc_offset) for date in dates.values())
     zoned = getattr(sample.cells.type, "tz", None)
     # The longest format has the clock, and knows that 1/31 has no zero where 12/31 cannot tell.
-    date_format, offset = max(
-        formats, key=lambda s: (len(s[0]), formats[s]), default=("", 0 if zoned else None)
-    )
+    default = ("", 0 if zoned else None)
+    date_format, offset = max(formats, key=lambda pair: (len(pair[0]), formats[pair]), default=default)
     micros = np.round((seconds[~np.isnan(seconds)] + (offset or 0)) * 1e6).astype(np.int64)
     step = next(step for step in (DAY, 3600, 60, 1, 1e-3, 1e-6) if not (micros % round(step * 1e6)).any())
     if pa.types.is_time(sample.cells.type):
@@ -215,9 +214,8 @@ def _with_date_format(column: Column, sample: ColumnSample, seconds: np.ndarray)
     elif not date_format or (step < DAY and "%M" not in date_format):
         date_format = _ISO_FORMATS.get(step, column.date_format)
         date_format, offset = (date_format + "Z", 0) if zoned and step < DAY else (date_format, None)
-    return column.model_copy(
-        update={"date_format": date_format, "resolution": float(step), "utc_offset": offset}
-    )
+    update = {"date_format": date_format, "resolution": float(step), "utc_offset": offset}
+    return column.model_copy(update=update)
 
 
 def _as_text_category(column: Column, cells: pa.Array) -> tuple[Column, np.ndarray]:
@@ -262,9 +260,8 @@ def new_categories(column: Column, unknown: pa.Array) -> list[Any]:
     if column.is_text:
         values: Iterable[Any] = map(category_text, ranked)
     else:
-        values = (
-            int_if_whole(float(number)) for number in map(column.as_number, ranked) if number is not None
-        )
+        numbers = map(column.as_number, ranked)
+        values = (int_if_whole(float(number)) for number in numbers if number is not None)
     return sorted(list(dict.fromkeys(values))[: max(MAX_VALUES - len(column.values), 0)])
 
 

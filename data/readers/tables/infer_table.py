@@ -1,6 +1,6 @@
 """Encoding a whole table as a training set, under a schema that is inferred from it or under a model's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from unicodedata import normalize
 
@@ -40,10 +40,8 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     del cells  # From here each column's text is freed as soon as it is encoded.
     labels = {name: read_label(name, locale) for name in label_names if name in names}
     if schema:
-        encoded, left_out = (
-            [_encode_trained(column, locale, grow) for column in schema.columns],
-            schema.left_out,
-        )
+        encoded = [_encode_trained(column, locale, grow) for column in schema.columns]
+        left_out = schema.left_out
     else:
         encoded, left_out = _infer_columns([name for name in names if name not in labels], locale, stream)
 
@@ -57,8 +55,10 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     if options.ignore and not schema and (blank := np.isnan(values).all(axis=1)).any():
         # Lines that only ignored columns fill, as below the end of the shorter of two tables.
         values, labels = values[~blank], {name: cells[~blank] for name, cells in labels.items()}
-    if not schema:
-        _refuse_constant(fitted, values, stream.name)
+    if not schema and not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
+        others = "".join(f", and {column.name} is {column.reason}" for column in left_out[:3])
+        problem = f"every column is constant{others}"
+        raise InvalidInput(f"There is nothing to learn from {stream.name}: {problem}; give rows that differ.")
     return Dataset(fitted, values, labels, notes)
 
 
@@ -101,32 +101,19 @@ def _encode_trained(column: Column, locale: FileLocale, grow: bool) -> tuple[Col
     return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": in_file.gaps}), values
 
 
-def _category_notes(column: Column, values: np.ndarray) -> list[str]:
+def _category_notes(column: Column, values: np.ndarray) -> Iterator[str]:
+    """Notes on values that differ only in letter case, width or a final full stop, and on unknown cells."""
     if column.kind != "category":
-        return []
-    notes = [note] if (note := _near_duplicates(column)) else []
+        return
+    subject, seen = f"Column {quoted(column.name)}", {}
+    for word in (word for word in column.values if isinstance(word, str) and len(word) > 2):
+        if (other := seen.setdefault(normalize("NFKC", word).casefold().rstrip("."), word)) != word:
+            yield f"{subject} has both {quoted(other)} and {quoted(word)}, which count as two categories."
+            break
     if unknown := int((values == UNKNOWN).sum()):
-        which = (
-            f"its {MAX_VALUES} commonest values" if len(column.values) >= MAX_VALUES else "the model's values"
-        )
-        notes.append(
-            f"Column {quoted(column.name)} has {unknown:,} cells outside {which}; they count as unknown."
-        )
-    return notes
-
-
-def _near_duplicates(column: Column) -> str | None:
-    """A note on the first two values that differ only in letter case, letter width or a final full stop."""
-    seen: dict[str, str] = {}
-    for word in column.values:
-        if isinstance(word, str) and len(word) > 2:
-            other = seen.setdefault(normalize("NFKC", word).casefold().rstrip("."), word)
-            if other != word:
-                return (
-                    f"Column {quoted(column.name)} has both {quoted(other)} and {quoted(word)}, "
-                    "which count as two categories."
-                )
-    return None
+        is_full = len(column.values) >= MAX_VALUES
+        known = f"its {MAX_VALUES} commonest values" if is_full else "the model's values"
+        yield f"{subject} has {unknown:,} cells outside {known}; they count as unknown."
 
 
 def _stack(columns: list[np.ndarray]) -> np.ndarray:
@@ -150,14 +137,6 @@ def _stack(columns: list[np.ndarray]) -> np.ndarray:
             band = [cells[start : start + 8192] for cells in part]
             np.stack(band, axis=1, out=values[done : (done := done + len(band[0]))])
     return values
-
-
-def _refuse_constant(schema: TableSchema, values: np.ndarray, name: str) -> None:
-    if not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
-        others = "".join(f", and {column.name} is {column.reason}" for column in schema.left_out[:3])
-        raise InvalidInput(
-            f"There is nothing to learn from {name}: every column is constant{others}; give rows that differ."
-        )
 
 
 def _refuse_side_by_side(cells: Mapping[str, pa.Array], options: ReadOptions, name: str) -> None:

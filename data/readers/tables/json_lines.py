@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import repeat
 from operator import is_not
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import orjson
@@ -30,28 +30,19 @@ _NESTED = {list, dict}
 _SPACE = re.compile(r"[ \t\n]*")
 # Slower than orjson, but it takes the NaN that Python writes, and says where a value ends.
 _LENIENT = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
-
-
-class _ParsedRows(NamedTuple):
-    """Parsed rows, the line or index of each, and the text that they came from."""
-
-    rows: list[Any]
-    lines: Sequence[int]
-    text: str
+_ParsedRows = tuple[list[Any], Sequence[int], str]
+"""Parsed rows, the line or index of each, and the text that they came from."""
 
 
 def is_json(start: str) -> bool:
     """Whether text that starts like this is JSON. A CSV header may start with a bracket too."""
     lines = (line.strip() for line in start.splitlines())
     first = "".join(next((line for line in lines if line and not line.startswith(COMMENT_MARKS)), "").split())
-    return first in ("{", "[") or first.startswith(('{"', "[{", "[[", '["', "[]")) or _is_array(first)
-
-
-def _is_array(line: str) -> bool:
-    try:
-        return isinstance(orjson.loads(line), list)
-    except ValueError:
-        return False
+    if first in ("{", "[") or first.startswith(('{"', "[{", "[[", '["', "[]")):
+        return True
+    with suppress(ValueError):
+        return isinstance(orjson.loads(first), list)
+    return False
 
 
 def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Block]:
@@ -59,8 +50,8 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
     keys: dict[Any, None] = {}
     rows, lines, chars, containers = [], [], 0, 0
     max_rows = BLOCK_CELLS // 4
-    for piece in _read_pieces(source, text, stream):
-        for line, row in zip(piece.lines, piece.rows, strict=True):
+    for parsed, numbers, piece in _read_pieces(source, text, stream):
+        for line, row in zip(numbers, parsed, strict=True):
             if isinstance(row, list):
                 if rows and len(row) != len(rows[0]):
                     raise InvalidInput(
@@ -79,8 +70,8 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
             if len(rows) >= max_rows:
                 yield _to_block(rows, lines, keys, stream)
                 rows, lines, chars, containers = [], [], 0, 0
-        chars += len(piece.text)
-        containers += piece.text.count("[") + piece.text.count("{")
+        chars += len(piece)
+        containers += piece.count("[") + piece.count("{")
         if rows and (chars > _BLOCK_CHARS or containers > _BLOCK_CONTAINERS):
             yield _to_block(rows, lines, keys, stream)
             rows, lines, chars, containers = [], [], 0, 0
@@ -88,9 +79,7 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
         yield _to_block(rows, lines, keys, stream)
 
 
-def _to_block(
-    rows: list[dict[Any, Any]], lines: list[int], keys: dict[Any, None], stream: TableStream
-) -> Block:
+def _to_block(rows: list[dict], lines: list[int], keys: dict[Any, None], stream: TableStream) -> Block:
     if not keys:
         raise InvalidInput(f"The first {len(rows):,} rows of {stream.name} have no cells; remove them.")
     empty = rows.count({})
@@ -98,20 +87,17 @@ def _to_block(
     columns = [list(map(dict.get, rows, repeat(key))) for key in keys]
     names = distinct_names([key if isinstance(key, str) else "" for key in keys])
     try:
-        arrays = [
-            _to_arrow(cells, bool(stream.categories_of(name)))
-            for name, cells in zip(names, columns, strict=True)
-        ]
+        arrays = list(map(_to_arrow, columns, map(stream.categories_of, names)))
         return Block(pa.table(arrays, names=names), np.array(lines), columns)
     except RecursionError:
         raise InvalidInput(f"A cell of {stream.name} is nested too deeply; flatten it.") from None
 
 
-def _to_arrow(cells: list[Any], is_category: bool) -> pa.Array:
+def _to_arrow(cells: list[Any], categories: Sequence[object]) -> pa.Array:
     """Convert a column. A nested cell becomes a placeholder, or Arrow would give each row all rows' keys."""
     if type(next(filter(partial(is_not, None), cells), None)) not in _NESTED:
         return python_to_arrow(cells)  # which makes text of a mixture
-    if not is_category and set(map(type, cells)) <= {*_NESTED, type(None)}:
+    if not categories and set(map(type, cells)) <= {*_NESTED, type(None)}:
         return pa.array([None if cell is None else ["..."] for cell in cells], pa.list_(pa.string()))
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
@@ -126,10 +112,12 @@ def _read_pieces(source: Source, text: TextIO, stream: TableStream) -> Iterator[
             return
         if bare == "{":
             raise UnreadableFile(f"{stream.place(number)} opens one JSON object; give an array of rows.")
-        piece = _parse_lines(start if start.endswith("\n") else start + next(lines, ""), number, stream)
+        rows, numbers, piece = _parse_lines(
+            start if start.endswith("\n") else start + next(lines, ""), number, stream
+        )
         number += 1
-        if piece.rows:
-            yield piece
+        if rows:
+            yield rows, numbers, piece
             break
     while part := text.read(_PIECE_CHARS) + next(lines, ""):
         yield _parse_lines(part, number, stream)
@@ -142,7 +130,7 @@ def _parse_lines(text: str, first: int, stream: TableStream) -> _ParsedRows:
     if has_too_many_values(lines[-1]):  # The others are short.
         raise _too_long_error(stream.place(first + len(lines) - 1))
     with suppress(ValueError):
-        return _ParsedRows(list(map(orjson.loads, lines)), range(first, first + len(lines)), text)
+        return list(map(orjson.loads, lines)), range(first, first + len(lines)), text
     rows, numbers, comments = [], [], 0
     for number, bare in enumerate(map(str.strip, lines), first):
         if bare.startswith(COMMENT_MARKS):
@@ -152,12 +140,12 @@ def _parse_lines(text: str, first: int, stream: TableStream) -> _ParsedRows:
             rows.append(_parse(bare.removesuffix(","), number, stream))
             numbers.append(number)
     stream.count_lines(0, empty=len(lines) - len(rows) - comments, others=comments)
-    return _ParsedRows(rows, numbers, text)
+    return rows, numbers, text
 
 
 def _read_array(start: str, text: TextIO, line: int, stream: TableStream) -> Iterator[_ParsedRows]:
     """Parse an array whose text, after its opening bracket, is `start` and then the rest of `text`."""
-    buffer, count, has_more = start, 0, True
+    buffer, count, has_more, stream.unit = start, 0, True, "Row"
     while has_more:
         # Reading in proportion to the buffer bounds how often one long row is parsed in vain.
         has_more = bool(more := text.read(max(_PIECE_CHARS, len(buffer) // 2)))
@@ -165,14 +153,12 @@ def _read_array(start: str, text: TextIO, line: int, stream: TableStream) -> Ite
         if len(buffer) > MAX_LINE_CHARS or has_too_many_values(buffer):
             _refuse_if_invalid(buffer[:_PIECE_CHARS], line, stream)
             raise _too_long_error(f"Row {count} of {stream.name}")
-        stream.unit = "Line"  # for a syntax error
         if not has_more:  # A dummy first row makes a trailing comma a syntax error.
             rows = _parse(f"[0,{buffer}", line, stream)[1:] if count else _parse(f"[{buffer}", line, stream)
             end = len(buffer)
         else:
             rows, end = _parse_complete_rows(buffer)
-        stream.unit = "Row"
-        yield _ParsedRows(rows, range(count, count + len(rows)), buffer[:end])
+        yield rows, range(count, count + len(rows)), buffer[:end]
         buffer, line, count = buffer[end:], line + buffer.count("\n", 0, end), count + len(rows)
 
 
@@ -182,19 +168,19 @@ def _parse_complete_rows(text: str) -> tuple[list[Any], int]:
     if cut := text.rfind("]," if text.lstrip().startswith("[") else "},") + 1:
         with suppress(ValueError):
             return orjson.loads(f"[{text[:cut]}]"), cut + 1
+
+    def skip_space(at: int) -> int:
+        return found.end() if (found := _SPACE.match(text, at)) else at
+
     rows, end = [], 0
     with suppress(ValueError, RecursionError):
         while True:
-            row, after = _LENIENT.raw_decode(text, _skip_space(text, end))
-            if not text.startswith(",", after := _skip_space(text, after)):
+            row, after = _LENIENT.raw_decode(text, skip_space(end))
+            if not text.startswith(",", after := skip_space(after)):
                 break
             rows.append(row)
             end = after + 1
     return rows, end
-
-
-def _skip_space(text: str, at: int) -> int:
-    return found.end() if (found := _SPACE.match(text, at)) else at
 
 
 def _refuse_if_invalid(start: str, line: int, stream: TableStream) -> None:
@@ -204,7 +190,6 @@ def _refuse_if_invalid(start: str, line: int, stream: TableStream) -> None:
     except (ValueError, RecursionError) as error:
         cut_short = getattr(error, "pos", 0) > len(start) - 10 or "Unterminated string" in str(error)
         if not cut_short:
-            stream.unit = "Line"
             raise _syntax_error(error, line, stream) from None
 
 
@@ -218,7 +203,7 @@ def _parse(text: str, line: int, stream: TableStream) -> Any:
 
 
 def _syntax_error(error: Exception, line: int, stream: TableStream) -> UnreadableFile:
-    place = stream.place(line + getattr(error, "lineno", 1) - 1)
+    place = f"Line {line + getattr(error, 'lineno', 1) - 1} of {stream.name}"
     return UnreadableFile(f"{place} is not valid JSON ({getattr(error, 'msg', 'too deep')}); fix it.")
 
 

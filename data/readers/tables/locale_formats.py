@@ -25,7 +25,7 @@ from .inherited_formats import DATE_ORDERS, InheritedFormats, RetrainOptions
 
 Choice = TypeVar("Choice")
 _SAMPLED_CELLS = 100_000  # over all columns
-_SMALL_SAMPLE = 16
+_SMALL_SAMPLE = 16  # Without it, 1,000 rows for a model take four times as long to read.
 _MIN_SIZE_RATIO = 10  # by which one reading's mean must be nearer to the base version's than the other's
 _QUESTIONS = {
     "decimal": ("a decimal or a thousands mark", "--decimal . or --decimal ,"),
@@ -218,9 +218,8 @@ class FileLocale:
         if text is None:
             return trained or "."
         # Commas between cells go with decimal points, and semicolons often with decimal commas.
-        usual: DecimalMark | None = (
-            "." if separator == "," or (separator != ";" and "," not in text) else None
-        )
+        suggests_point = separator == "," or (separator != ";" and "," not in text)
+        usual: DecimalMark | None = "." if suggests_point else None
         if self._inherited:
             mark = self._inherit_decimal(self._inherited, column, sample, text, usual)
         else:

@@ -129,11 +129,8 @@ class _LineClassifier:
                 line,
                 self._is_set_apart(at),
             )
-        if (
-            is_label
-            and cell_type(text) != "missing"
-            and not (is_value(text) and first in header.value_columns)
-        ):
+        is_measurement = is_value(text) and first in header.value_columns
+        if is_label and cell_type(text) != "missing" and not is_measurement:
             half_empty = self.filled[at] * 2 <= header.least_cells
             # In a table of two columns, one filled cell is as likely a row with a missing value.
             alone = self.filled[at] == 1 and (header.least_cells > 2 or _FOOTNOTE.match(text))
