@@ -22,6 +22,7 @@ class Versions:
         self.store, self.folder, self.base = store, folder, None
 
     def read(self, content, source=None, **given):
+        """Plan and read `content` as the next version, and return its data set."""
         if isinstance(content, str | bytes):
             data = self.folder / "data"
             data.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -42,22 +43,27 @@ class Versions:
 
 @pytest.fixture
 def versions(stocked, tmp_path):
+    """A name with no version yet."""
     return Versions(stocked, tmp_path)
 
 
 def numbers(rows, names="abc", seed=0):
+    """A frame of random numbers, with a column for each of `names`."""
     return pd.DataFrame(np.random.default_rng(seed).random((rows, len(names))).round(4), columns=list(names))
 
 
 def csv(frame, **how):
+    """A frame as CSV, with no index."""
     return frame.to_csv(index=False, **how)
 
 
 def tables(*frames):
+    """Several tables in one CSV file, parted by blank lines."""
     return "\n".join(map(csv, frames))
 
 
 def workbook(folder, **sheets):
+    """The path of an xlsx file with these frames as its sheets."""
     with pd.ExcelWriter(path := folder / "book.xlsx") as book:
         for name, frame in sheets.items():
             frame.to_excel(book, sheet_name=name, index=False)
@@ -71,10 +77,11 @@ def weights(mark, separator, size=3.0, rows=40):
     return csv(pd.DataFrame({"weight": cells, "count": np.arange(rows) * 7 % 31}), sep=separator), values
 
 
-def dated(spelling, last_day):
+def dated(date_format, last_day):
+    """CSV with a column of dates whose days go up to `last_day`, and those dates in seconds."""
     days = pd.to_datetime([f"2024-{1 + at % 12}-{1 + at * 5 % last_day}" for at in range(60)])
     seconds = (days - pd.Timestamp(0)).total_seconds().to_numpy()
-    return csv(numbers(60, "a").assign(day=days.strftime(spelling))), seconds
+    return csv(numbers(60, "a").assign(day=days.strftime(date_format))), seconds
 
 
 # Settings that describe one file
@@ -125,21 +132,21 @@ def test_a_second_table_is_still_refused_if_no_setting_ever_chose(versions):
     ],
     ids=[
         "a row of words",
-        "with a gap",
+        "with a missing value",
         "under a sparse row",
         "after a narrower table",
         "after another table",
         "in another order",
     ],
 )
-def test_an_earlier_last_line_never_drops_rows_of_the_models_own(versions, text):
+def test_an_inherited_last_line_never_drops_rows_of_the_models_own(versions, text):
     versions.read(tables(numbers(60), numbers(9, "xy")), last_line=61)
 
     with pytest.raises(AmbiguousFile, match="second table"):
         versions.read(text)
 
 
-def test_a_fault_after_the_earlier_last_line_is_reported_and_not_cut_off(versions):
+def test_a_fault_after_the_inherited_last_line_is_reported_and_not_cut_off(versions):
     versions.read(tables(numbers(60), numbers(9, "xy")), last_line=61)
     lines = csv(numbers(200)).splitlines()
     lines[61] = "0.5,oops,0.5"
@@ -154,7 +161,7 @@ def test_a_header_line_does_not_skip_the_next_files_rows(versions):
     assert len(versions.read("Export\n" * 7 + csv(numbers(90))).values) == 90
 
 
-def test_a_header_far_down_is_found_by_the_earlier_line(versions):
+def test_a_header_far_down_is_found_by_the_inherited_line(versions):
     preamble = "".join(f"Remark {at} on this export\n" for at in range(300))
     versions.read(preamble + csv(numbers(60)), header_line=301)
     versions.read(csv(numbers(70)))
@@ -257,7 +264,7 @@ def test_the_same_file_is_read_the_same_with_no_flag(versions, text, given):
         assert "own cells show" not in versions.notes
 
 
-# Spellings
+# Number and date formats
 
 
 @pytest.mark.parametrize(("thousands", "separator"), [",,", ".;", ".,"])
@@ -348,13 +355,13 @@ def test_a_label_is_read_with_the_mark_of_the_inputs(versions):
 
 def test_dates_follow_the_file_and_else_the_last_file_that_told(versions):
     versions.read(dated("%d/%m/%Y", 12)[0], date_order="day-first")
-    for spelling, last_day, note in [
+    for date_format, last_day, note in [
         ("%d/%m/%Y", 12, "read with --date-order day-first as for m@1"),
         ("%m/%d/%Y", 28, "own cells show --date-order month-first"),
         ("%Y-%m-%d", 12, ""),
         ("%m/%d/%Y", 12, "read with --date-order month-first as for m@4"),
     ]:
-        text, seconds = dated(spelling, last_day)
+        text, seconds = dated(date_format, last_day)
         dataset = versions.read(text)
         np.testing.assert_array_equal(dataset.values[:, 1], seconds)
         assert note in versions.notes and bool(note) == bool(versions.notes)
@@ -371,7 +378,7 @@ def test_an_order_that_the_first_file_showed_is_noted_when_it_is_assumed(version
     assert "--date-order month-first as for m@1" in versions.notes
 
 
-def test_one_telling_cell_among_many_outweighs_the_earlier_order(versions):
+def test_one_telling_cell_among_many_outweighs_the_inherited_order(versions):
     versions.read(dated("%d/%m/%Y", 12)[0], date_order="day-first")
     frame = numbers(30_000, "a").assign(day="03/04/2024")
     frame.loc[17_000, "day"] = "03/31/2024"
@@ -429,7 +436,7 @@ def test_a_column_that_is_given_another_use_loses_its_earlier_one(versions):
     assert "There is no column 'clokc' to ignore" in versions.notes
 
 
-def test_a_gap_marker_is_kept_and_shown(versions):
+def test_a_missing_value_token_is_kept_and_shown(versions):
     frame = numbers(40)
     frame.loc[:9, "a"] = -999
     versions.read(frame, na=["-999"])

@@ -1,3 +1,5 @@
+"""Reading image files and arrays, for training and for a model."""
+
 import shutil
 
 import numpy as np
@@ -15,6 +17,7 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (5, 6, 8), np.uint8)
 
 @pytest.fixture
 def folder(tmp_path):
+    """Three grey images in two subfolders, beside a text file and a hidden file."""
     root = tmp_path / "pets"
     for name, size, colour in [
         ("cat/a.png", (8, 6), 10),

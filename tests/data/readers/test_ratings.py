@@ -17,10 +17,12 @@ LINES = ratings(range(12), range(9))
 
 
 def load(data, schema=None, label=(), **columns):
+    """Read ratings for training. `columns` name those of the user, the item or the rating."""
     return load_dataset(data, Recipe(method="rbm-cf", options=columns, label=label), schema, grow=True)
 
 
 def as_objects(schema, values):
+    """Encoded rows as `{item: rating}` dicts."""
     return [
         {item: cell for item, cell in row.items() if cell == cell}
         for row in schema.to_json(values, "objects")
@@ -29,6 +31,7 @@ def as_objects(schema, values):
 
 @pytest.fixture(scope="module")
 def schema():
+    """The schema of `LINES`."""
     return load(LINES).schema
 
 

@@ -1,3 +1,5 @@
+"""Reading public data sets, which `LATENTRY_DATA` names the folder of."""
+
 import os
 from pathlib import Path
 
@@ -12,7 +14,7 @@ pytestmark = pytest.mark.skipif(not (DATA / "penguins.csv").exists(), reason="LA
 
 
 @pytest.mark.parametrize(
-    ("name", "shape", "gaps"),
+    ("name", "shape", "missing"),
     [
         ("penguins.csv", (344, 8), 19),
         ("adult.csv.gz", (48842, 15), 6465),
@@ -20,9 +22,9 @@ pytestmark = pytest.mark.skipif(not (DATA / "penguins.csv").exists(), reason="LA
         ("house-votes-84.csv", (435, 17), 392),
     ],
 )
-def test_a_public_table_is_read_whole_and_survives_a_round_trip(name, shape, gaps):
+def test_a_public_table_is_read_whole_and_survives_a_round_trip(name, shape, missing):
     dataset = load_dataset(DATA / name)
-    assert (dataset.values.shape, np.isnan(dataset.values).sum(), dataset.notes) == (shape, gaps, [])
+    assert (dataset.values.shape, np.isnan(dataset.values).sum(), dataset.notes) == (shape, missing, [])
     schema, values = dataset.schema, dataset.values[:500]
     for rows in (schema.to_json(values, "objects"), schema.to_arrow(values, spelled=True)):
         np.testing.assert_array_equal(schema.encode(rows).values, values)

@@ -19,7 +19,6 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import AmbiguousFile, InvalidOption, LatentryError, TooLarge, UnreadableFile
 from latentry.data.files.source import Source
-from latentry.data.files.text import open_text
 from latentry.data.readers.body import read_body
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.training_set import load_dataset
@@ -41,19 +40,24 @@ VALUES = [
 ]
 
 
-def text(separator=",", number=str, day=str, word=str, gap="", above=(), below=(), names=NAMES, **dialect):
-    spell = {int: number, float: number, date: day, str: word, type(None): lambda _: gap}
+def text(
+    separator=",", number=str, day=str, word=str, missing="", above=(), below=(), names=NAMES, **dialect
+):
+    """`ROWS` as delimited text. `number`, `day` and `word` format the cells of those types."""
+    write = {int: number, float: number, date: day, str: word, type(None): lambda _: missing}
     file = StringIO()
     writer = csv.writer(file, delimiter=separator, **{"lineterminator": "\n"} | dialect)
-    writer.writerows([*above, names, *([spell[type(cell)](cell) for cell in row] for row in ROWS), *below])
+    writer.writerows([*above, names, *([write[type(cell)](cell) for cell in row] for row in ROWS), *below])
     return file.getvalue()
 
 
 def european(number):
+    """A number with a decimal comma, and points between its thousands."""
     return f"{number:,}".translate(str.maketrans(",.", ".,"))
 
 
 def workbook(**sheets):
+    """An xlsx file with these sheets of rows."""
     book = openpyxl.Workbook()
     book.remove(book.active)
     for name, rows in sheets.items():
@@ -64,12 +68,14 @@ def workbook(**sheets):
 
 
 def written(write, **options):
+    """The bytes that `write` puts in a file."""
     file = BytesIO()
     write(file, **options)
     return file.getvalue()
 
 
 def zipped(file):
+    """Write a zip archive that holds the clean table."""
     with ZipFile(file, "w") as archive:
         archive.writestr("export/table.csv", text())
 
@@ -92,8 +98,8 @@ FILES = {
     "day first": text(day="{:%d/%m/%Y}".format),
     "month first": text(day=lambda day: f"{day.month}/{day.day}/{day.year}"),
     "month names": text(day="{:%d %b %Y}".format),
-    "question marks": text(gap="?"),
-    "dots": text(gap=".."),
+    "question marks": text(missing="?"),
+    "dots": text(missing=".."),
     "letter case": text().replace("yes", "YES", 1),
     "split accents": text(word=lambda word: word.replace("ü", "u\u0308").replace(" ", "\u00a0")),
     "bom": text().encode("utf-8-sig"),
@@ -139,6 +145,7 @@ def test_training_reads_it_as_the_clean_file(style, load):
 
 @pytest.fixture(scope="module", params=["clean", "decimal commas", "day first"])
 def schema(request):
+    """The schema of a model that was trained on the table in one style."""
     return load_dataset(Source("data", FILES[request.param].encode())).schema
 
 
@@ -162,42 +169,6 @@ def test_the_user_is_told_which_lines_were_set_aside(load):
     assert load(FILES["two blocks"]).notes == [
         "Set aside as not data: line 5 ('Second half'), line 6 ('city temp °C visits open day')."
     ]
-
-
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("cp1252", ["España"]),
-        ("cp1252", ["Genève", "Tromsø", "£3 flat"]),
-        ("cp1250", ["Plzeň", "Třebíč", "Děčín"]),
-        ("cp1250", ["Łódź", "Gdańsk"]),
-        ("cp1251", ["Москва", "Казань"]),
-        ("cp1253", ["Αθήνα", "Πάτρα"]),
-        ("cp1254", ["Eskişehir", "Muğla", "Diyarbakır"]),
-        ("cp932", ["東京", "大阪"]),
-    ],
-)
-def test_a_code_page_is_recognised_and_named(encoding, words, load):
-    dataset = load("".join(["town,x\nRoma,0\n", *(f"{word},1\n" for word in words)]).encode(encoding))
-    assert dataset.schema.columns[0].values == sorted(["Roma", *words])
-    assert words[0] in dataset.notes[0] and "pass --encoding" in dataset.notes[0]
-
-
-def test_a_code_page_can_be_overruled(load):
-    content = "town,x\nBrno,1\nCheb-Háje ø,2\n".encode("cp1252")
-    assert load(content, encoding="cp1250").schema.columns[0].values[1] == "Cheb-Háje ř"
-
-
-def test_an_accent_far_down_a_file_decides_its_encoding(load):
-    content = ("word,x\n" + f"{'a' * 500},1\n" * 2200 + "café,2\n").encode("cp1252")
-    assert load(content).schema.columns[0].values[1] == "café"
-
-
-@pytest.mark.parametrize("shift", range(3))
-def test_utf_8_on_one_long_line_is_known_wherever_the_look_at_it_ends(shift):
-    text, remarks = " " * shift + "東京" * 400_000, []
-    with open_text(Source("a.json", text.encode()), None, remarks) as file:
-        assert (file.read() == text, remarks) == (True, [])
 
 
 def test_a_sheet_keeps_every_digit_whatever_its_text_cells_look_like(load):

@@ -1,4 +1,4 @@
-"""Deciding what each column holds."""
+"""Inferring a training table's schema: what each column holds, and which are left out."""
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from latentry.data.readers.training_set import load_dataset
 
 
 def table(separator=",", **columns):
+    """Delimited text with these columns."""
     rows = max(map(len, columns.values()))
     return pd.DataFrame(columns | {"other": np.arange(rows) % 3 + 5}).to_csv(index=False, sep=separator)
 
@@ -205,7 +206,7 @@ def test_a_table_past_the_limit_is_refused(load, monkeypatch):
         load(table(x=range(100)))
 
 
-def test_the_description_gives_kinds_and_gaps(load):
+def test_the_description_gives_kinds_and_missing_values(load):
     assert load("plan,spend\npro,1.5\nbasic,\n").describe().splitlines() == [
         "2 rows, 2 columns",
         "  plan   category  basic, pro",
@@ -213,7 +214,7 @@ def test_the_description_gives_kinds_and_gaps(load):
     ]
 
 
-def test_a_column_that_is_nearly_all_gaps_keeps_its_kind(load):
+def test_a_column_that_is_nearly_all_missing_keeps_its_kind(load):
     assert load(table(x=["NA"] * 20_000 + ["1.5", "2.5"])).schema.columns[0].kind == "number"
 
 

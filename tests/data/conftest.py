@@ -1,5 +1,8 @@
+"""Fixtures that save a file and read it for training."""
+
 import pytest
 
+from latentry.data.files.source import Source
 from latentry.data.readers.options import ReadOptions
 from latentry.data.readers.training_set import load_dataset
 
@@ -18,4 +21,11 @@ def saved(tmp_path):
 
 @pytest.fixture
 def load(saved):
+    """Saves text or bytes, and reads them for training with the given options."""
     return lambda content, **options: load_dataset(saved(content), ReadOptions(**options))
+
+
+@pytest.fixture
+def as_uploads(monkeypatch):
+    """Every path has the limits of a file that was sent to the service."""
+    monkeypatch.setattr(Source.from_path.__func__, "__defaults__", (1,))

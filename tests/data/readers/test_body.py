@@ -1,4 +1,4 @@
-"""Reading files and request bodies for a model that exists."""
+"""Reading a request body for a model."""
 
 import gzip
 from datetime import datetime
@@ -12,8 +12,6 @@ import pytest
 from latentry.api.errors import AmbiguousFile, BadRequest, InvalidInput, TooLarge, UnsupportedMediaType
 from latentry.data.readers.body import read_body
 from latentry.data.readers.budget import RequestBudget
-from latentry.data.readers.file import read_chunks
-from latentry.data.readers.tables import delimited
 from latentry.data.schema import Column, TableSchema
 
 SCHEMA = TableSchema(
@@ -23,6 +21,7 @@ ARROW = "application/vnd.apache.arrow.stream"
 
 
 def arrow(table, new=pa.ipc.new_stream):
+    """A table as a compressed Arrow stream."""
     file = BytesIO()
     with new(file, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
         writer.write(table)
@@ -30,46 +29,15 @@ def arrow(table, new=pa.ipc.new_stream):
 
 
 def arrow_file(table):
+    """A table as a compressed Arrow IPC file."""
     return arrow(table, pa.ipc.new_file)
 
 
 def parquet(table):
+    """A table as a compressed Parquet file."""
     file = BytesIO()
     pyarrow.parquet.write_table(table, file, compression="zstd")
     return file.getvalue()
-
-
-@pytest.fixture
-def small_pieces(monkeypatch):
-    monkeypatch.setattr(delimited, "_PIECE_CHARS", 1)
-    monkeypatch.setattr("latentry.data.readers.file.MAX_BYTES", 0)
-
-
-def test_chunks_keep_their_order_and_their_ids_across_pieces(saved, small_pieces):
-    lines = [f'{index:05},"pro",{index},"two\nlines"\n' for index in range(6000)]
-    chunks = list(
-        read_chunks(saved("id,plan,x,note\n" + "".join(lines)), SCHEMA, keep=["id"], chunk_rows=700)
-    )
-    assert max(len(chunk.values) for chunk in chunks) == 700
-    assert np.concatenate([chunk.values[:, 0] for chunk in chunks]).tolist() == list(range(6000))
-    assert [cell for chunk in chunks for cell in chunk.kept["id"]] == [f"{index:05}" for index in range(6000)]
-
-
-def test_a_decimal_comma_that_first_shows_late_is_understood(saved, small_pieces):
-    chunks = list(read_chunks(saved("x;plan\n" + "1;pro\n" * 9000 + "2,5;pro\n"), SCHEMA))
-    assert len(chunks) > 1
-    assert chunks[-1].values[-1, 0] == 2.5
-
-
-def test_a_file_cannot_change_its_date_order_half_way(saved, small_pieces):
-    schema = TableSchema(columns=[Column(name="day", kind="datetime", day_first=True)])
-    with pytest.raises(InvalidInput, match="Line 9002 of data, column 'day'"):
-        list(read_chunks(saved("day\n" + "03/04/2024\n" * 9000 + "12/25/2024\n"), schema))
-
-
-def test_lines_that_are_set_aside_become_warnings(saved):
-    (chunk,) = read_chunks(saved("x,plan\n1,pro\n2,pro\nEnd of report\n"), SCHEMA)
-    assert chunk.warnings == ["Set aside as not data: line 4 ('End of report')."]
 
 
 @pytest.mark.parametrize(
@@ -155,16 +123,6 @@ def test_the_wrong_kind_of_body_is_refused():
         read_body(b"", "image/png", SCHEMA)
 
 
-def test_an_empty_row_among_the_others_is_named_since_it_shifts_the_results(saved):
-    (chunk,) = read_chunks(saved("x,plan\n1,pro\n,\n2,pro\n,\n\n"), SCHEMA)
-    assert (len(chunk.values), chunk.warnings) == (2, ["Set aside as not data: line 3 (empty)."])
-
-
-def test_a_column_to_keep_that_is_absent_gets_a_suggestion(saved):
-    with pytest.raises(InvalidInput, match="no column 'nam' to keep; did you mean 'name'"):
-        list(read_chunks(saved("name,x,plan\na,1,pro\n"), SCHEMA, keep=["nam"]))
-
-
 @pytest.mark.parametrize(
     ("nanoseconds", "kept"), [(1000, datetime(1970, 1, 1, 0, 0, 0, 1)), (1, "1970-01-01 00:00:00.000000001")]
 )
@@ -173,10 +131,16 @@ def test_a_kept_time_loses_no_nanosecond(nanoseconds, kept):
     assert read_body(arrow(table), ARROW, SCHEMA, keep=["at"]).kept == {"at": [kept]}
 
 
-def test_an_array_file_gives_the_same_rows_by_either_way(tmp_path):
-    schema = TableSchema(columns=[Column(name=name, kind="number") for name in "xy"])
-    np.save(tmp_path / "a.npy", np.asfortranarray([[1, 2], [3, np.nan]], ">f4"))
-    for chunk_rows in (None, 2):
-        (chunk,) = read_chunks(tmp_path / "a.npy", schema, chunk_rows=chunk_rows)
-        np.testing.assert_array_equal(chunk.values, [[1, 2], [3, np.nan]])
-        assert chunk.form == "arrays"
+@pytest.mark.parametrize(
+    ("write", "media_type"), [(arrow, ARROW), (lambda table: table.to_pandas().to_csv().encode(), "text/csv")]
+)
+def test_a_quick_read_takes_a_few_rows_and_refuses_many(write, media_type):
+    table = pa.table({"x": [1.5] * 2000, "plan": ["pro"] * 2000})
+    assert read_body(write(table[:1]), media_type, SCHEMA, quick=True).values.tolist() == [[1.5, 1]]
+    with pytest.raises(TooLarge):
+        read_body(write(table), media_type, SCHEMA, quick=True)
+
+
+def test_a_quick_read_refuses_text_that_needs_the_general_reader():
+    with pytest.raises(TooLarge):
+        read_body(b"Title\n\nx,plan\n1,pro\n", "text/csv", SCHEMA, quick=True)

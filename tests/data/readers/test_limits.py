@@ -6,10 +6,8 @@ import json
 import sys
 from contextlib import suppress
 from io import BytesIO
-from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -17,50 +15,34 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from latentry.api.errors import InvalidInput, TooLarge, UnreadableFile
-from latentry.data.files.arrow_sizes import expanded_size
+from latentry.api.errors import InvalidInput, TooLarge
 from latentry.data.files.limits import LOCAL_ALLOWANCE
 from latentry.data.files.source import Source
 from latentry.data.readers.body import read_body
 from latentry.data.readers.budget import RequestBudget
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.json_body import read_request_in_chunks
-from latentry.data.readers.tables import collect, delimited, infer_table, json_lines
+from latentry.data.readers.tables import collect, delimited, infer_table
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema import Column, ImageSchema, TableSchema, image_files
+from support.packing import NOTE, gzipped, peak_of_arrow, zipped
 
+pytestmark = pytest.mark.usefixtures("as_uploads")
 SCHEMA = TableSchema(columns=[Column(name="x", kind="number"), Column(name="y", kind="number")])
 ROW = b'{"x": 1, "y": 2}\n'
-NOTE = "a long note " * 500
 REUSING_FILES = settings(
     suppress_health_check=[HealthCheck.function_scoped_fixture], derandomize=True, deadline=None
 )
 
 
-@pytest.fixture(autouse=True)
-def as_uploads(monkeypatch):
-    """Every path has the limits of a file that was sent to the service."""
-    monkeypatch.setattr(Source.from_path.__func__, "__defaults__", (1,))
-
-
-def gzipped(head, unit, count):
-    step = max(2**20 // len(unit), 1)
-    return gzip.compress(head) + gzip.compress(unit * step) * (count // step)
-
-
-def zipped(members):
-    with ZipFile(file := BytesIO(), "w", ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
-
-
 def parquet(table, **options):
+    """A table as a compressed Parquet file with no Arrow schema."""
     pyarrow.parquet.write_table(table, file := BytesIO(), store_schema=False, compression="zstd", **options)
     return file.getvalue()
 
 
 def arrow(table, **options):
+    """A table as a compressed Arrow IPC file."""
     with pa.ipc.new_file(
         file := BytesIO(), table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
     ) as writer:
@@ -68,7 +50,8 @@ def arrow(table, **options):
     return file.getvalue()
 
 
-def noted(rows, notes=(NOTE, "short")):
+def table_with_notes(rows, notes=(NOTE, "short")):
+    """Two columns of numbers, and a dictionary column that cycles through `notes`."""
     at = np.arange(rows, dtype=np.int32)
     return pa.table(
         {"x": at % 7 / 2, "y": at % 5, "note": pa.DictionaryArray.from_arrays(at % len(notes), notes)}
@@ -76,6 +59,7 @@ def noted(rows, notes=(NOTE, "short")):
 
 
 def npy_header(shape, dtype="<f8"):
+    """An .npy file that declares an array and holds none of it."""
     np.lib.format.write_array_header_1_0(
         file := BytesIO(), {"descr": dtype, "fortran_order": False, "shape": shape}
     )
@@ -83,6 +67,7 @@ def npy_header(shape, dtype="<f8"):
 
 
 def picture(mode, size, format="PNG", **options):
+    """A blank image file."""
     Image.new(mode, size).save(file := BytesIO(), format, **options)
     return file.getvalue()
 
@@ -111,26 +96,29 @@ def test_text_that_is_mostly_one_line_or_no_rows_is_refused_as_a_file_and_as_a_b
 
 
 def nulls(rows):
+    """A table of nulls, which takes no memory."""
     return pa.table({name: pa.Array.from_buffers(pa.null(), rows, [None]) for name in "xy"})
 
 
 def shared_views():
+    """A table whose 5,000 string views all point at one long text."""
     view = pa.array([NOTE * 100], pa.string_view())
     _, views, text = view.buffers()
     cells = pa.Array.from_buffers(view.type, 5000, [None, pa.py_buffer(views.to_pybytes() * 5000), text])
-    return noted(5000).set_column(2, "note", cells)
+    return table_with_notes(5000).set_column(2, "note", cells)
 
 
 def long_list():
+    """One row with a list of 50 million nulls."""
     items = pa.Array.from_buffers(pa.null(), 50_000_000, [None])
-    return noted(1).append_column("items", pa.ListArray.from_arrays([0, len(items)], items))
+    return table_with_notes(1).append_column("items", pa.ListArray.from_arrays([0, len(items)], items))
 
 
 FILES = {
     "Arrow nulls": (lambda: arrow(nulls(2**31 - 1)), "cells"),
     "Arrow views": (lambda: arrow(shared_views()), "bytes"),
     "Arrow list": (lambda: arrow(long_list()), "cells"),
-    "Parquet megabyte note": (lambda: parquet(noted(100_000, [NOTE * 200])), "bytes"),
+    "Parquet megabyte note": (lambda: parquet(table_with_notes(100_000, [NOTE * 200])), "bytes"),
     "wide npy": (lambda: npy_header((1, 10**9)), "20,000 columns"),
     "npy of long text": (lambda: npy_header((9, 2), "<U100000000"), "bytes in memory"),
     "npy header": (lambda: zipped({"x.npy": b"\x93NUMPY\x02\x00\xff\xff\xff\x7f"}), "bytes in memory"),
@@ -185,44 +173,16 @@ def test_lines_of_bare_separators_count_as_work(saved, width):
         load_dataset(saved(gzip.compress(head) + gzip.compress(line * (2**20 // len(line))) * 280))
 
 
-def test_a_model_that_knows_nested_cells_as_categories_reads_them(saved):
-    cells = [["x", 1], {"k": 1}]  # 0.1.0 trained on such a mixture
-    schema = TableSchema(columns=[Column(name="e", kind="category", values=list(map(str, cells)))])
-    file = saved("".join(json.dumps({"e": cell}) + "\n" for cell in cells).encode())
-    assert next(read_chunks(file, schema)).values.tolist() == [[0], [1]]
-
-
-def test_a_list_column_of_only_gaps_is_left_out(load):
-    table = noted(50).drop_columns("note").append_column("tags", pa.nulls(50, pa.list_(pa.string())))
-    assert load(parquet(table)).schema.names == ["x", "y"]
-
-
-def test_json_booleans_have_one_spelling_wherever_a_block_ends(load, monkeypatch):
-    text = "".join(
-        json.dumps({"x": at % 7, "y": at % 2 == 0 if at < 150 else at % 3 + 5}) + "\n" for at in range(300)
+def test_a_list_column_of_only_nulls_is_left_out(load):
+    table = (
+        table_with_notes(50).drop_columns("note").append_column("tags", pa.nulls(50, pa.list_(pa.string())))
     )
-    whole = load(text).schema
-    monkeypatch.setattr(json_lines, "BLOCK_CELLS", 8)
-    assert load(text).schema == whole
-
-
-def peak_of_arrow(work):
-    """The result, and the most bytes that Arrow held meanwhile."""
-    default = pa.default_memory_pool()
-    pa.set_memory_pool(pool := pa.proxy_memory_pool(default))
-    POOLS.append(pool)  # Buffers may outlive the call, and need their pool to be freed.
-    try:
-        return work(), pool.max_memory()
-    finally:
-        pa.set_memory_pool(default)
-
-
-POOLS = []
+    assert load(parquet(table)).schema.names == ["x", "y"]
 
 
 @pytest.mark.parametrize("write", [parquet, arrow])
 def test_a_long_note_in_every_row_is_read_without_a_copy_for_each(saved, write):
-    path = saved(write(noted(200_000)))  # 600 MB, spelled out
+    path = saved(write(table_with_notes(200_000)))  # 600 MB, with a copy for each row
     dataset, peak = peak_of_arrow(lambda: load_dataset(path))
     assert dataset.schema.columns[2].values == [NOTE.strip(), "short"] and 0 < peak < 100e6
     np.testing.assert_array_equal(dataset.values[:, 2], np.arange(200_000) % 2)
@@ -233,41 +193,32 @@ def test_a_long_note_in_every_row_is_read_without_a_copy_for_each(saved, write):
 def test_repeated_text_gives_the_same_data_set_whether_or_not_it_is_held_once(load, monkeypatch):
     rows = [f'{at % 7},{[NOTE, "", NOTE + "!", "NA"][at % 4]},"{at % 3:<99}"\n' for at in range(200)]
     text = "x,note,padded\n" + "".join(rows)
-    padded = parquet(noted(200, [f"{at:<999}" for at in (1.5, 2.5)]))
-    spelled = [load(text), load(padded)]
+    padded = parquet(table_with_notes(200, [f"{at:<999}" for at in (1.5, 2.5)]))
+    copied = [load(text), load(padded)]
     monkeypatch.setattr(collect, "_LONG_TEXT_BYTES", 0)
     monkeypatch.setattr(delimited, "_PIECE_LINES", 30)
-    for expected, dataset in zip(spelled, [load(text), load(padded)], strict=True):
+    for expected, dataset in zip(copied, [load(text), load(padded)], strict=True):
         assert dataset.schema == expected.schema and dataset.fingerprint == expected.fingerprint
-    assert spelled[1].schema.columns[2].kind == "number"
+    assert copied[1].schema.columns[2].kind == "number"
 
 
 def test_a_large_table_is_stacked_as_a_small_one_is(load, monkeypatch):
-    expected = load(content := parquet(noted(1000)))
+    expected = load(content := parquet(table_with_notes(1000)))
     monkeypatch.setattr(infer_table, "_LARGE_CELLS", 0)
     monkeypatch.setattr(infer_table, "_PART_CELLS", 700)
     np.testing.assert_array_equal(load(content).values, expected.values)
 
 
 def test_text_that_shares_prefixes_is_measured_before_it_is_read(saved):
-    table = noted(12_000, [NOTE * 2])
+    table = table_with_notes(12_000, [NOTE * 2])
     table = table.set_column(2, "note", table["note"].cast(pa.string()))
     path = saved(parquet(table, use_dictionary=False, column_encoding={"note": "DELTA_BYTE_ARRAY"}))
     sizes = [len(chunk.values) for chunk in read_chunks(path, SCHEMA)]
     assert sum(sizes) == 12_000 and max(sizes) * len(NOTE * 2) <= 2**25
 
 
-def test_shared_values_are_counted_at_any_depth():
-    words = pa.DictionaryArray.from_arrays([0] * 100, ["a" * 1000])
-    lists = pa.ListArray.from_arrays([0, 40, 100], words)
-    ends = pa.RunEndEncodedArray.from_arrays([100], pa.array(["a" * 1000]))
-    for cells in (words, lists, pa.StructArray.from_arrays([lists], ["words"]), ends):
-        assert 100_000 <= expanded_size(cells) < 101_000
-    assert 60_000 <= expanded_size(lists[1:]) < 61_000
-
-
 def test_a_body_is_charged_only_for_the_columns_that_are_read_or_kept():
-    body = parquet(noted(90_000, [NOTE]))
+    body = parquet(table_with_notes(90_000, [NOTE]))
     assert read_body(body, "parquet", SCHEMA, budget=RequestBudget(16_000_000)).values.shape == (90_000, 2)
     with pytest.raises(TooLarge, match="over 256,000,000 bytes"):
         read_body(body, "parquet", SCHEMA, keep=["note"], budget=RequestBudget(16_000_000))
@@ -296,7 +247,10 @@ def test_a_body_stops_at_the_limit_on_rows_and_tells_what_it_holds():
             gzipped(b"[", ROW + b",", 2_000_000), "text/csv", SCHEMA, budget=RequestBudget(max_rows=1000)
         )
     read_body(
-        arrow(noted(90_000).drop_columns("note")), "arrow", SCHEMA, budget=RequestBudget(hold=held.append)
+        arrow(table_with_notes(90_000).drop_columns("note")),
+        "arrow",
+        SCHEMA,
+        budget=RequestBudget(hold=held.append),
     )
     assert sum(held) >= 90_000 * 12
 
@@ -323,35 +277,6 @@ def test_nesting_counts_as_values_in_a_json_request():
         list(read_request_in_chunks(b'{"inputs": [[%b], [1]]}' % b",".join([b"[" * 500 + b"]" * 500] * 4000)))
 
 
-CELLS = st.recursive(
-    st.none() | st.integers(0, 9) | st.text('a},]"[{\\\n', max_size=6),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner),
-    max_leaves=6,
-)
-
-
-@REUSING_FILES
-@given(st.lists(CELLS, min_size=1, max_size=12), st.sampled_from([None, 1]), st.integers(8, 90))
-def test_a_json_array_gives_its_rows_wherever_it_is_cut(saved, monkeypatch, cells, indent, size):
-    monkeypatch.setattr(json_lines, "_PIECE_CHARS", size)
-    rows = [{"x": at, "y": float("nan") if at == 3 else 1, "cell": cell} for at, cell in enumerate(cells)]
-    (chunk,) = read_chunks(saved(json.dumps(rows, indent=indent)), SCHEMA, keep=["cell"], chunk_rows=99)
-    assert chunk.kept["cell"] == cells and chunk.values[:, 0].tolist() == list(range(len(cells)))
-
-
-@pytest.mark.parametrize("fault", ['{"x": oops},', ",", '{"x": 1} {"x": 1},'])
-def test_a_fault_deep_in_a_json_array_is_named_by_its_line(load, fault):
-    rows = '{"x": 1, "y": 2},\n' * 30_000
-    with pytest.raises(UnreadableFile, match="Line 30002 of data is not valid JSON"):
-        load(f"[\n{rows}{fault}\n{rows * 40}{{}}]")
-
-
-def test_objects_with_keys_of_their_own_are_left_out_without_a_place_for_each(load):
-    lines = "".join(f'{{"x": {at % 7}, "about": {{"key {at}": 1}}}}\n' for at in range(5000))
-    dataset, peak = peak_of_arrow(lambda: load(lines))
-    assert [column.name for column in dataset.schema.left_out] == ["about"] and 0 < peak < 10e6
-
-
 @REUSING_FILES
 @given(st.lists(st.text('ab,"\n', max_size=5), min_size=2, max_size=30), st.integers(1, 6))
 def test_quoted_cells_stay_whole_however_few_lines_are_split_at_a_time(saved, monkeypatch, notes, lines):
@@ -363,107 +288,9 @@ def test_quoted_cells_stay_whole_however_few_lines_are_split_at_a_time(saved, mo
     assert [cell for chunk in chunks for cell in chunk.kept["note"]] == [note.strip() for note in notes]
 
 
-def workbook(strays=(), other_sheet=()):
-    book = openpyxl.Workbook()
-    sheets = book.active, book.create_sheet("notes")
-    for row in [("x", "y"), *((at % 7 / 2, at % 5) for at in range(50))]:
-        sheets[0].append(row)
-    for sheet, cells in zip(sheets, (strays, other_sheet), strict=True):
-        for cell in cells:
-            sheet[cell] = "oops"
-    book.save(file := BytesIO())
-    return file.getvalue()
-
-
-def with_parts(content, parts):
-    with ZipFile(BytesIO(content)) as archive:
-        return zipped({name: archive.read(name) for name in archive.namelist()} | parts)
-
-
-@pytest.mark.parametrize(
-    ("strays", "other_sheet"),
-    [(["XFD1048576"], []), (["BZ1048576"], []), (["XFD1", "A1048576"], []), ([], ["A1", "XFD1048576"])],
-)
-def test_a_stray_cell_far_from_the_table_is_named_and_set_aside(load, strays, other_sheet):
-    dataset = load(workbook(strays, other_sheet))
-    assert dataset.fingerprint == load(workbook()).fingerprint
-    assert all(cell in dataset.notes[0] for cell in strays or other_sheet[1:])
-
-
-def test_far_cells_stay_where_the_sheet_has_room_for_them(load):
-    assert not any("far from" in note for note in load(workbook(other_sheet=["A600000", "B600000"])).notes)
-
-
-def test_a_refusal_names_a_far_cell_and_not_the_tables_last(load):
-    with pytest.raises(TooLarge, match=r"reaches the cell XFD\d of 'notes'"):
-        load(workbook(other_sheet=[*(f"A{at}" for at in range(1, 3000)), "XFD1", "XFD2", "XFD3"]))
-
-
-def test_rows_far_from_the_table_are_no_strays_and_only_the_chosen_sheet_counts(load):
-    far_row = [f"{column}1048576" for column in ("A", "B", "C", "AX")]
-    with pytest.raises(TooLarge, match="reaches the cell AX1048576"):
-        load(workbook(other_sheet=far_row))
-    assert len(load(workbook(other_sheet=far_row), sheet="Sheet").values) == 50
-
-
-@pytest.mark.parametrize(
-    ("rows", "strings", "cause"),
-    [
-        (
-            "<row>" + "<c><v>1</v></c>" * 9000 + "</row>" + "<row><c><v>1</v></c></row>" * 900,
-            "<sst/>",
-            "reaches",
-        ),
-        (
-            "".join(f"<x:c xmlns:x='x' t='n' r='ZZ{at}0000'><v>1</v></x:c>" for at in range(1, 99)),
-            "<sst/>",
-            "reaches the cell ZZ",
-        ),
-        (
-            "".join(f'<c r="A{at}" t="s"><v>0</v></c>' for at in range(1, 30_000)),
-            f"<sst><si><t>{NOTE}</t></si></sst>",
-            "bytes",
-        ),
-        ('<c r="A1"><v>1</v></c>', '<sst uniqueCount="99999999999"/>', "cells"),
-    ],
-    ids=["no places", "prefixed", "shared string", "declared strings"],
-)
-def test_a_sheet_is_measured_however_its_xml_is_written(load, rows, strings, cause):
-    sheet = f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
-    with pytest.raises(TooLarge, match=cause):
-        load(with_parts(workbook(), {"xl/worksheets/sheet1.xml": sheet, "xl/sharedStrings.xml": strings}))
-
-
-def ods(rows, columns, cell):
-    def line(cells, times=1):
-        return f'<table:table-row table:number-rows-repeated="{times}">{cells}</table:table-row>'
-
-    table = "".join(
-        line(f'<table:table-cell office:value-type="float" office:value="{at % 7 / 2}"/>' * 2)
-        for at in range(50)
-    )
-    table += line(
-        f'<table:table-cell table:number-columns-repeated="{columns}" {cell}</table:table-cell>', rows
-    )
-    return zipped(
-        {
-            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
-            "META-INF/manifest.xml": "<manifest:manifest/>",
-            "content.xml": f'<office:body><table:table table:name="s">{table}</table:table></office:body>',
-        }
-    )
-
-
-def test_an_ods_sheet_may_repeat_empty_cells_but_not_filled_ones(load):
-    assert load(ods(1_048_000, 16_384, ">")).values.shape == (50, 2)
-    with pytest.raises(TooLarge, match="reaches the cell BZ1000050"):
-        load(ods(1_000_000, 78, 'office:value-type="float" office:value="1">'))
-    with pytest.raises(TooLarge, match="bytes to load"):
-        load(ods(500_000, 1, f'office:value-type="string"><text:p>{NOTE}</text:p>'))
-
-
 @pytest.fixture(scope="module")
 def blank():
+    """A tiny PNG file of 64 million pixels."""
     return picture("1", (8000, 8000))
 
 

@@ -1,4 +1,4 @@
-"""The short way for CSV and JSON Lines against the general reader."""
+"""The fast path for CSV and JSON Lines gives what the general reader does."""
 
 from itertools import product
 
@@ -20,7 +20,7 @@ DAMAGE = ["", "?", " 7 ", "NA", "inf", '"', '"1,5"', "1e3", "0x10", "Total", "1_
 
 
 @pytest.mark.parametrize("count", [1, 20, 400])
-def test_a_clean_body_takes_the_short_way(count):
+def test_a_clean_body_takes_the_fast_path(count):
     rows = read_clean_text(FRAME[:count].to_csv(index=False).encode(), None, SCHEMA, ["id"], "the body")
     np.testing.assert_array_equal(rows.values, SCHEMA.encode(FRAME[:count]).values)
     assert rows.kept == {"id": list(FRAME.id[:count])}
@@ -36,10 +36,10 @@ def test_whatever_it_takes_the_general_reader_reads_alike(count, damage):
     for row, column, text in damage:
         lines[-row][column] = text
     body = "\n".join(map(",".join, lines)).encode()
-    if short := read_clean_text(body, None, SCHEMA, ["id"], "the body"):
+    if fast := read_clean_text(body, None, SCHEMA, ["id"], "the body"):
         general = read_body(body, "text/plain", SCHEMA, keep=["id"])
-        np.testing.assert_array_equal(short.values, general.values)
-        assert short.kept == general.kept
+        np.testing.assert_array_equal(fast.values, general.values)
+        assert fast.kept == general.kept
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
@@ -52,6 +52,7 @@ def test_a_body_of_bare_numbers_is_read_as_the_general_reader_reads_it(text, end
     body = ending.join(["a,b,c", *lines, f"1,2,{text}", *lines]).encode()
 
     def outcome(media_type):
+        """The rows or the error message, in a form that can be compared."""
         try:
             rows = read_body(body, media_type, schema)
         except LatentryError as error:
@@ -70,14 +71,14 @@ def test_a_row_of_totals_is_set_aside_whatever_the_bodys_size(count):
 
 
 @pytest.mark.parametrize("count", [1, 50])
-def test_clean_json_lines_take_the_short_way_to_the_same_rows(count):
+def test_clean_json_lines_take_the_fast_path_to_the_same_rows(count):
     body = FRAME[:count].assign(plan="gold").to_json(orient="records", lines=True).encode()
-    short, general = (
+    fast, general = (
         read_clean_text(body, None, SCHEMA, ["id"], "the body"),
         read_body(body, "text/plain", SCHEMA, keep=["id"]),
     )
-    np.testing.assert_array_equal(short.values, general.values)
-    assert (short.kept, short.warnings, short.unknown) == (general.kept, general.warnings, general.unknown)
+    np.testing.assert_array_equal(fast.values, general.values)
+    assert (fast.kept, fast.warnings, fast.unknown) == (general.kept, general.warnings, general.unknown)
 
 
 GRADES = TableSchema(
