@@ -151,8 +151,8 @@ def _largest_changes(context: ReportContext, low: np.ndarray, high: np.ndarray) 
     scaler, text, count = context.scaler, context.cell_text, len(_UNIT_HEADER) - 1
     effects = np.where(scaler.is_number, np.abs(high - low) / scaler.spread, 2.0 * (high != low))
     cells = [
-        Cell(context.columns[at].name, f"{text(at, low[at])} → {text(at, high[at])}", "prose")
-        for at in top_indices(effects, count).tolist()
+        Cell(context.columns[at].name, f"{text(at, low.item(at))} → {text(at, high.item(at))}", "prose")
+        for at in top_indices(effects, count)
         if effects[at] > _MIN_UNIT_EFFECT
     ] or [Cell("nothing by itself", style="faint")]
     return cells + [Cell("")] * (count - len(cells))
