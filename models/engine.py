@@ -137,7 +137,9 @@ class Engine:
         if form == "lines":  # made-up users have no ids
             form = "objects"
         warnings = [warning for rows in like or () for warning in rows.warnings]
-        values = self._impute_pixels("vary", _first_rows(like, options.count)) if like else None
+        values = (
+            self._impute_pixels("vary", _first_rows(like, options.count, self.schema.dtype)) if like else None
+        )
         for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
             yield GenerationChunk(graph, feeds, form, warnings)
             warnings = []
@@ -225,11 +227,12 @@ class Engine:
             ) from error
 
 
-def _first_rows(parts: Sequence[Rows], count: int | None) -> np.ndarray:
+def _first_rows(parts: Sequence[Rows], count: int | None, dtype: np.dtype) -> np.ndarray:
     """The first `count` rows only, so that the work matches `count`, by which a service limits it."""
     *starts, total = accumulate((len(rows.values) for rows in parts), initial=0)
     count, placed = count or total, zip(parts, starts, strict=True)
-    return np.concatenate([rows.values[: count - start] for rows, start in placed if start < count])
+    used = [rows.values[: count - start] for rows, start in placed if start < count]
+    return np.concatenate(used, dtype=dtype)  # the service reads pixels from JSON as float64
 
 
 def split_rows(rows: Rows, size: int) -> list[Rows]:
