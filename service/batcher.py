@@ -3,7 +3,8 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from math import inf
 from time import perf_counter
@@ -23,7 +24,6 @@ T = TypeVar("T")
 
 # A thread costs about as much as a small batch, so work that should end this soon stays on the event loop.
 _INLINE_SECONDS = 0.005
-_MAX_LINGERING = 32  # entries, after which a batch stops waiting for more
 
 # For the test of batch invariance. Odd sizes leave a kernel a remainder, and the larger ones are split among
 # threads. A graph may change as few as one row in a hundred, so each size is tried on many.
@@ -31,7 +31,7 @@ _TEST_SIZES, _TEST_ROWS = (1, 2, 3, 5, 9, 17, 23, 37, 65), 256
 
 
 class Entry(ABC):
-    """One request's rows in a batch. Entries with equal `group` keys are encoded and delivered as one."""
+    """One request's rows in a batch. Those of a `group` are of one size, and are encoded as one."""
 
     __slots__ = ("group", "inputs", "options", "size")
 
@@ -43,7 +43,7 @@ class Entry(ABC):
 
     @abstractmethod
     def deliver(self, group: list[Any], outcome: Result | Exception) -> None:
-        """Hand over the result for `group`, which starts with this entry. An error is for this one alone."""
+        """Hand over the outcome for all of `group`, which starts with this entry."""
 
 
 class _AwaitedEntry(Entry):
@@ -51,9 +51,11 @@ class _AwaitedEntry(Entry):
 
     __slots__ = ("first_row", "future")
 
-    def __init__(self, options: Options, rows: Rows | None, size: int, first_row: int) -> None:
+    def __init__(
+        self, options: Options, rows: Rows | None, size: int, first_row: int, future: asyncio.Future[Result]
+    ) -> None:
         self.options, self.inputs, self.size, self.first_row = options, rows, size, first_row
-        self.group = self.future = asyncio.get_running_loop().create_future()  # a key that no other has
+        self.group = self.future = future  # a key that no other entry has
 
     def deliver(self, group: list[Self], outcome: Result | Exception) -> None:
         if self.future.cancelled():
@@ -64,7 +66,7 @@ class _AwaitedEntry(Entry):
             self.future.set_result(outcome)
 
 
-_Outcomes = list[tuple[list[Entry], Result | Exception]]  # each group, with what it gets
+_Batch = list[list[Entry]]  # its groups
 
 
 class Batcher:
@@ -86,21 +88,19 @@ class Batcher:
         self.engine, self.graph = engine, graph
         self.is_invariant: bool | None = None  # what `is_batch_invariant` found, once it has been asked
         self._fields, self._threads, self._observe = fields, threads, observe
-        self._arrived: list[Entry] = []
-        self._arrived_rows = self._linger = 0
-        self._flush_is_due = False
+        self._dtype = engine.schema.dtype
+        self._open_groups: dict[Hashable, list[Entry]] = {}  # the batch that is forming
+        self._open_rows, self.opened_at = 0, 0.0
         self._queue: deque[_AwaitedEntry] = deque()
         self._worker: asyncio.Task[None] | None = None
         self._seconds_per_row = inf  # so the first run, which opens the graph, is in a thread
 
-    async def run(
-        self, options: Options, rows: Rows | None, size: int, first_row: int = 0, linger: int = 0
-    ) -> Result:
+    async def run(self, options: Options, rows: Rows | None, size: int, first_row: int = 0) -> Result:
         """The result for one chunk of `size` rows, or for so many generated ones. Values are checked here."""
-        entry = _AwaitedEntry(options, rows, size, first_row)
+        entry = _AwaitedEntry(options, rows, size, first_row, self._loop.create_future())
         if first_row >= self.engine.chunk_rows:  # a long request, whose chunks would keep the loop busy
             return (await self.run_alone(size, self._compute, [[entry]], in_thread=True))[0]
-        self.submit(entry, linger)
+        self.submit(entry)
         return await entry.future
 
     async def run_alone(self, rows: int, work: Callable[..., T], *arguments: Any, in_thread: bool) -> T:
@@ -110,30 +110,38 @@ class Batcher:
             return self._timed(rows, work, *arguments)
         return await self._threads.run(self._timed, rows, work, *arguments)
 
-    def submit(self, entry: Entry, linger: int = 0) -> None:
-        """Add `entry` to the open batch, which then waits `linger` iterations of the loop for another."""
-        if self._arrived_rows + entry.size > self.engine.chunk_rows:
+    def submit(self, entry: Entry) -> None:
+        """Add `entry` to the open batch."""
+        if self._open_rows + entry.size > self.engine.chunk_rows:
             self.flush()
-        self._arrived.append(entry)
-        self._arrived_rows += entry.size
-        self._linger = linger
-        if not self._flush_is_due:
-            self._flush_is_due = True
-            loop = asyncio.get_running_loop()
-            loop.call_soon(self._flush_when_quiet, loop)  # after every request that has already come in
+        if not self._open_groups:
+            self.opened_at = perf_counter()
+            self._loop.call_soon(self.flush)  # after every request that has already come in
+        self._open_groups.setdefault(entry.group, []).append(entry)
+        self._open_rows += entry.size
+
+    def join_group(self, entry: Entry) -> bool:
+        """Add `entry` to its group, if the open batch has that group and room for it."""
+        rows = self._open_rows + entry.size
+        if rows > self.engine.chunk_rows or not (group := self._open_groups.get(entry.group)):
+            return False
+        group.append(entry)
+        self._open_rows = rows
+        return True
 
     def flush(self) -> None:
         """Close the open batch, and run it now or queue it. An entry with no task cannot be queued."""
-        batch, rows = self._arrived, self._arrived_rows
-        self._arrived, self._arrived_rows = [], 0
+        batch, rows = list(self._open_groups.values()), self._open_rows
+        self._open_groups, self._open_rows = {}, 0
         if batch and self.is_quick(rows):
-            _deliver(self._run_batch(batch))
+            for group, outcome in self._run_batch(batch, rows):
+                group[0].deliver(group, outcome)
             return
-        for entry in batch:
-            if isinstance(entry, _AwaitedEntry):
+        for group in batch:
+            if isinstance(entry := group[0], _AwaitedEntry):
                 self._queue.append(entry)
             else:
-                entry.deliver([entry], BlockingIOError("The batch needs a thread."))
+                entry.deliver(group, BlockingIOError("The batch needs a thread."))
         if self._queue and not self._worker:
             self._worker = asyncio.create_task(self._work_off_queue())
 
@@ -141,66 +149,59 @@ class Batcher:
         """Whether so many rows may be run on the event loop."""
         return rows * self._seconds_per_row < _INLINE_SECONDS
 
-    def _flush_when_quiet(self, loop: asyncio.AbstractEventLoop) -> None:
-        if self._linger and 0 < len(self._arrived) < _MAX_LINGERING:
-            self._linger -= 1
-            loop.call_soon(self._flush_when_quiet, loop)
-        else:
-            self._flush_is_due = False
-            self.flush()
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()  # which makes a system call, so it is asked once
 
     async def _work_off_queue(self) -> None:
         try:
             while batch := list(self._dequeue()):
-                _deliver(await self._threads.run(self._run_batch, batch))
+                for group, outcome in await self._threads.run(self._run_batch, batch, _rows_in(batch)):
+                    group[0].deliver(group, outcome)
         finally:
             self._worker = None
 
-    def _dequeue(self) -> Iterator[Entry]:
+    def _dequeue(self) -> Iterator[list[Entry]]:
         """Up to a chunk of rows from the queue, without the requests that have gone or run out of time."""
         room = self.engine.chunk_rows
         while self._queue and self._queue[0].size <= room:
             if not (entry := self._queue.popleft()).future.cancelled():
                 room -= entry.size
-                yield entry
+                yield [entry]
 
-    def _run_batch(self, batch: list[Entry]) -> _Outcomes:
-        """Run `batch`. If it fails, its halves are run apart, until each error has only its own request."""
-        groups: dict[Hashable, list[Entry]] = {}
-        rows = 0
-        for entry in batch:
-            groups.setdefault(entry.group, []).append(entry)
-            rows += entry.size
+    def _run_batch(self, batch: _Batch, rows: int) -> Iterable[tuple[list[Entry], Result | Exception]]:
+        """Each group, with its outcome. A failed batch is halved until each error has only its request."""
         try:
-            results = self._timed(rows, self._compute, list(groups.values()))
-            return list(zip(groups.values(), results, strict=True))
+            return zip(batch, self._timed(rows, self._compute, batch), strict=False)
         except Exception as error:
-            if len(batch) == 1 or isinstance(error, BrokenBundle | Unavailable):  # the model's own fault
-                return [([entry], error) for entry in batch]
-        half = len(batch) // 2
-        return self._run_batch(batch[:half]) + self._run_batch(batch[half:])
+            is_lone = len(batch) == len(batch[0]) == 1
+            if is_lone or isinstance(error, BrokenBundle | Unavailable):  # the last two are no row's fault
+                return [(group, error) for group in batch]
+        halves = _halves(batch) if len(batch) > 1 else [[half] for half in _halves(batch[0])]
+        return [outcome for half in halves for outcome in self._run_batch(half, _rows_in(half))]
 
-    def _compute(self, groups: list[list[Entry]]) -> list[Result]:
+    def _compute(self, batch: _Batch) -> list[Result]:
         """Each group's result, from one run of the graph."""
         engine = self.engine
         if self.graph == "generate":
-            draws = [
-                next(engine.generation_chunks(cast(GenerateOptions, entry.options)))
-                for entry in chain(*groups)
-            ]
-            fields = engine.run(self.graph, self._fields, concat_fields([draw.feeds for draw in draws]))
-            return [engine.generation_result(draws[0], share) for share in _split(fields, groups)]
-        encoded = [self._encode(group) for group in groups]
-        values = encoded[0].values if len(encoded) == 1 else np.concatenate([rows.values for rows in encoded])
-        # Checking here, once a batch, costs each request next to nothing.
-        has_missing = engine.schema.check(values, groups[0][0].first_row)
-        values = np.ascontiguousarray(values, engine.schema.dtype)
-        fields = engine.infer(self.graph, self._fields, values, has_missing)
+            options = (cast(GenerateOptions, entry.options) for entry in chain(*batch))
+            chunks = [next(engine.generation_chunks(each)) for each in options]
+            fields = engine.run(self.graph, self._fields, concat_fields([chunk.feeds for chunk in chunks]))
+            return [engine.generation_result(chunks[0], share) for share in _split(fields, batch)]
+        if len(batch) == 1:  # as below, but a lone request feels each microsecond
+            rows, first = self._encode(batch[0]), batch[0][0]
+            return [engine.finish(self._infer(rows.values, first.first_row), rows, first.options)]
+        encoded = [self._encode(group) for group in batch]
+        shares = _split(self._infer(np.concatenate([rows.values for rows in encoded]), 0), batch)
+        return list(map(engine.finish, shares, encoded, [group[0].options for group in batch]))
+
+    def _infer(self, values: np.ndarray, first_row: int) -> Fields:
+        # Checking the values here, once a batch, costs each request next to nothing.
+        has_missing = self.engine.schema.check(values, first_row)
+        values = np.ascontiguousarray(values, self._dtype)
+        fields = self.engine.infer(self.graph, self._fields, values, has_missing)
         self._observe(values)
-        return [
-            engine.finish(share, rows, group[0].options)
-            for share, rows, group in zip(_split(fields, groups), encoded, groups, strict=True)
-        ]
+        return fields
 
     def _encode(self, group: list[Entry]) -> Rows:
         """A group's rows, encoded in one call, which takes little longer than a call for one row."""
@@ -224,17 +225,20 @@ class Batcher:
         return outcome
 
 
-def _split(fields: Fields, groups: list[list[Entry]]) -> Iterator[Fields]:
-    """Each group's rows of a batch's output fields. A group's entries are of one size."""
+def _split(fields: Fields, batch: _Batch) -> Iterator[Fields]:
+    """Each group's rows of a batch's output fields."""
     stop = 0
-    for group in groups:
+    for group in batch:
         start, stop = stop, stop + len(group) * group[0].size
         yield {name: values[start:stop] for name, values in fields.items()}
 
 
-def _deliver(outcomes: _Outcomes) -> None:
-    for group, outcome in outcomes:
-        group[0].deliver(group, outcome)
+def _rows_in(batch: _Batch) -> int:
+    return sum(len(group) * group[0].size for group in batch)
+
+
+def _halves(items: list[T]) -> tuple[list[T], list[T]]:
+    return items[: len(items) // 2], items[len(items) // 2 :]
 
 
 def is_batch_invariant(engine: Engine) -> bool:

@@ -14,6 +14,8 @@ T = TypeVar("T")
 INLINE_CELLS = 10_000
 _INLINE_ARRAY_CELLS = 2**17  # the same for arrays, which are only copied
 _YIELDS_BETWEEN_STEPS = 4  # enough for a small request to be read, run and answered
+_QUIET_ITERATIONS = 8  # of the event loop, which add 5% to a lone gRPC call
+_MAX_DEBOUNCED = 32
 
 
 @coroutine
@@ -50,6 +52,8 @@ class Executors:
         self.images = ThreadPool(2, "image")
         self.unpacking = ThreadPool(2, "unpack")
         self._step = asyncio.Lock()
+        self._debounced: list[asyncio.Future[None]] = []
+        self._quiet_iterations = 0
 
     async def interleave(self, work: Callable[..., T], *arguments: Any) -> T:
         """Do a few milliseconds of work on the loop, where it holds the GIL and a thread would only add cost.
@@ -60,3 +64,22 @@ class Executors:
             for _ in range(_YIELDS_BETWEEN_STEPS):
                 await yield_to_loop()
             return work(*arguments)
+
+    def debounce(self) -> asyncio.Future[None]:
+        """Wait until no other task has come here for a few iterations of the loop. It never sleeps."""
+        loop = asyncio.get_running_loop()
+        if not self._debounced:
+            loop.call_soon(self._release_when_quiet, loop)
+        self._quiet_iterations = 0
+        self._debounced.append(released := loop.create_future())
+        return released
+
+    def _release_when_quiet(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._quiet_iterations += 1
+        if self._quiet_iterations <= _QUIET_ITERATIONS and len(self._debounced) < _MAX_DEBOUNCED:
+            loop.call_soon(self._release_when_quiet, loop)
+            return
+        for released in self._debounced:
+            if not released.cancelled():
+                released.set_result(None)
+        self._debounced = []

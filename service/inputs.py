@@ -1,7 +1,6 @@
 """A request's rows as a transport finds them, and their encoding, on the event loop or in a thread."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -79,14 +78,7 @@ class InputReader:
     async def read(
         self, context: RequestContext, schema: Schema, given: RawInput, keep: Sequence[str]
     ) -> Rows:
-        """Encode the next part of a request's rows, and count them against its limits."""
-        rows = view_as_rows(schema, given, keep) or await self._encode(context, schema, given, keep)
-        context.add_rows(*rows.values.shape)
-        return rows
-
-    async def _encode(
-        self, context: RequestContext, schema: Schema, given: RawInput, keep: Sequence[str]
-    ) -> Rows:
+        """Encode the next part of a request's rows."""
         executors, first_row = self._executors, context.rows
         if schema.kind == "ratings" and is_frame(given):  # the limits are on users, whom the readers count
             given = await executors.bulk.run(_as_arrow_file, given)
@@ -97,7 +89,7 @@ class InputReader:
         if isinstance(given, Matrix):
             if schema.kind != "table" or given.media_type != schema.matrix_type:
                 raise InvalidInput("The matrix was made for other columns; fetch the model's layout again.")
-            return replace(await self._encode(context, schema, given.values, keep), form="objects")
+            return replace(await self.read(context, schema, given.values, keep), form="objects")
         count = given.rows if isinstance(given, UnparsedRows) else len(given)
         context.check_rows(first_row + count, schema.width)
         if isinstance(given, UnparsedRows):
@@ -123,8 +115,10 @@ class InputReader:
     ) -> Rows:
         is_arrow = file.media_type == ARROW
         if self._has_arrow or not is_arrow:
-            with suppress(TooLarge):  # a few rows are read sooner than a thread could be handed them
+            try:  # a few rows are read sooner than a thread could be handed them
                 return read_body(*file, schema, keep=keep, quick=True)
+            except TooLarge:
+                pass
         if schema.kind == "image":
             threads = self._executors.images
         else:
@@ -144,7 +138,7 @@ class InputReader:
                 raise InvalidInput(f"The request has {len(files.names)} files; send one table at a time.")
             # The readers tell a table's format by its content.
             return await self._read_file(context, schema, File(files.contents[0], "text/csv"), keep)
-        rows = await self._encode(context, schema, files.contents, [name for name in keep if name != "file"])
+        rows = await self.read(context, schema, files.contents, [name for name in keep if name != "file"])
         rows.kept = {"file": files.names} if keep else {}
         return rows
 

@@ -126,7 +126,7 @@ class InferCall(Call[Reply]):
         self._requested, self._as_text = list(outputs), any(tensor.datatype == "BYTES" for tensor in inputs)
 
         if not inputs:
-            return ParsedRequest(spec, [])
+            return spec, [], None
         tensor = inputs[0]
         if len(inputs) > 1 or tensor.name not in ("inputs", "codes"):
             names = quoted([tensor.name for tensor in inputs])
@@ -138,7 +138,7 @@ class InferCall(Call[Reply]):
             given = _read_tensor(tensor)
         else:
             given = await self.core.executors.bulk.run(_read_tensor, tensor)
-        return ParsedRequest(spec, [given]) if tensor.name == "inputs" else ParsedRequest(spec, [], given)
+        return (spec, [given], None) if tensor.name == "inputs" else (spec, [], given)
 
     async def write_tensors(
         self,

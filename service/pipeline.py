@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from time import perf_counter
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -25,13 +24,8 @@ Reply = TypeVar("Reply")
 # Only a graph that is quick on so many rows gains much from batching, and has a short test of invariance.
 _QUICK_GRAPH_ROWS = 8
 
-
-class ParsedRequest(NamedTuple):
-    """What a transport found in a request."""
-
-    spec: RequestSpec
-    inputs: list[RawInput]  # consecutive parts of the rows
-    codes: Any = None  # for `generate` to decode
+# The spec, consecutive parts of the rows, and any codes for `generate` to decode.
+ParsedRequest = tuple[RequestSpec, list[RawInput], Any]
 
 
 class Call(ABC, Generic[Reply]):
@@ -39,7 +33,6 @@ class Call(ABC, Generic[Reply]):
 
     operation: str  # its label in the metrics
     headers: Mapping[bytes, bytes]
-    linger = 0  # iterations of the event loop for which its batch waits for the transport's next request
 
     @abstractmethod
     async def parse(self, context: RequestContext) -> ParsedRequest:
@@ -65,24 +58,27 @@ async def handle(core: Core, call: Call[Reply]) -> Reply:
         batcher = _batcher(core, model, spec, _graph_name(spec, inputs, codes))
 
         # 4. Read the rows.
-        parts = [await core.reader.read(context, model.engine.schema, part, spec.keep) for part in inputs]
+        schema, keep, parts = model.engine.schema, spec.keep, []
+        for part in inputs:
+            rows = view_as_rows(schema, part, keep) or await core.reader.read(context, schema, part, keep)
+            context.add_rows(*rows.values.shape)
+            parts.append(rows)
 
         # 5. Batch and run.
         if type(spec.options) is GenerateOptions:
-            results = await _generate(core, context, batcher, spec.options, parts, codes, call.linger)
+            results = await _generate(core, context, batcher, spec.options, parts, codes)
         else:
             results, first_row = [], 0
             for rows in parts:
                 for chunk in split_rows(rows, model.engine.chunk_rows):
-                    size = len(chunk.values)
-                    results.append(await batcher.run(spec.options, chunk, size, first_row, call.linger))
-                    first_row += size
+                    results.append(await batcher.run(spec.options, chunk, len(chunk.values), first_row))
+                    first_row += len(chunk.values)
 
         # 6. Write the reply.
         return await call.write(results)
 
 
-def submit_short(core: Core, spec: RequestSpec, entry: Entry, *, as_arrays: bool) -> Batcher | None:
+def submit_short(core: Core, spec: RequestSpec, entry: Entry, as_arrays: bool) -> Batcher | None:
     """Take a parsed request that has no task straight to step 5, where its batch also encodes its rows.
 
     Returns its batcher, or None if the request needs `handle`, to load the model or to use a thread.
@@ -90,20 +86,32 @@ def submit_short(core: Core, spec: RequestSpec, entry: Entry, *, as_arrays: bool
     model = core.registry.loaded.get(spec.model)
     if not model or not (batcher := model.batchers.get(spec.batch_key)):
         return None
-    engine, options, inputs, size = model.engine, spec.options, entry.inputs, entry.size
-    if type(options) is GenerateOptions:
-        fits = inputs is None and size <= engine.chunk_rows and (options.seed is None or batcher.is_invariant)
-    else:  # image files are decoded in threads, and one user's ratings may span rows
-        kind = engine.schema.kind
-        fits = inputs is not None if kind == "table" else kind == "image" and type(inputs) is np.ndarray
-    if size * engine.width > INLINE_CELLS:  # short enough only if the numbers are copied in and out
-        fits = fits and as_arrays and view_as_rows(engine.schema, inputs, spec.keep)
-    if not fits:
-        return None
-    core.requests.check_rows(size, engine.width)
-    model.last_used = perf_counter()
-    batcher.submit(entry)
+    if not batcher.join_group(entry):  # whose first entry has passed these checks for all of it
+        if not _is_short(batcher, spec, entry, as_arrays):
+            return None
+        core.requests.check_rows(entry.size, model.engine.width)
+        batcher.submit(entry)
+        model.last_used = batcher.opened_at
     return batcher
+
+
+def _is_short(batcher: Batcher, spec: RequestSpec, entry: Entry, as_arrays: bool) -> bool:
+    """Whether a request can be encoded and written on the event loop, and may share its batch."""
+    engine, inputs = batcher.engine, entry.inputs
+    if type(spec.options) is GenerateOptions:
+        may_share = spec.options.seed is None or batcher.is_invariant is True
+        return inputs is None and may_share and entry.size <= _max_batched_rows(batcher)
+    if entry.size * engine.width > INLINE_CELLS:  # only if the numbers are just copied in and out
+        return as_arrays and view_as_rows(engine.schema, inputs, spec.keep) is not None
+    if engine.schema.kind == "table":
+        return inputs is not None
+    # Image files are decoded in threads, and one user's ratings may span rows.
+    return engine.schema.kind == "image" and type(inputs) is np.ndarray
+
+
+def _max_batched_rows(batcher: Batcher) -> int:
+    """The most rows that a `generate` request may ask for and still join a batch."""
+    return min(batcher.engine.chunk_rows, INLINE_CELLS // batcher.engine.width)
 
 
 def _graph_name(spec: RequestSpec, inputs: list[RawInput], codes: Any) -> str:
@@ -133,19 +141,18 @@ async def _generate(
     options: GenerateOptions,
     examples: list[Rows],
     codes: Any,
-    linger: int,
 ) -> list[Result]:
     """New rows from noise, from `examples` or from `codes`. Only a few rows from noise join a batch."""
     engine = batcher.engine
     count = (len(codes) if isinstance(codes, list | np.ndarray) else options.count or context.rows) or 1
     context.rows = 0  # from here on it counts the rows that are made
     context.add_rows(count, engine.width)
-    if batcher.graph == "generate" and count <= min(engine.chunk_rows, INLINE_CELLS // engine.width):
+    if batcher.graph == "generate" and count <= _max_batched_rows(batcher):
         if options.seed is not None and batcher.is_invariant is None and batcher.is_quick(_QUICK_GRAPH_ROWS):
             batcher.is_invariant = False  # for the requests that come during the test
             batcher.is_invariant = await core.executors.bulk.run(is_batch_invariant, engine)
         if options.seed is None or batcher.is_invariant:
-            return [await batcher.run(options, None, count, linger=linger)]
+            return [await batcher.run(options, None, count)]
     chunks = engine.generate(options, examples, codes)
     sizes = [min(engine.chunk_rows, count - done) for done in range(0, count, engine.chunk_rows)]
     return [await batcher.run_alone(size, next, chunks, in_thread=len(sizes) > 1) for size in sizes]

@@ -61,7 +61,7 @@ class _Route:
 class FastRequest(Entry):
     """A request on the fast path, from the end of its headers until its reply."""
 
-    __slots__ = ("_connection", "_core", "_id", "_route", "_started", "batcher")
+    __slots__ = ("_connection", "_core", "_id", "_route", "batcher")
 
     def __init__(self, core: Core, connection: Responder, route: _Route, id: bytes) -> None:
         self._core, self._connection, self._route, self._id = core, connection, route, id
@@ -69,20 +69,21 @@ class FastRequest(Entry):
 
     def submit(self, body: bytes) -> None:
         """Parse the body and join a batch, or else fall back."""
-        route, self._started = self._route, perf_counter()
+        route = self._route
         try:
             parts, fields = route.parse(body)
             spec = request_spec(route.operation, route.query, fields)
             self.options, self.inputs = spec.options, parts[0] if parts else None
             if not parts:
                 self.size = getattr(spec.options, "count", 0) or 1
-                self.group = (route, self.size)  # each request's noise is drawn from its own options
+                # Each request's noise is drawn from its own options, so these may differ within a group.
+                self.group = (route, self.size, getattr(spec.options, "seed", None) is None)
             elif type(inputs := self.inputs) is np.ndarray:
                 self.size, self.group = len(inputs), (route, spec, inputs.shape, inputs.dtype)
             else:
                 self.size, self.group = len(inputs), (route, spec, len(inputs))
             if self.size:
-                self.batcher = submit_short(self._core, spec, self, as_arrays=route.as_arrays)
+                self.batcher = submit_short(self._core, spec, self, route.as_arrays)
         except Exception:  # the ASGI app meets the same error, and reports it
             pass
         if not self.batcher:
@@ -101,8 +102,10 @@ class FastRequest(Entry):
             for request in group:
                 request._connection.fall_back()
             return
+        assert self.batcher is not None
         labels = (outcome.manifest.name, route.operation.name, "ok")
-        self._core.metrics.count(labels, perf_counter() - self._started, self.size * len(group), len(group))
+        seconds = perf_counter() - self.batcher.opened_at
+        self._core.metrics.count(labels, seconds, self.size * len(group), len(group))
         headers = header_lines(reply_headers([outcome], route.format))
         for request, body in zip(group, bodies, strict=True):
             request._connection.reply(headers, request._id, body)

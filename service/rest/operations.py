@@ -37,8 +37,7 @@ class HttpOperationCall(Call[None]):
         if wants_frame and body.startswith(ARROW_MAGIC) and list(map(type, inputs)) == [File]:
             self._format = self._format._replace(write=partial(write_answer, "frame", arrow=body))
         codes = fields.pop("codes", None)
-        spec = request_spec(self._operation, self._request.scope["query_string"], fields)
-        return ParsedRequest(spec, inputs, codes)
+        return request_spec(self._operation, self._request.scope["query_string"], fields), inputs, codes
 
     async def write(self, results: list[Result]) -> None:
         format, headers = self._format, reply_headers(results, self._format)

@@ -17,10 +17,6 @@ from .parsing import parse_message
 Context = grpc.aio.ServicerContext
 Handler = Callable[[Any, Context], Awaitable[Any]]
 
-# grpc.aio hands over one call at a time, a few iterations of the event loop apart, even when many have
-# arrived. So that they share a batch, it waits so many iterations for the next, which costs a lone call 5%.
-LINGER = 8
-
 
 def auth_headers(core: Core, context: Context) -> Mapping[bytes, bytes]:
     """The call's metadata, as far as `Access.check` needs it."""

@@ -24,7 +24,7 @@ from ..open_inference import (
 from ..pipeline import ParsedRequest, handle
 from ..request import RequestContext
 from .framing import field
-from .handlers import LINGER, Context, auth_headers, guarded, unary
+from .handlers import Context, auth_headers, guarded, unary
 from .parsing import LONG_BYTES, parse_request
 
 SERVICE = "inference.GRPCInferenceService"
@@ -74,8 +74,6 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
 
 class _GrpcInferCall(InferCall[bytes]):
     """One `ModelInfer` call."""
-
-    linger = LINGER
 
     def __init__(
         self, core: Core, headers: Mapping[bytes, bytes], content: bytes, request_kind: Any, reply_kind: Any

@@ -16,7 +16,7 @@ from ..executors import can_write_inline
 from ..logs import drop_traceback
 from ..pipeline import Call, ParsedRequest, handle
 from ..request import RequestContext, parse_spec
-from .handlers import LINGER, Context, auth_headers, guarded, log_failure
+from .handlers import Context, auth_headers, guarded, log_failure
 from .messages import DATA_FIELDS, output_form, read_array, read_inputs, read_options, write_reply
 from .parsing import LONG_BYTES, SHORT_BYTES, measure_message, parse_request, text_field
 
@@ -42,7 +42,6 @@ def operation_handlers(core: Core, stopping: asyncio.Event) -> dict[str, grpc.Rp
 class _GrpcOperationCall(Call[bytes]):
     """One `Request` message, of a unary call or a stream. `overhead` is from `measure_message`, if known."""
 
-    linger = LINGER
     id: str | None = None  # the client's name for the request, once it has been parsed
 
     def __init__(
@@ -69,7 +68,7 @@ class _GrpcOperationCall(Call[bytes]):
                 inputs.append(await executors.bulk.run(read))
             else:
                 inputs.append(await executors.interleave(read) if size > LONG_BYTES else read())
-        return ParsedRequest(spec, inputs, read_array(request.codes) if request.HasField("codes") else None)
+        return spec, inputs, read_array(request.codes) if request.HasField("codes") else None
 
     async def write(self, results: list[Result]) -> bytes:
         form, id = "tensor", self.id or ""

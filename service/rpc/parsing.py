@@ -49,6 +49,10 @@ async def parse_request(
         content, overhead = await _decompress_request(core, content, context.hold), 0
     else:
         context.hold(len(content))
+    if len(content) <= LONG_BYTES:
+        # grpc.aio hands over one call at a time, a few iterations of the loop apart, even when many have
+        # arrived, so each would miss the others' batch. Parsing them back to back is also a tenth quicker.
+        await core.executors.debounce()
     if len(content) <= SHORT_BYTES:
         return _deserialise(kind, content), len(content)
 

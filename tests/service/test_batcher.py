@@ -11,7 +11,7 @@ from latentry.api.operations import ENCODE
 from latentry.data.result import Result
 from latentry.data.schema import Rows
 from latentry.service.batcher import Batcher, Entry, is_batch_invariant
-from latentry.service.executors import ThreadPool, yield_to_loop
+from latentry.service.executors import Executors, ThreadPool, yield_to_loop
 from support import samples
 
 
@@ -44,9 +44,9 @@ class Unencoded(Entry):
         self.delivered.append((len(group), outcome))
 
 
-def encode(batcher, rows, linger=0):
+def encode(batcher, rows):
     """Start one request for the codes of `rows`."""
-    return asyncio.create_task(batcher.run(ENCODE.options(), Rows(rows, "arrays"), len(rows), linger=linger))
+    return asyncio.create_task(batcher.run(ENCODE.options(), Rows(rows, "arrays"), len(rows)))
 
 
 def together(batcher, requests):
@@ -93,15 +93,20 @@ def test_work_whose_clients_have_gone_is_dropped(watched):
     assert batches == [1, 999]
 
 
-@pytest.mark.parametrize(("linger", "expected"), [(0, [1, 1, 1]), (8, [3])])
-def test_a_lingering_batch_takes_in_requests_that_arrive_a_few_iterations_apart(watched, linger, expected):
+@pytest.mark.parametrize(("debounced", "expected"), [(False, [1, 1, 1]), (True, [3])])
+def test_requests_that_arrive_a_few_iterations_apart_share_a_run_if_debounced(watched, debounced, expected):
     batcher, batches, _ = watched
-    batcher.is_quick = lambda rows: True
+    batcher.is_quick, executors = lambda rows: True, Executors()
+
+    async def request():
+        if debounced:
+            await executors.debounce()
+        await encode(batcher, samples.readings(1))
 
     async def scenario():
         requests = []
         for _ in range(3):
-            requests.append(encode(batcher, samples.readings(1), linger))
+            requests.append(asyncio.create_task(request()))
             for _ in range(4):
                 await yield_to_loop()
         await asyncio.gather(*requests)
@@ -130,7 +135,9 @@ def test_entries_with_no_task_share_a_quick_run_and_are_handed_back_from_a_slow_
         assert (requests, batches) == (2, [5])
         np.testing.assert_allclose(result.fields["codes"], expected[:4], atol=1e-5)
     else:
-        assert [type(outcome) for _, outcome in delivered] == [BlockingIOError] * 2 and batches == [1]
+        assert [(size, type(outcome)) for size, outcome in delivered] == [
+            (2, BlockingIOError)
+        ] and batches == [1]
 
 
 def test_a_graph_whose_last_bit_depends_on_the_size_of_the_run_is_not_batch_invariant(stocked):
