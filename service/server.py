@@ -24,7 +24,7 @@ from .logs import configure_logging, event
 from .management import Management
 from .request import SWEEP_SECONDS
 from .rest.asgi import App
-from .rest.connection import Connection
+from .rest.connection import HttpConnection
 from .rest.fast_path import FastPath
 from .rpc.server import RpcServer
 from .settings import Settings
@@ -112,7 +112,7 @@ async def _serve(core: Core, listener: socket.socket, alone: bool) -> None:
     rest = _Uvicorn(
         uvicorn.Config(
             App(core, management, job_service),
-            http=partial(Connection, FastPath(core)),  # pyright: ignore[reportArgumentType]
+            http=partial(HttpConnection, FastPath(core)),  # pyright: ignore[reportArgumentType]
             ws="none",
             lifespan="off",
             interface="asgi3",

@@ -25,7 +25,7 @@ _FIRST_WRITE_CHECKS = 5  # most replies leave before this, in one write; each la
 
 
 # `Uvicorn.method(self)` stands for `super().method()`, which takes twice as long to call.
-class Connection(Uvicorn):
+class HttpConnection(Uvicorn):
     """uvicorn's HTTP/1.1 protocol, extended. It is also the fast path's `Responder`."""
 
     def __init__(self, fast_path: FastPath, **uvicorn_arguments: Any) -> None:
@@ -37,7 +37,7 @@ class Connection(Uvicorn):
         self._head_bytes: int | None = None  # while a head is arriving
         self._idle_seconds, self._is_pipelining = 0, False
 
-    def data_receive_to_file(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
         while data:
             try:
@@ -53,7 +53,7 @@ class Connection(Uvicorn):
                 self._refuse("The request's headers are too long.")
         return None
 
-    def eof_receive_to_file(self) -> bool:  # pyright: ignore[reportIncompatibleMethodOverride]
+    def eof_received(self) -> bool:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Whether to stay open. A client that has shut down its sending side may be waiting for a reply."""
         self._flush_fast_request()
         if not self.cycle or self.cycle.response_complete or self.scheme == "https":  # TLS cannot stay open
@@ -180,7 +180,7 @@ class _HalfClosedTransport:
     a waiting client reads, in HTTP/1.0 too.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: HttpConnection) -> None:
         self._connection, self._cycle = connection, connection.cycle
         self._transport = connection.transport
         self._checks = self._ahead = 0

@@ -11,7 +11,7 @@ import pytest
 import uvicorn
 from uvicorn.server import ServerState
 
-from latentry.service.rest.connection import Connection
+from latentry.service.rest.connection import HttpConnection
 from support import samples
 from support.wire import begun, reply_on
 
@@ -92,7 +92,7 @@ def test_headers_without_end_are_cut_off(connection):
 def test_a_client_that_never_ends_its_headers_is_cut_off_however_often_it_sends():
     async def seconds_until_closed():
         config = uvicorn.Config(None, timeout_keep_alive=3, log_config=None, ws="none", interface="asgi3")
-        served = Connection(None, config=config, server_state=ServerState(), app_state={})
+        served = HttpConnection(None, config=config, server_state=ServerState(), app_state={})
         ours, theirs = socket.socketpair()
         with theirs:
             transport, _ = await asyncio.get_running_loop().connect_accepted_socket(lambda: served, ours)
