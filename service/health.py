@@ -113,7 +113,7 @@ class Health:
         return Status(unready, broken, failing, unmet)
 
     def _advertised(self, broken: dict[str, str]) -> list[str]:
-        """The promoted and the required models. A version that some caller once named does not count."""
+        """The promoted and the required models. A version that some request once named does not count."""
         return [*broken, *self._required, *(model for model in self._models if "@" not in model)]
 
     def _others(self) -> list[dict[str, Any]]:

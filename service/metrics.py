@@ -45,7 +45,7 @@ class Metrics:
     def count(self, labels: Labels, seconds: float, rows: int, requests: int = 1) -> None:
         """Count `requests` that took `seconds` each, and had `rows` in all.
 
-        Only the name of a model that exists may be a label, so callers cannot invent series.
+        Only the name of a model that exists may be a label, so clients cannot invent series.
         """
         series = self._series.get(labels)
         if series is None:

@@ -58,9 +58,11 @@ async def handle(core: Core, call: Call[Reply]) -> Reply:
         batcher = _batcher(core, model, spec, _graph_name(spec, inputs, codes))
 
         # 4. Read the rows.
-        schema, keep, parts = model.engine.schema, spec.keep, []
+        schema, parts = model.engine.schema, []
         for part in inputs:
-            rows = view_as_rows(schema, part, keep) or await core.reader.read(context, schema, part, keep)
+            # A view's values are checked only in a batch, which the examples for `generate` never join.
+            rows = type(spec.options) is not GenerateOptions and view_as_rows(schema, part, spec.keep)
+            rows = rows or await core.reader.read(context, schema, part, spec.keep)
             context.add_rows(*rows.values.shape)
             parts.append(rows)
 
@@ -128,9 +130,8 @@ def _batcher(core: Core, model: LoadedModel, spec: RequestSpec, graph: str) -> B
     key, engine = spec.batch_key if graph == spec.operation.name else graph, model.engine
     if key not in model.batchers:
         fields = engine.reply_fields(spec.operation, spec.options)
-        model.batchers[key] = Batcher(
-            engine, graph, fields, core.executors.graphs, core.drift.observer(engine)
-        )
+        observe = core.drift.observer(engine)
+        model.batchers[key] = Batcher(engine, graph, fields, core.executors.graphs, observe)
     return model.batchers[key]
 
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from math import inf
 from time import perf_counter
 
@@ -49,6 +49,11 @@ class LoadedModel:
     def is_ready(self) -> bool:
         """Whether every operation works, as far as is known."""
         return not (fault := self.engine.fault) or fault.severity is Severity.DEGRADED
+
+    def holds(self, manifest: Manifest) -> bool:
+        """Whether this is that version. A damaged manifest may name the same bundle, so all is compared."""
+        own = self.engine.manifest
+        return own.bundle == manifest.bundle and own.model_dump_json() == manifest.model_dump_json()
 
 
 @dataclass
@@ -215,10 +220,8 @@ class Registry:
         try:
             loaded = await self._open(model, await asyncio.to_thread(self._look_up, model, load), load)
         except Unavailable:
-            if model in self._loads:
-                self._loads[
-                    model
-                ].retry_at = 0  # `_reload` finds out whether the store or the model is at fault
+            if model in self._loads:  # `_reload` then finds out whether the store or the model is at fault
+                self._loads[model].retry_at = 0
             raise
         except NotFound as error:
             if self._health.exists(model):
@@ -270,21 +273,16 @@ class Registry:
 
     async def _open(self, model: str, manifest: Manifest, load: _LoadAttempt) -> LoadedModel:
         """Open and check a version. One in memory is checked again only after a change or a fault."""
-        # The graphs that callers were using are ready before the first of them reaches the new version.
+        # The graphs that were in use are ready before the first request reaches the new version.
         previous = self.loaded.get(model)
         graphs = manifest.graphs.keys() & list(previous.engine.sessions if previous else ())
         # A fault may lie in any graph, so it is over only when all of them have run.
         if model in self._settings.require or model in self._health.faults:
             graphs = set(manifest.graphs)
-        loaded = next(
-            (each for each in self.loaded.values() if _is_same_version(each.engine.manifest, manifest)), None
-        )
+        loaded = next((each for each in self.versions() if each.holds(manifest)), None)
         if loaded is None:
             loop = asyncio.get_running_loop()
-
-            def on_change() -> None:
-                loop.call_soon_threadsafe(self._report_version, manifest)
-
+            on_change = partial(loop.call_soon_threadsafe, self._report_version, manifest)
             loaded = LoadedModel(MonitoredEngine(self.store, manifest, self.runtime, on_change))
         elif loaded.stamp == load.stamp and not loaded.engine.fault and graphs <= set(loaded.engine.sessions):
             return loaded
@@ -316,7 +314,7 @@ class Registry:
                 self._report(model, perf_counter())
 
     def _report(self, model: str, began: float) -> None:
-        """Tell `Health` what callers of `model` get now, and plan a retry if it has a fault."""
+        """Tell `Health` the state of `model`, and plan a retry if it has a fault."""
         load, loaded = self._loads[model], self.loaded.get(model)
         fault = load.fault
         if loaded:
@@ -350,11 +348,6 @@ class Registry:
                     fault, load = self._health.faults.get(model), self._loads[model]
                     load.fault, load.began = fault and Fault(Severity.BROKEN, fault.reason), perf_counter()
                     self._record_attempt(model, load)
-
-
-def _is_same_version(one: Manifest, other: Manifest) -> bool:
-    """Compare whole manifests, since one that was damaged and then restored names the same bundle."""
-    return one.bundle == other.bundle and one.model_dump_json() == other.model_dump_json()
 
 
 def _as_broken(model: str, error: Exception) -> BrokenBundle:

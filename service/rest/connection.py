@@ -194,9 +194,11 @@ class _HalfClosedTransport:
         self._transport.write(data[ahead:])
 
     def close(self) -> None:
+        """Close the connection."""
         self._transport.close()
 
     def is_closing(self) -> bool:
+        """Whether the connection is closing or closed."""
         return self._transport.is_closing()
 
     def _check(self) -> None:

@@ -38,7 +38,7 @@ def console_router(core: Core) -> APIRouter:
 
     @router.get("/console/access")
     async def access(request: Request, response: Response) -> dict[str, Any]:
-        """What the caller's key may do, so that the console need not find out by being refused."""
+        """What the request's key may do, so that the console need not find out by being refused."""
         response.headers["Cache-Control"] = "no-store"
         granted: dict[str, Any] = {"keyed": core.access.keyed, "operate": False, "manage": False}
         for permission in (Permission.OPERATE, Permission.MANAGE):

@@ -20,7 +20,7 @@ _INPUTS = {
     "type": "array",
     "items": {},
     "description": "Rows. A table's is an object keyed by column, or an array in the model's column order, "
-    "with null for a gap. An image is a nested or flat array of pixels, or a base64 file.",
+    "with null for a missing value. An image is a nested or flat array of pixels, or a base64 file.",
 }
 _NUMBERS = {"type": "array", "items": {"type": "number"}}
 _CODES = {"type": "array", "items": _NUMBERS, "description": "Codes to decode."}

@@ -193,6 +193,17 @@ def test_every_example_on_the_openapi_page_works(service):
             assert post(service, path, json=example["value"]).json().keys() <= fields.keys()
 
 
+def test_the_examples_for_generate_are_encoded_and_checked_like_any_rows(service):
+    def vary(images):
+        headers = {"Content-Type": "application/x-npy"}
+        return service.http.post("/generate?model=digits&seed=1", content=npy(images), headers=headers)
+
+    images = samples.digits(2).astype(np.float64)
+    np.testing.assert_allclose(*(vary(images.astype(kind)).json()["outputs"] for kind in ("f4", "f8")))
+    images[1, 0, 0] = np.inf
+    assert vary(images).status_code == 422 and vary(images).json()["error"].startswith("Row 1")
+
+
 def test_json_lines_hold_the_same_values_as_json(service):
     asked = {"url": "/cluster?model=customers&soft", "json": {"inputs": [CUSTOMER]}}
     line = service.http.post(**asked, headers={"Accept": "application/x-ndjson"}).json()
