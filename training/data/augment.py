@@ -4,6 +4,7 @@ A corruption's `strength` is `(rows, 1)`: a standard deviation, or the share of 
 """
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import torch
@@ -31,20 +32,15 @@ def random_view(kind: DataKind, cells: Cells, strength: float = 1.0, flips: Flip
     """A random view of each row: an image is cropped, rotated and recoloured; a table's cells are swapped."""
     if kind.shape is None:
         return swap_cells(kind, cells, 1 - (1 - _SWAPPED) ** strength)
-    shape, black = kind.shape, _black_image(kind, cells)
-    grid = _random_crop_grid(cells.features, shape, strength, flips)
+    shape, grid = kind.shape, _random_crop_grid(cells.features, kind.shape, strength, flips)
 
-    def crop(rows: Tensor) -> Tensor:
+    def crop(rows: Tensor, is_mask: bool) -> Tensor:
         images = rows.view(-1, *shape).permute(0, 3, 1, 2)
-        return grid_sample(images, grid, padding_mode="border", align_corners=False)
+        images = grid_sample(images, grid, padding_mode="border", align_corners=False)
+        images = images.round() if is_mask else _jitter_colours(images, strength)
+        return images.permute(0, 2, 3, 1).flatten(1)
 
-    features = (
-        _jitter_colours(crop(cells.features - black), strength).permute(0, 2, 3, 1).flatten(1).add_(black)
-    )
-    if cells.given is None:
-        return Cells(features)
-    given = crop(cells.given).round().permute(0, 2, 3, 1).flatten(1)
-    return Cells(features * given, given)
+    return _transform_images(kind, cells, crop)
 
 
 def swap_cells(kind: DataKind, cells: Cells, share: float) -> Cells:
@@ -82,6 +78,7 @@ def _random_crop_grid(like: Tensor, shape: tuple[int, int, int], strength: float
     if flips == "all" and height == width:
         transposes = coins[2][:, None] > 0
         right, below = right.where(transposes, below), below.where(transposes, right)
+    # By hand, since `affine_grid` takes five times as long.
     xs, ys = ((torch.arange(count, device=like.device) * 2 + 1) / count - 1 for count in (width, height))
     centre = torch.stack([across, down], 1)
     middle = (xs[:, None] * right[:, None] + centre[:, None]).flatten(1)  # the middle line, (rows, W * 2)
@@ -109,11 +106,16 @@ def random_shift(kind: DataKind, cells: Cells, max_shift: int) -> Cells:
 
     along = (sources(width)[..., None] * channels + torch.arange(channels, device=device)).flatten(1)
     indices = (sources(height)[..., None] * width * channels + along[:, None]).flatten(1)
+    return _transform_images(kind, cells, lambda rows, _: rows.gather(1, indices))
+
+
+def _transform_images(kind: DataKind, cells: Cells, transform: Callable[[Tensor, bool], Tensor]) -> Cells:
+    """Apply `transform(rows, is_mask)` to the pixels, from 0 to 1, and to their mask."""
     black = _black_image(kind, cells)
-    features = (cells.features - black).gather(1, indices).add_(black)
+    features = transform(cells.features - black, False).add_(black)
     if cells.given is None:
         return Cells(features)
-    given = cells.given.gather(1, indices)
+    given = transform(cells.given, True)
     return Cells(features * given, given)
 
 

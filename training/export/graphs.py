@@ -1,14 +1,12 @@
 """Exports a network as ONNX graphs, one file each, that take any number of rows.
 
-The graphs share most of their work, so they are traced as one and then cut apart. This uses PyTorch's tracing
-exporter: its successor needs six seconds to import and run, which is several times a small fit. A trace
-follows sizes that are read from `shape`, which suits the number of rows, and builds in those from `len` or
-`int`, which suits all others.
+This uses PyTorch's tracing exporter: its successor needs six seconds to import and run, which is several
+times a small fit. A trace follows sizes that are read from `shape`, which suits the number of rows, and
+builds in those from `len` or `int`, which suits all others.
 """
 
 import io
 import warnings
-from collections.abc import Mapping
 
 import numpy as np
 import onnx
@@ -16,127 +14,85 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from ...models.manifest import GraphSpec
-from ...models.manifest import TensorSpec as Layout
+from ...models.manifest import GraphSpec, TensorSpec
 from ..network import NamedTensors, Network
-from ..onnx_ops import close_loops
+from ..onnx_ops import close_loops, drop_unused_constants
 
 _EXAMPLE_ROWS = 2  # one row would pass for a size that is broadcast
 _OPSET = 20
 
 
 def export(network: Network) -> dict[str, tuple[GraphSpec, bytes]]:
-    """Each graph's layout and its ONNX file."""
-    all_graphs = _AllGraphs(network)
-    whole = _trace(all_graphs, all_graphs.examples)
-    results = iter(whole.graph.output)
+    """Each graph's inputs and outputs, and its ONNX file."""
     graphs = {}
-    for graph, feeds in all_graphs.feeds.items():
-        layout = GraphSpec(inputs=_layouts(feeds), outputs=_layouts(all_graphs.outputs[graph]))
-        names = {_traced_name(graph, name): name for name in feeds}
-        model = _extract_subgraph(
-            whole, names, {tensor.name: next(results).name for tensor in layout.outputs}
-        )
-        model.graph.name, model.producer_name = graph, "latentry"
-        model.graph.input.extend(map(_value_info, layout.inputs))
-        model.graph.output.extend(map(_value_info, layout.outputs))
+    for name, layout in network.layouts().items():
+        feeds = {
+            key: torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype) for key, (dtype, shape) in layout.items()
+        }
+        if network.table is not None and "inputs" in feeds:  # its imputer runs only on incomplete rows
+            feeds["inputs"].fill_(torch.nan)
+        model, spec = _Tracer(network, name, feeds).trace()
+        model.graph.name, model.producer_name = name, "latentry"
+        _declare(model.graph, spec)
+        _gather_constants(model.graph)
         _fold_input_scaling(model.graph)
-        close_loops(model)  # this also drops the constants that folding has replaced
-        graphs[graph] = layout, model.SerializeToString()
+        close_loops(model)
+        drop_unused_constants(model.graph)
+        graphs[name] = spec, model.SerializeToString()
     return graphs
 
 
-class _AllGraphs(nn.Module):
-    """Runs every graph of a network on one forward pass, and keeps their outputs for their shapes."""
+class _Tracer(nn.Module):
+    """One graph of a network as a module. It keeps the traced outputs, so that the graph runs only once."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, name: str, feeds: NamedTensors) -> None:
         super().__init__()
-        self.network = network
-        self.feeds = {
-            graph: {
-                name: torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype) for name, (dtype, shape) in own.items()
-            }
-            for graph, own in network.layouts().items()
-        }
-        self.examples = {
-            _traced_name(graph, name): values
-            for graph, own in self.feeds.items()
-            for name, values in own.items()
-        }
-        if network.table is not None:  # its imputer runs only on rows with missing values
-            self.examples["inputs"].fill_(torch.nan)
-        self.outputs: dict[str, NamedTensors] = {}
+        self.network, self.name, self.feeds = network, name, feeds
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        arguments = self.network.wrap_inputs(dict(zip(self.examples, tensors, strict=True)))
-        for graph, feeds in self.feeds.items():
-            own = [arguments[_traced_name(graph, name)] for name in feeds]
-            self.outputs[graph] = getattr(self.network, graph)(*own)
-        return tuple(values for fields in self.outputs.values() for values in fields.values())
+        self.outputs = self.network(self.name, dict(zip(self.feeds, tensors, strict=True)))
+        return tuple(self.outputs.values())
+
+    def trace(self) -> tuple[onnx.ModelProto, GraphSpec]:
+        """The graph as the exporter writes it, and its inputs and outputs."""
+        file = io.BytesIO()
+        # It warns of its own age and of each size that is built in. The parity check judges the result.
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                self.eval(),
+                tuple(self.feeds.values()),
+                file,  # pyright: ignore[reportArgumentType]
+                input_names=list(self.feeds),
+                dynamic_axes={name: {0: "rows"} for name in self.feeds},
+                opset_version=_OPSET,
+                dynamo=False,
+            )
+        spec = GraphSpec(inputs=_specs(self.feeds), outputs=_specs(self.outputs))
+        return onnx.load_from_string(file.getvalue()), spec
 
 
-def _traced_name(graph: str, name: str) -> str:
-    """What an input of `graph` is called in the trace."""
-    return name if name == "inputs" else f"{graph}/{name}"
-
-
-def _layouts(examples: NamedTensors) -> tuple[Layout, ...]:
+def _specs(tensors: NamedTensors) -> tuple[TensorSpec, ...]:
     return tuple(
-        Layout(name=name, dtype=values.numpy().dtype.name, shape=tuple(values.shape[1:]))
-        for name, values in examples.items()
+        TensorSpec(name=name, dtype=values.numpy().dtype.name, shape=tuple(values.shape[1:]))
+        for name, values in tensors.items()
     )
 
 
-def _value_info(layout: Layout) -> onnx.ValueInfoProto:
-    element = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(layout.dtype))
-    return onnx.helper.make_tensor_value_info(layout.name, element, ["rows", *layout.shape])
-
-
-def _trace(module: nn.Module, inputs: Mapping[str, Tensor]) -> onnx.ModelProto:
-    """Trace `module` on example `inputs`. Every constant becomes an initialiser, and no name has a path."""
-    file = io.BytesIO()
-    # It warns of its own age and of each size that is built in. The parity check judges the result.
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            module.eval(),
-            tuple(inputs.values()),
-            file,  # pyright: ignore[reportArgumentType]
-            input_names=list(inputs),
-            dynamic_axes={name: {0: "rows"} for name in inputs},
-            opset_version=_OPSET,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(file.getvalue())
-    _gather_constants(model.graph)
-    return model
-
-
-def _extract_subgraph(
-    whole: onnx.ModelProto, inputs: Mapping[str, str], outputs: Mapping[str, str]
-) -> onnx.ModelProto:
-    """The part of `whole` that makes `outputs`, with no inputs or outputs declared.
-
-    `inputs` maps values of `whole` to their new names, and `outputs` maps new names to its values.
-    ONNX's own extractor needs the type of every value, which no loop marker has.
-    """
-    needed, nodes = set(outputs.values()), []
-    for node in reversed(whole.graph.node):
-        if needed.intersection(node.output):
-            needed.update(node.input)
-            nodes.append(node)
-    model = onnx.ModelProto(ir_version=whole.ir_version, opset_import=whole.opset_import)
-    model.graph.initializer.extend(tensor for tensor in whole.graph.initializer if tensor.name in needed)
-    model.graph.node.extend(reversed(nodes))
-    names = dict(inputs)
-    for name, value in outputs.items():
-        if value in names:  # it is an input or another output too
-            model.graph.node.append(helper.make_node("Identity", [value], [name]))
-        else:
-            names[value] = name
-    for node in model.graph.node:
+def _declare(graph: onnx.GraphProto, spec: GraphSpec) -> None:
+    """Name the outputs, and declare them and the inputs as `spec` does, even an input that nothing reads."""
+    names = {tensor.name: tensor.name for tensor in spec.inputs}
+    for value, tensor in zip(graph.output, spec.outputs, strict=True):
+        if value.name in names:  # it is an input or another output too
+            graph.node.append(helper.make_node("Identity", [value.name], [tensor.name]))
+        names.setdefault(value.name, tensor.name)
+    for node in graph.node:
         node.input[:] = [names.get(value, value) for value in node.input]
         node.output[:] = [names.get(value, value) for value in node.output]
-    return model
+    del graph.input[:], graph.output[:], graph.value_info[:]
+    for values, tensors in ((graph.input, spec.inputs), (graph.output, spec.outputs)):
+        for tensor in tensors:
+            element = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype))
+            values.append(helper.make_tensor_value_info(tensor.name, element, ["rows", *tensor.shape]))
 
 
 def _gather_constants(graph: onnx.GraphProto) -> None:
@@ -160,7 +116,7 @@ def _gather_constants(graph: onnx.GraphProto) -> None:
 
 
 def _fold_input_scaling(graph: onnx.GraphProto) -> None:
-    """Fold an image's scaling into the dense layer after it, which saves 3 to 5% of an MNIST encoder's time.
+    """Fold an image's scaling into the dense layer after it, which saves 3 to 6% of an MNIST encoder's time.
 
     `Gemm(inputs * a + b, W, c)` becomes `Gemm(inputs, a * W, c + W b)`. Other graphs are left alone.
     """
@@ -176,21 +132,15 @@ def _fold_input_scaling(graph: onnx.GraphProto) -> None:
 
     gain, offset, folded = np.ones(()), np.zeros(()), []
     node = only_reader("inputs")
-    if node is not None and node.op_type == "Cast":  # training reads bytes; here it is from float to float
-        folded.append(node)
-        node = only_reader(node.output[0])
-    while node is not None and node.op_type in ("Mul", "Add"):
-        operand = constant(node.input[1])
+    while node is not None and node.op_type in ("Cast", "Mul", "Add"):  # the cast is from float to float
         if node.op_type == "Mul":
-            gain, offset = gain * operand, offset * operand
-        else:
-            offset = offset + operand
+            gain, offset = gain * constant(node.input[1]), offset * constant(node.input[1])
+        elif node.op_type == "Add":
+            offset = offset + constant(node.input[1])
         folded.append(node)
         node = only_reader(node.output[0])
-    if node is None or node.op_type != "Gemm" or not folded:
-        return
-    if not any(attribute.name == "transB" and attribute.i for attribute in node.attribute):
-        return
+    if not folded or node is None or helper.make_attribute("transB", 1) not in node.attribute:
+        return  # no `nn.Linear` follows: only its Gemm has that attribute
 
     weights = constant(node.input[1])  # (outputs, inputs)
     bias = (weights * offset).sum(1) + (constant(node.input[2]) if len(node.input) > 2 else 0)

@@ -14,9 +14,11 @@ q has 7 bits because processors without VNNI add two products in 16 bits, and 2 
 import timeit
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 from ...api.errors import Conflict, InvalidOption, TrainingFailed
@@ -27,6 +29,7 @@ from ...models.held_out import fill_missing_pixels, held_out_rows
 from ...models.manifest import Manifest
 from ...models.runtime import Runtime
 from ...models.store import Store
+from ..onnx_ops import drop_unused_constants
 
 _LEVELS = 127
 _MIN_WEIGHTS = 16_384  # below this, finding the scales costs more than the integers save
@@ -122,25 +125,19 @@ def _to_int8(content: bytes) -> tuple[bytes, int]:
     graph = model.graph
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     never_negative = {node.output[0] for node in graph.node if node.op_type == "Relu"}
-    nodes, changed = [], 0
-    for node in graph.node:
-        if layer := _dense_weights(node, constants):
-            nodes += _Int8Layer(node, constants).nodes(*layer, never_negative=node.input[0] in never_negative)
+    nodes, changed = list(graph.node), 0
+    graph.ClearField("node")
+    for node in nodes:
+        if layer := _dense_layer(node, constants):
+            _append_int8_layer(graph, node, *layer, never_negative=node.input[0] in never_negative)
             changed += 1
         else:
-            nodes.append(node)
-    used = {name for node in nodes for name in node.input}
-    initializers = [
-        numpy_helper.from_array(values, name) for name, values in constants.items() if name in used
-    ]
-    rewritten = helper.make_graph(nodes, graph.name, graph.input, graph.output, initializers)
-    graph.CopyFrom(rewritten)
+            graph.node.append(node)
+    drop_unused_constants(graph)
     return model.SerializeToString(), changed
 
 
-def _dense_weights(
-    node: onnx.NodeProto, constants: dict[str, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray] | None:
+def _dense_layer(node: onnx.NodeProto, constants: Fields) -> tuple[np.ndarray, np.ndarray] | None:
     """The weights `(inputs, outputs)` and the bias of a layer that is worth rewriting."""
     if node.op_type != "Gemm" or not all(name in constants for name in node.input[1:]):
         return None
@@ -153,43 +150,35 @@ def _dense_weights(
     return weights, np.zeros(weights.shape[1], np.float32) + bias
 
 
-class _Int8Layer:
-    """The nodes that take one dense layer's place."""
+def _append_int8_layer(
+    graph: onnx.GraphProto, gemm: onnx.NodeProto, weights: np.ndarray, bias: np.ndarray, never_negative: bool
+) -> None:
+    """Append the nodes that replace `gemm`. Inputs that are `never_negative` need no `low`."""
 
-    def __init__(self, node: onnx.NodeProto, constants: dict[str, np.ndarray]) -> None:
-        self._rows, self._result, self._constants = node.input[0], node.output[0], constants
-        self._nodes: list[onnx.NodeProto] = []
-
-    def nodes(self, weights: np.ndarray, bias: np.ndarray, *, never_negative: bool) -> list[onnx.NodeProto]:
-        """The nodes for `weights` and `bias`. Inputs that are `never_negative` need no `low`."""
-        add, constant, rows = self._add, self._constant, self._rows
-        across = constant(np.array([1]))
-        low = None if never_negative else add("ReduceMin", rows, across)
-        above = add("Sub", rows, low) if low else rows
-        span = add("Max", add("ReduceMax", above, across), constant(np.float32(1e-20)))
-        step = add("Div", span, constant(np.float32(_LEVELS)))
-        levels = add("QuantizeLinear", above, add("Squeeze", step, across), axis=0)
-
-        scale = np.maximum(np.abs(weights).max(axis=0), 1e-20) / _LEVELS
-        product = add("MatMulInteger", levels, constant(np.round(weights / scale).astype(np.int8)))
-        # ONNX Runtime fuses the product, the cast and this multiplication into one kernel.
-        scaled = add("Mul", add("Cast", product, to=TensorProto.FLOAT), constant(scale.astype(np.float32)))
-        scaled = add("Mul", scaled, step)
-        if low:
-            ends = add("Concat", low, add("Div", span, span), axis=1)  # (low, 1)
-            terms = np.stack([weights.sum(axis=0), bias.ravel()]).astype(np.float32)
-            add("Gemm", ends, constant(terms), scaled)
-        else:
-            add("Add", scaled, constant(bias.astype(np.float32)))
-        self._nodes[-1].output[0] = self._result
-        return self._nodes
-
-    def _add(self, kind: str, *inputs: str, **attributes: int) -> str:
-        name = f"{self._result}/int8/{len(self._nodes)}"
-        self._nodes.append(helper.make_node(kind, inputs, [name], name, None, None, None, **attributes))
+    def add(kind: str, *inputs: str, **attributes: Any) -> str:
+        name = f"int8/{len(graph.node)}"
+        graph.node.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return name
 
-    def _constant(self, values: np.ndarray | np.generic) -> str:
-        name = f"{self._result}/int8/constant{len(self._constants)}"
-        self._constants[name] = np.asarray(values)
+    def constant(values: ArrayLike, dtype: type = np.float32) -> str:
+        name = f"int8/constant{len(graph.initializer)}"
+        graph.initializer.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
+
+    rows, across = gemm.input[0], constant([1], np.int64)
+    low = None if never_negative else add("ReduceMin", rows, across)
+    above = add("Sub", rows, low) if low else rows
+    span = add("Max", add("ReduceMax", above, across), constant(1e-20))
+    step = add("Div", span, constant(_LEVELS))
+    levels = add("QuantizeLinear", above, add("Squeeze", step, across), axis=0)
+
+    scale = np.maximum(np.abs(weights).max(axis=0), 1e-20) / _LEVELS
+    product = add("MatMulInteger", levels, constant(np.round(weights / scale), np.int8))
+    # ONNX Runtime fuses the product, the cast and the first multiplication into one kernel.
+    scaled = add("Mul", add("Mul", add("Cast", product, to=TensorProto.FLOAT), constant(scale)), step)
+    if low:
+        ends = add("Concat", low, add("Div", span, span), axis=1)  # (low, 1)
+        add("Gemm", ends, constant([weights.sum(axis=0), bias.ravel()]), scaled)
+    else:
+        add("Add", scaled, constant(bias))
+    graph.node[-1].output[0] = gemm.output[0]

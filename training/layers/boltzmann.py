@@ -116,6 +116,7 @@ class GaussianUnits(Units):
 
     @property
     def deviation(self) -> Tensor:
+        """Each unit's standard deviation, `(width,)`."""
         return self.log_excess.exp() + _MIN_STD
 
     def mean(self, field: Tensor) -> Tensor:

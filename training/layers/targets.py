@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from ...metrics.predictions import prediction_scores
 from ...models.manifest import Target
 from .backbones import mlp
 
@@ -93,16 +94,9 @@ class Targets(nn.Module):
         measures = {}
         for at, target in enumerate(self.columns):
             known = ~labels[:, at].isnan()
-            truth, guess, centre = labels[known, at], predictions[known, at], self.centres[at]
-            if not len(truth):
-                continue
-            if target.classes:
-                accuracy, baseline = ((values == truth).double().mean() for values in (guess, centre))
-                own = {"accuracy": accuracy, "baseline": baseline}
-            else:
-                rmse, baseline = ((values - truth).square().mean().sqrt() for values in (guess, centre))
-                own = {"rmse": rmse, "r2": 1 - rmse**2 / truth.var(correction=0), "baseline": baseline}
-            measures[target.column] = {**own, "rows": len(truth)}
+            if known.any():
+                truth, predicted = labels[known, at].numpy(), predictions[known, at].numpy()
+                measures[target.column] = prediction_scores(target, truth, predicted, float(self.centres[at]))
         return measures
 
 
