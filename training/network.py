@@ -56,6 +56,7 @@ class ForwardPass:
 
     @cached_property
     def given_count(self) -> Tensor:
+        """`(rows,)`: how many cells are not missing, and at least 1."""
         return (~self.inputs.isnan()).to(self.cell_errors.dtype).sum(1).clamp(min=1)
 
     @cached_property

@@ -39,7 +39,7 @@ class ContractiveAE(NeuralMethod):
         # SiLU, since ReLU's Jacobian has no curvature to penalise, only jumps.
         self.encoder = self.backbone.encoder(self.code_size, nn.SiLU).append(nn.Sigmoid())
         self.decoder = self.backbone.decoder(self.code_size)
-        if self.backbone.conv:  # or its first codes differ by far less than their noise, and teach nothing
+        if self.backbone.conv:  # or the noise swamps its initial codes, and nothing is learned
             self.backbone.strengthen(self.encoder, self.decoder)
 
     @classmethod

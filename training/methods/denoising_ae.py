@@ -13,7 +13,7 @@ from ..layers.backbones import mlp
 from ..options import NeuralOptions, default_latent, option
 from .base import Batch, Cells, Examples, ModelContext, NeuralMethod
 
-_MAX_CLEANER_WIDTH = 256  # features: the cleaner's weights grow with their square
+_MAX_CLEANER_WIDTH = 256  # features; the cleaner's size is quadratic in them
 _STRESS_WEIGHT = 0.3
 
 

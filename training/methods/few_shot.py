@@ -12,7 +12,7 @@ from ..options import MethodOptions, auto, option
 from .base import Cells, DerivedMethod, Examples, ModelContext, Trainer
 
 _COSINE_SIZE = 64  # from this code size, a code's direction says more than its length
-_MANY_ROWS = 50  # rows, whose mean is then a better origin than the source's
+_MANY_ROWS = 50  # from this many rows, their mean is a better origin than the source's
 _MAX_ROWS = 5000
 
 

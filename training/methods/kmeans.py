@@ -61,7 +61,7 @@ class KMeans(Method):
         self.centres.place(centres, trainer.examples.sample(_START_ROWS).cells())
 
     def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:
-        """A new group gets new centres. The old ones go as far along Lloyd's steps as their rows allow."""
+        """A new group gets new centres. The old ones follow Lloyd's steps while few rows change cluster."""
         centres = self.centres
         centres.inherit(reference.earlier.centres)
         old = centres.points = reference.expand(centres.points)

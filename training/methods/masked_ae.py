@@ -12,7 +12,7 @@ from ..data import augment
 from ..options import Auto, Count, NeuralOptions, auto, default_latent, option
 from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer
 
-_PATCHES_ACROSS = (7, 28, 7, 3)  # of the shorter side, in turn: gaps come in all sizes
+_PATCHES_ACROSS = (7, 28, 7, 3)  # along the shorter side, taken in turn, since holes come in all sizes
 _MASKED_SHARE = 0.75  # of a time limit
 _DECODER_STEPS = 0.5  # times the steps of the masked stage
 _SHRINKAGE = 0.1  # a gap with only this share of its 3x3 square observed gets half of the correction

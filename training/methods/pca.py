@@ -38,7 +38,7 @@ class PCA(Method):
     def __init__(self, options: PCAOptions, context: ModelContext) -> None:
         super().__init__(options, context)
         self.axes = nn.Buffer(torch.empty(0))  # (latent, width), orthonormal
-        # (width,): the part of the mean row outside the axes, once a retrain has moved that mean.
+        # (width,): the part of the mean row outside the axes, after a retrain moves it. A stored name.
         self.beside = nn.Buffer(torch.zeros(self.kind.width))
 
     @classmethod

@@ -167,7 +167,7 @@ def train_rbm(
             return machine.completed(cells if trainer.examples.has_gaps else Cells(cells.features))
 
     if options.learning_rate == "auto":
-        # Adam moves every weight about as far, so a hidden field moves with the size of all its inputs.
+        # Adam moves every weight about as far, so a hidden unit's input moves with the visible norm.
         size = machine.visible.signal(states(trainer.examples.sample(256).cells())).norm(dim=1).mean()
         rate = float((_MAX_FIELD_STEP / size).clamp(max=_MAX_RATE))
         options = options.updated(learning_rate=rate)

@@ -49,7 +49,7 @@ class _Totals(NamedTuple):
     """The sums over a user's ratings that the hidden units need."""
 
     rated: Tensor  # (rows, 1): how many
-    excess: Tensor  # (rows, 1): of each rating, over its item's usual one
+    excess: Tensor  # (rows, 1): the ratings, less their items' usual ones
     evidence: Tensor  # (rows, units): excess w + d
     weights: Tensor  # (rows, units): w
 
@@ -95,7 +95,7 @@ class RBMCF(NeuralMethod):
         else:
             tables = self.means, self.item_bias, self.kind.popularity, self.log_deviations.exp()
             own, bias, popularity, deviations = (embedding(drawn, table) for table in tables)
-            # Uniform, with the Gaussian's variance: it is several times quicker, and sums cannot tell.
+            # Uniform, with the Gaussian's variance: several times quicker, and its sums are near Gaussian.
             noise = torch.empty_like(own).uniform_(-math.sqrt(3), math.sqrt(3)).unflatten(1, (2, -1))
             own = own + (noise * deviations[:, :, None]).flatten(1)
         both = own * self.prior + 0.3 * (self.intercept + popularity * self.slope)

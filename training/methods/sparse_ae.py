@@ -13,14 +13,14 @@ from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Trainer
 
 _MAX_LATENT = 256
 _DEFAULT_RATE = 0.1
-_STEP_WIDTH = 0.25  # of a unit's deviation: the width of the step through which its rate has a gradient
+_STEP_WIDTH = 0.25  # of the sigmoid that gives a firing rate its gradient, in standard deviations
 _REVIVAL = 0.4  # the weight of the loss that revives a unit which never fires
 _THRESHOLD = 0.25  # with penalty=weights, the fixed threshold for firing, as a share of a row's length
 _MEASURED_ROWS = 2000
 _NEGLIGIBLE = 1e-3  # of a layer's largest weight
 # Each penalty's λ at strength 1, before it is scaled to the rows' variance.
 _L1_CODES, _KL, _L1_WEIGHTS, _L2_WEIGHTS = 1.0, 10.0, 0.02, 0.05
-# The options that belong to some penalties alone. Given by itself, each selects the first of its own.
+# The penalties to which each option applies. With penalty=auto, giving an option selects its first one.
 _PENALTIES_OF = {"topk": ["topk"], "rate": ["kl"], "norm": ["weights"], "strength": ["l1", "kl", "weights"]}
 
 

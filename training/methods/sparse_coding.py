@@ -80,7 +80,7 @@ class SparseCoding(Method):
             trainer.record(self.lasso.objective(cells, codes, options.alpha))
             reconstruction = codes @ atoms
             residuals = cells.masked(cells.features - reconstruction)
-            memory = _MEMORY + (1 - _MEMORY) * 0.9 * fraction  # it ends on a mean over many batches
+            memory = _MEMORY + (1 - _MEMORY) * 0.9 * fraction  # rises, to end on a mean of many batches
             usage = torch.addmm(usage, codes.T, codes, beta=memory)
             wanted = torch.addmm(wanted, codes.T, reconstruction + residuals, beta=memory)
             # All atoms move at once, each by a step that bounds the effect of the others.
@@ -125,7 +125,7 @@ class SparseCoding(Method):
     def _reassign_atoms(self, trainer: Trainer, reference: ReferenceSet, old: Tensor) -> Iterator[Tensor]:
         """Dictionaries whose least used atoms serve the novel rows."""
         by_use, novel = reference.validation.codes.square().sum(0).argsort(), reference.novel.cells()
-        # What the old atoms miss of those rows is a direction that the old rows have little use for.
+        # The novel rows' mean residual is a direction that the old rows hardly use.
         self._set_atoms(old, trainer)
         missed = novel.masked(novel.features - self.encode(novel) @ old).mean(0, keepdim=True)
         yield old.index_copy(0, by_use[:1], normalize(missed))

@@ -13,7 +13,7 @@ from ..options import Auto, NeuralOptions, Weight, auto, default_latent, option
 from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective, Trainer
 
 _HEAD_UNITS = 64
-_FEW_LABELS = 50  # a table with more needs less noise
+_FEW_LABELS = 50  # a table with more labels than this gets less noise
 _HIDDEN_SHARE = 0.4  # the share of cells that are hidden, at a noise of one standard deviation
 
 

@@ -40,7 +40,7 @@ _SIZES = {"latent", "backbone", "hidden"}
 _HEAD_UNITS = 128
 _LABELS_FOR_MLP = 8  # for each number of a code, from which the head gets a hidden layer
 _HEAD_RATE = 8  # times `learning_rate`
-_TUNING_RATE, _BACKBONE_RATE = 0.15, 0.005  # the same for a stored encoder, and for a pretrained backbone
+_TUNING_RATE, _BACKBONE_RATE = 0.15, 0.005  # likewise, to fine-tune a stored encoder or a backbone
 _SCALE_ROWS, _SPREAD_ROWS = 2000, 8000
 
 
