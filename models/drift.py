@@ -87,7 +87,7 @@ class Baseline(BaseModel):
 def _monitored_features(schema: Schema, values: np.ndarray) -> dict[str, np.ndarray]:
     """A table's columns. One pixel or one rated item says little, so those rows get two summary figures."""
     if schema.kind == "ratings":
-        return schema.figures(values)
+        return schema.summary_stats(values)
     if schema.kind == "table":
         return dict(zip(schema.names, values.T, strict=True))
     given = np.ma.masked_invalid(values, copy=False) if np.isnan(values.min()) else values

@@ -27,7 +27,7 @@ def held_out_labels(store: Store, manifest: Manifest) -> dict[str, np.ndarray]:
 def reencode_rows(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray:
     """Convert encoded rows to the schema `other`, which has the same inputs but its own vocabularies."""
     if schema.kind == "ratings" and other.kind == "ratings":
-        indices = np.array([schema.places.get(item, -1) for item in other.items])
+        indices = np.array([schema.item_index.get(item, -1) for item in other.items])
         return np.where(indices >= 0, rows[:, indices], np.nan)
     if schema.kind != "table" or other.kind != "table":
         return rows

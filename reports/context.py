@@ -172,10 +172,10 @@ class ReportContext:
     def cell_text(self, at: int, value: float, *, exact: bool = False) -> str:
         """Write a value of column `at`. A number keeps the digits that vary, so 1.7e9 ± 100 keeps ten."""
         column, value = self.columns[at], float(value)
-        text = column.spell(value)
+        text = column.format_value(value)
         if column.is_numeric and text and not (exact and len(text) <= _MAX_EXACT_LENGTH):
             spread = self.scaler.spread[at]
             # A skewed column's usual values are far smaller than its spread.
             size = min(spread, max(abs(value), spread / 100))
-            text = column.spell(round(value, max(0, 1 - math.floor(math.log10(size)))) + 0.0)
+            text = column.format_value(round(value, max(0, 1 - math.floor(math.log10(size)))) + 0.0)
         return truncate(text, 60) if text is not None else "blank" if math.isnan(value) else "unknown"

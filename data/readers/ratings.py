@@ -46,7 +46,7 @@ def load_ratings(stream: TableStream, schema: RatingsSchema | None, grow: bool) 
 
     if schema is None or grow:
         schema = _grow_schema(schema, triples, roles, stream.name)
-    elif unknown := len(set(triples.items).difference(schema.places)):
+    elif unknown := len(set(triples.items).difference(schema.item_index)):
         notes.append(f"Items that the model does not know are left out: {unknown:,} of them.")
     with np.errstate(over="ignore"):  # Most scales fit in 16 bits, which makes room for four times the users.
         fits_half = (triples.ratings.astype(np.float16) == triples.ratings).all()
@@ -65,7 +65,7 @@ def load_ratings(stream: TableStream, schema: RatingsSchema | None, grow: bool) 
     labels = {name: read_label(name, locale)[triples.first_rows] for name in options.label}
     users = table[roles["user"]].take(triples.first_rows).to_pylist()
     hashes = np.array([sha256(as_id(user).encode()).hexdigest()[:16] for user in users])
-    return Dataset(schema, triples.to_matrix(schema.places, slice(None), dtype), labels, notes, hashes)
+    return Dataset(schema, triples.to_matrix(schema.item_index, slice(None), dtype), labels, notes, hashes)
 
 
 def _collect(stream: TableStream) -> tuple[pa.Table, FileLocale]:

@@ -135,7 +135,7 @@ class Column(Frozen):
     def sample_text(self) -> str | None:
         """A made-up date or number that shows how the column is written."""
         seconds = 1706704200.0 - 45000 * (self.resolution >= DAY)  # 2024-01-31, at 12:30 or at midnight
-        return self.spell(seconds if self.kind == "datetime" else 12.5)
+        return self.format_value(seconds if self.kind == "datetime" else 12.5)
 
     def as_number(self, cell: Any) -> float | None:
         """Parse a cell as a number in this column's format, or return None."""
@@ -145,7 +145,7 @@ class Column(Frozen):
             else float(cell)
         )
 
-    def is_gap(self, text: str) -> bool:
+    def is_missing(self, text: str) -> bool:
         """Whether this trimmed text stands for a missing value."""
         return text in self.gaps or text.lower() in MISSING_TOKENS
 
@@ -173,7 +173,7 @@ class Column(Frozen):
     def _parse_text(self, text: str) -> float | None:
         if text in self.codes:
             return self.codes[text]
-        if self.is_gap(text):
+        if self.is_missing(text):
             return nan
         if self.kind == "datetime":
             parsed = parse_date(text, self.day_first)
@@ -218,7 +218,7 @@ class Column(Frozen):
     @cached_property
     def formatted_values(self) -> list[str | None]:
         """`values` as the training file wrote them."""
-        return [self.spell(index) for index in range(len(self.values))]
+        return [self.format_value(index) for index in range(len(self.values))]
 
     @cached_property
     def _choice_at(self) -> dict[float, Any]:
@@ -232,11 +232,11 @@ class Column(Frozen):
             case "integer":
                 return [int_if_whole(value) if value == value else None for value in values]
             case "datetime":
-                return [self.spell(value) for value in values]
+                return [self.format_value(value) for value in values]
             case _:
                 return list(map(self._choice_at.get, values))
 
-    def spell(self, value: float) -> str | None:
+    def format_value(self, value: float) -> str | None:
         """Format an encoded value as the training file would have written it."""
         if value != value:
             return None

@@ -153,7 +153,7 @@ class ImageSchema(Frozen):
         return np.ascontiguousarray(values if form == "flat" else self.to_array(values))
 
     def to_arrow(
-        self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
+        self, values: np.ndarray, unknown: Unknown | None = None, *, formatted: bool = False
     ) -> "pa.Table":
         """One column, `image`, of flat pixel lists."""
         import pyarrow as pa

@@ -55,7 +55,7 @@ class RatingsSchema(Frozen):
         return self.items
 
     @cached_property
-    def places(self) -> dict[str, int]:
+    def item_index(self) -> dict[str, int]:
         """Each item's column in an encoded row."""
         return {item: at for at, item in enumerate(self.items)}
 
@@ -92,22 +92,22 @@ class RatingsSchema(Frozen):
 
         if not table.num_rows:
             raise no_rows_error()
-        if self.rating in table.column_names or self.places.keys().isdisjoint(table.column_names):
+        if self.rating in table.column_names or self.item_index.keys().isdisjoint(table.column_names):
             roles = find_roles(table, {}, {role: getattr(self, role) for role in ROLES})
             return read_triples(table, roles, place, column_for)
-        return read_wide(table, self.places, place, column_for)
+        return read_wide(table, self.item_index, place, column_for)
 
     def encode_triples(
         self, triples: "RatingTriples", keep: Sequence[str], users: slice = slice(None)
     ) -> Rows:
         """A row for each of these `users`. Warnings about the whole table go with its first user."""
         kept, start, unknown = triples.kept_columns(keep, users), users.start or 0, []
-        values = triples.to_matrix(self.places, users, self.dtype)
+        values = triples.to_matrix(self.item_index, users, self.dtype)
         rows = Rows(values, "lines" if triples.roles else "objects", kept=kept)
         if not start:
             rows.warnings += triples.notes
             ignored = {self.user, *keep}
-            unknown = [item for item in triples.items if item not in self.places and item not in ignored]
+            unknown = [item for item in triples.items if item not in self.item_index and item not in ignored]
 
         def place(row: int) -> str:
             user = triples.roles.get("user")
@@ -119,7 +119,7 @@ class RatingsSchema(Frozen):
         if not inputs:
             raise no_rows_error()
         values, unknown = np.full((len(inputs), self.width), np.nan), []
-        places, read = self.places, Column(name=self.rating, kind="number").read
+        item_index, read = self.item_index, Column(name=self.rating, kind="number").read
         for index, (row, cells) in enumerate(zip(inputs, values, strict=True)):
             if not isinstance(row, Mapping) or (self.item in row and self.rating in row):
                 raise InvalidInput(
@@ -129,7 +129,7 @@ class RatingsSchema(Frozen):
             for name in set(keep).difference(row):
                 raise missing_kept_error(place(index), name, row)
             for key, cell in row.items():
-                if (at := places.get(key)) is None and (at := places.get(as_id(key))) is None:
+                if (at := item_index.get(key)) is None and (at := item_index.get(as_id(key))) is None:
                     unknown += [] if key == self.user or key in keep else [as_id(key)]
                     continue
                 try:
@@ -175,7 +175,7 @@ class RatingsSchema(Frozen):
         return values
 
     def to_arrow(
-        self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
+        self, values: np.ndarray, unknown: Unknown | None = None, *, formatted: bool = False
     ) -> "pa.Table":
         """(rows, width) ratings as a table with a column for each item."""
         import pyarrow as pa
@@ -186,7 +186,7 @@ class RatingsSchema(Frozen):
         """A made-up user, for documentation."""
         return {item: self.scale[at % 3 < 2] for at, item in enumerate(self.items[:_NAMED_ITEMS])}
 
-    def figures(self, values: np.ndarray) -> dict[str, np.ndarray]:
+    def summary_stats(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """Each user's count and mean of ratings, `(rows,)`.
 
         Sets of users are compared by these, since one item has too few ratings.

@@ -77,12 +77,12 @@ class TableSchema(ColumnSet):
         return decode_rows(self, values, unknown or {}, named=not as_arrays)
 
     def to_arrow(
-        self, values: np.ndarray, unknown: Unknown | None = None, *, spelled: bool = False
+        self, values: np.ndarray, unknown: Unknown | None = None, *, formatted: bool = False
     ) -> "pa.Table":
-        """Decode values as typed columns or, with `spelled`, formatted as in the training file."""
+        """Decode values as typed columns or, with `formatted`, formatted as in the training file."""
         from .to_arrow import decode_table
 
-        return decode_table(self, values, unknown or {}, spelled)
+        return decode_table(self, values, unknown or {}, formatted)
 
     def to_array(self, values: np.ndarray, unknown: Unknown | None = None) -> np.ndarray:
         """Decode values as the user's own numbers, (rows, width). Booleans are 0 and 1."""

@@ -16,11 +16,11 @@ from .rows import Unknown
 from .to_python import as_int64, decode_cells
 
 
-def decode_table(schema: ColumnSet, values: np.ndarray, unknown: Unknown, spelled: bool) -> pa.Table:
+def decode_table(schema: ColumnSet, values: np.ndarray, unknown: Unknown, formatted: bool) -> pa.Table:
     """Decode (rows, width) values, with the `unknown` cells put back where they were given."""
     if schema.has_bare_numbers:
         return pa.Table.from_arrays(matrix_columns(values, nan_as_null=True), schema.names)
-    arrays = [_decode_column(*each, spelled=spelled) for each in _by_column(schema, values, unknown)]
+    arrays = [_decode_column(*each, formatted=formatted) for each in _by_column(schema, values, unknown)]
     return pa.Table.from_arrays(arrays, schema.names)
 
 
@@ -29,7 +29,7 @@ def decode_to_types(types: pa.Schema, schema: ColumnSet, values: np.ndarray, unk
     given = dict(zip(types.names, types.types, strict=True))
     kinds = [given.get(name, pa.null()) for name in schema.names]
     if schema.has_bare_numbers and all(map(pa.float64().equals, kinds)):
-        return decode_table(schema, values, {}, spelled=False)
+        return decode_table(schema, values, {}, formatted=False)
     columns = zip(kinds, _by_column(schema, values, unknown), strict=True)
     return pa.Table.from_arrays([_decode_to_type(kind, *each) for kind, each in columns], schema.names)
 
@@ -44,8 +44,8 @@ def _by_column(
     return zip(schema.columns, np.ascontiguousarray(values.T), given, strict=True)
 
 
-def _decode_column(column: Column, values: np.ndarray, given: dict[int, Any], *, spelled: bool) -> pa.Array:
-    array = _to_formatted(column, values) if spelled else _to_typed(column, values)
+def _decode_column(column: Column, values: np.ndarray, given: dict[int, Any], *, formatted: bool) -> pa.Array:
+    array = _to_formatted(column, values) if formatted else _to_typed(column, values)
     return _restore_cells(array, given) if given else array
 
 
@@ -56,10 +56,10 @@ def _decode_to_type(
         return pa.array(values == 1)
     if column.is_text and is_text(kind):
         if column.kind == "datetime":
-            return _decode_column(column, values, unknown, spelled=True)
+            return _decode_column(column, values, unknown, formatted=True)
         if not unknown:
             return _take_choices(column.choices, values, kind)
-    typed = _decode_column(column, values, unknown, spelled=False)
+    typed = _decode_column(column, values, unknown, formatted=False)
     if kind == typed.type or pa.types.is_null(kind):
         return typed
     if pa.types.is_dictionary(kind):
@@ -94,7 +94,7 @@ def _to_formatted(column: Column, values: np.ndarray) -> pa.Array:
     if column.kind == "datetime":
         return pa.array(decode_cells(column, values), pa.string())
     if column.unit:
-        return pa.array(map(column.spell, values.tolist()), pa.string())
+        return pa.array(map(column.format_value, values.tolist()), pa.string())
     numbers = _to_typed(column, values)
     return numbers if column.decimal == "." else pc.replace_substring(numbers.cast(pa.string()), ".", ",")
 

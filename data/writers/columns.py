@@ -23,13 +23,13 @@ class ColumnGroup(NamedTuple):
     """(rows, names) numbers, or an Arrow array for each name."""
 
 
-def column_groups(result: Result, spelled: bool = False) -> list[ColumnGroup]:
-    """The kept columns, then the fields. With `spelled`, cells are scalars in the training file's format.
+def column_groups(result: Result, formatted: bool = False) -> list[ColumnGroup]:
+    """The kept columns, then the fields. With `formatted`, cells are scalars in the training file's format.
 
     A name that is already taken gets a prefix, as in `outputs_id`.
     """
     groups, taken = [], set()
-    for prefix, (names, cells) in _prefixed_groups(result, spelled):
+    for prefix, (names, cells) in _prefixed_groups(result, formatted):
         distinct = []
         for name in names:
             while name in taken:
@@ -51,7 +51,7 @@ def arrow_table(groups: Sequence[ColumnGroup]) -> "pa.Table":
     return pa.table([cells for some in columns for cells in some], names=names)
 
 
-def field_table(result: Result, name: str, spelled: bool = False) -> "pa.Table":
+def field_table(result: Result, name: str, formatted: bool = False) -> "pa.Table":
     """`outputs` or `predictions`, under the user's own column names."""
     import pyarrow as pa
 
@@ -59,25 +59,25 @@ def field_table(result: Result, name: str, spelled: bool = False) -> "pa.Table":
     if name == "predictions":
         return pa.table(predicted_columns(manifest.targets, values))
     if result.rows.form == "lines":
-        return _long_ratings(replace(result, fields={name: values}), spelled)
-    return manifest.data_schema.to_arrow(values, result.rows.unknown, spelled=spelled)
+        return _long_ratings(replace(result, fields={name: values}), formatted)
+    return manifest.data_schema.to_arrow(values, result.rows.unknown, formatted=formatted)
 
 
-def _prefixed_groups(result: Result, spelled: bool) -> Iterator[tuple[str, ColumnGroup]]:
+def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, ColumnGroup]]:
     """Each group of columns, with the prefix that its names get if they are taken."""
     schema = result.manifest.data_schema
     if result.rows.form == "lines" and "outputs" in result.fields:
-        yield "reply", _table_group(_long_ratings(result, spelled))
+        yield "reply", _table_group(_long_ratings(result, formatted))
         return
     for name, cells in result.rows.kept.items():
-        yield "kept", ColumnGroup([name], [_kept_column(cells, spelled)])
+        yield "kept", ColumnGroup([name], [_kept_column(cells, formatted)])
     for field, values in result.fields.items():
-        if field == "outputs" and spelled and schema.kind == "image":
+        if field == "outputs" and formatted and schema.kind == "image":
             yield field, ColumnGroup([f"pixel_{at}" for at in range(schema.width)], values)
         elif field == "outputs" and schema.kind == "table" and schema.has_bare_numbers:
             yield field, ColumnGroup(schema.names, values)
         elif field in ("outputs", "predictions"):
-            yield field, _table_group(field_table(result, field, spelled))
+            yield field, _table_group(field_table(result, field, formatted))
         elif field == "probabilities":
             for target, probabilities in class_probabilities(result.manifest.targets, values).items():
                 names = [f"{field}_{target.column}_{name}" for name in target.class_names]
@@ -86,7 +86,7 @@ def _prefixed_groups(result: Result, spelled: bool) -> Iterator[tuple[str, Colum
             yield "reply", ColumnGroup([field], values[:, None])
         elif field == "column_errors" and schema.kind != "image":
             yield "reply", ColumnGroup([f"{field}_{name}" for name in schema.names], values)
-        elif spelled:
+        elif formatted:
             yield "reply", ColumnGroup([f"{field}_{at}" for at in range(values.shape[1])], values)
         else:
             import pyarrow as pa
@@ -99,23 +99,23 @@ def _table_group(table: "pa.Table") -> ColumnGroup:
     return ColumnGroup(table.schema.names, table.columns)
 
 
-def _long_ratings(result: Result, spelled: bool) -> "pa.Table":
+def _long_ratings(result: Result, formatted: bool) -> "pa.Table":
     """Ratings that came as lines go back as lines: one for each user and item, with any other fields."""
     from ..schema.rating_triples import to_long_table
 
     schema, fields = result.manifest.data_schema, dict(result.fields)
     assert schema.kind == "ratings"
-    kept = {name: _kept_column(cells, spelled) for name, cells in result.rows.kept.items()}
+    kept = {name: _kept_column(cells, formatted) for name, cells in result.rows.kept.items()}
     return to_long_table(schema.item, schema.items, kept, {schema.rating: fields.pop("outputs"), **fields})
 
 
-def _kept_column(cells: list[Any], spelled: bool) -> "pa.Array":
-    """Cells of one scalar type keep it. A mixture becomes text, and with `spelled`, so do bytes."""
+def _kept_column(cells: list[Any], formatted: bool) -> "pa.Array":
+    """Cells of one scalar type keep it. A mixture becomes text, and with `formatted`, so do bytes."""
     import pyarrow as pa
 
     from ...api.frames import text_array
 
-    if spelled and any(isinstance(cell, bytes) for cell in cells):
+    if formatted and any(isinstance(cell, bytes) for cell in cells):
         cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
     if (len(kinds) == 1 and not kinds & {list, dict, UUID}) or kinds == {int, float}:

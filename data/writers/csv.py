@@ -26,7 +26,7 @@ _NUMBER = re.compile(r" *[+\-][$€£¥₹]?[\d.,][\d., \u00a0\u202f\u2009]*([eE
 def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
     """Write a header and a line for each row."""
     for index, result in enumerate(results):
-        groups, header = column_groups(result, spelled=True), StringIO()
+        groups, header = column_groups(result, formatted=True), StringIO()
         if index == 0:
             names = (_escape_formula(name) for group in groups for name in group.names)
             csv.writer(header, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(names)

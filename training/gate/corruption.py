@@ -63,7 +63,7 @@ def _features(schema: Schema, old: np.ndarray, new: np.ndarray) -> Iterator[_Fea
         for column, before, after in zip(schema.columns, old.T, new.T, strict=True):
             yield _Feature(f"the column {quoted(column.name)}", column.kind, before, after)
     if schema.kind == "ratings":
-        means = (schema.figures(rows)["mean rating"] for rows in (old, new))
+        means = (schema.summary_stats(rows)["mean rating"] for rows in (old, new))
         yield _Feature("the users' mean rating", "number", *means)
     if schema.kind != "image":
         return

@@ -223,7 +223,7 @@ def _as_text_category(column: Column, cells: pa.Array) -> tuple[Column, np.ndarr
     distinct, indices = distinct_cells(cells)
     words = [category_text(cell) for cell in distinct]
     literal = _literal_tokens(set(words)).difference(column.gaps)
-    values = sorted({word for word in words if word in literal or not column.is_gap(word)})
+    values = sorted({word for word in words if word in literal or not column.is_missing(word)})
     codes = {word: at for at, word in enumerate(values)}
     encoded = np.array([codes.get(word, np.nan) for word in words], np.float64)
     return column.model_copy(update={"kind": "category", "values": values}), encoded[indices]

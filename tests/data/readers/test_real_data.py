@@ -26,7 +26,7 @@ def test_a_public_table_is_read_whole_and_survives_a_round_trip(name, shape, mis
     dataset = load_dataset(DATA / name)
     assert (dataset.values.shape, np.isnan(dataset.values).sum(), dataset.notes) == (shape, missing, [])
     schema, values = dataset.schema, dataset.values[:500]
-    for rows in (schema.to_json(values, "objects"), schema.to_arrow(values, spelled=True)):
+    for rows in (schema.to_json(values, "objects"), schema.to_arrow(values, formatted=True)):
         np.testing.assert_array_equal(schema.encode(rows).values, values)
 
 

@@ -47,7 +47,7 @@ def test_a_written_number_reads_back_exactly(number, decimal, unit):
 
 
 def test_an_absurd_model_output_still_makes_a_date():
-    assert Column(name="day", kind="datetime").spell(1e30).startswith("9999-")
+    assert Column(name="day", kind="datetime").format_value(1e30).startswith("9999-")
 
 
 @seeded

@@ -64,13 +64,15 @@ def test_other_text_is_not_taken_for_a_date(text):
 
 def test_a_column_is_written_as_each_cell_alone_would_be(column):
     values, schema = np.array([*SECONDS, nan, 1e30, -1e30]), TableSchema(columns=[column])
-    assert schema.to_json(values[:, None], "arrays") == [[column.spell(value)] for value in values.tolist()]
+    assert schema.to_json(values[:, None], "arrays") == [
+        [column.format_value(value)] for value in values.tolist()
+    ]
     typed = schema.to_arrow(values[:201, None])["at"].to_pylist()
     assert typed == [*(to_datetime(value, column.resolution, column.utc_offset) for value in SECONDS), None]
 
 
 def test_a_column_is_read_as_each_cell_alone_would_be(column):
-    texts = list(map(column.spell, SECONDS.tolist()))
+    texts = list(map(column.format_value, SECONDS.tolist()))
     assert not np.isnan(parse_dates(texts, column.day_first)).any()
     cells = [None, "NA", *texts, "", "2024-02-03", f" {texts[0]}\n"]
     np.testing.assert_allclose(encode_column(column, cells), list(map(column.read, cells)), 0, 1e-6)

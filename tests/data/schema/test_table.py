@@ -177,14 +177,14 @@ def test_the_words_true_and_false_come_back_as_booleans_but_csv_keeps_their_case
     values = schema.encode([[True], ["false"], [1]]).values
     assert orjson.dumps(schema.to_json(values, "arrays")) == b"[[true],[false],[true]]"
     assert schema.to_arrow(values).schema.types == [pa.bool_()]
-    assert schema.to_arrow(values, spelled=True)["on"].to_pylist() == ["TRUE", "FALSE", "TRUE"]
+    assert schema.to_arrow(values, formatted=True)["on"].to_pylist() == ["TRUE", "FALSE", "TRUE"]
 
 
 def test_arrow_has_natural_types_or_the_training_formats():
     values = np.array([[*ENCODED[:4], ENCODED[4] - 3000.0]])
     assert SCHEMA.to_arrow(values).to_pylist() == [ROW | {"joined": datetime(2024, 4, 3)}]
     assert SCHEMA.to_arrow(values).schema.types[0] == pa.int64()
-    assert SCHEMA.to_arrow(values, spelled=True).to_pylist() == [ROW | {"age": 41, "spend": "12,5"}]
+    assert SCHEMA.to_arrow(values, formatted=True).to_pylist() == [ROW | {"age": 41, "spend": "12,5"}]
 
 
 def test_a_schema_survives_json_and_its_example_is_a_valid_row():

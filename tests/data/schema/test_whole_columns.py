@@ -55,7 +55,7 @@ def sample(schema, awkward, seed):
     def cell(column):
         """A random valid cell."""
         if column.kind == "datetime":
-            return column.spell(draw.randrange(-(10**9), 4 * 10**9))
+            return column.format_value(draw.randrange(-(10**9), 4 * 10**9))
         return draw.choice(column.values) if column.values else draw.uniform(-5, 5)
 
     rows = [{column.name: cell(column) for column in schema.columns} for _ in range(ROWS)]

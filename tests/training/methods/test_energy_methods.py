@@ -161,7 +161,7 @@ def films(fit):
 def test_rbm_cf_predicts_ratings_better_than_user_and_item_biases(films):
     fitted, training, test = films
     predicted = fitted.run("denoise")["outputs"][
-        test.userId, test.movieId.astype(str).map(fitted.schema.places)
+        test.userId, test.movieId.astype(str).map(fitted.schema.item_index)
     ]
     pairs = OneHotEncoder().fit(training[["userId", "movieId"]])
     biases = RidgeCV([1, 3, 10]).fit(pairs.transform(training[["userId", "movieId"]]), training.rating)
