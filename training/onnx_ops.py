@@ -86,6 +86,7 @@ class _LoopMarker(torch.autograd.Function):
 
     @staticmethod
     def symbolic(graph: Any, marker: str, *values: Any) -> Any:
+        """Write the marker as a node that records its values' element types."""
         elements = [_ELEMENT_TYPES[value.type().dtype()] for value in values]
         results = graph.op(f"{_DOMAIN}::{marker}", *values, elements_i=elements, outputs=len(values))
         for result, value in zip(results, values, strict=True):

@@ -50,6 +50,7 @@ class _Tracer(nn.Module):
         self.network, self.name, self.feeds = network, name, feeds
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        """Run the graph on its inputs, in the order of `feeds`."""
         self.outputs = self.network(self.name, dict(zip(self.feeds, tensors, strict=True)))
         return tuple(self.outputs.values())
 

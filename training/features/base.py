@@ -57,7 +57,7 @@ class DataKind(nn.Module):
         raise NotImplementedError
 
     def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
-        """The features of `inputs`. `gaps=False` promises no missing values, so a kind may skip its mask."""
+        """The features of `inputs`. Without `gaps`, a kind may skip its mask."""
         raise NotImplementedError
 
     # Between features and predictions

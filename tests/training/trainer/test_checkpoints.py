@@ -21,7 +21,7 @@ class Killed(Exception):
 
 
 class Storage:
-    """Keeps the latest checkpoint, and can end the run at a given save."""
+    """A `CheckpointStorage` in memory, which can end the run at a given save."""
 
     def __init__(self, content=None, dies_at=None):
         self.content, self.dies_at, self.saves = content, dies_at, 0
