@@ -1,4 +1,4 @@
-"""Encoders' Jacobians and their norms, against the full Jacobian by autograd."""
+"""The closed-form Jacobians of encoders, against autograd."""
 
 import pytest
 import torch
