@@ -109,8 +109,8 @@ def fit_network(
             options = options.with_sizes_of("source", latent=context.source.code_size)
         condition, classes = _condition(options, dataset, split, teacher, parent)
         context = context._replace(classes=len(condition.values) if condition else 0, targets=split.targets)
-        is_borrowed = bool(context.source or teacher)
-        examples, held_out = split.examples(context.kind, dataset.values, classes, privileged, is_borrowed)
+        shares_kind = bool(context.source or teacher)
+        examples, held_out = split.examples(context.kind, dataset.values, classes, privileged, shares_kind)
         if split.targets and not teacher and held_out.labels.isnan().all():
             progress.note(
                 "The labels are too few to hold any out, so there is no figure for the predictions."
@@ -130,7 +130,7 @@ def fit_network(
             seconds = _fit_method(method, trainer)
             rows = dataset.values[split.held_out]
             fit = FitResult(network, condition, split.train, rows, labels, {}, seconds, device.type)
-            if not ranks.leads:
+            if not ranks.is_leader:
                 return fit
             _fit_heads(network.eval(), method, examples, held_out, trainer)
             method.on_fit_end(held_out)
@@ -173,7 +173,7 @@ def _build_method(
         options = method_type.resolve_options(options, examples)
     positions = torch.arange(context.kind.width)
     if parent:  # a borrowed kind must keep its scaling, so a copy gives the positions
-        kind = deepcopy(context.kind) if examples.is_borrowed else context.kind
+        kind = deepcopy(context.kind) if examples.shares_kind else context.kind
         positions = inherit_scaling(kind, parent.network.method.kind)
     method = method_type(options, context)
     if teacher:
@@ -224,13 +224,13 @@ def _fit_heads(
     if not method.decodes:
         return
 
-    few = ForwardPass(method, sample.sample(2000).inputs.to(method.kind.dtype), examples.has_gaps)
+    few = ForwardPass(method, sample.sample(2000).inputs.to(method.kind.dtype), examples.has_missing)
     loss, baseline = few.errors_and_baseline.mean(0)
     max_loss = baseline * (_DIVERGED_IMAGE if method.kind.shape else _DIVERGED)
     _check_fit(few.prediction, loss, has_diverged=bool(loss > max_loss))
     method.fit_density(sample, codes)
     if method.decodes_means:
-        method.kind.fit_scatter(few.prediction, few.inputs)
+        method.kind.fit_residual_std(few.prediction, few.inputs)
     if network.table is None:
         outputs = forward_in_chunks(method, held_out, lambda rows: {"errors": rows.errors_and_baseline})
         network.anomaly.fit(outputs["errors"])

@@ -110,11 +110,11 @@ class LatentModel(nn.Module):
 
     def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
         """The prediction of new rows, of the classes in `condition`, `(rows,)`, if the model has classes."""
-        return self.decode(self.density.draw(noise, condition))
+        return self.decode(self.density.sample(noise, condition))
 
     def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
         """The prediction of rows similar to those that have these codes."""
-        return self.decode(self.density.near(codes, noise))
+        return self.decode(self.density.perturb(codes, noise))
 
     def measure(self, held_out: Cells) -> dict[str, Any]:
         """The method's own metrics, to add to the shared ones."""

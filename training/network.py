@@ -30,7 +30,7 @@ class ForwardPass:
     @cached_property
     def gapless(self) -> "ForwardPass":
         """The same rows, for the graphs in which an image has no mask of missing pixels."""
-        return self if self.method.kind.encodes_gaps else ForwardPass(self.method, self.inputs, gaps=False)
+        return self if self.method.kind.encodes_missing else ForwardPass(self.method, self.inputs, gaps=False)
 
     @cached_property
     def cells(self) -> Cells:
@@ -68,7 +68,7 @@ class ForwardPass:
     def errors_and_baseline(self) -> Tensor:
         """`(rows, 2)`: `errors`, and the baseline's errors, which are those of predicting the mean row."""
         kind = self.method.kind
-        baseline = kind.errors(kind.typical(), self.inputs).sum(1) / self.given_count
+        baseline = kind.errors(kind.mean_prediction(), self.inputs).sum(1) / self.given_count
         return torch.stack([self.errors, baseline], 1)
 
 
@@ -76,8 +76,8 @@ def forward_in_chunks(
     method: LatentModel, examples: Examples, parts: Callable[[ForwardPass], NamedTensors]
 ) -> NamedTensors:
     """Run all of `examples` forward in chunks, and concatenate the results that `parts` selects."""
-    chunks = (examples.inputs[span].to(method.kind.dtype) for span in examples.spans())
-    found = [parts(ForwardPass(method, chunk, examples.has_gaps)) for chunk in chunks]
+    chunks = (examples.inputs[span].to(method.kind.dtype) for span in examples.chunk_slices())
+    found = [parts(ForwardPass(method, chunk, examples.has_missing)) for chunk in chunks]
     return {name: torch.cat([fields[name] for fields in found]) for name in found[0]}
 
 
@@ -156,7 +156,7 @@ class Network(nn.Module):
         cleaned = self.method.denoise(inputs.cells, inputs.prediction)
         if self.table is not None:
             cleaned = inputs.imputed + inputs.cells.masked(cleaned - inputs.imputed)
-        return {"outputs": self.method.kind.plausible(cleaned)}
+        return {"outputs": self.method.kind.valid_outputs(cleaned)}
 
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
         """New rows, made from standard normal `noise`."""
@@ -178,11 +178,11 @@ class Network(nn.Module):
         kind = self.method.kind
 
         def filled(at: Tensor) -> Tensor:
-            return kind.cells(kind.filled(rows.inputs[at], rows.imputed[at])).features
+            return kind.cells(kind.impute(rows.inputs[at], rows.imputed[at])).features
 
-        features = recompute_rows(rows.cells.features, rows.cells.is_holed, filled)
-        return self.table.oddness(features, kind.excess(rows.inputs))
+        features = recompute_rows(rows.cells.features, rows.cells.is_incomplete, filled)
+        return self.table.oddness(features, kind.out_of_range(rows.inputs))
 
     def _draw(self, prediction: Tensor, noise: Tensor) -> NamedTensors:
         """Draw each cell around `prediction`, with the columns of `noise` that the method has not used."""
-        return {"outputs": self.method.kind.plausible(prediction, noise[:, self.method.noise_width :])}
+        return {"outputs": self.method.kind.valid_outputs(prediction, noise[:, self.method.noise_width :])}

@@ -109,7 +109,7 @@ def run_training(
     since = store.promotion(name).number if since is None else since
     store.repository(name).check_not_deleted(since)
     ranks = join_ranks()
-    progress = progress or (TerminalProgress() if ranks.leads else SilentProgress())
+    progress = progress or (TerminalProgress() if ranks.is_leader else SilentProgress())
     manifest = None if job is None else store.find_by_job(job, name)
     run = _Run(name, store, None if manifest else store.base_version(name), progress, job, since, backbones)
 
@@ -120,20 +120,20 @@ def run_training(
             dataset, full_recipe, *_ = plan.read(data)  # which adds the file's settings to the recipe
             progress.note(dataset.describe())
             fit = _fit(run, stage, plan, source, dataset, full_recipe)
-            if ranks.leads:
+            if ranks.is_leader:
                 progress.update("export", 0.0, None)
                 graphs = export(fit.network)
                 check_graphs(fit, graphs, dataset)
                 draft, files = make_bundle(name, full_recipe, dataset, fit, graphs, store)
                 bundles.append(_Bundle(draft, files, source))
-        if not ranks.leads:
+        if not ranks.is_leader:
             break
         manifest = _store(run, bundles)
 
     if on_stored:
         on_stored()
-    outcome = _gate(run, manifest).as_dict() if manifest and ranks.leads else None
-    return Outcome(**json.loads(ranks.leaders_text(json.dumps(outcome))))
+    outcome = _gate(run, manifest).as_dict() if manifest and ranks.is_leader else None
+    return Outcome(**json.loads(ranks.broadcast_text(json.dumps(outcome))))
 
 
 def _list_stages(
@@ -156,7 +156,7 @@ def _list_stages(
     limit = recipe.time_limit
     student_recipe = recipe.model_copy(update={"time_limit": limit and limit * (1 - _TEACHER_SHARE)})
     # The first rank distils alone, since no other has the teacher's heads.
-    student_stages = [_Stage(student_recipe, earlier, SINGLE_PROCESS, None)] if ranks.leads else []
+    student_stages = [_Stage(student_recipe, earlier, SINGLE_PROCESS, None)] if ranks.is_leader else []
     if stored := run.job and run.store.find_by_job(teacher_job_id(run.job), run.name):
         return student_stages, [_Bundle(stored, run.store.files(stored))]
     inherited = {"method": None, "options": {}, "source": None, "promote": "never"}
@@ -189,9 +189,9 @@ def _fit(
     facts = dataset.fingerprint, run.base_version, plan.source and plan.source.reference
     identity = " ".join(map(str, (*facts, recipe.model_dump_json())))
     ranks = stage.ranks
-    if ranks.leaders_text(identity) != identity:
+    if ranks.broadcast_text(identity) != identity:
         raise InvalidOption(
-            f"Rank {ranks.own} has other data, settings or stored versions than rank 0; "
+            f"Rank {ranks.rank} has other data, settings or stored versions than rank 0; "
             "give every machine the same file, flags and store."
         )
 

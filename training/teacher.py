@@ -100,18 +100,18 @@ class Teacher:
     def _synthetic_chunks(self, examples: Examples, flips: Flips) -> Iterator[Tensor]:
         """Endless chunks of encoded rows: augmented, corrupted and generated ones in turn."""
         kind, decodes = self.kind, self.network.method.decodes
-        size = min(_CHUNK_ROWS, examples.spans()[0].stop)
+        size = min(_CHUNK_ROWS, examples.chunk_slices()[0].stop)
 
         def random_cells() -> Cells:
-            return kind.cells(examples.inputs[torch.randint(len(examples), (size,))], examples.has_gaps)
+            return kind.cells(examples.inputs[torch.randint(len(examples), (size,))], examples.has_missing)
 
         def to_rows(cells: Cells) -> Tensor:
             rows = kind.outputs(kind.as_prediction(cells.features))
-            if kind.shape or cells.given is None:
+            if kind.shape or cells.observed is None:
                 return rows
             # A column's features are all missing or all present, so any one of them gives its mask.
             columns = kind.feature_columns()
-            gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.given == 0)
+            gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.observed == 0)
             return rows.masked_fill(gaps, torch.nan)
 
         while True:

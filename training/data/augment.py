@@ -49,8 +49,8 @@ def swap_cells(kind: DataKind, cells: Cells, share: float) -> Cells:
     others = torch.randint(rows, (rows, kind.columns), device=device)
     own = torch.arange(rows, device=device)[:, None]
     donors = kind.expand_columns(others.where(torch.rand(others.shape, device=device) < share, own))
-    given = None if cells.given is None else cells.given.gather(0, donors)
-    return Cells(cells.features.gather(0, donors), given)
+    observed = None if cells.observed is None else cells.observed.gather(0, donors)
+    return Cells(cells.features.gather(0, donors), observed)
 
 
 def _uniform(like: Tensor, count: int) -> Tensor:
@@ -113,28 +113,28 @@ def _transform_images(kind: DataKind, cells: Cells, transform: Callable[[Tensor,
     """Apply `transform(rows, is_mask)` to the pixels, from 0 to 1, and to their mask."""
     black = _black_image(kind, cells)
     features = transform(cells.features - black, False).add_(black)
-    if cells.given is None:
+    if cells.observed is None:
         return Cells(features)
-    given = transform(cells.given, True)
-    return Cells(features * given, given)
+    observed = transform(cells.observed, True)
+    return Cells(features * observed, observed)
 
 
 def random_binarisation(kind: DataKind, cells: Cells) -> Cells:
     """Dynamic binarisation: each pixel turns white with the probability of its brightness, or else black."""
     black = _black_image(kind, cells)
     white = torch.rand_like(cells.features).add_(black).lt_(cells.features)
-    return Cells(cells.masked(white.add_(black)), cells.given)
+    return Cells(cells.masked(white.add_(black)), cells.observed)
 
 
 def _black_image(kind: DataKind, cells: Cells) -> Tensor:
-    black = kind.zeros(cells.features[:1])
+    black = kind.black_features(cells.features[:1])
     assert black is not None
     return black
 
 
 def gaussian_noise(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
     """Add Gaussian noise to numbers and pixels."""
-    return Cells(cells.masked(kind.add_noise(cells.features, strength)), cells.given)
+    return Cells(cells.masked(kind.add_noise(cells.features, strength)), cells.observed)
 
 
 def hide_cells(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
@@ -154,7 +154,7 @@ def hide_patches(kind: DataKind, cells: Cells, strength: Tensor, side: int) -> C
 
 def masking_noise(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
     """Make random pixels black, or random cells of a table missing."""
-    black = kind.zeros(cells.features)
+    black = kind.black_features(cells.features)
     return hide_cells(kind, cells, strength) if black is None else _replace(kind, cells, strength, black)
 
 
@@ -171,14 +171,14 @@ def outlier_noise(kind: DataKind, cells: Cells, strength: Tensor) -> Cells:
 
 def missing_flag_width(kind: DataKind) -> int:
     """How many inputs `with_missing_flags` adds. An image's `encode` graph has no mask, so it gets none."""
-    return kind.width if kind.encodes_gaps else 0
+    return kind.width if kind.encodes_missing else 0
 
 
 def with_missing_flags(kind: DataKind, cells: Cells) -> Tensor:
     """A table's features, then which of them are missing: a missing value is not the same as the mean."""
-    if not missing_flag_width(kind) or cells.given is None:
+    if not missing_flag_width(kind) or cells.observed is None:
         return cells.features
-    return torch.cat([cells.features, 1 - cells.given], 1)
+    return torch.cat([cells.features, 1 - cells.observed], 1)
 
 
 def _hide(cells: Cells, mask: Tensor) -> Cells:
@@ -187,7 +187,9 @@ def _hide(cells: Cells, mask: Tensor) -> Cells:
 
 
 def _replace(kind: DataKind, cells: Cells, strength: Tensor, others: Tensor) -> Cells:
-    return Cells(cells.masked(torch.lerp(cells.features, others, _random_mask(kind, strength))), cells.given)
+    return Cells(
+        cells.masked(torch.lerp(cells.features, others, _random_mask(kind, strength))), cells.observed
+    )
 
 
 def _random_mask(kind: DataKind, strength: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     cells: Cells
     classes: Tensor  # (rows,)
     labels: Tensor  # (rows, targets)
-    places: Tensor  # (rows,): their indices among the examples
+    indices: Tensor  # (rows,): their indices among the examples
     fraction: float  # how much of the schedule has passed
     privileged: Tensor | None = None
 
@@ -43,7 +43,7 @@ class Examples:
     labels: Tensor  # (rows, targets), as `Targets` takes them
     source_codes: Tensor | None = None  # (rows, width) in a chain, whose source then runs only once
     privileged: Tensor | None = None  # (rows, width): features that only a teacher sees
-    is_borrowed: bool = False  # whether `kind` is another model's, which keeps the scaling that it has
+    shares_kind: bool = False  # whether `kind` is another model's, which keeps the scaling that it has
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
 
     @classmethod
@@ -61,7 +61,7 @@ class Examples:
 
     def with_fitted_kind(self) -> "Examples":
         """Fit the kind's scaling to these rows, unless it is another model's, and return them."""
-        if self.is_borrowed:
+        if self.shares_kind:
             return self
         if not isinstance(self.kind, CodesKind):
             self.kind.fit(self.inputs)
@@ -75,7 +75,7 @@ class Examples:
         return len(self.inputs)
 
     @cached_property
-    def has_gaps(self) -> bool:
+    def has_missing(self) -> bool:
         """Whether any value is missing."""
         return self.inputs.is_floating_point() and bool(self.inputs.isnan().any())
 
@@ -83,7 +83,7 @@ class Examples:
         """The features of the rows at `index`, on the device."""
         if self.source_codes is not None and isinstance(self.kind, CodesKind):
             return self.kind.centre_codes(self.source_codes[index].to(self.device))
-        return self.kind.cells(self.inputs[index].to(self.device), self.has_gaps)
+        return self.kind.cells(self.inputs[index].to(self.device), self.has_missing)
 
     def batch(self, index: Tensor, fraction: float = 0.0) -> Batch:
         """The rows at `index`, with their labels, on the device."""
@@ -95,14 +95,14 @@ class Examples:
         """Random batches without end, for a loss that needs other rows than the loop's."""
         return map(self.batch, self.shuffled(min(size, len(self))))
 
-    def spans(self) -> list[slice]:
+    def chunk_slices(self) -> list[slice]:
         """Slices that cover the rows, each small enough to work on at once."""
         step = max(1, min(4096, _CHUNK_CELLS // max(self.kind.width, self.kind.columns)))
         return [slice(start, start + step) for start in range(0, len(self), step)]
 
     def chunks(self) -> Iterator[Cells]:
         """The features of all rows, a chunk at a time."""
-        return map(self.cells, self.spans())
+        return map(self.cells, self.chunk_slices())
 
     def take(self, index: Tensor) -> "Examples":
         """The examples at `index`."""

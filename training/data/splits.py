@@ -89,14 +89,14 @@ class Split(NamedTuple):
         values: np.ndarray,
         classes: np.ndarray | None,
         privileged: Tensor | None,
-        is_borrowed: bool,
+        shares_kind: bool,
     ) -> tuple[Examples, Examples]:
         """The training and the held-out examples. `classes` are the training rows' alone."""
 
         def part(rows: np.ndarray, classes: np.ndarray | None, labels: np.ndarray) -> Examples:
             extra = None if privileged is None else privileged[rows]
             return replace(
-                Examples.of(kind, values[rows], classes, labels), is_borrowed=is_borrowed, privileged=extra
+                Examples.of(kind, values[rows], classes, labels), shares_kind=shares_kind, privileged=extra
             )
 
         return part(self.train, classes, self.labels[self.train]), part(

@@ -18,7 +18,7 @@ def check_parity(network: Network, graphs: dict[str, tuple[GraphSpec, bytes]], i
     """Compare every graph with torch on `inputs`, `(rows, columns)`, as one batch and as smaller ones."""
     runtime, random = Runtime("cpu", threads=1), np.random.default_rng(0)
     kind = network.method.kind
-    complete = inputs if kind.encodes_gaps else np.nan_to_num(inputs, nan=float(np.nanmean(inputs)))
+    complete = inputs if kind.encodes_missing else np.nan_to_num(inputs, nan=float(np.nanmean(inputs)))
     for name, (layout, content) in graphs.items():
         feeds = {}
         for tensor in layout.inputs:

@@ -16,7 +16,7 @@ class Cells(NamedTuple):
     """Rows as a network reads them: their features, and the mask of those that are observed."""
 
     features: Tensor  # (rows, width)
-    given: Tensor | None = None  # (rows, width), 1 or 0; None where no value can be missing
+    observed: Tensor | None = None  # (rows, width), 1 or 0; None where no value can be missing
 
     @property
     def variance(self) -> Tensor:
@@ -24,18 +24,18 @@ class Cells(NamedTuple):
         return self.features.square().sum(1).mean()
 
     @property
-    def is_holed(self) -> Tensor:
+    def is_incomplete(self) -> Tensor:
         """`(rows,)`: whether each has a missing value. Only for a kind that has a mask."""
-        assert self.given is not None
-        return self.given.amin(1) < 1
+        assert self.observed is not None
+        return self.observed.amin(1) < 1
 
     def masked(self, values: Tensor) -> Tensor:
         """`values`, `(rows, width)`, with 0 where these cells are missing."""
-        return values if self.given is None else values * self.given
+        return values if self.observed is None else values * self.observed
 
     def take(self, index: Tensor | slice) -> "Cells":
         """The rows at `index`."""
-        return Cells(self.features[index], None if self.given is None else self.given[index])
+        return Cells(self.features[index], None if self.observed is None else self.observed[index])
 
 
 class DataKind(nn.Module):
@@ -48,16 +48,16 @@ class DataKind(nn.Module):
     width: int
     dtype = torch.float64  # of inputs and outputs
     shape: tuple[int, int, int] | None = None  # an image's height, width and channels
-    encodes_gaps = True  # if not, only `reconstruct` and `denoise` take NaN, and other graphs have no mask
+    encodes_missing = True  # if not, only `reconstruct` and `denoise` take NaN, and other graphs have no mask
     decodes = True  # if not, as for the codes of an encoder alone, nothing leads back to rows
-    noise_width = 0  # how many standard normal draws `plausible` uses for a row
+    noise_width = 0  # how many standard normal draws `valid_outputs` uses for a row
 
     def fit(self, inputs: Tensor) -> None:
         """Learn the centres, scales and ranges from the training rows."""
         raise NotImplementedError
 
-    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
-        """The features of `inputs`. Without `gaps`, a kind may skip its mask."""
+    def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
+        """The features of `inputs`. Without `maybe_missing`, a kind may skip its mask."""
         raise NotImplementedError
 
     # Between features and predictions
@@ -70,11 +70,7 @@ class DataKind(nn.Module):
         """The features of a row drawn from `prediction`, differentiably: for discriminators."""
         raise NotImplementedError
 
-    def expected(self, prediction: Tensor) -> Tensor:
-        """The mean features of rows drawn from `prediction`."""
-        return self.as_features(prediction)
-
-    def typical(self) -> Tensor:
+    def mean_prediction(self) -> Tensor:
         """The prediction `(1, width)` of a model that knows only each column's mean."""
         return self.as_prediction(next(self.buffers()).new_zeros(1, self.width, dtype=torch.float32))
 
@@ -84,7 +80,7 @@ class DataKind(nn.Module):
         """The training loss `(rows,)`, summed over the observed cells."""
         raise NotImplementedError
 
-    def surprise(self, prediction: Tensor, target: Cells) -> Tensor:
+    def nll(self, prediction: Tensor, target: Cells) -> Tensor:
         """The negative log-likelihood `(rows,)` of the observed cells, in nats."""
         return self.loss(prediction, target)
 
@@ -92,7 +88,7 @@ class DataKind(nn.Module):
         """The reported loss of each cell, `(rows, columns)`: unbounded, and 0 for a missing value."""
         raise NotImplementedError
 
-    def excess(self, inputs: Tensor) -> Tensor:
+    def out_of_range(self, inputs: Tensor) -> Tensor:
         """How far each cell of a table lies beyond what its features can show, `(rows, columns)`.
 
         It is 0 except for an unknown category and for a number so far out that it is clamped.
@@ -105,15 +101,15 @@ class DataKind(nn.Module):
         """The likeliest row."""
         raise NotImplementedError
 
-    def filled(self, inputs: Tensor, prediction: Tensor) -> Tensor:
+    def impute(self, inputs: Tensor, prediction: Tensor) -> Tensor:
         """`inputs` with the likeliest value for each missing one."""
         return torch.where(inputs.isnan(), self.outputs(prediction), inputs)
 
-    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+    def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         """A row that could be in the training data: the likeliest, or with `noise` a random one."""
         return self.outputs(prediction)
 
-    def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
+    def fit_residual_std(self, prediction: Tensor, inputs: Tensor) -> None:
         """Learn how far real rows lie from their predictions, so that sampled rows do too."""
 
     # For augmentation and corruption
@@ -130,7 +126,7 @@ class DataKind(nn.Module):
         """`features` with Gaussian noise of `std`, `(rows, 1)`, on all but the categories."""
         return features + std * torch.randn_like(features)
 
-    def zeros(self, features: Tensor) -> Tensor | None:
+    def black_features(self, features: Tensor) -> Tensor | None:
         """The features of black images, in the shape of `features`. None for any other kind."""
         return None
 

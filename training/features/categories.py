@@ -58,11 +58,11 @@ class CategoriesKind(DataKind):
         """`(rows, columns, max_size)` as `(rows, width)`."""
         return padded.reshape(-1, self.columns * self.max_size).index_select(1, self.unpadded)
 
-    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
+    def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
         # To a network, an unknown value is a missing one.
         indices = self.expand_columns(torch.where(self._is_known(inputs), inputs, -1).float())
-        given = (indices + 1).clamp(max=1)
-        return Cells(((indices == self.slot_value).float() - self.shares) * given, given)
+        observed = (indices + 1).clamp(max=1)
+        return Cells(((indices == self.slot_value).float() - self.shares) * observed, observed)
 
     def as_prediction(self, features: Tensor) -> Tensor:
         return (features + self.shares).clamp(min=_MIN_PROBABILITY).log()
@@ -83,13 +83,13 @@ class CategoriesKind(DataKind):
         errors = torch.where(known, nats.clamp(max=_MAX_KNOWN_ERROR), _UNKNOWN_ERROR)
         return errors.masked_fill(inputs.isnan(), 0).double()
 
-    def excess(self, inputs: Tensor) -> Tensor:
+    def out_of_range(self, inputs: Tensor) -> Tensor:
         return ((inputs < 0) | (inputs >= self.sizes)).double() * _UNKNOWN_ERROR
 
     def outputs(self, prediction: Tensor) -> Tensor:
         return self.pad(prediction).argmax(2).double()
 
-    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+    def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         return self.outputs(prediction) if noise is None else self.sample(prediction, normal_cdf(noise))
 
     def sample(self, prediction: Tensor, uniform: Tensor) -> Tensor:

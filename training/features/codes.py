@@ -43,7 +43,7 @@ class CodesKind(DataKind):
         self.source = source.requires_grad_(False)
         self.width = source.code_size
         self.columns, self.dtype = source.kind.columns, source.kind.dtype
-        self.encodes_gaps, self.noise_width = source.kind.encodes_gaps, source.kind.noise_width
+        self.encodes_missing, self.noise_width = source.kind.encodes_missing, source.kind.noise_width
         self.decodes = source.decodes
         self.mean = nn.Buffer(torch.zeros(self.width))
 
@@ -55,14 +55,14 @@ class CodesKind(DataKind):
         """The source's `codes` as this kind's features."""
         return Cells(codes - self.mean)
 
-    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
-        return self.centre_codes(self.source.encode(self.source.kind.cells(inputs, gaps)))
+    def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
+        return self.centre_codes(self.source.encode(self.source.kind.cells(inputs, maybe_missing)))
 
     def as_prediction(self, features: Tensor) -> Tensor:
         return self.source.decode(features + self.mean) if self.decodes else features
 
-    def typical(self) -> Tensor:
-        return self.source.kind.typical()
+    def mean_prediction(self) -> Tensor:
+        return self.source.kind.mean_prediction()
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
         if not self.decodes:
@@ -72,11 +72,11 @@ class CodesKind(DataKind):
     def outputs(self, prediction: Tensor) -> Tensor:
         return self.source.kind.outputs(prediction)
 
-    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
-        return self.source.kind.plausible(prediction, noise)
+    def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+        return self.source.kind.valid_outputs(prediction, noise)
 
-    def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
-        self.source.kind.fit_scatter(prediction, inputs)
+    def fit_residual_std(self, prediction: Tensor, inputs: Tensor) -> None:
+        self.source.kind.fit_residual_std(prediction, inputs)
 
 
 def root_kind(kind: DataKind) -> DataKind:

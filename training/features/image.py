@@ -15,7 +15,7 @@ class ImageKind(DataKind):
     """Pixels are scaled to lie from 0 to 1, and centred on the mean image. A prediction is a logit."""
 
     dtype = torch.float32
-    encodes_gaps = False
+    encodes_missing = False
 
     def __init__(self, schema: ImageSchema) -> None:
         super().__init__()
@@ -34,10 +34,10 @@ class ImageKind(DataKind):
         self.mean = ((total / count).nan_to_num(self.low) - self.low).div(self.span).float()
         self.offset = -self.low / self.span - self.mean
 
-    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
+    def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
         # One product and one sum, which export folds into a first dense layer.
         features = inputs.float() * (1 / self.span) + self.offset
-        if not gaps:
+        if not maybe_missing:
             return Cells(features)
         missing = features.isnan()
         return Cells(features.masked_fill(missing, 0), (~missing).float())
@@ -49,7 +49,7 @@ class ImageKind(DataKind):
     def as_features(self, prediction: Tensor) -> Tensor:
         return prediction.sigmoid() - self.mean
 
-    def typical(self) -> Tensor:
+    def mean_prediction(self) -> Tensor:
         return self.as_prediction(self.mean.clamp(_MIN_MEAN, 1 - _MIN_MEAN) - self.mean)[None]
 
     def loss(self, prediction: Tensor, target: Cells) -> Tensor:
@@ -72,7 +72,7 @@ class ImageKind(DataKind):
         clipped = (noisy + self.mean).clamp(0, 1) - self.mean
         return torch.lerp(noisy, clipped, torch.rand_like(std).round())
 
-    def zeros(self, features: Tensor) -> Tensor:
+    def black_features(self, features: Tensor) -> Tensor:
         return -self.mean.expand_as(features)
 
     def random_extremes(self, features: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ class NumbersKind(DataKind):
         self._fit_levels([column.unique() for column in columns], len(inputs))
 
     def _fit_levels(self, distinct: list[Tensor], rows: int) -> None:
-        """Keep the values of few-valued columns, such as the codes 0, 10, ... 490, for `plausible`."""
+        """Keep the values of few-valued columns, such as the codes 0, 10, ... 490, for `valid_outputs`."""
         most = torch.where(self.whole, _MAX_LEVELS, min(_MAX_LEVELS, rows // 10))
         self.listed = torch.tensor([len(values) for values in distinct]) <= most
         kept = [
@@ -66,7 +66,7 @@ class NumbersKind(DataKind):
     def _bounds(self) -> Tensor:
         return self._standardise(torch.stack([self.low, self.high])).float()
 
-    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
+    def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
         standardised = self._standardise(inputs).float()
         missing = standardised.isnan()
         # The limit keeps an extreme cell from overflowing a network. `errors` still sees all of it.
@@ -82,7 +82,7 @@ class NumbersKind(DataKind):
     def loss(self, prediction: Tensor, target: Cells) -> Tensor:
         return target.masked((prediction - target.features).square()).sum(1)
 
-    def surprise(self, prediction: Tensor, target: Cells) -> Tensor:
+    def nll(self, prediction: Tensor, target: Cells) -> Tensor:
         deviation = self.log_deviation.exp() + _MIN_STD
         residuals = (prediction - target.features) / deviation
         return target.masked(residuals.square() / 2 + deviation.log() + math.log(2 * math.pi) / 2).sum(1)
@@ -91,7 +91,7 @@ class NumbersKind(DataKind):
         residuals = self._standardise(inputs) - prediction.double()
         return (residuals * residuals).masked_fill(inputs.isnan(), 0)
 
-    def excess(self, inputs: Tensor) -> Tensor:
+    def out_of_range(self, inputs: Tensor) -> Tensor:
         beyond = self._standardise(inputs).abs() - self.limit
         return torch.where(beyond > 0, beyond, 0)
 
@@ -99,7 +99,7 @@ class NumbersKind(DataKind):
         values = prediction.double() * self.scale + self.centre
         return torch.where(self.whole, values.round(), values) if self.has_integers else values
 
-    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+    def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         if noise is not None:
             prediction = prediction + noise * self.scatter
         values = self.outputs(prediction).maximum(self.low).minimum(self.high)
@@ -112,7 +112,7 @@ class NumbersKind(DataKind):
         listed = self.listed & self.whole if noise is None else self.listed
         return torch.where(listed, look_up(self.levels.view(-1), nearest), values)
 
-    def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
+    def fit_residual_std(self, prediction: Tensor, inputs: Tensor) -> None:
         counts = (~inputs.isnan()).sum(0).clamp(min=1)
         self.scatter = (self.errors(prediction, inputs).sum(0) / counts).sqrt().float()
 

@@ -41,12 +41,12 @@ class RatingsKind(NumbersKind):
         """The feature of each rating level, `(levels,)`."""
         return self._standardise(self.levels).float()
 
-    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
+    def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
         missing = inputs.isnan()
         features = self._standardise(inputs.to(self.dtype).clamp(self.low, self.high)).float()
         return Cells(features.masked_fill(missing, 0), (~missing).float())
 
-    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+    def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         if noise is None:
             return self.outputs(prediction).clamp(self.low, self.high)
         return look_up(self.levels, self.nearest_level(prediction + noise * self.scatter))
@@ -55,5 +55,5 @@ class RatingsKind(NumbersKind):
         """The index of the rating level nearest to each of `features`."""
         return (features[..., None] - self.level_features).abs().argmin(-1)
 
-    def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
+    def fit_residual_std(self, prediction: Tensor, inputs: Tensor) -> None:
         self.scatter = (self.errors(prediction, inputs).sum() / (~inputs.isnan()).sum()).sqrt().float()

@@ -71,7 +71,7 @@ class TableKind(DataKind):
         for kind, own in self._split(by_column=[inputs]):
             kind.fit(*own)
 
-    def cells(self, inputs: Tensor, gaps: bool = True) -> Cells:
+    def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
         pieces = [kind.cells(own) for kind, (own,) in self._split(by_column=[inputs])]
         return Cells(*map(self._join_features, zip(*pieces, strict=True)))
 
@@ -85,26 +85,26 @@ class TableKind(DataKind):
         parts = self._split_target(prediction, target)
         return torch.stack([kind.loss(own, cells) for kind, own, cells in parts]).sum(0)
 
-    def surprise(self, prediction: Tensor, target: Cells) -> Tensor:
+    def nll(self, prediction: Tensor, target: Cells) -> Tensor:
         parts = self._split_target(prediction, target)
-        return torch.stack([kind.surprise(own, cells) for kind, own, cells in parts]).sum(0)
+        return torch.stack([kind.nll(own, cells) for kind, own, cells in parts]).sum(0)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
         return self._join_columns([kind.errors(*own) for kind, own in self._split([prediction], [inputs])])
 
-    def excess(self, inputs: Tensor) -> Tensor:
-        return self._join_columns([kind.excess(*own) for kind, own in self._split(by_column=[inputs])])
+    def out_of_range(self, inputs: Tensor) -> Tensor:
+        return self._join_columns([kind.out_of_range(*own) for kind, own in self._split(by_column=[inputs])])
 
     def outputs(self, prediction: Tensor) -> Tensor:
         return self._join_columns([kind.outputs(*own) for kind, own in self._split([prediction])])
 
-    def plausible(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
+    def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         parts = self._split([prediction], [] if noise is None else [noise])
-        return self._join_columns([kind.plausible(*own) for kind, own in parts])
+        return self._join_columns([kind.valid_outputs(*own) for kind, own in parts])
 
-    def fit_scatter(self, prediction: Tensor, inputs: Tensor) -> None:
+    def fit_residual_std(self, prediction: Tensor, inputs: Tensor) -> None:
         for kind, own in self._split([prediction], [inputs]):
-            kind.fit_scatter(*own)
+            kind.fit_residual_std(*own)
 
     def expand_columns(self, values: Tensor) -> Tensor:
         return self._join_features(

@@ -108,15 +108,15 @@ class AnomalyDetector(FittedModule):
     origins: Tensor  # (3,)
     spreads: Tensor  # (3,)
     threshold: Tensor
-    strictness: Tensor  # (columns,): the weight of each column's `DataKind.excess`
+    strictness: Tensor  # (columns,): the weight of each column's `DataKind.out_of_range`
 
     def __init__(self, kind: TableKind) -> None:
         super().__init__()
         self.signals = DetectorEnsemble(kind, ArcsinhTransform())  # the name is a key of the stored weights
 
-    def forward(self, features: Tensor, excess: Tensor) -> Tensor:
-        """Scores `(rows,)`, from the `features` of imputed rows and each cell's `DataKind.excess`."""
-        beyond = (1 + (excess * self.strictness).sum(1)).log().float()
+    def forward(self, features: Tensor, out_of_range: Tensor) -> Tensor:
+        """Scores `(rows,)`, from the `features` of imputed rows and each cell's `DataKind.out_of_range`."""
+        beyond = (1 + (out_of_range * self.strictness).sum(1)).log().float()
         return self._combine(self.signals(features)) / self.threshold + beyond
 
     def _combine(self, scores: Tensor) -> Tensor:
@@ -143,7 +143,7 @@ class AnomalyDetector(FittedModule):
             )
         self._calibrate(torch.cat(scores))
         # Where a column has more values than its vocabulary holds, an unknown one is nothing new.
-        unknown_share = (kind.excess(rows.inputs[:-held_out]) > 0).double().mean(0)
+        unknown_share = (kind.out_of_range(rows.inputs[:-held_out]) > 0).double().mean(0)
         self.strictness = torch.where(unknown_share > 0, 0.01 / (1 + 100 * unknown_share), 1)
 
     def _calibrate(self, scores: Tensor) -> None:

@@ -24,7 +24,7 @@ class Density(FittedModule):
     cumulative: Tensor  # (1 + classes, components): cumulative weights for any class, then for each
     nudge: Tensor  # (latent, latent): the same as a factor, for the noise that perturbs a code
 
-    def draw(self, noise: Tensor, condition: Tensor | None) -> Tensor:
+    def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
         """Codes from `noise` `(rows, 1 + latent)`, whose first column picks the component."""
         count, latent = self.means.shape
         edges = self.cumulative[:1] if condition is None else self.cumulative.index_select(0, condition + 1)
@@ -34,7 +34,7 @@ class Density(FittedModule):
         chosen = component[:, None] == torch.arange(count, device=noise.device)
         return (draws * chosen[:, :, None]).sum(1)
 
-    def near(self, codes: Tensor, noise: Tensor) -> Tensor:
+    def perturb(self, codes: Tensor, noise: Tensor) -> Tensor:
         """Random codes near `codes`, from the same `noise` as new codes take."""
         return codes + noise[:, 1:] @ self.nudge
 
@@ -49,9 +49,9 @@ class Density(FittedModule):
             _fit_mixture(own.double(), count, ridge) for own, count in zip(groups, counts, strict=True)
         ]
         shares, means, covariances = zip(*mixtures, strict=True)
-        self.place(torch.cat(means), torch.cat(covariances), torch.block_diag(*shares), classes)
+        self.set_components(torch.cat(means), torch.cat(covariances), torch.block_diag(*shares), classes)
 
-    def place(self, means: Tensor, covariances: Tensor, shares: Tensor, classes: Tensor) -> None:
+    def set_components(self, means: Tensor, covariances: Tensor, shares: Tensor, classes: Tensor) -> None:
         """Set the components, with weights `shares` `(classes, components)`. `classes` gives the priors."""
         sizes = classes[classes != UNLABELLED].bincount(minlength=len(shares)).double().clamp(min=1e-9)
         overall = (sizes / sizes.sum()) @ shares.double()

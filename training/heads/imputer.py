@@ -41,8 +41,8 @@ class ProbabilisticPCA(FittedModule):
 
     def forward(self, cells: Cells) -> Tensor:
         """The features with each missing one at its conditional mean, found by conjugate gradients."""
-        assert cells.given is not None
-        missing, (width, count) = 1 - cells.given, self.axes.shape
+        assert cells.observed is not None
+        missing, (width, count) = 1 - cells.observed, self.axes.shape
         # On all but a wide table, one square matrix is less work than two thin ones.
         square = torch.eye(int(width)) - self.axes @ self.axes.T if width <= 2 * count else None
 
@@ -66,18 +66,18 @@ class ProbabilisticPCA(FittedModule):
 
     def fit(self, cells: Cells) -> None:
         """Fit by stochastic EM: each step learns from rows whose missing cells were drawn from the last."""
-        assert cells.given is not None
+        assert cells.observed is not None
         rows, width = cells.features.shape
         ridge = 1e-3 + _RIDGE * min(width, rows) / rows
         loadings, noise_variance = self._maximise(cells.features, ridge)
-        if cells.given.all():
+        if cells.observed.all():
             return
         cells = cells.take(torch.arange(rows).repeat(max(1, min(8, 2**16 // (rows * width)))))
         for _ in range(_EM_STEPS if width <= 4 * _MAX_AXES else 1):
             # Matheron's rule: a free draw, moved to agree with the observed cells, is a conditional draw.
             free = torch.randn(len(cells.features), len(loadings)) @ loadings
             free += noise_variance**0.5 * torch.randn_like(free)
-            conditional = free + self(Cells(cells.masked(cells.features - free), cells.given))
+            conditional = free + self(Cells(cells.masked(cells.features - free), cells.observed))
             loadings, noise_variance = self._maximise(conditional, ridge)
 
     def _maximise(self, features: Tensor, ridge: float) -> tuple[Tensor, float]:
@@ -105,13 +105,13 @@ class Imputer(nn.Module):
             linear, inputs = self._linear_guess(kind, cells.take(rows))
             return linear + self.network(inputs)
 
-        return recompute_rows(cells.features, cells.is_holed, predict)
+        return recompute_rows(cells.features, cells.is_incomplete, predict)
 
     def _linear_guess(self, kind: DataKind, cells: Cells) -> tuple[Tensor, Tensor]:
         """The Gaussian's prediction, and the network's inputs."""
-        assert cells.given is not None
+        assert cells.observed is not None
         expected = self.gaussian(cells)
-        return kind.as_prediction(expected), torch.cat([expected, 1 - cells.given], 1)
+        return kind.as_prediction(expected), torch.cat([expected, 1 - cells.observed], 1)
 
     def fit(self, examples: Examples, budget: TrainingBudget) -> None:
         """Fit the Gaussian, then train the network to predict cells that are hidden at random."""

@@ -41,15 +41,15 @@ def fit_sampler(
     sampler: Sampler, rows: Examples, imputed: Tensor, held_out: int, budget: TrainingBudget
 ) -> None:
     """Fit on `imputed`, which is `rows` with no missing values. The last `held_out` rows only validate."""
-    given, count = ~rows.inputs.isnan() & (rows.kind.excess(rows.inputs) == 0), len(rows) - held_out
+    observed, count = ~rows.inputs.isnan() & (rows.kind.out_of_range(rows.inputs) == 0), len(rows) - held_out
     keeps_distance = _distance_check(sampler, rows.kind, imputed[:count])
     if sampler.classes:
         imputed = torch.cat([imputed, rows.classes[:, None]], 1)
-        given = torch.cat([given, rows.classes[:, None] >= 0], 1)
-    columns = _bin_columns(sampler, imputed[:count], given[:count])
+        observed = torch.cat([observed, rows.classes[:, None] >= 0], 1)
+    columns = _bin_columns(sampler, imputed[:count], observed[:count])
     # The class first, then the fewest values: such a column is easier to draw, and to condition on.
     order = sorted(range(sampler.positions), key=lambda at: (at < sampler.columns, len(columns[at].counts)))
-    columns, imputed, given = [columns[at] for at in order], imputed[:, order], given[:, order]
+    columns, imputed, observed = [columns[at] for at in order], imputed[:, order], observed[:, order]
     _allocate(sampler, columns, order)
 
     nade = sampler.odds
@@ -59,7 +59,7 @@ def fit_sampler(
     ]
     bins = torch.stack(indices, 1) + nade.slots[:, 0]  # (rows, positions)
     if sampler.classes:
-        bins[~given[:, 0], 0] = NO_BIN
+        bins[~observed[:, 0], 0] = NO_BIN
     marginals = _by_bin([column.counts / column.counts.sum() for column in columns]).float()
     _fit_regression(nade, bins[:count], marginals)
     _match_marginals(nade, marginals)
@@ -68,10 +68,10 @@ def fit_sampler(
     cost = (len(nade.scores) + nade.offsets.numel()) * size / _BATCH_SIZE
     steps = budget.steps(min(_MAX_STEPS, _MAX_EPOCHS * count / size, _COMPUTE_BUDGET / cost), count / size)
     network = _TrainableNADE(sampler, count)
-    validation = bins[count:][:_VALIDATION_ROWS], given[count:][:_VALIDATION_ROWS]
+    validation = bins[count:][:_VALIDATION_ROWS], observed[count:][:_VALIDATION_ROWS]
     stopping = _EarlyStopping(network, validation, keeps_distance)
     objective = Objective(
-        network.parameters(), lambda at: network(bins[at], given[at]), weight_decay=WEIGHT_DECAY
+        network.parameters(), lambda at: network(bins[at], observed[at]), weight_decay=WEIGHT_DECAY
     )
     taken = budget.trainer(rows).optimise(
         [objective],
@@ -100,17 +100,17 @@ def _distance_check(sampler: Sampler, kind: DataKind, rows: Tensor) -> Callable[
     return keeps_distance
 
 
-def _bin_columns(sampler: Sampler, rows: Tensor, given: Tensor) -> list[Bins]:
+def _bin_columns(sampler: Sampler, rows: Tensor, observed: Tensor) -> list[Bins]:
     """Each column's bins, and then the class's. Also sets the sampler's grids."""
     max_exact = max(24, min(128, len(rows) // 100, 2048 // sampler.columns))
     columns, grids = [], []
     for at, is_number in enumerate(sampler.is_number):
-        values = (rows[given[:, at], at] if given[:, at].any() else rows[:1, at].clamp(min=0)).numpy()
+        values = (rows[observed[:, at], at] if observed[:, at].any() else rows[:1, at].clamp(min=0)).numpy()
         columns.append(number_bins(values, max_exact) if is_number else category_bins(values))
         grids.append(_find_grid(values))
     sampler.grains = torch.tensor(grids, dtype=torch.float64).T
     if sampler.classes:  # each has a bin, even if these rows miss it
-        columns.append(category_bins(np.append(rows[given[:, -1], -1], np.arange(sampler.classes))))
+        columns.append(category_bins(np.append(rows[observed[:, -1], -1], np.arange(sampler.classes))))
     return columns
 
 
@@ -218,12 +218,12 @@ class _TrainableNADE(nn.Module):
             "bells": _GAUSSIAN_GAIN * self.gaussians,
         }
 
-    def forward(self, bins: Tensor, given: Tensor) -> Tensor:
+    def forward(self, bins: Tensor, observed: Tensor) -> Tensor:
         """The mean negative log-likelihood of rows of `bins`, `(rows, positions)`, at the observed cells."""
         nade, weights, rows = self.nade, self.weights(), len(bins)
         embedded = embedding(bins.T, weights["writes"]).flatten(1)  # (positions, rows * hidden)
         means = embedding_bag(bins, nade.pulls, mode="sum").T[:, :, None]
-        targets = torch.where(given, bins - nade.slots[:, 0], -1).T
+        targets = torch.where(observed, bins - nade.slots[:, 0], -1).T
         noise = torch.randn(embedded.shape[1]) * (_CONTEXT_NOISE if self.training else 0)
         loss = torch.zeros(())
         for group in self.groups:

@@ -32,7 +32,7 @@ class TableHeads(nn.Module):
         rows = Examples.of(kind, inputs, torch.cat([examples.classes, held_out.classes]))
         self.filler.fit(rows, budget)
         imputed = torch.cat(
-            [kind.filled(inputs[at], self.filler(kind, rows.cells(at))) for at in rows.spans()]
+            [kind.impute(inputs[at], self.filler(kind, rows.cells(at))) for at in rows.chunk_slices()]
         )
         self.oddness.fit(rows, imputed, len(held_out), budget)
         if self.sampler is not None and self.sampler.classes:  # held-out rows come without their classes

@@ -43,7 +43,7 @@ class ComputeBudget(NamedTuple):
         train = train[: max(fewest, wanted, self._rows_in(_HEAD_SECONDS))]
 
         self.backbone.to(self.device)
-        train = train[: int(self.ranks.leaders_number(self._encode_in_time(values, train, fewest)))]
+        train = train[: int(self.ranks.broadcast_number(self._encode_in_time(values, train, fewest)))]
         if self.device.type != "cpu":  # the metrics are computed on the CPU
             self._encode_in_time(values, held_out, len(held_out))
         self.backbone.cpu()

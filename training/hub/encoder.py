@@ -73,7 +73,7 @@ class HubEncoder(nn.Module):
 
     def compute(self, features: Tensor) -> Tensor:
         """The backbone's pooled output, or where it has none its first token or its map's mean."""
-        shape, black = self.kind.shape, self.kind.zeros(features[:1])
+        shape, black = self.kind.shape, self.kind.black_features(features[:1])
         assert shape is not None and black is not None
         pixels = ((features - black) * 255).reshape(-1, *shape).permute(0, 3, 1, 2)
         # As Pillow makes colour images: grey is repeated, and a channel of opacity is dropped.

@@ -111,7 +111,7 @@ class Backbone:
             layers += [activation(), nn.ConvTranspose2d(before, after, 4, stride=2, padding=1)]
         return nn.Sequential(*layers, _Flatten(shape), _MeanRowBias(self.kind))
 
-    def strengthen(self, *networks: nn.Sequential) -> None:
+    def init_he(self, *networks: nn.Sequential) -> None:
         """Rescale the inner layers of image `networks`, which run in turn, to He initialisation (2015).
 
         PyTorch's default shrinks a signal at each layer, and much of a short fit is spent growing it back.
@@ -143,7 +143,7 @@ class _MeanRowBias(nn.Module):
 
     def __init__(self, kind: DataKind) -> None:
         super().__init__()
-        self.bias = nn.Buffer(kind.typical()[0])
+        self.bias = nn.Buffer(kind.mean_prediction()[0])
 
     def forward(self, prediction: Tensor) -> Tensor:
         return prediction.float() + self.bias

@@ -35,7 +35,7 @@ _MULTIPLIER, _MODULUS = 48271, 2**31 - 1
 class Units(nn.Module):
     """A layer of units from an exponential family, of which a machine knows only this:
 
-    log p(state | field) = field · signal(state) + log_base(state) - log_partition(field)
+    log p(state | field) = field · statistic(state) + log_base(state) - log_partition(field)
     """
 
     def __init__(self, width: int) -> None:
@@ -46,7 +46,7 @@ class Units(nn.Module):
         """The expected state."""
         raise NotImplementedError
 
-    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
+    def sample(self, field: Tensor, uniform: Tensor) -> Tensor:
         """A random state."""
         raise NotImplementedError
 
@@ -54,7 +54,7 @@ class Units(nn.Module):
         """The log normaliser, `(rows,)`."""
         raise NotImplementedError
 
-    def signal(self, state: Tensor) -> Tensor:
+    def statistic(self, state: Tensor) -> Tensor:
         """The sufficient statistic, which the other layer receives."""
         return state
 
@@ -66,7 +66,7 @@ class Units(nn.Module):
         """The field `(width,)` whose mean state is 0."""
         return torch.zeros(self.width)
 
-    def state_of(self, features: Tensor) -> Tensor:
+    def to_state(self, features: Tensor) -> Tensor:
         """The state of visible units for a `DataKind`'s features."""
         return features
 
@@ -89,7 +89,7 @@ class BernoulliUnits(Units):
     def mean(self, field: Tensor) -> Tensor:
         return field.sigmoid() - self.centre
 
-    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
+    def sample(self, field: Tensor, uniform: Tensor) -> Tensor:
         probability = field.sigmoid()
         is_on = (uniform < probability).float()
         if self.copies > 1:  # one draw, shrunk to the mean and variance of them all
@@ -99,7 +99,7 @@ class BernoulliUnits(Units):
     def log_partition(self, field: Tensor) -> Tensor:
         return self.copies * (softplus(field) - field * self.centre).sum(1)
 
-    def signal(self, state: Tensor) -> Tensor:
+    def statistic(self, state: Tensor) -> Tensor:
         return state * self.copies if self.copies > 1 else state
 
     def initial_bias(self) -> Tensor:
@@ -122,18 +122,18 @@ class GaussianUnits(Units):
     def mean(self, field: Tensor) -> Tensor:
         return field
 
-    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
+    def sample(self, field: Tensor, uniform: Tensor) -> Tensor:
         # ONNX has no inverse of erf. Tukey's lambda curve is within 1% of it out to three deviations.
         return field + 4.91 * self.deviation * (uniform**0.14 - (1 - uniform) ** 0.14)
 
     def log_partition(self, field: Tensor) -> Tensor:
-        return (self.signal(field) * field / 2 + (self.deviation * math.sqrt(2 * math.pi)).log()).sum(1)
+        return (self.statistic(field) * field / 2 + (self.deviation * math.sqrt(2 * math.pi)).log()).sum(1)
 
-    def signal(self, state: Tensor) -> Tensor:
+    def statistic(self, state: Tensor) -> Tensor:
         return state * self.deviation**-2
 
     def log_base(self, state: Tensor) -> Tensor:
-        return -(self.signal(state) * state).sum(1) / 2
+        return -(self.statistic(state) * state).sum(1) / 2
 
 
 class MixedUnits(Units):
@@ -151,20 +151,20 @@ class MixedUnits(Units):
     def mean(self, field: Tensor) -> Tensor:
         return torch.cat(self._call_parts("mean", field), 1)
 
-    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
-        return torch.cat(self._call_parts("drawn", field, uniform), 1)
+    def sample(self, field: Tensor, uniform: Tensor) -> Tensor:
+        return torch.cat(self._call_parts("sample", field, uniform), 1)
 
     def log_partition(self, field: Tensor) -> Tensor:
         return torch.stack(self._call_parts("log_partition", field)).sum(0)
 
-    def signal(self, state: Tensor) -> Tensor:
-        return torch.cat(self._call_parts("signal", state), 1)
+    def statistic(self, state: Tensor) -> Tensor:
+        return torch.cat(self._call_parts("statistic", state), 1)
 
     def log_base(self, state: Tensor) -> Tensor | float:
         return sum(self._call_parts("log_base", state))
 
-    def state_of(self, features: Tensor) -> Tensor:
-        return torch.cat(self._call_parts("state_of", features), 1)
+    def to_state(self, features: Tensor) -> Tensor:
+        return torch.cat(self._call_parts("to_state", features), 1)
 
     def prediction(self, field: Tensor) -> Tensor:
         return torch.cat(self._call_parts("prediction", field), 1)
@@ -183,14 +183,14 @@ class SoftmaxUnits(Units):
     def mean(self, field: Tensor) -> Tensor:
         return self.kind.unpad(self.kind.pad(field).softmax(2)) - self.kind.shares
 
-    def drawn(self, field: Tensor, uniform: Tensor) -> Tensor:
+    def sample(self, field: Tensor, uniform: Tensor) -> Tensor:
         return self.kind.features_of(self.kind.sample(field, uniform[:, : self.kind.columns]))
 
     def log_partition(self, field: Tensor) -> Tensor:
         return self.kind.pad(field).logsumexp(2).sum(1) - field @ self.kind.shares
 
     def initial_bias(self) -> Tensor:
-        return self.kind.typical()[0]
+        return self.kind.mean_prediction()[0]
 
 
 class _GaussianPixels(GaussianUnits):
@@ -202,7 +202,7 @@ class _GaussianPixels(GaussianUnits):
         super().__init__(kind.width)
         self.kind = kind
 
-    def state_of(self, features: Tensor) -> Tensor:
+    def to_state(self, features: Tensor) -> Tensor:
         return features * self._GAIN
 
     def prediction(self, field: Tensor) -> Tensor:
@@ -220,7 +220,7 @@ class _BernoulliNumbers(BernoulliUnits):
         self.span = nn.Parameter(span, requires_grad=False)
         self.centre = nn.Parameter(self.centre, requires_grad=False)
 
-    def state_of(self, features: Tensor) -> Tensor:
+    def to_state(self, features: Tensor) -> Tensor:
         return features / self.span
 
     def prediction(self, field: Tensor) -> Tensor:
@@ -259,41 +259,41 @@ class BoltzmannMachine(nn.Module):
         self.visible, self.hidden = visible, hidden
         (layer,) = mlp([visible.width, hidden.width])
         assert isinstance(layer, nn.Linear)
-        gains = visible.signal(torch.ones(1, visible.width))
+        gains = visible.statistic(torch.ones(1, visible.width))
         self.weight = nn.Parameter(layer.weight.detach() / gains.detach())  # W, (hidden, visible)
         self.visible_bias = nn.Parameter(visible.initial_bias())  # b
         self.hidden_bias = nn.Parameter(hidden.initial_bias())  # c
 
     def up(self, visible: Tensor) -> Tensor:
         """The field of p(h|v)."""
-        return nn.functional.linear(self.visible.signal(visible), self.weight, self.hidden_bias).float()
+        return nn.functional.linear(self.visible.statistic(visible), self.weight, self.hidden_bias).float()
 
     def down(self, hidden: Tensor) -> Tensor:
         """The field of p(v|h)."""
-        return torch.addmm(self.visible_bias, self.hidden.signal(hidden), self.weight).float()
+        return torch.addmm(self.visible_bias, self.hidden.statistic(hidden), self.weight).float()
 
     def free_energy(self, visible: Tensor, field: Tensor) -> Tensor:
         """F(v) = -log Σ_h exp(-E(v, h)), `(rows,)`. `field` is `up(visible)`."""
-        own = (self.visible.signal(visible) * self.visible_bias).sum(1) + self.visible.log_base(visible)
+        own = (self.visible.statistic(visible) * self.visible_bias).sum(1) + self.visible.log_base(visible)
         return -own - self.hidden.log_partition(field)
 
     def gibbs_step(self, field: Tensor, uniform: Tensor) -> Tensor:
         """From the hidden `field`, draw h and then v. `uniform` is `(rows, hidden + visible)`."""
-        hidden = self.hidden.drawn(field, uniform[:, : self.hidden.width])
-        return self.visible.drawn(self.down(hidden), uniform[:, self.hidden.width :])
+        hidden = self.hidden.sample(field, uniform[:, : self.hidden.width])
+        return self.visible.sample(self.down(hidden), uniform[:, self.hidden.width :])
 
     @property
     def units(self) -> int:
         """How many units both layers have."""
         return self.hidden.width + self.visible.width
 
-    def completed(self, cells: Cells) -> Tensor:
+    def impute(self, cells: Cells) -> Tensor:
         """The visible state of some rows, with a mean-field estimate for each missing value."""
-        state = known = self.visible.state_of(cells.features)
-        if cells.given is not None:
+        state = known = self.visible.to_state(cells.features)
+        if cells.observed is not None:
             for _ in range(_MEAN_FIELD_STEPS):
                 guess = self.visible.mean(self.down(self.hidden.mean(self.up(state))))
-                state = known + guess * (1 - cells.given)
+                state = known + guess * (1 - cells.observed)
         return state
 
     def contrastive_divergence(self, steps: int, restarts: float) -> Callable[[Tensor], Tensor]:
@@ -320,7 +320,7 @@ class BoltzmannMachine(nn.Module):
 
         return loss
 
-    def walk(self, field: Tensor, noise: Tensor, steps: int) -> Tensor:
+    def run_chain(self, field: Tensor, noise: Tensor, steps: int) -> Tensor:
         """The hidden field after `steps` Gibbs steps, all of whose draws follow from `noise`.
 
         `noise`, `(rows, units)`, seeds a generator for each unit, so its size does not grow with the steps.

@@ -47,11 +47,11 @@ class Discriminator(nn.Module):
         (gradients,) = torch.autograd.grad(_real_logit(real_logits, classes).sum(), real, create_graph=True)
         return loss + every * self.r1 / 2 * Cells(real.detach()).variance * gradients.square().sum(1).mean()
 
-    def doubt(self, hidden: Tensor, classes: Tensor) -> Tensor:
+    def generator_loss(self, hidden: Tensor, classes: Tensor) -> Tensor:
         """The generator's non-saturating loss, -log D(G(z)), from what `body` makes of its rows."""
         return softplus(-_real_logit(self.head(hidden).float(), classes)).mean()
 
-    def misreading(self, hidden: Tensor, classes: Tensor) -> Tensor:
+    def classification_loss(self, hidden: Tensor, classes: Tensor) -> Tensor:
         """The auxiliary classifier's loss on rows taken as real (Odena et al., 2017). 0 with no classes."""
         return cross_entropy(self.head(hidden).float()[:, 0::2], 1 + classes)
 

@@ -80,7 +80,7 @@ def leading_tangents(encode: Callable[[Cells], Tensor], cells: Cells, count: int
     """J's first `count` right singular vectors at each row, `(rows, count, width)`, in rising order."""
     features = cells.features.detach().requires_grad_()
     with torch.enable_grad():
-        codes = encode(Cells(features, cells.given))
+        codes = encode(Cells(features, cells.observed))
     latent, most = codes.shape[1], max(_MAX_BACKWARD_PASSES, 2 * count)
     # Each row of J costs a pass. Random mixtures of many rows have about the same leading vectors.
     mixtures = torch.eye(latent) if latent <= most else torch.randn(most, latent)

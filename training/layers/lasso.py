@@ -42,8 +42,8 @@ class Lasso(FittedModule):
         def iterate(_: Tensor, state: Tensor) -> list[Tensor]:
             clipped = state.clamp(-self.limit, self.limit)
             codes, term = state - clipped, constant
-            if cells.given is not None:
-                term = torch.addmm(constant, codes @ self.atoms * (1 - cells.given), self.reading)
+            if cells.observed is not None:
+                term = torch.addmm(constant, codes @ self.atoms * (1 - cells.observed), self.reading)
             return [torch.addmm(term, codes - clipped, self.reflection) + (1 - _RELAXATION) * state]
 
         (state,) = repeat(iterate, self.turns, constant)

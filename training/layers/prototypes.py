@@ -40,7 +40,7 @@ def nearest_prototype(cells: Cells, prototypes: Tensor) -> tuple[Tensor, Tensor]
 def _squared_norms(cells: Cells, prototypes: Tensor) -> Tensor:
     """Each prototype's squared norm, over each row's given cells."""
     squares = prototypes * prototypes
-    return squares.sum(1) if cells.given is None else cells.given.to(prototypes.dtype) @ squares.T
+    return squares.sum(1) if cells.observed is None else cells.observed.to(prototypes.dtype) @ squares.T
 
 
 def cluster_sums(chunks: Iterable[Cells], prototypes: Tensor) -> ClusterSums[Tensor]:
@@ -50,10 +50,10 @@ def cluster_sums(chunks: Iterable[Cells], prototypes: Tensor) -> ClusterSums[Ten
     for cells in chunks:
         distances, winners = nearest_prototype(cells, prototypes)
         sums += segment_sum(cells.features, winners, len(prototypes))
-        if cells.given is None:
+        if cells.observed is None:
             counts += winners.bincount(minlength=len(prototypes))[:, None]
         else:
-            counts += segment_sum(cells.given, winners, len(prototypes))
+            counts += segment_sum(cells.observed, winners, len(prototypes))
         total, rows = total + float(distances.sum()), rows + len(winners)
         if (distance := float(distances.max())) > worst:
             worst, farthest = distance, cells.features[distances.argmax()]

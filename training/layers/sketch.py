@@ -34,10 +34,10 @@ class Sketch(NamedTuple):
         parts = [features @ axes, *(examples.cells(part).features @ axes for part in others)]
         return cls(Cells(torch.cat(parts)), axes)
 
-    def narrowed(self, points: Tensor) -> Tensor:
+    def project(self, points: Tensor) -> Tensor:
         """`(points, width)` to `(points, axes)`."""
         return points if self.axes is None else points @ self.axes
 
-    def widened(self, points: Tensor) -> Tensor:
+    def unproject(self, points: Tensor) -> Tensor:
         """`(points, axes)` to `(points, width)`."""
         return points if self.axes is None else points @ self.axes.T

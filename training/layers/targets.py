@@ -65,7 +65,7 @@ class Targets(nn.Module):
         """The sum over the targets of each one's mean loss, on the rows that have its label."""
         return (self.row_losses(scores, labels).sum(0) / (~labels.isnan()).sum(0).clamp(min=1)).sum()
 
-    def imitation(self, scores: Tensor, teacher_scores: Tensor, temperature: float = 1.0) -> Tensor:
+    def distillation_loss(self, scores: Tensor, teacher_scores: Tensor, temperature: float = 1.0) -> Tensor:
         """The loss against a teacher's scores. Both sides' logits are softened by `temperature`."""
         losses = [
             temperature**2 * cross_entropy(own / temperature, (theirs / temperature).softmax(1))
@@ -110,7 +110,7 @@ class Readout(nn.Module):
         self.bent = nn.ModuleList(mlp([latent, hidden, width]) for width in widths if hidden)
         self.mean, self.gain = nn.Buffer(torch.zeros(latent)), nn.Buffer(torch.ones(latent))
 
-    def restart(self, codes: Tensor) -> None:
+    def reset(self, codes: Tensor) -> None:
         """Fit the standardisation to `codes`, `(rows, latent)`, and zero the linear maps."""
         self.mean, variances = codes.mean(0), codes.var(0, correction=0)
         # Half of the way to equal variances: a unit that hardly varies is often only noise.

@@ -20,7 +20,7 @@ class Posterior(NamedTuple):
         """The posterior for a network's outputs, which may be in bfloat16, and extreme."""
         return cls(mean.float(), log_variance.float().clamp(-12, 6))
 
-    def drawn(self) -> Tensor:
+    def sample(self) -> Tensor:
         """A code for each row, by the reparametrisation trick."""
         return self.mean + (self.log_variance / 2).exp() * torch.randn_like(self.mean)
 

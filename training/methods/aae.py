@@ -47,7 +47,7 @@ class AAE(NeuralMethod):
             nonlocal codes
             codes = self.encode(batch.cells).float()  # (rows, latent)
             error = self.reconstruction_loss(codes, batch.cells)
-            adversarial = discriminator.doubt(discriminator.body(codes), batch.classes)
+            adversarial = discriminator.generator_loss(discriminator.body(codes), batch.classes)
             # Adversarial training oscillates around the right mean and variance, so both get their own loss.
             offsets = codes - self.prior(batch.classes)
             moments = (offsets.mean(0).square() + (offsets.square().mean(0) - 1).square()).mean()

@@ -39,7 +39,7 @@ class AE(Autoencoder):
         if options.linear:
             self.backbone = replace(self.backbone, hidden=())
         self.build_autoencoder()
-        self.backbone.strengthen(self.encoder, self.decoder)
+        self.backbone.init_he(self.encoder, self.decoder)
         if options.linear:
             del self.decoder[-1]  # it outputs centred features, and not logits
         if options.tied:
@@ -76,14 +76,14 @@ class AE(Autoencoder):
             return _squared_error(decoded, cells)
         if self.kind.shape and batch.fraction > _SQUARED_FROM:
             # Cross-entropy starts faster, but squared error is what is served. Doubled, it is about as steep.
-            return 2 * _squared_error(self.kind.expected(decoded), cells)
+            return 2 * _squared_error(self.kind.as_features(decoded), cells)
         return self.kind.loss(decoded, cells).mean()
 
     def augment(self, batch: Batch, trainer: Trainer) -> Cells:
         pixels = self.options.shift
         if pixels == "auto":
             is_large = min(self.code_size, *(self.kind.shape or (0, 0))[:2]) >= _SHIFT_SIZE
-            pixels = int(self.backbone.residual and is_large and trainer.passes >= _SHIFT_PASSES)
+            pixels = int(self.backbone.residual and is_large and trainer.expected_epochs >= _SHIFT_PASSES)
         is_shifted = pixels and batch.fraction < _SHIFTED_UNTIL
         return random_shift(self.kind, batch.cells, pixels) if is_shifted else batch.cells
 

@@ -59,7 +59,7 @@ class Autoencoder(NeuralMethod):
         options = self.options.with_auto(batch_size=256 if is_residual else 128)
         steps = options.steps(self.backbone.steps(rows, options.batch_size, bool(trainer.time_limit)), rows)
         factor = min(_MAX_RATE_FACTOR, max(1, math.sqrt(_AMPLE_STEPS / steps))) if self.kind.shape else 1
-        objective = Objective(self.parameters(), loss, whitens=True)
+        objective = Objective(self.parameters(), loss, whiten_gradients=True)
         if is_residual:
             objective = objective._replace(weight_decay=_RESIDUAL_WEIGHT_DECAY)
         trainer.train(options.with_auto(learning_rate=_RATE * factor), objective, steps=steps)

@@ -111,6 +111,6 @@ class ContextPrediction(SelfSupervised):
 
     def _images(self, cells: Cells) -> Tensor:
         """`(rows, H, W, C)`, with the mean image put back: its trace would reveal a patch's position."""
-        black = self.kind.zeros(cells.features[:1])
+        black = self.kind.black_features(cells.features[:1])
         assert black is not None
         return (cells.features - (black - black.mean())).view(-1, *self.shape)

@@ -40,7 +40,7 @@ class ContractiveAE(NeuralMethod):
         self.encoder = self.backbone.encoder(self.code_size, nn.SiLU).append(nn.Sigmoid())
         self.decoder = self.backbone.decoder(self.code_size)
         if self.backbone.conv:  # or the noise swamps its initial codes, and nothing is learned
-            self.backbone.strengthen(self.encoder, self.decoder)
+            self.backbone.init_he(self.encoder, self.decoder)
 
     @classmethod
     def resolve_options(cls, options: ContractiveAEOptions, examples: Examples) -> Any:

@@ -45,7 +45,7 @@ class DBN(BoltzmannMethod):
     def _layer_state(self, cells: Cells, depth: int) -> Cells:
         """The mean state of the layer that lies `depth` machines up."""
         for machine in self.encoder_rbms[:depth]:
-            cells = Cells(machine.hidden.mean(machine.up(machine.visible.state_of(cells.features))))
+            cells = Cells(machine.hidden.mean(machine.up(machine.visible.to_state(cells.features))))
         return cells
 
     def decode(self, codes: Tensor) -> Tensor:

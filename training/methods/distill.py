@@ -63,7 +63,7 @@ class Distill(NeuralMethod):
         # A table's outputs are smooth in its numbers, and its network is too small to gain from ReLU.
         activation = nn.ReLU if self.kind.shape else nn.SiLU
         *layers, self.to_codes = self.backbone.encoder(self.code_size, activation)
-        self.backbone.strengthen(nn.Sequential(*layers, self.to_codes))
+        self.backbone.init_he(nn.Sequential(*layers, self.to_codes))
         self.trunk, hidden = nn.Sequential(*layers), self.to_codes.get_parameter("weight").shape[1]
         count = 0 if options.clusters == "auto" else options.clusters
         self.to_clusters = _Head(hidden, self.code_size, count + 1)  # logits, then a distance
@@ -158,9 +158,9 @@ class Distill(NeuralMethod):
 
         def loss(batch: Batch) -> Tensor:
             cells = random_view(self.kind, batch.cells, _SLOW_VIEW, flips) if is_slow else batch.cells
-            return self._loss(cells, {name: values[batch.places] for name, values in wanted.items()})
+            return self._loss(cells, {name: values[batch.indices] for name, values in wanted.items()})
 
-        objective = Objective(self.parameters(), loss, matrices=hidden_matrices(self.trunk))
+        objective = Objective(self.parameters(), loss, muon_parameters=hidden_matrices(self.trunk))
         trainer.train(self.options, objective, steps=self.steps(trainer), examples=examples)
 
     def _loss(self, cells: Cells, wanted: dict[str, Tensor]) -> Tensor:
@@ -174,7 +174,7 @@ class Distill(NeuralMethod):
         )
         if self.to_scores is not None:
             scores = self.to_scores(hidden, codes)
-            loss = loss + _SCORE_WEIGHT * self.targets.imitation(scores, wanted["scores"])
+            loss = loss + _SCORE_WEIGHT * self.targets.distillation_loss(scores, wanted["scores"])
         if self.decodes:
             decoded = self.decode(wanted["codes"])
             loss = loss + self.kind.loss(decoded, self.kind.cells(wanted["reconstructed"], False)).mean()
@@ -185,14 +185,14 @@ class Distill(NeuralMethod):
 
     def _fit_surrogate(self, trainer: Trainer) -> None:
         def scores(batch: Batch) -> Tensor:
-            return self.scores(batch.cells, batch.places)
+            return self.scores(batch.cells, batch.indices)
 
         def loss(batch: Batch) -> Tensor:
             return self.targets.loss(scores(batch), batch.labels)
 
         rows, steps = trainer.examples.labelled(), self.steps(trainer)
         steps = steps if self.kind.shape else max(steps, min(_SURROGATE_STEPS, 3 * len(rows)))
-        objective = Objective(self.parameters(), loss, matrices=hidden_matrices(self.trunk))
+        objective = Objective(self.parameters(), loss, muon_parameters=hidden_matrices(self.trunk))
         train_with_early_stopping(trainer, self.options, objective, rows, self.targets, scores, steps=steps)
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:

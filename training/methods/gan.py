@@ -45,7 +45,7 @@ class GAN(NeuralMethod):
         mean = self.prior(batch.classes)
         if self.reference:
             noise = torch.randn(len(mean), 1 + self.code_size, device=mean.device)
-            codes = self.density.draw(noise, batch.classes if self.classes else None).float()
+            codes = self.density.sample(noise, batch.classes if self.classes else None).float()
         else:
             codes = mean + torch.randn_like(mean)  # (rows, latent)
         features = batch.cells.masked(self.kind.as_features(self.generator(codes)))  # (rows, width)
@@ -60,10 +60,10 @@ class GAN(NeuralMethod):
             nonlocal fake
             fake = self.generate_like(batch)[1].features  # (rows, width)
             hidden = discriminator.body(fake)
-            adversarial = discriminator.doubt(hidden, batch.classes)  # -log D(G(z))
+            adversarial = discriminator.generator_loss(hidden, batch.classes)  # -log D(G(z))
             # An image should be clearly of its class. A table's classes overlap, so they get no such term.
             if self.classes and self.kind.shape:
-                return adversarial + _CLASS_WEIGHT * discriminator.misreading(hidden, batch.classes)
+                return adversarial + _CLASS_WEIGHT * discriminator.classification_loss(hidden, batch.classes)
             return adversarial
 
         def discriminator_loss(batch: Batch) -> Tensor:
@@ -79,7 +79,7 @@ class GAN(NeuralMethod):
 
     def _refuse_if_collapsed(self, trainer: Trainer) -> None:
         batch = next(trainer.examples.batches(256))
-        fake = self.kind.expected(self.generator(self.generate_like(batch)[0]))
+        fake = self.kind.as_features(self.generator(self.generate_like(batch)[0]))
         real = batch.cells.features.var(0).sum()
         if fake.var(0).sum() >= _COLLAPSED * real:
             return
@@ -118,4 +118,4 @@ class GAN(NeuralMethod):
             return
         means = self.prior.means if self.classes else torch.zeros(1, self.code_size)
         covariances = torch.eye(self.code_size).expand(len(means), -1, -1)
-        self.density.place(means, covariances, torch.eye(len(means)), sample.classes)
+        self.density.set_components(means, covariances, torch.eye(len(means)), sample.classes)

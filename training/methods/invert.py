@@ -38,7 +38,7 @@ class Invert(DerivedMethod, NeuralMethod):
     def __init__(self, options: InvertOptions, context: ModelContext) -> None:
         super().__init__(options, context)
         self.decoder = self.backbone.decoder(self.code_size)
-        self.backbone.strengthen(self.decoder)
+        self.backbone.init_he(self.decoder)
         self.code_mean = nn.Buffer(torch.empty(0))
         self.code_scale = nn.Buffer(torch.empty(0))
 
@@ -53,11 +53,11 @@ class Invert(DerivedMethod, NeuralMethod):
             self.code_mean, self.code_scale = codes.mean(0), codes.var(0).mean().sqrt().clamp(min=1e-6)
 
         def loss(batch: Batch) -> Tensor:
-            own = codes[batch.places]
-            own = own.where(torch.rand_like(own[:, :1]) > _NOISY_SHARE, noisy_codes[batch.places])
+            own = codes[batch.indices]
+            own = own.where(torch.rand_like(own[:, :1]) > _NOISY_SHARE, noisy_codes[batch.indices])
             return self.reconstruction_loss(own, batch.cells)
 
-        objective = Objective(self.decoder.parameters(), loss, whitens=True)
+        objective = Objective(self.decoder.parameters(), loss, whiten_gradients=True)
         trainer.train(self.options, objective, steps=self.steps(trainer))
 
     def refit(self, trainer: Trainer, reference: ReferenceSet) -> None:

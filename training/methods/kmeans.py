@@ -51,7 +51,7 @@ class KMeans(Method):
         if self.options.clusters == "auto":
             self.record_options(clusters=choose_cluster_count(few))
         sketched, _ = lloyd(partial(cluster_sums, [sketch.cells]), kmeans(few, self.code_size), _SKETCH_STEPS)
-        centres, loss = sketch.widened(sketched), math.inf
+        centres, loss = sketch.unproject(sketched), math.inf
         for _ in trainer.schedule(30 if self.options.epochs == "auto" else self.options.epochs):
             totals, before = cluster_sums(trainer.examples.chunks(), centres), loss
             centres, loss = totals.next_centres(centres), totals.loss
@@ -135,7 +135,7 @@ class KMeans(Method):
     def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
         if not len(self.sample_axes):
             return super().sample(noise, condition)
-        return self.kind.as_prediction(self.density.draw(noise, condition) @ self.sample_axes)
+        return self.kind.as_prediction(self.density.sample(noise, condition) @ self.sample_axes)
 
     def vary(self, codes: Tensor, noise: Tensor) -> Tensor:
         if not len(self.sample_axes):

@@ -65,7 +65,7 @@ class Kohonen(KMeans):
             cells, decay = examples.cells(index), min(1, fraction / _DECAY_SHARE)
             squares = squared_distances(cells, centres)  # (rows, clusters)
             shares = self._kernel(squares, _MIN_WIDTH**decay).T
-            totals = shares.sum(1, keepdim=True) if cells.given is None else shares @ cells.given
+            totals = shares.sum(1, keepdim=True) if cells.observed is None else shares @ cells.observed
             rate = options.learning_rate * _MIN_RATE ** (decay**4)  # mostly once the kernel is narrow
             centres += rate * (shares @ cells.features - totals * centres) / totals.clamp(min=1)
 

@@ -89,7 +89,7 @@ class LUPI(NeuralMethod):
         def student_loss(batch: Batch) -> Tensor:
             scores, own = student(batch), batch if known is None else next(known)
             hard = self.targets.loss(scores if known is None else student(own), own.labels)
-            soft = self.targets.imitation(scores, teacher(batch), options.temperature)
+            soft = self.targets.distillation_loss(scores, teacher(batch), options.temperature)
             loss = (1 - options.imitation) * hard + options.imitation * soft + self._penalty() / len(examples)
             return loss + teacher_loss(own) if options.training == "joint" else loss
 
@@ -113,7 +113,9 @@ class LUPI(NeuralMethod):
     def on_fit_end(self, held_out: Examples) -> None:
         """Measure the teacher, on rows that still have their privileged columns."""
         index = torch.arange(len(held_out))
-        scores = torch.cat([self._teachers[0](held_out.batch(index[span])) for span in held_out.spans()])
+        scores = torch.cat(
+            [self._teachers[0](held_out.batch(index[span])) for span in held_out.chunk_slices()]
+        )
         self._metrics = self.targets.measure(self.targets.fields(scores)["predictions"], held_out.labels)
 
     def measure(self, held_out: Cells) -> dict[str, Any]:

@@ -62,10 +62,10 @@ class MaskedAE(NeuralMethod):
 
     def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
         filled = self.filler(self.encode(cells))
-        if self.kind.shape and cells.given is not None:
+        if self.kind.shape and cells.observed is not None:
             # The code loses fine detail, so a gap also moves by the mean error of its observed neighbours.
-            predicted = self.kind.expected(filled)
-            errors, given = self._blur(cells.masked(cells.features - predicted)), self._blur(cells.given)
+            predicted = self.kind.as_features(filled)
+            errors, given = self._blur(cells.masked(cells.features - predicted)), self._blur(cells.observed)
             filled = self.kind.as_prediction(predicted + errors / (given + _SHRINKAGE))
         return filled + cells.masked(reconstruction - filled)
 
@@ -77,11 +77,13 @@ class MaskedAE(NeuralMethod):
 
     def fit(self, trainer: Trainer) -> None:
         steps = self.steps(trainer)
-        filling = Objective([*self.encoder.parameters(), *self.filler.parameters()], self.loss, whitens=True)
+        filling = Objective(
+            [*self.encoder.parameters(), *self.filler.parameters()], self.loss, whiten_gradients=True
+        )
         trainer.train(self.options, filling, steps=steps, share=_MASKED_SHARE)
         if self.reference is None:
             self.decoder.load_state_dict(self.filler.state_dict())
-        objective = Objective(self.decoder.parameters(), self._decoder_loss, whitens=True)
+        objective = Objective(self.decoder.parameters(), self._decoder_loss, whiten_gradients=True)
         options = self.options.scale_epochs(_DECODER_STEPS)
         trainer.train(options, objective, steps=math.ceil(steps * _DECODER_STEPS))
 
@@ -93,8 +95,8 @@ class MaskedAE(NeuralMethod):
             visible = augment.hide_patches(self.kind, whole, share, next(self.patches))
         else:
             visible = augment.hide_cells(self.kind, whole, share)
-        assert visible.given is not None
-        hidden = whole.masked(1 - visible.given)  # M, (rows, width)
+        assert visible.observed is not None
+        hidden = whole.masked(1 - visible.observed)  # M, (rows, width)
         errors = self.kind.loss(self.filler(self.encode(visible)), Cells(whole.features, hidden))
         return errors.sum() / hidden.sum().clamp(min=1) * self.kind.width
 

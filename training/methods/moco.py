@@ -41,7 +41,7 @@ class MoCo(SelfSupervised):
 
         def loss(batch: Batch) -> Tensor:
             queries = normalize(query_encoder(self.view(batch.cells).features).float())  # (rows, width)
-            keys, indices = queue.enqueue(self.view(batch.cells).features, batch.places)
+            keys, indices = queue.enqueue(self.view(batch.cells).features, batch.indices)
             return info_nce(queries, keys, indices, self.options.temperature)
 
         self.train_encoder(trainer, loss)

@@ -97,7 +97,7 @@ class PCA(Method):
 
     def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
         """A missing cell is read as its column's mean, which biases its estimate, so it is read twice."""
-        if cells.given is None:
+        if cells.observed is None:
             return reconstruction
         estimate = torch.addmm(self.beside, self.encode(cells), self.axes)
         return self.decode(self.encode(Cells(estimate + cells.masked(cells.features - estimate))))

@@ -110,7 +110,7 @@ class RBM(BoltzmannMethod):
         return super().resolve_options(options.with_units(usual), examples)
 
     def encode(self, cells: Cells) -> Tensor:
-        return self.machine.up(self.machine.completed(cells)).sigmoid()  # p(h = 1 | v)
+        return self.machine.up(self.machine.impute(cells)).sigmoid()  # p(h = 1 | v)
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.machine.visible.prediction(self.machine.down(codes - self.hidden.centre))
@@ -122,7 +122,7 @@ class RBM(BoltzmannMethod):
         is_copied = any(own.copies > 1 for own in self.machine.modules() if isinstance(own, BernoulliUnits))
         if is_copied or 2**self.code_size * self.kind.width > _MAX_ENUMERATED:
             return {}
-        return {"log_likelihood": self.machine.log_likelihood(self.machine.completed(held_out)).mean()}
+        return {"log_likelihood": self.machine.log_likelihood(self.machine.impute(held_out)).mean()}
 
     # A chain from noise takes thousands of steps to find the data and seldom changes mode, so each starts
     # from a rough density of the codes, which also gives each class of `condition` its own place.
@@ -137,7 +137,7 @@ class RBM(BoltzmannMethod):
         return self.machine.units + 1 + int(self.start_axes.shape[1])
 
     def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
-        codes = self.density.draw(noise[:, self.machine.units :], condition) @ self.start_axes.T
+        codes = self.density.sample(noise[:, self.machine.units :], condition) @ self.start_axes.T
         codes = codes + self.start_mean
         return self._gibbs_sample(codes, noise, self.options.sample_steps)
 
@@ -147,7 +147,7 @@ class RBM(BoltzmannMethod):
     def _gibbs_sample(self, codes: Tensor, noise: Tensor, steps: int) -> Tensor:
         probabilities = codes.clamp(1e-6, 1 - 1e-6)
         logits = (probabilities / (1 - probabilities)).log()
-        field = self.machine.walk(logits, noise[:, : self.machine.units], steps)
+        field = self.machine.run_chain(logits, noise[:, : self.machine.units], steps)
         return self.decode(field.sigmoid())
 
 
@@ -164,11 +164,11 @@ def train_rbm(
     def states(cells: Cells) -> Tensor:
         with torch.no_grad():
             cells = below(cells) if below else cells
-            return machine.completed(cells if trainer.examples.has_gaps else Cells(cells.features))
+            return machine.impute(cells if trainer.examples.has_missing else Cells(cells.features))
 
     if options.learning_rate == "auto":
         # Adam moves every weight about as far, so a hidden unit's input moves with the visible norm.
-        size = machine.visible.signal(states(trainer.examples.sample(256).cells())).norm(dim=1).mean()
+        size = machine.visible.statistic(states(trainer.examples.sample(256).cells())).norm(dim=1).mean()
         rate = float((_MAX_FIELD_STEP / size).clamp(max=_MAX_RATE))
         options = options.updated(learning_rate=rate)
     divergence = machine.contrastive_divergence(options.k, options.restarts if options.persistent else 1)

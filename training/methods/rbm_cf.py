@@ -114,9 +114,9 @@ class RBMCF(NeuralMethod):
         return self.kind.log_shares + self.level_bias + user_term + affinity * levels
 
     def encode(self, cells: Cells) -> Tensor:
-        assert cells.given is not None
+        assert cells.observed is not None
         w, d, b = self._items()
-        given, excess = cells.given, cells.masked(cells.features - _SLOPE * b.T)
+        given, excess = cells.observed, cells.masked(cells.features - _SLOPE * b.T)
         rated, total = given.sum(1, keepdim=True), excess.sum(1, keepdim=True)
         return self._codes(_Totals(rated, total, excess @ w + given @ d, given @ w))
 
@@ -128,13 +128,13 @@ class RBMCF(NeuralMethod):
 
     def _leave_one_out(self, cells: Cells, draws: bool) -> tuple[Tensor, Tensor]:
         """The given ratings `(ratings,)`, and the logits for each from the same user's other ratings."""
-        assert cells.given is not None
-        users, items = cells.given.nonzero().T
+        assert cells.observed is not None
+        users, items = cells.observed.nonzero().T
         ratings = cells.features[users, items]
         w, d, b = self._items(items) if draws else (part[items] for part in self._items())
         excess = ratings[:, None] - _SLOPE * b
         parts = torch.ones_like(excess), excess, excess * w + d, w
-        others = (embedding(users, segment_sum(own, users, len(cells.given))) - own for own in parts)
+        others = (embedding(users, segment_sum(own, users, len(cells.observed))) - own for own in parts)
         codes = self._codes(_Totals(*others))
         affinity = b + _GAIN * ((codes[:, 1:] - 0.5) * w).sum(1, keepdim=True)
         return ratings, self._logits(codes[:, :1], affinity)
@@ -149,7 +149,7 @@ class RBMCF(NeuralMethod):
             spread = ((2 * self.log_deviations).exp() - 1) / 2 - self.log_deviations
             kl = self.means.square().sum() / 2 + (self.code_size - 1) * spread.sum()
             penalty = shrinkage * kl + _BIAS_PRECISION * self.item_bias.square().sum() / 2
-            return nll / len(batch.places) + penalty / users
+            return nll / len(batch.indices) + penalty / users
 
         steps = max(_MIN_STEPS, _EPOCHS * users // self.options.batch_size)
         steps = steps if trainer.time_limit else min(steps, _MAX_STEPS)

@@ -54,7 +54,7 @@ class RelationalAE(AE):
     def _relation_error(self, decoded: Tensor, cells: Cells) -> Tensor:
         """The mean over pairs of (σ(x̂ᵢ·x̂ⱼ) - σ(xᵢ·xⱼ))², with σ(s) = (s - s₀)₊, in variances of xᵢ·xⱼ."""
         true = _dot_products(self.kind, cells.features)
-        features = decoded if self.options.linear else self.kind.expected(decoded)
+        features = decoded if self.options.linear else self.kind.as_features(decoded)
         predicted = _dot_products(self.kind, cells.masked(features))
         errors = (predicted - self.options.threshold).relu() - (true - self.options.threshold).relu()
         return errors.square().mean() / true.var(correction=0).clamp(min=1e-6)
@@ -68,7 +68,7 @@ class RelationalAE(AE):
 
 def _dot_products(kind: DataKind, features: Tensor) -> Tensor:
     """xᵢ·xⱼ for each i < j, of a table's standardised rows or of pixels from 0 to 1."""
-    black = kind.zeros(features)
+    black = kind.black_features(features)
     rows = features if black is None else features - black
     first, second = torch.triu_indices(len(rows), len(rows), 1, device=rows.device)
     with torch.autocast(rows.device.type, enabled=False):  # bfloat16 would round off more than the errors

@@ -95,5 +95,5 @@ class SelfSupervised(NeuralMethod):
     def train_encoder(self, trainer: Trainer, loss: Callable[[Batch], Tensor]) -> None:
         """Minimise `loss`, with Muon for the encoder's hidden layers: under Adam, the codes lose rank."""
         matrices = hidden_matrices(self.encoder)
-        objective = Objective(self.parameters(), loss, weight_decay=_WEIGHT_DECAY, matrices=matrices)
+        objective = Objective(self.parameters(), loss, weight_decay=_WEIGHT_DECAY, muon_parameters=matrices)
         trainer.train(self.options, objective, steps=self.steps(trainer))

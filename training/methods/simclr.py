@@ -49,7 +49,7 @@ class SimCLR(SelfSupervised):
         return super().resolve_options(options, examples)
 
     def loss(self, batch: Batch) -> Tensor:
-        rows = torch.arange(len(batch.places), device=batch.cells.features.device)
+        rows = torch.arange(len(batch.indices), device=batch.cells.features.device)
         views = self.view(batch.cells.take(rows.repeat(2)))  # (2 * rows, width)
         return info_nce(self.projector(self.encode(views)), self.options.temperature)
 

@@ -111,14 +111,14 @@ class SOM(Method):
             return smoothed.means(prototypes), won.loss
 
         sketch = Sketch.of(examples, _LAST_ROWS)
-        prototypes, rows = sketch.narrowed(prototypes), len(sketch.cells.features)
+        prototypes, rows = sketch.project(prototypes), len(sketch.cells.features)
         for fraction in trainer.schedule(_STEPS, share=0.5):
             # A wide kernel averages over so many rows that a small sample serves as well as all.
             size = round(_FIRST_ROWS * (_LAST_ROWS / _FIRST_ROWS) ** fraction**3)
             chunks = map(sketch.cells.take, torch.randperm(rows)[:size].split(_FIRST_ROWS))
             prototypes, loss = step(chunks, prototypes, first * (last / first) ** min(1, fraction / 0.9))
             trainer.record(loss)
-        prototypes, epochs = sketch.widened(prototypes), self.options.epochs
+        prototypes, epochs = sketch.unproject(prototypes), self.options.epochs
         for _ in trainer.schedule(1 if epochs == "auto" else epochs):
             chunks = (examples.sample(_LAST_ROWS) if epochs == "auto" else examples).chunks()
             prototypes, _ = step(chunks, prototypes, last)

@@ -63,7 +63,7 @@ class StackedAE(SupervisedAE):
         if options.finetune == "labels":
             super().fit(trainer)
         elif options.finetune == "reconstruction":
-            objective = Objective(self.parameters(), self.loss, whitens=True)
+            objective = Objective(self.parameters(), self.loss, whiten_gradients=True)
             trainer.train(options, objective, steps=self.steps(trainer))
         self._record_loss("final", sample)
 
@@ -79,7 +79,7 @@ class StackedAE(SupervisedAE):
                 means = below(sample.features).transpose(0, 1).flatten(1).mean(1)  # of each unit or channel
                 down[-1].get_parameter("bias").copy_(means)
             loss = partial(self._layer_loss, below, up, down)
-            objective = Objective([*up.parameters(), *down.parameters()], loss, whitens=True)
+            objective = Objective([*up.parameters(), *down.parameters()], loss, whiten_gradients=True)
             own = share / (len(ups) - share * depth)  # of what is left, so that each layer gets as much
             trainer.train(options, objective, steps=steps, share=own)
 
@@ -102,7 +102,7 @@ class StackedAE(SupervisedAE):
         if len(below):
             errors = decoded[*map(slice, inputs.shape)] - inputs  # a map with an odd side comes back longer
         else:  # cross-entropy's large logits would make a category outweigh all else in the layers above
-            errors = batch.cells.masked(self.kind.expected(decoded) - inputs)
+            errors = batch.cells.masked(self.kind.as_features(decoded) - inputs)
         return (errors.square().flatten(1).sum(1) + penalty).mean()
 
     def _record_loss(self, stage: str, sample: Examples) -> None:

@@ -62,13 +62,15 @@ class SupervisedAE(NeuralMethod):
             error = self.reconstruction_loss(codes, cells)
             label_loss = self.targets.loss(self._noisy_scores(known.cells, level), known.labels)
             if share < 1 and options.consistency and level:  # Laine and Aila (2017)
-                drift = self.targets.imitation(self._noisy_scores(cells, level), self.head(codes).detach())
+                drift = self.targets.distillation_loss(
+                    self._noisy_scores(cells, level), self.head(codes).detach()
+                )
                 ramp = min(1, 2 * batch.fraction)  # early predictions count little
                 label_loss = label_loss + options.consistency * (1 - share) * ramp * drift
             # Few labels get less weight, or the codes would overfit them.
             return error + options.label_weight * share**0.5 * cells.variance * label_loss
 
-        objective = Objective(self.parameters(), loss, whitens=True)
+        objective = Objective(self.parameters(), loss, whiten_gradients=True)
         trainer.train(options, objective, steps=self.steps(trainer))
 
     def _noisy_scores(self, cells: Cells, level: float) -> Tensor:

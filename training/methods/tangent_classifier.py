@@ -103,7 +103,7 @@ class TangentClassifier(Transfer):
         # Σᵤ ‖∂o/∂x · u‖², as a finite difference along a random mixture of the tangents u.
         length = options.tangent_step * (cells.variance / options.tangents).sqrt()
         step = (length * torch.randn_like(basis[:, :, :1]) * basis).sum(1)
-        moved = self.head(self.encode(Cells(cells.masked(cells.features + step), cells.given)))
+        moved = self.head(self.encode(Cells(cells.masked(cells.features + step), cells.observed)))
         with torch.no_grad():
             unmoved = self.head(self.encode(cells))
-        return super().loss(batch) + options.tangent_weight * self.targets.imitation(moved, unmoved)
+        return super().loss(batch) + options.tangent_weight * self.targets.distillation_loss(moved, unmoved)

@@ -71,19 +71,19 @@ class Transfer(DerivedMethod, NeuralMethod):
         super().__init__(options, context)
         if self.source is None:
             self.encoder = self.backbone.encoder(self.code_size)
-            self.backbone.strengthen(self.encoder)
+            self.backbone.init_he(self.encoder)
         self.head = Readout(self.code_size, self.targets.widths, _HEAD_UNITS * (options.head == "mlp"))
 
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:
         """With no encoder to start from, the new one is sized as a self-supervised one would be."""
-        if not examples.is_borrowed:
+        if not examples.shares_kind:
             given = SelfSupervisedOptions(**options.model_dump(include=_SIZES))
             sizes = SelfSupervised.resolve_options(given, examples).model_dump(include=_SIZES)
             options = options.updated(**sizes)
         elif options.backbone != "auto" or options.hidden != "auto":
             raise InvalidOption("With --from, the encoder is that model's; leave out backbone and hidden.")
-        is_frozen = examples.is_borrowed and not options.finetune
+        is_frozen = examples.shares_kind and not options.finetune
         suits_mlp = is_frozen and len(examples.labelled()) >= _LABELS_FOR_MLP * options.latent
         return super().resolve_options(options.with_auto(head="mlp" if suits_mlp else "linear"), examples)
 
@@ -118,11 +118,11 @@ class Transfer(DerivedMethod, NeuralMethod):
         examples = self._with_pseudo_labels(trainer.examples) if self.options.spread else trainer.examples
         labelled = examples.labelled()
         codes, counts = self.codes_of(labelled), (~labelled.labels.isnan()).sum(0).to(labelled.device)
-        self.head.restart(self.codes_of(trainer.examples.sample(_SCALE_ROWS)))
+        self.head.reset(self.codes_of(trainer.examples.sample(_SCALE_ROWS)))
 
         def loss(batch: Batch) -> Tensor:
             penalty = self.options.ridge / 2 * (self.head.squared_weights() / counts).sum()
-            return self.targets.loss(self.head(codes[batch.places]), batch.labels) + penalty
+            return self.targets.loss(self.head(codes[batch.indices]), batch.labels) + penalty
 
         options = self.options.updated(learning_rate=_HEAD_RATE * self.options.learning_rate)
         objective = Objective(self.head.parameters(), loss, weight_decay=0)

@@ -57,7 +57,7 @@ class VAE(VariationalMethod, Autoencoder):
 
     def __init__(self, options: VAEOptions, context: ModelContext) -> None:
         super().__init__(options, context)
-        self.backbone.strengthen(self.trunk, self.decoder)
+        self.backbone.init_he(self.trunk, self.decoder)
 
     @classmethod
     def resolve_options(cls, options: Any, examples: Examples) -> Any:
@@ -76,7 +76,7 @@ class VAE(VariationalMethod, Autoencoder):
         if (count := self.options.importance_samples) > 1 and batch.fraction >= _WEIGHTED_FROM:
             weights = self._log_weights(batch.cells, posterior, prior_mean[:, None], count, beta)
             return -_log_mean_exp(weights).mean()
-        nll = self.kind.surprise(self.decode(posterior.drawn()), batch.cells)  # -log p(x|z), (rows,)
+        nll = self.kind.nll(self.decode(posterior.sample()), batch.cells)  # -log p(x|z), (rows,)
         return (nll + beta * posterior.kl(prior_mean)).mean()
 
     def bounds(self, cells: Cells, samples: int) -> tuple[Tensor, Tensor]:
@@ -112,7 +112,7 @@ class VAE(VariationalMethod, Autoencoder):
             # The two Gaussians' constants cancel.
             log_prior = _log_mean_exp(-(codes[:, None] - priors).square().sum(2).T / 2)
             log_posterior = -(draw.square() + log_variance).sum(1) / 2
-            return beta * (log_prior - log_posterior) - self.kind.surprise(self.decode(codes), cells)
+            return beta * (log_prior - log_posterior) - self.kind.nll(self.decode(codes), cells)
 
         return torch.stack([log_weight() for _ in range(count)])
 

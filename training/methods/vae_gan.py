@@ -38,7 +38,7 @@ class VAEGAN(VariationalMethod):
             nonlocal fake
             cells, posterior, centre = batch.cells, self.posterior(batch.cells), self.prior(batch.classes)
             kl = posterior.kl(centre).mean()
-            decoded = self.decode(posterior.drawn())
+            decoded = self.decode(posterior.sample())
             sampled = self.decode(centre.detach() + torch.randn_like(posterior.mean))
             fake = torch.cat([cells.masked(self.kind.as_features(rows)) for rows in (decoded, sampled)])
 
@@ -46,9 +46,9 @@ class VAEGAN(VariationalMethod):
             # A Gaussian on the discriminator's last hidden layer, whose scale changes during the fit.
             scale = real.var(0, correction=0).mean().clamp(min=1e-8)
             similarity = (hidden[: len(real)] - real).square().mean() / scale
-            adversarial = discriminator.doubt(hidden, batch.classes.repeat(2))
+            adversarial = discriminator.generator_loss(hidden, batch.classes.repeat(2))
             learned = options.similarity_weight * similarity + options.adversarial_weight * adversarial
-            nll = self.kind.surprise(decoded, cells).mean()
+            nll = self.kind.nll(decoded, cells).mean()
             return (
                 min(1, batch.fraction / _KL_WARM_UP) * kl
                 + options.cell_weight * nll

@@ -32,8 +32,8 @@ class EncodedRows(NamedTuple):
         codes, clusters, inputs = [], [], examples.inputs[:, : model.kind.columns]
         if inputs.shape != examples.inputs.shape:  # ratings of new items are free to move a user's code
             examples = _examples_like(examples, inputs)
-        for span in examples.spans():
-            cells = model.kind.cells(inputs[span], examples.has_gaps)
+        for span in examples.chunk_slices():
+            cells = model.kind.cells(inputs[span], examples.has_missing)
             codes.append(model.encode(cells))
             clusters.append(model.cluster(cells, codes[-1])["clusters"])
         return cls(examples, torch.cat(codes), torch.cat(clusters))
@@ -102,7 +102,9 @@ class Parent(NamedTuple):
         if not self.network.method.decodes:
             return torch.zeros(len(sample), dtype=torch.bool)
         inputs = sample.inputs[:, : self.network.method.kind.columns]
-        chunks = (self.network.run("reconstruct", {"inputs": inputs[at].numpy()}) for at in sample.spans())
+        chunks = (
+            self.network.run("reconstruct", {"inputs": inputs[at].numpy()}) for at in sample.chunk_slices()
+        )
         return torch.cat([torch.from_numpy(fields["anomaly_scores"]) for fields in chunks]) > 1
 
 

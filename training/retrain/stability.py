@@ -125,7 +125,7 @@ class CandidateSearch:
 
     def _loss(self) -> float:
         model, sample, total = self._model, self._reference.sample, 0.0
-        for span in sample.spans():
+        for span in sample.chunk_slices():
             cells = sample.cells(span)
             prediction = model.reconstruct(cells, model.encode(cells))
             total += float(model.kind.errors(prediction, sample.inputs[span].to(model.kind.dtype)).sum())

@@ -16,13 +16,13 @@ from ...api.errors import SetupError, Unavailable
 class Ranks:
     """This process's place in a run, and the collective operations. With one rank, those do nothing."""
 
-    own: int = 0
+    rank: int = 0
     count: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """Whether this is rank 0, which alone fits the heads and stores the version."""
-        return self.own == 0
+        return self.rank == 0
 
     def average(self, tensors: list[Tensor]) -> None:
         """Replace each tensor by its mean over the ranks, in one message."""
@@ -40,18 +40,18 @@ class Ranks:
             with _reporting_lost_peers():
                 distributed.broadcast(tensor.detach(), 0)
 
-    def leaders_number(self, number: float) -> float:
+    def broadcast_number(self, number: float) -> float:
         """The leader's `number`."""
         tensor = torch.tensor(number, dtype=torch.float64)
         self.broadcast([tensor])
         return tensor.item()
 
-    def leaders_text(self, text: str) -> str:
+    def broadcast_text(self, text: str) -> str:
         """The leader's `text`."""
         if self.count == 1:
             return text
         content = text.encode()
-        size = int(self.leaders_number(len(content)))
+        size = int(self.broadcast_number(len(content)))
         tensor = torch.tensor(list(content[:size].ljust(size)), dtype=torch.uint8)
         self.broadcast([tensor])
         return bytes(tensor.tolist()).decode()

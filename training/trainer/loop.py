@@ -37,8 +37,8 @@ class Objective(NamedTuple, Generic[B]):
     loss: Callable[[B], Tensor]
     momentum: float = 0.9
     weight_decay: float = 0.01
-    matrices: Sequence[nn.Parameter] = ()  # the parameters that Muon updates; AdamW updates the rest
-    whitens: bool = False  # whether a large network's gradients go through a `Whitener`
+    muon_parameters: Sequence[nn.Parameter] = ()  # the parameters that Muon updates; AdamW updates the rest
+    whiten_gradients: bool = False  # whether a large network's gradients go through a `Whitener`
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Trainer:
     ranks: Ranks = SINGLE_PROCESS
     phase: Literal["fit", "heads"] = "fit"  # as progress names it; heads stay in float32 and have no curve
     expected_steps: int = 0  # that the current stage will have taken if it keeps its pace
-    passes: float = 0  # the same, in epochs
+    expected_epochs: float = 0  # the same, in epochs
 
     def train(
         self,
@@ -72,7 +72,7 @@ class Trainer:
         indices = examples.shuffled(math.ceil(size / self.ranks.count))
 
         def next_batch(fraction: float) -> Batch:
-            self.passes = self.expected_steps * size / len(examples)
+            self.expected_epochs = self.expected_steps * size / len(examples)
             return examples.batch(next(indices), fraction)
 
         rate = options.learning_rate * (_WARM_START_RATE if self.stability else 1)
@@ -103,7 +103,7 @@ class Trainer:
             return 0
         if self.ranks.count > 1:
             self.ranks.broadcast(weights for optimiser in optimisers for weights in optimiser.parameters)
-            torch.manual_seed(int(torch.randint(2**62, ())) + self.ranks.own)  # its own rows and noise
+            torch.manual_seed(int(torch.randint(2**62, ())) + self.ranks.rank)  # its own rows and noise
         in_bfloat16 = self.phase == "fit" and updates[0].is_large and has_bfloat16(self.examples.device)
         losses: list[Tensor] = []
         taken, recorded_at = 0, start
@@ -111,7 +111,7 @@ class Trainer:
         for fraction in self.schedule(steps, share, start, min_steps):
             if should_stop and should_stop(fraction):
                 break
-            if self.checkpoints and self.checkpoints.is_due() and self.ranks.leads:
+            if self.checkpoints and self.checkpoints.is_due() and self.ranks.is_leader:
                 self.checkpoints.save(Position(fraction, time.perf_counter() - self.started, self.curve))
             self.expected_steps = round(taken / (fraction - start)) if taken else steps
             batch = next_batch(fraction)
@@ -144,7 +144,7 @@ class Trainer:
             fraction, now = step / steps, time.perf_counter()
             if seconds < math.inf:  # every rank must take the same steps, whatever its own clock says
                 by_clock = start + (1 - start) * (now - begun) / max(1e-9, seconds)
-                fraction = self.ranks.leaders_number(max(fraction, min(by_clock, step / min_steps)))
+                fraction = self.ranks.broadcast_number(max(fraction, min(by_clock, step / min_steps)))
             if fraction >= 1:
                 return
             if now - updated > _PROGRESS_SECONDS:
@@ -176,12 +176,12 @@ class _OptimiserStep(Generic[B]):
     def __init__(self, objective: Objective[B], trainer: Trainer, steps: int) -> None:
         self.loss, self.ranks, self.device = objective.loss, trainer.ranks, trainer.examples.device
         self.optimiser = Optimiser(
-            objective.parameters, objective.momentum, objective.weight_decay, objective.matrices
+            objective.parameters, objective.momentum, objective.weight_decay, objective.muon_parameters
         )
         parameters = self.optimiser.parameters
         self.is_large = sum(weights.numel() for weights in parameters) >= _LARGE
         self.whiteners: list[Whitener] = []
-        if objective.whitens and self.is_large:
+        if objective.whiten_gradients and self.is_large:
             self.whiteners = [Whitener(weights) for weights in parameters if Whitener.supports(weights)]
             # Whitened steps are long, and in a short fit the gradient of ten steps ago is out of date.
             self.optimiser.momentum = min(objective.momentum, max(0.5, 1 - 3 / math.sqrt(steps)))

@@ -57,8 +57,8 @@ def test_each_row_gets_a_view_of_its_own(digits):
 def test_an_images_missing_pixels_move_with_it(digits):
     kind, cells = read(np.where(np.arange(8) < 4, np.nan, digits[:50]).astype(np.float32))
     seen = random_view(kind, cells)
-    assert 0.3 < seen.given.mean() < 0.7 and not torch.equal(seen.given, cells.given)
-    assert not seen.features[seen.given == 0].any()
+    assert 0.3 < seen.observed.mean() < 0.7 and not torch.equal(seen.observed, cells.observed)
+    assert not seen.features[seen.observed == 0].any()
 
 
 def test_a_table_swaps_whole_cells_and_a_missing_one_stays_missing():

@@ -29,7 +29,9 @@ def colours(fit):
 
 def pixels_of(kind, cells):
     """Features as images from 0 to 1, with NaN for a missing pixel."""
-    return (cells.features + kind.mean).masked_fill(cells.given == 0, torch.nan).view(-1, *kind.shape).numpy()
+    return (
+        (cells.features + kind.mean).masked_fill(cells.observed == 0, torch.nan).view(-1, *kind.shape).numpy()
+    )
 
 
 def test_a_shift_moves_whole_pixels_with_their_colours_and_gaps(colours):

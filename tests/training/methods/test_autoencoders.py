@@ -20,7 +20,7 @@ def plain(fit, digits):
 
 def held_out_cells(model):
     """The features of the model's held-out rows."""
-    return model.method.kind.cells(torch.tensor(model.held_out), gaps=False)
+    return model.method.kind.cells(torch.tensor(model.held_out), maybe_missing=False)
 
 
 @pytest.mark.parametrize(("penalty", "zeros"), [("l1", 0.75), ("kl", 0.75), ("topk", 0.75), ("weights", 0.5)])
@@ -67,8 +67,8 @@ def test_patches_are_whole_squares_in_every_channel(fit):
     kind = fit(images, "pca", latent=2, clusters=2).method.kind
     torch.manual_seed(0)
     shown = augment.hide_patches(kind, Cells(torch.ones(500, 231)), torch.full((500, 1), 0.4), 3)
-    given = shown.given.view(500, 7, 11, 3)
-    assert torch.equal(shown.features, shown.given) and (given == given[..., :1]).all()
+    given = shown.observed.view(500, 7, 11, 3)
+    assert torch.equal(shown.features, shown.observed) and (given == given[..., :1]).all()
     assert given.mean() == pytest.approx(0.6, abs=0.03)
     for axis in (1, 2):
         edges = given.diff(dim=axis).movedim(axis, 0).flatten(1).any(1).nonzero()[:, 0]

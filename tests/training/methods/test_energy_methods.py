@@ -88,14 +88,16 @@ def test_chains_from_given_noise_reach_the_machines_own_distribution():
     machine, count = random_machine(BernoulliUnits(torch.full((4,), 0.3))), 20_000
     states = torch.tensor(bits(4)) - 0.3
     noise = torch.randn(count, machine.units, generator=torch.Generator().manual_seed(1))
-    reached = torch.cdist(machine.walk(torch.full((count, 3), 9.0), noise, 30), machine.up(states)).argmin(1)
+    reached = torch.cdist(
+        machine.run_chain(torch.full((count, 3), 9.0), noise, 30), machine.up(states)
+    ).argmin(1)
     shares = reached.bincount(minlength=16) / count
     assert float((shares - machine.log_likelihood(states).exp()).abs().sum()) / 2 < 0.02
 
 
 def test_gaussian_units_draw_from_their_gaussian():
     units, shares = GaussianUnits(1).requires_grad_(False), torch.linspace(0, 1, 5001)[:, None]
-    drawn = units.drawn(torch.full_like(shares, 3), shares)
+    drawn = units.sample(torch.full_like(shares, 3), shares)
     assert kstest(((drawn - 3) / units.deviation)[:, 0], "norm").statistic < 0.005
 
 
