@@ -31,7 +31,7 @@ _TEST_SIZES, _TEST_ROWS = (1, 2, 3, 5, 9, 17, 23, 37, 65), 256
 
 
 class Entry(ABC):
-    """One request's rows in a batch. Those of a `group` are of one size, and are encoded as one."""
+    """One request's rows in a batch. Those with equal `group` keys are alike, and encoded as one."""
 
     __slots__ = ("group", "inputs", "options", "size")
 
@@ -185,10 +185,10 @@ class Batcher:
         engine = self.engine
         if self.graph == "generate":
             options = (cast(GenerateOptions, entry.options) for entry in chain(*batch))
-            chunks = [next(engine.generation_chunks(each)) for each in options]
+            chunks = [chunk for each in options for chunk in engine.generation_chunks(each)]  # one each
             fields = engine.run(self.graph, self._fields, concat_fields([chunk.feeds for chunk in chunks]))
             return [engine.generation_result(chunks[0], share) for share in _split(fields, batch)]
-        if len(batch) == 1:  # as below, but a lone request feels each microsecond
+        if len(batch) == 1:  # the usual case, which needs no joining or splitting
             rows, first = self._encode(batch[0]), batch[0][0]
             return [engine.finish(self._infer(rows.values, first.first_row), rows, first.options)]
         encoded = [self._encode(group) for group in batch]

@@ -31,7 +31,6 @@ from .operations import OPERATION_PATHS
 
 MAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16
-_MAX_BATCHED_BYTES = 2**18  # a longer array loses more by being copied into a batch than it gains there
 _UNSUPPORTED_HEADERS = {b"expect", b"transfer-encoding", b"content-encoding"}
 _OPERATE = Permission.OPERATE  # looking up an enum's member is slow
 
@@ -73,23 +72,23 @@ class FastRequest(Entry):
         try:
             parts, fields = route.parse(body)
             spec = request_spec(route.operation, route.query, fields)
-            self.options, self.inputs = spec.options, parts[0] if parts else None
-            if not parts:
+            inputs = parts[0] if parts else None
+            self.options, self.inputs = spec.options, inputs
+            if inputs is None:
                 self.size = getattr(spec.options, "count", 0) or 1
                 # Each request's noise is drawn from its own options, so these may differ within a group.
                 self.group = (route, self.size, getattr(spec.options, "seed", None) is None)
-            elif type(inputs := self.inputs) is np.ndarray:
+            elif type(inputs) is np.ndarray:
                 self.size, self.group = len(inputs), (route, spec, inputs.shape, inputs.dtype)
             else:
-                self.size, self.group = len(inputs), (route, spec, len(inputs))
+                self.size = len(self.inputs)
+                self.group = (route, spec, self.size)
             if self.size:
                 self.batcher = submit_short(self._core, spec, self, route.as_arrays)
         except Exception:  # the ASGI app meets the same error, and reports it
             pass
         if not self.batcher:
             self._connection.fall_back()
-        elif len(body) > _MAX_BATCHED_BYTES:
-            self.batcher.flush()
 
     def deliver(self, group: list[Self], outcome: Result | Exception) -> None:
         route = self._route

@@ -68,7 +68,7 @@ def inference_handlers(core: Core, pool: DescriptorPool) -> dict[str, grpc.RpcMe
         "ModelMetadata": (Permission.OPERATE, model),
     }
     handlers = {name: unary(core, name, needs, requests[name], call) for name, (needs, call) in calls.items()}
-    inference = guarded(core, "ModelInfer", None, model_infer)
+    inference = guarded(core, "ModelInfer", None, model_infer)  # `handle` checks the key
     return handlers | {"ModelInfer": grpc.unary_unary_rpc_method_handler(inference)}
 
 

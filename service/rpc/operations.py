@@ -1,7 +1,7 @@
 """`Encode` and the other operations over gRPC, unary and streaming."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from functools import partial
 
 import grpc
@@ -30,10 +30,9 @@ def operation_handlers(core: Core, stopping: asyncio.Event) -> dict[str, grpc.Rp
     handlers = {}
     for operation in OPERATIONS.values():
         name = operation.name.capitalize()
-        unary = guarded(core, name, None, partial(_serve_unary, core, operation))
-        stream = guarded(
-            core, f"Stream{name}", Permission.OPERATE, partial(_serve_stream, core, operation, stopping)
-        )
+        unary = guarded(core, name, None, partial(_serve_unary, core, operation))  # `handle` checks the key
+        serve_stream = partial(_serve_stream, core, operation, stopping)
+        stream = guarded(core, f"Stream{name}", Permission.OPERATE, serve_stream)
         handlers[name] = grpc.unary_unary_rpc_method_handler(unary)
         handlers[f"Stream{name}"] = grpc.stream_stream_rpc_method_handler(stream)
     return handlers
@@ -80,8 +79,8 @@ class _GrpcOperationCall(Call[bytes]):
         return await self._core.executors.bulk.run(write_reply, results, id, form)
 
 
-async def _serve_unary(core: Core, operation: Operation, content: bytes, context: Context) -> bytes:
-    return await handle(core, _GrpcOperationCall(core, operation, auth_headers(core, context), content))
+def _serve_unary(core: Core, operation: Operation, content: bytes, context: Context) -> Awaitable[bytes]:
+    return handle(core, _GrpcOperationCall(core, operation, auth_headers(core, context), content))
 
 
 async def _serve_stream(
