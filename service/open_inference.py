@@ -248,9 +248,8 @@ def _output_tensor(results: Sequence[Result], name: str, as_text: bool) -> Outpu
         elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
     else:
         arrays = [field_array(result, name) for result in results]
-        return OutputTensor(
-            name, _DATATYPES[arrays[0].dtype], (sum(map(len, arrays)), *arrays[0].shape[1:]), arrays
-        )
+        shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
+        return OutputTensor(name, _DATATYPES[arrays[0].dtype], shape, arrays)
     return OutputTensor(name, "BYTES", (len(elements),), elements)
 
 

@@ -45,13 +45,9 @@ class App:
                 await request.reply_error(error)
         if error or self._core.settings.access_log:
             path = scope["raw_path"][:200].decode("latin-1")  # without the query, which may hold a class
-            summary, seconds = (
-                f"{scope['method']} {path} {request.status}",
-                round(perf_counter() - started, 6),
-            )
-            log_request(
-                summary, error, request_id=request.id.decode(), status=request.status, seconds=seconds
-            )
+            fields = {"request_id": request.id.decode(), "status": request.status}
+            seconds = round(perf_counter() - started, 6)
+            log_request(f"{scope['method']} {path} {request.status}", error, **fields, seconds=seconds)
 
     def _inference_call(self, request: HttpRequest) -> Call[None] | None:
         if operation := OPERATION_PATHS.get(path := request.scope["path"]):
