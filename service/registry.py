@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from math import inf
 from time import perf_counter
 
@@ -282,7 +282,10 @@ class Registry:
         loaded = next((each for each in self.versions() if each.holds(manifest)), None)
         if loaded is None:
             loop = asyncio.get_running_loop()
-            on_change = partial(loop.call_soon_threadsafe, self._report_version, manifest)
+
+            def on_change() -> None:
+                loop.call_soon_threadsafe(self._report_version, manifest)
+
             loaded = LoadedModel(MonitoredEngine(self.store, manifest, self.runtime, on_change))
         elif loaded.stamp == load.stamp and not loaded.engine.fault and graphs <= set(loaded.engine.sessions):
             return loaded
