@@ -32,7 +32,8 @@ def test_the_service_is_quiet_then_names_a_shifted_column_then_forgets_it(stocke
         assert (drift()["status"], drift()["rows"]) == ("too few rows", 0)
         for rows in samples.readings(300, seed=1):
             service.http.post("/encode?model=readings", json={"inputs": [rows.tolist()]})
-        eventually(lambda: all(drift()["rows"] >= 250 for _ in range(8)))
+        # Each new connection reaches either worker, so many in a row show that both have the counts.
+        eventually(lambda: all(drift()["rows"] >= 250 for _ in range(24)))
         assert drift()["status"] == "stable" and metric(service, "drift_detected") == 0
 
         service.grpc.Cluster(request("readings", samples.readings(1500, seed=2) + np.array([0, 0, 30, 0, 0])))
