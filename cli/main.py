@@ -34,17 +34,17 @@ def main() -> NoReturn:
     # Importing torch and tracing a graph make millions of objects that live on. At Python's default pace the
     # collector walks them again and again, and once more at exit: seconds of a small training run.
     gc.set_threshold(200_000, 20, 20)
-    status = run(sys.argv[1:], alone=True)
+    status = run(sys.argv[1:], owns_process=True)
     gc.freeze()
     sys.exit(status)
 
 
-def run(words: Sequence[str], alone: bool = False) -> int:
-    """Run a command line, and return its exit status. `alone` says that the process does nothing else."""
+def run(words: Sequence[str], owns_process: bool = False) -> int:
+    """Run a command line, and return its exit status. With `owns_process`, it may hide pandas for good."""
     # As an exception, SIGTERM gets the same cleaning up as Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _run(words, alone)
+        _run(words, owns_process)
     except LatentryError as error:
         return _fail(str(error))
     except KeyboardInterrupt:
@@ -62,10 +62,11 @@ def run(words: Sequence[str], alone: bool = False) -> int:
     return 0
 
 
-def _run(words: Sequence[str], alone: bool) -> None:
+def _run(words: Sequence[str], owns_process: bool) -> None:
     try:
         arguments = parse(words)
-        if alone and (arguments.command == "report" or COMMANDS[arguments.command].module == "operations"):
+        needs_no_pandas = arguments.command == "report" or COMMANDS[arguments.command].module == "operations"
+        if owns_process and needs_no_pandas:
             sys.meta_path.insert(0, _WithoutPandas())
         with _as_seekable_file(getattr(arguments, "data", None)) as arguments.data:
             arguments.run(arguments)

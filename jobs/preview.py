@@ -61,10 +61,10 @@ def preview(path: Path, request: PlanRequest, store: Store, backbones: Collectio
     reader = plan_training(asked.model_copy(update=_WITHOUT_METHOD), teacher, store) if teacher else plan
     dataset = _describe_data(reply, reader, Source.from_path(path))
     if reply.columns_of and reader.source is None:
-        reply.columns_of = f"{name}@{version}"  # also where they are those of the teacher inside it
+        reply.columns_of = f"{name}@{version}"  # even if the columns are those of the teacher inside it
     if dataset:
-        takes_the_name = plan.recipe.method == "distill" and plan.source and plan.source.name == name
-        reply.drop_in = base and (bool(takes_the_name) or plan.is_drop_in(dataset.schema))
+        replaces_teacher = plan.recipe.method == "distill" and plan.source and plan.source.name == name
+        reply.drop_in = base and (bool(replaces_teacher) or plan.is_drop_in(dataset.schema))
     return reply
 
 

@@ -36,9 +36,10 @@ class ParentWatchdog:
             self._die()
 
     def _watch(self) -> None:
-        os.read(0, 1)
+        os.read(0, 1)  # returns only when the pipe closes
         self._die()
 
     def _die(self) -> None:
         shutil.rmtree(self.arguments["folder"], ignore_errors=True)
+        # A negative pid kills the whole process group, if this process leads one.
         os.kill(-os.getpid() if os.getpgrp() == os.getpid() else os.getpid(), signal.SIGKILL)

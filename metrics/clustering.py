@@ -39,7 +39,10 @@ def silhouette_score(distances: np.ndarray, clusters: np.ndarray) -> float:
 
 
 def null_silhouette(points: np.ndarray, count: int) -> float:
-    """Return the silhouette of k-means on one Gaussian with the points' covariance. In 2-D it is a third."""
+    """Return the silhouette that k-means gets with no clusters: on one Gaussian with the points' covariance.
+
+    It is the baseline for `silhouette_score`, and is far from 0: about 0.33 in two dimensions.
+    """
     mixing = np.random.default_rng(0).standard_normal((len(points), len(points)), np.float32)
     cloud = mixing @ (points - points.mean(0))
 
@@ -53,7 +56,7 @@ def null_silhouette(points: np.ndarray, count: int) -> float:
 
 
 def nmi_and_purity(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float] | None:
-    """Return the clusters' normalised mutual information and purity, or None if the labels are no classes."""
+    """Return the clusters' normalised mutual information and purity. None with one class, or too many."""
     values, classes = encode_labels(labels)
     if not 2 <= len(values) <= MAX_CLASSES:
         return None
@@ -72,8 +75,8 @@ def _entropy(shares: np.ndarray) -> float:
 class Contrast(NamedTuple):
     """How one column differs between a cluster and the other rows.
 
-    `effect` is from -1 to 1: how much likelier a row of the cluster is than another to be the higher, or to
-    hold the value. That puts numbers and categories on one scale.
+    `effect` is from -1 to 1, which puts all columns on one scale. For a number it is Cliff's delta, and for a
+    category's value or a missing cell it is the difference in the share of rows.
     """
 
     cluster: int

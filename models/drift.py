@@ -35,7 +35,7 @@ class Baseline(BaseModel):
 
     names: list[str]
     edges: list[list[float]]
-    commonest: dict[str, list[int]]  # each category's values that have bins; unknown and the rest have two
+    commonest: dict[str, list[int]]  # each category's values that get a bin; two more hold unknown and rare
     clusters: int
     has_scores: bool  # whether the model scores anomalies
     counts: list[float] = []
@@ -46,14 +46,13 @@ class Baseline(BaseModel):
         limit = min(_MAX_TRAINING_ROWS, max(1000, _MAX_TRAINING_CELLS // engine.width))
         sample = values[np.random.default_rng(0).permutation(len(values))[:limit]].astype(engine.schema.dtype)
         features = _monitored_features(engine.schema, sample)
-        shapes = {out.name: out.shape for graph in engine.manifest.graphs.values() for out in graph.outputs}
         columns = engine.schema.columns if engine.schema.kind == "table" else []
         counts = {each.name: value_counts(features[each.name]) for each in columns if each.kind == "category"}
         baseline = cls(
             names=list(features),
             edges=[_bin_edges(cells) for cells in features.values()],
             commonest={name: top_indices(own, _BINS - 3).tolist() for name, own in counts.items()},
-            clusters=shapes.get("memberships", [0])[0],
+            clusters=engine.manifest.output_shapes.get("memberships", [0])[0],
             has_scores="reconstruct" in engine.manifest.operations,
         )
         baseline.counts = baseline.count(engine, sample, scored=False).tolist()
@@ -85,7 +84,7 @@ class Baseline(BaseModel):
 
 
 def _monitored_features(schema: Schema, values: np.ndarray) -> dict[str, np.ndarray]:
-    """A table's columns. One pixel or one rated item says little, so those rows get two summary figures."""
+    """A table's columns, or two summary statistics of each image or user, as one cell there says little."""
     if schema.kind == "ratings":
         return schema.summary_stats(values)
     if schema.kind == "table":

@@ -124,7 +124,10 @@ class Engine:
     def generate(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
     ) -> Iterator[Result]:
-        """Yield new rows in chunks. The chunks are the same over every interface, and so are the rows."""
+        """Yield new rows in chunks: samples, variations of the rows in `like`, or the decoded `codes`.
+
+        The chunks are the same over every interface, and so are the rows.
+        """
         for chunk in self.generation_chunks(options, like, codes):
             yield self.generation_result(chunk, self.run(chunk.graph, ["outputs"], chunk.feeds))
 
@@ -149,7 +152,7 @@ class Engine:
         return Result(self.manifest, fields, Rows(fields["outputs"], chunk.form, chunk.warnings))
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, gaps: bool = True) -> Fields:
-        """Run a graph on encoded rows `(rows, width)`. `gaps=False` promises that there is no NaN."""
+        """Run a graph on encoded rows `(rows, width)`. Saying that there is no NaN saves a scan."""
         if gaps:
             values = self._impute_pixels(graph, values)
         step = self.chunk_rows
@@ -175,15 +178,15 @@ class Engine:
         takes_nan = self.schema.kind != "image" or graph not in _IMAGE_GRAPHS_WITHOUT_NAN
         if takes_nan or not np.isnan(values.min()):
             return values
-        gaps = np.isnan(values)
-        incomplete = np.flatnonzero(gaps.any(axis=1))
+        missing = np.isnan(values)
+        incomplete = np.flatnonzero(missing.any(axis=1))
         if DENOISE.name not in self.manifest.operations:
             raise InvalidInput(
                 f"Row {incomplete[0]} has missing pixels, which this model cannot fill; give them all."
             )
         filled = self.infer(DENOISE.name, ["outputs"], values[incomplete])["outputs"]
         values = values.copy()
-        values[incomplete] = np.where(gaps[incomplete], filled, values[incomplete])
+        values[incomplete] = np.where(missing[incomplete], filled, values[incomplete])
         return values
 
     def run(self, graph: str, wanted: Sequence[str], feeds: Mapping[str, np.ndarray]) -> Fields:
@@ -228,7 +231,7 @@ class Engine:
 
 
 def _first_rows(parts: Sequence[Rows], count: int | None, dtype: np.dtype) -> np.ndarray:
-    """The first `count` rows only, so that the work matches `count`, by which a service limits it."""
+    """Join only the first `count` rows, since a service estimates a request's cost from `count`."""
     *starts, total = accumulate((len(rows.values) for rows in parts), initial=0)
     count, placed = count or total, zip(parts, starts, strict=True)
     used = [rows.values[: count - start] for rows, start in placed if start < count]
@@ -256,7 +259,7 @@ def split_rows(rows: Rows, size: int) -> list[Rows]:
 def plan_generation(
     manifest: Manifest, options: GenerateOptions, like: np.ndarray | None, codes: Any, chunk_rows: int
 ) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    """Yield a graph's name and its inputs for each chunk. `like` is encoded rows, `(rows, width)`."""
+    """Yield a graph's name and its inputs for each chunk. `like` is example rows, `(rows, width)`."""
     options.check_sources(inputs=like is not None, codes=codes is not None)
     if codes is not None:
         codes = _checked_codes(codes, manifest.graphs["decode"].inputs[0].shape[0])
@@ -294,7 +297,7 @@ def _noise(seed: int | None, first: int, size: int, shape: tuple[int, ...], bloc
 
 @cache
 def _unseeded_generator(process: int) -> np.random.Generator:
-    """One generator a process: making one takes longer than a row does, and a fork must not share it."""
+    """A process's own generator. It is cached as it is slow to make, and by pid so that no fork shares it."""
     return np.random.default_rng()
 
 

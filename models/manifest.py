@@ -13,7 +13,7 @@ from .recipe import Recipe
 WEIGHTS = "weights.safetensors"
 HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never served
 HELD_OUT_LABELS = "held-out-labels.json"  # {column: a label or null for each of those rows}, if any
-# A student that took its teacher's name keeps that teacher, to retrain it. Neither is ever served.
+# A student stored under its teacher's name holds a copy of that teacher, to retrain it. It is never served.
 TEACHER, TEACHER_WEIGHTS = "teacher.json", "teacher.safetensors"
 
 
@@ -43,8 +43,8 @@ class GraphSpec(_Record):
     vary         inputs, noise -> outputs
     decode       codes -> outputs
 
-    `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a gap. For speed,
-    an image model takes gaps in `reconstruct` and `denoise` only. `noise` is standard normal, and
+    `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a missing value. For
+    speed, an image model takes NaN in `reconstruct` and `denoise` only. `noise` is standard normal, and
     `condition` is an index into the manifest's `condition.values`, or -1 for any class. `predictions` has
     a column for each of the manifest's `targets`: a number in the user's units, or an index into its
     `classes`. `probabilities` has a column for each class of each target in turn.
@@ -67,7 +67,7 @@ class Ancestor(_Record):
     model: str  # NAME@VERSION, or a pretrained backbone's name or folder
     method: str | None = None  # none for a backbone, and "int8" for what `quantize` made
     created: datetime | None = None
-    fingerprint: str | None = None  # of its data, or a backbone's commit on the hub
+    fingerprint: str | None = None  # a digest of its training data, or a backbone's commit on the hub
 
 
 class Manifest(_Record):
@@ -84,7 +84,7 @@ class Manifest(_Record):
     options: dict[str, Any]  # every option's value, defaults included
     seed: int
     recipe: Recipe  # what was asked for, which a retrain inherits
-    fingerprint: str
+    fingerprint: str  # a digest of the training data
     parent: int | None = None  # the version that was promoted when this one was trained
     source: str | None = None  # the model it was made from, as NAME@VERSION
     lineage: tuple[Ancestor, ...] = ()  # that model, then the one that it was made from, and so on
@@ -102,6 +102,11 @@ class Manifest(_Record):
     def reference(self) -> str:
         """NAME@VERSION."""
         return f"{self.name}@{self.version}"
+
+    @property
+    def output_shapes(self) -> dict[str, tuple[int, ...]]:
+        """One row's shape for each output of any graph, by the output's name."""
+        return {output.name: output.shape for graph in self.graphs.values() for output in graph.outputs}
 
     @property
     def child_lineage(self) -> tuple[Ancestor, ...]:

@@ -43,7 +43,7 @@ class Recipe(ReadOptions):
     @model_validator(mode="before")
     @classmethod
     def _normalise(cls, given: Any) -> Any:
-        """Join a list of privileged columns, and move a backbone from `source` to the options."""
+        """Join a list of privileged columns. Make a backbone an option, so `source` is a stored model."""
         if not isinstance(given, Mapping) or not isinstance(options := given.get("options", {}), Mapping):
             return given
         if isinstance(columns := options.get("privileged"), list | tuple):

@@ -21,7 +21,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 Session = Callable[[Sequence[str], Mapping[str, np.ndarray]], list[np.ndarray]]
 """Runs a graph: the names of the wanted outputs and the inputs by name, to those outputs."""
 
-_RATE = 3e10  # multiply-adds that one core does in a second
+_MULTIPLY_ADDS_PER_SECOND = 3e10  # on one core
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _CUDA_OPTIONS = {
@@ -93,7 +93,7 @@ def _session(graph: bytes, device: str, threads: int) -> Any:
     options.log_severity_level = 4  # failures arrive as exceptions
     # An idle pool that spins takes the core that the next request needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # The default arena is one a session and never shrinks; a plan is kept for every batch size seen.
+    # By default each session has an arena that never shrinks, and a memory plan for each batch size.
     options.enable_cpu_mem_arena = False
     options.enable_mem_pattern = False
     providers = [(_CUDA, _CUDA_OPTIONS), _CPU] if device == "cuda" else [_CPU]
@@ -143,4 +143,4 @@ def affordable_rows(cost: float, seconds: float) -> int:
 
     It is estimated and not timed, so that a seed gives the same model under any load.
     """
-    return max(1, int(seconds * _RATE / max(cost, 1)))
+    return max(1, int(seconds * _MULTIPLY_ADDS_PER_SECOND / max(cost, 1)))

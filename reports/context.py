@@ -19,9 +19,9 @@ from ..models.runtime import affordable_rows
 from ..models.store import Store
 from .page.formatting import truncate
 
-DEFAULT_SECONDS = 5.0  # that a report's model may spend on rows
+DEFAULT_SECONDS = 5.0  # how long a report may run the model
 
-_OVERRUN = 1.6  # times those seconds, for the whole report
+_OVERRUN = 1.6  # the whole report's time limit, as a multiple of those seconds
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 20, 20_000, 2**23
 _FIRST_CHUNK_ROWS = 3
 _MAX_DRAWN_LABELS = 5
@@ -32,7 +32,7 @@ _SHARED_FIELDS = {"encode": ("codes",), "cluster": ("clusters", "nodes"), "predi
 
 
 class TimeBudget:
-    """Runs a model on as many rows as there is time for. One takes a million a second, and another ten.
+    """Runs a model on as many rows as there is time for. Models do from ten rows a second to a million.
 
     Each pass over rows gets its own seconds. Where those are too few for 20 rows, as with a pretrained
     backbone, the pass may go on for as long as the report as a whole has time to spare.
@@ -43,6 +43,7 @@ class TimeBudget:
 
     @property
     def spare_seconds(self) -> float:
+        """The time that is left for the whole report."""
         return max(0, self._limit - self._elapsed())
 
     def affords(self, engine: Engine, graphs: int, seconds: float) -> bool:
@@ -105,12 +106,12 @@ class ReportContext:
         self.store, self.engine, self.dataset, self.budget = store, engine, dataset, TimeBudget(seconds)
         self.manifest, self.schema = manifest, schema = engine.manifest, engine.schema
         self.columns = schema.columns if schema.kind == "table" else []
-        self.seconds = seconds / (1 + self.serves("reconstruct"))  # for a pass: anomalies take a second one
+        self.seconds = seconds / (1 + self.serves("reconstruct"))  # per pass; anomalies need their own
         self.noun = {"image": "image", "ratings": "user"}.get(schema.kind, "row")
         self.all_rows = dataset.values if dataset else held_out_rows(store, manifest)
         self.order = np.random.default_rng(0).permutation(len(self.all_rows))
 
-        shapes = {out.name: out.shape for graph in manifest.graphs.values() for out in graph.outputs}
+        shapes = manifest.output_shapes
         self.code_size: int = shapes["codes"][0]
         self.cluster_count: int = shapes.get("memberships", [0])[0]
         wanted = {
@@ -125,7 +126,7 @@ class ReportContext:
         labels = dataset.labels if dataset else held_out_labels(store, manifest)
         self.labels = {column: cells[order[:count]] for column, cells in labels.items()}
         self.drawn_labels = dict(list(self.labels.items())[:_MAX_DRAWN_LABELS])
-        self.point_count = min(count, MAX_POINTS)  # the first rows, which maps and neighbours use
+        self.point_count = min(count, MAX_POINTS)  # maps and neighbours use this many of `rows`
         self.has_grid = "nodes" in self.fields and "grid" in manifest.options  # a SOM, but not its student
 
     def serves(self, graph: str) -> bool:
@@ -139,6 +140,7 @@ class ReportContext:
 
     @cached_property
     def scaler(self) -> TableScaler:
+        """A table's scaler, fitted on the sample."""
         assert self.schema.kind == "table"
         return TableScaler.of(self.schema, self.rows)
 
@@ -161,6 +163,7 @@ class ReportContext:
 
     @cached_property
     def raw_points(self) -> np.ndarray:
+        """The raw features of the first `point_count` rows: the baseline for their codes."""
         return self.features(self.rows[: self.point_count])
 
     @cached_property

@@ -86,11 +86,9 @@ def _call_every_operation(connection: HTTPConnection, wines: list[Row]) -> None:
     lines = zip((wine["alcohol"], typo["alcohol"]), reply["anomaly_scores"], worst, strict=True)
     print_table([("alcohol", "anomaly score", "worst cell"), *lines], indent="  ")
 
-    with_gaps = wine | {"flavanoids": None, "proline": None}
-    filled = post("denoise", "two cells hidden, and filled", inputs=[with_gaps], only_missing=True)[
-        "outputs"
-    ][0]
-    _print_wines({"sent": with_gaps, "filled": filled, "true": wine})
+    incomplete = wine | {"flavanoids": None, "proline": None}
+    reply = post("denoise", "two cells hidden, and filled", inputs=[incomplete], only_missing=True)
+    _print_wines({"sent": incomplete, "filled": reply["outputs"][0], "true": wine})
 
     generated = post("generate", "wines that do not exist", count=3, seed=1)["outputs"]
     _print_wines({f"new {number}": row for number, row in enumerate(generated, 1)})

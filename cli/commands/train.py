@@ -85,9 +85,8 @@ def _methods(arguments: Namespace) -> None:
             for key, entry in methods.items()
         )
     else:
-        print(
-            f"{methods[name]['summary']}\nOperations: {format_value(methods[name]['operations'])}\n\nOptions:"
-        )
-        for option, schema in methods[name]["options"]["properties"].items():
+        entry = methods[name]
+        print(f"{entry['summary']}\nOperations: {format_value(entry['operations'])}\n\nOptions:")
+        for option, schema in entry["options"]["properties"].items():
             default = "" if schema.get("default") is None else f"; default {format_value(schema['default'])}"
             print(f"  {option}: {describe_values(schema)}{default}\n      {schema.get('description', '')}")

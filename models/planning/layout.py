@@ -23,7 +23,7 @@ FileLayout = dict[str, Any]
 """Some of `encoding`, `sheet`, `header_line` and `last_line`."""
 
 _MAX_READS = 8
-_CHECKED_LINES = 3  # that are read under a header to check it
+_CHECKED_LINES = 3  # how many lines are read under a header to check it
 
 
 def column_names(data: Any, options: ReadOptions, schema: Schema | None) -> list[str]:
@@ -41,7 +41,7 @@ def column_names(data: Any, options: ReadOptions, schema: Schema | None) -> list
 class LayoutSearch:
     """Reads a file with `options`, and with as few `inherited` settings as it needs.
 
-    `inherited` has only settings that `options` lacks, and `schema` is that of the model which they trained.
+    `inherited` has the base version's settings that `options` lacks, and `schema` is that version's.
     """
 
     def __init__(self, data: Any, options: ReadOptions, inherited: FileLayout, schema: Schema) -> None:
@@ -137,7 +137,7 @@ class LayoutSearch:
         return changes
 
     def _only_others_follow(self, second: SecondTable, layout: FileLayout) -> bool:
-        """Whether all that stands from `second` on is plainly other tables, and none of the model's rows."""
+        """Whether the file from `second` on clearly holds only other tables, and none of the model's rows."""
         for _ in range(_MAX_READS):
             below = layout | {"header_line": second.line}
             if not second.is_set_apart or self._has_header(layout, second.line):

@@ -17,8 +17,8 @@ from ..store import Store
 if TYPE_CHECKING:
     from .reading import TrainingData
 
-_SIZE_OPTIONS = ("latent", "grid", "clusters")  # which a first fit may decide, and callers then rely on
-# Those that a source decides each time: a teacher may have gained a cluster.
+_SIZE_OPTIONS = ("latent", "grid", "clusters")  # a first fit may choose these, and callers then rely on them
+# The sizes that are taken from the source on each run, since a teacher may have gained a cluster.
 _SET_BY_SOURCE = {"as teacher": ("latent", "clusters"), "as encoder": ("latent",)}
 
 
@@ -74,7 +74,7 @@ def find_base(store: Store, name: str, version: int | None, asked: Recipe) -> Ba
         if asked.method in (None, "distill") and asked.source in (None, name):
             return BaseModels(manifest, teacher)
         if asked.method == teacher.method != "distill":
-            return BaseModels(teacher)  # back to the large model, as its drop-in
+            return BaseModels(teacher)  # the teacher's own method was asked for, so retrain the teacher
     return BaseModels(manifest)
 
 

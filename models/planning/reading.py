@@ -31,8 +31,8 @@ class TrainingData(NamedTuple):
     """The rows of a run, and how they were read."""
 
     dataset: Dataset
-    recipe: Recipe  # to store: with the settings that may settle the next file
-    options: ReadOptions  # that found the table in this file
+    recipe: Recipe  # to store, with the file settings that the next retrain may inherit
+    options: ReadOptions  # those that this file was read with
 
 
 def read_training_data(

@@ -1,6 +1,7 @@
 """Where versions and job records are kept.
 
-A `Store` has a `Repository` for each model's name and a `JobIndex`, over `Objects` in a folder or a bucket.
+A `Store` has a `JobIndex`, and a `Repository` for each model's name. They read and write through an
+`ObjectStore`, whose backend is a `Folder` or a `Bucket`.
 """
 
 from .store import Store

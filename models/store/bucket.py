@@ -40,7 +40,7 @@ _HINTS = {
 
 
 class Bucket:
-    """The S3 backend of `Objects`. `Folder` has the same methods."""
+    """The S3 backend of `ObjectStore`. `Folder` has the same methods."""
 
     def __init__(self, url: str) -> None:
         self.location = url
@@ -97,7 +97,7 @@ class Bucket:
     def cause_of(self, error: Exception) -> str:
         """A failure's cause in a few words. S3's reply is never quoted, as it can echo the credentials."""
         text = str(error)
-        if getattr(error, "errno", None):  # a local file's
+        if getattr(error, "errno", None):  # an error from the local file, not from S3
             return text
         if "Received redirect" in text:
             return "the bucket is in another region than AWS_REGION"
@@ -133,7 +133,7 @@ def _connect(url: str, timeout: timedelta) -> S3Store:
             raise InvalidOption(f"{variable} holds a line break or another stray character; remove it.")
     return S3Store.from_url(
         url,
-        disable_bulk_delete=True,  # one key goes at a time, and not every server has the call for several
+        disable_bulk_delete=True,  # keys are deleted one at a time, and some servers lack DeleteObjects
         client_options={
             "allow_http": _endpoint_is_plain_http(),
             "connect_timeout": RECORD_TIMEOUT,

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Folder:
-    """The local backend of `Objects`. The first write makes the folder, so reading leaves no trace."""
+    """The local backend of `ObjectStore`. The first write makes the folder, so reading leaves no trace."""
 
     def __init__(self, url: str) -> None:
         if url.startswith("file://"):

@@ -51,7 +51,7 @@ class JobSpec(BaseModel):
     new: bool = False
     planned_on: int | None = None
     key: str | None = None  # a digest of its idempotency key
-    backbones: list[str] = []  # that the service allowed, in case the job inherits a backbone
+    backbones: list[str] = []  # the service's allow-list, for a backbone that the job inherits
     created: datetime = Field(default_factory=now)
 
 
@@ -129,7 +129,7 @@ class Job:
 
     def __init__(self, objects: ObjectStore, id: str) -> None:
         self.id = validate_name(id, "job id")
-        self.checkpoints = self._key("checkpoints")
+        self.checkpoints = self._key("checkpoints")  # a key prefix
         self._objects = objects
         self._spec: JobSpec | None = None
 
@@ -137,8 +137,8 @@ class Job:
 
     @property
     def spec(self) -> JobSpec:
-        """What was asked for. It is cached by hand, as in Python 3.11 all jobs would share the one lock of a
-        `cached_property`, and wait for each other's reads."""
+        """What was asked for. It is read once."""
+        # Not a `cached_property`: in Python 3.11 all jobs would share its lock, and wait for one slow read.
         self._spec = self._spec or self._read("spec", JobSpec)
         if self._spec is None:
             raise NotFound(f"There is no job {quoted(self.id)}; `GET /jobs` and `latentry jobs` list them.")
@@ -194,7 +194,7 @@ class Job:
     # Writing
 
     def create(self, spec: JobSpec) -> bool:
-        """Write the spec, from which moment the job exists. False if it already did."""
+        """Write the spec, which makes the job exist. False if it already existed."""
         return self._create("spec", spec)
 
     def claim(self, worker: str, lease: float) -> Attempt | None:
@@ -296,7 +296,7 @@ class Job:
         return status
 
     def _can_withdraw(self, stored: "Manifest | None") -> bool:
-        """Whether `clean_up` would remove it: it is not promoted, nor of format 1, which has no `start`."""
+        """Whether `clean_up` could remove `stored`: not if promoted, or with no `start` (format 1)."""
         if stored is None:
             return True
         return self._has_started() and stored.version not in self._repository.promotions.latest().history

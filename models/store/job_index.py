@@ -219,7 +219,10 @@ class JobIndex:
         return id
 
     def _add_entries(self, entry: str, job: Job, spec: JobSpec) -> None:
-        """Write a job's entries. A first training then looks for rivals, so of two, one sees the other."""
+        """Write a job's entries. A first training then checks that no other job has taken its name.
+
+        It writes before it checks, so of two that are submitted at once, at least one sees the other.
+        """
         deadline = time.monotonic() + _RIVAL_WAIT_SECONDS
         while True:
             self._objects.put(f"unfinished/{entry}/{spec.model}", b"")

@@ -42,7 +42,7 @@ class ObjectStore:
                 f"A store at {quoted(scheme + '://')} is of an unknown kind; give a folder or an s3:// URL."
             )
         self.url, self.remote = url, url.startswith("s3://")
-        self._outage: str | None = None  # the last call's failure, if it was slow in coming
+        self._outage: str | None = None  # the last call's error message, if that call failed slowly
         self._probe_lock = threading.Lock()
         self._trusted_until = 0.0
         try:

@@ -1,7 +1,7 @@
 """Which version a name serves, and which are gone, as a log of create-only records.
 
-A change is the record after the one that its writer read, so of two writers one has to read again. That
-settles every race between publishing, promoting and removing a version.
+This is optimistic concurrency: a writer reads record N and creates record N + 1, and if another writer has
+created that first, it reads again. That settles every race between publishing, promoting and removing.
 """
 
 from collections.abc import Callable, Collection
@@ -30,7 +30,7 @@ class Promotion:
     chosen_at: int = 0  # the number of the record of an operator's latest promotion or rollback
     deleted_at: int = 0  # the number of the record of the name's latest deletion
     reserved: int = 0  # the highest version that a publication has set out to store
-    retired: int = 0  # the highest version that was removed, so that no number comes back
+    retired: int = 0  # the highest version that was removed, so that its number is never reused
     floor: int = 0  # every version up to this one is deleted
 
     @property
@@ -85,7 +85,7 @@ class PromotionLog:
         self._objects, self._folder = objects, folder
 
     def latest(self, seen: Promotion | None = None) -> Promotion:
-        """The latest record. On S3, an earlier one, `seen`, saves a listing: the price of twelve reads."""
+        """The latest record. On S3, passing the last one `seen` saves a listing, which costs twelve GETs."""
         if seen and self._objects.remote and self._objects.get(self._key(seen.number + 1)) is None:
             return seen
         files = self._objects.children(self._folder)

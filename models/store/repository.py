@@ -35,6 +35,7 @@ class Repository:
     def __init__(self, objects: ObjectStore, name: str) -> None:
         self.name, self._objects = validate_name(name), objects
         self._prefix = f"models/{name}"
+        # The key prefixes of its two folders.
         self.bundles, self.versions = f"{self._prefix}/bundles", f"{self._prefix}/versions"
         self.promotions = PromotionLog(objects, f"{self._prefix}/promotions")
 

@@ -14,14 +14,14 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from .blocks import LegendKey
 from .colours import AMOUNTS, BLUE, FAINT, INK, MARKERS, MUTED, ORANGE, RED
-from .formatting import figure, percent, truncate
+from .formatting import percent, sigfig, truncate
 from .images import data_url
 
 SCORE_KEYS = (LegendKey("ordinary", BLUE), LegendKey("odd", RED))
 
 _MAX_DOTS = 20_000
 _MIN_NAMED_POINTS = 10  # a smaller group would be hidden by its name
-_TICK_FORMAT = FuncFormatter(lambda value, _: figure(value))
+_TICK_FORMAT = FuncFormatter(lambda value, _: sigfig(value))
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "latentry",  # or else the ids are random, and no two reports are the same

@@ -37,7 +37,7 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.03 or 0.99 < share < 1 else f"{share:.0%}"
 
 
-def figure(number: float) -> str:
+def sigfig(number: float) -> str:
     """Write a number with three significant digits, or with all that come before the point."""
     if abs(number) >= 1000:
         return f"{number:,.0f}"
@@ -48,7 +48,7 @@ def as_text(value: object) -> str:
     """Write an option's or a metric's value."""
     if isinstance(value, list | tuple):
         return ", ".join(map(as_text, value))
-    return figure(value) if isinstance(value, float) else "none" if value is None else str(value)
+    return sigfig(value) if isinstance(value, float) else "none" if value is None else str(value)
 
 
 def join_words(words: Sequence[str], limit: int = 4) -> str:

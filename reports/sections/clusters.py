@@ -10,7 +10,7 @@ from ...metrics.labels import categorical_labels, top_indices, value_counts
 from ..context import ReportContext
 from ..page import images
 from ..page.blocks import Card, Cards, Cell, Content, Finding, LegendKey, doubt, trust
-from ..page.formatting import figure, join_words, percent, plural, quote
+from ..page.formatting import join_words, percent, plural, quote, sigfig
 from .codes import cluster_colours
 from .tables import ShownRow, row_table
 
@@ -19,7 +19,7 @@ _SUMMARY_CLUSTERS = 4
 _TYPICAL_ROWS, _TYPICAL_IMAGES = 2, 11
 _WEAK_SILHOUETTE, _STRONG_SILHOUETTE = 0.25, 0.5  # after Kaufman and Rousseeuw
 _MIN_GAIN_OVER_NULL = 0.05
-_GAIN_NOISE = 0.6  # times the root of the number of rows
+_GAIN_NOISE = 0.6  # that gain's sampling noise is this, divided by the square root of the number of rows
 
 
 def clusters_section(context: ReportContext) -> Content:
@@ -125,7 +125,7 @@ def _describe_ratings(users: np.ndarray, members: np.ndarray, items: list[str]) 
     own = users[members][rated[members]]
     if not len(own):
         return []
-    means = f"with a mean of {figure(own.mean())}, against {figure(users[rated].mean())} for all users"
+    means = f"with a mean of {sigfig(own.mean())}, against {sigfig(users[rated].mean())} for all users"
     statements = [(f"They give {plural(round(len(own) / len(members)), 'rating')} each", means)]
     excess = rated[members].mean(0) - rated.mean(0)
     if favourites := [quote(items[at]) for at in np.argsort(-excess)[:3] if excess[at] > 0]:

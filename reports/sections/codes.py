@@ -10,11 +10,11 @@ from ...metrics.labels import categorical_labels, encode_labels, is_continuous, 
 from ..context import ReportContext
 from ..page import charts, colours, images
 from ..page.blocks import Chart, Charts, ColourBar, Content, Finding, LegendKey, Strip, Strips, doubt, trust
-from ..page.formatting import figure, percent, plural, quote, truncate
+from ..page.formatting import percent, plural, quote, sigfig, truncate
 from .tables import named_row, row_table
 
 _MIN_PCA_VARIANCE = 0.75  # with less, the projection piles unlike rows on one another
-_MIN_LARGEVIS_POINTS = 100  # for neighbours to say more than PCA does
+_MIN_LARGEVIS_POINTS = 100  # with fewer, a neighbour embedding shows no more than PCA
 _LARGEVIS_STEPS, _NEGATIVE_SAMPLES = 200, 10
 _SHOWN_IMAGES, _SHOWN_ROWS = 5, 3
 _MIN_CHECK_ROWS = 20
@@ -50,7 +50,7 @@ def map_section(context: ReportContext) -> Content:
 
 
 def project_to_plane(codes: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, float | None]:
-    """Return points `(rows, 2)`: by PCA, with its share of the variance, or else by LargeVis, with None."""
+    """Return points `(rows, 2)` and PCA's explained variance, or None for that if LargeVis was used."""
     points, variance = _pca(codes.astype(np.float32))
     if variance < _MIN_PCA_VARIANCE and len(codes) >= _MIN_LARGEVIS_POINTS:
         points, variance = _largevis(points, neighbours), None
@@ -114,7 +114,7 @@ def colourings(context: ReportContext) -> Iterator[GroupColours | ScaleColours]:
         if is_continuous(values):
             numbers = np.array([*values, np.nan], float)[classes]
             low, high = np.nanquantile(numbers, [0.02, 0.98])
-            scale = colours.colour_bar(colours.AMOUNTS, figure(low), figure(high))
+            scale = colours.colour_bar(colours.AMOUNTS, sigfig(low), sigfig(high))
             yield ScaleColours(column, ((numbers - low) / (high - low or 1)).clip(0, 1), scale)
         elif values:
             yield _group_colours(column, values, classes)

@@ -22,7 +22,7 @@ from ...models.held_out import held_out_rows, reencode_rows
 from ...models.manifest import Manifest
 from ..context import ReportContext
 from ..page.blocks import Cell, Charts, Content, Finding, Table, doubt, number, trust
-from ..page.formatting import as_text, figure, join_words, percent, plural, quote
+from ..page.formatting import as_text, join_words, percent, plural, quote, sigfig
 from .tables import column_chart, two_keys
 
 _METRICS = {
@@ -84,7 +84,7 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
     yield "Data's fingerprint", manifest.fingerprint[:12]
     for name, title in _METRICS.items():
         if manifest.metrics.get(name) is not None:
-            yield title, figure(manifest.metrics[name])
+            yield title, sigfig(manifest.metrics[name])
     for column, scores in manifest.metrics.get("predictions", {}).items():
         score = "accuracy" if "accuracy" in scores else "rmse"
         yield f"{quote(column)}: {score}", as_text(scores[score])
@@ -154,8 +154,8 @@ def source_section(context: ReportContext) -> Content:
     yield agreement.table
     rows = []
     for engine, seconds in ((context.engine, own), (other, theirs)):
-        rate = Cell(figure(float(f"{1 / seconds:.2g}")), bar=min(own, theirs) / seconds)
-        rows.append([engine.manifest.reference, rate, number(f"{figure(engine.sizes['encode'] / 1000)} kB")])
+        rate = Cell(sigfig(float(f"{1 / seconds:.2g}")), bar=min(own, theirs) / seconds)
+        rows.append([engine.manifest.reference, rate, number(f"{sigfig(engine.sizes['encode'] / 1000)} kB")])
     header = ["Model", f"{noun.capitalize()}s a second", "Encoder's size"]
     device = context.engine.runtime.device.upper()
     caption = f"Encoding, at the best of {plural(batches, 'run')}, on the {device} that drew this."

@@ -12,7 +12,7 @@ from .. import checks
 from ..context import ReportContext
 from ..page import images
 from ..page.blocks import Cell, Content, PageBlock, Strip, Strips, Table, doubt, trust
-from ..page.formatting import figure, percent, plural
+from ..page.formatting import percent, plural, sigfig
 from .tables import named_row, row_table
 
 _SHOWN_IMAGES, _SHOWN_ROWS = 10, 3
@@ -73,7 +73,7 @@ def _denoise_images(context: ReportContext, schema: ImageSchema) -> Content:
     yield _side_by_side(context, sets, "Noisy beside denoised", caption)
 
     before, after = (root_mean_squared_error(clean, rows) for rows in sets.values())
-    evidence = f"A pixel is off by {figure(after)} after it and {figure(before)} before (root mean square)."
+    evidence = f"A pixel is off by {sigfig(after)} after it and {sigfig(before)} before (root mean square)."
     if after < before:
         yield trust("Denoising brings noisy images nearer to the clean ones.", evidence)
     else:

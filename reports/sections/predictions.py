@@ -8,7 +8,7 @@ from .. import checks
 from ..context import ReportContext
 from ..page import charts
 from ..page.blocks import Cell, Chart, Charts, Content, Finding, Table, doubt, number, trust
-from ..page.formatting import figure, join_words, percent, plural, quote, truncate
+from ..page.formatting import join_words, percent, plural, quote, sigfig, truncate
 
 _MAX_TARGETS, _MAX_CLASSES = 12, 30
 _SHOWN_USERS, _SHOWN_ITEMS = 5, 4
@@ -29,7 +29,7 @@ def predictions_section(context: ReportContext) -> Content:
             if target.classes:
                 text += f", and is right for {percent(scores['accuracy'])} of {among}"
             else:
-                text += f", with a root mean square error of {figure(scores['rmse'])} on {among}"
+                text += f", with a root mean square error of {sigfig(scores['rmse'])} on {among}"
             yield _confusion_table(labelled) if target.classes else _parity_chart(labelled)
         yield Finding(f"{text}.")
     checked = context.manifest.metrics.get("predictions", {})
@@ -57,7 +57,7 @@ def _parity_chart(labelled: LabelledPredictions) -> Charts:
     points = np.stack([labelled.truth, labelled.predicted], 1)
     margin = 0.05 * (np.ptp(points) or 1)
     low, high = points.min() - margin, points.max() + margin
-    axis = charts.Axis("true", (low, high), {tick: figure(tick) for tick in charts.round_ticks(low, high)})
+    axis = charts.Axis("true", (low, high), {tick: sigfig(tick) for tick in charts.round_ticks(low, high)})
     chart = Chart("", charts.parity_plot(points, axis, "predicted"), caption="On the line, it is exact.")
     return Charts([chart], title=labelled.target.column, half=True)
 
@@ -70,7 +70,7 @@ def ratings_section(context: ReportContext) -> Content:
 
     def top_items(ratings: np.ndarray) -> str:
         best = top_indices(ratings, _SHOWN_ITEMS)[: np.count_nonzero(~np.isnan(ratings))]
-        return " · ".join(f"{truncate(items[at], 60)}: {figure(float(ratings[at].round(1)))}" for at in best)
+        return " · ".join(f"{truncate(items[at], 60)}: {sigfig(float(ratings[at].round(1)))}" for at in best)
 
     unrated = np.where(np.isnan(users), checks.denoise(context.engine, users), np.nan)
     rows = [

@@ -11,7 +11,7 @@ from .. import checks
 from ..context import ReportContext
 from ..page import charts, images
 from ..page.blocks import Cell, Chart, Charts, Content, Strip, Strips, Table, doubt, number, trust
-from ..page.formatting import figure, join_words, percent, plural, quote
+from ..page.formatting import join_words, percent, plural, quote, sigfig
 from .tables import column_chart, named_row, pair_chart, row_table, two_keys
 
 _SAMPLE_IMAGES, _SAMPLE_ROWS, _REAL_ROWS = 500, 3000, 5000
@@ -20,7 +20,7 @@ _MIN_EXPECTED = 10  # samples in a cluster: where fewer are expected, it may be 
 _MIN_COVERAGE = 0.2  # of a cluster's expected samples
 _MAX_COLUMN_DISTANCE = 0.1  # beyond what chance gives
 _CLEAR_CORRELATION = 0.2
-_MAX_CORRELATION_ERROR = 0.25  # of its size
+_MAX_CORRELATION_ERROR = 0.25  # relative to the correlations' mean size
 _MIN_DISTANCE_RATIO = 0.7
 _MAX_EXACT_COPIES = 0.02  # of the samples, beyond the share of held-out rows that equal a training row
 _KEYS = two_keys("real", "generated")
@@ -135,7 +135,7 @@ def _check_memorisation(scores: dict[str, Any]) -> Content:
     furthest, rows = max(scores["distance"], scores["held_out_distance"]) or 1, []
     for name, prefix in (("Generated", ""), ("Real, held out", "held_out_")):
         distance, exact = scores[f"{prefix}distance"], scores[f"{prefix}exact"]
-        rows.append([name, Cell(figure(distance), bar=distance / furthest), number(percent(exact))])
+        rows.append([name, Cell(sigfig(distance), bar=distance / furthest), number(percent(exact))])
     header = ["Rows", "Median distance to the nearest", "Equal to one"]
     caption = "Measured in training. Numbers count in standard deviations, and unlike categories as 1."
     yield Table(header, rows, title="Distance to the training rows", caption=caption)

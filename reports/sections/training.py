@@ -11,9 +11,9 @@ from ...models.held_out import held_out_labels
 from ..context import ReportContext
 from ..page import charts
 from ..page.blocks import Cell, Chart, Charts, Content, Finding, PageBlock, Table, doubt, number, trust
-from ..page.formatting import as_text, figure, join_words, percent, plural, quote
+from ..page.formatting import as_text, join_words, percent, plural, quote, sigfig
 
-_NO_GAIN, _CLEAR_GAIN = 0.02, 0.15  # of the baseline's error
+_NO_GAIN, _CLEAR_GAIN = 0.02, 0.15  # the share of the baseline's error that the model removes
 _NMI_WORDS = ((0.4, "follow"), (0.1, "loosely follow"), (0, "do not follow"))
 _ACRONYMS = re.compile(r"\b(elbo|kl|mmd|nll|rmse)\b")
 _FEW_ROWS = 100
@@ -56,16 +56,16 @@ def _error_metrics(metrics: dict[str, Any], noun: str) -> _Metrics:
             score, errors = scores["accuracy"], (1 - scores["accuracy"], 1 - baseline)
             evidence = f"It gets {percent(score)} of {labels} right, against {percent(baseline)}."
         else:
-            name, constant, write = "Root mean square error", "the mean", figure
+            name, constant, write = "Root mean square error", "the mean", sigfig
             score, errors = scores["rmse"], (scores["rmse"], baseline)
-            evidence = f"It misses {labels} by {figure(score)}, against {figure(baseline)}."
+            evidence = f"It misses {labels} by {sigfig(score)}, against {sigfig(baseline)}."
         yield _check_gain(f"predicts {quote(column)}", constant, *errors, evidence)
         yield [f"{name} for {quote(column)}", number(write(score)), Cell(write(baseline), constant)]
     loss, baseline, constant = metrics.get("loss"), metrics.get("baseline_loss"), f"the average {noun}"
     if loss is not None and baseline is not None:
-        evidence = f"Its held-out loss is {figure(loss)}, against {figure(baseline)}."
+        evidence = f"Its held-out loss is {sigfig(loss)}, against {sigfig(baseline)}."
         yield _check_gain(f"rebuilds {noun}s", constant, loss, baseline, evidence)
-        yield ["Loss in rebuilding (lower is better)", number(figure(loss)), Cell(figure(baseline), constant)]
+        yield ["Loss in rebuilding (lower is better)", number(sigfig(loss)), Cell(sigfig(baseline), constant)]
 
 
 def _check_gain(action: str, baseline: str, error: float, baseline_error: float, evidence: str) -> Finding:

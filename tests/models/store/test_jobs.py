@@ -67,7 +67,7 @@ def test_one_of_many_workers_wins_a_job(job_index):
     assert [claim.number for claim in claims if claim] == [1]
 
 
-def test_a_lapsed_attempt_is_taken_over_and_is_no_longer_wanted(job_index):
+def test_a_lapsed_attempt_is_taken_over_and_should_not_continue(job_index):
     job = submit(job_index)
     lapsed = job.claim("first", lease=0)
     assert job_index.due() == [job.id]
@@ -90,7 +90,7 @@ def test_a_job_whose_attempts_keep_dying_fails_with_the_last_cause(job_index):
     assert job.status().error == "The job was given up after 5 attempts. The disk is full."
 
 
-def test_handing_a_job_back_does_not_count_against_it(job_index):
+def test_releasing_a_job_does_not_count_against_it(job_index):
     job = submit(job_index)
     for _ in range(2 * MAX_FAILED_ATTEMPTS):
         job.release(job.claim("worker", HOUR))
@@ -122,7 +122,7 @@ def test_of_a_cancel_and_a_publication_exactly_one_goes_ahead(job_index):
         assert sorted(outcomes) == [False, True]
 
 
-def test_a_job_whose_dead_attempt_had_format_1s_leave_to_publish_can_be_cancelled(job_index, tmp_path):
+def test_a_job_whose_dead_attempt_had_format_1s_permit_to_publish_can_be_cancelled(job_index, tmp_path):
     job = submit(job_index)
     job.claim("dead", lease=0)
     (tmp_path / "store/jobs" / job.id / "verdict").write_text("publish 1")
@@ -220,7 +220,7 @@ def test_a_names_jobs_take_turns_and_other_names_do_not_wait(job_index):
     assert [status.id for status in job_index.page().jobs] == [other.id, second.id, first.id]
 
 
-def test_a_sweep_reads_nothing_of_finished_jobs(job_index, monkeypatch):
+def test_a_poll_reads_nothing_of_finished_jobs(job_index, monkeypatch):
     for _ in range(5):
         submit(job_index).cancel()
     job_index.due()
@@ -230,7 +230,7 @@ def test_a_sweep_reads_nothing_of_finished_jobs(job_index, monkeypatch):
     assert (job_index.due(), looked_at) == ([], [])
 
 
-def test_a_sweep_does_not_create_the_store(job_index, tmp_path):
+def test_a_poll_does_not_create_the_store(job_index, tmp_path):
     assert (job_index.due(), job_index.page().jobs, list(tmp_path.iterdir())) == ([], [], [])
 
 

@@ -14,4 +14,4 @@ def test_a_share_reads_as_none_or_all_only_if_it_is(share):
 
 @given(st.floats(-1e12, 1e12))
 def test_a_figure_keeps_three_digits(number):
-    assert float(formatting.figure(number).replace(",", "")) == pytest.approx(number, rel=0.0051, abs=1e-300)
+    assert float(formatting.sigfig(number).replace(",", "")) == pytest.approx(number, rel=0.0051, abs=1e-300)
