@@ -58,7 +58,7 @@ def test_a_handful_of_rows_is_no_evidence(stocked):
     assert drift_of(stocked, "readings", samples.readings(20) * 5).status == "too few rows"
 
 
-def test_images_with_a_gap_are_judged_by_their_given_pixels(stocked):
+def test_images_with_a_missing_pixel_are_judged_by_their_given_pixels(stocked):
     images = samples.digits().astype(float)
     images[:, 0, 0] = np.nan
     assert drift_of(stocked, "digits", images).drifted_columns == []

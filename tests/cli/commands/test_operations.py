@@ -1,0 +1,71 @@
+"""The operations on a file: what each output format holds."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support import samples
+from support.commands import assert_refused
+
+READERS = {
+    "csv": pd.read_csv,
+    "parquet": pd.read_parquet,
+    "arrow": pd.read_feather,
+    "jsonl": lambda path: pd.read_json(path, lines=True),
+    "json": lambda path: pd.DataFrame(
+        {k: v for k, v in json.loads(path.read_text()).items() if k != "warnings"}
+    ),
+}
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_each_output_format_holds_every_row_in_order(command, own_store, table, tmp_path, suffix):
+    assert (
+        command("cluster", "customers", table, "--keep", "id", "-o", tmp_path / f"out.{suffix}").returncode
+        == 0
+    )
+    written, expected = (
+        READERS[suffix](tmp_path / f"out.{suffix}"),
+        own_store.load("customers").cluster(table),
+    )
+    assert list(written.id) == list(pd.read_csv(table).id)
+    np.testing.assert_array_equal(written.clusters, expected.clusters)
+    np.testing.assert_allclose(written.distances, expected.distances, rtol=1e-5)
+
+
+def test_codes_saved_as_npy_decode_again(command, own_store, tmp_path):
+    command("generate", "digits", "--count=2500", "--seed=1", "-o", tmp_path / "made.npy")
+    made, model = np.load(tmp_path / "made.npy"), own_store.load("digits")
+    np.testing.assert_array_equal(made, model.generate(2500, seed=1).outputs)
+    command("encode", "digits", tmp_path / "made.npy", "-o", tmp_path / "codes.npy")
+    command("generate", "digits", "--codes", tmp_path / "codes.npy", "-o", tmp_path / "again.npy")
+    np.testing.assert_allclose(np.load(tmp_path / "again.npy"), model.reconstruct(made).outputs, atol=0.01)
+
+
+def test_images_go_to_a_folder_or_a_sheet(command, own_store, tmp_path):
+    made = own_store.load("digits").generate(5, seed=1).outputs
+    for output in (f"{tmp_path}/made/", tmp_path / "sheet.png"):
+        command("generate", "digits", "--count=5", "--seed=1", "-o", output)
+    files = sorted((tmp_path / "made").iterdir())
+    np.testing.assert_allclose([samples.pixels_of(file.read_bytes()) for file in files], made, atol=0.51)
+    sheet = samples.pixels_of((tmp_path / "sheet.png").read_bytes())
+    assert sheet.shape == (16, 24)
+    np.testing.assert_allclose(sheet[8:, 8:16], made[4], atol=0.51)
+    assert_refused(command("generate", "digits", "-o", tmp_path / "made"), "not empty")
+
+
+def test_printed_csv_keeps_formulas_as_text_and_reads_back(command, tmp_path):
+    frame = samples.customers(40, seed=1).assign(id=["-5", "@cmd", "+1+1", "-"] * 10)
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    printed = command("denoise", "customers", tmp_path / "in.csv", "--only-missing", "--keep=id").stdout
+    rows = list(csv.DictReader(io.StringIO(printed)))
+    assert [row["id"] for row in rows[:4]] == ["-5", "'@cmd", "'+1+1", "-"]
+    assert [row["plan"] for row in rows] == [plan.replace("=", "'=") for plan in frame.plan]
+    assert [row["joined"] for row in rows] == list(frame.joined)
+    (tmp_path / "out.csv").write_text(printed)
+    again = command("cluster", "customers", tmp_path / "out.csv")
+    assert (again.returncode, again.stderr) == (0, "")
