@@ -296,9 +296,10 @@ class Job:
         return status
 
     def _can_withdraw(self, stored: "Manifest | None") -> bool:
-        """Whether `clean_up` could remove `stored`: not if promoted, or with no `start` (format 1)."""
+        """Whether `clean_up` could remove `stored`: it is not promoted, and the job is not of format 1."""
         if stored is None:
             return True
+        # A job of format 1 has no start record.
         return self._has_started() and stored.version not in self._repository.promotions.latest().history
 
     def stop(self) -> None:
