@@ -62,6 +62,10 @@ class HttpConnection(Uvicorn):
             _HalfClosedTransport(self)
         return True
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._fast_request = None  # it refers back to this connection, and the cycle would keep the body
+        Uvicorn.connection_lost(self, exc)
+
     def on_message_begin(self) -> None:
         if self._fast_request:  # the client did not wait for its last reply, which must go first
             self._flush_fast_request()

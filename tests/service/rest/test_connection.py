@@ -1,9 +1,12 @@
 """HTTP on a bare socket: pipelining, HTTP/1.0, upgrade offers and endless headers."""
 
 import asyncio
+import gc
 import json
 import socket
+import weakref
 from contextlib import suppress
+from functools import partial
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
@@ -11,7 +14,10 @@ import pytest
 import uvicorn
 from uvicorn.server import ServerState
 
+from latentry.service.core import Core
 from latentry.service.rest.connection import HttpConnection
+from latentry.service.rest.fast_path import FastPath
+from latentry.service.settings import Settings
 from support import samples
 from support.wire import begun, reply_on
 
@@ -37,6 +43,15 @@ def connection(service):
     address = urlsplit(service.url)
     with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
         yield connection
+
+
+async def accept(fast_path, **options):
+    """Serve one end of a socket pair in this process. Returns its transport, and the client's socket."""
+    config = uvicorn.Config(None, log_config=None, ws="none", interface="asgi3", **options)
+    protocol = partial(HttpConnection, fast_path, config=config, server_state=ServerState(), app_state={})
+    ours, theirs = socket.socketpair()
+    transport, _ = await asyncio.get_running_loop().connect_accepted_socket(protocol, ours)
+    return transport, theirs
 
 
 def replies_until_closed(connection):
@@ -91,19 +106,36 @@ def test_headers_without_end_are_cut_off(connection):
 
 def test_a_client_that_never_ends_its_headers_is_cut_off_however_often_it_sends():
     async def seconds_until_closed():
-        config = uvicorn.Config(None, timeout_keep_alive=3, log_config=None, ws="none", interface="asgi3")
-        served = HttpConnection(None, config=config, server_state=ServerState(), app_state={})
-        ours, theirs = socket.socketpair()
+        transport, theirs = await accept(None, timeout_keep_alive=3)
         with theirs:
-            transport, _ = await asyncio.get_running_loop().connect_accepted_socket(lambda: served, ours)
             theirs.sendall(b"GET /healthz HTTP/1.1\r\nFiller: ")
             for second in range(1, 10):
                 theirs.sendall(b"a")
                 await asyncio.sleep(0.001)
-                served.tick()
+                transport.get_protocol().tick()
                 if transport.is_closing():
                     await asyncio.sleep(0)
                     return second
         return None
 
     assert asyncio.run(seconds_until_closed()) == 4
+
+
+def test_a_body_that_is_abandoned_on_the_fast_path_is_freed_with_no_garbage_collection(tmp_path):
+    """The service seldom collects old objects, and a kept-alive connection is one."""
+    fast_path = FastPath(Core(Settings(store=str(tmp_path), device="cpu")))
+
+    async def abandon():
+        transport, theirs = await accept(fast_path)
+        served = weakref.ref(transport.get_protocol())
+        with theirs:
+            theirs.sendall(posted(rows(10))[:-1])
+        while transport.get_protocol():
+            await asyncio.sleep(0.001)
+        return served
+
+    gc.disable()
+    try:
+        assert asyncio.run(abandon())() is None
+    finally:
+        gc.enable()
