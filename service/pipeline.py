@@ -9,7 +9,6 @@ import numpy as np
 from ..api.errors import InvalidInput
 from ..api.operations import GenerateOptions
 from ..data.result import Result
-from ..data.schema import Rows
 from ..models.engine import split_rows
 from .access import Permission
 from .batcher import Batcher, Entry, is_batch_invariant
@@ -21,7 +20,8 @@ from .request import RequestContext, RequestSpec
 
 Reply = TypeVar("Reply")
 
-# Only a graph that is quick on so many rows gains much from batching, and has a short test of invariance.
+# Batch invariance is tested only if a graph is quick on this many rows. A slower one gains little by
+# batching, and would take long to test.
 _QUICK_GRAPH_ROWS = 8
 
 # The spec, consecutive parts of the rows, and any codes for `generate` to decode.
@@ -57,24 +57,21 @@ async def handle(core: Core, call: Call[Reply]) -> Reply:
         model.last_used, context.model = context.started, model.engine.name
         batcher = _batcher(core, model, spec, _graph_name(spec, inputs, codes))
 
-        # 4. Read the rows.
-        schema, parts = model.engine.schema, []
-        for part in inputs:
-            # A view's values are checked only in a batch, which the examples for `generate` never join.
-            rows = type(spec.options) is not GenerateOptions and view_as_rows(schema, part, spec.keep)
-            rows = rows or await core.reader.read(context, schema, part, spec.keep)
-            context.add_rows(*rows.values.shape)
-            parts.append(rows)
-
-        # 5. Batch and run.
         if type(spec.options) is GenerateOptions:
-            results = await _generate(core, context, batcher, spec.options, parts, codes)
-        else:
-            results, first_row = [], 0
-            for rows in parts:
-                for chunk in split_rows(rows, model.engine.chunk_rows):
-                    results.append(await batcher.run(spec.options, chunk, len(chunk.values), first_row))
-                    first_row += len(chunk.values)
+            return await call.write(await _generate(core, context, batcher, spec.options, inputs, codes))
+
+        # A long body's parts are taken one at a time, so that an error names the earliest bad part.
+        schema, keep, results = model.engine.schema, spec.keep, []
+        for part in inputs:
+            # 4. Read the rows.
+            first_row = context.rows
+            rows = view_as_rows(schema, part, keep) or await core.reader.read(context, schema, part, keep)
+            context.add_rows(*rows.values.shape)
+
+            # 5. Batch and run.
+            for chunk in split_rows(rows, model.engine.chunk_rows):
+                results.append(await batcher.run(spec.options, chunk, len(chunk.values), first_row))
+                first_row += len(chunk.values)
 
         # 6. Write the reply.
         return await call.write(results)
@@ -88,7 +85,7 @@ def submit_short(core: Core, spec: RequestSpec, entry: Entry, as_arrays: bool) -
     model = core.registry.loaded.get(spec.model)
     if not model or not (batcher := model.batchers.get(spec.batch_key)):
         return None
-    if not batcher.join_group(entry):  # whose first entry has passed these checks for all of it
+    if not batcher.join_group(entry):  # a group's first entry passes these checks for all of it
         if not _is_short(batcher, spec, entry, as_arrays):
             return None
         core.requests.check_rows(entry.size, model.engine.width)
@@ -140,11 +137,14 @@ async def _generate(
     context: RequestContext,
     batcher: Batcher,
     options: GenerateOptions,
-    examples: list[Rows],
+    inputs: list[RawInput],
     codes: Any,
 ) -> list[Result]:
-    """New rows from noise, from `examples` or from `codes`. Only a few rows from noise join a batch."""
-    engine = batcher.engine
+    """Steps 4 and 5 for `generate`. Only a few rows from noise, with no examples or codes, join a batch."""
+    engine, examples = batcher.engine, []
+    for part in inputs:  # never `view_as_rows`, which leaves the checks to a batch
+        examples.append(await core.reader.read(context, engine.schema, part, ()))
+        context.add_rows(*examples[-1].values.shape)
     count = (len(codes) if isinstance(codes, list | np.ndarray) else options.count or context.rows) or 1
     context.rows = 0  # from here on it counts the rows that are made
     context.add_rows(count, engine.width)

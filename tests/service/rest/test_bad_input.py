@@ -36,6 +36,7 @@ def assert_error(reply, status, *words):
         ("readings", [ROW, [50, 50, float("nan"), 50, 50]], ["Row 1", "column 2", "null"]),
         ("readings", [[float("-inf"), 50, 50, 50, 50]], ["Row 0", "column 0"]),
         ("readings", [ROW] * 40_000 + [[1e39] * 5], ["Row 40000"]),
+        ("readings", [[1e39] * 5] + [ROW] * 40_000 + [["much"] * 5], ["Row 0"]),  # the first of two
         ("readings", ROW, ["Row 0"]),
         ("readings", "rows", ["list of rows"]),
         ("customers", CUSTOMER, ["list of rows"]),
