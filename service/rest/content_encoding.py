@@ -11,7 +11,7 @@ _GZIP_NAMES = {"gzip", "x-gzip"}
 _OTHER_NAMES = {"deflate", "br", "zstd", "compress", "x-compress", "snappy", "lz4", "bzip2", "xz"}
 _GZIP = 16 + zlib.MAX_WBITS
 _INLINE_BYTES = 2**16  # a body's first bytes are unpacked on the event loop, in about 0.2 ms
-_STEP_BYTES = 2**20  # the limit that is unpacked before the route's own limit is checked again
+_STEP_BYTES = 2**20  # the most that is unpacked before the route's own limit is checked again
 _SLICE_BYTES = 2**12  # zlib copies the input that it leaves, so it is given little at a time
 _MAX_PADDING_BYTES = 2**20
 # The readers' limits grow with a file's stored size, so a few bytes sent must not be stored as a large file.
@@ -35,7 +35,7 @@ def decode_body(receive: Receive, encoding: bytes) -> Receive:
 
 
 class _Gunzip:
-    """An ASGI `receive` over a gzip body of one or more members. Each message holds at limit one step."""
+    """An ASGI `receive` over a gzip body of one or more members. Each message holds at most one step."""
 
     def __init__(self, receive: Receive) -> None:
         self._receive = receive

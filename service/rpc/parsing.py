@@ -26,7 +26,7 @@ PARSED_BYTES = Limit(640 * 2**20, 20, "bytes", "send fewer rows at a time, or as
 
 _GZIP_OR_DEFLATE = (b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 _WALKED_FIELDS, _WALKED_LEAF_FIELDS = 50_000, 16  # in all, and of a message that has none inside it
-# The limit memory that protobuf was measured to take: for a message inside another, and for each byte of
+# The most memory that protobuf was measured to take: for a message inside another, and for each byte of
 # a list of integers or of nested messages.
 _MESSAGE_BYTES, _LIST_RATE, _NESTED_RATE = 256, 16, 80
 _UNEXPANDED = {FieldDescriptor.TYPE_DOUBLE, FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_BOOL}
@@ -112,9 +112,7 @@ def parsing_overhead(kind: type[Message], content: bytes) -> int:
     size, remaining = 0, _WALKED_FIELDS
     messages: deque[tuple[Any, int, int]] = deque([(kind.DESCRIPTOR, 0, len(content))])
     while messages:
-        descriptor, at, end = (
-            messages.popleft()
-        )  # breadth first, so that only long lists are remaining unwalked
+        descriptor, at, end = messages.popleft()  # breadth first, so that only long lists are left unwalked
         if costs := _BYTES_PER_TAG.get(descriptor.full_name):
             # A tag may be padded to several bytes, and then its first has the top bit set.
             size += sum(

@@ -75,7 +75,7 @@ def test_a_model_with_no_classes_gives_no_probabilities(service):
 
 def test_clients_that_share_a_run_each_get_their_own_rows(service):
     bodies = [json.dumps({"inputs": [[cell, 0, 0, 0, 0]] * 2}).encode() for cell in (30, 45, 60)]
-    for _ in range(3):  # the express takes over once the graph is known to be quick
+    for _ in range(3):  # the fast path takes over once the graph is known to be quick
         replies = [reply for _, reply in at_once(service, "/predict?model=rated", bodies)]
         assert [[row["stars"] for row in reply["predictions"]] for reply in replies] == [
             [1, 1],
