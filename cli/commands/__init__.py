@@ -33,7 +33,7 @@ GROUPS = {
     "Run a model on a file": {
         "encode": Command("operations", "turn a file's rows into codes", "wine wine.csv -o codes.npy"),
         "reconstruct": Command(
-            "operations", "rebuild a file's rows, and score how odd they are", "wine wine.csv --explain"
+            "operations", "rebuild a file's rows, and score them as anomalies", "wine wine.csv --explain"
         ),
         "cluster": Command("operations", "assign a file's rows to clusters", "wine wine.csv --keep id"),
         "denoise": Command(
