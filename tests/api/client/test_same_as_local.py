@@ -246,7 +246,7 @@ PICTURES = [Image.fromarray(pixels).resize((11, 9)) for pixels in DIGITS]
 IMAGES = {
     "bytes": DIGITS,
     "flat floats": DIGITS.reshape(ROWS, -1).astype(float),
-    "gaps": np.where(DIGITS == 255, np.nan, DIGITS),
+    "missing": np.where(DIGITS == 255, np.nan, DIGITS),
     "lists": DIGITS.tolist(),
     "pictures": PICTURES,
     "other modes": [
@@ -262,7 +262,7 @@ IMAGES = {
 @pytest.mark.parametrize("kind", IMAGES)
 def test_images_match_the_local_model(client, store, kind):
     assert_every_operation(
-        client, store, ["digits"] if kind == "gaps" else ["digits", "tiered"], IMAGES[kind]
+        client, store, ["digits"] if kind == "missing" else ["digits", "tiered"], IMAGES[kind]
     )
 
 

@@ -52,9 +52,9 @@ def column(request):
     ],
 )
 def test_a_date_is_read_and_written_back_as_it_came(text, day_first, moment):
-    seconds, spelling, offset = parse_date(text, day_first)
+    seconds, pattern, offset = parse_date(text, day_first)
     assert seconds == datetime(*moment, tzinfo=UTC).timestamp()
-    assert format_date(to_datetime(seconds, 1e-3, offset), spelling) == text
+    assert format_date(to_datetime(seconds, 1e-3, offset), pattern) == text
 
 
 @pytest.mark.parametrize("text", ["03/04/2024", "2024-02-30", "2024-01-01 25:00", "12", "AB-12", "May"])

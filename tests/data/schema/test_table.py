@@ -66,9 +66,9 @@ def test_text_cells_are_read_as_training_cells_were(count):
 
 
 @batch_sizes
-@pytest.mark.parametrize("gap", [None, "", " ", "?", "NA", nan])
-def test_a_missing_value_is_nan_in_every_kind_of_column_and_comes_back_as_null(gap, count):
-    rows = SCHEMA.encode([dict.fromkeys(ROW, gap)] * count)
+@pytest.mark.parametrize("missing", [None, "", " ", "?", "NA", nan])
+def test_a_missing_value_is_nan_in_every_kind_of_column_and_comes_back_as_null(missing, count):
+    rows = SCHEMA.encode([dict.fromkeys(ROW, missing)] * count)
     assert np.isnan(rows.values).all()
     assert SCHEMA.to_json(rows.values, "arrays")[0] == [None] * 5
 
