@@ -22,15 +22,15 @@ class Layout(BaseModel):
     operations: list[str]
     data: str = Field(description="The kind of data, table, image or ratings.")
     columns: list[str] = Field(description="A table's columns, in the order of a row given as an array.")
-    user: str | None = Field(default=None, description="For ratings, the column that says whose a line is.")
-    shape: tuple[int, ...] = Field(description="One row's, as an array.")
+    user: str | None = Field(default=None, description="For ratings, the column of the user's id.")
+    shape: tuple[int, ...] = Field(description="The shape of one row, as an array.")
     matrix_type: str | None = Field(
         default=None,
-        description="If all columns are plain numbers, a media type for npy in just this order of them.",
+        description="If all columns are plain numbers, the media type of an npy body in this column order.",
     )
-    chunk_rows: int = Field(description="How many rows run together. Cutting at multiples changes no bit.")
-    piece_rows: int = Field(description="How many rows are best sent at a time, of a long input.")
-    max_rows: int = Field(description="The most of this model's rows in a request, or to generate.")
+    chunk_rows: int = Field(description="The batch size. Splitting at its multiples changes no result.")
+    piece_rows: int = Field(description="How many rows of a long input are best sent in each request.")
+    max_rows: int = Field(description="The most rows that one request may send or generate.")
     max_cells: int = Field(description="The most cells in a body, those of unused columns included.")
     max_body_bytes: int
 

@@ -72,23 +72,23 @@ class Operations(ABC):
         return Reply(about | answer.kept | answer.fields | converted)
 
     def encode(self, inputs: Any) -> Any:
-        """The codes, `(rows, latent)`: an array, or a frame for a frame."""
+        """Turn rows into codes (embeddings), `(rows, latent)`: an array, or a frame for a frame."""
         return self.call(ENCODE, inputs).codes
 
     def reconstruct(self, inputs: Any, *, explain: bool = False, keep: str | Sequence[str] = ()) -> Reply:
-        """`outputs`, `errors` and `anomaly_scores`; with `explain`, `column_errors` too."""
+        """Rebuild and score rows: `outputs`, `errors`, `anomaly_scores`; with `explain`, `column_errors`."""
         return self.call(RECONSTRUCT, inputs, explain=explain, keep=keep)
 
     def cluster(self, inputs: Any, *, soft: bool = False, keep: str | Sequence[str] = ()) -> Reply:
-        """`clusters` and `distances`; with `soft`, `memberships` too; for a SOM, `nodes`."""
+        """Assign rows to `clusters`, with `distances`; with `soft`, `memberships`; for a SOM, `nodes`."""
         return self.call(CLUSTER, inputs, soft=soft, keep=keep)
 
     def denoise(self, inputs: Any, *, only_missing: bool = False, keep: str | Sequence[str] = ()) -> Reply:
-        """`outputs`, with missing values imputed. With `only_missing`, given cells come back untouched."""
+        """Clean rows and impute missing values, as `outputs`. `only_missing` leaves given cells alone."""
         return self.call(DENOISE, inputs, only_missing=only_missing, keep=keep)
 
     def predict(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Reply:
-        """`predictions` by label column, and where there are classes, `probabilities` by column and class.
+        """Predict the label columns: `predictions`, and for classes, `probabilities` by column and class.
 
         Each has a dict for every row. A frame gives a frame of predictions, and for each label column a
         frame of probabilities.
@@ -106,7 +106,7 @@ class Operations(ABC):
         codes: Any = None,
         form: OutputType | None = None,
     ) -> Reply:
-        """`outputs`: new rows, rows like `inputs`, or the rows that `codes` stand for.
+        """Generate `outputs`: new rows, rows like `inputs`, or the rows that `codes` stand for.
 
         A table's are in the `form` named, or else in that of the inputs, or else a list of dicts.
         """

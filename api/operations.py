@@ -69,7 +69,7 @@ class GenerateOptions(Options):
         default=0,
         ge=0,
         lt=2**62,
-        description="Go on from an earlier request: pass over so many of the seed's rows.",
+        description="Skip this many of the seed's rows, to continue an earlier request.",
     )
 
     def check_sources(self, *, inputs: bool, codes: bool) -> None:

@@ -16,7 +16,7 @@ from .connection import Connection
 from .payloads import as_file
 from .remote import RemoteModel, progress_bar
 
-Record = str | Mapping[str, Any]
+RecordOrId = str | Mapping[str, Any]
 """A data set or a job: its id, or what an earlier call returned for it."""
 
 _FIRST_POLL, _LONGEST_POLL = 0.05, 1.0  # seconds
@@ -65,7 +65,7 @@ class Client:
     # Models
 
     def model(self, model: str) -> RemoteModel:
-        """`name` or `name@3`. This and its operations need only the operation key."""
+        """Get a model by `name` or `name@3`. This and its operations need only the operation key."""
         return RemoteModel(self._connection, model, self._max_request_bytes)
 
     def models(self) -> list[Reply]:
@@ -73,7 +73,7 @@ class Client:
         return list(map(Reply, self._request("GET", "models").models))
 
     def describe(self, model: str) -> Reply:
-        """A version's schema, options and metrics, and its name's `versions`."""
+        """Get a version's schema, options and metrics, and the model's `versions`."""
         return self._request("GET", _model_path(model))
 
     def promote(self, name: str, version: int) -> Reply:
@@ -95,7 +95,7 @@ class Client:
         return self._request("GET", f"{_model_path(model)}/drift")
 
     def report(self, model: str) -> str:
-        """One self-contained HTML page."""
+        """Get a model's report, as one self-contained HTML page."""
         return self._connection.send("GET", f"{_model_path(model)}/report").decode()
 
     def methods(self) -> Reply:
@@ -105,14 +105,14 @@ class Client:
     # Data sets and jobs
 
     def upload(self, data: Any) -> Reply:
-        """Store a path, a frame, an array or a list of rows to train on; its `id` and inferred `schema`."""
+        """Upload a path, a frame, an array or rows to train on. The reply has its `id` and `schema`."""
         with as_file(data) as file:
             size = {"content-length": str(file.seek(0, os.SEEK_END))}
-            # It may be repeated, since its id is its digest.
+            # It is safe to retry, since a data set's id is the digest of its content.
             return self._request("POST", "datasets", headers=size, body=lambda: _rewind(file))
 
     def submit(
-        self, name: str, dataset: Record, *, idempotency_key: str | None = None, **settings: Any
+        self, name: str, dataset: RecordOrId, *, idempotency_key: str | None = None, **settings: Any
     ) -> Reply:
         """Queue a job that trains `name`'s next version. `settings` are the fields of `POST /jobs`.
 
@@ -122,20 +122,20 @@ class Client:
         headers = {"idempotency-key": idempotency_key or uuid.uuid4().hex}
         return self._request("POST", "jobs", body=lambda: job, headers=headers)
 
-    def job(self, job: Record) -> Reply:
-        """A job's present `status` and `progress`, and its outcome once it has one."""
+    def job(self, job: RecordOrId) -> Reply:
+        """Get a job's `status` and `progress`, and its outcome once it has one."""
         return self._request("GET", f"jobs/{_record_id(job, 'job')}")
 
     def jobs(self) -> Iterator[Reply]:
-        """Newest first, fetched a page at a time."""
+        """List the jobs, newest first. They are fetched a page at a time."""
         page = self._request("GET", "jobs")
         yield from map(Reply, page.jobs)
         while page.next:
             page = self._request("GET", "jobs", params={"before": page.next})
             yield from map(Reply, page.jobs)
 
-    def wait(self, job: Record, timeout: float | None = None) -> Reply:
-        """The job once it has succeeded or been cancelled. A failed one raises `TrainingFailed`.
+    def wait(self, job: RecordOrId, timeout: float | None = None) -> Reply:
+        """Wait until a job succeeds or is cancelled, and return it. A failed one raises `TrainingFailed`.
 
         After `timeout` seconds this raises `TimeoutError`, and the job goes on.
         """
@@ -154,7 +154,7 @@ class Client:
             raise TrainingFailed(status.error)
         return status
 
-    def cancel(self, job: Record) -> Reply:
+    def cancel(self, job: RecordOrId) -> Reply:
         """Stop a job that is queued or running."""
         return self._request("DELETE", f"jobs/{_record_id(job, 'job')}")
 
@@ -166,7 +166,7 @@ def _model_path(model: str) -> str:
     return f"models/{Reference.parse(model)}"
 
 
-def _record_id(record: Record, noun: str) -> str:
+def _record_id(record: RecordOrId, noun: str) -> str:
     return validate_name(record if isinstance(record, str) else record["id"], f"{noun} id")
 
 

@@ -174,7 +174,7 @@ class LatentryServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Reconstruct(self, request, context):
-        """Rebuild rows from their codes, and score how odd they are.
+        """Rebuild rows from their codes, and score them as anomalies.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -195,7 +195,7 @@ class LatentryServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Denoise(self, request, context):
-        """Clean rows and fill their gaps.
+        """Clean rows and impute their missing values.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -209,7 +209,7 @@ class LatentryServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StreamEncode(self, request_iterator, context):
-        """The same, many requests on one call. Replies keep the requests' order and echo their `id`.
+        """Run many requests of those operations on one call. Replies keep the requests' order and echo their `id`.
         A request that fails gets a reply with `error`, and the stream goes on.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 _NOT_GIVEN = (None, [], {})  # how a CLI flag or a job's field says that it was left out
 _SYNONYMS = {"date": "datetime", "time": "datetime", "bool": "boolean", "int": "integer", "float": "number"}
 
-Kind = Annotated[
+KindOption = Annotated[
     Literal["number", "integer", "category", "boolean", "datetime"],
     BeforeValidator(lambda kind: _SYNONYMS.get(kind, kind) if isinstance(kind, str) else kind),
 ]
@@ -22,10 +22,12 @@ class ReadOptions(BaseModel):
         default=[], description="A column that scores the results but is never an input."
     )
     ignore: list[str] = Field(default=[], description="A column to leave out.")
-    kind: dict[str, Kind] = Field(
+    kind: dict[str, KindOption] = Field(
         default={}, description="A column's kind: number, integer, category, boolean or datetime."
     )
-    na: list[str] = Field(default=[], description="Text that stands for a gap, beside the usual markers.")
+    na: list[str] = Field(
+        default=[], description="Text that stands for a missing value, beside the usual markers."
+    )
     sheet: str | None = Field(default=None, description="The sheet of a workbook to read, by name.")
     header_line: int | None = Field(
         default=None, ge=0, description="The line that names the columns, counted from 1; 0 if there is none."
@@ -44,7 +46,7 @@ class ReadOptions(BaseModel):
 
     @property
     def rating_columns(self) -> dict[str, str] | None:
-        """If the lines are ratings: any columns that are named as user, item or rating."""
+        """The columns given for the roles user, item and rating, or None if the data is not ratings."""
         return None
 
     def filter_unset(self, settings: dict[str, Any]) -> dict[str, Any]:
