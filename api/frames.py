@@ -68,17 +68,18 @@ def matrix_columns(matrix: np.ndarray, *, nan_as_null: bool = False) -> list[pa.
 
 def arrow_to_python(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
     """The cells as Python objects or, where Python has none for them, such as nanoseconds, as text."""
-    kind = cells.type
+    dtype = cells.type
     with suppress(ValueError, OverflowError, KeyError):  # pyarrow 21 raises the last for an unknown zone
-        if getattr(kind, "unit", None) != "ns":
+        if getattr(dtype, "unit", None) != "ns":
             return cells.to_pylist()
-        coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
-        return cells.cast(pa.timestamp("us", kind.tz) if pa.types.is_timestamp(kind) else coarser).to_pylist()
+        if pa.types.is_timestamp(dtype):
+            return cells.cast(pa.timestamp("us", dtype.tz)).to_pylist()
+        return cells.cast(pa.duration("us") if pa.types.is_duration(dtype) else pa.time64("us")).to_pylist()
     try:
         return cells.cast(pa.string()).to_pylist()
     except pa.ArrowException:  # an unknown time zone, or nanoseconds inside a list
         raise InvalidInput(
-            f"Cells of the type {quoted(str(kind))} cannot be read; send them as text."
+            f"Cells of the type {quoted(str(dtype))} cannot be read; send them as text."
         ) from None
 
 
@@ -131,10 +132,10 @@ def without_views(table: pa.Table) -> pa.Table:
 
     A slice of a view keeps every row's bytes alive, and Arrow has few casts from views.
     """
-    plain = [_VIEW_REPLACEMENTS.get(kind.id) for kind in table.schema.types]
+    plain = [_VIEW_REPLACEMENTS.get(dtype.id) for dtype in table.schema.types]
     if not any(plain):
         return table
-    columns = [cells.cast(kind) if kind else cells for cells, kind in zip(table.columns, plain, strict=True)]
+    columns = [cells.cast(new) if new else cells for cells, new in zip(table.columns, plain, strict=True)]
     return pa.Table.from_arrays(columns, table.schema.names)
 
 

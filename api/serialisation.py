@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -64,12 +64,16 @@ def read_npy(body: bytes) -> np.ndarray:
     return read_tensor(memoryview(body)[end:], *_parse_header(body[:end]))
 
 
+def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Read the shape, whether the order is Fortran's, and the dtype from the start of a `.npy` file."""
+    version = npy.read_magic(file)
+    return npy.read_array_header_1_0(file) if version == (1, 0) else npy.read_array_header_2_0(file)
+
+
 @lru_cache(maxsize=256)  # a caller repeats its header, and parsing it costs more than a small model
 def _parse_header(header: bytes) -> tuple[np.dtype, tuple[int, ...], str]:
-    file = io.BytesIO(header)
     try:
-        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, fortran, dtype = read(file)
+        shape, fortran, dtype = read_npy_header(io.BytesIO(header))
     except Exception:  # the header is evaluated as a Python literal, which can fail in many ways
         raise BadRequest("The array is not in the .npy format; write it with numpy.save.") from None
     if dtype.kind not in "biuf":

@@ -17,7 +17,7 @@ from .payloads import image_json, rows_json, rows_matrix
 _MAX_CHUNK_FILES = 256  # decoding them may take far longer than the model does
 _MAX_CHUNK_CODES = 2**19  # numbers; the service parses them in one go
 
-Body = Sequence[bytes | memoryview]
+BodyParts = Sequence[bytes | memoryview]
 Kept = dict[str, list[Any]]
 Place = Callable[[int], str]
 """Names a row of the whole input by its index, at the start of a message."""
@@ -28,7 +28,7 @@ class Chunk:
     """One request's body and options, and what the client needs to merge its answer."""
 
     media_type: str = JSON
-    body: Body = ()
+    body: BodyParts = ()
     relocate: Callable[[str], str] = str
     """Rewrites the row and line numbers in a message about this body as those of the whole input."""
     kept: Kept | None = None
@@ -149,7 +149,7 @@ class Chunker:
         self,
         whole: Any,
         media_type: str,
-        write: Callable[[Any], Body],
+        write: Callable[[Any], BodyParts],
         kept: Kept | None,
         place: Place = "Row {}".format,
         rows: int | None = None,
@@ -169,7 +169,7 @@ class Chunker:
         """Round down to a multiple of the engine's batch size, so that splitting changes no result."""
         return rows - rows % self.layout.chunk_rows or max(rows, 1)
 
-    def _npy(self, array: np.ndarray) -> Body:
+    def _npy(self, array: np.ndarray) -> BodyParts:
         narrows = self.layout.data == "image" and array.itemsize > 4  # the service would narrow them too
         with np.errstate(over="ignore"):  # an overflow becomes an infinity, which it refuses
             array = np.ascontiguousarray(array, np.float32 if narrows else None)
@@ -182,7 +182,9 @@ class Chunker:
         return None
 
 
-def _make_chunk(media_type: str, body: Body, start: int, rows: int, kept: Kept | None, place: Place) -> Chunk:
+def _make_chunk(
+    media_type: str, body: BodyParts, start: int, rows: int, kept: Kept | None, place: Place
+) -> Chunk:
     """The chunk for `rows` rows from `start`. `kept` and `place` are those of the whole input."""
 
     def relocate(message: str) -> str:

@@ -43,11 +43,10 @@ class Connection:
         address = _parse_address(url)
         if key is None and admin_key is None:
             key, admin_key = os.environ.get("LATENTRY_API_KEY"), os.environ.get("LATENTRY_ADMIN_KEY")
-        always = make_headers(basic_auth=_credentials(address)) | {
-            name.lower(): headers[name] for name in headers
-        }
-        self._operation_headers = _bearer(key or admin_key) | always
-        self._admin_headers = _bearer(admin_key or key) | always
+        shared = make_headers(basic_auth=_credentials(address))
+        shared |= {name.lower(): value for name, value in headers.items()}
+        self._operation_headers = _bearer(key or admin_key) | shared
+        self._admin_headers = _bearer(admin_key or key) | shared
         self._retries = retries
         path = (address.path or "").rstrip("/")
         self.url = Url(address.scheme, None, address.host, address.port, path).url

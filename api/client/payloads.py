@@ -33,6 +33,7 @@ def rows_json(rows: Any) -> bytes:
     """Rows of any Python cells as JSON."""
     try:
         text = orjson.dumps(rows, _json_default)
+        # orjson writes an infinity as null, so the cells are searched for one only if there is a null.
         if b"null" not in text or {inf, -inf}.isdisjoint(chain.from_iterable(map(dict.values, rows))):
             return text
     except TypeError:  # orjson refuses a cell, or these are not dicts of plain cells
@@ -44,9 +45,9 @@ def image_json(image: Any) -> bytes:
     """An image as a JSON value: base64 for a file or a Pillow image, and nested lists for pixels."""
     if is_pillow_image(image):
         image = _encode_lossless(image)
-    return (
-        b'"%b"' % b64encode(image) if isinstance(image, bytes | bytearray | memoryview) else rows_json(image)
-    )
+    if isinstance(image, bytes | bytearray | memoryview):
+        return b'"%b"' % b64encode(image)
+    return rows_json(image)
 
 
 def _sanitise(value: Any) -> Any:

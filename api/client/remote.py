@@ -148,10 +148,8 @@ class _Call:
             if options.count and done >= options.count:
                 return
             if options.count and len(chunks) == 1:
-                rounds = max(chunker.rows // done, 1)
-                yield from map(
-                    self._send, _split_count(chunk, skip + done, options.count - done, rounds * done)
-                )
+                step = max(chunker.rows // done, 1) * done  # whole passes through the inputs
+                yield from map(self._send, _split_count(chunk, skip + done, options.count - done, step))
                 return
 
     def _send(self, chunk: Chunk) -> Answer:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from tokenize import TokenError
-from typing import IO, Any
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
-from numpy.lib import format as npy
 
 from ...api.errors import InvalidOption, TooLarge, quoted, suggest
+from ...api.serialisation import read_npy_header
 from .limits import HELD_BYTES
 from .source import Source
 
@@ -51,7 +51,8 @@ class StoredArray:
         at_once = shape[0] if self.is_fortran else min(rows, shape[0])
         source.check(HELD_BYTES, at_once * prod(shape[1:]) * dtype.itemsize)
         with source.open() as stored, source.translate_errors(ValueError):
-            _read_header(file := source.open_member(ZipFile(stored), self.member) if self.member else stored)
+            file = source.open_member(ZipFile(stored), self.member) if self.member else stored
+            read_npy_header(file)  # to get past it
             if self.is_fortran:  # Its rows are scattered through the file.
                 whole = np.frombuffer(file.read(self.nbytes), dtype).reshape(shape, order="F")
                 yield from slices_of(whole, rows)
@@ -81,13 +82,13 @@ def find_arrays(source: Source) -> tuple[StoredArray, dict[str, StoredArray]]:
     """A file's main array, and by name the others that have one entry for each of its rows."""
     with source.open() as file, source.translate_errors(ValueError, TokenError):
         if source.format == "npy":
-            return StoredArray(source, None, *_read_header(file)), {}
+            return StoredArray(source, None, *read_npy_header(file)), {}
         archive = ZipFile(file)
         if len(members := archive.namelist()) > _MAX_ARRAYS:
             raise TooLarge(f"{source.subject} has over {_MAX_ARRAYS:,} arrays; stack them into one.")
         arrays = {}
         for member in members:
-            header = _read_header(source.open_member(archive, member))
+            header = read_npy_header(source.open_member(archive, member))
             arrays[member.removesuffix(".npy")] = StoredArray(source, member, *header)
     matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
     name = next((name for name in _MAIN_NAMES if name in arrays), matrices[0] if len(matrices) == 1 else None)
@@ -113,8 +114,3 @@ def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]
         if name not in columns:
             raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
     return {name: columns[name] for name in keep}
-
-
-def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    version = npy.read_magic(file)
-    return npy.read_array_header_1_0(file) if version == (1, 0) else npy.read_array_header_2_0(file)

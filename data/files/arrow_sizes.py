@@ -18,7 +18,7 @@ _VIEWS = pa.StringViewArray | pa.BinaryViewArray
 _TEXTS = pa.StringArray | pa.BinaryArray | pa.LargeStringArray | pa.LargeBinaryArray | _VIEWS
 
 
-class BatchSize(NamedTuple):
+class DeclaredSize(NamedTuple):
     """The sizes that a batch's header declares. A dictionary batch has no rows or cells."""
 
     rows: int
@@ -91,7 +91,7 @@ def _text_lengths(text: pa.Array, at: np.ndarray | slice = slice(None)) -> np.nd
     return offsets[1:][at] - offsets[:-1][at]
 
 
-def declared_sizes(file: IO[bytes] | pa.NativeFile) -> Iterator[BatchSize]:
+def declared_sizes(file: IO[bytes] | pa.NativeFile) -> Iterator[DeclaredSize]:
     """Yield the sizes of each batch of an Arrow IPC file or stream, from its metadata alone."""
     for message in _messages(file):
         data = message.metadata.to_pybytes()
@@ -108,10 +108,10 @@ def declared_sizes(file: IO[bytes] | pa.NativeFile) -> Iterator[BatchSize]:
             starts = (start for start, length in _structs(data, _field(data, batch, 2), "<qq") if length)
             size = sum(max(struct.unpack_from("<q", message.body, start)[0], 0) for start in starts)
         if kind == _DICTIONARY_BATCH:
-            yield BatchSize(0, 0, len(lengths), max(size, sum(lengths)))  # Nulls take no buffer.
+            yield DeclaredSize(0, 0, len(lengths), max(size, sum(lengths)))  # Nulls take no buffer.
         else:
             rows = struct.unpack_from("<q", data, at)[0] if (at := _field(data, batch, 0)) else 0
-            yield BatchSize(max(rows, 0), max(sum(lengths), rows), len(lengths), size)
+            yield DeclaredSize(max(rows, 0), max(sum(lengths), rows), len(lengths), size)
 
 
 def is_ipc_file(file: IO[bytes] | pa.NativeFile) -> bool:

@@ -42,7 +42,7 @@ def record_batches(
         # pandas saves a frame's nameless index as a column.
         columns = [at for at, name in enumerate(schema.names) if not name.startswith("__index_level_")]
         on_size(rows * len(columns))
-        varying = [at for at, kind in enumerate(schema.types) if not pa.types.is_primitive(kind)]
+        varying = [at for at, dtype in enumerate(schema.types) if not pa.types.is_primitive(dtype)]
         unpacked = 0
         for batch in batches:
             long = []

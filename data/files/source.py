@@ -120,7 +120,7 @@ class Source:
 
     @property
     def size(self) -> int:
-        """In bytes, as it is stored."""
+        """The number of bytes as it is stored, before any decompression."""
         return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
 
     def read_bytes(self) -> bytes:

@@ -62,8 +62,7 @@ def read_body(
         if ("csv" in media or "json" in media) and schema.kind == "table":
             rows = read_clean_text(body, charset, schema, keep, "the body")
             if rows and rows.values.size <= budget.max_cells:
-                budget.echo(rows)
-                return rows
+                return budget.echo(rows)
 
         from .body_tables import read_table_body  # which loads pyarrow
 

@@ -58,7 +58,9 @@ def read_table_body(
             return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), keep, budget)
 
     if schema.kind == "ratings":
-        table = read_columnar(source, budget, is_ratings=True)
+        # The limit on rows is for users, and not for their lines.
+        table = read_columnar(source, replace(budget, max_rows=None))
+        budget.hold(_RATING_BYTES * table.num_rows)
         return _encode_ratings(schema.read_table(table, place_by_row(0)), schema, keep, budget)
     table = read_columnar(source, budget, schema.names if schema.kind == "table" else (), keep)
     budget.check_table(table.num_rows, cells := table.num_rows * schema.width)
@@ -67,9 +69,7 @@ def read_table_body(
         starts = range(0, table.num_rows, step)
         chunks = (schema.encode(table.slice(at, step), keep=keep, first_row=at) for at in starts)
         return join_chunks(chunks, keep, budget)
-    rows = schema.encode(table, keep=keep, max_pixels=max_pixels)
-    budget.echo(rows)
-    return rows
+    return budget.echo(schema.encode(table, keep=keep, max_pixels=max_pixels))
 
 
 def _decompress(body: bytes, budget: RequestBudget) -> Source:
@@ -160,18 +160,11 @@ def _encode_ratings(
             f"The body holds {len(triples):,} users, and with {schema.width:,} items the limit of "
             f"{max_cells:,} cells is {max_cells // schema.width:,} users; send fewer at a time."
         )
-    rows = schema.encode_triples(triples, keep)
-    budget.echo(rows)
-    return rows
+    return budget.echo(schema.encode_triples(triples, keep))
 
 
 def read_columnar(
-    source: Source,
-    budget: RequestBudget,
-    inputs: Sequence[str] = (),
-    keep: Sequence[str] = (),
-    *,
-    is_ratings: bool = False,
+    source: Source, budget: RequestBudget, inputs: Sequence[str] = (), keep: Sequence[str] = ()
 ) -> pa.Table:
     """Read an Arrow or Parquet body, checking its declared size before anything is decompressed.
 
@@ -179,15 +172,13 @@ def read_columnar(
     """
     with source.translate_errors(*ARROW_ERRORS):
         read = _read_parquet if source.format == "parquet" else _read_arrow
-        table = read(source, budget, [*inputs, *keep] if inputs else [], is_ratings)
+        table = read(source, budget, [*inputs, *keep] if inputs else [])
         # Plain text is at most the body's size in each column, and measuring takes longer than reading it.
         is_short = (budget.unpacked + source.size) * table.num_columns <= _UNMEASURED_BYTES
         unmeasured = _FIXED_WIDTH_OR_TEXT if is_short else _FIXED_WIDTH
-        if measured := [at for at, kind in enumerate(table.schema.types) if kind.id not in unmeasured]:
+        if measured := [at for at, dtype in enumerate(table.schema.types) if dtype.id not in unmeasured]:
             size = sum(expanded_size(table.column(at)) for at in measured)
             budget.unpack(max(size - budget.unpacked - source.size, 0))
-        if is_ratings:
-            budget.hold(_RATING_BYTES * table.num_rows)
         if keep:
             kept = (table.column(at) for at, name in enumerate(table.column_names) if name in keep)
             budget.check_echo(sum(expanded_size(cells, _OBJECT_BYTES) for cells in kept))
@@ -195,18 +186,18 @@ def read_columnar(
     return table
 
 
-def _read_parquet(source: Source, budget: RequestBudget, wanted: list[str], is_ratings: bool) -> pa.Table:
+def _read_parquet(source: Source, budget: RequestBudget, wanted: list[str]) -> pa.Table:
     parquet = ParquetReader(source, pa.BufferReader(source.read_bytes()))
     names = _columns_to_read(parquet.schema.names, wanted)
     chunks = [chunk for _, _, chunk in parquet.chunks(names)]
-    budget.check_table(0 if is_ratings else parquet.metadata.num_rows, sum(c.num_values for c in chunks))
+    budget.check_table(parquet.metadata.num_rows, sum(chunk.num_values for chunk in chunks))
     counted = sum(chunk.total_uncompressed_size for chunk in chunks)
     budget.count_arrays(len(chunks))
     budget.unpack(counted)
     batches, rows, size = [], 0, 0
     for batch in parquet.batches(budget.max_cells, names, dictionaries=True):
         rows, size = rows + len(batch), size + batch.get_total_buffer_size()
-        budget.check_table(0 if is_ratings else rows, rows * batch.num_columns)
+        budget.check_table(rows, rows * batch.num_columns)
         if size > counted:  # Encoded values are smaller than Arrow's.
             budget.unpack(size - counted)
             counted = size
@@ -214,11 +205,11 @@ def _read_parquet(source: Source, budget: RequestBudget, wanted: list[str], is_r
     return pa.Table.from_batches(batches) if batches else parquet.schema.empty_table()
 
 
-def _read_arrow(source: Source, budget: RequestBudget, wanted: list[str], is_ratings: bool) -> pa.Table:
+def _read_arrow(source: Source, budget: RequestBudget, wanted: list[str]) -> pa.Table:
     file, rows, cells = pa.BufferReader(source.read_bytes()), 0, 0
     for batch in declared_sizes(file):
         rows, cells = rows + batch.rows, cells + batch.cells
-        budget.check_table(0 if is_ratings else rows, cells)
+        budget.check_table(rows, cells)
         budget.count_arrays(max(batch.arrays, 1))
         budget.unpack(batch.unpacked)
     schema, batches = open_arrow(file)

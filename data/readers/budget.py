@@ -55,12 +55,13 @@ class RequestBudget:
                 f"keep fewer columns, or {FEWER_ROWS}."
             )
 
-    def echo(self, rows: Rows) -> None:
-        """Account for the kept and unknown cells of `rows`, which wait in memory for the reply."""
+    def echo(self, rows: Rows) -> Rows:
+        """Account for the kept and unknown cells of `rows`, which wait for the reply, and return `rows`."""
         if rows.kept or rows.unknown:
             self.check_echo(size := rows.echoed_bytes())
             self._echoed += size
             self.hold(size)
+        return rows
 
 
 def too_many_rows(limit: int) -> TooLarge:

@@ -57,7 +57,7 @@ class _ImageDecoder:
         except TooLarge:  # One file has more than its share, so the total is checked.
             if self._max_pixels == MAX_PIXELS:
                 raise
-        deque(self._headers(), maxlen=0)
+        deque(self._headers(), maxlen=0)  # reads every header, and then lifts the limit on each file
         return self._read(schema, names, dtype)
 
     def _read(self, schema: ImageSchema, names: list[str], dtype: type) -> np.ndarray:

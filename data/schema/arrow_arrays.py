@@ -19,17 +19,15 @@ NUMERIC_TYPE_IDS = frozenset(
 _MAX_LOOKUP_CODES = 2**18
 
 
-def is_text(kind: pa.DataType) -> bool:
+def is_text(dtype: pa.DataType) -> bool:
     """Whether it is `string` or `large_string`."""
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    return pa.types.is_string(dtype) or pa.types.is_large_string(dtype)
 
 
-def is_number(kind: pa.DataType) -> bool:
+def is_number(dtype: pa.DataType) -> bool:
     """Whether `as_floats` takes it. A duration counts in seconds."""
-    types = pa.types
-    return (
-        types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind) or types.is_duration(kind)
-    )
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_duration
+    return any(test(dtype) for test in tests)
 
 
 def single_chunk(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -114,19 +112,19 @@ class CategoryLookup:
         if len(codes) * sum(map(len, codes.values())) > _MAX_LOOKUP_CODES:
             codes = {}
         texts = [None, *{text: None for column in codes.values() for text in column if type(text) is str}]
-        self._vocabularies = [pa.array(texts, kind) for kind in (pa.string(), pa.large_string())]
+        self._vocabularies = [pa.array(texts, dtype) for dtype in (pa.string(), pa.large_string())]
         # Infinity marks another column's category and, at the end, text that no column has.
         self._codes = {
             at: np.array([*(column.get(text, np.inf) for text in texts), np.inf])
             for at, column in codes.items()
         }
 
-    def encode(self, table: pa.Table, kinds: Sequence[pa.DataType]) -> dict[int, np.ndarray]:
+    def encode(self, table: pa.Table, dtypes: Sequence[pa.DataType]) -> dict[int, np.ndarray]:
         """(rows,) codes, by position, for each column of text that has only known categories and nulls."""
         encoded = {}
         for vocabulary in self._vocabularies:
-            kind = vocabulary.type
-            positions = [at for at in self._codes if kinds[at] == kind]
+            dtype = vocabulary.type
+            positions = [at for at in self._codes if dtypes[at] == dtype]
             if len(vocabulary) > len(positions) * table.num_rows:  # Each call hashes the whole vocabulary.
                 continue
             cells = pa.chunked_array([chunk for at in positions for chunk in table.column(at).chunks])

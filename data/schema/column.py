@@ -24,7 +24,7 @@ from .literals import (
     int_if_whole,
     parse_number,
 )
-from .rows import Frozen, Place, Rows, check_magnitudes, place_by_row
+from .rows import FrozenModel, Place, Rows, check_magnitudes, place_by_row
 
 if TYPE_CHECKING:
     from .arrow_arrays import CategoryLookup
@@ -58,7 +58,7 @@ class CellError(Exception):
         )
 
 
-class Column(Frozen):
+class Column(FrozenModel):
     """One input column: its kind, its vocabulary, and the format of its cells in the training file.
 
     A cell is encoded as one float: a number as itself, a category or a boolean as its index in `values`, a
@@ -129,7 +129,9 @@ class Column(Frozen):
             except (KeyError, TypeError):
                 return parse(cell)
 
-        return look_up if not self.is_numeric else parse if self.missing_numbers else read_number
+        if not self.is_numeric:
+            return look_up
+        return parse if self.missing_numbers else read_number
 
     @property
     def sample_text(self) -> str | None:
@@ -139,11 +141,9 @@ class Column(Frozen):
 
     def as_number(self, cell: Any) -> float | None:
         """Parse a cell as a number in this column's format, or return None."""
-        return (
-            parse_number(normalise_text(cell), self.decimal, self.unit)
-            if isinstance(cell, str)
-            else float(cell)
-        )
+        if isinstance(cell, str):
+            return parse_number(normalise_text(cell), self.decimal, self.unit)
+        return float(cell)
 
     def is_missing(self, text: str) -> bool:
         """Whether this trimmed text stands for a missing value."""
@@ -248,7 +248,7 @@ class Column(Frozen):
         return cell if isinstance(cell, str) else format_number(float(cell), self.decimal, self.unit)
 
 
-class ColumnSet(Frozen):
+class ColumnSet(FrozenModel):
     """A table's columns, and what follows from them. The converters take this; `TableSchema` extends it."""
 
     kind: Literal["table"] = "table"  # here, so that it comes first in the stored JSON

@@ -183,7 +183,7 @@ def epoch_seconds(stamps: np.ndarray) -> np.ndarray:
 
 
 def format_dates(stamps: np.ndarray, pattern: str) -> list[str]:
-    """`spell_moment` for (rows,) datetime64[us], none of them NaT."""
+    """`format_date` for (rows,) datetime64[us], none of them NaT."""
     days, months = stamps.astype("datetime64[D]"), stamps.astype("datetime64[M]")
     micro = (stamps - days).view(np.int64)
     fields = {  # Each is worked out only if the format has it.

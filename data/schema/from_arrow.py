@@ -78,8 +78,8 @@ def _encode_columns(
     schema: ColumnSet, table: pa.Table, place: Place, overrides: Sequence[Column] | None
 ) -> Rows:
     """Encode a table that has exactly the schema's columns, in its order."""
-    columns, kinds = overrides or schema.columns, table.schema.types
-    plain = [at for at, kind in enumerate(kinds) if kind.id in NUMERIC_TYPE_IDS and columns[at].is_plain]
+    columns, dtypes = overrides or schema.columns, table.schema.types
+    plain = [at for at, dtype in enumerate(dtypes) if dtype.id in NUMERIC_TYPE_IDS and columns[at].is_plain]
     if len(plain) == schema.width:
         values = as_matrix(table)
     elif not overrides and (cells := _cells_if_short(table)):
@@ -88,7 +88,7 @@ def _encode_columns(
         values = np.empty((table.num_rows, schema.width))
         if plain:
             values[:, plain] = as_matrix(table.select(plain))
-        known = schema.category_lookup.encode(table, kinds)
+        known = schema.category_lookup.encode(table, dtypes)
         try:
             for index in sorted(set(range(schema.width)).difference(plain)):
                 if index in known:
@@ -145,18 +145,18 @@ def encode_arrow_column(column: Column, cells: pa.Array | pa.ChunkedArray) -> np
         if is_text(cells.type.value_type):
             return _encode_by_value(column, cells)
     cells = plain_array(cells)
-    kind = cells.type
-    if is_number(kind):
+    dtype = cells.type
+    if is_number(dtype):
         if not column.is_text:
             return encode_numbers(column, as_floats(cells))
-    elif column.kind == "datetime" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+    elif column.kind == "datetime" and (pa.types.is_timestamp(dtype) or pa.types.is_date(dtype)):
         return _to_seconds(cells)
-    elif is_text(kind) and (column.is_numeric or column.kind == "datetime"):
+    elif is_text(dtype) and (column.is_numeric or column.kind == "datetime"):
         with suppress(pa.ArrowInvalid):
             return _cast_text(column, cells)
-    elif column.kind == "boolean" and pa.types.is_boolean(kind) and not cells.null_count:
+    elif column.kind == "boolean" and pa.types.is_boolean(dtype) and not cells.null_count:
         return encode_column(column, [False, True]).take(cells.to_numpy(zero_copy_only=False))
-    elif pa.types.is_nested(kind):
+    elif pa.types.is_nested(dtype):
         raise CellError(column, cells[0].as_py())
     return _encode_by_value(column, cells)
 
@@ -195,10 +195,10 @@ def _cast_plain(column: Column, cells: pa.Array) -> np.ndarray:
     return encode_numbers(column, numbers)
 
 
-def _cast_to(kind: pa.DataType, cells: pa.Array) -> pa.Array:
+def _cast_to(dtype: pa.DataType, cells: pa.Array) -> pa.Array:
     if len(cells) > 200:  # A failing cast formats an error for every bad cell, so try a few first.
-        cells[:50].cast(kind)
-    return cells.cast(kind)
+        cells[:50].cast(dtype)
+    return cells.cast(dtype)
 
 
 def _to_seconds(dates: pa.Array) -> np.ndarray:

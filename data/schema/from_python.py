@@ -98,9 +98,8 @@ def encode_column(column: Column, cells: list[Any]) -> np.ndarray:
     """Encode one column's cells, without a Python call for each where they need no parsing."""
     if column.values:
         with suppress(KeyError, TypeError):
-            return _pack_floats(itemgetter(None, *cells)(column.codes))[
-                1:
-            ]  # One key alone would give no tuple.
+            # None is an extra first key, since `itemgetter` gives no tuple for one key alone.
+            return _pack_floats(itemgetter(None, *cells)(column.codes))[1:]
     elif column.is_numeric and (numbers := _as_floats(cells)) is not None:
         return encode_numbers(column, numbers)
     if column.kind == "datetime" and len(cells) >= FEW_ROWS and _TEXT_TYPES.issuperset(map(type, cells)):

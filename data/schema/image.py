@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, quoted
-from ...api.inputs import is_frame, is_pillow_image
+from ...api.inputs import is_frame, is_numeric_array, is_pillow_image
 from .rows import (
-    Frozen,
+    FrozenModel,
     Place,
     RowForm,
     Rows,
-    Unknown,
+    UnknownCells,
     check_magnitudes,
     missing_kept_error,
     no_rows_error,
@@ -37,12 +37,12 @@ _WIDE_RANGE = 8
 
 MAX_PIXELS = 64_000_000
 """The largest image file that is decoded, unless the caller sets another limit."""
-_PIXELS_PER_BYTE, _FEW_PIXELS = 100, 2**16  # a file within either costs a `PixelBudget` nothing
+_PIXELS_PER_BYTE, _FEW_PIXELS = 100, 2**16  # a file within either limit is not charged to the budget
 _MAX_EXTRA_PIXELS = 500_000_000
 _FILE_CONTENTS = (bytes, bytearray, memoryview)
 
 
-class ImageSchema(Frozen):
+class ImageSchema(FrozenModel):
     """Images of one size. An encoded row is flat, in (height, width, channel) order."""
 
     kind: Literal["image"] = "image"
@@ -146,21 +146,21 @@ class ImageSchema(Frozen):
         usable = unsigned.items() if low <= margin and high > 0 else ()
         return {dtype: (bits, *np.array(peaks, dtype).view(bits).tolist()) for dtype, bits in usable}
 
-    def to_json(self, values: np.ndarray, form: RowForm, unknown: Unknown | None = None) -> Any:
+    def to_json(self, values: np.ndarray, form: RowForm, unknown: UnknownCells | None = None) -> Any:
         """(rows, width) pixels as flat or nested arrays or as base64 PNG files, for orjson."""
         if form == "files":
             return [b64encode(file).decode() for file in self.codec.to_pngs(values)]
         return np.ascontiguousarray(values if form == "flat" else self.to_array(values))
 
     def to_arrow(
-        self, values: np.ndarray, unknown: Unknown | None = None, *, formatted: bool = False
+        self, values: np.ndarray, unknown: UnknownCells | None = None, *, formatted: bool = False
     ) -> "pa.Table":
         """One column, `image`, of flat pixel lists."""
         import pyarrow as pa
 
         return pa.table({"image": pa.FixedSizeListArray.from_arrays(values.ravel(), self.width)})
 
-    def to_array(self, values: np.ndarray, unknown: Unknown | None = None) -> np.ndarray:
+    def to_array(self, values: np.ndarray, unknown: UnknownCells | None = None) -> np.ndarray:
         """(rows, width) pixels as (rows, *shape)."""
         return values.reshape(len(values), *self.shape)
 
@@ -228,7 +228,7 @@ def _checked_float32(schema: ImageSchema, pixels: np.ndarray, place: Place) -> n
 
 
 def _read_pixels(schema: ImageSchema, image: Any, place: str) -> tuple[np.ndarray, RowForm]:
-    if isinstance(image, np.ndarray) and image.dtype.kind in "biuf":
+    if is_numeric_array(image):
         return image.ravel(), _form_of(schema, image.shape, place)
     if isinstance(image, list | tuple):
         return _read_lists(schema, image, place)

@@ -78,10 +78,10 @@ def as_id(cell: Any) -> str:
 
 def category_text(cell: Any) -> str:
     """A cell of any type as a category's text. None is the empty string."""
-    if isinstance(cell, bytes):
-        cell = cell.decode(errors="replace")
     if isinstance(cell, bool):
         return str(cell).lower()
-    return (
-        "" if cell is None else normalise_text(str(int_if_whole(cell) if isinstance(cell, float) else cell))
-    )
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
+    elif isinstance(cell, float):
+        cell = int_if_whole(cell)
+    return "" if cell is None else normalise_text(str(cell))

@@ -84,6 +84,7 @@ def read_triples(
     if users[-1] < 0:
         raise InvalidInput(f"The column {quoted(roles['user'])} is empty; give each rating its user.")
 
+    # Reversed, since `unique` finds each pair's first line. It also sorts the pairs by user.
     complete = np.flatnonzero((user_of >= 0) & (item_of >= 0) & ~np.isnan(ratings))[::-1]
     used = complete[np.unique(user_of[complete] * len(items) + item_of[complete], return_index=True)[1]]
     notes = []
@@ -132,9 +133,8 @@ def cast_id_columns(types: pa.Schema | None, lines: pa.Table) -> pa.Table:
 def _parse_ratings(table: pa.Table, at: int, place: Place, column_for: ColumnLookup | None) -> np.ndarray:
     name = table.column_names[at]
     try:
-        values = encode_arrow_column(
-            column_for(name) if column_for else Column(name=name, kind="number"), table[at]
-        )
+        column = column_for(name) if column_for else Column(name=name, kind="number")
+        values = encode_arrow_column(column, table[at])
     except CellError as error:
         raise error.at(place(error.index)) from None
     check_magnitudes(values[:, None], place, lambda _: f"column {quoted(name)}")
@@ -170,7 +170,8 @@ def find_roles(table: pa.Table, asked: Mapping[str, str], known: Mapping[str, st
         return [name for name in names if name not in roles.values()]
 
     for role in known.keys() - roles.keys():
-        roles |= {role: known[role]} if known[role] in unused() else {}
+        if known[role] in unused():
+            roles[role] = known[role]
     for role in (role for role in ROLES if role not in roles):
         ranked = sorted((rank, name) for name in unused() if (rank := _rank_name(role, name)))
         if ranked and [rank for rank, _ in ranked].count(ranked[0][0]) == 1:
@@ -210,7 +211,7 @@ def _sample_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
 
 
 def _are_timestamps(numbers: np.ndarray | None) -> bool:
-    """Long ids are as large as timestamps, but ids repeat."""
+    """Whether numbers are large and mostly distinct. Long ids are as large, but they repeat."""
     if numbers is None:
         return False
     return numbers.min() > _MIN_TIMESTAMP and len(np.unique(numbers)) > len(numbers) / 2

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted
-from ...api.inputs import is_frame
+from ...api.inputs import is_frame, is_numeric_array
 from .column import CellError, Column
 from .literals import as_id
 from .rows import (
-    Frozen,
+    FrozenModel,
     Place,
     RowForm,
     Rows,
-    Unknown,
+    UnknownCells,
     check_magnitudes,
     missing_kept_error,
     no_rows_error,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _NAMED_ITEMS = 5  # in a warning, and in the example
 
 
-class RatingsSchema(Frozen):
+class RatingsSchema(FrozenModel):
     """Encodes one user's ratings as a row with a cell for each item. Most cells are missing: NaN."""
 
     kind: Literal["ratings"] = "ratings"
@@ -73,7 +73,7 @@ class RatingsSchema(Frozen):
             from ...api.frames import frame_to_arrow
 
             return self.encode_triples(self.read_table(frame_to_arrow(inputs), place), keep)
-        if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
+        if is_numeric_array(inputs):
             if inputs.ndim != 2 or inputs.shape[1] != self.width or keep:
                 raise InvalidInput(
                     f"An array needs a column for each of the {self.width:,} items, and has none to keep; "
@@ -130,7 +130,8 @@ class RatingsSchema(Frozen):
                 raise missing_kept_error(place(index), name, row)
             for key, cell in row.items():
                 if (at := item_index.get(key)) is None and (at := item_index.get(as_id(key))) is None:
-                    unknown += [] if key == self.user or key in keep else [as_id(key)]
+                    if key != self.user and key not in keep:
+                        unknown.append(as_id(key))
                     continue
                 try:
                     cells[at] = read(cell)
@@ -164,18 +165,18 @@ class RatingsSchema(Frozen):
         place = place or place_by_row(first_row)
         return check_magnitudes(values, place, lambda at: f"item {quoted(self.items[at])}")
 
-    def to_json(self, values: np.ndarray, form: RowForm, unknown: Unknown | None = None) -> Any:
+    def to_json(self, values: np.ndarray, form: RowForm, unknown: UnknownCells | None = None) -> Any:
         """(rows, width) ratings as arrays, or as `{item: rating}` for each user."""
         if form == "arrays":
             return np.ascontiguousarray(values)
         return [dict(zip(self.items, row, strict=True)) for row in values.tolist()]
 
-    def to_array(self, values: np.ndarray, unknown: Unknown | None = None) -> np.ndarray:
+    def to_array(self, values: np.ndarray, unknown: UnknownCells | None = None) -> np.ndarray:
         """(rows, width) ratings, which need no decoding."""
         return values
 
     def to_arrow(
-        self, values: np.ndarray, unknown: Unknown | None = None, *, formatted: bool = False
+        self, values: np.ndarray, unknown: UnknownCells | None = None, *, formatted: bool = False
     ) -> "pa.Table":
         """(rows, width) ratings as a table with a column for each item."""
         import pyarrow as pa

@@ -14,7 +14,7 @@ from ...api.names import column_key
 
 RowForm = Literal["objects", "arrays", "flat", "nested", "files", "lines"]
 """How rows were given. `flat`, `nested` and `files` are images, and `lines` are ratings in long format."""
-Unknown = dict[tuple[int, int], Any]
+UnknownCells = dict[tuple[int, int], Any]
 """Cells to hand back as they were given, by (row, column)."""
 Place = Callable[[int], str]
 """Names a row of a batch, by its index, at the start of a message: "Row 3" or "Line 5 of a.csv"."""
@@ -28,7 +28,7 @@ _NUMBER_BYTES, _UNKNOWN_BYTES = 32, 150  # including a list's pointer, and a dic
 _MAX_KEPT_DEPTH = 100  # orjson reads 1,024 levels, but writes only 254
 
 
-class Frozen(BaseModel):
+class FrozenModel(BaseModel):
     """The base of each stored part of a schema: immutable, so it may cache derived values."""
 
     model_config = ConfigDict(frozen=True)
@@ -47,7 +47,7 @@ class Rows:
     form: RowForm
     """How the caller gave the rows."""
     warnings: list[str] = field(default_factory=list)
-    unknown: Unknown = field(default_factory=dict)
+    unknown: UnknownCells = field(default_factory=dict)
     """The cell that was given at each (row, column) that holds an unknown category."""
     kept: dict[str, list] = field(default_factory=dict)
     """The columns to echo, exactly as given."""

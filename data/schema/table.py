@@ -16,14 +16,14 @@ from ...api.layout import MATRIX
 from .column import ColumnSet
 from .dates import find_rounded_dates
 from .from_python import encode_array, encode_list
-from .rows import Frozen, RowForm, Rows, Unknown, place_by_row
+from .rows import FrozenModel, RowForm, Rows, UnknownCells, place_by_row
 from .to_python import decode_cells, decode_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class LeftOut(Frozen):
+class LeftOut(FrozenModel):
     """A column of the training file that the model does not take."""
 
     name: str
@@ -69,7 +69,7 @@ class TableSchema(ColumnSet):
             return encode_table(self, frame_to_arrow(inputs, {*self.names, *keep}), keep, place)
         raise InvalidInput(f"The inputs must be a list of rows, not {quoted(inputs)}; put each row in [ ].")
 
-    def to_json(self, values: np.ndarray, form: RowForm, unknown: Unknown | None = None) -> Any:
+    def to_json(self, values: np.ndarray, form: RowForm, unknown: UnknownCells | None = None) -> Any:
         """Decode (rows, width) values as objects or arrays, for `dumps`, with `unknown` cells put back."""
         as_arrays = form in ("arrays", "flat")
         if as_arrays and self.kinds == {"number"}:
@@ -77,14 +77,14 @@ class TableSchema(ColumnSet):
         return decode_rows(self, values, unknown or {}, named=not as_arrays)
 
     def to_arrow(
-        self, values: np.ndarray, unknown: Unknown | None = None, *, formatted: bool = False
+        self, values: np.ndarray, unknown: UnknownCells | None = None, *, formatted: bool = False
     ) -> "pa.Table":
         """Decode values as typed columns or, with `formatted`, formatted as in the training file."""
         from .to_arrow import decode_table
 
         return decode_table(self, values, unknown or {}, formatted)
 
-    def to_array(self, values: np.ndarray, unknown: Unknown | None = None) -> np.ndarray:
+    def to_array(self, values: np.ndarray, unknown: UnknownCells | None = None) -> np.ndarray:
         """Decode values as the user's own numbers, (rows, width). Booleans are 0 and 1."""
         if self.plain:
             return values
@@ -101,7 +101,7 @@ class TableSchema(ColumnSet):
             numbers[cell_at] = nan if isinstance(cell, str) else cell
         return numbers
 
-    def finer_dates(self, values: np.ndarray) -> Unknown:
+    def finer_dates(self, values: np.ndarray) -> UnknownCells:
         """The dates in encoded rows that are finer than their column's format, as ISO 8601 text."""
         return {
             (row, index): text

@@ -12,11 +12,11 @@ from ...api.frames import matrix_columns, python_to_arrow, text_array
 from .arrow_arrays import is_text, pc
 from .column import Column, ColumnSet
 from .dates import to_datetime64
-from .rows import Unknown
+from .rows import UnknownCells
 from .to_python import as_int64, decode_cells
 
 
-def decode_table(schema: ColumnSet, values: np.ndarray, unknown: Unknown, formatted: bool) -> pa.Table:
+def decode_table(schema: ColumnSet, values: np.ndarray, unknown: UnknownCells, formatted: bool) -> pa.Table:
     """Decode (rows, width) values, with the `unknown` cells put back where they were given."""
     if schema.has_bare_numbers:
         return pa.Table.from_arrays(matrix_columns(values, nan_as_null=True), schema.names)
@@ -24,18 +24,20 @@ def decode_table(schema: ColumnSet, values: np.ndarray, unknown: Unknown, format
     return pa.Table.from_arrays(arrays, schema.names)
 
 
-def decode_to_types(types: pa.Schema, schema: ColumnSet, values: np.ndarray, unknown: Unknown) -> pa.Table:
+def decode_to_types(
+    types: pa.Schema, schema: ColumnSet, values: np.ndarray, unknown: UnknownCells
+) -> pa.Table:
     """Decode values into the `types` of the caller's own frame, wherever those can hold them."""
     given = dict(zip(types.names, types.types, strict=True))
-    kinds = [given.get(name, pa.null()) for name in schema.names]
-    if schema.has_bare_numbers and all(map(pa.float64().equals, kinds)):
+    dtypes = [given.get(name, pa.null()) for name in schema.names]
+    if schema.has_bare_numbers and all(map(pa.float64().equals, dtypes)):
         return decode_table(schema, values, {}, formatted=False)
-    columns = zip(kinds, _by_column(schema, values, unknown), strict=True)
-    return pa.Table.from_arrays([_decode_to_type(kind, *each) for kind, each in columns], schema.names)
+    columns = zip(dtypes, _by_column(schema, values, unknown), strict=True)
+    return pa.Table.from_arrays([_decode_to_type(dtype, *each) for dtype, each in columns], schema.names)
 
 
 def _by_column(
-    schema: ColumnSet, values: np.ndarray, unknown: Unknown
+    schema: ColumnSet, values: np.ndarray, unknown: UnknownCells
 ) -> Iterator[tuple[Column, np.ndarray, dict[int, Any]]]:
     """Each column, its (rows,) values, and its `unknown` cells by row."""
     given: list[dict[int, Any]] = [{} for _ in schema.columns]
@@ -50,23 +52,23 @@ def _decode_column(column: Column, values: np.ndarray, given: dict[int, Any], *,
 
 
 def _decode_to_type(
-    kind: pa.DataType, column: Column, values: np.ndarray, unknown: dict[int, Any]
+    dtype: pa.DataType, column: Column, values: np.ndarray, unknown: dict[int, Any]
 ) -> pa.Array:
-    if column.kind == "boolean" and pa.types.is_boolean(kind):
+    if column.kind == "boolean" and pa.types.is_boolean(dtype):
         return pa.array(values == 1)
-    if column.is_text and is_text(kind):
+    if column.is_text and is_text(dtype):
         if column.kind == "datetime":
             return _decode_column(column, values, unknown, formatted=True)
         if not unknown:
-            return _take_choices(column.choices, values, kind)
+            return _take_choices(column.choices, values, dtype)
     typed = _decode_column(column, values, unknown, formatted=False)
-    if kind == typed.type or pa.types.is_null(kind):
+    if dtype == typed.type or pa.types.is_null(dtype):
         return typed
-    if pa.types.is_dictionary(kind):
+    if pa.types.is_dictionary(dtype):
         return typed.dictionary_encode()
-    if column.kind != "number" or pa.types.is_floating(kind):
+    if column.kind != "number" or pa.types.is_floating(dtype):
         with suppress(pa.ArrowException):
-            return typed.cast(kind)
+            return typed.cast(dtype)
     return typed
 
 
@@ -99,14 +101,14 @@ def _to_formatted(column: Column, values: np.ndarray) -> pa.Array:
     return numbers if column.decimal == "." else pc.replace_substring(numbers.cast(pa.string()), ".", ",")
 
 
-def _take_choices(choices: list[Any], values: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:
-    """The choice at each of (rows,) indices, or null for a missing or an unknown one, as `kind` if given."""
-    return _with_leading_null(kind, *choices).take(pa.array(np.fmax(values + 1, 0).astype(np.int32)))
+def _take_choices(choices: list[Any], values: np.ndarray, dtype: pa.DataType | None = None) -> pa.Array:
+    """The choice at each of (rows,) indices, or null for a missing or an unknown one, as `dtype` if given."""
+    return _with_leading_null(dtype, *choices).take(pa.array(np.fmax(values + 1, 0).astype(np.int32)))
 
 
 @lru_cache(maxsize=1024, typed=True)
-def _with_leading_null(kind: pa.DataType | None, *choices: Any) -> pa.Array:
-    return pa.array([None, *choices], kind)
+def _with_leading_null(dtype: pa.DataType | None, *choices: Any) -> pa.Array:
+    return pa.array([None, *choices], dtype)
 
 
 def _restore_cells(array: pa.Array, cells: dict[int, Any]) -> pa.Array:

@@ -7,10 +7,10 @@ import numpy as np
 from ...api.inputs import columns_to_dicts
 from .column import Column, ColumnSet
 from .dates import format_dates, to_datetime64
-from .rows import FEW_ROWS, Unknown
+from .rows import FEW_ROWS, UnknownCells
 
 
-def decode_rows(schema: ColumnSet, values: np.ndarray, unknown: Unknown, named: bool) -> list[Any]:
+def decode_rows(schema: ColumnSet, values: np.ndarray, unknown: UnknownCells, named: bool) -> list[Any]:
     """(rows, width) values as dicts or as lists, with the `unknown` cells put back where they were given."""
     if len(values) < FEW_ROWS:
         cells = list(map(Column.to_cells, schema.columns, values.T.tolist()))

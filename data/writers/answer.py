@@ -18,7 +18,7 @@ def build_answer(results: Sequence[Result], form: OutputForm, types: "pa.Schema 
     """Join the results of one call. `types` are those of the frame that was given, which `outputs` keep."""
     manifest, fields = results[0].manifest, concat_fields([result.fields for result in results])
     schema = manifest.data_schema
-    # The reader of the answer makes the dicts of floats, since an array is sent ten times as fast.
+    # Dicts of floats are built by the receiver of the answer, since an array is sent ten times as fast.
     stay_array = form == "rows" and "outputs" in fields and _are_named_floats(results[0])
     if "outputs" in fields and not stay_array:
         fields = fields | {"outputs": _decode_outputs(results, fields["outputs"], form, types)}
@@ -67,9 +67,8 @@ def _decode_outputs(
         if schema.kind == "table" and types is not None:
             return decode_to_types(types, schema, values, unknown)
         if given == "lines":
-            return cast_id_columns(
-                types, concat_tables([field_table(result, "outputs") for result in results])
-            )
+            lines = concat_tables([field_table(result, "outputs") for result in results])
+            return cast_id_columns(types, lines)
         return schema.to_arrow(values, unknown)
     if form == "array":
         return schema.to_array(values, unknown)

@@ -90,21 +90,22 @@ def _unify_types(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
     if second is None:
         yield first
         return
-    kinds: list[set[pa.DataType]] = [set() for _ in first.columns]
+    dtypes: list[set[pa.DataType]] = [set() for _ in first.columns]
     with Spool() as spool:
         for table in chain([first, second], tables):
-            for seen, cells in zip(kinds, table.columns, strict=True):
-                seen |= {cells.type} if cells.null_count < len(cells) else set()
+            for seen, cells in zip(dtypes, table.columns, strict=True):
+                if cells.null_count < len(cells):
+                    seen.add(cells.type)
             spool.add(write_stream(table))
-        schema = pa.schema(zip(first.column_names, map(_common_type, kinds), strict=True))
+        schema = pa.schema(zip(first.column_names, map(_common_type, dtypes), strict=True))
         for stream in spool:
             table = pa.ipc.open_stream(stream).read_all()
             yield table if table.schema == schema else table.cast(schema, safe=False)
 
 
-def _common_type(kinds: set["pa.DataType"]) -> "pa.DataType":
+def _common_type(dtypes: set["pa.DataType"]) -> "pa.DataType":
     import pyarrow as pa
 
-    if len(kinds) == 1:
-        return next(iter(kinds))
-    return pa.float64() if kinds == {pa.int64(), pa.float64()} else pa.string()
+    if len(dtypes) == 1:
+        return next(iter(dtypes))
+    return pa.float64() if dtypes == {pa.int64(), pa.float64()} else pa.string()

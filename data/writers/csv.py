@@ -48,8 +48,8 @@ def _arrow_lines(groups: list[ColumnGroup]) -> bytes:
     from pyarrow import csv
 
     table, sink = arrow_table(groups), pa.BufferOutputStream()
-    for at, kind in enumerate(table.schema.types):
-        if kind == pa.string() and (safe := _escape_formulas(table.column(at))):
+    for at, dtype in enumerate(table.schema.types):
+        if dtype == pa.string() and (safe := _escape_formulas(table.column(at))):
             table = table.set_column(at, table.field(at), safe)
     csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
     return sink.getvalue().to_pybytes()

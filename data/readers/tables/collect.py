@@ -71,9 +71,9 @@ def _empty_lists(nested: pa.ChunkedArray) -> pa.Array:
 
 def _encode_if_repetitive(piece: pa.ChunkedArray) -> pa.DictionaryArray | None:
     """Dictionary-encode text or bytes, if that halves them and their length is not just padding."""
-    kind = piece.type.value_type if pa.types.is_dictionary(piece.type) else piece.type
-    is_bytes = kind in (pa.binary(), pa.large_binary(), pa.binary_view())
-    if not (is_bytes or is_text(kind) or kind == pa.string_view()):
+    dtype = piece.type.value_type if pa.types.is_dictionary(piece.type) else piece.type
+    is_bytes = dtype in (pa.binary(), pa.large_binary(), pa.binary_view())
+    if not (is_bytes or is_text(dtype) or dtype == pa.string_view()):
         return None
     encoded = _to_dictionary(piece, pa.large_binary() if is_bytes else pa.large_string())
     values = encoded.dictionary
@@ -83,12 +83,12 @@ def _encode_if_repetitive(piece: pa.ChunkedArray) -> pa.DictionaryArray | None:
     return encoded if longest > LONG_CELL else None
 
 
-def _to_dictionary(piece: pa.ChunkedArray, kind: pa.DataType) -> pa.DictionaryArray:
-    """As a dictionary array with values of this `kind`."""
+def _to_dictionary(piece: pa.ChunkedArray, dtype: pa.DataType) -> pa.DictionaryArray:
+    """As a dictionary array with values of this `dtype`."""
     cells = single_chunk(piece)
     is_encoded = isinstance(cells, pa.DictionaryArray)
-    cells = compact_dictionary(cells) if is_encoded else cells.cast(kind).dictionary_encode()
-    return pa.DictionaryArray.from_arrays(cells.indices, cells.dictionary.cast(kind))
+    cells = compact_dictionary(cells) if is_encoded else cells.cast(dtype).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(cells.indices, cells.dictionary.cast(dtype))
 
 
 def _concatenate(pieces: list[pa.ChunkedArray], dictionary: pa.DictionaryType | None) -> pa.Array:
@@ -99,14 +99,14 @@ def _concatenate(pieces: list[pa.ChunkedArray], dictionary: pa.DictionaryType | 
     if dictionary:
         return pa.concat_arrays([_to_dictionary(piece, dictionary.value_type) for piece in pieces])
     numeric = types <= {pa.int64(), pa.float64()}
-    kind = types.pop() if len(types) == 1 else pa.float64() if numeric else pa.string()
-    arrays = [_cast(piece, kind) for piece in pieces]
+    dtype = types.pop() if len(types) == 1 else pa.float64() if numeric else pa.string()
+    arrays = [_cast(piece, dtype) for piece in pieces]
     return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
 
 
-def _cast(piece: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
-    if piece.type != kind and piece.null_count == len(piece):  # Arrow cannot cast a list, even of nulls.
-        return plain_array(pa.chunked_array([pa.nulls(len(piece), kind)]))
-    if piece.type == pa.bool_() != kind:  # as they come in a block that mixes them with other values
+def _cast(piece: pa.ChunkedArray, dtype: pa.DataType) -> pa.Array:
+    if piece.type != dtype and piece.null_count == len(piece):  # Arrow cannot cast a list, even of nulls.
+        return plain_array(pa.chunked_array([pa.nulls(len(piece), dtype)]))
+    if piece.type == pa.bool_() != dtype:  # as they come in a block that mixes them with other values
         return plain_array(pc.if_else(piece, "True", "False"))
-    return plain_array(piece.cast(kind, safe=False))
+    return plain_array(piece.cast(dtype, safe=False))

@@ -119,6 +119,7 @@ def _find_separator(head: list[str]) -> str:
         close = [separator for separator, score in scores.items() if score >= 0.8 * best]
         first = next((line for line in head if any(separator in line for separator in close)), "")
         return next((mark for mark in close if mark in first or scores[mark] == best), close[0])
+    # Spaces separate cells only in rows of equal length with several numbers. Else there is one column.
     numbers = [line.split(maxsplit=MAX_COLUMNS) for line in head[1:] if line.strip()]
     if numbers and all(len(row) > 1 and cell_type(" ".join(row)) == "word" for row in numbers):
         with_numbers = sum(cell_type(cell) == "number" for cell in numbers[-1])

@@ -43,7 +43,7 @@ def match_blocks(
         given = block.table.schema.names
         table = block.table.rename_columns(match_names(stream, given, schema))
         typed = zip(table.schema.names, table.schema.types, strict=True)
-        unsettled = {name for name, kind in typed if is_text(kind)}.difference(locale.samples, known)
+        unsettled = {name for name, dtype in typed if is_text(dtype)}.difference(locale.samples, known)
         cells = {
             column.name: plain_array(table[column.name])
             for column in columns

@@ -66,6 +66,7 @@ def find_header(head: list[Line], stream: TableStream) -> Header:
     certain = 0 if options.header_line else next(naming, None)
     start = _table_start(lines) if certain is None else certain
     top, profile = lines[start], _ColumnProfile(lines[start:], options.na)
+    # The header is `lines[first:end]`: no line, one line, or two.
     if options.header_line == 0 or (certain is None and not profile.is_header(top.cells)):
         first, end = start, start
     elif len(lines) > start + 2 and profile.is_second_header(top.cells, lines[start + 1].cells):
@@ -122,7 +123,10 @@ def _table_start(lines: list[Line]) -> int:
 
 
 def _is_pair_table(lines: list[Line], at: int, above_wider: bool, last: bool) -> bool:
-    """Whether two words head a table. Details such as "Source, WDI" over "Rows, 344" look much the same."""
+    """Whether two words head a table. Details such as "Source, WDI" over "Rows, 344" look much the same.
+
+    `above_wider` says that a wider table starts below, and `last` that no later line could be a header.
+    """
     if lines[at].cells[0].endswith(":") or (above_wider and cell_type(lines[at + 1].cells[0]) == "word"):
         return False
     return _rows_under(lines, at) > 2 or (last and not above_wider)
@@ -223,9 +227,8 @@ class _ColumnProfile:
 
         def series(cells: list[str]) -> str | None:
             given = [cells[at] for at in self.value_types if at < len(cells) and cells[at]]
-            numbers = [
-                number for cell in given if (number := parse_number(cell.replace(",", "."), ".")) is not None
-            ]
+            parsed = (parse_number(cell.replace(",", "."), ".") for cell in given)
+            numbers = [number for number in parsed if number is not None]
             if not given or len(numbers) < len(given):
                 return None
             if all(1800 <= year <= 2100 and year.is_integer() for year in numbers):

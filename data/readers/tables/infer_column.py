@@ -106,6 +106,7 @@ def _infer_column(name: str, locale: FileLocale, asked: Kind | None) -> tuple[Co
 def _read_as(
     name: str, sample: ColumnSample, locale: FileLocale, asked: Kind | None
 ) -> tuple[Column, np.ndarray]:
+    """Encode a column as the kind `asked` for, or else as the kind that its `sample` suggests."""
     found, cells = _guess_kind(sample), sample.cells
     blank = Column(name=name, kind="category", gaps=locale.options.na)
     if asked == "datetime" or (found == "datetime" and not asked):
@@ -114,6 +115,7 @@ def _read_as(
         return _with_date_format(column, sample, values), values
 
     all_numbers = found == "number" and _numbers_in(sample) == sample.counts.keys()
+    # A column that is asked to be a category or a boolean has numeric values only if every cell is a number.
     if asked in ("number", "integer") or (all_numbers if asked else found == "number"):
         column = locale.adapt(blank.model_copy(update={"kind": "number"}), sample, trained=False)
         column, values = _refine_numeric_kind(column, encode_arrow_column(column, cells), asked)
@@ -133,13 +135,13 @@ def _read_as(
 
 
 def _guess_kind(sample: ColumnSample) -> Kind:
-    kind = sample.cells.type
-    if pa.types.is_boolean(kind):
+    dtype = sample.cells.type
+    if pa.types.is_boolean(dtype):
         return "boolean"
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind):
+    if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype) or pa.types.is_time(dtype):
         return "datetime"
-    if not is_text(kind):
-        return "number" if is_number(kind) else "category"
+    if not is_text(dtype):
+        return "number" if is_number(dtype) else "category"
     if not sample.counts:
         return "category"
     if _boolean_pair(sample):
@@ -167,7 +169,7 @@ def _are_dominant(values: set[str], sample: ColumnSample) -> bool:
 
 def _boolean_pair(sample: ColumnSample) -> tuple[str, str] | None:
     words = {text.lower() for text in sample.counts}
-    for pair in BOOLEAN_PAIRS[:-1]:
+    for pair in BOOLEAN_PAIRS[:-1]:  # 0 and 1 are read as numbers first
         # A lone "F" or "N" is more likely female or north.
         if words <= set(pair) and (len(words) == 2 or len(pair[0]) > 1):
             return pair
@@ -288,11 +290,10 @@ def _reason_to_leave_out(column: Column, values: np.ndarray) -> str | None:
         return "free text"
     if enough and distinct > len(given) * (0.5 if distinct > 100 else 0.9):
         return "an identifier: nearly every row has its own value"
-    if (
-        distinct > MAX_VALUES
-        and np.sort(np.bincount(given.astype(np.intp)))[-MAX_VALUES:].sum() < len(given) / 4
-    ):
-        return f"an identifier: {distinct:,} values, none of them common"
+    if distinct > MAX_VALUES:
+        commonest = np.sort(np.bincount(given.astype(np.intp)))[-MAX_VALUES:]
+        if commonest.sum() < len(given) / 4:
+            return f"an identifier: {distinct:,} values, none of them common"
     # A few scattered remarks. The model never outputs a missing value, so it would copy them into every row.
     if len(given) < len(values) / 10 and distinct > len(given) / 2:
         return "nearly empty, and its few cells seldom repeat"

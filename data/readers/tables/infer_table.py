@@ -164,9 +164,9 @@ def _refuse_side_by_side(cells: Mapping[str, pa.Array], options: ReadOptions, na
 
 
 def _filled(cells: pa.Array) -> np.ndarray:
-    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    if is_text(kind) and isinstance(cells, pa.DictionaryArray):
+    dtype = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if is_text(dtype) and isinstance(cells, pa.DictionaryArray):
         filled = pc.not_equal(cells.dictionary, "").take(cells.indices).fill_null(False)
     else:
-        filled = pc.not_equal(cells, "").fill_null(False) if is_text(kind) else cells.is_valid()
+        filled = pc.not_equal(cells, "").fill_null(False) if is_text(dtype) else cells.is_valid()
     return filled.to_numpy(zero_copy_only=False)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import repeat
+from math import ceil
 from operator import is_not
 from typing import Any, TextIO
 
@@ -14,7 +15,7 @@ import orjson
 import pyarrow as pa
 
 from ....api.errors import InvalidInput, TooLarge, UnreadableFile, quoted
-from ....api.frames import python_to_arrow
+from ....api.frames import python_to_arrow, text_array
 from ...files.limits import BLOCK_CELLS, MAX_LINE_CHARS
 from ...files.source import Source
 from ...files.text import bounded_lines
@@ -66,7 +67,7 @@ def read_json(source: Source, text: TextIO, stream: TableStream) -> Iterator[Blo
                 stream.check_width(len(row))
                 keys.update(dict.fromkeys(row))
                 stream.check_width(len(keys))
-                max_rows = max(-(-BLOCK_CELLS // 4 // len(keys)), _MIN_BLOCK_ROWS)
+                max_rows = max(ceil(BLOCK_CELLS / 4 / len(keys)), _MIN_BLOCK_ROWS)
             if len(rows) >= max_rows:
                 yield _to_block(rows, lines, keys, stream)
                 rows, lines, chars, containers = [], [], 0, 0
@@ -99,7 +100,7 @@ def _to_arrow(cells: list[Any], categories: Sequence[object]) -> pa.Array:
         return python_to_arrow(cells)  # which makes text of a mixture
     if not categories and set(map(type, cells)) <= {*_NESTED, type(None)}:
         return pa.array([None if cell is None else ["..."] for cell in cells], pa.list_(pa.string()))
-    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+    return text_array(cells)
 
 
 def _read_pieces(source: Source, text: TextIO, stream: TableStream) -> Iterator[_ParsedRows]:
@@ -112,9 +113,8 @@ def _read_pieces(source: Source, text: TextIO, stream: TableStream) -> Iterator[
             return
         if bare == "{":
             raise UnreadableFile(f"{stream.place(number)} opens one JSON object; give an array of rows.")
-        rows, numbers, piece = _parse_lines(
-            start if start.endswith("\n") else start + next(lines, ""), number, stream
-        )
+        line = start if start.endswith("\n") else start + next(lines, "")
+        rows, numbers, piece = _parse_lines(line, number, stream)
         number += 1
         if rows:
             yield rows, numbers, piece

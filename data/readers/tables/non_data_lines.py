@@ -119,7 +119,7 @@ class _LineClassifier:
         words, values = types.count("word"), types.count("number") + types.count("date")
         is_label = header.least_cells > 1 and not self._is_category(at, first, text)
         may_be_title = is_label and not values and (words or self.filled[at] == 1)
-        if may_be_title and self._repeats_header(self._below(at)):
+        if may_be_title and self._repeats_header(self._row(at + 1)):
             return True
         if self._starts_table(at, given, words, values):
             raise SecondTable(
@@ -144,12 +144,13 @@ class _LineClassifier:
             )
         return False
 
-    def _below(self, at: int) -> list[str]:
-        return [cells[at + 1].as_py() for cells in self.grid.columns] if at + 1 < len(self.filled) else []
+    def _row(self, at: int) -> list[str]:
+        """The cells of the line at index `at`, or none past the grid's end."""
+        return [cells[at].as_py() for cells in self.grid.columns] if at < len(self.filled) else []
 
     def _is_set_apart(self, at: int) -> bool:
         """Whether row `at` is under a blank line or a title, or it and the next have another width."""
-        above = [cell for cell in self._below(at - 2) if cell] if at else None
+        above = [cell for cell in self._row(at - 1) if cell] if at else None
         if above is not None and len(above) <= 1 and not any(map(is_value, above)):
             return True
         return all(row in self.grid.uneven for row in (at, at + 1))
@@ -168,7 +169,7 @@ class _LineClassifier:
         if values or any(self._is_category(at, index, cell) for index, cell in within_width):
             return False
         if at and self.filled[at - 1] <= 1 and all(cell_type(name) == "word" for name in names):
-            below = self._below(at)
+            below = self._row(at + 1)
             if count_filled(below) >= len(names) - 1 and any(map(is_value, below)):
                 return bool(words) or len(names) != self.header.least_cells
         return words > 1 and len(names) * 2 > self.header.least_cells

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import InvalidInput, InvalidOption, TooLarge
 from latentry.data.readers.body import read_body
+from latentry.data.readers.budget import RequestBudget
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
@@ -131,6 +132,15 @@ def test_a_body_may_be_one_users_lines_or_a_row_for_each_user(schema):
     wide = read_body(b'{"id":"a","1":5}\n{"id":"b"}\n', "application/x-ndjson", schema, keep=["id"])
     assert (as_objects(schema, wide.values), wide.kept) == ([{"1": 5}, {}], {"id": ["a", "b"]})
     assert wide.warnings == ["Row 1 rates no known item, so it gets the answer for anyone."]
+
+
+@pytest.mark.parametrize("write", ["to_parquet", "to_feather"])
+def test_the_limit_on_rows_does_not_count_a_bodys_lines(schema, write, tmp_path):
+    getattr(LINES, write)(tmp_path / "body")
+    body, held = (tmp_path / "body").read_bytes(), []
+    budget = RequestBudget(max_rows=12, hold=held.append)
+    assert len(read_body(body, "application/vnd.apache.parquet", schema, budget=budget).values) == 12
+    assert sum(held) > 80 * len(LINES)
 
 
 def test_a_line_in_place_of_a_user_is_refused_with_an_example(schema):
