@@ -126,6 +126,7 @@ def run_training(
                 check_graphs(fit, graphs, dataset)
                 draft, files = make_bundle(name, full_recipe, dataset, fit, graphs, store)
                 bundles.append(_Bundle(draft, files, source))
+            del dataset, fit  # or their memory would add to the student's copy of the rows, and to the gate's
         if not ranks.is_leader:
             break
         manifest = _store(run, bundles)
