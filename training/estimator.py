@@ -34,7 +34,7 @@ _ARRAYS: dict[str, Any] = {"ensure_all_finite": "allow-nan", "allow_nd": True}
 class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Turns rows into codes, and codes back into rows.
 
-    `X` is a data frame, whose columns may be of any kind and have gaps, or an array of numbers:
+    `X` is a data frame, whose columns may be of any kind and have missing values, or an array of numbers:
     `(rows, columns)` or `(rows, height, width[, channels])`. Only a method that needs labels reads `y`.
 
     `latent` and `epochs` are the method's options of those names, here so that a search can reach them.

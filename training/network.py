@@ -23,18 +23,20 @@ class ForwardPass:
     """A model's intermediate results for some rows. Each is computed once, however many graphs use it."""
 
     def __init__(
-        self, method: LatentModel, inputs: Tensor, gaps: bool = True, table: TableHeads | None = None
+        self, method: LatentModel, inputs: Tensor, maybe_missing: bool = True, table: TableHeads | None = None
     ) -> None:
-        self.method, self.inputs, self.gaps, self.table = method, inputs, gaps, table
+        self.method, self.inputs, self.maybe_missing, self.table = method, inputs, maybe_missing, table
 
     @cached_property
-    def gapless(self) -> "ForwardPass":
+    def unmasked(self) -> "ForwardPass":
         """The same rows, for the graphs in which an image has no mask of missing pixels."""
-        return self if self.method.kind.encodes_missing else ForwardPass(self.method, self.inputs, gaps=False)
+        if self.method.kind.encodes_missing:
+            return self
+        return ForwardPass(self.method, self.inputs, maybe_missing=False)
 
     @cached_property
     def cells(self) -> Cells:
-        return self.method.kind.cells(self.inputs, self.gaps)
+        return self.method.kind.cells(self.inputs, self.maybe_missing)
 
     @cached_property
     def codes(self) -> Tensor:
@@ -48,27 +50,28 @@ class ForwardPass:
     def imputed(self) -> Tensor:
         """The imputer's prediction, which is valid only for the missing cells."""
         assert self.table is not None
-        return self.table.filler(self.method.kind, self.cells)
+        return self.table.filler(self.method.kind, self.cells)  # the imputer, by its stored name
 
     @cached_property
     def cell_errors(self) -> Tensor:
+        """`(rows, columns)`: the reconstruction error of each cell."""
         return self.method.kind.errors(self.prediction, self.inputs)
 
     @cached_property
-    def given_count(self) -> Tensor:
+    def observed_count(self) -> Tensor:
         """`(rows,)`: how many cells are not missing, and at least 1."""
         return (~self.inputs.isnan()).to(self.cell_errors.dtype).sum(1).clamp(min=1)
 
     @cached_property
     def errors(self) -> Tensor:
-        """`(rows,)`: the mean error over the given cells."""
-        return self.cell_errors.sum(1) / self.given_count
+        """`(rows,)`: the mean error over the observed cells."""
+        return self.cell_errors.sum(1) / self.observed_count
 
     @cached_property
     def errors_and_baseline(self) -> Tensor:
         """`(rows, 2)`: `errors`, and the baseline's errors, which are those of predicting the mean row."""
         kind = self.method.kind
-        baseline = kind.errors(kind.mean_prediction(), self.inputs).sum(1) / self.given_count
+        baseline = kind.errors(kind.mean_prediction(), self.inputs).sum(1) / self.observed_count
         return torch.stack([self.errors, baseline], 1)
 
 
@@ -94,13 +97,6 @@ class Network(nn.Module):
     @property
     def _sampler(self) -> Sampler | None:
         return None if self.table is None else self.table.sampler
-
-    def wrap_inputs(self, feeds: NamedTensors) -> dict[str, Tensor | ForwardPass]:
-        """Turn `feeds` into a graph's arguments, by wrapping the rows in a `ForwardPass`."""
-        return {
-            name: ForwardPass(self.method, values, table=self.table) if name == "inputs" else values
-            for name, values in feeds.items()
-        }
 
     def layouts(self) -> dict[str, dict[str, tuple[torch.dtype, tuple[int, ...]]]]:
         """For each graph that is served, its inputs' types and the shapes of one row."""
@@ -128,11 +124,15 @@ class Network(nn.Module):
         return self.generate(noise, classes if self.method.classes else None)["outputs"]
 
     def forward(self, graph: str, feeds: NamedTensors) -> NamedTensors:
-        return getattr(self, graph)(**self.wrap_inputs(feeds))
+        """Compute `graph`, whose method takes the feed `inputs` as a `ForwardPass`."""
+        arguments: dict[str, Tensor | ForwardPass] = dict(feeds)
+        if "inputs" in feeds:
+            arguments["inputs"] = ForwardPass(self.method, feeds["inputs"], table=self.table)
+        return getattr(self, graph)(**arguments)
 
     def encode(self, inputs: ForwardPass) -> NamedTensors:
         """The rows' codes."""
-        return {"codes": inputs.gapless.codes}
+        return {"codes": inputs.unmasked.codes}
 
     def reconstruct(self, inputs: ForwardPass) -> NamedTensors:
         """The reconstructed rows, their errors and their anomaly scores."""
@@ -145,11 +145,11 @@ class Network(nn.Module):
 
     def cluster(self, inputs: ForwardPass) -> NamedTensors:
         """The rows' clusters, distances and soft memberships."""
-        return self.method.cluster(inputs.gapless.cells, inputs.gapless.codes)
+        return self.method.cluster(inputs.unmasked.cells, inputs.unmasked.codes)
 
     def predict(self, inputs: ForwardPass) -> NamedTensors:
         """The predicted labels, and the probabilities of classes."""
-        return self.method.targets.fields(self.method.scores(inputs.gapless.cells, inputs.gapless.codes))
+        return self.method.targets.fields(self.method.scores(inputs.unmasked.cells, inputs.unmasked.codes))
 
     def denoise(self, inputs: ForwardPass) -> NamedTensors:
         """The rows with noise removed and missing cells imputed."""
@@ -166,7 +166,7 @@ class Network(nn.Module):
 
     def vary(self, inputs: ForwardPass, noise: Tensor) -> NamedTensors:
         """New rows that are similar to the given ones."""
-        return self._draw(self.method.vary(inputs.gapless.codes, noise[:, : self.method.noise_width]), noise)
+        return self._draw(self.method.vary(inputs.unmasked.codes, noise[:, : self.method.noise_width]), noise)
 
     def decode(self, codes: Tensor) -> NamedTensors:
         """The rows that `codes` stand for."""
@@ -177,10 +177,11 @@ class Network(nn.Module):
             return self.anomaly(rows.errors_and_baseline)
         kind = self.method.kind
 
-        def filled(at: Tensor) -> Tensor:
+        def imputed_features(at: Tensor) -> Tensor:
             return kind.cells(kind.impute(rows.inputs[at], rows.imputed[at])).features
 
-        features = recompute_rows(rows.cells.features, rows.cells.is_incomplete, filled)
+        features = recompute_rows(rows.cells.features, rows.cells.is_incomplete, imputed_features)
+        # The anomaly detector, by its stored name.
         return self.table.oddness(features, kind.out_of_range(rows.inputs))
 
     def _draw(self, prediction: Tensor, noise: Tensor) -> NamedTensors:

@@ -54,9 +54,8 @@ class SourceModel(NamedTuple):
         manifest = self.stored.manifest
         if not self.is_inside:
             return manifest.child_lineage
-        return manifest.lineage[
-            int("int8" in manifest.metrics) :
-        ]  # an int8 version lists its float one first
+        # An int8 version lists its float one first.
+        return manifest.lineage[1:] if "int8" in manifest.metrics else manifest.lineage
 
     def load(self, method_type: type[Method]) -> LatentModel | Teacher | None:
         """Load it in the form in which `method_type` uses a source."""

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..metrics.labels import UNLABELLED
 from ..models.manifest import Condition
 from ..models.runtime import affordable_rows
 from .data import augment
 from .data.augment import Flips, random_view
-from .data.examples import UNLABELLED, Examples
+from .data.examples import Examples
 from .features import Cells, DataKind
 from .features.codes import encode_along_chain, root_kind
 from .hub.encoder import backbone_in
@@ -111,8 +112,8 @@ class Teacher:
                 return rows
             # A column's features are all missing or all present, so any one of them gives its mask.
             columns = kind.feature_columns()
-            gaps = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.observed == 0)
-            return rows.masked_fill(gaps, torch.nan)
+            missing = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.observed == 0)
+            return rows.masked_fill(missing, torch.nan)
 
         while True:
             strength = _MAX_NOISE * torch.rand(size, 1)

@@ -94,14 +94,12 @@ class Split(NamedTuple):
         """The training and the held-out examples. `classes` are the training rows' alone."""
 
         def part(rows: np.ndarray, classes: np.ndarray | None, labels: np.ndarray) -> Examples:
+            examples = Examples.of(kind, values[rows], classes, labels)
             extra = None if privileged is None else privileged[rows]
-            return replace(
-                Examples.of(kind, values[rows], classes, labels), shares_kind=shares_kind, privileged=extra
-            )
+            return replace(examples, shares_kind=shares_kind, privileged=extra)
 
-        return part(self.train, classes, self.labels[self.train]), part(
-            self.held_out, None, self.unseen_labels
-        )
+        training = part(self.train, classes, self.labels[self.train])
+        return training, part(self.held_out, None, self.unseen_labels)
 
 
 def without_privileged(dataset: Dataset, recipe: Recipe) -> Dataset:
@@ -127,8 +125,8 @@ def privileged_features(dataset: Dataset, recipe: Recipe) -> Tensor | None:
         )
     kind, values = kind_of(table.schema), torch.from_numpy(table.values)
     kind.fit(values)
-    features, given = kind.cells(values)
-    return features if given is None or given.all() else torch.cat([features, 1 - given], 1)
+    features, observed = kind.cells(values)
+    return features if observed is None or observed.all() else torch.cat([features, 1 - observed], 1)
 
 
 def _label_columns(dataset: Dataset, recipe: Recipe) -> dict[str, np.ndarray]:

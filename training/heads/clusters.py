@@ -11,15 +11,12 @@ from .spectral import SpectralClusters
 class Centres(nn.Module):
     """Cluster centres, and soft memberships from them. The attributes' names are those of stored weights."""
 
-    points: Tensor  # (clusters, width), float64
-    softness: Tensor  # the temperature of the memberships' softmax
-    handicaps: Tensor  # (clusters,): offsets to squared distances; empty until a retrain adds a cluster
-
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("points", torch.empty(0))
-        self.register_buffer("handicaps", torch.empty(0, dtype=torch.float64))
-        self.register_buffer("softness", torch.ones((), dtype=torch.float64))
+        self.points: Tensor = nn.Buffer(torch.empty(0))  # (clusters, width), float64
+        # (clusters,): offsets to squared distances; empty until a retrain adds a cluster.
+        self.handicaps: Tensor = nn.Buffer(torch.empty(0, dtype=torch.float64))
+        self.softness: Tensor = nn.Buffer(torch.ones((), dtype=torch.float64))  # the memberships' temperature
         self.landmarks = SpectralClusters()
 
     def place(self, points: Tensor, cells: Cells) -> None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..data.examples import UNLABELLED
+from ...metrics.labels import UNLABELLED
 from ..features import Cells
 from ..layers import FittedModule
 from ..layers.prototypes import kmeans_plusplus, nearest_prototype

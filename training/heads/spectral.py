@@ -8,11 +8,12 @@ neither the size of the head nor the cost of a row grows with the data, and no r
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from ...metrics.clustering import silhouette_score
 from ..features import Cells
+from ..layers import FittedModule
 from ..layers.prototypes import (
     MAX_AUTO_CLUSTERS,
     cluster_sums,
@@ -34,19 +35,14 @@ _BANDWIDTH = 0.12  # of the voting kernel, as a share of the mean squared distan
 _BRIDGE_WEIGHT = 1e-3  # of the weak edges that connect the graph's components
 
 
-class SpectralClusters(nn.Module):
-    """Landmarks among the codes, each with a cluster. The buffers' names are those of stored weights."""
+class SpectralClusters(FittedModule):
+    """Landmarks among the codes, each with a cluster."""
 
     mean: Tensor  # (code_size,)
     lens: Tensor  # (code_size, axes): the whitening projection
     points: Tensor  # (landmarks, axes); empty where there is no graph
     homes: Tensor  # (landmarks, clusters): each landmark's cluster, one-hot
     reach: Tensor  # the voting kernel's bandwidth
-
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("mean", "lens", "points", "homes", "reach"):
-            self.register_buffer(name, torch.empty(0))
 
     @classmethod
     def fit(cls, codes: Tensor, count: int | None) -> Self | None:

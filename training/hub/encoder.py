@@ -29,7 +29,7 @@ class HubEncoder(nn.Module):
         self.kind = kind_of(schema)
         assert self.kind.shape is not None
         self.description = description
-        # Its name is part of the stored weights' keys.
+        # The name `preparation` is part of the stored weights' keys.
         self.preparation = Preprocessor(Geometry(*description["geometry"]), *self.kind.shape[:2])
         self.network = network or _untrained(description["config"])
         # Some transformers must be told that an image has another size than they were trained on.

@@ -53,9 +53,8 @@ def squared_jacobian_norms(encoder: nn.Sequential, features: Tensor) -> tuple[Te
     match list(encoder):
         case [nn.Linear() as dense, activation] if type(activation) in _DERIVATIVES:
             codes = activation(before := dense(features))
-            return codes, _DERIVATIVES[type(activation)](before, codes).square() @ dense.weight.square().sum(
-                1
-            )
+            derivatives = _DERIVATIVES[type(activation)](before, codes)
+            return codes, derivatives.square() @ dense.weight.square().sum(1)
     codes, vjp = encode_with_vjp(encoder, features)
     return codes, vjp(random_signs(codes)).float().square().flatten(1).sum(1)
 

@@ -19,7 +19,7 @@ _MAX_STEPS = 50
 
 
 def squared_distances(cells: Cells, prototypes: Tensor) -> Tensor:
-    """Return squared distances `(rows, prototypes)` over each row's given cells, in the prototypes' dtype.
+    """Return squared distances `(rows, prototypes)` over each row's observed cells, in the prototypes' dtype.
 
     The expansion |x|² - 2x·c + |c|² is one matrix product, but loses precision near a prototype. That is
     harmless to a fit in float32; a graph that is served passes float64 prototypes.
@@ -38,7 +38,7 @@ def nearest_prototype(cells: Cells, prototypes: Tensor) -> tuple[Tensor, Tensor]
 
 
 def _squared_norms(cells: Cells, prototypes: Tensor) -> Tensor:
-    """Each prototype's squared norm, over each row's given cells."""
+    """Each prototype's squared norm, over each row's observed cells."""
     squares = prototypes * prototypes
     return squares.sum(1) if cells.observed is None else cells.observed.to(prototypes.dtype) @ squares.T
 

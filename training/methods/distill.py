@@ -14,8 +14,8 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from ...api.errors import InvalidOption
 from ...metrics.embeddings import mean_cosine_similarity
+from ...metrics.labels import UNLABELLED
 from ..data.augment import Flips, random_view
-from ..data.examples import UNLABELLED
 from ..latent_model import DECODING
 from ..layers.backbones import mlp
 from ..options import Auto, BackboneName, Count, EncoderOptions, LearningRate, auto, option
@@ -185,7 +185,8 @@ class Distill(NeuralMethod):
 
     def _fit_surrogate(self, trainer: Trainer) -> None:
         def scores(batch: Batch) -> Tensor:
-            return self.scores(batch.cells, batch.indices)
+            assert self.to_scores is not None
+            return self.to_scores(*self._run_trunk(batch.cells))
 
         def loss(batch: Batch) -> Tensor:
             return self.targets.loss(scores(batch), batch.labels)

@@ -15,7 +15,7 @@ from .base import Batch, Cells, Examples, ModelContext, NeuralMethod, Objective,
 _PATCHES_ACROSS = (7, 28, 7, 3)  # along the shorter side, taken in turn, since holes come in all sizes
 _MASKED_SHARE = 0.75  # of a time limit
 _DECODER_STEPS = 0.5  # times the steps of the masked stage
-_SHRINKAGE = 0.1  # a gap with only this share of its 3x3 square observed gets half of the correction
+_SHRINKAGE = 0.1  # a missing pixel with this share of its 3x3 square observed gets half the correction
 
 
 class MaskedAEOptions(NeuralOptions):
@@ -63,7 +63,7 @@ class MaskedAE(NeuralMethod):
     def denoise(self, cells: Cells, reconstruction: Tensor) -> Tensor:
         filled = self.filler(self.encode(cells))
         if self.kind.shape and cells.observed is not None:
-            # The code loses fine detail, so a gap also moves by the mean error of its observed neighbours.
+            # The code loses fine detail, so a missing pixel also moves by its neighbours' mean error.
             predicted = self.kind.as_features(filled)
             errors, given = self._blur(cells.masked(cells.features - predicted)), self._blur(cells.observed)
             filled = self.kind.as_prediction(predicted + errors / (given + _SHRINKAGE))

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
+from ...metrics.labels import UNLABELLED
 from ..data.augment import random_binarisation
-from ..data.examples import UNLABELLED
 from ..layers.variational import ClassPrior, Posterior
 from ..options import option
 from .autoencoder import Autoencoder, AutoencoderOptions

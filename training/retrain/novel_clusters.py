@@ -22,7 +22,7 @@ _MIN_GAIN = 0.15  # the share by which a new centre must lower its rows' squared
 def find_novel_clusters(
     reference: ReferenceSet, centres: Centres, embed: Callable[[Examples], Cells] = Examples.cells
 ) -> tuple[Tensor, Tensor]:
-    """The points `(new clusters, width)` and handicaps of the centres to add, which are often none.
+    """The points `(new clusters, width)` and distance offsets of the centres to add, often none.
 
     `embed` takes rows to the space of `centres`.
     """

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...metrics.labels import UNLABELLED
 from ...models.runtime import affordable_rows
-from ..data.examples import UNLABELLED, Examples
+from ..data.examples import Examples
 from ..features.ratings import RatingsKind
 from ..hub.encoder import backbone_in
 from ..latent_model import LatentModel
