@@ -4,8 +4,14 @@ import pytest
 import torch
 from torch import nn
 
+from latentry.training.features import Cells
 from latentry.training.layers.backbones import mlp
-from latentry.training.layers.jacobians import contraction_ratio, encode_with_vjp, squared_jacobian_norms
+from latentry.training.layers.jacobians import (
+    contraction_ratio,
+    encode_with_vjp,
+    leading_tangents,
+    squared_jacobian_norms,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -49,3 +55,16 @@ def test_the_contraction_ratio_ignores_scale_and_falls_when_idle_directions_are_
     features = torch.randn(4000, 8) * torch.tensor([5.0, 5, 0, 0, 0, 0, 0, 0])
     assert contraction_ratio(lambda rows: rows / 100, features) == pytest.approx(1, abs=0.01)
     assert contraction_ratio(lambda rows: rows[:, :2] * 100, features) == pytest.approx(0.46, abs=0.03)
+
+
+@pytest.mark.parametrize("latent", [5, 200])
+def test_tangents_are_the_jacobians_leading_singular_vectors(latent):
+    torch.manual_seed(0)
+    encoder, rows = mlp([12, 20, latent], torch.nn.Tanh), torch.randn(4, 12) / 20
+    encoder[0].weight.data[:, :2] *= 8  # so that two directions stand out, even in a sketch of a wide code
+    exact = torch.linalg.svd(
+        torch.stack([torch.autograd.functional.jacobian(encoder, row) for row in rows])
+    ).Vh
+    found = leading_tangents(lambda cells: encoder(cells.features), Cells(rows), 2)
+    cosines = torch.linalg.svdvals(found @ exact[:, :2].mT)
+    assert cosines.min() > (0.9999 if latent == 5 else 0.99)
