@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 
 from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
+from latentry.training import train
 from latentry.training.fitting import fit_network
 
 
@@ -43,9 +44,8 @@ class Fitted:
         """Seeded samples, of the class `condition` if one is given."""
         shape = self.network.layouts()["generate"]["noise"][1]
         noise = np.random.default_rng(0).standard_normal((count, *shape))
-        return self.network.run("generate", {"noise": noise, "condition": np.full(count, condition)})[
-            "outputs"
-        ]
+        feeds = {"noise": noise, "condition": np.full(count, condition)}
+        return self.network.run("generate", feeds)["outputs"]
 
 
 @pytest.fixture
@@ -92,3 +92,11 @@ def customers():
     frame.loc[random.random(600) < 0.05, "spend"] = np.nan
     frame.loc[random.random(600) < 0.05, "plan"] = None
     return frame
+
+
+@pytest.fixture(scope="session")
+def shop(customers, tmp_path_factory):
+    """A store's folder with the autoencoder shop@1 in it, and the outcome of its training."""
+    folder = tmp_path_factory.mktemp("store")
+    options = {"latent": 3, "epochs": 40, "condition": "group"}
+    return folder, train(customers, name="shop", method="ae", store=folder, label="group", **options)

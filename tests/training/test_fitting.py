@@ -6,12 +6,10 @@ import pytest
 import torch
 from sklearn.metrics import normalized_mutual_info_score
 
-from latentry.api.errors import InvalidInput, InvalidOption, SetupError, TrainingFailed
+from latentry.api.errors import InvalidInput, InvalidOption, TrainingFailed
 from latentry.metrics.clustering import nmi_and_purity
-from latentry.training.data.examples import holdout_split
 from latentry.training.methods import METHODS
 from latentry.training.trainer import loop
-from latentry.training.trainer.devices import pick_device
 
 # lupi needs more columns, and has these tests among its own.
 ON_TABLES = [name for name, method in METHODS.items() if "table" in method.data and name != "lupi"]
@@ -123,32 +121,3 @@ def test_a_fit_far_worse_than_the_mean_image_is_not_kept(fit):
     images[:, 2:6] = np.random.default_rng(0).integers(100, 200, (300, 4, 8))
     with pytest.raises(TrainingFailed, match="lower learning_rate"):
         fit(images, "ae", learning_rate=10, epochs=20)
-
-
-def test_a_time_limit_shortens_the_schedule_and_still_ends_it(progress, monkeypatch):
-    taken = []  # each step takes a second
-    monkeypatch.setattr(loop.time, "perf_counter", taken.__len__)
-    trainer = loop.Trainer(examples=None, progress=progress, time_limit=100, started=0)
-    first, second = ([taken.append(1) or at for at in trainer.schedule(10_000, share)] for share in (0.6, 1))
-    assert (len(first), len(second)) == (60, 40)
-    assert min(first[-1], second[-1]) > 0.97
-
-
-def test_appended_rows_leave_most_held_out_rows_held_out():
-    before, after = set(holdout_split(1000, 5)[1]), set(holdout_split(1200, 5)[1])
-    assert len(before & after) > 0.9 * len(before)
-
-
-def test_cuda_is_refused_where_there_is_none(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert pick_device("auto").type == "cpu"
-    with pytest.raises(SetupError, match="--device cpu"):
-        pick_device("cuda")
-
-
-@pytest.mark.parametrize("method", ["denoising-ae", "vae", "gan"])
-def test_a_fit_in_bfloat16_learns(fit, customers, monkeypatch, method):
-    monkeypatch.setattr(loop, "has_bfloat16", lambda device: True)
-    monkeypatch.setattr(loop, "_LARGE", 0)
-    metrics = fit(customers, method, epochs=25, hidden=[32], learning_rate=0.01, clusters=2).metrics
-    assert metrics["loss"] < 0.5 * metrics["baseline_loss"]

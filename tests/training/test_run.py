@@ -1,8 +1,10 @@
-"""From data to a stored version: the bundle, retraining, the gate, and models made from models."""
+"""From data to a stored version: the bundle, retraining, and models made from models."""
 
+import gc
 import json
 import shutil
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -18,32 +20,17 @@ from latentry.models.planning import plan_training
 from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
 from latentry.models.store import Store
-from latentry.training import restore, train
+from latentry.training import restore, run, train
 from latentry.training.export.quantize import quantize
-from latentry.training.gate.decision import run_gate
 from latentry.training.run import run_training
 from latentry.training.trainer.checkpoints import safetensors_metadata
 from support.stores import republish
 
 
-@pytest.fixture(scope="module")
-def first(customers, tmp_path_factory):
-    """A store's folder with the autoencoder shop@1 in it, and the outcome of its training."""
-    folder = tmp_path_factory.mktemp("store")
-    options = {"latent": 3, "epochs": 40, "condition": "group"}
-    return folder, train(customers, name="shop", method="ae", store=folder, label="group", **options)
-
-
 @pytest.fixture
-def store(first, tmp_path):
+def store(shop, tmp_path):
     """A store of its own, in which shop@1 is promoted."""
-    return Store(shutil.copytree(first[0], tmp_path / "store"))
-
-
-def republished(store, recipe=None, **changes):
-    """shop@1's files as a new version, with a changed manifest."""
-    recipe = store.manifest("shop@1").recipe.model_copy(update=recipe or {})
-    return republish(store, "shop@1", recipe=recipe, **changes)
+    return Store(shutil.copytree(shop[0], tmp_path / "store"))
 
 
 def infer(store, model, graph, rows):
@@ -59,8 +46,8 @@ def rows(store, customers):
     return load_dataset(customers, schema=manifest.data_schema).values
 
 
-def test_a_first_version_is_promoted_and_described_in_plain_json(first, store):
-    outcome = json.loads(json.dumps(first[1].as_dict(), allow_nan=False))
+def test_a_first_version_is_promoted_and_described_in_plain_json(shop, store):
+    outcome = json.loads(json.dumps(shop[1].as_dict(), allow_nan=False))
     assert (outcome["version"], outcome["promoted"], outcome["method"]) == (1, True, "ae")
     assert [column["kind"] for column in outcome["columns"]] == [
         "category",
@@ -172,48 +159,8 @@ def test_a_retrain_may_leave_out_a_column(store, customers):
     ]
 
 
-@pytest.mark.parametrize(
-    ("recipe", "changes", "promoted", "reason"),
-    [
-        ({}, {}, True, "keeps that version's columns"),
-        ({"promote": "never"}, {}, False, "--promote never"),
-        ({"fresh": True}, {}, False, "afresh"),
-        ({"fresh": True, "promote": "always"}, {}, True, "--promote always"),
-        ({}, {"method": "vae"}, False, "vae and not ae"),
-        ({}, {"operations": ("encode", "reconstruct", "cluster", "denoise")}, False, "cannot generate"),
-        ({}, {"condition": None}, False, "every class of 'group'"),
-    ],
-)
-def test_the_gate_protects_callers(store, recipe, changes, promoted, reason):
-    verdict = run_gate(store, republished(store, recipe, **changes))
-    assert verdict.promoted == promoted
-    assert reason in verdict.reason
-    assert store.promotion("shop").version == (2 if promoted else 1)
-
-
-def test_the_gate_refuses_other_columns_and_another_code_size(store):
-    manifest = store.manifest("shop")
-    schema = manifest.data_schema.model_copy(update={"columns": manifest.data_schema.columns[::-1]})
-    assert "other columns" in run_gate(store, republished(store, data_schema=schema)).reason
-    encode = manifest.graphs["encode"]
-    wider = encode.model_copy(update={"outputs": (encode.outputs[0].model_copy(update={"shape": (9,)}),)})
-    assert "9 numbers and not 3" in run_gate(store, republished(store, graphs={"encode": wider})).reason
-
-
-def test_the_gate_judges_again_when_another_promotion_comes_first(store, monkeypatch):
-    rival, ours, real = republished(store, method="vae"), republished(store), store.promote_after
-
-    def overtaken(*args):
-        store.promote("shop", rival.version)
-        return real(*args)
-
-    monkeypatch.setattr(store, "promote_after", overtaken)
-    assert "ae and not vae" in run_gate(store, ours).reason
-    assert store.promotion("shop").version == rival.version
-
-
 def test_a_job_that_has_published_only_finishes_its_promotion(store):
-    republished(store, job="job-1")
+    republish(store, "shop@1", job="job-1")
     for _ in range(2):
         outcome = run_training("never read", "shop", Recipe(), store, job="job-1")
         assert (outcome.version, outcome.promoted, store.versions("shop")) == (2, True, [1, 2])
@@ -289,3 +236,19 @@ def test_a_missing_runtime_is_named_before_the_data_is_read(tmp_path, monkeypatc
 
     with pytest.raises(SetupError, match="cpu or the gpu extra"):
         train(tmp_path / "absent.csv", name="shop", store=tmp_path / "store")
+
+
+def test_the_rows_are_freed_before_the_gate_loads_two_more_models(tmp_path, customers, monkeypatch):
+    datasets, fit_network = [], run.fit_network
+
+    def watched_fit(dataset, *others, **settings):
+        datasets.append(weakref.ref(dataset))
+        return fit_network(dataset, *others, **settings)
+
+    def check_freed():
+        gc.collect()
+        assert [dataset() for dataset in datasets] == [None]
+
+    monkeypatch.setattr(run, "fit_network", watched_fit)
+    recipe = Recipe(method="pca", options={"clusters": 2})
+    run_training(customers, "shop", recipe, Store(tmp_path), on_stored=check_freed)

@@ -1,4 +1,6 @@
-"""Random views of images and tables."""
+"""Random views, shifts and binarisation of images, and swapped cells of tables."""
+
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.training.data.augment import random_view, swap_cells
+from latentry.training.data.augment import random_binarisation, random_shift, random_view, swap_cells
 from latentry.training.data.examples import Examples
 from latentry.training.features import kind_of
 
@@ -70,3 +72,43 @@ def test_a_table_swaps_whole_cells_and_a_missing_one_stays_missing():
         before, after = (torch.cat([part[:, columns] for part in rows], 1) for rows in (cells, seen))
         assert set(map(tuple, after.tolist())) <= set(map(tuple, before.tolist()))
     assert (seen.features[:, 0] != cells.features[:, 0]).float().mean() == pytest.approx(0.48, abs=0.04)
+
+
+@pytest.fixture(scope="module")
+def colours(fit):
+    """The kind and the cells of 7x9 colour images with a few missing pixels."""
+    random = np.random.default_rng(0)
+    model = fit(random.integers(256, size=(60, 7, 9, 3), dtype=np.uint8), "pca", latent=2, clusters=2)
+    rows = np.where(random.random(model.rows.shape) < 0.05, np.nan, model.rows)
+    return model.method.kind, model.method.kind.cells(torch.tensor(rows))
+
+
+def masked_pixels(kind, cells):
+    """Features as images from 0 to 1, with NaN for a missing pixel."""
+    return (
+        (cells.features + kind.mean).masked_fill(cells.observed == 0, torch.nan).view(-1, *kind.shape).numpy()
+    )
+
+
+def test_a_shift_moves_whole_pixels_with_their_colours_and_mask(colours):
+    kind, cells = colours
+    torch.manual_seed(0)
+    padded = np.pad(masked_pixels(kind, cells), ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+    moved = masked_pixels(kind, random_shift(kind, cells, 1))
+    matches = np.array(
+        [
+            np.isclose(padded[:, down : down + 7, across : across + 9], moved, atol=1e-6, equal_nan=True)
+            for down, across in itertools.product(range(3), repeat=2)
+        ]
+    ).all((2, 3, 4))
+    assert (matches.sum(0) == 1).all()
+    assert matches.any(1).all()
+
+
+def test_a_binarised_pixel_is_white_as_often_as_it_is_bright(colours):
+    kind, cells = colours
+    torch.manual_seed(0)
+    first = cells.take(torch.zeros(2000, dtype=torch.long))
+    drawn = masked_pixels(kind, random_binarisation(kind, first))
+    assert np.nanmax(abs(drawn - drawn.round())) < 1e-6
+    np.testing.assert_allclose(drawn.mean(0), masked_pixels(kind, first)[0], atol=0.05)

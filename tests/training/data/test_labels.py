@@ -8,6 +8,7 @@ from latentry.api.errors import InvalidInput, InvalidOption
 from latentry.api.targets import Target
 from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
+from latentry.training.data.examples import holdout_split
 from latentry.training.data.splits import Split
 
 
@@ -77,3 +78,8 @@ def test_an_image_sets_labels_are_classes_and_its_other_arrays_wait_to_be_named(
     assert (target.column, len(target.classes)) == ("labels", 60)
     with pytest.raises(InvalidOption, match="name them with --label"):
         Split.labelled(load_dataset(digits[:60]), Recipe(method="transfer"))
+
+
+def test_appended_rows_leave_most_held_out_rows_held_out():
+    before, after = set(holdout_split(1000, 5)[1]), set(holdout_split(1200, 5)[1])
+    assert len(before & after) > 0.9 * len(before)

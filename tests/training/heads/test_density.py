@@ -2,7 +2,7 @@
 
 import torch
 
-from latentry.training.data.examples import UNLABELLED
+from latentry.metrics.labels import UNLABELLED
 from latentry.training.heads.density import Density
 from latentry.training.trainer.devices import threads
 

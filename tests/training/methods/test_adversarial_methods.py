@@ -16,12 +16,10 @@ def test_the_closed_form_mmd_equals_one_against_many_draws():
     generator = torch.Generator().manual_seed(0)
     codes, draws = torch.rand(300, 3, generator=generator) * 2, torch.randn(3000, 3, generator=generator)
 
-    def likeness(distances):
+    def kernel(distances):
         return (-distances.square() / 3).exp().mean()
 
-    sampled = (
-        likeness(torch.pdist(codes)) - 2 * likeness(torch.cdist(codes, draws)) + likeness(torch.pdist(draws))
-    )
+    sampled = kernel(torch.pdist(codes)) - 2 * kernel(torch.cdist(codes, draws)) + kernel(torch.pdist(draws))
     assert float(normal_mmd(codes)) == pytest.approx(float(sampled), abs=0.01)
     assert abs(normal_mmd(draws)) < 0.001
 

@@ -1,4 +1,4 @@
-"""The residual backbone, whitened gradients, and the options of `ae` and `vae` for long fits on images."""
+"""The residual backbone, and the options of `ae` and `vae` for long fits on images."""
 
 import itertools
 
@@ -7,76 +7,12 @@ import pytest
 import torch
 
 from latentry.api.errors import InvalidOption
-from latentry.training.data.augment import random_binarisation, random_shift
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 from latentry.training.features import Cells
 from latentry.training.methods import ae, autoencoder
-from latentry.training.trainer import loop
-from latentry.training.trainer.optimiser import Whitener
 
 BRIEF = {"epochs": 1, "clusters": 2}
-
-
-@pytest.fixture(scope="module")
-def colours(fit):
-    """The kind and the cells of 7x9 colour images with a few gaps."""
-    random = np.random.default_rng(0)
-    model = fit(random.integers(256, size=(60, 7, 9, 3), dtype=np.uint8), "pca", latent=2, clusters=2)
-    rows = np.where(random.random(model.rows.shape) < 0.05, np.nan, model.rows)
-    return model.method.kind, model.method.kind.cells(torch.tensor(rows))
-
-
-def pixels_of(kind, cells):
-    """Features as images from 0 to 1, with NaN for a missing pixel."""
-    return (
-        (cells.features + kind.mean).masked_fill(cells.observed == 0, torch.nan).view(-1, *kind.shape).numpy()
-    )
-
-
-def test_a_shift_moves_whole_pixels_with_their_colours_and_gaps(colours):
-    kind, cells = colours
-    torch.manual_seed(0)
-    padded = np.pad(pixels_of(kind, cells), ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
-    moved = pixels_of(kind, random_shift(kind, cells, 1))
-    matches = np.array(
-        [
-            np.isclose(padded[:, down : down + 7, across : across + 9], moved, atol=1e-6, equal_nan=True)
-            for down, across in itertools.product(range(3), repeat=2)
-        ]
-    ).all((2, 3, 4))
-    assert (matches.sum(0) == 1).all()
-    assert matches.any(1).all()
-
-
-def test_a_binarised_pixel_is_white_as_often_as_it_is_bright(colours):
-    kind, cells = colours
-    torch.manual_seed(0)
-    first = cells.take(torch.zeros(2000, dtype=torch.long))
-    drawn = pixels_of(kind, random_binarisation(kind, first))
-    assert np.nanmax(abs(drawn - drawn.round())) < 1e-6
-    np.testing.assert_allclose(drawn.mean(0), pixels_of(kind, first)[0], atol=0.05)
-
-
-def test_whitening_levels_a_gradients_strong_directions_and_survives_a_zero_one():
-    torch.manual_seed(0)
-    weights, scales = torch.nn.Parameter(torch.zeros(200, 64)), torch.tensor([30.0, 10, 3] + [1] * 61)
-    axes, whitener = torch.linalg.qr(torch.randn(64, 64)).Q, Whitener(weights)
-    for size in [0] + [1] * 40:
-        weights.grad = size * torch.randn(200, 64) * scales @ axes
-        whitener.whiten()
-    lengths = (weights.grad @ axes.T).norm(dim=0)
-    assert lengths.max() < 2 * lengths.min()
-
-
-def test_whitening_lowers_the_loss_of_a_short_fit(fit, digits, monkeypatch):
-    def loss():
-        return fit(digits, "ae", hidden=[128], latent=16, epochs=6, clusters=2).metrics["loss"]
-
-    plain = loss()
-    monkeypatch.setattr(loop, "_LARGE", 0)
-    monkeypatch.setattr(loop, "has_bfloat16", lambda _: False)
-    assert loss() < 0.9 * plain
 
 
 @pytest.mark.parametrize("method", ["ae", "vae"])

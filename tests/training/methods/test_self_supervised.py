@@ -42,11 +42,11 @@ def accuracy(codes, classifier=None):
 def test_simclrs_loss_is_the_papers_sum():
     points = torch.randn(10, 7, generator=torch.Generator().manual_seed(0))
 
-    def likeness(i, j):
+    def similarity(i, j):
         return math.exp(cosine_similarity(points[i], points[j], dim=0) / 0.3)
 
     terms = [
-        -math.log(likeness(i, (i + 5) % 10) / sum(likeness(i, k) for k in range(10) if k != i))
+        -math.log(similarity(i, (i + 5) % 10) / sum(similarity(i, k) for k in range(10) if k != i))
         for i in range(10)
     ]
     assert simclr.info_nce(points, 0.3).item() == pytest.approx(np.mean(terms), rel=1e-5)
@@ -54,12 +54,12 @@ def test_simclrs_loss_is_the_papers_sum():
 
 def test_mocos_loss_is_the_papers_sum_without_a_rows_own_old_keys():
     queries, keys = normalize(torch.randn(9, 7, generator=torch.Generator().manual_seed(0))).split([3, 6])
-    places, odds = [4, 5, 6, 7, 4, 8], (queries @ keys.T / 0.3).exp()
+    indices, weights = [4, 5, 6, 7, 4, 8], (queries @ keys.T / 0.3).exp()
     terms = [
-        -math.log(odds[i, i] / sum(odds[i, j] for j in range(6) if j == i or places[j] != places[i]))
+        -math.log(weights[i, i] / sum(weights[i, j] for j in range(6) if j == i or indices[j] != indices[i]))
         for i in range(3)
     ]
-    loss = moco.info_nce(queries, keys, torch.tensor(places), 0.3)
+    loss = moco.info_nce(queries, keys, torch.tensor(indices), 0.3)
     assert loss.item() == pytest.approx(np.mean(terms), rel=1e-5)
 
 

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from latentry.api.errors import SetupError
 from latentry.training import fitting
 from latentry.training.layers.prototypes import segment_sum
 from latentry.training.methods import METHODS
 from latentry.training.teacher import Teacher
 from latentry.training.trainer import loop
+from latentry.training.trainer.devices import pick_device
 from support.accelerator import DEVICE, Accelerator
 from support.versions import Version
 
@@ -80,3 +82,10 @@ def test_sums_of_groups_stay_exact_in_bfloat16():
     with Accelerator(), torch.autocast("cpu", torch.bfloat16):
         ones = torch.ones(1001, 1, device=DEVICE)
         assert segment_sum(ones, ones[:, 0].long(), 2).tolist() == [[0], [1001]]
+
+
+def test_cuda_is_refused_where_there_is_none(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert pick_device("auto").type == "cpu"
+    with pytest.raises(SetupError, match="--device cpu"):
+        pick_device("cuda")

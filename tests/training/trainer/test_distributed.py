@@ -10,6 +10,8 @@ import pytest
 
 from latentry.cli.background import clean_environment
 from latentry.models import Store
+from latentry.training import train
+from support import samples
 from support.service import free_port
 
 OPTIONS = {"epochs": 30, "latent": 8, "clusters": 4}
@@ -44,6 +46,21 @@ def test_two_ranks_publish_one_version_as_good_as_one_ranks(fit, digits, tmp_pat
     assert Store(tmp_path / "latentry-store").versions("digits") == [1]
     assert finished.stderr.count("Training ae on cpu.") == 1
     assert outcome["metrics"]["loss"] == pytest.approx(fit(digits, "ae", **OPTIONS).metrics["loss"], rel=0.08)
+
+
+def test_two_ranks_retrain_a_teacher_and_the_first_distils_it(tmp_path):
+    rows, store = samples.customers(300), Store(tmp_path / "latentry-store")
+    train(rows, "shop", method="ae", latent=3, clusters=3, epochs=30, store=store)
+    train(
+        rows, "shop", method="distill", source="shop", generated=700, epochs=30, promote="always", store=store
+    )
+    samples.customers(300, seed=1).to_csv(tmp_path / "later.csv", index=False)
+
+    finished = torchrun(tmp_path, "-m", "latentry.cli", "train", "later.csv", "--name=shop", "--json")
+    assert json.loads(finished.stdout)["version"] == 4
+    teacher, student = store.manifest("shop@3"), store.manifest("shop@4")
+    assert (teacher.method, student.method, student.source) == ("ae", "distill", "shop@3")
+    assert store.versions("shop") == [1, 2, 3, 4]
 
 
 def test_ranks_share_each_batch_and_end_with_the_same_weights_under_a_time_limit(tmp_path):

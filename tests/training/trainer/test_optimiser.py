@@ -1,11 +1,11 @@
-"""Muon, both PyTorch's and the float32 one for processors without bfloat16."""
+"""Muon, both PyTorch's and the float32 one for processors without bfloat16, and gradient whitening."""
 
 import pytest
 import torch
 from torch import nn
 
 from latentry.training.trainer import optimiser
-from latentry.training.trainer.optimiser import Optimiser, orthogonalise
+from latentry.training.trainer.optimiser import Optimiser, Whitener, orthogonalise
 
 
 @pytest.mark.parametrize("shape", [(16, 80), (80, 16), (1, 5)])
@@ -47,3 +47,14 @@ def test_both_forms_of_muon_take_about_the_same_steps(monkeypatch):
         return weights.detach()
 
     assert (train(True) - train(False)).norm() < 0.2 * train(False).norm()
+
+
+def test_whitening_levels_a_gradients_strong_directions_and_survives_a_zero_one():
+    torch.manual_seed(0)
+    weights, scales = torch.nn.Parameter(torch.zeros(200, 64)), torch.tensor([30.0, 10, 3] + [1] * 61)
+    axes, whitener = torch.linalg.qr(torch.randn(64, 64)).Q, Whitener(weights)
+    for size in [0] + [1] * 40:
+        weights.grad = size * torch.randn(200, 64) * scales @ axes
+        whitener.whiten()
+    lengths = (weights.grad @ axes.T).norm(dim=0)
+    assert lengths.max() < 2 * lengths.min()
