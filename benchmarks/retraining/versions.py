@@ -8,7 +8,7 @@ import numpy as np
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.result import Fields
 from latentry.models.recipe import Recipe
-from latentry.training.data.examples import holdout_split
+from latentry.training.data.splits import holdout_split
 from latentry.training.fitting import fit_network
 from latentry.training.gate.decision import Contender
 from latentry.training.network import Network

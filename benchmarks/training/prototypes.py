@@ -13,7 +13,7 @@ from sklearn.decomposition import sparse_encode
 from sklearn.metrics import euclidean_distances
 
 from latentry.models.model import Model
-from latentry.training.data.examples import holdout_split
+from latentry.training.data.splits import holdout_split
 
 from ..datasets import ImageSet, fashion, patches
 from ..processes import peer_python

@@ -1,4 +1,4 @@
-"""The training examples, their batches, and the split that holds some rows out."""
+"""The training examples and their batches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,14 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...api.errors import InvalidInput
 from ...metrics.labels import UNLABELLED
 from ..features import Cells, CodesKind, DataKind
 
-MIN_ROWS = 5
-_HELD_OUT_SHARE = 0.15
-_MAX_HELD_OUT = 5000
-_SPLIT_SEED = 0x1A7E_7127  # not 0: synthetic data drawn with the same seed would be split by its values
 _CHUNK_CELLS = 2**20
 _SAMPLE_CELLS = 2**24
 _ROW_FIELDS = ("inputs", "classes", "labels", "source_codes", "privileged")
@@ -122,22 +117,3 @@ class Examples:
         """The indices of full batches, without end. Each epoch leaves out a different remainder."""
         while True:
             yield from torch.randperm(len(self))[: len(self) // size * size].split(size)
-
-
-def holdout_split(rows: int, columns: int, keys: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the training rows and of the held-out ones.
-
-    The split ignores the seed and survives appended rows, so that when the gate compares two versions
-    on one's held-out rows, the other has seldom trained on them. The rows with the lowest `keys` are held
-    out; ratings give a key for each user.
-    """
-    if rows < MIN_ROWS:
-        raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {MIN_ROWS}.")
-    most = min(_MAX_HELD_OUT, max(64, _SAMPLE_CELLS // 4 // columns))
-    if keys is None:
-        keys = np.random.default_rng(_SPLIT_SEED).random(rows)
-    else:  # users, each of whom may be one of the few that rated an item, so few can be spared
-        most = min(most, max(24, rows // 30))
-    held = min(most, max(1, round(rows * _HELD_OUT_SHARE)))
-    order = keys.argsort()
-    return np.sort(order[held:]), order[:held]

@@ -9,17 +9,40 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from ...api.errors import InvalidOption, quoted
+from ...api.errors import InvalidInput, InvalidOption, quoted
 from ...data.readers.dataset import Dataset
 from ...data.readers.options import ReadOptions
 from ...data.readers.training_set import load_dataset
 from ...models.manifest import Target
 from ...models.recipe import Recipe, privileged_columns
 from ..features import DataKind, kind_of
-from .examples import MIN_ROWS, Examples, holdout_split
+from .examples import Examples
 from .labels import encode_target, infer_targets, scarce_rows
 
-_MIN_HELD_OUT = 5
+_MIN_ROWS = 5
+_HELD_OUT_SHARE = 0.15
+_MIN_HELD_OUT, _MAX_HELD_OUT = 5, 5000
+_MAX_HELD_OUT_CELLS = 2**22
+_SPLIT_SEED = 0x1A7E_7127  # not 0: synthetic data drawn with the same seed would be split by its values
+
+
+def holdout_split(rows: int, columns: int, keys: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the training rows and of the held-out ones.
+
+    The split ignores the seed and survives appended rows, so that when the gate compares two versions
+    on one's held-out rows, the other has seldom trained on them. The rows with the lowest `keys` are held
+    out; ratings give a key for each user.
+    """
+    if rows < _MIN_ROWS:
+        raise InvalidInput(f"The data has {rows} rows, too few to learn from; give at least {_MIN_ROWS}.")
+    most = min(_MAX_HELD_OUT, max(64, _MAX_HELD_OUT_CELLS // columns))
+    if keys is None:
+        keys = np.random.default_rng(_SPLIT_SEED).random(rows)
+    else:  # users, each of whom may be one of the few that rated an item, so few can be spared
+        most = min(most, max(24, rows // 30))
+    held = min(most, max(1, round(rows * _HELD_OUT_SHARE)))
+    order = keys.argsort()
+    return np.sort(order[held:]), order[:held]
 
 
 class Split(NamedTuple):
@@ -48,7 +71,7 @@ class Split(NamedTuple):
         given = _label_columns(dataset, recipe)
         kinds = _image_kinds(dataset) | recipe.kind
         targets, labels = infer_targets(given, kinds, earlier, only_classes=few_shot)
-        if few_shot and len(labels) < MIN_ROWS:
+        if few_shot and len(labels) < _MIN_ROWS:
             return cls(np.arange(len(labels)), np.arange(len(labels)), targets, labels)
         train, held_out = holdout_split(*dataset.values.shape)
         scarce = scarce_rows(targets, labels)[held_out]

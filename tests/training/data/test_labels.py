@@ -8,8 +8,7 @@ from latentry.api.errors import InvalidInput, InvalidOption
 from latentry.api.targets import Target
 from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
-from latentry.training.data.examples import holdout_split
-from latentry.training.data.splits import Split
+from latentry.training.data.splits import Split, holdout_split
 
 
 def labelled_split(cells, earlier=(), **settings):

@@ -6,7 +6,7 @@ import pytest
 
 from latentry.api.targets import Target
 from latentry.data.readers.training_set import load_dataset
-from latentry.training.data.examples import holdout_split
+from latentry.training.data.splits import holdout_split
 from latentry.training.gate.corruption import detect_corruption
 from latentry.training.gate.decision import Contender, compare_versions
 

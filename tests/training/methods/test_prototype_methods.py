@@ -14,7 +14,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 from latentry.api.errors import TrainingFailed
-from latentry.training.data.examples import Examples, holdout_split
+from latentry.training.data.examples import Examples
+from latentry.training.data.splits import holdout_split
 from support import samples
 
 
