@@ -1,6 +1,7 @@
 """What a request asks for, and the limits on the requests in flight: rows, memory, queue and deadline."""
 
 import asyncio
+import gc
 import itertools
 import secrets
 import threading
@@ -69,6 +70,7 @@ class RequestTracker:
         self.pending: set[RequestContext] = set()
         self.admitted = 0  # those that have arrived whole, so that slow senders take nobody's place
         self.held_bytes = 0
+        self.cancelled_bytes = 0  # that cancelled requests held, since the last full garbage collection
         self.memory_lock = threading.RLock()  # readers account for memory from their threads
 
     def check_rows(self, rows: int, width: int) -> None:
@@ -93,6 +95,14 @@ class RequestTracker:
                 context.expire()
             elif now - context.started > SWEEP_SECONDS:
                 context.watch_connection()
+
+    def collect_garbage(self) -> None:
+        """Collect the young objects, or all of them once cancelled requests have held much memory."""
+        if self.cancelled_bytes > self.settings.max_pending_bytes // 4:
+            self.cancelled_bytes = 0
+            gc.collect()  # a cancelled gRPC stream leaves its messages in cycles of old objects
+        else:
+            gc.collect(1)
 
 
 class RequestContext:
@@ -132,6 +142,7 @@ class RequestContext:
             tracker.metrics.count((self.model, self.operation, "ok"), seconds, self.rows)
             return
         cancelled = kind is asyncio.CancelledError
+        tracker.cancelled_bytes += self._held if cancelled else 0
         cause = self._cancelled_by if cancelled else error
         code = cause.code if isinstance(cause, LatentryError) else "cancelled" if cancelled else "internal"
         tracker.metrics.count((self.model, self.operation, code), seconds, 0)

@@ -175,7 +175,7 @@ def _tune_interpreter() -> None:
 def _housekeep(core: Core, connections: Iterable[Any]) -> None:
     for connection in list(connections):
         connection.tick()
-    gc.collect(1)
+    core.requests.collect_garbage()
     if core.settings.workers > 1:
         core.metrics.share()
 
