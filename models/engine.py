@@ -151,9 +151,9 @@ class Engine:
         """The result of one chunk of `generate`, from its graph's outputs."""
         return Result(self.manifest, fields, Rows(fields["outputs"], chunk.form, chunk.warnings))
 
-    def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, gaps: bool = True) -> Fields:
+    def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, has_nan: bool = True) -> Fields:
         """Run a graph on encoded rows `(rows, width)`. Saying that there is no NaN saves a scan."""
-        if gaps:
+        if has_nan:
             values = self._impute_pixels(graph, values)
         step = self.chunk_rows
         if len(values) <= step:

@@ -125,7 +125,7 @@ def _train(store: Store, job: Job, arguments: dict[str, Any], send: Send) -> Job
             job.clean_up()
             raise _Stopped
 
-    spec, since = job.spec, job.start()
+    spec, since = job.spec, job.record_start()
     recipe = Recipe.parse(spec.settings)
     if not job.version():
         if spec.new and store.versions(spec.model):  # it was trained by other means while the job waited

@@ -213,7 +213,7 @@ class Job:
             expires=now() + timedelta(seconds=lease),
         )
         with suppress(BrokenBundle, Unavailable):  # the attempt will meet the same error, and report it
-            self.start()
+            self.record_start()
         return attempt if self._create(f"attempt-{attempt.number}", attempt) else None
 
     def heartbeat(
@@ -228,7 +228,7 @@ class Job:
         """End the lease at once, for a worker that is shutting down. It counts as no failed attempt."""
         self.heartbeat(attempt.model_copy(update={"deaths": attempt.deaths - 1}), JobProgress(), lease=0)
 
-    def start(self) -> int:
+    def record_start(self) -> int:
         """Record, once, the number of the model's latest promotion record, and return that number.
 
         No attempt overrides a deletion, a promotion or a rollback that comes after that record.

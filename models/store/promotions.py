@@ -42,7 +42,7 @@ class Promotion:
         """Whether `version` has been removed, even if some of it is not erased yet."""
         return version <= self.floor or version in self.leaving
 
-    def then(self, version: int) -> "Promotion":
+    def promoting(self, version: int) -> "Promotion":
         """The next state, with `version` promoted."""
         if version == self.version:
             return self

@@ -156,13 +156,13 @@ class Store:
     def promote(self, name: str, version: int) -> int:
         """Serve `version` under `name`."""
         self.repository(name).promotions.change(
-            lambda seen: self._verified(name, seen.then(version).as_operator_choice())
+            lambda seen: self._verified(name, seen.promoting(version).as_operator_choice())
         )
         return version
 
     def promote_after(self, seen: Promotion, name: str, version: int) -> bool:
         """Promote only if `seen` is still the latest record, so that a gate's verdict is never stale."""
-        return self.repository(name).promotions.append(self._verified(name, seen.then(version)))
+        return self.repository(name).promotions.append(self._verified(name, seen.promoting(version)))
 
     def rollback(self, name: str, from_version: int | None = None) -> int:
         """Serve the version that `name` served before. Repeating it goes further back.

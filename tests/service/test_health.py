@@ -227,7 +227,7 @@ def test_the_version_in_memory_outlasts_a_broken_promotion_and_idleness(store, s
     bundle_file(store, republish(store, "a").reference, "denoise.onnx").unlink()
     with serve(store, QUICK, "--idle-seconds=2") as service:
         call(service, "encode", "a")
-        store.repository("a").promotions.change(lambda record: record.then(2))
+        store.repository("a").promotions.change(lambda record: record.promoting(2))
         eventually(lambda: health(service) == (True, {"a"}))
         assert call(service, "encode", "a@2").status_code == 200 and metric(service, "loaded_models") == 2
         eventually(lambda: metric(service, "loaded_models") == 1)

@@ -84,7 +84,7 @@ def test_a_broken_bundle_takes_nothing_else_down(own_store):
     with running_service(own_store.objects.location) as service:
         assert "encode.onnx of digits@1 is damaged" in service.http.get("/readyz").json()["errors"]["digits"]
         assert service.http.post("/generate?model=digits").json()["code"] == "broken_bundle"
-        own_store.repository("readings").promotions.change(lambda record: record.then(2))
+        own_store.repository("readings").promotions.change(lambda record: record.promoting(2))
         eventually(lambda: metric(service, "broken_models") == 2)
         assert encode(service).json()["version"] == 1
         own_store.rollback("readings")

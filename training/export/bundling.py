@@ -84,5 +84,5 @@ class _TorchEngine(Engine):
         super().__init__(store, manifest, Runtime("cpu"))
         self._network = network
 
-    def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, gaps: bool = True) -> Fields:
+    def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, has_nan: bool = True) -> Fields:
         return self._network.run(graph, {"inputs": np.nan_to_num(values, nan=float(np.nanmean(values)))})
