@@ -16,6 +16,7 @@ _TIMEOUT = 600  # seconds, in which the service must have read the upload
 
 
 def call(path: str, body: Any = None, headers: dict[str, str] | None = None) -> dict[str, Any]:
+    """Send one request to the service, and return its JSON reply. Exits on an error status."""
     authorization = {"Authorization": f"Bearer {os.environ['LATENTRY_ADMIN_KEY']}"}
     request = Request(os.environ["SERVICE_URL"] + path, body, authorization | (headers or {}))
     try:
@@ -26,7 +27,7 @@ def call(path: str, body: Any = None, headers: dict[str, str] | None = None) -> 
 
 
 def download() -> Iterator[bytes]:
-    """urllib ends a download that was cut short as if it were whole, and a part of a table would train."""
+    """Stream the file, and check its size: urllib ends a broken download as if it were whole."""
     with urlopen(os.environ["DATA_URL"], timeout=_TIMEOUT) as data:
         size = 0
         while chunk := data.read(2**20):
@@ -37,6 +38,7 @@ def download() -> Iterator[bytes]:
 
 
 def main() -> None:
+    """Upload the file, submit the job, and wait for it to end."""
     dataset = call("/datasets", download())["id"]
     request = json.dumps({"model": os.environ["MODEL"], "dataset": dataset}).encode()
     job = call("/jobs", request, {"Idempotency-Key": f"{os.environ['RUN']}/{dataset}"})

@@ -38,10 +38,12 @@ class Site:
         return {"LATENTRY_JOB_LEASE": str(self.lease), "TMPDIR": str(self.scratch)}
 
     def service(self, redis=None):
+        """Start a service on the store."""
         env = self._env | ({"LATENTRY_REDIS": redis.url} if redis else {})
         return self._cleanup.enter_context(running_service(self.store.objects.url, env=env))
 
     def worker(self, redis):
+        """Start a worker, and return its process."""
         command = [*COMMAND, "worker", "--store", self.store.objects.url]
         with (self.folder / "workers.log").open("a") as log:
             env = clean_environment({**self._env, "LATENTRY_REDIS": redis.url})
@@ -51,6 +53,7 @@ class Site:
         return worker
 
     def worker_log(self):
+        """All that the workers have printed."""
         return (self.folder / "workers.log").read_text()
 
     def request(self, **settings):
@@ -59,9 +62,11 @@ class Site:
         return {"model": "table", "dataset": dataset, "method": "pca", **settings}
 
     def submit(self, **settings):
+        """Submit a job on the table, straight to the store."""
         return self.job_index.submit(JobRequest.parse(self.request(**settings)))
 
     def ended(self, id):
+        """Wait for a job to finish, and return its status."""
         return self.until(lambda: (status := self.job_index.job(id).status()).finished and status)
 
     def training_process(self, *parents):
@@ -89,6 +94,7 @@ class Site:
         os.kill(pid, signal.SIGCONT)
 
     def until(self, condition):
+        """Wait for `condition` to be true, and return its value."""
         return eventually(condition, patience=240)
 
 

@@ -49,40 +49,48 @@ class World:
     # What the processes do
 
     def submit(self):
+        """Submit a job with a new seed."""
         seed, key = next(self.seeds), self.chance.choice(self.keys)
         promote = "never" if seed % 4 == 0 else "always"
         request = JobRequest(model=NAME, dataset=self.dataset, seed=seed, promote=promote)
         self.ids[seed] = self.job_index.submit(request, key).id
 
     def work(self):
+        """Run each job that is due, as a worker would."""
         for id in self.job_index.due():
             runner.Runner(self.store, lease=0).run(id)
 
     def promote(self):
+        """Promote a random version."""
         began, versions = set(self.began), self.store.versions(NAME)
         self.store.promote(NAME, self.chance.choice(versions or [1]))
         self.overruled |= began
 
     def roll_back(self):
+        """Roll the model back."""
         began = set(self.began)
         self.store.rollback(NAME)
         self.overruled |= began
 
     def cancel(self):
+        """Cancel one of the latest jobs."""
         if self.ids:
             seed = self.chance.choice(list(self.ids)[-3:])
             self.job_index.job(self.ids[seed]).cancel()
             self.cancelled.add(seed)
 
     def delete(self):
+        """Delete the model."""
         submitted = set(self.ids)
         self.store.delete(NAME)
         self.deleted |= submitted
 
     def prune(self):
+        """Prune all that may be pruned."""
         prune(self.store, Retention(older_than=0, keep=1, rollbacks=1))
 
     def fake_bundle(self, _, recipe, *__):
+        """Stand in for the fit and the export, with a bundle that takes no time."""
         self.began.add(recipe.seed)
         graphs = {"encode": self.template.graphs["encode"]}
         manifest = self.template.model_copy(update={"name": NAME, "recipe": recipe, "graphs": graphs})
@@ -108,6 +116,8 @@ class World:
         self.processes = [process for process in self.processes if not process.ended]
 
     def start(self, action):
+        """Start `action` as a process that the test steps through."""
+
         def work():
             with suppress(Conflict, NotFound):
                 try:
@@ -130,6 +140,7 @@ class World:
                 self.check(process)
 
     def settle(self):
+        """Free the disk, and let every job end."""
         self.is_full = False
         for _ in range(ALL):
             if self.processes or (self.job_index.unfinished() and self.start("work")):
@@ -139,6 +150,7 @@ class World:
     # Invariants
 
     def check(self, writer):
+        """Check the invariants that hold after each step of `writer`."""
         before, self.stored = self.stored, set(self.store.versions(NAME))
         if writer.name not in ("delete", "prune"):
             for seed in map(self.makers.get, before - self.stored):
@@ -163,6 +175,7 @@ class World:
                 self.gated.add(seed)
 
     def check_at_rest(self):
+        """Check the invariants that hold once nothing is running."""
         stored = {self.makers[version]: version for version in self.store.versions(NAME)}
         for status in self.job_index.page().jobs:
             seed = status.settings["seed"]
@@ -177,11 +190,13 @@ class World:
             assert not rows & {b"rows %d" % seed for seed in self.deleted}, "deleted rows are erased"
 
     def succeeded(self):
+        """The seeds of the jobs that succeeded."""
         return {
             status.settings["seed"] for status in self.job_index.page().jobs if status.status == "succeeded"
         }
 
     def ever_served(self):
+        """The versions that the promotion log has ever served."""
         log, folder = self.store.repository(NAME).promotions, f"models/{NAME}/promotions"
         files = self.store.objects.children(folder)
         return {log._read(number, files).version for number in range(log.latest().number + 1)}

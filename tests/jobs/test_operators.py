@@ -203,6 +203,8 @@ def test_a_rollback_takes_its_expected_version_from_the_query_too(site, stocked)
 @pytest.mark.parametrize("stage", ["export", "publish"])
 def test_a_model_that_is_deleted_while_it_is_trained_by_hand_stays_deleted(site, stage):
     class Deleting(SilentProgress):
+        """Deletes the model when the run reaches `stage`."""
+
         def update(self, now, *_):
             if now == stage and site.store.names():
                 site.store.delete("table")
