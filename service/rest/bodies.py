@@ -34,6 +34,8 @@ _MAX_FIELDS = 100
 def short_body_parser(content_type: bytes) -> Callable[[bytes], Body] | None:
     """The function that parses a short body of this type without waiting, if there is one."""
     media_type = _media_type(content_type)
+    if media_type == "text/csv":
+        return lambda body: ([File(body, content_type.decode("latin-1"))], {})
     return _parse_short_json if media_type in _JSON_TYPES else parse_npy if media_type in _NPY_TYPES else None
 
 

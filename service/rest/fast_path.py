@@ -1,4 +1,4 @@
-"""The fast path: short JSON and `.npy` requests go from the socket to the batcher, with no ASGI task.
+"""The fast path: short JSON, CSV and `.npy` requests go from the socket to the batcher, with no ASGI task.
 
 Requests that are alike form one group in their batch, so they are also encoded, counted and written as one.
 The fast path refuses nothing and waits for nothing: a request that is wrong, or that needs a model to be
@@ -15,6 +15,7 @@ import numpy as np
 
 from ...api.errors import LatentryError
 from ...api.operations import Operation
+from ...data.readers.body import read_body
 from ...data.result import Result
 from ...data.writers import JSON, ReplyFormat
 from ...data.writers.json import write_json_per_request
@@ -22,6 +23,7 @@ from ...models.engine import split_rows
 from ..access import Permission
 from ..batcher import Batcher, Entry
 from ..core import Core
+from ..inputs import File
 from ..logs import drop_traceback
 from ..pipeline import submit_short
 from .bodies import Body, parse_npy, short_body_parser
@@ -80,12 +82,16 @@ class FastRequest(Entry):
                 self.group = (route, self.size, getattr(spec.options, "seed", None) is None)
             elif type(inputs) is np.ndarray:
                 self.size, self.group = len(inputs), (route, spec, inputs.shape, inputs.dtype)
+            elif type(inputs) is File:  # it has a header of its own, so it is read now and joins no group
+                schema = self._core.registry.loaded[spec.model].engine.schema
+                self.inputs = read_body(*inputs, schema, keep=spec.keep, quick=True)
+                self.size, self.group = len(self.inputs.values), id(self)
             else:
                 self.size = len(self.inputs)
                 self.group = (route, spec, self.size)
             if self.size:
                 self.batcher = submit_short(self._core, spec, self, route.as_arrays)
-        except Exception:  # the ASGI app meets the same error, and reports it
+        except Exception:  # the ASGI app loads the model, uses a thread, or reports the same error
             pass
         if not self.batcher:
             self._connection.fall_back()

@@ -66,6 +66,24 @@ def test_arrays_come_back_as_arrays(service, stocked, model, rows):
     np.testing.assert_allclose(codes, stocked.load(model).encode(rows), atol=1e-4)
 
 
+@pytest.mark.parametrize("path", ["encode?keep=plan&", "denoise?only_missing&", "generate?seed=1&"])
+def test_clean_untidy_and_wrong_csv_bodies_each_get_what_the_asgi_app_gives(service, path):
+    url, headers = f"/{path}model=customers", {"Content-Type": "text/csv"}
+    changes = [{}, {"age": 30}, {"plan": "secret"}, {"age": "old"}, {"age": 1e39}]
+    bodies = [pd.DataFrame([samples.CUSTOMER | each]).to_csv(index=False).encode() for each in changes]
+    bodies += [b"A title\n\n" + bodies[0], b""]
+    expected = [service.http.post(url, content=iter([body]), headers=headers) for body in bodies]
+    assert [right.status_code for right in expected[:5]] == [200, 200, 200, 422, 422]
+    replies = at_once(service, url, bodies, "Content-Type: text/csv\r\n")
+    for (status, reply), right in zip(replies, expected, strict=True):
+        assert (status, list(reply)) == (right.status_code, list(right.json()))
+        for field, wanted in right.json().items():
+            if field in ("codes", "outputs"):
+                pd.testing.assert_frame_equal(pd.DataFrame(reply[field]), pd.DataFrame(wanted), atol=1e-3)
+            else:
+                assert reply[field] == wanted
+
+
 def test_one_bad_request_among_fifteen_good_ones_is_one_error(service):
     rows = samples.readings(16)
     rows[7, 1] = 1e39
