@@ -18,9 +18,9 @@ def event(name: str, message: str, level: int = logging.INFO, **fields: Any) -> 
     _log.log(level, "%s", message, extra={"fields": {"event": name, **fields}})
 
 
-def log_request(summary: str, error: LatentryError | None, **fields: Any) -> None:
+def log_request(summary: str, http_status: int, error: LatentryError | None, **fields: Any) -> None:
     """Log how a request ended. An error's message may quote a cell, so only its code is logged."""
-    level = logging.WARNING if error and error.http_status >= 500 else logging.INFO
+    level = logging.WARNING if http_status >= 500 else logging.INFO
     code = error and error.code
     event("request", f"{summary} {code or ''}".rstrip(), level, **fields, code=code)
 

@@ -29,9 +29,9 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def stocked(tmp_path_factory):
+def shared_store(tmp_path_factory):
     """A store that no test changes: a mixed table, images, and a numeric table in two versions."""
-    store = Store(tmp_path_factory.mktemp("stocked"))
+    store = Store(tmp_path_factory.mktemp("shared"))
     train(samples.customers(), "customers", store=store, label="region", condition="region", epochs=30)
     sizes = {"backbone": "mlp", "hidden": "384", "latent": 8}
     train(samples.digits(), "digits", store=store, method="ae", epochs=20, **sizes)
@@ -41,13 +41,13 @@ def stocked(tmp_path_factory):
 
 
 @pytest.fixture
-def own_store(stocked, tmp_path):
+def store_copy(shared_store, tmp_path):
     """A copy of the shared store that the test may change."""
-    return Store(shutil.copytree(stocked.objects.location, tmp_path / "store"))
+    return Store(shutil.copytree(shared_store.objects.location, tmp_path / "store"))
 
 
 @pytest.fixture(scope="session")
-def service(stocked):
+def service(shared_store):
     """A running service with its defaults, on the shared store."""
-    with running_service(stocked.objects.location) as running:
+    with running_service(shared_store.objects.location) as running:
         yield running

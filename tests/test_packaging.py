@@ -141,7 +141,7 @@ def test_the_wheel_serves_a_model_with_no_torch(wheel, tmp_path):
     assert "train extra" in refusal["error"]
 
 
-def test_the_wheel_with_no_extras_is_a_client(wheel, service, stocked, tmp_path):
+def test_the_wheel_with_no_extras_is_a_client(wheel, service, shared_store, tmp_path):
     programs = install_alone(wheel, tmp_path / "environment")
     outside = {"cwd": tmp_path, "env": {"PATH": os.environ["PATH"]}, "text": True, "capture_output": True}
     (tmp_path / "rows.csv").write_text("age,plan,spend,active,joined,clock\n41,pro,20.5,yes,2024-01-31,1\n")
@@ -154,7 +154,7 @@ def test_the_wheel_with_no_extras_is_a_client(wheel, service, stocked, tmp_path)
     version = subprocess.run([programs / "latentry", "--version"], **outside)
     refusal = subprocess.run([programs / "latentry", "serve"], **outside)
 
-    expected = stocked.load("customers").encode(tmp_path / "rows.csv")
+    expected = shared_store.load("customers").encode(tmp_path / "rows.csv")
     np.testing.assert_allclose(json.loads(codes), expected, rtol=1e-4, atol=1e-5)
     assert version.returncode == 0
     assert "cpu extra" in refusal.stderr

@@ -46,8 +46,8 @@ class App:
         if error or self._core.settings.access_log:
             path = scope["raw_path"][:200].decode("latin-1")  # without the query, which may hold a class
             fields = {"request_id": request.id.decode(), "status": request.status}
-            seconds = round(perf_counter() - started, 6)
-            log_request(f"{scope['method']} {path} {request.status}", error, **fields, seconds=seconds)
+            summary, seconds = f"{scope['method']} {path} {request.status}", perf_counter() - started
+            log_request(summary, request.status, error, **fields, seconds=round(seconds, 6))
 
     def _inference_call(self, request: HttpRequest) -> Call[None] | None:
         if operation := OPERATION_PATHS.get(path := request.scope["path"]):

@@ -40,7 +40,7 @@ def guarded(core: Core, name: str, permission: Permission | None, handler: Handl
         finally:
             del request  # gRPC keeps this frame in a cycle of references
         if access_log:
-            log_request(f"{name} OK", None, request_id=_request_id(context), status="OK")
+            log_request(f"{name} OK", 200, None, request_id=_request_id(context), status="OK")
         return reply
 
     return call
@@ -65,7 +65,8 @@ def log_failure(failure: Exception, name: str, context: Context) -> LatentryErro
     """Log a failed call, and return its error as the client should see it."""
     request_id = _request_id(context)
     error = public_error(failure, request_id)
-    log_request(f"{name} {error.grpc_status}", error, request_id=request_id, status=error.grpc_status)
+    status = error.grpc_status
+    log_request(f"{name} {status}", error.http_status, error, request_id=request_id, status=status)
     return error
 
 

@@ -16,13 +16,13 @@ def table(tmp_path):
 
 
 @pytest.fixture
-def command(own_store, capsys):
-    """Runs a command in this process, on `own_store`."""
+def command(store_copy, capsys):
+    """Runs a command in this process, on `store_copy`."""
 
     def call(*arguments):
         capsys.readouterr()
         try:
-            status = run(["--store", own_store.objects.location, *map(str, arguments)])
+            status = run(["--store", store_copy.objects.location, *map(str, arguments)])
         except SystemExit as stop:
             status = stop.code
         return subprocess.CompletedProcess(arguments, status, *capsys.readouterr())

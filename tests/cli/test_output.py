@@ -17,9 +17,9 @@ def test_a_failure_keeps_the_file_that_was_there(command, table, tmp_path):
     assert (tmp_path / "out.csv").read_text() == "precious" and not list(tmp_path.glob(".latentry*"))
 
 
-def test_a_terminated_command_keeps_it_too_and_leaves_no_temporary_file(stocked, tmp_path):
+def test_a_terminated_command_keeps_it_too_and_leaves_no_temporary_file(shared_store, tmp_path):
     (output := tmp_path / "out.csv").write_text("precious")
-    line = ["generate", "digits", "--count=99999999", "-o", output, "--store", stocked.objects.location]
+    line = ["generate", "digits", "--count=99999999", "-o", output, "--store", shared_store.objects.location]
     with subprocess.Popen([*COMMAND, *line], stderr=subprocess.DEVNULL) as process:
         try:
             eventually(lambda: any(file.stat().st_size for file in tmp_path.glob(".latentry*/*")))
@@ -46,11 +46,11 @@ def test_an_input_is_never_replaced_under_any_of_its_names(command, table, tmp_p
     assert {file: file.read_bytes() for file in before} == before
 
 
-def test_a_file_that_is_redirected_in_is_an_input_too(stocked, table):
+def test_a_file_that_is_redirected_in_is_an_input_too(shared_store, table):
     before, line = table.read_bytes(), ["encode", "customers", "-", "-o", table]
     with table.open() as stdin:
         finished = subprocess.run(
-            [*COMMAND, *line, "--store", stocked.objects.location],
+            [*COMMAND, *line, "--store", shared_store.objects.location],
             stdin=stdin,
             capture_output=True,
             text=True,

@@ -20,7 +20,7 @@ def test_standard_input_gives_what_the_file_gives(command, table, monkeypatch):
     assert [list(json.loads(line)) for line in piped.splitlines()] == [["clusters", "distances"]] * 2500
 
 
-def test_named_pipes_are_read_and_written_and_stay_pipes(command, own_store, table, tmp_path):
+def test_named_pipes_are_read_and_written_and_stay_pipes(command, store_copy, table, tmp_path):
     rows, codes = tmp_path / "rows", tmp_path / "codes.npy"
     os.mkfifo(rows)
     os.mkfifo(codes)
@@ -30,7 +30,7 @@ def test_named_pipes_are_read_and_written_and_stay_pipes(command, own_store, tab
         command("encode", "customers", rows, "-o", codes)
     assert codes.is_fifo()
     np.testing.assert_array_equal(
-        np.load(io.BytesIO(written.result())), own_store.load("customers").encode(table)
+        np.load(io.BytesIO(written.result())), store_copy.load("customers").encode(table)
     )
 
 
@@ -53,12 +53,12 @@ def with_one_closed(stream, *arguments):
     return process.returncode, other
 
 
-def test_a_reader_that_has_seen_enough_ends_it_quietly(stocked):
-    line = ["generate", "digits", "--count=9999999", "--store", stocked.objects.location]
+def test_a_reader_that_has_seen_enough_ends_it_quietly(shared_store):
+    line = ["generate", "digits", "--count=9999999", "--store", shared_store.objects.location]
     assert with_one_closed("stdout", *line) == (0, b"")
 
 
-def test_work_that_a_closed_pipe_cuts_short_is_no_success(stocked, tmp_path):
+def test_work_that_a_closed_pipe_cuts_short_is_no_success(shared_store, tmp_path):
     samples.customers(20).assign(plan="unheard of").to_csv(tmp_path / "rows.csv", index=False)
     line = ["encode", "customers", tmp_path / "rows.csv", "-o", tmp_path / "codes.csv"]
-    assert with_one_closed("stderr", *line, "--store", stocked.objects.location) == (141, b"")
+    assert with_one_closed("stderr", *line, "--store", shared_store.objects.location) == (141, b"")

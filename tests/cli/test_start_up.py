@@ -29,7 +29,7 @@ SLOW = {"torch", "pandas", "matplotlib", "fastapi", "grpc", "httpx", "tqdm", "js
         ("encode digits images.npy -o codes.npy", 0, {"PIL", "pyarrow"}),
     ],
 )
-def test_a_command_imports_only_what_it_needs(stocked, tmp_path, line, status, absent):
+def test_a_command_imports_only_what_it_needs(shared_store, tmp_path, line, status, absent):
     samples.customers(20).to_parquet(tmp_path / "rows.parquet")
     (tmp_path / "images.npy").write_bytes(samples.npy(samples.digits(5)))
     finished = subprocess.run(
@@ -37,7 +37,7 @@ def test_a_command_imports_only_what_it_needs(stocked, tmp_path, line, status, a
         capture_output=True,
         text=True,
         cwd=tmp_path,
-        env=clean_environment({"LATENTRY_STORE": stocked.objects.location}),
+        env=clean_environment({"LATENTRY_STORE": shared_store.objects.location}),
     )
     loaded = set(finished.stdout.splitlines()[-1].split())
     assert finished.returncode == status and "latentry.cli.main" in loaded

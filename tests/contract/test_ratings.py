@@ -18,8 +18,8 @@ from latentry.models import Store
 from latentry.models.catalogue import catalogue
 from latentry.training import restore, train
 from support import messages
-from support.ratings import by_user, ratings
 from support.reports import check_report
+from support.samples import by_user, ratings
 from support.service import eventually, running_service
 
 pytestmark = pytest.mark.xdist_group("contract-ratings")

@@ -95,7 +95,7 @@ class Site:
 
     def until(self, condition):
         """Wait for `condition` to be true, and return its value."""
-        return eventually(condition, patience=240)
+        return eventually(condition, timeout=240)
 
 
 @pytest.fixture

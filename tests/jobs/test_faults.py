@@ -99,8 +99,8 @@ def test_a_job_is_gated_against_the_version_that_was_promoted_while_it_waited(si
     assert "version 1" in job.status().reason
 
 
-def test_a_retrain_of_a_damaged_version_names_the_file_and_changes_nothing_served(site, stocked):
-    copy_version(stocked, "readings", site.store)
+def test_a_retrain_of_a_damaged_version_names_the_file_and_changes_nothing_served(site, shared_store):
+    copy_version(shared_store, "readings", site.store)
     bundle_file(site.store, "readings", WEIGHTS).write_bytes(b"damaged")
     pd.DataFrame(samples.readings(), columns=site.store.manifest("readings").data_schema.names).to_csv(
         site.table, index=False

@@ -25,7 +25,7 @@ from latentry.models.store.folder import Folder
 from latentry.models.store.job_index import JobRequest
 from latentry.training import job as training_job
 from latentry.training import run
-from support.interleaving import WRITES, Process, pause_at_store_calls
+from support.interleaving import WRITES, SteppedThread, pause_at_store_calls
 
 NAME = "model"
 SEEDS = range(int(os.environ.get("LATENTRY_INTERLEAVINGS", 12)))
@@ -125,7 +125,7 @@ class World:
                 except Unavailable:
                     assert action not in ("delete", "prune", "cancel"), "it must work on a full disk"
 
-        self.processes.append(process := Process(action, work))
+        self.processes.append(process := SteppedThread(action, work))
         return process
 
     def advance(self, process, writes=ALL):
@@ -203,9 +203,9 @@ class World:
 
 
 @pytest.fixture
-def world(seed, stocked, tmp_path, monkeypatch):
+def world(seed, shared_store, tmp_path, monkeypatch):
     """A `World` with one promoted version, whose workers train in this process."""
-    world = World(tmp_path, stocked.manifest("readings"), random.Random(seed))
+    world = World(tmp_path, shared_store.manifest("readings"), random.Random(seed))
 
     @contextmanager
     def in_this_process(*_, **arguments):

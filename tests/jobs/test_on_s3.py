@@ -41,8 +41,8 @@ def test_two_replicas_follow_what_one_of_two_workers_trains_and_each_others_prom
     ]
 
 
-def test_a_silent_store_leaves_loaded_models_serving_and_holds_up_nothing(s3_site, stocked):
-    copy_version(stocked, "readings", s3_site.store)
+def test_a_silent_store_leaves_loaded_models_serving_and_holds_up_nothing(s3_site, shared_store):
+    copy_version(shared_store, "readings", s3_site.store)
     service, rows = s3_site.service(), {"inputs": samples.readings(2).tolist()}
     http = service.http
 

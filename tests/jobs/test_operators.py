@@ -37,10 +37,12 @@ def attempt(site, job, *, dies=False):
     return job.status()
 
 
-def store_versions(site, stocked, versions):
+def store_versions(site, shared_store, versions):
     """That many versions of `table`, each promoted in its turn."""
     for _ in range(versions):
-        site.store.promote("table", republish(stocked, "readings", into=site.store, name="table").version)
+        site.store.promote(
+            "table", republish(shared_store, "readings", into=site.store, name="table").version
+        )
 
 
 def without_space(site, *words):
@@ -109,8 +111,8 @@ def test_a_time_limit_is_kept_within_the_limit_on_jobs(site):
     assert site.store.manifest("table").recipe.time_limit == 2700
 
 
-def test_a_rollback_takes_effect_when_only_a_drift_baseline_is_missing(site, stocked):
-    store_versions(site, stocked, 2)
+def test_a_rollback_takes_effect_when_only_a_drift_baseline_is_missing(site, shared_store):
+    store_versions(site, shared_store, 2)
     bundle_file(site.store, "table@1", "baseline.json").unlink()
     http = site.service().http
 
@@ -138,11 +140,11 @@ def test_a_job_can_be_cancelled_after_a_worker_died_as_it_began_to_publish(site,
     assert job.cancel().status == "cancelled"
 
 
-def test_a_job_that_died_between_storing_and_the_gate_can_be_cancelled(site, stocked, monkeypatch):
+def test_a_job_that_died_between_storing_and_the_gate_can_be_cancelled(site, shared_store, monkeypatch):
     def die(_):
         raise KeyboardInterrupt
 
-    store_versions(site, stocked, 2)
+    store_versions(site, shared_store, 2)
     monkeypatch.setattr(Job, "commit", die)
     with pytest.raises(KeyboardInterrupt):
         attempt(site, job := site.submit(fresh=True))
@@ -161,8 +163,8 @@ def test_a_late_cancel_advises_a_rollback_only_of_the_jobs_own_version(site, pro
         job.cancel()
 
 
-def test_a_rollback_stands_from_the_moment_that_a_job_shows_as_running(site, stocked):
-    store_versions(site, stocked, 2)
+def test_a_rollback_stands_from_the_moment_that_a_job_shows_as_running(site, shared_store):
+    store_versions(site, shared_store, 2)
     job = site.submit(fresh=True, promote="always")
     job.claim("still loading torch", lease=0)
     site.store.rollback("table")
@@ -170,8 +172,8 @@ def test_a_rollback_stands_from_the_moment_that_a_job_shows_as_running(site, sto
     assert (attempt(site, job).promoted, site.store.promotion("table").version) == (False, 1)
 
 
-def test_a_job_fails_with_the_reason_if_its_models_promotions_are_damaged(site, stocked):
-    store_versions(site, stocked, 1)
+def test_a_job_fails_with_the_reason_if_its_models_promotions_are_damaged(site, shared_store):
+    store_versions(site, shared_store, 1)
     job = site.submit(fresh=True)
     for record in Path(site.store.objects.location, "models/table/promotions").glob("*.json"):
         record.write_text("{broken")
@@ -192,8 +194,8 @@ def test_pruning_a_deleted_models_data_set_erases_its_newer_job_records(site):
     assert not job.exists()
 
 
-def test_a_rollback_takes_its_expected_version_from_the_query_too(site, stocked):
-    store_versions(site, stocked, 3)
+def test_a_rollback_takes_its_expected_version_from_the_query_too(site, shared_store):
+    store_versions(site, shared_store, 3)
     post = site.service().http.post
 
     assert [post("/models/table/rollback?from_version=3").status_code for _ in range(2)] == [200, 409]
@@ -235,9 +237,9 @@ def test_deleting_a_model_cancels_its_jobs_and_a_name_is_first_trained_once(site
     assert http.delete("/models/table").status_code == 404
 
 
-def test_a_first_training_fails_if_its_name_is_taken_while_it_waits(site, stocked):
+def test_a_first_training_fails_if_its_name_is_taken_while_it_waits(site, shared_store):
     job = site.submit(new=True, promote="always")
-    store_versions(site, stocked, 1)
+    store_versions(site, shared_store, 1)
 
     assert "There is a model of that name" in attempt(site, job).error
     assert site.store.versions("table") == [1]
@@ -272,9 +274,9 @@ def test_no_cell_is_left_in_job_records_once_a_model_and_its_data_set_are_delete
     assert not any(b"Quill" in (content or b"") for content in contents(site.store).values())
 
 
-def test_space_can_be_freed_on_a_full_disk(site, stocked):
-    store_versions(site, stocked, 4)
-    republish(stocked, "readings", into=site.store)
+def test_space_can_be_freed_on_a_full_disk(site, shared_store):
+    store_versions(site, shared_store, 4)
+    republish(shared_store, "readings", into=site.store)
     job = site.submit()
     (site.folder / "store/latentry.json").write_text('{"format":1}')
 
@@ -285,11 +287,11 @@ def test_space_can_be_freed_on_a_full_disk(site, stocked):
     assert without_space(site, "delete", "table") == {"deleted": "table"}
     assert (site.store.names(), job.status().status) == (["readings"], "cancelled")
     assert site.store.objects.keys("models/table/bundles") == []
-    assert republish(stocked, "readings", into=site.store, name="table").version == 5
+    assert republish(shared_store, "readings", into=site.store, name="table").version == 5
 
 
-def test_a_rollback_that_names_the_version_it_leaves_happens_once(site, stocked, capsys):
-    store_versions(site, stocked, 5)
+def test_a_rollback_that_names_the_version_it_leaves_happens_once(site, shared_store, capsys):
+    store_versions(site, shared_store, 5)
     service, command = site.service(), ["rollback", "table", "--store", site.store.objects.url]
 
     replies = [service.http.post("/models/table/rollback", json={"from_version": 5}) for _ in range(2)]
@@ -305,8 +307,8 @@ def test_a_rollback_that_names_the_version_it_leaves_happens_once(site, stocked,
     assert site.store.promotion("table").version == 2
 
 
-def test_the_delete_command_takes_no_version(site, stocked, capsys):
-    store_versions(site, stocked, 2)
+def test_the_delete_command_takes_no_version(site, shared_store, capsys):
+    store_versions(site, shared_store, 2)
 
     assert run(["delete", "table@1", "--store", site.store.objects.url]) == 1
     assert "Nothing was deleted" in capsys.readouterr().err and site.store.versions("table") == [1, 2]

@@ -13,9 +13,9 @@ pytestmark = pytest.mark.xdist_group("job previews")
 
 
 @pytest.fixture(scope="module")
-def service(stocked, tmp_path_factory):
+def service(shared_store, tmp_path_factory):
     """A service with the sample models, whose jobs stay queued."""
-    with queueing_service(stocked, tmp_path_factory.mktemp("previews")) as running:
+    with queueing_service(shared_store, tmp_path_factory.mktemp("previews")) as running:
         yield running
 
 

@@ -17,10 +17,10 @@ def drift_of(store, name, rows):
 
 
 @pytest.mark.parametrize("count", [100, 500, 5000])
-def test_fresh_rows_from_the_same_source_raise_no_alarm(stocked, count):
+def test_fresh_rows_from_the_same_source_raise_no_alarm(shared_store, count):
     for seed in range(1, 16):
-        assert drift_of(stocked, "customers", samples.customers(count, seed)).status == "stable"
-        assert drift_of(stocked, "readings", samples.readings(count, seed)).status == "stable"
+        assert drift_of(shared_store, "customers", samples.customers(count, seed)).status == "stable"
+        assert drift_of(shared_store, "readings", samples.readings(count, seed)).status == "stable"
 
 
 @pytest.mark.parametrize(
@@ -33,35 +33,35 @@ def test_fresh_rows_from_the_same_source_raise_no_alarm(stocked, count):
         ("active", lambda _: "yes"),
     ],
 )
-def test_a_shifted_column_is_named_and_no_other(stocked, column, change):
+def test_a_shifted_column_is_named_and_no_other(shared_store, column, change):
     frame = samples.customers(1000, seed=1)
-    drift = drift_of(stocked, "customers", frame.assign(**{column: change(frame[column])}))
+    drift = drift_of(shared_store, "customers", frame.assign(**{column: change(frame[column])}))
     assert (drift.status, drift.drifted_columns) == ("drifted", [column])
 
 
-def test_a_new_mix_shows_in_the_clusters_and_not_in_the_anomalies(stocked):
-    drift = drift_of(stocked, "customers", samples.customers(3000, seed=1).query("plan == 'pro'"))
+def test_a_new_mix_shows_in_the_clusters_and_not_in_the_anomalies(shared_store):
+    drift = drift_of(shared_store, "customers", samples.customers(3000, seed=1).query("plan == 'pro'"))
     assert drift.clusters.drifted and max(drift.clusters.shares) > 0.95 and not drift.anomalies.drifted
 
 
-def test_columns_that_no_longer_go_together_show_in_the_anomalies_alone(stocked):
+def test_columns_that_no_longer_go_together_show_in_the_anomalies_alone(shared_store):
     shuffled = np.random.default_rng(0).permuted(samples.readings(1000, seed=1), axis=0)
-    drift = drift_of(stocked, "readings", shuffled)
+    drift = drift_of(shared_store, "readings", shuffled)
     assert drift.anomalies.drifted and drift.drifted_columns == []
 
 
-def test_darker_images_are_noticed(stocked):
-    assert "brightness" in drift_of(stocked, "digits", samples.digits() // 2).drifted_columns
+def test_darker_images_are_noticed(shared_store):
+    assert "brightness" in drift_of(shared_store, "digits", samples.digits() // 2).drifted_columns
 
 
-def test_a_handful_of_rows_is_no_evidence(stocked):
-    assert drift_of(stocked, "readings", samples.readings(20) * 5).status == "too few rows"
+def test_a_handful_of_rows_is_no_evidence(shared_store):
+    assert drift_of(shared_store, "readings", samples.readings(20) * 5).status == "too few rows"
 
 
-def test_images_with_a_missing_pixel_are_judged_by_their_given_pixels(stocked):
+def test_images_with_a_missing_pixel_are_judged_by_their_given_pixels(shared_store):
     images = samples.digits().astype(float)
     images[:, 0, 0] = np.nan
-    assert drift_of(stocked, "digits", images).drifted_columns == []
+    assert drift_of(shared_store, "digits", images).drifted_columns == []
 
 
 def test_a_shift_among_many_categories_is_named(tmp_path):

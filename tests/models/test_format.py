@@ -38,15 +38,15 @@ IN_A_PROCESS = ["serve --port 0 --grpc-port 0", "worker --redis redis://127.0.0.
 
 
 @pytest.fixture
-def store(own_store, tmp_path, monkeypatch):
+def store(store_copy, tmp_path, monkeypatch):
     """It has something for each command to change, and lies in the working directory."""
     monkeypatch.chdir(tmp_path)
-    names = own_store.manifest("readings").data_schema.names
+    names = store_copy.manifest("readings").data_schema.names
     pd.DataFrame(samples.readings(60), columns=names).to_csv("rows.csv", index=False)
-    own_store.promote("readings", 2)
-    own_store.dataset = Datasets(own_store).add(Path("rows.csv"), {"problem": None, "columns": None})
-    own_store.job = own_store.jobs.submit(JobRequest(model="other", dataset=own_store.dataset))
-    return own_store
+    store_copy.promote("readings", 2)
+    store_copy.dataset = Datasets(store_copy).add(Path("rows.csv"), {"problem": None, "columns": None})
+    store_copy.job = store_copy.jobs.submit(JobRequest(model="other", dataset=store_copy.dataset))
+    return store_copy
 
 
 def raise_format(store, file):
@@ -67,11 +67,11 @@ def test_every_command_that_opens_a_store_is_tried_below():
     [("latentry.json", ON_A_MODEL + ON_THE_STORE), ("models/readings/versions/2/manifest.json", ON_A_MODEL)],
     ids=["store", "version"],
 )
-def test_every_command_refuses_a_newer(store, stocked, capsys, file, lines):
+def test_every_command_refuses_a_newer(store, shared_store, capsys, file, lines):
     before = raise_format(store, file)
 
     for line in lines:
-        words = line.format(stocked=stocked.objects.location, job=store.job.id).split()
+        words = line.format(shared_store=shared_store.objects.location, job=store.job.id).split()
         assert run(["--store", "store", *words]) == 1, line
         assert REFUSAL in capsys.readouterr().err, line
         assert contents(store) == before, line

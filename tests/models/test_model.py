@@ -12,9 +12,9 @@ from support.stores import republish
 
 
 @pytest.fixture(scope="module")
-def customers(stocked):
+def customers(shared_store):
     """The loaded sample model of customers."""
-    return stocked.load("customers")
+    return shared_store.load("customers")
 
 
 def test_a_pandas_frame_gives_frames_with_its_index(customers):
@@ -66,8 +66,8 @@ def test_rows_like_the_inputs_cycle_through_them_and_differ(customers):
     assert made.spend.nunique() > 10
 
 
-def test_a_longer_sample_starts_with_the_shorter_one(stocked):
-    model = stocked.load("digits")
+def test_a_longer_sample_starts_with_the_shorter_one(shared_store):
+    model = shared_store.load("digits")
     np.testing.assert_allclose(
         model.generate(2500, seed=3).outputs[:5], model.generate(5, seed=3).outputs, atol=1e-2
     )
@@ -76,13 +76,13 @@ def test_a_longer_sample_starts_with_the_shorter_one(stocked):
 @pytest.mark.parametrize(
     "codes", [[], [[1.0]], [[1, 2], [3]], [["1", "2"]], [[1, float("nan")]], [[1, 1e39]], 3]
 )
-def test_bad_codes_are_refused(stocked, codes):
+def test_bad_codes_are_refused(shared_store, codes):
     with pytest.raises(InvalidInput, match="rows of 2 numbers"):
-        stocked.load("readings").generate(codes=codes)
+        shared_store.load("readings").generate(codes=codes)
 
 
-def test_an_operation_that_the_model_lacks_names_a_method_that_has_it(own_store):
-    model = own_store.load(republish(own_store, "readings", operations=("encode",)).reference)
+def test_an_operation_that_the_model_lacks_names_a_method_that_has_it(store_copy):
+    model = store_copy.load(republish(store_copy, "readings", operations=("encode",)).reference)
     with pytest.raises(UnsupportedOperation, match=r"cannot generate.*--method"):
         model.generate()
 
@@ -107,24 +107,24 @@ def test_a_kept_column_never_takes_the_place_of_a_field(customers):
     assert (reply.model, reply.kept_model, reply.kept_clusters) == ("customers", ["T"], ["few"])
 
 
-def test_an_unknown_device_is_refused(stocked):
+def test_an_unknown_device_is_refused(shared_store):
     with pytest.raises(InvalidOption, match="'gpu'"):
-        stocked.load("readings", device="gpu")
+        shared_store.load("readings", device="gpu")
 
 
-def test_generated_rows_come_in_the_form_that_is_named(customers, stocked):
+def test_generated_rows_come_in_the_form_that_is_named(customers, shared_store):
     rows = customers.generate(5, seed=1).outputs
     for form, kind in (("pandas", pd.DataFrame), ("polars", pl.DataFrame), ("arrow", pa.Table)):
         frame = customers.generate(3, seed=1, skip=2, form=form).outputs
         assert type(frame) is kind
         assert pa.table(frame)["spend"].to_pylist() == pytest.approx([row["spend"] for row in rows[2:]])
-    assert stocked.load("readings").generate(4, form="array").outputs.shape == (4, 5)
+    assert shared_store.load("readings").generate(4, form="array").outputs.shape == (4, 5)
     with pytest.raises(InvalidOption, match="did you mean 'pandas'"):
         customers.generate(form="panda")
 
 
-def test_a_long_array_of_images_is_answered_in_order_and_its_rows_are_counted_from_the_start(stocked):
-    model, images = stocked.load("digits"), samples.digits(100).astype(np.float32)
+def test_a_long_array_of_images_is_answered_in_order_and_its_rows_are_counted_from_the_start(shared_store):
+    model, images = shared_store.load("digits"), samples.digits(100).astype(np.float32)
     whole = model.reconstruct(images)
     model.engine.chunk_rows = 3
     np.testing.assert_allclose(model.reconstruct(images).outputs, whole.outputs, atol=1e-3)

@@ -23,11 +23,11 @@ LEAST = Retention(older_than=0, keep=1, rollbacks=1)
 
 
 @pytest.fixture
-def store(stocked, tmp_path):
+def store(shared_store, tmp_path):
     """Ten versions of `readings`, of which the fourth is served."""
     store = Store(tmp_path / "store")
     for _ in range(10):
-        republish(stocked, "readings", into=store)
+        republish(shared_store, "readings", into=store)
     store.promote("readings", 4)
     return store
 

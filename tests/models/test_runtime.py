@@ -41,19 +41,19 @@ def test_both_builds_at_once_are_refused(monkeypatch, tmp_path, fresh_probes):
         Runtime()
 
 
-def test_a_bound_run_gives_the_wanted_outputs_in_order(stocked):
-    session = onnxruntime.InferenceSession(bundle_file(stocked, "readings", "cluster.onnx"))
+def test_a_bound_run_gives_the_wanted_outputs_in_order(shared_store):
+    session = onnxruntime.InferenceSession(bundle_file(shared_store, "readings", "cluster.onnx"))
     rows = samples.readings(9)
     distances, clusters = run_bound(session, "cpu", ["distances", "clusters"], {"inputs": rows})
-    expected = stocked.load("readings", device="cpu").cluster(rows)
+    expected = shared_store.load("readings", device="cpu").cluster(rows)
     np.testing.assert_array_equal(clusters, expected.clusters)
     np.testing.assert_allclose(distances, expected.distances, atol=1e-6)
 
 
 @pytest.mark.skipif(Runtime().device != "cuda", reason="needs CUDA")
-def test_cuda_gives_the_cpus_numbers(stocked):
+def test_cuda_gives_the_cpus_numbers(shared_store):
     on_gpu, on_cpu = (
-        stocked.load("digits", device=device).encode(samples.digits()) for device in ("cuda", "cpu")
+        shared_store.load("digits", device=device).encode(samples.digits()) for device in ("cuda", "cpu")
     )
     assert np.abs(on_gpu - on_cpu).max() <= 1e-3 * on_cpu.std()
 

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 from latentry.reports import context
-from support.reports import page_of
+from support.reports import checked_report
 from support.stores import republish
 
 
 @pytest.mark.parametrize(("row_seconds", "reached"), [(0.01, [200, 200]), (0.25, [20, 12]), (1, [8, 3])])
-def test_passes_go_on_to_20_rows_only_while_the_report_has_time(stocked, monkeypatch, row_seconds, reached):
-    engine, done = stocked.load("readings").engine, []
+def test_passes_go_on_to_20_rows_only_while_the_report_has_time(
+    shared_store, monkeypatch, row_seconds, reached
+):
+    engine, done = shared_store.load("readings").engine, []
     infer = engine.infer
     monkeypatch.setattr(engine, "infer", lambda *call: done.extend(call[-1]) or infer(*call))
     now = lambda: row_seconds * len(done)  # noqa: E731
@@ -22,8 +24,8 @@ def test_passes_go_on_to_20_rows_only_while_the_report_has_time(stocked, monkeyp
     assert [len(fields["codes"]) for fields, *_ in passes] == reached
 
 
-def test_a_source_that_is_too_slow_is_named_and_not_run(own_store):
-    republish(own_store, "readings", name="huge", cost=10**15)
-    republish(own_store, "readings", name="small", source="huge@1")
-    section = page_of(own_store, "small@1").sections["source"]
+def test_a_source_that_is_too_slow_is_named_and_not_run(store_copy):
+    republish(store_copy, "readings", name="huge", cost=10**15)
+    republish(store_copy, "readings", name="small", source="huge@1")
+    section = checked_report(store_copy, "small@1").sections["source"]
     assert "no time to compare it with huge@1" in section.text and not section.all("table")

@@ -19,12 +19,12 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture
-def evaluate(stocked, folder, capsys):
+def evaluate(shared_store, folder, capsys):
     """Runs the command on a file of `folder`, and returns its status and output."""
 
     def evaluate(file, *flags):
         status = run(
-            ["evaluate", "customers", str(folder / file), "--store", stocked.objects.location, *flags]
+            ["evaluate", "customers", str(folder / file), "--store", shared_store.objects.location, *flags]
         )
         return status, "".join(capsys.readouterr())
 

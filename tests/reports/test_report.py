@@ -11,19 +11,19 @@ from latentry.cli.main import run
 from latentry.models.manifest import HELD_OUT
 from latentry.training import train
 from support import samples
-from support.reports import check_report, page_of
+from support.reports import check_report, checked_report
 
 
 @pytest.fixture(scope="module")
-def customers(stocked):
+def customers(shared_store):
     """The table model's report."""
-    return page_of(stocked, "customers")
+    return checked_report(shared_store, "customers")
 
 
 @pytest.fixture(scope="module")
-def digits(stocked):
+def digits(shared_store):
     """The image model's report."""
-    return page_of(stocked, "digits")
+    return checked_report(shared_store, "digits")
 
 
 def test_it_says_what_was_read_and_left_out(customers):
@@ -38,8 +38,8 @@ def test_it_says_what_was_read_and_left_out(customers):
     ]
 
 
-def test_the_held_out_loss_stands_beside_its_baseline_and_the_curve(customers, stocked):
-    metrics, training = stocked.manifest("customers").metrics, customers.sections["training"]
+def test_the_held_out_loss_stands_beside_its_baseline_and_the_curve(customers, shared_store):
+    metrics, training = shared_store.manifest("customers").metrics, customers.sections["training"]
     loss = training.block("Held-out figures").table()[0]
     assert float(loss["Model"].text) == pytest.approx(metrics["loss"], rel=0.01)
     assert float(loss["Baseline"].text.split()[0]) == pytest.approx(metrics["baseline_loss"], rel=0.01)
@@ -47,14 +47,14 @@ def test_the_held_out_loss_stands_beside_its_baseline_and_the_curve(customers, s
     assert "rebuilds rows better than the average row" in customers.good
 
 
-def test_held_out_rows_that_score_high_are_blamed_on_the_model_and_not_on_the_data(own_store):
-    manifest = own_store.manifest("readings")
-    files = {file: own_store.read(manifest, file) for file in manifest.checksums}
-    own_store.publish(
+def test_held_out_rows_that_score_high_are_blamed_on_the_model_and_not_on_the_data(store_copy):
+    manifest = store_copy.manifest("readings")
+    files = {file: store_copy.read(manifest, file) for file in manifest.checksums}
+    store_copy.publish(
         manifest.model_copy(update={"name": "jumpy"}),
         files | {HELD_OUT: samples.npy(samples.readings() + 80)},
     )
-    doubts = page_of(own_store, "jumpy@1").doubts
+    doubts = checked_report(store_copy, "jumpy@1").doubts
     assert "flags too many ordinary rows" in doubts and "unlike the training data" not in doubts
 
 
@@ -74,7 +74,7 @@ def test_clusters_are_told_apart_in_the_users_words_and_units(store):
         "clock": 1.7e9 + 500 * dear + random.normal(size=600),
     }
     train(table := pd.DataFrame(table), "m", store=store, method="kmeans", clusters=2)
-    page = page_of(store, "m", table)
+    page = checked_report(store, "m", table)
     (card,) = (card for card in page.sections["clusters"].all("article") if f"{dear.sum()} rows" in card.text)
     assert sorted(card.texts("li")) == [
         "“clock” is higher typically 1700000500, against 1700000000 elsewhere",
@@ -89,10 +89,12 @@ def test_clusters_are_told_apart_in_the_users_words_and_units(store):
     assert "rows that it was trained on" in page.doubts
 
 
-def test_the_most_anomalous_rows_are_numbered_and_their_faulty_cells_marked(stocked):
+def test_the_most_anomalous_rows_are_numbered_and_their_faulty_cells_marked(shared_store):
     rows = samples.customers(300, seed=1)
     rows.loc[17, "age"], rows.loc[230, "plan"] = 400, "platinum"
-    table = page_of(stocked, "customers", rows).sections["anomalies"].block("The oddest rows").table()
+    table = (
+        checked_report(shared_store, "customers", rows).sections["anomalies"].block("The oddest rows").table()
+    )
     marked = {
         row["Row"].text: [(name, cell.text) for name, cell in row.items() if cell.all("mark")]
         for row in table[:2]
@@ -100,25 +102,32 @@ def test_the_most_anomalous_rows_are_numbered_and_their_faulty_cells_marked(stoc
     assert marked == {"17": [("age", "400")], "230": [("plan", "unknown")]}
 
 
-def test_a_row_that_is_far_out_but_rebuilt_well_is_blamed_on_its_furthest_cell(stocked):
-    rows, model = samples.readings(60), stocked.load("readings")
+def test_a_row_that_is_far_out_but_rebuilt_well_is_blamed_on_its_furthest_cell(shared_store):
+    rows, model = samples.readings(60), shared_store.load("readings")
     (far,) = model.generate(codes=[[0, 8 * model.encode(rows)[:, 1].std()]]).outputs
     rows[7] = list(far.values())
-    highest = page_of(stocked, "readings", rows).sections["anomalies"].block("The oddest rows").table()[0]
+    highest = (
+        checked_report(shared_store, "readings", rows)
+        .sections["anomalies"]
+        .block("The oddest rows")
+        .table()[0]
+    )
     furthest = np.abs((rows[7] - rows.mean(0)) / rows.std(0)).argmax()
     assert highest["Row"].text == "7" and highest["At fault"].text.endswith("is typical")
     assert highest[model.schema.names[furthest]].all("mark")
 
 
-def test_rows_unlike_the_training_data_are_a_doubt(stocked):
-    assert "unlike the training data" in page_of(stocked, "readings", samples.readings() + 80).doubts
+def test_rows_unlike_the_training_data_are_a_doubt(shared_store):
+    assert (
+        "unlike the training data" in checked_report(shared_store, "readings", samples.readings() + 80).doubts
+    )
 
 
 def test_it_is_honest_about_a_model_that_found_nothing(store):
     noise = np.random.default_rng(0).normal(size=(1500, 10))
     table = pd.DataFrame(noise, columns=list("abcdefghij")).assign(coin=np.tile(["heads", "tails"], 750))
     train(table, "m", store=store, method="kmeans", clusters=2, label="coin")
-    page = page_of(store, "m")
+    page = checked_report(store, "m")
     for words in (
         "only a little better",
         "slices of one cloud",
@@ -129,33 +138,33 @@ def test_it_is_honest_about_a_model_that_found_nothing(store):
     assert "do not follow the label “coin”" in page.found
 
 
-def test_generated_rows_stand_beside_real_ones(customers, stocked):
+def test_generated_rows_stand_beside_real_ones(customers, shared_store):
     section = customers.sections["samples"]
     assert section.block("By column").texts("h4") == samples.CUSTOMER_COLUMNS
     assert section.block("By pair").texts("h4")[-1] == "The correlation of every pair"
     distances = [
         float(list(row.values())[1].text) for row in section.block("Distance to the training rows").table()
     ]
-    copies = stocked.manifest("customers").metrics["copies"]
+    copies = shared_store.manifest("customers").metrics["copies"]
     assert distances == pytest.approx([copies["distance"], copies["held_out_distance"]], rel=0.01)
 
 
-def test_samples_that_miss_a_column_or_a_correlation_are_a_doubt(stocked):
-    assert "keep how the columns go together" in page_of(stocked, "readings").good
+def test_samples_that_miss_a_column_or_a_correlation_are_a_doubt(shared_store):
+    assert "keep how the columns go together" in checked_report(shared_store, "readings").good
     other = samples.readings()
     other[:, 0] = 100 - other[:, 0]  # the same values, against the other columns
     other[:, 4] += 60
-    doubts = page_of(stocked, "readings", other).doubts
-    assert f"unlike real ones in “{stocked.manifest('readings').data_schema.names[4]}”." in doubts
+    doubts = checked_report(shared_store, "readings", other).doubts
+    assert f"unlike real ones in “{shared_store.manifest('readings').data_schema.names[4]}”." in doubts
     assert "do not keep how the columns go together" in doubts
 
 
-def test_a_decoder_shows_its_images(digits, stocked):
+def test_a_decoder_shows_its_images(digits, shared_store):
     decoder = digits.sections["decoder"]
     shown = np.array([np.asarray(image)[..., 0] for image in decoder.block("Input beside output").pictures()])
     inputs, outputs = np.split(shown, 2)
     assert all((samples.digits() == image).all((1, 2)).any() for image in inputs)
-    np.testing.assert_allclose(outputs, stocked.load("digits").reconstruct(inputs).outputs, atol=0.51)
+    np.testing.assert_allclose(outputs, shared_store.load("digits").reconstruct(inputs).outputs, atol=0.51)
     for title, count in (
         ("Noisy beside denoised", 20),
         ("A walk between two codes", 20),
@@ -170,31 +179,34 @@ def test_generated_images_that_miss_a_cluster_of_the_given_ones_are_a_doubt(stor
     dark = samples.digits(400) // 4
     bright = 255 - dark
     train(np.concatenate([dark, bright[:10]]), "m", store=store, method="pca", latent=4, clusters=2)
-    assert "leave out some kinds" in page_of(store, "m", np.concatenate([dark[:100], bright[:100]])).doubts
+    assert (
+        "leave out some kinds"
+        in checked_report(store, "m", np.concatenate([dark[:100], bright[:100]])).doubts
+    )
 
 
-def test_a_neighbour_is_the_nearest_by_its_code(stocked):
+def test_a_neighbour_is_the_nearest_by_its_code(shared_store):
     images = samples.digits(200)
-    first, second = page_of(stocked, "digits", images).sections["neighbours"].pictures()[:2]
-    model = stocked.load("digits")
+    first, second = checked_report(shared_store, "digits", images).sections["neighbours"].pictures()[:2]
+    model = shared_store.load("digits")
     distances = np.square(model.encode(images) - model.encode(np.asarray(first)[None, ..., 0])).sum(1)
     assert (np.asarray(second)[..., 0] == images[distances.argsort()[1]]).all()
 
 
-def test_it_says_where_it_sampled(stocked):
+def test_it_says_where_it_sampled(shared_store):
     rows = samples.readings(25_000)
-    page = page_of(stocked, "readings", rows, seconds=600)
+    page = checked_report(shared_store, "readings", rows, seconds=600)
     assert "a random sample of 20,000 of the 25,000 given rows" in page.body.all("header")[0].text
     assert "one of 3,000 rows" in page.sections["map"].text and "Of all 25,000 rows" in page.found
-    hurried = page_of(stocked, "readings", rows, seconds=1e-9)
+    hurried = checked_report(shared_store, "readings", rows, seconds=1e-9)
     assert "sample of 20 of the 25,000" in hurried.body.text and "Of a random 20 rows" in hurried.found
     assert "rests on only 20 rows" in hurried.doubts and "rests on" not in page.doubts
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_a_few_rows_all_alike_with_a_blank_column_break_nothing(stocked, count):
+def test_a_few_rows_all_alike_with_a_blank_column_break_nothing(shared_store, count):
     rows = samples.customers(50, seed=2).iloc[[0] * count].assign(spend=np.nan, plan=None)
-    page = page_of(stocked, "customers", rows)
+    page = checked_report(shared_store, "customers", rows)
     assert ("too few rows" if count == 1 else "Every row has the same code") in page.doubts
 
 
@@ -203,8 +215,8 @@ def test_a_table_of_one_column_gets_every_section(store):
     check_report(store, "m")
 
 
-def test_the_command_writes_the_same_page_each_time_and_needs_no_torch(stocked, digits, tmp_path):
-    line = ["report", "digits", "--store", stocked.objects.location, "--time-limit", "600"]
+def test_the_command_writes_the_same_page_each_time_and_needs_no_torch(shared_store, digits, tmp_path):
+    line = ["report", "digits", "--store", shared_store.objects.location, "--time-limit", "600"]
     code = f"import sys; from latentry.cli.main import run; run({line}); print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-P", "-c", code], text=True, cwd=tmp_path).split()
     assert printed[0] == "digits-report.html"
@@ -222,7 +234,7 @@ def test_the_command_writes_the_same_page_each_time_and_needs_no_torch(stocked, 
         (["readigns"], "did you mean 'readings'"),
     ],
 )
-def test_a_slip_is_explained_and_writes_nothing(stocked, arguments, fix, capsys, tmp_path, monkeypatch):
+def test_a_slip_is_explained_and_writes_nothing(shared_store, arguments, fix, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert run(["report", *arguments, "--store", stocked.objects.location]) == 1
+    assert run(["report", *arguments, "--store", shared_store.objects.location]) == 1
     assert fix in capsys.readouterr().err and not list(tmp_path.iterdir())

@@ -23,10 +23,10 @@ OPEN = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
 
 
 @pytest.fixture(scope="module")
-def keyed(stocked):
+def keyed(shared_store):
     """A service with both keys."""
     with running_service(
-        stocked.objects.location, env={"LATENTRY_API_KEY": "use", "LATENTRY_ADMIN_KEY": "rule"}
+        shared_store.objects.location, env={"LATENTRY_API_KEY": "use", "LATENTRY_ADMIN_KEY": "rule"}
     ) as running:
         yield running
 
@@ -98,14 +98,14 @@ def test_another_address_needs_keys_or_a_waiver():
         {"Origin": "http://rebound.example", "Host": "rebound.example"},
     ],
 )
-def test_with_no_keys_another_sites_page_can_do_nothing(service, stocked, headers):
+def test_with_no_keys_another_sites_page_can_do_nothing(service, shared_store, headers):
     for method, path in (
         ("POST", "/jobs"),
         ("DELETE", "/models/readings"),
         ("POST", "/generate?model=customers"),
     ):
         assert service.http.request(method, path, headers=headers).status_code == 403
-    assert "readings" in stocked.names()
+    assert "readings" in shared_store.names()
 
 
 def test_with_no_keys_only_our_own_page_sees_the_models(service):
@@ -114,11 +114,11 @@ def test_with_no_keys_only_our_own_page_sees_the_models(service):
         assert service.http.get(path, headers={"Host": "rebound.example"}).status_code == 403
 
 
-def test_tls_covers_both_transports(stocked, tmp_path):
+def test_tls_covers_both_transports(shared_store, tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*making.split(), "-keyout", key, "-out", cert], check=True, capture_output=True)
-    with running_service(stocked.objects.location, "--tls-cert", cert, "--tls-key", key) as service:
+    with running_service(shared_store.objects.location, "--tls-cert", cert, "--tls-key", key) as service:
         trusted = ssl.create_default_context(cafile=cert)
         assert (
             httpx.post(f"{service.url}/generate?model=readings", verify=trusted, trust_env=False).json()[

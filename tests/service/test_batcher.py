@@ -16,9 +16,9 @@ from support import samples
 
 
 @pytest.fixture
-def watched(stocked):
+def watched(shared_store):
     """A batcher of a real graph, the size of each batch that reached it, and an event that can hold it up."""
-    engine, batches, released = stocked.load("readings").engine, [], threading.Event()
+    engine, batches, released = shared_store.load("readings").engine, [], threading.Event()
     engine.warm("encode")
     session = engine.sessions["encode"]
 
@@ -58,11 +58,13 @@ def together(batcher, requests):
     return asyncio.run(gather())
 
 
-def test_requests_that_are_in_share_a_run_and_the_limit_counts_rows(watched, stocked):
+def test_requests_that_are_in_share_a_run_and_the_limit_counts_rows(watched, shared_store):
     batcher, batches, _ = watched
     requests = [samples.readings(count, seed=count) for count in (1, 3, 7, 1000, 20)]
     for rows, result in zip(requests, together(batcher, requests), strict=True):
-        np.testing.assert_allclose(result.fields["codes"], stocked.load("readings").encode(rows), atol=1e-5)
+        np.testing.assert_allclose(
+            result.fields["codes"], shared_store.load("readings").encode(rows), atol=1e-5
+        )
     assert batches == [1011, 20]
 
 
@@ -117,7 +119,7 @@ def test_requests_that_arrive_a_few_iterations_apart_share_a_run_if_debounced(wa
 
 @pytest.mark.parametrize("is_quick", [True, False])
 def test_entries_with_no_task_share_a_quick_run_and_are_handed_back_from_a_slow_one(
-    watched, stocked, is_quick
+    watched, shared_store, is_quick
 ):
     batcher, batches, _ = watched
     batcher.is_quick, rows, delivered = lambda rows: is_quick, samples.readings(5), []
@@ -128,7 +130,7 @@ def test_entries_with_no_task_share_a_quick_run_and_are_handed_back_from_a_slow_
             batcher.submit(Unencoded(part, delivered))
         return await awaited
 
-    last, expected = asyncio.run(scenario()), stocked.load("readings").encode(rows)
+    last, expected = asyncio.run(scenario()), shared_store.load("readings").encode(rows)
     np.testing.assert_allclose(last.fields["codes"], expected[4:], atol=1e-5)
     if is_quick:
         ((requests, result),) = delivered
@@ -140,8 +142,8 @@ def test_entries_with_no_task_share_a_quick_run_and_are_handed_back_from_a_slow_
         ] and batches == [1]
 
 
-def test_a_graph_whose_last_bit_depends_on_the_size_of_the_run_is_not_batch_invariant(stocked):
-    engine = stocked.load("readings").engine
+def test_a_graph_whose_last_bit_depends_on_the_size_of_the_run_is_not_batch_invariant(shared_store):
+    engine = shared_store.load("readings").engine
 
     def the_same_for_any_size(_, feeds):
         return [feeds["noise"].copy()]
@@ -155,9 +157,9 @@ def test_a_graph_whose_last_bit_depends_on_the_size_of_the_run_is_not_batch_inva
     assert not is_batch_invariant(engine)
 
 
-def test_a_graph_that_changes_a_row_in_a_hundred_is_not_batch_invariant(stocked):
+def test_a_graph_that_changes_a_row_in_a_hundred_is_not_batch_invariant(shared_store):
     """As the graphs of kmeans and som do, where threads split a run."""
-    engine, random = stocked.load("readings").engine, np.random.default_rng(0)
+    engine, random = shared_store.load("readings").engine, np.random.default_rng(0)
     engine.warm("generate")
     session = engine.sessions["generate"]
 

@@ -7,8 +7,8 @@ from latentry.api.stubs import latentry_pb2 as pb
 from latentry.service.drift import RowSample
 from support import samples
 from support.messages import request
+from support.raw_http import metric
 from support.service import eventually, running_service
-from support.wire import metric
 
 
 @pytest.mark.parametrize("batch", [1, 7, 1024])
@@ -23,8 +23,8 @@ def test_the_sample_is_bounded_and_even_over_all_that_was_offered(batch):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_the_service_is_quiet_then_names_a_shifted_column_then_forgets_it(stocked, workers):
-    with running_service(stocked.objects.location, f"--workers={workers}") as service:
+def test_the_service_is_quiet_then_names_a_shifted_column_then_forgets_it(shared_store, workers):
+    with running_service(shared_store.objects.location, f"--workers={workers}") as service:
 
         def drift():
             return service.http.get("/models/readings/drift", headers={"Connection": "close"}).json()

@@ -19,10 +19,10 @@ from latentry.models import Store
 from latentry.models.copying import copy_version
 from latentry.service.settings import Settings
 from support import samples
+from support.raw_http import metric
 from support.s3 import S3Server
 from support.service import eventually, free_port, listens
 from support.stores import bundle_file, republish
-from support.wire import metric
 
 ROW = {"inputs": samples.readings(1).tolist()}
 QUICK, NEVER = "--poll-seconds=0.02", "--poll-seconds=3600"
@@ -59,11 +59,11 @@ def serve(tmp_path):
 
 
 @pytest.fixture
-def store(stocked, tmp_path):
+def store(shared_store, tmp_path):
     """The models `a` and `b`."""
     store = Store(tmp_path / "store")
     for name in "ab":
-        store.promote(name, republish(stocked, "readings", store, name=name).version)
+        store.promote(name, republish(shared_store, "readings", store, name=name).version)
     return store
 
 
@@ -188,8 +188,8 @@ def test_a_fault_that_a_request_meets_is_reported_at_once(store, serve):
         assert health(service) == (True, {"a"})
 
 
-def test_rows_that_fail_a_sound_graph_do_not_blame_it(stocked):
-    engine = stocked.load("readings").engine
+def test_rows_that_fail_a_sound_graph_do_not_blame_it(shared_store):
+    engine = shared_store.load("readings").engine
     with pytest.raises(Exception, match="dimensions") as failure:
         engine.run("encode", ["codes"], {"inputs": samples.readings(1)[:, :2].astype(engine.schema.dtype)})
     assert not isinstance(failure.value, BrokenBundle)
@@ -330,11 +330,11 @@ def test_every_worker_reports_what_one_of_them_found_until_that_one_ends(store, 
 
 
 def test_on_s3_a_damaged_graph_is_known_at_once_and_its_repair_is_noticed(
-    stocked, serve, tmp_path, monkeypatch
+    shared_store, serve, tmp_path, monkeypatch
 ):
     with S3Server(tmp_path) as server:
         store = server.store(monkeypatch)
-        copy_version(stocked, "readings", store)
+        copy_version(shared_store, "readings", store)
         key = f"models/readings/bundles/{store.manifest('readings').bundle}/cluster.onnx"
         whole = store.objects.get(key)
         store.objects.put(key, b"damaged")

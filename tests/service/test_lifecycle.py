@@ -14,9 +14,9 @@ import pytest
 from support import samples
 from support.commands import assert_refused, latentry
 from support.messages import request
+from support.raw_http import metric, partial_post, read_response
 from support.service import eventually, running_service
 from support.stores import bundle_file, republish
-from support.wire import begun, metric, reply_on
 
 ROWS = samples.readings(1)
 BODY = {"inputs": ROWS.tolist()}
@@ -27,8 +27,8 @@ def encode(service, model="readings"):
     return service.http.post(f"/encode?model={model}", json=BODY)
 
 
-def test_promotions_under_load_fail_no_request_and_mix_no_versions(own_store):
-    with running_service(own_store.objects.location) as service, ThreadPoolExecutor(4) as pool:
+def test_promotions_under_load_fail_no_request_and_mix_no_versions(store_copy):
+    with running_service(store_copy.objects.location) as service, ThreadPoolExecutor(4) as pool:
         done = threading.Event()
 
         def call(over_grpc):
@@ -55,21 +55,21 @@ def test_promotions_under_load_fail_no_request_and_mix_no_versions(own_store):
         assert metric(service, "loaded_models") == 3
 
 
-def test_a_running_service_follows_what_others_do_to_the_store(own_store):
-    with running_service(own_store.objects.location) as service:
+def test_a_running_service_follows_what_others_do_to_the_store(store_copy):
+    with running_service(store_copy.objects.location) as service:
         assert encode(service, "readings@1").status_code == 200
-        own_store.promote("readings", 2)
+        store_copy.promote("readings", 2)
         eventually(lambda: encode(service).json()["version"] == 2)
-        own_store.promote("new", republish(own_store, "readings", name="new").version)
+        store_copy.promote("new", republish(store_copy, "readings", name="new").version)
         assert encode(service, "new").json()["model"] == "new"
-        own_store.delete("readings")
+        store_copy.delete("readings")
         eventually(lambda: encode(service).status_code == encode(service, "readings@1").status_code == 404)
 
 
-def test_management_routes_list_switch_and_delete(own_store):
-    with running_service(own_store.objects.location) as service:
+def test_management_routes_list_switch_and_delete(store_copy):
+    with running_service(store_copy.objects.location) as service:
         http = service.http
-        assert [model["name"] for model in http.get("/models").json()["models"]] == own_store.names()
+        assert [model["name"] for model in http.get("/models").json()["models"]] == store_copy.names()
         assert http.post("/models/readings/promote", content='{"version": 2}').json()["version"] == 2
         shown = http.get("/models/readings").json()
         assert (shown["version"], shown["versions"], len(shown["schema"]["columns"])) == (2, [1, 2], 5)
@@ -78,34 +78,34 @@ def test_management_routes_list_switch_and_delete(own_store):
         assert encode(service).status_code == http.get("/models/readings").status_code == 404
 
 
-def test_a_broken_bundle_takes_nothing_else_down(own_store):
-    bundle_file(own_store, "digits", "encode.onnx").write_bytes(b"damaged")
-    bundle_file(own_store, "readings@2", "encode.onnx").unlink()
-    with running_service(own_store.objects.location) as service:
+def test_a_broken_bundle_takes_nothing_else_down(store_copy):
+    bundle_file(store_copy, "digits", "encode.onnx").write_bytes(b"damaged")
+    bundle_file(store_copy, "readings@2", "encode.onnx").unlink()
+    with running_service(store_copy.objects.location) as service:
         assert "encode.onnx of digits@1 is damaged" in service.http.get("/readyz").json()["errors"]["digits"]
         assert service.http.post("/generate?model=digits").json()["code"] == "broken_bundle"
-        own_store.repository("readings").promotions.change(lambda record: record.promoting(2))
+        store_copy.repository("readings").promotions.change(lambda record: record.promoting(2))
         eventually(lambda: metric(service, "broken_models") == 2)
         assert encode(service).json()["version"] == 1
-        own_store.rollback("readings")
+        store_copy.rollback("readings")
         eventually(lambda: metric(service, "broken_models") == 1)
 
 
-def test_loaded_models_go_on_serving_when_the_store_goes_away(own_store, tmp_path):
-    with running_service(own_store.objects.location, "--poll-seconds=0.01") as service:
-        Path(own_store.objects.location).rename(tmp_path / "away")
+def test_loaded_models_go_on_serving_when_the_store_goes_away(store_copy, tmp_path):
+    with running_service(store_copy.objects.location, "--poll-seconds=0.01") as service:
+        Path(store_copy.objects.location).rename(tmp_path / "away")
         assert {encode(service).status_code for _ in range(100)} == {200}
-        (tmp_path / "away").rename(own_store.objects.location)
-        own_store.promote("readings", 2)
+        (tmp_path / "away").rename(store_copy.objects.location)
+        store_copy.promote("readings", 2)
         eventually(lambda: encode(service).json()["version"] == 2)
 
 
-def test_more_models_than_fit_are_all_served_and_idle_ones_are_unloaded(own_store):
+def test_more_models_than_fit_are_all_served_and_idle_ones_are_unloaded(store_copy):
     names = [f"copy-{index}" for index in range(8)]
     for name in names:
-        own_store.promote(name, republish(own_store, "readings", name=name).version)
+        store_copy.promote(name, republish(store_copy, "readings", name=name).version)
     with running_service(
-        own_store.objects.location, "--max-model-bytes=3500000", "--idle-seconds=2"
+        store_copy.objects.location, "--max-model-bytes=3500000", "--idle-seconds=2"
     ) as service:
         with ThreadPoolExecutor(8) as pool:
             assert (
@@ -116,11 +116,11 @@ def test_more_models_than_fit_are_all_served_and_idle_ones_are_unloaded(own_stor
         assert encode(service).status_code == 200
 
 
-def test_sigterm_lets_requests_in_flight_finish(stocked):
+def test_sigterm_lets_requests_in_flight_finish(shared_store):
     body, requests = json.dumps(BODY).encode(), queue.Queue()
     with (
-        running_service(stocked.objects.location) as service,
-        begun(service, "/encode?model=readings", len(body), body[:9]) as connection,
+        running_service(shared_store.objects.location) as service,
+        partial_post(service, "/encode?model=readings", len(body), body[:9]) as connection,
     ):
         replies = service.grpc.StreamEncode(iter(requests.get, None))
         requests.put(request("readings", ROWS))
@@ -130,15 +130,15 @@ def test_sigterm_lets_requests_in_flight_finish(stocked):
         with pytest.raises(httpx.TransportError):
             eventually(lambda: not service.http.get("/healthz"))
         connection.sendall(body[9:])
-        assert reply_on(connection)[0] == 200
+        assert read_response(connection)[0] == 200
         with pytest.raises(grpc.RpcError, match="is stopping"):
             next(replies)
         requests.put(None)
         assert service.process.wait(60) == 0
 
 
-def test_workers_share_the_ports_sum_their_metrics_and_are_replaced(stocked):
-    with running_service(stocked.objects.location, "--workers=2") as service:
+def test_workers_share_the_ports_sum_their_metrics_and_are_replaced(shared_store):
+    with running_service(shared_store.objects.location, "--workers=2") as service:
         answered = []
 
         def answering_processes():
@@ -170,8 +170,8 @@ def test_a_port_in_use_is_refused(service, flag):
     assert_refused(latentry("serve", "--port=0", "--grpc-port=0", flag, taken), taken, flag)
 
 
-def test_metrics_have_bounded_labels_and_logs_have_no_rows(stocked):
-    with running_service(stocked.objects.location, "--access-log") as service:
+def test_metrics_have_bounded_labels_and_logs_have_no_rows(shared_store):
+    with running_service(shared_store.objects.location, "--access-log") as service:
         service.http.post("/encode?model=readings", json={"inputs": samples.readings(7).tolist()})
         service.grpc.Encode(request("readings", ROWS))
         encode(service, "invented")

@@ -23,8 +23,8 @@ from PIL import Image
 from latentry.api.stubs import latentry_pb2 as pb
 from support import samples
 from support.messages import nested, request, tensor
+from support.raw_http import metric, partial_post, read_response
 from support.service import eventually, running_service
-from support.wire import begun, metric, reply_on
 
 pytestmark = pytest.mark.xdist_group("limits")
 ROW = {"inputs": samples.readings(1).tolist()}
@@ -33,7 +33,7 @@ LONG_REPLY = "/generate?model=digits&count=100000"
 
 
 @pytest.fixture(scope="module")
-def tight(stocked):
+def tight(shared_store):
     """A service with low limits."""
     limits = {
         "body-bytes": 1_000_000,
@@ -44,14 +44,14 @@ def tight(stocked):
         "pending-bytes": 1_000_000,
     }
     with running_service(
-        stocked.objects.location, *(f"--max-{name}={value}" for name, value in limits.items())
+        shared_store.objects.location, *(f"--max-{name}={value}" for name, value in limits.items())
     ) as running:
         yield running
 
 
 def test_a_body_that_says_it_is_too_large_is_refused_before_it_is_sent(tight):
-    with begun(tight, "/encode?model=readings", 10**8) as connection:
-        status, reply = reply_on(connection)
+    with partial_post(tight, "/encode?model=readings", 10**8) as connection:
+        status, reply = read_response(connection)
     assert (status, reply["code"]) == (413, "too_large") and "--max-body-bytes" in reply["error"]
 
 
@@ -84,7 +84,7 @@ def test_rows_cells_and_pixels_are_limited_in_every_body(tight):
 
 def test_large_requests_wait_for_memory_while_small_ones_are_served(tight):
     large = json.dumps(ROW).encode() + b" " * 600_000
-    with begun(tight, "/encode?model=readings", 900_000, b" " * 800_000):
+    with partial_post(tight, "/encode?model=readings", 900_000, b" " * 800_000):
         eventually(lambda: metric(tight, "pending_bytes") >= 800_000)
         refused = tight.http.post("/encode?model=readings", content=large)
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
@@ -93,9 +93,9 @@ def test_large_requests_wait_for_memory_while_small_ones_are_served(tight):
     assert tight.http.post("/encode?model=readings", content=large).status_code == 200
 
 
-def test_a_full_queue_refuses_at_once_and_a_vanished_client_frees_its_place(stocked):
-    with running_service(stocked.objects.location, "--max-pending-requests=1") as service:
-        with begun(service, LONG_REPLY, 0) as connection:
+def test_a_full_queue_refuses_at_once_and_a_vanished_client_frees_its_place(shared_store):
+    with running_service(shared_store.objects.location, "--max-pending-requests=1") as service:
+        with partial_post(service, LONG_REPLY, 0) as connection:
             connection.recv(1)
             refused = service.http.post("/encode?model=readings", json=ROW)
             assert (refused.status_code, refused.json()["code"], refused.headers["retry-after"]) == (
@@ -109,26 +109,26 @@ def test_a_full_queue_refuses_at_once_and_a_vanished_client_frees_its_place(stoc
         assert service.http.post("/encode?model=readings", json=ROW).status_code == 200
 
 
-def test_clients_that_stop_sending_or_reading_are_dropped_at_the_deadline(stocked):
+def test_clients_that_stop_sending_or_reading_are_dropped_at_the_deadline(shared_store):
     with (
-        running_service(stocked.objects.location, "--request-timeout=1") as service,
-        begun(service, "/encode?model=readings", 100, b'{"inputs"') as sender,
-        begun(service, "/encode?model=readings", 100) as silent,
-        begun(service, LONG_REPLY, 0),
+        running_service(shared_store.objects.location, "--request-timeout=1") as service,
+        partial_post(service, "/encode?model=readings", 100, b'{"inputs"') as sender,
+        partial_post(service, "/encode?model=readings", 100) as silent,
+        partial_post(service, LONG_REPLY, 0),
     ):
-        assert reply_on(sender)[0] == reply_on(silent)[0] == 408
+        assert read_response(sender)[0] == read_response(silent)[0] == 408
         eventually(lambda: metric(service, "requests_total", operation="generate", code="overloaded") == 1)
         assert metric(service, "pending_requests") == metric(service, "pending_bytes") == 0
 
 
-def test_tables_are_answered_while_images_decode_and_abandoned_decoding_stops(stocked):
+def test_tables_are_answered_while_images_decode_and_abandoned_decoding_stops(shared_store):
     # Padded, since so many pixels in so few bytes would be refused.
     huge = base64.b64encode(samples.png(np.zeros((5000, 5000), np.uint8)).ljust(250_000)).decode()
     body = json.dumps({"inputs": [huge] * 150}).encode()  # a minute of work for the four
-    with running_service(stocked.objects.location) as service:
+    with running_service(shared_store.objects.location) as service:
         with ExitStack() as callers:
             for _ in range(4):
-                callers.enter_context(begun(service, "/encode?model=digits", len(body), body))
+                callers.enter_context(partial_post(service, "/encode?model=digits", len(body), body))
             table = {"content": samples.customers(5).to_csv(), "headers": {"Content-Type": "text/csv"}}
             assert service.http.post("/encode?model=customers", **table).status_code == 200
             assert metric(service, "pending_requests") == 4
@@ -177,9 +177,9 @@ def repeated_note(rows):
 
 
 @pytest.fixture(scope="module")
-def default(tmp_path_factory, stocked):
+def default(tmp_path_factory, shared_store):
     """A service with the default limits, and a store of its own."""
-    store = shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("limits") / "store")
+    store = shutil.copytree(shared_store.objects.location, tmp_path_factory.mktemp("limits") / "store")
     with running_service(store) as running:
         yield running
 
@@ -228,12 +228,12 @@ def test_uploads_that_unpack_to_gigabytes_are_read_cheaply_or_refused(default):
     assert images.status_code == 413 and "pixels" in images.json()["error"]
 
 
-def test_what_a_body_unpacks_to_counts_as_pending_memory(stocked):
+def test_what_a_body_unpacks_to_counts_as_pending_memory(shared_store):
     body = gzip.compress(samples.customers(5).assign(note="a" * 400_000).to_csv().encode())
     post = {"content": body, "headers": {"Content-Type": "text/csv"}}
     assert len(body) < 10_000
-    with running_service(stocked.objects.location, "--max-pending-bytes=1000000") as service:
-        with begun(service, "/encode?model=readings", 900_000, b" " * 500_000):
+    with running_service(shared_store.objects.location, "--max-pending-bytes=1000000") as service:
+        with partial_post(service, "/encode?model=readings", 900_000, b" " * 500_000):
             eventually(lambda: metric(service, "pending_bytes") >= 500_000)
             assert service.http.post("/encode?model=customers", **post).status_code == 503
         eventually(lambda: metric(service, "pending_bytes") == 0)
@@ -299,9 +299,9 @@ def test_abandoned_calls_are_freed(default, is_stream):
             eventually(lambda: metric(default, "pending_bytes") == 0)
 
 
-def test_a_compressed_stream_is_slowed_down_and_not_refused(stocked):
+def test_a_compressed_stream_is_slowed_down_and_not_refused(shared_store):
     asked = request("customers", samples.records(samples.customers(1000)))
-    with running_service(stocked.objects.location, "--max-pending-bytes=25000000") as service:
+    with running_service(shared_store.objects.location, "--max-pending-bytes=25000000") as service:
         replies = service.grpc.StreamEncode(iter([asked] * 150), compression=grpc.Compression.Gzip)
         assert [reply.error.code for reply in replies] == [""] * 150
 

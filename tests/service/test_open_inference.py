@@ -50,30 +50,30 @@ def test_health_and_metadata(triton):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.uint8, np.int64])
-def test_any_numeric_tensor_is_encoded_by_default(triton, stocked, dtype):
+def test_any_numeric_tensor_is_encoded_by_default(triton, shared_store, dtype):
     images = samples.digits(5)
     codes = triton[1]("digits", images.astype(dtype)).as_numpy("codes")
-    np.testing.assert_allclose(codes, stocked.load("digits").encode(images), atol=1e-5)
+    np.testing.assert_allclose(codes, shared_store.load("digits").encode(images), atol=1e-5)
 
 
-def test_parameters_pick_the_operation_and_outputs_pick_the_fields(triton, stocked):
-    rows, model = samples.readings(3000), stocked.load("readings@2")
+def test_parameters_pick_the_operation_and_outputs_pick_the_fields(triton, shared_store):
+    rows, model = samples.readings(3000), shared_store.load("readings@2")
     reply = triton[1]("readings", rows, ["memberships", "clusters"], version="2", operation="cluster")
     np.testing.assert_array_equal(reply.as_numpy("clusters"), model.cluster(rows).clusters)
     assert reply.as_numpy("memberships").shape[0] == 3000 and reply.as_numpy("distances") is None
     made = triton[1]("digits", operation="generate", count=3, seed=1).as_numpy("outputs")
-    np.testing.assert_array_equal(made, stocked.load("digits").generate(3, seed=1).outputs)
+    np.testing.assert_array_equal(made, shared_store.load("digits").generate(3, seed=1).outputs)
 
 
-def test_bytes_hold_json_rows_or_image_files(triton, stocked):
+def test_bytes_hold_json_rows_or_image_files(triton, shared_store):
     rows = np.array([json.dumps(samples.CUSTOMER).encode()], object)
     outputs = triton[1]("customers", rows, operation="denoise", only_missing=True).as_numpy("outputs")
-    assert [json.loads(row) for row in outputs] == stocked.load("customers").denoise(
+    assert [json.loads(row) for row in outputs] == shared_store.load("customers").denoise(
         [samples.CUSTOMER], only_missing=True
     ).outputs
     images = samples.digits(2)
     codes = triton[1]("digits", np.array([samples.png(image) for image in images], object)).as_numpy("codes")
-    np.testing.assert_allclose(codes, stocked.load("digits").encode(images), atol=1e-5)
+    np.testing.assert_allclose(codes, shared_store.load("digits").encode(images), atol=1e-5)
 
 
 def test_errors_reach_the_client_as_sentences(triton):
@@ -92,18 +92,18 @@ def test_an_extension_that_is_not_served_is_refused(service):
     assert reply.status_code == 422 and "'classification'" in reply.json()["error"]
 
 
-def test_a_null_is_a_gap_and_only_the_tensors_own_data_is_read(service, stocked):
+def test_a_null_is_a_gap_and_only_the_tensors_own_data_is_read(service, shared_store):
     row = [np.nan, *samples.readings(1)[0, 1:]]
     tensor = {"name": "inputs", "datatype": "FP64", "shape": [1, 5], "data": [None, *row[1:]]}
     for given in (tensor, {"parameters": {"data": [1, 2, 3, 4, 5]}} | tensor):
         reply = service.http.post("/v2/models/readings/infer", json={"inputs": [given]}).json()
-        expected = stocked.load("readings").encode(np.array([row]))[0]
+        expected = shared_store.load("readings").encode(np.array([row]))[0]
         np.testing.assert_allclose(reply["outputs"][0]["data"], expected, atol=1e-5)
 
 
-def test_tensors_may_be_plain_json_or_typed_contents(service, stocked):
+def test_tensors_may_be_plain_json_or_typed_contents(service, shared_store):
     rows = samples.readings(2)
-    expected = stocked.load("readings").encode(rows).ravel()
+    expected = shared_store.load("readings").encode(rows).ravel()
     for data in (rows.tolist(), rows.ravel().tolist()):
         body = {"id": "7", "inputs": [{"name": "inputs", "datatype": "FP64", "shape": [2, 5], "data": data}]}
         reply = service.http.post("/v2/models/readings/infer", json=body).json()

@@ -16,18 +16,20 @@ from latentry.api.stubs import latentry_pb2 as pb
 from latentry.cli.main import run
 from latentry.models import Store
 from support import messages, samples
-from support.predictors import PAID, PRICE, STARS, TIER, rule, with_predictions
+from support.predictors import PAID, PRICE, STARS, TIER, expected_predictions, with_predictions
+from support.raw_http import metric, post_concurrently
 from support.service import running_service
-from support.wire import at_once, metric
 
 MIXED = (TIER, PRICE, STARS, PAID)
 ARROW = "application/vnd.apache.arrow.stream"
 
 
 @pytest.fixture(scope="module")
-def store(stocked, tmp_path_factory):
-    """A copy of `stocked`, with models that predict each kind of label."""
-    store = Store(shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("predict") / "store"))
+def store(shared_store, tmp_path_factory):
+    """A copy of `shared_store`, with models that predict each kind of label."""
+    store = Store(
+        shutil.copytree(shared_store.objects.location, tmp_path_factory.mktemp("predict") / "store")
+    )
     with_predictions(store, "customers", "mixed", MIXED)
     with_predictions(store, "readings", "rated", [STARS, PRICE])
     with_predictions(store, "readings", "priced", [PRICE])
@@ -50,7 +52,9 @@ def frame():
 
 def expected(cells, targets):
     """The predictions that the models' rule gives for these cells."""
-    return pd.DataFrame({target.column: rule(np.asarray(cells), target) for target in targets})
+    return pd.DataFrame(
+        {target.column: expected_predictions(np.asarray(cells), target) for target in targets}
+    )
 
 
 def test_json_has_an_object_for_each_row_keyed_by_label_and_class(service, frame):
@@ -76,7 +80,7 @@ def test_a_model_with_no_classes_gives_no_probabilities(service):
 def test_clients_that_share_a_run_each_get_their_own_rows(service):
     bodies = [json.dumps({"inputs": [[cell, 0, 0, 0, 0]] * 2}).encode() for cell in (30, 45, 60)]
     for _ in range(3):  # the fast path takes over once the graph is known to be quick
-        replies = [reply for _, reply in at_once(service, "/predict?model=rated", bodies)]
+        replies = [reply for _, reply in post_concurrently(service, "/predict?model=rated", bodies)]
         assert [[row["stars"] for row in reply["predictions"]] for reply in replies] == [
             [1, 1],
             [3, 3],
@@ -97,7 +101,7 @@ def test_a_csv_reply_runs_no_formula_and_a_kept_label_keeps_its_name(service, fr
         "probabilities_tier_=gold",
     ]
     assert set(table.predictions_tier) == {"'=gold", *TIER.classes[1:]}
-    assert list(table.stars) == rule(frame.age.to_numpy(), STARS)
+    assert list(table.stars) == expected_predictions(frame.age.to_numpy(), STARS)
 
 
 def test_an_arrow_reply_is_typed(service, frame):
@@ -144,7 +148,7 @@ def test_grpc_gives_predictions_in_the_form_of_the_inputs(service, frame):
     reply = service.grpc.Predict(messages.request("rated", rows))
     predictions, shares = map(messages.array, (reply.predictions.tensor, reply.probabilities["stars"]))
     np.testing.assert_array_equal(predictions, expected(rows[:, 0], [STARS, PRICE]))
-    assert list(1 + 2 * shares.argmax(1)) == rule(rows[:, 0], STARS)
+    assert list(1 + 2 * shares.argmax(1)) == expected_predictions(rows[:, 0], STARS)
     worded = messages.fields(service.grpc.Predict(messages.request("tiered", images)))
     assert worded["predictions"] == [{"tier": "=gold"}] * 2
     with pytest.raises(grpc.RpcError, match="are text"):

@@ -17,9 +17,11 @@ ADMIN, OPERATOR = ({"Authorization": f"Bearer {key}"} for key in ("admin-key", "
 
 
 @pytest.fixture(scope="module")
-def store(stocked, tmp_path_factory):
-    """A copy of `stocked`."""
-    return Store(shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("reported") / "store"))
+def store(shared_store, tmp_path_factory):
+    """A copy of `shared_store`."""
+    return Store(
+        shutil.copytree(shared_store.objects.location, tmp_path_factory.mktemp("reported") / "store")
+    )
 
 
 @pytest.fixture(scope="module")

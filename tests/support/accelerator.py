@@ -13,7 +13,7 @@ _INDEXING = ("__getitem__", "__setitem__")  # which take indices from the CPU
 _CROSS_DEVICE = ("copy_", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as", "backward")
 
 
-class Accelerator(TorchFunctionMode):
+class FakeAccelerator(TorchFunctionMode):
     """Tracks which tensors are on `DEVICE`, and adds to `faults` each call that CUDA would refuse."""
 
     def __init__(self):

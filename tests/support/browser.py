@@ -37,7 +37,7 @@ def chromium():
 
 
 @contextmanager
-def watched_page(browser, *, allowed=(), **options):
+def strict_page(browser, *, allowed=(), **options):
     """A page in a new context, which `options` go to, such as `viewport` or `offline`.
 
     On leaving, there must have been no console error, uncaught exception, dialog or request to another

@@ -16,7 +16,7 @@ LABEL = "</td><i>region"
 PLANS = {"free": "<i><img src=x onerror=alert(1)>", "pro": "it's $HOME \\ größer", "=team": "</script><i>"}
 
 
-def marked_up(count=200, seed=0):
+def markup_customers(count=200, seed=0):
     """`samples.customers` with markup for names and values, and two names that are special in JavaScript."""
     frame = samples.customers(count, seed)
     frame["plan"], frame["region"] = frame["plan"].map(PLANS), "<i>" + frame["region"]
@@ -35,18 +35,18 @@ def visit(page, service, *parts, key=None, **query):
     page.goto("about:blank")
     page.goto(f"{service.url}/#/{'/'.join(parts)}?{urlencode(query)}")
     if key:
-        give_key(page, key)
+        enter_key(page, key)
         expect(page.get_by_role("heading", name="This service needs a key")).to_be_hidden()
-    settled(page)
+    wait_until_rendered(page)
 
 
-def give_key(page, key):
+def enter_key(page, key):
     """Type a key into the prompt, and submit it."""
     page.get_by_label("Key", exact=True).fill(key)
     page.keyboard.press("Enter")
 
 
-def settled(page):
+def wait_until_rendered(page):
     """Wait for the page to be drawn, and assert that no user's text became an element."""
     expect(page.locator("main")).not_to_have_attribute("aria-busy", "true")
     assert page.locator("i, main script").count() == 0
@@ -62,7 +62,7 @@ def follow(page, name):
     title = page.locator("h1").element_handle()
     page.get_by_role("link", name=name, exact=True).click()
     title.wait_for_element_state("hidden")
-    settled(page)
+    wait_until_rendered(page)
 
 
 def pick(page, name):
@@ -83,7 +83,7 @@ def run(page, operation):
         press(page, "Run")
     result = page.get_by_role("region", name="Result")
     expect(result).to_contain_text("Answered by")
-    settled(page)
+    wait_until_rendered(page)
     return result, answered.value.json()
 
 

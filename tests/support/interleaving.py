@@ -12,7 +12,7 @@ class Crash(BaseException):
     """Raised by every call to the store after a crash, so that no cleaning up reaches it."""
 
 
-class Process(threading.Thread):
+class SteppedThread(threading.Thread):
     """A thread that stands for a process, and pauses before each call to the store until `step`."""
 
     def __init__(self, name, work):
@@ -61,7 +61,7 @@ def pause_at_store_calls(monkeypatch):
 
     def pausing(name, method):
         def call(objects, *arguments):
-            if isinstance(process := threading.current_thread(), Process):
+            if isinstance(process := threading.current_thread(), SteppedThread):
                 process.pause((name, *arguments[:1]))
             return method(objects, *arguments)
 

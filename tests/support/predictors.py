@@ -12,7 +12,7 @@ PAID = Target(column="paid", classes=(False, True))
 PRICE = Target(column="@price")
 
 
-def rule(cells, target):
+def expected_predictions(cells, target):
     """What is predicted from these first cells: double the cell, or the class with the nearest centre."""
     if not target.classes:
         return (2 * np.asarray(cells, float)).tolist()

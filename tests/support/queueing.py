@@ -10,9 +10,9 @@ from .service import running_service
 
 
 @contextmanager
-def queueing_service(stocked, folder):
+def queueing_service(shared_store, folder):
     """Run such a service on a copy of the given store. The copy is its `store` attribute."""
-    store = Store(shutil.copytree(stocked.objects.location, folder / "store"))
+    store = Store(shutil.copytree(shared_store.objects.location, folder / "store"))
     with RedisServer(folder) as redis, running_service(folder / "store", "--redis", redis.url) as service:
         service.store = store
         yield service

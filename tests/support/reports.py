@@ -99,7 +99,7 @@ class Page(HTMLParser):
         self._open[-1].children.append(data)
 
 
-def page_of(store, model, data=None, **settings):
+def checked_report(store, model, data=None, **settings):
     """Make and parse a report, asserting that it has no script, outside link, broken image or NaN."""
     engine = store.load(model).engine
     dataset = None if data is None else load_dataset(data, schema=engine.schema)
@@ -115,7 +115,7 @@ def page_of(store, model, data=None, **settings):
 
 def check_report(store, model):
     """Assert that the model's report is sound, and has a section for each thing that the model does."""
-    page, manifest = page_of(store, model), store.manifest(model)
+    page, manifest = checked_report(store, model), store.manifest(model)
     sections = set().union(*(_SECTIONS.get(graph, ()) for graph in manifest.graphs))
     if manifest.data_schema.kind == "ratings":
         sections = sections - {"neighbours", "decoder", "samples"} | {"ratings"}

@@ -61,7 +61,7 @@ class S3Server:
 
 
 @contextmanager
-def go_between(server, alter):
+def faulty_proxy(server, alter):
     """Yield the endpoint of a proxy to `server`. `alter(request, reply)` returns the reply to send back.
 
     Half-way through its body, a reply pauses for as many seconds as its extension `stall` says.

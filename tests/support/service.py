@@ -43,9 +43,9 @@ def running_service(store, *flags, env=None):
         )
 
 
-def eventually(condition, patience=60):
+def eventually(condition, timeout=60):
     """Poll `condition` and return its first true value. The test fails if there is none in time."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."
         time.sleep(0.05)

@@ -11,9 +11,9 @@ from support.service import running_service
 
 
 @pytest.fixture(scope="package")
-def store(stocked, tmp_path_factory):
+def store(shared_store, tmp_path_factory):
     """A copy of the stocked store, with two more models that predict."""
-    store = Store(shutil.copytree(stocked.objects.location, tmp_path_factory.mktemp("client") / "store"))
+    store = Store(shutil.copytree(shared_store.objects.location, tmp_path_factory.mktemp("client") / "store"))
     with_predictions(store, "customers", "mixed", [TIER, PRICE, STARS, PAID])
     with_predictions(store, "digits", "tiered", [TIER])
     return store

@@ -5,8 +5,8 @@ import json
 from latentry.models.store.job_index import JobRequest
 
 
-def test_jobs_lists_the_newest_and_says_when_there_are_more(command, own_store):
-    job_index = own_store.jobs
+def test_jobs_lists_the_newest_and_says_when_there_are_more(command, store_copy):
+    job_index = store_copy.jobs
     ids = [job_index.submit(JobRequest(model="customers", dataset="rows")).id for _ in range(3)]
     some, every = command("jobs", "--limit=2"), command("jobs", "--limit=0", "--json")
     assert [line.split()[0] for line in some.stdout.splitlines()[1:]] == ids[:0:-1]

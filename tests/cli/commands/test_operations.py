@@ -23,31 +23,31 @@ READERS = {
 
 
 @pytest.mark.parametrize("suffix", READERS)
-def test_each_output_format_holds_every_row_in_order(command, own_store, table, tmp_path, suffix):
+def test_each_output_format_holds_every_row_in_order(command, store_copy, table, tmp_path, suffix):
     assert (
         command("cluster", "customers", table, "--keep", "id", "-o", tmp_path / f"out.{suffix}").returncode
         == 0
     )
     written, expected = (
         READERS[suffix](tmp_path / f"out.{suffix}"),
-        own_store.load("customers").cluster(table),
+        store_copy.load("customers").cluster(table),
     )
     assert list(written.id) == list(pd.read_csv(table).id)
     np.testing.assert_array_equal(written.clusters, expected.clusters)
     np.testing.assert_allclose(written.distances, expected.distances, rtol=1e-5)
 
 
-def test_codes_saved_as_npy_decode_again(command, own_store, tmp_path):
+def test_codes_saved_as_npy_decode_again(command, store_copy, tmp_path):
     command("generate", "digits", "--count=2500", "--seed=1", "-o", tmp_path / "made.npy")
-    made, model = np.load(tmp_path / "made.npy"), own_store.load("digits")
+    made, model = np.load(tmp_path / "made.npy"), store_copy.load("digits")
     np.testing.assert_array_equal(made, model.generate(2500, seed=1).outputs)
     command("encode", "digits", tmp_path / "made.npy", "-o", tmp_path / "codes.npy")
     command("generate", "digits", "--codes", tmp_path / "codes.npy", "-o", tmp_path / "again.npy")
     np.testing.assert_allclose(np.load(tmp_path / "again.npy"), model.reconstruct(made).outputs, atol=0.01)
 
 
-def test_images_go_to_a_folder_or_a_sheet(command, own_store, tmp_path):
-    made = own_store.load("digits").generate(5, seed=1).outputs
+def test_images_go_to_a_folder_or_a_sheet(command, store_copy, tmp_path):
+    made = store_copy.load("digits").generate(5, seed=1).outputs
     for output in (f"{tmp_path}/made/", tmp_path / "sheet.png"):
         command("generate", "digits", "--count=5", "--seed=1", "-o", output)
     files = sorted((tmp_path / "made").iterdir())

@@ -15,7 +15,7 @@ from support.stores import contents
 
 
 def test_train_prints_one_json_object_and_the_same_seed_gives_the_same_model(
-    command, own_store, table, tmp_path
+    command, store_copy, table, tmp_path
 ):
     samples.customers(200).to_csv(table, index=False)
     flags = ["--label", "region", "--kind", "age=number", "--set", "epochs=3", "--seed", 5, "--json"]
@@ -30,7 +30,7 @@ def test_train_prints_one_json_object_and_the_same_seed_gives_the_same_model(
     ]
     assert "id" in first.stderr and "cpu" in first.stderr
     store = Store(tmp_path / "latentry-store")
-    assert store.manifest("a").checksums == own_store.manifest("b").checksums
+    assert store.manifest("a").checksums == store_copy.manifest("b").checksums
 
 
 @pytest.mark.parametrize(
@@ -47,10 +47,10 @@ def test_train_prints_one_json_object_and_the_same_seed_gives_the_same_model(
         (["--colour"], ["--colour"]),
     ],
 )
-def test_train_refuses_a_bad_request_and_stores_nothing(command, own_store, table, flags, words):
-    before = contents(own_store)
+def test_train_refuses_a_bad_request_and_stores_nothing(command, store_copy, table, flags, words):
+    before = contents(store_copy)
     assert_refused(command("train", table, "--name", "new", *flags), *words)
-    assert contents(own_store) == before
+    assert contents(store_copy) == before
 
 
 @pytest.mark.parametrize("content", [None, b"", b"a,b\n", b"\x00\x01\x02\xff" * 50])

@@ -12,7 +12,7 @@ from latentry.data.readers.budget import RequestBudget
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.training_set import load_dataset
 from latentry.models.recipe import Recipe
-from support.ratings import by_user, ratings
+from support.samples import by_user, ratings
 
 LINES = ratings(range(12), range(9))
 

@@ -42,9 +42,9 @@ class Versions:
 
 
 @pytest.fixture
-def versions(stocked, tmp_path):
+def versions(shared_store, tmp_path):
     """A name with no version yet."""
-    return Versions(stocked, tmp_path)
+    return Versions(shared_store, tmp_path)
 
 
 def numbers(rows, names="abc", seed=0):
@@ -99,9 +99,9 @@ def test_a_last_line_does_not_cut_the_next_file_short(versions):
 @settings(max_examples=15)
 @given(st.lists(st.tuples(*[st.integers(5, 400)] * 3), min_size=2, max_size=3), st.integers(0, 2))
 def test_each_retrain_reads_the_whole_of_the_same_table_among_several(
-    stocked, tmp_path_factory, files, which
+    shared_store, tmp_path_factory, files, which
 ):
-    versions, names = Versions(stocked, tmp_path_factory.mktemp("tables")), ("abc", "xy", "pqrs")
+    versions, names = Versions(shared_store, tmp_path_factory.mktemp("tables")), ("abc", "xy", "pqrs")
     header = 1 + sum(rows + 2 for rows in files[0][:which])
     first = {
         "header_line": header if which else None,

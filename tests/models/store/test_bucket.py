@@ -20,7 +20,7 @@ from latentry.models.prune import Retention, prune
 from latentry.models.store import bucket
 from latentry.models.store.job_index import JobRequest
 from support import samples
-from support.s3 import KEYS, S3Server, go_between, use_endpoint
+from support.s3 import KEYS, S3Server, faulty_proxy, use_endpoint
 from support.stores import republish
 
 pytestmark = pytest.mark.xdist_group("s3")
@@ -45,17 +45,19 @@ def altered(server, store, monkeypatch):
     with ExitStack() as cleanup:
 
         def reach(alter):
-            use_endpoint(monkeypatch, cleanup.enter_context(go_between(server, alter)))
+            use_endpoint(monkeypatch, cleanup.enter_context(faulty_proxy(server, alter)))
             return Store(store.objects.url)
 
         yield reach
 
 
-def test_a_model_lives_its_whole_life_in_a_bucket(stocked, store):
+def test_a_model_lives_its_whole_life_in_a_bucket(shared_store, store):
     rows = samples.readings(3)
     for model in ("readings@1", "readings@2"):
-        copy_version(stocked, model, store)
-    np.testing.assert_array_equal(store.load("readings").encode(rows), stocked.load("readings").encode(rows))
+        copy_version(shared_store, model, store)
+    np.testing.assert_array_equal(
+        store.load("readings").encode(rows), shared_store.load("readings").encode(rows)
+    )
 
     store.promote("readings", republish(store, "readings").version)
     assert [removal.id for removal in prune(store, Retention(older_than=0, keep=1))] == ["readings@2"]
@@ -63,7 +65,7 @@ def test_a_model_lives_its_whole_life_in_a_bucket(stocked, store):
 
     store.delete("readings")
     assert (store.names(), store.objects.keys("models/readings/bundles")) == ([], [])
-    assert copy_version(stocked, "readings", store).version == 4
+    assert copy_version(shared_store, "readings", store).version == 4
 
 
 def test_a_data_set_of_several_parts_comes_back_whole(store, tmp_path):
@@ -94,14 +96,14 @@ def test_a_long_download_outlasts_a_stall_that_would_fail_a_record(store, altere
     assert altered(stall).objects.get("large") == content
 
 
-def test_listings_go_on_past_their_first_page(stocked, store, altered, server):
+def test_listings_go_on_past_their_first_page(shared_store, store, altered, server):
     def two_at_a_time(request, reply):
         if "list-type" not in request.url.params:
             return reply
         return httpx.get(request.url.copy_add_param("max-keys", 2), headers=request.headers, trust_env=False)
 
     for _ in range(5):
-        store.promote("readings", republish(stocked, "readings", into=store).version)
+        store.promote("readings", republish(shared_store, "readings", into=store).version)
     paged = altered(two_at_a_time)
 
     assert (paged.versions("readings"), paged.promotion("readings").version) == ([1, 2, 3, 4, 5], 5)
@@ -109,14 +111,14 @@ def test_listings_go_on_past_their_first_page(stocked, store, altered, server):
     assert any("continuation-token" in path for _, path in server.requests())
 
 
-def test_a_create_whose_reply_was_lost_counts_as_won_and_only_for_its_writer(stocked, altered):
+def test_a_create_whose_reply_was_lost_counts_as_won_and_only_for_its_writer(shared_store, altered):
     def lose_replies(request, reply):
         landed = "if-none-match" in request.headers and reply.is_success
         return httpx.Response(503, content=b"lost") if landed else reply
 
     store = altered(lose_replies)
 
-    assert republish(stocked, "readings", into=store).version == 1
+    assert republish(shared_store, "readings", into=store).version == 1
     assert store.promote_after(seen := store.promotion("readings"), "readings", 1)
     assert not store.promote_after(seen, "readings", 1)
     job = store.jobs.submit(JobRequest(model="readings", dataset="abc"))
@@ -124,23 +126,23 @@ def test_a_create_whose_reply_was_lost_counts_as_won_and_only_for_its_writer(sto
     assert (store.versions("readings"), [job.id for job in store.jobs.unfinished()]) == ([1], [job.id])
 
 
-def test_a_manifest_that_may_have_landed_keeps_its_files(stocked, store, altered):
+def test_a_manifest_that_may_have_landed_keeps_its_files(shared_store, store, altered):
     def fail_on_manifests(request, reply):
         return httpx.Response(500, content=b"?") if request.url.path.endswith("manifest.json") else reply
 
     with pytest.raises(Unavailable, match="500"):
-        republish(stocked, "readings", into=altered(fail_on_manifests))
+        republish(shared_store, "readings", into=altered(fail_on_manifests))
 
     assert store.promote("readings", 1) == 1
 
 
-def test_a_rollback_whose_reply_never_comes_is_reported_as_made(stocked, store, altered, monkeypatch):
+def test_a_rollback_whose_reply_never_comes_is_reported_as_made(shared_store, store, altered, monkeypatch):
     def stall(request, reply):
         time.sleep(1.5 * (request.method == "PUT" and "/promotions/" in request.url.path))
         return reply
 
     for _ in range(2):
-        store.promote("readings", republish(stocked, "readings", into=store).version)
+        store.promote("readings", republish(shared_store, "readings", into=store).version)
     monkeypatch.setattr(bucket, "RECORD_TIMEOUT", timedelta(seconds=1))
 
     assert altered(stall).rollback("readings") == 1
@@ -159,17 +161,17 @@ def test_a_create_that_meets_a_conflict_is_sent_again(store, altered):
     assert (store.objects.get("record"), conflicts) == (b"ours", [])
 
 
-def test_a_server_that_ignores_create_only_writes_is_given_no_version(stocked, store, altered):
+def test_a_server_that_ignores_create_only_writes_is_given_no_version(shared_store, store, altered):
     def overwrite(_, reply):
         return httpx.Response(200, headers={"ETag": '"a"'}, text="") if reply.status_code == 412 else reply
 
     with pytest.raises(SetupError, match="ignores If-None-Match"):
-        republish(stocked, "readings", into=altered(overwrite))
+        republish(shared_store, "readings", into=altered(overwrite))
     assert store.objects.keys("models") == []
 
 
-def test_asking_whether_a_promotion_has_changed_costs_one_read_and_no_listing(stocked, store, server):
-    copy_version(stocked, "readings", store)
+def test_asking_whether_a_promotion_has_changed_costs_one_read_and_no_listing(shared_store, store, server):
+    copy_version(shared_store, "readings", store)
     seen, before = store.promotion("readings"), len(server.requests())
 
     assert store.promotion("readings", seen) == seen

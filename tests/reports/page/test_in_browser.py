@@ -6,8 +6,8 @@ import pytest
 
 from latentry.models import Store
 from latentry.training import train
-from support.browser import chromium, watched_page
-from support.reports import page_of
+from support.browser import chromium, strict_page
+from support.reports import checked_report
 
 COLUMNS = ["<script>alert(1)</script>", '"><img src=x onerror=alert(2)>', "_hidden $5 to $9", "体重 (公斤)"]
 LONG = "{{ 7 * 7 }}" + "x" * 150
@@ -28,7 +28,7 @@ def reported(tmp_path_factory):
     train(table, "map", store=store, method="som", label=LABEL, clusters=3, grid="4x4")
     train(table, "pca", store=store, method="pca", label=LABEL, clusters=3, latent=2)
     train(table.assign(**{COLUMNS[1]: 1e4 + table[COLUMNS[1]]}), "pca", store=store)
-    pages = {model: page_of(store, model) for model in ("map", "pca@2")}
+    pages = {model: checked_report(store, model) for model in ("map", "pca@2")}
     for model, page in pages.items():
         (folder / f"{model}.html").write_text(page.html, encoding="utf-8")
     return folder, pages
@@ -38,7 +38,7 @@ def test_users_text_stays_text_with_no_network_and_fits_a_phone(reported):
     folder, pages = reported
     with chromium() as browser:
         for model in pages:
-            with watched_page(browser, offline=True, viewport={"width": 360, "height": 700}) as page:
+            with strict_page(browser, offline=True, viewport={"width": 360, "height": 700}) as page:
                 page.goto((folder / f"{model}.html").as_uri())
                 text = page.inner_text("body")
                 for words in (

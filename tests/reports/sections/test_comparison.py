@@ -6,7 +6,7 @@ import pytest
 
 from latentry.training import train
 from support import samples
-from support.reports import page_of
+from support.reports import checked_report
 
 
 def readings(count=600, seed=0):
@@ -20,7 +20,7 @@ def test_a_retrain_says_what_changed_and_what_the_gate_said(store):
     refused = train(readings(seed=2).eval("c = 1000 * c"), "m", store=store)
     assert passed.promoted and not refused.promoted
 
-    page = page_of(store, "m@2")
+    page = checked_report(store, "m@2")
     assert passed.reason in page.sections["retrain"].text and "The gate passed it." in page.good
     changes = {row[""].text: row for row in page.sections["retrain"].block("What changed").table()}
     assert (changes["Training rows"]["Version 1"].text, changes["Training rows"]["Version 2"].text) == (
@@ -29,12 +29,12 @@ def test_a_retrain_says_what_changed_and_what_the_gate_said(store):
     )
     assert "Method" not in changes and "No column of the data has clearly moved" in page.found
 
-    page = page_of(store, "m@3")
+    page = checked_report(store, "m@3")
     assert f"The gate refused it. Retrain {refused.reason}" in page.doubts
     assert page.sections["retrain"].block("The columns that moved most").texts("h4") == ["c"]
 
     train(readings().rename(columns={"e": "f"}), "m", store=store, method="pca", fresh=True)
-    text = page_of(store, "m@4").sections["retrain"].text
+    text = checked_report(store, "m@4").sections["retrain"].text
     assert (
         "cannot take these rows" in text
         and "Column “f” none number" in text
@@ -42,17 +42,19 @@ def test_a_retrain_says_what_changed_and_what_the_gate_said(store):
     )
 
     assert store.repository("m").remove_after(store.promotion("m"), [1])
-    assert "version 1, is gone" in page_of(store, "m@2").found
+    assert "version 1, is gone" in checked_report(store, "m@2").found
 
 
-def test_a_student_stands_beside_its_teacher_while_there_is_one(own_store):
+def test_a_student_stands_beside_its_teacher_while_there_is_one(store_copy):
     rows = samples.readings(400, seed=3)
-    train(samples.readings(), "student", store=own_store, method="distill", source="readings", epochs=3)
-    teacher = page_of(own_store, "student", rows).sections["teacher"]
-    same = np.equal(*(own_store.load(name).cluster(rows).clusters for name in ("student", "readings"))).mean()
+    train(samples.readings(), "student", store=store_copy, method="distill", source="readings", epochs=3)
+    teacher = checked_report(store_copy, "student", rows).sections["teacher"]
+    same = np.equal(
+        *(store_copy.load(name).cluster(rows).clusters for name in ("student", "readings"))
+    ).mean()
     measure = teacher.block("Agreement").table()[0]
     assert measure["Measure"].text == "The same cluster number"
     assert float(measure["Value"].text.rstrip("%")) == pytest.approx(100 * same, abs=0.51)
     assert [row["Model"].text for row in teacher.block("Speed").table()] == ["student@1", "readings@1"]
-    own_store.delete("readings")
-    assert "readings@1, which is gone" in page_of(own_store, "student").found
+    store_copy.delete("readings")
+    assert "readings@1, which is gone" in checked_report(store_copy, "student").found

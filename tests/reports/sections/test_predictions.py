@@ -9,8 +9,8 @@ from latentry.cli.main import run
 from latentry.models import Store
 from latentry.training import train
 from support import samples
-from support.ratings import ratings
-from support.reports import page_of
+from support.reports import checked_report
+from support.samples import ratings
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def evaluated(store, model, rows, folder, capsys):
 
 def test_predictions_are_scored_by_class_and_an_unseen_class_is_named(predictor):
     rows = samples.customers(200, seed=1).replace({"region": {"west": "east"}})
-    page = page_of(predictor, "m", rows)
+    page = checked_report(predictor, "m", rows)
     classes = {row["Class"].text: row for row in page.sections["predictions"].block("region").table()}
     assert classes["north"]["Right"].text == "100%"
     assert classes["east not seen in training"]["Taken for"].text == "west (100%)"
@@ -59,7 +59,7 @@ def test_evaluate_scores_the_labels_that_the_data_has(predictor, tmp_path, capsy
 
 def test_an_encoder_with_no_decoder_is_reported_and_evaluated_by_its_neighbours(store, tmp_path, capsys):
     train(samples.customers(), "m", store=store, method="simclr", label="region", epochs=5)
-    assert list(page_of(store, "m").sections) == ["map", "clusters", "neighbours", "training", "data"]
+    assert list(checked_report(store, "m").sections) == ["map", "clusters", "neighbours", "training", "data"]
     measures = evaluated(store, "m", samples.customers(200, seed=1), tmp_path, capsys)
     assert measures["neighbours"]["region"]["same_label"] > 0.9 and "anomalies" not in measures
 
@@ -67,7 +67,7 @@ def test_an_encoder_with_no_decoder_is_reported_and_evaluated_by_its_neighbours(
 def test_a_model_of_ratings_is_judged_on_hidden_ones_and_suggests_unrated_items(store, tmp_path, capsys):
     train(ratings(), "m", store=store, method="rbm-cf")
     fresh = ratings(users=range(300, 400))
-    page = page_of(store, "m", fresh)
+    page = checked_report(store, "m", fresh)
     assert "guesses a user's ratings better" in page.good
     for row in page.sections["ratings"].table():
         rated, suggested = (

@@ -8,7 +8,7 @@ from latentry.reports.page.colours import AMOUNTS
 from latentry.reports.sections.som import NodeGrid
 from latentry.training import train
 from support import samples
-from support.reports import page_of
+from support.reports import checked_report
 
 
 def shades(picture, grid):
@@ -33,7 +33,7 @@ def component_maps(page, grid):
 @pytest.mark.parametrize(("topology", "shape"), [("rectangular", (7, 4)), ("hexagonal", (4, 7))])
 def test_a_component_map_has_each_nodes_value_in_its_place(store, topology, shape):
     train(samples.customers(), "m", store=store, method="som", topology=topology, grid=shape, label="region")
-    page, grid = page_of(store, "m"), NodeGrid(*shape, topology == "hexagonal")
+    page, grid = checked_report(store, "m"), NodeGrid(*shape, topology == "hexagonal")
     assert page.sections["map"].texts("h4")[:4] == ["Distance map", "Density map", "Clusters", "region"]
     maps = component_maps(page, grid)
     assert list(maps) == samples.CUSTOMER_COLUMNS
@@ -49,7 +49,7 @@ def test_a_component_map_has_each_nodes_value_in_its_place(store, topology, shap
 
 def test_an_image_maps_prototypes_lie_in_its_grid(store):
     train(samples.digits()[:, :7], "m", store=store, method="som", grid="3x5")
-    (mosaic,) = page_of(store, "m").sections["map"].block("Prototypes").pictures()
+    (mosaic,) = checked_report(store, "m").sections["map"].block("Prototypes").pictures()
     (prototype,) = store.load("m").generate(codes=[[2, 1]]).outputs
     assert mosaic.size == (5 * 9, 3 * 8)
     np.testing.assert_allclose(np.asarray(mosaic)[16:23, 9:17, 0], prototype, atol=0.51)
@@ -67,7 +67,7 @@ def test_a_nodes_distance_is_the_mean_to_those_that_share_a_side(hexagonal, midd
 def test_the_house_votes_show_two_parties_and_the_questions_that_part_them(store, real_data):
     votes = real_data / "house-votes-84.csv"
     train(votes, "votes", store=store, method="som", label="party", grid="9x11")
-    page, grid, table = page_of(store, "votes", votes), NodeGrid(9, 11, False), pd.read_csv(votes)
+    page, grid, table = checked_report(store, "votes", votes), NodeGrid(9, 11, False), pd.read_csv(votes)
     maps = component_maps(page, grid)
     winners = np.asarray(store.load("votes").cluster(votes).nodes) @ [11, 1]
     correlations = {

@@ -5,8 +5,18 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from support import samples
-from support.browser import watched_page
-from support.console import ADMIN_KEY, API_KEY, choose_file, follow, give_key, press, run, settled, visit
+from support.browser import strict_page
+from support.console import (
+    ADMIN_KEY,
+    API_KEY,
+    choose_file,
+    enter_key,
+    follow,
+    press,
+    run,
+    visit,
+    wait_until_rendered,
+)
 
 pytestmark = pytest.mark.xdist_group("console")
 
@@ -35,7 +45,7 @@ def test_only_the_consoles_own_files_are_open_to_all(keyed):
 
 
 def test_the_browser_refuses_to_parse_text_as_markup(browser, keyed):
-    with watched_page(browser, allowed=["TrustedHTML"]) as page:
+    with strict_page(browser, allowed=["TrustedHTML"]) as page:
         visit(page, keyed)
         with pytest.raises(Error, match="TrustedHTML"):
             page.evaluate("document.body.innerHTML = '<i>'")
@@ -45,9 +55,9 @@ def test_a_key_is_asked_for_and_kept_for_the_tab_alone(page, keyed):
     addresses = []
     page.on("request", lambda request: addresses.append(request.url))
     visit(page, keyed, "models", "readings@2")
-    give_key(page, "wrong")
+    enter_key(page, "wrong")
     expect(page.get_by_role("alert")).to_contain_text("no such key")
-    give_key(page, ADMIN_KEY)
+    enter_key(page, ADMIN_KEY)
     expect(page.get_by_text("Version 2, not served")).to_be_visible()
     page.reload()
     expect(page.get_by_text("Version 2, not served")).to_be_visible()
@@ -69,7 +79,7 @@ def test_the_operations_key_calls_a_model_and_manages_nothing(page, keyed):
 
     follow(page, "Jobs")
     expect(page.get_by_text("The operation key cannot manage")).to_be_visible()
-    give_key(page, ADMIN_KEY)
+    enter_key(page, ADMIN_KEY)
     expect(page.get_by_text("No jobs yet")).to_be_visible()
 
 
@@ -84,7 +94,7 @@ def test_it_works_under_a_path_prefix(page, keyed):
     page.route("**/*", proxy)
     page.goto(f"{prefix}docs")
     follow(page, "Models")
-    give_key(page, ADMIN_KEY)
+    enter_key(page, ADMIN_KEY)
     expect(page.get_by_role("heading", name="Models")).to_be_visible()
     follow(page, "readings")
     follow(page, "Try it")
@@ -97,7 +107,7 @@ def test_it_works_under_a_path_prefix(page, keyed):
 def test_it_works_by_keyboard_alone(page, keyed):
     def tab_to(target):
         target.wait_for()
-        settled(page)
+        wait_until_rendered(page)
         for _ in range(80):
             page.keyboard.press("Tab")
             if target.evaluate("target => target === document.activeElement"):
@@ -136,13 +146,13 @@ def test_it_works_by_keyboard_alone(page, keyed):
 
 def test_every_page_fits_a_phone_and_names_its_controls(browser, keyed):
     def check():
-        settled(page)
+        wait_until_rendered(page)
         page.locator("details.folded").evaluate_all("parts => parts.forEach(part => part.open = true)")
         assert (page.evaluate(_OVERFLOWING), page.evaluate(_UNNAMED)) == ([], []), page.url
 
     rows = samples.customers(200).rename(columns={"id": "an_unbroken_name_" * 6})
     keyed.http.post("/encode?model=customers", json={"inputs": samples.records(rows)}).raise_for_status()
-    with watched_page(browser, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
+    with strict_page(browser, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
         visit(page, keyed)
         check()
         visit(page, keyed, key=ADMIN_KEY)

@@ -17,7 +17,7 @@ from support.console import (
     FILE,
     PLANS,
     choose_file,
-    marked_up,
+    markup_customers,
     pick,
     press,
     run,
@@ -77,7 +77,7 @@ def test_a_copied_row_keeps_its_quotes_and_gaps(page, keyed):
 
 
 def test_a_copied_call_names_the_chosen_file(page, keyed, tmp_path):
-    content = marked_up(60).to_csv(index=False).encode()
+    content = markup_customers(60).to_csv(index=False).encode()
     (tmp_path / FILE).write_bytes(content)
     visit(page, keyed, "models", "marked", "try", key=ADMIN_KEY)
     pick(page, "File")

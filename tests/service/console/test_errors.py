@@ -11,8 +11,19 @@ from latentry.models import Store
 from latentry.models.store.job import JobProgress, JobResult
 from latentry.models.store.job_index import JobRequest
 from support import samples
-from support.browser import watched_page
-from support.console import ADMIN_KEY, NUMBER, choose_file, follow, pick, press, row_of, run, settled, visit
+from support.browser import strict_page
+from support.console import (
+    ADMIN_KEY,
+    NUMBER,
+    choose_file,
+    follow,
+    pick,
+    press,
+    row_of,
+    run,
+    visit,
+    wait_until_rendered,
+)
 from support.service import free_port, running_service
 from support.stores import bundle_file, republish
 
@@ -24,7 +35,7 @@ def assert_faulted(control, words):
     expect(control).to_have_accessible_description(re.compile(words))
     expect(control).to_have_attribute("aria-invalid", "true")
     expect(control).to_be_focused()
-    settled(control.page)
+    wait_until_rendered(control.page)
 
 
 def test_a_bad_cell_is_shown_at_its_column(refused_page, keyed):
@@ -51,7 +62,7 @@ def test_a_file_that_cannot_be_used_is_refused_at_the_drop_zone(refused_page, ke
     expect(page.get_by_role("alert")).to_contain_text("<i>big.csv is past the limit of 100 kB")
     choose_file(page, "nothing.csv", b"")
     expect(page.get_by_role("alert")).to_contain_text("empty")
-    settled(page)
+    wait_until_rendered(page)
 
 
 def test_an_ambiguous_file_is_read_again_with_the_setting_that_it_lacks(refused_page, keyed):
@@ -126,7 +137,7 @@ def test_a_damaged_version_can_be_rolled_back_from(browser, keyed):
     for _ in range(2):
         store.promote("hurt", republish(store, "readings", name="hurt").version)
     (bundle_file(store, "hurt", "").parents[1] / "versions/2/manifest.json").write_text("{")
-    with watched_page(browser, allowed=["status of 503", "status of 409"]) as page:
+    with strict_page(browser, allowed=["status of 503", "status of 409"]) as page:
         visit(page, keyed, key=ADMIN_KEY)
         expect(row_of(page, "hurt")).to_contain_text("Broken")
         follow(page, "hurt")
@@ -141,7 +152,7 @@ def test_a_job_is_followed_across_a_restart_of_the_service(browser, tmp_path):
     job = Store(tmp_path).jobs.submit(JobRequest(model="shop", dataset="any"))
     attempt, port = job.claim("the test", lease=3600), free_port()
     job.heartbeat(attempt, JobProgress(stage="fit", curve=[(0.1, 4.0), (0.2, 3.0)]), lease=3600)
-    with watched_page(browser, allowed=["net::ERR_"]) as page:
+    with strict_page(browser, allowed=["net::ERR_"]) as page:
         lost, other = page.get_by_text("The connection to the service is lost"), page.context.new_page()
         with running_service(tmp_path, "--port", port) as service:
             visit(other, service)

@@ -20,9 +20,9 @@ pytestmark = pytest.mark.xdist_group("console-retrain")
 
 
 @pytest.fixture(scope="module")
-def queueing(stocked, tmp_path_factory):
+def queueing(shared_store, tmp_path_factory):
     """A service whose jobs stay queued."""
-    with queueing_service(stocked, tmp_path_factory.mktemp("queueing")) as running:
+    with queueing_service(shared_store, tmp_path_factory.mktemp("queueing")) as running:
         yield running
 
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from latentry.models import Store
 from support import samples
-from support.browser import watched_page
+from support.browser import strict_page
 from support.console import (
     CATEGORY,
     FILE,
@@ -16,13 +16,13 @@ from support.console import (
     PLANS,
     choose_file,
     follow,
-    marked_up,
+    markup_customers,
     pick,
     press,
     row_of,
     run,
-    settled,
     visit,
+    wait_until_rendered,
 )
 from support.service import running_service
 
@@ -38,7 +38,7 @@ _DROP = """([name, text]) => {
 def test_a_newcomer_goes_from_a_file_to_a_served_model_and_its_retrain(browser, tmp_path):
     # Playwright's own probes are scripts, which the report's sandbox blocks and logs.
     probes = ["Blocked script execution in 'about:srcdoc'"]
-    with running_service(tmp_path / "store") as service, watched_page(browser, allowed=probes) as page:
+    with running_service(tmp_path / "store") as service, strict_page(browser, allowed=probes) as page:
         visit(page, service)
         expect(page.get_by_role("heading", name="Train your first model")).to_be_visible()
         set_up_a_job(page)
@@ -53,7 +53,7 @@ def test_a_newcomer_goes_from_a_file_to_a_served_model_and_its_retrain(browser, 
 
 def set_up_a_job(page):
     """Drop a file on the first page, and fill in the training form."""
-    transfer = page.evaluate_handle(_DROP, [FILE, marked_up().to_csv(index=False)])
+    transfer = page.evaluate_handle(_DROP, [FILE, markup_customers().to_csv(index=False)])
     page.locator(".dropzone").dispatch_event("drop", {"dataTransfer": transfer})
     expect(page.get_by_text(FILE)).to_be_visible()
     expect(page.get_by_text("200 rows · 8 columns")).to_be_visible()
@@ -61,7 +61,7 @@ def set_up_a_job(page):
     expect(page.get_by_label(f"Kind of {NUMBER}")).to_have_value("integer")
     expect(page.get_by_label("Use of id")).to_have_value("ignore")
     expect(page.get_by_role("radio", name="denoising-ae")).to_be_checked()
-    settled(page)
+    wait_until_rendered(page)
 
     page.get_by_label(f"Use of {LABEL}").select_option("Label")
     page.get_by_label("Use of joined").select_option("Ignore")
@@ -88,7 +88,7 @@ def watch_and_cancel_a_long_job(page, service):
     page.reload()
     expect(page.get_by_text("Fitting", exact=True)).to_be_visible()
     expect(page.get_by_text(PLANS["free"][:12])).to_be_visible()  # in the job's notes
-    settled(page)
+    wait_until_rendered(page)
 
     press(page, "Cancel the job")
     expect(page.get_by_text("Nothing was stored.")).to_be_visible()
@@ -170,7 +170,7 @@ def see_drift(page, service):
     """Send shifted rows, and see the drift page name their column."""
     follow(page, "Drift")
     expect(page.get_by_text("Too little traffic to tell")).to_be_visible()
-    rows = marked_up(400, seed=1)
+    rows = markup_customers(400, seed=1)
     rows[NUMBER] += 30
     service.http.post("/encode?model=shop", json={"inputs": samples.records(rows)}).raise_for_status()
     press(page, "Refresh")
@@ -185,7 +185,7 @@ def retrain_promote_and_roll_back(page, service):
         return service.http.get("/models/shop").json()["version"]
 
     follow(page, "Retrain on new data")
-    choose_file(page, "newer.csv", marked_up(seed=2).to_csv(index=False).encode())
+    choose_file(page, "newer.csv", markup_customers(seed=2).to_csv(index=False).encode())
     expect(row_of(page, LABEL)).to_contain_text("Label")
     expect(page.get_by_role("radio", name="supervised-ae")).to_be_checked()
     page.get_by_text("Job settings").click()

@@ -19,7 +19,7 @@ from latentry.service.rest.connection import HttpConnection
 from latentry.service.rest.fast_path import FastPath
 from latentry.service.settings import Settings
 from support import samples
-from support.wire import begun, reply_on
+from support.raw_http import partial_post, read_response
 
 PATH = "/encode?model=readings"
 
@@ -86,14 +86,14 @@ def test_a_request_that_offers_http_2_keeps_its_body(connection):
     offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
     for count in (3, 4):
         connection.sendall(posted(b'{"count": %d}' % count, offer, "/generate?model=readings"))
-        assert len(reply_on(connection)[1]["outputs"]) == count
+        assert len(read_response(connection)[1]["outputs"]) == count
 
 
 def test_a_client_that_expects_to_be_asked_for_its_body_is(service):
-    with begun(service, PATH, len(rows(1)), headers="Expect: 100-continue\r\n") as connection:
+    with partial_post(service, PATH, len(rows(1)), headers="Expect: 100-continue\r\n") as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 100")
         connection.sendall(rows(1))
-        assert reply_on(connection)[0] == 200
+        assert read_response(connection)[0] == 200
 
 
 def test_headers_without_end_are_cut_off(connection):

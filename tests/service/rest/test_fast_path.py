@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from support import samples
-from support.wire import at_once, metric
+from support.raw_http import metric, post_concurrently
 
 NPY = "Content-Type: application/x-npy\r\nAccept: application/x-npy\r\n"
 
@@ -42,7 +42,7 @@ def pairs(rows):
 def test_each_client_gets_what_the_asgi_app_gives(service, path, model, rows):
     url, bodies = f"/{path}model={model}", pairs(rows)
     expected = [alone(service, url, body) for body in bodies]
-    for (_, reply), right in zip(at_once(service, url, bodies), expected, strict=True):
+    for (_, reply), right in zip(post_concurrently(service, url, bodies), expected, strict=True):
         assert list(reply.items())[:3] == list(right.items())[:3] and list(reply) == list(right)
         for field in list(right)[3:]:
             given, wanted = (np.array(each[field]) for each in (reply, right))
@@ -58,12 +58,12 @@ def test_each_client_gets_what_the_asgi_app_gives(service, path, model, rows):
     [("readings", samples.readings(12)), ("digits", samples.digits(1600).repeat(2, axis=0).astype(float))],
     ids=["short", "too long to share a run"],
 )
-def test_arrays_come_back_as_arrays(service, stocked, model, rows):
+def test_arrays_come_back_as_arrays(service, shared_store, model, rows):
     url, bodies = f"/encode?model={model}", [samples.npy(part) for part in np.split(rows, 4)]
     alone(service, url, dumped(inputs=rows[: len(rows) // 4].tolist()))
-    replies = at_once(service, url, bodies, NPY, lambda reply: io.BytesIO(reply.read()))
+    replies = post_concurrently(service, url, bodies, NPY, lambda reply: io.BytesIO(reply.read()))
     codes = np.concatenate([np.load(reply) for _, reply in replies])
-    np.testing.assert_allclose(codes, stocked.load(model).encode(rows), atol=1e-4)
+    np.testing.assert_allclose(codes, shared_store.load(model).encode(rows), atol=1e-4)
 
 
 @pytest.mark.parametrize("path", ["encode?keep=plan&", "denoise?only_missing&", "generate?seed=1&"])
@@ -74,7 +74,7 @@ def test_clean_untidy_and_wrong_csv_bodies_each_get_what_the_asgi_app_gives(serv
     bodies += [b"A title\n\n" + bodies[0], b""]
     expected = [service.http.post(url, content=iter([body]), headers=headers) for body in bodies]
     assert [right.status_code for right in expected[:5]] == [200, 200, 200, 422, 422]
-    replies = at_once(service, url, bodies, "Content-Type: text/csv\r\n")
+    replies = post_concurrently(service, url, bodies, "Content-Type: text/csv\r\n")
     for (status, reply), right in zip(replies, expected, strict=True):
         assert (status, list(reply)) == (right.status_code, list(right.json()))
         for field, wanted in right.json().items():
@@ -90,7 +90,7 @@ def test_one_bad_request_among_fifteen_good_ones_is_one_error(service):
     bodies = [dumped(inputs=[row]) for row in rows.tolist()]
     alone(service, "/encode?model=readings", bodies[0])
     before = metric(service, "requests_total", model="readings", operation="encode", code="ok")
-    replies = at_once(service, "/encode?model=readings", bodies)
+    replies = post_concurrently(service, "/encode?model=readings", bodies)
     assert [status for status, _ in replies] == [200] * 7 + [422] + [200] * 8
     assert replies[7][1]["error"].startswith("Row 0, ")
     assert metric(service, "requests_total", model="readings", operation="encode", code="ok") == before + 15
@@ -101,16 +101,16 @@ def test_a_warning_reaches_only_the_client_whose_cell_it_quotes(service):
     bodies[2] = dumped(model="customers", inputs=[samples.CUSTOMER | {"plan": "secret"}])
     expected = alone(service, "/encode", bodies[2])["warnings"]
     assert "secret" in expected[0]
-    warnings = [reply["warnings"] for _, reply in at_once(service, "/encode", bodies)]
+    warnings = [reply["warnings"] for _, reply in post_concurrently(service, "/encode", bodies)]
     assert warnings == [[], [], expected, [], [], [], []]
 
 
 @pytest.mark.parametrize("model", ["customers", "digits"])
-def test_a_seed_gives_the_same_rows_to_the_last_bit_in_any_batch(service, stocked, model):
+def test_a_seed_gives_the_same_rows_to_the_last_bit_in_any_batch(service, shared_store, model):
     path, seeds = f"/generate?model={model}", [*range(9), None, None]
     bodies = [dumped(count=2, seed=seed) for seed in seeds]
     expected = [alone(service, path, body)["outputs"] for body in bodies[:9]]
-    *seeded, one, other = (reply["outputs"] for _, reply in at_once(service, path, bodies))
+    *seeded, one, other = (reply["outputs"] for _, reply in post_concurrently(service, path, bodies))
     assert seeded == expected and one != other
 
 

@@ -20,9 +20,9 @@ from latentry.api.errors import BadRequest
 from latentry.models import Store
 from latentry.service.rest.content_encoding import decode_body
 from support import samples
+from support.raw_http import metric, partial_post, read_response
 from support.service import eventually, running_service
 from support.stores import republish
-from support.wire import begun, metric, reply_on
 
 pytestmark = pytest.mark.xdist_group("http")
 PATH = "/encode?model=readings"
@@ -33,11 +33,11 @@ LIMIT = 3_000_000
 
 
 @pytest.fixture(scope="module")
-def own(stocked, tmp_path_factory):
+def own(shared_store, tmp_path_factory):
     """A service whose store may be changed."""
     store = Store(tmp_path_factory.mktemp("http"))
-    for name in stocked.names():
-        store.promote(name, republish(stocked, name, store).version)
+    for name in shared_store.names():
+        store.promote(name, republish(shared_store, name, store).version)
     limits = f"--max-body-bytes={LIMIT}", f"--max-dataset-bytes={LIMIT}"
     with running_service(store.objects.location, *limits) as service:
         yield service
@@ -91,7 +91,7 @@ def held_reader(service):
 )
 def test_a_half_closed_client_gets_its_reply(own, line, body, headers, status, version):
     with half_closed(own, message(line, body, headers, version)) as connection:
-        seen, reply = reply_on(connection)
+        seen, reply = read_response(connection)
     assert seen == status and reply
 
 
@@ -114,7 +114,7 @@ def test_a_slow_reply_reaches_a_half_closed_client_unchanged(own, body, status):
 
 @pytest.mark.parametrize("leaving", ["close", "reset", "half-close and close later"])
 def test_the_read_of_an_upload_stops_when_its_sender_has_gone(own, leaving):
-    with begun(own, "/datasets", len(TABLE), TABLE) as connection:
+    with partial_post(own, "/datasets", len(TABLE), TABLE) as connection:
         reader = held_reader(own)
         if leaving == "reset":
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

@@ -61,7 +61,7 @@ def test_rows_match_by_name_or_by_order_and_come_back_in_their_form(service):
 
 
 @pytest.mark.parametrize("count", [1, 9000])
-def test_every_table_body_gives_the_same_codes(service, stocked, count):
+def test_every_table_body_gives_the_same_codes(service, shared_store, count):
     frame = samples.customers(count, seed=2)
     bodies = [
         ("application/json; charset=utf-8", json.dumps({"inputs": samples.records(frame)})),
@@ -74,7 +74,7 @@ def test_every_table_body_gives_the_same_codes(service, stocked, count):
         (ARROW, arrow(frame)),
         ("application/vnd.apache.parquet", frame.to_parquet()),
     ]
-    expected = stocked.load("customers").encode(frame)
+    expected = shared_store.load("customers").encode(frame)
     for media_type, body in bodies:
         reply = post(
             service, "/encode?model=customers&keep=id", content=body, headers={"Content-Type": media_type}
@@ -87,7 +87,7 @@ def test_every_table_body_gives_the_same_codes(service, stocked, count):
     np.testing.assert_allclose(reply.json()["codes"], expected, atol=1e-4)
 
 
-def test_every_image_body_gives_the_same_codes(service, stocked):
+def test_every_image_body_gives_the_same_codes(service, shared_store):
     images = samples.digits(3)
     requests = [
         {"json": {"inputs": images.tolist()}},
@@ -100,7 +100,7 @@ def test_every_image_body_gives_the_same_codes(service, stocked):
             for array in (images, images.astype(">f4"), np.asfortranarray(images.reshape(3, -1), np.float32))
         ),
     ]
-    expected = stocked.load("digits").encode(images)
+    expected = shared_store.load("digits").encode(images)
     for request in requests:
         np.testing.assert_allclose(
             post(service, "/encode?model=digits", **request).json()["codes"], expected, atol=1e-4
@@ -111,9 +111,9 @@ def test_every_image_body_gives_the_same_codes(service, stocked):
     np.testing.assert_allclose(reply.json()["codes"], expected[:1], atol=1e-4)
 
 
-def test_images_come_back_flat_nested_or_as_files(service, stocked):
+def test_images_come_back_flat_nested_or_as_files(service, shared_store):
     image = samples.digits(1)[0]
-    expected = stocked.load("digits").denoise(image[None]).outputs[0]
+    expected = shared_store.load("digits").denoise(image[None]).outputs[0]
 
     def denoised(row, **headers):
         return post(service, "/denoise?model=digits", json={"inputs": [row]}, headers=headers)
@@ -128,9 +128,9 @@ def test_images_come_back_flat_nested_or_as_files(service, stocked):
 
 
 @pytest.mark.parametrize("count", [2, 30_000])
-def test_every_reply_type_holds_the_same_numbers(service, stocked, count):
+def test_every_reply_type_holds_the_same_numbers(service, shared_store, count):
     rows = samples.readings(count, seed=1)
-    expected = stocked.load("readings").reconstruct(rows)
+    expected = shared_store.load("readings").reconstruct(rows)
 
     def reply(accept):
         return post(
@@ -162,8 +162,8 @@ def test_a_cell_cannot_break_out_of_the_warnings_header(service):
     assert "set-cookie" not in reply.headers and "é" in json.loads(reply.headers["latentry-warnings"])[0]
 
 
-def test_requests_at_once_each_get_their_own_rows_options_and_errors(service, stocked):
-    model = stocked.load("readings")
+def test_requests_at_once_each_get_their_own_rows_options_and_errors(service, shared_store):
+    model = shared_store.load("readings")
 
     def call(index):
         rows, soft = samples.readings((1, 3, 7)[index % 3], seed=index), index % 2 == 0

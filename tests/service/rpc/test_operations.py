@@ -20,7 +20,7 @@ from support.samples import CUSTOMER
 from support.service import eventually, running_service
 
 
-def test_a_mixed_table_goes_as_arrow_and_comes_back_so(service, stocked):
+def test_a_mixed_table_goes_as_arrow_and_comes_back_so(service, shared_store):
     frame, sink = samples.customers(3000, seed=1), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, pa.table(frame).schema) as writer:
         writer.write_table(pa.table(frame))
@@ -29,7 +29,9 @@ def test_a_mixed_table_goes_as_arrow_and_comes_back_so(service, stocked):
     outputs = pa.ipc.open_stream(reply.outputs.arrow).read_pandas()
     assert list(reply.kept["id"]) == list(frame.id) and list(outputs.plan) == list(frame.plan)
     np.testing.assert_allclose(
-        outputs.spend, stocked.load("customers").denoise(frame, only_missing=True).outputs.spend, atol=0.01
+        outputs.spend,
+        shared_store.load("customers").denoise(frame, only_missing=True).outputs.spend,
+        atol=0.01,
     )
 
 
@@ -68,11 +70,11 @@ def test_every_kind_of_call_may_be_compressed(service, compression):
             ProtoReflectionDescriptorDatabase(channel).FindFileByName(padding)
 
 
-def test_image_files_come_back_as_files_or_in_the_form_asked_for(service, stocked):
+def test_image_files_come_back_as_files_or_in_the_form_asked_for(service, shared_store):
     images = samples.digits(2)
     inputs, expected = (
         pb.Data(files=pb.Files(files=map(samples.png, images))),
-        stocked.load("digits").denoise(images),
+        shared_store.load("digits").denoise(images),
     )
     files = service.grpc.Denoise(request("digits", inputs)).outputs.files.files
     np.testing.assert_allclose([samples.pixels_of(file) for file in files], expected.outputs, atol=0.51)
@@ -80,15 +82,15 @@ def test_image_files_come_back_as_files_or_in_the_form_asked_for(service, stocke
     np.testing.assert_allclose(fields(as_tensor)["outputs"], expected.outputs, atol=1e-3)
 
 
-def test_codes_decode_and_a_message_may_pass_grpcs_default_size(service, stocked):
+def test_codes_decode_and_a_message_may_pass_grpcs_default_size(service, shared_store):
     images = np.tile(samples.digits(), (40, 1, 1)).astype(np.float32)
     codes = service.grpc.Encode(request("digits", images)).codes
     assert images.nbytes > 4 * 2**20
     decoded = fields(service.grpc.Generate(request("digits", codes=codes)))["outputs"]
-    np.testing.assert_allclose(decoded, stocked.load("digits").reconstruct(images).outputs, atol=0.01)
+    np.testing.assert_allclose(decoded, shared_store.load("digits").reconstruct(images).outputs, atol=0.01)
 
 
-def test_a_stream_keeps_its_order_and_each_error_stays_with_its_request(service, stocked):
+def test_a_stream_keeps_its_order_and_each_error_stays_with_its_request(service, shared_store):
     sent = [
         samples.readings(2000 if index % 50 == 0 else 1, seed=index)[:, : 4 if index % 7 == 3 else 5]
         for index in range(600)
@@ -97,7 +99,7 @@ def test_a_stream_keeps_its_order_and_each_error_stays_with_its_request(service,
         service.grpc.StreamEncode(request("readings", rows, id=str(at)) for at, rows in enumerate(sent))
     )
     assert [reply.id for reply in replies] == [str(at) for at in range(600)]
-    model = stocked.load("readings")
+    model = shared_store.load("readings")
     for rows, reply in zip(sent, replies, strict=True):
         if rows.shape[1] == 4:
             assert (reply.error.code, reply.error.status) == ("invalid_input", "INVALID_ARGUMENT")
@@ -182,8 +184,8 @@ def test_health_and_reflection_are_standard(service):
     )
 
 
-def test_models_data_sets_and_jobs_are_managed_as_over_rest(own_store):
-    with running_service(own_store.objects.location) as service:
+def test_models_data_sets_and_jobs_are_managed_as_over_rest(store_copy):
+    with running_service(store_copy.objects.location) as service:
         rpc = service.grpc
         assert [model.name for model in rpc.ListModels(Empty()).models] == ["customers", "digits", "readings"]
         assert [column.name for column in rpc.GetModel(pb.ModelRequest(name="customers")).columns] == list(
@@ -194,7 +196,7 @@ def test_models_data_sets_and_jobs_are_managed_as_over_rest(own_store):
         assert rpc.Encode(request("readings", samples.readings(1))).version == 2
         assert rpc.Rollback(pb.ModelRequest(name="readings")).version == 1
         rpc.DeleteModel(pb.ModelRequest(name="digits"))
-        assert own_store.names() == ["customers", "readings"]
+        assert store_copy.names() == ["customers", "readings"]
 
         file = samples.npy(samples.readings(seed=4))
         dataset = rpc.AddDataset(pb.DatasetPiece(data=piece) for piece in (file[:999], b"", file[999:]))
@@ -205,9 +207,9 @@ def test_models_data_sets_and_jobs_are_managed_as_over_rest(own_store):
             )
         )
         eventually(
-            lambda: rpc.GetJob(pb.IdRequest(id=job.id)).status not in ("queued", "running"), patience=180
+            lambda: rpc.GetJob(pb.IdRequest(id=job.id)).status not in ("queued", "running"), timeout=180
         )
         assert [(job.status, job.version, job.promoted) for job in rpc.ListJobs(pb.JobsRequest()).jobs] == [
             ("succeeded", 1, True)
         ]
-        assert (own_store.manifest("new").seed, own_store.manifest("new").options["latent"]) == (3, 2)
+        assert (store_copy.manifest("new").seed, store_copy.manifest("new").options["latent"]) == (3, 2)

@@ -12,22 +12,22 @@ from support.commands import latentry
 from support.stores import contents
 
 
-def test_the_command_stores_a_smaller_close_version_and_does_not_promote_it(own_store):
+def test_the_command_stores_a_smaller_close_version_and_does_not_promote_it(store_copy):
     report = json.loads(
-        latentry("quantize", "digits", "--json", "--store", own_store.objects.location).stdout
+        latentry("quantize", "digits", "--json", "--store", store_copy.objects.location).stdout
     )
-    assert (report["version"], report["source"], own_store.promotion("digits").version) == (2, "digits@1", 1)
-    exact, rounded = (own_store.load(model).encode(samples.digits()) for model in ("digits@1", "digits@2"))
+    assert (report["version"], report["source"], store_copy.promotion("digits").version) == (2, "digits@1", 1)
+    exact, rounded = (store_copy.load(model).encode(samples.digits()) for model in ("digits@1", "digits@2"))
     error = np.sqrt(np.square(exact - rounded).sum() / np.square(exact - exact.mean(0)).sum())
     assert 0 < error < 0.03 and report["errors"]["encode_codes"] == pytest.approx(error, rel=0.5)
     sizes = [
-        len(own_store.read(own_store.manifest(f"digits@{version}"), "encode.onnx")) for version in (1, 2)
+        len(store_copy.read(store_copy.manifest(f"digits@{version}"), "encode.onnx")) for version in (1, 2)
     ]
     assert sizes[1] < 0.5 * sizes[0]
 
 
-def test_a_bright_row_does_not_blur_a_faint_one_in_its_batch(own_store):
-    model = own_store.load(quantize(own_store, "digits", 0.05).reference)
+def test_a_bright_row_does_not_blur_a_faint_one_in_its_batch(store_copy):
+    model = store_copy.load(quantize(store_copy, "digits", 0.05).reference)
     faint, bright = samples.digits(1) // 32, samples.digits(2)[1:] * 5.0
     np.testing.assert_allclose(
         model.encode(np.concatenate([faint, bright]))[:1], model.encode(faint), atol=1e-5
@@ -35,16 +35,16 @@ def test_a_bright_row_does_not_blur_a_faint_one_in_its_batch(own_store):
     assert np.isfinite(model.encode(np.zeros((1, 8, 8)))).all()
 
 
-def test_one_that_is_too_far_off_or_would_gain_nothing_is_not_stored(own_store):
-    before = contents(own_store)
+def test_one_that_is_too_far_off_or_would_gain_nothing_is_not_stored(store_copy):
+    before = contents(store_copy)
     with pytest.raises(TrainingFailed, match="over the limit"):
-        quantize(own_store, "digits", 1e-5)
+        quantize(store_copy, "digits", 1e-5)
     with pytest.raises(Conflict, match="no dense layer"):
-        quantize(own_store, "readings", 0.05)
-    assert contents(own_store) == before
+        quantize(store_copy, "readings", 0.05)
+    assert contents(store_copy) == before
 
 
 @pytest.mark.parametrize("limit", [np.nan, -1])
-def test_a_limit_that_means_nothing_is_refused(own_store, limit):
+def test_a_limit_that_means_nothing_is_refused(store_copy, limit):
     with pytest.raises(InvalidOption, match="--max-error a share"):
-        quantize(own_store, "digits", max_error=limit)
+        quantize(store_copy, "digits", max_error=limit)

@@ -26,7 +26,7 @@ from latentry.training.layers.boltzmann import (
     MixedUnits,
     SoftmaxUnits,
 )
-from support.ratings import ratings
+from support.samples import ratings
 
 
 def bits(count):

@@ -11,7 +11,7 @@ from latentry.training.methods import METHODS
 from latentry.training.teacher import Teacher
 from latentry.training.trainer import loop
 from latentry.training.trainer.devices import pick_device
-from support.accelerator import DEVICE, Accelerator
+from support.accelerator import DEVICE, FakeAccelerator
 from support.versions import Version
 
 ON_IMAGES = [name for name, method in METHODS.items() if "image" in method.data and name != "pretrained"]
@@ -28,7 +28,7 @@ def accelerator(monkeypatch):
     monkeypatch.setattr(fitting, "pick_device", lambda choice: DEVICE)
     monkeypatch.setattr(loop, "has_bfloat16", lambda device: True)
     monkeypatch.setattr(loop, "_LARGE", 0)
-    return Accelerator()
+    return FakeAccelerator()
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def images(digits, tmp_path_factory):
 
 
 def test_the_stand_in_notes_what_cuda_would_refuse():
-    with Accelerator() as accelerator:
+    with FakeAccelerator() as accelerator:
         here, there = torch.arange(3), torch.arange(3).to(DEVICE)
         there[here] + here.sum() + here.to(there)
         there.cpu().numpy()
@@ -79,7 +79,7 @@ def test_so_does_a_fit_on_a_table(accelerator, customers, name):
 
 
 def test_sums_of_groups_stay_exact_in_bfloat16():
-    with Accelerator(), torch.autocast("cpu", torch.bfloat16):
+    with FakeAccelerator(), torch.autocast("cpu", torch.bfloat16):
         ones = torch.ones(1001, 1, device=DEVICE)
         assert segment_sum(ones, ones[:, 0].long(), 2).tolist() == [[0], [1001]]
 

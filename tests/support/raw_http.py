@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 
 @contextmanager
-def begun(service, path, length, start=b"", headers=""):
+def partial_post(service, path, length, start=b"", headers=""):
     """Yield a socket that has sent the headers of a POST and only the `start` of its body."""
     address = urlsplit(service.url)
     with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
@@ -20,7 +20,7 @@ def begun(service, path, length, start=b"", headers=""):
         yield connection
 
 
-def reply_on(connection, read=json.load):
+def read_response(connection, read=json.load):
     """Read a response from a socket, and return its status and its body as parsed by `read`."""
     with HTTPResponse(connection) as response:
         response.begin()
@@ -36,14 +36,16 @@ def metric(service, name, **labels):
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
-def at_once(service, path, bodies, headers="", read=json.load):
+def post_concurrently(service, path, bodies, headers="", read=json.load):
     """POST the bodies to a stopped service, so it finds them together. Returns each status and reply."""
     with ExitStack() as stack:
-        connections = [stack.enter_context(begun(service, path, len(body), b"", headers)) for body in bodies]
+        connections = [
+            stack.enter_context(partial_post(service, path, len(body), b"", headers)) for body in bodies
+        ]
         service.process.send_signal(signal.SIGSTOP)
         try:
             for connection, body in zip(connections, bodies, strict=True):
                 connection.sendall(body)
         finally:
             service.process.send_signal(signal.SIGCONT)
-        return [reply_on(connection, read) for connection in connections]
+        return [read_response(connection, read) for connection in connections]
