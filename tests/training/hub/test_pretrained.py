@@ -82,7 +82,7 @@ def test_a_slow_backbone_sees_few_images_and_each_once(folder, digits, tmp_path,
     monkeypatch.setattr(
         HubEncoder, "compute", lambda self, rows: seen.append(len(rows)) or compute(self, rows)
     )
-    monkeypatch.setattr(runtime, "_RATE", 5e5)  # two images a second
+    monkeypatch.setattr(runtime, "_MULTIPLY_ADDS_PER_SECOND", 5e5)  # two images a second
     copy = shutil.copytree(folder, tmp_path / "copy")
     store, labels = Store(tmp_path / "store"), np.arange(len(digits)) % 2
 
