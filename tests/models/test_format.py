@@ -30,7 +30,7 @@ ON_A_MODEL = [
     "promote readings@1",
     "export readings graphs",
     "copy readings --to other",
-    "copy readings --store {stocked} --to store --promote",
+    "copy readings --store {shared_store} --to store --promote",
     "prune --older-than 0 --keep 1",
 ]
 ON_THE_STORE = ["demo", "train rows.csv --name new --method pca", "models", "jobs", "jobs {job} --cancel"]
