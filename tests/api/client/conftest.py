@@ -12,7 +12,7 @@ from support.service import running_service
 
 @pytest.fixture(scope="package")
 def store(shared_store, tmp_path_factory):
-    """A copy of the stocked store, with two more models that predict."""
+    """A copy of the shared store, with two more models that predict."""
     store = Store(shutil.copytree(shared_store.objects.location, tmp_path_factory.mktemp("client") / "store"))
     with_predictions(store, "customers", "mixed", [TIER, PRICE, STARS, PAID])
     with_predictions(store, "digits", "tiered", [TIER])
