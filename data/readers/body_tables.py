@@ -15,7 +15,7 @@ from ..files.limits import BLOCK_CELLS, Limit
 from ..files.source import ZIP_SIGNATURES, Source, is_compressed
 from ..schema import RatingsSchema, Rows, Schema, TableSchema
 from ..schema.arrow_arrays import NUMERIC_TYPE_IDS
-from ..schema.column import MAX_UNKNOWN_WARNINGS
+from ..schema.column_set import MAX_UNKNOWN_WARNINGS
 from ..schema.rating_triples import RatingTriples
 from ..schema.rows import place_by_row
 from .budget import FEWER_ROWS, RequestBudget
@@ -64,7 +64,7 @@ def read_table_body(
         return _encode_ratings(schema.read_table(table, place_by_row(0)), schema, keep, budget)
     table = read_columnar(source, budget, schema.names if schema.kind == "table" else (), keep)
     budget.check_table(table.num_rows, cells := table.num_rows * schema.width)
-    if schema.kind == "table" and cells > BLOCK_CELLS and "category" in schema.kinds:
+    if schema.kind == "table" and cells > BLOCK_CELLS and schema.has_choices:
         step = chunk_rows(schema)  # In chunks, so that the budget sees unknown categories as they come.
         starts = range(0, table.num_rows, step)
         chunks = (schema.encode(table.slice(at, step), keep=keep, first_row=at) for at in starts)

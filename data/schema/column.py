@@ -1,18 +1,18 @@
-"""A table's columns: `Column` has the rules for one cell, and `ColumnSet` what follows from all columns."""
+"""One column of a table: its kind, its format, and the rules that encode and decode a single cell."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from math import inf, nan
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 from uuid import UUID
 
 import numpy as np
 from pydantic import Field
 
-from ...api.errors import InvalidInput, quoted, suggest
+from ...api.errors import InvalidInput, quoted
 from ...api.names import normalise_text
 from .dates import DAY, format_date, parse_date, to_datetime, to_seconds
 from .literals import (
@@ -24,14 +24,12 @@ from .literals import (
     int_if_whole,
     parse_number,
 )
-from .rows import FrozenModel, Place, Rows, check_magnitudes, place_by_row
-
-if TYPE_CHECKING:
-    from .arrow_arrays import CategoryLookup
+from .rows import FrozenModel
 
 Kind = Literal["number", "integer", "category", "boolean", "datetime"]
+CHOICE_KINDS = ("category", "boolean")
+"""The kinds whose cells are encoded as indices into `values`."""
 UNKNOWN = -1.0  # the code of a category that training never saw
-MAX_UNKNOWN_WARNINGS = 10
 
 
 class CellError(Exception):
@@ -246,86 +244,3 @@ class Column(FrozenModel):
             return None
         cell = value if self.is_numeric else self.values[round(value)]
         return cell if isinstance(cell, str) else format_number(float(cell), self.decimal, self.unit)
-
-
-class ColumnSet(FrozenModel):
-    """A table's columns, and what follows from them. The converters take this; `TableSchema` extends it."""
-
-    kind: Literal["table"] = "table"  # here, so that it comes first in the stored JSON
-    columns: list[Column]
-
-    @cached_property
-    def width(self) -> int:
-        return len(self.columns)
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [column.name for column in self.columns]
-
-    @cached_property
-    def plain(self) -> bool:
-        """Whether a matrix of the user's numbers is already the encoded matrix."""
-        return all(column.is_plain for column in self.columns)
-
-    @cached_property
-    def kinds(self) -> set[Kind]:
-        return {column.kind for column in self.columns}
-
-    @cached_property
-    def has_bare_numbers(self) -> bool:
-        """Whether every column holds floats, written with a decimal point and no unit."""
-        return self.kinds <= {"number"} and not any(each.unit or each.decimal == "," for each in self.columns)
-
-    @cached_property
-    def percentages(self) -> list[int]:
-        """The positions of the columns that were written with a percent sign."""
-        return [at for at, column in enumerate(self.columns) if column.unit == "%"]
-
-    @cached_property
-    def cell_readers(self) -> list[Callable[[Any], float]]:
-        return [column.read for column in self.columns]
-
-    @cached_property
-    def category_lookup(self) -> "CategoryLookup":
-        """The encoder for all Arrow columns of text categories. Its first use loads pyarrow."""
-        from .arrow_arrays import CategoryLookup
-
-        columns = enumerate(self.columns)
-        return CategoryLookup({at: each.codes for at, each in columns if str in map(type, each.values[:1])})
-
-    def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
-        """Refuse infinite and overlarge cells of (rows, width) values, and return whether any is missing."""
-        return check_magnitudes(values, place or place_by_row(first_row), self._name_column)
-
-    def _name_column(self, index: int) -> str:
-        return f"column {quoted(self.names[index])}"
-
-    def percent_warnings(self, values: np.ndarray) -> Iterator[str]:
-        """Warn of fractions in a column of percentages. A workbook stores 45% as 0.45, and text as 45."""
-        for at in self.percentages:
-            if (column := self.columns[at]).typical > 2 and 0 < np.fmax.reduce(np.abs(values[:, at])) <= 1:
-                yield (
-                    f"Column {quoted(column.name)} was trained on percentages around {column.typical:g}, and "
-                    "no cell here is over 1; if 0.45 stands for 45%, multiply the column by 100."
-                )
-
-    def record_unknown(self, rows: Rows, given: Callable[[int, list[int]], list[Any]], place: Place) -> None:
-        """Record the unknown categories in `rows`, and warn. `given(column, rows)` fetches the raw cells."""
-        if "category" not in self.kinds or not (flagged := rows.values == UNKNOWN).any():
-            return
-        first_rows: dict[tuple[int, Any], int] = {}
-        for index in np.flatnonzero(flagged.any(axis=0)).tolist():
-            if self.columns[index].kind == "category":
-                at = np.flatnonzero(flagged[:, index]).tolist()
-                for row, cell in zip(at, given(index, at), strict=True):
-                    rows.unknown[row, index] = cell
-                    first_rows.setdefault((index, cell), row)
-
-        for (index, cell), row in list(first_rows.items())[:MAX_UNKNOWN_WARNINGS]:
-            column = self.columns[index]
-            rows.warnings.append(
-                f"{place(row)}, column {quoted(column.name)}: {quoted(cell)} is treated as an unknown "
-                f"category; {suggest(str(cell), map(str, column.values))}"
-            )
-        if (more := len(first_rows) - MAX_UNKNOWN_WARNINGS) > 0:
-            rows.warnings.append(f"There are {more} more unknown categories.")

@@ -31,7 +31,8 @@ from .arrow_arrays import (
     single_chunk,
     text_bytes,
 )
-from .column import CellError, Column, ColumnSet
+from .column import CellError, Column
+from .column_set import ColumnSet
 from .dates import EARLIEST, epoch_seconds
 from .from_python import encode_cells, encode_column, encode_distinct, encode_numbers
 from .rows import (

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
-from .column import UNKNOWN, CellError, Column, ColumnSet
+from .column import UNKNOWN, CellError, Column
+from .column_set import ColumnSet
 from .dates import parse_dates
 from .rows import (
     FEW_ROWS,

@@ -13,7 +13,7 @@ from pydantic import Field
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from ...api.inputs import is_frame
 from ...api.layout import MATRIX
-from .column import ColumnSet
+from .column_set import ColumnSet
 from .dates import find_rounded_dates
 from .from_python import encode_array, encode_list
 from .rows import FrozenModel, RowForm, Rows, UnknownCells, place_by_row

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from ...api.frames import matrix_columns, python_to_arrow, text_array
 from .arrow_arrays import is_text, pc
-from .column import Column, ColumnSet
+from .column import Column
+from .column_set import ColumnSet
 from .dates import to_datetime64
 from .rows import UnknownCells
 from .to_python import as_int64, decode_cells

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...api.inputs import columns_to_dicts
-from .column import Column, ColumnSet
+from .column import Column
+from .column_set import ColumnSet
 from .dates import format_dates, to_datetime64
 from .rows import FEW_ROWS, UnknownCells
 
