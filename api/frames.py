@@ -4,19 +4,47 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from .errors import InvalidInput, quoted
+from .flattening import MAX_NESTED_COLUMNS, Flattener, ModelFlattener
 from .names import normalise_text
+from .nested import names_by_parent
 
+_NULL_TYPE_ID = pa.null().id
 _VIEW_REPLACEMENTS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Table:
-    """Any data frame as an Arrow table. Of a pandas frame, only the `wanted` columns, and no index."""
+    """Any data frame as an Arrow table. Of a pandas frame, only the `wanted` columns, and no index.
+
+    A `wanted` name such as `place.city` is also looked for inside the column `place`.
+    """
+    if not wanted or "." not in "".join(wanted):
+        return _convert_frame(frame, wanted, wanted or ())
+    table = _convert_frame(frame, {*wanted, *names_by_parent(wanted)}, wanted)
+    return (
+        table if set(table.schema.names).issuperset(wanted) else flatten_table(table, ModelFlattener(wanted))
+    )
+
+
+def flatten_table(table: pa.Table, flattener: Flattener) -> pa.Table:
+    """`table` with the columns that `flattener` makes of its structs and lists."""
+    names, types = table.schema.names, table.schema.types
+    may_nest = any(dtype.num_fields or dtype.id == _NULL_TYPE_ID for dtype in types)
+    if not may_nest or len(set(names)) < len(names):
+        return table
+    flat = flattener.flatten(dict(zip(names, table.columns, strict=True)))
+    return pa.table(
+        {name: python_to_arrow(cells) if type(cells) is list else cells for name, cells in flat.items()}
+    )
+
+
+def _convert_frame(frame: Any, wanted: Collection[str] | None, whole: Collection[str]) -> pa.Table:
     if isinstance(frame, pa.Table):  # first, since asking for its `columns` builds every one
         return frame
     if not hasattr(frame, "columns"):
@@ -30,7 +58,23 @@ def frame_to_arrow(frame: Any, wanted: Collection[str] | None = None) -> pa.Tabl
     named = list(zip(map(str, frame.columns.tolist()), _pandas_columns(frame), strict=True))
     if wanted is not None:
         named = [pair for pair in named if pair[0] in wanted or normalise_text(pair[0]) in wanted] or named
-    return pa.Table.from_arrays([python_to_arrow(cells) for _, cells in named], [name for name, _ in named])
+    arrays = [python_to_arrow(cells) if name in whole else _objects_to_arrow(cells) for name, cells in named]
+    return pa.Table.from_arrays(arrays, [name for name, _ in named])
+
+
+def _objects_to_arrow(cells: Any) -> pa.Array:
+    """`python_to_arrow`, but dicts stay structs even where a key has values of mixed types."""
+    array = python_to_arrow(cells)
+    if array.type != pa.string() or getattr(cells, "dtype", np.dtype(object)) != np.dtype(object):
+        return array
+    types = set(map(type, cells))
+    if dict not in types or not types <= {dict, float, type(None)}:  # pandas marks a missing one with NaN
+        return array
+    objects = [cell if type(cell) is dict else {} for cell in cells]
+    if not 0 < len(keys := dict.fromkeys(chain.from_iterable(objects))) <= MAX_NESTED_COLUMNS:
+        return array
+    fields = [_objects_to_arrow([each.get(key) for each in objects]) for key in keys]
+    return pa.StructArray.from_arrays(fields, list(map(str, keys)))
 
 
 def _is_polars(frame: Any) -> bool:

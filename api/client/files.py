@@ -3,19 +3,21 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from heapq import heappop, heappush
 from io import BytesIO, StringIO
 from itertools import islice
 from operator import add
 from random import Random
+from tempfile import TemporaryFile
 from typing import Any, TextIO
 
 import numpy as np
 
 from ...data.files.arrays import channels_last, find_arrays, kept_columns
 from ...data.files.image_folders import open_images
+from ...data.files.json_documents import read_document
+from ...data.files.json_scanner import Position
 from ...data.files.source import Source
 from ...data.files.text import HEAD_ROWS, complete_quoted_cell, open_text
 from ..errors import InvalidInput
@@ -26,7 +28,6 @@ from .chunks import Chunk, Chunker
 _MIN_BATCH_CELLS = 2**20  # of a columnar file at a time
 _SAMPLE_ROWS = 1000
 _CSV = "text/csv; charset=utf-8"  # the service tells JSON Lines by their content
-_ARRAY_OF_ROWS = re.compile(r"\s*\[\s*[\[{]")
 _FOOTER_LINES = 20
 _SAMPLE_GROUPS = 400  # many, since consecutive lines may all have the same date
 
@@ -85,14 +86,16 @@ class FileChunker:
         import pyarrow as pa
 
         from ...data.files.columnar import record_batches
+        from ..flattening import ModelFlattener
+        from ..frames import flatten_table
 
         columns = self._layout.columns
         cells = max(self._chunker.rows * (len(columns) or self._layout.shape[0]), _MIN_BATCH_CELLS)
         batches = filter(len, record_batches(self._source, cells))
         if self._layout.data == "ratings" and (batches := list(batches)):  # a user's lines may be anywhere
             batches = [pa.Table.from_batches(batches)]
-        start, reading = 0, ""
-        for batch in batches:
+        start, reading, flattener = 0, "", ModelFlattener([*columns, *self._chunker.keep])
+        for batch in (flatten_table(pa.table(batch), flattener) for batch in batches):
             given = batch.column_names
             absent = {column_key(name): name for name in set(columns).difference(given)}
             names = [name if name in columns else absent.get(column_key(name), name) for name in given]
@@ -128,14 +131,19 @@ class FileChunker:
 
     def _split_text(self) -> Iterator[Chunk]:
         notes: list[str] = []
+        expected = self._layout.columns or [self._layout.user or ""]
         with open_text(self._source, None, notes) as text:
-            lines, is_array = text, False
-            if _ARRAY_OF_ROWS.match(text.read(1000)):
+            pieces = read_document(self._source, text, Position(), None, expected, notes)
+            if pieces is None:
                 text.seek(0)
-                with suppress(json.JSONDecodeError, RecursionError):  # the service says what is wrong
-                    lines, is_array = StringIO("\n".join(map(json.dumps, json.load(text)))), True
-            text.seek(0)
-            yield from self._split_lines(lines, notes, is_array)
+                yield from self._split_lines(text, notes)
+                return
+            with TemporaryFile("w+", encoding="ascii") as lines:
+                lines.writelines(f"{json.dumps(row)}\n" for rows, _ in pieces for row in rows)
+                if not lines.tell():
+                    raise self._no_rows_error()
+                lines.seek(0)
+                yield from self._split_lines(lines, notes, is_array=True)
 
     def _split_lines(self, text: TextIO, notes: list[str], is_array: bool = False) -> Iterator[Chunk]:
         """Split CSV or JSON Lines. The service infers the format once, from a sample, for all the chunks."""

@@ -14,6 +14,8 @@ MAX_OTHER_LINES = 100_000
 """Titles, notes and totals, beyond three for each row."""
 MAX_LINE_CHARS = 2**24
 """The longest line of a text file, or row of a JSON array."""
+MAX_ROW_VALUES = 1_000_000
+"""The most values that are parsed into Python objects in one go."""
 LOCAL_ALLOWANCE = 16
 """The factor on each `Limit` for a file that is opened by its path, and was not sent to the service."""
 
@@ -75,6 +77,14 @@ class OutOfMemoryGuard:
             raise TooLarge(
                 f"There is not enough memory to read {self._name}; use less data at a time."
             ) from None
+
+
+def has_too_many_values(text: bytes | str) -> bool:
+    """Whether JSON text may hold more values, or more lists and objects, than are parsed in one go."""
+    if len(text) <= MAX_ROW_VALUES:
+        return False
+    content = text.encode() if isinstance(text, str) else text
+    return max(content.count(b","), content.count(b"[") + content.count(b"{")) > MAX_ROW_VALUES
 
 
 def check_training_size(name: str, cells: int, limit: int, fix: str) -> None:

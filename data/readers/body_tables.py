@@ -52,7 +52,7 @@ def read_table_body(
     if source.format == "text":
         if schema.kind == "image":
             raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
-        with open_within_budget(source, charset, schema, budget) as stream:
+        with open_within_budget(source, charset, schema, budget, keep=keep) as stream:
             if schema.kind == "ratings":
                 return _encode_ratings(read_ratings(stream, schema), schema, keep, budget)
             return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), keep, budget)
@@ -101,12 +101,14 @@ def open_within_budget(
     schema: Schema,
     budget: RequestBudget,
     names: Sequence[str] = (),
+    keep: Sequence[str] = (),
 ) -> Iterator[TableStream]:
     """Open a table as a stream that stops when it has too many rows or cells.
 
     Any of `names` that a block lacks is added to it as a column of missing values, and counts too.
+    `keep` may name values inside objects.
     """
-    stream = open_table(data, ReadOptions(encoding=charset), schema)
+    stream = open_table(data, ReadOptions(encoding=charset), schema, [*names, *keep])
     blocks = (block.with_columns(names) for block in stream.blocks) if names else stream.blocks
     stream.blocks = _within_budget(blocks, budget, schema.kind == "ratings")
     try:

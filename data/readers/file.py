@@ -43,7 +43,7 @@ def read_chunks(
             from .tables.encode import encode_blocks
             from .tables.opening import open_table
 
-            stream = open_table(data, options, schema)
+            stream = open_table(data, options, schema, keep)
             if schema.kind == "table":
                 yield from encode_blocks(stream, schema, keep, rows)
             else:

@@ -17,9 +17,8 @@ import orjson
 from simdjson import Array, Object, Parser
 
 from ...api.errors import BadRequest, InvalidInput, TooLarge, quoted
+from ..files.limits import MAX_ROW_VALUES, has_too_many_values
 
-MAX_ROW_VALUES = 1_000_000
-"""The most values that are parsed into Python objects in one go."""
 # A parser holds the GIL from the first byte to the last, so a long body is parsed in chunks of about this
 # size, and other requests are served between them.
 JSON_CHUNK_BYTES = 2**19
@@ -97,14 +96,6 @@ def read_request_in_chunks(body: bytes) -> Iterator[dict[str, Any]]:
     rest, offset = b"".join((head, view[start:])), start - len(head)
     check_value_count(rest, offset)
     yield _parse_fast(rest) or _as_object(parse_json(rest, offset))
-
-
-def has_too_many_values(text: bytes | str) -> bool:
-    """Whether JSON text may hold more values, or more lists and objects, than are parsed in one go."""
-    if len(text) <= MAX_ROW_VALUES:
-        return False
-    content = text.encode() if isinstance(text, str) else text
-    return max(content.count(b","), content.count(b"[") + content.count(b"{")) > MAX_ROW_VALUES
 
 
 def check_value_count(text: bytes, offset: int = 0) -> None:

@@ -23,7 +23,9 @@ def collect_columns(stream: TableStream) -> tuple[dict[str, pa.Array], Place]:
     lines, rows, count, long_bytes, held = [], 0, 0, 0, 0
     for block in stream.blocks:
         names, length = block.table.column_names, len(block.lines)
-        stream.check_width(width := len(pieces.keys() | names))
+        for name in pieces.keys() - names:  # Its cells turned out to be objects, or the parts of a map.
+            del pieces[name]
+        stream.check_width(width := len(names))
         expected_rows = _expected_rows(stream, rows + length, width)
         cells, count = max(stream.expected_cells, expected_rows * width), count + len(names)
         check_training_size(stream.name, cells, MAX_TABLE_CELLS, "train on a sample of the rows")

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import InvalidInput, InvalidOption, quoted, suggest
-from ....api.frames import frame_to_arrow, python_to_arrow
+from ....api.flattening import Flattener, ModelFlattener, TrainingFlattener
+from ....api.frames import flatten_table, frame_to_arrow, python_to_arrow
 from ....api.inputs import is_frame
 from ....api.names import column_key
 from ...files.arrays import StoredArray, find_arrays, slices_of
@@ -29,25 +30,48 @@ from .json_lines import is_json, read_json
 from .non_data_lines import Grid, drop_non_data
 
 
-def open_table(data: Any, options: ReadOptions, schema: Schema | None = None) -> TableStream:
+def open_table(
+    data: Any, options: ReadOptions, schema: Schema | None = None, keep: Sequence[str] = ()
+) -> TableStream:
     """Open a `Source`, an array or a frame as a stream of blocks, none of them empty.
 
-    A table model's `schema` helps to tell the sheet, the header and the lines that are not data.
+    A table model's `schema` helps to tell the sheet, the header and the lines that are not data. Of the
+    values inside objects, only those that it takes or that are named in `keep` become columns.
     """
     columns = schema.columns if schema and schema.kind == "table" else []
+    flattener = _choose_flattener(options, schema, keep)
     if isinstance(data, Source):
         unit = "Line" if data.format in ("text", "workbook") else "Row"
-        blocks = _read_file(data, stream := TableStream(data.name, options, columns, data, unit))
+        stream = TableStream(data.name, options, columns, data, unit)
+        blocks = _read_file(data, stream, _expected_names(schema), flattener)
     elif isinstance(data, np.ndarray):
         blocks = _read_array(data, stream := TableStream("the array", options, columns))
     elif is_frame(data):
-        blocks, stream = _number_rows([frame_to_arrow(data)]), TableStream("the table", options, columns)
+        stream = TableStream("the table", options, columns)
+        blocks = _flattened(_number_rows([frame_to_arrow(data)]), flattener)
     else:
         raise InvalidInput(
             f"A {type(data).__name__} cannot be read as data; give a path, an array or a frame."
         )
     stream.blocks = _non_empty(blocks, stream.name)
     return stream
+
+
+def _choose_flattener(options: ReadOptions, schema: Schema | None, keep: Sequence[str]) -> Flattener:
+    named = [*options.label, *options.ignore, *options.kind]
+    if schema and schema.kind == "table":
+        return ModelFlattener([*schema.names, *schema.labels, *named, *keep])
+    return TrainingFlattener(whole=named)
+
+
+def _expected_names(schema: Schema | None) -> list[str]:
+    if schema and schema.kind == "ratings":
+        return [schema.user, schema.item, schema.rating]
+    return schema.names if schema and schema.kind == "table" else []
+
+
+def _flattened(blocks: Iterable[Block], flattener: Flattener) -> Iterator[Block]:
+    return (Block(flatten_table(block.table, flattener), block.lines) for block in blocks)
 
 
 def _non_empty(blocks: Iterator[Block], name: str) -> Iterator[Block]:
@@ -60,19 +84,25 @@ def _non_empty(blocks: Iterator[Block], name: str) -> Iterator[Block]:
         raise InvalidInput(f"There are no rows of data in {name}; give at least one below the header.")
 
 
-def _read_file(source: Source, stream: TableStream) -> Iterator[Block]:
+def _read_file(
+    source: Source, stream: TableStream, expected: list[str], flattener: Flattener
+) -> Iterator[Block]:
     match source.format:
         case "text":
             with open_text(source, stream.options.encoding, stream.notes.messages) as text:
                 start = text.read(1 << 16)
                 text.seek(0)
-                read = read_json if stream.header is None and is_json(start) else read_delimited
-                yield from read(source, text, stream)
+                if stream.header is None and is_json(start):
+                    yield from read_json(source, text, stream, expected, flattener)
+                else:
+                    yield from read_delimited(source, text, stream)
         case "workbook":
             yield _read_workbook(source, stream)
         case "parquet" | "arrow":
             batches = record_batches(source, BLOCK_CELLS, partial(setattr, stream, "expected_cells"))
-            yield from _number_rows(pa.Table.from_batches([batch]) for batch in batches)
+            yield from _flattened(
+                _number_rows(pa.Table.from_batches([batch]) for batch in batches), flattener
+            )
         case "npy" | "npz":
             yield from _read_array(find_arrays(source)[0], stream)
         case _:

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from latentry.api.errors import UnreadableFile
+from latentry.data.files import json_scanner
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.tables import json_lines
 from latentry.data.schema import Column, TableSchema
@@ -46,7 +47,7 @@ CELLS = st.recursive(
 @REUSING_FILES
 @given(st.lists(CELLS, min_size=1, max_size=12), st.sampled_from([None, 1]), st.integers(8, 90))
 def test_a_json_array_gives_its_rows_wherever_it_is_cut(saved, monkeypatch, cells, indent, size):
-    monkeypatch.setattr(json_lines, "_PIECE_CHARS", size)
+    monkeypatch.setattr(json_scanner, "PIECE_CHARS", size)
     rows = [{"x": at, "y": float("nan") if at == 3 else 1, "cell": cell} for at, cell in enumerate(cells)]
     (chunk,) = read_chunks(saved(json.dumps(rows, indent=indent)), SCHEMA, keep=["cell"], chunk_rows=99)
     assert chunk.kept["cell"] == cells and chunk.values[:, 0].tolist() == list(range(len(cells)))

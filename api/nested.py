@@ -1,0 +1,48 @@
+"""Nested objects as columns: the value at `{"place": {"city": ...}}` is the column `place.city`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .names import normalise_text
+
+MAX_DOTS = 32
+"""How many of a name's dots may stand for a level of nesting."""
+
+
+def names_by_parent(names: Iterable[str], key: Callable[[str], str] = str) -> dict[str, list[str]]:
+    """The `names` under each object that may hold them, by its `key`. `a.b.c` is under `a` and `a.b`."""
+    parents: dict[str, list[str]] = {}
+    for name in names:
+        steps = name.split(".", MAX_DOTS)
+        for depth in range(1, len(steps)):
+            parents.setdefault(key(".".join(steps[:depth])), []).append(name)
+    return parents
+
+
+def stands_for_nulls(cell: Any) -> bool:
+    """Whether what this cell lacks is a missing value, and not an error: it is null, empty or a list."""
+    return (
+        cell is None or isinstance(cell, list | tuple) or (isinstance(cell, str | dict | bool) and not cell)
+    )
+
+
+def lift_nested(rows: Sequence[Any], names: Sequence[str]) -> Sequence[Any]:
+    """The rows, each with those of `names` that lie inside its objects and lists as keys of its own."""
+    parents, wanted = names_by_parent(names), set(names)
+    tidy: dict[Any, str] = {}
+
+    def search(prefix: str, members: Iterable[tuple[Any, Any]], found: dict[str, Any]) -> dict[str, Any]:
+        for key, cell in members:
+            name = prefix + (tidy.get(key) or tidy.setdefault(key, normalise_text(str(key))))
+            if name in wanted:
+                found[name] = cell
+            if name in parents:
+                if stands_for_nulls(cell):
+                    found |= {inner: None for inner in parents[name] if inner not in found}
+                if isinstance(cell, dict | list | tuple):
+                    search(f"{name}.", cell.items() if isinstance(cell, dict) else enumerate(cell), found)
+        return found
+
+    if not parents:
+        return rows
+    return [search("", row.items(), {}) | row if isinstance(row, dict) else row for row in rows]
