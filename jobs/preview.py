@@ -152,6 +152,8 @@ def _planned_columns(
 ) -> Iterator[PlannedColumn]:
     """The inputs, the labels, the columns left out, and then the others among the file's `names`."""
     before = {column.name: column for column in earlier.columns} if earlier else {}
+    for name in earlier.withheld if earlier else ():
+        before[name] = before[name].model_copy(update={"values": [], "typical": 0.0, "missing": 1.0})
     reasons = {column.name: column.reason for column in schema.left_out}
     uses: dict[str, Any] = dict.fromkeys(schema.names, "input") | dict.fromkeys(labels, "label")
     uses |= {name: "ignore" for name in reasons if name not in uses}

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from ..data.schema import Schema
+from ..data.schema.column_set import with_blanks
 from ..metrics.distributions import population_stability_index
 from ..metrics.labels import top_indices, value_counts
 from .engine import Engine
@@ -88,7 +89,7 @@ def _monitored_features(schema: Schema, values: np.ndarray) -> dict[str, np.ndar
     if schema.kind == "ratings":
         return schema.summary_stats(values)
     if schema.kind == "table":
-        return dict(zip(schema.names, values.T, strict=True))
+        return dict(zip(schema.names, with_blanks(values, schema.unlearned_at).T, strict=True))
     given = np.ma.masked_invalid(values, copy=False) if np.isnan(values.min()) else values
     return {
         "brightness": np.ma.filled(given.mean(axis=1), np.nan),

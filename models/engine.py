@@ -27,6 +27,8 @@ from ..api.errors import (
 from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, GenerateOptions, Operation, Options
 from ..data.result import Fields, Result
 from ..data.schema import RowForm, Rows
+from ..data.schema.column_set import with_blanks
+from ..data.schema.identifiers import identifier_reason
 from .catalogue import methods_serving
 from .manifest import Manifest
 from .runtime import Runtime, Session, affordable_rows
@@ -73,6 +75,8 @@ class Engine:
         self.schema = manifest.data_schema
         self.name, self.width = manifest.name, self.schema.width
         self.runtime = runtime
+        table = self.schema if self.schema.kind == "table" else None
+        self._withheld, self._unlearned = (table.withheld_at, table.unlearned_at) if table else ([], [])
         rows = min(_CHUNK_ROWS, _CHUNK_CELLS // self.width, affordable_rows(manifest.cost, _CHUNK_SECONDS))
         self.chunk_rows = max(1, rows)
         self.sessions: dict[str, Session] = {}
@@ -110,13 +114,15 @@ class Engine:
 
     def finish(self, fields: Fields, rows: Rows, options: Options) -> Result:
         """Make one caller's result from the graph's outputs for its rows, by applying its `options`."""
+        if self._withheld and "outputs" in fields:
+            fields["outputs"][:, self._withheld] = rows.values[:, self._withheld]
         if type(options) is DenoiseOptions and options.only_missing:
             given = rows.values.astype(self.schema.dtype, copy=False)
             fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
             if self.schema.kind == "table":
                 rows.unknown |= self.schema.finer_dates(given)
         elif rows.unknown:
-            rows.unknown = {}
+            rows.unknown = {at: cell for at, cell in rows.unknown.items() if at[1] in self._withheld}
         if rows.kept:
             rows.kept = prefix_clashing_names(fields, rows.kept)
         return Result(self.manifest, fields, rows)
@@ -149,6 +155,8 @@ class Engine:
 
     def generation_result(self, chunk: GenerationChunk, fields: Fields) -> Result:
         """The result of one chunk of `generate`, from its graph's outputs."""
+        if self._withheld:
+            fields["outputs"][:, self._withheld] = np.nan
         return Result(self.manifest, fields, Rows(fields["outputs"], chunk.form, chunk.warnings))
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, has_nan: bool = True) -> Fields:
@@ -192,6 +200,8 @@ class Engine:
     def run(self, graph: str, wanted: Sequence[str], feeds: Mapping[str, np.ndarray]) -> Fields:
         """Run a graph once, and check that its results are finite."""
         session = self.sessions.get(graph) or self.open(graph)
+        if self._unlearned and "inputs" in feeds:
+            feeds = {**feeds, "inputs": with_blanks(feeds["inputs"], self._unlearned)}
         try:
             fields = dict(zip(wanted, session(wanted, feeds), strict=True))
         except Exception:
@@ -311,10 +321,14 @@ def _class_index(manifest: Manifest, wanted: object) -> int:
     # A query string carries only text, so "3" must find the class 3, and "true" the class True.
     classes = [_class_text(value) for value in manifest.condition.values]
     if _class_text(wanted) not in classes:
-        raise InvalidOption(
-            f"The column {quoted(manifest.condition.column)} has no class {quoted(wanted)}; "
-            f"{suggest(str(wanted), classes)}"
+        column = manifest.condition.column
+        is_private = identifier_reason(column, classes, lambda: True)
+        hint = (
+            "its classes are identifiers, and are not listed."
+            if is_private
+            else suggest(str(wanted), classes)
         )
+        raise InvalidOption(f"The column {quoted(column)} has no class {quoted(wanted)}; {hint}")
     return classes.index(_class_text(wanted))
 
 

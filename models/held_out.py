@@ -7,13 +7,18 @@ import orjson
 
 from ..data.schema import Schema
 from ..data.schema.column import UNKNOWN
+from ..data.schema.column_set import with_blanks
 from .manifest import HELD_OUT, HELD_OUT_LABELS, Manifest
 from .store import Store
 
 
 def held_out_rows(store: Store, manifest: Manifest) -> np.ndarray:
-    """Read the encoded rows `(rows, width)` that training held out."""
-    return np.load(io.BytesIO(store.read(manifest, HELD_OUT)), allow_pickle=False)
+    """Read the encoded rows `(rows, width)` that training held out. Withheld columns are blank."""
+    rows, schema = (
+        np.load(io.BytesIO(store.read(manifest, HELD_OUT)), allow_pickle=False),
+        manifest.data_schema,
+    )
+    return with_blanks(rows, schema.withheld_at) if schema.kind == "table" else rows
 
 
 def held_out_labels(store: Store, manifest: Manifest) -> dict[str, np.ndarray]:

@@ -123,11 +123,21 @@ class Manifest(_Record):
         with manifest_fields(content, reference) as fields:
             return cls.model_validate(fields)
 
+    def parse_teacher(self, content: bytes) -> "Manifest":
+        """Read the manifest of the teacher inside this student, which has the same columns."""
+        teacher = self.parse(content, f"the teacher of {self.reference}")
+        return teacher.withholding(self.data_schema.withheld) if self.data_schema.kind == "table" else teacher
+
+    def withholding(self, reasons: dict[str, str]) -> "Manifest":
+        """This version with these columns withheld."""
+        schema = self.data_schema.model_copy(update={"withheld": reasons})
+        return self.model_copy(update={"data_schema": schema}) if reasons else self
+
     def summary(self) -> dict[str, Any]:
         """What `show` and `GET /models/{name}` say about this version."""
         schema = self.data_schema
         columns = schema.columns if schema.kind == "table" else ()
-        return {
-            **self.model_dump(mode="json", exclude={"bundle", "checksums", "format", "recipe"}),
-            "columns": [{"name": column.name, "kind": column.kind} for column in columns],
-        }
+        fields = self.model_dump(mode="json", exclude={"bundle", "checksums", "format", "recipe"})
+        for at in schema.withheld_at if schema.kind == "table" else ():
+            fields["schema"]["columns"][at] |= {"values": [], "typical": None}
+        return fields | {"columns": [{"name": column.name, "kind": column.kind} for column in columns]}

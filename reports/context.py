@@ -175,6 +175,8 @@ class ReportContext:
     def cell_text(self, at: int, value: float, *, exact: bool = False) -> str:
         """Write a value of column `at`. A number keeps the digits that vary, so 1.7e9 ± 100 keeps ten."""
         column, value = self.columns[at], float(value)
+        if self.schema.kind == "table" and column.name in self.schema.withheld:
+            return "withheld"
         text = column.format_value(value)
         if column.is_numeric and text and not (exact and len(text) <= _MAX_EXACT_LENGTH):
             spread = self.scaler.spread[at]

@@ -33,7 +33,7 @@ class StoredVersion(NamedTuple):
         """The teacher that it holds, if it is a student that took its teacher's name."""
         if TEACHER not in self.manifest.checksums:
             return None
-        manifest = Manifest.parse(self.read(TEACHER), f"the teacher of {self.manifest.reference}")
+        manifest = self.manifest.parse_teacher(self.read(TEACHER))
         return StoredVersion(manifest, lambda file: self.read(TEACHER_WEIGHTS if file == WEIGHTS else file))
 
     def as_teacher_files(self) -> dict[str, bytes]:

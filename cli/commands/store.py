@@ -69,6 +69,7 @@ def _show(arguments: Namespace) -> None:
         ],
         "Predicts": [(target["column"], target["classes"] or "a number") for target in summary["targets"]],
         "Left out": [(column["name"], column["reason"]) for column in schema.get("left_out", ())],
+        "Withheld": list(schema.get("withheld", {}).items()),
         "Metrics, on held-out rows": list(flatten_metrics(summary["metrics"])),
     }
     for title, rows in sections.items():

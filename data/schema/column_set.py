@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from ...api.errors import quoted, suggest
 from .column import CHOICE_KINDS, UNKNOWN, Column, Kind
@@ -21,6 +22,8 @@ class ColumnSet(FrozenModel):
 
     kind: Literal["table"] = "table"  # here, so that it comes first in the stored JSON
     columns: list[Column]
+    withheld: dict[str, str] = Field(default={})
+    """The identifiers among the columns, each with the reason. Callers send them, and get only their own."""
 
     @cached_property
     def width(self) -> int:
@@ -53,6 +56,16 @@ class ColumnSet(FrozenModel):
     def percentages(self) -> list[int]:
         """The positions of the columns that were written with a percent sign."""
         return [at for at, column in enumerate(self.columns) if column.unit == "%"]
+
+    @cached_property
+    def withheld_at(self) -> list[int]:
+        """The positions of the withheld columns."""
+        return [at for at, name in enumerate(self.names) if name in self.withheld]
+
+    @cached_property
+    def unlearned_at(self) -> list[int]:
+        """The positions of the withheld columns that were blank in training, and so must be in any input."""
+        return [at for at in self.withheld_at if self.columns[at].missing == 1]
 
     @cached_property
     def cell_readers(self) -> list[Callable[[Any], float]]:
@@ -92,7 +105,8 @@ class ColumnSet(FrozenModel):
                 at = np.flatnonzero(flagged[:, index]).tolist()
                 for row, cell in zip(at, given(index, at), strict=True):
                     rows.unknown[row, index] = cell
-                    first_rows.setdefault((index, cell), row)
+                    if index not in self.withheld_at:  # The warning would suggest someone else's value.
+                        first_rows.setdefault((index, cell), row)
 
         for (index, cell), row in list(first_rows.items())[:MAX_UNKNOWN_WARNINGS]:
             column = self.columns[index]
@@ -102,3 +116,11 @@ class ColumnSet(FrozenModel):
             )
         if (more := len(first_rows) - MAX_UNKNOWN_WARNINGS) > 0:
             rows.warnings.append(f"There are {more} more unknown categories.")
+
+
+def with_blanks(values: np.ndarray, positions: list[int]) -> np.ndarray:
+    """(rows, width) values with these columns missing. They are copied, unless there are no such columns."""
+    if positions:
+        values = values.copy()
+        values[:, positions] = np.nan
+    return values

@@ -112,4 +112,5 @@ class TableSchema(ColumnSet):
 
     def example(self) -> dict[str, Any]:
         """A valid row for documentation, made of each column's typical value."""
-        return {column.name: column.to_cells([column.typical])[0] for column in self.columns}
+        typical = {column.name: column.to_cells([column.typical])[0] for column in self.columns}
+        return typical | dict.fromkeys(self.withheld)

@@ -70,7 +70,7 @@ def find_base(store: Store, name: str, version: int | None, asked: Recipe) -> Ba
         return BaseModels()
     manifest = store.manifest(f"{name}@{version}")
     if TEACHER in manifest.checksums:  # a student that is stored under its teacher's name
-        teacher = Manifest.parse(store.read(manifest, TEACHER), f"the teacher of {manifest.reference}")
+        teacher = manifest.parse_teacher(store.read(manifest, TEACHER))
         if asked.method in (None, "distill") and asked.source in (None, name):
             return BaseModels(manifest, teacher)
         if asked.method == teacher.method != "distill":
@@ -225,5 +225,7 @@ def _find_source(store: Store, recipe: Recipe, inherited_from: Manifest | None) 
 def _keeps_categories(schema: Schema, base: Schema) -> bool:
     if schema.kind != "table" or base.kind != "table":
         return True
-    pairs = zip(schema.columns, base.columns, strict=True)
+    pairs = (
+        pair for pair in zip(schema.columns, base.columns, strict=True) if pair[0].name not in schema.withheld
+    )
     return all(own.values[: len(old.values)] == old.values for own, old in pairs)

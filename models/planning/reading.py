@@ -195,6 +195,8 @@ def _changes_columns(recipe: Recipe, base: Manifest) -> bool:
         return schema.kind != "ratings" or recipe.rating_columns is None
     if schema.kind == "image":
         return recipe.image_size != base.recipe.image_size
+    if match_columns(recipe.kind, schema.withheld):
+        return True
     kinds = {column.name: column.kind for column in schema.columns}
     others = {*schema.labels, *(column.name for column in schema.left_out)}
     removed = (name for name in (*_label_columns(recipe), *recipe.ignore) if name not in others)

@@ -83,8 +83,9 @@ class Store:
     def manifest(self, model: str) -> "Manifest":
         """The manifest of `name@3`, or of the promoted version of `name`."""
         from ..manifest import Manifest
+        from ..withholding import withhold_identifiers
 
-        return Manifest.parse(*self._manifest_file(model))
+        return withhold_identifiers(Manifest.parse(*self._manifest_file(model)), self.read)
 
     def read(self, manifest: "Manifest", file: str) -> bytes:
         """One file of a version's bundle, verified against the manifest's checksum."""

@@ -13,7 +13,7 @@ function typicalCell({ kind, values, typical }) {
 /** A table's inputs, labels and columns left out, as one list. Each has a `use`; only inputs have a `kind`. */
 export function allColumns(schema) {
   return [
-    ...schema.columns.map((column) => ({ ...column, use: "input" })),
+    ...schema.columns.map((column) => ({ ...column, use: "input", withheld: schema.withheld[column.name] })),
     ...schema.labels.map((name) => ({ name, use: "label" })),
     ...schema.left_out.map((column) => ({ ...column, use: "ignore" })),
   ];
@@ -31,6 +31,7 @@ export const COLUMN_FACTS = [
 /** What a column holds, in a few words, or why it is left out. */
 export function contents(column) {
   if (column.use !== "input") return column.reason ? `Left out: ${column.reason}` : "";
+  if (column.withheld) return `Withheld: ${column.withheld}`;
   if (column.values.length > 4)
     return `${counted(column.values.length, "value")}: ${brief(column.values.slice(0, 3))}, …`;
   return column.values.length ? brief(column.values) : `Around ${brief(typicalCell(column))} ${column.unit}`;

@@ -1,0 +1,132 @@
+"""What a column's name says that it holds. To teach it a name, add a word to one of these tables.
+
+A name is compared as lower-case words with no accents: `Número_Teléfono` is "numero telefono". Its last
+words decide, so `customer_phone` is a phone number and `phone_service` is not.
+"""
+
+import re
+from functools import cache
+from unicodedata import normalize
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\W\d_A-Za-z]+")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+
+
+def name_words(name: str) -> str:
+    """A name as the tables have it. Digits are dropped, so `phone2` is "phone"."""
+    return " ".join(_WORDS.findall(_plain(name))).lower()
+
+
+def says(words: str, pattern: str) -> bool:
+    """Whether a name's `words` match one of the patterns below."""
+    return bool(_compiled(pattern).search(words))
+
+
+_compiled = cache(re.compile)  # on first use, since most commands never read a name
+
+
+def _plain(text: str) -> str:
+    return normalize("NFC", _ACCENTS.sub("", normalize("NFKD", text)))
+
+
+def _any_of(words: str) -> str:
+    """A pattern for any of these words. An underscore in one stands for a space, or for none."""
+    return f"(?:{'|'.join(_plain(words).split()).replace('_', ' ?')})"
+
+
+def _last(*patterns: str) -> str:
+    """A pattern for any of these at the end of a name, before any words that only qualify it."""
+    return rf"(?:^| )(?:{'|'.join(patterns)})(?: {_QUALIFIER})*$"
+
+
+def _id_of(noun: str) -> str:
+    """A pattern for `customer id` and `id do cliente`."""
+    return rf"{noun} ?{_ID}|(?:id|cod|code|codigo|codice|kod) ?{_OF}{noun}"
+
+
+def _number_of(noun: str) -> str:
+    """A pattern for `card no`, `kontonummer` and `numero de compte`, and for the noun's id."""
+    return rf"{noun} ?{_NUMBER}|(?:numero|numer|nro?|номер) ?{_OF}{noun}|(?:no?|num) de {noun}|{_id_of(noun)}"
+
+
+_ID = _any_of("id uuid guid key identifier ref reference code")
+_NUMBER = _any_of("number num no nr nbr nummer numero #")
+_OF = "(?:(?:de|do|da|del|di|du) )?"
+_QUALIFIER = _any_of("""
+    hash hashed masked raw clean new old home work primary secondary main last last_four digits plus fk pk
+    from to src dst orig dest origin destination
+""")
+
+_PERSON = _any_of("""
+    customer cust client patient user member employee emp staff student person subscriber guest passenger
+    participant respondent applicant borrower buyer donor driver owner holder cardholder policyholder visitor
+    voter citizen taxpayer beneficiary household recipient sender caller doctor physician
+    kunden? patienten mitarbeiter benutzer mitglieds? klant cliente paciente usuario empleado utilisateur
+    paziente utente klienta? клиента? 客户 用户 顧客
+""")
+_PHONE = _any_of("""
+    (?:tele|cell|mobile|home|work)?phone tel mobile mob cell fax contact msisdn whatsapp telefon[oeu]?
+    telefoon handy mobil movil celular cellulare portable ruf puhelin телефона?
+    电话 手机号? 電話(?:番号)? 전화번호
+""")
+_CARD = _any_of("(?:credit|debit)?_card cc pan (?:kredit)?karten? carte tarjeta cartao carta карты 卡号")
+_ACCOUNT = _any_of("(?:bank)?_account acct konto compte cuenta conta conto rekening счета? 账号 口座番号")
+_CONTRACT = _any_of("acc policy loan contract subscription membership loyalty vertrags?")
+_PERSONAL = _any_of("""
+    ssn social_security sin nin nino nhs mrn medical_record passport national_(?:id|insurance) tax_id tin ein
+    itin drivers?_licen[cs]e licen[cs]e id_card identity personal aadhaa?r nric cpf cnpj dni nie nif rut curp
+    cedula bsn pesel personnummer cpr fødselsnummer hetu codice_fiscale nir securite_sociale steuer ahv
+    (?:sozial)?versicherungs reisepass passeport pasaporte npi imei imsi снилс инн паспорт 身份证号?
+""")
+
+IDENTIFIERS = [
+    ("a phone number", _last(_PHONE, _number_of(_PHONE)), 7),
+    ("a card number", _last(_number_of(_CARD), f"{_CARD} last(?: four)?"), 4),
+    ("a card number", _last(_CARD), 8),
+    ("an account number", _last(f"{_ACCOUNT} ?(?:id|uuid|guid|key)", "iban"), 0),
+    ("an account number", _last(f"(?!account code)(?:{_number_of(_ACCOUNT)})", _number_of(_CONTRACT)), 4),
+    ("an account number", _last(_ACCOUNT), 7),
+    ("a person's id", _last(_id_of(_PERSON), "subject ?id", "uid"), 0),
+    ("a person's id", _last(_number_of(_PERSON)), 3),
+    ("a personal number", _last(_number_of(_PERSONAL)), 4),
+    ("a personal number", _last(_PERSONAL, _PERSON), 6),
+    ("an e-mail address", _last(_any_of("e_mail(?:_address)? correo courriel")), 12),  # hashed
+]
+"""What a name says, and how many digits the values need to bear it out: `card` may be a sum paid."""
+
+PERSON = _last(_PERSON)
+PERSONS_NAME = _last(
+    rf"(?:{_PERSON}|first|last|full|given|middle|maiden|sur|fore|nick|screen) ?name",
+    _any_of("[fl]name vorname nachname prenom apellidos? sobrenome cognome achternaam фамилия фио 姓名 氏名"),
+)
+ADDRESS = _last(_any_of("address(?:_line)? addr adresse anschrift direccion endereco indirizzo adres"))
+
+POSTAL = _last(
+    _any_of("""
+        zip(?:_code|_cd)?(?:_prefix)? zcta post(?:al)?_(?:code|cd) postal pin_code eircode fips(?:_code)?
+        geo_id census_tract plz postleitzahl cep code_postale? codigo_postal codice_postale kod_pocztowy
+        postnummer postnr postinumero psc почтовый_индекс 邮编 邮政编码 郵便番号 우편번호
+    """)
+)
+_STORE = _any_of("store shop branch outlet filiale? tienda sucursal loja magasin negozio winkel 门店 店舗")
+_PLACE = _any_of("zone region district county state city area site location station warehouse depot")
+PLACE = _last(_STORE, _number_of(_STORE), _number_of(_PLACE))
+PRODUCT = _last(
+    _number_of(_any_of("product item article artikel produit producto part stock model category")),
+    _any_of("sku ean upc gtin isbn bar_code ndc version build"),
+)
+
+_QUANTITY = _any_of("""
+    amount amt balance total sum count price cost value revenue sales turnover income salary wage pay
+    profit budget gross asset debt spend gdp cap population pop volume size length area distance byte
+    octet bit packet memory view share usd eur time timestamp ts date epoch created updated at second ms
+    ns duration hz frequency lat latitude lon longitude umsatz betrag einwohner gehalt montant importe
+    poblacion valor
+""")
+QUANTITY = f"(?:^| ){_QUANTITY}s?(?: |$)"
+"""The names of measurements, whose spread says nothing."""
+QUESTION = r"^(?:has|is|uses?|total|count|avg|mean|(?:number|num|no) of) |(?:^| )(?:per|by) "
+"""Names that ask about a thing or count it, as `has_phone` and `sales_per_store` do."""
+MEANINGLESS = r"^(?:(?:column|col|field|var|variable|feature|attr|attribute|unnamed) ?)?[a-z]?$"
+ID = r"^(?:id|uuid|guid)(?: |$)| (?:id|uuid|guid)$"
+SERIAL = r"(?:^| )(?:index|idx|key|no|nr|number|code|row|serial|unnamed|#)$"

@@ -1,0 +1,213 @@
+"""Recognises an identifier that repeats: by the shape of its values, by its name, or by how they are spread.
+
+It needs only a column's name and some of its values, so it serves for a training file and a stored version.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from . import column_names as names
+from .column_names import name_words, says
+
+_D = r"[\dX*•#]"  # a digit, or its mask
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d|X{1,3}|\*{1,3})"
+_EXTENSION = r"(?: ?(?:X|EXT\.?) ?\d+)?"
+_SHAPES = {
+    "an e-mail address": [r"[^@]*[^\s@]@[^\s@]+\.[A-Z]{2,}\b.*"],
+    "a personal number": [
+        rf"{_D}{{3}}[- ]{_D}{{2}}[- ]{_D}{{4}}",  # United States
+        rf"{_D}{{3}}\.{_D}{{3}}\.{_D}{{3}}-{_D}{{2}}",  # Brazil
+        r"\d\d?\.\d{3}\.\d{3}-[\dK]",  # Chile
+        r"756\.\d{4}\.\d{4}\.\d\d",  # Switzerland
+        r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]",  # United Kingdom
+        r"[\dXYZ]\d{7}-?[A-Z]",  # Spain
+        r"[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]",  # Italy
+        r"\d{6}[-A]\d{3}[A-Y]",  # Finland
+        r"[A-Z]{5}\d{4}[A-Z]",  # India
+        rf"{_D}{{4}} {_D}{{4}} {_D}{{4}}",
+    ],
+    "a card number": [
+        rf"{_D}{{4}}(?:[- ]{_D}{{4}}){{3}}(?:[- ]\d{{3}})?",
+        rf"{_D}{{4}}[- ]{_D}{{6}}[- ]{_D}{{4,5}}",
+        r"\d{0,6}[X*•#]{4,}[- ]?\d{4}",
+    ],
+    "an account number": [
+        rf"[A-Z]{{2}}\d\d(?: ?[A-Z\d*]{{4}})(?=(?:.*?{_D}){{7}})(?: ?[A-Z\d*]){{7,26}}"
+    ],  # IBAN
+    "a phone number": [
+        rf"\+(?!\d+\.\d+$)\d(?:[-. ()/]{{0,2}}{_D}){{9,14}}{_EXTENSION}",
+        rf"(?:1 ?)?\({_D}{{2,5}}\) ?{_D}{{3,5}}[-. ]?{_D}{{3,4}}{_EXTENSION}",
+        rf"(?:(?:00)?1[-. ])?{_D}{{3}}[-. ]{_D}{{3}}[-. ]{_D}{{4}}{_EXTENSION}",
+        rf"0\d(?:(?: {_D}{{2}}){{4}}|(?:\.{_D}{{2}}){{4}})",
+        rf"(?!\d{{5}}-\d{{4}}$)0[1-9]\d{{0,3}}[- /](?:{_D}{{6,8}}|{_D}{{3,4}}[- ]{_D}{{3,4}})",
+    ],
+    "a network address": [
+        rf"(?=\d\d){_OCTET}(?:\.{_OCTET}){{3}}(?:[:/]\d+)?",
+        r"(?=.*::|(?:.*:){7})[\dA-F]{0,4}(?::[\dA-F]{0,4}){2,7}",
+        r"[\dA-F]{2}(?:(?::[\dA-FX*]{2}){5}|(?=.*[A-F])(?:-[\dA-FX*]{2}){5})",
+        r"(?=.*[A-F])(?:[\dA-F]{4}\.){2}[\dA-F]{4}",
+    ],
+    "a UUID or a hash": [r"\{?[\dA-F]{8}(?:-[\dA-F]{4}){3}-[\dA-F]{12}\}?", r"(?=\d*[A-F])[\dA-F]{24,128}"],
+}
+"""What each identifier looks like, in capitals. A value must match a pattern whole."""
+_GIVEN_NAMES = frozenset(
+    """
+    james john robert michael william david richard joseph thomas charles christopher daniel matthew
+    anthony mark paul steven andrew kevin brian george edward jason ryan eric peter henry jack oliver liam
+    noah tom bob frank mary patricia jennifer linda elizabeth barbara susan jessica sarah karen lisa nancy
+    sandra ashley emily michelle amanda melissa laura amy anna ann anne emma olivia sophia alice jane
+    julia carol grace hannah rachel maria jose juan carlos luis ana antonio pedro joao carmen marco
+    giuseppe francesco jean pierre marie sophie hans stefan andreas klaus jan lars erik ivan olga piotr
+    mohammed muhammad ahmed ali omar fatima priya raj wei
+    """.split()  # noqa: SIM905
+)
+_FULL_NAME = re.compile(r"[^\W\d_]+\.?(?:(?:,? |[-'])[^\W\d_]+\.?){1,4}")
+
+_DAY, _MONTH, _CLOCK = r"(?:0[1-9]|[12]\d|3[01])", r"(?:0[1-9]|1[0-2])", r"(?:[01]\d|2[0-4])(?:[0-5]\d){0,2}"
+_TIMES = (
+    rf"(?:1[89]|2[01])\d\d{_MONTH}{_DAY}(?:{_CLOCK}(?:\d{{3}})?)?|9999\d+",
+    rf"\d\d?{_MONTH}{_DAY}{_CLOCK}",
+    rf"(?:0?[1-9]|[12]\d|3[01]){_DAY}(?:19|20)\d\d(?:{_CLOCK})?",
+    r"(?:[6-9]|1\d|2[01])\d{8}(?:\d{3}){1,3}|(?:1\d|2[01]|[6-9](?=\d{8}$))\d{8}",  # Unix times
+)
+"""The ways of writing a date or a time as one number. A column keeps to one of them."""
+_LONG_CODE = re.compile(r"(?:\+|[A-Z]{1,4}[-_]?)?\d+(?:[- /]\d+)*[A-Z]?")
+_AMOUNT = re.compile(r"-[\d.,]+|\d*[.,]\d+(?:E-\d+)?%?|\d{1,3}(?:,\d{3})+(?:\.\d+)?|[$€£].*")
+_ZIP_PLUS_FOUR = r"\d{5}-\d{4}"
+_DIGIT, _NOT_DIGIT = re.compile(r"[\d*•]|(?<![A-W])X(?![A-W])"), re.compile(r"\D")
+
+_MAX_VALUES, _MAX_SHAPED, _MAX_LENGTH = 400, 50, 200  # that are looked at
+_SOME, _MOST = 0.3, 0.85  # shares of the distinct values. The rest may be junk, or in an unlisted format.
+_MIN_VALUES = 5  # that can show a spread
+_MAX_THINNING = 3.5
+
+
+def identifier_reason(name: str, values: Sequence[str], repeats: Callable[[], bool]) -> str | None:
+    """Why a column is an identifier, if it is one.
+
+    `values` are some of its distinct values, in order of appearance. `repeats` tells whether those of the
+    whole column repeat, and is seldom called.
+    """
+    words = name_words(name)
+    if not values or says(words, names.POSTAL):
+        return None
+    values = [value[:_MAX_LENGTH].lstrip("'").upper() for value in _evenly(values, _MAX_VALUES)]
+    is_category = says(words, names.PLACE) or says(words, names.PRODUCT)
+    if named := not says(words, names.QUESTION) and _by_name(words, values):
+        return f"an identifier: {named}, by its name"
+    if shaped := not is_category and _by_shape(_evenly(values, _MAX_SHAPED)):
+        return f"an identifier: {shaped}, by its shape"
+    if not is_category and not says(words, names.QUANTITY) and (spread := _by_spread(values, repeats)):
+        return f"an identifier: {spread}"
+    return None
+
+
+def may_be_identifier(name: str, mean: float) -> bool:
+    """Whether whole numbers of this size could be an identifier, so that their values are worth reading."""
+    words = name_words(name)
+    is_named = any(says(words, pattern) for _, pattern, _ in names.IDENTIFIERS)
+    return is_named or (mean >= 1e7 and not says(words, names.QUANTITY))
+
+
+def _evenly(values: Sequence[str], most: int) -> Sequence[str]:
+    return values[:: len(values) // most + 1]
+
+
+def _share(values: Sequence[str], pattern: str | re.Pattern[str]) -> float:
+    """The share of `values` that match `pattern` whole."""
+    return sum(map(bool, map(re.compile(pattern).fullmatch, values))) / len(values)
+
+
+def _by_name(words: str, values: Sequence[str]) -> str | None:
+    """What the name says, if the values bear it out."""
+    if len(values) <= 2 and max(map(len, values)) <= 5:  # yes and no
+        return None
+    for what, pattern, digits in names.IDENTIFIERS:
+        if says(words, pattern) and (not digits or _are_codes(values, digits)):
+            return what
+    if says(words, names.PERSON) and _share(values, r"[A-Z]+[-_ ]?\d+") > 0.5:
+        return "a person's id"
+    if says(words, names.PERSONS_NAME):
+        return "a person's name"
+    if says(words, names.ADDRESS) and _share(values, r"(?=.*\d).*\w [^\W\d]{2}.*|.*[^\W\d]\.? \d.*") > 0.5:
+        return "a street address"
+    return None
+
+
+def _are_codes(values: Sequence[str], digits: int) -> bool:
+    """Whether the values have so many digits, and are no amounts. Words among them are passed over."""
+    numbered = [value for value in values if _DIGIT.search(value)]
+    if len(numbered) < _SOME * len(values) or _share(numbered, _AMOUNT) > 0.5:
+        return False
+    return np.mean([len(_DIGIT.findall(value)) >= digits for value in numbered]) > 0.6
+
+
+@cache
+def _any_shape() -> re.Pattern[str]:
+    """One pattern for all of `_SHAPES`, with a group for each of its entries."""
+    return re.compile("|".join(f"({'|'.join(patterns)})" for patterns in _SHAPES.values()))
+
+
+def _by_shape(values: Sequence[str]) -> str | None:
+    matches = map(_any_shape().fullmatch, (value for value in values if len(value) > 5))
+    groups = Counter(match.lastindex or 0 for match in matches if match)
+    if groups.total() >= _SOME * len(values):
+        return list(_SHAPES)[groups.most_common(1)[0][0] - 1]
+    if _share(values, _FULL_NAME) >= 0.7:
+        given = [value.split(", ")[-1].split()[0].lower() for value in values if " " in value]
+        common = [word for word in given if word in _GIVEN_NAMES]
+        if len(set(common)) >= 3 and len(common) >= 0.15 * len(values):
+            return "a person's name"
+    return None
+
+
+def _by_spread(values: Sequence[str], repeats: Callable[[], bool]) -> str | None:
+    """Describe long numbers that are spread as issued ones are, and not as measured ones."""
+    codes = [value for value in values if len(value) > 7 and _LONG_CODE.fullmatch(value)]
+    if len(codes) < max(3, len(values) / 2) or _share(codes, _ZIP_PLUS_FOUR) > 0.5:
+        return None
+    digits = [_NOT_DIGIT.sub("", code) for code in codes]
+    if np.mean([13 < len(each) < 20 and _passes_luhn(each) for each in digits]) >= _MOST:
+        return "a card number, by its check digit"
+    length, count = Counter(min(len(each), 14) for each in digits).most_common(1)[0]
+    numbered = sum(map(bool, map(_DIGIT.search, values)))
+    if count < max(_MIN_VALUES, _MOST * numbered) or length < 7 or _share(digits, r"\d*00") > _SOME:
+        return None
+    if _are_times(codes, digits):
+        return None
+    numbers = np.array(digits, float)
+    if (
+        _share(codes, r"[1-9]\d*(?: \d{3})*") > _MOST
+    ):  # with no letter, dash or leading zero, it may be a size
+        is_series = np.median(np.abs(np.diff(numbers))) < np.ptp(numbers) / min(len(numbers) / 2, 20)
+        if length < 8 or _thins_out(numbers) or ((is_series or length == 8) and not repeats()):
+            return None
+    return f"numbers of {Counter(map(len, digits)).most_common(1)[0][0]} digits, spread like serial numbers"
+
+
+def _are_times(codes: list[str], digits: list[str]) -> bool:
+    if _share(codes, r"\d{1,4}[-/]\d\d?[-/]\d{1,4}.*|\d{4}[-/]\d{4}|\d+-\d+000?|\d+-\d+999") > _MOST:
+        return True  # or ranges
+    if not any(_share(digits, pattern) >= 0.95 for pattern in _TIMES):
+        return False
+    if set(map(len, digits)) != {9}:
+        return True
+    # Nine digits are a Unix time only before September 2001. Events come in bursts; issued numbers do not.
+    gaps = np.diff(np.sort(np.array(digits, float)))
+    return bool(np.median(gaps) < gaps.mean() / 3 or (gaps % 60 == 0).all())
+
+
+def _thins_out(numbers: np.ndarray) -> bool:
+    """Whether the largest numbers lie much further apart than most, as in the tail of a measurement."""
+    gaps = np.diff(np.sort(numbers))
+    top = gaps[-max(len(gaps) // 20, 5) :]
+    return len(gaps) >= 20 and bool(np.median(top) > _MAX_THINNING * np.median(gaps))
+
+
+def _passes_luhn(digits: str) -> bool:
+    doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
+    return (sum(doubled) + sum(map(int, digits[::-2]))) % 10 == 0
