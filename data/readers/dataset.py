@@ -8,8 +8,10 @@ from hashlib import sha256
 import numpy as np
 
 from ..schema import Column, Schema
+from ..schema.number_format import PLAIN
 
 _LISTED_COLUMNS = 60
+_FINAL_REASONS = ("empty", "ignored as asked", "made of lists or objects")  # which --kind does not overrule
 _PART_CELLS = 2**20
 
 
@@ -63,21 +65,32 @@ class Dataset:
             listed = schema.columns[:_LISTED_COLUMNS]
             pad = max(len(column.name) for column in listed)
             lines = [f"{_plural(rows, 'row')}, {_plural(schema.width, 'column')}"]
-            lines += [f"  {c.name:{pad}}  {c.kind:8}  {_details(c, rows)}".rstrip() for c in listed]
+            for column in listed:
+                reason = schema.withheld.get(column.name)
+                details = f"withheld: {reason}" if reason else _details(column, rows)
+                lines.append(f"  {column.name:{pad}}  {column.kind:8}  {details}".rstrip())
             if schema.width > len(listed):
                 lines.append(f"  and {schema.width - len(listed):,} more")
             lines += [f"Left out {column.name}: {column.reason}." for column in schema.left_out]
+            if any(column.reason not in _FINAL_REASONS for column in schema.left_out):
+                lines.append("To keep one, pass --kind COL=category.")
         if self.labels:
             lines.append(f"Labels, never used as inputs: {', '.join(self.labels)}.")
         return "\n".join(lines + self.notes)
 
 
 def _details(column: Column, rows: int) -> str:
-    details = []
-    if column.values:
+    details, style = [], column.number_format or PLAIN
+    if column.is_tick_box:
+        details.append(f"{str(column.values[1])[:24]}, or blank for no")
+    elif column.values:
         shown = ", ".join(str(value)[:24] for value in column.values[:4])
         details.append(shown if len(column.values) <= 4 else f"{len(column.values)} values: {shown}, ...")
-    elif column.kind == "datetime" or column.unit or column.decimal == ",":
+    elif column.kind == "duration":
+        details.append(f"written like {column.sample_text}, which is {column.sample_value:,g} seconds")
+    elif style.abbreviations:
+        details.append(f"written like {column.sample_text}, which is {column.sample_value:,.0f}")
+    elif column.kind == "datetime" or column.unit or column.decimal == "," or style.thousands:
         details.append(f"written like {column.sample_text}")
     if column.missing:
         details.append(f"{_plural(round(column.missing * rows), 'gap')} ({column.missing:.1%})")

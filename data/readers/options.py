@@ -8,7 +8,7 @@ _NOT_GIVEN = (None, [], {})  # how a CLI flag or a job's field says that it was 
 _SYNONYMS = {"date": "datetime", "time": "datetime", "bool": "boolean", "int": "integer", "float": "number"}
 
 KindOption = Annotated[
-    Literal["number", "integer", "category", "boolean", "datetime"],
+    Literal["number", "integer", "category", "boolean", "datetime", "duration"],
     BeforeValidator(lambda kind: _SYNONYMS.get(kind, kind) if isinstance(kind, str) else kind),
 ]
 
@@ -23,12 +23,14 @@ class ReadOptions(BaseModel):
     )
     ignore: list[str] = Field(default=[], description="A column to leave out.")
     kind: dict[str, KindOption] = Field(
-        default={}, description="A column's kind: number, integer, category, boolean or datetime."
+        default={}, description="A column's kind: number, integer, category, boolean, datetime or duration."
     )
     na: list[str] = Field(
         default=[], description="Text that stands for a missing value, beside the usual markers."
     )
-    sheet: str | None = Field(default=None, description="The sheet of a workbook to read, by name.")
+    sheet: str | None = Field(
+        default=None, description="The sheet of a workbook to read, or the key of the list in a JSON file."
+    )
     header_line: int | None = Field(
         default=None, ge=0, description="The line that names the columns, counted from 1; 0 if there is none."
     )

@@ -1,12 +1,15 @@
 """One column of a table: its kind, its format, and the rules that encode and decode a single cell."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property
-from math import inf, nan
+from math import inf, isinf, nan
 from numbers import Real
 from typing import Any, Literal
+from unicodedata import normalize
 from uuid import UUID
 
 import numpy as np
@@ -14,22 +17,29 @@ from pydantic import Field
 
 from ...api.errors import InvalidInput, quoted
 from ...api.names import normalise_text
-from .dates import DAY, format_date, parse_date, to_datetime, to_seconds
+from .compact_dates import is_compact, parse_compact_date
+from .dates import DAY, format_date, from_serial, parse_date, to_datetime, to_seconds
+from .durations import HOUR, DurationFormat, clock_format, parse_duration
 from .literals import (
     MISSING_TOKENS,
+    TICK_MARKS,
     TRUTH,
+    UNIT,
     DecimalMark,
+    abbreviation_of,
     category_text,
-    format_number,
     int_if_whole,
+    is_surely_abbreviated,
     parse_number,
 )
+from .number_format import PLAIN, NumberFormat
 from .rows import FrozenModel
 
-Kind = Literal["number", "integer", "category", "boolean", "datetime"]
+Kind = Literal["number", "integer", "category", "boolean", "datetime", "duration"]
 CHOICE_KINDS = ("category", "boolean")
 """The kinds whose cells are encoded as indices into `values`."""
-UNKNOWN = -1.0  # the code of a category that training never saw
+UNKNOWN = -1.0  # the code of a value that training never saw in a column of those kinds
+_NUMPY_SECOND = np.timedelta64(1, "s")
 
 
 class CellError(Exception):
@@ -45,7 +55,10 @@ class CellError(Exception):
             case "category":
                 wanted = "a category; use text or a number"
             case "boolean":
-                wanted = f"a boolean; use {column.values[1]} or {column.values[0]}"
+                no, yes = column.formatted_values
+                wanted = f"a boolean; use {yes} or {no or 'a blank'}"
+            case "duration":
+                wanted = f"a duration; write it like {column.sample_text}"
             case "datetime":
                 wanted = f"a date; write it like {column.sample_text}"
             case _:
@@ -60,13 +73,13 @@ class Column(FrozenModel):
     """One input column: its kind, its vocabulary, and the format of its cells in the training file.
 
     A cell is encoded as one float: a number as itself, a category or a boolean as its index in `values`, a
-    date as seconds since 1970, and a missing value as NaN.
+    date as seconds since 1970, a duration as seconds, and a missing value as NaN.
     """
 
     name: str
     kind: Kind
     values: list[str] | list[int | float] = Field(default=[])
-    """A category's vocabulary, or a boolean's text for false and for true."""
+    """A category's vocabulary, or a boolean's text for false and for true. A tick box has "" for false."""
     missing: float = 0.0
     """The share of missing values in the training rows."""
     typical: float = 0.0
@@ -76,6 +89,9 @@ class Column(FrozenModel):
     decimal: DecimalMark = "."
     unit: str = ""
     """A currency or percent sign that the numbers carry."""
+    number_format: NumberFormat | None = None
+    """None where numbers are written plainly."""
+    duration_format: DurationFormat | None = None
     date_format: str = "%Y-%m-%dT%H:%M:%S"
     day_first: bool | None = None
     """Whether 03/04/2024 is in April. None where training saw no date of that sort."""
@@ -83,6 +99,8 @@ class Column(FrozenModel):
     """The step between dates, in seconds."""
     utc_offset: int | None = None
     """The zone that dates are written in, in seconds east of UTC."""
+    time_zone: str | None = None
+    """Its name, where the offset changes with summer time."""
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -95,15 +113,37 @@ class Column(FrozenModel):
 
     @cached_property
     def is_text(self) -> bool:
-        """Whether its cells cannot be given as numbers: dates, and categories of text."""
-        has_text = self.kind == "category" and any(isinstance(value, str) for value in self.values[:1])
-        return has_text or self.kind == "datetime"
+        """Whether its cells cannot be given as numbers: categories of text, and dates with marks in them."""
+        if self.kind == "datetime":
+            return not is_compact(self.date_format)
+        return self.kind == "category" and any(isinstance(value, str) for value in self.values[:1])
+
+    @cached_property
+    def is_tick_box(self) -> bool:
+        """Whether it is a boolean in which a blank means no."""
+        return self.kind == "boolean" and self.values[0] == ""
+
+    @cached_property
+    def is_time_of_day(self) -> bool:
+        """Whether it holds times with no date."""
+        return self.kind == "datetime" and not re.search("%[Yy]", self.date_format)
+
+    @cached_property
+    def is_bare(self) -> bool:
+        """Whether its numbers are written as JSON writes them."""
+        as_json = (None, NumberFormat(decimals=1)) if self.kind == "number" else (None,)
+        return self.decimal == "." and not self.unit and self.number_format in as_json
+
+    @cached_property
+    def zone(self) -> str | int | None:
+        """The name or the fixed offset of the zone that dates are written in."""
+        return self.time_zone or self.utc_offset
 
     @cached_property
     def codes(self) -> dict[Any, float]:
         """The cells that need no parsing, with their encoded values."""
-        cells = [*enumerate((False, True) if self.kind == "boolean" else ()), *enumerate(self.values)]
-        return {None: nan} | {cell: float(index) for index, cell in cells}
+        truths = [*enumerate((False, True)), *enumerate(self.choices)] if self.kind == "boolean" else []
+        return {None: nan} | {cell: float(index) for index, cell in (*truths, *enumerate(self.values))}
 
     @cached_property
     def read(self) -> Callable[[Any], float]:
@@ -132,10 +172,19 @@ class Column(FrozenModel):
         return parse if self.missing_numbers else read_number
 
     @property
+    def sample_value(self) -> float:
+        """A made-up encoded date, duration or number, whose text shows how the column is written."""
+        if self.kind == "datetime":  # 2024-01-31, at 12:30 or at midnight
+            return 1706704200.0 - 45000 * (self.resolution >= DAY)
+        if self.kind == "duration":
+            return float(f"{self.typical:.2g}")
+        style = self.number_format or PLAIN
+        number = 2_500_000.0 if style.abbreviations else 1234.5 if style.thousands else 12.5
+        return number // 1 if self.kind == "integer" else number
+
+    @property
     def sample_text(self) -> str | None:
-        """A made-up date or number that shows how the column is written."""
-        seconds = 1706704200.0 - 45000 * (self.resolution >= DAY)  # 2024-01-31, at 12:30 or at midnight
-        return self.format_value(seconds if self.kind == "datetime" else 12.5)
+        return self.format_value(self.sample_value)
 
     def as_number(self, cell: Any) -> float | None:
         """Parse a cell as a number in this column's format, or return None."""
@@ -154,10 +203,11 @@ class Column(FrozenModel):
             value = nan
         elif isinstance(cell, bool):
             value = self._parse_text(category_text(cell))
+        elif isinstance(cell, timedelta | np.timedelta64):
+            seconds = float(cell / (timedelta(seconds=1) if isinstance(cell, timedelta) else _NUMPY_SECOND))
+            value = self._parse_number(seconds) if self.kind != "datetime" else self._as_time_of_day(seconds)
         elif isinstance(cell, Real | Decimal):
             value = self._parse_number(cell)
-        elif isinstance(cell, timedelta):
-            value = self._parse_number(cell.total_seconds())
         elif isinstance(cell, date | time) and self.kind == "datetime":
             value = to_seconds(cell) if cell == cell else nan
         elif isinstance(cell, date | time | bytes | UUID | np.bool_ | np.datetime64):
@@ -166,24 +216,36 @@ class Column(FrozenModel):
             value = None
         if value is None:
             raise CellError(self, cell)
-        return value
+        return value if value == value else self.codes[None]
 
     def _parse_text(self, text: str) -> float | None:
         if text in self.codes:
             return self.codes[text]
         if self.is_missing(text):
             return nan
-        if self.kind == "datetime":
-            parsed = parse_date(text, self.day_first)
-            return parsed and parsed.seconds
-        if self.kind == "boolean" and text.lower() in self._truth:
-            return self._truth[text.lower()]
-        if self.is_text:  # A CSV file may guard a cell that starts like a formula with an apostrophe.
-            return self.codes.get(text.removeprefix("'"), UNKNOWN)
-        number = parse_number(text, self.decimal, self.unit)
-        if number is None:
-            return UNKNOWN if self.kind == "category" else None
-        return self._parse_number(number)
+        match self.kind:
+            case "datetime":
+                value = self._parse_date(text)
+            case "duration":
+                value = parse_duration(text, (self.duration_format or clock_format()).clock_unit)
+            case "boolean" if text.lower() in self._truth:
+                value = self._truth[text.lower()]
+            case "category" if self.is_text:
+                value = None
+            case _:
+                number = parse_number(text, self.decimal, self.unit)
+                is_own = self._is_abbreviated or not (number and abbreviation_of(text, self.unit))
+                value = self._parse_number(number) if number is not None and is_own else None
+        return self._parse_unexpected(text) if value is None else value
+
+    def _parse_date(self, text: str) -> float | None:
+        if not self.is_text and (number := parse_number(text, ".")) is not None:
+            if number in self.missing_numbers:
+                return nan
+            if (seconds := parse_compact_date(number, self.date_format)) is not None:
+                return seconds
+        parsed = parse_date(text, self.day_first)
+        return parsed and parsed.seconds
 
     def _parse_number(self, cell: Any) -> float | None:
         try:
@@ -192,15 +254,55 @@ class Column(FrozenModel):
             number = inf
         if number != number or number in self.missing_numbers:
             return nan
-        if self.is_numeric:
+        if self.is_numeric or self.kind == "duration":
             return number
-        if self.is_text:
+        if self.is_text or self.kind == "datetime":
             return self._parse_text(category_text(cell))
-        return self.codes.get(number, UNKNOWN if self.kind == "category" and abs(number) != inf else None)
+        return self.codes.get(number, None if isinf(number) else self._unknown)
+
+    def _parse_unexpected(self, text: str) -> float | None:
+        """Read a cell that is unlike the training file's in any way that it can be, so that it is scored."""
+        if self.kind in CHOICE_KINDS:
+            # A CSV file may guard a cell that starts like a formula with an apostrophe.
+            bare = text.removeprefix("'")
+            return self.codes.get(bare, self._folded_codes.get(_fold(bare), UNKNOWN))
+        sign = UNIT.search(text)
+        # To a column with no unit, 45% may be 45 or 0.45.
+        unit = self.unit or (sign[0] if sign and sign[0] != "%" and self.is_numeric else "")
+        number = parse_number(text, self.decimal, unit)
+        if number is not None and (is_surely_abbreviated(text, unit) or not abbreviation_of(text, unit)):
+            if self.kind == "datetime":
+                return from_serial(number, is_time_of_day=self.is_time_of_day)
+            return self._parse_number(number)
+        if self.is_time_of_day:
+            return parse_duration(text, HOUR)
+        if self.kind == "datetime" and self.day_first is None:
+            readings = {date.seconds for order in (True, False) if (date := parse_date(text, order))}
+            return readings.pop() if len(readings) == 1 else None
+        return None
+
+    @property
+    def _unknown(self) -> float | None:
+        return UNKNOWN
+
+    def _as_time_of_day(self, seconds: float) -> float | None:
+        return seconds if self.is_time_of_day else None
+
+    @cached_property
+    def _is_abbreviated(self) -> bool:
+        return bool(self.number_format and self.number_format.abbreviations)
 
     @cached_property
     def _truth(self) -> dict[str, float]:
-        return TRUTH | {str(text).lower(): float(truth) for truth, text in enumerate(self.values)}
+        ticks = dict.fromkeys(TICK_MARKS if self.is_tick_box else (), 1.0)
+        return TRUTH | ticks | {str(text).lower(): float(truth) for truth, text in enumerate(self.values)}
+
+    @cached_property
+    def _folded_codes(self) -> dict[str, float]:
+        """The code of each value that no other matches, once letter case and width are set aside."""
+        folded = [_fold(str(value)) for value in self.values]
+        counts = Counter(folded)
+        return {text: float(index) for index, text in enumerate(folded) if counts[text] == 1}
 
     @cached_property
     def missing_numbers(self) -> list[float]:
@@ -209,14 +311,18 @@ class Column(FrozenModel):
 
     @cached_property
     def choices(self) -> list[Any]:
-        """`values` as JSON has them, where the words true and false are booleans."""
-        is_true_false = self.kind == "boolean" and str(self.values[1]).lower() == "true"
-        return [False, True] if is_true_false else self.values
+        """`values` as JSON has them, where the words true and false are booleans, and a blank is None."""
+        if self.kind != "boolean":
+            return self.values
+        is_true = (label := str(self.values[1])).lower() == "true"
+        if self.is_tick_box:
+            return [None, is_true or (int(label) if re.fullmatch("[1-9][0-9]?", label) else label)]
+        return [False, True] if is_true else self.values
 
     @cached_property
     def formatted_values(self) -> list[str | None]:
         """`values` as the training file wrote them."""
-        return [self.format_value(index) for index in range(len(self.values))]
+        return [self.format_value(index) or None for index in range(len(self.values))]
 
     @cached_property
     def _choice_at(self) -> dict[float, Any]:
@@ -229,7 +335,7 @@ class Column(FrozenModel):
                 return [value if value == value else None for value in values]
             case "integer":
                 return [int_if_whole(value) if value == value else None for value in values]
-            case "datetime":
+            case "datetime" | "duration":
                 return [self.format_value(value) for value in values]
             case _:
                 return list(map(self._choice_at.get, values))
@@ -239,8 +345,27 @@ class Column(FrozenModel):
         if value != value:
             return None
         if self.kind == "datetime":
-            return format_date(to_datetime(value, self.resolution, self.utc_offset), self.date_format)
-        if not self.is_numeric and value < 0:
+            return format_date(to_datetime(value, self.resolution, self.zone), self.date_format)
+        if self.kind == "duration":
+            return (self.duration_format or clock_format()).write(value)
+        if self.is_numeric:
+            return (self.number_format or PLAIN).write(float(value), self.decimal, self.unit)
+        if value < 0:
             return None
-        cell = value if self.is_numeric else self.values[round(value)]
-        return cell if isinstance(cell, str) else format_number(float(cell), self.decimal, self.unit)
+        cell = self.values[round(value)]
+        return cell if isinstance(cell, str) else PLAIN.write(float(cell), self.decimal, self.unit)
+
+
+class StrictColumn(Column):
+    """A column whose kind is being inferred. A cell of another kind raises, as it may overturn the guess."""
+
+    def _parse_unexpected(self, text: str) -> None:
+        return None
+
+    @property
+    def _unknown(self) -> None:
+        return None
+
+
+def _fold(text: str) -> str:
+    return normalize("NFKC", text).casefold().rstrip(".")

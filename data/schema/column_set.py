@@ -49,8 +49,8 @@ class ColumnSet(FrozenModel):
 
     @cached_property
     def has_bare_numbers(self) -> bool:
-        """Whether every column holds floats, written with a decimal point and no unit."""
-        return self.kinds <= {"number"} and not any(each.unit or each.decimal == "," for each in self.columns)
+        """Whether every column holds floats, written as JSON writes them."""
+        return self.kinds <= {"number"} and all(column.is_bare for column in self.columns)
 
     @cached_property
     def percentages(self) -> list[int]:

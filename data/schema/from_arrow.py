@@ -33,7 +33,8 @@ from .arrow_arrays import (
 )
 from .column import CellError, Column
 from .column_set import ColumnSet
-from .dates import EARLIEST, epoch_seconds
+from .date_columns import epoch_seconds
+from .dates import EARLIEST
 from .from_python import encode_cells, encode_column, encode_distinct, encode_numbers
 from .rows import (
     FEW_ROWS,
@@ -141,14 +142,14 @@ def encode_arrow_column(column: Column, cells: pa.Array | pa.ChunkedArray) -> np
             indices = cells.indices.fill_null(0) if cells.null_count else cells.indices
             values = encode_arrow_column(column, cells.dictionary).take(indices.to_numpy())
             if cells.null_count:
-                values[cells.indices.is_null().to_numpy(zero_copy_only=False)] = np.nan
+                values[cells.indices.is_null().to_numpy(zero_copy_only=False)] = column.codes[None]
             return values
         if is_text(cells.type.value_type):
             return _encode_by_value(column, cells)
     cells = plain_array(cells)
     dtype = cells.type
     if is_number(dtype):
-        if not column.is_text:
+        if not column.is_text and not (column.kind == "datetime" and pa.types.is_duration(dtype)):
             return encode_numbers(column, as_floats(cells))
     elif column.kind == "datetime" and (pa.types.is_timestamp(dtype) or pa.types.is_date(dtype)):
         return _to_seconds(cells)
@@ -178,7 +179,7 @@ def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
 
 def _cast_plain(column: Column, cells: pa.Array) -> np.ndarray:
     """Cast text with no missing tokens. Refuse what only Arrow takes: a bare hour, the year 0 and nan(1)."""
-    if column.kind == "datetime":
+    if column.is_text:
         zone = None if column.utc_offset is None else "UTC"
         seconds = _to_seconds(_cast_to(pa.timestamp("us", zone), cells))
         # A clock starts with "T" or a space, where the next cell would start with a digit.
@@ -186,7 +187,7 @@ def _cast_plain(column: Column, cells: pa.Array) -> np.ndarray:
         if (bare_hour | (seconds < EARLIEST)).any():
             raise pa.ArrowInvalid("not a plain date")
         return seconds
-    if column.decimal == ",":
+    if column.decimal == "," and column.is_numeric:
         # A point is a thousands mark here, and must fail the cast.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
     numbers = as_floats(_cast_to(pa.float64(), cells))

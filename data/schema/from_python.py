@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
+from ...api.nested import lift_nested
 from .column import UNKNOWN, CellError, Column
 from .column_set import ColumnSet
-from .dates import parse_dates
+from .compact_dates import parse_compact_dates
+from .date_columns import parse_dates
 from .rows import (
     FEW_ROWS,
     Place,
@@ -101,15 +103,29 @@ def encode_column(column: Column, cells: list[Any]) -> np.ndarray:
         with suppress(KeyError, TypeError):
             # None is an extra first key, since `itemgetter` gives no tuple for one key alone.
             return _pack_floats(itemgetter(None, *cells)(column.codes))[1:]
-    elif column.is_numeric and (numbers := _as_floats(cells)) is not None:
+    elif column.kind not in ("datetime", "category") and (numbers := _as_floats(cells)) is not None:
         return encode_numbers(column, numbers)
-    if column.kind == "datetime" and len(cells) >= FEW_ROWS and _TEXT_TYPES.issuperset(map(type, cells)):
-        missing = {None, *column.gaps}
-        seconds = parse_dates(["" if cell in missing else cell for cell in cells], column.day_first)
+    if column.kind == "datetime" and len(cells) >= FEW_ROWS:
+        seconds = _parse_usual_dates(column, cells)
         left = np.flatnonzero(np.isnan(seconds))
         seconds[left] = [column.read(cells[at]) for at in left.tolist()]
         return seconds
     return np.fromiter(map(column.read, cells), np.float64, len(cells))
+
+
+def _parse_usual_dates(column: Column, cells: list[Any]) -> np.ndarray:
+    """The seconds of those cells that can be parsed all at once, and NaN for the others."""
+    if _TEXT_TYPES.issuperset(map(type, cells)):
+        missing = {None, *column.gaps}
+        texts = ["" if cell in missing else cell for cell in cells]
+        if column.is_text:
+            return parse_dates(texts, column.day_first)
+        cells = [
+            int(text) if len(text) < 15 and text.isascii() and text.isdigit() else None for text in texts
+        ]
+    if column.is_text or (numbers := _as_floats(cells)) is None:
+        return np.full(len(cells), np.nan)
+    return parse_compact_dates(_without_missing(column, numbers), column.date_format)
 
 
 def _as_floats(cells: list[Any]) -> np.ndarray | None:
@@ -136,11 +152,20 @@ def _pack_floats(numbers: Sequence[Any]) -> np.ndarray:
 
 def encode_numbers(column: Column, numbers: np.ndarray) -> np.ndarray:
     """Encode a column that is given as (rows,) float64."""
-    if column.is_numeric:
-        missing = column.missing_numbers
-        return np.where(np.isin(numbers, missing), np.nan, numbers) if missing else numbers
+    if column.is_numeric or column.kind == "duration":
+        return _without_missing(column, numbers)
+    if column.kind == "datetime":
+        numbers = _without_missing(column, numbers)
+        seconds = parse_compact_dates(numbers, column.date_format)
+        if np.array_equal(np.isnan(seconds), np.isnan(numbers)):
+            return seconds
     distinct, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
     return encode_distinct(column, distinct.tolist(), lambda at: int(first[at]))[inverse]
+
+
+def _without_missing(column: Column, numbers: np.ndarray) -> np.ndarray:
+    missing = column.missing_numbers
+    return np.where(np.isin(numbers, missing), np.nan, numbers) if missing else numbers
 
 
 def _encode_numeric_columns(schema: ColumnSet, numbers: np.ndarray, place: Place) -> np.ndarray:
@@ -171,24 +196,28 @@ def _cells_in_order(schema: ColumnSet, inputs: Sequence[Any], place: Place) -> l
 
 
 def _cells_by_name(schema: ColumnSet, inputs: Sequence[Any], names: Sequence[str], place: Place) -> list[Any]:
-    """The cells under `names` of rows that are objects, in row-major order."""
+    """The cells under `names` of rows that are objects, in row-major order. They may be nested."""
+    with suppress(KeyError, TypeError, IndexError):
+        return _pick_cells(inputs, names)
+    inputs = lift_nested(inputs, names)
+    for index, row in enumerate(inputs):
+        if not isinstance(row, dict):
+            raise _row_form_error(place(index), row, "an object like the first row")
+        for name in names:
+            if name not in row and name not in schema.names:
+                raise missing_kept_error(place(index), name, row)
+            if name not in row:
+                raise missing_column_error(place(index), name, row, schema.names)
+    return _pick_cells(inputs, names)
+
+
+def _pick_cells(inputs: Sequence[Any], names: Sequence[str]) -> list[Any]:
     keys = names
     if len(inputs) >= FEW_ROWS:  # Parsed rows share their keys, which are found twice as fast by identity.
         own = {key: key for key in inputs[0]}
         keys = [own.get(name, name) for name in names]
-    try:
-        cells = map(itemgetter(*keys), inputs)
-        return reduce(iadd, cells, []) if len(names) > 1 else list(cells)
-    except (KeyError, TypeError, IndexError):
-        for index, row in enumerate(inputs):
-            if not isinstance(row, dict):
-                raise _row_form_error(place(index), row, "an object like the first row") from None
-            for name in names:
-                if name not in row and name not in schema.names:
-                    raise missing_kept_error(place(index), name, row) from None
-                if name not in row:
-                    raise missing_column_error(place(index), name, row, schema.names) from None
-        raise
+    cells = map(itemgetter(*keys), inputs)
+    return reduce(iadd, cells, []) if len(names) > 1 else list(cells)
 
 
 def _kept_positions(schema: ColumnSet, keep: Sequence[str]) -> dict[str, int]:

@@ -1,15 +1,21 @@
-"""Parses and formats single cells: numbers in any locale, missing values, booleans, categories and ids."""
+"""Parses single cells: numbers in any locale, missing values, booleans, categories and ids."""
 
 import re
 from typing import Any, Literal
-
-import numpy as np
 
 from ...api.names import normalise_text
 
 DecimalMark = Literal[".", ","]
 
-UNIT = re.compile(r"[$€£¥₹%]")
+_CURRENCIES = (
+    "US$ R$ $ € £ ¥ ₹ ₩ ₽ ₺ ₪ ₫ ₱ ₦ ₴ ฿ zł Kč kr USD EUR GBP CHF JPY CNY INR CAD AUD SEK NOK DKK PLN"
+)
+UNIT = re.compile("|".join(map(re.escape, [*_CURRENCIES.split(), "%"])))
+POWERS_OF_TEN = {"k": 3, "K": 3, "m": 6, "M": 6, "mn": 6, "b": 9, "B": 9, "bn": 9, "T": 12}
+"""The suffixes that abbreviate a number, as in 24.59K."""
+_ONLY_FOR_MONEY = ("m", "b")  # which are otherwise metres, minutes or part of an address
+_ABBREVIATED = re.compile(rf"(.*\d) ?({'|'.join(POWERS_OF_TEN)})(\)?)")
+_FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,"}
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
 _MINUS = "\u2212"
 
@@ -30,20 +36,39 @@ _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
 def parse_number(text: str, decimal: DecimalMark, unit: str = "") -> float | None:
-    """Parse trimmed text as a number, or return None. It may have thousands marks and its `unit`."""
+    """Parse trimmed text as a number, or return None. It may have thousands marks, a suffix and a `unit`."""
     if unit:
-        text = "".join(part.strip() for part in text.split(unit, 1))
+        text = _without(unit, text)
+    if not text.isascii():
+        text = text.translate(_FULL_WIDTH)
     pattern, translation = _GRAMMARS[decimal]
     if not pattern.fullmatch(text):
-        return None
+        short = _match_abbreviated(text, unit)
+        # As an exponent, since 24.59 * 1000 is not exactly 24590.
+        if not short or not pattern.fullmatch(text := f"{short[1]}e{POWERS_OF_TEN[short[2]]}{short[3]}"):
+            return None
     return -float(text[:-1].translate(translation)) if text[-1] == "-" else float(text.translate(translation))
 
 
-def format_number(number: float, decimal: DecimalMark, unit: str = "") -> str:
-    """The shortest text that reads back as `number`. Thousands marks are not written."""
-    text = np.format_float_positional(number, trim="-") if 1e-7 < abs(number) < 1e21 else repr(number)
-    text = text.removesuffix(".0").replace(".", decimal)
-    return text + unit if unit == "%" or decimal == "," else unit + text
+def abbreviation_of(number: str, unit: str) -> str:
+    """The suffix that abbreviates the text of a number, or the empty string."""
+    short = _match_abbreviated(_without(unit, number) if unit else number, unit)
+    return short[2] if short else ""
+
+
+def is_surely_abbreviated(number: str, unit: str) -> bool:
+    """Whether it has a suffix that can mean nothing else, as 3K, 2.5M and $3B have. 12B may be a flat."""
+    suffix = abbreviation_of(number, unit)
+    return bool(suffix) and (suffix in "kK" or unit not in ("", "%") or "." in number or "," in number)
+
+
+def _without(unit: str, text: str) -> str:
+    return "".join(part.strip() for part in text.split(unit, 1))
+
+
+def _match_abbreviated(bare: str, unit: str) -> re.Match[str] | None:
+    short = _ABBREVIATED.fullmatch(bare)
+    return short if short and (unit not in ("", "%") or short[2] not in _ONLY_FOR_MONEY) else None
 
 
 def int_if_whole(number: float) -> int | float:
@@ -69,6 +94,7 @@ _POINT_ZERO = re.compile(r"^(\d+)\.0+$")
 
 BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 TRUTH = {word: float(truth) for pair in BOOLEAN_PAIRS for truth, word in enumerate(pair)}
+TICK_MARKS = frozenset({"x", "✓", "✔", "☑", "on", "checked", "selected", "yes", "y", "true", "1"})
 
 
 def as_id(cell: Any) -> str:

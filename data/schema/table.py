@@ -17,7 +17,7 @@ from .column_set import ColumnSet
 from .dates import find_rounded_dates
 from .from_python import encode_array, encode_list
 from .rows import FrozenModel, RowForm, Rows, UnknownCells, place_by_row
-from .to_python import decode_cells, decode_rows
+from .to_python import decode_numbers, decode_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -95,8 +95,7 @@ class TableSchema(ColumnSet):
                     f"Column {quoted(column.name)} is not numeric, so the rows do not fit in an array; "
                     "ask for JSON, CSV or Arrow."
                 )
-            if column.values and not isinstance(column.values[0], str):
-                numbers[:, index] = decode_cells(column, values[:, index])
+            numbers[:, index] = decode_numbers(column, values[:, index])
         for cell_at, cell in (unknown or {}).items():
             numbers[cell_at] = nan if isinstance(cell, str) else cell
         return numbers

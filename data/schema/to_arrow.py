@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.frames import matrix_columns, python_to_arrow, text_array
-from .arrow_arrays import is_text, pc
+from .arrow_arrays import is_number, is_text, pc
 from .column import Column
 from .column_set import ColumnSet
-from .dates import to_datetime64
+from .date_columns import to_datetime64
+from .number_format import NumberFormat
 from .rows import UnknownCells
-from .to_python import as_int64, decode_cells
+from .to_python import as_int64, decode_cells, decode_numbers
+
+_MAX_PADDED_DECIMALS = 6  # Arrow writes a smaller decimal with an exponent.
 
 
 def decode_table(schema: ColumnSet, values: np.ndarray, unknown: UnknownCells, formatted: bool) -> pa.Table:
@@ -57,11 +60,17 @@ def _decode_to_type(
 ) -> pa.Array:
     if column.kind == "boolean" and pa.types.is_boolean(dtype):
         return pa.array(values == 1)
-    if column.is_text and is_text(dtype):
-        if column.kind == "datetime":
+    if column.kind in ("datetime", "duration"):
+        if is_text(dtype):
             return _decode_column(column, values, unknown, formatted=True)
-        if not unknown:
-            return _take_choices(column.choices, values, dtype)
+        if is_number(dtype) and not pa.types.is_duration(dtype):
+            if column.is_text:  # It was sent as a spreadsheet's serial numbers.
+                return _decode_column(column, values, unknown, formatted=False)
+            column, values = Column(name=column.name, kind="number"), decode_numbers(column, values)
+            with suppress(pa.ArrowException):
+                return _to_typed(column, values).cast(dtype)
+    elif column.is_text and is_text(dtype) and not unknown:
+        return _take_choices(column.choices, values, dtype)
     typed = _decode_column(column, values, unknown, formatted=False)
     if dtype == typed.type or pa.types.is_null(dtype):
         return typed
@@ -76,9 +85,11 @@ def _decode_to_type(
 def _to_typed(column: Column, values: np.ndarray) -> pa.Array:
     """Decode a column in the Arrow type that suits its kind."""
     if column.kind == "datetime":
-        offset = column.utc_offset
-        stamps = to_datetime64(values, column.resolution, offset) - np.timedelta64(offset or 0, "s")
-        return pa.array(stamps, pa.timestamp("us", None if offset is None else "UTC"))
+        stamps, offsets = to_datetime64(values, column.resolution, column.zone)
+        stamps -= np.asarray(offsets, "timedelta64[s]")
+        return pa.array(stamps, pa.timestamp("us", None if column.zone is None else "UTC"))
+    if column.kind == "duration":
+        return pa.array(np.rint(values.clip(-9e12, 9e12) * 1e6).astype("timedelta64[us]"))
     if not column.is_numeric:
         return _take_choices(column.choices, values)
     if column.kind == "integer" and (whole := as_int64(values)) is not None:
@@ -94,12 +105,23 @@ def _to_formatted(column: Column, values: np.ndarray) -> pa.Array:
     """Decode a column so that CSV shows its cells in the training file's format."""
     if column.kind in ("category", "boolean"):
         return _take_choices(column.formatted_values, values)
-    if column.kind == "datetime":
+    if not column.is_numeric:
         return pa.array(decode_cells(column, values), pa.string())
-    if column.unit:
+    numbers = None if column.unit else _to_padded(column, values)
+    if numbers is None:
         return pa.array(map(column.format_value, values.tolist()), pa.string())
-    numbers = _to_typed(column, values)
     return numbers if column.decimal == "." else pc.replace_substring(numbers.cast(pa.string()), ".", ",")
+
+
+def _to_padded(column: Column, values: np.ndarray) -> pa.Array | None:
+    """The numbers in a type that Arrow writes as the column does, which is quicker than Python, or None."""
+    if (style := column.number_format) is None:
+        return _to_typed(column, values)
+    if style != NumberFormat(decimals=style.decimals) or style.decimals > _MAX_PADDED_DECIMALS:
+        return None
+    if ((values.round(style.decimals) != values) & ~np.isnan(values) | (np.abs(values) > 1e9)).any():
+        return None
+    return pa.array(values, from_pandas=True).cast(pa.decimal128(18, style.decimals))
 
 
 def _take_choices(choices: list[Any], values: np.ndarray, dtype: pa.DataType | None = None) -> pa.Array:

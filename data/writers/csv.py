@@ -10,17 +10,21 @@ import numpy as np
 
 from ...api.serialisation import dumps
 from ..result import Result
+from ..schema.durations import parse_duration
+from ..schema.literals import POWERS_OF_TEN, UNIT
 from .columns import ColumnGroup, arrow_table, column_groups
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# A spreadsheet runs a cell that starts like this, unless the whole cell is a number. Some trim spaces first,
+# A spreadsheet runs a cell that starts like this, unless it is a number or a time. Some trim spaces first,
 # and East Asian ones take the full-width signs too.
 _FORMULA = re.compile(r"([\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]).", re.DOTALL)
 # The first bytes that it can have: a sign, white space, or a character beyond ASCII.
 _FORMULA_STARTS = np.array([not 32 < byte < 128 or byte in b"=+-@" for byte in range(256)])
-_NUMBER = re.compile(r" *[+\-][$€£¥₹]?[\d.,][\d., \u00a0\u202f\u2009]*([eE][+\-]?\d+)? ?[%$€£¥₹]? *")
+_NUMBER = re.compile(  # without its unit
+    rf" *[+\-] ?[\d.,][\d.,' \u00a0\u202f\u2009]*([eE][+\-]?\d+|{'|'.join(POWERS_OF_TEN)})? *"
+)
 
 
 def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
@@ -70,4 +74,10 @@ def _escape_formulas(cells: "pa.ChunkedArray") -> "pa.Array | None":
 
 def _escape_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    if (
+        not _FORMULA.match(text)
+        or _NUMBER.fullmatch(UNIT.sub("", text, 1))
+        or parse_duration(text) is not None
+    ):
+        return text
+    return f"'{text}"

@@ -8,6 +8,7 @@ from ...api.errors import InvalidInput, InvalidOption, quoted
 from ...metrics.labels import MAX_CLASSES, UNLABELLED, encode_labels
 from ...models.manifest import Condition, Target
 
+_NUMERIC_KINDS = ("number", "integer", "duration")
 _FEW_VALUES = 20  # whole numbers with no more values than this are classes
 _MAX_PREDICTED_CLASSES = 4096
 _MIN_ROWS_PER_CLASS = 1.5  # on average
@@ -104,11 +105,11 @@ def labels_to_json(labels: np.ndarray) -> list:
 def _is_classification(column: str, values: list, classes: np.ndarray, kind: str | None) -> bool:
     """Whether a label column holds classes and not numbers. Raises if it can be neither."""
     is_numeric = all(type(value) in (int, float) for value in values)
-    if kind in ("number", "integer") and not is_numeric:
+    if kind in _NUMERIC_KINDS and not is_numeric:
         raise InvalidInput(f"The label {quoted(column)} holds text, so it is no {kind}; leave out its kind.")
     repeats = (classes != UNLABELLED).sum() / len(values)
     if kind is not None:
-        has_classes = kind not in ("number", "integer")
+        has_classes = kind not in _NUMERIC_KINDS
     elif is_numeric and all(type(value) is int for value in values):
         has_classes = len(values) <= _FEW_VALUES and (values[-1] - values[0] <= _FEW_VALUES or repeats >= 3)
     else:

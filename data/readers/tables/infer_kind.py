@@ -1,64 +1,52 @@
 """Inferring what one column of a training table holds: its kind, and the format of its cells."""
 
 import re
-from collections import Counter
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ....api.names import name_words
 from ...schema.arrow_arrays import distinct_cells, is_number, is_text
-from ...schema.column import CellError, Column, Kind
-from ...schema.dates import DAY
+from ...schema.column import CellError, Column, Kind, StrictColumn
 from ...schema.from_arrow import encode_arrow_column
 from ...schema.from_python import encode_numbers
-from ...schema.literals import BOOLEAN_PAIRS, category_text, int_if_whole
+from ...schema.literals import (
+    BOOLEAN_PAIRS,
+    TICK_MARKS,
+    abbreviation_of,
+    category_text,
+    int_if_whole,
+    is_surely_abbreviated,
+)
+from ...schema.number_format import PLAIN, NumberFormat
+from .infer_time import as_compact_dates, as_dates, as_durations, durations_in, holds_durations
 from .locale_formats import ColumnSample, FileLocale
 
 _CODE = re.compile(r"0\d+|\d{17,}")
 """Digits that a number would not keep: a leading zero, or more of them than a float holds."""
 _FEW_LEVELS = 12
-_ISO_FORMATS = {DAY: "%Y-%m-%d", 1e-3: "%Y-%m-%dT%H:%M:%S.%3f", 1e-6: "%Y-%m-%dT%H:%M:%S.%f"}
+_KELVIN_WORDS = {"temp", "temperature", "kelvin", "cct"}  # under which 273.15K is not 273,150
+# A column with one value is a tick box, and not a constant with missing values, from this share of blanks.
+_MIN_UNTICKED_WORDS, _MIN_UNTICKED_NUMBERS = 0.15, 0.5
+
+Encoded = tuple[Column, np.ndarray]
+"""A column and its (rows,) encoded values."""
 
 
-def infer_kind(name: str, locale: FileLocale, asked: Kind | None) -> tuple[Column, np.ndarray]:
-    """A column's description and its (rows,) encoded values. A category has every value that it holds."""
+def infer_kind(name: str, locale: FileLocale, asked: Kind | None) -> Encoded:
+    """Describe and encode a column. A category has every value that it holds.
+
+    Raises `CellError` for a cell that is unlike the others.
+    """
     sample = locale.samples[name]
-    with suppress(CellError, AmbiguousFile):
-        return _read_as(name, sample, locale, asked)
-    try:  # The sample missed something, so infer from every cell.
-        return _read_as(name, ColumnSample(sample.cells, locale.options.na), locale, asked)
-    except CellError as error:
-        wanted = {"datetime": "a date", "boolean": "one of two values"}.get(error.column.kind, "a number")
-        raise InvalidInput(
-            f"{locale.place(error.index)}, column {quoted(name)}: {quoted(error.cell)} is not {wanted} "
-            f"like the others; correct it, or pass --na {quoted(error.cell)} if it marks a gap, "
-            f"or --kind {quoted(name + '=category')}."
-        ) from None
-
-
-def _read_as(
-    name: str, sample: ColumnSample, locale: FileLocale, asked: Kind | None
-) -> tuple[Column, np.ndarray]:
-    """Encode a column as the kind `asked` for, or else as the kind that its `sample` suggests."""
-    found, cells = _guess_kind(sample), sample.cells
-    blank = Column(name=name, kind="category", gaps=locale.options.na)
-    if asked == "datetime" or (found == "datetime" and not asked):
-        column = locale.adapt(blank.model_copy(update={"kind": "datetime"}), sample, trained=False)
-        values = encode_arrow_column(column, cells)
-        return _with_date_format(column, sample, values), values
-
-    all_numbers = found == "number" and _numbers_in(sample) == sample.counts.keys()
-    # A column that is asked to be a category or a boolean has numeric values only if every cell is a number.
-    if asked in ("number", "integer") or (all_numbers if asked else found == "number"):
-        column = locale.adapt(blank.model_copy(update={"kind": "number"}), sample, trained=False)
-        column, values = _refine_numeric_kind(column, encode_arrow_column(column, cells), asked)
-    elif found == "boolean" and asked != "category":
-        column = blank.model_copy(update={"kind": "boolean", "values": _boolean_words(sample)})
-        values = encode_arrow_column(column, cells)
-    else:
-        column, values = _as_text_category(blank, cells)
+    try:
+        column, values = _read_as(name, sample, locale, asked)
+    except (CellError, AmbiguousFile):  # The sample may have missed something, so infer from every cell.
+        column, values = _read_as(name, ColumnSample(sample.cells, locale.options.na), locale, asked)
+    if asked in (None, "boolean") and name not in locale.options.label:
+        column, values = _as_tick_box(column, values, is_asked=bool(asked))
     if asked == "boolean" and column.kind != "boolean":
         if len(column.values) != 2:
             raise InvalidInput(
@@ -66,13 +54,42 @@ def _read_as(
                 f"pass --kind {quoted(name + '=category')}."
             )
         column = column.model_copy(update={"kind": "boolean"})
-    return column, values
+    return Column.model_construct(**{field: getattr(column, field) for field in Column.model_fields}), values
 
 
-def _guess_kind(sample: ColumnSample) -> Kind:
+def _read_as(name: str, sample: ColumnSample, locale: FileLocale, asked: Kind | None) -> Encoded:
+    """Encode a column as the kind `asked` for, or else as the kind that its `sample` suggests."""
+    blank, cells = StrictColumn(name=name, kind="category", gaps=locale.options.na), sample.cells
+    numbers = _numbers_in(sample, is_asked=asked in ("number", "integer"))
+    found = _guess_kind(name, sample, numbers)
+    may_be_compact = asked == "datetime" if asked else name not in locale.options.label
+    if may_be_compact and (dates := as_compact_dates(blank, sample, locale.options, is_asked=bool(asked))):
+        return dates
+    match asked or found:
+        case "datetime":
+            return as_dates(blank, sample, locale)
+        case "duration":
+            return as_durations(blank, sample)
+        case "number" | "integer":
+            return _as_numbers(blank, sample, numbers, locale, asked)
+        case "boolean" if found == "boolean":
+            column = blank.model_copy(update={"kind": "boolean", "values": _boolean_words(sample)})
+            return column, encode_arrow_column(column, cells)
+    # A column that is asked to be a category or a boolean has numeric values only if every cell is a number.
+    if found == "number" and numbers == sample.counts.keys() and not _suffixed(numbers, sample):
+        with suppress(CellError, AmbiguousFile):
+            column, values = _as_numbers(blank, sample, numbers, locale, "number")
+            if not (np.abs(values) >= 2**53).any():
+                return as_numeric_category(column, values)
+    return _as_text_category(blank, cells)
+
+
+def _guess_kind(name: str, sample: ColumnSample, numbers: set[str]) -> Kind:
     dtype = sample.cells.type
     if pa.types.is_boolean(dtype):
         return "boolean"
+    if pa.types.is_duration(dtype):
+        return "duration"
     if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype) or pa.types.is_time(dtype):
         return "datetime"
     if not is_text(dtype):
@@ -81,15 +98,13 @@ def _guess_kind(sample: ColumnSample) -> Kind:
         return "category"
     if _boolean_pair(sample):
         return "boolean"
-    numbers = _numbers_in(sample)
     if _are_dominant(numbers, sample):
         return "category" if any(map(_CODE.fullmatch, numbers)) else "number"
+    durations = durations_in(sample)
+    if _are_dominant(durations, sample) and holds_durations(name, durations, _has_few_levels(sample)):
+        return "duration"
     dates = sample.dates[True].keys() | sample.dates[False].keys()
     return "datetime" if _are_dominant(dates, sample) else "category"
-
-
-def _numbers_in(sample: ColumnSample) -> set[str]:
-    return sample.numbers["."].keys() | sample.numbers[","].keys()
 
 
 def _are_dominant(values: set[str], sample: ColumnSample) -> bool:
@@ -100,6 +115,53 @@ def _are_dominant(values: set[str], sample: ColumnSample) -> bool:
     if len(values) <= _FEW_LEVELS and min(rest) > 1:  # Levels such as 0, 1, 2, "3+".
         return False
     return sample.share(values) >= (0.5 if len(rest) <= 2 else 0.9)
+
+
+def _has_few_levels(sample: ColumnSample) -> bool:
+    """Whether a few texts repeat, as 4K and 8K do, or 30 days and 60 days."""
+    return len(sample.counts) <= min(_FEW_LEVELS, sample.counts.total() / 2)
+
+
+# Numbers
+
+
+def _numbers_in(sample: ColumnSample, *, is_asked: bool) -> set[str]:
+    """The texts that are numbers. Those with a suffix count only if the column shows what it means."""
+    numbers = sample.numbers["."].keys() | sample.numbers[","].keys()
+    suffixed = _suffixed(numbers, sample)
+    is_sure = len(suffixed) > 1 and any(is_surely_abbreviated(text, sample.unit) for text in suffixed)
+    return numbers if is_asked or (is_sure and not _has_few_levels(sample)) else numbers - suffixed
+
+
+def _suffixed(numbers: set[str], sample: ColumnSample) -> set[str]:
+    if not re.search("[A-Za-z]", "".join(numbers)):
+        return set()
+    return {text for text in numbers if abbreviation_of(text, sample.unit)}
+
+
+def _as_numbers(
+    blank: Column, sample: ColumnSample, numbers: set[str], locale: FileLocale, asked: Kind | None
+) -> Encoded:
+    """A column of fractions, integers or, unless a kind is `asked` for, booleans that are 0 and 1."""
+    column = locale.adapt(blank.model_copy(update={"kind": "number"}), sample, trained=False)
+    suffixed = _suffixed(numbers, sample)
+    is_kelvin = _KELVIN_WORDS.intersection(name_words(column.name)) and suffixed == numbers
+    unit = "K" if is_kelvin and suffixed and all(text[-1] == "K" for text in suffixed) else column.unit
+    if pa.types.is_decimal(dtype := sample.cells.type):
+        style = NumberFormat(decimals=max(dtype.scale, 0))
+    else:
+        style = NumberFormat.of(numbers, column.decimal, unit, abbreviated=bool(suffixed))
+    column = column.model_copy(update={"unit": unit, "number_format": None if style == PLAIN else style})
+
+    values = encode_arrow_column(column, sample.cells)
+    given = values[np.isfinite(values)]
+    whole = bool((given == np.floor(given)).all()) and np.abs(given).max(initial=0) < 2**63
+    if not asked and whole and len(given) and (given.min(), given.max()) == (0, 1):
+        return column.model_copy(update={"kind": "boolean", "values": [0, 1], "number_format": None}), values
+    return column.model_copy(update={"kind": asked or ("integer" if whole else "number")}), values
+
+
+# Booleans
 
 
 def _boolean_pair(sample: ColumnSample) -> tuple[str, str] | None:
@@ -119,44 +181,44 @@ def _boolean_words(sample: ColumnSample) -> list[str]:
     return [next((text for text in seen if text.lower() == word), like(word)) for word in pair]
 
 
-def _refine_numeric_kind(column: Column, values: np.ndarray, asked: Kind | None) -> tuple[Column, np.ndarray]:
-    """Decide whether a column of numbers holds fractions, integers, booleans or the codes of a category."""
-    given = values[np.isfinite(values)]
-    if asked in ("category", "boolean"):
-        return as_numeric_category(column, values)
-    whole = bool((given == np.floor(given)).all()) and np.abs(given).max(initial=0) < 2**63
-    if not asked and whole and len(given) and (given.min(), given.max()) == (0, 1):
-        return column.model_copy(update={"kind": "boolean", "values": [0, 1]}), values
-    return column.model_copy(update={"kind": asked or ("integer" if whole else "number")}), values
+def _as_tick_box(column: Column, values: np.ndarray, *, is_asked: bool) -> Encoded:
+    """The column as a tick box, if each cell is blank or has the same label, and otherwise as it is."""
+    if len(column.values) > 2 or column.kind in ("number", "datetime", "duration") or column.unit:
+        return column, values
+    blank = np.isnan(values)
+    if not blank.any() or blank.all():
+        return column, values
+    given = values[~blank]
+    if not column.values and not 0 < given[0] < 100:  # A survey writes the number of the choice.
+        return column, values
+    ends = (float(given.min()), float(given.max()))
+    labels = {category_text(column.values[int(end)] if column.values else end) for end in ends}
+    if len({label.casefold() for label in labels}) > 1:  # x and X are one mark
+        return column, values
+    label = str(column.values[int(np.median(given))]) if len(labels) > 1 else labels.pop()
+    if label.isdigit():  # An array's columns have no names, and its NaN is a missing value.
+        is_tick = blank.mean() >= (_MIN_UNTICKED_WORDS if label == "1" else _MIN_UNTICKED_NUMBERS)
+        is_tick = is_tick and not re.fullmatch(r"column_\d+", column.name)
+    else:
+        is_named = len(label) > 2 and label.casefold() in column.name.casefold()
+        is_tick = is_named or label.lower() in TICK_MARKS or blank.mean() >= _MIN_UNTICKED_WORDS
+    if not is_asked and (not is_tick or label.lower() == "false"):
+        return column, values
+    box = Column(name=column.name, kind="boolean", values=["", label], gaps=column.gaps)
+    return box, (~blank).astype(np.float64)
 
 
-def as_numeric_category(column: Column, numbers: np.ndarray) -> tuple[Column, np.ndarray]:
+# Categories
+
+
+def as_numeric_category(column: Column, numbers: np.ndarray) -> Encoded:
     """A column of (rows,) numbers as a category of those numbers, and its (rows,) indices."""
     levels = list(map(int_if_whole, np.unique(numbers[np.isfinite(numbers)]).tolist()))
-    column = column.model_copy(update={"kind": "category", "values": levels})
+    column = column.model_copy(update={"kind": "category", "values": levels, "number_format": None})
     return column, encode_numbers(column, numbers)
 
 
-def _with_date_format(column: Column, sample: ColumnSample, seconds: np.ndarray) -> Column:
-    """The column with the format, zone and step that write its dates back as they came."""
-    dates = sample.dates[column.day_first is not False]
-    formats = Counter((date.format, date.utc_offset) for date in dates.values())
-    zoned = getattr(sample.cells.type, "tz", None)
-    # The longest format has the clock, and knows that 1/31 has no zero where 12/31 cannot tell.
-    default = ("", 0 if zoned else None)
-    date_format, offset = max(formats, key=lambda pair: (len(pair[0]), formats[pair]), default=default)
-    micros = np.round((seconds[~np.isnan(seconds)] + (offset or 0)) * 1e6).astype(np.int64)
-    step = next(step for step in (DAY, 3600, 60, 1, 1e-3, 1e-6) if not (micros % round(step * 1e6)).any())
-    if pa.types.is_time(sample.cells.type):
-        date_format = "%H:%M:%S"
-    elif not date_format or (step < DAY and "%M" not in date_format):
-        date_format = _ISO_FORMATS.get(step, column.date_format)
-        date_format, offset = (date_format + "Z", 0) if zoned and step < DAY else (date_format, None)
-    update = {"date_format": date_format, "resolution": float(step), "utc_offset": offset}
-    return column.model_copy(update=update)
-
-
-def _as_text_category(column: Column, cells: pa.Array) -> tuple[Column, np.ndarray]:
+def _as_text_category(column: Column, cells: pa.Array) -> Encoded:
     """The column as a category of every word in it, in sorted order, and its (rows,) indices."""
     distinct, indices = distinct_cells(cells)
     words = [category_text(cell) for cell in distinct]

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from latentry.data.schema.column import CellError, Column
 from latentry.data.schema.from_arrow import encode_arrow_column
-from latentry.data.schema.literals import format_number, parse_number
+from latentry.data.schema.literals import parse_number
+from latentry.data.schema.number_format import PLAIN
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
@@ -43,7 +44,7 @@ def test_numbers_are_read_as_people_write_them(text, decimal, number):
     st.floats(allow_nan=False, allow_infinity=False), st.sampled_from(".,"), st.sampled_from(["", "$", "%"])
 )
 def test_a_written_number_reads_back_exactly(number, decimal, unit):
-    assert parse_number(format_number(number, decimal, unit), decimal, unit) == number
+    assert parse_number(PLAIN.write(number, decimal, unit), decimal, unit) == number
 
 
 def test_an_absurd_model_output_still_makes_a_date():

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from latentry.data.schema import Column, TableSchema
-from latentry.data.schema.dates import format_date, parse_date, parse_dates, to_datetime
+from latentry.data.schema.date_columns import parse_dates
+from latentry.data.schema.dates import format_date, parse_date, to_datetime
 from latentry.data.schema.from_python import encode_column
 
 # From 1969, which is the first year that two digits can mean, to 2065.
@@ -83,7 +84,7 @@ def test_a_column_is_read_as_each_cell_alone_would_be(column):
     [
         "30/02/2024 10:00",
         "01/13/2024 10:00",
-        "01/02/2024 24:00",
+        "01/02/2024 24:01",
         "01/02/999 10:00",
         "9" * 40,
         "é\ud800",

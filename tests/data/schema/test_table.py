@@ -118,9 +118,9 @@ def test_kept_columns_are_echoed_exactly():
         ({"spend": 1e39}, r"column 'spend': 1e\+39 is infinite or too large"),
         ({"age": 10**400}, "column 'age': inf is infinite or too large"),
         ({"plan": {"a": 1}}, "column 'plan': .* is not a category"),
-        ({"active": "maybe"}, "column 'active': 'maybe' is not a boolean; use Yes or No"),
+        ({"active": [1]}, "column 'active': .* is not a boolean; use Yes or No"),
         ({"joined": "12/25/2024"}, "column 'joined': .* is not a date; write it like 31/01/2024"),
-        ({"joined": 45000}, "column 'joined': 45000 is not a date"),
+        ({"joined": 2024}, "column 'joined': 2024 is not a date"),
     ],
 )
 def test_a_bad_cell_is_named_by_row_and_column(change, message, count):

@@ -1,0 +1,215 @@
+"""Inferring the format of a column of dates, times or durations, and telling them from look-alikes."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ....api.names import name_words
+from ...schema.arrow_arrays import as_floats, is_text
+from ...schema.column import CellError, Column
+from ...schema.compact_dates import parse_compact_date
+from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, parse_date, with_varying_offset
+from ...schema.durations import HOUR, MINUTE, DurationFormat, clock_format, parse_duration
+from ...schema.from_arrow import encode_arrow_column
+from ..options import ReadOptions
+from .locale_formats import ColumnSample, FileLocale
+
+# Words in a column's name.
+_DATE_WORDS = {"date", "day", "dt", "dob", "datum", "fecha", "data", "month", "period", "yyyymmdd", "yyyymm"}
+_TIME_WORDS = {"time", "hhmm", "hhmmss", "zeit", "uhrzeit", "heure", "hora", "tod"}
+_DURATION_WORDS = {"duration", "elapsed", "runtime", "length", "lap", "pace", "split", "wait", "delay"}
+_DURATION_WORDS |= {"spent", "taken", "worked", "overtime", "uptime", "downtime", "dauer", "durée"}
+_INSTANT_WORDS = {"start", "begin", "end", "at", "on"}  # as in lap_start
+_HOUR_WORDS = {"h", "hh", "hr", "hrs", "hour", "hours", "stunden", "worked", "overtime", "flight", "sleep"}
+_NUMBER_WORDS = {
+    "id",
+    "no",
+    "nr",
+    "number",
+    "code",
+    "week",
+    "count",
+    "amount",
+    "price",
+    "ms",
+    "sec",
+    "seconds",
+}
+
+_ISO_FORMATS = {DAY: "%Y-%m-%d", 1e-3: "%Y-%m-%dT%H:%M:%S.%3f", 1e-6: "%Y-%m-%dT%H:%M:%S.%f"}
+_STEPS = (DAY, HOUR, MINUTE, 1, 1e-3, 1e-6)
+_MONTH_STEPS = (12, 3, 1)
+
+
+class _CompactFormat(NamedTuple):
+    """A format of digits alone, and the evidence that a column of integers is in it."""
+
+    pattern: str
+    digits: range
+    names: set[str]  # with one of these words in its name, a column needs `min_named` distinct values
+    min_named: int
+    min_unnamed: float  # so many that other integers would not all be dates by chance
+
+
+_COMPACT_FORMATS = [
+    _CompactFormat("%Y%m%d", range(8, 9), _DATE_WORDS, 1, 4),
+    _CompactFormat("%Y%m%d%H", range(10, 11), _DATE_WORDS | _TIME_WORDS, 1, 4),
+    _CompactFormat("%Y%m%d%H%M", range(12, 13), _DATE_WORDS | _TIME_WORDS, 1, 4),
+    _CompactFormat("%Y%m%d%H%M%S", range(14, 15), _DATE_WORDS | _TIME_WORDS, 1, 4),
+    _CompactFormat("%Y%m", range(6, 7), _DATE_WORDS, 2, 8),
+    _CompactFormat("%y%m%d", range(6, 7), _DATE_WORDS, 8, np.inf),
+    _CompactFormat("%d%m%Y", range(7, 9), _DATE_WORDS, 4, np.inf),
+    _CompactFormat("%m%d%Y", range(7, 9), _DATE_WORDS, 4, np.inf),
+    _CompactFormat("%H%M", range(1, 5), _TIME_WORDS, 20, np.inf),
+    _CompactFormat("%H%M%S", range(1, 7), _TIME_WORDS, 20, np.inf),
+]
+_DATE_ORDER_OF = {"%d%m%Y": "day-first", "%m%d%Y": "month-first"}
+_LIKELY_SECONDS = (-2208988800, 4133980800)  # The years 1900 to 2100.
+_PLACEHOLDER = re.compile(r"0+|-?9{4,}|-1")  # for no date, which cannot be left blank among integers
+_WHOLE = re.compile(r"(-?\d+)(\.0)?", re.ASCII)
+_SAMPLED_NUMBERS = 300
+
+
+def as_dates(blank: Column, sample: ColumnSample, locale: FileLocale) -> tuple[Column, np.ndarray]:
+    """A column of dates, with the format, zone and step that write them back as they came."""
+    column = locale.adapt(blank.model_copy(update={"kind": "datetime"}), sample, trained=False)
+    seconds = encode_arrow_column(column, sample.cells)
+    dates = list(sample.dates[column.day_first is not False].values())
+    zoned = getattr(sample.cells.type, "tz", None)
+    pattern, offset = _commonest_format(dates) if dates else ("", 0 if zoned else None)
+    if time_zone := find_time_zone(dates):
+        pattern = with_varying_offset(pattern)
+    step = _find_step(seconds + (offset or 0))
+    if time_zone and step == HOUR:  # They may all be at midnight, in summer and in winter.
+        step = _find_step(np.array([date.seconds + (date.utc_offset or 0) for date in dates]))
+    if pa.types.is_time(sample.cells.type):
+        pattern = "%H:%M:%S"
+    elif not pattern or (step < DAY and "%M" not in pattern):
+        pattern = _ISO_FORMATS.get(min(step, DAY), column.date_format)
+        pattern, offset = (pattern + "Z", 0) if zoned and step < DAY else (pattern, None)
+    update = {"date_format": pattern, "resolution": step, "utc_offset": offset, "time_zone": time_zone}
+    return column.model_copy(update=update), seconds
+
+
+def _commonest_format(dates: list[ParsedDate]) -> tuple[str, int | None]:
+    formats = Counter((date.format.replace("K", "H"), date.utc_offset) for date in dates)
+    # The longest format has the clock, and knows that 1/31 has no zero where 12/31 cannot tell.
+    pattern, offset = max(formats, key=lambda pair: (len(pair[0]), formats[pair]))
+    return pattern.replace("H", "K") if any("K" in date.format for date in dates) else pattern, offset
+
+
+def _find_step(seconds: np.ndarray) -> float:
+    """The longest of the usual steps that all of these times lie on, from years to microseconds."""
+    micros = np.round(seconds[~np.isnan(seconds)] * 1e6).astype(np.int64)
+    step = next(step for step in _STEPS if not (micros % round(step * 1e6)).any())
+    days = micros.view("datetime64[us]")
+    if step < DAY or (days[:100] != days[:100].astype("datetime64[M]")).any():
+        return float(step)
+    months = days.astype("datetime64[M]")
+    if (days != months).any() or len(np.unique(months)) < 4:
+        return float(DAY)
+    return float(MONTH * next(count for count in _MONTH_STEPS if not (months.view(np.int64) % count).any()))
+
+
+def as_compact_dates(
+    blank: Column, sample: ColumnSample, options: ReadOptions, *, is_asked: bool
+) -> tuple[Column, np.ndarray] | None:
+    """A column of integers as dates or times, if one compact format fits them too well for chance."""
+    digits, words = _sampled_digits(sample), set(name_words(blank.name))
+    if not digits or (not is_asked and words & _NUMBER_WORDS and not words & _DATE_WORDS):
+        return None
+    placeholders = set(filter(_PLACEHOLDER.fullmatch, digits))
+    fitting: list[tuple[str, list[str]]] = []
+    for candidate in _COMPACT_FORMATS:
+        gaps = set() if candidate.pattern.startswith("%H") else placeholders
+        needed = 1 if is_asked else candidate.min_named if words & candidate.names else candidate.min_unnamed
+        if _fits(candidate, digits - gaps, needed):
+            fitting.append((candidate.pattern, sorted(gaps.difference(blank.gaps))))
+    orders = [_DATE_ORDER_OF[pattern] for pattern, _ in fitting if pattern in _DATE_ORDER_OF]
+    if len(orders) == 2:  # Nothing but the option tells 01022024.
+        fitting = [
+            each for each in fitting if _DATE_ORDER_OF.get(each[0]) in (None, options.date_order or "")
+        ]
+    for pattern, gaps in fitting:
+        if "%H" in pattern and any(_is_hour_24(text, pattern) for text in digits):
+            pattern = pattern.replace("H", "K")
+        if any(len(text) % 2 for text in digits.difference(gaps)):
+            pattern = f"%-{pattern[1:]}"
+        column = blank.model_copy(
+            update={"kind": "datetime", "date_format": pattern, "gaps": blank.gaps + gaps}
+        )
+        with suppress(CellError):
+            seconds = encode_arrow_column(column, sample.cells)
+            return column.model_copy(update={"resolution": _find_step(seconds)}), seconds
+    return None
+
+
+def _sampled_digits(sample: ColumnSample) -> set[str]:
+    """Some distinct cells of a column of integers, as digits. None at all for any other column."""
+    cells = sample.cells
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        numbers = as_floats(cells)[:: len(cells) // _SAMPLED_NUMBERS + 1]
+        texts = map(repr, numbers[~np.isnan(numbers)].tolist())
+    else:
+        texts = iter(sample.counts if is_text(cells.type) else ())
+    digits = set()
+    for text in texts:
+        if not (whole := _WHOLE.fullmatch(text)):
+            return set()
+        digits.add(whole[1])
+    return digits
+
+
+def _fits(candidate: _CompactFormat, digits: set[str], needed: float) -> bool:
+    """Whether these are all dates in this format, and at least `needed` of them are evidence for it."""
+    if len(digits) < needed or not all(len(text) in candidate.digits for text in digits):
+        return False
+    is_clock, likely = candidate.pattern.startswith("%H"), 0
+    for text in digits:
+        if (seconds := parse_compact_date(float(text), candidate.pattern)) is None:
+            return False
+        if is_clock:  # Round and small numbers are all times by chance, but only a time has a leading zero.
+            is_padded = text[0] == "0" and len(text) == candidate.digits[-1]
+            likely += needed if is_padded else len(text) > candidate.digits[-1] - 2 and int(text) % 50 > 0
+        else:
+            likely += _LIKELY_SECONDS[0] <= seconds < _LIKELY_SECONDS[1]
+    # A few may be far off, such as 99991231 for an open end.
+    return likely >= needed and (is_clock or needed == 1 or likely >= 0.9 * len(digits))
+
+
+def _is_hour_24(digits: str, pattern: str) -> bool:
+    after = len(pattern.partition("%H")[2])  # Each later directive has two characters, and two digits.
+    return digits[len(digits) - after - 2 :][:2] == "24" and len(digits) >= after + 2
+
+
+def durations_in(sample: ColumnSample) -> set[str]:
+    """The sampled texts that can be read as durations."""
+    return {text for text in sample.counts if parse_duration(text) is not None}
+
+
+def holds_durations(name: str, texts: set[str], has_few_levels: bool) -> bool:
+    """Whether texts that can be read as durations are meant as such. 14:05 may be a time of day."""
+    words = set(name_words(name))
+    is_named = bool(words & _DURATION_WORDS) and not words & _INSTANT_WORDS
+    if any(":" in text for text in texts):
+        return is_named or any(parse_date(text, None) is None for text in texts)
+    # 10m may be metres, 5'11" a height, and 1990s a decade.
+    is_other_unit = all(re.fullmatch(r"[\d.,]+ ?[mMwWdDhH]|[\d'\" ]+|\d*0s", text) for text in texts)
+    return not has_few_levels and (not is_other_unit or is_named or "time" in words)
+
+
+def as_durations(blank: Column, sample: ColumnSample) -> tuple[Column, np.ndarray]:
+    """A column of durations, in the spelling that it has. Bare numbers are seconds."""
+    clock_unit = HOUR if _HOUR_WORDS.intersection(name_words(blank.name)) else MINUTE
+    texts = sorted(durations_in(sample))
+    spelling = DurationFormat.of(texts, clock_unit) if texts else clock_format()
+    column = blank.model_copy(update={"kind": "duration", "duration_format": spelling})
+    # A bare number among durations may count any unit, so it is read only where all cells are numbers.
+    seconds = encode_arrow_column(column if texts else Column(**dict(column)), sample.cells)
+    if not texts and (step := _find_step(seconds.clip(-9e9, 9e9))) < 1:
+        column = column.model_copy(update={"duration_format": clock_format(3 if step == 1e-3 else 6)})
+    return column, seconds
