@@ -22,5 +22,7 @@ __all__ = ["Column", "ImageSchema", "LeftOut", "RatingsSchema", "RowForm", "Rows
 def input_signature(schema: Schema) -> object:
     """The part of a schema that callers depend on. Two models take the same inputs if it is equal."""
     if schema.kind == "table":
-        return [(column.name, column.kind) for column in schema.columns]
+        # A column of 0 and 1 becomes a category once it has a 2, and takes all that it took.
+        kinds = ("category" if column.values == [0, 1] else column.kind for column in schema.columns)
+        return list(zip(schema.names, kinds, strict=True))
     return (schema.shape, schema.pixel_range) if schema.kind == "image" else "ratings of any items"

@@ -11,6 +11,7 @@ from ...api.errors import BrokenBundle
 from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
 from ..features import CodesKind
+from ..features.numbers import NumbersKind
 from ..hub.encoder import HubEncoder
 from ..latent_model import LatentModel
 from ..methods import METHODS
@@ -40,6 +41,10 @@ def restore(content: bytes, manifest: Manifest) -> Network:
             network = Network(_build(blueprint, manifest.data_schema), blueprint["table_heads"])
     except (KeyError, ValidationError) as error:
         raise mismatch from error
+    for name, module in network.named_modules():
+        # Format 1 stored no grids, and rounded only integers, as an unfitted kind does.
+        if isinstance(module, NumbersKind) and f"{name}.grids" not in tensors:
+            module.register_buffer("grids", module.grids, persistent=False)
     own = network.state_dict(keep_vars=True)
     if own.keys() != tensors.keys():
         raise mismatch

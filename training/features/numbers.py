@@ -1,4 +1,4 @@
-"""The features of a table's number, integer and date columns: standardised, with a squared loss."""
+"""The features of a table's number, date and duration columns: standardised, with a squared loss."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..onnx_ops import look_up, search_sorted
 from .base import Cells, DataKind
+from .grid import NO_GRID, WHOLE_NUMBERS, find_grid, round_to_grid
 
 _MAX_LEVELS = 128
 _MIN_LIMIT = 10.0  # standard deviations
@@ -31,7 +32,9 @@ class NumbersKind(DataKind):
     def __init__(self, is_integer: Sequence[bool]) -> None:
         super().__init__()
         self.columns = self.width = self.noise_width = len(is_integer)
-        self.has_integers, self.whole = any(is_integer), nn.Buffer(torch.tensor(is_integer))
+        self.whole = nn.Buffer(torch.tensor(is_integer))
+        # (3, columns): the steps that outputs are rounded to. See `find_grid`.
+        self.grids = nn.Buffer(self._as_buffer([WHOLE_NUMBERS if whole else NO_GRID for whole in is_integer]))
         for name in NumbersKind.__annotations__:
             self.register_buffer(name, torch.zeros(self.width))
         self.log_deviation = nn.Parameter(torch.full((self.width,), -1.0))
@@ -46,9 +49,14 @@ class NumbersKind(DataKind):
         self.scale = torch.where(constant, 0, torch.stack([column.std(correction=0) for column in columns]))
         self.gain = 1 / torch.where(self.scale > 0, self.scale, 0.1 * self.centre.abs().clamp(min=1))
         self.limit = (2 * self._bounds().abs().max()).clamp(min=_MIN_LIMIT)
-        self._fit_levels([column.unique() for column in columns], len(inputs))
+        distinct, counts = zip(*(column.unique(return_counts=True) for column in columns), strict=True)
+        self._fit_levels(distinct, len(inputs))
+        self.grids = self._as_buffer(list(map(_output_grid, distinct, counts, self.whole.tolist())))
 
-    def _fit_levels(self, distinct: list[Tensor], rows: int) -> None:
+    def _as_buffer(self, grids: list[tuple[float, float, float]]) -> Tensor:
+        return torch.tensor(grids, dtype=self.dtype).T.contiguous()
+
+    def _fit_levels(self, distinct: Sequence[Tensor], rows: int) -> None:
         """Keep the values of few-valued columns, such as the codes 0, 10, ... 490, for `valid_outputs`."""
         most = torch.where(self.whole, _MAX_LEVELS, min(_MAX_LEVELS, rows // 10))
         self.listed = torch.tensor([len(values) for values in distinct]) <= most
@@ -96,8 +104,7 @@ class NumbersKind(DataKind):
         return torch.where(beyond > 0, beyond, 0)
 
     def outputs(self, prediction: Tensor) -> Tensor:
-        values = prediction.double() * self.scale + self.centre
-        return torch.where(self.whole, values.round(), values) if self.has_integers else values
+        return round_to_grid(prediction.double() * self.scale + self.centre, self.grids)
 
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         if noise is not None:
@@ -119,3 +126,9 @@ class NumbersKind(DataKind):
     def random_extremes(self, features: Tensor) -> Tensor:
         low, high = self._bounds()
         return torch.where(torch.rand_like(features) < 0.5, low, high)
+
+
+def _output_grid(distinct: Tensor, counts: Tensor, whole: bool) -> tuple[float, float, float]:
+    """The grid of a column's `distinct` values. A retrain may bring fractions to a column of integers."""
+    scale, _, step = grid = find_grid(distinct.cpu().numpy(), counts.cpu().numpy())
+    return WHOLE_NUMBERS if whole and (scale > 1 or not step) else grid

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
+from ..features.grid import round_to_grid
 from ..layers import FittedModule
 from ..onnx_ops import look_up, normal_cdf, repeat, search_sorted
 
@@ -173,6 +174,4 @@ class Sampler(FittedModule):
         quantile = uniform.double() * (_KNOTS * (1 - 1e-9))
         knot = bins * _KNOTS + quantile.long()
         values = look_up(self.knots, knot) + look_up(self.spans, knot) * (quantile - quantile.floor())
-        scale, start, step = self.grains[0], self.grains[1], self.grains[2]
-        on_grid = (((values * scale - start) / step).round() * step + start) / scale
-        return torch.where(step > 0, on_grid, values)
+        return round_to_grid(values, self.grains)

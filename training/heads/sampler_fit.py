@@ -13,13 +13,13 @@ from torch.nn.functional import cross_entropy, embedding, embedding_bag
 
 from ..data.examples import Examples
 from ..features import DataKind
+from ..features.grid import find_grid
 from ..onnx_ops import search_sorted
 from ..trainer.loop import Objective
 from .budget import WEIGHT_DECAY, TrainingBudget
 from .sampler import NADE, NO_BIN, Bins, Sampler, category_bins, number_bins
 
 _HIDDEN = 96
-_MAX_DECIMALS = 6
 _MAX_REGRESSED_VALUES = 40  # a category with more is left to the network
 _MARGINAL_ROWS = 2000
 _COMPARED_ROWS, _COMPARED_SAMPLES = 5000, 400
@@ -107,23 +107,11 @@ def _bin_columns(sampler: Sampler, rows: Tensor, observed: Tensor) -> list[Bins]
     for at, is_number in enumerate(sampler.is_number):
         values = (rows[observed[:, at], at] if observed[:, at].any() else rows[:1, at].clamp(min=0)).numpy()
         columns.append(number_bins(values, max_exact) if is_number else category_bins(values))
-        grids.append(_find_grid(values))
+        grids.append(find_grid(*np.unique(values, return_counts=True)))
     sampler.grains = torch.tensor(grids, dtype=torch.float64).T
     if sampler.classes:  # each has a bin, even if these rows miss it
         columns.append(category_bins(np.append(rows[observed[:, -1], -1], np.arange(sampler.classes))))
     return columns
-
-
-def _find_grid(values: np.ndarray) -> tuple[float, float, float]:
-    """`(scale, start, step)` such that each value is `(start + a whole number of steps) / scale`.
-
-    So prices in cents give a scale of 100, and multiples of 25 a step of 25. With no grid the step is 0.
-    """
-    for scale in 10.0 ** np.arange(_MAX_DECIMALS + 1):
-        units = (values * scale).round()
-        if np.abs(units).max() < 2**53 and (units / scale == values).all():
-            return scale, units.min(), float(np.gcd.reduce((units - units.min()).astype(np.int64)))
-    return 1, 0, 0
 
 
 def _by_bin(columns: list[np.ndarray]) -> Tensor:
