@@ -183,4 +183,4 @@ class ReportContext:
             # A skewed column's usual values are far smaller than its spread.
             size = min(spread, max(abs(value), spread / 100))
             text = column.format_value(round(value, max(0, 1 - math.floor(math.log10(size)))) + 0.0)
-        return truncate(text, 60) if text is not None else "blank" if math.isnan(value) else "unknown"
+        return truncate(text, 60) if text else "blank" if text == "" or math.isnan(value) else "unknown"

@@ -8,13 +8,14 @@ import re
 from functools import cache
 from unicodedata import normalize
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\W\d_A-Za-z]+")
+from ...api.names import name_words
+
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
-def name_words(name: str) -> str:
+def plain_words(name: str) -> str:
     """A name as the tables have it. Digits are dropped, so `phone2` is "phone"."""
-    return " ".join(_WORDS.findall(_plain(name))).lower()
+    return " ".join(name_words(_plain(name)))
 
 
 def says(words: str, pattern: str) -> bool:
@@ -65,10 +66,10 @@ _PERSON = _any_of("""
     paziente utente klienta? клиента? 客户 用户 顧客
 """)
 _PHONE = _any_of("""
-    (?:tele|cell|mobile|home|work)?phone tel mobile mob cell fax contact msisdn whatsapp telefon[oeu]?
-    telefoon handy mobil movil celular cellulare portable ruf puhelin телефона?
-    电话 手机号? 電話(?:番号)? 전화번호
+    (?:tele|cell|mobile|home|work)?phone tel fax msisdn whatsapp telefon[oeu]? telefoon celular cellulare
+    puhelin телефона? 电话 手机号? 電話(?:番号)? 전화번호
 """)
+_MOBILE = _any_of("mobile mob cell contact handy mobil movil portable ruf")
 _CARD = _any_of("(?:credit|debit)?_card cc pan (?:kredit)?karten? carte tarjeta cartao carta карты 卡号")
 _ACCOUNT = _any_of("(?:bank)?_account acct konto compte cuenta conta conto rekening счета? 账号 口座番号")
 _CONTRACT = _any_of("acc policy loan contract subscription membership loyalty vertrags?")
@@ -80,7 +81,8 @@ _PERSONAL = _any_of("""
 """)
 
 IDENTIFIERS = [
-    ("a phone number", _last(_PHONE, _number_of(_PHONE)), 7),
+    ("a phone number", _last(_PHONE, _number_of(_PHONE), _number_of(_MOBILE)), 7),
+    ("a phone number", _last(_MOBILE), 9),
     ("a card number", _last(_number_of(_CARD), f"{_CARD} last(?: four)?"), 4),
     ("a card number", _last(_CARD), 8),
     ("an account number", _last(f"{_ACCOUNT} ?(?:id|uuid|guid|key)", "iban"), 0),
@@ -113,8 +115,9 @@ _PLACE = _any_of("zone region district county state city area site location stat
 PLACE = _last(_STORE, _number_of(_STORE), _number_of(_PLACE))
 PRODUCT = _last(
     _number_of(_any_of("product item article artikel produit producto part stock model category")),
-    _any_of("sku ean upc gtin isbn bar_code ndc version build"),
+    _any_of("sku ean upc gtin isbn bar_code ndc"),
 )
+VERSION = _last("version", "build")
 
 _QUANTITY = _any_of("""
     amount amt balance total sum count price cost value revenue sales turnover income salary wage pay

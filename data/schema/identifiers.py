@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from . import column_names as names
-from .column_names import name_words, says
+from .column_names import plain_words, says
 
 _D = r"[\dX*•#]"  # a digit, or its mask
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d|X{1,3}|\*{1,3})"
@@ -23,7 +23,7 @@ _SHAPES = {
         rf"{_D}{{3}}\.{_D}{{3}}\.{_D}{{3}}-{_D}{{2}}",  # Brazil
         r"\d\d?\.\d{3}\.\d{3}-[\dK]",  # Chile
         r"756\.\d{4}\.\d{4}\.\d\d",  # Switzerland
-        r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]",  # United Kingdom
+        r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-Z]",  # United Kingdom
         r"[\dXYZ]\d{7}-?[A-Z]",  # Spain
         r"[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]",  # Italy
         r"\d{6}[-A]\d{3}[A-Y]",  # Finland
@@ -39,11 +39,12 @@ _SHAPES = {
         rf"[A-Z]{{2}}\d\d(?: ?[A-Z\d*]{{4}})(?=(?:.*?{_D}){{7}})(?: ?[A-Z\d*]){{7,26}}"
     ],  # IBAN
     "a phone number": [
-        rf"\+(?!\d+\.\d+$)\d(?:[-. ()/]{{0,2}}{_D}){{9,14}}{_EXTENSION}",
+        rf"\+(?!\d+\.\d+$)\d(?:[-. ()/]{{0,3}}{_D}){{9,14}}{_EXTENSION}",
         rf"(?:1 ?)?\({_D}{{2,5}}\) ?{_D}{{3,5}}[-. ]?{_D}{{3,4}}{_EXTENSION}",
         rf"(?:(?:00)?1[-. ])?{_D}{{3}}[-. ]{_D}{{3}}[-. ]{_D}{{4}}{_EXTENSION}",
         rf"0\d(?:(?: {_D}{{2}}){{4}}|(?:\.{_D}{{2}}){{4}})",
         rf"(?!\d{{5}}-\d{{4}}$)0[1-9]\d{{0,3}}[- /](?:{_D}{{6,8}}|{_D}{{3,4}}[- ]{_D}{{3,4}})",
+        r"0[1-9]\d{0,2}[-/ ]\d{2,3} \d{2,3} \d\d",
     ],
     "a network address": [
         rf"(?=\d\d){_OCTET}(?:\.{_OCTET}){{3}}(?:[:/]\d+)?",
@@ -68,21 +69,23 @@ _GIVEN_NAMES = frozenset(
 _FULL_NAME = re.compile(r"[^\W\d_]+\.?(?:(?:,? |[-'])[^\W\d_]+\.?){1,4}")
 
 _DAY, _MONTH, _CLOCK = r"(?:0[1-9]|[12]\d|3[01])", r"(?:0[1-9]|1[0-2])", r"(?:[01]\d|2[0-4])(?:[0-5]\d){0,2}"
-_TIMES = (
+_COMPACT_DATES = (
     rf"(?:1[89]|2[01])\d\d{_MONTH}{_DAY}(?:{_CLOCK}(?:\d{{3}})?)?|9999\d+",
     rf"\d\d?{_MONTH}{_DAY}{_CLOCK}",
     rf"(?:0?[1-9]|[12]\d|3[01]){_DAY}(?:19|20)\d\d(?:{_CLOCK})?",
-    r"(?:[6-9]|1\d|2[01])\d{8}(?:\d{3}){1,3}|(?:1\d|2[01]|[6-9](?=\d{8}$))\d{8}",  # Unix times
 )
 """The ways of writing a date or a time as one number. A column keeps to one of them."""
-_LONG_CODE = re.compile(r"(?:\+|[A-Z]{1,4}[-_]?)?\d+(?:[- /]\d+)*[A-Z]?")
+_UNIX_TIME = re.compile(r"((?:[6-9]|1\d|2[01])\d{8})(?:\d{3}){0,3}")  # 1989 to 2039, down to nanoseconds
+_LONG_CODE = re.compile(r"(?:\+|[A-Z]{1,4}[-_]?)?\d+(?:[- /]\d+)*[A-Z]{0,2}")
 _AMOUNT = re.compile(r"-[\d.,]+|\d*[.,]\d+(?:E-\d+)?%?|\d{1,3}(?:,\d{3})+(?:\.\d+)?|[$€£].*")
-_ZIP_PLUS_FOUR = r"\d{5}-\d{4}"
+_NOT_ISSUED = r"\d{5}-\d{3,4}|\d{1,4}[-/]\d\d?[-/]\d{1,4}.*|\d{4}[-/]\d{4}|\d+-\d+(?:00|99)"
+"""Postal codes, dates, and ranges."""
 _DIGIT, _NOT_DIGIT = re.compile(r"[\d*•]|(?<![A-W])X(?![A-W])"), re.compile(r"\D")
 
 _MAX_VALUES, _MAX_SHAPED, _MAX_LENGTH = 400, 50, 200  # that are looked at
-_SOME, _MOST = 0.3, 0.85  # shares of the distinct values. The rest may be junk, or in an unlisted format.
+_FEW, _SOME, _MOST = 0.15, 0.3, 0.85  # of the distinct values. The rest may be junk, or in other formats.
 _MIN_VALUES = 5  # that can show a spread
+_LONG = 14  # digits, more than nearly any measurement has
 _MAX_THINNING = 3.5
 
 
@@ -92,23 +95,23 @@ def identifier_reason(name: str, values: Sequence[str], repeats: Callable[[], bo
     `values` are some of its distinct values, in order of appearance. `repeats` tells whether those of the
     whole column repeat, and is seldom called.
     """
-    words = name_words(name)
+    words = plain_words(name)
     if not values or says(words, names.POSTAL):
         return None
     values = [value[:_MAX_LENGTH].lstrip("'").upper() for value in _evenly(values, _MAX_VALUES)]
-    is_category = says(words, names.PLACE) or says(words, names.PRODUCT)
+    is_category = any(says(words, pattern) for pattern in (names.PLACE, names.PRODUCT, names.VERSION))
     if named := not says(words, names.QUESTION) and _by_name(words, values):
         return f"an identifier: {named}, by its name"
     if shaped := not is_category and _by_shape(_evenly(values, _MAX_SHAPED)):
         return f"an identifier: {shaped}, by its shape"
-    if not is_category and not says(words, names.QUANTITY) and (spread := _by_spread(values, repeats)):
+    if not is_category and not says(words, names.QUANTITY) and (spread := _by_spread(words, values, repeats)):
         return f"an identifier: {spread}"
     return None
 
 
 def may_be_identifier(name: str, mean: float) -> bool:
     """Whether whole numbers of this size could be an identifier, so that their values are worth reading."""
-    words = name_words(name)
+    words = plain_words(name)
     is_named = any(says(words, pattern) for _, pattern, _ in names.IDENTIFIERS)
     return is_named or (mean >= 1e7 and not says(words, names.QUANTITY))
 
@@ -131,8 +134,10 @@ def _by_name(words: str, values: Sequence[str]) -> str | None:
             return what
     if says(words, names.PERSON) and _share(values, r"[A-Z]+[-_ ]?\d+") > 0.5:
         return "a person's id"
+    if says(words, names.PERSON) and len(values) >= 10 and _share(values, _FULL_NAME) > 0.7:
+        return "someone's name"
     if says(words, names.PERSONS_NAME):
-        return "a person's name"
+        return "someone's name"
     if says(words, names.ADDRESS) and _share(values, r"(?=.*\d).*\w [^\W\d]{2}.*|.*[^\W\d]\.? \d.*") > 0.5:
         return "a street address"
     return None
@@ -155,49 +160,51 @@ def _any_shape() -> re.Pattern[str]:
 def _by_shape(values: Sequence[str]) -> str | None:
     matches = map(_any_shape().fullmatch, (value for value in values if len(value) > 5))
     groups = Counter(match.lastindex or 0 for match in matches if match)
-    if groups.total() >= _SOME * len(values):
+    if groups.total() >= _FEW * len(values):
         return list(_SHAPES)[groups.most_common(1)[0][0] - 1]
     if _share(values, _FULL_NAME) >= 0.7:
         given = [value.split(", ")[-1].split()[0].lower() for value in values if " " in value]
         common = [word for word in given if word in _GIVEN_NAMES]
-        if len(set(common)) >= 3 and len(common) >= 0.15 * len(values):
-            return "a person's name"
+        if len(set(common)) >= 3 and len(common) >= _FEW * len(values):
+            return "someone's name"
     return None
 
 
-def _by_spread(values: Sequence[str], repeats: Callable[[], bool]) -> str | None:
+def _by_spread(words: str, values: Sequence[str], repeats: Callable[[], bool]) -> str | None:
     """Describe long numbers that are spread as issued ones are, and not as measured ones."""
     codes = [value for value in values if len(value) > 7 and _LONG_CODE.fullmatch(value)]
-    if len(codes) < max(3, len(values) / 2) or _share(codes, _ZIP_PLUS_FOUR) > 0.5:
+    if len(codes) < max(3, len(values) / 2) or _share(codes, _NOT_ISSUED) > 0.5:
         return None
     digits = [_NOT_DIGIT.sub("", code) for code in codes]
-    if np.mean([13 < len(each) < 20 and _passes_luhn(each) for each in digits]) >= _MOST:
+    if _are_times(digits):
+        return None
+    if np.mean([12 <= len(each) <= 19 and _passes_luhn(each) for each in digits]) >= _MOST:
         return "a card number, by its check digit"
-    length, count = Counter(min(len(each), 14) for each in digits).most_common(1)[0]
+    length, count = Counter(min(sum(map(str.isalnum, code)), _LONG) for code in codes).most_common(1)[0]
     numbered = sum(map(bool, map(_DIGIT.search, values)))
-    if count < max(_MIN_VALUES, _MOST * numbered) or length < 7 or _share(digits, r"\d*00") > _SOME:
+    if count < max(_MIN_VALUES, _MOST * numbered) or length < 8 or _share(digits, r"\d*00") > _SOME:
         return None
-    if _are_times(codes, digits):
-        return None
-    numbers = np.array(digits, float)
     if (
         _share(codes, r"[1-9]\d*(?: \d{3})*") > _MOST
-    ):  # with no letter, dash or leading zero, it may be a size
+    ):  # With no letter, dash or leading zero, it may be a size.
+        numbers = np.array(digits, float)
         is_series = np.median(np.abs(np.diff(numbers))) < np.ptp(numbers) / min(len(numbers) / 2, 20)
-        if length < 8 or _thins_out(numbers) or ((is_series or length == 8) and not repeats()):
+        is_telling = length == _LONG or (length > 8 and says(words, names.MEANINGLESS))
+        if _thins_out(numbers) or ((is_series or not is_telling) and not repeats()):
             return None
-    return f"numbers of {Counter(map(len, digits)).most_common(1)[0][0]} digits, spread like serial numbers"
+    return "long codes of one length, spread like serial numbers"
 
 
-def _are_times(codes: list[str], digits: list[str]) -> bool:
-    if _share(codes, r"\d{1,4}[-/]\d\d?[-/]\d{1,4}.*|\d{4}[-/]\d{4}|\d+-\d+000?|\d+-\d+999") > _MOST:
-        return True  # or ranges
-    if not any(_share(digits, pattern) >= 0.95 for pattern in _TIMES):
-        return False
-    if set(map(len, digits)) != {9}:
+def _are_times(digits: list[str]) -> bool:
+    if any(_share(digits, pattern) >= 0.95 for pattern in _COMPACT_DATES):
         return True
-    # Nine digits are a Unix time only before September 2001. Events come in bursts; issued numbers do not.
-    gaps = np.diff(np.sort(np.array(digits, float)))
+    seconds = np.sort([int(match[1]) for match in map(_UNIX_TIME.fullmatch, digits) if match])
+    if len(seconds) < 0.95 * len(digits):
+        return False
+    if seconds[-1] > 1.01e9 and np.ptp(seconds) < 0.8e9:
+        return True
+    # Before 2002, or over 25 years, it takes more: events come in bursts or by the clock.
+    gaps = np.diff(seconds)
     return bool(np.median(gaps) < gaps.mean() / 3 or (gaps % 60 == 0).all())
 
 

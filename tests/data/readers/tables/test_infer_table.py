@@ -195,7 +195,7 @@ def test_a_frame_keeps_the_meaning_of_its_types():
         }
     )
     dataset = load_dataset(frame, ReadOptions())
-    row = {"when": "2024-01-31T10:30:00Z", "plan": "a", "count": 3, "wait": 90, "7": 1.5}
+    row = {"when": "2024-01-31T10:30:00Z", "plan": "a", "count": 3, "wait": "0:01:30", "7": 1.5}
     assert dataset.schema.to_json(dataset.values, "objects")[0] == row
     np.testing.assert_array_equal(dataset.schema.encode(frame).values, dataset.values)
 
