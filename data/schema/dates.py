@@ -89,7 +89,7 @@ def parse_date(text: str, day_first: bool | None) -> ParsedDate | None:
 
 @lru_cache(maxsize=65536)  # days repeat, so this saves most calls of `strptime`
 def _parse_day(text: str, day_first: bool | None) -> ParsedDate | None:
-    compact = len(text) == 8 and text.isdigit()
+    compact = len(text) == 8 and text.isdigit() and text[0] != "0"
     for pattern in ["%Y%m%d"] if compact else _formats_by_skeleton(day_first).get(_skeleton(text), ()):
         if pattern.endswith(".%y") and len(text) < 8:  # More likely a version, such as 1.2.10.
             continue

@@ -175,19 +175,21 @@ def clock_format(decimals: int = 0) -> DurationFormat:
 
 
 def _field_of(unit: float, cells: list[list[_Term]], has_fraction: bool) -> DurationField:
+    """How these cells write one unit."""
     terms = [term for cell in cells for term in cell if term.unit == unit]
     # The last term of a cell lacks the space or comma that would part it from the next.
     inner = [term for cell in cells for term in cell[:-1] if term.unit == unit] or terms
     plural = Counter(term.label for term in inner if term.number.lstrip("0") != "1")
     singular = Counter(term.label for term in inner if term.number.lstrip("0") == "1")
     label = (plural or singular).most_common(1)[0][0]
+    if not label and not all(cell[0].unit == 60 * unit and cell[-1].unit >= unit for cell in cells):
+        label = "m" if unit == MINUTE else "s"  # The 30 of 2h30 needs its hours before it.
+    later = (term for cell in cells for term in cell[1:] if term.unit == unit)
     return DurationField(
         unit=unit,
         label=label,
-        singular=next((own for own, _ in singular.most_common(1) if own != label), None),
-        digits=_padded_digits(term for cell in cells for term in cell[1:] if term.unit == unit)
-        if label != ":" or unit == HOUR
-        else 2,
+        singular=next((own for own, _ in singular.most_common(1) if own and own != label), None),
+        digits=2 if label in (":", "") and unit < HOUR else _padded_digits(later),
         decimals=max(len(term.number.replace(",", ".").partition(".")[2]) for term in terms) * has_fraction,
         optional=len(terms) < len(cells),
     )

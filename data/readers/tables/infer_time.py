@@ -166,7 +166,7 @@ def _sampled_digits(sample: ColumnSample) -> set[str]:
 
 def _fits(candidate: _CompactFormat, digits: set[str], needed: float) -> bool:
     """Whether these are all dates in this format, and at least `needed` of them are evidence for it."""
-    if len(digits) < needed or not all(len(text) in candidate.digits for text in digits):
+    if needed == np.inf or not all(len(text) in candidate.digits for text in digits):
         return False
     is_clock, likely = candidate.pattern.startswith("%H"), 0
     for text in digits:

@@ -116,3 +116,22 @@ def test_images_of_any_shape_come_back_within_their_range(fit, shape, backbone):
         assert outputs.shape == (40, images[0].size)
         assert low <= outputs.min() <= outputs.max() <= high
         assert outputs.mean() == pytest.approx(images.mean(), abs=0.1)
+
+
+@pytest.mark.parametrize("method", ["pca", "vae", "denoising-ae"])
+def test_outputs_keep_each_columns_decimals_and_steps(fit, method):
+    random = np.random.default_rng(0)
+    steps = {"price": 0.01, "rating": 0.5, "deposit": 50}
+    table = pd.DataFrame({name: step * random.integers(1, 900, 400) for name, step in steps.items()})
+    table.loc[0, "price"] = 10 / 3  # One stray cell does not undo the rest.
+    table["slot"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(15 * random.integers(9000, size=400), "min")
+    model = fit(table, method, latent=2, clusters=2, **({} if method == "pca" else {"epochs": 2}))
+    blanked = np.where(random.random(model.rows.shape) < 0.3, np.nan, model.rows)
+
+    for rows in (
+        model.run("reconstruct")["outputs"],
+        model.run("denoise", blanked)["outputs"],
+        model.generate(99),
+    ):
+        assert (rows[:, 0] == rows[:, 0].round(2)).all() and len(set(rows[:, 0])) > 20
+        assert not (rows[:, 1:] % [0.5, 50, 900]).any()
