@@ -11,6 +11,7 @@ DEFAULT_STORE = "./latentry-store"
 # A name becomes a folder, a header and a metric label, so it holds nothing that means something there.
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_-]|\.(?!\.)){0,99}")
 _VERSION = re.compile(r"[0-9]{1,9}")
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|#")
 
 
 def validate_name(name: str, noun: str = "model name") -> str:
@@ -49,3 +50,8 @@ def normalise_text(text: str) -> str:
 def column_key(column: str) -> str:
     """A column's name for loose matching, which ignores case, `_` against space, and a leading `'`."""
     return re.sub(r"[\s_]+", " ", column.casefold().removeprefix("'"))
+
+
+def name_words(column: str) -> list[str]:
+    """The words of a column's name, in lower case: `customerID_2` has `customer` and `id`."""
+    return [word.lower() for word in _WORDS.findall(column)]

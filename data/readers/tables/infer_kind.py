@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ....api.names import name_words
 from ...schema.arrow_arrays import distinct_cells, is_number, is_text
 from ...schema.column import CellError, Column, Kind, StrictColumn
-from ...schema.column_names import name_words
 from ...schema.from_arrow import encode_arrow_column
 from ...schema.from_python import encode_numbers
 from ...schema.literals import (
@@ -145,7 +145,7 @@ def _as_numbers(
     """A column of fractions, integers or, unless a kind is `asked` for, booleans that are 0 and 1."""
     column = locale.adapt(blank.model_copy(update={"kind": "number"}), sample, trained=False)
     suffixed = _suffixed(numbers, sample)
-    is_kelvin = _KELVIN_WORDS.intersection(name_words(column.name).split()) and suffixed == numbers
+    is_kelvin = _KELVIN_WORDS.intersection(name_words(column.name)) and suffixed == numbers
     unit = "K" if is_kelvin and suffixed and all(text[-1] == "K" for text in suffixed) else column.unit
     if pa.types.is_decimal(dtype := sample.cells.type):
         style = NumberFormat(decimals=max(dtype.scale, 0))

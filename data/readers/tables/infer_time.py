@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ....api.names import name_words
 from ...schema.arrow_arrays import as_floats, is_text
 from ...schema.column import CellError, Column
-from ...schema.column_names import name_words
 from ...schema.compact_dates import parse_compact_date
 from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, parse_date, with_varying_offset
 from ...schema.durations import HOUR, MINUTE, DurationFormat, clock_format, parse_duration
@@ -22,7 +22,7 @@ from .locale_formats import ColumnSample, FileLocale
 _DATE_WORDS = {"date", "day", "dt", "dob", "datum", "fecha", "data", "month", "period", "yyyymmdd", "yyyymm"}
 _TIME_WORDS = {"time", "hhmm", "hhmmss", "zeit", "uhrzeit", "heure", "hora", "tod"}
 _DURATION_WORDS = {"duration", "elapsed", "runtime", "length", "lap", "pace", "split", "wait", "delay"}
-_DURATION_WORDS |= {"spent", "taken", "worked", "overtime", "uptime", "downtime", "dauer", "duree"}
+_DURATION_WORDS |= {"spent", "taken", "worked", "overtime", "uptime", "downtime", "dauer", "durée"}
 _INSTANT_WORDS = {"start", "begin", "end", "at", "on"}  # as in lap_start
 _HOUR_WORDS = {"h", "hh", "hr", "hrs", "hour", "hours", "stunden", "worked", "overtime", "flight", "sleep"}
 _NUMBER_WORDS = {
@@ -119,7 +119,7 @@ def as_compact_dates(
     blank: Column, sample: ColumnSample, options: ReadOptions, *, is_asked: bool
 ) -> tuple[Column, np.ndarray] | None:
     """A column of integers as dates or times, if one compact format fits them too well for chance."""
-    digits, words = _sampled_digits(sample), set(name_words(blank.name).split())
+    digits, words = _sampled_digits(sample), set(name_words(blank.name))
     if not digits or (not is_asked and words & _NUMBER_WORDS and not words & _DATE_WORDS):
         return None
     placeholders = set(filter(_PLACEHOLDER.fullmatch, digits))
@@ -193,7 +193,7 @@ def durations_in(sample: ColumnSample) -> set[str]:
 
 def holds_durations(name: str, texts: set[str], has_few_levels: bool) -> bool:
     """Whether texts that can be read as durations are meant as such. 14:05 may be a time of day."""
-    words = set(name_words(name).split())
+    words = set(name_words(name))
     is_named = bool(words & _DURATION_WORDS) and not words & _INSTANT_WORDS
     if any(":" in text for text in texts):
         return is_named or any(parse_date(text, None) is None for text in texts)
@@ -204,7 +204,7 @@ def holds_durations(name: str, texts: set[str], has_few_levels: bool) -> bool:
 
 def as_durations(blank: Column, sample: ColumnSample) -> tuple[Column, np.ndarray]:
     """A column of durations, in the spelling that it has. Bare numbers are seconds."""
-    clock_unit = HOUR if _HOUR_WORDS.intersection(name_words(blank.name).split()) else MINUTE
+    clock_unit = HOUR if _HOUR_WORDS.intersection(name_words(blank.name)) else MINUTE
     texts = sorted(durations_in(sample))
     spelling = DurationFormat.of(texts, clock_unit) if texts else clock_format()
     column = blank.model_copy(update={"kind": "duration", "duration_format": spelling})
