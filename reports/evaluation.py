@@ -44,6 +44,8 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
     notes = []
     if dataset.fingerprint == manifest.fingerprint:
         notes.append("The model was trained on these rows, so it looks better than it will on fresh ones.")
+    if schema.kind == "table" and schema.withheld_at != schema.unlearned_at:
+        notes.append("The identifiers that it has learned were left blank, which may lower these figures.")
     if "reconstruct" in manifest.operations:
         report["anomalies"] = _anomaly_metrics(engine, rows, labels)
     if "cluster" in manifest.operations:

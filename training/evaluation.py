@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..data.schema import Schema
+from ..data.schema.column_set import with_blanks
 from ..metrics.clustering import nmi_and_purity, silhouette_score
 from ..metrics.labels import UNLABELLED
 from ..metrics.samples import MEMORISATION_ROWS, memorisation_scores
@@ -63,7 +64,8 @@ def memorisation_metrics(
         network.run("generate", {"noise": chunk, "condition": np.full(len(chunk), UNLABELLED)})["outputs"]
         for chunk in np.array_split(noise, 1 + network.method.kind.width // 2000)
     ]
-    scores = memorisation_scores(schema, training.inputs.numpy(), np.vstack(samples), held_out.inputs.numpy())
+    served = with_blanks(np.vstack(samples), schema.withheld_at)
+    scores = memorisation_scores(schema, training.inputs.numpy(), served, held_out.inputs.numpy())
     return {"copies": _to_json(scores)}
 
 

@@ -118,6 +118,7 @@ def test_a_retrain_takes_the_columns_and_ignores_them(store):
     assert_withheld(store, "visits")
     manifest, model = store.manifest("visits"), store.load("visits")
     assert_no_identifier(manifest.model_dump_json())
+    assert manifest.metrics["copies"]["distance_ratio"] < 10
     np.testing.assert_array_equal(*model.reconstruct([ROW, BLANKED]).anomaly_scores)
     json.dumps(evaluate(model.engine, load_dataset(VISITS, schema=model.engine.schema)), allow_nan=False)
 
