@@ -5,7 +5,7 @@ words decide, so `customer_phone` is a phone number and `phone_service` is not.
 """
 
 import re
-from functools import cache
+from functools import lru_cache
 from unicodedata import normalize
 
 from ...api.names import name_words
@@ -18,12 +18,10 @@ def plain_words(name: str) -> str:
     return " ".join(name_words(_plain(name)))
 
 
+@lru_cache(maxsize=256)  # the columns of a wide table differ only in their digits
 def says(words: str, pattern: str) -> bool:
     """Whether a name's `words` match one of the patterns below."""
-    return bool(_compiled(pattern).search(words))
-
-
-_compiled = cache(re.compile)  # on first use, since most commands never read a name
+    return bool(re.search(pattern, words))  # compiled on first use, since most commands read no name
 
 
 def _plain(text: str) -> str:

@@ -77,11 +77,13 @@ _COMPACT_DATES = (
 """The ways of writing a date or a time as one number. A column keeps to one of them."""
 _UNIX_TIME = re.compile(r"((?:[6-9]|1\d|2[01])\d{8})(?:\d{3}){0,3}")  # 1989 to 2039, down to nanoseconds
 _LONG_CODE = re.compile(r"(?:\+|[A-Z]{1,4}[-_]?)?\d+(?:[- /]\d+)*[A-Z]{0,2}")
+_SMALL_NUMBER = re.compile(r"-?\d*\.\d+|-?\d{1,7}")
 _AMOUNT = re.compile(r"-[\d.,]+|\d*[.,]\d+(?:E-\d+)?%?|\d{1,3}(?:,\d{3})+(?:\.\d+)?|[$€£].*")
 _NOT_ISSUED = r"\d{5}-\d{3,4}|\d{1,4}[-/]\d\d?[-/]\d{1,4}.*|\d{4}[-/]\d{4}|\d+-\d+(?:00|99)"
 """Postal codes, dates, and ranges."""
-_DIGIT, _NOT_DIGIT = re.compile(r"[\d*•]|(?<![A-W])X(?![A-W])"), re.compile(r"\D")
+_DIGIT, _NOT_DIGIT = re.compile(r"[\d*•]|(?i:(?<![A-W])X(?![A-W]))"), re.compile(r"\D")
 
+_MIN_LENGTH = 6  # of any shape
 _MAX_VALUES, _MAX_SHAPED, _MAX_LENGTH = 400, 50, 200  # that are looked at
 _FEW, _SOME, _MOST = 0.15, 0.3, 0.85  # of the distinct values. The rest may be junk, or in other formats.
 _MIN_VALUES = 5  # that can show a spread
@@ -98,15 +100,18 @@ def identifier_reason(name: str, values: Sequence[str], repeats: Callable[[], bo
     words = plain_words(name)
     if not values or says(words, names.POSTAL):
         return None
-    values = [value[:_MAX_LENGTH].lstrip("'").upper() for value in _evenly(values, _MAX_VALUES)]
-    is_category = any(says(words, pattern) for pattern in (names.PLACE, names.PRODUCT, names.VERSION))
+    values = [value[:_MAX_LENGTH] for value in _evenly(values, _MAX_VALUES)]
     if named := not says(words, names.QUESTION) and _by_name(words, values):
         return f"an identifier: {named}, by its name"
-    if shaped := not is_category and _by_shape(_evenly(values, _MAX_SHAPED)):
+    if max(map(len, values)) < _MIN_LENGTH or all(map(_SMALL_NUMBER.fullmatch, _evenly(values, 20))):
+        return None  # as most columns do, at little cost
+    if any(says(words, pattern) for pattern in (names.PLACE, names.PRODUCT, names.VERSION)):
+        return None
+    values = [value.lstrip("'").upper() for value in values]
+    if shaped := _by_shape(_evenly(values, _MAX_SHAPED)):
         return f"an identifier: {shaped}, by its shape"
-    if not is_category and not says(words, names.QUANTITY) and (spread := _by_spread(words, values, repeats)):
-        return f"an identifier: {spread}"
-    return None
+    spread = not says(words, names.QUANTITY) and _by_spread(words, values, repeats)
+    return f"an identifier: {spread}" if spread else None
 
 
 def may_be_identifier(name: str, mean: float) -> bool:
@@ -132,7 +137,7 @@ def _by_name(words: str, values: Sequence[str]) -> str | None:
     for what, pattern, digits in names.IDENTIFIERS:
         if says(words, pattern) and (not digits or _are_codes(values, digits)):
             return what
-    if says(words, names.PERSON) and _share(values, r"[A-Z]+[-_ ]?\d+") > 0.5:
+    if says(words, names.PERSON) and _share(values, r"[A-Za-z]+[-_ ]?\d+") > 0.5:
         return "a person's id"
     if says(words, names.PERSON) and len(values) >= 10 and _share(values, _FULL_NAME) > 0.7:
         return "someone's name"
@@ -158,7 +163,7 @@ def _any_shape() -> re.Pattern[str]:
 
 
 def _by_shape(values: Sequence[str]) -> str | None:
-    matches = map(_any_shape().fullmatch, (value for value in values if len(value) > 5))
+    matches = map(_any_shape().fullmatch, (value for value in values if len(value) >= _MIN_LENGTH))
     groups = Counter(match.lastindex or 0 for match in matches if match)
     if groups.total() >= _FEW * len(values):
         return list(_SHAPES)[groups.most_common(1)[0][0] - 1]

@@ -104,6 +104,8 @@ def test_no_interface_gives_one(old_store):
                     assert_no_identifier(reply.raise_for_status().text)
         for path in ("/models/visits", "/models/visits/report"):
             assert_no_identifier(service.http.get(path).raise_for_status().text)
+        body = {"inputs": [], "parameters": {"operation": "generate", "count": 9}}
+        assert_no_identifier(service.http.post("/v2/models/visits/infer", json=body).raise_for_status().text)
         reply = service.grpc.Generate(messages.request("visits", count=2))
         assert [(row["email"], row["c2"]) for row in messages.fields(reply)["outputs"]] == [(None, None)] * 2
     assert old_store.manifest("visits").data_schema.example()["email"] is None

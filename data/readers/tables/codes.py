@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import filterfalse
 
 import numpy as np
 
@@ -12,7 +13,6 @@ _POSTAL_CODE = re.compile(r"\d{5}-\d{4}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[
 """The postal codes that look like nothing else: ZIP+4, and those of the United Kingdom and Canada."""
 _ZIP_OR_WORD = re.compile(r"\d{5}|\D*")
 _DIGIT, _AMOUNT = re.compile(r"\d"), re.compile(r"-?\d*[.,]\d\d?|-\d\d+")
-_SHAPED_VALUES = 200
 _MAX_UNNAMED_CODES, _MIN_ROWS_PER_CODE = 50, 10
 
 
@@ -22,9 +22,8 @@ def is_place_code(words: str, values: list[str], repeats: Callable[[], bool]) ->
         return _are_codes(words, values)
     if says(words, names.PLACE):
         return _are_codes(words, values) and repeats()
-    values = values[:_SHAPED_VALUES]
-    others = [value for value in values if not _POSTAL_CODE.fullmatch(value)]
-    return len(others) < len(values) and all(map(_ZIP_OR_WORD.fullmatch, others))
+    others = filterfalse(_POSTAL_CODE.fullmatch, values)
+    return all(map(_ZIP_OR_WORD.fullmatch, others)) and any(map(_POSTAL_CODE.fullmatch, values))
 
 
 def is_product_code(words: str, values: list[str]) -> bool:

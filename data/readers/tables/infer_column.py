@@ -147,9 +147,11 @@ def _distinct_values(sample: ColumnSample) -> list[str]:
         return [as_id(text) if text.endswith(".0") else text for text in sample.counts]
     if not is_number(sample.cells.type) or pa.types.is_duration(sample.cells.type):
         return []
-    given = sample.cells.drop_null()
-    cells = [cell for cell in given[:: len(given) // _SAMPLED_NUMBERS + 1].to_pylist() if cell == cell]
-    return [] if any(cell % 1 for cell in cells) else [str(int(cell)) for cell in dict.fromkeys(cells)]
+    given = sample.cells.drop_null().to_numpy(zero_copy_only=False)
+    if len(given) > _SAMPLED_NUMBERS:  # Random, because a stride can land on the same few people.
+        given = given[np.sort(np.random.default_rng(0).integers(len(given), size=_SAMPLED_NUMBERS))]
+    cells = dict.fromkeys(given[given == given].tolist())
+    return [] if any(cell % 1 for cell in cells) else list(map(str, map(int, cells)))
 
 
 def _repeats(cells: pa.Array) -> bool:
