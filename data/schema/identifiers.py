@@ -153,7 +153,7 @@ def _are_codes(values: Sequence[str], digits: int) -> bool:
     numbered = [value for value in values if _DIGIT.search(value)]
     if len(numbered) < _SOME * len(values) or _share(numbered, _AMOUNT) > 0.5:
         return False
-    return np.mean([len(_DIGIT.findall(value)) >= digits for value in numbered]) > 0.6
+    return sum(len(_DIGIT.findall(value)) >= digits for value in numbered) > 0.6 * len(numbered)
 
 
 @cache

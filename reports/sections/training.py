@@ -124,7 +124,7 @@ def data_section(context: ReportContext) -> Content:
     yield Finding(f"{text}.")
 
     if schema.kind == "table" and schema.withheld_at != schema.unlearned_at:
-        text = f"It has learned identifiers, and withholds them: {join_words(list(map(quote, schema.withheld)))}."
+        text = f"It withholds identifiers that it learned: {join_words(list(map(quote, schema.withheld)))}."
         yield doubt(text, "They are blank in this report's rows, which may lower its figures; retrain it.")
     if dataset and dataset.fingerprint == manifest.fingerprint:
         text = f"This report is on the {noun}s that it was trained on."
