@@ -37,5 +37,14 @@ def parse_compact_date(number: float, pattern: str) -> float | None:
 def parse_compact_dates(numbers: np.ndarray, pattern: str) -> np.ndarray:
     """Parse (rows,) float64 as seconds, with NaN for each number that is left to `parse_compact_date`."""
     whole = np.where((numbers >= 0) & (numbers < 1e14), numbers, 0).astype(np.int64)
-    stamps = from_fields(split_digits(whole, pattern))
+    low, high = (whole.min(), whole.max()) if len(whole) else (0, 0)
+    if high - low < len(whole) / 4:  # Days repeat, so it is quicker to parse each number of their range.
+        seconds = _parse_integers(np.arange(low, high + 1), pattern).take(whole - low)
+    else:
+        seconds = _parse_integers(whole, pattern)
+    return np.where(whole == numbers, seconds, np.nan)
+
+
+def _parse_integers(numbers: np.ndarray, pattern: str) -> np.ndarray:
+    stamps = from_fields(split_digits(numbers, pattern))
     return np.where(join_digits(stamps, pattern) == numbers, epoch_seconds(stamps), np.nan)

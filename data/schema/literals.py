@@ -52,6 +52,8 @@ def parse_number(text: str, decimal: DecimalMark, unit: str = "") -> float | Non
 
 def abbreviation_of(number: str, unit: str) -> str:
     """The suffix that abbreviates the text of a number, or the empty string."""
+    if number[-1:].isdigit():
+        return ""
     short = _match_abbreviated(_without(unit, number) if unit else number, unit)
     return short[2] if short else ""
 
@@ -63,7 +65,8 @@ def is_surely_abbreviated(number: str, unit: str) -> bool:
 
 
 def _without(unit: str, text: str) -> str:
-    return "".join(part.strip() for part in text.split(unit, 1))
+    before, _, after = text.partition(unit)
+    return before.strip() + after.strip()
 
 
 def _match_abbreviated(bare: str, unit: str) -> re.Match[str] | None:

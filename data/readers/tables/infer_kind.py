@@ -201,7 +201,8 @@ def _as_tick_box(column: Column, values: np.ndarray, *, is_asked: bool) -> Encod
         is_tick = is_tick and not re.fullmatch(r"column_\d+", column.name)
     else:
         is_named = len(label) > 2 and label.casefold() in column.name.casefold()
-        is_tick = is_named or label.lower() in TICK_MARKS or blank.mean() >= _MIN_UNTICKED_WORDS
+        is_choice = blank.mean() >= _MIN_UNTICKED_WORDS and len(given) > 1  # One cell alone is a remark.
+        is_tick = is_named or is_choice or label.lower() in TICK_MARKS
     if not is_asked and (not is_tick or label.lower() == "false"):
         return column, values
     box = Column(name=column.name, kind="boolean", values=["", label], gaps=column.gaps)

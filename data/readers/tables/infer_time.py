@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from ....api.names import name_words
 from ...schema.arrow_arrays import as_floats, is_text
 from ...schema.column import CellError, Column
 from ...schema.compact_dates import parse_compact_date
+from ...schema.date_columns import split_digits
 from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, parse_date, with_varying_offset
 from ...schema.durations import HOUR, MINUTE, DurationFormat, clock_format, parse_duration
 from ...schema.from_arrow import encode_arrow_column
@@ -54,6 +54,10 @@ class _CompactFormat(NamedTuple):
     min_named: int
     min_unnamed: float  # so many that other integers would not all be dates by chance
 
+    @property
+    def is_clock(self) -> bool:
+        return self.pattern.startswith("%H")
+
 
 _COMPACT_FORMATS = [
     _CompactFormat("%Y%m%d", range(8, 9), _DATE_WORDS, 1, 4),
@@ -72,6 +76,7 @@ _LIKELY_SECONDS = (-2208988800, 4133980800)  # The years 1900 to 2100.
 _PLACEHOLDER = re.compile(r"0+|-?9{4,}|-1")  # for no date, which cannot be left blank among integers
 _WHOLE = re.compile(r"(-?\d+)(\.0)?", re.ASCII)
 _SAMPLED_NUMBERS = 300
+_MIN_DATE_SHARE = 0.95  # of the distinct numbers
 
 
 def as_dates(blank: Column, sample: ColumnSample, locale: FileLocale) -> tuple[Column, np.ndarray]:
@@ -105,7 +110,8 @@ def _commonest_format(dates: list[ParsedDate]) -> tuple[str, int | None]:
 def _find_step(seconds: np.ndarray) -> float:
     """The longest of the usual steps that all of these times lie on, from years to microseconds."""
     micros = np.round(seconds[~np.isnan(seconds)] * 1e6).astype(np.int64)
-    step = next(step for step in _STEPS if not (micros % round(step * 1e6)).any())
+    likely = (step for step in _STEPS if not (micros[:100] % round(step * 1e6)).any())
+    step = next(step for step in likely if not (micros % round(step * 1e6)).any())
     days = micros.view("datetime64[us]")
     if step < DAY or (days[:100] != days[:100].astype("datetime64[M]")).any():
         return float(step)
@@ -123,29 +129,34 @@ def as_compact_dates(
     if not digits or (not is_asked and words & _NUMBER_WORDS and not words & _DATE_WORDS):
         return None
     placeholders = set(filter(_PLACEHOLDER.fullmatch, digits))
-    fitting: list[tuple[str, list[str]]] = []
-    for candidate in _COMPACT_FORMATS:
-        gaps = set() if candidate.pattern.startswith("%H") else placeholders
+
+    def fits(candidate: _CompactFormat) -> bool:
         needed = 1 if is_asked else candidate.min_named if words & candidate.names else candidate.min_unnamed
-        if _fits(candidate, digits - gaps, needed):
-            fitting.append((candidate.pattern, sorted(gaps.difference(blank.gaps))))
-    orders = [_DATE_ORDER_OF[pattern] for pattern, _ in fitting if pattern in _DATE_ORDER_OF]
-    if len(orders) == 2:  # Nothing but the option tells 01022024.
-        fitting = [
-            each for each in fitting if _DATE_ORDER_OF.get(each[0]) in (None, options.date_order or "")
-        ]
-    for pattern, gaps in fitting:
-        if "%H" in pattern and any(_is_hour_24(text, pattern) for text in digits):
-            pattern = pattern.replace("H", "K")
-        if any(len(text) % 2 for text in digits.difference(gaps)):
-            pattern = f"%-{pattern[1:]}"
-        column = blank.model_copy(
-            update={"kind": "datetime", "date_format": pattern, "gaps": blank.gaps + gaps}
-        )
-        with suppress(CellError):
-            seconds = encode_arrow_column(column, sample.cells)
-            return column.model_copy(update={"resolution": _find_step(seconds)}), seconds
-    return None
+        return _fits(candidate, digits if candidate.is_clock else digits - placeholders, needed)
+
+    fitting = list(filter(fits, _COMPACT_FORMATS))
+    if _DATE_ORDER_OF.keys() <= {each.pattern for each in fitting}:  # Only the option can tell 01022024.
+        fitting = [each for each in fitting if _DATE_ORDER_OF.get(each.pattern, "") == options.date_order]
+    if not fitting:
+        return None
+    chosen = fitting[0]
+    gaps = set() if chosen.is_clock else placeholders
+    pattern = _as_written(chosen.pattern, digits - gaps)
+    update = {"kind": "datetime", "date_format": pattern, "gaps": sorted(gaps.union(blank.gaps))}
+    try:
+        seconds = encode_arrow_column(column := blank.model_copy(update=update), sample.cells)
+    except CellError:
+        if chosen.is_clock and not is_asked:  # Integers are times only if every one is.
+            return None
+        raise
+    return column.model_copy(update={"resolution": _find_step(seconds)}), seconds
+
+
+def _as_written(pattern: str, digits: set[str]) -> str:
+    """A compact format, with the hour 24 and with no leading zero if these dates are so."""
+    if "%H" in pattern and any(split_digits(int(text), pattern)["H"] == 24 for text in digits):
+        pattern = pattern.replace("H", "K")
+    return f"%-{pattern[1:]}" if any(len(text) % 2 for text in digits) and pattern[:2] != "%Y" else pattern
 
 
 def _sampled_digits(sample: ColumnSample) -> set[str]:
@@ -165,25 +176,22 @@ def _sampled_digits(sample: ColumnSample) -> set[str]:
 
 
 def _fits(candidate: _CompactFormat, digits: set[str], needed: float) -> bool:
-    """Whether these are all dates in this format, and at least `needed` of them are evidence for it."""
-    if needed == np.inf or not all(len(text) in candidate.digits for text in digits):
+    """Whether these are dates or times in this format, and at least `needed` of them are evidence for it."""
+    fits_length = [text for text in digits if len(text) in candidate.digits]
+    if needed == np.inf or len(fits_length) < _MIN_DATE_SHARE * len(digits):
         return False
-    is_clock, likely = candidate.pattern.startswith("%H"), 0
-    for text in digits:
-        if (seconds := parse_compact_date(float(text), candidate.pattern)) is None:
-            return False
-        if is_clock:  # Round and small numbers are all times by chance, but only a time has a leading zero.
-            is_padded = text[0] == "0" and len(text) == candidate.digits[-1]
-            likely += needed if is_padded else len(text) > candidate.digits[-1] - 2 and int(text) % 50 > 0
-        else:
-            likely += _LIKELY_SECONDS[0] <= seconds < _LIKELY_SECONDS[1]
-    # A few may be far off, such as 99991231 for an open end.
-    return likely >= needed and (is_clock or needed == 1 or likely >= 0.9 * len(digits))
-
-
-def _is_hour_24(digits: str, pattern: str) -> bool:
-    after = len(pattern.partition("%H")[2])  # Each later directive has two characters, and two digits.
-    return digits[len(digits) - after - 2 :][:2] == "24" and len(digits) >= after + 2
+    parsed = {text: parse_compact_date(float(text), candidate.pattern) for text in fits_length}
+    if candidate.is_clock:
+        # Round and small numbers are all times by chance, but only a time has a leading zero.
+        width = candidate.digits[-1]
+        is_padded = any(text[0] == "0" and len(text) == width for text in digits)
+        odd = sum(len(text) > width - 2 and int(text) % 50 > 0 for text in digits)
+        is_valid = len(parsed) == len(digits) and None not in parsed.values()
+        return is_valid and (is_padded or needed == 1 or odd >= needed)
+    # A few may be typos, or far off, as 99991231 is for an open end.
+    low, high = _LIKELY_SECONDS if needed > 1 else (-np.inf, np.inf)
+    likely = sum(seconds is not None and low <= seconds < high for seconds in parsed.values())
+    return likely >= max(needed, _MIN_DATE_SHARE * len(digits))
 
 
 def durations_in(sample: ColumnSample) -> set[str]:
@@ -196,7 +204,10 @@ def holds_durations(name: str, texts: set[str], has_few_levels: bool) -> bool:
     words = set(name_words(name))
     is_named = bool(words & _DURATION_WORDS) and not words & _INSTANT_WORDS
     if any(":" in text for text in texts):
-        return is_named or any(parse_date(text, None) is None for text in texts)
+        is_no_clock = any(parse_date(text, None) is None for text in texts)
+        # A race's times, such as 2:09:17, have no zero in front and never reach two digits.
+        is_short = all(re.match(r"\d:|00:", text) for text in texts) and not words & _INSTANT_WORDS
+        return is_named or (not has_few_levels and (is_no_clock or (is_short and len(texts) > 12)))
     # 10m may be metres, 5'11" a height, and 1990s a decade.
     is_other_unit = all(re.fullmatch(r"[\d.,]+ ?[mMwWdDhH]|[\d'\" ]+|\d*0s", text) for text in texts)
     return not has_few_levels and (not is_other_unit or is_named or "time" in words)

@@ -37,6 +37,8 @@ def seconds(*fields):
         ("opens", [f"{hour:02}:30" for hour in range(24)], "datetime"),
         ("lap_start", [f"{hour}:30:15" for hour in range(24)], "datetime"),
         ("Call Duration", [f"0:{minute:02}:15" for minute in range(24)], "duration"),
+        ("Official Time", [f"2:{minute:02}:15" for minute in range(24)], "duration"),
+        ("ratio", ["50:50", "60:40", "70:30"] * 10, "category"),
         ("runtime", [f"{minutes} min" for minutes in range(80, 110)], "duration"),
         ("term", ["30 days", "60 days", "90 days"] * 10, "category"),
         ("depth", [f"{metres}m" for metres in range(15)] * 3, "category"),
@@ -93,6 +95,11 @@ def test_placeholders_among_compact_dates_are_missing_or_kept_exactly(read):
     assert column.to_cells(values[-4:].tolist()) == ["20240130", None, None, "99991231"]
 
 
+def test_a_typo_among_compact_dates_is_refused_like_any_other(read):
+    with pytest.raises(LatentryError, match=r"Line 32.*20240132"):
+        read("x", [*range(20240101, 20240131), 20240132])
+
+
 def test_compact_dates_with_two_readings_need_the_option(read):
     cells = [f"{day:02}022024" for day in range(1, 13)] * 3
     assert read("date", cells)[0].kind != "datetime"
@@ -146,6 +153,11 @@ def test_in_a_tick_box_a_blank_means_no(read, name, cells, choices):
 @pytest.mark.parametrize("cells", [["US"] * 19 + [""], ["7"] * 3 + [""], ["yes", "no", ""], ["2.5", ""]])
 def test_other_blanks_are_missing_values(read, cells):
     assert read("x", cells * 10)[0].missing == 1 / len(cells)
+
+
+def test_a_lone_remark_is_no_tick_box(load):
+    dataset = load("x,comment\n1.5,my boss is awful\n" + "2.5,\n" * 30)
+    assert dataset.schema.names == ["x"]
 
 
 def test_a_blank_label_is_unlabelled_and_not_a_no(load):
