@@ -1,5 +1,7 @@
 """Media types, and the replies of `/layout`: what a client needs to split its rows into requests."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 JSON = "application/json"
@@ -12,6 +14,9 @@ FILE_CHUNK = "application/vnd.latentry.run"
 
 MATRIX = "application/vnd.latentry.matrix"
 """The prefix of every `Layout.matrix_type`."""
+
+SheetCells = Literal["stored", "times", "codes", "percentages"]
+"""How a column takes a workbook's cells: as stored; with times as shown; and also leading zeros, or 45%."""
 
 
 class Layout(BaseModel):
@@ -27,6 +32,9 @@ class Layout(BaseModel):
     matrix_type: str | None = Field(
         default=None,
         description="If all columns are plain numbers, the media type of an npy body in this column order.",
+    )
+    sheet_cells: dict[str, SheetCells] = Field(
+        default={}, description="How each column takes a workbook's cells, where that is not `times`."
     )
     chunk_rows: int = Field(description="The batch size. Splitting at its multiples changes no result.")
     piece_rows: int = Field(description="How many rows of a long input are best sent in each request.")

@@ -21,7 +21,7 @@ from ...data.files.json_scanner import Position
 from ...data.files.source import Source
 from ...data.files.text import HEAD_ROWS, complete_quoted_cell, open_text
 from ..errors import InvalidInput
-from ..layout import FILE_CHUNK, TextLayout
+from ..layout import FILE_CHUNK, SheetCells, TextLayout
 from ..names import column_key
 from .chunks import Chunk, Chunker
 
@@ -41,6 +41,9 @@ class FileChunker:
     def __init__(self, path: Any, chunker: Chunker, infer_layout: Callable[[Chunk], TextLayout]) -> None:
         self._source, self._infer_layout = Source.from_path(path), infer_layout
         self._chunker, self._layout = chunker, chunker.layout
+        self._chunk_chars = min(
+            chunker.max_bytes // 5, chunker.layout.max_cells // 2
+        )  # each may take 4 bytes
 
     def split(self) -> Iterator[Chunk]:
         """The requests, each read from the file only when it is asked for."""
@@ -118,16 +121,28 @@ class FileChunker:
 
     def _split_workbook(self) -> Iterator[Chunk]:
         """Send a sheet as CSV. The service opens no workbook in a request, as one may be a zip bomb."""
-        import pyarrow as pa
-        from pyarrow import csv
-
         from ...data.files.sheets import read_sheet
 
-        notes, file = [], BytesIO()
-        columns, _ = read_sheet(self._source, None, self._layout.columns, notes)
-        table = pa.table(columns, names=[""] * len(columns))
-        csv.write_csv(table, file, csv.WriteOptions(include_header=False))
-        yield from self._split_lines(StringIO(file.getvalue().decode()), notes)
+        model: dict[str, SheetCells] = dict.fromkeys(self._layout.columns, "times")
+        model |= self._layout.sheet_cells
+        sheet = read_sheet(self._source, None, model, notes := [])
+        text = _to_csv([column.text for column in sheet.columns])
+        if sheet.formats and model:  # The service finds the header, and so which column is which.
+            sample, numbers = _sample_lines(StringIO(text), self._chunk_chars, _FOOTER_LINES)
+            relocate = partial(_relocate_to_file, self._source.name, False, lambda line: numbers[line - 1])
+            layout = self._infer_layout(Chunk(_CSV, [sample.encode()], relocate))
+            found = json.loads(layout.reading)
+            by_position = not found["named"] and len(found["names"]) == len(model)
+            shown = _to_csv(
+                [each.text for each in sheet.show(list(model) if by_position else found["names"], model)]
+            )
+            text = "".join(
+                [
+                    *islice(StringIO(text), layout.header_lines),
+                    *islice(StringIO(shown), layout.header_lines, None),
+                ]
+            )
+        yield from self._split_lines(StringIO(text), notes)
 
     def _split_text(self) -> Iterator[Chunk]:
         notes: list[str] = []
@@ -149,8 +164,7 @@ class FileChunker:
         """Split CSV or JSON Lines. The service infers the format once, from a sample, for all the chunks."""
         relocate, max_lines = partial(_relocate_to_file, self._source.name, is_array), self._chunker.rows
         from_top = partial(relocate, lambda line: line)
-        size = min(self._chunker.max_bytes // 5, self._layout.max_cells // 2)  # a character may take 4 bytes
-        step = max(min(_FOOTER_LINES, max_lines // 4), 1)
+        size, step = self._chunk_chars, max(min(_FOOTER_LINES, max_lines // 4), 1)
         parts = partial(_text_chunks, text, size, max_lines, step)
         # A user's ratings may be anywhere in a file, so that goes whole.
         first, *others = [text.read()] if self._layout.data == "ratings" else islice(parts(), 2)
@@ -176,6 +190,15 @@ class FileChunker:
 
     def _no_rows_error(self) -> InvalidInput:
         return InvalidInput(f"There are no rows in {self._source.name}; give at least one.")
+
+
+def _to_csv(columns: list[Any]) -> str:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    table = pa.table(columns, names=[""] * len(columns))
+    csv.write_csv(table, file := BytesIO(), csv.WriteOptions(include_header=False))
+    return file.getvalue().decode()
 
 
 def _line_groups(lines: Iterator[str], step: int) -> Iterator[str]:

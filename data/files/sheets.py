@@ -1,43 +1,109 @@
 """Reading the sheet that holds a workbook's table: xlsx, xls, xlsb or ods."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
 from typing import Any
+from xml.parsers import expat
+from zipfile import ZipFile
 
 import fastexcel
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
 
 from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
+from ...api.layout import SheetCells
 from ...api.names import column_key
-from .source import Source
+from .cell_formats import CLOCK, PERCENT, Formatted, SheetFormats, ods_formats, xlsx_formats
+from .shown_cells import SheetColumn, pc, show_leading_zeros, show_percentages, show_times
+from .source import ZIP_SIGNATURES, Source
 from .text import HEAD_ROWS
 from .workbook_sizes import check_workbook
 
-pc: Any = pyarrow.compute  # its functions are generated on import, so a type checker cannot see them
+
+@dataclass
+class Sheet:
+    """A sheet's columns as they are stored, and the formats of the cells that it shows otherwise."""
+
+    columns: list[SheetColumn]
+    formats: SheetFormats
+    _book: Any
+    _name: str
+
+    def show(self, names: Sequence[str], model: Mapping[str, SheetCells]) -> list[SheetColumn]:
+        """The columns, which have these `names`, each as the `model` takes it or else as it is shown."""
+        readings = {column_key(name): reading for name, reading in model.items()}
+        shown = list(self.columns)
+        for at in self.formats.keys() & range(len(names)):
+            reading, formats = readings.get(column_key(names[at]), "codes"), self.formats[at]
+            if reading == "percentages":
+                shown[at] = show_percentages(shown[at], formats)
+            if reading == "codes":
+                shown[at] = show_leading_zeros(shown[at], formats)
+            if reading != "stored":
+                shown[at] = show_times(shown[at], formats, lambda at=at: self._seconds(at))
+        return shown
+
+    def _seconds(self, at: int) -> np.ndarray:
+        return self._durations[at].to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+
+    @cached_property
+    def _durations(self) -> list[pa.Array]:
+        return _load(self._book, self._name, "duration").to_arrow().columns
 
 
 def read_sheet(
-    source: Source, wanted: str | None, expected: Collection[str], notes: list[str]
-) -> tuple[list[pa.Array], list[pa.Array]]:
+    source: Source, wanted: str | None, model: Mapping[str, SheetCells], notes: list[str]
+) -> Sheet:
     """Read each column twice: as text, and as the numbers that the sheet stores, null in other cells.
 
-    With no sheet `wanted`, the one with the `expected` columns or the table is chosen, and named in `notes`.
+    With no sheet `wanted`, the one with the `model`'s columns or the table is chosen, and named in `notes`.
     """
-    with source.open() as file, source.translate_errors(fastexcel.FastExcelError):
-        book = fastexcel.read_excel(check_workbook(source, file.read(), wanted, notes))
-        sheet, text = _choose_sheet(source, book, wanted, expected)
+    with source.open() as file, source.translate_errors(fastexcel.FastExcelError, expat.ExpatError):
+        book = fastexcel.read_excel(content := check_workbook(source, file.read(), wanted, notes))
+        name, text = _choose_sheet(source, book, wanted, model)
         # As text, a number is rounded. Only numbers load as booleans, which tells them from look-alike text.
-        numbers, native = _load(book, sheet, "float"), _load(book, sheet, "boolean")
+        numbers = _load(book, name, "float").to_arrow().columns
+        native = _load(book, name, "boolean")
+        columns = list(map(_with_numbers, text, numbers, native.to_arrow().columns))
+        formats = _read_formats(source, content, name, () if "percentages" in model.values() else [PERCENT])
     if len(book.sheet_names) > 1:
-        notes.append(f"Read the sheet {quoted(sheet)}; --sheet picks another.")
+        notes.append(f"Read the sheet {quoted(name)}; --sheet picks another.")
 
-    numbers = [
-        pc.if_else(pc.and_(flags.is_valid(), pc.match_substring_regex(cells, r"\d$")), floats, None)
-        for cells, floats, flags in zip(text, numbers, native, strict=True)
-    ]
-    text = [pc.coalesce(exact.cast(pa.string()), cells) for exact, cells in zip(numbers, text, strict=True)]
-    return text, numbers
+    if formats is None:
+        return Sheet(columns, _guess_formats(text), book, name)
+    first = native.selected_columns[0].absolute_index  # Empty columns on the left are not loaded.
+    formats = {at: formats[first + at] for at in range(len(columns)) if first + at in formats}
+    for at, found in formats.items():
+        if CLOCK in found and found[CLOCK].seconds is not None:  # The loader left these cells empty.
+            columns[at] = show_times(columns[at], {CLOCK: found.pop(CLOCK)}, lambda: np.empty(0))
+    return Sheet(columns, formats, book, name)
+
+
+def _with_numbers(text: pa.Array, floats: pa.Array, flags: pa.Array) -> SheetColumn:
+    numbers = pc.if_else(pc.and_(flags.is_valid(), pc.match_substring_regex(text, r"\d$")), floats, None)
+    return SheetColumn(pc.coalesce(numbers.cast(pa.string()), text), numbers)
+
+
+def _read_formats(
+    source: Source, content: bytes, sheet: str, ignored: Collection[str]
+) -> SheetFormats | None:
+    """The formats of a sheet's cells, or None for the binary xls and xlsb."""
+    if content.startswith(ZIP_SIGNATURES):
+        with ZipFile(BytesIO(content)) as archive:
+            if "xl/workbook.xml" in archive.namelist():
+                return xlsx_formats(source, archive, sheet, ignored)
+            if "content.xml" in archive.namelist():
+                return ods_formats(source, archive, sheet)
+    return None
+
+
+def _guess_formats(text: list[pa.Array]) -> SheetFormats:
+    """Take a column's dates for times if they start on the day before 1900, from which a sheet counts."""
+    has_times = (pc.any(pc.starts_with(cells, "1899-12-31")).as_py() for cells in text)
+    every_row = Formatted(np.arange(len(text[0])))
+    return {at: {CLOCK: every_row} for at, found in enumerate(has_times) if found}
 
 
 def _choose_sheet(
@@ -71,11 +137,12 @@ def _table_size(columns: list[pa.Array]) -> float:
     return float(np.where(filled > 1, filled, filled / 10).sum())
 
 
-def _load(book: Any, sheet: str, dtype: str) -> list[pa.Array]:
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_arrow().columns
+def _load(book: Any, sheet: str, dtype: str) -> Any:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
 
 def _load_text(book: Any, sheet: str) -> list[pa.Array]:
-    columns = [pc.utf8_trim_whitespace(cells.fill_null("")) for cells in _load(book, sheet, "string")]
+    loaded = _load(book, sheet, "string").to_arrow().columns
+    columns = [pc.utf8_trim_whitespace(cells.fill_null("")) for cells in loaded]
     # A sheet stores a day as its midnight.
     return [pc.replace_substring_regex(cells, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1") for cells in columns]

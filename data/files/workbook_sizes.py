@@ -9,9 +9,7 @@ import re
 import subprocess
 import sys
 from array import array
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from io import BytesIO
 from math import prod
 from string import ascii_uppercase, digits
@@ -26,11 +24,18 @@ from ...api.errors import TooLarge, quoted
 from . import workbook_probe
 from .limits import HELD_BYTES, SHEET_CELLS
 from .source import ZIP_SIGNATURES, Source
+from .workbook_xml import (
+    STEP_BYTES,
+    column_number,
+    file_name,
+    filled_cells,
+    repeats,
+    sheet_members,
+    xml_chunks,
+)
 
 MAX_UNPACKED_BYTES = 2_000_000_000
-_STEP_BYTES = 2**22
-_MAX_SHEETS = 2000
-_TAGS_PER_CELL = 4
+_CELL = 4
 _CELL = re.compile(rb'<c(?: r="([A-Z]{1,3}\d{1,7})"|[\s>/])')  # with its reference, if written as usual
 _PREFIXED_CELL = re.compile(rb":c[\s>/]")
 _STRING_END = re.compile(rb"</(?:[^\s<>:]+:)?si\s*>|<(?:[^\s<>:]+:)?si(?:\s[^<>]*)?/>")
@@ -95,7 +100,7 @@ def _probe(source: Source, content: bytes) -> None:
 def _check_xlsx(source: Source, archive: ZipFile, wanted: str | None, notes: list[str]) -> bytes | None:
     """Check the sheet `wanted`, or all. If they have outlying cells, return a copy without those."""
     lengths, sheets, unpacked = _string_lengths(source, archive), [], 0
-    for title, member in _sheet_members(source, archive, wanted):
+    for title, member in sheet_members(source, archive, wanted):
         sheets.append(sheet := _SheetSize(title, member))
         _estimate_size(source, source.open_member(archive, member), sheet, lengths)
         unpacked += archive.getinfo(member).file_size + 2 * sheet.shared_bytes
@@ -139,63 +144,13 @@ def _cell_name(row: int, column: int) -> str:
     return f"{letters}{row}"
 
 
-@lru_cache(maxsize=2**14)
-def _column_number(letters: str) -> int:
-    number = 0
-    for letter in letters[:7].upper():
-        number = 26 * number + ord(letter) - ord("A") + 1
-    return number
-
-
-def _xml_chunks(source: Source, file: IO[bytes], before: bytes = b"<") -> Iterator[bytes]:
-    """Read XML in chunks that end before `before`, or else before any tag, so that no match is cut in two."""
-    rest, tags = b"", 0
-    while step := file.read(_STEP_BYTES):
-        tags += step.count(b"<")
-        source.check(SHEET_CELLS, tags // _TAGS_PER_CELL)
-        text = rest + step
-        end = max(text.rfind(before), 0) or max(text.rfind(b"<"), 0)
-        yield text[:end]
-        if len(rest := text[end:]) > 4 * _STEP_BYTES:
-            raise TooLarge(f"{source.subject} has a cell of over {4 * _STEP_BYTES:,} bytes; shorten it.")
-    yield rest
-
-
-def _sheet_members(source: Source, archive: ZipFile, wanted: str | None) -> list[tuple[str, str]]:
-    """The title and the part of each sheet, or of the one `wanted`. Paths match loosely, as in the loader."""
-    members: dict[str, list[str]] = {}
-    for name in archive.namelist():
-        members.setdefault(_file_name(name), []).append(name)
-
-    def elements(file_name: str, tag: str) -> Iterator[dict[str, str]]:
-        for name in members.get(file_name, []):
-            root = ElementTree.fromstring(source.open_member(archive, name).read(_STEP_BYTES))
-            for element in root.iterfind(f".//{{*}}{tag}"):
-                yield {key.rpartition("}")[2]: value for key, value in element.items()}
-
-    links = elements("workbook.xml.rels", "Relationship")
-    targets = {link.get("Id"): link.get("Target", "") for link in links}
-    sheets = [sheet for sheet in elements("workbook.xml", "sheet") if wanted in (None, sheet.get("name"))]
-    if len(sheets) > _MAX_SHEETS:
-        raise TooLarge(f"{source.subject} has over {_MAX_SHEETS:,} sheets; pick one with --sheet.")
-    return [
-        (sheet.get("name", ""), name)
-        for sheet in sheets
-        for name in members.get(_file_name(targets.get(sheet.get("id"), "")), [])
-    ]
-
-
-def _file_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1].lower()
-
-
 def _string_lengths(source: Source, archive: ZipFile) -> np.ndarray:
     """A bound on the bytes of each shared string."""
     lengths, unended = array("q"), 0
     for name in archive.namelist():
-        if _file_name(name).startswith("sharedstrings"):
+        if file_name(name).startswith("sharedstrings"):
             source.check(HELD_BYTES, archive.getinfo(name).file_size)
-            for text in _xml_chunks(source, source.open_member(archive, name), b"<si>"):
+            for text in xml_chunks(source, source.open_member(archive, name), b"<si>"):
                 *ended, last = map(len, _STRING_END.split(text))
                 if ended:
                     ended[0], unended = ended[0] + unended, 0
@@ -212,7 +167,7 @@ def _estimate_size(source: Source, file: IO[bytes], sheet: _SheetSize, lengths: 
     Parsing every sheet instead would make a workbook 2.6 times as slow to read.
     """
     longest = int(lengths.max())
-    for text in _xml_chunks(source, file, b"<c "):
+    for text in xml_chunks(source, file, b"<c "):
         references = _CELL.findall(text)
         sheet.cells += len(references)
         sheet.is_exact = sheet.is_exact and all(references) and not _PREFIXED_CELL.search(text)
@@ -233,12 +188,12 @@ def _last_row_and_column(references: list[bytes]) -> tuple[int, int]:
     joined = b" ".join(references)
     rows = np.fromstring(joined.translate(None, ascii_uppercase.encode()), np.int32, sep=" ")
     columns = set(joined.translate(None, digits.encode()).split())
-    return int(rows.max()), max(_column_number(letters.decode()) for letters in columns)
+    return int(rows.max()), max(column_number(letters.decode()) for letters in columns)
 
 
 def _measure_exactly(sheet: _SheetSize, file: IO[bytes], max_cells: int) -> None:
     """Parse a sheet for the range of its filled cells, less any outliers if that has over `max_cells`."""
-    rows, columns, starts, ends = _filled_cells(file).T
+    rows, columns, _, starts, ends = filled_cells(file).T
     is_outlier = _is_far(rows, _FAR_ROWS) | _is_far(columns, _FAR_COLUMNS)
     if rows.max(initial=0) * columns.max(initial=0) <= max_cells:
         is_outlier[:] = False
@@ -260,37 +215,6 @@ def _is_far(positions: np.ndarray, gap: int) -> np.ndarray:
     return positions >= distinct[first[0]] if len(first) else np.zeros(len(positions), bool)
 
 
-def _filled_cells(file: IO[bytes]) -> np.ndarray:
-    """(cells, 4): each one's row, column, and the bytes from its first child's start to its own end tag."""
-    parser, cells = expat.ParserCreate(), array("q")
-    row = column = cell_row = start = 0
-    in_cell = False
-
-    def on_start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal row, column, cell_row, start, in_cell
-        name = tag.rpartition(":")[2]
-        if in_cell:
-            start = start or parser.CurrentByteIndex
-        elif name == "c":
-            letters = (reference := attributes.get("r", "")).rstrip("0123456789")
-            column = _column_number(letters) if letters.isalpha() else column + 1
-            cell_row, start, in_cell = int(reference[len(letters) :][-10:] or row), 0, True
-        elif name == "row":
-            row, column = int(number[-10:]) if (number := attributes.get("r", "")).isdecimal() else row + 1, 0
-
-    def on_end(tag: str) -> None:
-        nonlocal in_cell
-        if in_cell and tag.rpartition(":")[2] == "c":
-            in_cell = False
-            if start:
-                cells.extend((max(cell_row, 1), max(column, 1), start, parser.CurrentByteIndex))
-
-    parser.StartElementHandler, parser.EndElementHandler = on_start, on_end
-    while step := file.read(_STEP_BYTES):
-        parser.Parse(step)
-    return np.frombuffer(cells, np.int64).reshape(-1, 4)
-
-
 def _without_outliers(source: Source, archive: ZipFile, sheets: list[_SheetSize]) -> bytes:
     """A copy of the workbook in which the outlying cells are empty."""
     spans = {sheet.member: sorted(sheet.outliers.values()) for sheet in sheets}
@@ -299,7 +223,7 @@ def _without_outliers(source: Source, archive: ZipFile, sheets: list[_SheetSize]
             member = source.open_member(archive, name)
             with written.open(name, "w", force_zip64=True) as file:
                 for start, end in [*spans.get(name, []), (archive.getinfo(name).file_size, 0)]:
-                    while file.write(member.read(min(start - member.tell(), _STEP_BYTES))):
+                    while file.write(member.read(min(start - member.tell(), STEP_BYTES))):
                         pass
                     member.seek(end)
     return copy.getvalue()
@@ -313,20 +237,16 @@ def _ods_ranges(source: Source, content: IO[bytes]) -> list[tuple[int, int]]:
     def on_start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal row, column
         if tag in ("table:table-cell", "table:covered-table-cell"):
-            column += _repeats(attributes.get("table:number-columns-repeated", ""))
+            column += repeats(attributes.get("table:number-columns-repeated", ""))
             if "office:value-type" in attributes:
                 ranges[-1] = row, max(column, ranges[-1][1])
         elif tag == "table:table-row":
-            row, column = row + _repeats(attributes.get("table:number-rows-repeated", "")), 0
+            row, column = row + repeats(attributes.get("table:number-rows-repeated", "")), 0
         elif tag == "table:table":
             ranges.append((row := 0, 0))
 
     parser = expat.ParserCreate()
     parser.StartElementHandler = on_start
-    for chunk in _xml_chunks(source, content):
+    for chunk in xml_chunks(source, content):
         parser.Parse(chunk)
     return ranges
-
-
-def _repeats(count: str) -> int:
-    return int(count[:12]) if count.isdecimal() else 1

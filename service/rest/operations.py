@@ -6,6 +6,7 @@ from ...api.layout import ARROW_MAGIC, Layout
 from ...api.operations import ENCODE, OPERATIONS, Operation
 from ...data.readers.body import infer_text_layout
 from ...data.result import Result
+from ...data.schema.sheet_cells import sheet_cells
 from ...data.writers import ANSWERS
 from ...data.writers.answer import write_answer
 from ...models.runtime import affordable_rows
@@ -53,6 +54,7 @@ async def serve_layout(core: Core, request: HttpRequest) -> None:
     engine, limits = (await core.registry.get(model)).engine, core.settings
     schema, max_rows = engine.schema, min(limits.max_rows, limits.max_cells // engine.width)
     in_time = affordable_rows(engine.manifest.cost, limits.request_timeout / 10)
+    readings = sheet_cells(schema.columns) if schema.kind == "table" else {}
     layout = Layout(
         model=engine.name,
         version=engine.manifest.version,
@@ -62,6 +64,7 @@ async def serve_layout(core: Core, request: HttpRequest) -> None:
         user=schema.user if schema.kind == "ratings" else None,
         shape=schema.shape if schema.kind == "image" else (engine.width,),
         matrix_type=schema.matrix_type if schema.kind == "table" else None,
+        sheet_cells={name: reading for name, reading in readings.items() if reading != "times"},
         chunk_rows=engine.chunk_rows,
         piece_rows=max(min(max_rows, in_time, _SUGGESTED_CELLS // engine.width), 1),
         max_rows=max_rows,

@@ -17,17 +17,13 @@ from ...files.arrays import StoredArray, find_arrays, slices_of
 from ...files.columnar import record_batches
 from ...files.limits import BLOCK_CELLS
 from ...files.source import Source
-from ...files.text import HEAD_ROWS, open_text
+from ...files.text import open_text
 from ...schema import Schema, TableSchema
-from ...schema.arrow_arrays import pc
-from ...schema.literals import MISSING_TOKENS
 from ...schema.rows import missing_column_error
 from ..options import ReadOptions
 from .blocks import Block, TableStream, distinct_names
 from .delimited import read_delimited
-from .header import Line, find_header
 from .json_lines import is_json, read_json
-from .non_data_lines import Grid, drop_non_data
 
 
 def open_table(
@@ -97,7 +93,12 @@ def _read_file(
                 else:
                     yield from read_delimited(source, text, stream)
         case "workbook":
-            yield _read_workbook(source, stream)
+            from .workbook import read_workbook  # which loads fastexcel
+
+            for_ratings_model = bool(expected) and not stream.model_columns
+            yield read_workbook(
+                source, stream, is_ratings=for_ratings_model or stream.options.rating_columns is not None
+            )
         case "parquet" | "arrow":
             batches = record_batches(source, BLOCK_CELLS, partial(setattr, stream, "expected_cells"))
             yield from _flattened(
@@ -107,34 +108,6 @@ def _read_file(
             yield from _read_array(find_arrays(source)[0], stream)
         case _:
             raise InvalidInput(f"The model takes a table, not images as in {source.name}; give a table.")
-
-
-def _read_workbook(source: Source, stream: TableStream) -> Block:
-    from ...files.sheets import read_sheet  # which loads fastexcel
-
-    options, expected = stream.options, [column.name for column in stream.model_columns]
-    text, numbers = read_sheet(source, options.sheet, expected, stream.notes.messages)
-    head_rows = min(HEAD_ROWS + (options.header_line or 0), options.last_line or len(text[0]))
-    head = zip(*(cells[:head_rows].to_pylist() for cells in text), strict=True)
-    header = find_header([Line(number, list(cells)) for number, cells in enumerate(head, 1)], stream)
-    grid = Grid([cells[header.last_line :] for cells in text], np.arange(header.last_line, len(text[0])) + 1)
-    block = drop_non_data(grid, header, stream)
-    columns = [
-        _prefer_numbers(cells.combine_chunks(), stored.take(block.lines - 1))
-        for cells, stored in zip(block.table.columns, numbers, strict=True)
-    ]
-    return Block(pa.table(columns, names=header.names), block.lines)
-
-
-def _prefer_numbers(text: pa.Array, numbers: pa.Array) -> pa.Array:
-    """A column as the numbers that its sheet stores, which no decimal mark may alter, unless it has text."""
-    others = pc.utf8_lower(text.filter(numbers.is_null())).unique().to_pylist()
-    if numbers.null_count == len(numbers) or not MISSING_TOKENS.issuperset(others):
-        return text
-    try:
-        return numbers.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return numbers
 
 
 def _read_array(array: np.ndarray | StoredArray, stream: TableStream) -> Iterator[Block]:
