@@ -100,10 +100,14 @@ def _read_formats(
 
 
 def _guess_formats(text: list[pa.Array]) -> SheetFormats:
-    """Take a column's dates for times if they start on the day before 1900, from which a sheet counts."""
-    has_times = (pc.any(pc.starts_with(cells, "1899-12-31")).as_py() for cells in text)
+    """Take a column's dates for times if they all lie at the start of 1900, from which a sheet counts."""
+
+    def has(cells: pa.Array, pattern: str) -> bool:
+        return pc.any(pc.match_substring_regex(cells, pattern)).as_py()
+
     every_row = Formatted(np.arange(len(text[0])))
-    return {at: {CLOCK: every_row} for at, found in enumerate(has_times) if found}
+    early = [at for at, cells in enumerate(text) if has(cells, r"^(1899-12-31|1900-..-..) ")]
+    return {at: {CLOCK: every_row} for at in early if not has(text[at], r"^(190[1-9]|19[1-9]\d|[2-9]\d{3})-")}
 
 
 def _choose_sheet(
