@@ -1,6 +1,6 @@
 """Nested objects as columns: the value at `{"place": {"city": ...}}` is the column `place.city`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from .names import normalise_text
@@ -26,7 +26,7 @@ def stands_for_nulls(cell: Any) -> bool:
     )
 
 
-def lift_nested(rows: Sequence[Any], names: Sequence[str]) -> Sequence[Any]:
+def lift_nested(rows: Sequence[Any], names: Collection[str]) -> Sequence[Any]:
     """The rows, each with those of `names` that lie inside its objects and lists as keys of its own."""
     parents, wanted = names_by_parent(names), set(names)
     tidy: dict[Any, str] = {}

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
 from ...api.names import column_key, normalise_text
-from ...api.nested import names_by_parent
+from ...api.nested import lift_nested
 from .json_scanner import HEAD_ITEMS, JsonScanner, LongList, Piece, Position
 from .source import Source
 
@@ -48,8 +48,12 @@ class _Table:
         return ".".join(self.path)
 
     @property
-    def columns(self) -> set[str]:
-        return set(self.header or chain.from_iterable(row for row in _head(self.rows) if type(row) is dict))
+    def first_rows(self) -> list[dict[str, Any]]:
+        return (
+            [dict.fromkeys(self.header)]
+            if self.header
+            else [row for row in _head(self.rows) if type(row) is dict]
+        )
 
 
 def read_document(
@@ -68,7 +72,7 @@ def read_document(
     if not _OPENING.match(scanner.preview(_OPENING_CHARS)):
         return None
     is_array = scanner.take("[")
-    document: Any = _outline_wrapping_array(scanner) if is_array else scanner.outline()
+    document: Any = _outline_wrapping_array(scanner) if is_array else scanner.outline(HEADER_KEYS)
     is_one_line, is_whole = scanner.position.line == start.line, not scanner.peek()
     table = _choose_table(source, document, wanted, expected, notes) if document and is_whole else None
     if table:
@@ -84,9 +88,9 @@ def _outline_wrapping_array(scanner: JsonScanner) -> list[Any] | None:
     """The outline of `[{...}]` or `[{...}, [...]]`, or None for any other array, which holds rows."""
     if scanner.peek() != "{":
         return None
-    items = [scanner.outline()]
+    items = [scanner.outline(HEADER_KEYS)]
     if scanner.take(",") and scanner.peek() == "[":
-        items.append(scanner.outline())
+        items.append(scanner.outline(HEADER_KEYS))
     return items if scanner.take("]") else None
 
 
@@ -97,8 +101,9 @@ def _read_array(scanner: JsonScanner) -> Iterator[Piece]:
 
 def _read_values(scanner: JsonScanner) -> Iterator[Piece]:
     """Objects one after another, over several lines each, as jq writes them."""
-    while scanner.peek():
+    while scanner.peek() == "{":
         yield scanner.value()
+    scanner.expect("")
 
 
 def _read_table(source: Source, text: TextIO, table: _Table) -> Iterator[Piece]:
@@ -123,25 +128,19 @@ def _choose_table(
     found = {table.name: table for path, part in parts if (table := _as_table(path, part, headers))}
     if wanted in found:
         return found[wanted]
-    tables = list(found.values())
-    if expected and tables:
-        parents = names_by_parent(expected, column_key)
-
-        def count_expected(columns: Collection[str]) -> int:
-            keys = {column_key(normalise_text(name)) for name in columns}
-            nested = {name for key in parents.keys() & keys for name in parents[key]}
-            return sum(name in nested or column_key(name) in keys for name in expected)
-
-        counts = [count_expected(table.columns) for table in tables]
-        as_row = count_expected(document[0] if type(document) is list else document)
-        if as_row and as_row >= max(counts):
-            return None
-        tables = [table for table, count in zip(tables, counts, strict=True) if count == max(counts)]
-    if not tables:
+    counts = {name: _count_present(expected, table.first_rows) for name, table in found.items()}
+    best, row = max(counts.values(), default=0), document[0] if type(document) is list else document
+    if not found or (
+        _count_present(expected, [row]) >= best if best else not row.keys().isdisjoint(expected)
+    ):
         return None
     if wanted is not None:
         raise InvalidOption(f"There is no list {quoted(wanted)} in {source.name}; {suggest(wanted, found)}")
-    tables = _without_side_tables(tables)
+    tables = [table for name, table in found.items() if counts[name] == best]
+    tables = [table for table in tables if SIDE_KEYS.isdisjoint(map(str.lower, table.path))] or tables
+    if not best:
+        few = min(_SIDE_ROWS, _SIDE_SHARE * max(len(table.rows) for table in tables))
+        tables = [table for table in tables if len(table.rows) > max(few, 1)] or tables[-1:]
     if len(tables) > 1:
         listed = ", ".join(
             f"{quoted(each.name)} ({len(each.rows):,} rows)" for each in tables[:_LISTED_TABLES]
@@ -154,11 +153,11 @@ def _choose_table(
     return tables[0]
 
 
-def _without_side_tables(tables: list[_Table]) -> list[_Table]:
-    """Pass over tables of metadata, and those of a few rows beside a much longer one."""
-    tables = [table for table in tables if SIDE_KEYS.isdisjoint(map(str.lower, table.path))] or tables
-    few = min(_SIDE_ROWS, _SIDE_SHARE * max(len(table.rows) for table in tables))
-    return [table for table in tables if len(table.rows) > max(few, 1)] or tables[-1:]
+def _count_present(names: Collection[str], rows: list[dict[str, Any]]) -> int:
+    """How many of these columns have a plain cell in some row."""
+    cells = chain.from_iterable(row.items() for row in lift_nested(rows, names)) if names else ()
+    present = {key for key, cell in cells if type(cell) not in (dict, list, LongList)}
+    return len(set(map(column_key, names)).intersection(column_key(normalise_text(key)) for key in present))
 
 
 def _walk(value: Any, path: _Path = ()) -> Iterator[tuple[_Path, Any]]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -116,8 +116,8 @@ class JsonScanner:
             count += len(rows)
             yield rows, text
 
-    def outline(self, depth: int = 0) -> Any:
-        """The next value, with a `LongList` in place of each long list of objects or lists inside it."""
+    def outline(self, whole: Collection[str], depth: int = 0) -> Any:
+        """The next value, with a `LongList` for each long list of objects or lists, but under keys `whole`."""
         opener = self.peek()
         piece = self._parse_buffered() if opener in _CLOSERS and depth < _MAX_DEPTH else self.value()
         if piece is not _CUT_SHORT:
@@ -130,7 +130,10 @@ class JsonScanner:
                 self.expect('"')
             (key,) = self._hold(self.value())
             self.expect(":")
-            members[key], has_more = self.outline(depth + 1), self._has_next("}")
+            members[key] = self.outline(
+                whole, _MAX_DEPTH if key in whole and self.peek() == "[" else depth + 1
+            )
+            has_more = self._has_next("}")
         return members
 
     def _outline_list(self) -> list[Any] | LongList:
@@ -143,7 +146,7 @@ class JsonScanner:
             found.length += len(rows)
             self._skipped_values += text.count(",")
             self._source.check(CELLS, self._skipped_values)
-        return found
+        return first if len(found) == len(first) else found
 
     def _hold(self, piece: Piece) -> list[Any]:
         """Count values that stay in memory. Together they have the limits of one row."""

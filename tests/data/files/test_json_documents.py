@@ -54,7 +54,7 @@ def rows_of(text, wanted=None):
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("style", DOCUMENTS)
 def test_every_wrapper_gives_its_rows(load, saved, monkeypatch, style, indent, piece):
-    monkeypatch.setattr(json_scanner, "PIECE_CHARS", piece if style != "in a list of one" else 10_000)
+    monkeypatch.setattr(json_scanner, "PIECE_CHARS", piece)
     text = json.dumps(DOCUMENTS[style], indent=indent)
     dataset = load(text)
     assert dataset.schema.names == ["x", "y"] and dataset.values.tolist() == ARRAYS
