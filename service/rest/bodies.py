@@ -16,6 +16,7 @@ from .negotiation import options_from_pairs
 
 Body = tuple[list[RawInput], dict[str, Any]]  # consecutive parts of the rows, and the other fields
 
+NDJSON = "application/x-ndjson"
 # `curl -d` calls everything a form, and some clients say nothing.
 _JSON_TYPES = {"application/json", "", "application/x-www-form-urlencoded", "text/plain"}
 _NPY_TYPES = {"application/x-npy", "application/npy"}
@@ -25,7 +26,8 @@ _TABLE_TYPES = (
     ARROW,
     "application/vnd.apache.arrow.file",
     "application/vnd.apache.parquet",
-    "application/x-ndjson",
+    NDJSON,
+    "application/geo+json",
     FILE_CHUNK,
 )
 _MAX_FIELDS = 100

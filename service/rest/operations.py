@@ -1,6 +1,7 @@
 """`POST /encode` and the other operations, and `/layout`, which describes their inputs."""
 
 from functools import partial
+from typing import Any
 
 from ...api.layout import ARROW_MAGIC, Layout
 from ...api.operations import ENCODE, OPERATIONS, Operation
@@ -15,7 +16,7 @@ from ..executors import can_write_inline
 from ..inputs import File
 from ..pipeline import Call, ParsedRequest
 from ..request import RequestContext
-from .bodies import parse_body
+from .bodies import NDJSON, parse_body
 from .http_request import JSON_TYPE, HttpRequest
 from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
 
@@ -34,6 +35,8 @@ class HttpOperationCall(Call[None]):
         self._format = reply_format(self.headers.get(b"accept"))
         body, content_type = await self._request.body(context), self.headers.get(b"content-type", b"")
         inputs, fields = await parse_body(self._executors, context, body, content_type)
+        if not inputs and _wraps_records(fields, self._operation):
+            inputs, fields = [File(body, NDJSON)], {}
         wants_frame = self._format is ANSWERS["frame"]
         if wants_frame and body.startswith(ARROW_MAGIC) and list(map(type, inputs)) == [File]:
             self._format = self._format._replace(write=partial(write_answer, "frame", arrow=body))
@@ -46,6 +49,14 @@ class HttpOperationCall(Call[None]):
             await self._request.reply(headers, b"".join(format.write(results)))
         else:
             await self._request.stream_reply(headers, format.write(results), self._executors.bulk)
+
+
+def _wraps_records(fields: dict[str, Any], operation: Operation) -> bool:
+    """Whether a JSON body with no `inputs` is a document such as an API's reply: it has objects, and no option."""
+    heads = (value[0] if type(value) is list and value else value for value in fields.values())
+    return dict in map(type, heads) and fields.keys().isdisjoint(
+        {"model", "codes", *operation.options.model_fields}
+    )
 
 
 async def serve_layout(core: Core, request: HttpRequest) -> None:

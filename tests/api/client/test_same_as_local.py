@@ -5,7 +5,9 @@ import decimal
 import json
 import shutil
 
+import httpx
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -154,6 +156,7 @@ FILES = {
     "a.arrow": lambda frame, path: frame.to_feather(path, chunksize=70),
     "a.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
     "a.json": lambda frame, path: frame.to_json(path, orient="records", indent=1),
+    "wrapped.json": lambda frame, path: frame.to_json(path, orient="table"),
     "a.xlsx": lambda frame, path: frame.to_excel(path, index=False),
 }
 
@@ -233,6 +236,39 @@ def test_a_key_that_a_whole_chunk_lacks_is_a_missing_value(client, store, tmp_pa
     ]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     assert_same(*(each("customers").cluster(tmp_path / "a.jsonl") for each in (client.model, store.load)))
+
+
+def test_nested_records_are_read_alike_however_they_are_sent(client, service, store, tmp_path):
+    rows = [{"at": [at / 2, at % 7], "air": {"id": f"s{at}", "temp": at % 9 / 4}} for at in range(ROWS)]
+    (path := tmp_path / "reply.json").write_text(json.dumps({"count": ROWS, "features": rows}))
+    pd.DataFrame(rows).to_parquet(tmp_path / "a.parquet")
+    train(path, "nested", store=store, method="pca", latent=2)
+    remote, local = client.model("nested"), store.load("nested")
+    for inputs in (path, tmp_path / "a.parquet", rows, pd.DataFrame(rows)):
+        assert_same(remote.cluster(inputs, keep="air.id"), local.cluster(inputs, keep="air.id"))
+        np.testing.assert_allclose(np.array(remote.encode(inputs)), np.array(local.encode(rows)), atol=1e-4)
+    reply = httpx.post(
+        f"{service.url}/encode?model=nested",
+        json={"count": 9, "features": rows[:9]},
+        headers={"authorization": "Bearer operator"},
+    )
+    np.testing.assert_allclose(reply.json()["codes"], local.encode(rows[:9]), atol=1e-4)
+
+
+def test_a_workbook_is_sent_as_the_model_learned_its_cells(client, store, tmp_path):
+    lines = [f"{at * 3}%,0{2134 + at % 3},{at}:25:09" for at in range(ROWS)]
+    (tmp_path / "a.csv").write_text("\n".join(["share,zip,took", *lines]))
+    train(tmp_path / "a.csv", "shown", store=store, method="pca", latent=2)
+    book = openpyxl.Workbook()
+    book.active.append(["Share", "zip", "took"])
+    for at in range(ROWS):
+        book.active.append([at * 0.03, 2134 + at % 3, datetime.timedelta(hours=at, seconds=1509)])
+        for cell, code in zip(book.active[at + 2], ["0%", "00000", "[h]:mm:ss"], strict=True):
+            cell.number_format = code
+    book.save(tmp_path / "a.xlsx")
+    assert_same(
+        client.model("shown").encode(tmp_path / "a.xlsx"), store.load("shown").encode(tmp_path / "a.csv")
+    )
 
 
 def rotated(pixels):
