@@ -18,11 +18,10 @@ from .source import Source
 HEADER_KEYS = {"columns", "column_names", "fields", "headers", "header", "cols"}
 """The keys of lists that name the cells of rows that are arrays. Each item is a name, or has one."""
 NAME_KEYS = ("name", "id", "label", "title")
-SIDE_KEYS = HEADER_KEYS | {
-    *("meta", "metadata", "_meta", "schema", "units", "links", "_links", "pagination", "paging"),
-    *("errors", "warnings", "messages", "notes", "facets", "aggregations", "included", "includes"),
-}
+METADATA_KEYS = HEADER_KEYS | {"meta", "metadata", "_meta", "schema", "units", "facets", "aggregations"}
 """The keys under which a table describes the data, and is read only if there is no other."""
+SIDE_KEYS = {"links", "_links", "pagination", "paging", "errors", "warnings"}
+"""Those under which that is so if it is short. A graph's `links` are data."""
 ROW_KEY = "key"
 """The column for the keys of rows that are kept in an object."""
 
@@ -46,6 +45,11 @@ class _Table:
     @property
     def name(self) -> str:
         return ".".join(self.path)
+
+    @property
+    def is_metadata(self) -> bool:
+        keys = set(map(str.lower, self.path))
+        return bool(keys & METADATA_KEYS or (keys & SIDE_KEYS and len(self.rows) <= _SIDE_ROWS))
 
     @property
     def first_rows(self) -> list[dict[str, Any]]:
@@ -137,7 +141,7 @@ def _choose_table(
     if wanted is not None:
         raise InvalidOption(f"There is no list {quoted(wanted)} in {source.name}; {suggest(wanted, found)}")
     tables = [table for name, table in found.items() if counts[name] == best]
-    tables = [table for table in tables if SIDE_KEYS.isdisjoint(map(str.lower, table.path))] or tables
+    tables = [table for table in tables if not table.is_metadata] or tables
     if not best:
         few = min(_SIDE_ROWS, _SIDE_SHARE * max(len(table.rows) for table in tables))
         tables = [table for table in tables if len(table.rows) > max(few, 1)] or tables[-1:]

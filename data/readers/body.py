@@ -12,7 +12,7 @@ from .budget import RequestBudget
 from .fast_text import FEW_CELLS, read_clean_text
 
 _QUICK_BYTES = 2**14
-_TABLE_MEDIA = re.compile("csv|tab-separated|text/plain|ndjson|geo\\+json|jsonl|json-lines|arrow|parquet|gzip")
+_TABLE_MEDIA = re.compile("csv|tab-separated|text/plain|ndjson|geo.json|jsonl|json-lines|arrow|parquet|gzip")
 
 
 def read_body(

@@ -23,7 +23,7 @@ ARRAYS, LINKS = [list(row.values()) for row in ROWS], [{"rel": "next"}, {"rel": 
 BY_COLUMN = {name: [row[name] for row in ROWS] for name in "xy"}
 DOCUMENTS = {
     "list first": {"data": ROWS, "count": 30},
-    "list between": {"bbox": [1, 2, 3, 4], "features": ROWS, "errors": [], "links": LINKS * 20},
+    "list between": {"bbox": [1, 2, 3, 4], "features": ROWS, "errors": [], "links": LINKS * 8},
     "deep": {"took": 3, "hits": {"total": {"value": 30}, "hits": ROWS}, "others": LINKS},
     "under like objects": {"a": {"rows": ROWS}, "b": {"rows": []}},
     "in a list of one": {"results": [{"series": [{"columns": ["x", "y"], "values": ARRAYS}]}]},
@@ -63,8 +63,8 @@ def test_every_wrapper_gives_its_rows(load, saved, monkeypatch, style, indent, p
 
 
 def test_several_lists_need_a_choice_unless_only_one_has_the_models_columns(load, saved):
-    text = json.dumps({"graph": {"nodes": ROWS, "edges": [{"to": at % 3} for at in range(90)]}})
-    with pytest.raises(AmbiguousFile, match=r"'graph.nodes' \(30 rows\), 'graph.edges' .* with --sheet"):
+    text = json.dumps({"graph": {"nodes": ROWS, "links": [{"to": at % 3} for at in range(90)]}})
+    with pytest.raises(AmbiguousFile, match=r"'graph.nodes' \(30 rows\), 'graph.links' .* with --sheet"):
         load(text)
     with pytest.raises(InvalidOption, match=r"did you mean 'graph\.nodes'"):
         load(text, sheet="graph.node")
