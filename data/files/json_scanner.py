@@ -117,7 +117,7 @@ class JsonScanner:
             yield rows, text
 
     def outline(self, whole: Collection[str], depth: int = 0) -> Any:
-        """The next value, with a `LongList` for each long list of objects or lists, but under keys `whole`."""
+        """The next value, with a `LongList` for each long list of rows whose key is not in `whole`."""
         opener = self.peek()
         piece = self._parse_buffered() if opener in _CLOSERS and depth < _MAX_DEPTH else self.value()
         if piece is not _CUT_SHORT:

@@ -52,11 +52,10 @@ class HttpOperationCall(Call[None]):
 
 
 def _wraps_records(fields: dict[str, Any], operation: Operation) -> bool:
-    """Whether a JSON body with no `inputs` is a document such as an API's reply: it has objects, and no option."""
+    """Whether a JSON body with no `inputs` is a document, such as an API's reply, and not options."""
+    options = {"model", "codes", *operation.options.model_fields}
     heads = (value[0] if type(value) is list and value else value for value in fields.values())
-    return dict in map(type, heads) and fields.keys().isdisjoint(
-        {"model", "codes", *operation.options.model_fields}
-    )
+    return options.isdisjoint(fields) and dict in map(type, heads)
 
 
 async def serve_layout(core: Core, request: HttpRequest) -> None:
