@@ -78,7 +78,7 @@ _COMPACT_DATES = (
 _UNIX_TIME = re.compile(r"((?:[6-9]|1\d|2[01])\d{8})(?:\d{3}){0,3}")  # 1989 to 2039, down to nanoseconds
 _LONG_CODE = re.compile(r"(?:\+|[A-Z]{1,4}[-_]?)?\d+(?:[- /]\d+)*[A-Z]{0,2}")
 _SMALL_NUMBER = re.compile(r"-?\d*\.\d+|-?\d{1,7}")
-_AMOUNT = re.compile(r"-[\d.,]+|\d*[.,]\d+(?:E-\d+)?%?|\d{1,3}(?:,\d{3})+(?:\.\d+)?|[$€£].*")
+_AMOUNT = re.compile(r"-[\d.,]+|\d*[.,]\d+(?:E-\d+)?%?|\d{1,3}(?:,\d{3})+\.\d+|[$€£].*")
 _NOT_ISSUED = r"\d{5}-\d{3,4}|\d{1,4}[-/]\d\d?[-/]\d{1,4}.*|\d{4}[-/]\d{4}|\d+-\d+(?:00|99)"
 """Postal codes, dates, and ranges."""
 _DIGIT, _NOT_DIGIT = re.compile(r"[\d*•]|(?i:(?<![A-W])X(?![A-W]))"), re.compile(r"\D")

@@ -12,8 +12,9 @@ function typicalCell({ kind, values, typical }) {
 
 /** A table's inputs, labels and columns left out, as one list. Each has a `use`; only inputs have a `kind`. */
 export function allColumns(schema) {
+  const withheld = new Map(Object.entries(schema.withheld ?? {})); // an upload of format 1 has none
   return [
-    ...schema.columns.map((column) => ({ ...column, use: "input", withheld: schema.withheld[column.name] })),
+    ...schema.columns.map((column) => ({ ...column, use: "input", withheld: withheld.get(column.name) })),
     ...schema.labels.map((name) => ({ name, use: "label" })),
     ...schema.left_out.map((column) => ({ ...column, use: "ignore" })),
   ];

@@ -89,6 +89,7 @@ def test_junk_blanks_and_sorting_do_not_hide_an_identifier(template, count, seed
         ("Kontonummer", "1####"),
         ("card_last4", "####"),
         ("SSN", "1####1##"),
+        ("ssn", "9##,###,###"),
         ("customerID", "1#"),
         ("id_cliente", "C##"),
         ("patient", "P###"),
