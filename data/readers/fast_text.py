@@ -21,6 +21,9 @@ FEW_CELLS = 1500
 """Up to here the standard library parses sooner than Arrow, whose every call costs microseconds."""
 _MAX_LINES = 2**18
 _TOTAL = re.compile(TOTAL_ROW_LABEL)
+_POINT_GROUP = re.compile(r"\.\d{3}(?!\d)")
+_COMMA_GROUP = re.compile(r",\d{3}(?!\d)")
+_QUOTED_COMMA_GROUP = re.compile(r'"[^",]{1,8},\d{3}[^\d",]{0,4}"')
 
 
 def read_clean_text(
@@ -79,12 +82,37 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
 
     if len(rows.values) != count:  # an empty line, or a quote that swallowed the lines after it
         return None
+    if _may_be_misread(rows.values, lines, separator, schema):
+        return None
     rows.kept = {name: [cell.strip() for cell in cells] for name, cells in rows.kept.items()}
     if count == 1:
         return rows if lines.strip(f"{separator} ") else None
     # Among several lines, one with an unknown word or little else may be a title or a total.
     sparse = np.isnan(rows.values).sum(axis=1).max() > schema.width - 2
     return None if sparse or rows.unknown or any(_TOTAL.match(cell.strip()) for cell in first_cells) else rows
+
+
+def _may_be_misread(values: np.ndarray, lines: str, separator: str, schema: TableSchema) -> bool:
+    """Whether the text has a number such as 1.234, and (rows, width) `values` one that is unlike training's.
+
+    The general reader then weighs its other reading, which is 1,000 times larger or smaller.
+    """
+    has_commas = bool(
+        '"' in lines and _QUOTED_COMMA_GROUP.search(lines) if separator == "," else _COMMA_GROUP.search(lines)
+    )
+    if values.size <= FEW_CELLS and not (has_commas or _POINT_GROUP.search(lines)):
+        return False  # In a long text, that search is slower than what follows.
+    has_groups = has_commas or schema.has_decimal_comma
+    for at, column in enumerate(schema.columns):
+        typical, is_integer = abs(column.typical), column.kind == "integer"
+        if (has_groups or is_integer or typical > 100) and column.is_numeric:
+            cells = values[:, at]
+            largest = abs(cells.item()) if len(cells) == 1 else np.fmax.reduce(np.abs(cells))
+            has_fraction = is_integer and (largest % 1 if len(cells) == 1 else np.fmax.reduce(cells % 1)) > 0
+            is_large = has_groups and largest >= 1000 and largest > 3 * typical
+            if has_fraction or is_large or 1 <= largest < typical / 30:
+                return has_commas or bool(_POINT_GROUP.search(lines))
+    return False
 
 
 def _parse_with_csv(

@@ -50,7 +50,6 @@ def match_blocks(
             if column.name in unsettled and depends_on_locale(column, table[column.name])
         }
         locale.sample(cells, stream.place_of(block.lines), kinds_known=True)
-        columns = [
-            locale.adapt(c, locale.samples[c.name], trained=True) if c.name in cells else c for c in columns
-        ]
+        adapted = locale.adapt_trained(column for column in columns if column.name in cells)
+        columns = [adapted.get(column.name, column) for column in columns]
         yield replace(block, table=table), given, columns

@@ -165,6 +165,10 @@ class FileLocale:
         column = self.with_missing_tokens(Column(name=name, kind="number"))
         return self.adapt(column, self.samples[name], trained=False)
 
+    def adapt_trained(self, columns: Iterable[Column]) -> dict[str, Column]:
+        """A model's columns in this file's formats, by name."""
+        return {each.name: self.adapt(each, self.samples[each.name], trained=True) for each in columns}
+
     def adapt(self, column: Column, sample: ColumnSample, *, trained: bool) -> Column:
         """The column in this file's format. If it is `trained`, its own format settles any doubt."""
         update: dict[str, object] = {}
