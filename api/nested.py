@@ -20,10 +20,10 @@ def names_by_parent(names: Iterable[str], key: Callable[[str], str] = str) -> di
 
 
 def stands_for_nulls(cell: Any) -> bool:
-    """Whether what this cell lacks is a missing value, and not an error: it is null, empty or a list."""
-    return (
-        cell is None or isinstance(cell, list | tuple) or (isinstance(cell, str | dict | bool) and not cell)
-    )
+    """Whether what this cell lacks is missing, and no error: it is null, empty, or a list of plain values."""
+    if isinstance(cell, list | tuple):
+        return not cell or not isinstance(cell[0], dict)
+    return cell is None or (isinstance(cell, str | dict | bool) and not cell)
 
 
 def lift_nested(rows: Sequence[Any], names: Collection[str]) -> Sequence[Any]:

@@ -28,7 +28,7 @@ _BUILT_IN = {"9": PERCENT, "10": PERCENT} | dict.fromkeys(["45", "46", "47"], EL
 _BUILT_IN |= dict.fromkeys(["18", "19", "20", "21", "32", "33"], CLOCK)
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\[\]]*\]')
 _DIGIT_MASK = re.compile(r"0{2,20}([- ]0{1,10}){0,4}")  # 00000, 00000-0000
-_MAX_FORMAT_CHARS = 255
+_MAX_STYLES, _MAX_FORMATS, _MAX_FORMAT_CHARS = 2**16, 2**12, 255  # none under what Excel allows
 _MAX_LISTED_STYLES = 100
 _PREFIXED_CELL = re.compile(rb":c\s")
 _ISO_DURATION = re.compile(r"(-?)P(?:(\d{1,9})D)?T?(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d*)?)S)?")
@@ -47,7 +47,7 @@ SheetFormats = dict[int, dict[str, Formatted]]
 
 def simplify_format(code: str) -> str | None:
     """The format that stands for a spreadsheet's format `code`, or None if that only styles a number."""
-    code = code[:_MAX_FORMAT_CHARS].lower().partition(";")[0]
+    code = code.lower().partition(";")[0]
     if _DIGIT_MASK.fullmatch(mask := re.sub(r'["\\]', "", code)):
         return mask
     bare = _LITERALS.sub("", code)
@@ -77,17 +77,16 @@ def xlsx_formats(source: Source, archive: ZipFile, sheet: str, ignored: Collecti
 
 def _style_formats(source: Source, archive: ZipFile) -> list[str | None]:
     """The simplified format of each cell style."""
-    formats: dict[str, str | None] = dict(_BUILT_IN)
-    ids, section = [], ""
+    codes, ids, section = dict(_BUILT_IN), [], ""
 
     def on_start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal section
         name = tag.rpartition(":")[2]
         if name in ("numFmts", "cellStyleXfs", "cellXfs", "dxfs"):
             section = name
-        elif (section, name) == ("numFmts", "numFmt"):
-            formats[attributes.get("numFmtId", "")] = simplify_format(attributes.get("formatCode", ""))
-        elif (section, name) == ("cellXfs", "xf"):
+        elif (section, name) == ("numFmts", "numFmt") and len(codes) < _MAX_FORMATS:
+            codes[attributes.get("numFmtId", "")] = attributes.get("formatCode", "")[:_MAX_FORMAT_CHARS]
+        elif (section, name) == ("cellXfs", "xf") and len(ids) < _MAX_STYLES:
             ids.append(attributes.get("numFmtId", "0"))
 
     parser = expat.ParserCreate()
@@ -95,6 +94,7 @@ def _style_formats(source: Source, archive: ZipFile) -> list[str | None]:
     for member in [name for name in archive.namelist() if file_name(name) == "styles.xml"][:1]:
         for chunk in xml_chunks(source, source.open_member(archive, member)):
             parser.Parse(chunk)
+    formats = {number: simplify_format(code) for number, code in codes.items()}
     return list(map(formats.get, ids))
 
 

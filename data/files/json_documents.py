@@ -6,6 +6,7 @@ A wrapped table is parsed twice: once to outline the document and choose, and on
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from heapq import nlargest
 from itertools import chain, islice
 from typing import Any, TextIO
 
@@ -29,7 +30,7 @@ _OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{]|\[[ \t]*\n)')
 _OPENING_CHARS = 1000
 _SIDE_ROWS, _SIDE_SHARE = 20, 0.25  # A table within both, beside the longest, is not a rival to it.
 _MAX_DEPTH = 12
-_LISTED_TABLES = 8
+_MAX_TABLES, _LISTED_TABLES = 100, 8
 
 _Path = tuple[str, ...]
 
@@ -112,31 +113,27 @@ def _read_values(scanner: JsonScanner) -> Iterator[Piece]:
 
 def _read_table(source: Source, text: TextIO, table: _Table) -> Iterator[Piece]:
     given, header = table.rows, table.header
-    for rows, part in (
-        JsonScanner(source, text, given.start).items() if type(given) is LongList else [(given, "")]
-    ):
+    pieces = JsonScanner(source, text, given.start).items() if isinstance(given, LongList) else [(given, "")]
+    for rows, part in pieces:
         if header and not all(type(row) is list and len(row) == len(header) for row in rows):
             raise source.unreadable(
                 f"names {len(header)} columns, but not every row of {quoted(table.name)} has as many cells; "
                 "even them out"
             )
-        yield [dict(zip(header, row, strict=True)) for row in rows] if header else list(rows), part
+        yield [dict(zip(header, row, strict=True)) for row in rows] if header else rows, part
 
 
 def _choose_table(
     source: Source, document: Any, wanted: str | None, expected: Collection[str], notes: list[str]
 ) -> _Table | None:
     """The table that holds the rows, or None if the document is itself a row."""
-    parts = list(_walk(document))
-    headers = {len(names): names for path, part in parts if (names := _as_header(path, part))}
-    found = {table.name: table for path, part in parts if (table := _as_table(path, part, headers))}
+    found = _find_tables(document)
     if wanted in found:
         return found[wanted]
     counts = {name: _count_present(expected, table.first_rows) for name, table in found.items()}
     best, row = max(counts.values(), default=0), document[0] if type(document) is list else document
-    if not found or (
-        _count_present(expected, [row]) >= best if best else not row.keys().isdisjoint(expected)
-    ):
+    is_row = _count_present(expected, [row]) >= best if best else not row.keys().isdisjoint(expected)
+    if is_row or not found:
         return None
     if wanted is not None:
         raise InvalidOption(f"There is no list {quoted(wanted)} in {source.name}; {suggest(wanted, found)}")
@@ -144,17 +141,25 @@ def _choose_table(
     tables = [table for table in tables if not table.is_metadata] or tables
     if not best:
         few = min(_SIDE_ROWS, _SIDE_SHARE * max(len(table.rows) for table in tables))
-        tables = [table for table in tables if len(table.rows) > max(few, 1)] or tables[-1:]
+        tables = [table for table in tables if len(table.rows) > max(few, 1)] or tables[:1]
     if len(tables) > 1:
         listed = ", ".join(
             f"{quoted(each.name)} ({len(each.rows):,} rows)" for each in tables[:_LISTED_TABLES]
         )
-        more = f" and {len(tables) - _LISTED_TABLES:,} more" if len(tables) > _LISTED_TABLES else ""
+        more = " and others" if len(tables) > _LISTED_TABLES else ""
         problem = f"has records under {listed}{more}; pick one with --sheet, or give that list alone"
         raise source.unreadable(problem, AmbiguousFile)
     if len(found) > 1 and not expected:
         notes.append(f"Read the records under {quoted(tables[0].name)}; --sheet picks another list.")
     return tables[0]
+
+
+def _find_tables(document: Any) -> dict[str, _Table]:
+    """The longest tables in a document, by name, from the longest down."""
+    parts = list(_walk(document))
+    headers = {len(names): names for path, part in parts if (names := _as_header(path, part))}
+    tables = filter(None, (_as_table(path, part, headers) for path, part in parts))
+    return {table.name: table for table in nlargest(_MAX_TABLES, tables, key=lambda table: len(table.rows))}
 
 
 def _count_present(names: Collection[str], rows: list[dict[str, Any]]) -> int:

@@ -35,7 +35,6 @@ from .workbook_xml import (
 )
 
 MAX_UNPACKED_BYTES = 2_000_000_000
-_CELL = 4
 _CELL = re.compile(rb'<c(?: r="([A-Z]{1,3}\d{1,7})"|[\s>/])')  # with its reference, if written as usual
 _PREFIXED_CELL = re.compile(rb":c[\s>/]")
 _STRING_END = re.compile(rb"</(?:[^\s<>:]+:)?si\s*>|<(?:[^\s<>:]+:)?si(?:\s[^<>]*)?/>")

@@ -94,7 +94,7 @@ def test_a_null_object_is_missing_values_but_an_absent_key_is_an_error(schema, l
     row = {"n": 1, "air": None, "point": []}
     for rows in (schema.encode([row]), *read_chunks(lines([row]), schema, chunk_rows=9)):
         np.testing.assert_array_equal(rows.values, [[1, *[np.nan] * 4]])
-    for air in ({"wind": None}, 5):
+    for air in ({"wind": None}, 5, [{"temp": 1}]):
         with pytest.raises(InvalidInput, match=r"no column 'air\.temp'"):
             schema.encode([row | {"air": air}])
         with pytest.raises(InvalidInput, match=r"no column 'air\.temp'"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from math import ceil
 from operator import is_not
 from typing import Any, TextIO
@@ -52,39 +52,42 @@ def read_json(
     """
     keys: dict[Any, None] = {}
     rows, lines, chars, containers = [], [], 0, 0
-    max_rows = BLOCK_CELLS // 4
     for parsed, numbers, piece in _read_pieces(source, text, stream, expected):
+        if not {dict}.issuperset(map(type, parsed)):
+            parsed = _as_objects(parsed, numbers, len(keys), stream)
+        stream.check_width(max(map(len, parsed), default=0))
+        if not set(chain.from_iterable(parsed)) <= keys.keys():  # A later block has every earlier column.
+            keys.update(dict.fromkeys(chain.from_iterable(parsed)))
+            stream.check_width(len(keys))
+        rows += parsed
+        lines += numbers
         opened = piece.count("[") + piece.count("{")
-        is_flat = opened == len(parsed) or bool(stream.model_columns)
-        most_rows = BLOCK_CELLS if is_flat else _NESTED_BLOCK_ROWS
-        max_rows = min(max_rows, most_rows)
-        for line, row in zip(numbers, parsed, strict=True):
-            if isinstance(row, list):
-                if rows and len(row) != len(rows[0]):
-                    raise InvalidInput(
-                        f"{stream.place(line)} has {len(row)} cells, not {len(rows[0])}; even them out."
-                    )
-                row, stream.named = dict(enumerate(row)), False
-            if not isinstance(row, dict):
-                raise InvalidInput(f"{stream.place(line)} is {quoted(row)}; make each row a JSON object.")
-            rows.append(row)
-            lines.append(line)
-            if not row.keys() <= keys.keys():  # A later block has every column of the earlier ones.
-                stream.check_width(len(row))
-                keys.update(dict.fromkeys(row))
-                stream.check_width(len(keys))
-                width = max(len(keys), len(expected))
-                max_rows = min(max(ceil(BLOCK_CELLS / 4 / width), _MIN_BLOCK_ROWS), most_rows)
-            if len(rows) >= max_rows:
-                yield _to_block(rows, lines, keys, stream, flattener)
-                rows, lines, chars, containers = [], [], 0, 0
-        chars += len(piece)
-        containers += opened
-        if rows and (chars > _BLOCK_CHARS or containers > _BLOCK_CONTAINERS):
-            yield _to_block(rows, lines, keys, stream, flattener)
-            rows, lines, chars, containers = [], [], 0, 0
+        chars, containers = chars + len(piece), containers + opened
+        max_rows = max(ceil(BLOCK_CELLS / 4 / max(len(keys), len(expected), 1)), _MIN_BLOCK_ROWS)
+        if opened != len(parsed) and not stream.model_columns:
+            max_rows = min(max_rows, _NESTED_BLOCK_ROWS)
+        is_heavy = chars > _BLOCK_CHARS or containers > _BLOCK_CONTAINERS
+        while len(rows) >= (1 if is_heavy else max_rows):
+            yield _to_block(rows[:max_rows], lines[:max_rows], keys, stream, flattener)
+            del rows[:max_rows], lines[:max_rows]
+            chars = containers = 0
     if rows and keys:
         yield _to_block(rows, lines, keys, stream, flattener)
+
+
+def _as_objects(rows: list[Any], lines: Sequence[int], width: int, stream: TableStream) -> list[dict]:
+    """Key the rows that are arrays by position. `width` is that of the earlier rows, or 0."""
+    objects = []
+    for line, row in zip(lines, rows, strict=True):
+        if isinstance(row, list):
+            if width and len(row) != width:
+                raise InvalidInput(f"{stream.place(line)} has {len(row)} cells, not {width}; even them out.")
+            row, stream.named = dict(enumerate(row)), False
+        if not isinstance(row, dict):
+            raise InvalidInput(f"{stream.place(line)} is {quoted(row)}; make each row a JSON object.")
+        objects.append(row)
+        width = width or len(row)
+    return objects
 
 
 def _to_block(

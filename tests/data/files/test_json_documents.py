@@ -64,7 +64,7 @@ def test_every_wrapper_gives_its_rows(load, saved, monkeypatch, style, indent, p
 
 def test_several_lists_need_a_choice_unless_only_one_has_the_models_columns(load, saved):
     text = json.dumps({"graph": {"nodes": ROWS, "links": [{"to": at % 3} for at in range(90)]}})
-    with pytest.raises(AmbiguousFile, match=r"'graph.nodes' \(30 rows\), 'graph.links' .* with --sheet"):
+    with pytest.raises(AmbiguousFile, match=r"'graph.links' \(90 rows\), 'graph.nodes' .* with --sheet"):
         load(text)
     with pytest.raises(InvalidOption, match=r"did you mean 'graph\.nodes'"):
         load(text, sheet="graph.node")
