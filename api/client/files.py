@@ -41,9 +41,8 @@ class FileChunker:
     def __init__(self, path: Any, chunker: Chunker, infer_layout: Callable[[Chunk], TextLayout]) -> None:
         self._source, self._infer_layout = Source.from_path(path), infer_layout
         self._chunker, self._layout = chunker, chunker.layout
-        self._chunk_chars = min(
-            chunker.max_bytes // 5, chunker.layout.max_cells // 2
-        )  # each may take 4 bytes
+        # A character may take 4 bytes.
+        self._chunk_chars = min(chunker.max_bytes // 5, chunker.layout.max_cells // 2)
 
     def split(self) -> Iterator[Chunk]:
         """The requests, each read from the file only when it is asked for."""
@@ -126,23 +125,13 @@ class FileChunker:
         model: dict[str, SheetCells] = dict.fromkeys(self._layout.columns, "times")
         model |= self._layout.sheet_cells
         sheet = read_sheet(self._source, None, model, notes := [])
-        text = _to_csv([column.text for column in sheet.columns])
+        lines = _csv_lines([column.text for column in sheet.columns])
         if sheet.formats and model:  # The service finds the header, and so which column is which.
-            sample, numbers = _sample_lines(StringIO(text), self._chunk_chars, _FOOTER_LINES)
-            relocate = partial(_relocate_to_file, self._source.name, False, lambda line: numbers[line - 1])
-            layout = self._infer_layout(Chunk(_CSV, [sample.encode()], relocate))
-            found = json.loads(layout.reading)
-            by_position = not found["named"] and len(found["names"]) == len(model)
-            shown = _to_csv(
-                [each.text for each in sheet.show(list(model) if by_position else found["names"], model)]
-            )
-            text = "".join(
-                [
-                    *islice(StringIO(text), layout.header_lines),
-                    *islice(StringIO(shown), layout.header_lines, None),
-                ]
-            )
-        yield from self._split_lines(StringIO(text), notes)
+            layout = self._infer_from_sample(iter(lines), _FOOTER_LINES, is_array=False)
+            found, top = json.loads(layout.reading), layout.header_lines
+            shown = sheet.show(found["names"], model, found["named"])
+            lines[top:] = _csv_lines([column.text for column in shown])[top:]
+        yield from self._split_lines(StringIO("".join(lines)), notes)
 
     def _split_text(self) -> Iterator[Chunk]:
         notes: list[str] = []
@@ -174,9 +163,7 @@ class FileChunker:
 
         text.seek(0)
         lines_per_chunk = size * first.count("\n") // len(first)
-        sample, numbers = _sample_lines(text, size, max(lines_per_chunk // _SAMPLE_GROUPS, 1))
-        from_sample = partial(relocate, lambda line: numbers[line - 1])
-        layout = self._infer_layout(Chunk(_CSV, [sample.encode()], from_sample))
+        layout = self._infer_from_sample(text, max(lines_per_chunk // _SAMPLE_GROUPS, 1), is_array)
         notes = [*notes, *map(from_top, layout.notes)]
         text.seek(0)
         before = sum(1 for _ in islice(text, layout.header_lines))
@@ -185,6 +172,12 @@ class FileChunker:
             yield Chunk(FILE_CHUNK, [body], partial(relocate, partial(add, before)), notes=notes)
             before += part.count("\n")
 
+    def _infer_from_sample(self, lines: Iterator[str], step: int, is_array: bool) -> TextLayout:
+        """Have the service infer a file's header and formats, from groups of `step` of its `lines`."""
+        sample, numbers = _sample_lines(lines, self._chunk_chars, step)
+        relocate = partial(_relocate_to_file, self._source.name, is_array, lambda line: numbers[line - 1])
+        return self._infer_layout(Chunk(_CSV, [sample.encode()], relocate))
+
     def _name_row(self, start: int, row: int) -> str:
         return f"Row {start + row} of {self._source.name}"
 
@@ -192,13 +185,13 @@ class FileChunker:
         return InvalidInput(f"There are no rows in {self._source.name}; give at least one.")
 
 
-def _to_csv(columns: list[Any]) -> str:
+def _csv_lines(columns: list[Any]) -> list[str]:
     import pyarrow as pa
     from pyarrow import csv
 
     table = pa.table(columns, names=[""] * len(columns))
     csv.write_csv(table, file := BytesIO(), csv.WriteOptions(include_header=False))
-    return file.getvalue().decode()
+    return StringIO(file.getvalue().decode()).readlines()
 
 
 def _line_groups(lines: Iterator[str], step: int) -> Iterator[str]:

@@ -31,8 +31,14 @@ class Sheet:
     _book: Any
     _name: str
 
-    def show(self, names: Sequence[str], model: Mapping[str, SheetCells]) -> list[SheetColumn]:
-        """The columns, which have these `names`, each as the `model` takes it or else as it is shown."""
+    def show(
+        self, names: Sequence[str], model: Mapping[str, SheetCells], named: bool = True
+    ) -> list[SheetColumn]:
+        """The columns, which have these `names`, each as the `model` takes it or else as it is shown.
+
+        Unless the sheet has `named` them, as many columns as the model has are the model's, in its order.
+        """
+        names = list(model) if not named and len(names) == len(model) else names
         readings = {column_key(name): reading for name, reading in model.items()}
         shown = list(self.columns)
         for at in self.formats.keys() & range(len(names)):

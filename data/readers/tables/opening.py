@@ -95,15 +95,12 @@ def _read_file(
         case "workbook":
             from .workbook import read_workbook  # which loads fastexcel
 
-            for_ratings_model = bool(expected) and not stream.model_columns
-            yield read_workbook(
-                source, stream, is_ratings=for_ratings_model or stream.options.rating_columns is not None
-            )
+            is_ratings = bool(expected) or stream.options.rating_columns is not None
+            yield read_workbook(source, stream, is_ratings=is_ratings and not stream.model_columns)
         case "parquet" | "arrow":
             batches = record_batches(source, BLOCK_CELLS, partial(setattr, stream, "expected_cells"))
-            yield from _flattened(
-                _number_rows(pa.Table.from_batches([batch]) for batch in batches), flattener
-            )
+            tables = (pa.Table.from_batches([batch]) for batch in batches)
+            yield from _flattened(_number_rows(tables), flattener)
         case "npy" | "npz":
             yield from _read_array(find_arrays(source)[0], stream)
         case _:

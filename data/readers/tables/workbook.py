@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from ...files.sheets import read_sheet
-from ...files.shown_cells import SheetColumn
 from ...files.source import Source
 from ...files.text import HEAD_ROWS
 from ...schema.arrow_arrays import pc
@@ -25,20 +24,17 @@ def read_workbook(source: Source, stream: TableStream, *, is_ratings: bool) -> B
     header = find_header([Line(number, list(cells)) for number, cells in enumerate(head, 1)], stream)
     grid = Grid([cells[header.last_line :] for cells in text], np.arange(header.last_line, len(text[0])) + 1)
     lines = drop_non_data(grid, header, stream).lines
-    by_position = not stream.named and len(model) == header.width
-    shown = sheet.columns if is_ratings else sheet.show(list(model) if by_position else header.names, model)
-    columns = [
-        _prefer_typed(SheetColumn(*(cells.take(lines - 1) for cells in each)), not model) for each in shown
-    ]
+    shown = sheet.columns if is_ratings else sheet.show(header.names, model, stream.named)
+    rows = lines - 1
+    columns = [_prefer_typed(each.text.take(rows), each.typed.take(rows), not model) for each in shown]
     return Block(pa.table(columns, names=header.names), lines)
 
 
-def _prefer_typed(column: SheetColumn, is_training: bool) -> pa.Array:
+def _prefer_typed(text: pa.Array, typed: pa.Array, is_training: bool) -> pa.Array:
     """A column as the numbers that its sheet stores, which no decimal mark may alter, unless it has text.
 
     For training, durations are typed too: as text, those under 24 hours would be times of day.
     """
-    text, typed = column
     others = pc.utf8_lower(text.filter(typed.is_null())).unique().to_pylist()
     if typed.null_count == len(typed) or not MISSING_TOKENS.issuperset(others):
         return text
