@@ -16,7 +16,7 @@ from ..dataset import Dataset
 from ..options import ReadOptions
 from .blocks import TableStream, positional_name
 from .collect import collect_columns, release_memory
-from .infer_column import MAX_VALUES, infer_input, new_categories, read_label
+from .infer_column import MAX_VALUES, infer_input, new_categories, read_label, withheld_column
 from .locale_formats import FileLocale
 from .opening import check_names, match_names
 
@@ -40,14 +40,21 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     del cells  # From here each column's text is freed as soon as it is encoded.
     labels = {name: read_label(name, locale) for name in label_names if name in names}
     if schema:
-        encoded = [_encode_trained(column, locale, grow) for column in schema.columns]
+        encoded = [
+            withheld_column(column, locale)
+            if column.name in schema.withheld
+            else _encode_trained(column, locale, grow)
+            for column in schema.columns
+        ]
         left_out = schema.left_out
     else:
         encoded, left_out = _infer_columns([name for name in names if name not in labels], locale, stream)
 
     columns = [column for column, _ in encoded]
     notes = stream.notes.take() + [note for pair in encoded for note in _category_notes(*pair)]
-    fitted = TableSchema(columns=columns, labels=list(labels), left_out=left_out)
+    fitted = TableSchema(
+        columns=columns, labels=list(labels), left_out=left_out, withheld=schema.withheld if schema else {}
+    )
     by_column = [values for _, values in encoded]
     del encoded
     values = _stack(by_column)
