@@ -15,6 +15,7 @@ from ...api.errors import BadRequest, InvalidInput
 from ...api.layout import TextLayout
 from ..files.limits import MAX_COLUMNS
 from ..files.source import ZIP_SIGNATURES, Source, is_compressed
+from ..files.text import HEAD_ROWS
 from ..schema import Rows, Schema, TableSchema
 from ..schema.literals import DecimalMark
 from .body_tables import chunk_rows, join_chunks, open_within_budget, read_columnar
@@ -49,7 +50,8 @@ class ChunkFormat(BaseModel):
             and header.names == self.names
             and 0 < len(set(header.names)) == header.width
             and header.last_line == 0
-            and [len(row) for row in header.rows] in ([], [header.width], [header.width] * 2)
+            and len(header.rows) <= 2 * HEAD_ROWS
+            and all(len(row) == header.width for row in header.rows)
             and set(header.value_columns) <= set(range(header.width))
         ):
             raise ValueError("its header does not fit its names")
@@ -91,7 +93,8 @@ def read_file_chunk(body: bytes, schema: Schema, keep: Sequence[str], budget: Re
         ) from None
     formats = given.spellings
     settled = [c.model_copy(update=dict(formats[c.name])) for c in schema.columns if c.name in formats]
-    with open_within_budget(_open_chunk(chunk, budget, keep), "utf-8", schema, budget, given.names) as stream:
+    source = _open_chunk(chunk, budget, keep)
+    with open_within_budget(source, "utf-8", schema, budget, given.names, keep) as stream:
         stream.header, stream.separator, stream.named = given.header, given.separator, given.named
         return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema), settled), keep, budget)
 

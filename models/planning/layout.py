@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ...api.errors import AmbiguousFile, BadRequest, InvalidOption, quoted
 from ...api.names import column_key
 from ...data.files.source import Source
-from ...data.files.text import open_text
+from ...data.files.text import HEAD_ROWS, open_text
 from ...data.readers.options import ReadOptions
 from ...data.readers.tables.non_data_lines import SecondTable
 from ...data.readers.tables.opening import open_table
@@ -23,7 +23,6 @@ FileLayout = dict[str, Any]
 """Some of `encoding`, `sheet`, `header_line` and `last_line`."""
 
 _MAX_READS = 8
-_CHECKED_LINES = 3  # how many lines are read under a header to check it
 
 
 def column_names(data: Any, options: ReadOptions, schema: Schema | None) -> list[str]:
@@ -96,7 +95,13 @@ class LayoutSearch:
 
     def _has_header(self, layout: FileLayout, line: int) -> bool:
         """Whether `line` is a header with most of the base version's columns."""
-        return self._has_known_columns(layout | {"header_line": line, "last_line": line + _CHECKED_LINES})
+        options = self._options.model_copy(
+            update=layout | {"header_line": line, "last_line": line + HEAD_ROWS}
+        )
+        stream = open_table(self._data, options, self._schema)
+        with suppress(BadRequest):  # Whatever is wrong with the rows, the header has been found by then.
+            next(iter(stream.blocks))
+        return self._are_known(stream.header.names if stream.header else [])
 
     def _read(self, load: Callable[[FileLayout], Loaded], layout: FileLayout) -> Loaded:
         """Try `layout`, and after an error each layout that might remedy it, depth first."""
@@ -125,13 +130,15 @@ class LayoutSearch:
         inherited, header = self._inherited, self._inherited.get("header_line")
         if isinstance(error, SecondTable):
             line = error.line
-            first: FileLayout = {"last_line": line - 1}
+            first: FileLayout = {"last_line": error.last_line}
             if header != line and self._has_known_columns(layout | first):
                 return [first] if "last_line" in inherited and self._only_others_follow(error, layout) else []
             if header:
                 return [{"header_line": line}]
-        field = "sheet" if self._format == "workbook" else "encoding"
-        changes = [{field: inherited[field]}] if field in inherited and field not in layout else []
+        fields = ["sheet"] if self._format == "workbook" else ["encoding", "sheet"]  # or a list in JSON
+        changes = [
+            {field: inherited[field]} for field in fields if field in inherited and field not in layout
+        ]
         if header is not None and "header_line" not in layout and self._has_header(layout, header):
             changes.append({"header_line": header})
         return changes
@@ -157,11 +164,14 @@ class LayoutSearch:
 
     def _has_known_columns(self, layout: FileLayout) -> bool:
         """Whether the table that `layout` leads to has most of the base version's columns."""
+        return self._are_known(self._names(layout))
+
+    def _are_known(self, names: list[str]) -> bool:
         schema = self._schema
         if schema.kind == "image":
             return False
         known = schema.names if schema.kind == "table" else [schema.user, schema.item, schema.rating]
-        found = set(map(column_key, known)).intersection(map(column_key, self._names(layout)))
+        found = set(map(column_key, known)).intersection(map(column_key, names))
         return 2 * len(found) > len(known)
 
     def _is_encoding_guessed(self) -> bool:

@@ -69,7 +69,7 @@ class Header:
     """The header of a text file or a sheet. It is part of a `ChunkFormat`, so its field names are fixed."""
 
     names: list[str]  # one for each position, whether or not the file names it
-    rows: list[list[str]]  # the one or two lines that give the names; none if the file has no header
+    rows: list[list[str]]  # its lines, with those that give the names first; none if the file has no header
     last_line: int
     value_columns: list[int]  # the positions that hold numbers or dates, where a word is out of place
     least_cells: int

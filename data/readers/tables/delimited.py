@@ -21,7 +21,8 @@ from ...files.text import HEAD_ROWS, bounded_lines, complete_quoted_cell
 from ...schema.arrow_arrays import pc, single_chunk, text_bytes
 from ..json_body import MAX_ROW_VALUES
 from .blocks import Block, TableStream
-from .header import Line, cell_type, find_header
+from .header import find_header
+from .line_types import Line, cell_type
 from .non_data_lines import Grid, drop_non_data
 
 _SEPARATORS = "\t;|,"
@@ -29,6 +30,7 @@ _SEPARATORS = "\t;|,"
 _PIECE_CHARS = 4 << 20
 _PIECE_LINES, _ARROW_CELLS, _PYTHON_CELLS = 1 << 18, 1 << 24, 1 << 21
 _HEAD_CHARS, _MIN_HEAD_ROWS = 1 << 17, 40
+_QUOTED_LINES, _QUOTED_CHARS = 2000, 1 << 20
 _LINE = re.compile(r".*\n|.+")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
@@ -82,13 +84,16 @@ def _split_piece(whole: str, line: int, breaks: int, stream: TableStream) -> Ite
 
 
 def _read_head(lines: Iterator[str], above: int) -> Iterator[str]:
-    """Yield `above` lines, and then those that decide the header and separator: fewer if they are long."""
-    length = total = 0
-    for count, line in enumerate(islice(lines, above + HEAD_ROWS), 1 - above):
+    """Yield `above` lines, and then the rows that decide the header and separator: fewer if they are long."""
+    length = total = rows = quotes = 0
+    for count, line in enumerate(lines, 1 - above):
         yield line
         total += len(line)
-        length += len(line) if count > 0 else 0
-        if total > MAX_LINE_CHARS or (length > _HEAD_CHARS and count >= _MIN_HEAD_ROWS):
+        if count > 0:
+            length, quotes = length + len(line), quotes + line.count('"')
+            # A survey's questions may take hundreds of lines, all in one row.
+            rows += quotes % 2 == 0 or count > _QUOTED_LINES or length > _QUOTED_CHARS
+        if total > MAX_LINE_CHARS or rows >= (HEAD_ROWS if length <= _HEAD_CHARS else _MIN_HEAD_ROWS):
             return
 
 

@@ -15,7 +15,7 @@ from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema.arrow_arrays import pc
 from ...schema.literals import TOTAL_ROW_LABEL
 from .blocks import Block, Header, TableStream
-from .header import COMMENT_MARKS, Line, cell_type, count_filled, is_value
+from .line_types import COMMENT_MARKS, Line, cell_type, count_filled, is_value
 
 _FOOTNOTE = re.compile(r"[*†]|.*: ")
 _FOOT_ROWS = 5
@@ -23,14 +23,15 @@ _EMPTY_LINE_DISCOUNT = 10  # Arrow splits a line of the header's width, far soon
 
 
 class SecondTable(AmbiguousFile):
-    """Another table starts on `line`. Unless it `is_set_apart` from the first, it may be a row of words.
+    """Another table has its header on `line`, and the first one ends by `last_line`.
 
+    Unless it `is_set_apart` from the first, it may be a row of words.
     It is internal, for a retrain's search for its table. Callers see it as an `AmbiguousFile`.
     """
 
-    def __init__(self, message: str, line: int = 0, is_set_apart: bool = False) -> None:
+    def __init__(self, message: str, line: int = 0, last_line: int = 0, is_set_apart: bool = False) -> None:
         super().__init__(message)
-        self.line, self.is_set_apart = line, is_set_apart
+        self.line, self.last_line, self.is_set_apart = line, last_line, is_set_apart
 
 
 @dataclass
@@ -85,9 +86,12 @@ def _find_suspects(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray
     suspect = filled <= min(2, header.least_cells // 2)
     suspect[list(grid.uneven)] = True
     suspect[1:] |= filled[:-1] == 0
-    first = int(np.argmax([bool(cell) for cell in header.rows[-1]])) if header.rows else 0
-    tests = [pc.match_substring_regex(grid.columns[first], TOTAL_ROW_LABEL)]
-    tests += [pc.equal(grid.columns[first], row[first]) for row in header.rows if row[first]]
+    starts: dict[int, list[str]] = {}  # the first filled cell of each header row, by its column
+    for row in header.rows:
+        at = int(np.argmax([bool(cell) for cell in row]))
+        starts.setdefault(at, []).append(row[at])
+    tests = [pc.match_substring_regex(grid.columns[min(starts, default=0)], TOTAL_ROW_LABEL)]
+    tests += [pc.is_in(grid.columns[at], pa.array(cells)) for at, cells in starts.items()]
     # Any word, but not the "e" of 1e5, the "T" of an ISO time, or the commonest tokens for a missing value.
     for at in header.value_columns[:2]:
         word = pc.match_substring_regex(grid.columns[at], r"^\pL")
@@ -102,7 +106,8 @@ class _LineClassifier:
 
     def __init__(self, grid: Grid, header: Header, stream: TableStream, filled: np.ndarray) -> None:
         self.grid, self.header, self.stream, self.filled = grid, header, stream, filled
-        self.headers = [[cell.casefold() for cell in row] for row in header.rows]
+        self.headers = {tuple(map(str.casefold, row)) for row in header.rows}
+        self.name_sets = {frozenset(row) - {""} for row in header.rows}
         self.counts: dict[int, Counter[str]] = {}
 
     def is_non_data(self, at: int, cells: list[str]) -> bool:
@@ -116,19 +121,18 @@ class _LineClassifier:
             return True
 
         types = [cell_type(cells[index]) for index in header.value_columns]
-        words, values = types.count("word"), types.count("number") + types.count("date")
+        words = types.count("word")
+        values = len(types) - words - types.count("missing")
         is_label = header.least_cells > 1 and not self._is_category(at, first, text)
         may_be_title = is_label and not values and (words or self.filled[at] == 1)
         if may_be_title and self._repeats_header(self._row(at + 1)):
             return True
+        if types and (ragged or types[0] == "word") and self._is_above_header(at):
+            return True
+        if ragged and self._is_set_apart(at) and any(map(is_value, given)) and self._is_row_of_names(at + 1):
+            raise self._second_table(at, at + 1)
         if self._starts_table(at, given, words, values):
-            raise SecondTable(
-                f"{self.stream.place(line)} looks like the header of a second table "
-                f"({quoted(', '.join(given))}); pass --last-line {line - 1} for the first table, "
-                f"or --header-line {line} for the second.",
-                line,
-                self._is_set_apart(at),
-            )
+            raise self._second_table(at, at)
         is_measurement = is_value(text) and first in header.value_columns
         if is_label and cell_type(text) != "missing" and not is_measurement:
             half_empty = self.filled[at] * 2 <= header.least_cells
@@ -144,6 +148,27 @@ class _LineClassifier:
             )
         return False
 
+    def _second_table(self, start: int, names: int) -> SecondTable:
+        """The error for a table that starts at one index, and has its names at the same or the next."""
+        first, line = int(self.grid.lines[start]), int(self.grid.lines[names])
+        return SecondTable(
+            f"{self.stream.place(line)} looks like the header of a second table "
+            f"({quoted(', '.join(self._given(names)))}); pass --last-line {first - 1} for the first table, "
+            f"or --header-line {line} for the second.",
+            line,
+            first - 1,
+            self._is_set_apart(start),
+        )
+
+    def _given(self, at: int) -> list[str]:
+        """The cells of the line at index `at`, however many it has."""
+        return self.grid.uneven.get(at) or self._row(at)
+
+    def _is_row_of_names(self, at: int) -> bool:
+        names = [cell for cell in self._given(at) if cell]
+        is_distinct = 1 < len(names) == len(set(names))
+        return is_distinct and not any(map(is_value, names)) and count_filled(self._given(at + 1)) > 1
+
     def _row(self, at: int) -> list[str]:
         """The cells of the line at index `at`, or none past the grid's end."""
         return [cells[at].as_py() for cells in self.grid.columns] if at < len(self.filled) else []
@@ -156,14 +181,23 @@ class _LineClassifier:
         return all(row in self.grid.uneven for row in (at, at + 1))
 
     def _repeats_header(self, cells: list[str]) -> bool:
-        return [cell.casefold() for cell in cells] in self.headers
+        return tuple(map(str.casefold, cells)) in self.headers
+
+    def _is_above_header(self, at: int) -> bool:
+        """Whether row `at` is a file's details, or their keys, as found above each copy of the names."""
+        for below in (at + 1, at + 2):
+            if not (row := self._row(below)) or is_value(row[self.header.value_columns[0]]):
+                break
+            if self.header.rows[:1] == [row]:
+                return True
+        return False
 
     def _starts_table(self, at: int, cells: list[str], words: int, values: int) -> bool:
         """Whether these are distinct names, with more lines under them."""
         names = [cell for cell in cells if cell]
         if len(names) < 2 or len(set(names)) < len(names) or not self.filled[at + 1 : at + 2].any():
             return False
-        if self.header.rows and set(names) == set(self.header.rows[-1]) - {""}:
+        if set(names) in self.name_sets:
             return True
         within_width = enumerate(cells[: self.header.width])
         if values or any(self._is_category(at, index, cell) for index, cell in within_width):

@@ -1,0 +1,96 @@
+"""Naming the columns from the rows of a header, which may also hold groups, units and metadata."""
+
+from collections import Counter
+from collections.abc import Collection
+from itertools import accumulate, takewhile
+
+from ....api.names import column_key
+from .blocks import distinct_names
+from .line_types import TIME_NAME, count_filled, header_style, is_annotation
+
+Row = list[str]
+
+_MAX_LEVELS = 4
+
+
+def name_columns(rows: list[Row], wanted: Collection[str], is_top_chosen: bool) -> tuple[Row, list[Row]]:
+    """A name or a blank for each column, and the `rows` that gave them. All rows have the same width.
+
+    The names that a model has `wanted` win, whichever of the rows gave them when it was trained.
+    """
+    best = _choose_names(rows, is_top_chosen)
+    if len(rows) == 1 or not wanted:
+        return best
+    keys = set(map(column_key, wanted))
+    choices = [best, *((row, [row]) for row in rows[: 1 if is_top_chosen else None])]
+    choices.append((_merge_names(*rows[:2]), rows[:2]))
+    fitting = (
+        (names, used) for names, used in choices if keys <= set(map(column_key, distinct_names(names)))
+    )
+    return next(fitting, best)
+
+
+def _choose_names(rows: list[Row], is_top_chosen: bool) -> tuple[Row, list[Row]]:
+    top, last = rows[0], rows[-1]
+    if index := _index_names(rows):
+        names, used = _choose_names(rows[:-1], is_top_chosen)
+        return index + names[len(index) :], [*used, last]
+
+    width = sum(map(any, zip(*rows, strict=True)))
+    levels = [row for row in rows if not is_annotation(row)]
+    if not levels or (levels[0] is not top and (is_top_chosen or _count_names(levels[0]) < width)):
+        levels.insert(0, top)
+    # Under details such as "Station, Zurich", the names are those that start with "Date".
+    is_time_named = TIME_NAME.fullmatch(levels[-1][0]) and not TIME_NAME.search(levels[0][0])
+    if is_time_named and not is_top_chosen and _count_names(levels[-1]) == width:
+        return levels[-1], levels[-1:]
+    # Above rows of metadata, the first column has their labels, and so no name.
+    if len(levels) > 2 and not levels[0][0] and _count_names(levels[0]) == width - 1:
+        return levels[0], levels[:1]
+
+    names, used = levels[0], levels[:1]
+    for row in levels[1:_MAX_LEVELS]:
+        if _count_names(names) < width - (len(used) > 1):
+            names, used = _merge_names(names, row), [*used, row]
+    if names in used:
+        used = [names]
+    units = next((row for row in rows if row not in levels and header_style(row[0]) != "object"), None)
+    return (names if units is None else _add_units(names, units)), used
+
+
+def _count_names(row: Row) -> int:
+    return len(set(row) - {""})
+
+
+def _index_names(rows: list[Row]) -> Row:
+    """The names of the first columns, if they have the last row to themselves, as in a pandas MultiIndex."""
+    top, names = rows[0], list(takewhile(bool, rows[-1]))
+    if len(rows) < 3 or not 0 < len(names) == count_filled(rows[-1]) < len(top):
+        return []
+    is_time_named = TIME_NAME.fullmatch(names[0]) and not TIME_NAME.search(top[0])
+    groups, over_index = top[len(names) :], (cell for row in rows[:-1] for cell in row[1 : len(names)])
+    has_groups = _count_names(groups) < len(groups) and not any(map(is_annotation, rows[:-1]))
+    return names if (is_time_named or has_groups) and not any(over_index) else []
+
+
+def _add_units(names: Row, units: Row) -> Row:
+    """The names, with its unit after each that repeats, if the units tell those apart."""
+    repeats, pairs = Counter(names), Counter(zip(names, units, strict=True))
+    return [
+        f"{name} {unit}".strip() if name and repeats[name] > 1 == pairs[name, unit] else name
+        for name, unit in zip(names, units, strict=True)
+    ]
+
+
+def _merge_names(upper: Row, lower: Row) -> Row:
+    """Names from two rows: either one if it is enough, or else the lower, with its group where it repeats."""
+    used = sum(bool(above or below) for above, below in zip(upper, lower, strict=True))
+    for row in (upper, lower):
+        if len(set(row) - {""}) == used:
+            return row
+    repeats = Counter(lower)
+    groups = accumulate(upper, lambda group, cell: cell or group)
+    return [
+        f"{group} {below}".strip() if below and repeats[below] > 1 else below or above
+        for group, above, below in zip(groups, upper, lower, strict=True)
+    ]

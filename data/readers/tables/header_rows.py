@@ -1,0 +1,253 @@
+"""Telling the rows of a header from those of data, by how they differ from the columns below them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import dropwhile, pairwise, takewhile
+from typing import Literal
+
+from ....api.names import column_key
+from ...schema import Column
+from ...schema.column import CHOICE_KINDS
+from ...schema.literals import parse_number
+from .line_types import (
+    DIMENSIONLESS,
+    METADATA_LABEL,
+    PERIOD,
+    CellType,
+    Line,
+    cell_type,
+    count_filled,
+    header_style,
+    is_unit,
+    is_value,
+    padded,
+    usual_length,
+)
+
+Role = Literal["header", "unclear", "data"]
+Clue = Literal["value", "known", "unit", "misfit", "styled", "novel", "other"]
+"""What a cell says of its row. See `ColumnProfile._clue`."""
+
+_SAMPLE_ROWS = 30
+_MAX_UNCLEAR_ROWS = 3  # in a run, between two rows of the header
+_MAX_LABELLED_VALUES = 12  # rows of values above a time series. More of them are a table of their own.
+
+
+class ColumnProfile:
+    """What the columns hold, going by the lines after the first, and by the model's columns that it names."""
+
+    def __init__(self, lines: list[Line], missing_tokens: list[str], model: Sequence[Column] = ()) -> None:
+        self.width = max(usual_length(lines), len(lines[0].cells))
+        self._missing_tokens = missing_tokens
+        self._top, *self._below = (padded(line.cells, self.width) for line in lines)
+        self._rows = [row for row in self._without_repeats() if count_filled(row) > min(1, self.width - 2)]
+        by_name = {column_key(column.name): column for column in model}
+        named = enumerate(by_name.get(column_key(name)) for name in self._top) if model else ()
+        self._model = {at: column for at, column in named if column}
+        self._series_start = self._find_time_series(lines)
+        body = self._below[self._series_start :] if self._series_start else self._below_wordy_rows()
+
+        self.value_types: dict[int, CellType] = {}
+        """The usual type of each column of numbers, dates or durations."""
+        for at, cells in enumerate(zip(*body[:_SAMPLE_ROWS], strict=True)):
+            types = Counter(kind for cell in cells if (kind := self._cell_type(cell)) != "missing")
+            if types and types["word"] * 2 <= types.total():
+                self.value_types[at] = max(("number", "date", "duration"), key=types.__getitem__)
+
+    def has_header(self) -> bool:
+        """Whether the first line names the columns, and is not a row of data."""
+        top = self._top
+        given = [at for at in self.value_types if self._cell_type(top[at]) != "missing"]
+        if not given:
+            words = (at for at, cell in enumerate(top) if self._cell_type(cell) == "word")
+            return sum(self._columns[at][top[at]] > 0 for at in words) * 2 <= count_filled(top)
+        return not all(self._fits(at, top[at]) for at in given) or self._is_series_header(top, self._rows)
+
+    def count_header_rows(self) -> int:
+        """How many lines the header has, with the first. An unclear row counts if a header row follows."""
+        count = 1
+        for at in range(len(self._below) - 1):  # The last line is data, or there would be none.
+            role = self._role(at)
+            if role == "header":
+                count = at + 2
+            elif role == "data" or at + 2 - count > _MAX_UNCLEAR_ROWS:
+                break
+        return count
+
+    def _role(self, at: int) -> Role:
+        """What the line at this index under the first one is."""
+        top, row = self._top, self._below[at]
+        if row == top or at < self._series_start or self._is_rule(row) or self._is_index_row(at):
+            return "header"
+        unnamed = len(set(top) - {""}) < count_filled(row) and len(set(top) - {""}) < self.width - 1
+        if unnamed and self._is_level_of_numbers(at):
+            return "header"
+        given = [index for index, cell in enumerate(row) if self._cell_type(cell) != "missing"]
+        if any(self._fits(index, row[index]) for index in self._anchors):
+            return "unclear" if METADATA_LABEL.fullmatch(row[0]) and not self._recurs(0, row) else "data"
+        if unnamed:  # The name of a tick box is also what its column holds.
+            given = [index for index in given if not self._is_tick_box(index)]
+        clues = Counter(self._clue(index, row) for index in given)
+        against = clues["unit"] + clues["misfit"] + clues["styled"]
+        support = 2 * clues["known"] + 4 * (clues["value"] - sum(row[i] in DIMENSIONLESS for i in given))
+        if clues["known"] or clues["value"]:
+            return "header" if against > max(support, clues["value"]) else "data"
+        is_bare = len(given) == 1 or not row[0] or METADATA_LABEL.fullmatch(row[0])
+        if (
+            clues["unit"]
+            or (clues["misfit"] and (against > 1 or is_bare))
+            or clues["styled"] * 2 > max(len(given), 2)
+            or (unnamed and given)
+            or (against + clues["novel"] >= max(3, 0.75 * len(given)) and self._is_wordier(row, given))
+        ):
+            return "header"
+        return "unclear" if against or clues["novel"] or not self.value_types else "data"
+
+    def _clue(self, at: int, row: list[str]) -> Clue:
+        """How a filled cell compares with its column.
+
+        In a column of values, it is a `value`, a `unit` or a `misfit`. In one of text, it may be `styled` as
+        only headers are, or `novel` where the others repeat. In either, it is `known` if other rows have it.
+        """
+        cell, column = row[at], self._columns[at]
+        if self._fits(at, cell):
+            return "value"
+        if at in self.value_types and is_unit(cell):
+            return "unit"
+        if self._recurs(at, row):
+            return "known"
+        if at in self.value_types:
+            return "misfit"
+        style = header_style(cell)
+        is_lone_style = style and all(header_style(other) != style for other in column if other != cell)
+        if is_lone_style or _letters(cell) == _letters(self._top[at]) != "":
+            return "styled"
+        others = [count for other, count in column.items() if other and other != cell]
+        return "novel" if sum(others) >= 5 * (others.count(1) + 1) else "other"
+
+    def _cell_type(self, cell: str) -> CellType:
+        return "missing" if cell in self._missing_tokens else cell_type(cell)
+
+    def _fits(self, at: int, cell: str) -> bool:
+        """Whether a cell could be a value of its column. A year is a number, and 12:30 may be a duration."""
+        kind, usual = self._cell_type(cell), self.value_types.get(at)
+        if usual is None or kind in ("missing", "word"):
+            return False
+        return kind == usual or (usual != "number" and (kind != "duration" or ":" in cell))
+
+    def _recurs(self, at: int, row: list[str]) -> bool:
+        """Whether another row has this cell in this column, or the model knows it."""
+        itself = self._columns[at][row[at]] == 1 and any(row is other for other in self._rows)
+        return self._columns[at][row[at]] > itself or (
+            at in self._model and row[at] in self._model[at].values
+        )
+
+    @cached_property
+    def _columns(self) -> list[Counter[str]]:
+        return [Counter(row[at] for row in self._rows) for at in range(self.width)]
+
+    @cached_property
+    def _anchors(self) -> list[int]:
+        """The columns in which a value marks a row of data, whatever else is in it: the first, and dates."""
+        dates = [at for at, usual in self.value_types.items() if usual == "date"]
+        return [*list(self.value_types)[:1], *dates]
+
+    def _is_tick_box(self, at: int) -> bool:
+        return len(self._columns[at].keys() - {""}) == 1 and "" in self._columns[at]
+
+    def _is_wordier(self, row: list[str], given: list[int]) -> bool:
+        """Whether its cells all differ, and many are the longest in their column, as questions are."""
+        longest = sum(len(row[at]) >= max(map(len, self._columns[at]), default=0) for at in given)
+        return len({row[at] for at in given}) == len(given) <= 2 * longest
+
+    def _is_rule(self, row: list[str]) -> bool:
+        """Whether it is all dashes: a rule, or the units of columns with none. Beside "+", "-" is data."""
+        if self.width == 1 or "".join(row).strip("-="):
+            return False
+        return not any(cell and "+" in column for cell, column in zip(row, self._columns, strict=True))
+
+    def _is_index_row(self, at: int) -> bool:
+        """Whether it names only the first columns, under two or more header rows, as pandas writes."""
+        names = list(takewhile(bool, row := self._below[at]))
+        above = (cell for line in (self._top, *self._below[:at]) for cell in line[1 : len(names)])
+        is_short = at > 0 and 0 < len(names) == count_filled(row) < self.width and not any(above)
+        return is_short and not any(is_value(cell) or self._recurs(i, row) for i, cell in enumerate(names))
+
+    def _is_level_of_numbers(self, at: int) -> bool:
+        """Whether a row names columns with numbers: in a series, or with no label where all rows have one."""
+        row, others = self._below[at], self._below[at + 1 :]
+        is_unlabelled = not row[0] and not self._top[0] and all(other[0] for other in others[1:])
+        return (is_unlabelled and all(row[1:])) or self._is_series_header(row, others)
+
+    def _without_repeats(self) -> list[list[str]]:
+        """The lines under the first, but for any later copy of the lines that the table starts with."""
+        start, kept, matched = [self._top, *self._below], [], 0
+        for row in self._below:
+            matched = matched + 1 if matched and kept and row == start[matched] else int(row == self._top)
+            if not matched:
+                kept.append(row)
+        return kept
+
+    def _below_wordy_rows(self) -> list[list[str]]:
+        """The rows from the first with a value, unless those above are too many to be part of the header."""
+        rest = list(dropwhile(lambda row: not any(map(is_value, row)), self._rows))
+        takes_values = any(column.kind not in CHOICE_KINDS for column in self._model.values())
+        are_few = takes_values or len(self._rows) - len(rest) <= max(len(rest), 3)
+        return rest if rest and are_few else self._rows
+
+    def _find_time_series(self, lines: list[Line]) -> int:
+        """How many rows with labels come before the dates in the first column, or 0.
+
+        Such rows describe the series, even where they hold numbers: "Decimals, 4" or "Latitude, 52.1".
+        """
+        firsts = [row[0] for row in self._below]
+        start = next((at for at, cell in enumerate(firsts) if _is_time(cell)), 0)
+        keys = [row[0] for row in self._below[start : start + _SAMPLE_ROWS] if count_filled(row) > 1]
+        if not start or not keys or sum(map(_is_time, keys)) < 0.75 * len(keys):
+            return 0
+        # A mistyped date is no label.
+        words = (cell for cell in firsts[:start] if self._cell_type(cell) == "word" and not cell[0].isdigit())
+        labels = [word for word in words if not is_unit(word)]
+        with_values = [at for at in range(start) if any(map(is_value, self._below[at]))]
+        if not 0 < len(with_values) <= _MAX_LABELLED_VALUES or len(set(labels)) < len(labels):
+            return 0
+        if any(firsts[at] not in labels for at in with_values):
+            return 0
+        if any(map(METADATA_LABEL.fullmatch, labels)):
+            return start
+        # Other labels need company, and no blank line under them, which would make them a table.
+        is_adjoining = lines[start + 1].number - lines[with_values[0] + 1].number == start - with_values[0]
+        are_dates = len(keys) >= min(start, 3) or (0 in self._model and self._model[0].kind == "datetime")
+        return start if start > 1 and firsts[start - 2] in labels and is_adjoining and are_dates else 0
+
+    def _is_series_header(self, row: list[str], below: list[list[str]]) -> bool:
+        """Whether its numbers are years or even steps, such as 400.5, 401, 401.5, unlike those below."""
+
+        def series(cells: list[str]) -> str | None:
+            given = [cells[at] for at in self.value_types if at < len(cells) and cells[at]]
+            parsed = (parse_number(cell.replace(",", "."), ".") for cell in given)
+            numbers = [number for number in parsed if number is not None]
+            if not given or len(numbers) < len(given):
+                return None
+            if all(1800 <= year <= 2100 and year.is_integer() for year in numbers):
+                return "years"
+            steps = [after - before for before, after in pairwise(numbers)]
+            if len(numbers) <= 3:
+                return "steps" if given in (["0", "1"], ["0", "1", "2"]) else None
+            # A spectrometer's wavelengths are rounded, so many steps need only be nearly even.
+            slack = 0.2 if len(numbers) > 10 else 1e-9
+            even = steps[0] and all(abs(step - steps[0]) <= slack * abs(steps[0]) for step in steps)
+            return "steps" if even else None
+
+        kind = series(row)
+        return kind is not None and list(map(series, below)).count(kind) * 5 < len(below)
+
+
+def _is_time(cell: str) -> bool:
+    return cell_type(cell) == "date" or bool(PERIOD.fullmatch(cell))
+
+
+def _letters(name: str) -> str:
+    """A name with no case, spaces or marks, so that "Start Date" matches "StartDate"."""
+    return "".join(filter(str.isalnum, name.casefold()))

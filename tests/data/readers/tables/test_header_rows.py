@@ -1,0 +1,251 @@
+"""Headers of many rows: names, with units, questions and metadata above and below them."""
+
+import csv
+import re
+from datetime import date, timedelta
+from io import BytesIO, StringIO
+from random import Random
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from latentry.api.errors import AmbiguousFile, InvalidInput
+from latentry.data.files.source import Source
+from latentry.data.readers.body import read_body
+from latentry.data.readers.body_chunks import infer_layout, read_file_chunk
+from latentry.data.readers.budget import RequestBudget
+from latentry.data.readers.file import read_chunks
+from latentry.data.readers.options import ReadOptions
+from latentry.data.readers.training_set import load_dataset
+
+NAMES = ["day", "temp", "rain", "wind"]
+HEADER = "day,temp,rain,wind\n"
+
+
+def series(count=12, key=lambda at: date(2024, 1, 1) + timedelta(at)):
+    return "".join(f"{key(at)},{at * 7 % 11}.5,{at * at % 7},{at * 5 % 13}.25\n" for at in range(count))
+
+
+def as_workbook(content):
+    book, file = openpyxl.Workbook(), BytesIO()
+    for row in csv.reader(StringIO(content)):
+        book.active.append([cell or None for cell in row])
+    book.save(file)
+    return file.getvalue()
+
+
+def set_aside(notes):
+    return [int(number) for note in notes for number in re.findall(r"line (\d+) \(", note)]
+
+
+HEADS = {
+    "logger": "LOG5,Hill,CR3,1042,os1,CPU:a,77,Daily\n" + HEADER + "TS,Deg C,mm,m/s\n,,Tot,Avg\n",
+    "logger as wide as its table": "LOG5,Hill,1042,Daily\n" + HEADER + "TS,Deg C,mm,m/s\n,,Tot,Avg\n",
+    "station above": "7031,Sand Point,AK,-9.0,55.3,-160.5,7\n" + HEADER,
+    "keys and values above": "Source,Site,Lat,Lon,Zone,Version\nSAT,15,40.5,-108.5,-7,v3\n" + HEADER,
+    "pairs above": "Latitude: 45\nmonth,year\n1,2009\n2,2012\n3,2014\n4,2010\n" + HEADER,
+    "units above": "UTC,°C,mm,m/s\n" + HEADER,
+    "groups and units": "file,weather,,\n" + HEADER + "[yyyy-mm-dd],[K],[mm],[m+1s-1]\n",
+    "unit of one": HEADER + "UTC,degree_C,1,m s-1\n",
+    "one unit": HEADER + "-,°C,-,-\n",
+    "one dash": HEADER + ",,-,\n",
+    "field widths": "# From the survey\n#\n" + HEADER + "20d,14n,10s,5s\n",
+    "heights": HEADER + ",2m,1m,10m\n",
+    "types": HEADER + "date,float,int,float\n,warm or cold,wet or dry,gusts\n",
+    "tickers": "Price,temp,rain,wind\nTicker,AB,AB,AB\nday,,,\n".replace("day", "Date"),
+    "details above the names": "Station,Hill,Dale,Moor\nLatitude,52.1,48.3,50\nDate,temp,rain,wind\n",
+    "statistics": HEADER + "Unit,K,mm,kn\nDecimals,1,0,2\nFirst,1978-02,1978-02,1980-01\nNo. Obs,12,12,12\n",
+    "only numbers": HEADER + "North,52.1,48.3,50\nEast,4,5.5,6\n",
+    "release dates": HEADER + "Code,D7,D8,D9\nPreUnit,,,\nRelease,16-09-2024,,\nImportant notes,,,\n",
+    "forty rows": HEADER + "".join(f"key {at},a{at},b{at},c{at}\n" for at in range(40)),
+    "long questions": HEADER + 'Day,"How warm?\n' + "and so on\n" * 300 + '",How wet?,How windy?\n',
+}
+
+
+@pytest.mark.parametrize("save", [str.encode, as_workbook])
+@pytest.mark.parametrize("head", HEADS)
+def test_a_table_is_read_the_same_under_any_header(head, save, load, saved):
+    clean, dataset = load(HEADER + series(60)), load(save(HEADS[head] + series(60)))
+    assert dataset.schema.names[1:] == NAMES[1:] and dataset.schema.names[0] in ("day", "Date")
+    np.testing.assert_array_equal(dataset.values, clean.values)
+    assert dataset.notes[0].startswith("Set aside")
+    for count in (1, 2, 60):
+        (rows,) = read_chunks(saved(save(HEADS[head] + series(count))), dataset.schema)
+        np.testing.assert_array_equal(rows.values, clean.values[:count])
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_header_is_skipped_in_a_body_and_in_chunks(head, load):
+    dataset, body = load(HEADS[head] + series(60)), (HEADS[head] + series(60)).encode()
+    np.testing.assert_array_equal(read_body(body, "text/csv", dataset.schema).values, dataset.values)
+    layout = infer_layout(body, dataset.schema, 1, RequestBudget())
+    assert layout.header_lines == HEADS[head].count("\n")
+    rows = read_file_chunk(f"{layout.reading}\n{series(5)}".encode(), dataset.schema, [], RequestBudget())
+    np.testing.assert_array_equal(rows.values, dataset.values[:5])
+
+
+@pytest.mark.parametrize("head", [head for head in HEADS if head != "pairs above"])
+def test_files_that_are_joined_with_their_headers_are_one_table(head, load):
+    once, twice = load(HEADS[head] + series(60)), load((HEADS[head] + series(60)) * 2)
+    np.testing.assert_array_equal(twice.values, np.tile(once.values, (2, 1)))
+
+
+def test_the_rows_under_a_given_header_line_are_skipped_too(load):
+    dataset = load(HEADS["logger"] + series(), header_line=2)
+    assert (dataset.schema.names, len(dataset.values), set_aside(dataset.notes)) == (NAMES, 12, [3, 4])
+
+
+@pytest.mark.parametrize("second", ["logger", "statistics", "station above"])
+def test_the_advice_on_a_second_table_works(second, load):
+    content = "kind,x,y\na,1.5,7\nb,2.5,3\na,4,9\nb,8,2\n\n" + HEADS[second] + series(3)
+    with pytest.raises(AmbiguousFile, match="second table") as error:
+        load(content)
+    last, header = map(int, re.findall(r"-line (\d+)", str(error.value)))
+    assert load(content, last_line=last).values.shape == (4, 3)
+    dataset = load(content, header_line=header)
+    assert (dataset.schema.names, len(dataset.values)) == (NAMES, 3)
+
+
+@pytest.mark.parametrize("key", [lambda at: 1990 + at, lambda at: f"{1990 + at // 4} Q{at % 4 + 1}"])
+def test_metadata_above_years_and_quarters(key, load):
+    dataset = load(HEADS["statistics"] + series(key=key), kind={"day": "category"})
+    assert (dataset.schema.names, len(dataset.values), set_aside(dataset.notes)) == (NAMES, 12, [2, 3, 4, 5])
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        '"",AB.C,AB.C_FLAGS\n"",Yield of bonds,\nDecimals,2,\nunit,percent,\nlast update,2024-05-01 12:47,\n',
+        ",AB.C\n,Yield of bonds\nCollection:,End of period\nPeriod\\Unit:,[Percent]\n",
+        ",AB.C\nUnit,Percent\nFrequency,Month\nCollection Month,1\nSeries ID,A84\n",
+    ],
+)
+def test_a_series_is_named_by_the_line_above_its_metadata(head, load):
+    end = "," * (head.split("\n")[0].count(",") - 1)
+    dataset = load(head + "".join(f"2023-{at:02},{at}.5{end}\n" for at in range(1, 13)))
+    assert (dataset.schema.names, len(dataset.values)) == (["column_1", "AB.C"], 12)
+
+
+def test_lines_of_details_above_rows_with_no_header(load):
+    details = "PLACE,Hill,52.3,4.7,1\nDESIGN,1,2,3,4,5,6\nHOLIDAYS,No,0\nPERIODS,1\n"
+    dataset = load(details + series())
+    assert (dataset.values.shape, set_aside(dataset.notes)) == ((12, 4), [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    ("levels", "names"),
+    [
+        ([["sales", "cost"], ["min", "max"]], ["sales min", "sales max", "cost min", "cost max"]),
+        ([["sales", "cost"], [2019, 2020]], ["sales 2019", "sales 2020", "cost 2019", "cost 2020"]),
+        ([["a", "b"], ["x"], ["min", "max"]], ["a x min", "a x max", "b x min", "b x max"]),
+    ],
+)
+def test_a_pandas_multi_index_gives_joined_names(levels, names, load):
+    index = pd.Index(["north", "south", "east"] * 4, name="region")
+    frame = pd.DataFrame(np.random.default_rng(0).random((12, 4)), index, pd.MultiIndex.from_product(levels))
+    dataset = load(frame.to_csv())
+    assert dataset.schema.names == ["region", *names]
+    np.testing.assert_allclose(dataset.values[:, 1:], frame)
+
+
+def test_a_model_keeps_the_names_that_it_was_trained_with(load, saved):
+    schema = load("Price,temp,rain,wind\n" + series()).schema
+    assert len(load_dataset(saved(HEADS["tickers"] + series()), schema=schema).values) == 12
+
+
+ANSWERS = "".join(
+    f"{['Agree', 'Disagree'][at % 2]},{['Yes', 'No', 'Unsure'][at % 3]},{['Free', 'Paid'][at // 9]}\n"
+    for at in range(18)
+)
+IMPORT_IDS = ",".join(f'"{{""ImportId"":""QID{at}""}}"' for at in range(3)) + "\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Do you like it?,Would you return?,Which plan is yours?\n",
+        "I like my work,I would come back,Plan\n",
+        "Mood,Return,Plan\n" + IMPORT_IDS,
+    ],
+)
+def test_the_questions_of_a_survey_of_words_are_not_answers(rows, load):
+    dataset = load(("Q1,Q2,Q3\n" + rows + ANSWERS).replace(",", "\t").encode("utf-16"))
+    assert dataset.fingerprint == load("Q1,Q2,Q3\n" + ANSWERS).fingerprint
+
+
+def test_a_second_row_names_each_tick_box(load):
+    rows = "".join(
+        f"{['Yes', 'No'][at % 2]},{'Bus' * (at % 3 > 0)},{'Car' * (at < 5)},\n" for at in range(12)
+    )
+    dataset = load("Do you commute?,How do you travel?,,\nResponse,Bus,Car,Other\n" + rows)
+    assert (dataset.schema.names, len(dataset.values)) == (["Response", "Bus", "Car"], 12)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "grade,sex\nA,m\nB,f\nC,f\nB,f\n",
+        "grade,size,n\nK,4,5\nPK,3,2\n1,7,7\n2,8,1\n3,4,4\n4,2,9\n",
+        "Q1,Q2,Q3\nNeutral,Maybe,Trial\n" + ANSWERS,
+        "name,x,y\nAl,,\nBo,1,2\nCy,3,5\n".replace("Al,,", "Al,NA,4"),
+        "name,took,rest\nAl,45m,2h\nBo,1h 20m,3h 5m\nCy,2h 1m,1h 9m\n",
+        "a,b\n-,-\n+,-\n-,+\n",
+        HEADER + "2023-12-31,,,\n" + series(),
+    ],
+)
+def test_an_unusual_first_row_is_kept(content, load):
+    dataset = load(content, kind={"grade": "category"} if content.startswith("grade") else {})
+    assert (len(dataset.values), set_aside(dataset.notes)) == (content.count("\n") - 1, [])
+
+
+@pytest.mark.parametrize("row", ["oops,1.5,2,3", "2023-12-31,ERR,ERR,ERR", "2023-13-45,1,2,3"])
+@pytest.mark.parametrize("head", [HEADER, HEADS["logger"], HEADS["unit of one"]])
+def test_a_faulty_first_row_is_named_and_not_dropped(head, row, load):
+    with pytest.raises(InvalidInput, match=f"Line {head.count(chr(10)) + 1} of data, column"):
+        load(f"{head}{row}\n{series()}")
+
+
+def random_table(random):
+    """The names and rows of a table, and for each sort of row that may go under the names, such a row."""
+    cells = {
+        "number": lambda at: f"{random.uniform(-50, 50):.2f}" if random.random() < 0.95 else "",
+        "count": lambda at: str(random.randrange(2, 500)),
+        "word": lambda at: random.choice(["red", "green", "blue"]),
+        "time": lambda at: str(date(2024, 1, 1) + timedelta(at)),
+    }
+    kinds = [random.choice(["time", "word", "count"]), "count", "number"]
+    kinds += random.choices(["number", "word"], k=random.randrange(6))
+    names = [f"{kind}_{at}" for at, kind in enumerate(kinds)]
+    numeric = [kind in ("number", "count") for kind in kinds]
+    under = [
+        [random.choice(["mm", "°C", "W/m2", "%", "kg"]) * is_number for is_number in numeric],
+        [f"[{random.choice(['s', 'ppm', 'a.u.'])}]" for _ in names],
+        [random.choice(["Avg", "Smp", "Max"]) * is_number for is_number in numeric],
+        [f"What is your {name}, roughly?" for name in names],
+        [f'{{"id": "Q{at}"}}' for at in range(len(names))],
+        [name.replace("_", " ").title() for name in names],
+    ]
+    if kinds[0] == "time":
+        details = {"Decimals": "2", "Source": "Our office", "Last update": "2024-06-01", "Unit": "Index"}
+        under = random.choice([under, [[key] + [cell] * (len(names) - 1) for key, cell in details.items()]])
+    return names, [[cells[kind](at) for kind in kinds] for at in range(random.randint(20, 60))], under
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_table_under_a_random_header_is_read_back(seed):
+    random = Random(seed)
+    names, rows, under = random_table(random)
+    above = random.choice([[], [["Monthly report"], []], [["Exported:", "2024-06-01"]], [["# a note"]]])
+    under = random.sample(under, random.randint(1, len(under)))
+    style = {"delimiter": random.choice(",;\t"), "quoting": random.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])}
+
+    def read(lines, **options):
+        csv.writer(file := StringIO(), **style).writerows(lines)
+        return load_dataset(Source("data", file.getvalue().encode()), ReadOptions(**options))
+
+    clean, lines = read([names, *rows]), [*above, names, *under, *rows]
+    for dataset in (read(lines), read(lines, header_line=len(above) + 1)):
+        assert dataset.fingerprint == clean.fingerprint
+        assert set_aside(dataset.notes)[-len(under) :] == [len(above) + 2 + at for at in range(len(under))]
