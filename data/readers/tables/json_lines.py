@@ -21,7 +21,7 @@ from ...files.limits import BLOCK_CELLS, has_too_many_values
 from ...files.source import Source
 from ...files.text import bounded_lines
 from .blocks import Block, TableStream, distinct_names
-from .header import COMMENT_MARKS
+from .line_types import COMMENT_MARKS
 
 _BLOCK_CHARS = 1 << 23
 _BLOCK_CONTAINERS = 500_000

@@ -10,7 +10,8 @@ from ...schema.arrow_arrays import pc
 from ...schema.literals import MISSING_TOKENS
 from ...schema.sheet_cells import sheet_cells
 from .blocks import Block, TableStream
-from .header import Line, find_header
+from .header import find_header
+from .line_types import Line
 from .non_data_lines import Grid, drop_non_data
 
 
