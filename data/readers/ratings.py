@@ -26,7 +26,7 @@ def read_ratings(stream: TableStream, schema: RatingsSchema) -> RatingTriples:
     """Read the ratings that are sent to a model."""
     table, locale = _collect(stream)
     triples = schema.read_table(table, locale.place, locale.number_column)
-    triples.notes += stream.notes.take()
+    triples.notes += stream.notes.take() + locale.take_notes(table.column_names)
     return triples
 
 
@@ -42,7 +42,7 @@ def load_ratings(stream: TableStream, schema: RatingsSchema | None, grow: bool) 
             f"No column of {stream.name} says whose a rating is; add one called {known['user']}."
         )
     triples = read_triples(table, roles, locale.place, locale.number_column)
-    notes = stream.notes.take() + triples.notes
+    notes = stream.notes.take() + locale.take_notes(table.column_names) + triples.notes
 
     if schema is None or grow:
         schema = _grow_schema(schema, triples, roles, stream.name)

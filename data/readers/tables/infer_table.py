@@ -2,25 +2,29 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 
-from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ....api.errors import InvalidInput, quoted
 from ...schema import Column, LeftOut, TableSchema
 from ...schema.arrow_arrays import is_text, pc
-from ...schema.column import UNKNOWN, CellError
+from ...schema.column import CHOICE_KINDS, UNKNOWN
 from ...schema.from_arrow import encode_arrow_column
 from ..dataset import Dataset
 from ..options import ReadOptions
 from .blocks import TableStream, positional_name
 from .collect import collect_columns, release_memory
+from .column_sample import ColumnSample
 from .infer_column import MAX_VALUES, infer_input, new_categories, read_label, withheld_column
 from .locale_formats import FileLocale
 from .opening import check_names, match_names
+from .questions import Questions, format_flag
 
 _PART_CELLS, _LARGE_CELLS = 2**22, 2**25
+_NO_CELLS = ColumnSample(pa.nulls(0), [])  # for an ignored column, which is not sampled
 
 
 def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> Dataset:
@@ -30,28 +34,35 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     if schema:
         cells = dict(zip(match_names(stream, list(cells), schema), cells.values(), strict=True))
     check_names(cells, options.label if schema else [*options.label, *options.ignore, *options.kind])
-    if not schema and stream.unit == "Line":
-        _refuse_side_by_side(cells, options, stream.name)
+    short_sides = _short_sides(cells, options) if not schema and stream.unit == "Line" else []
 
     names, label_names = list(cells), dict.fromkeys(options.label or (schema.labels if schema else []))
     wanted = set(schema.names if schema else cells.keys() - options.ignore).union(label_names)
     locale = FileLocale(stream)
     locale.sample({name: cells[name] for name in names if name in wanted}, place)
     del cells  # From here each column's text is freed as soon as it is encoded.
-    labels = {name: read_label(name, locale) for name in label_names if name in names}
+    questions, labels = Questions(options.na, place), {}
+    for name in filter(names.__contains__, label_names):
+        with questions.collecting(locale.samples[name], trained=False):
+            labels[name] = read_label(name, locale)
     if schema:
-        encoded = [
-            withheld_column(column, locale)
-            if column.name in schema.withheld
-            else _encode_trained(column, locale, grow)
-            for column in schema.columns
-        ]
-        left_out = schema.left_out
+        encoded, left_out = _encode_trained_columns(schema, locale, questions, grow), schema.left_out
     else:
-        encoded, left_out = _infer_columns([name for name in names if name not in labels], locale, stream)
-
+        inputs = [name for name in names if name not in label_names]
+        encoded, left_out = _infer_columns(inputs, locale, questions, stream)
     columns = [column for column, _ in encoded]
-    notes = stream.notes.take() + [note for pair in encoded for note in _category_notes(*pair)]
+    for side in short_sides:
+        questions.add(side.question(stream.name, columns))
+    questions.ask()
+    if not encoded:
+        reasons = "; ".join(f"{column.name} is {column.reason}" for column in left_out[:5])
+        raise InvalidInput(
+            f"No column of {stream.name} can be learned from ({reasons or 'all are labels'}); "
+            "add measurements or categories, or keep a column with --kind."
+        )
+
+    notes = stream.notes.take() + locale.take_notes([*(column.name for column in columns), *labels])
+    notes += [note for pair in encoded for note in _category_notes(*pair)]
     fitted = TableSchema(
         columns=columns, labels=list(labels), left_out=left_out, withheld=schema.withheld if schema else {}
     )
@@ -70,47 +81,54 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
 
 
 def _infer_columns(
-    names: list[str], locale: FileLocale, stream: TableStream
+    names: list[str], locale: FileLocale, questions: Questions, stream: TableStream
 ) -> tuple[list[tuple[Column, np.ndarray]], list[LeftOut]]:
     encoded, left_out = [], []
     unnamed = set(map(positional_name, range(len(names) + len(locale.options.label))))
     rows = max((len(sample.cells) for sample in locale.samples.values()), default=0)
     for index, name in enumerate(names):
-        # Callers send an array's rows at their full width, so its numbers all stay.
-        result = infer_input(name, locale, may_be_id=stream.named or bool(stream.separator))
+        with questions.collecting(locale.samples.get(name, _NO_CELLS), trained=False):
+            # Callers send an array's rows at their full width, so its numbers all stay.
+            result = infer_input(name, locale, may_be_id=stream.named or bool(stream.separator))
+            if not isinstance(result, str):
+                encoded.append(result)
+            elif result != "empty" or name not in unnamed or not stream.named:
+                left_out.append(LeftOut(name=name, reason=result))
         release_memory(index, rows)
-        if not isinstance(result, str):
-            encoded.append(result)
-        elif result != "empty" or name not in unnamed or not stream.named:
-            left_out.append(LeftOut(name=name, reason=result))
-    if not encoded:
-        reasons = "; ".join(f"{column.name} is {column.reason}" for column in left_out[:5])
-        raise InvalidInput(
-            f"No column of {stream.name} can be learned from ({reasons or 'all are labels'}); "
-            "add measurements or categories, or keep a column with --kind."
-        )
     return encoded, left_out
+
+
+def _encode_trained_columns(
+    schema: TableSchema, locale: FileLocale, questions: Questions, grow: bool
+) -> list[tuple[Column, np.ndarray]]:
+    encoded = []
+    for column in schema.columns:
+        with questions.collecting(locale.samples[column.name], trained=True):
+            is_withheld = column.name in schema.withheld
+            encoded.append(
+                withheld_column(column, locale) if is_withheld else _encode_trained(column, locale, grow)
+            )
+    return encoded
 
 
 def _encode_trained(column: Column, locale: FileLocale, grow: bool) -> tuple[Column, np.ndarray]:
     """A model's column, with new categories if it may `grow`, and its (rows,) encoded values."""
     sample = locale.samples[column.name]
     in_file = locale.adapt(locale.with_missing_tokens(column), sample, trained=True)
-    try:
-        values = encode_arrow_column(in_file, sample.cells)
-        if grow and column.kind == "category" and (unknown := values == UNKNOWN).any():
-            grown = {"values": [*column.values, *new_categories(in_file, sample.cells.filter(unknown))]}
-            column = column.model_copy(update=grown)
-            values = encode_arrow_column(in_file.model_copy(update=grown), sample.cells)
-    except CellError as error:
-        raise error.at(locale.place(error.index)) from None
+    values = encode_arrow_column(in_file, sample.cells)
+    may_grow = column.kind == "category" or column.values == [0, 1]  # as a count does that reaches 2
+    unknown = sample.cells.filter(values == UNKNOWN) if grow and may_grow else ()
+    if len(unknown) and (added := new_categories(in_file, unknown)):
+        grown = {"kind": "category", "values": [*column.values, *added]}
+        column = column.model_copy(update=grown)
+        values = encode_arrow_column(in_file.model_copy(update=grown), sample.cells)
     sample.release()
     return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": in_file.gaps}), values
 
 
 def _category_notes(column: Column, values: np.ndarray) -> Iterator[str]:
     """Notes on values that differ only in letter case, width or a final full stop, and on unknown cells."""
-    if column.kind != "category":
+    if column.kind not in CHOICE_KINDS:
         return
     subject, seen = f"Column {quoted(column.name)}", {}
     for word in (word for word in column.values if isinstance(word, str) and len(word) > 2):
@@ -146,28 +164,49 @@ def _stack(columns: list[np.ndarray]) -> np.ndarray:
     return values
 
 
-def _refuse_side_by_side(cells: Mapping[str, pa.Array], options: ReadOptions, name: str) -> None:
-    """Refuse two tables side by side: an empty unnamed column parts them, and one ends well before the other.
+class _ShortSide(NamedTuple):
+    """Columns that fill only `length` of a file's `rows`, and the `others` beside them."""
+
+    names: list[str]
+    others: list[str]
+    length: int
+    rows: int
+
+    def question(self, file: str, columns: list[Column]) -> str:
+        """Ask whether they are a table of their own. The advice keeps the kind of one of these `columns`."""
+        kinds = (f"{column.name}={column.kind}" for column in columns if column.name in self.names)
+        keep = format_flag("kind", next(kinds, f"{self.names[0]}=category"))
+        these, others = (
+            " ".join(format_flag("ignore", name) for name in side) for side in (self.names, self.others)
+        )
+        return (
+            f"There seem to be two tables side by side in {file}, as the columns {quoted(self.names[0])} to "
+            f"{quoted(self.names[-1])} end after {self.length} of {self.rows} rows; pass {these} to leave "
+            f"them out, or {others} to keep only them, or {keep} if it is all one table."
+        )
+
+
+def _short_sides(cells: Mapping[str, pa.Array], options: ReadOptions) -> list[_ShortSide]:
+    """Find tables side by side: an empty unnamed column parts them, and one ends well before another.
 
     Ignoring a side, or giving the kind of a column on the shorter one, settles it.
     """
     unnamed = (column for at, column in enumerate(cells) if column == positional_name(at))
     margins = {column for column in unnamed if not _filled(cells[column]).any()}
     if not margins:
-        return
+        return []
     sides = [
         kept
         for is_margin, side in groupby(cells, margins.__contains__)
         if not is_margin and len(kept := [column for column in side if column not in options.ignore]) > 1
     ]
     lengths = [max(len(np.trim_zeros(_filled(cells[column]), "b")) for column in side) for side in sides]
-    for side, length in zip(sides, lengths, strict=True):
-        if 0 < length < min(max(lengths) - 1, 0.95 * max(lengths)) and not options.kind.keys() & side:
-            raise AmbiguousFile(
-                f"There seem to be two tables side by side in {name}, as the columns {quoted(side[0])} to "
-                f"{quoted(side[-1])} end after {length} of {max(lengths)} rows; pass --ignore for each "
-                "column of the one to leave out, or --kind for one of these if it is all one table."
-            )
+    rows = max(lengths, default=0)
+    return [
+        _ShortSide(side, [name for other in sides if other != side for name in other], length, rows)
+        for side, length in zip(sides, lengths, strict=True)
+        if 0 < length < min(rows - 1, 0.95 * rows) and not options.kind.keys() & side
+    ]
 
 
 def _filled(cells: pa.Array) -> np.ndarray:

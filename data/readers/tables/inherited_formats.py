@@ -8,6 +8,7 @@ from ....api.errors import quoted
 from ....api.names import column_key
 from ...schema import Column, Schema
 from ..options import ReadOptions
+from .questions import format_flag
 
 DATE_ORDERS = {True: "day-first", False: "month-first"}
 
@@ -57,19 +58,21 @@ class InheritedFormats:
 
     def changes(self) -> dict[str, str]:
         """The settings in which the whole file differs from the inherited ones, for the next retrain."""
-        shown = self._shown
-        return {field: min(shown[field]) for field in sorted(self._changed) if len(shown[field]) == 1}
+        used = {field: set(self._shown[field]) for field in sorted(self._changed)}
+        for field, value in self._assumed:
+            used.get(field, set()).add(value)
+        return {field: min(values) for field, values in used.items() if len(values) == 1}
 
     def notes(self, model: str) -> list[str]:
         """A note on each format that was assumed or has changed. `model` names the base version."""
         assumed = [
             f"Column {quoted(name)} has {quoted(cell)}, which can be read in two ways; it is read with "
-            f"{_flag(field, value)} as for {model}."
+            f"{format_flag(field, value)} as for {model}."
             for (field, value), (name, cell) in self._assumed.items()
         ]
         return assumed + [
-            f"The file's own cells show {_flag(field, value)} and are read so, unlike those of {model}. "
-            "Callers' cells are read and written as before."
+            f"The file's own cells show {format_flag(field, value)} and are read so, unlike those of "
+            f"{model}. Callers' cells are read and written as before."
             for field, value in self.changes().items()
         ]
 
@@ -83,7 +86,3 @@ class RetrainOptions(ReadOptions, arbitrary_types_allowed=True):
     @property
     def rating_columns(self) -> dict[str, str] | None:
         return self.roles
-
-
-def _flag(field: str, value: str) -> str:
-    return f"--decimal '{value}'" if field == "decimal" else f"--date-order {value}"

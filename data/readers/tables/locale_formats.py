@@ -1,122 +1,28 @@
-"""Working out a file's decimal mark, and its order of day and month.
+"""Working out each column's decimal mark, and its order of day and month.
 
-1,234 and 03/04/2024 each have two readings. A flag decides first, then the other cells of the column,
-then the other columns, then the training file. Where none of them does, the file is refused.
-A retrain also compares the size of the numbers with the base version's, and notes what it assumed.
+1,234 and 03/04/2024 each have two readings. The column's other cells decide first, then a flag, then the rest
+of the file and the model. A reading that is only usual gets a note, and any other is asked about.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, lru_cache
-from typing import TypeVar, cast
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
 
-import numpy as np
 import pyarrow as pa
 
-from ....api.errors import AmbiguousFile, quoted
-from ....api.names import normalise_text
+from ....api.errors import quoted
+from ....api.names import column_key
 from ...schema import Column
-from ...schema.arrow_arrays import is_text, pc, text_bytes
-from ...schema.dates import ParsedDate, parse_date
-from ...schema.literals import MISSING_TOKENS, UNIT, DecimalMark, parse_number
+from ...schema.arrow_arrays import pc, text_bytes
+from ...schema.literals import UNIT, DecimalMark, int_if_whole
 from ...schema.rows import Place, place_by_row
 from .blocks import TableStream
-from .inherited_formats import DATE_ORDERS, InheritedFormats, RetrainOptions
+from .column_sample import ColumnSample
+from .decimal_marks import OTHER, FileEvidence, ModelEvidence, Verdict, agreed, mark_by_size, written_mark
+from .inherited_formats import DATE_ORDERS, RetrainOptions
+from .questions import FormatQuestion, Questions, format_flag, listed
 
-Choice = TypeVar("Choice")
 _SAMPLED_CELLS = 100_000  # over all columns
 _SMALL_SAMPLE = 16  # Without it, 1,000 rows for a model take four times as long to read.
-_MIN_SIZE_RATIO = 10  # by which one reading's mean must be nearer to the base version's than the other's
-_QUESTIONS = {
-    "decimal": ("a decimal or a thousands mark", "--decimal . or --decimal ,"),
-    "date_order": ("the day or the month first", "--date-order day-first or --date-order month-first"),
-}
-
-
-class ColumnSample:
-    """The distinct texts of a column, or of `size` of its cells, parsed in each locale format.
-
-    Missing values, among them the `missing_tokens`, are left out.
-    """
-
-    def __init__(self, cells: pa.Array, missing_tokens: list[str], size: int | None = None) -> None:
-        self.cells = cells
-        self.counts: Counter[str] = Counter()
-        if not is_text(cells.type):
-            return
-        if size and len(cells) > size:
-            # Random, because a fixed stride can land on the same day of every month.
-            self._count(cells.take(_random_rows(len(cells), size)), missing_tokens)
-        if not size or self.counts.total() < size / 10:  # A column that is mostly missing is read whole.
-            self.counts.clear()
-            self._count(cells, missing_tokens)
-
-    def _count(self, cells: pa.Array, missing_tokens: list[str]) -> None:
-        texts, counts = (part.to_pylist() for part in cells.drop_null().value_counts().flatten())
-        for text, count in zip(map(normalise_text, texts), counts, strict=True):
-            if text.lower() not in MISSING_TOKENS and text not in missing_tokens:
-                self.counts[text] += count
-
-    @cached_property
-    def unit(self) -> str:
-        """The currency or percent sign that at least half of the texts carry, if any."""
-        signs = Counter(UNIT.findall("".join(self.counts)))
-        return next((sign for sign, count in signs.most_common(1) if count * 2 >= len(self.counts)), "")
-
-    @cached_property
-    def numbers(self) -> dict[DecimalMark, dict[str, float]]:
-        """For each decimal mark, the texts that are numbers with it."""
-        return {mark: self._parse(parse_number, mark, self.unit) for mark in (".", ",")}
-
-    @cached_property
-    def dates(self) -> dict[bool, dict[str, ParsedDate]]:
-        """With the day first (True) and the month first, the texts that are dates."""
-        if self.share(self.numbers["."]) == 1:
-            return {True: {}, False: {}}
-        return {day_first: self._parse(parse_date, day_first) for day_first in (True, False)}
-
-    @cached_property
-    def decimal(self) -> DecimalMark | None:
-        """The decimal mark that the cells show, if they do."""
-        return self._best(self.numbers)
-
-    @cached_property
-    def day_first(self) -> bool | None:
-        """Whether the cells show the day first or the month first, if they do."""
-        return self._best(self.dates)
-
-    def share(self, texts: Iterable[str]) -> float:
-        """The share of filled cells that hold one of these texts."""
-        return sum(map(self.counts.__getitem__, texts)) / max(self.counts.total(), 1)
-
-    def release(self) -> None:
-        """Free the column's cells, once they are encoded."""
-        self.cells = pa.nulls(0, self.cells.type)
-
-    def _parse(self, parse: Callable[..., Choice | None], *options: object) -> dict[str, Choice]:
-        return {text: value for text in self.counts if (value := parse(text, *options)) is not None}
-
-    def _best(self, readings: Mapping[Choice, Mapping[str, object]]) -> Choice | None:
-        """The reading that fits more cells than the other, if it fits most of the column."""
-        (one, share), (other, other_share) = ((choice, self.share(read)) for choice, read in readings.items())
-        if share == other_share or max(share, other_share) < 0.5:
-            return None
-        return one if share > other_share else other
-
-
-@lru_cache(maxsize=4)
-def _random_rows(rows: int, count: int) -> pa.Array:
-    return pa.array(np.sort(np.random.default_rng(0).integers(rows, size=count)))
-
-
-def _ambiguous_cell(readings: Mapping[Choice, Mapping[str, object]]) -> str | None:
-    """A text to which the two readings give different values."""
-
-    def value(parsed: object) -> object:
-        return parsed.seconds if isinstance(parsed, ParsedDate) else parsed
-
-    one, other = readings.values()
-    return next((text for text in one if text in other and value(other[text]) != value(one[text])), None)
 
 
 def depends_on_locale(column: Column, cells: pa.ChunkedArray) -> bool:
@@ -136,6 +42,16 @@ class FileLocale:
     def __init__(self, stream: TableStream) -> None:
         self.options, self._stream = stream.options, stream
         self._inherited = self.options.inherited if isinstance(self.options, RetrainOptions) else None
+        self._trained = {column_key(column.name): column for column in stream.model_columns}
+        self._takes_flags = not (
+            stream.source and isinstance(stream.source.content, bytes)
+        )  # A body has none.
+        self._evidence = FileEvidence.of([], stream.separator)
+        self._by_size: dict[str, DecimalMark | None] = {}
+        self._shown: dict[str, dict[str, object]] = {"decimal": {}, "day_first": {}}
+        self._assumed: dict[
+            str, tuple[str, str]
+        ] = {}  # by column: the flag for the other reading, and a note
         self.samples: dict[str, ColumnSample] = {}
         self.place = place_by_row(0)
 
@@ -146,14 +62,18 @@ class FileLocale:
         """
         size = min(max(_SAMPLED_CELLS // max(len(columns), 1), 100), 1000)
         for name, cells in columns.items():
-            few = ColumnSample(cells, self.options.na, _SMALL_SAMPLE) if kinds_known else None
-            if few and (few.decimal or few.day_first is not None):
-                self.samples[name] = few
-            else:
-                self.samples[name] = ColumnSample(cells, self.options.na, size)
+            sample = ColumnSample(cells, self.options.na, _SMALL_SAMPLE) if kinds_known else None
+            if not sample or (not sample.decimal and sample.day_first is None):
+                sample = ColumnSample(cells, self.options.na, size)
+            self.samples[name], known = sample, self._known_column(name)
+            if known and known.is_numeric and not sample.decimal and sample.ambiguous_numbers:
+                self._by_size[name] = mark_by_size(known, sample)
         self.place = place
-        for cached in ("_decimal", "_decimal_by_size", "_day_first"):
-            vars(self).pop(cached, None)
+        if columns:
+            witnesses = {name: sample for name, sample in self.samples.items() if self._has_say(name)}
+            self._evidence = FileEvidence.of(list(witnesses.values()), self._stream.separator)
+            for field, shown in self._shown.items():
+                shown |= {name: getattr(sample, field) for name, sample in witnesses.items()}
 
     def with_missing_tokens(self, column: Column) -> Column:
         """The column with the tokens for missing values that the options add."""
@@ -166,8 +86,14 @@ class FileLocale:
         return self.adapt(column, self.samples[name], trained=False)
 
     def adapt_trained(self, columns: Iterable[Column]) -> dict[str, Column]:
-        """A model's columns in this file's formats, by name."""
-        return {each.name: self.adapt(each, self.samples[each.name], trained=True) for each in columns}
+        """A model's columns in this file's formats, by name. What is assumed goes to the stream's notes."""
+        adapted, questions = {}, Questions(self.options.na, self.place)
+        for column in columns:
+            with questions.collecting(sample := self.samples[column.name], trained=True):
+                adapted[column.name] = self.adapt(column, sample, trained=True)
+        questions.ask()
+        self._stream.notes.messages += self.take_notes(adapted)
+        return adapted
 
     def adapt(self, column: Column, sample: ColumnSample, *, trained: bool) -> Column:
         """The column in this file's format. If it is `trained`, its own format settles any doubt."""
@@ -175,163 +101,162 @@ class FileLocale:
         if column.kind == "datetime":
             update["day_first"] = self._choose_day_first(column, sample)
         elif sample.counts and not column.is_text:
-            update["decimal"] = self._choose_decimal(column, sample, column.decimal if trained else None)
+            update["decimal"] = self._choose_decimal(column, sample, trained)
             # 45% in a file for a model that learnt 0.45 must stay an error.
             if not trained or (not column.unit and sample.unit != "%"):
                 update["unit"] = sample.unit
         return column.model_copy(update=update)
 
-    @cached_property
-    def _decimal(self) -> DecimalMark | None:
-        """The mark that the columns agree on. Categories, such as section 1.2, have no say."""
-        marks: list[DecimalMark | None] = []
-        for name, sample in self.samples.items():
-            base = self._inherited and self._inherited.column(name)
-            if self.options.kind.get(name, base and base.kind) != "category":
-                marks.append(sample.decimal)
-        return _agreed(marks)
+    def take_notes(self, names: Iterable[str]) -> list[str]:
+        """Return and clear a note on each reading that was assumed for any of these columns."""
+        groups: dict[str, list[str]] = {}
+        for name in filter(self._assumed.__contains__, names):
+            groups.setdefault(self._assumed[name][0], []).append(name)
+        notes = []
+        for flag, (first, *others) in groups.items():
+            alike = f", and likewise {listed(map(quoted, others))}" if others else ""
+            fix = f"; pass {flag} if that is wrong" if self._takes_flags else ""
+            notes.append(f"Column {quoted(first)}: {self._assumed[first][1]}{alike}{fix}.")
+        self._assumed.clear()
+        return notes
 
-    @cached_property
-    def _decimal_by_size(self) -> DecimalMark | None:
-        """The mark under which the ambiguous columns have about the sizes that the base version saw."""
-        marks: list[DecimalMark | None] = []
-        for name, sample in self.samples.items():
-            base = self._inherited and self._inherited.column_or_label(name)
-            if base and base.is_numeric and sample.decimal is None and _ambiguous_cell(sample.numbers):
-                marks.append(_likelier_mark(base, sample))
-        return _agreed(marks)
-
-    @cached_property
-    def _day_first(self) -> bool | None:
-        """The date order that the columns agree on."""
-        return _agreed(sample.day_first for sample in self.samples.values())
-
-    def _choose_decimal(
-        self, column: Column, sample: ColumnSample, trained: DecimalMark | None
-    ) -> DecimalMark:
-        if self.options.decimal:
-            return self.options.decimal
-        if sample.decimal:
-            self._record_shown("decimal", column, sample.decimal)
-            return sample.decimal
-        text, separator = _ambiguous_cell(sample.numbers), self._stream.separator
-        # The other columns must not make thousands of what was a fraction, as 33.0 would of 1,777.
-        by_size = self._decimal_by_size
-        if self._decimal and (by_size in (None, self._decimal) or by_size not in (text or "")):
-            return self._decimal
-        if text is None:
-            return trained or "."
-        # Commas between cells go with decimal points, and semicolons often with decimal commas.
-        suggests_point = separator == "," or (separator != ";" and "," not in text)
-        usual: DecimalMark | None = "." if suggests_point else None
+    def _known_column(self, name: str) -> Column | None:
         if self._inherited:
-            mark = self._inherit_decimal(self._inherited, column, sample, text, usual)
-        else:
-            mark = trained if trained and self._separator_allows(trained, text) else usual
-        if mark is None:
-            raise self._ambiguous("decimal", column, sample, text)
-        return mark
+            return self._inherited.column_or_label(name)
+        return self._trained.get(column_key(name))
 
-    def _separator_allows(self, trained: DecimalMark, text: str) -> bool:
-        """Whether the training file's mark may settle `text`, or this file's separator speaks against it."""
-        if self._stream.separator == ",":
-            return "," in text
-        return not (self._stream.separator == ";" and trained == "." and "," in text)
+    def _has_say(self, name: str) -> bool:
+        """Whether a column is evidence for the others. A category, such as section 1.2, is not."""
+        known = self._known_column(name)
+        return self.options.kind.get(name, known and known.kind) != "category"
 
-    def _inherit_decimal(
-        self,
-        inherited: InheritedFormats,
-        column: Column,
-        sample: ColumnSample,
-        text: str,
-        usual: DecimalMark | None,
-    ) -> DecimalMark | None:
-        """A retrain's mark for a column whose sample is ambiguous. `usual` is a first training's choice."""
-        base = cast(DecimalMark | None, inherited.value("decimal", column.name))
-        if base is None or (base == usual and "," not in text):
-            return usual
-        if shown := ColumnSample(sample.cells, self.options.na).decimal:
-            self._record_shown("decimal", column, shown)
+    def _by_other_columns(self, field: str, name: str) -> Any:
+        """The value of a `Column` field that the columns which show their own suggest for `name`.
+
+        If each is written as in training, then so is this one, even where the training file mixed formats.
+        """
+        shown = {other: value for other, value in self._shown[field].items() if value is not None}
+        trained = {other: getattr(self._known_column(other), field, None) for other in shown}
+        own = getattr(self._known_column(name), field, None) if shown and shown == trained else None
+        return agreed(shown.values()) if own is None else own
+
+    # Decimal marks
+
+    def _choose_decimal(self, column: Column, sample: ColumnSample, trained: bool) -> DecimalMark:
+        name, given, shown = column.name, self.options.decimal, sample.decimal
+        if given and shown and sample.rules_out(sample.numbers[given], sample.ambiguous_numbers):
             return shown
-        by_size, was_given = self._decimal_by_size, bool(inherited.settings["decimal"])
-        is_firm = was_given and self._stream.separator != ","
-        if by_size == base or (by_size is None and (is_firm or self._separator_allows(base, text))):
-            inherited.record_assumed("decimal", column.name, base, text)
-            return base
-        if by_size is None and was_given and usual != base:
-            return None  # only the separator speaks against the base's setting
-        # Size alone never makes a mark one of thousands, since the numbers may be in other units.
-        mark = by_size if by_size and by_size in text else usual
-        if mark and mark == by_size:
-            self._record_shown("decimal", column, mark)
+        if given:
+            return given
+        if shown:
+            self._record_shown("decimal", name, shown)
+            return shown
+        if not sample.ambiguous_numbers:
+            return self._by_other_columns("decimal", name) or column.decimal
+
+        verdict = self._evidence.judge(sample)
+        if self._inherited and (base := cast(DecimalMark | None, self._inherited.value("decimal", name))):
+            mark = self._decimal_for_retrain(name, sample, base, verdict)
+        elif trained and not self._inherited:
+            mark = self._decimal_for_model(column, sample, verdict)
+        elif (mark := verdict.mark) and not verdict.is_shown:
+            self._assume_decimal(name, sample, mark, "as is usual in such a file")
+        if mark is None:
+            raise self._question("decimal", column, sample, sample.ambiguous_numbers[0])
         return mark
+
+    def _weigh(
+        self, name: str, sample: ColumnSample, trained: DecimalMark, verdict: Verdict
+    ) -> ModelEvidence:
+        by_size = self._by_size.get(name) or agreed(self._by_size.values())
+        by_columns = self._by_other_columns("decimal", name)
+        return ModelEvidence(written_mark(sample), trained, by_size, by_columns, verdict.mark)
+
+    def _decimal_for_model(
+        self, column: Column, sample: ColumnSample, verdict: Verdict
+    ) -> DecimalMark | None:
+        """A caller is answered wherever the model's format can stand, and is warned of any doubt."""
+        evidence, separator = (
+            self._weigh(column.name, sample, column.decimal, verdict),
+            self._stream.separator,
+        )
+        mark = evidence.choice() or (column.decimal if evidence.fits_separator(separator) else verdict.mark)
+        mark = mark or ("." if separator == "," else None)
+        if mark and not evidence.is_sure_of(mark):
+            has_size = column.is_numeric and column.typical
+            reason = (
+                f"where training had about {column.typical:,g}" if has_size else "though it may be either"
+            )
+            self._assume_decimal(column.name, sample, mark, reason)
+        return mark
+
+    def _decimal_for_retrain(
+        self, name: str, sample: ColumnSample, base: DecimalMark, verdict: Verdict
+    ) -> DecimalMark | None:
+        """A retrain takes the `base` version's mark unless something speaks against it."""
+        assert self._inherited
+        evidence, separator = self._weigh(name, sample, base, verdict), self._stream.separator
+        mark, was_given = evidence.choice(), bool(self._inherited.settings["decimal"])
+        if mark is None and (evidence.by_size or verdict.is_shown):
+            mark = verdict.mark
+        elif mark is None and (evidence.fits_separator(separator) or (was_given and separator != ",")):
+            mark = base
+        elif mark is None and not was_given:  # A separator alone does not overrule a flag.
+            mark = verdict.mark
+
+        is_plain = mark == base == verdict.mark == evidence.written
+        if mark is None or (is_plain and evidence.is_sure_of(mark)):
+            return mark
+        if mark == base:
+            self._inherited.record_assumed("decimal", name, base, sample.ambiguous_numbers[0])
+        elif mark == evidence.by_size:
+            self._record_shown("decimal", name, mark)
+        else:
+            self._assume_decimal(name, sample, mark, "as the rest of the file suggests")
+        return mark
+
+    def _assume_decimal(self, name: str, sample: ColumnSample, mark: DecimalMark, reason: str) -> None:
+        text = sample.ambiguous_numbers[0]
+        taken, other = (int_if_whole(sample.numbers[each][text]) for each in (mark, OTHER[mark]))
+        note = f"{quoted(text)} is read as {taken} and not {other}, {reason}"
+        self._assumed[name] = format_flag("decimal", OTHER[mark]), note
+
+    # Date orders
 
     def _choose_day_first(self, column: Column, sample: ColumnSample) -> bool | None:
+        name, shown = column.name, sample.day_first
         if self.options.date_order:
-            return self.options.date_order == "day-first"
-        if sample.day_first is not None:
-            self._record_shown("date_order", column, DATE_ORDERS[sample.day_first])
-            return sample.day_first
-        text = next((text for text in sample.dates[True] if parse_date(text, None) is None), None)
-        if text is None:
-            return column.day_first
-        if self._day_first is not None:
-            return self._day_first
-        order = column.day_first
-        if self._inherited:
-            order = self._inherit_day_first(self._inherited, column, sample, text)
-        if order is None and "." not in text[:3]:
-            raise self._ambiguous("date_order", column, sample, _ambiguous_cell(sample.dates) or text)
-        return order is not False  # Dates with dots usually have the day first.
-
-    def _inherit_day_first(
-        self, inherited: InheritedFormats, column: Column, sample: ColumnSample, text: str
-    ) -> bool | None:
-        """A retrain's order for a column whose sample is ambiguous: its other cells', or else the base's."""
-        if (shown := ColumnSample(sample.cells, self.options.na).day_first) is not None:
-            self._record_shown("date_order", column, DATE_ORDERS[shown])
+            given = self.options.date_order == DATE_ORDERS[True]
+            is_overruled = shown == (not given) and sample.rules_out(
+                sample.dates[given], sample.ambiguous_dates
+            )
+            return given != is_overruled
+        if shown is not None:
+            self._record_shown("date_order", name, DATE_ORDERS[shown])
             return shown
-        if (order := inherited.value("date_order", column.name)) is None:
-            return None
-        base, cell = inherited.column(column.name), _ambiguous_cell(sample.dates) or text
-        if order == DATE_ORDERS[False] and "." in text[:3] and base and "/" in base.date_format:
-            raise self._ambiguous("date_order", column, sample, cell)  # The new dots suggest the day first.
-        inherited.record_assumed("date_order", column.name, order, cell)
-        return order == DATE_ORDERS[True]
+        if (text := sample.date_without_order) is None:
+            return column.day_first
+        if (order := self._by_other_columns("day_first", name)) is not None:
+            return order
 
-    def _record_shown(self, field: str, column: Column, value: str) -> None:
+        has_dots = "." in text[:3]  # Such dates usually have the day first.
+        if self._inherited and (inherited := self._inherited.value("date_order", name)):
+            base = self._inherited.column(name)
+            if inherited == DATE_ORDERS[False] and has_dots and base and "/" in base.date_format:
+                raise self._question("date_order", column, sample, text)
+            self._inherited.record_assumed("date_order", name, inherited, text)
+            return inherited == DATE_ORDERS[True]
+        if column.day_first is not None:
+            return column.day_first
+        if not has_dots:
+            raise self._question("date_order", column, sample, text)
+        note = f"{quoted(text)} is read with the day first, as is usual with dots"
+        self._assumed[name] = format_flag("date_order", DATE_ORDERS[False]), note
+        return True
+
+    def _record_shown(self, field: str, name: str, value: str) -> None:
         if self._inherited:
-            self._inherited.record_shown(field, column.name, value)
+            self._inherited.record_shown(field, name, value)
 
-    def _ambiguous(self, field: str, column: Column, sample: ColumnSample, text: str) -> AmbiguousFile:
-        readings, flags = _QUESTIONS[field]
-        row = max(pc.index(pc.utf8_trim_whitespace(sample.cells), text).as_py(), 0)
-        return AmbiguousFile(
-            f"{self.place(row)}, column {quoted(column.name)}: {quoted(text)} may have {readings}, "
-            f"and no other cell tells which; pass {flags}."
-        )
-
-
-def _likelier_mark(base: Column, sample: ColumnSample) -> DecimalMark | None:
-    """The mark under which an ambiguous column is clearly more like the base version's, if any."""
-    distances: dict[DecimalMark, float] = {}
-    whole: list[DecimalMark] = []
-    for mark, numbers in sample.numbers.items():
-        values = np.array(list(numbers.values()))
-        mean = np.average(values, weights=[sample.counts[text] for text in numbers])
-        if base.typical and mean and not values.min() < 0 < values.max():
-            distances[mark] = abs(np.log(abs(mean / base.typical)))
-        if not (values % 1).any():
-            whole.append(mark)
-    if len(distances) == 2 and np.ptp(list(distances.values())) > np.log(_MIN_SIZE_RATIO):
-        return min(distances, key=distances.__getitem__)
-    # Means cannot tell where signs differ, or few cells have a mark. But one reading has no fractions.
-    if len(whole) != 1:
-        return None
-    return next(mark for mark in sample.numbers if (mark in whole) == (base.kind == "integer"))
-
-
-def _agreed(choices: Iterable[Choice | None]) -> Choice | None:
-    """The one choice that all make, of those that make any."""
-    given = {choice for choice in choices if choice is not None}
-    return given.pop() if len(given) == 1 else None
+    def _question(self, field: str, column: Column, sample: ColumnSample, text: str) -> FormatQuestion:
+        return FormatQuestion.about(field, column, text, self.place(sample.row_of(text)), self._takes_flags)

@@ -77,7 +77,7 @@ def test_marks_that_could_go_either_way_need_a_flag_or_another_column(load):
     with pytest.raises(AmbiguousFile, match=r"Line 2 of data, column 'x': '1.234' .* --decimal"):
         load(table(";", x=numbers))
     assert load(table(";", x=numbers), decimal=".").values[0, 0] == 1.234
-    assert load(table(";", x=numbers, y=["0,5", "1"])).values[0, 0] == 1234
+    assert load(table(";", x=numbers, y=["1.000,5", "1"])).values[0, 0] == 1234
     assert load(table(",", x=numbers)).values[0, 0] == 1.234
 
 

@@ -1,0 +1,144 @@
+"""Gathering all that a table leaves open into one error, with flags that can be pasted into a shell."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Self
+
+from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ...schema import Column
+from ...schema.column import CellError
+from ...schema.literals import parse_number
+from ...schema.rows import Place
+from .column_sample import ColumnSample
+from .decimal_marks import OTHER
+
+_MAX_LISTED, _MAX_COLUMNS, _MAX_TOKENS, _MAX_TOKEN_CHARS = 5, 50, 12, 200
+_WANTED = {"datetime": "a date", "duration": "a duration", "boolean": "one of two values"}
+
+
+class _Doubt(NamedTuple):
+    readings: str
+    answers: tuple[str, str]
+    without_flags: str  # the advice for a request's body
+
+
+_DOUBTS = {
+    "decimal": _Doubt(
+        "a decimal or a thousands mark",
+        (".", ","),
+        "write whole numbers with no mark, as 1234, and fractions with a fourth decimal, as 1.2340",
+    ),
+    "date_order": _Doubt(
+        "the day or the month first", ("day-first", "month-first"), "write dates as 2024-12-31"
+    ),
+}
+
+
+def format_flag(field: str, value: str) -> str:
+    """A reading option as it is typed in a shell. A lone mark is quoted, to tell it from punctuation."""
+    word = f"'{value}'" if value in (".", ",") else shlex.quote(value)
+    return f"--{field.replace('_', '-')}{'=' if value.startswith('-') else ' '}{word}"
+
+
+def listed(words: Iterable[str]) -> str:
+    """The first few words, and a count of the others."""
+    words = list(words)
+    more = f" and {len(words) - _MAX_LISTED:,} more" if len(words) > _MAX_LISTED else ""
+    return ", ".join(words[:_MAX_LISTED]) + more
+
+
+class FormatQuestion(AmbiguousFile):
+    """A column whose cells have two readings. Its message is a `subject` and then the `advice`."""
+
+    column: Column
+    cell: str
+    subject: str
+    advice: str
+
+    @classmethod
+    def about(cls, field: str, column: Column, cell: str, place: str, takes_flags: bool) -> Self:
+        """The question on the option `field`, for a `cell` that is at `place`."""
+        doubt = _DOUBTS[field]
+        subject = f"{place}, column {quoted(column.name)}: {quoted(cell)} may have {doubt.readings}"
+        flags = " or ".join(format_flag(field, answer) for answer in doubt.answers)
+        advice = f"pass {flags} to say which" if takes_flags else doubt.without_flags
+        question = cls(f"{subject}, and the other cells do not settle it; {advice}.")
+        question.column, question.cell, question.subject, question.advice = column, cell, subject, advice
+        return question
+
+
+class Questions:
+    """The open questions of one table. `place` names its rows."""
+
+    def __init__(self, missing_tokens: list[str], place: Place) -> None:
+        self._missing_tokens, self._place = missing_tokens, place
+        self._layout: list[str] = []
+        self._formats: dict[
+            str, list[FormatQuestion]
+        ] = {}  # by their advice, since one flag answers them all
+        self._faults: list[str] = []
+        self._cause: CellError | None = None
+
+    def add(self, message: str) -> None:
+        """Add a question on the table's layout."""
+        self._layout.append(message)
+
+    @contextmanager
+    def collecting(self, sample: ColumnSample, *, trained: bool) -> Iterator[None]:
+        """Record what stops a sample's column from being read. A `trained` one cannot change its kind."""
+        try:
+            yield
+        except FormatQuestion as question:
+            self._formats.setdefault(question.advice, []).append(question.with_traceback(None))
+            if not trained:  # Words are out of place in either reading.
+                self._add_stray_cells(question.column.model_copy(update={"day_first": True}), sample)
+        except CellError as error:
+            self._cause = error.with_traceback(None)
+            if trained or not self._add_stray_cells(error.column, sample):
+                self._faults.append(str(error.at(self._place(error.index))))
+        except InvalidInput as error:
+            self._faults.append(str(error))
+
+    def ask(self) -> None:
+        """Raise one error with a line for each question, if there are any."""
+        lines = list(self._layout)
+        for first, *others in self._formats.values():
+            cells = listed(f"{quoted(other.cell)} in {quoted(other.column.name)}" for other in others)
+            alike = f"{first.subject}, as may {cells}" if others else first.subject
+            lines.append(str(first).replace(first.subject, alike, 1))
+        error = AmbiguousFile if lines else InvalidInput
+        lines += self._faults[:_MAX_COLUMNS]
+        if (more := len(self._faults) - _MAX_COLUMNS) > 0:
+            lines.append(f"{more:,} more columns have cells that do not fit.")
+        if lines:
+            refusal = error("\n".join(lines))
+            refusal.__context__ = self._cause  # by which an upload is known to need only an option
+            raise refusal
+
+    def _add_stray_cells(self, column: Column, sample: ColumnSample) -> bool:
+        """Record every text that does not fit a column, and return whether there is any."""
+        texts = ColumnSample(sample.cells, self._missing_tokens).counts
+        if not (strays := [text for text in texts if not _fits(column, text)]):
+            return False
+        verb = "is" if len(strays) == 1 else "are each"
+        problem = f"{verb} not {_WANTED.get(column.kind, 'a number')} like the others"
+        with_other_mark = (parse_number(text, OTHER[column.decimal], column.unit) for text in strays)
+        if column.is_numeric and None not in with_other_mark:
+            problem = f"{verb} written with another decimal mark than the others"
+        fixes = [f"{format_flag('kind', column.name + '=category')} if the column holds categories"]
+        if len(strays) <= _MAX_TOKENS and all(len(text) <= _MAX_TOKEN_CHARS for text in strays):
+            fixes.insert(0, f"{' '.join(format_flag('na', text) for text in strays)} if that marks a gap")
+        self._faults.append(
+            f"{self._place(sample.row_of(strays[0]))}, column {quoted(column.name)}: "
+            f"{listed(map(quoted, strays))} {problem}; correct that, or pass {', or '.join(fixes)}."
+        )
+        return True
+
+
+def _fits(column: Column, text: str) -> bool:
+    try:
+        column.read(text)
+    except CellError:
+        return False
+    return True
