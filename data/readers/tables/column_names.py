@@ -6,7 +6,7 @@ from itertools import accumulate, takewhile
 
 from ....api.names import column_key
 from .blocks import distinct_names
-from .line_types import TIME_NAME, count_filled, header_style, is_annotation
+from .line_types import TIME_NAME, count_filled, header_style, is_annotation, is_value
 
 Row = list[str]
 
@@ -47,6 +47,9 @@ def _choose_names(rows: list[Row], is_top_chosen: bool) -> tuple[Row, list[Row]]
     # Above rows of metadata, the first column has their labels, and so no name.
     if len(levels) > 2 and not levels[0][0] and _count_names(levels[0]) == width - 1:
         return levels[0], levels[:1]
+    for row in (levels[0], *reversed(levels[1:])):  # Under other metadata, the last row is often an id.
+        if _count_names(row) == width and (row is levels[0] or not any(map(is_value, row))):
+            return row, [row]
 
     names, used = levels[0], levels[:1]
     for row in levels[1:_MAX_LEVELS]:

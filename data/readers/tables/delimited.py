@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TextIO
 
@@ -125,12 +125,40 @@ def _find_separator(head: list[str]) -> str:
         first = next((line for line in head if any(separator in line for separator in close)), "")
         return next((mark for mark in close if mark in first or scores[mark] == best), close[0])
     # Spaces separate cells only in rows of equal length with several numbers. Else there is one column.
-    numbers = [line.split(maxsplit=MAX_COLUMNS) for line in head[1:] if line.strip()]
+    numbers = [
+        line.split(maxsplit=MAX_COLUMNS) for line in head[max(_count_titles(head), 1) :] if line.strip()
+    ]
     if numbers and all(len(row) > 1 and cell_type(" ".join(row)) == "word" for row in numbers):
         with_numbers = sum(cell_type(cell) == "number" for cell in numbers[-1])
         if with_numbers > 1 and len(set(map(len, numbers))) == 1:
             return " "
     return "\t"
+
+
+def _count_titles(head: list[str]) -> int:
+    """How many lines are above a table whose cells are split by spaces: all its lines have as many words."""
+    lengths = {at: len(line.split(maxsplit=MAX_COLUMNS)) for at, line in enumerate(head) if line.strip()}
+    last = next(reversed(lengths.values()), 0)
+    rows = list(
+        takewhile(lambda at: lengths[at] == last and not head[at].startswith("# "), reversed(lengths))
+    )
+    others = sum(not head[at].startswith("#") for at in lengths) - len(rows)
+    return rows[-1] if len(rows) > max(2 * others, 2) else 0
+
+
+def _join_titles(rows: list[Line], head: list[str]) -> list[Line]:
+    """The rows of a table split by spaces, with each line above it as one cell, but for its names."""
+    titles = _count_titles(head)
+    if len(rows) != len(head) or not titles:
+        return rows
+    width, joined = len(rows[titles].cells), [Line(at, [line.strip()]) for at, line in enumerate(head, 1)]
+    # The names may be in a comment, or above a shorter row of units. R writes none for its row numbers.
+    for number, cells in reversed(rows[max(titles - 2, 0) : titles]):
+        names = cells[1:] if cells[:1] == ["#"] else cells
+        if len(names) == width or (number == 1 == titles and len(names) == width - 1):
+            joined[number - 1] = Line(number, names)
+            break
+    return joined[:titles] + rows[titles:]
 
 
 def _halve(piece: str, breaks: int, max_lines: int) -> Iterator[tuple[str, int]]:
@@ -210,4 +238,4 @@ def _split_head(head: list[str], separator: str) -> list[Line]:
             rows.append(Line(reader.line_num, list(map(str.strip, cells))))
             if len(cells) > MAX_COLUMNS:  # With this separator, the table is refused.
                 break
-    return rows
+    return _join_titles(rows, head) if separator == " " else rows

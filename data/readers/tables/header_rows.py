@@ -99,6 +99,7 @@ class ColumnProfile:
             or (clues["misfit"] and (against > 1 or is_bare))
             or clues["styled"] * 2 > max(len(given), 2)
             or (unnamed and given)
+            or (self._lacks_key(at) and clues["novel"] * 2 > max(len(given), 2))
             or (against + clues["novel"] >= max(3, 0.75 * len(given)) and self._is_wordier(row, given))
         ):
             return "header"
@@ -177,8 +178,12 @@ class ColumnProfile:
     def _is_level_of_numbers(self, at: int) -> bool:
         """Whether a row names columns with numbers: in a series, or with no label where all rows have one."""
         row, others = self._below[at], self._below[at + 1 :]
-        is_unlabelled = not row[0] and not self._top[0] and all(other[0] for other in others[1:])
+        is_unlabelled = not self._top[0] and self._lacks_key(at)
         return (is_unlabelled and all(row[1:])) or self._is_series_header(row, others)
+
+    def _lacks_key(self, at: int) -> bool:
+        """Whether its first cell is blank, unlike those below. The next row may be part of the header too."""
+        return not self._below[at][0] and all(row[0] for row in self._below[at + 2 :])
 
     def _without_repeats(self) -> list[list[str]]:
         """The lines under the first, but for any later copy of the lines that the table starts with."""

@@ -19,7 +19,7 @@ _UNIT_SYMBOLS = [
     r"(?i:deg(?:rees?)?[ _]?(?:[cfknetw]|north|east|true)?|celsius|kelvin|percent|count|unitless)",
     r"(?i:(?:met(?:er|re)|second|minute|hour|day|year|volt|watt|gram|knot)s?)",
 ]
-_SYMBOL = rf"(?:{'|'.join(_UNIT_SYMBOLS)})(?:\^?[-+]?\d|[²³])?"
+_SYMBOL = rf"(?:{'|'.join(_UNIT_SYMBOLS)})(?:\^\d|\^?[-+]\d|[²³]|(?<=m)[23])?"
 _MEASUREMENT_UNIT = re.compile(rf"(?:1/)?{_SYMBOL}(?:[ /*·.]{_SYMBOL}){{0,4}}|\[[^\]]*\]|\([^)]*\)")
 DIMENSIONLESS = frozenset({"1", "1e-3", "1e-6"})
 """The units of ratios, as the CF conventions for climate data write them."""
@@ -32,8 +32,10 @@ _HEADER_TEXT = {
 }
 _HEADER_STYLE = re.compile("|".join(f"(?P<{name}>{text})" for name, text in _HEADER_TEXT.items()), re.DOTALL)
 
-PERIOD = re.compile(r"(?:1[6-9]|2[01])\d\d(?:[ ./-]?[A-Za-z]{1,9}\d{0,2}|[/-]\d\d)?|[QH]\d[ /-]?\d{4}")
-"""A year or a part of one, as statistics offices write it: 2024, 2024 Q1, 2024M01, 2024 JAN, 2023/24."""
+PERIOD = re.compile(
+    r"(?:1[6-9]|2[01])\d\d(?:[ ./-]?[A-Za-z]{1,9}\d{0,2}|[/-]\d\d|[01]\d(?:[0-3]\d)?)?|[QH]\d[ /-]?\d{4}"
+)
+"""A year or a part of one, as statisticians write it: 2024, 2024 Q1, 2024M01, 2024 JAN, 2023/24, 202401."""
 TIME_NAME = re.compile(r"(?i)date|datum|time|date[ _/]?time|timestamp|(?:time[ _])?period|year|quarter|month")
 """The name of a column of times."""
 METADATA_LABEL = re.compile(

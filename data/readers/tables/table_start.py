@@ -59,10 +59,12 @@ def _below_record(lines: list[Line]) -> int:
         below = lines[at + 1 : at + _DETAIL_LINES]
         is_uneven = len(record.cells) != len(names.cells) == usual_length(below)
         if at == 1:
-            is_record = is_mixed or (is_uneven and record.extent > names.extent)
+            is_record = (is_mixed or (is_uneven and record.extent > names.extent)) and not _fits(
+                record, below
+            )
         else:
-            is_record = is_mixed and record.extent != names.extent
-        if is_record and _names_every_column(names, below) and not _fits(record, below):
+            is_record = is_mixed and (record.extent != names.extent or _follows_blank(lines, at))
+        if is_record and _names_every_column(names, below):
             return at
     return 0
 

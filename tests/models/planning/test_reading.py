@@ -170,6 +170,17 @@ def test_a_header_far_down_is_found_by_the_inherited_line(versions):
     assert "header on line 301" in versions.notes
 
 
+def test_an_inherited_header_line_is_kept_above_many_rows_of_metadata(versions):
+    def export(rows):
+        names, _, body = csv(numbers(rows)).partition("\n")
+        return "Remark\n" * 300 + f"{names}\nmm,kg,s\nAvg,Max,Min\np,q,r\nu,v,w\n{body}"
+
+    versions.read(export(60), header_line=301)
+
+    assert len(versions.read(export(80)).values) == 80
+    assert "header on line 301" in versions.notes
+
+
 def test_a_file_with_no_header_keeps_its_first_row(versions):
     rows = "red,big\nblue,small\n" * 20
     versions.read(rows, header_line=0)

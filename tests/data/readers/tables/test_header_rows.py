@@ -45,6 +45,7 @@ HEADS = {
     "logger as wide as its table": "LOG5,Hill,1042,Daily\n" + HEADER + "TS,Deg C,mm,m/s\n,,Tot,Avg\n",
     "station above": "7031,Sand Point,AK,-9.0,55.3,-160.5,7\n" + HEADER,
     "keys and values above": "Source,Site,Lat,Lon,Zone,Version\nSAT,15,40.5,-108.5,-7,v3\n" + HEADER,
+    "keys and values set apart": "lat,lon,zone,name\n52.5,13.4,GMT,Hill\n\n" + HEADER,
     "pairs above": "Latitude: 45\nmonth,year\n1,2009\n2,2012\n3,2014\n4,2010\n" + HEADER,
     "units above": "UTC,°C,mm,m/s\n" + HEADER,
     "groups and units": "file,weather,,\n" + HEADER + "[yyyy-mm-dd],[K],[mm],[m+1s-1]\n",
@@ -86,7 +87,9 @@ def test_a_header_is_skipped_in_a_body_and_in_chunks(head, load):
     np.testing.assert_array_equal(rows.values, dataset.values[:5])
 
 
-@pytest.mark.parametrize("head", [head for head in HEADS if head != "pairs above"])
+@pytest.mark.parametrize(
+    "head", [head for head in HEADS if head not in ("pairs above", "keys and values set apart")]
+)
 def test_files_that_are_joined_with_their_headers_are_one_table(head, load):
     once, twice = load(HEADS[head] + series(60)), load((HEADS[head] + series(60)) * 2)
     np.testing.assert_array_equal(twice.values, np.tile(once.values, (2, 1)))
@@ -108,9 +111,9 @@ def test_the_advice_on_a_second_table_works(second, load):
     assert (dataset.schema.names, len(dataset.values)) == (NAMES, 3)
 
 
-@pytest.mark.parametrize("key", [lambda at: 1990 + at, lambda at: f"{1990 + at // 4} Q{at % 4 + 1}"])
-def test_metadata_above_years_and_quarters(key, load):
-    dataset = load(HEADS["statistics"] + series(key=key), kind={"day": "category"})
+@pytest.mark.parametrize("key", ["19{:02}", "19{:02} Q1", "19{:02}M01", "19{:02}0131"])
+def test_metadata_above_years_and_parts_of_them(key, load):
+    dataset = load(HEADS["statistics"] + series(key=key.format), kind={"day": "category"})
     assert (dataset.schema.names, len(dataset.values), set_aside(dataset.notes)) == (NAMES, 12, [2, 3, 4, 5])
 
 
@@ -126,6 +129,24 @@ def test_a_series_is_named_by_the_line_above_its_metadata(head, load):
     end = "," * (head.split("\n")[0].count(",") - 1)
     dataset = load(head + "".join(f"2023-{at:02},{at}.5{end}\n" for at in range(1, 13)))
     assert (dataset.schema.names, len(dataset.values)) == (["column_1", "AB.C"], 12)
+
+
+def test_series_that_share_a_description_are_named_by_their_ids(load):
+    dataset = load(",Jobs,Jobs,Pay\nUnit,000,000,$\nStart,1978-02,1978-02,1980-01\nID,A1,A2,A3\n" + series())
+    assert (dataset.schema.names, len(dataset.values)) == (["ID", "A1", "A2", "A3"], 12)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "#day temp rain wind\n#yr  degC   mm  m/s\n",
+        "# Measured at noon, by us\n#\n# day temp rain wind\n",
+        "Hill station\nAt 25 m, since 1948\n  day temp rain wind\n     degC   mm  m/s\n",
+    ],
+)
+def test_lines_above_cells_that_are_split_by_spaces(head, load):
+    dataset = load(head + series().replace(",", "  "))
+    assert (dataset.schema.names[1:], len(dataset.values)) == (NAMES[1:], 12)
 
 
 def test_lines_of_details_above_rows_with_no_header(load):
@@ -173,6 +194,12 @@ IMPORT_IDS = ",".join(f'"{{""ImportId"":""QID{at}""}}"' for at in range(3)) + "\
 def test_the_questions_of_a_survey_of_words_are_not_answers(rows, load):
     dataset = load(("Q1,Q2,Q3\n" + rows + ANSWERS).replace(",", "\t").encode("utf-16"))
     assert dataset.fingerprint == load("Q1,Q2,Q3\n" + ANSWERS).fingerprint
+
+
+def test_a_second_row_that_says_only_response_is_not_an_answer(load):
+    rows = "".join(f"{907 - at * 7},{line}\n" for at, line in enumerate(ANSWERS.splitlines()))
+    dataset = load("id,Q1,Q2,Q3\n,Response,Response,Response\n" + rows)
+    assert dataset.fingerprint == load("id,Q1,Q2,Q3\n" + rows).fingerprint
 
 
 def test_a_second_row_names_each_tick_box(load):
