@@ -10,6 +10,7 @@ import numpy as np
 from ..api.operations import GenerateOptions
 from ..data.readers.dataset import Dataset
 from ..data.result import Fields, concat_fields
+from ..data.schema.number_format import PLAIN
 from ..metrics.clustering import euclidean_distances, null_silhouette, silhouette_score
 from ..metrics.embeddings import MAX_POINTS, nearest_neighbours
 from ..metrics.tables import TableScaler, raw_features
@@ -182,5 +183,8 @@ class ReportContext:
             spread = self.scaler.spread[at]
             # A skewed column's usual values are far smaller than its spread.
             size = min(spread, max(abs(value), spread / 100))
-            text = column.format_value(round(value, max(0, 1 - math.floor(math.log10(size)))) + 0.0)
+            rounded = round(value, max(0, 1 - math.floor(math.log10(size)))) + 0.0
+            # With its column's zeros after it, a rounded number would look exact.
+            style = (column.number_format or PLAIN).model_copy(update={"decimals": 0})
+            text = style.write(rounded, column.decimal, column.unit)
         return truncate(text, 60) if text else "blank" if text == "" or math.isnan(value) else "unknown"

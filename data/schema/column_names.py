@@ -38,6 +38,11 @@ def _last(*patterns: str) -> str:
     return rf"(?:^| )(?:{'|'.join(patterns)})(?: {_QUALIFIER})*$"
 
 
+def _anywhere(words: str) -> str:
+    """A pattern for any of these words, or its plural, anywhere in a name."""
+    return f"(?:^| ){_any_of(words)}s?(?: |$)"
+
+
 def _id_of(noun: str) -> str:
     """A pattern for `customer id` and `id do cliente`."""
     return rf"{noun} ?{_ID}|(?:id|cod|code|codigo|codice|kod) ?{_OF}{noun}"
@@ -117,17 +122,31 @@ PRODUCT = _last(
 )
 VERSION = _last("version", "build")
 
-_QUANTITY = _any_of("""
+QUANTITY = _anywhere("""
     amount amt balance total sum count price cost value revenue sales turnover income salary wage pay
     profit budget gross asset debt spend gdp cap population pop volume size length area distance byte
     octet bit packet memory view share usd eur time timestamp ts date epoch created updated at second ms
     ns duration hz frequency lat latitude lon longitude umsatz betrag einwohner gehalt montant importe
     poblacion valor
 """)
-QUANTITY = f"(?:^| ){_QUANTITY}s?(?: |$)"
 """The names of measurements, whose spread says nothing."""
 QUESTION = r"^(?:has|is|uses?|total|count|avg|mean|(?:number|num|no) of) |(?:^| )(?:per|by) "
 """Names that ask about a thing or count it, as `has_phone` and `sales_per_store` do."""
 MEANINGLESS = r"^(?:(?:column|col|field|var|variable|feature|attr|attribute|unnamed) ?)?[a-z]?$"
 ID = r"^(?:id|uuid|guid)(?: |$)| (?:id|uuid|guid)$"
 SERIAL = r"(?:^| )(?:index|idx|key|no|nr|number|code|row|serial|unnamed|#)$"
+
+DATE = _anywhere("date day month period dt dob datum fecha data yyyymm(?:dd)?")
+TIME = _anywhere("time timestamp hhmm(?:ss)? zeit uhrzeit heure hora")
+NOT_A_TIME = _anywhere("id no nr number code week count amount price ms sec second")
+"""Names under which digits are no compact date or time, unless they also say `DATE`."""
+DURATION = _anywhere("""
+    duration elapsed runtime length lap pace split wait delay spent taken worked overtime uptime downtime
+    dauer duree duracion
+""")
+INSTANT = _anywhere("start begin end at on")
+"""Names of times of day, even beside one of `DURATION`, as in `lap_start`."""
+HOURS = _anywhere("h hh hr hour stunden worked overtime flight sleep")
+"""Names under which 37:30 is hours and minutes, and not minutes and seconds."""
+KELVIN = _anywhere("temp temperature kelvin cct")
+"""Names under which 273.15K is not 273,150."""

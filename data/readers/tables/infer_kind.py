@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
-from ....api.names import name_words
 from ...schema.arrow_arrays import distinct_cells, is_number, is_text
 from ...schema.column import CellError, Column, Kind, StrictColumn
+from ...schema.column_names import KELVIN, plain_words, says
 from ...schema.from_arrow import encode_arrow_column
-from ...schema.from_python import encode_numbers
 from ...schema.literals import (
     BOOLEAN_PAIRS,
     TICK_MARKS,
@@ -27,9 +26,7 @@ from .locale_formats import ColumnSample, FileLocale
 _CODE = re.compile(r"0\d+|\d{17,}")
 """Digits that a number would not keep: a leading zero, or more of them than a float holds."""
 _FEW_LEVELS = 12
-_KELVIN_WORDS = {"temp", "temperature", "kelvin", "cct"}  # under which 273.15K is not 273,150
-# A column with one value is a tick box, and not a constant with missing values, from this share of blanks.
-_MIN_UNTICKED_WORDS, _MIN_UNTICKED_NUMBERS = 0.15, 0.5
+_MIN_ROWS, _MIN_UNTICKED = 10, 0.15  # from which one value among blanks is a tick box
 
 Encoded = tuple[Column, np.ndarray]
 """A column and its (rows,) encoded values."""
@@ -145,8 +142,8 @@ def _as_numbers(
     """A column of fractions, integers or, unless a kind is `asked` for, booleans that are 0 and 1."""
     column = locale.adapt(blank.model_copy(update={"kind": "number"}), sample, trained=False)
     suffixed = _suffixed(numbers, sample)
-    is_kelvin = _KELVIN_WORDS.intersection(name_words(column.name)) and suffixed == numbers
-    unit = "K" if is_kelvin and suffixed and all(text[-1] == "K" for text in suffixed) else column.unit
+    all_end_in_k = suffixed and all(text.endswith("K") for text in numbers)
+    unit = "K" if all_end_in_k and says(plain_words(column.name), KELVIN) else column.unit
     if pa.types.is_decimal(dtype := sample.cells.type):
         style = NumberFormat(decimals=max(dtype.scale, 0))
     else:
@@ -183,30 +180,30 @@ def _boolean_words(sample: ColumnSample) -> list[str]:
 
 def _as_tick_box(column: Column, values: np.ndarray, *, is_asked: bool) -> Encoded:
     """The column as a tick box, if each cell is blank or has the same label, and otherwise as it is."""
-    if len(column.values) > 2 or column.kind in ("number", "datetime", "duration") or column.unit:
+    if len(column.values) > 2 or column.kind not in ("category", "boolean", "integer") or column.unit:
         return column, values
-    blank = np.isnan(values)
-    if not blank.any() or blank.all():
+    ticked = ~np.isnan(values)
+    if ticked.all() or not ticked.any():
         return column, values
-    given = values[~blank]
-    if not column.values and not 0 < given[0] < 100:  # A survey writes the number of the choice.
+    given = values[ticked]
+    ends = [given.min(), given.max(), given[0]]
+    *labels, label = (category_text(column.values[int(end)] if column.values else end.item()) for end in ends)
+    is_one_label = labels[0].casefold() == labels[1].casefold()  # x and X are one mark
+    if not is_one_label or not (is_asked or _is_tick_label(label, column.name, len(given), len(values))):
         return column, values
-    ends = (float(given.min()), float(given.max()))
-    labels = {category_text(column.values[int(end)] if column.values else end) for end in ends}
-    if len({label.casefold() for label in labels}) > 1:  # x and X are one mark
-        return column, values
-    label = str(column.values[int(np.median(given))]) if len(labels) > 1 else labels.pop()
-    if label.isdigit():  # An array's columns have no names, and its NaN is a missing value.
-        is_tick = blank.mean() >= (_MIN_UNTICKED_WORDS if label == "1" else _MIN_UNTICKED_NUMBERS)
-        is_tick = is_tick and not re.fullmatch(r"column_\d+", column.name)
-    else:
-        is_named = len(label) > 2 and label.casefold() in column.name.casefold()
-        is_choice = blank.mean() >= _MIN_UNTICKED_WORDS and len(given) > 1  # One cell alone is a remark.
-        is_tick = is_named or is_choice or label.lower() in TICK_MARKS
-    if not is_asked and (not is_tick or label.lower() == "false"):
-        return column, values
-    box = Column(name=column.name, kind="boolean", values=["", label], gaps=column.gaps)
-    return box, (~blank).astype(np.float64)
+    return Column(name=column.name, kind="boolean", values=["", label], gaps=column.gaps), ticked * 1.0
+
+
+def _is_tick_label(label: str, name: str, ticked: int, rows: int) -> bool:
+    """Whether a column's one value is a tick, and not a constant with missing values or a lone remark."""
+    unticked = 1 - ticked / rows
+    if re.fullmatch(r"[-\d.]+", label):
+        # A survey writes 1, or the number of the choice. In an array, NaN is only ever a missing value.
+        is_choice = re.fullmatch(r"[1-9]\d?", label) and not re.fullmatch(r"column_\d+", name)
+        return bool(is_choice) and rows >= _MIN_ROWS and unticked >= (_MIN_UNTICKED if label == "1" else 0.5)
+    if label.lower() in TICK_MARKS or (len(label) > 2 and label.casefold() in name.casefold()):
+        return True
+    return label.lower() != "false" and rows >= _MIN_ROWS and ticked > 1 and unticked >= _MIN_UNTICKED
 
 
 # Categories
@@ -214,9 +211,9 @@ def _as_tick_box(column: Column, values: np.ndarray, *, is_asked: bool) -> Encod
 
 def as_numeric_category(column: Column, numbers: np.ndarray) -> Encoded:
     """A column of (rows,) numbers as a category of those numbers, and its (rows,) indices."""
-    levels = list(map(int_if_whole, np.unique(numbers[np.isfinite(numbers)]).tolist()))
-    column = column.model_copy(update={"kind": "category", "values": levels, "number_format": None})
-    return column, encode_numbers(column, numbers)
+    levels = np.unique(numbers[finite := np.isfinite(numbers)])
+    update = {"kind": "category", "values": list(map(int_if_whole, levels.tolist())), "number_format": None}
+    return column.model_copy(update=update), np.where(finite, np.searchsorted(levels, numbers), numbers)
 
 
 def _as_text_category(column: Column, cells: pa.Array) -> Encoded:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ....api.names import name_words
-from ...schema.arrow_arrays import as_floats, is_text
+from ...schema.arrow_arrays import as_floats
 from ...schema.column import CellError, Column
+from ...schema.column_names import DATE, DURATION, HOURS, INSTANT, NOT_A_TIME, TIME, plain_words, says
 from ...schema.compact_dates import parse_compact_date
 from ...schema.date_columns import split_digits
 from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, parse_date, with_varying_offset
@@ -17,28 +17,6 @@ from ...schema.durations import HOUR, MINUTE, DurationFormat, clock_format, pars
 from ...schema.from_arrow import encode_arrow_column
 from ..options import ReadOptions
 from .locale_formats import ColumnSample, FileLocale
-
-# Words in a column's name.
-_DATE_WORDS = {"date", "day", "dt", "dob", "datum", "fecha", "data", "month", "period", "yyyymmdd", "yyyymm"}
-_TIME_WORDS = {"time", "hhmm", "hhmmss", "zeit", "uhrzeit", "heure", "hora", "tod"}
-_DURATION_WORDS = {"duration", "elapsed", "runtime", "length", "lap", "pace", "split", "wait", "delay"}
-_DURATION_WORDS |= {"spent", "taken", "worked", "overtime", "uptime", "downtime", "dauer", "durée"}
-_INSTANT_WORDS = {"start", "begin", "end", "at", "on"}  # as in lap_start
-_HOUR_WORDS = {"h", "hh", "hr", "hrs", "hour", "hours", "stunden", "worked", "overtime", "flight", "sleep"}
-_NUMBER_WORDS = {
-    "id",
-    "no",
-    "nr",
-    "number",
-    "code",
-    "week",
-    "count",
-    "amount",
-    "price",
-    "ms",
-    "sec",
-    "seconds",
-}
 
 _ISO_FORMATS = {DAY: "%Y-%m-%d", 1e-3: "%Y-%m-%dT%H:%M:%S.%3f", 1e-6: "%Y-%m-%dT%H:%M:%S.%f"}
 _STEPS = (DAY, HOUR, MINUTE, 1, 1e-3, 1e-6)
@@ -50,7 +28,7 @@ class _CompactFormat(NamedTuple):
 
     pattern: str
     digits: range
-    names: set[str]  # with one of these words in its name, a column needs `min_named` distinct values
+    names: str  # with a name that says this, a column needs `min_named` distinct values
     min_named: int
     min_unnamed: float  # so many that other integers would not all be dates by chance
 
@@ -59,23 +37,25 @@ class _CompactFormat(NamedTuple):
         return self.pattern.startswith("%H")
 
 
+_DATE_OR_TIME = f"{DATE}|{TIME}"
 _COMPACT_FORMATS = [
-    _CompactFormat("%Y%m%d", range(8, 9), _DATE_WORDS, 1, 4),
-    _CompactFormat("%Y%m%d%H", range(10, 11), _DATE_WORDS | _TIME_WORDS, 1, 4),
-    _CompactFormat("%Y%m%d%H%M", range(12, 13), _DATE_WORDS | _TIME_WORDS, 1, 4),
-    _CompactFormat("%Y%m%d%H%M%S", range(14, 15), _DATE_WORDS | _TIME_WORDS, 1, 4),
-    _CompactFormat("%Y%m", range(6, 7), _DATE_WORDS, 2, 8),
-    _CompactFormat("%y%m%d", range(6, 7), _DATE_WORDS, 8, np.inf),
-    _CompactFormat("%d%m%Y", range(7, 9), _DATE_WORDS, 4, np.inf),
-    _CompactFormat("%m%d%Y", range(7, 9), _DATE_WORDS, 4, np.inf),
-    _CompactFormat("%H%M", range(1, 5), _TIME_WORDS, 20, np.inf),
-    _CompactFormat("%H%M%S", range(1, 7), _TIME_WORDS, 20, np.inf),
+    _CompactFormat("%Y%m%d", range(8, 9), DATE, 1, 4),
+    _CompactFormat("%Y%m%d%H", range(10, 11), _DATE_OR_TIME, 1, 4),
+    _CompactFormat("%Y%m%d%H%M", range(12, 13), _DATE_OR_TIME, 1, 4),
+    _CompactFormat("%Y%m%d%H%M%S", range(14, 15), _DATE_OR_TIME, 1, 4),
+    _CompactFormat("%Y%m", range(6, 7), DATE, 2, 8),
+    _CompactFormat("%y%m%d", range(6, 7), DATE, 8, np.inf),
+    _CompactFormat("%d%m%Y", range(7, 9), DATE, 4, np.inf),
+    _CompactFormat("%m%d%Y", range(7, 9), DATE, 4, np.inf),
+    _CompactFormat("%H%M", range(1, 5), TIME, 20, np.inf),
+    _CompactFormat("%H%M%S", range(1, 7), TIME, 20, np.inf),
 ]
 _DATE_ORDER_OF = {"%d%m%Y": "day-first", "%m%d%Y": "month-first"}
 _LIKELY_SECONDS = (-2208988800, 4133980800)  # The years 1900 to 2100.
 _PLACEHOLDER = re.compile(r"0+|-?9{4,}|-1")  # for no date, which cannot be left blank among integers
-_WHOLE = re.compile(r"(-?\d+)(\.0)?", re.ASCII)
+_WHOLE = re.compile(r"-?\d{1,14}(\.0)?", re.ASCII)
 _SAMPLED_NUMBERS = 300
+_MIN_DATE_DIGITS = 6
 _MIN_DATE_SHARE = 0.95  # of the distinct numbers
 
 
@@ -88,9 +68,9 @@ def as_dates(blank: Column, sample: ColumnSample, locale: FileLocale) -> tuple[C
     pattern, offset = _commonest_format(dates) if dates else ("", 0 if zoned else None)
     if time_zone := find_time_zone(dates):
         pattern = with_varying_offset(pattern)
-    step = _find_step(seconds + (offset or 0))
+    step = find_step(seconds + (offset or 0))
     if time_zone and step == HOUR:  # They may all be at midnight, in summer and in winter.
-        step = _find_step(np.array([date.seconds + (date.utc_offset or 0) for date in dates]))
+        step = find_step(np.array([date.seconds + (date.utc_offset or 0) for date in dates]))
     if pa.types.is_time(sample.cells.type):
         pattern = "%H:%M:%S"
     elif not pattern or (step < DAY and "%M" not in pattern):
@@ -107,7 +87,7 @@ def _commonest_format(dates: list[ParsedDate]) -> tuple[str, int | None]:
     return pattern.replace("H", "K") if any("K" in date.format for date in dates) else pattern, offset
 
 
-def _find_step(seconds: np.ndarray) -> float:
+def find_step(seconds: np.ndarray) -> float:
     """The longest of the usual steps that all of these times lie on, from years to microseconds."""
     micros = np.round(seconds[~np.isnan(seconds)] * 1e6).astype(np.int64)
     likely = (step for step in _STEPS if not (micros[:100] % round(step * 1e6)).any())
@@ -125,13 +105,18 @@ def as_compact_dates(
     blank: Column, sample: ColumnSample, options: ReadOptions, *, is_asked: bool
 ) -> tuple[Column, np.ndarray] | None:
     """A column of integers as dates or times, if one compact format fits them too well for chance."""
-    digits, words = _sampled_digits(sample), set(name_words(blank.name))
-    if not digits or (not is_asked and words & _NUMBER_WORDS and not words & _DATE_WORDS):
+    words = plain_words(blank.name)
+    if not is_asked and says(words, NOT_A_TIME) and not says(words, DATE):
+        return None
+    may_be_clock = is_asked or says(words, TIME)
+    if not (digits := _sampled_digits(sample, 1 if may_be_clock else _MIN_DATE_DIGITS)):
         return None
     placeholders = set(filter(_PLACEHOLDER.fullmatch, digits))
 
     def fits(candidate: _CompactFormat) -> bool:
-        needed = 1 if is_asked else candidate.min_named if words & candidate.names else candidate.min_unnamed
+        needed = (
+            1 if is_asked else candidate.min_named if says(words, candidate.names) else candidate.min_unnamed
+        )
         return _fits(candidate, digits if candidate.is_clock else digits - placeholders, needed)
 
     fitting = list(filter(fits, _COMPACT_FORMATS))
@@ -149,7 +134,7 @@ def as_compact_dates(
         if chosen.is_clock and not is_asked:  # Integers are times only if every one is.
             return None
         raise
-    return column.model_copy(update={"resolution": _find_step(seconds)}), seconds
+    return column.model_copy(update={"resolution": find_step(seconds)}), seconds
 
 
 def _as_written(pattern: str, digits: set[str]) -> str:
@@ -159,20 +144,16 @@ def _as_written(pattern: str, digits: set[str]) -> str:
     return f"%-{pattern[1:]}" if any(len(text) % 2 for text in digits) and pattern[:2] != "%Y" else pattern
 
 
-def _sampled_digits(sample: ColumnSample) -> set[str]:
-    """Some distinct cells of a column of integers, as digits. None at all for any other column."""
-    cells = sample.cells
+def _sampled_digits(sample: ColumnSample, min_length: int) -> set[str]:
+    """Some distinct cells, as digits, if they are all integers and one is this long. Otherwise none."""
+    cells, texts = sample.cells, list(sample.counts)
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         numbers = as_floats(cells)[:: len(cells) // _SAMPLED_NUMBERS + 1]
-        texts = map(repr, numbers[~np.isnan(numbers)].tolist())
-    else:
-        texts = iter(sample.counts if is_text(cells.type) else ())
-    digits = set()
-    for text in texts:
-        if not (whole := _WHOLE.fullmatch(text)):
-            return set()
-        digits.add(whole[1])
-    return digits
+        numbers = numbers[np.isfinite(numbers)]
+        texts = [] if (numbers % 1).any() else list(map("{:.0f}".format, np.unique(numbers).tolist()))
+    if max(map(len, texts), default=0) < min_length or not all(map(_WHOLE.fullmatch, texts)):
+        return set()
+    return {text.removesuffix(".0") for text in texts}
 
 
 def _fits(candidate: _CompactFormat, digits: set[str], needed: float) -> bool:
@@ -201,26 +182,26 @@ def durations_in(sample: ColumnSample) -> set[str]:
 
 def holds_durations(name: str, texts: set[str], has_few_levels: bool) -> bool:
     """Whether texts that can be read as durations are meant as such. 14:05 may be a time of day."""
-    words = set(name_words(name))
-    is_named = bool(words & _DURATION_WORDS) and not words & _INSTANT_WORDS
+    words = plain_words(name)
+    is_named = says(words, DURATION) and not says(words, INSTANT)
     if any(":" in text for text in texts):
         is_no_clock = any(parse_date(text, None) is None for text in texts)
         # A race's times, such as 2:09:17, have no zero in front and never reach two digits.
-        is_short = all(re.match(r"\d:|00:", text) for text in texts) and not words & _INSTANT_WORDS
+        is_short = all(re.match(r"\d:|00:", text) for text in texts) and not says(words, INSTANT)
         return is_named or (not has_few_levels and (is_no_clock or (is_short and len(texts) > 12)))
     # 10m may be metres, 5'11" a height, and 1990s a decade.
     is_other_unit = all(re.fullmatch(r"[\d.,]+ ?[mMwWdDhH]|[\d'\" ]+|\d*0s", text) for text in texts)
-    return not has_few_levels and (not is_other_unit or is_named or "time" in words)
+    return not has_few_levels and (not is_other_unit or is_named or says(words, TIME))
 
 
 def as_durations(blank: Column, sample: ColumnSample) -> tuple[Column, np.ndarray]:
     """A column of durations, in the spelling that it has. Bare numbers are seconds."""
-    clock_unit = HOUR if _HOUR_WORDS.intersection(name_words(blank.name)) else MINUTE
+    clock_unit = HOUR if says(plain_words(blank.name), HOURS) else MINUTE
     texts = sorted(durations_in(sample))
     spelling = DurationFormat.of(texts, clock_unit) if texts else clock_format()
     column = blank.model_copy(update={"kind": "duration", "duration_format": spelling})
     # A bare number among durations may count any unit, so it is read only where all cells are numbers.
     seconds = encode_arrow_column(column if texts else Column(**dict(column)), sample.cells)
-    if not texts and (step := _find_step(seconds.clip(-9e9, 9e9))) < 1:
+    if not texts and (step := find_step(seconds.clip(-9e9, 9e9))) < 1:
         column = column.model_copy(update={"duration_format": clock_format(3 if step == 1e-3 else 6)})
     return column, seconds
