@@ -43,7 +43,7 @@ def infer_kind(name: str, locale: FileLocale, asked: Kind | None) -> Encoded:
     except (CellError, AmbiguousFile):  # The sample may have missed something, so infer from every cell.
         column, values = _read_as(name, ColumnSample(sample.cells, locale.options.na), locale, asked)
     if asked in (None, "boolean") and name not in locale.options.label:
-        column, values = _as_tick_box(column, values, is_asked=bool(asked))
+        column, values = _as_tick_box(column, values, locale, is_asked=bool(asked))
     if asked == "boolean" and column.kind != "boolean":
         if len(column.values) != 2:
             raise InvalidInput(
@@ -178,7 +178,7 @@ def _boolean_words(sample: ColumnSample) -> list[str]:
     return [next((text for text in seen if text.lower() == word), like(word)) for word in pair]
 
 
-def _as_tick_box(column: Column, values: np.ndarray, *, is_asked: bool) -> Encoded:
+def _as_tick_box(column: Column, values: np.ndarray, locale: FileLocale, *, is_asked: bool) -> Encoded:
     """The column as a tick box, if each cell is blank or has the same label, and otherwise as it is."""
     if len(column.values) > 2 or column.kind not in ("category", "boolean", "integer") or column.unit:
         return column, values
@@ -188,10 +188,22 @@ def _as_tick_box(column: Column, values: np.ndarray, *, is_asked: bool) -> Encod
     given = values[ticked]
     ends = [given.min(), given.max(), given[0]]
     *labels, label = (category_text(column.values[int(end)] if column.values else end.item()) for end in ends)
-    is_one_label = labels[0].casefold() == labels[1].casefold()  # x and X are one mark
-    if not is_one_label or not (is_asked or _is_tick_label(label, column.name, len(given), len(values))):
+    if labels[0].casefold() != labels[1].casefold():  # x and X are one mark
+        return column, values
+    is_tick = is_asked or _is_tick_label(label, column.name, len(given), len(values))
+    if not is_tick and not (len(given) > len(values) / 2 and _is_beside_tick_box(column.name, locale)):
         return column, values
     return Column(name=column.name, kind="boolean", values=["", label], gaps=column.gaps), ticked * 1.0
+
+
+def _is_beside_tick_box(name: str, locale: FileLocale) -> bool:
+    """Whether a neighbour has one label too, and far more blanks, as a question's less popular choices do."""
+    samples = list(locale.samples.values())
+    at = samples.index(own := locale.samples[name])
+    most = (1 - _MIN_UNTICKED) * own.counts.total()
+    return any(
+        len(other.counts) == 1 and other.counts.total() < most for other in samples[max(at - 1, 0) : at + 2]
+    )
 
 
 def _is_tick_label(label: str, name: str, ticked: int, rows: int) -> bool:

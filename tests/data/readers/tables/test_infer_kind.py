@@ -155,6 +155,12 @@ def test_other_blanks_are_missing_values(read, cells):
     assert read("x", cells * 10)[0].missing == 1 / len(cells)
 
 
+def test_a_box_that_nearly_all_tick_is_told_by_its_neighbour(load):
+    rows = [f"{20 + at},{'Turkey' * (at % 20 > 0)},{'Ham' * (at % 3 == 0)}" for at in range(60)]
+    columns = load("\n".join(["age,Q1_a,Q1_b", *rows])).schema.columns
+    assert [column.choices for column in columns[1:]] == [[None, "Turkey"], [None, "Ham"]]
+
+
 def test_a_lone_remark_is_no_tick_box(load):
     dataset = load("x,comment\n1.5,my boss is awful\n" + "2.5,\n" * 30)
     assert dataset.schema.names == ["x"]
