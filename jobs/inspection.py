@@ -24,7 +24,7 @@ def _describe(options: ReadOptions) -> dict[str, Any]:
         dataset = load_dataset(source, options)
     except BadRequest as error:
         # A file with a cell that does not fit its column is kept too, as `na` or `kind` can settle that.
-        if isinstance(error, AmbiguousFile) or isinstance(error.__context__, CellError):
+        if isinstance(error, AmbiguousFile) or isinstance(error.__cause__, CellError):
             return empty | {"problem": str(error)}
         return error.as_dict()
     schema = dataset.schema

@@ -10,11 +10,11 @@ from heapq import nlargest
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
+from ...api.errors import InvalidOption, quoted, suggest
 from ...api.names import column_key, normalise_text
 from ...api.nested import lift_nested
 from .json_scanner import HEAD_ITEMS, JsonScanner, LongList, Piece, Position
-from .source import Source
+from .source import SeveralSheets, Source
 
 HEADER_KEYS = {"columns", "column_names", "fields", "headers", "header", "cols"}
 """The keys of lists that name the cells of rows that are arrays. Each item is a name, or has one."""
@@ -148,7 +148,7 @@ def _choose_table(
         )
         more = " and others" if len(tables) > _LISTED_TABLES else ""
         problem = f"has records under {listed}{more}; pick one with --sheet, or give that list alone"
-        raise source.unreadable(problem, AmbiguousFile)
+        raise SeveralSheets(f"{source.subject} {problem}.", [table.name for table in tables])
     if len(found) > 1 and not expected:
         notes.append(f"Read the records under {quoted(tables[0].name)}; --sheet picks another list.")
     return tables[0]

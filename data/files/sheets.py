@@ -12,12 +12,12 @@ import fastexcel
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import AmbiguousFile, InvalidOption, quoted, suggest
+from ...api.errors import InvalidOption, quoted, suggest
 from ...api.layout import SheetCells
 from ...api.names import column_key
 from .cell_formats import CLOCK, PERCENT, Formatted, SheetFormats, ods_formats, xlsx_formats
 from .shown_cells import SheetColumn, pc, show_leading_zeros, show_percentages, show_times
-from .source import ZIP_SIGNATURES, Source
+from .source import ZIP_SIGNATURES, SeveralSheets, Source
 from .text import HEAD_ROWS
 from .workbook_sizes import check_workbook
 
@@ -132,7 +132,9 @@ def _choose_sheet(
         tables = [name for name, size in sizes.items() if size == largest or size > min(largest / 4, 60)]
     if len(tables) > 1:
         listed = ", ".join(map(quoted, tables))
-        raise source.unreadable(f"has tables on the sheets {listed}; pick one with --sheet", AmbiguousFile)
+        raise SeveralSheets(
+            f"{source.subject} has tables on the sheets {listed}; pick one with --sheet.", tables
+        )
     return tables[0], sheets[tables[0]]
 
 

@@ -5,7 +5,7 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal, cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
-from ...api.errors import LatentryError, UnreadableFile
+from ...api.errors import AmbiguousFile, LatentryError, UnreadableFile
 from .limits import HELD_BYTES, LOCAL_ALLOWANCE, STREAMED_BYTES, Limit, OutOfMemoryGuard
 
 Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", "folder"]
@@ -38,6 +38,14 @@ _IO_ERRORS = (OSError, EOFError, BadZipFile, NotImplementedError, zlib.error, lz
 _HIDDEN = re.compile(r"(^|/)(\.|__MACOSX)")
 _STEP_BYTES = 2**20
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+
+
+class SeveralSheets(AmbiguousFile):
+    """A workbook or a JSON document has a table under each of the names in `sheets`."""
+
+    def __init__(self, message: str, sheets: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.sheets = sheets
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The plan of one training run: its settings, completed from the version before it, and its source model."""
 
+import shlex
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -123,7 +124,7 @@ def plan_training(
         for column in set(recipe.label) & set(source.data_schema.names):
             raise InvalidOption(
                 f"The label {quoted(column)} is an input of {source.reference}, so callers would have to "
-                f"send the answer; train that model again with --fresh --label {column}."
+                f"send the answer; train that model again with --fresh --label {shlex.quote(column)}."
             )
     return Plan(recipe, inherited, base, source, is_inside, store)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....api.names import name_words
 from ...schema import Column
 from ...schema.literals import DecimalMark
 from .column_sample import Choice, ColumnSample
@@ -18,6 +19,17 @@ from .column_sample import Choice, ColumnSample
 OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
 _POINT_CURRENCIES = {"$", "US$", "USD", "£", "GBP", "¥", "JPY", "CNY", "₹", "INR", "₩", "₪", "₱", "฿", "AUD"}
 """Those whose users write a decimal point."""
+_WHOLE_WORDS = {
+    *("count", "counts", "population", "employees", "users", "visitors", "visits", "views", "pageviews"),
+    *("sessions", "clicks", "impressions", "votes", "cases", "deaths", "orders", "salary", "income"),
+    *("anzahl", "einwohner", "gehalt", "aantal", "inwoners", "habitantes", "habitants", "abitanti"),
+}
+"""Words in the name of a column that is seldom written with three decimals, unless it has one of the next."""
+_SCALED_WORDS = {
+    *("per", "pro", "rate", "ratio", "share", "pct", "percent", "density", "growth", "change", "index"),
+    *("avg", "average", "mean", "log", "k", "m", "mn", "bn", "tsd", "mio", "in"),
+    *("thousand", "thousands", "million", "millions", "billion", "billions"),
+}
 _PLACEHOLDER = re.compile(r"-?9+")
 _MANY_TEXTS = 5  # from which ambiguous numbers are the column's style, and not an outlier
 
@@ -47,7 +59,7 @@ class FileEvidence:
     separator: str
     decimals: frozenset[DecimalMark]  # the decimal marks that its columns show
     thousands: frozenset[DecimalMark]  # the marks that they show to part thousands
-    is_month_first: bool
+    looks_english: bool  # by decimal points, dates with the month first, or round amounts such as 45,000
 
     @classmethod
     def of(cls, samples: list[ColumnSample], separator: str) -> "FileEvidence":
@@ -62,9 +74,12 @@ class FileEvidence:
             elif not mark and sample.ambiguous_numbers and _looks_grouped(sample):
                 thousands.add(written_mark(sample))
         is_month_first = agreed(sample.day_first for sample in samples) is False
-        return cls(separator, frozenset(decimals), frozenset(thousands), is_month_first)
+        looks_english = (
+            "." in decimals or is_month_first or (separator == "," and any(map(_is_round, samples)))
+        )
+        return cls(separator, frozenset(decimals), frozenset(thousands), looks_english)
 
-    def judge(self, sample: ColumnSample) -> Verdict:
+    def judge(self, name: str, sample: ColumnSample) -> Verdict:
         """The verdict on an ambiguous column."""
         written = written_mark(sample)
         is_grouped = _looks_grouped(sample)
@@ -77,11 +92,20 @@ class FileEvidence:
             return Verdict(None if as_thousands else ".")
         if as_thousands != as_decimal and (is_grouped or len(self.decimals) < 2):
             return Verdict(written if as_decimal else OTHER[written], is_shown=True)
-        # Decimal points elsewhere speak for 1,234 as thousands, but decimal commas do not for 1.234:
+        # Decimal points elsewhere speak for 1,234 as thousands, but decimal commas alone do not for 1.234:
         # programs write points whatever the locale, so files with decimal commas often have a column of them.
-        is_round = sample.share(text for text in sample.ambiguous_numbers if text.endswith("00")) >= 0.5
-        is_english = bool(self.decimals) or self.is_month_first or (is_round and self.separator == ",")
-        return Verdict("." if is_point_usual and is_english and "," not in self.decimals else None)
+        words = set(name_words(name))
+        is_named_whole = bool(words & _WHOLE_WORDS) and not words & _SCALED_WORDS and sample.unit != "%"
+        if written == ".":
+            return Verdict("," if is_named_whole and self.decimals == {","} else None)
+        is_usual = is_point_usual and "," not in self.decimals and (self.looks_english or is_named_whole)
+        return Verdict("." if is_usual else None)
+
+
+def _is_round(sample: ColumnSample) -> bool:
+    """Whether most of a column is like 45,000 and 52,500."""
+    texts = () if sample.decimal else sample.ambiguous_numbers
+    return sample.share(text for text in texts if "," in text and text.endswith("00")) >= 0.5
 
 
 def _looks_grouped(sample: ColumnSample) -> bool:

@@ -154,7 +154,7 @@ class FileLocale:
         if not sample.ambiguous_numbers:
             return self._by_other_columns("decimal", name) or column.decimal
 
-        verdict = self._evidence.judge(sample)
+        verdict = self._evidence.judge(name, sample)
         if self._inherited and (base := cast(DecimalMark | None, self._inherited.value("decimal", name))):
             mark = self._decimal_for_retrain(name, sample, base, verdict)
         elif trained and not self._inherited:

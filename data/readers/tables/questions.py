@@ -112,9 +112,7 @@ class Questions:
         if (more := len(self._faults) - _MAX_COLUMNS) > 0:
             lines.append(f"{more:,} more columns have cells that do not fit.")
         if lines:
-            refusal = error("\n".join(lines))
-            refusal.__context__ = self._cause  # by which an upload is known to need only an option
-            raise refusal
+            raise error("\n".join(lines)) from self._cause  # which shows that an upload needs only an option
 
     def _add_stray_cells(self, column: Column, sample: ColumnSample) -> bool:
         """Record every text that does not fit a column, and return whether there is any."""
@@ -127,13 +125,17 @@ class Questions:
         if column.is_numeric and None not in with_other_mark:
             problem = f"{verb} written with another decimal mark than the others"
         fixes = [f"{format_flag('kind', column.name + '=category')} if the column holds categories"]
-        if len(strays) <= _MAX_TOKENS and all(len(text) <= _MAX_TOKEN_CHARS for text in strays):
+        if len(strays) <= _MAX_TOKENS and all(map(_can_be_typed, strays)):
             fixes.insert(0, f"{' '.join(format_flag('na', text) for text in strays)} if that marks a gap")
         self._faults.append(
             f"{self._place(sample.row_of(strays[0]))}, column {quoted(column.name)}: "
             f"{listed(map(quoted, strays))} {problem}; correct that, or pass {', or '.join(fixes)}."
         )
         return True
+
+
+def _can_be_typed(text: str) -> bool:
+    return len(text) <= _MAX_TOKEN_CHARS and text.isprintable()
 
 
 def _fits(column: Column, text: str) -> bool:

@@ -12,6 +12,7 @@ from latentry.api.errors import AmbiguousFile, InvalidInput
 from latentry.data.readers.body import read_body
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.options import ReadOptions
+from latentry.data.readers.tables.inherited_formats import InheritedFormats, RetrainOptions
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema import Column, TableSchema
 
@@ -89,6 +90,14 @@ def test_one_ambiguous_cell_is_asked_about_though_the_sample_misses_it(load):
     x[17_001] = "1.250"
     with pytest.raises(AmbiguousFile, match="Line 17003"):
         load(table(";", x=x, y=x[::-1]))
+
+
+def test_a_name_that_counts_things_speaks_for_thousands_unless_it_is_scaled(load):
+    for content in (table(",", Population=COMMAS, y="123"), table(";", Anzahl=POINTS, y=["1,5", "2", "3"])):
+        dataset = load(content)
+        assert dataset.values[0, 0] == 1777 and "is read as 1777" in dataset.notes[0]
+    with pytest.raises(AmbiguousFile):
+        load(table(",", population_millions=COMMAS, y="123"))
 
 
 def test_a_flag_is_for_the_columns_that_have_two_readings(load):
@@ -176,6 +185,22 @@ def test_a_file_that_mixes_marks_is_read_by_its_model_as_in_training(load, saved
     (rows,) = read_chunks(saved(content), dataset.schema)
     np.testing.assert_array_equal(rows.values, dataset.values)
     assert not rows.warnings
+
+
+@pytest.mark.parametrize("decimal", [".", ","])
+def test_a_retrain_reads_mixed_marks_as_before_and_keeps_its_setting(load, saved, decimal):
+    content = table(";", price=["19,55", "3,00", "4,10"], rate=POINTS)
+    first = load(content, decimal=decimal)
+    formats = InheritedFormats(first.schema, [], {"decimal": decimal, "date_order": None})
+    again = load_dataset(saved(content), RetrainOptions(inherited=formats), first.schema)
+    np.testing.assert_array_equal(again.values, first.values)
+    assert not formats.changes()
+
+
+def test_a_count_that_reaches_two_grows_into_a_category(load, saved):
+    first = load(table(",", children="0101", y="3456"))
+    again = load_dataset(saved(table(",", children="0121", y="3456")), schema=first.schema, grow=True)
+    assert again.schema.columns[0].values == [0, 1, 2] and again.values[2, 0] == 2
 
 
 def test_a_body_is_asked_everything_at_once_and_is_advised_no_flags():

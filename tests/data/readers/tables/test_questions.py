@@ -3,9 +3,11 @@
 import re
 import shlex
 from argparse import ArgumentParser
+from io import BytesIO
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from latentry.api.errors import AmbiguousFile, InvalidInput
@@ -91,7 +93,7 @@ def test_advised_tokens_become_missing_values(load):
     content = with_words("x", "lost", "-x-", "don't know")
     with pytest.raises(InvalidInput, match="Line 3 of data") as refusal:
         load(content)
-    assert isinstance(refusal.value.__context__, CellError), "an upload is kept for this cause"
+    assert isinstance(refusal.value.__cause__, CellError), "an upload is kept for this cause"
     assert np.isnan(load(content, **advice(str(refusal.value))[0]).values[:, 0]).sum() == 3
 
 
@@ -109,3 +111,22 @@ def test_a_column_that_is_left_out_is_not_asked_about(load):
 def test_codes_with_points_are_categories_whatever_the_decimal_mark(load):
     dataset = load("x;y\n1.1;3,5\n1.2;4,5\n2.1;5,5\n", decimal=",", kind={"x": "category"})
     assert dataset.values.tolist() == [[0, 3.5], [1, 4.5], [2, 5.5]]
+
+
+def test_the_questions_behind_a_second_table_are_asked_with_it(load):
+    content = "a;b\n1,500;2\n2,500;3\n3,500;4\n\nu;v;w\n03/04/2024;8;9\n05/06/2024;7;8\n"
+    with pytest.raises(AmbiguousFile, match="second table") as refusal:
+        load(content)
+    _, first, second = str(refusal.value).splitlines()
+    assert first.startswith("With --last-line") and second.startswith("With --header-line 6")
+    for line, expected in ((first, [1500, 1.5]), (second, [APRIL_3, MARCH_4])):
+        (table,) = advice(line.partition(":")[0].replace("With", "pass"))
+        assert [load(content, **table, **answer).values[0, 0] for answer in advice(line)] == expected
+
+
+def test_the_questions_behind_a_choice_of_sheet_are_asked_with_it(load):
+    with pd.ExcelWriter(book := BytesIO()) as writer:
+        for name, cells in (("North", [1.5, 2.5, 3.5]), ("Far South", [1.5, "lost", 3.5])):
+            pd.DataFrame({"y": [7, 9, 8], "x": cells}).to_excel(writer, sheet_name=name, index=False)
+    with pytest.raises(AmbiguousFile, match=r"--sheet\.\nWith --sheet 'Far South': Line 3 .* --na lost"):
+        load(book.getvalue())
