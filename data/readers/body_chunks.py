@@ -75,7 +75,7 @@ def infer_layout(sample: bytes, schema: Schema, version: int, budget: RequestBud
     return TextLayout(
         version=version,
         header_lines=stream.header.last_line if stream.header else 0,
-        notes=stream.header_notes,
+        notes=list(dict.fromkeys(stream.header_notes + stream.notes.messages)),
         reading=chunk_format.model_dump_json(),
     )
 

@@ -5,7 +5,6 @@ from ...schema.column import CHOICE_KINDS
 from .blocks import Header, TableStream, distinct_names
 from .column_names import name_columns
 from .header_rows import ColumnProfile
-from .line_types import COMMENT_MARKS as COMMENT_MARKS
 from .line_types import Line, padded
 from .table_start import table_start
 

@@ -31,7 +31,8 @@ def _below_titles(lines: list[Line]) -> int:
 
     length = usual_length([line for line in lines if line.filled > 1])
     widest = max(line.filled for line in lines if len(line.cells) == length)
-    first = next((at for at, line in enumerate(lines) if line.filled > max(widest / 2, 1)), 0)
+    wide = (at for at, line in enumerate(lines) if line.filled > max(widest / 2, 1))
+    first = next((at for at in wide if widest == 2 or not _is_detail(lines[at])), 0)
     candidates = [
         at for at in early if lines[at].filled > 1 and lines[at].is_all_words and _rows_under(lines, at)
     ]
@@ -45,6 +46,11 @@ def _below_titles(lines: list[Line]) -> int:
         unlabelled = takewhile(lambda at: not lines[at].cells[0], range(first - 1, -1, -1))
         return min(unlabelled, default=first)
     return first - 1 if first and not lines[first - 1].cells[0] and _rows_under(lines, first - 1) else first
+
+
+def _is_detail(line: Line) -> bool:
+    """Whether a line is a key and its value, such as "Exported:, 2024-06-01"."""
+    return line.extent == 2 and line.cells[0].endswith(":")
 
 
 def _below_record(lines: list[Line]) -> int:
@@ -88,10 +94,11 @@ def _below_uneven_lines(lines: list[Line]) -> int:
 
 def _names_every_column(line: Line, below: list[Line]) -> bool:
     """Whether a line has a distinct name for each column of the lines `below`, some of which hold values."""
-    names = line.cells[: line.extent]
-    if "" in names or len(set(names)) < len(names) or any(map(is_value, names)) or is_annotation(names):
+    names = [cell for cell in line.cells if cell]
+    if len(set(names)) < len(names) or any(map(is_value, names)) or is_annotation(names):
         return False
-    return max(row.extent for row in below[:_DETAIL_LINES]) <= len(names) and not _fits(line, below)
+    used = {at for row in below[:_DETAIL_LINES] for at, cell in enumerate(row.cells) if cell}
+    return used <= {at for at, cell in enumerate(line.cells) if cell} and not _fits(line, below)
 
 
 def _fits(line: Line, below: list[Line]) -> bool:
@@ -128,6 +135,10 @@ def _is_preamble(lines: list[Line], at: int, length: int) -> bool:
     """Whether the lines above `at` are set apart from it, unlike a header above its row of units."""
     rows_above = sum(line.filled > 2 and any(map(is_value, line.cells)) for line in lines[:at])
     if rows_above > 2 or any(line.cells == lines[at].cells for line in lines[:at]):
+        return False
+    if is_annotation(lines[at].cells) and any(
+        line.filled >= lines[at].filled and line.is_all_words for line in lines[:at]
+    ):
         return False
     return _follows_blank(lines, at) or all(
         line.cells[0].startswith(COMMENT_MARKS)

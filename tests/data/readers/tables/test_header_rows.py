@@ -50,6 +50,7 @@ HEADS = {
     "units above": "UTC,°C,mm,m/s\n" + HEADER,
     "groups and units": "file,weather,,\n" + HEADER + "[yyyy-mm-dd],[K],[mm],[m+1s-1]\n",
     "unit of one": HEADER + "UTC,degree_C,1,m s-1\n",
+    "units under a blank line": HEADER + "\nUTC,K,mm,m/s\n",
     "one unit": HEADER + "-,°C,-,-\n",
     "one dash": HEADER + ",,-,\n",
     "field widths": "# From the survey\n#\n" + HEADER + "20d,14n,10s,5s\n",
@@ -93,6 +94,11 @@ def test_a_header_is_skipped_in_a_body_and_in_chunks(head, load):
 def test_files_that_are_joined_with_their_headers_are_one_table(head, load):
     once, twice = load(HEADS[head] + series(60)), load((HEADS[head] + series(60)) * 2)
     np.testing.assert_array_equal(twice.values, np.tile(once.values, (2, 1)))
+
+
+def test_a_loggers_table_may_start_in_the_second_column(load):
+    dataset = load("".join(f",{line}\n" for line in (HEADS["logger"] + series()).splitlines()))
+    assert (dataset.schema.names, len(dataset.values)) == (NAMES, 12)
 
 
 def test_the_rows_under_a_given_header_line_are_skipped_too(load):
