@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import orjson
 
+from .inputs import columns_to_dicts
 from .serialisation import dtype_named, dumps, read_tensor
 from .targets import Target
 
@@ -71,6 +72,8 @@ class Answer:
     @classmethod
     def concat(cls, parts: Sequence["Answer"]) -> "Answer":
         """Concatenate the answers for consecutive rows. Arrays are copied, so they are writable."""
+        if len({type(part.fields.get("outputs")) for part in parts}) > 1:
+            parts = [part._with_named_rows() for part in parts]
         first = parts[0]
         # A warning that differs only in the row that it starts with counts as a repeat.
         warnings: dict[str, str] = {}
@@ -81,6 +84,14 @@ class Answer:
             warnings=list(warnings.values())[:MAX_WARNINGS],
             kept={name: _concat_field([part.kept[name] for part in parts]) for name in first.kept},
             fields={name: _concat_field([part.fields[name] for part in parts]) for name in first.fields},
+        )
+
+    def _with_named_rows(self) -> "Answer":
+        """With dicts for `outputs` that stayed an array, because this part held only floats."""
+        if not isinstance(outputs := self.fields["outputs"], np.ndarray):
+            return self
+        return replace(
+            self, fields=self.fields | {"outputs": columns_to_dicts(self.columns, outputs.T.tolist())}
         )
 
 

@@ -141,7 +141,21 @@ def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:
         (batch,) = columns.combine_chunks().to_batches()
         matrix = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         return matrix_like(given, matrix, columns.schema.names)
-    return _with_index_of(given, columns.to_pandas(use_threads=False))
+    return _with_index_of(given, _to_pandas(columns, given))
+
+
+def _to_pandas(table: pa.Table, given: Any) -> Any:
+    """Convert a table. A column keeps its nullable or categorical dtype in `given`, if that fits."""
+    frame = table.to_pandas(use_threads=False)
+    for name, dtype in zip(given.columns, given.dtypes, strict=True):
+        if isinstance(dtype, np.dtype) or name not in frame.columns or dtype == frame[name].dtype:
+            continue
+        if hasattr(dtype, "categories"):
+            if hasattr(frame[name], "cat") and frame[name].cat.categories.isin(dtype.categories).all():
+                frame[name] = frame[name].cat.set_categories(dtype.categories, dtype.ordered)
+        elif hasattr(dtype, "__from_arrow__") and pa.array(given[name].iloc[:0]).type == table[name].type:
+            frame[name] = dtype.__from_arrow__(table[name])
+    return frame
 
 
 def matrix_like(given: Any, matrix: np.ndarray, names: Sequence[str]) -> Any:
@@ -181,6 +195,15 @@ def without_views(table: pa.Table) -> pa.Table:
         return table
     columns = [cells.cast(new) if new else cells for cells, new in zip(table.columns, plain, strict=True)]
     return pa.Table.from_arrays(columns, table.schema.names)
+
+
+def may_be_in_another_style(frame: Any, names: Collection[str]) -> bool:
+    """Whether a frame has all these columns, and text in some: numbers or dates that may need a locale."""
+    table = without_views(frame_to_arrow(frame, names))
+    dtypes = {field.name: getattr(field.type, "value_type", field.type) for field in table.schema}
+    return dtypes.keys() >= set(names) and any(
+        dtypes[name] in (pa.string(), pa.large_string()) for name in names
+    )
 
 
 def concat_tables(tables: Sequence[pa.Table]) -> pa.Table:

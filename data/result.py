@@ -31,7 +31,7 @@ class Result:
     """An operation's answer. `fields` have one entry a row, and `outputs` is still encoded.
 
     `rows` holds what the reply repeats from the request: its form, warnings, kept columns, and the
-    unknown cells to put back.
+    given cells to hand back.
     """
 
     manifest: ModelInfo

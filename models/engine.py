@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate
 from math import isfinite
 from typing import Any, NamedTuple, Protocol
@@ -24,9 +24,18 @@ from ..api.errors import (
     quoted,
     suggest,
 )
-from ..api.operations import DENOISE, GENERATE, PREDICT, DenoiseOptions, GenerateOptions, Operation, Options
+from ..api.operations import (
+    DENOISE,
+    GENERATE,
+    PREDICT,
+    DenoiseOptions,
+    GenerateOptions,
+    Operation,
+    Options,
+    ReconstructOptions,
+)
 from ..data.result import Fields, Result
-from ..data.schema import RowForm, Rows
+from ..data.schema import RowForm, Rows, Schema
 from ..data.schema.column_set import with_blanks
 from ..data.schema.identifiers import identifier_reason
 from .catalogue import methods_serving
@@ -107,6 +116,22 @@ class Engine:
         served = {tensor.name for tensor in self.manifest.graphs[operation.name].outputs}
         return [name for name in operation.field_names(options) if name in served]
 
+    def schema_for(self, options: Options) -> Schema:
+        """The schema to read a request with. It holds those given cells that the reply hands back."""
+        if type(options) is DenoiseOptions and options.only_missing:
+            return self._holding_all
+        if self._withheld and type(options) in (DenoiseOptions, ReconstructOptions):
+            return self._holding_withheld
+        return self.schema
+
+    @cached_property
+    def _holding_all(self) -> Schema:
+        return self.schema.holding(range(self.width)) if self.schema.kind == "table" else self.schema
+
+    @cached_property
+    def _holding_withheld(self) -> Schema:
+        return self.schema.holding(self._withheld) if self.schema.kind == "table" else self.schema
+
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
         """Run any operation but `generate`, on rows that have passed the schema's checks."""
         fields = self.infer(operation.name, self.reply_fields(operation, options), rows.values)
@@ -118,11 +143,12 @@ class Engine:
             fields["outputs"][:, self._withheld] = rows.values[:, self._withheld]
         if type(options) is DenoiseOptions and options.only_missing:
             given = rows.values.astype(self.schema.dtype, copy=False)
-            fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
-            if self.schema.kind == "table":
-                rows.unknown |= self.schema.finer_dates(given)
-        elif rows.unknown:
-            rows.unknown = {at: cell for at, cell in rows.unknown.items() if at[1] in self._withheld}
+            untouched = ~np.isnan(given)
+            fields["outputs"] = np.where(untouched, given, fields["outputs"])
+            if rows.given:
+                rows.given.untouched = untouched
+        elif rows.given:  # only the withheld columns are held
+            rows.given.untouched = ~np.isnan(rows.values)
         if rows.kept:
             rows.kept = prefix_clashing_names(fields, rows.kept)
         return Result(self.manifest, fields, rows)
@@ -256,13 +282,12 @@ def split_rows(rows: Rows, size: int) -> list[Rows]:
         Rows(
             rows.values[start : start + size],
             rows.form,
+            given=rows.given and rows.given[start : start + size],
             kept={column: cells[start : start + size] for column, cells in rows.kept.items()},
         )
         for start in range(0, len(rows.values), size)
     ]
     chunks[0].warnings = rows.warnings
-    for (row, column), cell in rows.unknown.items():
-        chunks[row // size].unknown[row % size, column] = cell
     return chunks
 
 

@@ -1,11 +1,13 @@
 """A stored model in this process: what `Store.load` returns and the command line runs."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..api.answers import Answer, OutputForm
+from ..api.errors import InvalidInput, LatentryError
 from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
 from ..api.operations import GenerateOptions, Operation, Options
@@ -45,7 +47,7 @@ class Model(Operations):
     ) -> Iterator[Result]:
         """Answer a chunk at a time, in order. A file of any length is read in constant memory."""
         self.engine.require(operation)
-        chunks = None if inputs is None else self._read(inputs, getattr(options, "keep", ()), reading)
+        chunks = None if inputs is None else self._read(inputs, options, reading)
         if isinstance(options, GenerateOptions):
             yield from self.engine.generate(options, None if chunks is None else list(chunks), codes)
         else:
@@ -68,12 +70,23 @@ class Model(Operations):
             results.append(result)
         return build_answer(results, form, types)
 
-    def _read(self, inputs: Any, keep: tuple[str, ...], reading: ReadOptions | None) -> Iterable[Rows]:
+    def _read(self, inputs: Any, options: Options, reading: ReadOptions | None) -> Iterable[Rows]:
+        schema, keep = self.engine.schema_for(options), getattr(options, "keep", ())
         if is_path(inputs):
-            return read_chunks(inputs, self.schema, reading or ReadOptions(), keep=keep)
-        if self.schema.kind == "image" and is_numeric_array(inputs) and inputs.ndim > 1 and len(inputs):
+            return read_chunks(inputs, schema, reading or ReadOptions(), keep=keep)
+        if schema.kind == "image" and is_numeric_array(inputs) and inputs.ndim > 1 and len(inputs):
             # Bytes become floats of four times their size, so a few chunks at a time.
             step = _IMAGE_CHUNKS * self.engine.chunk_rows
             starts = range(0, len(inputs), step)
-            return (self.schema.encode(inputs[at : at + step], keep=keep, first_row=at) for at in starts)
-        return [self.schema.encode(inputs, keep=keep)]
+            return (schema.encode(inputs[at : at + step], keep=keep, first_row=at) for at in starts)
+        try:
+            return [schema.encode(inputs, keep=keep)]
+        except InvalidInput:
+            if schema.kind == "table" and is_frame(inputs):
+                from ..api.frames import frame_to_arrow, may_be_in_another_style
+
+                if may_be_in_another_style(inputs, schema.names):
+                    with suppress(LatentryError):  # The slower reader of files works out the style.
+                        table = frame_to_arrow(inputs, {*schema.names, *keep})
+                        return list(read_chunks(table, schema, keep=keep))
+            raise

@@ -205,7 +205,7 @@ class Batcher:
 
     def _encode(self, group: list[Entry]) -> Rows:
         """A group's rows, encoded in one call, which takes little longer than a call for one row."""
-        inputs, schema = group[0].inputs, self.engine.schema
+        inputs, schema = group[0].inputs, self.engine.schema_for(group[0].options)
         if type(inputs) is Rows:
             return inputs
         if len(group) > 1:

@@ -60,7 +60,8 @@ def view_as_rows(schema: Schema, given: RawInput, keep: Sequence[str]) -> Rows |
         return None
     shape = given.shape[1:]
     if schema.kind == "table":
-        return Rows(given, "arrays") if schema.plain and shape == (schema.width,) else None
+        fits = schema.plain and schema.holds_no_floats and shape == (schema.width,)
+        return Rows(given, "arrays") if fits else None
     if schema.kind == "ratings":
         return None
     if shape == (schema.width,):
@@ -106,7 +107,7 @@ class InputReader:
             rows = await executors.bulk.run(encode)
         else:
             rows = encode() if cells <= INLINE_CELLS else await executors.interleave(encode)
-        if rows.kept or rows.unknown:
+        if rows.kept or rows.given:
             context.budget.echo(rows)
         return rows
 

@@ -61,7 +61,7 @@ async def handle(core: Core, call: Call[Reply]) -> Reply:
             return await call.write(await _generate(core, context, batcher, spec.options, inputs, codes))
 
         # A long body's parts are taken one at a time, so that an error names the earliest bad part.
-        schema, keep, results = model.engine.schema, spec.keep, []
+        schema, keep, results = model.engine.schema_for(spec.options), spec.keep, []
         for part in inputs:
             # 4. Read the rows.
             first_row = context.rows

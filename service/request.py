@@ -44,6 +44,7 @@ class RequestSpec:
         self.operation, self.model = operation, model
         self.options: Options = operation.parse_options(options)
         self.keep: tuple[str, ...] = getattr(self.options, "keep", ())
+        self.hands_back: bool = getattr(self.options, "only_missing", False)
         self.batch_key = " ".join([operation.name, *operation.field_names(self.options)])
 
 

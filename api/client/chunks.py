@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..inputs import is_frame, is_numeric_array
-from ..layout import ARROW, FILE_CHUNK, JSON, NPY, Layout
+from ..layout import ARROW, FILE_CHUNK, JSON, NPY, Layout, TextLayout
 from ..names import normalise_text
 from ..serialisation import dumps, npy_header
 from .payloads import image_json, rows_json, rows_matrix
 
 _MAX_CHUNK_FILES = 256  # decoding them may take far longer than the model does
 _MAX_CHUNK_CODES = 2**19  # numbers; the service parses them in one go
+_SAMPLE_ROWS = 1000
 
 BodyParts = Sequence[bytes | memoryview]
 Kept = dict[str, list[Any]]
@@ -99,6 +100,14 @@ class Chunker:
         media_type, head = (FILE_CHUNK, [f"{reading}\n".encode()]) if reading else (ARROW, [])
         table = without_views(table)
         return self._slice(table, media_type, lambda part: [*head, write_stream(part)], kept, place, rows)
+
+    def infer_reading(self, table: Any, place: Place, infer_layout: Callable[[Chunk], TextLayout]) -> str:
+        """Have the service infer the formats of the numbers and dates that a table holds as text."""
+        from ..frames import without_views
+
+        picks = np.random.default_rng(0).permutation(len(table))[:_SAMPLE_ROWS]
+        chunks = self.split_table(without_views(table).take(picks), lambda at: place(picks[at]))
+        return infer_layout(next(chunks)).reading
 
     def _max_rows(self, table: Any) -> int:
         by_bytes = int(0.95 * self.max_bytes * len(table) / max(table.nbytes, 1))

@@ -12,8 +12,6 @@ from random import Random
 from tempfile import TemporaryFile
 from typing import Any, TextIO
 
-import numpy as np
-
 from ...data.files.arrays import channels_last, find_arrays, kept_columns
 from ...data.files.image_folders import open_images
 from ...data.files.json_documents import read_document
@@ -26,7 +24,6 @@ from ..names import column_key
 from .chunks import Chunk, Chunker
 
 _MIN_BATCH_CELLS = 2**20  # of a columnar file at a time
-_SAMPLE_ROWS = 1000
 _CSV = "text/csv; charset=utf-8"  # the service tells JSON Lines by their content
 _FOOTER_LINES = 20
 _SAMPLE_GROUPS = 400  # many, since consecutive lines may all have the same date
@@ -103,20 +100,11 @@ class FileChunker:
             names = [name if name in columns else absent.get(column_key(name), name) for name in given]
             table = pa.table(batch.columns, names=names)
             if not start and self._layout.data == "table":
-                reading = self._infer_reading(table)
+                reading = self._chunker.infer_reading(table, partial(self._name_row, 0), self._infer_layout)
             yield from self._chunker.split_table(table, partial(self._name_row, start), reading)
             start += len(batch)
         if not start:
             raise self._no_rows_error()
-
-    def _infer_reading(self, first: Any) -> str:
-        """Have the service infer the formats of numbers and dates held as text, from the `first` batch."""
-        from ..frames import without_views
-
-        picks = np.random.default_rng(0).permutation(len(first))[:_SAMPLE_ROWS]
-        sample = without_views(first).take(picks)
-        chunks = self._chunker.split_table(sample, lambda at: self._name_row(0, picks[at]))
-        return self._infer_layout(next(chunks)).reading
 
     def _split_workbook(self) -> Iterator[Chunk]:
         """Send a sheet as CSV. The service opens no workbook in a request, as one may be a zip bomb."""

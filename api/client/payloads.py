@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import reduce
-from itertools import chain
+from itertools import chain, repeat
 from math import inf
 from numbers import Real
 from operator import iadd, itemgetter
@@ -26,6 +26,7 @@ from ..inputs import is_frame, is_path, is_pillow_image
 
 _FEW_CELLS = 200  # up to here, JSON is quicker, as it takes the service's fast path
 _NUMBER_TYPES = {float, int, type(None)}
+_JSON_TYPES = {*_NUMBER_TYPES, str, bool}
 _PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA"}
 
 
@@ -39,6 +40,25 @@ def rows_json(rows: Any) -> bytes:
     except TypeError:  # orjson refuses a cell, or these are not dicts of plain cells
         pass
     return orjson.dumps(_sanitise(rows), _json_default)
+
+
+def restore_objects(rows: Sequence[Any], outputs: list[Any]) -> None:
+    """Put back in `outputs` each of these rows' cells that JSON has no type for, and came back untouched."""
+    for row, output in zip(rows, outputs, strict=True):
+        if not _JSON_TYPES.issuperset(map(type, row.values() if isinstance(row, dict) else row)):
+            for key in output if isinstance(output, dict) else range(len(output)):
+                cell = row.get(key) if isinstance(row, dict) else row[key]
+                if cell is not None and orjson.loads(rows_json([cell])) == [output[key]]:
+                    output[key] = cell
+
+
+def has_only_floats(rows: Sequence[Any], columns: list[str]) -> bool:
+    """Whether these `columns` of dicts lose nothing as an array, not even that 7 is an int."""
+    with suppress(TypeError):
+        return all(
+            {float, type(None)}.issuperset(map(type, map(dict.get, rows, repeat(name)))) for name in columns
+        )
+    return False
 
 
 def image_json(image: Any) -> bytes:

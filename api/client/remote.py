@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from ...data.files.image_folders import read_image_paths
 from ..answers import MEDIA_TYPES, Answer, OutputForm, prefix_clashing_names
-from ..errors import BadRequest, LatentryError
+from ..errors import BadRequest, InvalidInput, LatentryError
 from ..inputs import is_frame, is_numeric_array, is_path
 from ..layout import Layout, TextLayout
 from ..model import Operations
@@ -25,7 +25,7 @@ from ..operations import GenerateOptions, Operation, Options
 from .chunks import Chunk, Chunker
 from .connection import SLICE_BYTES, Connection
 from .files import FileChunker
-from .payloads import frame_matrix, rows_json
+from .payloads import frame_matrix, has_only_floats, restore_objects, rows_json
 
 _IN_FLIGHT = 2  # so the service works on one chunk while the next is on its way
 
@@ -51,6 +51,7 @@ class RemoteModel(Operations):
         inputs = read_image_paths(inputs)
         call = partial(_Call, self._connection, self._reference, operation, options)
         keep, has_outputs = getattr(options, "keep", ()), "outputs" in operation.field_names(options)
+        hands_back = getattr(options, "only_missing", False)
 
         def send_all(layout: Layout) -> Answer:
             # Arrow has a cost per column on both sides, which one array avoids.
@@ -59,7 +60,13 @@ class RemoteModel(Operations):
                 if matrix is not None:
                     chunker = Chunker(layout, keep, self._max_bytes, layout.matrix_type)
                     return replace(call("array").answer(chunker, matrix, codes), columns=layout.columns)
-            return call(form).answer(Chunker(layout, keep, self._max_bytes), inputs, codes)
+            are_own = hands_back and layout.data == "table" and isinstance(inputs, list | tuple)
+            if are_own and layout.matrix_type and not has_only_floats(inputs, layout.columns):
+                layout = layout.model_copy(update={"matrix_type": None})
+            answer = call(form).answer_in_any_style(Chunker(layout, keep, self._max_bytes), inputs, codes)
+            if are_own and isinstance(outputs := answer.fields["outputs"], list):
+                restore_objects(inputs, outputs)
+            return answer
 
         layout = self.layout
         try:
@@ -88,6 +95,20 @@ class _Call:
     operation: Operation
     options: Options
     form: OutputForm
+    infers_style: bool = False
+
+    def answer_in_any_style(self, chunker: Chunker, inputs: Any, codes: Any) -> Answer:
+        """`answer`. A frame whose text is refused is sent again, in the style that a sample shows."""
+        try:
+            return self.answer(chunker, inputs, codes)
+        except InvalidInput:
+            if chunker.layout.data == "table" and is_frame(inputs):
+                from ..frames import may_be_in_another_style
+
+                if may_be_in_another_style(inputs, chunker.layout.columns):
+                    with suppress(BadRequest):
+                        return replace(self, infers_style=True).answer(chunker, inputs, codes)
+            raise
 
     def answer(self, chunker: Chunker, inputs: Any, codes: Any) -> Answer:
         """Split the inputs, send the chunks, and concatenate their answers."""
@@ -112,6 +133,12 @@ class _Call:
     def _split(self, chunker: Chunker, inputs: Any) -> Iterator[Chunk]:
         if is_path(inputs):
             return FileChunker(inputs, chunker, self._infer_layout).split()
+        if self.infers_style:
+            from ..frames import frame_to_arrow
+
+            table = frame_to_arrow(inputs, {*chunker.layout.columns, *chunker.keep})
+            reading = chunker.infer_reading(table, "Row {}".format, self._infer_layout)
+            return chunker.split_table(table, reading=reading)
         return chunker.split(inputs)
 
     def _infer_layout(self, sample: Chunk) -> TextLayout:

@@ -1,7 +1,7 @@
 """The general reader for a table in a request body: text, Arrow or Parquet, within the request's budget."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from io import BytesIO
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, TooLarge
+from ...api.frames import may_be_in_another_style
 from ..files.arrow_sizes import declared_sizes, expanded_size
 from ..files.columnar import ARROW_ERRORS, ParquetReader, open_arrow
 from ..files.limits import BLOCK_CELLS, Limit
@@ -16,6 +17,7 @@ from ..files.source import ZIP_SIGNATURES, Source, is_compressed
 from ..schema import RatingsSchema, Rows, Schema, TableSchema
 from ..schema.arrow_arrays import NUMERIC_TYPE_IDS
 from ..schema.column_set import MAX_UNKNOWN_WARNINGS
+from ..schema.given import join_given
 from ..schema.rating_triples import RatingTriples
 from ..schema.rows import place_by_row
 from .budget import FEWER_ROWS, RequestBudget
@@ -63,13 +65,26 @@ def read_table_body(
         budget.hold(_RATING_BYTES * table.num_rows)
         return _encode_ratings(schema.read_table(table, place_by_row(0)), schema, keep, budget)
     table = read_columnar(source, budget, schema.names if schema.kind == "table" else (), keep)
-    budget.check_table(table.num_rows, cells := table.num_rows * schema.width)
-    if schema.kind == "table" and cells > BLOCK_CELLS and schema.has_choices:
-        step = chunk_rows(schema)  # In chunks, so that the budget sees unknown categories as they come.
-        starts = range(0, table.num_rows, step)
-        chunks = (schema.encode(table.slice(at, step), keep=keep, first_row=at) for at in starts)
-        return join_chunks(chunks, keep, budget)
-    return budget.echo(schema.encode(table, keep=keep, max_pixels=max_pixels))
+    budget.check_table(table.num_rows, table.num_rows * schema.width)
+    if schema.kind != "table":
+        return budget.echo(schema.encode(table, keep=keep, max_pixels=max_pixels))
+    try:
+        return _encode_typed(table, schema, keep, budget)
+    except InvalidInput:
+        # An Arrow body may be one chunk of many, which must not each be read in a style of their own.
+        if source.format == "parquet" and may_be_in_another_style(table, schema.names):
+            with suppress(InvalidInput), open_within_budget(table, None, schema, budget, keep=keep) as stream:
+                return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), keep, budget)
+        raise
+
+
+def _encode_typed(table: pa.Table, schema: TableSchema, keep: Sequence[str], budget: RequestBudget) -> Rows:
+    if table.num_rows * schema.width <= BLOCK_CELLS or not schema.has_choices:
+        return budget.echo(schema.encode(table, keep=keep))
+    step = chunk_rows(schema)  # In chunks, since warning of unknown categories makes objects of them.
+    starts = range(0, table.num_rows, step)
+    chunks = (schema.encode(table.slice(at, step), keep=keep, first_row=at) for at in starts)
+    return join_chunks(chunks, keep, budget)
 
 
 def _decompress(body: bytes, budget: RequestBudget) -> Source:
@@ -139,17 +154,16 @@ def chunk_rows(schema: TableSchema) -> int:
 
 def join_chunks(chunks: Iterable[Rows], keep: Sequence[str], budget: RequestBudget) -> Rows:
     """Concatenate encoded chunks, and charge the cells that each has to echo to `budget`."""
-    whole, parts, count = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], 0
+    whole, parts, given = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], []
     for chunk in chunks:
         budget.echo(chunk)
         whole.form = chunk.form
         whole.warnings = (whole.warnings + chunk.warnings)[: 2 * MAX_UNKNOWN_WARNINGS]
-        whole.unknown |= {(count + row, column): cell for (row, column), cell in chunk.unknown.items()}
         for name, cells in chunk.kept.items():
             whole.kept[name] += cells
         parts.append(chunk.values)
-        count += len(chunk.values)
-    whole.values = np.concatenate(parts)
+        given.append((chunk.given, len(chunk.values)))
+    whole.values, whole.given = np.concatenate(parts), join_given(given)
     return whole
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ...api.errors import TooLarge
 from ..schema import Rows
+from ..schema.given import object_bytes
 from ..schema.image import PixelBudget
 
 FEWER_ROWS = "send fewer rows at a time"
@@ -50,17 +51,16 @@ class RequestBudget:
     def check_echo(self, size: int) -> None:
         """Refuse `size` more bytes of cells to echo, if there is no room for them."""
         if self._echoed + size > (limit := max(8 * self.max_cells, _MIN_ECHO_LIMIT)):
-            raise TooLarge(
-                f"The kept cells and unknown categories take over {limit:,} bytes; "
-                f"keep fewer columns, or {FEWER_ROWS}."
-            )
+            raise TooLarge(f"The kept cells take over {limit:,} bytes; keep fewer columns, or {FEWER_ROWS}.")
 
     def echo(self, rows: Rows) -> Rows:
-        """Account for the kept and unknown cells of `rows`, which wait for the reply, and return `rows`."""
-        if rows.kept or rows.unknown:
-            self.check_echo(size := rows.echoed_bytes())
+        """Account for the kept and given cells of `rows`, which wait for the reply, and return `rows`."""
+        if rows.kept:
+            self.check_echo(size := sum(map(object_bytes, rows.kept.values())))
             self._echoed += size
             self.hold(size)
+        if rows.given:  # The limits on the body bound these already.
+            self.hold(rows.given.nbytes)
         return rows
 
 

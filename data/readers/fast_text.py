@@ -12,6 +12,7 @@ import orjson
 from ...api.errors import LatentryError
 from ..schema import Rows, TableSchema
 from ..schema.from_python import encode_array, encode_cells, encode_list
+from ..schema.holding import hold_columns
 from ..schema.literals import TOTAL_ROW_LABEL
 from ..schema.rows import Place
 from .json_body import read_request_in_chunks
@@ -72,7 +73,7 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     if count * len(names) > len(lines) + 1:  # Some lines are short.
         return None
 
-    is_matrix = separator == "," and names == schema.names and not keep
+    is_matrix = separator == "," and names == schema.names and not keep and not schema.held
     if count * len(names) <= FEW_CELLS:
         rows, first_cells = _parse_with_csv(lines, names, separator, schema, keep, place)
     elif is_matrix and (rows := _parse_as_json(lines, schema, place)):
@@ -89,7 +90,8 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
         return rows if lines.strip(f"{separator} ") else None
     # Among several lines, one with an unknown word or little else may be a title or a total.
     sparse = np.isnan(rows.values).sum(axis=1).max() > schema.width - 2
-    return None if sparse or rows.unknown or any(_TOTAL.match(cell.strip()) for cell in first_cells) else rows
+    has_total = any(_TOTAL.match(cell.strip()) for cell in first_cells)
+    return None if sparse or has_total or schema.unknown_at(rows.values) else rows
 
 
 def _may_be_misread(values: np.ndarray, lines: str, separator: str, schema: TableSchema) -> bool:
@@ -124,6 +126,9 @@ def _parse_with_csv(
     rows = encode_cells(schema, [row[name] for row in named for name in schema.names], place)
     rows.warnings += schema.percent_warnings(rows.values)
     rows.kept = {name: [row[name] for row in named] for name in keep}
+    if schema.held:
+        cells = {at: [row[schema.names[at]].strip() for row in named] for at in schema.held}
+        rows.given = hold_columns(schema, "text", cells, rows.values)
     return rows, [] if names[0] in schema.names else [row[names[0]] for row in named]
 
 
@@ -155,19 +160,24 @@ def _parse_with_arrow(
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
+    from ..schema.arrow_arrays import pc
     from ..schema.from_arrow import COMMON_MISSING_TOKENS, encode_table
 
+    def parse(floats: set[str]) -> pa.Table:
+        return arrow_csv.read_csv(
+            pa.py_buffer(lines.encode()),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * MAX_BYTES),
+            arrow_csv.ParseOptions(delimiter=separator),
+            arrow_csv.ConvertOptions(
+                column_types={name: pa.float64() if name in floats else pa.string() for name in names},
+                null_values=COMMON_MISSING_TOKENS,
+                check_utf8=False,
+            ),
+        )
+
     floats = {column.name for column in schema.columns if column.is_numeric and column.decimal == "."}
-    floats.difference_update(keep)
-    table = arrow_csv.read_csv(
-        pa.py_buffer(lines.encode()),
-        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * MAX_BYTES),
-        arrow_csv.ParseOptions(delimiter=separator),
-        arrow_csv.ConvertOptions(
-            column_types={name: pa.float64() if name in floats else pa.string() for name in names},
-            null_values=COMMON_MISSING_TOKENS,
-            check_utf8=False,
-        ),
-    )
-    rows = encode_table(schema, table, keep, place)
+    table = parse(floats.difference(keep))  # A number in any other style fails here.
+    if schema.held:
+        table = pa.table(list(map(pc.utf8_trim_whitespace, parse(set()).columns)), names)
+    rows = encode_table(schema, table, keep, place, origin="text")
     return rows, [] if names[0] in schema.names else table.column(0).to_pylist()

@@ -28,6 +28,7 @@ _OPENING = re.compile(rb'"inputs"\s*:\s*\[([\s\[{"]{0,400})')
 _CLOSERS = {ord("["): rb"\]", ord("{"): rb"\}", ord('"'): rb'"'}
 _ALL_BUT_STRUCTURE = bytes(set(range(256)).difference(b"[],"))
 _REOPENED = b'{"inputs":['
+_INTEGER = re.compile(rb"[\[,]\s{0,200}-?\d{1,20}\s{0,200}[,\]]")
 _NOT_FINITE = re.compile(r"-?(NaN|Infinity|\d[\d.]*[eE]\+?\d{3})")
 
 
@@ -56,12 +57,21 @@ class UnparsedRows(NamedTuple):
         return parse_json(self.text)["inputs"]
 
 
-def read_request(body: bytes) -> dict[str, Any]:
-    """The body's fields. `inputs` is a float64 array if it is a regular block of numbers."""
-    fields = None if _first_row_has_text(body) else _parse_fast(body)  # or it is parsed twice
+def read_request(body: bytes, as_array: bool = True) -> dict[str, Any]:
+    """The body's fields. `inputs` is a float64 array if it is a regular block of numbers.
+
+    Without `as_array`, each number keeps its own type.
+    """
+    fields = None if not as_array or _first_row_has_text(body) else _parse_fast(body)  # or it is parsed twice
     if fields is None or isinstance(fields.get("inputs"), UnparsedRows):
         return _as_object(parse_json(body))
     return fields
+
+
+def has_integers(body: bytes, rows: list[Any]) -> bool:
+    """Whether any of the arrays among a body's parsed `rows` has made a float of a number such as 7."""
+    arrays = [part for part in rows if type(part) is np.ndarray and part.ndim == 2]
+    return any((part == part.round()).any() for part in arrays) and _INTEGER.search(body) is not None
 
 
 def _first_row_has_text(text: bytes) -> bool:
@@ -70,7 +80,7 @@ def _first_row_has_text(text: bytes) -> bool:
     return ord('"') in text[start : start + 1024].partition(b"]")[0]
 
 
-def read_request_in_chunks(body: bytes) -> Iterator[dict[str, Any]]:
+def read_request_in_chunks(body: bytes, as_array: bool = True) -> Iterator[dict[str, Any]]:
     """Parse a long body as several short ones, each with consecutive rows as its `inputs`.
 
     A cut is guessed at text that looks like the separator of two rows, such as `],[`. If the chunk up to it
@@ -87,7 +97,7 @@ def read_request_in_chunks(body: bytes) -> Iterator[dict[str, Any]]:
         chunk = b"".join((head, view[start : cut.start(1)], b"]}"))
         if len(chunk) > length + 2 * MAX_ROW_VALUES:  # its last row alone may be too long
             check_value_count(chunk, start - len(head))
-        fields = _parse_fast(chunk)
+        fields = _parse_fast(chunk, as_array)
         if fields and list(fields)[-1] == "inputs":  # or else the list that was closed is a later field's
             yield fields
             start, head, length = cut.end(1), _REOPENED, JSON_CHUNK_BYTES
@@ -95,7 +105,7 @@ def read_request_in_chunks(body: bytes) -> Iterator[dict[str, Any]]:
             length *= 2
     rest, offset = b"".join((head, view[start:])), start - len(head)
     check_value_count(rest, offset)
-    yield _parse_fast(rest) or _as_object(parse_json(rest, offset))
+    yield _parse_fast(rest, as_array) or _as_object(parse_json(rest, offset))
 
 
 def check_value_count(text: bytes, offset: int = 0) -> None:
@@ -145,14 +155,14 @@ def _row_separator(opening: bytes) -> re.Pattern[bytes] | None:
     return re.compile(closers + rb"\s{0,200}(,)")
 
 
-def _parse_fast(text: bytes) -> dict[str, Any] | None:
+def _parse_fast(text: bytes, as_array: bool = True) -> dict[str, Any] | None:
     """The fields of a JSON object with a list of `inputs`, by simdjson, or None to leave it to orjson."""
     parser = Parser() if len(text) > 4 * JSON_CHUNK_BYTES else _thread.parser  # its buffers never shrink
     try:
         document = parser.parse(text)
         if type(document) is not Object or type(rows := document["inputs"]) is not Array:
             return None
-        if (inputs := _as_array(rows, text)) is None:
+        if not as_array or (inputs := _as_array(rows, text)) is None:
             inputs = UnparsedRows(text, len(rows))
         if len(document) == 1:
             return {"inputs": inputs}

@@ -1,6 +1,7 @@
 """Operations on Arrow arrays that know nothing of a schema: type tests, normalising, and fast conversions."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,12 +57,21 @@ def text_bytes(cells: pa.ChunkedArray) -> bytes:
     return b"".join(chunk.buffers()[2] or b"" for chunk in cells.chunks)
 
 
+def own_bytes(text: pa.Array) -> bytes:
+    """The bytes of an array of text, without those of the array that it may be a slice of."""
+    starts = _starts(text, len(text) + 1)
+    return bytes(memoryview(text.buffers()[2] or b"")[starts[0] : starts[-1]])
+
+
+def _starts(text: pa.Array, count: int) -> np.ndarray:
+    offset_type = np.int64 if pa.types.is_large_string(text.type) else np.int32
+    return np.frombuffer(text.buffers()[1] or b"", offset_type, text.offset + count)[text.offset :]
+
+
 def bytes_at(text: pa.Array, position: int) -> np.ndarray:
     """(rows,) uint8: each cell's byte at `position`. A cell that is too short shows a later cell's."""
-    _, offsets, content = text.buffers()
-    offset_type = np.int64 if pa.types.is_large_string(text.type) else np.int32
-    starts = np.frombuffer(offsets or b"", offset_type, text.offset + len(text))[text.offset :]
-    return np.frombuffer(content or b" ", np.uint8).take(starts + position, mode="clip")
+    content = np.frombuffer(text.buffers()[2] or b" ", np.uint8)
+    return content.take(_starts(text, len(text)) + position, mode="clip")
 
 
 def as_floats(numbers: pa.Array) -> np.ndarray:
@@ -102,6 +112,16 @@ def cells_at(cells: pa.Array | pa.ChunkedArray, rows: Sequence[int] | np.ndarray
         distinct, indices = distinct_cells(cells.take(rows))
         return [distinct[at] for at in indices.tolist()]
     return arrow_to_python(plain_array(cells).take(rows))
+
+
+def take_choices(choices: list[Any], codes: np.ndarray, dtype: pa.DataType | None = None) -> pa.Array:
+    """The choice at each of (rows,) indices, or null for a missing or an unknown one, as `dtype` if given."""
+    return _with_leading_null(dtype, *choices).take(pa.array(np.fmax(codes + 1, 0).astype(np.int32)))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _with_leading_null(dtype: pa.DataType | None, *choices: Any) -> pa.Array:
+    return pa.array([None, *choices], dtype)
 
 
 class CategoryLookup:

@@ -1,8 +1,8 @@
 """What follows from all of a table's columns together, and the checks on their encoded rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -68,6 +68,22 @@ class ColumnSet(FrozenModel):
         return [at for at in self.withheld_at if self.columns[at].missing == 1]
 
     @cached_property
+    def held(self) -> Sequence[int]:
+        """The positions of the columns whose given cells are held for the reply. See `holding`."""
+        return ()
+
+    def holding(self, positions: Sequence[int]) -> Self:
+        """A copy whose encoded `Rows` have the `given` cells of these columns, through any reader."""
+        schema = self.model_copy()
+        vars(schema)["held"] = positions  # not a field, since it is never stored
+        return schema
+
+    @cached_property
+    def holds_no_floats(self) -> bool:
+        """Whether a float in a column of numbers is written back exactly, and so need not be held."""
+        return not any(is_abbreviated(self.columns[at]) for at in self.held)
+
+    @cached_property
     def cell_readers(self) -> list[Callable[[Any], float]]:
         return [column.read for column in self.columns]
 
@@ -95,18 +111,25 @@ class ColumnSet(FrozenModel):
                     "no cell here is over 1; if 0.45 stands for 45%, multiply the column by 100."
                 )
 
-    def record_unknown(self, rows: Rows, given: Callable[[int, list[int]], list[Any]], place: Place) -> None:
-        """Record the unknown categories in `rows`, and warn. `given(column, rows)` fetches the raw cells."""
-        if not self.has_choices or not (flagged := rows.values == UNKNOWN).any():
-            return
+    def unknown_at(self, values: np.ndarray) -> dict[int, list[int]]:
+        """The rows of (rows, width) values that hold an unknown category, by the position of its column."""
+        if not self.has_choices or not (flagged := values == UNKNOWN).any():
+            return {}
+        columns = (at for at in np.flatnonzero(flagged.any(axis=0)).tolist() if self._is_choice(at))
+        return {at: np.flatnonzero(flagged[:, at]).tolist() for at in columns}
+
+    def _is_choice(self, at: int) -> bool:
+        return self.columns[at].kind in CHOICE_KINDS
+
+    def warn_of_unknown(self, rows: Rows, given: Callable[[int, list[int]], list[Any]], place: Place) -> None:
+        """Add warnings of the unknown categories in `rows`. `given(column, rows)` fetches the raw cells."""
         first_rows: dict[tuple[int, Any], int] = {}
-        for index in np.flatnonzero(flagged.any(axis=0)).tolist():
-            if self.columns[index].kind in CHOICE_KINDS:
-                at = np.flatnonzero(flagged[:, index]).tolist()
+        for index, at in self.unknown_at(rows.values).items():
+            if index not in self.withheld_at:  # The warning would suggest someone else's value.
                 for row, cell in zip(at, given(index, at), strict=True):
-                    rows.unknown[row, index] = cell
-                    if index not in self.withheld_at:  # The warning would suggest someone else's value.
-                        first_rows.setdefault((index, cell), row)
+                    first_rows.setdefault((index, cell), row)
+        if not first_rows:
+            return
 
         for (index, cell), row in list(first_rows.items())[:MAX_UNKNOWN_WARNINGS]:
             column = self.columns[index]
@@ -116,6 +139,11 @@ class ColumnSet(FrozenModel):
             )
         if (more := len(first_rows) - MAX_UNKNOWN_WARNINGS) > 0:
             rows.warnings.append(f"There are {more} more unknown categories.")
+
+
+def is_abbreviated(column: Column) -> bool:
+    """Whether it writes numbers as 24.59K, which rounds them."""
+    return bool(column.number_format and column.number_format.abbreviations)
 
 
 def with_blanks(values: np.ndarray, positions: list[int]) -> np.ndarray:

@@ -8,13 +8,10 @@ A time with no zone counts as UTC. A format is `strftime`'s, with these directiv
 """
 
 import re
-from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import cache, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
-
-import numpy as np
 
 DAY = 86400
 MONTH = 2629746
@@ -198,17 +195,6 @@ def to_datetime(seconds: float, resolution: float, zone: str | int | None) -> da
     if isinstance(zone, str):  # Rounding may have crossed a change of the clocks.
         offset = offset_at(when.timestamp() - offset, zone)
     return when.replace(tzinfo=None if zone is None else timezone(timedelta(seconds=offset)))
-
-
-def find_rounded_dates(
-    seconds: np.ndarray, resolution: float, utc_offset: int | None
-) -> Iterator[tuple[int, str]]:
-    """The index and the exact ISO 8601 text of each date that `to_datetime` would round or clip."""
-    steps = (seconds + (utc_offset or 0)) / resolution
-    changed = (np.abs(steps - steps.round()) * resolution > 1e-5) | (seconds < EARLIEST) | (seconds > LATEST)
-    for at in np.flatnonzero(changed).tolist():
-        text = np.datetime_as_string(np.datetime64(round(seconds[at] * 1e3), "ms"), "auto")
-        yield at, f"{text}Z" if utc_offset is not None and "T" in text else str(text)
 
 
 def format_date(when: datetime, pattern: str) -> str:

@@ -29,13 +29,16 @@ from .arrow_arrays import (
     pc,
     plain_array,
     single_chunk,
+    take_choices,
     text_bytes,
 )
-from .column import CellError, Column
-from .column_set import ColumnSet
+from .column import UNKNOWN, CellError, Column
+from .column_set import ColumnSet, is_abbreviated
 from .date_columns import epoch_seconds
 from .dates import EARLIEST
 from .from_python import encode_cells, encode_column, encode_distinct, encode_numbers
+from .given import Origin
+from .holding import hold_columns
 from .rows import (
     FEW_ROWS,
     Place,
@@ -56,11 +59,13 @@ def encode_table(
     place: Place,
     columns: Sequence[Column] | None = None,
     parsed: Sequence[list[Any]] = (),
+    origin: Origin = "arrow",
 ) -> Rows:
     """Encode the schema's columns, found by name.
 
     `columns` replace the schema's, for a file that has its own number and date formats. `parsed` are the
     table's first columns as JSON gave them, before each got one type; kept cells come from there.
+    `origin` is that of a table with no such columns.
     """
     position = find_columns(names := table.schema.names, schema.names, keep)
     if not table.num_rows:
@@ -68,12 +73,38 @@ def encode_table(
     given = table if names == schema.names else table.select([position[name] for name in schema.names])
     rows = _encode_columns(schema, given, place, columns)
     rows.warnings += schema.percent_warnings(rows.values)
+    if schema.held:
+        cells = _cells_to_hold(schema, table, [position[name] for name in schema.names], parsed, rows.values)
+        rows.given = hold_columns(schema, "json" if parsed else origin, cells, rows.values, columns)
     for name in keep:
         if (at := position[name]) < len(parsed):
             rows.kept |= validate_kept({name: parsed[at]}, place)
         else:
             rows.kept |= validate_kept({name: arrow_to_python(table.column(at))}, place, typed=True)
     return rows
+
+
+def _cells_to_hold(
+    schema: ColumnSet, table: pa.Table, positions: list[int], parsed: Sequence[list[Any]], values: np.ndarray
+) -> dict[int, Any]:
+    """The held columns, each in its smallest exact form, without those that decoding gives again."""
+    held, dtypes = {}, table.schema.types
+    for index in schema.held:
+        column, dtype = schema.columns[index], dtypes[at := positions[index]]
+        if at < len(parsed) and len(set(map(type, parsed[at])) - {type(None)}) > 1:
+            held[index] = parsed[at]  # Arrow has made text or floats of them all.
+        elif dtype != pa.float64() or column.kind != "number" or is_abbreviated(column):
+            cells = single_chunk(table.column(at))
+            if not (is_text(dtype) and _are_known_categories(column, cells, values[:, index])):
+                held[index] = cells
+    return held
+
+
+def _are_known_categories(column: Column, cells: pa.Array, codes: np.ndarray) -> bool:
+    """Whether each of these texts is missing, or is spelled exactly as in the column's vocabulary."""
+    if column.kind != "category" or not column.is_text or (codes == UNKNOWN).any():
+        return False
+    return pc.all(pc.equal(cells, take_choices(column.choices, codes, cells.type)), min_count=0).as_py()
 
 
 def _encode_columns(
@@ -101,7 +132,7 @@ def _encode_columns(
             raise error.at(place(error.index)) from None
     schema.check(values, place=place)
     rows = Rows(values, "objects")
-    schema.record_unknown(rows, lambda index, at: cells_at(table[index], at), place)
+    schema.warn_of_unknown(rows, lambda index, at: cells_at(table[index], at), place)
     return rows
 
 

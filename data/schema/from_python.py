@@ -16,6 +16,7 @@ from .column import UNKNOWN, CellError, Column
 from .column_set import ColumnSet
 from .compact_dates import parse_compact_dates
 from .date_columns import parse_dates
+from .holding import hold_cells, hold_numbers
 from .rows import (
     FEW_ROWS,
     Place,
@@ -35,7 +36,8 @@ def encode_list(schema: ColumnSet, inputs: Sequence[Any], keep: Sequence[str], p
     if not inputs:
         raise no_rows_error()
     if isinstance(inputs[0], dict):
-        rows = encode_cells(schema, _cells_by_name(schema, inputs, schema.names, place), place)
+        cells = _cells_by_name(schema, inputs, schema.names, place)
+        rows = encode_cells(schema, cells, place)
         if keep:
             echoed = _cells_by_name(schema, inputs, keep, place)
             rows.kept = {name: echoed[at :: len(keep)] for at, name in enumerate(keep)}
@@ -45,6 +47,8 @@ def encode_list(schema: ColumnSet, inputs: Sequence[Any], keep: Sequence[str], p
         rows.form = "arrays"
         rows.kept = {name: cells[at :: schema.width] for name, at in _kept_positions(schema, keep).items()}
     validate_kept(rows.kept, place)
+    if schema.held:
+        rows.given = hold_cells(schema, cells)
     return rows
 
 
@@ -67,7 +71,7 @@ def encode_cells(schema: ColumnSet, cells: list[Any], place: Place) -> Rows:
     schema.check(values, place=place)
     rows = Rows(values, "objects")
     if maybe_unknown:
-        schema.record_unknown(rows, lambda index, at: [cells[row * width + index] for row in at], place)
+        schema.warn_of_unknown(rows, lambda index, at: [cells[row * width + index] for row in at], place)
     return rows
 
 
@@ -83,7 +87,9 @@ def encode_array(schema: ColumnSet, array: np.ndarray, keep: Sequence[str], plac
     schema.check(rows.values, place=place)
     if not schema.plain:
         rows.values = _encode_numeric_columns(schema, rows.values, place)
-        schema.record_unknown(rows, lambda index, at: array[at, index].tolist(), place)
+        schema.warn_of_unknown(rows, lambda index, at: array[at, index].tolist(), place)
+    if schema.held:
+        rows.given = hold_numbers(schema, array)
     rows.kept = {name: array[:, index].tolist() for name, index in _kept_positions(schema, keep).items()}
     return rows
 

@@ -13,12 +13,12 @@ import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, quoted
 from ...api.inputs import is_frame, is_numeric_array, is_pillow_image
+from .given import GivenCells
 from .rows import (
     FrozenModel,
     Place,
     RowForm,
     Rows,
-    UnknownCells,
     check_magnitudes,
     missing_kept_error,
     no_rows_error,
@@ -146,21 +146,21 @@ class ImageSchema(FrozenModel):
         usable = unsigned.items() if low <= margin and high > 0 else ()
         return {dtype: (bits, *np.array(peaks, dtype).view(bits).tolist()) for dtype, bits in usable}
 
-    def to_json(self, values: np.ndarray, form: RowForm, unknown: UnknownCells | None = None) -> Any:
+    def to_json(self, values: np.ndarray, form: RowForm, given: GivenCells | None = None) -> Any:
         """(rows, width) pixels as flat or nested arrays or as base64 PNG files, for orjson."""
         if form == "files":
             return [b64encode(file).decode() for file in self.codec.to_pngs(values)]
         return np.ascontiguousarray(values if form == "flat" else self.to_array(values))
 
     def to_arrow(
-        self, values: np.ndarray, unknown: UnknownCells | None = None, *, formatted: bool = False
+        self, values: np.ndarray, given: GivenCells | None = None, *, formatted: bool = False
     ) -> "pa.Table":
         """One column, `image`, of flat pixel lists."""
         import pyarrow as pa
 
         return pa.table({"image": pa.FixedSizeListArray.from_arrays(values.ravel(), self.width)})
 
-    def to_array(self, values: np.ndarray, unknown: UnknownCells | None = None) -> np.ndarray:
+    def to_array(self, values: np.ndarray, given: GivenCells | None = None) -> np.ndarray:
         """(rows, width) pixels as (rows, *shape)."""
         return values.reshape(len(values), *self.shape)
 

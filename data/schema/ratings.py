@@ -9,13 +9,13 @@ import numpy as np
 from ...api.errors import InvalidInput, quoted
 from ...api.inputs import is_frame, is_numeric_array
 from .column import CellError, Column
+from .given import GivenCells
 from .literals import as_id
 from .rows import (
     FrozenModel,
     Place,
     RowForm,
     Rows,
-    UnknownCells,
     check_magnitudes,
     missing_kept_error,
     no_rows_error,
@@ -165,18 +165,18 @@ class RatingsSchema(FrozenModel):
         place = place or place_by_row(first_row)
         return check_magnitudes(values, place, lambda at: f"item {quoted(self.items[at])}")
 
-    def to_json(self, values: np.ndarray, form: RowForm, unknown: UnknownCells | None = None) -> Any:
+    def to_json(self, values: np.ndarray, form: RowForm, given: GivenCells | None = None) -> Any:
         """(rows, width) ratings as arrays, or as `{item: rating}` for each user."""
         if form == "arrays":
             return np.ascontiguousarray(values)
         return [dict(zip(self.items, row, strict=True)) for row in values.tolist()]
 
-    def to_array(self, values: np.ndarray, unknown: UnknownCells | None = None) -> np.ndarray:
+    def to_array(self, values: np.ndarray, given: GivenCells | None = None) -> np.ndarray:
         """(rows, width) ratings, which need no decoding."""
         return values
 
     def to_arrow(
-        self, values: np.ndarray, unknown: UnknownCells | None = None, *, formatted: bool = False
+        self, values: np.ndarray, given: GivenCells | None = None, *, formatted: bool = False
     ) -> "pa.Table":
         """(rows, width) ratings as a table with a column for each item."""
         import pyarrow as pa

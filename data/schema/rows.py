@@ -1,9 +1,8 @@
 """What every kind of schema shares: the `Rows` that it encodes to, their checks, and its base class."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import inf
-from sys import getsizeof
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,11 +10,10 @@ from pydantic import BaseModel, ConfigDict
 
 from ...api.errors import InvalidInput, quoted, suggest
 from ...api.names import column_key
+from .given import GivenCells
 
 RowForm = Literal["objects", "arrays", "flat", "nested", "files", "lines"]
 """How rows were given. `flat`, `nested` and `files` are images, and `lines` are ratings in long format."""
-UnknownCells = dict[tuple[int, int], Any]
-"""Cells to hand back as they were given, by (row, column)."""
 Place = Callable[[int], str]
 """Names a row of a batch, by its index, at the start of a message: "Row 3" or "Line 5 of a.csv"."""
 
@@ -23,8 +21,6 @@ FLOAT32_MAX = float(np.finfo(np.float32).max)
 FEW_ROWS = 24
 """Below this many, a numpy call for each column costs more than a Python call for each cell."""
 _ECHOED_TYPES = {str, int, bool, type(None)}
-_FIXED_TYPES, _NESTED = {int, float, bool, type(None)}, (list, tuple, dict)
-_NUMBER_BYTES, _UNKNOWN_BYTES = 32, 150  # including a list's pointer, and a dict's key
 _MAX_KEPT_DEPTH = 100  # orjson reads 1,024 levels, but writes only 254
 
 
@@ -47,29 +43,10 @@ class Rows:
     form: RowForm
     """How the caller gave the rows."""
     warnings: list[str] = field(default_factory=list)
-    unknown: UnknownCells = field(default_factory=dict)
-    """The cell that was given at each (row, column) that holds an unknown category."""
+    given: GivenCells | None = None
+    """The caller's own cells, where the reply may hand them back."""
     kept: dict[str, list] = field(default_factory=dict)
     """The columns to echo, exactly as given."""
-
-    def echoed_bytes(self) -> int:
-        """About the memory that the kept and the unknown cells take, with a copy for each row."""
-        unknown = _UNKNOWN_BYTES * len(self.unknown) + _object_bytes(self.unknown.values())
-        return unknown + sum(map(_object_bytes, self.kept.values()))
-
-
-def _object_bytes(cells: Collection[Any]) -> int:
-    size = 0
-    while cells:  # one level of nesting at a time
-        kinds = set(map(type, cells))
-        if kinds <= _FIXED_TYPES:
-            return size + _NUMBER_BYTES * len(cells)
-        size += sum(map(str.__sizeof__ if kinds == {str} else getsizeof, cells))
-        nested = [] if kinds.isdisjoint(_NESTED) else [cell for cell in cells if isinstance(cell, _NESTED)]
-        cells = [
-            item for cell in nested for item in ((*cell, *cell.values()) if type(cell) is dict else cell)
-        ]
-    return size
 
 
 def place_by_row(first_row: int) -> Place:

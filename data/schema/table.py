@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 from hashlib import sha256
-from math import nan
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -14,10 +13,10 @@ from ...api.errors import InvalidInput, NotAcceptable, quoted
 from ...api.inputs import is_frame
 from ...api.layout import MATRIX
 from .column_set import ColumnSet
-from .dates import find_rounded_dates
 from .from_python import encode_array, encode_list
-from .rows import FrozenModel, RowForm, Rows, UnknownCells, place_by_row
-from .to_python import decode_numbers, decode_rows
+from .given import GivenCells
+from .rows import FrozenModel, RowForm, Rows, place_by_row
+from .to_python import are_floats, decode_matrix, decode_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -69,45 +68,31 @@ class TableSchema(ColumnSet):
             return encode_table(self, frame_to_arrow(inputs, {*self.names, *keep}), keep, place)
         raise InvalidInput(f"The inputs must be a list of rows, not {quoted(inputs)}; put each row in [ ].")
 
-    def to_json(self, values: np.ndarray, form: RowForm, unknown: UnknownCells | None = None) -> Any:
-        """Decode (rows, width) values as objects or arrays, for `dumps`, with `unknown` cells put back."""
+    def to_json(self, values: np.ndarray, form: RowForm, given: GivenCells | None = None) -> Any:
+        """Decode (rows, width) values as objects or arrays, for `dumps`, with untouched cells as `given`."""
         as_arrays = form in ("arrays", "flat")
-        if as_arrays and self.kinds == {"number"}:
+        if as_arrays and are_floats(self, values, given):
             return np.ascontiguousarray(values)
-        return decode_rows(self, values, unknown or {}, named=not as_arrays)
+        return decode_rows(self, values, given, named=not as_arrays)
 
     def to_arrow(
-        self, values: np.ndarray, unknown: UnknownCells | None = None, *, formatted: bool = False
+        self, values: np.ndarray, given: GivenCells | None = None, *, formatted: bool = False
     ) -> "pa.Table":
-        """Decode values as typed columns or, with `formatted`, formatted as in the training file."""
+        """Decode values as typed columns or, with `formatted`, as a text file has them."""
         from .to_arrow import decode_table
 
-        return decode_table(self, values, unknown or {}, formatted)
+        return decode_table(self, values, given, formatted)
 
-    def to_array(self, values: np.ndarray, unknown: UnknownCells | None = None) -> np.ndarray:
+    def to_array(self, values: np.ndarray, given: GivenCells | None = None) -> np.ndarray:
         """Decode values as the user's own numbers, (rows, width). Booleans are 0 and 1."""
         if self.plain:
             return values
-        numbers = values.copy()
-        for index, column in enumerate(self.columns):
-            if column.is_text:
-                raise NotAcceptable(
-                    f"Column {quoted(column.name)} is not numeric, so the rows do not fit in an array; "
-                    "ask for JSON, CSV or Arrow."
-                )
-            numbers[:, index] = decode_numbers(column, values[:, index])
-        for cell_at, cell in (unknown or {}).items():
-            numbers[cell_at] = nan if isinstance(cell, str) else cell
-        return numbers
-
-    def finer_dates(self, values: np.ndarray) -> UnknownCells:
-        """The dates in encoded rows that are finer than their column's format, as ISO 8601 text."""
-        return {
-            (row, index): text
-            for index, column in enumerate(self.columns)
-            if column.kind == "datetime"
-            for row, text in find_rounded_dates(values[:, index], column.resolution, column.utc_offset)
-        }
+        if text := next((column for column in self.columns if column.is_text), None):
+            raise NotAcceptable(
+                f"Column {quoted(text.name)} is not numeric, so the rows do not fit in an array; "
+                "ask for JSON, CSV or Arrow."
+            )
+        return decode_matrix(self, values, given)
 
     def example(self) -> dict[str, Any]:
         """A valid row for documentation, made of each column's typical value."""

@@ -1,85 +1,141 @@
 """Decodes a table's encoded values into Arrow columns."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...api.frames import matrix_columns, python_to_arrow, text_array
-from .arrow_arrays import is_number, is_text, pc
+from .arrow_arrays import is_number, is_text, pc, take_choices
 from .column import Column
 from .column_set import ColumnSet
 from .date_columns import to_datetime64
-from .number_format import NumberFormat
-from .rows import UnknownCells
-from .to_python import as_int64, decode_cells, decode_numbers
+from .exact_cells import exact_cells, exact_stamps, exact_texts
+from .given import GivenCells, GivenColumn
+from .number_columns import format_numbers
+from .to_python import as_int64, by_column, decode_cells, decode_numbers
 
-_MAX_PADDED_DECIMALS = 6  # Arrow writes a smaller decimal with an exponent.
 
-
-def decode_table(schema: ColumnSet, values: np.ndarray, unknown: UnknownCells, formatted: bool) -> pa.Table:
-    """Decode (rows, width) values, with the `unknown` cells put back where they were given."""
-    if schema.has_bare_numbers:
+def decode_table(
+    schema: ColumnSet, values: np.ndarray, given: GivenCells | None, formatted: bool
+) -> pa.Table:
+    """Decode (rows, width) values, with the untouched cells as they were `given`."""
+    if schema.has_bare_numbers and not (given and given.cells):
         return pa.Table.from_arrays(matrix_columns(values, nan_as_null=True), schema.names)
-    arrays = [_decode_column(*each, formatted=formatted) for each in _by_column(schema, values, unknown)]
-    return pa.Table.from_arrays(arrays, schema.names)
+    decode = _decode_formatted if formatted else _decode_typed
+    return pa.Table.from_arrays([decode(*each) for each in by_column(schema, values, given)], schema.names)
 
 
 def decode_to_types(
-    types: pa.Schema, schema: ColumnSet, values: np.ndarray, unknown: UnknownCells
+    types: pa.Schema, schema: ColumnSet, values: np.ndarray, given: GivenCells | None
 ) -> pa.Table:
     """Decode values into the `types` of the caller's own frame, wherever those can hold them."""
-    given = dict(zip(types.names, types.types, strict=True))
-    dtypes = [given.get(name, pa.null()) for name in schema.names]
+    by_name = dict(zip(types.names, types.types, strict=True))
+    dtypes = [by_name.get(name, pa.null()) for name in schema.names]
     if schema.has_bare_numbers and all(map(pa.float64().equals, dtypes)):
-        return decode_table(schema, values, {}, formatted=False)
-    columns = zip(dtypes, _by_column(schema, values, unknown), strict=True)
-    return pa.Table.from_arrays([_decode_to_type(dtype, *each) for dtype, each in columns], schema.names)
+        return decode_table(schema, values, None, formatted=False)
+    columns = zip(dtypes, by_column(schema, values, given), strict=True)
+    return pa.Table.from_arrays([decode_to_type(dtype, *each) for dtype, each in columns], schema.names)
 
 
-def _by_column(
-    schema: ColumnSet, values: np.ndarray, unknown: UnknownCells
-) -> Iterator[tuple[Column, np.ndarray, dict[int, Any]]]:
-    """Each column, its (rows,) values, and its `unknown` cells by row."""
-    given: list[dict[int, Any]] = [{} for _ in schema.columns]
-    for (row, index), cell in unknown.items():
-        given[index][row] = cell
-    return zip(schema.columns, np.ascontiguousarray(values.T), given, strict=True)
-
-
-def _decode_column(column: Column, values: np.ndarray, given: dict[int, Any], *, formatted: bool) -> pa.Array:
-    array = _to_formatted(column, values) if formatted else _to_typed(column, values)
-    return _restore_cells(array, given) if given else array
-
-
-def _decode_to_type(
-    dtype: pa.DataType, column: Column, values: np.ndarray, unknown: dict[int, Any]
+def decode_to_type(
+    dtype: pa.DataType, column: Column, values: np.ndarray, given: GivenColumn | None
 ) -> pa.Array:
+    """Decode (rows,) values as `dtype` if that can hold them, and otherwise in the type of their kind."""
+    if pa.types.is_dictionary(dtype):
+        return decode_to_type(dtype.value_type, column, values, given).dictionary_encode()
+    if given is None or given.origin != "arrow":
+        return _to_type(dtype, column, values)
+    is_made = ~given.handed_back(column.is_tick_box)
+    if not is_made.any():
+        return given.cells
+    if is_text(dtype):
+        return _decode_formatted(column, values, given).cast(dtype)
+    made = _to_type(dtype, column, values[is_made])
+    with suppress(pa.ArrowException):
+        if pa.types.is_decimal(dtype) or pa.types.is_integer(dtype):
+            made = made.cast(pa.string()).cast(dtype)  # which fails rather than round
+        if made.type == given.cells.type:
+            return _merge(given.cells, is_made, made)
+    return _decode_typed(column, values, given)
+
+
+def _to_type(dtype: pa.DataType, column: Column, values: np.ndarray) -> pa.Array:
     if column.kind == "boolean" and pa.types.is_boolean(dtype):
         return pa.array(values == 1)
-    if column.kind in ("datetime", "duration"):
-        if is_text(dtype):
-            return _decode_column(column, values, unknown, formatted=True)
-        if is_number(dtype) and not pa.types.is_duration(dtype):
-            if column.is_text:  # It was sent as a spreadsheet's serial numbers.
-                return _decode_column(column, values, unknown, formatted=False)
-            column, values = Column(name=column.name, kind="number"), decode_numbers(column, values)
+    if column.kind in ("datetime", "duration") and is_text(dtype):
+        return _to_formatted(column, values)
+    if column.is_text and column.kind == "category" and is_text(dtype):
+        return take_choices(column.choices, values, dtype)
+    if not column.is_numeric and is_number(dtype) and not pa.types.is_duration(dtype):
+        if column.kind == "datetime" and column.is_text:  # It was sent as a spreadsheet's serial numbers.
+            return _to_typed(column, values)
+        if not column.is_text:
             with suppress(pa.ArrowException):
-                return _to_typed(column, values).cast(dtype)
-    elif column.is_text and is_text(dtype) and not unknown:
-        return _take_choices(column.choices, values, dtype)
-    typed = _decode_column(column, values, unknown, formatted=False)
-    if dtype == typed.type or pa.types.is_null(dtype):
-        return typed
-    if pa.types.is_dictionary(dtype):
-        return typed.dictionary_encode()
-    if column.kind != "number" or pa.types.is_floating(dtype):
-        with suppress(pa.ArrowException):
-            return typed.cast(dtype)
+                return pa.array(decode_numbers(column, values), from_pandas=True).cast(dtype)
+    typed = _to_typed(column, values)
+    may_cast = not pa.types.is_null(dtype) and (column.kind != "number" or pa.types.is_floating(dtype))
+    with suppress(pa.ArrowException):
+        return typed.cast(dtype) if may_cast and dtype != typed.type else typed
     return typed
+
+
+def _decode_typed(column: Column, values: np.ndarray, given: GivenColumn | None) -> pa.Array:
+    """Decode a column in the type that suits its kind. Arrow's own text and booleans stay what they were."""
+    if given is None:
+        return _to_typed(column, values)
+    if given.origin == "arrow" and (
+        given.is_text or (column.kind, given.cells.type) == ("boolean", pa.bool_())
+    ):
+        return decode_to_type(given.cells.type, column, values, given)
+    if column.kind == "category" and column.is_text:
+        return _decode_formatted(column, values, given)
+    typed = _to_typed(column, values)
+    if column.kind == "datetime":
+        is_exact = given.handed_back(False)
+        stamps = exact_stamps(values, given)
+        dtype = pa.timestamp(np.datetime_data(stamps.dtype)[0], typed.type.tz)
+        return pc.if_else(pa.array(is_exact), pa.array(stamps, dtype), typed.cast(dtype))
+    if column.kind in ("number", "duration"):
+        return typed
+    return _with_cells(typed, exact_cells(column, values, given))
+
+
+def _decode_formatted(column: Column, values: np.ndarray, given: GivenColumn | None) -> pa.Array:
+    """Decode a column for a text file. Given text stays as it is, and other cells take the column's form."""
+    if given is None:
+        return _to_formatted(column, values)
+    cells = given.cells
+    if type(cells) is list:
+        cells = pa.array([cell if isinstance(cell, str) else None for cell in cells], pa.string())
+    if not is_text(cells.type):
+        return _with_cells(_to_formatted(column, values), exact_texts(column, values, given), as_text=True)
+    cells = cells.cast(pa.string())
+    is_made = ~given._replace(cells=cells).handed_back(False)
+    if column.is_tick_box and given.origin != "arrow":  # A blank is written with no quotes.
+        is_made |= pc.equal(cells, "").fill_null(False).to_numpy(zero_copy_only=False)
+    if is_made.any():
+        cells = _merge(cells, is_made, _to_formatted(column, values[is_made]).cast(pa.string()))
+    if type(given.cells) is list and (not_text := is_made & given.untouched).any():
+        return _with_cells(cells, exact_texts(column, values, given._replace(untouched=not_text)))
+    return cells
+
+
+def _merge(cells: pa.Array, is_made: np.ndarray, made: pa.Array) -> pa.Array:
+    """`cells`, with those at (rows,) `is_made` replaced by the `made` ones."""
+    indices = np.arange(len(cells))
+    indices[is_made] = np.arange(len(cells), len(cells) + len(made))
+    return pa.concat_arrays([cells, made]).take(indices)
+
+
+def _with_cells(array: pa.Array, cells: dict[int, Any], *, as_text: bool = False) -> pa.Array:
+    """`array` with these cells by row. It becomes text, if its type cannot hold them."""
+    if not cells:
+        return array
+    array = array.cast(pa.string()) if as_text else array
+    merged = [cells.get(row, cell) for row, cell in enumerate(array.to_pylist())]
+    return text_array(merged) if pa.types.is_string(array.type) else python_to_arrow(merged)
 
 
 def _to_typed(column: Column, values: np.ndarray) -> pa.Array:
@@ -91,7 +147,7 @@ def _to_typed(column: Column, values: np.ndarray) -> pa.Array:
     if column.kind == "duration":
         return pa.array(np.rint(values.clip(-9e12, 9e12) * 1e6).astype("timedelta64[us]"))
     if not column.is_numeric:
-        return _take_choices(column.choices, values)
+        return take_choices(column.choices, values)
     if column.kind == "integer" and (whole := as_int64(values)) is not None:
         return pa.array(whole)
     numbers = pa.array(values, from_pandas=True)
@@ -102,38 +158,11 @@ def _to_typed(column: Column, values: np.ndarray) -> pa.Array:
 
 
 def _to_formatted(column: Column, values: np.ndarray) -> pa.Array:
-    """Decode a column so that CSV shows its cells in the training file's format."""
+    """Decode a column so that CSV shows its cells in its format."""
     if column.kind in ("category", "boolean"):
-        return _take_choices(column.formatted_values, values)
+        return take_choices(column.formatted_values, values)
     if not column.is_numeric:
         return pa.array(decode_cells(column, values), pa.string())
-    numbers = None if column.unit else _to_padded(column, values)
-    if numbers is None:
-        return pa.array(map(column.format_value, values.tolist()), pa.string())
-    return numbers if column.decimal == "." else pc.replace_substring(numbers.cast(pa.string()), ".", ",")
-
-
-def _to_padded(column: Column, values: np.ndarray) -> pa.Array | None:
-    """The numbers in a type that Arrow writes as the column does, which is quicker than Python, or None."""
-    if (style := column.number_format) is None:
+    if column.number_format is None and not column.unit and column.decimal == ".":
         return _to_typed(column, values)
-    if style != NumberFormat(decimals=style.decimals) or style.decimals > _MAX_PADDED_DECIMALS:
-        return None
-    if ((values.round(style.decimals) != values) & ~np.isnan(values) | (np.abs(values) > 1e9)).any():
-        return None
-    return pa.array(values, from_pandas=True).cast(pa.decimal128(18, style.decimals))
-
-
-def _take_choices(choices: list[Any], values: np.ndarray, dtype: pa.DataType | None = None) -> pa.Array:
-    """The choice at each of (rows,) indices, or null for a missing or an unknown one, as `dtype` if given."""
-    return _with_leading_null(dtype, *choices).take(pa.array(np.fmax(values + 1, 0).astype(np.int32)))
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _with_leading_null(dtype: pa.DataType | None, *choices: Any) -> pa.Array:
-    return pa.array([None, *choices], dtype)
-
-
-def _restore_cells(array: pa.Array, cells: dict[int, Any]) -> pa.Array:
-    merged = [cells.get(row, cell) for row, cell in enumerate(array.to_pylist())]
-    return text_array(merged) if pa.types.is_string(array.type) else python_to_arrow(merged)
+    return format_numbers(column, values)

@@ -1,28 +1,78 @@
 """Decodes a table's encoded values into Python rows."""
 
+from collections.abc import Iterator
+from math import nan
 from typing import Any
 
 import numpy as np
 
 from ...api.inputs import columns_to_dicts
-from .column import Column
+from .column import UNKNOWN, Column
 from .column_set import ColumnSet
 from .date_columns import format_dates, join_digits, to_datetime64
-from .rows import FEW_ROWS, UnknownCells
+from .exact_cells import EXACT_INTEGERS, exact_cells
+from .given import GivenCells, GivenColumn, as_list
+from .rows import FEW_ROWS
 
 
-def decode_rows(schema: ColumnSet, values: np.ndarray, unknown: UnknownCells, named: bool) -> list[Any]:
-    """(rows, width) values as dicts or as lists, with the `unknown` cells put back where they were given."""
-    if len(values) < FEW_ROWS:
+def decode_rows(schema: ColumnSet, values: np.ndarray, given: GivenCells | None, named: bool) -> list[Any]:
+    """(rows, width) values as dicts or as lists, with the untouched cells as they were `given`."""
+    if len(values) < FEW_ROWS and not given:
         cells = list(map(Column.to_cells, schema.columns, values.T.tolist()))
+    elif len(values) < FEW_ROWS and given and (own := _few_own_cells(schema, values, given)):
+        cells = own
     else:
-        cells = list(map(decode_cells, schema.columns, np.ascontiguousarray(values.T)))
-    for (row, index), cell in unknown.items():
-        cells[index][row] = cell
+        cells = [decode_column(*each) for each in by_column(schema, values, given)]
     if named and len(values) >= FEW_ROWS:
         return columns_to_dicts(schema.names, cells)
     rows = zip(*cells, strict=True)
     return [dict(zip(schema.names, row, strict=True)) for row in rows] if named else list(map(list, rows))
+
+
+def _few_own_cells(schema: ColumnSet, values: np.ndarray, given: GivenCells) -> list[list[Any]] | None:
+    """`decode_column` for each column of a short JSON request, with no numpy call for any."""
+    if given.origin != "json" or given.formats or given.untouched is None:
+        return None
+    columns = []
+    for at, (own, untouched) in enumerate(zip(values.T.tolist(), given.untouched.T.tolist(), strict=True)):
+        cells = as_list(given.cells[at]) if at in given.cells else [None] * len(own)
+        if None in cells or not all(untouched):
+            choices = zip(cells, untouched, schema.columns[at].to_cells(own), strict=True)
+            cells = [cell if is_kept and cell is not None else made for cell, is_kept, made in choices]
+        columns.append(cells)
+    return columns
+
+
+def are_floats(schema: ColumnSet, values: np.ndarray, given: GivenCells | None) -> bool:
+    """Whether (rows, width) values are the very cells that JSON has."""
+    if schema.kinds != {"number"}:
+        return False
+    if not given or not given.cells:
+        return True
+    return given.origin != "json" and not (np.abs(values) >= EXACT_INTEGERS).any()
+
+
+def by_column(
+    schema: ColumnSet, values: np.ndarray, given: GivenCells | None
+) -> Iterator[tuple[Column, np.ndarray, GivenColumn | None]]:
+    """Each column in the format to write it in, its (rows,) values, and its given cells if they are held."""
+    for at, (column, own) in enumerate(zip(schema.columns, np.ascontiguousarray(values.T), strict=True)):
+        yield (given.formats.get(at, column), own, given.column(at)) if given else (column, own, None)
+
+
+def decode_column(column: Column, values: np.ndarray, given: GivenColumn | None) -> list[Any]:
+    """(rows,) values as JSON cells. A file's numbers and booleans become those of JSON, and text stays."""
+    if given is None:
+        return decode_cells(column, values)
+    holds_text = column.is_text or column.kind in ("datetime", "duration")
+    if given.origin == "json" or (holds_text and given.is_text):
+        cells, made = as_list(given.cells), np.flatnonzero(~given.handed_back(column.is_tick_box))
+        replaced = zip(made.tolist(), decode_cells(column, values[made]) if len(made) else (), strict=True)
+    else:
+        cells, replaced = decode_cells(column, values), exact_cells(column, values, given).items()
+    for row, cell in replaced:
+        cells[row] = cell
+    return cells
 
 
 def decode_cells(column: Column, values: np.ndarray) -> list[Any]:
@@ -43,6 +93,17 @@ def decode_cells(column: Column, values: np.ndarray) -> list[Any]:
         return whole.tolist()
     plain = column.kind == "number" and not np.isnan(values).any()
     return values.tolist() if plain else column.to_cells(values.tolist())
+
+
+def decode_matrix(schema: ColumnSet, values: np.ndarray, given: GivenCells | None) -> np.ndarray:
+    """(rows, width) values of columns that are not text as the user's own numbers."""
+    numbers = np.empty_like(values)
+    for at, (column, own, sent) in enumerate(by_column(schema, values, given)):
+        numbers[:, at] = decode_numbers(schema.columns[at], own)
+        if sent and column.values and (own == UNKNOWN).any():
+            for row, cell in exact_cells(column, own, sent).items():
+                numbers[row, at] = nan if isinstance(cell, str) else cell
+    return numbers
 
 
 def decode_numbers(column: Column, values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ import numpy as np
 
 from ...api.answers import Answer, OutputForm
 from ..result import Result, concat_fields
+from ..schema.given import join_given
+from ..schema.to_python import are_floats
 from .columns import field_table
 from .json import collect_warnings
 
@@ -19,7 +21,7 @@ def build_answer(results: Sequence[Result], form: OutputForm, types: "pa.Schema 
     manifest, fields = results[0].manifest, concat_fields([result.fields for result in results])
     schema = manifest.data_schema
     # Dicts of floats are built by the receiver of the answer, since an array is sent ten times as fast.
-    stay_array = form == "rows" and "outputs" in fields and _are_named_floats(results[0])
+    stay_array = form == "rows" and "outputs" in fields and all(map(_are_named_floats, results))
     if "outputs" in fields and not stay_array:
         fields = fields | {"outputs": _decode_outputs(results, fields["outputs"], form, types)}
     chunks = [result.rows.kept for result in results]
@@ -45,32 +47,30 @@ def write_answer(form: OutputForm, results: Iterable[Result], arrow: bytes = b""
 
 
 def _are_named_floats(result: Result) -> bool:
-    schema = result.manifest.data_schema
-    return schema.kind == "table" and schema.kinds == {"number"} and result.rows.form == "objects"
+    schema, rows = result.manifest.data_schema, result.rows
+    is_named = rows.form == "objects"
+    return is_named and schema.kind == "table" and are_floats(schema, result.fields["outputs"], rows.given)
 
 
 def _decode_outputs(
     results: Sequence[Result], values: np.ndarray, form: OutputForm, types: "pa.Schema | None"
 ) -> Any:
-    schema, given = results[0].manifest.data_schema, results[0].rows.form
+    schema, row_form = results[0].manifest.data_schema, results[0].rows.form
     if schema.kind == "image":
-        return values if given == "flat" else schema.to_array(values)
-    unknown, start = {}, 0
-    for result in results:
-        unknown |= {(start + row, column): cell for (row, column), cell in result.rows.unknown.items()}
-        start += len(result)
+        return values if row_form == "flat" else schema.to_array(values)
+    given = join_given([(result.rows.given, len(result)) for result in results])
     if form == "frame":
         from ...api.frames import concat_tables
         from ..schema.rating_triples import cast_id_columns
         from ..schema.to_arrow import decode_to_types
 
         if schema.kind == "table" and types is not None:
-            return decode_to_types(types, schema, values, unknown)
-        if given == "lines":
+            return decode_to_types(types, schema, values, given)
+        if row_form == "lines":
             lines = concat_tables([field_table(result, "outputs") for result in results])
             return cast_id_columns(types, lines)
-        return schema.to_arrow(values, unknown)
+        return schema.to_arrow(values, given)
     if form == "array":
-        return schema.to_array(values, unknown)
-    rows = schema.to_json(values, given, unknown)
+        return schema.to_array(values, given)
+    rows = schema.to_json(values, row_form, given)
     return rows.tolist() if isinstance(rows, np.ndarray) else rows

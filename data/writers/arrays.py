@@ -23,7 +23,7 @@ def field_array(result: Result, name: str, *, text: bool = False) -> np.ndarray:
     if schema.kind == "image":
         nested = name in ("outputs", "column_errors") and result.rows.form != "flat"
         return schema.to_array(values) if nested else values
-    return schema.to_array(values, result.rows.unknown) if name == "outputs" else values
+    return schema.to_array(values, result.rows.given) if name == "outputs" else values
 
 
 def _predictions_array(targets: Sequence[Target], predictions: np.ndarray, *, text: bool) -> np.ndarray:

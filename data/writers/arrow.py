@@ -28,6 +28,7 @@ def write_arrow(container: Container, results: Iterable[Result]) -> Iterator[byt
     schema = first.manifest.data_schema
     # Only a caller's own cells can change a column's type: kept ones, and those that are handed back.
     handed_back = "outputs" in first.fields and schema.kind == "table" and schema.kinds != {"number"}
+    handed_back |= bool((given := first.rows.given) and given.cells and given.origin == "arrow")
     if first.rows.kept or handed_back:
         tables = _unify_types(tables)
     if container == "parquet":
@@ -108,4 +109,6 @@ def _common_type(dtypes: set["pa.DataType"]) -> "pa.DataType":
 
     if len(dtypes) == 1:
         return next(iter(dtypes))
+    if all(map(pa.types.is_temporal, dtypes)) and len({dtype.id for dtype in dtypes}) == 1:
+        return min(dtypes, key=lambda dtype: dtype.unit != "ns")
     return pa.float64() if dtypes == {pa.int64(), pa.float64()} else pa.string()

@@ -10,6 +10,8 @@ import numpy as np
 
 from ...api.targets import class_probabilities, predicted_columns
 from ..result import Result
+from ..schema import TableSchema
+from ..schema.given import GivenCells
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,6 +23,8 @@ class ColumnGroup(NamedTuple):
     names: Sequence[str]
     cells: "np.ndarray | list[Any]"
     """(rows, names) numbers, or an Arrow array for each name."""
+    are_numbers: Sequence[bool] = ()
+    """Whether each column holds numbers, though perhaps as text. Empty where only their types tell."""
 
 
 def column_groups(result: Result, formatted: bool = False) -> list[ColumnGroup]:
@@ -29,14 +33,14 @@ def column_groups(result: Result, formatted: bool = False) -> list[ColumnGroup]:
     A name that is already taken gets a prefix, as in `outputs_id`.
     """
     groups, taken = [], set()
-    for prefix, (names, cells) in _prefixed_groups(result, formatted):
+    for prefix, group in _prefixed_groups(result, formatted):
         distinct = []
-        for name in names:
+        for name in group.names:
             while name in taken:
                 name = f"{prefix}_{name}"
             taken.add(name)
             distinct.append(name)
-        groups.append(ColumnGroup(distinct, cells))
+        groups.append(group._replace(names=distinct))
     return groups
 
 
@@ -46,7 +50,7 @@ def arrow_table(groups: Sequence[ColumnGroup]) -> "pa.Table":
 
     from ...api.frames import matrix_columns
 
-    columns = (matrix_columns(cells) if isinstance(cells, np.ndarray) else cells for _, cells in groups)
+    columns = (matrix_columns(cells) if isinstance(cells, np.ndarray) else cells for _, cells, _ in groups)
     names = [name for group in groups for name in group.names]
     return pa.table([cells for some in columns for cells in some], names=names)
 
@@ -60,7 +64,7 @@ def field_table(result: Result, name: str, formatted: bool = False) -> "pa.Table
         return pa.table(predicted_columns(manifest.targets, values))
     if result.rows.form == "lines":
         return _long_ratings(replace(result, fields={name: values}), formatted)
-    return manifest.data_schema.to_arrow(values, result.rows.unknown, formatted=formatted)
+    return manifest.data_schema.to_arrow(values, result.rows.given, formatted=formatted)
 
 
 def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, ColumnGroup]]:
@@ -74,8 +78,8 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
     for field, values in result.fields.items():
         if field == "outputs" and formatted and schema.kind == "image":
             yield field, ColumnGroup([f"pixel_{at}" for at in range(schema.width)], values)
-        elif field == "outputs" and schema.kind == "table" and schema.has_bare_numbers:
-            yield field, ColumnGroup(schema.names, values)
+        elif field == "outputs" and schema.kind == "table":
+            yield field, _output_group(schema, values, result.rows.given, formatted)
         elif field in ("outputs", "predictions"):
             yield field, _table_group(field_table(result, field, formatted))
         elif field == "probabilities":
@@ -93,6 +97,15 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
 
             lists = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
             yield "reply", ColumnGroup([field], [lists])
+
+
+def _output_group(
+    schema: TableSchema, values: np.ndarray, given: GivenCells | None, formatted: bool
+) -> ColumnGroup:
+    if schema.has_bare_numbers and not (given and given.cells):
+        return ColumnGroup(schema.names, values)
+    table = schema.to_arrow(values, given, formatted=formatted)
+    return ColumnGroup(schema.names, table.columns, [column.is_numeric for column in schema.columns])
 
 
 def _table_group(table: "pa.Table") -> ColumnGroup:

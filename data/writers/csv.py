@@ -1,4 +1,4 @@
-"""Writes results as CSV in the training file's formats, escaped against formula injection."""
+"""Writes results as CSV in a file's own formats, escaped against formula injection."""
 
 import csv
 import re
@@ -25,6 +25,7 @@ _FORMULA_STARTS = np.array([not 32 < byte < 128 or byte in b"=+-@" for byte in r
 _NUMBER = re.compile(  # without its unit
     rf" *[+\-] ?[\d.,][\d.,' \u00a0\u202f\u2009]*([eE][+\-]?\d+|{'|'.join(POWERS_OF_TEN)})? *"
 )
+_QUOTED_MARKS = ',"\r\n'
 
 
 def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
@@ -52,11 +53,39 @@ def _arrow_lines(groups: list[ColumnGroup]) -> bytes:
     from pyarrow import csv
 
     table, sink = arrow_table(groups), pa.BufferOutputStream()
-    for at, dtype in enumerate(table.schema.types):
-        if dtype == pa.string() and (safe := _escape_formulas(table.column(at))):
+    are_numbers = [flag for group in groups for flag in group.are_numbers or [False] * len(group.names)]
+    texts = [at for at, dtype in enumerate(table.schema.types) if dtype == pa.string()]
+    for at in texts:
+        if not are_numbers[at] and (safe := _escape_formulas(table.column(at))):
             table = table.set_column(at, table.field(at), safe)
+    if any(map(are_numbers.__getitem__, texts)):
+        return _joined_lines(table, are_numbers)
     csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
     return sink.getvalue().to_pybytes()
+
+
+def _joined_lines(table: "pa.Table", are_numbers: list[bool]) -> bytes:
+    """The lines that Arrow would write, except that it puts quotes around numbers that are held as text."""
+    import pyarrow as pa
+
+    from ..schema.arrow_arrays import own_bytes, pc, single_chunk
+
+    def quoted(cells: pa.Array) -> pa.Array:
+        doubled = pc.replace_substring(cells, '"', '""') if b'"' in own_bytes(cells) else cells
+        return pc.binary_join_element_wise(quote, doubled, quote, nothing)
+
+    quote, nothing, comma, line_break = (pa.scalar(text, pa.string()) for text in ('"', "", ",", "\n"))
+    columns = []
+    for cells, is_number in zip(map(single_chunk, table.columns), are_numbers, strict=True):
+        if cells.type != pa.string():
+            cells = cells.cast(pa.string())
+        elif not is_number:
+            cells = quoted(cells)
+        elif any(map(own_bytes(cells).__contains__, _QUOTED_MARKS.encode())):
+            cells = pc.if_else(pc.match_substring_regex(cells, f"[{_QUOTED_MARKS}]"), quoted(cells), cells)
+        columns.append(cells)
+    lines = pc.binary_join_element_wise(*columns, comma, null_handling="replace")
+    return own_bytes(pc.binary_join_element_wise(lines, nothing, line_break))
 
 
 def _escape_formulas(cells: "pa.ChunkedArray") -> "pa.Array | None":

@@ -14,6 +14,7 @@ from ...api.inputs import columns_to_dicts
 from ...api.serialisation import dumps
 from ...api.targets import PREDICTION_FIELDS, Target
 from ..result import Result
+from ..schema.to_python import are_floats
 from .spool import Spool
 
 _NUMBER = orjson.Fragment(b"\n")
@@ -116,8 +117,8 @@ def field_entries(result: Result, name: str) -> Any:
     schema = result.manifest.data_schema
     if schema.kind == "image":
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
-    if name == "outputs" and schema.kind == "table" and schema.kinds != {"number"}:
-        return schema.to_json(values, "arrays" if rows.form == "arrays" else "objects", rows.unknown)
+    if name == "outputs" and schema.kind == "table" and not are_floats(schema, values, rows.given):
+        return schema.to_json(values, "arrays" if rows.form == "arrays" else "objects", rows.given)
     if rows.form == "arrays":
         return np.ascontiguousarray(values)
     return _fill_template(_object_template(*schema.names), values)

@@ -8,7 +8,13 @@ import numpy as np
 from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
 from ...api.layout import ARROW, FILE_CHUNK, MATRIX
 from ...api.serialisation import read_npy
-from ...data.readers.json_body import JSON_CHUNK_BYTES, UnparsedRows, read_request, read_request_in_chunks
+from ...data.readers.json_body import (
+    JSON_CHUNK_BYTES,
+    UnparsedRows,
+    has_integers,
+    read_request,
+    read_request_in_chunks,
+)
 from ..executors import Executors
 from ..inputs import File, Matrix, RawInput, UntypedFiles
 from ..request import RequestContext
@@ -50,10 +56,10 @@ def parse_npy(body: bytes) -> Body:
     return [read_npy(body)], {}
 
 
-def _parse_short_json(body: bytes) -> Body:
+def _parse_short_json(body: bytes, as_array: bool = True) -> Body:
     if body[:1] != b"{":
         _check_opening(body)
-    fields = read_request(body) if body else {}
+    fields = read_request(body, as_array) if body else {}
     inputs = fields.pop("inputs", None)
     if inputs is None:
         return [], fields
@@ -62,12 +68,20 @@ def _parse_short_json(body: bytes) -> Body:
     return [inputs], fields
 
 
-async def parse_body(executors: Executors, context: RequestContext, body: bytes, content_type: bytes) -> Body:
-    """Parse a body of any supported type. Files are left for the readers."""
+def loses_integers(body: bytes, inputs: list[RawInput]) -> bool:
+    """Whether a reply from these `inputs` would hand back a JSON body's 7 as 7.0."""
+    return not body.startswith(np.lib.format.MAGIC_PREFIX) and has_integers(body, inputs)
+
+
+async def parse_body(
+    executors: Executors, context: RequestContext, body: bytes, content_type: bytes, as_array: bool = True
+) -> Body:
+    """Parse a body of any supported type. Files are left for the readers, and `as_array` is for JSON."""
     media_type = _media_type(content_type)
     if media_type in _JSON_TYPES:
-        is_short = len(body) <= JSON_CHUNK_BYTES
-        return _parse_short_json(body) if is_short else await _parse_long_json(executors, context, body)
+        if len(body) <= JSON_CHUNK_BYTES:
+            return _parse_short_json(body, as_array)
+        return await _parse_long_json(executors, context, body, as_array)
     is_untyped = media_type == "application/octet-stream"
     if media_type in _NPY_TYPES or (is_untyped and body.startswith(np.lib.format.MAGIC_PREFIX)):
         return parse_npy(body)
@@ -85,12 +99,14 @@ async def parse_body(executors: Executors, context: RequestContext, body: bytes,
     )
 
 
-async def _parse_long_json(executors: Executors, context: RequestContext, body: bytes) -> Body:
+async def _parse_long_json(
+    executors: Executors, context: RequestContext, body: bytes, as_array: bool
+) -> Body:
     """Parse a part at a time. Other requests go between the parts, and a limit stops it early."""
     _check_opening(body)
     parts: list[RawInput] = []
     options: dict[str, Any] = {}
-    rows, documents = 0, read_request_in_chunks(body)
+    rows, documents = 0, read_request_in_chunks(body, as_array)
     while (fields := await executors.interleave(lambda: next(documents, None))) is not None:
         inputs = fields.pop("inputs", None)
         options |= fields

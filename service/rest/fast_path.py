@@ -16,6 +16,7 @@ import numpy as np
 from ...api.errors import LatentryError
 from ...api.operations import Operation
 from ...data.readers.body import read_body
+from ...data.readers.json_body import read_request
 from ...data.result import Result
 from ...data.writers import JSON, ReplyFormat
 from ...data.writers.json import write_json_per_request
@@ -26,7 +27,7 @@ from ..core import Core
 from ..inputs import File
 from ..logs import drop_traceback
 from ..pipeline import submit_short
-from .bodies import Body, parse_npy, short_body_parser
+from .bodies import Body, loses_integers, parse_npy, short_body_parser
 from .http_request import header_lines, request_id
 from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
 from .operations import OPERATION_PATHS
@@ -74,6 +75,8 @@ class FastRequest(Entry):
         try:
             parts, fields = route.parse(body)
             spec = request_spec(route.operation, route.query, fields)
+            if spec.hands_back and loses_integers(body, parts):
+                parts = [read_request(body, as_array=False)["inputs"]]
             inputs = parts[0] if parts else None
             self.options, self.inputs = spec.options, inputs
             if inputs is None:
@@ -83,7 +86,7 @@ class FastRequest(Entry):
             elif type(inputs) is np.ndarray:
                 self.size, self.group = len(inputs), (route, spec, inputs.shape, inputs.dtype)
             elif type(inputs) is File:  # it has a header of its own, so it is read now and joins no group
-                schema = self._core.registry.loaded[spec.model].engine.schema
+                schema = self._core.registry.loaded[spec.model].engine.schema_for(spec.options)
                 self.inputs = read_body(*inputs, schema, keep=spec.keep, quick=True)
                 self.size, self.group = len(self.inputs.values), id(self)
             else:

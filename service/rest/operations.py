@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Any
 
-from ...api.layout import ARROW_MAGIC, Layout
+import numpy as np
+
+from ...api.layout import ARROW_MAGIC, FILE_CHUNK, Layout
 from ...api.operations import ENCODE, OPERATIONS, Operation
 from ...data.readers.body import infer_text_layout
 from ...data.result import Result
@@ -16,7 +18,7 @@ from ..executors import can_write_inline
 from ..inputs import File
 from ..pipeline import Call, ParsedRequest
 from ..request import RequestContext
-from .bodies import NDJSON, parse_body
+from .bodies import NDJSON, loses_integers, parse_body
 from .http_request import JSON_TYPE, HttpRequest
 from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
 
@@ -37,11 +39,19 @@ class HttpOperationCall(Call[None]):
         inputs, fields = await parse_body(self._executors, context, body, content_type)
         if not inputs and _wraps_records(fields, self._operation):
             inputs, fields = [File(body, NDJSON)], {}
-        wants_frame = self._format is ANSWERS["frame"]
-        if wants_frame and body.startswith(ARROW_MAGIC) and list(map(type, inputs)) == [File]:
-            self._format = self._format._replace(write=partial(write_answer, "frame", arrow=body))
+        if self._format is ANSWERS["frame"] and list(map(type, inputs)) == [File]:
+            table = body.partition(b"\n")[2] if content_type == FILE_CHUNK.encode() else body
+            if table.startswith(ARROW_MAGIC):
+                self._format = self._format._replace(write=partial(write_answer, "frame", arrow=table))
         codes = fields.pop("codes", None)
-        return request_spec(self._operation, self._request.scope["query_string"], fields), inputs, codes
+        spec = request_spec(self._operation, self._request.scope["query_string"], fields)
+        if (
+            spec.hands_back
+            and np.ndarray in map(type, inputs)
+            and await self._executors.bulk.run(loses_integers, body, inputs)
+        ):
+            inputs, _ = await parse_body(self._executors, context, body, content_type, as_array=False)
+        return spec, inputs, codes
 
     async def write(self, results: list[Result]) -> None:
         format, headers = self._format, reply_headers(results, self._format)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, count
+from itertools import chain, count, starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,8 +14,11 @@ from ...api.serialisation import dtype_named, read_tensor
 from ...api.stubs import latentry_pb2 as pb
 from ...api.targets import class_probabilities, predicted_columns
 from ...data.result import Result
+from ...data.schema import Column
+from ...data.schema.exact_cells import EXACT_INTEGERS
+from ...data.schema.given import GivenColumn
 from ...data.schema.rows import no_rows_error
-from ...data.schema.to_python import decode_cells
+from ...data.schema.to_python import by_column, decode_column
 from ...data.writers import collect_warnings
 from ...data.writers.arrays import field_array, png_files
 from ...data.writers.arrow import write_tables
@@ -108,7 +111,7 @@ def _python_value(value: Value, nested: Iterator[int]) -> Any:
     """A `Value` as JSON would have given it. It has only doubles, so a whole one becomes an integer."""
     # Reading a field is quicker than asking which is set, and one that is not set reads as 0 or "".
     if number := value.number_value:
-        return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+        return int(number) if number.is_integer() and abs(number) <= EXACT_INTEGERS else number
     if text := value.string_value:
         return text
     match value.WhichOneof("kind"):
@@ -206,7 +209,9 @@ def _rows_message(rows: list[dict[str, Any]]) -> bytes:
     for row in rows:
         fields = (struct := message.rows.add()).fields
         for name, cell in row.items():
-            if kind := _VALUE_KINDS.get(type(cell)):
+            if type(cell) is int and abs(cell) > EXACT_INTEGERS and float(cell) != cell:
+                fields[name].string_value = str(cell)
+            elif kind := _VALUE_KINDS.get(type(cell)):
                 setattr(fields[name], kind, cell)
             else:
                 struct[name] = cell
@@ -216,7 +221,7 @@ def _rows_message(rows: list[dict[str, Any]]) -> bytes:
 def _named_rows(result: Result, name: str) -> list[dict[str, Any]]:
     manifest, values = result.manifest, result.fields[name]
     if name == "outputs":
-        return manifest.data_schema.to_json(values, "objects", result.rows.unknown)
+        return manifest.data_schema.to_json(values, "objects", result.rows.given)
     columns = predicted_columns(manifest.targets, values)
     cells = (_exact_cells(column.tolist()) for column in columns.values())
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
@@ -225,7 +230,9 @@ def _named_rows(result: Result, name: str) -> list[dict[str, Any]]:
 def _exact_cells(cells: Iterable[Any]) -> Iterator[Any]:
     """Kept cells that a `Value` holds exactly. Any other, such as a date or a 64-bit id, goes as text."""
     for cell in cells:
-        exact = isinstance(cell, str | float | None) or (isinstance(cell, int) and abs(cell) <= 2**53)
+        exact = isinstance(cell, str | float | None) or (
+            isinstance(cell, int) and abs(cell) <= EXACT_INTEGERS
+        )
         yield cell if exact else str(cell)
 
 
@@ -242,13 +249,20 @@ def _named_columns(result: Result, name: str) -> Iterator[tuple[str, _Cells]]:
         return iter(predicted_columns(result.manifest.targets, values).items())
     if schema.kind != "table":
         return iter(field_table(result, name).to_pydict().items())
-    cells = [
-        numbers if column.is_numeric else decode_cells(column, numbers)
-        for column, numbers in zip(schema.columns, np.ascontiguousarray(values.T), strict=True)
-    ]
-    for (row, index), cell in result.rows.unknown.items():
-        cells[index][row] = cell
-    return zip(schema.names, cells, strict=True)
+    columns = by_column(schema, values, result.rows.given)
+    return zip(schema.names, starmap(_column_cells, columns), strict=True)
+
+
+def _column_cells(column: Column, values: np.ndarray, given: GivenColumn | None) -> _Cells:
+    """A column of `outputs`. One that came as texts, numbers or booleans goes back as the same."""
+    if given and given.origin == "arrow" and str(given.cells.type) in ("string", "double", "bool"):
+        from ...data.schema.to_arrow import decode_to_type
+
+        cells = decode_to_type(given.cells.type, column, values, given)
+        if cells.type == given.cells.type:
+            return values if column.is_numeric and not given.is_text else cells.to_pylist()
+    is_exact = column.is_numeric and not (given and (np.abs(values) >= EXACT_INTEGERS).any())
+    return values if is_exact else decode_column(column, values, given)
 
 
 def _cells_message(name: str, parts: list[_Cells]) -> list[bytes]:
@@ -263,7 +277,9 @@ def _cells_message(name: str, parts: list[_Cells]) -> list[bytes]:
         message = pb.Cells(name=name, booleans=cells)
     elif kinds == {str}:
         message = pb.Cells(name=name, texts=cells)
-    elif kinds <= {int, float, type(None)} and not any(type(c) is int and abs(c) > 2**53 for c in cells):
+    elif kinds <= {int, float, type(None)} and not any(
+        type(c) is int and abs(c) > EXACT_INTEGERS for c in cells
+    ):
         return _cells_message(name, [np.array(cells, np.float64)])
     else:
         message = pb.Cells(name=name, texts=["" if cell is None else str(cell) for cell in cells])

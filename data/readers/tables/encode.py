@@ -21,7 +21,8 @@ def encode_blocks(
             if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.
                 yield chunk
             part = block.slice(start, rows)
-            chunk = encode_table(schema, part.table, keep, stream.place_of(part.lines), columns, part.parsed)
+            place, origin = stream.place_of(part.lines), "text" if stream.unit == "Line" else "arrow"
+            chunk = encode_table(schema, part.table, keep, place, columns, part.parsed, origin)
             chunk.form = "objects" if stream.named else "arrays"
             chunk.warnings += stream.notes.take()
     if chunk:

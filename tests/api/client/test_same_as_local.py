@@ -199,21 +199,25 @@ def test_a_format_that_only_one_chunk_shows_holds_for_all(client, store, dated, 
         each(dated).denoise(tmp_path / "a.tsv", only_missing=True) for each in (client.model, store.load)
     )
     assert_same(remote, local)
-    assert remote.outputs[0] == remote.outputs[-1] == {"age": 40, "spend": 1.25, "joined": "04/03/2021"}
+    assert remote.outputs[0] == remote.outputs[-1] == {"age": 40, "spend": 1.25, "joined": "03/04/2021"}
+    march = store.load(dated).encode([{"age": 40, "spend": 1.25, "joined": "2021-03-04"}])
+    assert_same(client.model(dated).encode(tmp_path / "a.tsv")[:1], march)
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "frame"])
 def test_text_in_a_typed_file_may_be_formatted_otherwise_than_in_training(
     client, store, dated, tmp_path, name
 ):
     frame = pd.DataFrame({"age": 40, "spend": "12,5", "joined": ["03/25/2021"] * ROWS})
     frame.loc[:45, "joined"] = "03/04/2021"  # more than a chunk, and no date in it shows the order
     (frame.to_parquet if name == "a.parquet" else frame.to_feather)(tmp_path / name)
-    remote, local = (
-        each(dated).denoise(tmp_path / name, only_missing=True) for each in (client.model, store.load)
-    )
+    inputs = frame if name == "frame" else tmp_path / name
+    remote, local = (each(dated).denoise(inputs, only_missing=True) for each in (client.model, store.load))
     assert_same(remote, local)
-    assert remote.outputs[0] == {"age": 40, "spend": 12.5, "joined": "04/03/2021"}
+    first = remote.outputs.iloc[0].to_dict() if name == "frame" else remote.outputs[0]
+    assert first == {"age": 40, "spend": "12,5" if name == "frame" else 12.5, "joined": "03/04/2021"}
+    march = store.load(dated).encode([{"age": 40, "spend": 12.5, "joined": "2021-03-04"}])
+    assert_same(np.array(client.model(dated).encode(inputs))[:1], march)
 
 
 def test_a_header_of_two_lines_holds_for_every_chunk(client, store, dated, tmp_path):

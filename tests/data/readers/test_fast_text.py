@@ -78,7 +78,7 @@ def test_clean_json_lines_take_the_fast_path_to_the_same_rows(count):
         read_body(body, "text/plain", SCHEMA, keep=["id"]),
     )
     np.testing.assert_array_equal(fast.values, general.values)
-    assert (fast.kept, fast.warnings, fast.unknown) == (general.kept, general.warnings, general.unknown)
+    assert (fast.kept, fast.warnings) == (general.kept, general.warnings)
 
 
 GRADES = TableSchema(

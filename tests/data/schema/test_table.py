@@ -81,19 +81,17 @@ def test_a_number_that_marks_a_missing_value_is_missing_in_every_form(count):
 
 
 @batch_sizes
-def test_an_unknown_category_is_named_once_and_can_be_handed_back(count):
+def test_an_unknown_category_is_named_once(count):
     rows = SCHEMA.encode([ROW | {"plan": "proo"}] * count, first_row=7)
     assert rows.values[0, 2] == -1
     assert rows.warnings == [
         "Row 7, column 'plan': 'proo' is treated as an unknown category; did you mean 'pro'?"
     ]
-    assert SCHEMA.to_json(rows.values, rows.form, rows.unknown)[-1]["plan"] == "proo"
-    assert SCHEMA.to_arrow(rows.values, rows.unknown)["plan"][0].as_py() == "proo"
 
 
 def test_warnings_are_bounded():
     rows = SCHEMA.encode([ROW | {"plan": f"plan {index}"} for index in range(500)])
-    assert (len(rows.warnings), len(rows.unknown)) == (11, 500)
+    assert len(rows.warnings) == 11
 
 
 def test_a_category_guarded_against_spreadsheets_is_recognised():
@@ -161,7 +159,7 @@ def test_a_plain_matrix_is_not_copied_and_keeps_its_precision():
 def test_numeric_categories_stay_numbers():
     rows = NUMERIC.encode(np.array([[0.5, 490], [1, 15], [2, nan]], np.float32))
     np.testing.assert_array_equal(rows.values[:, 1], [2, -1, nan])
-    np.testing.assert_array_equal(NUMERIC.to_array(rows.values, rows.unknown)[:, 1], [490, 15, nan])
+    np.testing.assert_array_equal(NUMERIC.to_array(rows.values)[:, 1], [490, nan, nan])
     assert NUMERIC.to_json(rows.values, "arrays")[0] == [0.5, 490]
 
 
@@ -248,4 +246,4 @@ def test_a_dictionary_column_is_read_by_the_values_that_its_rows_have():
     code = pa.DictionaryArray.from_arrays([1, None, 0] * 10, [15, 490])
     rows = NUMERIC.encode(pa.table({"x": x, "code": code}))
     np.testing.assert_array_equal(rows.values, [[1.5, 2], [nan, nan], [1.5, -1]] * 10)
-    assert rows.unknown[2, 1] == 15
+    assert "15 is treated as an unknown" in rows.warnings[0]

@@ -71,13 +71,13 @@ def as_text(rows):
 
 
 def outcome(encode):
-    """The values and the unknown cells that `encode` gives, or that it refused."""
+    """The values that `encode` gives, or that it refused."""
     try:
         parts = encode()
     except InvalidInput:
         return "refused"
     values = np.concatenate([part.values for part in parts])
-    return values.astype(str).tolist(), [cell for part in parts for cell in part.unknown.values()]
+    return values.astype(str).tolist()
 
 
 @pytest.mark.parametrize(

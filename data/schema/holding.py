@@ -1,0 +1,160 @@
+"""Chooses the given cells to hold for a reply, and the format in which to write the cells between them."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .column import CellError, Column
+from .column_set import ColumnSet, is_abbreviated
+from .date_columns import epoch_seconds, to_datetime64
+from .dates import parse_date
+from .exact_cells import EXACT_INTEGERS
+from .given import GivenCells, GivenColumn, Origin
+from .literals import UNIT, DecimalMark, parse_number
+from .number_format import PLAIN, NumberFormat
+from .rows import FEW_ROWS
+from .to_python import as_int64
+
+_FLOAT_TYPES = {float, type(None)}
+_SAMPLED_CELLS = 12
+_CLOCK = re.compile(r"[^%A-Za-z]*T?%-?[HIK].*")
+
+
+def hold_cells(schema: ColumnSet, cells: list[Any]) -> GivenCells | None:
+    """Hold a flat list of Python cells, in row-major order."""
+    if schema.kinds == {"number"} and schema.holds_no_floats and _FLOAT_TYPES.issuperset(map(type, cells)):
+        return None
+    columns = {at: cells[at :: schema.width] for at in schema.held}
+    if len(cells) >= FEW_ROWS * schema.width:
+        columns = {at: own for at, own in columns.items() if not _decodes_to(schema.columns[at], own)}
+    return GivenCells("json", columns)
+
+
+def _decodes_to(column: Column, cells: list[Any]) -> bool:
+    """Whether decoding gives these very cells again, so that they need not be held."""
+    if column.kind == "category" and column.is_text:
+        return column.codes.keys() >= set(cells)
+    return (
+        column.kind == "number" and not is_abbreviated(column) and _FLOAT_TYPES.issuperset(map(type, cells))
+    )
+
+
+def hold_numbers(schema: ColumnSet, array: np.ndarray) -> GivenCells | None:
+    """Hold those columns of a (rows, width) array that decoding would change."""
+    is_large = array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS
+    cells = {}
+    for at in schema.held:
+        if is_large or not schema.columns[at].is_numeric or is_abbreviated(schema.columns[at]):
+            whole = as_int64(np.nan_to_num(array[:, at])) if array.dtype.kind == "f" else None
+            cells[at] = (array[:, at] if whole is None else whole).tolist()
+    return GivenCells("json", cells) if cells else None
+
+
+def hold_columns(
+    schema: ColumnSet,
+    origin: Origin,
+    cells: dict[int, Any],
+    values: np.ndarray,
+    read_by: Sequence[Column] | None = None,
+) -> GivenCells:
+    """Hold the columns of a file or a frame. `read_by` turned them into the (rows, width) `values`."""
+    given, missing, read_by = GivenCells(origin, cells), np.isnan(values), read_by or schema.columns
+    if origin == "json" and all(map(_reads_alike, schema.columns, read_by)):
+        return given
+    to_fill = [at for at in np.flatnonzero(missing.any(axis=0)).tolist() if at in cells]
+    if not to_fill:
+        return given
+    style = _FileStyle(schema.columns, read_by)
+    for at in to_fill:
+        column, trained = read_by[at], schema.columns[at]
+        if column.kind == "datetime":
+            column = _as_sent_dates(column, _sample(origin, cells[at], missing[:, at]), style.day_first)
+        elif column.kind != "duration" and not column.is_text:
+            texts = _sample(origin, cells[at], missing[:, at])
+            column = _as_sent_numbers(column, trained, texts, style.decimal)
+        if column is not trained:
+            given.formats[at] = column
+    return given
+
+
+def _reads_alike(one: Column, other: Column) -> bool:
+    return one is other or (one.decimal, one.day_first) == (other.decimal, other.day_first)
+
+
+def _sample(origin: Origin, cells: Any, missing: np.ndarray) -> list[str]:
+    """Some of the given cells that are text, from all over the column."""
+    rows = np.flatnonzero(~missing)
+    picked = GivenColumn(origin, cells, ~missing).cells_at(rows[:: len(rows) // _SAMPLED_CELLS + 1])
+    return [cell.strip() for cell in picked if type(cell) is str]
+
+
+class _FileStyle:
+    """The decimal mark and the date order of a file, where they differ from the training file's.
+
+    They settle the format of a column whose own cells show none.
+    """
+
+    def __init__(self, trained: Sequence[Column], read_by: Sequence[Column]) -> None:
+        pairs = [(old, new) for old, new in zip(trained, read_by, strict=True) if new is not old]
+        self.decimal: DecimalMark | None = next((b.decimal for a, b in pairs if a.decimal != b.decimal), None)
+        self.day_first = next((b.day_first for a, b in pairs if a.day_first != b.day_first), None)
+
+
+def _as_sent_numbers(
+    column: Column, trained: Column, texts: list[str], file_decimal: DecimalMark | None
+) -> Column:
+    """The column with the decimal mark, the thousands mark and the unit of these texts."""
+    has_mark = any("." in text or "," in text for text in texts)
+    decimal = column.decimal if has_mark else file_decimal or column.decimal
+    units = Counter(sign[0] if (sign := UNIT.search(text)) else "" for text in texts)
+    unit = next((unit for unit, _ in units.most_common(1)), column.unit)
+    if (decimal, unit) == (trained.decimal, trained.unit):
+        return trained
+    numbers = [text for text in texts if parse_number(text, decimal, unit) is not None]
+    sent = NumberFormat.of(numbers, decimal, unit, abbreviated=False)
+    marks = sent.model_dump(include={"thousands", "unit_first", "unit_space"} if numbers else {"thousands"})
+    style = (trained.number_format or PLAIN).model_copy(update=marks)
+    return column.model_copy(update={"decimal": decimal, "unit": unit, "number_format": style})
+
+
+def _as_sent_dates(column: Column, texts: list[str], file_day_first: bool | None) -> Column:
+    """The column in the format that is nearest to these texts, of those that hold its dates exactly."""
+    dates = [date for text in texts if (date := parse_date(text, column.day_first))]
+    if file_day_first is not None and all(parse_date(text, None) for text in texts):
+        column = column.model_copy(update={"day_first": file_day_first})
+    candidates: list[Mapping[str, Any]] = [{}]
+    if 2 * sum(column.format_value(column.read(text)) == text for text in texts) < len(dates):
+        # 12/31/2024 does not show that 1/2/2024 has no zeros.
+        pattern, offset = max(
+            Counter((date.format, date.utc_offset) for date in dates).most_common(),
+            key=lambda entry: (entry[0][0].count("%-"), entry[1]),
+        )[0]
+        sent = {"date_format": pattern, "utc_offset": offset, "time_zone": None}
+        candidates = [
+            sent,
+            {"date_format": _split_clock(pattern)[0] + _split_clock(column.date_format)[1]},
+            {},
+        ]
+    iso = {"date_format": "%Y-%m-%d" + _split_clock(column.date_format)[1]}
+    formats = (column.model_copy(update=update) if update else column for update in (*candidates, iso))
+    return next((each for each in formats if _holds_dates_of(column, each)), column)
+
+
+def _split_clock(pattern: str) -> list[str]:
+    """The date and the time of a format."""
+    clock = _CLOCK.search(pattern)
+    return [pattern[: clock.start()], clock[0]] if clock else [pattern, ""]
+
+
+def _holds_dates_of(column: Column, other: Column) -> bool:
+    """Whether dates on the steps of `column` read the same after `other` has written them."""
+    probes = column.typical + column.resolution * np.array([0, 1, 2] if column.is_time_of_day else [0, 1, 17])
+    stamps, offsets = to_datetime64(probes, column.resolution, column.zone)
+    dates = (epoch_seconds(stamps) - offsets).tolist()
+    try:
+        return all(abs(other.read(other.format_value(date)) - date) < 1e-6 for date in dates)
+    except CellError:
+        return False

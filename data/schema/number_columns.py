@@ -1,0 +1,49 @@
+"""Formats a whole column of numbers, with the results that `NumberFormat.write` gives for each."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from .arrow_arrays import own_bytes, pc
+from .column import Column
+from .column_set import is_abbreviated
+from .number_format import PLAIN
+
+_FEW_NUMBERS = 60  # Below this many, Arrow's calls cost more than a Python call for each number.
+
+
+def format_numbers(column: Column, values: np.ndarray) -> pa.Array:
+    """(rows,) values as text in the column's format, with null for NaN."""
+    style = column.number_format or PLAIN
+    if len(values) < _FEW_NUMBERS or is_abbreviated(column):
+        return _format_each(column, values)
+    sizes = np.abs(values)
+    texts = pa.array(sizes, from_pandas=True).cast(pa.string())
+    if b"e" in own_bytes(texts):
+        return _format_each(column, values)
+
+    def taken(choices: list[str], indices: np.ndarray) -> pa.Array:
+        return pa.array(choices, pa.string()).take(indices)
+
+    point = pc.find_substring(texts, ".").fill_null(-1).to_numpy()
+    decimals = np.where(point < 0, 0, pc.binary_length(texts).fill_null(0).to_numpy() - point - 1)
+    zeros = ["0" * (style.decimals - count) for count in range(style.decimals + 1)]
+    zeros[0] = zeros[0] and column.decimal + zeros[0]
+    if column.decimal != ".":
+        texts = pc.replace_substring(texts, ".", column.decimal)
+    if style.thousands:
+        mark = re.sub(r"\d", "", style.write(1000.0, column.decimal))[style.plus]
+        for _ in range((len(f"{np.fmax.reduce(sizes):.0f}") - 1) // 3):
+            texts = pc.replace_substring_regex(texts, r"^(\d+)(\d{3})", rf"\1{mark}\2")
+    # What stands before and after the digits depends only on the sign.
+    before, after = zip(
+        *(re.split(r"\d[\d.,]*", column.format_value(sign) or "") for sign in (-1, 0, 1)), strict=True
+    )
+    signs = np.sign(np.nan_to_num(values)).astype(np.int8) + 1
+    padding = taken(zeros, np.minimum(decimals, style.decimals))
+    return pc.binary_join_element_wise(taken([*before], signs), texts, padding, taken([*after], signs), "")
+
+
+def _format_each(column: Column, values: np.ndarray) -> pa.Array:
+    return pa.array(map(column.format_value, values.tolist()), pa.string())
