@@ -47,7 +47,8 @@ def _choose_names(rows: list[Row], is_top_chosen: bool) -> tuple[Row, list[Row]]
     # Above rows of metadata, the first column has their labels, and so no name.
     if len(levels) > 2 and not levels[0][0] and _count_names(levels[0]) == width - 1:
         return levels[0], levels[:1]
-    for row in levels if levels[0][0] else levels[::-1]:  # The last row of metadata is often an id.
+    # Where the first row is not enough, the last row of metadata is often an id.
+    for row in levels if levels[0][0] else [levels[0], *levels[::-1]]:
         if _count_names(row) == width and (row is levels[0] or not any(map(is_value, row))):
             return row, [row]
 

@@ -31,7 +31,8 @@ Clue = Literal["value", "known", "unit", "misfit", "styled", "novel", "other"]
 
 _SAMPLE_ROWS = 30
 _MAX_UNCLEAR_ROWS = 3  # in a run, between two rows of the header
-_MAX_LABELLED_VALUES = 12  # rows of values above a time series. More of them are a table of their own.
+_MAX_LABELLED_ROWS, _MAX_LABELLED_VALUES = 30, 12
+"""Above a time series, more rows than this, or more with values, are a table of their own."""
 
 
 class ColumnProfile:
@@ -77,33 +78,40 @@ class ColumnProfile:
 
     def _role(self, at: int) -> Role:
         """What the line at this index under the first one is."""
-        top, row = self._top, self._below[at]
-        if row == top or at < self._series_start or self._is_rule(row) or self._is_index_row(at):
+        row, names = self._below[at], len(set(self._top) - {""})
+        if row == self._top or at < self._series_start or self._is_rule(row) or self._is_index_row(at):
             return "header"
-        unnamed = len(set(top) - {""}) < count_filled(row) and len(set(top) - {""}) < self.width - 1
-        if unnamed and self._is_level_of_numbers(at):
+        adds_names = names < min(count_filled(row), self.width - 1)
+        if adds_names and self._is_level_of_numbers(at):
             return "header"
-        given = [index for index, cell in enumerate(row) if self._cell_type(cell) != "missing"]
         if any(self._fits(index, row[index]) for index in self._anchors):
             return "unclear" if METADATA_LABEL.fullmatch(row[0]) and not self._recurs(0, row) else "data"
-        if unnamed:  # The name of a tick box is also what its column holds.
+        given = [index for index, cell in enumerate(row) if self._cell_type(cell) != "missing"]
+        if adds_names:  # The name of a tick box is also what its column holds.
             given = [index for index in given if not self._is_tick_box(index)]
+        return self._weigh_clues(at, given, adds_names)
+
+    def _weigh_clues(self, at: int, given: list[int], adds_names: bool) -> Role:
+        """What a line is, by its cells at `given`. One that is like data outweighs several that are not."""
+        row = self._below[at]
         clues = Counter(self._clue(index, row) for index in given)
-        against = clues["unit"] + clues["misfit"] + clues["styled"]
-        support = 2 * clues["known"] + 4 * (clues["value"] - sum(row[i] in DIMENSIONLESS for i in given))
+        unlike, novel = clues["unit"] + clues["misfit"] + clues["styled"], clues["novel"]
         if clues["known"] or clues["value"]:
-            return "header" if against > max(support, clues["value"]) else "data"
+            values = clues["value"] - sum(row[index] in DIMENSIONLESS for index in given)
+            return "header" if unlike > max(2 * clues["known"] + 4 * values, clues["value"]) else "data"
         is_bare = len(given) == 1 or not row[0] or METADATA_LABEL.fullmatch(row[0])
-        if (
-            clues["unit"]
-            or (clues["misfit"] and (against > 1 or is_bare))
-            or clues["styled"] * 2 > max(len(given), 2)
-            or (unnamed and given)
-            or (self._lacks_key(at) and clues["novel"] * 2 > max(len(given), 2))
-            or (against + clues["novel"] >= max(3, 0.75 * len(given)) and self._is_wordier(row, given))
-        ):
+        repeats_itself = len({row[index] for index in given}) < len(given)
+        signs = (
+            clues["unit"],
+            clues["misfit"] and (unlike > 1 or is_bare),  # One misfit among other words may be a typo.
+            clues["styled"] * 2 > max(len(given), 2),
+            adds_names and given,
+            repeats_itself and novel * 2 > len(given) and self._lacks_key(at),  # ",Response,Response"
+            not repeats_itself and unlike + novel >= max(3, 0.75 * len(given)) and self._is_wordy(row, given),
+        )
+        if any(signs):
             return "header"
-        return "unclear" if against or clues["novel"] or not self.value_types else "data"
+        return "unclear" if unlike or novel or not self.value_types else "data"
 
     def _clue(self, at: int, row: list[str]) -> Clue:
         """How a filled cell compares with its column.
@@ -157,10 +165,10 @@ class ColumnProfile:
     def _is_tick_box(self, at: int) -> bool:
         return len(self._columns[at].keys() - {""}) == 1 and "" in self._columns[at]
 
-    def _is_wordier(self, row: list[str], given: list[int]) -> bool:
-        """Whether its cells all differ, and many are the longest in their column, as questions are."""
+    def _is_wordy(self, row: list[str], given: list[int]) -> bool:
+        """Whether half of its cells are the longest in their column, as questions above answers are."""
         longest = sum(len(row[at]) >= max(map(len, self._columns[at]), default=0) for at in given)
-        return len({row[at] for at in given}) == len(given) <= 2 * longest
+        return 2 * longest >= len(given)
 
     def _is_rule(self, row: list[str]) -> bool:
         """Whether it is all dashes: a rule, or the units of columns with none. Beside "+", "-" is data."""
@@ -206,7 +214,7 @@ class ColumnProfile:
 
         Such rows describe the series, even where they hold numbers: "Decimals, 4" or "Latitude, 52.1".
         """
-        firsts = [row[0] for row in self._below]
+        firsts = [row[0] for row in self._below[:_MAX_LABELLED_ROWS]]
         start = next((at for at, cell in enumerate(firsts) if _is_time(cell)), 0)
         keys = [row[0] for row in self._below[start : start + _SAMPLE_ROWS] if count_filled(row) > 1]
         if not start or not keys or sum(map(_is_time, keys)) < 0.75 * len(keys):

@@ -91,7 +91,9 @@ def _find_suspects(grid: Grid, header: Header, filled: np.ndarray) -> np.ndarray
         at = int(np.argmax([bool(cell) for cell in row]))
         starts.setdefault(at, []).append(row[at])
     tests = [pc.match_substring_regex(grid.columns[min(starts, default=0)], TOTAL_ROW_LABEL)]
-    tests += [pc.is_in(grid.columns[at], pa.array(cells)) for at, cells in starts.items()]
+    for at, cells in starts.items():  # `equal` is several times faster, and one header row is the usual case.
+        column = grid.columns[at]
+        tests.append(pc.is_in(column, pa.array(cells)) if cells[1:] else pc.equal(column, cells[0]))
     # Any word, but not the "e" of 1e5, the "T" of an ISO time, or the commonest tokens for a missing value.
     for at in header.value_columns[:2]:
         word = pc.match_substring_regex(grid.columns[at], r"^\pL")

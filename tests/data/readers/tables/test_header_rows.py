@@ -96,6 +96,13 @@ def test_files_that_are_joined_with_their_headers_are_one_table(head, load):
     np.testing.assert_array_equal(twice.values, np.tile(once.values, (2, 1)))
 
 
+def test_descriptions_do_not_replace_names_beside_a_blank_first_column(load):
+    dataset = load(
+        "".join(f",{line}\n" for line in (HEADER + "when,how warm,how wet,gusts\n" + series()).splitlines())
+    )
+    assert (dataset.schema.names, len(dataset.values)) == (NAMES, 12)
+
+
 def test_a_loggers_table_may_start_in_the_second_column(load):
     dataset = load("".join(f",{line}\n" for line in (HEADS["logger"] + series()).splitlines()))
     assert (dataset.schema.names, len(dataset.values)) == (NAMES, 12)
