@@ -1,5 +1,6 @@
 """A sample of a column's text, parsed with each decimal mark and in each date order."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
@@ -17,6 +18,7 @@ from ...schema.literals import MISSING_TOKENS, UNIT, DecimalMark, parse_number
 Choice = TypeVar("Choice")
 _ADDED_CELLS = 10
 _MAX_TYPOS = 0.05
+_MARK = re.compile("[.,\uff0c\uff0e]")  # also at full width
 _DAY_OVER_12 = r"^\s*(\d\d?[-/.])?(1[3-9]|[23]\d)[-/.]\d"
 _SHOWS_MARK = r"[.,](\d\d?(\D|$)|\d{4})|(^|\D)0[.,]\d|\d{4}[.,]\d|[.,]\d+[.,]\d"
 
@@ -44,8 +46,8 @@ class ColumnSample:
     def _add_telling_cells(self, missing_tokens: list[str]) -> None:
         """Where the sample leaves the format open, add the rare cells of the column that bear on it."""
         found = []
-        if self.share(self.numbers["."]) >= 0.5 and not self.decimal:
-            found = _marked_numbers(self.cells)
+        if self.share(self.numbers["."]) >= 0.5:
+            found = [] if self.decimal else _marked_numbers(self.cells)
         elif self.day_first is None and self.share(self.dates[True]) >= 0.5 and self.date_without_order:
             found = [_first_matches(self.cells, _DAY_OVER_12)]
         for cells in found:
@@ -69,7 +71,9 @@ class ColumnSample:
     @cached_property
     def numbers(self) -> dict[DecimalMark, dict[str, float]]:
         """For each decimal mark, the texts that are numbers with it."""
-        return {mark: self._parse(parse_number, mark, self.unit) for mark in (".", ",")}
+        with_point = self._parse(parse_number, ".", self.unit)
+        has_marks = _MARK.search("".join(self.counts))
+        return {".": with_point, ",": self._parse(parse_number, ",", self.unit) if has_marks else with_point}
 
     @cached_property
     def dates(self) -> dict[bool, dict[str, ParsedDate]]:
@@ -91,7 +95,8 @@ class ColumnSample:
     @cached_property
     def ambiguous_numbers(self) -> list[str]:
         """The texts such as 1,234, which are another number with each decimal mark."""
-        with_comma = self.numbers[","]
+        if (with_comma := self.numbers[","]) is self.numbers["."]:
+            return []
         return [text for text, value in self.numbers["."].items() if with_comma.get(text, value) != value]
 
     @cached_property

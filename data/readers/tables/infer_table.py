@@ -12,6 +12,7 @@ from ....api.errors import InvalidInput, quoted
 from ...schema import Column, LeftOut, TableSchema
 from ...schema.arrow_arrays import is_text, pc
 from ...schema.column import CHOICE_KINDS, UNKNOWN
+from ...schema.dates import DAY, MONTH
 from ...schema.from_arrow import encode_arrow_column
 from ..dataset import Dataset
 from ..options import ReadOptions
@@ -19,6 +20,7 @@ from .blocks import TableStream, positional_name
 from .collect import collect_columns, release_memory
 from .column_sample import ColumnSample
 from .infer_column import MAX_VALUES, infer_input, new_categories, read_label, withheld_column
+from .infer_time import find_step
 from .locale_formats import FileLocale
 from .opening import check_names, match_names
 from .questions import Questions, format_flag
@@ -112,7 +114,7 @@ def _encode_trained_columns(
 
 
 def _encode_trained(column: Column, locale: FileLocale, grow: bool) -> tuple[Column, np.ndarray]:
-    """A model's column, with new categories if it may `grow`, and its (rows,) encoded values."""
+    """A model's column, with new categories or days if it may `grow`, and its (rows,) encoded values."""
     sample = locale.samples[column.name]
     in_file = locale.adapt(locale.with_missing_tokens(column), sample, trained=True)
     values = encode_arrow_column(in_file, sample.cells)
@@ -122,6 +124,9 @@ def _encode_trained(column: Column, locale: FileLocale, grow: bool) -> tuple[Col
         grown = {"kind": "category", "values": [*column.values, *added]}
         column = column.model_copy(update=grown)
         values = encode_arrow_column(in_file.model_copy(update=grown), sample.cells)
+    is_monthly = column.kind == "datetime" and column.resolution >= MONTH
+    if grow and is_monthly and (step := find_step(values + (column.utc_offset or 0))) < column.resolution:
+        column = column.model_copy(update={"resolution": float(max(step, DAY))})
     sample.release()
     return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": in_file.gaps}), values
 

@@ -5,7 +5,7 @@ of the file and the model. A reading that is only usual gets a note, and any oth
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
 
@@ -36,6 +36,13 @@ def depends_on_locale(column: Column, cells: pa.ChunkedArray) -> bool:
     return any(pc.any(pc.match_substring_regex(part, pattern)).as_py() for part in (cells[:100], cells))
 
 
+class _Shown(NamedTuple):
+    """The format that the columns which show one agree on, and whether each is as it was in training."""
+
+    value: DecimalMark | bool | None = None
+    is_as_trained: bool = False
+
+
 class FileLocale:
     """The number and date formats of one file, as far as its columns have been sampled."""
 
@@ -48,7 +55,8 @@ class FileLocale:
         )  # A body has none.
         self._evidence = FileEvidence.of([], stream.separator)
         self._by_size: dict[str, DecimalMark | None] = {}
-        self._shown: dict[str, dict[str, object]] = {"decimal": {}, "day_first": {}}
+        self._agreed_by_size: DecimalMark | None = None
+        self._shown = {"decimal": _Shown(), "day_first": _Shown()}
         self._assumed: dict[
             str, tuple[str, str]
         ] = {}  # by column: the flag for the other reading, and a note
@@ -70,10 +78,17 @@ class FileLocale:
                 self._by_size[name] = mark_by_size(known, sample)
         self.place = place
         if columns:
-            witnesses = {name: sample for name, sample in self.samples.items() if self._has_say(name)}
-            self._evidence = FileEvidence.of(list(witnesses.values()), self._stream.separator)
-            for field, shown in self._shown.items():
-                shown |= {name: getattr(sample, field) for name, sample in witnesses.items()}
+            self._gather_evidence()
+
+    def _gather_evidence(self) -> None:
+        witnesses = {name: sample for name, sample in self.samples.items() if self._has_say(name)}
+        self._evidence = FileEvidence.of(list(witnesses.values()), self._stream.separator)
+        self._agreed_by_size = agreed(self._by_size.values())
+        for field in self._shown:
+            values = {name: getattr(sample, field) for name, sample in witnesses.items()}
+            shown = {name: value for name, value in values.items() if value is not None}
+            trained = {name: getattr(self._known_column(name), field, None) for name in shown}
+            self._shown[field] = _Shown(agreed(shown.values()), bool(shown) and shown == trained)
 
     def with_missing_tokens(self, column: Column) -> Column:
         """The column with the tokens for missing values that the options add."""
@@ -135,10 +150,9 @@ class FileLocale:
 
         If each is written as in training, then so is this one, even where the training file mixed formats.
         """
-        shown = {other: value for other, value in self._shown[field].items() if value is not None}
-        trained = {other: getattr(self._known_column(other), field, None) for other in shown}
-        own = getattr(self._known_column(name), field, None) if shown and shown == trained else None
-        return agreed(shown.values()) if own is None else own
+        shown = self._shown[field]
+        own = getattr(self._known_column(name), field, None) if shown.is_as_trained else None
+        return shown.value if own is None else own
 
     # Decimal marks
 
@@ -168,7 +182,7 @@ class FileLocale:
     def _weigh(
         self, name: str, sample: ColumnSample, trained: DecimalMark, verdict: Verdict
     ) -> ModelEvidence:
-        by_size = self._by_size.get(name) or agreed(self._by_size.values())
+        by_size = self._by_size.get(name) or self._agreed_by_size
         by_columns = self._by_other_columns("decimal", name)
         return ModelEvidence(written_mark(sample), trained, by_size, by_columns, verdict.mark)
 

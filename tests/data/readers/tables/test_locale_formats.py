@@ -203,6 +203,12 @@ def test_a_count_that_reaches_two_grows_into_a_category(load, saved):
     assert again.schema.columns[0].values == [0, 1, 2] and again.values[2, 0] == 2
 
 
+def test_firsts_of_months_become_days_when_a_retrain_has_other_days(load, saved):
+    first = load(table(",", day=[f"2024-{month:02}-01" for month in range(1, 13)], y=[3, 5] * 6)).schema
+    again = load_dataset(saved(table(",", day=["2025-01-17", ""], y="35")), schema=first, grow=True).schema
+    assert first.columns[0].resolution > again.columns[0].resolution == 86400
+
+
 def test_a_body_is_asked_everything_at_once_and_is_advised_no_flags():
     schema = TableSchema(columns=[Column(name="x", kind="number"), Column(name="day", kind="datetime")])
     with pytest.raises(AmbiguousFile, match=r"(?s)1\.2340.*2024-12-31") as refusal:
