@@ -8,7 +8,7 @@ from io import BytesIO
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import InvalidInput, TooLarge
+from ...api.errors import AmbiguousFile, InvalidInput, TooLarge
 from ...api.frames import may_be_in_another_style
 from ..files.arrow_sizes import declared_sizes, expanded_size
 from ..files.columnar import ARROW_ERRORS, ParquetReader, open_arrow
@@ -25,6 +25,7 @@ from .options import ReadOptions
 from .ratings import read_ratings
 from .tables.blocks import Block, TableStream
 from .tables.encode import encode_blocks
+from .tables.non_data_lines import SecondTable
 from .tables.opening import open_table
 
 _HELD_TEXT_BYTES = 2**26  # Text that unpacks to more is read as it unpacks, and never held whole.
@@ -128,6 +129,9 @@ def open_within_budget(
     stream.blocks = _within_budget(blocks, budget, schema.kind == "ratings")
     try:
         yield stream
+    except SecondTable as error:  # Its advice names flags, which a request does not have.
+        problem = f"{stream.place(error.line)} looks like the header of a second table"
+        raise AmbiguousFile(f"{problem}; send one table at a time.") from None
     finally:
         stream.blocks = ()  # Unfinished, they refer back to the stream, and that cycle would keep the body.
 

@@ -14,6 +14,7 @@ from .column_sample import ColumnSample
 from .decimal_marks import OTHER
 
 _MAX_LISTED, _MAX_COLUMNS, _MAX_TOKENS, _MAX_TOKEN_CHARS = 5, 50, 12, 200
+_BARE_OPTIONS = ("date_order", "header_line", "last_line")
 _WANTED = {"datetime": "a date", "duration": "a duration", "boolean": "one of two values"}
 
 
@@ -36,8 +37,10 @@ _DOUBTS = {
 
 
 def format_flag(field: str, value: str) -> str:
-    """A reading option as it is typed in a shell. A lone mark is quoted, to tell it from punctuation."""
-    word = f"'{value}'" if value in (".", ",") else shlex.quote(value)
+    """A reading option as it is typed in a shell. Text is always quoted, to tell it from the sentence."""
+    word = shlex.quote(value)
+    if word == value and field not in _BARE_OPTIONS:
+        word = f"'{value}'"
     return f"--{field.replace('_', '-')}{'=' if value.startswith('-') else ' '}{word}"
 
 

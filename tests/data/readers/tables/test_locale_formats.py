@@ -215,3 +215,8 @@ def test_a_body_is_asked_everything_at_once_and_is_advised_no_flags():
         read_body(b"x;day\n1,234;03/04/2024\n", "text/csv", schema)
     assert "--" not in str(refusal.value)
     assert read_body(b"x;day\n1.2340;1970-01-02\n", "text/csv", schema).values.tolist() == [[1.234, 86400]]
+
+
+def test_a_body_with_a_second_table_is_advised_no_flags():
+    with pytest.raises(AmbiguousFile, match=r"Line 6 of the body .*; send one table at a time\.$"):
+        read_body(b"x,y\n1,2\n2,3\n3,4\n\nu,v,w\n7,8,9\n9,7,8\n", "text/csv", model("number", 3))

@@ -128,5 +128,5 @@ def test_the_questions_behind_a_choice_of_sheet_are_asked_with_it(load):
     with pd.ExcelWriter(book := BytesIO()) as writer:
         for name, cells in (("North", [1.5, 2.5, 3.5]), ("Far South", [1.5, "lost", 3.5])):
             pd.DataFrame({"y": [7, 9, 8], "x": cells}).to_excel(writer, sheet_name=name, index=False)
-    with pytest.raises(AmbiguousFile, match=r"--sheet\.\nWith --sheet 'Far South': Line 3 .* --na lost"):
+    with pytest.raises(AmbiguousFile, match=r"--sheet\.\nWith --sheet 'Far South': Line 3 .* --na 'lost'"):
         load(book.getvalue())
