@@ -91,7 +91,9 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     # Among several lines, one with an unknown word or little else may be a title or a total.
     sparse = np.isnan(rows.values).sum(axis=1).max() > schema.width - 2
     has_total = any(_TOTAL.match(cell.strip()) for cell in first_cells)
-    return None if sparse or has_total or schema.unknown_at(rows.values) else rows
+    # A label such as "Latitude" above dates starts a row of metadata.
+    has_label = first_cells and first_cells[-1][:1].isdigit() and not first_cells[0][:1].isdigit()
+    return None if sparse or has_total or has_label or schema.unknown_at(rows.values) else rows
 
 
 def _may_be_misread(values: np.ndarray, lines: str, separator: str, schema: TableSchema) -> bool:

@@ -103,6 +103,13 @@ def test_descriptions_do_not_replace_names_beside_a_blank_first_column(load):
     assert (dataset.schema.names, len(dataset.values)) == (NAMES, 12)
 
 
+def test_metadata_is_set_aside_for_a_model_that_does_not_read_its_labels(load):
+    content = HEADS["only numbers"] + series()
+    dataset = load(content, ignore=["day"])
+    rows = read_body(content.encode(), "text/csv", dataset.schema)
+    np.testing.assert_array_equal(rows.values, dataset.values)
+
+
 def test_a_loggers_table_may_start_in_the_second_column(load):
     dataset = load("".join(f",{line}\n" for line in (HEADS["logger"] + series()).splitlines()))
     assert (dataset.schema.names, len(dataset.values)) == (NAMES, 12)
