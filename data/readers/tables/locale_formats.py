@@ -194,8 +194,15 @@ class FileLocale:
             self._weigh(column.name, sample, column.decimal, verdict),
             self._stream.separator,
         )
-        mark = evidence.choice() or (column.decimal if evidence.fits_separator(separator) else verdict.mark)
-        mark = mark or ("." if separator == "," else None)
+        is_plain_csv = evidence.written == "." and separator == ","
+        mark = evidence.choice()
+        # Whole numbers of the usual size beat fractions far below it, unless those are in CSV's own style.
+        if column.kind == "integer" and evidence.by_size == OTHER[evidence.written] and not is_plain_csv:
+            mark = evidence.by_size
+        elif mark is None and evidence.fits_separator(separator):
+            mark = column.decimal
+        elif mark is None:
+            mark = "." if is_plain_csv else verdict.mark
         if mark and not evidence.is_sure_of(mark):
             has_size = column.is_numeric and column.typical
             reason = (

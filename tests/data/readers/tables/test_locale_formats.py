@@ -166,6 +166,8 @@ def model(kind, typical, decimal="."):
         (model("number", 3), ";", "2.810", "19,55", 2.81, False),
         (model("integer", 3000), ";", "2.810", "19,55", 2810, False),
         (model("integer", 3000, ","), ",", "2.810", "7", 2810, False),
+        (model("integer", 3000), ";", "2.810", "7", 2810, True),
+        (model("integer", 3000, ","), "\t", "2,810", "7", 2810, True),
         (model("number", 3, ","), ";", "2.810", "7", 2.81, True),
         (model("number", 3, ","), ";", "2,810", "7", 2.81, False),
     ],
