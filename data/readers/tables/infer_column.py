@@ -15,9 +15,10 @@ from ...schema.dates import DAY
 from ...schema.identifiers import identifier_reason
 from ...schema.literals import as_id, category_text, int_if_whole
 from .codes import are_integer_codes, is_place_code, is_product_code
+from .column_sample import ColumnSample
 from .infer_kind import as_numeric_category, infer_kind
 from .left_out import MAX_VALUES, integer_reason, text_reason
-from .locale_formats import ColumnSample, FileLocale
+from .locale_formats import FileLocale
 
 _SAMPLED_NUMBERS = 400
 

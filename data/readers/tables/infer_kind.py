@@ -20,8 +20,9 @@ from ...schema.literals import (
     is_surely_abbreviated,
 )
 from ...schema.number_format import PLAIN, NumberFormat
+from .column_sample import ColumnSample
 from .infer_time import as_compact_dates, as_dates, as_durations, durations_in, holds_durations
-from .locale_formats import ColumnSample, FileLocale
+from .locale_formats import FileLocale
 
 _CODE = re.compile(r"0\d+|\d{17,}")
 """Digits that a number would not keep: a leading zero, or more of them than a float holds."""

@@ -16,7 +16,8 @@ from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, parse_date, 
 from ...schema.durations import HOUR, MINUTE, DurationFormat, clock_format, parse_duration
 from ...schema.from_arrow import encode_arrow_column
 from ..options import ReadOptions
-from .locale_formats import ColumnSample, FileLocale
+from .column_sample import ColumnSample
+from .locale_formats import FileLocale
 
 _ISO_FORMATS = {DAY: "%Y-%m-%d", 1e-3: "%Y-%m-%dT%H:%M:%S.%3f", 1e-6: "%Y-%m-%dT%H:%M:%S.%f"}
 _STEPS = (DAY, HOUR, MINUTE, 1, 1e-3, 1e-6)
