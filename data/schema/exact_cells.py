@@ -16,6 +16,7 @@ from .number_format import PLAIN
 
 EXACT_INTEGERS = 2**53
 """Up to here, a float holds every whole number."""
+_FLOAT_DIGITS = 15
 _TWO_DIGIT_YEARS = np.array(["1969", "2069"], "datetime64[s]")
 
 
@@ -43,6 +44,11 @@ def exact_texts(column: Column, values: np.ndarray, given: GivenColumn) -> dict[
         rows = np.flatnonzero(given.untouched).tolist()
         numbers = zip(rows, values[rows].tolist(), strict=True)
         cells = {row: each for row, each in numbers if column.read(column.format_value(each)) != each} | cells
+    if getattr(getattr(given.cells, "type", None), "precision", 0) > _FLOAT_DIGITS:
+        rows = np.flatnonzero(given.handed_back(False))
+        for row, cell in zip(rows.tolist(), given.cells_at(rows), strict=True):
+            if column.is_numeric and cell != Decimal(repr(float(cell))):
+                cells.setdefault(row, f"{cell:f}".replace(".", column.decimal))
     return {
         row: style.write(cell, column.decimal, column.unit) if type(cell) in (int, float) else str(cell)
         for row, cell in cells.items()

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from .arrow_arrays import own_bytes, pc
 from .column import Column
-from .column_set import is_abbreviated
-from .number_format import PLAIN
+from .literals import POWERS_OF_TEN
+from .number_format import PLAIN, NumberFormat
 
 _FEW_NUMBERS = 60  # Below this many, Arrow's calls cost more than a Python call for each number.
 
@@ -16,9 +16,9 @@ _FEW_NUMBERS = 60  # Below this many, Arrow's calls cost more than a Python call
 def format_numbers(column: Column, values: np.ndarray) -> pa.Array:
     """(rows,) values as text in the column's format, with null for NaN."""
     style = column.number_format or PLAIN
-    if len(values) < _FEW_NUMBERS or is_abbreviated(column):
+    if len(values) < _FEW_NUMBERS:
         return _format_each(column, values)
-    sizes = np.abs(values)
+    sizes, suffixes = _abbreviate(style, np.abs(values))
     texts = pa.array(sizes, from_pandas=True).cast(pa.string())
     if b"e" in own_bytes(texts):
         return _format_each(column, values)
@@ -33,7 +33,7 @@ def format_numbers(column: Column, values: np.ndarray) -> pa.Array:
     if column.decimal != ".":
         texts = pc.replace_substring(texts, ".", column.decimal)
     if style.thousands:
-        mark = re.sub(r"\d", "", style.write(1000.0, column.decimal))[style.plus]
+        mark = re.sub(r"\d", "", NumberFormat(thousands=style.thousands).write(1000.0, column.decimal))
         for _ in range((len(f"{np.fmax.reduce(sizes):.0f}") - 1) // 3):
             texts = pc.replace_substring_regex(texts, r"^(\d+)(\d{3})", rf"\1{mark}\2")
     # What stands before and after the digits depends only on the sign.
@@ -41,8 +41,23 @@ def format_numbers(column: Column, values: np.ndarray) -> pa.Array:
         *(re.split(r"\d[\d.,]*", column.format_value(sign) or "") for sign in (-1, 0, 1)), strict=True
     )
     signs = np.sign(np.nan_to_num(values)).astype(np.int8) + 1
-    padding = taken(zeros, np.minimum(decimals, style.decimals))
-    return pc.binary_join_element_wise(taken([*before], signs), texts, padding, taken([*after], signs), "")
+    endings = [padding + suffix for suffix in ("", *style.abbreviations) for padding in zeros]
+    ending = taken(endings, suffixes * len(zeros) + np.minimum(decimals, style.decimals))
+    return pc.binary_join_element_wise(taken([*before], signs), texts, ending, taken([*after], signs), "")
+
+
+def _abbreviate(style: NumberFormat, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray | int]:
+    """(rows,) sizes as they stand before their suffixes, and each suffix's position from 1, or 0 for none."""
+    if not style.abbreviations:
+        return sizes, 0
+    factors = np.array([1, *(10 ** POWERS_OF_TEN[suffix] for suffix in style.abbreviations)], np.float64)
+    suffixes = np.searchsorted(factors[1:], np.nan_to_num(sizes), "right")
+    sizes, decimals = sizes / factors[suffixes], style.abbreviated_decimals
+    rounded = np.where(suffixes > 0, sizes.round(decimals), sizes)
+    # numpy rounds a near tie by the scaled number, and Python by the exact one.
+    ties = (suffixes > 0) & (np.abs(sizes * 10**decimals % 1 - 0.5) < 1e-3)
+    rounded[ties] = [round(size, decimals) for size in sizes[ties].tolist()]
+    return rounded, suffixes
 
 
 def _format_each(column: Column, values: np.ndarray) -> pa.Array:

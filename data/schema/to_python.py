@@ -10,6 +10,8 @@ from ...api.inputs import columns_to_dicts
 from .column import UNKNOWN, Column
 from .column_set import ColumnSet
 from .date_columns import format_dates, join_digits, to_datetime64
+from .duration_columns import format_durations
+from .durations import clock_format
 from .exact_cells import EXACT_INTEGERS, exact_cells
 from .given import GivenCells, GivenColumn, as_list
 from .rows import FEW_ROWS
@@ -19,8 +21,9 @@ def decode_rows(schema: ColumnSet, values: np.ndarray, given: GivenCells | None,
     """(rows, width) values as dicts or as lists, with the untouched cells as they were `given`."""
     if len(values) < FEW_ROWS and not given:
         cells = list(map(Column.to_cells, schema.columns, values.T.tolist()))
-    elif len(values) < FEW_ROWS and given and (own := _few_own_cells(schema, values, given)):
-        cells = own
+    elif len(values) < FEW_ROWS and given and given.untouched is not None:
+        columns = zip(values.T.tolist(), given.untouched.T.tolist(), strict=True)
+        cells = [_decode_few(schema, given, at, *each) for at, each in enumerate(columns)]
     else:
         cells = [decode_column(*each) for each in by_column(schema, values, given)]
     if named and len(values) >= FEW_ROWS:
@@ -29,18 +32,29 @@ def decode_rows(schema: ColumnSet, values: np.ndarray, given: GivenCells | None,
     return [dict(zip(schema.names, row, strict=True)) for row in rows] if named else list(map(list, rows))
 
 
-def _few_own_cells(schema: ColumnSet, values: np.ndarray, given: GivenCells) -> list[list[Any]] | None:
-    """`decode_column` for each column of a short JSON request, with no numpy call for any."""
-    if given.origin != "json" or given.formats or given.untouched is None:
-        return None
-    columns = []
-    for at, (own, untouched) in enumerate(zip(values.T.tolist(), given.untouched.T.tolist(), strict=True)):
-        cells = as_list(given.cells[at]) if at in given.cells else [None] * len(own)
-        if None in cells or not all(untouched):
-            choices = zip(cells, untouched, schema.columns[at].to_cells(own), strict=True)
-            cells = [cell if is_kept and cell is not None else made for cell, is_kept, made in choices]
-        columns.append(cells)
-    return columns
+def _decode_few(
+    schema: ColumnSet, given: GivenCells, at: int, values: list[float], untouched: list[bool]
+) -> list[Any]:
+    """`decode_column` for the column `at` of a few rows, with no numpy call in the usual cases."""
+    column, cells = given.formats.get(at, schema.columns[at]), given.cells.get(at)
+    if cells is None:
+        return column.to_cells(values)
+    if type(cells) is list and (given.origin == "json" or _is_text_in_json(column)):
+        if None not in cells and all(untouched):
+            return cells
+        choices = zip(cells, untouched, column.to_cells(values), strict=True)
+        return [cell if is_kept and cell is not None else made for cell, is_kept, made in choices]
+    if (
+        type(cells) is list
+        and UNKNOWN not in values
+        and not any(abs(each) >= EXACT_INTEGERS for each in values)
+    ):
+        return column.to_cells(values)
+    return decode_column(column, np.array(values), given.column(at))
+
+
+def _is_text_in_json(column: Column) -> bool:
+    return column.is_text or column.kind in ("datetime", "duration")
 
 
 def are_floats(schema: ColumnSet, values: np.ndarray, given: GivenCells | None) -> bool:
@@ -64,8 +78,7 @@ def decode_column(column: Column, values: np.ndarray, given: GivenColumn | None)
     """(rows,) values as JSON cells. A file's numbers and booleans become those of JSON, and text stays."""
     if given is None:
         return decode_cells(column, values)
-    holds_text = column.is_text or column.kind in ("datetime", "duration")
-    if given.origin == "json" or (holds_text and given.is_text):
+    if given.origin == "json" or (_is_text_in_json(column) and given.is_text):
         cells, made = as_list(given.cells), np.flatnonzero(~given.handed_back(column.is_tick_box))
         replaced = zip(made.tolist(), decode_cells(column, values[made]) if len(made) else (), strict=True)
     else:
@@ -86,7 +99,9 @@ def decode_cells(column: Column, values: np.ndarray) -> list[Any]:
         cells[given] = format_dates(stamps[given], column.date_format, offsets)
         return cells.tolist()
     if column.kind == "duration":
-        return column.to_cells(values.tolist())
+        if len(values) < FEW_ROWS:
+            return column.to_cells(values.tolist())
+        return format_durations(column.duration_format or clock_format(), values)
     if not column.is_numeric:
         return np.array([*column.choices, None], object).take(np.fmax(values, -1).astype(np.intp)).tolist()
     if column.kind == "integer" and (whole := as_int64(values)) is not None:

@@ -159,6 +159,7 @@ def test_csv_as_arrow_has_types_and_exact_values(service):
 def test_typed_cells_as_csv_take_the_form_of_their_column_and_lose_no_digit(service):
     cells = {
         "fee": [154.9, 0.125],
+        "size": [decimal.Decimal("0.12345678901234567891"), decimal.Decimal("1.5")],
         "count": [2**62 + 1, None],
         "volume": [24_590, 24_591],
         "day": pa.array([1709510400 * 10**9, 1709510400 * 10**9 + 1], pa.timestamp("ns")),
@@ -173,7 +174,7 @@ def test_typed_cells_as_csv_take_the_form_of_their_column_and_lose_no_digit(serv
         ["04/03/2024", "2024-03-04T00:00:00.000000001"],
         ["1h 30m", "0:00:01.25"],
     ]
-    assert text["count"][0] == str(2**62 + 1)
+    assert text["count"][0] == str(2**62 + 1) and text["size"][0] == "0.12345678901234567891"
 
 
 @COUNTS

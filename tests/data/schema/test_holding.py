@@ -14,6 +14,8 @@ from latentry.data.readers.body import read_body
 from latentry.data.readers.budget import RequestBudget
 from latentry.data.result import Result
 from latentry.data.schema import Column, TableSchema
+from latentry.data.schema.duration_columns import format_durations
+from latentry.data.schema.durations import DurationFormat
 from latentry.data.schema.number_columns import format_numbers
 from latentry.data.schema.number_format import NumberFormat
 from latentry.data.writers.csv import write_csv
@@ -29,6 +31,21 @@ NUMBER_FORMATS = st.builds(
 )
 DAYS = st.sampled_from(["%d/%m/%Y", "%m/%d/%Y", "%Y-%m-%d", "%d.%m.%Y", "%-m/%-d/%Y", "%d %b %Y"])
 CLOCKS = st.sampled_from(["", " %H:%M", " %H:%M:%S", " %I:%M %p"])
+DURATIONS = [
+    *(
+        "01:02:03",
+        "2:03.25",
+        "1 days 02:03:04",
+        "1.02:03:04",
+        "1h 20m",
+        "2h",
+        "2h30",
+        "45 min",
+        "350ms",
+        "1,5s",
+    ),
+    *("2 days, 1 hour and 5 minutes", "1 day", "PT1H20M", "P2DT3S", "P1D"),
+]
 MARKS = st.sampled_from(".,")
 SCHEMA = TableSchema(
     columns=[Column(name="x", kind="number"), Column(name="plan", kind="category", values=["free", "pro"])]
@@ -90,14 +107,26 @@ def test_a_filled_file_in_any_style_reads_back_as_the_values_that_were_written(
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(
     NUMBER_FORMATS,
+    st.sampled_from([(), ("K",), ("k", "M", "bn")]),
     MARKS,
     st.sampled_from(["", "$", "%", "kr"]),
     st.lists(st.floats(-1e12, 1e12) | st.integers(-(10**9), 10**9).map(lambda n: n / 100), max_size=4),
 )
-def test_a_column_of_numbers_is_formatted_as_each_would_be(style, decimal, unit, numbers):
+def test_a_column_of_numbers_is_formatted_as_each_would_be(style, suffixes, decimal, unit, numbers):
+    style = style.model_copy(update={"abbreviations": suffixes, "abbreviated_decimals": 2})
     column = Column(name="x", kind="number", decimal=decimal, unit=unit, number_format=style)
-    values = np.array([*numbers, np.nan, 0, 8, -999.5, 1000] * 20)
+    values = np.array([*numbers, np.nan, 0, 8, -999.5, 1000, 2675] * 20)
     assert format_numbers(column, values).to_pylist() == list(map(column.format_value, values.tolist()))
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from(DURATIONS), min_size=1, max_size=3),
+    st.lists(st.floats(-1e7, 1e7) | st.integers(0, 10**4).map(lambda n: n * 60.0), max_size=8),
+)
+def test_a_column_of_durations_is_formatted_as_each_would_be(texts, seconds):
+    style, seconds = DurationFormat.of(texts, 60), [*seconds, 0.0, 1.0, 3600.0, 86400.0]
+    assert format_durations(style, np.array([*seconds, np.nan])) == [*map(style.write, seconds), None]
 
 
 def test_nothing_is_held_unless_it_is_asked_for():
