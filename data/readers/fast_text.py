@@ -163,7 +163,7 @@ def _parse_with_arrow(
     from pyarrow import csv as arrow_csv
 
     from ..schema.arrow_arrays import pc
-    from ..schema.from_arrow import COMMON_MISSING_TOKENS, encode_table
+    from ..schema.from_arrow import COMMON_MISSING_TOKENS, encode_table, hold_table
 
     def parse(floats: set[str]) -> pa.Table:
         return arrow_csv.read_csv(
@@ -178,8 +178,9 @@ def _parse_with_arrow(
         )
 
     floats = {column.name for column in schema.columns if column.is_numeric and column.decimal == "."}
-    table = parse(floats.difference(keep))  # A number in any other style fails here.
+    table = parse(floats.difference(keep))
+    rows = encode_table(schema, table, keep, place)
     if schema.held:
-        table = pa.table(list(map(pc.utf8_trim_whitespace, parse(set()).columns)), names)
-    rows = encode_table(schema, table, keep, place, origin="text")
+        texts = pa.table(list(map(pc.utf8_trim_whitespace, parse(set()).columns)), names)
+        rows.given = hold_table(schema, texts, rows.values, "text")
     return rows, [] if names[0] in schema.names else table.column(0).to_pylist()

@@ -37,7 +37,7 @@ from .column_set import ColumnSet, is_abbreviated
 from .date_columns import epoch_seconds
 from .dates import EARLIEST
 from .from_python import encode_cells, encode_column, encode_distinct, encode_numbers
-from .given import Origin
+from .given import GivenCells, Origin
 from .holding import hold_columns
 from .rows import (
     FEW_ROWS,
@@ -74,8 +74,7 @@ def encode_table(
     rows = _encode_columns(schema, given, place, columns)
     rows.warnings += schema.percent_warnings(rows.values)
     if schema.held:
-        cells = _cells_to_hold(schema, table, [position[name] for name in schema.names], parsed, rows.values)
-        rows.given = hold_columns(schema, "json" if parsed else origin, cells, rows.values, columns)
+        rows.given = hold_table(schema, table, rows.values, "json" if parsed else origin, columns, parsed)
     for name in keep:
         if (at := position[name]) < len(parsed):
             rows.kept |= validate_kept({name: parsed[at]}, place)
@@ -84,20 +83,25 @@ def encode_table(
     return rows
 
 
-def _cells_to_hold(
-    schema: ColumnSet, table: pa.Table, positions: list[int], parsed: Sequence[list[Any]], values: np.ndarray
-) -> dict[int, Any]:
-    """The held columns, each in its smallest exact form, without those that decoding gives again."""
-    held, dtypes = {}, table.schema.types
+def hold_table(
+    schema: ColumnSet,
+    table: pa.Table,
+    values: np.ndarray,
+    origin: Origin,
+    columns: Sequence[Column] | None = None,
+    parsed: Sequence[list[Any]] = (),
+) -> GivenCells:
+    """Hold a table's columns, each in its smallest exact form, without those that decoding gives again."""
+    held, dtypes, position = {}, table.schema.types, find_columns(table.schema.names, schema.names)
     for index in schema.held:
-        column, dtype = schema.columns[index], dtypes[at := positions[index]]
+        column, dtype = schema.columns[index], dtypes[at := position[schema.names[index]]]
         if at < len(parsed) and len(set(map(type, parsed[at])) - {type(None)}) > 1:
             held[index] = parsed[at]  # Arrow has made text or floats of them all.
         elif dtype != pa.float64() or column.kind != "number" or is_abbreviated(column):
             cells = single_chunk(table.column(at))
             if not (is_text(dtype) and _are_known_categories(column, cells, values[:, index])):
                 held[index] = cells
-    return held
+    return hold_columns(schema, origin, held, values, columns)
 
 
 def _are_known_categories(column: Column, cells: pa.Array, codes: np.ndarray) -> bool:

@@ -48,8 +48,10 @@ def hold_numbers(schema: ColumnSet, array: np.ndarray) -> GivenCells | None:
     cells = {}
     for at in schema.held:
         if is_large or not schema.columns[at].is_numeric or is_abbreviated(schema.columns[at]):
-            whole = as_int64(np.nan_to_num(array[:, at])) if array.dtype.kind == "f" else None
-            cells[at] = (array[:, at] if whole is None else whole).tolist()
+            numbers = array[:, at]
+            whole = as_int64(np.nan_to_num(numbers)) if array.dtype.kind == "f" else None
+            has_blanks = schema.columns[at].is_tick_box and np.isnan(numbers).any()
+            cells[at] = (numbers if whole is None or has_blanks else whole).tolist()
     return GivenCells("json", cells) if cells else None
 
 

@@ -71,7 +71,8 @@ def _to_type(dtype: pa.DataType, column: Column, values: np.ndarray) -> pa.Array
     if not column.is_numeric and is_number(dtype) and not pa.types.is_duration(dtype):
         if column.kind == "datetime" and column.is_text:  # It was sent as a spreadsheet's serial numbers.
             return _to_typed(column, values)
-        if not column.is_text:
+        is_blank_or_tick = column.is_tick_box and pa.types.is_floating(dtype)  # as pandas reads one
+        if not column.is_text and not is_blank_or_tick:
             with suppress(pa.ArrowException):
                 return pa.array(decode_numbers(column, values), from_pandas=True).cast(dtype)
     typed = _to_typed(column, values)

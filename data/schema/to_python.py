@@ -118,6 +118,10 @@ def decode_matrix(schema: ColumnSet, values: np.ndarray, given: GivenCells | Non
         if sent and column.values and (own == UNKNOWN).any():
             for row, cell in exact_cells(column, own, sent).items():
                 numbers[row, at] = nan if isinstance(cell, str) else cell
+        if sent and sent.origin == "json" and (column.is_tick_box or column.kind == "datetime"):
+            cells = as_list(sent.cells)  # A blank box or a serial date is not the number that it decodes to.
+            if {int, float}.issuperset(map(type, cells)):
+                numbers[:, at] = np.where(sent.untouched, cells, numbers[:, at])
     return numbers
 
 

@@ -78,6 +78,9 @@ def store(tmp_path_factory):
     store = Store(folder / "store")
     train(folder / "orders.csv", "orders", store=store, method="pca", latent=2, ignore=["phone_box"])
     train(np.random.default_rng(0).normal(size=(200, 3)), "floats", store=store, method="pca", latent=2)
+    numbers = orders(300)[["size", "children", "booked_date", "took", "email_box", "phone_box"]]
+    numbers.replace({"Email": "1", "Phone": "1"}).to_csv(folder / "numbers.csv", index=False)
+    train(folder / "numbers.csv", "numbers", store=store, method="pca", latent=2)
     return store
 
 
@@ -214,6 +217,15 @@ def test_python_gets_its_own_cells_and_the_text_of_its_frames_and_files(model, c
     (tmp_path / "a.csv").write_text(as_csv(rows))
     texts = [{name: row[name] for name in ("plan", "day", "at", "took")} for row in rows]
     assert_handed_back(texts, model.denoise(tmp_path / "a.csv", only_missing=True).outputs)
+
+
+def test_an_array_keeps_its_numbers_and_its_blank_boxes(store, service):
+    sent = np.array([[0.12345, 2, 45413, 61.25, 1, np.nan], [np.nan] * 4 + [0, 1]])
+    with Client(service.url) as client:
+        for model in (store.load("numbers"), client.model("numbers")):
+            given, filled = model.denoise(sent, only_missing=True).outputs
+            np.testing.assert_array_equal(given, sent[0])
+            assert filled[1] in (0, 1) and filled[2] // 10_000 == 2024 and filled[3] % 60 == 0
 
 
 @pytest.mark.parametrize("count", [2, 1500])
