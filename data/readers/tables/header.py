@@ -50,10 +50,14 @@ def find_header(head: list[Line], stream: TableStream) -> Header:
         stream.notes.set_aside(*head[lines[at].number])
 
     stream.named, names = bool(rows), distinct_names(given)
+    # Joined files repeat a line of details above the names too.
+    nearest = (line.cells for line in lines[max(first - 2, 0) : first] if rows and line.filled > 2)
+    details = list(filter(profile.has_misfit, nearest))
+    others = [row for row in rows + details if row not in naming_rows]
     above = lines[end - 1].number if rows else lines[start].number - 1
     return Header(
         names,
-        [row[: len(names)] for row in (*naming_rows, *(row for row in rows if row not in naming_rows))],
+        [padded(row, len(names)) for row in (*naming_rows, *others)],
         head[above].number if above >= 0 else 0,
         [at for at, name in enumerate(names) if holds_values.get(name, at in profile.value_types)],
         Line(0, given if rows else top.cells).extent or 1,

@@ -65,6 +65,10 @@ class ColumnProfile:
             return sum(self._columns[at][top[at]] > 0 for at in words) * 2 <= count_filled(top)
         return not all(self._fits(at, top[at]) for at in given) or self._is_series_header(top, self._rows)
 
+    def has_misfit(self, cells: list[str]) -> bool:
+        """Whether a line has a word in a column of values, as no row of data does."""
+        return any(self._cell_type(cells[at]) == "word" for at in self.value_types if at < len(cells))
+
     def count_header_rows(self) -> int:
         """How many lines the header has, with the first. An unclear row counts if a header row follows."""
         count = 1
@@ -194,11 +198,16 @@ class ColumnProfile:
         return not self._below[at][0] and all(row[0] for row in self._below[at + 2 :])
 
     def _without_repeats(self) -> list[list[str]]:
-        """The lines under the first, but for any later copy of the lines that the table starts with."""
+        """The lines under the first, but for later copies of the lines that the table starts with.
+
+        A sample of a file has such copies one by one, so a row of words above the values is matched alone.
+        """
         start, kept, matched = [self._top, *self._below], [], 0
-        for row in self._below:
+        has_numbers = ({"number", "date"} & set(map(cell_type, row)) for row in self._below[:_SAMPLE_ROWS])
+        wordy = self._below[: next((at for at, found in enumerate(has_numbers) if found), 0)]
+        for at, row in enumerate(self._below):
             matched = matched + 1 if matched and kept and row == start[matched] else int(row == self._top)
-            if not matched:
+            if not matched and (at < len(wordy) or row not in wordy):
                 kept.append(row)
         return kept
 

@@ -110,6 +110,19 @@ def test_metadata_is_set_aside_for_a_model_that_does_not_read_its_labels(load):
     np.testing.assert_array_equal(rows.values, dataset.values)
 
 
+@pytest.mark.parametrize("head", ["logger", "field widths", "statistics"])
+def test_a_sample_of_joined_files_may_hold_any_line_of_the_header_alone(head, load):
+    schema = load(HEADS[head] + series()).schema
+    strays = "".join(line + series(3) for line in reversed(HEADS[head].splitlines(keepends=True)))
+    layout = infer_layout((HEADS[head] + series() + strays).encode(), schema, 1, RequestBudget())
+    assert layout.header_lines == HEADS[head].count("\n")
+
+
+def test_a_row_is_kept_though_the_table_above_ends_with_the_same_cells(load, saved):
+    content = "a,b,c,d\n2024-01-01,0.5,0,0.25\n\n" + HEADER + series()
+    assert len(load_dataset(saved(content), schema=load(HEADER + series()).schema).values) == 12
+
+
 def test_a_loggers_table_may_start_in_the_second_column(load):
     dataset = load("".join(f",{line}\n" for line in (HEADS["logger"] + series()).splitlines()))
     assert (dataset.schema.names, len(dataset.values)) == (NAMES, 12)
