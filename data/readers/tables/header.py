@@ -3,7 +3,7 @@
 from ....api.errors import InvalidOption, UnreadableFile
 from ...schema.column import CHOICE_KINDS
 from .blocks import Header, TableStream, distinct_names
-from .column_names import name_columns
+from .header_names import name_columns
 from .header_rows import ColumnProfile
 from .line_types import Line, padded
 from .table_start import table_start

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ...schema.dates import parse_date
 from ...schema.durations import parse_duration
-from ...schema.literals import MISSING_TOKENS, UNIT, parse_number
+from ...schema.literals import MISSING_TOKENS, UNIT, abbreviation_of, is_surely_abbreviated, parse_number
 
 CellType = Literal["missing", "number", "date", "duration", "word"]
 COMMENT_MARKS = ("# ", "//", "```")
@@ -72,7 +72,7 @@ def cell_type(cell: str) -> CellType:
         return "missing"
     bare = UNIT.sub("", cell).strip()
     if parse_number(bare, ".") is not None or parse_number(bare, ",") is not None:
-        return "number"
+        return "number" if not abbreviation_of(bare, "") or is_surely_abbreviated(bare, "") else "word"
     if parse_date(cell, True) or parse_date(cell, False):
         return "date"
     return "word" if parse_duration(cell) is None else "duration"
