@@ -197,13 +197,17 @@ def without_views(table: pa.Table) -> pa.Table:
     return pa.Table.from_arrays(columns, table.schema.names)
 
 
-def may_be_in_another_style(frame: Any, names: Collection[str]) -> bool:
-    """Whether a frame has all these columns, and text in some: numbers or dates that may need a locale."""
-    table = without_views(frame_to_arrow(frame, names))
-    dtypes = {field.name: getattr(field.type, "value_type", field.type) for field in table.schema}
-    return dtypes.keys() >= set(names) and any(
-        dtypes[name] in (pa.string(), pa.large_string()) for name in names
-    )
+def with_plain_text(frame: Any, names: Collection[str], keep: Collection[str]) -> pa.Table | None:
+    """A frame as the reader of files needs it to work out the style of numbers and dates that are text.
+
+    None if it lacks one of the columns `names`, or has text in none of them.
+    """
+    table, has_text = without_views(frame_to_arrow(frame, {*names, *keep})), False
+    for at, field in enumerate(table.schema):
+        dtype = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        if field.name in names and dtype in (pa.string(), pa.large_string()):
+            table, has_text = table.set_column(at, field.name, table.column(at).cast(dtype)), True
+    return table if has_text and set(table.schema.names).issuperset(names) else None
 
 
 def concat_tables(tables: Sequence[pa.Table]) -> pa.Table:

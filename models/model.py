@@ -83,10 +83,9 @@ class Model(Operations):
             return [schema.encode(inputs, keep=keep)]
         except InvalidInput:
             if schema.kind == "table" and is_frame(inputs):
-                from ..api.frames import frame_to_arrow, may_be_in_another_style
+                from ..api.frames import with_plain_text
 
-                if may_be_in_another_style(inputs, schema.names):
+                if table := with_plain_text(inputs, schema.names, keep):
                     with suppress(LatentryError):  # The slower reader of files works out the style.
-                        table = frame_to_arrow(inputs, {*schema.names, *keep})
                         return list(read_chunks(table, schema, keep=keep))
             raise

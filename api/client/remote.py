@@ -103,11 +103,11 @@ class _Call:
             return self.answer(chunker, inputs, codes)
         except InvalidInput:
             if chunker.layout.data == "table" and is_frame(inputs):
-                from ..frames import may_be_in_another_style
+                from ..frames import with_plain_text
 
-                if may_be_in_another_style(inputs, chunker.layout.columns):
+                if table := with_plain_text(inputs, chunker.layout.columns, chunker.keep):
                     with suppress(BadRequest):
-                        return replace(self, infers_style=True).answer(chunker, inputs, codes)
+                        return replace(self, infers_style=True).answer(chunker, table, codes)
             raise
 
     def answer(self, chunker: Chunker, inputs: Any, codes: Any) -> Answer:
@@ -134,11 +134,8 @@ class _Call:
         if is_path(inputs):
             return FileChunker(inputs, chunker, self._infer_layout).split()
         if self.infers_style:
-            from ..frames import frame_to_arrow
-
-            table = frame_to_arrow(inputs, {*chunker.layout.columns, *chunker.keep})
-            reading = chunker.infer_reading(table, "Row {}".format, self._infer_layout)
-            return chunker.split_table(table, reading=reading)
+            reading = chunker.infer_reading(inputs, "Row {}".format, self._infer_layout)
+            return chunker.split_table(inputs, reading=reading)
         return chunker.split(inputs)
 
     def _infer_layout(self, sample: Chunk) -> TextLayout:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import AmbiguousFile, InvalidInput, TooLarge
-from ...api.frames import may_be_in_another_style
+from ...api.frames import with_plain_text
 from ..files.arrow_sizes import declared_sizes, expanded_size
 from ..files.columnar import ARROW_ERRORS, ParquetReader, open_arrow
 from ..files.limits import BLOCK_CELLS, Limit
@@ -73,8 +73,8 @@ def read_table_body(
         return _encode_typed(table, schema, keep, budget)
     except InvalidInput:
         # An Arrow body may be one chunk of many, which must not each be read in a style of their own.
-        if source.format == "parquet" and may_be_in_another_style(table, schema.names):
-            with suppress(InvalidInput), open_within_budget(table, None, schema, budget, keep=keep) as stream:
+        if source.format == "parquet" and (plain := with_plain_text(table, schema.names, keep)):
+            with suppress(InvalidInput), open_within_budget(plain, None, schema, budget, keep=keep) as stream:
                 return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), keep, budget)
         raise
 

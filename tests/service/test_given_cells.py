@@ -180,6 +180,16 @@ def test_typed_cells_as_csv_take_the_form_of_their_column_and_lose_no_digit(serv
     assert text["count"][0] == str(2**62 + 1) and text["size"][0] == "0.12345678901234567891"
 
 
+def test_parquet_in_another_style_is_filled_in_that_style(service):
+    row = ODD | {"size": "1,5", "day": "03/25/2024"}
+    parquet = "application/vnd.apache.parquet"
+    body = pd.DataFrame([row, row | {"size": "", "day": ""}]).to_parquet()
+    reply = fill(service, content=body, headers={"content-type": parquet, "accept": parquet})
+    given, filled = pd.read_parquet(io.BytesIO(reply.content)).to_dict("records")
+    assert given == row and "." not in filled["size"]
+    assert datetime.datetime.strptime(filled["day"], "%m/%d/%Y").year == 2024
+
+
 @COUNTS
 def test_grpc_hands_back_rows_columns_and_arrow(service, count):
     def outputs(inputs):
