@@ -8,18 +8,18 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import time
-from functools import cache
+from functools import cache, lru_cache
 from itertools import compress
 from operator import ne
 from typing import Any
 
 import numpy as np
 
-from .dates import EARLIEST, LATEST, MONTH, ParsedDate, format_offset, offset_at, parse_date
+from .dates import DAY, EARLIEST, LATEST, MONTH, ParsedDate, format_offset, offset_at, parse_date
 
 _DIRECTIVE = re.compile(r"(%[-:]?[36]?[A-Za-z])")
-_ADJACENT = re.compile(r"(?:%-?[36]?[YymdHKIMSf])+|%[bBp]")
-_WIDTHS = {"Y": 4, "3f": 3, "6f": 3, "f": 6}  # in digits, where not 2
+_ADJACENT = re.compile(r"(?:%-?[36]?[YymdHKIMSfq])+|%[bBp]")
+_WIDTHS = {"Y": 4, "3f": 3, "6f": 3, "f": 6, "q": 1}  # in digits, where not 2
 _NAMES = {
     "%b": calendar.month_abbr,
     "%B": calendar.month_name,
@@ -30,6 +30,7 @@ _NAMES = {
 _DIGITS_ONLY = bytes(byte if byte in b"0123456789\n" else ord(" ") for byte in range(256))
 _ZEROED = bytes.maketrans(b"123456789T", b"000000000 ")
 _ISO_SKELETONS = (b"0000-00-00\n", b"0000-00-00 00:00:00\n")
+_WEEK = 7 * DAY
 _HOUR = 3600 * 10**6  # microseconds
 _FORMATS_TRIED = 4  # "12/31/2024 14:05" does not show that "1/2/2024 9:05" has no zeros
 
@@ -53,7 +54,20 @@ def to_datetime64(
 def _offsets_at(seconds: np.ndarray, zone: str | int | None) -> np.ndarray | int:
     if not isinstance(zone, str):
         return zone or 0
-    return np.array([offset_at(each, zone) for each in np.nan_to_num(seconds).tolist()], np.int64)
+    # Clocks seldom change, so the offset is looked up for each week, and for each time only near a change.
+    seconds = np.nan_to_num(seconds).clip(EARLIEST, LATEST)
+    weeks, indices = np.unique(seconds // _WEEK, return_inverse=True)
+    starts, ends = (
+        np.array([_offset_in_week(week + end, zone) for week in weeks.tolist()], np.int64) for end in (0, 1)
+    )
+    offsets, near = starts[indices], (starts != ends)[indices]
+    offsets[near] = [offset_at(each, zone) for each in seconds[near].tolist()]
+    return offsets
+
+
+@lru_cache(maxsize=4096)
+def _offset_in_week(week: float, zone: str) -> int:
+    return offset_at(week * _WEEK, zone)
 
 
 def epoch_seconds(stamps: np.ndarray) -> np.ndarray:
@@ -91,6 +105,7 @@ def date_fields(stamps: np.ndarray, pattern: str) -> dict[str, Callable[[], np.n
     return {
         **dict.fromkeys("mbB", lambda: months.view(np.int64) % 12 + 1),
         **dict.fromkeys("aA", lambda: (days.view(np.int64) + 3) % 7),
+        "q": lambda: months.view(np.int64) % 12 // 3 + 1,
         "Y": lambda: months.view(np.int64) // 12 + 1970,
         "y": lambda: (months.view(np.int64) // 12 + 1970) % 100,
         "d": lambda: (days - months).view(np.int64) + 1,
@@ -194,7 +209,7 @@ def from_fields(fields: Mapping[str, Any]) -> np.ndarray:
     """The datetime64[us] that have these fields, by letter. One that is too large carries into the next."""
     field = fields.get
     year = (field("y", 0) + 31) % 100 + 1969 if "y" in fields else field("Y", 1970)
-    month = field("m", field("b", field("B", 1)))
+    month = field("m", field("b", field("B", 3 * field("q", 1) - 2)))
     days = np.asarray(np.clip((year - 1970) * 12 + month - 1, -12000, 10**5), "datetime64[M]").astype("M8[D]")
     hour = field("H", field("K", field("I", 0) % 12 + 12 * field("p", 0)))
     hours = (days.view(np.int64) + field("d", 1) - 1) * 24 + hour

@@ -3,6 +3,7 @@
 A time with no zone counts as UTC. A format is `strftime`'s, with these directives besides:
 
     %3f            milliseconds
+    %q             the quarter, from 1
     %K             the hour, with midnight as 24 of the day before
     %z, %:z, %-z   the offset, as +0100, +01:00 and +01
 """
@@ -42,6 +43,7 @@ _COMPACT_CLOCK = re.compile(
     re.ASCII,
 )
 _OFFSET = re.compile(r"[+-]\d\d(:?)(\d\d)?$")
+_QUARTER = re.compile(r"(?:([12]\d{3})[ -]?)?Q([1-4])(?(1)|[ /-]([12]\d{3}))", re.ASCII)  # 2024Q1, Q1 2024
 _DIGITS, _LETTERS = re.compile(r"[0-9]+"), re.compile(r"[A-Za-z]+")
 _YEARS, _MONTHS = ("%Y", "%y"), ("%b", "%B")
 _UNAMBIGUOUS_FORMATS = [
@@ -50,6 +52,7 @@ _UNAMBIGUOUS_FORMATS = [
     *(f"{month} %d{comma} %Y" for month in _MONTHS for comma in (",", "")),
     *(f"{month}{mark}%Y" for month in _MONTHS for mark in " -"),
     *("%A, %B %d, %Y", "%A, %d %B %Y", "%a, %d %b %Y", "%d. %B %Y", "%Y-%m", "%Y/%m", "%m/%Y"),
+    *("%YM%m", "%Y %b", "%Y%b", "%Y-%b"),
 ]
 _FORMATS_BY_DAY_FIRST = {
     True: [f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in _YEARS],
@@ -86,6 +89,10 @@ def parse_date(text: str, day_first: bool | None) -> ParsedDate | None:
 
 @lru_cache(maxsize=65536)  # days repeat, so this saves most calls of `strptime`
 def _parse_day(text: str, day_first: bool | None) -> ParsedDate | None:
+    if quarter := _QUARTER.fullmatch(text):
+        year = quarter[1] or quarter[3]
+        pattern = text.replace(year, "%Y").replace(f"Q{quarter[2]}", "Q%q")
+        return ParsedDate(to_seconds(date(int(year), 3 * int(quarter[2]) - 2, 1)), pattern, None)
     compact = len(text) == 8 and text.isdigit() and text[0] != "0"
     for pattern in ["%Y%m%d"] if compact else _formats_by_skeleton(day_first).get(_skeleton(text), ()):
         if pattern.endswith(".%y") and len(text) < 8:  # More likely a version, such as 1.2.10.
@@ -206,6 +213,7 @@ def format_date(when: datetime, pattern: str) -> str:
     if pattern.endswith("z"):
         start, _, style = pattern.rpartition("%")
         pattern = start + format_offset(int((when.utcoffset() or timedelta()).total_seconds()), f"%{style}")
+    pattern = pattern.replace("%q", str((when.month + 2) // 3))
     return when.strftime(pattern.replace("%3f", f"{when.microsecond // 1000:03}"))
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from latentry.data.schema import Column, TableSchema
 from latentry.data.schema.date_columns import parse_dates
-from latentry.data.schema.dates import format_date, parse_date, to_datetime
+from latentry.data.schema.dates import MONTH, format_date, parse_date, to_datetime
 from latentry.data.schema.from_python import encode_column
 
 # From 1969, which is the first year that two digits can mean, to 2065.
@@ -25,6 +25,9 @@ STYLES = [
     ("%A, %B %-d, %Y", None, 86400, None),
     ("%b-%Y", None, 86400, None),
     ("%H:%M", None, 60, None),
+    ("%Y-Q%q", None, 3 * MONTH, None),
+    ("%YM%m", None, MONTH, None),
+    ("%Y%m%d:%K%M", None, 43200, None),
 ]
 
 
@@ -49,6 +52,10 @@ def column(request):
         ("2024-04", None, (2024, 4, 1)),
         ("2024-04-03T14:05:09.250Z", None, (2024, 4, 3, 14, 5, 9, 250000)),
         ("2024-04-03 00:30:00-05:30", None, (2024, 4, 3, 6)),
+        ("2024Q2", None, (2024, 4, 1)),
+        ("Q4 2024", None, (2024, 10, 1)),
+        ("2024Apr", None, (2024, 4, 1)),
+        ("2024-04-03 24:00", None, (2024, 4, 4)),
         ("14:05", None, (1970, 1, 1, 14, 5)),
     ],
 )
