@@ -68,6 +68,12 @@ def _starts(text: pa.Array, count: int) -> np.ndarray:
     return np.frombuffer(text.buffers()[1] or b"", offset_type, text.offset + count)[text.offset :]
 
 
+def all_match(text: pa.Array, pattern: str) -> bool:
+    """Whether every cell but the nulls matches `pattern` whole. The first few usually show if not."""
+    parts = (pc.match_substring_regex(part, f"^(?:{pattern})$") for part in (text[:50], text))
+    return all(pc.all(matches, min_count=0).as_py() for matches in parts)
+
+
 def bytes_at(text: pa.Array, position: int) -> np.ndarray:
     """(rows,) uint8: each cell's byte at `position`. A cell that is too short shows a later cell's."""
     content = np.frombuffer(text.buffers()[2] or b" ", np.uint8)

@@ -18,6 +18,7 @@ from ...api.frames import arrow_to_python
 from ...api.names import normalise_text
 from .arrow_arrays import (
     NUMERIC_TYPE_IDS,
+    all_match,
     as_floats,
     as_matrix,
     bytes_at,
@@ -32,13 +33,14 @@ from .arrow_arrays import (
     take_choices,
     text_bytes,
 )
-from .column import UNKNOWN, CellError, Column
+from .column import CHOICE_KINDS, UNKNOWN, CellError, Column
 from .column_set import ColumnSet, is_abbreviated
 from .date_columns import epoch_seconds
 from .dates import EARLIEST
 from .from_python import encode_cells, encode_column, encode_distinct, encode_numbers
 from .given import GivenCells, Origin
 from .holding import hold_columns
+from .number_columns import FEW_NUMBERS, without_marks
 from .rows import (
     FEW_ROWS,
     Place,
@@ -188,7 +190,7 @@ def encode_arrow_column(column: Column, cells: pa.Array | pa.ChunkedArray) -> np
             return encode_numbers(column, as_floats(cells))
     elif column.kind == "datetime" and (pa.types.is_timestamp(dtype) or pa.types.is_date(dtype)):
         return _to_seconds(cells)
-    elif is_text(dtype) and (column.is_numeric or column.kind == "datetime"):
+    elif is_text(dtype) and column.kind not in CHOICE_KINDS:
         with suppress(pa.ArrowInvalid):
             return _cast_text(column, cells)
     elif column.kind == "boolean" and pa.types.is_boolean(dtype) and not cells.null_count:
@@ -204,7 +206,7 @@ def _encode_by_value(column: Column, cells: pa.Array) -> np.ndarray:
 
 
 def _cast_text(column: Column, cells: pa.Array) -> np.ndarray:
-    """Encode plain numbers or ISO dates, or raise `ArrowInvalid`."""
+    """Encode numbers, ISO dates or h:mm:ss in their usual forms, or raise `ArrowInvalid`."""
     if not column.gaps:  # Try without the search for missing tokens: the usual ones all fail the cast.
         with suppress(pa.ArrowInvalid):
             return _cast_plain(column, cells)
@@ -222,6 +224,10 @@ def _cast_plain(column: Column, cells: pa.Array) -> np.ndarray:
         if (bare_hour | (seconds < EARLIEST)).any():
             raise pa.ArrowInvalid("not a plain date")
         return seconds
+    if column.kind == "duration":
+        return _cast_clocks(cells)
+    if column.is_numeric and len(cells) >= FEW_NUMBERS:
+        cells = without_marks(column, cells)
     if column.decimal == "," and column.is_numeric:
         # A point is a thousands mark here, and must fail the cast.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
@@ -230,6 +236,14 @@ def _cast_plain(column: Column, cells: pa.Array) -> np.ndarray:
     if parsed_nan and b"(" in text_bytes(pa.chunked_array([cells])):
         raise pa.ArrowInvalid("not a plain number")
     return encode_numbers(column, numbers)
+
+
+def _cast_clocks(cells: pa.Array) -> np.ndarray:
+    """The seconds of durations that are all written as h:mm:ss."""
+    if len(cells) < FEW_NUMBERS or not all_match(cells, r"\d{1,9}:[0-5]\d:[0-5]\d"):
+        raise pa.ArrowInvalid("not a plain duration")
+    digits = as_floats(pc.replace_substring(cells, ":", "").cast(pa.int64()))
+    return digits // 10_000 * 3600 + digits // 100 % 100 * 60 + digits % 100
 
 
 def _cast_to(dtype: pa.DataType, cells: pa.Array) -> pa.Array:

@@ -1,22 +1,39 @@
-"""Formats a whole column of numbers, with the results that `NumberFormat.write` gives for each."""
+"""Strips and formats a whole column of numbers, with the results that `Column` gives for each cell."""
 
 import re
 
 import numpy as np
 import pyarrow as pa
 
-from .arrow_arrays import own_bytes, pc
+from .arrow_arrays import all_match, own_bytes, pc
 from .column import Column
 from .literals import POWERS_OF_TEN
 from .number_format import PLAIN, NumberFormat
 
-_FEW_NUMBERS = 60  # Below this many, Arrow's calls cost more than a Python call for each number.
+FEW_NUMBERS = 60  # Below this many, Arrow's calls cost more than a Python call for each number.
+
+
+def without_marks(column: Column, cells: pa.Array) -> pa.Array:
+    """Text with no unit, thousands marks or suffixes, if every cell is in the column's form."""
+    style, unit = column.number_format or PLAIN, column.unit
+    if not (unit or style.thousands or style.abbreviations) or column.missing_numbers:
+        return cells
+    thousands = style.thousands if style.thousands in (" ", "'") else ".,".replace(column.decimal, "")
+    exponents = {suffix: f"e{POWERS_OF_TEN[suffix]}" for suffix in style.abbreviations if suffix in "kKMBT"}
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)"
+    size, sign = rf"{whole}([{column.decimal}]\d+)?(|{'|'.join(exponents)})", re.escape(unit)
+    if not all_match(cells, rf"[-+]?({sign} ?{size}|{size}( ?{sign})?)" if unit else rf"[-+]?{size}"):
+        return cells
+    for old, new in (dict.fromkeys([unit, thousands, " "], "") | exponents).items():
+        if old and old.encode() in own_bytes(cells):
+            cells = pc.replace_substring(cells, old, new)
+    return cells
 
 
 def format_numbers(column: Column, values: np.ndarray) -> pa.Array:
     """(rows,) values as text in the column's format, with null for NaN."""
     style = column.number_format or PLAIN
-    if len(values) < _FEW_NUMBERS:
+    if len(values) < FEW_NUMBERS:
         return _format_each(column, values)
     sizes, suffixes = _abbreviate(style, np.abs(values))
     texts = pa.array(sizes, from_pandas=True).cast(pa.string())

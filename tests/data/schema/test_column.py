@@ -12,7 +12,7 @@ from latentry.data.schema.column import UNKNOWN, CellError, Column
 from latentry.data.schema.from_arrow import encode_arrow_column
 from latentry.data.schema.from_python import encode_column
 from latentry.data.schema.literals import parse_number
-from latentry.data.schema.number_format import PLAIN
+from latentry.data.schema.number_format import PLAIN, NumberFormat
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
@@ -86,6 +86,10 @@ NUMBER, DURATION = Column(name="x", kind="number"), Column(name="x", kind="durat
 COUNT = Column(name="x", kind="boolean", values=[0, 1])
 TICK_BOX = Column(name="x", kind="boolean", values=["", "Bus"])
 PLAN = Column(name="x", kind="category", values=["Aa", "aa", "pro"])
+MONEY = Column(
+    name="x", kind="number", unit="$", number_format=NumberFormat(thousands=",", abbreviations=("K", "M"))
+)
+EUROS = Column(name="x", kind="number", decimal=",", unit="€")
 MAY_DAY = 1714521600
 
 
@@ -93,9 +97,9 @@ def read_every_way(column, cell):
     """The set of results for a cell alone, in a long list and in Arrow, with None for a refusal."""
     ways = [
         lambda: column.read(cell),
-        lambda: encode_column(column, [cell] * 30)[0],
-        lambda: encode_arrow_column(column, pa.array([cell] * 30))[0],
-        lambda: encode_arrow_column(column, pa.array([cell] * 30).dictionary_encode())[0],
+        lambda: encode_column(column, [cell] * 60)[0],
+        lambda: encode_arrow_column(column, pa.array([cell] * 60))[0],
+        lambda: encode_arrow_column(column, pa.array([cell] * 60).dictionary_encode())[0],
     ]
     results = set()
     for read in ways:
@@ -146,12 +150,12 @@ def test_an_unexpected_cell_is_read_wherever_it_can_be(column, cell, value):
     assert read_every_way(column, cell) == {value}
 
 
-PIECES = [*"0123456789 .,:-+eKMT$(", "2024", "0501", "24", "00", "99999999", "inf"]
+PIECES = [*"0123456789 .,:-+eKMT$€(", "2024", "0501", "24", "00", "99999999", "inf", ",500", ".500", ":30"]
 
 
 @settings(seeded, max_examples=600)
 @given(
-    st.sampled_from([DAYS, COMPACT, CLOCK, NUMBER, DURATION, COUNT, TICK_BOX]),
+    st.sampled_from([DAYS, COMPACT, CLOCK, NUMBER, DURATION, COUNT, TICK_BOX, MONEY, EUROS]),
     st.lists(st.sampled_from(PIECES), max_size=6).map("".join) | st.floats() | st.integers(-(2**53), 2**53),
 )
 def test_any_cell_is_read_or_refused_alike_in_every_way(column, cell):
