@@ -137,16 +137,21 @@ ID = r"^(?:id|uuid|guid)(?: |$)| (?:id|uuid|guid)$"
 SERIAL = r"(?:^| )(?:index|idx|key|no|nr|number|code|row|serial|unnamed|#)$"
 
 DATE = _anywhere("date day month period dt dob datum fecha data yyyymm(?:dd)?")
+WEEK = _anywhere("(?:year|iso)?week wk woche semana")
+"""Names under which 202401 is no month."""
 TIME = _anywhere("time timestamp hhmm(?:ss)? zeit uhrzeit heure hora")
-NOT_A_TIME = _anywhere("id no nr number code week count amount price ms sec second")
+NUMBERING = _anywhere("id no nr number code count amount price ms sec second")
 """Names under which digits are no compact date or time, unless they also say `DATE`."""
 DURATION = _anywhere("""
     duration elapsed runtime length lap pace split wait delay spent taken worked overtime uptime downtime
+    (?:official|chip|gun|net|gross|race|total|moving|travel|response|cycle|handle|talk|hold)_time gap
     dauer duree duracion
 """)
 INSTANT = _anywhere("start begin end at on")
 """Names of times of day, even beside one of `DURATION`, as in `lap_start`."""
 HOURS = _anywhere("h hh hr hour stunden worked overtime flight sleep")
 """Names under which 37:30 is hours and minutes, and not minutes and seconds."""
-KELVIN = _anywhere("temp temperature kelvin cct")
+TIMETABLE = _anywhere("arrival arr departure dep abfahrt ankunft")
+"""Names of times of day that may run past midnight, as 25:10."""
+TEMPERATURE = _anywhere("temp temperature kelvin cct t tair tas tmin tmax tavg sst dew_point")
 """Names under which 273.15K is not 273,150."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema.arrow_arrays import distinct_cells, is_number, is_text
 from ...schema.column import CellError, Column, Kind, StrictColumn
-from ...schema.column_names import KELVIN, plain_words, says
+from ...schema.column_names import TEMPERATURE, plain_words, says
 from ...schema.from_arrow import encode_arrow_column
 from ...schema.literals import (
     BOOLEAN_PAIRS,
@@ -144,7 +144,7 @@ def _as_numbers(
     column = locale.adapt(blank.model_copy(update={"kind": "number"}), sample, trained=False)
     suffixed = _suffixed(numbers, sample)
     all_end_in_k = suffixed and all(text.endswith("K") for text in numbers)
-    unit = "K" if all_end_in_k and says(plain_words(column.name), KELVIN) else column.unit
+    unit = "K" if all_end_in_k and says(plain_words(column.name), TEMPERATURE) else column.unit
     if pa.types.is_decimal(dtype := sample.cells.type):
         style = NumberFormat(decimals=max(dtype.scale, 0))
     else:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...schema.arrow_arrays import as_floats
 from ...schema.column import CellError, Column
-from ...schema.column_names import DATE, DURATION, HOURS, INSTANT, NOT_A_TIME, TIME, plain_words, says
+from ...schema.column_names import DATE, DURATION, HOURS, INSTANT, NUMBERING, TIME, plain_words, says
 from ...schema.compact_dates import parse_compact_date
 from ...schema.date_columns import split_digits
 from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, parse_date, with_varying_offset
@@ -107,7 +107,7 @@ def as_compact_dates(
 ) -> tuple[Column, np.ndarray] | None:
     """A column of integers as dates or times, if one compact format fits them too well for chance."""
     words = plain_words(blank.name)
-    if not is_asked and says(words, NOT_A_TIME) and not says(words, DATE):
+    if not is_asked and says(words, NUMBERING) and not says(words, DATE):
         return None
     may_be_clock = is_asked or says(words, TIME)
     if not (digits := _sampled_digits(sample, 1 if may_be_clock else _MIN_DATE_DIGITS)):
