@@ -60,7 +60,9 @@ class CellError(Exception):
             case "duration":
                 wanted = f"a duration; write it like {column.sample_text}"
             case "datetime":
-                wanted = f"a date; write it like {column.sample_text}"
+                wanted = (
+                    f"a {'time' if column.is_time_of_day else 'date'}; write it like {column.sample_text}"
+                )
             case _:
                 wanted = f"a number; write it like {column.sample_text}"
         return InvalidInput(
@@ -227,7 +229,9 @@ class Column(FrozenModel):
             case "datetime":
                 value = self._parse_date(text)
             case "duration":
-                value = parse_duration(text, (self.duration_format or clock_format()).clock_unit)
+                value = parse_duration(
+                    text, (self.duration_format or clock_format()).clock_unit, self.decimal
+                )
             case "boolean" if text.lower() in self._truth:
                 value = self._truth[text.lower()]
             case "category" if self.is_text:

@@ -143,15 +143,19 @@ TIME = _anywhere("time timestamp hhmm(?:ss)? zeit uhrzeit heure hora")
 NUMBERING = _anywhere("id no nr number code count amount price ms sec second")
 """Names under which digits are no compact date or time, unless they also say `DATE`."""
 DURATION = _anywhere("""
-    duration elapsed runtime length lap pace split wait delay spent taken worked overtime uptime downtime
+    duration elapsed runtime lap pace split wait delay spent taken worked overtime uptime downtime
     (?:official|chip|gun|net|gross|race|total|moving|travel|response|cycle|handle|talk|hold)_time gap
     dauer duree duracion
 """)
+LENGTH = _anywhere("length")
+"""Names under which 3:45 is a duration, and 492 m is not."""
 INSTANT = _anywhere("start begin end at on")
 """Names of times of day, even beside one of `DURATION`, as in `lap_start`."""
 HOURS = _anywhere("h hh hr hour stunden worked overtime flight sleep")
 """Names under which 37:30 is hours and minutes, and not minutes and seconds."""
 TIMETABLE = _anywhere("arrival arr departure dep abfahrt ankunft")
 """Names of times of day that may run past midnight, as 25:10."""
+LARGE = _anywhere("vol volume cap revenue sale value budget pop population view follower download share")
+"""Names under which a column of 2.5M has millions, and not metres or moles."""
 TEMPERATURE = _anywhere("temp temperature kelvin cct t tair tas tmin tmax tavg sst dew_point")
 """Names under which 273.15K is not 273,150."""

@@ -52,7 +52,7 @@ _UNAMBIGUOUS_FORMATS = [
     *(f"{month} %d{comma} %Y" for month in _MONTHS for comma in (",", "")),
     *(f"{month}{mark}%Y" for month in _MONTHS for mark in " -"),
     *("%A, %B %d, %Y", "%A, %d %B %Y", "%a, %d %b %Y", "%d. %B %Y", "%Y-%m", "%Y/%m", "%m/%Y"),
-    *("%YM%m", "%Y %b", "%Y%b", "%Y-%b"),
+    *("%YM%m", "%Y %b", "%Y%b", "%Y-%b", "%d%b%Y"),
 ]
 _FORMATS_BY_DAY_FIRST = {
     True: [f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in _YEARS],

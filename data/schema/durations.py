@@ -24,6 +24,7 @@ _UNITS = {name: seconds for seconds, names in _UNIT_NAMES.items() for name in na
 _MAX_LENGTH = 80
 
 _NUMBER = r"\d{1,12}(?:[.,]\d{1,9})?"
+MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(
     r"(?P<sign>[-+])?(?:(?P<days>\d{1,6})(?P<joint> days?,? (?P<clock_sign>[-+])?|d |[-.:](?=\d\d:\d\d:)))?"
     r"(?P<first>\d{1,9}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d{1,9})?",
@@ -41,8 +42,11 @@ class _Term(NamedTuple):
     label: str
 
 
-def parse_duration(text: str, clock_unit: int = MINUTE) -> float | None:
-    """Parse trimmed text as seconds, or return None. `clock_unit` is what 31 counts in 31:41."""
+def parse_duration(text: str, clock_unit: int = MINUTE, decimal: str = ".") -> float | None:
+    """Parse trimmed text as seconds, or return None.
+
+    `clock_unit` is what 31 counts in 31:41, and the `decimal` mark settles 1,500 ms.
+    """
     if clock := _CLOCK.fullmatch(text):
         sign, days, joint, clock_sign, first, second, third, fraction = clock.groups("")
         seconds = int(first) * 60 + int(second)
@@ -52,14 +56,14 @@ def parse_duration(text: str, clock_unit: int = MINUTE) -> float | None:
         if "day" in joint:  # As pandas and Python write it, each part has its own sign: -1 days +23:00:00.
             return int(sign + days) * DAY + (-seconds if clock_sign == "-" else seconds)
         seconds += int(days or 0) * DAY
-    elif terms := _split_words(text):
+    elif terms := _split_words(text, decimal):
         seconds = round(sum(float(term.number.replace(",", ".")) * term.unit for term in terms), 9)
     else:
         return None
     return -seconds if text[0] == "-" else seconds
 
 
-def _split_words(text: str) -> list[_Term] | None:
+def _split_words(text: str, decimal: str) -> list[_Term] | None:
     """The terms of `1h 20m`, `2 days, 5 hours`, `2h30` or `PT1H20M`, from the largest unit down."""
     if len(text) > _MAX_LENGTH:
         return None
@@ -71,17 +75,19 @@ def _split_words(text: str) -> list[_Term] | None:
         previous = terms[-1].unit if terms else float("inf")
         has_next_unit = previous in (HOUR, MINUTE) and len(number) == 2
         unit = _UNITS.get(name.lower()) if name else previous // 60 if has_next_unit else None
-        if unit is None or unit >= previous or re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
-            return None  # The comma of 1,500 ms may be either mark.
+        if unit is None or unit >= previous:
+            return None
+        if bare is text and decimal not in number and MAY_BE_THOUSANDS.fullmatch(number):
+            number = number[:-4] + number[-3:]
         terms.append(_Term(number, unit, label))
         at = term.end()
     return terms if terms and at == len(bare) else None
 
 
-def _split(text: str, clock_unit: int) -> list[_Term]:
+def _split(text: str, clock_unit: int, decimal: str) -> list[_Term]:
     """The terms of a duration in any spelling."""
     if not (clock := _CLOCK.fullmatch(text)):
-        return _split_words(text) or []
+        return _split_words(text, decimal) or []
     _, days, joint, _, first, second, third, fraction = clock.groups("")
     if third or (not fraction and (days or clock_unit == HOUR)):
         numbers, units = (first, second, third + fraction), (HOUR, MINUTE, 1)
@@ -120,12 +126,12 @@ class DurationFormat(FrozenModel):
     decimal: str = "."
 
     @classmethod
-    def of(cls, texts: Iterable[str], clock_unit: int) -> Self:
+    def of(cls, texts: Iterable[str], clock_unit: int, decimal: str = ".") -> Self:
         """The format of these durations. Where they are spelled in several ways, it is the commonest."""
         by_spelling: defaultdict[str, list[list[_Term]]] = defaultdict(list)
         for text in texts:
             spelling = "clock" if ":" in text else "iso" if "P" in text else "words"
-            by_spelling[spelling].append(_split(text, clock_unit))
+            by_spelling[spelling].append(_split(text, clock_unit, decimal))
         spelling, cells = max(by_spelling.items(), key=lambda entry: len(entry[1]))
         units = sorted({term.unit for terms in cells for term in terms}, reverse=True)
         one_unit = len(units) > 1 and all(len(terms) == 1 for terms in cells)

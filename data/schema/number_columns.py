@@ -8,7 +8,7 @@ import pyarrow as pa
 from .arrow_arrays import all_match, own_bytes, pc
 from .column import Column
 from .literals import POWERS_OF_TEN
-from .number_format import PLAIN, NumberFormat
+from .number_format import PLAIN, NumberFormat, factor_of
 
 FEW_NUMBERS = 60  # Below this many, Arrow's calls cost more than a Python call for each number.
 
@@ -19,7 +19,7 @@ def without_marks(column: Column, cells: pa.Array) -> pa.Array:
     if not (unit or style.thousands or style.abbreviations) or column.missing_numbers:
         return cells
     thousands = style.thousands if style.thousands in (" ", "'") else ".,".replace(column.decimal, "")
-    exponents = {suffix: f"e{POWERS_OF_TEN[suffix]}" for suffix in style.abbreviations if suffix in "kKMBT"}
+    exponents = {suffix: f"e{POWERS_OF_TEN[suffix]}" for suffix in style.abbreviations if suffix.isupper()}
     whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)"
     size, sign = rf"{whole}([{column.decimal}]\d+)?(|{'|'.join(exponents)})", re.escape(unit)
     if not all_match(cells, rf"[-+]?({sign} ?{size}|{size}( ?{sign})?)" if unit else rf"[-+]?{size}"):
@@ -54,25 +54,26 @@ def format_numbers(column: Column, values: np.ndarray) -> pa.Array:
         for _ in range((len(f"{np.fmax.reduce(sizes):.0f}") - 1) // 3):
             texts = pc.replace_substring_regex(texts, r"^(\d+)(\d{3})", rf"\1{mark}\2")
     # What stands before and after the digits depends only on the sign.
-    before, after = zip(
-        *(re.split(r"\d[\d.,]*", column.format_value(sign) or "") for sign in (-1, 0, 1)), strict=True
-    )
+    whole = style.model_copy(update={"abbreviations": ()})
+    signed = (whole.write(sign, column.decimal, column.unit) for sign in (-1.0, 0.0, 1.0))
+    before, after = zip(*(re.split(r"\d[\d.,]*", text) for text in signed), strict=True)
     signs = np.sign(np.nan_to_num(values)).astype(np.int8) + 1
-    endings = [padding + suffix for suffix in ("", *style.abbreviations) for padding in zeros]
+    endings = [padding + suffix for suffix in style.abbreviations or [""] for padding in zeros]
     ending = taken(endings, suffixes * len(zeros) + np.minimum(decimals, style.decimals))
     return pc.binary_join_element_wise(taken([*before], signs), texts, ending, taken([*after], signs), "")
 
 
 def _abbreviate(style: NumberFormat, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray | int]:
-    """(rows,) sizes as they stand before their suffixes, and each suffix's position from 1, or 0 for none."""
+    """(rows,) sizes as they stand before their suffixes, and each suffix's position in the format's."""
     if not style.abbreviations:
         return sizes, 0
-    factors = np.array([1, *(10 ** POWERS_OF_TEN[suffix] for suffix in style.abbreviations)], np.float64)
+    factors = np.array(list(map(factor_of, style.abbreviations)), np.float64)
     suffixes = np.searchsorted(factors[1:], np.nan_to_num(sizes), "right")
     sizes, decimals = sizes / factors[suffixes], style.abbreviated_decimals
-    rounded = np.where(suffixes > 0, sizes.round(decimals), sizes)
+    has_suffix = factors[suffixes] > 1
+    rounded = np.where(has_suffix, sizes.round(decimals), sizes)
     # numpy rounds a near tie by the scaled number, and Python by the exact one.
-    ties = (suffixes > 0) & (np.abs(sizes * 10**decimals % 1 - 0.5) < 1e-3)
+    ties = has_suffix & (np.abs(sizes * 10**decimals % 1 - 0.5) < 1e-3)
     rounded[ties] = [round(size, decimals) for size in sizes[ties].tolist()]
     return rounded, suffixes
 

@@ -27,7 +27,7 @@ class NumberFormat(FrozenModel):
     parentheses: bool = False
     """Whether a negative number is in them."""
     abbreviations: tuple[str, ...] = ()
-    """The suffixes, such as K and M, from the smallest up."""
+    """The suffixes, such as K and M, from the smallest up. The first is "" if small numbers have none."""
     abbreviated_decimals: int = 0
     """The most decimals before a suffix."""
 
@@ -37,27 +37,27 @@ class NumberFormat(FrozenModel):
         lines = "\n".join(["", *texts, ""])
         marks = Counter(mark for mark in _THOUSANDS.findall(lines) if mark not in (decimal, *"eE+-"))
         fractions = re.findall(rf"[{decimal}](\d+)(?![\deE])", lines)
-        suffixes = {abbreviation_of(text, unit) for text in texts if abbreviated} - {""}
+        suffixes = {abbreviation_of(text, unit) for text in texts if abbreviated}
         before = re.findall(rf"{re.escape(unit)}( ?)[-+(]?[\d.,]", lines) if unit else []
         after = re.findall(rf"[\dA-Za-z)]( ?){re.escape(unit)}", lines) if unit else []
         return cls(
-            decimals=_padded_decimals(fractions),
+            decimals=_padded_decimals(fractions, len(texts)),
             thousands=next((mark for mark, _ in marks.most_common(1)), ""),
             unit_first=len(before) > len(after) if unit else None,
             unit_space=2 * (before + after).count(" ") > len(before + after),
             plus=2 * lines.count("\n+") > len(texts) - lines.count("\n-"),
             parentheses="(" in lines,
-            abbreviations=tuple(sorted(suffixes, key=lambda suffix: (POWERS_OF_TEN[suffix], suffix))),
+            abbreviations=tuple(sorted(suffixes, key=lambda suffix: (factor_of(suffix), suffix))),
             abbreviated_decimals=max(map(len, fractions), default=0) if suffixes else 0,
         )
 
     def write(self, number: float, decimal: DecimalMark, unit: str = "") -> str:
         """Format a number. It reads back exactly, unless it is abbreviated."""
         size, suffix = abs(number), ""
-        for suffix in reversed(("", *self.abbreviations)):
-            if suffix and size >= (factor := 10 ** POWERS_OF_TEN[suffix]):
-                size = round(size / factor, self.abbreviated_decimals)
-                break
+        if self.abbreviations:
+            fitting = (suffix for suffix in reversed(self.abbreviations) if size >= factor_of(suffix))
+            if suffix := next(fitting, self.abbreviations[0]):
+                size = round(size / factor_of(suffix), self.abbreviated_decimals)
         text = self._digits(size, decimal) + suffix
         if unit:
             is_first = (unit != "%" and decimal == ".") if self.unit_first is None else self.unit_first
@@ -83,11 +83,17 @@ class NumberFormat(FrozenModel):
 PLAIN = NumberFormat()
 
 
-def _padded_decimals(fractions: list[str]) -> int:
-    """The number of digits that these fractions are padded to with zeros, or 0."""
+def factor_of(suffix: str) -> int:
+    """What a suffix such as K multiplies by."""
+    return 10 ** POWERS_OF_TEN.get(suffix, 0)
+
+
+def _padded_decimals(fractions: list[str], numbers: int) -> int:
+    """The number of digits that the fractions of so many `numbers` are padded to with zeros, or 0."""
     if not fractions:
         return 0
     lengths = sorted(map(len, fractions))
     least = lengths[int(len(lengths) * (1 - _PADDED_SHARE))]
     is_padded = any(len(digits) == least and digits[-1] == "0" for digits in fractions)
-    return least if is_padded or (lengths[0] == lengths[-1] and len(lengths) > 1 and least <= 4) else 0
+    are_all_alike = 1 < len(lengths) == numbers and lengths[0] == lengths[-1] <= 4
+    return least if is_padded or are_all_alike else 0

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema.arrow_arrays import distinct_cells, is_number, is_text
 from ...schema.column import CellError, Column, Kind, StrictColumn
-from ...schema.column_names import TEMPERATURE, plain_words, says
+from ...schema.column_names import LARGE, TEMPERATURE, plain_words, says
 from ...schema.from_arrow import encode_arrow_column
 from ...schema.literals import (
     BOOLEAN_PAIRS,
@@ -21,7 +21,8 @@ from ...schema.literals import (
 )
 from ...schema.number_format import PLAIN, NumberFormat
 from .column_sample import ColumnSample
-from .infer_time import as_compact_dates, as_dates, as_durations, durations_in, holds_durations
+from .infer_dates import as_compact_dates, as_dates
+from .infer_durations import as_durations, durations_in, holds_durations
 from .locale_formats import FileLocale
 
 _CODE = re.compile(r"0\d+|\d{17,}")
@@ -58,16 +59,16 @@ def infer_kind(name: str, locale: FileLocale, asked: Kind | None) -> Encoded:
 def _read_as(name: str, sample: ColumnSample, locale: FileLocale, asked: Kind | None) -> Encoded:
     """Encode a column as the kind `asked` for, or else as the kind that its `sample` suggests."""
     blank, cells = StrictColumn(name=name, kind="category", gaps=locale.options.na), sample.cells
-    numbers = _numbers_in(sample, is_asked=asked in ("number", "integer"))
+    numbers = _numbers_in(name, sample, is_asked=asked in ("number", "integer"))
     found = _guess_kind(name, sample, numbers)
     may_be_compact = asked == "datetime" if asked else name not in locale.options.label
-    if may_be_compact and (dates := as_compact_dates(blank, sample, locale.options, is_asked=bool(asked))):
+    if may_be_compact and (dates := as_compact_dates(blank, sample, locale, is_asked=bool(asked))):
         return dates
     match asked or found:
         case "datetime":
             return as_dates(blank, sample, locale)
         case "duration":
-            return as_durations(blank, sample)
+            return as_durations(blank, sample, locale)
         case "number" | "integer":
             return _as_numbers(blank, sample, numbers, locale, asked)
         case "boolean" if found == "boolean":
@@ -123,12 +124,17 @@ def _has_few_levels(sample: ColumnSample) -> bool:
 # Numbers
 
 
-def _numbers_in(sample: ColumnSample, *, is_asked: bool) -> set[str]:
+def _numbers_in(name: str, sample: ColumnSample, *, is_asked: bool) -> set[str]:
     """The texts that are numbers. Those with a suffix count only if the column shows what it means."""
     numbers = sample.numbers["."].keys() | sample.numbers[","].keys()
     suffixed = _suffixed(numbers, sample)
+    if is_asked or not suffixed:
+        return numbers
     is_sure = len(suffixed) > 1 and any(is_surely_abbreviated(text, sample.unit) for text in suffixed)
-    return numbers if is_asked or (is_sure and not _has_few_levels(sample)) else numbers - suffixed
+    # The same letter in every cell may be a unit, as in 34.6T. `_as_numbers` tells kelvin from thousands.
+    suffixes = {abbreviation_of(text, sample.unit) for text in numbers}
+    is_no_unit = len(suffixes) > 1 or suffixes <= {*"kK"} or sample.unit or says(plain_words(name), LARGE)
+    return numbers if is_sure and is_no_unit and not _has_few_levels(sample) else numbers - suffixed
 
 
 def _suffixed(numbers: set[str], sample: ColumnSample) -> set[str]:
@@ -144,11 +150,12 @@ def _as_numbers(
     column = locale.adapt(blank.model_copy(update={"kind": "number"}), sample, trained=False)
     suffixed = _suffixed(numbers, sample)
     all_end_in_k = suffixed and all(text.endswith("K") for text in numbers)
-    unit = "K" if all_end_in_k and says(plain_words(column.name), TEMPERATURE) else column.unit
+    is_kelvin = all_end_in_k and (says(plain_words(column.name), TEMPERATURE) or min(numbers).endswith(" K"))
+    unit = "K" if is_kelvin else column.unit
     if pa.types.is_decimal(dtype := sample.cells.type):
         style = NumberFormat(decimals=max(dtype.scale, 0))
     else:
-        style = NumberFormat.of(numbers, column.decimal, unit, abbreviated=bool(suffixed))
+        style = NumberFormat.of(numbers, column.decimal, unit, abbreviated=bool(suffixed) and not is_kelvin)
     column = column.model_copy(update={"unit": unit, "number_format": None if style == PLAIN else style})
 
     values = encode_arrow_column(column, sample.cells)

@@ -20,7 +20,7 @@ from .blocks import TableStream, positional_name
 from .collect import collect_columns, release_memory
 from .column_sample import ColumnSample
 from .infer_column import MAX_VALUES, infer_input, new_categories, read_label, withheld_column
-from .infer_time import find_step
+from .infer_dates import find_step
 from .locale_formats import FileLocale
 from .opening import check_names, match_names
 from .questions import Questions, format_flag

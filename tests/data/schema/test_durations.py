@@ -47,10 +47,16 @@ def test_a_duration_is_read_and_written_back_as_it_came(text, seconds):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "12", "P", "PT", "P1M", "P1Y", "1:60", "3 months", "5m 1h", "1h 1h", "1,500 ms", "h", "1h x"]
+    "text", ["", "12", "P", "PT", "P1M", "P1Y", "1:60", "3 months", "5m 1h", "1h 1h", "h", "1h x"]
 )
 def test_other_text_is_no_duration(text):
     assert parse_duration(text) is None
+
+
+def test_the_decimal_mark_settles_a_number_with_three_digits_after_its_mark():
+    assert [parse_duration("1,500 s", MINUTE, mark) for mark in ".,"] == [1500, 1.5]
+    assert [parse_duration("1.500 s", MINUTE, mark) for mark in ".,"] == [1.5, 1500]
+    assert parse_duration("PT1.500S", MINUTE, ",") == 1.5
 
 
 def test_two_numbers_are_hours_and_minutes_only_where_the_column_says_so():

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from latentry.api.errors import LatentryError
+from latentry.api.errors import AmbiguousFile, LatentryError
 from latentry.data.readers.options import ReadOptions
 from latentry.data.readers.training_set import load_dataset
 
@@ -39,6 +39,14 @@ def seconds(*fields):
         ("Call Duration", [f"0:{minute:02}:15" for minute in range(24)], "duration"),
         ("Official Time", [f"2:{minute:02}:15" for minute in range(24)], "duration"),
         ("ratio", ["50:50", "60:40", "70:30"] * 10, "category"),
+        ("Sunrise", [f"{hour}:{minute}" for hour in (5, 6) for minute in range(10, 40)], "datetime"),
+        ("Chip Time", [f"19:{second}" for second in range(10, 40)], "duration"),
+        ("length", [f"{metres} m" for metres in range(480, 500)] * 3, "category"),
+        ("lat", [f"17.{tenths}S" for tenths in range(20)] * 3, "category"),
+        ("weight", [f"{tonnes}.6T" for tonnes in range(20)] * 3, "category"),
+        ("population", [f"{millions}.6M" for millions in range(20)] * 3, "integer"),
+        ("prep_time", range(100, 160), "integer"),
+        ("week_ending", [20200103 + 7 * week for week in range(4)], "datetime"),
         ("runtime", [f"{minutes} min" for minutes in range(80, 110)], "duration"),
         ("term", ["30 days", "60 days", "90 days"] * 10, "category"),
         ("depth", [f"{metres}m" for metres in range(15)] * 3, "category"),
@@ -63,6 +71,27 @@ def test_a_kind_is_told_from_its_look_alikes(read, name, cells, kind):
 def test_the_name_tells_hours_from_minutes(read):
     cells = [f"{count}:30" for count in range(20, 45)]
     assert (read("hours_worked", cells)[1][0], read("finish", cells)[1][0]) == (73800, 1230)
+
+
+def test_times_of_day_that_run_past_midnight_keep_their_hours(read):
+    cells = [f"{hour}:{minute}" for hour in range(6, 24) for minute in (10, 40)]
+    assert read("t", [*cells, "25:10"])[1][[0, -1]].tolist() == [22200, 90600]
+
+
+def test_a_durations_number_is_never_a_thousand_times_off(load):
+    content = "shop;latency\n" + "".join(f"{'ab'[at % 2]};{at},473 ms\n" for at in range(10, 40))
+    with pytest.raises(AmbiguousFile, match="--decimal"):
+        load(content)
+    for mark, seconds in ((".", 10.473), (",", 0.010473)):
+        dataset = load(content, decimal=mark)
+        column = dataset.schema.columns[1]
+        assert dataset.values[0, 1] == column.read(column.format_value(seconds)) == seconds
+
+
+def test_abbreviations_are_written_as_the_file_has_them(read):
+    for cells in (["0.89K", "24.50K", "1.20M"], ["€950", "€663K", "€1.2M"]):
+        column, values = read("x", cells)
+        assert list(map(column.format_value, values.tolist())) == cells
 
 
 def test_kelvin_are_not_thousands(read):
@@ -102,9 +131,16 @@ def test_a_typo_among_compact_dates_is_refused_like_any_other(read):
 
 def test_compact_dates_with_two_readings_need_the_option(read):
     cells = [f"{day:02}022024" for day in range(1, 13)] * 3
-    assert read("date", cells)[0].kind != "datetime"
+    with pytest.raises(AmbiguousFile, match=r"Line 13.*'12022024' may have the day or the month first"):
+        read("date", cells)
     assert read("date", cells, date_order="day-first")[1][0] == seconds(2024, 2, 1)
     assert read("date", cells, date_order="month-first")[1][0] == seconds(2024, 1, 2)
+
+
+@pytest.mark.parametrize("pattern", ["%y%m%d", "%d%m%y", "%m%d%y"])
+def test_six_digits_are_read_in_the_order_that_keeps_the_dates_together(read, pattern):
+    days = pd.date_range("2023-01-01", periods=200, tz="UTC")
+    assert read("date", days.strftime(pattern))[1].tolist() == [day.timestamp() for day in days]
 
 
 def test_a_kind_that_is_asked_for_overrules_the_guess(read):

@@ -1,4 +1,4 @@
-"""Inferring the format of a column of dates, times or durations, and telling them from look-alikes."""
+"""Inferring the format of a column of dates or times, and telling compact ones from integers."""
 
 import re
 from collections import Counter
@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...schema.arrow_arrays import as_floats
+from ...schema.arrow_arrays import as_floats, pc
 from ...schema.column import CellError, Column
-from ...schema.column_names import DATE, DURATION, HOURS, INSTANT, NUMBERING, TIME, plain_words, says
-from ...schema.compact_dates import parse_compact_date
+from ...schema.column_names import DATE, DURATION, NUMBERING, TIME, WEEK, plain_words, says
+from ...schema.compact_dates import parse_compact_date, parse_compact_dates
 from ...schema.date_columns import split_digits
-from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, parse_date, with_varying_offset
-from ...schema.durations import HOUR, MINUTE, DurationFormat, clock_format, parse_duration
+from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, with_varying_offset
+from ...schema.durations import HOUR, MINUTE
 from ...schema.from_arrow import encode_arrow_column
-from ..options import ReadOptions
 from .column_sample import ColumnSample
 from .locale_formats import FileLocale
+from .questions import FormatQuestion
 
 _ISO_FORMATS = {DAY: "%Y-%m-%d", 1e-3: "%Y-%m-%dT%H:%M:%S.%3f", 1e-6: "%Y-%m-%dT%H:%M:%S.%f"}
 _STEPS = (DAY, HOUR, MINUTE, 1, 1e-3, 1e-6)
@@ -46,17 +46,20 @@ _COMPACT_FORMATS = [
     _CompactFormat("%Y%m%d%H%M%S", range(14, 15), _DATE_OR_TIME, 1, 4),
     _CompactFormat("%Y%m", range(6, 7), DATE, 2, 8),
     _CompactFormat("%y%m%d", range(6, 7), DATE, 8, np.inf),
+    _CompactFormat("%d%m%y", range(5, 7), DATE, 8, np.inf),
+    _CompactFormat("%m%d%y", range(5, 7), DATE, 8, np.inf),
     _CompactFormat("%d%m%Y", range(7, 9), DATE, 4, np.inf),
     _CompactFormat("%m%d%Y", range(7, 9), DATE, 4, np.inf),
     _CompactFormat("%H%M", range(1, 5), TIME, 20, np.inf),
     _CompactFormat("%H%M%S", range(1, 7), TIME, 20, np.inf),
 ]
-_DATE_ORDER_OF = {"%d%m%Y": "day-first", "%m%d%Y": "month-first"}
+_DATE_ORDER_OF = {"%d": "day-first", "%m": "month-first"}  # by a format's start
 _LIKELY_SECONDS = (-2208988800, 4133980800)  # The years 1900 to 2100.
 _PLACEHOLDER = re.compile(r"0+|-?9{4,}|-1")  # for no date, which cannot be left blank among integers
 _WHOLE = re.compile(r"-?\d{1,14}(\.0)?", re.ASCII)
 _SAMPLED_NUMBERS = 300
 _MIN_DATE_DIGITS = 6
+_MIN_HOURS = 3  # different ones, since 100 to 159 are all times
 _MIN_DATE_SHARE = 0.95  # of the distinct numbers
 
 
@@ -103,39 +106,59 @@ def find_step(seconds: np.ndarray) -> float:
 
 
 def as_compact_dates(
-    blank: Column, sample: ColumnSample, options: ReadOptions, *, is_asked: bool
+    blank: Column, sample: ColumnSample, locale: FileLocale, *, is_asked: bool
 ) -> tuple[Column, np.ndarray] | None:
     """A column of integers as dates or times, if one compact format fits them too well for chance."""
     words = plain_words(blank.name)
     if not is_asked and says(words, NUMBERING) and not says(words, DATE):
         return None
-    may_be_clock = is_asked or says(words, TIME)
+    may_be_clock = is_asked or (says(words, TIME) and not says(words, DURATION))
     if not (digits := _sampled_digits(sample, 1 if may_be_clock else _MIN_DATE_DIGITS)):
         return None
     placeholders = set(filter(_PLACEHOLDER.fullmatch, digits))
 
     def fits(candidate: _CompactFormat) -> bool:
-        needed = (
-            1 if is_asked else candidate.min_named if says(words, candidate.names) else candidate.min_unnamed
-        )
+        if is_asked:
+            needed = 1
+        elif (candidate.is_clock and not may_be_clock) or (candidate.pattern == "%Y%m" and says(words, WEEK)):
+            return False
+        else:
+            needed = candidate.min_named if says(words, candidate.names) else candidate.min_unnamed
         return _fits(candidate, digits if candidate.is_clock else digits - placeholders, needed)
 
-    fitting = list(filter(fits, _COMPACT_FORMATS))
-    if _DATE_ORDER_OF.keys() <= {each.pattern for each in fitting}:  # Only the option can tell 01022024.
-        fitting = [each for each in fitting if _DATE_ORDER_OF.get(each.pattern, "") == options.date_order]
-    if not fitting:
+    def column_in(candidate: _CompactFormat) -> Column:
+        gaps = set() if candidate.is_clock else placeholders
+        pattern = _as_written(candidate.pattern, digits - gaps)
+        return blank.model_copy(
+            update={"kind": "datetime", "date_format": pattern, "gaps": sorted(gaps.union(blank.gaps))}
+        )
+
+    if not (fitting := _closest_together(list(filter(fits, _COMPACT_FORMATS)), digits)):
         return None
-    chosen = fitting[0]
-    gaps = set() if chosen.is_clock else placeholders
-    pattern = _as_written(chosen.pattern, digits - gaps)
-    update = {"kind": "datetime", "date_format": pattern, "gaps": sorted(gaps.union(blank.gaps))}
+    by_order = {_DATE_ORDER_OF.get(each.pattern[:2]): each for each in reversed(fitting)}
+    chosen = by_order.get(locale.options.date_order, fitting[0])
+    if by_order.keys() >= {*_DATE_ORDER_OF.values()} and not locale.options.date_order:
+        cell = max(digits - placeholders)
+        row = max(pc.index(sample.cells.cast(pa.string()), cell).as_py(), 0)
+        raise FormatQuestion.about("date_order", column_in(chosen), cell, locale.place(row), takes_flags=True)
     try:
-        seconds = encode_arrow_column(column := blank.model_copy(update=update), sample.cells)
+        seconds = encode_arrow_column(column := column_in(chosen), sample.cells)
     except CellError:
         if chosen.is_clock and not is_asked:  # Integers are times only if every one is.
             return None
         raise
     return column.model_copy(update={"resolution": find_step(seconds)}), seconds
+
+
+def _closest_together(fitting: list[_CompactFormat], digits: set[str]) -> list[_CompactFormat]:
+    """The formats in which these dates span about the least time. As yymmdd, a year of ddmmyy spans 30."""
+    dates = [each for each in fitting if not each.is_clock]
+    if len(dates) < 2:
+        return dates or fitting
+    numbers = np.array(list(map(float, digits)))
+    seconds = [parse_compact_dates(numbers, each.pattern) for each in dates]
+    spans = [np.fmax.reduce(own) - np.fmin.reduce(own) + 365 * DAY for own in seconds]
+    return [each for each, span in zip(dates, spans, strict=True) if span < 3 * min(spans)]
 
 
 def _as_written(pattern: str, digits: set[str]) -> str:
@@ -169,40 +192,9 @@ def _fits(candidate: _CompactFormat, digits: set[str], needed: float) -> bool:
         is_padded = any(text[0] == "0" and len(text) == width for text in digits)
         odd = sum(len(text) > width - 2 and int(text) % 50 > 0 for text in digits)
         is_valid = len(parsed) == len(digits) and None not in parsed.values()
-        return is_valid and (is_padded or needed == 1 or odd >= needed)
+        hours = {int(text) // 10 ** (width - 2) for text in digits}
+        return is_valid and (is_padded or needed == 1 or (odd >= needed and len(hours) >= _MIN_HOURS))
     # A few may be typos, or far off, as 99991231 is for an open end.
     low, high = _LIKELY_SECONDS if needed > 1 else (-np.inf, np.inf)
     likely = sum(seconds is not None and low <= seconds < high for seconds in parsed.values())
     return likely >= max(needed, _MIN_DATE_SHARE * len(digits))
-
-
-def durations_in(sample: ColumnSample) -> set[str]:
-    """The sampled texts that can be read as durations."""
-    return {text for text in sample.counts if parse_duration(text) is not None}
-
-
-def holds_durations(name: str, texts: set[str], has_few_levels: bool) -> bool:
-    """Whether texts that can be read as durations are meant as such. 14:05 may be a time of day."""
-    words = plain_words(name)
-    is_named = says(words, DURATION) and not says(words, INSTANT)
-    if any(":" in text for text in texts):
-        is_no_clock = any(parse_date(text, None) is None for text in texts)
-        # A race's times, such as 2:09:17, have no zero in front and never reach two digits.
-        is_short = all(re.match(r"\d:|00:", text) for text in texts) and not says(words, INSTANT)
-        return is_named or (not has_few_levels and (is_no_clock or (is_short and len(texts) > 12)))
-    # 10m may be metres, 5'11" a height, and 1990s a decade.
-    is_other_unit = all(re.fullmatch(r"[\d.,]+ ?[mMwWdDhH]|[\d'\" ]+|\d*0s", text) for text in texts)
-    return not has_few_levels and (not is_other_unit or is_named or says(words, TIME))
-
-
-def as_durations(blank: Column, sample: ColumnSample) -> tuple[Column, np.ndarray]:
-    """A column of durations, in the spelling that it has. Bare numbers are seconds."""
-    clock_unit = HOUR if says(plain_words(blank.name), HOURS) else MINUTE
-    texts = sorted(durations_in(sample))
-    spelling = DurationFormat.of(texts, clock_unit) if texts else clock_format()
-    column = blank.model_copy(update={"kind": "duration", "duration_format": spelling})
-    # A bare number among durations may count any unit, so it is read only where all cells are numbers.
-    seconds = encode_arrow_column(column if texts else Column(**dict(column)), sample.cells)
-    if not texts and (step := find_step(seconds.clip(-9e9, 9e9))) < 1:
-        column = column.model_copy(update={"duration_format": clock_format(3 if step == 1e-3 else 6)})
-    return column, seconds
