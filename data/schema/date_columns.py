@@ -215,4 +215,4 @@ def from_fields(fields: Mapping[str, Any]) -> np.ndarray:
     hours = (days.view(np.int64) + field("d", 1) - 1) * 24 + hour
     whole = hours * 3600 + field("M", 0) * 60 + field("S", 0)
     micro = np.clip(whole, EARLIEST, LATEST) * 10**6 + field("f", field("3f", 0) * 1000)
-    return np.asarray(micro).view("datetime64[us]")
+    return np.asarray(np.minimum(micro, LATEST * 10**6 + 999_999)).view("datetime64[us]")

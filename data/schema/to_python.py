@@ -54,7 +54,7 @@ def _decode_few(
 
 
 def _is_text_in_json(column: Column) -> bool:
-    return column.is_text or column.kind in ("datetime", "duration")
+    return column.kind in ("datetime", "duration") or any(type(each) is str for each in column.choices[-1:])
 
 
 def are_floats(schema: ColumnSet, values: np.ndarray, given: GivenCells | None) -> bool:

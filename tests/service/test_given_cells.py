@@ -147,7 +147,7 @@ def test_json_arrays_keep_their_whole_numbers(service, count):
 def test_csv_as_json_has_numbers_and_booleans_and_otherwise_the_text(service, count):
     reply = fill(service, content=as_csv([ODD] * count), headers={"content-type": "text/csv"}).json()
     numbers = {"fee": 154.9, "size": 1000.0, "count": 1234567890123456789, "children": 2, "volume": 24591}
-    assert_handed_back([ODD | numbers | {"paid": "yes", "email_box": "Email"}] * count, reply["outputs"])
+    assert_handed_back([ODD | numbers] * count, reply["outputs"])
 
 
 def test_csv_as_arrow_has_types_and_exact_values(service):

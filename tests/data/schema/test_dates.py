@@ -104,6 +104,12 @@ def test_what_only_looks_like_the_other_dates_is_left_unread(text):
     np.testing.assert_array_equal(seconds, [1712138400, nan, 1712224800])
 
 
+def test_a_number_among_dates_with_fractions_is_read_on_its_own():
+    cells = ["2024-03-01T10:00:00.123Z"] * 30 + ["45413", "20240301"]
+    column = Column(name="at", kind="datetime", utc_offset=0)
+    assert encode_column(column, cells)[-2:].tolist() == [1714521600, 1709251200]
+
+
 def test_a_date_that_marks_a_missing_value_is_missing():
     column = Column(name="until", kind="datetime", gaps=["2999-12-31"])
     np.testing.assert_array_equal(encode_column(column, ["2999-12-31", "1970-01-02"] * 20), [nan, 86400] * 20)

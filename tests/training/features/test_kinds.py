@@ -135,3 +135,13 @@ def test_outputs_keep_each_columns_decimals_and_steps(fit, method):
     ):
         assert (rows[:, 0] == rows[:, 0].round(2)).all() and len(set(rows[:, 0])) > 20
         assert not (rows[:, 1:] % [0.5, 50, 900]).any()
+
+
+@pytest.mark.parametrize("method", ["pca", "denoising-ae"])
+def test_a_count_that_training_saw_only_as_0_and_1_scores_as_unusual_at_2(fit, method):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"children": random.integers(2, size=300), "age": random.normal(40, 9, 300)})
+    model = fit(table, method, latent=1, clusters=2)
+    rows = model.schema.encode([{"children": count, "age": 40} for count in (0, 1, 2)])
+    assert (model.run("reconstruct", rows.values)["anomaly_scores"] > 1).tolist() == [False, False, True]
+    assert "column 'children': 2 is treated as" in rows.warnings[0]
