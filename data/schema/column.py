@@ -9,7 +9,6 @@ from functools import cached_property
 from math import inf, isinf, nan
 from numbers import Real
 from typing import Any, Literal
-from unicodedata import normalize
 from uuid import UUID
 
 import numpy as np
@@ -28,6 +27,7 @@ from .literals import (
     DecimalMark,
     abbreviation_of,
     category_text,
+    fold_text,
     int_if_whole,
     is_surely_abbreviated,
     parse_number,
@@ -269,7 +269,7 @@ class Column(FrozenModel):
         if self.kind in CHOICE_KINDS:
             # A CSV file may guard a cell that starts like a formula with an apostrophe.
             bare = text.removeprefix("'")
-            return self.codes.get(bare, self._folded_codes.get(_fold(bare), UNKNOWN))
+            return self.codes.get(bare, self._folded_codes.get(fold_text(bare), UNKNOWN))
         sign = UNIT.search(text)
         # To a column with no unit, 45% may be 45 or 0.45.
         unit = self.unit or (sign[0] if sign and sign[0] != "%" and self.is_numeric else "")
@@ -304,7 +304,7 @@ class Column(FrozenModel):
     @cached_property
     def _folded_codes(self) -> dict[str, float]:
         """The code of each value that no other matches, once letter case and width are set aside."""
-        folded = [_fold(str(value)) for value in self.values]
+        folded = [fold_text(str(value)) for value in self.values]
         counts = Counter(folded)
         return {text: float(index) for index, text in enumerate(folded) if counts[text] == 1}
 
@@ -369,7 +369,3 @@ class StrictColumn(Column):
     @property
     def _unknown(self) -> None:
         return None
-
-
-def _fold(text: str) -> str:
-    return normalize("NFKC", text).casefold().rstrip(".")

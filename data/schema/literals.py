@@ -2,6 +2,7 @@
 
 import re
 from typing import Any, Literal
+from unicodedata import normalize
 
 from ...api.names import normalise_text
 
@@ -114,3 +115,8 @@ def category_text(cell: Any) -> str:
     elif isinstance(cell, float):
         cell = int_if_whole(cell)
     return "" if cell is None else normalise_text(str(cell))
+
+
+def fold_text(text: str) -> str:
+    """A category's text for loose matching, which ignores letter case, width and a final full stop."""
+    return normalize("NFKC", text).casefold().rstrip(".")

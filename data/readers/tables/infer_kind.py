@@ -16,6 +16,7 @@ from ...schema.literals import (
     TICK_MARKS,
     abbreviation_of,
     category_text,
+    fold_text,
     int_if_whole,
     is_surely_abbreviated,
 )
@@ -194,10 +195,12 @@ def _as_tick_box(column: Column, values: np.ndarray, locale: FileLocale, *, is_a
     if ticked.all() or not ticked.any():
         return column, values
     given = values[ticked]
-    ends = [given.min(), given.max(), given[0]]
-    *labels, label = (category_text(column.values[int(end)] if column.values else end.item()) for end in ends)
-    if labels[0].casefold() != labels[1].casefold():  # x and X are one mark
+    if given.min() != given.max() and (
+        not column.values or len({fold_text(str(each)) for each in column.values}) > 1
+    ):
         return column, values
+    usual = column.values[round(given.mean())] if column.values else given[0].item()  # of x and X
+    label = category_text(usual)
     is_tick = is_asked or _is_tick_label(label, column.name, len(given), len(values))
     if not is_tick and not (len(given) > len(values) / 2 and _is_beside_tick_box(column.name, locale)):
         return column, values
