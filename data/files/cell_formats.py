@@ -15,16 +15,18 @@ import numpy as np
 from .source import Source
 from .workbook_xml import column_number, file_name, filled_cells, repeats, sheet_members, xml_chunks
 
-PERCENT, ELAPSED, CLOCK = "0%", "[h]:mm:ss", "hh:mm:ss"
+PERCENT, ELAPSED, LAP, CLOCK = "0%", "[h]:mm:ss", "mm:ss", "hh:mm:ss"
+"""Only `ELAPSED` rules out a date. `LAP` is elapsed time too, but like `CLOCK` it may show part of a date."""
 FORMAT_RULES = {
     r".*%.*": PERCENT,
     r"[^y]*\[(h+|m+|s+)\][^y]*": ELAPSED,
-    r"[^yh]*s[^yh]*": ELAPSED,  # minutes and seconds, as in mm:ss.0
-    r"d+[^y]*h[^y]*": ELAPSED,  # days and hours, as in d:hh:mm
+    r".*(mmm|ddd).*": None,  # the name of a month or a weekday
+    r"[^ydh]*s[^ydh]*": LAP,  # minutes and seconds, as in mm:ss.0
+    r"dd?[^ymd]*h[^yd]*": LAP,  # days and hours with no month, as in d:hh:mm
     r"[^yd]*h[^yd]*": CLOCK,
 }
 """The first pattern that matches a format, without its literal text, gives the format that stands for it."""
-_BUILT_IN = {"9": PERCENT, "10": PERCENT} | dict.fromkeys(["45", "46", "47"], ELAPSED)
+_BUILT_IN = {"9": PERCENT, "10": PERCENT, "45": LAP, "46": ELAPSED, "47": LAP}
 _BUILT_IN |= dict.fromkeys(["18", "19", "20", "21", "32", "33"], CLOCK)
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\[\]]*\]')
 _DIGIT_MASK = re.compile(r"0{2,20}([- ]0{1,10}){0,4}")  # 00000, 00000-0000
@@ -42,7 +44,7 @@ class Formatted(NamedTuple):
 
 
 SheetFormats = dict[int, dict[str, Formatted]]
-"""By column, counted from 0, and then by `PERCENT`, `ELAPSED`, `CLOCK` or a mask of digits such as 00000."""
+"""By column, counted from 0, and then by a format of `FORMAT_RULES` or a mask of digits such as 00000."""
 
 
 def simplify_format(code: str) -> str | None:

@@ -16,10 +16,12 @@ from ...api.errors import InvalidOption, quoted, suggest
 from ...api.layout import SheetCells
 from ...api.names import column_key
 from .cell_formats import CLOCK, PERCENT, Formatted, SheetFormats, ods_formats, xlsx_formats
-from .shown_cells import SheetColumn, pc, show_leading_zeros, show_percentages, show_times
+from .shown_cells import SheetColumn, drop_midnights, pc, show_leading_zeros, show_percentages, show_times
 from .source import ZIP_SIGNATURES, SeveralSheets, Source
 from .text import HEAD_ROWS
 from .workbook_sizes import check_workbook
+
+_DATE_AND_TIME = r"^\d{4}-\d\d-\d\d \d\d:"
 
 
 @dataclass
@@ -40,16 +42,18 @@ class Sheet:
         """
         names = list(model) if not named and len(names) == len(model) else names
         readings = {column_key(name): reading for name, reading in model.items()}
-        shown = list(self.columns)
-        for at in self.formats.keys() & range(len(names)):
-            reading, formats = readings.get(column_key(names[at]), "codes"), self.formats[at]
-            if reading == "percentages":
-                shown[at] = show_percentages(shown[at], formats)
-            if reading == "codes":
-                shown[at] = show_leading_zeros(shown[at], formats)
-            if reading != "stored":
-                shown[at] = show_times(shown[at], formats, lambda at=at: self._seconds(at))
-        return shown
+        by_position = dict(enumerate(readings.get(column_key(name)) for name in names))
+        return [self._show_column(at, by_position.get(at)) for at in range(len(self.columns))]
+
+    def _show_column(self, at: int, reading: SheetCells | None) -> SheetColumn:
+        column, formats = self.columns[at], self.formats.get(at, {})
+        if reading == "stored":
+            return column._replace(text=drop_midnights(column.text))
+        if reading == "percentages":
+            column = show_percentages(column, formats)
+        elif reading != "times":
+            column = show_leading_zeros(column, formats, is_code=reading == "codes")
+        return show_times(column, formats, lambda: self._seconds(at))
 
     def _seconds(self, at: int) -> np.ndarray:
         return self._durations[at].to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
@@ -107,13 +111,10 @@ def _read_formats(
 
 def _guess_formats(text: list[pa.Array]) -> SheetFormats:
     """Take a column's dates for times if they all lie at the start of 1900, from which a sheet counts."""
-
-    def has(cells: pa.Array, pattern: str) -> bool:
-        return pc.any(pc.match_substring_regex(cells, pattern)).as_py()
-
     every_row = Formatted(np.arange(len(text[0])))
-    early = [at for at, cells in enumerate(text) if has(cells, r"^(1899-12-31|1900-..-..) ")]
-    return {at: {CLOCK: every_row} for at in early if not has(text[at], r"^(190[1-9]|19[1-9]\d|[2-9]\d{3})-")}
+    early = [at for at, cells in enumerate(text) if _has(cells, r"^(1899-12-31|1900-..-..) ")]
+    later = r"^(190[1-9]|19[1-9]\d|[2-9]\d{3})-"
+    return {at: {CLOCK: every_row} for at in early if not _has(text[at], later)}
 
 
 def _choose_sheet(
@@ -156,5 +157,8 @@ def _load(book: Any, sheet: str, dtype: str) -> Any:
 def _load_text(book: Any, sheet: str) -> list[pa.Array]:
     loaded = _load(book, sheet, "string").to_arrow().columns
     columns = [pc.utf8_trim_whitespace(cells.fill_null("")) for cells in loaded]
-    # A sheet stores a day as its midnight.
-    return [pc.replace_substring_regex(cells, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1") for cells in columns]
+    return [cells if _has(days := drop_midnights(cells), _DATE_AND_TIME) else days for cells in columns]
+
+
+def _has(cells: pa.Array, pattern: str) -> bool:
+    return pc.any(pc.match_substring_regex(cells, pattern)).as_py()

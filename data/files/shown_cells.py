@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
-from .cell_formats import CLOCK, ELAPSED, PERCENT, Formatted
+from .cell_formats import CLOCK, ELAPSED, LAP, PERCENT, Formatted
 
 pc: Any = pyarrow.compute  # its functions are generated on import, so a type checker cannot see them
 
@@ -36,9 +36,12 @@ def show_percentages(column: SheetColumn, formats: Mapping[str, Formatted]) -> S
     return SheetColumn(pc.coalesce(typed.cast(pa.string()), column.text), typed)
 
 
-def show_leading_zeros(column: SheetColumn, formats: Mapping[str, Formatted]) -> SheetColumn:
-    """Whole numbers as text, in the cells whose format is a mask of digits such as 00000."""
-    for mask in formats.keys() - {PERCENT, ELAPSED, CLOCK}:
+def show_leading_zeros(column: SheetColumn, formats: Mapping[str, Formatted], is_code: bool) -> SheetColumn:
+    """Whole numbers as text, in the cells whose format is a mask of digits such as 00000.
+
+    The mask 00 lines up counts too, so it is shown only in a column that `is_code` for certain.
+    """
+    for mask in (code for code in formats if code.startswith("00") and (is_code or code != "00")):
         numbers = column.typed.to_numpy(zero_copy_only=False)
         codes = numbers[rows := _rows_with(numbers, formats[mask])]
         if ((codes >= 0) & (codes < 2**53) & (codes % 1 == 0)).all():
@@ -55,22 +58,28 @@ def show_times(
     column: SheetColumn, formats: Mapping[str, Formatted], load_seconds: Callable[[], np.ndarray]
 ) -> SheetColumn:
     """Elapsed times as 38:25:09, and times of day as 14:05:00. `load_seconds` reads the cells of dates."""
-    for code in (code for code in (CLOCK, ELAPSED) if code in formats):
+    for code in (code for code in (CLOCK, LAP, ELAPSED) if code in formats):
         if (given := formats[code].seconds) is None:
             seconds = load_seconds()
         else:
             seconds = np.full(max(len(column.text), formats[code].rows.max() + 1), np.nan)
             seconds[formats[code].rows] = given
         rows = _rows_with(seconds[: len(column.text)], formats[code])
-        if code == CLOCK and given is None:
+        if code != ELAPSED and given is None:
             rows = rows[seconds[rows] < _MAX_CLOCK_SECONDS]
         milliseconds = np.round(seconds[rows] * 1000).astype(np.int64)
         text, typed = _replace(column.text, rows, _time_text(milliseconds, code)), column.typed
-        if code == ELAPSED and typed.null_count == len(typed):
-            durations = pa.array(milliseconds, pa.duration("ms"))
-            typed = _replace(pa.nulls(len(typed), durations.type), rows, durations)
+        if code != CLOCK and len(rows):
+            typed = pa.nulls(len(typed), pa.duration("ms")) if typed.null_count == len(typed) else typed
+            if pa.types.is_duration(typed.type):
+                typed = _replace(typed, rows, pa.array(milliseconds, typed.type))
         column = SheetColumn(text, typed)
     return column
+
+
+def drop_midnights(text: pa.Array) -> pa.Array:
+    """A sheet stores a day as its midnight."""
+    return pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
 
 
 def _time_text(milliseconds: np.ndarray, code: str) -> pa.Array:

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from latentry.data.files.cell_formats import CLOCK, ELAPSED, PERCENT, simplify_format
+from latentry.data.files.cell_formats import CLOCK, ELAPSED, LAP, PERCENT, simplify_format
 from latentry.data.files.sheets import read_sheet
 from latentry.data.files.source import Source
 from latentry.data.readers.file import read_chunks
@@ -44,8 +44,11 @@ def shown(content):
         (r"0\%", None),
         ("[hh]:mm:ss", ELAPSED),
         ("[mm]:ss", ELAPSED),
-        ("mm:ss.0", ELAPSED),
-        ('d "days" h:mm', ELAPSED),
+        ("mm:ss.0", LAP),
+        ('d "days" h:mm', LAP),
+        ("d/m h:mm", None),
+        ("dd-mmm hh:mm", None),
+        ("ddd hh:mm", None),
         ("[$-F400]h:mm:ss\\ AM/PM", CLOCK),
         ("yyyy-mm-dd hh:mm", None),
         ('0.0 "hours"', None),
@@ -68,12 +71,21 @@ def test_a_format_is_known_by_its_codes_and_not_by_its_literal_text(code, simple
         ("h:mm", [datetime(2024, 3, 1, 9, 30)], ["2024-03-01 09:30:00"]),
         ("00000", [2134, 90210, 7], ["02134", "90210", "00007"]),
         ("00000-0000", [21340001], ["02134-0001"]),
-        ("00", [1.25, 3], ["1.25", "3"]),
+        ("000", [1.25, 3], ["1.25", "3"]),
+        ("00", [12, 3], ["12", "3"]),
+        ("d-mmm-yy", [datetime(2024, 3, 1), datetime(2024, 3, 2)], ["2024-03-01", "2024-03-02"]),
         ("0%", [0.45, 1.5], ["0.45", "1.5"]),
     ],
 )
 def test_cells_are_read_as_shown_wherever_the_table_lies(code, cells, text):
     assert shown(workbook(code, cells)) == shown(workbook(code, cells, corner=(4, 28))) == text
+
+
+@pytest.mark.parametrize("code", ["m/d/yy h:mm", "d/m h:mm", "ddd hh:mm", "dd hh:mm", "mm:ss.0", "mm:ss"])
+def test_a_date_stays_whole_whatever_part_of_it_is_shown(load, code):
+    content = workbook(code, [datetime(2023, 3, 15, hour) for hour in range(3)])
+    assert shown(content) == [f"2023-03-15 0{hour}:00:00" for hour in range(3)]
+    assert load(content).schema.columns[1].kind == "datetime"
 
 
 @settings(derandomize=True, deadline=None, max_examples=20)
@@ -111,6 +123,12 @@ def test_a_percentage_is_read_as_the_model_learned_it(load, saved):
     [
         ("00000", [2134, 90210], ["02134", "90210"]),
         ("00000", [2134, 90210, "K1A", "M5V", "n/k"], ["2134", "90210", "K1A", "M5V", "n/k"]),
+        ("00", [1, 12, "K", "M"], ["01", "12", "K", "M"]),
+        (
+            "m/d/yy h:mm",
+            [datetime(2024, 3, 1), datetime(2024, 3, 1, 9), "soon", "late", "never"],
+            ["2024-03-01", "2024-03-01 09:00:00", "soon", "late", "never"],
+        ),
         ("000-0000", [2134, 9021077], ["2134", "9021077"]),
         ("h:mm", [time(14, 5), time(9)], ["14:05", "09:00"]),
         ("[h]:mm", [1.5, 0.25], ["36:00:00", "6:00:00"]),
