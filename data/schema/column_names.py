@@ -53,21 +53,23 @@ def _number_of(noun: str) -> str:
     return rf"{noun} ?{_NUMBER}|(?:numero|numer|nro?|номер) ?{_OF}{noun}|(?:no?|num) de {noun}|{_id_of(noun)}"
 
 
-_ID = _any_of("id uuid guid key identifier ref reference code")
+_KEY = _any_of("id uuid guid key identifier")
+_ID = f"(?:{_KEY}|ref|reference|code)"
 _NUMBER = _any_of("number num no nr nbr nummer numero #")
 _OF = "(?:(?:de|do|da|del|di|du) )?"
 _QUALIFIER = _any_of("""
-    hash hashed masked raw clean new old home work primary secondary main last last_four digits plus fk pk
-    from to src dst orig dest origin destination
+    hash hashed masked raw clean new old home work primary secondary main last last_four five digits? plus
+    fk pk from to src dst orig dest origin destination optional required
 """)
 
-_PERSON = _any_of("""
-    customer cust client patient user member employee emp staff student person subscriber guest passenger
-    participant respondent applicant borrower buyer donor driver owner holder cardholder policyholder visitor
-    voter citizen taxpayer beneficiary household recipient sender caller doctor physician
-    kunden? patienten mitarbeiter benutzer mitglieds? klant cliente paciente usuario empleado utilisateur
-    paziente utente klienta? клиента? 客户 用户 顧客
+_INDIVIDUAL = _any_of("""
+    customer cust client patient user member employee emp student person subscriber participant respondent
+    applicant borrower buyer donor driver owner holder cardholder policyholder taxpayer beneficiary recipient
+    sender caller doctor physician kunden? patienten mitarbeiter benutzer mitglieds? klant cliente paciente
+    usuario empleado utilisateur paziente utente klienta? клиента? 客户 用户 顧客
 """)
+_CROWD = _any_of("passenger visitor household guest staff voter citizen")  # alone, these may be head counts
+_PERSON = f"(?:{_INDIVIDUAL}|{_CROWD})"
 _PHONE = _any_of("""
     (?:tele|cell|mobile|home|work)?phone tel fax msisdn whatsapp telefon[oeu]? telefoon celular cellulare
     puhelin телефона? 电话 手机号? 電話(?:番号)? 전화번호
@@ -83,19 +85,22 @@ _PERSONAL = _any_of("""
     (?:sozial)?versicherungs reisepass passeport pasaporte npi imei imsi снилс инн паспорт 身份证号?
 """)
 
+EMAIL = _last(_any_of("e_mail(?:_address|_value)? correo courriel"))
 IDENTIFIERS = [
-    ("a phone number", _last(_PHONE, _number_of(_PHONE), _number_of(_MOBILE)), 7),
+    ("a phone number", _last(f"{_PHONE}(?: value)?", _number_of(_PHONE), _number_of(_MOBILE)), 7),
     ("a phone number", _last(_MOBILE), 9),
     ("a card number", _last(_number_of(_CARD), f"{_CARD} last(?: four)?"), 4),
     ("a card number", _last(_CARD), 8),
     ("an account number", _last(f"{_ACCOUNT} ?(?:id|uuid|guid|key)", "iban"), 0),
     ("an account number", _last(f"(?!account code)(?:{_number_of(_ACCOUNT)})", _number_of(_CONTRACT)), 4),
     ("an account number", _last(_ACCOUNT), 7),
-    ("a person's id", _last(_id_of(_PERSON), "subject ?id", "uid"), 0),
+    ("a person's id", _last(f"{_PERSON} ?{_KEY}", f"id ?{_OF}{_PERSON}", "uid"), 0),
+    ("a person's id", _last(_id_of(_PERSON), "subject ?id"), 1),
     ("a person's id", _last(_number_of(_PERSON)), 3),
     ("a personal number", _last(_number_of(_PERSONAL)), 4),
-    ("a personal number", _last(_PERSONAL, _PERSON), 6),
-    ("an e-mail address", _last(_any_of("e_mail(?:_address)? correo courriel")), 12),  # hashed
+    ("a personal number", _last(_PERSONAL, _INDIVIDUAL), 6),
+    ("a personal number", _last(f"{_PERSONAL} value", _CROWD), 8),
+    ("an e-mail address", EMAIL, 12),  # hashed
 ]
 """What a name says, and how many digits the values need to bear it out: `card` may be a sum paid."""
 
@@ -114,22 +119,39 @@ POSTAL = _last(
     """)
 )
 _STORE = _any_of("store shop branch outlet filiale? tienda sucursal loja magasin negozio winkel 门店 店舗")
-_PLACE = _any_of("zone region district county state city area site location station warehouse depot")
+_PLACE = _any_of("zone region district county state city area site location station warehouse depot sensor")
 PLACE = _last(_STORE, _number_of(_STORE), _number_of(_PLACE))
+SITE = _last(_any_of("station site location warehouse depot plant facility sensor device machine gauge"))
+"""Places too, if their codes are long: `sensor_2` and `site_1` may be readings."""
 PRODUCT = _last(
     _number_of(_any_of("product item article artikel produit producto part stock model category")),
     _any_of("sku ean upc gtin isbn bar_code ndc"),
 )
 VERSION = _last("version", "build")
 
-QUANTITY = _anywhere("""
-    amount amt balance total sum count price cost value revenue sales turnover income salary wage pay
-    profit budget gross asset debt spend gdp cap population pop volume size length area distance byte
-    octet bit packet memory view share usd eur time timestamp ts date epoch created updated at second ms
+_MEASURE = _any_of("""
+    amount amt balance total sum count price cost value revenue sales turnover income salary sal wage pay
+    payroll profit budget gross asset debt spend gdp cap population pop volume size length area distance
+    byte octet bit packet memory view share usd eur time timestamp ts date epoch created updated at second ms
     ns duration hz frequency lat latitude lon longitude umsatz betrag einwohner gehalt montant importe
     poblacion valor
 """)
-"""The names of measurements, whose spread says nothing."""
+_MODIFIER = _any_of("""
+    sent received read written used free paid due in out on up down min max avg mean median est estimated
+    net nominal real current annual yearly monthly daily ytd start end first last utc local unix [a-z]
+""")
+QUANTITY = rf"^(?:total|sum|avg|mean) |(?:^| ){_MEASURE}s?(?:(?: {_MODIFIER})*$| (?:of|in|per|for) )"
+"""The names of measurements, whose spread says nothing: `net_pay` and `bytes_sent`, but not `pay_to`."""
+_LOCAL_MEASURE = _any_of("""
+    t temp temperature pressure flow speed humidity frac fraction pct percent rate ratio density avg mean
+    median age day hour minute km mile item visit
+""")
+_ROUTE = _any_of("ship(?:ped)? bill(?:ed)? sold sen[dt] deliver(?:ed|y)? mail transfer check")
+MEASURED_AT = (
+    rf"(?:^| )(?:(?:{_MEASURE}|{_LOCAL_MEASURE})s?(?: \w+)*|(?!{_ROUTE} )\w+ (?:to|in)(?: \w+)?)"
+    rf" (?:{_STORE}|zip(?: ?code)?|post ?code|zcta|station|site)$"
+)
+"""Measurements that are named for a place, as `income_zip` and `days_in_store` are, and not `ship_to_zip`."""
 QUESTION = r"^(?:has|is|uses?|total|count|avg|mean|(?:number|num|no) of) |(?:^| )(?:per|by) "
 """Names that ask about a thing or count it, as `has_phone` and `sales_per_store` do."""
 MEANINGLESS = r"^(?:(?:column|col|field|var|variable|feature|attr|attribute|unnamed) ?)?[a-z]?$"

@@ -12,20 +12,26 @@ import numpy as np
 
 from . import column_names as names
 from .column_names import plain_words, says
+from .compact_dates import parse_compact_date
 
 _D = r"[\dX*•#]"  # a digit, or its mask
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d|X{1,3}|\*{1,3})"
 _EXTENSION = r"(?: ?(?:X|EXT\.?) ?\d+)?"
+_EMAIL = re.compile(r"[^\s@]@(?!\dx\.)[^\s@]+\.[a-z]{2,}\b", re.IGNORECASE)  # but not icon@2x.png
 _SHAPES = {
-    "an e-mail address": [r"[^@]*[^\s@]@[^\s@]+\.[A-Z]{2,}\b.*"],
+    "an e-mail address": [
+        r"(?:\S*[\d._]\S* AT |\S+ ?[\[(]AT[\])] ?|\S+ AT (?=.* DOT ))\S+(?:\.| DOT )[A-Z]+"
+    ],
     "a personal number": [
         rf"{_D}{{3}}[- ]{_D}{{2}}[- ]{_D}{{4}}",  # United States
         rf"{_D}{{3}}\.{_D}{{3}}\.{_D}{{3}}-{_D}{{2}}",  # Brazil
         r"\d\d?\.\d{3}\.\d{3}-[\dK]",  # Chile
         r"756\.\d{4}\.\d{4}\.\d\d",  # Switzerland
+        r"[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]",  # Italy
+    ],
+    "a personal code": [
         r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-Z]",  # United Kingdom
         r"[\dXYZ]\d{7}-?[A-Z]",  # Spain
-        r"[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]",  # Italy
         r"\d{6}[-A]\d{3}[A-Y]",  # Finland
         r"[A-Z]{5}\d{4}[A-Z]",  # India
         rf"{_D}{{4}} {_D}{{4}} {_D}{{4}}",
@@ -35,9 +41,7 @@ _SHAPES = {
         rf"{_D}{{4}}[- ]{_D}{{6}}[- ]{_D}{{4,5}}",
         r"\d{0,6}[X*•#]{4,}[- ]?\d{4}",
     ],
-    "an account number": [
-        rf"[A-Z]{{2}}\d\d(?: ?[A-Z\d*]{{4}})(?=(?:.*?{_D}){{7}})(?: ?[A-Z\d*]){{7,26}}"
-    ],  # IBAN
+    "an account number": [rf"[A-Z]{{2}}\d\d ?[A-Z\d*]{{4}}(?=(?:.*?{_D}){{7}})(?: ?[A-Z\d*]){{7,26}}"],
     "a phone number": [
         rf"\+(?!\d+\.\d+$)\d(?:[-. ()/]{{0,3}}{_D}){{9,14}}{_EXTENSION}",
         rf"(?:1 ?)?\({_D}{{2,5}}\) ?{_D}{{3,5}}[-. ]?{_D}{{3,4}}{_EXTENSION}",
@@ -55,6 +59,13 @@ _SHAPES = {
     "a UUID or a hash": [r"\{?[\dA-F]{8}(?:-[\dA-F]{4}){3}-[\dA-F]{12}\}?", r"(?=\d*[A-F])[\dA-F]{24,128}"],
 }
 """What each identifier looks like, in capitals. A value must match a pattern whole."""
+_CODE_NAMES = (names.POSTAL, names.PLACE, names.PRODUCT, names.VERSION)
+_EXCUSES = {
+    "a personal code": (*_CODE_NAMES, names.SITE),
+    "a network address": (names.VERSION,),
+    "a UUID or a hash": _CODE_NAMES,
+}
+"""The shapes that other things have too, and the names of those things. No name excuses another shape."""
 _GIVEN_NAMES = frozenset(
     """
     james john robert michael william david richard joseph thomas charles christopher daniel matthew
@@ -67,26 +78,30 @@ _GIVEN_NAMES = frozenset(
     """.split()  # noqa: SIM905
 )
 _FULL_NAME = re.compile(r"[^\W\d_]+\.?(?:(?:,? |[-'])[^\W\d_]+\.?){1,4}")
+_NUMBERED_PERSON = r"(?i)(?!type|tier|class|level|group|grade|segment|cat|band|[a-z]+ \d$)[a-z]+[-_ ]?\d+"
 
-_DAY, _MONTH, _CLOCK = r"(?:0[1-9]|[12]\d|3[01])", r"(?:0[1-9]|1[0-2])", r"(?:[01]\d|2[0-4])(?:[0-5]\d){0,2}"
-_COMPACT_DATES = (
-    rf"(?:1[89]|2[01])\d\d{_MONTH}{_DAY}(?:{_CLOCK}(?:\d{{3}})?)?|9999\d+",
-    rf"\d\d?{_MONTH}{_DAY}{_CLOCK}",
-    rf"(?:0?[1-9]|[12]\d|3[01]){_DAY}(?:19|20)\d\d(?:{_CLOCK})?",
-)
-"""The ways of writing a date or a time as one number. A column keeps to one of them."""
+_COMPACT_DATES = [
+    day + clock for day in ("%Y%m%d", "%y%m%d", "%d%m%Y", "%m%d%Y") for clock in ("", "%H", "%H%M", "%H%M%S")
+]
+_YEAR = 365.25 * 86400
 _UNIX_TIME = re.compile(r"((?:[6-9]|1\d|2[01])\d{8})(?:\d{3}){0,3}")  # 1989 to 2039, down to nanoseconds
 _LONG_CODE = re.compile(r"(?:\+|[A-Z]{1,4}[-_]?)?\d+(?:[- /]\d+)*[A-Z]{0,2}")
 _SMALL_NUMBER = re.compile(r"-?\d*\.\d+|-?\d{1,7}")
-_AMOUNT = re.compile(r"-[\d.,]+|\d*[.,]\d+(?:E-\d+)?%?|\d{1,3}(?:,\d{3})+\.\d+|[$€£].*")
+AMOUNT = re.compile(r"-[\d.,]{2,}|(?!\d\d,\d{3}$)-?\d*[.,]\d+(?:[eE]-?\d+)?%?|\d+(?:,\d{3})+\.\d+|[$€£].*")
+"""What no code looks like. A code may be -1 for none, or a ZIP code that a spreadsheet wrote as 10,001."""
 _NOT_ISSUED = r"\d{5}-\d{3,4}|\d{1,4}[-/]\d\d?[-/]\d{1,4}.*|\d{4}[-/]\d{4}|\d+-\d+(?:00|99)"
 """Postal codes, dates, and ranges."""
 _DIGIT, _NOT_DIGIT = re.compile(r"[\d*•]|(?i:(?<![A-W])X(?![A-W]))"), re.compile(r"\D")
 
+SOME_EMAILS = "an identifier in some rows: an e-mail address, by its shape"
+
 _MIN_LENGTH = 6  # of any shape
-_MAX_VALUES, _MAX_SHAPED, _MAX_LENGTH = 400, 50, 200  # that are looked at
+_MAX_VALUES, _MAX_PARSED, _MAX_LENGTH = 400, 50, 200  # that are looked at
 _FEW, _SOME, _MOST = 0.15, 0.3, 0.85  # of the distinct values. The rest may be junk, or in other formats.
+_MAX_TEXT = 2000  # characters, in which an e-mail address is looked for
 _MIN_VALUES = 5  # that can show a spread
+_MIN_PEOPLE = 10  # fewer words than this may be kinds of people
+_BEYOND_CHANCE = 3  # values
 _LONG = 14  # digits, more than nearly any measurement has
 _MAX_THINNING = 3.5
 
@@ -97,28 +112,35 @@ def identifier_reason(name: str, values: Sequence[str], repeats: Callable[[], bo
     `values` are some of its distinct values, in order of appearance. `repeats` tells whether those of the
     whole column repeat, and is seldom called.
     """
-    words = plain_words(name)
-    if not values or says(words, names.POSTAL):
+    if not values:
         return None
+    words, emails = (
+        plain_words(name),
+        sum(map(holds_email, values)),
+    )
+    if emails >= _FEW * len(values):
+        return "an identifier: an e-mail address, by its shape"
     values = [value[:_MAX_LENGTH] for value in _evenly(values, _MAX_VALUES)]
     if named := not says(words, names.QUESTION) and _by_name(words, values):
         return f"an identifier: {named}, by its name"
+    if emails:
+        return SOME_EMAILS
     if max(map(len, values)) < _MIN_LENGTH or all(map(_SMALL_NUMBER.fullmatch, _evenly(values, 20))):
         return None  # as most columns do, at little cost
-    if any(says(words, pattern) for pattern in (names.PLACE, names.PRODUCT, names.VERSION)):
-        return None
     values = [value.lstrip("'").upper() for value in values]
-    if shaped := _by_shape(_evenly(values, _MAX_SHAPED)):
-        return f"an identifier: {shaped}, by its shape"
-    spread = not says(words, names.QUANTITY) and _by_spread(words, values, repeats)
-    return f"an identifier: {spread}" if spread else None
+    return _by_shape(words, values) or _by_digits(words, values, repeats)
+
+
+def holds_email(text: str) -> bool:
+    """Whether there is an e-mail address in the text. One is enough to leave a column out."""
+    return "@" in text and bool(_EMAIL.search(text[:_MAX_TEXT]))
 
 
 def may_be_identifier(name: str, mean: float) -> bool:
     """Whether whole numbers of this size could be an identifier, so that their values are worth reading."""
     words = plain_words(name)
     is_named = any(says(words, pattern) for _, pattern, _ in names.IDENTIFIERS)
-    return is_named or (mean >= 1e7 and not says(words, names.QUANTITY))
+    return is_named or mean >= (1e14 if says(words, names.QUANTITY) else 1e7)
 
 
 def _evenly(values: Sequence[str], most: int) -> Sequence[str]:
@@ -135,11 +157,13 @@ def _by_name(words: str, values: Sequence[str]) -> str | None:
     if len(values) <= 2 and max(map(len, values)) <= 5:  # yes and no
         return None
     for what, pattern, digits in names.IDENTIFIERS:
-        if says(words, pattern) and (not digits or _are_codes(values, digits)):
+        if says(words, pattern) and _have_digits(values, digits):
             return what
-    if says(words, names.PERSON) and _share(values, r"[A-Za-z]+[-_ ]?\d+") > 0.5:
+    if says(words, names.EMAIL) and _share(values, r"(?i)\S+(?:@|\W+at\W).+") > _SOME:
+        return "an e-mail address"
+    if says(words, names.PERSON) and _share(values, _NUMBERED_PERSON) > 0.5:
         return "a person's id"
-    if says(words, names.PERSON) and len(values) >= 10 and _share(values, _FULL_NAME) > 0.7:
+    if says(words, names.PERSON) and len(values) >= _MIN_PEOPLE and _share(values, _FULL_NAME) > 0.7:
         return "someone's name"
     if says(words, names.PERSONS_NAME):
         return "someone's name"
@@ -148,10 +172,12 @@ def _by_name(words: str, values: Sequence[str]) -> str | None:
     return None
 
 
-def _are_codes(values: Sequence[str], digits: int) -> bool:
+def _have_digits(values: Sequence[str], digits: int) -> bool:
     """Whether the values have so many digits, and are no amounts. Words among them are passed over."""
+    if digits == 0 or (digits == 1 and len(values) >= _MIN_PEOPLE):  # a person's code may be all letters
+        return True
     numbered = [value for value in values if _DIGIT.search(value)]
-    if len(numbered) < _SOME * len(values) or _share(numbered, _AMOUNT) > 0.5:
+    if len(numbered) < _SOME * len(values) or _share(numbered, AMOUNT) > 0.5:
         return False
     return sum(len(_DIGIT.findall(value)) >= digits for value in numbered) > 0.6 * len(numbered)
 
@@ -162,55 +188,73 @@ def _any_shape() -> re.Pattern[str]:
     return re.compile("|".join(f"({'|'.join(patterns)})" for patterns in _SHAPES.values()))
 
 
-def _by_shape(values: Sequence[str]) -> str | None:
+def _by_shape(words: str, values: Sequence[str]) -> str | None:
     matches = map(_any_shape().fullmatch, (value for value in values if len(value) >= _MIN_LENGTH))
-    groups = Counter(match.lastindex or 0 for match in matches if match)
-    if groups.total() >= _FEW * len(values):
-        return list(_SHAPES)[groups.most_common(1)[0][0] - 1]
+    found = Counter(list(_SHAPES)[(match.lastindex or 0) - 1] for match in matches if match)
+    for what, count in found.most_common():
+        if any(says(words, pattern) for pattern in _EXCUSES.get(what, ())):
+            continue
+        if count >= _FEW * len(values):
+            return f"an identifier: {what}, by its shape"
+        if count >= _BEYOND_CHANCE and what not in _EXCUSES:
+            return f"an identifier in some rows: {what}, by its shape"
+    values = _evenly(values, _MAX_PARSED)
     if _share(values, _FULL_NAME) >= 0.7:
-        given = [value.split(", ")[-1].split()[0].lower() for value in values if " " in value]
+        given = [value.split(", ")[-1].partition(" ")[0].lower() for value in values if " " in value]
         common = [word for word in given if word in _GIVEN_NAMES]
-        if len(set(common)) >= 3 and len(common) >= _FEW * len(values):
-            return "someone's name"
+        if len(set(common)) >= _BEYOND_CHANCE and len(common) >= _FEW * len(values):
+            return "an identifier: someone's name, by its shape"
     return None
 
 
-def _by_spread(words: str, values: Sequence[str], repeats: Callable[[], bool]) -> str | None:
-    """Describe long numbers that are spread as issued ones are, and not as measured ones."""
+def _by_digits(words: str, values: Sequence[str], repeats: Callable[[], bool]) -> str | None:
+    """Describe long numbers that were issued, and not measured."""
     codes = [value for value in values if len(value) > 7 and _LONG_CODE.fullmatch(value)]
-    if len(codes) < max(3, len(values) / 2) or _share(codes, _NOT_ISSUED) > 0.5:
+    if len(codes) < max(_BEYOND_CHANCE, len(values) / 2) or _share(codes, _NOT_ISSUED) > 0.5:
         return None
     digits = [_NOT_DIGIT.sub("", code) for code in codes]
-    if _are_times(digits):
-        return None
     if np.mean([12 <= len(each) <= 19 and _passes_luhn(each) for each in digits]) >= _MOST:
-        return "a card number, by its check digit"
+        return "an identifier: a card number, by its check digit"
+    if any(says(words, pattern) for pattern in (*_CODE_NAMES, names.SITE, names.QUANTITY)):
+        return None
     length, count = Counter(min(sum(map(str.isalnum, code)), _LONG) for code in codes).most_common(1)[0]
     numbered = sum(map(bool, map(_DIGIT.search, values)))
-    if count < max(_MIN_VALUES, _MOST * numbered) or length < 8 or _share(digits, r"\d*00") > _SOME:
+    if length < 8 or count < max(_MIN_VALUES, _MOST * numbered):
         return None
-    if (
-        _share(codes, r"[1-9]\d*(?: \d{3})*") > _MOST
-    ):  # With no letter, dash or leading zero, it may be a size.
+    if sum(each.endswith("00") for each in digits) >= max(_BEYOND_CHANCE, len(digits) / 10):
+        return None  # of issued numbers, one in a hundred is so round
+    if _are_compact_dates(_evenly(digits, _MAX_PARSED)) or _are_unix_times(digits, repeats):
+        return None
+    # With no letter, dash or leading zero, they may be sizes.
+    if _share(codes, r"[1-9]\d*(?: \d{3})*") > _MOST:
         numbers = np.array(digits, float)
         is_series = np.median(np.abs(np.diff(numbers))) < np.ptp(numbers) / min(len(numbers) / 2, 20)
         is_telling = length == _LONG or (length > 8 and says(words, names.MEANINGLESS))
         if _thins_out(numbers) or ((is_series or not is_telling) and not repeats()):
             return None
-    return "long codes of one length, spread like serial numbers"
+    return "an identifier: long codes of one length, spread like serial numbers"
 
 
-def _are_times(digits: list[str]) -> bool:
-    if any(_share(digits, pattern) >= 0.95 for pattern in _COMPACT_DATES):
-        return True
+def _are_compact_dates(digits: Sequence[str]) -> bool:
+    """Whether nearly all are dates from 1800 to 2200 in one format, or 9999... for none."""
+    numbers = [float(each[:14] if len(each) == 17 else each) for each in digits if each[:4] != "9999"]
+    for pattern in _COMPACT_DATES:
+        dates = (parse_compact_date(number, pattern) for number in numbers)
+        if sum(date is None or not -170 < date / _YEAR < 230 for date in dates) <= 0.05 * len(digits):
+            return True
+    return False
+
+
+def _are_unix_times(digits: Sequence[str], repeats: Callable[[], bool]) -> bool:
     seconds = np.sort([int(match[1]) for match in map(_UNIX_TIME.fullmatch, digits) if match])
     if len(seconds) < 0.95 * len(digits):
         return False
-    if seconds[-1] > 1.01e9 and np.ptp(seconds) < 0.8e9:
-        return True
-    # Before 2002, or over 25 years, it takes more: events come in bursts or by the clock.
     gaps = np.diff(seconds)
-    return bool(np.median(gaps) < gaps.mean() / 3 or (gaps % 60 == 0).all())
+    if np.median(gaps) < gaps.mean() / 3 or (gaps % 10 == 0).all():  # in bursts, or by the clock
+        return True
+    # Evenly scattered times seldom repeat, so those that do must lie in two years since 2010.
+    since, years = (40, 2) if repeats() else (32, 25)
+    return bool(seconds[-1] > since * _YEAR and np.ptp(seconds) < years * _YEAR)
 
 
 def _thins_out(numbers: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...schema.arrow_arrays import distinct_cells, is_number, is_text
 from ...schema.column import UNKNOWN, CellError, Column
 from ...schema.column_names import ID, plain_words, says
 from ...schema.dates import DAY
-from ...schema.identifiers import identifier_reason
+from ...schema.identifiers import SOME_EMAILS, holds_email, identifier_reason
 from ...schema.literals import as_id, category_text, int_if_whole
 from .codes import are_integer_codes, is_place_code, is_product_code
 from .column_sample import ColumnSample
@@ -41,6 +42,8 @@ def infer_input(name: str, locale: FileLocale, *, may_be_id: bool) -> tuple[Colu
     if np.isnan(inferred[1]).all():
         return "empty"
     column, values = _limit_vocabulary(*inferred)
+    if not is_taken and column.is_text and any(holds_email(str(value)) for value in column.values):
+        return SOME_EMAILS  # too rare for the sample
     return with_statistics(column, values), values
 
 
@@ -124,6 +127,8 @@ def new_categories(column: Column, unknown: pa.Array) -> list[Any]:
     ranked = [distinct[at] for at in np.argsort(-np.bincount(indices), kind="stable")[: 4 * MAX_VALUES]]
     if column.is_text:
         values: Iterable[Any] = map(category_text, ranked)
+        if not any(holds_email(str(value)) for value in column.values):  # as it may, with --kind
+            values = filterfalse(holds_email, values)
     else:
         numbers = map(column.as_number, ranked)
         values = (int_if_whole(float(number)) for number in numbers if number is not None)
@@ -156,8 +161,6 @@ def _distinct_values(sample: ColumnSample) -> list[str]:
 
 
 def _repeats(cells: pa.Array) -> bool:
-    """Whether a column's values fill one and a half rows each, on average."""
-    counts = np.sort(cells.drop_null().value_counts().field("counts").to_numpy())[
-        :-1
-    ]  # the last may be blanks
+    """Whether a column's values fill one and a half rows each, but for the commonest, which may be blank."""
+    counts = np.sort(cells.drop_null().value_counts().field("counts").to_numpy())[:-1]
     return bool(counts.sum() >= 1.5 * len(counts))

@@ -16,14 +16,25 @@ MAX_VALUES = 500
 """The most values that a category keeps. Rarer ones count as unknown."""
 # In fewer rows than this, ordinary categories and counts are often all distinct.
 _FEW_ROWS = 10
+_DATES, _NUMBERS = "dates or times that could not be read", "numbers that could not be read"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _UNREAD = {
-    "dates or times in an unknown format": re.compile(
-        r".*\b\d\d?:\d\d\b.*|.*\b\d\d?,? (19|20)\d\d\b.*|(19|20)\d\d(-\d\d|[- ]?[QW]\d\d?)"
+    _DATES: re.compile(
+        r".*(\b|\dT)\d\d?:\d\d\b.*|.*\b\d\d?,? (19|20)\d\d\b.*|(19|20)\d\d(-\d\d|[- ]?[QW]\d\d?)"
+        r"|((19|20)\d\d[-/.][01]?\d[-/.][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.](19|20)\d\d)([T _].*)?"
+        rf"|(19|20)\d\d[01]\d[0-3]\d[T _][0-2]\d+Z?|(?i:\d{{0,4}}\W?{_MONTH}\W?\d{{2,4}}(\W.*)?)"
     ),
-    "numbers with an unknown unit": re.compile(r"-?\d[\d.,]*( [^\d\s]{1,8}|[a-z°µ][^\d\s]{0,4})"),
+    "amounts of money that could not be read": re.compile(
+        r"[-(]?([A-Z]{0,3}[$¢-¥₠-₿] ?|(?i:rs|kr|rp|rm|fr|zł|kč|ft|lei|ksh)(\. ?| ))-?\d[\d.,' ]*[-/=)]*"
+    ),
+    "numbers with a unit that could not be read": re.compile(
+        r"-?\d[\d.,]*( [^\d\s]{1,8}|[a-z°µ][^\d\s]{0,4})"
+    ),
+    _NUMBERS: re.compile(r"[^\d\s]{0,4} ?-?\d[\d,]*\.\d\d?\D{0,4}|[<>~≈≤≥]=? ?-?\d[\d.,]*"),
     "several numbers each": re.compile(r"\D*-?\d+\.\d+([,; ]+-?\d+\.\d+)+\D*|\d{1,3}/\d{1,3}"),
 }
 """Text that seldom repeats, and yet is no identifier."""
+_HAS_DIGIT = re.compile(r"\D*\d.*")
 
 
 def text_reason(column: Column, values: np.ndarray, words: str) -> str | None:
@@ -44,12 +55,21 @@ def text_reason(column: Column, values: np.ndarray, words: str) -> str | None:
     has_long_tail = distinct > MAX_VALUES and _top_count(given) < filled / 4
     if not seldom_repeats and not has_long_tail:
         return None
-    for what, pattern in () if says(words, names.ID) else _UNREAD.items():
-        if len(unread := list(filter(pattern.fullmatch, texts))) > 0.9 * len(texts):
-            return f"made of {what}, such as {quoted(unread[0])}"
+    if not says(words, names.ID) and (unread := _unread_reason(texts, words)):
+        return unread
     if distinct > 0.9 * len(values):
         return "an identifier: nearly every row has its own value"
     return f"too varied for a category: {counted}"
+
+
+def _unread_reason(texts: list[str], words: str) -> str | None:
+    """What the texts are, if their shape or else the column's name shows them to be no identifiers."""
+    named = [(names.DATE, _DATES), (names.TIME, _DATES), (names.QUANTITY, _NUMBERS)]
+    by_name = [(what, _HAS_DIGIT) for name, what in named if says(words, name)]
+    for what, pattern in [*_UNREAD.items(), *([] if says(words, names.SERIAL) else by_name)]:
+        if len(unread := list(filter(pattern.fullmatch, texts))) > 0.9 * len(texts):
+            return f"made of {what}, such as {quoted(unread[0])}"
+    return None
 
 
 def _top_count(indices: np.ndarray) -> int:

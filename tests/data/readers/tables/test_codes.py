@@ -26,6 +26,10 @@ def read(load):
     [
         "zip",
         "Customer ZIP Code",
+        "Zip Code (5 digit)",
+        "ship_to_zip",
+        "to_store",
+        "sales_outlet_id",
         "PLZ",
         "Código Postal",
         "pincode",
@@ -40,9 +44,16 @@ def test_a_code_is_a_category_of_its_numbers(name, read):
     assert read(name, ZIPS).values == sorted(ZIPS)
 
 
-@pytest.mark.parametrize("name", ["zip_size", "sales_per_store", "salary"])
+@pytest.mark.parametrize(
+    "name", ["zip_size", "sales_per_store", "salary", "income_zip", "boxes_in_store", "Temp Outlet"]
+)
 def test_a_name_that_only_mentions_one_is_a_measurement(name, read):
     assert read(name, ZIPS).kind == "integer"
+
+
+@pytest.mark.parametrize("name", ["black_emp_zip", "outlet"])
+def test_a_fraction_is_no_code(name, read):
+    assert read(name, [0, 0.0412371, 0.98936]).kind == "number"
 
 
 @pytest.mark.parametrize("values", [range(45000, 45030), range(30000, 90000, 5000)])

@@ -5,10 +5,12 @@ from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from latentry.data.readers.tables.infer_column import new_categories
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema.identifiers import identifier_reason
 
@@ -166,7 +168,9 @@ REASONS = {
     ),
     "nearly empty, and its few cells seldom repeat": sparse([f"B{at}" for at in range(30)], 20),
     "too varied for a category: 400 values in 600 cells": [f"T{at % 400}" for at in range(ROWS)],
-    "made of numbers with an unknown unit, such as '0 furlongs'": [f"{at} furlongs" for at in range(ROWS)],
+    "made of numbers with a unit that could not be read, such as '0 furlongs'": [
+        f"{at} furlongs" for at in range(ROWS)
+    ],
     "free text": [f"what caller {at} had to say" for at in range(ROWS)],
 }
 
@@ -176,6 +180,84 @@ def test_each_reason_is_the_true_one_and_kind_overrules_it(reason, load):
     content = table("c3", REASONS[reason]).to_csv(index=False)
     assert [column.reason for column in load(content).schema.left_out] == [reason]
     assert load(content, kind={"c3": "category"}).schema.names == ["c3", "other"]
+
+
+@pytest.mark.parametrize(
+    ("name", "template", "what"),
+    [
+        ("c3", "Z$##.##", "money"),
+        ("c3", "Ksh. ####/=", "money"),
+        ("c3", "~####", "numbers"),
+        ("price", "ab ####", "numbers"),
+        ("c3", "1#Jan19## ##", "dates"),
+        ("c3", "19##-01-1#T0#h", "dates"),
+        ("order_date", "0#x##x####", "dates"),
+    ],
+)
+def test_unread_amounts_and_dates_are_not_called_identifiers(name, template, what):
+    reason = outcome(name, filled(template, 100))
+    assert reason.startswith("made of") and what in reason
+
+
+@pytest.mark.parametrize("name", ["shop", "build", "postal", "product_id", "location_id", "device", "price"])
+def test_no_name_excuses_an_unmistakable_shape(name):
+    for template in ("ann###@example.com", "###-##-####", "+44 20 7946 ####", "4### #### #### ####"):
+        assert SHAPES[template] in outcome(name, repeated(filled(template)))
+    assert "check digit" in outcome(name, repeated([4111111111111111, 378282246310005, 5555555555554444]))
+
+
+@pytest.mark.parametrize(
+    ("template", "count", "what"), [("a###@example.com", 1, "e-mail"), ("###-##-####", 4, "personal")]
+)
+def test_a_few_identifiers_among_categories_are_enough(template, count, what):
+    reason = outcome("c3", [*(f"kind {at}" for at in range(100)), *filled(template, count)] * 5)
+    assert reason.startswith("an identifier in some rows") and what in reason
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("ref", np.random.default_rng(0).integers(10**9, 17 * 10**8, 40)),
+        ("pay_to", filled("4########")),
+        ("created_by", filled("4########")),
+        ("sales_rep", filled("4########")),
+        ("phone_value", filled("4#########")),
+        ("c3", filled("u### at gmail.com")),
+        ("email", filled("u###@localhost")),
+        ("device", filled("0a:##:##:##:##:##")),
+        ("customer", filled("1#####")),
+        ("user_id", ["alice", "bob", "carol"]),
+        ("customer_code", [first + last for first in ("ALF", "BON", "QUE") for last in "ABCD"]),
+    ],
+)
+def test_an_identifier_does_not_pass_for_a_time_a_quantity_or_a_label(name, values):
+    assert outcome(name, repeated(values)).startswith("an identifier:")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("teamsal", [*filled("3#######", 22), *filled("2####000", 5)], "integer"),
+        ("passenger", filled("1#####"), "integer"),
+        ("STATION", filled("USW000#####"), "category"),
+        ("STATION", filled("72#########"), "category"),
+        ("sensor_2", range(388, 400), "integer"),
+        ("member", ["Tier 1", "Tier 2", "Tier 3"], "category"),
+        ("patient_ref", ["GP", "A&E", "self"], "category"),
+        ("subject_id", ["math", "art", "bio"], "category"),
+        ("c3", ["icon@2x.png", "bought at amazon.com", "other"], "category"),
+    ],
+)
+def test_a_look_alike_keeps_its_kind(name, values, kind):
+    assert outcome(name, repeated(values)) == kind
+
+
+def test_one_address_in_many_rows_enters_no_vocabulary():
+    cells = ["free", "pro"] * 50_000
+    column = load_dataset(table("c3", cells[:100])).schema.columns[0]
+    assert new_categories(column, pa.array(["team", "ann@example.com"])) == ["team"]
+    cells[777] = "ann@example.com"
+    assert "e-mail" in outcome("c3", cells)
 
 
 def test_a_word_among_ids_does_not_refuse_the_file():
