@@ -191,6 +191,7 @@ def test_each_reason_is_the_true_one_and_kind_overrules_it(reason, load):
         ("price", "ab ####", "numbers"),
         ("c3", "1#Jan19## ##", "dates"),
         ("c3", "19##-01-1#T0#h", "dates"),
+        ("c3", "19##011#-0#00", "dates"),
         ("order_date", "0#x##x####", "dates"),
     ],
 )
