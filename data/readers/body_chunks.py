@@ -18,7 +18,7 @@ from ..files.source import ZIP_SIGNATURES, Source, is_compressed
 from ..files.text import HEAD_ROWS
 from ..schema import Rows, Schema, TableSchema
 from ..schema.literals import DecimalMark
-from .body_tables import chunk_rows, join_chunks, open_within_budget, read_columnar
+from .body_tables import chunk_rows, join_chunks, open_within_budget, read_columnar, without_flags
 from .budget import RequestBudget
 from .json_body import check_value_count
 from .tables.blocks import Header
@@ -75,7 +75,7 @@ def infer_layout(sample: bytes, schema: Schema, version: int, budget: RequestBud
     return TextLayout(
         version=version,
         header_lines=stream.header.last_line if stream.header else 0,
-        notes=list(dict.fromkeys(stream.header_notes + stream.notes.messages)),
+        notes=list(dict.fromkeys(map(without_flags, stream.header_notes + stream.notes.messages))),
         reading=chunk_format.model_dump_json(),
     )
 

@@ -1,5 +1,6 @@
 """The general reader for a table in a request body: text, Arrow or Parquet, within the request's budget."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -35,6 +36,12 @@ _RATING_BYTES = 80  # what sorting a line of ratings takes
 _OBJECT_BYTES = 48  # what Python takes for a cell, apart from its text
 _FIXED_WIDTH = NUMERIC_TYPE_IDS | {pa.float16().id, pa.bool_().id, pa.date32().id, pa.timestamp("s").id}
 _FIXED_WIDTH_OR_TEXT = _FIXED_WIDTH | {pa.string().id, pa.large_string().id}
+_ADVICE_FOR_BODIES = {
+    re.compile(r"pass --encoding\.$"): "send UTF-8.",
+    re.compile(r"pass --header-line \d+\.$"): "give it the model's column names.",
+    re.compile(r"; --sheet picks another list\.$"): ".",
+}
+"""How a note on a file ends, and how it ends for a request, which has no flags."""
 
 
 def read_table_body(
@@ -168,7 +175,15 @@ def join_chunks(chunks: Iterable[Rows], keep: Sequence[str], budget: RequestBudg
         parts.append(chunk.values)
         given.append((chunk.given, len(chunk.values)))
     whole.values, whole.given = np.concatenate(parts), join_given(given)
+    whole.warnings = list(map(without_flags, whole.warnings))
     return whole
+
+
+def without_flags(note: str) -> str:
+    """A reader's note, with advice that a request can follow."""
+    for ending, advice in _ADVICE_FOR_BODIES.items():
+        note = ending.sub(advice, note)
+    return note
 
 
 def _encode_ratings(

@@ -20,7 +20,9 @@ _ADDED_CELLS = 10
 _MAX_TYPOS = 0.05
 _MARK = re.compile("[.,\uff0c\uff0e]")  # also at full width
 _DAY_OVER_12 = r"^\s*(\d\d?[-/.])?(1[3-9]|[23]\d)[-/.]\d"
-_SHOWS_MARK = r"[.,](\d\d?(\D|$)|\d{4})|(^|\D)0[.,]\d|\d{4}[.,]\d|[.,]\d+[.,]\d"
+_SHOWS_MARK = r"[.,](\d\d?(\D|$)|\d{4})|(^|\D)0[.,]\d|\d{4}[.,]\d|[.,]\d+[.,]\d|[.,]\d+[eE]"
+_GROUPED_MANTISSA = {".": re.compile(r",\d{3}[eE][-+]?\d"), ",": re.compile(r"\.\d{3}[eE][-+]?\d")}
+"""By decimal mark. Nobody parts thousands before an exponent, so 2.268E+00 has one reading."""
 
 
 class ColumnSample:
@@ -71,9 +73,9 @@ class ColumnSample:
     @cached_property
     def numbers(self) -> dict[DecimalMark, dict[str, float]]:
         """For each decimal mark, the texts that are numbers with it."""
-        with_point = self._parse(parse_number, ".", self.unit)
+        with_point = self._numbers_with(".")
         has_marks = _MARK.search("".join(self.counts))
-        return {".": with_point, ",": self._parse(parse_number, ",", self.unit) if has_marks else with_point}
+        return {".": with_point, ",": self._numbers_with(",") if has_marks else with_point}
 
     @cached_property
     def dates(self) -> dict[bool, dict[str, ParsedDate]]:
@@ -126,6 +128,12 @@ class ColumnSample:
     def release(self) -> None:
         """Free the column's cells, once they are encoded."""
         self.cells = pa.nulls(0, self.cells.type)
+
+    def _numbers_with(self, mark: DecimalMark) -> dict[str, float]:
+        numbers, is_grouped = self._parse(parse_number, mark, self.unit), _GROUPED_MANTISSA[mark].search
+        if is_grouped(" ".join(numbers)):
+            return {text: number for text, number in numbers.items() if not is_grouped(text)}
+        return numbers
 
     def _parse(self, parse: Callable[..., Choice | None], *options: object) -> dict[str, Choice]:
         return {text: value for text in self.counts if (value := parse(text, *options)) is not None}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from ...schema.arrow_arrays import is_text, pc
 from ...schema.column import CHOICE_KINDS, UNKNOWN
 from ...schema.dates import DAY, MONTH
 from ...schema.from_arrow import encode_arrow_column
+from ...schema.literals import fold_text
 from ..dataset import Dataset
 from ..options import ReadOptions
 from .blocks import TableStream, positional_name
@@ -64,7 +64,7 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
         )
 
     notes = stream.notes.take() + locale.take_notes([*(column.name for column in columns), *labels])
-    notes += [note for pair in encoded for note in _category_notes(*pair)]
+    notes += [note for pair in encoded for note in _category_notes(*pair, is_retrain=bool(schema) and grow)]
     fitted = TableSchema(
         columns=columns, labels=list(labels), left_out=left_out, withheld=schema.withheld if schema else {}
     )
@@ -131,19 +131,22 @@ def _encode_trained(column: Column, locale: FileLocale, grow: bool) -> tuple[Col
     return column.model_copy(update={"missing": float(np.isnan(values).mean()), "gaps": in_file.gaps}), values
 
 
-def _category_notes(column: Column, values: np.ndarray) -> Iterator[str]:
+def _category_notes(column: Column, values: np.ndarray, *, is_retrain: bool) -> Iterator[str]:
     """Notes on values that differ only in letter case, width or a final full stop, and on unknown cells."""
     if column.kind not in CHOICE_KINDS:
         return
     subject, seen = f"Column {quoted(column.name)}", {}
     for word in (word for word in column.values if isinstance(word, str) and len(word) > 2):
-        if (other := seen.setdefault(normalize("NFKC", word).casefold().rstrip("."), word)) != word:
+        if (other := seen.setdefault(fold_text(word), word)) != word:
             yield f"{subject} has both {quoted(other)} and {quoted(word)}, which count as two categories."
             break
     if unknown := int((values == UNKNOWN).sum()):
         is_full = len(column.values) >= MAX_VALUES
         known = f"its {MAX_VALUES} commonest values" if is_full else "the model's values"
-        yield f"{subject} has {unknown:,} cells outside {known}; they count as unknown."
+        # A retrain adds values only to a category, but one that changes a kind works the columns out anew.
+        flag = format_flag("kind", f"{column.name}=category")
+        fix = f" To learn them, pass {flag}." if is_retrain and column.kind == "boolean" else ""
+        yield f"{subject} has {unknown:,} cells outside {known}; they count as unknown.{fix}"
 
 
 def _stack(columns: list[np.ndarray]) -> np.ndarray:

@@ -17,7 +17,7 @@ from ...schema.literals import UNIT, DecimalMark, int_if_whole
 from ...schema.rows import Place, place_by_row
 from .blocks import TableStream
 from .column_sample import ColumnSample
-from .decimal_marks import OTHER, FileEvidence, ModelEvidence, Verdict, agreed, mark_by_size, written_mark
+from .decimal_marks import OTHER, FileEvidence, ModelEvidence, agreed, mark_by_size, written_mark
 from .inherited_formats import DATE_ORDERS, RetrainOptions
 from .questions import FormatQuestion, Questions, format_flag, listed
 
@@ -43,6 +43,13 @@ class _Shown(NamedTuple):
     is_as_trained: bool = False
 
 
+class _Assumption(NamedTuple):
+    """A reading of a column that was taken without proof."""
+
+    note: str
+    flag: str  # for the other reading
+
+
 class FileLocale:
     """The number and date formats of one file, as far as its columns have been sampled."""
 
@@ -50,16 +57,13 @@ class FileLocale:
         self.options, self._stream = stream.options, stream
         self._inherited = self.options.inherited if isinstance(self.options, RetrainOptions) else None
         self._trained = {column_key(column.name): column for column in stream.model_columns}
-        self._takes_flags = not (
-            stream.source and isinstance(stream.source.content, bytes)
-        )  # A body has none.
+        is_body = stream.source and isinstance(stream.source.content, bytes)
+        self._takes_flags = not is_body
         self._evidence = FileEvidence.of([], stream.separator)
         self._by_size: dict[str, DecimalMark | None] = {}
         self._agreed_by_size: DecimalMark | None = None
         self._shown = {"decimal": _Shown(), "day_first": _Shown()}
-        self._assumed: dict[
-            str, tuple[str, str]
-        ] = {}  # by column: the flag for the other reading, and a note
+        self._assumed: dict[str, _Assumption] = {}
         self.samples: dict[str, ColumnSample] = {}
         self.place = place_by_row(0)
 
@@ -126,12 +130,12 @@ class FileLocale:
         """Return and clear a note on each reading that was assumed for any of these columns."""
         groups: dict[str, list[str]] = {}
         for name in filter(self._assumed.__contains__, names):
-            groups.setdefault(self._assumed[name][0], []).append(name)
+            groups.setdefault(self._assumed[name].flag, []).append(name)
         notes = []
         for flag, (first, *others) in groups.items():
             alike = f", and likewise {listed(map(quoted, others))}" if others else ""
             fix = f"; pass {flag} if that is wrong" if self._takes_flags else ""
-            notes.append(f"Column {quoted(first)}: {self._assumed[first][1]}{alike}{fix}.")
+            notes.append(f"Column {quoted(first)}: {self._assumed[first].note}{alike}{fix}.")
         self._assumed.clear()
         return notes
 
@@ -168,64 +172,38 @@ class FileLocale:
         if not sample.ambiguous_numbers:
             return self._by_other_columns("decimal", name) or column.decimal
 
-        verdict = self._evidence.judge(name, sample)
         if self._inherited and (base := cast(DecimalMark | None, self._inherited.value("decimal", name))):
-            mark = self._decimal_for_retrain(name, sample, base, verdict)
+            mark = self._decimal_for_retrain(name, sample, base)
         elif trained and not self._inherited:
-            mark = self._decimal_for_model(column, sample, verdict)
-        elif (mark := verdict.mark) and not verdict.is_shown:
-            self._assume_decimal(name, sample, mark, "as is usual in such a file")
+            mark = self._decimal_for_model(column, sample)
+        else:
+            mark = self._decimal_for_new_column(name, sample)
         if mark is None:
             raise self._question("decimal", column, sample, sample.ambiguous_numbers[0])
         return mark
 
-    def _weigh(
-        self, name: str, sample: ColumnSample, trained: DecimalMark, verdict: Verdict
-    ) -> ModelEvidence:
-        by_size = self._by_size.get(name) or self._agreed_by_size
-        by_columns = self._by_other_columns("decimal", name)
-        return ModelEvidence(written_mark(sample), trained, by_size, by_columns, verdict.mark)
+    def _decimal_for_new_column(self, name: str, sample: ColumnSample) -> DecimalMark | None:
+        mark, reason = self._evidence.judge(name, sample)
+        if mark and reason:
+            self._assume_decimal(name, sample, mark, reason)
+        return mark
 
-    def _decimal_for_model(
-        self, column: Column, sample: ColumnSample, verdict: Verdict
-    ) -> DecimalMark | None:
-        """A caller is answered wherever the model's format can stand, and is warned of any doubt."""
-        evidence, separator = (
-            self._weigh(column.name, sample, column.decimal, verdict),
-            self._stream.separator,
-        )
-        is_plain_csv = evidence.written == "." and separator == ","
-        mark = evidence.choice()
-        # Whole numbers of the usual size beat fractions far below it, unless those are in CSV's own style.
-        if column.kind == "integer" and evidence.by_size == OTHER[evidence.written] and not is_plain_csv:
-            mark = evidence.by_size
-        elif mark is None and evidence.fits_separator(separator):
-            mark = column.decimal
-        elif mark is None:
-            mark = "." if is_plain_csv else verdict.mark
+    def _decimal_for_model(self, column: Column, sample: ColumnSample) -> DecimalMark | None:
+        evidence = self._weigh(column.name, sample, column.decimal)
+        mark = evidence.for_rows(self._stream.separator, is_integer=column.kind == "integer")
         if mark and not evidence.is_sure_of(mark):
-            has_size = column.is_numeric and column.typical
-            reason = (
-                f"where training had about {column.typical:,g}" if has_size else "though it may be either"
-            )
+            size = column.is_numeric and column.typical
+            reason = f"where training had about {size:,g}" if size else "though it may be either"
             self._assume_decimal(column.name, sample, mark, reason)
         return mark
 
-    def _decimal_for_retrain(
-        self, name: str, sample: ColumnSample, base: DecimalMark, verdict: Verdict
-    ) -> DecimalMark | None:
-        """A retrain takes the `base` version's mark unless something speaks against it."""
+    def _decimal_for_retrain(self, name: str, sample: ColumnSample, base: DecimalMark) -> DecimalMark | None:
         assert self._inherited
-        evidence, separator = self._weigh(name, sample, base, verdict), self._stream.separator
-        mark, was_given = evidence.choice(), bool(self._inherited.settings["decimal"])
-        if mark is None and (evidence.by_size or verdict.is_shown):
-            mark = verdict.mark
-        elif mark is None and (evidence.fits_separator(separator) or (was_given and separator != ",")):
-            mark = base
-        elif mark is None and not was_given:  # A separator alone does not overrule a flag.
-            mark = verdict.mark
-
-        is_plain = mark == base == verdict.mark == evidence.written
+        evidence = self._weigh(name, sample, base)
+        mark = evidence.for_retrain(
+            self._stream.separator, was_given=bool(self._inherited.settings["decimal"])
+        )
+        is_plain = mark == base == evidence.by_file.mark == evidence.written
         if mark is None or (is_plain and evidence.is_sure_of(mark)):
             return mark
         if mark == base:
@@ -236,11 +214,20 @@ class FileLocale:
             self._assume_decimal(name, sample, mark, "as the rest of the file suggests")
         return mark
 
+    def _weigh(self, name: str, sample: ColumnSample, trained: DecimalMark) -> ModelEvidence:
+        return ModelEvidence(
+            written=written_mark(sample),
+            trained=trained,
+            by_size=self._by_size.get(name) or self._agreed_by_size,
+            by_columns=self._by_other_columns("decimal", name),
+            by_file=self._evidence.judge(name, sample),
+        )
+
     def _assume_decimal(self, name: str, sample: ColumnSample, mark: DecimalMark, reason: str) -> None:
         text = sample.ambiguous_numbers[0]
         taken, other = (int_if_whole(sample.numbers[each][text]) for each in (mark, OTHER[mark]))
         note = f"{quoted(text)} is read as {taken} and not {other}, {reason}"
-        self._assumed[name] = format_flag("decimal", OTHER[mark]), note
+        self._assumed[name] = _Assumption(note, format_flag("decimal", OTHER[mark]))
 
     # Date orders
 
@@ -248,10 +235,9 @@ class FileLocale:
         name, shown = column.name, sample.day_first
         if self.options.date_order:
             given = self.options.date_order == DATE_ORDERS[True]
-            is_overruled = shown == (not given) and sample.rules_out(
-                sample.dates[given], sample.ambiguous_dates
-            )
-            return given != is_overruled
+            if shown is not None and sample.rules_out(sample.dates[given], sample.ambiguous_dates):
+                return shown
+            return given
         if shown is not None:
             self._record_shown("date_order", name, DATE_ORDERS[shown])
             return shown
@@ -272,7 +258,7 @@ class FileLocale:
         if not has_dots:
             raise self._question("date_order", column, sample, text)
         note = f"{quoted(text)} is read with the day first, as is usual with dots"
-        self._assumed[name] = format_flag("date_order", DATE_ORDERS[False]), note
+        self._assumed[name] = _Assumption(note, format_flag("date_order", DATE_ORDERS[False]))
         return True
 
     def _record_shown(self, field: str, name: str, value: str) -> None:

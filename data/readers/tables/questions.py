@@ -1,5 +1,6 @@
 """Gathering all that a table leaves open into one error, with flags that can be pasted into a shell."""
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,14 +9,15 @@ from typing import NamedTuple, Self
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema import Column
 from ...schema.column import CellError
-from ...schema.literals import parse_number
+from ...schema.literals import abbreviation_of, parse_number
+from ...schema.number_format import NumberFormat
 from ...schema.rows import Place
 from .column_sample import ColumnSample
 from .decimal_marks import OTHER
 
 _MAX_LISTED, _MAX_COLUMNS, _MAX_TOKENS, _MAX_TOKEN_CHARS = 5, 50, 12, 200
 _BARE_OPTIONS = ("date_order", "header_line", "last_line")
-_WANTED = {"datetime": "a date", "duration": "a duration", "boolean": "one of two values"}
+_WANTED = {"duration": "a duration", "boolean": "one of two values"}
 
 
 class _Doubt(NamedTuple):
@@ -77,9 +79,8 @@ class Questions:
     def __init__(self, missing_tokens: list[str], place: Place) -> None:
         self._missing_tokens, self._place = missing_tokens, place
         self._layout: list[str] = []
-        self._formats: dict[
-            str, list[FormatQuestion]
-        ] = {}  # by their advice, since one flag answers them all
+        # By their advice, since one flag answers them all.
+        self._formats: dict[str, list[FormatQuestion]] = {}
         self._faults: list[str] = []
         self._cause: CellError | None = None
 
@@ -95,7 +96,7 @@ class Questions:
         except FormatQuestion as question:
             self._formats.setdefault(question.advice, []).append(question.with_traceback(None))
             if not trained:  # Words are out of place in either reading.
-                self._add_stray_cells(question.column.model_copy(update={"day_first": True}), sample)
+                self._add_stray_cells(_in_one_reading(question.column, sample), sample)
         except CellError as error:
             self._cause = error.with_traceback(None)
             if trained or not self._add_stray_cells(error.column, sample):
@@ -123,18 +124,49 @@ class Questions:
         if not (strays := [text for text in texts if not _fits(column, text)]):
             return False
         verb = "is" if len(strays) == 1 else "are each"
-        problem = f"{verb} not {_WANTED.get(column.kind, 'a number')} like the others"
+        problem = f"{verb} not {_wanted(column, sample)} like the others"
         with_other_mark = (parse_number(text, OTHER[column.decimal], column.unit) for text in strays)
         if column.is_numeric and None not in with_other_mark:
             problem = f"{verb} written with another decimal mark than the others"
-        fixes = [f"{format_flag('kind', column.name + '=category')} if the column holds categories"]
-        if len(strays) <= _MAX_TOKENS and all(map(_can_be_typed, strays)):
-            fixes.insert(0, f"{' '.join(format_flag('na', text) for text in strays)} if that marks a gap")
+        fixes = ", or ".join(_fixes(column, strays))
         self._faults.append(
             f"{self._place(sample.row_of(strays[0]))}, column {quoted(column.name)}: "
-            f"{listed(map(quoted, strays))} {problem}; correct that, or pass {', or '.join(fixes)}."
+            f"{listed(map(quoted, strays))} {problem}; correct that, or pass {fixes}."
         )
         return True
+
+
+def _in_one_reading(column: Column, sample: ColumnSample) -> Column:
+    """A column whose format is in question, completed so that it reads every cell that is like the others."""
+    if not column.is_numeric:
+        return column.model_copy(update={"day_first": True})
+    numbers, unit = sample.numbers["."], sample.unit
+    if sample.share(numbers) < 0.5:  # The question was on the numbers in 1,500 ms.
+        return column.model_copy(update={"kind": "duration"})
+    is_abbreviated = sum(bool(abbreviation_of(text, unit)) for text in numbers) > 1
+    style = NumberFormat.of(set(numbers), ".", unit, abbreviated=is_abbreviated)
+    return column.model_copy(update={"unit": unit, "number_format": style})
+
+
+def _wanted(column: Column, sample: ColumnSample) -> str:
+    """What the other cells of a column are."""
+    if column.kind != "datetime":
+        return _WANTED.get(column.kind, "a number")
+    # Its own format is not worked out until every cell has been read, unless it is compact.
+    formats = {date.format for date in sample.dates[True].values()} or {column.date_format}
+    return "a date" if any("%y" in each.lower() for each in formats) else "a time"
+
+
+def _fixes(column: Column, strays: list[str]) -> Iterator[str]:
+    """Each set of flags that gets a column with these stray cells read, and when it is the right one."""
+    if len(strays) <= _MAX_TOKENS and all(map(_can_be_typed, strays)):
+        yield f"{' '.join(format_flag('na', text) for text in strays)} if that marks a gap"
+    is_compact = column.kind == "datetime" and not column.is_text
+    if is_compact and all(re.fullmatch(r"-?[0-9]+(\.0)?", text) for text in strays):
+        yield f"{format_flag('kind', column.name + '=integer')} if the column holds numbers"
+    yield f"{format_flag('kind', column.name + '=category')} if the column holds categories"
+    if column.kind == "duration":
+        yield f"{format_flag('ignore', column.name)} to leave it out"
 
 
 def _can_be_typed(text: str) -> bool:

@@ -412,3 +412,11 @@ def test_kept_nanoseconds_come_back_as_from_a_local_model(client, store):
         m.cluster(frame, keep="seen") for m in (store.load("customers"), client.model("customers"))
     )
     assert remote.seen == local.seen and local.seen[0].endswith("06.123456789")
+
+
+def test_a_file_that_is_sent_in_chunks_is_warned_of_a_doubtful_mark(client, tmp_path):
+    spend = [f"1.{201 + at}" for at in range(ROWS)]  # more rows than one request takes
+    CUSTOMERS.assign(spend=spend).to_csv(path := tmp_path / "a.csv", index=False)
+    with pytest.warns(UserWarning, match=r"'spend': '1\.\d+' is read as 1\.\d+ and not") as caught:
+        assert len(client.model("customers").encode(path)) == ROWS
+    assert not any("--" in str(warning.message) for warning in caught)

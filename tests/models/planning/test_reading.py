@@ -481,3 +481,16 @@ def test_a_trained_chain_uses_every_row_and_the_files_own_mark(tmp_path, capfd):
     assert "own cells show --decimal '.'" in capfd.readouterr().err
     recipe = store.manifest("m").recipe
     assert (recipe.decimal, recipe.last_line) == (".", None)
+
+
+def test_a_tick_box_that_gets_other_numbers_is_advised_a_kind_that_learns_them(versions):
+    def survey(*answers):
+        """A table whose first column repeats these answers."""
+        return "seats,y\n" + "".join(f"{answer},{at % 7}.5\n" for at, answer in enumerate(answers * 10))
+
+    assert versions.read(survey("1", "", "")).schema.columns[0].is_tick_box
+    versions.read(later := survey("1", "", "2", "3"))
+    assert "count as unknown. To learn them, pass --kind 'seats=category'." in versions.notes
+    dataset = versions.read(later, kind={"seats": "category"})
+    assert dataset.schema.columns[0].values == [1, 2, 3] and "unknown" not in versions.notes
+    np.testing.assert_array_equal(dataset.values[:4, 0], [0, np.nan, 1, 2])

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentry.api.errors import AmbiguousFile, InvalidInput
-from latentry.data.readers.body import read_body
+from latentry.data.readers.body import infer_text_layout, read_body
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.options import ReadOptions
 from latentry.data.readers.tables.inherited_formats import InheritedFormats, RetrainOptions
@@ -18,6 +18,9 @@ from latentry.data.schema import Column, TableSchema
 
 COMMAS, POINTS = ["1,777", "4,903", "3,410"], ["1.777", "4.903", "3.410"]
 NOTED, SHOWN = True, False
+MANY_COMMAS = [f"{1 + at % 4},{101 + 37 * at % 899}" for at in range(60)]
+MANY_POINTS = [text.replace(",", ".") for text in MANY_COMMAS]
+HUNDREDS, COUNTS = ["420", "610", "850"], [str(at % 7) for at in range(60)]
 
 
 def table(separator, **columns):
@@ -35,11 +38,25 @@ def table(separator, **columns):
         (",", ["1,777", "0,123", "2,000"], "123", 1.777, SHOWN),
         (",", ["1,777", "12,5", "2,000"], "123", 1.777, SHOWN),
         (",", ["1,777", "1234,567", "2,000"], "123", 1.777, SHOWN),
-        (",", ["1,777", "850", "2,001"], "123", 1777, SHOWN),
-        (",", ["45,120", "52000", "61,333"], "123", 45120, SHOWN),
-        (",", ["$1,777", "$4,903", "$3,410"], "123", 1777, SHOWN),
+        (",", ["1,777", "850", "2,001"], "123", 1777, NOTED),
+        (",", ["1,777", *HUNDREDS], "1234", 1777, SHOWN),
+        (";", ["1.777", *HUNDREDS], "1234", 1777, SHOWN),
+        (";", ["-1.777", "-420", "-610", "-850"], "1234", -1777, SHOWN),
+        (";", ["1.777", *map(str, range(5, 200, 15))], COUNTS[:14], 1777, SHOWN),
+        (";", [*POINTS, "4.389"], ["1.020", *HUNDREDS], 1777, NOTED),
+        (";", ["45.300 €", "4.903 €", "3.410 €"], "123", 45300, NOTED),
+        (",", ["$3.593", "$3.601", "$3.479"], "123", 3.593, NOTED),
+        (",", ["€1.821", "€1.799", "€1.830"], "123", 1.821, NOTED),
+        (",", ["1.020", "850", "3.410"], "123", 1.02, NOTED),
+        (",", ["1.020", "1", "3.410"], "123", 1.02, NOTED),
+        (",", [*MANY_POINTS[:58], "100", "255"], COUNTS, 1.101, NOTED),
+        (",", ["2.268E+00", "1.500E+01", "3.410E-02"], "123", 2.268, SHOWN),
+        (";", ["2,268E+00", "1,500E+01", "3,410E-02"], "123", 2.268, SHOWN),
+        (";", ["1,777", "-200", "3,410"], ["19,55", "3,00", "4,10"], 1.777, SHOWN),
+        (",", ["45,120", "52000", "61,333"], "123", 45120, NOTED),
+        (",", ["$1,777", "$4,903", "$3,410"], "123", 1777, NOTED),
         (",", COMMAS, ["1,777.50", "3.00", "4.10"], 1777, SHOWN),
-        (",", COMMAS, ["1,200", "850", "12"], 1777, SHOWN),
+        (",", COMMAS, ["1,200", "850", "12"], 1777, NOTED),
         (",", COMMAS, ["19,55", "3,00", "4,10"], 1.777, SHOWN),
         (",", COMMAS, ["19.55", "3.00", "4.10"], 1777, NOTED),
         (",", COMMAS, ["12/25/2024", "1/2/2024", "1/3/2024"], 1777, NOTED),
@@ -48,8 +65,8 @@ def table(separator, **columns):
         (",", ["1.777", "-999", "3.410"], "123", 1.777, NOTED),
         (",", POINTS, ["19.55", "3.00", "4.10"], 1.777, SHOWN),
         (";", POINTS, ["1.234,56", "3,00", "4,10"], 1777, SHOWN),
-        (";", ["1.777", "850", "3.410"], ["19,55", "3,00", "4,10"], 1777, SHOWN),
-        (";", ["1.777 €", "4.903 €", "3.410 €"], ["19,55", "3,00", "4,10"], 1777, SHOWN),
+        (";", ["1.777", "850", "3.410"], ["19,55", "3,00", "4,10"], 1777, NOTED),
+        (";", ["1.777 €", "4.903 €", "3.410 €"], ["19,55", "3,00", "4,10"], 1777, NOTED),
         (";", COMMAS, ["19,55", "3,00", "4,10"], 1.777, SHOWN),
     ],
 )
@@ -67,7 +84,15 @@ def test_evidence_settles_a_mark_and_convention_is_noted(load, separator, x, y, 
         (";", COMMAS, ["19.55", "3.00", "4.10"]),
         (";", POINTS, ["19,55", "3,00", "4,10"]),
         (",", POINTS, ["19,55", "3,00", "4,10"]),
-        (",", ["1.777", "850", "3.410"], "123"),
+        (",", ["1.777", *HUNDREDS], "1234"),
+        (";", [*MANY_COMMAS[:59], "-200"], COUNTS),
+        (";", [*MANY_POINTS[:59], "-200"], COUNTS),
+        (";", [*MANY_POINTS[:57], "-200", "-500", "-800"], COUNTS),
+        (";", [*MANY_POINTS[:57], "100", "200", "255"], COUNTS),
+        (";", [*MANY_POINTS[:57], "777", "888", "998"], COUNTS),
+        (";", ["62,561", "100", "48,120", "100"], "1234"),
+        (";", ["$4.463", "$3.601", "$3.479"], ["19,55", "3,00", "4,10"]),
+        (";", ["€1.821", "€1.799", "€1.830"], "123"),
         (",", ["1,777", "850", "3,410"], ["1,2", "2,3", "1,3"]),
         (",", ["1,777", "2", "3,415"], "123"),
     ],
@@ -217,6 +242,17 @@ def test_a_body_is_asked_everything_at_once_and_is_advised_no_flags():
         read_body(b"x;day\n1,234;03/04/2024\n", "text/csv", schema)
     assert "--" not in str(refusal.value)
     assert read_body(b"x;day\n1.2340;1970-01-02\n", "text/csv", schema).values.tolist() == [[1.234, 86400]]
+
+
+def test_the_notes_on_a_body_advise_no_flags():
+    schema, content = model("number", 3), "x,y,town\n1,2,Besançon\n2,3,Orléans\n"
+    (note,) = read_body(content.encode("cp1252"), "text/csv", schema).warnings
+    assert note.endswith("looks wrong, send UTF-8.")
+    for notes in (
+        read_body(b"1,2\n3,4\n", "text/plain", schema).warnings,
+        infer_text_layout(b"1,2\n3,4\n", schema, 1, 1000).notes,
+    ):
+        assert "go by position" in notes[0] and "--" not in notes[0]
 
 
 def test_a_body_with_a_second_table_is_advised_no_flags():

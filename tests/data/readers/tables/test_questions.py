@@ -1,5 +1,6 @@
 """A refusal asks everything at once, and its advice works when it is pasted into a command line."""
 
+import json
 import re
 import shlex
 from argparse import ArgumentParser
@@ -39,6 +40,18 @@ def with_words(name, *words):
     return "\n".join([f"{name}|y", "2.5|9", *rows])
 
 
+def with_stray(name, stray, cells):
+    """A table whose first column has these cells, and a stray one second."""
+    first, *others = cells
+    return "\n".join(
+        [f"{name}|y", *(f"{cell}|{9 - at % 7}" for at, cell in enumerate([first, stray, *others]))]
+    )
+
+
+BIRTHS = [f"1970{month:02}{day:02}" for month in (1, 2) for day in range(2, 17)] * 3
+LAPS = [f"1h {minutes}m" for minutes in range(10, 40)] * 3
+TIMES = [f"{hour}:{minute}" for hour in range(10, 20) for minute in (15, 30, 45)] * 3
+
 # Each bad file, and for each way to follow its advice, the first row and the number of rows.
 REFUSALS = {
     "quoted commas": ('x,y\n"1,777",3\n"4,903",5\n', [([1777, 3], 2), ([1.777, 3], 2)]),
@@ -64,6 +77,24 @@ REFUSALS = {
     "a dash": (with_words("-x", "-x-", "--none"), [([2.5, 9], 63), ([4, 9], 63)]),
     "quotes": (with_words("it's", "don't know", '5" $HOME'), [([2.5, 9], 63), ([2, 9], 63)]),
     "long texts": (with_words(LONG_NAME, "n" * 90), [([2.5, 9], 62), ([2, 9], 62)]),
+    **{
+        f"numbers like 1,352{unit}": (
+            f"x;y\n1,352{unit};3\n4,887{unit};5\n5,841{unit};6\n",
+            [([1352 * scale, 3], 3), ([1352 * scale / 1000, 3], 3)],
+        )
+        for unit, scale in ((" €", 1), ("%", 1), ("K", 1000))
+    },
+    "marks in durations": ("x;y\n1,500 s;3\n4,887 s;5\n5,841 s;6\n", [([1500, 3], 3), ([1.5, 3], 3)]),
+    "a word among ambiguous prices": (
+        "x;y\n1,777 €;3\nlost;4\n4,903 €;5\n2,100 €;6\n",
+        [([1777, 3], 4), ([0, 3], 4), ([1.777, 3], 4), ([0, 3], 4)],
+    ),
+    "no such day": (
+        with_stray("birth_date", "20230231", BIRTHS),
+        [([86400, 9], 91), ([19700102, 9], 91), ([0, 9], 91)],
+    ),
+    "a word among durations": (with_stray("lap", "lost", LAPS), [([4200, 9], 91), ([0, 9], 91), ([9], 91)]),
+    "a word among times": (with_stray("start", "lost", TIMES), [([36900, 9], 91), ([0, 9], 91)]),
     "side by side": (
         "a,b,,u v,w\n" + "1.5,2,,3.5,4\n2.5,3,,4.5,5\n" + "3.5,4,,,\n" * 8,
         [([1.5, 2], 10), ([3.5, 4], 2), ([1.5, 2, 3.5, 4], 10)],
@@ -87,6 +118,53 @@ def test_every_way_to_follow_the_advice_reads_the_file(load, name):
         load(content)
     read = [load(content, **options).values for options in advice(str(refusal.value))]
     assert [(values[0].tolist(), len(values)) for values in read] == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "wanted"), [(TIMES, "a time"), ([f"2024-01-05 {time}" for time in TIMES], "a date")]
+)
+def test_a_stray_is_told_what_the_other_cells_are(load, cells, wanted):
+    with pytest.raises(InvalidInput, match=f"'lost' is not {wanted} like"):
+        load(with_stray("start", "lost", cells))
+
+
+def as_workbook(tables):
+    """A workbook with a sheet for each of these frames."""
+    with pd.ExcelWriter(book := BytesIO()) as writer:
+        for name, frame in tables.items():
+            frame.to_excel(writer, sheet_name=name, index=False)
+    return book.getvalue()
+
+
+def as_document(tables):
+    """A JSON object with a list of records for each of these frames."""
+    return json.dumps({name: frame.to_dict("records") for name, frame in tables.items()})
+
+
+@pytest.mark.parametrize("write", [as_workbook, as_document])
+def test_each_sheet_that_is_listed_can_be_picked(load, write):
+    firsts = {"North": 1.5, "Far South": 7.5}
+    content = write({name: pd.DataFrame({"x": [x, 2.5, 3.5], "y": [7, 9, 8]}) for name, x in firsts.items()})
+    with pytest.raises(AmbiguousFile, match="pick one with --sheet") as refusal:
+        load(content)
+    answers = [advice(f"pass --sheet {name}")[0] for name in re.findall("'[^']+'", str(refusal.value))]
+    assert [load(content, **answer).values[0, 0] for answer in answers] == [1.5, 7.5]
+
+
+def test_the_advice_on_an_encoding_reads_the_file(load):
+    content = "town,y\nŁódź,1\nGdańsk,2\nŁódź,3\n".encode("cp1250")
+    with pytest.raises(AmbiguousFile, match="name its encoding with --encoding"):
+        load(content, encoding="utf-8")
+    assert "pass --encoding" in load(content).notes[0]
+    dataset = load(content, **advice("pass --encoding cp1250")[0])
+    assert dataset.schema.columns[0].values == ["Gdańsk", "Łódź"] and not dataset.notes
+
+
+def test_the_advised_header_line_names_the_columns(load):
+    content = "10,20\n1.5,2\n2.5,3\n3.5,5\n"
+    (note,) = load(content).notes
+    dataset = load(content, **advice(note.removesuffix("."))[0])
+    assert dataset.schema.names == ["10", "20"] and dataset.values[0].tolist() == [1.5, 2]
 
 
 def test_advised_tokens_become_missing_values(load):
@@ -125,8 +203,7 @@ def test_the_questions_behind_a_second_table_are_asked_with_it(load):
 
 
 def test_the_questions_behind_a_choice_of_sheet_are_asked_with_it(load):
-    with pd.ExcelWriter(book := BytesIO()) as writer:
-        for name, cells in (("North", [1.5, 2.5, 3.5]), ("Far South", [1.5, "lost", 3.5])):
-            pd.DataFrame({"y": [7, 9, 8], "x": cells}).to_excel(writer, sheet_name=name, index=False)
+    sheets = {"North": [1.5, 2.5, 3.5], "Far South": [1.5, "lost", 3.5]}
+    book = as_workbook({name: pd.DataFrame({"y": [7, 9, 8], "x": cells}) for name, cells in sheets.items()})
     with pytest.raises(AmbiguousFile, match=r"--sheet\.\nWith --sheet 'Far South': Line 3 .* --na 'lost'"):
-        load(book.getvalue())
+        load(book)
