@@ -209,12 +209,8 @@ def _as_tick_box(column: Column, values: np.ndarray, locale: FileLocale, *, is_a
 
 def _is_beside_tick_box(name: str, locale: FileLocale) -> bool:
     """Whether a neighbour has one label too, and far more blanks, as a question's less popular choices do."""
-    samples = list(locale.samples.values())
-    at = samples.index(own := locale.samples[name])
-    most = (1 - _MIN_UNTICKED) * own.counts.total()
-    return any(
-        len(other.counts) == 1 and other.counts.total() < most for other in samples[max(at - 1, 0) : at + 2]
-    )
+    most = (1 - _MIN_UNTICKED) * locale.samples[name].counts.total()
+    return any(len(other.counts) == 1 and other.counts.total() < most for other in locale.neighbours[name])
 
 
 def _is_tick_label(label: str, name: str, ticked: int, rows: int) -> bool:

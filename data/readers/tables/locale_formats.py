@@ -4,7 +4,9 @@
 of the file and the model. A reading that is only usual gets a note, and any other is asked about.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
@@ -65,6 +67,7 @@ class FileLocale:
         self._shown = {"decimal": _Shown(), "day_first": _Shown()}
         self._assumed: dict[str, _Assumption] = {}
         self.samples: dict[str, ColumnSample] = {}
+        self.neighbours: defaultdict[str, list[ColumnSample]] = defaultdict(list)
         self.place = place_by_row(0)
 
     def sample(self, columns: Mapping[str, pa.Array], place: Place, *, kinds_known: bool = False) -> None:
@@ -80,6 +83,9 @@ class FileLocale:
             self.samples[name], known = sample, self._known_column(name)
             if known and known.is_numeric and not sample.decimal and sample.ambiguous_numbers:
                 self._by_size[name] = mark_by_size(known, sample)
+        for left, right in pairwise(columns):
+            self.neighbours[left].append(self.samples[right])
+            self.neighbours[right].append(self.samples[left])
         self.place = place
         if columns:
             self._gather_evidence()
