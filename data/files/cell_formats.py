@@ -33,7 +33,10 @@ _DIGIT_MASK = re.compile(r"0{2,20}([- ]0{1,10}){0,4}")  # 00000, 00000-0000
 _MAX_STYLES, _MAX_FORMATS, _MAX_FORMAT_CHARS = 2**16, 2**12, 255  # none under what Excel allows
 _MAX_LISTED_STYLES = 100
 _PREFIXED_CELL = re.compile(rb":c\s")
-_ISO_DURATION = re.compile(r"(-?)P(?:(\d{1,9})D)?T?(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d*)?)S)?")
+# LibreOffice writes some whole hours as PT5H0-1M59.999999S.
+_ISO_DURATION = re.compile(
+    r"(-?)P(?:(\d{1,9})D)?T?(?:(\d{1,9})H)?(?:0?(-1|\d{1,9})M)?(?:(\d{1,9}(?:\.\d*)?)S)?"
+)
 
 
 class Formatted(NamedTuple):

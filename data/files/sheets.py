@@ -41,9 +41,11 @@ class Sheet:
         Unless the sheet has `named` them, as many columns as the model has are the model's, in its order.
         """
         names = list(model) if not named and len(names) == len(model) else names
-        readings = {column_key(name): reading for name, reading in model.items()}
-        by_position = dict(enumerate(readings.get(column_key(name)) for name in names))
-        return [self._show_column(at, by_position.get(at)) for at in range(len(self.columns))]
+        readings: dict[str | None, SheetCells] = {
+            column_key(name): reading for name, reading in model.items()
+        }
+        keys = dict(enumerate(map(column_key, names)))
+        return [self._show_column(at, readings.get(keys.get(at))) for at in range(len(self.columns))]
 
     def _show_column(self, at: int, reading: SheetCells | None) -> SheetColumn:
         column, formats = self.columns[at], self.formats.get(at, {})

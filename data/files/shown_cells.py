@@ -14,6 +14,7 @@ pc: Any = pyarrow.compute  # its functions are generated on import, so a type ch
 
 _DAY = 86_400
 _MAX_CLOCK_SECONDS = 366 * _DAY  # A cell past this is a date, though its format shows only the time.
+_MAX_ODS_SECONDS = 20 * _MAX_CLOCK_SECONDS  # An ods file stores such a date just as it does a duration.
 
 
 class SheetColumn(NamedTuple):
@@ -39,9 +40,9 @@ def show_percentages(column: SheetColumn, formats: Mapping[str, Formatted]) -> S
 def show_leading_zeros(column: SheetColumn, formats: Mapping[str, Formatted], is_code: bool) -> SheetColumn:
     """Whole numbers as text, in the cells whose format is a mask of digits such as 00000.
 
-    The mask 00 lines up counts too, so it is shown only in a column that `is_code` for certain.
+    The masks 00 and 000 line up counts too, so they are shown only in a column that `is_code` for certain.
     """
-    for mask in (code for code in formats if code.startswith("00") and (is_code or code != "00")):
+    for mask in (code for code in formats if code.startswith("00") and (is_code or len(code) > 3)):
         numbers = column.typed.to_numpy(zero_copy_only=False)
         codes = numbers[rows := _rows_with(numbers, formats[mask])]
         if ((codes >= 0) & (codes < 2**53) & (codes % 1 == 0)).all():
@@ -67,6 +68,9 @@ def show_times(
         rows = _rows_with(seconds[: len(column.text)], formats[code])
         if code != ELAPSED and given is None:
             rows = rows[seconds[rows] < _MAX_CLOCK_SECONDS]
+        elif given is not None:
+            dates, rows = rows[seconds[rows] > _MAX_ODS_SECONDS], rows[seconds[rows] <= _MAX_ODS_SECONDS]
+            column = column._replace(text=_replace(column.text, dates, _date_text(seconds[dates])))
         milliseconds = np.round(seconds[rows] * 1000).astype(np.int64)
         text, typed = _replace(column.text, rows, _time_text(milliseconds, code)), column.typed
         if code != CLOCK and len(rows):
@@ -80,6 +84,12 @@ def show_times(
 def drop_midnights(text: pa.Array) -> pa.Array:
     """A sheet stores a day as its midnight."""
     return pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
+
+
+def _date_text(seconds: np.ndarray) -> pa.Array:
+    """Dates that are this long after a sheet's day zero."""
+    dates = np.datetime64("1899-12-30") + np.round(seconds * 1000).astype("timedelta64[ms]")
+    return pc.replace_substring_regex(pa.array(dates).cast(pa.string()), r"\.000$", "")
 
 
 def _time_text(milliseconds: np.ndarray, code: str) -> pa.Array:

@@ -71,7 +71,7 @@ def test_a_format_is_known_by_its_codes_and_not_by_its_literal_text(code, simple
         ("h:mm", [datetime(2024, 3, 1, 9, 30)], ["2024-03-01 09:30:00"]),
         ("00000", [2134, 90210, 7], ["02134", "90210", "00007"]),
         ("00000-0000", [21340001], ["02134-0001"]),
-        ("000", [1.25, 3], ["1.25", "3"]),
+        ("0000", [1.25, 3], ["1.25", "3"]),
         ("00", [12, 3], ["12", "3"]),
         ("d-mmm-yy", [datetime(2024, 3, 1), datetime(2024, 3, 2)], ["2024-03-01", "2024-03-02"]),
         ("0%", [0.45, 1.5], ["0.45", "1.5"]),
@@ -149,6 +149,7 @@ def test_an_ods_sheet_is_read_as_shown():
 
     row = (
         cell("time", "38:25:09", 'office:time-value="PT38H25M09S"')
+        + cell("time", "01:00:00", 'office:time-value="PT1080001H0-1M59.999999162S"')
         + cell("percentage", "45%", 'office:value="0.45"')
         + cell("float", "02134", 'office:value="2134" table:number-columns-repeated="2"')
     )
@@ -160,8 +161,8 @@ def test_an_ods_sheet_is_read_as_shown():
             '<office:spreadsheet><table:table table:name="a"><table:table-row table:number-rows-repeated="2">'
             f"<table:table-cell/>{row}</table:table-row></table:table></office:spreadsheet>",
         )
-    model = {"b": "percentages"}
-    columns = read_sheet(Source("book", file.getvalue()), None, model, []).show("abcd", model)
+    model = {"c": "percentages"}
+    columns = read_sheet(Source("book", file.getvalue()), None, model, []).show("abcde", model)
     assert [each.text.to_pylist() for each in columns] == [
-        [x] * 2 for x in ("38:25:09", "45", "02134", "02134")
+        [x] * 2 for x in ("38:25:09", "2023-03-15 01:00:00", "45", "02134", "02134")
     ]
