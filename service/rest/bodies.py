@@ -1,12 +1,16 @@
 """Parses an HTTP body, by its content type, into raw inputs and the options beside them."""
 
+import re
 from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from ...api.errors import BadRequest, InvalidInput, UnsupportedMediaType, quoted
+from ...api.errors import BadRequest, InvalidInput, InvalidOption, UnsupportedMediaType, quoted
 from ...api.layout import ARROW, FILE_CHUNK, MATRIX
+from ...api.operations import Operation
 from ...api.serialisation import read_npy
 from ...data.readers.json_body import (
     JSON_CHUNK_BYTES,
@@ -37,6 +41,8 @@ _TABLE_TYPES = (
     FILE_CHUNK,
 )
 _MAX_FIELDS = 100
+_ARRAY_OF_ROWS = re.compile(rb"(\xef\xbb\xbf)?\s{0,100}\[\s{0,100}(\{|\[\s{0,100}\")")
+_AS_FILE = f"to have the body read as a file, send it with the Content-Type {NDJSON} and options in the query"
 
 
 def short_body_parser(content_type: bytes) -> Callable[[bytes], Body] | None:
@@ -58,14 +64,42 @@ def parse_npy(body: bytes) -> Body:
 
 def _parse_short_json(body: bytes, as_array: bool = True) -> Body:
     if body[:1] != b"{":
+        if _ARRAY_OF_ROWS.match(body):
+            return json_file(body)
         _check_opening(body)
     fields = read_request(body, as_array) if body else {}
     inputs = fields.pop("inputs", None)
     if inputs is None:
         return [], fields
     if not isinstance(inputs, np.ndarray | list):
-        raise _not_a_list(inputs)
+        raise _not_a_list(inputs, fields)
     return [inputs], fields
+
+
+def json_file(body: bytes) -> Body:
+    """A JSON body that is data alone, such as an API's reply, for the reader of files."""
+    return [File(body, NDJSON)], {}
+
+
+def is_document(fields: dict[str, Any], operation: Operation) -> bool:
+    """Whether a JSON body with no `inputs` is data, and not options. One that has both is refused."""
+    options = fields.keys() & {"model", "codes", *operation.options.model_fields}
+    others = {key: value for key, value in fields.items() if key not in options}
+    lists = list(islice((key for key, value in others.items() if type(value) is list), _MAX_FIELDS))
+    is_misspelt = get_close_matches("inputs" if operation.needs_inputs else "codes", lists, cutoff=0.8)
+    if is_misspelt or not _holds_table(others):
+        return False
+    if options and operation.needs_inputs:
+        raise InvalidOption(
+            f"The body has the option {quoted(min(options))} but no 'inputs'; add them, or {_AS_FILE}."
+        )
+    return not options
+
+
+def _holds_table(fields: dict[str, Any]) -> bool:
+    """Whether there is an object among these, a list of rows, or several lists that could be columns."""
+    heads = [value[0] for value in fields.values() if type(value) is list and value]
+    return len(heads) > 1 or list in map(type, heads) or dict in map(type, [*heads, *fields.values()])
 
 
 def loses_integers(body: bytes, inputs: list[RawInput]) -> bool:
@@ -103,6 +137,8 @@ async def _parse_long_json(
     executors: Executors, context: RequestContext, body: bytes, as_array: bool
 ) -> Body:
     """Parse a part at a time. Other requests go between the parts, and a limit stops it early."""
+    if _ARRAY_OF_ROWS.match(body):
+        return json_file(body)
     _check_opening(body)
     parts: list[RawInput] = []
     options: dict[str, Any] = {}
@@ -113,7 +149,7 @@ async def _parse_long_json(
         if inputs is None:
             continue
         if not isinstance(inputs, np.ndarray | list | UnparsedRows):
-            raise _not_a_list(inputs)
+            raise _not_a_list(inputs, fields)
         parts.append(inputs)
         rows += inputs.rows if isinstance(inputs, UnparsedRows) else len(inputs)
         context.check_rows(rows, inputs[0].size if isinstance(inputs, np.ndarray) else 1)
@@ -129,10 +165,9 @@ def _check_opening(body: bytes) -> None:
         )
 
 
-def _not_a_list(inputs: Any) -> InvalidInput:
-    return InvalidInput(
-        f"'inputs' must be a list of rows, not {quoted(inputs)}; put even a single row in [ ]."
-    )
+def _not_a_list(inputs: Any, others: dict[str, Any]) -> InvalidInput:
+    advice = "put even a single row in [ ]" + (f", or {_AS_FILE}" if _holds_table(others) else "")
+    return InvalidInput(f"'inputs' must be a list of rows, not {quoted(inputs)}; {advice}.")
 
 
 def _parse_multipart(context: RequestContext, body: bytes, content_type: bytes) -> Body:

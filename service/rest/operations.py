@@ -1,7 +1,6 @@
 """`POST /encode` and the other operations, and `/layout`, which describes their inputs."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from ..executors import can_write_inline
 from ..inputs import File
 from ..pipeline import Call, ParsedRequest
 from ..request import RequestContext
-from .bodies import NDJSON, loses_integers, parse_body
+from .bodies import is_document, json_file, loses_integers, parse_body
 from .http_request import JSON_TYPE, HttpRequest
 from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
 
@@ -37,8 +36,8 @@ class HttpOperationCall(Call[None]):
         self._format = reply_format(self.headers.get(b"accept"))
         body, content_type = await self._request.body(context), self.headers.get(b"content-type", b"")
         inputs, fields = await parse_body(self._executors, context, body, content_type)
-        if not inputs and _wraps_records(fields, self._operation):
-            inputs, fields = [File(body, NDJSON)], {}
+        if not inputs and is_document(fields, self._operation):
+            inputs, fields = json_file(body)
         if self._format is ANSWERS["frame"] and list(map(type, inputs)) == [File]:
             table = body.partition(b"\n")[2] if content_type == FILE_CHUNK.encode() else body
             if table.startswith(ARROW_MAGIC):
@@ -59,13 +58,6 @@ class HttpOperationCall(Call[None]):
             await self._request.reply(headers, b"".join(format.write(results)))
         else:
             await self._request.stream_reply(headers, format.write(results), self._executors.bulk)
-
-
-def _wraps_records(fields: dict[str, Any], operation: Operation) -> bool:
-    """Whether a JSON body with no `inputs` is a document, such as an API's reply, and not options."""
-    options = {"model", "codes", *operation.options.model_fields}
-    heads = (value[0] if type(value) is list and value else value for value in fields.values())
-    return options.isdisjoint(fields) and dict in map(type, heads)
 
 
 async def serve_layout(core: Core, request: HttpRequest) -> None:
