@@ -4,13 +4,14 @@ A table is flattened a block of rows at a time. A column's cells are Python valu
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice, repeat
 from typing import Any, Protocol
 
 import pyarrow as pa
 
+from .errors import quoted
 from .names import column_key, normalise_text
 from .nested import MAX_DOTS, names_by_parent, stands_for_nulls
 
@@ -72,6 +73,7 @@ class _Parent:
     is_list: bool
     keys: Counter[Any] = field(default_factory=Counter)  # how many cells have each
     filled: int = 0
+    odd: int = 0  # how many lists are unlike the usual point
     is_map: bool = False
     """Whether it had many rare keys, as a map by id has. Only its common ones are columns."""
 
@@ -80,11 +82,11 @@ class TrainingFlattener:
     """Replaces each column of objects by its keys, and each of short lists of numbers by its items.
 
     The columns named in `whole` stay as they are. If a later block shows that a column was wrongly spread
-    out, that block and those after it lack its parts.
+    out, that block and those after it lack its parts. `note` is told of cells that are only partly read.
     """
 
-    def __init__(self, whole: Collection[str]) -> None:
-        self._whole, self._parents = set(whole), dict[str, _Parent]()
+    def __init__(self, whole: Collection[str], note: Callable[[str], None]) -> None:
+        self._whole, self._parents, self._note = set(whole), dict[str, _Parent](), note
         self._room = MAX_NESTED_COLUMNS
 
     def flatten(self, columns: Columns) -> Columns:
@@ -116,7 +118,13 @@ class TrainingFlattener:
             return parent
         self._room += len(parent.keys)
         if parent.is_list:
-            parent.keys = Counter(range(_point_length(cells, len(parent.keys))))
+            was_even = not parent.odd
+            _add_points(parent, cells)
+            if was_even and parent.odd and parent.keys:
+                self._note(
+                    f"A few cells of {quoted(name)} are not lists of {len(parent.keys)} numbers; "
+                    "further items are left out, and absent ones and inner lists are gaps."
+                )
         else:
             _add_keys(parent, cells)
         if not 0 < len(parent.keys) <= self._room:
@@ -136,13 +144,24 @@ def _add_keys(parent: _Parent, cells: Cells) -> None:
         parent.keys, parent.is_map = Counter(common), True
 
 
-def _point_length(cells: Cells, so_far: int) -> int:
-    """The one length of these lists, and of those `so_far`, if they are a few numbers each. Otherwise 0."""
-    if not isinstance(cells, list) or not {list}.issuperset(map(type, lists := list(filter(None, cells)))):
-        return 0
-    length, *others = {*map(len, lists), so_far} - {0}
-    is_point = not others and length in _LIST_LENGTHS
-    return length if is_point and _NUMBER_TYPES.issuperset(map(type, chain.from_iterable(lists))) else 0
+def _add_points(parent: _Parent, cells: Cells) -> None:
+    """Count these lists. Their positions are keys while nearly all so far are the same few numbers long."""
+    if not isinstance(cells, list):
+        parent.keys = Counter()
+        return
+    lists = list(filter(None, cells))
+    is_plain = {list}.issuperset(map(type, lists)) and _are_numbers(chain.from_iterable(lists))
+    points = lists if is_plain else (cell for cell in lists if type(cell) is list and _are_numbers(cell))
+    lengths = Counter(map(len, points))
+    length = len(parent.keys) or max(lengths, key=lengths.__getitem__, default=0)
+    parent.filled += len(lists)
+    parent.odd += len(lists) - lengths[length]
+    are_points = length in _LIST_LENGTHS and parent.odd < _RARE_SHARE * parent.filled
+    parent.keys = Counter(range(length if are_points else 0))
+
+
+def _are_numbers(items: Iterable[Any]) -> bool:
+    return _NUMBER_TYPES.issuperset(map(type, items))
 
 
 def _usual_type(cells: Cells) -> type | None:
@@ -180,7 +199,8 @@ def _values_at(cells: Cells, key: str | int) -> Cells:
 
         return compute.struct_field(cells, [cells.type.get_all_field_indices(key)[0]])  # pyright: ignore
     if isinstance(key, int):
-        return [cell[key] if type(cell) is list and key < len(cell) else None for cell in cells]
+        items = [cell[key] if type(cell) is list and key < len(cell) else None for cell in cells]
+        return [None if type(item) is list else item for item in items]  # a line among points
     return [cell.get(key) if type(cell) is dict else None for cell in cells]
 
 

@@ -39,8 +39,10 @@ def lift_nested(rows: Sequence[Any], names: Collection[str]) -> Sequence[Any]:
             if name in parents:
                 if stands_for_nulls(cell):
                     found |= {inner: None for inner in parents[name] if inner not in found}
-                if isinstance(cell, dict | list | tuple):
-                    search(f"{name}.", cell.items() if isinstance(cell, dict) else enumerate(cell), found)
+                if isinstance(cell, dict):
+                    search(f"{name}.", cell.items(), found)
+                elif isinstance(cell, list | tuple):  # A line's points are not the coordinates of a point.
+                    search(f"{name}.", (item for item in enumerate(cell) if type(item[1]) is not list), found)
         return found
 
     if not parents:

@@ -14,7 +14,7 @@ from typing import Any, TextIO
 
 from ...data.files.arrays import channels_last, find_arrays, kept_columns
 from ...data.files.image_folders import open_images
-from ...data.files.json_documents import read_document
+from ...data.files.json_documents import JsonDocument
 from ...data.files.json_scanner import Position
 from ...data.files.source import Source
 from ...data.files.text import HEAD_ROWS, complete_quoted_cell, open_text
@@ -126,7 +126,7 @@ class FileChunker:
         notes: list[str] = []
         expected = self._layout.columns or [self._layout.user or ""]
         with open_text(self._source, None, notes) as text:
-            pieces = read_document(self._source, text, Position(), None, expected, notes)
+            pieces = JsonDocument(self._source, text, Position(), notes, expected).read()
             if pieces is None:
                 text.seek(0)
                 yield from self._split_lines(text, notes)

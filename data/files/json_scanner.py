@@ -143,6 +143,7 @@ class JsonScanner:
             return [*first, *chain.from_iterable(map(self._hold, pieces))]
         found = LongList(first[:HEAD_ITEMS], len(first), start)
         for rows, text in pieces:
+            found.head += rows[: len(found) == 1]  # A first row alone cannot be told from a header.
             found.length += len(rows)
             self._skipped_values += text.count(",")
             self._source.check(CELLS, self._skipped_values)

@@ -126,3 +126,16 @@ def test_maps_and_series_stay_whole_wherever_they_show_it(
     monkeypatch.setattr(json_lines, "_NESTED_BLOCK_ROWS", block_rows)
     schema = load_dataset(lines({"n": at * 1.5, "c": cell(at)} for at in range(100))).schema
     assert schema.names == ["n", *names] and [each.name for each in schema.left_out] == left_out
+
+
+@pytest.mark.parametrize("block_rows", [20, 10_000])
+@pytest.mark.parametrize(("odd", "read"), [([7, 8, 9], [7, 8]), ([[1, 2], [3, 4]], [np.nan] * 2)])
+@pytest.mark.parametrize("place", [0, 50])
+def test_one_odd_shape_does_not_cost_the_other_points(lines, monkeypatch, block_rows, odd, read, place):
+    monkeypatch.setattr(json_lines, "_NESTED_BLOCK_ROWS", block_rows)
+    points = [[at / 8, -at / 2] for at in range(100)]
+    rows = [{"point": odd if at == place else point} for at, point in enumerate(points)]
+    dataset, points[place] = load_dataset(path := lines(rows)), read
+    assert "'point' are not lists of 2 numbers" in dataset.notes[0]
+    for each in (dataset, dataset.schema.encode(rows), *read_chunks(path, dataset.schema, chunk_rows=999)):
+        np.testing.assert_array_equal(each.values, points)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from ....api.errors import InvalidInput, quoted
 from ....api.flattening import Flattener
 from ....api.frames import python_to_arrow, text_array
-from ...files.json_documents import read_document
+from ...files.json_documents import JsonDocument
 from ...files.json_scanner import LENIENT, PIECE_CHARS, Position, parse_error, seek_to, too_long_error
 from ...files.limits import BLOCK_CELLS, has_too_many_values
 from ...files.source import Source
@@ -127,7 +127,10 @@ def _read_pieces(
         line += "" if line.endswith("\n") else next(lines, "")
         _parse_lines(line, start.line, stream)  # which counts it and sets it aside
         start = Position(start.offset + len(line), start.line + 1)
-    if pieces := read_document(source, text, start, stream.options.sheet, expected, stream.notes.messages):
+    options, notes = stream.options, stream.notes.messages
+    if pieces := JsonDocument(
+        source, text, start, notes, expected, options.sheet, options.header_line
+    ).read():
         stream.unit, count = "Row", 0
         for rows, piece in pieces:
             yield rows, range(count, count := count + len(rows)), piece

@@ -1,6 +1,6 @@
 """Opening a table in any format as a stream of blocks, and finding a model's columns in it."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -35,7 +35,7 @@ def open_table(
     values inside objects, only those that it takes or that are named in `keep` become columns.
     """
     columns = schema.columns if schema and schema.kind == "table" else []
-    flattener = _choose_flattener(options, schema, keep)
+    flattener = _choose_flattener(options, schema, keep, lambda note: stream.notes.messages.append(note))
     if isinstance(data, Source):
         unit = "Line" if data.format in ("text", "workbook") else "Row"
         stream = TableStream(data.name, options, columns, data, unit)
@@ -53,11 +53,13 @@ def open_table(
     return stream
 
 
-def _choose_flattener(options: ReadOptions, schema: Schema | None, keep: Sequence[str]) -> Flattener:
+def _choose_flattener(
+    options: ReadOptions, schema: Schema | None, keep: Sequence[str], note: Callable[[str], None]
+) -> Flattener:
     named = [*options.label, *options.ignore, *options.kind]
     if schema and schema.kind == "table":
         return ModelFlattener([*schema.names, *schema.labels, *named, *keep])
-    return TrainingFlattener(whole=named)
+    return TrainingFlattener(named, note)
 
 
 def _expected_names(schema: Schema | None) -> list[str]:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import AmbiguousFile, InvalidOption, TooLarge, UnreadableFile
 from latentry.data.files import json_scanner
-from latentry.data.files.json_documents import read_document
+from latentry.data.files.json_documents import JsonDocument
 from latentry.data.files.source import Source
 from latentry.data.readers.body import read_body
 from latentry.data.readers.file import read_chunks
@@ -21,6 +21,7 @@ SEEDED = settings(
 ROWS = [{"x": at * 1.5, "y": at % 7} for at in range(30)]
 ARRAYS, LINKS = [list(row.values()) for row in ROWS], [{"rel": "next"}, {"rel": "self"}]
 BY_COLUMN = {name: [row[name] for row in ROWS] for name in "xy"}
+PAGES = [{"page": at, "nextPageToken": "a", "results": ROWS[at : at + 10]} for at in range(0, 40, 10)]
 DOCUMENTS = {
     "list first": {"data": ROWS, "count": 30},
     "list between": {"bbox": [1, 2, 3, 4], "features": ROWS, "errors": [], "links": LINKS * 8},
@@ -33,6 +34,16 @@ DOCUMENTS = {
     "with a schema": {"schema": {"fields": [{"name": "x"}, {"name": "y"}]}, "data": ROWS},
     "named elsewhere": {"meta": {"view": {"columns": [{"name": "x"}, {"name": "y"}]}}, "data": ARRAYS},
     "lists of columns": {"latitude": 52.5, "hourly_units": {"x": "m", "y": "s"}, "hourly": BY_COLUMN},
+    "lists further in": {"meta": {"ranges": [0] * 30}, "x": BY_COLUMN["x"], "in": [{"y": BY_COLUMN["y"]}]},
+    "beside included": {"data": ROWS, "included": LINKS * 90},
+    "pages": PAGES,
+    "first row names": [["x", "y"], *ARRAYS],
+    "first row names text": {"range": "A1", "values": [["x", "y"], *([*map(str, row)] for row in ARRAYS)]},
+    "column names": {"table": {"columnNames": ["x", "y"], "columnUnits": ["m", "s"], "rows": ARRAYS}},
+    "beside their units": {
+        "at": dict(enumerate(ROWS)),
+        "about": {name: {"unit": "m", "of": "a"} for name in "xy"},
+    },
     "by index": dict(enumerate(ROWS)),
     "by columns": {name: dict(enumerate(cells)) for name, cells in BY_COLUMN.items()},
 }
@@ -44,9 +55,9 @@ VALUES = st.recursive(
 
 
 def rows_of(text, wanted=None):
-    pieces = read_document(
-        Source("data", text.encode()), StringIO(text), json_scanner.Position(), wanted, (), []
-    )
+    pieces = JsonDocument(
+        Source("data", text.encode()), StringIO(text), json_scanner.Position(), [], wanted=wanted
+    ).read()
     return pieces and [row for rows, _ in pieces for row in rows]
 
 
@@ -72,6 +83,62 @@ def test_several_lists_need_a_choice_unless_only_one_has_the_models_columns(load
     assert next(read_chunks(saved(text), schema)).values.tolist() == ARRAYS
     with pytest.raises(AmbiguousFile, match=r"'train' .* 'test'"):
         next(read_chunks(saved(json.dumps({"train": ROWS, "test": ROWS[:3]})), schema))
+
+
+def test_a_short_list_of_data_is_not_passed_over(load):
+    with pytest.raises(AmbiguousFile, match=r"'others' \(90 rows\), 'data' \(18 rows\)"):
+        load(json.dumps({"data": ROWS[:18], "others": LINKS * 45}))
+    dataset = load(json.dumps({"data": ROWS[:18], "included": LINKS * 45}))
+    assert dataset.values.tolist() == ARRAYS[:18] and "not 'included' (90 rows)" in dataset.notes[0]
+
+
+def test_pages_may_be_lines_and_one_without_records_is_noted(load):
+    dataset = load("\n".join(map(json.dumps, [*PAGES, {"error": "busy"}])))
+    assert dataset.values.tolist() == ARRAYS and "5 objects, of which 1 had no" in dataset.notes[0]
+
+
+def test_rows_that_hold_records_stay_the_rows_unless_those_are_asked_for(load, saved):
+    text = json.dumps([{"paid": at / 4, "total": at, "items": ROWS[at : at + 3]} for at in range(0, 30, 3)])
+    orders, items = load(text), load(text, sheet="items")
+    assert orders.values[:2, 0].tolist() == [0, 0.75] and "--sheet 'items'" in orders.notes[0]
+    assert items.values.tolist() == ARRAYS
+    for each in (orders, items):
+        assert next(read_chunks(saved(text), each.schema)).values.tolist() == each.values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("document", "rows"),
+    [
+        (
+            {"1": {"key": "C"}, "2": {"key": "D"}},
+            [{"row_key": "1", "key": "C"}, {"row_key": "2", "key": "D"}],
+        ),
+        (
+            {"bpi": {"2024-01-01": 5, "2024-01-02": 6}, "time": {"updated": "now"}},
+            [{"key": "2024-01-01", "bpi": 5}, {"key": "2024-01-02", "bpi": 6}],
+        ),
+        ([["land", "2019"], ["a", 5], ["b"]], [{"land": "a", "2019": 5}, {"land": "b", "2019": None}]),
+        ([["a", "n/a", "4"], ["b", "5", "6"]], [["a", "n/a", "4"], ["b", "5", "6"]]),
+    ],
+)
+def test_keys_and_first_rows_are_kept_unless_they_are_names(document, rows):
+    assert rows_of(json.dumps(document)) == rows
+
+
+def test_a_header_line_settles_whether_an_array_gives_the_names(load):
+    text = json.dumps([["a", "a", ""], *[["x", "y", "z"], ["y", "z", "x"]] * 9])
+    assert load(text, header_line=1).schema.names == ["a", "a_2", "column_3"]
+    assert len(load(text, header_line=1).values) == 18 and len(load(text).values) == 19
+
+
+def test_years_may_name_the_columns_of_keyed_rows(load, saved):
+    by_row = {f"p{at}": {"2019": x, "2020": y} for at, (x, y) in enumerate(ARRAYS)}
+    by_year = {year: {key: row[year] for key, row in by_row.items()} for year in ("2019", "2020")}
+    for document in (by_row, by_year):
+        dataset = load(json.dumps(document))
+        assert dataset.schema.names == ["2019", "2020"] and dataset.values.tolist() == ARRAYS
+    few = json.dumps({key: by_row[key] for key in ("p0", "p1")})
+    assert next(read_chunks(saved(few), dataset.schema)).values.tolist() == ARRAYS[:2]
 
 
 @pytest.mark.parametrize("form", ["{}", "[{}]", "# one order\n{}"])
@@ -123,9 +190,7 @@ def test_a_long_list_is_never_held_whole(saved):
     source = Source.from_path(saved(json.dumps({"rows": ROWS * 10_000, "count": 1})))
     tracemalloc.start()
     with source.content.open() as text:
-        count = sum(
-            len(rows) for rows, _ in read_document(source, text, json_scanner.Position(), None, (), [])
-        )
+        count = sum(len(rows) for rows, _ in JsonDocument(source, text, json_scanner.Position(), []).read())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 300_000 and peak < 12e6
