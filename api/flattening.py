@@ -74,6 +74,7 @@ class _Parent:
     keys: Counter[Any] = field(default_factory=Counter)  # how many cells have each
     filled: int = 0
     odd: int = 0  # how many lists are unlike the usual point
+    ragged: int = 0  # how many of those are numbers too, which suggests a series
     is_map: bool = False
     """Whether it had many rare keys, as a map by id has. Only its common ones are columns."""
 
@@ -122,7 +123,7 @@ class TrainingFlattener:
             _add_points(parent, cells)
             if was_even and parent.odd and parent.keys:
                 self._note(
-                    f"A few cells of {quoted(name)} are not lists of {len(parent.keys)} numbers; "
+                    f"Some cells of {quoted(name)} are not lists of {len(parent.keys)} numbers; "
                     "further items are left out, and absent ones and inner lists are gaps."
                 )
         else:
@@ -145,7 +146,7 @@ def _add_keys(parent: _Parent, cells: Cells) -> None:
 
 
 def _add_points(parent: _Parent, cells: Cells) -> None:
-    """Count these lists. Their positions are keys while nearly all so far are the same few numbers long."""
+    """Count these lists. Their positions are keys while most are points, nearly all of one length."""
     if not isinstance(cells, list):
         parent.keys = Counter()
         return
@@ -156,8 +157,9 @@ def _add_points(parent: _Parent, cells: Cells) -> None:
     length = len(parent.keys) or max(lengths, key=lengths.__getitem__, default=0)
     parent.filled += len(lists)
     parent.odd += len(lists) - lengths[length]
-    are_points = length in _LIST_LENGTHS and parent.odd < _RARE_SHARE * parent.filled
-    parent.keys = Counter(range(length if are_points else 0))
+    parent.ragged += lengths.total() - lengths[length]
+    are_points = 2 * parent.odd < parent.filled and parent.ragged < _RARE_SHARE * parent.filled
+    parent.keys = Counter(range(length if are_points and length in _LIST_LENGTHS else 0))
 
 
 def _are_numbers(items: Iterable[Any]) -> bool:

@@ -115,6 +115,7 @@ def test_a_whole_object_can_still_be_ignored_or_kept(schema, lines):
         (lambda at: {"size": at / 2, f"tag {at}": 1}, ["c.size"], ["c"]),
         (lambda at: {f"key {key}": at for key in range(1001 if at == 50 else 990)}, [], ["c"]),
         (lambda at: [at, 1] if at < 90 else [at, 1, 2], [], ["c"]),
+        (lambda at: [at / 2, at / 4] if at % 4 else [[at, 1], [2, 3]], ["c.0", "c.1"], []),
         (lambda at: [at] * 5, [], ["c"]),
         (lambda at: {"a": at / 2} if at > 40 else None, ["c.a"], []),
         (lambda at: {"a": at / 2} if at % 3 else "", ["c.a"], []),
