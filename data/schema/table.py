@@ -34,6 +34,8 @@ class TableSchema(ColumnSet):
 
     labels: list[str] = Field(default=[])
     left_out: list[LeftOut] = Field(default=[])
+    header_digests: list[str] = Field(default=[])
+    """A hash of each further row of the training file's header, which a request may have too."""
 
     dtype: ClassVar[np.dtype] = np.dtype(np.float64)
 

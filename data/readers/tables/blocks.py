@@ -94,6 +94,8 @@ class TableStream:
     unit: Literal["Line", "Row"] = "Row"
     notes_empty_rows: bool = False
     """Whether empty rows are noted, since they shift the output rows that follow."""
+    header_digests: list[str] = field(default_factory=list)
+    """The `row_digest` of each header row under the first: the model's, and then this file's too."""
     notes: Notes = field(default_factory=Notes)
     blocks: Iterable[Block] = ()
     separator: str = ""

@@ -44,7 +44,8 @@ def read_delimited(source: Source, text: TextIO, stream: TableStream) -> Iterato
     if len(_CONTROL.findall(start[:2000])) > len(start[:2000]) / 50:
         raise source.unreadable(UNKNOWN_FORMAT)
     if stream.header is None:
-        stream.separator = _find_separator(head[max((options.header_line or 0) - 1, 0) :])
+        below = head[max((options.header_line or 0) - 1, 0) :]
+        stream.separator = _separator_of_names(below, stream) or _find_separator(below)
         stream.header = find_header(_split_head(head, stream.separator), stream)
         stream.header_notes = deepcopy(stream.notes).take()
     header = stream.header
@@ -95,6 +96,16 @@ def _read_head(lines: Iterator[str], above: int) -> Iterator[str]:
             rows += quotes % 2 == 0 or count > _QUOTED_LINES or length > _QUOTED_CHARS
         if total > MAX_LINE_CHARS or rows >= (HEAD_ROWS if length <= _HEAD_CHARS else _MIN_HEAD_ROWS):
             return
+
+
+def _separator_of_names(head: list[str], stream: TableStream) -> str | None:
+    """The separator that splits a line into a model's columns. Notes may outnumber a short file's rows."""
+    names = [column.name for column in stream.model_columns]
+    for line in (line for line in head if len(names) > 1 and names[0] in line and names[-1] in line):
+        for separator in filter(line.__contains__, _SEPARATORS):
+            if any(set(cells).issuperset(names) for _, cells in _split_head([line], separator)):
+                return separator
+    return None
 
 
 def _find_separator(head: list[str]) -> str:

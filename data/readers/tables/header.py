@@ -1,11 +1,14 @@
 """Finding the header among the first lines of a text file or a sheet."""
 
+from collections.abc import Collection
+from itertools import product
+
 from ....api.errors import InvalidOption, UnreadableFile
 from ...schema.column import CHOICE_KINDS
 from .blocks import Header, TableStream, distinct_names
-from .header_names import name_columns
+from .header_names import MAX_LEVELS, has_columns, name_columns
 from .header_rows import ColumnProfile
-from .line_types import Line, padded
+from .line_types import ANSWER_LABELS, Line, padded, row_digest
 from .table_start import table_start
 
 
@@ -25,14 +28,17 @@ def find_header(head: list[Line], stream: TableStream) -> Header:
         raise UnreadableFile(f"There are no rows in {stream.name}; give a table with a header and rows.")
     stream.check_width(max(len(line.cells) for line in lines))
 
-    # A line that has all of the model's columns is the header for certain.
-    naming = (at for at, line in enumerate(lines) if holds_values and holds_values.keys() <= set(line.cells))
-    certain = 0 if options.header_line else next(naming, None)
-    start = table_start(lines) if certain is None else certain
-    top, profile = head[lines[start].number], ColumnProfile(lines[start:], options.na, stream.model_columns)
+    start, depth, known_names = _locate_names(lines, holds_values.keys(), bool(options.header_line))
+    top, profile = head[lines[start].number], ColumnProfile(lines[start:], stream, known_names)
     first = end = start  # The header is `lines[first:end]`.
-    if options.header_line != 0 and (certain is not None or profile.has_header()):
-        end += profile.count_header_rows()
+    if options.header_line != 0 and (depth or profile.has_header()):
+        end += profile.count_header_rows(max(depth, 1))
+        if not depth and (guessed := start + profile.count_header_rows(end - start, guess=True)) > end:
+            end = guessed
+            stream.notes.messages.append(
+                f"Line {head[lines[end - 1].number].number} looks like part of the header; "
+                f"if it is data, pass --header-line {top.number}."
+            )
         first -= bool(start) and _is_group_row(lines[start - 1], lines[start], lines[end:])
 
     rows = [padded(line.cells, profile.width) for line in lines[first:end]]
@@ -49,6 +55,7 @@ def find_header(head: list[Line], stream: TableStream) -> Header:
     for at in sorted(set(range(end)) - named_by):
         stream.notes.set_aside(*head[lines[at].number])
 
+    stream.header_digests = sorted({*stream.header_digests, *map(row_digest, rows[1:])})
     stream.named, names = bool(rows), distinct_names(given)
     # Joined files repeat a line of details above the names too.
     nearest = (line.cells for line in lines[max(first - 2, 0) : first] if rows and line.filled > 2)
@@ -64,12 +71,33 @@ def find_header(head: list[Line], stream: TableStream) -> Header:
     )
 
 
+def _locate_names(lines: list[Line], wanted: Collection[str], is_given: bool) -> tuple[int, int, list[str]]:
+    """Where the table starts, how many lines from there surely name its columns, and their names if so.
+
+    Those are the lines that give all of a model's `wanted` columns, or else the first if it `is_given`.
+    """
+    for at, line in enumerate(lines[: 1 if is_given else None] if wanted else ()):
+        if len(line.cells) >= len(wanted) and set(line.cells).issuperset(wanted):
+            return at, 1, line.cells
+    start = 0 if is_given else table_start(lines)
+    # With few rows under it, a header's second line may look like its first.
+    for depth, at in (
+        product(range(1, MAX_LEVELS + 1), range(start, max(start - 2, -1), -1)) if wanted else ()
+    ):
+        rows = [line.cells for line in lines[at : at + depth]]
+        names, _ = name_columns([padded(row, max(map(len, rows))) for row in rows], wanted, is_given)
+        if has_columns(names, wanted):
+            return at, len(rows), distinct_names(names)
+    return start, int(is_given), []
+
+
 def _is_group_row(upper: Line, lower: Line, rows: list[Line]) -> bool:
     """Whether the line above the header is needed to tell apart the columns that the `rows` fill."""
     names, width = [cell for cell in lower.cells if cell], max((row.extent for row in rows), default=0)
     unclear = len(set(names)) < len(names) or any(
         above and not name for above, name in zip(upper.cells[:width], lower.cells, strict=False)
     )
+    unclear |= any(name in ANSWER_LABELS for name in names)
     return unclear and upper.number == lower.number - 1 and any(upper.cells[1:])
 
 

@@ -6,11 +6,12 @@ from itertools import accumulate, takewhile
 
 from ....api.names import column_key
 from .blocks import distinct_names
-from .line_types import TIME_NAME, count_filled, header_style, is_annotation, is_value
+from .line_types import ANSWER_LABELS, TIME_NAME, count_filled, header_style, is_annotation, is_value
 
 Row = list[str]
 
-_MAX_LEVELS = 4
+MAX_LEVELS = 4
+"""The most rows whose names are joined."""
 
 
 def name_columns(rows: list[Row], wanted: Collection[str], is_top_chosen: bool) -> tuple[Row, list[Row]]:
@@ -18,16 +19,28 @@ def name_columns(rows: list[Row], wanted: Collection[str], is_top_chosen: bool) 
 
     The names that a model has `wanted` win, whichever of the rows gave them when it was trained.
     """
-    best = _choose_names(rows, is_top_chosen)
-    if len(rows) == 1 or not wanted:
+    if len(rows) == 1:
+        return rows[0], rows
+    plain = [rows[0], *(_without_answer_labels(rows[0], row) for row in rows[1:])]
+    names, used = _choose_names(plain, is_top_chosen)
+    best = names, [rows[plain.index(row)] for row in used]
+    if not wanted:
         return best
-    keys = set(map(column_key, wanted))
     choices = [best, *((row, [row]) for row in rows[: 1 if is_top_chosen else None])]
     choices.append((_merge_names(*rows[:2]), rows[:2]))
-    fitting = (
-        (names, used) for names, used in choices if keys <= set(map(column_key, distinct_names(names)))
-    )
-    return next(fitting, best)
+    return next((choice for choice in choices if has_columns(choice[0], wanted)), best)
+
+
+def has_columns(names: Row, wanted: Collection[str]) -> bool:
+    """Whether these names give all the `wanted` columns, whatever their case and word breaks."""
+    return set(map(column_key, wanted)) <= set(map(column_key, distinct_names(names)))
+
+
+def _without_answer_labels(questions: Row, row: Row) -> Row:
+    """The row, but for each "Response" under a question that can name its column alone."""
+    repeats = Counter(filter(None, questions))
+    pairs = zip(questions, row, strict=True)
+    return ["" if cell in ANSWER_LABELS and repeats[question] == 1 else cell for question, cell in pairs]
 
 
 def _choose_names(rows: list[Row], is_top_chosen: bool) -> tuple[Row, list[Row]]:
@@ -53,7 +66,7 @@ def _choose_names(rows: list[Row], is_top_chosen: bool) -> tuple[Row, list[Row]]
             return row, [row]
 
     names, used = levels[0], levels[:1]
-    for row in levels[1:_MAX_LEVELS]:
+    for row in levels[1:MAX_LEVELS]:
         if _count_names(names) < width - (len(used) > 1):
             names, used = _merge_names(names, row), [*used, row]
     if names in used:

@@ -1,16 +1,16 @@
 """Telling the rows of a header from those of data, by how they differ from the columns below them."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import dropwhile, pairwise, takewhile
 from typing import Literal
 
 from ....api.names import column_key
-from ...schema import Column
 from ...schema.column import CHOICE_KINDS
 from ...schema.literals import parse_number
+from .blocks import TableStream
 from .line_types import (
+    ANSWER_LABELS,
     DIMENSIONLESS,
     METADATA_LABEL,
     PERIOD,
@@ -22,10 +22,12 @@ from .line_types import (
     is_unit,
     is_value,
     padded,
+    row_digest,
     usual_length,
 )
 
-Role = Literal["header", "unclear", "data"]
+Role = Literal["header", "likely", "unclear", "data"]
+"""What a row is. One that is only `likely` part of the header could also be an anomaly."""
 Clue = Literal["value", "known", "unit", "misfit", "styled", "novel", "other"]
 """What a cell says of its row. See `ColumnProfile._clue`."""
 
@@ -36,15 +38,19 @@ _MAX_LABELLED_ROWS, _MAX_LABELLED_VALUES = 30, 12
 
 
 class ColumnProfile:
-    """What the columns hold, going by the lines after the first, and by the model's columns that it names."""
+    """What the columns hold, going by the lines after the first, and by the stream's model.
 
-    def __init__(self, lines: list[Line], missing_tokens: list[str], model: Sequence[Column] = ()) -> None:
+    There are `known_names` if the header is known to give all of the model's columns.
+    """
+
+    def __init__(self, lines: list[Line], stream: TableStream, known_names: list[str]) -> None:
         self.width = max(usual_length(lines), len(lines[0].cells))
-        self._missing_tokens = missing_tokens
+        self._missing_tokens, self._digests = stream.options.na, stream.header_digests
+        self._are_names_known, model = bool(known_names), stream.model_columns
         self._top, *self._below = (padded(line.cells, self.width) for line in lines)
         self._rows = [row for row in self._without_repeats() if count_filled(row) > min(1, self.width - 2)]
         by_name = {column_key(column.name): column for column in model}
-        named = enumerate(by_name.get(column_key(name)) for name in self._top) if model else ()
+        named = enumerate(by_name.get(column_key(name)) for name in known_names or self._top) if model else ()
         self._model = {at: column for at, column in named if column}
         self._series_start = self._find_time_series(lines)
         body = self._below[self._series_start :] if self._series_start else self._below_wordy_rows()
@@ -69,12 +75,14 @@ class ColumnProfile:
         """Whether a line has a word in a column of values, as no row of data does."""
         return any(self._cell_type(cells[at]) == "word" for at in self.value_types if at < len(cells))
 
-    def count_header_rows(self) -> int:
-        """How many lines the header has, with the first. An unclear row counts if a header row follows."""
-        count = 1
-        for at in range(len(self._below) - 1):  # The last line is data, or there would be none.
+    def count_header_rows(self, count: int, *, guess: bool = False) -> int:
+        """How many lines the header has, with the first `count`.
+
+        A likely row counts if we may `guess`. Otherwise, like an unclear one, only if a header row follows.
+        """
+        for at in range(count - 1, len(self._below) - 1):  # The last line is data, or there would be none.
             role = self._role(at)
-            if role == "header":
+            if role == "header" or (guess and role == "likely"):
                 count = at + 2
             elif role == "data" or at + 2 - count > _MAX_UNCLEAR_ROWS:
                 break
@@ -82,18 +90,21 @@ class ColumnProfile:
 
     def _role(self, at: int) -> Role:
         """What the line at this index under the first one is."""
-        row, names = self._below[at], len(set(self._top) - {""})
+        row = self._below[at]
+        if self._digests and row_digest(row) in self._digests:
+            return "header"
         if row == self._top or at < self._series_start or self._is_rule(row) or self._is_index_row(at):
             return "header"
-        adds_names = names < min(count_filled(row), self.width - 1)
+        adds_names = not self._are_names_known and self._adds_names(at)
         if adds_names and self._is_level_of_numbers(at):
             return "header"
         if any(self._fits(index, row[index]) for index in self._anchors):
             return "unclear" if METADATA_LABEL.fullmatch(row[0]) and not self._recurs(0, row) else "data"
         given = [index for index, cell in enumerate(row) if self._cell_type(cell) != "missing"]
         if adds_names:  # The name of a tick box is also what its column holds.
-            given = [index for index in given if not self._is_tick_box(index)]
-        return self._weigh_clues(at, given, adds_names)
+            given = [index for index in given if not self._is_tick_box(index, self._lacks_key(at))]
+        role = self._weigh_clues(at, given, adds_names)
+        return "unclear" if role == "data" and self._has_label_for_time(row) else role
 
     def _weigh_clues(self, at: int, given: list[int], adds_names: bool) -> Role:
         """What a line is, by its cells at `given`. One that is like data outweighs several that are not."""
@@ -103,18 +114,21 @@ class ColumnProfile:
         if clues["known"] or clues["value"]:
             values = clues["value"] - sum(row[index] in DIMENSIONLESS for index in given)
             return "header" if unlike > max(2 * clues["known"] + 4 * values, clues["value"]) else "data"
-        is_bare = len(given) == 1 or not row[0] or METADATA_LABEL.fullmatch(row[0])
-        repeats_itself = len({row[index] for index in given}) < len(given)
+        is_bare = len(given) == 1 or not row[0]
         signs = (
             clues["unit"],
             clues["misfit"] and (unlike > 1 or is_bare),  # One misfit among other words may be a typo.
             clues["styled"] * 2 > max(len(given), 2),
-            adds_names and given,
-            repeats_itself and novel * 2 > len(given) and self._lacks_key(at),  # ",Response,Response"
-            not repeats_itself and unlike + novel >= max(3, 0.75 * len(given)) and self._is_wordy(row, given),
+            adds_names and (given or self._lacks_key(at)),
         )
         if any(signs):
             return "header"
+        if len({row[index] for index in given}) < len(given):  # ",Antwort,Antwort"
+            is_likely = novel * 2 > len(given) and self._lacks_key(at)
+        else:
+            is_likely = unlike + novel >= max(3, 0.75 * len(given)) and self._spells_out(row, given, unlike)
+        if is_likely:
+            return "likely"
         return "unclear" if unlike or novel or not self.value_types else "data"
 
     def _clue(self, at: int, row: list[str]) -> Clue:
@@ -126,18 +140,27 @@ class ColumnProfile:
         cell, column = row[at], self._columns[at]
         if self._fits(at, cell):
             return "value"
-        if at in self.value_types and is_unit(cell):
+        # A model can encode any word as a category, and skips the columns that it does not take.
+        kind = self._model[at].kind if at in self._model else "category"
+        takes_values = kind not in CHOICE_KINDS if self._are_names_known else at in self.value_types
+        if takes_values and is_unit(cell):
             return "unit"
         if self._recurs(at, row):
             return "known"
-        if at in self.value_types:
-            return "misfit"
-        style = header_style(cell)
-        is_lone_style = style and all(header_style(other) != style for other in column if other != cell)
-        if is_lone_style or _letters(cell) == _letters(self._top[at]) != "":
+        if takes_values:
+            return "misfit" if at in self.value_types or not is_value(cell) else "value"
+        style = self._style(at, cell)
+        if style and all(self._style(at, other) != style for other in column if other != cell):
             return "styled"
         others = [count for other, count in column.items() if other and other != cell]
         return "novel" if sum(others) >= 5 * (others.count(1) + 1) else "other"
+
+    def _style(self, at: int, cell: str) -> str | None:
+        """The sort of header text that a cell is like, if any. It may also restate its column's name."""
+        name, text = _letters(self._top[at]), _letters(cell[:100])
+        if name and (name == text or (len(name) > 3 and text.endswith(name))):
+            return "name"
+        return "answer" if cell in ANSWER_LABELS else header_style(cell)
 
     def _cell_type(self, cell: str) -> CellType:
         return "missing" if cell in self._missing_tokens else cell_type(cell)
@@ -166,13 +189,28 @@ class ColumnProfile:
         dates = [at for at, usual in self.value_types.items() if usual == "date"]
         return [*list(self.value_types)[:1], *dates]
 
-    def _is_tick_box(self, at: int) -> bool:
-        return len(self._columns[at].keys() - {""}) == 1 and "" in self._columns[at]
+    def _adds_names(self, at: int) -> bool:
+        """Whether a row has more cells than the first has names, or fills that one's gaps but has no key."""
+        row, names = self._below[at], len(set(self._top) - {""})
+        fills_gaps = any(cell and not name for name, cell in zip(self._top, row, strict=True))
+        return names < min(count_filled(row), self.width - 1) or (fills_gaps and self._lacks_key(at))
 
-    def _is_wordy(self, row: list[str], given: list[int]) -> bool:
-        """Whether half of its cells are the longest in their column, as questions above answers are."""
+    def _is_tick_box(self, at: int, may_be_full: bool) -> bool:
+        return len(self._columns[at].keys() - {""}) == 1 and (may_be_full or "" in self._columns[at])
+
+    def _spells_out(self, row: list[str], given: list[int], unlike: int) -> bool:
+        """Whether half of its cells are the longest in their column, as questions above answers are.
+
+        Unless some are `unlike` data, the names must be codes such as Q1, which call for such a row.
+        """
         longest = sum(len(row[at]) >= max(map(len, self._columns[at]), default=0) for at in given)
-        return 2 * longest >= len(given)
+        codes = sum(any(map(str.isdigit, self._top[at])) for at in given)
+        return 2 * longest >= len(given) and (unlike > 0 or 2 * codes >= len(given))
+
+    def _has_label_for_time(self, row: list[str]) -> bool:
+        """Whether it has a word for the row's number and no time, as a logger's "S/N,,6123" has."""
+        times = [row[at] for at, usual in self.value_types.items() if usual == "date"]
+        return bool(times) and not any(times) and 0 in self.value_types and cell_type(row[0]) == "word"
 
     def _is_rule(self, row: list[str]) -> bool:
         """Whether it is all dashes: a rule, or the units of columns with none. Beside "+", "-" is data."""

@@ -66,7 +66,11 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     notes = stream.notes.take() + locale.take_notes([*(column.name for column in columns), *labels])
     notes += [note for pair in encoded for note in _category_notes(*pair, is_retrain=bool(schema) and grow)]
     fitted = TableSchema(
-        columns=columns, labels=list(labels), left_out=left_out, withheld=schema.withheld if schema else {}
+        columns=columns,
+        labels=list(labels),
+        left_out=left_out,
+        withheld=schema.withheld if schema else {},
+        header_digests=stream.header_digests,
     )
     by_column = [values for _, values in encoded]
     del encoded

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from functools import lru_cache
+from hashlib import sha256
 from typing import Literal, NamedTuple
 
 from ...schema.dates import parse_date
@@ -43,6 +44,8 @@ METADATA_LABEL = re.compile(
     r"|latitude|longitude|elevation|altitude|height|depth"
 )
 """The first cell of a row that describes the columns."""
+ANSWER_LABELS = ("Response", "Open-Ended Response")
+"""What SurveyMonkey writes under a question that has no options to name."""
 
 
 class Line(NamedTuple):
@@ -99,6 +102,11 @@ def is_annotation(cells: list[str]) -> bool:
     given = [cell for cell in cells if cell]
     notes = (is_unit(c) or header_style(c) in ("object", "type") or not c.strip("-") for c in given)
     return sum(notes) * 2 > len(given)
+
+
+def row_digest(cells: list[str]) -> str:
+    """A short hash of a row's text, in whatever order, by which a model knows a row of its header."""
+    return sha256("\0".join(sorted(set(cells) - {""})).encode()).hexdigest()[:12]
 
 
 def count_filled(cells: list[str]) -> int:

@@ -39,6 +39,7 @@ def open_table(
     if isinstance(data, Source):
         unit = "Line" if data.format in ("text", "workbook") else "Row"
         stream = TableStream(data.name, options, columns, data, unit)
+        stream.header_digests = schema.header_digests if schema and schema.kind == "table" else []
         blocks = _read_file(data, stream, _expected_names(schema), flattener)
     elif isinstance(data, np.ndarray):
         blocks = _read_array(data, stream := TableStream("the array", options, columns))

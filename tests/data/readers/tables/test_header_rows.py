@@ -4,6 +4,7 @@ import csv
 import re
 from datetime import date, timedelta
 from io import BytesIO, StringIO
+from itertools import product
 from random import Random
 
 import numpy as np
@@ -19,6 +20,7 @@ from latentry.data.readers.budget import RequestBudget
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.options import ReadOptions
 from latentry.data.readers.training_set import load_dataset
+from latentry.data.schema import TableSchema
 
 NAMES = ["day", "temp", "rain", "wind"]
 HEADER = "day,temp,rain,wind\n"
@@ -73,8 +75,9 @@ def test_a_table_is_read_the_same_under_any_header(head, save, load, saved):
     assert dataset.schema.names[1:] == NAMES[1:] and dataset.schema.names[0] in ("day", "Date")
     np.testing.assert_array_equal(dataset.values, clean.values)
     assert dataset.notes[0].startswith("Set aside")
-    for count in (1, 2, 60):
-        (rows,) = read_chunks(saved(save(HEADS[head] + series(count))), dataset.schema)
+    unaware = dataset.schema.model_copy(update={"header_digests": []})  # as when the metadata has changed
+    for count, schema in product((1, 2, 60), (dataset.schema, unaware)):
+        (rows,) = read_chunks(saved(save(HEADS[head] + series(count))), schema)
         np.testing.assert_array_equal(rows.values, clean.values[:count])
 
 
@@ -229,9 +232,12 @@ def test_the_questions_of_a_survey_of_words_are_not_answers(rows, load):
     assert dataset.fingerprint == load("Q1,Q2,Q3\n" + ANSWERS).fingerprint
 
 
-def test_a_second_row_that_says_only_response_is_not_an_answer(load):
+@pytest.mark.parametrize(
+    ("word", "options"), [("Response", {}), ("Response", {"header_line": 1}), ("Antwort", {})]
+)
+def test_a_second_row_that_says_only_response_is_not_an_answer(word, options, load):
     rows = "".join(f"{907 - at * 7},{line}\n" for at, line in enumerate(ANSWERS.splitlines()))
-    dataset = load("id,Q1,Q2,Q3\n,Response,Response,Response\n" + rows)
+    dataset = load(f"id,Q1,Q2,Q3\n,{word},{word},{word}\n{rows}", **options)
     assert dataset.fingerprint == load("id,Q1,Q2,Q3\n" + rows).fingerprint
 
 
@@ -240,12 +246,120 @@ def test_a_second_row_names_each_tick_box(load):
         f"{['Yes', 'No'][at % 2]},{'Bus' * (at % 3 > 0)},{'Car' * (at < 5)},\n" for at in range(12)
     )
     dataset = load("Do you commute?,How do you travel?,,\nResponse,Bus,Car,Other\n" + rows)
-    assert (dataset.schema.names, len(dataset.values)) == (["Response", "Bus", "Car"], 12)
+    assert (dataset.schema.names, len(dataset.values)) == (["Do you commute?", "Bus", "Car"], 12)
+
+
+def cycled(*columns, count=24):
+    """Lines whose cells go round the choices for each column. A number in a choice's braces counts up."""
+    return [
+        ",".join(cells[at % len(cells)].format(at + 10) for cells in columns) + "\n" for at in range(count)
+    ]
+
+
+KEYS = [["1140{}"], ["2024-01-15 10:{}"], [""], [""]]
+SURVEY = "Respondent ID,Start Date,Email,Name,"
+EXPORTS = {
+    "tick boxes": (
+        SURVEY + "Gender?,Which?,\n,,,,Response,Bus,Car\n",
+        cycled(*KEYS, ["Man", "Woman"], ["Bus", "", ""], ["", "Car", "Car", "", ""]),
+        ["Start Date", "Gender?", "Bus", "Car"],
+    ),
+    "nothing but tick boxes, one ticked by all": (
+        SURVEY + "Which?,,\n,,,,Bus,Car,Foot\n",
+        cycled(*KEYS, ["Bus", "", ""], ["", "Car"], ["Foot"]),
+        ["Start Date", "Bus", "Car", "Foot"],
+    ),
+    "grid": (
+        SURVEY + "Rate us,,Age?\n,,,,Speed,Price,Open-Ended Response\n",
+        cycled(*KEYS, ["Good", "Bad"], ["Bad", "Fair", "Good"], ["31", "58", "24", "47", "19"]),
+        ["Start Date", "Speed", "Price", "Age?"],
+    ),
+    "codes for answers": (
+        SURVEY + "Gender?,Rank,\n,,,,Response,Speed,Price\n",
+        cycled(*KEYS, ["1", "2"], ["1", "2", "3"], ["3", "1", "2"]),
+        ["Start Date", "Gender?", "Speed", "Price"],
+    ),
+    "questions over words": (
+        "Q1,Q2,Q3\nI like my work,I would come back,Plan\n",
+        ANSWERS.splitlines(keepends=True),
+        ["Q1", "Q2", "Q3"],
+    ),
+    "labels over one column of numbers": (
+        "GEO_ID,NAME,P1\nGeography,Geographic Area Name,Total\n",
+        cycled(["US01", "US02", "US04"], ["Ash", "Elm", "Oak"], ["52{}", "8{}"]),
+        ["GEO_ID", "NAME", "P1"],
+    ),
+    "field widths": (
+        "# note\nagency,day,flow,flag\n5s,20d,14n,10s\n",
+        cycled(["GS", "EA"], ["2024-01-{}"], ["5{}", "71{}"], ["P", "A", "A"], count=20),
+        ["agency", "day", "flow", "flag"],
+    ),
+    "serial numbers over numbered rows": (
+        ",Time,1,2\nS/N,,6123,6123\nType,,TG-45,TG-45\nProperty,,Temperature,Humidity\n",
+        cycled(["{}"], ["2024-01-15 10:{}"], ["1.{}", "7.5"], ["6{}.5", "31.2"]),
+        ["Time", "1", "2"],
+    ),
+    "more notes than rows": (
+        "".join(f"Note {at}\n" for at in range(9)) + "day,level\n",
+        cycled(["2024-01-{}"], ["1.{}", "7.5"], count=20),
+        ["day", "level"],
+    ),
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_a_model_reads_a_short_export_as_it_read_the_long_one(export, load):
+    head, lines, names = EXPORTS[export]
+    dataset = load(head + "".join(lines))
+    assert (dataset.schema.names[-len(names) :], len(dataset.values)) == (names, len(lines))
+    schema = TableSchema.model_validate_json(dataset.schema.model_dump_json())
+    for count in (1, 2, 5):
+        rows = read_body((head + "".join(lines[:count])).encode(), "text/csv", schema)
+        np.testing.assert_array_equal(rows.values, dataset.values[:count])
+
+
+def test_a_short_export_may_have_gained_a_question(load):
+    head, lines, _ = EXPORTS["grid"]
+    dataset, content = (
+        load(head + "".join(lines)),
+        zip((head + lines[0]).splitlines(), ["Why?", "Cost", "No"], strict=True),
+    )
+    rows = read_body("\n".join(map(",".join, content)).encode(), "text/csv", dataset.schema)
+    np.testing.assert_array_equal(rows.values, dataset.values[:1])
+
+
+def test_a_model_keeps_a_name_that_an_earlier_release_took_from_the_second_row(load):
+    head, lines, _ = EXPORTS["tick boxes"]
+    dataset = load(SURVEY + "Response,Bus,Car\n" + "".join(lines))
+    rows = read_body((head + "".join(lines[:2])).encode(), "text/csv", dataset.schema)
+    np.testing.assert_array_equal(rows.values, dataset.values[:2])
+
+
+def test_a_retrain_remembers_the_header_rows_of_its_base(load, saved):
+    head, lines, _ = EXPORTS["questions over words"]
+    retrained = load_dataset(saved("Q1,Q2,Q3\n" + ANSWERS), schema=load(head + ANSWERS).schema)
+    assert len(read_body((head + lines[0]).encode(), "text/csv", retrained.schema).values) == 1
+
+
+@pytest.mark.parametrize("first", ["nonbinary,,Belfast,Steerage,", ",,unknown,unknown,", "other,,,,L"])
+def test_an_anomalous_first_row_of_a_request_is_kept(first, load):
+    lines = cycled(["male", "female"], ["{}.5"], ["S", "C", "Q"], ["Third", "First"], ["1", "2", "3"])
+    schema = load("q1,q2,q3,q4,q5\n" + "".join(lines), kind={"q5": "category"}).schema
+    rows = read_body(f"q1,q2,q3,q4,q5\n{first}\n{''.join(lines)}".encode(), "text/csv", schema)
+    assert (len(rows.values), set_aside(rows.warnings)) == (len(lines) + 1, [])
+
+
+def test_a_row_that_is_only_likely_a_header_is_kept_with_the_flag_that_the_note_names(load):
+    content = "Title\n\nQ1,Q2,Q3\nStrongly agree,Not for a while,Free trial\n" + ANSWERS
+    guessed = load(content)
+    (line,) = re.findall(r"Line 4 .* pass --header-line (\d)", " ".join(guessed.notes))
+    assert (len(guessed.values), len(load(content, header_line=int(line)).values)) == (18, 19)
 
 
 @pytest.mark.parametrize(
     "content",
     [
+        "mood,back,plan\nStrongly agree,Not for a while,Free trial\n" + ANSWERS,
         "grade,sex\nA,m\nB,f\nC,f\nB,f\n",
         "grade,size,n\nK,4,5\nPK,3,2\n1,7,7\n2,8,1\n3,4,4\n4,2,9\n",
         "Q1,Q2,Q3\nNeutral,Maybe,Trial\n" + ANSWERS,
