@@ -232,8 +232,9 @@ class ColumnProfile:
         return (is_unlabelled and all(row[1:])) or self._is_series_header(row, others)
 
     def _lacks_key(self, at: int) -> bool:
-        """Whether its first cell is blank, unlike those below. The next row may be part of the header too."""
-        return not self._below[at][0] and all(row[0] for row in self._below[at + 2 :])
+        """Whether its first cell or an anchor is blank, unlike those below the next, which may name too."""
+        blank = (key for key in (0, *self._anchors) if not self._below[at][key])
+        return any(all(row[key] for row in self._below[at + 2 :]) for key in blank)
 
     def _without_repeats(self) -> list[list[str]]:
         """The lines under the first, but for later copies of the lines that the table starts with.

@@ -269,6 +269,11 @@ EXPORTS = {
         cycled(*KEYS, ["Bus", "", ""], ["", "Car"], ["Foot"]),
         ["Start Date", "Bus", "Car", "Foot"],
     ),
+    "keys at the end": (
+        "Gender?,Which?,," + SURVEY[:-1] + "\nResponse,Bus,Car,,,,\n",
+        cycled(["Man", "Woman"], ["Bus", "", ""], ["", "Car", "Car", "", ""], *KEYS),
+        ["Gender?", "Bus", "Car", "Start Date"],
+    ),
     "grid": (
         SURVEY + "Rate us,,Age?\n,,,,Speed,Price,Open-Ended Response\n",
         cycled(*KEYS, ["Good", "Bad"], ["Bad", "Fair", "Good"], ["31", "58", "24", "47", "19"]),
