@@ -84,7 +84,7 @@ TEXTS = {
         lambda: gzipped(ROW + b'{"x": [', b"[],", 2_000_000),
         "Line 2 of .* 1,000,000 values",
     ),
-    "keys": (lambda: json.dumps(dict.fromkeys(range(50_000), 1)).encode(), "over 20,000 columns"),
+    "keys": (lambda: json.dumps({f"x{at}": 1 for at in range(50_000)}).encode(), "over 20,000 columns"),
 }
 
 
