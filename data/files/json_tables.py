@@ -11,16 +11,8 @@ from typing import Any
 from ...api.names import column_key, normalise_text
 from .json_scanner import HEAD_ITEMS, LongList
 
-HEADER_KEYS = {
-    "columns",
-    "column_names",
-    "columnnames",
-    "columnheaders",
-    "fields",
-    "headers",
-    "header",
-    "cols",
-}
+HEADER_KEYS = {"columns", "cols", "column_names", "columnnames", "columnheaders", "fields"}
+HEADER_KEYS |= {"header", "headers"}
 """The keys of lists that name the cells of rows that are arrays. Each item is a name, or has one."""
 NAME_KEYS = ("name", "id", "label", "title")
 METADATA_KEYS = HEADER_KEYS | {"meta", "metadata", "_meta", "schema", "units", "facets", "aggregations"}

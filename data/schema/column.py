@@ -60,9 +60,8 @@ class CellError(Exception):
             case "duration":
                 wanted = f"a duration; write it like {column.sample_text}"
             case "datetime":
-                wanted = (
-                    f"a {'time' if column.is_time_of_day else 'date'}; write it like {column.sample_text}"
-                )
+                noun = "time" if column.is_time_of_day else "date"
+                wanted = f"a {noun}; write it like {column.sample_text}"
             case _:
                 wanted = f"a number; write it like {column.sample_text}"
         return InvalidInput(
@@ -137,6 +136,16 @@ class Column(FrozenModel):
         return self.decimal == "." and not self.unit and self.number_format in as_json
 
     @cached_property
+    def is_abbreviated(self) -> bool:
+        """Whether it writes numbers as 24.59K, which rounds them."""
+        return bool(self.number_format and self.number_format.abbreviations)
+
+    @cached_property
+    def duration_style(self) -> DurationFormat:
+        """Its `duration_format`, or else h:mm:ss."""
+        return self.duration_format or clock_format()
+
+    @cached_property
     def zone(self) -> str | int | None:
         """The name or the fixed offset of the zone that dates are written in."""
         return self.time_zone or self.utc_offset
@@ -207,7 +216,8 @@ class Column(FrozenModel):
             value = self._parse_text(category_text(cell))
         elif isinstance(cell, timedelta | np.timedelta64):
             seconds = float(cell / (timedelta(seconds=1) if isinstance(cell, timedelta) else _NUMPY_SECOND))
-            value = self._parse_number(seconds) if self.kind != "datetime" else self._as_time_of_day(seconds)
+            is_date = self.kind == "datetime"
+            value = seconds if self.is_time_of_day else None if is_date else self._parse_number(seconds)
         elif isinstance(cell, Real | Decimal):
             value = self._parse_number(cell)
         elif isinstance(cell, date | time) and self.kind == "datetime":
@@ -229,16 +239,14 @@ class Column(FrozenModel):
             case "datetime":
                 value = self._parse_date(text)
             case "duration":
-                value = parse_duration(
-                    text, (self.duration_format or clock_format()).clock_unit, self.decimal
-                )
+                value = parse_duration(text, self.duration_style.clock_unit, self.decimal)
             case "boolean" if text.lower() in self._truth:
                 value = self._truth[text.lower()]
             case "category" if self.is_text:
                 value = None
             case _:
                 number = parse_number(text, self.decimal, self.unit)
-                is_own = self._is_abbreviated or not (number and abbreviation_of(text, self.unit))
+                is_own = self.is_abbreviated or not (number and abbreviation_of(text, self.unit))
                 value = self._parse_number(number) if number is not None and is_own else None
         return self._parse_unexpected(text) if value is None else value
 
@@ -287,14 +295,8 @@ class Column(FrozenModel):
 
     @property
     def _unknown(self) -> float | None:
+        """The code of a number that is not among `values`."""
         return UNKNOWN
-
-    def _as_time_of_day(self, seconds: float) -> float | None:
-        return seconds if self.is_time_of_day else None
-
-    @cached_property
-    def _is_abbreviated(self) -> bool:
-        return bool(self.number_format and self.number_format.abbreviations)
 
     @cached_property
     def _truth(self) -> dict[str, float]:
@@ -351,7 +353,7 @@ class Column(FrozenModel):
         if self.kind == "datetime":
             return format_date(to_datetime(value, self.resolution, self.zone), self.date_format)
         if self.kind == "duration":
-            return (self.duration_format or clock_format()).write(value)
+            return self.duration_style.write(value)
         if self.is_numeric:
             return (self.number_format or PLAIN).write(float(value), self.decimal, self.unit)
         if value < 0:

@@ -81,7 +81,7 @@ class ColumnSet(FrozenModel):
     @cached_property
     def holds_no_floats(self) -> bool:
         """Whether a float in a column of numbers is written back exactly, and so need not be held."""
-        return not any(is_abbreviated(self.columns[at]) for at in self.held)
+        return not any(self.columns[at].is_abbreviated for at in self.held)
 
     @cached_property
     def cell_readers(self) -> list[Callable[[Any], float]]:
@@ -139,11 +139,6 @@ class ColumnSet(FrozenModel):
             )
         if (more := len(first_rows) - MAX_UNKNOWN_WARNINGS) > 0:
             rows.warnings.append(f"There are {more} more unknown categories.")
-
-
-def is_abbreviated(column: Column) -> bool:
-    """Whether it writes numbers as 24.59K, which rounds them."""
-    return bool(column.number_format and column.number_format.abbreviations)
 
 
 def with_blanks(values: np.ndarray, positions: list[int]) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .column import UNKNOWN, Column
-from .column_set import is_abbreviated
 from .date_columns import to_datetime64
 from .durations import clock_format
 from .given import GivenColumn
@@ -40,7 +39,7 @@ def exact_texts(column: Column, values: np.ndarray, given: GivenColumn) -> dict[
     if column.kind in ("datetime", "duration") or column.is_text:
         return {row: str(cell) for row, cell in cells.items()}
     style = (column.number_format or PLAIN).model_copy(update={"abbreviations": ()})
-    if is_abbreviated(column):
+    if column.is_abbreviated:
         rows = np.flatnonzero(given.untouched).tolist()
         numbers = zip(rows, values[rows].tolist(), strict=True)
         cells = {row: each for row, each in numbers if column.read(column.format_value(each)) != each} | cells
@@ -106,7 +105,7 @@ def _finer_dates(column: Column, values: np.ndarray, given: GivenColumn) -> dict
 
 def _finer_durations(column: Column, values: np.ndarray, untouched: np.ndarray) -> dict[int, str]:
     """The durations that the column's format would round, as h:mm:ss."""
-    style = column.duration_format or clock_format()
+    style = column.duration_style
     steps = [field.unit / 10**field.decimals for field in style.fields]
     step = steps[-1]
     if style.one_unit:

@@ -34,7 +34,7 @@ from .arrow_arrays import (
     text_bytes,
 )
 from .column import CHOICE_KINDS, UNKNOWN, CellError, Column
-from .column_set import ColumnSet, is_abbreviated
+from .column_set import ColumnSet
 from .date_columns import epoch_seconds
 from .dates import EARLIEST
 from .from_python import encode_cells, encode_column, encode_distinct, encode_numbers
@@ -99,7 +99,7 @@ def hold_table(
         column, dtype = schema.columns[index], dtypes[at := position[schema.names[index]]]
         if at < len(parsed) and len(set(map(type, parsed[at])) - {type(None)}) > 1:
             held[index] = parsed[at]  # Arrow has made text or floats of them all.
-        elif dtype != pa.float64() or column.kind != "number" or is_abbreviated(column):
+        elif dtype != pa.float64() or column.kind != "number" or column.is_abbreviated:
             cells = single_chunk(table.column(at))
             if not (is_text(dtype) and _are_known_categories(column, cells, values[:, index])):
                 held[index] = cells

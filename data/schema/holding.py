@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .column import CellError, Column
-from .column_set import ColumnSet, is_abbreviated
+from .column_set import ColumnSet
 from .date_columns import epoch_seconds, to_datetime64
 from .dates import parse_date
 from .exact_cells import EXACT_INTEGERS
@@ -37,9 +37,7 @@ def _decodes_to(column: Column, cells: list[Any]) -> bool:
     """Whether decoding gives these very cells again, so that they need not be held."""
     if column.kind == "category" and column.is_text:
         return column.codes.keys() >= set(cells)
-    return (
-        column.kind == "number" and not is_abbreviated(column) and _FLOAT_TYPES.issuperset(map(type, cells))
-    )
+    return column.kind == "number" and not column.is_abbreviated and _FLOAT_TYPES.issuperset(map(type, cells))
 
 
 def hold_numbers(schema: ColumnSet, array: np.ndarray) -> GivenCells | None:
@@ -47,7 +45,7 @@ def hold_numbers(schema: ColumnSet, array: np.ndarray) -> GivenCells | None:
     is_large = array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS
     cells = {}
     for at in schema.held:
-        if is_large or not schema.columns[at].is_numeric or is_abbreviated(schema.columns[at]):
+        if is_large or not schema.columns[at].is_numeric or schema.columns[at].is_abbreviated:
             numbers = array[:, at]
             whole = as_int64(np.nan_to_num(numbers)) if array.dtype.kind == "f" else None
             has_blanks = schema.columns[at].is_tick_box and np.isnan(numbers).any()

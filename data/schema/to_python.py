@@ -11,7 +11,6 @@ from .column import UNKNOWN, Column
 from .column_set import ColumnSet
 from .date_columns import format_dates, join_digits, to_datetime64
 from .duration_columns import format_durations
-from .durations import clock_format
 from .exact_cells import EXACT_INTEGERS, exact_cells
 from .given import GivenCells, GivenColumn, as_list
 from .rows import FEW_ROWS
@@ -101,7 +100,7 @@ def decode_cells(column: Column, values: np.ndarray) -> list[Any]:
     if column.kind == "duration":
         if len(values) < FEW_ROWS:
             return column.to_cells(values.tolist())
-        return format_durations(column.duration_format or clock_format(), values)
+        return format_durations(column.duration_style, values)
     if not column.is_numeric:
         return np.array([*column.choices, None], object).take(np.fmax(values, -1).astype(np.intp)).tolist()
     if column.kind == "integer" and (whole := as_int64(values)) is not None:

@@ -25,6 +25,7 @@ from .column_sample import ColumnSample
 from .infer_dates import as_compact_dates, as_dates
 from .infer_durations import as_durations, durations_in, holds_durations
 from .locale_formats import FileLocale
+from .questions import format_flag
 
 _CODE = re.compile(r"0\d+|\d{17,}")
 """Digits that a number would not keep: a leading zero, or more of them than a float holds."""
@@ -51,7 +52,7 @@ def infer_kind(name: str, locale: FileLocale, asked: Kind | None) -> Encoded:
         if len(column.values) != 2:
             raise InvalidInput(
                 f"Column {quoted(name)} has {len(column.values)} distinct values, so it is not a boolean; "
-                f"pass --kind {quoted(name + '=category')}."
+                f"pass {format_flag('kind', name + '=category')}."
             )
         column = column.model_copy(update={"kind": "boolean"})
     return Column.model_construct(**{field: getattr(column, field) for field in Column.model_fields}), values
