@@ -112,7 +112,9 @@ def _may_be_misread(values: np.ndarray, lines: str, separator: str, schema: Tabl
         if (has_groups or is_integer or typical > 100) and column.is_numeric:
             cells = values[:, at]
             largest = abs(cells.item()) if len(cells) == 1 else np.fmax.reduce(np.abs(cells))
-            has_fraction = is_integer and (largest % 1 if len(cells) == 1 else np.fmax.reduce(cells % 1)) > 0
+            has_fraction = is_integer and (
+                largest % 1 > 0 if len(cells) == 1 else (cells > np.floor(cells)).any()
+            )
             is_large = has_groups and largest >= 1000 and largest > 3 * typical
             if has_fraction or is_large or 1 <= largest < typical / 30:
                 return has_commas or bool(_POINT_GROUP.search(lines))
