@@ -32,7 +32,7 @@ from .literals import (
     is_surely_abbreviated,
     parse_number,
 )
-from .number_format import PLAIN, NumberFormat
+from .number_format import PLAIN, NumberFormat, factor_of
 from .rows import FrozenModel
 
 Kind = Literal["number", "integer", "category", "boolean", "datetime", "duration"]
@@ -64,8 +64,9 @@ class CellError(Exception):
                 wanted = f"a {noun}; write it like {column.sample_text}"
             case _:
                 wanted = f"a number; write it like {column.sample_text}"
+        cell = int_if_whole(self.cell) if type(self.cell) is float else self.cell  # It may have been text.
         return InvalidInput(
-            f"{place}, column {quoted(column.name)}: {quoted(self.cell)} is not {wanted}, "
+            f"{place}, column {quoted(column.name)}: {quoted(cell)} is not {wanted}, "
             "or leave it empty for a gap."
         )
 
@@ -92,6 +93,8 @@ class Column(FrozenModel):
     """A currency or percent sign that the numbers carry."""
     number_format: NumberFormat | None = None
     """None where numbers are written plainly."""
+    digits: int = 0
+    """The length that a category's numbers are padded to with zeros, as the postal code 02134 is."""
     duration_format: DurationFormat | None = None
     date_format: str = "%Y-%m-%dT%H:%M:%S"
     day_first: bool | None = None
@@ -190,7 +193,9 @@ class Column(FrozenModel):
         if self.kind == "duration":
             return float(f"{self.typical:.2g}")
         style = self.number_format or PLAIN
-        number = 2_500_000.0 if style.abbreviations else 1234.5 if style.thousands else 12.5
+        if style.abbreviations:
+            return 25.0 * factor_of(style.abbreviations[-1])
+        number = 1234.5 if style.thousands else 12.5
         return number // 1 if self.kind == "integer" else number
 
     @property
@@ -359,7 +364,9 @@ class Column(FrozenModel):
         if value < 0:
             return None
         cell = self.values[round(value)]
-        return cell if isinstance(cell, str) else PLAIN.write(float(cell), self.decimal, self.unit)
+        if isinstance(cell, str):
+            return cell
+        return PLAIN.write(float(cell), self.decimal, self.unit).zfill(self.digits)
 
 
 class StrictColumn(Column):

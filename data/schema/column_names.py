@@ -77,7 +77,7 @@ _PHONE = _any_of("""
 _MOBILE = _any_of("mobile mob cell contact handy mobil movil portable ruf")
 _CARD = _any_of("(?:credit|debit)?_card cc pan (?:kredit)?karten? carte tarjeta cartao carta карты 卡号")
 _ACCOUNT = _any_of("(?:bank)?_account acct konto compte cuenta conta conto rekening счета? 账号 口座番号")
-_CONTRACT = _any_of("acc policy loan contract subscription membership loyalty vertrags?")
+_CONTRACT = _any_of("acc a_c policy loan contract subscription membership loyalty vertrags?")
 _PERSONAL = _any_of("""
     ssn social_security sin nin nino nhs mrn medical_record passport national_(?:id|insurance) tax_id tin ein
     itin drivers?_licen[cs]e licen[cs]e id_card identity personal aadhaa?r nric cpf cnpj dni nie nif rut curp

@@ -36,9 +36,10 @@ _CLOCK = re.compile(
     rf"{_ZONE}$",
     re.ASCII,
 )
-# 20240501:0100, 20240501T010000Z and 2024050101:00, but not the order number 20240501-0001.
+# 20240501:0100, 20240501T010000Z, 2024050101:00 and 2024-05-01 0100, but not the order number 20240501-0001.
 _COMPACT_CLOCK = re.compile(
-    r"(?<=^\d{8})(?P<joint>[T: ]|[-_](?=\d{6})|(?=\d\d:))(?P<hour>\d\d)(?P<colon>:?)(?P<minute>[0-5]\d)"
+    r"(?:(?<=^\d{8})|(?<=^[\d/.-]{10})(?=[T_ ]))(?P<joint>[T:_ ]|-(?=\d{6})|(?=\d\d:))"
+    r"(?P<hour>\d\d)(?P<colon>:?)(?P<minute>[0-5]\d)"
     rf"(?:(?P=colon)(?P<second>[0-5]\d)(?P<fraction>[.,]\d+)?)?(?P<half>){_ZONE}$",
     re.ASCII,
 )
@@ -52,7 +53,7 @@ _UNAMBIGUOUS_FORMATS = [
     *(f"{month} %d{comma} %Y" for month in _MONTHS for comma in (",", "")),
     *(f"{month}{mark}%Y" for month in _MONTHS for mark in " -"),
     *("%A, %B %d, %Y", "%A, %d %B %Y", "%a, %d %b %Y", "%d. %B %Y", "%Y-%m", "%Y/%m", "%m/%Y"),
-    *("%YM%m", "%Y %b", "%Y%b", "%Y-%b", "%d%b%Y"),
+    *("%YM%m", "%Y %b", "%Y%b", "%Y-%b", "%d%b%Y", "%d%b%y"),
 ]
 _FORMATS_BY_DAY_FIRST = {
     True: [f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in _YEARS],
@@ -75,7 +76,7 @@ def parse_date(text: str, day_first: bool | None) -> ParsedDate | None:
     """Parse trimmed text as a date, a time or both, or return None. 03/04/2024 needs `day_first`."""
     if len(text) > 60:
         return None
-    clock = _COMPACT_CLOCK.match(text, 8) or _CLOCK.search(text)
+    clock = _COMPACT_CLOCK.search(text, 8) or _CLOCK.search(text)
     if clock is None:
         return _parse_day(text, day_first)
     day = _parse_day(text[: clock.start()], day_first) if clock.start() else ParsedDate(0, "", None)

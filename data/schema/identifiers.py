@@ -66,6 +66,15 @@ _EXCUSES = {
     "a UUID or a hash": _CODE_NAMES,
 }
 """The shapes that other things have too, and the names of those things. No name excuses another shape."""
+_INSIDE_TEXT = {
+    "a personal number": r"\d{3}-\d\d-\d{4}",
+    "a card number": r"[2-6]\d{3}(?:[- ]?\d){11,12}",  # if its check digit is right
+    "a phone number": r"\+\d(?:[- ()]{0,2}\d){9,14}|(?:\(\d{3}\) ?|\d{3}[-.])\d{3}[-.]\d{4}",
+}
+"""The shapes that are looked for beside other text too, as in `VISA 4111111111111111`."""
+_ANY_INSIDE = re.compile(
+    rf"(?<![\w.+-])(?:{'|'.join(f'({each})' for each in _INSIDE_TEXT.values())})(?!\w|[-.]\d)"
+)
 _GIVEN_NAMES = frozenset(
     """
     james john robert michael william david richard joseph thomas charles christopher daniel matthew
@@ -114,10 +123,7 @@ def identifier_reason(name: str, values: Sequence[str], repeats: Callable[[], bo
     """
     if not values:
         return None
-    words, emails = (
-        plain_words(name),
-        sum(map(holds_email, values)),
-    )
+    words, emails = plain_words(name), sum(map(holds_email, values))
     if emails >= _FEW * len(values):
         return "an identifier: an e-mail address, by its shape"
     values = [value[:_MAX_LENGTH] for value in _evenly(values, _MAX_VALUES)]
@@ -127,8 +133,14 @@ def identifier_reason(name: str, values: Sequence[str], repeats: Callable[[], bo
         return SOME_EMAILS
     if max(map(len, values)) < _MIN_LENGTH or all(map(_SMALL_NUMBER.fullmatch, _evenly(values, 20))):
         return None  # as most columns do, at little cost
-    values = [value.lstrip("'").upper() for value in values]
+    # A spreadsheet's guards for leading zeros are '007 and ="007".
+    values = [value.strip("'=\"").upper() for value in values]
     return _by_shape(words, values) or _by_digits(words, values, repeats)
+
+
+def holds_identifier(text: str) -> bool:
+    """Whether one cell has an identifier that could be nothing else, whatever its column is called."""
+    return holds_email(text) or _shape_of(text[:_MAX_LENGTH].upper()) not in (None, *_EXCUSES)
 
 
 def holds_email(text: str) -> bool:
@@ -188,9 +200,20 @@ def _any_shape() -> re.Pattern[str]:
     return re.compile("|".join(f"({'|'.join(patterns)})" for patterns in _SHAPES.values()))
 
 
+def _shape_of(value: str) -> str | None:
+    """What a value in capitals is, or holds, by its shape."""
+    if len(value) < _MIN_LENGTH:
+        return None
+    if match := _any_shape().fullmatch(value):
+        return list(_SHAPES)[(match.lastindex or 0) - 1]
+    if (match := _ANY_INSIDE.search(value)) and match[0] != value:
+        what = list(_INSIDE_TEXT)[(match.lastindex or 0) - 1]
+        return what if what != "a card number" or _passes_luhn(_NOT_DIGIT.sub("", match[0])) else None
+    return None
+
+
 def _by_shape(words: str, values: Sequence[str]) -> str | None:
-    matches = map(_any_shape().fullmatch, (value for value in values if len(value) >= _MIN_LENGTH))
-    found = Counter(list(_SHAPES)[(match.lastindex or 0) - 1] for match in matches if match)
+    found = Counter(filter(None, map(_shape_of, values)))
     for what, count in found.most_common():
         if any(says(words, pattern) for pattern in _EXCUSES.get(what, ())):
             continue

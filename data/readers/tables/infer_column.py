@@ -13,7 +13,7 @@ from ...schema.arrow_arrays import distinct_cells, is_number, is_text
 from ...schema.column import UNKNOWN, CellError, Column
 from ...schema.column_names import ID, plain_words, says
 from ...schema.dates import DAY
-from ...schema.identifiers import SOME_EMAILS, holds_email, identifier_reason
+from ...schema.identifiers import SOME_EMAILS, holds_email, holds_identifier, identifier_reason
 from ...schema.literals import as_id, category_text, int_if_whole
 from .codes import are_integer_codes, is_place_code, is_product_code
 from .column_sample import ColumnSample
@@ -127,8 +127,8 @@ def new_categories(column: Column, unknown: pa.Array) -> list[Any]:
     ranked = [distinct[at] for at in np.argsort(-np.bincount(indices), kind="stable")[: 4 * MAX_VALUES]]
     if column.is_text:
         values: Iterable[Any] = map(category_text, ranked)
-        if not any(holds_email(str(value)) for value in column.values):  # as it may, with --kind
-            values = filterfalse(holds_email, values)
+        if not any(holds_identifier(str(value)) for value in column.values):  # as it may, with --kind
+            values = filterfalse(holds_identifier, values)
     else:
         numbers = map(column.as_number, ranked)
         values = (int_if_whole(float(number)) for number in numbers if number is not None)

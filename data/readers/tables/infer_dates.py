@@ -127,7 +127,7 @@ def as_compact_dates(
         return _fits(candidate, digits if candidate.is_clock else digits - placeholders, needed)
 
     def column_in(candidate: _CompactFormat) -> Column:
-        gaps = set() if candidate.is_clock else placeholders
+        gaps = set() if candidate.is_clock else placeholders | {"0", "9" * candidate.digits[-1]}
         pattern = _as_written(candidate.pattern, digits - gaps)
         return blank.model_copy(
             update={"kind": "datetime", "date_format": pattern, "gaps": sorted(gaps.union(blank.gaps))}

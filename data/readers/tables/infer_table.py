@@ -125,7 +125,10 @@ def _encode_trained(column: Column, locale: FileLocale, grow: bool) -> tuple[Col
     may_grow = column.kind == "category" or column.values == [0, 1]  # as a count does that reaches 2
     unknown = sample.cells.filter(values == UNKNOWN) if grow and may_grow else ()
     if len(unknown) and (added := new_categories(in_file, unknown)):
-        grown = {"kind": "category", "values": [*column.values, *added]}
+        grown: dict[str, object] = {"kind": "category", "values": [*column.values, *added]}
+        if not column.is_text and column.kind == "category":
+            padded = (len(text) for text in sample.counts if text.isdigit() and text[0] == "0" != text)
+            grown["digits"] = min(padded, default=column.digits)
         column = column.model_copy(update=grown)
         values = encode_arrow_column(in_file.model_copy(update=grown), sample.cells)
     is_monthly = column.kind == "datetime" and column.resolution >= MONTH

@@ -231,7 +231,10 @@ def test_a_chunk_of_a_file_with_no_header_loses_no_row(client, store, tmp_path):
     rows = READINGS.round(1)
     rows[10::10] = [1, 2, 3, 4, 5]
     np.savetxt(tmp_path / "bare.csv", rows, "%g", delimiter=",")
-    assert_same(*(each("readings").cluster(tmp_path / "bare.csv") for each in (client.model, store.load)))
+    remote, local = (each("readings").cluster(tmp_path / "bare.csv") for each in (client.model, store.load))
+    assert_same(remote["distances"], local["distances"])
+    (warning,) = remote["warnings"]
+    assert warning.startswith("Line 1 looks like data") and "--" not in warning  # A request takes no flags.
 
 
 def test_a_key_that_a_whole_chunk_lacks_is_a_missing_value(client, store, tmp_path):

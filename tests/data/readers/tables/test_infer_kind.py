@@ -89,9 +89,10 @@ def test_a_durations_number_is_never_a_thousand_times_off(load):
 
 
 def test_abbreviations_are_written_as_the_file_has_them(read):
-    for cells in (["0.89K", "24.50K", "1.20M"], ["€950", "€663K", "€1.2M"]):
+    for cells in (["0.89K", "24.50K", "1.20M"], ["€950", "€663K", "€1.2M"], ["$8.6B", "$87.6B"]):
         column, values = read("x", cells)
         assert list(map(column.format_value, values.tolist())) == cells
+        assert column.read(column.sample_text) == column.sample_value
 
 
 def test_kelvin_are_not_thousands(read):
@@ -122,6 +123,11 @@ def test_24_00_is_the_end_of_the_day(read):
 def test_placeholders_among_compact_dates_are_missing_or_kept_exactly(read):
     column, values = read("valid_to", [*range(20240101, 20240131), 0, 99999999, 99991231])
     assert column.to_cells(values[-4:].tolist()) == ["20240130", None, None, "99991231"]
+
+
+def test_a_placeholder_that_training_never_saw_is_missing_too(read):
+    column, _ = read("valid_to", range(20240101, 20240131))
+    assert np.isnan([column.read(0), column.read("99999999")]).all()
 
 
 def test_a_typo_among_compact_dates_is_refused_like_any_other(read):

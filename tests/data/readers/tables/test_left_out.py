@@ -268,3 +268,35 @@ def test_a_word_among_ids_does_not_refuse_the_file():
 @given(st.text(max_size=20), st.lists(st.text("0123456789-+. ()@X*aé²٣'", max_size=24), unique=True))
 def test_any_name_and_values_are_judged_without_an_error(name, values):
     assert (identifier_reason(name, values, lambda: True) or "an identifier").startswith("an identifier")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "what"),
+    [
+        ("paid_with", ["VISA 4111111111111111", "MC 5555 5555 5555 4444", "cash", "gift"], "card"),
+        ("reach", filled("287-555-#### (mobile)"), "phone"),
+        ("q5", filled("tel:+1250652####"), "phone"),
+        ("note", filled("ssn 9##-##-####"), "personal"),
+        ("xl", filled('="0#########"'), "long codes"),
+        ("A/C No", filled("4#####"), "account"),
+    ],
+)
+def test_an_identifier_beside_other_text_is_one_too(name, values, what):
+    assert what in outcome(name, repeated(values))
+
+
+@pytest.mark.parametrize("template", ["lot 12-###-###-####", "+1234567890.## net", "EAN 400638133####"])
+def test_other_digits_beside_text_are_none(template):
+    assert outcome("x", repeated(filled(template, 12))) == "category"
+
+
+def test_a_retrain_adds_no_identifier_to_a_category():
+    schema = load_dataset(table("via", repeated(["web", "shop"]))).schema
+    later = table("via", repeated(["web", "app", "+44 20 7946 0003", "923-45-6789", "call 889-555-6629"]))
+    assert load_dataset(later, schema=schema, grow=True).schema.columns[0].values == ["shop", "web", "app"]
+
+
+def test_a_postal_code_that_a_retrain_adds_keeps_its_zero():
+    schema = load_dataset(table("zip", repeated(["10001", "94110"]))).schema
+    grown = load_dataset(table("zip", repeated(["10001", "02134"])), schema=schema, grow=True).schema
+    assert grown.columns[0].formatted_values == ["10001", "94110", "02134"]
