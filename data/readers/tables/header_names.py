@@ -6,7 +6,15 @@ from itertools import accumulate, takewhile
 
 from ....api.names import column_key
 from .blocks import distinct_names
-from .line_types import ANSWER_LABELS, TIME_NAME, count_filled, header_style, is_annotation, is_value
+from .line_types import (
+    ANSWER_LABELS,
+    METADATA_LABEL,
+    TIME_NAME,
+    count_filled,
+    header_style,
+    is_annotation,
+    is_value,
+)
 
 Row = list[str]
 
@@ -51,18 +59,22 @@ def _choose_names(rows: list[Row], is_top_chosen: bool) -> tuple[Row, list[Row]]
 
     width = sum(map(any, zip(*rows, strict=True)))
     levels = [row for row in rows if not is_annotation(row)]
-    if not levels or (levels[0] is not top and (is_top_chosen or _count_names(levels[0]) < width)):
+    # Names such as "N" and "K" look like units, but stay above a row such as "Unit, kg, kg" or one of values.
+    keeps_top = is_top_chosen or any(
+        is_annotation(row) and METADATA_LABEL.fullmatch(row[0]) for row in rows[1:2]
+    )
+    if not levels or (levels[0] is not top and (keeps_top or not _can_replace_names(levels[0], width))):
         levels.insert(0, top)
     # Under details such as "Station, Zurich", the names are those that start with "Date".
     is_time_named = TIME_NAME.fullmatch(levels[-1][0]) and not TIME_NAME.search(levels[0][0])
-    if is_time_named and not is_top_chosen and _count_names(levels[-1]) == width:
+    if is_time_named and not is_top_chosen and _can_replace_names(levels[-1], width):
         return levels[-1], levels[-1:]
     # Above rows of metadata, the first column has their labels, and so no name.
     if len(levels) > 2 and not levels[0][0] and _count_names(levels[0]) == width - 1:
         return levels[0], levels[:1]
     # Where the first row is not enough, the last row of metadata is often an id.
     for row in levels if levels[0][0] else [levels[0], *levels[::-1]]:
-        if _count_names(row) == width and (row is levels[0] or not any(map(is_value, row))):
+        if _can_replace_names(row, width) or (row is levels[0] and _count_names(row) == width):
             return row, [row]
 
     names, used = levels[0], levels[:1]
@@ -77,6 +89,11 @@ def _choose_names(rows: list[Row], is_top_chosen: bool) -> tuple[Row, list[Row]]
 
 def _count_names(row: Row) -> int:
     return len(set(row) - {""})
+
+
+def _can_replace_names(row: Row, width: int) -> bool:
+    """Whether a lower row names every column, and holds no values, as one of metadata would."""
+    return _count_names(row) == width and not any(map(is_value, row))
 
 
 def _index_names(rows: list[Row]) -> Row:

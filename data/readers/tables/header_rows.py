@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import cached_property
 from itertools import dropwhile, pairwise, takewhile
-from typing import Literal
+from typing import Literal, get_args
 
 from ....api.names import column_key
 from ...schema.column import CHOICE_KINDS
@@ -14,6 +14,7 @@ from .line_types import (
     DIMENSIONLESS,
     METADATA_LABEL,
     PERIOD,
+    QUANTITY_LABEL,
     CellType,
     Line,
     cell_type,
@@ -27,7 +28,7 @@ from .line_types import (
 )
 
 Role = Literal["header", "likely", "unclear", "data"]
-"""What a row is. One that is only `likely` part of the header could also be an anomaly."""
+"""What a row is, from the surest header down. One that is only `likely` could also be an anomaly."""
 Clue = Literal["value", "known", "unit", "misfit", "styled", "novel", "other"]
 """What a cell says of its row. See `ColumnProfile._clue`."""
 
@@ -46,6 +47,7 @@ class ColumnProfile:
     def __init__(self, lines: list[Line], stream: TableStream, known_names: list[str]) -> None:
         self.width = max(usual_length(lines), len(lines[0].cells))
         self._missing_tokens, self._digests = stream.options.na, stream.header_digests
+        self._given_kinds = stream.options.kind
         self._are_names_known, model = bool(known_names), stream.model_columns
         self._top, *self._below = (padded(line.cells, self.width) for line in lines)
         self._rows = [row for row in self._without_repeats() if count_filled(row) > min(1, self.width - 2)]
@@ -98,13 +100,41 @@ class ColumnProfile:
         adds_names = not self._are_names_known and self._adds_names(at)
         if adds_names and self._is_level_of_numbers(at):
             return "header"
+        by_label = self._weigh_label(at)
         if any(self._fits(index, row[index]) for index in self._anchors):
-            return "unclear" if METADATA_LABEL.fullmatch(row[0]) and not self._recurs(0, row) else "data"
+            return by_label
         given = [index for index, cell in enumerate(row) if self._cell_type(cell) != "missing"]
         if adds_names:  # The name of a tick box is also what its column holds.
             given = [index for index in given if not self._is_tick_box(index, self._lacks_key(at))]
-        role = self._weigh_clues(at, given, adds_names)
+        roles: list[Role] = [by_label, self._weigh_clues(at, given, adds_names)]
+        role = min(roles, key=get_args(Role).index)
         return "unclear" if role == "data" and self._has_label_for_time(row) else role
+
+    def _weigh_label(self, at: int) -> Role:
+        """What a line is by its first cell alone, which in "Serial number, 1001" labels a row of metadata."""
+        row = self._below[at]
+        if self._cell_type(label := row[0]) != "word" or self._recurs(0, row):
+            return "data"
+        clue = self._clue(0, row)
+        is_misfit = clue in ("misfit", "unit") and self._top[0] not in self._given_kinds
+        if METADATA_LABEL.fullmatch(label):
+            is_under_label = any(METADATA_LABEL.fullmatch(above[0]) for above in self._below[:at])
+            if is_misfit or (is_under_label and not QUANTITY_LABEL.fullmatch(label)):
+                return "header"
+            return "likely" if is_under_label and clue == "novel" else "unclear"
+        if not is_misfit or self.value_types.get(0) != "number":
+            return "data"
+        # Any other word needs company, as it may be a typo, and none among the numbers, as it may be a code.
+        firsts = [other[0] for other in self._rows]
+        labels = list(takewhile(lambda cell: not is_value(cell), firsts))
+        is_mixed = any(self._cell_type(cell) == "word" for cell in firsts[len(labels) :])
+        words = {cell for cell in labels if self._is_wordlike(cell)}
+        return "likely" if label in words and len(words) > 1 and not is_mixed else "unclear"
+
+    def _is_wordlike(self, cell: str) -> bool:
+        """Whether a cell could be a label, unlike a unit, a short code or a mistyped number."""
+        is_spelled = len(cell) > 2 and not any(map(str.isdigit, cell))
+        return is_spelled and self._cell_type(cell) == "word" and not is_unit(cell)
 
     def _weigh_clues(self, at: int, given: list[int], adds_names: bool) -> Role:
         """What a line is, by its cells at `given`. One that is like data outweighs several that are not."""
@@ -268,8 +298,8 @@ class ColumnProfile:
         if not start or not keys or sum(map(_is_time, keys)) < 0.75 * len(keys):
             return 0
         # A mistyped date is no label.
-        words = (cell for cell in firsts[:start] if self._cell_type(cell) == "word" and not cell[0].isdigit())
-        labels = [word for word in words if not is_unit(word)]
+        worded = (row for row in self._below[:start] if self._cell_type(row[0]) == "word")
+        labels = [row[0] for row in worded if not row[0][0].isdigit() and not _starts_with_unit(row)]
         with_values = [at for at in range(start) if any(map(is_value, self._below[at]))]
         if not 0 < len(with_values) <= _MAX_LABELLED_VALUES or len(set(labels)) < len(labels):
             return 0
@@ -303,6 +333,12 @@ class ColumnProfile:
 
         kind = series(row)
         return kind is not None and list(map(series, below)).count(kind) * 5 < len(below)
+
+
+def _starts_with_unit(row: list[str]) -> bool:
+    """Whether its first cell is a unit. Beside values, as in "min, 0, 0", it is their label."""
+    has_values = any(is_value(cell) and cell not in DIMENSIONLESS for cell in row)
+    return is_unit(row[0]) and not has_values and not METADATA_LABEL.fullmatch(row[0])
 
 
 def _is_time(cell: str) -> bool:

@@ -39,10 +39,18 @@ PERIOD = re.compile(
 """A year or a part of one, as statisticians write it: 2024, 2024 Q1, 2024M01, 2024 JAN, 2023/24, 202401."""
 TIME_NAME = re.compile(r"(?i)date|datum|time|date[ _/]?time|timestamp|(?:time[ _])?period|year|quarter|month")
 """The name of a column of times."""
-METADATA_LABEL = re.compile(
-    r"(?i).*:|(?:.* )?(?:units?|einheit|decimals|dezimalstellen|multiplier|frequency|source|description|obs)"
-    r"|latitude|longitude|elevation|altitude|height|depth"
+QUANTITY_LABEL = re.compile(
+    r"latitude|longitude|elevation|altitude|height|depth|range|gain|offset|(?:min|max)(?:imum|\.)?",
+    re.IGNORECASE,
 )
+"""The labels of metadata that may also be the keys of rows, as in a table of statistics."""
+_METADATA_LABELS = [
+    r".*:|(?:.* )?(?:units?|einheit|decimals|dezimalstellen|multiplier|frequency|source|description|obs)",
+    r"(?:.* )?(?:method|(?:detection|reporting) limit)|limit of \w+|lod|loq|mdl|dilution(?: factor)?",
+    r"serial(?: number| no\.?)?|s/n|(?:station|sensor|series)[ _]?id|channel|accuracy|precision|resolution",
+    QUANTITY_LABEL.pattern,
+]
+METADATA_LABEL = re.compile("|".join(_METADATA_LABELS), re.IGNORECASE)
 """The first cell of a row that describes the columns."""
 ANSWER_LABELS = ("Response", "Open-Ended Response")
 """What SurveyMonkey writes under a question that has no options to name."""

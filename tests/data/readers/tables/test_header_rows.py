@@ -167,6 +167,66 @@ def test_a_series_is_named_by_the_line_above_its_metadata(head, load):
     assert (dataset.schema.names, len(dataset.values)) == (["column_1", "AB.C"], 12)
 
 
+KEYS_OF_ROWS = {
+    "number": lambda at: at / 2,
+    "year": lambda at: 1950 + at,
+    "time": lambda at: f"2023-03-01 00:{at:02}:00",
+    "category": lambda at: ["North", "South"][at % 2],
+    "code": "S{}".format,
+}
+
+
+@pytest.mark.parametrize(
+    ("key", "names", "metadata"),
+    [
+        ("number", "Depth,a,b,c", "Unit,degC,PSU,m\nSerial number,1001,1002,1003\n"),
+        ("number", "Wavelength,a,b,c", "Dilution,10,100,5\n"),
+        ("number", "Time,a,b,c", "s,V,V,V\nRange,10,10,5\nGain,1,2,8\n"),
+        ("number", "Time,a,b,c", "Unit,V,V,V\nBatch,7,9,4\n"),
+        ("number", "Time,a,b,c", "Batch,7,9,4\nShelf,3,3,1\n"),
+        ("number", "Time,a,b,c", "Unit,V,V,V\nYear,2019,2021,2020\nGain,1,2,8\n"),
+        ("number", "Depth,a,b,c", "Gain,1,2,8\nDate,2024-01-05,2024-02-01,2024-02-09\n"),
+        ("category", "site,a,b,c", "Unit,,µS/cm,m\nDetection limit,0.1,5,1\n"),
+        ("category", "site,a,b,c", "Unit,,µS/cm,m\nMax,14,900,20\n"),
+        ("code", "sample,a,b,c", "Unit,,µS/cm,m\nLOD,,5,1\n"),
+        ("code", "sample,a,b,c", "Unit,,µS/cm,m\nDetection limit,0.1,5,1\nMethod,ISO 105,EN 278,EN 9\n"),
+        ("year", "Year,N,K,C", "Unit,kg,kg,kg\nStation ID,1001,1002,1003\n"),
+        ("year", "Year,N,K,C", "Station ID,1001,1002,1003\n"),
+        ("year", "Year,N,K,C", "Unit,kg,kg,kg\nStation,Hill,Dale,Moor\n"),
+        ("time", "time,a,b,c", "unit,m,s,m\nmin,0,0,0\nmax,100,100,100\n"),
+        ("time", "time,a,b,c", "unit,m,s,m\ncount,60,60,60\n"),
+    ],
+)
+def test_metadata_that_holds_values_is_neither_data_nor_names(key, names, metadata, load):
+    rows = series(60, KEYS_OF_ROWS[key])
+    clean, dataset = load(f"{names}\n{rows}"), load(f"{names}\n{metadata}{rows}")
+    assert (dataset.schema.names[-3:], len(dataset.values)) == (names.split(",")[1:], 60)
+    assert dataset.fingerprint == clean.fingerprint
+    for count in (1, 2, 60):
+        body = f"{names}\n{metadata}{series(count, KEYS_OF_ROWS[key])}".encode()
+        np.testing.assert_array_equal(
+            read_body(body, "text/csv", dataset.schema).values, clean.values[:count]
+        )
+
+
+@pytest.mark.parametrize("rows", ["oops,1,2,3", "m,K,mm,kn\noops,1,2,3", "Unit,K,mm,kn\nO.5,1,2,3"])
+def test_a_typo_above_numbers_is_no_label(rows, load):
+    with pytest.raises(InvalidInput, match=f"Line {rows.count(chr(10)) + 2} of data, column"):
+        load(f"{HEADER}{rows}\n{series(60, KEYS_OF_ROWS['number'])}")
+
+
+@pytest.mark.parametrize("first", ["East", "Range"])
+def test_a_new_category_under_the_metadata_of_a_request_is_data(first, load):
+    head, rows = HEADER + "Unit,K,mm,kn\nLOD,0.1,5,1\n", series(60, KEYS_OF_ROWS["category"])
+    body = f"{head}{first},1,2,3\n{rows}".encode()
+    assert len(read_body(body, "text/csv", load(head + rows).schema).values) == 61
+
+
+def test_rows_that_are_keyed_by_quantities_are_data(load):
+    keys = ["Height", "Depth", "Width", "Girth", "Span", "Reach"]
+    assert len(load(HEADER + "Unit,m,m,m\n" + series(6, keys.__getitem__)).values) == 6
+
+
 def test_series_that_share_a_description_are_named_by_their_ids(load):
     dataset = load(",Jobs,Jobs,Pay\nUnit,000,000,$\nStart,1978-02,1978-02,1980-01\nID,A1,A2,A3\n" + series())
     assert (dataset.schema.names, len(dataset.values)) == (["ID", "A1", "A2", "A3"], 12)
