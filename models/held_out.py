@@ -14,10 +14,8 @@ from .store import Store
 
 def held_out_rows(store: Store, manifest: Manifest) -> np.ndarray:
     """Read the encoded rows `(rows, width)` that training held out. Withheld columns are blank."""
-    rows, schema = (
-        np.load(io.BytesIO(store.read(manifest, HELD_OUT)), allow_pickle=False),
-        manifest.data_schema,
-    )
+    schema = manifest.data_schema
+    rows = np.load(io.BytesIO(store.read(manifest, HELD_OUT)), allow_pickle=False)
     return with_blanks(rows, schema.withheld_at) if schema.kind == "table" else rows
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..schema import Column, Schema
 from ..schema.number_format import PLAIN
+from ..schema.table import FINAL_REASONS
 
 _LISTED_COLUMNS = 60
-_FINAL_REASONS = ("empty", "ignored as asked", "made of lists or objects")  # which --kind does not overrule
 _PART_CELLS = 2**20
 
 
@@ -72,7 +72,7 @@ class Dataset:
             if schema.width > len(listed):
                 lines.append(f"  and {schema.width - len(listed):,} more")
             lines += [f"Left out {column.name}: {column.reason}." for column in schema.left_out]
-            if any(column.reason not in _FINAL_REASONS for column in schema.left_out):
+            if any(column.reason not in FINAL_REASONS for column in schema.left_out):
                 lines.append("To keep one, pass --kind COL=category.")
         if self.labels:
             lines.append(f"Labels, never used as inputs: {', '.join(self.labels)}.")

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from .date_columns import epoch_seconds, from_fields, join_digits, split_digits
+from .date_columns import epoch_seconds, from_fields, join_digits, split_digits, year_of
 from .dates import DAY, EARLIEST
 
 _COMPACT = re.compile(r"(%-?[YymdHKMS]){2,}")
@@ -23,11 +23,11 @@ def parse_compact_date(number: float, pattern: str) -> float | None:
     """The seconds since 1970 that a number stands for in a compact format, or None if it is no such date."""
     if not (0 <= number < 1e14 and number.is_integer()):
         return None
-    field = split_digits(int(number), pattern).get
-    year = field("Y", 1970) if (short := field("y")) is None else (short + 31) % 100 + 1969
+    fields = split_digits(int(number), pattern)
+    field, year = fields.get, year_of(fields)
     minute, second = field("M", 0), field("S", 0)
     clock = field("H", field("K", 0)) * 3600 + minute * 60 + second
-    if max(minute, second) < 60 and clock <= DAY and (short or 0) < 100:
+    if max(minute, second) < 60 and clock <= DAY and field("y", 0) < 100:
         with suppress(ValueError, OverflowError):
             seconds = datetime(year, field("m", 1), field("d", 1), tzinfo=UTC).timestamp() + clock
             return seconds if seconds >= EARLIEST else None

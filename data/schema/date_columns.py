@@ -205,12 +205,18 @@ def _letters(pattern: str) -> list[str]:
     return [directive.lstrip("%-") for directive in _DIRECTIVE.findall(pattern)]
 
 
+def year_of(fields: Mapping[str, Any]) -> Any:
+    """The year that these fields give, by letter. One of two digits lies in 1969 to 2068."""
+    return (fields["y"] + 31) % 100 + 1969 if "y" in fields else fields.get("Y", 1970)
+
+
 def from_fields(fields: Mapping[str, Any]) -> np.ndarray:
     """The datetime64[us] that have these fields, by letter. One that is too large carries into the next."""
     field = fields.get
-    year = (field("y", 0) + 31) % 100 + 1969 if "y" in fields else field("Y", 1970)
     month = field("m", field("b", field("B", 3 * field("q", 1) - 2)))
-    days = np.asarray(np.clip((year - 1970) * 12 + month - 1, -12000, 10**5), "datetime64[M]").astype("M8[D]")
+    days = np.asarray(
+        np.clip((year_of(fields) - 1970) * 12 + month - 1, -12000, 10**5), "datetime64[M]"
+    ).astype("M8[D]")
     hour = field("H", field("K", field("I", 0) % 12 + 12 * field("p", 0)))
     hours = (days.view(np.int64) + field("d", 1) - 1) * 24 + hour
     whole = hours * 3600 + field("M", 0) * 60 + field("S", 0)

@@ -21,6 +21,9 @@ from .to_python import are_floats, decode_matrix, decode_rows
 if TYPE_CHECKING:
     import pyarrow as pa
 
+EMPTY, IGNORED, NESTED = FINAL_REASONS = "empty", "ignored as asked", "made of lists or objects"
+"""The reasons for leaving a column out that --kind does not overrule."""
+
 
 class LeftOut(FrozenModel):
     """A column of the training file that the model does not take."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ...api.frames import matrix_columns, python_to_arrow, text_array
 from .arrow_arrays import is_number, is_text, pc, take_choices
-from .column import Column
+from .column import CHOICE_KINDS, Column
 from .column_set import ColumnSet
 from .date_columns import to_datetime64
 from .exact_cells import exact_cells, exact_stamps, exact_texts
@@ -160,7 +160,7 @@ def _to_typed(column: Column, values: np.ndarray) -> pa.Array:
 
 def _to_formatted(column: Column, values: np.ndarray) -> pa.Array:
     """Decode a column so that CSV shows its cells in its format."""
-    if column.kind in ("category", "boolean"):
+    if column.kind in CHOICE_KINDS:
         return take_choices(column.formatted_values, values)
     if not column.is_numeric:
         return pa.array(decode_cells(column, values), pa.string())

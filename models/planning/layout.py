@@ -15,7 +15,7 @@ from ...data.files.source import Source
 from ...data.files.text import HEAD_ROWS, open_text
 from ...data.readers.options import ReadOptions
 from ...data.readers.tables.non_data_lines import SecondTable
-from ...data.readers.tables.opening import open_table
+from ...data.readers.tables.opening import expected_names, open_table
 from ...data.schema import Schema
 
 Loaded = TypeVar("Loaded")
@@ -170,7 +170,7 @@ class LayoutSearch:
         schema = self._schema
         if schema.kind == "image":
             return False
-        known = schema.names if schema.kind == "table" else [schema.user, schema.item, schema.rating]
+        known = expected_names(schema)
         found = set(map(column_key, known)).intersection(map(column_key, names))
         return 2 * len(found) > len(known)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...data.schema import TableSchema
+from ...data.schema.column import CHOICE_KINDS
 from .base import Cells, DataKind
 from .categories import CategoriesKind
 from .numbers import NumbersKind
@@ -27,7 +28,7 @@ class TableKind(DataKind):
         super().__init__()
         is_integer, sizes = {}, {}
         for at, column in enumerate(schema.columns):
-            if column.kind in ("category", "boolean"):
+            if column.kind in CHOICE_KINDS:
                 sizes[at] = 2 if column.kind == "boolean" else max(1, len(column.values))
             else:
                 is_integer[at] = column.kind == "integer"

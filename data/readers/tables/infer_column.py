@@ -15,6 +15,7 @@ from ...schema.column_names import ID, plain_words, says
 from ...schema.dates import DAY
 from ...schema.identifiers import SOME_EMAILS, holds_email, holds_identifier, identifier_reason
 from ...schema.literals import as_id, category_text, int_if_whole
+from ...schema.table import EMPTY, IGNORED, NESTED
 from .codes import are_integer_codes, is_place_code, is_product_code
 from .column_sample import ColumnSample
 from .infer_kind import as_numeric_category, infer_kind
@@ -30,17 +31,17 @@ def infer_input(name: str, locale: FileLocale, *, may_be_id: bool) -> tuple[Colu
     Unless it `may_be_id`, a column of numbers is never taken for an identifier.
     """
     if name in locale.options.ignore:
-        return "ignored as asked"
+        return IGNORED
     sample, asked = locale.samples[name], locale.options.kind.get(name)
     if pa.types.is_nested(sample.cells.type):
-        return "made of lists or objects"
+        return NESTED
     is_taken = asked or (is_number(sample.cells.type) and not may_be_id)
     inferred = infer_kind(name, locale, asked) if is_taken else _infer_or_leave_out(name, locale)
     sample.release()
     if isinstance(inferred, str):
         return inferred
     if np.isnan(inferred[1]).all():
-        return "empty"
+        return EMPTY
     column, values = _limit_vocabulary(*inferred)
     if not is_taken and column.is_text and any(holds_email(str(value)) for value in column.values):
         return SOME_EMAILS  # too rare for the sample

@@ -10,6 +10,7 @@ from ....api.errors import AmbiguousFile, InvalidInput, quoted
 from ...schema.arrow_arrays import distinct_cells, is_number, is_text
 from ...schema.column import CellError, Column, Kind, StrictColumn
 from ...schema.column_names import LARGE, TEMPERATURE, plain_words, says
+from ...schema.exact_cells import EXACT_INTEGERS
 from ...schema.from_arrow import encode_arrow_column
 from ...schema.literals import (
     BOOLEAN_PAIRS,
@@ -80,7 +81,7 @@ def _read_as(name: str, sample: ColumnSample, locale: FileLocale, asked: Kind | 
     if found == "number" and numbers == sample.counts.keys() and not _suffixed(numbers, sample):
         with suppress(CellError, AmbiguousFile):
             column, values = _as_numbers(blank, sample, numbers, locale, "number")
-            if not (np.abs(values) >= 2**53).any():
+            if not (np.abs(values) >= EXACT_INTEGERS).any():
                 return as_numeric_category(column, values)
     return _as_text_category(blank, cells)
 

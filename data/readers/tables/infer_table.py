@@ -14,6 +14,7 @@ from ...schema.column import CHOICE_KINDS, UNKNOWN
 from ...schema.dates import DAY, MONTH
 from ...schema.from_arrow import encode_arrow_column
 from ...schema.literals import fold_text
+from ...schema.table import EMPTY
 from ..dataset import Dataset
 from ..options import ReadOptions
 from .blocks import TableStream, positional_name
@@ -98,7 +99,7 @@ def _infer_columns(
             result = infer_input(name, locale, may_be_id=stream.named or bool(stream.separator))
             if not isinstance(result, str):
                 encoded.append(result)
-            elif result != "empty" or name not in unnamed or not stream.named:
+            elif result != EMPTY or name not in unnamed or not stream.named:
                 left_out.append(LeftOut(name=name, reason=result))
         release_memory(index, rows)
     return encoded, left_out

@@ -40,7 +40,7 @@ def open_table(
         unit = "Line" if data.format in ("text", "workbook") else "Row"
         stream = TableStream(data.name, options, columns, data, unit)
         stream.header_digests = schema.header_digests if schema and schema.kind == "table" else []
-        blocks = _read_file(data, stream, _expected_names(schema), flattener)
+        blocks = _read_file(data, stream, expected_names(schema), flattener)
     elif isinstance(data, np.ndarray):
         blocks = _read_array(data, stream := TableStream("the array", options, columns))
     elif is_frame(data):
@@ -63,7 +63,8 @@ def _choose_flattener(
     return TrainingFlattener(named, note)
 
 
-def _expected_names(schema: Schema | None) -> list[str]:
+def expected_names(schema: Schema | None) -> list[str]:
+    """The columns that a table for this model has. There are none for images, or with no model."""
     if schema and schema.kind == "ratings":
         return [schema.user, schema.item, schema.rating]
     return schema.names if schema and schema.kind == "table" else []
