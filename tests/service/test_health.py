@@ -21,7 +21,7 @@ from latentry.service.settings import Settings
 from support import samples
 from support.raw_http import metric
 from support.s3 import S3Server
-from support.service import eventually, free_port, listens
+from support.service import CHANNEL_OPTIONS, eventually, free_port, listens
 from support.stores import bundle_file, republish
 
 ROW = {"inputs": samples.readings(1).tolist()}
@@ -46,7 +46,7 @@ def started(store, log, *flags, env=None):
     ):
         try:
             eventually(lambda: listens(ports[0]) and "still loading" not in http.get("/readyz").text)
-            with grpc.insecure_channel(f"127.0.0.1:{ports[1]}", [("grpc.enable_http_proxy", 0)]) as channel:
+            with grpc.insecure_channel(f"127.0.0.1:{ports[1]}", CHANNEL_OPTIONS) as channel:
                 yield SimpleNamespace(http=http, channel=channel, process=process, log=log)
         finally:
             process.terminate()

@@ -12,11 +12,21 @@ import httpx
 from latentry.api.stubs.latentry_pb2_grpc import LatentryStub
 from latentry.cli.background import background_service, clean_environment
 
+# By default a process's channels share connections, and a new one fails if its port was lately refused.
+CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+_reservations = []
+
 
 def free_port():
-    """A loopback port that nothing listens on."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """A loopback port that nothing listens on, reserved for a server that sets SO_REUSEADDR.
+
+    It stays bound, or the system might give it to another test's server before this one's has started.
+    """
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    _reservations.append(reservation)
+    return reservation.getsockname()[1]
 
 
 def listens(port):
@@ -28,7 +38,7 @@ def listens(port):
 @contextmanager
 def running_service(store, *flags, env=None):
     """Run a service for a block, with the clients `http`, `grpc` and `channel`, and its log `events()`."""
-    channel_options = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
+    channel_options = [*CHANNEL_OPTIONS, ("grpc.max_receive_message_length", -1)]
     with (
         background_service(store, *map(str, flags), env=clean_environment(env)) as service,
         httpx.Client(base_url=service.url, timeout=120, trust_env=False) as http,
