@@ -32,22 +32,28 @@ class TensorSpec(_Record):
 
 
 class GraphSpec(_Record):
-    """The layout of one ONNX file. Each is named after its operation, apart from two more for `generate`.
+    """The layout of one ONNX file. Most are named after their operation.
 
     encode       inputs -> codes
     reconstruct  inputs -> outputs, errors, anomaly_scores, column_errors
     cluster      inputs -> clusters, distances, memberships, [nodes]
-    denoise      inputs -> outputs
+    denoise      inputs -> outputs, [smoothed]
     predict      inputs -> predictions, [probabilities]
-    generate     noise, [condition] -> outputs
-    vary         inputs, noise -> outputs
+    generate     noise, [condition] -> outputs, [filled]
+    vary         inputs, noise -> outputs, [filled]
     decode       codes -> outputs
+    rules        inputs -> broken
 
     `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a missing value. For
     speed, an image model takes NaN in `reconstruct` and `denoise` only. `noise` is standard normal, and
     `condition` is an index into the manifest's `condition.values`, or -1 for any class. `predictions` has
     a column for each of the manifest's `targets`: a number in the user's units, or an index into its
     `classes`. `probabilities` has a column for each class of each target in turn.
+
+    A table's `denoise` keeps sound cells in `outputs`, and rebuilds every cell in `smoothed`. One of format 1
+    has only the latter, under the name `outputs`. A table's `outputs` have NaN where a cell is rightly blank,
+    and a model that can generate blanks gives the same rows without them as `filled`. `broken` is 1 or 0 for
+    each of the manifest's `rules`; with no rules there is no such graph.
     """
 
     inputs: tuple[TensorSpec, ...]
@@ -59,6 +65,14 @@ class Condition(_Record):
 
     column: str
     values: tuple[str | bool | int | float, ...]
+
+
+class RuleSummary(_Record):
+    """A rule that a table's rows obey."""
+
+    text: str
+    share: float  # of the training file's rows, that obey it
+    columns: tuple[str, ...]
 
 
 class Ancestor(_Record):
@@ -95,6 +109,8 @@ class Manifest(_Record):
     graphs: dict[str, GraphSpec]
     condition: Condition | None = None
     targets: tuple[Target, ...] = ()
+    rules: tuple[RuleSummary, ...] = ()
+    advancing: tuple[str, ...] = ()  # the columns that advance with the calendar: dates, years and counters
     cost: int = 0  # multiply-adds in dense layers and convolutions, to encode a row
     metrics: dict[str, Any]
 

@@ -27,6 +27,8 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     user_hashes: np.ndarray | None = None
     """For ratings, (rows,) hashes of the users' ids, by which the same users are held out of any file."""
+    holders: np.ndarray | None = None
+    """For a table, (rows, identifiers) integers: a number for each value of each identifier that repeats."""
 
     @cached_property
     def fingerprint(self) -> str:

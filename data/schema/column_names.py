@@ -159,6 +159,7 @@ ID = r"^(?:id|uuid|guid)(?: |$)| (?:id|uuid|guid)$"
 SERIAL = r"(?:^| )(?:index|idx|key|no|nr|number|code|row|serial|unnamed|#)$"
 
 DATE = _anywhere("date day month period dt dob datum fecha data yyyymm(?:dd)?")
+BIRTH = _anywhere("birth(?:date|day)? born dob geburts(?:datum|tag) geboren naissance nacimiento nascimento")
 WEEK = _anywhere("(?:year|iso)?week wk woche semana")
 """Names under which 202401 is no month."""
 TIME = _anywhere("time timestamp hhmm(?:ss)? zeit uhrzeit heure hora")

@@ -14,7 +14,7 @@ from ..features import Cells, CodesKind, DataKind
 
 _CHUNK_CELLS = 2**20
 _SAMPLE_CELLS = 2**24
-_ROW_FIELDS = ("inputs", "classes", "labels", "source_codes", "privileged")
+_ROW_FIELDS = ("inputs", "classes", "labels", "source_codes", "privileged", "holders")
 
 
 class Batch(NamedTuple):
@@ -38,6 +38,7 @@ class Examples:
     labels: Tensor  # (rows, targets), as `Targets` takes them
     source_codes: Tensor | None = None  # (rows, width) in a chain, whose source then runs only once
     privileged: Tensor | None = None  # (rows, width): features that only a teacher sees
+    holders: Tensor | None = None  # (rows, identifiers): see `Dataset.holders`
     shares_kind: bool = False  # whether `kind` is another model's, which keeps the scaling that it has
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
 

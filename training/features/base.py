@@ -105,6 +105,10 @@ class DataKind(nn.Module):
         """`inputs` with the likeliest value for each missing one."""
         return torch.where(inputs.isnan(), self.outputs(prediction), inputs)
 
+    def align_dates(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        """`outputs` moved to where `inputs` lie in the calendar, which features do not show."""
+        return outputs
+
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         """A row that could be in the training data: the likeliest, or with `noise` a random one."""
         return self.outputs(prediction)
