@@ -38,7 +38,7 @@ class Answer:
     fields: dict[str, Any]
     """The graph's outputs. Only `outputs` is decoded; rows of named floats stay an array, for speed."""
     columns: Sequence[str]
-    """A table's column names, for `column_errors` and for `outputs` that are an array."""
+    """A table's column names, for `column_errors`, `changed` and `outputs` that are an array."""
     targets: Sequence[Target]
 
     def __len__(self) -> int:
@@ -93,6 +93,15 @@ class Answer:
         return replace(
             self, fields=self.fields | {"outputs": columns_to_dicts(self.columns, outputs.T.tolist())}
         )
+
+
+def changed_names(columns: Sequence[str], changed: np.ndarray) -> list[list[str]]:
+    """The field `changed`, which is (rows, columns) booleans, as a list of names for each row."""
+    names: list[list[str]] = [[] for _ in range(len(changed))]
+    for cell in changed.ravel().nonzero()[0].tolist():
+        row, at = divmod(cell, len(columns))
+        names[row].append(columns[at])
+    return names
 
 
 def prefix_clashing_names(fields: Collection[str], kept: dict[str, list[Any]]) -> dict[str, list[Any]]:

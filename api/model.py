@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from .answers import Answer, OutputForm
+from .answers import Answer, OutputForm, changed_names
 from .errors import InvalidInput, InvalidOption, quoted, suggest
 from .inputs import as_rows, columns_to_dicts, is_frame, is_numeric_array
 from .operations import (
@@ -69,6 +69,8 @@ class Operations(ABC):
                 warnings.warn(warning, stacklevel=3)
         about = {"model": answer.model, "version": answer.version, "warnings": answer.warnings}
         converted = _fields_as_frames(answer, like) if kind == "frame" else _fields_as_dicts(answer, kind)
+        if "changed" in answer.fields:
+            converted["changed"] = changed_names(answer.columns, answer.fields["changed"])
         return Reply(about | answer.kept | answer.fields | converted)
 
     def encode(self, inputs: Any) -> Any:
@@ -83,9 +85,15 @@ class Operations(ABC):
         """Assign rows to `clusters`, with `distances`; with `soft`, `memberships`; for a SOM, `nodes`."""
         return self.call(CLUSTER, inputs, soft=soft, keep=keep)
 
-    def denoise(self, inputs: Any, *, only_missing: bool = False, keep: str | Sequence[str] = ()) -> Reply:
-        """Clean rows and impute missing values, as `outputs`. `only_missing` leaves given cells alone."""
-        return self.call(DENOISE, inputs, only_missing=only_missing, keep=keep)
+    def denoise(
+        self, inputs: Any, *, only_missing: bool = False, smooth: bool = False, keep: str | Sequence[str] = ()
+    ) -> Reply:
+        """Clean rows and impute missing values, as `outputs`. A table's `changed` names the changes.
+
+        A table's given cell changes only if it plainly breaks a rule. With `only_missing` none does, and with
+        `smooth` all are rebuilt.
+        """
+        return self.call(DENOISE, inputs, only_missing=only_missing, smooth=smooth, keep=keep)
 
     def predict(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Reply:
         """Predict the label columns: `predictions`, and for classes, `probabilities` by column and class.
@@ -102,15 +110,17 @@ class Operations(ABC):
         seed: int | None = None,
         skip: int = 0,
         condition: str | float | None = None,
+        gaps: bool = True,
         inputs: Any = None,
         codes: Any = None,
         form: OutputType | None = None,
     ) -> Reply:
         """Generate `outputs`: new rows, rows like `inputs`, or the rows that `codes` stand for.
 
-        A table's are in the `form` named, or else in that of the inputs, or else a list of dicts.
+        A table's are in the `form` named, or else in that of the inputs, or else a list of dicts. They
+        have blanks where real rows do, unless `gaps` is false.
         """
-        options = {"count": count, "seed": seed, "skip": skip, "condition": condition}
+        options = {"count": count, "seed": seed, "skip": skip, "condition": condition, "gaps": gaps}
         return self.call(GENERATE, inputs, form, codes=codes, **options)
 
 

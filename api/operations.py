@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 from .errors import InvalidOption, validate_options
 
@@ -23,6 +23,11 @@ class Options(BaseModel):
     """The base of the options that a caller may send with an operation's rows."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @property
+    def wants_complete_rows(self) -> bool:
+        """Whether `outputs` are to be the model's own value for every cell, with none blank or as given."""
+        return False
 
 
 class RowOptions(Options):
@@ -49,8 +54,21 @@ class DenoiseOptions(RowOptions):
     """The options of `denoise`."""
 
     only_missing: bool = Field(
-        default=False, description="Impute missing values and leave given cells untouched."
+        default=False, description="Impute missing values, and never change a given cell."
     )
+    smooth: bool = Field(default=False, description="Rebuild every cell of a table, the sound ones too.")
+
+    @model_validator(mode="after")
+    def _refuse_both(self) -> Self:
+        if self.only_missing and self.smooth:
+            raise ValueError(
+                "'only_missing' keeps given cells and 'smooth' rebuilds them; give one of the two"
+            )
+        return self
+
+    @property
+    def wants_complete_rows(self) -> bool:
+        return self.smooth
 
 
 class GenerateOptions(Options):
@@ -71,6 +89,11 @@ class GenerateOptions(Options):
         lt=2**62,
         description="Skip this many of the seed's rows, to continue an earlier request.",
     )
+    gaps: bool = Field(default=True, description="Leave a table's cells blank where real rows have blanks.")
+
+    @property
+    def wants_complete_rows(self) -> bool:
+        return not self.gaps
 
     def check_sources(self, *, inputs: bool, codes: bool) -> None:
         """Refuse a conflicting mix of `inputs`, `codes` and `condition`. A flag says that one was given."""
@@ -153,7 +176,12 @@ DENOISE = Operation(
     "denoise",
     "Clean rows and impute their missing values",
     DenoiseOptions,
-    (ReplyField("outputs", "The cleaned row, in your units, with no missing values."),),
+    (
+        ReplyField("outputs", "The cleaned row, in your units. A blank that a rule explains stays blank."),
+        ReplyField(
+            "changed", "The names of a table's cells that were filled or repaired. Not with `smooth`."
+        ),
+    ),
 )
 PREDICT = Operation(
     "predict",

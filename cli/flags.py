@@ -1,7 +1,7 @@
 """The arguments that commands share, and flags made from a pydantic model's fields."""
 
 import os
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
@@ -63,7 +63,7 @@ def add_flags(
         kind, help_text = get_origin(field.annotation) or field.annotation, field.description or ""
         settings: dict[str, Any] = {"metavar": _metavar(name, field.annotation)}
         if kind is bool:
-            settings = {"action": "store_true"}
+            settings = {"action": BooleanOptionalAction if field.default is True else "store_true"}
         elif kind in (list, tuple, dict):
             settings |= {"action": "append", "type": partial(_parse_pair, name) if kind is dict else str}
             help_text += " Repeatable."

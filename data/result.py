@@ -31,12 +31,19 @@ class Result:
     """An operation's answer. `fields` have one entry a row, and `outputs` is still encoded.
 
     `rows` holds what the reply repeats from the request: its form, warnings, kept columns, and the
-    given cells to hand back.
+    given cells to hand back. The field `changed` is (rows, width) booleans.
     """
 
     manifest: ModelInfo
     fields: Fields
     rows: Rows
+    changed_column: bool = True
+    """Whether a format that is one table gets a column for `changed`."""
+
+    @property
+    def table_fields(self) -> Fields:
+        """The fields that go in a format that is one table, such as CSV."""
+        return self.fields if self.changed_column else {"outputs": self.fields["outputs"]}
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))

@@ -48,6 +48,8 @@ _CHUNK_ROWS = 1024
 _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 
 _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
+# The output in which a table's graph gives its rows with no blanks. With none, `outputs` have no blanks.
+_COMPLETE_OUTPUTS = {"denoise": "smoothed", "generate": "filled", "vary": "filled"}
 _ANY_CLASS = -1
 _LARGEST_CODE = 1e9
 
@@ -86,6 +88,12 @@ class Engine:
         self.runtime = runtime
         table = self.schema if self.schema.kind == "table" else None
         self._withheld, self._unlearned = (table.withheld_at, table.unlearned_at) if table else ([], [])
+        self._complete = {
+            graph: tensor.name
+            for graph, layout in manifest.graphs.items()
+            for tensor in layout.outputs
+            if tensor.name == _COMPLETE_OUTPUTS.get(graph)
+        }
         rows = min(_CHUNK_ROWS, _CHUNK_CELLS // self.width, affordable_rows(manifest.cost, _CHUNK_SECONDS))
         self.chunk_rows = max(1, rows)
         self.sessions: dict[str, Session] = {}
@@ -110,15 +118,17 @@ class Engine:
                 f"train one with a method that can{example}{labels}."
             )
 
-    def reply_fields(self, operation: Operation, options: Options) -> list[str]:
-        """The names of the reply's fields: those that `options` ask for and this model has."""
+    def graph_outputs(self, operation: Operation, options: Options) -> list[str]:
+        """The outputs of the operation's graph from which the reply to these `options` is made."""
         self.require(operation)
+        if options.wants_complete_rows:
+            return [self._complete.get(operation.name, "outputs")]
         served = {tensor.name for tensor in self.manifest.graphs[operation.name].outputs}
         return [name for name in operation.field_names(options) if name in served]
 
     def schema_for(self, options: Options) -> Schema:
         """The schema to read a request with. It holds those given cells that the reply hands back."""
-        if type(options) is DenoiseOptions and options.only_missing:
+        if type(options) is DenoiseOptions and not options.smooth:
             return self._holding_all
         if self._withheld and type(options) in (DenoiseOptions, ReconstructOptions):
             return self._holding_withheld
@@ -134,24 +144,40 @@ class Engine:
 
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
         """Run any operation but `generate`, on rows that have passed the schema's checks."""
-        fields = self.infer(operation.name, self.reply_fields(operation, options), rows.values)
+        fields = self.infer(operation.name, self.graph_outputs(operation, options), rows.values)
         return self.finish(fields, rows, options)
 
     def finish(self, fields: Fields, rows: Rows, options: Options) -> Result:
         """Make one caller's result from the graph's outputs for its rows, by applying its `options`."""
+        if "smoothed" in fields:
+            fields = {"outputs": fields["smoothed"]}
         if self._withheld and "outputs" in fields:
             fields["outputs"][:, self._withheld] = rows.values[:, self._withheld]
-        if type(options) is DenoiseOptions and options.only_missing:
-            given = rows.values.astype(self.schema.dtype, copy=False)
-            untouched = ~np.isnan(given)
-            fields["outputs"] = np.where(untouched, given, fields["outputs"])
-            if rows.given:
-                rows.given.untouched = untouched
+        result = Result(self.manifest, fields, rows)
+        if type(options) is DenoiseOptions and not options.smooth:
+            self._keep_given_cells(result, options.only_missing)
         elif rows.given:  # only the withheld columns are held
             rows.given.untouched = ~np.isnan(rows.values)
         if rows.kept:
             rows.kept = prefix_clashing_names(fields, rows.kept)
-        return Result(self.manifest, fields, rows)
+        return result
+
+    def _keep_given_cells(self, result: Result, only_missing: bool) -> None:
+        """Put back the given cells that `denoise` may not change, and note which of a table's it did."""
+        fields, rows, is_table = result.fields, result.rows, self.schema.kind == "table"
+        if not is_table and not only_missing:
+            return
+        given = rows.values.astype(self.schema.dtype, copy=False)
+        if only_missing or DENOISE.name not in self._complete:  # a graph of format 1 rebuilds every cell
+            fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
+        if is_table:
+            outputs = fields["outputs"]
+            untouched = outputs == given
+            fields["changed"] = ~(untouched | np.isnan(np.fmax(outputs, given)))  # NaN only where both are
+            # The gaps show what `only_missing` changed, so a file that it fills keeps its columns.
+            result.changed_column = not only_missing
+            if rows.given:
+                rows.given.untouched = untouched
 
     def generate(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
@@ -161,7 +187,8 @@ class Engine:
         The chunks are the same over every interface, and so are the rows.
         """
         for chunk in self.generation_chunks(options, like, codes):
-            yield self.generation_result(chunk, self.run(chunk.graph, ["outputs"], chunk.feeds))
+            wanted = "outputs" if options.gaps else self._complete.get(chunk.graph, "outputs")
+            yield self.generation_result(chunk, self.run(chunk.graph, [wanted], chunk.feeds))
 
     def generation_chunks(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
@@ -180,10 +207,11 @@ class Engine:
             warnings = []
 
     def generation_result(self, chunk: GenerationChunk, fields: Fields) -> Result:
-        """The result of one chunk of `generate`, from its graph's outputs."""
+        """The result of one chunk of `generate`, from the one output of its graph that was asked for."""
+        (outputs,) = fields.values()
         if self._withheld:
-            fields["outputs"][:, self._withheld] = np.nan
-        return Result(self.manifest, fields, Rows(fields["outputs"], chunk.form, chunk.warnings))
+            outputs[:, self._withheld] = np.nan
+        return Result(self.manifest, {"outputs": outputs}, Rows(outputs, chunk.form, chunk.warnings))
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, has_nan: bool = True) -> Fields:
         """Run a graph on encoded rows `(rows, width)`. Saying that there is no NaN saves a scan."""
@@ -224,23 +252,26 @@ class Engine:
         return values
 
     def run(self, graph: str, wanted: Sequence[str], feeds: Mapping[str, np.ndarray]) -> Fields:
-        """Run a graph once, and check that its results are finite."""
+        """Run a graph once, and check that its results are finite, apart from a table's rightful blanks."""
         session = self.sessions.get(graph) or self.open(graph)
         if self._unlearned and "inputs" in feeds:
             feeds = {**feeds, "inputs": with_blanks(feeds["inputs"], self._unlearned)}
+        complete = self._complete.get(graph) if "outputs" in wanted else None
+        names = [*wanted, complete] if complete and complete not in wanted else wanted
         try:
-            fields = dict(zip(wanted, session(wanted, feeds), strict=True))
+            fields = dict(zip(names, session(names, feeds), strict=True))
         except Exception:
             self.warm(graph)  # raises `BrokenBundle` if the graph is at fault, and not these rows
             raise
-        for values in fields.values():
-            # On a few cells, Python's own sum is quicker than starting one of numpy's loops.
-            is_small = values.size <= 64
-            if not (isfinite(sum(values.ravel().tolist())) if is_small else np.isfinite(values).all()):
+        for name in wanted:
+            if _is_finite(values := fields[name]):
+                continue
+            # An overflow gives NaN too, but then the same cell of the rows with no blanks is not finite.
+            if not complete or not _is_finite(np.where(np.isnan(values), fields[complete], values)):
                 raise InvalidInput(
                     "The input is too far outside the training data to give finite results; check its units."
                 )
-        return fields
+        return fields if names is wanted else {name: fields[name] for name in wanted}
 
     def open(self, graph: str) -> Session:
         """The session that runs a graph, which is read and opened the first time."""
@@ -264,6 +295,11 @@ class Engine:
                 f"ONNX Runtime cannot {verb} {graph}.onnx of {self.manifest.reference} ({error}); "
                 "upgrade it, or promote another version."
             ) from error
+
+
+def _is_finite(values: np.ndarray) -> bool:
+    # On a few cells, Python's own sum is quicker than starting one of numpy's loops.
+    return isfinite(sum(values.ravel().tolist())) if values.size <= 64 else bool(np.isfinite(values).all())
 
 
 def _first_rows(parts: Sequence[Rows], count: int | None, dtype: np.dtype) -> np.ndarray:

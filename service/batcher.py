@@ -87,7 +87,7 @@ class Batcher:
         """`observe` is shown every encoded row that is answered."""
         self.engine, self.graph = engine, graph
         self.is_invariant: bool | None = None  # what `is_batch_invariant` found, once it has been asked
-        self._fields, self._threads, self._observe = fields, threads, observe
+        self.fields, self._threads, self._observe = fields, threads, observe
         self._dtype = engine.schema.dtype
         self._open_groups: dict[Hashable, list[Entry]] = {}  # the batch that is forming
         self._open_rows, self.opened_at = 0, 0.0
@@ -186,7 +186,7 @@ class Batcher:
         if self.graph == "generate":
             options = (cast(GenerateOptions, entry.options) for entry in chain(*batch))
             chunks = [chunk for each in options for chunk in engine.generation_chunks(each)]  # one each
-            fields = engine.run(self.graph, self._fields, concat_fields([chunk.feeds for chunk in chunks]))
+            fields = engine.run(self.graph, self.fields, concat_fields([chunk.feeds for chunk in chunks]))
             return [engine.generation_result(chunks[0], share) for share in _split(fields, batch)]
         if len(batch) == 1:  # the usual case, which needs no joining or splitting
             rows, first = self._encode(batch[0]), batch[0][0]
@@ -199,7 +199,7 @@ class Batcher:
         # Checking the values here, once a batch, costs each request next to nothing.
         has_missing = self.engine.schema.check(values, first_row)
         values = np.ascontiguousarray(values, self._dtype)
-        fields = self.engine.infer(self.graph, self._fields, values, has_missing)
+        fields = self.engine.infer(self.graph, self.fields, values, has_missing)
         self._observe(values)
         return fields
 
@@ -241,7 +241,7 @@ def _halves(items: list[T]) -> tuple[list[T], list[T]]:
     return items[: len(items) // 2], items[len(items) // 2 :]
 
 
-def is_batch_invariant(engine: Engine) -> bool:
+def is_batch_invariant(engine: Engine, fields: Sequence[str]) -> bool:
     """Whether `generate` gives a row the same last bit in a batch of any size, and at any place in it.
 
     A seed's rows must not change under load, so only then may they share a batch. It depends on the graph,
@@ -251,11 +251,11 @@ def is_batch_invariant(engine: Engine) -> bool:
 
     def outputs(start: int, stop: int) -> np.ndarray:
         part = {name: values[start:stop] for name, values in feeds.items()}
-        return engine.run(graph, ["outputs"], part)["outputs"]
+        return engine.run(graph, fields, part)[fields[0]]
 
     whole = outputs(0, engine.chunk_rows)
     return all(
-        np.array_equal(outputs(start, start + size), whole[start : start + size])
+        np.array_equal(outputs(start, start + size), whole[start : start + size], equal_nan=True)
         for size in reversed(_TEST_SIZES)
         for start in range(0, min(_TEST_ROWS, len(whole)), size)
     )

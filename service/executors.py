@@ -28,8 +28,8 @@ def can_write_inline(results: Sequence[Result], *, as_arrays: bool) -> bool:
     """Whether writing `results` is short enough for the event loop."""
     cells, first = 0, results[0].rows
     for result in results:
-        for values in result.fields.values():
-            cells += values.size
+        for name, values in result.fields.items():
+            cells += values.size if name != "changed" else 0  # which names few cells
     limit = _INLINE_ARRAY_CELLS if as_arrays and not first.kept else INLINE_CELLS
     return cells <= limit and first.form != "files"
 

@@ -254,7 +254,7 @@ def _output_tensor(results: Sequence[Result], name: str, as_text: bool) -> Outpu
 
 
 def _is_json_field(manifest: ModelInfo, field: str, as_text: bool) -> bool:
-    if field == "outputs":
+    if field in ("outputs", "changed"):
         return as_text or _holds_text(manifest.data_schema)
     if field == "predictions":
         return as_text or any(target.is_text for target in manifest.targets)

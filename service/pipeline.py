@@ -126,7 +126,7 @@ def _batcher(core: Core, model: LoadedModel, spec: RequestSpec, graph: str) -> B
     """The model's batcher for `graph` and the fields that `spec` asks for, made on first use."""
     key, engine = spec.batch_key if graph == spec.operation.name else graph, model.engine
     if key not in model.batchers:
-        fields = engine.reply_fields(spec.operation, spec.options)
+        fields = engine.graph_outputs(spec.operation, spec.options)
         observe = core.drift.observer(engine)
         model.batchers[key] = Batcher(engine, graph, fields, core.executors.graphs, observe)
     return model.batchers[key]
@@ -151,7 +151,7 @@ async def _generate(
     if batcher.graph == "generate" and count <= _max_batched_rows(batcher):
         if options.seed is not None and batcher.is_invariant is None and batcher.is_quick(_QUICK_GRAPH_ROWS):
             batcher.is_invariant = False  # for the requests that come during the test
-            batcher.is_invariant = await core.executors.bulk.run(is_batch_invariant, engine)
+            batcher.is_invariant = await core.executors.bulk.run(is_batch_invariant, engine, batcher.fields)
         if options.seed is None or batcher.is_invariant:
             return [await batcher.run(options, None, count)]
     chunks = engine.generate(options, examples, codes)

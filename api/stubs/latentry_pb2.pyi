@@ -79,7 +79,7 @@ class Data(_message.Message):
     def __init__(self, tensor: _Optional[_Union[Tensor, _Mapping]] = ..., arrow: _Optional[bytes] = ..., rows: _Optional[_Union[Rows, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ..., columns: _Optional[_Union[Columns, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes", "skip")
+    __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes", "skip", "smooth", "gaps")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +93,8 @@ class Request(_message.Message):
     CONDITION_FIELD_NUMBER: _ClassVar[int]
     CODES_FIELD_NUMBER: _ClassVar[int]
     SKIP_FIELD_NUMBER: _ClassVar[int]
+    SMOOTH_FIELD_NUMBER: _ClassVar[int]
+    GAPS_FIELD_NUMBER: _ClassVar[int]
     model: str
     inputs: Data
     id: str
@@ -106,10 +108,12 @@ class Request(_message.Message):
     condition: str
     codes: Tensor
     skip: int
-    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., skip: _Optional[int] = ...) -> None: ...
+    smooth: bool
+    gaps: bool
+    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., skip: _Optional[int] = ..., smooth: _Optional[bool] = ..., gaps: _Optional[bool] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "targets")
+    __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "targets", "changed")
     class KeptEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -142,6 +146,7 @@ class Reply(_message.Message):
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: int
     id: str
@@ -160,7 +165,14 @@ class Reply(_message.Message):
     predictions: Data
     probabilities: _containers.MessageMap[str, Tensor]
     targets: _containers.RepeatedCompositeFieldContainer[Target]
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., outputs: _Optional[_Union[Data, _Mapping]] = ..., errors: _Optional[_Union[Tensor, _Mapping]] = ..., anomaly_scores: _Optional[_Union[Tensor, _Mapping]] = ..., column_errors: _Optional[_Union[Tensor, _Mapping]] = ..., clusters: _Optional[_Union[Tensor, _Mapping]] = ..., distances: _Optional[_Union[Tensor, _Mapping]] = ..., memberships: _Optional[_Union[Tensor, _Mapping]] = ..., nodes: _Optional[_Union[Tensor, _Mapping]] = ..., kept: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., predictions: _Optional[_Union[Data, _Mapping]] = ..., probabilities: _Optional[_Mapping[str, Tensor]] = ..., targets: _Optional[_Iterable[_Union[Target, _Mapping]]] = ...) -> None: ...
+    changed: _containers.RepeatedCompositeFieldContainer[Names]
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., outputs: _Optional[_Union[Data, _Mapping]] = ..., errors: _Optional[_Union[Tensor, _Mapping]] = ..., anomaly_scores: _Optional[_Union[Tensor, _Mapping]] = ..., column_errors: _Optional[_Union[Tensor, _Mapping]] = ..., clusters: _Optional[_Union[Tensor, _Mapping]] = ..., distances: _Optional[_Union[Tensor, _Mapping]] = ..., memberships: _Optional[_Union[Tensor, _Mapping]] = ..., nodes: _Optional[_Union[Tensor, _Mapping]] = ..., kept: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., predictions: _Optional[_Union[Data, _Mapping]] = ..., probabilities: _Optional[_Mapping[str, Tensor]] = ..., targets: _Optional[_Iterable[_Union[Target, _Mapping]]] = ..., changed: _Optional[_Iterable[_Union[Names, _Mapping]]] = ...) -> None: ...
+
+class Names(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Target(_message.Message):
     __slots__ = ("column", "classes")
@@ -205,7 +217,7 @@ class Column(_message.Message):
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "promoted", "versions", "method", "operations", "created", "error", "columns", "schema", "options", "metrics")
+    __slots__ = ("name", "version", "promoted", "versions", "method", "operations", "created", "error", "columns", "schema", "options", "metrics", "rules")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PROMOTED_FIELD_NUMBER: _ClassVar[int]
@@ -218,6 +230,7 @@ class Model(_message.Message):
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     promoted: bool
@@ -230,7 +243,18 @@ class Model(_message.Message):
     schema: _struct_pb2.Struct
     options: _struct_pb2.Struct
     metrics: _struct_pb2.Struct
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., promoted: _Optional[bool] = ..., versions: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ..., operations: _Optional[_Iterable[str]] = ..., created: _Optional[str] = ..., error: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., schema: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., options: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., metrics: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
+    rules: _containers.RepeatedCompositeFieldContainer[Rule]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., promoted: _Optional[bool] = ..., versions: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ..., operations: _Optional[_Iterable[str]] = ..., created: _Optional[str] = ..., error: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., schema: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., options: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., metrics: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., rules: _Optional[_Iterable[_Union[Rule, _Mapping]]] = ...) -> None: ...
+
+class Rule(_message.Message):
+    __slots__ = ("text", "share", "columns")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    share: float
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, text: _Optional[str] = ..., share: _Optional[float] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Models(_message.Message):
     __slots__ = ("models", "training")

@@ -152,7 +152,7 @@ class Workloads:
         ensure_model(self._store, name)
         self._store.export(name, self._folder / name)
         described = OPERATIONS[operation]
-        fields = self._store.load(name).engine.reply_fields(described, described.options())
+        fields = self._store.load(name).engine.graph_outputs(described, described.options())
         return {"GRAPH": str(self._folder / name / f"{operation}.onnx"), "FIELDS": ",".join(fields)}
 
     def _quantized(self) -> str:

@@ -95,7 +95,7 @@ class Workload:
         settings.intra_op_num_threads = engine.runtime.threads
         graph = engine.read(f"{self.operation.name}.onnx")
         session = onnxruntime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
-        run = partial(session.run, engine.reply_fields(self.operation, options))
+        run = partial(session.run, engine.graph_outputs(self.operation, options))
         step = engine.chunk_rows
         if self.generates:
             chunks = [feeds for _, feeds in plan_generation(engine.manifest, options, None, None, step)]

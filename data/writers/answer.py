@@ -24,6 +24,7 @@ def build_answer(results: Sequence[Result], form: OutputForm, types: "pa.Schema 
     stay_array = form == "rows" and "outputs" in fields and all(map(_are_named_floats, results))
     if "outputs" in fields and not stay_array:
         fields = fields | {"outputs": _decode_outputs(results, fields["outputs"], form, types)}
+    needs_names = stay_array or "column_errors" in fields or "changed" in fields
     chunks = [result.rows.kept for result in results]
     return Answer(
         model=manifest.name,
@@ -31,7 +32,7 @@ def build_answer(results: Sequence[Result], form: OutputForm, types: "pa.Schema 
         warnings=collect_warnings(results),
         kept={name: [cell for kept in chunks for cell in kept[name]] for name in chunks[0]},
         fields=fields,
-        columns=schema.names if schema.kind != "image" and (stay_array or "column_errors" in fields) else (),
+        columns=schema.names if schema.kind != "image" and needs_names else (),
         targets=manifest.targets if "predictions" in fields else (),
     )
 

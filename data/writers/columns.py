@@ -1,6 +1,6 @@
 """Lays a result out as named columns, for CSV, Arrow and Parquet. pyarrow loads on first use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,6 +8,7 @@ from uuid import UUID
 
 import numpy as np
 
+from ...api.answers import changed_names
 from ...api.targets import class_probabilities, predicted_columns
 from ..result import Result
 from ..schema import TableSchema
@@ -22,7 +23,7 @@ class ColumnGroup(NamedTuple):
 
     names: Sequence[str]
     cells: "np.ndarray | list[Any]"
-    """(rows, names) numbers, or an Arrow array for each name."""
+    """(rows, names) numbers or Python strings, or an Arrow array for each name."""
     are_numbers: Sequence[bool] = ()
     """Whether each column holds numbers, though perhaps as text. Empty where only their types tell."""
 
@@ -36,12 +37,17 @@ def column_groups(result: Result, formatted: bool = False) -> list[ColumnGroup]:
     for prefix, group in _prefixed_groups(result, formatted):
         distinct = []
         for name in group.names:
-            while name in taken:
-                name = f"{prefix}_{name}"
-            taken.add(name)
-            distinct.append(name)
+            distinct.append(free_name(name, prefix, taken) if name in taken else name)
+            taken.add(distinct[-1])
         groups.append(group._replace(names=distinct))
     return groups
+
+
+def free_name(name: str, prefix: str, taken: Container[str]) -> str:
+    """`name`, with `prefix` before it as often as it takes to be none of those `taken`."""
+    while name in taken:
+        name = f"{prefix}_{name}"
+    return name
 
 
 def arrow_table(groups: Sequence[ColumnGroup]) -> "pa.Table":
@@ -50,9 +56,15 @@ def arrow_table(groups: Sequence[ColumnGroup]) -> "pa.Table":
 
     from ...api.frames import matrix_columns
 
-    columns = (matrix_columns(cells) if isinstance(cells, np.ndarray) else cells for _, cells, _ in groups)
-    names = [name for group in groups for name in group.names]
-    return pa.table([cells for some in columns for cells in some], names=names)
+    columns = []
+    for _, cells, _ in groups:
+        if not isinstance(cells, np.ndarray):
+            columns += cells
+        elif cells.dtype == object:
+            columns += [pa.array(texts, pa.string()) for texts in cells.T]
+        else:
+            columns += matrix_columns(cells, nan_as_null=True)
+    return pa.table(columns, names=[name for group in groups for name in group.names])
 
 
 def field_table(result: Result, name: str, formatted: bool = False) -> "pa.Table":
@@ -75,11 +87,14 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
         return
     for name, cells in result.rows.kept.items():
         yield "kept", ColumnGroup([name], [_kept_column(cells, formatted)])
-    for field, values in result.fields.items():
+    for field, values in result.table_fields.items():
         if field == "outputs" and formatted and schema.kind == "image":
             yield field, ColumnGroup([f"pixel_{at}" for at in range(schema.width)], values)
         elif field == "outputs" and schema.kind == "table":
             yield field, _output_group(schema, values, result.rows.given, formatted)
+        elif field == "changed" and schema.kind == "table":
+            cells = _changed_texts(schema, values) if formatted else [_changed_lists(schema, values)]
+            yield "reply", ColumnGroup([field], cells)
         elif field in ("outputs", "predictions"):
             yield field, _table_group(field_table(result, field, formatted))
         elif field == "probabilities":
@@ -106,6 +121,22 @@ def _output_group(
         return ColumnGroup(schema.names, values)
     table = schema.to_arrow(values, given, formatted=formatted)
     return ColumnGroup(schema.names, table.columns, [column.is_numeric for column in schema.columns])
+
+
+def _changed_texts(schema: TableSchema, changed: np.ndarray) -> np.ndarray:
+    """(rows, 1): each row's changed columns with semicolons between them, or None."""
+    texts, rows = np.empty((len(changed), 1), object), np.flatnonzero(changed.any(axis=1))
+    texts[rows, 0] = list(map(";".join, changed_names(schema.names, changed[rows])))
+    return texts
+
+
+def _changed_lists(schema: TableSchema, changed: np.ndarray) -> "pa.Array":
+    import pyarrow as pa
+
+    cells = np.flatnonzero(changed)
+    starts = np.searchsorted(cells, np.arange(0, changed.size + 1, schema.width)).astype(np.int32)
+    names = [schema.names[at] for at in (cells % schema.width).tolist()]
+    return pa.ListArray.from_arrays(starts, pa.array(names, pa.string()))
 
 
 def _table_group(table: "pa.Table") -> ColumnGroup:

@@ -25,6 +25,7 @@ _FORMULA_STARTS = np.array([not 32 < byte < 128 or byte in b"=+-@" for byte in r
 _NUMBER = re.compile(  # without its unit
     rf" *[+\-] ?[\d.,][\d.,' \u00a0\u202f\u2009]*([eE][+\-]?\d+|{'|'.join(POWERS_OF_TEN)})? *"
 )
+_CELL = re.compile(rb'((?:"[^"]*")+|[^\n]*)\n')  # of a table that has one column
 _QUOTED_MARKS = ',"\r\n'
 
 
@@ -37,15 +38,28 @@ def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
             csv.writer(header, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(names)
         matrices = [group.cells for group in groups if isinstance(group.cells, np.ndarray)]
         lines = _number_lines(matrices) if len(matrices) == len(groups) else _arrow_lines(groups)
+        if (
+            len(groups) == len(groups[0].names) == 1 and b"\n\n" in b"\n" + lines
+        ):  # most readers skip an empty line
+            lines = _CELL.sub(lambda cell: cell[0] if cell[1] else b'""\n', lines)
         yield header.getvalue().encode() + lines
 
 
 def _number_lines(matrices: list[np.ndarray]) -> bytes:
-    """Lines of numbers alone. orjson writes them three times as fast as Arrow, with no cost per column."""
+    """Lines of numbers. orjson writes them three times as fast as Arrow, with no cost per column."""
+    return b"\n".join([*map(b",".join, zip(*map(_cells_by_row, matrices), strict=True)), b""])
+
+
+def _cells_by_row(matrix: np.ndarray) -> list[bytes]:
+    if matrix.dtype == object:  # one column of text
+        texts = matrix[:, 0].tolist()
+        cells = {
+            text: b'"%b"' % _escape_formula(text).replace('"', '""').encode() for text in {*texts} - {None}
+        }
+        return [cells.get(text, b"") for text in texts]
     # "[[1,2],[3,4]]" becomes the lines "[[1,2" and ",[3,4". One byte is found far faster than "],[".
-    texts = (dumps(np.ascontiguousarray(matrix))[:-1].replace(b"]", b"\n") for matrix in matrices)
-    cells = ([line[2:-1] for line in BytesIO(text)] for text in texts)
-    return b"\n".join([*map(b",".join, zip(*cells, strict=True)), b""])
+    text = dumps(np.ascontiguousarray(matrix))[:-1].replace(b"]", b"\n")
+    return [line[2:-1] for line in BytesIO(text.replace(b"null", b"") if b"n" in text else text)]
 
 
 def _arrow_lines(groups: list[ColumnGroup]) -> bytes:

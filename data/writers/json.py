@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import orjson
 
-from ...api.answers import MAX_WARNINGS
+from ...api.answers import MAX_WARNINGS, changed_names
 from ...api.inputs import columns_to_dicts
 from ...api.serialisation import dumps
 from ...api.targets import PREDICTION_FIELDS, Target
 from ..result import Result
 from ..schema.to_python import are_floats
+from .columns import free_name
 from .spool import Spool
 
 _NUMBER = orjson.Fragment(b"\n")
@@ -75,12 +76,17 @@ def _metadata(result: Result) -> dict[str, Any]:
 
 
 def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
-    """Write a line for each row. Named `outputs` alone are not nested, so that the file is a table."""
+    """Write a line for each row. Named `outputs` are not nested beside `changed`, so the file is a table."""
     for result in results:
-        entries = _add_entries(result, {})
-        bare = list(entries) == ["outputs"] and result.rows.form == "objects"
-        line = b"%b\n" if bare else b"{%b}\n" % _member_template(entries)
-        yield b"".join(map(line.__mod__, zip(*map(_json_by_row, entries.values()), strict=True)))
+        names, schema = [*result.rows.kept, *result.table_fields], result.manifest.data_schema
+        entries = [_json_by_row(field_entries(result, name)) for name in names]
+        line = b"{%b}\n" % _member_template(names)
+        if names == ["outputs"] and result.rows.form == "objects":
+            line = b"%b\n"
+        elif names == ["outputs", "changed"] and result.rows.form == "objects" and schema.kind == "table":
+            entries[0] = [row[:-1] for row in entries[0]]
+            line = b"%%b,%b}\n" % _member_template([free_name("changed", "reply", schema.names)])
+        yield b"".join(map(line.__mod__, zip(*entries, strict=True)))
 
 
 def _member_template(names: Iterable[str]) -> bytes:
@@ -112,11 +118,13 @@ def field_entries(result: Result, name: str) -> Any:
         return rows.kept[name]
     if name in PREDICTION_FIELDS:
         return _prediction_objects(result.manifest.targets, name, values)
-    if name not in ("outputs", "column_errors"):
+    if name not in ("outputs", "column_errors", "changed"):
         return values
     schema = result.manifest.data_schema
     if schema.kind == "image":
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
+    if name == "changed":
+        return changed_names(schema.names, values)
     if name == "outputs" and schema.kind == "table" and not are_floats(schema, values, rows.given):
         return schema.to_json(values, "arrays" if rows.form == "arrays" else "objects", rows.given)
     if rows.form == "arrays":

@@ -6,7 +6,7 @@ loaded or a thread, falls back to the ASGI app, which gives the same reply or th
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from time import perf_counter
 from typing import Protocol, Self
@@ -75,7 +75,8 @@ class FastRequest(Entry):
         try:
             parts, fields = route.parse(body)
             spec = request_spec(route.operation, route.query, fields)
-            if spec.hands_back and loses_integers(body, parts):
+            schema = self._core.registry.loaded[spec.model].engine.schema_for(spec.options) if parts else None
+            if schema and spec.hands_back and schema.kind == "table" and loses_integers(body, parts):
                 parts = [read_request(body, as_array=False)["inputs"]]
             inputs = parts[0] if parts else None
             self.options, self.inputs = spec.options, inputs
@@ -86,7 +87,7 @@ class FastRequest(Entry):
             elif type(inputs) is np.ndarray:
                 self.size, self.group = len(inputs), (route, spec, inputs.shape, inputs.dtype)
             elif type(inputs) is File:  # it has a header of its own, so it is read now and joins no group
-                schema = self._core.registry.loaded[spec.model].engine.schema_for(spec.options)
+                assert schema
                 self.inputs = read_body(*inputs, schema, keep=spec.keep, quick=True)
                 self.size, self.group = len(self.inputs.values), id(self)
             else:
@@ -158,7 +159,9 @@ def _write_each(result: Result, size: int, format: ReplyFormat) -> list[bytes]:
     if format is JSON:
         return write_json_per_request(result, size)
     shares = (
-        Result(result.manifest, {name: field[at : at + size] for name, field in result.fields.items()}, rows)
+        replace(
+            result, fields={name: field[at : at + size] for name, field in result.fields.items()}, rows=rows
+        )
         for at, rows in zip(range(0, len(result), size), split_rows(result.rows, size), strict=True)
     )
     return [b"".join(format.write([share])) for share in shares]

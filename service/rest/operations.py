@@ -31,6 +31,7 @@ class HttpOperationCall(Call[None]):
     def __init__(self, core: Core, request: HttpRequest, operation: Operation) -> None:
         self.operation, self.headers = operation.name, request.headers
         self._executors, self._request, self._operation = core.executors, request, operation
+        self._registry = core.registry
 
     async def parse(self, context: RequestContext) -> ParsedRequest:
         self._format = reply_format(self.headers.get(b"accept"))
@@ -47,6 +48,7 @@ class HttpOperationCall(Call[None]):
         if (
             spec.hands_back
             and np.ndarray in map(type, inputs)
+            and (await self._registry.get(spec.model)).engine.schema.kind == "table"
             and await self._executors.bulk.run(loses_integers, body, inputs)
         ):
             inputs, _ = await parse_body(self._executors, context, body, content_type, as_array=False)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from google.protobuf.struct_pb2 import Struct, Value
 
+from ...api.answers import changed_names
 from ...api.errors import InvalidInput, NotAcceptable, TooLarge, quoted
 from ...api.layout import ARROW
 from ...api.serialisation import dtype_named, read_tensor
@@ -159,6 +160,8 @@ def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
     for name in first.fields:
         if name == "probabilities":
             _set_probabilities(reply, results)
+        elif name == "changed":
+            fields += map(_changed_messages, results)
         elif name in DATA_FIELDS:
             fields += field(_REPLY_FIELD_NUMBERS[name], _data_message(results, name, form))
         else:
@@ -175,6 +178,21 @@ def _tensor_message(results: Sequence[Result], name: str) -> list[bytes]:
 @lru_cache(maxsize=256)
 def _tensor_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
     return pb.Tensor(dtype=dtype.name, shape=shape).SerializeToString()
+
+
+def _changed_messages(result: Result) -> bytes:
+    """The field `changed` of a serialised `Reply`. Most rows have none, and get the same few bytes."""
+    schema, changed = result.manifest.data_schema, result.fields["changed"]
+    assert schema.kind == "table"
+    messages, rows = [_changed_message()] * len(changed), changed.any(axis=1).nonzero()[0]
+    for row, names in zip(rows.tolist(), changed_names(schema.names, changed[rows]), strict=True):
+        messages[row] = _changed_message(*names)
+    return b"".join(messages)
+
+
+@lru_cache(maxsize=256)
+def _changed_message(*names: str) -> bytes:
+    return pb.Reply(changed=[pb.Names(names=names)]).SerializeToString()
 
 
 def _set_probabilities(reply: pb.Reply, results: Sequence[Result]) -> None:

@@ -152,9 +152,9 @@ def test_a_graph_whose_last_bit_depends_on_the_size_of_the_run_is_not_batch_inva
         return [np.nextafter(feeds["noise"], 9) if len(feeds["noise"]) == 1 else feeds["noise"]]
 
     engine.sessions["generate"] = the_same_for_any_size
-    assert is_batch_invariant(engine)
+    assert is_batch_invariant(engine, ["outputs"])
     engine.sessions["generate"] = another_kernel_for_one_row
-    assert not is_batch_invariant(engine)
+    assert not is_batch_invariant(engine, ["outputs"])
 
 
 def test_a_graph_that_changes_a_row_in_a_hundred_is_not_batch_invariant(shared_store):
@@ -169,4 +169,4 @@ def test_a_graph_that_changes_a_row_in_a_hundred_is_not_batch_invariant(shared_s
         return [np.where(slips, np.nextafter(rows, np.inf), rows)]
 
     engine.sessions["generate"] = seldom_another_last_bit
-    assert not any(is_batch_invariant(engine) for _ in range(20))
+    assert not any(is_batch_invariant(engine, ["outputs"]) for _ in range(20))
