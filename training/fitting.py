@@ -110,7 +110,7 @@ def fit_network(
         condition, classes = _condition(options, dataset, split, teacher, parent)
         context = context._replace(classes=len(condition.values) if condition else 0, targets=split.targets)
         shares_kind = bool(context.source or teacher)
-        examples, held_out = split.examples(context.kind, dataset.values, classes, privileged, shares_kind)
+        examples, held_out = split.examples(context.kind, dataset, classes, privileged, shares_kind)
         if split.targets and not teacher and held_out.labels.isnan().all():
             progress.note(
                 "The labels are too few to hold any out, so there is no figure for the predictions."
@@ -155,7 +155,7 @@ def _condition(
         return None if options.decoder is False else teacher.condition, None
     if (column := getattr(options, "condition", None)) is None:
         return None, None
-    return condition_on(column, dataset.labels[column][split.train], parent.classes if parent else ())
+    return condition_on(column, dataset, split.train, parent.classes if parent else ())
 
 
 def _build_method(
@@ -229,8 +229,7 @@ def _fit_heads(
     max_loss = baseline * (_DIVERGED_IMAGE if method.kind.shape else _DIVERGED)
     _check_fit(few.prediction, loss, has_diverged=bool(loss > max_loss))
     method.fit_density(sample, codes)
-    if method.decodes_means:
-        method.kind.fit_residual_std(few.prediction, few.inputs)
+    method.calibrate(few.prediction, few.inputs)
     if network.table is None:
         outputs = forward_in_chunks(method, held_out, lambda rows: {"errors": rows.errors_and_baseline})
         network.anomaly.fit(outputs["errors"])

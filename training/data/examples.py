@@ -57,10 +57,12 @@ class Examples:
 
     def with_fitted_kind(self) -> "Examples":
         """Fit the kind's scaling to these rows, unless it is another model's, and return them."""
+        if self.shares_kind or isinstance(self.kind, CodesKind):
+            self.kind.protect(self.inputs, self.holders)
         if self.shares_kind:
             return self
         if not isinstance(self.kind, CodesKind):
-            self.kind.fit(self.inputs)
+            self.kind.fit(self.inputs, self.holders)
             return self
         source = self.kind.source
         codes = torch.cat([source.encode(cells) for cells in replace(self, kind=source.kind).chunks()])

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...api.errors import InvalidInput, InvalidOption, quoted
+from ...data.readers.dataset import Dataset
 from ...metrics.labels import MAX_CLASSES, UNLABELLED, encode_labels
 from ...models.manifest import Condition, Target
 
@@ -16,9 +17,11 @@ _RARE_CLASS = 10  # rows
 _FEW_LABELS = 200
 
 
-def condition_on(column: str, labels: np.ndarray, earlier: Sequence = ()) -> tuple[Condition, np.ndarray]:
-    """The classes that a generator can be asked for, and each row's. The `earlier` ones come first."""
-    values, classes = encode_labels(labels)
+def condition_on(
+    column: str, dataset: Dataset, rows: np.ndarray, earlier: Sequence = ()
+) -> tuple[Condition, np.ndarray]:
+    """The classes that a generator can be asked for, and those of `rows`. The `earlier` ones come first."""
+    values, classes = encode_labels(dataset.labels[column][rows])
     if not 2 <= len(values) <= MAX_CLASSES:
         raise InvalidOption(
             f"The column {quoted(column)} has {len(values)} distinct values in the training rows; "

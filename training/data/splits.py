@@ -109,7 +109,7 @@ class Split(NamedTuple):
     def examples(
         self,
         kind: DataKind,
-        values: np.ndarray,
+        dataset: Dataset,
         classes: np.ndarray | None,
         privileged: Tensor | None,
         shares_kind: bool,
@@ -117,9 +117,10 @@ class Split(NamedTuple):
         """The training and the held-out examples. `classes` are the training rows' alone."""
 
         def part(rows: np.ndarray, classes: np.ndarray | None, labels: np.ndarray) -> Examples:
-            examples = Examples.of(kind, values[rows], classes, labels)
+            examples = Examples.of(kind, dataset.values[rows], classes, labels)
             extra = None if privileged is None else privileged[rows]
-            return replace(examples, shares_kind=shares_kind, privileged=extra)
+            holders = None if dataset.holders is None else torch.from_numpy(dataset.holders[rows])
+            return replace(examples, shares_kind=shares_kind, privileged=extra, holders=holders)
 
         training = part(self.train, classes, self.labels[self.train])
         return training, part(self.held_out, None, self.unseen_labels)

@@ -52,9 +52,12 @@ class DataKind(nn.Module):
     decodes = True  # if not, as for the codes of an encoder alone, nothing leads back to rows
     noise_width = 0  # how many standard normal draws `valid_outputs` uses for a row
 
-    def fit(self, inputs: Tensor) -> None:
-        """Learn the centres, scales and ranges from the training rows."""
+    def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
+        """Learn the centres, scales and ranges from the training rows. `holders` is as in `Examples`."""
         raise NotImplementedError
+
+    def protect(self, inputs: Tensor, holders: Tensor | None) -> None:
+        """Learn which values may be generated, if this kind comes from weights that do not say."""
 
     def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
         """The features of `inputs`. Without `maybe_missing`, a kind may skip its mask."""
@@ -113,8 +116,19 @@ class DataKind(nn.Module):
         """A row that could be in the training data: the likeliest, or with `noise` a random one."""
         return self.outputs(prediction)
 
+    def decoded(self, prediction: Tensor) -> Tensor:
+        """The likeliest row with no rare category and no extreme: for codes, which come with no row."""
+        return self.outputs(prediction)
+
+    def fills(self, prediction: Tensor) -> Tensor:
+        """The likeliest values for cells that were missing when `prediction` was made."""
+        return self.valid_outputs(prediction)
+
     def fit_residual_std(self, prediction: Tensor, inputs: Tensor) -> None:
         """Learn how far real rows lie from their predictions, so that sampled rows do too."""
+
+    def fit_spikes(self, sampled: Tensor, imputed: Tensor, inputs: Tensor) -> None:
+        """Learn which predictions stand for a spike, from those of new rows and of hidden `inputs`."""
 
     # For augmentation and corruption
 

@@ -34,7 +34,7 @@ class CategoriesKind(DataKind):
         self.unpadded = nn.Buffer(column * self.max_size + value)
         self.shares = nn.Buffer(torch.zeros(self.width))  # each value's frequency in its column
 
-    def fit(self, inputs: Tensor) -> None:
+    def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         counts = [
             column[column >= 0].long().bincount(minlength=int(size))
             for column, size in zip(inputs.T, self.sizes, strict=True)

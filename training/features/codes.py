@@ -47,9 +47,12 @@ class CodesKind(DataKind):
         self.decodes = source.decodes
         self.mean = nn.Buffer(torch.zeros(self.width))
 
-    def fit(self, inputs: Tensor) -> None:
+    def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         """Unlike other kinds, it takes the source's codes of the rows, which `Examples` keeps."""
         self.mean = inputs.mean(0)
+
+    def protect(self, inputs: Tensor, holders: Tensor | None) -> None:
+        self.source.kind.protect(inputs, holders)
 
     def centre_codes(self, codes: Tensor) -> Cells:
         """The source's `codes` as this kind's features."""
@@ -75,8 +78,17 @@ class CodesKind(DataKind):
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         return self.source.kind.valid_outputs(prediction, noise)
 
+    def decoded(self, prediction: Tensor) -> Tensor:
+        return self.source.kind.decoded(prediction)
+
+    def fills(self, prediction: Tensor) -> Tensor:
+        return self.source.kind.fills(prediction)
+
     def fit_residual_std(self, prediction: Tensor, inputs: Tensor) -> None:
         self.source.kind.fit_residual_std(prediction, inputs)
+
+    def fit_spikes(self, sampled: Tensor, imputed: Tensor, inputs: Tensor) -> None:
+        self.source.kind.fit_spikes(sampled, imputed, inputs)
 
 
 def root_kind(kind: DataKind) -> DataKind:

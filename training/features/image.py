@@ -26,7 +26,7 @@ class ImageKind(DataKind):
         self.mean = nn.Buffer(torch.zeros(self.width))  # of the scaled pixels
         self.offset = nn.Buffer(torch.zeros(self.width))
 
-    def fit(self, inputs: Tensor) -> None:
+    def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         total, count = torch.zeros(2, self.width, dtype=torch.float64)
         for chunk in inputs.split(max(1, _CHUNK_CELLS // self.width)):
             total += chunk.float().nansum(0)

@@ -39,7 +39,7 @@ class NumbersKind(DataKind):
             self.register_buffer(name, torch.zeros(self.width))
         self.log_deviation = nn.Parameter(torch.full((self.width,), -1.0))
 
-    def fit(self, inputs: Tensor) -> None:
+    def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         columns = [column[~column.isnan()] for column in inputs.T]
         columns = [column if len(column) else column.new_zeros(1) for column in columns]
         self.low, self.high = torch.tensor([column.aminmax() for column in columns], dtype=self.dtype).T

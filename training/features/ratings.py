@@ -22,7 +22,7 @@ class RatingsKind(NumbersKind):
         self.popularity = nn.Buffer(torch.zeros(self.width, 1))
         self.log_shares = nn.Buffer(torch.zeros(len(self.levels)))  # of each rating level
 
-    def fit(self, inputs: Tensor) -> None:
+    def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         chunks = inputs.split(max(1, _CHUNK_CELLS // self.width))
         found = [(chunk, *(~chunk.isnan()).nonzero().T) for chunk in chunks]
         ratings = torch.cat([chunk[users, items] for chunk, users, items in found]).to(self.dtype)

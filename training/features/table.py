@@ -68,9 +68,13 @@ class TableKind(DataKind):
     def _join_columns(self, pieces: Sequence[Tensor]) -> Tensor:
         return self._join_features(pieces).index_select(1, self.unsorting) if self.is_mixed else pieces[0]
 
-    def fit(self, inputs: Tensor) -> None:
+    def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         for kind, own in self._split(by_column=[inputs]):
-            kind.fit(*own)
+            kind.fit(own[0], holders)
+
+    def protect(self, inputs: Tensor, holders: Tensor | None) -> None:
+        for kind, own in self._split(by_column=[inputs]):
+            kind.protect(own[0], holders)
 
     def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
         pieces = [kind.cells(own) for kind, (own,) in self._split(by_column=[inputs])]
@@ -102,6 +106,16 @@ class TableKind(DataKind):
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         parts = self._split([prediction], [] if noise is None else [noise])
         return self._join_columns([kind.valid_outputs(*own) for kind, own in parts])
+
+    def decoded(self, prediction: Tensor) -> Tensor:
+        return self._join_columns([kind.decoded(*own) for kind, own in self._split([prediction])])
+
+    def fills(self, prediction: Tensor) -> Tensor:
+        return self._join_columns([kind.fills(*own) for kind, own in self._split([prediction])])
+
+    def fit_spikes(self, sampled: Tensor, imputed: Tensor, inputs: Tensor) -> None:
+        for kind, own in self._split([sampled, imputed], [inputs]):
+            kind.fit_spikes(*own)
 
     def fit_residual_std(self, prediction: Tensor, inputs: Tensor) -> None:
         for kind, own in self._split([prediction], [inputs]):

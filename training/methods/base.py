@@ -107,6 +107,11 @@ class Method(LatentModel):
         """Fit the density that `sample` and `vary` draw codes from."""
         self.density.fit(codes, sample.classes, self.classes)
 
+    def calibrate(self, prediction: Tensor, inputs: Tensor) -> None:
+        """Teach the kind how this model's predictions relate to real rows, from its own of some `inputs`."""
+        if self.decodes_means:
+            self.kind.fit_residual_std(prediction, inputs)
+
     def on_fit_end(self, held_out: Examples) -> None:
         """Called just before `measure`, with the held-out rows' labels and privileged columns."""
 

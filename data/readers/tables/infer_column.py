@@ -48,6 +48,11 @@ def infer_input(name: str, locale: FileLocale, *, may_be_id: bool) -> tuple[Colu
     return with_statistics(column, values), values
 
 
+def repeated_identifier_reason(name: str, sample: ColumnSample) -> str | None:
+    """Why a column is an identifier however often its values repeat, if it is one."""
+    return identifier_reason(name, _distinct_values(sample), partial(_repeats, sample.cells))
+
+
 def _infer_or_leave_out(name: str, locale: FileLocale) -> tuple[Column, np.ndarray] | str:
     """Infer a column whose kind was not given, or say why it is left out."""
     sample, words = locale.samples[name], plain_words(name)

@@ -20,6 +20,7 @@ from ..options import ReadOptions
 from .blocks import TableStream, positional_name
 from .collect import collect_columns, release_memory
 from .column_sample import ColumnSample
+from .holders import is_identifier, number_holders, shows_identifier
 from .infer_column import MAX_VALUES, infer_input, new_categories, read_label, withheld_column
 from .infer_dates import find_step
 from .locale_formats import FileLocale
@@ -43,6 +44,7 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     wanted = set(schema.names if schema else cells.keys() - options.ignore).union(label_names)
     locale = FileLocale(stream)
     locale.sample({name: cells[name] for name in names if name in wanted}, place)
+    holders = list(_unread_holders(cells, wanted, schema, options.na))
     del cells  # From here each column's text is freed as soon as it is encoded.
     questions, labels = Questions(options.na, place), {}
     for name in filter(names.__contains__, label_names):
@@ -52,7 +54,7 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
         encoded, left_out = _encode_trained_columns(schema, locale, questions, grow), schema.left_out
     else:
         inputs = [name for name in names if name not in label_names]
-        encoded, left_out = _infer_columns(inputs, locale, questions, stream)
+        encoded, left_out = _infer_columns(inputs, locale, questions, stream, holders)
     columns = [column for column, _ in encoded]
     for side in short_sides:
         questions.add(side.question(stream.name, columns))
@@ -77,30 +79,54 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     del encoded
     values = _stack(by_column)
     fitted.check(values, place=place)
+    holders = [numbers for numbers in holders if numbers is not None]
     if options.ignore and not schema and (blank := np.isnan(values).all(axis=1)).any():
         # Lines that only ignored columns fill, as below the end of the shorter of two tables.
         values, labels = values[~blank], {name: cells[~blank] for name, cells in labels.items()}
+        holders = [numbers[~blank] for numbers in holders]
     if not schema and not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
         others = "".join(f", and {column.name} is {column.reason}" for column in left_out[:3])
         problem = f"every column is constant{others}"
         raise InvalidInput(f"There is nothing to learn from {stream.name}: {problem}; give rows that differ.")
-    return Dataset(fitted, values, labels, notes)
+    return Dataset(fitted, values, labels, notes, holders=np.stack(holders, 1) if holders else None)
+
+
+def _unread_holders(
+    cells: Mapping[str, pa.Array], read: set[str], schema: TableSchema | None, missing_tokens: list[str]
+) -> Iterator[np.ndarray | None]:
+    """The holders of each identifier that is withheld, or is not among the columns that are `read`."""
+    known = set(schema.withheld if schema else ())
+    known.update(
+        column.name for column in (schema.left_out if schema else ()) if shows_identifier(column.reason)
+    )
+    for name, own in cells.items():
+        if name in known or (name not in read and is_identifier(name, own, missing_tokens)):
+            yield number_holders(own, missing_tokens)
 
 
 def _infer_columns(
-    names: list[str], locale: FileLocale, questions: Questions, stream: TableStream
+    names: list[str],
+    locale: FileLocale,
+    questions: Questions,
+    stream: TableStream,
+    holders: list[np.ndarray | None],
 ) -> tuple[list[tuple[Column, np.ndarray]], list[LeftOut]]:
+    """The columns to learn from and those left out. An identifier among these adds to `holders`."""
     encoded, left_out = [], []
     unnamed = set(map(positional_name, range(len(names) + len(locale.options.label))))
     rows = max((len(sample.cells) for sample in locale.samples.values()), default=0)
     for index, name in enumerate(names):
-        with questions.collecting(locale.samples.get(name, _NO_CELLS), trained=False):
+        sample = locale.samples.get(name, _NO_CELLS)
+        with questions.collecting(sample, trained=False):
+            cells = sample.cells  # which inference releases
             # Callers send an array's rows at their full width, so its numbers all stay.
             result = infer_input(name, locale, may_be_id=stream.named or bool(stream.separator))
             if not isinstance(result, str):
                 encoded.append(result)
             elif result != EMPTY or name not in unnamed or not stream.named:
                 left_out.append(LeftOut(name=name, reason=result))
+                if shows_identifier(result):
+                    holders.append(number_holders(cells, locale.options.na))
         release_memory(index, rows)
     return encoded, left_out
 
