@@ -18,6 +18,7 @@ from .data.examples import Examples
 from .data.labels import condition_on
 from .data.splits import Split, privileged_features, without_privileged
 from .evaluation import encoding_cost, held_out_metrics, memorisation_metrics, warn_if_no_gain
+from .features import retrained_date_layout
 from .heads.budget import TrainingBudget
 from .hub.budget import ComputeBudget, sample_for_heads
 from .hub.encoder import backbone_in
@@ -104,7 +105,8 @@ def fit_network(
         if teacher:
             context = ModelContext(deepcopy(teacher.kind))
         else:
-            context = method_type.make_context(dataset.schema, source)
+            dates = retrained_date_layout(earlier.kind if earlier else None)
+            context = method_type.make_context(dataset.schema, source, dates)
         if context.source:
             options = options.with_sizes_of("source", latent=context.source.code_size)
         condition, classes = _condition(options, dataset, split, teacher, parent)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from ...api.errors import BrokenBundle
 from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
-from ..features import CodesKind
+from ..features import CodesKind, date_layout
 from ..features.numbers import NumbersKind
 from ..hub.encoder import HubEncoder
 from ..latent_model import LatentModel
@@ -67,6 +67,7 @@ def _blueprint(method: LatentModel) -> dict[str, Any]:
         "method": next(name for name, known in METHODS.items() if type(method) is known),
         "options": method.options.model_dump(),
         "classes": method.classes,
+        "dates": date_layout(method.kind),
         "targets": [target.model_dump() for target in method.targets.columns],
         "source": source and _blueprint(source),
     }
@@ -78,5 +79,6 @@ def _build(blueprint: dict[str, Any], schema: Schema) -> LatentModel:
     method_type = METHODS[blueprint["method"]]
     source = blueprint["source"] and _build(blueprint["source"], schema)
     targets = tuple(map(Target.model_validate, blueprint["targets"]))
-    context = method_type.make_context(schema, source)._replace(classes=blueprint["classes"], targets=targets)
+    context = method_type.make_context(schema, source, blueprint.get("dates", "numbers"))  # as in format 1
+    context = context._replace(classes=blueprint["classes"], targets=targets)
     return method_type(method_type.Options.model_validate(blueprint["options"]), context)

@@ -2,16 +2,27 @@
 
 from ...data.schema import Schema
 from .base import Cells, DataKind
-from .codes import CodesKind
+from .codes import CodesKind, root_kind
 from .image import ImageKind
 from .ratings import RatingsKind
-from .table import TableKind
+from .table import DateLayout, TableKind
 
-__all__ = ["Cells", "CodesKind", "DataKind", "kind_of"]
+__all__ = ["Cells", "CodesKind", "DataKind", "DateLayout", "date_layout", "kind_of", "retrained_date_layout"]
 
 
-def kind_of(schema: Schema) -> DataKind:
+def kind_of(schema: Schema, dates: DateLayout = "features") -> DataKind:
     """An unfitted `DataKind` for the rows of `schema`."""
     if schema.kind == "ratings":
         return RatingsKind(schema)
-    return TableKind(schema) if schema.kind == "table" else ImageKind(schema)
+    return TableKind(schema, dates) if schema.kind == "table" else ImageKind(schema)
+
+
+def date_layout(kind: DataKind) -> DateLayout:
+    """How `kind`, or the start of its chain, reads dates."""
+    root = root_kind(kind)
+    return root.date_layout if isinstance(root, TableKind) else "features"
+
+
+def retrained_date_layout(earlier: DataKind | None) -> DateLayout:
+    """The layout that keeps the codes of a version that has the kind `earlier`, if there is one."""
+    return "features" if earlier is None or date_layout(earlier) == "features" else "clamped numbers"

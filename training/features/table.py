@@ -1,7 +1,7 @@
 """The features of a table: those of its numbers, then those of its categories."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,9 @@ from ...data.schema.column import CHOICE_KINDS
 from .base import Cells, DataKind
 from .categories import CategoriesKind
 from .numbers import NumbersKind
+
+DateLayout = Literal["features", "numbers", "clamped numbers"]
+"""Format 1 read a date as one number. So do its retrains, which read a later date as the last one seen."""
 
 
 class _Part(NamedTuple):
@@ -24,8 +27,9 @@ class _Part(NamedTuple):
 class TableKind(DataKind):
     """Splits each tensor between the numbers and the categories, and joins their results."""
 
-    def __init__(self, schema: TableSchema) -> None:
+    def __init__(self, schema: TableSchema, dates: DateLayout = "features") -> None:
         super().__init__()
+        self.date_layout: DateLayout = dates
         is_integer, sizes = {}, {}
         for at, column in enumerate(schema.columns):
             if column.kind in CHOICE_KINDS:

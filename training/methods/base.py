@@ -12,7 +12,7 @@ from ...api.errors import InvalidOption
 from ...data.readers.dataset import Dataset
 from ...data.schema import Schema
 from ..data.examples import Examples
-from ..features import Cells, CodesKind, kind_of
+from ..features import Cells, CodesKind, DateLayout, kind_of
 from ..features.codes import encode_along_chain, root_kind
 from ..latent_model import LatentModel, ModelContext
 from ..layers.backbones import Activation, Backbone
@@ -55,10 +55,10 @@ class Method(LatentModel):
         return None
 
     @classmethod
-    def make_context(cls, schema: Schema, source: LatentModel | None) -> ModelContext:
+    def make_context(cls, schema: Schema, source: LatentModel | None, dates: DateLayout) -> ModelContext:
         """Choose its kind of data: the schema's, its source's, or in a chain the source's codes."""
         if source is None:
-            return ModelContext(kind_of(schema))
+            return ModelContext(kind_of(schema, dates))
         if cls.uses_source == "as codes":
             return ModelContext(CodesKind(source))
         return ModelContext(source.kind, source=source.requires_grad_(False))
@@ -187,8 +187,8 @@ class DerivedMethod(Method):
     retrains_on_cpu = False
 
     @classmethod
-    def make_context(cls, schema: Schema, source: LatentModel | None) -> ModelContext:
-        context = super().make_context(schema, source)
+    def make_context(cls, schema: Schema, source: LatentModel | None, dates: DateLayout) -> ModelContext:
+        context = super().make_context(schema, source, dates)
         return context._replace(kind=root_kind(context.kind))
 
     @property
