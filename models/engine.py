@@ -37,6 +37,7 @@ from ..api.operations import (
 from ..data.result import Fields, Result
 from ..data.schema import RowForm, Rows, Schema
 from ..data.schema.column_set import with_blanks
+from ..data.schema.holding import hand_back
 from ..data.schema.identifiers import identifier_reason
 from .catalogue import methods_serving
 from .manifest import Manifest
@@ -164,20 +165,20 @@ class Engine:
 
     def _keep_given_cells(self, result: Result, only_missing: bool) -> None:
         """Put back the given cells that `denoise` may not change, and note which of a table's it did."""
-        fields, rows, is_table = result.fields, result.rows, self.schema.kind == "table"
-        if not is_table and not only_missing:
+        fields, rows = result.fields, result.rows
+        if self.schema.kind != "table" and not only_missing:
             return
         given = rows.values.astype(self.schema.dtype, copy=False)
         if only_missing or DENOISE.name not in self._complete:  # a graph of format 1 rebuilds every cell
             fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
-        if is_table:
+        if self.schema.kind == "table":
             outputs = fields["outputs"]
             untouched = outputs == given
             fields["changed"] = ~(untouched | np.isnan(np.fmax(outputs, given)))  # NaN only where both are
             # The gaps show what `only_missing` changed, so a file that it fills keeps its columns.
             result.changed_column = not only_missing
             if rows.given:
-                rows.given.untouched = untouched
+                hand_back(self.schema, rows.given, given, untouched)
 
     def generate(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None

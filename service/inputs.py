@@ -14,8 +14,9 @@ from ..api.layout import ARROW
 from ..data.files.limits import OutOfMemoryGuard
 from ..data.files.source import is_compressed
 from ..data.readers.body import read_body
-from ..data.readers.json_body import UnparsedRows
+from ..data.readers.json_body import NumberRows, UnparsedRows
 from ..data.schema import ImageSchema, Rows, Schema
+from ..data.schema.given import GivenCells
 from ..data.schema.image import decode_images, stack_images
 from ..data.schema.rows import place_by_row
 from .executors import INLINE_CELLS, Executors
@@ -51,11 +52,16 @@ class UntypedFiles(NamedTuple):
     contents: list[bytes]
 
 
-RawInput: TypeAlias = "np.ndarray | list[Any] | pa.Table | UnparsedRows | File | Matrix | UntypedFiles"
+RawInput: TypeAlias = (
+    "np.ndarray | list[Any] | pa.Table | UnparsedRows | NumberRows | File | Matrix | UntypedFiles"
+)
 
 
 def view_as_rows(schema: Schema, given: RawInput, keep: Sequence[str]) -> Rows | None:
     """`given` as it is, if it is floats in the model's own layout. The batcher checks their values."""
+    if type(given) is NumberRows:
+        rows = view_as_rows(schema, given.values, keep)
+        return rows and replace(rows, given=GivenCells("json", {}, lines=given.lines))
     if type(given) is not np.ndarray or keep or given.dtype not in _FLOATS:
         return None
     shape = given.shape[1:]
@@ -91,6 +97,8 @@ class InputReader:
             if schema.kind != "table" or given.media_type != schema.matrix_type:
                 raise InvalidInput("The matrix was made for other columns; fetch the model's layout again.")
             return replace(await self.read(context, schema, given.values, keep), form="objects")
+        if isinstance(given, NumberRows):
+            given = given.unparsed()
         count = given.rows if isinstance(given, UnparsedRows) else len(given)
         context.check_rows(first_row + count, schema.width)
         if isinstance(given, UnparsedRows):

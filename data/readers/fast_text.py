@@ -12,7 +12,7 @@ import orjson
 from ...api.errors import LatentryError
 from ..schema import Rows, TableSchema
 from ..schema.from_python import encode_array, encode_cells, encode_list
-from ..schema.holding import hold_columns
+from ..schema.holding import hold_columns, hold_lines
 from ..schema.literals import TOTAL_ROW_LABEL
 from ..schema.rows import Place
 from .json_body import read_request_in_chunks
@@ -73,13 +73,13 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     if count * len(names) > len(lines) + 1:  # Some lines are short.
         return None
 
-    is_matrix = separator == "," and names == schema.names and not keep and not schema.held
+    is_matrix = separator == "," and names == schema.names and not keep
     if count * len(names) <= FEW_CELLS:
         rows, first_cells = _parse_with_csv(lines, names, separator, schema, keep, place)
     elif is_matrix and (rows := _parse_as_json(lines, schema, place)):
         first_cells = []
     else:
-        rows, first_cells = _parse_with_arrow(lines, names, separator, schema, keep, place)
+        rows, first_cells = _parse_with_arrow(lines, names, separator, schema, keep, place, is_matrix)
 
     if len(rows.values) != count:  # an empty line, or a quote that swallowed the lines after it
         return None
@@ -130,7 +130,11 @@ def _parse_with_csv(
     rows = encode_cells(schema, [row[name] for row in named for name in schema.names], place)
     rows.warnings += schema.percent_warnings(rows.values)
     rows.kept = {name: [row[name] for row in named] for name in keep}
-    if schema.held:
+    if schema.held and schema.has_unmarked_numbers and not keep:
+        own = "\n".join(",".join(map(row.__getitem__, schema.names)) for row in named)
+        if own.count(",") == len(named) * (schema.width - 1):  # or a cell has one of its own
+            rows.given = hold_lines(schema, own, rows.values)
+    if schema.held and not rows.given:
         cells = {at: [row[schema.names[at]].strip() for row in named] for at in schema.held}
         rows.given = hold_columns(schema, "text", cells, rows.values)
     return rows, [] if names[0] in schema.names else [row[names[0]] for row in named]
@@ -139,6 +143,8 @@ def _parse_with_csv(
 def _parse_as_json(lines: str, schema: TableSchema, place: Place) -> Rows | None:
     """The rows, if they are bare numbers: with brackets added, those are a JSON matrix."""
     if not schema.plain or any(column.missing for column in schema.columns):  # A blank would waste the try.
+        return None
+    if schema.held and not schema.has_unmarked_numbers:
         return None
     content = lines.encode()
     if b"\r" in content:
@@ -152,15 +158,22 @@ def _parse_as_json(lines: str, schema: TableSchema, place: Place) -> Rows | None
         return None
     if not all(isinstance(part, np.ndarray) and part.shape[1] == schema.width for part in parts):
         return None
-    rows = replace(encode_array(schema, np.concatenate(parts), (), place), form="objects")
+    rows = replace(encode_array(schema.holding_none, np.concatenate(parts), (), place), form="objects")
     rows.warnings += schema.percent_warnings(rows.values)
-    return rows
+    rows.given = hold_lines(schema, lines, rows.values)
+    return rows if rows.given or not schema.held else None
 
 
 def _parse_with_arrow(
-    lines: str, names: list[str], separator: str, schema: TableSchema, keep: Sequence[str], place: Place
+    lines: str,
+    names: list[str],
+    separator: str,
+    schema: TableSchema,
+    keep: Sequence[str],
+    place: Place,
+    is_matrix: bool,
 ) -> tuple[Rows, list[str]]:
-    """The same result as `_parse_with_csv`."""
+    """The same result as `_parse_with_csv`. A matrix has just the schema's columns, with commas between."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
@@ -181,8 +194,9 @@ def _parse_with_arrow(
 
     floats = {column.name for column in schema.columns if column.is_numeric and column.decimal == "."}
     table = parse(floats.difference(keep))
-    rows = encode_table(schema, table, keep, place)
-    if schema.held:
+    rows = encode_table(schema.holding_none, table, keep, place)
+    rows.given = hold_lines(schema, lines, rows.values) if is_matrix else None
+    if schema.held and not rows.given:
         texts = pa.table(list(map(pc.utf8_trim_whitespace, parse(set()).columns)), names)
         rows.given = hold_table(schema, texts, rows.values, "text")
     return rows, [] if names[0] in schema.names else table.column(0).to_pylist()

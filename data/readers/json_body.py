@@ -9,6 +9,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ _OPENING = re.compile(rb'"inputs"\s*:\s*\[([\s\[{"]{0,400})')
 _CLOSERS = {ord("["): rb"\]", ord("{"): rb"\}", ord('"'): rb'"'}
 _ALL_BUT_STRUCTURE = bytes(set(range(256)).difference(b"[],"))
 _REOPENED = b'{"inputs":['
+_MATRIX_OPENING, _SPACES = b'"inputs":[[', b" \n\r\t"
 _INTEGER = re.compile(rb"[\[,]\s{0,200}-?\d{1,20}\s{0,200}[,\]]")
 _NOT_FINITE = re.compile(r"-?(NaN|Infinity|\d[\d.]*[eE]\+?\d{3})")
 
@@ -55,6 +57,33 @@ class UnparsedRows(NamedTuple):
     def parse(self) -> list[Any]:
         """The rows as Python objects."""
         return parse_json(self.text)["inputs"]
+
+
+class NumberRows(NamedTuple):
+    """Rows of plain numbers with each row's own text, so that a reply in JSON hands back 7 as 7."""
+
+    values: np.ndarray
+    lines: list[str]
+
+    def unparsed(self) -> UnparsedRows:
+        """The same rows, for a model that does not take them as an array."""
+        return UnparsedRows(b"%b[%b]]}" % (_REOPENED, "],[".join(self.lines).encode()), len(self.lines))
+
+
+def with_own_text(body: bytes, parts: list[Any]) -> list[NumberRows] | None:
+    """A body's parsed `parts` with their rows' text, if all are matrices."""
+    if not all(type(part) is np.ndarray and part.ndim == 2 for part in parts):
+        return None
+    compact = body.translate(None, _SPACES) if any(map(body.__contains__, _SPACES)) else body
+    if (start := compact.find(_MATRIX_OPENING)) < 0:
+        return None
+    # Each row but the first starts with ",[". One character is found far faster than "],[".
+    text = str(memoryview(compact)[start + len(_MATRIX_OPENING) - 2 :], errors="replace")
+    stops = list(accumulate(map(len, parts)))
+    lines = [line[2:] for line in text.split("]", stops[-1])[:-1]]
+    if len(lines) != stops[-1] or "" in lines:
+        return None
+    return [NumberRows(part, lines[stop - len(part) : stop]) for part, stop in zip(parts, stops, strict=True)]
 
 
 def read_request(body: bytes, as_array: bool = True) -> dict[str, Any]:

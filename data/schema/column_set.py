@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ...api.errors import quoted, suggest
 from .column import CHOICE_KINDS, UNKNOWN, Column, Kind
+from .number_format import NumberFormat
 from .rows import FrozenModel, Place, Rows, check_magnitudes, place_by_row
 
 if TYPE_CHECKING:
@@ -53,6 +54,17 @@ class ColumnSet(FrozenModel):
         return self.kinds <= {"number"} and all(column.is_bare for column in self.columns)
 
     @cached_property
+    def has_unmarked_numbers(self) -> bool:
+        """Whether every column holds numbers that are written with only digits, a minus sign and a point."""
+        styles = {column.number_format for column in self.columns} - {None}
+        has_marks = any(each and each != NumberFormat(decimals=each.decimals) for each in styles)
+        return (
+            self.plain
+            and not has_marks
+            and all(each.decimal == "." and not each.unit for each in self.columns)
+        )
+
+    @cached_property
     def percentages(self) -> list[int]:
         """The positions of the columns that were written with a percent sign."""
         return [at for at, column in enumerate(self.columns) if column.unit == "%"]
@@ -75,8 +87,13 @@ class ColumnSet(FrozenModel):
     def holding(self, positions: Sequence[int]) -> Self:
         """A copy whose encoded `Rows` have the `given` cells of these columns, through any reader."""
         schema = self.model_copy()
-        vars(schema)["held"] = positions  # not a field, since it is never stored
+        vars(schema).update(held=positions, holding_none=self.holding_none)  # not fields: never stored
         return schema
+
+    @cached_property
+    def holding_none(self) -> Self:
+        """This schema as it was before `holding`, for a reader that holds the cells by itself."""
+        return self.model_copy()
 
     @cached_property
     def holds_no_floats(self) -> bool:

@@ -1,7 +1,7 @@
 """A caller's own cells, which wait beside the encoded rows so that a reply can hand them back untouched."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from sys import getsizeof
 from typing import Any, Literal, NamedTuple
@@ -63,7 +63,26 @@ class GivenCells:
     formats: dict[int, Any] = field(default_factory=dict)
     """The `Column` that writes the other cells, where the given ones are in another style than training's."""
     untouched: np.ndarray | None = None
-    """(rows, width) booleans: the cells to hand back. The engine sets it."""
+    """(rows, width) booleans: the cells to hand back. See `holding.hand_back`."""
+    read_by: Sequence[Any] = ()
+    """The `Column`s that read the cells, if those may be in another style than training's."""
+    lines: list[str] | None = None
+    """In place of `cells`, each row of plain numbers as its own text, with commas between the cells."""
+
+    def patched_lines(self, values: np.ndarray, write: Callable[[int, float], str]) -> list[str]:
+        """`lines`, with each cell that is not untouched as `write(column, value)` gives it."""
+        assert self.lines is not None and self.untouched is not None
+        if self.untouched.all():
+            return self.lines
+        lines, made, split = self.lines.copy(), ~self.untouched, {}
+        for cell, value in zip(np.flatnonzero(made).tolist(), values[made].tolist(), strict=True):
+            row, at = divmod(cell, values.shape[1])
+            if row not in split:
+                split[row] = lines[row].split(",")
+            split[row][at] = write(at, value)
+        for row, cells in split.items():
+            lines[row] = ",".join(cells)
+        return lines
 
     def column(self, at: int) -> GivenColumn | None:
         """The column at this position, if its cells are held."""
@@ -77,14 +96,14 @@ class GivenCells:
 
     def __getitem__(self, rows: slice) -> "GivenCells":
         cells = {at: column[rows] for at, column in self.cells.items()}
-        return GivenCells(
-            self.origin, cells, self.formats, None if self.untouched is None else self.untouched[rows]
-        )
+        untouched = None if self.untouched is None else self.untouched[rows]
+        return replace(self, cells=cells, untouched=untouched, lines=self.lines and self.lines[rows])
 
     @property
     def nbytes(self) -> int:
         """About the memory that the cells take."""
-        return sum(object_bytes(each) if type(each) is list else each.nbytes for each in self.cells.values())
+        held = [*self.cells.values(), self.lines or []]
+        return sum(object_bytes(each) if type(each) is list else each.nbytes for each in held)
 
 
 def join_given(parts: Sequence[tuple[GivenCells | None, int]]) -> GivenCells | None:
@@ -92,7 +111,7 @@ def join_given(parts: Sequence[tuple[GivenCells | None, int]]) -> GivenCells | N
     held = [given for given, _ in parts if given]
     if not held or len(parts) == 1:
         return parts[0][0]
-    whole = GivenCells(held[0].origin, {})
+    whole = GivenCells(held[0].origin, {}, read_by=held[-1].read_by)
     for given in reversed(held):
         whole.formats |= given.formats
     for at in {at for given in held for at in given.cells}:

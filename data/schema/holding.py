@@ -20,6 +20,9 @@ from .to_python import as_int64
 
 _FLOAT_TYPES = {float, type(None)}
 _SAMPLED_CELLS = 12
+_NUMBER_LINES = b"0123456789.eE+-,\n"
+_CELLS_PER_PATCH = 20  # Writing one cell into a line takes as long as holding this many in columns.
+_FREE_PATCHES = 3  # for each column, which costs that much to hold however short it is
 _CLOCK = re.compile(r"[^%A-Za-z]*T?%-?[HIK].*")
 
 
@@ -53,6 +56,23 @@ def hold_numbers(schema: ColumnSet, array: np.ndarray) -> GivenCells | None:
     return GivenCells("json", cells) if cells else None
 
 
+def hold_lines(schema: ColumnSet, text: str, values: np.ndarray) -> GivenCells | None:
+    """Hold CSV lines of the schema's columns whole, if they are plain numbers with few gaps.
+
+    That takes no second parse, and has no cost for each column. `values` are the lines, encoded.
+    """
+    if len(schema.held) < schema.width or not schema.has_unmarked_numbers:
+        return None
+    gaps = np.count_nonzero(np.isnan(values))
+    if gaps > values.size // _CELLS_PER_PATCH + _FREE_PATCHES * schema.width:
+        return None
+    text = text.replace("\r\n", "\n") if "\r" in text else text
+    if text.encode().translate(None, _NUMBER_LINES) or (np.abs(values) >= EXACT_INTEGERS).any():
+        return None
+    lines = text.split("\n")
+    return GivenCells("text", {}, lines=lines) if len(lines) == len(values) else None
+
+
 def hold_columns(
     schema: ColumnSet,
     origin: Origin,
@@ -61,14 +81,32 @@ def hold_columns(
     read_by: Sequence[Column] | None = None,
 ) -> GivenCells:
     """Hold the columns of a file or a frame. `read_by` turned them into the (rows, width) `values`."""
-    given, missing, read_by = GivenCells(origin, cells), np.isnan(values), read_by or schema.columns
+    read_by = read_by or schema.columns
     if origin == "json" and all(map(_reads_alike, schema.columns, read_by)):
-        return given
-    to_fill = [at for at in np.flatnonzero(missing.any(axis=0)).tolist() if at in cells]
-    if not to_fill:
-        return given
+        return GivenCells(origin, cells)
+    given, missing = GivenCells(origin, cells, read_by=read_by), np.isnan(values)
+    _match_formats(schema, given, missing, to_write=missing)
+    return given
+
+
+def hand_back(schema: ColumnSet, given: GivenCells, values: np.ndarray, untouched: np.ndarray) -> None:
+    """Mark the cells of the encoded (rows, width) `values` that the reply has as they were given."""
+    given.untouched = untouched
+    if (
+        given.read_by and not untouched.all()
+    ):  # Columns with gaps have their formats, but repaired ones do not.
+        missing = np.isnan(values)
+        _match_formats(schema, given, missing, to_write=~(untouched | missing))
+
+
+def _match_formats(schema: ColumnSet, given: GivenCells, missing: np.ndarray, to_write: np.ndarray) -> None:
+    """Find the format of the given cells, in each column that has a cell `to_write` among them."""
+    origin, cells, read_by = given.origin, given.cells, given.read_by
+    wanted = np.flatnonzero(to_write.any(axis=0)).tolist()
+    if not (wanted := [at for at in wanted if at in cells and at not in given.formats]):
+        return
     style = _FileStyle(schema.columns, read_by)
-    for at in to_fill:
+    for at in wanted:
         column, trained = read_by[at], schema.columns[at]
         if column.kind == "datetime":
             column = _as_sent_dates(column, _sample(origin, cells[at], missing[:, at]), style.day_first)
@@ -77,7 +115,6 @@ def hold_columns(
             column = _as_sent_numbers(column, trained, texts, style.decimal)
         if column is not trained:
             given.formats[at] = column
-    return given
 
 
 def _reads_alike(one: Column, other: Column) -> bool:

@@ -63,7 +63,7 @@ def decode_to_type(
 
 def _to_type(dtype: pa.DataType, column: Column, values: np.ndarray) -> pa.Array:
     if column.kind == "boolean" and pa.types.is_boolean(dtype):
-        return pa.array(values == 1)
+        return pa.array(values == 1, mask=np.isnan(values))
     if column.kind in ("datetime", "duration") and is_text(dtype):
         return _to_formatted(column, values)
     if column.is_text and column.kind == "category" and is_text(dtype):

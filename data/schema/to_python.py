@@ -38,7 +38,7 @@ def _decode_few(
     column, cells = given.formats.get(at, schema.columns[at]), given.cells.get(at)
     if cells is None:
         return column.to_cells(values)
-    if type(cells) is list and (given.origin == "json" or _is_text_in_json(column)):
+    if type(cells) is list and (given.origin == "json" or is_text_in_json(column)):
         if None not in cells and all(untouched):
             return cells
         choices = zip(cells, untouched, column.to_cells(values), strict=True)
@@ -52,7 +52,8 @@ def _decode_few(
     return decode_column(column, np.array(values), given.column(at))
 
 
-def _is_text_in_json(column: Column) -> bool:
+def is_text_in_json(column: Column) -> bool:
+    """Whether JSON has the column's cells as strings."""
     return column.kind in ("datetime", "duration") or any(type(each) is str for each in column.choices[-1:])
 
 
@@ -77,7 +78,7 @@ def decode_column(column: Column, values: np.ndarray, given: GivenColumn | None)
     """(rows,) values as JSON cells. A file's numbers and booleans become those of JSON, and text stays."""
     if given is None:
         return decode_cells(column, values)
-    if given.origin == "json" or (_is_text_in_json(column) and given.is_text):
+    if given.origin == "json" or (is_text_in_json(column) and given.is_text):
         cells, made = as_list(given.cells), np.flatnonzero(~given.handed_back(column.is_tick_box))
         replaced = zip(made.tolist(), decode_cells(column, values[made]) if len(made) else (), strict=True)
     else:

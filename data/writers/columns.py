@@ -114,10 +114,15 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
             yield "reply", ColumnGroup([field], [lists])
 
 
+def has_own_lines(given: GivenCells | None) -> bool:
+    """Whether `outputs` came as lines of CSV, which the writer of CSV hands back in place of their values."""
+    return given is not None and given.origin == "text" and given.lines is not None
+
+
 def _output_group(
     schema: TableSchema, values: np.ndarray, given: GivenCells | None, formatted: bool
 ) -> ColumnGroup:
-    if schema.has_bare_numbers and not (given and given.cells):
+    if (schema.has_bare_numbers and not (given and given.cells)) or (formatted and has_own_lines(given)):
         return ColumnGroup(schema.names, values)
     table = schema.to_arrow(values, given, formatted=formatted)
     return ColumnGroup(schema.names, table.columns, [column.is_numeric for column in schema.columns])

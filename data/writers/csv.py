@@ -12,7 +12,7 @@ from ...api.serialisation import dumps
 from ..result import Result
 from ..schema.durations import parse_duration
 from ..schema.literals import POWERS_OF_TEN, UNIT
-from .columns import ColumnGroup, arrow_table, column_groups
+from .columns import ColumnGroup, arrow_table, column_groups, has_own_lines
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,7 +37,7 @@ def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
             names = (_escape_formula(name) for group in groups for name in group.names)
             csv.writer(header, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(names)
         matrices = [group.cells for group in groups if isinstance(group.cells, np.ndarray)]
-        lines = _number_lines(matrices) if len(matrices) == len(groups) else _arrow_lines(groups)
+        lines = _number_lines(result, matrices) if len(matrices) == len(groups) else _arrow_lines(groups)
         if (
             len(groups) == len(groups[0].names) == 1 and b"\n\n" in b"\n" + lines
         ):  # most readers skip an empty line
@@ -45,9 +45,19 @@ def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
         yield header.getvalue().encode() + lines
 
 
-def _number_lines(matrices: list[np.ndarray]) -> bytes:
+def _number_lines(result: Result, matrices: list[np.ndarray]) -> bytes:
     """Lines of numbers. orjson writes them three times as fast as Arrow, with no cost per column."""
-    return b"\n".join([*map(b",".join, zip(*map(_cells_by_row, matrices), strict=True)), b""])
+    first = _own_lines(result) if has_own_lines(result.rows.given) else _cells_by_row(matrices[0])
+    return b"\n".join([*map(b",".join, zip(first, *map(_cells_by_row, matrices[1:]), strict=True)), b""])
+
+
+def _own_lines(result: Result) -> Iterable[bytes]:
+    schema, given = result.manifest.data_schema, result.rows.given
+    assert schema.kind == "table" and given
+    lines = given.patched_lines(
+        result.fields["outputs"], lambda at, value: schema.columns[at].format_value(value) or ""
+    )
+    return map(str.encode, lines)
 
 
 def _cells_by_row(matrix: np.ndarray) -> list[bytes]:

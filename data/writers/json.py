@@ -125,6 +125,17 @@ def field_entries(result: Result, name: str) -> Any:
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
     if name == "changed":
         return changed_names(schema.names, values)
+    if (
+        name == "outputs"
+        and schema.kind == "table"
+        and rows.given
+        and rows.given.origin == "json"
+        and rows.given.lines
+    ):
+        lines = rows.given.patched_lines(
+            values, lambda at, value: dumps(*schema.columns[at].to_cells([value])).decode()
+        )
+        return [orjson.Fragment(f"[{line}]") for line in lines]
     if name == "outputs" and schema.kind == "table" and not are_floats(schema, values, rows.given):
         return schema.to_json(values, "arrays" if rows.form == "arrays" else "objects", rows.given)
     if rows.form == "arrays":

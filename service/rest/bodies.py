@@ -15,7 +15,6 @@ from ...api.serialisation import read_npy
 from ...data.readers.json_body import (
     JSON_CHUNK_BYTES,
     UnparsedRows,
-    has_integers,
     read_request,
     read_request_in_chunks,
 )
@@ -102,9 +101,9 @@ def _holds_table(fields: dict[str, Any]) -> bool:
     return len(heads) > 1 or list in map(type, heads) or dict in map(type, [*heads, *fields.values()])
 
 
-def loses_integers(body: bytes, inputs: list[RawInput]) -> bool:
-    """Whether a reply from these `inputs` would hand back a JSON body's 7 as 7.0."""
-    return not body.startswith(np.lib.format.MAGIC_PREFIX) and has_integers(body, inputs)
+def has_json_arrays(body: bytes, inputs: list[RawInput]) -> bool:
+    """Whether any of these `inputs` is an array from JSON, which does not tell 7 from 7.0."""
+    return np.ndarray in map(type, inputs) and not body.startswith(np.lib.format.MAGIC_PREFIX)
 
 
 async def parse_body(

@@ -9,31 +9,34 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from time import perf_counter
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from ...api.errors import LatentryError
 from ...api.operations import Operation
 from ...data.readers.body import read_body
-from ...data.readers.json_body import read_request
+from ...data.readers.json_body import has_integers, read_request, with_own_text
 from ...data.result import Result
+from ...data.schema import Rows, Schema
 from ...data.writers import JSON, ReplyFormat
 from ...data.writers.json import write_json_per_request
 from ...models.engine import split_rows
 from ..access import Permission
 from ..batcher import Batcher, Entry
 from ..core import Core
-from ..inputs import File
+from ..inputs import File, view_as_rows
 from ..logs import drop_traceback
 from ..pipeline import submit_short
-from .bodies import Body, loses_integers, parse_npy, short_body_parser
+from ..request import RequestSpec
+from .bodies import Body, has_json_arrays, parse_npy, short_body_parser
 from .http_request import header_lines, request_id
 from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
 from .operations import OPERATION_PATHS
 
 MAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16
+_GROUPED_CELLS = 200  # up to here, sharing a group saves a request more than a second parse costs it
 _UNSUPPORTED_HEADERS = {b"expect", b"transfer-encoding", b"content-encoding"}
 _OPERATE = Permission.OPERATE  # looking up an enum's member is slow
 
@@ -75,10 +78,9 @@ class FastRequest(Entry):
         try:
             parts, fields = route.parse(body)
             spec = request_spec(route.operation, route.query, fields)
-            schema = self._core.registry.loaded[spec.model].engine.schema_for(spec.options) if parts else None
-            if schema and spec.hands_back and schema.kind == "table" and loses_integers(body, parts):
-                parts = [read_request(body, as_array=False)["inputs"]]
-            inputs = parts[0] if parts else None
+            inputs: Any = parts[0] if parts else None
+            if spec.hands_back and has_json_arrays(body, parts):
+                inputs = _keeping_integers(self._schema(spec), spec, route.format, body, inputs)
             self.options, self.inputs = spec.options, inputs
             if inputs is None:
                 self.size = getattr(spec.options, "count", 0) or 1
@@ -87,9 +89,10 @@ class FastRequest(Entry):
             elif type(inputs) is np.ndarray:
                 self.size, self.group = len(inputs), (route, spec, inputs.shape, inputs.dtype)
             elif type(inputs) is File:  # it has a header of its own, so it is read now and joins no group
-                assert schema
-                self.inputs = read_body(*inputs, schema, keep=spec.keep, quick=True)
+                self.inputs = read_body(*inputs, self._schema(spec), keep=spec.keep, quick=True)
                 self.size, self.group = len(self.inputs.values), id(self)
+            elif type(inputs) is Rows:
+                self.size, self.group = len(inputs.values), id(self)
             else:
                 self.size = len(self.inputs)
                 self.group = (route, spec, self.size)
@@ -99,6 +102,9 @@ class FastRequest(Entry):
             pass
         if not self.batcher:
             self._connection.fall_back()
+
+    def _schema(self, spec: RequestSpec) -> Schema:
+        return self._core.registry.loaded[spec.model].engine.schema_for(spec.options)
 
     def deliver(self, group: list[Self], outcome: Result | Exception) -> None:
         route = self._route
@@ -152,6 +158,18 @@ def _route(url: bytes, content_type: bytes, accept: bytes | None) -> _Route | No
     as_arrays = format in ARRAY_FORMATS
     max_bytes = MAX_BYTES if as_arrays and parse is parse_npy else _MAX_TEXT_BYTES
     return _Route(operation, query, parse, format, as_arrays, max_bytes)
+
+
+def _keeping_integers(
+    schema: Schema, spec: RequestSpec, format: ReplyFormat, body: bytes, numbers: np.ndarray
+) -> Any:
+    """A JSON body's `numbers`, in a form from which a table's reply hands back 7 as 7."""
+    if schema.kind != "table":
+        return numbers
+    own = format is JSON and numbers.size > _GROUPED_CELLS and with_own_text(body, [numbers])
+    if own and (rows := view_as_rows(schema, own[0], spec.keep)):
+        return rows
+    return read_request(body, as_array=False)["inputs"] if has_integers(body, [numbers]) else numbers
 
 
 def _write_each(result: Result, size: int, format: ReplyFormat) -> list[bytes]:

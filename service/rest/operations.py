@@ -2,14 +2,13 @@
 
 from functools import partial
 
-import numpy as np
-
 from ...api.layout import ARROW_MAGIC, FILE_CHUNK, Layout
 from ...api.operations import ENCODE, OPERATIONS, Operation
 from ...data.readers.body import infer_text_layout
+from ...data.readers.json_body import has_integers, with_own_text
 from ...data.result import Result
 from ...data.schema.sheet_cells import sheet_cells
-from ...data.writers import ANSWERS
+from ...data.writers import ANSWERS, JSON
 from ...data.writers.answer import write_answer
 from ...models.runtime import affordable_rows
 from ..core import Core
@@ -17,7 +16,7 @@ from ..executors import can_write_inline
 from ..inputs import File
 from ..pipeline import Call, ParsedRequest
 from ..request import RequestContext
-from .bodies import is_document, json_file, loses_integers, parse_body
+from .bodies import has_json_arrays, is_document, json_file, parse_body
 from .http_request import JSON_TYPE, HttpRequest
 from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
 
@@ -45,13 +44,14 @@ class HttpOperationCall(Call[None]):
                 self._format = self._format._replace(write=partial(write_answer, "frame", arrow=table))
         codes = fields.pop("codes", None)
         spec = request_spec(self._operation, self._request.scope["query_string"], fields)
-        if (
-            spec.hands_back
-            and np.ndarray in map(type, inputs)
-            and (await self._registry.get(spec.model)).engine.schema.kind == "table"
-            and await self._executors.bulk.run(loses_integers, body, inputs)
-        ):
-            inputs, _ = await parse_body(self._executors, context, body, content_type, as_array=False)
+        if spec.hands_back and has_json_arrays(body, inputs):
+            if (await self._registry.get(spec.model)).engine.schema.kind != "table":
+                return spec, inputs, codes
+            if self._format is JSON and (own := await self._executors.bulk.run(with_own_text, body, inputs)):
+                context.hold(len(body))
+                inputs = [*own]
+            elif await self._executors.bulk.run(has_integers, body, inputs):
+                inputs, _ = await parse_body(self._executors, context, body, content_type, as_array=False)
         return spec, inputs, codes
 
     async def write(self, results: list[Result]) -> None:

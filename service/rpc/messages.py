@@ -19,7 +19,7 @@ from ...data.schema import Column
 from ...data.schema.exact_cells import EXACT_INTEGERS
 from ...data.schema.given import GivenColumn
 from ...data.schema.rows import no_rows_error
-from ...data.schema.to_python import by_column, decode_column
+from ...data.schema.to_python import by_column, decode_column, is_text_in_json
 from ...data.writers import collect_warnings
 from ...data.writers.arrays import field_array, png_files
 from ...data.writers.arrow import write_tables
@@ -280,7 +280,12 @@ def _column_cells(column: Column, values: np.ndarray, given: GivenColumn | None)
         if cells.type == given.cells.type:
             return values if column.is_numeric and not given.is_text else cells.to_pylist()
     is_exact = column.is_numeric and not (given and (np.abs(values) >= EXACT_INTEGERS).any())
-    return values if is_exact else decode_column(column, values, given)
+    cells = values if is_exact else decode_column(column, values, given)
+    return (
+        ["" if cell is None else cell for cell in cells]
+        if is_text_in_json(column) and None in cells
+        else cells
+    )
 
 
 def _cells_message(name: str, parts: list[_Cells]) -> list[bytes]:
