@@ -90,7 +90,7 @@ def memorisation_scores(
     The scores are the median distance to the closest record (DCR), and the share of exact copies.
     """
     compared = subsample(training, max(500, _MAX_TRAINING_CELLS // schema.width))
-    scaler, known = TableScaler.of(schema, compared), _row_hashes(training)
+    scaler, known = TableScaler.of(schema, compared), row_hashes(training)
     synthetic, real = (
         float(np.median(scaler.nearest_distances(subsample(rows, MEMORISATION_ROWS), compared)))
         for rows in (samples, held_out)
@@ -99,13 +99,13 @@ def memorisation_scores(
         "distance": synthetic,
         "held_out_distance": real,
         "distance_ratio": synthetic / real if real else None,
-        "exact": float(np.isin(_row_hashes(samples), known).mean()),
-        "held_out_exact": float(np.isin(_row_hashes(held_out), known).mean()),
+        "exact": float(np.isin(row_hashes(samples), known).mean()),
+        "held_out_exact": float(np.isin(row_hashes(held_out), known).mean()),
     }
 
 
-def _row_hashes(rows: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each row."""
+def row_hashes(rows: np.ndarray) -> np.ndarray:
+    """Return a 64-bit hash of each row."""
     weights = np.random.default_rng(0).integers(2**64, size=rows.shape[1], dtype=np.uint64) | np.uint64(1)
     hashes = []
     for start in range(0, len(rows), _HASH_CHUNK_ROWS):

@@ -10,6 +10,7 @@ from ..data.schema import Schema, TableSchema
 from .labels import value_counts
 from .predictions import root_mean_squared_error
 
+MASKED_SHARE = 0.15
 _ONE_HOT_VALUES = 30  # the commonest of each category
 
 
@@ -73,12 +74,21 @@ def subsample(rows: np.ndarray, count: int) -> np.ndarray:
     return rows if len(rows) <= count else rows[np.random.default_rng(0).choice(len(rows), count, False)]
 
 
+def mask_cells(rows: np.ndarray, random: np.random.Generator, share: float = MASKED_SHARE) -> np.ndarray:
+    """Hide a random `share` of the cells."""
+    return np.where(random.random(rows.shape) < share, np.nan, rows)
+
+
 def imputation_errors(
     scaler: TableScaler, rows: np.ndarray, masked: np.ndarray, imputed: np.ndarray
 ) -> dict[str, float]:
-    """Score the cells of `rows` that `masked` lacks: numbers by standardised RMSE, others by error rate."""
+    """Score the cells of `rows` that `masked` lacks: numbers by standardised RMSE, others by error rate.
+
+    A cell that is blank in `rows` is not scored. A number that is wrongly left blank counts as the mean.
+    """
     hidden = np.isnan(masked) & ~np.isnan(rows)
-    residuals = ((imputed - rows) / scaler.spread)[hidden & scaler.is_number]
+    guesses = np.where(np.isnan(imputed), scaler.centre, imputed)
+    residuals = ((guesses - rows) / scaler.spread)[hidden & scaler.is_number]
     wrong = (imputed != rows)[hidden & ~scaler.is_number]
     errors = {"number_error": root_mean_squared_error(residuals, 0)} if len(residuals) else {}
     return errors | ({"wrong_categories": float(wrong.mean())} if len(wrong) else {})

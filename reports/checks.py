@@ -1,15 +1,17 @@
 """Checks of a model that need no labels: rows are perturbed, and it must repair or detect that."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..api.operations import GenerateOptions
+from ..metrics.calendar import Calendar
 from ..metrics.predictions import accuracy_score, roc_auc, root_mean_squared_error
-from ..metrics.tables import TableScaler
+from ..metrics.tables import TableScaler, imputation_errors, mask_cells, means_and_modes
 from ..models.engine import Engine
+from ..models.manifest import Manifest
 
-MASKED_SHARE = 0.15
 _FAULT_SHIFT = 4  # standard deviations
 
 
@@ -19,8 +21,13 @@ def anomaly_scores(engine: Engine, rows: np.ndarray) -> np.ndarray:
 
 
 def denoise(engine: Engine, rows: np.ndarray) -> np.ndarray:
-    """Return encoded rows with their noise removed and their missing cells imputed."""
+    """Return encoded images or ratings with their noise removed and their missing cells imputed."""
     return engine.infer("denoise", ["outputs"], rows)["outputs"]
+
+
+def fill(engine: Engine, rows: np.ndarray) -> np.ndarray:
+    """Return encoded rows with their gaps filled and their given cells kept. A right blank stays NaN."""
+    return np.where(np.isnan(rows), denoise(engine, rows), rows)
 
 
 def generate(engine: Engine, codes: np.ndarray | None = None, **options: Any) -> np.ndarray:
@@ -29,9 +36,44 @@ def generate(engine: Engine, codes: np.ndarray | None = None, **options: Any) ->
     return np.concatenate([chunk.fields["outputs"] for chunk in chunks])
 
 
-def mask_cells(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Hide a random `MASKED_SHARE` of the cells."""
-    return np.where(random.random(rows.shape) < MASKED_SHARE, np.nan, rows)
+def broken_rules(engine: Engine, rows: np.ndarray) -> np.ndarray:
+    """Return `(rows, rules)`: whether each encoded row breaks each of the manifest's rules."""
+    if not engine.manifest.rules:
+        return np.zeros((len(rows), 0), bool)
+    return engine.infer("rules", ["broken"], rows)["broken"] > 0
+
+
+def calendar_of(manifest: Manifest, rows: np.ndarray) -> Calendar:
+    """Return a table's `Calendar`. Format 1 does not say which dates advance, so there any may."""
+    schema, advancing = manifest.data_schema, manifest.advancing
+    assert schema.kind == "table"
+    if manifest.format == 1:
+        advancing = [
+            each.name for each in schema.columns if each.kind == "datetime" and not each.is_time_of_day
+        ]
+    return Calendar.of(schema, advancing, rows)
+
+
+def with_gaps(calendar: Calendar, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Hide some of a table's cells, but none that says when a row is."""
+    masked = mask_cells(rows, random)
+    masked[:, calendar.fixed] = rows[:, calendar.fixed]
+    return masked
+
+
+def filling_errors(
+    engine: Engine, rows: np.ndarray, random: np.random.Generator
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Return the model's `imputation_errors` on a table's rows, and those of the means and modes.
+
+    A date that advances is scored by its gap from another, so the baseline for it is the mean gap.
+    """
+    calendar = calendar_of(engine.manifest, rows)
+    masked = with_gaps(calendar, rows, random)
+    rows, masked, filled = map(calendar.relative, (rows, masked, fill(engine, masked)))
+    scaler = TableScaler.of(calendar.schema, rows)
+    errors = partial(imputation_errors, scaler, rows, masked)
+    return errors(filled), errors(means_and_modes(scaler, rows))
 
 
 def rating_errors(engine: Engine, users: np.ndarray, random: np.random.Generator) -> dict[str, float]:

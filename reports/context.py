@@ -19,12 +19,14 @@ from ..models.held_out import held_out_labels, held_out_rows
 from ..models.runtime import affordable_rows
 from ..models.store import Store
 from .page.formatting import truncate
+from .unseen import UnseenRows, unseen_rows
 
 DEFAULT_SECONDS = 5.0  # how long a report may run the model
 
 _OVERRUN = 1.6  # the whole report's time limit, as a multiple of those seconds
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 20, 20_000, 2**23
 _FIRST_CHUNK_ROWS = 3
+_SAMPLE_IMAGES, _SAMPLE_ROWS = 500, 3000
 _MAX_DRAWN_LABELS = 5
 _NEIGHBOURS = 10
 _SILHOUETTE_ROWS = 1000
@@ -134,10 +136,22 @@ class ReportContext:
         """Whether the model has this graph."""
         return graph in self.manifest.graphs
 
-    def rows_for_check(self, limit: int) -> np.ndarray:
-        """Return as many rows as there is time to run the model on a few times."""
+    def rows_for_check(self, limit: int, *, unseen: bool = False) -> np.ndarray:
+        """Return as many rows, or `unseen` rows, as there is time to run the model on a few times."""
         minimum = 10 if self.budget.spare_seconds else 3
-        return self.rows[: int(np.clip(self.seconds / 8 / self.row_seconds, minimum, limit))]
+        rows = self.unseen.rows if unseen else self.rows
+        return rows[: int(np.clip(self.seconds / 8 / self.row_seconds, minimum, limit))]
+
+    @cached_property
+    def unseen(self) -> UnseenRows:
+        """Rows that the model did not learn from."""
+        return unseen_rows(self.store, self.manifest, self.dataset, self.rows)
+
+    @cached_property
+    def samples(self) -> np.ndarray:
+        """Generated images or rows of a table, encoded."""
+        count, share = (_SAMPLE_ROWS, 1 / 2) if self.columns else (_SAMPLE_IMAGES, 1 / 4)
+        return self.budget.generate(self.engine, count, share * self.seconds)
 
     @cached_property
     def scaler(self) -> TableScaler:

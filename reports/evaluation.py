@@ -8,21 +8,27 @@ import numpy as np
 from ..api.errors import InvalidInput, InvalidOption, quoted, suggest
 from ..data.readers.dataset import Dataset
 from ..data.schema import TableSchema
+from ..data.schema.column_set import with_blanks
+from ..metrics.calendar import Calendar
 from ..metrics.clustering import nmi_and_purity
+from ..metrics.detection import detect_samples
 from ..metrics.embeddings import MAX_POINTS, nearest_neighbour_accuracy
 from ..metrics.labels import categorical_labels, encode_labels
 from ..metrics.predictions import match_labels, roc_auc
 from ..metrics.samples import column_distances, correlation_distance, downstream_auc
-from ..metrics.tables import TableScaler, imputation_errors, means_and_modes, raw_features, subsample
+from ..metrics.tables import TableScaler, raw_features, subsample
 from ..models.engine import Engine
+from ..models.store import Store
 from . import checks
+from .unseen import unseen_rows
 
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 10, 20_000, 2**22
+_MIN_SAMPLES = 2000
 _MAX_TARGET_CLASSES = 20
 _TRAIN_SHARE = 0.7  # of the rows, for the downstream classifier
 
 
-def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dict[str, Any]:
+def evaluate(store: Store, engine: Engine, dataset: Dataset, target: str | None = None) -> dict[str, Any]:
     """Return the measures by subject, and `notes`, as JSON. `dataset` was read with the model's schema.
 
     `target` is the column that a classifier learns from samples; by default, the last with a few classes.
@@ -41,9 +47,12 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
         )
 
     report: dict[str, Any] = {"model": manifest.name, "version": manifest.version, "rows": len(rows)}
-    notes = []
-    if dataset.fingerprint == manifest.fingerprint:
-        notes.append("The model was trained on these rows, so it looks better than it will on fresh ones.")
+    notes, unseen = [], unseen_rows(store, manifest, dataset, rows)
+    if unseen.has_overlap:
+        notes.append(
+            "The model was trained on these rows, or on some of them, so it looks better than it will on "
+            "fresh ones. Any figures for filling and detection are from its held-out rows instead."
+        )
     if schema.kind == "table" and schema.withheld_at != schema.unlearned_at:
         notes.append("The identifiers that it has learned were left blank, which may lower these figures.")
     if "reconstruct" in manifest.operations:
@@ -59,7 +68,7 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
         if absent := ", ".join(quoted(own.column) for own in manifest.targets if own.column not in matched):
             notes.append(f"The data has no labels for {absent}, so those predictions are not scored.")
     if schema.kind == "ratings" and "denoise" in manifest.operations:
-        report["filling"] = checks.rating_errors(engine, rows, random)
+        report["filling"] = checks.rating_errors(engine, unseen.rows, random)
     if schema.kind != "table":
         return report | {"notes": notes}
 
@@ -68,30 +77,60 @@ def evaluate(engine: Engine, dataset: Dataset, target: str | None = None) -> dic
         report["anomalies"]["mismatched_rows_auc"] = checks.shuffled_rows_auc(engine, rows, random)
         if scaler.is_number.any():
             report["anomalies"]["faults_named"] = checks.fault_accuracy(engine, scaler, rows, random)
-    if "denoise" in manifest.operations:
-        masked = checks.mask_cells(rows, random)
-        errors = imputation_errors(scaler, rows, masked, checks.denoise(engine, masked))
-        baseline = imputation_errors(scaler, rows, masked, means_and_modes(scaler, rows))
-        report["filling"] = errors | {"baseline": baseline}
+    if "denoise" in manifest.operations and unseen.unfit_for_filling:
+        notes.append(f"Filling is not scored. {unseen.unfit_for_filling} Give fresh rows, or train it again.")
+    elif "denoise" in manifest.operations:
+        errors, baseline = checks.filling_errors(engine, unseen.rows, random)
+        report["filling"] = {"rows": len(unseen.rows), **errors, "baseline": baseline}
+    samples = None
     if "generate" in manifest.operations:
-        samples = checks.generate(engine, count=max(len(rows), 2000), seed=0)
-        distances = column_distances(scaler, rows, samples)
-        report["samples"] = {
-            "column_gap": float(distances.mean()),
-            "worst_column": schema.names[distances.argmax()],
-            "worst_column_gap": float(distances.max()),
-            "correlation_gap": correlation_distance(scaler, rows, samples),
-        }
+        samples = checks.generate(engine, count=max(len(rows), _MIN_SAMPLES), seed=0)
+        calendar = checks.calendar_of(manifest, rows)
+        report["samples"] = _distances(calendar, scaler, rows, samples)
+        if detection := detect_samples(calendar, unseen.rows, samples, quoted):
+            report["samples"] |= {"detection_auc": detection.auc, "detectable": detection.can_tell}
+        if detection and detection.can_tell:
+            notes.append(f"A classifier can tell samples from real rows. Its best clue is {detection.clue}.")
         if at is not None and find_spec("sklearn") is None:
             notes.append("Measuring what samples teach needs scikit-learn; install the train extra.")
         elif at is not None:  # as many samples as real rows to train on, and the other real rows to test on
             cut = round(_TRAIN_SHARE * len(rows))
             auc, real_auc = (downstream_auc(train[:cut], rows[cut:], at) for train in (samples, rows))
             report["samples"] |= {"target": schema.names[at], "auc": auc, "real_rows_auc": real_auc}
+    if manifest.rules:
+        report["rules"] = _rule_metrics(engine, rows, samples)
     if "copies" in manifest.metrics:
         report["copies"] = manifest.metrics["copies"]
         notes.append("The copies were measured in training. They are no proof of privacy.")
     return report | {"notes": notes}
+
+
+def _distances(
+    calendar: Calendar, scaler: TableScaler, rows: np.ndarray, samples: np.ndarray
+) -> dict[str, Any]:
+    """By column and by pair, apart from the columns that move with the calendar."""
+    moving = calendar.moving(rows, samples)
+    rows, samples = with_blanks(rows, moving), with_blanks(samples, moving)
+    distances = column_distances(scaler, rows, samples)
+    return {
+        "column_gap": float(distances.sum() / max(1, len(distances) - len(moving))),
+        "worst_column": calendar.schema.names[distances.argmax()],
+        "worst_column_gap": float(distances.max()),
+        "correlation_gap": correlation_distance(scaler, rows, samples),
+    }
+
+
+def _rule_metrics(engine: Engine, rows: np.ndarray, samples: np.ndarray | None) -> dict[str, Any]:
+    """How many rows and samples break any rule, and each one."""
+    each = [{"text": rule.text, "share": rule.share} for rule in engine.manifest.rules]
+    metrics: dict[str, Any] = {"found": len(each)}
+    for name, values in {"rows": rows, "samples": samples}.items():
+        if values is not None:
+            broken = checks.broken_rules(engine, values)
+            metrics |= {name: len(values), f"broken_{name}": int(broken.any(1).sum())}
+            for rule, count in zip(each, broken.sum(0).tolist(), strict=True):
+                rule[f"broken_{name}"] = count
+    return metrics | {"each": each}
 
 
 def _anomaly_metrics(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -8,7 +8,18 @@ from .context import DEFAULT_SECONDS, ReportContext
 from .page.blocks import doubt, render_page
 from .page.charts import chart_style
 from .page.formatting import plural
-from .sections import anomalies, clusters, codes, comparison, decoder, predictions, samples, som, training
+from .sections import (
+    anomalies,
+    clusters,
+    codes,
+    comparison,
+    decoder,
+    predictions,
+    rules,
+    samples,
+    som,
+    training,
+)
 
 _MIN_ROWS = 3
 
@@ -29,6 +40,7 @@ def make_report(
         "Ratings": predictions.ratings_section,
         "Map": som.som_section if context.has_grid else codes.map_section,
         "Clusters": clusters.clusters_section,
+        "Rules": rules.rules_section,
         "Anomalies": anomalies.anomalies_section,
         "Decoder": decoder.decoder_section,
         "Samples": samples.samples_section,

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
-from latentry.metrics.tables import imputation_errors
+from latentry.metrics.tables import imputation_errors, mask_cells
 from latentry.reports import checks
 
 from .metric import Metric, mean_of_runs
@@ -28,8 +28,8 @@ def filling(splits: Splits) -> Iterator[Metric]:
 
 def _errors(split: Split) -> dict[str, float]:
     space, rows = split.space, np.resize(split.test, (_ROWS, split.test.shape[1]))
-    masked, numbers = checks.mask_cells(rows, split.random()), space.is_number
-    imputations = {"ours": checks.denoise(split.engine, masked)}
+    masked, numbers = mask_cells(rows, split.random()), space.is_number
+    imputations = {"ours": checks.fill(split.engine, masked)}
     for peer in (KNNImputer(), IterativeImputer(random_state=split.seed)):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             peer.fit(split.peer_features(split.training, gaps=True))

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer, load_diabetes, make_blobs
 
-from latentry.metrics.tables import TableScaler
+from latentry.metrics.tables import MASKED_SHARE, TableScaler
 from latentry.models import Store
 from latentry.models.engine import Engine
-from latentry.reports.checks import MASKED_SHARE
 from latentry.training import train
 from latentry.training.progress import SilentProgress
 

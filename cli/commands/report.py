@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from math import inf
+from typing import Any
 
 from ...api.errors import InvalidOption
 from ...data.readers.options import ReadOptions
@@ -33,9 +34,10 @@ def _evaluate(arguments: Namespace) -> None:
     from ...reports.evaluation import evaluate
 
     reading = Recipe.parse(given_fields(arguments, ReadOptions))
-    engine = Store(arguments.store).load(arguments.model).engine
+    store = Store(arguments.store)
+    engine = store.load(arguments.model).engine
     dataset = load_dataset(arguments.data, reading, engine.schema)
-    report = evaluate(engine, dataset, arguments.target)
+    report = evaluate(store, engine, dataset, arguments.target)
     if arguments.json:
         print_json(report)
         return
@@ -44,8 +46,18 @@ def _evaluate(arguments: Namespace) -> None:
         if isinstance(measures, dict):
             print(f"\n{subject.capitalize()}")
             print_table(flatten_metrics(measures), indent="  ")
+            if subject == "rules":
+                _print_rules(measures["each"])
     for note in report["notes"]:
         print(f"\n{format_value(note)}")
+
+
+def _print_rules(rules: list[dict[str, Any]]) -> None:
+    counts = [name for name in rules[0] if name.startswith("broken_")]
+    header = ["in training", *(name.replace("_", " ") for name in counts), "rule"]
+    lines = [[f"{rule['share']:.2%}", *(rule[name] for name in counts), rule["text"]] for rule in rules]
+    print()
+    print_table([header, *lines], indent="  ")
 
 
 def configure_report(parser: ArgumentParser) -> None:

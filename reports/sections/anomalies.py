@@ -86,14 +86,24 @@ def _highest_rows(context: ReportContext, scores: np.ndarray) -> Content:
         yield Strips(strips, title="The oddest images", caption=caption)
         return
     faults, groups = [_find_fault(context, *each) for each in zip(rows, expected, errors, strict=True)], []
-    for index, score, row, (at, fault) in zip(indices, texts, rows, faults, strict=True):
+    broken = [np.flatnonzero(own) for own in checks.broken_rules(context.engine, rows)]
+    for index, score, row, (at, fault), rules in zip(indices, texts, rows, faults, broken, strict=True):
         # The fault is also named beside the score, since in a wide table the cell itself is out of sight.
-        lead = [number(score), Cell(truncate(context.columns[at].name, 40), fault)]
-        groups.append([ShownRow([Cell(str(index), style="faint"), *lead] if numbering else lead, row, [at])])
+        blame, marks = Cell(truncate(context.columns[at].name, 40), fault), [at]
+        if len(rules):
+            rule = context.manifest.rules[rules[0]]
+            blame = Cell("breaks a rule", truncate(rule.text, 80))
+            marks = [at for at, column in enumerate(context.columns) if column.name in rule.columns]
+        lead = [number(score), blame]
+        groups.append([ShownRow([Cell(str(index), style="faint"), *lead] if numbering else lead, row, marks)])
     leads = ["Row", "Score", "At fault"] if numbering else ["Score", "At fault"]
-    caption = f"The cell that fits its row least is marked.{numbering}"
+    also = ", or those of a broken rule" if any(map(len, broken)) else ""
+    caption = f"The cell that fits its row least is marked{also}.{numbering}"
     yield row_table(context, leads, groups, "The oddest rows", caption)
-    if scores.max() > 1:
+    if len(broken[0]):
+        rule = context.manifest.rules[broken[0][0]]
+        yield Finding(f"The oddest breaks the rule {quote(rule.text)}.", summary_only=True)
+    elif scores.max() > 1:
         at, fault = faults[0]
         yield Finding(f"In the oddest, {quote(context.columns[at].name)} is {fault}.", summary_only=True)
 

@@ -7,7 +7,6 @@ import numpy as np
 from ...data.schema import ImageSchema
 from ...metrics.labels import top_indices
 from ...metrics.predictions import root_mean_squared_error
-from ...metrics.tables import imputation_errors, means_and_modes
 from .. import checks
 from ..context import ReportContext
 from ..page import images
@@ -19,7 +18,6 @@ _SHOWN_IMAGES, _SHOWN_ROWS = 10, 3
 _MAX_CHECK_IMAGES, _MAX_CHECK_ROWS = 64, 2000
 _MAX_ERROR_RATIO = 0.95  # to the baseline imputation's error
 _PIXEL_NOISE = 0.2  # of the range
-_NUMBER_NOISE = 0.3  # standard deviations
 _INTERPOLATED_ROWS = 6
 _MAX_IMAGE_UNITS, _MAX_TABLE_UNITS = 40, 10
 _BASE_IMAGES = 8
@@ -41,7 +39,7 @@ def decoder_section(context: ReportContext) -> Content:
         caption = f"Random {context.noun}s, and what the model makes of their codes."
         yield _side_by_side(context, {"Input": rows, "Output": outputs}, "Input beside output", caption)
     if context.serves("denoise"):
-        yield from _denoise_images(context, schema) if schema.kind == "image" else _denoise_rows(context)
+        yield from _denoise_images(context, schema) if schema.kind == "image" else _fill_rows(context)
     if context.serves("decode") and np.ptp(context.codes, axis=0).any():
         yield _interpolation(context)
         if not context.has_grid:
@@ -80,21 +78,21 @@ def _denoise_images(context: ReportContext, schema: ImageSchema) -> Content:
         yield doubt("Denoising loses more detail than it removes noise.", evidence)
 
 
-def _denoise_rows(context: ReportContext) -> Content:
-    scaler, rows, random = context.scaler, context.rows_for_check(_MAX_CHECK_ROWS), np.random.default_rng(0)
-    masked = checks.mask_cells(rows, random)
-    noisy = masked + random.normal(0, _NUMBER_NOISE, masked.shape) * scaler.spread * scaler.is_number
-    noisy = np.where([column.kind == "integer" for column in context.columns], noisy.round(), noisy)
-    noisy = noisy[:_SHOWN_ROWS].clip(np.fmin.reduce(rows), np.fmax.reduce(rows))
-    sets = {"Real": rows, "Noisy": noisy, "Denoised": checks.denoise(context.engine, noisy)}
-    shaken = ", and numbers shaken a little" if scaler.is_number.any() else ""
-    caption = f"The marked cells were hidden{shaken}."
+def _fill_rows(context: ReportContext) -> Content:
+    rows, random = context.rows[:_SHOWN_ROWS], np.random.default_rng(0)
+    masked = checks.with_gaps(checks.calendar_of(context.manifest, context.rows), rows, random)
+    sets = {"Real": rows, "With gaps": masked, "Filled": checks.fill(context.engine, masked)}
     hidden = list(np.isnan(masked) & ~np.isnan(rows))
-    yield _side_by_side(context, sets, "Noisy beside denoised", caption, hidden)
+    yield _side_by_side(context, sets, "Gaps beside fills", "The marked cells were hidden.", hidden)
 
-    if not (errors := imputation_errors(scaler, rows, masked, checks.denoise(context.engine, masked))):
+    if reason := context.unseen.unfit_for_filling:
+        advice = "Give `latentry report` a file of fresh rows, or train it again."
+        yield doubt("How well it fills gaps cannot be scored on these rows.", f"{reason} {advice}")
         return
-    baseline = imputation_errors(scaler, rows, masked, means_and_modes(scaler, context.rows))
+    rows = context.rows_for_check(_MAX_CHECK_ROWS, unseen=True)
+    errors, baseline = checks.filling_errors(context.engine, rows, random)
+    if not errors:
+        return
     evidence = " ".join(_IMPUTATION_EVIDENCE[name].format(errors[name], baseline[name]) for name in errors)
     if np.mean([(errors[name] + 1e-6) / (baseline[name] + 1e-6) for name in errors]) < _MAX_ERROR_RATIO:
         yield trust("It fills gaps better than a plain guess does.", evidence)

@@ -79,7 +79,7 @@ def ratings_section(context: ReportContext) -> Content:
     ]
     yield Table(["Ratings", "Rated highest", "It would suggest"], rows, caption="A few random users.")
 
-    users = context.rows_for_check(_MAX_CHECK_USERS)
+    users = context.rows_for_check(_MAX_CHECK_USERS, unseen=True)
     scores = checks.rating_errors(context.engine, users, np.random.default_rng(0))
     if scores["ratings"] < _MIN_HIDDEN_RATINGS:
         return

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 
 from ...data.schema import ImageSchema
+from ...data.schema.column_set import with_blanks
+from ...metrics.detection import Detection, detect_samples
 from ...metrics.labels import top_indices
 from ...metrics.samples import column_distances, correlations
 from .. import checks
 from ..context import ReportContext
 from ..page import charts, images
-from ..page.blocks import Cell, Chart, Charts, Content, Strip, Strips, Table, doubt, number, trust
+from ..page.blocks import Cell, Chart, Charts, Content, Finding, Strip, Strips, Table, doubt, number, trust
 from ..page.formatting import join_words, percent, plural, quote, sigfig
 from .tables import column_chart, named_row, pair_chart, row_table, two_keys
 
-_SAMPLE_IMAGES, _SAMPLE_ROWS, _REAL_ROWS = 500, 3000, 5000
+_REAL_ROWS = 5000
 _STRIP_IMAGES, _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_PAIRS = 10, 4, 24, 3
 _MIN_EXPECTED = 10  # samples in a cluster: where fewer are expected, it may be empty by chance
 _MIN_COVERAGE = 0.2  # of a cluster's expected samples
@@ -29,15 +31,19 @@ _KEYS = two_keys("real", "generated")
 def samples_section(context: ReportContext) -> Content:
     """Show generated images or rows, and check them."""
     if context.serves("generate") and context.schema.kind == "image":
-        samples = context.budget.generate(context.engine, _SAMPLE_IMAGES, context.seconds / 4)
-        yield _sample_images(context, context.schema, samples)
-        yield from _check_mode_coverage(context, samples)
+        yield _sample_images(context, context.schema, context.samples)
+        yield from _check_mode_coverage(context, context.samples)
     elif context.serves("generate") and context.schema.kind == "table":
-        samples = context.budget.generate(context.engine, _SAMPLE_ROWS, context.seconds / 2)
+        real, samples = context.rows[:_REAL_ROWS], context.samples
         lines = [named_row("Sample", row) for row in samples[:_SHOWN_ROWS]]
         yield row_table(context, [""], [lines], "Generated rows")
-        yield from _check_columns(context, context.rows[:_REAL_ROWS], samples)
-        yield from _check_correlations(context, context.rows[:_REAL_ROWS], samples)
+        calendar = checks.calendar_of(context.manifest, real)
+        detection = detect_samples(calendar, context.unseen.rows, samples, quote)
+        if detection:
+            yield _detection_finding(detection)
+        moving = calendar.moving(real, samples)
+        yield from _check_columns(context, real, samples, moving)
+        yield from _check_correlations(context, with_blanks(real, moving), samples, detection)
         if scores := context.manifest.metrics.get("copies"):
             yield from _check_memorisation(scores)
 
@@ -72,18 +78,33 @@ def _check_mode_coverage(context: ReportContext, samples: np.ndarray) -> Content
         yield trust("Generated images cover the clusters of the real ones.", evidence)
 
 
-def _check_columns(context: ReportContext, real: np.ndarray, samples: np.ndarray) -> Content:
-    columns, distances = context.columns, column_distances(context.scaler, real, samples)
+def _detection_finding(detection: Detection) -> Finding:
+    rows = f"{plural(detection.rows, 'real row')} that the model did not learn"
+    evidence = f"Boosted trees reach an AUC of {detection.auc:.2f} on {rows}; chance is 0.5."
+    if detection.can_tell:
+        clue = f"Their best clue is {detection.clue}."
+        return doubt("A classifier can tell generated rows from real ones.", f"{evidence} {clue}")
+    if detection.cannot_tell:
+        return trust("A classifier can hardly tell generated rows from real ones.", evidence)
+    luck = f"On so few, luck can give {detection.limit:.2f}."
+    return doubt("The rows are too few to say whether generated ones look real.", f"{evidence} {luck}")
+
+
+def _check_columns(
+    context: ReportContext, real: np.ndarray, samples: np.ndarray, moving: list[int]
+) -> Content:
+    """The columns that are `moving` with the calendar are drawn, but not judged."""
+    columns, distances = context.columns, column_distances(context.scaler, with_blanks(real, moving), samples)
     # Chance is the distance from as many samples as there are real rows to the other samples.
     few = min(len(real), len(samples) // 2)
-    chance = column_distances(context.scaler, samples[:few], samples[few:]).mean()
+    chance = column_distances(context.scaler, with_blanks(samples[:few], moving), samples[few:]).mean()
     worst, mean = top_indices(distances), distances.mean()
     failed = worst[distances[worst] > max(2.5 * chance, chance + _MAX_COLUMN_DISTANCE)].tolist()
     evidence = f"From 0 to 1, a column's gap is {mean:.2f} on average, where chance gives {chance:.2f}."
     if failed or mean > 1.25 * chance + _MAX_COLUMN_DISTANCE / 2:
         names = join_words([quote(columns[at].name) for at in failed or worst[:1]], 3)
         yield doubt(f"Generated rows are unlike real ones in {names}.", evidence)
-    else:
+    elif len(moving) < len(columns):
         yield trust("Column by column, generated rows are like real ones.", evidence)
 
     shown = [column_chart(context, at, real, samples) for at in np.sort(worst[:_SHOWN_COLUMNS])]
@@ -93,7 +114,9 @@ def _check_columns(context: ReportContext, real: np.ndarray, samples: np.ndarray
     yield Charts(shown, "compact", _KEYS, title="By column", caption=caption)
 
 
-def _check_correlations(context: ReportContext, rows: np.ndarray, samples: np.ndarray) -> Content:
+def _check_correlations(
+    context: ReportContext, rows: np.ndarray, samples: np.ndarray, detection: Detection | None
+) -> Content:
     real, drawn, pairs = correlations(context.scaler, rows, samples)
     # Leave out two values of one category, and any column that is blank in these rows.
     usable = (pairs[:, 0] != pairs[:, 1]) & ~np.isin(pairs, np.flatnonzero(np.isnan(rows).all(0))).any(1)
@@ -104,10 +127,10 @@ def _check_correlations(context: ReportContext, rows: np.ndarray, samples: np.nd
     if (clear := sizes > max(_CLEAR_CORRELATION, 4 * noise)).any():
         size, gap = sizes[clear].mean(), np.abs(real - drawn)[clear].mean()
         note = f"The clear correlations are about {size:.2f}, and the two sets differ in them by {gap:.2f}."
-        if gap < max(_MAX_CORRELATION_ERROR * size, 1.5 * noise):
-            yield trust("Generated rows keep how the columns go together.", note)
-        else:
+        if gap >= max(_MAX_CORRELATION_ERROR * size, 1.5 * noise):
             yield doubt("Generated rows do not keep how the columns go together.", note)
+        elif detection and detection.cannot_tell:  # impossible rows can have all the right correlations
+            yield trust("Generated rows keep how the columns go together.", note)
 
     shown, remaining = [], pairs[top_indices(np.abs(real))]
     while len(remaining) and len(shown) < _SHOWN_PAIRS:  # the strongest pairs that share no column

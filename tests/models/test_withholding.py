@@ -122,7 +122,8 @@ def test_a_retrain_takes_the_columns_and_ignores_them(store):
     assert_no_identifier(manifest.model_dump_json())
     assert manifest.metrics["copies"]["distance_ratio"] < 10
     np.testing.assert_array_equal(*model.reconstruct([ROW, BLANKED]).anomaly_scores)
-    json.dumps(evaluate(model.engine, load_dataset(VISITS, schema=model.engine.schema)), allow_nan=False)
+    dataset = load_dataset(VISITS, schema=model.engine.schema)
+    json.dumps(evaluate(store, model.engine, dataset), allow_nan=False)
 
 
 def test_a_student_withholds_them_as_does_its_retrained_teacher(store):

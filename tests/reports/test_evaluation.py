@@ -47,10 +47,17 @@ def test_it_says_when_the_rows_are_the_training_rows(evaluate):
     assert "trained on these rows" not in evaluate("fresh.csv")[1]
 
 
+def test_filling_is_never_scored_on_rows_that_were_trained_on(evaluate, shared_store):
+    rows = [
+        json.loads(evaluate(file, "--json")[1])["filling"]["rows"] for file in ("training.csv", "fresh.csv")
+    ]
+    assert rows == [shared_store.manifest("customers").metrics["held_out_rows"], 300]
+
+
 def test_without_scikit_learn_it_says_what_is_left_out(evaluate, monkeypatch):
     monkeypatch.setattr(evaluation, "find_spec", lambda name: None)
     report = json.loads(evaluate("fresh.csv", "--json")[1])
-    assert "auc" not in report["samples"] and "train extra" in report["notes"][0]
+    assert "auc" not in report["samples"] and "train extra" in " ".join(report["notes"])
 
 
 @pytest.mark.parametrize(("target", "fix"), [("plna", "plan"), ("spend", "2 to 20 values")])
