@@ -91,8 +91,14 @@ class Answer:
         if not isinstance(outputs := self.fields["outputs"], np.ndarray):
             return self
         return replace(
-            self, fields=self.fields | {"outputs": columns_to_dicts(self.columns, outputs.T.tolist())}
+            self, fields=self.fields | {"outputs": columns_to_dicts(self.columns, nested_lists(outputs.T))}
         )
+
+
+def nested_lists(numbers: np.ndarray) -> list[Any]:
+    """An array of floats as Python lists, with None for NaN."""
+    missing = np.isnan(numbers)
+    return np.where(missing, np.array(None), numbers).tolist() if missing.any() else numbers.tolist()
 
 
 def changed_names(columns: Sequence[str], changed: np.ndarray) -> list[list[str]]:

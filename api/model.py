@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from .answers import Answer, OutputForm, changed_names
+from .answers import Answer, OutputForm, changed_names, nested_lists
 from .errors import InvalidInput, InvalidOption, quoted, suggest
 from .inputs import as_rows, columns_to_dicts, is_frame, is_numeric_array
 from .operations import (
@@ -137,7 +137,7 @@ def _fields_as_dicts(answer: Answer, form: OutputForm) -> dict[str, Any]:
     names = answer.fields.keys() & PREDICTION_FIELDS
     rows = {name: python_rows(answer.targets, name, answer.fields[name]) for name in names}
     if form == "rows" and answer.columns and isinstance(outputs := answer.fields.get("outputs"), np.ndarray):
-        rows["outputs"] = columns_to_dicts(answer.columns, outputs.T.tolist())
+        rows["outputs"] = columns_to_dicts(answer.columns, nested_lists(outputs.T))
     return rows
 
 

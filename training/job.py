@@ -151,8 +151,8 @@ def _train(store: Store, job: Job, arguments: dict[str, Any], send: Send) -> Job
         checkpoint=JobCheckpoint(store.objects, job, arguments["attempt"]),
         backbones=spec.backbones,
     )
-    return JobResult(
-        status="succeeded", version=outcome.version, promoted=outcome.promoted, reason=outcome.reason
+    return JobResult.success(
+        store.manifest(f"{spec.model}@{outcome.version}"), outcome.promoted, outcome.reason
     )
 
 

@@ -39,7 +39,7 @@ GROUPS = {
         "denoise": Command(
             "operations",
             "clean a file's rows and fill their gaps",
-            "wine wine.csv --only-missing -o filled.csv",
+            "wine wine.csv -o filled.csv",
         ),
         "predict": Command("operations", "predict the labels of a file's rows", "grader wine.csv --keep id"),
         "generate": Command("operations", "make new rows", "digits --count 64 --seed 1 -o sheet.png"),

@@ -87,7 +87,7 @@ def _call_every_operation(connection: HTTPConnection, wines: list[Row]) -> None:
     print_table([("alcohol", "anomaly score", "worst cell"), *lines], indent="  ")
 
     incomplete = wine | {"flavanoids": None, "proline": None}
-    reply = post("denoise", "two cells hidden, and filled", inputs=[incomplete], only_missing=True)
+    reply = post("denoise", "two cells hidden, and filled", inputs=[incomplete])
     _print_wines({"sent": incomplete, "filled": reply["outputs"][0], "true": wine})
 
     generated = post("generate", "wines that do not exist", count=3, seed=1)["outputs"]

@@ -13,6 +13,8 @@ from ...models.store import Store
 from ..display import command_line, flatten_metrics, format_time, print_json, print_table
 from ..flags import add_flags, add_json, add_model, given_fields
 
+_SHOWN_SIGNS = 8
+
 
 def configure_models(parser: ArgumentParser) -> None:
     """Set up `latentry models`."""
@@ -67,6 +69,7 @@ def _show(arguments: Namespace) -> None:
             (column["name"], column["kind"], f"{column['missing']:.1%} missing" if column["missing"] else "")
             for column in schema.get("columns", ())
         ],
+        "Rules, with the share of rows that obey each": _rule_rows(summary["rules"]),
         "Predicts": [(target["column"], target["classes"] or "a number") for target in summary["targets"]],
         "Left out": [(column["name"], column["reason"]) for column in schema.get("left_out", ())],
         "Withheld": list(schema.get("withheld", {}).items()),
@@ -76,6 +79,17 @@ def _show(arguments: Namespace) -> None:
         if rows:
             print(title)
             print_table(rows, indent="  ")
+
+
+def _rule_rows(rules: list[dict[str, Any]]) -> list[tuple[str, str]]:
+    """The rules between columns, then the first few signs, of which a wide table has one for each column."""
+    signs = [rule for rule in rules if len(rule["columns"]) == 1]
+    shown = [*(rule for rule in rules if len(rule["columns"]) != 1), *signs[:_SHOWN_SIGNS]]
+    # Rounded down, so that only a rule that no row breaks has 100%.
+    rows = [(f"{int(rule['share'] * 1000 + 1e-6) / 1000:.1%}".rjust(6), rule["text"]) for rule in shown]
+    if more := len(rules) - len(shown):
+        rows.append(("", f"and {more:,} more about single columns, which --json lists"))
+    return rows
 
 
 def configure_promote(parser: ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...api.answers import Answer, OutputForm
+from ...api.answers import Answer, OutputForm, nested_lists
 from ..result import Result, concat_fields
 from ..schema.given import join_given
 from ..schema.to_python import are_floats
@@ -74,4 +74,4 @@ def _decode_outputs(
     if form == "array":
         return schema.to_array(values, given)
     rows = schema.to_json(values, row_form, given)
-    return rows.tolist() if isinstance(rows, np.ndarray) else rows
+    return nested_lists(rows) if isinstance(rows, np.ndarray) else rows

@@ -94,6 +94,13 @@ class Attempt(BaseModel):
         return now() < self.expires
 
 
+class JobRule(BaseModel, from_attributes=True):
+    """A rule that a job found in its table."""
+
+    text: str
+    share: float = Field(description="The share of the rows that obey it.")
+
+
 class JobResult(BaseModel):
     """How a job ended."""
 
@@ -101,8 +108,15 @@ class JobResult(BaseModel):
     version: int | None = None
     promoted: bool | None = None
     reason: str | None = None
+    rules: list[JobRule] = []
     error: str | None = None
     finished: datetime = Field(default_factory=now)
+
+    @classmethod
+    def success(cls, stored: "Manifest", promoted: bool, reason: str) -> "JobResult":
+        """The result of a job that stored this version."""
+        rules = list(map(JobRule.model_validate, stored.rules))
+        return cls(status="succeeded", version=stored.version, promoted=promoted, reason=reason, rules=rules)
 
 
 class JobStatus(JobProgress):
@@ -117,6 +131,7 @@ class JobStatus(JobProgress):
     version: int | None = Field(default=None, description="The version that the job stored.")
     promoted: bool | None = Field(default=None, description="Whether that version was promoted.")
     reason: str | None = Field(default=None, description="Why it was promoted, or why not.")
+    rules: list[JobRule] = Field(default=[], description="The rules that the table's rows obey.")
     error: str | None = Field(default=None, description="Why the job failed.")
     attempts: int = Field(default=0, description="How many times a worker has taken the job.")
     created: datetime
@@ -250,9 +265,7 @@ class Job:
         if (stored := self.version()) and self.commit():
             promoted = self._repository.promotions.latest().version == stored.version
             reason = f"The version was stored before the job stopped. {error}"
-            self.finish(
-                JobResult(status="succeeded", version=stored.version, promoted=promoted, reason=reason)
-            )
+            self.finish(JobResult.success(stored, promoted, reason))
         else:
             self.finish(JobResult(status="failed", error=error))
 

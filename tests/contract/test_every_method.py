@@ -149,6 +149,8 @@ def numbers(case, field, entries):
     if field == "outputs":
         values = case.model.schema.encode(entries).values
         return values - np.nanmean(case.model.schema.encode(case.training).values, axis=0)
+    if field == "changed":
+        return np.array([[name in names for name in samples.CUSTOMER_COLUMNS] for names in entries], float)
     if field in ("predictions", "probabilities"):
         return flattened(field, entries, case.model.manifest.targets)
     if isinstance(entries[0], dict):
@@ -253,8 +255,9 @@ def test_a_seed_repeats_a_sample(case, interface):
 
 def test_outputs_are_in_the_users_units(case):
     need(case, "reconstruct")
-    made = case.model.generate(200, seed=0).outputs
-    for outputs in (case.model.reconstruct(case.rows).outputs, case.model.denoise(case.rows).outputs, made):
+    made = case.model.generate(200, seed=0, gaps=False).outputs
+    smoothed = case.model.denoise(case.rows, smooth=True).outputs
+    for outputs in (case.model.reconstruct(case.rows).outputs, smoothed, made):
         if case.kind == "image":
             assert outputs.shape[1:] == (7, 8)
             assert outputs.min() >= 0 and 64 < outputs.max() <= 255

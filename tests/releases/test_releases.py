@@ -61,11 +61,30 @@ def test_a_service_gives_the_recorded_replies_and_changes_nothing(release):
     before = contents(release.store)
     with running_service(release.store.objects.location) as service:
         for recorded in release.answers:
-            reply = service.http.request(**recorded["request"]).raise_for_status().json()
+            request = recorded["request"]
+            if request["url"].startswith("/denoise?model=customers"):  # then a table's default
+                request = request | {"url": f"{request['url']}&smooth"}
+            reply = service.http.request(**request).raise_for_status().json()
             assert_matches(reply, recorded["reply"], recorded["request"]["url"])
         for model in MODELS:
             service.http.get(f"/models/{model}/drift").raise_for_status()
     assert contents(release.store) == before
+
+
+def test_a_table_keeps_its_given_cells_and_is_filled_as_recorded(release):
+    recorded = next(
+        each for each in release.answers if each["request"]["url"] == "/denoise?model=customers@1"
+    )
+    rows, model = recorded["request"]["json"]["inputs"], release.store.load("customers@1")
+
+    reply = model.denoise(rows)
+
+    assert any(reply.changed)
+    for row, output, changed, old in zip(
+        rows, reply.outputs, reply.changed, recorded["reply"]["outputs"], strict=True
+    ):
+        assert changed == [name for name in old if row[name] is None]
+        assert_matches(output, {name: old[name] if name in changed else row[name] for name in old}, "outputs")
 
 
 def test_every_record_and_file_is_read(release, tmp_path):

@@ -20,6 +20,7 @@ from latentry.api.stubs import latentry_pb2 as pb
 from latentry.models import Store
 from latentry.training import train
 from support import messages
+from support.samples import orders
 from support.service import running_service
 
 ODD = {
@@ -47,28 +48,6 @@ TYPED = ODD | {
     "booked_date": 20240105,
 }
 COUNTS = pytest.mark.parametrize("count", [1, 10, 800])
-
-
-def orders(count):
-    random = np.random.default_rng(0)
-    times = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(random.integers(3e7, size=count), "s")
-    return pd.DataFrame(
-        {
-            "fee": [f"${fee:.2f}" for fee in random.uniform(5, 200, count)],
-            "size": random.normal(size=count).round(3),
-            "count": random.integers(900, size=count),
-            "plan": random.choice(["pro", "free"], count),
-            "paid": random.choice(["yes", "no"], count),
-            "children": random.integers(2, size=count),
-            "day": times.strftime("%d/%m/%Y"),
-            "at": [time.isoformat() for time in times.tz_convert("Europe/Berlin")],
-            "booked_date": times.strftime("%Y%m%d"),
-            "took": [f"{at // 60}h {at % 60}m" for at in random.integers(61, 900, size=count)],
-            "volume": [f"{size:.2f}K" for size in random.uniform(1, 900, count)],
-            "email_box": random.choice(["", "Email"], count),
-            "phone_box": random.choice(["", "Phone"], count),
-        }
-    )
 
 
 @pytest.fixture(scope="module")
@@ -260,5 +239,7 @@ def test_a_frame_keeps_its_dtypes_and_its_cells(model, count):
     filled = model.denoise(frame, only_missing=True).outputs
     pd.testing.assert_frame_equal(filled[::2], frame[::2], check_exact=True)
     assert filled.notna().all(axis=None) and filled.booked_date[1] // 10_000 == 2024
-    made = model.denoise(frame.assign(count=frame["count"] % 7, children=frame.children % 2)).outputs
+    made = model.denoise(
+        frame.assign(count=frame["count"] % 7, children=frame.children % 2), smooth=True
+    ).outputs
     pd.testing.assert_series_equal(made.dtypes, frame.dtypes)

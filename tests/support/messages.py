@@ -54,6 +54,8 @@ def fields(reply):
     for name, data in (("outputs", reply.outputs), ("predictions", reply.predictions)):
         if form := data.WhichOneof("form"):
             found[name] = array(data.tensor) if form == "tensor" else MessageToDict(data.rows)["rows"]
+    if reply.changed:
+        found["changed"] = [list(row.names) for row in reply.changed]
     if isinstance(found.get("predictions"), np.ndarray):
         found["predictions"] = _named(
             [target.column for target in reply.targets], found["predictions"].tolist()

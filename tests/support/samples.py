@@ -32,6 +32,29 @@ def customers(count=400, seed=0):
     )
 
 
+def orders(count):
+    """A table as its file has it, with a column in each format."""
+    random = np.random.default_rng(0)
+    times = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(random.integers(3e7, size=count), "s")
+    return pd.DataFrame(
+        {
+            "fee": [f"${fee:.2f}" for fee in random.uniform(5, 200, count)],
+            "size": random.normal(size=count).round(3),
+            "count": random.integers(900, size=count),
+            "plan": random.choice(["pro", "free"], count),
+            "paid": random.choice(["yes", "no"], count),
+            "children": random.integers(2, size=count),
+            "day": times.strftime("%d/%m/%Y"),
+            "at": [time.isoformat() for time in times.tz_convert("Europe/Berlin")],
+            "booked_date": times.strftime("%Y%m%d"),
+            "took": [f"{at // 60}h {at % 60}m" for at in random.integers(61, 900, size=count)],
+            "volume": [f"{size:.2f}K" for size in random.uniform(1, 900, count)],
+            "email_box": random.choice(["", "Email"], count),
+            "phone_box": random.choice(["", "Phone"], count),
+        }
+    )
+
+
 def readings(count=300, seed=0):
     """An array of five numeric columns, driven by two latent factors."""
     random = np.random.default_rng(seed)

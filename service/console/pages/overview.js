@@ -3,10 +3,12 @@
 import { link } from "../address.js";
 import { curve } from "../curve.js";
 import { h } from "../dom.js";
-import { brief, duration, number, titled } from "../format.js";
+import { brief, counted, duration, number, percent, titled } from "../format.js";
 import { leaves } from "../json.js";
 import { allColumns, COLUMN_FACTS, imageFacts, ratingFacts, USES } from "../schema.js";
-import { card, facts, table, tiles } from "../widgets.js";
+import { card, facts, folded, table, tiles } from "../widgets.js";
+
+const SHOWN_SIGNS = 8;
 
 export function overviewTab(_view, _reference, model) {
   const {
@@ -39,6 +41,7 @@ export function overviewTab(_view, _reference, model) {
   return [
     card(null, headline),
     dataCard(model.schema),
+    model.rules.length > 0 && rulesCard(model.rules),
     points.length > 1 && card("Training loss", curve(points)),
     h(
       "div.pair",
@@ -55,6 +58,23 @@ function dataCard(schema) {
   return card(
     "Columns",
     table([...COLUMN_FACTS, ["Kind", ({ kind }) => kind], ["Use", use]], allColumns(schema)),
+  );
+}
+
+/** A wide table has a sign for each column, which would bury the rules between columns. */
+function rulesCard(rules) {
+  const columns = [
+    ["Rule", ({ text }) => text],
+    // Rounded down, so that only a rule that no row breaks has 100%.
+    ["Rows that obey it", ({ share }) => percent(Math.floor(share * 1000 + 1e-6) / 1000)],
+  ];
+  const signs = rules.filter((rule) => rule.columns.length === 1);
+  const others = rules.filter((rule) => rule.columns.length !== 1);
+  if (signs.length <= SHOWN_SIGNS) return card("Rules", table(columns, [...others, ...signs]));
+  return card(
+    "Rules",
+    others.length > 0 && table(columns, others),
+    folded(`${counted(signs.length, "rule")} about single columns`, table(columns, signs)),
   );
 }
 

@@ -37,6 +37,7 @@ function oneRow(row, call, schema, ofImages) {
   const {
     codes,
     outputs,
+    changed,
     column_errors,
     anomaly_scores,
     errors,
@@ -53,6 +54,7 @@ function oneRow(row, call, schema, ofImages) {
   const figures = tiles([
     ["Anomaly score", shown(anomaly_scores), oddness],
     ["Error", shown(errors), "the mean over its cells"],
+    ["Cells changed", changed?.length],
     ["Cluster", shown(clusters)],
     ["Distance", shown(distances)],
     ["Node", shown(nodes)],
@@ -69,7 +71,7 @@ function oneRow(row, call, schema, ofImages) {
     outputs &&
       (ofImages
         ? imagePair(call, outputs, column_errors, schema)
-        : cellTable(call.rows?.[0], outputs, column_errors, schema)),
+        : cellTable(call.rows?.[0], outputs, column_errors, changed, schema)),
   ];
 }
 
@@ -99,19 +101,26 @@ function shares(title, measure, entries) {
   );
 }
 
-function cellTable(sent, outputs, errors, schema) {
+function cellTable(sent, outputs, errors, changed, schema) {
   const worst = errors && Math.max(1, ...Object.values(errors));
-  const changed = (key) => sent && brief(sent[key]) !== brief(outputs[key]);
+  const differs = (key) => sent && brief(sent[key]) !== brief(outputs[key]);
+  const returned = (key) =>
+    changed ? outputCell({ outputs, changed }, key, schema) : h(differs(key) ? "strong" : "span", brief(outputs[key]));
   const columns = [
-    [
-      schema?.kind === "ratings" ? "Item" : "Column",
-      (key) => (isRecord(outputs) ? key : (schema?.columns?.[key].name ?? key)),
-    ],
+    [schema?.kind === "ratings" ? "Item" : "Column", (key) => nameOf(outputs, key, schema)],
     sent && ["Sent", (key) => brief(sent[key]), "quiet"],
-    ["Returned", (key) => h(changed(key) ? "strong" : "span", brief(outputs[key]))],
+    ["Returned", returned],
     errors && ["Error", (key) => [meter(errors[key] / worst), errors[key].toFixed(2)], "metered"],
   ];
   return table(columns.filter(Boolean), keysOf(outputs, schema));
+}
+
+const nameOf = (row, key, schema) => (isRecord(row) ? key : (schema?.columns?.[key].name ?? key));
+
+/** A cell of `outputs`, marked if it was filled or repaired. */
+function outputCell({ outputs, changed }, key, schema) {
+  const text = brief(outputs[key]);
+  return changed?.includes(nameOf(outputs, key, schema)) ? h("mark", { title: "Changed" }, text) : text;
 }
 
 /** A table's columns in the model's order, which an object with numeric keys loses, or items by rating. */
@@ -146,7 +155,7 @@ function manyRows(rows, schema, ofImages) {
     keys.length > 1 ? keys.slice(1).join(": ") : titled(keys[0]),
     (row) => brief(keys.reduce((part, key) => part[key], row)),
   ];
-  const cell = (key) => [key, (row) => brief(row.outputs[key])];
+  const cell = (key) => [key, (row) => outputCell(row, key, schema)];
   const columns = [
     ...leaves(measures).map(measure),
     ...(outputs && !ofImages ? keysOf(outputs, schema).map(cell) : []),

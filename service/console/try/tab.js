@@ -13,6 +13,7 @@ import { inputs } from "./inputs.js";
 import { results } from "./results.js";
 
 const NOT_OPTIONS = ["model", "inputs", "codes", "keep", "skip"];
+const TABLE_OPTIONS = ["smooth", "gaps"];
 
 /** Without the `model`'s description, which needs the admin key, every operation is offered. */
 export async function tryTab({ query, access, signal }, asked, model) {
@@ -100,7 +101,8 @@ export async function tryTab({ query, access, signal }, asked, model) {
 }
 
 function optionsOf(route, model) {
-  const { condition, ...others } = without(bodyProperties(route), NOT_OPTIONS);
+  const unused = model && model.schema.kind !== "table" ? TABLE_OPTIONS : [];
+  const { condition, ...others } = without(bodyProperties(route), [...NOT_OPTIONS, ...unused]);
   if (!condition || model?.condition === null) return others;
   if (!model) return { ...others, condition };
   return {
