@@ -8,6 +8,7 @@ from ...api.errors import InvalidInput, InvalidOption, quoted
 from ...data.readers.dataset import Dataset
 from ...metrics.labels import MAX_CLASSES, UNLABELLED, encode_labels
 from ...models.manifest import Condition, Target
+from ..features.common_values import MIN_ROWS, common_values
 
 _NUMERIC_KINDS = ("number", "integer", "duration")
 _FEW_VALUES = 20  # whole numbers with no more values than this are classes
@@ -20,13 +21,26 @@ _FEW_LABELS = 200
 def condition_on(
     column: str, dataset: Dataset, rows: np.ndarray, earlier: Sequence = ()
 ) -> tuple[Condition, np.ndarray]:
-    """The classes that a generator can be asked for, and those of `rows`. The `earlier` ones come first."""
+    """The classes that a generator can be asked for, and those of `rows`. The `earlier` ones come first.
+
+    In a table, a class that is not common is none, since its samples would be copies of its few rows.
+    """
     values, classes = encode_labels(dataset.labels[column][rows])
     if not 2 <= len(values) <= MAX_CLASSES:
         raise InvalidOption(
             f"The column {quoted(column)} has {len(values)} distinct values in the training rows; "
             f"condition on one with 2 to {MAX_CLASSES} classes."
         )
+    if dataset.schema.kind == "table":
+        holders = None if dataset.holders is None else dataset.holders[rows]
+        common = common_values(np.where(classes == UNLABELLED, np.nan, classes), holders)[0].astype(int)
+        if len(common) < 2:
+            raise InvalidOption(
+                f"The column {quoted(column)} has fewer than 2 classes of at least {MIN_ROWS} training rows "
+                "from several holders of any identifier; condition on a coarser one."
+            )
+        values = [values[at] for at in common]
+        classes = np.where(np.isin(classes, common), np.searchsorted(common, classes), UNLABELLED)
     ordered, classes = _reorder_classes([value for value in earlier if value in values], values, classes)
     return Condition(column=column, values=ordered), classes
 

@@ -11,7 +11,6 @@ from ...api.errors import BrokenBundle
 from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
 from ..features import CodesKind, date_layout
-from ..features.numbers import NumbersKind
 from ..hub.encoder import HubEncoder
 from ..latent_model import LatentModel
 from ..methods import METHODS
@@ -42,9 +41,9 @@ def restore(content: bytes, manifest: Manifest) -> Network:
     except (KeyError, ValidationError) as error:
         raise mismatch from error
     for name, module in network.named_modules():
-        # Format 1 stored no grids, and rounded only integers, as an unfitted kind does.
-        if isinstance(module, NumbersKind) and f"{name}.grids" not in tensors:
-            module.register_buffer("grids", module.grids, persistent=False)
+        # Format 1 lacks these buffers. With the values that they are built with, a module acts as it did.
+        for buffer in getattr(module, "added_buffers", ()):
+            tensors.setdefault(f"{name}.{buffer}", module.get_buffer(buffer))
     own = network.state_dict(keep_vars=True)
     if own.keys() != tensors.keys():
         raise mismatch

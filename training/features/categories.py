@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ...data.schema.column import UNKNOWN
 from ..onnx_ops import normal_cdf, search_sorted, select_columns
 from .base import Cells, DataKind
+from .common_values import common_values
 
 _MIN_PROBABILITY = 1e-4
 _MAX_KNOWN_ERROR = 12.0  # nats
@@ -18,8 +20,10 @@ class CategoriesKind(DataKind):
     """Each value of each column has one feature, which the buffers' names call a slot.
 
     Softmax and argmax need the columns apart, so they work on a padded `(rows, columns, max_size)`: one op
-    for all columns.
+    for all columns. Only common values are generated, and a column that has none is generated as unknown.
     """
+
+    added_buffers = ("is_protected", "rare_padding", "last_common")
 
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
@@ -33,6 +37,9 @@ class CategoriesKind(DataKind):
         self.padding = nn.Buffer(torch.where(is_real, 0, _PADDING))
         self.unpadded = nn.Buffer(column * self.max_size + value)
         self.shares = nn.Buffer(torch.zeros(self.width))  # each value's frequency in its column
+        self.is_protected = nn.Buffer(torch.tensor(False))
+        self.rare_padding = nn.Buffer(self.padding.clone())  # which also rules out each rare value
+        self.last_common = nn.Buffer(self.sizes - 1)
 
     def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         counts = [
@@ -40,6 +47,18 @@ class CategoriesKind(DataKind):
             for column, size in zip(inputs.T, self.sizes, strict=True)
         ]
         self.shares = torch.cat([count / count.sum().clamp(min=1) for count in counts])
+        self._fit_common_values(inputs, holders)
+
+    def protect(self, inputs: Tensor, holders: Tensor | None) -> None:
+        if not self.is_protected:
+            self._fit_common_values(inputs, holders)
+
+    def _fit_common_values(self, inputs: Tensor, holders: Tensor | None) -> None:
+        self.rare_padding, self.is_protected = torch.full_like(self.padding, _PADDING), torch.tensor(True)
+        for at, column in enumerate(inputs.where(self._is_known(inputs), torch.nan).T.numpy()):
+            common = common_values(column, None if holders is None else holders.numpy())[0]
+            self.rare_padding[at, common.astype(int)] = 0
+            self.last_common[at] = common.max(initial=UNKNOWN)
 
     def _is_known(self, inputs: Tensor) -> Tensor:
         return (inputs >= 0) & (inputs < self.sizes)
@@ -50,9 +69,10 @@ class CategoriesKind(DataKind):
 
     def pad(self, prediction: Tensor) -> Tensor:
         """Logits `(rows, width)` as `(rows, columns, max_size)`, with very low ones as padding."""
-        return (
-            select_columns(prediction, self.padded_slots).view(-1, self.columns, self.max_size) + self.padding
-        )
+        return self._by_column(prediction) + self.padding
+
+    def _by_column(self, prediction: Tensor) -> Tensor:
+        return select_columns(prediction, self.padded_slots).view(-1, self.columns, self.max_size)
 
     def unpad(self, padded: Tensor) -> Tensor:
         """`(rows, columns, max_size)` as `(rows, width)`."""
@@ -89,13 +109,16 @@ class CategoriesKind(DataKind):
     def outputs(self, prediction: Tensor) -> Tensor:
         return self.pad(prediction).argmax(2).double()
 
+    def decoded(self, prediction: Tensor) -> Tensor:
+        return (self._by_column(prediction) + self.rare_padding).argmax(2).double().minimum(self.last_common)
+
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         return self.outputs(prediction) if noise is None else self.sample(prediction, normal_cdf(noise))
 
     def sample(self, prediction: Tensor, uniform: Tensor) -> Tensor:
-        """The index of a value for each column, from `uniform` draws `(rows, columns)`."""
-        cumulative = self.pad(prediction).softmax(2).cumsum(2)
-        return search_sorted(cumulative, uniform[:, :, None]).double().minimum(self.sizes - 1)
+        """The index of a common value for each column, from `uniform` draws `(rows, columns)`."""
+        cumulative = (self._by_column(prediction) + self.rare_padding).softmax(2).cumsum(2)
+        return search_sorted(cumulative, uniform[:, :, None]).double().minimum(self.last_common)
 
     def expand_columns(self, values: Tensor) -> Tensor:
         return select_columns(values, self.slot_column)

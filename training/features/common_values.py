@@ -1,12 +1,55 @@
 """The exact values that a model may keep and give out: those that many rows, and several holders, share."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from ...data.schema.dates import DAY
 
 MIN_ROWS = 5
+_MANY_HOLDERS = 10
 _PLACEHOLDER_GAP = 3  # times the range of the other values
 _PLACEHOLDER_YEARS = 20
+
+
+class Tally(NamedTuple):
+    """A column's distinct values, in order, and who holds each."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    sole_holders: np.ndarray  # (identifiers, values): the one holder of all its rows, or NaN for several
+
+    @classmethod
+    def of(cls, column: np.ndarray, holders: np.ndarray | None = None) -> Self:
+        """Count the values of `column`, `(rows,)`. `holders` is `Dataset.holders` for these rows."""
+        is_given = ~np.isnan(column)
+        if holders is None or not is_given.any():
+            values, counts = np.unique(column[is_given], return_counts=True)
+            return cls(values, counts, np.empty((0, len(values))))
+        order = np.flatnonzero(is_given)[column[is_given].argsort()]
+        firsts = np.flatnonzero(np.diff(column[order], prepend=-np.inf))
+        least, greatest = (extreme.reduceat(holders[order], firsts) for extreme in (np.minimum, np.maximum))
+        counts = np.diff(firsts, append=len(order))
+        return cls(column[order[firsts]], counts, np.where(least == greatest, least, np.nan).T)
+
+    @property
+    def is_common(self) -> np.ndarray:
+        """Whether each value has enough rows, and more than one holder of every identifier."""
+        return (self.counts >= MIN_ROWS) & np.isnan(self.sole_holders).all(0)
+
+    def placeholder(self, is_date: bool = False) -> float | None:
+        """See `find_placeholder`."""
+        values, is_common = self.values, self.is_common
+        if len(values) <= MIN_ROWS:
+            return None
+        for end, nearest, furthest in ((-1, -2, 0), (0, 1, -1)):
+            gap, spread = abs(values[end] - values[nearest]), abs(values[nearest] - values[furthest])
+            least = min(
+                _PLACEHOLDER_GAP * spread, spread / 2 + _PLACEHOLDER_YEARS * 365 * DAY if is_date else np.inf
+            )
+            if is_common[end] and gap > least and (is_date or values[end] != 0):
+                return float(values[end])
+        return None
 
 
 def common_values(column: np.ndarray, holders: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -14,29 +57,27 @@ def common_values(column: np.ndarray, holders: np.ndarray | None = None) -> tupl
 
     `holders` is `Dataset.holders` for these rows. A value that comes from one holder alone is not common.
     """
-    is_given = ~np.isnan(column)
-    values, firsts, indices, counts = np.unique(
-        column[is_given], return_index=True, return_inverse=True, return_counts=True
-    )
-    is_common = counts >= MIN_ROWS
-    for holder in () if holders is None else holders[is_given].T:
-        is_common &= np.bincount(indices, holder != holder[firsts][indices], len(values)) > 0
-    return values[is_common], counts[is_common]
+    tally = Tally.of(column, holders)
+    return tally.values[tally.is_common], tally.counts[tally.is_common]
 
 
-def find_placeholder(column: np.ndarray, is_date: bool) -> float | None:
+def find_placeholder(column: np.ndarray, is_date: bool, holders: np.ndarray | None = None) -> float | None:
     """The value that stands for "none" or "still open", such as 9999-12-31 or -999, if `column` has one.
 
     It is the least or the greatest value, it is common, and it lies far from the many others.
     """
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    if len(values) <= MIN_ROWS:
-        return None
-    for end, others in ((-1, values[:-1]), (0, values[1:])):
-        gap, spread = np.abs(others - values[end]).min(), others[-1] - others[0]
-        least = min(
-            _PLACEHOLDER_GAP * spread, spread / 2 + _PLACEHOLDER_YEARS * 365 * DAY if is_date else np.inf
-        )
-        if counts[end] >= MIN_ROWS and gap > least and (is_date or values[end] != 0):
-            return float(values[end])
-    return None
+    return Tally.of(column, holders).placeholder(is_date)
+
+
+def has_many_holders(holders: np.ndarray) -> np.ndarray:
+    """`(identifiers,)`: whether each has so many holders that a range of values can be asked to mix several.
+
+    A few machines or shops may each have a range of their own, and pooling those leaves nothing to learn.
+    """
+    return holders.max(0, initial=0) >= _MANY_HOLDERS - 1  # they are numbered from 0
+
+
+def in_common_group(groups: np.ndarray, holders: np.ndarray | None = None) -> np.ndarray:
+    """`(rows,)`: whether each row's group, such as its cluster, is large and mixed enough to be sampled."""
+    many = None if holders is None else holders[:, has_many_holders(holders)]
+    return np.isin(groups, common_values(groups.astype(float), many)[0])

@@ -24,7 +24,8 @@ def find_grid(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float, f
         strays = _are_off(distinct, scale)
         are_few = max(strays.mean(), counts[strays].sum() / counts.sum()) <= _MAX_STRAY_SHARE
         if are_few and np.abs(units := (distinct[~strays] * scale).round()).max() < _MAX_UNITS:
-            return scale, units.min(), float(np.gcd.reduce((units - units.min()).astype(np.int64)))
+            step = float(np.gcd.reduce((units - units.min()).astype(np.int64))) or 1.0
+            return scale, units.min() % step, step  # the least value itself is not to be stored
     return NO_GRID
 
 

@@ -1,10 +1,12 @@
 """The density head: a Gaussian mixture on the codes of each class, from which new codes are sampled."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ...metrics.labels import UNLABELLED
 from ..features import Cells
+from ..features.common_values import in_common_group
 from ..layers import FittedModule
 from ..layers.prototypes import kmeans_plusplus, nearest_prototype
 from ..onnx_ops import normal_cdf, search_sorted
@@ -38,15 +40,18 @@ class Density(FittedModule):
         """Random codes near `codes`, from the same `noise` as new codes take."""
         return codes + noise[:, 1:] @ self.nudge
 
-    def fit(self, codes: Tensor, classes: Tensor, class_count: int) -> None:
+    def fit(self, codes: Tensor, classes: Tensor, class_count: int, holders: Tensor | None = None) -> None:
         """Fit a mixture to the `codes` of each class, or one to all if there are no classes."""
-        groups = [codes[classes == at] for at in range(class_count)] or [codes]
+        groups = [(classes == at).nonzero()[:, 0] for at in range(class_count)] or [torch.arange(len(codes))]
         latent = codes.shape[1]
         allowed = min(max(4, _MAX_COMPONENTS // len(groups)), _MAX_ENTRIES // latent**2 // len(groups))
         ridge = _RIDGE * codes.double().var(0, correction=0).mean().clamp(min=1e-6) * torch.eye(latent)
         counts = [max(1, min(allowed, len(group) // (10 + 3 * latent))) for group in groups]
         mixtures = [
-            _fit_mixture(own.double(), count, ridge) for own, count in zip(groups, counts, strict=True)
+            _fit_mixture(
+                codes[rows].double(), count, ridge, None if holders is None else holders[rows].numpy()
+            )
+            for rows, count in zip(groups, counts, strict=True)
         ]
         shares, means, covariances = zip(*mixtures, strict=True)
         self.set_components(torch.cat(means), torch.cat(covariances), torch.block_diag(*shares), classes)
@@ -63,18 +68,30 @@ class Density(FittedModule):
         self.nudge = _PERTURBATION * torch.linalg.cholesky(pooled).mT.float()
 
 
-def _fit_mixture(codes: Tensor, count: int, ridge: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _fit_mixture(
+    codes: Tensor, count: int, ridge: Tensor, holders: np.ndarray | None
+) -> tuple[Tensor, Tensor, Tensor]:
     """The shares, means and covariances of `count` Gaussians, by the stochastic EM of Celeux and Diebolt.
 
     A row is drawn into one component, and not shared among all, which divides a step's cost by `count`.
     """
     centre = codes.mean(0)
     points = (codes - centre).float()
-    mixture = _maximise(points, nearest_prototype(Cells(points), kmeans_plusplus(points, count))[1], ridge)
+    components = nearest_prototype(Cells(points), kmeans_plusplus(points, count))[1]
     for _ in range(_EM_STEPS if count > 1 else 0):
-        mixture = _maximise(points, _sample_components(points, *mixture), ridge)
-    shares, means, covariances = mixture
+        components = _sample_components(points, *_maximise(points, components, ridge))
+    shares, means, covariances = _maximise(points, _merge_rare(points, components, holders), ridge)
     return shares, means + centre, covariances
+
+
+def _merge_rare(points: Tensor, components: Tensor, holders: np.ndarray | None) -> Tensor:
+    """A component of a few rows or one holder would copy them, so its rows join the nearest other."""
+    is_common = torch.from_numpy(in_common_group(components.numpy(), holders))
+    if not is_common.any():
+        return torch.zeros_like(components)
+    kept = components[is_common].unique()
+    means = torch.stack([points[components == at].mean(0) for at in kept])
+    return components.where(is_common, kept[nearest_prototype(Cells(points), means)[1]])
 
 
 def _maximise(points: Tensor, components: Tensor, ridge: Tensor) -> tuple[Tensor, Tensor, Tensor]:

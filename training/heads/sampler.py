@@ -16,69 +16,45 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
+from ...data.schema.column import UNKNOWN
 from ..features.grid import round_to_grid
+from ..features.marginals import Marginal
 from ..layers import FittedModule
 from ..onnx_ops import look_up, normal_cdf, repeat, search_sorted
 
-NO_BIN = 0  # pads the columns to one length, and stands for a class that is not known
+NO_BIN = 0  # pads the columns to one length, and stands for a class that is not known or a rare category
 _KNOTS = 16  # quantiles within each bin
 
 _QUANTILE_BINS = 36
-_OUTERMOST_EDGE = 2.6  # standard deviations: the outermost bins hold half a percent of the rows
-_SPIKE_SHARE = 0.03  # a value that this share of the rows has gets a bin of its own
-_FEW_INTEGERS = 128
-_MAX_DISCRETE_VALUES = 512
 
 
 class Bins(NamedTuple):
     """One column's bins, and the values that each stands for."""
 
-    edges: np.ndarray  # (bins - 1,): a value belongs to the bin after the last edge below it
     knots: np.ndarray  # (bins, _KNOTS): equally likely values, or the starts of equally likely intervals
     lengths: np.ndarray  # (bins, _KNOTS): of those intervals
-    counts: np.ndarray  # (bins,)
+    counts: np.ndarray  # (bins,): in proportion to how often each is to be drawn
     scores: np.ndarray  # (bins,): normal scores, each bin's mean were the column normal; 0 for a category
+    indices: np.ndarray  # (rows,): the bin of each cell of the column, or -1 for none
 
 
-def category_bins(column: np.ndarray) -> Bins:
-    """A bin for each value in `column`."""
-    values, counts = np.unique(column, return_counts=True)
-    knots = values[:, None].repeat(_KNOTS, 1)
-    return Bins(_midpoints(values), knots, np.zeros_like(knots), counts, np.zeros(len(values)))
+def category_bins(values: np.ndarray, counts: np.ndarray, column: np.ndarray) -> Bins:
+    """A bin for each of the sorted `values`. With none, the one bin stands for an unknown value."""
+    if not len(values):
+        values, counts = np.array([UNKNOWN]), np.ones(1)
+    knots = values[:, None].repeat(_KNOTS, 1).astype(float)
+    indices = np.where(np.isin(column, values), values.searchsorted(column), -1)
+    return Bins(knots, np.zeros_like(knots), counts, np.zeros(len(values)), indices)
 
 
-def number_bins(column: np.ndarray, max_exact: int) -> Bins:
-    """A bin for each value if there are at most `max_exact`; otherwise for each spike and each quantile.
-
-    The quantiles are evenly spaced on a normal scale, so the tails, which carry much of a correlation,
-    are cut as finely as the middle.
-    """
-    values, counts = np.unique(column, return_counts=True)
-    spikes = counts >= max(5, _SPIKE_SHARE * len(column))
-    z_scores = _normal_quantiles((counts.cumsum() - counts / 2) / len(column))
-    quantile_bin = np.digitize(z_scores, np.linspace(-_OUTERMOST_EDGE, _OUTERMOST_EDGE, _QUANTILE_BINS - 1))
-    cuts = (np.diff(quantile_bin) > 0) | spikes[1:] | spikes[:-1] | (len(values) <= max_exact)
-    edges = _midpoints(values)[cuts]
-    contents = np.split(np.sort(column), counts.cumsum()[:-1][cuts])
-
-    # Values that repeat may be codes, such as 0, 10, ... 490, between which nothing may be drawn.
-    is_integer = bool((values == values.round()).all())
-    most = max(max_exact, _FEW_INTEGERS * is_integer, min(_MAX_DISCRETE_VALUES, len(column) // 10))
-    limits = [values[0], *edges, values[-1]]
-    knots, lengths = np.zeros((2, len(contents), _KNOTS))
-    for at, members in enumerate(contents):
-        if len(values) <= most or (members[0] == members[-1] and len(members) > 1):
-            knots[at] = members[((np.arange(_KNOTS) + 0.5) * len(members) / _KNOTS).astype(int)]
-        else:
-            ranks = [0, *(np.arange(len(members)) + 0.5) / len(members), 1]
-            ends = np.interp(np.linspace(0, 1, _KNOTS + 1), ranks, [limits[at], *members, limits[at + 1]])
-            knots[at], lengths[at] = ends[:-1], np.diff(ends)
-    sizes = np.array([len(members) for members in contents])
-    return Bins(edges, knots, lengths, sizes, _normal_scores(sizes))
-
-
-def _midpoints(values: np.ndarray) -> np.ndarray:
-    return values[:-1] / 2 + values[1:] / 2
+def number_bins(marginal: Marginal, max_exact: int, column: np.ndarray) -> Bins:
+    """A bin for each spike and each quantile, and for each common value if there are at most `max_exact`."""
+    cuts = marginal.cuts(_QUANTILE_BINS, exact=marginal.distinct <= max_exact)
+    knots, lengths = marginal.intervals(np.linspace(cuts[:-1], cuts[1:], _KNOTS + 1, axis=1))
+    shares = np.diff(cuts)
+    return Bins(
+        knots, lengths, shares, _normal_scores(shares), cuts[1:-1].searchsorted(marginal.ranks(column))
+    )
 
 
 def _normal_quantiles(probabilities: np.ndarray) -> np.ndarray:

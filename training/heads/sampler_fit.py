@@ -13,7 +13,9 @@ from torch.nn.functional import cross_entropy, embedding, embedding_bag
 
 from ..data.examples import Examples
 from ..features import DataKind
-from ..features.grid import find_grid
+from ..features.common_values import common_values
+from ..features.grid import NO_GRID
+from ..features.marginals import Marginal
 from ..onnx_ops import search_sorted
 from ..trainer.loop import Objective
 from .budget import WEIGHT_DECAY, TrainingBudget
@@ -46,20 +48,17 @@ def fit_sampler(
     if sampler.classes:
         imputed = torch.cat([imputed, rows.classes[:, None]], 1)
         observed = torch.cat([observed, rows.classes[:, None] >= 0], 1)
-    columns = _bin_columns(sampler, imputed[:count], observed[:count])
+    holders = None if rows.holders is None else rows.holders[:count].numpy()
+    columns = _bin_columns(sampler, imputed, imputed.where(observed, torch.nan)[:count], holders)
     # The class first, then the fewest values: such a column is easier to draw, and to condition on.
     order = sorted(range(sampler.positions), key=lambda at: (at < sampler.columns, len(columns[at].counts)))
-    columns, imputed, observed = [columns[at] for at in order], imputed[:, order], observed[:, order]
+    columns = [columns[at] for at in order]
     _allocate(sampler, columns, order)
 
     nade = sampler.odds
-    indices = [
-        torch.bucketize(values, torch.tensor(column.edges))
-        for values, column in zip(imputed.T.contiguous(), columns, strict=True)
-    ]
-    bins = torch.stack(indices, 1) + nade.slots[:, 0]  # (rows, positions)
-    if sampler.classes:
-        bins[~observed[:, 0], 0] = NO_BIN
+    indices = torch.tensor(np.stack([column.indices for column in columns], 1))  # (rows, positions)
+    bins = torch.where(indices < 0, NO_BIN, indices + nade.slots[:, 0])
+    observed = observed[:, order] & (indices >= 0)
     marginals = _by_bin([column.counts / column.counts.sum() for column in columns]).float()
     _fit_regression(nade, bins[:count], marginals)
     _match_marginals(nade, marginals)
@@ -100,17 +99,23 @@ def _distance_check(sampler: Sampler, kind: DataKind, rows: Tensor) -> Callable[
     return keeps_distance
 
 
-def _bin_columns(sampler: Sampler, rows: Tensor, observed: Tensor) -> list[Bins]:
-    """Each column's bins, and then the class's. Also sets the sampler's grids."""
-    max_exact = max(24, min(128, len(rows) // 100, 2048 // sampler.columns))
+def _bin_columns(sampler: Sampler, rows: Tensor, given: Tensor, holders: np.ndarray | None) -> list[Bins]:
+    """The bins of each column of `rows`, and then the class's, from the `given` cells. SetsSets the grids."""
+    max_exact = max(24, min(128, len(given) // 100, 2048 // sampler.columns))
     columns, grids = [], []
-    for at, is_number in enumerate(sampler.is_number):
-        values = (rows[observed[:, at], at] if observed[:, at].any() else rows[:1, at].clamp(min=0)).numpy()
-        columns.append(number_bins(values, max_exact) if is_number else category_bins(values))
-        grids.append(find_grid(*np.unique(values, return_counts=True)))
+    for is_number, cells, own in zip(sampler.is_number, rows.T.numpy(), given.T.numpy(), strict=False):
+        if is_number:
+            marginal = Marginal.fit(own, holders)
+            columns.append(number_bins(marginal, max_exact, cells))
+            grids.append(marginal.grid)
+        else:
+            columns.append(category_bins(*common_values(own, holders), cells))
+            grids.append(NO_GRID)
     sampler.grains = torch.tensor(grids, dtype=torch.float64).T
     if sampler.classes:  # each has a bin, even if these rows miss it
-        columns.append(category_bins(np.append(rows[observed[:, -1], -1], np.arange(sampler.classes))))
+        classes = np.arange(sampler.classes)
+        counts = 1 + (given[:, -1:].numpy() == classes).sum(0)
+        columns.append(category_bins(classes, counts, rows[:, -1].numpy()))
     return columns
 
 

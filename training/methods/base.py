@@ -6,14 +6,17 @@ A method's file imports the types in the hooks' signatures from here, along with
 
 from typing import Any, ClassVar, Literal
 
+import torch
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
 from ...data.readers.dataset import Dataset
 from ...data.schema import Schema
+from ...metrics.labels import UNLABELLED
 from ..data.examples import Examples
 from ..features import Cells, CodesKind, DateLayout, kind_of
 from ..features.codes import encode_along_chain, root_kind
+from ..features.spikes import Spikes
 from ..latent_model import LatentModel, ModelContext
 from ..layers.backbones import Activation, Backbone
 from ..layers.prototypes import choose_cluster_count, count_distinct, kmeans
@@ -23,6 +26,9 @@ from ..retrain.novel_clusters import find_novel_clusters
 from ..retrain.reference import ReferenceSet
 from ..teacher import Teacher
 from ..trainer.loop import Batch, Objective, Trainer
+
+_CALIBRATION_ROWS, _MIN_CALIBRATION_ROWS, _CALIBRATION_CELLS = 4000, 500, 2**18
+_HIDDEN_GROUPS = 8  # of columns, which are hidden in turn
 
 
 class Method(LatentModel):
@@ -105,12 +111,31 @@ class Method(LatentModel):
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
         """Fit the density that `sample` and `vary` draw codes from."""
-        self.density.fit(codes, sample.classes, self.classes)
+        self.density.fit(codes, sample.classes, self.classes, sample.holders)
 
     def calibrate(self, prediction: Tensor, inputs: Tensor) -> None:
         """Teach the kind how this model's predictions relate to real rows, from its own of some `inputs`."""
         if self.decodes_means:
             self.kind.fit_residual_std(prediction, inputs)
+        if any(isinstance(module, Spikes) and len(module.columns) for module in self.kind.modules()):
+            count = min(
+                _CALIBRATION_ROWS, max(_MIN_CALIBRATION_ROWS, _CALIBRATION_CELLS // prediction.shape[1])
+            )
+            classes = torch.full((count,), UNLABELLED) if self.classes else None
+            sampled = self.sample(torch.randn(count, self.noise_width), classes)
+            inputs = inputs[: 0 if self.has_table_heads else count]  # those have an imputer of their own
+            self.kind.fit_spikes(
+                sampled, self._predict_hidden(inputs) if len(inputs) else sampled[:0], inputs
+            )
+
+    def _predict_hidden(self, inputs: Tensor) -> Tensor:
+        """A prediction of `inputs` in which no column's part has seen that column."""
+        groups, parts = torch.arange(self.kind.columns) % _HIDDEN_GROUPS, []
+        for group in groups.unique():
+            cells = self.kind.cells(inputs.masked_fill(groups == group, torch.nan))
+            prediction = self.denoise(cells, self.reconstruct(cells, self.encode(cells)))
+            parts.append(prediction * (groups[root_kind(self.kind).feature_columns()] == group))
+        return torch.stack(parts).sum(0)
 
     def on_fit_end(self, held_out: Examples) -> None:
         """Called just before `measure`, with the held-out rows' labels and privileged columns."""

@@ -21,11 +21,7 @@ def inherit_scaling(kind: DataKind, earlier: DataKind) -> Tensor:
             parts = zip(kind.parts, earlier.parts, strict=True)
             return torch.cat([own.features.start + inherit_scaling(own.kind, old.kind) for own, old in parts])
         case NumbersKind(), NumbersKind():
-            has_scale = earlier.scale > 0  # a column that was constant has no scale to keep
-            kind.centre = earlier.centre.where(has_scale | (kind.scale > 0), kind.centre)
-            kind.scale = earlier.scale.where(has_scale, kind.scale)
-            kind.gain = earlier.gain.where(has_scale, kind.gain)
-            kind.limit = kind.limit.maximum(2 * kind._bounds().abs().max())
+            kind.inherit(earlier)
         case CategoriesKind(), CategoriesKind():
             positions = (kind.slot_value < earlier.sizes[kind.slot_column]).nonzero()[:, 0]
             kind.shares[positions] = earlier.shares
