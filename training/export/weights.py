@@ -6,6 +6,7 @@ import orjson
 import safetensors.torch
 import torch
 from pydantic import ValidationError
+from torch import nn
 
 from ...api.errors import BrokenBundle
 from ...data.schema import Schema
@@ -22,8 +23,10 @@ _BLUEPRINT = "blueprint"
 
 def save(network: Network) -> bytes:
     """The network's tensors, with a blueprint in the metadata from which `restore` builds it."""
+    # A source from format 1 has its added buffers outside its state, and they may have been fitted since.
+    state = network.state_dict() | {key: network.get_buffer(key) for key in _added_buffers(network)}
     # Cloned, because safetensors refuses tensors that share memory, as tied weights do.
-    tensors = {name: tensor.clone().contiguous() for name, tensor in network.state_dict().items()}
+    tensors = {name: tensor.clone().contiguous() for name, tensor in state.items()}
     blueprint = _blueprint(network.method) | {"table_heads": network.table is not None}
     return safetensors.torch.save(tensors, {_BLUEPRINT: orjson.dumps(blueprint).decode()})
 
@@ -40,16 +43,24 @@ def restore(content: bytes, manifest: Manifest) -> Network:
             network = Network(_build(blueprint, manifest.data_schema), blueprint["table_heads"])
     except (KeyError, ValidationError) as error:
         raise mismatch from error
-    for name, module in network.named_modules():
-        # Format 1 lacks these buffers. With the values that they are built with, a module acts as it did.
-        for buffer in getattr(module, "added_buffers", ()):
-            tensors.setdefault(f"{name}.{buffer}", module.get_buffer(buffer))
+    for key, (module, name) in _added_buffers(network).items():
+        if key not in tensors:  # with the value that it is built with, the module acts as it did in format 1
+            module.register_buffer(name, module.get_buffer(name), persistent=False)
     own = network.state_dict(keep_vars=True)
     if own.keys() != tensors.keys():
         raise mismatch
     for name, tensor in tensors.items():
         own[name].data = tensor  # not copied in place, since a buffer takes its shape and type from the fit
     return network.eval()
+
+
+def _added_buffers(network: Network) -> dict[str, tuple[nn.Module, str]]:
+    """By key, the buffers that format 1 lacks. A module lists them in its class's `added_buffers`."""
+    return {
+        f"{prefix}.{name}".lstrip("."): (module, name)
+        for prefix, module in network.named_modules(remove_duplicate=False)
+        for name in getattr(module, "added_buffers", ())
+    }
 
 
 def source_of(method: LatentModel) -> LatentModel | None:

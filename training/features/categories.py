@@ -58,7 +58,7 @@ class CategoriesKind(DataKind):
         for at, column in enumerate(inputs.where(self._is_known(inputs), torch.nan).T.numpy()):
             common = common_values(column, None if holders is None else holders.numpy())[0]
             self.rare_padding[at, common.astype(int)] = 0
-            self.last_common[at] = common.max(initial=UNKNOWN)
+            self.last_common[at] = float(common.max(initial=UNKNOWN))
 
     def _is_known(self, inputs: Tensor) -> Tensor:
         return (inputs >= 0) & (inputs < self.sizes)
@@ -113,12 +113,13 @@ class CategoriesKind(DataKind):
         return (self._by_column(prediction) + self.rare_padding).argmax(2).double().minimum(self.last_common)
 
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
-        return self.outputs(prediction) if noise is None else self.sample(prediction, normal_cdf(noise))
+        if noise is None:
+            return self.outputs(prediction)
+        return _draw(self._by_column(prediction) + self.rare_padding, normal_cdf(noise), self.last_common)
 
     def sample(self, prediction: Tensor, uniform: Tensor) -> Tensor:
-        """The index of a common value for each column, from `uniform` draws `(rows, columns)`."""
-        cumulative = (self._by_column(prediction) + self.rare_padding).softmax(2).cumsum(2)
-        return search_sorted(cumulative, uniform[:, :, None]).double().minimum(self.last_common)
+        """The index of any value for each column, from `uniform` draws `(rows, columns)`."""
+        return _draw(self.pad(prediction), uniform, self.sizes - 1)
 
     def expand_columns(self, values: Tensor) -> Tensor:
         return select_columns(values, self.slot_column)
@@ -129,3 +130,8 @@ class CategoriesKind(DataKind):
     def random_extremes(self, features: Tensor) -> Tensor:
         draws = torch.rand_like(features[:, : self.columns])
         return self.features_of((draws * self.sizes).floor())
+
+
+def _draw(logits: Tensor, uniform: Tensor, last: Tensor) -> Tensor:
+    """Sample indices from padded `logits`, none past each column's `last`."""
+    return search_sorted(logits.softmax(2).cumsum(2), uniform[:, :, None]).double().minimum(last)

@@ -78,6 +78,9 @@ class CodesKind(DataKind):
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         return self.source.kind.valid_outputs(prediction, noise)
 
+    def align_dates(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        return self.source.kind.align_dates(outputs, inputs)
+
     def decoded(self, prediction: Tensor) -> Tensor:
         return self.source.kind.decoded(prediction)
 

@@ -48,6 +48,7 @@ class NumbersKind(DataKind):
         self.placeholders = nn.Buffer(torch.full((3, self.columns), torch.nan, dtype=self.dtype))
         self.bandwidth = nn.Buffer(torch.zeros(()))  # 0 until the kind is protected
         self.spikes = Spikes()
+        self._extremes = torch.empty(0, self.columns, dtype=self.dtype)  # no buffer, so never stored
         for name in NumbersKind.__annotations__:
             self.register_buffer(name, torch.zeros(self.width))
         self.log_deviation = nn.Parameter(torch.full((self.width,), -1.0))
@@ -58,7 +59,6 @@ class NumbersKind(DataKind):
         columns = [column if len(column) else column.new_zeros(1) for column in columns]
         for at in self.placeholders[0].isfinite().nonzero()[:, 0]:
             columns[at] = _move_placeholder(columns[at], self.placeholders[:, at])
-        # No buffer, so that the real extremes are never stored.
         least, greatest = self._extremes = torch.tensor(
             [own.aminmax() for own in columns], dtype=self.dtype
         ).T

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ...metrics.kmeans import has_converged, lloyd
 from ..layers.prototypes import choose_cluster_count, cluster_sums, kmeans, principal_axes, squared_distances
+from ..layers.public_prototypes import PublicPrototypes
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, GenerativeOptions, auto
 from ..retrain.novel_clusters import find_novel_clusters
@@ -39,6 +40,7 @@ class KMeans(Method):
         # (clusters, code_size); empty until a retrain adds a centre.
         self.typical_codes = nn.Buffer(torch.empty(0))
         self.sample_axes = nn.Buffer(torch.empty(0))  # (axes, width); empty for a table
+        self.public = PublicPrototypes()
 
     @property
     def code_size(self) -> int:
@@ -92,19 +94,19 @@ class KMeans(Method):
         return squared_distances(cells, self.centres.points[: self.code_size]).sqrt().float()
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.kind.as_prediction(self.features_of(codes))
+        return self.kind.as_prediction(self.features_of(codes, self.public(self.centres.points.float())))
 
-    def features_of(self, codes: Tensor) -> Tensor:
-        """The centre that each code is nearest, `(rows, width)`."""
+    def features_of(self, codes: Tensor, centres: Tensor) -> Tensor:
+        """The one of `centres` that each code is nearest, `(rows, width)`."""
         clusters = codes.argmin(1)
         if self._has_grown:
             nearest = squared_distances(Cells(codes), self.typical_codes.double()).argmin(1)
             clusters = torch.where(nearest >= self.code_size, nearest, clusters)
-        return self.centres.points.float().index_select(0, clusters)
+        return centres.index_select(0, clusters)
 
     def reconstruct(self, cells: Cells, codes: Tensor) -> Tensor:
         if not self._has_grown:
-            return self.decode(codes)
+            return self.kind.as_prediction(self.features_of(codes, self.centres.points.float()))
         clusters = self.centres.squared_distances(cells).argmin(1)
         return self.kind.as_prediction(self.centres.points.float().index_select(0, clusters))
 
@@ -122,6 +124,7 @@ class KMeans(Method):
     # of the centres. They are drawn from a density of the rows themselves, along their leading axes.
 
     def fit_density(self, sample: Examples, codes: Tensor) -> None:
+        self.public.fit(self.centres.points.float(), sample)
         if not self.kind.noise_width:
             features = sample.cells().features
             self.sample_axes = principal_axes(features, _SAMPLE_AXES)[0].T
@@ -141,4 +144,4 @@ class KMeans(Method):
         if not len(self.sample_axes):
             return super().vary(codes, noise)
         offsets = noise[:, 1:] @ self.density.nudge @ self.sample_axes
-        return self.kind.as_prediction(self.features_of(codes) + offsets)
+        return self.kind.as_prediction(self.features_of(codes, self.centres.points.float()) + offsets)

@@ -96,10 +96,10 @@ class Kohonen(KMeans):
         squares = squared_distances(cells, self.centres.points[: self.code_size])
         return self.centres.assign(squares, costs=squares)["memberships"]
 
-    def features_of(self, codes: Tensor) -> Tensor:
+    def features_of(self, codes: Tensor, centres: Tensor) -> Tensor:
         """The centres, mixed by membership."""
         shares = codes.relu() + 1e-12
-        return shares / shares.sum(1, keepdim=True) @ self.centres.points[: self.code_size].float()
+        return shares / shares.sum(1, keepdim=True) @ centres[: self.code_size]
 
     def cluster(self, cells: Cells, codes: Tensor) -> dict[str, Tensor]:
         return self.centres.assign(self.centres.squared_distances(cells))

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ...api.errors import InvalidOption
 from ..layers.prototypes import choose_cluster_count, cluster_sums, principal_axes, squared_distances
+from ..layers.public_prototypes import PublicPrototypes
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, GenerativeOptions, auto, option
 from ..retrain.novel_clusters import find_novel_clusters
@@ -61,6 +62,7 @@ class SOM(Method):
         self.prototypes = nn.Buffer(torch.empty(0))  # (nodes, width)
         # (clusters, most): each cluster's nodes, padded with one past the last node.
         self.members = nn.Buffer(torch.empty(0))
+        self.public = PublicPrototypes()
 
     @classmethod
     def resolve_options(cls, options: SOMOptions, examples: Examples) -> SOMOptions:
@@ -146,7 +148,7 @@ class SOM(Method):
         """A node's prototype, or between nodes a bilinear blend."""
         points = codes.clamp(min=0).minimum(self.nodes[-1])
         weights = (1 - (points[:, :, None] - self.nodes.T).abs()).relu()  # (rows, 2, nodes)
-        return self.kind.as_prediction((weights[:, 0] * weights[:, 1]) @ self.prototypes)
+        return self.kind.as_prediction((weights[:, 0] * weights[:, 1]) @ self.public(self.prototypes))
 
     def reconstruct(self, cells: Cells, codes: Tensor) -> Tensor:
         """A row's code is a whole node, so there is nothing to blend."""
@@ -164,6 +166,10 @@ class SOM(Method):
         winners = self._node_indices(codes)
         self.place_centres(Cells(self.prototypes[winners[torch.randperm(len(winners))[:_FIRST_ROWS]]]))
         self.set_groups(self.centres.squared_distances(Cells(self.prototypes)).argmin(1))
+
+    def fit_density(self, sample: Examples, codes: Tensor) -> None:
+        self.public.fit(self.prototypes, sample)
+        super().fit_density(sample, codes)
 
     def groups(self) -> Tensor:
         """Each node's cluster, `(nodes,)`."""
