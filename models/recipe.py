@@ -1,15 +1,20 @@
 """What a training run is asked to do: the same settings from the CLI, Python and `POST /jobs`."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ..api.errors import validate_options
+from ..api.errors import InvalidOption, validate_options
 from ..data.readers.options import ReadOptions
 from .catalogue import catalogue
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
+RuleText = Annotated[str, Field(min_length=1, max_length=2000)]
+
+
+class Inherited(str):
+    """The text of a rule that a retrain takes from the version before. It may no longer apply."""
 
 
 class Recipe(ReadOptions):
@@ -29,6 +34,13 @@ class Recipe(ReadOptions):
         default=None,
         alias="from",
         description="The stored model to learn from; for pretrained, the backbone.",
+    )
+    rule: list[RuleText] = Field(
+        default=[],
+        description="A rule that a table's rows obey, beside those that are found, such as 'end >= start'.",
+    )
+    no_rule: list[RuleText] = Field(
+        default=[], description="A rule that is found but should not be applied, as it is printed; or all."
     )
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
     time_limit: float | None = Field(
@@ -64,6 +76,13 @@ class Recipe(ReadOptions):
         if catalogue()["methods"].get(self.method, {}).get("data") != ["ratings"]:
             return None
         return {role: name for role in ("user", "item", "rating") if (name := self.options.get(role))}
+
+    def refuse_rules(self, subject: str) -> None:
+        """Raise `InvalidOption` if rules were asked for, since `subject` has none."""
+        if any(not isinstance(text, Inherited) for text in (*self.rule, *self.no_rule)):
+            raise InvalidOption(
+                f"--rule and --no-rule are for tables, and not for {subject}; leave them out."
+            )
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .progress import Progress
     from .run import Outcome
 
-_LIST_FIELDS = ("label", "ignore", "na")  # of `Recipe`; one name may be given without a list
+_LIST_FIELDS = ("label", "ignore", "na", "rule", "no_rule")  # of `Recipe`; one item needs no list
 
 
 def train(

@@ -12,7 +12,7 @@ from ...data.readers.options import MODEL_SETTINGS
 from ...data.schema import Schema, input_signature
 from ..catalogue import catalogue, check_backbone, check_method
 from ..manifest import TEACHER, Manifest
-from ..recipe import Recipe, privileged_columns
+from ..recipe import Inherited, Recipe, privileged_columns
 from ..store import Store
 
 if TYPE_CHECKING:
@@ -114,6 +114,10 @@ def plan_training(
     method = asked.method or inherited.get("method") or catalogue()["default"]
     options = check_method(method, asked.options | inherited.get("options", {}))
     recipe = asked.model_copy(update=inherited | {"method": method, "options": options})
+    if base:  # a --no-rule that undoes an inherited --rule need not match a found one
+        undone = _keys(base.recipe.rule)
+        no_rule = [Inherited(text) if _keys([text]) & undone else text for text in recipe.no_rule]
+        recipe = recipe.model_copy(update={"no_rule": no_rule})
     _check_recipe(recipe, source_hint)
     if backbones is not None:
         check_backbone(method, options, backbones)
@@ -134,6 +138,7 @@ def inherited_settings(asked: Recipe, base: Manifest | None) -> dict[str, Any]:
     if base is None:
         return {}
     settings = {"method": base.method, **_column_settings(asked, base.recipe)}
+    settings |= _rule_settings(asked, base.recipe)
     if asked.method not in (None, base.method):
         return asked.filter_unset(settings)
     settings["source"] = base.recipe.source
@@ -147,6 +152,19 @@ def _column_settings(asked: Recipe, base: Recipe) -> dict[str, Any]:
         "label": [name for name in base.label if column_key(name) not in ignored],
         "ignore": [name for name in base.ignore if column_key(name) not in used],
     }
+
+
+def _rule_settings(asked: Recipe, base: Recipe) -> dict[str, Any]:
+    """The base's `rule` and `no_rule`, less the texts that `asked` gives to the other of the two."""
+    reversed_texts = {"rule": _keys(asked.no_rule), "no_rule": _keys(asked.rule)}
+    return {
+        field: [Inherited(text) for text in getattr(base, field) if not _keys([text]) & reversed_texts[field]]
+        for field in reversed_texts
+    }
+
+
+def _keys(texts: list[str]) -> set[str]:
+    return {column_key(text).replace(" ", "") for text in texts}
 
 
 def _inherited_options(asked: Recipe, base: Manifest) -> dict[str, Any]:
@@ -178,6 +196,8 @@ def _check_recipe(recipe: Recipe, source_hint: str) -> None:
         raise InvalidOption(
             f"{name_a_source} For a surrogate of a table's outputs, name their columns with --label."
         )
+    if "table" not in entry["data"]:
+        recipe.refuse_rules(f"the method '{method}'")
     if "privileged" in entry["options"]["properties"]:
         _check_privileged(recipe)
     if recipe.source is not None and entry["uses_source"] == "never":

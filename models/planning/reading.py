@@ -55,6 +55,8 @@ def read_training_data(
             f"The method '{recipe.method}' cannot learn from {kind.removesuffix('s')}s; use "
             f"another, or give it {takes[0].removesuffix('s')}s."
         )
+    if kind != "table":
+        recipe.refuse_rules(f"{kind.removesuffix('s')}s")
     _check_labels(read.dataset, recipe, base)
     return read
 

@@ -1,0 +1,186 @@
+"""Sums, differences, products and ratios: from a regression's proposals to formulas with plain numbers."""
+
+from collections.abc import Collection, Iterator
+from itertools import product
+
+import numpy as np
+
+from ..rules import Factor, Formula, Term
+from ..text import TIME_UNITS
+from .dependencies import Dependencies
+from .regression import Proposal, Regressor, Search, fit_robustly, plain
+from .remainders import fit_exact, fit_remainder, is_rounded, simplest
+from .sample import MIN_ROWS, Sample
+
+_MAX_TARGETS, _MAX_PASSES = 100, 4
+_MAX_UNEXPLAINED = 0.3  # of a proposal that is worth a closer look
+_MAX_REMAINDER = 0.15  # of the target's deviation
+_NEAR_UNIT = 0.25  # how far a remainder may pull a coefficient from 1
+
+
+def find_formulas(sample: Sample, taken: Dependencies) -> None:
+    """Add the table's formulas to `taken`."""
+    search = Search(sample)
+    targets = search.targets()[:_MAX_TARGETS]
+    loose: list[Formula] = []
+    for _ in range(_MAX_PASSES):
+        relations: list[list[Formula]] = []
+        for target in targets:
+            if target not in taken.determined:
+                exact, inexact = _explain(sample, search, target, taken.descendants(target))
+                relations += [exact] if exact else []
+                loose += inexact
+        count = len(taken.rules)
+        for forms in sorted(relations, key=lambda forms: _priority(sample, forms[0])):
+            any(taken.add(form) for form in forms)
+        # A column that its own total explained may have a formula of its own, once that total is barred.
+        used = {at for rule in taken.rules[count:] for at in rule.columns}
+        targets = [at for at in targets if at in used]
+    for formula in sorted(loose, key=lambda formula: (_inversions(formula), len(formula.columns))):
+        taken.add(formula)
+
+
+def _explain(
+    sample: Sample, search: Search, target: int, banned: Collection[int]
+) -> tuple[list[Formula], list[Formula]]:
+    """The forms of an exact relation that `target` is in, the best first; or its formulas with remainders."""
+    loose = []
+    for products in (False, True):
+        if not (proposal := search.propose(target, banned, products=products)):
+            break
+        if proposal.unexplained > _MAX_UNEXPLAINED:
+            continue
+        if terms := fit_terms(sample, target, proposal.regressors):
+            for own in (_with_unit_coefficients(sample, terms, {target, *banned}), terms):
+                if own and (forms := _exact_forms(sample, target, own)):
+                    return forms, []
+        if formula := _with_remainder(sample, target, proposal):
+            loose.append(formula)
+    return [], loose
+
+
+def fit_terms(sample: Sample, target: int, regressors: list[Regressor]) -> tuple[Term, ...] | None:
+    """The terms with the simplest coefficients that fit. None if a column would stand in them twice."""
+    inputs = np.array([sample.evaluate(regressor)[:3000] for regressor in regressors])
+    values = sample.known[target, :3000]
+    rows = np.isfinite(values + inputs.sum(axis=0))
+    if rows.sum() < MIN_ROWS:
+        return None
+    fit = fit_robustly(inputs[:, rows], values[rows], iterations=8)
+    terms = []
+    for regressor, value, error in zip(regressors, fit.coefficients, 4 * fit.errors, strict=True):
+        units = TIME_UNITS.values() if not sample.columns[regressor[0].factors[0].column].is_numeric else [1]
+        unit = min((sign / unit for unit in units for sign in (1, -1)), key=lambda own: abs(own - value))
+        if coefficient := unit if abs(unit - value) <= error else simplest(float(value), error):
+            terms += _scaled(regressor, coefficient)
+    merged = _factorised(terms)
+    columns = [factor.column for term in merged for factor in term.factors]
+    return merged if columns and len(set(columns)) == len(columns) else None
+
+
+def _scaled(terms: Collection[Term], by: float) -> tuple[Term, ...]:
+    return tuple(Term(coefficient=float(f"{t.coefficient * by:.15g}"), factors=t.factors) for t in terms)
+
+
+def _factorised(terms: list[Term]) -> tuple[Term, ...]:
+    """Write `a * b - a * b * c` as `a * b * (1 - c)`, wherever that can be done."""
+    for longer, shorter in product(sorted(terms, key=_last_columns), terms):
+        extra = set(longer.factors) - set(shorter.factors)
+        if len(extra) == 1 and set(shorter.factors) < set(longer.factors):
+            factor, scale = extra.pop(), longer.coefficient / shorter.coefficient
+            if factor == Factor(column=factor.column):
+                rate = Factor(column=factor.column, offset=1, scale=simplest(scale, 1e-9 * abs(scale)))
+                merged = Term(coefficient=shorter.coefficient, factors=(*shorter.factors, rate))
+                return _factorised([merged, *(term for term in terms if term not in (longer, shorter))])
+    return tuple(sorted(terms, key=lambda term: (term.coefficient < 0, term.factors[0].column)))
+
+
+def _last_columns(term: Term) -> tuple[int, int]:
+    """An order in which `a (1 + b) (1 + c)`, multiplied out, is factorised by one column throughout."""
+    return any(factor.offset for factor in term.factors), len(term.factors)
+
+
+def _with_unit_coefficients(
+    sample: Sample, terms: tuple[Term, ...], banned: Collection[int]
+) -> tuple[Term, ...] | None:
+    """Write `1.2 * net` as `net + tax` where `tax` is `0.2 * net`, which a regression cannot tell apart."""
+    odd = [term for term in terms if abs(term.coefficient) != 1]
+    if len(odd) != 1:
+        return None
+    used = {*banned, *(factor.column for term in terms for factor in term.factors)}
+    others, unit = [at for at in sample.numbers if at not in used], Term(factors=odd[0].factors)
+    base = sample.evaluate((unit,))
+    rows = np.flatnonzero(np.isfinite(base) & (base != 0))[:100]
+    ratios = sample.known[np.ix_(others, rows)] / base[rows]
+    for own, sign in product((1, -1, 0), (1, -1)):
+        is_close = abs(own + sign * ratios - odd[0].coefficient) < 0.01 * abs(ratios)
+        for at in np.flatnonzero(is_close.sum(axis=1) > 0.7 * np.isfinite(ratios).sum(axis=1)):
+            kept = [term for term in terms if term is not odd[0]]
+            return _factorised([*kept, *(_scaled([unit], own) if own else ()), plain(others[at], sign)])
+    return None
+
+
+def _exact_forms(sample: Sample, target: int, terms: tuple[Term, ...]) -> list[Formula]:
+    """The ways to write a relation that hold exactly, the most natural first."""
+
+    def preference(form: Formula) -> tuple[float, ...]:
+        is_number, variety = form.target not in sample.dates, len(sample.levels[form.target])
+        return is_rounded(sample, form), _inversions(form), is_number, -variety, -form.target
+
+    forms = (fit_exact(sample, *form) for form in [(target, terms), *_rearranged(target, terms)])
+    return sorted(filter(None, forms), key=preference)
+
+
+def _rearranged(target: int, terms: tuple[Term, ...]) -> Iterator[tuple[int, tuple[Term, ...]]]:
+    """The relation solved for each column that is a term by itself, or a factor of the only term."""
+    for term in terms:
+        bare = [factor for factor in term.factors if not factor.offset]
+        if len(term.factors) == 1 and bare:
+            rest = [plain(target), *_scaled([other for other in terms if other is not term], -1)]
+            yield bare[0].column, _factorised([*_scaled(rest, 1 / term.coefficient)])
+        elif len(terms) == 1:
+            for solved in bare:
+                moved = [Factor(column=target, power=solved.power)]
+                moved += [
+                    factor.model_copy(update={"power": -solved.power * factor.power})
+                    for factor in term.factors
+                    if factor is not solved
+                ]
+                moved.sort(key=lambda factor: (-factor.power, factor.offset, factor.column))
+                if moved[0].power == 1:
+                    yield (
+                        solved.column,
+                        _scaled([Term(factors=tuple(moved))], term.coefficient**-solved.power),
+                    )
+
+
+def _inversions(formula: Formula) -> int:
+    """How many subtractions and divisions it has."""
+    return sum((term.coefficient < 0) + sum(f.power < 0 for f in term.factors) for term in formula.terms)
+
+
+def _priority(sample: Sample, formula: Formula) -> tuple[float, ...]:
+    """Which of several formulas that imply each other is listed. A product goes first, as it has one form."""
+    terms = formula.terms
+    has_constants = any(abs(term.coefficient) != 1 for term in terms) or formula.remainder[0] != 0
+    is_product = len(terms) == 1
+    coarseness = formula.tolerance / np.ptp(sample.levels[formula.target])
+    return has_constants, not is_product, len(formula.columns), _inversions(formula), coarseness
+
+
+def _with_remainder(sample: Sample, target: int, proposal: Proposal) -> Formula | None:
+    """The proposal's terms whose coefficients are about 1, if by themselves they leave little unexplained."""
+    terms = _factorised(
+        [
+            term
+            for regressor, value in zip(proposal.regressors, proposal.coefficients, strict=True)
+            if len(regressor) == 1 and abs(abs(value) - 1) < _NEAR_UNIT
+            for term in _scaled(regressor, np.sign(value))
+        ]
+    )
+    columns = [factor.column for term in terms for factor in term.factors]
+    # One column that is near another is only a correlation.
+    if len(columns) < 2 or len(set(columns)) < len(columns):
+        return None
+    formula, share = fit_remainder(sample, target, terms) or (None, np.inf)
+    return formula if share < min(_MAX_REMAINDER, 1.5 * proposal.unexplained + 0.01) else None

@@ -1,0 +1,179 @@
+"""Implications: a column is blank, a placeholder or one value whenever another has certain values."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....data.schema.column import UNKNOWN
+from ..rules import Implication
+from .dependencies import Dependencies
+from .lookups import Table
+from .sample import Sample, given
+
+_SCREEN_ROWS, _MAX_STATES, _MAX_LEVELS, _MAX_CANDIDATES = 2000, 800, 2000, 400
+_FEW_LEVELS = 12  # up to which each value of a column is a state of its own
+_MIN_CONTRAST = 2 / 3  # the share of the other rows that must differ, for exceptions to count as faults
+
+
+class _State(NamedTuple):
+    """A column's being blank, which is a `value` of None, or having that value."""
+
+    column: int
+    value: float | None
+
+
+class _Condition(NamedTuple):
+    """A way to group rows by a column: by whether it is in one state, or if `is_any_value` by its value."""
+
+    column: int
+    value: float | None = None
+    is_any_value: bool = False
+
+
+def in_states(sample: Sample, column: int, values: tuple[float | None, ...], cells: np.ndarray) -> np.ndarray:
+    """1 where a column's `cells` are among `values`, 0 where they are not, and NaN where that is open."""
+    if values == (None,):
+        return np.isnan(cells).astype(np.float64)
+    is_open = np.isnan(cells) | ((cells == UNKNOWN) & sample.is_choice(column))
+    return np.where(is_open, np.nan, cells == values[0] if len(values) == 1 else np.isin(cells, values))
+
+
+def find_implications(sample: Sample, taken: Dependencies) -> None:
+    """Add the table's implications to `taken`."""
+    states = list(_states(sample))
+    special = [state for state in states if state.value is None or not _has_few_levels(sample, state.column)]
+    conditions = [_Condition(at, is_any_value=True) for at in sample.levels if _has_few_levels(sample, at)]
+    conditions += [
+        _Condition(at, is_any_value=True) for at in sample.choices if not _has_few_levels(sample, at)
+    ]
+    conditions += [_Condition(*state) for state in special if _is_special(sample, state)]
+    states = [state for state in states if state.value is None or state.column not in taken.determined]
+    states = sorted(states, key=lambda state: not _is_special(sample, state))[:_MAX_STATES]
+    found = [rule for pair in _screen(sample, states, conditions) if (rule := _test(sample, *pair))]
+
+    def preference(rule: Implication) -> tuple[float, ...]:
+        """Exact rules first, then those that explain a blank by a value, by an early column."""
+        is_special = _is_special(sample, _State(rule.column, rule.value))
+        is_by_choice = sample.is_choice(rule.other) and rule.values != (None,)
+        return not rule.is_exact, not is_special, not is_by_choice, len(rule.values), rule.other, rule.column
+
+    explained: set[_State] = set()
+    same: dict[object, object] = {}  # for each state that an exact rule explains, the first cause
+    listed: set[tuple[object, object]] = set()
+    for rule in sorted(found, key=preference):
+        state = _State(rule.column, rule.value)
+        effect, cause = (rule.column, frozenset([rule.value])), (rule.other, frozenset(rule.values))
+        cause = same.get(cause, cause)
+        is_looked_up = rule.value is not None and rule.other in taken.descendants(rule.column)
+        is_implied = state in explained or cause == effect or (cause, effect) in listed
+        if not is_implied and not is_looked_up and taken.add(rule):
+            listed.add((cause, effect))
+            if rule.is_exact:
+                explained.add(state)
+                same[effect] = cause
+
+
+def _has_few_levels(sample: Sample, at: int) -> bool:
+    return at not in sample.dates and len(sample.levels[at]) <= _FEW_LEVELS
+
+
+def _is_special(sample: Sample, state: _State) -> bool:
+    """Whether it is a blank, a placeholder or a zero."""
+    is_zero = state.value == 0 and not sample.is_choice(state.column)
+    return is_zero or state.value in (None, sample.placeholders.get(state.column))
+
+
+def _states(sample: Sample) -> Iterator[_State]:
+    """The states that enough rows are in, and enough are not."""
+    least = sample.min_evidence / 2
+    for at in sample.levels:
+        cells = sample.cells[at]
+        values, counts = np.unique(given(cells), return_counts=True)
+        if least <= counts.sum() <= sample.rows - least:
+            yield _State(at, None)
+        is_common = (counts >= least) & (counts <= counts.sum() - least)
+        if sample.is_choice(at):
+            is_common &= (values != UNKNOWN) & (counts >= 0.02 * sample.rows)
+        else:
+            is_spike = (counts >= 0.05 * sample.rows) & (at not in sample.dates)
+            is_common &= is_spike | (values == 0) | (values == sample.placeholders.get(at, np.nan))
+        yield from (_State(at, value) for value in values[is_common].tolist())
+
+
+def _groups(sample: Sample, condition: _Condition, cells: np.ndarray) -> np.ndarray:
+    """Each row's group, or NaN."""
+    if not condition.is_any_value:
+        return in_states(sample, condition.column, (condition.value,), cells)
+    return np.where((cells == UNKNOWN) & sample.is_choice(condition.column), np.nan, cells)
+
+
+def _screen(
+    sample: Sample, states: list[_State], conditions: list[_Condition]
+) -> Iterator[tuple[_State, _Condition]]:
+    """The pairs in which some groups of the first rows are nearly all in the state."""
+    cells, members, starts = sample.cells[:, :_SCREEN_ROWS], [], []
+    for condition in conditions:
+        if len(members) < _MAX_LEVELS:
+            groups = _groups(sample, condition, cells[condition.column])
+            levels, counts = np.unique(given(groups), return_counts=True)
+            levels = levels[np.argsort(-counts, kind="stable")[:100]] if condition.is_any_value else [1]
+            starts.append(len(members))
+            members += [groups == level for level in levels] or [groups < -np.inf]
+    if not states or not members:
+        return
+    inside = np.array([in_states(sample, at, (value,), cells[at]) for at, value in states], dtype=np.float32)
+    grouped, outside = np.array(members, dtype=np.float32).T, inside == 0
+    hits, misses = (inside == 1).astype(np.float32) @ grouped, outside.astype(np.float32) @ grouped
+    rate = outside.sum(axis=1, keepdims=True) / np.maximum(np.isfinite(inside).sum(axis=1, keepdims=True), 1)
+    evidence = np.add.reduceat(np.maximum((hits - 1) * rate - 4 * misses, 0), starts, axis=1)
+    owners = np.array([condition.column for condition in conditions[: len(starts)]])
+    evidence[np.array([state.column for state in states])[:, None] == owners] = 0
+    rows, columns = np.nonzero(evidence > 5)
+    for at in np.argsort(-evidence[rows, columns], kind="stable")[:_MAX_CANDIDATES]:
+        yield states[rows[at]], conditions[columns[at]]
+
+
+def _test(sample: Sample, state: _State, condition: _Condition) -> Implication | None:
+    """The exact rule if it holds, or else the rule that holds one way."""
+    (column, value), other = state, condition.column
+
+    def tabulate(columns: np.ndarray) -> Table:
+        return Table.of(
+            _groups(sample, condition, columns[other]), in_states(sample, column, (value,), columns[column])
+        )
+
+    def rule(keys: np.ndarray, is_exact: bool) -> Implication:
+        values = tuple(keys.tolist()) if condition.is_any_value else (condition.value,)
+        return Implication(column=column, value=value, other=other, values=values, is_exact=is_exact)
+
+    table = tabulate(sample.cells)
+    rows, implies = int(table.counts.sum()), table.values == 1
+    if not condition.is_any_value:
+        implies &= table.keys == 1
+    if not implies.any():
+        return None
+    # Faults may all be of one sort, so a group may have more than its share, but it must not be split.
+    is_split = table.breaks > np.maximum(0.1 * table.counts, 1.5)
+    # A number that is zero a little more often than its cause says has other causes.
+    is_one_sided = value is not None and table.breaks[~implies].any() and not table.breaks[implies].any()
+    is_zero = value == 0 and not sample.is_choice(column)
+    if table.is_evident(sample) and not is_split.any() and not (is_zero and is_one_sided):
+        if condition.is_any_value and len(sample.values) > sample.rows:
+            table = tabulate(sample.values.T)
+            implies = table.values == 1
+        return rule(table.keys[implies], is_exact=True)
+
+    misses = np.where(table.values == 1, table.breaks, table.counts - table.breaks)
+    implies &= ~is_split & (table.counts * misses.sum() / rows >= sample.min_evidence / 2)
+    inside, breaks = table.counts[implies].sum(), misses[implies].sum()
+    if not 0 < inside < rows:
+        return None
+    contrast = misses[~implies].sum() / (rows - inside)
+    by_chance = inside * misses.sum() / rows
+    is_clear = contrast >= _MIN_CONTRAST and breaks <= 0.08 * inside
+    is_spotless = not breaks and by_chance >= 5 * sample.min_evidence and _is_special(sample, state)
+    is_binary = len(sample.levels[column]) <= 2 and value is not None
+    if (is_clear or is_spotless) and not is_binary and sample.is_evident(breaks, by_chance, rows):
+        return rule(table.keys[implies], is_exact=False)
+    return None

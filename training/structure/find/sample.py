@@ -1,0 +1,109 @@
+"""The rows that the search reads, and how much evidence a rule needs."""
+
+from functools import cached_property
+from math import log, sqrt
+
+import numpy as np
+
+from ....data.schema import TableSchema
+from ....data.schema.column import CHOICE_KINDS, UNKNOWN
+from ...features.common_values import find_placeholder
+from ..rules import Term
+
+MIN_ROWS = 30  # in which all of a rule's cells are given
+FAULT_RATE = 0.015  # over 1%, since a fault that is made for one rule may break another
+_SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 4_000_000
+_MAX_DECIMALS = 6
+
+
+def allowed_breaks(rows: int) -> float:
+    """How many of so many rows may break a rule, if faults come at `FAULT_RATE`."""
+    return FAULT_RATE * rows + 2.5 * sqrt(FAULT_RATE * rows)
+
+
+def quantiles(ordered: np.ndarray, *shares: float) -> list[float]:
+    """Quantiles of sorted values. It is many times quicker than `np.quantile` on short arrays."""
+    return [float(ordered[round(share * (len(ordered) - 1))]) for share in shares]
+
+
+def given(values: np.ndarray) -> np.ndarray:
+    """The finite `values`, sorted."""
+    return np.sort(values[np.isfinite(values)])
+
+
+class Sample:
+    """A seeded sample of a table's rows in random order, so that its first rows are a sample too."""
+
+    def __init__(self, schema: TableSchema, values: np.ndarray) -> None:
+        self.columns, self.values = schema.columns, values
+        self.rows = min(len(values), _SAMPLE_ROWS, max(1000, _SAMPLE_CELLS // schema.width))
+        chosen = np.random.default_rng(0).choice(len(values), self.rows, replace=False)
+        self.cells = np.ascontiguousarray(values[chosen].T, dtype=np.float64)
+        """(columns, rows), as they are encoded."""
+        self.known = self.cells.copy()
+        """The same, with NaN for placeholders and unknown categories too."""
+        self.placeholders: dict[int, float] = {}
+        self.levels: dict[int, np.ndarray] = {}
+        """The distinct known values of each column that has any and is not withheld."""
+        self._steps: dict[int, float] = {}
+        for at, column in enumerate(self.columns):
+            if column.name not in schema.withheld:
+                self._read_column(at)
+        self.choices = [at for at in self.levels if self.is_choice(at)]
+        self.dates = [at for at in self.levels if self.columns[at].kind == "datetime"]
+        self.numbers = sorted(self.levels.keys() - {*self.choices, *self.dates})
+        """Durations too."""
+
+    def _read_column(self, at: int) -> None:
+        known, is_date = self.known[at], self.columns[at].kind == "datetime"
+        if self.is_choice(at):
+            known[known == UNKNOWN] = np.nan
+        elif find_placeholder(known, is_date) is not None:
+            # The graphs go by all the rows, which are worth sorting only now.
+            placeholder = find_placeholder(self.values[:, at], is_date)
+            if placeholder is not None:
+                self.placeholders[at] = placeholder
+                known[known == placeholder] = np.nan
+        if len(levels := np.unique(given(known))):
+            self.levels[at] = levels
+
+    def is_choice(self, at: int) -> bool:
+        return self.columns[at].kind in CHOICE_KINDS
+
+    def whole(self, at: int) -> np.ndarray:
+        """What `known` has for a column, in all the table's rows."""
+        column = self.values[:, at]
+        no_value = UNKNOWN if self.is_choice(at) else self.placeholders.get(at, np.nan)
+        return np.where(column == no_value, np.nan, column)
+
+    def step(self, at: int) -> float:
+        """What nearly all of a column's values are rounded to, or 0."""
+        if at not in self._steps:
+            column, values = self.columns[at], given(self.known[at, :1000])
+            steps = [60.0] * (column.kind == "duration") + [10.0**-n for n in range(_MAX_DECIMALS + 1)]
+            values = values[values != 0]
+            fitting = (
+                step
+                for step in steps
+                if np.count_nonzero(abs(values / step - np.rint(values / step)) > 1e-4) <= 0.03 * len(values)
+            )
+            self._steps[at] = column.resolution if column.kind == "datetime" else next(fitting, 0.0)
+        return self._steps[at]
+
+    def evaluate(self, terms: tuple[Term, ...]) -> np.ndarray:
+        """The sum of `terms` in each row. It is not finite where a cell is not known, or divides by 0."""
+        total = np.zeros(self.rows)
+        for term in terms:
+            factors = ((f.offset + f.scale * self.known[f.column]) ** f.power for f in term.factors)
+            total += term.coefficient * np.prod(list(factors), axis=0)
+        return total
+
+    @cached_property
+    def min_evidence(self) -> float:
+        """How many rows must break a rule once its columns are shuffled. More pairs of columns need more."""
+        return 8 + 5 * log(max(len(self.levels), 4))
+
+    def is_evident(self, breaks: float, by_chance: float, rows: int) -> bool:
+        """Whether few of `rows` break a rule, and far fewer than would if its columns were independent."""
+        is_rare = rows >= MIN_ROWS and breaks <= allowed_breaks(rows)
+        return is_rare and by_chance >= self.min_evidence + 4 * breaks
