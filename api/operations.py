@@ -89,7 +89,7 @@ class GenerateOptions(Options):
         lt=2**62,
         description="Skip this many of the seed's rows, to continue an earlier request.",
     )
-    gaps: bool = Field(default=True, description="Leave a table's cells blank where real rows have blanks.")
+    gaps: bool = Field(default=True, description="Leave blanks where a table's real rows have them. On by default.")
 
     @property
     def wants_complete_rows(self) -> bool:

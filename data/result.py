@@ -37,13 +37,13 @@ class Result:
     manifest: ModelInfo
     fields: Fields
     rows: Rows
-    changed_column: bool = True
-    """Whether a format that is one table gets a column for `changed`."""
+    only_missing: bool = False
+    """Whether it answers `denoise` with that option, whose table has exactly the form that was given."""
 
     @property
     def table_fields(self) -> Fields:
         """The fields that go in a format that is one table, such as CSV."""
-        return self.fields if self.changed_column else {"outputs": self.fields["outputs"]}
+        return {"outputs": self.fields["outputs"]} if self.only_missing else self.fields
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))

@@ -175,8 +175,7 @@ class Engine:
             outputs = fields["outputs"]
             untouched = outputs == given
             fields["changed"] = ~(untouched | np.isnan(np.fmax(outputs, given)))  # NaN only where both are
-            # The gaps show what `only_missing` changed, so a file that it fills keeps its columns.
-            result.changed_column = not only_missing
+            result.only_missing = only_missing
             if rows.given:
                 hand_back(self.schema, rows.given, given, untouched)
 

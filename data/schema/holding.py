@@ -46,6 +46,8 @@ def _decodes_to(column: Column, cells: list[Any]) -> bool:
 def hold_numbers(schema: ColumnSet, array: np.ndarray) -> GivenCells | None:
     """Hold those columns of a (rows, width) array that decoding would change."""
     is_large = array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS
+    if schema.plain and schema.holds_no_floats and not is_large:
+        return None
     cells = {}
     for at in schema.held:
         if is_large or not schema.columns[at].is_numeric or schema.columns[at].is_abbreviated:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, count, starmap
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -268,12 +268,19 @@ def _named_columns(result: Result, name: str) -> Iterator[tuple[str, _Cells]]:
     if schema.kind != "table":
         return iter(field_table(result, name).to_pydict().items())
     columns = by_column(schema, values, result.rows.given)
-    return zip(schema.names, starmap(_column_cells, columns), strict=True)
+    parses_texts = "changed" in result.fields and not result.only_missing
+    return zip(schema.names, (_column_cells(*each, parses_texts) for each in columns), strict=True)
 
 
-def _column_cells(column: Column, values: np.ndarray, given: GivenColumn | None) -> _Cells:
-    """A column of `outputs`. One that came as texts, numbers or booleans goes back as the same."""
-    if given and given.origin == "arrow" and str(given.cells.type) in ("string", "double", "bool"):
+def _column_cells(
+    column: Column, values: np.ndarray, given: GivenColumn | None, parses_texts: bool
+) -> _Cells:
+    """A column of `outputs`. One that came as texts, numbers or booleans goes back as the same.
+
+    With `parses_texts`, texts go back in the list that suits their column's kind, as in other operations.
+    """
+    kept_types = ("double", "bool") if parses_texts else ("string", "double", "bool")
+    if given and given.origin == "arrow" and str(given.cells.type) in kept_types:
         from ...data.schema.to_arrow import decode_to_type
 
         cells = decode_to_type(given.cells.type, column, values, given)

@@ -61,10 +61,7 @@ def test_a_service_gives_the_recorded_replies_and_changes_nothing(release):
     before = contents(release.store)
     with running_service(release.store.objects.location) as service:
         for recorded in release.answers:
-            request = recorded["request"]
-            if request["url"].startswith("/denoise?model=customers"):  # then a table's default
-                request = request | {"url": f"{request['url']}&smooth"}
-            reply = service.http.request(**request).raise_for_status().json()
+            reply = service.http.request(**recorded["request"]).raise_for_status().json()
             assert_matches(reply, recorded["reply"], recorded["request"]["url"])
         for model in MODELS:
             service.http.get(f"/models/{model}/drift").raise_for_status()
@@ -79,7 +76,7 @@ def test_a_table_keeps_its_given_cells_and_is_filled_as_recorded(release):
 
     reply = model.denoise(rows)
 
-    assert any(reply.changed)
+    assert any(reply.changed) and model.denoise(rows, smooth=True).outputs != reply.outputs
     for row, output, changed, old in zip(
         rows, reply.outputs, reply.changed, recorded["reply"]["outputs"], strict=True
     ):

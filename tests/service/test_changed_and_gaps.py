@@ -134,6 +134,12 @@ def test_grpc_and_python_name_them_too(service, load, count):
     assert_only_the_changed_differ(outputs, reply.changed, count)
 
 
+def test_grpc_columns_of_texts_come_back_as_the_same_values_in_their_kinds_lists(service):
+    inputs = messages.columns(**{name: [cell] for name, cell in SOUND.items()})
+    (row,) = messages.rows_of(service.grpc.Denoise(messages.request("orders", inputs)).outputs.columns)
+    assert row == SOUND | {"fee": 154.9, "size": 1000, "count": 7, "children": 2, "volume": 24591}
+
+
 def test_open_inference_gives_names_beside_json_rows_and_a_mask_beside_a_tensor(service):
     def infer(model, datatype, data):
         tensor = {"name": "inputs", "datatype": datatype, "shape": np.shape(data), "data": data}
