@@ -89,7 +89,9 @@ class GenerateOptions(Options):
         lt=2**62,
         description="Skip this many of the seed's rows, to continue an earlier request.",
     )
-    gaps: bool = Field(default=True, description="Leave blanks where a table's real rows have them. On by default.")
+    gaps: bool = Field(
+        default=True, description="Leave blanks where a table's real rows have them. On by default."
+    )
 
     @property
     def wants_complete_rows(self) -> bool:

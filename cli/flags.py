@@ -21,7 +21,7 @@ _METAVARS = {
     **dict.fromkeys(("limit", "lease", "timeout", "seconds"), "SECONDS"),
     **dict.fromkeys(("cert", "key"), "FILE"),
     "kind": "COL=KIND",
-    "na": "TEXT",
+    **dict.fromkeys(("na", "rule"), "TEXT"),
     "options": "KEY=VALUE",
     "source": "MODEL",
     "require": "MODEL",

@@ -56,7 +56,7 @@ class ColumnSet(FrozenModel):
     @cached_property
     def has_unmarked_numbers(self) -> bool:
         """Whether every column holds numbers that are written with only digits, a minus sign and a point."""
-        styles = {column.number_format for column in self.columns} - {None}
+        styles = (column.number_format for column in self.columns)
         has_marks = any(each and each != NumberFormat(decimals=each.decimals) for each in styles)
         return (
             self.plain

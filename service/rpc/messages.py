@@ -184,7 +184,7 @@ def _changed_messages(result: Result) -> bytes:
     """The field `changed` of a serialised `Reply`. Most rows have none, and get the same few bytes."""
     schema, changed = result.manifest.data_schema, result.fields["changed"]
     assert schema.kind == "table"
-    messages, rows = [_changed_message()] * len(changed), changed.any(axis=1).nonzero()[0]
+    messages, rows = [_changed_message()] * len(changed), np.flatnonzero(changed.any(axis=1))
     for row, names in zip(rows.tolist(), changed_names(schema.names, changed[rows]), strict=True):
         messages[row] = _changed_message(*names)
     return b"".join(messages)

@@ -81,6 +81,7 @@ def assert_withheld(store, name):
             (row["email"], row["c2"]) for row in (BLANKED, ROW, stranger)
         ]
         assert not answer.warnings
+        assert not {"email", "c2"} & {name for names in answer.get("changed", ()) for name in names}
     assert_no_identifier(json.dumps(store.describe(name)))
     assert_no_identifier(checked_report(store, name).body.text)
 

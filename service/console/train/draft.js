@@ -5,6 +5,7 @@ import { typed } from "../fields.js";
 
 /** A job's own settings, which no retrain inherits. */
 export const SETTINGS = ["promote", "time_limit", "seed", "device"];
+export const RULE_SETTINGS = ["rule", "no_rule"];
 const FILE_SETTINGS = ["sheet", "header_line", "last_line", "date_order", "decimal", "encoding"];
 
 export class Draft {
@@ -14,7 +15,7 @@ export class Draft {
   fresh = false;
   options = {}; // the method's
   reading = {}; // how the file is read
-  settings = {}; // the job's own, such as the seed
+  settings = {}; // the job's own, such as the seed, and its rules
   columns = []; // {name, use, kind} for each column that the user has changed
 
   constructor(saved = "{}") {
@@ -26,6 +27,8 @@ export class Draft {
     const { method, from, fresh, options, label = [], ignore = [], kind = {}, na = [] } = settings;
     const draft = Object.assign(new Draft(), given({ method, from, fresh, options }));
     draft.settings = given(settings, SETTINGS);
+    for (const [name, texts] of Object.entries(given(settings, RULE_SETTINGS)))
+      draft.settings[name] = texts.join("\n");
     draft.reading = given({
       ...Draft.fileSettings(settings),
       ...given(settings, ["image_size"]),

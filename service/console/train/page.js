@@ -17,7 +17,7 @@ import { get, post } from "../service.js";
 import { action, card, folded, heading, notice } from "../widgets.js";
 import { columnsShown, columnsStep } from "./columns.js";
 import { dataStep } from "./data.js";
-import { Draft, SETTINGS } from "./draft.js";
+import { Draft, RULE_SETTINGS, SETTINGS } from "./draft.js";
 import { methodStep } from "./method.js";
 import { Preview } from "./preview.js";
 
@@ -107,10 +107,14 @@ export async function trainPage(view) {
   });
   const name = textInput(draft.name, (text) => (draft.name = text), { "data-subject": "model name" });
   const [promote, ...others] = SETTINGS;
+  const rules = folded("Rules", schemaFields(only(properties, RULE_SETTINGS), draft.settings));
+  rules.open = RULE_SETTINGS.some((name) => name in draft.settings);
+  rules.hidden = (uploaded.schema?.kind ?? "table") !== "table";
   const last = card(
     parent ? "Train" : "Name and train",
     !parent && h("div.short", field("Name", name, "What callers will ask for.")),
     h("div.short", schemaFields(only(properties, [promote]), draft.settings)),
+    rules,
     folded("Job settings", schemaFields(only(properties, others), draft.settings)),
     outlook,
     faults,

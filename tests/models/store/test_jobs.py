@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import BrokenBundle, Conflict, InvalidOption, NotFound
+from latentry.models.manifest import Manifest, RuleSummary
 from latentry.models.recipe import Recipe
 from latentry.models.store import Store
 from latentry.models.store.job import MAX_FAILED_ATTEMPTS, JobProgress, JobResult, JobSpec
@@ -49,6 +50,15 @@ def test_a_job_goes_from_queued_through_running_to_succeeded(job_index):
     assert (status.status, status.progress, status.version, status.promoted) == ("succeeded", 1, 3, False)
     assert status.created <= status.started <= status.finished
     assert job.claim("worker", HOUR) is None
+
+
+def test_a_job_that_succeeded_lists_its_versions_rules(job_index):
+    rule = RuleSummary(text="end is after start", share=0.995, columns=("end", "start"))
+    job = submit(job_index)
+    job.finish(
+        JobResult.success(Manifest.model_construct(version=1, rules=(rule,)), True, "It is the first.")
+    )
+    assert job_index.job(job.id).status().model_dump()["rules"] == [{"text": rule.text, "share": 0.995}]
 
 
 def test_only_the_settings_that_were_given_are_recorded(job_index):

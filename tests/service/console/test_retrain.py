@@ -176,7 +176,11 @@ def test_a_job_that_failed_is_set_up_again_as_it_was(page, queueing):
     pick(page, "som")
     for label, value in (choices | {"Promote": "never"}).items():
         page.get_by_label(label).select_option(value)
-    for fold, label, value in (("Options", "Grid", "3x5"), ("Job settings", "Seed", "7")):
+    for fold, label, value in (
+        ("Options", "Grid", "3x5"),
+        ("Job settings", "Seed", "7"),
+        ("Rules", "No rule", "all"),
+    ):
         page.get_by_text(fold, exact=True).click()
         page.get_by_label(label).fill(value)
     first = start(page, queueing)
@@ -184,13 +188,14 @@ def test_a_job_that_failed_is_set_up_again_as_it_was(page, queueing):
 
     follow(page, "Set it up again")
 
-    shown = choices | {"Promote": "never", "Grid": "3x5", "Seed": "7", "Last line": "51"}
+    shown = choices | {"Promote": "never", "Grid": "3x5", "Seed": "7", "Last line": "51", "No rule": "all"}
     for label, value in shown.items():
         expect(page.get_by_label(label)).to_have_value(value)
     expect(page.get_by_role("radio", name="som", exact=True)).to_be_checked()
     expect(page.get_by_text("Again.csv")).to_be_visible()
     second = start(page, queueing)
     assert [second[key] for key in ("model", "settings", "new")] == ["again", first["settings"], True]
+    assert second["settings"]["no_rule"] == ["all"]
 
 
 def test_a_form_that_was_opened_before_the_model_changed_is_brought_up_to_date(page, queueing):
