@@ -119,7 +119,7 @@ class Workload:
             tolerance = 0.51  # a PNG holds whole numbers
         elif self.field == "outputs":  # and a date whole days
             tolerance = [86_400 if column == "joined" else 1e-3 for column in self.sample]
-        return (np.abs(got.reshape(expected.shape) - expected) <= tolerance).mean() >= 0.999
+        return np.isclose(got.reshape(expected.shape), expected, 0, tolerance, equal_nan=True).mean() >= 0.999
 
     def _encoded(self, answer: Any) -> np.ndarray:
         """Any interface's first field, converted to the graph's output."""

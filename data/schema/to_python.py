@@ -89,7 +89,7 @@ def decode_column(column: Column, values: np.ndarray, given: GivenColumn | None)
 
 
 def decode_cells(column: Column, values: np.ndarray) -> list[Any]:
-    """`column.to_cells` for (rows,) values, with no Python call for each unless some are missing."""
+    """`column.to_cells` for (rows,) values, with no Python call for each."""
     if column.kind == "datetime":
         stamps, offsets = to_datetime64(values, column.resolution, column.zone)
         if (given := ~np.isnat(stamps)).all():
@@ -104,10 +104,14 @@ def decode_cells(column: Column, values: np.ndarray) -> list[Any]:
         return format_durations(column.duration_style, values)
     if not column.is_numeric:
         return np.array([*column.choices, None], object).take(np.fmax(values, -1).astype(np.intp)).tolist()
-    if column.kind == "integer" and (whole := as_int64(values)) is not None:
-        return whole.tolist()
-    plain = column.kind == "number" and not np.isnan(values).any()
-    return values.tolist() if plain else column.to_cells(values.tolist())
+    missing = np.isnan(values)
+    numbers = values if column.kind == "number" else as_int64(np.where(missing, 0, values))
+    if numbers is None:
+        return column.to_cells(values.tolist())
+    cells = numbers.tolist()
+    for row in missing.nonzero()[0].tolist():
+        cells[row] = None
+    return cells
 
 
 def decode_matrix(schema: ColumnSet, values: np.ndarray, given: GivenCells | None) -> np.ndarray:
