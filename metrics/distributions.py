@@ -7,9 +7,14 @@ import numpy as np
 _PSI_SIGMAS = 4.3  # one false alarm in 100,000 tests
 
 
-def ks_distance(first: np.ndarray, second: np.ndarray) -> float:
-    """Return the Kolmogorov-Smirnov statistic: the largest gap between two samples' empirical CDFs."""
-    return float(np.abs(_share_differences(first, second).cumsum()).max())
+def ks_distance(first: np.ndarray, second: np.ndarray, tolerance: float = 0.0) -> float:
+    """Return the Kolmogorov-Smirnov statistic: the largest gap between two samples' empirical CDFs.
+
+    With a `tolerance`, it is the gap that is left if the lower values may each rise by that share.
+    """
+    pairs = (first, second), (second, first)
+    gaps = (_share_differences(low + tolerance * np.abs(low), high).cumsum().max() for low, high in pairs)
+    return float(max(0, *gaps))
 
 
 def ks_noise(first: np.ndarray, second: np.ndarray) -> float:

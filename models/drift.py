@@ -10,6 +10,7 @@ from ..data.schema import Schema
 from ..data.schema.column_set import with_blanks
 from ..metrics.distributions import population_stability_index
 from ..metrics.labels import top_indices, value_counts
+from .calendar_position import YEAR, TrainingRange, in_training_period
 from .engine import Engine
 
 BASELINE = "baseline.json"
@@ -20,6 +21,7 @@ _MAX_TRAINING_ROWS, _MAX_TRAINING_CELLS = 20_000, 4_000_000
 _MIN_ROWS = 100
 _MAX_PSI = 0.1  # the usual line between a small shift and a moderate one
 _MAX_ANOMALY_RATE = 0.05
+_MIN_DATE_BIN = 5 * YEAR  # so that a few months move few rows from one bin of births to the next
 
 
 class _Histograms(NamedTuple):
@@ -39,6 +41,7 @@ class Baseline(BaseModel):
     commonest: dict[str, list[int]]  # each category's values that get a bin; two more hold unknown and rare
     clusters: int
     has_scores: bool  # whether the model scores anomalies
+    advancing: list[str] | None = None  # format 1 has no list, and every date counts as advancing
     counts: list[float] = []
 
     @classmethod
@@ -55,26 +58,35 @@ class Baseline(BaseModel):
             commonest={name: top_indices(own, _BINS - 3).tolist() for name, own in counts.items()},
             clusters=engine.manifest.output_shapes.get("memberships", [0])[0],
             has_scores="reconstruct" in engine.manifest.operations,
+            advancing=list(engine.manifest.advancing),
         )
+        baseline.counts = baseline._count_cells(engine.schema, sample).tolist()  # which `count` draws on
         baseline.counts = baseline.count(engine, sample, scored=False).tolist()
         return baseline
 
     def count(self, engine: Engine, values: np.ndarray, scored: bool = True) -> np.ndarray:
-        """Count encoded rows into one vector. Anomalies are counted only if they are to be `scored`."""
-        counts = np.zeros(2 + len(self.names) * _BINS + self.clusters)
-        counts[0] = len(values)
+        """Count encoded rows into one vector. Anomalies are counted only if they are to be `scored`.
+
+        No count depends on how far the calendar has advanced.
+        """
+        counts, ranges = self._count_cells(engine.schema, values), []
+        histograms, training = self.histograms(counts), self.histograms(np.array(self.counts))
+        for at, column in enumerate(engine.schema.columns if engine.schema.kind == "table" else ()):
+            is_date = column.kind == "datetime" and not column.is_time_of_day
+            own, before = histograms.columns[at, :-1], training.columns[at, :-1]
+            if is_date if self.advancing is None else column.name in self.advancing:
+                _pool(own, before, np.zeros(len(own), int))
+                ranges.append(self._training_range(at, column.kind, before))
+            elif is_date:
+                _pool(own, before, _date_pools(self.edges[at], len(own)))
+        # Format 1 scores a later date as an anomaly, and counted its training rows at their real dates.
+        is_format_1 = self.advancing is None
+        timeless = in_training_period(values, ranges, only_outside=is_format_1)
         if scored and self.has_scores:
-            counts[1] = (engine.infer("reconstruct", ["anomaly_scores"], values)["anomaly_scores"] > 1).sum()
-        histograms = self.histograms(counts)
-        for at, (name, cells) in enumerate(_monitored_features(engine.schema, values).items()):
-            if (commonest := self.commonest.get(name)) is None:
-                bins = np.searchsorted(self.edges[at], cells)
-            else:
-                matches = cells[:, None] == [-1, *commonest]
-                bins = np.where(matches.any(axis=1), matches.argmax(axis=1), _BINS - 2)
-            histograms.columns[at] = np.bincount(np.where(np.isnan(cells), _BINS - 1, bins), minlength=_BINS)
+            scores = engine.infer("reconstruct", ["anomaly_scores"], timeless if is_format_1 else values)
+            counts[1] = (scores["anomaly_scores"] > 1).sum()
         if self.clusters:
-            clusters = engine.infer("cluster", ["clusters"], values)["clusters"]
+            clusters = engine.infer("cluster", ["clusters"], timeless)["clusters"]
             histograms.clusters[:] = np.bincount(clusters, minlength=self.clusters)
         return counts
 
@@ -82,6 +94,39 @@ class Baseline(BaseModel):
         """Split a vector of counts into views of its parts."""
         end = 2 + len(self.names) * _BINS
         return _Histograms(counts[0], counts[1], counts[2:end].reshape(-1, _BINS), counts[end:])
+
+    def _count_cells(self, schema: Schema, values: np.ndarray) -> np.ndarray:
+        """A vector of counts that has only the rows and each column's histogram."""
+        counts = np.zeros(2 + len(self.names) * _BINS + self.clusters)
+        counts[0], columns = len(values), self.histograms(counts).columns
+        for at, (name, cells) in enumerate(_monitored_features(schema, values).items()):
+            if (commonest := self.commonest.get(name)) is None:
+                bins = np.searchsorted(self.edges[at], cells)
+            else:
+                matches = cells[:, None] == [-1, *commonest]
+                bins = np.where(matches.any(axis=1), matches.argmax(axis=1), _BINS - 2)
+            columns[at] = np.bincount(np.where(np.isnan(cells), _BINS - 1, bins), minlength=_BINS)
+        return counts
+
+    def _training_range(self, at: int, kind: str, counts: np.ndarray) -> TrainingRange:
+        commonest = self.commonest.get(self.names[at])
+        values = np.array(self.edges[at] if commonest is None else [-1, *commonest], float)
+        return TrainingRange(at, kind, values, counts[: len(values)])
+
+
+def _pool(counts: np.ndarray, training: np.ndarray, pools: np.ndarray) -> None:
+    """Share out each pool of bins' `counts` as the `training` rows are, so that only its total tells."""
+    totals, before = np.bincount(pools, counts)[pools], np.bincount(pools, training)[pools]
+    np.divide(totals * training, before, out=counts, where=before > 0)
+
+
+def _date_pools(edges: list[float], bins: int) -> np.ndarray:
+    """The pool of each bin. Every pool spans `_MIN_DATE_BIN` of the training dates, or all of them."""
+    cuts = [0]
+    for at, edge in enumerate(edges):
+        if min(edge - edges[cuts[-1]], edges[-1] - edge) >= _MIN_DATE_BIN:
+            cuts.append(at)
+    return np.searchsorted(cuts[1:], np.arange(bins))
 
 
 def _monitored_features(schema: Schema, values: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,25 +1,26 @@
 """The gate's decision: whether a new version is a safe replacement for the promoted one, and why."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ...api.errors import BrokenBundle, InvalidInput, NotFound, quoted
-from ...data.result import Fields
-from ...data.schema import Schema, input_signature
+from ...data.schema import input_signature
 from ...metrics.embeddings import mean_cosine_similarity
 from ...metrics.predictions import accuracy_score
-from ...models.engine import Engine
-from ...models.held_out import fill_missing_pixels, held_out_labels, held_out_rows, reencode_rows
-from ...models.manifest import Manifest, Target
-from ...models.runtime import Runtime, affordable_rows
+from ...models.held_out import reencode_rows
+from ...models.manifest import Manifest
+from ...models.runtime import affordable_rows
 from ...models.store import Store
 from ..data.labels import encode_target
 from ..stored import StoredVersion
+from .broken_rules import find_broken_rule
+from .contender import Contender
 from .corruption import detect_corruption
 from .predictions import PairedPredictions, compare_predictions
+from .quality import find_worse_answers
 
 _MAX_LOSS_RISE = 0.10  # of the loss, beyond two standard errors
 _STUDENT_LOSS_RISE = 0.10  # a student's further allowance, as a share of the baseline loss
@@ -34,24 +35,6 @@ class Decision(NamedTuple):
 
     promoted: bool
     reason: str
-
-
-class Contender(NamedTuple):
-    """The old or the new version in a comparison. It need not be stored."""
-
-    title: str
-    schema: Schema
-    held_out: np.ndarray  # encoded rows, (rows, columns)
-    run: Callable[[str, np.ndarray], Fields]  # a graph's outputs for encoded rows
-    reconstructs: bool = True
-    targets: tuple[Target, ...] = ()
-    labels: Mapping[str, np.ndarray] = {}  # of the held-out rows; None if missing or used in training
-    max_rows: int | None = None  # of the held-out ones, that either version is run on
-
-    def infer(self, graph: str, field: str, owner: "Contender") -> np.ndarray:
-        """Return one output of a graph for `owner`'s held-out rows."""
-        rows = reencode_rows(owner.held_out[: owner.max_rows], owner.schema, self.schema)
-        return self.run(graph, rows.astype(self.schema.dtype))[field]
 
 
 def run_gate(store: Store, new: Manifest, since: int | None = None) -> Decision:
@@ -85,12 +68,16 @@ def run_gate(store: Store, new: Manifest, since: int | None = None) -> Decision:
 def compare_versions(
     old: Contender, new: Contender, *, slack: float | None = None, mimics: bool = False
 ) -> Decision:
-    """Compare two versions that take the same columns: their data, losses, predictions, clusters and codes.
+    """Compare two versions that take the same columns: their data, and each kind of answer.
 
     A student's loss may rise by a further `slack`. One that `mimics` the old version must predict as it does.
     """
     old_rows = reencode_rows(old.held_out, old.schema, new.schema)
-    if fault := detect_corruption(new.schema, old_rows, new.held_out):
+    advancing = {*old.advancing, *new.advancing}  # a version of 0.1.0 lists none
+    old, new = (model._replace(advancing=advancing) for model in (old, new))
+    if fault := detect_corruption(new.schema, old_rows, new.held_out, advancing) or find_broken_rule(
+        old, new
+    ):
         fix = "Mend the export, or pass --fresh if the change is meant."
         return Decision(False, f"Its data does not look like {old.title}'s: {fault}. {fix}")
 
@@ -121,6 +108,8 @@ def compare_versions(
     cosine = mean_cosine_similarity(*(model.infer("encode", "codes", old) for model in (old, new)))
     if cosine < _MIN_COSINE:
         return Decision(False, f"Its codes have left {old.title}'s space (their cosine is {cosine:.2f}).")
+    if fault := find_worse_answers(old, new, is_student=slack is not None):
+        return Decision(False, f"{fault}, which is clearly worse.")
     stable = f"{clusters}, their codes have a cosine of {cosine:.3f} with the old ones"
     findings.append(f"{stable}, and it keeps that version's columns and operations.")
     return Decision(True, ". ".join(findings))
@@ -156,7 +145,7 @@ def _decide(store: Store, new: Manifest, promoted: int | None) -> Decision:
         else:
             max_rows = affordable_rows(max(old.cost, new.cost), _SECONDS_PER_PASS)
             decision = compare_versions(
-                *(_load_contender(store, manifest, max_rows) for manifest in (old, new)),
+                *(Contender.load(store, manifest, max_rows) for manifest in (old, new)),
                 slack=_STUDENT_LOSS_RISE * (new.metrics.get("baseline_loss") or 0) if is_student else None,
                 mimics=is_student and new.source == old.reference,
             )
@@ -190,22 +179,3 @@ def _breaking_change(old: Manifest, new: Manifest, may_differ: bool) -> str | No
             return f"It has no class {quoted(lost[0])} of '{target.column}'"
     (before,), (after,) = (manifest.graphs["encode"].outputs[0].shape for manifest in (old, new))
     return None if before == after else f"Its codes have {after} numbers and not {before}"
-
-
-def _load_contender(store: Store, manifest: Manifest, max_rows: int) -> Contender:
-    engine = Engine(store, manifest, Runtime("cpu"))
-
-    def run(graph: str, rows: np.ndarray) -> Fields:
-        outputs = [tensor.name for tensor in manifest.graphs[graph].outputs]
-        return engine.infer(graph, outputs, fill_missing_pixels(manifest, rows))
-
-    return Contender(
-        f"version {manifest.version}",
-        manifest.data_schema,
-        held_out_rows(store, manifest),
-        run,
-        "reconstruct" in manifest.graphs,
-        manifest.targets,
-        held_out_labels(store, manifest),
-        max_rows,
-    )

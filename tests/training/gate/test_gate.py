@@ -7,8 +7,9 @@ import pytest
 from latentry.api.targets import Target
 from latentry.data.readers.training_set import load_dataset
 from latentry.training.data.splits import holdout_split
+from latentry.training.gate.contender import Contender
 from latentry.training.gate.corruption import detect_corruption
-from latentry.training.gate.decision import Contender, compare_versions
+from latentry.training.gate.decision import compare_versions
 
 
 def patients(seed, groups=(0, 1, 2), count=300):
