@@ -74,6 +74,11 @@ class RuleSummary(_Record):
     share: float  # of the training file's rows, that obey it
     columns: tuple[str, ...]
 
+    @property
+    def percentage(self) -> str:
+        """The share, rounded down so that 100.0% means every row."""
+        return f"{int(self.share * 1000 + 1e-6) / 1000:.1%}"
+
 
 class Ancestor(_Record):
     """A model that another was made from, as it was then. It may no longer be stored."""
@@ -82,6 +87,7 @@ class Ancestor(_Record):
     method: str | None = None  # none for a backbone, and "int8" for what `quantize` made
     created: datetime | None = None
     fingerprint: str | None = None  # a digest of its training data, or a backbone's commit on the hub
+    format: int = 1  # the one that it was stored in
 
 
 class Manifest(_Record):
@@ -129,7 +135,11 @@ class Manifest(_Record):
         """The lineage of a model that is made from this one."""
         method = "int8" if "int8" in self.metrics else self.method
         own = Ancestor(
-            model=self.reference, method=method, created=self.created, fingerprint=self.fingerprint
+            model=self.reference,
+            method=method,
+            created=self.created,
+            fingerprint=self.fingerprint,
+            format=self.format,
         )
         return own, *self.lineage
 

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from ..api.errors import InvalidOption, TrainingFailed
 from ..data.readers.dataset import Dataset
-from ..models.manifest import Condition
+from ..models.manifest import Condition, RuleSummary
 from ..models.recipe import Recipe
 from .data.examples import Examples
 from .data.labels import condition_on
 from .data.splits import Split, privileged_features, without_privileged
 from .evaluation import encoding_cost, held_out_metrics, memorisation_metrics, warn_if_no_gain
 from .features import retrained_date_layout
+from .features.table import TableKind
 from .heads.budget import TrainingBudget
 from .hub.budget import ComputeBudget, sample_for_heads
 from .hub.encoder import backbone_in
@@ -29,6 +30,7 @@ from .progress import Progress
 from .retrain.reference import Parent
 from .retrain.stability import StabilityPenalty
 from .retrain.warm_start import inherit_scaling, inherit_weights
+from .table_fitting import fit_structure, fit_table_heads
 from .teacher import Teacher
 from .trainer.checkpoints import Checkpointer
 from .trainer.devices import pick_device, seeded, threads
@@ -55,6 +57,7 @@ class FitResult:
     metrics: dict[str, Any]
     seconds: float  # of the method's own fit
     device: str
+    rules: tuple[RuleSummary, ...]
     cost: int = 0  # multiply-adds to encode a row
 
 
@@ -94,6 +97,9 @@ def fit_network(
             split = Split.unlabelled(dataset)
         source = source or method_type.load_source(options, dataset, earlier)
 
+        with threads(parallel=False):
+            structure, rules = fit_structure(dataset, recipe, teacher, parent, progress)
+
         started = time.perf_counter()
         if backbone := backbone_in(teacher.network if teacher else source):
             needs = "labelled" if split.targets and not teacher else "all"
@@ -122,7 +128,7 @@ def fit_network(
         with threads(parallel=is_large):
             examples = examples.with_fitted_kind()
             method = _build_method(method_type, options, context, examples, teacher, parent)
-            network = Network(method, table_heads=method.has_table_heads)
+            network = Network(method, structure)
 
         weights = sum(tensor.numel() for tensor in method.parameters())
         with threads(parallel=is_large or weights > _PARALLEL_WEIGHTS):
@@ -131,7 +137,7 @@ def fit_network(
             trainer.started -= encoding_seconds
             seconds = _fit_method(method, trainer)
             rows = dataset.values[split.held_out]
-            fit = FitResult(network, condition, split.train, rows, labels, {}, seconds, device.type)
+            fit = FitResult(network, condition, split.train, rows, labels, {}, seconds, device.type, rules)
             if not ranks.is_leader:
                 return fit
             _fit_heads(network.eval(), method, examples, held_out, trainer)
@@ -232,16 +238,17 @@ def _fit_heads(
     _check_fit(few.prediction, loss, has_diverged=bool(loss > max_loss))
     method.fit_density(sample, codes)
     method.calibrate(few.prediction, few.inputs)
-    if network.table is None:
+    teacher = method.teacher.network if method.teacher else None
+    if teacher and teacher.derived and teacher.structure is network.structure:
+        network.derived, network.table = teacher.derived, teacher.table  # they read no codes
+    elif not (teacher.table if teacher else method.has_table_heads and isinstance(method.kind, TableKind)):
         outputs = forward_in_chunks(method, held_out, lambda rows: {"errors": rows.errors_and_baseline})
         network.anomaly.fit(outputs["errors"])
     else:
         epochs = None if method.options.epochs == "auto" else method.options.epochs
         budget = TrainingBudget(trainer.progress, epochs, _TABLE_HEAD_SHARE * limit)
         with threads(parallel=False):  # their steps are too small to gain from threads
-            network.table.fit(examples, held_out, budget)
-    if method.teacher:  # table heads read no codes, so a teacher's also serve its student
-        network.table = method.teacher.network.table
+            fit_table_heads(network, examples, held_out, budget)
 
 
 def _check_fit(outputs: Tensor, *others: Tensor, has_diverged: bool = False) -> None:

@@ -9,12 +9,15 @@ from torch import Tensor, nn
 
 from .data.examples import Examples
 from .features import Cells
-from .features.table import TableKind
 from .heads.anomaly import ReconstructionScore
 from .heads.sampler import Sampler
 from .heads.table import TableHeads
 from .latent_model import LatentModel
-from .onnx_ops import recompute_rows
+from .onnx_ops import normal_cdf
+from .structure.derived import DerivedColumns
+from .structure.rules import Rule
+from .structure.states import BLANK
+from .structure.structure import Guess, Structure
 
 NamedTensors = dict[str, Tensor]
 
@@ -22,10 +25,8 @@ NamedTensors = dict[str, Tensor]
 class ForwardPass:
     """A model's intermediate results for some rows. Each is computed once, however many graphs use it."""
 
-    def __init__(
-        self, method: LatentModel, inputs: Tensor, maybe_missing: bool = True, table: TableHeads | None = None
-    ) -> None:
-        self.method, self.inputs, self.maybe_missing, self.table = method, inputs, maybe_missing, table
+    def __init__(self, method: LatentModel, inputs: Tensor, maybe_missing: bool = True) -> None:
+        self.method, self.inputs, self.maybe_missing = method, inputs, maybe_missing
 
     @cached_property
     def unmasked(self) -> "ForwardPass":
@@ -45,12 +46,6 @@ class ForwardPass:
     @cached_property
     def prediction(self) -> Tensor:
         return self.method.reconstruct(self.cells, self.codes)
-
-    @cached_property
-    def imputed(self) -> Tensor:
-        """The imputer's prediction, which is valid only for the missing cells."""
-        assert self.table is not None
-        return self.table.filler(self.method.kind, self.cells)  # the imputer, by its stored name
 
     @cached_property
     def cell_errors(self) -> Tensor:
@@ -85,31 +80,49 @@ def forward_in_chunks(
 
 
 class Network(nn.Module):
-    """All that is stored and exported. Each graph is a method here, with arguments named as its inputs."""
+    """All that is stored and exported. Each graph is a method here, with arguments named as its inputs.
 
-    def __init__(self, method: LatentModel, table_heads: bool = False) -> None:
+    A table has a `structure`, and the default model of one has `table` heads over its `derived` columns.
+    Weights of format 1 have no structure, and their heads read the user's columns.
+    """
+
+    def __init__(self, method: LatentModel, structure: Structure | None = None) -> None:
         super().__init__()
-        self.method = method
+        self.method, self.structure = method, structure
         self.anomaly = ReconstructionScore()
-        kind = method.kind
-        self.table = TableHeads(kind, method.classes) if table_heads and isinstance(kind, TableKind) else None
+        self.derived: DerivedColumns | None = None
+        self.table: TableHeads | None = None
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """A table's rules, in the order of the manifest's."""
+        return self.structure.rules if self.structure else ()
 
     @property
     def _sampler(self) -> Sampler | None:
         return None if self.table is None else self.table.sampler
 
+    @property
+    def _draws_blanks(self) -> bool:
+        return self.derived is not None and bool(self.derived.blank_shares.any())
+
     def layouts(self) -> dict[str, dict[str, tuple[torch.dtype, tuple[int, ...]]]]:
-        """For each graph that is served, its inputs' types and the shapes of one row."""
+        """For each graph that is exported, its inputs' types and the shapes of one row."""
         method = self.method
         inputs = {"inputs": (method.kind.dtype, (method.kind.columns,))}
-        noise = {"noise": (torch.float32, (method.noise_width + method.kind.noise_width,))}
         condition = {"condition": (torch.int64, ())} if method.classes else {}
         layouts = dict.fromkeys(method.served, inputs)
         if "generate" in layouts:
-            codes = {"codes": (torch.float32, (method.code_size,))}
-            own = {"noise": (torch.float32, (self._sampler.noise_width,))} if self._sampler else noise
-            layouts |= {"generate": own | condition, "vary": inputs | noise, "decode": codes}
-        return layouts
+            width = method.noise_width + method.kind.noise_width
+            own = (
+                self._sampler.noise_width
+                if self._sampler
+                else width + self._draws_blanks * method.kind.columns
+            )
+            layouts["generate"] = {"noise": (torch.float32, (own,))} | condition
+            layouts["vary"] = inputs | {"noise": (torch.float32, (width,))}
+            layouts["decode"] = {"codes": (torch.float32, (method.code_size,))}
+        return layouts | {"rules": inputs} if self.rules else layouts
 
     @torch.no_grad()
     def run(self, graph: str, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -124,66 +137,108 @@ class Network(nn.Module):
         return self.generate(noise, classes if self.method.classes else None)["outputs"]
 
     def forward(self, graph: str, feeds: NamedTensors) -> NamedTensors:
-        """Compute `graph`, whose method takes the feed `inputs` as a `ForwardPass`."""
-        arguments: dict[str, Tensor | ForwardPass] = dict(feeds)
-        if "inputs" in feeds:
-            arguments["inputs"] = ForwardPass(self.method, feeds["inputs"], table=self.table)
-        return getattr(self, graph)(**arguments)
+        """Compute `graph`."""
+        return getattr(self, "broken_rules" if graph == "rules" else graph)(**feeds)
 
-    def encode(self, inputs: ForwardPass) -> NamedTensors:
+    def encode(self, inputs: Tensor) -> NamedTensors:
         """The rows' codes."""
-        return {"codes": inputs.unmasked.codes}
+        return {"codes": self._pass(inputs).unmasked.codes}
 
-    def reconstruct(self, inputs: ForwardPass) -> NamedTensors:
+    def reconstruct(self, inputs: Tensor) -> NamedTensors:
         """The reconstructed rows, their errors and their anomaly scores."""
+        rows, kind = self._pass(inputs), self.method.kind
+        scores = (
+            self.table.scores(self._derive(inputs)) if self.table else self.anomaly(rows.errors_and_baseline)
+        )
         return {
-            "outputs": self.method.kind.outputs(inputs.prediction),
-            "errors": inputs.errors,
-            "anomaly_scores": self._anomaly_scores(inputs),
-            "column_errors": inputs.cell_errors,
+            "outputs": self._aligned(kind.outputs(rows.prediction), inputs),
+            "errors": rows.errors,
+            "anomaly_scores": scores + self.structure.penalties(inputs) if self.structure else scores,
+            "column_errors": rows.cell_errors,
         }
 
-    def cluster(self, inputs: ForwardPass) -> NamedTensors:
+    def cluster(self, inputs: Tensor) -> NamedTensors:
         """The rows' clusters, distances and soft memberships."""
-        return self.method.cluster(inputs.unmasked.cells, inputs.unmasked.codes)
+        rows = self._pass(inputs).unmasked
+        return self.method.cluster(rows.cells, rows.codes)
 
-    def predict(self, inputs: ForwardPass) -> NamedTensors:
+    def predict(self, inputs: Tensor) -> NamedTensors:
         """The predicted labels, and the probabilities of classes."""
-        return self.method.targets.fields(self.method.scores(inputs.unmasked.cells, inputs.unmasked.codes))
+        rows = self._pass(inputs).unmasked
+        return self.method.targets.fields(self.method.scores(rows.cells, rows.codes))
 
-    def denoise(self, inputs: ForwardPass) -> NamedTensors:
-        """The rows with noise removed and missing cells imputed."""
-        cleaned = self.method.denoise(inputs.cells, inputs.prediction)
-        if self.table is not None:
-            cleaned = inputs.imputed + inputs.cells.masked(cleaned - inputs.imputed)
-        return {"outputs": self.method.kind.valid_outputs(cleaned)}
+    def denoise(self, inputs: Tensor) -> NamedTensors:
+        """The rows with gaps imputed and noise removed. A table's `outputs` keep its sound cells."""
+        kind, structure = self.method.kind, self.structure
+        sound = structure.without_faults(inputs) if structure else inputs
+        rows = self._pass(sound)
+        cleaned = self.method.denoise(rows.cells, rows.prediction)
+        smoothed = self._aligned(kind.valid_outputs(cleaned), sound)
+        imputed = self.table.impute(self._derive(sound)) if self.table else None
+        if structure is None:
+            return {
+                "outputs": smoothed if imputed is None else torch.where(inputs.isnan(), imputed, smoothed)
+            }
+        if self.derived and imputed is not None:
+            guess = self.derived.join(structure, imputed, sound)
+        else:
+            guess = structure.guess_from(self._aligned(kind.fills(cleaned), sound))
+        outputs, filled = structure.complete(sound, guess)
+        return {"outputs": outputs, "smoothed": torch.where(sound.isnan(), filled, smoothed)}
 
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
         """New rows, made from standard normal `noise`."""
-        if self._sampler:
-            return {"outputs": self._sampler(noise, condition)}
-        return self._draw(self.method.sample(noise[:, : self.method.noise_width], condition), noise)
+        method, structure = self.method, self.structure
+        if self.table and self._sampler:
+            rows = self.table.sample(noise, condition)
+            return (
+                self._obeying(self.derived.join(structure, rows, None))
+                if self.derived and structure
+                else {"outputs": rows}
+            )
+        rows = self._draw(method.sample(noise[:, : method.noise_width], condition), noise)
+        if structure is None:
+            return {"outputs": rows}
+        guess = structure.guess_from(rows)
+        if self.derived and self._draws_blanks:  # too wide for a sampler, so each by its column's share alone
+            is_blank = self.derived.blank_shares.float() > normal_cdf(noise[:, -method.kind.columns :]).T
+            guess = guess._replace(states=guess.states.masked_fill(is_blank, BLANK))
+        return self._obeying(guess)
 
-    def vary(self, inputs: ForwardPass, noise: Tensor) -> NamedTensors:
+    def vary(self, inputs: Tensor, noise: Tensor) -> NamedTensors:
         """New rows that are similar to the given ones."""
-        return self._draw(self.method.vary(inputs.unmasked.codes, noise[:, : self.method.noise_width]), noise)
+        method = self.method
+        prediction = method.vary(self._pass(inputs).unmasked.codes, noise[:, : method.noise_width])
+        rows = self._aligned(self._draw(prediction, noise), inputs)
+        return self._obeying(self.structure.guess_from(rows)) if self.structure else {"outputs": rows}
 
     def decode(self, codes: Tensor) -> NamedTensors:
         """The rows that `codes` stand for."""
-        return {"outputs": self.method.kind.outputs(self.method.decode(codes))}
+        return {"outputs": self.method.kind.decoded(self.method.decode(codes))}
 
-    def _anomaly_scores(self, rows: ForwardPass) -> Tensor:
-        if self.table is None:
-            return self.anomaly(rows.errors_and_baseline)
-        kind = self.method.kind
+    def broken_rules(self, inputs: Tensor) -> NamedTensors:
+        """The graph `rules`: which of them each row breaks."""
+        assert self.structure is not None
+        return {"broken": self.structure.broken(inputs)}
 
-        def imputed_features(at: Tensor) -> Tensor:
-            return kind.cells(kind.impute(rows.inputs[at], rows.imputed[at])).features
+    def _pass(self, inputs: Tensor) -> ForwardPass:
+        return ForwardPass(self.method, self.structure.hold(inputs) if self.structure else inputs)
 
-        features = recompute_rows(rows.cells.features, rows.cells.is_incomplete, imputed_features)
-        # The anomaly detector, by its stored name.
-        return self.table.oddness(features, kind.out_of_range(rows.inputs))
+    def _aligned(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        """`outputs` with the columns that advance as late as they are in `inputs`."""
+        outputs = self.method.kind.align_dates(outputs, inputs)
+        return self.structure.release(outputs, inputs) if self.structure else outputs
 
-    def _draw(self, prediction: Tensor, noise: Tensor) -> NamedTensors:
-        """Draw each cell around `prediction`, with the columns of `noise` that the method has not used."""
-        return {"outputs": self.method.kind.valid_outputs(prediction, noise[:, self.method.noise_width :])}
+    def _derive(self, inputs: Tensor) -> Tensor:
+        return self.derived.split(self.structure, inputs) if self.derived and self.structure else inputs
+
+    def _draw(self, prediction: Tensor, noise: Tensor) -> Tensor:
+        """Draw each cell around `prediction`, with the next columns of `noise` after the method's."""
+        kind, start = self.method.kind, self.method.noise_width
+        return kind.valid_outputs(prediction, noise[:, start : start + kind.noise_width])
+
+    def _obeying(self, guess: Guess) -> NamedTensors:
+        assert self.structure is not None
+        outputs, filled = self.structure.complete(None, guess)
+        has_blanks = self._draws_blanks or self.structure.states.gives_blanks
+        return {"outputs": outputs, "filled": filled} if has_blanks else {"outputs": outputs}

@@ -13,7 +13,11 @@ from torch.nn.functional import embedding
 
 _FEW_COLUMNS = 128
 _DOMAIN = "latentry"
-_ELEMENT_TYPES = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64}
+_ELEMENT_TYPES = {
+    torch.float32: TensorProto.FLOAT,
+    torch.float64: TensorProto.DOUBLE,
+    torch.int64: TensorProto.INT64,
+}
 
 
 def look_up(table: Tensor, indices: Tensor) -> Tensor:
@@ -47,8 +51,15 @@ def search_sorted(edges: Tensor, values: Tensor) -> Tensor:
     return (edges <= values).float().sum(-1).long()  # ONNX Runtime adds floats far faster than integers
 
 
-def repeat(body: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor) -> Sequence[Tensor]:
+def repeat(
+    body: Callable[..., Sequence[Tensor]],
+    count: Tensor,
+    *state: Tensor,
+    while_any: Callable[..., Tensor] | None = None,
+) -> Sequence[Tensor]:
     """Run `state = body(at, *state)` for `at` from 0 to under `count`, both int64 scalars, as an ONNX Loop.
+
+    It stops early once `while_any(*state)`, if that is given, is false everywhere.
 
     PyTorch's own loop operators compile their body, which takes longer than a small fit. Here the body is
     traced between two marker nodes, which `close_loops` then turns into a Loop. A trace runs the body only
@@ -57,9 +68,13 @@ def repeat(body: Callable[..., Sequence[Tensor]], count: Tensor, *state: Tensor)
     if not is_tracing():
         for at in torch.arange(int(count)):
             state = tuple(body(at, *state))
+            if while_any and not while_any(*state).any():
+                break
         return state
     at, *entered = _mark("Begin", count, *state)
-    return _mark("End", at, *body(at, *entered))[1:]
+    state = tuple(body(at, *entered))
+    goes_on = while_any(*state).float().amax().long() if while_any else at + 1
+    return _mark("End", goes_on, *state)[1:]
 
 
 def recompute_rows(values: Tensor, chosen: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
@@ -105,7 +120,11 @@ def close_loops(model: onnx.ModelProto) -> None:
             scopes.append(scope := ([], set()))
         else:
             begin, *body = scopes.pop()[0]
-            node, scope = _make_loop(begin, body, node), scopes[-1]
+            starts = helper.make_node(
+                "Cast", begin.input[:1], [f"{begin.output[0]}.starts"], to=TensorProto.BOOL
+            )
+            node, scope = _make_loop(begin, starts, body, node), scopes[-1]
+            scope[0].append(starts)
         scope[0].append(node)
         scope[1].update(node.output)
     ((outer, _),) = scopes
@@ -128,14 +147,18 @@ def _values_read_by(graph: onnx.GraphProto) -> set[str]:
     return {name for node in graph.node for name in node.input}.union(*inner)
 
 
-def _make_loop(begin: onnx.NodeProto, nodes: list[onnx.NodeProto], end: onnx.NodeProto) -> onnx.NodeProto:
+def _make_loop(
+    begin: onnx.NodeProto, starts: onnx.NodeProto, nodes: list[onnx.NodeProto], end: onnx.NodeProto
+) -> onnx.NodeProto:
     at, elements = begin.output[0], begin.attribute[0].ints[1:]
     go_in, go_out = (helper.make_tensor_value_info(f"{at}.{name}", TensorProto.BOOL, []) for name in "ab")
-    nodes = [*nodes, helper.make_node("Identity", [go_in.name], [go_out.name])]  # the condition stays true
+    nodes = [*nodes, helper.make_node("Cast", end.input[:1], [go_out.name], to=TensorProto.BOOL)]
 
     def typed(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
         return [helper.make_tensor_value_info(*pair, None) for pair in zip(names, elements, strict=True)]
 
     inputs = [helper.make_tensor_value_info(at, TensorProto.INT64, []), go_in, *typed(begin.output[1:])]
     graph = helper.make_graph(nodes, "iteration", inputs, [go_out, *typed(end.input[1:])])
-    return helper.make_node("Loop", [begin.input[0], "", *begin.input[1:]], end.output[1:], body=graph)
+    return helper.make_node(
+        "Loop", [begin.input[0], *starts.output, *begin.input[1:]], end.output[1:], body=graph
+    )

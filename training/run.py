@@ -49,6 +49,7 @@ class Outcome:
     operations: list[str]
     metrics: dict[str, Any]
     columns: list[dict[str, str]]
+    rules: list[dict[str, Any]]  # each has its `text`, and the `share` of rows that obey it
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that `latentry train --json` prints."""
@@ -272,4 +273,5 @@ def _gate(run: _Run, manifest: Manifest) -> Outcome:
         operations=list(manifest.operations),
         metrics=manifest.metrics,
         columns=manifest.summary()["columns"],
+        rules=[{"text": rule.text, "share": rule.share} for rule in manifest.rules],
     )

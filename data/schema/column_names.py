@@ -160,6 +160,7 @@ SERIAL = r"(?:^| )(?:index|idx|key|no|nr|number|code|row|serial|unnamed|#)$"
 
 DATE = _anywhere("date day month period dt dob datum fecha data yyyymm(?:dd)?")
 BIRTH = _anywhere("birth(?:date|day)? born dob geburts(?:datum|tag) geboren naissance nacimiento nascimento")
+YEAR = _anywhere("year yr fy jahr annee ano anno")
 WEEK = _anywhere("(?:year|iso)?week wk woche semana")
 """Names under which 202401 is no month."""
 TIME = _anywhere("time timestamp hhmm(?:ss)? zeit uhrzeit heure hora")

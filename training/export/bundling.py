@@ -56,6 +56,8 @@ def make_bundle(
         graphs={graph: layout for graph, (layout, _) in graphs.items()},
         condition=fit.condition,
         targets=method.targets.columns,
+        rules=fit.rules,
+        advancing=network.structure.advancing if network.structure else (),
         cost=fit.cost,
         metrics={**fit.metrics, "fit_seconds": round(fit.seconds, 4)},
     )

@@ -42,7 +42,10 @@ def check_parity(network: Network, graphs: dict[str, tuple[GraphSpec, bytes]], i
             ]
             actual = concat_fields([dict(zip(wanted, result, strict=True)) for result in results])
             for field in wanted:
-                if not _agree(expected[field], actual[field]):
+                may_be_blank = field == "outputs" and not actual.keys().isdisjoint(("smoothed", "filled"))
+                if not _agree(expected[field], actual[field]) or (
+                    np.isnan(actual[field]).any() > may_be_blank
+                ):
                     raise TrainingFailed(
                         f"The graph '{name}' gives other '{field}' than PyTorch, so nothing was stored; "
                         "install the tested versions of torch, onnx and onnxruntime."
@@ -50,10 +53,11 @@ def check_parity(network: Network, graphs: dict[str, tuple[GraphSpec, bytes]], i
 
 
 def _agree(expected: np.ndarray, actual: np.ndarray) -> bool:
-    if expected.shape != actual.shape or not np.isfinite(actual).all():
+    if expected.shape != actual.shape or np.isinf(actual).any():
         return False
+    differ, expected, actual = np.isnan(expected) != np.isnan(actual), *map(np.nan_to_num, (expected, actual))
     # Float64 outputs are a table's, each column in its own units. The others share one scale.
     spread = np.ptp(expected, axis=0) if expected.dtype == np.float64 else np.ptp(expected)
     rounding = 1e-4 if expected.dtype == np.float32 else 1e-12
-    differ = np.abs(actual - expected) > _TOLERANCE * spread + rounding * np.abs(expected) + 1e-5
+    differ |= np.abs(actual - expected) > _TOLERANCE * spread + rounding * np.abs(expected) + 1e-5
     return bool(differ.sum(axis=0).max() <= max(1, _NEAR_TIES * len(expected)))

@@ -5,20 +5,26 @@ from typing import Any, cast
 import orjson
 import safetensors.torch
 import torch
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from torch import nn
 
 from ...api.errors import BrokenBundle
 from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
 from ..features import CodesKind, date_layout
+from ..features.table import TableKind
+from ..heads.table import TableHeads
 from ..hub.encoder import HubEncoder
 from ..latent_model import LatentModel
 from ..methods import METHODS
 from ..network import Network
+from ..structure.derived import DerivedColumns, HeadColumn
+from ..structure.rules import Rule
+from ..structure.structure import Structure
 from ..trainer.checkpoints import safetensors_metadata
 
 _BLUEPRINT = "blueprint"
+_RULES, _HEAD_COLUMNS = TypeAdapter(tuple[Rule, ...]), TypeAdapter(list[HeadColumn])
 
 
 def save(network: Network) -> bytes:
@@ -28,6 +34,10 @@ def save(network: Network) -> bytes:
     # Cloned, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.clone().contiguous() for name, tensor in state.items()}
     blueprint = _blueprint(network.method) | {"table_heads": network.table is not None}
+    if network.structure:
+        blueprint["rules"] = _RULES.dump_python(network.rules)
+    if network.table:
+        blueprint["head_columns"] = _HEAD_COLUMNS.dump_python(network.table.columns, mode="json")
     return safetensors.torch.save(tensors, {_BLUEPRINT: orjson.dumps(blueprint).decode()})
 
 
@@ -40,7 +50,7 @@ def restore(content: bytes, manifest: Manifest) -> Network:
     )
     try:
         with torch.random.fork_rng(devices=[]):  # building draws initial weights
-            network = Network(_build(blueprint, manifest.data_schema), blueprint["table_heads"])
+            network = _build_network(blueprint, manifest.data_schema)
     except (KeyError, ValidationError) as error:
         raise mismatch from error
     for key, (module, name) in _added_buffers(network).items():
@@ -81,6 +91,18 @@ def _blueprint(method: LatentModel) -> dict[str, Any]:
         "targets": [target.model_dump() for target in method.targets.columns],
         "source": source and _blueprint(source),
     }
+
+
+def _build_network(blueprint: dict[str, Any], schema: Schema) -> Network:
+    network = Network(method := _build(blueprint, schema))
+    if "rules" in blueprint and schema.kind == "table":
+        network.structure = Structure(schema, _RULES.validate_python(blueprint["rules"]))
+    if "head_columns" in blueprint:
+        network.derived = DerivedColumns()
+        network.table = TableHeads(_HEAD_COLUMNS.validate_python(blueprint["head_columns"]), method.classes)
+    elif blueprint["table_heads"]:
+        network.table = TableHeads.of_format_1(cast(TableKind, method.kind), method.classes)
+    return network
 
 
 def _build(blueprint: dict[str, Any], schema: Schema) -> LatentModel:

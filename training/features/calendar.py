@@ -90,6 +90,13 @@ def civil_date(days: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     )
 
 
+def days_from_civil(year: Tensor, month: Tensor, day: Tensor) -> Tensor:
+    """The inverse of `civil_date`. Month 13 is the next January, and day 0 the last of the month before."""
+    years = year + ((month - 3) / 12).floor()
+    leap_days = (years / 4).floor() - (years / 100).floor() + (years / 400).floor()
+    return 365 * years + leap_days + ((153 * modulo(month - 3, 12) + 2) / 5).floor() + day - 719469
+
+
 def date_parts(local: Tensor) -> dict[Part, Tensor]:
     """Each part of `local` times. A quarter, month or day counts from 1, and a date is its midnight."""
     days = (local / DAY).floor()

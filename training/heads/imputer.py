@@ -3,18 +3,17 @@
 The Gaussian is exact where columns are related linearly, which a network needs many rows to learn.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from ..data.augment import hide_cells
 from ..data.examples import Examples
 from ..features import Cells, DataKind
 from ..layers import FittedModule
 from ..layers.backbones import mlp
 from ..layers.prototypes import principal_axes
-from ..onnx_ops import recompute_rows, repeat
+from ..onnx_ops import repeat
 from ..trainer.loop import Objective
 from .budget import WEIGHT_DECAY, TrainingBudget
 
@@ -100,12 +99,8 @@ class Imputer(nn.Module):
 
     def forward(self, kind: DataKind, cells: Cells) -> Tensor:
         """A prediction `(rows, width)`, which is valid only at the missing cells."""
-
-        def predict(rows: Tensor) -> Tensor:
-            linear, inputs = self._linear_guess(kind, cells.take(rows))
-            return linear + self.network(inputs)
-
-        return recompute_rows(cells.features, cells.is_incomplete, predict)
+        linear, inputs = self._linear_guess(kind, cells)
+        return linear + self.network(inputs)
 
     def _linear_guess(self, kind: DataKind, cells: Cells) -> tuple[Tensor, Tensor]:
         """The Gaussian's prediction, and the network's inputs."""
@@ -113,15 +108,24 @@ class Imputer(nn.Module):
         expected = self.gaussian(cells)
         return kind.as_prediction(expected), torch.cat([expected, 1 - cells.observed], 1)
 
-    def fit(self, examples: Examples, budget: TrainingBudget) -> None:
-        """Fit the Gaussian, then train the network to predict cells that are hidden at random."""
-        kind = examples.kind
+    def fit(self, examples: Examples, sources: Sequence[Sequence[int]], budget: TrainingBudget) -> None:
+        """Fit the Gaussian, then train the network to predict cells that are hidden at random.
+
+        It is the user's cells that go missing, each with all the columns that have it among their `sources`.
+        """
+        kind, most = examples.kind, max(map(len, sources))
+        by_feature = torch.tensor([[*own, *own[:1] * (most - len(own))] for own in sources])[
+            kind.feature_columns()
+        ]
         self.gaussian.fit(examples.sample(_GAUSSIAN_ROWS).cells())
 
         def make_batches() -> Iterator[tuple[Tensor, ...]]:
             while True:
                 clean = examples.cells(torch.randint(len(examples), (_BATCH_SIZE * _BATCHES_AT_ONCE,)))
-                shown = hide_cells(kind, clean, 0.05 + 0.35 * torch.rand(len(clean.features), 1))
+                shares = 0.05 + 0.35 * torch.rand(len(clean.features))
+                is_kept = torch.rand(int(by_feature.max()) + 1, len(shares)) >= shares
+                kept = is_kept[by_feature].all(1).T.float()
+                shown = Cells(clean.features * kept, clean.masked(kept))
                 is_hidden = clean.masked(1 - shown.masked(torch.ones(())))
                 parts = *self._linear_guess(kind, shown), clean.features, is_hidden
                 yield from zip(*(part.split(_BATCH_SIZE) for part in parts), strict=True)

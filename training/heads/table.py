@@ -1,42 +1,142 @@
-"""The heads of the default table model: an imputer, an anomaly detector and a sampler. None reads codes."""
+"""The heads of the default table model: an imputer, an anomaly detector and a sampler.
+
+They read a table's derived columns (`structure/derived.py`), each its own choice of them, and never codes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from ...data.schema import Column, TableSchema
 from ..data.examples import Examples
 from ..features.table import TableKind
+from ..onnx_ops import recompute_rows
+from ..structure.derived import HeadColumn
 from .anomaly import AnomalyDetector
 from .budget import TrainingBudget
 from .imputer import Imputer
+from .modes import Modes
 from .sampler import Sampler
 from .sampler_fit import fit_sampler
 
 _MAX_SAMPLED_COLUMNS = 256  # the sampler draws a column at a time, so wider tables are drawn from their codes
-_MAX_ROWS = 60_000
 _VALIDATION_SHARE = 0.1
+
+
+class _Choice(nn.Module):
+    """Some of the derived columns."""
+
+    def __init__(self, is_chosen: Sequence[bool]) -> None:
+        super().__init__()
+        self.is_all = all(is_chosen) or not any(is_chosen)  # a head needs something to read
+        self.positions = [at for at, chosen in enumerate(is_chosen) if chosen or self.is_all]
+        self.at = nn.Buffer(torch.tensor(self.positions), persistent=False)
+
+    def of(self, columns: Sequence[HeadColumn]) -> list[HeadColumn]:
+        return [columns[at] for at in self.positions]
+
+    def take(self, rows: Tensor) -> Tensor:
+        return rows if self.is_all else rows.index_select(1, self.at)
+
+    def put(self, rows: Tensor, own: Tensor) -> Tensor:
+        return own if self.is_all else rows.T.index_put((self.at,), own.T).T
 
 
 class TableHeads(nn.Module):
     """`filler` is the imputer and `oddness` the anomaly detector: the names are keys of stored weights."""
 
-    def __init__(self, kind: TableKind, classes: int) -> None:
+    def __init__(self, columns: Sequence[HeadColumn], classes: int, kind: TableKind | None = None) -> None:
+        """In format 1 the heads read the user's columns, through their method's `kind`."""
         super().__init__()
-        self.filler, self.oddness = Imputer(kind), AnomalyDetector(kind)
-        self.sampler = Sampler(kind.is_number, classes) if kind.columns <= _MAX_SAMPLED_COLUMNS else None
-
-    def fit(self, examples: Examples, held_out: Examples, budget: TrainingBudget) -> None:
-        """Fit each head. `held_out` rows set the threshold and stop the sampler; the imputer learns them."""
-        kind, examples, held_out = examples.kind, examples.sample(_MAX_ROWS), held_out.sample(len(held_out))
-        examples = examples.take(torch.randperm(len(examples)))
-        inputs = torch.cat([examples.inputs, held_out.inputs])
-        rows = Examples.of(kind, inputs, torch.cat([examples.classes, held_out.classes]))
-        self.filler.fit(rows, budget)
-        imputed = torch.cat(
-            [kind.impute(inputs[at], self.filler(kind, rows.cells(at))) for at in rows.chunk_slices()]
+        self.columns = list(columns)
+        self.imputed = _Choice([column.is_imputed for column in columns])
+        self.scored = _Choice([column.is_scored for column in columns])
+        self.sampled = _Choice([column.is_sampled for column in columns])
+        self.modes = Modes(self.imputed.of(columns))
+        self.imputer_columns = self.imputed.of(columns) + self.modes.columns
+        self.kinds = (
+            (kind, kind) if kind else (_kind_of(self.imputer_columns), _kind_of(self.scored.of(columns)))
         )
-        self.oddness.fit(rows, imputed, len(held_out), budget)
-        if self.sampler is not None and self.sampler.classes:  # held-out rows come without their classes
-            validation_rows = max(1, round(_VALIDATION_SHARE * len(examples)))
-            fit_sampler(self.sampler, examples, imputed[: len(examples)], validation_rows, budget)
-        elif self.sampler is not None:
-            fit_sampler(self.sampler, rows, imputed, len(held_out), budget)
+        self.own_kinds = nn.ModuleList(() if kind else self.kinds)
+        self.filler, self.oddness = Imputer(self.kinds[0]), AnomalyDetector(self.kinds[1])
+        is_narrow = len({at for column in columns for at in column.sources}) <= _MAX_SAMPLED_COLUMNS
+        is_number = [not column.size for column in self.sampled.of(columns)]
+        self.sampler = Sampler(is_number, classes) if is_narrow else None
+
+    @classmethod
+    def of_format_1(cls, kind: TableKind, classes: int) -> "TableHeads":
+        """The heads that such weights are loaded into."""
+        return cls(
+            [HeadColumn((at,), 0 if own else 1) for at, own in enumerate(kind.is_number)], classes, kind
+        )
+
+    def impute(self, rows: Tensor, *, valid: bool = True) -> Tensor:
+        """`rows`, `(rows, columns)`, with their gaps filled: if `valid`, with values as in training."""
+        kind, given = self.kinds[0], self.imputed.take(rows)
+
+        def fill(at: Tensor) -> Tensor:
+            prediction = self.filler(kind, kind.cells(self.modes.append(given[at])))
+            values = self.modes.apply_to(
+                kind.valid_outputs(prediction) if valid else kind.outputs(prediction)
+            )
+            return torch.where(given[at].isnan(), values, given[at])
+
+        return self.imputed.put(rows, recompute_rows(given, given.isnan().float().amax(1) > 0, fill))
+
+    def scores(self, rows: Tensor) -> Tensor:
+        """The anomaly scores of `rows`, `(rows,)`."""
+        kind, complete = self.kinds[1], self.scored.take(self.impute(rows, valid=False))
+        return self.oddness(kind.cells(complete).features, kind.out_of_range(self.scored.take(rows)))
+
+    def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
+        """New rows, with NaN in the columns that follow from others."""
+        assert self.sampler is not None
+        unknown = noise[:, :1].double() + torch.full((len(self.columns),), torch.nan, dtype=torch.float64)
+        return self.sampled.put(unknown, self.sampler(noise, condition))
+
+    def fit(self, rows: Examples, held_out: int, budget: TrainingBudget) -> None:
+        """Fit each head to shuffled `rows` of the derived columns.
+
+        The last `held_out` only set the threshold and stop the sampler.
+        """
+        count = len(rows) - held_out
+        holders = None if rows.holders is None else rows.holders[:count]
+
+        def examples(kind: TableKind, inputs: Tensor) -> Examples:
+            kind.fit(inputs[:count], holders)
+            return replace(rows, kind=kind, inputs=inputs)
+
+        learned = examples(self.kinds[0], self.modes.append(self.imputed.take(rows.inputs)))
+        self.filler.fit(
+            learned.take(torch.arange(count)), [own.sources for own in self.imputer_columns], budget
+        )
+        imputed = torch.cat([self.impute(rows.inputs[at], valid=False) for at in learned.chunk_slices()])
+        self.oddness.fit(
+            examples(self.kinds[1], self.scored.take(rows.inputs)),
+            self.scored.take(imputed),
+            held_out,
+            budget,
+        )
+        if self.sampler is None:
+            return
+        rows, imputed = (
+            examples(_kind_of(self.sampled.of(self.columns)), self.sampled.take(rows.inputs)),
+            self.sampled.take(imputed),
+        )
+        if self.sampler.classes:  # held-out rows come without their classes
+            rows, imputed, held_out = (
+                rows.take(torch.arange(count)),
+                imputed[:count],
+                max(1, round(_VALIDATION_SHARE * count)),
+            )
+        fit_sampler(self.sampler, rows, imputed, held_out, budget)
+
+
+def _kind_of(columns: Sequence[HeadColumn]) -> TableKind:
+    def as_column(column: HeadColumn) -> Column:
+        kind = "category" if column.size else "integer" if column.is_whole else "number"
+        return Column(name="", kind=kind, values=list(range(column.size)))
+
+    return TableKind(TableSchema.model_construct(columns=list(map(as_column, columns))))

@@ -1,0 +1,152 @@
+"""Which columns follow from which: what the heads learn in a column's place, and the order of filling."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from graphlib import TopologicalSorter
+from itertools import permutations
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.schema.dates import DAY
+from .rules import DatePart, Factor, Formula, Implication, Lookup, Ordering, Rule, Term
+
+_TIGHT = 0.8  # a gap's spread over its wider column's; for independent columns that is at least 1
+_SHORT_WAIT = 120 * DAY
+_SPIKE_SHARE = 0.2
+
+
+class Link(NamedTuple):
+    """A formula through which the column `derived` follows from others, and from its remainder if any."""
+
+    formula: Formula
+    derived: int
+    is_steady: bool = True  # whether the remainder stays as it is while time passes
+    is_gap: bool = False  # whether it adds a gap to one other column, and is no formula of the user's
+
+
+def offset_formula(target: int, source: int, remainder: tuple[float, float], slope: float = 1.0) -> Formula:
+    """`target` = `slope` * `source` + a remainder."""
+    term = Term(coefficient=slope, factors=(Factor(column=source),))
+    return Formula(target=target, terms=(term,), remainder=remainder)
+
+
+def as_formula(rule: Ordering) -> Formula:
+    """The ordering with its gap as the remainder."""
+    return offset_formula(rule.high, rule.low, (rule.margin, inf))
+
+
+class Dependencies:
+    """An acyclic graph over a table's columns, in which each is derived in at most one way."""
+
+    def __init__(
+        self,
+        rules: Sequence[Rule],
+        numbers: np.ndarray,
+        dates: list[int],
+        counters: dict[int, tuple[int, float]],
+    ) -> None:
+        """`numbers` is `(columns, rows)`. `counters` has the date that each grows with, and its slope."""
+        self.numbers = numbers
+        self.links: list[Link] = []
+        self.derived: set[int] = set()
+        self._sources: dict[int, set[int]] = defaultdict(set)
+
+        for rule in rules:
+            if isinstance(rule, Formula):
+                self._link(Link(rule, rule.target))
+            elif isinstance(rule, Lookup | DatePart) and self._add(rule.target, rule.columns[:1]):
+                self.derived.add(rule.target)
+        orderings = [rule for rule in rules if isinstance(rule, Ordering)]
+        gaps = [*self._date_gaps(dates, orderings), *self._number_gaps(dates, orderings)]
+        for _, link in sorted(gaps, key=lambda pair: pair[0]):
+            self._link(link)
+        for counter, (date, slope) in counters.items():
+            self._link(Link(offset_formula(counter, date, (-inf, inf), slope), counter, is_steady=False))
+        for rule in rules:
+            if isinstance(rule, Implication):
+                self._add(rule.column, [rule.other])
+            elif isinstance(rule, Ordering):  # the column that is free gives way
+                first, second = rule.columns[:: -1 if rule.high in self.derived else 1]
+                self._add(second, [first])
+
+    def turns(self, groups: Iterable[Sequence[int]]) -> list[int]:
+        """For each column, the turn in which it is guessed: after its sources, and alone in its `groups`.
+
+        So the last cell of a formula is always left for the formula to solve. That is the widest, which can
+        best take up the others' errors.
+        """
+        neighbours: dict[int, set[int]] = defaultdict(set)
+        for group in groups:
+            for column in group:
+                neighbours[column].update(group)
+        sorter, turns = TopologicalSorter({at: self._sources[at] for at in neighbours}), {}
+        sorter.prepare()
+        while ready := sorter.get_ready():
+            for column in sorted(ready, key=lambda at: (_spread(self.numbers[at]), at)):
+                turns[column] = 1 + max(turns.get(other, -1) for other in (column, *neighbours[column]))
+            sorter.done(*ready)
+        return [turns.get(at, 0) for at in range(len(self.numbers))]
+
+    def _link(self, link: Link) -> None:
+        sources = set(link.formula.columns) - {link.derived}
+        if link.derived not in self.derived and self._add(link.derived, sources):
+            self.links.append(link)
+            self.derived.add(link.derived)
+
+    def _add(self, column: int, sources: Iterable[int]) -> bool:
+        """Make `column` depend on `sources`, unless that would close a cycle."""
+        reached, frontier = set(), set(sources)
+        while frontier:
+            reached |= frontier
+            frontier = set().union(*(self._sources[at] for at in frontier)) - reached
+        if column not in reached:
+            self._sources[column].update(sources)
+        return column not in reached
+
+    def _date_gaps(self, dates: list[int], orderings: list[Ordering]) -> Iterator[tuple[float, Link]]:
+        """Each way to derive a date from another that it is ordered with or near, and the gap's spread."""
+        spreads = {at: _spread(self.numbers[at]) for at in dates}
+        ordered = {frozenset(rule.columns): as_formula(rule) for rule in orderings}
+        for source, derived in permutations(dates, 2):
+            if not self._is_better_source(source, derived, spreads):
+                continue
+            gaps = self.numbers[derived] - self.numbers[source]
+            spread, formula = _spread(gaps), ordered.get(frozenset((source, derived)))
+            is_tight = spread < _TIGHT * max(spreads[source], spreads[derived])
+            if is_tight or (formula and spread < inf):
+                is_steady = is_tight or bool(np.nanquantile(np.abs(gaps), 0.95) < _SHORT_WAIT)
+                formula = formula or offset_formula(derived, source, (-inf, inf))
+                yield spread, Link(formula, derived, is_steady, is_gap=True)
+
+    def _is_better_source(self, one: int, other: int, spreads: dict[int, float]) -> bool:
+        """Whether the date `one` is clearly less often blank; or else far narrower; or else earlier."""
+        blanks = np.isnan(self.numbers[one]).mean() - np.isnan(self.numbers[other]).mean()
+        if abs(blanks) > 0.05 or inf in (spreads[one], spreads[other]):
+            return bool(blanks < 0)
+        if not spreads[one] / 2 <= spreads[other] <= spreads[one] * 2:
+            return spreads[one] < spreads[other]
+        return (np.nanmean(self.numbers[one]), one) < (np.nanmean(self.numbers[other]), other)
+
+    def _number_gaps(self, dates: list[int], orderings: list[Ordering]) -> Iterator[tuple[float, Link]]:
+        """The same for ordered numbers. One with few values or a spike stays free, and so keeps them."""
+        for rule in orderings:
+            if rule.low not in dates:
+                low, high = self.numbers[rule.low], self.numbers[rule.high]
+                derived = rule.high if _top_share(high) <= 2 * _top_share(low) else rule.low
+                gaps, own = high - low, self.numbers[derived]
+                is_simpler = _spread(gaps) < _TIGHT * _spread(own) or _top_share(gaps) > _SPIKE_SHARE
+                if is_simpler and _top_share(own) < _SPIKE_SHARE:
+                    yield _spread(gaps), Link(as_formula(rule), derived, is_gap=True)
+
+
+def _spread(values: np.ndarray) -> float:
+    """The width of the middle 90% of the values that are given, or infinity if they are too few."""
+    given = values[~np.isnan(values)]
+    return float(np.ptp(np.quantile(given, [0.05, 0.95]))) if len(given) >= 5 else inf
+
+
+def _top_share(values: np.ndarray) -> float:
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    return float(counts.max() / counts.sum()) if len(counts) else 1.0

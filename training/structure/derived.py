@@ -1,0 +1,180 @@
+"""The reversible step between the user's columns and those that the default model's heads learn.
+
+in the user's table               the heads learn
+a total and its parts             the parts, and the remainder if there is one
+a date, or the lesser of two      its day, season, weekday and time of day
+a date that follows another       the gap
+a blank or a placeholder          whether the cell is one
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..features.common_values import common_values
+from ..layers import FittedModule
+from .dates import DateFields
+from .rules import DatePart
+from .states import BLANK, PLACEHOLDER
+from .structure import Guess, Structure
+from .tensors import constants, fill_nan, gather, indices
+
+_FIT_ROWS = 5000
+_MIN_EXPLAINED = 0.1  # the share of another column's variance that makes a blank or a weekday informative
+_MAX_COMPARED = 64  # columns
+_REMAINDER_STEPS = 100  # within one step of its formula's target
+
+
+class HeadColumn(NamedTuple):
+    """A column as the heads see it, and which of them read it. These are stored with the weights."""
+
+    sources: tuple[int, ...]  # the user's columns without any one of which it is missing
+    size: int = 0  # how many values it has, if it is a category
+    is_whole: bool = False
+    is_imputed: bool = True
+    is_scored: bool = True
+    is_sampled: bool = True
+    modes: tuple[float, ...] = ()  # see `heads/modes.py`
+
+
+class DerivedColumns(FittedModule):
+    """Chooses among the candidates: each column, each remainder, each date's fields and each cell's state."""
+
+    chosen: Tensor  # each derived column's row among the candidates
+    places: Tensor  # the inverse, with -1 for a candidate that is not chosen
+    remainder_scales: (
+        Tensor  # (equations, 1): rounding to these takes float64's noise from a remainder; or NaN
+    )
+    blank_shares: Tensor  # (columns, 1), of those that the sampler leaves blank
+
+    def fit(self, structure: Structure, inputs: Tensor, holders: Tensor | None) -> list[HeadColumn]:
+        """Choose the columns for a table's training rows, and describe them."""
+        solver, equations = structure.solver, structure.solver.equations
+        scale, _, step = solver.grids[:, equations.targets]
+        self.remainder_scales = (scale * _REMAINDER_STEPS).masked_fill(
+            (step == 0) | equations.is_relative, nan
+        )
+        is_blank = inputs.isnan().double().numpy()
+        common = [
+            1 in common_values(own, None if holders is None else holders.numpy())[0] if own.any() else False
+            for own in is_blank.T
+        ]
+        self.blank_shares = constants(is_blank.mean(0) * common)
+
+        candidates = self._candidates(structure, inputs[:_FIT_ROWS])
+        described = list(self._describe(structure, candidates))
+        self.chosen = indices(at for at, column in enumerate(described) if column)
+        self.places = torch.full((len(described),), -1).index_copy(
+            0, self.chosen, torch.arange(len(self.chosen))
+        )
+        return [column for column in described if column]
+
+    def _describe(self, structure: Structure, candidates: Tensor) -> Iterator[HeadColumn | None]:
+        """Each candidate as a column, or None if it is of no use."""
+        solver, dates, columns = structure.solver, structure.solver.dates, structure.schema.columns
+        linked = {link.derived for link in structure.links.values()}
+        computed = linked | {rule.target for rule in structure.rules if isinstance(rule, DatePart)}
+        others, _, _, weekdays, _, blanks, _ = (own.numpy() for own in self._blocks(structure, candidates))
+
+        for at, column in enumerate(columns):
+            size, is_date = structure.sizes.get(at, 0), at in dates.columns
+            own = HeadColumn((at,), size, column.kind == "integer" or is_date)
+            own = own._replace(is_scored=not structure.is_advancing[at], is_sampled=at not in computed)
+            yield None if is_date and at in linked else own
+        for at in range(len(solver.equations)):
+            link = structure.links.get(at)
+            yield (
+                HeadColumn(link.formula.columns, is_scored=link.is_steady)
+                if link and not link.formula.is_exact
+                else None
+            )
+        for row, at in enumerate(dates.columns):
+            yield HeadColumn((at,), is_whole=True) if dates.cycles[0, row] and at not in linked else None
+        for row, at in enumerate(dates.columns):
+            is_informative = dates.cycles[1, row] and _is_informative(weekdays[row], others, at)
+            own = HeadColumn((at,), 7, is_scored=bool(is_informative), is_sampled=at not in linked)
+            yield own if is_informative or (dates.cycles[1, row] and at not in linked) else None
+        for row, at in enumerate(dates.columns):
+            has_time = dates.has_own_time[row] if at in linked else dates.cycles[2, row]
+            yield HeadColumn((at,), is_scored=dates.shows_whole_days[row]) if has_time else None
+        for at, share in enumerate(self.blank_shares[:, 0].tolist()):
+            is_scored = 0.05 < share < 0.95 and _explains(blanks[at], others, at)
+            yield HeadColumn((at,), 2, is_imputed=False, is_scored=is_scored) if share else None
+        for at, placeholder in enumerate(solver.placeholders[:, 0]):
+            yield None if placeholder.isnan() else HeadColumn((at,), 2)
+
+    def split(self, structure: Structure, inputs: Tensor) -> Tensor:
+        """The derived columns of encoded rows, `(rows, derived)`."""
+        if self._is_identity(structure):
+            return structure.hold(inputs)
+        return self._candidates(structure, inputs).index_select(0, self.chosen).T
+
+    def join(self, structure: Structure, derived: Tensor, inputs: Tensor | None) -> Guess:
+        """What rows of `derived` columns say of the user's cells, for the gaps in `inputs` if given."""
+        dates = structure.solver.dates
+        values, remainders, *cycles, blanks, placeholders = self._blocks(
+            structure, gather(derived.T, self.places, nan)
+        )
+        if len(dates):
+            found = dates.join(
+                DateFields(fill_nan(values.index_select(0, dates.at), dates.first_days), *cycles)
+            )
+            if inputs is not None:  # a date is as much later than in training as the row's others are
+                is_advancing = structure.is_advancing.index_select(0, dates.at)
+                late = (
+                    dates.lateness(structure.solver.numbers(inputs.T).index_select(0, dates.at))
+                    * is_advancing
+                )
+                found = found + late.amax(0, keepdim=True) * is_advancing
+            values = values.index_put((dates.at,), found)
+        return Guess(
+            values, remainders, (PLACEHOLDER * (placeholders == 1).float()).masked_fill(blanks == 1, BLANK)
+        )
+
+    def _is_identity(self, structure: Structure) -> bool:
+        return not len(structure.solver.dates) and self.chosen.tolist() == list(range(structure.schema.width))
+
+    def _candidates(self, structure: Structure, inputs: Tensor) -> Tensor:
+        """`(candidates, rows)`, in the order of `_blocks`."""
+        solver, cells = structure.solver, inputs.T
+        values, remainders, cycles = solver.numbers(structure.hold(inputs).T), structure.remainders(cells), []
+        if len(solver.equations):
+            remainders = fill_nan(
+                (remainders * self.remainder_scales).round() / self.remainder_scales, remainders
+            )
+        if len(solver.dates):
+            positions, *cycles = solver.dates.split(values.index_select(0, solver.dates.at))
+            values = values.index_put((solver.dates.at,), positions)
+        placeholders = (cells == solver.placeholders).double().masked_fill(cells.isnan(), nan)
+        return torch.cat([values, remainders, *cycles, cells.isnan().double(), placeholders])
+
+    def _blocks(self, structure: Structure, candidates: Tensor) -> list[Tensor]:
+        """Values, remainders, seasons, weekdays, times of day, blanks and placeholders."""
+        width, dates = structure.schema.width, len(structure.solver.dates)
+        ends = np.cumsum(
+            [0, width, len(structure.solver.equations), dates, dates, dates, width, width]
+        ).tolist()
+        return [candidates[start:end] for start, end in pairwise(ends)]
+
+
+def _is_informative(weekdays: np.ndarray, others: np.ndarray, own: int) -> bool:
+    """Whether some weekday is rare, or the weekday says something of another column."""
+    counts = np.bincount(weekdays[~np.isnan(weekdays)].astype(int), minlength=7)
+    return bool(counts.min() < 0.3 * counts.mean()) or _explains(weekdays, others, own)
+
+
+def _explains(classes: np.ndarray, others: np.ndarray, own: int) -> bool:
+    """Whether the means of any of `others`, but that at `own`, differ between `classes`, `(rows,)`."""
+    members = (classes == np.unique(classes[~np.isnan(classes)])[:, None]).astype(float)  # (classes, rows)
+    others = np.delete(others, own, 0)[:_MAX_COMPARED]
+    is_given = ~np.isnan(others)
+    counts = np.maximum(is_given.sum(1), 1)
+    centred = np.where(is_given, others - (np.nansum(others, 1) / counts)[:, None], 0)
+    between = (np.square(centred @ members.T) / np.maximum(is_given @ members.T, 1)).sum(1)
+    needed = np.maximum(_MIN_EXPLAINED, (len(members) + 15) / counts)  # the second is beyond chance
+    return bool((between > needed * np.square(centred).sum(1)).any())

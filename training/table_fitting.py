@@ -1,0 +1,92 @@
+"""The parts of a fit that only a table has: its rules and structure, and the default model's heads."""
+
+from dataclasses import replace
+
+import torch
+
+from ..data.readers.dataset import Dataset
+from ..models.manifest import RuleSummary
+from ..models.recipe import Recipe
+from .data.examples import Examples
+from .heads.budget import TrainingBudget
+from .heads.modes import with_modes
+from .heads.table import TableHeads
+from .network import Network
+from .progress import Progress
+from .retrain.reference import Parent
+from .structure.derived import DerivedColumns
+from .structure.find import choose_rules
+from .structure.rules import Sign
+from .structure.structure import Structure
+from .structure.text import describe
+from .teacher import Teacher
+
+_MAX_HEAD_ROWS = 60_000
+_MIN_SOUND_SHARE = 0.5  # of the rows; with fewer that obey every rule, the heads learn from them all
+_PRINTED_SIGNS = 8
+
+
+def fit_structure(
+    dataset: Dataset, recipe: Recipe, teacher: Teacher | None, parent: Parent | None, progress: Progress
+) -> tuple[Structure | None, tuple[RuleSummary, ...]]:
+    """Find a table's rules, and print them. A student has its teacher's, unless it is given others."""
+    schema = dataset.schema
+    if schema.kind != "table":
+        return None, ()
+    structure = teacher.network.structure if teacher and not (recipe.rule or recipe.no_rule) else None
+    if structure is None:
+        structure = Structure(schema, choose_rules(schema, dataset.values, recipe.rule, recipe.no_rule))
+        structure.fit(dataset.values, dataset.holders, parent and parent.held_out)
+    summaries = tuple(
+        RuleSummary(
+            text=describe(rule, schema),
+            share=round(share, 6),
+            columns=tuple(schema.names[at] for at in rule.columns),
+        )
+        for rule, share in zip(structure.rules, structure.shares(dataset.values), strict=True)
+    )
+    if summaries:
+        progress.note(_list_rules(summaries, [isinstance(rule, Sign) for rule in structure.rules]))
+    return structure, summaries
+
+
+def _list_rules(rules: tuple[RuleSummary, ...], is_sign: list[bool]) -> str:
+    signs = [rule for rule, own in zip(rules, is_sign, strict=True) if own]
+    shown = [rule for rule, own in zip(rules, is_sign, strict=True) if not own] + signs[:_PRINTED_SIGNS]
+    lines = ["Rules, and the share of rows that obey each (drop one with --no-rule TEXT):"]
+    lines += [f"  {rule.percentage:>6}  {rule.text}" for rule in shown]
+    if hidden := len(rules) - len(shown):
+        lines.append(f"  and the signs of {hidden:,} more columns")
+    return "\n".join(lines)
+
+
+def fit_table_heads(network: Network, examples: Examples, held_out: Examples, budget: TrainingBudget) -> None:
+    """Give `network` its derived columns, and the heads that learn them from the rows that obey the rules."""
+    structure = network.structure
+    assert structure is not None
+
+    def sound(rows: Examples) -> Examples:
+        is_sound = torch.cat(
+            [
+                structure.penalties(rows.inputs[at]).expand(len(rows.inputs[at])) == 0
+                for at in rows.chunk_slices()
+            ]
+        )
+        return rows.take(is_sound) if is_sound.float().mean() >= _MIN_SOUND_SHARE else rows
+
+    examples, held_out = sound(examples.sample(_MAX_HEAD_ROWS)), sound(held_out.sample(len(held_out)))
+    examples = examples.take(torch.randperm(len(examples)))
+    network.derived = derived = DerivedColumns()
+    columns = derived.fit(structure, examples.inputs, examples.holders)
+
+    parts = examples, held_out
+    inputs = torch.cat(
+        [derived.split(structure, own.inputs[at]) for own in parts for at in own.chunk_slices()]
+    )
+    rows = Examples.of(examples.kind, inputs, torch.cat([own.classes for own in parts]))
+    if examples.holders is not None and held_out.holders is not None:
+        rows = replace(rows, holders=torch.cat([examples.holders, held_out.holders]))
+    columns = with_modes(columns, inputs[: len(examples)], examples.holders)
+    network.table = TableHeads(columns, network.method.classes)
+    network.table.fit(rows, len(held_out), budget)
+    network.eval()
