@@ -116,25 +116,18 @@ class DerivedColumns(FittedModule):
 
     def join(self, structure: Structure, derived: Tensor, inputs: Tensor | None) -> Guess:
         """What rows of `derived` columns say of the user's cells, for the gaps in `inputs` if given."""
-        dates = structure.solver.dates
-        values, remainders, *cycles, blanks, placeholders = self._blocks(
-            structure, gather(derived.T, self.places, nan)
-        )
+        dates, candidates = structure.solver.dates, gather(derived.T, self.places, nan)
+        values, remainders, *cycles, blanks, placeholders = self._blocks(structure, candidates)
         if len(dates):
-            found = dates.join(
-                DateFields(fill_nan(values.index_select(0, dates.at), dates.first_days), *cycles)
-            )
+            positions = fill_nan(values.index_select(0, dates.at), dates.first_days)
+            found = dates.join(DateFields(positions, *cycles))
             if inputs is not None:  # a date is as much later than in training as the row's others are
                 is_advancing = structure.is_advancing.index_select(0, dates.at)
-                late = (
-                    dates.lateness(structure.solver.numbers(inputs.T).index_select(0, dates.at))
-                    * is_advancing
-                )
-                found = found + late.amax(0, keepdim=True) * is_advancing
+                given = structure.solver.numbers(inputs.T).index_select(0, dates.at)
+                found = found + (dates.lateness(given) * is_advancing).amax(0, keepdim=True) * is_advancing
             values = values.index_put((dates.at,), found)
-        return Guess(
-            values, remainders, (PLACEHOLDER * (placeholders == 1).float()).masked_fill(blanks == 1, BLANK)
-        )
+        states = PLACEHOLDER * (placeholders == 1).float()
+        return Guess(values, remainders, states.masked_fill(blanks == 1, BLANK) if inputs is None else states)
 
     def _is_identity(self, structure: Structure) -> bool:
         return not len(structure.solver.dates) and self.chosen.tolist() == list(range(structure.schema.width))
