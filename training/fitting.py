@@ -182,7 +182,7 @@ def _build_method(
     positions = torch.arange(context.kind.width)
     if parent:  # a borrowed kind must keep its scaling, so a copy gives the positions
         kind = deepcopy(context.kind) if examples.shares_kind else context.kind
-        positions = inherit_scaling(kind, parent.network.method.kind)
+        positions = inherit_scaling(kind, parent.network.method.kind, examples)
     method = method_type(options, context)
     if teacher:
         method.teacher = teacher

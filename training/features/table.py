@@ -1,5 +1,6 @@
-"""The features of a table: those of its numbers, then those of its categories."""
+"""The features of a table: those of its numbers, then of its categories, then of its dates."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -10,14 +11,17 @@ from ...data.schema import TableSchema
 from ...data.schema.column import CHOICE_KINDS
 from .base import Cells, DataKind
 from .categories import CategoriesKind
+from .dates import DatesKind
 from .numbers import NumbersKind
+
+_COMPARED_CELLS = 2**22  # of the other columns' features, by which a date's cycles are weighted
 
 DateLayout = Literal["features", "numbers", "clamped numbers"]
 """Format 1 read a date as one number. So do its retrains, which read a later date as the last one seen."""
 
 
 class _Part(NamedTuple):
-    """The numbers or the categories, and where they lie once the columns are sorted by type."""
+    """The numbers, the categories or the dates, and where they lie once the columns are sorted by type."""
 
     kind: DataKind
     columns: slice
@@ -25,19 +29,22 @@ class _Part(NamedTuple):
 
 
 class TableKind(DataKind):
-    """Splits each tensor between the numbers and the categories, and joins their results."""
+    """Splits each tensor between the numbers, the categories and the dates, and joins their results."""
 
     def __init__(self, schema: TableSchema, dates: DateLayout = "features") -> None:
         super().__init__()
         self.date_layout: DateLayout = dates
-        is_integer, sizes = {}, {}
+        is_integer, sizes, date_columns = {}, {}, {}
         for at, column in enumerate(schema.columns):
             if column.kind in CHOICE_KINDS:
                 sizes[at] = 2 if column.kind == "boolean" else max(1, len(column.values))
+            elif column.kind == "datetime" and dates == "features":
+                date_columns[at] = column
             else:
                 is_integer[at] = column.kind == "integer"
         kinds: list[DataKind] = [NumbersKind(list(is_integer.values()))] if is_integer else []
         kinds += [CategoriesKind(list(sizes.values()))] if sizes else []
+        kinds += [DatesKind(list(date_columns.values()))] if date_columns else []
         self.kinds = nn.ModuleList(kinds)
         self.parts: list[_Part] = []
         self.columns = self.width = 0
@@ -45,11 +52,26 @@ class TableKind(DataKind):
             columns, width = self.columns + kind.columns, self.width + kind.width
             self.parts.append(_Part(kind, slice(self.columns, columns), slice(self.width, width)))
             self.columns, self.width = columns, width
-        self.noise_width = self.columns
-        self.is_number = [at in is_integer for at in range(self.columns)]
+        self.noise_width = sum(kind.noise_width for kind in kinds)
+        self.is_number = [at not in sizes for at in range(self.columns)]
         self.is_mixed = len(kinds) > 1  # otherwise the graph needs no op to sort, split or join
-        self.sorting = nn.Buffer(torch.tensor([*is_integer, *sizes]))
+        self.sorting = nn.Buffer(torch.tensor([*is_integer, *sizes, *date_columns]))
         self.unsorting = nn.Buffer(self.sorting.argsort())
+        is_date = [column.kind == "datetime" and not column.is_time_of_day for column in schema.columns]
+        self.is_clamped = is_date if dates == "clamped numbers" else []
+        self.ceilings = nn.Buffer(torch.zeros(self.columns)) if any(self.is_clamped) else None
+
+    @property
+    def dates(self) -> DatesKind | None:
+        """The part for the dates, if they have one."""
+        return last if isinstance(last := self.parts[-1].kind, DatesKind) else None
+
+    def date_columns(self, values: Tensor) -> Tensor:
+        """That part's columns of `values`, `(rows, columns)`."""
+        return values.index_select(1, self.sorting[self.parts[-1].columns])
+
+    def _clamp_dates(self, inputs: Tensor) -> Tensor:
+        return inputs if self.ceilings is None else torch.where(inputs > self.ceilings, self.ceilings, inputs)
 
     def _split(
         self, by_feature: Sequence[Tensor] = (), by_column: Sequence[Tensor] = ()
@@ -73,15 +95,26 @@ class TableKind(DataKind):
         return self._join_features(pieces).index_select(1, self.unsorting) if self.is_mixed else pieces[0]
 
     def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
-        for kind, own in self._split(by_column=[inputs]):
-            kind.fit(own[0], holders)
+        others = []
+        rows = torch.randperm(len(inputs))[: max(256, _COMPARED_CELLS // self.width)] if self.dates else None
+        for kind, (own,) in self._split(by_column=[inputs]):
+            if isinstance(kind, DatesKind):
+                kind.fit(own, holders, rows, others)
+            else:
+                kind.fit(own, holders)
+                others += [] if rows is None else [kind.cells(own[rows]).features]
+        if self.ceilings is not None:
+            self.ceilings = torch.full((self.columns,), math.inf, dtype=self.dtype)
+            numbers = self.sorting[self.parts[0].columns]
+            highs = self.kinds[0].get_buffer("high")
+            self.ceilings[numbers] = highs.where(torch.tensor(self.is_clamped)[numbers], math.inf)
 
     def protect(self, inputs: Tensor, holders: Tensor | None) -> None:
         for kind, own in self._split(by_column=[inputs]):
             kind.protect(own[0], holders)
 
     def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
-        pieces = [kind.cells(own) for kind, (own,) in self._split(by_column=[inputs])]
+        pieces = [kind.cells(own) for kind, (own,) in self._split(by_column=[self._clamp_dates(inputs)])]
         return Cells(*map(self._join_features, zip(*pieces, strict=True)))
 
     def as_prediction(self, features: Tensor) -> Tensor:
@@ -99,17 +132,33 @@ class TableKind(DataKind):
         return torch.stack([kind.nll(own, cells) for kind, own, cells in parts]).sum(0)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
-        return self._join_columns([kind.errors(*own) for kind, own in self._split([prediction], [inputs])])
+        parts = self._split([prediction], [self._clamp_dates(inputs)])
+        return self._join_columns([kind.errors(*own) for kind, own in parts])
 
     def out_of_range(self, inputs: Tensor) -> Tensor:
-        return self._join_columns([kind.out_of_range(*own) for kind, own in self._split(by_column=[inputs])])
+        parts = self._split(by_column=[self._clamp_dates(inputs)])
+        return self._join_columns([kind.out_of_range(*own) for kind, own in parts])
 
     def outputs(self, prediction: Tensor) -> Tensor:
         return self._join_columns([kind.outputs(*own) for kind, own in self._split([prediction])])
 
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
-        parts = self._split([prediction], [] if noise is None else [noise])
+        parts = list(self._split([prediction], [] if noise is None else [noise]))
+        if noise is not None and self.dates and self.is_mixed:  # their further draws follow the columns'
+            own = parts[-1][1]
+            own[1] = torch.cat([own[1], noise[:, self.columns :]], 1)
         return self._join_columns([kind.valid_outputs(*own) for kind, own in parts])
+
+    def impute(self, inputs: Tensor, prediction: Tensor) -> Tensor:
+        return torch.where(inputs.isnan(), self.align_dates(self.outputs(prediction), inputs), inputs)
+
+    def align_dates(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        if self.ceilings is not None:
+            return outputs + torch.where(inputs > self.ceilings, inputs - self.ceilings, 0)
+        if not self.dates:
+            return outputs
+        parts = self._split(by_column=[outputs, inputs])
+        return self._join_columns([kind.align_dates(*own) for kind, own in parts])
 
     def decoded(self, prediction: Tensor) -> Tensor:
         return self._join_columns([kind.decoded(*own) for kind, own in self._split([prediction])])

@@ -15,6 +15,7 @@ from torch.nn.functional import softplus
 
 from ..features import Cells, DataKind
 from ..features.categories import CategoriesKind
+from ..features.dates import DatesKind
 from ..features.image import ImageKind
 from ..features.numbers import NumbersKind
 from ..features.table import TableKind
@@ -236,6 +237,8 @@ def visible_units(kind: DataKind, unit_type: UnitType, copies: int) -> Units:
             return _BernoulliNumbers(kind, copies) if unit_type == "bernoulli" else GaussianUnits(kind.width)
         case CategoriesKind():
             return SoftmaxUnits(kind)
+        case DatesKind():
+            return GaussianUnits(kind.width)
     assert isinstance(kind, TableKind)
     parts = [visible_units(part.kind, unit_type, copies) for part in kind.parts]
     return MixedUnits(parts) if kind.is_mixed else parts[0]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ..data.examples import Examples
 from ..features import CodesKind, DataKind
 from ..features.categories import CategoriesKind
 from ..features.image import ImageKind
@@ -10,16 +11,22 @@ from ..features.numbers import NumbersKind
 from ..features.table import TableKind
 
 
-def inherit_scaling(kind: DataKind, earlier: DataKind) -> Tensor:
-    """Make the fitted `kind` give an old row its old features. Ranges stay those of the new rows.
+def inherit_scaling(kind: DataKind, earlier: DataKind, examples: Examples) -> Tensor:
+    """Make the fitted `kind` give an old row its old features. Ranges stay those of the new `examples`.
 
     Returns the index of each old feature among the new features, `(earlier.width,)`.
     """
     positions = torch.arange(earlier.width)
     match kind, earlier:
         case TableKind(), TableKind():
+            if bool(kind.dates) != bool(earlier.dates):  # its source was replaced by one of another format
+                return positions[:0]
+            if kind.dates and earlier.dates:
+                kind.dates.inherit(earlier.dates, kind.date_columns(examples.inputs), examples.holders)
             parts = zip(kind.parts, earlier.parts, strict=True)
-            return torch.cat([own.features.start + inherit_scaling(own.kind, old.kind) for own, old in parts])
+            return torch.cat(
+                [own.features.start + inherit_scaling(own.kind, old.kind, examples) for own, old in parts]
+            )
         case NumbersKind(), NumbersKind():
             kind.inherit(earlier)
         case CategoriesKind(), CategoriesKind():

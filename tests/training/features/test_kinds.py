@@ -125,7 +125,7 @@ def test_outputs_keep_each_columns_decimals_and_steps(fit, method):
     table = pd.DataFrame({name: step * random.integers(1, 900, 400) for name, step in steps.items()})
     table.loc[0, "price"] = 10 / 3  # One stray cell does not undo the rest.
     table["slot"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(15 * random.integers(9000, size=400), "min")
-    model = fit(table, method, latent=2, clusters=2, **({} if method == "pca" else {"epochs": 2}))
+    model = fit(table, method, latent=2, clusters=2, **({} if method == "pca" else {"epochs": 20}))
     blanked = np.where(random.random(model.rows.shape) < 0.3, np.nan, model.rows)
 
     for rows in (
