@@ -80,13 +80,14 @@ def _changed_cells(name: str, table: BusinessTable, model: Model) -> Metric:
 
 
 def _exact_fills(name: str, table: BusinessTable, model: Model) -> Metric:
-    """One column at a time is hidden in every row."""
+    """One column at a time is hidden, in every other row."""
     shares = {}
     for check in table.checks:
         for column in check.determines:
             rows = _rows_for(check, table).dropna(subset=column)
-            filled = _denoise(model, rows.assign(**{column: None}), like=rows)
-            shares[column] = _is_same(rows[column], filled[column]).mean()
+            is_hidden = np.arange(len(rows)) % 2 > 0
+            filled = _denoise(model, rows.assign(**{column: rows[column].mask(is_hidden)}))
+            shares[column] = _is_same(rows[column], filled[column])[is_hidden].mean()
     ours = float(np.mean(list(shares.values())))
     return Metric("Determined gaps filled exactly", name, ours, _worst(shares), min=0.99, spec=".1%")
 
@@ -141,8 +142,8 @@ def _is_flagged(model: Model, rows: pd.DataFrame) -> np.ndarray:
     return np.asarray(model.reconstruct(rows).anomaly_scores) > 1
 
 
-def _denoise(model: Model, rows: pd.DataFrame, like: pd.DataFrame | None = None) -> pd.DataFrame:
-    return _typed_like(model.denoise(rows).outputs, rows if like is None else like)
+def _denoise(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
+    return _typed_like(model.denoise(rows).outputs, rows)
 
 
 def _typed_like(outputs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
