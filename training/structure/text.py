@@ -111,7 +111,7 @@ def _right_side(rule: Formula, columns: list[Column]) -> str:
     if not rule.is_exact:
         return f"{text} + a remainder from {_amount(low, target)} to {_amount(high, target)}"
     # Rounding down is rounding to the nearest, after half a step is taken off.
-    if low and 1 <= rule.tolerance / abs(low) < 1.9:
+    if low and 1 <= rule.tolerance / abs(low) <= 2:
         return f"{text}, rounded {'up' if low > 0 else 'down'}"
     return text + _plus(low, target)
 

@@ -29,12 +29,16 @@ def find_rules(schema: TableSchema, values: np.ndarray) -> list[Rule]:
 
 @np.errstate(all="ignore")  # blanks and divisions by zero give values that are not finite, and are skipped
 def choose_rules(
-    schema: TableSchema, values: np.ndarray, added: Sequence[str], dropped: Sequence[str]
+    schema: TableSchema,
+    values: np.ndarray,
+    added: Sequence[str],
+    dropped: Sequence[str],
+    holders: np.ndarray | None = None,
 ) -> list[Rule]:
     """The rules that `--rule` adds, and then those that are found and that `--no-rule` does not drop."""
     named = [text for text in dropped if text.strip().lower() != ALL]
     wanted, unwanted = _parse(added, schema, "--rule"), _parse(named, schema, "--no-rule")
-    sample, taken = Sample(schema, values), Dependencies()
+    sample, taken = Sample(schema, values, holders), Dependencies()
     stated = _take_stated(wanted, sample, taken)
     found = _find(sample, taken, stated) if sample.rows >= MIN_ROWS and len(named) == len(dropped) else []
     for text, rule in unwanted if len(named) == len(dropped) else ():
@@ -48,14 +52,16 @@ def choose_rules(
 
 def _find(sample: Sample, taken: Dependencies, stated: list[Rule]) -> list[Rule]:
     """Search family by family. One that says more goes first, and the later ones skip what it implies."""
-    first = len(taken.rules)
+    first, signs = len(taken.rules), list(find_signs(sample))
+    for sign in signs:  # a cell that is known to be wrong counts against no other rule
+        sample.known[sign.column, sign.sign * sample.known[sign.column] < 0] = np.nan
     find_date_parts(sample, taken)
     find_formulas(sample, taken)
     find_lookups(sample, taken)
     derived, last = taken.rules[first:], len(taken.rules)
     orderings = list(find_orderings(sample, taken, [rule for rule in stated if isinstance(rule, Ordering)]))
     find_implications(sample, taken)
-    return [*derived, *orderings, *taken.rules[last:], *find_signs(sample)]
+    return [*derived, *orderings, *taken.rules[last:], *signs]
 
 
 def _parse(texts: Sequence[str], schema: TableSchema, flag: str) -> list[tuple[str, Rule]]:

@@ -10,11 +10,14 @@ import numpy as np
 from ....data.schema.dates import DAY
 from ..rules import Ordering, Sign
 from .dependencies import Dependencies
-from .sample import MIN_ROWS, Sample, allowed_breaks, given, quantiles
+from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
 
 _RISK = 0.001  # the share of sound fresh rows that may lie beyond all the signs together
 _SCREEN_ROWS, _MAX_PAIRS = 200, 1000
 _MIN_OVERLAP = 0.05  # the share of shuffled rows that must break an ordering
+_STRICT_ROWS = 500  # in fewer, a rare zero that stands for "none" may not have come up yet
+_FEW_ROWS = 200  # under which a negative column is as likely to be one that is centred or coded
+_MAX_NEAR_MISSES = 2
 _EDGE_ROWS = 20  # so many at one step from zero, and none at it, show that it is ruled out
 
 
@@ -25,15 +28,14 @@ class _Edge(NamedTuple):
     risk: float  # the share below zero if the low end went on as a Gaussian tail
     is_sharp: bool  # it ends abruptly
     is_skewed: bool  # it is much shorter than the high end, as that of a size or a wait is
-    is_near: bool  # it comes close to zero
     are_breaks_far: bool  # the negative values are as large as ordinary ones, as faults are
     is_crossed: bool  # they are about as dense as the least positive ones
 
     @classmethod
-    def of(cls, ordered: np.ndarray) -> "_Edge | None":
+    def of(cls, ordered: np.ndarray, allowed: float) -> "_Edge | None":
         """None if there are too few values, or too many are negative."""
         breaks = int(np.searchsorted(ordered, 0))
-        if len(ordered) < MIN_ROWS or breaks > allowed_breaks(len(ordered)):
+        if len(ordered) < MIN_ROWS or breaks > min(allowed, len(ordered) / 4):
             return None
         sound, positive = ordered[breaks:], ordered[ordered > 0]
         least, q2, q5, q10, q25, median, q95 = quantiles(sound, 0, 0.02, 0.05, 0.1, 0.25, 0.5, 0.95)
@@ -44,9 +46,8 @@ class _Edge(NamedTuple):
             risk=NormalDist().cdf(-2.05 - 1.38 * q2 / (q25 - q2)) if q25 > q2 else 0.0,
             is_sharp=q10 - least <= 0.45 * (median - q10),
             is_skewed=q95 - median > 1.45 * (median - q5),
-            is_near=least <= 0.35 * median,
-            are_breaks_far=bool(under >= max(4 * breaks, 0.06 * len(positive))),
-            is_crossed=bool(0 < up_to < 4 * breaks or len(positive) < 4 * breaks),
+            are_breaks_far=bool(under >= max(4 * breaks, min(0.08 + 0.01 * breaks, 0.25) * len(positive))),
+            is_crossed=bool(0 < up_to < 3 * breaks or len(positive) < 3 * breaks),
         )
 
     def is_bound(self, risk: float) -> bool:
@@ -59,13 +60,22 @@ class _Edge(NamedTuple):
 def find_signs(sample: Sample) -> Iterator[Sign]:
     """The sign of each number that has one."""
     risk = _RISK / max(len(sample.numbers), 10)
+    edges, near_misses, has_zero = [], 0, (sample.values == 0).any(axis=0)
     for at in sample.numbers:
         values = given(sample.known[at])
         sign = 1 if np.count_nonzero(values > 0) >= np.count_nonzero(values < 0) else -1
         ordered = sign * values[::sign]
-        edge = _Edge.of(ordered)
-        if edge and (edge.is_bound(risk) or (not edge.breaks and len(ordered) * risk > 1)):
-            strict = _excludes_zero(ordered, sample.step(at), risk) and not (sample.values[:, at] == 0).any()
+        # Beside a value or two, those of the other sign are just further values.
+        is_varied = np.count_nonzero(sign * sample.levels[at] >= 0) > 2
+        edge = _Edge.of(ordered, allowed_breaks(len(ordered)) * is_varied)
+        if not edge or not (edge.is_bound(risk) or (not edge.breaks and len(ordered) * risk > 1)):
+            near_misses += ordered[0] < 0 <= quantiles(ordered, 0.06)[0]
+        elif sign > 0 or len(ordered) >= _FEW_ROWS:
+            edges.append((at, sign, ordered, edge))
+    for at, sign, ordered, edge in edges:
+        # Where several columns dip below zero by nature, so may this one.
+        if near_misses < 2 or not edge.breaks or edge.are_breaks_far:
+            strict = _excludes_zero(ordered, sample.step(at), risk) and not has_zero[at]
             yield Sign(column=at, sign=sign, strict=strict)
 
 
@@ -74,8 +84,10 @@ def _excludes_zero(ordered: np.ndarray, step: float, risk: float) -> bool:
     positive = ordered[ordered > 0]
     if not len(positive):
         return False
-    # Without an edge, the next value is the least with a chance of 1 in n, and lands on any step below.
-    return _stops_short(positive, step) or step < risk * len(positive) * positive[0]
+    if positive[0] < 1.5 * step:
+        return _stops_short(positive, step)
+    # The next value is the least with a chance of 1 in n, and may land on any step below.
+    return len(positive) >= _STRICT_ROWS and step < risk * len(positive) * positive[0]
 
 
 def _stops_short(positive: np.ndarray, step: float) -> bool:
@@ -91,7 +103,7 @@ def find_orderings(sample: Sample, taken: Dependencies, listed: list[Ordering]) 
         if len(sample.levels[at]) > 2:
             alike.setdefault(scale_of(sample, at), []).append(at)
     pairs = (pair for group in alike.values() for pair in islice(_screen(sample, group), _MAX_PAIRS))
-    found = [rule for low, high in pairs if (rule := _test_ordering(sample, low, high))]
+    found = [rule for pair in pairs if (rule := _test_ordering(sample, *pair))]
     above: dict[int, set[int]] = {at: set() for at in range(len(sample.columns))}
     for rule in listed:
         above[rule.low].add(rule.high)
@@ -128,44 +140,57 @@ def margin_of(sample: Sample, low: int, high: int, *, strict: bool) -> float:
     return steps[0] - steps[1] if high in sample.dates and steps[0] < DAY <= steps[1] else 0.0
 
 
-def _screen(sample: Sample, group: list[int]) -> Iterator[tuple[int, int]]:
-    """The pairs that are in order in the first rows, but not once one is shifted. The clearest come first."""
+def _screen(sample: Sample, group: list[int]) -> Iterator[tuple[int, int, bool]]:
+    """The pairs that are in order in the first rows, but not once one is shifted. The clearest come first.
+
+    With each comes whether its columns are in many pairs that narrowly fail, as neighbouring pixels or
+    months are. Among those, some pass by chance.
+    """
     values = sample.known[group, :_SCREEN_ROWS]
-    slack = np.array([DAY * (at in sample.dates and sample.step(at) >= DAY) for at in group])[:, None]
-    highs = values + slack * 0.99999
-    shifted, evidence = np.roll(values, 1, axis=1), np.zeros((len(group), len(group)))
+    slack = np.array([(DAY - 1) * (at in sample.dates and sample.step(at) >= DAY) for at in group])
+    highs, shifted, rows = values + slack[:, None], np.roll(values, 1, axis=1), values.shape[1]
+    evidence, near_misses = np.zeros((len(group), len(group))), np.zeros(len(group))
     for low in range(len(group)):
         breaks = (highs < values[low]).sum(axis=1)
-        near = np.flatnonzero(breaks <= 2 * allowed_breaks(values.shape[1]))
-        evidence[low, near] = (values[near] < shifted[low]).sum(axis=1) - 2 * breaks[near]
-    np.fill_diagonal(evidence, 0)
+        near = np.flatnonzero(breaks <= 0.2 * rows)
+        excess, breaks = (values[near] < shifted[low]).sum(axis=1) - 1.5 * breaks[near], breaks[near]
+        evidence[low, near] = excess * (breaks <= 0.07 * rows) * (near != low)
+        missed = near[(breaks > 0.035 * rows) & (excess > 0.02 * rows)]
+        near_misses[missed] += 1
+        near_misses[low] += len(missed)
     lows, tops = np.nonzero(evidence > 1)
     for at in np.argsort(-evidence[lows, tops], kind="stable"):
-        yield group[lows[at]], group[tops[at]]
+        low, high = lows[at], tops[at]
+        yield group[low], group[high], near_misses[low] + near_misses[high] > _MAX_NEAR_MISSES
 
 
-def _test_ordering(sample: Sample, low: int, high: int) -> Ordering | None:
+def _test_ordering(sample: Sample, low: int, high: int, is_crowded: bool) -> Ordering | None:
     both = ~np.isnan(sample.known[low] + sample.known[high])
-    margin = margin_of(sample, low, high, strict=False)
+    scale, margin = scale_of(sample, low), margin_of(sample, low, high, strict=False)
     lows, highs = sample.known[low, both] + margin, sample.known[high, both]
     gaps = np.sort(highs - lows)
-    if not (edge := _Edge.of(gaps)):
+    breaks, by_chance = np.count_nonzero(gaps < 0), np.searchsorted(np.sort(highs), np.sort(lows)).sum()
+    by_chance /= max(len(gaps), 1)
+    if by_chance < _MIN_OVERLAP * len(gaps) or not sample.is_evident(
+        breaks, by_chance, len(gaps), HIGH_FAULT_RATE
+    ):
         return None
-    by_chance = np.searchsorted(np.sort(highs), np.sort(lows)).mean()
-    overlap = by_chance / len(gaps)
-    if overlap < _MIN_OVERLAP or not sample.is_evident(edge.breaks, by_chance, len(gaps)):
-        return None
-    scale, risk = scale_of(sample, low), _RISK / 10
+    risk = _RISK / 10
     if scale == "number":
-        # Numbers may be in any units, so a gap that merely stays clear of zero is only a correlation.
-        is_shaped = edge.is_sharp or (edge.is_skewed and overlap > 2 * _MIN_OVERLAP)
-        holds = edge.is_bound(risk) and is_shaped
-    elif scale == "time" and edge.breaks and gaps[edge.breaks // 2] + DAY <= gaps[-1]:
+        # Ties make any gap look sharp, and numbers may be in any units: a gap that merely stays clear of
+        # zero is only a correlation.
+        edge = _Edge.of(gaps[gaps != 0], breaks)
+        is_shaped = edge and (edge.is_sharp or (edge.is_skewed and by_chance > 2 * _MIN_OVERLAP * len(gaps)))
+        holds = edge and is_shaped and edge.is_bound(risk) and by_chance >= sample.min_evidence + 12 * breaks
+        if is_crowded:
+            holds = holds and breaks + 1 <= _RISK * len(gaps)
+    elif scale == "time" and breaks and gaps[breaks // 2] + DAY <= gaps[-1]:
         holds = False  # they run past midnight
     else:
-        holds = edge.is_bound(risk) or (edge.is_skewed and edge.is_sharp)
+        edge = _Edge.of(gaps, breaks)
+        holds = edge and (edge.is_bound(risk) or edge.is_sharp or (edge.is_skewed and not edge.is_crossed))
     if not holds:
         return None
-    step, positive = margin_of(sample, low, high, strict=True), gaps[edge.breaks :]
-    is_strict = not margin and 0 < positive[0] < 1.5 * step and _stops_short(positive, step)
+    step, sound = margin_of(sample, low, high, strict=True), gaps[breaks:]
+    is_strict = not margin and 0 < sound[0] < 1.5 * step and _stops_short(sound, step)
     return Ordering(low=low, high=high, margin=step if is_strict else margin)

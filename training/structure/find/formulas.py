@@ -8,13 +8,14 @@ import numpy as np
 from ..rules import Factor, Formula, Term
 from ..text import TIME_UNITS
 from .dependencies import Dependencies
-from .regression import Proposal, Regressor, Search, fit_robustly, plain
-from .remainders import fit_exact, fit_remainder, is_rounded, simplest
-from .sample import MIN_ROWS, Sample
+from .regression import Proposal, Regressor, Search, fit_robustly, plain, without_outliers
+from .remainders import excess, fit_exact, fit_remainder, simplest
+from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
 
-_MAX_TARGETS, _MAX_PASSES = 100, 4
+_MAX_TARGETS, _MAX_PASSES, _FIT_ROWS = 100, 5, 3000
 _MAX_UNEXPLAINED = 0.3  # of a proposal that is worth a closer look
 _MAX_REMAINDER = 0.15  # of the target's deviation
+_ROWS_PER_COLUMN = 30  # of a formula with a remainder
 _NEAR_UNIT = 0.25  # how far a remainder may pull a coefficient from 1
 
 
@@ -22,20 +23,26 @@ def find_formulas(sample: Sample, taken: Dependencies) -> None:
     """Add the table's formulas to `taken`."""
     search = Search(sample)
     targets = search.targets()[:_MAX_TARGETS]
+    for earlier, later in search.gaps:  # one date may be a fixed time after another
+        for form in _exact_forms(sample, later, (plain(earlier),))[:1]:
+            taken.add(form)
     loose: list[Formula] = []
-    for _ in range(_MAX_PASSES):
+    # A column that its own total explained may have a formula of its own, once that total is barred.
+    for passes_left in reversed(range(_MAX_PASSES)):
         relations: list[list[Formula]] = []
         for target in targets:
             if target not in taken.determined:
                 exact, inexact = _explain(sample, search, target, taken.descendants(target))
                 relations += [exact] if exact else []
                 loose += inexact
-        count = len(taken.rules)
+        count, waits = len(taken.rules), False
         for forms in sorted(relations, key=lambda forms: _priority(sample, forms[0])):
-            any(taken.add(form) for form in forms)
-        # A column that its own total explained may have a formula of its own, once that total is barred.
-        used = {at for rule in taken.rules[count:] for at in rule.columns}
-        targets = [at for at in targets if at in used]
+            # A formula with constants may be a chain of plainer ones, which the next pass finds.
+            if _has_constants(forms[0]) and waits and passes_left:
+                break
+            waits |= any(taken.add(form) for form in forms) and not _has_constants(forms[0])
+        used = {at for forms in relations for at in forms[0].columns}
+        targets = [at for at in targets if at in used and len(taken.rules) > count]
     for formula in sorted(loose, key=lambda formula: (_inversions(formula), len(formula.columns))):
         taken.add(formula)
 
@@ -50,7 +57,7 @@ def _explain(
             break
         if proposal.unexplained > _MAX_UNEXPLAINED:
             continue
-        if terms := fit_terms(sample, target, proposal.regressors):
+        if terms := _fit_terms(sample, target, proposal.regressors):
             for own in (_with_unit_coefficients(sample, terms, {target, *banned}), terms):
                 if own and (forms := _exact_forms(sample, target, own)):
                     return forms, []
@@ -59,14 +66,13 @@ def _explain(
     return [], loose
 
 
-def fit_terms(sample: Sample, target: int, regressors: list[Regressor]) -> tuple[Term, ...] | None:
+def _fit_terms(sample: Sample, target: int, regressors: list[Regressor]) -> tuple[Term, ...] | None:
     """The terms with the simplest coefficients that fit. None if a column would stand in them twice."""
-    inputs = np.array([sample.evaluate(regressor)[:3000] for regressor in regressors])
-    values = sample.known[target, :3000]
-    rows = np.isfinite(values + inputs.sum(axis=0))
+    columns = np.array([sample.known[target], *map(sample.evaluate, regressors)])[:, :_FIT_ROWS]
+    rows = ~np.isnan(without_outliers(columns)[0]).any(axis=0)
     if rows.sum() < MIN_ROWS:
         return None
-    fit = fit_robustly(inputs[:, rows], values[rows], iterations=8)
+    fit = fit_robustly(columns[1:, rows], columns[0, rows], iterations=8)
     terms = []
     for regressor, value, error in zip(regressors, fit.coefficients, 4 * fit.errors, strict=True):
         units = TIME_UNITS.values() if not sample.columns[regressor[0].factors[0].column].is_numeric else [1]
@@ -74,8 +80,8 @@ def fit_terms(sample: Sample, target: int, regressors: list[Regressor]) -> tuple
         if coefficient := unit if abs(unit - value) <= error else simplest(float(value), error):
             terms += _scaled(regressor, coefficient)
     merged = _factorised(terms)
-    columns = [factor.column for term in merged for factor in term.factors]
-    return merged if columns and len(set(columns)) == len(columns) else None
+    used = [factor.column for term in merged for factor in term.factors]
+    return merged if used and len(set(used)) == len(used) else None
 
 
 def _scaled(terms: Collection[Term], by: float) -> tuple[Term, ...]:
@@ -124,8 +130,18 @@ def _exact_forms(sample: Sample, target: int, terms: tuple[Term, ...]) -> list[F
     """The ways to write a relation that hold exactly, the most natural first."""
 
     def preference(form: Formula) -> tuple[float, ...]:
-        is_number, variety = form.target not in sample.dates, len(sample.levels[form.target])
-        return is_rounded(sample, form), _inversions(form), is_number, -variety, -form.target
+        step, variety = sample.step(form.target), len(sample.levels[form.target])
+        rounding = round(2 * form.tolerance / step) if step else 0
+        # A column with few values, such as a rebate that is mostly 0, is a part and not the result.
+        is_part = 2 * variety < max(len(sample.levels[at]) for at in form.columns)
+        return (
+            rounding,
+            _inversions(form),
+            form.target not in sample.dates,
+            is_part,
+            form.remainder[0] < 0,
+            -form.target,
+        )
 
     forms = (fit_exact(sample, *form) for form in [(target, terms), *_rearranged(target, terms)])
     return sorted(filter(None, forms), key=preference)
@@ -159,13 +175,15 @@ def _inversions(formula: Formula) -> int:
     return sum((term.coefficient < 0) + sum(f.power < 0 for f in term.factors) for term in formula.terms)
 
 
+def _has_constants(formula: Formula) -> bool:
+    return any(abs(term.coefficient) != 1 for term in formula.terms) or formula.remainder[0] != 0
+
+
 def _priority(sample: Sample, formula: Formula) -> tuple[float, ...]:
     """Which of several formulas that imply each other is listed. A product goes first, as it has one form."""
-    terms = formula.terms
-    has_constants = any(abs(term.coefficient) != 1 for term in terms) or formula.remainder[0] != 0
-    is_product = len(terms) == 1
-    coarseness = formula.tolerance / np.ptp(sample.levels[formula.target])
-    return has_constants, not is_product, len(formula.columns), _inversions(formula), coarseness
+    is_sum, coarseness = len(formula.terms) > 1, formula.tolerance / np.ptp(sample.levels[formula.target])
+    digits = sum(len(f"{abs(term.coefficient):.6e}".split("e")[0].rstrip("0")) for term in formula.terms)
+    return _has_constants(formula), is_sum, len(formula.columns), digits, _inversions(formula), coarseness
 
 
 def _with_remainder(sample: Sample, target: int, proposal: Proposal) -> Formula | None:
@@ -183,4 +201,12 @@ def _with_remainder(sample: Sample, target: int, proposal: Proposal) -> Formula 
     if len(columns) < 2 or len(set(columns)) < len(columns):
         return None
     formula, share = fit_remainder(sample, target, terms) or (None, np.inf)
-    return formula if share < min(_MAX_REMAINDER, 1.5 * proposal.unexplained + 0.01) else None
+    if not formula or share > min(_MAX_REMAINDER, 1.5 * proposal.unexplained + 0.01):
+        return None
+    (low, high), beyond = formula.remainder, excess(sample, formula)
+    least, median, most = quantiles(values := given(sample.known[target]), 0.02, 0.5, 0.98)
+    is_narrow = 0 < low < 1 < high < 2 if formula.is_relative else high - low < most - least
+    # Any product of sparse columns is near a sparse target. And a few rows fit some product by chance.
+    is_shown = np.mean(values == median) < 0.5 and len(beyond) >= _ROWS_PER_COLUMN * len(columns)
+    is_obeyed = np.count_nonzero(beyond > 0) <= allowed_breaks(len(beyond), HIGH_FAULT_RATE)
+    return formula if is_narrow and is_shown and is_obeyed else None

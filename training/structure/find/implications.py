@@ -9,10 +9,12 @@ from ....data.schema.column import UNKNOWN
 from ..rules import Implication
 from .dependencies import Dependencies
 from .lookups import Table
-from .sample import Sample, given
+from .periods import is_period
+from .sample import Sample, allowed_breaks, given
 
 _SCREEN_ROWS, _MAX_STATES, _MAX_LEVELS, _MAX_CANDIDATES = 2000, 800, 2000, 400
 _FEW_LEVELS = 12  # up to which each value of a column is a state of its own
+_MANY_LEVELS = 30
 _MIN_CONTRAST = 2 / 3  # the share of the other rows that must differ, for exceptions to count as faults
 
 
@@ -51,6 +53,8 @@ def find_implications(sample: Sample, taken: Dependencies) -> None:
     states = [state for state in states if state.value is None or state.column not in taken.determined]
     states = sorted(states, key=lambda state: not _is_special(sample, state))[:_MAX_STATES]
     found = [rule for pair in _screen(sample, states, conditions) if (rule := _test(sample, *pair))]
+    # A list of months or years says nothing of those to come.
+    found = [rule for rule in found if rule.values == (None,) or not is_period(sample, rule.other)]
 
     def preference(rule: Implication) -> tuple[float, ...]:
         """Exact rules first, then those that explain a blank by a value, by an early column."""
@@ -58,20 +62,14 @@ def find_implications(sample: Sample, taken: Dependencies) -> None:
         is_by_choice = sample.is_choice(rule.other) and rule.values != (None,)
         return not rule.is_exact, not is_special, not is_by_choice, len(rule.values), rule.other, rule.column
 
-    explained: set[_State] = set()
-    same: dict[object, object] = {}  # for each state that an exact rule explains, the first cause
-    listed: set[tuple[object, object]] = set()
+    explained: dict[_State, np.ndarray] = {}  # the rows in which a rule that is taken gives the state
     for rule in sorted(found, key=preference):
         state = _State(rule.column, rule.value)
-        effect, cause = (rule.column, frozenset([rule.value])), (rule.other, frozenset(rule.values))
-        cause = same.get(cause, cause)
+        rows = in_states(sample, rule.other, rule.values, sample.cells[rule.other]) == 1
+        earlier = explained.get(state, np.zeros_like(rows))
         is_looked_up = rule.value is not None and rule.other in taken.descendants(rule.column)
-        is_implied = state in explained or cause == effect or (cause, effect) in listed
-        if not is_implied and not is_looked_up and taken.add(rule):
-            listed.add((cause, effect))
-            if rule.is_exact:
-                explained.add(state)
-                same[effect] = cause
+        if not is_looked_up and earlier[rows].mean() < 0.8 and taken.add(rule):
+            explained[state] = earlier | rows | rule.is_exact
 
 
 def _has_few_levels(sample: Sample, at: int) -> bool:
@@ -147,6 +145,9 @@ def _test(sample: Sample, state: _State, condition: _Condition) -> Implication |
         values = tuple(keys.tolist()) if condition.is_any_value else (condition.value,)
         return Implication(column=column, value=value, other=other, values=values, is_exact=is_exact)
 
+    is_binary = len(sample.levels[column]) <= 2 and value not in (None, sample.placeholders.get(column))
+    if is_binary and condition.is_any_value:
+        return None  # that is a look-up, or else a tendency
     table = tabulate(sample.cells)
     rows, implies = int(table.counts.sum()), table.values == 1
     if not condition.is_any_value:
@@ -155,10 +156,8 @@ def _test(sample: Sample, state: _State, condition: _Condition) -> Implication |
         return None
     # Faults may all be of one sort, so a group may have more than its share, but it must not be split.
     is_split = table.breaks > np.maximum(0.1 * table.counts, 1.5)
-    # A number that is zero a little more often than its cause says has other causes.
-    is_one_sided = value is not None and table.breaks[~implies].any() and not table.breaks[implies].any()
-    is_zero = value == 0 and not sample.is_choice(column)
-    if table.is_evident(sample) and not is_split.any() and not (is_zero and is_one_sided):
+    allows_faults = _allows_faults(sample, state, condition)
+    if table.is_evident(sample) and not is_split.any() and (allows_faults or not table.breaks.any()):
         if condition.is_any_value and len(sample.values) > sample.rows:
             table = tabulate(sample.values.T)
             implies = table.values == 1
@@ -171,9 +170,33 @@ def _test(sample: Sample, state: _State, condition: _Condition) -> Implication |
         return None
     contrast = misses[~implies].sum() / (rows - inside)
     by_chance = inside * misses.sum() / rows
-    is_clear = contrast >= _MIN_CONTRAST and breaks <= 0.08 * inside
-    is_spotless = not breaks and by_chance >= 5 * sample.min_evidence and _is_special(sample, state)
-    is_binary = len(sample.levels[column]) <= 2 and value is not None
-    if (is_clear or is_spotless) and not is_binary and sample.is_evident(breaks, by_chance, rows):
+    is_special = _is_special(sample, state)
+    is_clear = contrast >= _MIN_CONTRAST and breaks <= 0.08 * inside * allows_faults
+    is_spotless = not breaks and by_chance >= 5 * sample.min_evidence and is_special
+    is_wide = inside >= (0.02 if is_special else 0.1) * rows
+    if (is_clear or is_spotless) and is_wide and not is_binary and sample.is_evident(breaks, by_chance, rows):
         return rule(table.keys[implies], is_exact=False)
     return None
+
+
+def _allows_faults(sample: Sample, state: _State, condition: _Condition) -> bool:
+    """Whether exceptions can be taken for faults. Between two measurements they mostly are not."""
+    (column, value), other = state, condition.column
+    if value in (None, sample.placeholders.get(column)) or sample.is_choice(other):
+        return True
+    if condition.is_any_value:
+        return len(sample.levels[column]) > _MANY_LEVELS
+    if condition.value != 0:
+        return True
+    # A count and its amount are zero together. It is in their nature to differ where both are small.
+    own, others = sample.known[column], sample.known[other]
+    ranks = []
+    for values, is_exception in ((own, others == 0), (others, own == value)):
+        ordinary = values[np.isfinite(values) & (values != (value if values is own else 0))]
+        odd = values[is_exception & np.isin(values, ordinary)]
+        ranks += [
+            np.searchsorted(np.sort(abs(ordinary)), abs(odd), side) / len(ordinary)
+            for side in ("left", "right")
+        ]
+    places = np.concatenate(ranks)
+    return value == 0 and 0 < len(places) / 2 <= allowed_breaks(sample.rows) and places.mean() > 0.33

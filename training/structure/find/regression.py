@@ -35,17 +35,17 @@ def fit_robustly(inputs: np.ndarray, target: np.ndarray, iterations: int = 5) ->
     """
     design = np.vstack([inputs - inputs.mean(axis=1, keepdims=True), np.ones(len(target))])
     target = target - target.mean()
-    distances = abs(np.vstack([inputs, target]) - np.median(np.vstack([inputs, target]), axis=1)[:, None])
-    weights = 1 / (1 + ((distances / (4 * distances.mean(axis=1)[:, None] + 1e-300)) ** 4).sum(axis=0))
-    floor, rank = 1e-7 * distances[-1].mean() + 1e-100, int(0.75 * len(target))
+    weights, floor, rank = np.ones(len(target)), 1e-7 * abs(target).mean() + 1e-100, int(0.75 * len(target))
+    scale = np.inf
     while True:
         weighted = design * weights
         gram = weighted @ design.T
         inverse = np.linalg.inv(gram + np.diag(1e-12 * gram.diagonal() + 1e-200))
         solution = inverse @ (weighted @ target)
         residuals = target - solution @ design
-        scale = max(float(np.partition(abs(residuals), rank)[rank]), floor)
-        if not (iterations := iterations - 1):
+        last, scale = scale, max(float(np.partition(abs(residuals), rank)[rank]), floor)
+        iterations -= 1
+        if not iterations or (scale > 0.97 * last and last > 100 * floor):
             return Fit(solution[:-1], scale * np.sqrt(abs(inverse.diagonal()[:-1])), residuals, scale)
         weights = 1 / (1 + (residuals / (3 * scale)) ** 2)
 
@@ -69,11 +69,11 @@ class Search:
     def __init__(self, sample: Sample) -> None:
         self.columns = [at for at in sample.numbers if len(sample.levels[at]) > 1]
         pairs = (p for p in combinations(sample.dates, 2) if len({scale_of(sample, at) for at in p}) == 1)
-        gaps = list(islice(pairs, _MAX_GAPS))
+        self.gaps = gaps = list(islice(pairs, _MAX_GAPS))
         self._regressors = [(plain(at),) for at in self.columns] + [(plain(b), plain(a, -1)) for a, b in gaps]
         known = sample.known[:, :_SEARCH_ROWS]
         raw = np.vstack([known[self.columns], *(known[b] - known[a] for a, b in gaps)])
-        self._values, self._filled = _clean(raw)
+        self._values, self._filled = without_outliers(raw)
         centred = self._filled - self._filled.mean(axis=1, keepdims=True)
         unit = (centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-300)).astype(np.float32)
         self._correlations = abs(unit[: len(self.columns)] @ unit.T)
@@ -94,7 +94,7 @@ class Search:
         count = sum(at < len(self.columns) for at in inputs) * products  # gaps come last, and are no factors
         divisors = np.flatnonzero((filled[:count] > 0).mean(axis=1) > 0.9)
         if len(divisors):
-            inverses, inverses_filled = _clean(1 / values[divisors])
+            inverses, inverses_filled = without_outliers(1 / values[divisors])
             values, filled = np.vstack([values, inverses]), np.vstack([filled, inverses_filled])
         owners = np.concatenate([np.arange(len(inputs)), divisors])
         can_multiply = owners < count
@@ -125,7 +125,7 @@ class Search:
         ]
 
 
-def _clean(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def without_outliers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`values`, `(columns, rows)`, with NaN for outliers; and with the column's median for every NaN."""
     cleaned, medians = np.full_like(values, np.nan), np.zeros((len(values), 1))
     for at, column in enumerate(values):
@@ -161,16 +161,20 @@ def _stepwise(
 
     if not (state := refit()):
         return None
-    spread = abs(state[2].residuals).mean()
+    spread, has_factors = abs(state[2].residuals).mean(), can_multiply.any()
     for _ in range(_MAX_ROUNDS):
         rows, inputs, fit = state
         # A sparse column explains a few large residuals, so these are clipped and not dropped.
         clipped = np.clip(fit.residuals / fit.scale, -3, 3)
         if len(chosen) == _MAX_TERMS or clipped @ clipped < 1:
             break
+        # In a formula each term explains more of what is left than the last. In a correlation, less.
+        least_gain = _MIN_GAIN * (
+            1 if fit.scale < 0.12 * spread or len(tried) < 2 else 3 if has_factors else 2
+        )
         basis = np.linalg.qr(np.vstack([np.ones(len(clipped)), inputs]).T)[0]
         clipped -= basis @ (clipped @ basis)
-        candidates, best, best_gain = filled[:, rows], None, max(_MIN_GAIN, 12 / len(clipped))
+        candidates, best, best_gain = filled[:, rows], None, max(least_gain, 12 / len(clipped))
         for stem, weight in [((), np.ones(len(clipped))), *zip(chosen, inputs, strict=True)]:
             if not stem:
                 own = candidates[:plain_count]

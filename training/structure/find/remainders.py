@@ -5,10 +5,11 @@ from math import ceil, floor, log10, sqrt
 import numpy as np
 
 from ..rules import Formula, Term
-from .sample import MIN_ROWS, Sample, allowed_breaks, given, quantiles
+from .periods import is_year
+from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
 
 _UNROUNDED = 1e-3  # of a step: the tolerance for the errors of floating point
-_REACH = 1.5  # how far sound remainders may lie beyond the middle 96%, in widths of that
+_REACH = 1.5  # how far sound remainders may lie beyond the middle 94%, in widths of that
 
 
 def simplest(value: float, error: float) -> float:
@@ -16,15 +17,10 @@ def simplest(value: float, error: float) -> float:
     if abs(value) <= error:
         return 0.0
     for digits in range(12):
-        for near in (float(f"{value:.{digits}e}"), 1 / float(f"{1 / value:.{max(digits - 1, 0)}e}")):
-            if abs(near - value) <= error:
+        for near in (float(f"{value:.{digits}e}"), 1 / float(f"{1 / value:.{max(digits - 2, 0)}e}")):
+            if abs(near - value) <= (error if digits < 3 else error / 4):  # a long number is no round one
                 return near
     return value
-
-
-def is_rounded(sample: Sample, formula: Formula) -> bool:
-    """Whether an exact formula holds only once its result is rounded."""
-    return 0 < sample.step(formula.target) / 4 < formula.tolerance
 
 
 def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula | None:
@@ -35,7 +31,7 @@ def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula |
     if len(values) < MIN_ROWS:
         return None
     rests, step, is_date = values - sums, sample.step(target), target in sample.dates
-    low, high = quantiles(np.sort(rests), 0.04, 0.96)
+    low, high = quantiles(np.sort(rests), 0.05, 0.95)
     size, spread = (
         quantiles(np.sort(abs(values)), 0.99)[0],
         np.diff(quantiles(np.sort(values), 0.02, 0.98))[0],
@@ -50,7 +46,7 @@ def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula |
     if not is_date:
         # Rounded to the nearest, down or up. Years and months differ in length, which takes a little more.
         constants = (0.0, -step / 2, step / 2, constant)
-        tiers[0] += [(own, share * step + noise) for share in (0.5, 0.51, 0.6, 0.9) for own in constants]
+        tiers[0] += [(own, share * step + noise) for share in (0.5, 0.51, 0.6, 0.99) for own in constants]
         # The parts may have been rounded too, or kept in single precision.
         parts = sum(
             abs(t.coefficient) * sample.step(t.factors[0].column) for t in terms if len(t.factors) == 1
@@ -60,9 +56,9 @@ def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula |
     for tier in tiers:
         counts = [np.count_nonzero(abs(rests - own) > tolerance) for own, tolerance in tier]
         breaks, (own, tolerance) = next(
-            found for found in zip(counts, tier, strict=True) if found[0] <= 1.2 * min(counts)
+            found for found in zip(counts, tier, strict=True) if found[0] <= 1.1 * min(counts)
         )
-        if breaks > allowed_breaks(len(values)):
+        if breaks > allowed_breaks(len(values), HIGH_FAULT_RATE):
             continue
         errors = abs(rests - own)
         errors = errors[(errors > noise) & (errors <= tolerance)]
@@ -70,7 +66,16 @@ def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula |
         is_rounding = not len(errors) or tolerance > step or errors.mean() > 0.18 * step
         by_chance = np.count_nonzero(abs(values - np.roll(sums, 1) - own) > tolerance)
         is_fine = tolerance <= noise or tolerance < spread / (3 if has_gap else 20)
-        if is_rounding and is_fine and sample.is_evident(breaks, by_chance, len(values)):
+        # A year of birth gives an age only until the year is out.
+        is_age = 1900 < abs(own) < 2100 and any(
+            is_year(sample, at) for at in (target, terms[0].factors[0].column)
+        )
+        if (
+            is_rounding
+            and is_fine
+            and not is_age
+            and sample.is_evident(breaks, by_chance, len(values), HIGH_FAULT_RATE)
+        ):
             return Formula(target=target, terms=terms, remainder=(own, own), tolerance=tolerance)
         break
     return None
@@ -79,49 +84,59 @@ def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula |
 def fit_remainder(sample: Sample, target: int, terms: tuple[Term, ...]) -> tuple[Formula, float] | None:
     """The formula with a range of remainders, and their deviation as a share of the target's.
 
-    The remainder of a single term is relative if that gives an ordinary row the narrower range.
+    The remainder of a single term is relative if it grows with that term.
     """
     values, sums = sample.known[target], sample.evaluate(terms)
-    rests, ratios = given(values - sums), given(values / sums)
-    if not len(rests):
+    rows = np.flatnonzero(np.isfinite(values - sums))
+    if not len(rows):
         return None
-    remainder, is_relative, deviation = _sound_range(rests), False, _deviation(rests)
-    if len(terms) == 1 and len(ratios):
-        factors, size = _sound_range(ratios), float(np.median(given(abs(sums))))
-        if (factors[1] - factors[0]) * size < remainder[1] - remainder[0]:
-            remainder, is_relative, deviation = factors, True, _deviation(ratios) * size
+    rows = rows[np.argsort(abs(sums[rows]))]
+    values, sums, third = values[rows], sums[rows], len(rows) // 3 + 1
+    rests = values - sums
+    small, large = (_deviation(np.sort(own)) for own in (rests[:third], rests[-third:]))
+    is_relative = len(terms) == 1 and bool(sums[third - 1]) and large > 2 * small
+    remainders = given(values / sums if is_relative else rests)
     formula = Formula(
         target=target,
         terms=terms,
-        remainder=remainder,
+        remainder=_sound_range(remainders),
         is_relative=is_relative,
         tolerance=sample.step(target) / 2,
     )
-    return formula, deviation / (_deviation(given(values)) or np.nan)
+    left = values - sums * quantiles(remainders, 0.5)[0] if is_relative else rests
+    return formula, _deviation(np.sort(left)) / (_deviation(np.sort(values)) or 1e-300)
+
+
+def excess(sample: Sample, formula: Formula) -> np.ndarray:
+    """How far the target lies beyond what `formula` allows, in the rows that it applies to, sorted."""
+    values, sums = sample.known[formula.target], sample.evaluate(formula.terms)
+    ends = [sums * end if formula.is_relative else sums + end for end in formula.remainder]
+    return given(np.maximum(np.minimum(*ends) - values, values - np.maximum(*ends))) - formula.tolerance
 
 
 def _deviation(ordered: np.ndarray) -> float:
-    """The mean distance from the median, with the outer 4% drawn in."""
-    low, median, high = quantiles(ordered, 0.02, 0.5, 0.98)
+    """The mean distance from the median, with the outer 6% drawn in."""
+    low, median, high = quantiles(ordered, 0.03, 0.5, 0.97)
     return float(abs(np.clip(ordered, low, high) - median).mean())
 
 
 def _sound_range(ordered: np.ndarray) -> tuple[float, float]:
     """Round ends that leave out faults, and leave room for fresh rows: the more, the fewer have been seen."""
-    outer = min(allowed_breaks(len(ordered)) / len(ordered), 0.04)
-    low, high = quantiles(ordered, outer, 1 - outer)
+    low, high = quantiles(ordered, 0.03, 0.97)
     width = high - low
     if width <= 1e-9 * max(abs(low), abs(high), 1):
         return (constant := simplest(low, 1e-9 * max(abs(low), 1))), constant
     least, most = -_sound_end(-ordered[::-1], -low, width), _sound_end(ordered, high, width)
-    room, digits = width * max(8 / sqrt(len(ordered)), 0.1), 1 - floor(log10(width))
+    room, digits = width * max(11 / sqrt(len(ordered)), 0.1), 1 - floor(log10(width))
     start, end = (
         floor((least - room) * 10**digits) / 10**digits,
         ceil((most + room) * 10**digits) / 10**digits,
     )
-    # A remainder that has never changed its sign is a surcharge or a rebate.
-    slack = 1e-6 * width
-    return max(start, 0.0) if least >= -slack else start, min(end, 0.0) if most <= slack else end
+    # A surcharge or a rebate keeps its sign. Where many are the least, any that is less is a fault.
+    slack, (inner_low, inner_high) = 1e-6 * width, quantiles(ordered, 0.1, 0.9)
+    is_surcharge = (low if inner_low - low < slack else least) >= -slack
+    is_rebate = (high if high - inner_high < slack else most) <= slack
+    return max(start, 0.0) if is_surcharge else start, min(end, 0.0) if is_rebate else end
 
 
 def _sound_end(ordered: np.ndarray, start: float, width: float) -> float:

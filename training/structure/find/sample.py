@@ -11,14 +11,16 @@ from ...features.common_values import find_placeholder
 from ..rules import Term
 
 MIN_ROWS = 30  # in which all of a rule's cells are given
-FAULT_RATE = 0.015  # over 1%, since a fault that is made for one rule may break another
+FAULT_RATE = 0.012
+# For a rule that is seldom nearly true by nature. A fault that breaks one rule often breaks its neighbours.
+HIGH_FAULT_RATE = 0.024
 _SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 4_000_000
 _MAX_DECIMALS = 6
 
 
-def allowed_breaks(rows: int) -> float:
-    """How many of so many rows may break a rule, if faults come at `FAULT_RATE`."""
-    return FAULT_RATE * rows + 2.5 * sqrt(FAULT_RATE * rows)
+def allowed_breaks(rows: int, rate: float = FAULT_RATE) -> float:
+    """How many of so many rows may break a rule. In very few, faults cannot be told from exceptions."""
+    return (rate * rows + 2.5 * sqrt(rate * rows)) * min(rows / 250, 1)
 
 
 def quantiles(ordered: np.ndarray, *shares: float) -> list[float]:
@@ -34,8 +36,8 @@ def given(values: np.ndarray) -> np.ndarray:
 class Sample:
     """A seeded sample of a table's rows in random order, so that its first rows are a sample too."""
 
-    def __init__(self, schema: TableSchema, values: np.ndarray) -> None:
-        self.columns, self.values = schema.columns, values
+    def __init__(self, schema: TableSchema, values: np.ndarray, holders: np.ndarray | None = None) -> None:
+        self.columns, self.values, self._holders = schema.columns, values, holders
         self.rows = min(len(values), _SAMPLE_ROWS, max(1000, _SAMPLE_CELLS // schema.width))
         chosen = np.random.default_rng(0).choice(len(values), self.rows, replace=False)
         self.cells = np.ascontiguousarray(values[chosen].T, dtype=np.float64)
@@ -60,7 +62,7 @@ class Sample:
             known[known == UNKNOWN] = np.nan
         elif find_placeholder(known, is_date) is not None:
             # The graphs go by all the rows, which are worth sorting only now.
-            placeholder = find_placeholder(self.values[:, at], is_date)
+            placeholder = find_placeholder(self.values[:, at], is_date, self._holders)
             if placeholder is not None:
                 self.placeholders[at] = placeholder
                 known[known == placeholder] = np.nan
@@ -103,7 +105,7 @@ class Sample:
         """How many rows must break a rule once its columns are shuffled. More pairs of columns need more."""
         return 8 + 5 * log(max(len(self.levels), 4))
 
-    def is_evident(self, breaks: float, by_chance: float, rows: int) -> bool:
+    def is_evident(self, breaks: float, by_chance: float, rows: int, rate: float = FAULT_RATE) -> bool:
         """Whether few of `rows` break a rule, and far fewer than would if its columns were independent."""
-        is_rare = rows >= MIN_ROWS and breaks <= allowed_breaks(rows)
+        is_rare = rows >= MIN_ROWS and breaks <= allowed_breaks(rows, rate)
         return is_rare and by_chance >= self.min_evidence + 4 * breaks

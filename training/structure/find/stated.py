@@ -7,8 +7,9 @@ from ..rules import DatePart, Formula, Implication, Lookup, Ordering, Rule, Sign
 from ..text import TIME_UNITS
 from .bounds import margin_of, scale_of
 from .implications import in_states
-from .lookups import Table, fit_date_part, fit_lookup, parts_of
-from .remainders import fit_exact, fit_remainder
+from .lookups import Table, fit_date_part, fit_lookup
+from .periods import parts_of
+from .remainders import excess, fit_exact, fit_remainder
 from .sample import Sample, given
 
 _MAX_REMAINDER = 0.5  # of the target's deviation
@@ -78,9 +79,7 @@ def _complete_formula(sample: Sample, rule: Formula) -> tuple[Formula, np.ndarra
             raise InvalidOption(
                 f"is broken by most rows: its remainder varies {share:.0%} as much as its result."
             )
-    sums = sample.evaluate(terms)
-    low, high = np.sort([sums * end if rule.is_relative else sums + end for end in rule.remainder], axis=0)
-    return rule, given(np.maximum(low - sample.known[target], sample.known[target] - high)) <= rule.tolerance
+    return rule, excess(sample, rule) <= 0
 
 
 def _in_fitting_units(sample: Sample, rule: Formula) -> tuple[Term, ...]:
