@@ -176,9 +176,7 @@ class NumbersKind(DataKind):
             # An imputed decimal may lie between two values that were seen; an integer or a sample may not.
             return self._confine(self._in_units(prediction), self.listed & self.whole)
         prediction = self._with_noise(prediction, noise)
-        values = self._in_units(prediction)
-        if self.bandwidth:
-            values = self._reflect(values)
+        values = self._in_units(self._reflect(prediction) if self.bandwidth else prediction)
         values = self._confine(values, self.listed & ~self.spikes.covers(self.columns))
         return self.spikes.draw(values, prediction, noise, self.grids)
 
@@ -191,11 +189,16 @@ class NumbersKind(DataKind):
     def _with_noise(self, prediction: Tensor, noise: Tensor) -> Tensor:
         return prediction + noise * self.scatter.maximum(self.bandwidth)
 
-    def _reflect(self, values: Tensor) -> Tensor:
-        """Fold `values` back into each column's range. Clamping would make a spike of each end."""
-        inside = values.maximum(self.low).minimum(self.high)
-        width = (_REFLECTED_SHARE * (self.high - self.low)).clamp(min=torch.finfo(torch.float32).tiny)
-        return inside - torch.fmod(values - inside, width)
+    def _bounds(self) -> Tensor:
+        return self._standardise(torch.stack([self.low, self.high])).float()
+
+    def _reflect(self, prediction: Tensor) -> Tensor:
+        """Fold `prediction` back into each column's range. Clamping would make a spike of each end."""
+        low, high = self._bounds()
+        width = (_REFLECTED_SHARE * (high - low)).clamp(min=1e-6)
+        inside = prediction.maximum(low).minimum(high)
+        turns = (prediction - inside) / width
+        return inside - (turns - turns.long().float()) * width
 
     def _confine(self, values: Tensor, listed: Tensor) -> Tensor:
         """`values` on their columns' grids and within their ends, and in the `listed` columns at a level."""
@@ -224,7 +227,7 @@ class NumbersKind(DataKind):
         self.spikes.fit_fills(imputed, inputs, self.placeholders[0])
 
     def random_extremes(self, features: Tensor) -> Tensor:
-        low, high = self._standardise(torch.stack([self.low, self.high])).float()
+        low, high = self._bounds()
         return torch.where(torch.rand_like(features) < 0.5, low, high)
 
 

@@ -86,9 +86,10 @@ class Spikes(nn.Module):
         steps = self._places(self.draw_edges, prediction)
         drawn = look_up(self.starts.view(-1), steps)
         if self.lengths.any():
-            digits = noise.index_select(1, self.columns).double() * _DIGITS
-            drawn = drawn + look_up(self.lengths.view(-1), steps) * (digits - digits.floor())
-        return self._merge(values, round_to_grid(drawn, grids[:, self.columns]))
+            digits = self._spiky(noise) * _DIGITS
+            drawn = drawn + look_up(self.lengths.view(-1), steps) * (digits - digits.floor()).double()
+            drawn = round_to_grid(drawn, grids[:, self.columns])
+        return self._merge(values, drawn)
 
     def fill(self, values: Tensor, prediction: Tensor, grids: Tensor) -> Tensor:
         """`values` with the likeliest value for `prediction`, where a spiky column has one."""
@@ -96,16 +97,24 @@ class Spikes(nn.Module):
             return values
         filled = look_up(self.fill_values.view(-1), self._places(self.fill_edges, prediction))
         filled = round_to_grid(filled, grids[:, self.columns])
-        return self._merge(values, torch.where(filled.isnan(), values.index_select(1, self.columns), filled))
+        return self._merge(values, torch.where(filled.isnan(), self._spiky(values), filled))
 
     def _places(self, edges: Tensor, prediction: Tensor) -> Tensor:
         """`(rows, spiky)`: the index of each prediction's step or bin in a flattened table."""
         spiky, most = edges.shape
-        within = search_sorted(edges, prediction.index_select(1, self.columns)[:, :, None])
+        within = search_sorted(edges, self._spiky(prediction)[:, :, None])
         return within.clamp(max=int(most) - 1) + torch.arange(int(spiky), device=edges.device) * int(most)
 
+    @property
+    def _has_all(self) -> bool:
+        """Whether every column is spiky, as in a table of counts. Then a graph need not part or join any."""
+        return len(self.columns) == len(self.order)
+
+    def _spiky(self, values: Tensor) -> Tensor:
+        return values if self._has_all else values.index_select(1, self.columns)
+
     def _merge(self, values: Tensor, spiky: Tensor) -> Tensor:
-        return torch.cat([values, spiky], 1).index_select(1, self.order)
+        return spiky if self._has_all else torch.cat([values, spiky], 1).index_select(1, self.order)
 
 
 def _padded(rows: Iterable[np.ndarray], padding: float) -> Tensor:
