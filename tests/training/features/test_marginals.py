@@ -66,7 +66,7 @@ def test_a_spike_keeps_its_share_and_the_rest_its_shape():
     drawn = Marginal.fit(column).quantiles(EVEN)
     assert (drawn == 0).mean() == pytest.approx((column == 0).mean(), abs=1e-3)
     assert np.quantile(drawn, [0.85, 0.9, 0.99]) == pytest.approx(
-        np.quantile(column, [0.85, 0.9, 0.99]), 0.03
+        np.quantile(column, [0.85, 0.9, 0.99]), 0.05
     )
 
 

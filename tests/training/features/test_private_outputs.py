@@ -6,11 +6,15 @@ import pytest
 import torch
 
 from latentry.models.catalogue import catalogue
+from latentry.training.teacher import Teacher
 
 GENERATORS = [
     name
     for name, entry in catalogue()["methods"].items()
-    if "table" in entry["data"] and "generate" in entry["operations"] and not entry["needs_source"]
+    if "table" in entry["data"]
+    and "generate" in entry["operations"]
+    and not entry["needs_source"]
+    and name != "distill"  # which has no decoder without a teacher
 ]
 SALARY, DIAGNOSIS, REFUND, DAYS, DEPTH, AGE = range(6)
 
@@ -38,8 +42,8 @@ def visits():
 
 
 def quick(method):
-    options = catalogue()["methods"][method]["options"]
-    return {name: value for name, value in {"epochs": 2, "clusters": 4}.items() if name in str(options)}
+    options = catalogue()["methods"][method]["options"]["properties"]
+    return {name: value for name, value in {"epochs": 2, "clusters": 4}.items() if name in options}
 
 
 def everything_generated(model):
@@ -71,14 +75,16 @@ def test_a_method_generates_spikes_and_nothing_rare(fit, visits, method):
     assert_private(fit(visits, method, label=["ward"], **quick(method)))
 
 
-def test_a_chain_protects_a_source_from_before_the_rule(fit, visits):
-    source = fit(visits, "pca", label=["ward"], latent=4, clusters=2).method
-    for module in source.kind.modules():  # as `restore` leaves the weights of format 1
+@pytest.mark.parametrize("method", ["kmeans", "distill"])
+def test_a_chain_and_a_student_protect_a_source_from_before_the_rule(fit, visits, method):
+    network = fit(visits, "pca", label=["ward"], latent=4, clusters=2).network
+    for module in network.method.kind.modules():  # as `restore` leaves the weights of format 1
         if hasattr(module, "bandwidth"):
             module.bandwidth, module.high = torch.zeros(()), module.high + 1e6
         elif hasattr(module, "is_protected"):
             module.is_protected, module.rare_padding = torch.tensor(False), module.padding
-    assert_private(fit(visits, "kmeans", label=["ward"], source=source, clusters=4))
+    source = Teacher(network) if method == "distill" else network.method
+    assert_private(fit(visits, method, label=["ward"], source=source, epochs=2))
 
 
 @pytest.mark.parametrize("method", ["kmeans", "kohonen", "som"])
@@ -107,7 +113,7 @@ def test_fills_are_the_likeliest_value_and_a_placeholder_does_not_spoil_them(fit
     def fills(column):
         rows = model.rows.copy()
         rows[:, column] = np.nan
-        return model.run("denoise", rows)["filled"][:, column]
+        return model.run("denoise", rows)["outputs"][:, column]
 
     assert ((fills(REFUND) == 0) == (visits.refund == 0)).mean() > 0.85
     assert np.isin(fills(DAYS), [30, 90]).all()
