@@ -145,7 +145,7 @@ def test_the_baseline_tells_if_the_held_out_rows_are_damaged(store):
 
 
 def test_a_wrong_condition_is_not_answered_with_a_real_identifier(tmp_path):
-    train(VISITS, "m", store=Store(tmp_path), method="vae", condition="email", epochs=1)
+    train(VISITS.drop(columns="c2"), "m", store=Store(tmp_path), method="vae", condition="email", epochs=1)
     with pytest.raises(InvalidOption, match="not listed") as raised:
         Store(tmp_path).load("m").generate(condition="user1@example.org")
     assert_no_identifier(str(raised.value))

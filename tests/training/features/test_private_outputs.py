@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
+from latentry.api.errors import InvalidOption
 from latentry.models.catalogue import catalogue
 from latentry.training.teacher import Teacher
 
@@ -131,3 +132,8 @@ def test_a_tiny_table_gives_blanks_for_rare_categories_and_numbers_within_its_ra
     assert (np.isnan(colours) | (colours == -1)).all()
     assert table["size"].min() < sizes.min() < sizes.mean() < sizes.max() < table["size"].max()
     assert (lone == 123.456).mean() < 0.01
+
+
+def test_a_condition_with_no_two_common_classes_is_refused(fit, visits):
+    with pytest.raises(InvalidOption, match="fewer than 2 classes of at least 5 training rows"):
+        fit(visits.assign(ward=visits.ward == "private"), "pca", condition="ward", label=["ward"])
