@@ -6,8 +6,8 @@ its bytes, a table as Arrow IPC, and rows as JSON. So every field keeps its type
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, Literal
+from itertools import chain, pairwise
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import orjson
@@ -16,6 +16,7 @@ from .inputs import columns_to_dicts
 from .serialisation import dtype_named, dumps, read_tensor
 from .targets import Target
 
+Name = TypeVar("Name", str, bytes)
 OutputForm = Literal["rows", "array", "frame"]
 """Whether a table's `outputs` are Python rows, an array of numbers or an Arrow table."""
 
@@ -101,13 +102,13 @@ def nested_lists(numbers: np.ndarray) -> list[Any]:
     return np.where(missing, np.array(None), numbers).tolist() if missing.any() else numbers.tolist()
 
 
-def changed_names(columns: Sequence[str], changed: np.ndarray) -> list[list[str]]:
+def changed_names(columns: Sequence[Name], changed: np.ndarray) -> list[list[Name]]:
     """The field `changed`, which is (rows, columns) booleans, as a list of names for each row."""
-    names: list[list[str]] = [[] for _ in range(len(changed))]
-    for cell in changed.ravel().nonzero()[0].tolist():
-        row, at = divmod(cell, len(columns))
-        names[row].append(columns[at])
-    return names
+    if not len(cells := changed.ravel().nonzero()[0]):
+        return [[] for _ in range(len(changed))]
+    names = list(map(columns.__getitem__, (cells % len(columns)).tolist()))
+    starts = cells.searchsorted(np.arange(0, changed.size + 1, len(columns))).tolist()
+    return [names[start:stop] for start, stop in pairwise(starts)]
 
 
 def prefix_clashing_names(fields: Collection[str], kept: dict[str, list[Any]]) -> dict[str, list[Any]]:

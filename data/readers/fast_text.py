@@ -12,6 +12,7 @@ import orjson
 from ...api.errors import LatentryError
 from ..schema import Rows, TableSchema
 from ..schema.from_python import encode_array, encode_cells, encode_list
+from ..schema.given import GivenCells
 from ..schema.holding import hold_columns, hold_lines
 from ..schema.literals import TOTAL_ROW_LABEL
 from ..schema.rows import Place
@@ -79,7 +80,7 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     elif is_matrix and (rows := _parse_as_json(lines, schema, place)):
         first_cells = []
     else:
-        rows, first_cells = _parse_with_arrow(lines, names, separator, schema, keep, place, is_matrix)
+        rows, first_cells = _parse_with_arrow(lines, names, separator, schema, keep, place)
 
     if len(rows.values) != count:  # an empty line, or a quote that swallowed the lines after it
         return None
@@ -130,14 +131,27 @@ def _parse_with_csv(
     rows = encode_cells(schema, [row[name] for row in named for name in schema.names], place)
     rows.warnings += schema.percent_warnings(rows.values)
     rows.kept = {name: [row[name] for row in named] for name in keep}
-    if schema.held and schema.has_unmarked_numbers and not keep:
-        own = "\n".join(",".join(map(row.__getitem__, schema.names)) for row in named)
-        if own.count(",") == len(named) * (schema.width - 1):  # or a cell has one of its own
-            rows.given = hold_lines(schema, own, rows.values)
+    rows.given = _hold_whole_lines(lines, names, separator, schema, keep, rows.values)
     if schema.held and not rows.given:
         cells = {at: [row[schema.names[at]].strip() for row in named] for at in schema.held}
         rows.given = hold_columns(schema, "text", cells, rows.values)
     return rows, [] if names[0] in schema.names else [row[names[0]] for row in named]
+
+
+def _hold_whole_lines(
+    lines: str, names: list[str], separator: str, schema: TableSchema, keep: Sequence[str], values: np.ndarray
+) -> GivenCells | None:
+    """`hold_lines`, without any columns before and after the schema's, such as an id and a label."""
+    if not schema.held or not schema.has_unmarked_numbers or keep or separator != "," or '"' in lines:
+        return None
+    before = names.index(schema.names[0])
+    if names[before : before + schema.width] != schema.names:
+        return None
+    if len(names) > schema.width:
+        after = len(names) - before - schema.width
+        own = (line.split(",", before)[-1].rsplit(",", after)[0] for line in lines.split("\n"))
+        lines = "\n".join(own)
+    return hold_lines(schema, lines, values)
 
 
 def _parse_as_json(lines: str, schema: TableSchema, place: Place) -> Rows | None:
@@ -165,15 +179,9 @@ def _parse_as_json(lines: str, schema: TableSchema, place: Place) -> Rows | None
 
 
 def _parse_with_arrow(
-    lines: str,
-    names: list[str],
-    separator: str,
-    schema: TableSchema,
-    keep: Sequence[str],
-    place: Place,
-    is_matrix: bool,
+    lines: str, names: list[str], separator: str, schema: TableSchema, keep: Sequence[str], place: Place
 ) -> tuple[Rows, list[str]]:
-    """The same result as `_parse_with_csv`. A matrix has just the schema's columns, with commas between."""
+    """The same result as `_parse_with_csv`."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
@@ -195,7 +203,7 @@ def _parse_with_arrow(
     floats = {column.name for column in schema.columns if column.is_numeric and column.decimal == "."}
     table = parse(floats.difference(keep))
     rows = encode_table(schema.holding_none, table, keep, place)
-    rows.given = hold_lines(schema, lines, rows.values) if is_matrix else None
+    rows.given = _hold_whole_lines(lines, names, separator, schema, keep, rows.values)
     if schema.held and not rows.given:
         texts = pa.table(list(map(pc.utf8_trim_whitespace, parse(set()).columns)), names)
         rows.given = hold_table(schema, texts, rows.values, "text")

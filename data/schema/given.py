@@ -1,6 +1,6 @@
 """A caller's own cells, which wait beside the encoded rows so that a reply can hand them back untouched."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from sys import getsizeof
@@ -69,19 +69,21 @@ class GivenCells:
     lines: list[str] | None = None
     """In place of `cells`, each row of plain numbers as its own text, with commas between the cells."""
 
-    def patched_lines(self, values: np.ndarray, write: Callable[[int, float], str]) -> list[str]:
-        """`lines`, with each cell that is not untouched as `write(column, value)` gives it."""
+    def patched_lines(
+        self, values: np.ndarray, write: Callable[[np.ndarray, np.ndarray], Iterable[str]]
+    ) -> list[str]:
+        """`lines`, with the cells that are not untouched as `write(columns, values)` gives them."""
         assert self.lines is not None and self.untouched is not None
         if self.untouched.all():
             return self.lines
-        lines, made, split = self.lines.copy(), ~self.untouched, {}
-        for cell, value in zip(np.flatnonzero(made).tolist(), values[made].tolist(), strict=True):
-            row, at = divmod(cell, values.shape[1])
-            if row not in split:
-                split[row] = lines[row].split(",")
-            split[row][at] = write(at, value)
-        for row, cells in split.items():
-            lines[row] = ",".join(cells)
+        made, lines = ~self.untouched, self.lines.copy()
+        rows = np.flatnonzero(made.any(axis=1)).tolist()
+        cells, width = ",".join([lines[row] for row in rows]).split(","), values.shape[1]
+        places = np.flatnonzero(made[rows])
+        for place, text in zip(places.tolist(), write(places % width, values[made]), strict=True):
+            cells[place] = text
+        for row, start in zip(rows, range(0, len(cells), width), strict=True):
+            lines[row] = ",".join(cells[start : start + width])
         return lines
 
     def column(self, at: int) -> GivenColumn | None:

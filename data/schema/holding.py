@@ -21,7 +21,7 @@ from .to_python import as_int64
 _FLOAT_TYPES = {float, type(None)}
 _SAMPLED_CELLS = 12
 _NUMBER_LINES = b"0123456789.eE+-,\n"
-_CELLS_PER_PATCH = 20  # Writing one cell into a line takes as long as holding this many in columns.
+_CELLS_PER_PATCH = 20  # Formatting one cell by itself takes as long as holding this many in columns.
 _FREE_PATCHES = 3  # for each column, which costs that much to hold however short it is
 _CLOCK = re.compile(r"[^%A-Za-z]*T?%-?[HIK].*")
 
@@ -59,14 +59,14 @@ def hold_numbers(schema: ColumnSet, array: np.ndarray) -> GivenCells | None:
 
 
 def hold_lines(schema: ColumnSet, text: str, values: np.ndarray) -> GivenCells | None:
-    """Hold CSV lines of the schema's columns whole, if they are plain numbers with few gaps.
+    """Hold CSV lines of the schema's columns whole, if they are plain numbers that are quick to fill.
 
     That takes no second parse, and has no cost for each column. `values` are the lines, encoded.
     """
     if len(schema.held) < schema.width or not schema.has_unmarked_numbers:
         return None
     gaps = np.count_nonzero(np.isnan(values))
-    if gaps > values.size // _CELLS_PER_PATCH + _FREE_PATCHES * schema.width:
+    if not schema.has_bare_numbers and gaps > values.size // _CELLS_PER_PATCH + _FREE_PATCHES * schema.width:
         return None
     text = text.replace("\r\n", "\n") if "\r" in text else text
     if text.encode().translate(None, _NUMBER_LINES) or (np.abs(values) >= EXACT_INTEGERS).any():

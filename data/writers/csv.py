@@ -54,10 +54,14 @@ def _number_lines(result: Result, matrices: list[np.ndarray]) -> bytes:
 def _own_lines(result: Result) -> Iterable[bytes]:
     schema, given = result.manifest.data_schema, result.rows.given
     assert schema.kind == "table" and given
-    lines = given.patched_lines(
-        result.fields["outputs"], lambda at, value: schema.columns[at].format_value(value) or ""
-    )
-    return map(str.encode, lines)
+
+    def write(columns: np.ndarray, values: np.ndarray) -> list[str]:
+        if schema.has_bare_numbers:
+            return dumps(values)[1:-1].replace(b"null", b"").decode().split(",")
+        cells = zip(columns.tolist(), values.tolist(), strict=True)
+        return [schema.columns[at].format_value(value) or "" for at, value in cells]
+
+    return map(str.encode, given.patched_lines(result.fields["outputs"], write))
 
 
 def _cells_by_row(matrix: np.ndarray) -> list[bytes]:

@@ -14,6 +14,8 @@ from ...api.inputs import columns_to_dicts
 from ...api.serialisation import dumps
 from ...api.targets import PREDICTION_FIELDS, Target
 from ..result import Result
+from ..schema import TableSchema
+from ..schema.given import GivenCells
 from ..schema.to_python import are_floats
 from .columns import free_name
 from .spool import Spool
@@ -125,22 +127,27 @@ def field_entries(result: Result, name: str) -> Any:
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
     if name == "changed":
         return changed_names(schema.names, values)
-    if (
-        name == "outputs"
-        and schema.kind == "table"
-        and rows.given
-        and rows.given.origin == "json"
-        and rows.given.lines
-    ):
-        lines = rows.given.patched_lines(
-            values, lambda at, value: dumps(*schema.columns[at].to_cells([value])).decode()
-        )
-        return [orjson.Fragment(f"[{line}]") for line in lines]
+    if name == "outputs" and schema.kind == "table" and (own := _own_rows(schema, values, rows.given)):
+        return own
     if name == "outputs" and schema.kind == "table" and not are_floats(schema, values, rows.given):
         return schema.to_json(values, "arrays" if rows.form == "arrays" else "objects", rows.given)
     if rows.form == "arrays":
         return np.ascontiguousarray(values)
     return _fill_template(_object_template(*schema.names), values)
+
+
+def _own_rows(
+    schema: TableSchema, values: np.ndarray, given: GivenCells | None
+) -> list[orjson.Fragment] | None:
+    """`outputs` in the request's own text, if that was held."""
+    if not given or given.origin != "json" or not given.lines:
+        return None
+
+    def write(columns: np.ndarray, made: np.ndarray) -> list[str]:
+        cells = zip(columns.tolist(), made.tolist(), strict=True)
+        return [dumps(*schema.columns[at].to_cells([value])).decode() for at, value in cells]
+
+    return [orjson.Fragment(f"[{line}]") for line in given.patched_lines(values, write)]
 
 
 def _prediction_objects(targets: Sequence[Target], field: str, values: np.ndarray) -> list[Any]:

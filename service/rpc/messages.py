@@ -184,15 +184,22 @@ def _changed_messages(result: Result) -> bytes:
     """The field `changed` of a serialised `Reply`. Most rows have none, and get the same few bytes."""
     schema, changed = result.manifest.data_schema, result.fields["changed"]
     assert schema.kind == "table"
-    messages, rows = [_changed_message()] * len(changed), np.flatnonzero(changed.any(axis=1))
-    for row, names in zip(rows.tolist(), changed_names(schema.names, changed[rows]), strict=True):
-        messages[row] = _changed_message(*names)
+    messages, rows = [_names_message([])] * len(changed), np.flatnonzero(changed.any(axis=1))
+    if len(rows):
+        for row, names in zip(
+            rows.tolist(), changed_names(_name_fields(*schema.names), changed[rows]), strict=True
+        ):
+            messages[row] = _names_message(names)
     return b"".join(messages)
 
 
-@lru_cache(maxsize=256)
-def _changed_message(*names: str) -> bytes:
-    return pb.Reply(changed=[pb.Names(names=names)]).SerializeToString()
+def _names_message(names: list[bytes]) -> bytes:
+    return b"".join(field(pb.Reply.CHANGED_FIELD_NUMBER, names))
+
+
+@lru_cache(maxsize=32)
+def _name_fields(*names: str) -> list[bytes]:
+    return [pb.Names(names=[name]).SerializeToString() for name in names]
 
 
 def _set_probabilities(reply: pb.Reply, results: Sequence[Result]) -> None:

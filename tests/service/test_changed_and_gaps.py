@@ -224,6 +224,17 @@ def test_rows_of_plain_numbers_come_back_as_their_own_text(service, store, rows,
     )
 
 
+@COUNTS
+@pytest.mark.parametrize("line", ["{}", "{0[0]}a,{0},b{0[0]}"])
+def test_the_gaps_in_lines_of_plain_numbers_are_filled_or_left(service, store, count, line):
+    typical = store.load("numbers").generate(gaps=False).outputs[0]["changed"]
+    text = "\n".join(
+        map(line.format, [",".join(NUMBERS), *["1,,2.50", "3,4,5", f"{LEAVE_BLANK},,7"] * count])
+    )
+    lines = post(service, "/denoise?model=numbers", "text/csv", text).text.splitlines()[1:]
+    assert lines == [f'1,{typical},2.50,"changed"', "3,4,5,", f"{LEAVE_BLANK},,7,"] * count
+
+
 def test_a_blank_is_let_through_and_an_overflow_is_not(load):
     model = load("numbers")
     np.testing.assert_array_equal(
