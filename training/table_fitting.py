@@ -14,6 +14,7 @@ from .heads.table import TableHeads
 from .network import Network
 from .progress import Progress
 from .retrain.reference import Parent
+from .structure.building import build_structure
 from .structure.derived import DerivedColumns
 from .structure.find import choose_rules
 from .structure.rules import Sign
@@ -35,8 +36,10 @@ def fit_structure(
         return None, ()
     structure = teacher.network.structure if teacher and not (recipe.rule or recipe.no_rule) else None
     if structure is None:
-        structure = Structure(schema, choose_rules(schema, dataset.values, recipe.rule, recipe.no_rule))
-        structure.fit(dataset.values, dataset.holders, parent and parent.held_out)
+        rules = choose_rules(schema, dataset.values, recipe.rule, recipe.no_rule)
+        structure = build_structure(
+            schema, rules, dataset.values, dataset.holders, parent and parent.held_out
+        )
     summaries = tuple(
         RuleSummary(
             text=describe(rule, schema),

@@ -11,7 +11,7 @@ from ..features.calendar import YEAR, is_advancing
 from .rules import DatePart, Lookup, Rule
 
 _PAST, _FUTURE = 3 * YEAR, 30 * YEAR  # how far outside the training range a date is still plausible, at least
-_END_SHARE = 0.015  # of the rows at each end of a range, which may be faults
+END_SHARE = 0.015  # of the rows at each end of a range, which may be faults
 _MIN_CORRELATION = 0.98  # of a counter's ranks with a date's
 _MIN_ROWS = 20
 # Numbers that tell the time with no date beside them: a name, a range, and the seconds in one unit.
@@ -54,7 +54,9 @@ def find_advancing(
     ]
     columns = sorted({*moving, *parts, *(at for at in rates if at not in dates)})
     plausible = {
-        at: _plausible(numbers[at], rate) for at, rate in rates.items() if (numbers[at] > -np.inf).any()
+        at: _plausible(numbers[at], rate, at in columns)
+        for at, rate in rates.items()
+        if (numbers[at] > -np.inf).any()
     }
     return Advancing(columns, {at: own for at, own in counters.items() if at not in parts}, plausible)
 
@@ -76,13 +78,14 @@ def _slope(dates: np.ndarray, values: np.ndarray) -> float | None:
     # The rows that disagree most are left out, since they may be faults.
     rising, falling = np.abs(ranks[0] - ranks[1]), np.abs(len(dates) - ranks[0] - ranks[1])
     errors, sign = (rising, 1) if rising.mean() < falling.mean() else (falling, -1)
-    errors = np.minimum(errors, np.quantile(errors, 1 - _END_SHARE)) / len(dates)
+    errors = np.minimum(errors, np.quantile(errors, 1 - END_SHARE)) / len(dates)
     rise, run = (np.ptp(np.quantile(own, [0.1, 0.9])) for own in (values, dates))
     return sign * float(rise / run) if run and 1 - 6 * np.square(errors).mean() > _MIN_CORRELATION else None
 
 
-def _plausible(values: np.ndarray, rate: float) -> tuple[float, float]:
+def _plausible(values: np.ndarray, rate: float, advances: bool) -> tuple[float, float]:
     """The range for values that grow by `rate` a second."""
-    low, high = np.nanquantile(values, [_END_SHARE, 1 - _END_SHARE])
-    back, ahead = max((high - low) / 2, _PAST * abs(rate)), max(high - low, _FUTURE * abs(rate))
+    low, high = np.nanquantile(values, [END_SHARE, 1 - END_SHARE])
+    back = max((high - low) / 2, _PAST * abs(rate))
+    ahead = max(back, _FUTURE * abs(rate) * advances)
     return (low - back, high + ahead) if rate > 0 else (low - ahead, high + back)

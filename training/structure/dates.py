@@ -80,7 +80,7 @@ class Dates(FittedModule):
             # A few scattered days, such as those of elections, are values of their own.
             is_dense = np.isnan(day) and distinct > min(span / 10, len(own) / 2)
             has_seasons = is_dense and span >= _MIN_SEASON_DAYS and _is_seasonal(dates, numbers.numpy())
-            cycles.append([has_seasons, is_dense and span >= _MIN_WEEK_DAYS, np.ptp(own % DAY) > 0])
+            cycles.append([has_seasons, is_dense and span >= _MIN_WEEK_DAYS, usual_time(own) is None])
 
         self.day_starts, self.fixed_days = constants(starts), constants(fixed)
         self.first_days, self.last_days = constants(ends[:, 0]), constants(ends[:, 1])
@@ -176,11 +176,17 @@ class Dates(FittedModule):
         return local if self.clock.is_utc else self.clock.inverse(local.T).T
 
 
+def usual_time(dates: np.ndarray) -> float | None:
+    """The one time of day that nearly all `dates` have, if there is one."""
+    time = float(np.median(times := dates % DAY))
+    return time if np.mean(times == time) >= _NEARLY_ALL else None
+
+
 def _day_start(local: np.ndarray) -> float:
-    """The one time that all dates have, or else the middle of the quietest five hours."""
+    """The `usual_time`, or else the middle of the quietest five hours."""
+    if (time := usual_time(local)) is not None:
+        return time
     times = local % DAY
-    if not np.ptp(times):
-        return float(times[0])
     counts = np.bincount((times // 3600).astype(int), minlength=24)
     return 3600.0 * int(np.argmin(sum(np.roll(counts, shift) * (3 - abs(shift)) for shift in range(-2, 3))))
 

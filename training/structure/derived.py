@@ -77,7 +77,7 @@ class DerivedColumns(FittedModule):
     def _describe(self, structure: Structure, candidates: Tensor) -> Iterator[HeadColumn | None]:
         """Each candidate as a column, or None if it is of no use."""
         solver, dates, columns = structure.solver, structure.solver.dates, structure.schema.columns
-        linked = {link.derived for link in structure.links.values()}
+        linked = set(structure.linked.tolist())
         computed = linked | {rule.target for rule in structure.rules if isinstance(rule, DatePart)}
         others, _, _, weekdays, _, blanks, _ = (own.numpy() for own in self._blocks(structure, candidates))
 
@@ -86,13 +86,9 @@ class DerivedColumns(FittedModule):
             own = HeadColumn((at,), size, column.kind == "integer" or is_date)
             own = own._replace(is_scored=not structure.is_advancing[at], is_sampled=at not in computed)
             yield None if is_date and at in linked else own
-        for at in range(len(solver.equations)):
-            link = structure.links.get(at)
-            yield (
-                HeadColumn(link.formula.columns, is_scored=link.is_steady)
-                if link and not link.formula.is_exact
-                else None
-            )
+        for at, sources in enumerate(solver.equations.columns_of):
+            is_learned = structure.linked[at] >= 0 and solver.equations.lows[at] < solver.equations.highs[at]
+            yield HeadColumn(sources, is_scored=bool(structure.is_steady[at])) if is_learned else None
         for row, at in enumerate(dates.columns):
             yield HeadColumn((at,), is_whole=True) if dates.cycles[0, row] and at not in linked else None
         for row, at in enumerate(dates.columns):

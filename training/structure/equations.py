@@ -80,6 +80,14 @@ class Equations(FittedModule):
         """The formula that each of those rows comes from."""
         return [*range(len(self)), *self.formula_of.tolist()]
 
+    @property
+    def columns_of(self) -> list[tuple[int, ...]]:
+        """Each formula's target and factors."""
+        return [
+            (target, *self.columns[self.formula_of == at].tolist())
+            for at, target in enumerate(self.targets.tolist())
+        ]
+
     def remainders(self, numbers: Tensor) -> Tensor:
         """`(formulas, rows)`, with NaN where one cannot be worked out."""
         targets, sums = numbers.index_select(0, self.targets), self._evaluate(numbers)[2]

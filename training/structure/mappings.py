@@ -65,7 +65,6 @@ class Mappings(FittedModule):
     read_at: Tensor  # for each side, its column among those that are read
     columns: Tensor  # for each side, its column
     starts: Tensor  # for each side, where its entries start
-    is_many_to_one: Tensor  # for each rule, whether it is a look-up in which keys share values
     labels: Tensor  # for each entry, as are the rest
     opposites: Tensor
     forced: Tensor  # `opposites`, or NaN
@@ -99,13 +98,6 @@ class Mappings(FittedModule):
         self.columns = indices(side.column for side in sides)
         self.read_at = indices([*categories, *numbers].index(side.column) for side in sides)
         self.starts = indices([0, *map(len, tables)]).cumsum(0)[:-1, None]
-        self.is_many_to_one = torch.tensor(
-            [
-                second.others.label == inf and len(first.entries) > len(second.entries)
-                for first, second in rules
-            ],
-            dtype=torch.bool,
-        )
         self.labels, self.opposites = entries[:, 0].clone(), entries[:, 1].clone()
         self.forced = self.opposites.masked_fill(entries[:, 2] == 0, nan)
 

@@ -63,10 +63,13 @@ class States(FittedModule):
 
     def correct(self, cells: Tensor, guesses: Tensor) -> Tensor:
         """`guesses`, with each condition agreeing with the state of the `cells` that it explains."""
-        is_given = ~cells.isnan() | self.is_meant
-        suggested = self.rules.solve(torch.where(is_given, cells, guesses), is_given)[1][len(self.rules) :]
-        for rules in self.condition_rules.T:
-            guesses = fill_nan(gather(suggested, rules, nan), guesses)
+        # A blank may yet be a gap, so the cells that are given have the last word.
+        for is_given in [~cells.isnan() | self.is_meant, ~cells.isnan()][not self.is_meant.any() :]:
+            suggested = self.rules.solve(torch.where(is_given, cells, guesses), is_given)[1][
+                len(self.rules) :
+            ]
+            for rules in self.condition_rules.T:
+                guesses = fill_nan(gather(suggested, rules, nan), guesses)
         return guesses
 
     def apply(self, cells: Tensor, values: Tensor, states: Tensor, placeholders: Tensor) -> Tensor:

@@ -1,0 +1,183 @@
+"""Builds a table's `Structure` from its rules and a sample of its rows."""
+
+from collections.abc import Sequence
+from math import inf, nan
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ...data.schema import TableSchema
+from ...data.schema.dates import DAY
+from ..features.common_values import common_values, find_placeholder
+from .advancing import Advancing, find_advancing
+from .dependencies import Dependencies, Link, as_formula, offset_formula
+from .mappings import Side, implication_sides, lookup_sides
+from .rules import DatePart, Formula, Implication, Lookup, Ordering, Rule, Sign
+from .structure import Structure
+from .tensors import constants, flags, indices
+
+_FIT_ROWS, _FIT_CELLS = 20_000, 2**22
+_HELD_MARGIN = 0.02  # of a range
+
+
+class _Sample(NamedTuple):
+    """Some rows in the file's order, as `(columns, rows)`."""
+
+    cells: np.ndarray
+    numbers: np.ndarray  # the same, with NaN for a placeholder
+    holders: np.ndarray | None  # (rows, identifiers)
+
+
+def build_structure(
+    schema: TableSchema,
+    rules: Sequence[Rule],
+    values: np.ndarray,
+    holders: np.ndarray | None = None,
+    earlier: np.ndarray | None = None,
+) -> Structure:
+    """Fit to a table's encoded rows. `earlier` are some of the version before, whose codes must stay."""
+    structure = Structure(schema, rules)
+    solver, dates = structure.solver, structure.solver.dates.columns
+    sample = _draw_sample(structure, values, holders)
+    structure.typical = constants(
+        0 if at in structure.sizes else _middle(own) for at, own in enumerate(sample.numbers)
+    )
+    advancing = find_advancing(schema, sample.numbers, dates, rules)
+    _fit_advancing(structure, advancing, sample, earlier)
+
+    def is_about_state(rule: Implication) -> bool:
+        return rule.value is None or rule.value == solver.placeholders[rule.column].item()
+
+    of_states = [rule for rule in rules if isinstance(rule, Implication) and is_about_state(rule)]
+    sides = [_implication_sides(structure, rule, sample) for rule in of_states]
+    structure.states.fit(sample.cells, of_states, sides, structure.sizes)
+    of_values = [rule for rule in rules if rule not in of_states]
+    laid_out = _fit_solver(
+        structure, of_values, Dependencies(of_values, sample.numbers, dates, advancing.counters), sample
+    )
+    structure.repair.fit(sample.numbers, laid_out, advancing.plausible)
+    rows_of = {rule: at for at, rule in enumerate([*laid_out, *of_states])}
+    structure.order = indices(rows_of[rule] for rule in rules)
+    return structure
+
+
+def _draw_sample(structure: Structure, values: np.ndarray, holders: np.ndarray | None) -> _Sample:
+    """Also finds the placeholders."""
+    count, solver = min(_FIT_ROWS, max(1000, _FIT_CELLS // values.shape[1])), structure.solver
+    rows = np.sort(np.random.default_rng(0).permutation(len(values))[:count])
+    cells, holders = np.ascontiguousarray(values[rows].T), None if holders is None else holders[rows]
+    found = (
+        None if at in structure.sizes else find_placeholder(own, at in solver.dates.columns, holders)
+        for at, own in enumerate(cells)
+    )
+    solver.placeholders = constants(nan if value is None else value for value in found)
+    return _Sample(cells, solver.numbers(torch.from_numpy(cells)).numpy(), holders)
+
+
+def _fit_advancing(
+    structure: Structure, advancing: Advancing, sample: _Sample, earlier: np.ndarray | None
+) -> None:
+    width = len(sample.numbers)
+    held, plausible = np.tile([-inf, inf], (2, width, 1))
+    for at, ends in advancing.plausible.items():
+        plausible[at] = ends
+    for at in set(advancing.columns) - {*structure.solver.dates.columns, *structure.sizes}:
+        seen = sample.numbers[at] if earlier is None else np.append(sample.numbers[at], earlier[:, at])
+        low, high = np.nanmin(seen), np.nanmax(seen)
+        held[at] = low - _HELD_MARGIN * (high - low), high + _HELD_MARGIN * (high - low)
+    structure.is_advancing = flags(at in advancing.columns for at in range(width))
+    structure.held, structure.plausible = torch.tensor(held.T), torch.tensor(plausible.T)
+
+
+def _fit_solver(
+    structure: Structure, rules: list[Rule], dependencies: Dependencies, sample: _Sample
+) -> list[Rule]:
+    """Returns the solver's rules in its order: the signs, the equations with any links, and the mappings."""
+    solver, width = structure.solver, len(sample.numbers)
+    readers = [rule for rule in rules if isinstance(rule, Lookup | DatePart)]
+    parts = list(dict.fromkeys((rule.columns[0], rule.part) for rule in readers if rule.part))
+
+    def source(rule: Lookup | DatePart) -> int:
+        return width + parts.index((rule.columns[0], rule.part)) if rule.part else rule.columns[0]
+
+    signs: list[Sign] = []
+    formulas: dict[Rule, Formula] = {}
+    mappings: dict[Rule, tuple[Side, Side]] = {}
+    for rule in rules:
+        match rule:
+            case Sign():
+                signs.append(rule)
+            case Formula():
+                formulas[rule] = rule
+            case Ordering():
+                formulas[rule] = as_formula(rule)
+            case DatePart():
+                formulas[rule] = offset_formula(rule.target, source(rule), (rule.offset, rule.offset))
+            case Lookup():
+                mappings[rule] = lookup_sides(rule.model_copy(update={"key": source(rule)}))
+            case Implication():
+                mappings[rule] = _implication_sides(structure, rule, sample)
+    links = {link.formula: link for link in dependencies.links}
+    formulas |= {formula: formula for formula in links if formula not in formulas.values()}
+
+    solver.equations.fit(list(formulas.values()))
+    solver.mappings.fit(list(mappings.values()), structure.sizes)
+    near = _near_dates(
+        solver.dates.columns, [own for own in formulas.values() if own in links or own.is_exact], sample
+    )
+    solver.dates.fit(torch.from_numpy(sample.numbers), parts, near)
+    turns = dependencies.turns([rule.columns for rule in (*formulas, *mappings)])
+    solver.fit(
+        sample.numbers,
+        signs,
+        turns,
+        {rule.target: rule.values for rule in readers if isinstance(rule, Lookup)},
+    )
+    _fit_links(structure, [(formula, links.get(formula)) for formula in formulas.values()], sample)
+    return [*signs, *formulas, *mappings]
+
+
+def _fit_links(structure: Structure, equations: list[tuple[Formula, Link | None]], sample: _Sample) -> None:
+    remainders = structure.remainders(torch.from_numpy(sample.numbers)).numpy()
+    structure.typical_remainders = constants(
+        formula.remainder[0] if formula.is_exact else _middle(own) if link else nan
+        for (formula, link), own in zip(equations, remainders, strict=True)
+    )
+    structure.linked = indices(link.derived if link else -1 for _, link in equations)
+    structure.is_gap = flags(bool(link and link.is_gap) for _, link in equations)
+    structure.is_steady = flags(bool(link and link.is_steady) for _, link in equations)
+
+
+def _implication_sides(structure: Structure, rule: Implication, sample: _Sample) -> tuple[Side, Side]:
+    def usual_without(column: int, excluded: Sequence[float | None]) -> float:
+        others = np.where(
+            np.isin(sample.numbers[column], np.array(excluded, float)), nan, sample.numbers[column]
+        )
+        if column not in structure.sizes:
+            return _middle(others)
+        values, counts = common_values(np.where(others < 0, nan, others), sample.holders)
+        return float(values[counts.argmax()]) if len(values) else nan
+
+    return implication_sides(
+        rule, (usual_without(rule.other, rule.values), usual_without(rule.column, [rule.value]))
+    )
+
+
+def _near_dates(dates: list[int], formulas: list[Formula], sample: _Sample) -> set[int]:
+    """The times that lie so close to another, or so exactly whole days from it, that the gap says all."""
+    near = set()
+    for formula in formulas:
+        if len(pair := [at for at in formula.columns if at in dates]) == 2:
+            both = sample.numbers[pair][:, ~np.isnan(sample.numbers[pair]).any(0)]
+            gaps = np.abs(both[0] - both[1])
+            has_times = len(gaps) and np.mean(both % DAY != np.median(both % DAY)) > 0.1
+            if has_times and (np.median(gaps) < DAY / 2 or np.mean(gaps % DAY == 0) > 0.5):
+                near.update(pair)
+    return near
+
+
+def _middle(values: np.ndarray) -> float:
+    """The mean of the middle half of the values that are given, which is no one row's value; or 0."""
+    given = np.sort(values[~np.isnan(values)])
+    return float(given[len(given) // 4 : len(given) - len(given) // 4].mean()) if len(given) else 0.0
