@@ -224,8 +224,8 @@ def _compatible_parent(
         return None
     # Read by number, since a student's held-out rows stand in for those of the teacher inside it.
     held_out = held_out_rows(run.store, run.store.manifest(f"{run.name}@{run.base_version}"))
-    values = dataset.values
-    if is_out_of_scale(dataset.schema, held_out, values[:: 1 + len(values) // _SCALE_CHECK_ROWS]):
+    sample = dataset.values[:: 1 + len(dataset.values) // _SCALE_CHECK_ROWS]
+    if is_out_of_scale(dataset.schema, held_out, sample, earlier.manifest.advancing):
         return None  # the gate will say why; meanwhile the version should be sound in its own units
     return Parent(network, held_out, condition.values if condition else ())
 

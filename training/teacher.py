@@ -110,10 +110,8 @@ class Teacher:
             rows = kind.outputs(kind.as_prediction(cells.features))
             if kind.shape or cells.observed is None:
                 return rows
-            # A column's features are all missing or all present, so any one of them gives its mask.
-            columns = kind.feature_columns()
-            missing = torch.zeros(rows.shape, dtype=torch.bool).index_copy(1, columns, cells.observed == 0)
-            return rows.masked_fill(missing, torch.nan)
+            observed = torch.zeros(rows.shape).index_add(1, kind.feature_columns(), cells.observed)
+            return rows.masked_fill(observed == 0, torch.nan)
 
         while True:
             strength = _MAX_NOISE * torch.rand(size, 1)
