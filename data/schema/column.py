@@ -105,6 +105,8 @@ class Column(FrozenModel):
     """The zone that dates are written in, in seconds east of UTC."""
     time_zone: str | None = None
     """Its name, where the offset changes with summer time."""
+    typed_zone: str | int | None = None
+    """The name or the offset of the zone of a Parquet or pandas column, which is written in UTC."""
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -152,6 +154,11 @@ class Column(FrozenModel):
     def zone(self) -> str | int | None:
         """The name or the fixed offset of the zone that dates are written in."""
         return self.time_zone or self.utc_offset
+
+    @cached_property
+    def clock_zone(self) -> str | int | None:
+        """The zone whose times of day and weekdays a model learns."""
+        return self.typed_zone or self.zone
 
     @cached_property
     def codes(self) -> dict[Any, float]:

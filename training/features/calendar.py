@@ -29,8 +29,8 @@ class LocalTime(nn.Module):
 
     def __init__(self, columns: Sequence[Column]) -> None:
         super().__init__()
-        self.is_utc = not any(column.zone for column in columns)
-        zones = [_offset_changes(column.zone) for column in columns]
+        self.is_utc = not any(column.clock_zone for column in columns)
+        zones = [_offset_changes(column.clock_zone) for column in columns]
         most = max((len(times) for times, _ in zones), default=0) + 1
         changes = [[*times, *[np.inf] * (most - len(times))] for times, _ in zones]
         offsets = [offset for _, own in zones for offset in (*own, *[0] * (most - len(own)))]

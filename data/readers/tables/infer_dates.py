@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from typing import NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from ...schema.column import CellError, Column
 from ...schema.column_names import DATE, DURATION, NUMBERING, TIME, WEEK, plain_words, says
 from ...schema.compact_dates import parse_compact_date, parse_compact_dates
 from ...schema.date_columns import split_digits
-from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, with_varying_offset
+from ...schema.dates import DAY, MONTH, ParsedDate, find_time_zone, parse_date, with_varying_offset
 from ...schema.durations import HOUR, MINUTE
 from ...schema.from_arrow import encode_arrow_column
 from .column_sample import ColumnSample
@@ -81,7 +82,18 @@ def as_dates(blank: Column, sample: ColumnSample, locale: FileLocale) -> tuple[C
         pattern = _ISO_FORMATS.get(min(step, DAY), column.date_format)
         pattern, offset = (pattern + "Z", 0) if zoned and step < DAY else (pattern, None)
     update = {"date_format": pattern, "resolution": step, "utc_offset": offset, "time_zone": time_zone}
-    return column.model_copy(update=update), seconds
+    return column.model_copy(update=update | {"typed_zone": _parse_zone(zoned)}), seconds
+
+
+def _parse_zone(name: str | None) -> str | int | None:
+    """The zone of an Arrow timestamp type, unless it is UTC or unknown here."""
+    if not name or name == "UTC":
+        return None
+    try:
+        clock = parse_date(f"00:00{name}", None)
+        return clock.utc_offset if clock else ZoneInfo(name).key
+    except (ValueError, ZoneInfoNotFoundError):
+        return None
 
 
 def _commonest_format(dates: list[ParsedDate]) -> tuple[str, int | None]:

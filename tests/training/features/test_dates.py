@@ -187,6 +187,16 @@ def test_graphs_keep_local_hours_across_summer_time(fit, rides):
     check_parity(model.network, export(model.network), np.vstack([model.rows[::20], [np.nan, 1]]))
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "+05:30"])
+def test_a_typed_column_is_read_on_its_own_zones_clock(rides, zone):
+    kind, rows = fitted_kind({"start": rides.start.dt.tz_localize(zone)})
+    summer = (rides.start + pd.Timedelta(weeks=26)).dt.tz_localize(zone).map(pd.Timestamp.timestamp)
+    features = kind.cells(torch.tensor(summer.to_numpy())[:, None]).features
+    assert torch.allclose(features, kind.cells(rows).features, atol=1e-4)
+    hours = pd.to_datetime(draws(kind)[:, 0], unit="s", utc=True).tz_convert(zone).hour
+    assert set(hours) == set(range(9, 17))
+
+
 def test_a_retrain_on_a_few_later_days_keeps_the_features_and_moves_the_range(rides, rides_kind):
     earlier, old_rows = rides_kind
     few = rides[rides.start < "2024-01-06"]
