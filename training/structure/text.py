@@ -113,7 +113,7 @@ def _right_side(rule: Formula, columns: list[Column]) -> str:
     # Rounding down is rounding to the nearest, after half a step is taken off.
     if low and 1 <= rule.tolerance / abs(low) <= 2:
         return f"{text}, rounded {'up' if low > 0 else 'down'}"
-    return text + _plus(low, target)
+    return f"{_amount(low, target)} {text}" if low > 0 and text[0] == "-" else text + _plus(low, target)
 
 
 def _term(term: Term, columns: list[Column], target: Column) -> str:

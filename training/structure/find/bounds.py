@@ -10,6 +10,7 @@ import numpy as np
 from ....data.schema.dates import DAY
 from ..rules import Ordering, Sign
 from .dependencies import Dependencies
+from .periods import may_pass_midnight
 from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
 
 _RISK = 0.001  # the share of sound fresh rows that may lie beyond all the signs together
@@ -18,6 +19,7 @@ _MIN_OVERLAP = 0.05  # the share of shuffled rows that must break an ordering
 _STRICT_ROWS = 500  # in fewer, a rare zero that stands for "none" may not have come up yet
 _FEW_ROWS = 200  # under which a negative column is as likely to be one that is centred or coded
 _MAX_NEAR_MISSES = 2
+_MIN_DROP = 3  # in a tail, the values just over zero are about as many as those just under it
 _EDGE_ROWS = 20  # so many at one step from zero, and none at it, show that it is ruled out
 
 
@@ -29,7 +31,7 @@ class _Edge(NamedTuple):
     is_sharp: bool  # it ends abruptly
     is_skewed: bool  # it is much shorter than the high end, as that of a size or a wait is
     are_breaks_far: bool  # the negative values are as large as ordinary ones, as faults are
-    is_crossed: bool  # they are about as dense as the least positive ones
+    drop: float  # how many positive values there are as near to zero, for each of them
 
     @classmethod
     def of(cls, ordered: np.ndarray, allowed: float) -> "_Edge | None":
@@ -47,20 +49,20 @@ class _Edge(NamedTuple):
             is_sharp=q10 - least <= 0.45 * (median - q10),
             is_skewed=q95 - median > 1.45 * (median - q5),
             are_breaks_far=bool(under >= max(4 * breaks, min(0.08 + 0.01 * breaks, 0.25) * len(positive))),
-            is_crossed=bool(0 < up_to < 3 * breaks or len(positive) < 3 * breaks),
+            drop=(up_to or len(positive)) / max(breaks, 1),
         )
 
-    def is_bound(self, risk: float) -> bool:
+    def is_bound(self, risk: float, drop: float = _MIN_DROP) -> bool:
         """Whether at most about `risk` of sound values are negative."""
         if self.breaks:
-            return self.are_breaks_far or (not self.is_crossed and (self.is_sharp or self.risk < risk))
+            return self.are_breaks_far or (self.drop >= drop and (self.is_sharp or self.risk < risk))
         return self.is_sharp or self.is_skewed or self.risk < risk
 
 
 def find_signs(sample: Sample) -> Iterator[Sign]:
     """The sign of each number that has one."""
     risk = _RISK / max(len(sample.numbers), 10)
-    edges, near_misses, has_zero = [], 0, (sample.values == 0).any(axis=0)
+    edges, near_misses, has_zero = [], 0, (sample.checked == 0).any(axis=0)
     for at in sample.numbers:
         values = given(sample.known[at])
         sign = 1 if np.count_nonzero(values > 0) >= np.count_nonzero(values < 0) else -1
@@ -165,30 +167,31 @@ def _screen(sample: Sample, group: list[int]) -> Iterator[tuple[int, int, bool]]
 
 
 def _test_ordering(sample: Sample, low: int, high: int, is_crowded: bool) -> Ordering | None:
-    both = ~np.isnan(sample.known[low] + sample.known[high])
-    scale, margin = scale_of(sample, low), margin_of(sample, low, high, strict=False)
-    lows, highs = sample.known[low, both] + margin, sample.known[high, both]
+    margin, is_number = margin_of(sample, low, high, strict=False), sample.columns[low].is_numeric
+    lows, highs = sample.known[low] + margin, sample.known[high]
+    # A count and its amount are zero together, which orders neither.
+    rows = ~np.isnan(lows + highs) & ((lows != 0) | (highs != 0))
+    lows, highs = lows[rows], highs[rows]
     gaps = np.sort(highs - lows)
-    breaks, by_chance = np.count_nonzero(gaps < 0), np.searchsorted(np.sort(highs), np.sort(lows)).sum()
-    by_chance /= max(len(gaps), 1)
-    if by_chance < _MIN_OVERLAP * len(gaps) or not sample.is_evident(
-        breaks, by_chance, len(gaps), HIGH_FAULT_RATE
-    ):
+    breaks = np.count_nonzero(gaps < 0)
+    by_chance = np.searchsorted(np.sort(highs), np.sort(lows)).sum() / max(len(gaps), 1)
+    is_evident = sample.is_evident(breaks, by_chance, len(gaps), 0.015 if is_number else HIGH_FAULT_RATE)
+    if not is_evident or by_chance < _MIN_OVERLAP * len(gaps) or may_pass_midnight(sample, low, high):
         return None
-    risk = _RISK / 10
-    if scale == "number":
-        # Ties make any gap look sharp, and numbers may be in any units: a gap that merely stays clear of
-        # zero is only a correlation.
-        edge = _Edge.of(gaps[gaps != 0], breaks)
-        is_shaped = edge and (edge.is_sharp or (edge.is_skewed and by_chance > 2 * _MIN_OVERLAP * len(gaps)))
-        holds = edge and is_shaped and edge.is_bound(risk) and by_chance >= sample.min_evidence + 12 * breaks
-        if is_crowded:
-            holds = holds and breaks + 1 <= _RISK * len(gaps)
-    elif scale == "time" and breaks and gaps[breaks // 2] + DAY <= gaps[-1]:
-        holds = False  # they run past midnight
+    # Ties make any gap between numbers look sharp.
+    if not (edge := _Edge.of(gaps[gaps != 0] if is_number else gaps, breaks)):
+        return None
+    if is_number:
+        # They may be in any units, so a gap that merely stays clear of zero is only a correlation.
+        is_alike = sample.step(low) == sample.step(high) and by_chance > 3 * _MIN_OVERLAP * len(gaps)
+        holds = (
+            (edge.is_sharp or (edge.is_skewed and is_alike))
+            and edge.is_bound(_RISK / 10, 3 * _MIN_DROP)
+            and by_chance >= sample.min_evidence + 12 * breaks
+            and (not is_crowded or breaks + 1 <= _RISK * len(gaps))
+        )
     else:
-        edge = _Edge.of(gaps, breaks)
-        holds = edge and (edge.is_bound(risk) or edge.is_sharp or (edge.is_skewed and not edge.is_crossed))
+        holds = edge.is_bound(_RISK / 10) or edge.is_sharp or (edge.is_skewed and edge.drop >= _MIN_DROP)
     if not holds:
         return None
     step, sound = margin_of(sample, low, high, strict=True), gaps[breaks:]

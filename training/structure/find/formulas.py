@@ -15,7 +15,6 @@ from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, qu
 _MAX_TARGETS, _MAX_PASSES, _FIT_ROWS = 100, 5, 3000
 _MAX_UNEXPLAINED = 0.3  # of a proposal that is worth a closer look
 _MAX_REMAINDER = 0.15  # of the target's deviation
-_ROWS_PER_COLUMN = 30  # of a formula with a remainder
 _NEAR_UNIT = 0.25  # how far a remainder may pull a coefficient from 1
 
 
@@ -57,31 +56,46 @@ def _explain(
             break
         if proposal.unexplained > _MAX_UNEXPLAINED:
             continue
-        if terms := _fit_terms(sample, target, proposal.regressors):
-            for own in (_with_unit_coefficients(sample, terms, {target, *banned}), terms):
-                if own and (forms := _exact_forms(sample, target, own)):
-                    return forms, []
-        if formula := _with_remainder(sample, target, proposal):
+        units, fitted = _unit_terms(proposal), _fitted_terms(sample, target, proposal.regressors)
+        # With collinear parts, such as a price and its tax, the fitted coefficients are not the plainest.
+        for terms in dict.fromkeys((units, _split_coefficient(sample, fitted, banned), fitted)):
+            if terms and (forms := _exact_forms(sample, target, terms)):
+                return forms, []
+        if formula := _with_remainder(sample, target, units, proposal.unexplained):
             loose.append(formula)
     return [], loose
 
 
-def _fit_terms(sample: Sample, target: int, regressors: list[Regressor]) -> tuple[Term, ...] | None:
-    """The terms with the simplest coefficients that fit. None if a column would stand in them twice."""
+def _unit_terms(proposal: Proposal) -> tuple[Term, ...]:
+    """The proposal's columns and products whose coefficients are about 1 or -1, with exactly those."""
+    return _factorised(
+        [
+            term
+            for regressor, value in zip(proposal.regressors, proposal.coefficients, strict=True)
+            if len(regressor) == 1 and abs(abs(value) - 1) < _NEAR_UNIT
+            for term in _scaled(regressor, np.sign(value))
+        ]
+    )
+
+
+def _fitted_terms(sample: Sample, target: int, regressors: list[Regressor]) -> tuple[Term, ...]:
+    """The terms with the simplest coefficients that fit."""
     columns = np.array([sample.known[target], *map(sample.evaluate, regressors)])[:, :_FIT_ROWS]
     rows = ~np.isnan(without_outliers(columns)[0]).any(axis=0)
     if rows.sum() < MIN_ROWS:
-        return None
-    fit = fit_robustly(columns[1:, rows], columns[0, rows], iterations=8)
-    terms = []
+        return ()
+    fit, terms = fit_robustly(columns[1:, rows], columns[0, rows], iterations=8), []
     for regressor, value, error in zip(regressors, fit.coefficients, 4 * fit.errors, strict=True):
-        units = TIME_UNITS.values() if not sample.columns[regressor[0].factors[0].column].is_numeric else [1]
+        units = [1] if sample.columns[regressor[0].factors[0].column].is_numeric else TIME_UNITS.values()
         unit = min((sign / unit for unit in units for sign in (1, -1)), key=lambda own: abs(own - value))
         if coefficient := unit if abs(unit - value) <= error else simplest(float(value), error):
             terms += _scaled(regressor, coefficient)
+    # With enough free numbers, a few products come within rounding of any smooth function.
     merged = _factorised(terms)
-    used = [factor.column for term in merged for factor in term.factors]
-    return merged if used and len(set(used)) == len(used) else None
+    free = sum(abs(term.coefficient) != 1 for term in merged)
+    free += sum(abs(factor.scale) not in (1, 0.01) for term in merged for factor in term.factors)
+    has_products = any(len(term.factors) > 1 for term in merged)
+    return merged if free <= (2 if has_products else rows.sum() / MIN_ROWS) else ()
 
 
 def _scaled(terms: Collection[Term], by: float) -> tuple[Term, ...]:
@@ -89,7 +103,10 @@ def _scaled(terms: Collection[Term], by: float) -> tuple[Term, ...]:
 
 
 def _factorised(terms: list[Term]) -> tuple[Term, ...]:
-    """Write `a * b - a * b * c` as `a * b * (1 - c)`, wherever that can be done."""
+    """Write `a * b - a * b * c` as `a * b * (1 - c)`, wherever that can be done.
+
+    There are no terms if a column would still stand in them twice.
+    """
     for longer, shorter in product(sorted(terms, key=_last_columns), terms):
         extra = set(longer.factors) - set(shorter.factors)
         if len(extra) == 1 and set(shorter.factors) < set(longer.factors):
@@ -98,7 +115,9 @@ def _factorised(terms: list[Term]) -> tuple[Term, ...]:
                 rate = Factor(column=factor.column, offset=1, scale=simplest(scale, 1e-9 * abs(scale)))
                 merged = Term(coefficient=shorter.coefficient, factors=(*shorter.factors, rate))
                 return _factorised([merged, *(term for term in terms if term not in (longer, shorter))])
-    return tuple(sorted(terms, key=lambda term: (term.coefficient < 0, term.factors[0].column)))
+    columns = [factor.column for term in terms for factor in term.factors]
+    ordered = sorted(terms, key=lambda term: (term.coefficient < 0, term.factors[0].column))
+    return tuple(ordered) if len(set(columns)) == len(columns) else ()
 
 
 def _last_columns(term: Term) -> tuple[int, int]:
@@ -106,13 +125,11 @@ def _last_columns(term: Term) -> tuple[int, int]:
     return any(factor.offset for factor in term.factors), len(term.factors)
 
 
-def _with_unit_coefficients(
-    sample: Sample, terms: tuple[Term, ...], banned: Collection[int]
-) -> tuple[Term, ...] | None:
-    """Write `1.2 * net` as `net + tax` where `tax` is `0.2 * net`, which a regression cannot tell apart."""
+def _split_coefficient(sample: Sample, terms: tuple[Term, ...], banned: Collection[int]) -> tuple[Term, ...]:
+    """Write `1.2 * net` as `net + tax`, if a column `tax` is `0.2 * net`. Otherwise there are no terms."""
     odd = [term for term in terms if abs(term.coefficient) != 1]
     if len(odd) != 1:
-        return None
+        return ()
     used = {*banned, *(factor.column for term in terms for factor in term.factors)}
     others, unit = [at for at in sample.numbers if at not in used], Term(factors=odd[0].factors)
     base = sample.evaluate((unit,))
@@ -123,7 +140,7 @@ def _with_unit_coefficients(
         for at in np.flatnonzero(is_close.sum(axis=1) > 0.7 * np.isfinite(ratios).sum(axis=1)):
             kept = [term for term in terms if term is not odd[0]]
             return _factorised([*kept, *(_scaled([unit], own) if own else ()), plain(others[at], sign)])
-    return None
+    return ()
 
 
 def _exact_forms(sample: Sample, target: int, terms: tuple[Term, ...]) -> list[Formula]:
@@ -176,7 +193,9 @@ def _inversions(formula: Formula) -> int:
 
 
 def _has_constants(formula: Formula) -> bool:
-    return any(abs(term.coefficient) != 1 for term in formula.terms) or formula.remainder[0] != 0
+    """Whether it has numbers in it, other than the 100 of a percentage."""
+    plainest = (1, 100, 0.01) if len(formula.terms) == 1 and len(formula.columns) > 2 else (1,)
+    return any(abs(term.coefficient) not in plainest for term in formula.terms) or formula.remainder[0] != 0
 
 
 def _priority(sample: Sample, formula: Formula) -> tuple[float, ...]:
@@ -186,27 +205,23 @@ def _priority(sample: Sample, formula: Formula) -> tuple[float, ...]:
     return _has_constants(formula), is_sum, len(formula.columns), digits, _inversions(formula), coarseness
 
 
-def _with_remainder(sample: Sample, target: int, proposal: Proposal) -> Formula | None:
-    """The proposal's terms whose coefficients are about 1, if by themselves they leave little unexplained."""
-    terms = _factorised(
-        [
-            term
-            for regressor, value in zip(proposal.regressors, proposal.coefficients, strict=True)
-            if len(regressor) == 1 and abs(abs(value) - 1) < _NEAR_UNIT
-            for term in _scaled(regressor, np.sign(value))
-        ]
-    )
+def _with_remainder(
+    sample: Sample, target: int, terms: tuple[Term, ...], unexplained: float
+) -> Formula | None:
+    """The formula with a remainder, if that is small, and little over the regression's `unexplained`."""
     columns = [factor.column for term in terms for factor in term.factors]
-    # One column that is near another is only a correlation.
-    if len(columns) < 2 or len(set(columns)) < len(columns):
+    if len(columns) < 2:  # one column that is near another is only a correlation
         return None
     formula, share = fit_remainder(sample, target, terms) or (None, np.inf)
-    if not formula or share > min(_MAX_REMAINDER, 1.5 * proposal.unexplained + 0.01):
+    if not formula or share > min(_MAX_REMAINDER, 1.5 * unexplained + 0.01):
         return None
-    (low, high), beyond = formula.remainder, excess(sample, formula)
-    least, median, most = quantiles(values := given(sample.known[target]), 0.02, 0.5, 0.98)
+    (low, high), beyond, values = formula.remainder, excess(sample, formula), given(sample.known[target])
+    least, median, most = quantiles(values, 0.02, 0.5, 0.98)
     is_narrow = 0 < low < 1 < high < 2 if formula.is_relative else high - low < most - least
-    # Any product of sparse columns is near a sparse target. And a few rows fit some product by chance.
-    is_shown = np.mean(values == median) < 0.5 and len(beyond) >= _ROWS_PER_COLUMN * len(columns)
     is_obeyed = np.count_nonzero(beyond > 0) <= allowed_breaks(len(beyond), HIGH_FAULT_RATE)
-    return formula if is_narrow and is_shown and is_obeyed else None
+    # Any product of sparse columns is near a sparse target, and a few rows fit some product by chance.
+    is_shown = np.mean(values == median) < 0.5 and len(beyond) >= MIN_ROWS * len(columns)
+    # Of several columns that are all alike, any one is near a sum and a difference of the others.
+    singles = (fit_remainder(sample, target, (plain(at),)) for at in columns if len(terms) > 1)
+    is_alike = sum(single is not None and single[1] < 2 * _MAX_REMAINDER for single in singles) > 1
+    return formula if is_narrow and is_obeyed and is_shown and not is_alike else None

@@ -10,7 +10,7 @@ from ..rules import Implication
 from .dependencies import Dependencies
 from .lookups import Table
 from .periods import is_period
-from .sample import Sample, allowed_breaks, given
+from .sample import Sample, given
 
 _SCREEN_ROWS, _MAX_STATES, _MAX_LEVELS, _MAX_CANDIDATES = 2000, 800, 2000, 400
 _FEW_LEVELS = 12  # up to which each value of a column is a state of its own
@@ -52,20 +52,24 @@ def find_implications(sample: Sample, taken: Dependencies) -> None:
     conditions += [_Condition(*state) for state in special if _is_special(sample, state)]
     states = [state for state in states if state.value is None or state.column not in taken.determined]
     states = sorted(states, key=lambda state: not _is_special(sample, state))[:_MAX_STATES]
-    found = [rule for pair in _screen(sample, states, conditions) if (rule := _test(sample, *pair))]
+    found = [rule for pair in _screen(sample, states, conditions) if (rule := _Case(sample, *pair).rule())]
     # A list of months or years says nothing of those to come.
     found = [rule for rule in found if rule.values == (None,) or not is_period(sample, rule.other)]
 
+    causes = {
+        rule: in_states(sample, rule.other, rule.values, sample.cells[rule.other]) == 1 for rule in found
+    }
+
     def preference(rule: Implication) -> tuple[float, ...]:
-        """Exact rules first, then those that explain a blank by a value, by an early column."""
+        """Exact rules first, or else the widest; then those that explain a blank, by a category."""
+        reach = sample.rows if rule.is_exact else causes[rule].sum()
         is_special = _is_special(sample, _State(rule.column, rule.value))
         is_by_choice = sample.is_choice(rule.other) and rule.values != (None,)
-        return not rule.is_exact, not is_special, not is_by_choice, len(rule.values), rule.other, rule.column
+        return -reach, not is_special, not is_by_choice, len(rule.values), rule.other, rule.column
 
-    explained: dict[_State, np.ndarray] = {}  # the rows in which a rule that is taken gives the state
+    explained: dict[_State, np.ndarray] = {}  # the rows in which the rules that are taken decide a state
     for rule in sorted(found, key=preference):
-        state = _State(rule.column, rule.value)
-        rows = in_states(sample, rule.other, rule.values, sample.cells[rule.other]) == 1
+        state, rows = _State(rule.column, rule.value), causes[rule]
         earlier = explained.get(state, np.zeros_like(rows))
         is_looked_up = rule.value is not None and rule.other in taken.descendants(rule.column)
         if not is_looked_up and earlier[rows].mean() < 0.8 and taken.add(rule):
@@ -132,71 +136,75 @@ def _screen(
         yield states[rows[at]], conditions[columns[at]]
 
 
-def _test(sample: Sample, state: _State, condition: _Condition) -> Implication | None:
-    """The exact rule if it holds, or else the rule that holds one way."""
-    (column, value), other = state, condition.column
+class _Case:
+    """A state and a condition, with how often each of the condition's groups is in the state."""
 
-    def tabulate(columns: np.ndarray) -> Table:
-        return Table.of(
-            _groups(sample, condition, columns[other]), in_states(sample, column, (value,), columns[column])
+    def __init__(self, sample: Sample, state: _State, condition: _Condition) -> None:
+        self.sample, self.state, self.condition = sample, state, condition
+        groups = _groups(sample, condition, sample.cells[condition.column])
+        self.table = table = Table.of(
+            groups, in_states(sample, state.column, (state.value,), sample.cells[state.column])
         )
+        self.implies = (table.values == 1) & (condition.is_any_value | (table.keys == 1))
+        # Faults may all be of one sort, so a group may have more than its share, but it must not be split.
+        self.is_split = table.breaks > np.maximum(0.1 * table.counts, 1.5)
+        self.is_special = _is_special(sample, state)
+        self.is_absent = state.value in (None, sample.placeholders.get(state.column))
+        # A constant is striking in a column of many values, or where a category sets it.
+        is_striking = len(sample.levels[state.column]) > _MANY_LEVELS or sample.is_choice(condition.column)
+        self.is_amount = is_striking and not sample.is_choice(state.column)
 
-    def rule(keys: np.ndarray, is_exact: bool) -> Implication:
-        values = tuple(keys.tolist()) if condition.is_any_value else (condition.value,)
+    def rule(self) -> Implication | None:
+        """The exact rule if it holds, or else the rule that holds one way."""
+        sample, (column, value), (other, own, is_any_value) = self.sample, self.state, self.condition
+        is_flag = len(sample.levels[column]) <= 2 and not self.is_absent
+        if is_any_value and (is_flag or not (self.is_special or _has_few_levels(sample, other))):
+            return None  # that is a look-up, or a scrap of one that does not hold
+        is_exact = self._is_exact()
+        implies = self.implies if is_exact else self._one_way()
+        if not implies.any():
+            return None
+        values = tuple(self.table.keys[implies].tolist()) if is_any_value else (own,)
         return Implication(column=column, value=value, other=other, values=values, is_exact=is_exact)
 
-    is_binary = len(sample.levels[column]) <= 2 and value not in (None, sample.placeholders.get(column))
-    if is_binary and condition.is_any_value:
-        return None  # that is a look-up, or else a tendency
-    table = tabulate(sample.cells)
-    rows, implies = int(table.counts.sum()), table.values == 1
-    if not condition.is_any_value:
-        implies &= table.keys == 1
-    if not implies.any():
-        return None
-    # Faults may all be of one sort, so a group may have more than its share, but it must not be split.
-    is_split = table.breaks > np.maximum(0.1 * table.counts, 1.5)
-    allows_faults = _allows_faults(sample, state, condition)
-    if table.is_evident(sample) and not is_split.any() and (allows_faults or not table.breaks.any()):
-        if condition.is_any_value and len(sample.values) > sample.rows:
-            table = tabulate(sample.values.T)
-            implies = table.values == 1
-        return rule(table.keys[implies], is_exact=True)
+    def _is_exact(self) -> bool:
+        sample, table, (column, value), condition = self.sample, self.table, self.state, self.condition
+        missing, extra = table.breaks[self.implies].sum(), table.breaks[~self.implies].sum()
+        # Exceptions that are all on one side show that a zero, or one of two blanks, has other causes too.
+        is_zero = value == 0 and not sample.is_choice(column)
+        is_mutual = not condition.is_any_value and (value is None) == (condition.value is None)
+        if not (missing and extra) and (missing * is_mutual + extra * (is_zero or is_mutual)) >= 3:
+            return False
+        # Between two measurements, exceptions are seldom faults.
+        is_by_number = not sample.is_choice(condition.column) and (
+            condition.is_any_value or condition.value == 0
+        )
+        if (
+            (missing or extra)
+            and is_by_number
+            and not (self.is_absent or (self.is_special and self.is_amount))
+        ):
+            return False
+        # By Good and Turing, the values seen once say how many rows will bring one that is not listed.
+        is_complete = np.count_nonzero(table.counts[self.implies] == 1) <= 0.002 * table.counts.sum()
+        return is_complete and not self.is_split.any() and table.is_evident(sample)
 
-    misses = np.where(table.values == 1, table.breaks, table.counts - table.breaks)
-    implies &= ~is_split & (table.counts * misses.sum() / rows >= sample.min_evidence / 2)
-    inside, breaks = table.counts[implies].sum(), misses[implies].sum()
-    if not 0 < inside < rows:
-        return None
-    contrast = misses[~implies].sum() / (rows - inside)
-    by_chance = inside * misses.sum() / rows
-    is_special = _is_special(sample, state)
-    is_clear = contrast >= _MIN_CONTRAST and breaks <= 0.08 * inside * allows_faults
-    is_spotless = not breaks and by_chance >= 5 * sample.min_evidence and is_special
-    is_wide = inside >= (0.02 if is_special else 0.1) * rows
-    if (is_clear or is_spotless) and is_wide and not is_binary and sample.is_evident(breaks, by_chance, rows):
-        return rule(table.keys[implies], is_exact=False)
-    return None
-
-
-def _allows_faults(sample: Sample, state: _State, condition: _Condition) -> bool:
-    """Whether exceptions can be taken for faults. Between two measurements they mostly are not."""
-    (column, value), other = state, condition.column
-    if value in (None, sample.placeholders.get(column)) or sample.is_choice(other):
-        return True
-    if condition.is_any_value:
-        return len(sample.levels[column]) > _MANY_LEVELS
-    if condition.value != 0:
-        return True
-    # A count and its amount are zero together. It is in their nature to differ where both are small.
-    own, others = sample.known[column], sample.known[other]
-    ranks = []
-    for values, is_exception in ((own, others == 0), (others, own == value)):
-        ordinary = values[np.isfinite(values) & (values != (value if values is own else 0))]
-        odd = values[is_exception & np.isin(values, ordinary)]
-        ranks += [
-            np.searchsorted(np.sort(abs(ordinary)), abs(odd), side) / len(ordinary)
-            for side in ("left", "right")
-        ]
-    places = np.concatenate(ranks)
-    return value == 0 and 0 < len(places) / 2 <= allowed_breaks(sample.rows) and places.mean() > 0.33
+    def _one_way(self) -> np.ndarray:
+        """Which groups are always in the state. Any spike is in some, so this takes more evidence."""
+        sample, table, condition = self.sample, self.table, self.condition
+        rows, misses = (
+            int(table.counts.sum()),
+            np.where(table.values, table.breaks, table.counts - table.breaks),
+        )
+        implies = (
+            self.implies & ~self.is_split & (table.counts * misses.sum() >= rows * sample.min_evidence / 2)
+        )
+        inside, breaks = table.counts[implies].sum(), misses[implies].sum()
+        if not (0.02 if self.is_special else 0.1) * rows < inside < rows:
+            return implies & False
+        by_chance, contrast = inside * misses.sum() / rows, misses[~implies].sum() / (rows - inside)
+        is_by_value = condition.is_any_value or (self.is_absent and condition.value is not None)
+        allows_faults = is_by_value and (self.is_absent or self.is_amount)
+        is_clear = contrast >= _MIN_CONTRAST and breaks <= 0.08 * inside * allows_faults
+        is_spotless = not breaks and by_chance >= 5 * sample.min_evidence and self.is_special
+        return implies & ((is_clear or is_spotless) and sample.is_evident(breaks, by_chance, rows))

@@ -57,14 +57,13 @@ class Table(NamedTuple):
             return False  # as with two flags that rule each other out, but may both be off
         return shares[self.is_mixed].sum() <= _MAX_MIXED
 
-    def is_evident(self, sample: Sample) -> bool:
+    def is_evident(self, sample: Sample, rate: float = FAULT_RATE) -> bool:
         """Whether the keys give the values. A key's first row proves nothing."""
         repeats = self.counts - 1
         if not repeats.any():
             return False
         shares = np.bincount(np.unique(self.values, return_inverse=True)[1], repeats)
-        # Two flags often nearly agree by nature.
-        rate, rows = HIGH_FAULT_RATE if len(shares) > 2 else FAULT_RATE, int(repeats.sum())
+        rows = int(repeats.sum())
         return sample.is_evident(self.breaks.sum(), rows - shares.max(), rows, rate)
 
 
@@ -118,8 +117,10 @@ def fit_lookup(sample: Sample, key: int, target: int, part: Part | None) -> Look
 
     keys, values = keys_of(sample.known[key]), sample.known[target]
     table = Table.of(keys, values)
-    if len(sample.values) > sample.rows and part in (None, "year"):
-        settled, whole = table.keys[table.counts >= _ENOUGH_ROWS], keys_of(sample.whole(key))
+    settled = table.keys[table.counts >= _ENOUGH_ROWS]
+    has_rare_keys = len(settled) < max(len(table.keys), len(sample.columns[key].values))
+    if has_rare_keys and len(sample.values) > sample.rows:
+        whole = keys_of(sample.whole(key))
         is_kept, is_rare = np.isin(keys, settled), ~np.isin(whole, settled)
         rare = Table.of(whole[is_rare], sample.whole(target)[is_rare])
         table = Table(*map(np.concatenate, zip(Table.of(keys[is_kept], values[is_kept]), rare, strict=True)))
@@ -142,7 +143,9 @@ def find_lookups(sample: Sample, taken: Dependencies) -> None:
         )
         for key, target in islice(pairs, _MAX_CANDIDATES):
             table = Table.of(key.values, sample.known[target])
-            if table.is_pure and table.is_evident(sample):
+            # Flags and counts often nearly agree by nature.
+            is_coded = (key.part or sample.is_choice(key.column)) and len(set(table.values)) > 2
+            if table.is_pure and table.is_evident(sample, HIGH_FAULT_RATE if is_coded else FAULT_RATE):
                 yield key, target, table
 
     parts = (
@@ -162,8 +165,11 @@ def find_lookups(sample: Sample, taken: Dependencies) -> None:
     )
     for (key, _, _), target, table in tables(_Key(at, None, sample.known[at]) for at in columns):
         is_one_to_one = len(set(table.values)) == len(table.keys)
-        is_age = is_year(sample, key) and not sample.is_choice(target)  # and so is another next year
-        if not is_age and (is_one_to_one or not is_period(sample, target)):
+        # An age by the year of birth, or a year by its rate of interest, is another next year.
+        is_dated = is_year(sample, key) or is_year(sample, target) or target in sample.dates
+        if not (is_dated and key in numbers and not sample.is_choice(target)) and (
+            is_one_to_one or not is_period(sample, target)
+        ):
             taken.add(fit_lookup(sample, key, target, None))
 
 

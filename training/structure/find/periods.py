@@ -79,6 +79,6 @@ def is_period(sample: Sample, at: int) -> bool:
         if date != at and is_advancing(sample.columns[date], dates):
             changes = np.count_nonzero(np.diff(values[np.lexsort((values, dates))]))
             by_chance = np.count_nonzero(np.diff(values))
-            if changes <= len(sample.levels[at]) + min(2 * allowed_breaks(len(values)), by_chance / 10):
+            if changes < min(len(sample.levels[at]) + 2 * allowed_breaks(len(values)), by_chance / 4):
                 return True
     return False

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..rules import Factor, Term
 from .bounds import scale_of
+from .periods import may_pass_midnight
 from .sample import MIN_ROWS, Sample, given, quantiles
 
 Regressor = tuple[Term, ...]
@@ -69,7 +70,7 @@ class Search:
     def __init__(self, sample: Sample) -> None:
         self.columns = [at for at in sample.numbers if len(sample.levels[at]) > 1]
         pairs = (p for p in combinations(sample.dates, 2) if len({scale_of(sample, at) for at in p}) == 1)
-        self.gaps = gaps = list(islice(pairs, _MAX_GAPS))
+        self.gaps = gaps = [pair for pair in islice(pairs, _MAX_GAPS) if not may_pass_midnight(sample, *pair)]
         self._regressors = [(plain(at),) for at in self.columns] + [(plain(b), plain(a, -1)) for a, b in gaps]
         known = sample.known[:, :_SEARCH_ROWS]
         raw = np.vstack([known[self.columns], *(known[b] - known[a] for a, b in gaps)])

@@ -1,14 +1,15 @@
 """What a formula's terms leave of its target: a constant and rounding, or a range of remainders."""
 
+from collections.abc import Iterator
 from math import ceil, floor, log10, sqrt
 
 import numpy as np
 
 from ..rules import Formula, Term
 from .periods import is_year
-from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
+from .sample import FAULT_RATE, HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
 
-_UNROUNDED = 1e-3  # of a step: the tolerance for the errors of floating point
+_UNROUNDED = 1e-3  # of a step: the least tolerance
 _REACH = 1.5  # how far sound remainders may lie beyond the middle 94%, in widths of that
 
 
@@ -27,58 +28,66 @@ def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula |
     """The formula with the constant and the least tolerance by which `terms` give `target`, if they do."""
     sums = sample.evaluate(terms)
     rows = np.isfinite(sample.known[target] + sums)
-    values, sums = sample.known[target, rows], sums[rows]
+    values, sums, step = sample.known[target, rows], sums[rows], sample.step(target)
     if len(values) < MIN_ROWS:
         return None
-    rests, step, is_date = values - sums, sample.step(target), target in sample.dates
-    low, high = quantiles(np.sort(rests), 0.05, 0.95)
-    size, spread = (
-        quantiles(np.sort(abs(values)), 0.99)[0],
-        np.diff(quantiles(np.sort(values), 0.02, 0.98))[0],
-    )
-    noise = max(step * _UNROUNDED, size * 1e-12) if step else size * 1e-6
-    middle = float(rests[(low <= rests) & (rests <= high)].mean())
-    constant = simplest(middle, max(noise, (high - low) / 8))
-    has_gap = any(term.factors[0].column in sample.dates for term in terms)
+    columns = [factor.column for term in terms for factor in term.factors]
+    has_dates, rests = bool({*columns} & {*sample.dates}), values - sums
+    least, most = quantiles(np.sort(values), 0.02, 0.98)
+    size, spread = max(-least, most), most - least
+    noise = max(min(1e-6 * size, 0.02 * step or np.inf), 1e-12 * size)  # of single precision, if it is slight
 
-    # Each tier is tried only if the one before fails, or it would pass faults of one step as rounding.
-    tiers = [[(constant, noise)]]
-    if not is_date:
-        # Rounded to the nearest, down or up. Years and months differ in length, which takes a little more.
-        constants = (0.0, -step / 2, step / 2, constant)
-        tiers[0] += [(own, share * step + noise) for share in (0.5, 0.51, 0.6, 0.99) for own in constants]
-        # The parts may have been rounded too, or kept in single precision.
-        parts = sum(
-            abs(t.coefficient) * sample.step(t.factors[0].column) for t in terms if len(t.factors) == 1
+    for options in _tolerances(sample, target, terms, rests, noise):
+        counts = [np.count_nonzero(abs(rests - own) > tolerance) for own, tolerance in options]
+        breaks, (constant, tolerance) = next(
+            found for found in zip(counts, options, strict=True) if found[0] <= 1.1 * min(counts)
         )
-        widths = (step + noise, (step + parts) / 2 + noise, size * 1e-5)
-        tiers += [[(constant, width)] for width in widths if width < spread / (10 if has_gap else 200)]
-    for tier in tiers:
-        counts = [np.count_nonzero(abs(rests - own) > tolerance) for own, tolerance in tier]
-        breaks, (own, tolerance) = next(
-            found for found in zip(counts, tier, strict=True) if found[0] <= 1.1 * min(counts)
+        if breaks <= allowed_breaks(len(values), HIGH_FAULT_RATE):
+            break
+    else:
+        return None
+
+    errors = np.sort(abs(rests - constant))
+    rounding, misses = errors[(noise < errors) & (errors <= tolerance)], errors[len(errors) - breaks :]
+    # Errors of rounding fill their interval. Smaller ones are those of another column, or a near miss.
+    is_rounding = has_dates or not len(rounding) or tolerance > step or rounding.mean() > 0.18 * step
+    is_fine = tolerance <= noise or tolerance < spread / (3 if has_dates else 20 if tolerance < step else 200)
+    # A year of birth gives an age only until the year is out.
+    is_age = 1900 < abs(constant) < 2100 and any(is_year(sample, at) for at in (target, *columns))
+    # Counts that are off by one are so by nature, more often than by a fault.
+    rate = FAULT_RATE if breaks and misses[breaks // 2] < 1.5 * step else HIGH_FAULT_RATE
+    by_chance = np.count_nonzero(abs(values - np.roll(sums, 1) - constant) > tolerance) - 8 * breaks
+    if is_age or not (is_rounding and is_fine and sample.is_evident(breaks, by_chance, len(values), rate)):
+        return None
+    tolerance = max(tolerance, _UNROUNDED * step)
+    return Formula(target=target, terms=terms, remainder=(constant, constant), tolerance=tolerance)
+
+
+def _tolerances(
+    sample: Sample, target: int, terms: tuple[Term, ...], rests: np.ndarray, noise: float
+) -> Iterator[list[tuple[float, float]]]:
+    """Lists of constants and tolerances that may explain the `rests` of a target, the tightest first.
+
+    A list is for when those before it have failed, or it would pass faults of one step as rounding.
+    """
+    step, (low, high) = sample.step(target), quantiles(np.sort(rests), 0.05, 0.95)
+    constant = simplest(float(rests[(low <= rests) & (rests <= high)].mean()), max(noise, (high - low) / 8))
+    steps = {term: sample.step(term.factors[0].column) for term in terms if len(term.factors) == 1}
+    if not step or np.mean(abs(rests / step - np.rint(rests / step)) > _UNROUNDED) < 0.002:
+        shares = ()
+    elif target in sample.dates:  # only the day of a time is rounded
+        shares = (0.5,) * any(
+            own < step for term, own in steps.items() if term.factors[0].column in sample.dates
         )
-        if breaks > allowed_breaks(len(values), HIGH_FAULT_RATE):
-            continue
-        errors = abs(rests - own)
-        errors = errors[(errors > noise) & (errors <= tolerance)]
-        # Errors of rounding fill their interval. Smaller ones are those of another column, or a near miss.
-        is_rounding = not len(errors) or tolerance > step or errors.mean() > 0.18 * step
-        by_chance = np.count_nonzero(abs(values - np.roll(sums, 1) - own) > tolerance)
-        is_fine = tolerance <= noise or tolerance < spread / (3 if has_gap else 20)
-        # A year of birth gives an age only until the year is out.
-        is_age = 1900 < abs(own) < 2100 and any(
-            is_year(sample, at) for at in (target, terms[0].factors[0].column)
-        )
-        if (
-            is_rounding
-            and is_fine
-            and not is_age
-            and sample.is_evident(breaks, by_chance, len(values), HIGH_FAULT_RATE)
-        ):
-            return Formula(target=target, terms=terms, remainder=(own, own), tolerance=tolerance)
-        break
-    return None
+    else:
+        shares = (0.5, 0.51, 0.6, 0.99)  # years and months differ in length, which takes a little more
+    rounded = (0.0, -step / 2, step / 2, constant)  # to the nearest, down or up
+    yield [(constant, noise), *((own, share * step + noise) for share in shares for own in rounded)]
+    if target not in sample.dates:
+        # The parts may have been rounded too, or written with six digits.
+        parts = sum(abs(term.coefficient) * own for term, own in steps.items())
+        for tolerance in (step + noise, (step + parts) / 2 + noise, 10 * noise):
+            yield [(constant, tolerance)]
 
 
 def fit_remainder(sample: Sample, target: int, terms: tuple[Term, ...]) -> tuple[Formula, float] | None:

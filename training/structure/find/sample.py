@@ -14,7 +14,7 @@ MIN_ROWS = 30  # in which all of a rule's cells are given
 FAULT_RATE = 0.012
 # For a rule that is seldom nearly true by nature. A fault that breaks one rule often breaks its neighbours.
 HIGH_FAULT_RATE = 0.024
-_SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 4_000_000
+_SAMPLE_ROWS, _SAMPLE_CELLS, _CHECKED_ROWS = 10_000, 4_000_000, 120_000
 _MAX_DECIMALS = 6
 
 
@@ -37,7 +37,11 @@ class Sample:
     """A seeded sample of a table's rows in random order, so that its first rows are a sample too."""
 
     def __init__(self, schema: TableSchema, values: np.ndarray, holders: np.ndarray | None = None) -> None:
-        self.columns, self.values, self._holders = schema.columns, values, holders
+        self.columns, self.values = schema.columns, values
+        stride = len(values) // _CHECKED_ROWS + 1
+        self.checked = values[::stride]
+        """More rows, in which to look for rare values."""
+        self._holders = None if holders is None else holders[::stride]
         self.rows = min(len(values), _SAMPLE_ROWS, max(1000, _SAMPLE_CELLS // schema.width))
         chosen = np.random.default_rng(0).choice(len(values), self.rows, replace=False)
         self.cells = np.ascontiguousarray(values[chosen].T, dtype=np.float64)
@@ -61,8 +65,8 @@ class Sample:
         if self.is_choice(at):
             known[known == UNKNOWN] = np.nan
         elif find_placeholder(known, is_date) is not None:
-            # The graphs go by all the rows, which are worth sorting only now.
-            placeholder = find_placeholder(self.values[:, at], is_date, self._holders)
+            # The graphs go by all the rows and their holders. More of them are worth sorting only now.
+            placeholder = find_placeholder(self.checked[:, at], is_date, self._holders)
             if placeholder is not None:
                 self.placeholders[at] = placeholder
                 known[known == placeholder] = np.nan
