@@ -15,7 +15,7 @@ from .data.examples import Examples
 from .hub.encoder import backbone_in
 from .layers.backbones import count_cost
 from .methods import Method
-from .network import ForwardPass, NamedTensors, Network, forward_in_chunks
+from .network import ForwardPass, NamedTensors, Network
 from .progress import Progress
 
 _CURVE_POINTS = 20
@@ -34,7 +34,7 @@ def held_out_metrics(
             found["predictions"] = method.targets.fields(method.scores(rows.cells, rows.codes))["predictions"]
         return found | {"losses": rows.errors_and_baseline} if method.decodes else found
 
-    outputs = forward_in_chunks(method, held_out, fields)
+    outputs = network.forward_in_chunks(held_out, fields)
     codes, clusters = outputs["codes"][:_SILHOUETTE_ROWS], outputs["clusters"].numpy()
     scores = {column: nmi_and_purity(values, clusters) for column, values in labels.items()}
     metrics: dict[str, Any] = {"held_out_rows": len(held_out)}

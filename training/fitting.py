@@ -25,7 +25,7 @@ from .hub.budget import ComputeBudget, sample_for_heads
 from .hub.encoder import backbone_in
 from .latent_model import LatentModel, ModelContext
 from .methods import METHODS, Method
-from .network import ForwardPass, Network, forward_in_chunks
+from .network import ForwardPass, Network
 from .progress import Progress
 from .retrain.reference import Parent
 from .retrain.stability import StabilityPenalty
@@ -242,7 +242,7 @@ def _fit_heads(
     if teacher and teacher.derived and teacher.structure is network.structure:
         network.derived, network.table = teacher.derived, teacher.table  # they read no codes
     elif not (teacher.table if teacher else method.has_table_heads and isinstance(method.kind, TableKind)):
-        outputs = forward_in_chunks(method, held_out, lambda rows: {"errors": rows.errors_and_baseline})
+        outputs = network.forward_in_chunks(held_out, lambda rows: {"errors": rows.errors_and_baseline})
         network.anomaly.fit(outputs["errors"])
     else:
         epochs = None if method.options.epochs == "auto" else method.options.epochs

@@ -25,8 +25,18 @@ NamedTensors = dict[str, Tensor]
 class ForwardPass:
     """A model's intermediate results for some rows. Each is computed once, however many graphs use it."""
 
-    def __init__(self, method: LatentModel, inputs: Tensor, maybe_missing: bool = True) -> None:
-        self.method, self.inputs, self.maybe_missing = method, inputs, maybe_missing
+    def __init__(
+        self,
+        method: LatentModel,
+        inputs: Tensor,
+        maybe_missing: bool = True,
+        structure: Structure | None = None,
+    ) -> None:
+        self.method, self.maybe_missing = method, maybe_missing
+        self.inputs = structure.hold(inputs) if structure else inputs
+        self.targets = (
+            structure.without_counters(inputs) if structure else inputs
+        )  # the cells that have errors
 
     @cached_property
     def unmasked(self) -> "ForwardPass":
@@ -50,12 +60,12 @@ class ForwardPass:
     @cached_property
     def cell_errors(self) -> Tensor:
         """`(rows, columns)`: the reconstruction error of each cell."""
-        return self.method.kind.errors(self.prediction, self.inputs)
+        return self.method.kind.errors(self.prediction, self.targets)
 
     @cached_property
     def observed_count(self) -> Tensor:
         """`(rows,)`: how many cells are not missing, and at least 1."""
-        return (~self.inputs.isnan()).to(self.cell_errors.dtype).sum(1).clamp(min=1)
+        return (~self.targets.isnan()).to(self.cell_errors.dtype).sum(1).clamp(min=1)
 
     @cached_property
     def errors(self) -> Tensor:
@@ -66,17 +76,8 @@ class ForwardPass:
     def errors_and_baseline(self) -> Tensor:
         """`(rows, 2)`: `errors`, and the baseline's errors, which are those of predicting the mean row."""
         kind = self.method.kind
-        baseline = kind.errors(kind.mean_prediction(), self.inputs).sum(1) / self.observed_count
+        baseline = kind.errors(kind.mean_prediction(), self.targets).sum(1) / self.observed_count
         return torch.stack([self.errors, baseline], 1)
-
-
-def forward_in_chunks(
-    method: LatentModel, examples: Examples, parts: Callable[[ForwardPass], NamedTensors]
-) -> NamedTensors:
-    """Run all of `examples` forward in chunks, and concatenate the results that `parts` selects."""
-    chunks = (examples.inputs[span].to(method.kind.dtype) for span in examples.chunk_slices())
-    found = [parts(ForwardPass(method, chunk, examples.has_missing)) for chunk in chunks]
-    return {name: torch.cat([fields[name] for fields in found]) for name in found[0]}
 
 
 class Network(nn.Module):
@@ -135,6 +136,16 @@ class Network(nn.Module):
         """Generate an encoded row for each of `classes`, `(rows,)`, with fresh noise."""
         noise = torch.randn(len(classes), *self.layouts()["generate"]["noise"][1])
         return self.generate(noise, classes if self.method.classes else None)["outputs"]
+
+    def forward_in_chunks(
+        self, examples: Examples, parts: Callable[[ForwardPass], NamedTensors]
+    ) -> NamedTensors:
+        """Run all of `examples` forward in chunks, and concatenate the results that `parts` selects."""
+        chunks = (examples.inputs[span].to(self.method.kind.dtype) for span in examples.chunk_slices())
+        found = [
+            parts(ForwardPass(self.method, chunk, examples.has_missing, self.structure)) for chunk in chunks
+        ]
+        return {name: torch.cat([fields[name] for fields in found]) for name in found[0]}
 
     def forward(self, graph: str, feeds: NamedTensors) -> NamedTensors:
         """Compute `graph`."""
@@ -222,7 +233,7 @@ class Network(nn.Module):
         return {"broken": self.structure.broken(inputs)}
 
     def _pass(self, inputs: Tensor) -> ForwardPass:
-        return ForwardPass(self.method, self.structure.hold(inputs) if self.structure else inputs)
+        return ForwardPass(self.method, inputs, structure=self.structure)
 
     def _aligned(self, outputs: Tensor, inputs: Tensor) -> Tensor:
         """`outputs` with the columns that advance as late as they are in `inputs`."""

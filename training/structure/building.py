@@ -121,7 +121,7 @@ def _fit_solver(
     links = {link.formula: link for link in dependencies.links}
     formulas |= {formula: formula for formula in links if formula not in formulas.values()}
 
-    solver.equations.fit(list(formulas.values()))
+    solver.equations.fit(list(formulas.values()), {rule.column for rule in signs if rule.sign > 0})
     solver.mappings.fit(list(mappings.values()), structure.sizes)
     near = _near_dates(
         solver.dates.columns, [own for own in formulas.values() if own in links or own.is_exact], sample

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..layers import FittedModule
-from .rules import Formula
+from .rules import Formula, Term
 from .tensors import constants, flags, gather, indices, is_finite, padded
 
 _SLACK = 1e-13  # relative: the rounding of float64 arithmetic
@@ -28,6 +28,7 @@ class Equations(FittedModule):
     # For each term
     coefficients: Tensor
     factors_of: Tensor
+    is_positive: Tensor  # whether it is never negative, and grows with each of its columns
     # For each factor
     columns: Tensor
     offsets: Tensor
@@ -38,8 +39,8 @@ class Equations(FittedModule):
     other_terms: Tensor  # of its formula
     other_factors: Tensor  # of its term
 
-    def fit(self, formulas: Sequence[Formula]) -> None:
-        """Lay out `formulas`."""
+    def fit(self, formulas: Sequence[Formula], positive: set[int]) -> None:
+        """Lay out `formulas`. The `positive` columns are never negative."""
         terms = [(at, term) for at, formula in enumerate(formulas) for term in formula.terms]
         factors = [(at, factor) for at, (_, term) in enumerate(terms) for factor in term.factors]
         terms_of = [[at for at, (own, _) in enumerate(terms) if own == each] for each in range(len(formulas))]
@@ -54,6 +55,7 @@ class Equations(FittedModule):
         self.is_relative = flags(formula.is_relative for formula in formulas)
         self.terms_of, self.factors_of = padded(terms_of), padded(factors_of)
         self.coefficients = constants(term.coefficient for _, term in terms)
+        self.is_positive = flags(_is_positive(term, positive) for _, term in terms)
         self.columns = indices(factor.column for _, factor in factors)
         self.offsets = constants(factor.offset for _, factor in factors)
         self.scales = constants(factor.scale for _, factor in factors)
@@ -104,7 +106,7 @@ class Equations(FittedModule):
     def solve(self, numbers: Tensor, remainders: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The least and greatest value that a formula allows a cell, and its value with `remainders`.
 
-        Each is `(solved_columns, rows)`, and NaN unless the formula's other cells are all given.
+        Each is `(solved_columns, rows)`, and NaN where too few of the formula's other cells are given.
         """
         targets, (factors, terms, sums) = numbers.index_select(0, self.targets), self._evaluate(numbers)
         rest = gather(terms, self.other_terms, 0).sum(1)
@@ -124,7 +126,14 @@ class Equations(FittedModule):
         one, other = cell_for(one), cell_for(other)
         low, high = self._span(self._with(sums, self.lows), self._with(sums, self.highs))
         values = self._with(sums, remainders), cell_for(factor_for(self._without(targets, remainders)))
-        return torch.cat([low, one.minimum(other)]), torch.cat([high, one.maximum(other)]), torch.cat(values)
+        most = one.maximum(other)
+        if self.terms_of.shape[1] > 1:  # a guess at one part must not leave less than nothing for the others
+            least_rest = gather(
+                terms.masked_fill(terms.isnan() & self.is_positive, 0), self.other_terms, 0
+            ).sum(1)
+            room = cell_for((wanted[1].index_select(0, self.formula_of) - least_rest) / multiplier)
+            most = torch.where(self.is_positive.index_select(0, self.term_of), room, most)
+        return torch.cat([low, one.minimum(other)]), torch.cat([high, most]), torch.cat(values)
 
     def _evaluate(self, numbers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The factors, the terms, and each formula's sum of terms."""
@@ -146,6 +155,13 @@ class Equations(FittedModule):
     def _span(self, one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
         """The interval between two ends, widened by the tolerances."""
         return one.minimum(other) - self.tolerances, one.maximum(other) + self.tolerances
+
+
+def _is_positive(term: Term, positive: set[int]) -> bool:
+    return term.coefficient > 0 and all(
+        factor.column in positive and factor.offset >= 0 < factor.scale and factor.power > 0
+        for factor in term.factors
+    )
 
 
 def _product(factors: Tensor, groups: Tensor) -> Tensor:

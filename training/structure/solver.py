@@ -183,7 +183,8 @@ class Solver(FittedModule):
                 else self._on_grid(values)
             )
             lows, highs = self.inwards(lows, highs)
-            values = self._signed(torch.where(lows <= highs, values.maximum(lows).minimum(highs), values))
+            held = values.maximum(lows).minimum(highs)  # infinite where a factor of 0 leaves no solution
+            values = self._signed(torch.where((lows <= highs) & is_finite(held), held, values))
             # First all exact values, then those that follow from a remainder, and then the guesses.
             ranks = (self.turns + _LATE * given.isnan().float()).masked_fill(is_exact, -1)
             ranks = ranks.masked_fill(~cells.isnan(), inf)

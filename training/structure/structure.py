@@ -80,6 +80,13 @@ class Structure(FittedModule):
         is_category = self.is_advancing.T & ~torch.tensor(self.solver.is_number)
         return inputs.masked_fill(is_category & (inputs < 0), nan) if is_category.any() else inputs
 
+    def without_counters(self, inputs: Tensor) -> Tensor:
+        """`inputs` with NaN in the columns that advance and are not dates, whose errors mean nothing."""
+        is_counter = self.is_advancing[:, 0] & torch.tensor(
+            [c.kind != "datetime" for c in self.schema.columns]
+        )
+        return inputs.masked_fill(is_counter, nan) if is_counter.any() else inputs
+
     def release(self, outputs: Tensor, inputs: Tensor) -> Tensor:
         """A model's `outputs` for `inputs`, with the cells that `hold` moved put back."""
         if not self.held.isfinite().any():
