@@ -7,6 +7,7 @@ import torch
 from ..data.readers.dataset import Dataset
 from ..models.manifest import RuleSummary
 from ..models.recipe import Recipe
+from ..models.rule_listing import rule_lines
 from .data.examples import Examples
 from .heads.budget import TrainingBudget
 from .heads.modes import with_modes
@@ -17,14 +18,12 @@ from .retrain.reference import Parent
 from .structure.building import build_structure
 from .structure.derived import DerivedColumns
 from .structure.find import choose_rules
-from .structure.rules import Sign
 from .structure.structure import Structure
 from .structure.text import describe
 from .teacher import Teacher
 
 _MAX_HEAD_ROWS = 60_000
 _MIN_SOUND_SHARE = 0.5  # of the rows; with fewer that obey every rule, the heads learn from them all
-_PRINTED_SIGNS = 8
 
 
 def fit_structure(
@@ -49,18 +48,9 @@ def fit_structure(
         for rule, share in zip(structure.rules, structure.shares(dataset.values), strict=True)
     )
     if summaries:
-        progress.note(_list_rules(summaries, [isinstance(rule, Sign) for rule in structure.rules]))
+        title = "Rules, and the share of rows that obey each (drop one with --no-rule TEXT):"
+        progress.note("\n  ".join([title, *rule_lines(summaries)]))
     return structure, summaries
-
-
-def _list_rules(rules: tuple[RuleSummary, ...], is_sign: list[bool]) -> str:
-    signs = [rule for rule, own in zip(rules, is_sign, strict=True) if own]
-    shown = [rule for rule, own in zip(rules, is_sign, strict=True) if not own] + signs[:_PRINTED_SIGNS]
-    lines = ["Rules, and the share of rows that obey each (drop one with --no-rule TEXT):"]
-    lines += [f"  {rule.percentage:>6}  {rule.text}" for rule in shown]
-    if hidden := len(rules) - len(shown):
-        lines.append(f"  and the signs of {hidden:,} more columns")
-    return "\n".join(lines)
 
 
 def fit_table_heads(network: Network, examples: Examples, held_out: Examples, budget: TrainingBudget) -> None:

@@ -13,8 +13,6 @@ from ...models.store import Store
 from ..display import command_line, flatten_metrics, format_time, print_json, print_table
 from ..flags import add_flags, add_json, add_model, given_fields
 
-_SHOWN_SIGNS = 8
-
 
 def configure_models(parser: ArgumentParser) -> None:
     """Set up `latentry models`."""
@@ -48,11 +46,14 @@ def configure_show(parser: ArgumentParser) -> None:
 
 
 def _show(arguments: Namespace) -> None:
+    from ...models.manifest import RuleSummary
+    from ...models.rule_listing import rule_lines
+
     summary = Store(arguments.store).describe(arguments.model)
     if arguments.json:
         print_json(summary)
         return
-    schema = summary["schema"]
+    schema, rules = summary["schema"], list(map(RuleSummary.model_validate, summary["rules"]))
     facts = {key: summary[key] for key in ("method", "operations", "versions", "parent", "job", "seed")}
     sections = {
         f"{summary['name']}@{summary['version']}, {'promoted' if summary['promoted'] else 'not promoted'}": [
@@ -69,7 +70,7 @@ def _show(arguments: Namespace) -> None:
             (column["name"], column["kind"], f"{column['missing']:.1%} missing" if column["missing"] else "")
             for column in schema.get("columns", ())
         ],
-        "Rules, with the share of rows that obey each": _rule_rows(summary["rules"]),
+        "Rules, with the share of rows that obey each": [(line,) for line in rule_lines(rules)],
         "Predicts": [(target["column"], target["classes"] or "a number") for target in summary["targets"]],
         "Left out": [(column["name"], column["reason"]) for column in schema.get("left_out", ())],
         "Withheld": list(schema.get("withheld", {}).items()),
@@ -79,17 +80,6 @@ def _show(arguments: Namespace) -> None:
         if rows:
             print(title)
             print_table(rows, indent="  ")
-
-
-def _rule_rows(rules: list[dict[str, Any]]) -> list[tuple[str, str]]:
-    """The rules between columns, then the first few signs, of which a wide table has one for each column."""
-    signs = [rule for rule in rules if len(rule["columns"]) == 1]
-    shown = [*(rule for rule in rules if len(rule["columns"]) != 1), *signs[:_SHOWN_SIGNS]]
-    # Rounded down, so that only a rule that no row breaks has 100%.
-    rows = [(f"{int(rule['share'] * 1000 + 1e-6) / 1000:.1%}".rjust(6), rule["text"]) for rule in shown]
-    if more := len(rules) - len(shown):
-        rows.append(("", f"and {more:,} more about single columns, which --json lists"))
-    return rows
 
 
 def configure_promote(parser: ArgumentParser) -> None:

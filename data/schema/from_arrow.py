@@ -99,6 +99,8 @@ def hold_table(
         column, dtype = schema.columns[index], dtypes[at := position[schema.names[index]]]
         if at < len(parsed) and len(set(map(type, parsed[at])) - {type(None)}) > 1:
             held[index] = parsed[at]  # Arrow has made text or floats of them all.
+        elif dtype == pa.null():
+            continue  # It has no cell and no type to keep.
         elif dtype != pa.float64() or column.kind != "number" or column.is_abbreviated:
             cells = single_chunk(table.column(at))
             if not (is_text(dtype) and _are_known_categories(column, cells, values[:, index])):

@@ -253,6 +253,13 @@ def test_a_blank_row_of_one_column_is_not_an_empty_line(tmp_path, capsys):
     assert len(frame) == 30 and frame.column_1.isna().any()
 
 
+def test_a_frames_column_of_nothing_is_filled_in_the_type_of_its_kind(load):
+    model = load("orders")
+    filled = model.denoise(pd.DataFrame([SOUND]).assign(size=None, children=None)).outputs
+    made = model.generate(form="pandas", gaps=False).outputs
+    pd.testing.assert_frame_equal(filled[["size", "children"]], made[["size", "children"]])
+
+
 def test_a_typed_frame_keeps_its_blanks(load):
     frame = pd.DataFrame([SOUND] * 2).assign(
         count=LEAVE_BLANK,
