@@ -136,7 +136,9 @@ def test_a_student_withholds_them_as_does_its_retrained_teacher(store):
 
 def test_kind_in_a_retrain_has_one_learned_again(store):
     train(VISITS, "visits", store=store, kind={"email": "category"}, epochs=2, promote="always")
-    assert store.load("visits").generate(count=1).outputs[0]["email"] in set(VISITS.email)
+    model = store.load("visits")
+    assert model.denoise([ROW | {"email": None}]).outputs[0]["email"] in set(VISITS.email)
+    assert model.generate(count=1).outputs[0]["email"] is None  # each address has one holder of `c2`
 
 
 def test_the_baseline_tells_if_the_held_out_rows_are_damaged(store):

@@ -16,6 +16,7 @@ from .common_values import MIN_ROWS, Tally, has_many_holders
 from .grid import NO_GRID, find_grid
 
 _SPIKE_SHARE = 0.03
+_MAX_DISCRETE_REST = 0.05
 _OUTERMOST_CUT = 2.6  # standard deviations: half a percent of the rows lie beyond
 _STEPS = 24
 _MIN_SOURCES, _MAX_DROPPED_SHARE = 3, 0.1  # beside common values, a rest with few sources is left out
@@ -70,6 +71,10 @@ class Marginal:
     @property
     def smooth_share(self) -> float:
         return float(self.knot_shares[-1]) if len(self.knots) else 0.0
+
+    def is_discrete(self, most: int) -> bool:
+        """Whether nearly all rows have one of at most `most` common values."""
+        return len(self.values) <= most and self.smooth_share <= _MAX_DISCRETE_REST
 
     @property
     def is_spike(self) -> np.ndarray:

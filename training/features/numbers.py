@@ -14,7 +14,6 @@ from .marginals import Marginal
 from .spikes import Spikes
 
 _MAX_LEVELS = 128
-_MAX_UNLISTED_SHARE = 0.05  # of the rows of a column whose outputs are snapped to its common values
 _BANDWIDTH = 0.5  # standard deviations, over the root of the rows: the least noise that a sample gets
 _REFLECTED_SHARE = 0.25  # of a column's range
 _MIN_LIMIT = 10.0  # standard deviations
@@ -235,12 +234,8 @@ def _levels(marginal: Marginal, most: int) -> np.ndarray:
     """The values that a column is snapped to, such as the codes 0, 10, ... 490. Empty for most columns."""
     if marginal.distinct == 1:
         return marginal.quantiles(np.array([0.5]))
-    is_listed = marginal.distinct <= most and marginal.smooth_share <= _MAX_UNLISTED_SHARE
-    return (
-        marginal.values
-        if is_listed or (not marginal.smooth_share and len(marginal.values) <= most)
-        else np.empty(0)
-    )
+    is_listed = marginal.is_discrete(most) and (marginal.distinct <= most or not marginal.smooth_share)
+    return marginal.values if is_listed else np.empty(0)
 
 
 def _move_placeholder(column: Tensor, entry: Tensor) -> Tensor:

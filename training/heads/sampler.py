@@ -48,8 +48,8 @@ def category_bins(values: np.ndarray, counts: np.ndarray, column: np.ndarray) ->
 
 
 def number_bins(marginal: Marginal, max_exact: int, column: np.ndarray) -> Bins:
-    """A bin for each spike and each quantile, and for each common value if there are at most `max_exact`."""
-    cuts = marginal.cuts(_QUANTILE_BINS, exact=marginal.distinct <= max_exact)
+    """A bin for each spike and each quantile, and for each value of a column with at most `max_exact`."""
+    cuts = marginal.cuts(_QUANTILE_BINS, exact=marginal.is_discrete(max_exact))
     knots, lengths = marginal.intervals(np.linspace(cuts[:-1], cuts[1:], _KNOTS + 1, axis=1))
     shares = np.diff(cuts)
     return Bins(
