@@ -68,11 +68,12 @@ def _flagged_rows(name: str, table: BusinessTable, model: Model, seed: int) -> M
 
 
 def _changed_cells(name: str, table: BusinessTable, model: Model) -> Metric:
-    """A blank is sound if filling it would break a rule. Any other is a gap, and is not counted."""
+    """A blank is sound if filling it breaks a rule. Any other is a gap, and is not counted."""
     rows = pd.concat([table.fresh, table.later], ignore_index=True)
     outputs, shares = _denoise(model, rows), {}
+    is_valid = table.obeys(outputs)
     for column, cells in rows.items():
-        is_sound = cells.notna() | ~table.obeys(rows.assign(**{column: outputs[column]}))
+        is_sound = cells.notna() | ~(is_valid | table.obeys(rows.assign(**{column: outputs[column]})))
         shares[column] = (is_sound & ~_is_same(cells, outputs[column])).mean()
     worst = max(shares, key=shares.__getitem__)
     where = {f"in {worst}": shares[worst]} if shares[worst] else {}

@@ -85,6 +85,9 @@ def _highest_rows(context: ReportContext, scores: np.ndarray) -> Content:
         caption = f"Bright pixels are those at fault.{numbering}"
         yield Strips(strips, title="The oddest images", caption=caption)
         return
+    if context.serves("denoise"):  # a fill heeds the rules and the row's other cells, unlike a reconstruction
+        is_worst = np.arange(schema.width) == errors.argmax(1)[:, None]
+        expected = checks.fill(context.engine, np.where(is_worst, np.nan, rows))
     faults, groups = [_find_fault(context, *each) for each in zip(rows, expected, errors, strict=True)], []
     broken = [np.flatnonzero(own) for own in checks.broken_rules(context.engine, rows)]
     for index, score, row, (at, fault), rules in zip(indices, texts, rows, faults, broken, strict=True):

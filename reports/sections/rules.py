@@ -49,7 +49,7 @@ def _rules_table(context: ReportContext, broken: dict[str, np.ndarray]) -> Table
         for at in shown
     ]
     header = ["Rule", "Training rows that obey it", *(f"{name} that break it" for name in broken)]
-    caption = "A row that breaks a rule scores over 1."
+    caption = "A row that breaks a rule scores over 1." if context.serves("reconstruct") else ""
     if len(shown) < len(rules):
         caption += f" These {len(shown)} of the {len(rules):,} rules are broken most."
-    return Table(header, lines, title="The rules", caption=caption)
+    return Table(header, lines, title="The rules", caption=caption.strip())

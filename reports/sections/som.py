@@ -146,9 +146,10 @@ def _prototype_rows(
     rows = checks.generate(context.engine, grid.nodes)
     widths = np.array([len(column.values) for column in context.columns], int)
     if widths.any() and context.manifest.source is None:
-        # The graph gives only the likeliest value. A prototype ends with a centred share for each value.
-        (means,) = (tensor for name, tensor in weights.items() if name.endswith(".shares"))
-        shares = weights["method.prototypes"][:, -len(means) :] + means
+        # The graph gives only the likeliest value. After its numbers, a prototype has each one's share.
+        numbers = len(weights.get("method.kind.kinds.0.whole", ()))
+        means = weights[f"method.kind.kinds.{int(numbers > 0)}.shares"]
+        shares = weights["method.prototypes"][:, numbers : numbers + len(means)] + means
         rows[:, widths == 2] = shares[:, widths.cumsum()[widths == 2] - 1].clip(0, 1)
     return rows
 

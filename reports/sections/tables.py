@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data.schema.dates import DAY, to_datetime
 from ...metrics.labels import top_indices
 from ..context import ReportContext
 from ..page import charts, colours
@@ -15,6 +16,7 @@ _MAX_COLUMNS = 16
 _MAX_BINS = 24
 _MAX_VALUES = 4  # of a category, in a chart
 _MAX_SCATTER_ROWS = 1000
+_DATES = (-69 * 365 * DAY, 230 * 365 * DAY)  # about 1901 to 2200, outside which a date is left off an axis
 
 
 class ShownRow(NamedTuple):
@@ -106,7 +108,10 @@ def _coordinates(context: ReportContext, at: int, cells: np.ndarray) -> tuple[Ax
 
 
 def _number_axis(context: ReportContext, at: int, cells: np.ndarray) -> Axis:
-    is_integer = context.columns[at].kind == "integer"
+    column = context.columns[at]
+    is_integer, is_date = column.kind == "integer", column.kind == "datetime" and not column.is_time_of_day
+    if is_date and (is_plausible := (cells > _DATES[0]) & (cells < _DATES[1])).any():
+        cells = cells[is_plausible]  # or 9999-12-31 would leave one bar for all the others
     low, high = np.quantile(cells, [0.002, 0.998])
     margin = max(0.03 * (high - low) or max(1, 1e-6 * abs(low)), 0.5 * is_integer)
     low, high = low - margin, high + margin
@@ -115,4 +120,7 @@ def _number_axis(context: ReportContext, at: int, cells: np.ndarray) -> Axis:
     if sum(map(len, ticks.values())) > 16:  # dates and long numbers have room for only two labels
         step = 0.22 * (high - low)
         ticks = {tick: context.cell_text(at, tick) for tick in (low + step, high - step)}
-    return Axis(context.columns[at].name, (low, high), ticks)
+        if is_date and column.resolution < DAY:  # and for only a day or a time in each
+            pattern = "%Y-%m-%d" if high - low > 3 * DAY else "%m-%d %H:%M"
+            ticks = {tick: f"{to_datetime(tick, 1, column.zone):{pattern}}" for tick in ticks}
+    return Axis(column.name, (low, high), ticks)

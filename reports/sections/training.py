@@ -128,8 +128,8 @@ def data_section(context: ReportContext) -> Content:
         yield doubt(text, "They are blank in this report's rows, which may lower its figures; retrain it.")
     if context.unseen.has_overlap:
         text = f"This report is on {noun}s that it was trained on, in whole or in part."
-        checked = " Fills and samples are checked on the held-out rows." if schema.kind == "table" else ""
-        yield doubt(text, f"Only the held-out figures say how it does on fresh ones.{checked}")
+        checked = " The checks of fills and by a classifier use those too." if schema.kind == "table" else ""
+        yield doubt(text, f"Only the held-out rows say how it does on fresh ones.{checked}")
     if len(context.rows) < min(_FEW_ROWS, len(context.all_rows)):
         text = f"The model is slow, so this report rests on only {plural(len(context.rows), noun)}."
         yield doubt(text, "For more, give `latentry report` a longer --time-limit.")

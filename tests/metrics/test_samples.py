@@ -12,7 +12,7 @@ from latentry.metrics.samples import (
     downstream_auc,
     memorisation_scores,
 )
-from latentry.metrics.tables import TableScaler
+from latentry.metrics.tables import TableScaler, imputation_errors, means_and_modes
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +53,15 @@ def test_shuffled_rows_lose_their_correlations_and_train_no_classifier(table):
     assert correlation_distance(scaler, first, shuffled) > 0.5
     assert downstream_auc(second, third, target=2) > 0.99
     assert downstream_auc(shuffled, third, target=2) < 0.75
+
+
+def test_a_number_left_blank_counts_as_the_mean_and_a_true_blank_does_not_count(table):
+    _, scaler, (rows, _, _) = table
+    rows = np.where([False, True, False], np.nan, rows)
+    nothing = np.full_like(rows, np.nan)
+    by_mean = imputation_errors(scaler, rows, nothing, means_and_modes(scaler, rows))["number_error"]
+    assert imputation_errors(scaler, rows, nothing, nothing) == {
+        "number_error": by_mean,
+        "wrong_categories": 1,
+    }
+    assert imputation_errors(scaler, rows, nothing, rows) == {"number_error": 0, "wrong_categories": 0}

@@ -104,8 +104,8 @@ def test_the_most_anomalous_rows_are_numbered_and_their_faulty_cells_marked(shar
 
 def test_a_row_that_is_far_out_but_rebuilt_well_is_blamed_on_its_furthest_cell(shared_store):
     rows, model = samples.readings(60), shared_store.load("readings")
-    (far,) = model.generate(codes=[[0, 8 * model.encode(rows)[:, 1].std()]]).outputs
-    rows[7] = list(far.values())
+    middle, near = model.generate(codes=[[0, 0], [0, model.encode(rows)[:, 1].std()]], form="array").outputs
+    rows[7] = middle + 8 * (near - middle)
     highest = (
         checked_report(shared_store, "readings", rows)
         .sections["anomalies"]
@@ -150,7 +150,8 @@ def test_generated_rows_stand_beside_real_ones(customers, shared_store):
 
 
 def test_samples_that_miss_a_column_or_a_correlation_are_a_doubt(shared_store):
-    assert "keep how the columns go together" in checked_report(shared_store, "readings").good
+    good = checked_report(shared_store, "readings", samples.readings(seed=1)).good
+    assert "keep how the columns go together" in good and "can hardly tell" in good
     other = samples.readings()
     other[:, 0] = 100 - other[:, 0]  # the same values, against the other columns
     other[:, 4] += 60

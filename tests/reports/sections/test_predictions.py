@@ -59,7 +59,8 @@ def test_evaluate_scores_the_labels_that_the_data_has(predictor, tmp_path, capsy
 
 def test_an_encoder_with_no_decoder_is_reported_and_evaluated_by_its_neighbours(store, tmp_path, capsys):
     train(samples.customers(), "m", store=store, method="simclr", label="region", epochs=5)
-    assert list(checked_report(store, "m").sections) == ["map", "clusters", "neighbours", "training", "data"]
+    sections = ["map", "clusters", "rules", "neighbours", "training", "data"]
+    assert list(checked_report(store, "m").sections) == sections
     measures = evaluated(store, "m", samples.customers(200, seed=1), tmp_path, capsys)
     assert measures["neighbours"]["region"]["same_label"] > 0.9 and "anomalies" not in measures
 
