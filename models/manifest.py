@@ -87,7 +87,6 @@ class Ancestor(_Record):
     method: str | None = None  # none for a backbone, and "int8" for what `quantize` made
     created: datetime | None = None
     fingerprint: str | None = None  # a digest of its training data, or a backbone's commit on the hub
-    format: int = 1  # the one that it was stored in
 
 
 class Manifest(_Record):
@@ -139,7 +138,6 @@ class Manifest(_Record):
             method=method,
             created=self.created,
             fingerprint=self.fingerprint,
-            format=self.format,
         )
         return own, *self.lineage
 

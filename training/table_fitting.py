@@ -35,7 +35,7 @@ def fit_structure(
         return None, ()
     structure = teacher.network.structure if teacher and not (recipe.rule or recipe.no_rule) else None
     if structure is None:
-        rules = choose_rules(schema, dataset.values, recipe.rule, recipe.no_rule)
+        rules = choose_rules(schema, dataset.values, recipe.rule, recipe.no_rule, dataset.holders)
         structure = build_structure(
             schema, rules, dataset.values, dataset.holders, parent and parent.held_out
         )

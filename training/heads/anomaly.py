@@ -28,6 +28,7 @@ _MIN_SPREADS = (0.005, 0.1)  # of the forest's scores and of the mixtures'
 _MARGINAL_DISCOUNT = 0.5  # share of the marginal NLL to subtract; the forest covers marginal outliers
 _MIXTURES_UNIT = 0.6  # of their spread, so that the forest's ordinary tail does not drown them
 _RANGE_ORIGIN, _RANGE_UNIT = 0.5, 0.25  # standard deviations outside the range
+_MIN_SINGLES, _MIN_SINGLE_SHARE = 5, 0.002  # values seen once, for a category to count as long-tailed
 
 
 class ReconstructionScore(nn.Module):
@@ -142,8 +143,7 @@ class AnomalyDetector(FittedModule):
                 DetectorEnsemble(kind, transform).fit(training[~in_fold], weights)(training[in_fold])
             )
         self._calibrate(torch.cat(scores))
-        # Where a column has more values than its vocabulary holds, an unknown one is nothing new.
-        unknown_share = (kind.out_of_range(rows.inputs[:-held_out]) > 0).double().mean(0)
+        unknown_share = _expected_unknown(kind, rows.inputs[:-held_out])
         self.strictness = torch.where(unknown_share > 0, 0.01 / (1 + 100 * unknown_share), 1)
 
     def _calibrate(self, scores: Tensor) -> None:
@@ -155,6 +155,19 @@ class AnomalyDetector(FittedModule):
         self.origins = torch.tensor([median[0] + handicap * spreads[0], median[1], _RANGE_ORIGIN])
         self.spreads = torch.tensor([spreads[0], _MIXTURES_UNIT * spreads[1], _RANGE_UNIT])
         self.threshold = _find_threshold(self._combine(scores))
+
+
+def _expected_unknown(kind: TableKind, inputs: Tensor) -> Tensor:
+    """For each column, the share of ordinary rows that will hold a category that the model does not know.
+
+    Some do where the vocabulary is full. By Good and Turing's estimate, so do as many as have a value of
+    their own now, if those are more than a few strays.
+    """
+    singles = torch.zeros(kind.columns, dtype=torch.float64)
+    for at in (at for at, is_number in enumerate(kind.is_number) if not is_number):
+        singles[at] = (inputs[inputs[:, at] >= 0, at].unique(return_counts=True)[1] == 1).sum()
+    has_long_tail = singles >= max(_MIN_SINGLES, _MIN_SINGLE_SHARE * len(inputs))
+    return ((kind.out_of_range(inputs) > 0).sum(0) + singles * has_long_tail) / len(inputs)
 
 
 def _find_threshold(scores: Tensor) -> Tensor:

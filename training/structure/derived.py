@@ -47,34 +47,35 @@ class DerivedColumns(FittedModule):
 
     chosen: Tensor  # each derived column's row among the candidates
     places: Tensor  # the inverse, with -1 for a candidate that is not chosen
-    remainder_scales: (
-        Tensor  # (equations, 1): rounding to these takes float64's noise from a remainder; or NaN
-    )
-    blank_shares: Tensor  # (columns, 1), of those that the sampler leaves blank
+    remainder_scales: Tensor  # (equations, 1): rounding to these takes float64's noise away; or NaN
+    blank_shares: Tensor  # (columns, 1), or 0 where blanks are too rare to be generated
 
     def fit(self, structure: Structure, inputs: Tensor, holders: Tensor | None) -> list[HeadColumn]:
         """Choose the columns for a table's training rows, and describe them."""
-        solver, equations = structure.solver, structure.solver.equations
-        scale, _, step = solver.grids[:, equations.targets]
-        self.remainder_scales = (scale * _REMAINDER_STEPS).masked_fill(
-            (step == 0) | equations.is_relative, nan
+        equations = structure.solver.equations
+        scale, _, step = structure.solver.grids[:, equations.targets]
+        has_grid = (step > 0) & ~equations.is_relative
+        self.remainder_scales = (scale * _REMAINDER_STEPS).masked_fill(~has_grid, nan)
+        masks, owners = inputs.isnan().T.numpy(), None if holders is None else holders.numpy()
+        self.blank_shares = constants(
+            mask.mean() if mask.any() and 1 in common_values(mask.astype(float), owners)[0] else 0
+            for mask in masks
         )
-        is_blank = inputs.isnan().double().numpy()
-        common = [
-            1 in common_values(own, None if holders is None else holders.numpy())[0] if own.any() else False
-            for own in is_blank.T
-        ]
-        self.blank_shares = constants(is_blank.mean(0) * common)
+        # Columns that are always blank together share the state of the first of them.
+        firsts: dict[bytes, int] = {}
+        leaders = [firsts.setdefault(mask.tobytes(), at) for at, mask in enumerate(masks)]
 
-        candidates = self._candidates(structure, inputs[:_FIT_ROWS])
-        described = list(self._describe(structure, candidates))
+        described = list(self._describe(structure, self._candidates(structure, inputs[:_FIT_ROWS]), leaders))
         self.chosen = indices(at for at, column in enumerate(described) if column)
-        self.places = torch.full((len(described),), -1).index_copy(
-            0, self.chosen, torch.arange(len(self.chosen))
-        )
+        self.places = torch.full((len(described),), -1)
+        self.places[self.chosen] = torch.arange(len(self.chosen))
+        *_, blanks, _ = self._blocks(structure, self.places)
+        blanks.copy_(blanks[leaders])
         return [column for column in described if column]
 
-    def _describe(self, structure: Structure, candidates: Tensor) -> Iterator[HeadColumn | None]:
+    def _describe(
+        self, structure: Structure, candidates: Tensor, leaders: list[int]
+    ) -> Iterator[HeadColumn | None]:
         """Each candidate as a column, or None if it is of no use."""
         solver, dates, columns = structure.solver, structure.solver.dates, structure.schema.columns
         linked = set(structure.linked.tolist())
@@ -100,7 +101,11 @@ class DerivedColumns(FittedModule):
             yield HeadColumn((at,), is_scored=dates.shows_whole_days[row]) if has_time else None
         for at, share in enumerate(self.blank_shares[:, 0].tolist()):
             is_scored = 0.05 < share < 0.95 and _explains(blanks[at], others, at)
-            yield HeadColumn((at,), 2, is_imputed=False, is_scored=is_scored) if share else None
+            yield (
+                HeadColumn((at,), 2, is_imputed=False, is_scored=is_scored)
+                if share and leaders[at] == at
+                else None
+            )
         for at, placeholder in enumerate(solver.placeholders[:, 0]):
             yield None if placeholder.isnan() else HeadColumn((at,), 2)
 
