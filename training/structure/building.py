@@ -14,6 +14,7 @@ from .advancing import Advancing, find_advancing
 from .dependencies import Dependencies, Link, as_formula, offset_formula
 from .mappings import Side, implication_sides, lookup_sides
 from .rules import DatePart, Formula, Implication, Lookup, Ordering, Rule, Sign
+from .statistics import middle_mean
 from .structure import Structure
 from .tensors import constants, flags, indices
 
@@ -41,9 +42,11 @@ def build_structure(
     solver, dates = structure.solver, structure.solver.dates.columns
     sample = _draw_sample(structure, values, holders)
     structure.typical = constants(
-        0 if at in structure.sizes else _middle(own) for at, own in enumerate(sample.numbers)
+        0 if at in structure.sizes else middle_mean(own) for at, own in enumerate(sample.numbers)
     )
     advancing = find_advancing(schema, sample.numbers, dates, rules)
+    for at, (low, high) in advancing.plausible.items():  # a birth in 1562 must not stretch any range
+        sample.numbers[at, (sample.numbers[at] < low) | (sample.numbers[at] > high)] = nan
     _fit_advancing(structure, advancing, sample, earlier)
 
     def is_about_state(rule: Implication) -> bool:
@@ -72,7 +75,7 @@ def _draw_sample(structure: Structure, values: np.ndarray, holders: np.ndarray |
         for at, own in enumerate(cells)
     )
     solver.placeholders = constants(nan if value is None else value for value in found)
-    return _Sample(cells, solver.numbers(torch.from_numpy(cells)).numpy(), holders)
+    return _Sample(cells, solver.numbers(torch.tensor(cells)).numpy(), holders)
 
 
 def _fit_advancing(
@@ -141,7 +144,7 @@ def _fit_solver(
 def _fit_links(structure: Structure, equations: list[tuple[Formula, Link | None]], sample: _Sample) -> None:
     remainders = structure.remainders(torch.from_numpy(sample.numbers)).numpy()
     structure.typical_remainders = constants(
-        formula.remainder[0] if formula.is_exact else _middle(own) if link else nan
+        formula.remainder[0] if formula.is_exact else middle_mean(own) if link else nan
         for (formula, link), own in zip(equations, remainders, strict=True)
     )
     structure.linked = indices(link.derived if link else -1 for _, link in equations)
@@ -155,7 +158,7 @@ def _implication_sides(structure: Structure, rule: Implication, sample: _Sample)
             np.isin(sample.numbers[column], np.array(excluded, float)), nan, sample.numbers[column]
         )
         if column not in structure.sizes:
-            return _middle(others)
+            return middle_mean(others)
         values, counts = common_values(np.where(others < 0, nan, others), sample.holders)
         return float(values[counts.argmax()]) if len(values) else nan
 
@@ -175,9 +178,3 @@ def _near_dates(dates: list[int], formulas: list[Formula], sample: _Sample) -> s
             if has_times and (np.median(gaps) < DAY / 2 or np.mean(gaps % DAY == 0) > 0.5):
                 near.update(pair)
     return near
-
-
-def _middle(values: np.ndarray) -> float:
-    """The mean of the middle half of the values that are given, which is no one row's value; or 0."""
-    given = np.sort(values[~np.isnan(values)])
-    return float(given[len(given) // 4 : len(given) - len(given) // 4].mean()) if len(given) else 0.0

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...data.schema.dates import DAY
 from .rules import DatePart, Factor, Formula, Implication, Lookup, Ordering, Rule, Term
+from .statistics import spread, top_share
 
 _TIGHT = 0.8  # a gap's spread over its wider column's; for independent columns that is at least 1
 _SHORT_WAIT = 120 * DAY
@@ -84,7 +85,7 @@ class Dependencies:
         sorter, turns = TopologicalSorter({at: self._sources[at] for at in neighbours}), {}
         sorter.prepare()
         while ready := sorter.get_ready():
-            for column in sorted(ready, key=lambda at: (_spread(self.numbers[at]), at)):
+            for column in sorted(ready, key=lambda at: (spread(self.numbers[at]), at)):
                 turns[column] = 1 + max(turns.get(other, -1) for other in (column, *neighbours[column]))
             sorter.done(*ready)
         return [turns.get(at, 0) for at in range(len(self.numbers))]
@@ -107,18 +108,18 @@ class Dependencies:
 
     def _date_gaps(self, dates: list[int], orderings: list[Ordering]) -> Iterator[tuple[float, Link]]:
         """Each way to derive a date from another that it is ordered with or near, and the gap's spread."""
-        spreads = {at: _spread(self.numbers[at]) for at in dates}
+        spreads = {at: spread(self.numbers[at]) for at in dates}
         ordered = {frozenset(rule.columns): as_formula(rule) for rule in orderings}
         for source, derived in permutations(dates, 2):
             if not self._is_better_source(source, derived, spreads):
                 continue
             gaps = self.numbers[derived] - self.numbers[source]
-            spread, formula = _spread(gaps), ordered.get(frozenset((source, derived)))
-            is_tight = spread < _TIGHT * max(spreads[source], spreads[derived])
-            if is_tight or (formula and spread < inf):
+            width, formula = spread(gaps), ordered.get(frozenset((source, derived)))
+            is_tight = width < _TIGHT * max(spreads[source], spreads[derived])
+            if is_tight or (formula and width < inf):
                 is_steady = is_tight or bool(np.nanquantile(np.abs(gaps), 0.95) < _SHORT_WAIT)
                 formula = formula or offset_formula(derived, source, (-inf, inf))
-                yield spread, Link(formula, derived, is_steady, is_gap=True)
+                yield width, Link(formula, derived, is_steady, is_gap=True)
 
     def _is_better_source(self, one: int, other: int, spreads: dict[int, float]) -> bool:
         """Whether the date `one` is clearly less often blank; or else far narrower; or else earlier."""
@@ -134,19 +135,8 @@ class Dependencies:
         for rule in orderings:
             if rule.low not in dates:
                 low, high = self.numbers[rule.low], self.numbers[rule.high]
-                derived = rule.high if _top_share(high) <= 2 * _top_share(low) else rule.low
+                derived = rule.high if top_share(high) <= 2 * top_share(low) else rule.low
                 gaps, own = high - low, self.numbers[derived]
-                is_simpler = _spread(gaps) < _TIGHT * _spread(own) or _top_share(gaps) > _SPIKE_SHARE
-                if is_simpler and _top_share(own) < _SPIKE_SHARE:
-                    yield _spread(gaps), Link(as_formula(rule), derived, is_gap=True)
-
-
-def _spread(values: np.ndarray) -> float:
-    """The width of the middle 90% of the values that are given, or infinity if they are too few."""
-    given = values[~np.isnan(values)]
-    return float(np.ptp(np.quantile(given, [0.05, 0.95]))) if len(given) >= 5 else inf
-
-
-def _top_share(values: np.ndarray) -> float:
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    return float(counts.max() / counts.sum()) if len(counts) else 1.0
+                is_simpler = spread(gaps) < _TIGHT * spread(own) or top_share(gaps) > _SPIKE_SHARE
+                if is_simpler and top_share(own) < _SPIKE_SHARE:
+                    yield spread(gaps), Link(as_formula(rule), derived, is_gap=True)

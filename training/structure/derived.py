@@ -1,14 +1,15 @@
 """The reversible step between the user's columns and those that the default model's heads learn.
 
-in the user's table               the heads learn
-a total and its parts             the parts, and the remainder if there is one
-a date, or the lesser of two      its day, season, weekday and time of day
-a date that follows another       the gap
-a blank or a placeholder          whether the cell is one
+In the user's table                     The heads learn
+a total and its parts                   the parts, and the remainder if there is one
+a date                                  its day, season, weekday and time of day
+a date or number that follows another   the gap
+a number that a category all but fixes  its offset from that category's centre
+a blank or a placeholder                whether the cell is one
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import nan
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ from torch import Tensor
 from ..features.common_values import common_values
 from ..layers import FittedModule
 from .dates import DateFields
-from .rules import DatePart
+from .offsets import Offsets
+from .rules import DatePart, Lookup
 from .states import BLANK, PLACEHOLDER
+from .statistics import explained_shares
 from .structure import Guess, Structure
 from .tensors import constants, fill_nan, gather, indices
 
@@ -50,6 +53,10 @@ class DerivedColumns(FittedModule):
     remainder_scales: Tensor  # (equations, 1): rounding to these takes float64's noise away; or NaN
     blank_shares: Tensor  # (columns, 1), or 0 where blanks are too rare to be generated
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.offsets = Offsets()
+
     def fit(self, structure: Structure, inputs: Tensor, holders: Tensor | None) -> list[HeadColumn]:
         """Choose the columns for a table's training rows, and describe them."""
         equations = structure.solver.equations
@@ -65,6 +72,7 @@ class DerivedColumns(FittedModule):
         firsts: dict[bytes, int] = {}
         leaders = [firsts.setdefault(mask.tobytes(), at) for at, mask in enumerate(masks)]
 
+        self._fit_offsets(structure, inputs[:_FIT_ROWS], None if owners is None else owners[:_FIT_ROWS])
         described = list(self._describe(structure, self._candidates(structure, inputs[:_FIT_ROWS]), leaders))
         self.chosen = indices(at for at, column in enumerate(described) if column)
         self.places = torch.full((len(described),), -1)
@@ -73,6 +81,12 @@ class DerivedColumns(FittedModule):
         blanks.copy_(blanks[leaders])
         return [column for column in described if column]
 
+    def _fit_offsets(self, structure: Structure, inputs: Tensor, holders: np.ndarray | None) -> None:
+        looked_up = {rule.target for rule in structure.rules if isinstance(rule, Lookup | DatePart)}
+        taken = {*structure.linked.tolist(), *looked_up, *structure.sizes, *structure.solver.dates.columns}
+        numbers = [at for at in range(inputs.shape[1]) if at not in taken and not structure.is_advancing[at]]
+        self.offsets.fit(structure.solver.numbers(inputs.T).numpy(), numbers, structure.sizes, holders)
+
     def _describe(
         self, structure: Structure, candidates: Tensor, leaders: list[int]
     ) -> Iterator[HeadColumn | None]:
@@ -80,7 +94,8 @@ class DerivedColumns(FittedModule):
         solver, dates, columns = structure.solver, structure.solver.dates, structure.schema.columns
         linked = set(structure.linked.tolist())
         computed = linked | {rule.target for rule in structure.rules if isinstance(rule, DatePart)}
-        others, _, _, weekdays, _, blanks, _ = (own.numpy() for own in self._blocks(structure, candidates))
+        computed.update(self.offsets.columns.tolist())
+        others, *_, weekdays, _, blanks, _ = (own.numpy() for own in self._blocks(structure, candidates))
 
         for at, column in enumerate(columns):
             size, is_date = structure.sizes.get(at, 0), at in dates.columns
@@ -90,6 +105,8 @@ class DerivedColumns(FittedModule):
         for at, sources in enumerate(solver.equations.columns_of):
             is_learned = structure.linked[at] >= 0 and solver.equations.lows[at] < solver.equations.highs[at]
             yield HeadColumn(sources, is_scored=bool(structure.is_steady[at])) if is_learned else None
+        for sources in zip(self.offsets.columns.tolist(), self.offsets.keys.tolist(), strict=True):
+            yield HeadColumn(sources)
         for row, at in enumerate(dates.columns):
             yield HeadColumn((at,), is_whole=True) if dates.cycles[0, row] and at not in linked else None
         for row, at in enumerate(dates.columns):
@@ -118,7 +135,9 @@ class DerivedColumns(FittedModule):
     def join(self, structure: Structure, derived: Tensor, inputs: Tensor | None) -> Guess:
         """What rows of `derived` columns say of the user's cells, for the gaps in `inputs` if given."""
         dates, candidates = structure.solver.dates, gather(derived.T, self.places, nan)
-        values, remainders, *cycles, blanks, placeholders = self._blocks(structure, candidates)
+        values, remainders, offsets, *cycles, blanks, placeholders = self._blocks(structure, candidates)
+        if len(self.offsets):
+            values = self.offsets.join(values, offsets)
         if len(dates):
             positions = fill_nan(values.index_select(0, dates.at), dates.first_days)
             found = dates.join(DateFields(positions, *cycles))
@@ -144,15 +163,15 @@ class DerivedColumns(FittedModule):
         if len(solver.dates):
             positions, *cycles = solver.dates.split(values.index_select(0, solver.dates.at))
             values = values.index_put((solver.dates.at,), positions)
+        offsets = self.offsets.split(values) if len(self.offsets) else cells[:0]
         placeholders = (cells == solver.placeholders).double().masked_fill(cells.isnan(), nan)
-        return torch.cat([values, remainders, *cycles, cells.isnan().double(), placeholders])
+        return torch.cat([values, remainders, offsets, *cycles, cells.isnan().double(), placeholders])
 
     def _blocks(self, structure: Structure, candidates: Tensor) -> list[Tensor]:
-        """Values, remainders, seasons, weekdays, times of day, blanks and placeholders."""
+        """Values, remainders, offsets, seasons, weekdays, times of day, blanks and placeholders."""
         width, dates = structure.schema.width, len(structure.solver.dates)
-        ends = np.cumsum(
-            [0, width, len(structure.solver.equations), dates, dates, dates, width, width]
-        ).tolist()
+        sizes = width, len(structure.solver.equations), len(self.offsets), dates, dates, dates, width, width
+        ends = accumulate(sizes, initial=0)
         return [candidates[start:end] for start, end in pairwise(ends)]
 
 
@@ -163,12 +182,6 @@ def _is_informative(weekdays: np.ndarray, others: np.ndarray, own: int) -> bool:
 
 
 def _explains(classes: np.ndarray, others: np.ndarray, own: int) -> bool:
-    """Whether the means of any of `others`, but that at `own`, differ between `classes`, `(rows,)`."""
-    members = (classes == np.unique(classes[~np.isnan(classes)])[:, None]).astype(float)  # (classes, rows)
-    others = np.delete(others, own, 0)[:_MAX_COMPARED]
-    is_given = ~np.isnan(others)
-    counts = np.maximum(is_given.sum(1), 1)
-    centred = np.where(is_given, others - (np.nansum(others, 1) / counts)[:, None], 0)
-    between = (np.square(centred @ members.T) / np.maximum(is_given @ members.T, 1)).sum(1)
-    needed = np.maximum(_MIN_EXPLAINED, (len(members) + 15) / counts)  # the second is beyond chance
-    return bool((between > needed * np.square(centred).sum(1)).any())
+    """Whether any of `others`, but that at `own`, differs much between `classes`, `(rows,)`."""
+    compared = [at for at in range(len(others)) if at != own][:_MAX_COMPARED]
+    return bool((explained_shares(classes, others[compared]) > _MIN_EXPLAINED).any())
