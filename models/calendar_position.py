@@ -10,6 +10,7 @@ from ..data.schema.dates import DAY
 
 YEAR = 365.2425 * DAY
 _EARLIEST, _LATEST = -68 * YEAR, 128 * YEAR  # 1902 to 2098; placeholders such as 1900 and 9999 lie outside
+_HISTORIC_SPAN = 15 * YEAR  # dates that span more, such as births, go with the row's other cells
 _SLACK = 0.1  # of a date's training range, that it may lie outside it
 
 
@@ -64,6 +65,7 @@ def in_training_period(values: np.ndarray, ranges: Sequence[TrainingRange], only
     for each in ranges:
         cells, drawn = values[:, each.at], each.quantiles(moments)
         if each.kind == "datetime":
-            drawn = np.where(each.covers(cells + shift, _SLACK), cells + shift, drawn)
+            shifted = cells if only_outside and np.ptp(each.values) > _HISTORIC_SPAN else cells + shift
+            drawn = np.where(each.covers(shifted, _SLACK), shifted, drawn)
         moved[:, each.at] = np.where(each.is_real(cells), drawn, cells)
     return moved

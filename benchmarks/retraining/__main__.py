@@ -7,7 +7,8 @@ from collections.abc import Container
 from latentry.models.catalogue import catalogue
 
 from ..results import Targets, describe_machine
-from .gate import gate
+from .business import TABLES
+from .gate import business_gate, gate
 from .stability import end_to_end, new_group, same_source, ten_in_a_row
 
 METHODS = [catalogue()["default"], "vae", "kmeans", "pca", "som"]
@@ -17,9 +18,10 @@ PARTS = {
     "group": (new_group, ["planted", "satellite", "adult", "mnist"], 3),
     "ten": (ten_in_a_row, ["adult"], 1),
     "gate": (gate, ["adult", "wine", "thyroid", "penguins"], 5),
+    "business": (business_gate, list(TABLES), 2),
     "stored": (end_to_end, ["adult"], 1),
 }
-DATA = ["planted", "satellite", "adult", "penguins", "wine", "cardio", "thyroid", "mnist"]
+DATA = ["planted", "satellite", "adult", "penguins", "wine", "cardio", "thyroid", "mnist", *TABLES]
 
 
 def main() -> int:
@@ -41,7 +43,9 @@ def main() -> int:
     for part in chosen(PARTS) or PARTS:
         run, data, count = PARTS[part]
         seeds = range(arguments.first_seed, arguments.first_seed + (arguments.seeds or count))
-        run(chosen(DATA) or data, chosen(catalogue()["methods"]) or METHODS, seeds, targets)
+        names = [name for name in chosen(DATA) or data if (name in TABLES) == (part == "business")]
+        if names:
+            run(names, chosen(catalogue()["methods"]) or METHODS, seeds, targets)
     return targets.finish()
 
 

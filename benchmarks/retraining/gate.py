@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import cycle, product
 
@@ -12,10 +12,11 @@ import pandas as pd
 from latentry.training.gate.decision import compare_versions
 
 from ..results import Targets, print_header, print_row
+from . import business
 from .sources import Source, load_source
 from .versions import FittedVersion
 
-_ROWS = 1000  # in each sample
+_ROWS, _BUSINESS_ROWS = 1000, 2000  # in each sample
 
 
 class SamplePair:
@@ -98,12 +99,32 @@ CHANGES: dict[str, dict[str, Callable[[SamplePair], pd.DataFrame]]] = {
 }
 
 
+Verdict = tuple[str, str, bool, str]  # a change's category and title, whether the gate refused it, and why
+_MAX_REFUSED = {"good": 0.05, "ordinary": 0.05, "drifted": 0.2}
+
+
 def gate(names: Sequence[str], methods: Sequence[str], seeds: range, targets: Targets) -> None:
     """Print the share of retrains that are refused under each change."""
+    _print_refusals(_verdicts, CHANGES, names, methods, seeds, targets)
+
+
+def business_gate(names: Sequence[str], methods: Sequence[str], seeds: range, targets: Targets) -> None:
+    """The same for the next file of a business table."""
+    _print_refusals(_business_verdicts, business.CHANGES, names, methods, seeds, targets)
+
+
+def _print_refusals(
+    verdicts: Callable[[str, str, int], Iterator[Verdict]],
+    categories: Mapping[str, Collection[str]],
+    names: Sequence[str],
+    methods: Sequence[str],
+    seeds: range,
+    targets: Targets,
+) -> None:
     refused: dict[str, list[bool]] = defaultdict(list)
     # The methods alternate, since running all of them on each sample would take too long.
     for (seed, name), method in zip(product(seeds, names), cycle(methods)):
-        for category, change, was_refused, reason in _verdicts(name, method, seed):
+        for category, change, was_refused, reason in verdicts(name, method, seed):
             refused[category].append(was_refused)
             refused[change].append(was_refused)
             if was_refused != (category == "corrupted"):
@@ -111,20 +132,27 @@ def gate(names: Sequence[str], methods: Sequence[str], seeds: range, targets: Ta
 
     print(f"\n### The gate, on {', '.join(names)}\n")
     print_header("Retrains | Refused | Share | Target")
-    for category, changes in CHANGES.items():
+    for category, changes in categories.items():
         share = sum(refused[category]) / len(refused[category])
         if category == "corrupted":
             shown, target = targets.at_least(share, 0.95, ".1%"), "95% or more"
         else:
-            limit = 0.05 if category == "good" else 0.2
+            limit = _MAX_REFUSED[category]
             shown, target = targets.check(f"{share:.1%}", share < limit), f"under {limit:.0%}"
         print_row(f"All {category}", _count(refused[category]), shown, target)
         for change in changes:
             print_row(f"… {change}", _count(refused[change]), "", "")
 
 
-def _verdicts(name: str, method: str, seed: int) -> Iterator[tuple[str, str, bool, str]]:
-    """For each change: its category, its title, whether the gate refused it, and why."""
+def _business_verdicts(name: str, method: str, seed: int) -> Iterator[Verdict]:
+    files = business.Files(name, _BUSINESS_ROWS, seed)
+    old = FittedVersion(files.first, method, {}, seed)
+    for category, title, rows in business.next_files(files):
+        verdict = compare_versions(old.version, old.retrain(rows, seed + 1).version)
+        yield category, title, not verdict.promoted, verdict.reason
+
+
+def _verdicts(name: str, method: str, seed: int) -> Iterator[Verdict]:
     data = load_source(name)
     pair = SamplePair(data, _ROWS, seed)
     whole, lacking = (

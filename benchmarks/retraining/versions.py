@@ -7,10 +7,11 @@ import numpy as np
 
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.result import Fields
+from latentry.metrics.labels import UNLABELLED
 from latentry.models.recipe import Recipe
 from latentry.training.data.splits import holdout_split
 from latentry.training.fitting import fit_network
-from latentry.training.gate.decision import Contender
+from latentry.training.gate.contender import Contender
 from latentry.training.network import Network
 from latentry.training.progress import SilentProgress
 from latentry.training.retrain.reference import Parent
@@ -31,13 +32,27 @@ class FittedVersion:
     ) -> None:
         self.recipe, self.parent = Recipe(method=method, options=options, seed=seed), parent
         self.dataset = load_dataset(rows, self.recipe, parent and parent.dataset.schema, grow=True)
-        held_out = self.dataset.values[holdout_split(*self.dataset.values.shape)[1]]
-        self.version = Contender("the old version", self.dataset.schema, held_out, self.run)
+        self.held_out = self.dataset.values[holdout_split(*self.dataset.values.shape)[1]]
+
+    @cached_property
+    def version(self) -> Contender:
+        """For the gate. A retrain takes its parent's advancing columns, and so needs no fit."""
+        network = (self.parent or self).network
+        return Contender(
+            "the old version",
+            self.dataset.schema,
+            self.held_out,
+            self.run,
+            operations=network.method.served,
+            generate=self.generate,
+            advancing=network.structure.advancing if network.structure else (),
+            rules=() if self.parent else network.rules,
+        )
 
     @cached_property
     def network(self) -> Network:
         """The fitted network."""
-        parent = self.parent and Parent(self.parent.network, self.parent.version.held_out)
+        parent = self.parent and Parent(self.parent.network, self.parent.held_out)
         return fit_network(self.dataset, self.recipe, SilentProgress(), parent=parent).network
 
     def retrain(self, rows: Rows, seed: int) -> "FittedVersion":
@@ -53,6 +68,15 @@ class FittedVersion:
     def run(self, graph: str, values: np.ndarray) -> Fields:
         """Compute a graph on encoded rows."""
         return self.network.run(graph, {"inputs": values})
+
+    def generate(self, count: int) -> np.ndarray:
+        """That many seeded samples."""
+        noise = np.random.default_rng(0).standard_normal(
+            (count, *self.network.layouts()["generate"]["noise"][1])
+        )
+        return self.network.run("generate", {"noise": noise, "condition": np.full(count, UNLABELLED)})[
+            "outputs"
+        ]
 
     def infer(self, graph: str, field: str, rows: Rows) -> np.ndarray:
         """One field of a graph, for rows as the user has them."""
@@ -70,6 +94,6 @@ class FittedVersion:
         schema, kind = self.dataset.schema, self.network.method.kind
         gains = np.ones(schema.width)
         if schema.kind == "table":
-            numbers = [column.kind not in ("category", "boolean") for column in schema.columns]
+            numbers = [column.kind not in ("category", "boolean", "datetime") for column in schema.columns]
             gains[numbers] = kind.parts[0].kind.gain.numpy()
         return gains

@@ -1,9 +1,16 @@
 """Drift detection, on rows with and without a known shift."""
 
-import numpy as np
-import pytest
+from datetime import timedelta
 
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from latentry.data.schema.dates import DAY
 from latentry.models import Store
+from latentry.models.calendar_position import TrainingRange, in_training_period
 from latentry.models.drift import BASELINE, Baseline, detect_drift
 from latentry.training import train
 from support import samples
@@ -78,3 +85,56 @@ def test_a_model_that_scores_no_anomalies_has_no_rate_of_them(tmp_path):
         samples.readings(), "views", method="simclr", epochs=1, clusters=2, store=(store := Store(tmp_path))
     )
     assert drift_of(store, "views", samples.readings(200, seed=1)).anomalies.rate is None
+
+
+def shifts(seed, start, days, count=1500, load=50):
+    """A machine's log by day, with a meter, the month's name, and the birth of who ran it."""
+    random = np.random.default_rng(seed)
+    hours = np.sort(24 * random.integers(days, size=count) + random.uniform(8, 18, count))
+    began = pd.Series(pd.Timestamp(start) + pd.to_timedelta((3600 * hours).round(), "s"))
+    loads = random.normal(load, 10, count).round(1)
+    return pd.DataFrame(
+        {
+            "began": began,
+            "ended": began + pd.to_timedelta(random.integers(600, 3600, count), "s"),
+            "month": began.dt.strftime("%B"),
+            "meter": ((began - pd.Timestamp("2020")).dt.total_seconds() / 700).round(1),
+            "born": (began - pd.to_timedelta(random.integers(20 * 365, 45 * 365, count), "D")).dt.date,
+            "load": loads,
+            "heat": (20 + loads / 2 + random.normal(size=count)).round(1),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def log_store(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("log"))
+    train(shifts(0, "2024-01-01", 120), "log", method="pca", clusters=6, store=store)
+    return store
+
+
+@pytest.mark.parametrize(("start", "days"), [("2024-02-01", 1), ("2024-05-01", 30), ("2024-11-04", 1)])
+def test_the_calendar_is_no_drift(log_store, start, days):
+    assert drift_of(log_store, "log", shifts(1, start, days)).status == "stable"
+
+
+def test_real_drift_shows_in_later_rows(log_store):
+    later = shifts(1, "2024-11-01", 30, load=65)
+    assert set(drift_of(log_store, "log", later).drifted_columns) == {"load", "heat"}
+    later = shifts(1, "2024-11-01", 30)
+    changes = {"ended": later.ended.where(later.index % 2 == 0), "born": later.born - timedelta(20 * 365)}
+    assert set(drift_of(log_store, "log", later.assign(**changes)).drifted_columns) == {"ended", "born"}
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10_000), st.booleans())
+def test_rows_that_are_moved_to_the_training_period_keep_their_gaps(days_later, only_outside):
+    edges, counts = 1.7e9 + DAY * np.arange(0.0, 101, 10), np.array([0, *[10] * 10])
+    ranges = [TrainingRange(at, "datetime", edges + 3600 * at, counts) for at in (0, 1)]
+    starts = edges[-1] + DAY * (1 + days_later + np.arange(50.0))
+    rows = np.stack([starts, starts + 60 * np.arange(50), np.arange(50)], 1)
+    rows[0, 1], rows[1, 1] = np.nan, 253402214400  # a blank, and 9999-12-31
+    moved = in_training_period(rows, ranges, only_outside)
+    assert ranges[0].covers(moved[:, 0]).all() and np.ptp(moved[:, 0]) > 50 * DAY
+    np.testing.assert_allclose(np.diff(moved[2:, :2]), np.diff(rows[2:, :2]), atol=1e-3)
+    np.testing.assert_array_equal(moved[:2, 1:], rows[:2, 1:])
