@@ -132,7 +132,9 @@ class TableKind(DataKind):
         return torch.stack([kind.nll(own, cells) for kind, own, cells in parts]).sum(0)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
-        parts = self._split([prediction], [self._clamp_dates(inputs)])
+        if self.ceilings is not None:  # being later is no error
+            inputs = inputs.masked_fill(inputs > self.ceilings, torch.nan)
+        parts = self._split([prediction], [inputs])
         return self._join_columns([kind.errors(*own) for kind, own in parts])
 
     def out_of_range(self, inputs: Tensor) -> Tensor:

@@ -211,5 +211,6 @@ def test_the_retrain_of_a_format_1_layout_keeps_it_and_reads_later_dates_as_the_
     kind, rows = fitted_kind(rides, retrained_date_layout(earlier))
     assert kind.width == earlier.width and retrained_date_layout(kind) == kind.date_layout
     later = rows + 500 * WEEK * torch.tensor([1, 0, 1, 0])
-    assert kind.errors(kind.mean_prediction(), later)[:, [0, 2]].max() < 4
+    assert kind.errors(kind.mean_prediction(), later)[:, [0, 2]].max() == 0
+    assert kind.cells(later).features.max() < 4
     assert (round_trip(kind, later) - later)[:, [0, 2]].abs().max() < 2
