@@ -50,7 +50,7 @@ _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 
 _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
 # The output in which a table's graph gives its rows with no blanks. With none, `outputs` have no blanks.
-_COMPLETE_OUTPUTS = {"denoise": "smoothed", "generate": "filled", "vary": "filled"}
+_COMPLETE_OUTPUTS = {"denoise": "smoothed", "generate": "filled", "vary": "filled", "decode": "filled"}
 _ANY_CLASS = -1
 _LARGEST_CODE = 1e9
 

@@ -41,7 +41,7 @@ class GraphSpec(_Record):
     predict      inputs -> predictions, [probabilities]
     generate     noise, [condition] -> outputs, [filled]
     vary         inputs, noise -> outputs, [filled]
-    decode       codes -> outputs
+    decode       codes -> outputs, [filled]
     rules        inputs -> broken
 
     `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a missing value. For

@@ -199,33 +199,31 @@ class Network(nn.Module):
 
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
         """New rows, made from standard normal `noise`."""
-        method, structure = self.method, self.structure
+        method, structure, derived = self.method, self.structure, self.derived
         if self.table and self._sampler:
             rows = self.table.sample(noise, condition)
             return (
-                self._obeying(self.derived.join(structure, rows, None))
-                if self.derived and structure
+                self._samples(derived.join(structure, rows, None))
+                if derived and structure
                 else {"outputs": rows}
             )
         rows = self._draw(method.sample(noise[:, : method.noise_width], condition), noise)
-        if structure is None:
-            return {"outputs": rows}
+        if not (structure and derived and self._draws_blanks):
+            return self._obeying(rows)
+        # Too wide for a sampler, so a cell is blank by its column's share alone.
+        is_blank = derived.blank_shares.float() > normal_cdf(noise[:, -method.kind.columns :]).T
         guess = structure.guess_from(rows)
-        if self.derived and self._draws_blanks:  # too wide for a sampler, so each by its column's share alone
-            is_blank = self.derived.blank_shares.float() > normal_cdf(noise[:, -method.kind.columns :]).T
-            guess = guess._replace(states=guess.states.masked_fill(is_blank, BLANK))
-        return self._obeying(guess)
+        return self._samples(guess._replace(states=guess.states.masked_fill(is_blank, BLANK)))
 
     def vary(self, inputs: Tensor, noise: Tensor) -> NamedTensors:
         """New rows that are similar to the given ones."""
         method = self.method
         prediction = method.vary(self._pass(inputs).unmasked.codes, noise[:, : method.noise_width])
-        rows = self._aligned(self._draw(prediction, noise), inputs)
-        return self._obeying(self.structure.guess_from(rows)) if self.structure else {"outputs": rows}
+        return self._obeying(self._aligned(self._draw(prediction, noise), inputs))
 
     def decode(self, codes: Tensor) -> NamedTensors:
         """The rows that `codes` stand for."""
-        return {"outputs": self.method.kind.decoded(self.method.decode(codes))}
+        return self._obeying(self.method.kind.decoded(self.method.decode(codes)))
 
     def broken_rules(self, inputs: Tensor) -> NamedTensors:
         """The graph `rules`: which of them each row breaks."""
@@ -248,7 +246,11 @@ class Network(nn.Module):
         kind, start = self.method.kind, self.method.noise_width
         return kind.valid_outputs(prediction, noise[:, start : start + kind.noise_width])
 
-    def _obeying(self, guess: Guess) -> NamedTensors:
+    def _obeying(self, rows: Tensor) -> NamedTensors:
+        """The outputs of a graph whose method has made `rows`."""
+        return self._samples(self.structure.guess_from(rows)) if self.structure else {"outputs": rows}
+
+    def _samples(self, guess: Guess) -> NamedTensors:
         assert self.structure is not None
         outputs, filled = self.structure.complete(None, guess)
         has_blanks = self._draws_blanks or self.structure.states.gives_blanks

@@ -41,11 +41,12 @@ class Fitted:
         return self.run("encode", rows)["codes"]
 
     def generate(self, count, condition=-1):
-        """Seeded samples, of the class `condition` if one is given."""
+        """Seeded samples with no blanks, of the class `condition` if one is given."""
         shape = self.network.layouts()["generate"]["noise"][1]
         noise = np.random.default_rng(0).standard_normal((count, *shape))
         feeds = {"noise": noise, "condition": np.full(count, condition)}
-        return self.network.run("generate", feeds)["outputs"]
+        fields = self.network.run("generate", feeds)
+        return fields.get("filled", fields["outputs"])
 
 
 @pytest.fixture
