@@ -130,7 +130,7 @@ def test_outputs_keep_each_columns_decimals_and_steps(fit, method):
 
     for rows in (
         model.run("reconstruct")["outputs"],
-        model.run("denoise", blanked)["outputs"],
+        model.run("denoise", blanked)["smoothed"],
         model.generate(99),
     ):
         assert (rows[:, 0] == rows[:, 0].round(2)).all() and len(set(rows[:, 0])) > 20
