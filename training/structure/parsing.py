@@ -6,6 +6,7 @@ What the text leaves to the data is left empty: a look-up's table, a remainder o
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple, get_args
 
 from ...api.errors import InvalidOption, quoted, suggest
@@ -25,6 +26,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _UNIT = f"({'|'.join(TIME_UNITS)})s?"
 _PART = f"({'|'.join(get_args(Part))})"
 _QUOTED = r""""(?:[^"]|"")*"|'[^']*'|`[^`]*`"""
+_ARITHMETIC = r"(?:[-+*/() .]|\d(?:e\d)?)*"  # which is a column's name only in quotes
 _IS = r" is | ?==? ?"
 _LESS, _MORE = "before|under|below|(?:less|earlier) than", "after|over|above|(?:greater|more|later) than"
 # Each comparison, with whether its left side is the greater, and whether it is strict.
@@ -102,6 +104,7 @@ class _Reader:
     def __init__(self, schema: TableSchema) -> None:
         self.schema = schema
         names = list(enumerate(map(normalise_text, schema.names)))
+        self.longest = 2 * max(map(len, schema.names)) + 2  # with every character a doubled quote
         self.positions = {column_key(name): at for at, name in names} | {name: at for at, name in names}
 
     def forms(self) -> Iterator[tuple[str, Callable[[str, str], Rule]]]:
@@ -152,11 +155,11 @@ class _Reader:
 
     def comparison(self, low: str, high: str, strict: bool) -> Sign | Ordering:
         """A strict ordering has a margin of 1, for the data to replace."""
-        for bound, other, sign in ((low, high, 1), (high, low, -1)):
-            if re.fullmatch(f"-?{_NUMBER}|zero", bound) and self.find(bound) is None:
+        for bound, other in ((low, high), (high, low)):
+            if bound == "0" or (re.fullmatch(f"-?{_NUMBER}|zero", bound) and self.find(bound) is None):
                 if bound != "zero" and float(bound):
                     raise _Mismatch("a column can be compared only with 0 or with another column.")
-                return self.sign(other, SIGNS[sign, strict])
+                return self.sign(other, SIGNS[1 if bound is low else -1, strict])
         return Ordering(low=self.quantity(low), high=self.quantity(high), margin=float(strict))
 
     def lookup(self, target: str, key: str) -> Lookup:
@@ -227,7 +230,7 @@ class _Reader:
         ranged = re.fullmatch(r"(.+) (?:\+ a remainder|\* a (factor))(?: from (.+) to (.+))?", right)
         terms, constant = _Expression(self, ranged[1] if ranged else right).read()
         if not terms:
-            raise _Mismatch("a formula needs a column on each side.")
+            raise _Mismatch("a formula needs a column on each side; quote a name that is a number.")
         low = high = constant
         if ranged and ranged[3]:
             low, high = sorted(
@@ -290,8 +293,10 @@ class _Expression:
     def _name_length(self, *, whole: bool = False) -> int:
         """The length of the longest column's name that comes next; if `whole`, with an operator after it."""
         ends = re.finditer(r"(?= ?[-+*/)]|$)" if whole else r"(?![\w.])", self.rest)
-        lengths = (end.start() for end in ends if self.rest[: end.start()].strip())
-        return max((n for n in lengths if self.reader.find(self.rest[:n]) is not None), default=0)
+        lengths = takewhile(lambda length: length <= self.reader.longest, (end.start() for end in ends))
+        names = (self.rest[:length] for length in lengths)
+        known = (name for name in names if self.reader.find(name) is not None)
+        return max((len(name) for name in known if not re.fullmatch(_ARITHMETIC, name)), default=0)
 
     def _column(self) -> _Sum:
         length = self._name_length()

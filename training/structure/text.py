@@ -1,6 +1,7 @@
 """A rule in plain words. `parsing.py` reads them back."""
 
 import re
+from typing import Literal
 
 from ...data.schema import Column, TableSchema
 from ...data.schema.dates import DAY, MONTH
@@ -8,7 +9,7 @@ from ..features.calendar import WEEK, YEAR
 from .rules import DatePart, Factor, Formula, Implication, Lookup, Ordering, Rule, Sign, Term
 
 TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "week": WEEK, "month": MONTH, "year": YEAR}
-SIGNS = {
+SIGNS: dict[tuple[Literal[1, -1], bool], str] = {
     (1, True): "positive",
     (1, False): "not negative",
     (-1, True): "negative",
@@ -17,7 +18,9 @@ SIGNS = {
 _LISTED_VALUES = 6
 # Names and values that would read as part of the sentence.
 _UNCLEAR = re.compile(
-    r"""[-+*/=<>(),"'`]|^[\d.]+$|^\s|\s$|^$|^blank$|\b(?:is|or|when|whenever|from)\b""", re.I
+    r"""[-+*/=<>(),"'`]|^(?:[\W\d_]|e(?=\d))*$|^\s|\s$|^(?:blank|a remainder|a factor)$"""
+    r"|\b(?:is|or|when|whenever|from)\b",
+    re.IGNORECASE,
 )
 
 
@@ -63,7 +66,7 @@ def _cell(value: float | None, column: Column) -> str:
     if value is None:
         return "blank"
     if column.is_numeric:
-        return _number(value)
+        return repr(value + 0.0).removesuffix(".0")
     text = column.format_value(value) or "unticked"
     return text if column.kind == "datetime" or re.fullmatch(r"[\d.]+|\w+(-\w+)+", text) else _quoted(text)
 
@@ -130,17 +133,13 @@ def _term(term: Term, columns: list[Column], target: Column) -> str:
 
 def _is_divisor(size: float) -> bool:
     """Whether a coefficient is plainer as a division."""
-    return len(_number(1 / size)) + 1 < len(_number(size)) - (size >= 0.1)
+    return size == 0.01 or len(_number(size)) > max(6, len(_number(1 / size)))
 
 
 def _factor(factor: Factor, columns: list[Column]) -> str:
     text, size = _quoted(columns[factor.column].name), abs(factor.scale)
     if size != 1:
-        text = (
-            f"{text} / {_number(1 / size)}"
-            if size == 0.01 or _is_divisor(size)
-            else f"{_number(size)} * {text}"
-        )
+        text = f"{text} / {_number(1 / size)}" if _is_divisor(size) else f"{_number(size)} * {text}"
     if not factor.offset and factor.scale == 1:
         return text
     return f"({_number(factor.offset)} {'-+'[factor.scale > 0]} {text})"

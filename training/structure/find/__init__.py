@@ -10,12 +10,13 @@ from ....models.recipe import Inherited
 from ..parsing import parse_rule
 from ..rules import Ordering, Rule, Sign
 from ..text import describe
-from .bounds import find_orderings, find_signs
 from .dependencies import Dependencies
 from .formulas import find_formulas
 from .implications import find_implications
 from .lookups import find_date_parts, find_lookups
+from .orderings import find_orderings
 from .sample import MIN_ROWS, Sample
+from .signs import find_signs
 from .stated import complete, is_same
 
 MAX_RULES = 100  # that are found, beside signs

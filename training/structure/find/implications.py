@@ -9,7 +9,7 @@ from ....data.schema.column import UNKNOWN
 from ..rules import Implication
 from .dependencies import Dependencies
 from .lookups import Table
-from .periods import is_period
+from .periods import is_period, is_year
 from .sample import Sample, given
 
 _SCREEN_ROWS, _MAX_STATES, _MAX_LEVELS, _MAX_CANDIDATES = 2000, 800, 2000, 400
@@ -38,7 +38,9 @@ def in_states(sample: Sample, column: int, values: tuple[float | None, ...], cel
     if values == (None,):
         return np.isnan(cells).astype(np.float64)
     is_open = np.isnan(cells) | ((cells == UNKNOWN) & sample.is_choice(column))
-    return np.where(is_open, np.nan, cells == values[0] if len(values) == 1 else np.isin(cells, values))
+    return np.where(
+        is_open, np.nan, cells == values[0] if len(values) == 1 else np.isin(cells, np.array(values))
+    )
 
 
 def find_implications(sample: Sample, taken: Dependencies) -> None:
@@ -54,7 +56,8 @@ def find_implications(sample: Sample, taken: Dependencies) -> None:
     states = sorted(states, key=lambda state: not _is_special(sample, state))[:_MAX_STATES]
     found = [rule for pair in _screen(sample, states, conditions) if (rule := _Case(sample, *pair).rule())]
     # A list of months or years says nothing of those to come.
-    found = [rule for rule in found if rule.values == (None,) or not is_period(sample, rule.other)]
+    dated = {at for at in {rule.other for rule in found} if is_year(sample, at) or is_period(sample, at)}
+    found = [rule for rule in found if rule.values == (None,) or rule.other not in dated]
 
     causes = {
         rule: in_states(sample, rule.other, rule.values, sample.cells[rule.other]) == 1 for rule in found
@@ -70,7 +73,7 @@ def find_implications(sample: Sample, taken: Dependencies) -> None:
     explained: dict[_State, np.ndarray] = {}  # the rows in which the rules that are taken decide a state
     for rule in sorted(found, key=preference):
         state, rows = _State(rule.column, rule.value), causes[rule]
-        earlier = explained.get(state, np.zeros_like(rows))
+        earlier = explained.setdefault(state, np.zeros_like(rows))
         is_looked_up = rule.value is not None and rule.other in taken.descendants(rule.column)
         if not is_looked_up and earlier[rows].mean() < 0.8 and taken.add(rule):
             explained[state] = earlier | rows | rule.is_exact
@@ -173,7 +176,9 @@ class _Case:
         # Exceptions that are all on one side show that a zero, or one of two blanks, has other causes too.
         is_zero = value == 0 and not sample.is_choice(column)
         is_mutual = not condition.is_any_value and (value is None) == (condition.value is None)
-        if not (missing and extra) and (missing * is_mutual + extra * (is_zero or is_mutual)) >= 3:
+        side = table.counts[self.implies if missing else ~self.implies].sum() / max(table.counts.sum(), 1)
+        is_one_sided = not (missing and extra) and missing + extra >= 3 and side ** (missing + extra) < 0.1
+        if is_one_sided and (is_mutual or (is_zero and extra)):
             return False
         # Between two measurements, exceptions are seldom faults.
         is_by_number = not sample.is_choice(condition.column) and (

@@ -11,7 +11,7 @@ from ...features.calendar import Part
 from ..rules import DatePart, Lookup
 from .dependencies import Dependencies
 from .periods import MAX_DATES, is_named_for, is_period, is_year, parts_of, will_recur
-from .sample import FAULT_RATE, HIGH_FAULT_RATE, Sample
+from .sample import FAULT_RATE, HIGH_FAULT_RATE, Sample, given
 
 _SCREEN_ROWS, _SCREEN_PAIRS, _MAX_CANDIDATES = 4000, 300, 600
 _ENOUGH_ROWS = 10  # of a key in the sample, for its other rows to be left unread
@@ -101,7 +101,7 @@ def find_date_parts(sample: Sample, taken: Dependencies) -> None:
                 rule, breaks = fit_date_part(date, target, part, sample.known[target, both] - own)
                 # A year or a month may not have changed yet. Its name then has to tell.
                 is_named = not rule.offset and is_named_for(sample, target, part)
-                by_chance = np.inf if is_named else np.count_nonzero(own != np.roll(own, 1))
+                by_chance = np.inf if is_named else int((own != np.roll(own, 1)).sum())
                 is_usual = rule.offset in _OFFSETS.get(part, (rule.offset,))
                 if is_usual and sample.is_evident(breaks, by_chance, len(own), HIGH_FAULT_RATE):
                     found.append((breaks / len(own), not is_named, rule))
@@ -130,7 +130,7 @@ def fit_lookup(sample: Sample, key: int, target: int, part: Part | None) -> Look
 
 def find_lookups(sample: Sample, taken: Dependencies) -> None:
     """Add the table's look-ups to `taken`. A column is looked up by the coarsest key that gives it."""
-    varied = {at: len(levels) for at, levels in sample.levels.items() if len(levels) > 1}
+    varied = {at: len(levels) for at, levels in sample.levels.items() if _is_varied(sample, at)}
     targets = [at for at, count in varied.items() if at not in taken.determined and count < 0.8 * sample.rows]
     by_row = np.ascontiguousarray(sample.known[targets, :_SCREEN_ROWS].T)
 
@@ -171,6 +171,12 @@ def find_lookups(sample: Sample, taken: Dependencies) -> None:
             is_one_to_one or not is_period(sample, target)
         ):
             taken.add(fit_lookup(sample, key, target, None))
+
+
+def _is_varied(sample: Sample, at: int) -> bool:
+    """Whether enough rows differ from the commonest value for a look-up to show."""
+    ordered = given(sample.known[at])
+    return int((ordered != ordered[len(ordered) // 2]).sum()) >= sample.min_evidence
 
 
 def _screen(keys: np.ndarray, by_row: np.ndarray) -> list[int]:

@@ -1,20 +1,11 @@
-"""Robust stepwise regression over columns, gaps between dates and products, which proposes formulas."""
+"""Regression that faults do not disturb, and a stepwise choice of inputs and their products."""
 
-from collections.abc import Collection
-from itertools import combinations, islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..rules import Factor, Term
-from .bounds import scale_of
-from .periods import may_pass_midnight
-from .sample import MIN_ROWS, Sample, given, quantiles
+from .sample import MIN_ROWS, given, quantiles
 
-Regressor = tuple[Term, ...]
-"""A product of columns as one term, or the gap between two dates as two."""
-
-_SEARCH_ROWS, _MAX_GAPS, _MAX_INPUTS = 800, 66, 64
 _MAX_TERMS, _MAX_FACTORS, _MAX_ROUNDS = 10, 4, 14
 _MIN_GAIN = 0.05  # the share of the residuals' variance that a further regressor must explain
 _MIN_T = 4  # standard errors from zero, for a coefficient to stay
@@ -51,81 +42,6 @@ def fit_robustly(inputs: np.ndarray, target: np.ndarray, iterations: int = 5) ->
         weights = 1 / (1 + (residuals / (3 * scale)) ** 2)
 
 
-def plain(column: int, coefficient: float = 1.0) -> Term:
-    """A term of one column."""
-    return Term(coefficient=coefficient, factors=(Factor(column=column),))
-
-
-class Proposal(NamedTuple):
-    """The regressors that explain a target."""
-
-    regressors: list[Regressor]
-    coefficients: np.ndarray
-    unexplained: float  # an ordinary residual, as a share of the target's ordinary deviation
-
-
-class Search:
-    """The first rows of a sample's numbers and gaps, less their outliers, which would have leverage."""
-
-    def __init__(self, sample: Sample) -> None:
-        self.columns = [at for at in sample.numbers if len(sample.levels[at]) > 1]
-        pairs = (p for p in combinations(sample.dates, 2) if len({scale_of(sample, at) for at in p}) == 1)
-        self.gaps = gaps = [pair for pair in islice(pairs, _MAX_GAPS) if not may_pass_midnight(sample, *pair)]
-        self._regressors = [(plain(at),) for at in self.columns] + [(plain(b), plain(a, -1)) for a, b in gaps]
-        known = sample.known[:, :_SEARCH_ROWS]
-        raw = np.vstack([known[self.columns], *(known[b] - known[a] for a, b in gaps)])
-        self._values, self._filled = without_outliers(raw)
-        centred = self._filled - self._filled.mean(axis=1, keepdims=True)
-        unit = (centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-300)).astype(np.float32)
-        self._correlations = abs(unit[: len(self.columns)] @ unit.T)
-        np.fill_diagonal(self._correlations, 0)
-
-    def targets(self) -> list[int]:
-        """The columns that go with some other, the most closely first."""
-        closest = self._correlations.max(axis=1, initial=0)
-        order = np.argsort(-closest, kind="stable")
-        return [self.columns[at] for at in order if closest[at] ** 2 > _MIN_GAIN]
-
-    def propose(self, column: int, banned: Collection[int], *, products: bool) -> Proposal | None:
-        """Explain `column` by regressors that have none of the columns `banned`."""
-        target = self.columns.index(column)
-        inputs = self._inputs(target, banned)
-        values, filled = self._values[inputs], self._filled[inputs]
-        factors = [self._regressors[at] for at in inputs]
-        count = sum(at < len(self.columns) for at in inputs) * products  # gaps come last, and are no factors
-        divisors = np.flatnonzero((filled[:count] > 0).mean(axis=1) > 0.9)
-        if len(divisors):
-            inverses, inverses_filled = without_outliers(1 / values[divisors])
-            values, filled = np.vstack([values, inverses]), np.vstack([filled, inverses_filled])
-        owners = np.concatenate([np.arange(len(inputs)), divisors])
-        can_multiply = owners < count
-        chosen = _stepwise(self._values[target], values, filled, len(inputs), owners, can_multiply)
-        if chosen is None:
-            return None
-
-        def factor(at: int) -> Factor:
-            return Factor(
-                column=factors[owners[at]][0].factors[0].column, power=1 if at < len(inputs) else -1
-            )
-
-        monomials, fit, unexplained = chosen
-        regressors = [
-            factors[own[0]] if len(own) == 1 else (Term(factors=tuple(map(factor, own))),)
-            for own in monomials
-        ]
-        return Proposal(regressors, fit.coefficients, unexplained)
-
-    def _inputs(self, target: int, banned: Collection[int]) -> list[int]:
-        """In a wide table, a column's neighbours and those that go most closely with it."""
-        order = np.argsort(-self._correlations[target], kind="stable")[:_MAX_INPUTS].tolist()
-        neighbours = range(max(target - 10, 0), min(target + 11, len(self.columns)))
-        return [
-            at
-            for at in sorted({*order, *neighbours} - {target})
-            if not any(term.factors[0].column in banned for term in self._regressors[at])
-        ]
-
-
 def without_outliers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`values`, `(columns, rows)`, with NaN for outliers; and with the column's median for every NaN."""
     cleaned, medians = np.full_like(values, np.nan), np.zeros((len(values), 1))
@@ -138,65 +54,85 @@ def without_outliers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cleaned, np.where(np.isnan(cleaned), medians, cleaned)
 
 
-def _stepwise(
-    target: np.ndarray,
-    values: np.ndarray,
-    filled: np.ndarray,
-    plain_count: int,
-    owners: np.ndarray,
-    can_multiply: np.ndarray,
-) -> tuple[list[tuple[int, ...]], Fit, float] | None:
-    """Add the best regressor and drop the needless ones, in turn.
+class Stepwise:
+    """Adds the best regressor and drops the needless ones, in turn. As in MARS, products grow by a factor.
 
-    A regressor is the indices of its factors in `values`, of which the first `plain_count` may stand alone.
-    As in MARS, a product grows by a factor at a time.
+    `values` and `filled` are as `without_outliers` gives them. Only the first `factors` may be multiplied.
     """
-    chosen: list[tuple[int, ...]] = []
-    tried: set[tuple[int, ...]] = set()
 
-    def refit() -> tuple[np.ndarray, np.ndarray, Fit] | None:
-        inputs = np.array([values[list(own)].prod(axis=0) for own in chosen]).reshape(-1, len(target))
-        rows = ~np.isnan(target + inputs.sum(axis=0))
-        inputs = inputs[:, rows]
-        return (rows, inputs, fit_robustly(inputs, target[rows])) if rows.sum() >= MIN_ROWS else None
+    def __init__(self, target: np.ndarray, values: np.ndarray, filled: np.ndarray, factors: int) -> None:
+        self._target, self._plain = target, len(values)
+        divisors = np.flatnonzero((filled[:factors] > 0).mean(axis=1) > 0.9)
+        inverses = without_outliers(1 / values[divisors])
+        self._values, self._filled = np.vstack([values, inverses[0]]), np.vstack([filled, inverses[1]])
+        self._owners = np.concatenate([np.arange(len(values)), divisors])
+        self._is_factor = self._owners < factors
+        self._chosen: list[tuple[int, ...]] = []
+        self._tried: set[tuple[int, ...]] = set()
+        known = given(target)  # a target has some, since it goes with another column
+        self.spread = float(abs(known - known.mean()).mean())
 
-    if not (state := refit()):
-        return None
-    spread, has_factors = abs(state[2].residuals).mean(), can_multiply.any()
-    for _ in range(_MAX_ROUNDS):
-        rows, inputs, fit = state
+    def select(self) -> Fit | None:
+        """The fit of the regressors that are chosen, if any are."""
+        fit = self._refit()
+        while (
+            fit
+            and len(self._tried) < _MAX_ROUNDS
+            and len(self._chosen) < _MAX_TERMS
+            and (best := self._best(fit))
+        ):
+            self._tried.add(best)
+            self._chosen.append(best)
+            fit = self._refit()
+        return fit if self._chosen else None
+
+    def products(self) -> list[list[tuple[int, Literal[1, -1]]]]:
+        """The factors of each regressor: an index into `values`, and its power."""
+        return [[(self._owners[at], 1 if at < self._plain else -1) for at in own] for own in self._chosen]
+
+    def _design(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in which all is given, and the chosen regressors in them."""
+        inputs = [self._values[list(own)].prod(axis=0) for own in self._chosen]
+        rows = ~np.isnan(sum(inputs, self._target))
+        return rows, np.reshape(inputs, (-1, len(rows)))[:, rows]
+
+    def _refit(self) -> Fit | None:
+        """Fit, once the regressors that are needless or leave too few rows are dropped."""
+        while True:
+            rows, inputs = self._design()
+            fit = fit_robustly(inputs, self._target[rows]) if rows.sum() >= MIN_ROWS else None
+            strengths = abs(fit.coefficients) / fit.errors if fit else -np.arange(len(inputs))
+            if not self._chosen or strengths.min() >= _MIN_T:
+                return fit
+            self._chosen.pop(strengths.argmin())
+
+    def _best(self, fit: Fit) -> tuple[int, ...] | None:
+        """The input, alone or times a chosen regressor, that explains most of the residuals, if enough."""
         # A sparse column explains a few large residuals, so these are clipped and not dropped.
         clipped = np.clip(fit.residuals / fit.scale, -3, 3)
-        if len(chosen) == _MAX_TERMS or clipped @ clipped < 1:
-            break
-        # In a formula each term explains more of what is left than the last. In a correlation, less.
-        least_gain = _MIN_GAIN * (
-            1 if fit.scale < 0.12 * spread or len(tried) < 2 else 3 if has_factors else 2
-        )
-        basis = np.linalg.qr(np.vstack([np.ones(len(clipped)), inputs]).T)[0]
+        if clipped @ clipped < 1:
+            return None
+        (rows, inputs), ones = self._design(), np.ones(len(clipped))
+        basis = np.linalg.qr(np.vstack([ones, inputs]).T)[0]
         clipped -= basis @ (clipped @ basis)
-        candidates, best, best_gain = filled[:, rows], None, max(least_gain, 12 / len(clipped))
-        for stem, weight in [((), np.ones(len(clipped))), *zip(chosen, inputs, strict=True)]:
-            if not stem:
-                own = candidates[:plain_count]
-                gains = _gains(own - own.mean(axis=1, keepdims=True), weight, clipped, basis)
-            elif len(stem) < _MAX_FACTORS and can_multiply[stem[0]]:
-                is_new = (owners[:, None] != owners[list(stem)]).all(axis=1)
-                gains = _gains(candidates, weight, clipped, basis) * (can_multiply & is_new)
-            else:
-                continue
-            for at in np.argsort(-gains)[:3].tolist():
-                if gains[at] > best_gain and (grown := tuple(sorted((*stem, at)))) not in tried:
-                    best, best_gain = grown, gains[at]
-        if best is None:
-            break
-        tried.add(best)
-        chosen.append(best)
-        while not (state := refit()) or (
-            chosen and (t := abs(state[2].coefficients) / state[2].errors).min() < _MIN_T
-        ):
-            chosen.pop(int(t.argmin()) if state else -1)
-    return (chosen, state[2], state[2].scale / spread) if chosen else None
+        candidates = self._filled[:, rows]
+        alone = candidates[: self._plain]
+        gains: dict[tuple[int, ...], np.ndarray] = {}
+        gains[()] = _gains(alone - alone.mean(axis=1, keepdims=True), ones, clipped, basis)
+        for stem, weight in zip(self._chosen, inputs, strict=True):
+            if len(stem) < _MAX_FACTORS and self._is_factor[stem[0]]:
+                is_new = (self._owners[:, None] != self._owners[list(stem)]).all(axis=1)
+                gains[stem] = _gains(candidates, weight, clipped, basis) * (self._is_factor & is_new)
+        # In a formula each term explains more of what is left than the last. In a correlation, less.
+        is_fading = fit.scale > 0.12 * self.spread and len(self._tried) > 1
+        least = max(_MIN_GAIN * (1 + is_fading * (1 + self._is_factor.any())), 12 / len(clipped))
+        options = (
+            (own[at], tuple(sorted((*stem, at))))
+            for stem, own in gains.items()
+            for at in np.argsort(-own)[:3].tolist()
+            if own[at] > least
+        )
+        return max((option for option in options if option[1] not in self._tried), default=(0, None))[1]
 
 
 def _gains(

@@ -6,8 +6,9 @@ from math import ceil, floor, log10, sqrt
 import numpy as np
 
 from ..rules import Formula, Term
+from .algebra import columns_of
 from .periods import is_year
-from .sample import FAULT_RATE, HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
+from .sample import FAULT_RATE, HIGH_FAULT_RATE, Sample, allowed_breaks, given, quantiles
 
 _UNROUNDED = 1e-3  # of a step: the least tolerance
 _REACH = 1.5  # how far sound remainders may lie beyond the middle 94%, in widths of that
@@ -24,21 +25,26 @@ def simplest(value: float, error: float) -> float:
     return value
 
 
-def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula | None:
-    """The formula with the constant and the least tolerance by which `terms` give `target`, if they do."""
+def fit_exact(
+    sample: Sample, target: int, terms: tuple[Term, ...], *, is_stated: bool = False
+) -> Formula | None:
+    """The formula with the constant and the least tolerance by which `terms` give `target`, if they do.
+
+    One that the user has stated needs no evidence that it is more than chance.
+    """
     sums = sample.evaluate(terms)
     rows = np.isfinite(sample.known[target] + sums)
     values, sums, step = sample.known[target, rows], sums[rows], sample.step(target)
-    if len(values) < MIN_ROWS:
+    if not len(values):
         return None
-    columns = [factor.column for term in terms for factor in term.factors]
+    columns = columns_of(terms)
     has_dates, rests = bool({*columns} & {*sample.dates}), values - sums
     least, most = quantiles(np.sort(values), 0.02, 0.98)
     size, spread = max(-least, most), most - least
     noise = max(min(1e-6 * size, 0.02 * step or np.inf), 1e-12 * size)  # of single precision, if it is slight
 
     for options in _tolerances(sample, target, terms, rests, noise):
-        counts = [np.count_nonzero(abs(rests - own) > tolerance) for own, tolerance in options]
+        counts = [int((abs(rests - own) > tolerance).sum()) for own, tolerance in options]
         breaks, (constant, tolerance) = next(
             found for found in zip(counts, options, strict=True) if found[0] <= 1.1 * min(counts)
         )
@@ -47,20 +53,29 @@ def fit_exact(sample: Sample, target: int, terms: tuple[Term, ...]) -> Formula |
     else:
         return None
 
+    formula = Formula(
+        target=target,
+        terms=terms,
+        remainder=(constant, constant),
+        tolerance=max(tolerance, _UNROUNDED * step),
+    )
+    if is_stated:
+        return formula
     errors = np.sort(abs(rests - constant))
     rounding, misses = errors[(noise < errors) & (errors <= tolerance)], errors[len(errors) - breaks :]
     # Errors of rounding fill their interval. Smaller ones are those of another column, or a near miss.
     is_rounding = has_dates or not len(rounding) or tolerance > step or rounding.mean() > 0.18 * step
     is_fine = tolerance <= noise or tolerance < spread / (3 if has_dates else 20 if tolerance < step else 200)
+    # A line passes near a few points of any curve.
+    is_fine &= tolerance <= noise or has_dates or len(sample.levels[target]) > 10
     # A year of birth gives an age only until the year is out.
     is_age = 1900 < abs(constant) < 2100 and any(is_year(sample, at) for at in (target, *columns))
     # Counts that are off by one are so by nature, more often than by a fault.
     rate = FAULT_RATE if breaks and misses[breaks // 2] < 1.5 * step else HIGH_FAULT_RATE
-    by_chance = np.count_nonzero(abs(values - np.roll(sums, 1) - constant) > tolerance) - 8 * breaks
+    by_chance = int((abs(values - np.roll(sums, 1) - constant) > tolerance).sum()) - 8 * breaks
     if is_age or not (is_rounding and is_fine and sample.is_evident(breaks, by_chance, len(values), rate)):
         return None
-    tolerance = max(tolerance, _UNROUNDED * step)
-    return Formula(target=target, terms=terms, remainder=(constant, constant), tolerance=tolerance)
+    return formula
 
 
 def _tolerances(

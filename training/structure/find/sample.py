@@ -76,6 +76,11 @@ class Sample:
     def is_choice(self, at: int) -> bool:
         return self.columns[at].kind in CHOICE_KINDS
 
+    def scale(self, at: int) -> str:
+        """What a column measures. Only columns on one scale can be compared."""
+        column = self.columns[at]
+        return "time" if column.is_time_of_day else "number" if column.is_numeric else column.kind
+
     def whole(self, at: int) -> np.ndarray:
         """What `known` has for a column, in all the table's rows."""
         column = self.values[:, at]

@@ -5,9 +5,9 @@ import numpy as np
 from ....api.errors import InvalidOption
 from ..rules import DatePart, Formula, Implication, Lookup, Ordering, Rule, Sign, Term
 from ..text import TIME_UNITS
-from .bounds import margin_of, scale_of
 from .implications import in_states
 from .lookups import Table, fit_date_part, fit_lookup
+from .orderings import margin_of
 from .periods import parts_of
 from .remainders import excess, fit_exact, fit_remainder
 from .sample import Sample, given
@@ -31,9 +31,8 @@ def complete(sample: Sample, rule: Rule) -> Rule:
             values = rule.sign * given(sample.known[rule.column])
             obeys = values > 0 if rule.strict else values >= 0
         case Ordering():
-            if scale_of(sample, rule.low) != scale_of(sample, rule.high):
-                scales = (scale_of(sample, at) for at in rule.columns)
-                raise InvalidOption("compares a {} with a {}.".format(*scales))
+            if sample.scale(rule.low) != sample.scale(rule.high):
+                raise InvalidOption(f"compares a {sample.scale(rule.low)} with a {sample.scale(rule.high)}.")
             margin = margin_of(sample, *rule.columns, strict=rule.margin > 0)
             rule = rule.model_copy(update={"margin": margin})
             obeys = given(sample.known[rule.high] - sample.known[rule.low]) >= margin - 1e-6 * abs(margin)
@@ -68,7 +67,7 @@ def _keys(sample: Sample, at: int, rule: Lookup | DatePart) -> np.ndarray:
 
 def _complete_formula(sample: Sample, rule: Formula) -> tuple[Formula, np.ndarray]:
     target, terms, step = rule.target, _in_fitting_units(sample, rule), sample.step(rule.target)
-    exact = fit_exact(sample, target, terms) if rule.is_exact else None
+    exact = fit_exact(sample, target, terms, is_stated=True) if rule.is_exact else None
     if exact and (not rule.remainder[0] or np.isclose(rule.remainder[0], exact.remainder[0])):
         rule = exact
     elif any(rule.remainder):
