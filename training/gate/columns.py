@@ -80,7 +80,8 @@ def find_shift(feature: Feature) -> str | None:
     has_magnitudes = all(map(len, magnitudes))
     if has_magnitudes and _is_flipped(*signed) and not (is_next_season and old.min() < 0 < old.max()):
         return f"the signs of {feature.title} seem to have been flipped"
-    if has_magnitudes and is_rescaled(*magnitudes) and not (is_next_season and _keeps_spread(*magnitudes)):
+    is_scaled = has_magnitudes and is_rescaled(*magnitudes) and not is_offset(*magnitudes)
+    if is_scaled and not (is_next_season and _keeps_spread(*magnitudes)):
         return _describe_move(feature, *magnitudes)
     for before, after in () if is_next_season else ((old, new), magnitudes):
         if len(before) and len(after) and _is_far(before, after, feature.tolerance):
@@ -101,6 +102,13 @@ def is_rescaled(old: np.ndarray, new: np.ndarray) -> bool:
     left = min(ks_distance(old, new / each, _ROUNDING) for each in factors)
     distance = ks_distance(old, new, ORDINARY_CHANGE / 2 if left > _RESCALED_DISTANCE else _ROUNDING)
     return distance > max(_RESCALED_DISTANCE, _critical_distance(old, new), 2.5 * left)
+
+
+def is_offset(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether positive values have moved a little, and an added amount explains it better than a factor."""
+    factor, amount = _mean_factor(old, new), np.median(new) - np.median(old)
+    is_small = max(factor, 1 / factor) < 2 and abs(amount) < old.std()
+    return bool(is_small and ks_distance(old, new - amount) < ks_distance(old, new / factor))
 
 
 def _describe_move(feature: Feature, old: np.ndarray, new: np.ndarray) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...metrics.distributions import total_variation_distance
 from ...metrics.labels import top_indices, value_counts
-from .columns import MIN_Z_SCORE, Feature, find_shift, is_rescaled, ranks
+from .columns import MIN_Z_SCORE, Feature, find_shift, is_offset, is_rescaled, ranks
 
 _SWAP_SHARE = 0.7  # of the rows, which an exchange of two columns makes likelier
 _MIN_ROWS = 10
@@ -110,6 +110,8 @@ def find_other_units(features: list[Feature]) -> str | None:
     old, new = (np.ma.log(np.ma.masked_invalid(np.abs(part))) for part in cells)  # (columns, rows)
     moves = np.abs(new.mean(1) - old.mean(1)).filled(0)
     for at in np.flatnonzero(moves > math.log(_SUSPECT_FACTOR)):
+        if is_offset(np.exp(old[at].compressed()), np.exp(new[at].compressed())):
+            continue
         log_ratios = old[at] - old
         is_candidate = (log_ratios.count(1) >= max(_MIN_ROWS, old[at].count() / 2)) & (moves < moves[at])
         variances = np.where(is_candidate, log_ratios.var(1).filled(np.inf), np.inf)
