@@ -1,4 +1,4 @@
-"""Distances between two samples of one column: Kolmogorov-Smirnov, total variation and PSI."""
+"""Distances between two samples of one column: Kolmogorov-Smirnov, earth mover's, total variation and PSI."""
 
 from math import sqrt
 
@@ -20,6 +20,14 @@ def ks_distance(first: np.ndarray, second: np.ndarray, tolerance: float = 0.0) -
 def ks_noise(first: np.ndarray, second: np.ndarray) -> float:
     """Return the scale of the `ks_distance` between samples of these sizes from one source."""
     return sqrt(1 / len(first) + 1 / len(second))
+
+
+def earth_movers_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the mean gap between two samples' quantiles, without the far tails. NaN is ignored."""
+    samples, shares = [cells[~np.isnan(cells)] for cells in (first, second)], np.linspace(0.025, 0.975, 20)
+    if not all(map(len, samples)):
+        return 0.0
+    return float(np.abs(np.quantile(samples[0], shares) - np.quantile(samples[1], shares)).mean())
 
 
 def total_variation_distance(first: np.ndarray, second: np.ndarray) -> float:

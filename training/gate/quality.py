@@ -12,6 +12,7 @@ import numpy as np
 
 from ...api.errors import quoted
 from ...data.schema.column import UNKNOWN
+from ...metrics.distributions import earth_movers_distance
 from ...metrics.predictions import roc_auc
 from ...metrics.samples import column_distances, correlations
 from ...metrics.tables import TableScaler, mask_cells, means_and_modes
@@ -192,7 +193,10 @@ def _fidelity(model: Contender) -> _Fidelity:
         scaler = _numbers_scaler(real)
     distances = column_distances(scaler, real, samples) - column_distances(scaler, like_real, samples)
     # Samples that just miss a spike are far in KS distance, and yet good.
-    distances = np.minimum(distances, np.where(scaler.is_number, _moves(real, samples) / scaler.spread, 1))
+    for at in np.flatnonzero(scaler.is_number & (distances > 0)):
+        distances[at] = min(
+            distances[at], earth_movers_distance(real[:, at], samples[:, at]) / scaler.spread[at]
+        )
     too_blank = np.isnan(samples).mean(0) - np.isnan(real).mean(0)
     if model.schema.kind == "table":
         real, samples = (np.where(_is_judged(model), rows, np.nan) for rows in (real, samples))
@@ -202,15 +206,8 @@ def _fidelity(model: Contender) -> _Fidelity:
     truth, kept = pairs.real[is_strong], pairs.samples[is_strong]
     correlation = _Estimate(0.0, math.inf)
     if len(truth):
-        correlation = _Estimate(truth @ kept / (truth @ truth), noise / 2 / np.abs(truth).max())
+        correlation = _Estimate(float(truth @ kept / (truth @ truth)), noise / 2 / np.abs(truth).max())
     return _Fidelity(np.maximum(distances, too_blank).clip(min=0), correlation)
-
-
-def _moves(real: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """Each column's earth mover's distance, `(columns,)`, with blanks at the real mean."""
-    means, shares = np.ma.masked_invalid(real).mean(0).filled(0), np.linspace(0.025, 0.975, 20)
-    ours, theirs = (np.quantile(np.where(np.isnan(rows), means, rows), shares, 0) for rows in (real, samples))
-    return np.abs(ours - theirs).mean(0)
 
 
 def _project(real: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:

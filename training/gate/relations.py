@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...metrics.distributions import total_variation_distance
+from ...metrics.distributions import earth_movers_distance, total_variation_distance
 from ...metrics.labels import top_indices, value_counts
 from .columns import MIN_Z_SCORE, Feature, find_shift, is_offset, is_rescaled, ranks
 
@@ -45,7 +45,7 @@ def find_swap(features: list[Feature], has_changed: bool) -> str | None:
         one, other = features[left], features[right]
         if has_changed and not (find_shift(one) or find_shift(other)):
             continue
-        if _holds_values_of(one, other) and _holds_values_of(other, one):
+        if _holds_values_of(one, other) and _holds_values_of(other, one) and not _is_overtaken(one, other):
             return f"{one.title} and {other.title} seem to have been swapped"
     return None
 
@@ -53,11 +53,23 @@ def find_swap(features: list[Feature], has_changed: bool) -> str | None:
 def _holds_values_of(feature: Feature, other: Feature) -> bool:
     """Whether `feature` now holds what `other` did. A column in other units is also likelier elsewhere."""
     is_same_kind = (feature.kind == "category") == (other.kind == "category")
-    if feature.kind == "category" and np.isin(*feature.given()[::-1], invert=True).mean() > 0.1:
+    old, new = feature.given()
+    if feature.kind == "category" and np.isin(new, old, invert=True).mean() > 0.1:
         return False  # the index of a new value says nothing of another column's values
     return (
         is_same_kind and find_shift(other._replace(new=feature.new, tolerance=0, is_seasonal=False)) is None
     )
+
+
+def _is_overtaken(one: Feature, other: Feature) -> bool:
+    """Whether a small rise of one column explains their new difference better than an exchange does."""
+    if one.is_choice or not one.tolerance:
+        return False
+    rises = 1 + np.linspace(0, one.tolerance, 26)[1:]
+    undone = [one.new / rise - other.new for rise in rises] + [one.new - other.new / rise for rise in rises]
+    before = one.old - other.old
+    exchanged, *risen = (earth_movers_distance(before, each) for each in (other.new - one.new, *undone))
+    return min(risen) < exchanged
 
 
 def _swap_votes(rows: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

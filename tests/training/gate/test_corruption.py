@@ -125,6 +125,11 @@ def test_exchanged_days_of_whole_years_show_in_their_weekdays():
     assert "days and months" in corruption(rows.assign(hired=rows.hired.map(exchanged)), before)
 
 
+def test_a_price_that_overtakes_its_neighbour_is_no_swap():
+    before, after = (rows.assign(gross=rows.fare + rows.toll / 5) for rows in (MARCH, APRIL))
+    assert corruption(after.assign(fare=after.fare * 1.1), before) is None
+
+
 def test_a_counter_that_has_run_far_on_keeps_its_scale():
     later = rides(1, "2029-03-01")
     assert not corruption(later, check=is_out_of_scale)
