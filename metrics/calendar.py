@@ -78,7 +78,7 @@ class Calendar:
         moving = set(self.moving(real, samples))
         yield from (("{}", [at], cells) for at, cells in enumerate(rows.T) if at not in moving)
         dates = [at for at, column in enumerate(columns) if column.kind == "datetime"][:_MAX_DATES]
-        local = {at: _local_times(rows[:, at], columns[at].zone) for at in dates}
+        local = {at: _local_times(rows[:, at], columns[at].clock_zone) for at in dates}
         for first, second in combinations(dates, 2):
             gaps = local[second] - local[first]
             if first in self.dates and second in self.dates:

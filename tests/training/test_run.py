@@ -58,7 +58,7 @@ def test_a_first_version_is_promoted_and_described_in_plain_json(shop, store):
     ]
     assert outcome["metrics"]["loss"] < 0.1 * outcome["metrics"]["baseline_loss"]
     manifest = store.manifest("shop")
-    graphs = ["encode", "reconstruct", "cluster", "denoise", "generate", "vary", "decode"]
+    graphs = ["encode", "reconstruct", "cluster", "denoise", "generate", "vary", "decode", "rules"]
     assert set(manifest.checksums) == {
         WEIGHTS,
         HELD_OUT,
@@ -212,7 +212,8 @@ def test_a_student_is_a_drop_in_that_outlives_its_teacher(store, customers, rows
     assert student.data_schema.columns == teacher.data_schema.columns
     assert np.square(learned["codes"] - taught["codes"]).mean() < 0.01 * taught["codes"].var(0).mean()
     assert (learned["clusters"] == taught["clusters"]).mean() > 0.98
-    feeds = {"noise": np.random.default_rng(0).normal(size=(100, 9)), "condition": np.full(100, 2)}
+    noise = np.random.default_rng(0).normal(size=(100, *student.graphs["generate"].inputs[0].shape))
+    feeds = {"noise": noise, "condition": np.full(100, 2)}
     spend = restore(store, "small").run("generate", feeds)["outputs"][:, 1]
     assert np.median(spend) == pytest.approx(200, abs=10)
 

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy, embedding, embedding_bag
 
 from ..data.examples import Examples
 from ..features import DataKind
-from ..features.common_values import common_values
+from ..features.common_values import MIN_ROWS, common_values
 from ..features.grid import NO_GRID
 from ..features.marginals import Marginal
 from ..onnx_ops import search_sorted
@@ -60,8 +60,9 @@ def fit_sampler(
     bins = torch.where(indices < 0, NO_BIN, indices + nade.slots[:, 0])
     observed = observed[:, order] & (indices >= 0)
     marginals = _by_bin([column.counts / column.counts.sum() for column in columns]).float()
+    hides = _hiding_bins(bins[:count], observed[:count], len(marginals))
     _fit_regression(nade, bins[:count], marginals)
-    _match_marginals(nade, marginals)
+    _match_marginals(nade, marginals, hides)
 
     size = min(_BATCH_SIZE, count // 4 + 1)
     cost = (len(nade.scores) + nade.offsets.numel()) * size / _BATCH_SIZE
@@ -82,7 +83,7 @@ def fit_sampler(
     )
     if not (stopping.has_stopped or stopping.update(1.0)):
         budget.warn_if_cut_short("sampler", taken, steps)
-    _match_marginals(nade, marginals)
+    _match_marginals(nade, marginals, hides)
 
 
 def _distance_check(sampler: Sampler, kind: DataKind, rows: Tensor) -> Callable[[], bool]:
@@ -100,7 +101,7 @@ def _distance_check(sampler: Sampler, kind: DataKind, rows: Tensor) -> Callable[
 
 
 def _bin_columns(sampler: Sampler, rows: Tensor, given: Tensor, holders: np.ndarray | None) -> list[Bins]:
-    """The bins of each column of `rows`, and then the class's, from the `given` cells. SetsSets the grids."""
+    """The bins of each column of `rows`, and then the class's, from the `given` cells. Sets the grids."""
     max_exact = max(24, min(128, len(given) // 100, 2048 // sampler.columns))
     columns, grids = [], []
     for is_number, cells, own in zip(sampler.is_number, rows.T.numpy(), given.T.numpy(), strict=False):
@@ -165,19 +166,35 @@ def _fit_regression(nade: NADE, bins: Tensor, marginals: Tensor) -> None:
     nade.biases += nade.scores.square().clamp(max=9) / 2
 
 
-def _match_marginals(nade: NADE, marginals: Tensor) -> None:
-    """Draw rows, and at each position shift the biases until bins are drawn as often as they were seen."""
+def _hiding_bins(bins: Tensor, observed: Tensor, count: int) -> Tensor:
+    """`(all bins, positions)`: whether a column is missing in every row that has a bin, as an open end is."""
+    seen = torch.zeros(count, observed.shape[1])
+    if not observed.all():
+        for own in bins.T:
+            seen.index_add_(0, own, observed.float())
+    return (seen == 0) & (seen.amax(1, keepdim=True) >= MIN_ROWS)
+
+
+def _match_marginals(nade: NADE, marginals: Tensor, hides: Tensor) -> None:
+    """Draw rows, and at each position shift the biases until bins are drawn as often as they were seen.
+
+    A row does not count for a column that one of its bins `hides`, since that cell will not be shown.
+    """
+    is_hidden = torch.zeros(_MARGINAL_ROWS, len(nade.slots), dtype=torch.bool)
     context = nade.writes[NO_BIN].expand(_MARGINAL_ROWS, -1)
     means = nade.pulls[NO_BIN].expand(_MARGINAL_ROWS, -1)
     for position in torch.arange(len(nade.slots)):
         bins, logits = nade.logits_at(position[None], context, means)
         probabilities = logits.softmax(1) + 1e-20
+        weights = (~is_hidden[:, position] + 1e-6) / (~is_hidden[:, position] + 1e-6).sum()
         for _ in range(8):
-            factors = (marginals[bins] / probabilities.mean(0)).clamp(0.5, 2)
+            factors = (marginals[bins] / (weights @ probabilities)).clamp(0.5, 2)
             nade.biases[bins] += factors.log()
             probabilities = probabilities * factors / (probabilities @ factors)[:, None]
         chosen = search_sorted(probabilities.cumsum(1), torch.rand(_MARGINAL_ROWS, 1))
-        context, means = nade.advance(bins[chosen.clamp(max=len(bins) - 1)], context, means)
+        drawn = bins[chosen.clamp(max=len(bins) - 1)]
+        context, means = nade.advance(drawn, context, means)
+        is_hidden |= hides[drawn]
 
 
 class _TrainableNADE(nn.Module):
