@@ -1,6 +1,8 @@
 """Drift detection, on rows with and without a known shift."""
 
+import tarfile
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from latentry.data.schema.dates import DAY
 from latentry.models import Store
 from latentry.models.calendar_position import TrainingRange, in_training_period
 from latentry.models.drift import BASELINE, Baseline, detect_drift
+from latentry.models.held_out import held_out_rows
 from latentry.training import train
 from support import samples
 
@@ -138,3 +141,16 @@ def test_rows_that_are_moved_to_the_training_period_keep_their_gaps(days_later, 
     assert ranges[0].covers(moved[:, 0]).all() and np.ptp(moved[:, 0]) > 50 * DAY
     np.testing.assert_allclose(np.diff(moved[2:, :2]), np.diff(rows[2:, :2]), atol=1e-3)
     np.testing.assert_array_equal(moved[:2, 1:], rows[:2, 1:])
+
+
+def test_later_dates_are_no_drift_for_a_version_of_format_1(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "releases/0.1.0/store.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    store = Store(tmp_path / "store")
+    engine = store.load("customers@1").engine
+    rows = np.tile(held_out_rows(store, engine.manifest), (10, 1))
+    later = rows + 2000 * DAY * (np.array(engine.schema.names) == "joined")
+    assert (engine.infer("reconstruct", ["anomaly_scores"], later)["anomaly_scores"] > 1).all()
+    baseline = Baseline.model_validate_json(engine.read(BASELINE))
+    drift = detect_drift("customers", 1, baseline, baseline.count(engine, later))
+    assert "joined" not in drift.drifted_columns and drift.anomalies.rate < 0.2
