@@ -83,8 +83,11 @@ class Baseline(BaseModel):
         is_format_1 = self.advancing is None
         timeless = in_training_period(values, ranges, only_outside=is_format_1)
         if scored and self.has_scores:
-            scores = engine.infer("reconstruct", ["anomaly_scores"], timeless if is_format_1 else values)
-            counts[1] = (scores["anomaly_scores"] > 1).sum()
+            is_anomaly = _are_anomalies(engine, timeless if is_format_1 else values)
+            if is_format_1 and ranges and is_anomaly.any():  # the random moment may not suit the other cells
+                undated = np.where(timeless == values, values, np.nan)
+                is_anomaly = _are_anomalies(engine, undated[is_anomaly])
+            counts[1] = is_anomaly.sum()
         if self.clusters:
             clusters = engine.infer("cluster", ["clusters"], timeless)["clusters"]
             histograms.clusters[:] = np.bincount(clusters, minlength=self.clusters)
@@ -112,6 +115,10 @@ class Baseline(BaseModel):
         commonest = self.commonest.get(self.names[at])
         values = np.array(self.edges[at] if commonest is None else [-1, *commonest], float)
         return TrainingRange(at, kind, values, counts[: len(values)])
+
+
+def _are_anomalies(engine: Engine, values: np.ndarray) -> np.ndarray:
+    return engine.infer("reconstruct", ["anomaly_scores"], values)["anomaly_scores"] > 1
 
 
 def _pool(counts: np.ndarray, training: np.ndarray, pools: np.ndarray) -> None:

@@ -152,5 +152,7 @@ def test_later_dates_are_no_drift_for_a_version_of_format_1(tmp_path):
     later = rows + 2000 * DAY * (np.array(engine.schema.names) == "joined")
     assert (engine.infer("reconstruct", ["anomaly_scores"], later)["anomaly_scores"] > 1).all()
     baseline = Baseline.model_validate_json(engine.read(BASELINE))
-    drift = detect_drift("customers", 1, baseline, baseline.count(engine, later))
-    assert "joined" not in drift.drifted_columns and drift.anomalies.rate < 0.2
+    then, now = (
+        detect_drift("customers", 1, baseline, baseline.count(engine, each)) for each in (rows, later)
+    )
+    assert "joined" not in now.drifted_columns and now.anomalies.rate <= then.anomalies.rate
