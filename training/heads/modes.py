@@ -3,7 +3,9 @@
 A mean would fill a refund that is mostly 0 with a small sum, and a plan of 30 or 90 days with 60.
 """
 
+import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -11,9 +13,11 @@ from torch import Tensor, nn
 
 from ..features.common_values import common_values
 from ..structure.derived import HeadColumn
+from ..structure.tensors import gather
 
 _MAX_MODES = 6
 _MAX_COLUMNS = 64  # each adds to the imputer's width
+_MIN_ODDS = 2  # how many times as likely a mode must be as the one that is nearest the mean
 _FEW_VALUES_SHARE = 0.9  # of the cells, that the modes hold
 _SPIKE_SHARE, _SPIKE_LEAD = 0.3, 3  # of the cells, and times the next value's count
 
@@ -58,6 +62,13 @@ class Modes(nn.Module):
         ]
         self.values = nn.Buffer(torch.tensor(values, dtype=torch.float64), persistent=False)
         self.at = nn.Buffer(torch.tensor(list(own), dtype=torch.int64), persistent=False)
+        sizes = [column.size for column in self.columns]
+        self.classes, starts = sum(sizes), accumulate(sizes, initial=0)
+        spans = [
+            [*range(start, start + size), *[-1] * (1 + _MAX_MODES - size)]
+            for start, size in zip(starts, sizes, strict=False)
+        ]
+        self.logits_at = nn.Buffer(torch.tensor(spans, dtype=torch.int64), persistent=False)
 
     def append(self, rows: Tensor) -> Tensor:
         """`(rows, columns)` followed by their classes."""
@@ -67,12 +78,19 @@ class Modes(nn.Module):
         classes = (cells[:, :, None] == self.values).float() @ torch.arange(_MAX_MODES + 1.0)
         return torch.cat([rows, classes.double().masked_fill(cells.isnan(), torch.nan)], 1)
 
-    def apply_to(self, rows: Tensor) -> Tensor:
-        """The inverse of `append`. A cell whose class is a mode takes that value."""
+    def choose(self, rows: Tensor, prediction: Tensor) -> Tensor:
+        """The imputer's `rows` without the classes, and with a mode wherever its `prediction` favours one.
+
+        Where a few values are about as likely, the one nearest the mean is the least wrong, and so it stays.
+        """
         if not self.columns:
             return rows
-        cells, classes = rows[:, : self.width].T, rows[:, self.width :].T.long()
-        modes = self.values.gather(1, classes)
-        return cells.index_put(
-            (self.at,), torch.where(modes.isnan(), cells.index_select(0, self.at), modes)
-        ).T
+        cells, logits = (
+            rows[:, : self.width].T,
+            gather(prediction[:, -self.classes :].T, self.logits_at, -torch.inf),
+        )
+        means, values = cells.index_select(0, self.at), self.values[:, :, None]
+        distances = (means[:, None] - values).abs().masked_fill(values.isnan(), torch.inf)
+        is_near = (distances == distances.amin(1, keepdim=True)) | values.isnan()  # (columns, classes, rows)
+        modes = self.values.gather(1, (logits + is_near.float() * math.log(_MIN_ODDS)).argmax(1))
+        return cells.index_put((self.at,), torch.where(modes.isnan(), means, modes)).T

@@ -78,9 +78,8 @@ class TableHeads(nn.Module):
 
         def fill(at: Tensor) -> Tensor:
             prediction = self.filler(kind, kind.cells(self.modes.append(given[at])))
-            values = self.modes.apply_to(
-                kind.valid_outputs(prediction) if valid else kind.outputs(prediction)
-            )
+            values = kind.valid_outputs(prediction) if valid else kind.outputs(prediction)
+            values = self.modes.choose(values, prediction)
             return torch.where(given[at].isnan(), values, given[at])
 
         return self.imputed.put(rows, recompute_rows(given, given.isnan().float().amax(1) > 0, fill))
