@@ -36,6 +36,9 @@ class RatingsKind(NumbersKind):
         levels = self.nearest_level(self._standardise(values).float())
         self.log_shares = (levels.bincount(times, len(self.levels)) + 1).log().log_softmax(0).float()
 
+    def inherit(self, earlier: NumbersKind) -> None:
+        self.centre, self.scale, self.gain = earlier.centre, earlier.scale, earlier.gain
+
     @property
     def level_features(self) -> Tensor:
         """The feature of each rating level, `(levels,)`."""

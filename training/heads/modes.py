@@ -34,15 +34,16 @@ def with_modes(columns: Sequence[HeadColumn], rows: Tensor, holders: Tensor | No
 
 
 def _find_modes(cells: np.ndarray, holders: np.ndarray | None) -> tuple[float, ...]:
-    values, counts = common_values(cells, holders)
-    order, given = np.argsort(-counts)[:_MAX_MODES], cells[~np.isnan(cells)]
-    if (
-        not len(order) or np.ptp(given) == 0 or np.isin(given, (0, 1)).all()
-    ):  # rounding finds the likelier of two
+    (values, counts), given = common_values(cells, holders), cells[~np.isnan(cells)]
+    if not len(values) or np.isin(given, (0, 1)).all() or not np.ptp(given):
         return ()
+    order = np.argsort(-counts)[:_MAX_MODES]
     first, second = np.append(counts[order], 0)[:2]
-    is_scale = len(values) > _MAX_MODES and np.diff(values).min() == np.median(np.diff(values)) == 1
-    if counts[order].sum() >= _FEW_VALUES_SHARE * len(given) and not is_scale:
+    # On a scale such as 1 to 5, rounding the mean does as well, unless it gives a rare value.
+    is_scale = len(values) > 1 and np.diff(values).min() == np.median(np.diff(values)) == 1
+    if is_scale and _MIN_ODDS * np.count_nonzero(given == given.mean().round()) >= first:
+        return ()
+    if counts[order].sum() >= _FEW_VALUES_SHARE * len(given):
         return tuple(values[order].tolist())
     return (float(values[order[0]]),) if first >= max(_SPIKE_SHARE * len(given), _SPIKE_LEAD * second) else ()
 
