@@ -13,7 +13,7 @@ from .heads.anomaly import ReconstructionScore
 from .heads.sampler import Sampler
 from .heads.table import TableHeads
 from .latent_model import LatentModel
-from .onnx_ops import normal_cdf
+from .onnx_ops import has_nan, normal_cdf, recompute_rows
 from .structure.derived import DerivedColumns
 from .structure.rules import Rule
 from .structure.states import BLANK
@@ -185,16 +185,22 @@ class Network(nn.Module):
         rows = self._pass(sound)
         cleaned = self.method.denoise(rows.cells, rows.prediction)
         smoothed = self._aligned(kind.valid_outputs(cleaned), sound)
-        imputed = self.table.impute(self._derive(sound)) if self.table else None
         if structure is None:
-            return {
-                "outputs": smoothed if imputed is None else torch.where(inputs.isnan(), imputed, smoothed)
-            }
-        if self.derived and imputed is not None:
-            guess = self.derived.join(structure, imputed, sound)
-        else:
-            guess = structure.guess_from(self._aligned(kind.fills(cleaned), sound))
-        outputs, filled = structure.complete(sound, guess)
+            filled = (
+                torch.where(inputs.isnan(), self.table.impute(inputs), smoothed) if self.table else smoothed
+            )
+            return {"outputs": filled}
+
+        def complete(at: Tensor) -> Tensor:
+            given = sound[at]
+            if self.table and self.derived:
+                guess = self.derived.join(structure, self.table.impute(self._derive(given)), given)
+            else:
+                guess = structure.guess_from(self._aligned(kind.fills(cleaned[at]), given))
+            return torch.cat(structure.complete(given, guess), 1)
+
+        both = recompute_rows(torch.cat([sound, sound], 1), has_nan(sound), complete)
+        outputs, filled = both[:, : kind.columns], both[:, kind.columns :]
         return {"outputs": outputs, "smoothed": torch.where(sound.isnan(), filled, smoothed)}
 
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:

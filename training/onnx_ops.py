@@ -37,6 +37,11 @@ def select_columns(values: Tensor, columns: Tensor) -> Tensor:
     return values.index_select(1, columns)
 
 
+def has_nan(values: Tensor) -> Tensor:
+    """`values.isnan().any(1)`, in fewer ops."""
+    return values.sum(1).isnan()
+
+
 def normal_cdf(noise: Tensor) -> Tensor:
     """Turn standard normal `noise` into uniform draws from 0 to 1."""
     return (1 + torch.erf(noise / math.sqrt(2))) / 2

@@ -29,7 +29,7 @@ def export(network: Network) -> dict[str, tuple[GraphSpec, bytes]]:
         feeds = {
             key: torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype) for key, (dtype, shape) in layout.items()
         }
-        if network.table is not None and "inputs" in feeds:  # its imputer runs only on incomplete rows
+        if network.structure and "inputs" in feeds:  # some steps run only on incomplete rows
             feeds["inputs"].fill_(torch.nan)
         model, spec = _Tracer(network, name, feeds).trace()
         model.graph.name, model.producer_name = name, "latentry"

@@ -23,12 +23,6 @@ class Cells(NamedTuple):
         """The rows' variance, summed over the features. Those are centred, so one row gives an estimate."""
         return self.features.square().sum(1).mean()
 
-    @property
-    def is_incomplete(self) -> Tensor:
-        """`(rows,)`: whether each has a missing value. Only for a kind that has a mask."""
-        assert self.observed is not None
-        return self.observed.amin(1) < 1
-
     def masked(self, values: Tensor) -> Tensor:
         """`values`, `(rows, width)`, with 0 where these cells are missing."""
         return values if self.observed is None else values * self.observed

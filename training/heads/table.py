@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ...data.schema import Column, TableSchema
 from ..data.examples import Examples
 from ..features.table import TableKind
-from ..onnx_ops import recompute_rows
+from ..onnx_ops import has_nan, recompute_rows
 from ..structure.derived import HeadColumn
 from .anomaly import AnomalyDetector
 from .budget import TrainingBudget
@@ -82,7 +82,7 @@ class TableHeads(nn.Module):
             values = self.modes.choose(values, prediction)
             return torch.where(given[at].isnan(), values, given[at])
 
-        return self.imputed.put(rows, recompute_rows(given, given.isnan().float().amax(1) > 0, fill))
+        return self.imputed.put(rows, recompute_rows(given, has_nan(given), fill))
 
     def scores(self, rows: Tensor) -> Tensor:
         """The anomaly scores of `rows`, `(rows,)`."""
