@@ -69,6 +69,15 @@ def find_placeholder(column: np.ndarray, is_date: bool, holders: np.ndarray | No
     return Tally.of(column, holders).placeholder(is_date)
 
 
+def find_placeholders(column: np.ndarray, is_date: bool, holders: np.ndarray | None = None) -> list[float]:
+    """Two, or NaN for each that there is not, such as 9999-12-31 for "open" and 1900-01-01 for "unknown"."""
+    first = find_placeholder(column, is_date, holders)
+    if first is None:
+        return [np.nan, np.nan]
+    second = find_placeholder(np.where(column == first, np.nan, column), is_date, holders)
+    return [first, np.nan if second is None else second]
+
+
 def has_many_holders(holders: np.ndarray) -> np.ndarray:
     """`(identifiers,)`: whether each has so many holders that a range of values can be asked to mix several.
 

@@ -13,7 +13,7 @@ from ...data.schema.dates import DAY
 from ..onnx_ops import normal_cdf
 from .base import Cells, DataKind
 from .calendar import WEEK, YEAR, LocalTime, is_advancing, modulo
-from .common_values import find_placeholder
+from .common_values import find_placeholders
 from .date_cycles import CLOCK, PERIODS, DateCycles
 from .date_placement import ROOMY, DatePlacement, clamp
 from .date_range import DateRange, without_strays
@@ -72,9 +72,9 @@ class DatesKind(DataKind):
     ) -> None:
         """`others` has features of the table's other columns, in the `rows` with these indices."""
         sample = inputs if rows is None else inputs[rows]
-        self.placeholders = torch.tensor(
-            [_placeholders(own, holders) for own in inputs.T], dtype=self.dtype
-        ).T.contiguous()
+        owners = None if holders is None else holders.numpy()
+        found = [find_placeholders(own, True, owners) for own in inputs.T.numpy()]
+        self.placeholders = torch.tensor(found, dtype=self.dtype).T.contiguous()
         dates = self._without_placeholders(inputs)
         self.tree.fit(dates, list(map(is_advancing, self.schema_columns, dates.T.numpy())))
         self._fit_ranges(inputs, holders)
@@ -263,13 +263,3 @@ class DatesKind(DataKind):
         drawn = _Readings(offsets, torch.rand_like(points[:, ::2]), torch.rand_like(flags).round())
         extremes = [self.offsets.random_extremes(offsets), self._flags_and_cycles(drawn)]
         return torch.cat(extremes, 1) * self._is_used()
-
-
-def _placeholders(column: Tensor, holders: Tensor | None) -> list[float]:
-    """Up to two, such as 9999-12-31 for "still open" and 1900-01-01 for "unknown"."""
-    dates, found = column.numpy().copy(), []
-    for _ in range(2):
-        placeholder = find_placeholder(dates, True, None if holders is None else holders.numpy())
-        found.append(math.nan if placeholder is None else placeholder)
-        dates[dates == placeholder] = math.nan
-    return found
