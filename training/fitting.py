@@ -18,7 +18,7 @@ from .data.examples import Examples
 from .data.labels import condition_on
 from .data.splits import Split, privileged_features, without_privileged
 from .evaluation import encoding_cost, held_out_metrics, memorisation_metrics, warn_if_no_gain
-from .features import retrained_date_layout
+from .features import date_layout
 from .features.table import TableKind
 from .heads.budget import TrainingBudget
 from .hub.budget import ComputeBudget, sample_for_heads
@@ -97,9 +97,6 @@ def fit_network(
             split = Split.unlabelled(dataset)
         source = source or method_type.load_source(options, dataset, earlier)
 
-        with threads(parallel=False):
-            structure, rules = fit_structure(dataset, recipe, teacher, parent, progress)
-
         started = time.perf_counter()
         if backbone := backbone_in(teacher.network if teacher else source):
             needs = "labelled" if split.targets and not teacher else "all"
@@ -111,10 +108,12 @@ def fit_network(
         if teacher:
             context = ModelContext(deepcopy(teacher.kind))
         else:
-            dates = retrained_date_layout(earlier.kind if earlier else None)
+            dates = date_layout(earlier.kind) if earlier else "features"
             context = method_type.make_context(dataset.schema, source, dates)
         if context.source:
             options = options.with_sizes_of("source", latent=context.source.code_size)
+        with threads(parallel=False):
+            structure, rules = fit_structure(dataset, recipe, context.kind, teacher, parent, progress)
         condition, classes = _condition(options, dataset, split, teacher, parent)
         context = context._replace(classes=len(condition.values) if condition else 0, targets=split.targets)
         shares_kind = bool(context.source or teacher)
@@ -248,7 +247,7 @@ def _fit_heads(
         epochs = None if method.options.epochs == "auto" else method.options.epochs
         budget = TrainingBudget(trainer.progress, epochs, _TABLE_HEAD_SHARE * limit)
         with threads(parallel=False):  # their steps are too small to gain from threads
-            fit_table_heads(network, examples, held_out, budget)
+            fit_table_heads(network, examples, held_out, budget, method.teacher)
 
 
 def _check_fit(outputs: Tensor, *others: Tensor, has_diverged: bool = False) -> None:

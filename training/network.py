@@ -33,10 +33,8 @@ class ForwardPass:
         structure: Structure | None = None,
     ) -> None:
         self.method, self.maybe_missing = method, maybe_missing
-        self.inputs = structure.hold(inputs) if structure else inputs
-        self.targets = (
-            structure.without_counters(inputs) if structure else inputs
-        )  # the cells that have errors
+        self.inputs = structure.horizon.for_network(inputs) if structure else inputs
+        self.targets = structure.horizon.scored(inputs) if structure else inputs  # the cells that have errors
 
     @cached_property
     def unmasked(self) -> "ForwardPass":
@@ -242,7 +240,7 @@ class Network(nn.Module):
     def _aligned(self, outputs: Tensor, inputs: Tensor) -> Tensor:
         """`outputs` with the columns that advance as late as they are in `inputs`."""
         outputs = self.method.kind.align_dates(outputs, inputs)
-        return self.structure.release(outputs, inputs) if self.structure else outputs
+        return self.structure.horizon.from_network(outputs, inputs) if self.structure else outputs
 
     def _derive(self, inputs: Tensor) -> Tensor:
         return self.derived.split(self.structure, inputs) if self.derived and self.structure else inputs

@@ -9,6 +9,7 @@ from ..models.manifest import RuleSummary
 from ..models.recipe import Recipe
 from ..models.rule_listing import rule_lines
 from .data.examples import Examples
+from .features import DataKind, date_layout
 from .heads.budget import TrainingBudget
 from .heads.modes import with_modes
 from .heads.table import TableHeads
@@ -27,7 +28,12 @@ _MIN_SOUND_SHARE = 0.5  # of the rows; with fewer that obey every rule, the head
 
 
 def fit_structure(
-    dataset: Dataset, recipe: Recipe, teacher: Teacher | None, parent: Parent | None, progress: Progress
+    dataset: Dataset,
+    recipe: Recipe,
+    kind: DataKind,
+    teacher: Teacher | None,
+    parent: Parent | None,
+    progress: Progress,
 ) -> tuple[Structure | None, tuple[RuleSummary, ...]]:
     """Find a table's rules, and print them. A student has its teacher's, unless it is given others."""
     schema = dataset.schema
@@ -36,8 +42,9 @@ def fit_structure(
     structure = teacher.network.structure if teacher and not (recipe.rule or recipe.no_rule) else None
     if structure is None:
         rules = choose_rules(schema, dataset.values, recipe.rule, recipe.no_rule, dataset.holders)
+        earlier, as_numbers = parent and parent.held_out, date_layout(kind) == "numbers"
         structure = build_structure(
-            schema, rules, dataset.values, dataset.holders, parent and parent.held_out
+            schema, rules, dataset.values, dataset.holders, earlier, dates_are_numbers=as_numbers
         )
     summaries = tuple(
         RuleSummary(
@@ -53,22 +60,21 @@ def fit_structure(
     return structure, summaries
 
 
-def fit_table_heads(network: Network, examples: Examples, held_out: Examples, budget: TrainingBudget) -> None:
+def fit_table_heads(
+    network: Network, examples: Examples, held_out: Examples, budget: TrainingBudget, teacher: Teacher | None
+) -> None:
     """Give `network` its derived columns, and the heads that learn them from the rows that obey the rules."""
     structure = network.structure
     assert structure is not None
 
     def sound(rows: Examples) -> Examples:
-        is_sound = torch.cat(
-            [
-                structure.penalties(rows.inputs[at]).expand(len(rows.inputs[at])) == 0
-                for at in rows.chunk_slices()
-            ]
-        )
+        is_sound = torch.cat([structure.penalties(rows.inputs[at]) == 0 for at in rows.chunk_slices()])
         return rows.take(is_sound) if is_sound.float().mean() >= _MIN_SOUND_SHARE else rows
 
     examples, held_out = sound(examples.sample(_MAX_HEAD_ROWS)), sound(held_out.sample(len(held_out)))
     examples = examples.take(torch.randperm(len(examples)))
+    if teacher and teacher.condition:
+        examples = replace(examples, classes=teacher.classes_of(examples))
     network.derived = derived = DerivedColumns()
     columns = derived.fit(structure, examples.inputs, examples.holders)
 

@@ -25,6 +25,7 @@ _MAX_SYNTHETIC_BYTES = 2**27
 _QUERY_SECONDS, _QUERY_SHARE = 15, 0.25  # to compute the teacher's outputs; or that share of a time limit
 _CELL_COST = 2000  # of making and copying a cell, in multiply-adds
 _CHUNK_ROWS, _CHUNK_CELLS = 512, 2**20
+_CLASSIFIED_ROWS = 4000  # generated, to tell the classes of given rows
 _MAX_NOISE = 0.4  # a standard deviation, or a share of the cells
 
 
@@ -64,6 +65,14 @@ class Teacher:
         """Generate an encoded row for each of `classes`, `(rows,)`."""
         size = min(_CHUNK_ROWS, max(1, _CHUNK_CELLS // self.kind.width))
         return torch.cat([self.network.draw_rows(chunk) for chunk in classes.split(size)])
+
+    def classes_of(self, examples: Examples) -> Tensor:
+        """Each row's class of the teacher's `condition`: that of the nearest row that it generates."""
+        classes = torch.arange(_CLASSIFIED_ROWS) % self.network.method.classes
+        drawn = examples.kind.cells(self.generate(classes)).features
+        return torch.cat(
+            [classes[torch.cdist(cells.features, drawn).argmin(1)] for cells in examples.chunks()]
+        )
 
     def transfer_set(self, options: Any, trainer: Trainer) -> tuple[Examples, NamedTensors]:
         """The given and synthetic rows that a student learns from, and the teacher's outputs for them."""

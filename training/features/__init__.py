@@ -7,7 +7,7 @@ from .image import ImageKind
 from .ratings import RatingsKind
 from .table import DateLayout, TableKind
 
-__all__ = ["Cells", "CodesKind", "DataKind", "DateLayout", "date_layout", "kind_of", "retrained_date_layout"]
+__all__ = ["Cells", "CodesKind", "DataKind", "DateLayout", "date_layout", "kind_of"]
 
 
 def kind_of(schema: Schema, dates: DateLayout = "features") -> DataKind:
@@ -21,8 +21,3 @@ def date_layout(kind: DataKind) -> DateLayout:
     """How `kind`, or the start of its chain, reads dates."""
     root = root_kind(kind)
     return root.date_layout if isinstance(root, TableKind) else "features"
-
-
-def retrained_date_layout(earlier: DataKind | None) -> DateLayout:
-    """The layout that keeps the codes of a version that has the kind `earlier`, if there is one."""
-    return "features" if earlier is None or date_layout(earlier) == "features" else "clamped numbers"

@@ -98,10 +98,6 @@ class DataKind(nn.Module):
         """The likeliest row."""
         raise NotImplementedError
 
-    def impute(self, inputs: Tensor, prediction: Tensor) -> Tensor:
-        """`inputs` with the likeliest value for each missing one."""
-        return torch.where(inputs.isnan(), self.outputs(prediction), inputs)
-
     def align_dates(self, outputs: Tensor, inputs: Tensor) -> Tensor:
         """`outputs` moved to where `inputs` lie in the calendar, which features do not show."""
         return outputs

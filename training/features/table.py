@@ -1,6 +1,5 @@
 """The features of a table: those of its numbers, then of its categories, then of its dates."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -16,8 +15,8 @@ from .numbers import NumbersKind
 
 _COMPARED_CELLS = 2**22  # of the other columns' features, by which a date's cycles are weighted
 
-DateLayout = Literal["features", "numbers", "clamped numbers"]
-"""Format 1 read a date as one number. So do its retrains, which read a later date as the last one seen."""
+DateLayout = Literal["features", "numbers"]
+"""Format 1 read a date as one number. So do its retrains, to keep its codes."""
 
 
 class _Part(NamedTuple):
@@ -57,9 +56,6 @@ class TableKind(DataKind):
         self.is_mixed = len(kinds) > 1  # otherwise the graph needs no op to sort, split or join
         self.sorting = nn.Buffer(torch.tensor([*is_integer, *sizes, *date_columns]))
         self.unsorting = nn.Buffer(self.sorting.argsort())
-        is_date = [column.kind == "datetime" and not column.is_time_of_day for column in schema.columns]
-        self.is_clamped = is_date if dates == "clamped numbers" else []
-        self.ceilings = nn.Buffer(torch.zeros(self.columns)) if any(self.is_clamped) else None
 
     @property
     def dates(self) -> DatesKind | None:
@@ -69,9 +65,6 @@ class TableKind(DataKind):
     def date_columns(self, values: Tensor) -> Tensor:
         """That part's columns of `values`, `(rows, columns)`."""
         return values.index_select(1, self.sorting[self.parts[-1].columns])
-
-    def _clamp_dates(self, inputs: Tensor) -> Tensor:
-        return inputs if self.ceilings is None else torch.where(inputs > self.ceilings, self.ceilings, inputs)
 
     def _split(
         self, by_feature: Sequence[Tensor] = (), by_column: Sequence[Tensor] = ()
@@ -103,18 +96,13 @@ class TableKind(DataKind):
             else:
                 kind.fit(own, holders)
                 others += [] if rows is None else [kind.cells(own[rows]).features]
-        if self.ceilings is not None:
-            self.ceilings = torch.full((self.columns,), math.inf, dtype=self.dtype)
-            numbers = self.sorting[self.parts[0].columns]
-            highs = self.kinds[0].get_buffer("high")
-            self.ceilings[numbers] = highs.where(torch.tensor(self.is_clamped)[numbers], math.inf)
 
     def protect(self, inputs: Tensor, holders: Tensor | None) -> None:
         for kind, own in self._split(by_column=[inputs]):
             kind.protect(own[0], holders)
 
     def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
-        pieces = [kind.cells(own) for kind, (own,) in self._split(by_column=[self._clamp_dates(inputs)])]
+        pieces = [kind.cells(own) for kind, (own,) in self._split(by_column=[inputs])]
         return Cells(*map(self._join_features, zip(*pieces, strict=True)))
 
     def as_prediction(self, features: Tensor) -> Tensor:
@@ -132,13 +120,11 @@ class TableKind(DataKind):
         return torch.stack([kind.nll(own, cells) for kind, own, cells in parts]).sum(0)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
-        if self.ceilings is not None:  # being later is no error
-            inputs = inputs.masked_fill(inputs > self.ceilings, torch.nan)
         parts = self._split([prediction], [inputs])
         return self._join_columns([kind.errors(*own) for kind, own in parts])
 
     def out_of_range(self, inputs: Tensor) -> Tensor:
-        parts = self._split(by_column=[self._clamp_dates(inputs)])
+        parts = self._split(by_column=[inputs])
         return self._join_columns([kind.out_of_range(*own) for kind, own in parts])
 
     def outputs(self, prediction: Tensor) -> Tensor:
@@ -151,12 +137,7 @@ class TableKind(DataKind):
             own[1] = torch.cat([own[1], noise[:, self.columns :]], 1)
         return self._join_columns([kind.valid_outputs(*own) for kind, own in parts])
 
-    def impute(self, inputs: Tensor, prediction: Tensor) -> Tensor:
-        return torch.where(inputs.isnan(), self.align_dates(self.outputs(prediction), inputs), inputs)
-
     def align_dates(self, outputs: Tensor, inputs: Tensor) -> Tensor:
-        if self.ceilings is not None:
-            return outputs + torch.where(inputs > self.ceilings, inputs - self.ceilings, 0)
         if not self.dates:
             return outputs
         parts = self._split(by_column=[outputs, inputs])

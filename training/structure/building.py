@@ -1,7 +1,7 @@
 """Builds a table's `Structure` from its rules and a sample of its rows."""
 
 from collections.abc import Sequence
-from math import inf, nan
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ import torch
 
 from ...data.schema import TableSchema
 from ...data.schema.dates import DAY
-from ..features.common_values import common_values, find_placeholder
-from .advancing import Advancing, find_advancing
+from ..features.common_values import MIN_ROWS, common_values, find_placeholders
+from .advancing import find_advancing
 from .dependencies import Dependencies, Link, as_formula, offset_formula
+from .equations import Equations
 from .mappings import Side, implication_sides, lookup_sides
 from .rules import DatePart, Formula, Implication, Lookup, Ordering, Rule, Sign
 from .statistics import middle_mean
@@ -19,7 +20,7 @@ from .structure import Structure
 from .tensors import constants, flags, indices
 
 _FIT_ROWS, _FIT_CELLS = 20_000, 2**22
-_HELD_MARGIN = 0.02  # of a range
+_NEARLY_ALL = 0.9
 
 
 class _Sample(NamedTuple):
@@ -36,8 +37,13 @@ def build_structure(
     values: np.ndarray,
     holders: np.ndarray | None = None,
     earlier: np.ndarray | None = None,
+    *,
+    dates_are_numbers: bool = False,
 ) -> Structure:
-    """Fit to a table's encoded rows. `earlier` are some of the version before, whose codes must stay."""
+    """Fit to a table's encoded rows. `earlier` are some of the version before, whose codes must stay.
+
+    A network that descends from format 1 reads each date as one number: `dates_are_numbers` says so.
+    """
     structure = Structure(schema, rules)
     solver, dates = structure.solver, structure.solver.dates.columns
     sample = _draw_sample(structure, values, holders)
@@ -47,14 +53,17 @@ def build_structure(
     advancing = find_advancing(schema, sample.numbers, dates, rules)
     for at, (low, high) in advancing.plausible.items():  # a birth in 1562 must not stretch any range
         sample.numbers[at, (sample.numbers[at] < low) | (sample.numbers[at] > high)] = nan
-    _fit_advancing(structure, advancing, sample, earlier)
+    structure.horizon.fit(schema, advancing, sample.numbers, earlier, dates_are_numbers)
+    structure.is_zero_if_blank = flags(
+        _is_zero_if_blank(rules, at, sample.numbers) for at in range(schema.width)
+    )
 
     def is_about_state(rule: Implication) -> bool:
-        return rule.value is None or rule.value == solver.placeholders[rule.column].item()
+        return rule.value is None or rule.value in solver.placeholders[:, rule.column, 0].tolist()
 
     of_states = [rule for rule in rules if isinstance(rule, Implication) and is_about_state(rule)]
     sides = [_implication_sides(structure, rule, sample) for rule in of_states]
-    structure.states.fit(sample.cells, of_states, sides, structure.sizes)
+    structure.states.fit(sample.cells, of_states, sides, structure.sizes, solver.placeholders)
     of_values = [rule for rule in rules if rule not in of_states]
     laid_out = _fit_solver(
         structure, of_values, Dependencies(of_values, sample.numbers, dates, advancing.counters), sample
@@ -70,27 +79,41 @@ def _draw_sample(structure: Structure, values: np.ndarray, holders: np.ndarray |
     count, solver = min(_FIT_ROWS, max(1000, _FIT_CELLS // values.shape[1])), structure.solver
     rows = np.sort(np.random.default_rng(0).permutation(len(values))[:count])
     cells, holders = np.ascontiguousarray(values[rows].T), None if holders is None else holders[rows]
-    found = (
-        None if at in structure.sizes else find_placeholder(own, at in solver.dates.columns, holders)
+    found = [
+        [nan, nan] if at in structure.sizes else find_placeholders(own, at in solver.dates.columns, holders)
         for at, own in enumerate(cells)
-    )
-    solver.placeholders = constants(nan if value is None else value for value in found)
+    ]
+    for at in _ordinary_extremes(structure.rules, cells, found) - set(solver.dates.columns):
+        found[at] = [nan, nan]
+    solver.placeholders = torch.tensor(found, dtype=torch.float64).T[..., None].contiguous()
     return _Sample(cells, solver.numbers(torch.tensor(cells)).numpy(), holders)
 
 
-def _fit_advancing(
-    structure: Structure, advancing: Advancing, sample: _Sample, earlier: np.ndarray | None
-) -> None:
-    width = len(sample.numbers)
-    held, plausible = np.tile([-inf, inf], (2, width, 1))
-    for at, ends in advancing.plausible.items():
-        plausible[at] = ends
-    for at in set(advancing.columns) - {*structure.solver.dates.columns, *structure.sizes}:
-        seen = sample.numbers[at] if earlier is None else np.append(sample.numbers[at], earlier[:, at])
-        low, high = np.nanmin(seen), np.nanmax(seen)
-        held[at] = low - _HELD_MARGIN * (high - low), high + _HELD_MARGIN * (high - low)
-    structure.is_advancing = flags(at in advancing.columns for at in range(width))
-    structure.held, structure.plausible = torch.tensor(held.T), torch.tensor(plausible.T)
+def _ordinary_extremes(rules: Sequence[Rule], cells: np.ndarray, placeholders: list[list[float]]) -> set[int]:
+    """The columns whose far value is no placeholder, but a premium price or the like: rules hold for it."""
+    found = {at for rule in rules if isinstance(rule, Lookup) for at in rule.columns}
+    for formula in (rule for rule in rules if isinstance(rule, Formula)):
+        found.update(
+            at for at in formula.columns if _obey(formula, cells[:, cells[at] == placeholders[at][0]])
+        )
+    return found
+
+
+def _is_zero_if_blank(rules: Sequence[Rule], column: int, numbers: np.ndarray) -> bool:
+    formulas = [rule for rule in rules if isinstance(rule, Formula) and column in rule.columns]
+    rows = numbers[:, np.isnan(numbers[column])] if formulas else numbers[:, :0]
+    rows[column] = 0
+    return any(_obey(formula, rows) for formula in formulas)
+
+
+def _obey(formula: Formula, cells: np.ndarray) -> bool:
+    """Whether nearly all the rows that have its cells obey `formula`, and those are more than a few."""
+    cells, equations = cells[:, ~np.isnan(cells[list(formula.columns)]).any(0)], Equations()
+    equations.fit([formula], set())
+    return (
+        cells.shape[1] >= MIN_ROWS
+        and (~equations.broken(torch.from_numpy(cells))).double().mean().item() >= _NEARLY_ALL
+    )
 
 
 def _fit_solver(
@@ -130,11 +153,11 @@ def _fit_solver(
         solver.dates.columns, [own for own in formulas.values() if own in links or own.is_exact], sample
     )
     solver.dates.fit(torch.from_numpy(sample.numbers), parts, near)
-    turns = dependencies.turns([rule.columns for rule in (*formulas, *mappings)])
+    levels = dependencies.levels([rule.columns for rule in (*formulas, *mappings)])
     solver.fit(
         sample.numbers,
         signs,
-        turns,
+        levels,
         {rule.target: rule.values for rule in readers if isinstance(rule, Lookup)},
     )
     _fit_links(structure, [(formula, links.get(formula)) for formula in formulas.values()], sample)

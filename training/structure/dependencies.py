@@ -14,6 +14,7 @@ from .rules import DatePart, Factor, Formula, Implication, Lookup, Ordering, Rul
 from .statistics import spread, top_share
 
 _TIGHT = 0.8  # a gap's spread over its wider column's; for independent columns that is at least 1
+_WINDOW = 12  # a date is compared with so many to each side, so that time grows with their number
 _SHORT_WAIT = 120 * DAY
 _SPIKE_SHARE = 0.2
 
@@ -72,8 +73,8 @@ class Dependencies:
                 first, second = rule.columns[:: -1 if rule.high in self.derived else 1]
                 self._add(second, [first])
 
-    def turns(self, groups: Iterable[Sequence[int]]) -> list[int]:
-        """For each column, the turn in which it is guessed: after its sources, and alone in its `groups`.
+    def levels(self, groups: Iterable[Sequence[int]]) -> list[int]:
+        """For each column, the level at which it is guessed: after its sources, and alone in its `groups`.
 
         So the last cell of a formula is always left for the formula to solve. That is the widest, which can
         best take up the others' errors.
@@ -82,13 +83,13 @@ class Dependencies:
         for group in groups:
             for column in group:
                 neighbours[column].update(group)
-        sorter, turns = TopologicalSorter({at: self._sources[at] for at in neighbours}), {}
+        sorter, levels = TopologicalSorter({at: self._sources[at] for at in neighbours}), {}
         sorter.prepare()
         while ready := sorter.get_ready():
             for column in sorted(ready, key=lambda at: (spread(self.numbers[at]), at)):
-                turns[column] = 1 + max(turns.get(other, -1) for other in (column, *neighbours[column]))
+                levels[column] = 1 + max(levels.get(other, -1) for other in (column, *neighbours[column]))
             sorter.done(*ready)
-        return [turns.get(at, 0) for at in range(len(self.numbers))]
+        return [levels.get(at, 0) for at in range(len(self.numbers))]
 
     def _link(self, link: Link) -> None:
         sources = set(link.formula.columns) - {link.derived}
@@ -111,7 +112,10 @@ class Dependencies:
         spreads = {at: spread(self.numbers[at]) for at in dates}
         ordered = {frozenset(rule.columns): as_formula(rule) for rule in orderings}
         for source, derived in permutations(dates, 2):
-            if not self._is_better_source(source, derived, spreads):
+            is_near = abs(dates.index(source) - dates.index(derived)) <= _WINDOW
+            if not (is_near or frozenset((source, derived)) in ordered) or not self._is_better_source(
+                source, derived, spreads
+            ):
                 continue
             gaps = self.numbers[derived] - self.numbers[source]
             width, formula = spread(gaps), ordered.get(frozenset((source, derived)))

@@ -22,7 +22,7 @@ from ..layers import FittedModule
 from .dates import DateFields
 from .offsets import Offsets
 from .rules import DatePart, Lookup
-from .states import BLANK, PLACEHOLDER
+from .states import BLANK, ORDINARY
 from .statistics import explained_shares
 from .structure import Guess, Structure
 from .tensors import constants, fill_nan, gather, indices
@@ -84,7 +84,9 @@ class DerivedColumns(FittedModule):
     def _fit_offsets(self, structure: Structure, inputs: Tensor, holders: np.ndarray | None) -> None:
         looked_up = {rule.target for rule in structure.rules if isinstance(rule, Lookup | DatePart)}
         taken = {*structure.linked.tolist(), *looked_up, *structure.sizes, *structure.solver.dates.columns}
-        numbers = [at for at in range(inputs.shape[1]) if at not in taken and not structure.is_advancing[at]]
+        numbers = [
+            at for at in range(inputs.shape[1]) if at not in taken and not structure.horizon.is_advancing[at]
+        ]
         self.offsets.fit(structure.solver.numbers(inputs.T).numpy(), numbers, structure.sizes, holders)
 
     def _describe(
@@ -100,7 +102,9 @@ class DerivedColumns(FittedModule):
         for at, column in enumerate(columns):
             size, is_date = structure.sizes.get(at, 0), at in dates.columns
             own = HeadColumn((at,), size, column.kind == "integer" or is_date)
-            own = own._replace(is_scored=not structure.is_advancing[at], is_sampled=at not in computed)
+            own = own._replace(
+                is_scored=not structure.horizon.is_advancing[at], is_sampled=at not in computed
+            )
             yield None if is_date and at in linked else own
         for at, sources in enumerate(solver.equations.columns_of):
             is_learned = structure.linked[at] >= 0 and solver.equations.lows[at] < solver.equations.highs[at]
@@ -123,13 +127,13 @@ class DerivedColumns(FittedModule):
                 if share and leaders[at] == at
                 else None
             )
-        for at, placeholder in enumerate(solver.placeholders[:, 0]):
-            yield None if placeholder.isnan() else HeadColumn((at,), 2)
+        for at, count in enumerate(solver.placeholders.isfinite().sum((0, 2)).tolist()):
+            yield HeadColumn((at,), 1 + count) if count else None
 
     def split(self, structure: Structure, inputs: Tensor) -> Tensor:
         """The derived columns of encoded rows, `(rows, derived)`."""
         if self._is_identity(structure):
-            return structure.hold(inputs)
+            return structure.horizon.hold(inputs)
         return self._candidates(structure, inputs).index_select(0, self.chosen).T
 
     def join(self, structure: Structure, derived: Tensor, inputs: Tensor | None) -> Guess:
@@ -142,11 +146,11 @@ class DerivedColumns(FittedModule):
             positions = fill_nan(values.index_select(0, dates.at), dates.first_days)
             found = dates.join(DateFields(positions, *cycles))
             if inputs is not None:  # a date is as much later than in training as the row's others are
-                is_advancing = structure.is_advancing.index_select(0, dates.at)
+                is_advancing = structure.horizon.is_advancing.index_select(0, dates.at)[:, None]
                 given = structure.solver.numbers(inputs.T).index_select(0, dates.at)
                 found = found + (dates.lateness(given) * is_advancing).amax(0, keepdim=True) * is_advancing
             values = values.index_put((dates.at,), found)
-        states = PLACEHOLDER * (placeholders == 1).float()
+        states = placeholders.masked_fill(placeholders.isnan(), ORDINARY).float()
         return Guess(values, remainders, states.masked_fill(blanks == 1, BLANK) if inputs is None else states)
 
     def _is_identity(self, structure: Structure) -> bool:
@@ -155,7 +159,11 @@ class DerivedColumns(FittedModule):
     def _candidates(self, structure: Structure, inputs: Tensor) -> Tensor:
         """`(candidates, rows)`, in the order of `_blocks`."""
         solver, cells = structure.solver, inputs.T
-        values, remainders, cycles = solver.numbers(structure.hold(inputs).T), structure.remainders(cells), []
+        values, remainders, cycles = (
+            solver.numbers(structure.horizon.hold(inputs).T),
+            structure.remainders(cells),
+            [],
+        )
         if len(solver.equations):
             remainders = fill_nan(
                 (remainders * self.remainder_scales).round() / self.remainder_scales, remainders
@@ -164,7 +172,7 @@ class DerivedColumns(FittedModule):
             positions, *cycles = solver.dates.split(values.index_select(0, solver.dates.at))
             values = values.index_put((solver.dates.at,), positions)
         offsets = self.offsets.split(values) if len(self.offsets) else cells[:0]
-        placeholders = (cells == solver.placeholders).double().masked_fill(cells.isnan(), nan)
+        placeholders = solver.placeholder_states(cells).double().masked_fill(cells.isnan(), nan)
         return torch.cat([values, remainders, offsets, *cycles, cells.isnan().double(), placeholders])
 
     def _blocks(self, structure: Structure, candidates: Tensor) -> list[Tensor]:

@@ -28,12 +28,12 @@ _KEY_HANDICAP = 0.5  # votes: a zone says more than its borough does, and a date
 
 
 class Repair(FittedModule):
-    """Takes cells `(columns, rows)`. A slot is one column of one rule."""
+    """Takes cells `(columns, rows)`. A member is one column of one rule."""
 
     usual: Tensor  # (2, columns, 1): the ends of each column's range
     possible: Tensor
     rules_of: Tensor  # for each column, padded
-    slots_of: Tensor
+    members_of: Tensor
     columns_of: Tensor  # for each rule, padded
     handicaps: Tensor  # (rules, most columns, 1)
 
@@ -41,11 +41,11 @@ class Repair(FittedModule):
         self, numbers: np.ndarray, rules: Sequence[Rule], plausible: Mapping[int, tuple[float, float]]
     ) -> None:
         """`rules` are the solver's, in its order. A `plausible` range replaces that of `numbers`."""
-        self.columns_of, slots_of = padded(rule.columns for rule in rules), defaultdict(list)
-        for slot, column in enumerate(self.columns_of.flatten().tolist()):
-            slots_of[column].append(slot)
-        self.slots_of = padded(slots_of[column] for column in range(len(numbers)))
-        self.rules_of = self.slots_of // self.columns_of.shape[1]
+        self.columns_of, members_of = padded(rule.columns for rule in rules), defaultdict(list)
+        for member, column in enumerate(self.columns_of.flatten().tolist()):
+            members_of[column].append(member)
+        self.members_of = padded(members_of[column] for column in range(len(numbers)))
+        self.rules_of = self.members_of // self.columns_of.shape[1]
         self.handicaps = torch.zeros(*self.columns_of.shape, 1)
         self.handicaps[:, 0, 0] = _KEY_HANDICAP * torch.tensor(list(map(_is_many_to_one, rules)))
 
@@ -82,7 +82,7 @@ class Repair(FittedModule):
         votes = gather(votes, self.columns_of, 0) - self.handicaps  # (rules, most columns, rows)
         is_top = (votes == votes.amax(1, keepdim=True)) & (votes > 0)
         has_culprit = broken & (is_top.float().sum(1) == 1)
-        blamed = any_of((is_top & has_culprit[:, None]).flatten(0, 1), self.slots_of)
+        blamed = any_of((is_top & has_culprit[:, None]).flatten(0, 1), self.members_of)
         # A key that is at fault has no one right value, and so its rules stay broken.
         mended = torch.where(blamed, cells.maximum(lows).minimum(highs), cells)
         return blamed & ~any_of(torch.cat(solver.broken(mended)), self.rules_of)

@@ -27,7 +27,7 @@ from .tensors import constants, fill_nan, flags, gather, indices, is_finite, pad
 
 _TINY = 1e-300  # the least positive number, for a strict sign
 _GRID_SLACK = 1e-4  # of a step
-_LATE = 2.0**20  # more than any column's turn
+_LATE = 2.0**20  # more than any column's level
 
 
 class Bounds(NamedTuple):
@@ -44,12 +44,12 @@ class Solver(FittedModule):
     """Takes cells `(columns, rows)`. Equations and mappings also read parts of dates, as more columns."""
 
     # For each column
-    placeholders: Tensor  # or NaN
+    placeholders: Tensor  # (2, columns, 1), with NaN for none
     floors: Tensor  # from its sign
     ceilings: Tensor
     signed_ends: Tensor  # (2, columns, 1): the same, but a whole step from 0 if the sign is strict
     grids: Tensor  # (3, columns, 1): see `find_grid`
-    turns: Tensor  # see `Dependencies.turns`
+    levels: Tensor  # see `Dependencies.levels`
     is_addend: Tensor  # whether it is a part of a formula that has a remainder
     # For each sign
     signed: Tensor  # its column
@@ -68,11 +68,11 @@ class Solver(FittedModule):
         self,
         numbers: np.ndarray,
         signs: Sequence[Sign],
-        turns: list[int],
+        levels: list[int],
         listed: Mapping[int, Sequence[float]],
     ) -> None:
         """Fit to `numbers`, once the rules are laid out. `listed` has look-ups' values, by column."""
-        self.turns = constants(turns, torch.float32)
+        self.levels = constants(levels, torch.float32)
         solved = self._index_results(len(numbers))
         strict = {
             rule.column for rule in signs if rule.strict and (rule.sign * numbers[rule.column] <= 0).any()
@@ -129,9 +129,13 @@ class Solver(FittedModule):
 
     def numbers(self, cells: Tensor) -> Tensor:
         """`cells` with NaN for a placeholder."""
-        return (
-            cells if self.placeholders.isnan().all() else cells.masked_fill(cells == self.placeholders, nan)
-        )
+        for placeholder in self.placeholders:
+            cells = cells if placeholder.isnan().all() else cells.masked_fill(cells == placeholder, nan)
+        return cells
+
+    def placeholder_states(self, cells: Tensor) -> Tensor:
+        """1 or 2 for a column's first or second placeholder, and otherwise 0."""
+        return (cells == self.placeholders[0]).float() + 2 * (cells == self.placeholders[1]).float()
 
     def operands(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """What the equations read, and what the mappings do: `numbers` or `cells`, and the parts of dates."""
@@ -186,13 +190,13 @@ class Solver(FittedModule):
             held = values.maximum(lows).minimum(highs)  # infinite where a factor of 0 leaves no solution
             values = self._signed(torch.where((lows <= highs) & is_finite(held), held, values))
             # First all exact values, then those that follow from a remainder, and then the guesses.
-            ranks = (self.turns + _LATE * given.isnan().float()).masked_fill(is_exact, -1)
+            ranks = (self.levels + _LATE * given.isnan().float()).masked_fill(is_exact, -1)
             ranks = ranks.masked_fill(~cells.isnan(), inf)
             return [torch.where(cells.isnan() & (ranks == ranks.amin(0, keepdim=True)), values, cells)]
 
         if not self.solves:
             return fill_nan(cells, self._signed(placed(guesses, guesses[:0])))
-        return repeat(fill_next, torch.tensor(len(self.turns)), cells, while_any=torch.isnan)[0]
+        return repeat(fill_next, torch.tensor(len(self.levels)), cells, while_any=torch.isnan)[0]
 
     def bounds(self, cells: Tensor, trial: Tensor, remainders: Tensor) -> Bounds:
         """The bounds from the `cells` that are known. `trial` also has guesses, for mappings to correct."""
@@ -209,7 +213,7 @@ class Solver(FittedModule):
         first = (~values.isnan()).float().argmax(1, keepdim=True)
         values = values.gather(1, first)[:, 0]
         is_exact = (first[:, 0] < self.exact_counts) & ~values.isnan()
-        of_columns, of_parts = self.places[: len(self.turns)], self.places[len(self.turns) :]
+        of_columns, of_parts = self.places[: len(self.levels)], self.places[len(self.levels) :]
         return Bounds(
             gather(lows, of_columns, -inf),
             gather(highs, of_columns, inf),

@@ -12,10 +12,11 @@ from torch import Tensor
 from ...data.schema import TableSchema
 from ...data.schema.column import CHOICE_KINDS
 from ..layers import FittedModule
+from .horizon import Horizon
 from .repair import Repair
 from .rules import Rule
 from .solver import Solver
-from .states import BLANK, PLACEHOLDER, States
+from .states import BLANK, States
 from .tensors import fill_nan
 
 _CHUNK_CELLS = 2**17
@@ -35,9 +36,7 @@ class Structure(FittedModule):
 
     # For each column
     typical: Tensor  # an ordinary value
-    is_advancing: Tensor
-    held: Tensor  # (2, columns): the range within which a network reads it
-    plausible: Tensor  # (2, columns)
+    is_zero_if_blank: Tensor  # whether a sum counts its blank as 0
     # For each equation. Some are links: see `dependencies.Link`
     typical_remainders: Tensor  # NaN unless it is exact or a link
     linked: Tensor  # the column that it derives, or -1
@@ -50,6 +49,7 @@ class Structure(FittedModule):
         super().__init__()
         self.schema, self.rules = schema, tuple(rules)
         self.solver, self.states, self.repair = Solver(schema), States(), Repair()
+        self.horizon = Horizon()
         self.sizes = {
             at: max(1, len(c.values)) for at, c in enumerate(schema.columns) if c.kind in CHOICE_KINDS
         }
@@ -57,41 +57,20 @@ class Structure(FittedModule):
     @property
     def advancing(self) -> tuple[str, ...]:
         """The names of the columns that advance with the calendar."""
-        return tuple(compress(self.schema.names, self.is_advancing[:, 0].tolist()))
+        return tuple(compress(self.schema.names, self.horizon.is_advancing.tolist()))
 
     def shares(self, values: np.ndarray) -> list[float]:
         """For each rule, the share of the encoded rows that obey it."""
-        chunks = (
-            torch.from_numpy(values).split(max(1, _CHUNK_CELLS // self.schema.width)) if self.rules else ()
-        )
-        broken = sum((self.broken(chunk).sum(0).double() for chunk in chunks), torch.zeros(len(self.rules)))
+        if not self.rules:
+            return []
+        chunks = torch.from_numpy(values).split(max(1, _CHUNK_CELLS // self.schema.width))
+        broken = torch.stack([self.broken(chunk).sum(0) for chunk in chunks]).double().sum(0)
         return (1 - broken / len(values)).tolist()
 
     def remainders(self, cells: Tensor) -> Tensor:
         """Each equation's remainder, `(equations, rows)`, from `cells`, `(columns, rows)`."""
         equations = self.solver.equations
         return equations.remainders(self.solver.operands(cells)[0]) if len(equations) else cells[:0]
-
-    def hold(self, inputs: Tensor) -> Tensor:
-        """`inputs` with a later year or counter as the last one seen, and a month not yet seen as missing."""
-        if self.held.isfinite().any():
-            inputs = torch.where(inputs < self.held[0], self.held[0], inputs)
-            inputs = torch.where(inputs > self.held[1], self.held[1], inputs)
-        is_category = self.is_advancing.T & ~torch.tensor(self.solver.is_number)
-        return inputs.masked_fill(is_category & (inputs < 0), nan) if is_category.any() else inputs
-
-    def without_counters(self, inputs: Tensor) -> Tensor:
-        """`inputs` with NaN in the columns that advance and are not dates, whose errors mean nothing."""
-        is_counter = self.is_advancing[:, 0] & torch.tensor(
-            [c.kind != "datetime" for c in self.schema.columns]
-        )
-        return inputs.masked_fill(is_counter, nan) if is_counter.any() else inputs
-
-    def release(self, outputs: Tensor, inputs: Tensor) -> Tensor:
-        """A model's `outputs` for `inputs`, with the cells that `hold` moved put back."""
-        if not self.held.isfinite().any():
-            return outputs
-        return torch.where((inputs < self.held[0]) | (inputs > self.held[1]), inputs, outputs)
 
     def broken(self, inputs: Tensor) -> Tensor:
         """`(rows, rules)`: 1 where a row breaks a rule, and otherwise 0."""
@@ -104,14 +83,10 @@ class Structure(FittedModule):
     def penalties(self, inputs: Tensor) -> Tensor:
         """`(rows,)`: what to add to an anomaly score, for broken rules and for dates beyond belief."""
         faults = self._broken(inputs.T)
-        if self.plausible.isfinite().any():
-            numbers = self.solver.numbers(inputs.T)
-            faults.append((numbers < self.plausible[0, :, None]) | (numbers > self.plausible[1, :, None]))
-        return (
-            _RULE_SCORE * (1 + torch.cat(faults).float().sum(0)).log()
-            if faults
-            else inputs.new_zeros(()).float()
-        )
+        if self.horizon.plausible.isfinite().any():
+            faults.append(self.horizon.is_implausible(self.solver.numbers(inputs.T).T).T)
+        count = torch.cat(faults).float().sum(0) if faults else torch.zeros_like(inputs[:, 0]).float()
+        return _RULE_SCORE * (1 + count).log()
 
     def without_faults(self, inputs: Tensor) -> Tensor:
         """`inputs` with NaN for each cell that breaks a rule and is plainly the one at fault."""
@@ -122,12 +97,9 @@ class Structure(FittedModule):
         cells, equations = outputs.T, self.solver.equations
         gaps = self.remainders(cells)
         if len(equations):  # one on the wrong side is reflected, so that they do not pile up at 0
-            gaps = torch.where(gaps < equations.lows, 2 * equations.lows - gaps, gaps).masked_fill(
-                ~self.is_gap, nan
-            )
-        return Guess(
-            self.solver.numbers(cells), gaps, PLACEHOLDER * (cells == self.solver.placeholders).float()
-        )
+            gaps = torch.where(gaps < equations.lows, 2 * equations.lows - gaps, gaps)
+            gaps = gaps.masked_fill(~self.is_gap, nan)
+        return Guess(self.solver.numbers(cells), gaps, self.solver.placeholder_states(cells))
 
     def complete(self, inputs: Tensor | None, guess: Guess) -> tuple[Tensor, Tensor]:
         """The rows that keep the cells of `inputs`, if any, obey the rules, and otherwise follow `guess`.
@@ -139,6 +111,9 @@ class Structure(FittedModule):
         if inputs is not None and len(states.rules):
             values = states.correct(cells, values)
             guessed_states = guessed_states.masked_fill(states.meant_blanks(cells), BLANK)
-        values = self.solver.complete(cells, values, fill_nan(remainders, self.typical_remainders))
+        known = cells
+        if inputs is None and self.is_zero_if_blank.any():
+            known = cells.masked_fill(self.is_zero_if_blank & (guessed_states == BLANK), 0)
+        values = self.solver.complete(known, values, fill_nan(remainders, self.typical_remainders))
         cells = states.apply(cells, values, guessed_states, self.solver.placeholders)
         return cells.T, fill_nan(cells, values).T

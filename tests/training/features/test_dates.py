@@ -12,7 +12,7 @@ from latentry.models.recipe import Recipe
 from latentry.training.data.examples import Examples
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
-from latentry.training.features import kind_of, retrained_date_layout
+from latentry.training.features import kind_of
 from latentry.training.retrain.warm_start import inherit_scaling
 
 HOUR, DAY, WEEK = 3600, 86400, 7 * 86400
@@ -204,13 +204,3 @@ def test_a_retrain_on_a_few_later_days_keeps_the_features_and_moves_the_range(ri
     inherit_scaling(kind, earlier, Examples.of(kind, rows))
     assert torch.equal(kind.cells(old_rows).features, earlier.cells(old_rows).features)
     assert draws(kind)[:, 0].min() >= rows[:, 0].min()
-
-
-def test_the_retrain_of_a_format_1_layout_keeps_it_and_reads_later_dates_as_the_last(rides):
-    earlier, _ = fitted_kind(rides, "numbers")
-    kind, rows = fitted_kind(rides, retrained_date_layout(earlier))
-    assert kind.width == earlier.width and retrained_date_layout(kind) == kind.date_layout
-    later = rows + 500 * WEEK * torch.tensor([1, 0, 1, 0])
-    assert kind.errors(kind.mean_prediction(), later)[:, [0, 2]].max() == 0
-    assert kind.cells(later).features.max() < 4
-    assert (round_trip(kind, later) - later)[:, [0, 2]].abs().max() < 2

@@ -6,6 +6,7 @@ import pytest
 
 from latentry.models import Store
 from latentry.training import restore, train
+from latentry.training.features import kind_of
 
 CITIES = pd.DataFrame(
     {"lat": [38.7, 41.1, 45.8, 47.1, 48.3, 52.5], "country": ["PT", "PT", "FR", "AT", "AT", "DE"]},
@@ -165,3 +166,31 @@ def test_the_stored_weights_give_the_graphs_answers_and_a_student_keeps_the_rule
             store.load("student").engine.infer(graph, [field], rows)[field], expected
         )
     assert [rule["text"] for rule in outcome.rules] == [rule.text for rule in teacher.manifest.rules]
+
+
+def test_a_student_that_fits_its_own_heads_keeps_its_teachers_classes(store):
+    rows = rides(400, 8)[["miles", "fare", "tip"]]
+    labelled = rows.assign(length=np.where(rows.miles > 3, "long", "short"))
+    train(labelled, "classes", store=store, condition="length", epochs=10)
+    train(rows, "pupil", store=store, method="distill", source="classes", no_rule="all", epochs=10)
+
+    long, short = (
+        store.load("pupil").generate(200, condition=own, form="pandas").outputs.miles
+        for own in ("long", "short")
+    )
+
+    assert (long > 3).mean() > 0.8 and (short > 3).mean() < 0.2
+
+
+def test_a_network_that_reads_dates_as_numbers_still_takes_later_rows_as_ordinary(store, monkeypatch):
+    """As the retrain of a version from 0.1.0 does."""
+    monkeypatch.setattr(
+        "latentry.training.methods.base.kind_of", lambda schema, _: kind_of(schema, "numbers")
+    )
+    train(rides(500, 0), "numbers", store=store, method="pca")
+    model, later = store.load("numbers"), rides(500, 1, start="2029-10-01")
+
+    filled = model.denoise(without(later, "dropoff")).outputs.dropoff
+
+    assert flagged(model, later) < 0.03
+    assert (filled - later.dropoff).abs().median() < pd.Timedelta(minutes=30)

@@ -12,6 +12,7 @@ from latentry.data.readers.training_set import load_dataset
 from latentry.training.features.calendar import civil_date, days_from_civil
 from latentry.training.structure.building import build_structure
 from latentry.training.structure.find import choose_rules
+from latentry.training.structure.states import BLANK
 
 OPEN_END = pd.Timestamp("9999-12-31")
 RULES = [
@@ -268,3 +269,42 @@ def test_days_become_civil_dates_and_back(day):
 
     assert "{:04.0f}-{:02.0f}-{:02.0f}".format(*torch.cat(parts).tolist()) == str(np.datetime64(day, "D"))
     assert days_from_civil(*parts).item() == day
+
+
+def test_a_premium_price_is_no_placeholder():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"price": random.choice([4.5, 6, 7.5, 9, 10.5, 12.5, 99], 400), "qty": random.integers(1, 9, 400)}
+    )
+    table = Table(frame.assign(total=frame.price * frame.qty), ["total = price * qty"])
+
+    pd.testing.assert_frame_equal(
+        table.complete(table.rows.assign(total=np.nan), table.guesses(400)), table.rows
+    )
+
+
+def test_both_of_a_dates_placeholders_are_states():
+    frame = orders()[["ordered", "ends"]]
+    frame.loc[:40, "ends"] = pd.Timestamp("1900-01-01")
+    table = Table(frame, ["ends >= ordered"])
+
+    samples = table.complete(None, table.guesses(600))
+
+    assert not table.penalties(table.rows).any()
+    assert set(samples.ends[(samples.ends - samples.ordered).abs() > 2e8]) == {
+        table.rows.ends.min(),
+        table.rows.ends.max(),
+    }
+
+
+def test_a_sampled_blank_that_a_sum_counts_as_zero_adds_nothing():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.uniform(1, 9, (300, 2)).round(2), columns=["fare", "tip"])
+    frame.loc[:100, "tip"] = np.nan
+    table = Table(frame.assign(total=frame.sum(axis=1).round(2)), ["total = fare + tip"])
+    guess = table.structure.guess_from(torch.tensor(table.guesses(50).to_numpy()))
+    guess.states[1] = BLANK
+
+    fare, tip, total = table.structure.complete(None, guess)[0].T
+
+    assert tip.isnan().all() and torch.equal(total, fare)
