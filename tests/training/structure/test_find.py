@@ -246,3 +246,35 @@ def test_constant_blank_and_extreme_columns_raise_nothing(seed, count, width):
     columns = [random.choice(pools[random.integers(6)], count).astype(float) for _ in range(width)]
     schema, values = table({f"c{at}": forms[random.integers(3)](own) for at, own in enumerate(2 * columns)})
     assert find_rules(schema, values) == find_rules(schema, values.copy())
+
+
+def test_a_column_with_two_placeholders_keeps_its_ordering_and_has_a_rule_for_each():
+    random = np.random.default_rng(0)
+    start, state = START + DAY * random.integers(400, size=900), random.choice(3, 900, p=[0.7, 0.2, 0.1])
+    end = np.choose(state, [start + DAY * random.integers(20, size=900), OPEN_END, -25567 * DAY])
+    assert set(found(*table({"start": days(start), "state": category(state), "end": days(end)}))) == {
+        "end is not before start",
+        "end is 9999-12-31 exactly when state is b",
+        "end is 1900-01-01 exactly when state is c",
+    }
+
+
+def test_a_premium_price_has_its_entry_and_a_scattered_placeholder_has_none():
+    random, prices = np.random.default_rng(0), np.array([4.5, 5.25, 6, 8.4, 10, 12.5, 99])
+    product = random.integers(7, size=900)
+
+    def entries(columns):
+        (rule,) = (rule for rule in find_rules(*table(columns)) if rule.kind == "lookup")
+        return dict(zip(rule.keys, rule.values, strict=True))
+
+    assert entries({"product": category(product), "price": prices[product]}) == dict(enumerate(prices))
+    assert entries({"price": prices[product], "aisle": category(product % 3)})[99] == 0
+    unknown = np.where(random.random(900) < 0.1, -999, prices[product % 6])
+    assert entries({"product": category(product % 6), "price": unknown}) == dict(enumerate(prices[:6]))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_counter_that_heads_for_zero_has_no_sign(sign):
+    day = np.random.default_rng(0).integers(90, size=600)
+    columns = {"day": days(START + DAY * day), "left": sign * (200 - day), "used": sign * (200 + day)}
+    assert [rule.column for rule in find_rules(*table(columns)) if rule.kind == "sign"] == [2]

@@ -13,7 +13,7 @@ from latentry.training import train
 from latentry.training.structure.find import choose_rules, find_rules
 from latentry.training.structure.text import describe
 from support import samples
-from support.rule_tables import DAY, START, days, money, shop, table, times
+from support.rule_tables import DAY, START, category, days, money, shop, table, times
 
 SHOP = shop()
 WORDS = [
@@ -195,3 +195,31 @@ def test_a_retrain_inherits_both_lists_and_can_undo_them(tmp_path):
 def test_images_take_no_rules(tmp_path, digits):
     with pytest.raises(InvalidOption, match="for tables, and not for images"):
         train(digits[:50], "m", store=tmp_path, no_rule="all")
+
+
+@pytest.mark.parametrize("added", [[], ["pay follows from key"]])
+@pytest.mark.parametrize("is_category", [False, True])
+def test_a_look_up_keeps_a_rare_value_only_under_a_key_that_samples_never_have(added, is_category):
+    key = np.repeat(np.arange(22), [40] * 20 + [3, 40])
+    pay = money(np.random.default_rng(0), 22)[key]
+    pay[-38:] = np.nan  # a common key with a rare value
+    rows = table({"key": category(key) if is_category else key, "pay": pay})
+    (rule,) = (rule for rule in choose_rules(*rows, added, ()) if rule.kind == "lookup")
+    assert sorted(rule.keys) == list(range(20 + is_category))
+
+
+def test_no_rule_gives_out_one_holders_value():
+    random, person = np.random.default_rng(0), np.repeat(np.arange(10), 60)
+    bonus = np.where(person == 0, 77.5, money(random, 600))
+    for text, columns in {
+        "pay follows from height": {
+            "height": 150 + random.permutation(10)[person],
+            "pay": money(random, 10)[person],
+        },
+        "bonus is 77.5 exactly when team is a": {"team": category(person.clip(max=2)), "bonus": bonus},
+    }.items():
+        rows, holders = table(columns), person[:, None].astype(float)
+        assert text in chosen(rows=rows)
+        assert {rule.kind for rule in choose_rules(*rows, (), (), holders)} <= {"sign"}
+        with pytest.raises(InvalidOption, match="only one holder"):
+            choose_rules(*rows, [text], (), holders)

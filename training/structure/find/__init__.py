@@ -10,7 +10,6 @@ from ....models.recipe import Inherited
 from ..parsing import parse_rule
 from ..rules import Ordering, Rule, Sign
 from ..text import describe
-from .dependencies import Dependencies
 from .formulas import find_formulas
 from .implications import find_implications
 from .lookups import find_date_parts, find_lookups
@@ -18,6 +17,7 @@ from .orderings import find_orderings
 from .sample import MIN_ROWS, Sample
 from .signs import find_signs
 from .stated import complete, is_same
+from .taken import TakenRules
 
 MAX_RULES = 100  # that are found, beside signs
 ALL = "all"
@@ -39,7 +39,7 @@ def choose_rules(
     """The rules that `--rule` adds, and then those that are found and that `--no-rule` does not drop."""
     named = [text for text in dropped if text.strip().lower() != ALL]
     wanted, unwanted = _parse(added, schema, "--rule"), _parse(named, schema, "--no-rule")
-    sample, taken = Sample(schema, values, holders), Dependencies()
+    sample, taken = Sample(schema, values, holders), TakenRules()
     stated = _take_stated(wanted, sample, taken)
     found = _find(sample, taken, stated) if sample.rows >= MIN_ROWS and len(named) == len(dropped) else []
     for text, rule in unwanted if len(named) == len(dropped) else ():
@@ -51,7 +51,7 @@ def choose_rules(
     return [*stated, *kept[: min(len(kept) - len(signs), MAX_RULES)], *signs]
 
 
-def _find(sample: Sample, taken: Dependencies, stated: list[Rule]) -> list[Rule]:
+def _find(sample: Sample, taken: TakenRules, stated: list[Rule]) -> list[Rule]:
     """Search family by family. One that says more goes first, and the later ones skip what it implies."""
     first, signs = len(taken.rules), list(find_signs(sample))
     for sign in signs:  # a cell that is known to be wrong counts against no other rule
@@ -77,7 +77,7 @@ def _parse(texts: Sequence[str], schema: TableSchema, flag: str) -> list[tuple[s
     return rules
 
 
-def _take_stated(wanted: list[tuple[str, Rule]], sample: Sample, taken: Dependencies) -> list[Rule]:
+def _take_stated(wanted: list[tuple[str, Rule]], sample: Sample, taken: TakenRules) -> list[Rule]:
     stated: list[Rule] = []
     for text, rule in wanted:
         if any(is_same(rule, other) for other in stated):

@@ -8,19 +8,19 @@ import numpy as np
 from ..rules import Formula, Term
 from ..text import TIME_UNITS
 from .algebra import columns_of, factorised, plain, scaled
-from .dependencies import Dependencies
 from .regression import fit_robustly, without_outliers
 from .relations import Relation, has_constants, independent, inversions, relation_of
 from .remainders import excess, fit_remainder, simplest
 from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
 from .search import Proposal, Regressor, Search
+from .taken import TakenRules
 
 _MAX_TARGETS, _MAX_PASSES, _FIT_ROWS = 100, 3, 3000
 _MAX_REMAINDER = 0.15  # of the target's deviation
 _NEAR_UNIT = 0.25  # how far a remainder may pull a coefficient from 1
 
 
-def find_formulas(sample: Sample, taken: Dependencies) -> None:
+def find_formulas(sample: Sample, taken: TakenRules) -> None:
     """Add the table's formulas to `taken`."""
     search, loose = Search(sample), []
     # One date may be a fixed time after another, and one number another in other units.

@@ -7,10 +7,11 @@ import numpy as np
 
 from ....data.schema.column import UNKNOWN
 from ..rules import Implication
-from .dependencies import Dependencies
 from .lookups import Table
 from .periods import is_period, is_year
+from .privacy import sets_rare_value
 from .sample import Sample, given
+from .taken import TakenRules
 
 _SCREEN_ROWS, _MAX_STATES, _MAX_LEVELS, _MAX_CANDIDATES = 2000, 800, 2000, 400
 _FEW_LEVELS = 12  # up to which each value of a column is a state of its own
@@ -43,7 +44,7 @@ def in_states(sample: Sample, column: int, values: tuple[float | None, ...], cel
     )
 
 
-def find_implications(sample: Sample, taken: Dependencies) -> None:
+def find_implications(sample: Sample, taken: TakenRules) -> None:
     """Add the table's implications to `taken`."""
     states = list(_states(sample))
     special = [state for state in states if state.value is None or not _has_few_levels(sample, state.column)]
@@ -55,6 +56,7 @@ def find_implications(sample: Sample, taken: Dependencies) -> None:
     states = [state for state in states if state.value is None or state.column not in taken.determined]
     states = sorted(states, key=lambda state: not _is_special(sample, state))[:_MAX_STATES]
     found = [rule for pair in _screen(sample, states, conditions) if (rule := _Case(sample, *pair).rule())]
+    found = [rule for rule in found if not sets_rare_value(sample, rule)]
     # A list of months or years says nothing of those to come.
     dated = {at for at in {rule.other for rule in found} if is_year(sample, at) or is_period(sample, at)}
     found = [rule for rule in found if rule.values == (None,) or rule.other not in dated]
@@ -86,7 +88,7 @@ def _has_few_levels(sample: Sample, at: int) -> bool:
 def _is_special(sample: Sample, state: _State) -> bool:
     """Whether it is a blank, a placeholder or a zero."""
     is_zero = state.value == 0 and not sample.is_choice(state.column)
-    return is_zero or state.value in (None, sample.placeholders.get(state.column))
+    return is_zero or state.value in (None, *sample.placeholders[state.column])
 
 
 def _states(sample: Sample) -> Iterator[_State]:
@@ -102,7 +104,7 @@ def _states(sample: Sample) -> Iterator[_State]:
             is_common &= (values != UNKNOWN) & (counts >= 0.02 * sample.rows)
         else:
             is_spike = (counts >= 0.05 * sample.rows) & (at not in sample.dates)
-            is_common &= is_spike | (values == 0) | (values == sample.placeholders.get(at, np.nan))
+            is_common &= is_spike | (values == 0) | np.isin(values, sample.placeholders[at])
         yield from (_State(at, value) for value in values[is_common].tolist())
 
 
@@ -152,7 +154,7 @@ class _Case:
         # Faults may all be of one sort, so a group may have more than its share, but it must not be split.
         self.is_split = table.breaks > np.maximum(0.1 * table.counts, 1.5)
         self.is_special = _is_special(sample, state)
-        self.is_absent = state.value in (None, sample.placeholders.get(state.column))
+        self.is_absent = state.value in (None, *sample.placeholders[state.column])
         # A constant is striking in a column of many values, or where a category sets it.
         is_striking = len(sample.levels[state.column]) > _MANY_LEVELS or sample.is_choice(condition.column)
         self.is_amount = is_striking and not sample.is_choice(state.column)

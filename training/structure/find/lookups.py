@@ -8,10 +8,12 @@ import numpy as np
 
 from ....data.schema.dates import DAY
 from ...features.calendar import Part
+from ...features.common_values import MIN_ROWS
 from ..rules import DatePart, Lookup
-from .dependencies import Dependencies
 from .periods import MAX_DATES, is_named_for, is_period, is_year, parts_of, will_recur
+from .privacy import without_rare_entries
 from .sample import FAULT_RATE, HIGH_FAULT_RATE, Sample, given
+from .taken import TakenRules
 
 _SCREEN_ROWS, _SCREEN_PAIRS, _MAX_CANDIDATES = 4000, 300, 600
 _ENOUGH_ROWS = 10  # of a key in the sample, for its other rows to be left unread
@@ -82,7 +84,7 @@ def fit_date_part(date: int, target: int, part: Part, rests: np.ndarray) -> tupl
     return rule, len(rests) - counts.max()
 
 
-def find_date_parts(sample: Sample, taken: Dependencies) -> None:
+def find_date_parts(sample: Sample, taken: TakenRules) -> None:
     """Add to `taken` the numbers and dates that are a part of a date."""
     found = []
     for date in sample.dates[:MAX_DATES]:
@@ -124,11 +126,18 @@ def fit_lookup(sample: Sample, key: int, target: int, part: Part | None) -> Look
         is_kept, is_rare = np.isin(keys, settled), ~np.isin(whole, settled)
         rare = Table.of(whole[is_rare], sample.whole(target)[is_rare])
         table = Table(*map(np.concatenate, zip(Table.of(keys[is_kept], values[is_kept]), rare, strict=True)))
-    keys, values = (tuple(own[~table.is_mixed].tolist()) for own in table[:2])
-    return Lookup(key=key, target=target, keys=keys, values=values, part=part)
+    entries = dict(zip(*(own[~table.is_mixed].tolist() for own in table[:2]), strict=True))
+    far_keys = sample.placeholders[key] if key in sample.numbers else []
+    if far_keys or sample.placeholders[target]:
+        # What looks like a placeholder may be a premium price, which goes with its key as any other does.
+        table = Table.of(sample.cells[key] if far_keys else keys, sample.cells[target])
+        is_far = np.isin(table.keys, far_keys) | np.isin(table.values, sample.placeholders[target])
+        is_sure = is_far & ~table.is_mixed & (table.counts >= MIN_ROWS)
+        entries.update(zip(*(own[is_sure].tolist() for own in table[:2]), strict=True))
+    return Lookup(key=key, target=target, keys=tuple(entries), values=tuple(entries.values()), part=part)
 
 
-def find_lookups(sample: Sample, taken: Dependencies) -> None:
+def find_lookups(sample: Sample, taken: TakenRules) -> None:
     """Add the table's look-ups to `taken`. A column is looked up by the coarsest key that gives it."""
     varied = {at: len(levels) for at, levels in sample.levels.items() if _is_varied(sample, at)}
     targets = [at for at, count in varied.items() if at not in taken.determined and count < 0.8 * sample.rows]
@@ -148,6 +157,10 @@ def find_lookups(sample: Sample, taken: Dependencies) -> None:
             if table.is_pure and table.is_evident(sample, HIGH_FAULT_RATE if is_coded else FAULT_RATE):
                 yield key, target, table
 
+    def take(key: int, target: int, part: Part | None) -> None:
+        if rule := without_rare_entries(sample, fit_lookup(sample, key, target, part)):
+            taken.add(rule)
+
     parts = (
         _Key(date, part, values)
         for date in sample.dates[:MAX_DATES]
@@ -157,7 +170,7 @@ def find_lookups(sample: Sample, taken: Dependencies) -> None:
     # A row's other dates mostly have the same parts, so the one that fits best is taken.
     for (date, part, _), target, _ in sorted(tables(parts), key=lambda found: found[2].breaks.sum()):
         if part and will_recur(sample, date, part, target):
-            taken.add(fit_lookup(sample, date, target, part))
+            take(date, target, part)
 
     numbers = [at for at in sample.numbers if varied.get(at, np.inf) * _ROWS_PER_NUMBER <= sample.rows]
     columns = sorted(
@@ -170,7 +183,7 @@ def find_lookups(sample: Sample, taken: Dependencies) -> None:
         if not (is_dated and key in numbers and not sample.is_choice(target)) and (
             is_one_to_one or not is_period(sample, target)
         ):
-            taken.add(fit_lookup(sample, key, target, None))
+            take(key, target, None)
 
 
 def _is_varied(sample: Sample, at: int) -> bool:

@@ -7,17 +7,17 @@ import numpy as np
 
 from ....data.schema.dates import DAY
 from ..rules import Ordering
-from .dependencies import Dependencies
 from .edges import MIN_DROP, RISK, Edge, stops_short
 from .periods import may_pass_midnight
 from .sample import HIGH_FAULT_RATE, Sample
+from .taken import TakenRules
 
 _MAX_PAIRS, _MAX_NEAR_MISSES = 1000, 2
 _MIN_OVERLAP = 0.05  # the share of shuffled rows that must break an ordering
 _NUMBERS_FAULT_RATE = 0.015  # numbers are more often nearly in order by nature than dates are
 
 
-def find_orderings(sample: Sample, taken: Dependencies, listed: list[Ordering]) -> Iterator[Ordering]:
+def find_orderings(sample: Sample, taken: TakenRules, listed: list[Ordering]) -> Iterator[Ordering]:
     """The orderings that follow neither from each other, nor from those `listed`, nor from rules `taken`."""
     alike: dict[object, list[int]] = {}
     for at in (*sample.dates, *sample.numbers):

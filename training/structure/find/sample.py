@@ -7,7 +7,7 @@ import numpy as np
 
 from ....data.schema import TableSchema
 from ....data.schema.column import CHOICE_KINDS, UNKNOWN
-from ...features.common_values import find_placeholder
+from ...features.common_values import common_values, find_placeholders
 from ..rules import Term
 
 MIN_ROWS = 30  # in which all of a rule's cells are given
@@ -37,21 +37,23 @@ class Sample:
     """A seeded sample of a table's rows in random order, so that its first rows are a sample too."""
 
     def __init__(self, schema: TableSchema, values: np.ndarray, holders: np.ndarray | None = None) -> None:
-        self.columns, self.values = schema.columns, values
+        self.schema, self.columns, self.values, self._holders = schema, schema.columns, values, holders
         stride = len(values) // _CHECKED_ROWS + 1
         self.checked = values[::stride]
         """More rows, in which to look for rare values."""
-        self._holders = None if holders is None else holders[::stride]
+        self._checked_holders = None if holders is None else holders[::stride]
         self.rows = min(len(values), _SAMPLE_ROWS, max(1000, _SAMPLE_CELLS // schema.width))
         chosen = np.random.default_rng(0).choice(len(values), self.rows, replace=False)
+        self.file_order = chosen.argsort()
         self.cells = np.ascontiguousarray(values[chosen].T, dtype=np.float64)
         """(columns, rows), as they are encoded."""
         self.known = self.cells.copy()
         """The same, with NaN for placeholders and unknown categories too."""
-        self.placeholders: dict[int, float] = {}
+        self.placeholders: dict[int, list[float]] = {at: [] for at in range(schema.width)}
         self.levels: dict[int, np.ndarray] = {}
         """The distinct known values of each column that has any and is not withheld."""
         self._steps: dict[int, float] = {}
+        self._common: dict[int, np.ndarray] = {}
         for at, column in enumerate(self.columns):
             if column.name not in schema.withheld:
                 self._read_column(at)
@@ -64,12 +66,11 @@ class Sample:
         known, is_date = self.known[at], self.columns[at].kind == "datetime"
         if self.is_choice(at):
             known[known == UNKNOWN] = np.nan
-        elif find_placeholder(known, is_date) is not None:
+        elif np.isfinite(find_placeholders(known, is_date)).any():
             # The graphs go by all the rows and their holders. More of them are worth sorting only now.
-            placeholder = find_placeholder(self.checked[:, at], is_date, self._holders)
-            if placeholder is not None:
-                self.placeholders[at] = placeholder
-                known[known == placeholder] = np.nan
+            found = find_placeholders(self.checked[:, at], is_date, self._checked_holders)
+            self.placeholders[at] = given(np.array(found)).tolist()
+            known[np.isin(known, found)] = np.nan
         if len(levels := np.unique(given(known))):
             self.levels[at] = levels
 
@@ -84,8 +85,14 @@ class Sample:
     def whole(self, at: int) -> np.ndarray:
         """What `known` has for a column, in all the table's rows."""
         column = self.values[:, at]
-        no_value = UNKNOWN if self.is_choice(at) else self.placeholders.get(at, np.nan)
-        return np.where(column == no_value, np.nan, column)
+        no_values = UNKNOWN if self.is_choice(at) else self.placeholders[at]
+        return np.where(np.isin(column, no_values), np.nan, column)
+
+    def common(self, at: int) -> np.ndarray:
+        """The values of a column that a model may give out."""
+        if at not in self._common:
+            self._common[at] = common_values(self.values[:, at], self._holders)[0]
+        return self._common[at]
 
     def step(self, at: int) -> float:
         """What nearly all of a column's values are rounded to, or 0."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..advancing import find_advancing
 from ..rules import Sign
 from .edges import RISK, Edge, stops_short
 from .sample import Sample, allowed_breaks, given, quantiles
@@ -13,12 +14,15 @@ _FEW_ROWS = 200  # under which a negative column is as likely to be one that is 
 
 
 def find_signs(sample: Sample) -> Iterator[Sign]:
-    """The sign of each number that has one."""
+    """The sign of each number that has one. A counter that heads for zero with the calendar will pass it."""
+    counters = find_advancing(sample.schema, sample.known[:, sample.file_order], sample.dates, ()).counters
     risk = RISK / max(len(sample.numbers), 10)
     edges, near_misses, has_zero = [], 0, (sample.checked == 0).any(axis=0)
     for at in sample.numbers:
         values = given(sample.known[at])
         sign = 1 if np.count_nonzero(values > 0) >= np.count_nonzero(values < 0) else -1
+        if at in counters and sign * counters[at][1] < 0:
+            continue
         ordered = sign * values[::sign]
         # Beside a value or two, those of the other sign are just further values.
         is_varied = np.count_nonzero(sign * sample.levels[at] >= 0) > 2

@@ -3,12 +3,14 @@
 import numpy as np
 
 from ....api.errors import InvalidOption
+from ...features.common_values import MIN_ROWS
 from ..rules import DatePart, Formula, Implication, Lookup, Ordering, Rule, Sign, Term
 from ..text import TIME_UNITS
 from .implications import in_states
 from .lookups import Table, fit_date_part, fit_lookup
 from .orderings import margin_of
 from .periods import parts_of
+from .privacy import sets_rare_value, without_rare_entries
 from .remainders import excess, fit_exact, fit_remainder
 from .sample import Sample, given
 
@@ -54,7 +56,20 @@ def complete(sample: Sample, rule: Rule) -> Rule:
         raise InvalidOption("applies to no row.")
     if obeys.mean() <= 0.5:
         raise InvalidOption(f"is broken by {1 - obeys.mean():.0%} of the rows that it applies to.")
-    return rule
+    return _without_rare_values(sample, rule)
+
+
+def _without_rare_values(sample: Sample, rule: Rule) -> Rule:
+    if isinstance(rule, Lookup):
+        kept = without_rare_entries(sample, rule)
+    else:
+        kept = None if isinstance(rule, Implication) and sets_rare_value(sample, rule) else rule
+    if kept is None:
+        raise InvalidOption(
+            f"would put values into samples that under {MIN_ROWS} rows have, or only one holder of an "
+            "identifier; leave it out."
+        )
+    return kept
 
 
 def _keys(sample: Sample, at: int, rule: Lookup | DatePart) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from ..rules import DatePart, Formula, Implication, Lookup, Rule
 
 
-class Dependencies:
+class TakenRules:
     """The rules that have been taken, which derive no column twice and none from itself.
 
     Their equations are therefore triangular, so that none follows from the others.
