@@ -92,7 +92,7 @@ def trained(store, method, kind):
             options["source"] = tiny_backbone(Path(store.objects.location).with_name("backbone"))
         if method == "distill":
             options |= {"generated": 2000, "epochs": 10, "clusters": "auto"}
-        if method == "gan":  # adversarial training converges more slowly
+        if method == "gan" or (method, kind) == ("contractive-ae", "table"):  # they converge more slowly
             options["epochs"] = 40
         if method == "lupi":
             options["privileged"] = "hint"
