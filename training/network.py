@@ -20,6 +20,7 @@ from .structure.states import BLANK
 from .structure.structure import Guess, Structure
 
 NamedTensors = dict[str, Tensor]
+Layout = dict[str, tuple[torch.dtype, tuple[int, ...]]]  # a graph's inputs: their types, and one row's shapes
 
 
 class ForwardPass:
@@ -105,11 +106,11 @@ class Network(nn.Module):
     def _draws_blanks(self) -> bool:
         return self.derived is not None and bool(self.derived.blank_shares.any())
 
-    def layouts(self) -> dict[str, dict[str, tuple[torch.dtype, tuple[int, ...]]]]:
-        """For each graph that is exported, its inputs' types and the shapes of one row."""
+    def layouts(self) -> dict[str, Layout]:
+        """The inputs of each graph that is exported."""
         method = self.method
-        inputs = {"inputs": (method.kind.dtype, (method.kind.columns,))}
-        condition = {"condition": (torch.int64, ())} if method.classes else {}
+        inputs: Layout = {"inputs": (method.kind.dtype, (method.kind.columns,))}
+        condition: Layout = {"condition": (torch.int64, ())} if method.classes else {}
         layouts = dict.fromkeys(method.served, inputs)
         if "generate" in layouts:
             width = method.noise_width + method.kind.noise_width

@@ -114,7 +114,7 @@ class Imputer(nn.Module):
         It is the user's cells that go missing, each with all the columns that have it among their `sources`.
         """
         kind, most = examples.kind, max(map(len, sources))
-        by_feature = torch.tensor([[*own, *own[:1] * (most - len(own))] for own in sources])[
+        by_feature = torch.tensor([[*own, *[own[0]] * (most - len(own))] for own in sources])[
             kind.feature_columns()
         ]
         self.gaussian.fit(examples.sample(_GAUSSIAN_ROWS).cells())

@@ -9,6 +9,7 @@ import torch
 
 from ...data.schema import TableSchema
 from ...data.schema.dates import DAY
+from ..features.calendar import Part
 from ..features.common_values import MIN_ROWS, common_values, find_placeholders
 from .advancing import find_advancing
 from .dependencies import Dependencies, Link, as_formula, offset_formula
@@ -122,7 +123,8 @@ def _fit_solver(
     """Returns the solver's rules in its order: the signs, the equations with any links, and the mappings."""
     solver, width = structure.solver, len(sample.numbers)
     readers = [rule for rule in rules if isinstance(rule, Lookup | DatePart)]
-    parts = list(dict.fromkeys((rule.columns[0], rule.part) for rule in readers if rule.part))
+    parts: list[tuple[int, Part]] = [(rule.columns[0], rule.part) for rule in readers if rule.part]
+    parts = list(dict.fromkeys(parts))
 
     def source(rule: Lookup | DatePart) -> int:
         return width + parts.index((rule.columns[0], rule.part)) if rule.part else rule.columns[0]

@@ -165,13 +165,8 @@ class Solver(FittedModule):
         `guesses` has no NaN. `remainders` is `(equations, rows)`, with NaN where there is no guess at one.
         """
         dates = self.dates
-        if not (self.solves or len(dates)):
-            return fill_nan(cells, self._signed(guesses))
 
-        def placed(values: Tensor, parts: Tensor) -> Tensor:
-            values = self._on_grid(values)
-            if not dates.adjusts:
-                return values
+        def adjusted(values: Tensor, parts: Tensor) -> Tensor:
             own = dates.adjust(values.index_select(0, dates.at), guesses.index_select(0, dates.at), parts)
             return values.index_put((dates.at,), own)
 
@@ -181,11 +176,8 @@ class Solver(FittedModule):
             if self.is_addend.any():  # an error in the remainder must not make a small toll of none
                 is_zero = self.is_addend & (guesses == 0) & (lows <= 0) & (highs >= 0) & ~is_exact
                 values = values.masked_fill(is_zero, 0)
-            values = (
-                torch.where(is_exact, self._on_grid(values), placed(values, parts))
-                if dates.adjusts
-                else self._on_grid(values)
-            )
+            rounded = self._on_grid(values)
+            values = torch.where(is_exact, rounded, adjusted(rounded, parts)) if dates.adjusts else rounded
             lows, highs = self.inwards(lows, highs)
             held = values.maximum(lows).minimum(highs)  # infinite where a factor of 0 leaves no solution
             values = self._signed(torch.where((lows <= highs) & is_finite(held), held, values))
@@ -195,7 +187,8 @@ class Solver(FittedModule):
             return [torch.where(cells.isnan() & (ranks == ranks.amin(0, keepdim=True)), values, cells)]
 
         if not self.solves:
-            return fill_nan(cells, self._signed(placed(guesses, guesses[:0])))
+            rounded = self._on_grid(guesses) if len(dates) else guesses
+            return fill_nan(cells, self._signed(adjusted(rounded, rounded[:0]) if dates.adjusts else rounded))
         return repeat(fill_next, torch.tensor(len(self.levels)), cells, while_any=torch.isnan)[0]
 
     def bounds(self, cells: Tensor, trial: Tensor, remainders: Tensor) -> Bounds:

@@ -76,7 +76,7 @@ class States(FittedModule):
                 guesses = fill_nan(gather(suggested, rules, nan), guesses)
         return guesses
 
-    def apply(self, cells: Tensor, values: Tensor, states: Tensor, placeholders: Tensor) -> Tensor:
+    def settle(self, cells: Tensor, values: Tensor, states: Tensor, placeholders: Tensor) -> Tensor:
         """`cells` with each NaN in the state that a rule gives it, or else that `states` does.
 
         An ordinary cell takes its value from `values`.

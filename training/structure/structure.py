@@ -115,5 +115,5 @@ class Structure(FittedModule):
         if inputs is None and self.is_zero_if_blank.any():
             known = cells.masked_fill(self.is_zero_if_blank & (guessed_states == BLANK), 0)
         values = self.solver.complete(known, values, fill_nan(remainders, self.typical_remainders))
-        cells = states.apply(cells, values, guessed_states, self.solver.placeholders)
+        cells = states.settle(cells, values, guessed_states, self.solver.placeholders)
         return cells.T, fill_nan(cells, values).T
