@@ -101,7 +101,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> Any:
         """The rows that codes stand for: an array, or after a fit on a frame, the columns that it used."""
         check_is_fitted(self)
-        results = list(self.model_.stream(GENERATE, None, GenerateOptions(), codes=check_array(X)))
+        results = list(self.model_.stream(GENERATE, None, GenerateOptions(gaps=False), codes=check_array(X)))
         if self._types is None:
             return build_answer(results, "array").fields["outputs"]
         outputs = build_answer(results, "frame", self._types).fields["outputs"]

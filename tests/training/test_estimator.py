@@ -83,3 +83,9 @@ def test_a_method_that_needs_labels_learns_from_y(frame, as_array):
 def test_a_wrong_method_is_refused_at_the_fit():
     with pytest.raises(InvalidOption, match="did you mean 'pca'"):
         clone(Encoder("pcaa")).fit(samples.readings())
+
+
+def test_decoded_rows_have_no_blanks(frame):
+    rows = frame[["age", "plan", "clock"]].assign(clock=frame.clock.where(frame.plan != "free"))
+    encoder = Encoder("pca", options=BRIEF).fit(rows)
+    assert encoder.inverse_transform(encoder.transform(rows)).notna().all(axis=None)

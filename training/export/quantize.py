@@ -49,7 +49,7 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
         raise Conflict(f"{original.reference} is in int8 already; promote it to serve it.")
     files = store.files(original)
     layers = 0
-    for graph in original.graphs:
+    for graph in original.graphs.keys() - {"rules"}:
         files[f"{graph}.onnx"], changed = _to_int8(files[f"{graph}.onnx"])
         layers += changed
     if not layers:
@@ -62,12 +62,12 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     rows = fill_missing_pixels(original, held_out_rows(store, original).astype(original.data_schema.dtype))
     errors = {
         f"{graph}_{field}": _relative_error(field, exact, quantised[field])
-        for graph in ("encode", "reconstruct", "cluster", "denoise", "predict")
+        for graph in ("encode", "reconstruct", "cluster", "denoise", "decode", "predict")
         if graph in original.graphs and (quantised := _compared_fields(after, graph, rows))
         for field, exact in _compared_fields(before, graph, rows).items()
     }
     worst = max(errors, key=errors.__getitem__)
-    if errors[worst] > max_error:
+    if not errors[worst] <= max_error:
         raise TrainingFailed(
             f"In int8, the {worst.partition('_')[2]} of {original.reference} are {errors[worst]:.1%} off, "
             f"over the limit of {max_error:.1%}, so nothing was stored; "
@@ -87,7 +87,11 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
 def _compared_fields(engine: Engine, graph: str, rows: np.ndarray) -> Fields:
     """The outputs of `graph` on `rows` that quantisation is judged by."""
     served = [tensor.name for tensor in engine.manifest.graphs[graph].outputs]
-    compared = [name for name in served if name in ("codes", "outputs", "anomaly_scores", "clusters")]
+    # Beside either of these, `outputs` keeps blanks and given cells, which no layer has touched.
+    rebuilt = next((name for name in ("smoothed", "filled") if name in served), "outputs")
+    compared = [name for name in served if name in ("codes", rebuilt, "anomaly_scores", "clusters")]
+    if graph == "decode":
+        return engine.run(graph, compared, engine.infer("encode", ["codes"], rows[: engine.chunk_rows]))
     if graph != "predict":
         return engine.infer(graph, compared, rows)
     # A class is right or wrong, as a cluster is, and a number is measured as a table's column is.
@@ -101,6 +105,7 @@ def _relative_error(field: str, exact: np.ndarray, quantised: np.ndarray) -> flo
     """The root mean square difference, as a share of how much the field varies from row to row."""
     if field in ("clusters", "classes"):
         return float(np.mean(exact != quantised))
+    exact, quantised = np.nan_to_num(exact), np.nan_to_num(quantised)  # a column may have only blanks
     wrong, spread = np.mean(np.square(exact - quantised), axis=0), np.var(exact, axis=0)
     if field == "anomaly_scores":  # their scale is set by the threshold of 1
         return float(np.sqrt(np.mean(np.square((exact - quantised) / np.maximum(exact, 1)))))
@@ -138,7 +143,10 @@ def _to_int8(content: bytes) -> tuple[bytes, int]:
 
 
 def _dense_layer(node: onnx.NodeProto, constants: Fields) -> tuple[np.ndarray, np.ndarray] | None:
-    """The weights `(inputs, outputs)` and the bias of a layer that is worth rewriting."""
+    """The weights `(inputs, outputs)` and the bias of a layer that is worth rewriting.
+
+    The constants of a table's rules are float64 or indices, and so stay exact.
+    """
     if node.op_type != "Gemm" or not all(name in constants for name in node.input[1:]):
         return None
     settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import Conflict, InvalidOption, TrainingFailed
+from latentry.models import Store
+from latentry.training import train
 from latentry.training.export.quantize import quantize
 from support import samples
 from support.commands import latentry
@@ -48,3 +50,18 @@ def test_one_that_is_too_far_off_or_would_gain_nothing_is_not_stored(store_copy)
 def test_a_limit_that_means_nothing_is_refused(store_copy, limit):
     with pytest.raises(InvalidOption, match="--max-error a share"):
         quantize(store_copy, "digits", max_error=limit)
+
+
+def test_a_table_is_judged_by_its_rebuilt_cells_and_keeps_its_rules_exactly(tmp_path):
+    store, rows = Store(tmp_path), samples.customers().drop(columns="joined")
+    rows["paid"] = np.random.default_rng(1).integers(10, 900, len(rows))
+    rows["refund"] = np.where(rows.plan == "free", np.nan, rows.paid * 1.5)
+    train(rows, "wide", store=store, method="ae", hidden=[160, 160], epochs=3, clusters=2)
+    rounded = quantize(store, "wide@1", np.inf)
+    errors = rounded.metrics["int8"]["errors"]
+    assert np.isfinite(list(errors.values())).all()
+    assert errors["denoise_smoothed"] > 0 and errors["decode_filled"] > 0
+    assert store.read(rounded, "rules.onnx") == store.read(store.manifest("wide@1"), "rules.onnx")
+    given = rows.assign(refund=np.nan)
+    refunds = store.load(rounded.reference).denoise(given).outputs.refund
+    np.testing.assert_allclose(refunds, rows.refund)
