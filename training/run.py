@@ -25,6 +25,7 @@ from .latent_model import LatentModel
 from .methods import METHODS
 from .progress import Progress, SilentProgress, TerminalProgress
 from .retrain.reference import Parent
+from .retrain.stability import NoDropIn
 from .stored import SourceModel, StoredVersion
 from .teacher import Teacher
 from .trainer.checkpoints import Checkpointer, CheckpointStorage
@@ -207,7 +208,12 @@ def _fit(
             else f"Starting over: callers of version {run.base_version} would see other codes and clusters."
         )
     saved = None if stage.checkpoint is None else Checkpointer(stage.checkpoint, identity)
-    return fit_network(dataset, recipe, run.progress, model, parent=parent, checkpoints=saved, ranks=ranks)
+    fit = partial(fit_network, dataset, recipe, run.progress, model)
+    try:
+        return fit(parent=parent, checkpoints=saved, ranks=ranks)
+    except NoDropIn as reason:
+        run.progress.note(f"Starting over, since version {run.base_version} cannot be kept: {reason}.")
+        return fit()
 
 
 def _compatible_parent(

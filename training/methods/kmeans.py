@@ -13,7 +13,7 @@ from ..layers.public_prototypes import PublicPrototypes
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, GenerativeOptions, auto
 from ..retrain.novel_clusters import find_novel_clusters
-from ..retrain.stability import INTERPOLATIONS, CandidateSearch
+from ..retrain.stability import INTERPOLATIONS, CandidateSearch, NoDropIn
 from .base import Cells, Examples, Method, ModelContext, ReferenceSet, Trainer
 
 _START_ROWS = 4096
@@ -80,6 +80,9 @@ class KMeans(Method):
             centres.points = torch.cat([old.lerp(converged[: len(old)].double(), step), added])
             search.consider()
         search.restore_best()
+        winners = centres.squared_distances(reference.sample.cells()).argmin(1)
+        if len(old) > 1 and len(winners.unique()) == 1:
+            raise NoDropIn("the rows have moved so far that all fall into one of its clusters")
         if self._has_grown:
             spread = centres.squared_distances(reference.known.examples.cells()).amin(1).mean()
             squares = centres.squared_distances(Cells(centres.points))[:, : self.code_size]

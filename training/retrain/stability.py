@@ -90,6 +90,10 @@ class _Tolerance(NamedTuple):
 _USUAL, _WITH_NOVEL_GROUP = _Tolerance(4, 0.025, 0.99), _Tolerance(1, 0.06, 0.85)  # well inside the gate's
 
 
+class NoDropIn(Exception):
+    """No useful fit keeps the earlier version's codes and clusters. The text says why."""
+
+
 class CandidateSearch:
     """For a method with no gradients: picks the fit with the best trade of loss against change.
 

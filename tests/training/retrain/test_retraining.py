@@ -7,6 +7,8 @@ import torch
 from sklearn.decomposition import PCA
 
 from latentry.metrics.embeddings import mean_cosine_similarity
+from latentry.models import Store
+from latentry.training import train
 from latentry.training.retrain.novelty import find_novelty
 from support.versions import Version
 
@@ -138,3 +140,13 @@ def test_another_number_of_clusters_is_drawn_anew_on_the_old_codes():
 def test_a_handful_of_rows_retrains(method):
     old = Version(blobs([0, 1], 6), method, **({"epochs": 3} if method == "ae" else {}))
     assert np.isfinite(old.then(blobs([0, 1, 2], 5, 1)).codes(blobs([0], 3))).all()
+
+
+def test_kmeans_starts_over_when_an_almost_constant_price_rises(tmp_path):
+    random, store = np.random.default_rng(0), Store(tmp_path)
+    for prices in ([9.99, 10], [10.49, 10.5]):
+        rows = pd.DataFrame({"price": random.choice(prices, 300), "size": random.normal(size=300).round(2)})
+        train(rows, "prices", store=store, method="kmeans", clusters=2)
+    model = store.load("prices@2")
+    assert set(model.cluster(rows).clusters) == {0, 1}
+    assert model.reconstruct(rows).outputs.price.between(10.48, 10.51).all()
