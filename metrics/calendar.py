@@ -8,15 +8,13 @@ from typing import Self
 import numpy as np
 
 from ..data.schema import TableSchema
-from ..data.schema.dates import DAY, offset_at
-from .distributions import ks_distance
+from ..data.schema.dates import DAY, HISTORIC_SPAN, gaps_between, local_times
+from .distributions import HIGH_PERSISTENCE, ks_distance, persistence
 
-_LONGEST_GAP = 20 * 365 * DAY  # past it, one of the dates is a placeholder
 _MAX_DATES = 8  # whose gaps and cycles are features
 _CYCLES = {"time of day": (DAY, 1), "weekday": (7 * DAY, DAY)}  # each one's period and step, in seconds
 _MIN_PERIODS = 4  # that the real rows must span, or their part of a cycle would tell their date
 _OTHER_TIME = 0.2  # the KS distance between two sets' dates
-_SLOW_CHANGE = 0.2  # between rows that are next in time, relative to any two rows
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Calendar:
         """`rows` with the `fixed` columns blank, and with the other `dates` as gaps from the anchor."""
         rows = rows.copy()
         if others := self.dates[1:]:
-            rows[:, others] = (rows[:, others] - rows[:, self.dates[:1]]).clip(-_LONGEST_GAP, _LONGEST_GAP)
+            rows[:, others] = gaps_between(rows[:, self.dates[:1]], rows[:, others], HISTORIC_SPAN)
         rows[:, self.fixed] = np.nan
         return rows
 
@@ -67,7 +65,7 @@ class Calendar:
         # Rows of one day may be in an order that means something else, so they are shuffled.
         order = np.lexsort([np.random.default_rng(0).random(len(real)), real[:, anchor]])
         columns = enumerate(zip(real[order].T, samples.T, strict=True))
-        return sorted({*advancing, *(at for at, cells in columns if _changes_slowly(*cells))})
+        return sorted({*advancing, *(at for at, cells in columns if persistence(*cells) > HIGH_PERSISTENCE)})
 
     def features(self, real: np.ndarray, samples: np.ndarray) -> Iterator[tuple[str, list[int], np.ndarray]]:
         """Yield what rows of any time share: a phrase, the columns that fill it in, and both sets' cells.
@@ -78,12 +76,11 @@ class Calendar:
         moving = set(self.moving(real, samples))
         yield from (("{}", [at], cells) for at, cells in enumerate(rows.T) if at not in moving)
         dates = [at for at, column in enumerate(columns) if column.kind == "datetime"][:_MAX_DATES]
-        local = {at: _local_times(rows[:, at], columns[at].clock_zone) for at in dates}
+        # In UTC, summer time would tell the season.
+        local = {at: local_times(rows[:, at], columns[at].clock_zone) for at in dates}
         for first, second in combinations(dates, 2):
-            gaps = local[second] - local[first]
-            if first in self.dates and second in self.dates:
-                yield "the time from {} to {}", [first, second], gaps.clip(-_LONGEST_GAP, _LONGEST_GAP)
-            elif first not in moving and second not in moving:
+            if {first, second} <= {*self.dates} or not {first, second} & moving:
+                gaps = gaps_between(local[first], local[second], HISTORIC_SPAN)
                 yield "the time from {} to {}", [first, second], gaps
         for at in dates:
             given = real[~np.isnan(real[:, at]), at]
@@ -91,16 +88,3 @@ class Calendar:
             for name, (period, step) in _CYCLES.items():
                 if span >= _MIN_PERIODS * period:
                     yield f"the {name} of {{}}", [at], np.floor(local[at] % period / step)
-
-
-def _local_times(dates: np.ndarray, zone: str | int | None) -> np.ndarray:
-    """The times that the clocks showed, or summer time would tell the season."""
-    return dates + np.array([offset_at(date, zone) for date in np.nan_to_num(dates)])
-
-
-def _changes_slowly(in_order: np.ndarray, others: np.ndarray) -> bool:
-    """Whether the cells `in_order` are far nearer in rank to the next one than any two cells are."""
-    both = np.nan_to_num(np.concatenate([in_order, others]), nan=np.inf)
-    ranks = np.sort(both).searchsorted(both) + np.sort(both).searchsorted(both, "right")
-    steps, usual = np.diff(ranks[: len(in_order)]), np.diff(np.random.default_rng(0).permutation(ranks))
-    return bool(np.abs(steps).mean() < _SLOW_CHANGE * np.abs(usual).mean())

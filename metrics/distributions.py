@@ -1,10 +1,27 @@
-"""Distances between two samples of one column: Kolmogorov-Smirnov, earth mover's, total variation and PSI."""
+"""Statistics of one column: its ranks, and distances between two samples of it."""
 
 from math import sqrt
 
 import numpy as np
 
 _PSI_SIGMAS = 4.3  # one false alarm in 100,000 tests
+HIGH_PERSISTENCE = 0.8  # that of a column which changes slowly, such as a month or a meter
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Return each value's place among `values`, from 0 to 1. Ties share their mean place."""
+    _, indices, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[indices] / len(values)
+
+
+def persistence(series: np.ndarray, others: np.ndarray | tuple[()] = ()) -> float:
+    """Return about the rank correlation of each value with the next, by von Neumann's ratio.
+
+    The ranks are those among `series` and `others` together. It is 0 if they are all the same.
+    """
+    places = ranks(np.concatenate([series, others]))
+    steps, variance = np.diff(places[: len(series)]), places.var(ddof=1)
+    return float(1 - np.square(steps).mean() / (2 * variance)) if variance else 0.0
 
 
 def ks_distance(first: np.ndarray, second: np.ndarray, tolerance: float = 0.0) -> float:

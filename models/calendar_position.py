@@ -6,11 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.schema.dates import DAY
+from ..data.schema.dates import HISTORIC_SPAN, is_real_date
 
-YEAR = 365.2425 * DAY
-_EARLIEST, _LATEST = -68 * YEAR, 128 * YEAR  # 1902 to 2098; placeholders such as 1900 and 9999 lie outside
-_HISTORIC_SPAN = 15 * YEAR  # dates that span more, such as births, go with the row's other cells
 _SLACK = 0.1  # of a date's training range, that it may lie outside it
 
 
@@ -29,9 +26,7 @@ class TrainingRange(NamedTuple):
 
     def is_real(self, cells: np.ndarray) -> np.ndarray:
         """Whether each cell is a place in the calendar, and not a blank or a placeholder."""
-        if self.kind != "datetime":
-            return ~np.isnan(cells)
-        return (cells > _EARLIEST) & (cells < _LATEST) & (np.abs(cells) > DAY)
+        return is_real_date(cells) if self.kind == "datetime" else ~np.isnan(cells)
 
     def quantiles(self, shares: np.ndarray) -> np.ndarray:
         """The training values under which those `shares` of the rows lie."""
@@ -65,7 +60,7 @@ def in_training_period(values: np.ndarray, ranges: Sequence[TrainingRange], only
     for each in ranges:
         cells, drawn = values[:, each.at], each.quantiles(moments)
         if each.kind == "datetime":
-            shifted = cells if only_outside and np.ptp(each.values) > _HISTORIC_SPAN else cells + shift
+            shifted = cells if only_outside and np.ptp(each.values) > HISTORIC_SPAN else cells + shift
             drawn = np.where(each.covers(shifted, _SLACK), shifted, drawn)
         moved[:, each.at] = np.where(each.is_real(cells), drawn, cells)
     return moved

@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 
 from ..data.schema import Schema
 from ..data.schema.column_set import with_blanks
+from ..data.schema.dates import YEAR
 from ..metrics.distributions import population_stability_index
 from ..metrics.labels import top_indices, value_counts
-from .calendar_position import YEAR, TrainingRange, in_training_period
+from .calendar_position import TrainingRange, in_training_period
 from .engine import Engine
 
 BASELINE = "baseline.json"

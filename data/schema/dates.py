@@ -14,9 +14,15 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+import numpy as np
+
 DAY = 86400
 MONTH = 2629746
 """The seconds in an average month. A step of so many stands for the first day of each."""
+YEAR = 12.0 * MONTH
+HISTORIC_SPAN = 15 * YEAR
+"""Dates that span more, such as births, say something of their rows, and not when those were recorded."""
+_REAL_DATES = (-68 * YEAR, 128 * YEAR)  # 1902 to 2098; placeholders such as 1900 and 9999 lie outside
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST, LATEST = -30610137600, 253402300799  # The years 1000 to 9999.
 _SERIAL_1970 = 25569  # A spreadsheet counts days from 30 December 1899.
@@ -189,6 +195,23 @@ def offset_at(seconds: float, zone: str | int | None) -> int:
         return zone or 0
     when = _EPOCH + timedelta(seconds=min(max(seconds, EARLIEST), LATEST - DAY))
     return int((when.astimezone(ZoneInfo(zone)).utcoffset() or timedelta()).total_seconds()) // 60 * 60
+
+
+def local_times(dates: np.ndarray, zone: str | int | None) -> np.ndarray:
+    """The times that a zone's clocks showed at `dates`, `(rows,)`."""
+    return dates + np.array([offset_at(seconds, zone) for seconds in np.nan_to_num(dates).tolist()])
+
+
+def is_real_date(dates: np.ndarray) -> np.ndarray:
+    """Whether each is a place in the calendar, and not a blank or a usual placeholder, such as 1970-01-01."""
+    return (dates > _REAL_DATES[0]) & (dates < _REAL_DATES[1]) & (np.abs(dates) > DAY)
+
+
+def gaps_between(early: np.ndarray, late: np.ndarray, to_placeholder: float) -> np.ndarray:
+    """The seconds from `early` to `late`. A gap to or from a placeholder has the length `to_placeholder`."""
+    gaps = late - early
+    is_open = (is_real_date(early) != is_real_date(late)) | (np.abs(gaps) > np.ptp(_REAL_DATES))
+    return np.where(is_open, np.sign(gaps) * to_placeholder, gaps)
 
 
 def to_datetime(seconds: float, resolution: float, zone: str | int | None) -> datetime:

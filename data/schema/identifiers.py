@@ -13,6 +13,7 @@ import numpy as np
 from . import column_names as names
 from .column_names import plain_words, says
 from .compact_dates import parse_compact_date
+from .dates import YEAR
 
 _D = r"[\dX*•#]"  # a digit, or its mask
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d|X{1,3}|\*{1,3})"
@@ -92,7 +93,6 @@ _NUMBERED_PERSON = r"(?i)(?!type|tier|class|level|group|grade|segment|cat|band|[
 _COMPACT_DATES = [
     day + clock for day in ("%Y%m%d", "%y%m%d", "%d%m%Y", "%m%d%Y") for clock in ("", "%H", "%H%M", "%H%M%S")
 ]
-_YEAR = 365.25 * 86400
 _UNIX_TIME = re.compile(r"((?:[6-9]|1\d|2[01])\d{8})(?:\d{3}){0,3}")  # 1989 to 2039, down to nanoseconds
 _LONG_CODE = re.compile(r"(?:\+|[A-Z]{1,4}[-_]?)?\d+(?:[- /]\d+)*[A-Z]{0,2}")
 _SMALL_NUMBER = re.compile(r"-?\d*\.\d+|-?\d{1,7}")
@@ -263,7 +263,7 @@ def _are_compact_dates(digits: Sequence[str]) -> bool:
     numbers = [float(each[:14] if len(each) == 17 else each) for each in digits if each[:4] != "9999"]
     for pattern in _COMPACT_DATES:
         dates = (parse_compact_date(number, pattern) for number in numbers)
-        if sum(date is None or not -170 < date / _YEAR < 230 for date in dates) <= 0.05 * len(digits):
+        if sum(date is None or not -170 < date / YEAR < 230 for date in dates) <= 0.05 * len(digits):
             return True
     return False
 
@@ -277,7 +277,7 @@ def _are_unix_times(digits: Sequence[str], repeats: Callable[[], bool]) -> bool:
         return True
     # Evenly scattered times seldom repeat, so those that do must lie in two years since 2010.
     since, years = (40, 2) if repeats() else (32, 25)
-    return bool(seconds[-1] > since * _YEAR and np.ptp(seconds) < years * _YEAR)
+    return bool(seconds[-1] > since * YEAR and np.ptp(seconds) < years * YEAR)
 
 
 def _thins_out(numbers: np.ndarray) -> bool:

@@ -15,12 +15,13 @@ from torch import Tensor, nn
 
 from ...data.schema import Column
 from ...data.schema import column_names as names
-from ...data.schema.dates import DAY, offset_at
+from ...data.schema.dates import DAY, HISTORIC_SPAN, YEAR, offset_at
 from ..onnx_ops import look_up, search_sorted
 
 Part = Literal["year", "quarter", "month", "day", "weekday", "hour", "date"]
-WEEK, YEAR = 7 * DAY, 365.2425 * DAY
-_HISTORIC_SPAN = 15 * YEAR
+WEEK = 7 * DAY
+MIN_CYCLE_SPANS = (1.5 * DAY, 12 * DAY, 1.8 * YEAR)
+"""How long dates must last to show their times of day, their weekdays and their seasons."""
 _ZONE_YEARS = 110  # from 1970, for which a zone's changes of offset are listed
 
 
@@ -123,4 +124,4 @@ def is_advancing(column: Column, dates: np.ndarray) -> bool:
         return False
     low, high = np.quantile(given, [0.05, 0.95])
     steps = np.diff(given)
-    return bool(high - low < _HISTORIC_SPAN or max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95)
+    return bool(high - low < HISTORIC_SPAN or max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95)

@@ -5,17 +5,16 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ...data.schema.dates import DAY
+from ...data.schema.dates import DAY, YEAR
 from ..onnx_ops import look_up
-from .calendar import WEEK, YEAR, modulo, weekday
+from .calendar import MIN_CYCLE_SPANS, WEEK, modulo, weekday
 from .common_values import MIN_ROWS
 
 CLOCK, WEEKDAY, SEASON = range(3)
 PERIODS = (DAY, WEEK, YEAR)
 _BINS = (48, 7, 48)
 _MAX_BINS = max(_BINS)
-_MIN_SPANS = (1.5 * DAY, 12 * DAY, 1.8 * YEAR)  # of the training rows, to show each cycle
-_MAX_STEPS = (DAY / 2, WEEK, 0.9 * YEAR)  # of their grid
+_MAX_STEPS = (DAY / 2, WEEK, 0.9 * YEAR)  # of the dates' grid, to show each cycle
 _MIN_SHARE = 0.01  # of an even share of the rows, under which a bin is unusual
 _MIN_VARIANCE = 0.1  # of a circle, so that a time that hardly varies is not magnified
 _MAX_CONCENTRATION = 500.0  # at which a draw strays by about a bin
@@ -75,7 +74,10 @@ class DateCycles(nn.Module):
         found = [_usual_bins(own, int(bins)) for own, bins in zip(counts.T, self.bins, strict=True)]
         self.log_shares, self.detours = map(torch.stack, zip(*found, strict=True))
         is_shown = torch.cat(
-            [(spans >= least) & (steps <= most) for least, most in zip(_MIN_SPANS, _MAX_STEPS, strict=True)]
+            [
+                (spans >= least) & (steps <= most)
+                for least, most in zip(MIN_CYCLE_SPANS, _MAX_STEPS, strict=True)
+            ]
         )
         is_shown[self.span(CLOCK)] |= self.is_time_of_day
         distinct = torch.tensor([len(column[~column.isnan()].unique()) for column in local.T])

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from ...data.schema import Column
-from ...data.schema.dates import DAY
+from ...data.schema.dates import DAY, YEAR
 from ..onnx_ops import normal_cdf
 from .base import Cells, DataKind
-from .calendar import WEEK, YEAR, LocalTime, is_advancing, modulo
+from .calendar import WEEK, LocalTime, is_advancing, modulo
 from .common_values import find_placeholders
 from .date_cycles import CLOCK, PERIODS, DateCycles
 from .date_placement import ROOMY, DatePlacement, clamp

@@ -39,12 +39,6 @@ class Feature(NamedTuple):
         return self.old[~np.isnan(self.old)], self.new[~np.isnan(self.new)]
 
 
-def ranks(values: np.ndarray) -> np.ndarray:
-    """Each value's place among `values`, from 0 to 1. Ties share their mean place."""
-    _, indices, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - counts / 2)[indices] / len(values)
-
-
 def find_blanks(feature: Feature) -> str | None:
     """Describe a large rise in the share of missing values, if there is one."""
     old, new = np.isnan(feature.old), np.isnan(feature.new)

@@ -11,8 +11,9 @@ import numpy as np
 
 from ...api.errors import quoted
 from ...data.schema import Schema, TableSchema
+from ...data.schema.dates import local_times
 from .columns import ORDINARY_CHANGE, Feature, find_blanks, find_shift
-from .dates import Clock, find_broken_dates, find_broken_gaps, keeps_span, local_dates
+from .dates import Clock, find_broken_dates, find_broken_gaps, keeps_span
 from .relations import find_other_units, find_shuffle, find_swap, find_unexplained_shifts
 
 _MAX_ROWS = 1000
@@ -97,7 +98,7 @@ def _columns(
         if column.is_time_of_day:
             kind = _MASK
         elif kind == "datetime":
-            before, after = local_dates(column, before), local_dates(column, after)
+            before, after = (local_times(dates, column.clock_zone) for dates in (before, after))
             clocks += [Clock(before, after)] if column.name in advancing else []
         elif column.name in advancing:
             kind = _ADVANCING

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...data.schema import Column
-from ...data.schema.dates import DAY
-from ...metrics.distributions import ks_distance, ks_noise
-from ..features.calendar import YEAR, LocalTime, Part, date_parts
-from .columns import Feature, has_risen, ranks
+from ...data.schema.dates import DAY, YEAR, gaps_between
+from ...metrics.distributions import HIGH_PERSISTENCE, ks_distance, ks_noise, persistence
+from ..features.calendar import Part, date_parts
+from .columns import Feature, has_risen
 
 _STRAY_RISE = 0.4  # of a column's dates
 _FAR_BEFORE, _FAR_AFTER = 10 * YEAR, 30 * YEAR  # from any old date
@@ -24,11 +23,6 @@ _DISORDER, _GAP_RISE = 0.05, 0.1  # of the rows: those out of order by mistake, 
 _SAME_DISTANCE = 0.3  # a KS distance
 _LONGER_FACTOR = 3  # times the longest ordinary gap
 _MIN_PERSISTENCE = 0.2  # a correlation
-
-
-def local_dates(column: Column, dates: np.ndarray) -> np.ndarray:
-    """The times that the column's clocks showed, `(rows,)`."""
-    return LocalTime([column])(torch.tensor(dates, dtype=torch.float64)[:, None])[:, 0].numpy()
 
 
 def find_broken_dates(feature: Feature) -> str | None:
@@ -53,8 +47,8 @@ def find_broken_dates(feature: Feature) -> str | None:
 def find_broken_gaps(dates: list[Feature]) -> str | None:
     """Name two columns of dates, if any, that have changed order, or whose short gap is now long."""
     for early, late in permutations(dates[:_MAX_PAIRED_DATES], 2):
-        # A gap of over a century is one to a placeholder.
-        old, new = (gaps[np.abs(gaps) < 100 * YEAR] for gaps in (late.old - early.old, late.new - early.new))
+        both = gaps_between(early.old, late.old, np.nan), gaps_between(early.new, late.new, np.nan)
+        old, new = (gaps[~np.isnan(gaps)] for gaps in both)
         if min(len(old), len(new)) < _MIN_DATES or (old < 0).mean() > 1 / 3:
             continue
         # Only dates that move together keep their gap. That from a birth grows, and a deadline is passed.
@@ -96,7 +90,7 @@ class Clock(NamedTuple):
             return False
         if feature.kind == "category":
             return _has_moved_on(*self) and _is_in_runs(old) and _is_in_runs(new)
-        if old[0] < old[-1] and (np.diff(old) >= 0).mean() > 0.95 and _persistence(old) > 0.8:
+        if old[0] < old[-1] and (np.diff(old) >= 0).mean() > 0.95 and persistence(old) > HIGH_PERSISTENCE:
             return True
         if np.ptp(old) > 12 or old[0] % 1:
             return False
@@ -112,7 +106,7 @@ class Clock(NamedTuple):
             or np.nanstd(self.new) < np.nanstd(self.old) / 10
         ):
             return None
-        if _persistence(old) > 0.8 and _persistence(new) < 0.3:
+        if persistence(old) > HIGH_PERSISTENCE and persistence(new) < 0.3:
             return f"{feature.title} no longer goes with the dates, as if its rows had been shuffled"
         return None
 
@@ -122,7 +116,7 @@ class Clock(NamedTuple):
         if min(len(old), len(new)) < _MIN_DATES or feature.is_choice or not _has_moved_on(*self):
             return False
         needed = max(_MIN_PERSISTENCE, ks_noise(old, new) / 2)  # one standard error
-        before, after = _persistence(old), _persistence(new)
+        before, after = persistence(old), persistence(new)
         return (before + after) / 2 > needed and after > _MIN_PERSISTENCE / 2
 
     def _in_order(self, feature: Feature) -> Iterator[np.ndarray]:
@@ -138,12 +132,6 @@ def _has_moved_on(old: np.ndarray, new: np.ndarray) -> bool:
 def _is_in_runs(series: np.ndarray) -> bool:
     """Whether each value has one long run of rows, or two, as a month has in over a year."""
     return (np.diff(series) != 0).sum() + 1 <= min(2 * len(np.unique(series)), len(series) / 3)
-
-
-def _persistence(series: np.ndarray) -> float:
-    """The rank correlation of each value with the next."""
-    centred = ranks(series) - 0.5
-    return float(centred[1:] @ centred[:-1] / max(centred @ centred, 1e-9) + 1 / len(series))
 
 
 def _has_exchanged_day_and_month(old: np.ndarray, new: np.ndarray) -> bool:

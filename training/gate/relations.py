@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...metrics.distributions import earth_movers_distance, total_variation_distance
+from ...metrics.distributions import earth_movers_distance, ranks, total_variation_distance
 from ...metrics.labels import top_indices, value_counts
-from .columns import MIN_Z_SCORE, Feature, find_shift, is_offset, is_rescaled, ranks
+from .columns import MIN_Z_SCORE, Feature, find_shift, is_offset, is_rescaled
 
 _SWAP_SHARE = 0.7  # of the rows, which an exchange of two columns makes likelier
 _MIN_ROWS = 10

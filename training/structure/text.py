@@ -4,8 +4,8 @@ import re
 from typing import Literal
 
 from ...data.schema import Column, TableSchema
-from ...data.schema.dates import DAY, MONTH
-from ..features.calendar import WEEK, YEAR
+from ...data.schema.dates import DAY, MONTH, YEAR
+from ..features.calendar import WEEK
 from .rules import DatePart, Factor, Formula, Implication, Lookup, Ordering, Rule, Sign, Term
 
 TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "week": WEEK, "month": MONTH, "year": YEAR}

@@ -8,7 +8,7 @@ import pytest
 
 from latentry.data.schema import Column, TableSchema
 from latentry.data.schema.date_columns import parse_dates
-from latentry.data.schema.dates import MONTH, format_date, parse_date, to_datetime
+from latentry.data.schema.dates import MONTH, format_date, gaps_between, parse_date, to_datetime
 from latentry.data.schema.from_python import encode_column
 
 # From 1969, which is the first year that two digits can mean, to 2065.
@@ -117,3 +117,10 @@ def test_a_number_among_dates_with_fractions_is_read_on_its_own():
 def test_a_date_that_marks_a_missing_value_is_missing():
     column = Column(name="until", kind="datetime", gaps=["2999-12-31"])
     np.testing.assert_array_equal(encode_column(column, ["2999-12-31", "1970-01-02"] * 20), [nan, 86400] * 20)
+
+
+def test_a_gap_to_a_placeholder_has_the_given_length_and_a_historic_gap_its_own():
+    early = ["2024-01-01", "2024-01-01", "2024-01-01", "1900-01-01", "1850-01-01"]
+    late = ["2024-01-02", "9999-12-31", "1970-01-01", "9999-12-31", "1850-01-02"]
+    seconds = (np.array(dates, "datetime64[s]").astype(float) for dates in (early, late))
+    assert gaps_between(*seconds, to_placeholder=7).tolist() == [86400, 7, -7, 7, 86400]

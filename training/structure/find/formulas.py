@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from ..rules import Formula, Term
+from ..statistics import top_share
 from ..text import TIME_UNITS
 from .algebra import columns_of, factorised, plain, scaled
 from .regression import fit_robustly, without_outliers
@@ -137,11 +138,11 @@ def _with_remainder(
     if not formula or share > min(_MAX_REMAINDER, 1.5 * unexplained + 0.01):
         return None
     (low, high), beyond, values = formula.remainder, excess(sample, formula), given(sample.known[target])
-    least, median, most = quantiles(values, 0.02, 0.5, 0.98)
+    least, most = quantiles(values, 0.02, 0.98)
     is_narrow = 0 < low < 1 < high < 2 if formula.is_relative else high - low < most - least
     is_obeyed = np.count_nonzero(beyond > 0) <= allowed_breaks(len(beyond), HIGH_FAULT_RATE)
     # Any product of sparse columns is near a sparse target, and a few rows fit some product by chance.
-    is_shown = np.mean(values == median) < 0.5 and len(beyond) >= MIN_ROWS * len(columns)
+    is_shown = top_share(values) < 0.5 and len(beyond) >= MIN_ROWS * len(columns)
     # Of several columns that are all alike, any one is near a sum and a difference of the others.
     singles = (fit_remainder(sample, target, (plain(at),)) for at in columns if len(terms) > 1)
     is_alike = sum(single is not None and single[1] < 2 * _MAX_REMAINDER for single in singles) > 1

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ....data.schema import column_names as names
-from ....data.schema.dates import DAY
-from ...features.calendar import WEEK, YEAR, LocalTime, Part, date_parts, is_advancing
+from ....data.schema.dates import DAY, YEAR
+from ...features.calendar import WEEK, LocalTime, Part, date_parts, is_advancing
 from .sample import Sample, allowed_breaks, given, quantiles
 
 MAX_DATES = 12  # whose parts are tried
