@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...data.schema.dates import DAY
+from ...data.schema.dates import YEAR
 
 MIN_ROWS = 5
 _MANY_HOLDERS = 10
@@ -45,7 +45,7 @@ class Tally(NamedTuple):
         for end, nearest, furthest in ((-1, -2, 0), (0, 1, -1)):
             gap, spread = abs(values[end] - values[nearest]), abs(values[nearest] - values[furthest])
             least = min(
-                _PLACEHOLDER_GAP * spread, spread / 2 + _PLACEHOLDER_YEARS * 365 * DAY if is_date else np.inf
+                _PLACEHOLDER_GAP * spread, spread / 2 + _PLACEHOLDER_YEARS * YEAR if is_date else np.inf
             )
             if is_common[end] and gap > least and (is_date or values[end] != 0):
                 return float(values[end])

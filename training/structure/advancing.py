@@ -7,7 +7,9 @@ import numpy as np
 
 from ...data.schema import Column, TableSchema
 from ...data.schema import column_names as names
-from ..features.calendar import YEAR, is_advancing
+from ...data.schema.dates import YEAR
+from ...metrics.distributions import ranks
+from ..features.calendar import is_advancing
 from .rules import DatePart, Lookup, Rule
 
 _PAST, _FUTURE = 3 * YEAR, 30 * YEAR  # how far outside the training range a date is still plausible, at least
@@ -74,11 +76,10 @@ def _slope(dates: np.ndarray, values: np.ndarray) -> float | None:
     dates, values = dates[is_given], values[is_given]
     if len(dates) < _MIN_ROWS or not np.ptp(values) or not np.ptp(dates):
         return None
-    ranks = [np.sort(own).searchsorted(own) for own in (dates, values)]
-    # The rows that disagree most are left out, since they may be faults.
-    rising, falling = np.abs(ranks[0] - ranks[1]), np.abs(len(dates) - ranks[0] - ranks[1])
+    early, low = ranks(dates), ranks(values)
+    rising, falling = np.abs(early - low), np.abs(1 - early - low)
     errors, sign = (rising, 1) if rising.mean() < falling.mean() else (falling, -1)
-    errors = np.minimum(errors, np.quantile(errors, 1 - END_SHARE)) / len(dates)
+    errors = np.minimum(errors, np.quantile(errors, 1 - END_SHARE))  # the greatest may be faults
     rise, run = (np.ptp(np.quantile(own, [0.1, 0.9])) for own in (values, dates))
     return sign * float(rise / run) if run and 1 - 6 * np.square(errors).mean() > _MIN_CORRELATION else None
 

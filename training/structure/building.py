@@ -92,7 +92,10 @@ def _draw_sample(structure: Structure, values: np.ndarray, holders: np.ndarray |
 
 def _ordinary_extremes(rules: Sequence[Rule], cells: np.ndarray, placeholders: list[list[float]]) -> set[int]:
     """The columns whose far value is no placeholder, but a premium price or the like: rules hold for it."""
-    found = {at for rule in rules if isinstance(rule, Lookup) for at in rule.columns}
+    found = set()
+    for rule in (rule for rule in rules if isinstance(rule, Lookup)):
+        listed = (rule.key, rule.keys), (rule.target, rule.values)
+        found.update(at for at, values in listed if placeholders[at][0] in values)
     for formula in (rule for rule in rules if isinstance(rule, Formula)):
         found.update(
             at for at in formula.columns if _obey(formula, cells[:, cells[at] == placeholders[at][0]])

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ...data.schema import TableSchema
-from ...data.schema.dates import DAY
+from ...data.schema.dates import DAY, YEAR
 from ..features.calendar import (
-    YEAR,
+    MIN_CYCLE_SPANS,
     LocalTime,
     Part,
     civil_date,
@@ -25,7 +25,7 @@ from .tensors import constants, fill_nan, flags, gather, indices
 
 PARTS: tuple[Part, ...] = get_args(Part)
 _YEAR_DAYS = YEAR / DAY
-_MIN_CLOCK_DAYS, _MIN_WEEK_DAYS, _MIN_SEASON_DAYS = 1.5, 13, 700  # a shorter span does not show the cycle
+_MIN_CLOCK_DAYS, _MIN_WEEK_DAYS, _MIN_SEASON_DAYS = (span / DAY for span in MIN_CYCLE_SPANS)
 _MIN_SEASONALITY = 0.2  # a correlation with the season, or the mean resultant length of the dates
 _NEARLY_ALL = 0.985
 _MIN_ROWS = 40  # to tell that a weekday never occurs, or that every date has one day of the month
