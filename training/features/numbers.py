@@ -17,13 +17,14 @@ _MAX_LEVELS = 128
 _BANDWIDTH = 0.5  # standard deviations, over the root of the rows: the least noise that a sample gets
 _REFLECTED_SHARE = 0.25  # of a column's range
 _MIN_LIMIT = 10.0  # standard deviations
+_MARGIN_STEP = 0.1  # of a column's range
 _MIN_STD = 0.05  # of the likelihood, so that no one column can dominate the loss
 
 
 class NumbersKind(DataKind):
     """Each column has one feature. Unless it says otherwise, a buffer has a value for each column."""
 
-    added_buffers = ("grids", "placeholders", "bandwidth")
+    added_buffers = ("grids", "placeholders", "bandwidth", "margins")
 
     centre: Tensor
     scale: Tensor
@@ -46,6 +47,8 @@ class NumbersKind(DataKind):
         # that and the other values. NaN for a column with none.
         self.placeholders = nn.Buffer(torch.full((3, self.columns), torch.nan, dtype=self.dtype))
         self.bandwidth = nn.Buffer(torch.zeros(()))  # 0 until the kind is protected
+        # (2, columns): what to add to `low` and `high` for a fill, which may go far into a long tail.
+        self.margins = nn.Buffer(torch.zeros(2, self.columns, dtype=self.dtype))
         self.spikes = Spikes()
         self._extremes = torch.empty(0, self.columns, dtype=self.dtype)  # no buffer, so never stored
         for name in NumbersKind.__annotations__:
@@ -99,15 +102,16 @@ class NumbersKind(DataKind):
         ends, grids, levels, spiky = [], [], [], {}
         for at, (column, whole) in enumerate(zip(inputs.T.numpy(), self.whole.tolist(), strict=True)):
             marginal = Marginal.fit(column, None if holders is None else holders.numpy())
-            ends.append([marginal.low, marginal.high, marginal.placeholder])
+            ends.append([marginal.low, marginal.high, marginal.placeholder, *_margins(column, marginal)])
             # A retrain may bring fractions to a column of integers.
             scale, _, step = marginal.grid
             grids.append(WHOLE_NUMBERS if whole and (scale > 1 or not step) else marginal.grid)
             levels.append(_levels(marginal, _MAX_LEVELS if whole else min(_MAX_LEVELS, len(inputs) // 10)))
             if marginal.is_spike.any() or marginal.distinct == 1:
                 spiky[at] = marginal.steps(exact=len(levels[-1]) > 0)
-        self.grids, (low, high, placeholders) = self._as_buffer(grids), self._as_buffer(ends)
-        self.low, self.high = round_to_grid(torch.stack([low, high]), self.grids)
+        self.grids, (low, high, placeholders, below, above) = self._as_buffer(grids), self._as_buffer(ends)
+        self.low, self.high = inner = round_to_grid(torch.stack([low, high]), self.grids)
+        self.margins = round_to_grid(torch.stack([low - below, high + above]), self.grids) - inner
         self.placeholders = self._unmoved(placeholders)
         self.listed = torch.tensor([len(values) > 0 for values in levels])
         kept = [torch.from_numpy(values if len(values) else np.zeros(1)) for values in levels]
@@ -173,7 +177,7 @@ class NumbersKind(DataKind):
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         if noise is None:
             # An imputed decimal may lie between two values that were seen; an integer or a sample may not.
-            return self._confine(self._in_units(prediction), self.listed & self.whole)
+            return self._confine(self._in_units(prediction), self.listed & self.whole, is_fill=True)
         prediction = self._with_noise(prediction, noise)
         values = self._in_units(self._reflect(prediction) if self.bandwidth else prediction)
         values = self._confine(values, self.listed & ~self.spikes.covers(self.columns))
@@ -199,9 +203,12 @@ class NumbersKind(DataKind):
         turns = (prediction - inside) / width
         return inside - (turns - turns.long().float()) * width
 
-    def _confine(self, values: Tensor, listed: Tensor) -> Tensor:
+    def _confine(self, values: Tensor, listed: Tensor, is_fill: bool = False) -> Tensor:
         """`values` on their columns' grids and within their ends, and in the `listed` columns at a level."""
-        confined = round_to_grid(values, self.grids).maximum(self.low).minimum(self.high)
+        low, high = self.low, self.high
+        if is_fill and self.margins.any():
+            low, high = round_to_grid(torch.stack([low, high]) + self.margins, self.grids)
+        confined = round_to_grid(values, self.grids).maximum(low).minimum(high)
         if listed.any():
             most = self.levels.shape[1]
             nearest = torch.arange(self.columns, device=values.device) * most
@@ -236,6 +243,16 @@ def _levels(marginal: Marginal, most: int) -> np.ndarray:
         return marginal.quantiles(np.array([0.5]))
     is_listed = marginal.is_discrete(most) and (marginal.distinct <= most or not marginal.smooth_share)
     return marginal.values if is_listed else np.empty(0)
+
+
+def _margins(column: np.ndarray, marginal: Marginal) -> np.ndarray:
+    """How far the real extremes lie beyond the `marginal`'s ends, rounded down to keep them private."""
+    given, step = column[column != marginal.placeholder], _MARGIN_STEP * (marginal.high - marginal.low)
+    if not step or np.isnan(given).all():
+        return np.zeros(2)
+    return (
+        np.array([marginal.low - np.nanmin(given), np.nanmax(given) - marginal.high]).clip(0) // step * step
+    )
 
 
 def _move_placeholder(column: Tensor, entry: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ _HIDDEN = 128
 _LEARNING_RATE = 6e-3
 _BATCH_SIZE = 128
 _BATCHES_AT_ONCE = 16  # that the Gaussian solves for in one call
+_SHRINKAGE_ROWS = 150  # with this many rows, the network's correction is halved
 _MAX_STEPS = 2500
 _FEATURE_EPOCHS = 3000  # epochs times features: with more features, a network memorises rows sooner
 _MIN_EPOCHS = 60
@@ -141,4 +142,6 @@ class Imputer(nn.Module):
         taken = budget.trainer(examples).optimise(
             [objective], lambda _: next(batches), steps=steps, learning_rate=_LEARNING_RATE
         )
+        for weights in self.network[-1].parameters():  # from few rows, much of the correction is noise
+            weights *= len(examples) / (len(examples) + _SHRINKAGE_ROWS)
         budget.warn_if_cut_short("imputer", taken, steps)
