@@ -66,8 +66,15 @@ def find_advancing(
 def _clock_unit(column: Column, values: np.ndarray) -> float | None:
     for name, least, most, unit in _CLOCKS:
         if least <= column.typical <= most and names.says(names.plain_words(column.name), name):
-            return unit if is_advancing(column, values * unit) else None
+            # A year may describe its row, as a car's does, unless the file is in its order.
+            advances = _is_in_order(values) if unit == YEAR else is_advancing(column, values * unit)
+            return unit if advances else None
     return None
+
+
+def _is_in_order(values: np.ndarray) -> bool:
+    steps = np.diff(values[~np.isnan(values)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _slope(dates: np.ndarray, values: np.ndarray) -> float | None:

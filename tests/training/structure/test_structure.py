@@ -308,3 +308,10 @@ def test_a_sampled_blank_that_a_sum_counts_as_zero_adds_nothing():
     fare, tip, total = table.structure.complete(None, guess)[0].T
 
     assert tip.isnan().all() and torch.equal(total, fare)
+
+
+def test_a_year_with_no_date_advances_only_in_a_file_in_its_order():
+    frame = pd.DataFrame({"year": np.repeat([2021, 2022, 2023], 40), "sales": np.arange(120) % 17 / 4})
+
+    assert Table(frame, []).structure.advancing == ("year",)
+    assert Table(frame.sample(frac=1, random_state=0), []).structure.advancing == ()
