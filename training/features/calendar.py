@@ -18,7 +18,7 @@ from ...data.schema import column_names as names
 from ...data.schema.dates import DAY, HISTORIC_SPAN, YEAR, offset_at
 from ..onnx_ops import look_up, search_sorted
 
-Part = Literal["year", "quarter", "month", "day", "weekday", "hour", "date"]
+Part = Literal["year", "quarter", "month", "week", "day", "weekday", "hour", "date"]
 WEEK = 7 * DAY
 MIN_CYCLE_SPANS = (1.5 * DAY, 12 * DAY, 1.8 * YEAR)
 """How long dates must last to show their times of day, their weekdays and their seasons."""
@@ -99,13 +99,16 @@ def days_from_civil(year: Tensor, month: Tensor, day: Tensor) -> Tensor:
 
 
 def date_parts(local: Tensor) -> dict[Part, Tensor]:
-    """Each part of `local` times. A quarter, month or day counts from 1, and a date is its midnight."""
+    """Each part of `local` times. A quarter, month, week or day counts from 1, and a date is its midnight."""
     days = (local / DAY).floor()
     year, month, day = civil_date(days)
+    thursday = days + 3 - weekday(days)  # an ISO week belongs to the year of its Thursday
+    new_year = days_from_civil(civil_date(thursday)[0], torch.ones_like(days), torch.ones_like(days))
     return {
         "year": year,
         "quarter": ((month + 2) / 3).floor(),
         "month": month,
+        "week": ((thursday - new_year) / 7).floor() + 1,
         "day": day,
         "weekday": weekday(days),
         "hour": ((local - days * DAY) / 3600).floor(),

@@ -95,7 +95,7 @@ class Clock(NamedTuple):
         if np.ptp(old) > 12 or old[0] % 1:
             return False
         parts, cells = _parts(np.concatenate(self)), np.concatenate([feature.old, feature.new])
-        return any((cells == parts[part]).mean() > 0.95 for part in ("year", "quarter", "month"))
+        return any((cells == parts[part]).mean() > 0.95 for part in ("year", "quarter", "month", "week"))
 
     def find_shuffle(self, feature: Feature) -> str | None:
         """Say so if `feature` advanced with these dates, and now varies with no regard to them."""

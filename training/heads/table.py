@@ -55,6 +55,8 @@ class TableHeads(nn.Module):
         self.scored = _Choice([column.is_scored for column in columns])
         self.sampled = _Choice([column.is_sampled for column in columns])
         self.modes = Modes(self.imputed.of(columns))
+        is_unscored = [not column.is_scored for column in self.imputed.of(columns)]
+        self.is_unscored = nn.Buffer(torch.tensor(is_unscored), persistent=False)
         self.imputer_columns = self.imputed.of(columns) + self.modes.columns
         self.kinds = (
             (kind, kind) if kind else (_kind_of(self.imputer_columns), _kind_of(self.scored.of(columns)))
@@ -72,21 +74,28 @@ class TableHeads(nn.Module):
             [HeadColumn((at,), 0 if own else 1) for at, own in enumerate(kind.is_number)], classes, kind
         )
 
-    def impute(self, rows: Tensor, *, valid: bool = True) -> Tensor:
-        """`rows`, `(rows, columns)`, with their gaps filled: if `valid`, with values as in training."""
+    def impute(self, rows: Tensor, *, to_score: bool = False) -> Tensor:
+        """`rows`, `(rows, columns)`, with their gaps filled by values such as the training rows have.
+
+        A fill that is made `to_score` may be any number, and is blind to the columns that are not scored.
+        Otherwise a later row's place in the calendar would reach its score through its gaps.
+        """
         kind, given = self.kinds[0], self.imputed.take(rows)
 
         def fill(at: Tensor) -> Tensor:
-            prediction = self.filler(kind, kind.cells(self.modes.append(given[at])))
-            values = kind.valid_outputs(prediction) if valid else kind.outputs(prediction)
-            values = self.modes.choose(values, prediction)
-            return torch.where(given[at].isnan(), values, given[at])
+            own = given[at]
+            shown = (
+                own.masked_fill(self.is_unscored, torch.nan) if to_score and self.is_unscored.any() else own
+            )
+            prediction = self.filler(kind, kind.cells(self.modes.append(shown)))
+            values = kind.outputs(prediction) if to_score else kind.valid_outputs(prediction)
+            return torch.where(own.isnan(), self.modes.choose(values, prediction), own)
 
         return self.imputed.put(rows, recompute_rows(given, has_nan(given), fill))
 
     def scores(self, rows: Tensor) -> Tensor:
         """The anomaly scores of `rows`, `(rows,)`."""
-        kind, complete = self.kinds[1], self.scored.take(self.impute(rows, valid=False))
+        kind, complete = self.kinds[1], self.scored.take(self.impute(rows, to_score=True))
         return self.oddness(kind.cells(complete).features, kind.out_of_range(self.scored.take(rows)))
 
     def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
@@ -111,7 +120,7 @@ class TableHeads(nn.Module):
         self.filler.fit(
             learned.take(torch.arange(count)), [own.sources for own in self.imputer_columns], budget
         )
-        imputed = torch.cat([self.impute(rows.inputs[at], valid=False) for at in learned.chunk_slices()])
+        imputed = torch.cat([self.impute(rows.inputs[at], to_score=True) for at in learned.chunk_slices()])
         self.oddness.fit(
             examples(self.kinds[1], self.scored.take(rows.inputs)),
             self.scored.take(imputed),

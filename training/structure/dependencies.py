@@ -11,7 +11,7 @@ import numpy as np
 
 from ...data.schema.dates import DAY
 from .rules import DatePart, Factor, Formula, Implication, Lookup, Ordering, Rule, Term
-from .statistics import spread, top_share
+from .statistics import grid_step, spread, top_share
 
 _TIGHT = 0.8  # a gap's spread over its wider column's; for independent columns that is at least 1
 _WINDOW = 12  # a date is compared with so many to each side, so that time grows with their number
@@ -57,7 +57,7 @@ class Dependencies:
 
         for rule in rules:
             if isinstance(rule, Formula):
-                self._link(Link(rule, rule.target))
+                self._link(Link(rule, self._result_of(rule, dates)))
             elif isinstance(rule, Lookup | DatePart) and self._add(rule.target, rule.columns[:1]):
                 self.derived.add(rule.target)
         orderings = [rule for rule in rules if isinstance(rule, Ordering)]
@@ -90,6 +90,19 @@ class Dependencies:
                 levels[column] = 1 + max(levels.get(other, -1) for other in (column, *neighbours[column]))
             sorter.done(*ready)
         return [levels.get(at, 0) for at in range(len(self.numbers))]
+
+    def _result_of(self, formula: Formula, dates: list[int]) -> int:
+        """The target; or a part of an exact sum that is finer, as a balance in cents is than a round loan."""
+        parts = [
+            term.factors[0].column
+            for term in formula.terms
+            if len(term.factors) == 1 and abs(term.coefficient) == 1
+        ]
+        if not formula.is_exact or formula.target in dates or len(formula.terms) < 2:
+            return formula.target
+        step = grid_step(self.numbers[formula.target])
+        finer = [at for at in parts if at not in self.derived and grid_step(self.numbers[at]) < step / 1.5]
+        return max(finer, key=lambda at: spread(self.numbers[at]), default=formula.target)
 
     def _link(self, link: Link) -> None:
         sources = set(link.formula.columns) - {link.derived}

@@ -24,7 +24,7 @@ _EXAMPLES = (
 _MAX_DEPTH = 10
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _UNIT = f"({'|'.join(TIME_UNITS)})s?"
-_PART = f"({'|'.join(get_args(Part))})"
+_PART = f"({'|'.join(sorted(get_args(Part), reverse=True))})"
 _QUOTED = r""""(?:[^"]|"")*"|'[^']*'|`[^`]*`"""
 _ARITHMETIC = r"(?:[-+*/() .]|\d(?:e\d)?)*"  # which is a column's name only in quotes
 _IS = r" is | ?==? ?"

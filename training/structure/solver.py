@@ -49,6 +49,7 @@ class Solver(FittedModule):
     ceilings: Tensor
     signed_ends: Tensor  # (2, columns, 1): the same, but a whole step from 0 if the sign is strict
     grids: Tensor  # (3, columns, 1): see `find_grid`
+    is_coarse: Tensor  # whether it is a number in a formula, with a step of more than its last decimal
     levels: Tensor  # see `Dependencies.levels`
     is_addend: Tensor  # whether it is a part of a formula that has a remainder
     # For each sign
@@ -84,6 +85,8 @@ class Solver(FittedModule):
             if len(given := np.append(numbers[at][~np.isnan(numbers[at])], listed.get(at, ()))):
                 grids[at] = _grid(given, is_date=at in self.dates.columns)
         self.grids = torch.tensor(grids, dtype=torch.float64).T[..., None].contiguous()
+        in_formulas = set(self.equations.solved_columns) - set(self.dates.columns)
+        self.is_coarse = flags(at in in_formulas and step > 1 for at, (_, _, step) in enumerate(grids))
 
         self.signed = indices(rule.column for rule in signs)
         self.floors, self.ceilings = constants([-inf] * len(numbers)), constants([inf] * len(numbers))
@@ -178,6 +181,9 @@ class Solver(FittedModule):
                 values = values.masked_fill(is_zero, 0)
             rounded = self._on_grid(values)
             values = torch.where(is_exact, rounded, adjusted(rounded, parts)) if dates.adjusts else rounded
+            if self.is_coarse.any():  # a formula overrules a step such as 500, but not the decimals
+                is_off = self.is_coarse & is_exact & ((values < lows) | (values > highs))
+                values = torch.where(is_off, (given * self.grids[0]).round() / self.grids[0], values)
             lows, highs = self.inwards(lows, highs)
             held = values.maximum(lows).minimum(highs)  # infinite where a factor of 0 leaves no solution
             values = self._signed(torch.where((lows <= highs) & is_finite(held), held, values))

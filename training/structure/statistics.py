@@ -4,6 +4,8 @@ from math import inf
 
 import numpy as np
 
+from ..features.grid import find_grid
+
 _CHANCE = 10  # degrees of freedom, beyond those of the classes
 
 
@@ -17,6 +19,14 @@ def middle_mean(values: np.ndarray, default: float = 0.0) -> float:
     """The mean of the middle half of the values, which is no one row's value."""
     given = np.sort(values[~np.isnan(values)])
     return float(given[len(given) // 4 : len(given) - len(given) // 4].mean()) if len(given) else default
+
+
+def grid_step(values: np.ndarray) -> float:
+    """The even step that the values lie on, or 0."""
+    if np.isnan(values).all():
+        return 0.0
+    scale, _, step = find_grid(*np.unique(values[~np.isnan(values)], return_counts=True))
+    return step / scale
 
 
 def top_share(values: np.ndarray) -> float:

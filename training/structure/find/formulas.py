@@ -27,7 +27,8 @@ def find_formulas(sample: Sample, taken: TakenRules) -> None:
     # One date may be a fixed time after another, and one number another in other units.
     relations = [relation_of(sample, later, (plain(earlier),)) for earlier, later in search.gaps]
     for target, other in search.twins():
-        relations.append(relation_of(sample, target, _fitted_terms(sample, target, [(plain(other),)])))
+        fits = _fitted_terms(sample, target, [(plain(other),)])
+        relations += [relation_of(sample, target, terms) for terms in fits]
     targets = [at for at in search.targets() if at not in taken.determined][:_MAX_TARGETS]
     waiting, tried = [(at, frozenset(taken.descendants(at))) for at in targets], set()
     chosen: list[Formula] = []
@@ -66,9 +67,9 @@ def _explain(
             continue
         units = _unit_terms(proposal)
         if proposal.scale < max(2 * sample.step(target), 0.03 * proposal.spread):
-            fitted = _fitted_terms(sample, target, proposal.regressors)
+            fits = _fitted_terms(sample, target, proposal.regressors)
             # With collinear parts, such as a price and its tax, the fitted coefficients are not the plainest.
-            for terms in dict.fromkeys((units, _split_coefficient(sample, fitted, banned), fitted)):
+            for terms in dict.fromkeys((units, _split_coefficient(sample, fits[-1], banned), *fits)):
                 if relation := relation_of(sample, target, terms):
                     return relation
         formula = _with_remainder(sample, target, units, proposal.scale / proposal.spread)
@@ -89,14 +90,25 @@ def _unit_terms(proposal: Proposal) -> tuple[Term, ...]:
     )
 
 
-def _fitted_terms(sample: Sample, target: int, regressors: list[Regressor]) -> tuple[Term, ...]:
-    """The terms with the simplest coefficients that fit."""
+def _fitted_terms(sample: Sample, target: int, regressors: list[Regressor]) -> list[tuple[Term, ...]]:
+    """The terms with the simplest coefficients that fit: within the target's rounding, then more closely."""
     columns = np.array([sample.known[target], *map(sample.evaluate, regressors)])[:, :_FIT_ROWS]
     rows = ~np.isnan(without_outliers(columns)[0]).any(axis=0)
     if rows.sum() < MIN_ROWS:
-        return ()
-    fit, terms = fit_robustly(columns[1:, rows], columns[0, rows], iterations=8), []
-    for regressor, value, error in zip(regressors, fit.coefficients, 4 * fit.errors, strict=True):
+        return [()]
+    fit = fit_robustly(columns[1:, rows], columns[0, rows], iterations=8)
+    # Where a regressor has few values, their errors of rounding repeat, and do not average out.
+    rounding = 2 * sample.step(target) / np.maximum(np.ptp(columns[1:, rows], axis=1), 1e-300)
+    errors = np.maximum(4 * fit.errors, rounding), 4 * fit.errors
+    found = (_simplest_terms(sample, regressors, fit.coefficients, own, int(rows.sum())) for own in errors)
+    return list(dict.fromkeys(found))
+
+
+def _simplest_terms(
+    sample: Sample, regressors: list[Regressor], coefficients: np.ndarray, errors: np.ndarray, rows: int
+) -> tuple[Term, ...]:
+    terms = []
+    for regressor, value, error in zip(regressors, coefficients, errors, strict=True):
         units = [1] if sample.columns[regressor[0].factors[0].column].is_numeric else TIME_UNITS.values()
         unit = min((sign / unit for unit in units for sign in (1, -1)), key=lambda own: abs(own - value))
         if coefficient := unit if abs(unit - value) <= error else simplest(float(value), error):
@@ -106,7 +118,7 @@ def _fitted_terms(sample: Sample, target: int, regressors: list[Regressor]) -> t
     free = sum(abs(term.coefficient) != 1 for term in merged)
     free += sum(abs(factor.scale) not in (1, 0.01) for term in merged for factor in term.factors)
     has_products = any(len(term.factors) > 1 for term in merged)
-    return merged if free <= (2 if has_products else rows.sum() / MIN_ROWS) else ()
+    return merged if free <= (2 if has_products else rows / MIN_ROWS) else ()
 
 
 def _split_coefficient(sample: Sample, terms: tuple[Term, ...], banned: Collection[int]) -> tuple[Term, ...]:

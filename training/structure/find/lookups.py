@@ -19,7 +19,8 @@ _SCREEN_ROWS, _SCREEN_PAIRS, _MAX_CANDIDATES = 4000, 300, 600
 _ENOUGH_ROWS = 10  # of a key in the sample, for its other rows to be left unread
 _ROWS_PER_NUMBER = 8  # for a column of numbers to be a key
 _MAX_MIXED = 0.02  # the share of rows whose keys have several values, which the table then leaves out
-_OFFSETS = {"month": (0, -1), "weekday": (0, 1), "quarter": (0,), "day": (0,), "hour": (0,)}
+# Any other offset is chance: while all purchases are of 2024, a warranty's length is its last year - 2024.
+_OFFSETS = {"year": (0, 1, -1, -1900, -2000), "month": (0, -1), "weekday": (0, 1)}
 
 
 class Table(NamedTuple):
@@ -104,7 +105,7 @@ def find_date_parts(sample: Sample, taken: TakenRules) -> None:
                 # A year or a month may not have changed yet. Its name then has to tell.
                 is_named = not rule.offset and is_named_for(sample, target, part)
                 by_chance = np.inf if is_named else int((own != np.roll(own, 1)).sum())
-                is_usual = rule.offset in _OFFSETS.get(part, (rule.offset,))
+                is_usual = part == "date" or rule.offset in _OFFSETS.get(part, (0,))
                 if is_usual and sample.is_evident(breaks, by_chance, len(own), HIGH_FAULT_RATE):
                     found.append((breaks / len(own), not is_named, rule))
     for *_, rule in sorted(found, key=lambda entry: entry[:2]):

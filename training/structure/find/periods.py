@@ -17,6 +17,7 @@ _PARTS: dict[Part, tuple[float, str]] = {
     "year": (np.inf, "year|yr|jahr|annee|ano|anno|jaar"),
     "quarter": (2 * YEAR, "quarter|qtr|quartal|trimestre"),
     "month": (2 * YEAR, "month|mo|mon|mnth|monat|mois|mes|mese|maand|season"),
+    "week": (2 * YEAR, "week|wk|woche|kw|semaine|semana"),
     "weekday": (3 * WEEK, "weekday|weekend|dow|day|wochentag|jour|dia"),
     "day": (YEAR / 3, "day|tag|jour|dia"),
     "hour": (3 * DAY, "hour|hr|stunde|heure|hora"),
