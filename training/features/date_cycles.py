@@ -79,6 +79,8 @@ class DateCycles(nn.Module):
                 for least, most in zip(MIN_CYCLE_SPANS, _MAX_STEPS, strict=True)
             ]
         )
+        # Loans of half a year mature over many years, and yet only in some seasons.
+        is_shown[self.span(SEASON)] &= ((spans >= MIN_CYCLE_SPANS[SEASON]) | (spans <= DAY)).all()
         is_shown[self.span(CLOCK)] |= self.is_time_of_day
         distinct = torch.tensor([len(column[~column.isnan()].unique()) for column in local.T])
         # Few dates leave wide stretches empty by chance.

@@ -1,4 +1,4 @@
-"""The columns that advance with the calendar: dates, their years and months, and counters."""
+"""The columns that advance with the calendar: dates, their years and months, counters and running totals."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,14 +8,17 @@ import numpy as np
 from ...data.schema import Column, TableSchema
 from ...data.schema import column_names as names
 from ...data.schema.dates import YEAR
-from ...metrics.distributions import ranks
+from ...metrics.distributions import persistence, ranks
 from ..features.calendar import is_advancing
 from .rules import DatePart, Lookup, Rule
+from .statistics import top_share
 
 _PAST, _FUTURE = 3 * YEAR, 30 * YEAR  # how far outside the training range a date is still plausible, at least
 END_SHARE = 0.015  # of the rows at each end of a range, which may be faults
 _MIN_CORRELATION = 0.98  # of a counter's ranks with a date's
 _MIN_ROWS = 20
+_MAX_TOTALS, _TOTAL_ROWS = 100, 1000  # the columns and rows in which a running total is sought
+_MIN_PERSISTENCE, _MIN_MATCHES = 0.8, 0.75
 # Numbers that tell the time with no date beside them: a name, a range, and the seconds in one unit.
 _CLOCKS = [
     (names.YEAR, 1950, 2100, YEAR),
@@ -54,13 +57,32 @@ def find_advancing(
         and rule.part not in (None, "weekday", "hour")
         and (rule.columns[0] in moving or rule.part == "year")
     ]
-    columns = sorted({*moving, *parts, *(at for at in rates if at not in dates)})
+    columns = sorted(
+        {*moving, *parts, *_running_totals(schema, numbers), *(at for at in rates if at not in dates)}
+    )
     plausible = {
         at: _plausible(numbers[at], rate, at in columns)
         for at, rate in rates.items()
         if (numbers[at] > -np.inf).any()
     }
     return Advancing(columns, {at: own for at, own in counters.items() if at not in parts}, plausible)
+
+
+def _running_totals(schema: TableSchema, numbers: np.ndarray) -> list[int]:
+    """The columns that change from each row to the next by another column's cell, as a balance does."""
+    columns = [at for at, column in enumerate(schema.columns) if column.is_numeric][:_MAX_TOTALS]
+    cells, found = numbers[columns, :_TOTAL_ROWS], []
+    for at, own in zip(columns, cells, strict=True):
+        steps = np.abs(np.diff(own))
+        moves = steps > 0
+        if moves.sum() < _MIN_ROWS or persistence(own[~np.isnan(own)]) < _MIN_PERSISTENCE:
+            continue
+        for amounts in (cells[:, 1:], cells[:, :-1]):  # the newest row may come first
+            is_amount = np.isclose(np.abs(amounts[:, moves]), steps[moves], rtol=1e-6, atol=0).any(0)
+            # Small counts would match by chance.
+            if is_amount.mean() > _MIN_MATCHES and top_share(steps[moves].round(6)) < 0.2:
+                found.append(at)
+    return found
 
 
 def _clock_unit(column: Column, values: np.ndarray) -> float | None:

@@ -1,6 +1,6 @@
 """Builds a table's `Structure` from its rules and a sample of its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import nan
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import torch
 
 from ...data.schema import TableSchema
 from ...data.schema.dates import DAY
-from ..features.calendar import Part
+from ..features.calendar import Part, civil_date
 from ..features.common_values import MIN_ROWS, common_values, find_placeholders
 from .advancing import find_advancing
 from .dependencies import Dependencies, Link, as_formula, offset_formula
@@ -21,6 +21,7 @@ from .structure import Structure
 from .tensors import constants, flags, indices
 
 _FIT_ROWS, _FIT_CELLS = 20_000, 2**22
+_RUN_ROWS = 20
 _NEARLY_ALL = 0.9
 
 
@@ -78,7 +79,10 @@ def build_structure(
 def _draw_sample(structure: Structure, values: np.ndarray, holders: np.ndarray | None) -> _Sample:
     """Also finds the placeholders."""
     count, solver = min(_FIT_ROWS, max(1000, _FIT_CELLS // values.shape[1])), structure.solver
-    rows = np.sort(np.random.default_rng(0).permutation(len(values))[:count])
+    # Runs of rows, since a running total shows only beside the row before.
+    runs = np.sort(np.random.default_rng(0).permutation(-(-len(values) // _RUN_ROWS))[: count // _RUN_ROWS])
+    rows = (runs[:, None] * _RUN_ROWS + np.arange(_RUN_ROWS)).ravel()
+    rows = rows[rows < len(values)]
     cells, holders = np.ascontiguousarray(values[rows].T), None if holders is None else holders[rows]
     found = [
         [nan, nan] if at in structure.sizes else find_placeholders(own, at in solver.dates.columns, holders)
@@ -157,7 +161,11 @@ def _fit_solver(
     near = _near_dates(
         solver.dates.columns, [own for own in formulas.values() if own in links or own.is_exact], sample
     )
-    solver.dates.fit(torch.from_numpy(sample.numbers), parts, near)
+    monthly = {
+        own: pair for own in formulas.values() if (pair := _months_apart(solver.dates.columns, own, sample))
+    }
+    partners = {one: other for pair in monthly.values() for one, other in (pair, pair[::-1])}
+    solver.dates.fit(torch.from_numpy(sample.numbers), parts, near, partners)
     levels = dependencies.levels([rule.columns for rule in (*formulas, *mappings)])
     solver.fit(
         sample.numbers,
@@ -165,14 +173,23 @@ def _fit_solver(
         levels,
         {rule.target: rule.values for rule in readers if isinstance(rule, Lookup)},
     )
-    _fit_links(structure, [(formula, links.get(formula)) for formula in formulas.values()], sample)
+    _fit_links(structure, [(formula, links.get(formula)) for formula in formulas.values()], monthly, sample)
     return [*signs, *formulas, *mappings]
 
 
-def _fit_links(structure: Structure, equations: list[tuple[Formula, Link | None]], sample: _Sample) -> None:
+def _fit_links(
+    structure: Structure,
+    equations: list[tuple[Formula, Link | None]],
+    monthly: Container[Formula],
+    sample: _Sample,
+) -> None:
     remainders = structure.remainders(torch.from_numpy(sample.numbers)).numpy()
     structure.typical_remainders = constants(
-        formula.remainder[0] if formula.is_exact else middle_mean(own) if link else nan
+        formula.remainder[0]
+        if formula.is_exact and formula not in monthly
+        else middle_mean(own)
+        if link or formula.is_exact
+        else nan
         for (formula, link), own in zip(equations, remainders, strict=True)
     )
     structure.linked = indices(link.derived if link else -1 for _, link in equations)
@@ -193,6 +210,19 @@ def _implication_sides(structure: Structure, rule: Implication, sample: _Sample)
     return implication_sides(
         rule, (usual_without(rule.other, rule.values), usual_without(rule.column, [rule.value]))
     )
+
+
+def _months_apart(dates: list[int], formula: Formula, sample: _Sample) -> list[int] | None:
+    """The two dates of an exact formula, if they nearly always share their day of the month."""
+    pair = [at for at in formula.columns if at in dates]
+    if len(pair) != 2 or not formula.is_exact:
+        return None
+    both = sample.numbers[pair][:, ~np.isnan(sample.numbers[pair]).any(0)]
+    one, other = civil_date(torch.from_numpy(both // DAY))[2].numpy()
+    is_monthly = (
+        len(one) and np.mean(one == other) >= _NEARLY_ALL and np.median(np.abs(both[0] - both[1])) > 27 * DAY
+    )
+    return pair if is_monthly else None
 
 
 def _near_dates(dates: list[int], formulas: list[Formula], sample: _Sample) -> set[int]:

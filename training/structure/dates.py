@@ -50,6 +50,7 @@ class Dates(FittedModule):
     has_own_time: Tensor  # whether its time of day holds even where the day follows from another date
     skips: Tensor  # (dates * 7,): the days from each weekday to the next on which the column has dates
     fixed_days: Tensor  # the day of the month that all its dates have, 0 for the last; or NaN
+    partners: Tensor  # the date that lies whole calendar months from it, or -1
     part_rows: Tensor  # (parts,): those of all `(PARTS, dates)` that rules read
 
     def __init__(self, schema: TableSchema) -> None:
@@ -63,7 +64,9 @@ class Dates(FittedModule):
     def __len__(self) -> int:
         return len(self.day_starts)
 
-    def fit(self, numbers: Tensor, parts: Sequence[tuple[int, Part]], near: set[int]) -> None:
+    def fit(
+        self, numbers: Tensor, parts: Sequence[tuple[int, Part]], near: set[int], partners: dict[int, int]
+    ) -> None:
         """Fit to all columns' `numbers`. Rules read `parts`. The dates `near` lie hours from another."""
         if not self.columns:
             return
@@ -74,12 +77,13 @@ class Dates(FittedModule):
         ends = np.array([np.quantile(own, [0.002, 0.998]).round() for own in days])
         fixed = list(map(_fixed_day, given))
 
-        cycles = []
+        # Loans of half a year mature over many years, and yet only in some seasons.
+        cycles, least_span = [], min((last - first for first, last in ends if last > first), default=0)
         for dates, own, own_days, (first, last), day in zip(local, given, days, ends, fixed, strict=True):
             span, distinct = last - first, len(np.unique(own_days))
             # A few scattered days, such as those of elections, are values of their own.
             is_dense = np.isnan(day) and distinct > min(span / 10, len(own) / 2)
-            has_seasons = is_dense and span >= _MIN_SEASON_DAYS and _is_seasonal(dates, numbers.numpy())
+            has_seasons = is_dense and least_span >= _MIN_SEASON_DAYS and _is_seasonal(dates, numbers.numpy())
             cycles.append([has_seasons, is_dense and span >= _MIN_WEEK_DAYS, usual_time(own) is None])
 
         self.day_starts, self.fixed_days = constants(starts), constants(fixed)
@@ -88,6 +92,9 @@ class Dates(FittedModule):
         is_free = flags(at not in near for at in self.columns)
         self.has_own_time = self.cycles[2] & is_free
         self.skips = (torch.tensor(np.array(list(map(_skips, days)))) * (self.cycles[1] & is_free)).flatten()
+        self.partners = indices(
+            self.columns.index(partners[at]) if at in partners else -1 for at in self.columns
+        )
         self.part_rows = indices(PARTS.index(part) * len(self) + self.columns.index(at) for at, part in parts)
 
     @property
@@ -144,6 +151,18 @@ class Dates(FittedModule):
             local = self._with_parts(local, parts)
         return self._utc(local)
 
+    @property
+    def counts_months(self) -> bool:
+        return bool((self.partners >= 0).any())
+
+    def to_whole_months(self, dates: Tensor, known: Tensor) -> Tensor:
+        """`dates` moved to the nearest day of the month that their partners have, where those are `known`."""
+        local, partners = self._local(dates), gather(self._local(known), self.partners, torch.nan)
+        days, day = (local / DAY).floor(), civil_date((partners / DAY).floor())[2]
+        year, month, _ = civil_date(days + 15 - day)
+        same, last = days_from_civil(year, month, day), days_from_civil(year, month + 1, day * 0)
+        return fill_nan(self._utc(local + (same.minimum(last) - days) * DAY), dates)
+
     def _with_parts(self, local: Tensor, parts: Tensor) -> Tensor:
         places = torch.full((len(PARTS) * len(self),), -1).index_copy(
             0, self.part_rows, torch.arange(len(self.part_rows))
@@ -163,6 +182,10 @@ class Dates(FittedModule):
         day = fill_nan(self.fixed_days, torch.where(is_moved, day.clamp(4, 25), day))
         year, month = fill_nan(given["year"], year), fill_nan(month_given + (self.fixed_days == 0), month)
         days = days_from_civil(year, month, fill_nan(given["day"], day))
+        if (places.view(len(PARTS), -1)[PARTS.index("week")] >= 0).any():
+            days = fill_nan(
+                days + 7 * (modulo(given["week"] - date_parts(days * DAY)["week"] + 26, 52) - 26), days
+            )
         days = fill_nan(days + modulo(given["weekday"] - weekday(days) + 3, 7) - 3, days)
         return fill_nan(given["date"], days * DAY) + time
 

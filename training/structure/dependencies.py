@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.schema.dates import DAY
+from .dates import usual_time
 from .rules import DatePart, Factor, Formula, Implication, Lookup, Ordering, Rule, Term
 from .statistics import grid_step, spread, top_share
 
 _TIGHT = 0.8  # a gap's spread over its wider column's; for independent columns that is at least 1
 _WINDOW = 12  # a date is compared with so many to each side, so that time grows with their number
+_MONTH_SLACK = 5 * DAY  # by which so many calendar months may differ in length
 _SHORT_WAIT = 120 * DAY
 _SPIKE_SHARE = 0.2
 
@@ -92,16 +94,29 @@ class Dependencies:
         return [levels.get(at, 0) for at in range(len(self.numbers))]
 
     def _result_of(self, formula: Formula, dates: list[int]) -> int:
-        """The target; or a part of an exact sum that is finer, as a balance in cents is than a round loan."""
-        parts = [
-            term.factors[0].column
-            for term in formula.terms
-            if len(term.factors) == 1 and abs(term.coefficient) == 1
-        ]
-        if not formula.is_exact or formula.target in dates or len(formula.terms) < 2:
+        """The column to derive. That is the target, unless it has few values and so had better stay free.
+
+        Then it is a finer part of a sum: the balance of a round loan, or the end of a term of some months.
+        """
+        parts = {term.factors[0].column: term.coefficient for term in formula.terms if len(term.factors) == 1}
+        if not formula.is_exact or formula.target in dates or len(parts) < 2:
             return formula.target
-        step = grid_step(self.numbers[formula.target])
-        finer = [at for at in parts if at not in self.derived and grid_step(self.numbers[at]) < step / 1.5]
+        target, free = self.numbers[formula.target], [at for at in parts if at not in self.derived]
+        if set(formula.columns[1:]) <= set(dates):
+            rests = target - sum(coefficient * self.numbers[at] for at, coefficient in parts.items())
+            finer = [
+                at
+                for at in free
+                if parts[at] > 0
+                and usual_time(self.numbers[at][~np.isnan(self.numbers[at])]) is not None
+                and spread(rests) / parts[at] < _MONTH_SLACK
+            ]
+        else:
+            finer = [
+                at
+                for at in free
+                if abs(parts[at]) == 1 and grid_step(self.numbers[at]) < grid_step(target) / 1.5
+            ]
         return max(finer, key=lambda at: spread(self.numbers[at]), default=formula.target)
 
     def _link(self, link: Link) -> None:

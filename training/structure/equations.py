@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..layers import FittedModule
 from .rules import Formula, Term
-from .tensors import constants, flags, gather, indices, is_finite, padded
+from .tensors import constants, fill_nan, flags, gather, indices, is_finite, padded
 
 _SLACK = 1e-13  # relative: the rounding of float64 arithmetic
 
@@ -127,10 +127,12 @@ class Equations(FittedModule):
         low, high = self._span(self._with(sums, self.lows), self._with(sums, self.highs))
         values = self._with(sums, remainders), cell_for(factor_for(self._without(targets, remainders)))
         most = one.maximum(other)
-        if self.terms_of.shape[1] > 1:  # a guess at one part must not leave less than nothing for the others
-            least_rest = gather(
-                terms.masked_fill(terms.isnan() & self.is_positive, 0), self.other_terms, 0
-            ).sum(1)
+        if self.terms_of.shape[1] > 1:  # a guess at one cell must not leave less than nothing for the others
+            least = terms.masked_fill(terms.isnan() & self.is_positive, 0)
+            low = fill_nan(
+                low, self._with(gather(least, self.terms_of, 0).sum(1), self.lows) - self.tolerances
+            )
+            least_rest = gather(least, self.other_terms, 0).sum(1)
             room = cell_for((wanted[1].index_select(0, self.formula_of) - least_rest) / multiplier)
             most = torch.where(self.is_positive.index_select(0, self.term_of), room, most)
         return torch.cat([low, one.minimum(other)]), torch.cat([high, most]), torch.cat(values)

@@ -181,6 +181,11 @@ class Solver(FittedModule):
                 values = values.masked_fill(is_zero, 0)
             rounded = self._on_grid(values)
             values = torch.where(is_exact, rounded, adjusted(rounded, parts)) if dates.adjusts else rounded
+            if dates.counts_months:  # an equation knows only the average month
+                own = dates.to_whole_months(
+                    values.index_select(0, dates.at), self.numbers(cells).index_select(0, dates.at)
+                )
+                values = values.index_put((dates.at,), own)
             if self.is_coarse.any():  # a formula overrules a step such as 500, but not the decimals
                 is_off = self.is_coarse & is_exact & ((values < lows) | (values > highs))
                 values = torch.where(is_off, (given * self.grids[0]).round() / self.grids[0], values)

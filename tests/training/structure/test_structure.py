@@ -315,3 +315,58 @@ def test_a_year_with_no_date_advances_only_in_a_file_in_its_order():
 
     assert Table(frame, []).structure.advancing == ("year",)
     assert Table(frame.sample(frac=1, random_state=0), []).structure.advancing == ()
+
+
+@pytest.fixture(scope="module")
+def loans():
+    random = np.random.default_rng(0)
+    issued = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(180, size=500), "D")
+    term, principal = random.choice([12, 37, 60], 500), 500 * random.integers(2, 80, 500)
+    repaid = (principal * random.random(500)).round(2)
+    frame = pd.DataFrame(
+        {
+            "issued": issued,
+            "week": issued.isocalendar().week.to_numpy(int),
+            "term": term,
+            "due": [
+                day + pd.DateOffset(months=int(months)) for day, months in zip(issued, term, strict=True)
+            ],
+            "principal": principal,
+            "repaid": repaid,
+            "owed": (principal - repaid).round(2),
+        }
+    )
+    return Table(
+        frame, ["term = due - issued", "principal = repaid + owed", "week = week(issued)", "owed >= 0"]
+    )
+
+
+def test_samples_keep_a_round_total_and_a_term_of_few_values(loans):
+    rows = loans.complete(None, loans.guesses(500))
+
+    assert not loans.broken(rows).any(axis=None)
+    assert not (rows.principal % 500).any() and set(rows.term) == {12, 37, 60}
+
+
+@pytest.mark.parametrize("hidden", ["due", "term", "week", "principal"])
+def test_calendar_months_and_weeks_are_filled_exactly(loans, hidden):
+    filled = loans.complete(loans.rows.assign(**{hidden: np.nan}), loans.guesses(500))
+
+    pd.testing.assert_frame_equal(filled, loans.rows)
+
+
+def test_half_a_year_of_loans_shows_no_seasons_however_long_they_run(loans):
+    assert not loans.structure.solver.dates.cycles[0].any()
+
+
+def test_a_running_balance_advances_and_a_smooth_reading_does_not():
+    amounts = np.random.default_rng(0).normal(0, 80, 300).round(2)
+    frame = pd.DataFrame(
+        {
+            "amount": amounts,
+            "balance": amounts.cumsum().round(2),
+            "heat": np.sin(np.arange(300) / 30).round(3),
+        }
+    )
+
+    assert Table(frame, []).structure.advancing == Table(frame[::-1], []).structure.advancing == ("balance",)
