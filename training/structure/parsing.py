@@ -6,6 +6,7 @@ What the text leaves to the data is left empty: a look-up's table, a remainder o
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple, get_args
 
@@ -27,7 +28,7 @@ _UNIT = f"({'|'.join(TIME_UNITS)})s?"
 _PART = f"({'|'.join(sorted(get_args(Part), reverse=True))})"
 _QUOTED = r""""(?:[^"]|"")*"|'[^']*'|`[^`]*`"""
 _ARITHMETIC = r"(?:[-+*/() .]|\d(?:e\d)?)*"  # which is a column's name only in quotes
-_IS = r" is | ?==? ?"
+_IS, _IS_NOT = r" is | ?==? ?", r" is not | ?(?:!=|<>|≠) ?"
 _LESS, _MORE = "before|under|below|(?:less|earlier) than", "after|over|above|(?:greater|more|later) than"
 # Each comparison, with whether its left side is the greater, and whether it is strict.
 _COMPARISONS = [
@@ -155,12 +156,21 @@ class _Reader:
 
     def comparison(self, low: str, high: str, strict: bool) -> Sign | Ordering:
         """A strict ordering has a margin of 1, for the data to replace."""
+        for side in (low, high):
+            if self.find(side) is None and self._is_comparison(side):
+                raise _Mismatch("it has two comparisons; give two rules, as 'a <= b' and 'b < c'.")
         for bound, other in ((low, high), (high, low)):
             if bound == "0" or (re.fullmatch(f"-?{_NUMBER}|zero", bound) and self.find(bound) is None):
                 if bound != "zero" and float(bound):
                     raise _Mismatch("a column can be compared only with 0 or with another column.")
                 return self.sign(other, SIGNS[1 if bound is low else -1, strict])
         return Ordering(low=self.quantity(low), high=self.quantity(high), margin=float(strict))
+
+    def _is_comparison(self, text: str) -> bool:
+        """Whether it compares a column with something."""
+        splits = (found for own, *_ in _COMPARISONS for found in re.finditer(own, text, re.IGNORECASE))
+        sides = (side for found in splits for side in (text[: found.start()], text[found.end() :]))
+        return any(self.find(side.strip()) is not None for side in sides)
 
     def lookup(self, target: str, key: str) -> Lookup:
         part: Any = None
@@ -185,10 +195,27 @@ class _Reader:
         return DatePart(date=at, target=target, part=part, offset=offset)
 
     def implication(self, left: str, right: str, is_exact: bool) -> Implication:
-        (column, own), (other, values) = self.state(left), self.state(right)
+        (column, own), (other, values) = self.state(left), self.condition(right)
         if len(own) != 1 or (None in values and len(values) > 1):
             raise _Mismatch("it can set one value, and a blank cannot be listed with values.")
         return Implication(column=column, value=own[0], other=other, values=values, is_exact=is_exact)
+
+    def condition(self, text: str) -> tuple[int, tuple[float | None, ...]]:
+        """Read a `state`, or `column is not a or b`, which stands for the rest of a category's values."""
+        for found in re.finditer(_IS_NOT, text, re.IGNORECASE):
+            if (at := self.find(name := text[: found.start()])) is None:
+                continue
+            column, listed = self.schema.columns[at], text[found.end() :]
+            if found[0].lower() == " is not ":
+                with suppress(_Mismatch):  # a value may start with the word, as "not paid" does
+                    return self.state(text)
+            excluded = self.state(f"{name} is {listed}")[1]
+            if column.kind not in CHOICE_KINDS or None in excluded or not excluded:
+                raise _Mismatch("'is not' takes values of a category; otherwise say what the column is.")
+            if rest := tuple(float(own) for own in range(len(column.values)) if own not in excluded):
+                return at, rest
+            raise _Mismatch(f"{quoted(column.name)} has no other value.")
+        return self.state(text)
 
     def state(self, text: str) -> tuple[int, tuple[float | None, ...]]:
         """Read `column is a, b or c`. A list that ends with `3 more` has no values."""

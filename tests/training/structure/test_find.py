@@ -278,3 +278,36 @@ def test_a_counter_that_heads_for_zero_has_no_sign(sign):
     day = np.random.default_rng(0).integers(90, size=600)
     columns = {"day": days(START + DAY * day), "left": sign * (200 - day), "used": sign * (200 + day)}
     assert [rule.column for rule in find_rules(*table(columns)) if rule.kind == "sign"] == [2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_total_is_not_listed_as_a_rounded_quotient_when_its_parts_share_a_factor(seed):
+    random = np.random.default_rng(seed)
+    nights, adults = random.geometric(0.35, 1000), random.integers(1, 4, 1000)
+    rate, tax = random.integers(60, 300, 1000), 2.5 * nights * adults
+    columns = {"nights": nights, "adults": adults, "rate": rate, "tax": tax, "total": rate * nights + tax}
+    schema, values = table(columns)
+    values[random.random(values.shape) < 0.01] = np.nan
+    formulas = sorted(text for text in found(schema, values) if "=" in text)
+    assert formulas == ["tax = 2.5 * nights * adults", "total = nights * rate + tax"]
+
+
+def test_a_blank_is_explained_one_way_though_many_other_rows_have_it_too():
+    random = np.random.default_rng(0)
+    status = random.choice(3, 1500, p=[0.86, 0.07, 0.07])
+    rating = np.where((status == 0) & (random.random(1500) < 0.4), random.integers(1, 6, 1500), np.nan)
+    rating[np.flatnonzero(status)[:2]] = 3
+    texts = found(*table({"status": category(status), "rating": rating}))
+    assert texts in ([f"rating is blank whenever status is {own}"] for own in ("b or c", "c or b"))
+    rating[np.flatnonzero(status)[:15]] = 3  # it is only rarer there
+    assert found(*table({"status": category(status), "rating": rating})) == []
+
+
+def test_the_greater_of_two_columns_is_at_least_each_among_orderings_that_narrowly_fail():
+    random = np.random.default_rng(0)
+    sides, weight = random.integers(10, 80, (3, 2000)), money(random, 2000, 1.5)
+    volume = (sides.prod(axis=0) / 5000).round(2)
+    billed = np.maximum(weight, volume)
+    billed[np.argsort(volume)[-400::100]] = 9
+    columns = dict(zip("lwh", sides, strict=True)) | {"weight": weight, "volume": volume, "billed": billed}
+    assert "billed is at least volume" in found(*table(columns))

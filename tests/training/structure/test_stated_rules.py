@@ -146,6 +146,10 @@ def test_values_with_commas_or_the_word_blank_are_quoted():
         ("ordered > shipped", None, "is broken by 100% of the rows"),
         ("tip = qty * price", None, "is broken by most rows"),
         ("qty -> city", None, "is broken by [78]"),
+        ("tip <= net < total", None, "give two rules"),
+        ("0 < tip < total", None, "give two rules"),
+        ("tip is 0 when qty is not 1", None, "'is not' takes values of a category"),
+        ("courier is blank when shipping is not standart", None, "did you mean 'standard'"),
         ("price > 5", None, "only with 0 or with another column"),
         ("price <= ordered", None, "compares a number with a datetime"),
         ("total = net + city", None, "of the kind category"),
@@ -223,3 +227,16 @@ def test_no_rule_gives_out_one_holders_value():
         assert {rule.kind for rule in choose_rules(*rows, (), (), holders)} <= {"sign"}
         with pytest.raises(InvalidOption, match="only one holder"):
             choose_rules(*rows, [text], (), holders)
+
+
+@pytest.mark.parametrize(
+    ("condition", "listed"),
+    [("is not card", "cash or not paid"), ("!= card or cash", "not paid"), ("is not paid", "not paid")],
+)
+def test_a_condition_may_name_the_values_that_it_leaves_out(condition, listed):
+    kind = np.arange(90) % 3
+    fee = np.where(kind, np.nan, np.arange(90))
+    rows = table({"type": category(kind, ["card", "cash", "not paid"]), "fee": fee})
+    assert chosen([f"fee is blank when type {condition}"], ["all"], rows) == [
+        f"fee is blank whenever type is {listed}"
+    ]

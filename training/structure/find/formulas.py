@@ -69,13 +69,20 @@ def _explain(
         if proposal.scale < max(2 * sample.step(target), 0.03 * proposal.spread):
             fits = _fitted_terms(sample, target, proposal.regressors)
             # With collinear parts, such as a price and its tax, the fitted coefficients are not the plainest.
-            for terms in dict.fromkeys((units, _split_coefficient(sample, fits[-1], banned), *fits)):
+            split = _split_coefficient(sample, fits[-1] or _proposed_terms(proposal), banned)
+            for terms in dict.fromkeys((units, split, *fits)):
                 if relation := relation_of(sample, target, terms):
                     return relation
         formula = _with_remainder(sample, target, units, proposal.scale / proposal.spread)
         if formula and formula not in loose:
             loose.append(formula)
     return ()
+
+
+def _proposed_terms(proposal: Proposal) -> tuple[Term, ...]:
+    """The proposal to three digits. A column may stand in it twice, until a product is named by a column."""
+    pairs = zip(proposal.regressors, proposal.coefficients, strict=True)
+    return tuple(term for regressor, value in pairs for term in scaled(regressor, float(f"{value:.3g}")))
 
 
 def _unit_terms(proposal: Proposal) -> tuple[Term, ...]:

@@ -214,4 +214,7 @@ class _Case:
         allows_faults = is_by_value and (self.is_absent or self.is_amount)
         is_clear = contrast >= _MIN_CONTRAST and breaks <= 0.08 * inside * allows_faults
         is_spotless = not breaks and by_chance >= 5 * sample.min_evidence and self.is_special
-        return implies & ((is_clear or is_spotless) and sample.is_evident(breaks, by_chance, rows))
+        # A cell that is often blank in the other rows too, as a rating is, may have far fewer exceptions.
+        is_never_given = self.is_absent and is_by_value and by_chance >= sample.min_evidence + 15 * breaks
+        holds = is_clear or is_spotless or is_never_given
+        return implies & (holds and sample.is_evident(breaks, by_chance, rows))

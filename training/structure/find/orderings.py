@@ -9,7 +9,7 @@ from ....data.schema.dates import DAY
 from ..rules import Ordering
 from .edges import MIN_DROP, RISK, Edge, stops_short
 from .periods import may_pass_midnight
-from .sample import HIGH_FAULT_RATE, Sample
+from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample
 from .taken import TakenRules
 
 _MAX_PAIRS, _MAX_NEAR_MISSES = 1000, 2
@@ -99,11 +99,13 @@ def _test_ordering(sample: Sample, low: int, high: int, is_crowded: bool) -> Ord
     if is_number:
         # They may be in any units, so a gap that merely stays clear of zero is only a correlation.
         is_alike = sample.step(low) == sample.step(high) and by_chance > 3 * _MIN_OVERLAP * len(gaps)
+        # Where one is the greater of the other and a third, they share many values, which is no chance.
+        is_floor = len(np.unique(lows[lows == highs])) > max(MIN_ROWS, 0.1 * len(sample.levels[low]))
         holds = (
             (edge.is_sharp or (edge.is_skewed and is_alike))
             and edge.is_bound(RISK / 10, 3 * MIN_DROP)
             and by_chance >= sample.min_evidence + 12 * breaks
-            and (not is_crowded or breaks + 1 <= RISK * len(gaps))
+            and (not is_crowded or (is_floor and edge.are_breaks_far) or breaks + 1 <= RISK * len(gaps))
         )
     else:
         holds = edge.is_bound(RISK / 10) or edge.is_sharp or (edge.is_skewed and edge.drop >= MIN_DROP)
