@@ -1,4 +1,4 @@
-"""A model and its heads as the graphs of a bundle. `models.manifest.Graph` states their contract."""
+"""A model and its heads as the graphs of a bundle. `models.manifest.GraphSpec` states their contract."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property

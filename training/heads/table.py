@@ -121,25 +121,14 @@ class TableHeads(nn.Module):
             learned.take(torch.arange(count)), [own.sources for own in self.imputer_columns], budget
         )
         imputed = torch.cat([self.impute(rows.inputs[at], to_score=True) for at in learned.chunk_slices()])
-        self.oddness.fit(
-            examples(self.kinds[1], self.scored.take(rows.inputs)),
-            self.scored.take(imputed),
-            held_out,
-            budget,
-        )
+        scored = examples(self.kinds[1], self.scored.take(rows.inputs))
+        self.oddness.fit(scored, self.scored.take(imputed), held_out, budget)
         if self.sampler is None:
             return
-        rows, imputed = (
-            examples(_kind_of(self.sampled.of(self.columns)), self.sampled.take(rows.inputs)),
-            self.sampled.take(imputed),
-        )
+        sampled = examples(_kind_of(self.sampled.of(self.columns)), self.sampled.take(rows.inputs))
         if self.sampler.classes:  # held-out rows come without their classes
-            rows, imputed, held_out = (
-                rows.take(torch.arange(count)),
-                imputed[:count],
-                max(1, round(_VALIDATION_SHARE * count)),
-            )
-        fit_sampler(self.sampler, rows, imputed, held_out, budget)
+            sampled, held_out = sampled.take(torch.arange(count)), max(1, round(_VALIDATION_SHARE * count))
+        fit_sampler(self.sampler, sampled, self.sampled.take(imputed[: len(sampled)]), held_out, budget)
 
 
 def _kind_of(columns: Sequence[HeadColumn]) -> TableKind:

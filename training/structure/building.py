@@ -158,23 +158,30 @@ def _fit_solver(
 
     solver.equations.fit(list(formulas.values()), {rule.column for rule in signs if rule.sign > 0})
     solver.mappings.fit(list(mappings.values()), structure.sizes)
-    near = _near_dates(
-        solver.dates.columns, [own for own in formulas.values() if own in links or own.is_exact], sample
+    monthly = _fit_dates(
+        structure, [own for own in formulas.values() if own in links or own.is_exact], parts, sample
     )
-    monthly = {
-        own: pair for own in formulas.values() if (pair := _months_apart(solver.dates.columns, own, sample))
-    }
-    partners = {one: other for pair in monthly.values() for one, other in (pair, pair[::-1])}
-    solver.dates.fit(torch.from_numpy(sample.numbers), parts, near, partners)
     levels = dependencies.levels([rule.columns for rule in (*formulas, *mappings)])
-    solver.fit(
-        sample.numbers,
-        signs,
-        levels,
-        {rule.target: rule.values for rule in readers if isinstance(rule, Lookup)},
-    )
+    listed = {rule.target: rule.values for rule in readers if isinstance(rule, Lookup)}
+    solver.fit(sample.numbers, signs, levels, listed)
     _fit_links(structure, [(formula, links.get(formula)) for formula in formulas.values()], monthly, sample)
     return [*signs, *formulas, *mappings]
+
+
+def _fit_dates(
+    structure: Structure, formulas: list[Formula], parts: list[tuple[int, Part]], sample: _Sample
+) -> list[Formula]:
+    """Returns those of the `formulas` that count calendar months."""
+    dates, near, partners, monthly = structure.solver.dates, set(), {}, []
+    for formula in formulas:
+        pair, cells = _date_pair(dates.columns, formula, sample)
+        if cells.size and _are_near(cells):
+            near.update(pair)
+        if cells.size and formula.is_exact and _are_months_apart(cells):
+            partners |= {pair[0]: pair[1], pair[1]: pair[0]}
+            monthly.append(formula)
+    dates.fit(torch.from_numpy(sample.numbers), parts, near, partners)
+    return monthly
 
 
 def _fit_links(
@@ -183,15 +190,14 @@ def _fit_links(
     monthly: Container[Formula],
     sample: _Sample,
 ) -> None:
+    def typical(equation: tuple[Formula, Link | None], remainders: np.ndarray) -> float:
+        formula, link = equation
+        if formula.is_exact and formula not in monthly:
+            return formula.remainder[0]
+        return middle_mean(remainders) if link or formula.is_exact else nan
+
     remainders = structure.remainders(torch.from_numpy(sample.numbers)).numpy()
-    structure.typical_remainders = constants(
-        formula.remainder[0]
-        if formula.is_exact and formula not in monthly
-        else middle_mean(own)
-        if link or formula.is_exact
-        else nan
-        for (formula, link), own in zip(equations, remainders, strict=True)
-    )
+    structure.typical_remainders = constants(map(typical, equations, remainders))
     structure.linked = indices(link.derived if link else -1 for _, link in equations)
     structure.is_gap = flags(bool(link and link.is_gap) for _, link in equations)
     structure.is_steady = flags(bool(link and link.is_steady) for _, link in equations)
@@ -212,27 +218,21 @@ def _implication_sides(structure: Structure, rule: Implication, sample: _Sample)
     )
 
 
-def _months_apart(dates: list[int], formula: Formula, sample: _Sample) -> list[int] | None:
-    """The two dates of an exact formula, if they nearly always share their day of the month."""
+def _date_pair(dates: list[int], formula: Formula, sample: _Sample) -> tuple[list[int], np.ndarray]:
+    """A formula's dates, if it has two, and their cells `(2, rows)` where both are given."""
     pair = [at for at in formula.columns if at in dates]
-    if len(pair) != 2 or not formula.is_exact:
-        return None
-    both = sample.numbers[pair][:, ~np.isnan(sample.numbers[pair]).any(0)]
-    one, other = civil_date(torch.from_numpy(both // DAY))[2].numpy()
-    is_monthly = (
-        len(one) and np.mean(one == other) >= _NEARLY_ALL and np.median(np.abs(both[0] - both[1])) > 27 * DAY
-    )
-    return pair if is_monthly else None
+    if len(pair) != 2:
+        return [], np.empty((2, 0))
+    return pair, sample.numbers[pair][:, ~np.isnan(sample.numbers[pair]).any(0)]
 
 
-def _near_dates(dates: list[int], formulas: list[Formula], sample: _Sample) -> set[int]:
-    """The times that lie so close to another, or so exactly whole days from it, that the gap says all."""
-    near = set()
-    for formula in formulas:
-        if len(pair := [at for at in formula.columns if at in dates]) == 2:
-            both = sample.numbers[pair][:, ~np.isnan(sample.numbers[pair]).any(0)]
-            gaps = np.abs(both[0] - both[1])
-            has_times = len(gaps) and np.mean(both % DAY != np.median(both % DAY)) > 0.1
-            if has_times and (np.median(gaps) < DAY / 2 or np.mean(gaps % DAY == 0) > 0.5):
-                near.update(pair)
-    return near
+def _are_months_apart(cells: np.ndarray) -> bool:
+    """Whether two dates nearly always share their day of the month."""
+    one, other = civil_date(torch.from_numpy(cells // DAY))[2].numpy()
+    return bool(np.mean(one == other) >= _NEARLY_ALL and np.median(np.abs(cells[0] - cells[1])) > 27 * DAY)
+
+
+def _are_near(cells: np.ndarray) -> bool:
+    """Whether two times lie so close, or so exactly whole days apart, that their gap says all."""
+    gaps, has_times = np.abs(cells[0] - cells[1]), np.mean(cells % DAY != np.median(cells % DAY)) > 0.1
+    return bool(has_times and (np.median(gaps) < DAY / 2 or np.mean(gaps % DAY == 0) > 0.5))

@@ -159,15 +159,11 @@ class DerivedColumns(FittedModule):
     def _candidates(self, structure: Structure, inputs: Tensor) -> Tensor:
         """`(candidates, rows)`, in the order of `_blocks`."""
         solver, cells = structure.solver, inputs.T
-        values, remainders, cycles = (
-            solver.numbers(structure.horizon.hold(inputs).T),
-            structure.remainders(cells),
-            [],
-        )
+        values = solver.numbers(structure.horizon.hold(inputs).T)
+        remainders, cycles = structure.remainders(cells), []
         if len(solver.equations):
-            remainders = fill_nan(
-                (remainders * self.remainder_scales).round() / self.remainder_scales, remainders
-            )
+            rounded = (remainders * self.remainder_scales).round() / self.remainder_scales
+            remainders = fill_nan(rounded, remainders)
         if len(solver.dates):
             positions, *cycles = solver.dates.split(values.index_select(0, solver.dates.at))
             values = values.index_put((solver.dates.at,), positions)

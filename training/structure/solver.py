@@ -6,6 +6,7 @@ filled one at a time within those intervals, so a sample, which starts with no c
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress, count
 from math import inf, nan
 from typing import NamedTuple
 
@@ -79,9 +80,7 @@ class Solver(FittedModule):
             rule.column for rule in signs if rule.strict and (rule.sign * numbers[rule.column] <= 0).any()
         }
         grids = [NO_GRID] * len(numbers)
-        for at in {*solved, *self.dates.columns, *strict}.intersection(
-            np.flatnonzero(self.is_number).tolist()
-        ):
+        for at in {*solved, *self.dates.columns, *strict} & set(compress(count(), self.is_number)):
             if len(given := np.append(numbers[at][~np.isnan(numbers[at])], listed.get(at, ()))):
                 grids[at] = _grid(given, is_date=at in self.dates.columns)
         self.grids = torch.tensor(grids, dtype=torch.float64).T[..., None].contiguous()
@@ -92,10 +91,8 @@ class Solver(FittedModule):
         self.floors, self.ceilings = constants([-inf] * len(numbers)), constants([inf] * len(numbers))
         for rule in signs:
             (self.floors if rule.sign > 0 else self.ceilings)[rule.column] = rule.sign * _TINY * rule.strict
-        ends, steps = (
-            torch.stack([self.floors, self.ceilings]),
-            (self.grids[2] / self.grids[0]).clamp(min=_TINY),
-        )
+        ends = torch.stack([self.floors, self.ceilings])
+        steps = (self.grids[2] / self.grids[0]).clamp(min=_TINY)
         self.signed_ends = torch.where(ends.abs() == _TINY, ends.sign() * steps, ends)
 
     def _index_results(self, width: int) -> list[int]:
@@ -119,9 +116,8 @@ class Solver(FittedModule):
         self.exact_counts = constants(
             (sum(exact[row] for row in own) for own in rows_of.values()), torch.int64
         )
-        addends = equations.columns[
-            (is_finite(equations.highs)[:, 0] & ~is_exact)[equations.formula_of]
-        ].tolist()
+        has_remainder = is_finite(equations.highs)[:, 0] & ~is_exact
+        addends = equations.columns[has_remainder[equations.formula_of]].tolist()
         self.is_addend = flags(at in addends for at in range(width))
         return list(rows_of)
 
@@ -245,9 +241,8 @@ class Solver(FittedModule):
 
 
 def _grid(values: np.ndarray, is_date: bool) -> tuple[float, float, float]:
-    if (
-        is_date and (time := usual_time(values)) is not None
-    ):  # a few stray times do not spoil a column of days
+    # A few stray times must not spoil a column of days.
+    if is_date and (time := usual_time(values)) is not None:
         values = values[values % DAY == time]
     scale, start, step = find_grid(*np.unique(values, return_counts=True))
     return scale, start % step if step else 0.0, step
