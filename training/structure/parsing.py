@@ -16,7 +16,7 @@ from ...data.schema import TableSchema
 from ...data.schema.column import CHOICE_KINDS, UNKNOWN, CellError
 from ..features.calendar import Part
 from .rules import DatePart, Factor, Formula, Implication, Lookup, Ordering, Rule, Sign, Term
-from .text import SIGNS, TIME_UNITS
+from .text import SIGNS, TIME_UNITS, is_plain_number
 
 _EXAMPLES = (
     "'end >= start', 'total = price * quantity + shipping', 'price > 0', 'country follows from city', "
@@ -144,6 +144,11 @@ class _Reader:
 
     def quantity(self, text: str) -> int:
         return self.column(text, "number", "integer", "duration", "datetime")
+
+    def operand(self, text: str) -> int:
+        """A quantity, or a column of 0 and 1."""
+        at = self.column(text)
+        return at if is_plain_number(self.schema.columns[at]) else self.quantity(text)
 
     def sign(self, left: str, right: str) -> Sign:
         words = re.sub("^(?:never |non-?)", "not ", right.lower().removeprefix("always "))
@@ -332,4 +337,4 @@ class _Expression:
         if not length:
             raise _Mismatch(f"a column or a number is missing before {quoted(self.rest or 'the end')}.")
         name, self.rest = self.rest[:length].strip(), self.rest[length:].lstrip()
-        return _Sum((Term(factors=(Factor(column=self.reader.quantity(name)),)),))
+        return _Sum((Term(factors=(Factor(column=self.reader.operand(name)),)),))

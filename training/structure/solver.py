@@ -83,17 +83,25 @@ class Solver(FittedModule):
         for at in {*solved, *self.dates.columns, *strict} & set(compress(count(), self.is_number)):
             if len(given := np.append(numbers[at][~np.isnan(numbers[at])], listed.get(at, ()))):
                 grids[at] = _grid(given, is_date=at in self.dates.columns)
+        switches = sorted({at for at in self.equations.columns.tolist() if self._is_switch(at)})
+        for at in switches:
+            grids[at] = 1.0, 0.0, 1.0
         self.grids = torch.tensor(grids, dtype=torch.float64).T[..., None].contiguous()
         in_formulas = set(self.equations.solved_columns) - set(self.dates.columns)
         self.is_coarse = flags(at in in_formulas and step > 1 for at, (_, _, step) in enumerate(grids))
 
         self.signed = indices(rule.column for rule in signs)
         self.floors, self.ceilings = constants([-inf] * len(numbers)), constants([inf] * len(numbers))
+        self.floors[switches], self.ceilings[switches] = 0, 1
         for rule in signs:
             (self.floors if rule.sign > 0 else self.ceilings)[rule.column] = rule.sign * _TINY * rule.strict
         ends = torch.stack([self.floors, self.ceilings])
         steps = (self.grids[2] / self.grids[0]).clamp(min=_TINY)
         self.signed_ends = torch.where(ends.abs() == _TINY, ends.sign() * steps, ends)
+
+    def _is_switch(self, at: int) -> bool:
+        """Whether an equation's operand is a boolean of 0 and 1, and no number or part of a date."""
+        return at < len(self.is_number) and not self.is_number[at]
 
     def _index_results(self, width: int) -> list[int]:
         """List the rules' results that are about each column, and return the columns that have any."""
@@ -139,6 +147,8 @@ class Solver(FittedModule):
     def operands(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """What the equations read, and what the mappings do: `numbers` or `cells`, and the parts of dates."""
         numbers = self.numbers(cells)
+        if any(map(self._is_switch, self.equations.columns.tolist())):  # an unknown value is no number
+            numbers = numbers.masked_fill((self.ceilings == 1) & (numbers < 0), nan)
         if not len(self.dates.part_rows):
             return numbers, cells
         parts = self.dates.parts(numbers.index_select(0, self.dates.at))
@@ -223,7 +233,7 @@ class Solver(FittedModule):
         )
 
     def _signed(self, values: Tensor) -> Tensor:
-        if not len(self.signed):
+        if not (len(self.signed) or (self.ceilings == 1).any()):
             return values
         values = torch.where(values < self.floors, self.signed_ends[0], values)
         return torch.where(values > self.ceilings, self.signed_ends[1], values)

@@ -24,6 +24,11 @@ _UNCLEAR = re.compile(
 )
 
 
+def is_plain_number(column: Column) -> bool:
+    """Whether a formula reads it as a plain number. A column of 0 and 1 is a boolean, encoded as itself."""
+    return column.is_numeric or (column.kind == "boolean" and list(map(str, column.values)) == ["0", "1"])
+
+
 def describe(rule: Rule, schema: TableSchema) -> str:
     """The rule as it is printed, which `--rule` and `--no-rule` accept."""
     columns = schema.columns
@@ -124,7 +129,11 @@ def _term(term: Term, columns: list[Column], target: Column) -> str:
     size = abs(term.coefficient)
     text = " ".join(f"{'/*'[f.power > 0]} {_factor(f, columns)}" for f in term.factors)
     text = text.removeprefix("* ") if term.factors[0].power > 0 else f"1 {text}"
-    if not target.is_numeric and columns[term.factors[0].column].is_numeric and (unit := _time_unit(size)):
+    if (
+        not target.is_numeric
+        and is_plain_number(columns[term.factors[0].column])
+        and (unit := _time_unit(size))
+    ):
         return f"{text} {unit}s"
     if size == 1:
         return text

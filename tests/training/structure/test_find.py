@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentry.training.structure.find import MAX_RULES, find_rules
+from latentry.training.structure.find import MAX_RULES, choose_rules, find_rules
 from latentry.training.structure.text import describe
 from support.rule_tables import DAY, OPEN_END, START, category, days, money, shop, table, times
 
@@ -311,3 +311,15 @@ def test_the_greater_of_two_columns_is_at_least_each_among_orderings_that_narrow
     billed[np.argsort(volume)[-400::100]] = 9
     columns = dict(zip("lwh", sides, strict=True)) | {"weight": weight, "volume": volume, "billed": billed}
     assert "billed is at least volume" in found(*table(columns))
+
+
+@pytest.mark.parametrize("text", ["x = a + b - lost", "x = a + b * lost"])
+def test_a_column_of_0_and_1_is_a_term_or_a_factor(text):
+    random = np.random.default_rng(0)
+    a, b, lost = random.integers(300, size=1000), random.integers(90, size=1000), random.random(1000) < 0.1
+    flag = {"kind": "boolean", "values": [0, 1]}, lost
+    schema, values = table({"a": a, "b": b, "lost": flag, "x": a + b * lost if "*" in text else a + b - lost})
+    values[:10, -1] = values[-10:, -1]
+    assert [own for own in found(schema, values) if "=" in own] == [text]
+    assert describe(choose_rules(schema, values, [text], ["all"])[0], schema) == text
+    assert found(schema, random.permuted(values, axis=0)) == []

@@ -370,3 +370,16 @@ def test_a_running_balance_advances_and_a_smooth_reading_does_not():
     )
 
     assert Table(frame, []).structure.advancing == Table(frame[::-1], []).structure.advancing == ("balance",)
+
+
+def test_a_column_of_0_and_1_in_a_formula_is_solved_and_stays_0_or_1():
+    random = np.random.default_rng(0)
+    stock, lost = random.integers(5, 300, 200), random.integers(2, size=200)
+    table = Table(pd.DataFrame({"stock": stock, "lost": lost, "left": stock - lost}), ["left = stock - lost"])
+    hidden, guesses = table.rows.assign(lost=np.nan), table.guesses(200)
+
+    assert table.schema.columns[1].kind == "boolean"
+    pd.testing.assert_frame_equal(table.complete(hidden, guesses), table.rows)
+    assert set(table.complete(hidden.assign(left=stock + lost * 9 - 4.0), guesses).lost) == {0, 1}
+    assert not table.broken(table.complete(None, guesses)).any(axis=None)
+    assert not table.broken(table.rows.assign(lost=-1.0)).any(axis=None)  # an unknown value

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..rules import Formula, Term
 from ..statistics import top_share
-from ..text import TIME_UNITS
+from ..text import TIME_UNITS, is_plain_number
 from .algebra import columns_of, factorised, plain, scaled
 from .regression import fit_robustly, without_outliers
-from .relations import Relation, has_constants, independent, inversions, relation_of
+from .relations import Relation, has_constants, independent, inversions, is_rounded, relation_of
 from .remainders import excess, fit_remainder, simplest
 from .sample import HIGH_FAULT_RATE, MIN_ROWS, Sample, allowed_breaks, given, quantiles
 from .search import Proposal, Regressor, Search
@@ -32,9 +32,16 @@ def find_formulas(sample: Sample, taken: TakenRules) -> None:
     targets = [at for at in search.targets() if at not in taken.determined][:_MAX_TARGETS]
     waiting, tried = [(at, frozenset(taken.descendants(at))) for at in targets], set()
     chosen: list[Formula] = []
+    flagged = Search(sample, sample.flags) if sample.flags and targets else None
     for _ in range(_MAX_PASSES):
         for target, banned in waiting:
-            relations.append(_explain(sample, search, target, banned, loose))
+            relation = _explain(sample, search, target, banned, loose)
+            # Without a column of 0 and 1, a sum is off by one now and then, which passes for rounding.
+            if flagged and (not relation or is_rounded(sample, relation[0])):
+                other = _explain(sample, flagged, target, banned, [])
+                if other and {*other[0].columns} & {*sample.flags}:
+                    relation = other
+            relations.append(relation)
         chosen = independent(sample, relations, taken.determined)
         tried.update(waiting)
         further = dict.fromkeys(_further_searches(search, [*chosen, *loose]))
@@ -116,7 +123,9 @@ def _simplest_terms(
 ) -> tuple[Term, ...]:
     terms = []
     for regressor, value, error in zip(regressors, coefficients, errors, strict=True):
-        units = [1] if sample.columns[regressor[0].factors[0].column].is_numeric else TIME_UNITS.values()
+        units = (
+            [1] if is_plain_number(sample.columns[regressor[0].factors[0].column]) else TIME_UNITS.values()
+        )
         unit = min((sign / unit for unit in units for sign in (1, -1)), key=lambda own: abs(own - value))
         if coefficient := unit if abs(unit - value) <= error else simplest(float(value), error):
             terms += scaled(regressor, coefficient)

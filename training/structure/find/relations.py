@@ -17,8 +17,16 @@ Relation = tuple[Formula, ...]
 def relation_of(sample: Sample, target: int, terms: tuple[Term, ...]) -> Relation:
     """The relation in which `terms` give `target`."""
     equations = [(target, terms), *rearranged(target, terms)] if terms else []
+    equations = [
+        (at, own) for at, own in equations if at not in sample.flags and not _divides(own, sample.flags)
+    ]
     forms = filter(None, (fit_exact(sample, *equation) for equation in equations))
     return tuple(sorted(forms, key=lambda form: _awkwardness(sample, form)))
+
+
+def is_rounded(sample: Sample, formula: Formula) -> bool:
+    """Whether it holds only within the rounding of its target."""
+    return formula.tolerance > sample.step(formula.target) / 4 > 0
 
 
 def inversions(formula: Formula) -> int:
@@ -40,6 +48,10 @@ def independent(sample: Sample, relations: Iterable[Relation], determined: Colle
         if _oriented([*kept, relation]) is not None:
             kept.append(relation)
     return _oriented(kept, sample) or []
+
+
+def _divides(terms: tuple[Term, ...], columns: Collection[int]) -> bool:
+    return any(factor.power < 0 and factor.column in columns for term in terms for factor in term.factors)
 
 
 def _oriented(relations: list[Relation], sample: Sample | None = None) -> list[Formula] | None:
@@ -73,12 +85,14 @@ def _awkwardness(sample: Sample, form: Formula) -> tuple[float, ...]:
     is_loose = form.tolerance > 0.6 * step > 0
     # A column with few values, such as a rebate that is mostly 0, is a part and not the result.
     is_part = 2 * variety < max(len(sample.levels[at]) for at in form.columns)
-    is_rounded, is_number = form.tolerance > step / 4 > 0, form.target not in sample.dates
-    return is_loose, inversions(form), is_number, is_part, is_rounded, form.remainder[0] < 0, -form.target
+    is_number, rounds = form.target not in sample.dates, is_rounded(sample, form)
+    return is_loose, inversions(form), is_number, is_part, rounds, form.remainder[0] < 0, -form.target
 
 
 def _complexity(sample: Sample, formula: Formula) -> tuple[float, ...]:
     """An order of relations, in which the links of a chain come before what follows from them."""
     digits = sum(len(f"{abs(term.coefficient):.6e}".split("e")[0].rstrip("0")) for term in formula.terms)
     coarseness = formula.tolerance / (np.ptp(sample.levels[formula.target]) or 1)
-    return has_constants(formula), len(formula.columns), digits, inversions(formula), coarseness
+    # A column of 0 and 1 is there only if the formula without it is worse.
+    size = sum(-1 if at in sample.flags else 1 for at in formula.columns)
+    return has_constants(formula), size, digits, inversions(formula), coarseness

@@ -9,6 +9,7 @@ from ....data.schema import TableSchema
 from ....data.schema.column import CHOICE_KINDS, UNKNOWN
 from ...features.common_values import common_values, find_placeholders
 from ..rules import Term
+from ..text import is_plain_number
 
 MIN_ROWS = 30  # in which all of a rule's cells are given
 FAULT_RATE = 0.012
@@ -58,6 +59,8 @@ class Sample:
             if column.name not in schema.withheld:
                 self._read_column(at)
         self.choices = [at for at in self.levels if self.is_choice(at)]
+        self.flags = [at for at in self.choices if is_plain_number(self.columns[at])]
+        """The columns of 0 and 1, which may stand in a formula but are never its result."""
         self.dates = [at for at in self.levels if self.columns[at].kind == "datetime"]
         self.numbers = sorted(self.levels.keys() - {*self.choices, *self.dates})
         """Durations too."""

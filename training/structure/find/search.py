@@ -31,8 +31,8 @@ class Proposal(NamedTuple):
 class Search:
     """The first rows of a sample's numbers and gaps, less their outliers, which would have leverage."""
 
-    def __init__(self, sample: Sample) -> None:
-        self.columns = [at for at in sample.numbers if len(sample.levels[at]) > 1]
+    def __init__(self, sample: Sample, flags: Collection[int] = ()) -> None:
+        self.columns = [at for at in sorted({*sample.numbers, *flags}) if len(sample.levels[at]) > 1]
         pairs = (p for p in combinations(sample.dates, 2) if sample.scale(p[0]) == sample.scale(p[1]))
         self.gaps = gaps = [pair for pair in islice(pairs, _MAX_GAPS) if not may_pass_midnight(sample, *pair)]
         self._regressors = [(plain(at),) for at in self.columns] + [(plain(b), plain(a, -1)) for a, b in gaps]

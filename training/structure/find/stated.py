@@ -5,7 +5,7 @@ import numpy as np
 from ....api.errors import InvalidOption
 from ...features.common_values import MIN_ROWS
 from ..rules import DatePart, Formula, Implication, Lookup, Ordering, Rule, Sign, Term
-from ..text import TIME_UNITS
+from ..text import TIME_UNITS, is_plain_number
 from .implications import in_states
 from .lookups import Table, fit_date_part, fit_lookup
 from .orderings import margin_of
@@ -103,7 +103,7 @@ def _in_fitting_units(sample: Sample, rule: Formula) -> tuple[Term, ...]:
     def converted(seconds: float) -> tuple[Term, ...]:
         return tuple(
             term
-            if all(sample.columns[factor.column].is_numeric for factor in term.factors) == is_number
+            if all(is_plain_number(sample.columns[factor.column]) for factor in term.factors) == is_number
             else Term(coefficient=term.coefficient * seconds ** (1 - 2 * is_number), factors=term.factors)
             for term in rule.terms
         )
