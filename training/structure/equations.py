@@ -24,6 +24,7 @@ class Equations(FittedModule):
     highs: Tensor
     tolerances: Tensor
     is_relative: Tensor
+    is_floored: Tensor  # whether it is an exact difference whose target is never negative
     terms_of: Tensor
     # For each term
     coefficients: Tensor
@@ -53,6 +54,10 @@ class Equations(FittedModule):
         self.highs = constants(formula.remainder[1] for formula in formulas)
         self.tolerances = constants(formula.tolerance for formula in formulas)
         self.is_relative = flags(formula.is_relative for formula in formulas)
+        self.is_floored = flags(
+            own.is_exact and own.target in positive and any(term.coefficient < 0 for term in own.terms)
+            for own in formulas
+        )
         self.terms_of, self.factors_of = padded(terms_of), padded(factors_of)
         self.coefficients = constants(term.coefficient for _, term in terms)
         self.is_positive = flags(_is_positive(term, positive) for _, term in terms)
@@ -119,6 +124,9 @@ class Equations(FittedModule):
             return (self._invert(factor) - self.offsets) / self.scales
 
         wanted = self._span(self._without(targets, self.lows), self._without(targets, self.highs))
+        if self.is_floored.any():  # the last part must not take a target that is yet to come below 0
+            is_open = self.is_floored & targets.isnan()
+            wanted = torch.where(is_open, -self.lows, wanted[0]), wanted[1].masked_fill(is_open, torch.inf)
         one, other = map(factor_for, wanted)
         if self.is_inverse.any():  # a quotient that may be 0 says nothing of its divisor
             spans_zero = self.is_inverse & (one * other <= 0)
@@ -129,9 +137,8 @@ class Equations(FittedModule):
         most = one.maximum(other)
         if self.terms_of.shape[1] > 1:  # a guess at one cell must not leave less than nothing for the others
             least = terms.masked_fill(terms.isnan() & self.is_positive, 0)
-            low = fill_nan(
-                low, self._with(gather(least, self.terms_of, 0).sum(1), self.lows) - self.tolerances
-            )
+            least_sums = gather(least, self.terms_of, 0).sum(1)
+            low = fill_nan(low, self._with(least_sums, self.lows) - self.tolerances)
             least_rest = gather(least, self.other_terms, 0).sum(1)
             room = cell_for((wanted[1].index_select(0, self.formula_of) - least_rest) / multiplier)
             most = torch.where(self.is_positive.index_select(0, self.term_of), room, most)

@@ -383,3 +383,14 @@ def test_a_column_of_0_and_1_in_a_formula_is_solved_and_stays_0_or_1():
     assert set(table.complete(hidden.assign(left=stock + lost * 9 - 4.0), guesses).lost) == {0, 1}
     assert not table.broken(table.complete(None, guesses)).any(axis=None)
     assert not table.broken(table.rows.assign(lost=-1.0)).any(axis=None)  # an unknown value
+
+
+def test_sampled_parts_keep_a_difference_from_turning_negative():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"had": random.integers(50, size=400), "got": random.integers(50, size=400)})
+    frame["sold"] = random.integers(0, frame.had + frame.got + 1)
+    table = Table(
+        frame.assign(left=frame.had + frame.got - frame.sold), ["left = had + got - sold", "left >= 0"]
+    )
+
+    assert not table.broken(table.complete(None, table.guesses(400))).any(axis=None)
