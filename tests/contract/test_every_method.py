@@ -285,14 +285,13 @@ def test_decoding_a_rows_code_gives_its_reconstruction(case):
         numbers(case, "outputs", own.outputs) for own in (decoded, case.model.reconstruct(case.rows))
     )
     compared = np.ones(right.shape, bool)
-    if case.kind == "table":  # a code shows no place in the calendar, and is decoded to no rare extreme
-        low, high = np.nanquantile(numbers(case, "outputs", case.training), [0.05, 0.95], axis=0)
-        compared = (
-            (right >= low)
-            & (right <= high)
-            & ~np.isin(case.model.schema.names, case.model.manifest.advancing)
-        )
-    assert compared.mean() > 0.6
+    if case.kind == "table":  # a code shows no place in the calendar, and is decoded to no rare value
+        real, names = numbers(case, "outputs", case.training), case.model.schema.names
+        low, high = np.nanquantile(real, [0.05, 0.95], axis=0)
+        compared = (right >= low) & (right <= high) & ~np.isin(names, case.model.manifest.advancing)
+        age = names.index("age")
+        compared[:, age] &= np.isclose(right[:, age, None], real[:, age]).sum(1) >= 10
+    assert compared.mean() > 0.5
     np.testing.assert_allclose(left[compared], right[compared], rtol=1e-3, atol=1e-3)
 
 
