@@ -7,7 +7,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ...api.errors import InvalidOption
-from ..features.table import TableKind
 from ..options import Auto, Count, GenerativeOptions, auto, default_latent
 from ..retrain.stability import CandidateSearch
 from .base import Cells, Examples, Method, ModelContext, ReferenceSet, Trainer
@@ -71,9 +70,8 @@ class PCA(Method):
         """Find the new rows' leading axes, biased towards the old ones, and rotate them to the old codes."""
         assert isinstance(reference.earlier, PCA)
         old, examples = reference.expand(reference.earlier.axes), trainer.examples
-        if isinstance(self.kind, TableKind) and len(reference.novel) and not reference.has_novel_group:
-            # A few faulty rows, such as a date that is months out, would pull the mean and the axes to them.
-            examples = reference.known.examples
+        if reference.sound is not None:  # a date that is months out would pull the mean and the axes to it
+            examples = reference.sound
         mean = torch.stack([cells.features.sum(0) for cells in examples.chunks()]).sum(0) / len(examples)
         leading = _fit_axes(examples, self.code_size + _SPARE_AXES)[0][: self.code_size + _SPARE_AXES]
         basis = torch.linalg.qr(torch.cat([old, leading, mean[None]]).T).Q  # (width, few): all that matters

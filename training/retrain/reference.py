@@ -17,6 +17,7 @@ from ..network import Network
 from .novelty import find_novelty
 
 _MAX_NEW_ROWS, _MAX_OLD_ROWS, _MAX_GENERATED_ROWS = 20_000, 2000, 5000
+_MAX_FAULT_SHARE = 0.05  # if more rows break a rule, it is the rule that has changed
 _BACKBONE_SECONDS = 8  # for running the old model's pretrained backbone, if it has one
 
 
@@ -54,6 +55,7 @@ class ReferenceSet:
     positions: Tensor  # (earlier width,): the index of each old feature among the new features
     keeps_clusters: bool  # false if another number or sort of clusters was asked for
     sample: Examples  # of the new training rows
+    sound: Examples | None  # `sample` without its rows that break an old rule, if there are just a few
     novel: Examples  # those of `sample` that are unlike any old row, whose outputs are free to change
     has_novel_group: bool  # whether they form a group, and are not only outliers
     known: EncodedRows  # the rest of `sample`
@@ -92,12 +94,19 @@ class Parent(NamedTuple):
             positions=positions,
             keeps_clusters=same_count and model.clusters_by_graph == earlier.clusters_by_graph,
             sample=sample,
+            sound=self._without_faults(sample),
             novel=sample.take(novelty.rows),
             has_novel_group=novelty.has_group,
             known=known,
             validation=known.concat(EncodedRows.of(earlier, old)),
             replay=replay,
         )
+
+    def _without_faults(self, sample: Examples) -> Examples | None:
+        if (structure := self.network.structure) is None:
+            return None
+        is_fault = torch.cat([structure.penalties(sample.inputs[at]) > 0 for at in sample.chunk_slices()])
+        return sample.take(~is_fault) if 0 < is_fault.float().mean() <= _MAX_FAULT_SHARE else None
 
     def _is_anomaly(self, sample: Examples) -> Tensor:
         if not self.network.method.decodes:
