@@ -29,6 +29,11 @@ class Options(BaseModel):
         """Whether `outputs` are to be the model's own value for every cell, with none blank or as given."""
         return False
 
+    @property
+    def hands_back(self) -> bool:
+        """Whether the reply may have the request's cells as they were given."""
+        return False
+
 
 class RowOptions(Options):
     """The options of every operation that answers each input row."""
@@ -69,6 +74,10 @@ class DenoiseOptions(RowOptions):
     @property
     def wants_complete_rows(self) -> bool:
         return self.smooth
+
+    @property
+    def hands_back(self) -> bool:
+        return not self.smooth
 
 
 class GenerateOptions(Options):

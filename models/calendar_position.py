@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.schema.column import CHOICE_KINDS
 from ..data.schema.dates import HISTORIC_SPAN, is_real_date
 
 _SLACK = 0.1  # of a date's training range, that it may lie outside it
@@ -31,7 +32,7 @@ class TrainingRange(NamedTuple):
     def quantiles(self, shares: np.ndarray) -> np.ndarray:
         """The training values under which those `shares` of the rows lie."""
         totals = self.counts.cumsum()
-        if self.kind in ("category", "boolean"):
+        if self.kind in CHOICE_KINDS:
             return self.values[totals.searchsorted(shares * totals[-1])]
         return np.interp(shares * totals[-1], totals, self.values)
 

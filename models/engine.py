@@ -129,7 +129,7 @@ class Engine:
 
     def schema_for(self, options: Options) -> Schema:
         """The schema to read a request with. It holds those given cells that the reply hands back."""
-        if type(options) is DenoiseOptions and not options.smooth:
+        if options.hands_back:
             return self._holding_all
         if self._withheld and type(options) in (DenoiseOptions, ReconstructOptions):
             return self._holding_withheld
@@ -155,7 +155,7 @@ class Engine:
         if self._withheld and "outputs" in fields:
             fields["outputs"][:, self._withheld] = rows.values[:, self._withheld]
         result = Result(self.manifest, fields, rows)
-        if type(options) is DenoiseOptions and not options.smooth:
+        if type(options) is DenoiseOptions and options.hands_back:
             self._keep_given_cells(result, options.only_missing)
         elif rows.given:  # only the withheld columns are held
             rows.given.untouched = ~np.isnan(rows.values)

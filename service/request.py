@@ -13,7 +13,7 @@ from typing import Any, Self
 import orjson
 
 from ..api.errors import InvalidOption, LatentryError, Overloaded, RequestTimeout, TooLarge, quoted
-from ..api.operations import DenoiseOptions, Operation, Options
+from ..api.operations import Operation, Options
 from ..data.readers.budget import RequestBudget, too_many_rows
 from .metrics import Metrics
 from .settings import Settings
@@ -44,7 +44,7 @@ class RequestSpec:
         self.operation, self.model = operation, model
         self.options: Options = operation.parse_options(options)
         self.keep: tuple[str, ...] = getattr(self.options, "keep", ())
-        self.hands_back: bool = type(self.options) is DenoiseOptions and not self.options.smooth
+        self.hands_back = self.options.hands_back
         outputs = ["complete"] if self.options.wants_complete_rows else operation.field_names(self.options)
         self.batch_key = " ".join([operation.name, *outputs])
 

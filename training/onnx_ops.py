@@ -37,6 +37,11 @@ def select_columns(values: Tensor, columns: Tensor) -> Tensor:
     return values.index_select(1, columns)
 
 
+def clamp(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """`values` within `low` and `high`. Unlike ONNX's Min and Max, it is sure to keep NaN."""
+    return torch.where(values < low, low, torch.where(values > high, high, values))
+
+
 def has_nan(values: Tensor) -> Tensor:
     """`values.isnan().any(1)`, in fewer ops."""
     return values.sum(1).isnan()

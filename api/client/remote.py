@@ -21,7 +21,7 @@ from ..inputs import is_frame, is_numeric_array, is_path
 from ..layout import Layout, TextLayout
 from ..model import Operations
 from ..names import Reference
-from ..operations import DenoiseOptions, GenerateOptions, Operation, Options
+from ..operations import GenerateOptions, Operation, Options
 from .chunks import Chunk, Chunker
 from .connection import SLICE_BYTES, Connection
 from .files import FileChunker
@@ -51,7 +51,7 @@ class RemoteModel(Operations):
         inputs = read_image_paths(inputs)
         call = partial(_Call, self._connection, self._reference, operation, options)
         keep, has_outputs = getattr(options, "keep", ()), "outputs" in operation.field_names(options)
-        hands_back = isinstance(options, DenoiseOptions) and not options.smooth
+        hands_back = options.hands_back
 
         def send_all(layout: Layout) -> Answer:
             # Arrow has a cost per column on both sides, which one array avoids.

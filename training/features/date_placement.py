@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ...data.schema.dates import DAY
+from ..onnx_ops import clamp
 from .calendar import WEEK, modulo
 from .date_cycles import CLOCK, PERIODS, SEASON, WEEKDAY, DateCycles, phases_of
 from .date_range import DateRange
@@ -90,11 +91,6 @@ class DatePlacement(NamedTuple):
                 moved = to_grid(_towards(bounds, to_grid(local + seconds), period // DAY * DAY))
                 local = torch.where(moves & (moved >= bounds[0]) & (moved <= bounds[1]), moved, local)
         return local
-
-
-def clamp(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """`values` within `low` and `high`. Unlike ONNX's Min and Max, it is sure to keep NaN."""
-    return torch.where(values < low, low, torch.where(values > high, high, values))
 
 
 def _towards(bounds: Bounds, values: Tensor, period: float | Tensor) -> Tensor:

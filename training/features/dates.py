@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from ...data.schema import Column
 from ...data.schema.dates import DAY, YEAR
-from ..onnx_ops import normal_cdf
+from ..onnx_ops import clamp, normal_cdf
 from .base import Cells, DataKind
 from .calendar import WEEK, LocalTime, is_advancing, modulo
 from .common_values import find_placeholders
 from .date_cycles import CLOCK, PERIODS, DateCycles
-from .date_placement import ROOMY, DatePlacement, clamp
+from .date_placement import ROOMY, DatePlacement
 from .date_range import DateRange, without_strays
 from .date_tree import DateTree
 from .numbers import NumbersKind

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data.schema.column import CHOICE_KINDS
 from ...metrics.distributions import ks_distance, ks_noise
 
 MIN_Z_SCORE = 3.5
@@ -32,7 +33,7 @@ class Feature(NamedTuple):
 
     @property
     def is_choice(self) -> bool:
-        return self.kind in ("category", "boolean")
+        return self.kind in CHOICE_KINDS
 
     def given(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the old and the new values that are not missing."""

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ..features.common_values import common_values
 from ..structure.derived import HeadColumn
-from ..structure.tensors import gather
+from ..structure.tensors import fill_nan, gather
 
 _MAX_MODES = 6
 _MAX_COLUMNS = 64  # each adds to the imputer's width
@@ -94,4 +94,4 @@ class Modes(nn.Module):
         distances = (means[:, None] - values).abs().masked_fill(values.isnan(), torch.inf)
         is_near = (distances == distances.amin(1, keepdim=True)) | values.isnan()  # (columns, classes, rows)
         modes = self.values.gather(1, (logits + is_near.float() * math.log(_MIN_ODDS)).argmax(1))
-        return cells.index_put((self.at,), torch.where(modes.isnan(), means, modes)).T
+        return cells.index_put((self.at,), fill_nan(modes, means)).T

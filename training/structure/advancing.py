@@ -8,7 +8,7 @@ import numpy as np
 from ...data.schema import Column, TableSchema
 from ...data.schema import column_names as names
 from ...data.schema.dates import YEAR
-from ...metrics.distributions import persistence, ranks
+from ...metrics.distributions import HIGH_PERSISTENCE, persistence, ranks
 from ..features.calendar import is_advancing
 from .rules import DatePart, Lookup, Rule
 from .statistics import top_share
@@ -18,7 +18,7 @@ END_SHARE = 0.015  # of the rows at each end of a range, which may be faults
 _MIN_CORRELATION = 0.98  # of a counter's ranks with a date's
 _MIN_ROWS = 20
 _MAX_TOTALS, _TOTAL_ROWS = 100, 1000  # the columns and rows in which a running total is sought
-_MIN_PERSISTENCE, _MIN_MATCHES = 0.8, 0.75
+_MIN_MATCHES = 0.75
 # Numbers that tell the time with no date beside them: a name, a range, and the seconds in one unit.
 _CLOCKS = [
     (names.YEAR, 1950, 2100, YEAR),
@@ -75,7 +75,7 @@ def _running_totals(schema: TableSchema, numbers: np.ndarray) -> list[int]:
     for at, own in zip(columns, cells, strict=True):
         steps = np.abs(np.diff(own))
         moves = steps > 0
-        if moves.sum() < _MIN_ROWS or persistence(own[~np.isnan(own)]) < _MIN_PERSISTENCE:
+        if moves.sum() < _MIN_ROWS or persistence(own[~np.isnan(own)]) < HIGH_PERSISTENCE:
             continue
         for amounts in (cells[:, 1:], cells[:, :-1]):  # the newest row may come first
             is_amount = np.isclose(np.abs(amounts[:, moves]), steps[moves], rtol=1e-6, atol=0).any(0)

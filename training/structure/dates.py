@@ -20,7 +20,7 @@ from ..features.calendar import (
     weekday,
 )
 from ..layers import FittedModule
-from ..onnx_ops import look_up
+from ..onnx_ops import clamp, look_up
 from .tensors import constants, fill_nan, flags, gather, indices
 
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -119,8 +119,7 @@ class Dates(FittedModule):
         """The fields of `dates`. One outside the training range has the position of its nearer end."""
         since = self._local(dates) - self.day_starts
         days = (since / DAY).floor()
-        held = torch.where(days > self.last_days, self.last_days, days)
-        held = torch.where(held < self.first_days, self.first_days, held)
+        held = clamp(days, self.first_days, self.last_days)
         positions = torch.where(self.cycles[0], (held / _YEAR_DAYS).floor(), held)
         cycles = modulo(days, _YEAR_DAYS).floor(), weekday(days), since - days * DAY
         shown = (own.masked_fill(~has, torch.nan) for own, has in zip(cycles, self.cycles, strict=True))

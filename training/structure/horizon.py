@@ -10,6 +10,7 @@ from ...data.schema import TableSchema
 from ...data.schema.column import CHOICE_KINDS
 from ..features.calendar import WEEK
 from ..layers import FittedModule
+from ..onnx_ops import clamp
 from .advancing import Advancing
 
 _MARGIN = 0.02  # of a range
@@ -58,8 +59,7 @@ class Horizon(FittedModule):
     def hold(self, inputs: Tensor) -> Tensor:
         """`inputs` with a later year or counter as the last one seen, and a month not yet seen as missing."""
         if self.held.isfinite().any():
-            inputs = torch.where(inputs < self.held[0], self.held[0], inputs)
-            inputs = torch.where(inputs > self.held[1], self.held[1], inputs)
+            inputs = clamp(inputs, self.held[0], self.held[1])
         return inputs.masked_fill(self.is_category & (inputs < 0), nan) if self.is_category.any() else inputs
 
     def for_network(self, inputs: Tensor) -> Tensor:

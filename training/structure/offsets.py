@@ -14,7 +14,7 @@ from ..features.grid import find_grid, round_to_grid
 from ..layers import FittedModule
 from ..onnx_ops import look_up
 from .statistics import explained_shares, middle_mean, spread
-from .tensors import constants, indices
+from .tensors import constants, fill_nan, indices
 
 _MAX_KEYS, _MAX_OFFSETS = 32, 64  # columns
 _MIN_EXPLAINED = 0.85  # of the variance, faults included: a quick test before the robust one
@@ -76,11 +76,8 @@ class Offsets(FittedModule):
 
     def join(self, cells: Tensor, offsets: Tensor) -> Tensor:
         """`cells` with each such number at its offset, wherever its key has a centre."""
-        moved, own = (
-            round_to_grid((self._centres_of(cells) + offsets).T, self.grids).T,
-            cells.index_select(0, self.columns),
-        )
-        return cells.index_put((self.columns,), torch.where(moved.isnan(), own, moved))
+        moved = round_to_grid((self._centres_of(cells) + offsets).T, self.grids).T
+        return cells.index_put((self.columns,), fill_nan(moved, cells.index_select(0, self.columns)))
 
     def _centres_of(self, cells: Tensor) -> Tensor:
         codes = cells.index_select(0, self.keys)

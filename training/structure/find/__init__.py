@@ -40,9 +40,9 @@ def choose_rules(
     named = [text for text in dropped if text.strip().lower() != ALL]
     wanted, unwanted = _parse(added, schema, "--rule"), _parse(named, schema, "--no-rule")
     sample, taken = Sample(schema, values, holders), TakenRules()
-    stated = _take_stated(wanted, sample, taken)
-    found = _find(sample, taken, stated) if sample.rows >= MIN_ROWS and len(named) == len(dropped) else []
-    for text, rule in unwanted if len(named) == len(dropped) else ():
+    stated, drops_all = _take_stated(wanted, sample, taken), len(named) < len(dropped)
+    found = _find(sample, taken, stated) if sample.rows >= MIN_ROWS and not drops_all else []
+    for text, rule in () if drops_all else unwanted:
         if not isinstance(text, Inherited):
             _check_drops(text, rule, wanted, found, schema)
     others = [*stated, *(rule for _, rule in unwanted)]

@@ -87,10 +87,9 @@ def fit_date_part(date: int, target: int, part: Part, rests: np.ndarray) -> tupl
 
 def find_date_parts(sample: Sample, taken: TakenRules) -> None:
     """Add to `taken` the numbers and dates that are a part of a date."""
-    found = []
+    found, days = [], [at for at in sample.dates if sample.step(at) >= DAY]
     for date in sample.dates[:MAX_DATES]:
         for part, values in parts_of(sample, date, sample.known[date]).items():
-            days = [at for at in sample.dates if sample.step(at) >= DAY]
             targets = np.array(days if part == "date" else sample.numbers, dtype=int)
             rows = np.flatnonzero(~np.isnan(values))[:100]
             changes = np.diff(sample.known[np.ix_(targets, rows)] - values[rows], axis=1)
