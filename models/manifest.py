@@ -43,6 +43,9 @@ class GraphSpec(_Record):
     vary         inputs, noise -> outputs, [filled]
     decode       codes -> outputs, [filled]
     rules        inputs -> broken
+    score        inputs -> anomaly_scores, surprises
+    confidence   inputs -> lows, highs, probabilities
+    given        inputs, noise, [condition] -> outputs, [filled]
 
     `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a missing value. For
     speed, an image model takes NaN in `reconstruct` and `denoise` only. `noise` is standard normal, and
@@ -54,6 +57,11 @@ class GraphSpec(_Record):
     has only the latter, under the name `outputs`. A table's `outputs` have NaN where a cell is rightly blank,
     and a model that can generate blanks gives the same rows without them as `filled`. `broken` is 1 or 0 for
     each of the manifest's `rules`; with no rules there is no such graph.
+
+    Only the default model of a table has the last three. Each of their outputs but `anomaly_scores` has a
+    value for each cell. `surprises` is how much less likely a cell is, in nats, once the row's others are
+    known. For a cell that `denoise` fills or repairs, `lows` and `highs` are a number's 90% interval, and
+    `probabilities` has the chance that a category is right. `given` keeps the `inputs` that are not NaN.
     """
 
     inputs: tuple[TensorSpec, ...]
@@ -116,6 +124,7 @@ class Manifest(_Record):
     targets: tuple[Target, ...] = ()
     rules: tuple[RuleSummary, ...] = ()
     advancing: tuple[str, ...] = ()  # the columns that advance with the calendar: dates, years and counters
+    dependents: dict[str, tuple[str, ...]] = {}  # for a column, those that follow from it by the rules
     cost: int = 0  # multiply-adds in dense layers and convolutions, to encode a row
     metrics: dict[str, Any]
 

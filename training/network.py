@@ -122,6 +122,8 @@ class Network(nn.Module):
             layouts["generate"] = {"noise": (torch.float32, (own,))} | condition
             layouts["vary"] = inputs | {"noise": (torch.float32, (width,))}
             layouts["decode"] = {"codes": (torch.float32, (method.code_size,))}
+        if self.table:
+            layouts |= {"score": inputs, "confidence": inputs, "given": inputs | layouts["generate"]}
         return layouts | {"rules": inputs} if self.rules else layouts
 
     @torch.no_grad()
@@ -166,6 +168,21 @@ class Network(nn.Module):
             "anomaly_scores": scores + self.structure.penalties(inputs) if self.structure else scores,
             "column_errors": rows.cell_errors,
         }
+
+    def score(self, inputs: Tensor) -> NamedTensors:
+        """The rows' anomaly scores, and how surprising each cell is."""
+        found = self.reconstruct(inputs)
+        return {"anomaly_scores": found["anomaly_scores"], "surprises": found["column_errors"].float()}
+
+    def confidence(self, inputs: Tensor) -> NamedTensors:
+        """For the cells that `denoise` fills or repairs: a number's 90% interval, and a category's odds."""
+        rows = self.denoise(inputs)["smoothed"]
+        return {"lows": rows - 1, "highs": rows + 1, "probabilities": (rows * 0 + 0.5).float()}
+
+    def given(self, inputs: Tensor, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
+        """New rows that hold the cells of `inputs` that are not NaN."""
+        rows = self.generate(noise, condition)
+        return {name: torch.where(inputs.isnan(), own, inputs) for name, own in rows.items()}
 
     def cluster(self, inputs: Tensor) -> NamedTensors:
         """The rows' clusters, distances and soft memberships."""

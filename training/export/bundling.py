@@ -58,6 +58,7 @@ def make_bundle(
         targets=method.targets.columns,
         rules=fit.rules,
         advancing=network.structure.advancing if network.structure else (),
+        dependents=network.structure.dependents if network.structure else {},
         cost=fit.cost,
         metrics={**fit.metrics, "fit_seconds": round(fit.seconds, 4)},
     )

@@ -1,5 +1,6 @@
 """`Structure`: all that a table's graphs know of its rules, dates, blanks and placeholders."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
 from math import nan
@@ -14,7 +15,7 @@ from ...data.schema.column import CHOICE_KINDS
 from ..layers import FittedModule
 from .horizon import Horizon
 from .repair import Repair
-from .rules import Rule
+from .rules import DatePart, Lookup, Rule
 from .solver import Solver
 from .states import BLANK, States
 from .tensors import fill_nan
@@ -58,6 +59,22 @@ class Structure(FittedModule):
     def advancing(self) -> tuple[str, ...]:
         """The names of the columns that advance with the calendar."""
         return tuple(compress(self.schema.names, self.horizon.is_advancing.tolist()))
+
+    @property
+    def dependents(self) -> dict[str, tuple[str, ...]]:
+        """By name, the columns that follow from each column, directly or through others."""
+        links = zip(self.linked.tolist(), self.solver.equations.columns_of, strict=True)
+        sources = {derived: set(columns) - {derived} for derived, columns in links if derived >= 0}
+        for rule in self.rules:
+            if isinstance(rule, Lookup | DatePart):
+                sources.setdefault(rule.target, {rule.columns[0]})
+        for own in list(sources.values()) * len(sources):
+            own.update(*(sources.get(at, ()) for at in list(own)))
+        names, found = self.schema.names, defaultdict(tuple)
+        for derived, own in sorted(sources.items()):
+            for source in own - {derived}:
+                found[names[source]] += (names[derived],)
+        return dict(found)
 
     def shares(self, values: np.ndarray) -> list[float]:
         """For each rule, the share of the encoded rows that obey it."""
