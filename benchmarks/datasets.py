@@ -5,7 +5,7 @@ import os
 import sys
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,18 @@ _TABLES = {
     "penguins": "penguins.csv",
     "votes": "house-votes-84.csv",
     "movielens": "movielens-latest-small/ratings.csv",
+    "letter": "synthesis/letter.csv.gz",
+    "taxis": "business/taxis.csv",
+    "taxis-planted": "business/taxis-planted.csv.gz",
 } | {name: f"anomaly-{name}.csv" for name in ("cardio", "thyroid", "satellite")}
+_ADULT_TRAINING_ROWS = 32_561
+_LETTER_TRAINING_ROWS = 16_000
+
+ADBENCH_SETS = (
+    "1_ALOI", "5_campaign", "7_Cardiotocography", "11_donors", "15_Hepatitis", "17_InternetAds", "19_landsat",
+    "21_Lymphography", "23_mammography", "25_musk", "29_Pima", "31_satimage-2", "33_skin", "35_SpamBase",
+    "37_Stamps", "39_vertebral", "41_Waveform", "43_WDBC", "45_wine", "47_yeast",
+)  # fmt: skip
 
 
 class ImageSet(NamedTuple):
@@ -47,11 +58,30 @@ def data_file(name: str) -> Path:
     return Path(os.environ["LATENTRY_DATA"], name)
 
 
-def read_table(name: str, **options: str) -> pd.DataFrame:
+def read_table(name: str, **options: Any) -> pd.DataFrame:
     """One of the real tables, by its short name. `options` go to `pandas.read_csv`."""
     if name == "wine":  # its duplicates would put test rows among the training rows
         return pd.read_csv(data_file("winequality-red.csv"), sep=";").drop_duplicates()
     return pd.read_csv(data_file(_TABLES[name]), **options)
+
+
+def read_split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and test rows of adult, default, shoppers or magic, as TabDiff splits them, or letter."""
+    match name:
+        case "adult":
+            rows, cut = read_table(name, na_values="?"), _ADULT_TRAINING_ROWS
+        case "letter":
+            rows, cut = read_table(name), _LETTER_TRAINING_ROWS
+        case _:
+            parts = [pd.read_csv(data_file(f"synthesis/{name}-{part}.csv.gz")) for part in ("train", "test")]
+            rows, cut = pd.concat(parts, ignore_index=True), len(parts[0])
+    return rows[:cut], rows[cut:]
+
+
+def read_adbench(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """One of `ADBENCH_SETS`: its rows `(rows, features)`, and whether each is an anomaly."""
+    with np.load(data_file(f"adbench/{name}.npz")) as archive:
+        return archive["X"], archive["y"] > 0
 
 
 @cache

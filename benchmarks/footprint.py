@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from latentry.models import Store
 
@@ -21,7 +20,7 @@ from .datasets import data_file
 from .memory import resident_megabytes
 from .processes import Run, run_latentry, serve
 from .results import Targets, describe_machine, print_header, print_row
-from .synthetic import mixed_table, write_long_table
+from .synthetic import mixed_table, wide_table, write_long_table
 
 
 class Case(NamedTuple):
@@ -38,10 +37,7 @@ def _write_small_table(path: Path, rows: int) -> None:
 
 
 def _write_wide_table(path: Path, columns: int) -> None:
-    random = np.random.default_rng(0)
-    cells = random.standard_normal((5000, 10)) @ random.standard_normal((10, columns))
-    cells += random.standard_normal(cells.shape)
-    pd.DataFrame(cells.round(3)).add_prefix("x").to_csv(path, index=False)
+    wide_table(5000, columns).to_csv(path, index=False)
 
 
 def _write_high_cardinality_table(path: Path, distinct: int) -> None:

@@ -10,7 +10,10 @@ import venv
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple, TypeVar
 
 from latentry.cli.background import COMMAND, BackgroundService, background_service, clean_environment
@@ -93,6 +96,13 @@ def require_program(program: str, package: str) -> None:
     """Exit with advice unless `program` is on the PATH."""
     if not shutil.which(program):
         sys.exit(f"This benchmark needs {program}; install the system package {package}.")
+
+
+def require_module(module: str) -> ModuleType:
+    """Import a peer from the `bench` extra, or exit with advice."""
+    if not find_spec(module):
+        sys.exit(f"This benchmark needs {module}; run pip install -c constraints.txt -e '.[bench]'.")
+    return import_module(module)
 
 
 def free_port() -> int:

@@ -43,20 +43,30 @@ def mixed_table(count: int, seed: int = 0) -> pd.DataFrame:
     return pd.DataFrame(columns | {"active": np.where(cells[:, 14] > 0, "yes", "no")})
 
 
+def wide_table(rows: int, columns: int) -> pd.DataFrame:
+    """Numbers that mix ten factors, with noise."""
+    random = np.random.default_rng(0)
+    cells = random.standard_normal((rows, 10)) @ random.standard_normal((10, columns))
+    cells += random.standard_normal(cells.shape)
+    return pd.DataFrame(cells.round(3)).add_prefix("x")
+
+
 def write_long_table(path: Path, rows: int) -> Path:
     """Write a CSV file of 50 mixed columns. Past a million rows its blocks repeat, which changes no cost."""
     if not path.exists():
         count = math.ceil(rows / _BLOCK_ROWS)
-        blocks = [_fifty_columns(min(rows, _BLOCK_ROWS), seed) for seed in range(min(10, count))]
+        frames = (fifty_columns(min(rows, _BLOCK_ROWS), seed) for seed in range(min(10, count)))
+        blocks = [pa.Table.from_pandas(frame, preserve_index=False) for frame in frames]
         with csv.CSVWriter(path, blocks[0].schema) as writer:
             for block in range(count):
                 writer.write_table(blocks[block % len(blocks)])
     return path
 
 
-def _fifty_columns(rows: int, seed: int) -> pa.Table:
+def fifty_columns(rows: int, seed: int) -> pd.DataFrame:
+    """Several of `mixed_table` side by side, cut to 50 columns."""
     parts = [mixed_table(rows, 4 * seed + part).add_suffix(f"_{part}") for part in range(4)]
-    return pa.Table.from_pandas(pd.concat(parts, axis=1).iloc[:, :50], preserve_index=False)
+    return pd.concat(parts, axis=1).iloc[:, :50]
 
 
 # Each model's training data and sizes.

@@ -1,41 +1,141 @@
-"""The anomaly score: what it detects, its false-alarm rate, and whether `explain` names the faulty column."""
+"""The anomaly score: what it detects, whether its reasons name the faulty cell, and its false-alarm rate."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from sklearn.ensemble import IsolationForest
-from sklearn.neighbors import NearestNeighbors
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 
+from latentry.api.errors import InvalidInput
 from latentry.metrics.predictions import roc_auc
 from latentry.reports import checks
 
-from ..processes import peer_python, run_command
-from .metric import Metric, mean_of_runs
-from .splits import Split, Splits
+from ..datasets import read_adbench
+from .metric import OURS, Metric, mean_of_runs, split_ours
+from .models import ModelCache
+from .splits import Splits
+from .tables import Table, fixed_table, one_hot_features
 
-FOREST = "Isolation Forest"
-Case = tuple[Split, np.ndarray, np.ndarray]  # a split, the rows to score, and whether each is an anomaly
-
-
-def anomalies(splits: Splits) -> Iterator[Metric]:
-    """ROC AUC on tables with labelled anomalies, against three other detectors."""
-    aucs = []
-    for name in ("cardio", "thyroid", "satellite"):
-        aucs.append(_aucs([(split, split.test, split.truth > 0) for split in splits.of(name)]))
-        yield Metric("Anomaly AUC", name, *_ours_and_peers(aucs[-1]))
-    ours, peers = _ours_and_peers(mean_of_runs(aucs))
-    yield Metric("Anomaly AUC", "mean of the three", ours, peers, min=peers[FOREST] - 0.015)
+ADBENCH_SETTINGS = ("contaminated", "clean")
+_MIN_SPLIT_ROWS = 1000  # a smaller set has too few anomalies to test on 30% of them
+_TOP_ROWS = 64
+_SWAPPED_ROWS = 3000
 
 
-def local(splits: Splits) -> Iterator[Metric]:
-    """ROC AUC on local anomalies, whose cells are each ordinary but do not fit together."""
-    real = [(split, split.test, split.truth > 0) for split in splits.of("vowels")]
-    yield Metric("Real local anomalies, AUC", "vowels", *_ours_and_peers(_aucs(real)), min=0.90)
-    for name in ("satellite", "breast cancer", "diabetes", "wine"):
-        planted = [_planted_case(split) for split in splits.of(name)]
-        yield Metric("Planted local anomalies, AUC", name, *_ours_and_peers(_aucs(planted)), min=0.95)
+def adbench_split(name: str, setting: str) -> tuple[Table, np.ndarray]:
+    """One of `ADBENCH_SETS` as a table, and whether each of its test rows is an anomaly.
+
+    "contaminated" trains on a stratified 70% of the set, but a small set is trained on and scored whole.
+    "clean" trains on half of the ordinary rows, and scores the other half and every anomaly.
+    """
+    values, is_anomaly = read_adbench(name)
+    training = test = np.arange(len(values))
+    if setting == "clean":
+        training, _ = train_test_split(np.flatnonzero(~is_anomaly), train_size=0.5, random_state=0)
+        test = np.setdiff1d(test, training)
+    elif len(values) >= _MIN_SPLIT_ROWS:
+        training, test = train_test_split(training, train_size=0.7, stratify=is_anomaly, random_state=0)
+    rows, model = pd.DataFrame(values).add_prefix("x"), f"{setting}-{name}".lower().replace("_", "-")
+    return Table(model, rows.iloc[training], rows.iloc[test]), is_anomaly[test]
+
+
+def swap_cells(rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """Give each row one cell of another row, with a different value. Also returns each one's column name.
+
+    The column is drawn evenly from those in which the row has a value and some other row has another.
+    """
+    random, swapped = np.random.default_rng(0), rows.copy()
+    can_swap = (rows.notna() & (rows.nunique() > 1)).to_numpy()
+    chosen = np.where(can_swap, random.random(rows.shape), -1).argmax(1)
+    for at, (name, column) in enumerate(rows.items()):
+        cells, donors = column.to_numpy(copy=True), column.dropna().to_numpy()
+        for row in np.flatnonzero(chosen == at):
+            cells[row] = random.choice(donors[donors != cells[row]])
+        swapped[name] = cells
+    return swapped, rows.columns.to_numpy()[chosen]
+
+
+def peer_scores(table: Table, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Isolation Forest's scores at its defaults, and the largest and mean distance to five training rows.
+
+    All read standardised numbers and one-hots. A training row is not its own neighbour.
+    """
+    training, scored = _features(table, table.training), _features(table, rows)
+    neighbours = NearestNeighbors(n_neighbors=5).fit(training)
+    distances, _ = neighbours.kneighbors(None if rows.equals(table.training) else scored)
+    return {
+        "Isolation Forest": -IsolationForest(random_state=0).fit(training).score_samples(scored),
+        "5-NN": distances[:, -1],
+        "5-NN mean": distances.mean(1),
+    }
+
+
+def aucs(scores: dict[str, np.ndarray], is_anomaly: np.ndarray) -> dict[str, float]:
+    """Each detector's ROC AUC."""
+    return {name: roc_auc(each[~is_anomaly], each[is_anomaly]) for name, each in scores.items()}
+
+
+def adbench(models: ModelCache, names: Sequence[str]) -> Iterator[Metric]:
+    """ROC AUC on ADBench's sets. One whose test rows our model refuses counts as chance."""
+    for setting in ADBENCH_SETTINGS:
+        measure, runs = f"ADBench AUC, {setting}", []
+        for name in names:
+            table, is_anomaly = adbench_split(name, setting)
+            model = models.train(table.name, table.training, "denoising-ae")
+            try:
+                ours = model.score(table.test).anomaly_scores
+            except InvalidInput as error:
+                print(f"{table.name}: {error}", file=sys.stderr)
+                ours, name = np.zeros(len(is_anomaly)), f"{name}, refused"
+            runs.append(aucs({OURS: ours} | peer_scores(table, table.test), is_anomaly))
+            yield Metric(measure, name, *split_ours(runs[-1]))
+        mean, peers = split_ours(mean_of_runs(runs))
+        yield Metric(measure, f"mean of {len(runs)}", mean, peers, min=max(peers.values()) - 0.01)
+
+
+def planted(models: ModelCache, names: Sequence[str]) -> Iterator[Metric]:
+    """How many of the faults planted in the training rows are among those that score highest."""
+    for name in names:
+        table = fixed_table(name)
+        faults, rows = table.training.fault, table.training.drop(columns="fault")
+        table = replace(table, training=rows, test=rows[:0])
+        numbers = rows.select_dtypes("number")
+        views = {
+            "numbers": numbers,
+            "numbers and duration": numbers.assign(duration=(rows.dropoff - rows.pickup).dt.total_seconds()),
+            "every column but the id": rows.drop(columns="trip_id"),
+        }
+        scores = {OURS: models.default(table).score(rows).anomaly_scores}
+        for view, cells in views.items():
+            factors = LocalOutlierFactor().fit(_features(Table(view, cells, cells[:0]), cells))
+            scores[f"LocalOutlierFactor on {view}"] = -factors.negative_outlier_factor_
+        is_fault = (faults != "none").to_numpy()
+        found = {key: is_fault[np.argsort(-each)[:_TOP_ROWS]].sum() for key, each in scores.items()}
+        title = f"{name}, {is_fault.sum()} faults"
+        yield Metric(f"Planted faults in the top {_TOP_ROWS}", title, *split_ours(found), min=32, spec="d")
+
+
+def swaps(models: ModelCache, names: Sequence[str]) -> Iterator[Metric]:
+    """Unseen rows against the same rows with one cell swapped. A row with no reason names no column."""
+    auc, named = "Swapped cell, AUC", "Swapped cell, column named"
+    runs, shares = [], []
+    for name in names:
+        table = fixed_table(name)
+        model, rows = models.default(table), table.test_sample(_SWAPPED_ROWS)
+        swapped, columns = swap_cells(rows)
+        both = pd.concat([rows, swapped], ignore_index=True)
+        scores = {OURS: model.score(both).anomaly_scores} | peer_scores(table, both)
+        runs.append(aucs(scores, np.arange(len(both)) >= len(rows)))
+        yield Metric(auc, name, *split_ours(runs[-1]))
+        reasons = model.score(swapped, explain=True).reasons
+        shares.append(float(np.mean(columns == [row[0]["column"] if row else None for row in reasons])))
+        yield Metric(named, name, shares[-1], {"chance": 1 / rows.shape[1]}, spec=".1%")
+    yield Metric(auc, f"mean of {len(runs)}", *split_ours(mean_of_runs(runs)), min=0.78)
+    yield Metric(named, f"mean of {len(runs)}", float(np.mean(shares)), min=0.52, spec=".1%")
 
 
 def rate(splits: Splits) -> Iterator[Metric]:
@@ -48,48 +148,5 @@ def rate(splits: Splits) -> Iterator[Metric]:
         yield Metric("Fresh rows over 1.0", title, float(np.mean(shares)), baselines, 0.003, 0.03, ".1%")
 
 
-def explain(splits: Splits) -> Iterator[Metric]:
-    """How often a corrupted column has the largest of `column_errors`."""
-    for name in ("penguins", "wine", "satellite"):
-        shares = [
-            checks.fault_accuracy(run.engine, run.space, run.normal, run.random()) for run in splits.of(name)
-        ]
-        yield Metric("Faulty column named", name, float(np.mean(shares)), min=0.9, spec=".1%")
-
-
-def _planted_case(split: Split) -> Case:
-    """The normal test rows, followed by a copy with each column shuffled."""
-    rows = np.vstack([split.normal, split.random().permuted(split.normal, axis=0)])
-    return split, rows, np.arange(len(rows)) >= len(split.normal)
-
-
-def _aucs(cases: list[Case]) -> dict[str, float]:
-    runs = []
-    for (split, rows, is_anomaly), pyod in zip(cases, _pyod_scores(cases), strict=True):
-        training, scored = split.peer_features(split.training), split.peer_features(rows)
-        scores = {
-            "ours": checks.anomaly_scores(split.engine, rows),
-            FOREST: -IsolationForest(random_state=split.seed).fit(training).score_samples(scored),
-            "5-NN": NearestNeighbors(n_neighbors=5).fit(training).kneighbors(scored)[0][:, -1],
-            "PyOD AutoEncoder": pyod,
-        }
-        runs.append({name: roc_auc(each[~is_anomaly], each[is_anomaly]) for name, each in scores.items()})
-    return mean_of_runs(runs)
-
-
-def _ours_and_peers(aucs: dict[str, float]) -> tuple[float, dict[str, float]]:
-    return aucs["ours"], {name: auc for name, auc in aucs.items() if name != "ours"}
-
-
-def _pyod_scores(cases: list[Case]) -> list[np.ndarray]:
-    python = peer_python("pyod", "pyod==3.6.10", "torch==2.13.0", "tqdm")
-    arrays = {}
-    for at, (split, rows, _) in enumerate(cases):
-        arrays[f"training{at}"] = split.peer_features(split.training)
-        arrays[f"rows{at}"] = split.peer_features(rows)
-    with TemporaryDirectory() as folder:
-        file = Path(folder, "rows.npz")
-        np.savez(file, **arrays)
-        run_command([python, "-P", Path(__file__).with_name("pyod_peer.py"), file])
-        with np.load(file) as scores:
-            return list(scores.values())
+def _features(table: Table, rows: pd.DataFrame) -> np.ndarray:
+    return np.nan_to_num(one_hot_features(table.scaler, table.encoded, table.encode(rows)))

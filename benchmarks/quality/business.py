@@ -25,7 +25,7 @@ _FALSE_RULE_SHARE = 0.02  # of the fresh rows, that break it
 _WIDE_ROWS, _WIDE_COLUMNS = 100_000, 50
 
 
-def business(models: ModelCache, seed: int, names: Sequence[str] = TABLES) -> Iterator[Metric]:
+def business(models: ModelCache, names: Sequence[str], seed: int) -> Iterator[Metric]:
     """Every measure on each of the named tables, with default options and one seed."""
     for name in names:
         if name == WIDE:

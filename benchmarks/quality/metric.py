@@ -7,6 +7,8 @@ import numpy as np
 
 from ..results import Targets
 
+OURS = "Latentry"
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -32,6 +34,11 @@ class Metric:
             ", ".join(f"{sign} {bound:{self.spec}}" for sign, bound in bounds if bound is not None),
             ", ".join(f"{name} {value:{self.spec}}" for name, value in self.baselines.items()),
         )
+
+
+def split_ours(scores: Mapping[str, float]) -> tuple[float, dict[str, float]]:
+    """Our score, which is under `OURS`, and the peers'."""
+    return scores[OURS], {name: score for name, score in scores.items() if name != OURS}
 
 
 def mean_of_runs(runs: Iterable[Mapping[str, float]]) -> dict[str, float]:
