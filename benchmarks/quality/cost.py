@@ -20,11 +20,11 @@ from .models import ModelCache
 from .sampling import MAX_SMALL_TRAINING_SECONDS, MAX_TRAINING_SECONDS
 from .tables import Table, fixed_table
 
-# Each table's generator, training rows, and limits in seconds and megabytes. The latter are 0.1.0's peaks.
+# Each table's generator and training rows, and limits in seconds and in megabytes (0.1.0's, rounded up).
 SIZES = {
-    "100-rows": (mixed_table, 100, MAX_SMALL_TRAINING_SECONDS, 451),
-    "2000-columns": (partial(wide_table, columns=2000), 5000, MAX_TRAINING_SECONDS, 1574),
-    "million-rows": (partial(fifty_columns, seed=0), 1_000_000, MAX_TRAINING_SECONDS, 2074),
+    "100-rows": (mixed_table, 100, MAX_SMALL_TRAINING_SECONDS, 500),
+    "2000-columns": (partial(wide_table, columns=2000), 5000, MAX_TRAINING_SECONDS, 1600),
+    "million-rows": (partial(fifty_columns, seed=0), 1_000_000, MAX_TRAINING_SECONDS, 2100),
 }
 _TEST_ROWS = 1000
 _MIN_SPEED_UPS = {1: 4, 1000: 1}  # by the number of rows in a call

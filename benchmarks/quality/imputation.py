@@ -50,6 +50,6 @@ def _coverage(rows: pd.DataFrame, is_scored: np.ndarray, confidence: Sequence[di
     """The share of the scored cells that lie in their intervals, ends included. One with none is a miss."""
     is_inside = []
     for row, at in np.argwhere(is_scored):
-        interval = confidence[row].get(rows.columns[at], {})
-        is_inside.append(interval.get("low", np.inf) <= rows.iat[row, at] <= interval.get("high", -np.inf))
+        interval = confidence[row].get(rows.columns[at])
+        is_inside.append(isinstance(interval, list) and interval[0] <= rows.iat[row, at] <= interval[1])
     return float(np.mean(is_inside))
