@@ -37,7 +37,7 @@ class Answer:
     warnings: list[str]
     kept: dict[str, list[Any]]
     fields: dict[str, Any]
-    """The graph's outputs. Only `outputs` is decoded; rows of named floats stay an array, for speed."""
+    """The graph's outputs. Only those with cells are decoded; rows of named floats stay an array."""
     columns: Sequence[str]
     """A table's column names, for `column_errors`, `changed` and `outputs` that are an array."""
     targets: Sequence[Target]

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any, Literal, get_args
 
@@ -18,6 +18,7 @@ from .operations import (
     GENERATE,
     PREDICT,
     RECONSTRUCT,
+    SCORE,
     GenerateOptions,
     Operation,
     Options,
@@ -52,11 +53,11 @@ class Operations(ABC):
         """Run the operation, locally or in a service."""
 
     def call(
-        self, operation: Operation, inputs: Any = None, form: OutputType | None = None, **given: Any
+        self, operation: Operation, inputs: Any = None, form: OutputType | None = None, **settings: Any
     ) -> Reply:
-        """Run any operation. `given` are its options, and `codes` for `generate`."""
-        codes, inputs = given.pop("codes", None), as_rows(inputs)
-        options = operation.parse_options(given)
+        """Run any operation. `settings` are its options, and `codes` for `generate`."""
+        codes, inputs = settings.pop("codes", None), as_rows(inputs)
+        options = operation.parse_options(settings)
         if isinstance(options, GenerateOptions):
             options.check_sources(inputs=inputs is not None, codes=codes is not None)
         elif inputs is None:
@@ -81,19 +82,34 @@ class Operations(ABC):
         """Rebuild and score rows: `outputs`, `errors`, `anomaly_scores`; with `explain`, `column_errors`."""
         return self.call(RECONSTRUCT, inputs, explain=explain, keep=keep)
 
+    def score(self, inputs: Any, *, explain: bool = False, keep: str | Sequence[str] = ()) -> Reply:
+        """Score rows as anomalies: `anomaly_scores`; with `explain`, `reasons` or for images `anomaly_maps`.
+
+        `reasons` has a list for each row, of up to three dicts with `column`, `value`, `expected` and `rule`.
+        """
+        return self.call(SCORE, inputs, explain=explain, keep=keep)
+
     def cluster(self, inputs: Any, *, soft: bool = False, keep: str | Sequence[str] = ()) -> Reply:
         """Assign rows to `clusters`, with `distances`; with `soft`, `memberships`; for a SOM, `nodes`."""
         return self.call(CLUSTER, inputs, soft=soft, keep=keep)
 
     def denoise(
-        self, inputs: Any, *, only_missing: bool = False, smooth: bool = False, keep: str | Sequence[str] = ()
+        self,
+        inputs: Any,
+        *,
+        only_missing: bool = False,
+        smooth: bool = False,
+        explain: bool = False,
+        keep: str | Sequence[str] = (),
     ) -> Reply:
         """Clean rows and impute missing values, as `outputs`. A table's `changed` names the changes.
 
-        A table's given cell changes only if it plainly breaks a rule. With `only_missing` none does, and with
-        `smooth` all are rebuilt.
+        A table's given cell changes only if it is plainly wrong. With `only_missing` none does, and with
+        `smooth` all are rebuilt. With `explain`, `confidence` has a dict for each row, by changed column.
         """
-        return self.call(DENOISE, inputs, only_missing=only_missing, smooth=smooth, keep=keep)
+        return self.call(
+            DENOISE, inputs, only_missing=only_missing, smooth=smooth, explain=explain, keep=keep
+        )
 
     def predict(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Reply:
         """Predict the label columns: `predictions`, and for classes, `probabilities` by column and class.
@@ -111,17 +127,18 @@ class Operations(ABC):
         skip: int = 0,
         condition: str | float | None = None,
         gaps: bool = True,
+        given: Mapping[str, Any] | None = None,
         inputs: Any = None,
         codes: Any = None,
         form: OutputType | None = None,
     ) -> Reply:
-        """Generate `outputs`: new rows, rows like `inputs`, or the rows that `codes` stand for.
+        """Generate `outputs`: new rows, which may hold `given` cells, be like `inputs`, or decode `codes`.
 
         A table's are in the `form` named, or else in that of the inputs, or else a list of dicts. They
         have blanks where real rows do, unless `gaps` is false.
         """
         options = {"count": count, "seed": seed, "skip": skip, "condition": condition, "gaps": gaps}
-        return self.call(GENERATE, inputs, form, codes=codes, **options)
+        return self.call(GENERATE, inputs, form, codes=codes, given={} if given is None else given, **options)
 
 
 def _empty_of_type(form: OutputType) -> Any:

@@ -1,12 +1,13 @@
 """Each operation, described once. REST, gRPC, the CLI and the OpenAPI page follow from this file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+import orjson
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, WrapValidator, model_validator
 
-from .errors import InvalidOption, validate_options
+from .errors import InvalidOption, quoted, validate_options
 
 
 def _wrap_string(value: Any) -> Any:
@@ -17,6 +18,27 @@ def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("input should be a whole number")
     return value
+
+
+class TextCells(dict[str, Any]):
+    """Cells that came as COL=VALUE. Like a CSV file's, they are text whatever their column's kind."""
+
+
+def _parse_cells(value: Any, validate: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+    """Cells from an object, or where there is only text, from its JSON or from COL=VALUE for each."""
+    if isinstance(value, str) and value.startswith("{"):
+        return validate(orjson.loads(value))
+    if isinstance(value, Mapping):
+        return validate(value)
+    cells, pairs = TextCells(), _wrap_string(value)
+    for pair in pairs if isinstance(pairs, list | tuple) else [pairs]:
+        if not isinstance(pair, str) or "=" not in pair:
+            raise ValueError("give an object of cells, or COL=VALUE for each")
+        column, _, cell = pair.partition("=")
+        if column in cells:
+            raise ValueError(f"it has two values for {quoted(column)}, and a row holds one")
+        cells[column] = cell
+    return cells
 
 
 class Options(BaseModel):
@@ -31,7 +53,12 @@ class Options(BaseModel):
 
     @property
     def hands_back(self) -> bool:
-        """Whether the reply may have the request's cells as they were given."""
+        """Whether `outputs` may have the request's cells as they were given."""
+        return False
+
+    @property
+    def runs_more_graphs(self) -> bool:
+        """Whether the reply may need other graphs than the operation's own."""
         return False
 
 
@@ -49,6 +76,16 @@ class ReconstructOptions(RowOptions):
     explain: bool = Field(default=False, description="Add each cell's error.")
 
 
+class ScoreOptions(RowOptions):
+    """The options of `score`."""
+
+    explain: bool = Field(default=False, description="Add the reasons for each score, or an image's map.")
+
+    @property
+    def runs_more_graphs(self) -> bool:
+        return self.explain
+
+
 class ClusterOptions(RowOptions):
     """The options of `cluster`."""
 
@@ -62,12 +99,17 @@ class DenoiseOptions(RowOptions):
         default=False, description="Impute missing values, and never change a given cell."
     )
     smooth: bool = Field(default=False, description="Rebuild every cell of a table, the sound ones too.")
+    explain: bool = Field(default=False, description="Add the confidence in each filled or repaired cell.")
 
     @model_validator(mode="after")
-    def _refuse_both(self) -> Self:
+    def _refuse_conflicts(self) -> Self:
         if self.only_missing and self.smooth:
             raise ValueError(
                 "'only_missing' keeps given cells and 'smooth' rebuilds them; give one of the two"
+            )
+        if self.explain and self.smooth:
+            raise ValueError(
+                "'explain' is for filled and repaired cells and 'smooth' rebuilds all; give one of the two"
             )
         return self
 
@@ -78,6 +120,10 @@ class DenoiseOptions(RowOptions):
     @property
     def hands_back(self) -> bool:
         return not self.smooth
+
+    @property
+    def runs_more_graphs(self) -> bool:
+        return self.explain
 
 
 class GenerateOptions(Options):
@@ -101,13 +147,25 @@ class GenerateOptions(Options):
     gaps: bool = Field(
         default=True, description="Leave blanks where a table's real rows have them. On by default."
     )
+    given: Annotated[dict[str, Any], WrapValidator(_parse_cells)] = Field(
+        default={}, description="Cells that every new row holds, by column. The others are drawn to fit them."
+    )
 
     @property
     def wants_complete_rows(self) -> bool:
         return not self.gaps
 
+    @property
+    def runs_more_graphs(self) -> bool:
+        return bool(self.given)
+
     def check_sources(self, *, inputs: bool, codes: bool) -> None:
-        """Refuse a conflicting mix of `inputs`, `codes` and `condition`. A flag says that one was given."""
+        """Refuse a conflicting mix of `inputs`, `codes` and options. A flag says that one was sent."""
+        if self.given and (inputs or codes):
+            other = "inputs" if inputs else "codes"
+            raise InvalidOption(
+                f"Rows with 'given' cells are drawn afresh, and not made from '{other}'; give one of the two."
+            )
         if codes and (inputs or self.condition is not None):
             raise InvalidOption(
                 "Codes are decoded as they are; give 'codes' without 'inputs' or 'condition'."
@@ -148,6 +206,10 @@ class Operation:
         return [name for name, _, flag in self.fields if flag is None or getattr(options, flag)]
 
 
+_ANOMALY_SCORES = ReplyField(
+    "anomaly_scores", "Higher is more anomalous. About 1% of ordinary rows score over 1."
+)
+
 ENCODE = Operation(
     "encode",
     "Turn rows into codes",
@@ -161,8 +223,24 @@ RECONSTRUCT = Operation(
     (
         ReplyField("outputs", "The rebuilt row, in your units."),
         ReplyField("errors", "The mean loss over the row's given cells."),
-        ReplyField("anomaly_scores", "Higher is more anomalous. About 1% of ordinary rows score over 1."),
+        _ANOMALY_SCORES,
         ReplyField("column_errors", "The loss of each cell; 0 for a missing value.", only_with="explain"),
+    ),
+)
+SCORE = Operation(
+    "score",
+    "Score rows as anomalies, and say why",
+    ScoreOptions,
+    (
+        _ANOMALY_SCORES,
+        ReplyField(
+            "reasons",
+            "Up to three cells, worst first, each with its `column`, `value`, `expected` and `rule`.",
+            only_with="explain",
+        ),
+        ReplyField(
+            "anomaly_maps", "For images, in place of `reasons`: each pixel's error.", only_with="explain"
+        ),
     ),
 )
 CLUSTER = Operation(
@@ -178,7 +256,7 @@ CLUSTER = Operation(
 )
 GENERATE = Operation(
     "generate",
-    "Make new rows: from nothing, like the given `inputs`, or from the given `codes`",
+    "Make new rows: from nothing, around `given` cells, like some `inputs`, or from `codes`",
     GenerateOptions,
     (ReplyField("outputs", "A new row, in your units."),),
     needs_inputs=False,
@@ -191,6 +269,11 @@ DENOISE = Operation(
         ReplyField("outputs", "The cleaned row, in your units. A blank that a rule explains stays blank."),
         ReplyField(
             "changed", "The names of a table's cells that were filled or repaired. Not with `smooth`."
+        ),
+        ReplyField(
+            "confidence",
+            "For each cell in `changed`: a category's probability, or a number's 90% interval.",
+            only_with="explain",
         ),
     ),
 )
@@ -205,5 +288,14 @@ PREDICT = Operation(
 )
 
 OPERATIONS = {
-    operation.name: operation for operation in (ENCODE, RECONSTRUCT, CLUSTER, GENERATE, DENOISE, PREDICT)
+    operation.name: operation
+    for operation in (ENCODE, RECONSTRUCT, SCORE, CLUSTER, GENERATE, DENOISE, PREDICT)
 }
+
+
+def with_score(operations: Iterable[str]) -> tuple[str, ...]:
+    """These names, with `score` after any `reconstruct`, whose graph is enough to serve it."""
+    names = list(operations)
+    if RECONSTRUCT.name in names and SCORE.name not in names:
+        names.insert(names.index(RECONSTRUCT.name) + 1, SCORE.name)
+    return tuple(names)

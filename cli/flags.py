@@ -15,12 +15,14 @@ DATA_HELP = "A table, an array, an image, or a folder or zip of images; - for st
 FIXED_BY_TRAINING = ("ignore", "kind", "image_size")
 
 _FLAGS = {"options": "set", "source": "from"}  # the flags that are not named after their fields
+_PARSED_BY_MODEL = {"given"}  # the dicts whose own validators take KEY=VALUE
 # A flag's metavar, by the last word of its field's name.
 _METAVARS = {
     **dict.fromkeys(("label", "ignore", "keep"), "COL"),
     **dict.fromkeys(("limit", "lease", "timeout", "seconds"), "SECONDS"),
     **dict.fromkeys(("cert", "key"), "FILE"),
     "kind": "COL=KIND",
+    "given": "COL=VALUE",
     **dict.fromkeys(("na", "rule"), "TEXT"),
     "options": "KEY=VALUE",
     "source": "MODEL",
@@ -65,7 +67,8 @@ def add_flags(
         if kind is bool:
             settings = {"action": BooleanOptionalAction if field.default is True else "store_true"}
         elif kind in (list, tuple, dict):
-            settings |= {"action": "append", "type": partial(_parse_pair, name) if kind is dict else str}
+            is_pair = kind is dict and name not in _PARSED_BY_MODEL
+            settings |= {"action": "append", "type": partial(_parse_pair, name) if is_pair else str}
             help_text += " Repeatable."
         elif field.default is not None:
             help_text += f" (default: {field.default})"
@@ -77,8 +80,9 @@ def add_flags(
 
 def given_fields(arguments: Namespace, model: "type[BaseModel]") -> dict[str, Any]:
     """The fields of `model` that the command line sets."""
+    pairs = {name for name, field in model.model_fields.items() if get_origin(field.annotation) is dict}
     return {
-        name: dict(value) if get_origin(model.model_fields[name].annotation) is dict else value
+        name: dict(value) if name in pairs - _PARSED_BY_MODEL else value
         for name, value in vars(arguments).items()
         if name in model.model_fields
     }

@@ -20,10 +20,14 @@ from ..data.writers.arrays import first_array, png_files
 FORMATS_BY_SUFFIX = {suffix[1:]: format for format in FORMATS for suffix in format.suffixes}
 
 
+def chosen_format(output: str, format: str | None) -> ReplyFormat | None:
+    """The format that `format` names, or else the output's suffix."""
+    return FORMATS_BY_SUFFIX.get(format or Path(output).suffix.lower()[1:])
+
+
 def save(results: Iterable[Result], output: str, format: str | None, *inputs: str | None) -> None:
     """Write `results` to `output`, or to stdout for `-`. A `format` overrides the output's suffix."""
-    path = Path(output).expanduser()
-    chosen = FORMATS_BY_SUFFIX.get(format or path.suffix.lower()[1:])
+    path, chosen = Path(output).expanduser(), chosen_format(output, format)
     if output == "-":
         _write_stream(results, chosen or FORMATS_BY_SUFFIX["csv"], sys.stdout.buffer)
     elif (descriptor := _descriptor(path)) is not None:  # never replaced, as `>>` may be appending to it

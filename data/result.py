@@ -12,6 +12,21 @@ from .schema import Rows, Schema
 Fields = dict[str, np.ndarray]
 """A graph's inputs or outputs by name, each with the rows on its first axis."""
 
+MAX_REASONS = 3
+NONE = -1
+REASON = np.dtype([("column", "i4"), ("value", "f8"), ("expected", "f8"), ("rule", "i4"), ("outlier", "?")])
+"""One reason for a score: the positions of its column and rule, or `NONE`, and two encoded cells.
+
+An `outlier` fits the row's other cells, and is named only for being far from its column's typical value.
+"""
+
+
+class RuleInfo(Protocol):
+    """What a writer needs to know of a rule."""
+
+    @property
+    def text(self) -> str: ...
+
 
 class ModelInfo(Protocol):
     """What a writer needs to know of the model that answered. A version's manifest is one."""
@@ -24,6 +39,8 @@ class ModelInfo(Protocol):
     def data_schema(self) -> Schema: ...
     @property
     def targets(self) -> tuple[Target, ...]: ...
+    @property
+    def rules(self) -> Sequence[RuleInfo]: ...
 
 
 @dataclass(slots=True)
@@ -31,7 +48,9 @@ class Result:
     """An operation's answer. `fields` have one entry a row, and `outputs` is still encoded.
 
     `rows` holds what the reply repeats from the request: its form, warnings, kept columns, and the
-    given cells to hand back. The field `changed` is (rows, width) booleans.
+    given cells to hand back. The field `changed` is (rows, width) booleans, and `reasons` is
+    (rows, MAX_REASONS) of `REASON`. `confidence` is (rows, width, 2): an interval's ends, or a probability
+    twice, and NaN for a cell that has neither.
     """
 
     manifest: ModelInfo
@@ -43,7 +62,9 @@ class Result:
     @property
     def table_fields(self) -> Fields:
         """The fields that go in a format that is one table, such as CSV."""
-        return {"outputs": self.fields["outputs"]} if self.only_missing else self.fields
+        if not self.only_missing:
+            return self.fields
+        return {name: values for name, values in self.fields.items() if name != "changed"}
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))

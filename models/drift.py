@@ -14,8 +14,6 @@ from ..metrics.labels import top_indices, value_counts
 from .calendar_position import TrainingRange, in_training_period
 from .engine import Engine
 
-BASELINE = "baseline.json"
-
 _BINS = 24  # for each column; the last is for missing cells
 _QUANTILES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99)
 _MAX_TRAINING_ROWS, _MAX_TRAINING_CELLS = 20_000, 4_000_000
@@ -84,10 +82,10 @@ class Baseline(BaseModel):
         is_format_1 = self.advancing is None
         timeless = in_training_period(values, ranges, only_outside=is_format_1)
         if scored and self.has_scores:
-            is_anomaly = _are_anomalies(engine, timeless if is_format_1 else values)
+            is_anomaly = engine.anomaly_scores(timeless if is_format_1 else values) > 1
             if is_format_1 and ranges and is_anomaly.any():  # the random moment may not suit the other cells
                 undated = np.where(timeless == values, values, np.nan)
-                is_anomaly = _are_anomalies(engine, undated[is_anomaly])
+                is_anomaly = engine.anomaly_scores(undated[is_anomaly]) > 1
             counts[1] = is_anomaly.sum()
         if self.clusters:
             clusters = engine.infer("cluster", ["clusters"], timeless)["clusters"]
@@ -116,10 +114,6 @@ class Baseline(BaseModel):
         commonest = self.commonest.get(self.names[at])
         values = np.array(self.edges[at] if commonest is None else [-1, *commonest], float)
         return TrainingRange(at, kind, values, counts[: len(values)])
-
-
-def _are_anomalies(engine: Engine, values: np.ndarray) -> np.ndarray:
-    return engine.infer("reconstruct", ["anomaly_scores"], values)["anomaly_scores"] > 1
 
 
 def _pool(counts: np.ndarray, training: np.ndarray, pools: np.ndarray) -> None:

@@ -1,46 +1,39 @@
-"""Runs one stored version's graphs: encoded rows in, reply fields out. Every interface ends up here.
+"""Runs one stored version's graphs: encoded rows in, reply fields out. Every interface ends up here."""
 
-The randomness of `generate` is drawn here and passed to the graph as an input.
-"""
-
-import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
-from itertools import accumulate
+from functools import cached_property
 from math import isfinite
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..api.answers import prefix_clashing_names
-from ..api.errors import (
-    BrokenBundle,
-    InvalidInput,
-    InvalidOption,
-    LatentryError,
-    UnsupportedOperation,
-    quoted,
-    suggest,
-)
+from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
 from ..api.operations import (
     DENOISE,
     GENERATE,
     PREDICT,
+    RECONSTRUCT,
+    SCORE,
     DenoiseOptions,
     GenerateOptions,
     Operation,
     Options,
     ReconstructOptions,
+    ScoreOptions,
 )
 from ..data.result import Fields, Result
-from ..data.schema import RowForm, Rows, Schema
+from ..data.schema import Rows, Schema
 from ..data.schema.column_set import with_blanks
-from ..data.schema.holding import hand_back
-from ..data.schema.identifiers import identifier_reason
-from .catalogue import methods_serving
+from ..data.schema.holding import hand_back, match_formats
+from .catalogue import catalogue, methods_serving
+from .confidence import confidence_of
+from .generation import GenerationChunk, first_rows, generation_graph, plan_generation
+from .given_row import GivenRow
 from .manifest import Manifest
+from .reasons import Explainer, anomaly_maps
 from .runtime import Runtime, Session, affordable_rows
 
 # A graph gets at most this much at once, so that its working memory is constant however long the input is.
@@ -50,9 +43,9 @@ _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 
 _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
 # The output in which a table's graph gives its rows with no blanks. With none, `outputs` have no blanks.
-_COMPLETE_OUTPUTS = {"denoise": "smoothed", "generate": "filled", "vary": "filled", "decode": "filled"}
-_ANY_CLASS = -1
-_LARGEST_CODE = 1e9
+_COMPLETE_OUTPUTS = {"denoise": "smoothed"} | dict.fromkeys(("generate", "given", "vary", "decode"), "filled")
+# The graphs that only the default model of a table has, and what each is needed for.
+_TABLE_GRAPHS = {"given": "generate rows with 'given' cells", "confidence": "'explain' what denoise changes"}
 
 
 class BundleReader(Protocol):
@@ -61,15 +54,6 @@ class BundleReader(Protocol):
     def read(self, manifest: Manifest, file: str) -> bytes:
         """One file of the version's bundle."""
         ...
-
-
-class GenerationChunk(NamedTuple):
-    """A chunk of `generate`: a graph, its inputs, and how the new rows go into the reply."""
-
-    graph: str
-    feeds: Fields
-    form: RowForm
-    warnings: list[str]
 
 
 class Engine:
@@ -119,9 +103,33 @@ class Engine:
                 f"train one with a method that can{example}{labels}."
             )
 
+    def _require_table_graph(self, graph: str) -> None:
+        manifest, default = self.manifest, catalogue()["default"]
+        if graph in manifest.graphs:
+            return
+        if self.schema.kind != "table":
+            fix = "only a model of a table can"
+        elif manifest.method == default and manifest.format == 1:
+            fix = "release 0.1.0 trained it, so retrain it"
+        else:
+            fix = f"train one with the default method, {default}"
+        raise UnsupportedOperation(
+            f"The model {manifest.reference} ({manifest.method}) cannot {_TABLE_GRAPHS[graph]}; {fix}."
+        )
+
+    def graph_of(self, operation: Operation) -> str:
+        """The graph that serves an operation. Without a graph of its own, `score` uses `reconstruct`."""
+        is_borrowed = operation is SCORE and SCORE.name not in self.manifest.graphs
+        return RECONSTRUCT.name if is_borrowed else operation.name
+
     def graph_outputs(self, operation: Operation, options: Options) -> list[str]:
         """The outputs of the operation's graph from which the reply to these `options` is made."""
         self.require(operation)
+        if type(options) is ScoreOptions:
+            cells = "surprises" if SCORE.name in self.manifest.graphs else "column_errors"
+            return ["anomaly_scores", cells] if options.explain else ["anomaly_scores"]
+        if type(options) is DenoiseOptions and options.explain:
+            self._require_table_graph("confidence")
         if options.wants_complete_rows:
             return [self._complete.get(operation.name, "outputs")]
         served = {tensor.name for tensor in self.manifest.graphs[operation.name].outputs}
@@ -129,7 +137,7 @@ class Engine:
 
     def schema_for(self, options: Options) -> Schema:
         """The schema to read a request with. It holds those given cells that the reply hands back."""
-        if options.hands_back:
+        if options.hands_back or (type(options) is ScoreOptions and options.explain):
             return self._holding_all
         if self._withheld and type(options) in (DenoiseOptions, ReconstructOptions):
             return self._holding_withheld
@@ -145,11 +153,24 @@ class Engine:
 
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
         """Run any operation but `generate`, on rows that have passed the schema's checks."""
-        fields = self.infer(operation.name, self.graph_outputs(operation, options), rows.values)
+        fields = self.infer(self.graph_of(operation), self.graph_outputs(operation, options), rows.values)
         return self.finish(fields, rows, options)
 
+    def anomaly_scores(self, values: np.ndarray) -> np.ndarray:
+        """The score of each encoded row, `(rows, width)`."""
+        return self.infer(self.graph_of(SCORE), ["anomaly_scores"], values)["anomaly_scores"]
+
+    def broken_rules(self, values: np.ndarray) -> np.ndarray:
+        """`(rows, rules)`: whether each encoded row breaks each of the manifest's rules."""
+        if not self.manifest.rules:
+            return np.zeros((len(values), 0), bool)
+        return self.infer("rules", ["broken"], values)["broken"] > 0
+
     def finish(self, fields: Fields, rows: Rows, options: Options) -> Result:
-        """Make one caller's result from the graph's outputs for its rows, by applying its `options`."""
+        """Make one caller's result from the graph's outputs for its rows, by applying its `options`.
+
+        It runs other graphs too, if `options.runs_more_graphs`.
+        """
         if "smoothed" in fields:
             fields = {"outputs": fields["smoothed"]}
         if self._withheld and "outputs" in fields:
@@ -157,10 +178,14 @@ class Engine:
         result = Result(self.manifest, fields, rows)
         if type(options) is DenoiseOptions and options.hands_back:
             self._keep_given_cells(result, options.only_missing)
+            if options.explain:
+                self._add_confidence(result)
+        elif type(options) is ScoreOptions and options.explain:
+            self._explain_scores(result)
         elif rows.given:  # only the withheld columns are held
             rows.given.untouched = ~np.isnan(rows.values)
         if rows.kept:
-            rows.kept = prefix_clashing_names(fields, rows.kept)
+            rows.kept = prefix_clashing_names(result.fields, rows.kept)
         return result
 
     def _keep_given_cells(self, result: Result, only_missing: bool) -> None:
@@ -179,6 +204,33 @@ class Engine:
             if rows.given:
                 hand_back(self.schema, rows.given, given, untouched)
 
+    def _add_confidence(self, result: Result) -> None:
+        assert self.schema.kind == "table"
+        cells = self.infer("confidence", ["lows", "highs", "probabilities"], self._encoded(result.rows))
+        result.fields["confidence"] = confidence_of(self.schema, result.fields, **cells)
+
+    def _explain_scores(self, result: Result) -> None:
+        """Replace the graph's figure for each cell with `reasons`, or with an image's map."""
+        scores, surprises = result.fields.values()
+        if self.schema.kind == "image":
+            result.fields = {"anomaly_scores": scores, "anomaly_maps": anomaly_maps(self.schema, surprises)}
+            return
+        values, given = self._encoded(result.rows), result.rows.given
+        reasons = self._explainer.reasons(self, values, scores, surprises)
+        result.fields = {"anomaly_scores": scores, "reasons": reasons}
+        if given and self.schema.kind == "table":
+            missing, is_named = np.isnan(values), np.isin(np.arange(self.width), reasons["column"])
+            given.untouched = ~missing
+            match_formats(self.schema, given, missing, to_write=is_named[None])
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.manifest)
+
+    def _encoded(self, rows: Rows) -> np.ndarray:
+        """The rows' values as a graph takes them. A service leaves an array of floats as it came."""
+        return np.ascontiguousarray(rows.values, self.schema.dtype)
+
     def generate(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
     ) -> Iterator[Result]:
@@ -195,23 +247,35 @@ class Engine:
     ) -> Iterator[GenerationChunk]:
         """The chunks of `generate` before they are run, for a caller that runs several as one."""
         self.require(GENERATE)
+        graph = generation_graph(options, inputs=bool(like), codes=codes is not None)
+        if options.given:
+            yield from self._chunks_with_given_cells(options)
+            return
         form = like[0].form if like else "nested" if self.schema.kind == "image" else "objects"
         if form == "lines":  # made-up users have no ids
             form = "objects"
         warnings = [warning for rows in like or () for warning in rows.warnings]
         values = (
-            self._impute_pixels("vary", _first_rows(like, options.count, self.schema.dtype)) if like else None
+            self._impute_pixels("vary", first_rows(like, options.count, self.schema.dtype)) if like else None
         )
-        for graph, feeds in plan_generation(self.manifest, options, values, codes, self.chunk_rows):
+        for feeds in plan_generation(self.manifest, graph, options, values, codes, self.chunk_rows):
             yield GenerationChunk(graph, feeds, form, warnings)
             warnings = []
+
+    def _chunks_with_given_cells(self, options: GenerateOptions) -> Iterator[GenerationChunk]:
+        self._require_table_graph("given")
+        row = GivenRow.read(self.manifest, options.given)
+        row.check_rules(self.broken_rules(row.values)[0])
+        for feeds in plan_generation(self.manifest, "given", options, row.values, None, self.chunk_rows):
+            yield GenerationChunk("given", feeds, "objects", [], row.repeated(len(feeds["inputs"])))
 
     def generation_result(self, chunk: GenerationChunk, fields: Fields) -> Result:
         """The result of one chunk of `generate`, from the one output of its graph that was asked for."""
         (outputs,) = fields.values()
         if self._withheld:
             outputs[:, self._withheld] = np.nan
-        return Result(self.manifest, {"outputs": outputs}, Rows(outputs, chunk.form, chunk.warnings))
+        rows = Rows(outputs, chunk.form, chunk.warnings, chunk.given)
+        return Result(self.manifest, {"outputs": outputs}, rows)
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, has_nan: bool = True) -> Fields:
         """Run a graph on encoded rows `(rows, width)`. Saying that there is no NaN saves a scan."""
@@ -263,7 +327,7 @@ class Engine:
         except Exception:
             self.warm(graph)  # raises `BrokenBundle` if the graph is at fault, and not these rows
             raise
-        for name in wanted:
+        for name in wanted if graph != "confidence" else ():  # most of whose cells mean nothing
             if _is_finite(values := fields[name]):
                 continue
             # An overflow gives NaN too, but then the same cell of the rows with no blanks is not finite.
@@ -302,14 +366,6 @@ def _is_finite(values: np.ndarray) -> bool:
     return isfinite(sum(values.ravel().tolist())) if values.size <= 64 else bool(np.isfinite(values).all())
 
 
-def _first_rows(parts: Sequence[Rows], count: int | None, dtype: np.dtype) -> np.ndarray:
-    """Join only the first `count` rows, since a service estimates a request's cost from `count`."""
-    *starts, total = accumulate((len(rows.values) for rows in parts), initial=0)
-    count, placed = count or total, zip(parts, starts, strict=True)
-    used = [rows.values[: count - start] for rows, start in placed if start < count]
-    return np.concatenate(used, dtype=dtype)  # the service reads pixels from JSON as float64
-
-
 def split_rows(rows: Rows, size: int) -> list[Rows]:
     """`rows` as consecutive views of at most `size` rows. The first carries the warnings."""
     if len(rows.values) <= size:
@@ -325,90 +381,3 @@ def split_rows(rows: Rows, size: int) -> list[Rows]:
     ]
     chunks[0].warnings = rows.warnings
     return chunks
-
-
-def plan_generation(
-    manifest: Manifest, options: GenerateOptions, like: np.ndarray | None, codes: Any, chunk_rows: int
-) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    """Yield a graph's name and its inputs for each chunk. `like` is example rows, `(rows, width)`."""
-    options.check_sources(inputs=like is not None, codes=codes is not None)
-    if codes is not None:
-        codes = _checked_codes(codes, manifest.graphs["decode"].inputs[0].shape[0])
-        if options.count not in (None, len(codes)):
-            raise InvalidOption("Each code gives one row; give 'codes' without 'count'.")
-        for start in range(0, len(codes), chunk_rows):
-            yield "decode", {"codes": codes[start : start + chunk_rows]}
-        return
-
-    graph = "generate" if like is None else "vary"
-    shapes = {tensor.name: tensor.shape for tensor in manifest.graphs[graph].inputs}
-    condition = _class_index(manifest, options.condition)
-    count = options.count or (1 if like is None else len(like))
-    for start in range(0, count, chunk_rows):
-        size = min(chunk_rows, count - start)
-        feeds = {"noise": _noise(options.seed, options.skip + start, size, shapes["noise"], chunk_rows)}
-        if like is not None:
-            feeds["inputs"] = like[np.arange(start, start + size) % len(like)]
-        if "condition" in shapes:
-            feeds["condition"] = np.full(size, condition, dtype=np.int64)
-        yield graph, feeds
-
-
-def _noise(seed: int | None, first: int, size: int, shape: tuple[int, ...], block_rows: int) -> np.ndarray:
-    """`size` rows of a seed's noise, from `first`. Each block has its own stream, so skipping is free."""
-    if seed is None:
-        return _unseeded_generator(os.getpid()).standard_normal((size, *shape), dtype=np.float32)
-    parts = []
-    for start in range(first - first % block_rows, first + size, block_rows):
-        random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(start,) if start else ()))
-        block = random.standard_normal((min(block_rows, first + size - start), *shape), dtype=np.float32)
-        parts.append(block[max(first - start, 0) :])
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-@cache
-def _unseeded_generator(process: int) -> np.random.Generator:
-    """A process's own generator. It is cached as it is slow to make, and by pid so that no fork shares it."""
-    return np.random.default_rng()
-
-
-def _class_index(manifest: Manifest, wanted: object) -> int:
-    if wanted is None:
-        return _ANY_CLASS
-    if manifest.condition is None:
-        raise InvalidOption(
-            f"The model {manifest.reference} is not conditional; train it with --set condition=COLUMN."
-        )
-    # A query string carries only text, so "3" must find the class 3, and "true" the class True.
-    classes = [_class_text(value) for value in manifest.condition.values]
-    if _class_text(wanted) not in classes:
-        column = manifest.condition.column
-        is_private = identifier_reason(column, classes, lambda: True)
-        hint = (
-            "its classes are identifiers, and are not listed."
-            if is_private
-            else suggest(str(wanted), classes)
-        )
-        raise InvalidOption(f"The column {quoted(column)} has no class {quoted(wanted)}; {hint}")
-    return classes.index(_class_text(wanted))
-
-
-def _class_text(value: object) -> str:
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return text.lower() if text.lower() in ("true", "false") else text
-
-
-def _checked_codes(given: Any, width: int) -> np.ndarray:
-    fix = f"give 'codes' as rows of {width} numbers, as encode returns them"
-    try:
-        codes = np.asarray(given)
-    except ValueError:
-        raise InvalidInput(f"The rows of 'codes' differ in length; {fix}.") from None
-    if codes.dtype.kind not in "iuf":
-        raise InvalidInput(f"'codes' holds something that is not a number; {fix}.")
-    if codes.ndim != 2 or codes.shape[1] != width or not len(codes):
-        raise InvalidInput(f"'codes' has the shape {codes.shape}; {fix}.")
-    if not (valid := np.abs(codes) < _LARGEST_CODE).all():
-        row, column = np.argwhere(~valid)[0]
-        raise InvalidInput(f"Row {row}, column {column} of 'codes' is {codes[row, column]}; {fix}.")
-    return np.ascontiguousarray(codes, dtype=np.float32)

@@ -1,16 +1,18 @@
 """`manifest.json`: all that is known about one stored version."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from ..api.operations import with_score
 from ..api.targets import Target
 from ..data.schema import Schema
 from .format import FORMAT, manifest_fields
 from .recipe import Recipe
 
 WEIGHTS = "weights.safetensors"
+BASELINE = "baseline.json"  # the training rows' histograms: see `drift.Baseline`
 HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never served
 HELD_OUT_LABELS = "held-out-labels.json"  # {column: a label or null for each of those rows}, if any
 # A student stored under its teacher's name holds a copy of that teacher, to retrain it. It is never served.
@@ -88,6 +90,14 @@ class RuleSummary(_Record):
         return f"{int(self.share * 1000 + 1e-6) / 1000:.1%}"
 
 
+class PlausibleRange(_Record):
+    """The encoded values that a date or a counter may have. Any other makes its row score over 1."""
+
+    low: float
+    high: float
+    placeholders: tuple[float, ...] = ()  # that are allowed outside the range, as 9999-12-31 may be
+
+
 class Ancestor(_Record):
     """A model that another was made from, as it was then. It may no longer be stored."""
 
@@ -118,13 +128,14 @@ class Manifest(_Record):
     job: str | None = None
 
     data_schema: Schema = Field(alias="schema")
-    operations: tuple[str, ...]
+    operations: Annotated[tuple[str, ...], AfterValidator(with_score)]
     graphs: dict[str, GraphSpec]
     condition: Condition | None = None
     targets: tuple[Target, ...] = ()
     rules: tuple[RuleSummary, ...] = ()
     advancing: tuple[str, ...] = ()  # the columns that advance with the calendar: dates, years and counters
     dependents: dict[str, tuple[str, ...]] = {}  # for a column, those that follow from it by the rules
+    plausible: dict[str, PlausibleRange] = {}  # for each date and counter
     cost: int = 0  # multiply-adds in dense layers and convolutions, to encode a row
     metrics: dict[str, Any]
 
@@ -170,7 +181,9 @@ class Manifest(_Record):
         """What `show` and `GET /models/{name}` say about this version."""
         schema = self.data_schema
         columns = schema.columns if schema.kind == "table" else ()
-        fields = self.model_dump(mode="json", exclude={"bundle", "checksums", "format", "recipe"})
+        fields = self.model_dump(
+            mode="json", exclude={"bundle", "checksums", "format", "plausible", "recipe"}
+        )
         for at in schema.withheld_at if schema.kind == "table" else ():
             fields["schema"]["columns"][at] |= {"values": [], "typical": None}
         return fields | {"columns": [{"name": column.name, "kind": column.kind} for column in columns]}

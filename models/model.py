@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,15 @@ from ..api.answers import Answer, OutputForm
 from ..api.errors import InvalidInput, LatentryError
 from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
-from ..api.operations import GenerateOptions, Operation, Options
+from ..api.operations import SCORE, GenerateOptions, Operation, Options, ScoreOptions
 from ..data.files.image_folders import read_image_paths
 from ..data.readers.file import read_chunks
 from ..data.readers.options import ReadOptions
+from ..data.readers.top_rows import read_top_rows
 from ..data.result import Result
 from ..data.schema import Rows
 from ..data.writers.answer import build_answer
+from ..data.writers.columns import free_name
 from .engine import Engine
 
 _IMAGE_CHUNKS = 8
@@ -52,6 +55,20 @@ class Model(Operations):
             yield from self.engine.generate(options, None if chunks is None else list(chunks), codes)
         else:
             yield from (self.engine.answer(operation, rows, options) for rows in chunks or ())
+
+    def top_anomalies(self, source: Any, count: int, options: ScoreOptions, reading: ReadOptions) -> Result:
+        """Answer `score` for a file's `count` oddest rows, oddest first. The result keeps all their columns.
+
+        Only those rows are held and explained. They always get `reasons`; images get maps only on request.
+        """
+        self.engine.require(SCORE)
+        options = options.model_copy(update={"explain": options.explain or self.schema.kind != "image"})
+        schema, score = self.engine.schema_for(options), self.engine.anomaly_scores
+        rows, scores = read_top_rows(source, schema, reading, count, score, options.keep)
+        result = self.engine.answer(SCORE, replace(rows, kept={}), options)
+        result.fields["anomaly_scores"] = scores  # as ranked, since another batch may change the last bit
+        result.rows.kept = {free_name(name, "kept", result.fields): own for name, own in rows.kept.items()}
+        return result
 
     def _answer(
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm

@@ -16,8 +16,7 @@ from ..api.errors import BrokenBundle
 from ..api.names import column_key
 from ..data.schema import Column
 from ..data.schema.identifiers import identifier_reason, may_be_identifier
-from .drift import BASELINE
-from .manifest import HELD_OUT, Manifest
+from .manifest import BASELINE, HELD_OUT, Manifest
 
 _Samples = dict[str, list[np.ndarray]]  # real values of each column, by the file that they are from
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..api.operations import GenerateOptions
+from ..api.operations import SCORE, GenerateOptions, ScoreOptions
+from ..data.schema import Rows
 from ..metrics.calendar import Calendar
 from ..metrics.predictions import accuracy_score, roc_auc, root_mean_squared_error
 from ..metrics.tables import TableScaler, imputation_errors, mask_cells, means_and_modes
@@ -17,7 +18,12 @@ _FAULT_SHIFT = 4  # standard deviations
 
 def anomaly_scores(engine: Engine, rows: np.ndarray) -> np.ndarray:
     """Return each encoded row's anomaly score."""
-    return engine.infer("reconstruct", ["anomaly_scores"], rows)["anomaly_scores"]
+    return engine.anomaly_scores(rows)
+
+
+def reasons(engine: Engine, rows: np.ndarray) -> np.ndarray:
+    """Return the reasons that `score` gives for a table's encoded rows, as `Result` holds them."""
+    return engine.answer(SCORE, Rows(rows, "arrays"), ScoreOptions(explain=True)).fields["reasons"]
 
 
 def denoise(engine: Engine, rows: np.ndarray) -> np.ndarray:
@@ -38,9 +44,7 @@ def generate(engine: Engine, codes: np.ndarray | None = None, **options: Any) ->
 
 def broken_rules(engine: Engine, rows: np.ndarray) -> np.ndarray:
     """Return `(rows, rules)`: whether each encoded row breaks each of the manifest's rules."""
-    if not engine.manifest.rules:
-        return np.zeros((len(rows), 0), bool)
-    return engine.infer("rules", ["broken"], rows)["broken"] > 0
+    return engine.broken_rules(rows)
 
 
 def calendar_of(manifest: Manifest, rows: np.ndarray) -> Calendar:
@@ -89,16 +93,15 @@ def rating_errors(engine: Engine, users: np.ndarray, random: np.random.Generator
 
 def shuffled_rows_auc(engine: Engine, rows: np.ndarray, random: np.random.Generator) -> float:
     """Return the ROC AUC of the anomaly score on rows whose cells each come from a different real row."""
-    return roc_auc(anomaly_scores(engine, rows), anomaly_scores(engine, random.permuted(rows, axis=0)))
+    return roc_auc(engine.anomaly_scores(rows), engine.anomaly_scores(random.permuted(rows, axis=0)))
 
 
 def fault_accuracy(
     engine: Engine, scaler: TableScaler, rows: np.ndarray, random: np.random.Generator
 ) -> float:
-    """Shift one number in each row, and return how often that column gets the largest error."""
+    """Shift one number in each row, and return how often that column is the first reason."""
     faulty, columns = rows.copy(), random.choice(np.flatnonzero(scaler.is_number), len(rows))
     cells = np.arange(len(rows)), columns
     shifts = random.choice([-_FAULT_SHIFT, _FAULT_SHIFT], len(rows)) * scaler.spread[columns]
     faulty[cells] = np.where(np.isnan(rows), scaler.centre, rows)[cells] + shifts
-    errors = engine.infer("reconstruct", ["column_errors"], faulty)["column_errors"]
-    return accuracy_score(columns, errors.argmax(1))
+    return accuracy_score(columns, reasons(engine, faulty)["column"][:, 0])

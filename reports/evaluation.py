@@ -126,7 +126,7 @@ def _rule_metrics(engine: Engine, rows: np.ndarray, samples: np.ndarray | None) 
     metrics: dict[str, Any] = {"found": len(each)}
     for name, values in {"rows": rows, "samples": samples}.items():
         if values is not None:
-            broken = checks.broken_rules(engine, values)
+            broken = engine.broken_rules(values)
             metrics |= {name: len(values), f"broken_{name}": int(broken.any(1).sum())}
             for rule, count in zip(each, broken.sum(0).tolist(), strict=True):
                 rule[f"broken_{name}"] = count
@@ -135,7 +135,7 @@ def _rule_metrics(engine: Engine, rows: np.ndarray, samples: np.ndarray | None) 
 
 def _anomaly_metrics(engine: Engine, rows: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Any]:
     """A label with two classes is taken to mark anomalies by its rarer one."""
-    scores = checks.anomaly_scores(engine, rows)
+    scores = engine.anomaly_scores(rows)
     metrics: dict[str, Any] = {"share_over_1": float(np.mean(scores > 1))}
     for column, cells in labels.items():
         values, classes = encode_labels(cells)

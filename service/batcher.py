@@ -83,9 +83,14 @@ class Batcher:
         fields: Sequence[str],
         threads: ThreadPool,
         observe: Callable[[np.ndarray], None],
+        *,
+        in_thread: bool = False,
     ) -> None:
-        """`observe` is shown every encoded row that is answered."""
-        self.engine, self.graph = engine, graph
+        """`observe` is shown every encoded row that is answered.
+
+        `in_thread` is for work that runs more graphs, whose time depends on what the rows hold.
+        """
+        self.engine, self.graph, self._in_thread = engine, graph, in_thread
         self.is_invariant: bool | None = None  # what `is_batch_invariant` found, once it has been asked
         self.fields, self._threads, self._observe = fields, threads, observe
         self._dtype = engine.schema.dtype
@@ -147,7 +152,7 @@ class Batcher:
 
     def is_quick(self, rows: int) -> bool:
         """Whether so many rows may be run on the event loop."""
-        return rows * self._seconds_per_row < _INLINE_SECONDS
+        return rows * self._seconds_per_row < _INLINE_SECONDS and not self._in_thread
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:

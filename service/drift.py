@@ -16,8 +16,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..api.errors import LatentryError
-from ..models.drift import BASELINE, Baseline, Drift, detect_drift
+from ..models.drift import Baseline, Drift, detect_drift
 from ..models.engine import Engine
+from ..models.manifest import BASELINE
 
 _PROCESSOR_SHARE = 0.005
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 2**18

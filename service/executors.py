@@ -13,6 +13,8 @@ T = TypeVar("T")
 # Reading or writing up to this many cells takes about a millisecond, which the event loop can spare.
 INLINE_CELLS = 10_000
 _INLINE_ARRAY_CELLS = 2**17  # the same for arrays, which are only copied
+# For the fields whose entries are not one cell's work each: `changed` names few cells.
+_CELL_COSTS = {"changed": 0, "reasons": 20, "confidence": 5}
 _YIELDS_BETWEEN_STEPS = 4  # enough for a small request to be read, run and answered
 _QUIET_ITERATIONS = 8  # of the event loop, which add 5% to a lone gRPC call
 _MAX_DEBOUNCED = 32
@@ -29,7 +31,7 @@ def can_write_inline(results: Sequence[Result], *, as_arrays: bool) -> bool:
     cells, first = 0, results[0].rows
     for result in results:
         for name, values in result.fields.items():
-            cells += values.size if name != "changed" else 0  # which names few cells
+            cells += values.size * _CELL_COSTS.get(name, 1)
     limit = _INLINE_ARRAY_CELLS if as_arrays and not first.kept else INLINE_CELLS
     return cells <= limit and first.form != "files"
 

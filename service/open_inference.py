@@ -18,6 +18,7 @@ from ..data.readers.json_body import MAX_ROW_VALUES, parse_json
 from ..data.result import ModelInfo, Result
 from ..data.schema import Schema
 from ..data.writers.arrays import field_array, png_files
+from ..data.writers.explanations import EXPLANATIONS
 from ..data.writers.json import field_entries
 from ..models.manifest import Manifest
 from .core import Core
@@ -258,7 +259,7 @@ def _is_json_field(manifest: ModelInfo, field: str, as_text: bool) -> bool:
         return as_text or _holds_text(manifest.data_schema)
     if field == "predictions":
         return as_text or any(target.is_text for target in manifest.targets)
-    return as_text and field == "probabilities"
+    return field in EXPLANATIONS or (as_text and field == "probabilities")
 
 
 def _holds_text(schema: Schema) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 from ..api.errors import InvalidInput
 from ..api.operations import GenerateOptions
 from ..data.result import Result
-from ..models.engine import split_rows
+from ..models.engine import Engine, split_rows
+from ..models.generation import generation_graph
 from .access import Permission
 from .batcher import Batcher, Entry, is_batch_invariant
 from .core import Core
@@ -55,7 +56,7 @@ async def handle(core: Core, call: Call[Reply]) -> Reply:
         # 3. Find the model, and the batcher of the graph to run.
         model = core.registry.loaded.get(spec.model) or await core.registry.get(spec.model)
         model.last_used, context.model = context.started, model.engine.name
-        batcher = _batcher(core, model, spec, _graph_name(spec, inputs, codes))
+        batcher = _batcher(core, model, spec, _graph_name(model.engine, spec, inputs, codes))
 
         if type(spec.options) is GenerateOptions:
             return await call.write(await _generate(core, context, batcher, spec.options, inputs, codes))
@@ -97,6 +98,8 @@ def submit_short(core: Core, spec: RequestSpec, entry: Entry, as_arrays: bool) -
 def _is_short(batcher: Batcher, spec: RequestSpec, entry: Entry, as_arrays: bool) -> bool:
     """Whether a request can be encoded and written on the event loop, and may share its batch."""
     engine, inputs = batcher.engine, entry.inputs
+    if spec.options.runs_more_graphs:
+        return False
     if type(spec.options) is GenerateOptions:
         may_share = spec.options.seed is None or batcher.is_invariant is True
         return inputs is None and may_share and entry.size <= _max_batched_rows(batcher)
@@ -113,22 +116,24 @@ def _max_batched_rows(batcher: Batcher) -> int:
     return min(batcher.engine.chunk_rows, INLINE_CELLS // batcher.engine.width)
 
 
-def _graph_name(spec: RequestSpec, inputs: list[RawInput], codes: Any) -> str:
+def _graph_name(engine: Engine, spec: RequestSpec, inputs: list[RawInput], codes: Any) -> str:
     if type(spec.options) is GenerateOptions:
-        return "decode" if codes is not None else "vary" if inputs else "generate"
+        return generation_graph(spec.options, inputs=bool(inputs), codes=codes is not None)
     if codes is not None or not inputs:
         found = "no inputs" if codes is None else "codes"
         raise InvalidInput(f"The request has {found}; send rows as 'inputs'.")
-    return spec.operation.name
+    return engine.graph_of(spec.operation)
 
 
 def _batcher(core: Core, model: LoadedModel, spec: RequestSpec, graph: str) -> Batcher:
     """The model's batcher for `graph` and the fields that `spec` asks for, made on first use."""
-    key, engine = spec.batch_key if graph == spec.operation.name else graph, model.engine
+    engine = model.engine
+    key = spec.batch_key if graph == engine.graph_of(spec.operation) else graph
     if key not in model.batchers:
         fields = engine.graph_outputs(spec.operation, spec.options)
         observe = core.drift.observer(engine)
-        model.batchers[key] = Batcher(engine, graph, fields, core.executors.graphs, observe)
+        threads, in_thread = core.executors.graphs, spec.options.runs_more_graphs
+        model.batchers[key] = Batcher(engine, graph, fields, threads, observe, in_thread=in_thread)
     return model.batchers[key]
 
 

@@ -46,6 +46,7 @@ class RequestSpec:
         self.keep: tuple[str, ...] = getattr(self.options, "keep", ())
         self.hands_back = self.options.hands_back
         outputs = ["complete"] if self.options.wants_complete_rows else operation.field_names(self.options)
+        outputs += ["more"] if self.options.runs_more_graphs else []
         self.batch_key = " ".join([operation.name, *outputs])
 
 

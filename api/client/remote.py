@@ -66,6 +66,9 @@ class RemoteModel(Operations):
             answer = call(form).answer_in_any_style(Chunker(layout, keep, self._max_bytes), inputs, codes)
             if are_own and isinstance(outputs := answer.fields["outputs"], list):
                 restore_objects(inputs, outputs)
+            given = options.given if isinstance(options, GenerateOptions) else None
+            if given and isinstance(outputs := answer.fields["outputs"], list):
+                restore_objects([given] * len(outputs), outputs)
             return answer
 
         layout = self.layout
@@ -119,7 +122,8 @@ class _Call:
             answers = self._send_pipelined(_split_codes(chunker, codes, options.count))
         elif inputs is None:
             total = options.count or 1
-            answers = self._send_pipelined(_split_count(Chunk(), options.skip, total, chunker.rows))
+            chunk = Chunk(body=[rows_json({"given": options.given})] if options.given else ())
+            answers = self._send_pipelined(_split_count(chunk, options.skip, total, chunker.rows))
         else:
             total = options.count or total
             answers = self._generate_like(chunker, list(self._split(chunker, inputs)), options)
@@ -177,7 +181,7 @@ class _Call:
                 return
 
     def _send(self, chunk: Chunk) -> Answer:
-        options = self.options.model_dump(exclude_defaults=True) | chunk.options
+        options = self.options.model_dump(exclude={"given"}, exclude_defaults=True) | chunk.options
         if chunk.kept is not None:
             options.pop("keep", None)
         answer = Answer.unpack(self._post(self.operation.name, chunk, options))

@@ -79,7 +79,7 @@ class Data(_message.Message):
     def __init__(self, tensor: _Optional[_Union[Tensor, _Mapping]] = ..., arrow: _Optional[bytes] = ..., rows: _Optional[_Union[Rows, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ..., columns: _Optional[_Union[Columns, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes", "skip", "smooth", "gaps")
+    __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes", "skip", "smooth", "gaps", "given")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -95,6 +95,7 @@ class Request(_message.Message):
     SKIP_FIELD_NUMBER: _ClassVar[int]
     SMOOTH_FIELD_NUMBER: _ClassVar[int]
     GAPS_FIELD_NUMBER: _ClassVar[int]
+    GIVEN_FIELD_NUMBER: _ClassVar[int]
     model: str
     inputs: Data
     id: str
@@ -110,10 +111,11 @@ class Request(_message.Message):
     skip: int
     smooth: bool
     gaps: bool
-    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., skip: _Optional[int] = ..., smooth: _Optional[bool] = ..., gaps: _Optional[bool] = ...) -> None: ...
+    given: _struct_pb2.Struct
+    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., skip: _Optional[int] = ..., smooth: _Optional[bool] = ..., gaps: _Optional[bool] = ..., given: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "targets", "changed")
+    __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "targets", "changed", "reasons", "anomaly_maps", "confidence")
     class KeptEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -147,6 +149,9 @@ class Reply(_message.Message):
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     CHANGED_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
+    ANOMALY_MAPS_FIELD_NUMBER: _ClassVar[int]
+    CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: int
     id: str
@@ -166,7 +171,28 @@ class Reply(_message.Message):
     probabilities: _containers.MessageMap[str, Tensor]
     targets: _containers.RepeatedCompositeFieldContainer[Target]
     changed: _containers.RepeatedCompositeFieldContainer[Names]
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., outputs: _Optional[_Union[Data, _Mapping]] = ..., errors: _Optional[_Union[Tensor, _Mapping]] = ..., anomaly_scores: _Optional[_Union[Tensor, _Mapping]] = ..., column_errors: _Optional[_Union[Tensor, _Mapping]] = ..., clusters: _Optional[_Union[Tensor, _Mapping]] = ..., distances: _Optional[_Union[Tensor, _Mapping]] = ..., memberships: _Optional[_Union[Tensor, _Mapping]] = ..., nodes: _Optional[_Union[Tensor, _Mapping]] = ..., kept: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., predictions: _Optional[_Union[Data, _Mapping]] = ..., probabilities: _Optional[_Mapping[str, Tensor]] = ..., targets: _Optional[_Iterable[_Union[Target, _Mapping]]] = ..., changed: _Optional[_Iterable[_Union[Names, _Mapping]]] = ...) -> None: ...
+    reasons: _containers.RepeatedCompositeFieldContainer[Reasons]
+    anomaly_maps: Tensor
+    confidence: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., outputs: _Optional[_Union[Data, _Mapping]] = ..., errors: _Optional[_Union[Tensor, _Mapping]] = ..., anomaly_scores: _Optional[_Union[Tensor, _Mapping]] = ..., column_errors: _Optional[_Union[Tensor, _Mapping]] = ..., clusters: _Optional[_Union[Tensor, _Mapping]] = ..., distances: _Optional[_Union[Tensor, _Mapping]] = ..., memberships: _Optional[_Union[Tensor, _Mapping]] = ..., nodes: _Optional[_Union[Tensor, _Mapping]] = ..., kept: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., predictions: _Optional[_Union[Data, _Mapping]] = ..., probabilities: _Optional[_Mapping[str, Tensor]] = ..., targets: _Optional[_Iterable[_Union[Target, _Mapping]]] = ..., changed: _Optional[_Iterable[_Union[Names, _Mapping]]] = ..., reasons: _Optional[_Iterable[_Union[Reasons, _Mapping]]] = ..., anomaly_maps: _Optional[_Union[Tensor, _Mapping]] = ..., confidence: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ...) -> None: ...
+
+class Reasons(_message.Message):
+    __slots__ = ("reasons",)
+    REASONS_FIELD_NUMBER: _ClassVar[int]
+    reasons: _containers.RepeatedCompositeFieldContainer[Reason]
+    def __init__(self, reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ...) -> None: ...
+
+class Reason(_message.Message):
+    __slots__ = ("column", "value", "expected", "rule")
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    column: str
+    value: _struct_pb2.Value
+    expected: _struct_pb2.Value
+    rule: str
+    def __init__(self, column: _Optional[str] = ..., value: _Optional[_Union[_struct_pb2.Value, _Mapping]] = ..., expected: _Optional[_Union[_struct_pb2.Value, _Mapping]] = ..., rule: _Optional[str] = ...) -> None: ...
 
 class Names(_message.Message):
     __slots__ = ("names",)

@@ -46,6 +46,11 @@ class LatentryStub:
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
                 response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
                 _registered_method=True)
+        self.Score = channel.unary_unary(
+                '/latentry.v1.Latentry/Score',
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+                response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+                _registered_method=True)
         self.Cluster = channel.unary_unary(
                 '/latentry.v1.Latentry/Cluster',
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
@@ -73,6 +78,11 @@ class LatentryStub:
                 _registered_method=True)
         self.StreamReconstruct = channel.stream_stream(
                 '/latentry.v1.Latentry/StreamReconstruct',
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+                response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+                _registered_method=True)
+        self.StreamScore = channel.stream_stream(
+                '/latentry.v1.Latentry/StreamScore',
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
                 response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
                 _registered_method=True)
@@ -180,6 +190,13 @@ class LatentryServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Score(self, request, context):
+        """Score rows as anomalies, and say why.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Cluster(self, request, context):
         """Assign rows to clusters.
         """
@@ -188,7 +205,7 @@ class LatentryServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Generate(self, request, context):
-        """Make new rows: from nothing, like the given inputs, or from the given codes.
+        """Make new rows: from nothing, around given cells, like some inputs, or from codes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -217,6 +234,12 @@ class LatentryServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StreamReconstruct(self, request_iterator, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamScore(self, request_iterator, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -350,6 +373,11 @@ def add_LatentryServicer_to_server(servicer, server):
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
                     response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
             ),
+            'Score': grpc.unary_unary_rpc_method_handler(
+                    servicer.Score,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
+                    response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
+            ),
             'Cluster': grpc.unary_unary_rpc_method_handler(
                     servicer.Cluster,
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
@@ -377,6 +405,11 @@ def add_LatentryServicer_to_server(servicer, server):
             ),
             'StreamReconstruct': grpc.stream_stream_rpc_method_handler(
                     servicer.StreamReconstruct,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
+                    response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
+            ),
+            'StreamScore': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamScore,
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
                     response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
             ),
@@ -518,6 +551,33 @@ class Latentry:
             request,
             target,
             '/latentry.v1.Latentry/Reconstruct',
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Score(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/latentry.v1.Latentry/Score',
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
             options,
@@ -680,6 +740,33 @@ class Latentry:
             request_iterator,
             target,
             '/latentry.v1.Latentry/StreamReconstruct',
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamScore(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/latentry.v1.Latentry/StreamScore',
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
             options,

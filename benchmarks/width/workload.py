@@ -17,7 +17,7 @@ from latentry.api import Client
 from latentry.api.operations import GENERATE, Operation
 from latentry.cli.background import BackgroundService
 from latentry.models import Store
-from latentry.models.engine import plan_generation
+from latentry.models.generation import plan_generation
 
 from .profiler import Call
 from .samples import LABEL, SAMPLES
@@ -93,12 +93,12 @@ class Workload:
         engine, options = self.model.engine, self.operation.parse_options(self.options)
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = engine.runtime.threads
-        graph = engine.read(f"{self.operation.name}.onnx")
+        graph = engine.read(f"{engine.graph_of(self.operation)}.onnx")
         session = onnxruntime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
         run = partial(session.run, engine.graph_outputs(self.operation, options))
         step = engine.chunk_rows
         if self.generates:
-            chunks = [feeds for _, feeds in plan_generation(engine.manifest, options, None, None, step)]
+            chunks = list(plan_generation(engine.manifest, GENERATE.name, options, None, None, step))
         else:
             values = engine.schema.encode(self.sample).values
             chunks = [{"inputs": values[at : at + step].copy()} for at in range(0, self.rows, step)]

@@ -35,6 +35,7 @@ GROUPS = {
         "reconstruct": Command(
             "operations", "rebuild a file's rows, and score them as anomalies", "wine wine.csv --explain"
         ),
+        "score": Command("operations", "find a file's anomalies, and say why", "wine wine.csv --top 10"),
         "cluster": Command("operations", "assign a file's rows to clusters", "wine wine.csv --keep id"),
         "denoise": Command(
             "operations",

@@ -81,10 +81,13 @@ def _call_every_operation(connection: HTTPConnection, wines: list[Row]) -> None:
     print_table([("", *"ABC"), *lines], indent="  ")
 
     typo = wine | {"alcohol": wine["alcohol"] * 10}
-    reply = post("reconstruct", "a wine, and the same with a typing error", inputs=[wine, typo], explain=True)
-    worst = [max(errors, key=errors.get) for errors in reply["column_errors"]]
+    reply = post("score", "a wine, and the same with a typing error", inputs=[wine, typo], explain=True)
+    worst = [reasons[0]["column"] for reasons in reply["reasons"]]
     lines = zip((wine["alcohol"], typo["alcohol"]), reply["anomaly_scores"], worst, strict=True)
     print_table([("alcohol", "anomaly score", "worst cell"), *lines], indent="  ")
+
+    reply = post("reconstruct", "a wine, rebuilt from its code", inputs=[wine])
+    _print_wines({"sent": wine, "rebuilt": reply["outputs"][0]})
 
     incomplete = wine | {"flavanoids": None, "proline": None}
     reply = post("denoise", "two cells hidden, and filled", inputs=[incomplete])

@@ -6,16 +6,18 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from ...api.answers import MAX_WARNINGS
-from ...api.errors import validate_options
-from ...api.operations import OPERATIONS, Operation
+from ...api.answers import MAX_WARNINGS, prefix_clashing_names
+from ...api.errors import InvalidOption, validate_options
+from ...api.operations import OPERATIONS, SCORE, Operation, ScoreOptions
 from ...api.serialisation import read_npy
 from ...data.readers.options import ReadOptions
 from ...data.result import Result
+from ...data.writers import JSON
+from ...models.model import Model
 from ...models.store import Store
 from ..display import warn
 from ..flags import DATA_HELP, FIXED_BY_TRAINING, add_flags, add_model, given_fields
-from ..output import FORMATS_BY_SUFFIX, save
+from ..output import FORMATS_BY_SUFFIX, chosen_format, save
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,9 +45,12 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--device", metavar="auto|cpu|cuda", default="auto", help="Where to run. (default: auto)"
     )
+    if operation is SCORE:
+        about = "Write only the N oddest rows, oddest first: whole, with their lines and reasons."
+        parser.add_argument("--top", metavar="N", type=int, help=about)
     add_flags(parser, operation.options, operation.name)
     add_flags(parser, ReadOptions, "reading", without=("label", *FIXED_BY_TRAINING))
-    parser.set_defaults(run=partial(_run, operation), codes=None)
+    parser.set_defaults(run=partial(_run, operation), codes=None, top=None)
 
 
 def _run(operation: Operation, arguments: Namespace) -> None:
@@ -53,10 +58,25 @@ def _run(operation: Operation, arguments: Namespace) -> None:
     reading = validate_options(ReadOptions, given_fields(arguments, ReadOptions))
     codes = None if arguments.codes is None else read_npy(Path(arguments.codes).read_bytes())
     model = Store(arguments.store).load(arguments.model, device=arguments.device)
-    results = model.stream(operation, arguments.data, options, codes=codes, reading=reading)
+    if arguments.top is not None and isinstance(options, ScoreOptions):
+        results = _top_results(model, options, reading, arguments)
+    else:
+        results = model.stream(operation, arguments.data, options, codes=codes, reading=reading)
     if arguments.output != "-" and sys.stderr.isatty():
         results = _with_progress(results)
     save(_with_warnings(results), arguments.output, arguments.format, arguments.data, arguments.codes)
+
+
+def _top_results(
+    model: Model, options: ScoreOptions, reading: ReadOptions, arguments: Namespace
+) -> Iterator[Result]:
+    """The one result of --top. It is made once the output has been checked, as other results are."""
+    if arguments.top < 1:
+        raise InvalidOption(f"--top cannot be {arguments.top}; give a number of rows, from 1.")
+    result = model.top_anomalies(arguments.data, arguments.top, options, reading)
+    if chosen_format(arguments.output, arguments.format) is JSON:  # which also has `model` and `version`
+        result.rows.kept = prefix_clashing_names(result.fields, result.rows.kept)
+    yield result
 
 
 def _with_progress(results: Iterable[Result]) -> Iterator[Result]:

@@ -50,6 +50,11 @@ class CellError(Exception):
 
     def at(self, place: str) -> InvalidInput:
         """The error to show to the user, for the row that `place` names."""
+        return InvalidInput(f"{place}, {self.problem}, or leave it empty for a gap.")
+
+    @property
+    def problem(self) -> str:
+        """The column, what is wrong with the cell, and how to write it."""
         column = self.column
         match column.kind:
             case "category":
@@ -65,10 +70,7 @@ class CellError(Exception):
             case _:
                 wanted = f"a number; write it like {column.sample_text}"
         cell = int_if_whole(self.cell) if type(self.cell) is float else self.cell  # It may have been text.
-        return InvalidInput(
-            f"{place}, column {quoted(column.name)}: {quoted(cell)} is not {wanted}, "
-            "or leave it empty for a gap."
-        )
+        return f"column {quoted(column.name)}: {quoted(cell)} is not {wanted}"
 
 
 class Column(FrozenModel):

@@ -41,6 +41,11 @@ class GivenColumn(NamedTuple):
             held = self.cells.is_valid().to_numpy(zero_copy_only=False) if self.cells.null_count else True
         return self.untouched & held
 
+    def take(self, rows: np.ndarray) -> "GivenColumn":
+        """These rows of the column."""
+        cells = self.cells_at(rows) if type(self.cells) is list else self.cells.take(rows)
+        return GivenColumn(self.origin, cells, self.untouched[rows])
+
     def cells_at(self, rows: np.ndarray) -> list[Any]:
         """These rows' cells as Python objects."""
         if type(self.cells) is list:

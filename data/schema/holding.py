@@ -87,7 +87,7 @@ def hold_columns(
     if origin == "json" and all(map(_reads_alike, schema.columns, read_by)):
         return GivenCells(origin, cells)
     given, missing = GivenCells(origin, cells, read_by=read_by), np.isnan(values)
-    _match_formats(schema, given, missing, to_write=missing)
+    match_formats(schema, given, missing, to_write=missing)
     return given
 
 
@@ -98,12 +98,14 @@ def hand_back(schema: ColumnSet, given: GivenCells, values: np.ndarray, untouche
         given.read_by and not untouched.all()
     ):  # Columns with gaps have their formats, but repaired ones do not.
         missing = np.isnan(values)
-        _match_formats(schema, given, missing, to_write=~(untouched | missing))
+        match_formats(schema, given, missing, to_write=~(untouched | missing))
 
 
-def _match_formats(schema: ColumnSet, given: GivenCells, missing: np.ndarray, to_write: np.ndarray) -> None:
+def match_formats(schema: ColumnSet, given: GivenCells, missing: np.ndarray, to_write: np.ndarray) -> None:
     """Find the format of the given cells, in each column that has a cell `to_write` among them."""
     origin, cells, read_by = given.origin, given.cells, given.read_by
+    if not read_by:
+        return
     wanted = np.flatnonzero(to_write.any(axis=0)).tolist()
     if not (wanted := [at for at in wanted if at in cells and at not in given.formats]):
         return

@@ -23,7 +23,7 @@ def decode_table(
     """Decode (rows, width) values, with the untouched cells as they were `given`."""
     if schema.has_bare_numbers and not (given and given.cells):
         return pa.Table.from_arrays(matrix_columns(values, nan_as_null=True), schema.names)
-    decode = _decode_formatted if formatted else _decode_typed
+    decode = decode_formatted if formatted else _decode_typed
     return pa.Table.from_arrays([decode(*each) for each in by_column(schema, values, given)], schema.names)
 
 
@@ -51,7 +51,7 @@ def decode_to_type(
     if not is_made.any():
         return given.cells
     if is_text(dtype):
-        return _decode_formatted(column, values, given).cast(dtype)
+        return decode_formatted(column, values, given).cast(dtype)
     made = _to_type(dtype, column, values[is_made])
     with suppress(pa.ArrowException):
         if pa.types.is_decimal(dtype) or pa.types.is_integer(dtype):
@@ -91,7 +91,7 @@ def _decode_typed(column: Column, values: np.ndarray, given: GivenColumn | None)
     ):
         return decode_to_type(given.cells.type, column, values, given)
     if column.kind == "category" and column.is_text:
-        return _decode_formatted(column, values, given)
+        return decode_formatted(column, values, given)
     typed = _to_typed(column, values)
     if column.kind == "datetime":
         is_exact = given.handed_back(False)
@@ -103,7 +103,7 @@ def _decode_typed(column: Column, values: np.ndarray, given: GivenColumn | None)
     return _with_cells(typed, exact_cells(column, values, given))
 
 
-def _decode_formatted(column: Column, values: np.ndarray, given: GivenColumn | None) -> pa.Array:
+def decode_formatted(column: Column, values: np.ndarray, given: GivenColumn | None) -> pa.Array:
     """Decode a column for a text file. Given text stays as it is, and other cells take the column's form."""
     if given is None:
         return _to_formatted(column, values)

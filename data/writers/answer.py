@@ -10,6 +10,7 @@ from ..result import Result, concat_fields
 from ..schema.given import join_given
 from ..schema.to_python import are_floats
 from .columns import field_table
+from .explanations import EXPLANATIONS
 from .json import collect_warnings
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def build_answer(results: Sequence[Result], form: OutputForm, types: "pa.Schema 
     stay_array = form == "rows" and "outputs" in fields and all(map(_are_named_floats, results))
     if "outputs" in fields and not stay_array:
         fields = fields | {"outputs": _decode_outputs(results, fields["outputs"], form, types)}
+    for name in fields.keys() & EXPLANATIONS:
+        fields = fields | {name: [entry for result in results for entry in EXPLANATIONS[name](result)]}
     needs_names = stay_array or "column_errors" in fields or "changed" in fields
     chunks = [result.rows.kept for result in results]
     return Answer(

@@ -98,6 +98,9 @@ def _unify_types(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
                 if cells.null_count < len(cells):
                     seen.add(cells.type)
             spool.add(write_stream(table))
+        for seen, dtype in zip(dtypes, first.schema.types, strict=True):
+            if not seen and dtype != pa.null():  # it has only nulls, and is typed as in a shorter reply
+                seen.add(dtype)
         schema = pa.schema(zip(first.column_names, map(_common_type, dtypes), strict=True))
         for stream in spool:
             table = pa.ipc.open_stream(stream).read_all()

@@ -13,6 +13,7 @@ from ...api.targets import class_probabilities, predicted_columns
 from ..result import Result
 from ..schema import TableSchema
 from ..schema.given import GivenCells
+from .explanations import confidence_columns, reason_columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -95,6 +96,10 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
         elif field == "changed" and schema.kind == "table":
             cells = _changed_texts(schema, values) if formatted else [_changed_lists(schema, values)]
             yield "reply", ColumnGroup([field], cells)
+        elif field == "reasons":
+            yield "reply", ColumnGroup(*reason_columns(result))
+        elif field == "confidence":
+            yield "reply", ColumnGroup(*confidence_columns(result, formatted))
         elif field in ("outputs", "predictions"):
             yield field, _table_group(field_table(result, field, formatted))
         elif field == "probabilities":
@@ -106,11 +111,12 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
         elif field == "column_errors" and schema.kind != "image":
             yield "reply", ColumnGroup([f"{field}_{name}" for name in schema.names], values)
         elif formatted:
-            yield "reply", ColumnGroup([f"{field}_{at}" for at in range(values.shape[1])], values)
+            flat = values.reshape(len(values), -1)
+            yield "reply", ColumnGroup([f"{field}_{at}" for at in range(flat.shape[1])], flat)
         else:
             import pyarrow as pa
 
-            lists = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+            lists = pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)
             yield "reply", ColumnGroup([field], [lists])
 
 

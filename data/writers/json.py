@@ -18,6 +18,7 @@ from ..schema import TableSchema
 from ..schema.given import GivenCells
 from ..schema.to_python import are_floats
 from .columns import free_name
+from .explanations import EXPLANATIONS
 from .spool import Spool
 
 _NUMBER = orjson.Fragment(b"\n")
@@ -85,10 +86,16 @@ def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
         line = b"{%b}\n" % _member_template(names)
         if names == ["outputs"] and result.rows.form == "objects":
             line = b"%b\n"
-        elif names == ["outputs", "changed"] and result.rows.form == "objects" and schema.kind == "table":
+        elif _is_denoised_table(names) and result.rows.form == "objects" and schema.kind == "table":
             entries[0] = [row[:-1] for row in entries[0]]
-            line = b"%%b,%b}\n" % _member_template([free_name("changed", "reply", schema.names)])
+            line = b"%%b,%b}\n" % _member_template(
+                free_name(name, "reply", schema.names) for name in names[1:]
+            )
         yield b"".join(map(line.__mod__, zip(*entries, strict=True)))
+
+
+def _is_denoised_table(names: list[str]) -> bool:
+    return names[0] == "outputs" and {"changed", "confidence"}.issuperset(names[1:])
 
 
 def _member_template(names: Iterable[str]) -> bytes:
@@ -120,6 +127,8 @@ def field_entries(result: Result, name: str) -> Any:
         return rows.kept[name]
     if name in PREDICTION_FIELDS:
         return _prediction_objects(result.manifest.targets, name, values)
+    if name in EXPLANATIONS:
+        return EXPLANATIONS[name](result)
     if name not in ("outputs", "column_errors", "changed"):
         return values
     schema = result.manifest.data_schema

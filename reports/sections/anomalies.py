@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ...api.operations import SCORE
+from ...data.result import NONE
 from ...metrics.labels import top_indices
 from .. import checks
 from ..context import ReportContext
@@ -15,14 +17,13 @@ _THRESHOLDS = (0.5, 0.8, 1, 1.2, 1.5, 2)
 _MIN_CHECK_ROWS, _MAX_CHECK_ROWS = 20, 2000
 _MAX_ANOMALY_RATE = 0.05  # where 1% is the aim
 _MIN_AUC = 0.6
-_SMALL_ERROR = 0.25  # a cell's loss: for a number, a residual of half a standard deviation
 
 
 def anomalies_section(context: ReportContext) -> Content:
     """Score as many of all the rows as there is time for, and show the highest."""
     if not context.serves("reconstruct"):
         return
-    wanted, rows = {"reconstruct": ["anomaly_scores"]}, context.all_rows
+    wanted, rows = {context.engine.graph_of(SCORE): ["anomaly_scores"]}, context.all_rows
     fields, *_ = context.budget.infer(context.engine, wanted, rows, context.seconds, context.order)
     scores = fields["anomaly_scores"]
     yield from _anomaly_rate(context, scores)
@@ -72,11 +73,11 @@ def _highest_rows(context: ReportContext, scores: np.ndarray) -> Content:
     schema, highest = context.schema, top_indices(scores, _SHOWN_ROWS)
     indices, texts = context.order[highest], [f"{score:.2f}" for score in scores[highest]]
     rows = context.all_rows[indices].astype(schema.dtype)
-    expected, errors = context.engine.infer("reconstruct", ["outputs", "column_errors"], rows).values()
     numbering = ""
     if context.dataset:  # held-out rows have no numbers that the user knows
         numbering = f" {context.noun.capitalize()}s are counted from 0, in the order read."
     if schema.kind == "image":
+        expected, errors = context.engine.infer("reconstruct", ["outputs", "column_errors"], rows).values()
         strips = [
             Strip("Image", images.thumbnails(schema, rows), list(map(str, indices)) if numbering else ()),
             Strip("Expected", images.thumbnails(schema, expected)),
@@ -85,47 +86,31 @@ def _highest_rows(context: ReportContext, scores: np.ndarray) -> Content:
         caption = f"Bright pixels are those at fault.{numbering}"
         yield Strips(strips, title="The oddest images", caption=caption)
         return
-    if context.serves("denoise"):  # a fill heeds the rules and the row's other cells, unlike a reconstruction
-        is_worst = np.arange(schema.width) == errors.argmax(1)[:, None]
-        expected = checks.fill(context.engine, np.where(is_worst, np.nan, rows))
-    faults, groups = [_find_fault(context, *each) for each in zip(rows, expected, errors, strict=True)], []
-    broken = [np.flatnonzero(own) for own in checks.broken_rules(context.engine, rows)]
-    for index, score, row, (at, fault), rules in zip(indices, texts, rows, faults, broken, strict=True):
+    reasons, rules, groups = checks.reasons(context.engine, rows), context.manifest.rules, []
+    for index, score, row, own in zip(indices, texts, rows, reasons, strict=True):
         # The fault is also named beside the score, since in a wide table the cell itself is out of sight.
-        blame, marks = Cell(truncate(context.columns[at].name, 40), fault), [at]
-        if len(rules):
-            rule = context.manifest.rules[rules[0]]
-            blame = Cell("breaks a rule", truncate(rule.text, 80))
-            marks = [at for at, column in enumerate(context.columns) if column.name in rule.columns]
-        lead = [number(score), blame]
+        if (first := own[0])["rule"] != NONE:
+            blame = Cell("breaks a rule", truncate(rules[first["rule"]].text, 80))
+        else:
+            blame = Cell(truncate(context.columns[first["column"]].name, 40), _describe(context, first))
+        lead, marks = [number(score), blame], own["column"][own["column"] != NONE].tolist()
         groups.append([ShownRow([Cell(str(index), style="faint"), *lead] if numbering else lead, row, marks)])
     leads = ["Row", "Score", "At fault"] if numbering else ["Score", "At fault"]
-    also = ", or those of a broken rule" if any(map(len, broken)) else ""
-    caption = f"The cell that fits its row least is marked{also}.{numbering}"
-    yield row_table(context, leads, groups, "The oddest rows", caption)
-    if len(broken[0]):
-        rule = context.manifest.rules[broken[0][0]]
-        yield Finding(f"The oddest breaks the rule {quote(rule.text)}.", summary_only=True)
+    yield row_table(context, leads, groups, "The oddest rows", f"The cells at fault are marked.{numbering}")
+    if (first := reasons[0, 0])["rule"] != NONE:
+        yield Finding(f"The oddest breaks the rule {quote(rules[first['rule']].text)}.", summary_only=True)
     elif scores.max() > 1:
-        at, fault = faults[0]
-        yield Finding(f"In the oddest, {quote(context.columns[at].name)} is {fault}.", summary_only=True)
+        name = quote(context.columns[first["column"]].name)
+        yield Finding(f"In the oddest, {name} is {_describe(context, first)}.", summary_only=True)
 
 
-def _find_fault(
-    context: ReportContext, row: np.ndarray, expected: np.ndarray, errors: np.ndarray
-) -> tuple[int, str]:
-    """The column that fits the row least, and what is wrong with its cell.
-
-    A row that is reconstructed well is anomalous for being an outlier, so there it is the furthest number.
-    """
-    scaler, text, at = context.scaler, context.cell_text, int(errors.argmax())
-    z_scores = np.abs(scaler.numbers(row[None])[0])
-    if errors[at] < _SMALL_ERROR and z_scores.any():
-        at = int(np.flatnonzero(scaler.is_number)[z_scores.argmax()])
-        typical = text(at, context.columns[at].typical)
-        return at, f"{text(at, row[at], exact=True)}, where {typical} is typical"
-    given, wanted = text(at, row[at], exact=True), text(at, expected[at])
-    is_as_expected = wanted == text(at, row[at])
-    if not scaler.is_number[at]:
-        given, wanted = quote(given) if row[at] >= 0 else given, quote(wanted)
-    return at, given if is_as_expected else f"{given}; it expected {wanted}"
+def _describe(context: ReportContext, reason: np.void) -> str:
+    """What is wrong with the cell that a reason names."""
+    text, at, value = context.cell_text, int(reason["column"]), reason["value"]
+    given, wanted = text(at, value, exact=True), text(at, reason["expected"])
+    if reason["outlier"]:
+        return f"{given}, where {text(at, context.columns[at].typical)} is typical"
+    is_as_expected = wanted == text(at, value)
+    if not context.scaler.is_number[at]:
+        given, wanted = quote(given) if value >= 0 else given, quote(wanted)
+    return given if is_as_expected else f"{given}; it expected {wanted}"

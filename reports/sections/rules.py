@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...metrics.labels import top_indices
-from .. import checks
 from ..context import ReportContext
 from ..page.blocks import Cell, Content, Finding, Table, doubt, number, trust
 from ..page.formatting import percent, plural, quote
@@ -16,7 +15,7 @@ def rules_section(context: ReportContext) -> Content:
     """List the rules, and count the rows and the samples that break them."""
     if not (rules := context.manifest.rules):
         return
-    broken = {"Rows": checks.broken_rules(context.engine, context.rows)}
+    broken = {"Rows": context.engine.broken_rules(context.rows)}
     count, breaking = len(context.rows), broken["Rows"].any(1)
     share = f"{breaking.sum():,} ({percent(breaking.mean())})" if breaking.any() else "none"
     verb = "break" if breaking.sum() > 1 else "breaks"
@@ -30,7 +29,7 @@ def rules_section(context: ReportContext) -> Content:
         yield doubt(f"These rows often break {plural(len(often), 'rule')} of the training data.", evidence)
 
     if context.serves("generate"):
-        broken["Samples"] = drawn = checks.broken_rules(context.engine, context.samples)
+        broken["Samples"] = drawn = context.engine.broken_rules(context.samples)
         if drawn.any():
             worst, total = rules[drawn.sum(0).argmax()], plural(len(drawn), "sample")
             evidence = f"{drawn.any(1).sum():,} of {total} do, most often {quote(worst.text)}."

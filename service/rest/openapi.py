@@ -127,7 +127,10 @@ def _operation_route(operation: Operation, manifests: list[Manifest]) -> dict[st
 
 
 def _query_parameter(name: str, schema: dict[str, Any]) -> dict[str, Any]:
-    return {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+    about = schema["description"]
+    if schema.get("type") == "object":
+        about, schema = f"{about} Each is COL=VALUE.", {"type": "array", "items": {"type": "string"}}
+    return {"name": name, "in": "query", "description": about, "schema": schema}
 
 
 def _layout_routes() -> dict[str, Any]:

@@ -6,7 +6,7 @@ from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from google.protobuf.struct_pb2 import Struct, Value
+from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 
 from ...api.answers import changed_names
 from ...api.errors import InvalidInput, NotAcceptable, TooLarge, quoted
@@ -24,6 +24,7 @@ from ...data.writers import collect_warnings
 from ...data.writers.arrays import field_array, png_files
 from ...data.writers.arrow import write_tables
 from ...data.writers.columns import field_table
+from ...data.writers.explanations import confidence_entries, reason_entries
 from ..inputs import File, RawInput
 from .framing import field
 
@@ -45,10 +46,21 @@ _Cells = np.ndarray | list[Any]
 def read_options(request: pb.Request) -> dict[str, Any]:
     """The model and the options that a request sets."""
     return {
-        name: list(value) if name == "keep" else value
+        name: list(value) if name == "keep" else _read_given(value) if name == "given" else value
         for descriptor, value in request.ListFields()
         if (name := descriptor.name) not in _NOT_OPTIONS
     }
+
+
+def _read_given(cells: Struct) -> dict[str, Any]:
+    """The option `given`. It is read on the event loop, so a list or an object in it is never walked."""
+    fields = cells.fields
+    if len(fields) > _MAX_COLUMNS:
+        raise TooLarge(f"'given' has over {_MAX_COLUMNS:,} cells; send only those of the model's columns.")
+    for name in fields:
+        if fields[name].WhichOneof("kind") in ("list_value", "struct_value"):
+            raise InvalidInput(f"In 'given', column {quoted(name)} has a list or an object; give one value.")
+    return struct_to_dict(cells)
 
 
 def read_array(tensor: pb.Tensor) -> np.ndarray:
@@ -160,6 +172,11 @@ def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
     for name in first.fields:
         if name == "probabilities":
             _set_probabilities(reply, results)
+        elif name == "reasons":
+            _set_reasons(reply, results)
+        elif name == "confidence":
+            for cells in chain.from_iterable(map(confidence_entries, results)):
+                reply.confidence.add().update(cells)
         elif name == "changed":
             fields += map(_changed_messages, results)
         elif name in DATA_FIELDS:
@@ -200,6 +217,19 @@ def _names_message(names: list[bytes]) -> bytes:
 @lru_cache(maxsize=32)
 def _name_fields(*names: str) -> list[bytes]:
     return [pb.Names(names=[name]).SerializeToString() for name in names]
+
+
+def _set_reasons(reply: pb.Reply, results: Sequence[Result]) -> None:
+    for reasons in chain.from_iterable(map(reason_entries, results)):
+        messages = reply.reasons.add().reasons
+        for reason in reasons:
+            value, expected = map(_value_message, _exact_cells([reason["value"], reason["expected"]]))
+            messages.add(column=reason["column"], value=value, expected=expected, rule=reason["rule"])
+
+
+def _value_message(cell: Any) -> Value:
+    kind = _VALUE_KINDS.get(type(cell))
+    return Value(**{kind: cell}) if kind else Value(null_value=NULL_VALUE)
 
 
 def _set_probabilities(reply: pb.Reply, results: Sequence[Result]) -> None:

@@ -10,6 +10,7 @@ from ...api.errors import Unavailable
 from ...api.operations import OPERATIONS, Operation
 from ...api.stubs import latentry_pb2 as pb
 from ...data.result import Result
+from ...data.writers.explanations import EXPLANATIONS
 from ..access import Permission
 from ..core import Core
 from ..executors import can_write_inline
@@ -74,7 +75,8 @@ class _GrpcOperationCall(Call[bytes]):
         if not DATA_FIELDS.isdisjoint(results[0].fields):
             form = output_form(self._output_form, self._input_form, results[0])
         is_cheap = form == "tensor" or (form == "rows" and sum(map(len, results)) <= _INLINE_ROW_MESSAGES)
-        if is_cheap and can_write_inline(results, as_arrays=form == "tensor"):
+        as_arrays = form == "tensor" and results[0].fields.keys().isdisjoint(EXPLANATIONS)
+        if is_cheap and can_write_inline(results, as_arrays=as_arrays):
             return write_reply(results, id, form)
         return await self._core.executors.bulk.run(write_reply, results, id, form)
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from latentry.data.schema.dates import DAY
 from latentry.models import Store
 from latentry.models.calendar_position import TrainingRange, in_training_period
-from latentry.models.drift import BASELINE, Baseline, detect_drift
+from latentry.models.drift import Baseline, detect_drift
 from latentry.models.held_out import held_out_rows
+from latentry.models.manifest import BASELINE
 from latentry.training import train
 from support import samples
 

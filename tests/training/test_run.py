@@ -13,9 +13,8 @@ import safetensors.numpy
 from latentry.api.errors import BrokenBundle, InvalidInput, InvalidOption, NotFound, SetupError
 from latentry.data.readers.training_set import load_dataset
 from latentry.models import runtime
-from latentry.models.drift import BASELINE
 from latentry.models.engine import Engine
-from latentry.models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS
+from latentry.models.manifest import BASELINE, HELD_OUT, HELD_OUT_LABELS, WEIGHTS
 from latentry.models.planning import plan_training
 from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime

@@ -8,10 +8,10 @@ import numpy as np
 
 from ...data.readers.dataset import Dataset
 from ...data.result import Fields
-from ...models.drift import BASELINE, Baseline
+from ...models.drift import Baseline
 from ...models.engine import Engine
 from ...models.held_out import fill_missing_pixels
-from ...models.manifest import HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, GraphSpec, Manifest
+from ...models.manifest import BASELINE, HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, GraphSpec, Manifest
 from ...models.recipe import Recipe
 from ...models.runtime import Runtime, affordable_rows
 from ...models.store import Store

@@ -32,6 +32,11 @@ class Block:
         rows = slice(start, start + count)
         return Block(self.table.slice(start, count), self.lines[rows], [cells[rows] for cells in self.parsed])
 
+    def take(self, rows: np.ndarray) -> "Block":
+        """The rows at these indices."""
+        parsed = [[cells[row] for row in rows.tolist()] for cells in self.parsed]
+        return Block(self.table.take(rows), self.lines[rows], parsed)
+
     def with_columns(self, names: Sequence[str]) -> Self:
         """This block, with a column of missing values for each of `names` that it lacks."""
         absent = sorted(set(names).difference(self.table.column_names))

@@ -20,14 +20,25 @@ def encode_blocks(
         for start in range(0, len(block.lines), rows):
             if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.
                 yield chunk
-            part = block.slice(start, rows)
-            place, origin = stream.place_of(part.lines), "text" if stream.unit == "Line" else "arrow"
-            chunk = encode_table(schema, part.table, keep, place, columns, part.parsed, origin)
-            chunk.form = "objects" if stream.named else "arrays"
+            chunk = encode_block(stream, schema, block.slice(start, rows), columns, keep)
             chunk.warnings += stream.notes.take()
     if chunk:
         chunk.warnings += stream.notes.take()
         yield chunk
+
+
+def encode_block(
+    stream: TableStream,
+    schema: TableSchema,
+    block: Block,
+    columns: Sequence[Column],
+    keep: Sequence[str] = (),
+) -> Rows:
+    """Encode a block from `match_blocks`, with the `columns` that came with it."""
+    place, origin = stream.place_of(block.lines), "text" if stream.unit == "Line" else "arrow"
+    rows = encode_table(schema, block.table, keep, place, columns, block.parsed, origin)
+    rows.form = "objects" if stream.named else "arrays"
+    return rows
 
 
 def match_blocks(

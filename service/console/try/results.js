@@ -38,6 +38,9 @@ function oneRow(row, call, schema, ofImages) {
     codes,
     outputs,
     changed,
+    confidence,
+    reasons,
+    anomaly_maps,
     column_errors,
     anomaly_scores,
     errors,
@@ -64,6 +67,8 @@ function oneRow(row, call, schema, ofImages) {
   return [
     figures,
     codes && codeBars(codes),
+    reasons && reasonTable(reasons),
+    anomaly_maps && imagePair(call, null, anomaly_maps, schema),
     memberships && shares("Cluster", "Membership", [...memberships.entries()]),
     Object.entries(probabilities ?? {}).map(([column, classes]) =>
       shares(column, "Probability", Object.entries(classes)),
@@ -71,7 +76,7 @@ function oneRow(row, call, schema, ofImages) {
     outputs &&
       (ofImages
         ? imagePair(call, outputs, column_errors, schema)
-        : cellTable(call.rows?.[0], outputs, column_errors, changed, schema)),
+        : cellTable(call.rows?.[0], outputs, column_errors, changed, confidence, schema)),
   ];
 }
 
@@ -101,7 +106,12 @@ function shares(title, measure, entries) {
   );
 }
 
-function cellTable(sent, outputs, errors, changed, schema) {
+function reasonTable(reasons) {
+  const columns = ["column", "value", "expected", "rule"].map((key) => [titled(key), (own) => brief(own[key])]);
+  return table(columns, reasons);
+}
+
+function cellTable(sent, outputs, errors, changed, confidence, schema) {
   const worst = errors && Math.max(1, ...Object.values(errors));
   const differs = (key) => sent && brief(sent[key]) !== brief(outputs[key]);
   const returned = (key) =>
@@ -110,6 +120,7 @@ function cellTable(sent, outputs, errors, changed, schema) {
     [schema?.kind === "ratings" ? "Item" : "Column", (key) => nameOf(outputs, key, schema)],
     sent && ["Sent", (key) => brief(sent[key]), "quiet"],
     ["Returned", returned],
+    confidence && ["Confidence", (key) => brief(confidence[nameOf(outputs, key, schema)])],
     errors && ["Error", (key) => [meter(errors[key] / worst), errors[key].toFixed(2)], "metered"],
   ];
   return table(columns.filter(Boolean), keysOf(outputs, schema));
@@ -140,7 +151,7 @@ function imagePair({ preview, rows }, outputs, errors, schema) {
         ? picture(preview, "The image that was sent")
         : rows && image(rows[0], "The image that was sent", schema),
     ),
-    figure("Returned", image(outputs, "The image that came back", schema)),
+    figure("Returned", outputs && image(outputs, "The image that came back", schema)),
     figure("Error", errors && image(errors, "Each pixel's error", { shape: schema?.shape })),
   );
 }
@@ -150,7 +161,7 @@ function manyRows(rows, schema, ofImages) {
     ofImages &&
     rows[0].outputs &&
     rows.slice(0, MOST_IMAGES).map(({ outputs }, at) => image(outputs, `Image ${at}`, schema));
-  const { outputs, column_errors, ...measures } = rows[0];
+  const { outputs, column_errors, anomaly_maps, confidence, reasons, ...measures } = rows[0];
   const measure = ([keys]) => [
     keys.length > 1 ? keys.slice(1).join(": ") : titled(keys[0]),
     (row) => brief(keys.reduce((part, key) => part[key], row)),
@@ -158,6 +169,7 @@ function manyRows(rows, schema, ofImages) {
   const cell = (key) => [key, (row) => outputCell(row, key, schema)];
   const columns = [
     ...leaves(measures).map(measure),
+    ...(reasons ? [["Reasons", (row) => brief(row.reasons.map(({ column }) => column))]] : []),
     ...(outputs && !ofImages ? keysOf(outputs, schema).map(cell) : []),
   ];
   const numbered = [["Row", (row) => rows.indexOf(row), "quiet"], ...columns.slice(0, MOST_COLUMNS)];

@@ -12,7 +12,7 @@ import { action, card, choices } from "../widgets.js";
 import { inputs } from "./inputs.js";
 import { results } from "./results.js";
 
-const NOT_OPTIONS = ["model", "inputs", "codes", "keep", "skip"];
+const NOT_OPTIONS = ["model", "inputs", "codes", "keep", "skip", "given"];
 const TABLE_OPTIONS = ["smooth", "gaps"];
 
 /** Without the `model`'s description, which needs the admin key, every operation is offered. */
