@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..api.operations import with_score
 from .methods import DEFAULT_METHOD, FAMILIES, METHODS
 
 
@@ -14,7 +15,7 @@ def build_catalogue() -> dict[str, Any]:
             "summary": (method.__doc__ or "").splitlines()[0],
             "family": next(title for title, family in FAMILIES.items() if name in family),
             "data": list(method.data),
-            "operations": list(method.operations),
+            "operations": list(with_score(method.operations)),
             "uses_source": method.uses_source,
             "needs_source": method.needs_source,
             "uses_labels": method.uses_labels,

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Sequence
+from math import isfinite
 
 import numpy as np
 
@@ -11,7 +12,16 @@ from ...data.result import Fields
 from ...models.drift import Baseline
 from ...models.engine import Engine
 from ...models.held_out import fill_missing_pixels
-from ...models.manifest import BASELINE, HELD_OUT, HELD_OUT_LABELS, WEIGHTS, Ancestor, GraphSpec, Manifest
+from ...models.manifest import (
+    BASELINE,
+    HELD_OUT,
+    HELD_OUT_LABELS,
+    WEIGHTS,
+    Ancestor,
+    GraphSpec,
+    Manifest,
+    PlausibleRange,
+)
 from ...models.recipe import Recipe
 from ...models.runtime import Runtime, affordable_rows
 from ...models.store import Store
@@ -20,6 +30,7 @@ from ..data.splits import without_privileged
 from ..fitting import FitResult
 from ..hub.encoder import HubEncoder, backbone_in
 from ..network import Network
+from ..structure.structure import Structure
 from . import parity, weights
 
 _PARITY_SECONDS = 0.5  # for each graph
@@ -59,6 +70,7 @@ def make_bundle(
         rules=fit.rules,
         advancing=network.structure.advancing if network.structure else (),
         dependents=network.structure.dependents if network.structure else {},
+        plausible=_plausible_ranges(network.structure) if network.structure else {},
         cost=fit.cost,
         metrics={**fit.metrics, "fit_seconds": round(fit.seconds, 4)},
     )
@@ -78,6 +90,19 @@ def make_bundle(
         files[HELD_OUT_LABELS] = json.dumps(labels).encode()
     np.save(held_out := io.BytesIO(), fit.held_out, allow_pickle=False)
     return manifest, {**files, WEIGHTS: weights.save(network), HELD_OUT: held_out.getvalue()}
+
+
+def _plausible_ranges(structure: Structure) -> dict[str, PlausibleRange]:
+    """By name, what the graphs believe of each date and counter, so that a reason can name one beyond it."""
+    ends, placeholders = (
+        structure.horizon.plausible.T.tolist(),
+        structure.solver.placeholders[..., 0].T.tolist(),
+    )
+    return {
+        name: PlausibleRange(low=low, high=high, placeholders=tuple(filter(isfinite, own)))
+        for name, (low, high), own in zip(structure.schema.names, ends, placeholders, strict=True)
+        if isfinite(low) and isfinite(high)
+    }
 
 
 class _TorchEngine(Engine):
