@@ -40,6 +40,20 @@ def shared_store(tmp_path_factory):
     return store
 
 
+@pytest.fixture(scope="session")
+def rides_store(tmp_path_factory):
+    """A store that no test changes, with the default model of a table that has rules."""
+    store = Store(tmp_path_factory.mktemp("rides"))
+    train(samples.rides(), "rides", store=store, rule=["end >= start"], epochs=20)
+    return store
+
+
+@pytest.fixture(scope="session")
+def rides(rides_store):
+    """That model."""
+    return rides_store.load("rides")
+
+
 @pytest.fixture
 def store_copy(shared_store, tmp_path):
     """A copy of the shared store that the test may change."""

@@ -27,7 +27,7 @@ def test_a_file_goes_to_every_operation_over_both_transports(real_data, tmp_path
         rows = samples.records(pd.read_csv(real_data / file, nrows=30, na_values="?"))
 
     with running_service(tmp_path) as service:
-        for operation in ("encode", "reconstruct", "cluster", "denoise", "generate"):
+        for operation in ("encode", "reconstruct", "score", "cluster", "denoise", "generate"):
             inputs, options = (None, {"count": 30, "seed": 1}) if operation == "generate" else (rows, {})
             body = {"inputs": inputs.tolist() if isinstance(inputs, np.ndarray) else inputs, **options}
             rest = service.http.post(f"/{operation}?model=real", json=body).raise_for_status().json()

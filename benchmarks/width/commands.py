@@ -69,6 +69,7 @@ def whole_commands(folder: Path) -> Iterator[tuple[str, list[object], float, flo
         ("encode", "numeric", "npy"),
         ("encode", "mixed", "csv"),
         ("reconstruct", "mixed", "csv"),
+        ("score", "mixed", "csv"),
         ("cluster", "mixed", "parquet"),
         ("denoise", "images", "npy"),
     ):

@@ -8,8 +8,9 @@ import numpy as np
 from ..result import MAX_REASONS, NONE, Result
 from ..schema import Column, TableSchema
 from ..schema.column import CHOICE_KINDS
+from ..schema.exact_cells import exact_cells
 from ..schema.given import GivenCells, GivenColumn
-from ..schema.to_python import decode_cells, decode_column
+from ..schema.to_python import decode_cells, is_text_in_json
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -18,8 +19,19 @@ _Decoder = Callable[[Column, np.ndarray, GivenColumn | None], list[Any]]
 _REASON_KEYS = ("column", "value", "expected", "rule")
 
 
-def reason_entries(result: Result, decode: _Decoder = decode_column) -> list[list[dict[str, Any]]]:
-    """Each row's reasons. A `value` is the cell as it was given, and `expected` is in the same format."""
+def _json_cells(column: Column, values: np.ndarray, given: GivenColumn | None) -> list[Any]:
+    """Cells in the JSON type of their column, whatever they were sent as. Words and dates are as given."""
+    cells = decode_cells(column, values)
+    if given is None:
+        return cells
+    exact, sent = exact_cells(column, values, given), given.cells_at(np.arange(len(values)))
+    if is_text_in_json(column):
+        exact |= {row: cell for row, cell in enumerate(sent) if isinstance(cell, str) and cell}
+    return [exact.get(row, cell) for row, cell in enumerate(cells)]
+
+
+def reason_entries(result: Result, decode: _Decoder = _json_cells) -> list[list[dict[str, Any]]]:
+    """Each row's reasons. `expected` is in the format of the cells that were given."""
     reasons, given, rules = result.fields["reasons"], result.rows.given, result.manifest.rules
     entries = np.full(reasons.shape, None)
     for at in np.unique(reasons["column"][reasons["column"] != NONE]).tolist():

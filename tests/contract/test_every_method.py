@@ -36,6 +36,7 @@ PICTURED = {
 ON_ROWS = {
     "encode": {},
     "reconstruct": {"explain": True},
+    "score": {"explain": True},
     "cluster": {"soft": True},
     "denoise": {},
     "predict": {},
@@ -149,6 +150,8 @@ def numbers(case, field, entries):
     if field == "outputs":
         values = case.model.schema.encode(entries).values
         return values - np.nanmean(case.model.schema.encode(case.training).values, axis=0)
+    if field == "reasons":  # the first of each row, as a near tie may reorder the others
+        return np.array([reason_numbers(case, reasons[0]) for reasons in entries])
     if field == "changed":
         return np.array([[name in names for name in samples.CUSTOMER_COLUMNS] for names in entries], float)
     if field in ("predictions", "probabilities"):
@@ -156,6 +159,15 @@ def numbers(case, field, entries):
     if isinstance(entries[0], dict):
         entries = pd.DataFrame(entries)[samples.CUSTOMER_COLUMNS]
     return np.asarray(entries, float).reshape(len(entries), -1)
+
+
+def reason_numbers(case, reason):
+    """A reason's column, and its value and expected value in standard deviations."""
+    at = case.model.schema.names.index(reason["column"])
+    cells = numbers(
+        case, "outputs", [case.rows[0] | {reason["column"]: reason[key]} for key in ("value", "expected")]
+    )
+    return [at, *cells[:, at] / np.nanstd(numbers(case, "outputs", case.training)[:, at])]
 
 
 def flattened(field, entries, targets):
@@ -218,7 +230,7 @@ def test_every_interface_gives_the_local_models_numbers(case, interface):
 
 def test_onnx_gives_torchs_numbers(case):
     network, values = restore(case.store, case.name), case.model.schema.encode(case.rows).values
-    for operation in case.served:
+    for operation in case.served.keys() & case.model.manifest.graphs.keys():
         expected = network.run(operation, {"inputs": values})
         actual = case.model.engine.infer(operation, list(expected), values)
         for field, right in expected.items():
@@ -268,6 +280,22 @@ def test_outputs_are_in_the_users_units(case):
         assert set(frame.plan) <= {"free", "pro", "=team"} and set(frame.active) <= {"yes", "no"}
         assert frame.joined.str.fullmatch(r"20(19|2\d)-\d\d-\d\d").all()
         assert (frame.clock - 1.7e9).abs().max() < 300 and frame.clock.std() > 10
+
+
+def test_it_scores_as_it_reconstructs_and_explains_every_row(case):
+    need(case, "score")
+    reply = case.model.score(case.rows, explain=True)
+    for scores in (reply.anomaly_scores, case.model.score(case.rows).anomaly_scores):
+        np.testing.assert_allclose(
+            scores, case.model.reconstruct(case.rows).anomaly_scores, rtol=1e-5, atol=1e-6
+        )
+    if case.kind == "image":
+        assert reply.anomaly_maps.shape == case.rows.shape
+        return
+    for row, reasons in zip(case.rows, reply.reasons, strict=True):
+        assert 1 <= len(reasons) <= 3 and all(each["value"] == row[each["column"]] for each in reasons)
+    (reasons,) = case.model.score(case.rows[0] | {"plan": "platinum"}, explain=True).reasons
+    assert ("plan", "platinum") in [(each["column"], each["value"]) for each in reasons]
 
 
 def test_it_rebuilds_rows_better_than_the_mean_row_does(case):

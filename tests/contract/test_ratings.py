@@ -25,7 +25,13 @@ from support.service import eventually, running_service
 pytestmark = pytest.mark.xdist_group("contract-ratings")
 
 METHODS = [name for name, entry in catalogue()["methods"].items() if "ratings" in entry["data"]]
-ON_ROWS = {"encode": {}, "reconstruct": {"explain": True}, "cluster": {"soft": True}, "denoise": {}}
+ON_ROWS = {
+    "encode": {},
+    "reconstruct": {"explain": True},
+    "score": {"explain": True},
+    "cluster": {"soft": True},
+    "denoise": {},
+}
 LINES = ratings(range(400, 412))  # of users whom no version has seen
 ROWS = by_user(LINES)
 BUSY = ("queued", "running")
@@ -88,6 +94,8 @@ def over_cli(case, operation, options, output="reply.json"):
 
 def numbers(case, entries):
     """A reply field as an array, with a column for each item if its entries are objects."""
+    if isinstance(entries[0], list) and isinstance(entries[0][0], dict):  # each user's first reason
+        return np.array([[own[0][key] for key in ("column", "value", "expected")] for own in entries], float)
     if isinstance(entries[0], dict):
         return pd.DataFrame(entries)[case.model.schema.items].to_numpy(float)
     return np.asarray(entries, float)
@@ -121,7 +129,7 @@ def test_every_interface_gives_the_local_models_numbers_and_samples(case, interf
 
 def test_onnx_gives_torchs_numbers(case):
     network, values = restore(case.store, "films@1"), case.model.schema.encode(ROWS).values
-    for operation in ON_ROWS:
+    for operation in ON_ROWS.keys() & case.model.manifest.graphs.keys():
         expected = network.run(operation, {"inputs": values})
         for field, actual in case.model.engine.infer(operation, list(expected), values).items():
             np.testing.assert_allclose(actual, expected[field], atol=1e-3, err_msg=field)

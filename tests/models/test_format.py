@@ -24,7 +24,10 @@ ON_A_MODEL = [
     "train rows.csv --name readings",
     "train rows.csv --name readings --method pca --fresh",
     "train rows.csv --name student --method distill --from readings",
-    *(f"{name} readings rows.csv" for name in ("encode", "reconstruct", "cluster", "denoise", "predict")),
+    *(
+        f"{name} readings rows.csv"
+        for name in ("encode", "reconstruct", "score", "cluster", "denoise", "predict")
+    ),
     *(f"{name} readings" for name in ("generate", "report", "show", "rollback", "quantize", "delete")),
     "evaluate readings rows.csv",
     "promote readings@1",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentry.api.errors import InvalidOption
+from latentry.api.errors import InvalidInput, InvalidOption
 from latentry.data.readers.training_set import load_dataset
 from latentry.models import Store
 from latentry.models.manifest import HELD_OUT
@@ -151,3 +151,13 @@ def test_a_wrong_condition_is_not_answered_with_a_real_identifier(tmp_path):
     with pytest.raises(InvalidOption, match="not listed") as raised:
         Store(tmp_path).load("m").generate(condition="user1@example.org")
     assert_no_identifier(str(raised.value))
+
+
+def test_an_identifier_is_never_a_reason_and_cannot_be_given(old_store):
+    model, strangers = old_store.load("visits"), [ROW | {"email": "new@example.org", "c2": 1}, BLANKED, ROW]
+    reasons = model.score(strangers, explain=True).reasons
+    assert all(reasons) and KINDS.keys().isdisjoint(each["column"] for row in reasons for each in row)
+    assert old_store.load("asked").score(strangers, explain=True).reasons[0][0]["column"] in KINDS
+    with pytest.raises(InvalidInput, match="'email' is withheld") as refusal:
+        model.generate(given={"email": "user1@example.org"})
+    assert_no_identifier(str(refusal.value))

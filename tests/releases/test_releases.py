@@ -13,6 +13,7 @@ import pytest
 import safetensors.numpy
 from pydantic import TypeAdapter
 
+from latentry.api.errors import UnsupportedOperation
 from latentry.data.schema import Schema
 from latentry.models import Store
 from latentry.models.catalogue import check_method
@@ -44,10 +45,11 @@ def release(request, tmp_path_factory):
 
 
 def assert_matches(actual, expected, place):
-    """Assert that a reply contains the recorded one. It may have new fields, and floats may round apart."""
+    """Assert that a reply contains the recorded one. Fields and operations may be new; floats may round."""
     if isinstance(expected, dict):
         for key, value in expected.items():
-            assert_matches(actual[key], value, f"{place} {key}")
+            own = [name for name in actual[key] if name in value] if key == "operations" else actual[key]
+            assert_matches(own, value, f"{place} {key}")
     elif isinstance(expected, list):
         for pair in zip(actual, expected, strict=True):
             assert_matches(*pair, place)
@@ -84,6 +86,26 @@ def test_a_table_keeps_its_given_cells_and_is_filled_as_recorded(release):
         assert_matches(output, {name: old[name] if name in changed else row[name] for name in old}, "outputs")
 
 
+@pytest.mark.parametrize("model", ["customers@1", "films@1", "stripes@1"])
+def test_a_version_that_reconstructs_also_scores_and_explains(release, model):
+    url = f"/reconstruct?model={model}"
+    recorded = next(each for each in release.answers if each["request"]["url"].startswith(url))
+
+    reply = release.store.load(model).score(recorded["request"]["json"]["inputs"], explain=True)
+
+    assert_matches(reply.anomaly_scores.tolist(), recorded["reply"]["anomaly_scores"], model)
+    assert reply.anomaly_maps.any() if model == "stripes@1" else all(reply.reasons)
+
+
+def test_what_needs_a_newer_graph_asks_for_a_retrain(release):
+    model = release.store.load("customers@1")
+    row = model.schema.example()
+    with pytest.raises(UnsupportedOperation, match=r"0\.1\.0 trained it, so retrain it"):
+        model.generate(given=row)
+    with pytest.raises(UnsupportedOperation, match=r"0\.1\.0 trained it, so retrain it"):
+        model.denoise(row, explain=True)
+
+
 def test_every_record_and_file_is_read(release, tmp_path):
     store = release.store
     (job,) = store.jobs.page().jobs
@@ -109,7 +131,7 @@ def test_the_weights_compute_what_the_graphs_do(release, model):
     engine, network = release.store.load(model).engine, restore(release.store, model)
     rows = held_out_rows(release.store, engine.manifest).astype(engine.schema.dtype)
 
-    for graph in set(engine.manifest.operations) - {"generate"}:
+    for graph in set(engine.manifest.operations) - {"generate", "score"}:
         computed = network.run(graph, {"inputs": rows})
         for field, expected in engine.infer(graph, list(computed), rows).items():
             np.testing.assert_allclose(computed[field], expected, rtol=1e-3, atol=1e-3, err_msg=field)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from latentry.api.errors import InvalidInput
-from latentry.api.operations import ENCODE
+from latentry.api.operations import ENCODE, SCORE
 from latentry.data.result import Result
 from latentry.data.schema import Rows
 from latentry.service.batcher import Batcher, Entry, is_batch_invariant
@@ -170,3 +170,23 @@ def test_a_graph_that_changes_a_row_in_a_hundred_is_not_batch_invariant(shared_s
 
     engine.sessions["generate"] = seldom_another_last_bit
     assert not any(is_batch_invariant(engine, ["outputs"]) for _ in range(20))
+
+
+def test_work_that_runs_more_graphs_stays_off_the_event_loop_however_quick_it_is(shared_store):
+    engine, seen, options = shared_store.load("readings").engine, set(), SCORE.options(explain=True)
+    session = engine.open("denoise")
+
+    def noting_its_thread(wanted, feeds):
+        seen.add(threading.current_thread())
+        return session(wanted, feeds)
+
+    async def explain(threads):
+        fields = engine.graph_outputs(SCORE, options)
+        batcher = Batcher(engine, "reconstruct", fields, threads, observe=lambda _: None, in_thread=True)
+        for _ in range(10):
+            await batcher.run(options, Rows(samples.readings(1), "arrays"), 1)
+
+    engine.sessions["denoise"] = noting_its_thread
+    with ThreadPool(1) as threads:
+        asyncio.run(explain(threads))
+    assert seen and threading.current_thread() not in seen

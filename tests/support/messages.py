@@ -56,6 +56,11 @@ def fields(reply):
             found[name] = array(data.tensor) if form == "tensor" else MessageToDict(data.rows)["rows"]
     if reply.changed:
         found["changed"] = [list(row.names) for row in reply.changed]
+    if reply.reasons:
+        rows = (MessageToDict(row).get("reasons", []) for row in reply.reasons)
+        found["reasons"] = [[{"rule": None} | reason for reason in row] for row in rows]
+    if reply.confidence:
+        found["confidence"] = list(map(MessageToDict, reply.confidence))
     if isinstance(found.get("predictions"), np.ndarray):
         found["predictions"] = _named(
             [target.column for target in reply.targets], found["predictions"].tolist()

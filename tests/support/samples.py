@@ -11,6 +11,18 @@ from sklearn.datasets import load_digits
 CUSTOMER_COLUMNS = ["age", "plan", "spend", "active", "joined", "clock"]
 CUSTOMER = {"age": 41, "plan": "pro", "spend": None, "active": "yes", "joined": "2021-03-04", "clock": 1.7e9}
 
+RIDE = {
+    "start": "2024-03-20 09:10",
+    "end": "2024-03-20 09:30",
+    "km": 6.0,
+    "fare": "$15.00",
+    "tip": 2.5,
+    "total": 17.5,
+    "payment": "card",
+    "zone": "park",
+    "borough": "north",
+}
+
 
 def customers(count=400, seed=0):
     """A table with every kind of column, missing values, an identifier and a label, in three clusters."""
@@ -51,6 +63,31 @@ def orders(count):
             "volume": [f"{size:.2f}K" for size in random.uniform(1, 900, count)],
             "email_box": random.choice(["", "Email"], count),
             "phone_box": random.choice(["", "Phone"], count),
+        }
+    )
+
+
+def rides(count=800, seed=0):
+    """A table with an identifier, dates, a currency, a sum, a look-up, and no tips on cash."""
+    random = np.random.default_rng(seed)
+    start = pd.Timestamp("2024-03-01") + pd.to_timedelta(random.integers(60 * 1440, size=count), "min")
+    zone, is_cash = random.integers(6, size=count), random.random(count) < 0.4
+    km = (1 + 2 * zone + random.uniform(0, 2, count)).round(1)
+    fare = (3 + 2 * km + random.normal(0, 0.3, count)).round(2)
+    tip = np.where(is_cash, 0, fare * random.uniform(0.1, 0.25, count)).round(2)
+    minutes = pd.to_timedelta((3 * km + random.uniform(1, 4, count)).round(), "min")
+    return pd.DataFrame(
+        {
+            "id": [f"r-{seed}-{number:05}" for number in range(count)],
+            "start": start.strftime("%Y-%m-%d %H:%M"),
+            "end": (start + minutes).strftime("%Y-%m-%d %H:%M"),
+            "km": km,
+            "fare": [f"${each:.2f}" for each in fare],
+            "tip": tip,
+            "total": (fare + tip).round(2),
+            "payment": np.where(is_cash, "cash", "card"),
+            "zone": np.array(["docks", "market", "park", "campus", "hills", "airport"])[zone],
+            "borough": np.array(["east", "north", "west"])[zone // 2],
         }
     )
 

@@ -22,7 +22,12 @@ from latentry.training import train
 from support import samples
 
 ROWS = 100
-FULLEST = {"reconstruct": {"explain": True}, "cluster": {"soft": True}, "denoise": {"only_missing": True}}
+FULLEST = {
+    "reconstruct": {"explain": True},
+    "score": {"explain": True},
+    "cluster": {"soft": True},
+    "denoise": {"only_missing": True},
+}
 CUSTOMERS = samples.customers(ROWS, seed=1).set_axis(range(500, 500 + ROWS))
 RECORDS, READINGS, DIGITS = samples.records(CUSTOMERS), samples.readings(ROWS), samples.digits(ROWS)
 

@@ -69,3 +69,50 @@ def test_printed_csv_keeps_formulas_as_text_and_reads_back(command, tmp_path):
     (tmp_path / "out.csv").write_text(printed)
     again = command("cluster", "customers", tmp_path / "out.csv")
     assert (again.returncode, again.stderr) == (0, "")
+
+
+@pytest.fixture
+def planted(tmp_path):
+    """A file of customers with two faults, a formula in a column that is no input, and a column `model`."""
+    rows = samples.customers(2500, seed=1).assign(model="=1+1")
+    rows.loc[2100, "age"], rows.loc[17, "spend"] = 4000, 90_000
+    rows.to_csv(tmp_path / "planted.csv", index=False)
+    return tmp_path / "planted.csv"
+
+
+def test_top_writes_the_oddest_rows_whole_with_their_lines_and_reasons(command, store_copy, planted):
+    written = list(csv.DictReader(io.StringIO(command("score", "customers", planted, "--top", 5).stdout)))
+    lines = list(csv.DictReader(io.StringIO(planted.read_text())))
+    highest = np.sort(store_copy.load("customers").score(planted).anomaly_scores)[::-1][:5]
+
+    np.testing.assert_allclose([float(row["anomaly_scores"]) for row in written], highest, rtol=1e-5)
+    assert list(written[0])[: len(lines[0]) + 2] == ["line", *lines[0], "anomaly_scores"]
+    assert all(row == row | lines[int(row["line"]) - 2] | {"model": "'=1+1"} for row in written)
+    named = {(row["line"], row["reason_1_column"], row["reason_1_value"]) for row in written[:2]}
+    assert named == {("2102", "age", "4000"), ("19", "spend", "90000.0")}
+
+
+def test_top_as_json_keeps_a_column_apart_from_the_replys_own_keys(command, planted):
+    reply = json.loads(command("score", "customers", planted, "--top", 1, "--format", "json").stdout)
+    assert (reply["model"], reply["kept_model"], len(reply["reasons"])) == ("customers", ["=1+1"], 1)
+
+
+def test_top_gives_images_maps_only_on_request(command, tmp_path):
+    np.save(file := tmp_path / "digits.npy", samples.digits(20))
+    plain, mapped = (
+        command("score", "digits", file, "--top", 2, *more).stdout for more in ([], ["--explain"])
+    )
+    assert pd.read_csv(io.StringIO(plain)).columns.tolist() == ["row", "anomaly_scores"]
+    assert pd.read_csv(io.StringIO(mapped)).shape == (2, 66)
+
+
+def test_top_needs_a_count_from_one(command, table):
+    assert_refused(command("score", "customers", table, "--top", 0), "--top cannot be 0")
+
+
+def test_given_cells_are_text_as_a_csv_files_are(command):
+    given = ("generate", "customers", "--given", "plan==team", "--given", "age=58")
+    (row,) = json.loads(command(*given, "--format", "json").stdout)["outputs"]
+    assert (row["plan"], row["age"]) == ("=team", 58)
+    assert command(*given).stdout.splitlines()[1].startswith('58,"\'=team",')
+    assert_refused(command(*given, "--given", "age=59"), "two values for 'age'")

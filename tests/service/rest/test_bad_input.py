@@ -156,7 +156,7 @@ values = st.recursive(
 
 
 @given(
-    st.sampled_from(["encode", "reconstruct", "cluster", "denoise", "generate"]),
+    st.sampled_from(["encode", "reconstruct", "score", "cluster", "denoise", "generate"]),
     st.dictionaries(st.sampled_from(list(CUSTOMER)), values, max_size=2),
     st.dictionaries(
         st.sampled_from(["inputs", "codes", "keep", "seed", "condition", "soft"]), values, max_size=1

@@ -29,7 +29,7 @@ def pairs(rows):
 
 
 @pytest.mark.parametrize(
-    "path", ["encode?", "reconstruct?explain&", "cluster?soft&", "denoise?only_missing&"]
+    "path", ["encode?", "reconstruct?explain&", "score?", "cluster?soft&", "denoise?only_missing&"]
 )
 @pytest.mark.parametrize(
     ("model", "rows"),
