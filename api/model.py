@@ -138,7 +138,7 @@ class Operations(ABC):
         have blanks where real rows do, unless `gaps` is false.
         """
         options = {"count": count, "seed": seed, "skip": skip, "condition": condition, "gaps": gaps}
-        return self.call(GENERATE, inputs, form, codes=codes, given={} if given is None else given, **options)
+        return self.call(GENERATE, inputs, form, codes=codes, given=given, **options)
 
 
 def _empty_of_type(form: OutputType) -> Any:

@@ -28,8 +28,8 @@ def _parse_cells(value: Any, validate: Callable[[Any], dict[str, Any]]) -> dict[
     """Cells from an object, or where there is only text, from its JSON or from COL=VALUE for each."""
     if isinstance(value, str) and value.startswith("{"):
         return validate(orjson.loads(value))
-    if isinstance(value, Mapping):
-        return validate(value)
+    if value is None or isinstance(value, Mapping):
+        return validate(value or {})
     cells, pairs = TextCells(), _wrap_string(value)
     for pair in pairs if isinstance(pairs, list | tuple) else [pairs]:
         if not isinstance(pair, str) or "=" not in pair:

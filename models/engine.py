@@ -44,6 +44,8 @@ _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
 # The output in which a table's graph gives its rows with no blanks. With none, `outputs` have no blanks.
 _COMPLETE_OUTPUTS = {"denoise": "smoothed"} | dict.fromkeys(("generate", "given", "vary", "decode"), "filled")
+# The outputs that need not be finite: surprises are only ranked, and most cells' intervals are not used.
+_UNBOUNDED_OUTPUTS = {"surprises", "lows", "highs"}
 # The graphs that only the default model of a table has, and what each is needed for.
 _TABLE_GRAPHS = {"given": "generate rows with 'given' cells", "confidence": "'explain' what denoise changes"}
 
@@ -327,8 +329,8 @@ class Engine:
         except Exception:
             self.warm(graph)  # raises `BrokenBundle` if the graph is at fault, and not these rows
             raise
-        for name in wanted if graph != "confidence" else ():  # most of whose cells mean nothing
-            if _is_finite(values := fields[name]):
+        for name in wanted:
+            if name in _UNBOUNDED_OUTPUTS or _is_finite(values := fields[name]):
                 continue
             # An overflow gives NaN too, but then the same cell of the rows with no blanks is not finite.
             if not complete or not _is_finite(np.where(np.isnan(values), fields[complete], values)):

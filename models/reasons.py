@@ -76,6 +76,7 @@ class Explainer:
         self, graphs: Graphs, values: np.ndarray, scores: np.ndarray, surprises: np.ndarray
     ) -> np.ndarray:
         """`(rows, MAX_REASONS)` of `REASON`, worst first. `values` and `surprises` are `(rows, width)`."""
+        surprises = np.nan_to_num(surprises)
         surprises = np.where(np.isnan(values) & (surprises <= 0), _LAST_RESORT, surprises)
         surprises[:, self._withheld] = -np.inf
         is_invalid, broken = self._invalid_cells(values), graphs.broken_rules(values)

@@ -149,6 +149,11 @@ def try_each_operation(page):
     expect(row_of(page, CATEGORY)).to_contain_text(PLANS["=team"])
     assert "__proto__" in reply["column_errors"][0]
 
+    pick(page, "Score")
+    page.get_by_label("Explain").check()
+    result, reply = run(page, "Score")
+    expect(result.get_by_role("cell").first).to_have_text(reply["reasons"][0][0]["column"])
+
     result, reply = run(page, "Cluster")
     expect(result.get_by_role("definition").first).to_have_text(str(reply["clusters"][0]))
 
