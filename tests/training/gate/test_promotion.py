@@ -29,7 +29,12 @@ def republished(store, recipe=None, **changes):
         ({"fresh": True}, {}, False, "afresh"),
         ({"fresh": True, "promote": "always"}, {}, True, "--promote always"),
         ({}, {"method": "vae"}, False, "vae and not ae"),
-        ({}, {"operations": ("encode", "reconstruct", "cluster", "denoise")}, False, "cannot generate"),
+        (
+            {},
+            {"operations": ("encode", "reconstruct", "score", "cluster", "denoise")},
+            False,
+            "cannot generate",
+        ),
         ({}, {"condition": None}, False, "every class of 'group'"),
     ],
 )
