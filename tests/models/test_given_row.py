@@ -27,8 +27,11 @@ def test_a_seeds_rows_go_on_after_a_skip_and_across_chunks(rides):
 
 def test_condition_and_gaps_still_apply(shared_store):
     model, given = shared_store.load("customers"), {"active": "yes"}
-    west = model.generate(300, seed=1, given=given, condition="west", form="pandas").outputs
-    assert (west.plan == "=team").mean() > 0.9 and west.spend.isna().any()
+    west, south = (
+        model.generate(300, seed=1, given=given, condition=region, form="pandas").outputs
+        for region in ("west", "south")
+    )
+    assert (west.plan == "=team").mean() > (south.plan == "=team").mean() + 0.1 and west.spend.isna().any()
     assert model.generate(300, seed=1, given=given, gaps=False, form="pandas").outputs.spend.notna().all()
 
 

@@ -87,7 +87,9 @@ def test_top_writes_the_oddest_rows_whole_with_their_lines_and_reasons(command, 
 
     np.testing.assert_allclose([float(row["anomaly_scores"]) for row in written], highest, rtol=1e-5)
     assert list(written[0])[: len(lines[0]) + 2] == ["line", *lines[0], "anomaly_scores"]
-    assert all(row == row | lines[int(row["line"]) - 2] | {"model": "'=1+1"} for row in written)
+    for row in written:
+        own = lines[int(row["line"]) - 2]
+        assert row == row | {name: f"'{cell}" if cell[:1] == "=" else cell for name, cell in own.items()}
     named = {(row["line"], row["reason_1_column"], row["reason_1_value"]) for row in written[:2]}
     assert named == {("2102", "age", "4000"), ("19", "spend", "90000.0")}
 
