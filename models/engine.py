@@ -208,7 +208,8 @@ class Engine:
 
     def _add_confidence(self, result: Result) -> None:
         assert self.schema.kind == "table"
-        cells = self.infer("confidence", ["lows", "highs", "probabilities"], self._encoded(result.rows))
+        sound = np.where(result.fields["changed"], np.nan, self._encoded(result.rows))
+        cells = self.infer("confidence", ["lows", "highs", "probabilities"], sound)
         result.fields["confidence"] = confidence_of(self.schema, result.fields, **cells)
 
     def _explain_scores(self, result: Result) -> None:

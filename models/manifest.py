@@ -62,7 +62,7 @@ class GraphSpec(_Record):
 
     Only the default model of a table has the last three. Each of their outputs but `anomaly_scores` has a
     value for each cell. `surprises` is how much less likely a cell is, in nats, once the row's others are
-    known. For a cell that `denoise` fills or repairs, `lows` and `highs` are a number's 90% interval, and
+    known. For a missing cell, `lows` and `highs` are a number's 90% interval, and
     `probabilities` has the chance that a category is right. `given` keeps the `inputs` that are not NaN.
     """
 

@@ -40,7 +40,7 @@ from .trainer.loop import Trainer
 _PARALLEL_CELLS, _PARALLEL_WEIGHTS = 2_000_000, 100_000  # past either, a fit uses several threads
 _HEAD_ROWS, _GRAPH_ROWS = 10_000, 20_000  # a neighbour graph gains from more rows than the other heads
 _SHORT_LIMIT = 60  # seconds; under such a time limit a neighbour graph gets no extra rows
-_TABLE_HEAD_SHARE = 0.1  # of the time limit, for each table head
+_TABLE_HEAD_SHARE = 0.3  # of the time limit, for a table's conditional model
 _DIVERGED, _DIVERGED_IMAGE = 5, 3  # times the baseline's loss; a pixel's error is bounded
 _COLLAPSED = 1e-6  # the standard deviation under which outputs count as constant
 
@@ -240,7 +240,10 @@ def _fit_heads(
     teacher = method.teacher.network if method.teacher else None
     if teacher and teacher.derived and teacher.structure is network.structure:
         network.derived, network.table = teacher.derived, teacher.table  # they read no codes
-    elif not (teacher.table if teacher else method.has_table_heads and isinstance(method.kind, TableKind)):
+    elif not (
+        isinstance(method.kind, TableKind)
+        and (teacher.has_table_heads if teacher else method.has_table_heads)
+    ):
         outputs = network.forward_in_chunks(held_out, lambda rows: {"errors": rows.errors_and_baseline})
         network.anomaly.fit(outputs["errors"])
     else:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .data.examples import Examples
 from .features import Cells
 from .heads.anomaly import ReconstructionScore
-from .heads.sampler import Sampler
+from .heads.conditional.sampling import noise_width
 from .heads.table import TableHeads
 from .latent_model import LatentModel
 from .onnx_ops import has_nan, normal_cdf, recompute_rows
@@ -18,6 +18,7 @@ from .structure.derived import DerivedColumns
 from .structure.rules import Rule
 from .structure.states import BLANK
 from .structure.structure import Guess, Structure
+from .table_model import TableModel
 
 NamedTensors = dict[str, Tensor]
 Layout = dict[str, tuple[torch.dtype, tuple[int, ...]]]  # a graph's inputs: their types, and one row's shapes
@@ -83,7 +84,7 @@ class Network(nn.Module):
     """All that is stored and exported. Each graph is a method here, with arguments named as its inputs.
 
     A table has a `structure`, and the default model of one has `table` heads over its `derived` columns.
-    Weights of format 1 have no structure, and their heads read the user's columns.
+    Weights of format 1 are restored with neither.
     """
 
     def __init__(self, method: LatentModel, structure: Structure | None = None) -> None:
@@ -92,6 +93,7 @@ class Network(nn.Module):
         self.anomaly = ReconstructionScore()
         self.derived: DerivedColumns | None = None
         self.table: TableHeads | None = None
+        self.had_table_heads = False  # in weights of format 1
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -99,8 +101,15 @@ class Network(nn.Module):
         return self.structure.rules if self.structure else ()
 
     @property
-    def _sampler(self) -> Sampler | None:
-        return None if self.table is None else self.table.sampler
+    def has_table_heads(self) -> bool:
+        """Whether it is stored with them, even if they are not restored."""
+        return self.table is not None or self.had_table_heads
+
+    @property
+    def _table(self) -> TableModel | None:
+        if self.structure is None or self.derived is None or self.table is None:
+            return None
+        return TableModel(self.structure, self.derived, self.table)
 
     @property
     def _draws_blanks(self) -> bool:
@@ -114,11 +123,8 @@ class Network(nn.Module):
         layouts = dict.fromkeys(method.served, inputs)
         if "generate" in layouts:
             width = method.noise_width + method.kind.noise_width
-            own = (
-                self._sampler.noise_width
-                if self._sampler
-                else width + self._draws_blanks * method.kind.columns
-            )
+            model = self.table and self.table.model
+            own = noise_width(model) if model else width + self._draws_blanks * method.kind.columns
             layouts["generate"] = {"noise": (torch.float32, (own,))} | condition
             layouts["vary"] = inputs | {"noise": (torch.float32, (width,))}
             layouts["decode"] = {"codes": (torch.float32, (method.code_size,))}
@@ -159,30 +165,22 @@ class Network(nn.Module):
     def reconstruct(self, inputs: Tensor) -> NamedTensors:
         """The reconstructed rows, their errors and their anomaly scores."""
         rows, kind = self._pass(inputs), self.method.kind
-        scores = (
-            self.table.scores(self._derive(inputs)) if self.table else self.anomaly(rows.errors_and_baseline)
-        )
+        if table := self._table:
+            scores = table.scores(inputs)[0]
+        else:
+            scores = self.anomaly(rows.errors_and_baseline)
+            scores = scores + self.structure.penalties(inputs) if self.structure else scores
         return {
             "outputs": self._aligned(kind.outputs(rows.prediction), inputs),
             "errors": rows.errors,
-            "anomaly_scores": scores + self.structure.penalties(inputs) if self.structure else scores,
+            "anomaly_scores": scores,
             "column_errors": rows.cell_errors,
         }
 
     def score(self, inputs: Tensor) -> NamedTensors:
         """The rows' anomaly scores, and how surprising each cell is."""
-        found = self.reconstruct(inputs)
-        return {"anomaly_scores": found["anomaly_scores"], "surprises": found["column_errors"].float()}
-
-    def confidence(self, inputs: Tensor) -> NamedTensors:
-        """For the cells that `denoise` fills or repairs: a number's 90% interval, and a category's odds."""
-        rows = self.denoise(inputs)["smoothed"]
-        return {"lows": rows - 1, "highs": rows + 1, "probabilities": (rows * 0 + 0.5).float()}
-
-    def given(self, inputs: Tensor, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
-        """New rows that hold the cells of `inputs` that are not NaN."""
-        rows = self.generate(noise, condition)
-        return {name: torch.where(inputs.isnan(), own, inputs) for name, own in rows.items()}
+        assert self._table is not None
+        return dict(zip(("anomaly_scores", "surprises"), self._table.scores(inputs), strict=True))
 
     def cluster(self, inputs: Tensor) -> NamedTensors:
         """The rows' clusters, distances and soft memberships."""
@@ -196,21 +194,17 @@ class Network(nn.Module):
 
     def denoise(self, inputs: Tensor) -> NamedTensors:
         """The rows with gaps imputed and noise removed. A table's `outputs` keep its sound cells."""
-        kind, structure = self.method.kind, self.structure
-        sound = structure.without_faults(inputs) if structure else inputs
+        kind, structure, sound = self.method.kind, self.structure, self._without_faults(inputs)
         rows = self._pass(sound)
         cleaned = self.method.denoise(rows.cells, rows.prediction)
         smoothed = self._aligned(kind.valid_outputs(cleaned), sound)
         if structure is None:
-            filled = (
-                torch.where(inputs.isnan(), self.table.impute(inputs), smoothed) if self.table else smoothed
-            )
-            return {"outputs": filled}
+            return {"outputs": smoothed}
 
         def complete(at: Tensor) -> Tensor:
             given = sound[at]
-            if self.table and self.derived:
-                guess = self.derived.join(structure, self.table.impute(self._derive(given)), given)
+            if table := self._table:
+                guess = table.guess(given)
             else:
                 guess = structure.guess_from(self._aligned(kind.fills(cleaned[at]), given))
             return torch.cat(structure.complete(given, guess), 1)
@@ -219,23 +213,32 @@ class Network(nn.Module):
         outputs, filled = both[:, : kind.columns], both[:, kind.columns :]
         return {"outputs": outputs, "smoothed": torch.where(sound.isnan(), filled, smoothed)}
 
+    def confidence(self, inputs: Tensor) -> NamedTensors:
+        """For each missing cell: a number's interval, and a category's probability."""
+        assert self._table is not None
+        lows, highs, probabilities = self._table.confidence(inputs)
+        return {"lows": lows, "highs": highs, "probabilities": probabilities.float()}
+
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
         """New rows, made from standard normal `noise`."""
-        method, structure, derived = self.method, self.structure, self.derived
-        if self.table and self._sampler:
-            rows = self.table.sample(noise, condition)
-            return (
-                self._samples(derived.join(structure, rows, None))
-                if derived and structure
-                else {"outputs": rows}
-            )
+        method, structure, table = self.method, self.structure, self._table
+        if table and table.heads.model:
+            return self._samples(table.sample(noise, condition))
         rows = self._draw(method.sample(noise[:, : method.noise_width], condition), noise)
-        if not (structure and derived and self._draws_blanks):
+        if not (structure and table and self._draws_blanks):
             return self._obeying(rows)
-        # Too wide for a sampler, so a cell is blank by its column's share alone.
-        is_blank = derived.blank_shares.float() > normal_cdf(noise[:, -method.kind.columns :]).T
+        # Too wide for a conditional model, so a cell is blank by its column's share alone.
+        is_blank = table.derived.blank_shares.float() > normal_cdf(noise[:, -method.kind.columns :]).T
         guess = structure.guess_from(rows)
         return self._samples(guess._replace(states=guess.states.masked_fill(is_blank, BLANK)))
+
+    def given(self, inputs: Tensor, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
+        """New rows that hold the cells of `inputs` that are not NaN."""
+        table = self._table
+        assert table is not None
+        if table.heads.model:
+            return self._samples(table.sample(noise, condition, inputs), inputs)
+        return self._samples(table.shifted(self.generate(noise, condition)["outputs"], inputs), inputs)
 
     def vary(self, inputs: Tensor, noise: Tensor) -> NamedTensors:
         """New rows that are similar to the given ones."""
@@ -260,8 +263,10 @@ class Network(nn.Module):
         outputs = self.method.kind.align_dates(outputs, inputs)
         return self.structure.horizon.from_network(outputs, inputs) if self.structure else outputs
 
-    def _derive(self, inputs: Tensor) -> Tensor:
-        return self.derived.split(self.structure, inputs) if self.derived and self.structure else inputs
+    def _without_faults(self, inputs: Tensor) -> Tensor:
+        """`inputs` with NaN for each cell that is to be repaired."""
+        sound = self.structure.without_faults(inputs) if self.structure else inputs
+        return self._table.without_faults(sound) if self._table else sound
 
     def _draw(self, prediction: Tensor, noise: Tensor) -> Tensor:
         """Draw each cell around `prediction`, with the next columns of `noise` after the method's."""
@@ -272,8 +277,8 @@ class Network(nn.Module):
         """The outputs of a graph whose method has made `rows`."""
         return self._samples(self.structure.guess_from(rows)) if self.structure else {"outputs": rows}
 
-    def _samples(self, guess: Guess) -> NamedTensors:
+    def _samples(self, guess: Guess, given: Tensor | None = None) -> NamedTensors:
         assert self.structure is not None
-        outputs, filled = self.structure.complete(None, guess)
+        outputs, filled = self.structure.complete(given, guess, is_sample=True)
         has_blanks = self._draws_blanks or self.structure.states.gives_blanks
         return {"outputs": outputs, "filled": filled} if has_blanks else {"outputs": outputs}

@@ -11,7 +11,6 @@ from ..models.rule_listing import rule_lines
 from .data.examples import Examples
 from .features import DataKind, date_layout
 from .heads.budget import TrainingBudget
-from .heads.modes import with_modes
 from .heads.table import TableHeads
 from .network import Network
 from .progress import Progress
@@ -85,7 +84,6 @@ def fit_table_heads(
     rows = Examples.of(examples.kind, inputs, torch.cat([own.classes for own in parts]))
     if examples.holders is not None and held_out.holders is not None:
         rows = replace(rows, holders=torch.cat([examples.holders, held_out.holders]))
-    columns = with_modes(columns, inputs[: len(examples)], examples.holders)
     network.table = TableHeads(columns, network.method.classes)
     network.table.fit(rows, len(held_out), budget)
     network.eval()

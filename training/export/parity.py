@@ -11,6 +11,7 @@ from ..network import Network
 ROWS = 48
 _SMALL_BATCHES = (1, 7)
 _TOLERANCE = 2e-3  # of an output's spread
+_SHOWN_SHARES = {"score": 0.95, "confidence": 0.8, "given": 0.15}  # of the cells, for graphs that need gaps
 _NEAR_TIES = 0.1  # the share of rows in which a rounding or a nearest centre may fall the other way
 
 
@@ -23,6 +24,8 @@ def check_parity(network: Network, graphs: dict[str, tuple[GraphSpec, bytes]], i
         feeds = {}
         for tensor in layout.inputs:
             match tensor.name:
+                case "inputs" if name in _SHOWN_SHARES:
+                    values = np.where(random.random(inputs.shape) < _SHOWN_SHARES[name], inputs, np.nan)
                 case "inputs":
                     values = inputs if name in ("reconstruct", "denoise") else complete
                 case "codes":

@@ -12,7 +12,6 @@ from ...api.errors import BrokenBundle
 from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
 from ..features import CodesKind, date_layout
-from ..features.table import TableKind
 from ..heads.table import TableHeads
 from ..hub.encoder import HubEncoder
 from ..latent_model import LatentModel
@@ -33,7 +32,7 @@ def save(network: Network) -> bytes:
     state = network.state_dict() | {key: network.get_buffer(key) for key in _added_buffers(network)}
     # Cloned, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.clone().contiguous() for name, tensor in state.items()}
-    blueprint = _blueprint(network.method) | {"table_heads": network.table is not None}
+    blueprint = _blueprint(network.method)
     if network.structure:
         blueprint["rules"] = _RULES.dump_python(network.rules)
     if network.table:
@@ -53,6 +52,8 @@ def restore(content: bytes, manifest: Manifest) -> Network:
             network = _build_network(blueprint, manifest.data_schema)
     except (KeyError, ValidationError) as error:
         raise mismatch from error
+    if network.had_table_heads:  # they live on in the version's graphs alone
+        tensors = {key: tensor for key, tensor in tensors.items() if not key.startswith("table.")}
     for key, (module, name) in _added_buffers(network).items():
         if key not in tensors:  # with the value that it is built with, the module acts as it did in format 1
             module.register_buffer(name, module.get_buffer(name), persistent=False)
@@ -100,8 +101,7 @@ def _build_network(blueprint: dict[str, Any], schema: Schema) -> Network:
     if "head_columns" in blueprint:
         network.derived = DerivedColumns()
         network.table = TableHeads(_HEAD_COLUMNS.validate_python(blueprint["head_columns"]), method.classes)
-    elif blueprint["table_heads"]:
-        network.table = TableHeads.of_format_1(cast(TableKind, method.kind), method.classes)
+    network.had_table_heads = blueprint.get("table_heads", False)
     return network
 
 

@@ -95,20 +95,17 @@ class Marginal:
     def _ends(self) -> np.ndarray:
         return np.concatenate([self.values[self.values != self.placeholder], self.knots[:1], self.knots[-1:]])
 
-    def _cdf(self, values: np.ndarray, *, inclusive: bool) -> np.ndarray:
+    def cdf(self, values: np.ndarray, *, inclusive: bool) -> np.ndarray:
+        """The share of the distribution below each of `values`, and if `inclusive` at it."""
         passed = self.values.searchsorted(values, "right" if inclusive else "left")
         smooth = np.interp(values, self.knots, self.knot_shares) if len(self.knots) else 0
         return np.append(0, self.shares.cumsum())[passed] + smooth
-
-    def ranks(self, values: np.ndarray) -> np.ndarray:
-        """The share of the distribution below each of `values`, counting half of what is equal to it."""
-        return (self._cdf(values, inclusive=False) + self._cdf(values, inclusive=True)) / 2
 
     @cached_property
     def _corners(self) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and the values between which the quantile function is linear."""
         points = np.union1d(self.values, self.knots)
-        bounds = np.stack([self._cdf(points, inclusive=False), self._cdf(points, inclusive=True)], 1)
+        bounds = np.stack([self.cdf(points, inclusive=False), self.cdf(points, inclusive=True)], 1)
         return np.maximum.accumulate(bounds.ravel()), points.repeat(2)
 
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
@@ -123,7 +120,7 @@ class Marginal:
         """
         cuts = torch.special.ndtr(torch.linspace(-_OUTERMOST_CUT, _OUTERMOST_CUT, count - 1).double()).numpy()
         if len(self.values):
-            starts = self._cdf(self.values, inclusive=False)
+            starts = self.cdf(self.values, inclusive=False)
             ends, at = starts + self.shares, starts.searchsorted(cuts) - 1
             nearer = np.where(cuts < (starts[at] + ends[at]) / 2, starts[at], ends[at])
             cuts = np.where((at >= 0) & (cuts < ends[at]), nearer, cuts)

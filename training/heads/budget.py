@@ -7,8 +7,6 @@ from ..data.examples import Examples
 from ..progress import Progress
 from ..trainer.loop import Trainer
 
-WEIGHT_DECAY = 0.05
-
 
 @dataclass(frozen=True)
 class TrainingBudget:

@@ -1,147 +1,221 @@
-"""The imputer of tables: a Gaussian's conditional mean at the missing cells, and a network that corrects it.
+"""Filling a table's gaps: the conditional model's expectation, blended with the centroids', and intervals."""
 
-The Gaussian is exact where columns are related linearly, which a network needs many rows to learn.
-"""
+from typing import NamedTuple
 
-from collections.abc import Iterator, Sequence
-
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import embedding
 
 from ..data.examples import Examples
-from ..features import Cells, DataKind
+from ..features import Cells
+from ..features.common_values import common_values
+from ..features.table import TableKind
 from ..layers import FittedModule
-from ..layers.backbones import mlp
-from ..layers.prototypes import principal_axes
-from ..onnx_ops import repeat
-from ..trainer.loop import Objective
-from .budget import WEIGHT_DECAY, TrainingBudget
+from ..onnx_ops import search_sorted
+from ..structure.tensors import fill_nan, gather, indices
+from .centroids import Centroids
+from .conditional.model import ConditionalModel, Prediction
 
-_MAX_AXES = 96
-_SOLVER_ITERATIONS = 12
-_GAUSSIAN_ROWS = 5000
-_EM_STEPS = 8
-_RIDGE = 0.3
-_HIDDEN = 128
-_LEARNING_RATE = 6e-3
-_BATCH_SIZE = 128
-_BATCHES_AT_ONCE = 16  # that the Gaussian solves for in one call
-_SHRINKAGE_ROWS = 150  # with this many rows, the network's correction is halved
-_MAX_STEPS = 2500
-_FEATURE_EPOCHS = 3000  # epochs times features: with more features, a network memorises rows sooner
-_MIN_EPOCHS = 60
-_COMPUTE_BUDGET = 3e5  # steps times features
+COVERAGE = 0.9
+_MEAN_POINTS, _INTERVAL_POINTS = 8, 32  # for each logistic
+_TAILS = (0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.085, 0.1, 0.12, 0.15)  # outside each end
+_PRIOR_CELLS = 100  # with this many held-out cells, a column's own estimate counts as much as the table's
+
+_MAX_MODES = 6
+_MIN_ODDS = 2  # how many times as likely a mode must be as what would be filled in otherwise
+_FEW_VALUES_SHARE = 0.9  # of the cells, that the modes hold
 
 
-class ProbabilisticPCA(FittedModule):
-    """A Gaussian whose precision matrix is `I - axes @ axes.T`, up to a factor."""
+class Estimate(NamedTuple):
+    """What is expected in some rows' missing cells."""
 
-    mean: Tensor  # (width,)
-    axes: Tensor  # (width, axes)
-
-    def forward(self, cells: Cells) -> Tensor:
-        """The features with each missing one at its conditional mean, found by conjugate gradients."""
-        assert cells.observed is not None
-        missing, (width, count) = 1 - cells.observed, self.axes.shape
-        # On all but a wide table, one square matrix is less work than two thin ones.
-        square = torch.eye(int(width)) - self.axes @ self.axes.T if width <= 2 * count else None
-
-        def times_precision(values: Tensor) -> Tensor:
-            product = values - values @ self.axes @ self.axes.T if square is None else values @ square
-            return product * missing
-
-        def dot(left: Tensor, right: Tensor) -> Tensor:
-            return (left * right).sum(1, keepdim=True) + 1e-18  # so that a solved row divides safely
-
-        def iterate(_: Tensor, guess: Tensor, residual: Tensor, direction: Tensor, error: Tensor) -> list:
-            change = times_precision(direction)
-            length = error / dot(direction, change)
-            residual = residual - length * change
-            new_error = dot(residual, residual)
-            return [guess + length * direction, residual, residual + new_error / error * direction, new_error]
-
-        start = cells.features + missing * self.mean
-        first = times_precision(self.mean - start)
-        return repeat(iterate, torch.tensor(_SOLVER_ITERATIONS), start, first, first, dot(first, first))[0]
-
-    def fit(self, cells: Cells) -> None:
-        """Fit by stochastic EM: each step learns from rows whose missing cells were drawn from the last."""
-        assert cells.observed is not None
-        rows, width = cells.features.shape
-        ridge = 1e-3 + _RIDGE * min(width, rows) / rows
-        loadings, noise_variance = self._maximise(cells.features, ridge)
-        if cells.observed.all():
-            return
-        cells = cells.take(torch.arange(rows).repeat(max(1, min(8, 2**16 // (rows * width)))))
-        for _ in range(_EM_STEPS if width <= 4 * _MAX_AXES else 1):
-            # Matheron's rule: a free draw, moved to agree with the observed cells, is a conditional draw.
-            free = torch.randn(len(cells.features), len(loadings)) @ loadings
-            free += noise_variance**0.5 * torch.randn_like(free)
-            conditional = free + self(Cells(cells.masked(cells.features - free), cells.observed))
-            loadings, noise_variance = self._maximise(conditional, ridge)
-
-    def _maximise(self, features: Tensor, ridge: float) -> tuple[Tensor, float]:
-        """Fit to complete `features`. Returns the loadings `(axes, width)` and the variance off the axes."""
-        self.mean = features.mean(0)
-        axes, variances, noise_variance = principal_axes(features - self.mean, _MAX_AXES)
-        self.axes = axes * (variances / (variances + noise_variance + ridge)).sqrt()
-        return (axes * variances.sqrt()).T, noise_variance
+    values: Tensor  # (rows, columns): such as the training rows have
+    prediction: Tensor  # (rows, width), as a `TableKind` takes it
+    distributions: Prediction | None
 
 
-class Imputer(nn.Module):
-    """Predicts a row's missing cells from its observed ones."""
+class Imputer(FittedModule):
+    """Takes rows of the `kind`'s columns. A table that is too wide for a `model` has only the centroids."""
 
-    def __init__(self, kind: DataKind) -> None:
+    sources: Tensor  # (width,): each feature's place among the model's numbers and then its classes, or -1
+    blend: Tensor  # (width,): the centroids' share of each feature's estimate
+    has_few_values: Tensor  # (numbers, 1)
+    tails: Tensor  # (numbers, 1): the probability that an interval leaves out at each end
+    margins: Tensor  # (2, columns): without a model, the ends of an interval from its fill
+
+    def __init__(self, kind: TableKind, model: ConditionalModel | None) -> None:
         super().__init__()
-        self.gaussian = ProbabilisticPCA()
-        self.network = mlp([2 * kind.width, _HIDDEN, _HIDDEN, kind.width], nn.SiLU)
-        for weights in self.network[-1].parameters():
-            nn.init.zeros_(weights)
+        self.kind, self.model, self.centroids = kind, model, Centroids()
+        self.numbers = sum(kind.is_number)
 
-    def forward(self, kind: DataKind, cells: Cells) -> Tensor:
-        """A prediction `(rows, width)`, which is valid only at the missing cells."""
-        linear, inputs = self._linear_guess(kind, cells)
-        return linear + self.network(inputs)
-
-    def _linear_guess(self, kind: DataKind, cells: Cells) -> tuple[Tensor, Tensor]:
-        """The Gaussian's prediction, and the network's inputs."""
-        assert cells.observed is not None
-        expected = self.gaussian(cells)
-        return kind.as_prediction(expected), torch.cat([expected, 1 - cells.observed], 1)
-
-    def fit(self, examples: Examples, sources: Sequence[Sequence[int]], budget: TrainingBudget) -> None:
-        """Fit the Gaussian, then train the network to predict cells that are hidden at random.
-
-        It is the user's cells that go missing, each with all the columns that have it among their `sources`.
-        """
-        kind, most = examples.kind, max(map(len, sources))
-        by_feature = torch.tensor([[*own, *[own[0]] * (most - len(own))] for own in sources])[
-            kind.feature_columns()
-        ]
-        self.gaussian.fit(examples.sample(_GAUSSIAN_ROWS).cells())
-
-        def make_batches() -> Iterator[tuple[Tensor, ...]]:
-            while True:
-                clean = examples.cells(torch.randint(len(examples), (_BATCH_SIZE * _BATCHES_AT_ONCE,)))
-                shares = 0.05 + 0.35 * torch.rand(len(clean.features))
-                is_kept = torch.rand(int(by_feature.max()) + 1, len(shares)) >= shares
-                kept = is_kept[by_feature].all(1).T.float()
-                shown = Cells(clean.features * kept, clean.masked(kept))
-                is_hidden = clean.masked(1 - shown.masked(torch.ones(())))
-                parts = *self._linear_guess(kind, shown), clean.features, is_hidden
-                yield from zip(*(part.split(_BATCH_SIZE) for part in parts), strict=True)
-
-        def loss(batch: tuple[Tensor, ...]) -> Tensor:
-            linear, inputs, features, is_hidden = batch
-            return kind.loss(linear + self.network(inputs), Cells(features, is_hidden)).mean()
-
-        batches, per_epoch = make_batches(), len(examples) / _BATCH_SIZE
-        epochs = max(_MIN_EPOCHS, _FEATURE_EPOCHS / max(3, kind.width))
-        steps = budget.steps(min(_MAX_STEPS, epochs * per_epoch, _COMPUTE_BUDGET / kind.width), per_epoch)
-        objective = Objective(self.network.parameters(), loss, weight_decay=WEIGHT_DECAY)
-        taken = budget.trainer(examples).optimise(
-            [objective], lambda _: next(batches), steps=steps, learning_rate=_LEARNING_RATE
+    def forward(self, rows: Tensor) -> Estimate:
+        """Estimate the missing cells of `rows`, `(rows, columns)`."""
+        kind, prediction = self.kind, self.kind.as_prediction(self.centroids(self.kind.cells(rows)))
+        if self.model is None:
+            return Estimate(kind.fills(prediction), prediction, None)
+        distributions, expected, modes = self._ask_model(self.model, rows)
+        blended = expected + self.blend * (self._linear(prediction) - expected)
+        prediction = torch.cat([blended[:, : self.numbers], (blended[:, self.numbers :] + 1e-9).log()], 1)
+        values = kind.valid_outputs(prediction)
+        return Estimate(
+            values if modes is None else fill_nan(self._by_column(modes), values), prediction, distributions
         )
-        for weights in self.network[-1].parameters():  # from few rows, much of the correction is noise
-            weights *= len(examples) / (len(examples) + _SHRINKAGE_ROWS)
-        budget.warn_if_cut_short("imputer", taken, steps)
+
+    def intervals(self, rows: Tensor, estimate: Estimate) -> tuple[Tensor, Tensor]:
+        """The ends of each missing number's interval, which holds its fill. Other cells keep the fill."""
+        values, kind = estimate.values, self.kind
+        if self.model is None or self.model.numbers is None:
+            ends = (kind.cells(values + margin).features for margin in self.margins)
+            low, high = (kind.valid_outputs(kind.as_prediction(end)) for end in ends)
+        else:
+            ends = self._quantiles(rows, estimate, torch.cat([self.tails, 1 - self.tails], 1))
+            low, high = (fill_nan(self._by_column(ends[:, :, end]), values) for end in range(2))
+        return low.minimum(values), high.maximum(values)
+
+    def _quantiles(self, rows: Tensor, estimate: Estimate, levels: Tensor) -> Tensor:
+        """`(rows, the model's numbers, levels)`: the missing cells' quantiles at each column's `levels`."""
+        numbers, found = self.model and self.model.numbers, estimate.distributions
+        assert numbers is not None and found and found.mixture and found.seen
+
+        def quantiles(atoms: Tensor, weights: Tensor, at: Tensor) -> Tensor:
+            ordered, order = atoms.sort(1)
+            places = search_sorted(
+                weights.gather(1, order).cumsum(1)[:, None], embedding(at[:, 0], levels)[:, :, None]
+            )
+            return numbers.ranks.rounded(ordered.gather(1, places), at)
+
+        is_missing, count = self._is_missing(rows), int(levels.shape[1])
+        return numbers.summarise(found.mixture, found.seen, is_missing, _INTERVAL_POINTS, quantiles, count)
+
+    def _linear(self, prediction: Tensor) -> Tensor:
+        """`prediction` with probabilities in place of its logits."""
+        return torch.cat([prediction[:, : self.numbers], prediction[:, self.numbers :].exp().clamp(max=1)], 1)
+
+    def _ask_model(self, model: ConditionalModel, rows: Tensor) -> tuple[Prediction, Tensor, Tensor | None]:
+        """Its distributions, its `_linear` prediction, and each number's mode, or NaN if none stands out."""
+        reading = model.read(rows)
+        found, parts, modes = model.predict(reading, reading.is_observed), [], None
+        if model.numbers is not None and found.mixture and found.seen:
+            both = model.numbers.summarise(
+                found.mixture, found.seen, self._is_missing(rows), _MEAN_POINTS, self._mean_and_mode, 2
+            )
+            means, modes = both[:, :, 0].index_select(1, self._number_places), both[:, :, 1]
+            parts.append(self.kind.parts[0].kind.cells(means).features.T)
+        for (group, _), logits in zip(model.category_groups(), found.logits, strict=True):
+            parts.append(group.common_probabilities(logits).flatten(0, 1))
+        return found, gather(torch.cat(parts), self.sources, 0).T, modes
+
+    def _mean_and_mode(self, atoms: Tensor, weights: Tensor, at: Tensor) -> Tensor:
+        """A mean fills a refund that is mostly 0 with a small sum, and a plan of 30 or 90 days with 60."""
+        assert self.model is not None and self.model.numbers is not None
+        mean = (atoms * weights).sum(1, keepdim=True)
+        modes = embedding(at[:, 0], self.model.numbers.ranks.exact[:, :_MAX_MODES])
+        chances = ((atoms[:, None] == modes[:, :, None]).float() @ weights.float()[:, :, None])[:, :, 0]
+        best, place = chances.max(1, keepdim=True)
+        nearest = (modes - mean).abs().argmin(1, keepdim=True)
+        has_few = embedding(at[:, 0], self.has_few_values) > 0
+        is_clear = best > _MIN_ODDS * torch.where(has_few, chances.gather(1, nearest), 1 - best)
+        otherwise = modes.gather(1, nearest).masked_fill(~has_few, torch.nan)
+        return torch.cat([mean, torch.where(is_clear, modes.gather(1, place), otherwise)], 1)
+
+    @property
+    def _number_columns(self) -> Tensor:
+        """The column of each of the model's numbers."""
+        assert self.model is not None
+        return self.model.order[len(self.model.order) - self.numbers :]
+
+    @property
+    def _number_places(self) -> Tensor:
+        """Each of the kind's numbers' place among the model's."""
+        return indices(np.argsort(self._number_columns.tolist()).tolist())
+
+    def _is_missing(self, rows: Tensor) -> Tensor:
+        return rows.T.index_select(0, self._number_columns).isnan()
+
+    def _by_column(self, numbers: Tensor) -> Tensor:
+        """`(rows, the model's numbers)` as `(rows, columns)`, with NaN for the categories."""
+        places = {column: at for at, column in enumerate(self._number_columns.tolist())}
+        return gather(numbers.T, indices(places.get(at, -1) for at in range(self.kind.columns)), torch.nan).T
+
+    def fit(self, examples: Examples, is_used: Tensor, held_out: Tensor, shown: Tensor) -> None:
+        """Fit all but the model. `shown` is the `held_out` rows with some cells hidden."""
+        kind, hidden = self.kind, held_out.where(shown.isnan(), torch.nan)
+        cells, target = kind.cells(shown), kind.cells(hidden)
+        self.centroids.fit(examples, is_used, cells, target)
+        local = kind.as_prediction(self.centroids(cells))
+        if self.model is None:
+            kind.fit_spikes(local, local, hidden)
+        else:
+            self._lay_out(self.model, examples)
+            self._fit_blend(self._ask_model(self.model, shown)[1], self._linear(local), target)
+        estimate = self(shown)
+        if self.model is None or self.model.numbers is None:
+            errors = (hidden - estimate.values) * torch.tensor(kind.is_number)
+            levels = torch.tensor([1 - COVERAGE, 1 + COVERAGE], dtype=torch.float64) / 2
+            self.margins = errors.nanquantile(levels, dim=0).nan_to_num()
+        else:
+            self._fit_tails(shown, hidden, estimate)
+
+    def _lay_out(self, model: ConditionalModel, examples: Examples) -> None:
+        places, start = {}, self.numbers
+        for group, span in model.category_groups():
+            for column, values, is_drawn in zip(
+                model.order[span].tolist(), group.values, group.is_drawn, strict=True
+            ):
+                places |= {(column, int(values[at])): start + at for at in is_drawn.nonzero()[:, 0].tolist()}
+                start += len(values)
+        columns = self.kind.feature_columns().tolist()
+        self.sources = indices(
+            at if at < self.numbers else places.get((column, at - columns.index(column)), -1)
+            for at, column in enumerate(columns)
+        )
+        holders = None if examples.holders is None else examples.holders.numpy()
+        few = [_has_few_values(examples.inputs[:, at].numpy(), holders) for at in self._number_columns]
+        self.has_few_values = torch.tensor(few).float().view(-1, 1)
+
+    def _fit_blend(self, expected: Tensor, local: Tensor, target: Cells) -> None:
+        """By least squares for each column, shrunk towards that of all columns, and that towards a half."""
+        kind, columns = self.kind, self.kind.feature_columns()
+        actual = self._linear(kind.as_prediction(target.features))
+        step, error = (target.masked(own - expected).clamp(-5, 5) for own in (local, actual))
+        gains, sizes, counts = (
+            torch.zeros(kind.columns).index_add_(0, columns, own.sum(0))
+            for own in (
+                step * error,
+                step * step,
+                target.masked(torch.ones(())) / columns.bincount()[columns],
+            )
+        )
+        shares = (gains / (sizes + 1e-9)).clamp(0, 1)
+        overall = _shrunk((shares * counts).sum() / counts.sum().clamp(min=1), counts.sum(), 0.5)
+        self.blend = _shrunk(shares, counts, overall)[columns]
+
+    def _fit_tails(self, shown: Tensor, hidden: Tensor, estimate: Estimate) -> None:
+        """For each number, the tails at which intervals hold nearest to `COVERAGE` of the hidden cells."""
+        columns, tails = self._number_columns, torch.tensor(_TAILS, dtype=torch.float64)
+        ends = self._quantiles(shown, estimate, torch.cat([tails, 1 - tails]).expand(self.numbers, -1))
+        (lows, highs), fills, actual = (
+            ends.chunk(2, 2),
+            estimate.values[:, columns, None],
+            hidden[:, columns, None],
+        )
+        held = ((lows.minimum(fills) <= actual) & (actual <= highs.maximum(fills))).sum(0).T.double()
+        counts = (~actual.isnan()).sum((0, 2))
+        overall = held.sum(1, keepdim=True) / counts.sum().clamp(min=1)
+        misses = (_shrunk(held / counts.clamp(min=1), counts, overall) - COVERAGE).abs()
+        self.tails = tails[(misses + 0.1 * (tails[:, None] - (1 - COVERAGE) / 2).abs()).argmin(0), None]
+
+
+def _shrunk(estimates: Tensor, counts: Tensor, prior: Tensor | float) -> Tensor:
+    return prior + (estimates - prior) * counts / (counts + _PRIOR_CELLS)
+
+
+def _has_few_values(cells: np.ndarray, holders: np.ndarray | None) -> bool:
+    """Whether a few common values hold nearly all `cells`, and are no scale such as 1 to 5."""
+    (values, counts), given = common_values(cells, holders), cells[~np.isnan(cells)]
+    if len(values) < 2 or np.sort(counts)[-_MAX_MODES:].sum() < _FEW_VALUES_SHARE * len(given):
+        return False
+    # On a scale, rounding the mean does as well, unless that gives a rare value.
+    is_scale = np.diff(values).min() == np.median(np.diff(values)) == 1
+    return not (is_scale and _MIN_ODDS * np.count_nonzero(given == given.mean().round()) >= counts.max())

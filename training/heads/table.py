@@ -1,134 +1,214 @@
-"""The heads of the default table model: an imputer, an anomaly detector and a sampler.
+"""The heads of the default table model: the conditional model, with the imputer and the anomaly detector.
 
-They read a table's derived columns (`structure/derived.py`), each its own choice of them, and never codes.
+They read a table's derived columns (`structure/derived.py`), and never codes.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import nan
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from ...data.schema import Column, TableSchema
 from ..data.examples import Examples
+from ..features import Cells
 from ..features.table import TableKind
+from ..layers import FittedModule
 from ..onnx_ops import has_nan, recompute_rows
 from ..structure.derived import HeadColumn
-from .anomaly import AnomalyDetector
+from ..structure.tensors import fill_nan, gather, padded
 from .budget import TrainingBudget
+from .conditional.fit import fit_conditional
+from .conditional.masks import keep_cells
+from .conditional.model import UNSURPRISING, ConditionalModel
+from .conditional.sampling import sample
+from .detector import AnomalyDetector
 from .imputer import Imputer
-from .modes import Modes
-from .sampler import Sampler
-from .sampler_fit import fit_sampler
 
-_MAX_SAMPLED_COLUMNS = 256  # the sampler draws a column at a time, so wider tables are drawn from their codes
-_VALIDATION_SHARE = 0.1
+_MAX_MODELLED_COLUMNS = 256  # of the user's; each has a network of its own, and they are drawn one at a time
+_CALIBRATION_ROWS, _CALIBRATION_CELLS, _MASKS_PER_ROW = 2000, 2**16, 5
+_EXTREME = 2.5  # nats, which the logarithm of a number's squared z-score is lowered by
+_MIN_FAULT_SURPRISE, _SOUND_QUANTILE = 10.0, 0.998
+_KEPT_SHARES = (0.6, 0.95)  # of a row's cells, while the imputer is calibrated
 
 
-class _Choice(nn.Module):
-    """Some of the derived columns."""
+class TableHeads(FittedModule):
+    """Its methods take and give `(rows, columns)`. A condition's class is one more column, which it adds."""
 
-    def __init__(self, is_chosen: Sequence[bool]) -> None:
+    fault_threshold: Tensor  # the surprise over which a cell may be repaired
+    error_weights: Tensor  # for each column of a table with no model: from its error to its surprise
+
+    def __init__(self, columns: Sequence[HeadColumn], classes: int) -> None:
         super().__init__()
-        self.is_all = all(is_chosen) or not any(is_chosen)  # a head needs something to read
-        self.positions = [at for at, chosen in enumerate(is_chosen) if chosen or self.is_all]
-        self.at = nn.Buffer(torch.tensor(self.positions), persistent=False)
+        self.columns, self.classes = list(columns), classes
+        sources = {at for column in columns for at in column.sources}
+        if not any(column.is_scored for column in columns):  # a detector needs something to read
+            columns = [column._replace(is_scored=True) for column in columns]
+        of_class = HeadColumn((max(sources) + 1,), classes, is_imputed=False, is_scored=False, is_state=True)
+        self.all_columns = own = [*columns, of_class] if classes else list(columns)
+        self.is_imputed = nn.Buffer(torch.tensor([column.is_imputed for column in own]), persistent=False)
+        self.is_scored = nn.Buffer(torch.tensor([column.is_scored for column in own]), persistent=False)
+        model = ConditionalModel(own) if len(sources) <= _MAX_MODELLED_COLUMNS else None
+        self.imputer, self.detector = Imputer(_kind_of(own), model), AnomalyDetector()
 
-    def of(self, columns: Sequence[HeadColumn]) -> list[HeadColumn]:
-        return [columns[at] for at in self.positions]
+    @property
+    def model(self) -> ConditionalModel | None:
+        """None if the table is too wide for one."""
+        return self.imputer.model
 
-    def take(self, rows: Tensor) -> Tensor:
-        return rows if self.is_all else rows.index_select(1, self.at)
+    def impute(self, rows: Tensor) -> Tensor:
+        """`rows` with their gaps filled, and NaN in the columns that say whether a cell is blank."""
+        shown = self._shown(rows, self.is_imputed)
+        return self._shown_part(fill_nan(shown, self.imputer(shown).values))
 
-    def put(self, rows: Tensor, own: Tensor) -> Tensor:
-        return own if self.is_all else rows.T.index_put((self.at,), own.T).T
-
-
-class TableHeads(nn.Module):
-    """`filler` is the imputer and `oddness` the anomaly detector: the names are keys of stored weights."""
-
-    def __init__(self, columns: Sequence[HeadColumn], classes: int, kind: TableKind | None = None) -> None:
-        """In format 1 the heads read the user's columns, through their method's `kind`."""
-        super().__init__()
-        self.columns = list(columns)
-        self.imputed = _Choice([column.is_imputed for column in columns])
-        self.scored = _Choice([column.is_scored for column in columns])
-        self.sampled = _Choice([column.is_sampled for column in columns])
-        self.modes = Modes(self.imputed.of(columns))
-        is_unscored = [not column.is_scored for column in self.imputed.of(columns)]
-        self.is_unscored = nn.Buffer(torch.tensor(is_unscored), persistent=False)
-        self.imputer_columns = self.imputed.of(columns) + self.modes.columns
-        self.kinds = (
-            (kind, kind) if kind else (_kind_of(self.imputer_columns), _kind_of(self.scored.of(columns)))
+    def confidence(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """`impute`, the same with each number at either end of its interval, and the imputer's prediction."""
+        shown = self._shown(rows, self.is_imputed)
+        estimate = self.imputer(shown)
+        filled, low, high = (
+            self._shown_part(fill_nan(shown, own))
+            for own in (estimate.values, *self.imputer.intervals(shown, estimate))
         )
-        self.own_kinds = nn.ModuleList(() if kind else self.kinds)
-        self.filler, self.oddness = Imputer(self.kinds[0]), AnomalyDetector(self.kinds[1])
-        is_narrow = len({at for column in columns for at in column.sources}) <= _MAX_SAMPLED_COLUMNS
-        is_number = [not column.size for column in self.sampled.of(columns)]
-        self.sampler = Sampler(is_number, classes) if is_narrow else None
+        return filled, low, high, estimate.prediction
 
-    @classmethod
-    def of_format_1(cls, kind: TableKind, classes: int) -> "TableHeads":
-        """The heads that such weights are loaded into."""
-        return cls(
-            [HeadColumn((at,), 0 if own else 1) for at, own in enumerate(kind.is_number)], classes, kind
+    def probabilities(self, prediction: Tensor, rows: Tensor) -> Tensor:
+        """The chance of each category of `rows`, by the imputer's `prediction`."""
+        return (-self.imputer.kind.errors(prediction, self._with_class(rows))[:, : len(self.columns)]).exp()
+
+    def scores(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows' anomaly scores, `(rows,)`, and each cell's surprise."""
+        kind, centroids, shown = self.imputer.kind, self.imputer.centroids, self._shown(rows, self.is_scored)
+        features, surprises, beyond = self._features(shown), self._surprises(shown), kind.out_of_range(shown)
+        scores = self.detector(self.detector.signals(centroids, features, surprises), beyond)
+        if surprises is None:
+            surprises = (self._errors(features, shown) * self.error_weights).float()
+        # An unknown category is a reason too, and in a row whose cells agree, so is the most extreme one.
+        surprises = surprises.maximum(
+            (beyond * self.detector.strictness).float().masked_fill(beyond == 0, UNSURPRISING)
         )
+        if numbers := self.imputer.numbers:
+            extremes = (features[:, :numbers] ** 2 + 1e-9).log() - _EXTREME
+            places = kind.unsorting.masked_fill(kind.unsorting >= numbers, -1)
+            surprises = surprises.maximum(gather(extremes.T, places, UNSURPRISING).T)
+        return scores, surprises.masked_fill(shown.isnan(), UNSURPRISING)[:, : len(self.columns)]
 
-    def impute(self, rows: Tensor, *, to_score: bool = False) -> Tensor:
-        """`rows`, `(rows, columns)`, with their gaps filled by values such as the training rows have.
+    def faults(self, rows: Tensor) -> Tensor:
+        """1 for a cell that is plainly wrong, and otherwise 0.
 
-        A fill that is made `to_score` may be any number, and is blind to the columns that are not scored.
-        Otherwise a later row's place in the calendar would reach its score through its gaps.
+        It is very surprising, the row is ordinary without it, and the next suspect does not explain it.
         """
-        kind, given = self.kinds[0], self.imputed.take(rows)
+        model, rows, places = self.model, self._with_class(rows), torch.arange(len(self.all_columns))
+        assert model is not None
+        surprises = model.surprises(rows)
+
+        def judge(at: Tensor) -> Tensor:
+            suspects = surprises[at].topk(min(2, len(places))).indices
+            first, second = suspects[:, :1] == places, suspects[:, -1:] == places
+            both = model.surprises(
+                torch.cat([rows[at].masked_fill(own, nan) for own in (first, second & ~first)])
+            )
+            without_first, without_second = both.view(2, -1, len(places)).unbind()
+            is_mended = without_first.amax(1, keepdim=True) < self.fault_threshold / 2
+            return (first & is_mended & (without_second > self.fault_threshold / 2)).float()
+
+        return recompute_rows(surprises * 0, surprises.amax(1) > self.fault_threshold, judge)
+
+    def sample(self, noise: Tensor, condition: Tensor | None, given: Tensor | None = None) -> Tensor:
+        """New rows that keep the `given` cells. Those that follow from others may be NaN."""
+        assert self.model is not None
+        if condition is not None:
+            classes = condition[:, None].double().masked_fill(condition[:, None] < 0, nan)
+            given = (
+                pad(classes, (len(self.columns), 0), value=nan)
+                if given is None
+                else torch.cat([given, classes], 1)
+            )
+        return sample(self.model, noise, given)[:, : len(self.columns)]
+
+    def shifted(self, samples: Tensor, given: Tensor) -> Tensor:
+        """`samples` moved to agree with the `given` cells, by Matheron's rule. For a table with no model."""
+        kind, centroids = self.imputer.kind, self.imputer.centroids
+        wanted, own = kind.cells(self._with_class(given)), kind.cells(self._with_class(samples))
+        features = (
+            own.features + centroids(wanted) - centroids(Cells(wanted.masked(own.features), wanted.observed))
+        )
+        moved = kind.decoded(kind.as_prediction(features))[:, : len(self.columns)]
+        return fill_nan(given, moved.masked_fill(samples.isnan(), nan))
+
+    def _with_class(self, rows: Tensor) -> Tensor:
+        return pad(rows, (0, 1), value=nan) if self.classes else rows
+
+    def _shown(self, rows: Tensor, is_shown: Tensor) -> Tensor:
+        rows = self._with_class(rows)
+        return rows if is_shown.all() else rows.masked_fill(~is_shown, nan)
+
+    def _shown_part(self, rows: Tensor) -> Tensor:
+        return (rows if self.is_imputed.all() else rows.masked_fill(~self.is_imputed, nan))[
+            :, : len(self.columns)
+        ]
+
+    def _surprises(self, shown: Tensor) -> Tensor | None:
+        return self.model.surprises(shown) if self.model else None
+
+    def _features(self, shown: Tensor) -> Tensor:
+        """The detector's. Only scored columns have a say in the gaps, or a later date would move a score."""
+        cells = self.imputer.kind.cells(shown)
+        has_gaps = has_nan(shown if self.is_scored.all() else shown.masked_fill(~self.is_scored, 0))
 
         def fill(at: Tensor) -> Tensor:
-            own = given[at]
-            shown = (
-                own.masked_fill(self.is_unscored, torch.nan) if to_score and self.is_unscored.any() else own
-            )
-            prediction = self.filler(kind, kind.cells(self.modes.append(shown)))
-            values = kind.outputs(prediction) if to_score else kind.valid_outputs(prediction)
-            return torch.where(own.isnan(), self.modes.choose(values, prediction), own)
+            return self.imputer.centroids(cells.take(at)) * self.detector.is_scored
 
-        return self.imputed.put(rows, recompute_rows(given, has_nan(given), fill))
+        return recompute_rows(cells.features, has_gaps, fill)
 
-    def scores(self, rows: Tensor) -> Tensor:
-        """The anomaly scores of `rows`, `(rows,)`."""
-        kind, complete = self.kinds[1], self.scored.take(self.impute(rows, to_score=True))
-        return self.oddness(kind.cells(complete).features, kind.out_of_range(self.scored.take(rows)))
-
-    def sample(self, noise: Tensor, condition: Tensor | None) -> Tensor:
-        """New rows, with NaN in the columns that follow from others."""
-        assert self.sampler is not None
-        unknown = noise[:, :1].double() + torch.full((len(self.columns),), torch.nan, dtype=torch.float64)
-        return self.sampled.put(unknown, self.sampler(noise, condition))
+    def _errors(self, features: Tensor, shown: Tensor) -> Tensor:
+        """Each cell's error, by the nearest centroid and the Gaussian around it."""
+        kind, centroids = self.imputer.kind, self.imputer.centroids
+        _, residuals = centroids.nearest(features, self.detector.is_scored, 1)
+        return kind.errors(
+            kind.as_prediction(features - residuals + centroids.scatter.explained(residuals)), shown
+        )
 
     def fit(self, rows: Examples, held_out: int, budget: TrainingBudget) -> None:
-        """Fit each head to shuffled `rows` of the derived columns.
-
-        The last `held_out` only set the threshold and stop the sampler.
-        """
-        count = len(rows) - held_out
-        holders = None if rows.holders is None else rows.holders[:count]
-
-        def examples(kind: TableKind, inputs: Tensor) -> Examples:
-            kind.fit(inputs[:count], holders)
-            return replace(rows, kind=kind, inputs=inputs)
-
-        learned = examples(self.kinds[0], self.modes.append(self.imputed.take(rows.inputs)))
-        self.filler.fit(
-            learned.take(torch.arange(count)), [own.sources for own in self.imputer_columns], budget
+        """Fit to shuffled `rows` of the derived columns. The last `held_out` only calibrate."""
+        count, derived = len(rows) - held_out, rows.inputs
+        inputs = (
+            torch.cat([derived, rows.classes[:, None].double().where(rows.classes[:, None] >= 0, nan)], 1)
+            if self.classes
+            else derived
         )
-        imputed = torch.cat([self.impute(rows.inputs[at], to_score=True) for at in learned.chunk_slices()])
-        scored = examples(self.kinds[1], self.scored.take(rows.inputs))
-        self.oddness.fit(scored, self.scored.take(imputed), held_out, budget)
-        if self.sampler is None:
-            return
-        sampled = examples(_kind_of(self.sampled.of(self.columns)), self.sampled.take(rows.inputs))
-        if self.sampler.classes:  # held-out rows come without their classes
-            sampled, held_out = sampled.take(torch.arange(count)), max(1, round(_VALIDATION_SHARE * count))
-        fit_sampler(self.sampler, sampled, self.sampled.take(imputed[: len(sampled)]), held_out, budget)
+        examples = replace(rows, kind=self.imputer.kind, inputs=inputs).take(torch.arange(count))
+        examples.kind.fit(examples.inputs, examples.holders)
+        if self.model:
+            fit_conditional(self.model, examples, inputs[count:], budget)
+
+        size = max(
+            64, min(_CALIBRATION_ROWS, _CALIBRATION_CELLS // inputs.shape[1], _MASKS_PER_ROW * held_out)
+        )
+        unseen = self._shown(derived[count:][torch.arange(size) % held_out], self.is_imputed)
+        is_kept = keep_cells(
+            padded(own.sources for own in self.all_columns), torch.empty(size).uniform_(*_KEPT_SHARES)
+        )
+        self.imputer.fit(examples, self.is_imputed | self.is_scored, unseen, unseen.where(is_kept.T, nan))
+
+        self._fit_detector(
+            examples,
+            self._shown(derived[:count][:_CALIBRATION_ROWS], self.is_scored),
+            self._shown(derived[count:], self.is_scored),
+        )
+
+    def _fit_detector(self, examples: Examples, training: Tensor, held_out: Tensor) -> None:
+        detector, centroids = self.detector, self.imputer.centroids
+        detector.fit_columns(self.imputer.kind, examples.sample(len(examples)).inputs, self.is_scored)
+        features, surprises = self._features(held_out), self._surprises(held_out)
+        seen = detector.signals(centroids, self._features(training), self._surprises(training), skip=1)
+        detector.calibrate(detector.signals(centroids, features, surprises), seen, len(examples))
+        if surprises is None:
+            self.error_weights = 0.5 / self._errors(features, held_out).mean(0).clamp(min=1e-2)
+        else:
+            highest = surprises.amax(1).quantile(_SOUND_QUANTILE, interpolation="lower")
+            self.fault_threshold = highest.clamp(min=_MIN_FAULT_SURPRISE)
 
 
 def _kind_of(columns: Sequence[HeadColumn]) -> TableKind:

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.examples import Examples
+from ..features import Cells
 from ..features.common_values import MIN_ROWS, has_many_holders, in_common_group
 from .prototypes import nearest_prototype, squared_distances
 
@@ -29,21 +30,31 @@ class PublicPrototypes(nn.Module):
         """Check `prototypes`, `(prototypes, width)`, against a `sample` of the training rows."""
         if not sample.kind.noise_width:  # images
             return
-        cells, points = sample.cells(), prototypes.clone()
-        holders = np.empty((len(sample), 0), int) if sample.holders is None else sample.holders.numpy()
-        holders = holders[:, has_many_holders(holders)]
-        winners = nearest_prototype(cells, prototypes)[1].numpy()
-        rare = np.setdiff1d(np.arange(len(points)), winners[in_common_group(winners, holders)])
-        for group in torch.from_numpy(rare).split(_NEIGHBOURS):
-            squares = squared_distances(cells, prototypes[group]).T
-            nearest = squares.topk(min(_NEIGHBOURS, len(sample)), largest=False).indices.numpy()
-            for at, own, rows in zip(group, squares.numpy(), nearest, strict=True):
-                for holder in holders.T:  # keep each holder's nearest row
-                    rows = rows[np.sort(np.unique(holder[rows], return_index=True)[1])]
-                rows = rows[:MIN_ROWS]
-                if len(rows) < MIN_ROWS:
-                    points[at] = 0  # the mean of all rows
-                elif own[rows[0]] < _NEARNESS * own[rows[-1]]:
-                    points[at] = cells.features[rows].mean(0)
-        if not points.equal(prototypes):
+        if not (points := public_points(prototypes, sample.cells(), sample.holders, _NEARNESS)).equal(
+            prototypes
+        ):
             self.points = points
+
+
+def public_points(prototypes: Tensor, cells: Cells, owners: Tensor | None, nearness: float) -> Tensor:
+    """`prototypes`, with each that has few rows, and one within `nearness`, moved to the mean of five.
+
+    `owners` is `Examples.holders` for the rows of `cells`.
+    """
+    points, count = prototypes.clone(), len(cells.features)
+    holders = np.empty((count, 0), int) if owners is None else owners.numpy()
+    holders = holders[:, has_many_holders(holders)]
+    winners = nearest_prototype(cells, prototypes)[1].numpy()
+    rare = np.setdiff1d(np.arange(len(points)), winners[in_common_group(winners, holders)])
+    for group in torch.from_numpy(rare).split(_NEIGHBOURS):
+        squares = squared_distances(cells, prototypes[group]).T
+        nearest = squares.topk(min(_NEIGHBOURS, count), largest=False).indices.numpy()
+        for at, own, rows in zip(group, squares.numpy(), nearest, strict=True):
+            for holder in holders.T:  # keep each holder's nearest row
+                rows = rows[np.sort(np.unique(holder[rows], return_index=True)[1])]
+            rows = rows[:MIN_ROWS]
+            if len(rows) < MIN_ROWS:
+                points[at] = 0  # the mean of all rows
+            elif own[rows[0]] < nearness * max(own[rows[-1]], 1e-30):
+                points[at] = cells.features[rows].mean(0)
+    return points

@@ -36,13 +36,18 @@ _REMAINDER_STEPS = 100  # within one step of its formula's target
 class HeadColumn(NamedTuple):
     """A column as the heads see it, and which of them read it. These are stored with the weights."""
 
-    sources: tuple[int, ...]  # the user's columns without any one of which it is missing
+    sources: tuple[int, ...]  # the user's columns without any one of which it is missing; first, its own
     size: int = 0  # how many values it has, if it is a category
     is_whole: bool = False
     is_imputed: bool = True
     is_scored: bool = True
     is_sampled: bool = True
-    modes: tuple[float, ...] = ()  # see `heads/modes.py`
+    is_state: bool = False  # whether it says that a cell is blank or a placeholder
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether it is compared with the row's other cells. One that follows from them would excuse them."""
+        return self.is_scored and self.is_sampled
 
 
 class DerivedColumns(FittedModule):
@@ -108,7 +113,8 @@ class DerivedColumns(FittedModule):
             yield None if is_date and at in linked else own
         for at, sources in enumerate(solver.equations.columns_of):
             is_learned = structure.linked[at] >= 0 and solver.equations.lows[at] < solver.equations.highs[at]
-            yield HeadColumn(sources, is_scored=bool(structure.is_steady[at])) if is_learned else None
+            own = tuple(sorted(sources, key=int(structure.linked[at]).__ne__))
+            yield HeadColumn(own, is_scored=bool(structure.is_steady[at])) if is_learned else None
         for sources in zip(self.offsets.columns.tolist(), self.offsets.keys.tolist(), strict=True):
             yield HeadColumn(sources)
         for row, at in enumerate(dates.columns):
@@ -123,18 +129,31 @@ class DerivedColumns(FittedModule):
         for at, share in enumerate(self.blank_shares[:, 0].tolist()):
             is_scored = 0.05 < share < 0.95 and _explains(blanks[at], others, at)
             yield (
-                HeadColumn((at,), 2, is_imputed=False, is_scored=is_scored)
+                HeadColumn((at,), 2, is_imputed=False, is_scored=is_scored, is_state=True)
                 if share and leaders[at] == at
                 else None
             )
         for at, count in enumerate(solver.placeholders.isfinite().sum((0, 2)).tolist()):
-            yield HeadColumn((at,), 1 + count) if count else None
+            yield HeadColumn((at,), 1 + count, is_state=True) if count else None
 
     def split(self, structure: Structure, inputs: Tensor) -> Tensor:
         """The derived columns of encoded rows, `(rows, derived)`."""
         if self._is_identity(structure):
             return structure.horizon.hold(inputs)
         return self._candidates(structure, inputs).index_select(0, self.chosen).T
+
+    def split_given(self, structure: Structure, inputs: Tensor) -> Tensor:
+        """`split`, for rows in which NaN is a cell that is yet to be drawn, and may or may not be blank."""
+        derived, blanks = self.split(structure, inputs), self._blocks(structure, self.places)[-2]
+        stands_for = (blanks[:, None] == torch.arange(len(self.chosen))).double()  # (columns, derived)
+        if not stands_for.any():
+            return derived
+        states = (derived * 0).masked_fill((~inputs.isnan()).double() @ stands_for == 0, nan)
+        return torch.where(stands_for.any(0), states, derived)
+
+    def own_places(self, structure: Structure) -> Tensor:
+        """For each of the user's columns, the derived one that holds its value, or -1."""
+        return self._blocks(structure, self.places)[0]
 
     def join(self, structure: Structure, derived: Tensor, inputs: Tensor | None) -> Guess:
         """What rows of `derived` columns say of the user's cells, for the gaps in `inputs` if given."""
@@ -151,7 +170,7 @@ class DerivedColumns(FittedModule):
                 found = found + (dates.lateness(given) * is_advancing).amax(0, keepdim=True) * is_advancing
             values = values.index_put((dates.at,), found)
         states = placeholders.masked_fill(placeholders.isnan(), ORDINARY).float()
-        return Guess(values, remainders, states.masked_fill(blanks == 1, BLANK) if inputs is None else states)
+        return Guess(values, remainders, states.masked_fill(blanks == 1, BLANK))
 
     def _is_identity(self, structure: Structure) -> bool:
         return not len(structure.solver.dates) and self.chosen.tolist() == list(range(structure.schema.width))

@@ -65,10 +65,12 @@ class States(FittedModule):
         is_contradicted = any_of(self.rules.broken(cells), self.condition_rules)
         return cells.isnan() & self.is_meant & self.is_blank_condition & ~is_contradicted
 
-    def correct(self, cells: Tensor, guesses: Tensor) -> Tensor:
+    def correct(self, cells: Tensor, guesses: Tensor, *, trusts_blanks: bool) -> Tensor:
         """`guesses`, with each condition agreeing with the state of the `cells` that it explains."""
         # A blank may yet be a gap, so the cells that are given have the last word.
-        given = [~cells.isnan() | self.is_meant] * bool(self.is_meant.any()) + [~cells.isnan()]
+        given = [~cells.isnan() | self.is_meant] * (trusts_blanks and bool(self.is_meant.any())) + [
+            ~cells.isnan()
+        ]
         for is_given in given:
             _, suggested = self.rules.solve(torch.where(is_given, cells, guesses), is_given)
             suggested = suggested[len(self.rules) :]  # those for the conditions

@@ -47,6 +47,7 @@ def explained_shares(classes: np.ndarray, others: np.ndarray) -> np.ndarray:
     is_given = ~np.isnan(others)
     counts = np.maximum(is_given.sum(1), 1)
     centred = np.where(is_given, others - (np.nansum(others, 1) / counts)[:, None], 0)
+    centred *= (np.fmax.reduce(others, 1) > np.fmin.reduce(others, 1))[:, None]  # a constant's is rounding
     sums, sizes = (np.add.reduceat(own, starts, axis=1, dtype=float) for own in (centred, is_given))
     shares = (np.square(sums) / np.maximum(sizes, 1)).sum(1) / np.maximum(np.square(centred).sum(1), 1e-300)
     return shares - (1 - shares) * (len(starts) + _CHANCE) / np.maximum(counts - len(starts), 1)

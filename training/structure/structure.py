@@ -70,7 +70,7 @@ class Structure(FittedModule):
                 sources.setdefault(rule.target, {rule.columns[0]})
         for own in list(sources.values()) * len(sources):
             own.update(*(sources.get(at, ()) for at in list(own)))
-        names, found = self.schema.names, defaultdict(tuple)
+        names, found = self.schema.names, defaultdict[str, tuple[str, ...]](tuple)
         for derived, own in sorted(sources.items()):
             for source in own - {derived}:
                 found[names[source]] += (names[derived],)
@@ -118,19 +118,24 @@ class Structure(FittedModule):
             gaps = gaps.masked_fill(~self.is_gap, nan)
         return Guess(self.solver.numbers(cells), gaps, self.solver.placeholder_states(cells))
 
-    def complete(self, inputs: Tensor | None, guess: Guess) -> tuple[Tensor, Tensor]:
+    def complete(
+        self, inputs: Tensor | None, guess: Guess, *, is_sample: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """The rows that keep the cells of `inputs`, if any, obey the rules, and otherwise follow `guess`.
 
-        The first result has blanks where a rule or the guess puts them. The second has none.
+        The first result has blanks where a rule or the guess puts them. The second has none. In a sample, a
+        NaN among the `inputs` is never a blank that was meant.
         """
         states, (values, remainders, guessed_states) = self.states, guess
+        is_sample = is_sample or inputs is None
         cells, values = values * nan if inputs is None else inputs.T, fill_nan(values, self.typical)
         if inputs is not None and len(states.rules):
-            values = states.correct(cells, values)
-            guessed_states = guessed_states.masked_fill(states.meant_blanks(cells), BLANK)
+            values = states.correct(cells, values, trusts_blanks=not is_sample)
+            if not is_sample:
+                guessed_states = guessed_states.masked_fill(states.meant_blanks(cells), BLANK)
         known = cells
-        if inputs is None and self.is_zero_if_blank.any():
-            known = cells.masked_fill(self.is_zero_if_blank & (guessed_states == BLANK), 0)
+        if is_sample and self.is_zero_if_blank.any():
+            known = cells.masked_fill(self.is_zero_if_blank & (guessed_states == BLANK) & cells.isnan(), 0)
         values = self.solver.complete(known, values, fill_nan(remainders, self.typical_remainders))
         cells = states.settle(cells, values, guessed_states, self.solver.placeholders)
         return cells.T, fill_nan(cells, values).T

@@ -38,6 +38,7 @@ class Objective(NamedTuple, Generic[B]):
     momentum: float = 0.9
     weight_decay: float = 0.01
     muon_parameters: Sequence[nn.Parameter] = ()  # the parameters that Muon updates; AdamW updates the rest
+    soap_parameters: Sequence[Tensor] = ()  # stacks of matrices that SOAP updates, and that alone decay
     whiten_gradients: bool = False  # whether a large network's gradients go through a `Whitener`
 
 
@@ -176,7 +177,11 @@ class _OptimiserStep(Generic[B]):
     def __init__(self, objective: Objective[B], trainer: Trainer, steps: int) -> None:
         self.loss, self.ranks, self.device = objective.loss, trainer.ranks, trainer.examples.device
         self.optimiser = Optimiser(
-            objective.parameters, objective.momentum, objective.weight_decay, objective.muon_parameters
+            objective.parameters,
+            objective.momentum,
+            objective.weight_decay,
+            objective.muon_parameters,
+            objective.soap_parameters,
         )
         parameters = self.optimiser.parameters
         self.is_large = sum(weights.numel() for weights in parameters) >= _LARGE

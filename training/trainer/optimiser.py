@@ -13,6 +13,7 @@ from torch.optim._muon import muon
 from torch.optim.adamw import adamw
 
 from .devices import has_bfloat16
+from .soap import Soap
 
 _ADAMW_RMS = 0.2  # the root mean square of AdamW's steps, which Muon's are given so that one rate suits both
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
@@ -26,7 +27,7 @@ _EIGENVALUE_FLOOR = 1e-4  # of the largest, so that no direction is stopped alto
 
 
 class Optimiser:
-    """Updates `muon_parameters` by Muon, and the rest of `parameters` by AdamW."""
+    """Updates `muon_parameters` by Muon, `soap_parameters` by SOAP, and the other `parameters` by AdamW."""
 
     def __init__(
         self,
@@ -34,9 +35,11 @@ class Optimiser:
         momentum: float,
         weight_decay: float,
         muon_parameters: Iterable[nn.Parameter] = (),
+        soap_parameters: Iterable[Tensor] = (),
     ) -> None:
         self.parameters = [weights for weights in parameters if weights.requires_grad]
         self.momentum, self.weight_decay, self.muon_parameters = momentum, weight_decay, set(muon_parameters)
+        self.soaps = {weights: Soap(weights.data) for weights in soap_parameters}
         self.exp_avgs = [torch.zeros_like(weights) for weights in self.parameters]
         self.exp_avg_sqs = [torch.zeros_like(weights) for weights in self.parameters]
         self.steps = [weights.new_zeros(()) for weights in self.parameters]
@@ -53,6 +56,8 @@ class Optimiser:
             if gradient is not None and weights in self.muon_parameters:
                 matrices = [own.view(len(own), -1) for own in (weights.data, gradient, self.exp_avgs[at])]
                 (self._muon if has_bfloat16(weights.device) else self._float32_muon)(*matrices, rate=rate)
+            elif gradient is not None and weights in self.soaps:
+                self.soaps[weights].step(gradient, rate, self.weight_decay)
             elif gradient is not None:
                 by_adamw[at] = gradient
         adamw(

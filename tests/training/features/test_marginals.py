@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from latentry.training.features.common_values import common_values, find_placeholder
 from latentry.training.features.marginals import Marginal
-from latentry.training.heads.sampler import number_bins
+from latentry.training.heads.conditional.ranks import RankTransform
 
 EVEN = (np.arange(20_000) + 0.5) / 20_000
 # Runs of a value, its holder and its rows.
@@ -37,9 +37,9 @@ def test_a_common_value_has_five_rows_and_two_holders(runs):
 def test_only_common_values_are_exact_and_no_rare_extreme_is_reached(runs):
     column, holders = rows_of(runs)
     common, marginal = common_values(column, holders)[0], Marginal.fit(column, holders)
-    bins = number_bins(marginal, 24, column)
-    assert bins.counts.min() > 0 and bins.counts.sum() == pytest.approx(1)
-    for starts, lengths in ((bins.knots, bins.lengths), marginal.steps(exact=False)[:2]):
+    ranks = RankTransform()
+    ranks.fit([marginal])
+    for starts, lengths in ((ranks.starts.numpy(), ranks.lengths.numpy()), marginal.steps(exact=False)[:2]):
         assert np.isin(starts[lengths == 0], common).all() and (lengths >= 0).all()
         if len(marginal.knots) and marginal.knots[-1] - marginal.knots[0] < np.ptp(column):
             assert starts.min() > column.min() or column.min() in common

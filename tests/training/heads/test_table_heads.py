@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn import ensemble
 from sklearn.datasets import load_wine, make_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
@@ -17,9 +16,7 @@ from latentry.metrics.samples import memorisation_scores
 from latentry.models.recipe import Recipe
 from latentry.training.features import Cells
 from latentry.training.fitting import fit_network
-from latentry.training.heads.imputer import ProbabilisticPCA
-from latentry.training.heads.isolation_forest import IsolationForest
-from latentry.training.heads.student_t import ArcsinhTransform
+from latentry.training.heads.centroids import ProbabilisticPCA
 
 SIZE, WAVE, TWIN, CLOCK, CODE, GAIN, PRICE, SIDE, RARE, CONSTANT = range(10)
 
@@ -110,7 +107,7 @@ def test_with_no_time_at_all_samples_keep_their_dependence_and_the_user_is_told(
     made = network.run("generate", {"noise": random.normal(size=(2000, 4))})["outputs"]
     made = pd.DataFrame(dataset.schema.to_json(made, "objects"))
     assert (made.home == made.team).mean() == pytest.approx(0.9, abs=0.06)
-    assert any("time limit left the sampler 150 of" in note for note in progress.notes)
+    assert any("time limit left the conditional model 100 of" in note for note in progress.notes)
 
 
 def test_a_condition_gives_rows_of_that_class(fit):
@@ -127,15 +124,6 @@ def test_about_one_fresh_row_in_a_hundred_is_an_anomaly(model, fresh):
 def test_rows_whose_cells_do_not_belong_together_are_anomalies(model, fresh):
     mismatched = np.random.default_rng(0).permuted(fresh, axis=0)
     assert roc_auc(scores(model, fresh), scores(model, mismatched)) > 0.95
-
-
-def test_a_skewed_column_is_made_normal_and_a_normal_one_is_left_alone():
-    torch.manual_seed(0)
-    normal, transform = torch.randn(1000), ArcsinhTransform()
-    numbers = torch.stack([normal, (0.7 * normal).exp(), -(0.7 * normal).exp()], 1)
-    numbers = (numbers - numbers.mean(0)) / numbers.std(0)
-    transform.fit(numbers)
-    assert (transform(numbers) - normal[:, None] * torch.tensor([1, 1, -1])).std(0).max() < 0.15
 
 
 def test_one_extreme_cell_among_forty_is_an_anomaly(fit):
@@ -157,14 +145,6 @@ def test_a_far_group_is_anomalous_even_when_the_training_rows_hold_it(fit):
     rows = random.normal(size=(1500, 8)) + 4 * is_outlier[:, None]
     found = scores(fit(rows[:1000], "denoising-ae", epochs=5, clusters=2), rows[1000:])
     assert roc_auc(found[~is_outlier[1000:]], found[is_outlier[1000:]]) > 0.95
-
-
-def test_the_forest_scores_as_scikit_learns_does():
-    torch.manual_seed(0)
-    rows, forest = torch.randn(1000, 4) ** 3, IsolationForest()
-    forest.fit(rows, torch.ones(4))
-    expected = -ensemble.IsolationForest(n_estimators=300, random_state=0).fit(rows).score_samples(rows)
-    assert np.abs(forest(rows).numpy() - expected).mean() < 0.015
 
 
 @pytest.mark.parametrize(("column", "shift"), [(WAVE, 4), (TWIN, -15), (CLOCK, 500)])

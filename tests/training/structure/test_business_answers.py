@@ -171,8 +171,8 @@ def test_the_stored_weights_give_the_graphs_answers_and_a_student_keeps_the_rule
 def test_a_student_that_fits_its_own_heads_keeps_its_teachers_classes(store):
     rows = rides(400, 8)[["miles", "fare", "tip"]]
     labelled = rows.assign(length=np.where(rows.miles > 3, "long", "short"))
-    train(labelled, "classes", store=store, condition="length", epochs=10)
-    train(rows, "pupil", store=store, method="distill", source="classes", no_rule="all", epochs=10)
+    train(labelled, "classes", store=store, condition="length", epochs=25)
+    train(rows, "pupil", store=store, method="distill", source="classes", no_rule="all", epochs=25)
 
     long, short = (
         store.load("pupil").generate(200, condition=own, form="pandas").outputs.miles

@@ -1,0 +1,174 @@
+"""`ConditionalModel`: one masked network, to which sampling, imputing and scoring are questions.
+
+Each visible cell adds its embedding to the row's context, as in an order-agnostic NADE (Uria, Murray and
+Larochelle, 2014). From the context, a small network for each column gives that column's distribution. The
+columns lie in groups, categories first, and are drawn in that order. Cells are `(columns, rows)`.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from math import nan
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding
+
+from ...layers import FittedModule
+from ...structure.derived import HeadColumn
+from ...structure.tensors import flags, indices
+from .groups import Categories, Mixture, Neighbours, Numbers
+from .ranks import Ranked
+
+UNSURPRISING = -20.0  # nats
+_LEAST_RATIO = 1e-15
+_GROUP_SIZES = (12, 60, 200)  # categories of like sizes go together, so that a long one does not pad all
+
+
+class Reading(NamedTuple):
+    """Rows as the model reads them, in its own order of columns."""
+
+    cells: Tensor  # (columns, rows), with 0 for a missing cell
+    is_observed: Tensor  # (columns, rows)
+    bins: Tensor  # (columns, rows): each cell's row of `embeddings`
+    classes: list[Tensor]  # for each group of categories
+    ranked: Ranked | None  # of the numbers
+
+    def take(self, rows: Tensor) -> "Reading":
+        """The rows at these indices."""
+
+        def of(cells: Tensor) -> Tensor:
+            return cells.gather(1, rows.expand(len(cells), -1))
+
+        ranked = self.ranked and Ranked(*map(of, self.ranked))
+        return Reading(
+            of(self.cells), of(self.is_observed), of(self.bins), list(map(of, self.classes)), ranked
+        )
+
+
+class Prediction(NamedTuple):
+    """Every cell's distribution."""
+
+    logits: list[Tensor]  # for each group of categories
+    mixture: Mixture | None
+    seen: Neighbours | None
+
+
+class ConditionalModel(FittedModule):
+    """Its public methods take and give `(rows, columns)` of the `columns`, in their order."""
+
+    embeddings: Tensor  # (1 + all bins, hidden): the first is 0, for a hidden cell
+    first_bins: Tensor  # (groups,)
+    hides: Tensor  # (columns, columns): 1 where a cell is missing whenever the first column is not 0
+
+    def __init__(self, columns: Sequence[HeadColumn]) -> None:
+        super().__init__()
+
+        def group_of(at: int) -> int:
+            size = columns[at].size
+            return sum(size > most for most in _GROUP_SIZES) if size else len(_GROUP_SIZES) + 1
+
+        def place(at: int) -> tuple[int, ...]:
+            return group_of(at), not columns[at].is_sampled, not columns[at].is_state, columns[at].size
+
+        order = sorted(range(len(columns)), key=place)
+        self.columns = [columns[at] for at in order]
+        self.order = nn.Buffer(indices(order), persistent=False)
+        self.places = nn.Buffer(self.order.argsort(), persistent=False)
+        groups = list(map(group_of, order))
+        ends = accumulate(map(groups.count, sorted(set(groups))), initial=0)
+        self.spans = [slice(*pair) for pair in pairwise(ends)]
+        self.categories = nn.ModuleList(Categories() for span in self.spans if self.columns[span][0].size)
+        self.numbers = None if self.columns[-1].size else Numbers()
+
+    @property
+    def groups(self) -> list[Categories | Numbers]:
+        """In the order of `spans`."""
+        return [module for module in self.modules() if isinstance(module, Categories | Numbers)]
+
+    def category_groups(self) -> list[tuple[Categories, slice]]:
+        """Each group of categories, and where its columns lie. The numbers come after them."""
+        pairs = zip(self.groups, self.spans, strict=True)
+        return [(group, span) for group, span in pairs if isinstance(group, Categories)]
+
+    def read(self, rows: Tensor) -> Reading:
+        """Find each cell's bin."""
+        cells = rows.T.index_select(0, self.order)
+        is_missing = cells.isnan()
+        cells, classes, bins, ranked = cells.masked_fill(is_missing, 0), [], [], None
+        for group, span, first in zip(self.groups, self.spans, self.first_bins, strict=True):
+            if isinstance(group, Categories):
+                classes.append(group.read(cells[span]))
+                bins.append(group.bins(classes[-1], _all_of(span)) + first)
+            else:
+                ranked = group.ranks(cells[span], _all_of(span))
+                bins.append(ranked.bins + first)
+        return Reading(cells, ~is_missing, torch.cat(bins), classes, ranked)
+
+    def predict(
+        self, reading: Reading, is_shown: Tensor, is_earlier: Tensor | None = None, noise: float = 0
+    ) -> Prediction:
+        """Each cell's distribution, given the other cells that are shown.
+
+        In training, a cell that `is_earlier` is visible to the columns after its own, as it is in sampling,
+        and the context gets `noise`.
+        """
+        if is_earlier is None:
+            shown = embedding(reading.bins * is_shown.long(), self.embeddings)  # (columns, rows, hidden)
+            context = shown.sum(0, keepdim=True) - shown
+        else:
+            embedded, ones = embedding(reading.bins.T, self.embeddings), torch.ones(2 * [len(self.columns)])
+            sees = ones.tril(-1) * is_earlier.T[:, None] + ones.fill_diagonal_(0) * is_shown.T[:, None]
+            context = sees.to(embedded.dtype) @ embedded + noise * torch.randn_like(embedded[:, :1])
+            context = context.transpose(0, 1).contiguous()
+        contexts = context.split([span.stop - span.start for span in self.spans])
+        outputs = [group.layers(own, None) for group, own in zip(self.groups, contexts, strict=True)]
+        if self.numbers is None or reading.ranked is None:
+            return Prediction(outputs, None, None)
+        numbers, span, at = self.numbers, self.spans[-1], _all_of(self.spans[-1])
+
+        def is_visible(others: Tensor) -> Tensor:
+            visible = embedding(others, is_shown[span].float()) * (others != at).float()[:, :, None]
+            return (
+                visible
+                if is_earlier is None
+                else visible + is_earlier[span][others] * (others < at)[:, :, None]
+            )
+
+        scores, copies = numbers.neighbours(reading.ranked.scores, reading.cells[span], at)
+        if numbers.copied.shape[1]:
+            copies = copies.masked_fill(is_visible(numbers.copied) == 0, nan)
+        seen = Neighbours(scores * is_visible(numbers.regressors), copies)
+        return Prediction(outputs[:-1], numbers.mixture(outputs[-1], seen), seen)
+
+    def likelihood_ratios(self, reading: Reading, prediction: Prediction) -> Tensor:
+        """`(columns, rows)`: how many times as likely each cell is by `prediction` as by its column alone."""
+        ratios = [
+            group.likelihoods(logits, classes) / group.shares.gather(1, classes)
+            for (group, _), logits, classes in zip(
+                self.category_groups(), prediction.logits, reading.classes, strict=True
+            )
+        ]
+        if self.numbers is not None and prediction.mixture and prediction.seen and reading.ranked:
+            cells = reading.cells[self.spans[-1]]
+            found = self.numbers.likelihoods(prediction.mixture, cells, reading.ranked, prediction.seen)
+            ratios.append(found / reading.ranked.marginals)
+        return torch.cat(ratios)
+
+    def surprises(self, rows: Tensor) -> Tensor:
+        """How much less likely each cell is, in nats, once the row's other cells are known.
+
+        It is `UNSURPRISING` for a cell that is missing or is not judged.
+        """
+        reading = self.read(rows)
+        is_judged = reading.is_observed & flags(column.is_judged for column in self.columns)
+        ratios = self.likelihood_ratios(reading, self.predict(reading, is_judged))
+        return self.in_given_order((-(ratios + _LEAST_RATIO).log()).masked_fill(~is_judged, UNSURPRISING))
+
+    def in_given_order(self, cells: Tensor) -> Tensor:
+        """`(columns, rows)` in the model's order, as `(rows, columns)` in the caller's."""
+        return cells.index_select(0, self.places).T
+
+
+def _all_of(span: slice) -> Tensor:
+    return torch.arange(span.stop - span.start)[:, None]

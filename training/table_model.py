@@ -1,0 +1,89 @@
+"""The default model's answers about a table, in the user's columns: its heads within its structure."""
+
+from math import nan
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .heads.conditional.model import UNSURPRISING
+from .heads.table import TableHeads
+from .structure.derived import DerivedColumns
+from .structure.rules import DatePart, Formula, Lookup
+from .structure.structure import Guess, Structure
+from .structure.tensors import gather, indices, padded
+
+_IMPLAUSIBLE = 40.0  # nats: the surprise of a date or a counter that is beyond belief
+
+
+class TableModel(NamedTuple):
+    """Its methods take and give encoded rows, `(rows, columns)`."""
+
+    structure: Structure
+    derived: DerivedColumns
+    heads: TableHeads
+
+    def scores(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows' anomaly scores, and each cell's surprise: the greatest among its derived columns."""
+        structure, width = self.structure, self.structure.schema.width
+        scores, surprises = self.heads.scores(self.derived.split(structure, inputs))
+        owners = [column.sources[0] for column in self.heads.columns]
+        if owners != list(range(width)):
+            owned = padded([at for at, own in enumerate(owners) if own == column] for column in range(width))
+            surprises = gather(surprises.T, owned, UNSURPRISING).amax(1).T
+        if structure.horizon.plausible.isfinite().any():
+            is_implausible = structure.horizon.is_implausible(structure.solver.numbers(inputs.T).T)
+            surprises = surprises.masked_fill(is_implausible, _IMPLAUSIBLE)
+        return scores + structure.penalties(inputs), surprises
+
+    def without_faults(self, inputs: Tensor) -> Tensor:
+        """`inputs` with NaN for a cell that the row's others show to be plainly wrong.
+
+        One in a formula or a look-up is left to the rules: if they hold, another cell vouches for it.
+        """
+        structure, own = self.structure, self.derived.own_places(self.structure)
+        tied = {
+            at
+            for rule in structure.rules
+            if isinstance(rule, Formula | Lookup | DatePart)
+            for at in rule.columns
+        }
+        tied.update(structure.solver.dates.columns)
+        places = indices(-1 if at in tied else place for at, place in enumerate(own.tolist()))
+        if self.heads.model is None or (places < 0).all():
+            return inputs
+        is_fault = self.heads.faults(self.derived.split(structure, inputs))
+        return inputs.masked_fill(gather(is_fault.T, places, 0).T > 0, nan)
+
+    def guess(self, inputs: Tensor) -> Guess:
+        """What the imputer expects in the gaps of `inputs`."""
+        return self.derived.join(
+            self.structure, self.heads.impute(self.derived.split(self.structure, inputs)), inputs
+        )
+
+    def confidence(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For the gaps of `inputs`: the ends of each number's interval, and each category's probability.
+
+        Each end goes through the rules as a fill does, so a gap that they determine has no width.
+        """
+        structure, derived, width = self.structure, self.derived, self.structure.schema.width
+        *guesses, prediction = self.heads.confidence(derived.split(structure, inputs))
+        thrice = torch.cat([inputs] * 3)
+        rows = structure.complete(thrice, derived.join(structure, torch.cat(guesses), thrice))[1].view(
+            3, -1, width
+        )
+        filled, low, high = rows[0], rows[1], rows[2]
+        chances = self.heads.probabilities(prediction, derived.split(structure, filled))
+        chances = gather(chances.T, derived.own_places(structure), 1).T
+        return filled.minimum(low).minimum(high), filled.maximum(low).maximum(high), chances
+
+    def sample(self, noise: Tensor, condition: Tensor | None, inputs: Tensor | None = None) -> Guess:
+        """New rows, given the cells of `inputs` that are not NaN."""
+        given = None if inputs is None else self.derived.split_given(self.structure, inputs)
+        return self.derived.join(self.structure, self.heads.sample(noise, condition, given), inputs)
+
+    def shifted(self, samples: Tensor, inputs: Tensor) -> Guess:
+        """`sample` for a table with no conditional model, from the `samples` that its codes give."""
+        structure, derived = self.structure, self.derived
+        moved = self.heads.shifted(derived.split(structure, samples), derived.split_given(structure, inputs))
+        return derived.join(structure, moved, inputs)
