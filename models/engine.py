@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from math import isfinite
 from typing import Any, Protocol
 
@@ -46,6 +46,7 @@ _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
 _COMPLETE_OUTPUTS = {"denoise": "smoothed"} | dict.fromkeys(("generate", "given", "vary", "decode"), "filled")
 # The outputs that need not be finite: surprises are only ranked, and most cells' intervals are not used.
 _UNBOUNDED_OUTPUTS = {"surprises", "lows", "highs"}
+_TRIAL = GenerateOptions(count=16, seed=0)  # the rows that show whether any can hold some given cells
 # The graphs that only the default model of a table has, and what each is needed for.
 _TABLE_GRAPHS = {"given": "generate rows with 'given' cells", "confidence": "'explain' what denoise changes"}
 
@@ -268,8 +269,11 @@ class Engine:
     def _chunks_with_given_cells(self, options: GenerateOptions) -> Iterator[GenerationChunk]:
         self._require_table_graph("given")
         row = GivenRow.read(self.manifest, options.given)
-        row.check_rules(self.broken_rules(row.values)[0])
-        for feeds in plan_generation(self.manifest, "given", options, row.values, None, self.chunk_rows):
+        plan = partial(
+            plan_generation, self.manifest, "given", like=row.values, codes=None, chunk_rows=self.chunk_rows
+        )
+        row.check_rules(self, lambda: self.run("given", ["outputs"], next(plan(_TRIAL)))["outputs"])
+        for feeds in plan(options):
             yield GenerationChunk("given", feeds, "objects", [], row.repeated(len(feeds["inputs"])))
 
     def generation_result(self, chunk: GenerationChunk, fields: Fields) -> Result:

@@ -1,8 +1,7 @@
 """The option `given` of `generate`: reads its cells as one row, and refuses those that no row can hold."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..data.schema import Column
 from ..data.schema.column import CHOICE_KINDS, UNKNOWN, CellError
 from ..data.schema.given import GivenCells, Origin
 from .manifest import Manifest
+from .reasons import Graphs
 
 _PLACE = "In 'given'"
 
@@ -43,14 +43,22 @@ class GivenRow:
         schema.check(values, place=lambda _: _PLACE)
         return cls(manifest, values, cells, {schema.names[at] for at in cells}, "text" if is_text else "json")
 
-    def check_rules(self, broken: np.ndarray) -> None:
-        """Refuse cells that break a rule among themselves. `broken`, `(rules,)`, is that of `values`."""
-        for rule in compress(self.manifest.rules, broken):
-            # To any other rule, a cell that is yet to be drawn would look like a blank.
-            if self.names.issuperset(rule.columns):
-                raise InvalidInput(
-                    f"The cells in 'given' break the rule {quoted(rule.text, 200)}; change or drop one."
-                )
+    def check_rules(self, graphs: Graphs, draw: Callable[[], np.ndarray]) -> None:
+        """Refuse cells that break a rule among themselves. `draw` gives a few rows that hold them.
+
+        Those show what several rules forbid together, as a total of less than its given part is.
+        """
+        rules = self.manifest.rules
+        # To any other rule, a cell that is yet to be drawn would look like a blank.
+        is_covered = np.array([self.names.issuperset(rule.columns) for rule in rules], bool)
+        broken = graphs.broken_rules(self.values)[0] & is_covered
+        if rules and not broken.any() and len(self.cells) > 1:
+            in_drawn = graphs.broken_rules(draw())
+            if in_drawn.any(axis=1).all():
+                broken = in_drawn.sum(axis=0)
+        if broken.any():
+            text = quoted(rules[broken.argmax()].text, 200)
+            raise InvalidInput(f"The cells in 'given' break the rule {text}; change or drop one.")
 
     def repeated(self, count: int) -> GivenCells:
         """The cells in each of `count` new rows, for the reply to hand back."""

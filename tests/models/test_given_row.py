@@ -17,6 +17,12 @@ def test_cells_are_read_as_any_requests_are_and_come_back_as_they_were_given(rid
     assert [row | plain for row in rows] == others
 
 
+def test_the_other_cells_fit_the_given_ones_and_obey_the_rules(rides):
+    rows = rides.generate(200, seed=1, given={"zone": "airport", "payment": "cash"}, form="pandas").outputs
+    assert set(rows.borough) == {"west"} and not rows.tip.any() and 11 < rows.km.median() < 13
+    assert not rides.engine.broken_rules(rides.schema.encode(rows).values).any()
+
+
 def test_a_seeds_rows_go_on_after_a_skip_and_across_chunks(rides):
     given, count = {"zone": "park"}, rides.engine.chunk_rows + 10
     whole = rides.generate(count, seed=1, given=given, form="pandas").outputs
@@ -47,6 +53,7 @@ def test_condition_and_gaps_still_apply(shared_store):
         ({"km": 1e300}, "'km': 1e.300 is infinite or too large"),
         ({"fare": -3}, "break the rule 'fare is positive'"),
         ({"zone": "park", "borough": "west"}, "break the rule 'borough follows from zone'"),
+        ({"fare": 20, "total": 5}, "break the rule '(total = fare . tip|tip is not negative)'"),
     ],
 )
 def test_cells_that_no_row_can_hold_are_refused_with_the_cause(rides, given, message):
