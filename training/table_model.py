@@ -39,18 +39,20 @@ class TableModel(NamedTuple):
     def without_faults(self, inputs: Tensor) -> Tensor:
         """`inputs` with NaN for a cell that the row's others show to be plainly wrong.
 
-        One in a formula or a look-up is left to the rules: if they hold, another cell vouches for it.
+        One in a formula or a look-up is left to the rules: if they hold, another cell vouches for it. A date
+        is left alone, since an odd gap between two does not say which is wrong, and so is an offset.
         """
-        structure, own = self.structure, self.derived.own_places(self.structure)
-        tied = {
-            at
-            for rule in structure.rules
-            if isinstance(rule, Formula | Lookup | DatePart)
-            for at in rule.columns
+        structure = self.structure
+        tying = (rule for rule in structure.rules if isinstance(rule, Formula | Lookup | DatePart))
+        kept = {at for rule in tying for at in rule.columns}
+        kept.update(structure.solver.dates.columns, self.derived.offsets.columns.tolist())
+        judged = {
+            column.sources[0]: at
+            for at, column in enumerate(self.heads.columns)
+            if column.is_judged and not column.is_state and column.sources[0] not in kept
         }
-        tied.update(structure.solver.dates.columns)
-        places = indices(-1 if at in tied else place for at, place in enumerate(own.tolist()))
-        if self.heads.model is None or (places < 0).all():
+        places = indices(judged.get(at, -1) for at in range(structure.schema.width))
+        if not judged:
             return inputs
         is_fault = self.heads.faults(self.derived.split(structure, inputs))
         return inputs.masked_fill(gather(is_fault.T, places, 0).T > 0, nan)

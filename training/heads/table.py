@@ -5,7 +5,7 @@ They read a table's derived columns (`structure/derived.py`), and never codes.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import nan
+from math import log, nan
 
 import torch
 from torch import Tensor, nn
@@ -30,14 +30,14 @@ from .imputer import Imputer
 _MAX_MODELLED_COLUMNS = 256  # of the user's; each has a network of its own, and they are drawn one at a time
 _CALIBRATION_ROWS, _CALIBRATION_CELLS, _MASKS_PER_ROW = 2000, 2**16, 5
 _EXTREME = 2.5  # nats, which the logarithm of a number's squared z-score is lowered by
-_MIN_FAULT_SURPRISE, _SOUND_QUANTILE = 10.0, 0.998
+_ORDINARY_SURPRISE, _SOUND_QUANTILES, _AMPLE_ROWS = 5.0, (0.95, 0.998), 10_000
 _KEPT_SHARES = (0.6, 0.95)  # of a row's cells, while the imputer is calibrated
 
 
 class TableHeads(FittedModule):
     """Its methods take and give `(rows, columns)`. A condition's class is one more column, which it adds."""
 
-    fault_threshold: Tensor  # the surprise over which a cell may be repaired
+    surprise_limits: Tensor  # (2,): under the first a row is ordinary; over the second a cell may be repaired
     error_weights: Tensor  # for each column of a table with no model: from its error to its surprise
 
     def __init__(self, columns: Sequence[HeadColumn], classes: int) -> None:
@@ -79,11 +79,10 @@ class TableHeads(FittedModule):
 
     def scores(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The rows' anomaly scores, `(rows,)`, and each cell's surprise."""
-        kind, centroids, shown = self.imputer.kind, self.imputer.centroids, self._shown(rows, self.is_scored)
-        features, surprises, beyond = self._features(shown), self._surprises(shown), kind.out_of_range(shown)
-        scores = self.detector(self.detector.signals(centroids, features, surprises), beyond)
-        if surprises is None:
-            surprises = (self._errors(features, shown) * self.error_weights).float()
+        kind, shown = self.imputer.kind, self._shown(rows, self.is_scored)
+        features, beyond = self._features(shown), kind.out_of_range(shown)
+        surprises = self._surprises(shown, features)
+        scores = self.detector(self._signals(features, surprises), beyond)
         # An unknown category is a reason too, and in a row whose cells agree, so is the most extreme one.
         surprises = surprises.maximum(
             (beyond * self.detector.strictness).float().masked_fill(beyond == 0, UNSURPRISING)
@@ -99,21 +98,18 @@ class TableHeads(FittedModule):
 
         It is very surprising, the row is ordinary without it, and the next suspect does not explain it.
         """
-        model, rows, places = self.model, self._with_class(rows), torch.arange(len(self.all_columns))
-        assert model is not None
-        surprises = model.surprises(rows)
+        shown, places = self._shown(rows, self.is_scored), torch.arange(len(self.all_columns))
+        surprises, (ordinary, extreme) = self._surprises(shown), self.surprise_limits
 
         def judge(at: Tensor) -> Tensor:
             suspects = surprises[at].topk(min(2, len(places))).indices
             first, second = suspects[:, :1] == places, suspects[:, -1:] == places
-            both = model.surprises(
-                torch.cat([rows[at].masked_fill(own, nan) for own in (first, second & ~first)])
-            )
-            without_first, without_second = both.view(2, -1, len(places)).unbind()
-            is_mended = without_first.amax(1, keepdim=True) < self.fault_threshold / 2
-            return (first & is_mended & (without_second > self.fault_threshold / 2)).float()
+            both = torch.cat([shown[at].masked_fill(own, nan) for own in (first, second & ~first)])
+            without_first, without_second = self._surprises(both).view(2, -1, len(places)).unbind()
+            is_mended = without_first.amax(1, keepdim=True) < ordinary
+            return (first & is_mended & (without_second > extreme / 2)).float()
 
-        return recompute_rows(surprises * 0, surprises.amax(1) > self.fault_threshold, judge)
+        return recompute_rows(surprises * 0, surprises.amax(1) > extreme, judge)
 
     def sample(self, noise: Tensor, condition: Tensor | None, given: Tensor | None = None) -> Tensor:
         """New rows that keep the `given` cells. Those that follow from others may be NaN."""
@@ -149,8 +145,18 @@ class TableHeads(FittedModule):
             :, : len(self.columns)
         ]
 
-    def _surprises(self, shown: Tensor) -> Tensor | None:
-        return self.model.surprises(shown) if self.model else None
+    def _surprises(self, shown: Tensor, features: Tensor | None = None) -> Tensor:
+        if self.model:
+            return self.model.surprises(shown)
+        return (
+            self._errors(self._features(shown) if features is None else features, shown) * self.error_weights
+        ).float()
+
+    def _signals(self, features: Tensor, surprises: Tensor, skip: int = 0) -> Tensor:
+        """The detector's. Only the model's surprises are likelihood ratios, so no others count."""
+        return self.detector.signals(
+            self.imputer.centroids, features, surprises if self.model else None, skip
+        )
 
     def _features(self, shown: Tensor) -> Tensor:
         """The detector's. Only scored columns have a say in the gaps, or a later date would move a score."""
@@ -199,16 +205,19 @@ class TableHeads(FittedModule):
         )
 
     def _fit_detector(self, examples: Examples, training: Tensor, held_out: Tensor) -> None:
-        detector, centroids = self.detector, self.imputer.centroids
-        detector.fit_columns(self.imputer.kind, examples.sample(len(examples)).inputs, self.is_scored)
-        features, surprises = self._features(held_out), self._surprises(held_out)
-        seen = detector.signals(centroids, self._features(training), self._surprises(training), skip=1)
-        detector.calibrate(detector.signals(centroids, features, surprises), seen, len(examples))
-        if surprises is None:
-            self.error_weights = 0.5 / self._errors(features, held_out).mean(0).clamp(min=1e-2)
-        else:
-            highest = surprises.amax(1).quantile(_SOUND_QUANTILE, interpolation="lower")
-            self.fault_threshold = highest.clamp(min=_MIN_FAULT_SURPRISE)
+        self.detector.fit_columns(self.imputer.kind, examples.sample(len(examples)).inputs, self.is_scored)
+        seen, unseen = self._features(training), self._features(held_out)
+        if self.model is None:
+            self.error_weights = 0.5 / self._errors(unseen, held_out).mean(0).clamp(min=1e-2)
+        surprises = self._surprises(held_out, unseen)
+        in_sample = self._signals(seen, self._surprises(training, seen), skip=1)
+        self.detector.calibrate(self._signals(unseen, surprises), in_sample, len(examples))
+
+        ordinary, extreme = surprises.amax(1).quantile(torch.tensor(_SOUND_QUANTILES), interpolation="lower")
+        ordinary = ordinary.clamp(min=_ORDINARY_SURPRISE)
+        # Few rows leave much unseen that is sound.
+        caution = max(0, log(_AMPLE_ROWS / len(examples)))
+        self.surprise_limits = torch.stack([ordinary, extreme.maximum(2 * ordinary) + 2 * caution])
 
 
 def _kind_of(columns: Sequence[HeadColumn]) -> TableKind:

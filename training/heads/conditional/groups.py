@@ -14,7 +14,7 @@ from torch.nn.functional import embedding, pad
 from ...layers import FittedModule
 from ...onnx_ops import look_up, recompute_rows
 from ...structure.tensors import fill_nan
-from .ranks import Ranked, RankTransform
+from .ranks import MAX_SCORE, Ranked, RankTransform
 
 LOGISTICS = 8
 NEVER = -1e4  # a logit
@@ -211,4 +211,6 @@ class Numbers(Group):
     def neighbours(self, scores: Tensor, cells: Tensor, at: Tensor) -> Neighbours:
         """From all the numbers' `scores` and `cells`, in which hidden ones are 0 and NaN."""
         regressors, copied = (own.index_select(0, at[:, 0]) for own in (self.regressors, self.copied))
-        return Neighbours(embedding(regressors, scores), embedding(copied, cells))
+        return Neighbours(
+            embedding(regressors, scores.clamp(-MAX_SCORE, MAX_SCORE)), embedding(copied, cells)
+        )

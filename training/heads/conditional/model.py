@@ -12,16 +12,17 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, pad
 
 from ...layers import FittedModule
 from ...structure.derived import HeadColumn
 from ...structure.tensors import flags, indices
 from .groups import Categories, Mixture, Neighbours, Numbers
-from .ranks import Ranked
+from .ranks import MAX_SCORE, Ranked
 
 UNSURPRISING = -20.0  # nats
-_LEAST_RATIO = 1e-15
+_LEAST_RATIO, _MOST_NATS = 1e-12, 80.0
+_NATS_BEYOND = 3.0  # for each unit of a score past the greatest
 _GROUP_SIZES = (12, 60, 200)  # categories of like sizes go together, so that a long one does not pad all
 
 
@@ -163,7 +164,11 @@ class ConditionalModel(FittedModule):
         reading = self.read(rows)
         is_judged = reading.is_observed & flags(column.is_judged for column in self.columns)
         ratios = self.likelihood_ratios(reading, self.predict(reading, is_judged))
-        return self.in_given_order((-(ratios + _LEAST_RATIO).log()).masked_fill(~is_judged, UNSURPRISING))
+        nats = -(ratios + _LEAST_RATIO).log()
+        if reading.ranked:  # training says nothing of how unlikely a value far outside its range is
+            beyond = (reading.ranked.scores.abs() - MAX_SCORE).clamp(min=0) * _NATS_BEYOND
+            nats = nats + pad(beyond, (0, 0, self.spans[-1].start, 0))
+        return self.in_given_order(nats.clamp(max=_MOST_NATS).masked_fill(~is_judged, UNSURPRISING))
 
     def in_given_order(self, cells: Tensor) -> Tensor:
         """`(columns, rows)` in the model's order, as `(rows, columns)` in the caller's."""

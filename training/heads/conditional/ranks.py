@@ -21,7 +21,7 @@ _QUANTILE_BINS, _TAIL_BINS = 64, 16
 _MAX_EXACT, _MIN_EXACT_ROWS, _MIN_EXACT_SHARE = 32, 10, 0.002
 _MAX_SHARE = 0.03  # of the ranks, for one value: a spike would otherwise squeeze all the others together
 _MIN_HALF_WIDTH = 0.002
-_MAX_SCORE = 4.0
+MAX_SCORE = 4.0
 _ROWS_BEYOND, _MIN_MARGIN = 1.5, 2e-4
 _MAX_QUANTILES, _MIN_QUANTILES = 2048, 256
 # A bin's features. One that is smaller is learned more slowly, so fine detail needs more rows.
@@ -75,7 +75,7 @@ class RankTransform(FittedModule):
             dtype=torch.float64,
         )
         steps = min(_MAX_QUANTILES, max(_MIN_QUANTILES, *(marginal.rows // 4 for marginal in marginals)))
-        scores = np.linspace(-_MAX_SCORE, _MAX_SCORE, steps + 1)
+        scores = np.linspace(-MAX_SCORE, MAX_SCORE, steps + 1)
         self.starts, self.lengths = torch.tensor(np.stack([_intervals(own, scores) for own in capped], 1))
         self.grids = torch.tensor([marginal.grid for marginal in marginals], dtype=torch.float64).T
         return torch.stack([pad(own, (0, 0, 0, count - len(own))) for own in features]).float()
@@ -93,17 +93,17 @@ class RankTransform(FittedModule):
         starts, slopes, half_widths, classes, marginals = (look_up(own, bins) for own in self.bins)
         scores = starts + (slopes.double() * (values - look_up(self.origins, bins))).clamp(-1e9, 1e9).float()
         # Beyond the training range, a score grows with the logarithm of the distance.
-        held = scores.clamp(-_MAX_SCORE, _MAX_SCORE)
+        held = scores.clamp(-MAX_SCORE, MAX_SCORE)
         scores = held + scores.sign() * (1 + (scores - held).abs()).log()
         return Ranked(bins, scores, half_widths, classes.long(), marginals)
 
     def inverse(self, scores: Tensor, at: Tensor) -> Tensor:
         """The values at `scores`, `(columns, any)`, not yet rounded."""
         steps = self.starts.shape[1]
-        held = scores.clamp(-_MAX_SCORE + 1e-4, _MAX_SCORE - 1e-4)
+        held = scores.clamp(-MAX_SCORE + 1e-4, MAX_SCORE - 1e-4)
         beyond = (scores - held).clamp(-1e3, 1e3)
         held = held - (beyond - beyond.long().float()) / 2  # folded back, or each end would be a spike
-        places = (held + _MAX_SCORE) * (steps / 2 / _MAX_SCORE)
+        places = (held + MAX_SCORE) * (steps / 2 / MAX_SCORE)
         entries = places.long() + at * steps
         within = (places - places.floor()).double()
         return look_up(self.starts.flatten(), entries) + look_up(self.lengths.flatten(), entries) * within
@@ -144,7 +144,7 @@ def _intervals(marginal: Marginal, scores: np.ndarray) -> np.ndarray:
     margin = _margin(marginal)
     end = _normal_scores(np.ones(1), margin)
     ranks = (torch.special.ndtr(torch.from_numpy(scores)).numpy() - margin) / (1 - 2 * margin)
-    inwards = (np.abs(scores) - end) / (_MAX_SCORE - end) * 3 * margin
+    inwards = (np.abs(scores) - end) / (MAX_SCORE - end) * 3 * margin
     ranks = np.where(inwards <= 0, ranks, np.where(scores < 0, inwards, 1 - inwards))
     return np.array(marginal.intervals(np.sort(np.column_stack([ranks[:-1], ranks[1:]]), 1)))[:, :, 0]
 
