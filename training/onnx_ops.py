@@ -94,7 +94,7 @@ def recompute_rows(values: Tensor, chosen: Tensor, compute: Callable[[Tensor], T
         rows = chosen.nonzero()[:, 0] + at  # `at` is 0, and only what depends on it stays in the loop
         return [values.index_put((rows,), compute(rows))]
 
-    return repeat(body, chosen.long().amax(0), values)[0]
+    return repeat(body, chosen.long().sum().clamp(max=1), values)[0]
 
 
 def _mark(marker: str, *values: Tensor) -> Sequence[Tensor]:
