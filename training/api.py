@@ -43,7 +43,10 @@ def train(
 
 
 def restore(store: "Store | str | os.PathLike[str]", model: str) -> "Network":
-    """`name` or `name@3` as a torch module. Its `run(graph, feeds)` computes what that ONNX graph does."""
+    """`name` or `name@3` as a torch module. Its `run(graph, feeds)` computes what that ONNX graph does.
+
+    A default table model of 0.1.0 comes without its imputer, sampler and anomaly detector.
+    """
     from .stored import StoredVersion
 
     return StoredVersion.of(_open_store(store), model).network()

@@ -244,8 +244,7 @@ def _fit_heads(
         isinstance(method.kind, TableKind)
         and (teacher.has_table_heads if teacher else method.has_table_heads)
     ):
-        outputs = network.forward_in_chunks(held_out, lambda rows: {"errors": rows.errors_and_baseline})
-        network.anomaly.fit(outputs["errors"])
+        network.fit_anomaly(held_out)
     else:
         epochs = None if method.options.epochs == "auto" else method.options.epochs
         budget = TrainingBudget(trainer.progress, epochs, _TABLE_HEAD_SHARE * limit)

@@ -154,6 +154,12 @@ class Network(nn.Module):
         ]
         return {name: torch.cat([fields[name] for fields in found]) for name in found[0]}
 
+    def fit_anomaly(self, held_out: Examples) -> None:
+        """Calibrate the score of a network with no table heads."""
+        self.anomaly.fit(
+            self.forward_in_chunks(held_out, lambda rows: {"errors": rows.errors_and_baseline})["errors"]
+        )
+
     def forward(self, graph: str, feeds: NamedTensors) -> NamedTensors:
         """Compute `graph`."""
         return getattr(self, "broken_rules" if graph == "rules" else graph)(**feeds)

@@ -1,11 +1,16 @@
 """Stored versions that a run builds on: its parent, its source, and the teacher inside a student."""
 
+import io
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
 
-from ..models.manifest import TEACHER, TEACHER_WEIGHTS, WEIGHTS, Ancestor, Manifest
+import numpy as np
+import torch
+
+from ..models.manifest import HELD_OUT, TEACHER, TEACHER_WEIGHTS, WEIGHTS, Ancestor, Manifest
 from ..models.store import Store
+from .data.examples import Examples
 from .export import weights
 from .latent_model import LatentModel
 from .methods import Method
@@ -26,8 +31,13 @@ class StoredVersion(NamedTuple):
         return cls(manifest, partial(store.read, manifest))
 
     def network(self) -> Network:
-        """Load its weights into a new network."""
-        return weights.restore(self.read(WEIGHTS), self.manifest)
+        """Load its weights into a new network. One that loses its table heads scores by reconstruction."""
+        network = weights.restore(self.read(WEIGHTS), self.manifest)
+        if network.had_table_heads:
+            rows = np.load(io.BytesIO(self.read(HELD_OUT)), allow_pickle=False)
+            with torch.no_grad():
+                network.fit_anomaly(Examples.of(network.method.kind, rows))
+        return network
 
     def teacher(self) -> "StoredVersion | None":
         """The teacher that it holds, if it is a student that took its teacher's name."""

@@ -141,6 +141,16 @@ def test_the_weights_compute_what_the_graphs_do(release, model):
             np.testing.assert_allclose(computed[field], expected, rtol=1e-3, atol=1e-3, err_msg=field)
 
 
+def test_a_default_table_model_is_restored_without_its_heads_and_with_a_calibrated_score(release):
+    network = restore(release.store, "customers")
+    rows = held_out_rows(release.store, release.store.manifest("customers"))
+
+    scores = network.run("reconstruct", {"inputs": rows})["anomaly_scores"]
+
+    assert network.had_table_heads and network.table is None
+    assert (scores > 1).mean() < 0.05 and scores.max() > 0.5
+
+
 def test_a_report_is_drawn(release):
     assert "customers@2" in make_report(release.store, release.store.load("customers@2").engine)
 

@@ -162,6 +162,95 @@ def test_a_missing_value_is_imputed_from_the_other_columns(model, fresh, column,
     assert np.sqrt(np.mean(errors**2)) < most * fresh[:, column].std()
 
 
+def test_a_cell_from_another_row_is_the_most_surprising(model, fresh):
+    rows = fresh[:500].copy()
+    rows[:, TWIN] = fresh[500:1000, TWIN]
+    rows = rows[np.abs(rows[:, TWIN] - fresh[:500, TWIN]) > 2]
+    found = model.run("score", rows)
+    assert (found["surprises"].argmax(1) == TWIN).mean() > 0.9
+    assert roc_auc(scores(model, fresh), found["anomaly_scores"]) > 0.95
+    assert (found["anomaly_scores"] == scores(model, rows)).all()
+
+
+def test_faults_in_the_training_rows_do_not_hide_themselves(fit):
+    random = np.random.default_rng(0)
+    miles = random.lognormal(0.5, 0.8, 3000)
+    fare, minutes = (miles * random.lognormal(mean, 0.1, 3000) for mean in (1, 1.5))
+    miles[:12] = np.where(miles[:12] < 2, 8, 1 / 8) * miles[:12]
+    rides = pd.DataFrame({"miles": miles, "fare": fare, "minutes": minutes}).round(2)
+    found = fit(rides, "denoising-ae", epochs=30, hidden=[8], clusters=2).run("score")
+    assert (np.argsort(-found["anomaly_scores"])[:20] < 12).sum() >= 11
+    assert (found["surprises"][:12].argmax(1) == 0).all()
+
+
+@pytest.mark.parametrize(("column", "factor"), [(PRICE, 100), (WAVE, 50), (CODE, 1000)])
+def test_a_plainly_wrong_cell_is_repaired_and_no_other(model, fresh, column, factor):
+    sound = fresh[np.abs(fresh[:, column]) > 0.5][:200]
+    rows = sound.copy()
+    rows[:, column] *= factor
+    outputs = model.run("denoise", rows)["outputs"]
+    is_changed = outputs != rows
+    assert is_changed[:, column].mean() > 0.9 and not np.delete(is_changed, column, 1).any()
+    assert np.abs(outputs[is_changed[:, column], column]).max() <= np.abs(sound[:, column]).max()
+
+
+def test_sound_cells_are_left_alone(model, fresh):
+    assert (model.run("denoise", fresh)["outputs"] != fresh).mean(0).max() <= 0.001
+
+
+def test_of_two_cells_that_only_contradict_each_other_neither_is_repaired(fit):
+    random = np.random.default_rng(0)
+    size = random.uniform(0, 1, 1000)
+    pairs = fit(
+        np.column_stack([size, np.sin(size) + 0.005 * random.normal(size=1000)]),
+        "denoising-ae",
+        epochs=30,
+        clusters=2,
+    )
+    rows = np.array([[0.1, 0.75], [0.9, 0.15]])
+    assert (scores(pairs, rows) > 1).all() and (pairs.run("denoise", rows)["outputs"] == rows).all()
+
+
+def test_nine_intervals_in_ten_hold_the_true_value_and_probabilities_are_honest(model, fresh):
+    is_hidden = np.random.default_rng(0).random(fresh.shape) < 0.25
+    rows = np.where(is_hidden, np.nan, fresh)
+    found, filled = model.run("confidence", rows), model.run("denoise", rows)["outputs"]
+    numbers = [SIZE, WAVE, TWIN, CLOCK, CODE, PRICE]
+    is_inside = (found["lows"] <= fresh) & (fresh <= found["highs"])
+    for column in numbers:
+        assert is_inside[is_hidden[:, column], column].mean() == pytest.approx(0.9, abs=0.06)
+    assert ((found["lows"] <= filled) & (filled <= found["highs"]))[:, numbers].all()
+    widths = (found["highs"] - found["lows"])[:, TWIN]
+    is_alone = is_hidden[:, [SIZE, TWIN, CLOCK]].all(1)
+    assert widths[is_alone].mean() > 3 * widths[is_hidden[:, TWIN] & ~is_hidden[:, SIZE]].mean()
+    right = (filled == fresh)[is_hidden[:, SIDE], SIDE].mean()
+    assert found["probabilities"][is_hidden[:, SIDE], SIDE].mean() == pytest.approx(right, abs=0.06)
+
+
+def given(model, cells, count=1000):
+    """Seeded samples that hold `cells`, by column, with no blanks."""
+    inputs = np.full((count, model.schema.width), np.nan)
+    inputs[:, list(cells)] = list(cells.values())
+    noise = np.random.default_rng(0).standard_normal((count, *model.network.layouts()["given"]["noise"][1]))
+    fields = model.network.run("given", {"inputs": inputs, "noise": noise})
+    assert (fields["outputs"][:, list(cells)] == list(cells.values())).all()
+    return fields.get("filled", fields["outputs"])
+
+
+def test_the_other_cells_of_a_sample_fit_the_given_ones(model):
+    rows, left = given(model, {TWIN: -4.5}), model.schema.columns[SIDE].values.index("left")
+    assert np.median(rows[:, SIZE]) == pytest.approx(-1.5, abs=0.1)
+    assert (np.abs(rows[:, SIZE] + 1.5) < 0.3).mean() > 0.9 and (rows[:, SIDE] == left).mean() > 0.9
+    assert rows[:, PRICE].std() == pytest.approx(np.nanstd(model.rows[:, PRICE]), rel=0.2)
+
+
+def test_no_centroid_is_a_row_even_far_from_all_others(fit):
+    rows = np.random.default_rng(0).normal(size=(300, 4))
+    rows[:6] = 8 * np.random.default_rng(1).normal(size=(6, 4))
+    imputer = fit(rows, "denoising-ae", epochs=1, clusters=2).network.table.imputer
+    assert torch.cdist(imputer.centroids.points, imputer.kind.cells(torch.tensor(rows)).features).min() > 0.02
+
+
 def test_the_gaussians_solver_finds_the_conditional_mean():
     torch.manual_seed(0)
     rows, gaussian = torch.randn(4000, 6) @ torch.randn(6, 6) + torch.randn(4000, 6) + 2, ProbabilisticPCA()
@@ -179,11 +268,26 @@ def test_auto_finds_the_number_of_blobs(fit, count):
     assert adjusted_rand_score(groups, blobs.run("cluster")["clusters"]) > 0.98
 
 
-def test_a_table_too_wide_for_the_sampler_is_drawn_from_its_codes(fit):
+def test_a_table_too_wide_for_the_network_gives_every_answer(fit):
     random = np.random.default_rng(0)
-    rows = random.normal(size=(200, 1)) + 0.3 * random.normal(size=(200, 300))
-    made = fit(rows, "denoising-ae", epochs=20, clusters=2).generate(500)
+    rows = random.normal(size=(500, 1)) + 0.3 * random.normal(size=(500, 300))
+    wide, fresh = fit(rows[:300], "denoising-ae", epochs=20, clusters=2), rows[300:]
+    assert wide.network.table.model is None
+
+    made = wide.generate(500)
     assert np.corrcoef(made[:, 0], made[:, -1])[0, 1] > 0.7
+    assert given(wide, {0: 1.5, 1: 1.5}, 200)[:, 2:].mean() == pytest.approx(1.4, abs=0.35)
+
+    is_hidden = random.random(fresh.shape) < 0.2
+    found = wide.run("confidence", np.where(is_hidden, np.nan, fresh))
+    assert ((found["lows"] <= fresh) & (fresh <= found["highs"]))[is_hidden].mean() == pytest.approx(
+        0.9, abs=0.06
+    )
+
+    faulty = fresh + 6 * (np.arange(300) == 7)
+    assert (wide.run("score", faulty)["surprises"].argmax(1) == 7).all()
+    is_changed = wide.run("denoise", faulty)["outputs"] != faulty
+    assert is_changed[:, 7].mean() > 0.8 and is_changed.sum() == is_changed[:, 7].sum()
 
 
 def test_a_learning_rate_of_one_trains_or_fails_clearly(fit):

@@ -13,6 +13,7 @@ from latentry.training.features.calendar import civil_date, days_from_civil
 from latentry.training.structure.building import build_structure
 from latentry.training.structure.find import choose_rules
 from latentry.training.structure.states import BLANK
+from latentry.training.structure.statistics import explained_shares
 
 OPEN_END = pd.Timestamp("9999-12-31")
 RULES = [
@@ -295,6 +296,11 @@ def test_both_of_a_dates_placeholders_are_states():
         table.rows.ends.min(),
         table.rows.ends.max(),
     }
+
+
+def test_a_constant_column_is_explained_by_nothing():
+    classes, constant = np.arange(300.0) % 2, np.where(np.arange(300) % 7, 0.1, np.nan)
+    assert explained_shares(classes, constant[None])[0] <= 0
 
 
 def test_a_sampled_blank_that_a_sum_counts_as_zero_adds_nothing():

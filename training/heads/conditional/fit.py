@@ -22,7 +22,7 @@ _HIDDEN, _NARROW_HIDDEN = 64, 32
 _FEW_ROWS, _MANY_COLUMNS = 2000, 40  # past either, the layers are narrow
 # A step's work, in cells of its batch: that of the optimiser for each column, and that of any step.
 _COLUMN_WORK, _STEP_WORK = 200, 3000
-_WORK_PER_ROW, _MIN_WORK, _MAX_WORK = 1800, 2.5e6, 2.4e7
+_WORK_PER_ROW, _MIN_WORK, _MAX_WORK = 1800, 2.5e6, 2.1e7
 _EMBEDDING_SCALE, _CONTEXT_NOISE = 0.3, 0.25
 # A cell counts as at least this share of as likely as in its column alone. So a fault in the training rows
 # has no gradient, and is not learned.
