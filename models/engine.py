@@ -129,8 +129,8 @@ class Engine:
         """The outputs of the operation's graph from which the reply to these `options` is made."""
         self.require(operation)
         if type(options) is ScoreOptions:
-            cells = "surprises" if SCORE.name in self.manifest.graphs else "column_errors"
-            return ["anomaly_scores", cells] if options.explain else ["anomaly_scores"]
+            needs_errors = options.explain and SCORE.name not in self.manifest.graphs
+            return ["anomaly_scores", "column_errors"] if needs_errors else ["anomaly_scores"]
         if type(options) is DenoiseOptions and options.explain:
             self._require_table_graph("confidence")
         if options.wants_complete_rows:
@@ -214,8 +214,10 @@ class Engine:
         result.fields["confidence"] = confidence_of(self.schema, result.fields, **cells)
 
     def _explain_scores(self, result: Result) -> None:
-        """Replace the graph's figure for each cell with `reasons`, or with an image's map."""
-        scores, surprises = result.fields.values()
+        """Add `reasons`, or an image's map, in place of any errors of the cells."""
+        scores, surprises = result.fields["anomaly_scores"], result.fields.get("column_errors")
+        if surprises is None:
+            surprises = self.infer(DENOISE.name, ["surprises"], self._encoded(result.rows))["surprises"]
         if self.schema.kind == "image":
             result.fields = {"anomaly_scores": scores, "anomaly_maps": anomaly_maps(self.schema, surprises)}
             return

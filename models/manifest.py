@@ -39,13 +39,13 @@ class GraphSpec(_Record):
     encode       inputs -> codes
     reconstruct  inputs -> outputs, errors, anomaly_scores, column_errors
     cluster      inputs -> clusters, distances, memberships, [nodes]
-    denoise      inputs -> outputs, [smoothed]
+    denoise      inputs -> outputs, [smoothed], [surprises]
     predict      inputs -> predictions, [probabilities]
     generate     noise, [condition] -> outputs, [filled]
     vary         inputs, noise -> outputs, [filled]
     decode       codes -> outputs, [filled]
     rules        inputs -> broken
-    score        inputs -> anomaly_scores, surprises
+    score        inputs -> anomaly_scores
     confidence   inputs -> lows, highs, probabilities
     given        inputs, noise, [condition] -> outputs, [filled]
 
@@ -60,10 +60,10 @@ class GraphSpec(_Record):
     and a model that can generate blanks gives the same rows without them as `filled`. `broken` is 1 or 0 for
     each of the manifest's `rules`; with no rules there is no such graph.
 
-    Only the default model of a table has the last three. Each of their outputs but `anomaly_scores` has a
-    value for each cell. `surprises` is how much less likely a cell is, in nats, once the row's others are
-    known. For a missing cell, `lows` and `highs` are a number's 90% interval, and
-    `probabilities` has the chance that a category is right. `given` keeps the `inputs` that are not NaN.
+    Only the default model of a table has the last three, and `surprises`: for each cell, how much less likely
+    it is, in nats, once the row's others are known. For a missing cell, `lows` and `highs` are a number's 90%
+    interval, and `probabilities` has the chance that a category is right. `given` keeps the `inputs` that are
+    not NaN.
     """
 
     inputs: tuple[TensorSpec, ...]

@@ -172,7 +172,7 @@ class Network(nn.Module):
         """The reconstructed rows, their errors and their anomaly scores."""
         rows, kind = self._pass(inputs), self.method.kind
         if table := self._table:
-            scores = table.scores(inputs)[0]
+            scores = table.scores(inputs)
         else:
             scores = self.anomaly(rows.errors_and_baseline)
             scores = scores + self.structure.penalties(inputs) if self.structure else scores
@@ -184,9 +184,9 @@ class Network(nn.Module):
         }
 
     def score(self, inputs: Tensor) -> NamedTensors:
-        """The rows' anomaly scores, and how surprising each cell is."""
+        """The rows' anomaly scores."""
         assert self._table is not None
-        return dict(zip(("anomaly_scores", "surprises"), self._table.scores(inputs), strict=True))
+        return {"anomaly_scores": self._table.scores(inputs)}
 
     def cluster(self, inputs: Tensor) -> NamedTensors:
         """The rows' clusters, distances and soft memberships."""
@@ -200,7 +200,11 @@ class Network(nn.Module):
 
     def denoise(self, inputs: Tensor) -> NamedTensors:
         """The rows with gaps imputed and noise removed. A table's `outputs` keep its sound cells."""
-        kind, structure, sound = self.method.kind, self.structure, self._without_faults(inputs)
+        kind, structure, table, blame = self.method.kind, self.structure, self._table, {}
+        if table:
+            sound, blame["surprises"] = table.without_faults(inputs)
+        else:
+            sound = structure.without_faults(inputs) if structure else inputs
         rows = self._pass(sound)
         cleaned = self.method.denoise(rows.cells, rows.prediction)
         smoothed = self._aligned(kind.valid_outputs(cleaned), sound)
@@ -209,7 +213,7 @@ class Network(nn.Module):
 
         def complete(at: Tensor) -> Tensor:
             given = sound[at]
-            if table := self._table:
+            if table:
                 guess = table.guess(given)
             else:
                 guess = structure.guess_from(self._aligned(kind.fills(cleaned[at]), given))
@@ -217,7 +221,7 @@ class Network(nn.Module):
 
         both = recompute_rows(torch.cat([sound, sound], 1), has_nan(sound), complete)
         outputs, filled = both[:, : kind.columns], both[:, kind.columns :]
-        return {"outputs": outputs, "smoothed": torch.where(sound.isnan(), filled, smoothed)}
+        return {"outputs": outputs, "smoothed": torch.where(sound.isnan(), filled, smoothed)} | blame
 
     def confidence(self, inputs: Tensor) -> NamedTensors:
         """For each missing cell: a number's interval, and a category's probability."""
@@ -268,11 +272,6 @@ class Network(nn.Module):
         """`outputs` with the columns that advance as late as they are in `inputs`."""
         outputs = self.method.kind.align_dates(outputs, inputs)
         return self.structure.horizon.from_network(outputs, inputs) if self.structure else outputs
-
-    def _without_faults(self, inputs: Tensor) -> Tensor:
-        """`inputs` with NaN for each cell that is to be repaired."""
-        sound = self.structure.without_faults(inputs) if self.structure else inputs
-        return self._table.without_faults(sound) if self._table else sound
 
     def _draw(self, prediction: Tensor, noise: Tensor) -> Tensor:
         """Draw each cell around `prediction`, with the next columns of `noise` after the method's."""

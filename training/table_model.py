@@ -13,7 +13,7 @@ from .structure.rules import DatePart, Formula, Lookup
 from .structure.structure import Guess, Structure
 from .structure.tensors import gather, indices, padded
 
-_IMPLAUSIBLE = 40.0  # nats: the surprise of a date or a counter that is beyond belief
+_INVALID = 40.0  # nats: the surprise of a cell that a rule blames, and of a date or a counter beyond belief
 
 
 class TableModel(NamedTuple):
@@ -23,24 +23,32 @@ class TableModel(NamedTuple):
     derived: DerivedColumns
     heads: TableHeads
 
-    def scores(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows' anomaly scores, and each cell's surprise: the greatest among its derived columns."""
+    def scores(self, inputs: Tensor) -> Tensor:
+        """The rows' anomaly scores, `(rows,)`."""
+        return self.heads.scores(self.derived.split(self.structure, inputs)) + self.structure.penalties(
+            inputs
+        )
+
+    def without_faults(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """`inputs` with NaN for each cell that is plainly wrong, and each cell's surprise.
+
+        The rules judge first. A cell's surprise is the greatest among its derived columns.
+        """
         structure, width = self.structure, self.structure.schema.width
-        scores, surprises = self.heads.scores(self.derived.split(structure, inputs))
+        sound = structure.without_faults(inputs)
+        surprises, is_fault = self.heads.blame(self.derived.split(structure, sound))
         owners = [column.sources[0] for column in self.heads.columns]
-        if owners != list(range(width)):
-            owned = padded([at for at, own in enumerate(owners) if own == column] for column in range(width))
-            surprises = gather(surprises.T, owned, UNSURPRISING).amax(1).T
-        if structure.horizon.plausible.isfinite().any():
-            is_implausible = structure.horizon.is_implausible(structure.solver.numbers(inputs.T).T)
-            surprises = surprises.masked_fill(is_implausible, _IMPLAUSIBLE)
-        return scores + structure.penalties(inputs), surprises
+        owned = padded([at for at, own in enumerate(owners) if own == column] for column in range(width))
+        is_invalid = structure.horizon.is_implausible(structure.solver.numbers(inputs.T).T)
+        is_invalid = is_invalid | (sound.isnan() & ~inputs.isnan())
+        surprises = gather(surprises.T, owned, UNSURPRISING).amax(1).T.masked_fill(is_invalid, _INVALID)
+        return sound.masked_fill(gather(is_fault.T, self._repairable(), 0).T > 0, nan), surprises
 
-    def without_faults(self, inputs: Tensor) -> Tensor:
-        """`inputs` with NaN for a cell that the row's others show to be plainly wrong.
+    def _repairable(self) -> Tensor:
+        """For each column, the derived one whose fault is its own, or -1.
 
-        One in a formula or a look-up is left to the rules: if they hold, another cell vouches for it. A date
-        is left alone, since an odd gap between two does not say which is wrong, and so is an offset.
+        A cell in a formula or a look-up is left to the rules: if they hold, another cell vouches for it. An
+        odd gap between two dates does not say which is wrong, and nor does an offset from a category.
         """
         structure = self.structure
         tying = (rule for rule in structure.rules if isinstance(rule, Formula | Lookup | DatePart))
@@ -51,11 +59,7 @@ class TableModel(NamedTuple):
             for at, column in enumerate(self.heads.columns)
             if column.is_judged and not column.is_state and column.sources[0] not in kept
         }
-        places = indices(judged.get(at, -1) for at in range(structure.schema.width))
-        if not judged:
-            return inputs
-        is_fault = self.heads.faults(self.derived.split(structure, inputs))
-        return inputs.masked_fill(gather(is_fault.T, places, 0).T > 0, nan)
+        return indices(judged.get(at, -1) for at in range(structure.schema.width))
 
     def guess(self, inputs: Tensor) -> Guess:
         """What the imputer expects in the gaps of `inputs`."""

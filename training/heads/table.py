@@ -16,7 +16,7 @@ from ..data.examples import Examples
 from ..features import Cells
 from ..features.table import TableKind
 from ..layers import FittedModule
-from ..onnx_ops import has_nan, recompute_rows
+from ..onnx_ops import has_nan, look_up, recompute_rows
 from ..structure.derived import HeadColumn
 from ..structure.tensors import fill_nan, gather, padded
 from .budget import TrainingBudget
@@ -29,6 +29,8 @@ from .imputer import Imputer
 
 _MAX_MODELLED_COLUMNS = 256  # of the user's; each has a network of its own, and they are drawn one at a time
 _CALIBRATION_ROWS, _CALIBRATION_CELLS, _MASKS_PER_ROW = 2000, 2**16, 5
+_SUSPECTS, _OWN_WEIGHT = 3, 0.2  # of a suspect's own surprise, which decides between two that leave the same
+_NOTABLE = 2.0  # nats
 _EXTREME = 2.5  # nats, which the logarithm of a number's squared z-score is lowered by
 _ORDINARY_SURPRISE, _SOUND_QUANTILES, _AMPLE_ROWS = 5.0, (0.95, 0.998), 10_000
 _KEPT_SHARES = (0.6, 0.95)  # of a row's cells, while the imputer is calibrated
@@ -77,39 +79,60 @@ class TableHeads(FittedModule):
         """The chance of each category of `rows`, by the imputer's `prediction`."""
         return (-self.imputer.kind.errors(prediction, self._with_class(rows))[:, : len(self.columns)]).exp()
 
-    def scores(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows' anomaly scores, `(rows,)`, and each cell's surprise."""
-        kind, shown = self.imputer.kind, self._shown(rows, self.is_scored)
-        features, beyond = self._features(shown), kind.out_of_range(shown)
-        surprises = self._surprises(shown, features)
-        scores = self.detector(self._signals(features, surprises), beyond)
-        # An unknown category is a reason too, and in a row whose cells agree, so is the most extreme one.
-        surprises = surprises.maximum(
-            (beyond * self.detector.strictness).float().masked_fill(beyond == 0, UNSURPRISING)
-        )
-        if numbers := self.imputer.numbers:
-            extremes = (features[:, :numbers] ** 2 + 1e-9).log() - _EXTREME
-            places = kind.unsorting.masked_fill(kind.unsorting >= numbers, -1)
-            surprises = surprises.maximum(gather(extremes.T, places, UNSURPRISING).T)
-        return scores, surprises.masked_fill(shown.isnan(), UNSURPRISING)[:, : len(self.columns)]
+    def scores(self, rows: Tensor) -> Tensor:
+        """The rows' anomaly scores, `(rows,)`."""
+        shown = self._shown(rows, self.is_scored)
+        return self.detector(self._signals(shown), self.imputer.kind.out_of_range(shown))
 
-    def faults(self, rows: Tensor) -> Tensor:
-        """1 for a cell that is plainly wrong, and otherwise 0.
+    def blame(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cell's surprise, and 1 for a cell that is plainly wrong.
 
-        It is very surprising, the row is ordinary without it, and the next suspect does not explain it.
+        That one has an extreme surprise, little is left without it, and no other suspect would do.
         """
-        shown, places = self._shown(rows, self.is_scored), torch.arange(len(self.all_columns))
+        shown, width, count = self._shown(rows, self.is_scored), len(self.all_columns), len(self.columns)
         surprises, (ordinary, extreme) = self._surprises(shown), self.surprise_limits
 
         def judge(at: Tensor) -> Tensor:
-            suspects = surprises[at].topk(min(2, len(places))).indices
-            first, second = suspects[:, :1] == places, suspects[:, -1:] == places
-            both = torch.cat([shown[at].masked_fill(own, nan) for own in (first, second & ~first)])
-            without_first, without_second = self._surprises(both).view(2, -1, len(places)).unbind()
-            is_mended = without_first.amax(1, keepdim=True) < ordinary
-            return (first & is_mended & (without_second > extreme / 2)).float()
+            own, top = surprises[at], surprises[at].amax(1, keepdim=True)
+            is_culprit, is_rival, rest = self._find_culprit(shown[at], own)
+            is_plain = (top > extreme) & (rest.amax(1, keepdim=True) < ordinary.maximum(top / 4))
+            is_plain = is_plain & (is_rival.float().sum(1, keepdim=True) == 0)
+            others = torch.where(is_rival, own, rest).minimum(top - 0.01)
+            return torch.cat([torch.where(is_culprit, top, others), (is_culprit & is_plain).float()], 1)
 
-        return recompute_rows(surprises * 0, surprises.amax(1) > extreme, judge)
+        both = recompute_rows(torch.cat([surprises, surprises * 0], 1), surprises.amax(1) > ordinary, judge)
+        return self._with_extremes(both[:, :width], shown)[:, :count], both[:, width : width + count]
+
+    def _find_culprit(self, shown: Tensor, surprises: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The cell to blame, any others that could as well be, and the surprises once the first is hidden.
+
+        A wrong cell makes those that it predicts surprising too. So each suspect is hidden in turn, with the
+        columns that are derived from it, and the culprit is the one that leaves the least surprise.
+        """
+        width, sources = len(self.all_columns), padded(column.sources for column in self.all_columns)
+        own, suspects = surprises.topk(min(_SUSPECTS, width))  # (rows, suspects)
+        goes_missing = (
+            (sources.T[:, None, None] == look_up(sources[:, 0], suspects)[:, :, None]).float().sum(0)
+        )
+        trials = shown[:, None] + goes_missing.double().masked_fill(goes_missing > 0, nan)
+        rests = self._surprises(trials.flatten(0, 1)).view(-1, int(own.shape[1]), width)
+        left = rests.amax(2).clamp(min=0)
+        is_best = (left - _OWN_WEIGHT * own).argmin(1, keepdim=True) == torch.arange(int(own.shape[1]))
+        halfway = ((left * is_best.float()).sum(1, keepdim=True) + own[:, :1]) / 2
+        is_close = ~is_best & (left < halfway) & (own > _NOTABLE)
+        places, best = (suspects[:, :, None] == torch.arange(width)).float(), is_best.float()[:, None]
+        return (best @ places)[:, 0] > 0, (is_close.float()[:, None] @ places)[:, 0] > 0, (best @ rests)[:, 0]
+
+    def _with_extremes(self, surprises: Tensor, shown: Tensor) -> Tensor:
+        """An unknown category is a reason too, and in a row whose cells agree, so is the most extreme one."""
+        kind, numbers = self.imputer.kind, self.imputer.numbers
+        beyond = (kind.out_of_range(shown) * self.detector.strictness).float()
+        surprises = surprises.maximum(beyond.masked_fill(beyond == 0, UNSURPRISING))
+        if numbers:
+            extremes = (kind.cells(shown).features[:, :numbers] ** 2 + 1e-9).log() - _EXTREME
+            places = kind.unsorting.masked_fill(kind.unsorting >= numbers, -1)
+            surprises = surprises.maximum(gather(extremes.T, places, UNSURPRISING).T)
+        return surprises.masked_fill(shown.isnan(), UNSURPRISING)
 
     def sample(self, noise: Tensor, condition: Tensor | None, given: Tensor | None = None) -> Tensor:
         """New rows that keep the `given` cells. Those that follow from others may be NaN."""
@@ -145,18 +168,14 @@ class TableHeads(FittedModule):
             :, : len(self.columns)
         ]
 
-    def _surprises(self, shown: Tensor, features: Tensor | None = None) -> Tensor:
+    def _surprises(self, shown: Tensor) -> Tensor:
         if self.model:
             return self.model.surprises(shown)
-        return (
-            self._errors(self._features(shown) if features is None else features, shown) * self.error_weights
-        ).float()
+        return (self._errors(shown) * self.error_weights).float()
 
-    def _signals(self, features: Tensor, surprises: Tensor, skip: int = 0) -> Tensor:
-        """The detector's. Only the model's surprises are likelihood ratios, so no others count."""
-        return self.detector.signals(
-            self.imputer.centroids, features, surprises if self.model else None, skip
-        )
+    def _signals(self, shown: Tensor, skip: int = 0) -> Tensor:
+        surprises = self.model.surprises(shown) if self.model else None
+        return self.detector.signals(self.imputer.centroids, self._features(shown), surprises, skip)
 
     def _features(self, shown: Tensor) -> Tensor:
         """The detector's. Only scored columns have a say in the gaps, or a later date would move a score."""
@@ -168,9 +187,9 @@ class TableHeads(FittedModule):
 
         return recompute_rows(cells.features, has_gaps, fill)
 
-    def _errors(self, features: Tensor, shown: Tensor) -> Tensor:
+    def _errors(self, shown: Tensor) -> Tensor:
         """Each cell's error, by the nearest centroid and the Gaussian around it."""
-        kind, centroids = self.imputer.kind, self.imputer.centroids
+        kind, centroids, features = self.imputer.kind, self.imputer.centroids, self._features(shown)
         _, residuals = centroids.nearest(features, self.detector.is_scored, 1)
         return kind.errors(
             kind.as_prediction(features - residuals + centroids.scatter.explained(residuals)), shown
@@ -206,14 +225,11 @@ class TableHeads(FittedModule):
 
     def _fit_detector(self, examples: Examples, training: Tensor, held_out: Tensor) -> None:
         self.detector.fit_columns(self.imputer.kind, examples.sample(len(examples)).inputs, self.is_scored)
-        seen, unseen = self._features(training), self._features(held_out)
+        self.detector.calibrate(self._signals(held_out), self._signals(training, skip=1), len(examples))
         if self.model is None:
-            self.error_weights = 0.5 / self._errors(unseen, held_out).mean(0).clamp(min=1e-2)
-        surprises = self._surprises(held_out, unseen)
-        in_sample = self._signals(seen, self._surprises(training, seen), skip=1)
-        self.detector.calibrate(self._signals(unseen, surprises), in_sample, len(examples))
-
-        ordinary, extreme = surprises.amax(1).quantile(torch.tensor(_SOUND_QUANTILES), interpolation="lower")
+            self.error_weights = 0.5 / self._errors(held_out).mean(0).clamp(min=1e-2)
+        highest = self._surprises(held_out).amax(1)
+        ordinary, extreme = highest.quantile(torch.tensor(_SOUND_QUANTILES), interpolation="lower")
         ordinary = ordinary.clamp(min=_ORDINARY_SURPRISE)
         # Few rows leave much unseen that is sound.
         caution = max(0, log(_AMPLE_ROWS / len(examples)))
