@@ -39,6 +39,8 @@ from .runtime import Runtime, Session, affordable_rows
 # A graph gets at most this much at once, so that its working memory is constant however long the input is.
 _CHUNK_CELLS = 2**18
 _CHUNK_ROWS = 1024
+# The default table model works out hundreds of values for each missing cell.
+_IMPUTING_GRAPHS, _IMPUTED_CELLS, _MIN_IMPUTED_ROWS = ("denoise", "confidence"), 2**14, 64
 _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 
 _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
@@ -83,7 +85,9 @@ class Engine:
             if tensor.name == _COMPLETE_OUTPUTS.get(graph)
         }
         rows = min(_CHUNK_ROWS, _CHUNK_CELLS // self.width, affordable_rows(manifest.cost, _CHUNK_SECONDS))
-        self.chunk_rows = max(1, rows)
+        self.chunk_rows = self._imputed_rows = max(1, rows)
+        if "confidence" in manifest.graphs:
+            self._imputed_rows = min(self.chunk_rows, max(_MIN_IMPUTED_ROWS, _IMPUTED_CELLS // self.width))
         self.sessions: dict[str, Session] = {}
         self.sizes: dict[str, int] = {}  # bytes of each open graph
         self._store, self._files = store, files or {}
@@ -180,9 +184,10 @@ class Engine:
             fields["outputs"][:, self._withheld] = rows.values[:, self._withheld]
         result = Result(self.manifest, fields, rows)
         if type(options) is DenoiseOptions and options.hands_back:
+            rebuilt = fields["outputs"]
             self._keep_given_cells(result, options.only_missing)
             if options.explain:
-                self._add_confidence(result)
+                self._add_confidence(result, rebuilt)
         elif type(options) is ScoreOptions and options.explain:
             self._explain_scores(result)
         elif rows.given:  # only the withheld columns are held
@@ -207,9 +212,11 @@ class Engine:
             if rows.given:
                 hand_back(self.schema, rows.given, given, untouched)
 
-    def _add_confidence(self, result: Result) -> None:
+    def _add_confidence(self, result: Result, rebuilt: np.ndarray) -> None:
+        """The fills were made without any cell that the graph has `rebuilt`, even if that is put back."""
         assert self.schema.kind == "table"
-        sound = np.where(result.fields["changed"], np.nan, self._encoded(result.rows))
+        given = self._encoded(result.rows)
+        sound = np.where(rebuilt == given, given, np.nan)
         cells = self.infer("confidence", ["lows", "highs", "probabilities"], sound)
         result.fields["confidence"] = confidence_of(self.schema, result.fields, **cells)
 
@@ -290,7 +297,7 @@ class Engine:
         """Run a graph on encoded rows `(rows, width)`. Saying that there is no NaN saves a scan."""
         if has_nan:
             values = self._impute_pixels(graph, values)
-        step = self.chunk_rows
+        step = self._imputed_rows if graph in _IMPUTING_GRAPHS else self.chunk_rows
         if len(values) <= step:
             return self.run(graph, wanted, {"inputs": values})
         fields: Fields = {}

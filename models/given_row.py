@@ -16,6 +16,7 @@ from .manifest import Manifest
 from .reasons import Graphs
 
 _PLACE = "In 'given'"
+_MAX_LENGTH = 100  # of a cell's text, which every new row repeats
 
 
 @dataclass
@@ -67,11 +68,13 @@ class GivenRow:
 
 
 def _read_cell(column: Column, cell: Any) -> float:
+    subject = f"{_PLACE}, column {quoted(column.name)}"
+    if isinstance(cell, str) and len(cell) > _MAX_LENGTH and cell not in column.values:
+        raise InvalidInput(f"{subject} has over {_MAX_LENGTH} characters, and is none of its categories.")
     try:
         value = column.read(cell)
     except CellError as error:
         raise InvalidInput(f"{_PLACE}, {error.problem}.") from None
-    subject = f"{_PLACE}, column {quoted(column.name)}"
     if np.isnan(value):
         raise InvalidInput(
             f"{subject} has a missing value; give it a value, or leave it out to have it drawn."

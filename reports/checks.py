@@ -16,11 +16,6 @@ from ..models.manifest import Manifest
 _FAULT_SHIFT = 4  # standard deviations
 
 
-def anomaly_scores(engine: Engine, rows: np.ndarray) -> np.ndarray:
-    """Return each encoded row's anomaly score."""
-    return engine.anomaly_scores(rows)
-
-
 def reasons(engine: Engine, rows: np.ndarray) -> np.ndarray:
     """Return the reasons that `score` gives for a table's encoded rows, as `Result` holds them."""
     return engine.answer(SCORE, Rows(rows, "arrays"), ScoreOptions(explain=True)).fields["reasons"]
@@ -40,11 +35,6 @@ def generate(engine: Engine, codes: np.ndarray | None = None, **options: Any) ->
     """Return encoded rows: samples drawn with `GenerateOptions`, or the decoded `codes`."""
     chunks = engine.generate(GenerateOptions(**options), codes=codes)
     return np.concatenate([chunk.fields["outputs"] for chunk in chunks])
-
-
-def broken_rules(engine: Engine, rows: np.ndarray) -> np.ndarray:
-    """Return `(rows, rules)`: whether each encoded row breaks each of the manifest's rules."""
-    return engine.broken_rules(rows)
 
 
 def calendar_of(manifest: Manifest, rows: np.ndarray) -> Calendar:

@@ -12,7 +12,6 @@ from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 
 from latentry.api.errors import InvalidInput
 from latentry.metrics.predictions import roc_auc
-from latentry.reports import checks
 
 from ..datasets import read_adbench
 from .metric import OURS, Metric, mean_of_runs, split_ours
@@ -142,7 +141,7 @@ def rate(splits: Splits) -> Iterator[Metric]:
     """The share of test rows that score over the threshold of 1.0."""
     for name in ("mixed", "diabetes", "breast cancer", "wine", "adult"):
         runs = list(splits.of(name, rows=300 if name == "mixed" else None))
-        shares = [np.mean(checks.anomaly_scores(split.engine, split.test) > 1) for split in runs]
+        shares = [np.mean(split.engine.anomaly_scores(split.test) > 1) for split in runs]
         baselines = {"least": min(shares), "most": max(shares)}
         title = f"{name}, {len(runs[0].training):,} rows"
         yield Metric("Fresh rows over 1.0", title, float(np.mean(shares)), baselines, 0.003, 0.03, ".1%")

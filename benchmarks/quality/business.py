@@ -9,7 +9,6 @@ import pandas as pd
 from latentry.data.readers.options import ReadOptions
 from latentry.data.readers.training_set import load_dataset
 from latentry.models.model import Model
-from latentry.reports.checks import broken_rules
 from latentry.training.structure.find import find_rules
 
 from .business_tables import GENERATED, NAMES, START, BusinessTable, Check, business_table
@@ -96,7 +95,7 @@ def _exact_fills(name: str, table: BusinessTable, model: Model) -> Metric:
 def _false_rules(name: str, table: BusinessTable, model: Model) -> Metric:
     """The model's rules that do not hold on other rows, of the same time or later."""
     sets = [rows[model.schema.names] for rows in (table.fresh, table.later) if rows is not None]
-    shares = [broken_rules(model.engine, model.schema.encode(rows).values).mean(0) for rows in sets]
+    shares = [model.engine.broken_rules(model.schema.encode(rows).values).mean(0) for rows in sets]
     count = int((np.max(shares, 0) > _FALSE_RULE_SHARE).sum())
     found = {"rules found": len(model.manifest.rules)}
     return Metric(

@@ -17,6 +17,13 @@ def test_exactly_the_changed_cells_have_a_confidence(rides, only_missing):
     assert reply.outputs == rides.denoise(ROWS, only_missing=only_missing).outputs
 
 
+def test_a_fill_beside_a_faulty_cell_has_the_same_interval_whether_or_not_that_is_repaired(rides):
+    row = RIDE | {"fare": -7, "km": None}
+    kept, repaired = (rides.denoise([row], explain=True, only_missing=own) for own in (True, False))
+    assert repaired.changed == [["km", "fare"]]
+    assert kept.confidence[0]["km"] == repaired.confidence[0]["km"]
+
+
 def test_a_category_has_a_probability_and_others_an_interval_in_the_files_form(rides):
     reply = rides.denoise(ROWS[1], explain=True)
     (row,), (confidence,) = reply.outputs, reply.confidence

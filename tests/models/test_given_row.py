@@ -47,6 +47,7 @@ def test_condition_and_gaps_still_apply(shared_store):
         ({"fair": 3}, "no column 'fair'; did you mean 'fare'"),
         ({"id": "r-0-00001"}, "'id' was left out of the model"),
         ({"payment": "csh"}, "no category 'csh'; did you mean 'cash'"),
+        ({"payment": "cash" + " " * 1000}, "'payment' has over 100 characters"),
         ({"km": None}, "'km' has a missing value"),
         ({"km": "far"}, "'km': 'far' is not a number"),
         ({"km": [1, 2]}, r"'km': \[1, 2\] is not a number"),

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...api.errors import TrainingFailed
 from ...data.result import concat_fields
+from ...data.schema.column import UNKNOWN
 from ...models.manifest import GraphSpec
 from ...models.runtime import Runtime
 from ..network import Network
@@ -12,6 +13,7 @@ ROWS = 48
 _SMALL_BATCHES = (1, 7)
 _TOLERANCE = 2e-3  # of an output's spread
 _SHOWN_SHARES = {"score": 0.95, "confidence": 0.8, "given": 0.15}  # of the cells, for graphs that need gaps
+_UNKNOWN_SHARE = 0.1  # of the cells that are scored
 _NEAR_TIES = 0.1  # the share of rows in which a rounding or a nearest centre may fall the other way
 
 
@@ -26,6 +28,7 @@ def check_parity(network: Network, graphs: dict[str, tuple[GraphSpec, bytes]], i
             match tensor.name:
                 case "inputs" if name in _SHOWN_SHARES:
                     values = np.where(random.random(inputs.shape) < _SHOWN_SHARES[name], inputs, np.nan)
+                    values[random.random(inputs.shape) < _UNKNOWN_SHARE * (name == "score")] = UNKNOWN
                 case "inputs":
                     values = inputs if name in ("reconstruct", "denoise") else complete
                 case "codes":

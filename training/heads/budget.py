@@ -1,4 +1,4 @@
-"""The training budget of the table heads: the user's limits on epochs and time, applied to each head."""
+"""The training budget of a table's conditional model: the user's limits on epochs and time."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from ..trainer.loop import Trainer
 
 @dataclass(frozen=True)
 class TrainingBudget:
-    """The most epochs and seconds that one head may train for."""
+    """The most epochs and seconds that it may train for."""
 
     progress: Progress
     epochs: float | None = None
@@ -21,13 +21,13 @@ class TrainingBudget:
         return math.ceil(wanted if self.epochs is None else min(wanted, self.epochs * steps_per_epoch))
 
     def trainer(self, examples: Examples) -> Trainer:
-        """A trainer for one head, whose clock starts now."""
+        """A trainer whose clock starts now."""
         return Trainer(examples, self.progress, self.seconds, phase="heads")
 
-    def warn_if_cut_short(self, head: str, taken: int, steps: int) -> None:
-        """Tell the user if the time limit left `head` under half of its `steps`."""
+    def warn_if_cut_short(self, taken: int, steps: int) -> None:
+        """Tell the user if the time limit left under half of the `steps`."""
         if taken < steps / 2:
             self.progress.note(
-                f"The time limit left the {head} {taken:,} of its {steps:,} steps; with a longer one "
-                "it would learn finer dependence between the columns."
+                f"The time limit left the conditional model {taken:,} of its {steps:,} steps; with a longer "
+                "one it would learn finer dependence between the columns."
             )

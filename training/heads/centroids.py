@@ -71,16 +71,18 @@ class Centroids(FittedModule):
             self.scatter.fit(few)
             features = torch.cat([self.scatter(cells.take(at)) for at in sample.chunk_slices()])
         count = min(_MAX_CENTROIDS, _MAX_CENTROID_CELLS // len(used), len(sample) // MIN_ROWS)
-        points, chunks = features[: max(1, count)], list(map(Cells, features.split(_CHUNK_ROWS)))
+        points = means = features[: max(1, count)]
         for _ in range(_LLOYD_STEPS):
-            points = cluster_sums(chunks, points).means(torch.zeros(()))
-        self.points = public_points(points, Cells(features), sample.holders, nearness=math.inf)
+            points, means = (
+                means,
+                cluster_sums(map(Cells, features.split(_CHUNK_ROWS)), means).means(torch.zeros(())),
+            )
+        self.points = public_points(points, Cells(features), sample.holders, math.inf, kept=means)
 
         nearest = nearest_prototype(Cells(features[:_GAUSSIAN_ROWS]), self.points)[1]
         residuals = few.masked(few.features - self.points[nearest])
         variance = residuals.square().sum(1).mean().clamp(min=1e-3) / sample.kind.columns
         self.scatter.fit(Cells(residuals / residuals.square().mean().sqrt().clamp(min=1e-3), few.observed))
-        self.scatter.mean.zero_()
 
         def error(temperature: Tensor) -> float:
             self.temperature = temperature

@@ -40,7 +40,8 @@ class AnomalyDetector(FittedModule):
 
     def forward(self, signals: Tensor, out_of_range: Tensor) -> Tensor:
         """Scores `(rows,)`. Each cell's `out_of_range` adds to them."""
-        beyond = (1 + out_of_range @ self.strictness).log().float()
+        # Not a product with a vector, which ONNX Runtime gets wrong once it has fused a transpose into it.
+        beyond = (1 + (out_of_range * self.strictness).sum(1)).log().float()
         return self._combine(signals) / self.threshold + beyond
 
     def signals(
@@ -78,6 +79,7 @@ class AnomalyDetector(FittedModule):
         self.is_scored, numbers = is_scored[kind.feature_columns()].float(), sum(kind.is_number)
         features = kind.cells(inputs).features * self.is_scored
         lows, highs = (features.topk(min(2, len(features)), 0, largest).values for largest in (False, True))
+        lows, highs = -_rounded_up(-lows), _rounded_up(highs)
         lows[:, numbers:], highs[:, numbers:] = -1, 1  # a category is never out of range
         self.lows, self.highs, self.inner_ends = lows[0], highs[0], (lows[-1], highs[-1])
         upper = (4 * features.pow(3).mean(0)).sigmoid()
@@ -109,6 +111,11 @@ class AnomalyDetector(FittedModule):
         (least, most), trust = _SURPRISE_OFFSETS, 1 / (1 + (_TRUSTED_ROWS / rows) ** 1.5)
         self.offsets = torch.tensor([0, least + (most - least) * trust, 0]) - medians @ self.weights
         self.threshold = find_threshold(self._combine(pooled))
+
+
+def _rounded_up(ends: Tensor) -> Tensor:
+    """To a quarter of a standard deviation, and far out to a power of √2, so that no extreme is stored."""
+    return torch.where(ends > 4, 2 ** ((2 * ends.log2()).ceil() / 2), (4 * ends).ceil() / 4)
 
 
 def _upper_spreads(signals: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from ..onnx_ops import has_nan, look_up, recompute_rows
 from ..structure.derived import HeadColumn
 from ..structure.tensors import fill_nan, gather, padded
 from .budget import TrainingBudget
+from .centroids import ProbabilisticPCA
 from .conditional.fit import fit_conditional
 from .conditional.masks import keep_cells
 from .conditional.model import UNSURPRISING, ConditionalModel
@@ -54,6 +55,7 @@ class TableHeads(FittedModule):
         self.is_scored = nn.Buffer(torch.tensor([column.is_scored for column in own]), persistent=False)
         model = ConditionalModel(own) if len(sources) <= _MAX_MODELLED_COLUMNS else None
         self.imputer, self.detector = Imputer(_kind_of(own), model), AnomalyDetector()
+        self.gaussian = ProbabilisticPCA()  # of a table with no model, for `shifted`
 
     @property
     def model(self) -> ConditionalModel | None:
@@ -148,10 +150,10 @@ class TableHeads(FittedModule):
 
     def shifted(self, samples: Tensor, given: Tensor) -> Tensor:
         """`samples` moved to agree with the `given` cells, by Matheron's rule. For a table with no model."""
-        kind, centroids = self.imputer.kind, self.imputer.centroids
+        kind = self.imputer.kind
         wanted, own = kind.cells(self._with_class(given)), kind.cells(self._with_class(samples))
-        features = (
-            own.features + centroids(wanted) - centroids(Cells(wanted.masked(own.features), wanted.observed))
+        features = own.features + self.gaussian(
+            Cells(wanted.masked(wanted.features - own.features), wanted.observed)
         )
         moved = kind.decoded(kind.as_prediction(features))[:, : len(self.columns)]
         return fill_nan(given, moved.masked_fill(samples.isnan(), nan))
@@ -207,6 +209,8 @@ class TableHeads(FittedModule):
         examples.kind.fit(examples.inputs, examples.holders)
         if self.model:
             fit_conditional(self.model, examples, inputs[count:], budget)
+        else:
+            self.gaussian.fit(examples.sample(_CALIBRATION_ROWS).cells())
 
         size = max(
             64, min(_CALIBRATION_ROWS, _CALIBRATION_CELLS // inputs.shape[1], _MASKS_PER_ROW * held_out)

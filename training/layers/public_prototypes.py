@@ -36,12 +36,14 @@ class PublicPrototypes(nn.Module):
             self.points = points
 
 
-def public_points(prototypes: Tensor, cells: Cells, owners: Tensor | None, nearness: float) -> Tensor:
+def public_points(
+    prototypes: Tensor, cells: Cells, owners: Tensor | None, nearness: float, kept: Tensor | None = None
+) -> Tensor:
     """`prototypes`, with each that has few rows, and one within `nearness`, moved to the mean of five.
 
-    `owners` is `Examples.holders` for the rows of `cells`.
+    `owners` is `Examples.holders` for the rows of `cells`. The others become their part of `kept`, if given.
     """
-    points, count = prototypes.clone(), len(cells.features)
+    points, count = (prototypes if kept is None else kept).clone(), len(cells.features)
     holders = np.empty((count, 0), int) if owners is None else owners.numpy()
     holders = holders[:, has_many_holders(holders)]
     winners = nearest_prototype(cells, prototypes)[1].numpy()

@@ -44,7 +44,9 @@ class Method(LatentModel):
     uses_labels: ClassVar[Literal["never", "optional", "always"]] = "never"
     is_few_shot: ClassVar[bool] = False  # every label is a class, and two rows are enough
     needs_all_rows: ClassVar[bool] = True  # if not, a pretrained backbone encodes only a sample for the heads
-    has_table_heads: ClassVar[bool] = False  # a table gets its own imputer, anomaly detector and sampler
+    has_table_heads: ClassVar[bool] = (
+        False  # a table gets the conditional model, for scores, fills and samples
+    )
     decodes_means: ClassVar[bool] = True  # a decoded row is a mean, so `generate` adds noise to its cells
     retrains_on_cpu: ClassVar[bool] = True  # a retrain compares a few small candidates, and needs no GPU
     teacher: Teacher | None = None  # set while a student is fitted

@@ -5,10 +5,13 @@ import sys
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 
 from latentry.api.errors import TrainingFailed
 from latentry.models.runtime import Runtime
+from latentry.models.store import Store
+from latentry.training import train
 from latentry.training.export.graphs import export
 from latentry.training.export.parity import check_parity
 
@@ -80,3 +83,14 @@ def test_a_small_run_never_loads_the_compiler(tmp_path):
         "sys.exit('torch._dynamo' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+
+
+def test_an_unknown_category_raises_the_score_of_its_own_row_alone(tmp_path):
+    store = Store(tmp_path)
+    cells = np.random.default_rng(0).choice(np.array(["a", "b", "c", None]), (200, 4))
+    train(pd.DataFrame(cells, columns=list("wxyz")), "letters", store=store, epochs=1)
+    model, row = store.load("letters"), dict.fromkeys("wxyz", "a")
+
+    scores = model.score([row, row, row | {"y": "new"}, row, row]).anomaly_scores
+
+    assert scores[2] > 1 and np.delete(scores, 2) == pytest.approx(model.score([row]).anomaly_scores[0])

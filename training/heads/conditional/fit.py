@@ -83,7 +83,7 @@ def fit_conditional(
     taken = budget.trainer(examples).optimise(
         [objective], next_batch, steps=steps, learning_rate=_LEARNING_RATE, min_steps=_MIN_STEPS
     )
-    budget.warn_if_cut_short("conditional model", taken, steps)
+    budget.warn_if_cut_short(taken, steps)
     for own in weights:
         own.requires_grad_(False)
     embed(torch.float32)

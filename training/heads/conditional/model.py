@@ -60,7 +60,7 @@ class ConditionalModel(FittedModule):
 
     embeddings: Tensor  # (1 + all bins, hidden): the first is 0, for a hidden cell
     first_bins: Tensor  # (groups,)
-    hides: Tensor  # (columns, columns): 1 where a cell is missing whenever the first column is not 0
+    hides: Tensor  # (columns, columns): [i, j] is 1 if i is missing whenever the state j is not 0
 
     def __init__(self, columns: Sequence[HeadColumn]) -> None:
         super().__init__()
