@@ -35,6 +35,7 @@ from .given_row import GivenRow
 from .manifest import Manifest
 from .reasons import Explainer, anomaly_maps
 from .runtime import Runtime, Session, affordable_rows
+from .screening import Screen
 
 # A graph gets at most this much at once, so that its working memory is constant however long the input is.
 _CHUNK_CELLS = 2**18
@@ -48,7 +49,7 @@ _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
 _COMPLETE_OUTPUTS = {"denoise": "smoothed"} | dict.fromkeys(("generate", "given", "vary", "decode"), "filled")
 # The outputs that need not be finite: surprises are only ranked, and most cells' intervals are not used.
 _UNBOUNDED_OUTPUTS = {"surprises", "lows", "highs"}
-_TRIAL = GenerateOptions(count=16, seed=0)  # the rows that show whether any can hold some given cells
+_TRIAL = GenerateOptions(count=32, seed=0)  # the rows that show whether any can hold some given cells
 # The graphs that only the default model of a table has, and what each is needed for.
 _TABLE_GRAPHS = {"given": "generate rows with 'given' cells", "confidence": "'explain' what denoise changes"}
 
@@ -281,9 +282,13 @@ class Engine:
         plan = partial(
             plan_generation, self.manifest, "given", like=row.values, codes=None, chunk_rows=self.chunk_rows
         )
-        row.check_rules(self, lambda: self.run("given", ["outputs"], next(plan(_TRIAL)))["outputs"])
+        trial = self.run("given", ["outputs"], next(plan(_TRIAL)))["outputs"]
+        warnings, screen = row.check_rules(self, trial), Screen(self, trial)
         for feeds in plan(options):
-            yield GenerationChunk("given", feeds, "objects", [], row.repeated(len(feeds["inputs"])))
+            yield GenerationChunk(
+                "given", screen(feeds), "objects", warnings, row.repeated(len(feeds["inputs"]))
+            )
+            warnings = []
 
     def generation_result(self, chunk: GenerationChunk, fields: Fields) -> Result:
         """The result of one chunk of `generate`, from the one output of its graph that was asked for."""

@@ -1,6 +1,6 @@
 """The option `given` of `generate`: reads its cells as one row, and refuses those that no row can hold."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -44,22 +44,23 @@ class GivenRow:
         schema.check(values, place=lambda _: _PLACE)
         return cls(manifest, values, cells, {schema.names[at] for at in cells}, "text" if is_text else "json")
 
-    def check_rules(self, graphs: Graphs, draw: Callable[[], np.ndarray]) -> None:
-        """Refuse cells that break a rule among themselves. `draw` gives a few rows that hold them.
+    def check_rules(self, graphs: Graphs, drawn: np.ndarray) -> list[str]:
+        """Refuse cells that break a rule among themselves, and return any warning.
 
-        Those show what several rules forbid together, as a total of less than its given part is.
+        A few `drawn` rows show what several rules forbid together, as a total of less than its given part is.
         """
         rules = self.manifest.rules
         # To any other rule, a cell that is yet to be drawn would look like a blank.
         is_covered = np.array([self.names.issuperset(rule.columns) for rule in rules], bool)
-        broken = graphs.broken_rules(self.values)[0] & is_covered
-        if rules and not broken.any() and len(self.cells) > 1:
-            in_drawn = graphs.broken_rules(draw())
-            if in_drawn.any(axis=1).all():
-                broken = in_drawn.sum(axis=0)
-        if broken.any():
-            text = quoted(rules[broken.argmax()].text, 200)
+        broken, in_drawn = graphs.broken_rules(self.values)[0] & is_covered, graphs.broken_rules(drawn)
+        if not (broken.any() or in_drawn.any(axis=1).all()):
+            return []
+        text = quoted(rules[(broken if broken.any() else in_drawn.sum(axis=0)).argmax()].text, 200)
+        if broken.any() or len(self.cells) > 1:
             raise InvalidInput(f"The cells in 'given' break the rule {text}; change or drop one.")
+        return [
+            f"The model knows too few rows with the cell in 'given', so the new ones break the rule {text}."
+        ]
 
     def repeated(self, count: int) -> GivenCells:
         """The cells in each of `count` new rows, for the reply to hand back."""

@@ -6,13 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..data.schema.dates import DAY
 from .heads.conditional.model import UNSURPRISING
 from .heads.table import TableHeads
 from .structure.derived import DerivedColumns
 from .structure.rules import DatePart, Formula, Lookup
 from .structure.structure import Guess, Structure
-from .structure.tensors import gather, indices, padded
+from .structure.tensors import any_of, gather, indices, padded
 
+_PERIODS = ("year", "quarter", "month")
+_ENDS_OF_A_YEAR = (2 * DAY, 361 * DAY)  # 3 January and 28 December
 _INVALID = 40.0  # nats: the surprise of a cell that a rule blames, and of a date or a counter beyond belief
 
 
@@ -75,13 +78,30 @@ class TableModel(NamedTuple):
         structure, derived, width = self.structure, self.derived, self.structure.schema.width
         *guesses, prediction = self.heads.confidence(derived.split(structure, inputs))
         thrice = torch.cat([inputs] * 3)
-        rows = structure.complete(thrice, derived.join(structure, torch.cat(guesses), thrice))[1].view(
-            3, -1, width
-        )
+        guess = derived.join(structure, torch.cat(guesses), thrice)
+        rows = structure.complete(thrice, self._spanning_known_periods(guess, inputs))[1].view(3, -1, width)
         filled, low, high = rows[0], rows[1], rows[2]
         chances = self.heads.probabilities(prediction, derived.split(structure, filled))
         chances = gather(chances.T, derived.own_places(structure), 1).T
         return filled.minimum(low).minimum(high), filled.maximum(low).maximum(high), chances
+
+    def _spanning_known_periods(self, guess: Guess, inputs: Tensor) -> Guess:
+        """The `guess` for a fill and two ends, which span a date's year, quarter or month if that is given.
+
+        The rules move a date into that period and keep its other parts, so any other end would be arbitrary.
+        """
+        periods = [
+            rule for rule in self.structure.rules if isinstance(rule, DatePart) and rule.part in _PERIODS
+        ]
+        if not periods:
+            return guess
+        targets = padded(
+            [rule.target for rule in periods if rule.date == at] for at in range(inputs.shape[1])
+        )
+        is_known = any_of(~inputs.T.isnan(), targets)
+        fills, *ends = guess.values.view(len(targets), 3, -1).unbind(1)
+        ends = (own.masked_fill(is_known, day) for own, day in zip(ends, _ENDS_OF_A_YEAR, strict=True))
+        return guess._replace(values=torch.cat([fills, *ends], 1))
 
     def sample(self, noise: Tensor, condition: Tensor | None, inputs: Tensor | None = None) -> Guess:
         """New rows, given the cells of `inputs` that are not NaN."""

@@ -122,7 +122,7 @@ def test_a_retrain_takes_the_columns_and_ignores_them(store):
     manifest, model = store.manifest("visits"), store.load("visits")
     assert_no_identifier(manifest.model_dump_json())
     assert manifest.metrics["copies"]["distance_ratio"] < 10
-    np.testing.assert_array_equal(*model.reconstruct([ROW, BLANKED]).anomaly_scores)
+    np.testing.assert_array_equal(*(model.reconstruct([row]).anomaly_scores for row in (ROW, BLANKED)))
     dataset = load_dataset(VISITS, schema=model.engine.schema)
     json.dumps(evaluate(store, model.engine, dataset), allow_nan=False)
 

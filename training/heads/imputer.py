@@ -15,6 +15,7 @@ from ..layers import FittedModule
 from ..onnx_ops import search_sorted
 from ..structure.tensors import fill_nan, gather, indices
 from .centroids import Centroids
+from .conditional.masks import Mask
 from .conditional.model import ConditionalModel, Prediction
 
 COVERAGE = 0.9
@@ -95,7 +96,7 @@ class Imputer(FittedModule):
     def _ask_model(self, model: ConditionalModel, rows: Tensor) -> tuple[Prediction, Tensor, Tensor | None]:
         """Its distributions, its `_linear` prediction, and each number's mode, or NaN if none stands out."""
         reading = model.read(rows)
-        found, parts, modes = model.predict(reading, reading.is_observed), [], None
+        found, parts, modes = model.predict(reading, Mask(reading.is_observed)), [], None
         if model.numbers is not None and found.mixture and found.seen:
             both = model.numbers.summarise(
                 found.mixture, found.seen, self._is_missing(rows), _MEAN_POINTS, self._mean_and_mode, 2

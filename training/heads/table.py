@@ -20,12 +20,12 @@ from ..onnx_ops import has_nan, look_up, recompute_rows
 from ..structure.derived import HeadColumn
 from ..structure.tensors import fill_nan, gather, padded
 from .budget import TrainingBudget
-from .centroids import ProbabilisticPCA
 from .conditional.fit import fit_conditional
 from .conditional.masks import keep_cells
 from .conditional.model import UNSURPRISING, ConditionalModel
 from .conditional.sampling import sample
 from .detector import AnomalyDetector
+from .gaussian import ProbabilisticPCA
 from .imputer import Imputer
 
 _MAX_MODELLED_COLUMNS = 256  # of the user's; each has a network of its own, and they are drawn one at a time

@@ -176,9 +176,10 @@ class Dates(FittedModule):
         # To the nearest fixed day, and not to that of the same month.
         year, month, day = civil_date(fill_nan(days + 15 - self.fixed_days, days))
         month_given = fill_nan(given["month"], 3 * given["quarter"] - modulo(-month, 3))
-        is_moved = ~(given["year"].isnan() & month_given.isnan())
-        # Within the month even after a move to the weekday.
-        day = fill_nan(self.fixed_days, torch.where(is_moved, day.clamp(4, 25), day))
+        # Within the month that it is moved to, even after a further move to the weekday.
+        turns = ~(given["weekday"].isnan() | (given["year"].isnan() & month_given.isnan()))
+        day = torch.where(month_given.isnan(), day, day.clamp(max=28))
+        day = fill_nan(self.fixed_days, torch.where(turns, day.clamp(4, 25), day))
         year, month = fill_nan(given["year"], year), fill_nan(month_given + (self.fixed_days == 0), month)
         days = days_from_civil(year, month, fill_nan(given["day"], day))
         if (places.view(len(PARTS), -1)[PARTS.index("week")] >= 0).any():

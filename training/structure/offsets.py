@@ -19,7 +19,7 @@ from .tensors import constants, fill_nan, indices
 _MAX_KEYS, _MAX_OFFSETS = 32, 64  # columns
 _MIN_EXPLAINED = 0.85  # of the variance, faults included: a quick test before the robust one
 _MAX_SPREAD = 0.1  # of the offsets, as a share of the number's
-_MIN_COVERED = 0.9  # the share of rows whose key is common enough to have a centre
+_MIN_COVERED = 0.3  # the share of rows whose key is common enough to have a centre
 
 
 class Offsets(FittedModule):

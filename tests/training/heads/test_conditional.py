@@ -10,7 +10,7 @@ from latentry.training.data.examples import Examples
 from latentry.training.features.marginals import Marginal
 from latentry.training.heads.budget import TrainingBudget
 from latentry.training.heads.conditional.fit import fit_conditional
-from latentry.training.heads.conditional.masks import Masks
+from latentry.training.heads.conditional.masks import Mask, Masks
 from latentry.training.heads.conditional.model import ConditionalModel
 from latentry.training.heads.conditional.ranks import RankTransform
 from latentry.training.heads.conditional.sampling import noise_width, sample
@@ -66,7 +66,7 @@ def test_scores_rise_with_the_values_and_lead_back_to_them(seed, rows, decimals,
 def test_a_discrete_numbers_probabilities_are_the_shares_that_are_drawn(model):
     rows = torch.tensor([[50.0, 50.0, rating, 1] for rating in range(1, 6)], dtype=torch.float64)
     reading = model.read(rows)
-    prediction = model.predict(reading, reading.is_observed)
+    prediction = model.predict(reading, Mask(reading.is_observed))
     numbers, cells = model.numbers, reading.cells[model.spans[-1]]
 
     stated = numbers.likelihoods(prediction.mixture, cells, reading.ranked, prediction.seen)[RATING]
@@ -92,7 +92,9 @@ def test_a_cell_is_never_shown_to_itself(model):
     rows = bills(50, 2)
     changed = rows.clone()
     changed[:, BILL] += 40
-    one, other = (model.predict(reading := model.read(own), reading.is_observed) for own in (rows, changed))
+    one, other = (
+        model.predict(reading := model.read(own), Mask(reading.is_observed)) for own in (rows, changed)
+    )
     torch.testing.assert_close(one.mixture.means[BILL], other.mixture.means[BILL], atol=1e-4, rtol=0)
     assert not torch.allclose(one.mixture.means[PAID], other.mixture.means[PAID], atol=0.01)
 
@@ -101,6 +103,6 @@ def test_a_column_goes_missing_with_any_of_its_sources_and_a_missing_cell_is_no_
     torch.manual_seed(0)
     masks = Masks([HeadColumn((0,)), HeadColumn((1,)), HeadColumn((1, 0))])
     is_observed = torch.ones(3, 2000, dtype=torch.bool).index_fill(1, torch.arange(100), False)
-    is_shown, is_earlier, is_target = masks.draw(is_observed)
+    (is_shown, is_earlier, _), is_target = masks.draw(is_observed)
     assert is_shown[2].equal(is_shown[0] & is_shown[1]) and 0.1 < is_shown.float().mean() < 0.6
     assert not (is_shown | is_earlier | is_target)[:, :100].any()

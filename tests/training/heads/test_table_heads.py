@@ -16,7 +16,7 @@ from latentry.metrics.samples import memorisation_scores
 from latentry.models.recipe import Recipe
 from latentry.training.features import Cells
 from latentry.training.fitting import fit_network
-from latentry.training.heads.centroids import ProbabilisticPCA
+from latentry.training.heads.gaussian import ProbabilisticPCA
 
 SIZE, WAVE, TWIN, CLOCK, CODE, GAIN, PRICE, SIDE, RARE, CONSTANT = range(10)
 

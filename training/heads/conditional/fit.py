@@ -55,18 +55,16 @@ def fit_conditional(
         ]
         model.embeddings = pad(torch.cat(parts), (0, 0, 1, 0))
 
-    def loss(reading: Reading, mask: Mask, noise: float = 0) -> Tensor:
+    def loss(reading: Reading, mask: Mask, is_target: Tensor, noise: float = 0) -> Tensor:
         embed(dtype)
-        ratios = model.likelihood_ratios(
-            reading, model.predict(reading, mask.is_shown, mask.is_earlier, noise)
-        )
-        return -((ratios + _LIKELIHOOD_FLOOR).log() * mask.is_target).mean()
+        ratios = model.likelihood_ratios(reading, model.predict(reading, mask, noise))
+        return -((ratios + _LIKELIHOOD_FLOOR).log() * is_target).mean()
 
-    training, masks, batches = model.read(examples.inputs), Masks(model.columns), examples.shuffled(size)
+    training, masks, batches = _read(model, examples.inputs), Masks(model.columns), examples.shuffled(size)
     checked = torch.arange(max(64, min(_CHECKED_ROWS, 2**14 // columns)))
-    seen, unseen = training.take(checked % rows), model.read(held_out[checked % len(held_out)])
+    seen, unseen = training.take(checked % rows), _read(model, held_out[checked % len(held_out)])
     is_shared = unseen.is_observed.any(1, keepdim=True)  # held-out rows come without their classes
-    both = [(own, masks.draw(own.is_observed & is_shared)) for own in (seen, unseen)]
+    both = [(own, *masks.draw(own.is_observed & is_shared)) for own in (seen, unseen)]
     regulariser = _Regulariser(matrices, size / rows, lambda: [float(loss(*own)) for own in both])
 
     def next_batch(fraction: float) -> Reading:
@@ -75,7 +73,7 @@ def fit_conditional(
 
     objective = Objective(
         weights,
-        lambda batch: loss(batch, masks.draw(batch.is_observed), regulariser.noise),
+        lambda batch: loss(batch, *masks.draw(batch.is_observed), regulariser.noise),
         weight_decay=0,
         soap_parameters=matrices,
     )
@@ -87,6 +85,22 @@ def fit_conditional(
     for own in weights:
         own.requires_grad_(False)
     embed(torch.float32)
+
+
+def _read(model: ConditionalModel, rows: Tensor) -> Reading:
+    """`model.read`, with missing numbers' scores filled in, as in sampling the copula sees a blank's draw."""
+    reading = model.read(rows)
+    if model.numbers is not None and reading.ranked:
+        copula, scores, is_observed = (
+            model.numbers.copula,
+            reading.ranked.scores,
+            reading.is_observed[model.spans[-1]],
+        )
+        filled = copula.means + copula.spreads * copula.expected(
+            copula.standardise(scores), is_observed.float()
+        )
+        scores.copy_(scores.where(is_observed, filled))
+    return reading
 
 
 def _sizes(rows: int, columns: int) -> tuple[int, int, int]:

@@ -14,6 +14,7 @@ from torch.nn.functional import embedding, pad
 from ...layers import FittedModule
 from ...onnx_ops import look_up, recompute_rows
 from ...structure.tensors import fill_nan
+from .copula import Copula, Normal
 from .ranks import MAX_SCORE, Ranked, RankTransform
 
 LOGISTICS = 8
@@ -122,6 +123,7 @@ class Neighbours(NamedTuple):
 
     scores: Tensor  # (columns, regressors, rows), with 0 for a hidden cell
     copies: Tensor  # (columns, copies, rows): the values that it may repeat, with NaN for a hidden cell
+    normal: Normal  # the copula's, of its score
 
 
 class Mixture(NamedTuple):
@@ -133,24 +135,30 @@ class Mixture(NamedTuple):
 
 
 class Numbers(Group):
-    """A `Mixture` for each number. A linear term in its regressors' scores, with learned gates, moves it."""
+    """A `Mixture` for each number, around the copula's normal. A gated sum of its regressors moves it."""
 
     regressors: Tensor  # (columns, regressors): the numbers that are most correlated with it
     copied: Tensor  # (columns, copies): those that it often equals, padded with itself
 
     def __init__(self) -> None:
         super().__init__()
-        self.ranks = RankTransform()
+        self.ranks, self.copula = RankTransform(), Copula()
+        self.judging_copula = Copula()  # of the numbers that are judged, if some are not
 
     def mixture(self, outputs: Tensor, seen: Neighbours) -> Mixture:
         """The distribution that the network's `outputs` stand for."""
         exact, copies = self.ranks.exact.shape[1], self.copied.shape[1]
-        sizes = [exact + copies + LOGISTICS, LOGISTICS, LOGISTICS, self.regressors.shape[1]]
+        sizes = [exact + copies + LOGISTICS, LOGISTICS, LOGISTICS, self.regressors.shape[1] + 1]
         logits, means, log_scales, gates = outputs.split(list(map(int, sizes)), 1)
         if copies:
             logits = logits + pad(seen.copies.isnan().float() * NEVER, (0, 0, int(exact), LOGISTICS))
-        means = means + (gates * seen.scores).sum(1, keepdim=True)
-        return Mixture(logits.softmax(1), means, log_scales.clamp(*_LOG_SCALES))
+        centres, log_widths = seen.normal.centres[:, None], seen.normal.log_widths[:, None]
+        means = means + (gates * torch.cat([seen.scores, centres], 1)).sum(1, keepdim=True)
+        return Mixture(
+            logits.softmax(1),
+            centres + means * log_widths.exp(),
+            (log_scales + log_widths).clamp(*_LOG_SCALES),
+        )
 
     def likelihoods(self, mixture: Mixture, cells: Tensor, ranked: Ranked, seen: Neighbours) -> Tensor:
         """The probability of each of `cells`: the sum over every component that covers it."""
@@ -208,9 +216,14 @@ class Numbers(Group):
         zeros = chosen[:, None].double() * torch.zeros(size, dtype=torch.float64)
         return recompute_rows(zeros, chosen, compute).view(-1, columns, size)
 
-    def neighbours(self, scores: Tensor, cells: Tensor, at: Tensor) -> Neighbours:
-        """From all the numbers' `scores` and `cells`, in which hidden ones are 0 and NaN."""
-        regressors, copied = (own.index_select(0, at[:, 0]) for own in (self.regressors, self.copied))
+    def neighbours(self, scores: Tensor, cells: Tensor, normal: Normal, at: Tensor) -> Neighbours:
+        """From all the numbers' `scores` and `cells`, in which hidden ones are 0 and NaN.
+
+        `normal` is the copula's, for the columns `at`.
+        """
+        buffers = self.regressors, self.copied, self.copula.means, self.copula.spreads
+        regressors, copied, means, spreads = (own.index_select(0, at[:, 0]) for own in buffers)
+        normal = Normal(means + spreads * normal.centres, normal.log_widths + spreads.log())
         return Neighbours(
-            embedding(regressors, scores.clamp(-MAX_SCORE, MAX_SCORE)), embedding(copied, cells)
+            embedding(regressors, scores.clamp(-MAX_SCORE, MAX_SCORE)), embedding(copied, cells), normal
         )

@@ -10,7 +10,7 @@ from ...structure.derived import HeadColumn
 from ...structure.tensors import flags, padded
 
 _SAMPLE, _SAMPLE_GIVEN, _IMPUTE, _SCORE = range(4)
-_QUESTION_SHARES = (0.35, 0.25, 0.25, 0.15)
+_QUESTION_SHARES = (0.33, 0.22, 0.25, 0.2)
 _SHOWN_SHARES = ((0, 0), (0, 0.35), (0.2, 1), (0.85, 1))  # of a row's cells: the least and the most
 
 
@@ -25,11 +25,11 @@ def keep_cells(sources: Tensor, shares: Tensor) -> Tensor:
 
 
 class Mask(NamedTuple):
-    """Each is `(columns, rows)`. See `ConditionalModel.predict`."""
+    """Which cells the model sees, `(columns, rows)`. None sees itself."""
 
     is_shown: Tensor
-    is_earlier: Tensor
-    is_target: Tensor
+    is_earlier: Tensor | None = None  # in training: those that only later columns see, as in sampling
+    is_scoring: Tensor | bool = False  # in training, for each row
 
 
 class Masks:
@@ -42,14 +42,16 @@ class Masks:
         self.is_judged = flags(column.is_judged for column in columns)
         uses = (self.sources + 1).flatten().bincount()
         uses[0] = 0
-        self.is_alone = (uses[self.sources + 1] <= 1).all(1, keepdim=True)
+        is_alone = (uses[self.sources + 1] <= 1).all(1, keepdim=True)
+        self.is_safe = is_alone & flags(column.size > 0 for column in columns)
 
-    def draw(self, is_observed: Tensor) -> Mask:
-        """A mask of the cells that are observed."""
+    def draw(self, is_observed: Tensor) -> tuple[Mask, Tensor]:
+        """A mask of the cells that are observed, and those that are to be predicted."""
         questions = torch.tensor(_QUESTION_SHARES).multinomial(is_observed.shape[1], replacement=True)
         least, most = torch.tensor(_SHOWN_SHARES)[questions].T
         is_shown = is_observed & keep_cells(self.sources, least.lerp(most, torch.rand_like(least)))
         is_shown &= (self.is_imputed | (questions != _IMPUTE)) & (self.is_judged | (questions != _SCORE))
         is_earlier = is_observed & ~is_shown & self.is_sampled & (questions <= _SAMPLE_GIVEN)
-        # A shown cell is a target too, unless a column that would be missing with it could give it away.
-        return Mask(is_shown, is_earlier, is_observed & (~is_shown | self.is_alone | (questions == _SCORE)))
+        # A shown cell is a target too, unless the copula or a column that is derived with it gives it away.
+        is_target = is_observed & (~is_shown | self.is_safe | (questions == _SCORE))
+        return Mask(is_shown, is_earlier, questions == _SCORE), is_target

@@ -6,6 +6,7 @@ columns lie in groups, categories first, and are drawn in that order. Cells are 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from math import nan
 from typing import NamedTuple
@@ -17,7 +18,9 @@ from torch.nn.functional import embedding, pad
 from ...layers import FittedModule
 from ...structure.derived import HeadColumn
 from ...structure.tensors import flags, indices
+from .copula import Copula, Normal
 from .groups import Categories, Mixture, Neighbours, Numbers
+from .masks import Mask
 from .ranks import MAX_SCORE, Ranked
 
 UNSURPRISING = -20.0  # nats
@@ -106,14 +109,9 @@ class ConditionalModel(FittedModule):
                 bins.append(ranked.bins + first)
         return Reading(cells, ~is_missing, torch.cat(bins), classes, ranked)
 
-    def predict(
-        self, reading: Reading, is_shown: Tensor, is_earlier: Tensor | None = None, noise: float = 0
-    ) -> Prediction:
-        """Each cell's distribution, given the other cells that are shown.
-
-        In training, a cell that `is_earlier` is visible to the columns after its own, as it is in sampling,
-        and the context gets `noise`.
-        """
+    def predict(self, reading: Reading, mask: Mask, noise: float = 0) -> Prediction:
+        """Each cell's distribution, given the others that `mask` shows. Training adds `noise`."""
+        is_shown, is_earlier = mask.is_shown, mask.is_earlier
         if is_earlier is None:
             shown = embedding(reading.bins * is_shown.long(), self.embeddings)  # (columns, rows, hidden)
             context = shown.sum(0, keepdim=True) - shown
@@ -136,11 +134,29 @@ class ConditionalModel(FittedModule):
                 else visible + is_earlier[span][others] * (others < at)[:, :, None]
             )
 
-        scores, copies = numbers.neighbours(reading.ranked.scores, reading.cells[span], at)
+        normal = self._normal(numbers, reading.ranked.scores, mask)
+        scores, copies, normal = numbers.neighbours(reading.ranked.scores, reading.cells[span], normal, at)
         if numbers.copied.shape[1]:
             copies = copies.masked_fill(is_visible(numbers.copied) == 0, nan)
-        seen = Neighbours(scores * is_visible(numbers.regressors), copies)
+        seen = Neighbours(scores * is_visible(numbers.regressors), copies, normal)
         return Prediction(outputs[:-1], numbers.mixture(outputs[-1], seen), seen)
+
+    def _normal(self, numbers: Numbers, scores: Tensor, mask: Mask) -> Normal:
+        """The copula's. Scoring has its own, since a total that was filled in would give its parts away."""
+        is_shown, at = mask.is_shown[self.spans[-1]].float(), _all_of(self.spans[-1])
+        judging = numbers.judging_copula if len(numbers.judging_copula.means) else numbers.copula
+
+        def by(copula: Copula) -> tuple[Normal, Tensor]:
+            expected = copula.expected(standard := copula.standardise(scores), is_shown)
+            return copula.given(expected, is_shown), standard - expected
+
+        if mask.is_earlier is None:
+            return by(judging if mask.is_scoring else numbers.copula)[0]
+        (normal, shifts), is_sampled = by(numbers.copula), mask.is_earlier.any(0)
+        normal = numbers.copula.after(normal, shifts * is_sampled, at, is_sampled)
+        if judging is numbers.copula:
+            return normal
+        return Normal(*map(partial(torch.where, torch.as_tensor(mask.is_scoring)), by(judging)[0], normal))
 
     def likelihood_ratios(self, reading: Reading, prediction: Prediction) -> Tensor:
         """`(columns, rows)`: how many times as likely each cell is by `prediction` as by its column alone."""
@@ -163,7 +179,7 @@ class ConditionalModel(FittedModule):
         """
         reading = self.read(rows)
         is_judged = reading.is_observed & flags(column.is_judged for column in self.columns)
-        ratios = self.likelihood_ratios(reading, self.predict(reading, is_judged))
+        ratios = self.likelihood_ratios(reading, self.predict(reading, Mask(is_judged, is_scoring=True)))
         nats = -(ratios + _LEAST_RATIO).log()
         if reading.ranked:  # training says nothing of how unlikely a value far outside its range is
             beyond = (reading.ranked.scores.abs() - MAX_SCORE).clamp(min=0) * _NATS_BEYOND

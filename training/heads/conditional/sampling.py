@@ -1,8 +1,9 @@
 """Drawing rows from the conditional model: a column at a time, each given all that is known so far."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import nan
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,7 +11,21 @@ from torch.nn.functional import embedding
 
 from ...onnx_ops import normal_cdf, recompute_rows, repeat
 from .groups import Categories, Numbers
-from .model import ConditionalModel
+from .model import ConditionalModel, Reading
+
+
+class _Step(NamedTuple):
+    """What drawing one column of a group starts from."""
+
+    at: Tensor
+    context: Tensor  # (1, rows, hidden)
+    uniform: Tensor  # (2, rows)
+    visible: Tensor  # all columns' cells, with NaN for the others
+    is_new: Tensor  # (1, rows): whether the drawn cell will be visible
+
+
+_Draw = Callable[..., Sequence[Tensor]]
+"""From a `_Step` and a state of its own, to the values, their bins and the next such state."""
 
 
 def noise_width(model: ConditionalModel) -> int:
@@ -40,53 +55,82 @@ def sample(model: ConditionalModel, noise: Tensor, given: Tensor | None = None) 
 
 
 def _draw_rows(model: ConditionalModel, noise: Tensor, given: Tensor | None) -> Tensor:
-    uniform, zeros = normal_cdf(noise).T, noise[:, :1].T * 0
-    scores = zeros + torch.zeros(len(model.columns), 1)
-    cells, context = scores.double() * nan, zeros[:, :, None] + model.embeddings[0]
+    uniform, zeros, reading = normal_cdf(noise).T, noise[:, :1].T * 0, None
+    cells = zeros.double() + torch.full((len(model.columns), 1), nan, dtype=torch.float64)
+    context = zeros[:, :, None] + model.embeddings[0]
     if given is not None:
         reading = model.read(given)
-        cells, is_given = reading.cells.masked_fill(~reading.is_observed, nan), reading.is_observed
-        context = embedding(reading.bins * is_given.long(), model.embeddings).sum(0, keepdim=True)
-        if reading.ranked:
-            scores = torch.cat([scores[: model.spans[-1].start], reading.ranked.scores]) * is_given.float()
+        cells = reading.cells.masked_fill(~reading.is_observed, nan)
+        context = embedding(reading.bins * reading.is_observed.long(), model.embeddings).sum(0, keepdim=True)
 
     parts = []
     for group, span, first_bin in zip(model.groups, model.spans, model.first_bins, strict=True):
-        state = cells[span], cells, context, scores[span]
+        if isinstance(group, Numbers):
+            draw, *own = _number_steps(group, span, reading, zeros)
+        else:
+            draw, own = partial(_draw_category, group), []
+        state = cells[span], cells, context, *own
         if count := sum(column.is_sampled for column in model.columns[span]):
-            step = partial(_draw_column, model, group, span, first_bin, uniform)
+            step = partial(_draw_column, model, span, first_bin, uniform, draw)
             state = repeat(step, torch.tensor(count), *state)
-        drawn, cells, context, _ = state
+        drawn, cells, context, *_ = state
         parts.append(drawn)
     return model.in_given_order(torch.cat(parts))
 
 
 def _draw_column(
     model: ConditionalModel,
-    group: Categories | Numbers,
     span: slice,
     first_bin: Tensor,
     uniform: Tensor,
+    draw: _Draw,
     position: Tensor,
     *state: Tensor,
 ) -> Sequence[Tensor]:
-    """One step. The state is the group's cells, all the visible ones, the context, and the group's scores."""
-    (drawn, visible, context, scores), at = state, position.view(1, 1)
-    column, outputs = at[0] + span.start, group.layers(context, at)
+    """One step. The state is the group's cells, all the visible ones, the context, and then `draw`'s own."""
+    (drawn, visible, context, *own), at = state, position.view(1, 1)
+    column = at[0] + span.start
     given, draws = visible.index_select(0, column), uniform.index_select(0, 2 * column + torch.arange(2))
     is_new = given.isnan()
     if model.hides.any():
         is_new = is_new & (model.hides.index_select(0, column) @ (visible > 0).float() == 0)
-    if isinstance(group, Numbers):
-        values = group.draw(outputs, draws, group.neighbours(scores, visible[span], at), at)
-        bins, own = group.ranks(values, at)[:2]
-        scores = scores.index_put((at[0],), scores.index_select(0, at[0]) + own * is_new.float())
-    else:
-        values, bins = group.draw(outputs, draws, at)
-        scores = scores * 1  # a Loop's state must be made within it
+    values, bins, *own = draw(_Step(at, context, draws, visible, is_new), *own)
     return (
         drawn.index_put((at[0],), torch.where(given.isnan(), values, given)),
         visible.index_put((column,), torch.where(is_new, values, given)),
         context + embedding((bins + first_bin) * is_new.long(), model.embeddings),
-        scores,
+        *own,
     )
+
+
+def _draw_category(group: Categories, step: _Step) -> Sequence[Tensor]:
+    return group.draw(group.layers(step.context, step.at), step.uniform, step.at)
+
+
+def _number_steps(
+    group: Numbers, span: slice, reading: Reading | None, zeros: Tensor
+) -> tuple[_Draw, Tensor, Tensor]:
+    """How to draw a number, and its first state: the visible scores, and the shifts of `Copula.after`."""
+    copula = group.copula
+    scores = expected = shown = nothing = zeros + torch.zeros(len(group), 1)
+    if reading and reading.ranked:
+        shown = reading.is_observed[span].float()
+        scores = reading.ranked.scores * shown
+        expected = copula.expected(copula.standardise(scores), shown)
+    normal = copula.given(expected, shown)
+
+    def draw(step: _Step, scores: Tensor, shifts: Tensor) -> Sequence[Tensor]:
+        at = step.at
+        seen = group.neighbours(scores, step.visible[span], copula.after(normal, shifts, at), at)
+        values = group.draw(group.layers(step.context, at), step.uniform, seen, at)
+        bins, own = group.ranks(values, at)[:2]
+        before, mean, is_given = (each.index_select(0, at[0]) for each in (scores, expected, shown))
+        scores = scores.index_put((at[0],), before + own * step.is_new.float())
+        return (
+            values,
+            bins,
+            scores,
+            shifts.index_put((at[0],), (copula.standardise(own, at) - mean) * (1 - is_given)),
+        )
+
+    return draw, scores, nothing

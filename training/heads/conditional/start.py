@@ -1,7 +1,4 @@
-"""The conditional model before training: its bins and classes, and weights that make it a Gaussian copula.
-
-So a table with few rows, or a fit with few steps, still keeps its numbers' correlations.
-"""
+"""The conditional model before training: its bins and classes, and weights that leave its copula as it is."""
 
 import math
 
@@ -15,9 +12,10 @@ from ...features.marginals import Marginal
 from ...structure.tensors import flags
 from .groups import LOGISTICS, NEVER, Categories, Layers, Numbers
 from .model import ConditionalModel
+from .ranks import MAX_SCORE
 
 _COMPARED_ROWS = 4000
-_MAX_REGRESSORS, _MIN_PAIRS = 16, 10
+_MAX_REGRESSORS = 16
 _MAX_COPIES, _COPY_LOGIT = 3, -3.0
 _MIN_COPY_SHARE, _MIN_COPY_ROWS = 0.01, 10  # over what chance gives
 _MIN_COPYING_VALUES = 33  # with fewer, a column's classes can learn to repeat another
@@ -33,7 +31,8 @@ def lay_out(model: ConditionalModel, rows: Tensor, holders: np.ndarray | None, h
         for group, span in model.category_groups()
     ]
     if model.numbers is not None:
-        features.append(_lay_out_numbers(model.numbers, cells[model.spans[-1]], holders))
+        is_judged = flags(column.is_judged for column in model.columns[model.spans[-1]])
+        features.append(_lay_out_numbers(model.numbers, cells[model.spans[-1]], is_judged, holders))
     model.first_bins = torch.tensor([1, *(own.shape[0] * own.shape[1] for own in features[:-1])]).cumsum(0)
     in_state = (torch.from_numpy(cells > 0) & flags(column.is_state for column in model.columns)).float()
     missing_counts = torch.from_numpy(np.isnan(cells)).float() @ in_state.T
@@ -63,46 +62,35 @@ def _lay_out_categories(
     return torch.cat([torch.ones(count, 1), torch.eye(count)], 1).expand(len(cells), -1, -1)
 
 
-def _lay_out_numbers(group: Numbers, cells: np.ndarray, holders: np.ndarray | None) -> Tensor:
+def _lay_out_numbers(
+    group: Numbers, cells: np.ndarray, is_judged: Tensor, holders: np.ndarray | None
+) -> Tensor:
     marginals = [Marginal.fit(own, holders) for own in cells]
     features, sample = group.ranks.fit(marginals), torch.from_numpy(cells[:, :_COMPARED_ROWS])
     group.copied = _find_copied(sample, flags(own.distinct >= _MIN_COPYING_VALUES for own in marginals))
 
-    (count, rows), is_observed = sample.shape, ~sample.isnan()
-    ranked, sizes = group.ranks(sample.nan_to_num(), group.ranks.all_columns), is_observed.sum(1).clamp(min=1)
-    means = (ranked.scores * is_observed).double().sum(1) / sizes
-    centred = (ranked.scores - means[:, None]) * is_observed
-    pairs = is_observed.double() @ is_observed.double().T
-    variances, axes = torch.linalg.eigh(centred @ centred.T / pairs.clamp(min=_MIN_PAIRS))
-    covariance = axes * (variances.abs() + 1e-3) @ axes.T  # with gaps, some variances come out negative
-    strengths = (covariance.abs() / covariance.diagonal().sqrt()).fill_diagonal_(-1)
-    group.regressors = strengths.topk(max(1, min(_MAX_REGRESSORS, count - 1))).indices
+    ranked, is_observed = group.ranks(sample.nan_to_num(), group.ranks.all_columns), ~sample.isnan()
+    scores = ranked.scores.clamp(-MAX_SCORE, MAX_SCORE)
+    group.copula.fit(scores, is_observed, torch.ones_like(is_judged))
+    if not is_judged.all():
+        group.judging_copula.fit(scores, is_observed, is_judged)
+    standard = (scores - group.copula.means) / group.copula.spreads * is_observed
+    strengths = (standard @ standard.T).abs().fill_diagonal_(-1)
+    group.regressors = strengths.topk(max(1, min(_MAX_REGRESSORS, len(cells) - 1))).indices
 
-    most, levels = (
-        group.ranks.exact.shape[1],
-        torch.special.ndtri((torch.arange(LOGISTICS) + 0.5) / LOGISTICS),
+    counts = torch.zeros(len(cells), group.ranks.exact.shape[1] + 1).scatter_add_(
+        1, ranked.classes, is_observed.float()
     )
-    biases = []
-    for at, regressors in enumerate(group.regressors):
-        earlier, gates = regressors[regressors < at], torch.zeros(len(regressors), dtype=torch.float64)
-        ridge = (1 + len(earlier) / 4) / rows * torch.eye(len(earlier))
-        slopes = torch.linalg.solve(covariance[earlier][:, earlier] + ridge, covariance[earlier, at])
-        gates[regressors < at], spread = (
-            slopes,
-            (covariance[at, at] - slopes @ covariance[earlier, at]).sqrt(),
-        )
-        counts = ranked.classes[at, is_observed[at]].bincount(minlength=most + 1)
-        exact = _EXACT_SHARE * counts[:most] / sizes[at]
-        parts = (
-            exact.log().clamp(min=NEVER),
-            torch.full((group.copied.shape[1],), _COPY_LOGIT),
-            ((1 - exact.sum()) / LOGISTICS).log().expand(LOGISTICS),
-            means[at] - slopes @ means[earlier] + _MEANS_SPREAD * spread * levels,
-            (_SCALE * spread).log().expand(LOGISTICS),
-            gates,
-        )
-        biases.append(torch.cat(parts))
-    group.layers.last_biases = torch.stack(biases).float()[:, :, None]
+    exact = _EXACT_SHARE * counts[:, :-1] / counts.sum(1, keepdim=True).clamp(min=1)
+    biases = (
+        exact.log().clamp(min=NEVER),
+        torch.full((1, group.copied.shape[1]), _COPY_LOGIT),
+        ((1 - exact.sum(1, keepdim=True)) / LOGISTICS).log().expand(-1, LOGISTICS),
+        _MEANS_SPREAD * torch.special.ndtri((torch.arange(LOGISTICS) + 0.5) / LOGISTICS)[None],
+        torch.full((1, LOGISTICS), math.log(_SCALE)),
+        torch.zeros(1, group.regressors.shape[1] + 1),
+    )
+    group.layers.last_biases = torch.cat([own.expand(len(cells), -1) for own in biases], 1)[:, :, None]
     return features
 
 
