@@ -282,8 +282,12 @@ class Engine:
         plan = partial(
             plan_generation, self.manifest, "given", like=row.values, codes=None, chunk_rows=self.chunk_rows
         )
-        trial = self.run("given", ["outputs"], next(plan(_TRIAL)))["outputs"]
-        warnings, screen = row.check_rules(self, trial), Screen(self, trial)
+
+        def draw(feeds: Fields) -> np.ndarray:
+            return self.run("given", ["outputs"], feeds)["outputs"]
+
+        trial = draw(next(plan(_TRIAL)))
+        warnings, screen = row.check_rules(self, trial), Screen(draw, self.anomaly_scores, trial)
         for feeds in plan(options):
             yield GenerationChunk(
                 "given", screen(feeds), "objects", warnings, row.repeated(len(feeds["inputs"]))

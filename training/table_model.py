@@ -39,7 +39,7 @@ class TableModel(NamedTuple):
         """
         structure, width = self.structure, self.structure.schema.width
         sound = structure.without_faults(inputs)
-        surprises, is_fault = self.heads.blame(self.derived.split(structure, sound))
+        surprises, is_fault = self.heads.faults(self.derived.split(structure, sound))
         owners = [column.sources[0] for column in self.heads.columns]
         owned = padded([at for at, own in enumerate(owners) if own == column] for column in range(width))
         is_invalid = structure.horizon.is_implausible(structure.solver.numbers(inputs.T).T)

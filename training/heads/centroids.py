@@ -20,7 +20,7 @@ from .gaussian import ProbabilisticPCA
 
 _MAX_CENTROIDS, _MAX_CENTROID_CELLS = 4096, 2**17
 _CLUSTERED_ROWS, _LLOYD_STEPS, _CHUNK_ROWS = 20_000, 4, 1024
-_TEMPERATURES = (1.5, 3, 6, 12, 24)  # times the mean squared distance to a centroid, for each column
+_TEMPERATURES = (1, 1.7, 3, 5, 9, 16)  # times the mean squared distance to a centroid, for each column
 
 _GAUSSIAN_ROWS = 5000
 
@@ -38,8 +38,9 @@ class Centroids(FittedModule):
     def forward(self, cells: Cells) -> Tensor:
         """The features, with each missing one at its expected value."""
         assert cells.observed is not None
-        terms = torch.cat([2 * self.points, -self.points * self.points], 1).T / self.temperature
-        centres = (torch.cat([cells.features, cells.observed], 1) @ terms).softmax(1) @ self.points
+        points = _arcsinh(self.points)  # so that a long tail does not decide which are near
+        terms = torch.cat([2 * points, -points * points], 1).T / self.temperature
+        centres = (torch.cat([_arcsinh(cells.features), cells.observed], 1) @ terms).softmax(1) @ self.points
         return centres + self.scatter(Cells(cells.masked(cells.features - centres), cells.observed))
 
     def nearest(self, features: Tensor, is_used: Tensor, count: int, skip: int = 0) -> tuple[Tensor, Tensor]:
@@ -85,3 +86,7 @@ class Centroids(FittedModule):
             return float(hidden.masked(self(shown) - hidden.features).square().sum())
 
         self.temperature = min((variance * factor for factor in _TEMPERATURES), key=error)
+
+
+def _arcsinh(values: Tensor) -> Tensor:
+    return values.sign() * (values.abs() + (values * values + 1).sqrt()).log()  # `asinh` does not export

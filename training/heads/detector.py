@@ -64,7 +64,7 @@ class AnomalyDetector(FittedModule):
         ratios = tails * 0 + 1
         if surprises is not None:  # a row with no cell to judge keeps its ratio of 1
             ratios = (surprises.exp().sum(1) + 1e-2) / ((surprises > UNSURPRISING).float().sum(1) + 1e-2)
-        lows, highs = self.inner_ends if skip else (self.lows, self.highs)
+        lows, highs = self._inner_ends if skip else (self.lows, self.highs)
         outside = (lows - features).maximum(features - highs).amax(1, keepdim=True)
         return torch.cat([torch.stack([*parts, ratios], 1).log(), outside], 1)
 
@@ -81,11 +81,11 @@ class AnomalyDetector(FittedModule):
         lows, highs = (features.topk(min(2, len(features)), 0, largest).values for largest in (False, True))
         lows, highs = -_rounded_up(-lows), _rounded_up(highs)
         lows[:, numbers:], highs[:, numbers:] = -1, 1  # a category is never out of range
-        self.lows, self.highs, self.inner_ends = lows[0], highs[0], (lows[-1], highs[-1])
+        self.lows, self.highs = lows[0], highs[0]
+        self._inner_ends = lows[-1], highs[-1]  # a training row is measured against the others' range
         upper = (4 * features.pow(3).mean(0)).sigmoid()
-        self.tail_weights = torch.stack([1 - upper, upper]).index_fill(
-            1, torch.arange(numbers, kind.width), 1
-        )
+        self.tail_weights = torch.stack([1 - upper, upper])
+        self.tail_weights[:, numbers:] = 1
         unknown_share = _expected_unknown(kind, inputs)
         self.strictness = torch.where(unknown_share > 0, 0.01 / (1 + 100 * unknown_share), 1) * is_scored
 

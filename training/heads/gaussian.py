@@ -1,5 +1,7 @@
 """A Gaussian of low rank plus noise, which fills any pattern of missing features."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -10,7 +12,7 @@ from ..onnx_ops import repeat
 
 _MAX_AXES = 96
 _SOLVER_ITERATIONS = 12
-_EM_STEPS = 8
+_EM_STEPS, _EM_TOLERANCE = 8, 1e-5
 _RIDGE = 0.3
 
 
@@ -63,7 +65,10 @@ class ProbabilisticPCA(FittedModule):
         if cells.observed.all():
             return
         cells = cells.take(torch.arange(rows).repeat(max(1, min(8, 2**16 // (rows * width)))))
-        for _ in range(_EM_STEPS if width <= 4 * _MAX_AXES else 1):
+        # Each step leaves about the missing share of the error.
+        missing = min(0.9, 1 - float(cells.observed.mean(0).amin()))
+        steps = math.ceil(math.log(_EM_TOLERANCE) / math.log(missing))
+        for _ in range(min(steps, _EM_STEPS if width <= 4 * _MAX_AXES else 1)):
             # Matheron's rule: a free draw, moved to agree with the observed cells, is a conditional draw.
             free = torch.randn(len(cells.features), len(loadings)) @ loadings
             free += noise_variance**0.5 * torch.randn_like(free)

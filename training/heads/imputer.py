@@ -26,6 +26,7 @@ _PRIOR_CELLS = 100  # with this many held-out cells, a column's own estimate cou
 _MAX_MODES = 6
 _MIN_ODDS = 2  # how many times as likely a mode must be as what would be filled in otherwise
 _FEW_VALUES_SHARE = 0.9  # of the cells, that the modes hold
+_SPIKE_SHARE, _SPIKE_LEAD = 0.1, 3  # of the cells, and times the next value's count
 
 
 class Estimate(NamedTuple):
@@ -41,7 +42,8 @@ class Imputer(FittedModule):
 
     sources: Tensor  # (width,): each feature's place among the model's numbers and then its classes, or -1
     blend: Tensor  # (width,): the centroids' share of each feature's estimate
-    has_few_values: Tensor  # (numbers, 1)
+    has_few_values: Tensor  # (numbers, 1), as a float
+    has_modes: Tensor  # the same: it has few values, or a spike
     tails: Tensor  # (numbers, 1): the probability that an interval leaves out at each end
     margins: Tensor  # (2, columns): without a model, the ends of an interval from its fill
 
@@ -117,6 +119,7 @@ class Imputer(FittedModule):
         nearest = (modes - mean).abs().argmin(1, keepdim=True)
         has_few = embedding(at[:, 0], self.has_few_values) > 0
         is_clear = best > _MIN_ODDS * torch.where(has_few, chances.gather(1, nearest), 1 - best)
+        is_clear = is_clear & (embedding(at[:, 0], self.has_modes) > 0)
         otherwise = modes.gather(1, nearest).masked_fill(~has_few, torch.nan)
         return torch.cat([mean, torch.where(is_clear, modes.gather(1, place), otherwise)], 1)
 
@@ -153,8 +156,10 @@ class Imputer(FittedModule):
         estimate = self(shown)
         if self.model is None or self.model.numbers is None:
             errors = (hidden - estimate.values) * torch.tensor(kind.is_number)
+            spreads = errors.square().nanmean(0).sqrt().nan_to_num()
+            # One column has too few hidden cells to show its tails, so all share their shape.
             levels = torch.tensor([1 - COVERAGE, 1 + COVERAGE], dtype=torch.float64) / 2
-            self.margins = errors.nanquantile(levels, dim=0).nan_to_num()
+            self.margins = (errors / spreads).nanquantile(levels).nan_to_num()[:, None] * spreads
         else:
             self._fit_tails(shown, hidden, estimate)
 
@@ -172,8 +177,10 @@ class Imputer(FittedModule):
             for at, column in enumerate(columns)
         )
         holders = None if examples.holders is None else examples.holders.numpy()
-        few = [_has_few_values(examples.inputs[:, at].numpy(), holders) for at in self._number_columns]
-        self.has_few_values = torch.tensor(few).float().view(-1, 1)
+        found = [_find_modes(examples.inputs[:, at].numpy(), holders) for at in self._number_columns]
+        self.has_few_values, self.has_modes = (
+            torch.tensor(found).float().view(-1, 2).T.contiguous()[:, :, None]
+        )
 
     def _fit_blend(self, expected: Tensor, local: Tensor, target: Cells) -> None:
         """By least squares for each column, shrunk towards that of all columns, and that towards a half."""
@@ -212,11 +219,14 @@ def _shrunk(estimates: Tensor, counts: Tensor, prior: Tensor | float) -> Tensor:
     return prior + (estimates - prior) * counts / (counts + _PRIOR_CELLS)
 
 
-def _has_few_values(cells: np.ndarray, holders: np.ndarray | None) -> bool:
-    """Whether a few common values hold nearly all `cells`, and are no scale such as 1 to 5."""
+def _find_modes(cells: np.ndarray, holders: np.ndarray | None) -> tuple[bool, bool]:
+    """Whether a few common values hold nearly all `cells`, and whether that is so or one is a spike."""
     (values, counts), given = common_values(cells, holders), cells[~np.isnan(cells)]
+    first, second = np.sort(np.r_[0, 0, counts])[:-3:-1]
+    has_spike = bool(first >= max(1, _SPIKE_SHARE * len(given), _SPIKE_LEAD * second))
     if len(values) < 2 or np.sort(counts)[-_MAX_MODES:].sum() < _FEW_VALUES_SHARE * len(given):
-        return False
-    # On a scale, rounding the mean does as well, unless that gives a rare value.
+        return False, has_spike
+    # On a scale such as 1 to 5, rounding the mean does as well, unless that gives a rare value.
     is_scale = np.diff(values).min() == np.median(np.diff(values)) == 1
-    return not (is_scale and _MIN_ODDS * np.count_nonzero(given == given.mean().round()) >= counts.max())
+    has_few = not (is_scale and _MIN_ODDS * np.count_nonzero(given == given.mean().round()) >= first)
+    return has_few, has_few or has_spike

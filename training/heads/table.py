@@ -5,7 +5,7 @@ They read a table's derived columns (`structure/derived.py`), and never codes.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import log, nan
+from math import nan
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +16,10 @@ from ..data.examples import Examples
 from ..features import Cells
 from ..features.table import TableKind
 from ..layers import FittedModule
-from ..onnx_ops import has_nan, look_up, recompute_rows
+from ..onnx_ops import has_nan, recompute_rows
 from ..structure.derived import HeadColumn
 from ..structure.tensors import fill_nan, gather, padded
+from .blame import Blame
 from .budget import TrainingBudget
 from .conditional.fit import fit_conditional
 from .conditional.masks import keep_cells
@@ -30,17 +31,13 @@ from .imputer import Imputer
 
 _MAX_MODELLED_COLUMNS = 256  # of the user's; each has a network of its own, and they are drawn one at a time
 _CALIBRATION_ROWS, _CALIBRATION_CELLS, _MASKS_PER_ROW = 2000, 2**16, 5
-_SUSPECTS, _OWN_WEIGHT = 3, 0.2  # of a suspect's own surprise, which decides between two that leave the same
-_NOTABLE = 2.0  # nats
 _EXTREME = 2.5  # nats, which the logarithm of a number's squared z-score is lowered by
-_ORDINARY_SURPRISE, _SOUND_QUANTILES, _AMPLE_ROWS = 5.0, (0.95, 0.998), 10_000
 _KEPT_SHARES = (0.6, 0.95)  # of a row's cells, while the imputer is calibrated
 
 
 class TableHeads(FittedModule):
     """Its methods take and give `(rows, columns)`. A condition's class is one more column, which it adds."""
 
-    surprise_limits: Tensor  # (2,): under the first a row is ordinary; over the second a cell may be repaired
     error_weights: Tensor  # for each column of a table with no model: from its error to its surprise
 
     def __init__(self, columns: Sequence[HeadColumn], classes: int) -> None:
@@ -54,7 +51,7 @@ class TableHeads(FittedModule):
         self.is_imputed = nn.Buffer(torch.tensor([column.is_imputed for column in own]), persistent=False)
         self.is_scored = nn.Buffer(torch.tensor([column.is_scored for column in own]), persistent=False)
         model = ConditionalModel(own) if len(sources) <= _MAX_MODELLED_COLUMNS else None
-        self.imputer, self.detector = Imputer(_kind_of(own), model), AnomalyDetector()
+        self.imputer, self.detector, self.blame = Imputer(_kind_of(own), model), AnomalyDetector(), Blame(own)
         self.gaussian = ProbabilisticPCA()  # of a table with no model, for `shifted`
 
     @property
@@ -65,16 +62,14 @@ class TableHeads(FittedModule):
     def impute(self, rows: Tensor) -> Tensor:
         """`rows` with their gaps filled, and NaN in the columns that say whether a cell is blank."""
         shown = self._shown(rows, self.is_imputed)
-        return self._shown_part(fill_nan(shown, self.imputer(shown).values))
+        return self._filled(shown, self.imputer(shown).values)
 
     def confidence(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """`impute`, the same with each number at either end of its interval, and the imputer's prediction."""
         shown = self._shown(rows, self.is_imputed)
         estimate = self.imputer(shown)
-        filled, low, high = (
-            self._shown_part(fill_nan(shown, own))
-            for own in (estimate.values, *self.imputer.intervals(shown, estimate))
-        )
+        ends = self.imputer.intervals(shown, estimate)
+        filled, low, high = (self._filled(shown, own) for own in (estimate.values, *ends))
         return filled, low, high, estimate.prediction
 
     def probabilities(self, prediction: Tensor, rows: Tensor) -> Tensor:
@@ -86,44 +81,11 @@ class TableHeads(FittedModule):
         shown = self._shown(rows, self.is_scored)
         return self.detector(self._signals(shown), self.imputer.kind.out_of_range(shown))
 
-    def blame(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Each cell's surprise, and 1 for a cell that is plainly wrong.
-
-        That one has an extreme surprise, little is left without it, and no other suspect would do.
-        """
-        shown, width, count = self._shown(rows, self.is_scored), len(self.all_columns), len(self.columns)
-        surprises, (ordinary, extreme) = self._surprises(shown), self.surprise_limits
-
-        def judge(at: Tensor) -> Tensor:
-            own, top = surprises[at], surprises[at].amax(1, keepdim=True)
-            is_culprit, is_rival, rest = self._find_culprit(shown[at], own)
-            is_plain = (top > extreme) & (rest.amax(1, keepdim=True) < ordinary.maximum(top / 4))
-            is_plain = is_plain & (is_rival.float().sum(1, keepdim=True) == 0)
-            others = torch.where(is_rival, own, rest).minimum(top - 0.01)
-            return torch.cat([torch.where(is_culprit, top, others), (is_culprit & is_plain).float()], 1)
-
-        both = recompute_rows(torch.cat([surprises, surprises * 0], 1), surprises.amax(1) > ordinary, judge)
-        return self._with_extremes(both[:, :width], shown)[:, :count], both[:, width : width + count]
-
-    def _find_culprit(self, shown: Tensor, surprises: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The cell to blame, any others that could as well be, and the surprises once the first is hidden.
-
-        A wrong cell makes those that it predicts surprising too. So each suspect is hidden in turn, with the
-        columns that are derived from it, and the culprit is the one that leaves the least surprise.
-        """
-        width, sources = len(self.all_columns), padded(column.sources for column in self.all_columns)
-        own, suspects = surprises.topk(min(_SUSPECTS, width))  # (rows, suspects)
-        goes_missing = (
-            (sources.T[:, None, None] == look_up(sources[:, 0], suspects)[:, :, None]).float().sum(0)
-        )
-        trials = shown[:, None] + goes_missing.double().masked_fill(goes_missing > 0, nan)
-        rests = self._surprises(trials.flatten(0, 1)).view(-1, int(own.shape[1]), width)
-        left = rests.amax(2).clamp(min=0)
-        is_best = (left - _OWN_WEIGHT * own).argmin(1, keepdim=True) == torch.arange(int(own.shape[1]))
-        halfway = ((left * is_best.float()).sum(1, keepdim=True) + own[:, :1]) / 2
-        is_close = ~is_best & (left < halfway) & (own > _NOTABLE)
-        places, best = (suspects[:, :, None] == torch.arange(width)).float(), is_best.float()[:, None]
-        return (best @ places)[:, 0] > 0, (is_close.float()[:, None] @ places)[:, 0] > 0, (best @ rests)[:, 0]
+    def faults(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cell's surprise, and 1 for a cell that is plainly wrong."""
+        shown, count = self._shown(rows, self.is_scored), len(self.columns)
+        surprises, is_fault = self.blame(shown, self._surprises)
+        return self._with_extremes(surprises, shown)[:, :count], is_fault[:, :count]
 
     def _with_extremes(self, surprises: Tensor, shown: Tensor) -> Tensor:
         """An unknown category is a reason too, and in a row whose cells agree, so is the most extreme one."""
@@ -140,12 +102,9 @@ class TableHeads(FittedModule):
         """New rows that keep the `given` cells. Those that follow from others may be NaN."""
         assert self.model is not None
         if condition is not None:
-            classes = condition[:, None].double().masked_fill(condition[:, None] < 0, nan)
-            given = (
-                pad(classes, (len(self.columns), 0), value=nan)
-                if given is None
-                else torch.cat([given, classes], 1)
-            )
+            classes = _as_cells(condition)
+            given = pad(classes, (len(self.columns), 0), value=nan) if given is None else given
+            given = torch.cat([given[:, : len(self.columns)], classes], 1)
         return sample(self.model, noise, given)[:, : len(self.columns)]
 
     def shifted(self, samples: Tensor, given: Tensor) -> Tensor:
@@ -165,10 +124,9 @@ class TableHeads(FittedModule):
         rows = self._with_class(rows)
         return rows if is_shown.all() else rows.masked_fill(~is_shown, nan)
 
-    def _shown_part(self, rows: Tensor) -> Tensor:
-        return (rows if self.is_imputed.all() else rows.masked_fill(~self.is_imputed, nan))[
-            :, : len(self.columns)
-        ]
+    def _filled(self, shown: Tensor, values: Tensor) -> Tensor:
+        values = values if self.is_imputed.all() else values.masked_fill(~self.is_imputed, nan)
+        return fill_nan(shown, values)[:, : len(self.columns)]
 
     def _surprises(self, shown: Tensor) -> Tensor:
         if self.model:
@@ -200,44 +158,37 @@ class TableHeads(FittedModule):
     def fit(self, rows: Examples, held_out: int, budget: TrainingBudget) -> None:
         """Fit to shuffled `rows` of the derived columns. The last `held_out` only calibrate."""
         count, derived = len(rows) - held_out, rows.inputs
-        inputs = (
-            torch.cat([derived, rows.classes[:, None].double().where(rows.classes[:, None] >= 0, nan)], 1)
-            if self.classes
-            else derived
-        )
+        inputs = torch.cat([derived, _as_cells(rows.classes)], 1) if self.classes else derived
         examples = replace(rows, kind=self.imputer.kind, inputs=inputs).take(torch.arange(count))
         examples.kind.fit(examples.inputs, examples.holders)
         if self.model:
             fit_conditional(self.model, examples, inputs[count:], budget)
         else:
             self.gaussian.fit(examples.sample(_CALIBRATION_ROWS).cells())
+        self._fit_imputer(examples, derived[count:])
+        self._fit_scores(examples, derived[:count][:_CALIBRATION_ROWS], derived[count:])
 
-        size = max(
-            64, min(_CALIBRATION_ROWS, _CALIBRATION_CELLS // inputs.shape[1], _MASKS_PER_ROW * held_out)
-        )
-        unseen = self._shown(derived[count:][torch.arange(size) % held_out], self.is_imputed)
+    def _fit_imputer(self, examples: Examples, held_out: Tensor) -> None:
+        most = min(_CALIBRATION_ROWS, _CALIBRATION_CELLS // len(self.all_columns))
+        size = max(64, min(most, _MASKS_PER_ROW * len(held_out)))
+        unseen = self._shown(held_out[torch.arange(size) % len(held_out)], self.is_imputed)
         is_kept = keep_cells(
             padded(own.sources for own in self.all_columns), torch.empty(size).uniform_(*_KEPT_SHARES)
         )
         self.imputer.fit(examples, self.is_imputed | self.is_scored, unseen, unseen.where(is_kept.T, nan))
 
-        self._fit_detector(
-            examples,
-            self._shown(derived[:count][:_CALIBRATION_ROWS], self.is_scored),
-            self._shown(derived[count:], self.is_scored),
-        )
-
-    def _fit_detector(self, examples: Examples, training: Tensor, held_out: Tensor) -> None:
+    def _fit_scores(self, examples: Examples, training: Tensor, held_out: Tensor) -> None:
+        training, held_out = (self._shown(own, self.is_scored) for own in (training, held_out))
         self.detector.fit_columns(self.imputer.kind, examples.sample(len(examples)).inputs, self.is_scored)
         self.detector.calibrate(self._signals(held_out), self._signals(training, skip=1), len(examples))
         if self.model is None:
             self.error_weights = 0.5 / self._errors(held_out).mean(0).clamp(min=1e-2)
-        highest = self._surprises(held_out).amax(1)
-        ordinary, extreme = highest.quantile(torch.tensor(_SOUND_QUANTILES), interpolation="lower")
-        ordinary = ordinary.clamp(min=_ORDINARY_SURPRISE)
-        # Few rows leave much unseen that is sound.
-        caution = max(0, log(_AMPLE_ROWS / len(examples)))
-        self.surprise_limits = torch.stack([ordinary, extreme.maximum(2 * ordinary) + 2 * caution])
+        self.blame.fit(self._surprises(held_out), len(examples))
+
+
+def _as_cells(classes: Tensor) -> Tensor:
+    """`(rows, 1)`, with NaN where the class is not known."""
+    return classes[:, None].double().masked_fill(classes[:, None] < 0, nan)
 
 
 def _kind_of(columns: Sequence[HeadColumn]) -> TableKind:

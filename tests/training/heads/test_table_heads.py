@@ -278,6 +278,44 @@ def test_auto_finds_the_number_of_blobs(fit, count):
     assert adjusted_rand_score(groups, blobs.run("cluster")["clusters"]) > 0.98
 
 
+def test_sixty_correlated_columns_of_few_rows_keep_their_dependence(fit):
+    random = np.random.default_rng(0)
+    loadings = random.normal(size=(4, 60))
+    rows = random.normal(size=(700, 4)) @ loadings + 0.3 * random.normal(size=(700, 60))
+    model = fit(
+        np.where(random.random((500, 60)) < 0.05, np.nan, rows[:500]), "denoising-ae", epochs=15, clusters=2
+    )
+
+    off_plane = model.generate(500) @ np.linalg.svd(loadings)[2][4:].T
+    faulty = rows[500:] + 3 * (np.arange(60) == 1)
+
+    assert off_plane.std() == pytest.approx(0.3, rel=0.3)
+    assert (model.run("denoise", faulty)["surprises"].argmax(1) == 1).mean() > 0.9
+
+
+def test_the_interval_of_a_date_whose_year_is_given_spans_that_year(fit):
+    days = pd.Timestamp("1990-01-01") + pd.to_timedelta(
+        np.random.default_rng(0).integers(9000, size=600), "D"
+    )
+    model = fit(pd.DataFrame({"hired": days, "year_hired": days.year}), "denoising-ae", epochs=5, clusters=2)
+    found, dates = model.run("confidence", model.rows * [np.nan, 1]), model.rows[:, 0]
+    assert ((found["lows"][:, 0] <= dates) & (dates <= found["highs"][:, 0])).mean() > 0.9
+    assert (found["highs"] - found["lows"])[:, 0].max() < 366 * 86400
+
+
+def test_a_price_follows_its_product_even_if_many_products_are_rare(fit):
+    random = np.random.default_rng(0)
+    prices, products = random.lognormal(3, 1, 200), random.integers(200, size=1100)
+    frame = pd.DataFrame(
+        {"product": products, "price": (prices[products] * random.normal(1, 0.02, 1100)).round(2)}
+    )
+    model = fit(
+        frame.assign(product=frame["product"].map("p{}".format)), "denoising-ae", epochs=5, clusters=2
+    )
+    made = pd.DataFrame(model.schema.to_json(model.generate(500), "objects"))
+    assert (np.abs(made.price / prices[made["product"].str[1:].astype(int)] - 1) < 0.2).mean() > 0.8
+
+
 def test_a_table_too_wide_for_the_network_gives_every_answer(fit):
     random = np.random.default_rng(0)
     rows = random.normal(size=(500, 1)) + 0.3 * random.normal(size=(500, 300))

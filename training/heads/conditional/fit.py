@@ -16,13 +16,13 @@ from .model import ConditionalModel, Reading
 from .start import lay_out
 
 _LEARNING_RATE = 0.02
-_EPOCHS, _MIN_STEPS, _MAX_STEPS = 60, 100, 2000
+_EPOCHS, _MIN_STEPS, _MAX_STEPS = 100, 100, 2400
 _MIN_BATCH, _MAX_BATCH, _MIN_BATCHES = 64, 512, 8
 _HIDDEN, _NARROW_HIDDEN = 64, 32
 _FEW_ROWS, _MANY_COLUMNS = 2000, 40  # past either, the layers are narrow
 # A step's work, in cells of its batch: that of the optimiser for each column, and that of any step.
-_COLUMN_WORK, _STEP_WORK = 200, 3000
-_WORK_PER_ROW, _MIN_WORK, _MAX_WORK = 1800, 2.5e6, 2.1e7
+_COLUMN_WORK, _STEP_WORK = 200, 5500
+_WORK_PER_ROW, _MIN_WORK, _MAX_WORK = 2700, 2e6, 2.4e7
 _EMBEDDING_SCALE, _CONTEXT_NOISE = 0.3, 0.25
 # A cell counts as at least this share of as likely as in its column alone. So a fault in the training rows
 # has no gradient, and is not learned.

@@ -10,8 +10,8 @@ from ...structure.derived import HeadColumn
 from ...structure.tensors import flags, padded
 
 _SAMPLE, _SAMPLE_GIVEN, _IMPUTE, _SCORE = range(4)
-_QUESTION_SHARES = (0.33, 0.22, 0.25, 0.2)
-_SHOWN_SHARES = ((0, 0), (0, 0.35), (0.2, 1), (0.85, 1))  # of a row's cells: the least and the most
+_QUESTION_SHARES = (0.33, 0.2, 0.29, 0.18)
+_SHOWN_SHARES = ((0, 0), (0, 0.35), (0.35, 1), (0.85, 1))  # of a row's cells: the least and the most
 
 
 def keep_cells(sources: Tensor, shares: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, pad
 
+from ...features.common_values import MIN_ROWS
 from ...features.grid import round_to_grid
 from ...features.marginals import Marginal
 from ...layers import FittedModule
@@ -17,7 +18,7 @@ from ...onnx_ops import look_up, search_sorted
 from ...structure.tensors import indices
 
 _SIDE = 13  # a column has at most its square of bins, so that two short searches find one
-_QUANTILE_BINS, _TAIL_BINS = 64, 16
+_QUANTILE_BINS, _TAIL_BINS, _TAIL_SCORES = 64, 16, (-3.6, -2.2)
 _MAX_EXACT, _MIN_EXACT_ROWS, _MIN_EXACT_SHARE = 32, 10, 0.002
 _MAX_SHARE = 0.03  # of the ranks, for one value: a spike would otherwise squeeze all the others together
 _MIN_HALF_WIDTH = 0.002
@@ -149,6 +150,18 @@ def _intervals(marginal: Marginal, scores: np.ndarray) -> np.ndarray:
     return np.array(marginal.intervals(np.sort(np.column_stack([ranks[:-1], ranks[1:]]), 1)))[:, :, 0]
 
 
+def _edges(capped: Marginal, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of the bins within a column's range, and where each `exact` value's bin starts."""
+    tails = torch.special.ndtr(torch.linspace(*_TAIL_SCORES, _TAIL_BINS // 2).double()).numpy()
+    count = min(_QUANTILE_BINS, max(8, capped.rows // MIN_ROWS))
+    cuts = capped.quantiles(np.concatenate([np.linspace(0, 1, count + 1), tails, 1 - tails]))
+    # An exact value's bin takes in what float64 may lose of it in a sum.
+    slack, top = 1e-13 * np.abs(exact) + 1e-300, capped.quantiles(np.ones(1))
+    cuts = cuts[(cuts < top) & ~np.isclose(cuts[:, None], exact, rtol=1e-12, atol=0).any(1)]
+    edges = np.concatenate([cuts, exact - slack, exact + slack, top + 1e-13 * abs(top)])
+    return np.unique(edges), exact - slack
+
+
 def _bins(
     marginal: Marginal, capped: Marginal, exact: np.ndarray, most: int
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -156,57 +169,41 @@ def _bins(
 
     The first bin holds all that lies under the column's range, and the last all that lies over it.
     """
-    tails = torch.special.ndtr(torch.linspace(-3.6, -2.2, _TAIL_BINS // 2).double()).numpy()
-    count = min(_QUANTILE_BINS, max(8, marginal.rows // 5))
-    cuts = capped.quantiles(np.concatenate([np.linspace(0, 1, count + 1), tails, 1 - tails]))
-    # An exact value's bin takes in what float64 may lose of it in a sum.
-    slack = 1e-13 * np.abs(exact) + 1e-300
-    cuts = cuts[~np.isclose(cuts[:, None], exact, rtol=1e-12, atol=0).any(1)]
-    top = capped.quantiles(np.ones(1))
-    edges = np.unique(
-        np.concatenate([cuts[cuts < top], exact - slack, exact + slack, top + 1e-13 * abs(top)])
-    )
-    ranks = capped.cdf(edges, inclusive=False)
-    scores, is_exact = _normal_scores(ranks, _margin(marginal)), edges[:-1, None] == exact - slack
-    classes = np.where(is_exact.any(1), is_exact @ np.arange(len(exact)), most)
-    middles, lows, highs = (ranks[:-1] + ranks[1:]) / 2, scores[:-1], scores[1:]
+    (edges, exact_starts), margin = _edges(capped, exact), _margin(marginal)
+    ranks, matches = capped.cdf(edges, inclusive=False), edges[:-1, None] == exact_starts
+    scores, is_exact = _normal_scores(ranks, margin), matches.any(1)
+    classes, widths = np.where(is_exact, matches @ np.arange(len(exact)), most), np.diff(scores)
 
     scale, _, step = marginal.grid
-    slopes = np.where(classes < most, 0, (highs - lows) / np.diff(edges))
-    half_widths = np.where(
-        classes < most, (highs - lows) / 2, np.minimum(slopes * step / scale, highs - lows) / 2
+    starts, slopes = scores[:-1] + is_exact * widths / 2, np.where(is_exact, 0, widths / np.diff(edges))
+    # A value stands for its whole bin if it is exact, and otherwise for one step of the grid.
+    spans = np.where(is_exact, widths, np.minimum(slopes * step / scale, widths)).clip(
+        min=2 * _MIN_HALF_WIDTH
     )
-    half_widths = half_widths.clip(min=_MIN_HALF_WIDTH)
-    starts = np.where(classes < most, (lows + highs) / 2, lows)
-    shares = (
-        np.diff(marginal.cdf(edges, inclusive=False))
-        * 2
-        * half_widths
-        / (highs - lows).clip(min=2 * half_widths)
-    )
+    shares = np.diff(marginal.cdf(edges, inclusive=False)) * spans / widths.clip(min=spans)
 
-    centres = capped.quantiles(middles)
-    mean, spread = _moments(marginal)
-    outer = [1 / spread, _MIN_HALF_WIDTH, most, 6 * _MIN_HALF_WIDTH * _margin(marginal)]
-    table = np.column_stack(
-        [
-            [scores[0], *outer],
-            np.stack([starts, slopes.clip(max=1e30), half_widths, classes, shares.clip(min=outer[-1] / 4)]),
-            [scores[-1], *outer],
-        ]
-    )
-    middles, standard = np.r_[0, middles, 1], (np.r_[edges[0], centres, edges[-1]] - mean) / spread
-    waves = np.arange(1, _FREQUENCIES + 1)
-    features = np.column_stack(
-        [
-            np.ones_like(middles),
-            _normal_scores(middles, _margin(marginal)),
-            standard / np.sqrt(1 + standard**2 / 16),
-            np.cos(np.pi * middles[:, None] * waves) / waves**_FREQUENCY_DECAY,
-            (table[3, :, None] == np.arange(most)) * _CLASS_SCALE,
-        ]
-    )
+    (mean, spread), outer_share = _moments(marginal), 6 * _MIN_HALF_WIDTH * margin
+    outer = [1 / spread, _MIN_HALF_WIDTH, most, outer_share]
+    inner = np.stack([starts, slopes.clip(max=1e30), spans / 2, classes, shares.clip(min=outer_share / 4)])
+    table = np.column_stack([[scores[0], *outer], inner, [scores[-1], *outer]])
+    middles = (ranks[:-1] + ranks[1:]) / 2
+    standard = (np.r_[edges[0], capped.quantiles(middles), edges[-1]] - mean) / spread
+    features = _features(np.r_[0, middles, 1], standard, table[3, :, None] == np.arange(most), margin)
     return torch.tensor(np.r_[edges[0], edges]), torch.tensor(table), torch.tensor(features)
+
+
+def _features(ranks: np.ndarray, standard: np.ndarray, one_hots: np.ndarray, margin: float) -> np.ndarray:
+    """`(bins, features)`, from their middle `ranks`, their `standard` values and their exact classes."""
+    waves = np.arange(1, _FREQUENCIES + 1)
+    return np.column_stack(
+        [
+            np.ones_like(ranks),
+            _normal_scores(ranks, margin),
+            standard / np.sqrt(1 + standard**2 / 16),
+            np.cos(np.pi * ranks[:, None] * waves) / waves**_FREQUENCY_DECAY,
+            one_hots * _CLASS_SCALE,
+        ]
+    )
 
 
 def _moments(marginal: Marginal) -> tuple[float, float]:
