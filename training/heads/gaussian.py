@@ -64,10 +64,10 @@ class ProbabilisticPCA(FittedModule):
         loadings, noise_variance = self._maximise(cells.features, ridge)
         if cells.observed.all():
             return
-        cells = cells.take(torch.arange(rows).repeat(max(1, min(8, 2**16 // (rows * width)))))
         # Each step leaves about the missing share of the error.
         missing = min(0.9, 1 - float(cells.observed.mean(0).amin()))
         steps = math.ceil(math.log(_EM_TOLERANCE) / math.log(missing))
+        cells = cells.take(torch.arange(rows).repeat(max(1, min(8, 2**16 // (rows * width)))))
         for _ in range(min(steps, _EM_STEPS if width <= 4 * _MAX_AXES else 1)):
             # Matheron's rule: a free draw, moved to agree with the observed cells, is a conditional draw.
             free = torch.randn(len(cells.features), len(loadings)) @ loadings
