@@ -240,16 +240,13 @@ def _fit_heads(
     teacher = method.teacher.network if method.teacher else None
     if teacher and teacher.derived and teacher.structure is network.structure:
         network.derived, network.table = teacher.derived, teacher.table  # they read no codes
-    elif not (
-        isinstance(method.kind, TableKind)
-        and (teacher.has_table_heads if teacher else method.has_table_heads)
-    ):
-        network.fit_anomaly(held_out)
-    else:
+    elif isinstance(method.kind, TableKind) and (teacher or method).has_table_heads:
         epochs = None if method.options.epochs == "auto" else method.options.epochs
         budget = TrainingBudget(trainer.progress, epochs, _TABLE_HEAD_SHARE * limit)
         with threads(parallel=False):  # their steps are too small to gain from threads
             fit_table_heads(network, examples, held_out, budget, method.teacher)
+    else:
+        network.fit_anomaly(held_out)
 
 
 def _check_fit(outputs: Tensor, *others: Tensor, has_diverged: bool = False) -> None:

@@ -30,9 +30,8 @@ class PublicPrototypes(nn.Module):
         """Check `prototypes`, `(prototypes, width)`, against a `sample` of the training rows."""
         if not sample.kind.noise_width:  # images
             return
-        if not (points := public_points(prototypes, sample.cells(), sample.holders, _NEARNESS)).equal(
-            prototypes
-        ):
+        points = public_points(prototypes, sample.cells(), sample.holders, _NEARNESS)
+        if not points.equal(prototypes):
             self.points = points
 
 

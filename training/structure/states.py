@@ -68,9 +68,9 @@ class States(FittedModule):
     def correct(self, cells: Tensor, guesses: Tensor, *, trusts_blanks: bool) -> Tensor:
         """`guesses`, with each condition agreeing with the state of the `cells` that it explains."""
         # A blank may yet be a gap, so the cells that are given have the last word.
-        given = [~cells.isnan() | self.is_meant] * (trusts_blanks and bool(self.is_meant.any())) + [
-            ~cells.isnan()
-        ]
+        given = [~cells.isnan()]
+        if trusts_blanks and self.is_meant.any():
+            given.insert(0, given[0] | self.is_meant)
         for is_given in given:
             _, suggested = self.rules.solve(torch.where(is_given, cells, guesses), is_given)
             suggested = suggested[len(self.rules) :]  # those for the conditions
