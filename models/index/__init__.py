@@ -1,0 +1,5 @@
+"""A version's nearest-neighbour index."""
+
+from .index import Index
+
+__all__ = ["Index"]
