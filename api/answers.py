@@ -118,6 +118,8 @@ def prefix_clashing_names(fields: Collection[str], kept: dict[str, list[Any]]) -
 
 
 def _pack_field(values: Any) -> tuple[Any, Any]:
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        return "objects", dumps(values.tolist())
     if isinstance(values, np.ndarray):
         return [values.dtype.name, values.shape], np.ascontiguousarray(values).data.cast("B")
     if isinstance(values, list):
@@ -130,6 +132,8 @@ def _pack_field(values: Any) -> tuple[Any, Any]:
 def _unpack_field(layout: Any, content: memoryview) -> Any:
     if layout == "json":
         return orjson.loads(content)
+    if layout == "objects":
+        return np.array(orjson.loads(content), object)
     if layout == "arrow":
         import pyarrow as pa
 

@@ -19,6 +19,7 @@ from .operations import (
     PREDICT,
     RECONSTRUCT,
     SCORE,
+    SIMILAR,
     GenerateOptions,
     Operation,
     Options,
@@ -92,6 +93,10 @@ class Operations(ABC):
     def cluster(self, inputs: Any, *, soft: bool = False, keep: str | Sequence[str] = ()) -> Reply:
         """Assign rows to `clusters`, with `distances`; with `soft`, `memberships`; for a SOM, `nodes`."""
         return self.call(CLUSTER, inputs, soft=soft, keep=keep)
+
+    def similar(self, inputs: Any, *, k: int = 10, keep: str | Sequence[str] = ()) -> Reply:
+        """Find each row's `k` nearest in the model's index: `ids` and `distances`, both `(rows, k)`."""
+        return self.call(SIMILAR, inputs, k=k, keep=keep)
 
     def denoise(
         self,

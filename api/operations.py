@@ -92,6 +92,14 @@ class ClusterOptions(RowOptions):
     soft: bool = Field(default=False, description="Add each row's membership of every cluster.")
 
 
+class SimilarOptions(RowOptions):
+    """The options of `similar`."""
+
+    k: Annotated[int, BeforeValidator(_refuse_boolean)] = Field(
+        default=10, ge=1, le=1000, description="How many of the nearest rows to give."
+    )
+
+
 class DenoiseOptions(RowOptions):
     """The options of `denoise`."""
 
@@ -254,6 +262,15 @@ CLUSTER = Operation(
         ReplyField("nodes", "The winning node's row and column. Only a SOM has it."),
     ),
 )
+SIMILAR = Operation(
+    "similar",
+    "Find the indexed rows that are nearest to each row",
+    SimilarOptions,
+    (
+        ReplyField("ids", "The ids of the `k` nearest rows in the model's index, nearest first."),
+        ReplyField("distances", "The Euclidean distance from the row's code to each of theirs."),
+    ),
+)
 GENERATE = Operation(
     "generate",
     "Make new rows: from nothing, around `given` cells, like some `inputs`, or from `codes`",
@@ -289,7 +306,7 @@ PREDICT = Operation(
 
 OPERATIONS = {
     operation.name: operation
-    for operation in (ENCODE, RECONSTRUCT, SCORE, CLUSTER, GENERATE, DENOISE, PREDICT)
+    for operation in (ENCODE, RECONSTRUCT, SCORE, CLUSTER, SIMILAR, GENERATE, DENOISE, PREDICT)
 }
 
 

@@ -13,16 +13,19 @@ from ..api.answers import prefix_clashing_names
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
 from ..api.operations import (
     DENOISE,
+    ENCODE,
     GENERATE,
     PREDICT,
     RECONSTRUCT,
     SCORE,
+    SIMILAR,
     DenoiseOptions,
     GenerateOptions,
     Operation,
     Options,
     ReconstructOptions,
     ScoreOptions,
+    SimilarOptions,
 )
 from ..data.result import Fields, Result
 from ..data.schema import Rows, Schema
@@ -32,6 +35,7 @@ from .catalogue import catalogue, methods_serving
 from .confidence import confidence_of
 from .generation import GenerationChunk, first_rows, generation_graph, plan_generation
 from .given_row import GivenRow
+from .index import Index
 from .manifest import Manifest
 from .reasons import Explainer, anomaly_maps
 from .runtime import Runtime, Session, affordable_rows
@@ -101,8 +105,8 @@ class Engine:
         return self._files.get(file) or self._store.read(self.manifest, file)
 
     def require(self, operation: Operation) -> None:
-        """Raise `UnsupportedOperation` unless this model serves `operation`."""
-        if operation.name not in self.manifest.operations:
+        """Raise `UnsupportedOperation` unless this model serves `operation`. `index` judges `similar`."""
+        if operation.name not in self.manifest.operations and operation is not SIMILAR:
             others = methods_serving(operation.name, self.schema.kind)
             example = f", such as --method {others[0]}" if others else ""
             labels = ", and name what to predict with --label" if operation is PREDICT else ""
@@ -127,12 +131,16 @@ class Engine:
 
     def graph_of(self, operation: Operation) -> str:
         """The graph that serves an operation. Without a graph of its own, `score` uses `reconstruct`."""
+        if operation is SIMILAR:
+            return ENCODE.name
         is_borrowed = operation is SCORE and SCORE.name not in self.manifest.graphs
         return RECONSTRUCT.name if is_borrowed else operation.name
 
     def graph_outputs(self, operation: Operation, options: Options) -> list[str]:
         """The outputs of the operation's graph from which the reply to these `options` is made."""
         self.require(operation)
+        if operation is SIMILAR:
+            return ["codes"]
         if type(options) is ScoreOptions:
             needs_errors = options.explain and SCORE.name not in self.manifest.graphs
             return ["anomaly_scores", "column_errors"] if needs_errors else ["anomaly_scores"]
@@ -159,6 +167,11 @@ class Engine:
     def _holding_withheld(self) -> Schema:
         return self.schema.holding(self._withheld) if self.schema.kind == "table" else self.schema
 
+    @cached_property
+    def index(self) -> Index:
+        """The stored codes that `similar` searches."""
+        return Index(self._store, self.manifest)
+
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
         """Run any operation but `generate`, on rows that have passed the schema's checks."""
         fields = self.infer(self.graph_of(operation), self.graph_outputs(operation, options), rows.values)
@@ -181,6 +194,10 @@ class Engine:
         """
         if "smoothed" in fields:
             fields = {"outputs": fields["smoothed"]}
+        elif type(options) is SimilarOptions:
+            fields = dict(
+                zip(("ids", "distances"), self.index.search(fields["codes"], options.k), strict=True)
+            )
         if self._withheld and "outputs" in fields:
             fields["outputs"][:, self._withheld] = rows.values[:, self._withheld]
         result = Result(self.manifest, fields, rows)

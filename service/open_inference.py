@@ -245,7 +245,11 @@ def _output_tensor(results: Sequence[Result], name: str, as_text: bool) -> Outpu
     schema, form = first.manifest.data_schema, first.rows.form
     if name == "outputs" and schema.kind == "image" and form == "files":
         elements = [image for result in results for image in png_files(result)]
-    elif name not in first.fields or _is_json_field(first.manifest, name, as_text):
+    elif (
+        name not in first.fields
+        or first.fields[name].dtype == object
+        or _is_json_field(first.manifest, name, as_text)
+    ):
         elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
     else:
         arrays = [field_array(result, name) for result in results]

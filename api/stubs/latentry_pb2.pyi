@@ -79,7 +79,7 @@ class Data(_message.Message):
     def __init__(self, tensor: _Optional[_Union[Tensor, _Mapping]] = ..., arrow: _Optional[bytes] = ..., rows: _Optional[_Union[Rows, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ..., columns: _Optional[_Union[Columns, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes", "skip", "smooth", "gaps", "given")
+    __slots__ = ("model", "inputs", "id", "form", "keep", "explain", "soft", "only_missing", "count", "seed", "condition", "codes", "skip", "smooth", "gaps", "given", "k")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +96,7 @@ class Request(_message.Message):
     SMOOTH_FIELD_NUMBER: _ClassVar[int]
     GAPS_FIELD_NUMBER: _ClassVar[int]
     GIVEN_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
     model: str
     inputs: Data
     id: str
@@ -112,10 +113,11 @@ class Request(_message.Message):
     smooth: bool
     gaps: bool
     given: _struct_pb2.Struct
-    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., skip: _Optional[int] = ..., smooth: _Optional[bool] = ..., gaps: _Optional[bool] = ..., given: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
+    k: int
+    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Union[Data, _Mapping]] = ..., id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., keep: _Optional[_Iterable[str]] = ..., explain: _Optional[bool] = ..., soft: _Optional[bool] = ..., only_missing: _Optional[bool] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., condition: _Optional[str] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., skip: _Optional[int] = ..., smooth: _Optional[bool] = ..., gaps: _Optional[bool] = ..., given: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., k: _Optional[int] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "targets", "changed", "reasons", "anomaly_maps", "confidence")
+    __slots__ = ("model", "version", "id", "warnings", "error", "codes", "outputs", "errors", "anomaly_scores", "column_errors", "clusters", "distances", "memberships", "nodes", "kept", "predictions", "probabilities", "targets", "changed", "reasons", "anomaly_maps", "confidence", "ids", "kept_order")
     class KeptEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -152,6 +154,8 @@ class Reply(_message.Message):
     REASONS_FIELD_NUMBER: _ClassVar[int]
     ANOMALY_MAPS_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    KEPT_ORDER_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: int
     id: str
@@ -174,7 +178,17 @@ class Reply(_message.Message):
     reasons: _containers.RepeatedCompositeFieldContainer[Reasons]
     anomaly_maps: Tensor
     confidence: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., outputs: _Optional[_Union[Data, _Mapping]] = ..., errors: _Optional[_Union[Tensor, _Mapping]] = ..., anomaly_scores: _Optional[_Union[Tensor, _Mapping]] = ..., column_errors: _Optional[_Union[Tensor, _Mapping]] = ..., clusters: _Optional[_Union[Tensor, _Mapping]] = ..., distances: _Optional[_Union[Tensor, _Mapping]] = ..., memberships: _Optional[_Union[Tensor, _Mapping]] = ..., nodes: _Optional[_Union[Tensor, _Mapping]] = ..., kept: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., predictions: _Optional[_Union[Data, _Mapping]] = ..., probabilities: _Optional[_Mapping[str, Tensor]] = ..., targets: _Optional[_Iterable[_Union[Target, _Mapping]]] = ..., changed: _Optional[_Iterable[_Union[Names, _Mapping]]] = ..., reasons: _Optional[_Iterable[_Union[Reasons, _Mapping]]] = ..., anomaly_maps: _Optional[_Union[Tensor, _Mapping]] = ..., confidence: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ...) -> None: ...
+    ids: _containers.RepeatedCompositeFieldContainer[Ids]
+    kept_order: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., codes: _Optional[_Union[Tensor, _Mapping]] = ..., outputs: _Optional[_Union[Data, _Mapping]] = ..., errors: _Optional[_Union[Tensor, _Mapping]] = ..., anomaly_scores: _Optional[_Union[Tensor, _Mapping]] = ..., column_errors: _Optional[_Union[Tensor, _Mapping]] = ..., clusters: _Optional[_Union[Tensor, _Mapping]] = ..., distances: _Optional[_Union[Tensor, _Mapping]] = ..., memberships: _Optional[_Union[Tensor, _Mapping]] = ..., nodes: _Optional[_Union[Tensor, _Mapping]] = ..., kept: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., predictions: _Optional[_Union[Data, _Mapping]] = ..., probabilities: _Optional[_Mapping[str, Tensor]] = ..., targets: _Optional[_Iterable[_Union[Target, _Mapping]]] = ..., changed: _Optional[_Iterable[_Union[Names, _Mapping]]] = ..., reasons: _Optional[_Iterable[_Union[Reasons, _Mapping]]] = ..., anomaly_maps: _Optional[_Union[Tensor, _Mapping]] = ..., confidence: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., ids: _Optional[_Iterable[_Union[Ids, _Mapping]]] = ..., kept_order: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Ids(_message.Message):
+    __slots__ = ("numbers", "texts")
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    TEXTS_FIELD_NUMBER: _ClassVar[int]
+    numbers: _containers.RepeatedScalarFieldContainer[int]
+    texts: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, numbers: _Optional[_Iterable[int]] = ..., texts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Reasons(_message.Message):
     __slots__ = ("reasons",)

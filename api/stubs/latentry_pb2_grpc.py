@@ -56,6 +56,11 @@ class LatentryStub:
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
                 response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
                 _registered_method=True)
+        self.Similar = channel.unary_unary(
+                '/latentry.v1.Latentry/Similar',
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+                response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+                _registered_method=True)
         self.Generate = channel.unary_unary(
                 '/latentry.v1.Latentry/Generate',
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
@@ -91,6 +96,11 @@ class LatentryStub:
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
                 response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
                 _registered_method=True)
+        self.StreamSimilar = channel.stream_stream(
+                '/latentry.v1.Latentry/StreamSimilar',
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+                response_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+                _registered_method=True)
         self.StreamGenerate = channel.stream_stream(
                 '/latentry.v1.Latentry/StreamGenerate',
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
@@ -118,6 +128,11 @@ class LatentryStub:
                 _registered_method=True)
         self.GetDrift = channel.unary_unary(
                 '/latentry.v1.Latentry/GetDrift',
+                request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_struct__pb2.Struct.FromString,
+                _registered_method=True)
+        self.GetClusters = channel.unary_unary(
+                '/latentry.v1.Latentry/GetClusters',
                 request_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_struct__pb2.Struct.FromString,
                 _registered_method=True)
@@ -204,6 +219,13 @@ class LatentryServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Similar(self, request, context):
+        """Find the indexed rows that are nearest to each row.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Generate(self, request, context):
         """Make new rows: from nothing, around given cells, like some inputs, or from codes.
         """
@@ -251,6 +273,12 @@ class LatentryServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StreamSimilar(self, request_iterator, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StreamGenerate(self, request_iterator, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -285,6 +313,13 @@ class LatentryServicer:
 
     def GetDrift(self, request, context):
         """The same document as `GET /models/{name}/drift`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetClusters(self, request, context):
+        """The same document as `GET /models/{name}/clusters`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -383,6 +418,11 @@ def add_LatentryServicer_to_server(servicer, server):
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
                     response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
             ),
+            'Similar': grpc.unary_unary_rpc_method_handler(
+                    servicer.Similar,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
+                    response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
+            ),
             'Generate': grpc.unary_unary_rpc_method_handler(
                     servicer.Generate,
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
@@ -418,6 +458,11 @@ def add_LatentryServicer_to_server(servicer, server):
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
                     response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
             ),
+            'StreamSimilar': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamSimilar,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
+                    response_serializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.SerializeToString,
+            ),
             'StreamGenerate': grpc.stream_stream_rpc_method_handler(
                     servicer.StreamGenerate,
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.FromString,
@@ -445,6 +490,11 @@ def add_LatentryServicer_to_server(servicer, server):
             ),
             'GetDrift': grpc.unary_unary_rpc_method_handler(
                     servicer.GetDrift,
+                    request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_struct__pb2.Struct.SerializeToString,
+            ),
+            'GetClusters': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetClusters,
                     request_deserializer=latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.FromString,
                     response_serializer=google_dot_protobuf_dot_struct__pb2.Struct.SerializeToString,
             ),
@@ -605,6 +655,33 @@ class Latentry:
             request,
             target,
             '/latentry.v1.Latentry/Cluster',
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Similar(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/latentry.v1.Latentry/Similar',
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
             latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
             options,
@@ -807,6 +884,33 @@ class Latentry:
             _registered_method=True)
 
     @staticmethod
+    def StreamSimilar(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/latentry.v1.Latentry/StreamSimilar',
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Request.SerializeToString,
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.Reply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def StreamGenerate(request_iterator,
             target,
             options=(),
@@ -956,6 +1060,33 @@ class Latentry:
             request,
             target,
             '/latentry.v1.Latentry/GetDrift',
+            latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.SerializeToString,
+            google_dot_protobuf_dot_struct__pb2.Struct.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetClusters(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/latentry.v1.Latentry/GetClusters',
             latentry_dot_api_dot_stubs_dot_latentry__pb2.ModelRequest.SerializeToString,
             google_dot_protobuf_dot_struct__pb2.Struct.FromString,
             options,

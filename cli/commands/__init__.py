@@ -37,6 +37,11 @@ GROUPS = {
         ),
         "score": Command("operations", "find a file's anomalies, and say why", "wine wine.csv --top 10"),
         "cluster": Command("operations", "assign a file's rows to clusters", "wine wine.csv --keep id"),
+        "clusters": Command("clusters", "describe a model's clusters: share, name and traits", "wine --json"),
+        "similar": Command(
+            "similar", "find the nearest indexed rows, or near-duplicates", "wine new.csv --k 5"
+        ),
+        "index": Command("similar", "add a file's rows to those that `similar` finds", "wine new.csv"),
         "denoise": Command(
             "operations",
             "clean a file's rows and fill their gaps",

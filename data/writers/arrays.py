@@ -20,6 +20,8 @@ def field_array(result: Result, name: str, *, text: bool = False) -> np.ndarray:
     values, schema = result.fields[name], result.manifest.data_schema
     if name == "predictions":
         return _predictions_array(result.manifest.targets, values, text=text)
+    if values.dtype == object:
+        raise NotAcceptable("The ids are text, so they do not fit in an array; ask for JSON, CSV or Arrow.")
     if schema.kind == "image":
         nested = name in ("outputs", "column_errors") and result.rows.form != "flat"
         return schema.to_array(values) if nested else values

@@ -110,13 +110,17 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
             yield "reply", ColumnGroup([field], values[:, None])
         elif field == "column_errors" and schema.kind != "image":
             yield "reply", ColumnGroup([f"{field}_{name}" for name in schema.names], values)
+        elif formatted and values.dtype == object:
+            names = [f"{field}_{at}" for at in range(values.shape[1])]
+            yield "reply", ColumnGroup(names, [_kept_column(cells, formatted) for cells in values.T.tolist()])
         elif formatted:
             flat = values.reshape(len(values), -1)
             yield "reply", ColumnGroup([f"{field}_{at}" for at in range(flat.shape[1])], flat)
         else:
             import pyarrow as pa
 
-            lists = pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)
+            cells = _kept_column(values.ravel().tolist(), False) if values.dtype == object else values.ravel()
+            lists = pa.FixedSizeListArray.from_arrays(cells, values[0].size)
             yield "reply", ColumnGroup([field], [lists])
 
 

@@ -130,7 +130,7 @@ def field_entries(result: Result, name: str) -> Any:
     if name in EXPLANATIONS:
         return EXPLANATIONS[name](result)
     if name not in ("outputs", "column_errors", "changed"):
-        return values
+        return values.tolist() if values.dtype == object else values
     schema = result.manifest.data_schema
     if schema.kind == "image":
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)

@@ -177,6 +177,8 @@ def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
         elif name == "confidence":
             for cells in chain.from_iterable(map(confidence_entries, results)):
                 reply.confidence.add().update(cells)
+        elif name == "ids":
+            _set_ids(reply, results)
         elif name == "changed":
             fields += map(_changed_messages, results)
         elif name in DATA_FIELDS:
@@ -225,6 +227,12 @@ def _set_reasons(reply: pb.Reply, results: Sequence[Result]) -> None:
         for reason in reasons:
             value, expected = map(_value_message, _exact_cells([reason["value"], reason["expected"]]))
             messages.add(column=reason["column"], value=value, expected=expected, rule=reason["rule"])
+
+
+def _set_ids(reply: pb.Reply, results: Sequence[Result]) -> None:
+    for ids in (result.fields["ids"] for result in results):
+        for row in ids.tolist():
+            reply.ids.add(**{"texts": map(str, row)} if ids.dtype == object else {"numbers": row})
 
 
 def _value_message(cell: Any) -> Value:

@@ -75,7 +75,7 @@ class _GrpcOperationCall(Call[bytes]):
         if not DATA_FIELDS.isdisjoint(results[0].fields):
             form = output_form(self._output_form, self._input_form, results[0])
         is_cheap = form == "tensor" or (form == "rows" and sum(map(len, results)) <= _INLINE_ROW_MESSAGES)
-        as_arrays = form == "tensor" and results[0].fields.keys().isdisjoint(EXPLANATIONS)
+        as_arrays = form == "tensor" and results[0].fields.keys().isdisjoint([*EXPLANATIONS, "ids"])
         if is_cheap and can_write_inline(results, as_arrays=as_arrays):
             return write_reply(results, id, form)
         return await self._core.executors.bulk.run(write_reply, results, id, form)
