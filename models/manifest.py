@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from ..api.operations import with_score
+from ..api.operations import ENCODE, SIMILAR, with_score
 from ..api.targets import Target
 from ..data.schema import Schema
 from .format import FORMAT, manifest_fields
@@ -17,6 +17,7 @@ HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never s
 HELD_OUT_LABELS = "held-out-labels.json"  # {column: a label or null for each of those rows}, if any
 # A student stored under its teacher's name holds a copy of that teacher, to retrain it. It is never served.
 TEACHER, TEACHER_WEIGHTS = "teacher.json", "teacher.safetensors"
+INDEX = "index.safetensors"  # the training rows' ids and codes, if it was trained with --index
 
 
 class _Record(BaseModel):
@@ -48,6 +49,7 @@ class GraphSpec(_Record):
     score        inputs -> anomaly_scores
     confidence   inputs -> lows, highs, probabilities
     given        inputs, noise, [condition] -> outputs, [filled]
+    similar      inputs -> codes
 
     `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a missing value. For
     speed, an image model takes NaN in `reconstruct` and `denoise` only. `noise` is standard normal, and
@@ -60,10 +62,12 @@ class GraphSpec(_Record):
     and a model that can generate blanks gives the same rows without them as `filled`. `broken` is 1 or 0 for
     each of the manifest's `rules`; with no rules there is no such graph.
 
-    Only the default model of a table has the last three, and `surprises`: for each cell, how much less likely
-    it is, in nats, once the row's others are known. For a missing cell, `lows` and `highs` are a number's 90%
-    interval, and `probabilities` has the chance that a category is right. `given` keeps the `inputs` that are
-    not NaN.
+    Only the default model of a table has `score`, `confidence` and `given`, and `surprises`: for each cell,
+    how much less likely it is, in nats, once the row's others are known. For a missing cell, `lows` and
+    `highs` are a number's 90% interval, and `probabilities` has the chance that a category is right. `given`
+    keeps the `inputs` that are not NaN.
+
+    Only an int8 version with an index has `similar`. It is the original's `encode`, which made the index.
     """
 
     inputs: tuple[TensorSpec, ...]
@@ -107,6 +111,15 @@ class Ancestor(_Record):
     fingerprint: str | None = None  # a digest of its training data, or a backbone's commit on the hub
 
 
+class IndexSpec(_Record):
+    """The training rows in a version's index."""
+
+    rows: int
+    id: str | None  # the column of their ids, or None if they are numbered from 0
+    read: datetime  # when training began. A row that was added earlier gives way to the file's of the same id
+    first_added: int = 0  # where rows are numbered, the number of the first one that was added
+
+
 class Manifest(_Record):
     """One version: its files, how it was trained, its schema, its graphs and its metrics."""
 
@@ -137,12 +150,24 @@ class Manifest(_Record):
     dependents: dict[str, tuple[str, ...]] = {}  # for a column, those that follow from it by the rules
     plausible: dict[str, PlausibleRange] = {}  # for each date and counter
     cost: int = 0  # multiply-adds in dense layers and convolutions, to encode a row
+    index: IndexSpec | None = None
+    added_to: str | None = None  # the log of added rows that it shares with earlier versions
     metrics: dict[str, Any]
 
     @property
     def reference(self) -> str:
         """NAME@VERSION."""
         return f"{self.name}@{self.version}"
+
+    @property
+    def added_log(self) -> str:
+        """The id of its log of added rows. A log is named after the bundle of the version that began it."""
+        return self.added_to or self.bundle
+
+    @property
+    def index_graph(self) -> str:
+        """The graph whose codes are indexed."""
+        return SIMILAR.name if SIMILAR.name in self.graphs else ENCODE.name
 
     @property
     def output_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -182,7 +207,7 @@ class Manifest(_Record):
         schema = self.data_schema
         columns = schema.columns if schema.kind == "table" else ()
         fields = self.model_dump(
-            mode="json", exclude={"bundle", "checksums", "format", "plausible", "recipe"}
+            mode="json", exclude={"added_to", "bundle", "checksums", "format", "plausible", "recipe"}
         )
         for at in schema.withheld_at if schema.kind == "table" else ():
             fields["schema"]["columns"][at] |= {"values": [], "typical": None}

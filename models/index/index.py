@@ -11,7 +11,7 @@ from ..manifest import Manifest
 class Index:
     """The indexed rows of one version. Safe to call from several threads."""
 
-    def __init__(self, store: Any, manifest: Manifest) -> None:
+    def __init__(self, store: Any, manifest: Manifest, infer: Any = None) -> None:
         self._store, self._manifest = store, manifest
 
     def search(self, codes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
