@@ -1,8 +1,7 @@
 """Measures of a clustering: silhouette, agreement with labels, and the columns that set clusters apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from heapq import nlargest
-from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ _NULL_STEPS = 15
 _MIN_EFFECT = 0.2  # of a contrast, from 0 to 1
 _MIN_Z_SCORE = 3.0
 
-_Kind = Literal["number", "value", "blank"]
+_Kind = Literal["number", "middle", "value", "blank"]
 
 
 def euclidean_distances(points: np.ndarray) -> np.ndarray:
@@ -72,11 +71,35 @@ def _entropy(shares: np.ndarray) -> float:
     return float(-(shares * np.log(shares)).sum())
 
 
+def differs_by_cluster(values: np.ndarray, clusters: np.ndarray, *, is_number: bool) -> bool:
+    """Whether numbers, or class indices, differ between clusters by more than chance would make them.
+
+    The tests are Kruskal and Wallis's and Pearson's, at a level of 0.1%.
+    """
+    clusters = np.unique(clusters, return_inverse=True)[1]
+    sizes = np.bincount(clusters)
+    if is_number:
+        ranks, freedom = _ranks(values), len(sizes) - 1
+        statistic = np.sum(np.square(np.bincount(clusters, ranks - 1)) / sizes) / max(ranks.var(), 1e-12)
+    else:
+        _, classes, totals = np.unique(values, return_inverse=True, return_counts=True)
+        expected, freedom = np.outer(sizes, totals) / len(values), (len(sizes) - 1) * (len(totals) - 1)
+        counts = np.bincount(clusters * len(totals) + classes, minlength=expected.size)
+        # Yates's correction, without which one row of a rare class in a small cluster would be a finding.
+        gaps = (np.abs(counts - expected.ravel()) - 0.5).clip(min=0)
+        statistic = np.sum(np.square(gaps) / expected.ravel())
+    if freedom < 1:
+        return False
+    variance = 2 / (9 * freedom)  # the cube root of chi-squared is nearly normal (Wilson and Hilferty)
+    return bool(np.cbrt(statistic / freedom) > 1 - variance + _MIN_Z_SCORE * np.sqrt(variance))
+
+
 class Contrast(NamedTuple):
     """How one column differs between a cluster and the other rows.
 
-    `effect` is from -1 to 1, which puts all columns on one scale. For a number it is Cliff's delta, and for a
-    category's value or a missing cell it is the difference in the share of rows.
+    `effect` is from -1 to 1, which puts all columns on one scale. For a number it is Cliff's delta, and for
+    the `middle` of its range that of the nearness to the median. For a category's value or a missing cell it
+    is the difference in the share of rows.
     """
 
     cluster: int
@@ -84,65 +107,68 @@ class Contrast(NamedTuple):
     kind: _Kind
     value: int  # the category's index
     effect: float
-    inside: float  # a typical number, or a share of the rows
-    outside: float
 
     def salience(self) -> float:
-        """The effect's size, discounted for a value that the cluster lacks, which says less about it."""
-        return abs(self.effect) * (0.8 if self.kind != "number" and self.effect < 0 else 1)
+        """The effect's size, discounted for a middling number or a value that it lacks, which say less."""
+        is_vague = self.kind == "middle" or (self.kind != "number" and self.effect < 0)
+        return round(abs(self.effect), 9) * (0.8 if is_vague else 1)  # rounded, so that like columns tie
 
 
 def cluster_profiles(
-    rows: np.ndarray, is_number: np.ndarray, clusters: np.ndarray, count: int, limit: int
+    rows: np.ndarray, is_number: Mapping[int, bool], clusters: np.ndarray, count: int, limit: int
 ) -> list[list[Contrast]]:
     """For each of `count` clusters, find up to `limit` columns that differ beyond chance, clearest first.
 
-    `clusters` is each row's, or `count` for a row that only serves for comparison.
+    `is_number` has the position of each column to look at, and says whether it holds numbers or indices.
     """
     best: list[dict[int, Contrast]] = [{} for _ in range(count)]
-    for column, cells in enumerate(rows.T):
-        given, kind = ~np.isnan(cells), "number" if is_number[column] else "value"
-        blanks = _contrasts(column, "blank", np.where(given, -1, 0), clusters, count)
-        values = _contrasts(column, kind, cells[given], clusters[given], count)
-        for contrast in sorted(chain(blanks, values), key=Contrast.salience):
+    for column, holds_numbers in is_number.items():
+        cells = rows[:, column]
+        given = ~np.isnan(cells)
+        found = [] if given.all() else [*_contrasts(column, "blank", np.where(given, -1, 0), clusters, count)]
+        cells, own = cells[given], clusters[given]
+        if not holds_numbers:
+            found += _contrasts(column, "value", cells, own, count)
+        elif len(cells):
+            ranks = _ranks(cells)
+            central = _contrasts(column, "middle", _ranks(-np.abs(ranks - 1)), own, count)
+            found += (each for each in central if _lies_between(ranks, own == each.cluster))
+            found += _contrasts(column, "number", ranks, own, count)
+        for contrast in sorted(found, key=Contrast.salience):
             best[contrast.cluster][column] = contrast
-    return [
-        [_in_units(contrast, rows, clusters) for contrast in nlargest(limit, own.values(), Contrast.salience)]
-        for own in best
-    ]
+    return [nlargest(limit, own.values(), Contrast.salience) for own in best]
+
+
+def _ranks(numbers: np.ndarray) -> np.ndarray:
+    """Mid-ranks from 0 to 2, with which a difference in means is twice the ROC AUC, less 1."""
+    _, indices, repeats = np.unique(numbers, return_inverse=True, return_counts=True)
+    return (2 * repeats.cumsum() - repeats)[indices] / len(numbers)
+
+
+def _lies_between(ranks: np.ndarray, members: np.ndarray) -> bool:
+    """Whether the members are the more central rows, with a good share of the others on each side."""
+    own, others = ranks[members], ranks[~members]
+    is_central = np.abs(own - 1).mean() < np.abs(others - 1).mean()
+    return bool(is_central and _MIN_EFFECT < np.mean(others < own.mean()) < 1 - _MIN_EFFECT)
 
 
 def _contrasts(
     column: int, kind: _Kind, cells: np.ndarray, clusters: np.ndarray, count: int
 ) -> Iterator[Contrast]:
     """Test each cluster's mean rank, or its share of each value that is not -1, against the other rows'."""
-    if kind == "number" and len(cells):
-        # With ranks from 0 to 2, the difference in means is twice the ROC AUC, less 1.
-        _, indices, repeats = np.unique(cells, return_inverse=True, return_counts=True)
-        ranks = (2 * repeats.cumsum() - repeats)[indices] / len(cells)
-        sums, deviations = np.bincount(clusters, ranks, count + 1)[:, None], ranks.std()
+    if kind in ("number", "middle"):
+        sums, deviations = np.bincount(clusters, cells, count)[:, None], cells.std()
     elif (known := cells >= 0).any():
-        sums = np.zeros((count + 1, int(cells.max()) + 1))
-        np.add.at(sums, (clusters[known], cells[known].astype(np.intp)), 1)
+        width = int(cells.max()) + 1
+        pairs = clusters[known] * width + cells[known].astype(np.intp)
+        sums = np.bincount(pairs, minlength=count * width).reshape(count, width)
         shares = sums.sum(0) / len(cells)
         deviations = np.sqrt(shares * (1 - shares))
     else:
         return
-    sizes = np.bincount(clusters, minlength=count + 1)[:-1, None]
+    sizes = np.bincount(clusters, minlength=count)[:, None]
     sizes = np.where((sizes > 0) & (sizes < len(cells)), sizes, np.nan)  # NaN fails the test below
-    inside, outside = sums[:-1] / sizes, (sums.sum(0) - sums[:-1]) / (len(cells) - sizes)
+    effects = sums / sizes - (sums.sum(0) - sums) / (len(cells) - sizes)
     noise = _MIN_Z_SCORE * deviations * np.sqrt(1 / sizes + 1 / (len(cells) - sizes))
-    for cluster, value in np.argwhere(np.abs(inside - outside) > np.maximum(_MIN_EFFECT, noise)):
-        own, others = inside.item(cluster, value), outside.item(cluster, value)
-        yield Contrast(cluster, column, kind, value, own - others, own, others)
-
-
-def _in_units(contrast: Contrast, rows: np.ndarray, clusters: np.ndarray) -> Contrast:
-    """Replace a number's mean ranks by medians or, where those tie as in a column of many zeros, by means."""
-    if contrast.kind != "number":
-        return contrast
-    cells, members = rows[:, contrast.column], clusters == contrast.cluster
-    inside, outside = (float(np.nanmedian(cells[side])) for side in (members, ~members))
-    if (inside - outside) * contrast.effect <= 0:
-        inside, outside = (float(np.nanmean(cells[side])) for side in (members, ~members))
-    return contrast._replace(inside=inside, outside=outside)
+    for cluster, value in np.argwhere(np.abs(effects) > np.maximum(_MIN_EFFECT, noise)).tolist():
+        yield Contrast(cluster, column, kind, value, effects.item(cluster, value))

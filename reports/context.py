@@ -3,22 +3,22 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..api.operations import GenerateOptions
 from ..data.readers.dataset import Dataset
 from ..data.result import Fields, concat_fields
-from ..data.schema.number_format import PLAIN
 from ..metrics.clustering import euclidean_distances, null_silhouette, silhouette_score
 from ..metrics.embeddings import MAX_POINTS, nearest_neighbours
 from ..metrics.tables import TableScaler, raw_features
+from ..models.clusters import ClusterSummary, stored_summary, summarise_clusters
 from ..models.engine import Engine
+from ..models.formatting import round_to_spread, rounded_text, truncate
 from ..models.held_out import held_out_labels, held_out_rows
 from ..models.runtime import affordable_rows
 from ..models.store import Store
-from .page.formatting import truncate
 from .unseen import UnseenRows, unseen_rows
 
 DEFAULT_SECONDS = 5.0  # how long a report may run the model
@@ -177,6 +177,19 @@ class ReportContext:
         return silhouette_score(euclidean_distances(points), clusters), null_silhouette(points, count)
 
     @cached_property
+    def cluster_summary(self) -> ClusterSummary:
+        """The version's own summary or, with a `dataset`, one of those rows under the version's names."""
+        holders = self.dataset and self.dataset.holders
+        holders = None if holders is None else holders[self.order[: len(self.rows)]]
+        on_sample = partial(
+            summarise_clusters, self.manifest, self.rows, self.fields["clusters"], self.labels, holders
+        )
+        stored = stored_summary(self.store, self.manifest)
+        if stored is None:
+            return on_sample()
+        return on_sample().named_as(stored) if self.dataset else stored
+
+    @cached_property
     def raw_points(self) -> np.ndarray:
         """The raw features of the first `point_count` rows: the baseline for their codes."""
         return self.features(self.rows[: self.point_count])
@@ -194,11 +207,5 @@ class ReportContext:
             return "withheld"
         text = column.format_value(value)
         if column.is_numeric and text and not (exact and len(text) <= _MAX_EXACT_LENGTH):
-            spread = self.scaler.spread[at]
-            # A skewed column's usual values are far smaller than its spread.
-            size = min(spread, max(abs(value), spread / 100))
-            rounded = round(value, max(0, 1 - math.floor(math.log10(size)))) + 0.0
-            # With its column's zeros after it, a rounded number would look exact.
-            style = (column.number_format or PLAIN).model_copy(update={"decimals": 0})
-            text = style.write(rounded, column.decimal, column.unit)
+            text = rounded_text(column, round_to_spread(value, self.scaler.spread[at]))
         return truncate(text, 60) if text else "blank" if text == "" or math.isnan(value) else "unknown"

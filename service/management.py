@@ -1,4 +1,4 @@
-"""Model management for REST and gRPC: listing, promotion, deletion, drift and reports."""
+"""Model management for REST and gRPC: listing, promotion, deletion, clusters, drift and reports."""
 
 import asyncio
 from contextlib import suppress
@@ -7,6 +7,7 @@ from typing import Any
 from ..api.errors import BrokenBundle, InvalidInput, NotFound, Overloaded, Unavailable
 from ..api.names import validate_name
 from ..jobs.processes import ProcessLimits, run_child_async
+from ..models.clusters import describe_clusters
 from ..models.drift import Drift
 from ..models.store import Store
 from .core import Core
@@ -37,6 +38,11 @@ class Management:
     async def model(self, model: str) -> dict[str, Any]:
         """Describe NAME or NAME@VERSION."""
         return self._with_faults([await asyncio.to_thread(self._store.describe, model)])[0]
+
+    async def clusters(self, model: str) -> dict[str, Any]:
+        """Describe a version's clusters."""
+        manifest = await asyncio.to_thread(self._store.manifest, model)
+        return await asyncio.to_thread(describe_clusters, self._store, manifest)
 
     async def drift(self, model: str) -> Drift:
         """Compare a version's recent requests with its training data."""

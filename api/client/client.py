@@ -90,6 +90,10 @@ class Client:
         """Erase every version, and cancel the name's jobs."""
         self._request("DELETE", f"models/{validate_name(name)}", idempotent=False)
 
+    def clusters(self, model: str) -> Reply:
+        """Describe a model's `clusters`: each one's share, name, traits and rates of the labels."""
+        return self._request("GET", f"{_model_path(model)}/clusters")
+
     def drift(self, model: str) -> Reply:
         """Compare recent traffic with the training data."""
         return self._request("GET", f"{_model_path(model)}/drift")

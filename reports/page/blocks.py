@@ -122,6 +122,7 @@ class Card(NamedTuple):
     """The description of one cluster."""
 
     key: LegendKey
+    name: str
     share: float
     size: str
     lines: Sequence[tuple[str, str]]  # a statement, and its evidence

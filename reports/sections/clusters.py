@@ -1,12 +1,13 @@
-"""The Clusters section: each cluster's size, its typical rows, and its profile in words."""
+"""The Clusters section: each cluster's name, size, traits and typical rows, and how labels differ."""
 
+from collections.abc import Callable
 from heapq import nlargest
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import numpy as np
 
-from ...metrics.clustering import Contrast, cluster_profiles
-from ...metrics.labels import categorical_labels, top_indices, value_counts
+from ...metrics.labels import top_indices
+from ...models.clusters import Cluster, ClusterSummary
 from ..context import ReportContext
 from ..page import images
 from ..page.blocks import Card, Cards, Cell, Content, Finding, LegendKey, doubt, trust
@@ -14,8 +15,9 @@ from ..page.formatting import join_words, percent, plural, quote, sigfig
 from .codes import cluster_colours
 from .tables import ShownRow, row_table
 
-_MAX_CONTRASTS = 4
-_SUMMARY_CLUSTERS = 4
+_SUMMARY_CLUSTERS, _LISTED_RATES = 5, 5
+_MAX_LABELS, _CARD_CLASSES = 5, 3
+_FOLLOWS = 0.5  # the share of wrong guesses at a class that knowing the cluster must save
 _TYPICAL_ROWS, _TYPICAL_IMAGES = 2, 11
 _WEAK_SILHOUETTE, _STRONG_SILHOUETTE = 0.25, 0.5  # after Kaufman and Rousseeuw
 _MIN_GAIN_OVER_NULL = 0.05
@@ -26,34 +28,91 @@ def clusters_section(context: ReportContext) -> Content:
     """Judge how distinct the clusters are, and describe each of the largest."""
     if "clusters" not in context.fields:
         return
-    sizes = np.bincount(context.fields["clusters"], minlength=context.cluster_count)
-    yield _describe_sizes(sizes, context.noun)
+    summary = context.cluster_summary
+    shares = np.array([cluster.share for cluster in summary.clusters])
+    yield _describe_sizes(shares, context.noun)
     if context.silhouettes:
         yield _check_silhouette(*context.silhouettes, context.point_count)
+    yield from _label_findings(summary)
 
-    rows, (_, groups, keys, names) = context.rows, cluster_colours(context)
-    profiles: list[list[Contrast]] = [[] for _ in names]
-    if context.columns:
-        profiles = cluster_profiles(rows, context.scaler.is_number, groups, len(names), _MAX_CONTRASTS)
-    used = [at for at in range(len(names)) if at in groups]
+    rows, (_, groups, keys, numbers) = context.rows, cluster_colours(context)
+    clusters = [summary.clusters[int(number)] for number in numbers]
+    used = [at for at, cluster in enumerate(clusters) if cluster.share]
     members = {at: _most_typical_first(context, np.flatnonzero(groups == at)) for at in used}
 
     captions = []
+    if not context.dataset and summary.rows > len(rows):
+        captions.append(
+            f"The figures are those of {plural(summary.rows, context.noun)} of the training data."
+        )
     if context.schema.kind == "image":
         captions.append("In a frame is each cluster's mean, before its most typical images.")
-    if len(used) < np.count_nonzero(sizes):
+    if len(used) < np.count_nonzero(shares):
         captions.append(f"These are the {len(used)} largest clusters.")
-    cards = [_card(context, keys[at], members[at], profiles[at]) for at in used]
-    yield Cards(cards, caption=" ".join(captions))
+    yield Cards(
+        [_card(context, keys[at], clusters[at], members[at]) for at in used], caption=" ".join(captions)
+    )
     if context.columns:
-        typical = [[ShownRow([Cell(names[at])], rows[i]) for i in members[at][:_TYPICAL_ROWS]] for at in used]
-        columns = [contrast.column for rank in zip_longest(*profiles) for contrast in rank if contrast]
+        typical = [
+            [ShownRow([Cell(numbers[at])], rows[i]) for i in members[at][:_TYPICAL_ROWS]] for at in used
+        ]
+        positions = {column.name: at for at, column in enumerate(context.columns)}
+        ranks = zip_longest(*(cluster.traits for cluster in clusters))
+        columns = [positions[trait.column] for rank in ranks for trait in rank if trait]
         caption = "The rows nearest to each cluster's mean."
-        yield row_table(context, ["Cluster"], typical, "Typical rows", caption, columns)
-    for at in nlargest(_SUMMARY_CLUSTERS, (at for at in used if profiles[at]), lambda at: len(members[at])):
-        share = percent(len(members[at]) / len(rows))
-        brief = join_words([_describe_contrast(context, contrast)[0] for contrast in profiles[at][:2]])
-        yield Finding(f"In cluster {names[at]} ({share}), {brief}.", summary_only=True)
+        yield row_table(context, ["Cluster"], list(filter(None, typical)), "Typical rows", caption, columns)
+    described = (cluster for cluster in clusters if cluster.traits)
+    for cluster in nlargest(_SUMMARY_CLUSTERS, described, lambda cluster: cluster.share):
+        text = f"Cluster {cluster.cluster} ({percent(cluster.share)}): {cluster.name}."
+        yield Finding(text, summary_only=True)
+
+
+def _label_findings(summary: ClusterSummary) -> Content:
+    """Say how each label differs from cluster to cluster, if it does beyond chance."""
+    labels = dict.fromkeys(label for cluster in summary.clusters for label in cluster.labels)
+    for label in list(labels)[:_MAX_LABELS]:
+        clusters = [cluster for cluster in summary.clusters if label in cluster.labels]
+        if len(clusters) < 2:
+            continue
+        if label not in summary.related_labels:
+            evidence = "It differs between them by no more than chance would."
+            yield Finding(f"The clusters do not follow the label {quote(label)}.", evidence)
+            continue
+        rates = [cluster.labels[label] for cluster in clusters]
+        if shares := [rate for rate in rates if isinstance(rate, dict)]:
+            yield _class_finding(label, clusters, shares)
+        else:
+            means = np.array(rates)
+            yield Finding(
+                f"The mean of {quote(label)} differs by cluster: {_by_cluster(clusters, means, sigfig)}."
+            )
+
+
+def _class_finding(label: str, clusters: list[Cluster], rates: list[dict[str, float]]) -> Finding:
+    """Either the clusters follow the classes, or the class whose rate varies most has its rates listed."""
+    classes, weights = list(rates[0]), np.array([cluster.share for cluster in clusters])
+    shares = np.array([[rate[name] for name in classes] for rate in rates])  # (clusters, classes)
+    overall, purity = np.average(shares, 0, weights), np.average(shares.max(1), 0, weights)
+    if purity - overall.max() >= _FOLLOWS * (1 - overall.max()) > 0:
+        evidence = (
+            f"{percent(purity)} have their cluster's commonest value, against {percent(overall.max())}."
+        )
+        return Finding(f"The clusters follow the label {quote(label)}.", evidence)
+    # Divided by the overall rate, so that of two classes the rarer is chosen: churn, and not its absence.
+    at = (np.average(np.square(shares - overall), 0, weights) / overall.clip(min=1e-9)).argmax()
+    listed = _by_cluster(clusters, shares[:, at], percent)
+    evidence = f"Overall it is {percent(overall.item(at))}, and the differences are beyond chance."
+    return Finding(f"{quote(label)} differs by cluster: it is {quote(classes[at])} for {listed}.", evidence)
+
+
+def _by_cluster(clusters: list[Cluster], values: np.ndarray, write: Callable[[float], str]) -> str:
+    """List the clusters' values from the highest down or, if they are many, give the two ends."""
+    parts = [f"{write(values.item(at))} in cluster {clusters[at].cluster}" for at in top_indices(values)]
+    return (
+        join_words(parts, _LISTED_RATES)
+        if len(parts) <= _LISTED_RATES
+        else f"{parts[0]}, down to {parts[-1]}"
+    )
 
 
 def _describe_sizes(sizes: np.ndarray, noun: str) -> Finding:
@@ -77,57 +136,25 @@ def _check_silhouette(score: float, null: float, rows: int) -> Finding:
 
 
 def _most_typical_first(context: ReportContext, members: np.ndarray) -> np.ndarray:
+    if not len(members):
+        return members
     points, missing = context.cluster_points(members), 0
     if context.columns:  # a missing cell counts as the mean, which would make a blank row the most typical
         points, missing = context.features(context.rows[members]), np.isnan(context.rows[members]).sum(1)
     return members[(np.square(points - points.mean(0)).sum(1) + 2 * missing).argsort(kind="stable")]
 
 
-def _card(context: ReportContext, key: LegendKey, members: np.ndarray, profile: list[Contrast]) -> Card:
+def _card(context: ReportContext, key: LegendKey, cluster: Cluster, members: np.ndarray) -> Card:
     schema, rows, thumbnails = context.schema, context.rows, []
-    statements = [_describe_contrast(context, contrast) for contrast in profile]
-    if schema.kind == "image":
+    lines = [
+        (statement, evidence) for statement, _, evidence in (t.text.rpartition(": ") for t in cluster.traits)
+    ]
+    if schema.kind == "image" and len(members):
         shown = [np.nan_to_num(rows[members]).mean(0), *rows[members[:_TYPICAL_IMAGES]]]
-        thumbnails = images.thumbnails(schema, np.array(shown))
-    elif schema.kind == "ratings":
-        statements = _describe_ratings(rows, members, schema.items)
-    elif not statements:
-        statements = [("No column sets it apart by more than chance would.", "")]
-    for column, values, classes in categorical_labels(context.drawn_labels):
-        if known := int((counts := value_counts(classes[members])).sum()):
-            common = [at for at in top_indices(counts, 2) if counts[at] >= min(counts.max(), 0.1 * known)]
-            shares = ", ".join(f"{percent(counts.item(at) / known)} {quote(values[at])}" for at in common)
-            statements.append(("", f"By the label {quote(column)}: {shares}"))
-    share = len(members) / len(rows)
-    size = f"{percent(share)} · {plural(len(members), context.noun)}"
-    return Card(key._replace(text=f"Cluster {key.text}"), share, size, statements, thumbnails)
-
-
-def _describe_contrast(context: ReportContext, contrast: Contrast) -> tuple[str, str]:
-    """A statement and its evidence."""
-    at, inside, outside, is_more = contrast.column, contrast.inside, contrast.outside, contrast.effect > 0
-    name, text = quote(context.columns[at].name), context.cell_text
-    if contrast.kind == "number":
-        less, more = ("earlier", "later") if context.columns[at].kind == "datetime" else ("lower", "higher")
-        evidence = f"typically {text(at, inside)}, against {text(at, outside)} elsewhere"
-        return f"{name} is {more if is_more else less}", evidence
-    value = "blank" if contrast.kind == "blank" else quote(text(at, contrast.value))
-    if is_more:
-        how = "" if inside >= 0.9 else "mostly " if inside > 0.5 else "more often "
-    else:
-        how = "seldom " if inside <= 0.1 else "less often "
-    return f"{name} is {how}{value}", f"in {percent(inside)}, against {percent(outside)} elsewhere"
-
-
-def _describe_ratings(users: np.ndarray, members: np.ndarray, items: list[str]) -> list[tuple[str, str]]:
-    """How much, how highly and what a cluster's users rate."""
-    rated = ~np.isnan(users)
-    own = users[members][rated[members]]
-    if not len(own):
-        return []
-    means = f"with a mean of {sigfig(own.mean())}, against {sigfig(users[rated].mean())} for all users"
-    statements = [(f"They give {plural(round(len(own) / len(members)), 'rating')} each", means)]
-    excess = rated[members].mean(0) - rated.mean(0)
-    if favourites := [quote(items[at]) for at in np.argsort(-excess)[:3] if excess[at] > 0]:
-        statements.append((f"They rate {join_words(favourites)} more often than others do", ""))
-    return statements
+        thumbnails, lines = images.thumbnails(schema, np.array(shown)), []
+    lines += [("", text) for text in islice(cluster.label_texts(_CARD_CLASSES), _MAX_LABELS)]
+    count = round(cluster.share * context.cluster_summary.rows)
+    size = f"{percent(cluster.share)} · {plural(count, context.noun)}"
+    return Card(
+        key._replace(text=f"Cluster {key.text}"), cluster.name, cluster.share, size, lines, thumbnails
+    )

@@ -14,7 +14,6 @@ from ..page.blocks import Cell, Chart, Charts, Content, Finding, PageBlock, Tabl
 from ..page.formatting import as_text, join_words, percent, plural, quote, sigfig
 
 _NO_GAIN, _CLEAR_GAIN = 0.02, 0.15  # the share of the baseline's error that the model removes
-_NMI_WORDS = ((0.4, "follow"), (0.1, "loosely follow"), (0, "do not follow"))
 _ACRONYMS = re.compile(r"\b(elbo|kl|mmd|nll|rmse)\b")
 _FEW_ROWS = 100
 _MAX_COLUMNS = 300
@@ -85,9 +84,6 @@ def _cluster_metrics(context: ReportContext) -> _Metrics:
     for column, _, classes in categorical_labels(held_out_labels(context.store, context.manifest)):
         if scores := context.manifest.metrics.get("labels", {}).get(column):
             label, counts, purity = quote(column), value_counts(classes), percent(scores["purity"])
-            how = next(words for least, words in _NMI_WORDS if scores["nmi"] >= least)
-            evidence = f"{purity} of held-out {context.noun}s have their cluster's commonest value."
-            yield Finding(f"The clusters {how} the label {label}.", evidence)
             majority, baseline = percent(counts.max() / counts.sum()), "a single cluster"
             yield [f"Clusters' purity in {label}", number(purity), Cell(majority, baseline)]
             yield [f"Clusters' NMI with {label}", number(f"{scores['nmi']:.2f}"), Cell("0", baseline)]

@@ -18,6 +18,7 @@ from ...jobs.job_service import PAGE_SIZE, JobService
 from ...jobs.plans import JobPlan, PlanRequest
 from ...jobs.uploads import check_size, limit_stream, receive_to_file
 from ...models.catalogue import catalogue
+from ...models.clusters import Clusters
 from ...models.drift import Drift
 from ...models.store.job import JobStatus
 from ...models.store.job_index import JobPage, JobRequest
@@ -100,6 +101,11 @@ def models_router(management: Management) -> APIRouter:
     async def show_model(name: str) -> dict[str, Any]:
         """`name` is NAME for the promoted version, or NAME@VERSION."""
         return await management.model(name)
+
+    @router.get("/models/{name}/clusters", summary="Describe a model's clusters", response_model=Clusters)
+    async def clusters(name: str) -> dict[str, Any]:
+        """Each cluster's share of the training rows, its name, what sets it apart, and each label's rate."""
+        return await management.clusters(name)
 
     @router.get("/models/{name}/drift", summary="Compare recent traffic with the training data")
     async def drift(name: str) -> Drift:

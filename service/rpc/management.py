@@ -62,6 +62,7 @@ def management_handlers(
     handlers = {"AddDataset": upload}
     route("ListModels", Empty, pb.Models, lambda _: management.models())
     route("GetModel", pb.ModelRequest, pb.Model, lambda request: management.model(request.name))
+    route("GetClusters", pb.ModelRequest, Struct, lambda request: management.clusters(request.name))
     route("GetDrift", pb.ModelRequest, Struct, lambda request: management.drift(request.name))
     route("Promote", pb.PromoteRequest, pb.Model, lambda to: management.promote(to.name, to.version))
     route("Rollback", pb.ModelRequest, pb.Model, rollback)

@@ -9,6 +9,8 @@ import numpy as np
 
 from ...data.readers.dataset import Dataset
 from ...data.result import Fields
+from ...metrics.tables import subsample
+from ...models.clusters import CLUSTERS, summarise_clusters, summary_row_limit
 from ...models.drift import Baseline
 from ...models.engine import Engine
 from ...models.held_out import fill_missing_pixels
@@ -82,14 +84,26 @@ def make_bundle(
         rows = np.random.default_rng(0).permutation(fit.train_indices)
         rows = rows if method.is_frozen else rows[: affordable_rows(fit.cost, _BASELINE_SECONDS)]
         engine, values = _TorchEngine(store, manifest, network), dataset.values[rows]
+        described = rows[: summary_row_limit(manifest, is_cached=method.is_frozen)]
     else:
+        described = subsample(np.arange(len(dataset.values)), summary_row_limit(manifest))
         engine, values = Engine(store, manifest, Runtime("cpu"), files), dataset.values
     files[BASELINE] = Baseline.of(engine, fill_missing_pixels(manifest, values)).model_dump_json().encode()
+    files[CLUSTERS] = _cluster_summary(engine, dataset, described)
     if fit.held_out_labels:
         labels = {column: labels_to_json(cells) for column, cells in fit.held_out_labels.items()}
         files[HELD_OUT_LABELS] = json.dumps(labels).encode()
     np.save(held_out := io.BytesIO(), fit.held_out, allow_pickle=False)
     return manifest, {**files, WEIGHTS: weights.save(network), HELD_OUT: held_out.getvalue()}
+
+
+def _cluster_summary(engine: Engine, dataset: Dataset, at: np.ndarray) -> bytes:
+    """The stored description of the clusters, from the rows `at` those indices."""
+    rows = fill_missing_pixels(engine.manifest, dataset.values[at].astype(dataset.schema.dtype, copy=False))
+    clusters = engine.infer("cluster", ["clusters"], rows)["clusters"]
+    labels = {column: cells[at] for column, cells in dataset.labels.items()}
+    holders = None if dataset.holders is None else dataset.holders[at]
+    return summarise_clusters(engine.manifest, rows, clusters, labels, holders).model_dump_json().encode()
 
 
 def _plausible_ranges(structure: Structure) -> dict[str, PlausibleRange]:
