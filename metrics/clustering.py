@@ -97,9 +97,8 @@ def differs_by_cluster(values: np.ndarray, clusters: np.ndarray, *, is_number: b
 class Contrast(NamedTuple):
     """How one column differs between a cluster and the other rows.
 
-    `effect` is from -1 to 1, which puts all columns on one scale. For a number it is Cliff's delta, and for
-    the `middle` of its range that of the nearness to the median. For a category's value or a missing cell it
-    is the difference in the share of rows.
+    `effect` is from -1 to 1, which puts all columns on one scale. For a number it is Cliff's delta. For a
+    category's value, a missing cell or a range in the `middle`, it is the difference in the share of rows.
     """
 
     cluster: int
@@ -109,9 +108,10 @@ class Contrast(NamedTuple):
     effect: float
 
     def salience(self) -> float:
-        """The effect's size, discounted for a middling number or a value that it lacks, which say less."""
+        """The effect's size, discounted by how little the sort of contrast says about the cluster."""
         is_vague = self.kind == "middle" or (self.kind != "number" and self.effect < 0)
-        return round(abs(self.effect), 9) * (0.8 if is_vague else 1)  # rounded, so that like columns tie
+        discount = 0.8 if is_vague else 0.9 if self.kind == "number" else 1
+        return round(abs(self.effect), 9) * discount  # rounded, so that columns that repeat each other tie
 
 
 def cluster_profiles(
@@ -131,8 +131,7 @@ def cluster_profiles(
             found += _contrasts(column, "value", cells, own, count)
         elif len(cells):
             ranks = _ranks(cells)
-            central = _contrasts(column, "middle", _ranks(-np.abs(ranks - 1)), own, count)
-            found += (each for each in central if _lies_between(ranks, own == each.cluster))
+            found += _middles(column, ranks, own, count)
             found += _contrasts(column, "number", ranks, own, count)
         for contrast in sorted(found, key=Contrast.salience):
             best[contrast.cluster][column] = contrast
@@ -145,18 +144,29 @@ def _ranks(numbers: np.ndarray) -> np.ndarray:
     return (2 * repeats.cumsum() - repeats)[indices] / len(numbers)
 
 
-def _lies_between(ranks: np.ndarray, members: np.ndarray) -> bool:
-    """Whether the members are the more central rows, with a good share of the others on each side."""
-    own, others = ranks[members], ranks[~members]
-    is_central = np.abs(own - 1).mean() < np.abs(others - 1).mean()
-    return bool(is_central and _MIN_EFFECT < np.mean(others < own.mean()) < 1 - _MIN_EFFECT)
+def _middles(column: int, ranks: np.ndarray, clusters: np.ndarray, count: int) -> Iterator[Contrast]:
+    """Find the clusters that keep to a range of a number, with many of the other rows on each side of it."""
+    sizes = np.bincount(clusters, minlength=count).clip(min=1)
+    means = np.bincount(clusters, ranks, count) / sizes
+    # Half the width of an even spread with the cluster's variance.
+    reach = np.sqrt(3 * np.bincount(clusters, np.square(ranks - means[clusters]), count) / sizes) + 1e-9
+    low, high, ordered = means - reach, means + reach, np.sort(ranks)
+    own_below = np.bincount(clusters, ranks < low[clusters], count)
+    own_above = np.bincount(clusters, ranks > high[clusters], count)
+    others = (len(ranks) - sizes).clip(min=1)
+    below = (ordered.searchsorted(low) - own_below) / others
+    above = (len(ranks) - ordered.searchsorted(high, "right") - own_above) / others
+    effects = below + above - (own_below + own_above) / sizes
+    is_clear = effects > np.maximum(2 * _MIN_EFFECT, _MIN_Z_SCORE / np.sqrt(sizes))
+    for cluster in np.flatnonzero(is_clear & (np.minimum(below, above) > _MIN_EFFECT)).tolist():
+        yield Contrast(cluster, column, "middle", 0, effects.item(cluster))
 
 
 def _contrasts(
     column: int, kind: _Kind, cells: np.ndarray, clusters: np.ndarray, count: int
 ) -> Iterator[Contrast]:
     """Test each cluster's mean rank, or its share of each value that is not -1, against the other rows'."""
-    if kind in ("number", "middle"):
+    if kind == "number":
         sums, deviations = np.bincount(clusters, cells, count)[:, None], cells.std()
     elif (known := cells >= 0).any():
         width = int(cells.max()) + 1

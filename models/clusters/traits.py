@@ -13,7 +13,7 @@ from .columns import trait_columns
 from .privacy import Privacy
 from .records import Relation, Trait
 
-_MAX_TRAITS, _MAX_CANDIDATES, _MAX_IN_NAME = 5, 10, 3
+_MAX_TRAITS, _MAX_CANDIDATES, _MAX_IN_NAME = 5, 16, 3
 _MIN_GAIN = 0.04  # in F1, for one more trait to earn its place in a name
 _COMPARED_ROWS, _MIN_COMPARED_ROWS = 200_000, 1000  # on each side, summed over the clusters; and for one
 _WORD_LENGTH = 32  # of a column or a value in a name
@@ -80,6 +80,8 @@ def _choose(candidates: list[_Candidate], odds: float) -> Profile:
             break
         named.append(best)
         rest.remove(best)
+    held = [np.concatenate(candidate.matches) for candidate in candidates]
+    rest.sort(key=lambda at: any(np.array_equal(held[at], earlier) for earlier in held[:at]))  # repeats last
     kept = [*named, *rest][:_MAX_TRAITS]
     traits = [candidates[at].trait for at in sorted(kept)]
     return Profile(traits, [candidates[at].phrase for at in kept], len(named))

@@ -6,6 +6,7 @@ from sklearn import metrics
 
 from latentry.metrics.clustering import (
     cluster_profiles,
+    differs_by_cluster,
     euclidean_distances,
     null_silhouette,
     silhouette_score,
@@ -29,10 +30,31 @@ def test_a_contrast_is_a_real_difference_on_one_scale_and_never_chance():
     rows = np.stack(
         [random.normal(clusters), random.normal(size=400), mostly_zero, np.where(clusters, np.nan, 0)], 1
     )
-    (found,) = cluster_profiles(rows, np.array([True, True, True, False]), 1 - clusters, count=1, limit=4)
+    found, _ = cluster_profiles(rows, {0: True, 1: True, 2: True, 3: False}, 1 - clusters, count=2, limit=4)
     blank, shifted, skewed = found
-    assert (blank.column, blank.kind, blank.inside, blank.outside) == (3, "blank", 1, 0)
+    assert (blank.column, blank.kind, blank.effect) == (3, "blank", 1)
     assert shifted.column == 0 and shifted.effect == pytest.approx(
         2 * metrics.roc_auc_score(clusters, rows[:, 0]) - 1
     )
-    assert skewed.inside == pytest.approx(mostly_zero[clusters == 1].mean())  # both medians are 0
+    assert (skewed.column, skewed.kind) == (2, "number")
+
+
+def test_a_cluster_between_two_others_stands_out_as_the_middle():
+    clusters = np.repeat([0, 1, 2], 50)
+    rows = np.random.default_rng(0).normal(10 * clusters)[:, None]
+    (low,), (middle,), (high,) = cluster_profiles(rows, {0: True}, clusters, count=3, limit=4)
+    assert (low.kind, middle.kind, high.kind) == ("number", "middle", "number")
+    assert low.effect == pytest.approx(-1) and middle.effect > 0.95 and high.effect == pytest.approx(1)
+
+
+@pytest.mark.parametrize("is_number", [False, True])
+def test_a_label_differs_by_cluster_only_beyond_chance(is_number):
+    random = np.random.default_rng(0)
+    clusters = random.integers(4, size=1000)
+
+    def differs(rates):
+        return differs_by_cluster(random.random(1000) < rates, clusters, is_number=is_number)
+
+    assert sum(differs(0.2) for _ in range(300)) <= 2
+    assert all(differs(np.where(clusters, 0.15, 0.44)) for _ in range(20))
+    assert not differs(0)

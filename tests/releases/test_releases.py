@@ -67,6 +67,8 @@ def test_a_service_gives_the_recorded_replies_and_changes_nothing(release):
             assert_matches(reply, recorded["reply"], recorded["request"]["url"])
         for model in MODELS:
             service.http.get(f"/models/{model}/drift").raise_for_status()
+            clusters = service.http.get(f"/models/{model}/clusters").raise_for_status().json()["clusters"]
+            assert sum(cluster["share"] for cluster in clusters) == pytest.approx(1)
     assert contents(release.store) == before
 
 

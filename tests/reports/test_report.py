@@ -81,12 +81,27 @@ def test_clusters_are_told_apart_in_the_users_words_and_units(store):
         "“price” is higher typically $900, against $20 elsewhere",
         "“tier” is “gold” in 100%, against 0% elsewhere",
     ]
+    assert card.texts("p", "name") == ["tier = gold"]
     assert {row["tier"].text for row in page.sections["clusters"].block("Typical rows").table()} == {
         "gold",
         "plain",
     }
     assert "stand well apart" in page.good
     assert "rows that it was trained on" in page.doubts
+
+
+def test_a_label_whose_rate_differs_by_cluster_is_a_finding(store):
+    group = np.repeat([0, 1, 2], [600, 400, 200])
+    table = pd.DataFrame(
+        np.random.default_rng(0).normal(20 * group[:, None], size=(1200, 2)), columns=["a", "b"]
+    )
+    churn = np.where(np.arange(1200) % 100 < np.array([15, 44, 7])[group], "yes", "no")
+    table = table.assign(churn=churn, spend=group + 0.5)
+    train(table, "m", store=store, method="kmeans", clusters=3, label=["churn", "spend"])
+    for page in (checked_report(store, "m"), checked_report(store, "m", table)):
+        assert "it is “yes” for 44% in cluster 1, 15% in cluster 0 and 7% in cluster 2" in page.found
+        assert "The mean of “spend” differs by cluster: 2.5 in cluster 2, 1.5 in" in page.found
+        assert "Cluster 2 (17%): high a (~40)" in page.found and "do not follow" not in page.found
 
 
 def test_the_most_anomalous_rows_are_numbered_and_their_faulty_cells_marked(shared_store):

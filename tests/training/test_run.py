@@ -13,6 +13,7 @@ import safetensors.numpy
 from latentry.api.errors import BrokenBundle, InvalidInput, InvalidOption, NotFound, SetupError
 from latentry.data.readers.training_set import load_dataset
 from latentry.models import runtime
+from latentry.models.clusters import CLUSTERS
 from latentry.models.engine import Engine
 from latentry.models.manifest import BASELINE, HELD_OUT, HELD_OUT_LABELS, WEIGHTS
 from latentry.models.planning import plan_training
@@ -63,6 +64,7 @@ def test_a_first_version_is_promoted_and_described_in_plain_json(shop, store):
         HELD_OUT,
         HELD_OUT_LABELS,
         BASELINE,
+        CLUSTERS,
         *(f"{graph}.onnx" for graph in graphs),
     }
     assert manifest.condition.values == (0, 1, 2)
