@@ -4,7 +4,7 @@ The format is four bytes that give the length of a JSON header, that header, and
 its bytes, a table as Arrow IPC, and rows as JSON. So every field keeps its type and its precision.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any, Literal, TypeVar
@@ -83,7 +83,10 @@ class Answer:
         return replace(
             first,
             warnings=list(warnings.values())[:MAX_WARNINGS],
-            kept={name: _concat_field([part.kept[name] for part in parts]) for name in first.kept},
+            kept={
+                name: _concat_field([part.kept.get(name) or [None] * len(part) for part in parts])
+                for name in dict.fromkeys(chain.from_iterable(part.kept for part in parts))
+            },
             fields={name: _concat_field([part.fields[name] for part in parts]) for name in first.fields},
         )
 
@@ -111,10 +114,20 @@ def changed_names(columns: Sequence[Name], changed: np.ndarray) -> list[list[Nam
     return [names[start:stop] for start, stop in pairwise(starts)]
 
 
-def prefix_clashing_names(fields: Collection[str], kept: dict[str, list[Any]]) -> dict[str, list[Any]]:
+def prefix_clashing_names(fields: Collection[str], kept: dict[str, Any]) -> dict[str, Any]:
     """Put `kept_` before the name of each kept column that a field of the reply also has."""
     taken = {*fields, "model", "version", "warnings"}
-    return {f"kept_{name}" if name in taken else name: cells for name, cells in kept.items()}
+    return {
+        free_name(name, "kept", {*taken, *kept}) if name in taken else name: cells
+        for name, cells in kept.items()
+    }
+
+
+def free_name(name: str, prefix: str, taken: Container[str]) -> str:
+    """`name`, with `prefix` before it as often as it takes to be none of those `taken`."""
+    while name in taken:
+        name = f"{prefix}_{name}"
+    return name
 
 
 def _pack_field(values: Any) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """Converts between Arrow tables and pandas or Polars frames, numpy arrays and Python lists."""
 
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -142,6 +143,24 @@ def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:
         matrix = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         return matrix_like(given, matrix, columns.schema.names)
     return _with_index_of(given, _to_pandas(columns, given))
+
+
+def frame_columns(frame: Any) -> dict[Any, Any]:
+    """A frame's own columns, by name."""
+    if hasattr(frame, "iloc") or _is_polars(frame):
+        names = list(frame.columns)
+    else:
+        names = (frame := frame_to_arrow(frame)).column_names
+    for name, _ in filter(lambda pair: pair[1] > 1, Counter(map(str, names)).items()):
+        raise InvalidInput(f"The table has two columns called {quoted(name)}; rename one.")
+    return {str(name): frame[name] for name in names}
+
+
+def frame_of_columns(given: Any, columns: dict[str, Any]) -> Any:
+    """A frame like `given`, of columns that are arrays, lists or those of such frames."""
+    if hasattr(given, "iloc"):
+        return sys.modules["pandas"].DataFrame(columns, given.index if len(given) else None)
+    return sys.modules["polars"].DataFrame(columns, strict=False) if _is_polars(given) else pa.table(columns)
 
 
 def _to_pandas(table: pa.Table, given: Any) -> Any:

@@ -8,9 +8,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from .answers import Answer, OutputForm, changed_names, nested_lists
+from .answers import Answer, OutputForm, changed_names, free_name, nested_lists, prefix_clashing_names
 from .errors import InvalidInput, InvalidOption, quoted, suggest
 from .inputs import as_rows, columns_to_dicts, is_frame, is_numeric_array
+from .keeping import ALL_COLUMNS, columns_of_rows, in_place, rows_in_place
 from .operations import (
     CLUSTER,
     DENOISE,
@@ -23,14 +24,44 @@ from .operations import (
     GenerateOptions,
     Operation,
     Options,
+    RowOptions,
 )
 from .targets import PREDICTION_FIELDS, class_probabilities, predicted_columns, python_rows
+
+_ABOUT = ("model", "version", "warnings")
 
 OutputType = Literal["rows", "array", "pandas", "polars", "arrow"]
 
 
 class Reply(dict[str, Any]):
     """A reply's fields, by key or as attributes, with `model`, `version` and `warnings`."""
+
+    _like: Any = None  # the caller's frame, if there was one
+    _kept: Mapping[str, Any] = {}  # under the input's own names
+
+    def to_frame(self) -> Any:
+        """The kept columns and then the fields, as one frame: of the inputs' kind, or else of pandas."""
+        from .frames import frame_columns, frame_of_columns
+
+        like, columns = _empty_of_type("pandas") if self._like is None else self._like, dict(self._kept)
+        for field in list(self)[len(_ABOUT) + len(self._kept) :]:
+            values, parts = self[field], {field: self[field]}
+            if isinstance(values, dict):  # a frame for each label
+                parts = {
+                    f"{field}_{label}_{name}": cells
+                    for label, frame in values.items()
+                    for name, cells in frame_columns(frame).items()
+                }
+            elif is_frame(values):
+                parts = frame_columns(values)
+            elif isinstance(values, np.ndarray) and values.ndim > 1:
+                parts = {f"{field}_{at}": cells for at, cells in enumerate(values.reshape(len(values), -1).T)}
+            elif field in ("outputs", "predictions") and isinstance(values[0], dict):
+                parts = columns_of_rows(list(values))
+            if field == "outputs" and "changed" in self and columns.keys() <= parts.keys():
+                columns = {}  # they are in `outputs` already
+            columns |= {free_name(name, field, columns): cells for name, cells in parts.items()}
+        return frame_of_columns(like, columns)
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -65,19 +96,39 @@ class Operations(ABC):
             raise InvalidInput(f"There are no rows to {operation.name}; pass them as the first argument.")
         like = inputs if form is None else _empty_of_type(form)
         kind = "frame" if is_frame(like) else "array" if is_numeric_array(like) else "rows"
+        keeps_all, kept = isinstance(options, RowOptions) and ALL_COLUMNS in options.keep, {}
+        if keeps_all and is_frame(
+            inputs
+        ):  # its own columns are used, so they keep their types and never travel
+            from .frames import frame_columns
+
+            kept, options = frame_columns(inputs), options.model_copy(update={"keep": ()})
         answer = self._answer(operation, inputs, options, codes, kind)
+        kept = (
+            kept if kept and len(inputs) == len(answer) else answer.kept
+        )  # ratings have a row for each user
         if operation is ENCODE:  # `encode` returns the codes alone, so these would go unseen
             for warning in answer.warnings:
                 warnings.warn(warning, stacklevel=3)
-        about = {"model": answer.model, "version": answer.version, "warnings": answer.warnings}
         converted = _fields_as_frames(answer, like) if kind == "frame" else _fields_as_dicts(answer, kind)
         if "changed" in answer.fields:
             converted["changed"] = changed_names(answer.columns, answer.fields["changed"])
-        return Reply(about | answer.kept | answer.fields | converted)
+        fields = answer.fields | converted
+        if keeps_all and operation is DENOISE:
+            fields["outputs"] = _outputs_in_place(like, kept, fields["outputs"])
+        reply = Reply(
+            {key: getattr(answer, key) for key in _ABOUT} | prefix_clashing_names(fields, kept) | fields
+        )
+        reply._like, reply._kept = like if kind == "frame" else None, kept
+        return reply
 
-    def encode(self, inputs: Any) -> Any:
-        """Turn rows into codes (embeddings), `(rows, latent)`: an array, or a frame for a frame."""
-        return self.call(ENCODE, inputs).codes
+    def encode(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Any:
+        """Turn rows into codes (embeddings), `(rows, latent)`: an array, or a frame for a frame.
+
+        With `keep` the result is a whole reply, whose field `codes` has them.
+        """
+        reply = self.call(ENCODE, inputs, keep=keep)
+        return reply if keep else reply.codes
 
     def reconstruct(self, inputs: Any, *, explain: bool = False, keep: str | Sequence[str] = ()) -> Reply:
         """Rebuild and score rows: `outputs`, `errors`, `anomaly_scores`; with `explain`, `column_errors`."""
@@ -133,6 +184,7 @@ class Operations(ABC):
         condition: str | float | None = None,
         gaps: bool = True,
         given: Mapping[str, Any] | None = None,
+        keep: str | Sequence[str] = (),
         inputs: Any = None,
         codes: Any = None,
         form: OutputType | None = None,
@@ -140,10 +192,10 @@ class Operations(ABC):
         """Generate `outputs`: new rows, which may hold `given` cells, be like `inputs`, or decode `codes`.
 
         A table's are in the `form` named, or else in that of the inputs, or else a list of dicts. They
-        have blanks where real rows do, unless `gaps` is false.
+        have blanks where real rows do, unless `gaps` is false. `keep` adds the training file's other columns.
         """
         options = {"count": count, "seed": seed, "skip": skip, "condition": condition, "gaps": gaps}
-        return self.call(GENERATE, inputs, form, codes=codes, given=given, **options)
+        return self.call(GENERATE, inputs, form, codes=codes, given=given, keep=keep, **options)
 
 
 def _empty_of_type(form: OutputType) -> Any:
@@ -152,6 +204,17 @@ def _empty_of_type(form: OutputType) -> Any:
     if form in ("rows", "array"):
         return [] if form == "rows" else np.empty(0)
     return import_module("pyarrow").table({}) if form == "arrow" else import_module(form).DataFrame()
+
+
+def _outputs_in_place(given: Any, kept: dict[str, Any], outputs: Any) -> Any:
+    """A table's `outputs` as whole rows of the input."""
+    if not is_frame(outputs):
+        return rows_in_place(kept, outputs) if isinstance(outputs, list) else outputs
+    from .frames import frame_columns, frame_of_columns
+
+    if len(outputs) != len(next(iter(kept.values()), outputs)):  # ratings have a line for each item
+        return outputs
+    return frame_of_columns(given, in_place(kept, frame_columns(outputs)))
 
 
 def _fields_as_dicts(answer: Answer, form: OutputForm) -> dict[str, Any]:

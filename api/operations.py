@@ -20,6 +20,9 @@ def _refuse_boolean(value: Any) -> Any:
     return value
 
 
+_Columns = Annotated[tuple[str, ...], BeforeValidator(_wrap_string), Field(max_length=100)]
+
+
 class TextCells(dict[str, Any]):
     """Cells that came as COL=VALUE. Like a CSV file's, they are text whatever their column's kind."""
 
@@ -47,6 +50,11 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @property
+    def echoed(self) -> tuple[str, ...]:
+        """The columns of the input that the reply repeats."""
+        return ()
+
+    @property
     def wants_complete_rows(self) -> bool:
         """Whether `outputs` are to be the model's own value for every cell, with none blank or as given."""
         return False
@@ -65,9 +73,13 @@ class Options(BaseModel):
 class RowOptions(Options):
     """The options of every operation that answers each input row."""
 
-    keep: Annotated[tuple[str, ...], BeforeValidator(_wrap_string)] = Field(
-        default=(), max_length=100, description="An input column to echo in the reply, such as an id."
+    keep: _Columns = Field(
+        default=(), description="An input column to echo in the reply, such as an id; or * for them all."
     )
+
+    @property
+    def echoed(self) -> tuple[str, ...]:
+        return self.keep
 
 
 class ReconstructOptions(RowOptions):
@@ -158,6 +170,10 @@ class GenerateOptions(Options):
     given: Annotated[dict[str, Any], WrapValidator(_parse_cells)] = Field(
         default={}, description="Cells that every new row holds, by column. The others are drawn to fit them."
     )
+    keep: _Columns = Field(
+        default=(),
+        description="Another column of the training file, such as a label or an id; or * for them all.",
+    )
 
     @property
     def wants_complete_rows(self) -> bool:
@@ -165,7 +181,7 @@ class GenerateOptions(Options):
 
     @property
     def runs_more_graphs(self) -> bool:
-        return bool(self.given)
+        return bool(self.given or self.keep)
 
     def check_sources(self, *, inputs: bool, codes: bool) -> None:
         """Refuse a conflicting mix of `inputs`, `codes` and options. A flag says that one was sent."""

@@ -18,7 +18,7 @@ _FLAGS = {"options": "set", "source": "from"}  # the flags that are not named af
 _PARSED_BY_MODEL = {"given"}  # the dicts whose own validators take KEY=VALUE
 # A flag's metavar, by the last word of its field's name.
 _METAVARS = {
-    **dict.fromkeys(("label", "ignore", "keep"), "COL"),
+    **dict.fromkeys(("label", "ignore", "keep", "id"), "COL"),
     **dict.fromkeys(("limit", "lease", "timeout", "seconds"), "SECONDS"),
     **dict.fromkeys(("cert", "key"), "FILE"),
     "kind": "COL=KIND",

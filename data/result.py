@@ -58,6 +58,8 @@ class Result:
     rows: Rows
     only_missing: bool = False
     """Whether it answers `denoise` with that option, whose table has exactly the form that was given."""
+    is_in_place: bool = False
+    """Whether a table's `outputs` take the place of their own columns among the kept ones."""
 
     @property
     def table_fields(self) -> Fields:

@@ -43,19 +43,20 @@ class Calendar:
         return self.dates[:1] + self.counters
 
     def relative(self, rows: np.ndarray) -> np.ndarray:
-        """`rows` with the `fixed` columns blank, and with the other `dates` as gaps from the anchor."""
-        rows = rows.copy()
+        """`rows` with the `fixed` columns and any text blank, and other `dates` as gaps from the anchor."""
+        rows = rows[:, : self.schema.width].copy()
         if others := self.dates[1:]:
             rows[:, others] = gaps_between(rows[:, self.dates[:1]], rows[:, others], HISTORIC_SPAN)
-        rows[:, self.fixed] = np.nan
+        rows[:, self.fixed + self.schema.text_at] = np.nan
         return rows
 
     def moving(self, real: np.ndarray, samples: np.ndarray) -> list[int]:
         """The columns in which two sets of rows may differ only for being of different times.
 
         They are those that advance and, if the times do differ, those that change slowly, such as a month.
+        Text is among them, since no sample has any.
         """
-        advancing = self.dates + self.counters
+        advancing = self.dates + self.counters + self.schema.text_at
         if not self.dates:
             return advancing
         anchor = self.dates[0]
@@ -64,7 +65,7 @@ class Calendar:
             return advancing
         # Rows of one day may be in an order that means something else, so they are shuffled.
         order = np.lexsort([np.random.default_rng(0).random(len(real)), real[:, anchor]])
-        columns = enumerate(zip(real[order].T, samples.T, strict=True))
+        columns = enumerate(zip(real[order].T, samples.T, strict=False))
         return sorted({*advancing, *(at for at, cells in columns if persistence(*cells) > HIGH_PERSISTENCE)})
 
     def features(self, real: np.ndarray, samples: np.ndarray) -> Iterator[tuple[str, list[int], np.ndarray]]:
@@ -72,7 +73,10 @@ class Calendar:
 
         They are the columns that do not move, each date's time of day and weekday, and the gaps of dates.
         """
-        rows, columns = np.vstack([real, samples]), self.schema.columns
+        rows, columns = (
+            np.vstack([own[:, : self.schema.width] for own in (real, samples)]),
+            self.schema.columns,
+        )
         moving = set(self.moving(real, samples))
         yield from (("{}", [at], cells) for at, cells in enumerate(rows.T) if at not in moving)
         dates = [at for at, column in enumerate(columns) if column.kind == "datetime"][:_MAX_DATES]

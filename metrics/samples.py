@@ -89,6 +89,7 @@ def memorisation_scores(
 
     The scores are the median distance to the closest record (DCR), and the share of exact copies.
     """
+    training, held_out = training[:, : schema.width], held_out[:, : schema.width]
     compared = subsample(training, max(500, _MAX_TRAINING_CELLS // schema.width))
     scaler, known = TableScaler.of(schema, compared), row_hashes(training)
     synthetic, real = (

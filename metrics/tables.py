@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 
 from ..data.schema import Schema, TableSchema
+from ..data.schema.column import CHOICE_KINDS
+from ..data.schema.column_set import as_inputs
 from .labels import value_counts
 from .predictions import root_mean_squared_error
 
@@ -16,7 +18,7 @@ _ONE_HOT_VALUES = 30  # the commonest of each category
 
 @dataclass(frozen=True)
 class TableScaler:
-    """Each column's type, mean and standard deviation. All three are `(columns,)`."""
+    """Each column's type, mean and standard deviation. All three are `(columns,)`. It reads no n-grams."""
 
     is_number: np.ndarray  # the others are categories and booleans
     centre: np.ndarray
@@ -25,18 +27,18 @@ class TableScaler:
     @classmethod
     def of(cls, schema: TableSchema, rows: np.ndarray) -> Self:
         """Fit to encoded rows, ignoring missing cells."""
-        is_number = np.array([column.kind not in ("category", "boolean") for column in schema.columns])
-        given = np.ma.masked_invalid(rows)
+        is_number = np.array([column.kind not in CHOICE_KINDS for column in schema.columns])
+        given = np.ma.masked_invalid(rows[:, : schema.width])
         spread = np.ma.filled(given.std(0), 0)
         return cls(is_number, np.ma.filled(given.mean(0), 0), np.where(spread > 0, spread, 1))
 
     def numbers(self, rows: np.ndarray) -> np.ndarray:
         """Return the number columns, standardised, with 0 for a missing cell."""
-        return np.nan_to_num((rows - self.centre) / self.spread)[:, self.is_number]
+        return np.nan_to_num((rows[:, : len(self.centre)] - self.centre) / self.spread)[:, self.is_number]
 
     def categories(self, rows: np.ndarray) -> np.ndarray:
         """Return the other columns' indices, with -1 for a missing cell."""
-        return np.nan_to_num(rows[:, ~self.is_number], nan=-1).astype(np.int16)
+        return np.nan_to_num(rows[:, np.flatnonzero(~self.is_number)], nan=-1).astype(np.int16)
 
     def nearest_distances(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Return each row's distance to the nearest of `others`. Categories that differ are 1 apart."""
@@ -56,22 +58,33 @@ def raw_features(schema: Schema, rows: np.ndarray, reference: np.ndarray) -> np.
 
     A table is standardised and one-hot encoded as fitted on the `reference` rows, so that categories that
     differ are 1 apart. A column of two values is a single feature, so its cells may be shares from 0 to 1.
+    A text is its n-grams.
     """
     if schema.kind != "table":
         return np.nan_to_num(rows)
-    scaler = TableScaler.of(schema, reference)
-    parts, columns = [scaler.numbers(rows)], zip(rows.T, reference.T, scaler.centre, strict=True)
+    scaler, rows = TableScaler.of(schema, reference), as_inputs(rows, schema.input_width)
+    parts, columns = [scaler.numbers(rows)], zip(rows.T, reference.T, scaler.centre, strict=False)
     for cells, seen, centre in compress(columns, ~scaler.is_number):
         if len(counts := value_counts(seen)) <= 2:
             parts.append(np.where(cells >= 0, cells, centre)[:, None])
         else:
             parts.append((cells[:, None] == np.argsort(-counts)[:_ONE_HOT_VALUES]) / np.sqrt(2))
+    parts.append(np.nan_to_num(rows[:, schema.width :]))
     return np.hstack(parts, dtype=np.float32)
 
 
 def subsample(rows: np.ndarray, count: int) -> np.ndarray:
     """Return at most `count` of `rows`, the same ones each time."""
     return rows if len(rows) <= count else rows[np.random.default_rng(0).choice(len(rows), count, False)]
+
+
+def shuffle_columns(schema: Schema, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Return rows whose cells each come from a different one of `rows`. Texts stay with their n-grams."""
+    shuffled = random.permuted(rows, axis=0)
+    if schema.kind == "table" and schema.text_at:
+        places = [*schema.text_at, *range(schema.width, rows.shape[1])]
+        shuffled[:, places] = random.permutation(rows[:, places])
+    return shuffled
 
 
 def mask_cells(rows: np.ndarray, random: np.random.Generator, share: float = MASKED_SHARE) -> np.ndarray:

@@ -136,7 +136,7 @@ def _monitored_features(schema: Schema, values: np.ndarray) -> dict[str, np.ndar
     if schema.kind == "ratings":
         return schema.summary_stats(values)
     if schema.kind == "table":
-        return dict(zip(schema.names, with_blanks(values, schema.unlearned_at).T, strict=True))
+        return dict(zip(schema.names, with_blanks(values, schema.unlearned_at).T, strict=False))
     given = np.ma.masked_invalid(values, copy=False) if np.isnan(values.min()) else values
     return {
         "brightness": np.ma.filled(given.mean(axis=1), np.nan),

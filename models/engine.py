@@ -13,7 +13,6 @@ from ..api.answers import prefix_clashing_names
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
 from ..api.operations import (
     DENOISE,
-    ENCODE,
     GENERATE,
     PREDICT,
     RECONSTRUCT,
@@ -29,17 +28,18 @@ from ..api.operations import (
 )
 from ..data.result import Fields, Result
 from ..data.schema import Rows, Schema
-from ..data.schema.column_set import with_blanks
+from ..data.schema.column_set import as_inputs, with_blanks
 from ..data.schema.holding import hand_back, match_formats
 from .catalogue import catalogue, methods_serving
 from .confidence import confidence_of
-from .generation import GenerationChunk, first_rows, generation_graph, plan_generation
+from .generation import GenerationChunk, first_rows, generation_graph, label_feeds, plan_generation
 from .given_row import GivenRow
 from .index import Index
 from .manifest import Manifest
 from .reasons import Explainer, anomaly_maps
 from .runtime import Runtime, Session, affordable_rows
 from .screening import Screen
+from .whole_rows import WholeRows
 
 # A graph gets at most this much at once, so that its working memory is constant however long the input is.
 _CHUNK_CELLS = 2**18
@@ -51,8 +51,9 @@ _CHUNK_SECONDS = 1  # a pretrained backbone makes megabytes of each small image
 _IMAGE_GRAPHS_WITHOUT_NAN = ("encode", "cluster", "predict", "vary")
 # The output in which a table's graph gives its rows with no blanks. With none, `outputs` have no blanks.
 _COMPLETE_OUTPUTS = {"denoise": "smoothed"} | dict.fromkeys(("generate", "given", "vary", "decode"), "filled")
-# The outputs that need not be finite: surprises are only ranked, and most cells' intervals are not used.
-_UNBOUNDED_OUTPUTS = {"surprises", "lows", "highs"}
+# The outputs that need not be finite: surprises are only ranked, most cells' intervals are not used, and a
+# label may be blank.
+_UNBOUNDED_OUTPUTS = {"surprises", "lows", "highs", "labels"}
 _TRIAL = GenerateOptions(count=32, seed=0)  # the rows that show whether any can hold some given cells
 # The graphs that only the default model of a table has, and what each is needed for.
 _TABLE_GRAPHS = {"given": "generate rows with 'given' cells", "confidence": "'explain' what denoise changes"}
@@ -79,10 +80,10 @@ class Engine:
         """`files` are bundle files that are already in memory. If none is missing, `store` may be None."""
         self.manifest = manifest
         self.schema = manifest.data_schema
-        self.name, self.width = manifest.name, self.schema.width
+        self.name, self.width = manifest.name, self.schema.input_width
         self.runtime = runtime
         table = self.schema if self.schema.kind == "table" else None
-        self._withheld, self._unlearned = (table.withheld_at, table.unlearned_at) if table else ([], [])
+        self._private, self._unlearned = (table.private_at, table.unlearned_at) if table else ([], [])
         self._complete = {
             graph: tensor.name
             for graph, layout in manifest.graphs.items()
@@ -92,7 +93,9 @@ class Engine:
         rows = min(_CHUNK_ROWS, _CHUNK_CELLS // self.width, affordable_rows(manifest.cost, _CHUNK_SECONDS))
         self.chunk_rows = self._imputed_rows = max(1, rows)
         if "confidence" in manifest.graphs:
-            self._imputed_rows = min(self.chunk_rows, max(_MIN_IMPUTED_ROWS, _IMPUTED_CELLS // self.width))
+            self._imputed_rows = min(
+                self.chunk_rows, max(_MIN_IMPUTED_ROWS, _IMPUTED_CELLS // self.schema.width)
+            )
         self.sessions: dict[str, Session] = {}
         self.sizes: dict[str, int] = {}  # bytes of each open graph
         self._store, self._files = store, files or {}
@@ -132,7 +135,7 @@ class Engine:
     def graph_of(self, operation: Operation) -> str:
         """The graph that serves an operation. Without a graph of its own, `score` uses `reconstruct`."""
         if operation is SIMILAR:
-            return ENCODE.name
+            return self.manifest.index_graph
         is_borrowed = operation is SCORE and SCORE.name not in self.manifest.graphs
         return RECONSTRUCT.name if is_borrowed else operation.name
 
@@ -155,22 +158,22 @@ class Engine:
         """The schema to read a request with. It holds those given cells that the reply hands back."""
         if options.hands_back or (type(options) is ScoreOptions and options.explain):
             return self._holding_all
-        if self._withheld and type(options) in (DenoiseOptions, ReconstructOptions):
-            return self._holding_withheld
+        if self._private and type(options) in (DenoiseOptions, ReconstructOptions):
+            return self._holding_private
         return self.schema
 
     @cached_property
     def _holding_all(self) -> Schema:
-        return self.schema.holding(range(self.width)) if self.schema.kind == "table" else self.schema
+        return self.schema.holding(range(self.schema.width)) if self.schema.kind == "table" else self.schema
 
     @cached_property
-    def _holding_withheld(self) -> Schema:
-        return self.schema.holding(self._withheld) if self.schema.kind == "table" else self.schema
+    def _holding_private(self) -> Schema:
+        return self.schema.holding(self._private) if self.schema.kind == "table" else self.schema
 
     @cached_property
     def index(self) -> Index:
         """The stored codes that `similar` searches."""
-        return Index(self._store, self.manifest)
+        return Index(self._store, self.manifest, self.infer)
 
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
         """Run any operation but `generate`, on rows that have passed the schema's checks."""
@@ -198,8 +201,8 @@ class Engine:
             fields = dict(
                 zip(("ids", "distances"), self.index.search(fields["codes"], options.k), strict=True)
             )
-        if self._withheld and "outputs" in fields:
-            fields["outputs"][:, self._withheld] = rows.values[:, self._withheld]
+        if self._private and "outputs" in fields:
+            fields["outputs"][:, self._private] = rows.values[:, self._private]
         result = Result(self.manifest, fields, rows)
         if type(options) is DenoiseOptions and options.hands_back:
             rebuilt = fields["outputs"]
@@ -208,9 +211,11 @@ class Engine:
                 self._add_confidence(result, rebuilt)
         elif type(options) is ScoreOptions and options.explain:
             self._explain_scores(result)
-        elif rows.given:  # only the withheld columns are held
-            rows.given.untouched = ~np.isnan(rows.values)
-        if rows.kept:
+        elif rows.given:  # only the withheld and the text columns are held
+            rows.given.untouched = ~np.isnan(self._cells(rows))
+        if rows.is_whole:
+            result.is_in_place = type(options) is DenoiseOptions
+        elif rows.kept:
             rows.kept = prefix_clashing_names(result.fields, rows.kept)
         return result
 
@@ -219,7 +224,7 @@ class Engine:
         fields, rows = result.fields, result.rows
         if self.schema.kind != "table" and not only_missing:
             return
-        given = rows.values.astype(self.schema.dtype, copy=False)
+        given = self._cells(rows).astype(self.schema.dtype, copy=False)
         if only_missing or DENOISE.name not in self._complete:  # a graph of format 1 rebuilds every cell
             fields["outputs"] = np.where(np.isnan(given), fields["outputs"], given)
         if self.schema.kind == "table":
@@ -233,8 +238,8 @@ class Engine:
     def _add_confidence(self, result: Result, rebuilt: np.ndarray) -> None:
         """The fills were made without any cell that the graph has `rebuilt`, even if that is put back."""
         assert self.schema.kind == "table"
-        given = self._encoded(result.rows)
-        sound = np.where(rebuilt == given, given, np.nan)
+        sound = self._encoded(result.rows).copy()
+        sound[:, : self.schema.width][rebuilt != self._cells(result.rows)] = np.nan
         cells = self.infer("confidence", ["lows", "highs", "probabilities"], sound)
         result.fields["confidence"] = confidence_of(self.schema, result.fields, **cells)
 
@@ -250,13 +255,18 @@ class Engine:
         reasons = self._explainer.reasons(self, values, scores, surprises)
         result.fields = {"anomaly_scores": scores, "reasons": reasons}
         if given and self.schema.kind == "table":
-            missing, is_named = np.isnan(values), np.isin(np.arange(self.width), reasons["column"])
+            missing = np.isnan(self._cells(result.rows))
+            is_named = np.isin(np.arange(self.schema.width), reasons["column"])
             given.untouched = ~missing
             match_formats(self.schema, given, missing, to_write=is_named[None])
 
     @cached_property
     def _explainer(self) -> Explainer:
         return Explainer(self.manifest)
+
+    def _cells(self, rows: Rows) -> np.ndarray:
+        """The rows' values without the n-grams of any text."""
+        return rows.values[:, : self.schema.width]
 
     def _encoded(self, rows: Rows) -> np.ndarray:
         """The rows' values as a graph takes them. A service leaves an array of floats as it came."""
@@ -269,9 +279,26 @@ class Engine:
 
         The chunks are the same over every interface, and so are the rows.
         """
+        self.require(GENERATE)
+        whole = (
+            WholeRows(self.manifest, options.keep) if options.keep and self.schema.kind == "table" else None
+        )
+        first = options.skip
         for chunk in self.generation_chunks(options, like, codes):
             wanted = "outputs" if options.gaps else self._complete.get(chunk.graph, "outputs")
-            yield self.generation_result(chunk, self.run(chunk.graph, [wanted], chunk.feeds))
+            result = self.generation_result(chunk, self.run(chunk.graph, [wanted], chunk.feeds))
+            if whole:
+                result = whole.widen(
+                    result, self._labels(result, options, first) if whole.has_labels else None, first
+                )
+                first += len(result)
+            yield result
+
+    def _labels(self, result: Result, options: GenerateOptions, first: int) -> np.ndarray:
+        rows = as_inputs(result.fields["outputs"], self.width)
+        return self.run(
+            "labels", ["labels"], label_feeds(self.manifest, options, rows, first, self.chunk_rows)
+        )["labels"]
 
     def generation_chunks(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None
@@ -314,13 +341,14 @@ class Engine:
     def generation_result(self, chunk: GenerationChunk, fields: Fields) -> Result:
         """The result of one chunk of `generate`, from the one output of its graph that was asked for."""
         (outputs,) = fields.values()
-        if self._withheld:
-            outputs[:, self._withheld] = np.nan
+        if self._private:
+            outputs[:, self._private] = np.nan
         rows = Rows(outputs, chunk.form, chunk.warnings, chunk.given)
         return Result(self.manifest, {"outputs": outputs}, rows)
 
     def infer(self, graph: str, wanted: Sequence[str], values: np.ndarray, has_nan: bool = True) -> Fields:
         """Run a graph on encoded rows `(rows, width)`. Saying that there is no NaN saves a scan."""
+        values = as_inputs(values, self.width)
         if has_nan:
             values = self._impute_pixels(graph, values)
         step = self._imputed_rows if graph in _IMPUTING_GRAPHS else self.chunk_rows
@@ -418,6 +446,7 @@ def split_rows(rows: Rows, size: int) -> list[Rows]:
             rows.form,
             given=rows.given and rows.given[start : start + size],
             kept={column: cells[start : start + size] for column, cells in rows.kept.items()},
+            is_whole=rows.is_whole,
         )
         for start in range(0, len(rows.values), size)
     ]

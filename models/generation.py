@@ -21,6 +21,7 @@ from .manifest import Manifest
 
 _ANY_CLASS = -1
 _LARGEST_CODE = 1e9
+_LABEL_SEEDS = 2**63  # past any seed that a caller can give, so that labels have noise of their own
 
 
 class GenerationChunk(NamedTuple):
@@ -75,6 +76,18 @@ def plan_generation(
         if "condition" in shapes:
             feeds["condition"] = np.full(size, condition, dtype=np.int64)
         yield feeds
+
+
+def label_feeds(
+    manifest: Manifest, options: GenerateOptions, rows: np.ndarray, first: int, chunk_rows: int
+) -> Fields:
+    """The inputs of the graph `labels`, for new `rows` that follow `first` earlier ones."""
+    shapes = {tensor.name: tensor.shape for tensor in manifest.graphs["labels"].inputs}
+    seed = None if options.seed is None else options.seed + _LABEL_SEEDS
+    feeds = {"inputs": rows, "noise": _noise(seed, first, len(rows), shapes["noise"], chunk_rows)}
+    if "condition" in shapes:
+        feeds["condition"] = np.full(len(rows), _class_index(manifest, options.condition), dtype=np.int64)
+    return feeds
 
 
 def _noise(seed: int | None, first: int, size: int, shape: tuple[int, ...], block_rows: int) -> np.ndarray:

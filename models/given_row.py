@@ -42,6 +42,7 @@ class GivenRow:
             values[0, at] = _read_cell(schema.columns[at], cell)
             cells[at] = cell.strip() if is_text else cell
         schema.check(values, place=lambda _: _PLACE)
+        values = schema.with_ngrams(values, (([cells.get(at)], ...) for at in schema.text_at))
         return cls(manifest, values, cells, {schema.names[at] for at in cells}, "text" if is_text else "json")
 
     def check_rules(self, graphs: Graphs, drawn: np.ndarray) -> list[str]:

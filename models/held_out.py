@@ -35,7 +35,7 @@ def reencode_rows(rows: np.ndarray, schema: Schema, other: Schema) -> np.ndarray
     if schema.kind != "table" or other.kind != "table":
         return rows
     rows = rows.copy()
-    for cells, column, target in zip(rows.T, schema.columns, other.columns, strict=True):
+    for cells, column, target in zip(rows.T[: schema.width], schema.columns, other.columns, strict=True):
         if column.kind == "category" and column.values != target.values:
             indices = np.array([target.codes.get(value, UNKNOWN) for value in column.values])
             cells[cells >= 0] = indices[cells[cells >= 0].astype(np.intp)]

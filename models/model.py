@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..api.answers import Answer, OutputForm
+from ..api.answers import Answer, OutputForm, free_name
 from ..api.errors import InvalidInput, LatentryError
 from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
@@ -19,7 +19,6 @@ from ..data.readers.top_rows import read_top_rows
 from ..data.result import Result
 from ..data.schema import Rows
 from ..data.writers.answer import build_answer
-from ..data.writers.columns import free_name
 from .engine import Engine
 
 _IMAGE_CHUNKS = 8
@@ -77,8 +76,7 @@ class Model(Operations):
         if is_frame(inputs) and self.schema.kind != "image" and operation.fields[0].name == "outputs":
             from ..api.frames import frame_to_arrow, without_views
 
-            keep = getattr(options, "keep", ())
-            wanted = {*self.schema.names, *keep} if self.schema.kind == "table" else None
+            wanted = {*self.schema.names, *options.echoed} if self.schema.kind == "table" else None
             inputs = without_views(frame_to_arrow(inputs, wanted))
             types = inputs.schema
         results = []
@@ -88,7 +86,7 @@ class Model(Operations):
         return build_answer(results, form, types)
 
     def _read(self, inputs: Any, options: Options, reading: ReadOptions | None) -> Iterable[Rows]:
-        schema, keep = self.engine.schema_for(options), getattr(options, "keep", ())
+        schema, keep = self.engine.schema_for(options), options.echoed
         if is_path(inputs):
             return read_chunks(inputs, schema, reading or ReadOptions(), keep=keep)
         if schema.kind == "image" and is_numeric_array(inputs) and inputs.ndim > 1 and len(inputs):

@@ -75,9 +75,11 @@ class Explainer:
     def reasons(
         self, graphs: Graphs, values: np.ndarray, scores: np.ndarray, surprises: np.ndarray
     ) -> np.ndarray:
-        """`(rows, MAX_REASONS)` of `REASON`, worst first. `values` and `surprises` are `(rows, width)`."""
+        """`(rows, MAX_REASONS)` of `REASON`, worst first. `surprises` are `(rows, width)`."""
         surprises = np.nan_to_num(surprises)
-        surprises = np.where(np.isnan(values) & (surprises <= 0), _LAST_RESORT, surprises)
+        surprises = np.where(
+            np.isnan(values[:, : surprises.shape[1]]) & (surprises <= 0), _LAST_RESORT, surprises
+        )
         surprises[:, self._withheld] = -np.inf
         is_invalid, broken = self._invalid_cells(values), graphs.broken_rules(values)
 
@@ -119,7 +121,7 @@ class Explainer:
         """`_Evidence.changes` for each row. They matter only within a rule."""
         if not self._rule_columns or "denoise" not in self._manifest.graphs:
             return np.zeros(values.shape, int)
-        outputs = self._fill(graphs, values)
+        outputs, values = self._fill(graphs, values), values[:, : len(self._columns)]
         return np.where(np.isnan(values), ~np.isnan(outputs), 2 * (outputs != values))
 
     def _rank_faulty_row(self, evidence: _Evidence, broken: list[int]) -> list[tuple[int, int]]:
@@ -165,7 +167,8 @@ class Explainer:
         if self._spreads is None:
             self._spreads = self._read_spreads(graphs)
         distances = np.nan_to_num(
-            np.abs(values[rows] - [each.typical for each in self._columns]) / self._spreads
+            np.abs(values[rows, : len(self._columns)] - [each.typical for each in self._columns])
+            / self._spreads
         )
         rows, distances = rows[distances.any(axis=1)], distances[distances.any(axis=1)]
         reasons["column"][rows, 0], reasons["outlier"][rows, 0] = distances.argmax(axis=1), True

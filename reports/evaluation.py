@@ -95,7 +95,8 @@ def evaluate(store: Store, engine: Engine, dataset: Dataset, target: str | None 
             notes.append("Measuring what samples teach needs scikit-learn; install the train extra.")
         elif at is not None:  # as many samples as real rows to train on, and the other real rows to test on
             cut = round(_TRAIN_SHARE * len(rows))
-            auc, real_auc = (downstream_auc(train[:cut], rows[cut:], at) for train in (samples, rows))
+            real = rows[:, : schema.width]
+            auc, real_auc = (downstream_auc(train[:cut], real[cut:], at) for train in (samples, real))
             report["samples"] |= {"target": schema.names[at], "auc": auc, "real_rows_auc": real_auc}
     if manifest.rules:
         report["rules"] = _rule_metrics(engine, rows, samples)
@@ -170,7 +171,7 @@ def _target_column(schema: TableSchema, rows: np.ndarray, name: str | None) -> i
     """The index of the column `name`, or by default of the last one that could be a class."""
     usable = [
         at
-        for at, cells in enumerate(rows.T)
+        for at, cells in enumerate(rows.T[: schema.width])
         if 2 <= len(np.unique(cells[~np.isnan(cells)])) <= _MAX_TARGET_CLASSES
         and schema.columns[at].kind in ("category", "boolean", "integer")
         and schema.width > 1

@@ -30,6 +30,7 @@ def can_write_inline(results: Sequence[Result], *, as_arrays: bool) -> bool:
     """Whether writing `results` is short enough for the event loop."""
     cells, first = 0, results[0].rows
     for result in results:
+        cells += len(result) * len(first.kept) * first.is_whole
         for name, values in result.fields.items():
             cells += values.size * _CELL_COSTS.get(name, 1)
     limit = _INLINE_ARRAY_CELLS if as_arrays and not first.kept else INLINE_CELLS

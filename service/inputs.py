@@ -10,6 +10,7 @@ import numpy as np
 
 from ..api.errors import InvalidInput, TooLarge
 from ..api.inputs import is_frame
+from ..api.keeping import kept_names
 from ..api.layout import ARROW
 from ..data.files.limits import OutOfMemoryGuard
 from ..data.files.source import is_compressed
@@ -100,10 +101,10 @@ class InputReader:
         if isinstance(given, NumberRows):
             given = given.unparsed()
         count = given.rows if isinstance(given, UnparsedRows) else len(given)
-        context.check_rows(first_row + count, schema.width)
+        context.check_rows(first_row + count, schema.input_width)
         if isinstance(given, UnparsedRows):
             given = await executors.interleave(given.parse)
-        if schema.kind == "image" and isinstance(given, list) and given and not keep:
+        if schema.kind == "image" and isinstance(given, list) and given and not kept_names(keep, ()):
             return await self._decode_images(context, schema, given)
 
         def encode() -> Rows:
@@ -111,7 +112,7 @@ class InputReader:
                 return schema.encode(given, keep=keep, first_row=first_row, max_pixels=self._max_pixels)
 
         # A frame may have any number of other columns, and the first one loads Arrow's kernels.
-        if (cells := count * schema.width) > _INTERLEAVED_CELLS or is_frame(given):
+        if (cells := count * schema.input_width) > _INTERLEAVED_CELLS or is_frame(given):
             rows = await executors.bulk.run(encode)
         else:
             rows = encode() if cells <= INLINE_CELLS else await executors.interleave(encode)

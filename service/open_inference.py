@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import orjson
 
+from ..api.answers import prefix_clashing_names
 from ..api.errors import BadRequest, InvalidInput, InvalidOption, TooLarge, quoted, suggest
 from ..api.operations import ENCODE, OPERATIONS
 from ..api.serialisation import check_shape, dtype_named, dumps, read_tensor
 from ..data.readers.json_body import MAX_ROW_VALUES, parse_json
 from ..data.result import ModelInfo, Result
 from ..data.schema import Schema
+from ..data.schema.rows import kept_list
 from ..data.writers.arrays import field_array, png_files
 from ..data.writers.explanations import EXPLANATIONS
 from ..data.writers.json import field_entries
@@ -150,7 +152,7 @@ class InferCall(Call[Reply]):
     ) -> T:
         """Serialise the outputs that were asked for. `binary` says that none is written as JSON numbers."""
         first = results[0]
-        available = [*first.rows.kept, *first.fields]
+        available = [*prefix_clashing_names(first.fields, first.rows.kept), *first.fields]
         names = self._requested or available
         for name in names:
             if name not in available:
@@ -245,11 +247,12 @@ def _output_tensor(results: Sequence[Result], name: str, as_text: bool) -> Outpu
     schema, form = first.manifest.data_schema, first.rows.form
     if name == "outputs" and schema.kind == "image" and form == "files":
         elements = [image for result in results for image in png_files(result)]
-    elif (
-        name not in first.fields
-        or first.fields[name].dtype == object
-        or _is_json_field(first.manifest, name, as_text)
-    ):
+    elif name not in first.fields:
+        own = dict(zip(prefix_clashing_names(first.fields, first.rows.kept), first.rows.kept, strict=True))[
+            name
+        ]
+        elements = [dumps(cell) for result in results for cell in kept_list(result.rows.kept[own])]
+    elif first.fields[name].dtype == object or _is_json_field(first.manifest, name, as_text):
         elements = [dumps(entry) for result in results for entry in field_entries(result, name)]
     else:
         arrays = [field_array(result, name) for result in results]

@@ -43,7 +43,7 @@ class RequestSpec:
             raise InvalidOption(f"{problem}; add model=NAME to the query, or beside the inputs.")
         self.operation, self.model = operation, model
         self.options: Options = operation.parse_options(options)
-        self.keep: tuple[str, ...] = getattr(self.options, "keep", ())
+        self.keep = self.options.echoed
         self.hands_back = self.options.hands_back
         outputs = ["complete"] if self.options.wants_complete_rows else operation.field_names(self.options)
         outputs += ["more"] if self.options.runs_more_graphs else []

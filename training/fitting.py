@@ -30,7 +30,7 @@ from .progress import Progress
 from .retrain.reference import Parent
 from .retrain.stability import StabilityPenalty
 from .retrain.warm_start import inherit_scaling, inherit_weights
-from .table_fitting import fit_structure, fit_table_heads
+from .table_fitting import fit_label_sampler, fit_structure, fit_table_heads
 from .teacher import Teacher
 from .trainer.checkpoints import Checkpointer
 from .trainer.devices import pick_device, seeded, threads
@@ -41,6 +41,7 @@ _PARALLEL_CELLS, _PARALLEL_WEIGHTS = 2_000_000, 100_000  # past either, a fit us
 _HEAD_ROWS, _GRAPH_ROWS = 10_000, 20_000  # a neighbour graph gains from more rows than the other heads
 _SHORT_LIMIT = 60  # seconds; under such a time limit a neighbour graph gets no extra rows
 _TABLE_HEAD_SHARE = 0.3  # of the time limit, for a table's conditional model
+_LABEL_SHARE = 0.05  # the same, for the head that draws its labels
 _DIVERGED, _DIVERGED_IMAGE = 5, 3  # times the baseline's loss; a pixel's error is bounded
 _COLLAPSED = 1e-6  # the standard deviation under which outputs count as constant
 
@@ -101,8 +102,8 @@ def fit_network(
         if backbone := backbone_in(teacher.network if teacher else source):
             needs = "labelled" if split.targets and not teacher else "all"
             needs = needs if method_type.needs_all_rows else "sample"
-            budget = ComputeBudget(backbone, device, recipe.time_limit, progress, ranks)
-            split = budget.encode(split, needs, dataset.values)
+            compute = ComputeBudget(backbone, device, recipe.time_limit, progress, ranks)
+            split = compute.encode(split, needs, dataset.values)
         encoding_seconds = time.perf_counter() - started
 
         if teacher:
@@ -144,6 +145,9 @@ def fit_network(
             metrics = {"rows": len(examples), **held_out_metrics(network, held_out, labels, trainer.curve)}
             metrics |= memorisation_metrics(network, dataset.schema, examples, held_out)
             cost = encoding_cost(method, examples)
+        with threads(parallel=False):
+            budget = _head_budget(method, trainer, _LABEL_SHARE)
+            fit_label_sampler(network, dataset, split.train, examples, condition, budget)
 
     if reference := method.reference:
         added = range(reference.earlier.cluster_count, method.cluster_count)
@@ -236,17 +240,24 @@ def _fit_heads(
     max_loss = baseline * (_DIVERGED_IMAGE if method.kind.shape else _DIVERGED)
     _check_fit(few.prediction, loss, has_diverged=bool(loss > max_loss))
     method.fit_density(sample, codes)
-    method.calibrate(few.prediction, few.inputs)
+    method.calibrate(few.prediction, few.inputs[:, : method.kind.columns])
     teacher = method.teacher.network if method.teacher else None
     if teacher and teacher.derived and teacher.structure is network.structure:
         network.derived, network.table = teacher.derived, teacher.table  # they read no codes
+        network.topics = teacher.topics
     elif isinstance(method.kind, TableKind) and (teacher or method).has_table_heads:
-        epochs = None if method.options.epochs == "auto" else method.options.epochs
-        budget = TrainingBudget(trainer.progress, epochs, _TABLE_HEAD_SHARE * limit)
+        budget = _head_budget(method, trainer, _TABLE_HEAD_SHARE)
         with threads(parallel=False):  # their steps are too small to gain from threads
             fit_table_heads(network, examples, held_out, budget, method.teacher)
     else:
         network.fit_anomaly(held_out)
+
+
+def _head_budget(method: Method, trainer: Trainer, share: float) -> TrainingBudget:
+    """The method's own limit on epochs, and this `share` of the time limit."""
+    epochs: Any = getattr(method.options, "epochs", "auto")
+    seconds = share * (trainer.time_limit or math.inf)
+    return TrainingBudget(trainer.progress, None if epochs == "auto" else epochs, seconds)
 
 
 def _check_fit(outputs: Tensor, *others: Tensor, has_diverged: bool = False) -> None:

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from .data.examples import Examples
-from .features import Cells
+from .features import Cells, TableKind, root_kind
 from .heads.anomaly import ReconstructionScore
 from .heads.conditional.sampling import noise_width
+from .heads.labels import LabelSampler
 from .heads.table import TableHeads
+from .heads.topics import Topics
 from .latent_model import LatentModel
 from .onnx_ops import has_nan, normal_cdf, recompute_rows
 from .structure.derived import DerivedColumns
@@ -22,6 +24,21 @@ from .table_model import TableModel
 
 NamedTensors = dict[str, Tensor]
 Layout = dict[str, tuple[torch.dtype, tuple[int, ...]]]  # a graph's inputs: their types, and one row's shapes
+
+
+_ROW_OUTPUTS = ("outputs", "filled", "smoothed")
+
+
+def _cells_of(method: LatentModel, inputs: Tensor) -> Tensor:
+    """`inputs` without the n-grams of a table's text."""
+    columns = method.kind.columns
+    return inputs if int(inputs.shape[1]) == columns else inputs[:, :columns]
+
+
+def _with_cells(inputs: Tensor, cells: Tensor) -> Tensor:
+    """`cells`, and then any n-grams of `inputs`."""
+    columns = int(cells.shape[1])
+    return cells if int(inputs.shape[1]) == columns else torch.cat([cells, inputs[:, columns:]], 1)
 
 
 class ForwardPass:
@@ -35,8 +52,11 @@ class ForwardPass:
         structure: Structure | None = None,
     ) -> None:
         self.method, self.maybe_missing = method, maybe_missing
-        self.inputs = structure.horizon.for_network(inputs) if structure else inputs
-        self.targets = structure.horizon.scored(inputs) if structure else inputs  # the cells that have errors
+        self.inputs = self.targets = inputs  # `targets` are the cells that have errors
+        if structure:
+            cells = _cells_of(method, inputs)
+            self.inputs = _with_cells(inputs, structure.horizon.for_network(cells))
+            self.targets = _with_cells(inputs, structure.horizon.scored(cells))
 
     @cached_property
     def unmasked(self) -> "ForwardPass":
@@ -65,7 +85,7 @@ class ForwardPass:
     @cached_property
     def observed_count(self) -> Tensor:
         """`(rows,)`: how many cells are not missing, and at least 1."""
-        return (~self.targets.isnan()).to(self.cell_errors.dtype).sum(1).clamp(min=1)
+        return (~_cells_of(self.method, self.targets).isnan()).to(self.cell_errors.dtype).sum(1).clamp(min=1)
 
     @cached_property
     def errors(self) -> Tensor:
@@ -91,8 +111,10 @@ class Network(nn.Module):
         super().__init__()
         self.method, self.structure = method, structure
         self.anomaly = ReconstructionScore()
+        self.topics: Topics | None = None
         self.derived: DerivedColumns | None = None
         self.table: TableHeads | None = None
+        self.label_sampler: LabelSampler | None = None  # only its graph is stored
         self.had_table_heads = False  # in weights of format 1
 
     @property
@@ -118,7 +140,7 @@ class Network(nn.Module):
     def layouts(self) -> dict[str, Layout]:
         """The inputs of each graph that is exported."""
         method = self.method
-        inputs: Layout = {"inputs": (method.kind.dtype, (method.kind.columns,))}
+        inputs: Layout = {"inputs": (method.kind.dtype, (method.kind.input_width,))}
         condition: Layout = {"condition": (torch.int64, ())} if method.classes else {}
         layouts = dict.fromkeys(method.served, inputs)
         if "generate" in layouts:
@@ -128,6 +150,10 @@ class Network(nn.Module):
             layouts["generate"] = {"noise": (torch.float32, (own,))} | condition
             layouts["vary"] = inputs | {"noise": (torch.float32, (width,))}
             layouts["decode"] = {"codes": (torch.float32, (method.code_size,))}
+        if self.label_sampler:
+            layouts["labels"] = (
+                inputs | {"noise": (torch.float32, (self.label_sampler.noise_width,))} | condition
+            )
         if self.table:
             layouts |= {"score": inputs, "confidence": inputs, "given": inputs | layouts["generate"]}
         return layouts | {"rules": inputs} if self.rules else layouts
@@ -160,9 +186,36 @@ class Network(nn.Module):
             self.forward_in_chunks(held_out, lambda rows: {"errors": rows.errors_and_baseline})["errors"]
         )
 
+    def fit_topics(self, inputs: Tensor) -> None:
+        """Find the topics of a table's text, if it has any."""
+        if kind := self._kind_with_text:
+            self.topics = Topics()
+            self.topics.fit(kind.text_inputs(inputs))
+
+    @property
+    def _kind_with_text(self) -> TableKind | None:
+        kind = root_kind(self.method.kind)
+        return kind if isinstance(kind, TableKind) and kind.text_at else None
+
+    def cells_of(self, inputs: Tensor) -> Tensor:
+        """`inputs` as the structure and the heads take them, `(rows, columns)`: each text is its topic."""
+        cells, kind = _cells_of(self.method, inputs), self._kind_with_text
+        if not (kind and self.topics):
+            return cells
+        places = [
+            kind.columns + kind.text_at.index(at) if at in kind.text_at else at for at in range(kind.columns)
+        ]
+        return torch.cat([cells, self.topics(kind.text_inputs(inputs))], 1).index_select(
+            1, torch.tensor(places)
+        )
+
     def forward(self, graph: str, feeds: NamedTensors) -> NamedTensors:
-        """Compute `graph`."""
-        return getattr(self, "broken_rules" if graph == "rules" else graph)(**feeds)
+        """Compute `graph`. A text's cell in its rows is 0."""
+        fields = getattr(self, "broken_rules" if graph == "rules" else graph)(**feeds)
+        if kind := self._kind_with_text:
+            is_text = torch.tensor([at in kind.text_at for at in range(kind.columns)])
+            fields |= {name: fields[name].masked_fill(is_text, 0) for name in _ROW_OUTPUTS if name in fields}
+        return fields
 
     def encode(self, inputs: Tensor) -> NamedTensors:
         """The rows' codes."""
@@ -170,14 +223,14 @@ class Network(nn.Module):
 
     def reconstruct(self, inputs: Tensor) -> NamedTensors:
         """The reconstructed rows, their errors and their anomaly scores."""
-        rows, kind = self._pass(inputs), self.method.kind
+        rows, kind, cells = self._pass(inputs), self.method.kind, self.cells_of(inputs)
         if table := self._table:
-            scores = table.scores(inputs)
+            scores = table.scores(cells)
         else:
             scores = self.anomaly(rows.errors_and_baseline)
-            scores = scores + self.structure.penalties(inputs) if self.structure else scores
+            scores = scores + self.structure.penalties(cells) if self.structure else scores
         return {
-            "outputs": self._aligned(kind.outputs(rows.prediction), inputs),
+            "outputs": self._aligned(kind.outputs(rows.prediction), cells),
             "errors": rows.errors,
             "anomaly_scores": scores,
             "column_errors": rows.cell_errors,
@@ -186,7 +239,7 @@ class Network(nn.Module):
     def score(self, inputs: Tensor) -> NamedTensors:
         """The rows' anomaly scores."""
         assert self._table is not None
-        return {"anomaly_scores": self._table.scores(inputs)}
+        return {"anomaly_scores": self._table.scores(self.cells_of(inputs))}
 
     def cluster(self, inputs: Tensor) -> NamedTensors:
         """The rows' clusters, distances and soft memberships."""
@@ -201,11 +254,12 @@ class Network(nn.Module):
     def denoise(self, inputs: Tensor) -> NamedTensors:
         """The rows with gaps imputed and noise removed. A table's `outputs` keep its sound cells."""
         kind, structure, table, blame = self.method.kind, self.structure, self._table, {}
+        cells = self.cells_of(inputs)
         if table:
-            sound, blame["surprises"] = table.without_faults(inputs)
+            sound, blame["surprises"] = table.without_faults(cells)
         else:
-            sound = structure.without_faults(inputs) if structure else inputs
-        rows = self._pass(sound)
+            sound = structure.without_faults(cells) if structure else cells
+        rows = self._pass(_with_cells(inputs, sound))
         cleaned = self.method.denoise(rows.cells, rows.prediction)
         smoothed = self._aligned(kind.valid_outputs(cleaned), sound)
         if structure is None:
@@ -226,7 +280,7 @@ class Network(nn.Module):
     def confidence(self, inputs: Tensor) -> NamedTensors:
         """For each missing cell: a number's interval, and a category's probability."""
         assert self._table is not None
-        lows, highs, probabilities = self._table.confidence(inputs)
+        lows, highs, probabilities = self._table.confidence(self.cells_of(inputs))
         return {"lows": lows, "highs": highs, "probabilities": probabilities.float()}
 
     def generate(self, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
@@ -244,17 +298,22 @@ class Network(nn.Module):
 
     def given(self, inputs: Tensor, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
         """New rows that hold the cells of `inputs` that are not NaN."""
-        table = self._table
+        table, inputs = self._table, self.cells_of(inputs)
         assert table is not None
         if table.heads.model:
             return self._samples(table.sample(noise, condition, inputs), inputs)
         return self._samples(table.shifted(self.generate(noise, condition)["outputs"], inputs), inputs)
 
+    def labels(self, inputs: Tensor, noise: Tensor, condition: Tensor | None = None) -> NamedTensors:
+        """Labels that fit new rows."""
+        assert self.label_sampler is not None
+        return {"labels": self.label_sampler(inputs, noise, condition)}
+
     def vary(self, inputs: Tensor, noise: Tensor) -> NamedTensors:
         """New rows that are similar to the given ones."""
         method = self.method
         prediction = method.vary(self._pass(inputs).unmasked.codes, noise[:, : method.noise_width])
-        return self._obeying(self._aligned(self._draw(prediction, noise), inputs))
+        return self._obeying(self._aligned(self._draw(prediction, noise), _cells_of(method, inputs)))
 
     def decode(self, codes: Tensor) -> NamedTensors:
         """The rows that `codes` stand for."""
@@ -263,7 +322,7 @@ class Network(nn.Module):
     def broken_rules(self, inputs: Tensor) -> NamedTensors:
         """The graph `rules`: which of them each row breaks."""
         assert self.structure is not None
-        return {"broken": self.structure.broken(inputs)}
+        return {"broken": self.structure.broken(_cells_of(self.method, inputs))}
 
     def _pass(self, inputs: Tensor) -> ForwardPass:
         return ForwardPass(self.method, inputs, structure=self.structure)

@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 
+from ..api.keeping import own_names
 from ..data.readers.dataset import Dataset
-from ..models.manifest import RuleSummary
+from ..data.schema.from_python import encode_column
+from ..models.manifest import Condition, RuleSummary
 from ..models.recipe import Recipe
 from ..models.rule_listing import rule_lines
 from .data.examples import Examples
-from .features import DataKind, date_layout
+from .features import DataKind, date_layout, root_kind
 from .heads.budget import TrainingBudget
+from .heads.labels import LabelSampler
 from .heads.table import TableHeads
 from .network import Network
 from .progress import Progress
@@ -38,12 +42,13 @@ def fit_structure(
     schema = dataset.schema
     if schema.kind != "table":
         return None, ()
+    values = dataset.values[:, : schema.width]
     structure = teacher.network.structure if teacher and not (recipe.rule or recipe.no_rule) else None
     if structure is None:
-        rules = choose_rules(schema, dataset.values, recipe.rule, recipe.no_rule, dataset.holders)
+        rules = choose_rules(schema, values, recipe.rule, recipe.no_rule, dataset.holders)
         earlier, as_numbers = parent and parent.held_out, date_layout(kind) == "numbers"
         structure = build_structure(
-            schema, rules, dataset.values, dataset.holders, earlier, dates_are_numbers=as_numbers
+            schema, rules, values, dataset.holders, earlier, dates_are_numbers=as_numbers
         )
     summaries = tuple(
         RuleSummary(
@@ -51,12 +56,43 @@ def fit_structure(
             share=round(share, 6),
             columns=tuple(schema.names[at] for at in rule.columns),
         )
-        for rule, share in zip(structure.rules, structure.shares(dataset.values), strict=True)
+        for rule, share in zip(structure.rules, structure.shares(values), strict=True)
     )
     if summaries:
         title = "Rules, and the share of rows that obey each (drop one with --no-rule TEXT):"
         progress.note("\n  ".join([title, *rule_lines(summaries)]))
     return structure, summaries
+
+
+def fit_label_sampler(
+    network: Network,
+    dataset: Dataset,
+    rows: np.ndarray,
+    examples: Examples,
+    condition: Condition | None,
+    budget: TrainingBudget,
+) -> None:
+    """Give a `network` that generates a table's rows the head that draws their labels.
+
+    `examples` are the training `rows` of `dataset`.
+    """
+    schema = dataset.schema
+    if schema.kind != "table" or not schema.label_columns or not network.method.decodes:
+        return
+    columns, labels = (
+        schema.label_columns,
+        own_names(dataset.labels, (each.name for each in schema.label_columns)),
+    )
+    cells = np.stack(
+        [encode_column(each, dataset.labels[labels[each.name]][rows].tolist()) for each in columns], 1
+    )
+    holders = None if dataset.holders is None else dataset.holders[rows]
+    sampler = LabelSampler(root_kind(network.method.kind), columns, cells, holders)
+    for at, column in enumerate(columns):
+        if condition and column.name == condition.column:
+            sampler.condition_on(at, encode_column(column, list(condition.values)))
+    sampler.fit(replace(examples, labels=torch.from_numpy(cells)), budget)
+    network.label_sampler = sampler.eval()
 
 
 def fit_table_heads(
@@ -67,13 +103,17 @@ def fit_table_heads(
     assert structure is not None
 
     def sound(rows: Examples) -> Examples:
-        is_sound = torch.cat([structure.penalties(rows.inputs[at]) == 0 for at in rows.chunk_slices()])
+        is_sound = torch.cat(
+            [structure.penalties(network.cells_of(rows.inputs[at])) == 0 for at in rows.chunk_slices()]
+        )
         return rows.take(is_sound) if is_sound.float().mean() >= _MIN_SOUND_SHARE else rows
 
     examples, held_out = sound(examples.sample(_MAX_HEAD_ROWS)), sound(held_out.sample(len(held_out)))
     examples = examples.take(torch.randperm(len(examples)))
     if teacher and teacher.condition:
         examples = replace(examples, classes=teacher.classes_of(examples))
+    network.fit_topics(examples.inputs)
+    examples, held_out = (replace(own, inputs=network.cells_of(own.inputs)) for own in (examples, held_out))
     network.derived = derived = DerivedColumns()
     columns = derived.fit(structure, examples.inputs, examples.holders)
 

@@ -115,13 +115,7 @@ class Teacher:
         def random_cells() -> Cells:
             return kind.cells(examples.inputs[torch.randint(len(examples), (size,))], examples.has_missing)
 
-        def to_rows(cells: Cells) -> Tensor:
-            rows = kind.outputs(kind.as_prediction(cells.features))
-            if kind.shape or cells.observed is None:
-                return rows
-            observed = torch.zeros(rows.shape).index_add(1, kind.feature_columns(), cells.observed)
-            return rows.masked_fill(observed == 0, torch.nan)
-
+        to_rows = kind.inputs_of
         while True:
             strength = _MAX_NOISE * torch.rand(size, 1)
             yield from (to_rows(random_view(kind, random_cells(), own, flips)) for own in (0.3, 0.6))
@@ -129,4 +123,4 @@ class Teacher:
                 yield to_rows(augment.gaussian_noise(kind, random_cells(), strength))
                 yield to_rows(augment.masking_noise(kind, random_cells(), strength))
             if decodes:
-                yield self.generate(torch.full((size,), UNLABELLED))
+                yield kind.widened(self.generate(torch.full((size,), UNLABELLED)))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..inputs import is_frame, is_numeric_array
+from ..keeping import ALL_COLUMNS, columns_of_rows, kept_names
 from ..layout import ARROW, FILE_CHUNK, JSON, NPY, Layout, TextLayout
 from ..names import normalise_text
 from ..serialisation import dumps, npy_header
@@ -90,8 +91,9 @@ class Chunker:
         if self.layout.data == "ratings":
             return self._split_by_user(without_views(table))
         names, taken, kept = table.column_names, set(self.layout.columns), None
-        if all(names.count(name) == 1 for name in self.keep):
-            kept = {name: arrow_to_python(table[name]) for name in self.keep}
+        keep = kept_names(self.keep, names if taken else [])
+        if all(names.count(name) == 1 for name in keep):
+            kept = {name: arrow_to_python(table[name]) for name in keep}
         if not taken:
             table = table.drop_columns(list(kept or ()))
         elif kept is not None and taken != set(names) and taken <= set(map(normalise_text, names)):
@@ -185,7 +187,9 @@ class Chunker:
         return [npy_header(array.dtype, array.shape), array.reshape(-1).view(np.uint8).data]
 
     def _kept_columns(self, rows: Sequence[Any]) -> Kept | None:
-        with suppress(LookupError, TypeError, ValueError):  # the service says what is absent
+        with suppress(LookupError, TypeError, ValueError, AttributeError):  # the service says what is absent
+            if ALL_COLUMNS in self.keep:
+                return columns_of_rows(rows) if self.layout.data == "table" else None
             keys = self.keep if isinstance(rows[0], dict) else map(self.layout.columns.index, self.keep)
             return {name: [row[key] for row in rows] for name, key in zip(self.keep, keys, strict=True)}
         return None

@@ -15,7 +15,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ...data.files.image_folders import read_image_paths
-from ..answers import MEDIA_TYPES, Answer, OutputForm, prefix_clashing_names
+from ..answers import MEDIA_TYPES, Answer, OutputForm
 from ..errors import BadRequest, InvalidInput, LatentryError
 from ..inputs import is_frame, is_numeric_array, is_path
 from ..layout import Layout, TextLayout
@@ -50,7 +50,7 @@ class RemoteModel(Operations):
     ) -> Answer:
         inputs = read_image_paths(inputs)
         call = partial(_Call, self._connection, self._reference, operation, options)
-        keep, has_outputs = getattr(options, "keep", ()), "outputs" in operation.field_names(options)
+        keep, has_outputs = options.echoed, "outputs" in operation.field_names(options)
         hands_back = options.hands_back
 
         def send_all(layout: Layout) -> Answer:
@@ -182,12 +182,12 @@ class _Call:
 
     def _send(self, chunk: Chunk) -> Answer:
         options = self.options.model_dump(exclude={"given"}, exclude_defaults=True) | chunk.options
-        if chunk.kept is not None:
+        if chunk.kept is not None and self.options.echoed:
             options.pop("keep", None)
         answer = Answer.unpack(self._post(self.operation.name, chunk, options))
         answer.warnings = [*chunk.notes, *map(chunk.relocate, answer.warnings)]
         if chunk.kept:
-            answer.kept = prefix_clashing_names(answer.fields, chunk.kept)
+            answer.kept = chunk.kept
         self.model = Reference(answer.model, answer.version)
         return answer
 

@@ -6,18 +6,17 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from ...api.answers import MAX_WARNINGS, prefix_clashing_names
+from ...api.answers import MAX_WARNINGS
 from ...api.errors import InvalidOption, validate_options
 from ...api.operations import OPERATIONS, SCORE, Operation, ScoreOptions
 from ...api.serialisation import read_npy
 from ...data.readers.options import ReadOptions
 from ...data.result import Result
-from ...data.writers import JSON
 from ...models.model import Model
 from ...models.store import Store
 from ..display import warn
 from ..flags import DATA_HELP, FIXED_BY_TRAINING, add_flags, add_model, given_fields
-from ..output import FORMATS_BY_SUFFIX, chosen_format, save
+from ..output import FORMATS_BY_SUFFIX, save
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -73,10 +72,7 @@ def _top_results(
     """The one result of --top. It is made once the output has been checked, as other results are."""
     if arguments.top < 1:
         raise InvalidOption(f"--top cannot be {arguments.top}; give a number of rows, from 1.")
-    result = model.top_anomalies(arguments.data, arguments.top, options, reading)
-    if chosen_format(arguments.output, arguments.format) is JSON:  # which also has `model` and `version`
-        result.rows.kept = prefix_clashing_names(result.fields, result.rows.kept)
-    yield result
+    yield model.top_anomalies(arguments.data, arguments.top, options, reading)
 
 
 def _with_progress(results: Iterable[Result]) -> Iterator[Result]:

@@ -10,6 +10,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from ...api.errors import InvalidOption, TooLarge, quoted, suggest
+from ...api.keeping import kept_names
 from ...api.serialisation import read_npy_header
 from .limits import HELD_BYTES
 from .source import Source
@@ -110,7 +111,7 @@ def channels_last(images: np.ndarray, shape: Sequence[int] | None) -> np.ndarray
 
 def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]:
     """Select the columns that `keep` names, of those that come with a set of images."""
-    for name in keep:
+    for name in (keep := kept_names(keep, columns)):
         if name not in columns:
             raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
     return {name: columns[name] for name in keep}

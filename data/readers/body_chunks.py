@@ -96,7 +96,7 @@ def read_file_chunk(body: bytes, schema: Schema, keep: Sequence[str], budget: Re
     source = _open_chunk(chunk, budget, keep)
     with open_within_budget(source, "utf-8", schema, budget, given.names, keep) as stream:
         stream.header, stream.separator, stream.named = given.header, given.separator, given.named
-        return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema), settled), keep, budget)
+        return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema), settled), budget)
 
 
 def _require_table(schema: Schema) -> TableSchema:

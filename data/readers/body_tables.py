@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from io import BytesIO
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...api.errors import AmbiguousFile, InvalidInput, TooLarge
 from ...api.frames import with_plain_text
+from ...api.keeping import ALL_COLUMNS, kept_names
 from ..files.arrow_sizes import declared_sizes, expanded_size
 from ..files.columnar import ARROW_ERRORS, ParquetReader, open_arrow
 from ..files.limits import BLOCK_CELLS, Limit
@@ -20,7 +23,7 @@ from ..schema.arrow_arrays import NUMERIC_TYPE_IDS
 from ..schema.column_set import MAX_UNKNOWN_WARNINGS
 from ..schema.given import join_given
 from ..schema.rating_triples import RatingTriples
-from ..schema.rows import place_by_row
+from ..schema.rows import align_kept, kept_list, place_by_row
 from .budget import FEWER_ROWS, RequestBudget
 from .options import ReadOptions
 from .ratings import read_ratings
@@ -65,7 +68,7 @@ def read_table_body(
         with open_within_budget(source, charset, schema, budget, keep=keep) as stream:
             if schema.kind == "ratings":
                 return _encode_ratings(read_ratings(stream, schema), schema, keep, budget)
-            return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), keep, budget)
+            return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), budget)
 
     if schema.kind == "ratings":
         # The limit on rows is for users, and not for their lines.
@@ -73,7 +76,7 @@ def read_table_body(
         budget.hold(_RATING_BYTES * table.num_rows)
         return _encode_ratings(schema.read_table(table, place_by_row(0)), schema, keep, budget)
     table = read_columnar(source, budget, schema.names if schema.kind == "table" else (), keep)
-    budget.check_table(table.num_rows, table.num_rows * schema.width)
+    budget.check_table(table.num_rows, table.num_rows * schema.input_width)
     if schema.kind != "table":
         return budget.echo(schema.encode(table, keep=keep, max_pixels=max_pixels))
     try:
@@ -82,17 +85,17 @@ def read_table_body(
         # An Arrow body may be one chunk of many, which must not each be read in a style of their own.
         if source.format == "parquet" and (plain := with_plain_text(table, schema.names, keep)):
             with suppress(InvalidInput), open_within_budget(plain, None, schema, budget, keep=keep) as stream:
-                return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), keep, budget)
+                return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), budget)
         raise
 
 
 def _encode_typed(table: pa.Table, schema: TableSchema, keep: Sequence[str], budget: RequestBudget) -> Rows:
-    if table.num_rows * schema.width <= BLOCK_CELLS or not schema.has_choices:
+    if table.num_rows * schema.input_width <= BLOCK_CELLS or not schema.has_choices:
         return budget.echo(schema.encode(table, keep=keep))
     step = chunk_rows(schema)  # In chunks, since warning of unknown categories makes objects of them.
     starts = range(0, table.num_rows, step)
     chunks = (schema.encode(table.slice(at, step), keep=keep, first_row=at) for at in starts)
-    return join_chunks(chunks, keep, budget)
+    return join_chunks(chunks, budget)
 
 
 def _decompress(body: bytes, budget: RequestBudget) -> Source:
@@ -160,23 +163,27 @@ def _within_budget(blocks: Iterable[Block], budget: RequestBudget, is_ratings: b
 
 def chunk_rows(schema: TableSchema) -> int:
     """How many rows of a body are encoded at a time."""
-    return max(BLOCK_CELLS // schema.width, _MIN_CHUNK_ROWS)
+    return max(BLOCK_CELLS // schema.input_width, _MIN_CHUNK_ROWS)
 
 
-def join_chunks(chunks: Iterable[Rows], keep: Sequence[str], budget: RequestBudget) -> Rows:
+def join_chunks(chunks: Iterable[Rows], budget: RequestBudget) -> Rows:
     """Concatenate encoded chunks, and charge the cells that each has to echo to `budget`."""
-    whole, parts, given = Rows(np.empty(0), "objects", kept={name: [] for name in keep}), [], []
-    for chunk in chunks:
-        budget.echo(chunk)
-        whole.form = chunk.form
-        whole.warnings = (whole.warnings + chunk.warnings)[: 2 * MAX_UNKNOWN_WARNINGS]
-        for name, cells in chunk.kept.items():
-            whole.kept[name] += cells
-        parts.append(chunk.values)
-        given.append((chunk.given, len(chunk.values)))
-    whole.values, whole.given = np.concatenate(parts), join_given(given)
-    whole.warnings = list(map(without_flags, whole.warnings))
-    return whole
+    align_kept(parts := list(map(budget.echo, chunks)))
+    warnings = islice(chain.from_iterable(part.warnings for part in parts), 2 * MAX_UNKNOWN_WARNINGS)
+    return replace(
+        parts[0],
+        values=np.concatenate([part.values for part in parts]),
+        warnings=list(map(without_flags, warnings)),
+        given=join_given([(part.given, len(part.values)) for part in parts]),
+        kept={name: _join_kept([part.kept[name] for part in parts]) for name in parts[0].kept},
+    )
+
+
+def _join_kept(parts: list[Any]) -> Any:
+    dtypes = {getattr(part, "type", list) for part in parts}
+    if len(dtypes) == 1 and list not in dtypes:
+        return pa.concat_arrays(parts)
+    return list(chain.from_iterable(map(kept_list, parts)))
 
 
 def without_flags(note: str) -> str:
@@ -207,14 +214,14 @@ def read_columnar(
     """
     with source.translate_errors(*ARROW_ERRORS):
         read = _read_parquet if source.format == "parquet" else _read_arrow
-        table = read(source, budget, [*inputs, *keep] if inputs else [])
+        table = read(source, budget, [*inputs, *keep] if inputs and ALL_COLUMNS not in keep else [])
         # Plain text is at most the body's size in each column, and measuring takes longer than reading it.
         is_short = (budget.unpacked + source.size) * table.num_columns <= _UNMEASURED_BYTES
         unmeasured = _FIXED_WIDTH_OR_TEXT if is_short else _FIXED_WIDTH
         if measured := [at for at, dtype in enumerate(table.schema.types) if dtype.id not in unmeasured]:
             size = sum(expanded_size(table.column(at)) for at in measured)
             budget.unpack(max(size - budget.unpacked - source.size, 0))
-        if keep:
+        if keep := kept_names(keep, table.column_names):
             kept = (table.column(at) for at, name in enumerate(table.column_names) if name in keep)
             budget.check_echo(sum(expanded_size(cells, _OBJECT_BYTES) for cells in kept))
         table.validate(full=True)  # Offsets that point outside their buffer would otherwise be followed.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ...api.errors import TooLarge
 from ..schema import Rows
-from ..schema.given import object_bytes
+from ..schema.given import held_bytes
 from ..schema.image import PixelBudget
 
 FEWER_ROWS = "send fewer rows at a time"
@@ -56,7 +56,7 @@ class RequestBudget:
     def echo(self, rows: Rows) -> Rows:
         """Account for the kept and given cells of `rows`, which wait for the reply, and return `rows`."""
         if rows.kept:
-            self.check_echo(size := sum(map(object_bytes, rows.kept.values())))
+            self.check_echo(size := sum(map(held_bytes, rows.kept.values())))
             self._echoed += size
             self.hold(size)
         if rows.given:  # The limits on the body bound these already.

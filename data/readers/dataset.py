@@ -1,6 +1,7 @@
 """`Dataset`: a whole training set in memory, and its description for the user."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..schema import Column, Schema
 from ..schema.number_format import PLAIN
-from ..schema.table import FINAL_REASONS
+from ..schema.table import FINAL_REASONS, LeftOut
 
 _LISTED_COLUMNS = 60
 _PART_CELLS = 2**20
@@ -21,7 +22,7 @@ class Dataset:
 
     schema: Schema
     values: np.ndarray
-    """(rows, width), encoded. Too rare a category is -1. Images may be uint8, and ratings float16."""
+    """(rows, input_width), encoded. Too rare a category is -1. Images may be uint8, and ratings float16."""
     labels: dict[str, np.ndarray] = field(default_factory=dict)
     """(rows,) for each label: numbers with NaN, or objects with None, where a row is unlabelled."""
     notes: list[str] = field(default_factory=list)
@@ -46,7 +47,7 @@ class Dataset:
         return digest.hexdigest()
 
     def _parts(self) -> Iterator[np.ndarray]:
-        step = max(1, _PART_CELLS // self.schema.width)
+        step = max(1, _PART_CELLS // self.schema.input_width)
         return (np.ascontiguousarray(self.values[at : at + step]) for at in range(0, len(self.values), step))
 
     def describe(self) -> str:
@@ -76,9 +77,16 @@ class Dataset:
             lines += [f"Left out {column.name}: {column.reason}." for column in schema.left_out]
             if any(column.reason not in FINAL_REASONS for column in schema.left_out):
                 lines.append("To keep one, pass --kind COL=category.")
+            lines += text_advice(schema.left_out)
         if self.labels:
             lines.append(f"Labels, never used as inputs: {', '.join(self.labels)}.")
         return "\n".join(lines + self.notes)
+
+
+def text_advice(left_out: Iterable[LeftOut]) -> list[str]:
+    """A sentence on how to learn from those of these columns that hold words, if any does."""
+    flags = [shlex.quote(f"{column.name}=text") for column in left_out if column.content == "words"]
+    return [f"To learn from the words, pass --kind {' --kind '.join(flags[:5])}."] if flags else []
 
 
 def _details(column: Column, rows: int) -> str:

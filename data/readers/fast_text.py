@@ -10,6 +10,8 @@ import numpy as np
 import orjson
 
 from ...api.errors import LatentryError
+from ...api.keeping import ALL_COLUMNS
+from ...api.names import normalise_text
 from ..schema import Rows, TableSchema
 from ..schema.from_python import encode_array, encode_cells, encode_list
 from ..schema.given import GivenCells
@@ -74,6 +76,10 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     if count * len(names) > len(lines) + 1:  # Some lines are short.
         return None
 
+    if is_whole := ALL_COLUMNS in keep:
+        if names != list(map(normalise_text, filter(None, names))):  # The general reader mends such names.
+            return None
+        keep = names
     is_matrix = separator == "," and names == schema.names and not keep
     if count * len(names) <= FEW_CELLS:
         rows, first_cells = _parse_with_csv(lines, names, separator, schema, keep, place)
@@ -87,10 +93,11 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     if _may_be_misread(rows.values, lines, separator, schema):
         return None
     rows.kept = {name: [cell.strip() for cell in cells] for name, cells in rows.kept.items()}
+    rows.is_whole = is_whole
     if count == 1:
         return rows if lines.strip(f"{separator} ") else None
     # Among several lines, one with an unknown word or little else may be a title or a total.
-    sparse = np.isnan(rows.values).sum(axis=1).max() > schema.width - 2
+    sparse = np.isnan(rows.values[:, : schema.width]).sum(axis=1).max() > schema.width - 2
     has_total = any(_TOTAL.match(cell.strip()) for cell in first_cells)
     # A label such as "Latitude" above dates starts a row of metadata.
     has_label = first_cells and first_cells[-1][:1].isdigit() and not first_cells[0][:1].isdigit()

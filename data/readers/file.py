@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...api.errors import InvalidInput
+from ...api.keeping import ALL_COLUMNS
 from ..files.arrays import StoredArray, channels_last, find_arrays, kept_columns, slices_of
 from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
 from ..files.source import Source, data_name, resolve_path
 from ..schema import ImageSchema, Rows, Schema, TableSchema
-from ..schema.rows import no_rows_error
+from ..schema.rows import align_kept, no_rows_error
 from .fast_text import MAX_BYTES, read_clean_text
 from .options import DEFAULTS, ReadOptions
 
@@ -31,7 +32,7 @@ def read_chunks(
     Lines that are set aside are named in a chunk's `warnings`. For image files, `keep` may name "file".
     """
     data = resolve_path(source)
-    rows = chunk_rows or max(BLOCK_CELLS // schema.width, 1)
+    rows = chunk_rows or max(BLOCK_CELLS // schema.input_width, 1)
     is_plain_file = isinstance(data, Source) and options == DEFAULTS and not chunk_rows
     with OutOfMemoryGuard(data_name(data)):
         if schema.kind == "image":
@@ -45,11 +46,29 @@ def read_chunks(
 
             stream = open_table(data, options, schema, keep)
             if schema.kind == "table":
-                yield from encode_blocks(stream, schema, keep, rows)
+                names = _json_keys(data, options, schema) if ALL_COLUMNS in keep else ()
+                for chunk in encode_blocks(stream, schema, keep, rows):
+                    align_kept([chunk], names)
+                    yield chunk
             else:
                 triples = read_ratings(stream, schema)
                 for start in range(0, len(triples), rows):
                     yield schema.encode_triples(triples, keep, slice(start, start + rows))
+
+
+def _json_keys(data: Any, options: ReadOptions, schema: TableSchema) -> list[str]:
+    """The keys of a JSON file's rows, in a pass of their own, since any row may bring a new one."""
+    from ..schema.from_arrow import outer_names
+    from .tables.opening import open_table
+
+    if not isinstance(data, Source) or data.format != "text":
+        return []
+    names: list[str] = []
+    for block in open_table(data, options, schema).blocks:
+        if not block.parsed:
+            break
+        names = outer_names(block.table)
+    return names
 
 
 def _fast_chunks(

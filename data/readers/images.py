@@ -109,7 +109,9 @@ def image_file_chunks(source: Source, schema: ImageSchema, keep: Sequence[str], 
         for start in range(0, len(files.names), rows):
             part = slice(start, start + rows)
             values, warnings = decoder.read(schema, files.names[part]), [] if start else files.notes()
-            yield Rows(values, "files", warnings, kept={name: kept[name][part].tolist() for name in keep})
+            yield Rows(
+                values, "files", warnings, kept={name: own[part].tolist() for name, own in kept.items()}
+            )
 
 
 def load_image_files(source: Source, options: ReadOptions, schema: ImageSchema | None) -> Dataset:

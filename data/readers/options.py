@@ -8,7 +8,7 @@ _NOT_GIVEN = (None, [], {})  # how a CLI flag or a job's field says that it was 
 _SYNONYMS = {"date": "datetime", "time": "datetime", "bool": "boolean", "int": "integer", "float": "number"}
 
 KindOption = Annotated[
-    Literal["number", "integer", "category", "boolean", "datetime", "duration"],
+    Literal["number", "integer", "category", "boolean", "datetime", "duration", "text"],
     BeforeValidator(lambda kind: _SYNONYMS.get(kind, kind) if isinstance(kind, str) else kind),
 ]
 
@@ -23,7 +23,8 @@ class ReadOptions(BaseModel):
     )
     ignore: list[str] = Field(default=[], description="A column to leave out.")
     kind: dict[str, KindOption] = Field(
-        default={}, description="A column's kind: number, integer, category, boolean, datetime or duration."
+        default={},
+        description="A column's kind: number, integer, category, boolean, datetime, duration or text.",
     )
     na: list[str] = Field(
         default=[], description="Text that stands for a missing value, beside the usual markers."

@@ -62,7 +62,7 @@ def load_ratings(stream: TableStream, schema: RatingsSchema | None, grow: bool) 
         notes.append(f"Users with no ratings are left out: {len(triples) - len(active):,} of them.")
         triples.first_rows = triples.first_rows[active]
         triples.user_indices = np.searchsorted(active, triples.user_indices)
-    labels = {name: read_label(name, locale)[triples.first_rows] for name in options.label}
+    labels = {name: read_label(name, locale)[1][triples.first_rows] for name in options.label}
     users = table[roles["user"]].take(triples.first_rows).to_pylist()
     hashes = np.array([sha256(as_id(user).encode()).hexdigest()[:16] for user in users])
     return Dataset(schema, triples.to_matrix(schema.item_index, slice(None), dtype), labels, notes, hashes)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...api.answers import MAX_WARNINGS
+from ...api.keeping import kept_names
 from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
 from ..files.source import Source, data_name, resolve_path
 from ..schema import Rows, Schema, TableSchema
@@ -69,10 +70,12 @@ def _top_of_table(
     from .tables.locale_formats import FileLocale
     from .tables.opening import open_table
 
-    stream, step = open_table(data, options, schema, keep), max(BLOCK_CELLS // schema.width, 1)
+    stream, step = open_table(data, options, schema, keep), max(BLOCK_CELLS // schema.input_width, 1)
     top, scores, warnings, own_names, columns = None, np.empty(0, np.float32), [], {}, schema.columns
     for block, names, columns in match_blocks(stream, schema, FileLocale(stream)):
-        find_columns(block.table.column_names, schema.names, keep)  # which refuses a wrong `keep`
+        find_columns(
+            block.table.column_names, schema.names, kept_names(keep, ())
+        )  # which refuses a wrong `keep`
         own_names |= dict(zip(block.table.column_names, names, strict=True))
         for part in (block.slice(start, step) for start in range(0, len(block.lines), step)):
             rows = encode_block(stream, schema.holding_none, part, columns)

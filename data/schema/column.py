@@ -35,10 +35,11 @@ from .literals import (
 from .number_format import PLAIN, NumberFormat, factor_of
 from .rows import FrozenModel
 
-Kind = Literal["number", "integer", "category", "boolean", "datetime", "duration"]
-CHOICE_KINDS = ("category", "boolean")
-"""The kinds whose cells are encoded as indices into `values`."""
+Kind = Literal["number", "integer", "category", "boolean", "datetime", "duration", "text"]
+CHOICE_KINDS = ("category", "boolean", "text")
+"""The kinds whose cells are encoded as indices into `values`. Text has none, and so decodes to nothing."""
 UNKNOWN = -1.0  # the code of a value that training never saw in a column of those kinds
+MIN_ROWS = 5  # that must hold a value before a model may give it out
 _NUMPY_SECOND = np.timedelta64(1, "s")
 
 
@@ -59,6 +60,8 @@ class CellError(Exception):
         match column.kind:
             case "category":
                 wanted = "a category; use text or a number"
+            case "text":
+                wanted = "text; use a string"
             case "boolean":
                 no, yes = column.formatted_values
                 wanted = f"a boolean; use {yes} or {no or 'a blank'}"
@@ -77,7 +80,8 @@ class Column(FrozenModel):
     """One input column: its kind, its vocabulary, and the format of its cells in the training file.
 
     A cell is encoded as one float: a number as itself, a category or a boolean as its index in `values`, a
-    date as seconds since 1970, a duration as seconds, and a missing value as NaN.
+    date as seconds since 1970, a duration as seconds, and a missing value as NaN. Any text is 0, and its
+    n-grams follow the row's cells: see `ColumnSet.with_ngrams`.
     """
 
     name: str
@@ -121,10 +125,10 @@ class Column(FrozenModel):
 
     @cached_property
     def is_text(self) -> bool:
-        """Whether its cells cannot be given as numbers: categories of text, and dates with marks in them."""
+        """Whether its cells cannot be given as numbers: text, categories of it, and dates with marks."""
         if self.kind == "datetime":
             return not is_compact(self.date_format)
-        return self.kind == "category" and any(isinstance(value, str) for value in self.values[:1])
+        return self.kind == "text" or (self.kind == "category" and str in map(type, self.values[:1]))
 
     @cached_property
     def is_tick_box(self) -> bool:
@@ -250,6 +254,8 @@ class Column(FrozenModel):
         if self.is_missing(text):
             return nan
         match self.kind:
+            case "text":
+                value = 0.0
             case "datetime":
                 value = self._parse_date(text)
             case "duration":
@@ -332,6 +338,8 @@ class Column(FrozenModel):
     @cached_property
     def choices(self) -> list[Any]:
         """`values` as JSON has them, where the words true and false are booleans, and a blank is None."""
+        if self.kind == "text":
+            return [None]
         if self.kind != "boolean":
             return self.values
         is_true = (label := str(self.values[1])).lower() == "true"
@@ -342,7 +350,7 @@ class Column(FrozenModel):
     @cached_property
     def formatted_values(self) -> list[str | None]:
         """`values` as the training file wrote them."""
-        return [self.format_value(index) or None for index in range(len(self.values))]
+        return [self.format_value(index) or None for index in range(len(self.choices))]
 
     @cached_property
     def _choice_at(self) -> dict[float, Any]:
@@ -370,7 +378,7 @@ class Column(FrozenModel):
             return self.duration_style.write(value)
         if self.is_numeric:
             return (self.number_format or PLAIN).write(float(value), self.decimal, self.unit)
-        if value < 0:
+        if value < 0 or self.kind == "text":
             return None
         cell = self.values[round(value)]
         if isinstance(cell, str):

@@ -1,6 +1,6 @@
 """What follows from all of a table's columns together, and the checks on their encoded rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -9,6 +9,8 @@ from pydantic import Field
 
 from ...api.errors import quoted, suggest
 from .column import CHOICE_KINDS, UNKNOWN, Column, Kind
+from .literals import category_text
+from .ngrams import TEXT_FEATURES, hash_ngrams
 from .number_format import NumberFormat
 from .rows import FrozenModel, Place, Rows, check_magnitudes, place_by_row
 
@@ -29,6 +31,16 @@ class ColumnSet(FrozenModel):
     @cached_property
     def width(self) -> int:
         return len(self.columns)
+
+    @cached_property
+    def input_width(self) -> int:
+        """The width of an encoded input, which has the n-grams of each text column after its cells."""
+        return self.width + TEXT_FEATURES * len(self.text_at)
+
+    @cached_property
+    def text_at(self) -> list[int]:
+        """The positions of the text columns."""
+        return [at for at, column in enumerate(self.columns) if column.kind == "text"]
 
     @cached_property
     def names(self) -> list[str]:
@@ -75,6 +87,11 @@ class ColumnSet(FrozenModel):
         return [at for at, name in enumerate(self.names) if name in self.withheld]
 
     @cached_property
+    def private_at(self) -> list[int]:
+        """The positions of the withheld and the text columns, where a reply has only the caller's cells."""
+        return sorted({*self.withheld_at, *self.text_at})
+
+    @cached_property
     def unlearned_at(self) -> list[int]:
         """The positions of the withheld columns that were blank in training, and so must be in any input."""
         return [at for at in self.withheld_at if self.columns[at].missing == 1]
@@ -112,6 +129,22 @@ class ColumnSet(FrozenModel):
         columns = enumerate(self.columns)
         return CategoryLookup({at: each.codes for at, each in columns if str in map(type, each.values[:1])})
 
+    def with_ngrams(self, values: np.ndarray, texts: Iterable[tuple[Sequence[Any], Any]]) -> np.ndarray:
+        """(rows, width) values as (rows, input_width). A missing text's n-grams are NaN.
+
+        `texts` has some cells for each text column, and the index of each row's among them.
+        """
+        if not self.text_at:
+            return values
+        inputs = np.empty((len(values), self.input_width))
+        inputs[:, : self.width] = values
+        starts = range(self.width, self.input_width, TEXT_FEATURES)
+        for at, start, (cells, indices) in zip(self.text_at, starts, texts, strict=True):
+            ngrams = inputs[:, start : start + TEXT_FEATURES]
+            ngrams[:] = hash_ngrams(list(map(category_text, cells)))[indices]
+            ngrams[np.isnan(values[:, at])] = np.nan
+        return inputs
+
     def check(self, values: np.ndarray, first_row: int = 0, *, place: Place | None = None) -> bool:
         """Refuse infinite and overlarge cells of (rows, width) values, and return whether any is missing."""
         return check_magnitudes(values, place or place_by_row(first_row), self._name_column)
@@ -130,7 +163,7 @@ class ColumnSet(FrozenModel):
 
     def unknown_at(self, values: np.ndarray) -> dict[int, list[int]]:
         """The rows of (rows, width) values that hold an unknown category, by the position of its column."""
-        if not self.has_choices or not (flagged := values == UNKNOWN).any():
+        if not self.has_choices or not (flagged := values[:, : self.width] == UNKNOWN).any():
             return {}
         columns = (at for at in np.flatnonzero(flagged.any(axis=0)).tolist() if self._is_choice(at))
         return {at: np.flatnonzero(flagged[:, at]).tolist() for at in columns}
@@ -156,6 +189,12 @@ class ColumnSet(FrozenModel):
             )
         if (more := len(first_rows) - MAX_UNKNOWN_WARNINGS) > 0:
             rows.warnings.append(f"There are {more} more unknown categories.")
+
+
+def as_inputs(values: np.ndarray, input_width: int) -> np.ndarray:
+    """Encoded rows as a graph takes them. A table's outputs have no n-grams, so their text is missing."""
+    absent = input_width - values.shape[1]
+    return np.pad(values, ((0, 0), (0, absent)), constant_values=np.nan) if absent else values
 
 
 def with_blanks(values: np.ndarray, positions: list[int]) -> np.ndarray:

@@ -5,7 +5,7 @@ for each distinct value, so that Arrow and Python rows are encoded alike.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from ...api.errors import InvalidInput, quoted
 from ...api.frames import arrow_to_python
+from ...api.keeping import ALL_COLUMNS
 from ...api.names import normalise_text
 from .arrow_arrays import (
     NUMERIC_TYPE_IDS,
@@ -69,7 +70,9 @@ def encode_table(
     table's first columns as JSON gave them, before each got one type; kept cells come from there.
     `origin` is that of a table with no such columns.
     """
-    position = find_columns(names := table.schema.names, schema.names, keep)
+    names, is_whole = table.schema.names, ALL_COLUMNS in keep
+    keep = outer_names(table) if is_whole else keep
+    position = find_columns(names, schema.names, list(map(normalise_text, keep)) if is_whole else keep)
     if not table.num_rows:
         raise no_rows_error()
     given = table if names == schema.names else table.select([position[name] for name in schema.names])
@@ -77,12 +80,22 @@ def encode_table(
     rows.warnings += schema.percent_warnings(rows.values)
     if schema.held:
         rows.given = hold_table(schema, table, rows.values, "json" if parsed else origin, columns, parsed)
+    rows.is_whole = is_whole
     for name in keep:
-        if (at := position[name]) < len(parsed):
+        if (at := names.index(name) if is_whole else position[name]) < len(parsed):
             rows.kept |= validate_kept({name: parsed[at]}, place)
+        elif is_whole:  # as Arrow, which keeps each type and makes no Python objects
+            cells = single_chunk(table.column(at))
+            rows.kept[name] = cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
         else:
             rows.kept |= validate_kept({name: arrow_to_python(table.column(at))}, place, typed=True)
     return rows
+
+
+def outer_names(table: pa.Table) -> list[str]:
+    """The table's columns, without those that a reader has lifted out of nested ones."""
+    parents = tuple(f"{field.name}." for field in table.schema if pa.types.is_nested(field.type))
+    return [name for name in table.schema.names if not name.startswith(parents)]
 
 
 def hold_table(
@@ -139,9 +152,14 @@ def _encode_columns(
         except CellError as error:
             raise error.at(place(error.index)) from None
     schema.check(values, place=place)
-    rows = Rows(values, "objects")
+    rows = Rows(with_arrow_ngrams(schema, values, map(table.column, schema.text_at)), "objects")
     schema.warn_of_unknown(rows, lambda index, at: cells_at(table[index], at), place)
     return rows
+
+
+def with_arrow_ngrams(schema: ColumnSet, values: np.ndarray, texts: Iterable[Any]) -> np.ndarray:
+    """`schema.with_ngrams`, given an Arrow array for each text column."""
+    return schema.with_ngrams(values, (distinct_cells(plain_array(cells)) for cells in texts))
 
 
 def _cells_if_short(table: pa.Table) -> list[Any] | None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
+from ...api.keeping import ALL_COLUMNS, columns_of_rows, kept_names
 from ...api.nested import lift_nested
 from .column import UNKNOWN, CellError, Column
 from .column_set import ColumnSet
@@ -38,7 +39,9 @@ def encode_list(schema: ColumnSet, inputs: Sequence[Any], keep: Sequence[str], p
     if isinstance(inputs[0], dict):
         cells = _cells_by_name(schema, inputs, schema.names, place)
         rows = encode_cells(schema, cells, place)
-        if keep:
+        if ALL_COLUMNS in keep:
+            rows.kept = columns_of_rows(inputs)
+        elif keep:
             echoed = _cells_by_name(schema, inputs, keep, place)
             rows.kept = {name: echoed[at :: len(keep)] for at, name in enumerate(keep)}
     else:
@@ -46,6 +49,7 @@ def encode_list(schema: ColumnSet, inputs: Sequence[Any], keep: Sequence[str], p
         rows = encode_cells(schema, cells, place)
         rows.form = "arrays"
         rows.kept = {name: cells[at :: schema.width] for name, at in _kept_positions(schema, keep).items()}
+    rows.is_whole = ALL_COLUMNS in keep
     validate_kept(rows.kept, place)
     if schema.held:
         rows.given = hold_cells(schema, cells)
@@ -69,7 +73,7 @@ def encode_cells(schema: ColumnSet, cells: list[Any], place: Place) -> Rows:
         given = cells[schema.names.index(error.column.name) :: width]
         raise error.at(place(next(at for at, cell in enumerate(given) if cell is error.cell))) from None
     schema.check(values, place=place)
-    rows = Rows(values, "objects")
+    rows = Rows(schema.with_ngrams(values, ((cells[at::width], ...) for at in schema.text_at)), "objects")
     if maybe_unknown:
         schema.warn_of_unknown(rows, lambda index, at: [cells[row * width + index] for row in at], place)
     return rows
@@ -91,6 +95,7 @@ def encode_array(schema: ColumnSet, array: np.ndarray, keep: Sequence[str], plac
     if schema.held:
         rows.given = hold_numbers(schema, array)
     rows.kept = {name: array[:, index].tolist() for name, index in _kept_positions(schema, keep).items()}
+    rows.is_whole = ALL_COLUMNS in keep
     return rows
 
 
@@ -109,7 +114,7 @@ def encode_column(column: Column, cells: list[Any]) -> np.ndarray:
         with suppress(KeyError, TypeError):
             # None is an extra first key, since `itemgetter` gives no tuple for one key alone.
             return _pack_floats(itemgetter(None, *cells)(column.codes))[1:]
-    elif column.kind not in ("datetime", "category") and (numbers := _as_floats(cells)) is not None:
+    elif column.kind not in ("datetime", "category", "text") and (numbers := _as_floats(cells)) is not None:
         return encode_numbers(column, numbers)
     if column.kind == "datetime" and len(cells) >= FEW_ROWS:
         seconds = _parse_usual_dates(column, cells)
@@ -227,7 +232,7 @@ def _pick_cells(inputs: Sequence[Any], names: Sequence[str]) -> list[Any]:
 
 
 def _kept_positions(schema: ColumnSet, keep: Sequence[str]) -> dict[str, int]:
-    for name in keep:
+    for name in (keep := kept_names(keep, schema.names)):
         if name not in schema.names:
             raise InvalidInput(
                 f"Rows given as arrays have no column {quoted(name)} to keep; send objects, or else "

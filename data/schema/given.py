@@ -109,8 +109,7 @@ class GivenCells:
     @property
     def nbytes(self) -> int:
         """About the memory that the cells take."""
-        held = [*self.cells.values(), self.lines or []]
-        return sum(object_bytes(each) if type(each) is list else each.nbytes for each in held)
+        return sum(map(held_bytes, [*self.cells.values(), self.lines or []]))
 
 
 def join_given(parts: Sequence[tuple[GivenCells | None, int]]) -> GivenCells | None:
@@ -150,7 +149,12 @@ def as_list(cells: Any) -> list[Any]:
     return cells.copy() if type(cells) is list else cells.to_pylist()
 
 
-def object_bytes(cells: Collection[Any]) -> int:
+def held_bytes(cells: Any) -> int:
+    """About the memory that a list or an Arrow array takes."""
+    return _object_bytes(cells) if type(cells) is list else cells.nbytes
+
+
+def _object_bytes(cells: Collection[Any]) -> int:
     """About the memory that these Python objects take, with a copy for each."""
     size = 0
     while cells:  # one level of nesting at a time

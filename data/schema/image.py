@@ -13,6 +13,7 @@ import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, quoted
 from ...api.inputs import is_frame, is_numeric_array, is_pillow_image
+from ...api.keeping import kept_names
 from .given import GivenCells
 from .rows import (
     FrozenModel,
@@ -71,6 +72,10 @@ class ImageSchema(FrozenModel):
         """The number of cells in a row."""
         return self.height * self.image_width * self.channels
 
+    @property
+    def input_width(self) -> int:
+        return self.width
+
     @cached_property
     def codec(self) -> "ImageCodec":
         """Converts between image files and rows of this schema. Its first use loads Pillow."""
@@ -89,7 +94,7 @@ class ImageSchema(FrozenModel):
         place, kept = place_by_row(first_row), {}
         if is_frame(inputs):
             inputs, kept = _unpack_frame(inputs, keep)
-        elif keep:
+        elif kept_names(keep, ()):
             raise InvalidInput(f"Images have no column {quoted(keep[0])} to keep; leave `keep` out.")
 
         if isinstance(inputs, np.ndarray) and inputs.ndim:
@@ -282,7 +287,8 @@ def _unpack_frame(frame: Any, keep: Sequence[str]) -> tuple[Any, dict[str, list]
     from .arrow_arrays import single_chunk
 
     table = frame_to_arrow(frame)
-    for name in keep:
+    names = table.column_names
+    for name in (keep := kept_names(keep, (own for own in names if own != "image" and "image" in names))):
         if name not in table.column_names:
             raise missing_kept_error("The table", name, table.column_names)
     kept = {name: arrow_to_python(table[name]) for name in keep}

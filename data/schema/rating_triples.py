@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
+from ...api.keeping import kept_names
 from .arrow_arrays import cells_at, distinct_cells, is_text, pc, plain_array, single_chunk
 from .column import CellError, Column
 from .from_arrow import encode_arrow_column, find_columns
@@ -65,7 +66,7 @@ class RatingTriples:
 
     def kept_columns(self, keep: Sequence[str], users: slice) -> dict[str, list]:
         """The user column, if there is one, and then `keep`. Each cell is from the user's first line."""
-        names = list(dict.fromkeys([*filter(None, [self.roles.get("user")]), *keep]))
+        names = list(dict.fromkeys([*filter(None, [self.roles.get("user")]), *kept_names(keep, ())]))
         position = find_columns(self.table.column_names, (), names)
         return {name: cells_at(self.table[position[name]], self.first_rows[users]) for name in names}
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...api.errors import InvalidInput, quoted
 from ...api.inputs import is_frame, is_numeric_array
+from ...api.keeping import kept_names
 from .column import CellError, Column
 from .given import GivenCells
 from .literals import as_id
@@ -51,6 +52,10 @@ class RatingsSchema(FrozenModel):
         return len(self.items)
 
     @property
+    def input_width(self) -> int:
+        return self.width
+
+    @property
     def names(self) -> list[str]:
         return self.items
 
@@ -74,7 +79,7 @@ class RatingsSchema(FrozenModel):
 
             return self.encode_triples(self.read_table(frame_to_arrow(inputs), place), keep)
         if is_numeric_array(inputs):
-            if inputs.ndim != 2 or inputs.shape[1] != self.width or keep:
+            if inputs.ndim != 2 or inputs.shape[1] != self.width or kept_names(keep, ()):
                 raise InvalidInput(
                     f"An array needs a column for each of the {self.width:,} items, and has none to keep; "
                     "send each user as an object of {item: rating}."
@@ -118,6 +123,9 @@ class RatingsSchema(FrozenModel):
     def _encode_objects(self, inputs: Sequence[Any], keep: Sequence[str], place: Place) -> Rows:
         if not inputs:
             raise no_rows_error()
+        keep = kept_names(
+            keep, [self.user] if isinstance(inputs[0], Mapping) and self.user in inputs[0] else []
+        )
         values, unknown = np.full((len(inputs), self.width), np.nan), []
         item_index, read = self.item_index, Column(name=self.rating, kind="number").read
         for index, (row, cells) in enumerate(zip(inputs, values, strict=True)):

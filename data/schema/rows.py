@@ -1,7 +1,8 @@
 """What every kind of schema shares: the `Rows` that it encodes to, their checks, and its base class."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from math import inf
 from typing import Any, Literal, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from ...api.errors import InvalidInput, quoted, suggest
+from ...api.keeping import check_density
 from ...api.names import column_key
 from .given import GivenCells
 
@@ -45,8 +47,32 @@ class Rows:
     warnings: list[str] = field(default_factory=list)
     given: GivenCells | None = None
     """The caller's own cells, where the reply may hand them back."""
-    kept: dict[str, list] = field(default_factory=dict)
-    """The columns to echo, exactly as given."""
+    kept: dict[str, Any] = field(default_factory=dict)
+    """The columns to echo, exactly as given: lists, or if `is_whole`, perhaps Arrow arrays."""
+    is_whole: bool = False
+    """Whether `kept` has all of a table's columns, for `keep=*`."""
+
+
+def kept_list(cells: Any) -> list[Any]:
+    """A kept column as Python objects."""
+    if type(cells) is list:
+        return cells
+    from ...api.frames import arrow_to_python
+
+    return arrow_to_python(cells)
+
+
+def align_kept(chunks: Sequence[Rows], names: Iterable[str] = ()) -> None:
+    """Give all chunks the same kept columns: `names`, then any others. JSON rows may differ in their keys."""
+    names = list(dict.fromkeys(chain(names, *(chunk.kept for chunk in chunks))))
+    if any(list(chunk.kept) != names for chunk in chunks):
+        sizes = [len(chunk.values) for chunk in chunks]
+        check_density(
+            sum(sizes) * len(names),
+            sum(size * len(own.kept) for size, own in zip(sizes, chunks, strict=True)),
+        )
+        for chunk, size in zip(chunks, sizes, strict=True):
+            chunk.kept = {name: chunk.kept.get(name, [None] * size) for name in names}
 
 
 def place_by_row(first_row: int) -> Place:

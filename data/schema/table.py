@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import orjson
@@ -11,7 +11,9 @@ from pydantic import Field
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from ...api.inputs import is_frame
+from ...api.keeping import ALL_COLUMNS
 from ...api.layout import MATRIX
+from .column import Column
 from .column_set import ColumnSet
 from .from_python import encode_array, encode_list
 from .given import GivenCells
@@ -25,18 +27,27 @@ EMPTY, IGNORED, NESTED = FINAL_REASONS = "empty", "ignored as asked", "made of l
 """The reasons for leaving a column out that --kind does not overrule."""
 
 
+Content = Literal["words", "id numbers", "e-mail addresses", "ids", "other"]
+"""What a column that is left out holds: words that could be learned as text, an identifier, or neither."""
+
+
 class LeftOut(FrozenModel):
     """A column of the training file that the model does not take."""
 
     name: str
     reason: str
+    content: Content = "other"
 
 
 class TableSchema(ColumnSet):
     """Encodes a table's rows as (rows, width) float64, and decodes them. `labels` are not inputs."""
 
     labels: list[str] = Field(default=[])
+    label_columns: list[Column] = Field(default=[])
+    """How the labels that `generate` draws are written. They have only the classes of several rows."""
     left_out: list[LeftOut] = Field(default=[])
+    file_order: list[str] = Field(default=[])
+    """All of the training file's columns, in its order. Format 1 has none."""
     header_digests: list[str] = Field(default=[])
     """A hash of each further row of the training file's header, which a request may have too."""
 
@@ -70,7 +81,12 @@ class TableSchema(ColumnSet):
             from ...api.frames import frame_to_arrow
             from .from_arrow import encode_table
 
-            return encode_table(self, frame_to_arrow(inputs, {*self.names, *keep}), keep, place)
+            return encode_table(
+                self,
+                frame_to_arrow(inputs, None if ALL_COLUMNS in keep else {*self.names, *keep}),
+                keep,
+                place,
+            )
         raise InvalidInput(f"The inputs must be a list of rows, not {quoted(inputs)}; put each row in [ ].")
 
     def to_json(self, values: np.ndarray, form: RowForm, given: GivenCells | None = None) -> Any:
@@ -102,4 +118,4 @@ class TableSchema(ColumnSet):
     def example(self) -> dict[str, Any]:
         """A valid row for documentation, made of each column's typical value."""
         typical = {column.name: column.to_cells([column.typical])[0] for column in self.columns}
-        return typical | dict.fromkeys(self.withheld)
+        return typical | dict.fromkeys(self.names[at] for at in self.private_at)

@@ -23,7 +23,7 @@ def decode_table(
     """Decode (rows, width) values, with the untouched cells as they were `given`."""
     if schema.has_bare_numbers and not (given and given.cells):
         return pa.Table.from_arrays(matrix_columns(values, nan_as_null=True), schema.names)
-    decode = decode_formatted if formatted else _decode_typed
+    decode = decode_formatted if formatted else decode_typed
     return pa.Table.from_arrays([decode(*each) for each in by_column(schema, values, given)], schema.names)
 
 
@@ -58,7 +58,7 @@ def decode_to_type(
             made = made.cast(pa.string()).cast(dtype)  # which fails rather than round
         if made.type == given.cells.type:
             return _merge(given.cells, is_made, made)
-    return _decode_typed(column, values, given)
+    return decode_typed(column, values, given)
 
 
 def _to_type(dtype: pa.DataType, column: Column, values: np.ndarray) -> pa.Array:
@@ -66,7 +66,7 @@ def _to_type(dtype: pa.DataType, column: Column, values: np.ndarray) -> pa.Array
         return pa.array(values == 1, mask=np.isnan(values))
     if column.kind in ("datetime", "duration") and is_text(dtype):
         return _to_formatted(column, values)
-    if column.is_text and column.kind == "category" and is_text(dtype):
+    if column.is_text and column.kind in CHOICE_KINDS and is_text(dtype):
         return take_choices(column.choices, values, dtype)
     if not column.is_numeric and is_number(dtype) and not pa.types.is_duration(dtype):
         if column.kind == "datetime" and column.is_text:  # It was sent as a spreadsheet's serial numbers.
@@ -82,7 +82,7 @@ def _to_type(dtype: pa.DataType, column: Column, values: np.ndarray) -> pa.Array
     return typed
 
 
-def _decode_typed(column: Column, values: np.ndarray, given: GivenColumn | None) -> pa.Array:
+def decode_typed(column: Column, values: np.ndarray, given: GivenColumn | None) -> pa.Array:
     """Decode a column in the type that suits its kind. Arrow's own text and booleans stay what they were."""
     if given is None:
         return _to_typed(column, values)
@@ -90,7 +90,7 @@ def _decode_typed(column: Column, values: np.ndarray, given: GivenColumn | None)
         given.is_text or (column.kind, given.cells.type) == ("boolean", pa.bool_())
     ):
         return decode_to_type(given.cells.type, column, values, given)
-    if column.kind == "category" and column.is_text:
+    if column.kind in CHOICE_KINDS and column.is_text:
         return decode_formatted(column, values, given)
     typed = _to_typed(column, values)
     if column.kind == "datetime":
@@ -147,6 +147,8 @@ def _to_typed(column: Column, values: np.ndarray) -> pa.Array:
         return pa.array(stamps, pa.timestamp("us", None if column.zone is None else "UTC"))
     if column.kind == "duration":
         return pa.array(np.rint(values.clip(-9e12, 9e12) * 1e6).astype("timedelta64[us]"))
+    if column.kind == "text":
+        return pa.nulls(len(values), pa.string())
     if not column.is_numeric:
         return take_choices(column.choices, values)
     if column.kind == "integer" and (whole := as_int64(values)) is not None:
@@ -161,7 +163,7 @@ def _to_typed(column: Column, values: np.ndarray) -> pa.Array:
 def _to_formatted(column: Column, values: np.ndarray) -> pa.Array:
     """Decode a column so that CSV shows its cells in its format."""
     if column.kind in CHOICE_KINDS:
-        return take_choices(column.formatted_values, values)
+        return take_choices(column.formatted_values, values, pa.string())
     if not column.is_numeric:
         return pa.array(decode_cells(column, values), pa.string())
     if column.number_format is None and not column.unit and column.decimal == ".":

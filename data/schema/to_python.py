@@ -54,7 +54,7 @@ def _decode_few(
 
 def is_text_in_json(column: Column) -> bool:
     """Whether JSON has the column's cells as strings."""
-    return column.kind in ("datetime", "duration") or any(type(each) is str for each in column.choices[-1:])
+    return column.kind in ("datetime", "duration", "text") or str in map(type, column.choices[-1:])
 
 
 def are_floats(schema: ColumnSet, values: np.ndarray, given: GivenCells | None) -> bool:

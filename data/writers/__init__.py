@@ -16,6 +16,7 @@ from .arrays import write_npy, write_png
 from .arrow import write_arrow
 from .csv import write_csv
 from .json import collect_warnings, write_json, write_json_lines
+from .xlsx import write_xlsx
 
 __all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "ReplyFormat", "collect_warnings"]
 
@@ -39,6 +40,7 @@ FORMATS = (
     ReplyFormat("application/vnd.apache.arrow.file", (".arrow", ".feather"), partial(write_arrow, "file")),
     ReplyFormat("application/vnd.apache.parquet", (".parquet",), partial(write_arrow, "parquet")),
     ReplyFormat("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
+    ReplyFormat("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", (".xlsx",), write_xlsx),
     ReplyFormat("image/png", (".png",), write_png),
 )
 # The Python client's own formats, which have no file suffix.

@@ -8,6 +8,7 @@ import numpy as np
 from ...api.answers import Answer, OutputForm, nested_lists
 from ..result import Result, concat_fields
 from ..schema.given import join_given
+from ..schema.rows import kept_list
 from ..schema.to_python import are_floats
 from .columns import field_table
 from .explanations import EXPLANATIONS
@@ -33,7 +34,7 @@ def build_answer(results: Sequence[Result], form: OutputForm, types: "pa.Schema 
         model=manifest.name,
         version=manifest.version,
         warnings=collect_warnings(results),
-        kept={name: [cell for kept in chunks for cell in kept[name]] for name in chunks[0]},
+        kept={name: [cell for kept in chunks for cell in kept_list(kept[name])] for name in chunks[0]},
         fields=fields,
         columns=schema.names if schema.kind != "image" and needs_names else (),
         targets=manifest.targets if "predictions" in fields else (),

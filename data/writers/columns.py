@@ -1,6 +1,6 @@
 """Lays a result out as named columns, for CSV, Arrow and Parquet. pyarrow loads on first use."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,11 +8,16 @@ from uuid import UUID
 
 import numpy as np
 
-from ...api.answers import changed_names
+from ...api.answers import changed_names, free_name
+from ...api.keeping import in_place, own_names
+from ...api.serialisation import dumps
 from ...api.targets import class_probabilities, predicted_columns
 from ..result import Result
-from ..schema import TableSchema
+from ..schema import Column, TableSchema
+from ..schema.column import CHOICE_KINDS
+from ..schema.exact_cells import EXACT_INTEGERS
 from ..schema.given import GivenCells
+from ..schema.rows import kept_list
 from .explanations import confidence_columns, reason_columns
 
 if TYPE_CHECKING:
@@ -27,6 +32,8 @@ class ColumnGroup(NamedTuple):
     """(rows, names) numbers or Python strings, or an Arrow array for each name."""
     are_numbers: Sequence[bool] = ()
     """Whether each column holds numbers, though perhaps as text. Empty where only their types tell."""
+    encoded: Sequence[tuple[Column, np.ndarray] | None] = ()
+    """For each column of a table model, itself and its (rows,) values. Empty where none is one."""
 
 
 def column_groups(result: Result, formatted: bool = False) -> list[ColumnGroup]:
@@ -44,13 +51,6 @@ def column_groups(result: Result, formatted: bool = False) -> list[ColumnGroup]:
     return groups
 
 
-def free_name(name: str, prefix: str, taken: Container[str]) -> str:
-    """`name`, with `prefix` before it as often as it takes to be none of those `taken`."""
-    while name in taken:
-        name = f"{prefix}_{name}"
-    return name
-
-
 def arrow_table(groups: Sequence[ColumnGroup]) -> "pa.Table":
     """The groups side by side, as one table."""
     import pyarrow as pa
@@ -58,7 +58,7 @@ def arrow_table(groups: Sequence[ColumnGroup]) -> "pa.Table":
     from ...api.frames import matrix_columns
 
     columns = []
-    for _, cells, _ in groups:
+    for _, cells, *_ in groups:
         if not isinstance(cells, np.ndarray):
             columns += cells
         elif cells.dtype == object:
@@ -77,6 +77,8 @@ def field_table(result: Result, name: str, formatted: bool = False) -> "pa.Table
         return pa.table(predicted_columns(manifest.targets, values))
     if result.rows.form == "lines":
         return _long_ratings(replace(result, fields={name: values}), formatted)
+    if result.is_in_place:
+        return arrow_table([_whole_group(result, formatted)])
     return manifest.data_schema.to_arrow(values, result.rows.given, formatted=formatted)
 
 
@@ -86,9 +88,13 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
     if result.rows.form == "lines" and "outputs" in result.fields:
         yield "reply", _table_group(_long_ratings(result, formatted))
         return
-    for name, cells in result.rows.kept.items():
-        yield "kept", ColumnGroup([name], [_kept_column(cells, formatted)])
+    if result.rows.is_whole:
+        yield "kept", _whole_group(result, formatted)
+    elif kept := result.rows.kept:
+        yield "kept", ColumnGroup(list(kept), [_kept_column(cells, formatted) for cells in kept.values()])
     for field, values in result.table_fields.items():
+        if field == "outputs" and result.is_in_place:
+            continue
         if field == "outputs" and formatted and schema.kind == "image":
             yield field, ColumnGroup([f"pixel_{at}" for at in range(schema.width)], values)
         elif field == "outputs" and schema.kind == "table":
@@ -134,8 +140,42 @@ def _output_group(
 ) -> ColumnGroup:
     if (schema.has_bare_numbers and not (given and given.cells)) or (formatted and has_own_lines(given)):
         return ColumnGroup(schema.names, values)
-    table = schema.to_arrow(values, given, formatted=formatted)
-    return ColumnGroup(schema.names, table.columns, [column.is_numeric for column in schema.columns])
+    table, encoded = (
+        schema.to_arrow(values, given, formatted=formatted),
+        zip(schema.columns, values.T, strict=True),
+    )
+    return ColumnGroup(schema.names, table.columns, [own.is_numeric for own in schema.columns], list(encoded))
+
+
+def _whole_group(result: Result, formatted: bool) -> ColumnGroup:
+    """All of the input's columns, with any `outputs` that are in place.
+
+    Unless `formatted`, a model's numbers and dates get their types, even if they came as text.
+    """
+    import pyarrow as pa
+
+    from ..schema.to_arrow import decode_typed
+
+    schema, rows = result.manifest.data_schema, result.rows
+    assert schema.kind == "table"
+    own, values = (
+        own_names(rows.kept, schema.names),
+        result.fields["outputs"] if result.is_in_place else rows.values,
+    )
+    encoded = {own.get(each.name, each.name): (each, values[:, at]) for at, each in enumerate(schema.columns)}
+    columns = {name: _kept_column(cells, formatted) for name, cells in rows.kept.items()}
+    if result.is_in_place:
+        outputs = schema.to_arrow(values, rows.given, formatted=formatted)
+        columns = in_place(columns, dict(zip(schema.names, outputs.columns, strict=True)))
+    elif not formatted:
+        for name, (column, cells) in encoded.items():
+            is_text = name in columns and columns[name].type == pa.string()
+            if is_text and column.kind not in CHOICE_KINDS and not (np.abs(cells) >= EXACT_INTEGERS).any():
+                columns[name] = decode_typed(column, cells, None)
+    found = [encoded.get(name) for name in columns]
+    return ColumnGroup(
+        list(columns), list(columns.values()), [bool(each and each[0].is_numeric) for each in found], found
+    )
 
 
 def _changed_texts(schema: TableSchema, changed: np.ndarray) -> np.ndarray:
@@ -168,16 +208,25 @@ def _long_ratings(result: Result, formatted: bool) -> "pa.Table":
     return to_long_table(schema.item, schema.items, kept, {schema.rating: fields.pop("outputs"), **fields})
 
 
-def _kept_column(cells: list[Any], formatted: bool) -> "pa.Array":
+def _kept_column(cells: Any, formatted: bool) -> "pa.Array":
     """Cells of one scalar type keep it. A mixture becomes text, and with `formatted`, so do bytes."""
     import pyarrow as pa
 
     from ...api.frames import text_array
+    from ..schema.arrow_arrays import pc
 
+    if type(cells) is not list:
+        if cells.type == pa.string():  # A blank is written with no quotes.
+            return pc.if_else(pc.equal(cells, ""), None, cells) if formatted else cells
+        if not formatted or pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            return cells
+    cells = kept_list(cells)
+    if any(isinstance(cell, list | dict) for cell in cells):
+        cells = [dumps(cell).decode() if isinstance(cell, list | dict) else cell for cell in cells]
     if formatted and any(isinstance(cell, bytes) for cell in cells):
         cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
-    if (len(kinds) == 1 and not kinds & {list, dict, UUID}) or kinds == {int, float}:
+    if (len(kinds) == 1 and UUID not in kinds) or kinds == {int, float}:
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(cells)
     return text_array(cells)

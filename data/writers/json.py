@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import orjson
 
-from ...api.answers import MAX_WARNINGS, changed_names
+from ...api.answers import MAX_WARNINGS, changed_names, free_name, prefix_clashing_names
 from ...api.inputs import columns_to_dicts
+from ...api.keeping import columns_of_rows, rows_in_place
 from ...api.serialisation import dumps
 from ...api.targets import PREDICTION_FIELDS, Target
 from ..result import Result
 from ..schema import TableSchema
 from ..schema.given import GivenCells
+from ..schema.rows import kept_list
 from ..schema.to_python import are_floats
-from .columns import free_name
 from .explanations import EXPLANATIONS
 from .spool import Spool
 
@@ -42,32 +43,35 @@ def write_json(results: Iterable[Result]) -> Iterator[bytes]:
 
 def _write_streamed(first: Result, later: Iterable[Result]) -> Iterator[bytes]:
     """Write the first field as its chunks come. The other fields and the warnings are held until its end."""
-    leading, *others = *first.fields, *first.rows.kept
+    entries = _entries(first)
+    leading = next(iter(first.fields))
+    others = [name for name in dict.fromkeys([*first.fields, *entries]) if name != leading]
     warnings = dict.fromkeys(first.rows.warnings)
     metadata = {"model": first.manifest.name, "version": first.manifest.version}
-    yield dumps(metadata | {leading: field_entries(first, leading)})[:-2]
+    yield dumps(metadata | {leading: entries[leading]})[:-2]
     with ExitStack() as stack:
         spools = {name: stack.enter_context(Spool()) for name in others}
         for name, spool in spools.items():
-            spool.add(b"],%b:%b" % (dumps(name), dumps(field_entries(first, name))[:-1]))
+            spool.add(b"],%b:%b" % (dumps(name), dumps(entries[name])[:-1]))
         for result in later:
-            yield _continuation(result, leading)
+            entries = _entries(result)
+            yield _continuation(entries[leading])
             for name, spool in spools.items():
-                spool.add(_continuation(result, name))
+                spool.add(_continuation(entries[name]))
             warnings |= dict.fromkeys(result.rows.warnings if len(warnings) < MAX_WARNINGS else ())
         yield from chain.from_iterable(spools.values())
     yield b'],"warnings":%b}' % dumps(list(warnings)[:MAX_WARNINGS])
 
 
-def _continuation(result: Result, name: str) -> bytes:
-    return b"," + memoryview(dumps(field_entries(result, name)))[1:-1]
+def _continuation(entries: Any) -> bytes:
+    return b"," + memoryview(dumps(entries))[1:-1]
 
 
 def write_json_per_request(result: Result, rows: int) -> list[bytes]:
     """Split a batched result into a `write_json` body for each request, where each had `rows` rows."""
     if len(result) == rows:
         return [dumps(_add_entries(result, _metadata(result)))]
-    metadata, document, starts = _metadata(result), _add_entries(result, {}), range(0, len(result), rows)
+    metadata, document, starts = _metadata(result), _entries(result), range(0, len(result), rows)
     template = b"%b,%b}" % (dumps(metadata)[:-1], _member_template(document))
     fields = ([dumps(entries[start : start + rows]) for start in starts] for entries in document.values())
     return [template % own for own in zip(*fields, strict=True)]
@@ -81,6 +85,9 @@ def _metadata(result: Result) -> dict[str, Any]:
 def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
     """Write a line for each row. Named `outputs` are not nested beside `changed`, so the file is a table."""
     for result in results:
+        if result.rows.is_whole:
+            yield _whole_lines(result)
+            continue
         names, schema = [*result.rows.kept, *result.table_fields], result.manifest.data_schema
         entries = [_json_by_row(field_entries(result, name)) for name in names]
         line = b"{%b}\n" % _member_template(names)
@@ -92,6 +99,17 @@ def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
                 free_name(name, "reply", schema.names) for name in names[1:]
             )
         yield b"".join(map(line.__mod__, zip(*entries, strict=True)))
+
+
+def _whole_lines(result: Result) -> bytes:
+    """The input's own rows, under their own keys, with the fields in place or after them."""
+    columns = _kept_lists(result)
+    fields = {name: field_entries(result, name) for name in result.table_fields}
+    if result.is_in_place and result.rows.form == "objects":
+        columns = columns_of_rows(fields.pop("outputs"))
+    columns |= {free_name(name, "reply", columns): entries for name, entries in fields.items()}
+    line = b"{%b}\n" % _member_template(columns)
+    return b"".join(map(line.__mod__, zip(*map(_json_by_row, columns.values()), strict=True)))
 
 
 def _is_denoised_table(names: list[str]) -> bool:
@@ -111,10 +129,18 @@ def _json_by_row(entries: Any) -> list[bytes]:
     return dumps(entries)[1:-1].replace(closing + b"," + opening, closing + b"\n" + opening).split(b"\n")
 
 
+def _kept_lists(result: Result) -> dict[str, list[Any]]:
+    return {name: kept_list(cells) for name, cells in result.rows.kept.items()}
+
+
+def _entries(result: Result) -> dict[str, Any]:
+    return _add_entries(result, {})
+
+
 def _add_entries(result: Result, document: dict[str, Any]) -> dict[str, Any]:
     """Add the kept columns and the fields to `document`."""
     if result.rows.kept:
-        document |= result.rows.kept
+        document |= prefix_clashing_names(result.fields, _kept_lists(result))
     for name in result.fields:
         document[name] = field_entries(result, name)
     return document
@@ -136,6 +162,8 @@ def field_entries(result: Result, name: str) -> Any:
         return schema.to_json(values, "nested" if name != "outputs" and rows.form == "files" else rows.form)
     if name == "changed":
         return changed_names(schema.names, values)
+    if name == "outputs" and result.is_in_place and rows.form == "objects":
+        return rows_in_place(_kept_lists(result), schema.to_json(values, "objects", rows.given))
     if name == "outputs" and schema.kind == "table" and (own := _own_rows(schema, values, rows.given)):
         return own
     if name == "outputs" and schema.kind == "table" and not are_floats(schema, values, rows.given):

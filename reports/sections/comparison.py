@@ -164,7 +164,7 @@ def source_section(context: ReportContext) -> Content:
 
 def _time_encoding(context: ReportContext, engine: Engine, size: int, batches: int) -> float:
     """Seconds to encode a row, in batches of `size`."""
-    batch = np.resize(context.rows, (size, context.schema.width))
+    batch = np.resize(context.rows, (size, context.schema.input_width))
     encode = partial(engine.infer, "encode", ["codes"], reencode_rows(batch, context.schema, engine.schema))
     return min(timeit.repeat(encode, number=1, repeat=batches)) / size
 

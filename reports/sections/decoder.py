@@ -82,7 +82,7 @@ def _fill_rows(context: ReportContext) -> Content:
     rows, random = context.rows[:_SHOWN_ROWS], np.random.default_rng(0)
     masked = checks.with_gaps(checks.calendar_of(context.manifest, context.rows), rows, random)
     sets = {"Real": rows, "With gaps": masked, "Filled": checks.fill(context.engine, masked)}
-    hidden = list(np.isnan(masked) & ~np.isnan(rows))
+    hidden = list((np.isnan(masked) & ~np.isnan(rows))[:, : context.schema.width])
     yield _side_by_side(context, sets, "Gaps beside fills", "The marked cells were hidden.", hidden)
 
     if reason := context.unseen.unfit_for_filling:

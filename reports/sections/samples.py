@@ -34,7 +34,7 @@ def samples_section(context: ReportContext) -> Content:
         yield _sample_images(context, context.schema, context.samples)
         yield from _check_mode_coverage(context, context.samples)
     elif context.serves("generate") and context.schema.kind == "table":
-        real, samples = context.rows[:_REAL_ROWS], context.samples
+        real, samples = context.rows[:_REAL_ROWS, : context.schema.width], context.samples
         lines = [named_row("Sample", row) for row in samples[:_SHOWN_ROWS]]
         yield row_table(context, [""], [lines], "Generated rows")
         calendar = checks.calendar_of(context.manifest, real)

@@ -184,6 +184,8 @@ def _component_planes(context: ReportContext, grid: NodeGrid, prototypes: np.nda
     """A small map of each column's value at each node."""
     maps, palette, text = [], colours.PALETTE, context.cell_text
     for at, column in enumerate(context.columns[:_MAX_COLUMNS]):
+        if column.kind == "text":
+            continue
         cells = np.nan_to_num(prototypes[:, at], nan=column.typical)
         if len(column.values) > 2:
             values, indices, sizes = np.unique(cells, return_inverse=True, return_counts=True)

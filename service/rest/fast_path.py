@@ -14,6 +14,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from ...api.errors import LatentryError
+from ...api.keeping import ALL_COLUMNS
 from ...api.operations import Operation
 from ...data.readers.body import read_body
 from ...data.readers.json_body import has_integers, read_request, with_own_text
@@ -95,7 +96,8 @@ class FastRequest(Entry):
                 self.size, self.group = len(inputs.values), id(self)
             else:
                 self.size = len(self.inputs)
-                self.group = (route, spec, self.size)
+                # With keep=*, a group's reply would show each request the others' keys.
+                self.group = id(self) if ALL_COLUMNS in spec.keep else (route, spec, self.size)
             if self.size:
                 self.batcher = submit_short(self._core, spec, self, route.as_arrays)
         except Exception:  # the ASGI app loads the model, uses a thread, or reports the same error

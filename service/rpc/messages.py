@@ -10,6 +10,7 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 
 from ...api.answers import changed_names
 from ...api.errors import InvalidInput, NotAcceptable, TooLarge, quoted
+from ...api.keeping import in_place, rows_in_place
 from ...api.layout import ARROW
 from ...api.serialisation import dtype_named, read_tensor
 from ...api.stubs import latentry_pb2 as pb
@@ -18,7 +19,7 @@ from ...data.result import Result
 from ...data.schema import Column
 from ...data.schema.exact_cells import EXACT_INTEGERS
 from ...data.schema.given import GivenColumn
-from ...data.schema.rows import no_rows_error
+from ...data.schema.rows import kept_list, no_rows_error
 from ...data.schema.to_python import by_column, decode_column, is_text_in_json
 from ...data.writers import collect_warnings
 from ...data.writers.arrays import field_array, png_files
@@ -163,9 +164,9 @@ def write_reply(results: Sequence[Result], id: str, form: str) -> bytes:
     if first.rows.warnings or len(results) > 1:
         reply.warnings.extend(collect_warnings(results))
     for column in first.rows.kept:
-        reply.kept[column].extend(
-            _exact_cells(cell for result in results for cell in result.rows.kept[column])
-        )
+        reply.kept_order.append(column)
+        for result in results:
+            reply.kept[column].extend(_exact_cells(kept_list(result.rows.kept[column])))
     for target in first.manifest.targets if "predictions" in first.fields else ():
         reply.targets.add(column=target.column).classes.extend(_exact_cells(target.classes))
     fields = []
@@ -284,10 +285,15 @@ def _rows_message(rows: list[dict[str, Any]]) -> bytes:
 def _named_rows(result: Result, name: str) -> list[dict[str, Any]]:
     manifest, values = result.manifest, result.fields[name]
     if name == "outputs":
-        return manifest.data_schema.to_json(values, "objects", result.rows.given)
+        rows = manifest.data_schema.to_json(values, "objects", result.rows.given)
+        return rows_in_place(_exact_kept(result), rows) if result.is_in_place else rows
     columns = predicted_columns(manifest.targets, values)
     cells = (_exact_cells(column.tolist()) for column in columns.values())
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _exact_kept(result: Result) -> dict[str, Any]:
+    return {name: list(_exact_cells(kept_list(cells))) for name, cells in result.rows.kept.items()}
 
 
 def _exact_cells(cells: Iterable[Any]) -> Iterator[Any]:
@@ -314,7 +320,8 @@ def _named_columns(result: Result, name: str) -> Iterator[tuple[str, _Cells]]:
         return iter(field_table(result, name).to_pydict().items())
     columns = by_column(schema, values, result.rows.given)
     parses_texts = "changed" in result.fields and not result.only_missing
-    return zip(schema.names, (_column_cells(*each, parses_texts) for each in columns), strict=True)
+    outputs = dict(zip(schema.names, (_column_cells(*each, parses_texts) for each in columns), strict=True))
+    return iter((in_place(_exact_kept(result), outputs) if result.is_in_place else outputs).items())
 
 
 def _column_cells(

@@ -149,3 +149,29 @@ def by_user(lines):
     """Each user's `{item: rating}`, in order of appearance."""
     users = lines.groupby("userId", sort=False)
     return [dict(zip(rated.movieId.astype(str), rated.rating, strict=True)) for _, rated in users]
+
+
+TITLES = {
+    "Police Officer": 60,
+    "Bus Operator": 45,
+    "Senior Librarian": 70,
+    "Firefighter Rescuer": 65,
+    "Information Technology Specialist": 110,
+    "Crossing Guard": 20,
+}
+
+
+def staff(count=500, seed=0):
+    """A table whose pay follows from a title in free words, and whose notes no other row shares."""
+    random = np.random.default_rng(seed)
+    titles = random.choice(list(TITLES), count)
+    suffixes = random.choice(["", " I", " II", " (nights)", " - north"], count)
+    notes = [f"Spoke with zebra{random.integers(10**6)} about the rota" for _ in range(count)]
+    return pd.DataFrame(
+        {
+            "title": np.char.add(titles, suffixes),
+            "pay": (np.array([TITLES[title] for title in titles]) + random.normal(0, 2, count)).round(1),
+            "site": random.choice(["east", "west"], count),
+            "note": np.where(random.random(count) < 0.2, np.array(None), notes),
+        }
+    )

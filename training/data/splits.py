@@ -130,7 +130,9 @@ def without_privileged(dataset: Dataset, recipe: Recipe) -> Dataset:
     """`dataset` without its privileged columns, which are read as labels and are known only in training."""
     names, schema = privileged_columns(recipe.options), dataset.schema
     if names and schema.kind == "table":
-        schema = schema.model_copy(update={"labels": [name for name in schema.labels if name not in names]})
+        kept = [name for name in schema.labels if name not in names]
+        columns = [column for column in schema.label_columns if column.name not in names]
+        schema = schema.model_copy(update={"labels": kept, "label_columns": columns})
     labels = {name: cells for name, cells in dataset.labels.items() if name not in names}
     return replace(dataset, schema=schema, labels=labels) if names else dataset
 

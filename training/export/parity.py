@@ -48,7 +48,8 @@ def check_parity(network: Network, graphs: dict[str, tuple[GraphSpec, bytes]], i
             ]
             actual = concat_fields([dict(zip(wanted, result, strict=True)) for result in results])
             for field in wanted:
-                may_be_blank = field == "outputs" and not actual.keys().isdisjoint(("smoothed", "filled"))
+                has_complete = not actual.keys().isdisjoint(("smoothed", "filled"))
+                may_be_blank = field == "labels" or (field == "outputs" and has_complete)
                 if not _agree(expected[field], actual[field]) or (
                     np.isnan(actual[field]).any() > may_be_blank
                 ):

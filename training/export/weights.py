@@ -13,6 +13,7 @@ from ...data.schema import Schema
 from ...models.manifest import Manifest, Target
 from ..features import CodesKind, date_layout
 from ..heads.table import TableHeads
+from ..heads.topics import Topics
 from ..hub.encoder import HubEncoder
 from ..latent_model import LatentModel
 from ..methods import METHODS
@@ -30,6 +31,7 @@ def save(network: Network) -> bytes:
     """The network's tensors, with a blueprint in the metadata from which `restore` builds it."""
     # A source from format 1 has its added buffers outside its state, and they may have been fitted since.
     state = network.state_dict() | {key: network.get_buffer(key) for key in _added_buffers(network)}
+    state = {key: tensor for key, tensor in state.items() if not key.startswith("label_sampler.")}
     # Cloned, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.clone().contiguous() for name, tensor in state.items()}
     blueprint = _blueprint(network.method)
@@ -37,6 +39,8 @@ def save(network: Network) -> bytes:
         blueprint["rules"] = _RULES.dump_python(network.rules)
     if network.table:
         blueprint["head_columns"] = _HEAD_COLUMNS.dump_python(network.table.columns, mode="json")
+    if network.topics:
+        blueprint["topics"] = True
     return safetensors.torch.save(tensors, {_BLUEPRINT: orjson.dumps(blueprint).decode()})
 
 
@@ -99,7 +103,7 @@ def _build_network(blueprint: dict[str, Any], schema: Schema) -> Network:
     if "rules" in blueprint and schema.kind == "table":
         network.structure = Structure(schema, _RULES.validate_python(blueprint["rules"]))
     if "head_columns" in blueprint:
-        network.derived = DerivedColumns()
+        network.derived, network.topics = DerivedColumns(), Topics() if "topics" in blueprint else None
         network.table = TableHeads(_HEAD_COLUMNS.validate_python(blueprint["head_columns"]), method.classes)
     network.had_table_heads = blueprint.get("table_heads", False)
     return network

@@ -7,7 +7,7 @@ from .image import ImageKind
 from .ratings import RatingsKind
 from .table import DateLayout, TableKind
 
-__all__ = ["Cells", "CodesKind", "DataKind", "DateLayout", "date_layout", "kind_of"]
+__all__ = ["Cells", "CodesKind", "DataKind", "DateLayout", "TableKind", "date_layout", "kind_of", "root_kind"]
 
 
 def kind_of(schema: Schema, dates: DateLayout = "features") -> DataKind:

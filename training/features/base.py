@@ -1,6 +1,7 @@
 """`DataKind`, the interface between methods and data. Scaling, masks, one-hots and losses stay behind it.
 
-inputs      (rows, columns)  the schema's encoded rows: the user's units, NaN for a missing value
+inputs      (rows, columns)  the schema's encoded rows: the user's units, NaN for a missing value;
+                             a table's text adds n-grams after its columns
 features    (rows, width)    what a network reads: float32, centred, 0 for a missing value
 prediction  (rows, width)    what a decoder writes: a standardised number, or a logit
 outputs     (rows, columns)  encoded rows again
@@ -53,6 +54,16 @@ class DataKind(nn.Module):
     def protect(self, inputs: Tensor, holders: Tensor | None) -> None:
         """Learn which values may be generated, if this kind comes from weights that do not say."""
 
+    @property
+    def input_width(self) -> int:
+        """The width of `inputs`. Only a table's text makes it more than `columns`."""
+        return self.columns
+
+    def widened(self, rows: Tensor) -> Tensor:
+        """`rows` as inputs. A table's outputs have no n-grams, so their text is missing."""
+        absent = self.input_width - int(rows.shape[1])
+        return nn.functional.pad(rows, (0, absent), value=torch.nan) if absent else rows
+
     def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
         """The features of `inputs`. Without `maybe_missing`, a kind may skip its mask."""
         raise NotImplementedError
@@ -97,6 +108,10 @@ class DataKind(nn.Module):
     def outputs(self, prediction: Tensor) -> Tensor:
         """The likeliest row."""
         raise NotImplementedError
+
+    def inputs_of(self, cells: Cells) -> Tensor:
+        """The encoded rows that are nearest to these features."""
+        return self.outputs(self.as_prediction(cells.features))
 
     def align_dates(self, outputs: Tensor, inputs: Tensor) -> Tensor:
         """`outputs` moved to where `inputs` lie in the calendar, which features do not show."""

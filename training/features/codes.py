@@ -47,6 +47,10 @@ class CodesKind(DataKind):
         self.decodes = source.decodes
         self.mean = nn.Buffer(torch.zeros(self.width))
 
+    @property
+    def input_width(self) -> int:
+        return self.source.kind.input_width
+
     def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         """Unlike other kinds, it takes the source's codes of the rows, which `Examples` keeps."""
         self.mean = inputs.mean(0)

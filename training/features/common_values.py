@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ...data.schema.column import MIN_ROWS
 from ...data.schema.dates import YEAR
 
-MIN_ROWS = 5
 _MANY_HOLDERS = 10
 _PLACEHOLDER_GAP = 3  # times the range of the other values
 _PLACEHOLDER_YEARS = 20

@@ -1,4 +1,4 @@
-"""The features of a table: those of its numbers, then of its categories, then of its dates."""
+"""The features of a table: those of its numbers, then of its categories, its text and its dates."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -12,6 +12,7 @@ from .base import Cells, DataKind
 from .categories import CategoriesKind
 from .dates import DatesKind
 from .numbers import NumbersKind
+from .text import TextKind
 
 _COMPARED_CELLS = 2**22  # of the other columns' features, by which a date's cycles are weighted
 
@@ -20,7 +21,7 @@ DateLayout = Literal["features", "numbers"]
 
 
 class _Part(NamedTuple):
-    """The numbers, the categories or the dates, and where they lie once the columns are sorted by type."""
+    """The numbers, categories, text or dates, and where they lie once the columns are sorted by type."""
 
     kind: DataKind
     columns: slice
@@ -28,13 +29,15 @@ class _Part(NamedTuple):
 
 
 class TableKind(DataKind):
-    """Splits each tensor between the numbers, the categories and the dates, and joins their results."""
+    """Splits each tensor between the numbers, categories, text and dates, and joins their results."""
 
     def __init__(self, schema: TableSchema, dates: DateLayout = "features") -> None:
         super().__init__()
         self.date_layout: DateLayout = dates
         is_integer, sizes, date_columns = {}, {}, {}
         for at, column in enumerate(schema.columns):
+            if column.kind == "text":
+                continue
             if column.kind in CHOICE_KINDS:
                 sizes[at] = 2 if column.kind == "boolean" else max(1, len(column.values))
             elif column.kind == "datetime" and dates == "features":
@@ -43,6 +46,7 @@ class TableKind(DataKind):
                 is_integer[at] = column.kind == "integer"
         kinds: list[DataKind] = [NumbersKind(list(is_integer.values()))] if is_integer else []
         kinds += [CategoriesKind(list(sizes.values()))] if sizes else []
+        kinds += [TextKind(len(schema.text_at))] if schema.text_at else []
         kinds += [DatesKind(list(date_columns.values()))] if date_columns else []
         self.kinds = nn.ModuleList(kinds)
         self.parts: list[_Part] = []
@@ -52,10 +56,20 @@ class TableKind(DataKind):
             self.parts.append(_Part(kind, slice(self.columns, columns), slice(self.width, width)))
             self.columns, self.width = columns, width
         self.noise_width = sum(kind.noise_width for kind in kinds)
-        self.is_number = [at not in sizes for at in range(self.columns)]
+        self.is_number = [column.kind not in CHOICE_KINDS for column in schema.columns]
+        self.text_at, self._input_width = schema.text_at, schema.input_width
         self.is_mixed = len(kinds) > 1  # otherwise the graph needs no op to sort, split or join
-        self.sorting = nn.Buffer(torch.tensor([*is_integer, *sizes, *date_columns]))
+        self.sorting = nn.Buffer(torch.tensor([*is_integer, *sizes, *schema.text_at, *date_columns]))
         self.unsorting = nn.Buffer(self.sorting.argsort())
+
+    @property
+    def input_width(self) -> int:
+        return self._input_width
+
+    def text_inputs(self, inputs: Tensor) -> Tensor:
+        """The cells of the text columns, and then their n-grams."""
+        places = torch.tensor([*self.text_at, *range(self.columns, self.input_width)], device=inputs.device)
+        return self.widened(inputs).index_select(1, places)
 
     @property
     def dates(self) -> DatesKind | None:
@@ -77,6 +91,11 @@ class TableKind(DataKind):
             else:
                 yield kind, [*by_feature, *by_column]
 
+    def _split_inputs(self, inputs: Tensor, *by_feature: Tensor) -> Iterator[tuple[DataKind, list[Tensor]]]:
+        """`_split` for some `(rows, width)` tensors and then `inputs`, whose n-grams go to the text."""
+        for kind, pieces in self._split(by_feature, [inputs]):
+            yield kind, [*pieces[:-1], self.text_inputs(inputs)] if isinstance(kind, TextKind) else pieces
+
     def _split_target(self, prediction: Tensor, target: Cells) -> Iterator[tuple[DataKind, Tensor, Cells]]:
         for kind, (own, *cells) in self._split([prediction, *(each for each in target if each is not None)]):
             yield kind, own, Cells(*cells)
@@ -90,7 +109,7 @@ class TableKind(DataKind):
     def fit(self, inputs: Tensor, holders: Tensor | None = None) -> None:
         others = []
         rows = torch.randperm(len(inputs))[: max(256, _COMPARED_CELLS // self.width)] if self.dates else None
-        for kind, (own,) in self._split(by_column=[inputs]):
+        for kind, (own,) in self._split_inputs(inputs):
             if isinstance(kind, DatesKind):
                 kind.fit(own, holders, rows, others)
             else:
@@ -102,7 +121,7 @@ class TableKind(DataKind):
             kind.protect(own[0], holders)
 
     def cells(self, inputs: Tensor, maybe_missing: bool = True) -> Cells:
-        pieces = [kind.cells(own) for kind, (own,) in self._split(by_column=[inputs])]
+        pieces = [kind.cells(own) for kind, (own,) in self._split_inputs(inputs)]
         return Cells(*map(self._join_features, zip(*pieces, strict=True)))
 
     def as_prediction(self, features: Tensor) -> Tensor:
@@ -120,7 +139,7 @@ class TableKind(DataKind):
         return torch.stack([kind.nll(own, cells) for kind, own, cells in parts]).sum(0)
 
     def errors(self, prediction: Tensor, inputs: Tensor) -> Tensor:
-        parts = self._split([prediction], [inputs])
+        parts = self._split_inputs(inputs, prediction)
         return self._join_columns([kind.errors(*own) for kind, own in parts])
 
     def out_of_range(self, inputs: Tensor) -> Tensor:
@@ -129,6 +148,14 @@ class TableKind(DataKind):
 
     def outputs(self, prediction: Tensor) -> Tensor:
         return self._join_columns([kind.outputs(*own) for kind, own in self._split([prediction])])
+
+    def inputs_of(self, cells: Cells) -> Tensor:
+        rows = super().inputs_of(cells)
+        if cells.observed is not None:
+            observed = torch.zeros(rows.shape).index_add(1, self.feature_columns(), cells.observed)
+            rows = rows.masked_fill(observed == 0, torch.nan)
+        parts = self._split([cells.features])
+        return torch.cat([rows, *(kind.ngrams_of(*own) for kind, own in parts if type(kind) is TextKind)], 1)
 
     def valid_outputs(self, prediction: Tensor, noise: Tensor | None = None) -> Tensor:
         parts = list(self._split([prediction], [] if noise is None else [noise]))

@@ -93,9 +93,9 @@ def _columns(
 ) -> tuple[list[Feature], Clock | None]:
     """A table's columns, each marked with how it may change, and its first advancing date."""
     features, clocks = [], []
-    for column, before, after in zip(schema.columns, old.T, new.T, strict=True):
+    for column, before, after in zip(schema.columns, old.T, new.T, strict=False):
         kind = column.kind
-        if column.is_time_of_day:
+        if column.is_time_of_day or kind == "text":
             kind = _MASK
         elif kind == "datetime":
             before, after = (local_times(dates, column.clock_zone) for dates in (before, after))

@@ -165,7 +165,7 @@ def _breaking_change(old: Manifest, new: Manifest, may_differ: bool) -> str | No
     if input_signature(new.data_schema) != input_signature(old.data_schema):
         return "It takes other columns, kinds of column or images"
     if lost := [operation for operation in old.operations if operation not in new.operations]:
-        return f"It cannot {' or '.join(lost)}"
+        return "It has no index" if lost == ["similar"] else f"It cannot {' or '.join(lost)}"
     if old.condition and not (new.condition and set(old.condition.values) <= set(new.condition.values)):
         return f"It cannot generate every class of '{old.condition.column}'"
     if new.options.get("grid") != old.options.get("grid") and not may_differ:

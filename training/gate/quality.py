@@ -15,7 +15,7 @@ from ...data.schema.column import UNKNOWN
 from ...metrics.distributions import earth_movers_distance
 from ...metrics.predictions import roc_auc
 from ...metrics.samples import column_distances, correlations
-from ...metrics.tables import TableScaler, mask_cells, means_and_modes
+from ...metrics.tables import TableScaler, mask_cells, means_and_modes, shuffle_columns
 from ...models.held_out import reencode_rows
 from .contender import Contender
 
@@ -72,7 +72,7 @@ def _check_scores(old: Contender, new: Contender, loss: float) -> Iterator[str]:
 
     def separation(model: Contender, owner: Contender) -> _Estimate:
         """The AUC on jumbled rows, less the half that chance gives."""
-        sound, jumbled = (scores(model, owner, rows) for rows in (owner.held_out, _jumbled(owner.held_out)))
+        sound, jumbled = (scores(model, owner, rows) for rows in (owner.held_out, _jumbled(owner)))
         return _Estimate(roc_auc(sound, jumbled) - 0.5, math.sqrt(1 / 12 / len(sound)))
 
     before, after = (alarms(model, model.held_out) for model in (old, new))
@@ -98,20 +98,20 @@ def _check_scores(old: Contender, new: Contender, loss: float) -> Iterator[str]:
         )
 
 
-def _jumbled(rows: np.ndarray) -> np.ndarray:
-    """Rows whose cells each come from a different one of `rows`."""
-    return np.random.default_rng(0).permuted(rows, axis=0)
+def _jumbled(model: Contender) -> np.ndarray:
+    return shuffle_columns(model.schema, model.held_out, np.random.default_rng(0))
 
 
 def _with_faults(model: Contender) -> np.ndarray:
     """Jumbled rows. In a table, a quarter of each row's cells are also far out of range, or unknown."""
-    rows = _jumbled(model.held_out)
+    inputs = _jumbled(model)
     if model.schema.kind != "table":
-        return rows
-    scaler = _scaler(model)
+        return inputs
+    scaler, rows = _scaler(model), inputs[:, : model.schema.width]
     highest = np.fmax.reduce(rows, 0) + _FAULT_SHIFT * scaler.spread
     is_faulty = (np.arange(len(rows))[:, None] + np.arange(rows.shape[1])) % 4 == 0
-    return np.where(is_faulty & _is_judged(model), np.where(scaler.is_number, highest, UNKNOWN), rows)
+    np.copyto(rows, np.where(scaler.is_number, highest, UNKNOWN), where=is_faulty & _is_judged(model))
+    return inputs
 
 
 def _check_fills(old: Contender, new: Contender, loss: float) -> Iterator[str]:
@@ -129,9 +129,11 @@ def _check_fills(old: Contender, new: Contender, loss: float) -> Iterator[str]:
 def _fill_gain(model: Contender, owner: Contender) -> _Estimate:
     """The share of the baseline's absolute error that `model` saves, on hidden cells of `owner`'s rows."""
     count, scaler = len(owner.held_out), _scaler(owner)
-    rows = np.tile(owner.held_out.astype(float), ((owner.max_rows or count) // count, 1))  # with other masks
+    inputs = np.tile(owner.held_out.astype(float), ((owner.max_rows or count) // count, 1))  # for other masks
+    rows = inputs[:, : owner.schema.width].copy()
     is_hidden = np.isnan(mask_cells(rows, np.random.default_rng(0))) & ~np.isnan(rows) & _is_judged(owner)
-    filled = model.infer("denoise", "outputs", owner.holding(np.where(is_hidden, np.nan, rows)))
+    inputs[:, : owner.schema.width][is_hidden] = np.nan
+    filled = model.infer("denoise", "outputs", owner.holding(inputs))
 
     def errors(fills: np.ndarray) -> np.ndarray:
         """Each row's sum. A cell that is left blank counts as a wrong category does."""
@@ -184,7 +186,7 @@ def _check_samples(old: Contender, new: Contender, loss: float) -> Iterator[str]
 
 def _fidelity(model: Contender) -> _Fidelity:
     assert model.generate
-    real, scaler = model.held_out.astype(float), _scaler(model)
+    real, scaler = model.held_out[:, : model.schema.width].astype(float), _scaler(model)
     like_real, samples = np.split(
         model.generate(len(real) + (model.max_rows or _MAX_ROWS)).astype(float), [len(real)]
     )
@@ -231,8 +233,10 @@ def _numbers_scaler(rows: np.ndarray) -> TableScaler:
 
 
 def _is_judged(model: Contender) -> np.ndarray:
-    """`(columns,)`: all but the dates and what advances with them, whose place a model need not know."""
+    """`(columns,)`: all but text, and the dates and what advances with them, which a model need not know."""
     if model.schema.kind != "table":
         return np.ones(model.schema.width, bool)
     columns = model.schema.columns
-    return np.array([each.kind != "datetime" and each.name not in model.advancing for each in columns])
+    return np.array(
+        [each.kind not in ("datetime", "text") and each.name not in model.advancing for each in columns]
+    )

@@ -31,7 +31,7 @@ class EncodedRows(NamedTuple):
     @classmethod
     def of(cls, model: LatentModel, examples: Examples) -> Self:
         """Encode and cluster `examples`."""
-        codes, clusters, inputs = [], [], examples.inputs[:, : model.kind.columns]
+        codes, clusters, inputs = [], [], examples.inputs[:, : model.kind.input_width]
         if inputs.shape != examples.inputs.shape:  # ratings of new items are free to move a user's code
             examples = _examples_like(examples, inputs)
         for span in examples.chunk_slices():
@@ -105,13 +105,18 @@ class Parent(NamedTuple):
     def _without_faults(self, sample: Examples) -> Examples | None:
         if (structure := self.network.structure) is None:
             return None
-        is_fault = torch.cat([structure.penalties(sample.inputs[at]) > 0 for at in sample.chunk_slices()])
+        is_fault = torch.cat(
+            [
+                structure.penalties(sample.inputs[at, : structure.schema.width]) > 0
+                for at in sample.chunk_slices()
+            ]
+        )
         return sample.take(~is_fault) if 0 < is_fault.float().mean() <= _MAX_FAULT_SHARE else None
 
     def _is_anomaly(self, sample: Examples) -> Tensor:
         if not self.network.method.decodes:
             return torch.zeros(len(sample), dtype=torch.bool)
-        inputs = sample.inputs[:, : self.network.method.kind.columns]
+        inputs = sample.inputs[:, : self.network.method.kind.input_width]
         chunks = (
             self.network.run("reconstruct", {"inputs": inputs[at].numpy()}) for at in sample.chunk_slices()
         )
@@ -120,6 +125,6 @@ class Parent(NamedTuple):
 
 def _examples_like(like: Examples, inputs: Tensor) -> Examples:
     """`inputs` as unlabelled examples. Items that a model of ratings has gained are missing in old rows."""
-    if gained := like.kind.columns - inputs.shape[1]:
+    if gained := like.kind.input_width - inputs.shape[1]:
         inputs = torch.nn.functional.pad(inputs, (0, gained), value=torch.nan)
     return Examples.of(like.kind, inputs)

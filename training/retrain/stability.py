@@ -65,7 +65,7 @@ class StabilityPenalty:
 def _weight_factor(reference: ReferenceSet) -> float:
     """Under 1 if the old model explains most of the variance, which then overstates the size of its loss."""
     kind, rows = reference.earlier.kind, reference.known.examples.sample(4 * _PENALTY_ROWS).inputs
-    inputs = rows[:, : kind.columns].to(kind.dtype)
+    inputs = rows[:, : kind.input_width].to(kind.dtype)
     loss, baseline = ForwardPass(reference.earlier, inputs).errors_and_baseline.mean(0)
     return float((2 * (loss / (baseline + 1e-12)).sqrt()).clamp(_MIN_WEIGHT_FACTOR, 1))
 

@@ -9,6 +9,7 @@ from ..features.categories import CategoriesKind
 from ..features.image import ImageKind
 from ..features.numbers import NumbersKind
 from ..features.table import TableKind
+from ..features.text import TextKind
 
 
 def inherit_scaling(kind: DataKind, earlier: DataKind, examples: Examples) -> Tensor:
@@ -32,6 +33,8 @@ def inherit_scaling(kind: DataKind, earlier: DataKind, examples: Examples) -> Te
         case CategoriesKind(), CategoriesKind():
             positions = (kind.slot_value < earlier.sizes[kind.slot_column]).nonzero()[:, 0]
             kind.shares[positions] = earlier.shares
+        case TextKind(), TextKind():
+            kind.centre, kind.gain = earlier.centre, earlier.gain
         case ImageKind(), ImageKind():
             kind.mean, kind.offset = earlier.mean, earlier.offset
         case CodesKind(), CodesKind():

@@ -138,6 +138,8 @@ class _Reader:
         column = schema.columns[at]
         if column.name in schema.withheld:
             raise _Mismatch(f"the column {quoted(name)} is withheld, as {schema.withheld[column.name]}.")
+        if column.kind == "text":
+            raise _Mismatch(f"the column {quoted(name)} is text, which no rule reads.")
         if kinds and column.kind not in kinds:
             raise _Mismatch(f"the column {quoted(name)} is of the kind {column.kind}, and not {kinds[0]}.")
         return at

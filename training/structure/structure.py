@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ...data.schema import TableSchema
 from ...data.schema.column import CHOICE_KINDS
+from ..features.text import MAX_TOPICS
 from ..layers import FittedModule
 from .horizon import Horizon
 from .repair import Repair
@@ -52,7 +53,9 @@ class Structure(FittedModule):
         self.solver, self.states, self.repair = Solver(schema), States(), Repair()
         self.horizon = Horizon()
         self.sizes = {
-            at: max(1, len(c.values)) for at, c in enumerate(schema.columns) if c.kind in CHOICE_KINDS
+            at: MAX_TOPICS if column.kind == "text" else max(1, len(column.values))
+            for at, column in enumerate(schema.columns)
+            if column.kind in CHOICE_KINDS
         }
 
     @property

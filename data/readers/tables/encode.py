@@ -16,12 +16,15 @@ def encode_blocks(
 ) -> Iterator[Rows]:
     """Yield chunks of at most `rows` rows. `settled` are the columns whose format is known already."""
     chunk, stream.notes_empty_rows = None, True
-    for block, _, columns in match_blocks(stream, schema, FileLocale(stream), settled):
+    for block, given, columns in match_blocks(stream, schema, FileLocale(stream), settled):
+        own_names = dict(zip(block.table.column_names, given, strict=True))
         for start in range(0, len(block.lines), rows):
             if chunk:  # One chunk is held back, so that the last can carry notes on the lines after it.
                 yield chunk
             chunk = encode_block(stream, schema, block.slice(start, rows), columns, keep)
             chunk.warnings += stream.notes.take()
+            if chunk.is_whole:
+                chunk.kept = {own_names[name]: cells for name, cells in chunk.kept.items()}
     if chunk:
         chunk.warnings += stream.notes.take()
         yield chunk

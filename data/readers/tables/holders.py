@@ -1,15 +1,24 @@
-"""Which rows belong to one holder of an identifier, such as one patient. It is never stored."""
+"""Identifiers among the columns that are left out, and which rows belong to one holder, such as a patient."""
+
+import re
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
+from ....api.frames import arrow_to_python
 from ...schema.arrow_arrays import is_text, pc
 from ...schema.column_names import ID, plain_words, says
-from ...schema.literals import MISSING_TOKENS
+from ...schema.identifiers import holds_email
+from ...schema.literals import MISSING_TOKENS, category_text
+from ...schema.table import IGNORED, Content
 from .column_sample import ColumnSample
 from .infer_column import repeated_identifier_reason
 
 _SAMPLED_CELLS = 1000
+_MIN_UNIQUE = 10  # rows, from which a column that never repeats is taken for an identifier
+_WORDS = re.compile(r"[^\W\d_]{2}.*\s|\s.*[^\W\d_]{2}|^[^\W\d_]{3,}$")
+_WORDS_OR_DATE = re.compile(r"\s|^\d+[-/.,:]\d")
 _REASONS = ("an identifier", "too varied for a category")
 
 
@@ -25,6 +34,29 @@ def is_identifier(name: str, cells: pa.Array, missing_tokens: list[str]) -> bool
     if says(plain_words(name), ID):
         return True
     return bool(repeated_identifier_reason(name, ColumnSample(cells, missing_tokens, _SAMPLED_CELLS)))
+
+
+def find_content(name: str, cells: pa.Array, reason: str, missing_tokens: list[str]) -> Content:
+    """What a column holds that is left out for this `reason`."""
+    if pa.types.is_nested(cells.type):
+        return "other"
+    sample = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLED_CELLS + 1))
+    texts = [
+        text for text in map(category_text, arrow_to_python(sample)) if text.lower() not in MISSING_TOKENS
+    ]
+    if not texts:
+        return "other"
+
+    def is_usual(test: Callable[[str], object]) -> bool:
+        return sum(map(bool, map(test, texts))) > len(texts) / 2
+
+    is_known = is_identifier(name, cells, missing_tokens)
+    if not is_known and is_usual(_WORDS.search) and reason != IGNORED:
+        return "words"
+    is_unique = len(set(texts)) == len(sample) >= _MIN_UNIQUE and not is_usual(_WORDS_OR_DATE.search)
+    if not (is_known or reason.startswith("an identifier") or (reason == IGNORED and is_unique)):
+        return "other"
+    return "id numbers" if is_usual(str.isdigit) else "e-mail addresses" if is_usual(holds_email) else "ids"
 
 
 def number_holders(cells: pa.Array, missing_tokens: list[str]) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ....api.errors import InvalidInput
 from ...schema.arrow_arrays import distinct_cells, is_number, is_text
-from ...schema.column import UNKNOWN, CellError, Column
+from ...schema.column import MIN_ROWS, UNKNOWN, CellError, Column
 from ...schema.column_names import ID, plain_words, says
 from ...schema.dates import DAY
 from ...schema.identifiers import SOME_EMAILS, holds_email, holds_identifier, identifier_reason
@@ -85,10 +85,24 @@ def _infer_or_text(name: str, locale: FileLocale) -> tuple[Column, np.ndarray]:
         return infer_kind(name, locale, "category")
 
 
-def read_label(name: str, locale: FileLocale) -> np.ndarray:
-    """A label column's (rows,) own values: numbers where they are numbers, and otherwise objects."""
+def read_label(name: str, locale: FileLocale) -> tuple[Column, np.ndarray]:
+    """A label's column as it may be stored, and its (rows,) own values."""
     asked = locale.options.kind.get(name)
     column, values = infer_kind(name, locale, asked) if asked else _infer_or_text(name, locale)
+    own = _own_values(column, values)
+    if column.kind == "category":
+        counts = np.bincount(values[values >= 0].astype(np.intp), minlength=len(column.values))
+        common = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_VALUES, (counts >= MIN_ROWS).sum())])
+        column = column.model_copy(update={"values": [column.values[at] for at in common]})
+    if repeated_identifier_reason(name, locale.samples[name]) or (
+        column.kind == "category" and not column.values
+    ):
+        column = Column(name=name, kind="text")  # which is never generated
+    return column, own
+
+
+def _own_values(column: Column, values: np.ndarray) -> np.ndarray:
+    """Numbers where they are numbers, and otherwise objects."""
     if column.kind in ("number", "duration"):
         return values
     if column.kind == "integer" or (column.kind == "boolean" and column.values == [0, 1]):

@@ -62,6 +62,9 @@ def infer_kind(name: str, locale: FileLocale, asked: Kind | None) -> Encoded:
 def _read_as(name: str, sample: ColumnSample, locale: FileLocale, asked: Kind | None) -> Encoded:
     """Encode a column as the kind `asked` for, or else as the kind that its `sample` suggests."""
     blank, cells = StrictColumn(name=name, kind="category", gaps=locale.options.na), sample.cells
+    if asked == "text" and name not in locale.options.label:
+        column = blank.model_copy(update={"kind": "text"})
+        return column, encode_arrow_column(column, cells)
     numbers = _numbers_in(name, sample, is_asked=asked in ("number", "integer"))
     found = _guess_kind(name, sample, numbers)
     may_be_compact = asked == "datetime" if asked else name not in locale.options.label

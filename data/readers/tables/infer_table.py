@@ -8,19 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import InvalidInput, quoted
+from ...files.limits import MAX_TABLE_CELLS, check_training_size
 from ...schema import Column, LeftOut, TableSchema
 from ...schema.arrow_arrays import is_text, pc
 from ...schema.column import CHOICE_KINDS, UNKNOWN
 from ...schema.dates import DAY, MONTH
-from ...schema.from_arrow import encode_arrow_column
+from ...schema.from_arrow import encode_arrow_column, with_arrow_ngrams
 from ...schema.literals import fold_text
-from ...schema.table import EMPTY
-from ..dataset import Dataset
+from ...schema.ngrams import TEXT_FEATURES
+from ...schema.table import EMPTY, IGNORED, Content
+from ..dataset import Dataset, text_advice
 from ..options import ReadOptions
 from .blocks import TableStream, positional_name
 from .collect import collect_columns, release_memory
 from .column_sample import ColumnSample
-from .holders import is_identifier, number_holders, shows_identifier
+from .holders import find_content, is_identifier, number_holders, shows_identifier
 from .infer_column import MAX_VALUES, infer_input, new_categories, read_label, withheld_column
 from .infer_dates import find_step
 from .locale_formats import FileLocale
@@ -28,6 +30,7 @@ from .opening import check_names, match_names
 from .questions import Questions, format_flag
 
 _PART_CELLS, _LARGE_CELLS = 2**22, 2**25
+_FEWER_TEXTS = f"a text cell counts as {TEXT_FEATURES}, so train on a sample of the rows"
 _NO_CELLS = ColumnSample(pa.nulls(0), [])  # for an ignored column, which is not sampled
 
 
@@ -45,16 +48,24 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     locale = FileLocale(stream)
     locale.sample({name: cells[name] for name in names if name in wanted}, place)
     holders = list(_unread_holders(cells, wanted, schema, options.na))
+    kinds = {each.name: each.kind for each in schema.columns} if schema else options.kind
+    texts = {name: own for name, own in cells.items() if kinds.get(name) == "text"}
+    ignored: dict[str, Content] = (
+        {}
+        if schema
+        else {name: find_content(name, cells[name], IGNORED, options.na) for name in options.ignore}
+    )
     del cells  # From here each column's text is freed as soon as it is encoded.
-    questions, labels = Questions(options.na, place), {}
+    questions, labels, label_columns = Questions(options.na, place), {}, []
     for name in filter(names.__contains__, label_names):
         with questions.collecting(locale.samples[name], trained=False):
-            labels[name] = read_label(name, locale)
+            column, labels[name] = read_label(name, locale)
+            label_columns += [column] * (column.kind != "text")
     if schema:
         encoded, left_out = _encode_trained_columns(schema, locale, questions, grow), schema.left_out
     else:
         inputs = [name for name in names if name not in label_names]
-        encoded, left_out = _infer_columns(inputs, locale, questions, stream, holders)
+        encoded, left_out = _infer_columns(inputs, locale, questions, stream, holders, ignored)
     columns = [column for column, _ in encoded]
     for side in short_sides:
         questions.add(side.question(stream.name, columns))
@@ -64,6 +75,7 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
         raise InvalidInput(
             f"No column of {stream.name} can be learned from ({reasons or 'all are labels'}); "
             "add measurements or categories, or keep a column with --kind."
+            + "".join(f" {advice}" for advice in text_advice(left_out))
         )
 
     notes = stream.notes.take() + locale.take_notes([*(column.name for column in columns), *labels])
@@ -71,14 +83,19 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     fitted = TableSchema(
         columns=columns,
         labels=list(labels),
+        label_columns=label_columns,
         left_out=left_out,
         withheld=schema.withheld if schema else {},
+        file_order=names if stream.named or not schema else schema.file_order,
         header_digests=stream.header_digests,
     )
     by_column = [values for _, values in encoded]
     del encoded
     values = _stack(by_column)
     fitted.check(values, place=place)
+    if fitted.text_at:
+        check_training_size(stream.name, len(values) * fitted.input_width, MAX_TABLE_CELLS, _FEWER_TEXTS)
+        values = with_arrow_ngrams(fitted, values, (texts[fitted.names[at]] for at in fitted.text_at))
     holders = [numbers for numbers in holders if numbers is not None]
     if options.ignore and not schema and (blank := np.isnan(values).all(axis=1)).any():
         # Lines that only ignored columns fill, as below the end of the shorter of two tables.
@@ -110,6 +127,7 @@ def _infer_columns(
     questions: Questions,
     stream: TableStream,
     holders: list[np.ndarray | None],
+    ignored: Mapping[str, Content],
 ) -> tuple[list[tuple[Column, np.ndarray]], list[LeftOut]]:
     """The columns to learn from and those left out. An identifier among these adds to `holders`."""
     encoded, left_out = [], []
@@ -124,7 +142,8 @@ def _infer_columns(
             if not isinstance(result, str):
                 encoded.append(result)
             elif result != EMPTY or name not in unnamed or not stream.named:
-                left_out.append(LeftOut(name=name, reason=result))
+                content = ignored.get(name) or find_content(name, cells, result, locale.options.na)
+                left_out.append(LeftOut(name=name, reason=result, content=content))
                 if shows_identifier(result):
                     holders.append(number_holders(cells, locale.options.na))
         release_memory(index, rows)

@@ -6,7 +6,7 @@ import { percent } from "../format.js";
 import { allColumns, COLUMN_FACTS, contents, imageFacts, ratingFacts, USES } from "../schema.js";
 import { badge, card, select, table } from "../widgets.js";
 
-const KINDS = ["number", "integer", "category", "boolean", "datetime", "duration"].map((kind) => [kind, kind]);
+const KINDS = ["number", "integer", "category", "boolean", "datetime", "duration", "text"].map((kind) => [kind, kind]);
 
 const unread = () => card("Columns", h("p.quiet", "They appear once the file can be read."));
 

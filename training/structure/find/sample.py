@@ -52,11 +52,11 @@ class Sample:
         """The same, with NaN for placeholders and unknown categories too."""
         self.placeholders: dict[int, list[float]] = {at: [] for at in range(schema.width)}
         self.levels: dict[int, np.ndarray] = {}
-        """The distinct known values of each column that has any and is not withheld."""
+        """The distinct known values of each column that has any and is neither withheld nor text."""
         self._steps: dict[int, float] = {}
         self._common: dict[int, np.ndarray] = {}
-        for at, column in enumerate(self.columns):
-            if column.name not in schema.withheld:
+        for at in range(schema.width):
+            if at not in schema.private_at:
                 self._read_column(at)
         self.choices = [at for at in self.levels if self.is_choice(at)]
         self.flags = [at for at in self.choices if is_plain_number(self.columns[at])]
