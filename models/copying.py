@@ -8,6 +8,7 @@ from ..api.errors import BrokenBundle, NotFound
 from ..api.names import Reference
 from .manifest import Manifest
 from .store import Store
+from .store.repository import checksum
 
 
 class Copy(NamedTuple):
@@ -32,6 +33,7 @@ def copy_version(store: Store, model: str, target: Store, *, promote: bool = Fal
         draft = original.model_copy(update=_links_in_target(original, store, target))
         copy = target.publish(draft, store.files(original), same)
     target.files(copy)  # reading the files back verifies their checksums
+    _copy_added_rows(store, original, target, copy)
 
     seen = target.promotion(name)
     if promote and seen.version != copy.version:
@@ -40,6 +42,20 @@ def copy_version(store: Store, model: str, target: Store, *, promote: bool = Fal
         target.promote_after(seen, name, copy.version)
     promoted = target.promotion(name).version == copy.version
     return Copy(name, copy.version, original.reference, found is None, promoted)
+
+
+def _copy_added_rows(store: Store, original: Manifest, target: Store, copy: Manifest) -> None:
+    """Append the additions that the copy's log lacks. It may have others, which were made in the target."""
+    files, held, count = target.index_files(copy), set(), 0
+    for content in store.index_files(original).additions():
+        while checksum(content) not in held:
+            if (own := files.addition(count + 1)) is None:
+                files.add(count + 1, content)  # whoever gets that number, the next turn reads it back
+            else:
+                held.add(checksum(own))
+                count += 1
+    if files.has(1):
+        target.index(copy.reference, device="cpu")
 
 
 def _is_same_version(one: Manifest, other: Manifest) -> bool:
@@ -66,4 +82,13 @@ def _links_in_target(original: Manifest, store: Store, target: Store) -> dict[st
         "source": source and source.reference,
         "recipe": recipe,
         "job": None,
+        "added_to": _log_in_target(original, target),
     }
+
+
+def _log_in_target(original: Manifest, target: Store) -> str | None:
+    """The log of added rows that the copy shares, as a retrain in the target would."""
+    with suppress(BrokenBundle, NotFound):
+        if not original.recipe.no_index and (version := target.base_version(original.name)):
+            return target.manifest(f"{original.name}@{version}").added_log
+    return None

@@ -202,6 +202,12 @@ class Manifest(_Record):
         schema = self.data_schema.model_copy(update={"withheld": reasons})
         return self.model_copy(update={"data_schema": schema}) if reasons else self
 
+    def without_index(self) -> "Manifest":
+        """This version as it is exported: its index is the user's data, and stays in the store."""
+        operations = tuple(name for name in self.operations if name != SIMILAR.name)
+        graphs = {name: layout for name, layout in self.graphs.items() if name != SIMILAR.name}
+        return self.model_copy(update={"index": None, "operations": operations, "graphs": graphs})
+
     def summary(self) -> dict[str, Any]:
         """What `show` and `GET /models/{name}` say about this version."""
         schema = self.data_schema

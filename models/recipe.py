@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ..api.errors import InvalidOption, validate_options
+from ..api.errors import InvalidOption, quoted, validate_options
 from ..data.readers.options import ReadOptions
 from .catalogue import catalogue
 
@@ -42,6 +42,14 @@ class Recipe(ReadOptions):
     no_rule: list[RuleText] = Field(
         default=[], description="A rule that is found but should not be applied, as it is printed; or all."
     )
+    index: bool = Field(default=False, description="Store the code of every row, for `similar` to search.")
+    id: str | None = Field(
+        default=None,
+        min_length=1,
+        description="The column of the indexed rows' ids, which is then not an input. It implies --index. "
+        "Without it, rows go by their numbers from 0, files by their names, and users by their ids.",
+    )
+    no_index: bool = Field(default=False, description="Keep neither the earlier index nor its added rows.")
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
     time_limit: float | None = Field(
         default=None, gt=0, allow_inf_nan=False, description="Seconds for the fit, whose schedule adapts."
@@ -50,7 +58,7 @@ class Recipe(ReadOptions):
     promote: Literal["auto", "always", "never"] = Field(
         default="auto", description="Whether to serve the new version; auto does if it passes the gate."
     )
-    fresh: bool = Field(default=False, description="Inherit nothing from an earlier version.")
+    fresh: bool = Field(default=False, description="Inherit nothing but its index from an earlier version.")
 
     @model_validator(mode="before")
     @classmethod
@@ -69,6 +77,17 @@ class Recipe(ReadOptions):
             raise ValueError("--from and the option backbone name different backbones; give only one")
         rest = {key: value for key, value in given.items() if key not in keys}
         return rest | {"options": {**options, "backbone": names.pop()}} if names else given
+
+    @model_validator(mode="after")
+    def _check_index(self) -> Self:
+        if self.no_index and (self.index or self.id):
+            raise ValueError("--no-index goes with neither --index nor --id; give one or the other")
+        if self.id in self.kind:
+            raise ValueError(
+                f"The column of --id, {quoted(self.id)}, is not an input, so it has no --kind; to learn from "
+                "it, leave --id out or take the ids from another column"
+            )
+        return self
 
     @property
     def rating_columns(self) -> dict[str, str] | None:

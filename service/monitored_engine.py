@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from ..api.errors import BrokenBundle, LatentryError, Unavailable
 from ..models.engine import Engine
-from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, TEACHER, TEACHER_WEIGHTS, WEIGHTS, Manifest
+from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, INDEX, TEACHER, TEACHER_WEIGHTS, WEIGHTS, Manifest
 from ..models.runtime import Runtime, Session
 from ..models.store import Store
 from .health import Fault, Severity
@@ -31,6 +31,7 @@ class MonitoredEngine(Engine):
         self._cache: dict[str, bytes] = {}  # on S3 files are kept, so that no call depends on the network
         self._damaged: dict[str, str] = {}  # why a file cannot be read
         self._failing: dict[str, str] = {}  # why a graph cannot be opened or run
+        self.index.is_polled = True
 
     @property
     def cached_bytes(self) -> int:
@@ -45,6 +46,8 @@ class MonitoredEngine(Engine):
             unreadable = graph not in self.sessions and damaged.get(f"{graph}.onnx")
             if reason := unreadable or failing.get(graph):
                 return Fault(Severity.BROKEN, reason)
+        if INDEX in damaged and not self.index.is_open:
+            return Fault(Severity.BROKEN, damaged[INDEX])
         return next((Fault(Severity.DEGRADED, reason) for reason in damaged.values()), None)
 
     def check(self, graphs: Iterable[str], *, all_files: bool) -> None:
@@ -54,10 +57,16 @@ class MonitoredEngine(Engine):
         for graph in {*graphs, *self._failing} - {first}:
             with suppress(BrokenBundle):
                 self.warm(graph)
-        just_read = {f"{graph}.onnx" for graph in set(self.sessions) - opened}
+        self.refresh_index()
+        just_read = {INDEX, *(f"{graph}.onnx" for graph in set(self.sessions) - opened)}
         for file in sorted(self.manifest.checksums.keys() - _TRAINING_FILES - just_read) if all_files else ():
             with suppress(BrokenBundle):
                 self.read(file)
+
+    def refresh_index(self) -> None:
+        """Load the index, or the rows that were added to it. If a file is damaged, those in memory stay."""
+        with suppress(BrokenBundle), self._recording(self._damaged, INDEX):
+            self.index.refresh()
 
     def read(self, file: str) -> bytes:
         if content := self._cache.get(file):

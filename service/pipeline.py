@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ..api.errors import InvalidInput
-from ..api.operations import GenerateOptions
+from ..api.operations import GenerateOptions, SimilarOptions
 from ..data.result import Result
 from ..models.engine import Engine, split_rows
 from ..models.generation import generation_graph
@@ -67,7 +67,7 @@ async def handle(core: Core, call: Call[Reply]) -> Reply:
             # 4. Read the rows.
             first_row = context.rows
             rows = view_as_rows(schema, part, keep) or await core.reader.read(context, schema, part, keep)
-            context.add_rows(*rows.values.shape)
+            context.add_rows(len(rows.values), max(rows.values.shape[1], _reply_width(spec)))
 
             # 5. Batch and run.
             for chunk in split_rows(rows, model.engine.chunk_rows):
@@ -89,7 +89,7 @@ def submit_short(core: Core, spec: RequestSpec, entry: Entry, as_arrays: bool) -
     if not batcher.join_group(entry):  # a group's first entry passes these checks for all of it
         if not _is_short(batcher, spec, entry, as_arrays):
             return None
-        core.requests.check_rows(entry.size, model.engine.width)
+        core.requests.check_rows(entry.size, max(model.engine.width, _reply_width(spec)))
         batcher.submit(entry)
         model.last_used = batcher.opened_at
     return batcher
@@ -103,12 +103,19 @@ def _is_short(batcher: Batcher, spec: RequestSpec, entry: Entry, as_arrays: bool
     if type(spec.options) is GenerateOptions:
         may_share = spec.options.seed is None or batcher.is_invariant is True
         return inputs is None and may_share and entry.size <= _max_batched_rows(batcher)
+    if entry.size * _reply_width(spec) > INLINE_CELLS:
+        return False
     if entry.size * engine.width > INLINE_CELLS:  # only if the numbers are just copied in and out
         return as_arrays and view_as_rows(engine.schema, inputs, spec.keep) is not None
     if engine.schema.kind == "table":
         return inputs is not None
     # Image files are decoded in threads, and one user's ratings may span rows.
     return engine.schema.kind == "image" and type(inputs) is np.ndarray
+
+
+def _reply_width(spec: RequestSpec) -> int:
+    """The cells in a row of the reply, where the caller chooses how many: `similar`'s ids and distances."""
+    return 2 * spec.options.k if type(spec.options) is SimilarOptions else 0
 
 
 def _max_batched_rows(batcher: Batcher) -> int:

@@ -14,6 +14,7 @@ from ..api.names import Reference
 from ..models.manifest import Manifest
 from ..models.runtime import Runtime
 from ..models.store import Store
+from ..models.store.index_files import SEGMENTS
 from ..models.store.promotions import Promotion
 from .batcher import Batcher
 from .health import Fault, Health, Severity
@@ -37,12 +38,15 @@ class LoadedModel:
     stamp: object = None  # its files' sizes and times when they were last verified
     batchers: dict[str, Batcher] = field(default_factory=dict)
     last_used: float = field(default_factory=perf_counter)
+    refreshing: asyncio.Task[None] | None = None  # the latest look for rows that were added to its index
 
     @property
     def size(self) -> int:
         """The estimated memory, in bytes."""
-        return self.engine.cached_bytes + sum(
-            _BYTES_PER_FILE_BYTE * size + _BYTES_PER_GRAPH for size in list(self.engine.sizes.values())
+        return (
+            self.engine.cached_bytes
+            + self.engine.index.nbytes
+            + sum(_BYTES_PER_FILE_BYTE * size + _BYTES_PER_GRAPH for size in list(self.engine.sizes.values()))
         )
 
     @property
@@ -95,7 +99,7 @@ class Registry:
             raise BrokenBundle(reason)
 
     async def poll(self) -> None:
-        """Follow the promotions of the models in use, retry faulty ones, and unload idle ones."""
+        """Follow the promotions and indexes of the models in use, retry faulty ones, and unload idle ones."""
         self._health.share()
         now = perf_counter()
         loads = {
@@ -107,6 +111,10 @@ class Registry:
             for model in [*changed, *due]:
                 await self._reload(model)
             self._unload(idle_before=perf_counter() - self._settings.idle_seconds)
+            for loaded in self.versions():
+                # A large addition takes seconds to load, for which no promotion should wait.
+                if loaded.engine.index.is_open and (not loaded.refreshing or loaded.refreshing.done()):
+                    loaded.refreshing = asyncio.create_task(self._refresh_index(loaded))
 
     async def scan_forever(self) -> None:
         """Load each promoted or required model, and then look for the changes that `poll` does not see."""
@@ -148,6 +156,10 @@ class Registry:
         )
         return sorted(changed | ((new.keys() | required) - loads.keys()))
 
+    async def _refresh_index(self, loaded: LoadedModel) -> None:
+        with suppress(Unavailable):  # the poll reports an outage
+            await asyncio.to_thread(loaded.engine.refresh_index)
+
     def _promotion(self, name: str, seen: Promotion | None) -> Promotion | None:
         """The latest promotion record, or None if this name's cannot be read."""
         try:
@@ -173,7 +185,9 @@ class Registry:
 
     def _stamp(self, folders: Iterable[str]) -> object:
         with suppress(Unavailable):  # reading the files tells which is at fault
-            return [self.store.objects.footprints(folder) for folder in folders]
+            footprints = [self.store.objects.footprints(folder) for folder in folders]
+            # Adding rows to an index is no reason to verify the version's files again.
+            return [{name: own for name, own in each.items() if name != SEGMENTS} for each in footprints]
         return None
 
     def _pause_after(self, began: float, last_pause: float) -> float:

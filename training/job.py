@@ -27,6 +27,7 @@ _STAGES = {
     "fit": (0.05, 0.85),
     "heads": (0.85, 0.9),
     "export": (0.9, 0.99),
+    "index": (0.95, 0.99),
     "publish": (0.99, 0.99),
 }
 _REPORT_SECONDS = 0.1  # between reports within a stage

@@ -1,16 +1,18 @@
-"""A training run, from data to a stored version: plan, read, fit, export, check, store and gate."""
+"""A training run, from data to a stored version: plan, read, fit, export, check, index, store and gate."""
 
 import json
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..api.errors import InvalidOption
+from ..data.files.source import resolve_path
 from ..data.readers.dataset import Dataset
 from ..models.held_out import held_out_rows
 from ..models.manifest import WEIGHTS, Manifest
-from ..models.planning import Plan, find_base, plan_training
+from ..models.planning import Plan, find_base, plan_training, with_index_settings
 from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
@@ -21,6 +23,7 @@ from .export.weights import source_of
 from .fitting import FitResult, fit_network
 from .gate.corruption import is_out_of_scale
 from .gate.decision import run_gate
+from .indexing import index_added_rows, open_rows, with_index
 from .latent_model import LatentModel
 from .methods import METHODS
 from .progress import Progress, SilentProgress, TerminalProgress
@@ -67,6 +70,7 @@ class _Run(NamedTuple):
     job: str | None
     since: int  # the number of the promotion record when the run began
     backbones: Collection[str] | None
+    indexed: Manifest | None  # the version whose index and added rows it keeps
 
 
 class _Stage(NamedTuple):
@@ -113,28 +117,36 @@ def run_training(
     ranks = join_ranks()
     progress = progress or (TerminalProgress() if ranks.is_leader else SilentProgress())
     manifest = None if job is None else store.find_by_job(job, name)
-    run = _Run(name, store, None if manifest else store.base_version(name), progress, job, since, backbones)
+    base_version, began = None if manifest else store.base_version(name), datetime.now(UTC)
+    recipe, indexed = with_index_settings(recipe, store, name, base_version)
+    run = _Run(name, store, base_version, progress, job, since, backbones, indexed)
+    data = data if manifest else resolve_path(data)  # a pipe can be read only once
 
     while manifest is None:  # a second round is rare: see `_store`
         stages, bundles = _list_stages(run, recipe, ranks, checkpoint)
         for stage in stages:  # one, or else a teacher and then its student
             plan, source = _plan(run, stage, teacher=bundles[0] if bundles else None)
-            dataset, full_recipe, *_ = plan.read(data)  # which adds the file's settings to the recipe
+            dataset, full_recipe, reading = plan.read(data)  # which adds the file's settings to the recipe
             progress.note(dataset.describe())
+            rows = open_rows(data, dataset.schema, reading, full_recipe.id) if full_recipe.index else None
             fit = _fit(run, stage, plan, source, dataset, full_recipe)
             if ranks.is_leader:
                 progress.update("export", 0.0, None)
                 graphs = export(fit.network)
                 check_graphs(fit, graphs, dataset)
                 draft, files = make_bundle(name, full_recipe, dataset, fit, graphs, store)
+                if rows:
+                    draft, files = with_index(draft, files, rows, began, indexed and indexed.index, progress)
                 bundles.append(_Bundle(draft, files, source))
-            del dataset, fit  # or their memory would add to the student's copy of the rows, and to the gate's
+            del dataset, fit, rows  # or their memory would add to the student's rows, and to the gate's
         if not ranks.is_leader:
             break
         manifest = _store(run, bundles)
 
     if on_stored:
         on_stored()
+    if manifest and ranks.is_leader:
+        index_added_rows(store, manifest, indexed, progress)
     outcome = _gate(run, manifest).as_dict() if manifest and ranks.is_leader else None
     return Outcome(**json.loads(ranks.broadcast_text(json.dumps(outcome))))
 
@@ -255,6 +267,7 @@ def _store(run: _Run, bundles: list[_Bundle]) -> Manifest | None:
 def _publish(run: _Run, bundle: _Bundle, job: str | None) -> Manifest:
     manifest, files, source = bundle
     origin: dict[str, Any] = {"parent": run.base_version, "job": job}
+    origin["added_to"] = run.indexed and run.indexed.added_log
     if source:
         origin |= {"source": source.lineage[0].model, "lineage": source.lineage}
         if METHODS[manifest.method].uses_source == "as teacher" and source.stored.manifest.name == run.name:
@@ -276,7 +289,7 @@ def _gate(run: _Run, manifest: Manifest) -> Outcome:
         method=manifest.method,
         device=manifest.recipe.device,
         fit_seconds=manifest.metrics["fit_seconds"],
-        operations=list(manifest.operations),
+        operations=run.store.operations(manifest),
         metrics=manifest.metrics,
         columns=manifest.summary()["columns"],
         rules=[{"text": rule.text, "share": rule.share} for rule in manifest.rules],

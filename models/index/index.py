@@ -1,22 +1,169 @@
-"""`Index`: finds the stored rows whose codes are nearest to a query's."""
+"""`Index`: searches one version's indexed rows, and adds to them."""
 
-from typing import Any
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...api.errors import UnsupportedOperation
+from ...api.errors import InvalidInput, InvalidOption, UnsupportedOperation, quoted
+from ...data.readers.options import ReadOptions
 from ..manifest import Manifest
+
+if TYPE_CHECKING:
+    from .contents import Contents, IndexFiles
+    from .search import Searcher
+
+Infer = Callable[[str, Sequence[str], np.ndarray], Mapping[str, np.ndarray]]
+"""A version's `Engine.infer`."""
+
+
+class IndexStore(Protocol):
+    """Where an index's files are. `Store` is one."""
+
+    def index_files(self, manifest: Manifest) -> "IndexFiles":
+        """The files of a version's index."""
+        ...
+
+
+class Added(NamedTuple):
+    """What `Store.index` did."""
+
+    model: str  # NAME@VERSION
+    added: int  # the rows that were given
+    replaced: int  # those of them whose ids were in the index
+    rows: int  # in the index now
+    first_number: int | None  # the first one's id, if rows are numbered
+    warnings: list[str]
 
 
 class Index:
-    """The indexed rows of one version. Safe to call from several threads."""
+    """The indexed rows of one version. Nothing is read before its use. Safe to call from several threads."""
 
-    def __init__(self, store: Any, manifest: Manifest, infer: Any = None) -> None:
-        self._store, self._manifest = store, manifest
+    def __init__(self, store: Any, manifest: Manifest, infer: Infer) -> None:
+        """`store` is an `IndexStore`."""
+        self._store: IndexStore = store
+        self._manifest, self._infer = manifest, infer
+        self.is_polled = False
+        """Whether its owner calls `refresh`. Otherwise every search looks for added rows first."""
+        self._lock = threading.RLock()
+        self._contents: Contents | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is in memory."""
+        return self._contents is not None
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        return self._contents.nbytes if self._contents else 0
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the callers of `search` should be told."""
+        if not (self._contents and (count := self._contents.searcher.inexact)):
+            return ()
+        return (
+            f"{count:,} of the indexed rows were added without some columns or pixels that "
+            f"{self._manifest.reference} takes, so their distances are rough; add them again with "
+            "`latentry index`.",
+        )
+
+    @property
+    def id(self) -> str | None:
+        """The column of its ids, or None if it numbers its rows or has none."""
+        self.refresh()
+        return self._contents and self._contents.tally.id
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """The codes `(rows, size)` by which encoded rows are indexed."""
+        values = np.ascontiguousarray(values, self._manifest.data_schema.dtype)
+        return self._infer(self._manifest.index_graph, ["codes"], values)["codes"]
 
     def search(self, codes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The ids and the distances of the `k` rows nearest to each of `codes`, nearest first."""
-        raise UnsupportedOperation(
-            f"The model {self._manifest.reference} has no index; train it with --index, or add rows with "
-            "`latentry index`."
-        )
+        searcher = self.searcher()
+        rows, distances = searcher.nearest(codes, k)
+        return searcher.ids_of(rows), distances
+
+    def searcher(self) -> "Searcher":
+        """The rows as they are now. `UnsupportedOperation` if there are none."""
+        if not (self.is_polled and self._contents):
+            self.refresh()
+        if not (self._contents and self._contents.searcher.count):
+            raise UnsupportedOperation(
+                f"The model {self._manifest.reference} has no index to search; train it with --index, or add "
+                f"rows with `latentry index {self._manifest.name} DATA`."
+            )
+        return self._contents.searcher
+
+    def refresh(self) -> None:
+        """Load the index if there is one, or the rows that were added since it was loaded."""
+        with self._lock:
+            if self._contents:
+                self._contents.refresh()
+            elif self._store.index_files(self._manifest).count() or self._manifest.index:
+                self._open()
+
+    def add(self, data: Any, id: str | None, options: ReadOptions) -> Added:
+        """Add the rows of a path, an array, a frame or a list: all of them or, after an error, none."""
+        from .additions import AdditionWriter
+        from .rows import RowReader
+        from .segment import is_among
+
+        with self._lock:
+            self.refresh()
+            contents, schema = self._contents or self._open(), self._manifest.data_schema
+            self._check_ids(contents, id or contents.tally.id)
+            reader = RowReader(data, schema, options, id or contents.tally.id, may_name=contents.is_empty)
+            writer, codes = AdditionWriter(schema), []
+            for chunk in reader.chunks(writer.keep):
+                codes.append(self.encode(chunk.rows.values))
+                writer.write(chunk)
+            ids = reader.distinct_ids()
+            content = writer.finish(reader.id, ids)
+            while not contents.append(content, np.concatenate(codes)):
+                contents.refresh()
+                self._check_ids(contents, reader.id)
+            first = None if reader.id else contents.next_number
+            replaced = int(is_among(ids, contents.searcher.ids).sum()) if reader.id else 0
+            saved = self.save()
+            warnings = [*dict.fromkeys(reader.warnings), *saved.warnings]
+            return Added(saved.model, len(ids), replaced, saved.rows, first, warnings)
+
+    def save(self) -> Added:
+        """Store this version's codes of every added row, so that no other process need encode them."""
+        with self._lock:
+            self.refresh()
+            reference, rows, warnings = self._manifest.reference, 0, [*self.warnings]
+            if contents := self._contents:
+                contents.save()
+                rows = contents.searcher.count
+                if unfit := contents.tally.unfit:
+                    warnings.append(
+                        f"{reference} does not find {unfit:,} of the rows that were added through other "
+                        "versions, as it takes other columns, images or ids; add them again with "
+                        "`latentry index`."
+                    )
+            return Added(reference, 0, 0, rows, None, warnings)
+
+    def _open(self) -> "Contents":
+        from .contents import Contents
+
+        contents = Contents(self._store.index_files(self._manifest), self._manifest, self.encode)
+        contents.refresh()
+        self._contents = contents
+        return contents
+
+    def _check_ids(self, contents: "Contents", id: str | None) -> None:
+        """Refuse to mix rows that have ids with rows that are numbered."""
+        subject, own = f"The index of {self._manifest.reference}", contents.tally.id
+        if id and not own and not contents.is_empty:
+            raise InvalidOption(
+                f"{subject} numbers its rows, so it takes no --id; leave that out, or retrain with --id."
+            )
+        if own and not id:
+            raise InvalidInput(
+                f"{subject} has just been given ids from {quoted(own)}; add the rows with --id."
+            )

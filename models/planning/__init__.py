@@ -4,6 +4,6 @@
 the readers, and nothing here needs torch.
 """
 
-from .plan import Plan, check_plan_unchanged, find_base, plan_training
+from .plan import Plan, check_plan_unchanged, find_base, plan_training, with_index_settings
 
-__all__ = ["Plan", "check_plan_unchanged", "find_base", "plan_training"]
+__all__ = ["Plan", "check_plan_unchanged", "find_base", "plan_training", "with_index_settings"]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...api.errors import Conflict, InvalidOption, NotFound, quoted
+from ...api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, quoted
 from ...api.names import column_key
 from ...data.readers.options import MODEL_SETTINGS
 from ...data.schema import Schema, input_signature
@@ -114,6 +114,8 @@ def plan_training(
     method = asked.method or inherited.get("method") or catalogue()["default"]
     options = check_method(method, asked.options | inherited.get("options", {}))
     recipe = asked.model_copy(update=inherited | {"method": method, "options": options})
+    if recipe.id:
+        recipe = recipe.model_copy(update={"index": True})
     if base:  # a --no-rule that undoes an inherited --rule need not match a found one
         undone = _keys(base.recipe.rule)
         no_rule = [Inherited(text) if _keys([text]) & undone else text for text in recipe.no_rule]
@@ -130,6 +132,11 @@ def plan_training(
                 f"The label {quoted(column)} is an input of {source.reference}, so callers would have to "
                 f"send the answer; train that model again with --fresh --label {shlex.quote(column)}."
             )
+    if source and source.data_schema.kind == "table" and recipe.id in source.data_schema.names:
+        raise InvalidOption(
+            f"The column {quoted(recipe.id)} is an input of {source.reference}, so it cannot be the --id; "
+            "take the ids from another column, or train that model again with this --id."
+        )
     return Plan(recipe, inherited, base, source, is_inside, store)
 
 
@@ -140,9 +147,34 @@ def inherited_settings(asked: Recipe, base: Manifest | None) -> dict[str, Any]:
     settings = {"method": base.method, **_column_settings(asked, base.recipe)}
     settings |= _rule_settings(asked, base.recipe)
     if asked.method not in (None, base.method):
-        return asked.filter_unset(settings)
+        return asked.filter_unset(settings) | _index_settings(asked, base)
     settings["source"] = base.recipe.source
-    return asked.filter_unset(settings) | {"options": _inherited_options(asked, base)}
+    options = {"options": _inherited_options(asked, base)}
+    return asked.filter_unset(settings) | _index_settings(asked, base) | options
+
+
+def with_index_settings(
+    asked: Recipe, store: Store, name: str, version: int | None
+) -> tuple[Recipe, Manifest | None]:
+    """`asked` with the `index` and `id` of that version, and the version if the run keeps its index.
+
+    Unlike other settings, these outlast --fresh: callers search the name's rows, whichever model is serving.
+    """
+    if version is None or asked.no_index:
+        return asked, None
+    try:
+        base = store.manifest(f"{name}@{version}")
+    except BrokenBundle:
+        if asked.fresh:  # which is the way past a damaged version
+            return asked, None
+        raise
+    return asked.model_copy(update=_index_settings(asked, base)), base
+
+
+def _index_settings(asked: Recipe, base: Manifest) -> dict[str, Any]:
+    if asked.no_index or not base.recipe.index:
+        return {}
+    return ({} if asked.index else {"index": True}) | asked.filter_unset({"id": base.recipe.id})
 
 
 def _column_settings(asked: Recipe, base: Recipe) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...api.errors import BadRequest, BrokenBundle, InvalidInput, InvalidOption, quoted
 from ...api.names import column_key
-from ...data.files.source import resolve_path
+from ...data.files.source import Source, resolve_path
 from ...data.readers.dataset import Dataset
 from ...data.readers.options import FILE_SETTINGS, MODEL_SETTINGS, ReadOptions
 from ...data.readers.tables.infer_column import with_statistics
@@ -43,12 +43,15 @@ def read_training_data(
     `recipe` is a plan's. `store` has the held-out labels of `base`, whose sizes can settle a decimal mark.
     """
     data = resolve_path(data)
+    recipe = _without_id(recipe, data)
     if base or source:
         labels = _numeric_labels(store, base) if store and base else []
         read = _InheritingReader(data, recipe, base, source, labels).read()
     else:
         options = recipe.model_copy(update={"label": _label_columns(recipe)})
         read = TrainingData(load_dataset(data, options), recipe, options)
+    if recipe.id and recipe.id not in recipe.label:  # an .npz's other arrays are all taken for labels
+        read.dataset.labels.pop(recipe.id, None)
     takes, kind = catalogue()["methods"][recipe.method]["data"], read.dataset.schema.kind
     if kind not in takes:
         raise InvalidOption(
@@ -59,6 +62,15 @@ def read_training_data(
         recipe.refuse_rules(f"{kind.removesuffix('s')}s")
     _check_labels(read.dataset, recipe, base)
     return read
+
+
+def _without_id(recipe: Recipe, data: Any) -> Recipe:
+    """`recipe` with a table's column of ids among those that it ignores."""
+    has_columns = data.format not in ("folder", "image", "npy", "npz") if isinstance(data, Source) else True
+    if not recipe.id or not has_columns or recipe.rating_columns is not None:
+        return recipe
+    is_no_input = recipe.id in (*recipe.ignore, *_label_columns(recipe))
+    return recipe if is_no_input else recipe.model_copy(update={"ignore": [*recipe.ignore, recipe.id]})
 
 
 def schema_version(recipe: Recipe, base: Manifest | None, source: Manifest | None) -> Manifest | None:
@@ -157,7 +169,7 @@ class _InheritingReader:
             if schema:  # the typical values are this file's, as the shares of missing values are
                 changes["columns"] = [
                     column if column.values or np.isnan(cells).all() else with_statistics(column, cells)
-                    for column, cells in zip(own.columns, dataset.values.T, strict=True)
+                    for column, cells in zip(own.columns, dataset.values.T, strict=False)
                 ]
             own = own.model_copy(update=changes)
         return replace(dataset, schema=own, labels=labels), formats

@@ -70,6 +70,13 @@ class ObjectStore:
         with self._reading():
             return self._content(key)
 
+    def exists(self, key: str) -> bool:
+        """Whether there is such an object. Its content is not fetched."""
+        with self._reading(), suppress(FileNotFoundError):
+            self._backend.client.head(key)
+            return True
+        return False
+
     def download(self, key: str, target: Path) -> bool:
         """Copy an object to a file, in constant memory. False if there is no such object."""
         with self._reading():

@@ -4,6 +4,7 @@ models/NAME/bundles/ID/FILE           graphs, weights and held-out rows; written
 models/NAME/versions/N/manifest.json  create-only and written last
 models/NAME/versions/N/verdict.json   create-only; why the gate passed or refused the version
 models/NAME/promotions/N.json         create-only; the highest number is in force
+models/NAME/added/LOG/N               create-only; rows added to the index: see `index_files`
 models/NAME/retired/N                 format 1's form of a promotion record's `retired`
 """
 
@@ -35,8 +36,9 @@ class Repository:
     def __init__(self, objects: ObjectStore, name: str) -> None:
         self.name, self._objects = validate_name(name), objects
         self._prefix = f"models/{name}"
-        # The key prefixes of its two folders.
+        # The key prefixes of its folders.
         self.bundles, self.versions = f"{self._prefix}/bundles", f"{self._prefix}/versions"
+        self.logs = f"{self._prefix}/added"
         self.promotions = PromotionLog(objects, f"{self._prefix}/promotions")
 
     # Reading
@@ -76,7 +78,7 @@ class Repository:
     def read(self, manifest: "Manifest", file: str) -> bytes:
         """One file of a version's bundle, verified against the manifest's checksum."""
         content = self._objects.get(f"{self.bundles}/{manifest.bundle}/{file}")
-        if content is None or _checksum(content) != manifest.checksums.get(file):
+        if content is None or checksum(content) != manifest.checksums.get(file):
             raise BrokenBundle(
                 f"The file {file} of {manifest.reference} is {'absent' if content is None else 'damaged'}; "
                 "restore it, or promote another version."
@@ -86,6 +88,10 @@ class Repository:
     def verdict_key(self, version: int) -> str:
         """The key of the gate's decision on a version."""
         return f"{self.versions}/{version}/verdict.json"
+
+    def log_folder(self, log: str) -> str:
+        """The key prefix of a log of added rows."""
+        return f"{self.logs}/{validate_name(log, 'log id')}"
 
     # Writing
 
@@ -132,7 +138,7 @@ class Repository:
         folder = f"{self.bundles}/{bundle}"
         bundle_fields = {
             "bundle": bundle,
-            "checksums": {file: _checksum(content) for file, content in files.items()},
+            "checksums": {file: checksum(content) for file, content in files.items()},
         }
         try:
             for file, content in files.items():
@@ -160,14 +166,20 @@ class Repository:
                 ):
                     self._objects.erase(folder)
             raise
-        self._erase_if_gone(version)
+        self.erase_if_gone(version)
         self.check_not_deleted(since)
         return manifest
 
     def record_verdict(self, version: int, verdict: bytes) -> None:
         """Store the gate's decision on a version."""
         self._objects.create(self.verdict_key(version), verdict)
-        self._erase_if_gone(version)
+        self.erase_if_gone(version)
+
+    def erase_if_gone(self, version: int) -> bool:
+        """Erase what was just written to a version, if that version was removed meanwhile."""
+        if is_gone := self.is_gone(version) or not self._objects.exists(self._manifest_key(version)):
+            self._erase([version])
+        return is_gone
 
     def remove_after(self, seen: Promotion, versions: Collection[int]) -> bool:
         """Erase `versions` with their bundles, but only if `seen` is still the latest record."""
@@ -215,13 +227,18 @@ class Repository:
         """Erase the manifests last, so that the files of an interrupted removal can be found again."""
         for bundle in self._bundles_of(versions):
             self._objects.erase(f"{self.bundles}/{bundle}")
+        self._erase_unused_logs()
         for version in versions:
             self._objects.erase(f"{self.versions}/{version}")
 
-    def _erase_if_gone(self, version: int) -> None:
-        """Erase what was just written to a version, if that version was removed meanwhile."""
-        if self.is_gone(version):
-            self._erase([version])
+    def _erase_unused_logs(self) -> None:
+        """Erase the added rows that no version shares. While a manifest cannot be read, any may be its."""
+        if not (logs := set(self._objects.children(self.logs))):  # listed first: a version precedes its log
+            return
+        manifests = [self.find(lambda _: True, [version]) for version in self.numbers()]
+        if all(manifests):
+            for log in logs - {manifest.added_log for manifest in manifests if manifest}:
+                self._objects.erase(f"{self.logs}/{log}")
 
     def _existing(self, versions: list[int]) -> list[int]:
         try:
@@ -238,5 +255,6 @@ def _numbers(names: Iterable[str]) -> list[int]:
     return [int(name) for name in names if name.isdecimal()]
 
 
-def _checksum(content: bytes) -> str:
+def checksum(content: bytes) -> str:
+    """A file's digest, as it is stored."""
     return f"sha256:{hashlib.sha256(content).hexdigest()}"

@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from ...api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, quoted, suggest
+from ...api.errors import BrokenBundle, Conflict, InvalidOption, NotFound, quoted, suggest, validate_options
 from ...api.names import DEFAULT_STORE, Reference
 from ..format import manifest_fields
+from .index_files import IndexFiles
 from .objects import ObjectStore
 from .promotions import Promotion
 from .repository import ManifestFilter, Repository
 
 if TYPE_CHECKING:
+    from ..index import Added
+    from ..index.duplicates import Duplicates
     from ..manifest import Manifest
     from ..model import Model
     from ..recipe import DeviceChoice
@@ -44,6 +47,57 @@ class Store:
         from ..runtime import Runtime
 
         return Model(Engine(self, self.manifest(model), Runtime(device)))
+
+    def index(
+        self,
+        model: str,
+        data: Any = None,
+        *,
+        id: str | None = None,
+        device: "DeviceChoice" = "auto",
+        **reading: Any,
+    ) -> "Added":
+        """Add the rows of a path, an array, a frame or a list to those that `similar` finds.
+
+        `id` names the column of their ids, by default the index's own. Other keywords say how to read a file.
+        Every version that shares the log finds them. With no `data`, only `model`'s stored codes catch up.
+        """
+        from ...data.readers.options import ReadOptions
+
+        options, loaded = validate_options(ReadOptions, reading), self.load(model, device=device)
+        if data is None:
+            loaded.engine.index.searcher()  # which refuses a version that has no index
+            return loaded.engine.index.save()
+        added = loaded.engine.index.add(data, id, options)
+        with suppress(NotFound):  # the promoted version is in use, and should not have to encode them itself
+            served = self.manifest(loaded.name)
+            if served.version != loaded.version and served.added_log == loaded.manifest.added_log:
+                added.warnings.extend(self.load(served.reference, device=device).engine.index.save().warnings)
+        return added
+
+    def duplicates(
+        self,
+        model: str,
+        data: Any = None,
+        *,
+        threshold: float | None = None,
+        id: str | None = None,
+        device: "DeviceChoice" = "auto",
+        **reading: Any,
+    ) -> "Duplicates":
+        """The indexed rows that nearly repeat an earlier one, or those of `data` that repeat either kind.
+
+        `threshold` is the greatest distance between their codes. By default it is worked out from the codes.
+        """
+        from ...data.readers.options import ReadOptions
+        from ..index.duplicates import find_duplicates
+
+        options, loaded = validate_options(ReadOptions, reading), self.load(model, device=device)
+        return find_duplicates(loaded.engine.index, loaded.schema, data, id, options, threshold)
+
+    def index_files(self, manifest: "Manifest") -> IndexFiles:
+        """The files of a version's index, which need not have any."""
+        return IndexFiles(self.objects, manifest)
 
     @property
     def jobs(self) -> "JobIndex":
@@ -107,7 +161,13 @@ class Store:
     def describe(self, model: str) -> dict[str, Any]:
         """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""
         reference, state = self._resolve(model)
-        return self.manifest(reference).summary() | state
+        manifest = self.manifest(reference)
+        return manifest.summary() | {"operations": self.operations(manifest)} | state
+
+    def operations(self, manifest: "Manifest") -> list[str]:
+        """What a version serves. One that was trained with no index has `similar` once rows are added."""
+        has_added = not manifest.index and self.index_files(manifest).has(1)
+        return [*manifest.operations, *(["similar"] if has_added else [])]
 
     def overview(self) -> list[dict[str, Any]]:
         """One short entry for each name. The entry of a broken model has an `error`."""
@@ -125,6 +185,7 @@ class Store:
     def export(self, model: str, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the graphs and a manifest that lays out their inputs, for any ONNX runtime."""
         manifest = self.manifest(model)
+        manifest = manifest.without_index()
         summary = orjson.dumps({"format": manifest.format, **manifest.summary()}, option=orjson.OPT_INDENT_2)
         return _replace_export(Path(folder), {**self._graphs(manifest), _EXPORT_MANIFEST: summary})
 

@@ -23,6 +23,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ...api.errors import Conflict, InvalidOption, TrainingFailed
 from ...api.names import Reference
+from ...api.operations import SIMILAR
 from ...data.result import Fields
 from ...models.engine import Engine
 from ...models.held_out import fill_missing_pixels, held_out_rows
@@ -47,7 +48,14 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     original = store.manifest(model)
     if "int8" in original.metrics:
         raise Conflict(f"{original.reference} is in int8 already; promote it to serve it.")
-    files = store.files(original)
+    files, graphs = store.files(original), original.graphs
+    if SIMILAR.name in store.operations(
+        original
+    ):  # the index's codes hold only for the encoder that made them
+        files[f"{SIMILAR.name}.onnx"], graphs = (
+            files["encode.onnx"],
+            graphs | {SIMILAR.name: graphs["encode"]},
+        )
     layers = 0
     for graph in original.graphs.keys() - {"rules"}:
         files[f"{graph}.onnx"], changed = _to_int8(files[f"{graph}.onnx"])
@@ -78,10 +86,15 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
         "source": original.reference,
         "lineage": original.child_lineage,
         "job": None,
+        "graphs": graphs,
+        "added_to": original.added_log,
         "created": datetime.now(UTC),
         "metrics": original.metrics | {"int8": report},
     }
-    return store.publish(original.model_copy(update=changes), files, since=since)
+    quantized = store.publish(original.model_copy(update=changes), files, since=since)
+    if store.index_files(quantized).has(1):
+        store.index(quantized.reference, device="cpu")
+    return quantized
 
 
 def _compared_fields(engine: Engine, graph: str, rows: np.ndarray) -> Fields:

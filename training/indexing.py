@@ -1,0 +1,79 @@
+"""The index steps of a run: check the rows' ids before the fit, and store their codes with the version."""
+
+from collections import deque
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from ..api.errors import quoted
+from ..api.operations import SIMILAR
+from ..data.readers.options import ReadOptions
+from ..data.schema import Schema
+from ..models.engine import Engine
+from ..models.index.rows import RowReader
+from ..models.index.segment import CodedRows, Segment, Tally
+from ..models.manifest import INDEX, IndexSpec, Manifest
+from ..models.runtime import Runtime
+from ..models.store import Store
+from .progress import Progress
+
+
+def open_rows(data: Any, schema: Schema, options: ReadOptions, id: str | None) -> RowReader:
+    """A reader of every row of the training data, including any that training leaves out.
+
+    A bad id is refused now, and not after the fit. File names need no check, and are slow to read twice.
+    """
+    reader = RowReader(data, schema, options, id)
+    if id:
+        deque(reader.chunks(), maxlen=0)
+        reader.distinct_ids()
+    return reader
+
+
+def with_index(
+    draft: Manifest,
+    files: dict[str, bytes],
+    reader: RowReader,
+    began: datetime,
+    earlier: IndexSpec | None,
+    progress: Progress,
+) -> tuple[Manifest, dict[str, bytes]]:
+    """The version with the codes of all the reader's rows. `earlier` is the index of the version before."""
+    progress.update("index", 0.0, None)
+    index = Engine(None, draft, _runtime(draft), files).index
+    codes = np.concatenate([index.encode(chunk.rows.values) for chunk in reader.chunks()])
+    segment = Segment.of([CodedRows.exactly(reader.distinct_ids(), codes)], Tally(reader.id))
+    # Added rows keep their numbers for as long as no training file reaches them.
+    first_added = 0 if reader.id else max(len(codes), earlier.first_added if earlier else 0)
+    spec = IndexSpec(rows=len(codes), id=reader.id, read=began, first_added=first_added)
+    changes = {"index": spec, "operations": (*draft.operations, SIMILAR.name)}
+    return draft.model_copy(update=changes), files | {INDEX: segment.serialise()}
+
+
+def index_added_rows(store: Store, manifest: Manifest, earlier: Manifest | None, progress: Progress) -> None:
+    """Store the new version's codes of the rows that were added before it, and say what its index holds."""
+    own, before = manifest.index, earlier and earlier.index
+    if own:
+        named = f"by {quoted(own.id)}" if own.id else "by their numbers from 0"
+        progress.note(f"Indexed {own.rows:,} rows, {named}.")
+    if own and earlier and before and earlier.fingerprint != manifest.fingerprint:
+        progress.note(
+            f"They replace the {before.rows:,} training rows of version {earlier.version}; "
+            "`latentry index` adds any of those that should still be found."
+        )
+    if not store.index_files(manifest).has(1):
+        return
+    saved = Engine(store, manifest, _runtime(manifest)).index.save()
+    progress.note(f"The rows that `latentry index` added are kept, which makes {saved.rows:,} in all.")
+    if own and not own.id and (moved := own.first_added - (before.first_added if before else 0)):
+        progress.note(
+            f"Their numbers rise by {moved:,}, to follow the file's; --id gives ids that never change."
+        )
+    for warning in saved.warnings:
+        progress.note(warning)
+
+
+def _runtime(manifest: Manifest) -> Runtime:
+    """On the GPU if the fit was, and if ONNX Runtime can use it too."""
+    return Runtime("cpu" if manifest.recipe.device == "cpu" else "auto")
