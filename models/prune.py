@@ -37,7 +37,7 @@ class Retention(BaseModel):
 class Removal(NamedTuple):
     """One thing that pruning removed, and the bytes that it freed."""
 
-    kind: Literal["version", "orphan", "dataset", "job"]
+    kind: Literal["version", "added", "orphan", "dataset", "job"]
     id: str
     bytes: int
 
@@ -64,6 +64,7 @@ class _Snapshot:
             except BrokenBundle as error:
                 if version == self.promotion.version or isinstance(error, NewerVersion):
                     raise  # what it needs is unknown, so nothing is safe to remove
+        self.logs = _footprints_by_id(store, repository.logs)
         # Listed last, so that a publication which the versions miss shows as a bundle.
         self.bundles = _footprints_by_id(store, repository.bundles)
 
@@ -89,6 +90,13 @@ class _Snapshot:
             *(version for version, footprint in self.versions.items() if footprint.last >= cutoff),
         }
 
+    def logs_of_only(self, versions: set[int]) -> dict[str, Footprint]:
+        """The logs of added rows that go with these versions, since no other shares them."""
+        if len(self.manifests) < len(self.versions) or not versions:
+            return {}
+        shared = {own.added_log for version, own in self.manifests.items() if version not in versions}
+        return {log: footprint for log, footprint in self.logs.items() if log not in shared}
+
     def size(self, version: int) -> int:
         """The bytes of a version and its bundle."""
         parts = self.versions[version], self.bundles.get(self.manifests[version].bundle)
@@ -104,7 +112,7 @@ class _Pruner:
         self._cutoff = now() - timedelta(days=retention.older_than)
 
     def versions(self) -> Iterator[Removal]:
-        """Remove unneeded versions and orphaned bundles."""
+        """Remove unneeded versions, the added rows that only they find, and orphaned bundles."""
         snapshots = [_Snapshot(self._store, repository) for repository in self._store.repositories()]
         needed = self._needed(snapshots)
         # Sources go last, so that they are still there if a model made from them is promoted meanwhile.
@@ -119,6 +127,8 @@ class _Pruner:
                 return
             for version in sorted(unneeded & snapshot.manifests.keys()):
                 yield Removal("version", f"{name}@{version}", snapshot.size(version))
+            for log, footprint in snapshot.logs_of_only(unneeded).items():
+                yield Removal("added", f"{name}/{log}", footprint.size)
             for bundle, footprint in snapshot.orphans().items():
                 if not self._dry_run:
                     self._store.objects.erase(f"{repository.bundles}/{bundle}")

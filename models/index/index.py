@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .contents import Contents, IndexFiles
     from .search import Searcher
 
+_LARGEST = 1e17  # of a stored code's numbers, so that one absurd row cannot make squared distances overflow
+
 Infer = Callable[[str, Sequence[str], np.ndarray], Mapping[str, np.ndarray]]
 """A version's `Engine.infer`."""
 
@@ -79,7 +81,8 @@ class Index:
     def encode(self, values: np.ndarray) -> np.ndarray:
         """The codes `(rows, size)` by which encoded rows are indexed."""
         values = np.ascontiguousarray(values, self._manifest.data_schema.dtype)
-        return self._infer(self._manifest.index_graph, ["codes"], values)["codes"]
+        codes = self._infer(self._manifest.index_graph, ["codes"], values)["codes"]
+        return codes.clip(-_LARGEST, _LARGEST)
 
     def search(self, codes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The ids and the distances of the `k` rows nearest to each of `codes`, nearest first."""
