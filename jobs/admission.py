@@ -58,7 +58,7 @@ def _check_reading(asked: Recipe, dataset: Mapping[str, Any]) -> None:
     if dataset["problem"] and not given and asked.rating_columns is None:
         raise AmbiguousFile(dataset["problem"])
     if dataset["columns"] and not given & _LAYOUT_OPTIONS:
-        for column in (*asked.label, *asked.ignore, *asked.kind):
+        for column in (*asked.label, *asked.ignore, *asked.kind, *filter(None, [asked.id])):
             if column not in dataset["columns"]:
                 raise InvalidOption(
                     f"The data set has no column {quoted(column)}; {suggest(column, dataset['columns'])}"

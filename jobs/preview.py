@@ -14,8 +14,9 @@ from ..data.readers.options import ReadOptions
 from ..data.readers.training_set import load_dataset
 from ..data.schema import Column, TableSchema
 from ..models.datasets import Datasets
+from ..models.index.rows import RowReader
 from ..models.manifest import Manifest
-from ..models.planning import Plan, find_base, plan_training
+from ..models.planning import Plan, find_base, plan_training, with_index_settings
 from ..models.planning.layout import column_names
 from ..models.planning.plan import inherited_settings
 from ..models.planning.reading import match_columns, schema_version
@@ -41,6 +42,8 @@ def preview(path: Path, request: PlanRequest, store: Store, backbones: Collectio
             "job inherits from that version instead, or fails if the console sent it and its plan changes."
         )
     base, teacher = find_base(store, name, version, asked)
+    if asked.fresh:  # which keeps the index all the same
+        asked = with_index_settings(asked, store, name, version)[0]
     if base:
         _describe_base(reply, store, store.manifest(f"{name}@{version}"))
     try:
@@ -100,6 +103,8 @@ def _describe_data(reply: JobPlan, plan: Plan, file: Source) -> Dataset | None:
     earlier = kept.data_schema if kept and kept.data_schema.kind == "table" else None
     try:
         dataset, _, options = plan.read(file)
+        if plan.recipe.id:
+            RowReader(file, dataset.schema, options, plan.recipe.id).check_ids()
     except BadRequest as error:
         reply.problem = reply.problem or str(error)
         if earlier:

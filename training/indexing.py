@@ -1,6 +1,5 @@
 """The index steps of a run: check the rows' ids before the fit, and store their codes with the version."""
 
-from collections import deque
 from datetime import datetime
 from typing import Any
 
@@ -26,8 +25,7 @@ def open_rows(data: Any, schema: Schema, options: ReadOptions, id: str | None) -
     """
     reader = RowReader(data, schema, options, id)
     if id:
-        deque(reader.chunks(), maxlen=0)
-        reader.distinct_ids()
+        reader.check_ids()
     return reader
 
 
@@ -65,7 +63,7 @@ def index_added_rows(store: Store, manifest: Manifest, earlier: Manifest | None,
     if not store.index_files(manifest).has(1):
         return
     saved = Engine(store, manifest, _runtime(manifest)).index.save()
-    progress.note(f"The rows that `latentry index` added are kept, which makes {saved.rows:,} in all.")
+    progress.note(f"With the rows that `latentry index` added, the index has {saved.rows:,}.")
     if own and not own.id and (moved := own.first_added - (before.first_added if before else 0)):
         progress.note(
             f"Their numbers rise by {moved:,}, to follow the file's; --id gives ids that never change."

@@ -76,8 +76,8 @@ def _duplicates(arguments: Namespace) -> Iterator[Result]:
     for warning in found.warnings:
         warn(warning)
     print(
-        f"{len(found.ids):,} of {found.rows:,} rows are within {found.threshold:.3g} of an earlier one; "
-        "--threshold sets another distance.",
+        f"{len(found.ids):,} of {found.rows:,} rows nearly repeat an earlier one. None over "
+        f"{found.threshold:.3g} away is listed; --threshold sets another distance.",
         file=sys.stderr,
     )
 

@@ -55,11 +55,13 @@ def _show(arguments: Namespace) -> None:
         return
     schema, rules = summary["schema"], list(map(RuleSummary.model_validate, summary["rules"]))
     facts = {key: summary[key] for key in ("method", "operations", "versions", "parent", "job", "seed")}
+    index = summary["index"]
     sections = {
         f"{summary['name']}@{summary['version']}, {'promoted' if summary['promoted'] else 'not promoted'}": [
             *((key, value) for key, value in facts.items() if value is not None),
             ("trained", format_time(summary["created"])),
         ],
+        "Index": [("training rows", index["rows"]), ("ids", index["id"] or "row numbers")] if index else [],
         "Made from": [
             (link["model"], link["method"] or "backbone", format_time(link["created"]))
             for link in summary["lineage"]

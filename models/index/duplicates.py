@@ -11,15 +11,17 @@ from ...data.readers.options import ReadOptions
 from ...data.schema import Schema
 from ...data.schema.arrow_arrays import pc
 from .index import Index
-from .neighbours import Neighbours
 from .rows import NoIdColumn, RowReader
 from .search import Searcher
-from .segment import CodedRows, Segment, Tally, distinct_codes, is_same_code, with_one_type
+from .segment import CodedRows, Segment, Tally, is_same_code, with_one_type
 
-_SAMPLE_ROWS, _NEIGHBOURS = 1000, 20  # from which the threshold is worked out
-_COPIES = 4  # so many of a row's nearest neighbours may be its copies, and do not count toward the threshold
-_CHANCE = 1e-3  # that an ordinary row has a neighbour within the threshold
-_MAX_SHARE = 0.5  # of the distance to an ordinary neighbour
+# A code's spacing is the distance to its 4th nearest other code or, in case those are all its copies, a part
+# of that to its 30th. A duplicate lies within a share of the spacing.
+_NEAR, _FAR, _FAR_WEIGHT = 4, 30, 0.4
+_SHARES = (0.25, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03)
+_BORDERLINE = 0.02  # of the rows: so many may have a neighbour just beyond the share
+_DENSEST = 0.1  # of the usual spacing: no row's counts as less, nor as more than the usual
+_SAMPLE_ROWS = 2000  # that give the usual spacing
 _SEARCHED_CELLS = 2**20  # rows times neighbours, in one search
 
 
@@ -30,7 +32,7 @@ class Duplicates(NamedTuple):
     duplicate_of: np.ndarray  # the id of the nearest earlier row
     distances: np.ndarray
     in_index: np.ndarray  # whether that row is an indexed one, and not one of the data's own
-    threshold: float
+    threshold: float  # an automatic one is lower still for a row that has many others around it
     rows: int  # that were looked at
     warnings: list[str]
 
@@ -54,8 +56,11 @@ def find_duplicates(
         places = _places(searcher, ids, codes) if searcher else np.full(len(ids), -1)
     new = np.flatnonzero(places < 0)
     own = _searcher_of(codes[new]) if len(new) else None
+    searchers = [each for each in (searcher, own) if each]
+    share = None
     if threshold is None:
-        threshold = automatic_threshold(max(filter(None, [searcher, own]), key=lambda each: each.count))
+        usual, share = _automatic_limits(searchers)
+        threshold = share * usual
 
     distances, others = np.full(len(ids), np.inf, np.float32), np.zeros(len(ids), object)
     if searcher:
@@ -66,28 +71,13 @@ def find_duplicates(
         rows, found = _nearest_earlier(own, codes[new], np.arange(len(new)), threshold)
         at = new[is_nearer := found < distances[new]]
         distances[at], others[at], in_index[at] = found[is_nearer], own_ids[new[rows[is_nearer]]], False
+    if share:  # where rows lie close together, being close says less
+        at = np.flatnonzero(np.isfinite(distances) & (distances > _DENSEST * threshold))
+        at = at[~is_same_code(distances[at], codes[at])]
+        distances[at[distances[at] > share * _spacing(searchers, codes[at])[1]]] = np.inf
     listed = distances.argsort(kind="stable")[: np.isfinite(distances).sum()]
     fields = own_ids[listed], others[listed], distances[listed], in_index[listed]
     return Duplicates(*fields, threshold, len(ids), [*warnings, *index.warnings])
-
-
-def automatic_threshold(searcher: Searcher) -> float:
-    """The distance within which an ordinary row has a neighbour only by a small chance.
-
-    Around a code, the number of others within a distance r grows as r to the power of the codes' intrinsic
-    dimension. That is estimated from each sampled code's further neighbours (Levina and Bickel, 2004), and
-    then followed inward. Too few codes to tell give 0.
-    """
-    codes = Neighbours.exact(distinct_codes(searcher.live_rows()[1])[0])
-    if codes.count <= 2 * _COPIES + 1:
-        return 0.0
-    sample = codes.codes(np.random.default_rng(0).permutation(codes.count)[:_SAMPLE_ROWS])
-    distances = np.sqrt(codes.scan(sample, min(_NEIGHBOURS + 1, codes.count))[0][:, 1:]).clip(1e-30)
-    furthest, count = distances[:, -1], distances.shape[1]
-    logs = np.log(furthest[:, None] / distances[:, _COPIES:-1])
-    expected = np.mean([np.sum(1 / np.arange(rank, count)) for rank in range(_COPIES + 1, count)])
-    inverse_dimension = np.median(logs.mean(axis=1)) / expected
-    return float(np.median(furthest) * min((_CHANCE / count) ** inverse_dimension, _MAX_SHARE))
 
 
 def neighbours_of_indexed(index: Index, k: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -138,6 +128,33 @@ def _places(searcher: Searcher, ids: pa.Array, codes: np.ndarray) -> np.ndarray:
     at = pc.index_in(ids, known).fill_null(-1).to_numpy()
     is_same = (at >= 0) & is_same_code(np.linalg.norm(indexed[at] - codes, axis=1), codes)
     return np.where(is_same, rows[at], -1)
+
+
+def _automatic_limits(searchers: list[Searcher]) -> tuple[float, float]:
+    """The usual spacing of the codes, and the share of a spacing within which a row is a duplicate.
+
+    Copies stand apart from ordinary neighbours. Where many rows have a neighbour just beyond a share, as in a
+    table of mostly categories, many lie within it by chance too, so a smaller one is taken.
+    """
+    codes = max(searchers, key=lambda each: each.count).live_rows()[1]
+    sample = codes[np.random.default_rng(0).permutation(len(codes))[:_SAMPLE_ROWS]]
+    nearest, spacing = _spacing(searchers, sample)
+    usual = float(np.median(spacing))
+    spacing = spacing.clip(_DENSEST * usual, usual)
+    for share in _SHARES:
+        if np.mean((nearest > share * spacing) & (nearest <= 1.5 * share * spacing)) <= _BORDERLINE:
+            return usual, share
+    return usual, _SHARES[-1]
+
+
+def _spacing(searchers: list[Searcher], codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far each code is from the nearest other, and its spacing. They are 0 where there are too few."""
+    ranked = np.zeros((len(codes), 3), np.float32)
+    for part in _slices(len(codes), _FAR):
+        apart = np.hstack([each.code_distances(codes[part], _FAR + 1) for each in searchers])
+        apart[is_same_code(apart, codes[part, None])] = np.inf
+        ranked[part] = np.nan_to_num(np.sort(apart)[:, [0, _NEAR - 1, _FAR - 1]], posinf=0)
+    return ranked[:, 0], np.maximum(ranked[:, 1], _FAR_WEIGHT * ranked[:, 2])
 
 
 def _nearest_earlier(

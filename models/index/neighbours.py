@@ -21,7 +21,6 @@ _RECALL, _TRIAL_CODES, _TRIAL_K = 0.995, 500, 10
 _BREADTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512, 768, 1024)
 
 _THREADED_QUERIES = 64  # fewer are searched sooner than threads are woken
-_CORES = usable_cores()
 _EVERY_CODE = faiss.IDSelectorAll()
 
 Found = tuple[np.ndarray, np.ndarray]
@@ -53,7 +52,7 @@ class Neighbours:
         order = np.random.default_rng(0).permutation(len(codes))
         index, trial = faiss.IndexHNSWFlat(codes.shape[1], _LINKS), codes[order[-_TRIAL_CODES:]]
         index.hnsw.efConstruction = _BUILD_BREADTH
-        faiss.omp_set_num_threads(_CORES)
+        faiss.omp_set_num_threads(usable_cores())
         index.add(codes[order[:-_TRIAL_CODES]])
         breadth = cls(index, _BREADTHS[0])._least_breadth(trial)
         index.add(trial)
@@ -105,5 +104,7 @@ class Neighbours:
 
 
 def _search(index: Any, queries: np.ndarray, k: int, settings: Any) -> Found:
-    faiss.omp_set_num_threads(_CORES if len(queries) >= _THREADED_QUERIES else 1)  # for this thread only
+    faiss.omp_set_num_threads(
+        usable_cores() if len(queries) >= _THREADED_QUERIES else 1
+    )  # for this thread only
     return index.search(queries, k, params=settings)

@@ -1,5 +1,6 @@
 """Reads the rows that go into an index, with their ids."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -89,6 +90,11 @@ class RowReader:
                 f"in {quoted(self.id)}{more}; give each row its own, or take the ids from another column."
             )
         return ids
+
+    def check_ids(self) -> None:
+        """Read all the rows, only to refuse a blank or a repeated id."""
+        deque(self.chunks(), maxlen=0)
+        self.distinct_ids()
 
     def _own_id(self) -> str | None:
         if self._triples:

@@ -41,6 +41,11 @@ class Searcher:
         best = np.arange(len(codes))[:, None], squares.argsort(axis=1, kind="stable")[:, :k]
         return rows[best], np.sqrt(squares[best])
 
+    def code_distances(self, codes: np.ndarray, k: int) -> np.ndarray:
+        """The distances to each segment's `k` nearest distinct codes, side by side. Infinity pads them."""
+        found = [part.neighbours.search(codes, k) for part in self._parts]
+        return np.hstack([np.where(positions < 0, np.inf, np.sqrt(squares)) for squares, positions in found])
+
     def ids_of(self, rows: np.ndarray) -> np.ndarray:
         """The ids of an array of rows, as integers or as Python strings."""
         if self._numbers is not None:
@@ -57,13 +62,13 @@ class _Part:
     """The rows of one segment that no later one replaces, grouped by their codes."""
 
     def __init__(self, segment: Segment, is_live: np.ndarray, first_row: int) -> None:
-        self._segment, self._neighbours, self._first_row = segment, segment.neighbours, first_row
+        self._segment, self.neighbours, self._first_row = segment, segment.neighbours, first_row
         rows = np.flatnonzero(is_live)
         self.count = len(rows)
         self.key = (segment, first_row, self.count)
         self._rows = first_row + rows[segment.positions[rows].argsort(kind="stable")]
         # A last size of 0 is for the position -1, which a graph gives when it finds too few.
-        self._sizes = np.bincount(segment.positions[rows], minlength=self._neighbours.count + 1)
+        self._sizes = np.bincount(segment.positions[rows], minlength=self.neighbours.count + 1)
         self._starts = self._sizes.cumsum() - self._sizes
         self._used = int(np.count_nonzero(self._sizes))
         self._among = np.packbits(self._sizes > 0, bitorder="little") if self.count < len(segment) else None
@@ -73,19 +78,19 @@ class _Part:
     def live_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Its rows, in order, and their codes."""
         rows = np.sort(self._rows)
-        return rows, self._neighbours.codes(self._segment.positions[rows - self._first_row])
+        return rows, self.neighbours.codes(self._segment.positions[rows - self._first_row])
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The `k` nearest rows, which it must have, and their squared distances."""
-        return self._nearest(queries, k, k * self._neighbours.count // self._used)
+        return self._nearest(queries, k, k * self.neighbours.count // self._used)
 
     def _nearest(self, queries: np.ndarray, k: int, codes: int) -> tuple[np.ndarray, np.ndarray]:
         """Look among the nearest `codes`, and among more for the queries to which those give too few rows."""
-        is_scan = not self._neighbours.breadth or codes > _MAX_WALKED
+        is_scan = not self.neighbours.breadth or codes > _MAX_WALKED
         if is_scan:
-            squares, positions = self._neighbours.scan(queries, min(k, self._used), self._among)
+            squares, positions = self.neighbours.scan(queries, min(k, self._used), self._among)
         else:
-            squares, positions = self._neighbours.search(queries, codes)
+            squares, positions = self.neighbours.search(queries, codes)
         if self._has_row_per_code and positions.shape[1] == k and positions.min() >= 0:
             return positions + self._first_row, squares
         ends = np.minimum(self._sizes[positions].cumsum(axis=1), k)

@@ -72,7 +72,7 @@ class Segment:
     def of(cls, parts: Sequence[CodedRows], tally: Tally, *, quick: bool = False) -> Self:
         """Join `parts`. If `quick`, no graph is built."""
         rows = CodedRows.join(parts)
-        distinct, positions = distinct_codes(rows.codes)
+        distinct, positions = _distinct(rows.codes)
         neighbours = Neighbours.exact(distinct) if quick else Neighbours.build(distinct)
         return cls(rows.ids, positions, rows.inexact, neighbours, tally)
 
@@ -145,7 +145,7 @@ def _is_last(ids: pa.Array) -> np.ndarray:
     return last[numbers] == rows
 
 
-def distinct_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct codes in order of first use, and each row's position among them."""
     codes = np.ascontiguousarray(codes + np.float32(0))  # which turns -0.0 into 0.0
     as_bytes = pa.Array.from_buffers(pa.binary(4 * codes.shape[1]), len(codes), [None, pa.py_buffer(codes)])
