@@ -9,6 +9,7 @@ import numpy as np
 from ..api.errors import InvalidInput
 from ..api.operations import GenerateOptions, SimilarOptions
 from ..data.result import Result
+from ..data.schema.rows import align_kept
 from ..models.engine import Engine, split_rows
 from ..models.generation import generation_graph
 from .access import Permission
@@ -74,7 +75,8 @@ async def handle(core: Core, call: Call[Reply]) -> Reply:
                 results.append(await batcher.run(spec.options, chunk, len(chunk.values), first_row))
                 first_row += len(chunk.values)
 
-        # 6. Write the reply.
+        # 6. Write the reply. A long JSON body's parts may have different keys.
+        align_kept([result.rows for result in results])
         return await call.write(results)
 
 
@@ -160,7 +162,7 @@ async def _generate(
     count = (len(codes) if isinstance(codes, list | np.ndarray) else options.count or context.rows) or 1
     context.rows = 0  # from here on it counts the rows that are made
     context.add_rows(count, engine.width)
-    if batcher.graph == "generate" and count <= _max_batched_rows(batcher):
+    if batcher.graph == "generate" and count <= _max_batched_rows(batcher) and not options.keep:
         if options.seed is not None and batcher.is_invariant is None and batcher.is_quick(_QUICK_GRAPH_ROWS):
             batcher.is_invariant = False  # for the requests that come during the test
             batcher.is_invariant = await core.executors.bulk.run(is_batch_invariant, engine, batcher.fields)

@@ -89,7 +89,7 @@ class Addition:
         """Read the rows, once, for a version. `InvalidInput` if it cannot take them."""
         if schema.kind != self._header["kind"]:
             raise InvalidInput("The rows are of another kind.")
-        step = max(BLOCK_CELLS // schema.width, 1)
+        step = max(BLOCK_CELLS // schema.input_width, 1)
         for whole in pa.ipc.open_stream(self._stream):
             for batch in (whole.slice(start, step) for start in range(0, len(whole), step)):
                 if schema.kind == "table":

@@ -18,8 +18,8 @@ from .segment import CodedRows, Segment, Tally, is_same_code, with_one_type
 # A code's spacing is the distance to its 4th nearest other code or, in case those are all its copies, a part
 # of that to its 30th. A duplicate lies within a share of the spacing.
 _NEAR, _FAR, _FAR_WEIGHT = 4, 30, 0.4
-_SHARES = (0.25, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03)
-_BORDERLINE = 0.02  # of the rows: so many may have a neighbour just beyond the share
+_SHARES = (0.25, 0.2, 0.15, 0.1, 0.07, 0.05)
+_BORDERLINE = 0.05  # of the rows: so many may have a neighbour just beyond the share
 _DENSEST = 0.1  # of the usual spacing: no row's counts as less, nor as more than the usual
 _SAMPLE_ROWS = 2000  # that give the usual spacing
 _SEARCHED_CELLS = 2**20  # rows times neighbours, in one search

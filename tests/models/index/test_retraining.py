@@ -139,6 +139,15 @@ def test_a_value_that_was_unknown_when_its_row_was_added_is_known_to_the_retrain
     assert_finds(store.load("shop@2"), rows, rows.id)
 
 
+def test_a_text_column_of_added_rows_is_read_again_by_a_retrain(tmp_path):
+    words = np.random.default_rng(0).choice(["red", "oak", "table", "lamp", "steel", "desk"], (230, 3))
+    rows, store = BOTH.assign(name=[" ".join(each) for each in words]), Store(tmp_path)
+    train(rows[:200], "m", store=store, id="id", kind={"name": "text"}, method="ae", epochs=2)
+    store.index("m", rows[200:])
+    train(rows[:200], "m", store=store, fresh=True, kind={"name": "text"}, method="ae", epochs=2, seed=1)
+    assert_finds(store.load("m@2"), rows, rows.id)
+
+
 def test_rows_from_a_file_with_its_own_formats_are_kept_as_they_were_read(store, tmp_path):
     dates = pd.to_datetime(NEW.joined).dt.strftime("%d/%m/%Y")
     NEW.assign(joined=dates).to_csv(tmp_path / "new.csv", sep=";", decimal=",", index=False, na_rep="nada")
