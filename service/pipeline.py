@@ -103,7 +103,7 @@ def _is_short(batcher: Batcher, spec: RequestSpec, entry: Entry, as_arrays: bool
     if spec.options.runs_more_graphs:
         return False
     if type(spec.options) is GenerateOptions:
-        may_share = spec.options.seed is None or batcher.is_invariant is True
+        may_share = (spec.options.seed is None or batcher.is_invariant is True) and not spec.keep
         return inputs is None and may_share and entry.size <= _max_batched_rows(batcher)
     if entry.size * _reply_width(spec) > INLINE_CELLS:
         return False

@@ -19,7 +19,7 @@ from ...api.names import column_key
 from ...data.files.limits import BLOCK_CELLS
 from ...data.schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
 from ...data.schema.arrow_arrays import pc
-from ...data.schema.column import CHOICE_KINDS, UNKNOWN
+from ...data.schema.column import UNKNOWN
 from ...data.schema.from_arrow import encode_table
 from ...data.schema.image import MAX_PIXELS
 from ...data.schema.literals import category_text
@@ -110,14 +110,15 @@ def _table_cells(schema: TableSchema, rows: Rows) -> pa.RecordBatch:
     for column, values in zip(schema.columns, rows.values.T, strict=False):
         if _is_quantity(column):
             cells = pa.array(values, pa.float64(), from_pandas=True)
-        elif column.kind in CHOICE_KINDS:
-            texts = np.array([*map(category_text, column.values), None], object)
-            cells = texts[np.nan_to_num(values, nan=-1).astype(np.intp)]
-            unknown = np.flatnonzero(values == UNKNOWN).tolist()
-            cells[unknown] = [category_text(rows.kept[column.name][row]) for row in unknown]
-            cells = pa.array(cells, pa.string())
-        else:
-            cells = pa.array([category_text(cell) or None for cell in rows.kept[column.name]], pa.string())
+        else:  # a known value as the model spells it, and any other as it was given
+            texts = np.full(len(values), None, object)
+            is_given = ~np.isnan(values) if column.kind == "text" else values == UNKNOWN
+            is_known = (values >= 0) & ~is_given
+            texts[is_known] = np.array([*map(category_text, column.values)], object)[
+                values[is_known].astype(int)
+            ]
+            texts[is_given] = [category_text(rows.kept[column.name][row]) for row in np.flatnonzero(is_given)]
+            cells = pa.array(texts, pa.string())
         fields.append(pa.field(column.name, cells.type, metadata={"kind": column.kind}))
         arrays.append(cells)
     return pa.record_batch(arrays, schema=pa.schema(fields))

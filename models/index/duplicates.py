@@ -19,7 +19,7 @@ from .segment import CodedRows, Segment, Tally, is_same_code, with_one_type
 # of that to its 30th. A duplicate lies within a share of the spacing.
 _NEAR, _FAR, _FAR_WEIGHT = 4, 30, 0.4
 _SHARES = (0.25, 0.2, 0.15, 0.1, 0.07, 0.05)
-_BORDERLINE = 0.05  # of the rows: so many may have a neighbour just beyond the share
+_FEW_ROWS, _BORDERLINE_ROWS = 0.15, 0.01  # as shares of all: see `_automatic_limits`
 _DENSEST = 0.1  # of the usual spacing: no row's counts as less, nor as more than the usual
 _SAMPLE_ROWS = 2000  # that give the usual spacing
 _SEARCHED_CELLS = 2**20  # rows times neighbours, in one search
@@ -133,8 +133,8 @@ def _places(searcher: Searcher, ids: pa.Array, codes: np.ndarray) -> np.ndarray:
 def _automatic_limits(searchers: list[Searcher]) -> tuple[float, float]:
     """The usual spacing of the codes, and the share of a spacing within which a row is a duplicate.
 
-    Copies stand apart from ordinary neighbours. Where many rows have a neighbour just beyond a share, as in a
-    table of mostly categories, many lie within it by chance too, so a smaller one is taken.
+    Copies are either few, or stand apart from ordinary neighbours. Where many rows have a neighbour within a
+    share and more have one just beyond it, as in a table of mostly categories, a smaller share is taken.
     """
     codes = max(searchers, key=lambda each: each.count).live_rows()[1]
     sample = codes[np.random.default_rng(0).permutation(len(codes))[:_SAMPLE_ROWS]]
@@ -142,7 +142,8 @@ def _automatic_limits(searchers: list[Searcher]) -> tuple[float, float]:
     usual = float(np.median(spacing))
     spacing = spacing.clip(_DENSEST * usual, usual)
     for share in _SHARES:
-        if np.mean((nearest > share * spacing) & (nearest <= 1.5 * share * spacing)) <= _BORDERLINE:
+        within, nearly = (np.mean(nearest <= factor * share * spacing) for factor in (1, 1.5))
+        if within <= _FEW_ROWS or nearly - within <= _BORDERLINE_ROWS:
             return usual, share
     return usual, _SHARES[-1]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def assert_finds(model, rows, ids, queries=None, k=5):
-    """Assert that `model`'s index holds exactly `rows` under `ids`, by comparing it with a brute-force search."""
+    """Assert that `model`'s index holds exactly `rows` under `ids`, as a brute-force search shows."""
     queries = rows if queries is None else queries
     codes, asked = (np.asarray(model.encode(each), np.float64) for each in (rows, queries))
     distances = np.linalg.norm(asked[:, None] - codes, axis=2)

@@ -10,7 +10,7 @@ from support import samples
 from support.commands import assert_refused
 
 ROWS = samples.customers(300).assign(id=[f"{at:04}" for at in range(300)])
-COPIES = ROWS.iloc[[5, 9]].assign(id=["=5", "0009b"], clock=lambda rows: rows.clock + [0, 0.01])
+COPIES = ROWS.iloc[[5, 9]].assign(id=["=5", "0009b"], clock=lambda rows: rows.clock.add([0, 0.01]))
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_bad_rows_add_nothing(store, rows, message):
 
 
 def test_a_version_with_no_index_gets_one_from_its_first_added_rows(store_copy):
-    with pytest.raises(UnsupportedOperation, match="--index.*latentry index customers DATA"):
+    with pytest.raises(UnsupportedOperation, match=r"--index.*latentry index customers DATA"):
         store_copy.load("customers").similar(NEW)
     assert "similar" not in store_copy.describe("customers")["operations"]
     store_copy.index("customers", NEW[:3], id="id")
