@@ -1,21 +1,42 @@
 """The index steps of a run: check the rows' ids before the fit, and store their codes with the version."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from ..api.errors import quoted
+from ..api.errors import BrokenBundle, InvalidOption, quoted
 from ..api.operations import SIMILAR
 from ..data.readers.options import ReadOptions
 from ..data.schema import Schema
 from ..models.engine import Engine
-from ..models.index.rows import RowReader
-from ..models.index.segment import CodedRows, Segment, Tally
+from ..models.index import Index
+from ..models.index.rows import NoIdColumn, RowReader
+from ..models.index.segment import CodedRows, Segment, Tally, is_among
 from ..models.manifest import INDEX, IndexSpec, Manifest
+from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
 from .progress import Progress
+
+
+@contextmanager
+def explaining_inherited_id(asked: Recipe, earlier: Manifest | None) -> Iterator[None]:
+    """If the data lacks a column of ids that the user did not name, say where that name is from."""
+    try:
+        yield
+    except (InvalidOption, NoIdColumn) as error:
+        id = earlier and not asked.id and earlier.recipe.id
+        if not (
+            earlier and id and (isinstance(error, NoIdColumn) or f"no column {quoted(id)}" in str(error))
+        ):
+            raise
+        raise InvalidOption(
+            f"The data has no column {quoted(id)}, from which the index of {earlier.reference} takes its ids; "
+            "add it, name another with --id, or pass --no-index."
+        ) from None
 
 
 def open_rows(data: Any, schema: Schema, options: ReadOptions, id: str | None) -> RowReader:
@@ -52,17 +73,22 @@ def with_index(
 def index_added_rows(store: Store, manifest: Manifest, earlier: Manifest | None, progress: Progress) -> None:
     """Store the new version's codes of the rows that were added before it, and say what its index holds."""
     own, before = manifest.index, earlier and earlier.index
+    has_added = store.index_files(manifest).has(1)
+    if not (own or has_added):
+        return
     if own:
         named = f"by {quoted(own.id)}" if own.id else "by their numbers from 0"
-        progress.note(f"Indexed {own.rows:,} rows, {named}.")
-    if own and earlier and before and earlier.fingerprint != manifest.fingerprint:
+        replacing = ", in place of the earlier file's" if before else ""
+        progress.note(f"Indexed the file's {own.rows:,} rows, {named}{replacing}.")
+    index = Engine(store, manifest, _runtime(manifest)).index
+    if own and earlier and (dropped := _count_dropped(store, earlier, index)):
         progress.note(
-            f"They replace the {before.rows:,} training rows of version {earlier.version}; "
-            "`latentry index` adds any of those that should still be found."
+            f"The index no longer has {dropped:,} training rows of version {earlier.version}; rows that "
+            "`latentry index` adds are kept by every retrain."
         )
-    if not store.index_files(manifest).has(1):
+    if not has_added:
         return
-    saved = Engine(store, manifest, _runtime(manifest)).index.save()
+    saved = index.save()
     progress.note(f"With the rows that `latentry index` added, the index has {saved.rows:,}.")
     if own and not own.id and (moved := own.first_added - (before.first_added if before else 0)):
         progress.note(
@@ -70,6 +96,15 @@ def index_added_rows(store: Store, manifest: Manifest, earlier: Manifest | None,
         )
     for warning in saved.warnings:
         progress.note(warning)
+
+
+def _count_dropped(store: Store, earlier: Manifest, index: Index) -> int:
+    """How many of the earlier version's training rows the new `index` lacks, as far as ids can tell."""
+    if earlier.index and earlier.index.id and index.id:
+        with suppress(BrokenBundle):  # the new version needs nothing from that file
+            ids = Segment.parse(store.read(earlier, INDEX)).ids
+            return int((~is_among(ids, index.searcher().ids)).sum())
+    return 0
 
 
 def _runtime(manifest: Manifest) -> Runtime:

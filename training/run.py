@@ -23,7 +23,7 @@ from .export.weights import source_of
 from .fitting import FitResult, fit_network
 from .gate.corruption import is_out_of_scale
 from .gate.decision import run_gate
-from .indexing import index_added_rows, open_rows, with_index
+from .indexing import explaining_inherited_id, index_added_rows, open_rows, with_index
 from .latent_model import LatentModel
 from .methods import METHODS
 from .progress import Progress, SilentProgress, TerminalProgress
@@ -118,7 +118,7 @@ def run_training(
     progress = progress or (TerminalProgress() if ranks.is_leader else SilentProgress())
     manifest = None if job is None else store.find_by_job(job, name)
     base_version, began = None if manifest else store.base_version(name), datetime.now(UTC)
-    recipe, indexed = with_index_settings(recipe, store, name, base_version)
+    asked, (recipe, indexed) = recipe, with_index_settings(recipe, store, name, base_version)
     run = _Run(name, store, base_version, progress, job, since, backbones, indexed)
     data = data if manifest else resolve_path(data)  # a pipe can be read only once
 
@@ -126,9 +126,10 @@ def run_training(
         stages, bundles = _list_stages(run, recipe, ranks, checkpoint)
         for stage in stages:  # one, or else a teacher and then its student
             plan, source = _plan(run, stage, teacher=bundles[0] if bundles else None)
-            dataset, full_recipe, reading = plan.read(data)  # which adds the file's settings to the recipe
-            progress.note(dataset.describe())
-            rows = open_rows(data, dataset.schema, reading, full_recipe.id) if full_recipe.index else None
+            with explaining_inherited_id(asked, indexed):
+                dataset, full_recipe, reading = plan.read(data)  # it adds the file's settings to the recipe
+                progress.note(dataset.describe())
+                rows = open_rows(data, dataset.schema, reading, full_recipe.id) if full_recipe.index else None
             fit = _fit(run, stage, plan, source, dataset, full_recipe)
             if ranks.is_leader:
                 progress.update("export", 0.0, None)

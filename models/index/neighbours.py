@@ -14,13 +14,14 @@ faiss: Any = _faiss  # it replaces its generated classes' methods on import, so 
 
 # Up to either of these, a scan takes about as long as the rest of a request.
 _EXACT_CELLS, _EXACT_CODES = 2**20, 10_000
-_LINKS, _BUILD_BREADTH = 16, 64  # HNSW's M and efConstruction
+_LINKS, _BUILD_BREADTH = 32, 64  # HNSW's M and efConstruction
 
 # The breadth of a search (HNSW's efSearch) is the least that reaches this recall on codes outside the graph.
 _RECALL, _TRIAL_CODES, _TRIAL_K = 0.995, 500, 10
 _BREADTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512, 768, 1024)
 
 _THREADED_QUERIES = 64  # fewer are searched sooner than threads are woken
+_CACHE_LINE = 64
 _EVERY_CODE = faiss.IDSelectorAll()
 
 Found = tuple[np.ndarray, np.ndarray]
@@ -30,9 +31,9 @@ Found = tuple[np.ndarray, np.ndarray]
 class Neighbours:
     """Searches a fixed set of codes. A query's answer does not depend on its batch. Thread-safe."""
 
-    def __init__(self, index: Any, breadth: int = 0) -> None:
-        """`index` is faiss's. `breadth` is 0 unless it has a graph."""
-        self._index, self.breadth = index, breadth
+    def __init__(self, index: Any, breadth: int = 0, memory: np.ndarray | None = None) -> None:
+        """`index` is faiss's, and may be a view of `memory`. `breadth` is 0 unless it has a graph."""
+        self._index, self.breadth, self._memory = index, breadth, memory
         self._flat = faiss.downcast_index(index.storage) if breadth else index
         self.count, self.size = index.ntotal, index.d
 
@@ -62,7 +63,14 @@ class Neighbours:
     @classmethod
     def parse(cls, content: np.ndarray, breadth: int) -> Self:
         """Read what `serialise` gave."""
-        return cls(faiss.deserialize_index(content), breadth)
+        # A search mostly waits for memory. numpy asks for huge pages, which faiss's own arrays do not get.
+        # The codes come last, and are aligned so that each takes the fewest cache lines.
+        room = np.empty(len(content) + _CACHE_LINE, np.uint8)
+        memory = room[-(room.ctypes.data + len(content)) % _CACHE_LINE :][: len(content)]
+        memory[:] = content
+        return cls(
+            faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(memory), len(memory))), breadth, memory
+        )
 
     def serialise(self) -> np.ndarray:
         """The codes and any graph, as bytes in faiss's own format."""

@@ -126,7 +126,7 @@ def test_a_new_training_file_replaces_the_old_one_and_the_added_rows_that_it_has
     train(pd.concat([TRAINED[50:], update]), "shop", store=store, progress=(notes := Notes()))
     rows = pd.concat([TRAINED[50:], update, NEW[10:]])
     assert_finds(store.load("shop@2"), rows, rows.id, queries=BOTH)
-    assert any("replace the 200 training rows of version 1" in note for note in notes)
+    assert any("no longer has 50 training rows of version 1" in note for note in notes)
 
 
 def test_a_value_that_was_unknown_when_its_row_was_added_is_known_to_the_retrain(store):
@@ -176,6 +176,12 @@ def test_rows_of_another_table_are_left_out_and_counted(store):
     train(other, "shop", store=store, method="pca", fresh=True, progress=(notes := Notes()))
     assert_finds(store.load("shop@2"), other, range(40))
     assert "shop@2 does not find 30 of the rows" in notes[-1]
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_a_file_without_the_inherited_ids_is_refused_with_a_way_out(store, fresh):
+    with pytest.raises(BadRequest, match=r"no column 'id', from which the index of shop@1 .* --no-index"):
+        train(TRAINED.drop(columns="id"), "shop", store=store, fresh=fresh)
 
 
 def test_no_index_ends_it(store):
