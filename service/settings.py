@@ -92,7 +92,9 @@ class Settings(WorkerSettings):
         default=512 * MIB, ge=1, description="The memory that large requests at work may hold."
     )
     request_timeout: float = Field(default=60, gt=0, description="Seconds from a request's start to its end.")
-    max_model_bytes: int = Field(default=2048 * MIB, ge=1, description="The memory for loaded graphs and indexes.")
+    max_model_bytes: int = Field(
+        default=2048 * MIB, ge=1, description="The memory for loaded graphs and indexes."
+    )
     idle_seconds: float = Field(default=3600, gt=0, description="How long an unused model stays loaded.")
 
     @field_validator("backbones", "require", mode="before")

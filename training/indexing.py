@@ -34,8 +34,8 @@ def explaining_inherited_id(asked: Recipe, earlier: Manifest | None) -> Iterator
         ):
             raise
         raise InvalidOption(
-            f"The data has no column {quoted(id)}, from which the index of {earlier.reference} takes its ids; "
-            "add it, name another with --id, or pass --no-index."
+            f"The data has no column {quoted(id)}, from which the index of {earlier.reference} takes its "
+            "ids; add it, name another with --id, or pass --no-index."
         ) from None
 
 
