@@ -84,6 +84,10 @@ class Operations(ABC):
     ) -> Answer:
         """Run the operation, locally or in a service."""
 
+    @abstractmethod
+    def clusters(self) -> Reply:
+        """Describe the model's `clusters`: each one's share, name, traits and rates of the labels."""
+
     def call(
         self, operation: Operation, inputs: Any = None, form: OutputType | None = None, **settings: Any
     ) -> Reply:

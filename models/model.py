@@ -10,7 +10,7 @@ import numpy as np
 from ..api.answers import Answer, OutputForm, free_name
 from ..api.errors import InvalidInput, LatentryError
 from ..api.inputs import is_frame, is_numeric_array, is_path
-from ..api.model import Operations
+from ..api.model import Operations, Reply
 from ..api.operations import SCORE, GenerateOptions, Operation, Options, ScoreOptions
 from ..data.files.image_folders import read_image_paths
 from ..data.readers.file import read_chunks
@@ -37,6 +37,11 @@ class Model(Operations):
 
     def __repr__(self) -> str:
         return f"<Model {self.manifest.reference}: {self.manifest.method} on {self.device}>"
+
+    def clusters(self) -> Reply:
+        from .clusters import describe_clusters
+
+        return Reply(describe_clusters(self.engine.store, self.manifest))
 
     def stream(
         self,

@@ -12,6 +12,7 @@ from operator import length_hint
 from typing import Any
 
 import numpy as np
+import orjson
 from tqdm import tqdm
 
 from ...data.files.image_folders import read_image_paths
@@ -19,7 +20,7 @@ from ..answers import MEDIA_TYPES, Answer, OutputForm
 from ..errors import BadRequest, InvalidInput, LatentryError
 from ..inputs import is_frame, is_numeric_array, is_path
 from ..layout import Layout, TextLayout
-from ..model import Operations
+from ..model import Operations, Reply
 from ..names import Reference
 from ..operations import GenerateOptions, Operation, Options
 from .chunks import Chunk, Chunker
@@ -44,6 +45,9 @@ class RemoteModel(Operations):
     def version(self) -> int:
         """The version that answered last."""
         return self.layout.version
+
+    def clusters(self) -> Reply:
+        return Reply(orjson.loads(self._connection.send("GET", f"models/{self._reference}/clusters", admin=True)))
 
     def _answer(
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm

@@ -18,7 +18,7 @@ from .csv import write_csv
 from .json import collect_warnings, write_json, write_json_lines
 from .xlsx import write_xlsx
 
-__all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "ReplyFormat", "collect_warnings"]
+__all__ = ["ANSWERS", "CSV", "FORMATS", "JSON", "NPY", "XLSX", "ReplyFormat", "collect_warnings"]
 
 
 class ReplyFormat(NamedTuple):
@@ -32,6 +32,7 @@ class ReplyFormat(NamedTuple):
 JSON = ReplyFormat(layout.JSON, (".json",), write_json)
 NPY = ReplyFormat(layout.NPY, (".npy",), write_npy)
 CSV = ReplyFormat("text/csv", (".csv",), write_csv)
+XLSX = ReplyFormat("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", (".xlsx",), write_xlsx)
 FORMATS = (
     JSON,
     NPY,
@@ -40,7 +41,7 @@ FORMATS = (
     ReplyFormat("application/vnd.apache.arrow.file", (".arrow", ".feather"), partial(write_arrow, "file")),
     ReplyFormat("application/vnd.apache.parquet", (".parquet",), partial(write_arrow, "parquet")),
     ReplyFormat("application/x-ndjson", (".jsonl", ".ndjson"), write_json_lines),
-    ReplyFormat("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", (".xlsx",), write_xlsx),
+    XLSX,
     ReplyFormat("image/png", (".png",), write_png),
 )
 # The Python client's own formats, which have no file suffix.

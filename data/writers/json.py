@@ -123,7 +123,7 @@ def _member_template(names: Iterable[str]) -> bytes:
 
 def _json_by_row(entries: Any) -> list[bytes]:
     """The JSON of each row's entry."""
-    if not isinstance(entries, np.ndarray):
+    if not isinstance(entries, np.ndarray) or not len(entries):
         return list(map(dumps, entries))
     closing, opening = b"]" * (entries.ndim - 1), b"[" * (entries.ndim - 1)
     return dumps(entries)[1:-1].replace(closing + b"," + opening, closing + b"\n" + opening).split(b"\n")

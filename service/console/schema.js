@@ -34,6 +34,7 @@ export function contents(column) {
   if (column.use !== "input") return column.reason ? `Left out: ${column.reason}` : "";
   if (column.withheld) return `Withheld: ${column.withheld}`;
   if (column.kind === "boolean" && column.values[0] === "") return `${brief(column.values[1])}, or blank`;
+  if (column.kind === "text") return "Text, read by its spelling";
   if (column.kind === "duration") return `Around ${brief(column.typical)} seconds`;
   if (column.values.length > 4)
     return `${counted(column.values.length, "value")}: ${brief(column.values.slice(0, 3))}, …`;

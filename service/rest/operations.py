@@ -2,13 +2,14 @@
 
 from functools import partial
 
+from ...api.errors import TooLarge
 from ...api.layout import ARROW_MAGIC, FILE_CHUNK, Layout
 from ...api.operations import ENCODE, OPERATIONS, Operation
 from ...data.readers.body import infer_text_layout
 from ...data.readers.json_body import has_integers, with_own_text
 from ...data.result import Result
 from ...data.schema.sheet_cells import sheet_cells
-from ...data.writers import ANSWERS, JSON
+from ...data.writers import ANSWERS, JSON, XLSX
 from ...data.writers.answer import write_answer
 from ...models.runtime import affordable_rows
 from ..core import Core
@@ -22,6 +23,7 @@ from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_head
 
 OPERATION_PATHS = {f"/{name}": operation for name, operation in OPERATIONS.items()}
 _SUGGESTED_CELLS = 2**21  # in one request of a long input: enough to outweigh the request's own cost
+_MAX_XLSX_CELLS = 2_000_000  # each takes microseconds of Python, which nothing can interrupt
 
 
 class HttpOperationCall(Call[None]):
@@ -56,10 +58,18 @@ class HttpOperationCall(Call[None]):
 
     async def write(self, results: list[Result]) -> None:
         format, headers = self._format, reply_headers(results, self._format)
+        if format is XLSX and sum(map(_cell_count, results)) > _MAX_XLSX_CELLS:
+            raise TooLarge(
+                f"A workbook in a reply has at most {_MAX_XLSX_CELLS:,} cells; ask for CSV, or send fewer rows."
+            )
         if format in INLINE_FORMATS and can_write_inline(results, as_arrays=format in ARRAY_FORMATS):
             await self._request.reply(headers, b"".join(format.write(results)))
         else:
             await self._request.stream_reply(headers, format.write(results), self._executors.bulk)
+
+
+def _cell_count(result: Result) -> int:
+    return len(result) * len(result.rows.kept) + sum(values.size for values in result.fields.values())
 
 
 async def serve_layout(core: Core, request: HttpRequest) -> None:
