@@ -65,7 +65,10 @@ def run(words: Sequence[str], owns_process: bool = False) -> int:
 def _run(words: Sequence[str], owns_process: bool) -> None:
     try:
         arguments = parse(words)
-        needs_no_pandas = arguments.command == "report" or COMMANDS[arguments.command].module == "operations"
+        needs_no_pandas = arguments.command == "report" or COMMANDS[arguments.command].module in (
+            "operations",
+            "similar",
+        )
         if owns_process and needs_no_pandas:
             sys.meta_path.insert(0, _WithoutPandas())
         with _as_seekable_file(getattr(arguments, "data", None)) as arguments.data:

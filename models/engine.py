@@ -201,6 +201,7 @@ class Engine:
             fields = dict(
                 zip(("ids", "distances"), self.index.search(fields["codes"], options.k), strict=True)
             )
+            rows.warnings += self.index.warnings
         if self._private and "outputs" in fields:
             fields["outputs"][:, self._private] = rows.values[:, self._private]
         result = Result(self.manifest, fields, rows)

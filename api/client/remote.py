@@ -47,7 +47,9 @@ class RemoteModel(Operations):
         return self.layout.version
 
     def clusters(self) -> Reply:
-        return Reply(orjson.loads(self._connection.send("GET", f"models/{self._reference}/clusters", admin=True)))
+        return Reply(
+            orjson.loads(self._connection.send("GET", f"models/{self._reference}/clusters", admin=True))
+        )
 
     def _answer(
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm

@@ -32,7 +32,9 @@ class ReplyFormat(NamedTuple):
 JSON = ReplyFormat(layout.JSON, (".json",), write_json)
 NPY = ReplyFormat(layout.NPY, (".npy",), write_npy)
 CSV = ReplyFormat("text/csv", (".csv",), write_csv)
-XLSX = ReplyFormat("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", (".xlsx",), write_xlsx)
+XLSX = ReplyFormat(
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", (".xlsx",), write_xlsx
+)
 FORMATS = (
     JSON,
     NPY,

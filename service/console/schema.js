@@ -7,6 +7,7 @@ import { facts } from "./widgets.js";
 /** An ordinary cell of a column, as JSON has it. */
 function typicalCell({ kind, values, typical }) {
   if (kind === "datetime") return new Date(typical * 1000).toISOString().replace(/(T00:00:00)?\.000Z$/, "");
+  if (kind === "text") return "";
   return values.length ? values[typical] : typical;
 }
 

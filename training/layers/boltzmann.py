@@ -19,6 +19,7 @@ from ..features.dates import DatesKind
 from ..features.image import ImageKind
 from ..features.numbers import NumbersKind
 from ..features.table import TableKind
+from ..features.text import TextKind
 from ..onnx_ops import repeat
 from .backbones import mlp
 
@@ -194,12 +195,12 @@ class SoftmaxUnits(Units):
         return self.kind.mean_prediction()[0]
 
 
-class _GaussianPixels(GaussianUnits):
-    """Gaussian visible units for images."""
+class _ScaledGaussianUnits(GaussianUnits):
+    """Gaussian visible units for pixels, or for a text's features."""
 
-    _GAIN = 4.0  # brings a typical pixel's deviation near 1
+    _GAIN = 4.0  # brings a typical one's deviation near 1
 
-    def __init__(self, kind: ImageKind) -> None:
+    def __init__(self, kind: ImageKind | TextKind) -> None:
         super().__init__(kind.width)
         self.kind = kind
 
@@ -232,11 +233,15 @@ def visible_units(kind: DataKind, unit_type: UnitType, copies: int) -> Units:
     """The units for a kind's features. `unit_type` is for pixels and numbers; categories are softmax."""
     match kind:
         case ImageKind():
-            return _GaussianPixels(kind) if unit_type == "gaussian" else BernoulliUnits(kind.mean, copies)
+            return (
+                _ScaledGaussianUnits(kind) if unit_type == "gaussian" else BernoulliUnits(kind.mean, copies)
+            )
         case NumbersKind():
             return _BernoulliNumbers(kind, copies) if unit_type == "bernoulli" else GaussianUnits(kind.width)
         case CategoriesKind():
             return SoftmaxUnits(kind)
+        case TextKind():
+            return _ScaledGaussianUnits(kind)
         case DatesKind():
             return GaussianUnits(kind.width)
     assert isinstance(kind, TableKind)
