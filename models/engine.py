@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from math import isfinite
 from typing import Any, Protocol
@@ -441,15 +442,13 @@ def split_rows(rows: Rows, size: int) -> list[Rows]:
     """`rows` as consecutive views of at most `size` rows. The first carries the warnings."""
     if len(rows.values) <= size:
         return [rows]
-    chunks = [
-        Rows(
-            rows.values[start : start + size],
-            rows.form,
+    return [
+        replace(
+            rows,
+            values=rows.values[start : start + size],
+            warnings=[] if start else rows.warnings,
             given=rows.given and rows.given[start : start + size],
             kept={column: cells[start : start + size] for column, cells in rows.kept.items()},
-            is_whole=rows.is_whole,
         )
         for start in range(0, len(rows.values), size)
     ]
-    chunks[0].warnings = rows.warnings
-    return chunks

@@ -93,7 +93,7 @@ def _read_csv(text: str, schema: TableSchema, keep: Sequence[str], place: Place)
     if _may_be_misread(rows.values, lines, separator, schema):
         return None
     rows.kept = {name: [cell.strip() for cell in cells] for name, cells in rows.kept.items()}
-    rows.is_whole = is_whole
+    rows.is_whole, rows.is_untyped = is_whole, True
     if count == 1:
         return rows if lines.strip(f"{separator} ") else None
     # Among several lines, one with an unknown word or little else may be a title or a total.

@@ -80,7 +80,7 @@ def encode_table(
     rows.warnings += schema.percent_warnings(rows.values)
     if schema.held:
         rows.given = hold_table(schema, table, rows.values, "json" if parsed else origin, columns, parsed)
-    rows.is_whole = is_whole
+    rows.is_whole, rows.is_untyped = is_whole, origin == "text" and not parsed
     for name in keep:
         if (at := names.index(name) if is_whole else position[name]) < len(parsed):
             rows.kept |= validate_kept({name: parsed[at]}, place)

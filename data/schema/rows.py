@@ -51,6 +51,8 @@ class Rows:
     """The columns to echo, exactly as given: lists, or if `is_whole`, perhaps Arrow arrays."""
     is_whole: bool = False
     """Whether `kept` has all of a table's columns, for `keep=*`."""
+    is_untyped: bool = False
+    """Whether they are from a file such as CSV, in which every cell is text."""
 
 
 def kept_list(cells: Any) -> list[Any]:

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+_EXACT = 1e-6  # seconds: a resolution that rounds no date of the caller's
+
+
 class ColumnGroup(NamedTuple):
     """Adjacent columns of a reply. Numbers stay one matrix, so that CSV can write them without Arrow."""
 
@@ -140,20 +143,16 @@ def _output_group(
 ) -> ColumnGroup:
     if (schema.has_bare_numbers and not (given and given.cells)) or (formatted and has_own_lines(given)):
         return ColumnGroup(schema.names, values)
-    table, encoded = (
-        schema.to_arrow(values, given, formatted=formatted),
-        zip(schema.columns, values.T, strict=True),
-    )
-    return ColumnGroup(schema.names, table.columns, [own.is_numeric for own in schema.columns], list(encoded))
+    table = schema.to_arrow(values, given, formatted=formatted)
+    encoded = list(zip(schema.columns, values.T, strict=True))
+    return ColumnGroup(schema.names, table.columns, [own.is_numeric for own in schema.columns], encoded)
 
 
 def _whole_group(result: Result, formatted: bool) -> ColumnGroup:
     """All of the input's columns, with any `outputs` that are in place.
 
-    Unless `formatted`, a model's numbers and dates get their types, even if they came as text.
+    Unless `formatted`, a model's numbers and dates get their types, if they came from a file that has none.
     """
-    import pyarrow as pa
-
     from ..schema.to_arrow import decode_typed
 
     schema, rows = result.manifest.data_schema, result.rows
@@ -167,11 +166,10 @@ def _whole_group(result: Result, formatted: bool) -> ColumnGroup:
     if result.is_in_place:
         outputs = schema.to_arrow(values, rows.given, formatted=formatted)
         columns = in_place(columns, dict(zip(schema.names, outputs.columns, strict=True)))
-    elif not formatted:
+    elif rows.is_untyped and not formatted:
         for name, (column, cells) in encoded.items():
-            is_text = name in columns and columns[name].type == pa.string()
-            if is_text and column.kind not in CHOICE_KINDS and not (np.abs(cells) >= EXACT_INTEGERS).any():
-                columns[name] = decode_typed(column, cells, None)
+            if column.kind not in CHOICE_KINDS and not (np.abs(cells) >= EXACT_INTEGERS).any():
+                columns[name] = decode_typed(column.model_copy(update={"resolution": _EXACT}), cells, None)
     found = [encoded.get(name) for name in columns]
     return ColumnGroup(
         list(columns), list(columns.values()), [bool(each and each[0].is_numeric) for each in found], found

@@ -277,7 +277,7 @@ def test_new_rows_have_the_training_files_shape(model):
     assert table.remark.isna().all()
     churn = (table.churn == "Yes").groupby(table.plan == "free").mean()
     np.testing.assert_allclose(churn, [0.1, 0.8], atol=0.08)
-    assert (table.value - 10 * table.age).std() < 15
+    assert np.corrcoef(table.value, table.age)[0, 1] > 0.97
     plain = model.generate(2500, seed=0, form="pandas").outputs
     assert table[plain.columns].equals(plain)
 

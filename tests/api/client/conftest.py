@@ -6,16 +6,19 @@ import pytest
 
 from latentry.api import Client
 from latentry.models import Store
+from support import samples
 from support.predictors import PAID, PRICE, STARS, TIER, with_predictions
 from support.service import running_service
 
 
 @pytest.fixture(scope="package")
 def store(shared_store, tmp_path_factory):
-    """A copy of the shared store, with two more models that predict."""
+    """A copy of the shared store, with two indexes, and two more models that predict."""
     store = Store(shutil.copytree(shared_store.objects.location, tmp_path_factory.mktemp("client") / "store"))
     with_predictions(store, "customers", "mixed", [TIER, PRICE, STARS, PAID])
     with_predictions(store, "digits", "tiered", [TIER])
+    store.index("customers", samples.customers())
+    store.index("digits", samples.digits())
     return store
 
 

@@ -59,7 +59,7 @@ def assert_every_operation(client, store, names, inputs, keep=()):
     done = set()
     for name in names:
         local, remote = store.load(name), client.model(name)
-        for operation in set(local.manifest.operations) - done:
+        for operation in set(store.describe(name)["operations"]) - done:
             options = {"seed": 3} if operation == "generate" else FULLEST.get(operation, {}) | {"keep": keep}
             assert_same(*(model.call(OPERATIONS[operation], inputs, **options) for model in (remote, local)))
             done.add(operation)

@@ -25,7 +25,7 @@ from latentry.data.readers.json_body import read_request_in_chunks
 from latentry.data.readers.tables import collect, delimited, infer_table
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.schema import Column, ImageSchema, TableSchema, image_files
-from latentry.data.schema.given import object_bytes
+from latentry.data.schema.given import held_bytes
 from support.packing import NOTE, gzipped, peak_of_arrow, zipped
 
 pytestmark = pytest.mark.usefixtures("as_uploads")
@@ -188,7 +188,7 @@ def test_a_long_note_in_every_row_is_read_without_a_copy_for_each(saved, write):
     assert dataset.schema.columns[2].values == [NOTE.strip(), "short"] and 0 < peak < 100e6
     np.testing.assert_array_equal(dataset.values[:, 2], np.arange(200_000) % 2)
     first = next(read_chunks(path, SCHEMA, keep=["note"]))
-    assert first.kept["note"][:2] == [NOTE, "short"] and object_bytes(first.kept["note"]) < 40e6
+    assert first.kept["note"][:2] == [NOTE, "short"] and held_bytes(first.kept["note"]) < 40e6
 
 
 def test_repeated_text_gives_the_same_data_set_whether_or_not_it_is_held_once(load, monkeypatch):
