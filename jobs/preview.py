@@ -16,7 +16,7 @@ from ..data.schema import Column, TableSchema
 from ..models.datasets import Datasets
 from ..models.index.rows import RowReader
 from ..models.manifest import Manifest
-from ..models.planning import Plan, find_base, plan_training, with_index_settings
+from ..models.planning import Plan, find_base, inherited_index, plan_training
 from ..models.planning.layout import column_names
 from ..models.planning.plan import inherited_settings
 from ..models.planning.reading import match_columns, schema_version
@@ -42,8 +42,8 @@ def preview(path: Path, request: PlanRequest, store: Store, backbones: Collectio
             "job inherits from that version instead, or fails if the console sent it and its plan changes."
         )
     base, teacher = find_base(store, name, version, asked)
-    if asked.fresh:  # which keeps the index all the same
-        asked = with_index_settings(asked, store, name, version)[0]
+    of_index = inherited_index(asked, store, name, version)[0]
+    asked = asked.model_copy(update=of_index)
     if base:
         _describe_base(reply, store, store.manifest(f"{name}@{version}"))
     try:
@@ -55,7 +55,7 @@ def preview(path: Path, request: PlanRequest, store: Store, backbones: Collectio
         reply.problem = reply.problem or str(error)
         plan = _nearest_plan(asked, base, store)
     reply.settings = plan.recipe.model_dump(mode="json")
-    reply.inherited = {
+    reply.inherited = of_index | {
         "from" if field == "source" else field: value for field, value in plan.inherited.items()
     }
     if teacher:

@@ -16,19 +16,17 @@ from ..models.index import Index
 from ..models.index.rows import NoIdColumn, RowReader
 from ..models.index.segment import CodedRows, Segment, Tally, is_among
 from ..models.manifest import INDEX, IndexSpec, Manifest
-from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
 from .progress import Progress
 
 
 @contextmanager
-def explaining_inherited_id(asked: Recipe, earlier: Manifest | None) -> Iterator[None]:
-    """If the data lacks a column of ids that the user did not name, say where that name is from."""
+def explaining_inherited_id(id: str | None, earlier: Manifest | None) -> Iterator[None]:
+    """If the data lacks the column `id`, which the user did not name, say where that name is from."""
     try:
         yield
     except (InvalidOption, NoIdColumn) as error:
-        id = earlier and not asked.id and earlier.recipe.id
         if not (
             earlier and id and (isinstance(error, NoIdColumn) or f"no column {quoted(id)}" in str(error))
         ):

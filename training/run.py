@@ -12,7 +12,7 @@ from ..data.files.source import resolve_path
 from ..data.readers.dataset import Dataset
 from ..models.held_out import held_out_rows
 from ..models.manifest import WEIGHTS, Manifest
-from ..models.planning import Plan, find_base, plan_training, with_index_settings
+from ..models.planning import Plan, find_base, inherited_index, plan_training
 from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
@@ -118,7 +118,8 @@ def run_training(
     progress = progress or (TerminalProgress() if ranks.is_leader else SilentProgress())
     manifest = None if job is None else store.find_by_job(job, name)
     base_version, began = None if manifest else store.base_version(name), datetime.now(UTC)
-    asked, (recipe, indexed) = recipe, with_index_settings(recipe, store, name, base_version)
+    of_index, indexed = inherited_index(recipe, store, name, base_version)
+    recipe = recipe.model_copy(update=of_index)
     run = _Run(name, store, base_version, progress, job, since, backbones, indexed)
     data = data if manifest else resolve_path(data)  # a pipe can be read only once
 
@@ -126,7 +127,7 @@ def run_training(
         stages, bundles = _list_stages(run, recipe, ranks, checkpoint)
         for stage in stages:  # one, or else a teacher and then its student
             plan, source = _plan(run, stage, teacher=bundles[0] if bundles else None)
-            with explaining_inherited_id(asked, indexed):
+            with explaining_inherited_id(of_index.get("id"), indexed):
                 dataset, full_recipe, reading = plan.read(data)  # it adds the file's settings to the recipe
                 progress.note(dataset.describe())
                 rows = open_rows(data, dataset.schema, reading, full_recipe.id) if full_recipe.index else None

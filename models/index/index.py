@@ -95,10 +95,7 @@ class Index:
         if not (self.is_polled and self._contents):
             self.refresh()
         if not (self._contents and self._contents.searcher.count):
-            raise UnsupportedOperation(
-                f"The model {self._manifest.reference} has no index to search; train it with --index, or add "
-                f"rows with `latentry index {self._manifest.name} DATA`."
-            )
+            raise self._absent()
         return self._contents.searcher
 
     def refresh(self) -> None:
@@ -139,17 +136,23 @@ class Index:
         """Store this version's codes of every added row, so that no other process need encode them."""
         with self._lock:
             self.refresh()
-            reference, rows, warnings = self._manifest.reference, 0, [*self.warnings]
-            if contents := self._contents:
-                contents.save()
-                rows = contents.searcher.count
-                if unfit := contents.tally.unfit:
-                    warnings.append(
-                        f"{reference} does not find {unfit:,} of the rows that were added through other "
-                        "versions, as it takes other columns, images or ids; add them again with "
-                        "`latentry index`."
-                    )
-            return Added(reference, 0, 0, rows, None, warnings)
+            if not (contents := self._contents):
+                raise self._absent()
+            contents.save()
+            reference, warnings = self._manifest.reference, [*self.warnings]
+            if unfit := contents.tally.unfit:
+                warnings.append(
+                    f"{reference} does not find {unfit:,} of the rows that were added through other "
+                    "versions, as it takes other columns, images or ids; add them again with "
+                    "`latentry index`."
+                )
+            return Added(reference, 0, 0, contents.searcher.count, None, warnings)
+
+    def _absent(self) -> UnsupportedOperation:
+        return UnsupportedOperation(
+            f"The model {self._manifest.reference} has no index to search; train it with --index, or add "
+            f"rows with `latentry index {self._manifest.name} DATA`."
+        )
 
     def _open(self) -> "Contents":
         from .contents import Contents

@@ -4,6 +4,6 @@
 the readers, and nothing here needs torch.
 """
 
-from .plan import Plan, check_plan_unchanged, find_base, plan_training, with_index_settings
+from .plan import Plan, check_plan_unchanged, find_base, inherited_index, plan_training
 
-__all__ = ["Plan", "check_plan_unchanged", "find_base", "plan_training", "with_index_settings"]
+__all__ = ["Plan", "check_plan_unchanged", "find_base", "inherited_index", "plan_training"]

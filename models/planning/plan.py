@@ -147,34 +147,29 @@ def inherited_settings(asked: Recipe, base: Manifest | None) -> dict[str, Any]:
     settings = {"method": base.method, **_column_settings(asked, base.recipe)}
     settings |= _rule_settings(asked, base.recipe)
     if asked.method not in (None, base.method):
-        return asked.filter_unset(settings) | _index_settings(asked, base)
+        return asked.filter_unset(settings)
     settings["source"] = base.recipe.source
-    options = {"options": _inherited_options(asked, base)}
-    return asked.filter_unset(settings) | _index_settings(asked, base) | options
+    return asked.filter_unset(settings) | {"options": _inherited_options(asked, base)}
 
 
-def with_index_settings(
+def inherited_index(
     asked: Recipe, store: Store, name: str, version: int | None
-) -> tuple[Recipe, Manifest | None]:
-    """`asked` with the `index` and `id` of that version, and the version if the run keeps its index.
+) -> tuple[dict[str, Any], Manifest | None]:
+    """The `index` and `id` that `asked` takes from a version, and that version if the run keeps its index.
 
-    Unlike other settings, these outlast --fresh: callers search the name's rows, whichever model is serving.
+    Callers search the name's rows, whichever model is serving. So unlike other settings these outlast
+    --fresh, and never come from the teacher inside a student.
     """
     if version is None or asked.no_index:
-        return asked, None
+        return {}, None
     try:
         base = store.manifest(f"{name}@{version}")
     except BrokenBundle:
         if asked.fresh:  # which is the way past a damaged version
-            return asked, None
+            return {}, None
         raise
-    return asked.model_copy(update=_index_settings(asked, base)), base
-
-
-def _index_settings(asked: Recipe, base: Manifest) -> dict[str, Any]:
-    if asked.no_index or not base.recipe.index:
-        return {}
-    return ({} if asked.index else {"index": True}) | asked.filter_unset({"id": base.recipe.id})
+    settings = {"index": True} if base.recipe.index and not asked.index else {}
+    return settings | asked.filter_unset({"id": base.recipe.id}), base
 
 
 def _column_settings(asked: Recipe, base: Recipe) -> dict[str, Any]:

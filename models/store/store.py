@@ -66,7 +66,6 @@ class Store:
 
         options, loaded = validate_options(ReadOptions, reading), self.load(model, device=device)
         if data is None:
-            loaded.engine.index.searcher()  # which refuses a version that has no index
             return loaded.engine.index.save()
         added = loaded.engine.index.add(data, id, options)
         with suppress(NotFound):  # the promoted version is in use, and should not have to encode them itself

@@ -92,6 +92,17 @@ def test_a_student_and_its_retrain_keep_the_index(store):
     train(TRAINED, "shop", store=store, method="distill", source="shop", epochs=2, promote="always")
     assert_finds(store.load("shop@2"), BOTH, BOTH.id)
     assert_finds(store.load(f"shop@{train(TRAINED, 'shop', store=store).version}"), BOTH, BOTH.id)
+    train(
+        TRAINED,
+        "shop",
+        store=store,
+        method="distill",
+        source="shop@1",
+        no_index=True,
+        promote="always",
+        epochs=2,
+    )
+    assert "similar" not in train(TRAINED, "shop", store=store, method="pca").operations
 
 
 def test_an_int8_version_finds_what_its_original_does(store_copy):
