@@ -19,7 +19,7 @@ from .segment import CodedRows, Segment, Tally, is_same_code, with_one_type
 # of that to its 30th. A duplicate lies within a share of the spacing.
 _NEAR, _FAR, _FAR_WEIGHT = 4, 30, 0.4
 _SHARES = (0.25, 0.2, 0.15, 0.1, 0.07, 0.05)
-_FEW_ROWS, _BORDERLINE_ROWS = 0.15, 0.01  # as shares of all: see `_automatic_limits`
+_FEW_ROWS, _BORDERLINE_ROWS = 0.1, 0.01  # as shares of all: see `_automatic_limits`
 _DENSEST = 0.1  # of the usual spacing: no row's counts as less, nor as more than the usual
 _SAMPLE_ROWS = 2000  # that give the usual spacing
 _SEARCHED_CELLS = 2**20  # rows times neighbours, in one search
