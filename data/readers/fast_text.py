@@ -132,7 +132,7 @@ def _may_be_misread(values: np.ndarray, lines: str, separator: str, schema: Tabl
 def _parse_with_csv(
     lines: str, names: list[str], separator: str, schema: TableSchema, keep: Sequence[str], place: Place
 ) -> tuple[Rows, list[str]]:
-    """The rows, and the cells of the first column if the model does not read it: one may say "Total"."""
+    """The rows, and the cells of the first column if it takes any word: one may say "Total"."""
     parsed = csv.reader(StringIO(lines, None), delimiter=separator, strict=True)
     named = [dict(zip(names, cells, strict=True)) for cells in parsed]
     rows = encode_cells(schema, [row[name] for row in named for name in schema.names], place)
@@ -142,7 +142,12 @@ def _parse_with_csv(
     if schema.held and not rows.given:
         cells = {at: [row[schema.names[at]].strip() for row in named] for at in schema.held}
         rows.given = hold_columns(schema, "text", cells, rows.values)
-    return rows, [] if names[0] in schema.names else [row[names[0]] for row in named]
+    return rows, [] if _refuses_labels(schema, names[0]) else [row[names[0]] for row in named]
+
+
+def _refuses_labels(schema: TableSchema, name: str) -> bool:
+    """Whether a word such as "Total" in this column is an error or an unknown category."""
+    return name in schema.names and schema.names.index(name) not in schema.text_at
 
 
 def _hold_whole_lines(
@@ -214,4 +219,4 @@ def _parse_with_arrow(
     if schema.held and not rows.given:
         texts = pa.table(list(map(pc.utf8_trim_whitespace, parse(set()).columns)), names)
         rows.given = hold_table(schema, texts, rows.values, "text")
-    return rows, [] if names[0] in schema.names else table.column(0).to_pylist()
+    return rows, [] if _refuses_labels(schema, names[0]) else table.column(0).to_pylist()

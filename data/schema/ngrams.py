@@ -15,6 +15,8 @@ MAX_CHARACTERS = 2000  # of a text; the rest is not read
 
 _LONGEST_NGRAM = 4
 _BATCH_TEXTS = 512
+# Word processors and spreadsheets put in curly quotes and long dashes by themselves.
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _ROLL, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _FOLD, _TOP_BYTE = np.uint64(31), np.uint64(56)
 
@@ -28,7 +30,9 @@ def hash_ngrams(texts: Sequence[str]) -> np.ndarray:
 
 
 def _hash_batch(texts: Sequence[str]) -> np.ndarray:
-    padded = [f" {' '.join(fold_text(text[:MAX_CHARACTERS]).split())} " for text in texts]
+    padded = [
+        f" {' '.join(fold_text(text[:MAX_CHARACTERS]).translate(_PLAIN_MARKS).split())} " for text in texts
+    ]
     joined = "".join(padded).encode("utf-32-le", "surrogatepass")
     hashes = characters = np.frombuffer(joined, "<u4").astype(np.uint64)
     owners = np.repeat(np.arange(len(texts)) * 2 * TEXT_FEATURES, list(map(len, padded)))

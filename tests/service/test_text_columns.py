@@ -123,6 +123,14 @@ def test_text_comes_back_in_a_file(service, media):
     assert read(io.BytesIO(drawn.content)).title.isna().all()
 
 
+def test_a_line_with_only_text_is_a_row_and_a_total_is_not(model, tmp_path):
+    lines = ["title,pay,site,note", "Bus Operator,44,east,Fine", "Guard: nights,,,", "Librarian,70,west,Fine"]
+    (file := tmp_path / "few.csv").write_text("\n".join(lines))
+    assert model.cluster(file, keep="title").title == ["Bus Operator", "Guard: nights", "Librarian"]
+    file.write_text("\n".join([*lines[:2], lines[3], lines[1], "Total,158,,"]))
+    assert len(model.encode(file, keep="title").title) == 3
+
+
 def test_a_list_is_no_text(model):
     with pytest.raises(InvalidInput, match=r"Row 0, column 'title'.* is not text"):
         model.encode([ROWS[0] | {"title": ["Bus"]}])

@@ -121,6 +121,12 @@ class TableStream:
         """The values that the model knows for a column, if any."""
         return self._categories.get(column_key(name), ())
 
+    @cached_property
+    def text_columns(self) -> set[str]:
+        """The `column_key` of each column that is known to be of the kind text."""
+        kinds = {column.name: column.kind for column in self.model_columns} | self.options.kind
+        return {column_key(name) for name, kind in kinds.items() if kind == "text"}
+
     def place(self, line: int) -> str:
         """What messages call a line, such as "Line 5 of a.csv"."""
         return f"{self.unit} {line} of {self.name}"

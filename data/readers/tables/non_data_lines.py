@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....api.errors import AmbiguousFile, InvalidInput, quoted
+from ....api.names import column_key
 from ...schema.arrow_arrays import pc
 from ...schema.literals import TOTAL_ROW_LABEL
 from .blocks import Block, Header, TableStream
@@ -136,7 +137,9 @@ class _LineClassifier:
         if self._starts_table(at, given, words, values):
             raise self._second_table(at, at)
         is_measurement = is_value(text) and first in header.value_columns
-        if is_label and cell_type(text) != "missing" and not is_measurement:
+        # A row may have nothing but its text, as one does that is looked up by its name.
+        is_own_text = not ragged and not text.startswith(("*", "†")) and self._is_text_column(first)
+        if is_label and cell_type(text) != "missing" and not is_measurement and not is_own_text:
             half_empty = self.filled[at] * 2 <= header.least_cells
             # In a table of two columns, one filled cell is as likely a row with a missing value.
             alone = self.filled[at] == 1 and (header.least_cells > 2 or _FOOTNOTE.match(text))
@@ -219,6 +222,9 @@ class _LineClassifier:
         at_foot = np.count_nonzero(self.filled[at:]) <= _FOOT_ROWS and self._count(first, cells[first]) <= 1
         blank_labels = len(others) > self.header.width - self.header.least_cells and not any(others)
         return first in self.header.value_columns or bool(at_foot and at > 1) or blank_labels
+
+    def _is_text_column(self, index: int) -> bool:
+        return column_key(self.header.names[index]) in self.stream.text_columns
 
     def _is_category(self, at: int, index: int, text: str) -> bool:
         """Whether this word of row `at` is one of its column's categories, because another row has it."""

@@ -19,6 +19,10 @@ def test_case_width_and_spacing_make_no_difference():
     assert all(np.array_equal(first, other) for other in others)
 
 
+def test_curly_quotes_and_long_dashes_are_plain_ones():
+    assert np.array_equal(*hash_ngrams(["Kid’s “big” mug – red", 'Kid\'s "big" mug - red']))
+
+
 def test_a_misspelt_text_is_nearer_than_another():
     for texts in (
         ["kitchen table", "kitchn table", "garden hose"],
