@@ -46,7 +46,7 @@ class MethodOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     clusters: Annotated[int, Field(ge=2, le=1024)] | Auto = auto(
-        "How many clusters; auto takes the best silhouette from 2 to 12."
+        "How many clusters; auto takes from 2 to 12, by stability and separation."
     )
 
     def updated(self, **values: Any) -> Self:

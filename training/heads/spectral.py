@@ -15,13 +15,13 @@ from ...metrics.clustering import silhouette_score
 from ..features import Cells
 from ..layers import FittedModule
 from ..layers.prototypes import (
-    MAX_AUTO_CLUSTERS,
     cluster_sums,
     kmeans,
     nearest_prototype,
     principal_axes,
     squared_distances,
 )
+from .cluster_count import MAX_AUTO_CLUSTERS
 
 _NEIGHBOURS = 20
 _MIN_LANDMARKS, _MAX_LANDMARKS = 24, 1024

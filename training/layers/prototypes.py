@@ -7,13 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ...metrics.clustering import silhouette_score
 from ...metrics.kmeans import ClusterSums, lloyd
 from ..features import Cells
 
-MAX_AUTO_CLUSTERS = 12
-
-_SILHOUETTE_ROWS = 1500
 _MAX_RESTART_WORK = 4e7  # rows times clusters times width, over all restarts
 _MAX_STEPS = 50
 
@@ -89,19 +85,6 @@ def kmeans(cells: Cells, count: int, restarts: int = 10) -> Tensor:
     assign = partial(cluster_sums, [cells])
     fits = [lloyd(assign, kmeans_plusplus(cells.features, count), _MAX_STEPS) for _ in range(restarts)]
     return min(fits, key=lambda fit: fit[1])[0]
-
-
-def choose_cluster_count(cells: Cells) -> int:
-    """Return the number of k-means clusters that has the best silhouette, on a sample."""
-    cells = cells.take(torch.randperm(len(cells.features))[:_SILHOUETTE_ROWS])
-    distances = torch.cdist(cells.features, cells.features).cpu().numpy()
-
-    def score(count: int) -> float:
-        _, clusters = nearest_prototype(cells, kmeans(cells, count, restarts=3))
-        return silhouette_score(distances, clusters.cpu().numpy())
-
-    limit = min(MAX_AUTO_CLUSTERS, len(distances) // 2, count_distinct(cells.features))
-    return max(range(2, max(2, limit) + 1), key=score)
 
 
 def count_distinct(points: Tensor) -> int:

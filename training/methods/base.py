@@ -17,9 +17,10 @@ from ..data.examples import Examples
 from ..features import Cells, CodesKind, DateLayout, kind_of
 from ..features.codes import encode_along_chain, root_kind
 from ..features.spikes import Spikes
+from ..heads.cluster_count import count_by_silhouette, count_by_stability
 from ..latent_model import LatentModel, ModelContext
 from ..layers.backbones import Activation, Backbone
-from ..layers.prototypes import choose_cluster_count, count_distinct, kmeans
+from ..layers.prototypes import count_distinct, kmeans
 from ..layers.targets import Readout
 from ..options import GenerativeOptions, MethodOptions, NeuralOptions, default_latent
 from ..retrain.novel_clusters import find_novel_clusters
@@ -148,11 +149,16 @@ class Method(LatentModel):
         """Record values that the fit chose for options, so that the manifest and a retrain have them."""
         self.options = self.options.updated(**chosen)
 
+    def choose_cluster_count(self, cells: Cells) -> int:
+        """The number of clusters in some rows' features or codes, for `clusters=auto`."""
+        is_image = root_kind(self.kind).shape is not None
+        return count_by_silhouette(cells) if is_image else count_by_stability(cells.features)
+
     def place_centres(self, cells: Cells) -> None:
         """Cluster `cells` by k-means, or by a cut of their neighbour graph."""
         count = None if self.options.clusters == "auto" else int(self.options.clusters)
         if not (self.clusters_by_graph and self.centres.place_by_graph(cells.features, count)):
-            self.centres.place(kmeans(cells, count or choose_cluster_count(cells)), cells)
+            self.centres.place(kmeans(cells, count or self.choose_cluster_count(cells)), cells)
         self.record_options(clusters=len(self.centres.points))
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..data import augment
 from ..features import DataKind
+from ..heads.segments import find_segments
 from ..layers.backbones import mlp
 from ..options import NeuralOptions, default_latent, option
 from .base import Batch, Cells, Examples, ModelContext, NeuralMethod
@@ -92,10 +93,10 @@ class DenoisingAE(NeuralMethod):
         if not self.is_table or self.clusters_by_graph or (self.reference and self.reference.keeps_clusters):
             super().fit_clusters(sample, codes)
             return
-        cells = sample.cells()
-        self.place_centres(cells)
-        clusters = self.centres.squared_distances(cells).argmin(1)
-        members = nn.functional.one_hot(clusters, self.cluster_count).T.float()
+        asked = None if self.options.clusters == "auto" else self.options.clusters
+        clusters, count = find_segments(sample.cells(), self.kind.feature_columns(), asked)
+        self.record_options(clusters=count)
+        members = nn.functional.one_hot(clusters, count).T.float()
         self.centres.place(members @ codes / members.sum(1, keepdim=True).clamp(min=1), Cells(codes))
 
 

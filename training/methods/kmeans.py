@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ...metrics.kmeans import has_converged, lloyd
-from ..layers.prototypes import choose_cluster_count, cluster_sums, kmeans, principal_axes, squared_distances
+from ..layers.prototypes import cluster_sums, kmeans, principal_axes, squared_distances
 from ..layers.public_prototypes import PublicPrototypes
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, GenerativeOptions, auto
@@ -51,7 +51,7 @@ class KMeans(Method):
         sketch = Sketch.of(trainer.examples, _SKETCH_ROWS)
         few = sketch.cells.take(slice(_START_ROWS))
         if self.options.clusters == "auto":
-            self.record_options(clusters=choose_cluster_count(few))
+            self.record_options(clusters=self.choose_cluster_count(few))
         sketched, _ = lloyd(partial(cluster_sums, [sketch.cells]), kmeans(few, self.code_size), _SKETCH_STEPS)
         centres, loss = sketch.unproject(sketched), math.inf
         for _ in trainer.schedule(30 if self.options.epochs == "auto" else self.options.epochs):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from ..layers.prototypes import choose_cluster_count, kmeans_plusplus, squared_distances
+from ..layers.prototypes import kmeans_plusplus, squared_distances
 from ..options import Auto, BatchSize, Epochs, GenerativeOptions, auto, count_steps, option
 from .base import Cells, Trainer
 from .kmeans import KMeans
@@ -52,7 +52,7 @@ class Kohonen(KMeans):
         options, examples = self.options, trainer.examples
         sample = examples.sample(_START_ROWS).cells()
         if options.clusters == "auto":
-            self.record_options(clusters=choose_cluster_count(sample))
+            self.record_options(clusters=self.choose_cluster_count(sample))
         centres = kmeans_plusplus(sample.features, self.code_size)  # (clusters, width)
         if options.start == "random":
             centres = 3 * sample.features.std() * torch.randn_like(centres)

@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot, pad
 from torch.nn.utils.rnn import pad_sequence
 
 from ...api.errors import InvalidOption
-from ..layers.prototypes import choose_cluster_count, cluster_sums, principal_axes, squared_distances
+from ..layers.prototypes import cluster_sums, principal_axes, squared_distances
 from ..layers.public_prototypes import PublicPrototypes
 from ..layers.sketch import Sketch
 from ..options import Auto, Count, GenerativeOptions, auto, option
@@ -162,7 +162,7 @@ class SOM(Method):
         if self.reference and self.reference.keeps_clusters:
             return  # `refit` has grouped the nodes
         if self.options.clusters == "auto":  # judged on rows: repeated points make any split look clean
-            self.record_options(clusters=choose_cluster_count(sample.sample(_FIRST_ROWS).cells()))
+            self.record_options(clusters=self.choose_cluster_count(sample.sample(_FIRST_ROWS).cells()))
         winners = self._node_indices(codes)
         self.place_centres(Cells(self.prototypes[winners[torch.randperm(len(winners))[:_FIRST_ROWS]]]))
         self.set_groups(self.centres.squared_distances(Cells(self.prototypes)).argmin(1))
