@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import sklearn.datasets
 
 _FASHION = Path("/usr/share/datasets/fashion-mnist")
 _EUROSAT_TEST = 2000
@@ -23,6 +24,22 @@ _TABLES = {
 } | {name: f"anomaly-{name}.csv" for name in ("cardio", "thyroid", "satellite")}
 _ADULT_TRAINING_ROWS = 32_561
 _LETTER_TRAINING_ROWS = 16_000
+
+_SCIKIT_TABLES = {
+    "iris": "iris",
+    "wine cultivars": "wine",
+    "breast cancer": "breast_cancer",
+    "digits": "digits",
+}
+_LABELS = {
+    "penguins": "species",
+    "votes": "party",
+    "wine": "quality",
+    "letter": "letter",
+    "cardio": "is_anomaly",
+    "adult": "income",
+}
+LABELLED_TABLES = (*_SCIKIT_TABLES, *_LABELS)
 
 ADBENCH_SETS = (
     "1_ALOI", "5_campaign", "7_Cardiotocography", "11_donors", "15_Hepatitis", "17_InternetAds", "19_landsat",
@@ -63,6 +80,14 @@ def read_table(name: str, **options: Any) -> pd.DataFrame:
     if name == "wine":  # its duplicates would put test rows among the training rows
         return pd.read_csv(data_file("winequality-red.csv"), sep=";").drop_duplicates()
     return pd.read_csv(data_file(_TABLES[name]), **options)
+
+
+def read_labelled(name: str) -> tuple[pd.DataFrame, pd.Series]:
+    """One of `LABELLED_TABLES` without its label, and that label."""
+    if name in _SCIKIT_TABLES:
+        return getattr(sklearn.datasets, f"load_{_SCIKIT_TABLES[name]}")(return_X_y=True, as_frame=True)
+    table = read_table(name, na_values="?")
+    return table, table.pop(_LABELS[name])
 
 
 def read_split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -37,6 +37,8 @@ def default_latent(kind: DataKind) -> int:
     """The usual code size: narrow enough that a model must learn how the columns go together."""
     if kind.shape:
         return min(32, max(2, kind.width // 4))
+    if kind.input_width > kind.columns:  # a table with text
+        return 32
     return min(32, kind.width, max(2, math.floor(1.5 * math.sqrt(min(kind.columns, kind.width)))))
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-MIN_ROWS = 5
+from ...data.schema.column import MIN_ROWS
+
 _MANY_HOLDERS = 10
 
 

@@ -50,7 +50,7 @@ def summary_row_limit(manifest: Manifest, *, is_cached: bool = False) -> int:
     """The most rows to summarise: fewer if they are wide, or if the model is slow and has no cached codes."""
     schema = manifest.data_schema
     cells = _MAX_TABLE_CELLS if schema.kind == "table" else _MAX_CELLS
-    limit = min(_MAX_ROWS, max(_MIN_ROWS, cells // schema.width))
+    limit = min(_MAX_ROWS, max(_MIN_ROWS, cells // schema.input_width))
     if is_cached:
         return limit
     return min(limit, max(_MIN_SLOW_ROWS, affordable_rows(manifest.cost, _MODEL_SECONDS)))

@@ -1,10 +1,11 @@
-"""The cluster head, which assigns a code to its nearest centre or by spectral clustering."""
+"""The cluster head, which assigns a code to its nearest centre, by a mixture or by spectral clustering."""
 
 import torch
 from torch import Tensor, nn
 
 from ..features import Cells
 from ..layers.prototypes import squared_distances
+from .mixture import MAX_COMPONENTS, MAX_WIDTH, Mixture, keeps_every_cluster
 from .spectral import SpectralClusters
 
 
@@ -18,6 +19,7 @@ class Centres(nn.Module):
         self.handicaps: Tensor = nn.Buffer(torch.empty(0, dtype=torch.float64))
         self.softness: Tensor = nn.Buffer(torch.ones((), dtype=torch.float64))  # the memberships' temperature
         self.landmarks = SpectralClusters()
+        self.mixture = Mixture()
 
     def place(self, points: Tensor, cells: Cells) -> None:
         """Take `points` as the centres of `cells`, numbered from the largest cluster down."""
@@ -26,6 +28,18 @@ class Centres(nn.Module):
         self.points = points[sizes.argsort(descending=True, stable=True)].double()
         self.handicaps = self.points.new_empty(0)
         self.softness = _temperature(distances)
+
+    def place_by_groups(self, codes: Tensor, groups: Tensor, count: int) -> None:
+        """Learn `groups` that were found elsewhere: their mean `codes` are the centres of a mixture."""
+        members = nn.functional.one_hot(groups, count).float()
+        means = nn.functional.normalize(members.T, p=1) @ codes
+        self.place(means, Cells(codes))
+        if count > MAX_COMPONENTS or codes.shape[1] > MAX_WIDTH:
+            return
+        clusters = Mixture.fit(codes, members)(codes).argmax(1)
+        if keeps_every_cluster(groups, clusters, count):
+            order = clusters.bincount(minlength=count).argsort(descending=True, stable=True)
+            self.points, self.mixture = means[order].double(), Mixture.fit(codes, members[:, order])
 
     def place_by_graph(self, codes: Tensor, count: int | None) -> bool:
         """Cluster `codes` spectrally, with the clusters' means as centres. False if they are too few."""
@@ -38,7 +52,7 @@ class Centres(nn.Module):
 
     def inherit(self, earlier: "Centres") -> None:
         """Keep an earlier version's clusters."""
-        self.landmarks = earlier.landmarks
+        self.landmarks, self.mixture = earlier.landmarks, earlier.mixture
         self.points, self.softness, self.handicaps = earlier.points, earlier.softness, earlier.handicaps
 
     def add(self, points: Tensor, handicaps: Tensor) -> None:
@@ -59,12 +73,16 @@ class Centres(nn.Module):
     def forward(self, codes: Tensor) -> dict[str, Tensor]:
         """Return the fields of the `cluster` operation."""
         squares = self.squared_distances(Cells(codes))
-        if not len(self.landmarks.points):
+        if len(self.landmarks.points):
+            votes = self.landmarks(codes)
+            log_ratios = (votes.amax(1, keepdim=True) / (votes + 1e-30)).log()
+        elif len(self.mixture.log_weights):
+            logits = self.mixture(codes)
+            log_ratios = logits.amax(1, keepdim=True) - logits
+        else:
             return self.assign(squares)
-        # Votes decide among the spectral clusters. One that a retrain added still competes by distance.
-        costs, votes = self.add_handicaps(squares), self.landmarks(codes)
-        count = self.landmarks.homes.shape[1]
-        log_ratios = (votes.amax(1, keepdim=True) / (votes + 1e-30)).log()
+        # Those odds decide among the first fit's clusters. One that a retrain added competes by distance.
+        costs, count = self.add_handicaps(squares), log_ratios.shape[1]
         voted = costs[:, :count].amin(1, keepdim=True) + self.softness * log_ratios.double()
         return self.assign(squares, torch.cat([voted, costs[:, count:]], 1) if len(self.handicaps) else voted)
 

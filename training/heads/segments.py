@@ -1,38 +1,68 @@
 """Finds a table's clusters among its features, which are first rescaled for the purpose.
 
 Plain k-means on standardised columns splits off a long tail, follows columns that are only noise, and counts
-a quantity as many times as columns repeat it. The rescaling is used only here: the cluster head then takes
-the groups' mean codes as its centres.
+a quantity as many times as columns repeat it. The rescaling is used only here: the cluster head then learns
+to tell the groups apart by their codes.
 """
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..data.examples import Examples
 from ..features import Cells
 from ..layers.prototypes import kmeans, nearest_prototype, principal_axes
 from .cluster_count import count_by_stability, fixed_draws, shuffle_columns
+from .mixture import MAX_COMPONENTS, Mixture, keeps_every_cluster
 
 _AXES = 32
+_MIXTURE_ROWS, _MIXTURE_STEPS = 3000, 8
+_MAX_CELLS, _ROWS_EACH = 2**20, 10  # a wide table gets fewer rows, but so many for each cluster
 _FIT_ROWS = 2000  # for the columns' statistics
 _MAX_SKEW = 1
 _PLAIN_KURTOSIS, _MIN_KURTOSIS = 2.5, 1.5
-_FILL_STEPS = 6
+_FILL_ROUNDS, _FILL_STEPS = 3, 7
+_CELL_NOISE = 0.25  # the variance that a cell is taken to have beside the axes
 _RIDGE = 0.05
 _MIN_RELEVANCE = 0.2  # the share of its variance that a column keeps if no other tells anything about it
 _MAX_RELATED_WIDTH = 768  # features; finding relevance takes their number cubed
 _WHITENING = 0.3  # 1 would give every strong axis the same variance
 
 
+class Segments(NamedTuple):
+    """Some rows, and the cluster of each."""
+
+    rows: Tensor  # indices into the examples
+    clusters: Tensor
+    cluster_count: int
+
+
 @fixed_draws()
-def find_segments(cells: Cells, columns: Tensor, count: int | None) -> tuple[Tensor, int]:
-    """Return each row's cluster, and their number. `columns` has the column that each feature comes from."""
-    some = torch.randperm(len(cells.features))[:_FIT_ROWS]
-    features = _fill_gaps(_shorten_tails(cells), cells.observed, some)
-    features = features * _relevance(features[some], columns).sqrt()
-    axes, variances, _ = principal_axes(features[some], _AXES)
+def find_segments(examples: Examples, count: int | None) -> Segments:
+    """Find `count` clusters, or the best number, among some of the `examples`."""
+    limit = max(_FIT_ROWS, _MAX_CELLS // examples.kind.width, _ROWS_EACH * (count or 0))
+    rows, columns = torch.randperm(len(examples))[:limit], examples.kind.feature_columns()
+    cells = examples.cells(rows)
+    features = _fill_gaps(_shorten_tails(cells), cells.observed)
+    features = features * _relevance(features[:_FIT_ROWS], columns).sqrt()
+    axes, variances, _ = principal_axes(features[:_FIT_ROWS], _AXES)
     points = Cells(features @ (axes * variances.clamp(min=1) ** (-_WHITENING / 2)))
-    count = count or count_by_stability(points.features, shuffle_columns(features[some], columns))
-    return nearest_prototype(points, kmeans(points, count))[1], count
+    count = count or count_by_stability(points.features, shuffle_columns(features[:_FIT_ROWS], columns))
+    clusters = nearest_prototype(points, kmeans(points, count))[1]
+    if count <= MAX_COMPONENTS:
+        clusters = _refine(points.features, clusters, count)
+    return Segments(rows, clusters, count)
+
+
+def _refine(points: Tensor, clusters: Tensor, count: int) -> Tensor:
+    """Move the borders that k-means drew, by a few steps of EM."""
+    sample = points[:_MIXTURE_ROWS]
+    mixture = Mixture.fit(sample, torch.nn.functional.one_hot(clusters[:_MIXTURE_ROWS], count))
+    for _ in range(_MIXTURE_STEPS):
+        mixture = Mixture.fit(sample, mixture(sample).softmax(1))
+    refined = mixture(points).argmax(1)
+    return refined if keeps_every_cluster(clusters, refined, count) else clusters
 
 
 def _shorten_tails(cells: Cells) -> Tensor:
@@ -60,13 +90,13 @@ def _standardise(numbers: Tensor) -> tuple[Tensor, Tensor]:
     return numbers / spreads, spreads
 
 
-def _fill_gaps(features: Tensor, observed: Tensor | None, some: Tensor) -> Tensor:
+def _fill_gaps(features: Tensor, observed: Tensor | None) -> Tensor:
     """Impute gaps from the principal axes, or rows with the same gaps would look like a cluster."""
     if observed is not None and len(at := (observed == 0).any(1).nonzero()[:, 0]):
         is_given = observed[at] > 0
-        for _ in range(2):  # the second round's axes are no longer blurred by the gaps
-            axes, variances, _ = principal_axes(features[some], _AXES)
-            rows, shrunk = features[at], axes * variances / (variances + 1)
+        for _ in range(_FILL_ROUNDS):  # each round's axes are less blurred by the gaps
+            axes, variances, _ = principal_axes(features[:_FIT_ROWS], _AXES)
+            rows, shrunk = features[at], axes * variances / (variances + _CELL_NOISE)
             for _ in range(_FILL_STEPS):
                 rows = rows.where(is_given, rows @ shrunk @ axes.T)
             features[at] = rows

@@ -11,6 +11,7 @@ from ..data import augment
 from ..features import DataKind
 from ..heads.segments import find_segments
 from ..layers.backbones import mlp
+from ..layers.text_encoder import encoder_with_text
 from ..options import NeuralOptions, default_latent, option
 from .base import Batch, Cells, Examples, ModelContext, NeuralMethod
 
@@ -51,7 +52,7 @@ class DenoisingAE(NeuralMethod):
         super().__init__(options, context)
         self.noises = cycle(_NOISES[options.noise])
         self.is_table = self.kind.shape is None
-        self.encoder = self.backbone.encoder(self.code_size, extra=augment.missing_flag_width(self.kind))
+        self.encoder = encoder_with_text(self.backbone, self.code_size, augment.missing_flag_width(self.kind))
         self.decoder = self.backbone.decoder(self.code_size)
         cleans = self.is_table and self.kind.width <= _MAX_CLEANER_WIDTH
         self.cleaner = Cleaner(self.kind.width, self.backbone.hidden) if cleans else None
@@ -89,15 +90,14 @@ class DenoisingAE(NeuralMethod):
         return loss.mean()
 
     def fit_clusters(self, sample: Examples, codes: Tensor) -> None:
-        """Cluster a table by its features, which the bottleneck has not distorted, and average the codes."""
+        """Cluster a table by its features, which the bottleneck has not distorted."""
         if not self.is_table or self.clusters_by_graph or (self.reference and self.reference.keeps_clusters):
             super().fit_clusters(sample, codes)
             return
         asked = None if self.options.clusters == "auto" else self.options.clusters
-        clusters, count = find_segments(sample.cells(), self.kind.feature_columns(), asked)
+        rows, clusters, count = find_segments(sample, asked)
         self.record_options(clusters=count)
-        members = nn.functional.one_hot(clusters, count).T.float()
-        self.centres.place(members @ codes / members.sum(1, keepdim=True).clamp(min=1), Cells(codes))
+        self.centres.place_by_groups(codes[rows], clusters, count)
 
 
 def _stress(codes: Tensor, features: Tensor) -> Tensor:
