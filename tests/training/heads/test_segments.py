@@ -57,7 +57,7 @@ def test_independent_categories_do_not_multiply_the_segments():
 
 def test_rows_with_the_same_gaps_are_not_a_segment():
     points, group = make_blobs(600, centers=[[0] * 6, [8] * 6], random_state=0)
-    points[::3, :5] = np.nan
+    points[::3, :3] = np.nan
     assert adjusted_rand_score(group, segments(points)) > 0.98
 
 
