@@ -14,11 +14,11 @@ faiss: Any = _faiss  # it replaces its generated classes' methods on import, so 
 
 # Up to either of these, a scan takes about as long as the rest of a request.
 _EXACT_CELLS, _EXACT_CODES = 2**20, 10_000
-_LINKS, _BUILD_BREADTH = 32, 64  # HNSW's M and efConstruction
+_LINKS, _BUILD_BREADTH = 24, 64  # HNSW's M and efConstruction
 
 # The breadth of a search (HNSW's efSearch) is the least that reaches this recall on codes outside the graph.
-_RECALL, _TRIAL_CODES, _TRIAL_K = 0.995, 500, 10
-_BREADTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512, 768, 1024)
+_RECALL, _TRIAL_CODES, _TRIAL_K = 0.994, 1000, 10
+_BREADTHS = [round(16 * 2 ** (step / 4)) for step in range(25)]  # from 16 to 1,024
 
 _THREADED_QUERIES = 64  # fewer are searched sooner than threads are woken
 _CACHE_LINE = 64
@@ -53,6 +53,8 @@ class Neighbours:
         order = np.random.default_rng(0).permutation(len(codes))
         index, trial = faiss.IndexHNSWFlat(codes.shape[1], _LINKS), codes[order[-_TRIAL_CODES:]]
         index.hnsw.efConstruction = _BUILD_BREADTH
+        # On codes of few real dimensions HNSW prunes most links. Filling their places makes searches shorter.
+        index.keep_max_size_level0 = True
         faiss.omp_set_num_threads(usable_cores())
         index.add(codes[order[:-_TRIAL_CODES]])
         breadth = cls(index, _BREADTHS[0])._least_breadth(trial)

@@ -242,7 +242,7 @@ def world(seed, shared_store, tmp_path, monkeypatch):
 def fake_plan(_, stage, teacher):
     """A plan that reads no data and leaves the recipe as it is, and no source."""
     dataset = SimpleNamespace(describe=lambda: "No rows.")
-    return SimpleNamespace(read=lambda _: (dataset, stage.recipe)), None
+    return SimpleNamespace(read=lambda _: (dataset, stage.recipe, None)), None
 
 
 class Inline:
