@@ -111,7 +111,9 @@ class Operations(ABC):
         kept = (
             kept if kept and len(inputs) == len(answer) else answer.kept
         )  # ratings have a row for each user
-        if operation is ENCODE and not settings.get("keep"):  # `encode` returns the codes alone, so these would go unseen
+        if operation is ENCODE and not settings.get(
+            "keep"
+        ):  # `encode` returns the codes alone, so these would go unseen
             for warning in answer.warnings:
                 warnings.warn(warning, stacklevel=3)
         converted = _fields_as_frames(answer, like) if kind == "frame" else _fields_as_dicts(answer, kind)

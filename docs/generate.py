@@ -41,7 +41,18 @@ _SHARED_FLAGS = {
     "reading": "[reading flags](#reading-flags)",
     "settings": "[settings](deployment.md#settings)",
 }
-_STORE_METHODS = ("load", "names", "versions", "describe", "promote", "rollback", "export", "delete")
+_STORE_METHODS = (
+    "load",
+    "names",
+    "versions",
+    "describe",
+    "promote",
+    "rollback",
+    "export",
+    "index",
+    "duplicates",
+    "delete",
+)
 
 Tables = Iterator[tuple[str, str]]  # each marker's name, and its Markdown
 

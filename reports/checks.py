@@ -9,7 +9,7 @@ from ..api.operations import SCORE, GenerateOptions, ScoreOptions
 from ..data.schema import Rows
 from ..metrics.calendar import Calendar
 from ..metrics.predictions import accuracy_score, roc_auc, root_mean_squared_error
-from ..metrics.tables import TableScaler, imputation_errors, mask_cells, means_and_modes
+from ..metrics.tables import TableScaler, imputation_errors, mask_cells, means_and_modes, shuffle_columns
 from ..models.engine import Engine
 from ..models.manifest import Manifest
 
@@ -28,7 +28,8 @@ def denoise(engine: Engine, rows: np.ndarray) -> np.ndarray:
 
 def fill(engine: Engine, rows: np.ndarray) -> np.ndarray:
     """Return encoded rows with their gaps filled and their given cells kept. A right blank stays NaN."""
-    return np.where(np.isnan(rows), denoise(engine, rows), rows)
+    cells = rows[:, : engine.schema.width]
+    return np.where(np.isnan(cells), denoise(engine, rows), cells)
 
 
 def generate(engine: Engine, codes: np.ndarray | None = None, **options: Any) -> np.ndarray:
@@ -49,9 +50,10 @@ def calendar_of(manifest: Manifest, rows: np.ndarray) -> Calendar:
 
 
 def with_gaps(calendar: Calendar, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Hide some of a table's cells, but none that says when a row is."""
+    """Hide some of a table's cells, but no text, and none that says when a row is."""
     masked = mask_cells(rows, random)
-    masked[:, calendar.fixed] = rows[:, calendar.fixed]
+    shown = [*calendar.fixed, *calendar.schema.text_at, *range(calendar.schema.width, rows.shape[1])]
+    masked[:, shown] = rows[:, shown]
     return masked
 
 
@@ -83,7 +85,7 @@ def rating_errors(engine: Engine, users: np.ndarray, random: np.random.Generator
 
 def shuffled_rows_auc(engine: Engine, rows: np.ndarray, random: np.random.Generator) -> float:
     """Return the ROC AUC of the anomaly score on rows whose cells each come from a different real row."""
-    return roc_auc(engine.anomaly_scores(rows), engine.anomaly_scores(random.permuted(rows, axis=0)))
+    return roc_auc(*map(engine.anomaly_scores, (rows, shuffle_columns(engine.schema, rows, random))))
 
 
 def fault_accuracy(
@@ -93,5 +95,5 @@ def fault_accuracy(
     faulty, columns = rows.copy(), random.choice(np.flatnonzero(scaler.is_number), len(rows))
     cells = np.arange(len(rows)), columns
     shifts = random.choice([-_FAULT_SHIFT, _FAULT_SHIFT], len(rows)) * scaler.spread[columns]
-    faulty[cells] = np.where(np.isnan(rows), scaler.centre, rows)[cells] + shifts
+    faulty[cells] = np.where(np.isnan(rows[cells]), scaler.centre[columns], rows[cells]) + shifts
     return accuracy_score(columns, reasons(engine, faulty)["column"][:, 0])

@@ -205,6 +205,8 @@ class ReportContext:
         column, value = self.columns[at], float(value)
         if self.schema.kind == "table" and column.name in self.schema.withheld:
             return "withheld"
+        if column.kind == "text" and not math.isnan(value):
+            return "some text"
         text = column.format_value(value)
         if column.is_numeric and text and not (exact and len(text) <= _MAX_EXACT_LENGTH):
             text = rounded_text(column, round_to_spread(value, self.scaler.spread[at]))
