@@ -92,6 +92,8 @@ def index_added_rows(store: Store, manifest: Manifest, earlier: Manifest | None,
         progress.note(
             f"Their numbers rise by {moved:,}, to follow the file's; --id gives ids that never change."
         )
+    if own and before and own.id and before.id and own.id != before.id:
+        progress.note(f"The added rows keep the ids that they had from {quoted(before.id)}.")
     for warning in saved.warnings:
         progress.note(warning)
 

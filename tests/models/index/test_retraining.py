@@ -195,6 +195,13 @@ def test_a_file_without_the_inherited_ids_is_refused_with_a_way_out(store, fresh
         train(TRAINED.drop(columns="id"), "shop", store=store, fresh=fresh)
 
 
+def test_added_rows_keep_their_ids_when_the_column_changes(store):
+    store.index("shop", NEW)
+    train(TRAINED.rename(columns={"id": "key"}), "shop", store=store, id="key", progress=(notes := Notes()))
+    assert_finds(store.load("shop@2"), BOTH, BOTH.id)
+    assert notes[-1] == "The added rows keep the ids that they had from 'id'."
+
+
 def test_no_index_ends_it(store):
     store.index("shop", NEW)
     assert not train(TRAINED, "shop", store=store, no_index=True).promoted
