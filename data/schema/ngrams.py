@@ -23,7 +23,7 @@ _FOLD, _TOP_BYTE = np.uint64(31), np.uint64(56)
 
 def hash_ngrams(texts: Sequence[str]) -> np.ndarray:
     """`(texts, TEXT_FEATURES)`, from n-grams of 2 to 4 characters. Letter case and spacing are ignored."""
-    features = np.empty((len(texts), TEXT_FEATURES))
+    features = np.empty((len(texts), TEXT_FEATURES), np.float32)
     for start in range(0, len(texts), _BATCH_TEXTS):
         features[start : start + _BATCH_TEXTS] = _hash_batch(texts[start : start + _BATCH_TEXTS])
     return features

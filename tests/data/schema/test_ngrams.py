@@ -11,7 +11,7 @@ from latentry.data.schema.ngrams import MAX_CHARACTERS, hash_ngrams
 def test_a_text_has_the_same_features_in_any_batch(texts):
     together = hash_ngrams(texts)
     assert np.array_equal(together, np.concatenate([hash_ngrams([text]) for text in texts]))
-    assert set(np.linalg.norm(together, axis=1).round(9)) <= {0, 1}
+    assert set(np.linalg.norm(together, axis=1).round(5)) <= {0, 1}
 
 
 def test_case_width_and_spacing_make_no_difference():
