@@ -74,7 +74,7 @@ def _entropy(shares: np.ndarray) -> float:
 def differs_by_cluster(values: np.ndarray, clusters: np.ndarray, *, is_number: bool) -> bool:
     """Whether numbers, or class indices, differ between clusters by more than chance would make them.
 
-    The tests are Kruskal and Wallis's and Pearson's, at a level of 0.1%.
+    The tests are Kruskal and Wallis's and Pearson's, at a level of about 0.1%.
     """
     clusters = np.unique(clusters, return_inverse=True)[1]
     sizes = np.bincount(clusters)
