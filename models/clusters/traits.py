@@ -152,7 +152,8 @@ def _of_share(
         phrase = f"{name} {how.removeprefix('more ') or '= '}{value}"
     else:
         how = "seldom " if inside <= 0.1 else "less often "
-        phrase = f"{name} {how if inside else 'not '}{value}"
+        briefly = "not " if not inside else "mostly not " if 0.1 < inside < 0.5 else how
+        phrase = f"{name} {briefly}{value}"
     evidence = f"in {percent(inside)}, against {percent(outside)} elsewhere"
     text = f"is {how}{quote(written) if written else 'blank'}: {evidence}"
     relation = ("blank" if is_more else "not blank") if is_blank else "is" if is_more else "is not"

@@ -145,6 +145,16 @@ def test_a_withheld_column_is_never_a_trait(shop):
     assert {trait.column for cluster in summary.clusters for trait in cluster.traits} == {"Basket"}
 
 
+def test_a_text_column_is_never_a_trait(store):
+    group = np.repeat([0, 1], [120, 80])
+    notes = [f"{'urgent refund' if own else 'routine order'} number {at}" for at, own in enumerate(group)]
+    table = pd.DataFrame({"note": notes, "total": np.random.default_rng(0).normal(50 * group)})
+    train(table, "m", store=store, kind={"note": "text"}, epochs=10)
+    clusters = described(store, "m")
+    assert [cluster["share"] for cluster in clusters] == [0.6, 0.4]
+    assert [list(by_column(cluster)) for cluster in clusters] == [["total"]] * 2
+
+
 def test_a_version_that_stores_no_summary_is_described_by_its_held_out_rows(shop, store):
     manifest = shop.manifest("shop")
     files = {name: content for name, content in shop.files(manifest).items() if name != CLUSTERS}
