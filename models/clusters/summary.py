@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Engine
+from ..engine import BundleReader, Engine
 from ..formatting import truncate
 from ..held_out import fill_missing_pixels, held_out_labels, held_out_rows
 from ..manifest import Manifest
 from ..runtime import Runtime, affordable_rows
-from ..store import Store
 from .labels import LabelRates, label_rates
 from .privacy import Privacy
 from .records import Cluster, ClusterSummary
@@ -25,20 +24,20 @@ _MODEL_SECONDS, _MIN_SLOW_ROWS = 2, 64
 _MAJORITY = 0.5
 
 
-def describe_clusters(store: Store, manifest: Manifest) -> dict[str, Any]:
+def describe_clusters(store: BundleReader, manifest: Manifest) -> dict[str, Any]:
     """Return `{"clusters": [...]}` as JSON. A version that stores no summary gets its held-out rows'."""
     summary = stored_summary(store, manifest) or _held_out_summary(store, manifest)
     return summary.model_dump(include={"clusters"})
 
 
-def stored_summary(store: Store, manifest: Manifest) -> ClusterSummary | None:
+def stored_summary(store: BundleReader, manifest: Manifest) -> ClusterSummary | None:
     """Read the summary of the training rows. Release 0.1.0 stored none."""
     if CLUSTERS not in manifest.checksums:
         return None
     return ClusterSummary.model_validate_json(store.read(manifest, CLUSTERS))
 
 
-def _held_out_summary(store: Store, manifest: Manifest) -> ClusterSummary:
+def _held_out_summary(store: BundleReader, manifest: Manifest) -> ClusterSummary:
     limit = summary_row_limit(manifest)  # the held-out rows are in random order
     rows = held_out_rows(store, manifest)[:limit].astype(manifest.data_schema.dtype)
     rows, engine = fill_missing_pixels(manifest, rows), Engine(store, manifest, Runtime("cpu", threads=1))

@@ -94,7 +94,8 @@ def _class_finding(label: str, clusters: list[Cluster], rates: list[dict[str, fl
     shares = np.array([[rate[name] for name in classes] for rate in rates])  # (clusters, classes)
     overall, purity = np.average(shares, 0, weights), np.average(shares.max(1), 0, weights)
     if purity - overall.max() >= _FOLLOWS * (1 - overall.max()) > 0:
-        evidence = f"{percent(purity.item())} have their cluster's commonest value, against {percent(overall.max())}."
+        own, alone = percent(purity.item()), percent(overall.max())
+        evidence = f"{own} have their cluster's commonest value, against {alone} with no clusters."
         return Finding(f"The clusters follow the label {quote(label)}.", evidence)
     # Divided by the overall rate, so that of two classes the rarer is chosen: churn, and not its absence.
     at = (np.average(np.square(shares - overall), 0, weights) / overall.clip(min=1e-9)).argmax()
