@@ -102,6 +102,15 @@ class Engine:
         self._store, self._files = store, files or {}
         self._opening = threading.Lock()
 
+    @property
+    def store(self) -> BundleReader:
+        """The store of its version, or `UnsupportedOperation` if it has only some files in memory."""
+        if self._store is None:
+            raise UnsupportedOperation(
+                "This model keeps only its graphs; for an index or its clusters' description, use `train`."
+            )
+        return self._store
+
     def read(self, file: str) -> bytes:
         """One file of the bundle."""
         if self._store is None:
@@ -174,7 +183,7 @@ class Engine:
     @cached_property
     def index(self) -> Index:
         """The stored codes that `similar` searches."""
-        return Index(self._store, self.manifest, self.infer)
+        return Index(self.store, self.manifest, self.infer)
 
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
         """Run any operation but `generate`, on rows that have passed the schema's checks."""

@@ -8,18 +8,18 @@ import orjson
 from ..data.schema import Schema
 from ..data.schema.column import UNKNOWN
 from ..data.schema.column_set import with_blanks
+from .engine import BundleReader
 from .manifest import HELD_OUT, HELD_OUT_LABELS, Manifest
-from .store import Store
 
 
-def held_out_rows(store: Store, manifest: Manifest) -> np.ndarray:
+def held_out_rows(store: BundleReader, manifest: Manifest) -> np.ndarray:
     """Read the encoded rows `(rows, width)` that training held out. Withheld columns are blank."""
     schema = manifest.data_schema
     rows = np.load(io.BytesIO(store.read(manifest, HELD_OUT)), allow_pickle=False)
     return with_blanks(rows, schema.withheld_at) if schema.kind == "table" else rows
 
 
-def held_out_labels(store: Store, manifest: Manifest) -> dict[str, np.ndarray]:
+def held_out_labels(store: BundleReader, manifest: Manifest) -> dict[str, np.ndarray]:
     """Read their labels: `(rows,)` for each label column, with None where a row is unlabelled."""
     if HELD_OUT_LABELS not in manifest.checksums:
         return {}

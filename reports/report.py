@@ -3,11 +3,11 @@
 from ..data.readers.dataset import Dataset
 from ..models.catalogue import catalogue
 from ..models.engine import Engine
+from ..models.formatting import plural
 from ..models.store import Store
 from .context import DEFAULT_SECONDS, ReportContext
 from .page.blocks import doubt, render_page
 from .page.charts import chart_style
-from .page.formatting import plural
 from .sections import (
     anomalies,
     clusters,

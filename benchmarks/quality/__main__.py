@@ -21,6 +21,7 @@ from .imputation import filling
 from .models import ModelCache
 from .sampling import GIVEN, PUBLISHED, condition, detection, given
 from .splits import Splits
+from .text import text
 
 # The checks that run once on each of their tables.
 _TABLES_BY_CHECK = {
@@ -40,7 +41,7 @@ _METHOD_CHECKS = [
     for module in pkgutil.iter_modules(methods.__path__)
     for check in import_module(f".{module.name}", methods.__name__).CHECKS
 ]
-CHECKS = {check.__name__: check for check in (*_TABLES_BY_CHECK, *_SEEDED_CHECKS, *_METHOD_CHECKS)}
+CHECKS = {check.__name__: check for check in (*_TABLES_BY_CHECK, *_SEEDED_CHECKS, text, *_METHOD_CHECKS)}
 
 
 def main() -> int:

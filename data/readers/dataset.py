@@ -14,6 +14,7 @@ from ..schema.table import FINAL_REASONS, LeftOut
 
 _LISTED_COLUMNS = 60
 _PART_CELLS = 2**20
+_MANY_HOLDERS = 10
 
 
 @dataclass
@@ -81,6 +82,14 @@ class Dataset:
         if self.labels:
             lines.append(f"Labels, never used as inputs: {', '.join(self.labels)}.")
         return "\n".join(lines + self.notes)
+
+
+def has_many_holders(holders: np.ndarray) -> np.ndarray:
+    """`(identifiers,)`: whether each has so many holders that a range of values can be asked to mix several.
+
+    A few machines or shops may each have a range of their own, and pooling those leaves nothing to learn.
+    """
+    return holders.max(0, initial=0) >= _MANY_HOLDERS - 1  # they are numbered from 0
 
 
 def text_advice(left_out: Iterable[LeftOut]) -> list[str]:

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data.readers.dataset import has_many_holders
 from ...data.schema.column import MIN_ROWS
-
-_MANY_HOLDERS = 10
 
 
 class Privacy(NamedTuple):
@@ -22,7 +21,7 @@ class Privacy(NamedTuple):
         """Whether a mean or a share of these rows may be. One of a few machines or shops may be a group."""
         if self.holders is None or len(rows) < MIN_ROWS:
             return len(rows) >= MIN_ROWS
-        return bool((np.ptp(self.holders[rows], 0) > 0)[self.holders.max(0) >= _MANY_HOLDERS - 1].all())
+        return bool((np.ptp(self.holders[rows], 0) > 0)[has_many_holders(self.holders)].all())
 
     def typical(self, cells: np.ndarray, rows: np.ndarray) -> float:
         """The median of `cells[rows]` if it is common, or else the mean of the five values around it."""

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from .formatting import replace_controls
+from ...models.formatting import replace_controls
 
 
 class Finding(NamedTuple):

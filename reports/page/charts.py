@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
+from ...models.formatting import percent, sigfig, truncate
 from .blocks import LegendKey
 from .colours import AMOUNTS, BLUE, FAINT, INK, MARKERS, MUTED, ORANGE, RED
-from .formatting import percent, sigfig, truncate
 from .images import data_url
 
 SCORE_KEYS = (LegendKey("ordinary", BLUE), LegendKey("odd", RED))

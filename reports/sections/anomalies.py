@@ -5,11 +5,11 @@ import numpy as np
 from ...api.operations import SCORE
 from ...data.result import NONE
 from ...metrics.labels import top_indices
+from ...models.formatting import percent, plural, quote, truncate
 from .. import checks
 from ..context import ReportContext
 from ..page import charts, images
 from ..page.blocks import Cell, Chart, Charts, Content, Finding, Strip, Strips, Table, doubt, number, trust
-from ..page.formatting import percent, plural, quote, truncate
 from .tables import ShownRow, row_table
 
 _SHOWN_ROWS = 10

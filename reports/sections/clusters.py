@@ -8,10 +8,10 @@ import numpy as np
 
 from ...metrics.labels import top_indices
 from ...models.clusters import Cluster, ClusterSummary
+from ...models.formatting import join_words, percent, plural, quote, sigfig
 from ..context import ReportContext
 from ..page import images
 from ..page.blocks import Card, Cards, Cell, Content, Finding, LegendKey, doubt, trust
-from ..page.formatting import join_words, percent, plural, quote, sigfig
 from .codes import cluster_colours
 from .tables import ShownRow, row_table
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...metrics.embeddings import nearest_neighbour_accuracy, nearest_neighbours, neighbour_overlap
 from ...metrics.labels import categorical_labels, encode_labels, is_continuous, top_indices, value_counts
+from ...models.formatting import percent, plural, quote, sigfig, truncate
 from ..context import ReportContext
 from ..page import charts, colours, images
 from ..page.blocks import Chart, Charts, ColourBar, Content, Finding, LegendKey, Strip, Strips, doubt, trust
-from ..page.formatting import percent, plural, quote, sigfig, truncate
 from .tables import named_row, row_table
 
 _MIN_PCA_VARIANCE = 0.75  # with less, the projection piles unlike rows on one another

@@ -18,11 +18,11 @@ from ...metrics.predictions import accuracy_score
 from ...metrics.samples import column_distances
 from ...models.catalogue import catalogue
 from ...models.engine import Engine
+from ...models.formatting import as_text, join_words, percent, plural, quote, sigfig
 from ...models.held_out import held_out_rows, reencode_rows
 from ...models.manifest import Manifest
 from ..context import ReportContext
 from ..page.blocks import Cell, Charts, Content, Finding, Table, doubt, number, trust
-from ..page.formatting import as_text, join_words, percent, plural, quote, sigfig
 from .tables import column_chart, two_keys
 
 _METRICS = {

@@ -7,11 +7,11 @@ import numpy as np
 from ...data.schema import ImageSchema
 from ...metrics.labels import top_indices
 from ...metrics.predictions import root_mean_squared_error
+from ...models.formatting import percent, plural, sigfig
 from .. import checks
 from ..context import ReportContext
 from ..page import images
 from ..page.blocks import Cell, Content, PageBlock, Strip, Strips, Table, doubt, trust
-from ..page.formatting import percent, plural, sigfig
 from .tables import named_row, row_table
 
 _SHOWN_IMAGES, _SHOWN_ROWS = 10, 3

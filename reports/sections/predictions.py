@@ -4,11 +4,11 @@ import numpy as np
 
 from ...metrics.labels import top_indices
 from ...metrics.predictions import LabelledPredictions, accuracy_score, match_labels
+from ...models.formatting import join_words, percent, plural, quote, sigfig, truncate
 from .. import checks
 from ..context import ReportContext
 from ..page import charts
 from ..page.blocks import Cell, Chart, Charts, Content, Finding, Table, doubt, number, trust
-from ..page.formatting import join_words, percent, plural, quote, sigfig, truncate
 
 _MAX_TARGETS, _MAX_CLASSES = 12, 30
 _SHOWN_USERS, _SHOWN_ITEMS = 5, 4

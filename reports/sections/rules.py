@@ -3,9 +3,9 @@
 import numpy as np
 
 from ...metrics.labels import top_indices
+from ...models.formatting import percent, plural, quote
 from ..context import ReportContext
 from ..page.blocks import Cell, Content, Finding, Table, doubt, number, trust
-from ..page.formatting import percent, plural, quote
 
 _SHOWN_RULES = 100
 _MIN_BROKEN_ROWS, _MAX_BROKEN_SHARE = 5, 0.05  # beyond the share of training rows that break the rule

@@ -9,11 +9,11 @@ from ...data.schema.column_set import with_blanks
 from ...metrics.detection import Detection, detect_samples
 from ...metrics.labels import top_indices
 from ...metrics.samples import column_distances, correlations
+from ...models.formatting import join_words, percent, plural, quote, sigfig
 from .. import checks
 from ..context import ReportContext
 from ..page import charts, images
 from ..page.blocks import Cell, Chart, Charts, Content, Finding, Strip, Strips, Table, doubt, number, trust
-from ..page.formatting import join_words, percent, plural, quote, sigfig
 from .tables import column_chart, named_row, pair_chart, row_table, two_keys
 
 _REAL_ROWS = 5000

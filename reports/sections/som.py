@@ -10,12 +10,12 @@ from matplotlib.colors import Colormap, to_rgba_array
 
 from ...metrics.embeddings import nearest_neighbours
 from ...metrics.labels import top_indices
+from ...models.formatting import percent, plural
 from ...models.manifest import WEIGHTS
 from .. import checks
 from ..context import ReportContext
 from ..page import charts, colours, images
 from ..page.blocks import Chart, Charts, Content, Finding, LegendKey, doubt, trust
-from ..page.formatting import percent, plural
 from .codes import GroupColours, ScaleColours, colourings
 
 _NEAREST_ROWS = 5

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ...metrics.labels import categorical_labels, top_indices, value_counts
+from ...models.formatting import as_text, join_words, percent, plural, quote, sigfig
 from ...models.held_out import held_out_labels
 from ..context import ReportContext
 from ..page import charts
 from ..page.blocks import Cell, Chart, Charts, Content, Finding, PageBlock, Table, doubt, number, trust
-from ..page.formatting import as_text, join_words, percent, plural, quote, sigfig
 
 _NO_GAIN, _CLEAR_GAIN = 0.02, 0.15  # the share of the baseline's error that the model removes
 _ACRONYMS = re.compile(r"\b(elbo|kl|mmd|nll|rmse)\b")
@@ -143,6 +143,8 @@ def _columns_table(context: ReportContext) -> Table:
         if column.values:
             commonest = top_indices(value_counts(cells, len(column.values)))
             values = join_words([context.cell_text(at, index) for index in commonest], 5)
+        elif column.kind == "text":
+            values = "not stored"
         else:
             ends = (cells.min(), cells.max()) if len(cells) else ()
             values = " to ".join(context.cell_text(at, end, exact=True) for end in ends)

@@ -60,7 +60,7 @@ class HttpOperationCall(Call[None]):
         format, headers = self._format, reply_headers(results, self._format)
         if format is XLSX and sum(map(_cell_count, results)) > _MAX_XLSX_CELLS:
             raise TooLarge(
-                f"A workbook in a reply has at most {_MAX_XLSX_CELLS:,} cells; ask for CSV, or send fewer rows."
+                f"An xlsx reply has at most {_MAX_XLSX_CELLS:,} cells; ask for CSV, or send fewer rows."
             )
         if format in INLINE_FORMATS and can_write_inline(results, as_arrays=format in ARRAY_FORMATS):
             await self._request.reply(headers, b"".join(format.write(results)))

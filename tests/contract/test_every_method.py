@@ -210,7 +210,9 @@ def test_it_has_a_report_with_a_section_for_all_that_it_does(case):
 
 def test_an_operation_that_it_lacks_is_refused_with_a_method_that_has_it(case):
     for operation in OPERATIONS.keys() - case.model.manifest.operations:
-        with pytest.raises(UnsupportedOperation, match="such as --method"):
+        with pytest.raises(
+            UnsupportedOperation, match="--index" if operation == "similar" else "such as --method"
+        ):
             case.model.call(OPERATIONS[operation], case.rows)
 
 

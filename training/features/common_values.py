@@ -4,10 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ...data.readers.dataset import has_many_holders
 from ...data.schema.column import MIN_ROWS
 from ...data.schema.dates import YEAR
 
-_MANY_HOLDERS = 10
 _PLACEHOLDER_GAP = 3  # times the range of the other values
 _PLACEHOLDER_YEARS = 20
 
@@ -76,14 +76,6 @@ def find_placeholders(column: np.ndarray, is_date: bool, holders: np.ndarray | N
         return [np.nan, np.nan]
     second = find_placeholder(np.where(column == first, np.nan, column), is_date, holders)
     return [first, np.nan if second is None else second]
-
-
-def has_many_holders(holders: np.ndarray) -> np.ndarray:
-    """`(identifiers,)`: whether each has so many holders that a range of values can be asked to mix several.
-
-    A few machines or shops may each have a range of their own, and pooling those leaves nothing to learn.
-    """
-    return holders.max(0, initial=0) >= _MANY_HOLDERS - 1  # they are numbered from 0
 
 
 def in_common_group(groups: np.ndarray, holders: np.ndarray | None = None) -> np.ndarray:

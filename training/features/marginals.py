@@ -12,7 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from .common_values import MIN_ROWS, Tally, has_many_holders
+from ...data.readers.dataset import has_many_holders
+from .common_values import MIN_ROWS, Tally
 from .grid import NO_GRID, find_grid
 
 _SPIKE_SHARE = 0.03

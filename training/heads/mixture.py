@@ -15,11 +15,11 @@ _PRIOR_ROWS = 2  # for each dimension: the weight of the pooled covariance in ea
 class Mixture(nn.Module):
     """A Gaussian for each cluster, in float64. Its buffers are empty where clusters are only centres."""
 
-    added_buffers = ("lenses", "offsets", "log_weights")
+    added_buffers = ("whitenings", "offsets", "log_weights")
 
     def __init__(self) -> None:
         super().__init__()
-        self.lenses: Tensor = nn.Buffer(torch.empty(0))  # (width, clusters * width): each one's whitening
+        self.whitenings: Tensor = nn.Buffer(torch.empty(0))  # (width, clusters * width): side by side
         self.offsets: Tensor = nn.Buffer(torch.empty(0))  # (clusters * width,): each one's whitened mean
         self.log_weights: Tensor = nn.Buffer(torch.empty(0))  # (clusters,), less half the log determinants
 
@@ -34,16 +34,16 @@ class Mixture(nn.Module):
         prior, ridge = _PRIOR_ROWS * width, _RIDGE * points.var(0).mean().clamp(min=1e-12)
         covariances = (scatters + prior * scatters.sum(0) / len(points)) / (sizes + prior)[:, None, None]
         roots = torch.linalg.cholesky(covariances + ridge * torch.eye(width))
-        lenses = roots.inverse().mT  # (clusters, width, width)
-        mixture.lenses = lenses.transpose(0, 1).flatten(1).contiguous()
-        mixture.offsets = (means[:, None] @ lenses).flatten()
+        whitenings = roots.inverse().mT  # (clusters, width, width)
+        mixture.whitenings = whitenings.transpose(0, 1).flatten(1).contiguous()
+        mixture.offsets = (means[:, None] @ whitenings).flatten()
         mixture.log_weights = sizes.log() - roots.diagonal(dim1=1, dim2=2).log().sum(1)
         return mixture
 
     def forward(self, points: Tensor) -> Tensor:
         """Return the logits of each point's cluster, `(rows, clusters)`."""
-        whitened = points.double() @ self.lenses - self.offsets
-        squares = (whitened * whitened).view(-1, len(self.log_weights), len(self.lenses)).sum(2)
+        whitened = points.double() @ self.whitenings - self.offsets
+        squares = (whitened * whitened).view(-1, len(self.log_weights), len(self.whitenings)).sum(2)
         return self.log_weights - squares / 2
 
 

@@ -66,6 +66,12 @@ def assert_every_operation(client, store, names, inputs, keep=()):
     return done
 
 
+def test_the_clusters_description_matches_the_local_models(admin, store):
+    described = store.load("customers").clusters()
+    assert admin.model("customers").clusters() == described == admin.clusters("customers")
+    assert sum(each["share"] for each in described.clusters) == pytest.approx(1, abs=0.01)
+
+
 def typed(frame):
     """The customers with narrow, categorical, boolean and zoned column types."""
     return frame.assign(
