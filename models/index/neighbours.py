@@ -18,6 +18,8 @@ _LINKS, _BUILD_BREADTH = 24, 64  # HNSW's M and efConstruction
 
 # The breadth of a search (HNSW's efSearch) is the least that reaches this recall on codes outside the graph.
 _RECALL, _TRIAL_CODES, _TRIAL_K = 0.994, 1000, 10
+# Codes with no structure would need milliseconds for that, so past this breadth a lower recall will do.
+_WIDE, _WIDE_RECALL = 256, 0.97
 _BREADTHS = [round(16 * 2 ** (step / 4)) for step in range(25)]  # from 16 to 1,024
 
 _THREADED_QUERIES = 64  # fewer are searched sooner than threads are woken
@@ -108,9 +110,11 @@ class Neighbours:
 
     def _least_breadth(self, trial: np.ndarray) -> int:
         furthest = self.scan(trial, _TRIAL_K)[0][:, -1:] * (1 + 1e-5)  # any code as near as this is right
-        recalls = (np.mean(self._walk(trial, _TRIAL_K, each)[0] <= furthest) for each in _BREADTHS)
-        enough = (each for each, recall in zip(_BREADTHS, recalls, strict=True) if recall >= _RECALL)
-        return next(enough, _BREADTHS[-1])
+        for breadth in _BREADTHS:
+            recall = np.mean(self._walk(trial, _TRIAL_K, breadth)[0] <= furthest)
+            if recall >= (_RECALL if breadth < _WIDE else _WIDE_RECALL):
+                return breadth
+        return _BREADTHS[-1]
 
 
 def _search(index: Any, queries: np.ndarray, k: int, settings: Any) -> Found:
