@@ -15,6 +15,7 @@ from .errors import InvalidInput, quoted
 from .flattening import MAX_NESTED_COLUMNS, Flattener, ModelFlattener
 from .names import normalise_text
 from .nested import names_by_parent
+from .serialisation import dumps
 
 _NULL_TYPE_ID = pa.null().id
 _VIEW_REPLACEMENTS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
@@ -145,22 +146,31 @@ def frame_like(given: Any, columns: pa.Table | dict[str, np.ndarray]) -> Any:
     return _with_index_of(given, _to_pandas(columns, given))
 
 
-def frame_columns(frame: Any) -> dict[Any, Any]:
+def frame_columns(frame: Any) -> dict[str, Any]:
     """A frame's own columns, by name."""
     if hasattr(frame, "iloc") or _is_polars(frame):
         names = list(frame.columns)
     else:
         names = (frame := frame_to_arrow(frame)).column_names
-    for name, _ in filter(lambda pair: pair[1] > 1, Counter(map(str, names)).items()):
-        raise InvalidInput(f"The table has two columns called {quoted(name)}; rename one.")
+    if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
+        raise InvalidInput(f"The table has two columns called {quoted(repeated[0])}; rename one.")
     return {str(name): frame[name] for name in names}
 
 
 def frame_of_columns(given: Any, columns: dict[str, Any]) -> Any:
     """A frame like `given`, of columns that are arrays, lists or those of such frames."""
     if hasattr(given, "iloc"):
-        return sys.modules["pandas"].DataFrame(columns, given.index if len(given) else None)
-    return sys.modules["polars"].DataFrame(columns, strict=False) if _is_polars(given) else pa.table(columns)
+        own = {str(name): name for name in given.columns}
+        arrays = {own.get(name, name): getattr(cells, "array", cells) for name, cells in columns.items()}
+        return _with_index_of(given, sys.modules["pandas"].DataFrame(arrays))
+    columns = {name: _with_json(cells) if type(cells) is list else cells for name, cells in columns.items()}
+    return sys.modules["polars"].DataFrame(columns) if _is_polars(given) else pa.table(columns)
+
+
+def _with_json(cells: list[Any]) -> pa.Array:
+    """A list as an Arrow array. Objects become JSON text, since the types of their values may differ."""
+    items = chain.from_iterable(cell if type(cell) is list else [cell] for cell in cells)
+    return python_to_arrow([dumps(cell).decode() for cell in cells] if dict in map(type, items) else cells)
 
 
 def _to_pandas(table: pa.Table, given: Any) -> Any:

@@ -8,10 +8,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from .answers import Answer, OutputForm, changed_names, free_name, nested_lists, prefix_clashing_names
+from .answers import Answer, OutputForm, changed_names, nested_lists
 from .errors import InvalidInput, InvalidOption, quoted, suggest
 from .inputs import as_rows, columns_to_dicts, is_frame, is_numeric_array
-from .keeping import ALL_COLUMNS, columns_of_rows, in_place, rows_in_place
+from .kept_columns import ALL_COLUMNS, in_place, rows_in_place
 from .operations import (
     CLUSTER,
     DENOISE,
@@ -24,50 +24,11 @@ from .operations import (
     GenerateOptions,
     Operation,
     Options,
-    RowOptions,
 )
+from .reply import Reply, RowsReply
 from .targets import PREDICTION_FIELDS, class_probabilities, predicted_columns, python_rows
 
-_ABOUT = ("model", "version", "warnings")
-
 OutputType = Literal["rows", "array", "pandas", "polars", "arrow"]
-
-
-class Reply(dict[str, Any]):
-    """A reply's fields, by key or as attributes, with `model`, `version` and `warnings`."""
-
-    _like: Any = None  # the caller's frame, if there was one
-    _kept: Mapping[str, Any] = {}  # under the input's own names
-
-    def to_frame(self) -> Any:
-        """The kept columns and then the fields, as one frame: of the inputs' kind, or else of pandas."""
-        from .frames import frame_columns, frame_of_columns
-
-        like, columns = _empty_of_type("pandas") if self._like is None else self._like, dict(self._kept)
-        for field in list(self)[len(_ABOUT) + len(self._kept) :]:
-            values, parts = self[field], {field: self[field]}
-            if isinstance(values, dict):  # a frame for each label
-                parts = {
-                    f"{field}_{label}_{name}": cells
-                    for label, frame in values.items()
-                    for name, cells in frame_columns(frame).items()
-                }
-            elif is_frame(values):
-                parts = frame_columns(values)
-            elif isinstance(values, np.ndarray) and values.ndim > 1:
-                parts = {f"{field}_{at}": cells for at, cells in enumerate(values.reshape(len(values), -1).T)}
-            elif field in ("outputs", "predictions") and isinstance(values[0], dict):
-                parts = columns_of_rows(list(values))
-            if field == "outputs" and "changed" in self and columns.keys() <= parts.keys():
-                columns = {}  # they are in `outputs` already
-            columns |= {free_name(name, field, columns): cells for name, cells in parts.items()}
-        return frame_of_columns(like, columns)
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(f"This reply has no {name!r}; it has {', '.join(self)}.") from None
 
 
 class Operations(ABC):
@@ -90,7 +51,7 @@ class Operations(ABC):
 
     def call(
         self, operation: Operation, inputs: Any = None, form: OutputType | None = None, **settings: Any
-    ) -> Reply:
+    ) -> RowsReply:
         """Run any operation. `settings` are its options, and `codes` for `generate`."""
         codes, inputs = settings.pop("codes", None), as_rows(inputs)
         options = operation.parse_options(settings)
@@ -100,33 +61,32 @@ class Operations(ABC):
             raise InvalidInput(f"There are no rows to {operation.name}; pass them as the first argument.")
         like = inputs if form is None else _empty_of_type(form)
         kind = "frame" if is_frame(like) else "array" if is_numeric_array(like) else "rows"
-        keeps_all, kept = isinstance(options, RowOptions) and ALL_COLUMNS in options.keep, {}
-        if keeps_all and is_frame(
-            inputs
-        ):  # its own columns are used, so they keep their types and never travel
-            from .frames import frame_columns
-
-            kept, options = frame_columns(inputs), options.model_copy(update={"keep": ()})
-        answer = self._answer(operation, inputs, options, codes, kind)
-        kept = (
-            kept if kept and len(inputs) == len(answer) else answer.kept
-        )  # ratings have a row for each user
-        if operation is ENCODE and not settings.get(
-            "keep"
-        ):  # `encode` returns the codes alone, so these would go unseen
+        keeps_all = ALL_COLUMNS in options.echoed
+        # A frame's own columns are used, so that they keep their types and never travel.
+        keeps_frame = keeps_all and is_frame(inputs)
+        sent = options.model_copy(update={"keep": ()}) if keeps_frame else options
+        answer = self._answer(operation, inputs, sent, codes, kind)
+        if operation is ENCODE and not options.echoed:  # the codes go back alone, so these would go unseen
             for warning in answer.warnings:
                 warnings.warn(warning, stacklevel=3)
-        converted = _fields_as_frames(answer, like) if kind == "frame" else _fields_as_dicts(answer, kind)
-        if "changed" in answer.fields:
-            converted["changed"] = changed_names(answer.columns, answer.fields["changed"])
-        fields = answer.fields | converted
-        if keeps_all and operation is DENOISE:
-            fields["outputs"] = _outputs_in_place(like, kept, fields["outputs"])
-        reply = Reply(
-            {key: getattr(answer, key) for key in _ABOUT} | prefix_clashing_names(fields, kept) | fields
+
+        fields = answer.fields | (
+            _fields_as_frames(answer, like) if kind == "frame" else _fields_as_dicts(answer, kind)
         )
-        reply._like, reply._kept = like if kind == "frame" else None, kept
-        return reply
+        if "changed" in fields:
+            fields["changed"] = changed_names(answer.columns, fields["changed"])
+        kept = answer.kept
+        if keeps_frame and not kept and len(inputs) == len(answer):  # ratings keep their users instead
+            from .frames import frame_columns
+
+            kept = frame_columns(inputs)
+        outputs = (
+            _outputs_in_place(like, kept, fields["outputs"]) if keeps_all and operation is DENOISE else None
+        )
+        fields |= {} if outputs is None else {"outputs": outputs}
+        return RowsReply.of(
+            answer, kept, fields, like if kind == "frame" else None, is_in_place=outputs is not None
+        )
 
     def encode(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Any:
         """Turn rows into codes (embeddings), `(rows, latent)`: an array, or a frame for a frame.
@@ -136,22 +96,22 @@ class Operations(ABC):
         reply = self.call(ENCODE, inputs, keep=keep)
         return reply if keep else reply.codes
 
-    def reconstruct(self, inputs: Any, *, explain: bool = False, keep: str | Sequence[str] = ()) -> Reply:
+    def reconstruct(self, inputs: Any, *, explain: bool = False, keep: str | Sequence[str] = ()) -> RowsReply:
         """Rebuild and score rows: `outputs`, `errors`, `anomaly_scores`; with `explain`, `column_errors`."""
         return self.call(RECONSTRUCT, inputs, explain=explain, keep=keep)
 
-    def score(self, inputs: Any, *, explain: bool = False, keep: str | Sequence[str] = ()) -> Reply:
+    def score(self, inputs: Any, *, explain: bool = False, keep: str | Sequence[str] = ()) -> RowsReply:
         """Score rows as anomalies: `anomaly_scores`; with `explain`, `reasons` or for images `anomaly_maps`.
 
         `reasons` has a list for each row, of up to three dicts with `column`, `value`, `expected` and `rule`.
         """
         return self.call(SCORE, inputs, explain=explain, keep=keep)
 
-    def cluster(self, inputs: Any, *, soft: bool = False, keep: str | Sequence[str] = ()) -> Reply:
+    def cluster(self, inputs: Any, *, soft: bool = False, keep: str | Sequence[str] = ()) -> RowsReply:
         """Assign rows to `clusters`, with `distances`; with `soft`, `memberships`; for a SOM, `nodes`."""
         return self.call(CLUSTER, inputs, soft=soft, keep=keep)
 
-    def similar(self, inputs: Any, *, k: int = 10, keep: str | Sequence[str] = ()) -> Reply:
+    def similar(self, inputs: Any, *, k: int = 10, keep: str | Sequence[str] = ()) -> RowsReply:
         """Find each row's `k` nearest in the model's index: `ids` and `distances`, both `(rows, k)`."""
         return self.call(SIMILAR, inputs, k=k, keep=keep)
 
@@ -163,7 +123,7 @@ class Operations(ABC):
         smooth: bool = False,
         explain: bool = False,
         keep: str | Sequence[str] = (),
-    ) -> Reply:
+    ) -> RowsReply:
         """Clean rows and impute missing values, as `outputs`. A table's `changed` names the changes.
 
         A table's given cell changes only if it is plainly wrong. With `only_missing` none does, and with
@@ -173,7 +133,7 @@ class Operations(ABC):
             DENOISE, inputs, only_missing=only_missing, smooth=smooth, explain=explain, keep=keep
         )
 
-    def predict(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Reply:
+    def predict(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> RowsReply:
         """Predict the label columns: `predictions`, and for classes, `probabilities` by column and class.
 
         Each has a dict for every row. A frame gives a frame of predictions, and for each label column a
@@ -194,7 +154,7 @@ class Operations(ABC):
         inputs: Any = None,
         codes: Any = None,
         form: OutputType | None = None,
-    ) -> Reply:
+    ) -> RowsReply:
         """Generate `outputs`: new rows, which may hold `given` cells, be like `inputs`, or decode `codes`.
 
         A table's are in the `form` named, or else in that of the inputs, or else a list of dicts. They
@@ -213,13 +173,13 @@ def _empty_of_type(form: OutputType) -> Any:
 
 
 def _outputs_in_place(given: Any, kept: dict[str, Any], outputs: Any) -> Any:
-    """A table's `outputs` as whole rows of the input."""
+    """A table's `outputs` as whole rows of the input, or None if they are not its named rows."""
+    if not kept or len(outputs) != len(next(iter(kept.values()))):  # ratings have a line for each item
+        return None
     if not is_frame(outputs):
-        return rows_in_place(kept, outputs) if isinstance(outputs, list) else outputs
+        return rows_in_place(kept, outputs) if isinstance(outputs[0], dict) else None
     from .frames import frame_columns, frame_of_columns
 
-    if len(outputs) != len(next(iter(kept.values()), outputs)):  # ratings have a line for each item
-        return outputs
     return frame_of_columns(given, in_place(kept, frame_columns(outputs)))
 
 

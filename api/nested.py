@@ -26,6 +26,19 @@ def stands_for_nulls(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str | dict | bool) and not cell)
 
 
+def with_nested(holder: Any, name: str, cell: Any) -> Any:
+    """A copy of an object or a list with `cell` at the dotted `name`, or None if it has no such place."""
+    is_list = isinstance(holder, list)
+    for key, inner in enumerate(holder) if is_list else holder.items() if isinstance(holder, dict) else ():
+        rest = name.removeprefix(step := normalise_text(str(key)))
+        changed = with_nested(inner, rest[1:], cell) if name.startswith(f"{step}.") else None
+        if name == step or changed is not None:
+            copy = holder.copy()
+            copy[key] = cell if name == step else changed
+            return copy
+    return None
+
+
 def lift_nested(rows: Sequence[Any], names: Collection[str]) -> Sequence[Any]:
     """The rows, each with those of `names` that lie inside its objects and lists as keys of its own."""
     parents, wanted = names_by_parent(names), set(names)

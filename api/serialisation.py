@@ -20,7 +20,9 @@ _DTYPES = {name: np.dtype(name).newbyteorder("<") for name in (
 
 
 def _json_default(cell: Any) -> Any:
-    """Convert what orjson cannot write: a strided array, some numpy scalars, or a decimal."""
+    """Convert what orjson cannot write: a strided array, some numpy scalars, bytes, or a decimal."""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
     return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
 
 

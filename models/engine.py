@@ -33,6 +33,7 @@ from ..data.schema.column_set import as_inputs, with_blanks
 from ..data.schema.holding import hand_back, match_formats
 from .catalogue import catalogue, methods_serving
 from .confidence import confidence_of
+from .file_shape import FileShape
 from .generation import GenerationChunk, first_rows, generation_graph, label_feeds, plan_generation
 from .given_row import GivenRow
 from .index import Index
@@ -40,7 +41,6 @@ from .manifest import Manifest
 from .reasons import Explainer, anomaly_maps
 from .runtime import Runtime, Session, affordable_rows
 from .screening import Screen
-from .whole_rows import WholeRows
 
 # A graph gets at most this much at once, so that its working memory is constant however long the input is.
 _CHUNK_CELLS = 2**18
@@ -85,6 +85,7 @@ class Engine:
         self.runtime = runtime
         table = self.schema if self.schema.kind == "table" else None
         self._private, self._unlearned = (table.private_at, table.unlearned_at) if table else ([], [])
+        self._texts = table.text_at if table else []
         self._complete = {
             graph: tensor.name
             for graph, layout in manifest.graphs.items()
@@ -208,9 +209,8 @@ class Engine:
         if "smoothed" in fields:
             fields = {"outputs": fields["smoothed"]}
         elif type(options) is SimilarOptions:
-            fields = dict(
-                zip(("ids", "distances"), self.index.search(fields["codes"], options.k), strict=True)
-            )
+            ids, distances = self.index.search(fields["codes"], options.k)
+            fields = {"ids": ids, "distances": distances}
             rows.warnings += self.index.warnings
         if self._private and "outputs" in fields:
             fields["outputs"][:, self._private] = rows.values[:, self._private]
@@ -224,6 +224,8 @@ class Engine:
             self._explain_scores(result)
         elif rows.given:  # only the withheld and the text columns are held
             rows.given.untouched = ~np.isnan(self._cells(rows))
+        if self._texts and rows.given and rows.given.untouched is not None:
+            rows.given.untouched[:, self._texts] = True  # even "None", since no text is ever filled in
         if rows.is_whole:
             result.is_in_place = type(options) is DenoiseOptions
         elif rows.kept:
@@ -291,25 +293,25 @@ class Engine:
         The chunks are the same over every interface, and so are the rows.
         """
         self.require(GENERATE)
-        whole = (
-            WholeRows(self.manifest, options.keep) if options.keep and self.schema.kind == "table" else None
-        )
-        first = options.skip
+        is_wider = options.keep and self.schema.kind == "table"
+        file_shape, first = FileShape(self.manifest, options.keep) if is_wider else None, options.skip
         for chunk in self.generation_chunks(options, like, codes):
             wanted = "outputs" if options.gaps else self._complete.get(chunk.graph, "outputs")
             result = self.generation_result(chunk, self.run(chunk.graph, [wanted], chunk.feeds))
-            if whole:
-                result = whole.widen(
-                    result, self._labels(result, options, first) if whole.has_labels else None, first
-                )
-                first += len(result)
+            if file_shape:
+                labels = self._draw_labels(chunk, result, options, first) if file_shape.has_labels else None
+                result, first = file_shape.widen(result, labels, first), first + len(result)
             yield result
 
-    def _labels(self, result: Result, options: GenerateOptions, first: int) -> np.ndarray:
+    def _draw_labels(
+        self, chunk: GenerationChunk, result: Result, options: GenerateOptions, first: int
+    ) -> np.ndarray:
         rows = as_inputs(result.fields["outputs"], self.width)
-        return self.run(
-            "labels", ["labels"], label_feeds(self.manifest, options, rows, first, self.chunk_rows)
-        )["labels"]
+        if self._texts and chunk.graph == "given":
+            places = [*self._texts, *range(self.schema.width, self.width)]
+            rows[:, places] = chunk.feeds["inputs"][:, places]
+        feeds = label_feeds(self.manifest, options, rows, first, self.chunk_rows)
+        return self.run("labels", ["labels"], feeds)["labels"]
 
     def generation_chunks(
         self, options: GenerateOptions, like: Sequence[Rows] | None = None, codes: Any = None

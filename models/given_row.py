@@ -71,7 +71,12 @@ class GivenRow:
 
 def _read_cell(column: Column, cell: Any) -> float:
     subject = f"{_PLACE}, column {quoted(column.name)}"
-    if isinstance(cell, str) and len(cell) > _MAX_LENGTH and cell not in column.values:
+    if (
+        isinstance(cell, str)
+        and len(cell) > _MAX_LENGTH
+        and column.kind != "text"
+        and cell not in column.values
+    ):
         raise InvalidInput(f"{subject} has over {_MAX_LENGTH} characters, and is none of its categories.")
     try:
         value = column.read(cell)
@@ -102,7 +107,7 @@ def _column_error(manifest: Manifest, name: str) -> InvalidInput:
         return InvalidInput(f"{subject} is the model's condition; give its class as 'condition'.")
     if name in schema.labels:
         return InvalidInput(
-            f"{subject} is a label, which new rows do not have; train without --label for it."
+            f"{subject} is a label, which is drawn after the other cells; train without --label for it."
         )
     if name in left_out:
         return InvalidInput(f"{subject} was left out of the model ({left_out[name]}); drop it.")

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..api.answers import Answer, OutputForm, free_name
+from ..api.answers import Answer, OutputForm
 from ..api.errors import InvalidInput, LatentryError
 from ..api.inputs import is_frame, is_numeric_array, is_path
-from ..api.model import Operations, Reply
+from ..api.model import Operations
 from ..api.operations import SCORE, GenerateOptions, Operation, Options, ScoreOptions
+from ..api.reply import Reply
 from ..data.files.image_folders import read_image_paths
 from ..data.readers.file import read_chunks
 from ..data.readers.options import ReadOptions
@@ -69,9 +69,8 @@ class Model(Operations):
         options = options.model_copy(update={"explain": options.explain or self.schema.kind != "image"})
         schema, score = self.engine.schema_for(options), self.engine.anomaly_scores
         rows, scores = read_top_rows(source, schema, reading, count, score, options.keep)
-        result = self.engine.answer(SCORE, replace(rows, kept={}), options)
+        result = self.engine.answer(SCORE, rows, options)
         result.fields["anomaly_scores"] = scores  # as ranked, since another batch may change the last bit
-        result.rows.kept = {free_name(name, "kept", result.fields): own for name, own in rows.kept.items()}
         return result
 
     def _answer(

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..api.errors import InvalidInput, TooLarge
 from ..api.inputs import is_frame
-from ..api.keeping import kept_names
+from ..api.kept_columns import kept_names
 from ..api.layout import ARROW
 from ..data.files.limits import OutOfMemoryGuard
 from ..data.files.source import is_compressed

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ..api.keeping import own_names
+from ..api.kept_columns import own_names
 from ..data.readers.dataset import Dataset
 from ..data.schema.from_python import encode_column
 from ..models.manifest import Condition, RuleSummary

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..inputs import is_frame, is_numeric_array
-from ..keeping import ALL_COLUMNS, columns_of_rows, kept_names
+from ..kept_columns import ALL_COLUMNS, columns_of_rows, kept_names
 from ..layout import ARROW, FILE_CHUNK, JSON, NPY, Layout, TextLayout
 from ..names import normalise_text
 from ..serialisation import dumps, npy_header

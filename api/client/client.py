@@ -9,8 +9,8 @@ from math import inf
 from typing import IO, Any, Self
 
 from ..errors import TrainingFailed
-from ..model import Reply
 from ..names import Reference, validate_name
+from ..reply import Reply
 from ..serialisation import dumps
 from .connection import Connection
 from .payloads import as_file

@@ -114,7 +114,7 @@ class FileChunker:
         model |= self._layout.sheet_cells
         sheet = read_sheet(self._source, None, model, notes := [])
         lines = _csv_lines([column.text for column in sheet.columns])
-        if model and (sheet.formats or "stored" in model.values()):
+        if model and (not sheet.is_shown_as_stored or "stored" in model.values()):
             # The service finds the header, and so which column is which.
             layout = self._infer_from_sample(iter(lines), _FOOTER_LINES, is_array=False)
             found, top = json.loads(layout.reading), layout.header_lines

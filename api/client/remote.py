@@ -20,9 +20,10 @@ from ..answers import MEDIA_TYPES, Answer, OutputForm
 from ..errors import BadRequest, InvalidInput, LatentryError
 from ..inputs import is_frame, is_numeric_array, is_path
 from ..layout import Layout, TextLayout
-from ..model import Operations, Reply
+from ..model import Operations
 from ..names import Reference
 from ..operations import GenerateOptions, Operation, Options
+from ..reply import Reply
 from .chunks import Chunk, Chunker
 from .connection import SLICE_BYTES, Connection
 from .files import FileChunker

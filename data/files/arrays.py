@@ -10,7 +10,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from ...api.errors import InvalidOption, TooLarge, quoted, suggest
-from ...api.keeping import kept_names
+from ...api.kept_columns import kept_names
 from ...api.serialisation import read_npy_header
 from .limits import HELD_BYTES
 from .source import Source

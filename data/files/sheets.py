@@ -16,7 +16,15 @@ from ...api.errors import InvalidOption, quoted, suggest
 from ...api.layout import SheetCells
 from ...api.names import column_key
 from .cell_formats import CLOCK, PERCENT, Formatted, SheetFormats, ods_formats, xlsx_formats
-from .shown_cells import SheetColumn, drop_midnights, pc, show_leading_zeros, show_percentages, show_times
+from .shown_cells import (
+    SheetColumn,
+    drop_midnights,
+    pc,
+    show_all_digits,
+    show_leading_zeros,
+    show_percentages,
+    show_times,
+)
 from .source import ZIP_SIGNATURES, SeveralSheets, Source
 from .text import HEAD_ROWS
 from .workbook_sizes import check_workbook
@@ -47,10 +55,16 @@ class Sheet:
         keys = dict(enumerate(map(column_key, names)))
         return [self._show_column(at, readings.get(keys.get(at))) for at in range(len(self.columns))]
 
+    @property
+    def is_shown_as_stored(self) -> bool:
+        """Whether no cell has a format or too many digits, so that `show` would change none."""
+        return not self.formats and all(show_all_digits(column) is column for column in self.columns)
+
     def _show_column(self, at: int, reading: SheetCells | None) -> SheetColumn:
         column, formats = self.columns[at], self.formats.get(at, {})
         if reading == "stored":
             return column._replace(text=drop_midnights(column.text))
+        column = show_all_digits(column)
         if reading == "percentages":
             column = show_percentages(column, formats)
         elif reading != "times":

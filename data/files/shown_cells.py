@@ -37,6 +37,16 @@ def show_percentages(column: SheetColumn, formats: Mapping[str, Formatted]) -> S
     return SheetColumn(pc.coalesce(typed.cast(pa.string()), column.text), typed)
 
 
+def show_all_digits(column: SheetColumn) -> SheetColumn:
+    """Write out the whole numbers that Arrow gives an exponent, such as bar codes."""
+    numbers = column.typed
+    is_long = pc.and_(pc.greater_equal(pc.abs(numbers), 1e10), pc.less(pc.abs(numbers), 2.0**53))
+    whole = pc.if_else(pc.and_(is_long, pc.equal(pc.floor(numbers), numbers)), numbers, None)
+    if whole.null_count == len(whole):
+        return column
+    return column._replace(text=pc.coalesce(whole.cast(pa.int64()).cast(pa.string()), column.text))
+
+
 def show_leading_zeros(column: SheetColumn, formats: Mapping[str, Formatted], is_code: bool) -> SheetColumn:
     """Whole numbers as text, in the cells whose format is a mask of digits such as 00000.
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ...api.errors import AmbiguousFile, InvalidInput, TooLarge
 from ...api.frames import with_plain_text
-from ...api.keeping import ALL_COLUMNS, kept_names
+from ...api.kept_columns import ALL_COLUMNS, kept_names
 from ..files.arrow_sizes import declared_sizes, expanded_size
 from ..files.columnar import ARROW_ERRORS, ParquetReader, open_arrow
 from ..files.limits import BLOCK_CELLS, Limit

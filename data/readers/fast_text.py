@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from ...api.errors import LatentryError
-from ...api.keeping import ALL_COLUMNS
+from ...api.kept_columns import ALL_COLUMNS
 from ...api.names import normalise_text
 from ..schema import Rows, TableSchema
 from ..schema.from_python import encode_array, encode_cells, encode_list

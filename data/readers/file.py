@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...api.errors import InvalidInput
-from ...api.keeping import ALL_COLUMNS
+from ...api.kept_columns import ALL_COLUMNS
 from ..files.arrays import StoredArray, channels_last, find_arrays, kept_columns, slices_of
 from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
 from ..files.source import Source, data_name, resolve_path

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...api.answers import MAX_WARNINGS
-from ...api.keeping import kept_names
+from ...api.kept_columns import ALL_COLUMNS, kept_names
 from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
 from ..files.source import Source, data_name, resolve_path
 from ..schema import Rows, Schema, TableSchema
@@ -64,7 +64,6 @@ def _top_of_table(
     data: Any, schema: TableSchema, options: ReadOptions, count: int, score: Scorer, keep: Sequence[str]
 ) -> tuple[Rows, np.ndarray]:
     """The best rows so far are held as the file's own cells, and encoded again at the end."""
-    from ...api.frames import arrow_to_python
     from ..schema.from_arrow import find_columns
     from .tables.encode import encode_block, match_blocks
     from .tables.locale_formats import FileLocale
@@ -86,9 +85,8 @@ def _top_of_table(
             top, scores = top.take(best), scores[best]
     assert top is not None  # an empty file is refused
 
-    rows = encode_block(stream, schema, top, columns)
-    cells = top.parsed or map(arrow_to_python, top.table.columns)
-    whole = dict(zip(map(own_names.__getitem__, top.table.column_names), cells, strict=True))
+    rows = encode_block(stream, schema, top, columns, [ALL_COLUMNS])
+    whole = {own_names[name]: cells for name, cells in rows.kept.items()}
     rows.kept = _with_place(stream.unit.lower(), top.lines.tolist(), whole)
     rows.warnings = stream.notes.take() + warnings
     return rows, scores

@@ -26,7 +26,8 @@ def exact_cells(column: Column, values: np.ndarray, given: GivenColumn) -> dict[
     if column.kind == "duration":
         return _finer_durations(column, values, given.handed_back(False))
     is_lost = np.abs(values) >= EXACT_INTEGERS if column.is_numeric else values == UNKNOWN
-    if not len(rows := np.flatnonzero(is_lost & given.untouched)):
+    is_lost = given.handed_back(False) if column.kind == "text" else is_lost & given.untouched
+    if not len(rows := np.flatnonzero(is_lost)):
         return {}
     exact = _long_integer if column.is_numeric else _unknown_category
     cells = (exact(column, cell) for cell in given.cells_at(rows))

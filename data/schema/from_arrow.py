@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ...api.errors import InvalidInput, quoted
 from ...api.frames import arrow_to_python
-from ...api.keeping import ALL_COLUMNS
+from ...api.kept_columns import ALL_COLUMNS
 from ...api.names import normalise_text
 from .arrow_arrays import (
     NUMERIC_TYPE_IDS,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...api.errors import InvalidInput, quoted, suggest
-from ...api.keeping import ALL_COLUMNS, columns_of_rows, kept_names
+from ...api.kept_columns import ALL_COLUMNS, columns_of_rows, kept_names
 from ...api.nested import lift_nested
 from .column import UNKNOWN, CellError, Column
 from .column_set import ColumnSet

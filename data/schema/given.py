@@ -144,6 +144,15 @@ def _join_column(parts: list[tuple[Any, int]]) -> Any:
     )
 
 
+def with_nulls_for_blanks(cells: Any) -> Any:
+    """A list or an Arrow array, with a null for each empty text."""
+    if type(cells) is list:
+        return [None if cell == "" else cell for cell in cells]
+    from .arrow_arrays import is_text, pc
+
+    return pc.if_else(pc.equal(cells, ""), None, cells) if is_text(cells.type) else cells
+
+
 def as_list(cells: Any) -> list[Any]:
     """A list or an Arrow array of text, numbers or booleans as a new list."""
     return cells.copy() if type(cells) is list else cells.to_pylist()

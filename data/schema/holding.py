@@ -12,7 +12,7 @@ from .column_set import ColumnSet
 from .date_columns import epoch_seconds, to_datetime64
 from .dates import parse_date
 from .exact_cells import EXACT_INTEGERS
-from .given import GivenCells, GivenColumn, Origin
+from .given import GivenCells, GivenColumn, Origin, with_nulls_for_blanks
 from .literals import UNIT, DecimalMark, parse_number
 from .number_format import PLAIN, NumberFormat
 from .rows import FEW_ROWS
@@ -84,6 +84,8 @@ def hold_columns(
 ) -> GivenCells:
     """Hold the columns of a file or a frame. `read_by` turned them into the (rows, width) `values`."""
     read_by = read_by or schema.columns
+    if origin == "text":  # In a file, an empty text is a blank.
+        cells |= {at: with_nulls_for_blanks(cells[at]) for at in schema.text_at if at in cells}
     if origin == "json" and all(map(_reads_alike, schema.columns, read_by)):
         return GivenCells(origin, cells)
     given, missing = GivenCells(origin, cells, read_by=read_by), np.isnan(values)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...api.errors import InvalidInput, TooLarge, quoted
 from ...api.inputs import is_frame, is_numeric_array, is_pillow_image
-from ...api.keeping import kept_names
+from ...api.kept_columns import kept_names
 from .given import GivenCells
 from .rows import (
     FrozenModel,

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput, InvalidOption, quoted, suggest
-from ...api.keeping import kept_names
+from ...api.kept_columns import kept_names
 from .arrow_arrays import cells_at, distinct_cells, is_text, pc, plain_array, single_chunk
 from .column import CellError, Column
 from .from_arrow import encode_arrow_column, find_columns

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...api.errors import InvalidInput, quoted
 from ...api.inputs import is_frame, is_numeric_array
-from ...api.keeping import kept_names
+from ...api.kept_columns import kept_names
 from .column import CellError, Column
 from .given import GivenCells
 from .literals import as_id

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from ...api.errors import InvalidInput, quoted, suggest
-from ...api.keeping import check_density
+from ...api.kept_columns import check_density
 from ...api.names import column_key
 from .given import GivenCells
 

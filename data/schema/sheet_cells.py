@@ -7,7 +7,7 @@ from ...api.layout import SheetCells
 from .column import Column
 
 _YEAR_1905 = -2_051_222_400  # in seconds since 1970
-_STORED_DATE = re.compile(r"1899-12-3|1900-0|1904-01-0|\d{4}-\d\d-\d\d$")
+_STORED_FORM = re.compile(r"[\d.]+e\+1\d$|1899-12-3|1900-0|1904-01-0|\d{4}-\d\d-\d\d$")
 
 
 def sheet_cells(columns: Iterable[Column]) -> dict[str, SheetCells]:
@@ -20,9 +20,9 @@ def _reading(column: Column) -> SheetCells:
         return "percentages"
     words = [value for value in column.values if isinstance(value, str)]
     # Release 0.1.0 learned a workbook's times as dates around 1900, every midnight as a bare date,
-    # and its codes without their zeros.
+    # long numbers with an exponent, and its codes without their zeros.
     has_years = column.kind == "datetime" and "%y" in column.date_format.lower()
-    if (has_years and column.typical < _YEAR_1905) or any(map(_STORED_DATE.match, words)):
+    if (has_years and column.typical < _YEAR_1905) or any(map(_STORED_FORM.match, words)):
         return "stored"
     digits = list(filter(str.isdecimal, words))
     lacks_zeros = len(set(map(len, digits))) > 1 and not any(word[0] == "0" != word for word in digits)

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ...api.errors import InvalidInput, NotAcceptable, quoted
 from ...api.inputs import is_frame
-from ...api.keeping import ALL_COLUMNS
+from ...api.kept_columns import ALL_COLUMNS
 from ...api.layout import MATRIX
 from .column import Column
 from .column_set import ColumnSet

@@ -48,7 +48,7 @@ def decode_to_type(
     if given is None or given.origin != "arrow":
         return _to_type(dtype, column, values)
     is_made = ~given.handed_back(column.is_tick_box)
-    if not is_made.any():
+    if not is_made.any() or column.kind == "text":
         return given.cells
     if is_text(dtype):
         return decode_formatted(column, values, given).cast(dtype)
@@ -87,7 +87,7 @@ def decode_typed(column: Column, values: np.ndarray, given: GivenColumn | None) 
     if given is None:
         return _to_typed(column, values)
     if given.origin == "arrow" and (
-        given.is_text or (column.kind, given.cells.type) == ("boolean", pa.bool_())
+        given.is_text or column.kind == "text" or (column.kind, given.cells.type) == ("boolean", pa.bool_())
     ):
         return decode_to_type(given.cells.type, column, values, given)
     if column.kind in CHOICE_KINDS and column.is_text:

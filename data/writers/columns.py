@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
 
 from ...api.answers import changed_names, free_name
-from ...api.keeping import in_place, own_names
+from ...api.kept_columns import in_place, own_names
 from ...api.serialisation import dumps
 from ...api.targets import class_probabilities, predicted_columns
 from ..result import Result
 from ..schema import Column, TableSchema
 from ..schema.column import CHOICE_KINDS
 from ..schema.exact_cells import EXACT_INTEGERS
-from ..schema.given import GivenCells
+from ..schema.given import GivenCells, with_nulls_for_blanks
 from ..schema.rows import kept_list
 from .explanations import confidence_columns, reason_columns
 
@@ -157,11 +158,12 @@ def _whole_group(result: Result, formatted: bool) -> ColumnGroup:
 
     schema, rows = result.manifest.data_schema, result.rows
     assert schema.kind == "table"
-    own, values = (
-        own_names(rows.kept, schema.names),
-        result.fields["outputs"] if result.is_in_place else rows.values,
-    )
-    encoded = {own.get(each.name, each.name): (each, values[:, at]) for at, each in enumerate(schema.columns)}
+    spellings = own_names(rows.kept, schema.names)
+    values = result.fields["outputs"] if result.is_in_place else rows.values
+    encoded = {
+        spellings.get(column.name, column.name): (column, values[:, at])
+        for at, column in enumerate(schema.columns)
+    }
     columns = {name: _kept_column(cells, formatted) for name, cells in rows.kept.items()}
     if result.is_in_place:
         outputs = schema.to_arrow(values, rows.given, formatted=formatted)
@@ -171,9 +173,8 @@ def _whole_group(result: Result, formatted: bool) -> ColumnGroup:
             if column.kind not in CHOICE_KINDS and not (np.abs(cells) >= EXACT_INTEGERS).any():
                 columns[name] = decode_typed(column.model_copy(update={"resolution": _EXACT}), cells, None)
     found = [encoded.get(name) for name in columns]
-    return ColumnGroup(
-        list(columns), list(columns.values()), [bool(each and each[0].is_numeric) for each in found], found
-    )
+    are_numbers = [bool(each and each[0].is_numeric) for each in found]
+    return ColumnGroup(list(columns), list(columns.values()), are_numbers, found)
 
 
 def _changed_texts(schema: TableSchema, changed: np.ndarray) -> np.ndarray:
@@ -211,11 +212,10 @@ def _kept_column(cells: Any, formatted: bool) -> "pa.Array":
     import pyarrow as pa
 
     from ...api.frames import text_array
-    from ..schema.arrow_arrays import pc
 
     if type(cells) is not list:
         if cells.type == pa.string():  # A blank is written with no quotes.
-            return pc.if_else(pc.equal(cells, ""), None, cells) if formatted else cells
+            return with_nulls_for_blanks(cells) if formatted else cells
         if not formatted or pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             return cells
     cells = kept_list(cells)
@@ -224,7 +224,8 @@ def _kept_column(cells: Any, formatted: bool) -> "pa.Array":
     if formatted and any(isinstance(cell, bytes) for cell in cells):
         cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
-    if (len(kinds) == 1 and UUID not in kinds) or kinds == {int, float}:
+    as_text = UUID in kinds or (formatted and timedelta in kinds)  # Arrow would write a count of microseconds
+    if (len(kinds) == 1 and not as_text) or kinds == {int, float}:
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(cells)
     return text_array(cells)

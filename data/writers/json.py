@@ -11,7 +11,7 @@ import orjson
 
 from ...api.answers import MAX_WARNINGS, changed_names, free_name, prefix_clashing_names
 from ...api.inputs import columns_to_dicts
-from ...api.keeping import columns_of_rows, rows_in_place
+from ...api.kept_columns import columns_of_rows, rows_in_place
 from ...api.serialisation import dumps
 from ...api.targets import PREDICTION_FIELDS, Target
 from ..result import Result

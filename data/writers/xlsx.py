@@ -1,7 +1,8 @@
 """Writes results as a workbook of one sheet, in which numbers and dates have their types and text is text."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,13 +15,15 @@ from ..result import Result
 from ..schema import Column
 from ..schema.date_columns import epoch_seconds, to_datetime64
 from ..schema.dates import DAY
+from ..schema.to_python import decode_numbers
 from .columns import arrow_table, column_groups
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _MAX_EXACT = 1e15  # a spreadsheet keeps 15 digits
 _SERIAL_OF_1970, _FIRST_SERIAL = 25569, 61  # before March 1900, spreadsheets disagree on the date
 # Text that a spreadsheet shows the same as a number: no leading zero, and too short to become 1.2E+11.
-_NUMBER = re.compile(r"-?(0|[1-9]\d{0,10})(\.\d+)?")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,10})(\.\d{1,20})?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _WIDTHS = (9, 40)  # of a column, in characters
 _PART_BYTES = 2**20
 _ADVICE = "ask for CSV or Parquet."
@@ -47,7 +50,7 @@ def write_xlsx(results: Iterable[Result]) -> Iterator[bytes]:
 
 
 def _write_sheet(book: Any, results: Iterable[Result]) -> None:
-    sheet, line, are_numbers = book.add_worksheet("Results"), 1, {}
+    sheet, line, guesses = book.add_worksheet("Results"), 1, {}
     # By type, since `write` would take text for a formula or a link.
     writers: dict[type, Callable[..., int]] = {
         str: sheet.write_string,
@@ -56,7 +59,7 @@ def _write_sheet(book: Any, results: Iterable[Result]) -> None:
         float: sheet.write_number,
     }
     for result in results:
-        names, columns = _sheet_columns(result, are_numbers)
+        names, columns = _sheet_columns(result, guesses)
         if len(names) > _MAX_COLUMNS or line + len(result) > _MAX_ROWS:
             raise NotAcceptable(
                 f"A sheet holds {_MAX_ROWS - 1:,} rows of {_MAX_COLUMNS:,} columns at most; {_ADVICE}"
@@ -82,30 +85,61 @@ def _write_header(book: Any, sheet: Any, names: list[str], columns: list[_SheetC
     sheet.freeze_panes(1, 0)
 
 
-def _sheet_columns(result: Result, are_numbers: dict[str, bool]) -> tuple[list[str], list[_SheetColumn]]:
-    """`are_numbers` remembers, by name, whether a column of text held only numbers when it was first seen."""
+def _sheet_columns(result: Result, guesses: dict[str, str]) -> tuple[list[str], list[_SheetColumn]]:
+    """`guesses` remembers, by name, what a kept column of untyped text held when it was first seen."""
     import pyarrow as pa
 
-    groups, columns = column_groups(result, formatted=True), []
+    groups, rows, columns = column_groups(result, formatted=True), result.rows, []
     encoded = [own for group in groups for own in group.encoded or [None] * len(group.names)]
-    table = arrow_table(groups)
+    table, untyped = arrow_table(groups), _untyped_columns(result)
     for name, array, own in zip(table.column_names, table.columns, encoded, strict=True):
         if array.type == pa.float32():  # whose digits past its own would be noise
             array = array.cast(pa.string()).cast(pa.float64())
         cells = _plain_cells(array)
-        if own and (typed := _typed(*own, cells)):
-            columns.append(typed)
-            continue
-        if name not in are_numbers and (texts := [cell for cell in cells if cell is not None]):
-            are_numbers[name] = all(type(cell) is str and _is_number(cell) for cell in texts)
-        if are_numbers.get(name):
-            cells = [float(cell) if type(cell) is str and _is_number(cell) else cell for cell in cells]
-        columns.append(_SheetColumn(cells))
+        if own:
+            columns.append(_model_column(*own, cells))
+        elif _is_plain_time(array.type):
+            columns.append(_dates(array.cast(pa.timestamp("us"), safe=False).to_numpy(), cells))
+        elif rows.is_untyped and name in rows.kept and array.type == pa.string():
+            if name not in guesses and any(cells):
+                guesses[name] = _guess(list(filter(None, cells)), may_be_numbers=name in untyped)
+            columns.append(_parsed(guesses.get(name), cells))
+        else:
+            columns.append(_SheetColumn(cells))
     return table.column_names, columns
 
 
-def _is_number(text: str) -> bool:
-    return len(text) <= 24 and bool(_NUMBER.fullmatch(text))
+def _untyped_columns(result: Result) -> Collection[str]:
+    """The kept columns whose numbers are text. A sheet has its own typed, and 1.234 may be a thousand."""
+    schema, kept = result.manifest.data_schema, result.rows.kept
+    has_types = any(type(cells) is not list and str(cells.type) != "string" for cells in kept.values())
+    return () if has_types or (schema.kind == "table" and schema.has_decimal_comma) else kept
+
+
+def _is_plain_time(dtype: Any) -> bool:
+    return str(dtype).startswith(("date", "timestamp")) and not getattr(dtype, "tz", None)
+
+
+def _guess(texts: list[str], *, may_be_numbers: bool) -> str:
+    """What all the texts are: "dates", "numbers", or else "text"."""
+    if all(map(_DATE.fullmatch, texts)):
+        return "dates"
+    if not (may_be_numbers and all(map(_NUMBER.fullmatch, texts))):
+        return "text"
+    is_version = len(set(map(float, texts))) < len(set(texts))  # as 1.10 is beside 1.1
+    return "text" if is_version else "numbers"
+
+
+def _parsed(guess: str | None, cells: list[Any]) -> _SheetColumn:
+    """Text as what it was guessed to be, wherever it is that."""
+    if guess == "numbers":
+        return _SheetColumn([float(cell) if cell and _NUMBER.fullmatch(cell) else cell for cell in cells])
+    if guess == "dates":
+        with suppress(ValueError):  # the 31st of February
+            return _dates(
+                np.array([cell and _DATE.fullmatch(cell) and cell for cell in cells], "M8[us]"), cells
+            )
+    return _SheetColumn(cells)
 
 
 def _plain_cells(array: Any) -> list[Any]:
@@ -120,20 +154,27 @@ def _plain_cells(array: Any) -> list[Any]:
     return list(map(plain, arrow_to_python(array)))
 
 
-def _typed(column: Column, values: np.ndarray, cells: list[Any]) -> _SheetColumn | None:
-    """A model's column of numbers, dates or durations. `cells` stand in where a sheet has no such value."""
+def _model_column(column: Column, values: np.ndarray, cells: list[Any]) -> _SheetColumn:
+    """A model's column, from its encoded values."""
     if column.kind == "datetime" and not column.is_time_of_day:
-        stamps, _ = to_datetime64(values, 1e-3, column.zone)
-        numbers = epoch_seconds(stamps) / DAY + _SERIAL_OF_1970
-        numbers[numbers < _FIRST_SERIAL] = np.nan
-        style = "yyyy-mm-dd" if column.resolution >= DAY else "yyyy-mm-dd hh:mm:ss"
-    elif column.kind in ("datetime", "duration"):
-        numbers, style = np.where(values < 0, np.nan, values / DAY), "[h]:mm:ss"
-    elif column.unit == "%":
-        numbers, style = values / 100, "0%" if column.kind == "integer" else "0.00%"
-    elif column.is_numeric:
-        numbers, style = values, f'"{column.unit}"#,##0.00' if column.unit else ""
-    else:
-        return None
+        return _dates(to_datetime64(values, 1e-3, column.zone)[0], cells)
+    if column.kind in ("datetime", "duration"):
+        return _numbers(np.where(values < 0, np.nan, values / DAY), cells, "[h]:mm:ss")
+    if column.is_numeric and column.unit == "%":
+        return _numbers(values / 100, cells, "0%" if column.kind == "integer" else "0.00%")
+    if column.is_numeric:
+        return _numbers(values, cells, f'"{column.unit}"#,##0.00' if column.unit else "")
+    is_plain = not column.digits and {int, float}.issuperset(map(type, column.values or [""]))
+    return _numbers(decode_numbers(column, values), cells) if is_plain else _SheetColumn(cells)
+
+
+def _dates(stamps: np.ndarray, cells: list[Any]) -> _SheetColumn:
+    days = epoch_seconds(stamps) / DAY + _SERIAL_OF_1970
+    days[days < _FIRST_SERIAL] = np.nan
+    return _numbers(days, cells, "yyyy-mm-dd hh:mm:ss" if (days % 1 > 0).any() else "yyyy-mm-dd")
+
+
+def _numbers(numbers: np.ndarray, cells: list[Any], style: str = "") -> _SheetColumn:
+    """`cells` stand in for the numbers that are NaN, or that a sheet would round."""
     pairs = zip(numbers.tolist(), cells, strict=True)
     return _SheetColumn([number if abs(number) < _MAX_EXACT else cell for number, cell in pairs], style)

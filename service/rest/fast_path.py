@@ -14,7 +14,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from ...api.errors import LatentryError
-from ...api.keeping import ALL_COLUMNS
+from ...api.kept_columns import ALL_COLUMNS
 from ...api.operations import Operation
 from ...data.readers.body import read_body
 from ...data.readers.json_body import has_integers, read_request, with_own_text

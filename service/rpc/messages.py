@@ -10,7 +10,7 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 
 from ...api.answers import changed_names
 from ...api.errors import InvalidInput, NotAcceptable, TooLarge, quoted
-from ...api.keeping import in_place, rows_in_place
+from ...api.kept_columns import in_place, rows_in_place
 from ...api.layout import ARROW
 from ...api.serialisation import dtype_named, read_tensor
 from ...api.stubs import latentry_pb2 as pb
@@ -302,7 +302,7 @@ def _exact_cells(cells: Iterable[Any]) -> Iterator[Any]:
         exact = isinstance(cell, str | float | None) or (
             isinstance(cell, int) and abs(cell) <= EXACT_INTEGERS
         )
-        yield cell if exact else str(cell)
+        yield None if cell != cell else cell if exact else str(cell)
 
 
 def _columns_message(results: Sequence[Result], name: str) -> list[bytes]:

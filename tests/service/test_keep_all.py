@@ -218,6 +218,33 @@ def test_a_workbook_has_numbers_and_dates_and_keeps_text_as_text(store, service,
     np.testing.assert_allclose(model.encode(tmp_path / "out.xlsx"), model.encode(tmp_path / "in.csv"))
 
 
+def test_a_workbook_keeps_a_typed_files_types_and_no_cell_can_write_markup(store, tmp_path):
+    markup = '<r><t>x</t></r></is></c><c r="F2"><f>1+1</f></c><c r="G2" t="inlineStr"><is><r><t>y</t></r>'
+    day = datetime.datetime(2024, 5, 1)
+    accounts(3).assign(remark=markup, zip="12345", paid=True, seen=day).to_parquet(tmp_path / "in.parquet")
+    command(store, "score", "accounts", tmp_path / "in.parquet", "--top", 2, "-o", tmp_path / "out.xlsx")
+    header, first, _ = openpyxl.load_workbook(tmp_path / "out.xlsx").active.values
+    cells = dict(zip(header, first, strict=True))
+    assert [cells[name] for name in ("remark", "zip", "paid", "seen")] == [markup, "12345", True, day]
+    assert type(cells["age"]) is int
+
+
+def test_a_long_number_in_a_workbook_keeps_its_digits(model, tmp_path):
+    accounts(3).assign(ean=4006381333931).to_excel(tmp_path / "in.xlsx", index=False)
+    assert list(map(str, model.cluster(tmp_path / "in.xlsx", keep="*").ean)) == ["4006381333931"] * 3
+
+
+def test_a_nested_cell_is_filled_in_its_object(tmp_path):
+    rows = [{"id": f"r{at}", "at": {"x": at % 7, "y": [at % 5, at % 3]}} for at in range(100)]
+    (file := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    train(file, "nested", store=(store := Store(tmp_path / "store")), method="pca")
+    (row,) = (
+        store.load("nested").denoise([{"id": "a", "at": {"x": None, "y": [1, 2], "z": 0}}], keep="*").outputs
+    )
+    assert type(row["at"].pop("x")) is int
+    assert row == {"id": "a", "at": {"y": [1, 2], "z": 0}}
+
+
 def test_a_cell_too_long_for_a_sheet_is_refused(service):
     content = accounts(2).assign(remark="a" * 40_000).to_csv(index=False)
     headers = {"content-type": "text/csv", "accept": XLSX}
@@ -259,6 +286,18 @@ def test_a_frame_comes_back_with_its_index_and_types(model):
     coded = model.encode(pl.from_pandas(given), keep="*").to_frame()
     assert coded.columns[: len(NAMES) + 1] == [*NAMES, "codes_0"]
     assert list(model.reconstruct(given, keep="*").to_frame().columns)[len(NAMES)] == "outputs_age"
+
+
+def test_one_frame_has_each_column_once(model):
+    given = accounts(6).rename(columns={"remark": 2024}).assign(clusters=0).set_axis(list("abcdef"))
+    assert list(model.denoise(given, keep="*", smooth=True).to_frame().columns) == list(given.columns)
+    assert list(model.cluster(given, keep="*").to_frame().columns) == [*given, "reply_clusters", "distances"]
+    assert {"age", "outputs_age"} <= set(model.denoise(given, keep="age").to_frame().columns)
+    for frame in (pa.table(accounts(6)), pl.from_pandas(accounts(6))):
+        reasons = pa.table(model.score(frame, keep="*", explain=True).to_frame())["reasons"].to_pylist()
+        assert list(map(json.loads, reasons)) == model.score(frame, explain=True).reasons
+    drawn = model.generate(9, inputs=given, keep="*").to_frame()
+    assert drawn.email.tolist() == [f"person{number}@example.com" for number in range(1, 10)]
 
 
 def test_a_file_comes_back_as_rows(model, tmp_path):
@@ -309,10 +348,15 @@ def test_new_rows_are_the_same_over_every_interface(store, service, tmp_path):
 
 def test_no_real_identifier_or_rare_label_is_stored(tmp_path):
     table = accounts(200).assign(grade=["rare-grade"] * 3 + ["a", "b"] * 98 + ["a"])
-    train(table, "own", store=(store := Store(tmp_path)), method="pca", label=["grade", "email"])
+    numbers = np.random.default_rng(0).permutation(200)
+    table = table.assign(revenue=numbers, loss=-numbers / 7, token=[f"k{at}" for at in numbers])
+    settings = {"label": ["grade", "email"], "ignore": ["revenue", "loss", "token"]}
+    train(table, "own", store=(store := Store(tmp_path)), method="pca", **settings)
     text = store.manifest("own").model_dump_json()
     assert "rare-grade" not in text and "corp.org" not in text and "000001-X" not in text
     rows = store.load("own").generate(300, seed=0, keep="*").outputs
+    assert {(row["revenue"], row["loss"]) for row in rows} == {(None, None)}
+    assert rows[0]["token"] == "token-1"
     assert ({row["grade"] for row in rows}, {row["email"] for row in rows}) == ({"a", "b"}, {None})
 
 

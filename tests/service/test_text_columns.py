@@ -131,6 +131,39 @@ def test_a_line_with_only_text_is_a_row_and_a_total_is_not(model, tmp_path):
     assert len(model.encode(file, keep="title").title) == 3
 
 
+@pytest.mark.parametrize("count", [1, 20])
+@pytest.mark.parametrize("notes", [[1984, 7], ["None", "n/a"]])
+def test_a_text_comes_back_whatever_it_looks_like(model, service, tmp_path, notes, count):
+    given = pd.concat([FRESH[:2].assign(note=notes)] * count, ignore_index=True)
+    given.to_parquet(tmp_path / "in.parquet")
+    given.to_csv(tmp_path / "in.csv", index=False)
+    rows = given.to_dict("records")
+    for inputs in (rows, tmp_path / "in.parquet", tmp_path / "in.csv"):
+        for reply in (model.denoise(inputs), model.reconstruct(inputs)):
+            assert [str(row["note"]) for row in reply.outputs] == list(map(str, notes)) * count
+    for media, read in {"text/csv": pd.read_csv, "application/vnd.apache.parquet": pd.read_parquet}.items():
+        reply = service.http.post("/denoise?model=staff", json={"inputs": rows}, headers={"accept": media})
+        table = read(io.BytesIO(reply.content), **{"keep_default_na": False} if media == "text/csv" else {})
+        assert table.note.astype(str).tolist() == list(map(str, notes)) * count
+
+
+def test_a_drawn_label_fits_a_given_text(tmp_path):
+    table = samples.staff(400)[["title", "site", "pay"]]
+    train(table, "pay", store=(store := Store(tmp_path)), kind={"title": "text"}, label="pay", epochs=30)
+    for title in ("Crossing Guard", "Information Technology Specialist"):
+        rows = store.load("pay").generate(100, seed=0, given={"title": title}, keep="*").outputs
+        assert abs(np.median([row["pay"] for row in rows]) - samples.TITLES[title]) < 8
+
+
+def test_a_retrain_that_gains_or_loses_text_chooses_its_size_again(tmp_path):
+    store, table = Store(tmp_path), samples.staff(200).assign(age=np.arange(200) % 40)
+    sizes = []
+    for settings in ({"method": "pca"}, {"kind": {"note": "text"}}, {"ignore": "note"}):
+        version = train(table, "staff", store=store, promote="always", **settings).version
+        sizes.append(store.manifest(f"staff@{version}").options["latent"])
+    assert sizes[0] == sizes[2] < sizes[1] == 32
+
+
 def test_a_list_is_no_text(model):
     with pytest.raises(InvalidInput, match=r"Row 0, column 'title'.* is not text"):
         model.encode([ROWS[0] | {"title": ["Bus"]}])

@@ -111,13 +111,17 @@ class LabelSampler(nn.Module):
         self.condition_bins[at] = self._chain[at].bins_of(classes)
 
     def _features(self, inputs: Tensor) -> Tensor:
-        return with_missing_flags(self.kind, self.kind.cells(inputs[:, : self.kind.columns]))  # with no text
+        return with_missing_flags(self.kind, self.kind.cells(inputs))
 
     def fit(self, examples: Examples, budget: TrainingBudget) -> None:
         """Learn from the examples' `labels`, all at once, since each is given the real ones before it."""
         examples = examples.sample(max(_BATCH_ROWS, _MAX_CELLS // self.kind.width))
-        bins = [label.bins_of(own.numpy()) for label, own in zip(self._chain, examples.labels.T, strict=True)]
-        features, size = self._features(examples.inputs), min(_BATCH_ROWS, len(examples))
+        bins = [
+            label.bins_of(cells.numpy()) for label, cells in zip(self._chain, examples.labels.T, strict=True)
+        ]
+        inputs = examples.inputs.clone()
+        inputs[::2, self.kind.columns :] = nan  # a new row has text only if that is given
+        features, size = self._features(inputs), min(_BATCH_ROWS, len(examples))
 
         def loss(rows: Tensor) -> Tensor:
             known, total = features[rows], torch.zeros(())

@@ -18,7 +18,7 @@ from .infer_column import repeated_identifier_reason
 _SAMPLED_CELLS = 1000
 _MIN_UNIQUE = 10  # rows, from which a column that never repeats is taken for an identifier
 _WORDS = re.compile(r"[^\W\d_]{2}.*\s|\s.*[^\W\d_]{2}|^[^\W\d_]{3,}$")
-_WORDS_OR_DATE = re.compile(r"\s|^\d+[-/.,:]\d")
+_CODE = re.compile(r"0\d+|(?!\d+(\.\d*)?[eE]|\d{4}-\d\d-)[\w-]*[^\W\d_][\w-]*")  # not a number or a date
 _REASONS = ("an identifier", "too varied for a category")
 
 
@@ -53,10 +53,15 @@ def find_content(name: str, cells: pa.Array, reason: str, missing_tokens: list[s
     is_known = is_identifier(name, cells, missing_tokens)
     if not is_known and is_usual(_WORDS.search) and reason != IGNORED:
         return "words"
-    is_unique = len(set(texts)) == len(sample) >= _MIN_UNIQUE and not is_usual(_WORDS_OR_DATE.search)
-    if not (is_known or reason.startswith("an identifier") or (reason == IGNORED and is_unique)):
+    is_unique = len(set(texts)) == len(sample) >= _MIN_UNIQUE
+    is_key = reason == IGNORED and is_unique and (is_usual(_CODE.fullmatch) or _counts_up(texts))
+    if not (is_known or is_key or reason.startswith("an identifier")):
         return "other"
     return "id numbers" if is_usual(str.isdigit) else "e-mail addresses" if is_usual(holds_email) else "ids"
+
+
+def _counts_up(texts: list[str]) -> bool:
+    return all(map(str.isdecimal, texts)) and texts == sorted(texts, key=lambda text: (len(text), text))
 
 
 def number_holders(cells: pa.Array, missing_tokens: list[str]) -> np.ndarray | None:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from .errors import TooLarge
 from .inputs import columns_to_dicts
 from .names import column_key, normalise_text
+from .nested import with_nested
 
 T = TypeVar("T")
 
@@ -47,8 +48,12 @@ def in_place(kept: Mapping[str, T], outputs: Mapping[str, T]) -> dict[str, T]:
 
 
 def rows_in_place(kept: Mapping[str, Sequence[Any]], rows: list[Any]) -> list[Any]:
-    """`in_place` for `outputs` that are a dict for each row. Any other form is left as it is."""
-    if not kept or not isinstance(rows[0], dict):
-        return rows
+    """`in_place` for `outputs` that are a dict for each row. A nested cell goes into its object."""
     columns = in_place(kept, {name: [row[name] for row in rows] for name in rows[0]})
-    return columns_to_dicts(list(columns), list(columns.values()))
+    nested = {name: columns.pop(name) for name in list(columns)[len(kept) :]}
+    rows = columns_to_dicts(list(columns), list(columns.values()))
+    for name, cells in nested.items():
+        rows = [
+            with_nested(row, name, cell) or row | {name: cell} for row, cell in zip(rows, cells, strict=True)
+        ]
+    return rows

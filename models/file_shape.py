@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..api.errors import InvalidOption, UnsupportedOperation, quoted, suggest
-from ..api.keeping import ALL_COLUMNS, kept_names
+from ..api.kept_columns import ALL_COLUMNS, kept_names
 from ..api.names import name_words
 from ..data.result import Result
 from ..data.schema import Column, TableSchema
@@ -19,7 +19,7 @@ from .manifest import Manifest
 _RESERVED_DOMAIN = "example.com"  # RFC 2606: no mail reaches anyone there
 
 
-class WholeRows:
+class FileShape:
     """Widens a table model's new rows by the columns that `keep` names."""
 
     def __init__(self, manifest: Manifest, keep: Sequence[str]) -> None:
@@ -31,13 +31,14 @@ class WholeRows:
                 "release 0.1.0 trained it, so retrain it."
             )
         order = schema.file_order or schema.names
-        for name in set(keep).difference(order, [ALL_COLUMNS]):
-            raise InvalidOption(
-                f"The training file had no column {quoted(name)} to keep; {suggest(name, order)}"
-            )
+        if unknown := [name for name in keep if name not in (*order, ALL_COLUMNS)]:
+            hint = suggest(unknown[0], order)
+            raise InvalidOption(f"The training file had no column {quoted(unknown[0])} to keep; {hint}")
         wanted = {*kept_names(keep, order), *schema.names}
         self._schema, self._names = schema, [name for name in order if name in wanted]
         self._contents = {each.name: each.content for each in schema.left_out if each.name in wanted}
+        if self._contents.get(manifest.recipe.id or "") == "other":
+            self._contents[manifest.recipe.id or ""] = "ids"
         known = {column.name: column for column in (*schema.columns, *schema.label_columns)}
         known |= {
             name: Column(name=name, kind="integer")
