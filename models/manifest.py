@@ -49,6 +49,7 @@ class GraphSpec(_Record):
     score        inputs -> anomaly_scores
     confidence   inputs -> lows, highs, probabilities
     given        inputs, noise, [condition] -> outputs, [filled]
+    labels       inputs, noise, [condition] -> labels
     similar      inputs -> codes
 
     `inputs` and `outputs` are the schema's encoded rows, `(rows, width)`, with NaN for a missing value. For
@@ -66,6 +67,9 @@ class GraphSpec(_Record):
     how much less likely it is, in nats, once the row's others are known. For a missing cell, `lows` and
     `highs` are a number's 90% interval, and `probabilities` has the chance that a category is right. `given`
     keeps the `inputs` that are not NaN.
+
+    A table's `inputs` have the n-grams of any text after its columns, up to the schema's `input_width`.
+    `labels` draws an encoded cell for each of the schema's `label_columns`.
 
     Only an int8 version with an index has `similar`. It is the original's `encode`, which made the index.
     """

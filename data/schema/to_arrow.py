@@ -46,7 +46,9 @@ def decode_to_type(
     if pa.types.is_dictionary(dtype):
         return decode_to_type(dtype.value_type, column, values, given).dictionary_encode()
     if given is None or given.origin != "arrow":
-        return _to_type(dtype, column, values)
+        return (
+            decode_typed(column, values, given) if column.kind == "text" else _to_type(dtype, column, values)
+        )
     is_made = ~given.handed_back(column.is_tick_box)
     if not is_made.any() or column.kind == "text":
         return given.cells

@@ -206,8 +206,20 @@ def _inherited_options(asked: Recipe, base: Manifest) -> dict[str, Any]:
             is_left_to_fit and option in _SIZE_OPTIONS and option not in from_source
         )
 
-    kept = filter(is_kept, base.options)
+    # Text needs a far longer code, and callers start over anyway. Only a first fit shows what was asked for.
+    asked_first = base.recipe.options if base.parent is None else {}
+    sizes = set(_SIZE_OPTIONS).difference(asked_first) if _changes_text(asked, base) else ()
+    kept = (option for option in base.options if is_kept(option) and option not in sizes)
     return {option: "auto" if option in from_source else base.options[option] for option in kept}
+
+
+def _changes_text(asked: Recipe, base: Manifest) -> bool:
+    """Whether a column becomes text, or stops being that."""
+    schema = base.data_schema
+    before = {column_key(schema.names[at]) for at in schema.text_at} if schema.kind == "table" else set()
+    kinds = {column_key(name): kind for name, kind in asked.kind.items()}
+    kinds |= dict.fromkeys(map(column_key, [*asked.ignore, *asked.label]))
+    return any((kind == "text") != (name in before) for name, kind in kinds.items())
 
 
 def _catalogue_entry(recipe: Recipe) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import pytest
 from latentry.data.readers.options import DEFAULTS
 from latentry.data.readers.top_rows import read_top_rows
 from latentry.data.schema import Column, ImageSchema, TableSchema
+from latentry.data.schema.rows import kept_list
 from support import samples
 
 SCHEMA = TableSchema(columns=[Column(name="size", kind="number")])
@@ -17,7 +18,11 @@ SCHEMA = TableSchema(columns=[Column(name="size", kind="number")])
 
 def top(file, count, schema=SCHEMA):
     """The rows whose first cells are largest."""
-    return read_top_rows(file, schema, DEFAULTS, count, lambda values: values[:, 0].astype(np.float32))
+    rows, scores = read_top_rows(
+        file, schema, DEFAULTS, count, lambda values: values[:, 0].astype(np.float32)
+    )
+    rows.kept = {name: kept_list(cells) for name, cells in rows.kept.items()}
+    return rows, scores
 
 
 def test_rows_keep_every_cell_as_written_with_the_line_that_they_start_on(tmp_path):
