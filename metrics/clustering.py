@@ -126,11 +126,10 @@ def cluster_profiles(
         cells = rows[:, column]
         given = ~np.isnan(cells)
         found = [] if given.all() else [*_contrasts(column, "blank", np.where(given, -1, 0), clusters, count)]
-        cells, own = cells[given], clusters[given]
         if not holds_numbers:
-            found += _contrasts(column, "value", cells, own, count)
-        elif len(cells):
-            ranks = _ranks(cells)
+            found += _contrasts(column, "value", np.where(given, cells, -1), clusters, count)
+        elif given.any():
+            ranks, own = _ranks(cells[given]), clusters[given]
             found += _middles(column, ranks, own, count)
             found += _contrasts(column, "number", ranks, own, count)
         for contrast in sorted(found, key=Contrast.salience):

@@ -82,13 +82,19 @@ def _links_in_target(original: Manifest, store: Store, target: Store) -> dict[st
         "source": source and source.reference,
         "recipe": recipe,
         "job": None,
-        "added_to": _log_in_target(original, target),
+        "added_to": _log_in_target(original, store, target),
     }
 
 
-def _log_in_target(original: Manifest, target: Store) -> str | None:
-    """The log of added rows that the copy shares, as a retrain in the target would."""
+def _log_in_target(original: Manifest, store: Store, target: Store) -> str | None:
+    """The log of added rows that the copy shares, as a retrain in the target would.
+
+    It shares none if `store` has given up those rows, by `--no-index`, since the target's version was copied.
+    """
     with suppress(BrokenBundle, NotFound):
         if not original.recipe.no_index and (version := target.base_version(original.name)):
-            return target.manifest(f"{original.name}@{version}").added_log
+            base = target.manifest(f"{original.name}@{version}")
+            copied_from = store.repository(original.name).find(partial(_is_same_version, base))
+            if copied_from is None or copied_from.added_log == original.added_log:
+                return base.added_log
     return None

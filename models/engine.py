@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from math import isfinite
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -42,6 +42,9 @@ from .reasons import Explainer, anomaly_maps
 from .runtime import Runtime, Session, affordable_rows
 from .screening import Screen
 
+if TYPE_CHECKING:
+    from .index.contents import IndexFiles
+
 # A graph gets at most this much at once, so that its working memory is constant however long the input is.
 _CHUNK_CELLS = 2**18
 _CHUNK_ROWS = 1024
@@ -65,6 +68,10 @@ class BundleReader(Protocol):
 
     def read(self, manifest: Manifest, file: str) -> bytes:
         """One file of the version's bundle."""
+        ...
+
+    def index_files(self, manifest: Manifest) -> "IndexFiles":
+        """The files of the version's index."""
         ...
 
 
@@ -184,7 +191,7 @@ class Engine:
     @cached_property
     def index(self) -> Index:
         """The stored codes that `similar` searches."""
-        return Index(self.store, self.manifest, self.infer)
+        return Index(lambda: self.store.index_files(self.manifest), self.manifest, self.infer)
 
     def answer(self, operation: Operation, rows: Rows, options: Options) -> Result:
         """Run any operation but `generate`, on rows that have passed the schema's checks."""

@@ -1,5 +1,6 @@
 """The index steps of a run: check the rows' ids before the fit, and store their codes with the version."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -14,7 +15,7 @@ from ..data.schema import Schema
 from ..models.engine import Engine
 from ..models.index import Index
 from ..models.index.rows import NoIdColumn, RowReader
-from ..models.index.segment import CodedRows, Segment, Tally, is_among
+from ..models.index.segment import CodedRows, Counts, Segment, is_among
 from ..models.manifest import INDEX, IndexSpec, Manifest
 from ..models.runtime import Runtime
 from ..models.store import Store
@@ -35,6 +36,12 @@ def explaining_inherited_id(id: str | None, earlier: Manifest | None) -> Iterato
             f"The data has no column {quoted(id)}, from which the index of {earlier.reference} takes its "
             "ids; add it, name another with --id, or pass --no-index."
         ) from None
+
+
+def check_added_rows(store: Store, earlier: Manifest | None) -> None:
+    """Raise `BrokenBundle` now, and not after the fit, if rows that the run must keep are damaged."""
+    if earlier:
+        deque(store.index_files(earlier).additions(), maxlen=0)
 
 
 def open_rows(data: Any, schema: Schema, options: ReadOptions, id: str | None) -> RowReader:
@@ -60,7 +67,7 @@ def with_index(
     progress.update("index", 0.0, None)
     index = Engine(None, draft, _runtime(draft), files).index
     codes = np.concatenate([index.encode(chunk.rows.values) for chunk in reader.chunks()])
-    segment = Segment.of([CodedRows.exactly(reader.distinct_ids(), codes)], Tally(reader.id))
+    segment = Segment.of([CodedRows.exactly(reader.distinct_ids(), codes)], Counts(reader.id))
     # Added rows keep their numbers for as long as no training file reaches them.
     first_added = 0 if reader.id else max(len(codes), earlier.first_added if earlier else 0)
     spec = IndexSpec(rows=len(codes), id=reader.id, read=began, first_added=first_added)
@@ -88,7 +95,13 @@ def index_added_rows(store: Store, manifest: Manifest, earlier: Manifest | None,
         return
     saved = index.save()
     progress.note(f"With the rows that `latentry index` added, the index has {saved.rows:,}.")
-    if own and not own.id and (moved := own.first_added - (before.first_added if before else 0)):
+    if index.displaced:
+        progress.note(
+            f"{index.displaced:,} of the added rows differ from the file's rows of the same ids, which are "
+            "found in their place."
+        )
+    is_numbered = own and not own.id and saved.rows > own.rows
+    if own and is_numbered and (moved := own.first_added - (before.first_added if before else 0)):
         progress.note(
             f"Their numbers rise by {moved:,}, to follow the file's; --id gives ids that never change."
         )
@@ -100,7 +113,7 @@ def index_added_rows(store: Store, manifest: Manifest, earlier: Manifest | None,
 
 def _count_dropped(store: Store, earlier: Manifest, index: Index) -> int:
     """How many of the earlier version's training rows the new `index` lacks, as far as ids can tell."""
-    if earlier.index and earlier.index.id and index.id:
+    if earlier.index and earlier.index.id and earlier.index.id == index.id:
         with suppress(BrokenBundle):  # the new version needs nothing from that file
             ids = Segment.parse(store.read(earlier, INDEX)).ids
             return int((~is_among(ids, index.searcher().ids)).sum())

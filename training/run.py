@@ -23,7 +23,7 @@ from .export.weights import source_of
 from .fitting import FitResult, fit_network
 from .gate.corruption import is_out_of_scale
 from .gate.decision import run_gate
-from .indexing import explaining_inherited_id, index_added_rows, open_rows, with_index
+from .indexing import check_added_rows, explaining_inherited_id, index_added_rows, open_rows, with_index
 from .latent_model import LatentModel
 from .methods import METHODS
 from .progress import Progress, SilentProgress, TerminalProgress
@@ -119,6 +119,7 @@ def run_training(
     manifest = None if job is None else store.find_by_job(job, name)
     base_version, began = None if manifest else store.base_version(name), datetime.now(UTC)
     of_index, indexed = inherited_index(recipe, store, name, base_version)
+    check_added_rows(store, indexed)
     recipe = recipe.model_copy(update=of_index)
     run = _Run(name, store, base_version, progress, job, since, backbones, indexed)
     data = data if manifest else resolve_path(data)  # a pipe can be read only once

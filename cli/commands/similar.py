@@ -75,9 +75,10 @@ def _duplicates(arguments: Namespace) -> Iterator[Result]:
     yield _result(manifest, columns, {"distance": found.distances})
     for warning in found.warnings:
         warn(warning)
+    equal = (found.distances == 0).sum()
     print(
-        f"{len(found.ids):,} of {found.rows:,} rows nearly repeat an earlier one. None over "
-        f"{found.threshold:.3g} away is listed; --threshold sets another distance.",
+        f"{len(found.ids):,} of {found.rows:,} rows nearly repeat an earlier one, {equal:,} at no distance. "
+        f"None over {found.threshold:.3g} away is listed; --threshold sets another distance.",
         file=sys.stderr,
     )
 

@@ -39,17 +39,23 @@ class ImageFiles:
 
     def labels(self) -> np.ndarray | None:
         """Each file's subfolder, or None if that tells no files apart."""
-        folders = [PurePosixPath(name).parent.parts for name in self.names]
+        folders = [PurePosixPath(name).parent.parts for name in self._texts()]
         shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
         labels = ["/".join(parts[shared:]) or None for parts in folders]
         return np.array(labels, object) if any(labels) else None
 
     def columns(self, keep: Sequence[str]) -> dict[str, np.ndarray]:
         """The columns to echo, of `file` and `labels`."""
-        columns = {"file": np.array(self.names, object)}
+        columns = {"file": np.array(self._texts(), object)}
         if (labels := self.labels()) is not None:
             columns["labels"] = labels
         return kept_columns(columns, keep)
+
+    def _texts(self) -> list[str]:
+        """The names, with an escape for each byte that is not UTF-8."""
+        return [
+            name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in self.names
+        ]
 
 
 @contextmanager

@@ -34,8 +34,9 @@ def label_rates(
         numbers = np.array([*values, np.nan], np.float64)[classes]
         spread = float(numbers[labelled].std()) or 1.0
         for at, rows in members.items():
-            is_one_value = not np.ptp(numbers[rows])
-            if np.isfinite(spread) and (privacy.allows_value(rows) or not is_one_value):
+            # If all the rows but one agree, their mean would give that one's value away.
+            differing = np.count_nonzero(numbers[rows] != np.median(numbers[rows]))
+            if np.isfinite(spread) and (differing > 1 or (not differing and privacy.allows_value(rows))):
                 rates[at] = round_to_spread(float(numbers[rows].mean()), spread / 100)
     else:
         commonest = np.sort(top_indices(value_counts(classes), MAX_CLASSES))

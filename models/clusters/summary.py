@@ -14,7 +14,7 @@ from ..runtime import Runtime, affordable_rows
 from .labels import LabelRates, label_rates
 from .privacy import Privacy
 from .records import Cluster, ClusterSummary
-from .traits import Profile, find_profiles
+from .traits import WORD_LENGTH, Profile, find_profiles
 
 CLUSTERS = "clusters.json"  # the bundle's `ClusterSummary`: never exported
 
@@ -99,7 +99,7 @@ def _led_by_class(profile: Profile, cluster: int, rates: Mapping[str, LabelRates
         shares = label.by_cluster.get(cluster)
         for name, share in shares.items() if label.is_related and isinstance(shares, dict) else ():
             if share > _MAJORITY:
-                return Profile(profile.traits, [f"mostly {truncate(name, 32)}", *profile.phrases], 1)
+                return Profile(profile.traits, [f"mostly {truncate(name, WORD_LENGTH)}", *profile.phrases], 1)
     return profile
 
 

@@ -16,7 +16,7 @@ from .records import Relation, Trait
 _MAX_TRAITS, _MAX_CANDIDATES, _MAX_IN_NAME = 5, 16, 3
 _MIN_GAIN = 0.04  # in F1, for one more trait to earn its place in a name
 _COMPARED_ROWS, _MIN_COMPARED_ROWS = 200_000, 1000  # on each side, summed over the clusters; and for one
-_WORD_LENGTH = 32  # of a column or a value in a name
+WORD_LENGTH = 32  # of a column or a value in a name
 _AMOUNTS = {"higher": "high", "lower": "low", "middle": "medium"}
 _TIMES = {"higher": "late", "lower": "early", "middle": "mid-range"}
 
@@ -59,11 +59,11 @@ def find_profiles(
     return profiles
 
 
-def _choose(candidates: list[_Candidate], odds: float) -> Profile:
+def _choose(candidates: list[_Candidate], size_ratio: float) -> Profile:
     """Name a cluster as a rule would, so that columns that repeat each other do not fill its name.
 
-    After the clearest trait comes the one that best picks out its rows together with those before it. `odds`
-    is the number of other rows for each of its own.
+    The clearest trait leads, unless another picks out its rows better. Then comes the one that does so best
+    together with those before it. `size_ratio` is the number of other rows for each of its own.
     """
     if not candidates:
         return Profile([], [], 0)
@@ -71,9 +71,10 @@ def _choose(candidates: list[_Candidate], odds: float) -> Profile:
     def f1(chosen: list[int]) -> float:
         sides = zip(*(candidates[at].matches for at in chosen), strict=True)
         recall, false_rate = (np.logical_and.reduce(side).mean() for side in sides)
-        return 2 * recall / (1 + recall + odds * false_rate)
+        return 2 * recall / (1 + recall + size_ratio * false_rate)
 
-    named, rest = [0], list(range(1, len(candidates)))
+    rest = list(range(len(candidates)))
+    named = [rest.pop(max(rest, key=lambda at: f1([at]) + _MIN_GAIN * (at == 0)))]
     while rest and len(named) < _MAX_IN_NAME:
         best = max(rest, key=lambda at: f1([*named, at]))
         if f1([*named, best]) < f1(named) + _MIN_GAIN:
@@ -101,8 +102,9 @@ def _of_number(
         return None
     inside, outside = (privacy.typical(cells, side) for side in given)
     relation = "middle" if contrast.kind == "middle" else "higher" if contrast.effect > 0 else "lower"
+    usually = "typically"
     if relation != "middle" and (inside - outside) * contrast.effect <= 0:  # as in a column of many zeros
-        inside, outside = (float(cells[side].mean()) for side in given)
+        (inside, outside), usually = (float(cells[side].mean()) for side in given), "on average"
 
     # The rows that have the trait: those that lie as far out as nine tenths of the cluster's do.
     low, high = np.quantile(cells[given[0]], [0.05, 0.95] if relation == "middle" else [0.1, 0.9])
@@ -115,8 +117,8 @@ def _of_number(
         text = f"is in the middle: typically {own}, with other rows on both sides"
     else:
         word = {"higher": "later", "lower": "earlier"}[relation] if is_date else relation
-        text = f"is {word}: typically {own}, against {others} elsewhere"
-    phrase = f"{(_TIMES if is_date else _AMOUNTS)[relation]} {truncate(column.name, _WORD_LENGTH)} (~{own})"
+        text = f"is {word}: {usually} {own}, against {others} elsewhere"
+    phrase = f"{(_TIMES if is_date else _AMOUNTS)[relation]} {truncate(column.name, WORD_LENGTH)} (~{own})"
     trait = _trait(contrast, column, relation, None, (inside, outside), text)
     return _Candidate(trait, phrase, (first, second))
 
@@ -139,14 +141,13 @@ def _of_share(
     """The trait of a category's value, or of a blank. None if too few rows hold it."""
     is_blank, is_more = contrast.kind == "blank", contrast.effect > 0
     holds = [np.isnan(cells[side]) if is_blank else cells[side] == contrast.value for side in sides]
-    given = [side if is_blank else side[~np.isnan(cells[side])] for side in sides]
     at = 0 if is_more else 1  # the side on which the value is the commoner
-    if not (all(map(privacy.allows_group, given)) and privacy.allows_value(sides[at][holds[at]])):
+    if not (all(map(privacy.allows_group, sides)) and privacy.allows_value(sides[at][holds[at]])):
         return None
-    inside, outside = (int(own.sum()) / len(side) for own, side in zip(holds, given, strict=True))
+    inside, outside = (float(own.mean()) for own in holds)
 
     written = None if is_blank else column.formatted_values[contrast.value]  # None for an empty tick box too
-    name, value = truncate(column.name, _WORD_LENGTH), truncate(written or "blank", _WORD_LENGTH)
+    name, value = truncate(column.name, WORD_LENGTH), truncate(written or "blank", WORD_LENGTH)
     if is_more:
         how = "" if inside >= 0.9 else "mostly " if inside > 0.5 else "more often "
         phrase = f"{name} {how.removeprefix('more ') or '= '}{value}"

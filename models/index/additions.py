@@ -7,6 +7,7 @@ unknown when the row was added.
 
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -19,8 +20,8 @@ from ...api.names import column_key
 from ...data.files.limits import BLOCK_CELLS
 from ...data.schema import Column, ImageSchema, RatingsSchema, Rows, Schema, TableSchema
 from ...data.schema.arrow_arrays import pc
-from ...data.schema.column import UNKNOWN
-from ...data.schema.from_arrow import encode_table
+from ...data.schema.column import UNKNOWN, CellError
+from ...data.schema.from_arrow import encode_arrow_column, encode_table
 from ...data.schema.image import MAX_PIXELS
 from ...data.schema.literals import category_text
 from ...data.schema.rows import place_by_row
@@ -128,7 +129,8 @@ def _encode_cells(schema: TableSchema, batch: pa.RecordBatch) -> Encoded:
     """A column that was not stored is missing, as long as most were."""
     stored = {column_key(field.name): field for field in batch.schema}
     blank, cells, seconds, lacking = pa.nulls(len(batch), pa.float64()), {}, {}, 0
-    for at, column in enumerate(schema.columns):
+    columns = _with_decimal_points(schema.columns)
+    for at, column in enumerate(columns):
         name = column.name
         field = batch.schema.field(name) if name in batch.schema.names else stored.get(column_key(name))
         kinds = {column.kind, field.metadata[b"kind"].decode()} if field else set()
@@ -138,14 +140,29 @@ def _encode_cells(schema: TableSchema, batch: pa.RecordBatch) -> Encoded:
         elif column.kind in _TIMES:
             seconds[at] = batch[field.name].to_numpy(zero_copy_only=False)
         else:
-            cells[name] = batch[field.name]
+            cells[name] = _readable(column, batch[field.name])
     if 2 * lacking >= len(schema.columns):
         raise InvalidInput("The rows have other columns.")
-    columns = _with_decimal_points(schema.columns)
     values = encode_table(schema, pa.table(cells), (), place_by_row(0), columns).values
     for at, own in seconds.items():
         values[:, at] = own
     return Encoded(values, lacking > 0)
+
+
+def _readable(column: Column, cells: pa.Array) -> pa.Array:
+    """`cells`, with gaps for those that the column cannot take, as when a category has become a number."""
+
+    def can_read(some: pa.Array) -> bool:
+        with suppress(CellError):
+            encode_arrow_column(column, some)
+            return True
+        return False
+
+    if column.kind in ("category", "text") or can_read(cells):
+        return cells
+    distinct = cells.unique()
+    good = distinct.filter([can_read(distinct.slice(at, 1)) for at in range(len(distinct))])
+    return pc.if_else(pc.is_in(cells, good), cells, None)
 
 
 def _with_decimal_points(columns: Sequence[Column]) -> list[Column]:

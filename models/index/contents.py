@@ -16,7 +16,7 @@ from ...api.errors import InvalidInput
 from ..manifest import Manifest
 from .additions import Addition
 from .search import Searcher
-from .segment import CodedRows, Segment, Tally, is_among, is_same_code
+from .segment import CodedRows, Counts, Segment, is_among, is_same_code
 
 # A new segment takes in the one before it, unless that has this many times its rows, and at least so many.
 _MERGE_RATIO, _MIN_SEGMENT_ROWS = 4, 4096
@@ -35,7 +35,7 @@ class IndexFiles(Protocol):
     def save(self, span: range, content: bytes) -> None: ...
 
 
-class _Link(NamedTuple):
+class _Entry(NamedTuple):
     """A segment, and the numbers of the additions that it covers."""
 
     span: range
@@ -52,20 +52,20 @@ class Contents:
         """Load the training rows' segment. `encode` gives the codes of encoded rows."""
         self._files, self._manifest, self._encode = files, manifest, encode
         self._trained = [Segment.parse(content) for content in [files.trained()] if content]
-        self._chain: list[_Link] = []
+        self._chain: list[_Entry] = []
         self._own_codes: dict[int, np.ndarray] = {}  # of the addition that this process has just made
         self.searcher = Searcher(self._trained)
 
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
-        segments = [*self._trained, *(link.segment for link in self._chain)]
+        segments = [*self._trained, *(entry.segment for entry in self._chain)]
         return sum(each.nbytes for each in (*segments, self.searcher))
 
     @property
-    def tally(self) -> Tally:
+    def counts(self) -> Counts:
         """The added rows that it has read, and the column of its ids."""
-        return self._tally(self._chain)
+        return self._counts(self._chain)
 
     @property
     def is_empty(self) -> bool:
@@ -75,15 +75,15 @@ class Contents:
     @property
     def next_number(self) -> int:
         """The id of the next row that is added, if rows are numbered."""
-        return self._first_added + self.tally.read
+        return self._first_added + self.counts.read
 
     def refresh(self) -> None:
         """Load what is new. If nothing is, that costs one request for an absent file."""
-        if all(link.is_stored for link in self._chain) and not self._files.has(_next(self._chain)):
+        if all(entry.is_stored for entry in self._chain) and not self._files.has(_next(self._chain)):
             return
         stored = self._stored_chain()
         # What is in memory already need not be encoded again, unless a stored segment covers some of it.
-        held = [link for link in self._chain if not link.is_stored and link.span.start == _next(stored)]
+        held = [entry for entry in self._chain if not entry.is_stored and entry.span.start == _next(stored)]
         if fresh := self._read_log([*stored, *held]):
             held = [_merged([*held, fresh], is_stored=False) if held else fresh]
         self._use([*stored, *held])
@@ -97,47 +97,49 @@ class Contents:
 
     def save(self) -> None:
         """Store the codes that are only in memory, so that no other process need encode those rows."""
-        kept = [link for link in self._chain if link.is_stored]
+        kept = [entry for entry in self._chain if entry.is_stored]
         if not (merged := self._chain[len(kept) :]):
             return
         while kept and len(kept[-1].segment) < max(
-            _MERGE_RATIO * sum(len(link.segment) for link in merged), _MIN_SEGMENT_ROWS
+            _MERGE_RATIO * sum(len(entry.segment) for entry in merged), _MIN_SEGMENT_ROWS
         ):
             merged.insert(0, kept.pop())
-        link = _merged(merged, is_stored=True)
-        self._files.save(link.span, link.segment.serialise())
-        self._use([*kept, link])
+        entry = _merged(merged, is_stored=True)
+        self._files.save(entry.span, entry.segment.serialise())
+        self._use([*kept, entry])
 
     @property
     def _first_added(self) -> int:
         return self._manifest.index.first_added if self._manifest.index else 0
 
-    def _tally(self, chain: Sequence[_Link]) -> Tally:
+    def _counts(self, chain: Sequence[_Entry]) -> Counts:
         index = self._manifest.index
-        return Tally.total([link.segment.tally for link in chain] or [Tally(index.id if index else None)])
+        return Counts.total(
+            [entry.segment.counts for entry in chain] or [Counts(index.id if index else None)]
+        )
 
-    def _use(self, chain: list[_Link]) -> None:
+    def _use(self, chain: list[_Entry]) -> None:
         if chain != self._chain:
-            self.searcher = Searcher([*self._trained, *(link.segment for link in chain)], self.searcher)
+            self.searcher = Searcher([*self._trained, *(entry.segment for entry in chain)], self.searcher)
             self._chain = chain
 
-    def _stored_chain(self) -> list[_Link]:
+    def _stored_chain(self) -> list[_Entry]:
         """The stored segments that cover the longest start of the log."""
-        chain, loaded = [], {link.span: link for link in self._chain if link.is_stored}
+        chain, loaded = [], {entry.span: entry for entry in self._chain if entry.is_stored}
         longest = {span.start: span for span in sorted(self._files.spans(), key=len)}
         while span := longest.get(_next(chain)):
             if span in loaded:
                 chain.append(loaded[span])
             elif content := self._files.segment(span):
-                chain.append(_Link(span, Segment.parse(content), True))
+                chain.append(_Entry(span, Segment.parse(content), True))
             else:  # a writer has just merged it into another
                 return self._stored_chain()
         return chain
 
-    def _read_log(self, chain: list[_Link]) -> _Link | None:
+    def _read_log(self, chain: list[_Entry]) -> _Entry | None:
         """Encode the additions that come after `chain`."""
-        before, start = self._tally(chain), _next(chain)
-        index, id, number, read, unfit = self._manifest.index, before.id, start, 0, 0
+        before, start = self._counts(chain), _next(chain)
+        index, id, number, read, skipped = self._manifest.index, before.id, start, 0, 0
         older, newer = [self._no_rows()], []  # than the training file
         while content := self._files.addition(number):
             addition = Addition(content)
@@ -148,13 +150,13 @@ class Contents:
             if bool(id) == bool(addition.id) and (rows := self._coded(addition, ids, number)):
                 (older if index and addition.created < index.read and not newer else newer).append(rows)
             else:
-                unfit += count
+                skipped += count
             number, read = number + 1, read + count
         if number == start:
             return None
-        older = [self._not_trained_on(CodedRows.join(older))] if len(older) > 1 else older
-        segment = Segment.of([*older, *newer], Tally(id, read, unfit), quick=True)
-        return _Link(range(start, number), segment, False)
+        kept, displaced = self._not_trained_on(CodedRows.join(older)) if len(older) > 1 else (older[0], 0)
+        segment = Segment.of([kept, *newer], Counts(id, read, skipped, displaced), quick=True)
+        return _Entry(range(start, number), segment, False)
 
     def _coded(self, addition: Addition, ids: pa.Array, number: int) -> CodedRows | None:
         """An addition's rows, or None if this version cannot take them."""
@@ -166,26 +168,31 @@ class Contents:
             return CodedRows(ids, np.concatenate(codes), np.full(len(ids), any(inexact)))
         return None
 
-    def _not_trained_on(self, rows: CodedRows) -> CodedRows:
-        """`rows`, less those that the training file has too: by their ids or, with none, by their codes."""
+    def _not_trained_on(self, rows: CodedRows) -> tuple[CodedRows, int]:
+        """`rows`, less those that the training file has too, and how many of those differ from the file's.
+
+        They are matched by their ids or, with none, by their codes.
+        """
         (trained,) = self._trained
-        if trained.tally.id:
-            return rows.only(~is_among(rows.ids, trained.ids))
-        squares = trained.neighbours.search(rows.codes, 1)[0][:, 0]
-        return rows.only(~is_same_code(np.sqrt(squares), rows.codes))
+        if not trained.counts.id:
+            squares = trained.neighbours.search(rows.codes, 1)[0][:, 0]
+            return rows.only(~is_same_code(np.sqrt(squares), rows.codes)), 0
+        shared = rows.only(is_shared := is_among(rows.ids, trained.ids))
+        displaced = (trained.rows().find(shared.ids, shared.codes) < 0).sum() if is_shared.any() else 0
+        return rows.only(~is_shared), int(displaced)
 
     def _no_rows(self) -> CodedRows:
         (size,) = self._manifest.output_shapes["codes"]
         return CodedRows.exactly(pa.array([], pa.int64()), np.empty((0, size), np.float32))
 
 
-def _next(chain: Sequence[_Link]) -> int:
+def _next(chain: Sequence[_Entry]) -> int:
     """The number of the first addition that `chain` does not cover."""
     return chain[-1].span.stop if chain else 1
 
 
-def _merged(links: Sequence[_Link], *, is_stored: bool) -> _Link:
-    """Consecutive links as one. A graph takes long to build, so only one that is to be stored gets any."""
-    tally = Tally.total([link.segment.tally for link in links])
-    segment = Segment.of([link.segment.rows() for link in links], tally, quick=not is_stored)
-    return _Link(range(links[0].span.start, _next(links)), segment, is_stored)
+def _merged(entries: Sequence[_Entry], *, is_stored: bool) -> _Entry:
+    """Consecutive entries as one. A graph takes long to build, so only one that is to be stored gets any."""
+    counts = Counts.total([entry.segment.counts for entry in entries])
+    segment = Segment.of([entry.segment.rows() for entry in entries], counts, quick=not is_stored)
+    return _Entry(range(entries[0].span.start, _next(entries)), segment, is_stored)

@@ -1,6 +1,7 @@
 """Near-duplicates: rows that are far nearer to an earlier row than neighbours usually are."""
 
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,10 @@ import pyarrow as pa
 from ...api.errors import InvalidOption, UnsupportedOperation
 from ...data.readers.options import ReadOptions
 from ...data.schema import Schema
-from ...data.schema.arrow_arrays import pc
 from .index import Index
 from .rows import NoIdColumn, RowReader
 from .search import Searcher
-from .segment import CodedRows, Segment, Tally, is_same_code, with_one_type
+from .segment import CodedRows, Counts, Segment, is_same_code
 
 # A code's spacing is the distance to its 4th nearest other code or, in case those are all its copies, a part
 # of that to its 30th. A duplicate lies within a share of the spacing.
@@ -44,8 +44,8 @@ def find_duplicates(
 
     The data's rows come after the indexed ones, unless they are indexed themselves: same id and same code.
     """
-    if threshold is not None and not threshold >= 0:
-        raise InvalidOption(f"The threshold cannot be {threshold:g}; give a distance between codes, from 0.")
+    if threshold is not None and not (isinstance(threshold, Real) and float(threshold) >= 0):
+        raise InvalidOption(f"The threshold cannot be {threshold}; give a distance between codes, from 0.")
     if data is None:
         searcher = index.searcher()
         places, codes = searcher.live_rows()
@@ -53,7 +53,7 @@ def find_duplicates(
     else:
         ids, codes, warnings = _read(index, schema, data, id, options)
         searcher = _searcher_if_any(index)
-        places = _places(searcher, ids, codes) if searcher else np.full(len(ids), -1)
+        places = searcher.places(ids, codes) if searcher else np.full(len(ids), -1)
     new = np.flatnonzero(places < 0)
     own = _searcher_of(codes[new]) if len(new) else None
     searchers = [each for each in (searcher, own) if each]
@@ -118,16 +118,7 @@ def _searcher_if_any(index: Index) -> Searcher | None:
 
 
 def _searcher_of(codes: np.ndarray) -> Searcher:
-    return Searcher([Segment.of([CodedRows.exactly(pa.array(np.arange(len(codes))), codes)], Tally(None))])
-
-
-def _places(searcher: Searcher, ids: pa.Array, codes: np.ndarray) -> np.ndarray:
-    """Where each row is in the index, or -1."""
-    rows, indexed = searcher.live_rows()
-    known, ids = with_one_type([searcher.ids.take(rows), ids])
-    at = pc.index_in(ids, known).fill_null(-1).to_numpy()
-    is_same = (at >= 0) & is_same_code(np.linalg.norm(indexed[at] - codes, axis=1), codes)
-    return np.where(is_same, rows[at], -1)
+    return Searcher([Segment.of([CodedRows.exactly(pa.array(np.arange(len(codes))), codes)], Counts(None))])
 
 
 def _automatic_limits(searchers: list[Searcher]) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ...data.readers.options import ReadOptions
 from ..manifest import Manifest
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from .contents import Contents, IndexFiles
     from .search import Searcher
 
@@ -18,14 +20,6 @@ _LARGEST = 1e17  # of a stored code's numbers, so that one absurd row cannot mak
 
 Infer = Callable[[str, Sequence[str], np.ndarray], Mapping[str, np.ndarray]]
 """A version's `Engine.infer`."""
-
-
-class IndexStore(Protocol):
-    """Where an index's files are. `Store` is one."""
-
-    def index_files(self, manifest: Manifest) -> "IndexFiles":
-        """The files of a version's index."""
-        ...
 
 
 class Added(NamedTuple):
@@ -42,10 +36,9 @@ class Added(NamedTuple):
 class Index:
     """The indexed rows of one version. Nothing is read before its use. Safe to call from several threads."""
 
-    def __init__(self, store: Any, manifest: Manifest, infer: Infer) -> None:
-        """`store` is an `IndexStore`."""
-        self._store: IndexStore = store
-        self._manifest, self._infer = manifest, infer
+    def __init__(self, files: Callable[[], "IndexFiles"], manifest: Manifest, infer: Infer) -> None:
+        """`files` is called at need, so that a version which is not yet stored can `encode`."""
+        self._files, self._manifest, self._infer = files, manifest, infer
         self.is_polled = False
         """Whether its owner calls `refresh`. Otherwise every search looks for added rows first."""
         self._lock = threading.RLock()
@@ -76,7 +69,12 @@ class Index:
     def id(self) -> str | None:
         """The column of its ids, or None if it numbers its rows or has none."""
         self.refresh()
-        return self._contents and self._contents.tally.id
+        return self._contents and self._contents.counts.id
+
+    @property
+    def displaced(self) -> int:
+        """How many added rows gave way to a different training row of the same id."""
+        return self._contents.counts.displaced if self._contents else 0
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """The codes `(rows, size)` by which encoded rows are indexed."""
@@ -103,7 +101,7 @@ class Index:
         with self._lock:
             if self._contents:
                 self._contents.refresh()
-            elif self._store.index_files(self._manifest).count() or self._manifest.index:
+            elif self._files().count() or self._manifest.index:
                 self._open()
 
     def add(self, data: Any, id: str | None, options: ReadOptions) -> Added:
@@ -115,15 +113,17 @@ class Index:
         with self._lock:
             self.refresh()
             contents, schema = self._contents or self._open(), self._manifest.data_schema
-            self._check_ids(contents, id or contents.tally.id)
-            reader = RowReader(data, schema, options, id or contents.tally.id, may_name=contents.is_empty)
-            writer, codes = AdditionWriter(schema), []
+            self._check_ids(contents, id or contents.counts.id)
+            reader = RowReader(data, schema, options, id or contents.counts.id, may_name=contents.is_empty)
+            writer, chunks = AdditionWriter(schema), []
             for chunk in reader.chunks(writer.keep):
-                codes.append(self.encode(chunk.rows.values))
+                chunks.append(self.encode(chunk.rows.values))
                 writer.write(chunk)
-            ids = reader.distinct_ids()
+            ids, codes = reader.distinct_ids(), np.concatenate(chunks)
+            if reader.has_file_names and not id:
+                _check_file_names(contents.searcher, ids, codes)
             content = writer.finish(reader.id, ids)
-            while not contents.append(content, np.concatenate(codes)):
+            while not contents.append(content, codes):
                 contents.refresh()
                 self._check_ids(contents, reader.id)
             first = None if reader.id else contents.next_number
@@ -140,9 +140,9 @@ class Index:
                 raise self._absent()
             contents.save()
             reference, warnings = self._manifest.reference, [*self.warnings]
-            if unfit := contents.tally.unfit:
+            if skipped := contents.counts.skipped:
                 warnings.append(
-                    f"{reference} does not find {unfit:,} of the rows that were added through other "
+                    f"{reference} does not find {skipped:,} of the rows that were added through other "
                     "versions, as it takes other columns, images or ids; add them again with "
                     "`latentry index`."
                 )
@@ -157,14 +157,14 @@ class Index:
     def _open(self) -> "Contents":
         from .contents import Contents
 
-        contents = Contents(self._store.index_files(self._manifest), self._manifest, self.encode)
+        contents = Contents(self._files(), self._manifest, self.encode)
         contents.refresh()
         self._contents = contents
         return contents
 
     def _check_ids(self, contents: "Contents", id: str | None) -> None:
         """Refuse to mix rows that have ids with rows that are numbered."""
-        subject, own = f"The index of {self._manifest.reference}", contents.tally.id
+        subject, own = f"The index of {self._manifest.reference}", contents.counts.id
         if id and not own and not contents.is_empty:
             raise InvalidOption(
                 f"{subject} numbers its rows, so it takes no --id; leave that out, or retrain with --id."
@@ -173,3 +173,17 @@ class Index:
             raise InvalidInput(
                 f"{subject} has just been given ids from {quoted(own)}; add the rows with --id."
             )
+
+
+def _check_file_names(searcher: "Searcher", names: "pa.Array", codes: np.ndarray) -> None:
+    """Refuse to put a picture in the place of another unasked: cameras use the same names in each folder."""
+    from .segment import is_among
+
+    if not (is_taken := is_among(names, searcher.ids)).any():
+        return
+    if len(clashes := np.flatnonzero(is_taken & (searcher.places(names, codes) < 0))):
+        more = f", and of {len(clashes) - 1:,} more" if len(clashes) > 1 else ""
+        raise InvalidInput(
+            f"Other images in the index have the name of {quoted(names[int(clashes[0])].as_py())}{more}; to "
+            "keep both, move the new ones into a subfolder, or to replace the old ones, pass --id file."
+        )

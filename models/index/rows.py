@@ -96,10 +96,15 @@ class RowReader:
         deque(self.chunks(), maxlen=0)
         self.distinct_ids()
 
+    @property
+    def has_file_names(self) -> bool:
+        """Whether the rows are image files."""
+        return isinstance(self._data, Source) and self._data.format in ("folder", "image")
+
     def _own_id(self) -> str | None:
         if self._triples:
             return self._triples.roles.get("user")
-        return _FILE if isinstance(self._data, Source) and self._data.format in ("folder", "image") else None
+        return _FILE if self.has_file_names else None
 
     def _read(self, keep: list[str]) -> Iterator[Chunk]:
         schema = self._schema

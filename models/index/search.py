@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...api.errors import InvalidInput
-from .segment import Segment, is_among, with_one_type
+from .segment import CodedRows, Segment, is_among, with_one_type
 
 _MAX_WALKED = 2048  # codes that a graph is asked for, to get past replaced rows, before all are scanned
 
@@ -56,6 +56,12 @@ class Searcher:
         """The rows that are not replaced, in order, and their codes."""
         rows, codes = zip(*(part.live_rows() for part in self._parts), strict=True)
         return np.concatenate(rows), np.concatenate(codes)
+
+    def places(self, ids: pa.Array, codes: np.ndarray) -> np.ndarray:
+        """The row that has each of `ids` with the same code, or -1."""
+        rows, indexed = self.live_rows()
+        at = CodedRows.exactly(self.ids.take(rows), indexed).find(ids, codes)
+        return np.where(at < 0, -1, rows[at])
 
 
 class _Part:

@@ -41,18 +41,25 @@ class CodedRows:
         """The rows that a mask selects."""
         return CodedRows(self.ids.filter(wanted), self.codes[wanted], self.inexact[wanted])
 
+    def find(self, ids: pa.Array, codes: np.ndarray) -> np.ndarray:
+        """Which of these rows has each of `ids` with the same code, or -1."""
+        known, ids = with_one_type([self.ids, ids])
+        at = pc.index_in(ids, known).fill_null(-1).to_numpy()
+        return np.where(is_same_code(np.linalg.norm(self.codes[at] - codes, axis=1), codes), at, -1)
 
-class Tally(NamedTuple):
+
+class Counts(NamedTuple):
     """What a segment was made from."""
 
     id: str | None  # the column of its ids, or None if its rows are numbered
     read: int = 0  # added rows, including those that were replaced since
-    unfit: int = 0  # those of them that the version cannot take
+    skipped: int = 0  # those of them that the version cannot take
+    displaced: int = 0  # those that gave way to a different training row of the same id
 
     @classmethod
     def total(cls, parts: Sequence[Self]) -> Self:
         """That of consecutive segments together."""
-        return cls(parts[0].id, sum(part.read for part in parts), sum(part.unfit for part in parts))
+        return cls(parts[0].id, *map(sum, zip(*(part[1:] for part in parts), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +70,18 @@ class Segment:
     positions: np.ndarray  # (rows,): each row's code in `neighbours`, which has them in order of first use
     inexact: np.ndarray
     neighbours: Neighbours
-    tally: Tally
+    counts: Counts
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @classmethod
-    def of(cls, parts: Sequence[CodedRows], tally: Tally, *, quick: bool = False) -> Self:
+    def of(cls, parts: Sequence[CodedRows], counts: Counts, *, quick: bool = False) -> Self:
         """Join `parts`. If `quick`, no graph is built."""
         rows = CodedRows.join(parts)
         distinct, positions = _distinct(rows.codes)
         neighbours = Neighbours.exact(distinct) if quick else Neighbours.build(distinct)
-        return cls(rows.ids, positions, rows.inexact, neighbours, tally)
+        return cls(rows.ids, positions, rows.inexact, neighbours, counts)
 
     @classmethod
     def parse(cls, content: bytes) -> Self:
@@ -83,14 +90,14 @@ class Segment:
         header = orjson.loads(arrays["header"].data)
         ids = pa.ipc.open_stream(pa.py_buffer(arrays["ids"])).read_next_batch()["id"]
         neighbours = Neighbours.parse(arrays["codes"], header.pop("breadth"))
-        return cls(ids, arrays["positions"], arrays["inexact"], neighbours, Tally(**header))
+        return cls(ids, arrays["positions"], arrays["inexact"], neighbours, Counts(**header))
 
     def serialise(self) -> bytes:
         """The segment's file."""
         ids, batch = pa.BufferOutputStream(), pa.record_batch({"id": self.ids})
         with pa.ipc.new_stream(ids, batch.schema) as writer:
             writer.write(batch)
-        header = orjson.dumps({"breadth": self.neighbours.breadth, **self.tally._asdict()})
+        header = orjson.dumps({"breadth": self.neighbours.breadth, **self.counts._asdict()})
         arrays = {
             "header": np.frombuffer(header, np.uint8),
             "ids": np.frombuffer(ids.getvalue(), np.uint8),

@@ -169,7 +169,12 @@ def inherited_index(
             return {}, None
         raise
     settings = {"index": True} if base.recipe.index and not asked.index else {}
-    return settings | asked.filter_unset({"id": base.recipe.id}), base
+    id = base.recipe.id
+    if asked.index and not base.index and base.data_schema.kind == "table":  # `latentry index` may have one
+        from ..index.additions import Addition
+
+        id = Addition(first).id if (first := store.index_files(base).addition(1)) else None
+    return settings | asked.filter_unset({"id": id}), base
 
 
 def _column_settings(asked: Recipe, base: Recipe) -> dict[str, Any]:

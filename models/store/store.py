@@ -4,7 +4,7 @@ What needs numpy or pydantic is imported late, so that `latentry models` starts 
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -165,8 +165,14 @@ class Store:
 
     def operations(self, manifest: "Manifest") -> list[str]:
         """What a version serves. One that was trained with no index has `similar` once rows are added."""
-        has_added = not manifest.index and self.index_files(manifest).has(1)
-        return [*manifest.operations, *(["similar"] if has_added else [])]
+        return self._with_similar(manifest.operations, manifest.name, manifest.added_log)
+
+    def _with_similar(self, operations: Sequence[str], name: str, log: str) -> list[str]:
+        first = f"{self.repository(name).log_folder(log)}/1"
+        return [
+            *operations,
+            *(["similar"] if "similar" not in operations and self.objects.exists(first) else []),
+        ]
 
     def overview(self) -> list[dict[str, Any]]:
         """One short entry for each name. The entry of a broken model has an `error`."""
@@ -176,6 +182,8 @@ class Store:
                 reference, state = self._resolve(name)
                 with manifest_fields(*self._manifest_file(reference)) as fields:  # loads no pydantic or numpy
                     brief = {key: fields[key] for key in _OVERVIEW_FIELDS}
+                    log = fields.get("added_to") or fields["bundle"]
+                    brief["operations"] = self._with_similar(brief["operations"], name, log)
                     entries.append(brief | state | {"data": fields["schema"]["kind"]})
             except (BrokenBundle, NotFound) as error:
                 entries.append({"name": name, "versions": self.versions(name), "error": str(error)})

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...data.readers.dataset import has_many_holders
 from ..data.examples import Examples
 from ..features import Cells
-from ..features.common_values import MIN_ROWS, has_many_holders, in_common_group
+from ..features.common_values import MIN_ROWS, in_common_group
 from .prototypes import nearest_prototype, squared_distances
 
 _NEIGHBOURS = 256

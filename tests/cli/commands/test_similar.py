@@ -43,7 +43,7 @@ def test_with_no_file_each_indexed_row_gets_its_nearest_others(command, indexed)
 def test_duplicates_are_listed_once_each_and_nearest_first(command, indexed, with_file):
     finished = command("similar", "customers", *[indexed] * with_file, "--duplicates", "--threshold", 0.002)
     assert cells(finished)[["id", "duplicate_of"]].values.tolist() == [["'=5", "0005"], ["0009b", "0009"]]
-    assert "2 of 302 rows nearly repeat an earlier one. None over 0.002" in finished.stderr
+    assert "2 of 302 rows nearly repeat an earlier one, 1 at no distance. None over 0.002" in finished.stderr
 
 
 @pytest.mark.parametrize("suffix", ["csv", "json", "jsonl", "parquet", "arrow"])

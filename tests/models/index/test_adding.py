@@ -69,6 +69,9 @@ def test_a_version_with_no_index_gets_one_from_its_first_added_rows(store_copy):
     assert np.shape(store_copy.load("customers").similar(NEW, k=10).ids) == (30, 4)
     assert_finds(store_copy.load("customers"), NEW[:4], NEW.id[:4])
     assert "similar" in store_copy.describe("customers")["operations"]
+    assert [each["name"] for each in store_copy.overview() if "similar" in each["operations"]] == [
+        "customers"
+    ]
 
 
 def test_an_index_of_numbered_rows_takes_no_ids(store_copy):
@@ -192,3 +195,8 @@ def test_a_copy_brings_its_added_rows_and_keeps_those_of_the_target(store, tmp_p
     copy_version(store, "shop@2", target, promote=True)
     assert_finds(target.load("shop"), BOTH, BOTH.id)
     assert len(files(target, "added/*/*")) == 3
+
+    train(TRAINED, "shop", store=store, no_index=True, promote="always")
+    train(TRAINED, "shop", store=store, id="id", promote="always")
+    copy_version(store, "shop", target, promote=True)
+    assert_finds(target.load("shop"), TRAINED, TRAINED.id)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from latentry.api.errors import BadRequest, UnsupportedOperation
+from latentry.api.errors import BadRequest, BrokenBundle, UnsupportedOperation
 from latentry.models import Store
 from latentry.training import train
 from latentry.training.export.quantize import quantize
@@ -138,6 +138,7 @@ def test_a_new_training_file_replaces_the_old_one_and_the_added_rows_that_it_has
     rows = pd.concat([TRAINED[50:], update, NEW[10:]])
     assert_finds(store.load("shop@2"), rows, rows.id, queries=BOTH)
     assert any("no longer has 50 training rows of version 1" in note for note in notes)
+    assert notes[-1].startswith("10 of the added rows differ from the file's")
 
 
 def test_a_value_that_was_unknown_when_its_row_was_added_is_known_to_the_retrain(store):
@@ -200,6 +201,31 @@ def test_added_rows_keep_their_ids_when_the_column_changes(store):
     train(TRAINED.rename(columns={"id": "key"}), "shop", store=store, id="key", progress=(notes := Notes()))
     assert_finds(store.load("shop@2"), BOTH, BOTH.id)
     assert notes[-1] == "The added rows keep the ids that they had from 'id'."
+    train(TRAINED.assign(n=range(200)), "shop", store=store, id="n", progress=(notes := Notes()))
+    assert not any("no longer has" in note for note in notes)
+
+
+def test_an_index_takes_its_ids_from_the_rows_that_were_added_before_it(tmp_path):
+    train(TRAINED, "m", store=(store := Store(tmp_path)), method="pca")
+    store.index("m", NEW, id="id")
+    train(TRAINED, "m", store=store, index=True)
+    assert_finds(store.load("m@2"), BOTH, BOTH.id)
+
+
+def test_a_cell_that_a_retrain_cannot_read_is_a_gap(tmp_path):
+    rows, store = BOTH.assign(size=[str(at % 4) for at in range(229)] + ["huge"]), Store(tmp_path)
+    train(rows[:200], "m", store=store, method="pca", id="id", kind={"size": "category"})
+    store.index("m", rows[200:])
+    train(rows[:200], "m", store=store, method="pca", fresh=True, kind={"size": "number"})
+    assert_finds(store.load("m@2"), rows.replace({"size": {"huge": None}}), rows.id)
+
+
+def test_damaged_added_rows_stop_a_retrain_before_the_fit(store, tmp_path):
+    store.index("shop", NEW)
+    next(tmp_path.glob("store/models/shop/added/*/1")).write_bytes(b"damaged")
+    with pytest.raises(BrokenBundle, match="--no-index"):
+        train(TRAINED, "shop", store=store, progress=(notes := Notes()))
+    assert not notes.stages
 
 
 def test_no_index_ends_it(store):
@@ -237,6 +263,23 @@ def test_images_go_by_file_name_and_follow_a_change_of_size(tmp_path):
     train(tmp_path / "old", "m", store=store, image_size="8")
     for version in (1, 2):
         assert_finds(store.load(f"m@{version}"), old[0] + new[0], old[1] + new[1])
+
+
+def test_an_image_replaces_another_of_its_name_only_on_request(tmp_path):
+    images, store = samples.digits(65), Store(tmp_path / "store")
+    (old, names), (new, _) = (
+        write_images(tmp_path / "jan", images[:60]),
+        write_images(tmp_path / "feb", images[60:]),
+    )
+    (tmp_path / "jan" / names[-1]).rename(tmp_path / "jan" / os.fsdecode(b"caf\xe9.png"))
+    names[-1] = "caf\\xe9.png"
+    train(tmp_path / "jan", "m", store=store, method="pca", latent=6, index=True)
+    assert store.index("m", tmp_path / "jan").replaced == 60
+    with pytest.raises(BadRequest, match=r"name of '000.png', and of 4 more; .* --id file"):
+        store.index("m", tmp_path / "feb")
+    assert_finds(store.load("m"), old, names)
+    store.index("m", tmp_path / "feb", id="file")
+    assert_finds(store.load("m"), new + old[5:], names)
 
 
 def test_an_archives_other_array_can_hold_the_ids(tmp_path):

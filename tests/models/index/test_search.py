@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import InvalidInput
 from latentry.models.index.search import Searcher
-from latentry.models.index.segment import CodedRows, Segment, Tally
+from latentry.models.index.segment import CodedRows, Counts, Segment
 
 MANY, SIZE = 11_000, 96  # just too many to scan
 
 
 def segment(ids, codes):
-    made = Segment.of([CodedRows.exactly(pa.array(ids), np.asarray(codes, np.float32))], Tally("id"))
+    made = Segment.of([CodedRows.exactly(pa.array(ids), np.asarray(codes, np.float32))], Counts("id"))
     return Segment.parse(made.serialise())
 
 
@@ -50,7 +50,7 @@ def test_segments_answer_as_a_scan_of_each_ids_latest_code(seed, count, k):
             latest[id] = code
     queries = random.normal(size=(6, 3)).astype(np.float32)
     truth = np.linalg.norm(queries[:, None] - np.array(list(latest.values())), axis=2)
-    merged = Segment.of([each.rows() for each in segments], Tally("id"))
+    merged = Segment.of([each.rows() for each in segments], Counts("id"))
 
     for searcher in (Searcher(segments), Searcher([merged])):
         rows, distances = searcher.nearest(queries, k)
