@@ -122,6 +122,7 @@ def run_training(
     check_added_rows(store, indexed)
     recipe = recipe.model_copy(update=of_index)
     run = _Run(name, store, base_version, progress, job, since, backbones, indexed)
+    Runtime("cpu")  # the export needs ONNX Runtime, and should not find it missing after the whole fit
     data = data if manifest else resolve_path(data)  # a pipe can be read only once
 
     while manifest is None:  # a second round is rare: see `_store`
@@ -184,7 +185,6 @@ def _list_stages(
 
 def _plan(run: _Run, stage: _Stage, teacher: _Bundle | None) -> tuple[Plan, SourceModel | None]:
     """Complete the recipe from the earlier version, and find the source: `teacher`, or what --from names."""
-    Runtime("cpu")  # the export needs ONNX Runtime, and should not find it missing after the whole fit
     recipe, earlier = stage.recipe, stage.earlier
     plan = plan_training(
         recipe.model_copy(update={"device": pick_device(recipe.device).type}),

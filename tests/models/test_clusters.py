@@ -208,3 +208,18 @@ def test_users_are_described_by_what_they_rate(store):
     first, second = summarise_clusters(manifest, rows, np.arange(100) // 60, {}).clusters
     assert first.name in {f"film {at} = {'rated' if at < 10 else 'not rated'}" for at in range(20)}
     assert first.name != second.name and len(described(store, "m")) == 2
+
+
+def test_a_traits_share_is_of_all_the_clusters_rows_blank_or_not(shop):
+    rows = np.column_stack([np.zeros(200), np.repeat([0, np.nan, 1, np.nan], [60, 40, 10, 90])])
+    first = summarise_clusters(shop.manifest("shop"), rows, np.repeat([0, 1], 100), {}).clusters[0]
+    assert [(trait.relation, trait.inside, trait.outside) for trait in first.traits] == [("is", 0.6, 0)]
+
+
+def test_a_labels_mean_never_gives_away_the_one_row_that_differs(shop):
+    profit = np.zeros(40)
+    profit[[0, 20, 21]] = 1234.5, 10.5, 29.5
+    summary = summarise_clusters(
+        shop.manifest("shop"), np.zeros((40, 2)), np.repeat([0, 1], 20), {"profit": profit}
+    )
+    assert [cluster.labels for cluster in summary.clusters] == [{}, {"profit": 2}, {}]

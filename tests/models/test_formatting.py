@@ -1,10 +1,10 @@
-"""How a report writes numbers."""
+"""How reports and descriptions write numbers."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentry.reports.page import formatting
+from latentry.models import formatting
 
 
 @given(st.floats(0, 1))

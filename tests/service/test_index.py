@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from latentry.models.manifest import INDEX
-from support import samples
+from support import messages, samples
 from support.service import eventually, running_service
 from support.stores import bundle_file
 
@@ -22,6 +22,8 @@ def test_added_rows_are_found_with_no_restart_and_outlast_damage_to_later_ones(s
         store_copy.index("customers", ROWS[:30], id="id")
         assert similar(service, ROWS[:1]).json()["ids"] == [[ROWS.id[0]]]
         assert "similar" in service.http.get("/models/customers").json()["operations"]
+        request = messages.request("customers", samples.records(ROWS[:1]), k=1)
+        assert [list(row.texts) for row in service.grpc.Similar(request).ids] == [[ROWS.id[0]]]
         store_copy.index("customers", ROWS[30:])
         eventually(lambda: similar(service, ROWS[-1:]).json()["ids"] == [[ROWS.id[59]]], timeout=10)
 

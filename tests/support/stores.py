@@ -2,11 +2,16 @@
 
 from pathlib import Path
 
+from latentry.models.clusters.summary import CLUSTERS
+
 
 def republish(store, model, into=None, **changes):
     """Store a copy of `model` as a new version, with `changes` to its manifest."""
     manifest = store.manifest(model)
-    return (into or store).publish(manifest.model_copy(update=changes), store.files(manifest))
+    files = store.files(manifest)
+    if changes.get("format") == 1:  # which had no description of the clusters
+        files.pop(CLUSTERS, None)
+    return (into or store).publish(manifest.model_copy(update=changes), files)
 
 
 def bundle_file(store, model, file):

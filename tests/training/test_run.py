@@ -58,7 +58,7 @@ def test_a_first_version_is_promoted_and_described_in_plain_json(shop, store):
     ]
     assert outcome["metrics"]["loss"] < 0.1 * outcome["metrics"]["baseline_loss"]
     manifest = store.manifest("shop")
-    graphs = ["encode", "reconstruct", "cluster", "denoise", "generate", "vary", "decode", "rules"]
+    graphs = ["encode", "reconstruct", "cluster", "denoise", "generate", "vary", "decode", "rules", "labels"]
     assert set(manifest.checksums) == {
         WEIGHTS,
         HELD_OUT,
@@ -206,7 +206,7 @@ def test_a_student_is_a_drop_in_that_outlives_its_teacher(store, customers, rows
     learned = infer(store, "small", "encode", rows) | infer(store, "small", "cluster", rows)
 
     assert (student.graphs, student.condition, student.source) == (
-        teacher.graphs,
+        {name: graph for name, graph in teacher.graphs.items() if name != "labels"},  # its file had none
         teacher.condition,
         "shop@1",
     )
