@@ -24,7 +24,8 @@ export const storeKey = (key) => (key ? sessionStorage.setItem(KEY, key) : sessi
 /** The response, whatever its status. A request has a `path`, and may have `json` text or a `file`. */
 export async function exchange({ method = "GET", path, json, file, headers, key = storedKey(), signal }) {
   const type = file ? "application/octet-stream" : json && "application/json";
-  headers = { ...authorization(key), ...(type && { "Content-Type": type }), ...headers };
+  const describing = { ...(type && { "Content-Type": type }), ...disposition(file) };
+  headers = { ...authorization(key), ...describing, ...headers };
   if (file) await checkReadable(file);
   const request = new Request(root + path, {
     method,
@@ -59,7 +60,8 @@ export async function upload(path, file, onProgress, signal) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open("POST", root + path);
-    for (const header of Object.entries(authorization(storedKey()))) request.setRequestHeader(...header);
+    const headers = { ...authorization(storedKey()), ...disposition(file) };
+    for (const header of Object.entries(headers)) request.setRequestHeader(...header);
     request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     request.onload = () => {
       if (request.status === 200) resolve(JSON.parse(request.responseText));
@@ -102,6 +104,14 @@ const delay = () => new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECO
 function authorization(key) {
   // A header holds bytes, and the service compares them with the key in UTF-8.
   return key ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}` } : {};
+}
+
+/** The header that gives a file's name (RFC 6266), by which the service's messages then call it. */
+function disposition(file) {
+  if (!file?.name) return {};
+  const escaped = (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`;
+  const name = encodeURIComponent(file.name.toWellFormed()).replace(/['()*]/g, escaped);
+  return { "Content-Disposition": `attachment; filename*=UTF-8''${name}` };
 }
 
 /** A browser reports a file that it cannot read as if the network had failed. */

@@ -22,9 +22,11 @@ export const folded = (title, ...content) => h("details.folded", h("summary", ti
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 export const notice = (tone, ...content) =>
   h(`div.notice.${tone}`, { role: tone === "bad" && "alert" }, content);
-export const failure = (error) => notice("bad", error.message);
+/** One of the service's messages, as a node. */
+export const message = (text) => h("span.message", text);
+export const failure = (error) => notice("bad", message(error.message));
 // A note of several lines is laid out in columns, for a terminal.
-const note = (text) => h("li", text.includes("\n") ? h("pre", text) : text);
+const note = (text) => h("li", text.includes("\n") ? h("pre", text) : message(text));
 export const notes = (texts) => texts.length > 0 && h("ul.notes", texts.map(note));
 
 /** `entries` are [name, value]. One with no value is left out. */
