@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from io import BytesIO
 from typing import Any
+from urllib.parse import unquote
 
 import orjson
 from starlette.types import Receive, Scope, Send
@@ -18,6 +19,8 @@ JSON_TYPE: tuple[bytes, bytes] = (b"content-type", b"application/json")
 SEND_WHOLE = "latentry.reply"  # the scope's key for the connection's function that sends a reply in one write
 
 _VALID_ID = re.compile(rb"[ -~]{1,128}")
+_ENCODED_NAME = re.compile(r"; *filename\*=utf-8'[\w-]*'([^;]+)", re.IGNORECASE)
+_MAX_NAME_CHARACTERS = 200
 
 # A long reply goes out in chunks of this size, each once the client has taken the one before.
 _CHUNK_BYTES = 2**20
@@ -28,6 +31,24 @@ def request_id(headers: Mapping[bytes, bytes]) -> bytes:
     """The client's `X-Request-Id` if it is usable, or else a new id."""
     given = headers.get(b"x-request-id")
     return given if given and _VALID_ID.fullmatch(given) else new_request_id()
+
+
+def file_name(headers: Mapping[bytes, bytes]) -> str | None:
+    """The name that `Content-Disposition` gives the body, if any. RFC 6266 prefers `filename*`."""
+    if not (header := headers.get(b"content-disposition", b"").decode(errors="replace")):
+        return None
+    if encoded := _ENCODED_NAME.search(header):
+        return printable_name(unquote(encoded[1])) or None
+    from multipart import parse_options_header
+
+    return printable_name(parse_options_header(header)[1].get("filename", "")) or None
+
+
+def printable_name(name: str) -> str:
+    """A caller's name for a file, short and on one line, for messages. It must never be used as a path."""
+    name = " ".join("".join(filter(str.isprintable, word)) for word in name.split())
+    half = _MAX_NAME_CHARACTERS // 2
+    return name if len(name) <= _MAX_NAME_CHARACTERS else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def header_lines(headers: Headers) -> bytes:
