@@ -351,7 +351,7 @@ class JobRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., dataset: _Optional[str] = ..., method: _Optional[str] = ..., options: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., settings: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "model", "status", "progress", "stage", "version", "promoted", "reason", "error", "rules")
+    __slots__ = ("id", "model", "status", "progress", "stage", "version", "promoted", "reason", "error", "rules", "refused")
     ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
@@ -362,6 +362,7 @@ class Job(_message.Message):
     REASON_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
     id: str
     model: str
     status: str
@@ -372,7 +373,8 @@ class Job(_message.Message):
     reason: str
     error: str
     rules: _containers.RepeatedCompositeFieldContainer[Rule]
-    def __init__(self, id: _Optional[str] = ..., model: _Optional[str] = ..., status: _Optional[str] = ..., progress: _Optional[float] = ..., stage: _Optional[str] = ..., version: _Optional[int] = ..., promoted: _Optional[bool] = ..., reason: _Optional[str] = ..., error: _Optional[str] = ..., rules: _Optional[_Iterable[_Union[Rule, _Mapping]]] = ...) -> None: ...
+    refused: bool
+    def __init__(self, id: _Optional[str] = ..., model: _Optional[str] = ..., status: _Optional[str] = ..., progress: _Optional[float] = ..., stage: _Optional[str] = ..., version: _Optional[int] = ..., promoted: _Optional[bool] = ..., reason: _Optional[str] = ..., error: _Optional[str] = ..., rules: _Optional[_Iterable[_Union[Rule, _Mapping]]] = ..., refused: _Optional[bool] = ...) -> None: ...
 
 class JobsRequest(_message.Message):
     __slots__ = ("before",)

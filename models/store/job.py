@@ -107,16 +107,23 @@ class JobResult(BaseModel):
     status: Literal["succeeded", "failed", "cancelled"]
     version: int | None = None
     promoted: bool | None = None
+    refused: bool = False
     reason: str | None = None
     rules: list[JobRule] = []
     error: str | None = None
     finished: datetime = Field(default_factory=now)
 
     @classmethod
-    def success(cls, stored: "Manifest", promoted: bool, reason: str) -> "JobResult":
-        """The result of a job that stored this version."""
-        rules = list(map(JobRule.model_validate, stored.rules))
-        return cls(status="succeeded", version=stored.version, promoted=promoted, reason=reason, rules=rules)
+    def success(cls, stored: "Manifest", promoted: bool, reason: str, *, gated: bool = True) -> "JobResult":
+        """The result of a job that stored this version. It is not `gated` if it stopped before the gate."""
+        return cls(
+            status="succeeded",
+            version=stored.version,
+            promoted=promoted,
+            refused=gated and not promoted and stored.recipe.promote != "never",
+            reason=reason,
+            rules=list(map(JobRule.model_validate, stored.rules)),
+        )
 
 
 class JobStatus(JobProgress):
@@ -130,6 +137,7 @@ class JobStatus(JobProgress):
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     version: int | None = Field(default=None, description="The version that the job stored.")
     promoted: bool | None = Field(default=None, description="Whether that version was promoted.")
+    refused: bool = Field(default=False, description="Whether it was meant to be, and the gate refused it.")
     reason: str | None = Field(default=None, description="Why it was promoted, or why not.")
     rules: list[JobRule] = Field(default=[], description="The rules that the table's rows obey.")
     error: str | None = Field(default=None, description="Why the job failed.")
@@ -265,7 +273,7 @@ class Job:
         if (stored := self.version()) and self.commit():
             promoted = self._repository.promotions.latest().version == stored.version
             reason = f"The version was stored before the job stopped. {error}"
-            self.finish(JobResult.success(stored, promoted, reason))
+            self.finish(JobResult.success(stored, promoted, reason, gated=False))
         else:
             self.finish(JobResult(status="failed", error=error))
 

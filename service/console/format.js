@@ -30,6 +30,12 @@ export function duration(seconds) {
 /** One of the service's names, such as `batch_size`, as a label. Not for the user's own names. */
 export const titled = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
+/** One of the user's cells, whole and exact. `number` and `brief` round, so they suit only a model's figures. */
+export function cell(value) {
+  if (value === null || value === undefined) return "–";
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}
+
 /** Any JSON value on one line. */
 export function brief(value) {
   if (value === null || value === undefined) return "–";

@@ -3,11 +3,11 @@
 import { link, path } from "../address.js";
 import { curve } from "../curve.js";
 import { fill, focusOn, h } from "../dom.js";
-import { duration, moment, number, titled } from "../format.js";
+import { duration, moment, number } from "../format.js";
+import { statusBadge } from "../outcomes.js";
 import { events, get, remove } from "../service.js";
-import { action, badge, card, failure, heading, notes, notice } from "../widgets.js";
+import { action, card, failure, heading, notes, notice } from "../widgets.js";
 
-const TONES = { queued: "plain", running: "busy", succeeded: "good", failed: "bad", cancelled: "plain" };
 const STAGES = {
   start: "Reading the data",
   fit: "Fitting",
@@ -16,7 +16,6 @@ const STAGES = {
   publish: "Storing the version",
 };
 
-export const statusBadge = ({ status }) => badge(TONES[status], titled(status));
 export const timeTaken = ({ started, finished }) =>
   started && finished && duration((new Date(finished) - new Date(started)) / 1000);
 

@@ -3,10 +3,11 @@
 import { link, path } from "../address.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
+import { statusBadge } from "../outcomes.js";
 import { poll } from "../polling.js";
 import { get } from "../service.js";
 import { card, empty, heading, table } from "../widgets.js";
-import { statusBadge, timeTaken } from "./job.js";
+import { timeTaken } from "./job.js";
 
 const PAGE = 25;
 const COLUMNS = [
