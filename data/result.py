@@ -60,6 +60,8 @@ class Result:
     """Whether it answers `denoise` with that option, whose table has exactly the form that was given."""
     is_in_place: bool = False
     """Whether a table's `outputs` take the place of their own columns among the kept ones."""
+    keeps_all: bool = False
+    """Whether `keep` has `*`, so that the caller does not know the kept columns beforehand."""
 
     @property
     def table_fields(self) -> Fields:

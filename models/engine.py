@@ -12,6 +12,7 @@ import numpy as np
 
 from ..api.answers import prefix_clashing_names
 from ..api.errors import BrokenBundle, InvalidInput, LatentryError, UnsupportedOperation
+from ..api.kept_columns import ALL_COLUMNS
 from ..api.operations import (
     DENOISE,
     GENERATE,
@@ -221,7 +222,7 @@ class Engine:
             rows.warnings += self.index.warnings
         if self._private and "outputs" in fields:
             fields["outputs"][:, self._private] = rows.values[:, self._private]
-        result = Result(self.manifest, fields, rows)
+        result = Result(self.manifest, fields, rows, keeps_all=ALL_COLUMNS in options.echoed)
         if type(options) is DenoiseOptions and options.hands_back:
             rebuilt = fields["outputs"]
             self._keep_given_cells(result, options.only_missing)

@@ -47,7 +47,7 @@ def _write_streamed(first: Result, later: Iterable[Result]) -> Iterator[bytes]:
     leading = next(iter(first.fields))
     others = [name for name in dict.fromkeys([*first.fields, *entries]) if name != leading]
     warnings = dict.fromkeys(first.rows.warnings)
-    metadata = {"model": first.manifest.name, "version": first.manifest.version}
+    metadata = {key: value for key, value in _metadata(first).items() if key != "warnings"}
     yield dumps(metadata | {leading: entries[leading]})[:-2]
     with ExitStack() as stack:
         spools = {name: stack.enter_context(Spool()) for name in others}
@@ -79,7 +79,16 @@ def write_json_per_request(result: Result, rows: int) -> list[bytes]:
 
 def _metadata(result: Result) -> dict[str, Any]:
     manifest = result.manifest
-    return {"model": manifest.name, "version": manifest.version, "warnings": result.rows.warnings}
+    metadata = {"model": manifest.name, "version": manifest.version, "warnings": result.rows.warnings}
+    if result.keeps_all:  # JavaScript reorders an object's keys that look like integers
+        metadata["kept_order"] = list(_kept_by_key(result))
+    return metadata
+
+
+def _kept_by_key(result: Result) -> dict[str, Any]:
+    """The kept columns, under keys that the reply has no other use for."""
+    taken = [*result.fields, "kept_order"] if result.keeps_all else result.fields
+    return prefix_clashing_names(taken, result.rows.kept)
 
 
 def write_json_lines(results: Iterable[Result]) -> Iterator[bytes]:
@@ -140,7 +149,7 @@ def _entries(result: Result) -> dict[str, Any]:
 def _add_entries(result: Result, document: dict[str, Any]) -> dict[str, Any]:
     """Add the kept columns and the fields to `document`."""
     if result.rows.kept:
-        document |= prefix_clashing_names(result.fields, _kept_lists(result))
+        document |= {key: kept_list(cells) for key, cells in _kept_by_key(result).items()}
     for name in result.fields:
         document[name] = field_entries(result, name)
     return document

@@ -98,6 +98,15 @@ def test_the_answers_follow_the_files_own_columns(store, service, tmp_path, oper
         assert table.shape[1] > len(NAMES)
 
 
+@pytest.mark.parametrize("count", [1, 30, 40_000])
+def test_a_json_reply_lists_its_kept_columns_in_order(service, count):
+    given = accounts(count, seed=1).assign(**{"2021": "a", "kept_order": "b", "anomaly_scores": "c"})
+    reply = post(service, "score", given.to_csv(index=False), "application/json").json()
+    names = [name.replace("model", "kept_model") for name in NAMES]
+    assert reply["kept_order"] == [*names, "2021", "kept_kept_order", "kept_anomaly_scores"]
+    assert reply["kept_kept_order"] == ["b"] * count
+
+
 @pytest.mark.parametrize("count", [12, 3000])
 def test_denoise_fills_the_file_in_place(store, service, tmp_path, count):
     given = accounts(count, seed=1).rename(columns={"spend": "Spend"} if count == 12 else {})
