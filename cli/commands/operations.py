@@ -9,6 +9,7 @@ from pathlib import Path
 from ...api.answers import MAX_WARNINGS
 from ...api.errors import InvalidOption, validate_options
 from ...api.operations import OPERATIONS, SCORE, Operation, ScoreOptions
+from ...api.output_files import MEDIA_TYPES_BY_SUFFIX
 from ...api.serialisation import read_npy
 from ...data.readers.options import ReadOptions
 from ...data.result import Result
@@ -16,7 +17,7 @@ from ...models.model import Model
 from ...models.store import Store
 from ..display import warn
 from ..flags import DATA_HELP, FIXED_BY_TRAINING, add_flags, add_model, given_fields
-from ..output import FORMATS_BY_SUFFIX, save
+from ..output import save
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,13 +34,13 @@ def configure(parser: ArgumentParser) -> None:
         "--output",
         metavar="FILE",
         default="-",
-        help="The file to write, or FOLDER/ for a PNG file a row. (default: print)",
+        help="The file to write; FILE.zip or FOLDER/ for a PNG file a row. (default: print)",
     )
     parser.add_argument(
         "--format",
         metavar="FORMAT",
-        choices=FORMATS_BY_SUFFIX,
-        help=f"One of {', '.join(FORMATS_BY_SUFFIX)}. (default: the file's suffix, or csv when printing)",
+        choices=MEDIA_TYPES_BY_SUFFIX,
+        help=f"One of {', '.join(MEDIA_TYPES_BY_SUFFIX)}. (default: the file's suffix, or csv when printing)",
     )
     parser.add_argument(
         "--device", metavar="auto|cpu|cuda", default="auto", help="Where to run. (default: auto)"

@@ -6,13 +6,13 @@ from math import inf
 from typing import Any
 
 from ...api.errors import InvalidOption
+from ...api.output_files import atomic_output
 from ...data.readers.options import ReadOptions
 from ...models.recipe import Recipe
 from ...models.store import Store
 from ...reports.context import DEFAULT_SECONDS
 from ..display import flatten_metrics, format_value, print_json, print_table
 from ..flags import FIXED_BY_TRAINING, add_flags, add_json, add_model, given_fields
-from ..output import atomic_output
 
 
 def configure_evaluate(parser: ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from io import BytesIO, StringIO
 from typing import TYPE_CHECKING
@@ -43,6 +44,13 @@ def write_csv(results: Iterable[Result]) -> Iterator[bytes]:
         ):  # most readers skip an empty line
             lines = _CELL.sub(lambda cell: cell[0] if cell[1] else b'""\n', lines)
         yield header.getvalue().encode() + lines
+
+
+def write_csv_with_bom(results: Iterable[Result]) -> Iterator[bytes]:
+    """`write_csv` after a byte-order mark, without which Excel does not take the file for UTF-8."""
+    parts = write_csv(results)
+    yield BOM_UTF8 + next(parts, b"")
+    yield from parts
 
 
 def _number_lines(result: Result, matrices: list[np.ndarray]) -> bytes:

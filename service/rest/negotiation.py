@@ -8,20 +8,21 @@ from urllib.parse import parse_qsl
 
 from ...api.errors import InvalidOption, NotAcceptable, quoted
 from ...api.operations import Operation
+from ...api.output_files import CSV, CSV_WITH_BOM
 from ...data.result import Result
-from ...data.writers import ANSWERS, FORMATS, JSON, NPY, ReplyFormat, collect_warnings
+from ...data.writers import ANSWERS, FORMATS, FORMATS_BY_MEDIA_TYPE, JSON, NPY, ReplyFormat, collect_warnings
 from ..request import RequestSpec, parse_spec
 from .http_request import JSON_TYPE, Headers
 
 ARRAY_FORMATS = (NPY, ANSWERS["array"])
 INLINE_FORMATS = (JSON, ANSWERS["rows"], *ARRAY_FORMATS)  # the others may have to import pyarrow
 _MAX_HEADER_BYTES = 4000
-_BY_MEDIA_TYPE = {format.media_type: format for format in (*FORMATS, *ANSWERS.values())}
+_BY_MEDIA_TYPE = FORMATS_BY_MEDIA_TYPE | {format.media_type: format for format in ANSWERS.values()}
 _BY_MEDIA_TYPE |= {
     "*/*": JSON,
     "application/*": JSON,
     "application/octet-stream": NPY,
-    "text/*": _BY_MEDIA_TYPE["text/csv"],
+    "text/*": _BY_MEDIA_TYPE[CSV],
     "image/*": _BY_MEDIA_TYPE["image/png"],
 }
 
@@ -53,6 +54,8 @@ def reply_format(accept: bytes | None) -> ReplyFormat:
     offers = []
     for offer in accept.decode("latin-1").lower().replace(" ", "").split(","):
         media_type, *parameters = offer.split(";")
+        if media_type == CSV and {"charset=utf-8-sig", 'charset="utf-8-sig"'}.intersection(parameters):
+            media_type = CSV_WITH_BOM
         weight = next((parameter[2:] for parameter in parameters if parameter.startswith("q=")), "1")
         # A weight is 0 to 1 with up to three decimals, so its text sorts as its value does.
         if media_type in _BY_MEDIA_TYPE and (weight := weight.rstrip("0").rstrip(".")) not in ("", "0"):

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from latentry.api.output_files import MEDIA_TYPES_BY_SUFFIX
 from latentry.data.readers.training_set import load_dataset
 from latentry.data.result import Result
 from latentry.data.schema import Column, Rows, TableSchema
-from latentry.data.writers import FORMATS
+from latentry.data.writers import FORMATS_BY_MEDIA_TYPE
 from latentry.data.writers.json import write_json, write_json_per_request
 from support import samples
 
@@ -45,8 +46,7 @@ def result(fields=FIELDS, schema=NUMBERS, form="objects", **rows):
 
 def written(suffix, *results):
     """The results in the format of this file suffix."""
-    (format,) = (format for format in FORMATS if suffix in format.suffixes)
-    return b"".join(format.write(results))
+    return b"".join(FORMATS_BY_MEDIA_TYPE[MEDIA_TYPES_BY_SUFFIX[suffix[1:]]].write(results))
 
 
 @pytest.mark.parametrize("chunks", [1, 2])
