@@ -1,21 +1,23 @@
-"""Model management for REST and gRPC: listing, promotion, deletion, clusters, drift and reports."""
+"""Model management for REST and gRPC: listing, promotion, deletion, clusters, drift, reports and maps."""
 
 import asyncio
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from ..api.errors import BrokenBundle, InvalidInput, NotFound, Overloaded, Unavailable
 from ..api.names import validate_name
+from ..data.result import Result
 from ..jobs.processes import ProcessLimits, run_child_async
 from ..models.clusters import describe_clusters
+from ..models.code_map import CodeMap, selected_rows
 from ..models.drift import Drift
 from ..models.store import Store
 from .core import Core
 from .logs import event
 
 _REPORT_MODULE = "latentry.reports.child"
-_MAX_WAITING_REPORTS = 8
-_MAX_CACHED_REPORTS = 16  # of at most 10 MB each
+_MAX_WAITING = 8
+_MAX_CACHED = 16  # of each kind, and of at most about 10 MB each
 _REPORT_ERRORS = {error.code: error for error in (BrokenBundle, InvalidInput, NotFound)}
 
 
@@ -25,7 +27,8 @@ class Management:
     def __init__(self, core: Core) -> None:
         self._registry, self._store, self._drift = core.registry, core.store, core.drift
         self._health = core.health
-        self._reports = _ReportCache(core.store, core.settings.job_limits)
+        self._reports = _PageCache("report", core.store, core.settings.job_limits)
+        self._maps = _PageCache("map", core.store, core.settings.job_limits)
 
     async def models(self) -> dict[str, list[dict[str, Any]]]:
         """The stored `models`, and the names whose first version is in `training`."""
@@ -52,6 +55,16 @@ class Management:
         """A version's report, as HTML."""
         return await self._reports.page(model)
 
+    async def map(self, model: str) -> bytes:
+        """A version's `CodeMap`, as JSON."""
+        return await self._maps.page(model)
+
+    async def map_rows(self, model: str, rows: list[int], *, with_images: bool) -> Result:
+        """Some of the rows on a version's map, for a writer."""
+        manifest = await asyncio.to_thread(self._store.manifest, model)
+        code_map = await asyncio.to_thread(CodeMap.model_validate_json, await self.map(manifest.reference))
+        return await asyncio.to_thread(selected_rows, self._store, manifest, code_map, rows, with_images)
+
     async def promote(self, name: str, version: int) -> dict[str, Any]:
         """Serve `version`, and describe it."""
         return await self._switch_to(name, await asyncio.to_thread(self._store.promote, name, version))
@@ -64,6 +77,7 @@ class Management:
         """Erase every version of a model."""
         await asyncio.to_thread(self._store.delete, validate_name(name))
         self._reports.forget(name)
+        self._maps.forget(name)
         await self._registry.refresh(name)
         event("model_deleted", f"Deleted {name}.", model=name)
 
@@ -90,16 +104,16 @@ class Management:
         return entries
 
 
-class _ReportCache:
-    """Renders one report at a time, in a child process since matplotlib holds the GIL, and keeps a few."""
+class _PageCache:
+    """Makes one report or map at a time, in a child process since that holds the GIL, and keeps a few."""
 
-    def __init__(self, store: Store, limits: ProcessLimits) -> None:
-        self._store, self._limits = store, limits
+    def __init__(self, kind: Literal["report", "map"], store: Store, limits: ProcessLimits) -> None:
+        self._kind, self._store, self._limits = kind, store, limits
         self._rendering = asyncio.Lock()
         self._pages: dict[tuple[str, str, bool], asyncio.Task[bytes]] = {}  # least recently used first
 
     async def page(self, model: str) -> bytes:
-        """The report. Requests for the same one share its rendering."""
+        """A version's page. Requests for the same one share its rendering."""
         manifest = await asyncio.to_thread(self._store.manifest, model)
         # A version never changes, but for the gate's verdict, which comes a moment after it.
         has_verdict = await asyncio.to_thread(self._store.verdict, manifest) is not None
@@ -112,22 +126,24 @@ class _ReportCache:
         return await asyncio.shield(task)
 
     def forget(self, name: str) -> None:
-        """Drop the reports of a deleted model."""
+        """Drop the pages of a deleted model."""
         self._pages = {key: task for key, task in self._pages.items() if key[0] != name}
 
     def _make_room(self) -> None:
         made = [key for key, task in self._pages.items() if task.done()]
-        if len(self._pages) - len(made) >= _MAX_WAITING_REPORTS:
+        if len(self._pages) - len(made) >= _MAX_WAITING:
             raise Overloaded(
-                f"{_MAX_WAITING_REPORTS} other reports are waiting to be made; ask again in a minute."
+                f"{_MAX_WAITING} other {self._kind}s are waiting to be made; ask again in a minute."
             )
-        if len(self._pages) >= _MAX_CACHED_REPORTS:
+        if len(self._pages) >= _MAX_CACHED:
             del self._pages[made[0]]
 
     async def _render(self, reference: str) -> bytes:
-        arguments = {"store": self._store.objects.location, "model": reference}
+        arguments = {"store": self._store.objects.location, "model": reference, "kind": self._kind}
         async with self._rendering:
-            answer = await run_child_async(_REPORT_MODULE, "made the report", self._limits, **arguments)
+            answer = await run_child_async(
+                _REPORT_MODULE, f"made the {self._kind}", self._limits, **arguments
+            )
         if "error" in answer:
             raise _REPORT_ERRORS.get(answer["code"], Unavailable)(answer["error"])
         return answer["page"].encode()

@@ -9,13 +9,11 @@ from ...metrics.embeddings import nearest_neighbour_accuracy, nearest_neighbours
 from ...metrics.labels import categorical_labels, encode_labels, is_continuous, top_indices, value_counts
 from ...models.formatting import percent, plural, quote, sigfig, truncate
 from ..context import ReportContext
+from ..map_layout import lay_out
 from ..page import charts, colours, images
 from ..page.blocks import Chart, Charts, ColourBar, Content, Finding, LegendKey, Strip, Strips, doubt, trust
 from .tables import named_row, row_table
 
-_MIN_PCA_VARIANCE = 0.75  # with less, the projection piles unlike rows on one another
-_MIN_LARGEVIS_POINTS = 100  # with fewer, a neighbour embedding shows no more than PCA
-_LARGEVIS_STEPS, _NEGATIVE_SAMPLES = 200, 10
 _SHOWN_IMAGES, _SHOWN_ROWS = 5, 3
 _MIN_CHECK_ROWS = 20
 
@@ -29,17 +27,8 @@ def map_section(context: ReportContext) -> Content:
     if not np.ptp(codes, axis=0).any():
         yield doubt(f"Every {noun} has the same code, so the codes tell nothing.")
 
-    points, variance = project_to_plane(codes, context.neighbours)
-    caption = f"Each dot is one of {plural(len(codes), noun)}. "
-    if variance is None:
-        caption += "Dots with like codes are drawn together; the sizes of groups and of gaps mean nothing."
-    else:
-        pca = f"the first two principal components, with {percent(variance)} of the codes' variance"
-        axes = "the code's own numbers" if context.code_size <= 2 else pca
-        caption += f"The axes are {axes}. Any that lie far out are drawn at the edge."
-    if len(np.unique(points, axis=0)) < 0.7 * len(points):
-        points = points + np.random.default_rng(0).normal(0, 0.012, points.shape) * np.ptp(points, axis=0)
-        caption += " Many share a code, so all are shaken a little."
+    points, reading = lay_out(codes)
+    caption = f"Each dot is one of {plural(len(codes), noun)}. {reading}"
     maps = [
         Chart(by.title, charts.group_scatter(points, by.indices[: len(codes)], by.keys, by.names), by.keys)
         if isinstance(by, GroupColours)
@@ -47,45 +36,6 @@ def map_section(context: ReportContext) -> Content:
         for by in colourings(context)
     ]
     yield Charts(maps, "medium" if len(maps) in (3, 5, 6) else "large", caption=caption)
-
-
-def project_to_plane(codes: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, float | None]:
-    """Return points `(rows, 2)` and PCA's explained variance, or None for that if LargeVis was used."""
-    points, variance = _pca(codes.astype(np.float32))
-    if variance < _MIN_PCA_VARIANCE and len(codes) >= _MIN_LARGEVIS_POINTS:
-        points, variance = _largevis(points, neighbours), None
-    # Outliers are drawn at the edge, or the rest would be a speck.
-    low, high = np.quantile(points, [0.01, 0.99], axis=0)
-    margin = np.where(high > low, (high - low) / 4, np.inf)
-    return points.clip(low - margin, high + margin), variance
-
-
-def _pca(codes: np.ndarray) -> tuple[np.ndarray, float]:
-    """The first two principal components, which subspace iteration finds without a wide covariance."""
-    codes = np.pad(codes - codes.mean(0), ((0, 0), (0, int(codes.shape[1] == 1))))
-    total = np.square(codes).sum()
-    if codes.shape[1] == 2 or not total:
-        return codes[:, :2], 1.0
-    basis = np.random.default_rng(0).standard_normal((codes.shape[1], 8), np.float32)
-    for _ in range(6):
-        basis = np.linalg.qr(codes.T @ (codes @ basis)).Q
-    left, singular, _ = np.linalg.svd(codes @ basis, full_matrices=False)
-    return left[:, :2] * singular[:2], float(np.square(singular[:2]).sum() / total)
-
-
-def _largevis(start: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Neighbours attract and random others repel, by the Cauchy kernel of LargeVis (Tang et al. 2016)."""
-    random, count = np.random.default_rng(0), len(start)
-    points = (4 * start / start[:, 0].std() @ [1, 1j]).astype(np.complex64)  # one array for both axes
-    for rate in np.linspace(0.4, 0, _LARGEVIS_STEPS, dtype=np.float32):
-        towards = points[neighbours] - points[:, None]
-        pulls = towards / (1 + np.square(np.abs(towards)))
-        pulled = [np.bincount(neighbours.ravel(), part.ravel(), count) for part in (pulls.real, pulls.imag)]
-        away = points[:, None] - points[random.integers(count, size=(count, _NEGATIVE_SAMPLES))]
-        squares = np.square(np.abs(away))
-        pushes = 5 * away / ((0.1 + squares) * (1 + squares))
-        points += rate * (pulls.sum(1) - (pulled[0] + 1j * pulled[1]) + pushes.sum(1))
-    return np.stack([points.real, points.imag], 1)
 
 
 class GroupColours(NamedTuple):

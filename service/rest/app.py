@@ -20,6 +20,7 @@ from ..drift import drift_metrics
 from ..management import Management
 from .console import console_router
 from .management import jobs_router, models_router
+from .map import map_router
 from .open_inference import inference_router
 from .openapi import describe_api
 
@@ -35,6 +36,7 @@ def build_app(core: Core, management: Management, job_service: JobService) -> Fa
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameter},
     )
     app.include_router(models_router(management))
+    app.include_router(map_router(management))
     app.include_router(jobs_router(job_service, max_dataset_bytes=core.settings.max_dataset_bytes))
     app.include_router(inference_router(core))
     app.include_router(console_router(core))

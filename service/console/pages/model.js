@@ -3,6 +3,7 @@
 import { link, path } from "../address.js";
 import { fill, h } from "../dom.js";
 import { moment } from "../format.js";
+import { mapTab } from "../map/tab.js";
 import { get } from "../service.js";
 import { tryTab } from "../try/tab.js";
 import { badge, failure, heading, notice } from "../widgets.js";
@@ -14,6 +15,7 @@ import { versionsTab } from "./versions.js";
 const TABS = [
   ["", "Overview", overviewTab],
   ["report", "Report", reportTab],
+  ["map", "Map", mapTab],
   ["try", "Try it", tryTab],
   ["drift", "Drift", driftTab],
   ["versions", "Versions", versionsTab],

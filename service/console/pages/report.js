@@ -1,11 +1,11 @@
 // A version's report. It needs the key, so it is fetched here and not by the frame that shows it.
 
-import { path } from "../address.js";
+import { link, path } from "../address.js";
 import { fill, h } from "../dom.js";
 import { root, send } from "../service.js";
 import { failure, loading } from "../widgets.js";
 
-export function reportTab({ signal }, _reference, { name, version }) {
+export function reportTab({ signal }, reference, { name, version }) {
   const place = h("div.stack", loading("Drawing the report…"));
 
   async function show() {
@@ -17,12 +17,13 @@ export function reportTab({ signal }, _reference, { name, version }) {
     const onload = ({ target }) =>
       (target.contentDocument.querySelector("iframe").srcdoc = `${html}<base href="about:srcdoc">`);
     const download = h("a.button", { href, download: `${name}-${version}.html` }, "Download");
+    const explore = h("a.button", { href: link("models", reference, "map") }, "Explore the map");
     fill(
       place,
       h(
         "div.toolbar",
         h("p.quiet", "One file that opens with no network. It may show rows of your data."),
-        download,
+        h("div.actions", explore, download),
       ),
       h("iframe.report", { title: "Report", src: `${root}console/frame.html`, onload }),
     );
